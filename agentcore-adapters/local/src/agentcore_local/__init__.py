@@ -1,0 +1,1 @@
+"""A language model that runs inside your process, as an AgentCore model."""

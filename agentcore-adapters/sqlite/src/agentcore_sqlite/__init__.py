@@ -1,0 +1,1 @@
+"""A SQLite file as read-only tools for an AgentCore agent."""
