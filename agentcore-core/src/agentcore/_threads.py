@@ -1,0 +1,152 @@
+"""The bridges between blocking and asyncio code: reusable worker threads, and one background loop."""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+import os
+import threading
+from collections.abc import Callable, Coroutine
+from queue import Empty, SimpleQueue
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
+
+if TYPE_CHECKING:
+    import asyncio
+
+P = ParamSpec("P")
+T = TypeVar("T")
+_Job = Callable[[], object]
+# Errors travel as values: a future refuses StopIteration, and a task lets SystemExit stop its loop.
+_Outcome = tuple[Any, BaseException | None]
+
+_IDLE_SECONDS = 30.0
+
+# The inboxes of idle workers. Whoever takes one off the list owns it, so no lock is needed.
+_idle: list[SimpleQueue[_Job]] = []
+_loop: asyncio.AbstractEventLoop | None = None
+_loop_thread: threading.Thread | None = None
+_loop_lock = threading.Lock()
+
+
+def spawn(function: _Job) -> None:
+    """Run `function` on a daemon thread at once, in an empty context.
+
+    The pool has no bound: jobs may wait for each other, so queueing one could deadlock.
+    """
+    try:
+        inbox = _idle.pop()
+    except IndexError:
+        inbox = SimpleQueue()
+        threading.Thread(target=_work, args=(inbox,), name="agentcore-worker", daemon=True).start()
+    inbox.put(function)
+
+
+def _work(inbox: SimpleQueue[_Job]) -> None:
+    while True:
+        try:
+            job = inbox.get(timeout=_IDLE_SECONDS)
+        except Empty:
+            with contextlib.suppress(ValueError):  # Not listed: just claimed, so a job is on its way.
+                _idle.remove(inbox)
+                return
+        else:
+            contextvars.Context().run(job)
+            del job  # An idle worker must not keep its last job's data alive.
+            _idle.append(inbox)
+
+
+async def in_thread(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+    """Await a blocking call on a worker, in a copy of the caller's context.
+
+    Cancelling returns at once; the call runs on, and its outcome is dropped.
+    """
+    import asyncio
+
+    loop = asyncio.get_running_loop()
+    done: asyncio.Future[_Outcome] = loop.create_future()
+    context = contextvars.copy_context()
+
+    def deliver(outcome: _Outcome) -> None:
+        if not done.cancelled():
+            done.set_result(outcome)
+
+    def call() -> None:
+        outcome: _Outcome
+        try:
+            outcome = context.run(function, *args, **kwargs), None
+        except BaseException as error:
+            outcome = None, error
+        with contextlib.suppress(RuntimeError):  # The loop has closed, so nobody waits.
+            loop.call_soon_threadsafe(deliver, outcome)
+
+    spawn(call)
+    result: T = _unwrap(await done)
+    return result
+
+
+def wait_for(coroutine: Coroutine[Any, Any, T]) -> T:
+    """Run a coroutine on the shared background loop, in a copy of the caller's context, and wait for it.
+
+    If the wait is interrupted, as by Ctrl-C, the coroutine is cancelled.
+    """
+    import asyncio
+
+    outcomes: SimpleQueue[_Outcome] = SimpleQueue()
+
+    async def watch() -> None:
+        try:
+            outcomes.put((await coroutine, None))
+        except BaseException as error:
+            outcomes.put((None, error))
+
+    if threading.current_thread() is _loop_thread:
+        # Sync code inside a coroutine is blocking the shared loop, so this one needs its own.
+        context = contextvars.copy_context()
+        spawn(lambda: context.run(asyncio.run, watch()))
+        outcome = outcomes.get()
+    else:
+        running = asyncio.run_coroutine_threadsafe(watch(), _shared_loop())
+        try:
+            outcome = outcomes.get()
+        except BaseException:
+            running.cancel()
+            raise
+    result: T = _unwrap(outcome)
+    return result
+
+
+def _unwrap(outcome: _Outcome) -> Any:
+    result, error = outcome
+    if error is not None:
+        raise error
+    return result
+
+
+def _shared_loop() -> asyncio.AbstractEventLoop:
+    import asyncio
+
+    global _loop, _loop_thread
+    with _loop_lock:
+        if _loop is None:
+            _loop = asyncio.new_event_loop()
+            _loop_thread = threading.Thread(target=_serve, args=(_loop,), name="agentcore-loop", daemon=True)
+            _loop_thread.start()
+        return _loop
+
+
+def _serve(loop: asyncio.AbstractEventLoop) -> None:
+    while True:
+        # A task that raises one of these stops the loop. Its awaiter gets the error; others still need us.
+        with contextlib.suppress(SystemExit, KeyboardInterrupt):
+            loop.run_forever()
+
+
+def _forget_threads() -> None:
+    """A forked child has none of its parent's threads."""
+    global _loop, _loop_thread, _loop_lock
+    _idle.clear()
+    _loop, _loop_thread, _loop_lock = None, None, threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_threads)
