@@ -1,0 +1,68 @@
+"""The template language: `{name}`, `{name:spec}` and doubled braces. Everything else is text."""
+
+import re
+from typing import NamedTuple
+
+# A spec is Python's format mini-language or a date format, so `{color: red}` stays text.
+# Sizes stop at four digits: `{id:123456789}` is pasted data, not a request for padding.
+_STANDARD_SPEC = r"(?:[^{}]?[<>=^])?[-+ ]?z?\#?0?\d{0,4}[_,]?(?:\.\d{1,4})?[bcdeEfFgGnosxX%]?"
+_DATE_SPEC = r"%-?[A-Za-z][^{}\n]*"
+_TOKEN = re.compile(
+    rf"\{{(?P<name>[^\W\d]\w*)(?::(?P<spec>{_STANDARD_SPEC}|{_DATE_SPEC}))?\}}|\{{\{{?|\}}\}}?"
+)
+
+
+class Field(NamedTuple):
+    """A place where a value goes."""
+
+    name: str
+    spec: str
+
+
+def parse(template: str) -> tuple[str | Field, ...]:
+    """Split a template into text and fields, in one pass. Every string is a valid template."""
+    parts: list[str | Field] = []
+    opened: list[int] = []  # where in `parts` each unclosed brace is
+    has_single_brace = False
+    position = 0
+    while token := _TOKEN.search(template, position):
+        parts.append(template[position : token.start()])
+        position = token.end()
+        brace = token[0]
+        innermost = parts[opened[-1]] if opened else None
+        if token["name"]:
+            parts.append(Field(token["name"], token["spec"] or ""))
+        elif brace[0] == "{":
+            has_single_brace |= brace == "{"
+            opened.append(len(parts))
+            parts.append(brace)
+        elif innermost == "{":
+            # The `}}` that ends nested JSON is two braces, so take just the first.
+            position = token.start() + 1
+            opened.pop()
+            parts.append("}")
+        elif innermost == "{{" and brace == "}}":
+            parts[opened.pop()] = "{"
+            parts.append("}")
+        else:
+            has_single_brace |= brace == "}"
+            parts.append(brace)
+    parts.append(template[position:])
+
+    if not has_single_brace:
+        # Written for str.format, where a doubled brace needs no partner.
+        parts = [part[0] if part in ("{{", "}}") else part for part in parts]
+    return _join_text(parts)
+
+
+def _join_text(parts: list[str | Field]) -> tuple[str | Field, ...]:
+    joined: list[str | Field] = []
+    text: list[str] = []
+    for part in parts:
+        if isinstance(part, Field):
+            joined += "".join(text), part
+            text.clear()
+        else:
+            text.append(part)
+    joined.append("".join(text))
+    return tuple(filter(None, joined))
