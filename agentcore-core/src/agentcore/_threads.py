@@ -6,7 +6,7 @@ import contextlib
 import contextvars
 import os
 import threading
-from collections.abc import Callable, Coroutine
+from collections.abc import AsyncGenerator, Callable, Coroutine, Iterable
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
@@ -82,6 +82,47 @@ async def in_thread(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwar
     spawn(call)
     result: T = _unwrap(await done)
     return result
+
+
+async def iterate_in_thread(produce: Callable[[], Iterable[T]]) -> AsyncGenerator[T, None]:
+    """Yield the items of a blocking iterable, which one worker makes, reads and closes.
+
+    Leaving early returns at once; the worker stops at the next item.
+    """
+    import asyncio
+
+    loop = asyncio.get_running_loop()
+    arrivals: asyncio.Queue[tuple[T] | None] = asyncio.Queue()
+    wanted = True
+
+    def pump() -> None:
+        items = produce()
+        try:
+            for item in items:
+                if not wanted:
+                    break
+                loop.call_soon_threadsafe(arrivals.put_nowait, (item,))
+        finally:
+            if close := getattr(items, "close", None):
+                close()
+
+    async def watch() -> BaseException | None:
+        try:
+            await in_thread(pump)
+        except BaseException as error:
+            return error
+        finally:
+            arrivals.put_nowait(None)
+        return None
+
+    watching = loop.create_task(watch())
+    try:
+        while arrival := await arrivals.get():
+            yield arrival[0]
+        _unwrap((None, await watching))
+    finally:
+        wanted = False
+        watching.cancel()
 
 
 def wait_for(coroutine: Coroutine[Any, Any, T]) -> T:

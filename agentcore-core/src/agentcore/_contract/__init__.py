@@ -1,0 +1,1 @@
+"""What plugins and the core agree on: messages, models, tools and the registry. It knows no graphs."""

@@ -1,0 +1,69 @@
+"""The pieces in which a model delivers its reply, and how they add up to a message."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from .messages import Message, ToolCall, Usage
+
+
+@dataclass(frozen=True, slots=True)
+class Reasoning:
+    """A piece of the model's thinking, which is no part of its answer."""
+
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class ProviderData:
+    """Plain data that the provider must get back later. It lands in `Message.provider_data`."""
+
+    data: Mapping[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Incomplete:
+    """Marks that the text stopped at the token limit. The message's status is then "incomplete"."""
+
+
+Chunk: TypeAlias = str | ToolCall | Usage | Reasoning | ProviderData | Incomplete
+
+
+def join_chunks(chunks: Iterable[Chunk], *, id: str | None = None, name: str | None = None) -> Message:
+    """The assistant message that a reply's chunks add up to."""
+    text: list[str] = []
+    reasoning: list[str] = []
+    calls: list[ToolCall] = []
+    provider_data: dict[str, Any] = {}
+    usage, status = None, "success"
+    for chunk in chunks:
+        if isinstance(chunk, str):
+            text.append(chunk)
+        elif isinstance(chunk, ToolCall):
+            calls.append(chunk)
+        elif isinstance(chunk, Usage):
+            usage = chunk if usage is None else usage + chunk
+        elif isinstance(chunk, Reasoning):
+            reasoning.append(chunk.text)
+        elif isinstance(chunk, ProviderData):
+            provider_data.update(chunk.data)
+        elif isinstance(chunk, Incomplete):
+            status = "incomplete"
+        else:
+            raise TypeError(
+                f"A model yielded {type(chunk).__name__}. "
+                "It may yield text, ToolCall, Usage, Reasoning, ProviderData or Incomplete."
+            )
+    return Message(
+        "assistant",
+        "".join(text),
+        id=id,
+        name=name,
+        tool_calls=calls,
+        status=status,
+        reasoning="".join(reasoning),
+        usage=usage,
+        provider_data=provider_data,
+    )

@@ -1,0 +1,399 @@
+"""The one message type of every provider, and its parts. All are deeply immutable."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NoReturn, final
+
+from .frozen import EMPTY_DICT, EMPTY_LIST, FrozenList, freeze, thaw
+
+_TYPE_OF_ROLE = {"system": "system", "user": "human", "assistant": "ai", "tool": "tool"}
+_ROLE_OF_NAME = {
+    **{role: role for role in _TYPE_OF_ROLE},
+    **{type_: role for role, type_ in _TYPE_OF_ROLE.items()},
+    **{f"{type_}messagechunk": role for role, type_ in _TYPE_OF_ROLE.items()},
+    "developer": "system",
+}
+_set = object.__setattr__
+
+
+class _ReadsByKey:
+    """Lets code that was written for dicts read an object's attributes."""
+
+    __slots__ = ()
+    __iter__ = None  # Without this, Python would iterate by asking for the keys 0, 1, 2...
+
+    def __getitem__(self, key: str) -> Any:
+        if key in self.__slots__ or isinstance(getattr(type(self), key, None), property):
+            return getattr(self, key)
+        return getattr(self, "extra", EMPTY_DICT)[key]
+
+    def __contains__(self, key: object) -> bool:
+        return key in self.to_dict()
+
+    def get(self, key: str, default: Any = None) -> Any:
+        """Read by key; `default` stands in for what is unknown or None."""
+        try:
+            value = self[key]
+        except KeyError:
+            return default
+        return default if value is None else value
+
+    def keys(self) -> Iterable[str]:
+        """The keys of `to_dict()`, so that `{**value}` works."""
+        return self.to_dict().keys()
+
+    def to_dict(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+
+@final
+@dataclass(frozen=True, slots=True)
+class Usage(_ReadsByKey):
+    """Tokens spent. Cached tokens are a part of the input, and reasoning tokens a part of the output."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
+    reasoning_tokens: int = 0
+
+    @property
+    def total_tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def __add__(self, other: Usage) -> Usage:
+        if not isinstance(other, Usage):
+            return NotImplemented
+        return Usage(
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.cached_tokens + other.cached_tokens,
+            self.reasoning_tokens + other.reasoning_tokens,
+        )
+
+    def to_dict(self) -> dict[str, int]:
+        """The counts that are not zero; `Usage(**counts)` reads them back."""
+        return {key: count for key in self.__slots__ if (count := getattr(self, key))}
+
+
+@final
+@dataclass(frozen=True, slots=True, init=False, repr=False)
+class ToolCall(_ReadsByKey):
+    """A model's request to run a tool."""
+
+    id: str
+    name: str
+    args: Mapping[str, Any]
+    invalid_args: str | None
+    """What the model wrote, if that was not a JSON object. `args` is then empty, and no tool accepts it."""
+    provider_data: Mapping[str, Any]
+    """What the provider must get back with this call, such as a signature."""
+
+    def __init__(
+        self,
+        *,
+        id: str,
+        name: str,
+        args: Mapping[str, Any] = EMPTY_DICT,
+        invalid_args: str | None = None,
+        provider_data: Mapping[str, Any] = EMPTY_DICT,
+    ) -> None:
+        args = freeze(args)
+        if not isinstance(args, dict):
+            raise TypeError(
+                f"The args of a call to {name!r} must be a dict. For text, use ToolCall.from_json."
+            )
+        _set(self, "id", id)
+        _set(self, "name", name)
+        _set(self, "args", args)
+        _set(self, "invalid_args", invalid_args)
+        _set(self, "provider_data", freeze(provider_data) if provider_data else EMPTY_DICT)
+
+    @property
+    def type(self) -> str:
+        return "tool_call"
+
+    @classmethod
+    def from_json(
+        cls, text: str, *, id: str, name: str, provider_data: Mapping[str, Any] = EMPTY_DICT
+    ) -> ToolCall:
+        """Make a call from its arguments as a model wrote them. Broken JSON is kept, never repaired."""
+        import json
+
+        try:
+            args = json.loads(text.strip() or "{}", parse_constant=_not_json)
+            return cls(id=id, name=name, args=args, provider_data=provider_data)
+        except (ValueError, TypeError, RecursionError):
+            return cls(id=id, name=name, invalid_args=text, provider_data=provider_data)
+
+    @classmethod
+    def from_dict(cls, data: Mapping[str, Any]) -> ToolCall:
+        """Read what `to_dict` wrote, or a call in the style of OpenAI or LangChain."""
+        call = data.get("function") or data
+        if "name" not in call:
+            raise ValueError(f"A tool call needs a 'name'; this one has only {list(call)}.")
+        id, name = data.get("id") or "", call["name"] or ""
+        args = call.get("args", call.get("arguments")) or EMPTY_DICT
+        provider_data = data.get("provider_data", EMPTY_DICT)
+        if "extra_content" in data:
+            provider_data = {**provider_data, "extra_content": data["extra_content"]}
+        if isinstance(args, str):
+            return cls.from_json(args, id=id, name=name, provider_data=provider_data)
+        return cls(
+            id=id, name=name, args=args, invalid_args=data.get("invalid_args"), provider_data=provider_data
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        """The call as plain data."""
+        data = {"id": self.id, "name": self.name, "args": thaw(self.args)}
+        if self.invalid_args is not None:
+            data["invalid_args"] = self.invalid_args
+        if self.provider_data:
+            data["provider_data"] = thaw(self.provider_data)
+        return data
+
+    def __repr__(self) -> str:
+        return _show(self)
+
+
+@final
+@dataclass(frozen=True, slots=True, init=False, repr=False)
+class Message(_ReadsByKey):
+    """One message of a conversation. It reads by attribute and by key."""
+
+    role: str
+    """"system", "user", "assistant" or "tool"."""
+    content: Any
+    """Text, or a list of parts such as `{"type": "text", "text": ...}`. `text` is always text."""
+    id: str | None
+    name: str | None
+    tool_calls: Sequence[ToolCall]
+    tool_call_id: str | None
+    """The call that a tool message answers."""
+    status: str
+    """"success"; "error" for a tool that failed; "incomplete" for a reply that met its token limit."""
+    reasoning: str
+    usage: Usage | None
+    provider_data: Mapping[str, Any]
+    """What the provider must get back with this message. Only its adapter reads it."""
+    extra: Mapping[str, Any]
+    """The keys of a source dict that are none of the above. They read by key, and reach no provider."""
+
+    def __init__(
+        self,
+        role: str,
+        content: Any = "",
+        *,
+        id: str | None = None,
+        name: str | None = None,
+        tool_calls: Iterable[ToolCall | Mapping[str, Any]] = (),
+        tool_call_id: str | None = None,
+        status: str = "success",
+        reasoning: str = "",
+        usage: Usage | None = None,
+        provider_data: Mapping[str, Any] = EMPTY_DICT,
+        extra: Mapping[str, Any] = EMPTY_DICT,
+    ) -> None:
+        draft: Any = self
+        _set(draft, "__class__", _Draft)
+        draft.role = role if role in _TYPE_OF_ROLE else _role_named(role)
+        draft.content = content if type(content) is str else _frozen_content(content)
+        draft.id = id
+        draft.name = name
+        draft.tool_calls = FrozenList(map(_as_call, tool_calls)) if tool_calls else EMPTY_LIST
+        draft.tool_call_id = tool_call_id
+        draft.status = status
+        draft.reasoning = reasoning
+        draft.usage = usage
+        draft.provider_data = freeze(provider_data) if provider_data else EMPTY_DICT
+        draft.extra = freeze(extra) if extra else EMPTY_DICT
+        draft.__class__ = Message
+
+    @property
+    def type(self) -> str:
+        """The role as LangGraph programs spell it: "system", "human", "ai" or "tool"."""
+        return _TYPE_OF_ROLE[self.role]
+
+    @property
+    def text(self) -> str:
+        """The content's text, without its other parts."""
+        if isinstance(self.content, str):
+            return self.content
+        return "".join(
+            part if isinstance(part, str) else part.get("text", "")
+            for part in self.content
+            if isinstance(part, str) or (isinstance(part, dict) and part.get("type") == "text")
+        )
+
+    def with_id(self, id: str | None) -> Message:
+        """The same message under another id."""
+        return Message(
+            self.role,
+            self.content,
+            id=id,
+            name=self.name,
+            tool_calls=self.tool_calls,
+            tool_call_id=self.tool_call_id,
+            status=self.status,
+            reasoning=self.reasoning,
+            usage=self.usage,
+            provider_data=self.provider_data,
+            extra=self.extra,
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        """The message as plain data, without its defaults. `from_dict` gives back an equal message."""
+        content = self.content
+        data = {"role": self.role, "content": content if type(content) is str else thaw(content)}
+        if self.id is not None:
+            data["id"] = self.id
+        if self.name is not None:
+            data["name"] = self.name
+        if self.tool_calls:
+            data["tool_calls"] = [call.to_dict() for call in self.tool_calls]
+        if self.tool_call_id is not None:
+            data["tool_call_id"] = self.tool_call_id
+        if self.status != "success":
+            data["status"] = self.status
+        if self.reasoning:
+            data["reasoning"] = self.reasoning
+        if self.usage is not None:
+            data["usage"] = self.usage.to_dict()
+        if self.provider_data:
+            data["provider_data"] = thaw(self.provider_data)
+        if self.extra:
+            data["extra"] = thaw(self.extra)  # Nested, so that no later field can collide with a stored key.
+        return data
+
+    @classmethod
+    def from_dict(cls, data: Mapping[str, Any]) -> Message:
+        """Read what `to_dict` wrote, or a message in the style of OpenAI or LangChain."""
+        rest = dict(data)
+        role = rest.pop("role", None) or rest.pop("type", None)
+        if role is None:
+            raise ValueError(f"A message needs a 'role' and a 'content'; this one has {list(data)}.")
+        fields = {key: rest.pop(key) for key in data if key in rest and _fits_field(key, rest[key])}
+        fields = {key: value for key, value in fields.items() if value is not None}
+        if isinstance(usage := fields.get("usage"), Mapping):
+            fields["usage"] = Usage(**usage)
+        if broken := rest.pop("invalid_tool_calls", None):
+            fields["tool_calls"] = [*fields.get("tool_calls", ()), *map(_broken_call, broken)]
+        if rest:
+            fields["extra"] = {**fields.get("extra", EMPTY_DICT), **rest}
+        return cls(role, **fields)
+
+    def pretty_repr(self) -> str:
+        """The message laid out for reading."""
+        lines = [f" {self.type.title()} Message ".center(80, "=")]
+        if self.name:
+            lines.append(f"Name: {self.name}")
+        lines += ["", self.text]
+        for call in self.tool_calls:
+            args = ", ".join(f"{key}={value!r}" for key, value in call.args.items())
+            lines.append(f"Tool call {call.id}: {call.name}({call.invalid_args or args})")
+        return "".join(
+            char if char.isprintable() or char in "\n\t" or char > "\x9f" else repr(char)[1:-1]
+            for char in "\n".join(lines)
+        )
+
+    def pretty_print(self) -> None:
+        """Print the message for reading. Control characters show as escapes."""
+        print(self.pretty_repr())
+
+    def __repr__(self) -> str:
+        return _show(self)
+
+
+class _Draft(_ReadsByKey):
+    """What a message is while its `__init__` runs: the same slots, but writable.
+
+    A turn builds several messages, and `object.__setattr__` for each field would triple their cost.
+    """
+
+    __slots__ = Message.__slots__
+
+
+def as_message(value: object) -> Message:
+    """Make a message of a text (the user's), a `(role, text)` pair, a dict, or a langchain-core message."""
+    if type(value) is Message:
+        return value
+    if isinstance(value, str):
+        return Message("user", value)
+    if isinstance(value, (tuple, list)) and len(value) == 2 and isinstance(value[0], str):
+        return Message(value[0], value[1])
+    if isinstance(value, Mapping):
+        return Message.from_dict(value)
+    if hasattr(value, "type") and hasattr(value, "content"):
+        return _from_langchain(value)
+    raise TypeError(
+        f"Cannot make a message of this {type(value).__name__}. "
+        "Give a Message, a text, a (role, text) pair, or a dict with 'role' and 'content'."
+    )
+
+
+def _from_langchain(source: Any) -> Message:
+    keys = ("role", "id", "name", "tool_calls", "invalid_tool_calls", "tool_call_id", "status")
+    data = {key: value for key in keys if (value := getattr(source, key, None))}
+    if "role" not in data:
+        data["role"] = source.type
+    if counts := getattr(source, "usage_metadata", None):
+        data["usage"] = Usage(
+            counts["input_tokens"],
+            counts["output_tokens"],
+            counts.get("input_token_details", EMPTY_DICT).get("cache_read", 0),
+            counts.get("output_token_details", EMPTY_DICT).get("reasoning", 0),
+        )
+    for key in ("additional_kwargs", "response_metadata", "artifact"):
+        if (value := getattr(source, key, None)) not in (None, EMPTY_DICT):
+            data[key] = value
+    return Message.from_dict({**data, "content": source.content})
+
+
+def _fits_field(key: str, value: object) -> bool:
+    """Whether a source dict's item is one of our fields, and not a namesake of another shape."""
+    if key == "usage" and isinstance(value, Mapping):
+        return all(count in Usage.__slots__ for count in value)
+    return key in _FIELD_TYPES and (value is None or isinstance(value, _FIELD_TYPES[key]))
+
+
+_FIELD_TYPES: dict[str, Any] = {
+    **dict.fromkeys(("content", "tool_calls"), object),
+    **dict.fromkeys(("id", "tool_call_id"), (str, int)),
+    **dict.fromkeys(("name", "status", "reasoning"), str),
+    **dict.fromkeys(("provider_data", "extra"), Mapping),
+    "usage": Usage,
+}
+
+
+def _role_named(name: object) -> str:
+    try:
+        return _ROLE_OF_NAME[str(name).lower()]
+    except KeyError:
+        raise ValueError(f"Unknown role {name!r}. Use 'system', 'user', 'assistant' or 'tool'.") from None
+
+
+def _frozen_content(content: object) -> Any:
+    if content is None:
+        return ""
+    if isinstance(content, str):
+        return str.__str__(content)
+    if isinstance(content, (list, tuple)):
+        return FrozenList(map(freeze, content))
+    raise TypeError(f"A message's content is text or a list of parts, not {type(content).__name__}.")
+
+
+def _as_call(call: ToolCall | Mapping[str, Any]) -> ToolCall:
+    return call if isinstance(call, ToolCall) else ToolCall.from_dict(call)
+
+
+def _broken_call(call: Mapping[str, Any]) -> ToolCall:
+    return ToolCall(id=call.get("id") or "", name=call.get("name") or "", invalid_args=call.get("args") or "")
+
+
+def _not_json(constant: str) -> NoReturn:
+    raise ValueError(f"{constant} is not JSON")
+
+
+def _show(value: Message | ToolCall) -> str:
+    return f"{type(value).__name__}({', '.join(f'{key}={value[key]!r}' for key in value.to_dict())})"

@@ -1,0 +1,62 @@
+"""Finds installed plugins through their entry points, and runs their one hook with pluggy."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import pluggy
+
+from .errors import PluginError
+
+_PROJECT = "agentcore"
+
+hookimpl = pluggy.HookimplMarker(_PROJECT)
+"""Marks a plugin's `register(registry)` function."""
+
+
+class _Hooks:
+    @pluggy.HookspecMarker(_PROJECT)
+    def register(self, registry: Any) -> None:
+        """Add the plugin's models, tools and the rest to `registry`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Plugin:
+    """An installed plugin, which may not have been imported yet."""
+
+    distribution: str
+    version: str
+    module: str
+    prefixes: tuple[str, ...]
+    load: Callable[[], object]
+
+
+def find_plugins() -> list[Plugin]:
+    """List the installed plugins, and import none. Entry points to one module are one plugin."""
+    from importlib.metadata import EntryPoint, entry_points
+
+    groups: dict[tuple[str, str, str], list[EntryPoint]] = {}
+    for point in entry_points(group=_PROJECT):
+        metadata = point.dist.metadata if point.dist else None
+        name, version = (metadata["Name"], metadata["Version"]) if metadata else (point.value, "")
+        groups.setdefault((name or point.value, version or "", point.value), []).append(point)
+    return [
+        Plugin(*key, tuple(point.name for point in points), points[0].load)
+        for key, points in sorted(groups.items())
+    ]
+
+
+def call_register(plugin: object, registry: object) -> None:
+    """Check a plugin's hooks, and call `register`."""
+    manager = pluggy.PluginManager(_PROJECT)  # Its own, so that one plugin's mistake cannot fail another.
+    manager.add_hookspecs(_Hooks)
+    try:
+        manager.register(plugin, getattr(plugin, "__name__", type(plugin).__name__))
+        manager.check_pending()
+    except pluggy.PluginValidationError as error:
+        raise PluginError(f"{' '.join(str(error).split())}. The one hook is register(registry).") from error
+    if not manager.hook.register.get_hookimpls():
+        raise PluginError("It has no hook. Write register(registry), and mark it @agentcore.hookimpl.")
+    manager.hook.register(registry=registry)

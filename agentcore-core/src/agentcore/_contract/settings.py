@@ -1,0 +1,43 @@
+"""Calls a factory with a spec's argument and its settings."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from .errors import MissingSettingError, SettingError
+
+_Parameter = inspect.Parameter
+_TEXT_ANNOTATIONS = (_Parameter.empty, str, str | None, "str", "str | None")
+
+
+def call_factory(factory: Callable[..., Any], prefix: str, argument: str, settings: Mapping[str, Any]) -> Any:
+    """Check the settings against the factory's signature, read those given as text, and call it.
+
+    No error repeats the argument or a value, as either may hold a secret.
+    """
+    parameters = list(inspect.signature(factory).parameters.values())
+    first = parameters.pop(0) if parameters and parameters[0].kind < _Parameter.KEYWORD_ONLY else None
+    if first is None and argument:
+        raise SettingError(f"'{prefix}' takes nothing after the colon.")
+    arguments = [argument] if first and (argument or first.default is first.empty) else []
+
+    named = {p.name: p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)}
+    takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters)
+    if not takes_any and (unknown := [key for key in settings if key not in named]):
+        offer = f"Its settings are {', '.join(named)}." if named else "It has no settings."
+        raise SettingError(f"'{prefix}' has no setting {unknown[0]!r}. {offer}")
+    if missing := [key for key, p in named.items() if p.default is p.empty and key not in settings]:
+        raise MissingSettingError(f"'{prefix}' needs the setting {' and '.join(missing)}.")
+
+    keywords = dict(settings)
+    for key, value in settings.items():
+        if isinstance(value, str) and key in named and named[key].annotation not in _TEXT_ANNOTATIONS:
+            from .signatures import parse_setting  # It imports pydantic.
+
+            try:
+                keywords[key] = parse_setting(factory, named[key], value)
+            except ValueError as error:
+                raise SettingError(f"Bad setting {key} for '{prefix}': {error}.") from None
+    return factory(*arguments, **keywords)
