@@ -61,6 +61,7 @@ def freeze(value: Any) -> Any:
     if isinstance(value, set):
         return frozenset(value)
     if kind.__hash__ not in (None, object.__hash__):  # Hashing by value is Python's promise not to change.
+        hash(value)  # Raises if it holds something that can.
         return value
     raise TypeError(
         f"A message holds only plain data, and {kind.__name__} is not. Turn it into a dict or text."

@@ -30,7 +30,7 @@ class _ReadsByKey:
         return getattr(self, "extra", EMPTY_DICT)[key]
 
     def __contains__(self, key: object) -> bool:
-        return key in self.to_dict()
+        return key in self.to_dict() or key in getattr(self, "extra", ())
 
     def get(self, key: str, default: Any = None) -> Any:
         """Read by key; `default` stands in for what is unknown or None."""

@@ -1,0 +1,50 @@
+import subprocess
+import sys
+
+import pytest
+
+import agentcore
+
+HEAVY = {"asyncio", "importlib.metadata", "openai", "pluggy", "pydantic", "sqlite3", "agentcore_prompts"}
+
+
+def run(program):
+    return subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+
+
+@pytest.mark.parametrize(
+    ("statement", "needed"),
+    [
+        ("import agentcore", set()),
+        ("from agentcore import Message, Model, Registry, tool", set()),
+        ("import agentcore_openai", {"pluggy"}),
+    ],
+)
+def test_importing_loads_nothing_heavy(statement, needed):
+    result = run(f"import sys; old = set(sys.modules); {statement}; print(*set(sys.modules) - old)")
+    assert result.returncode == 0, result.stderr
+    assert HEAVY & set(result.stdout.split()) == needed
+
+
+def test_every_export_exists_and_no_other():
+    assert all(hasattr(agentcore, name) for name in agentcore.__all__)
+    assert set(agentcore.__all__) == {
+        name for name, module in agentcore._MODULE_OF.items() if module != "agentcore_prompts"
+    }
+    assert not hasattr(agentcore, "Mesage")
+
+
+def test_templates_come_from_the_prompts_package():
+    import agentcore_prompts
+
+    assert agentcore.ChatPromptTemplate is agentcore_prompts.ChatPromptTemplate
+
+
+def test_a_missing_prompts_package_says_what_to_install():
+    result = run(
+        "import sys; sys.modules['agentcore_prompts'] = None\n"
+        "from agentcore import *\n"
+        "from agentcore import PromptTemplate"
+    )
+    assert "line 3" in result.stderr
+    assert "pip install ./agentcore-prompts" in result.stderr
