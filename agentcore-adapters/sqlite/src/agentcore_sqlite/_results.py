@@ -1,0 +1,77 @@
+"""Results as text that stays within its caps, and says so when something was left out."""
+
+import json
+from collections.abc import Iterable, Sequence
+
+from agentcore import ToolError
+
+_CUT = "…[cut]"
+_MAX_HEX_BYTES = 32  # Enough for ids and digests, which a later query may need.
+
+
+def encode_rows(columns: list[str], rows: Iterable[Sequence[object]], max_rows: int, max_bytes: int) -> str:
+    """JSON with `columns` and `rows`, and `truncated` if that is not all. It reads no more than that."""
+    too_many = f"Only the first {max_rows} rows are shown. Filter, aggregate, or page with LIMIT and OFFSET."
+    too_large = f"The result was cut at {max_bytes} bytes. Ask for fewer rows or columns, or use substr()."
+    kept: list[list[object]] = []
+    result: dict[str, object] = {"columns": columns, "rows": kept}
+    room = max_bytes - _size({**result, "truncated": max(too_many, too_large, key=len)})
+    if room < 0:
+        raise _too_wide(max_bytes)
+    for row in rows:
+        if len(kept) == max_rows:
+            result["truncated"] = too_many
+            break
+        cells = _cells(row, max_bytes)
+        if (size := _size(cells) + len(",")) > room:
+            result["truncated"] = too_large
+            if not kept:
+                kept.append(_squeeze(row, room, max_bytes))
+            break
+        kept.append(cells)
+        room -= size
+    return _json(result)
+
+
+def shorten(text: str, max_bytes: int) -> str:
+    """`text`, or as much of its start as fits in `max_bytes` with a mark of the cut."""
+    start = text[: max_bytes + 1].encode()
+    if len(start) <= max_bytes:
+        return text
+    return start[: max_bytes - len(_CUT.encode())].decode(errors="ignore") + _CUT
+
+
+def _squeeze(row: Sequence[object], room: int, max_bytes: int) -> list[object]:
+    """The row with its longest texts cut, so that the model sees at least their start."""
+    longest = room
+    while longest > len(_CUT.encode()):
+        if _size(cells := _cells(row, longest)) <= room:
+            return cells
+        longest = longest * 3 // 4
+    raise _too_wide(max_bytes)
+
+
+def _too_wide(max_bytes: int) -> ToolError:
+    return ToolError(f"Not even one row fits in {max_bytes} bytes. Select fewer columns, with short names.")
+
+
+def _cells(row: Sequence[object], longest: int) -> list[object]:
+    return [_cell(value, longest) for value in row]
+
+
+def _cell(value: object, longest: int) -> object:
+    if isinstance(value, str):
+        return shorten(value, longest)
+    if isinstance(value, bytes):
+        return f"x'{value.hex()}'" if len(value) <= _MAX_HEX_BYTES else f"<blob of {len(value)} bytes>"
+    if value in (float("inf"), float("-inf")):  # JSON has no such numbers.
+        return str(value)
+    return value
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+
+
+def _size(value: object) -> int:
+    return len(_json(value).encode())
