@@ -228,19 +228,20 @@ class Message(_ReadsByKey):
 
     def with_id(self, id: str | None) -> Message:
         """The same message under another id."""
-        return Message(
-            self.role,
-            self.content,
-            id=id,
-            name=self.name,
-            tool_calls=self.tool_calls,
-            tool_call_id=self.tool_call_id,
-            status=self.status,
-            reasoning=self.reasoning,
-            usage=self.usage,
-            provider_data=self.provider_data,
-            extra=self.extra,
-        )
+        copy: Any = _Draft()
+        copy.role = self.role
+        copy.content = self.content
+        copy.id = id
+        copy.name = self.name
+        copy.tool_calls = self.tool_calls
+        copy.tool_call_id = self.tool_call_id
+        copy.status = self.status
+        copy.reasoning = self.reasoning
+        copy.usage = self.usage
+        copy.provider_data = self.provider_data
+        copy.extra = self.extra
+        copy.__class__ = Message
+        return copy  # type: ignore[no-any-return]
 
     def to_dict(self) -> dict[str, Any]:
         """The message as plain data, without its defaults. `from_dict` gives back an equal message."""
@@ -306,7 +307,7 @@ class Message(_ReadsByKey):
 
 
 class _Draft(_ReadsByKey):
-    """What a message is while its `__init__` runs: the same slots, but writable.
+    """What a message is while it is being built: the same slots, but writable.
 
     A turn builds several messages, and `object.__setattr__` for each field would triple their cost.
     """

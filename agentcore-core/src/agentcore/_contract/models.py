@@ -82,7 +82,7 @@ class Model(ABC):
             try:
                 chunks = self.generate(request)
                 for chunk in chunks:
-                    if chunk != "":
+                    if chunk:
                         delivered = True
                         yield chunk
                 return
@@ -105,7 +105,7 @@ class Model(ABC):
             try:
                 chunks = self.agenerate(request)
                 async for chunk in chunks:
-                    if chunk != "":
+                    if chunk:
                         delivered = True
                         yield chunk
                 return
