@@ -1,0 +1,48 @@
+// What a run needs from the program that embeds it.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "agentcore/task.hpp"
+
+namespace agentcore {
+
+// Why a checkpoint was made.
+enum class Source : std::uint8_t { kInput, kLoop, kUpdate, kFork };
+
+// Only `reduce` and `dispatch` are required. An exception from any method passes through the call on the
+// Run that caused it; the run must not be advanced after that.
+template <class Value>
+class Host {
+ public:
+  virtual ~Host() = default;
+
+  // The value of a reduced key after one more write.
+  virtual Value reduce(KeyId key, const Value& current, const Value& update) = 0;
+
+  // Tasks can be claimed. Run and settle them now, or return and leave them to the driver.
+  virtual void dispatch() = 0;
+
+  // The value of a key after a WriteMode::kMerge write by `node`. `current` may be absent.
+  virtual Value merge(NodeId /*node*/, KeyId /*key*/, const Value& /*current*/, const Value& update) {
+    return update;
+  }
+
+  // The session that a task uses; see NodeOptions::has_sessions.
+  virtual std::string session(const Task<Value>& /*task*/) { return {}; }
+
+  // Whether two Sends carry equal inputs. An edit asks, so as not to repeat a finished one.
+  virtual bool same_input(const Value& /*left*/, const Value& /*right*/) { return false; }
+
+  // A checkpoint exists, and the step after it is planned. This is the moment to store it.
+  virtual void checkpointed(Source /*source*/) {}
+
+  // The planned step is going to run.
+  virtual void step_started() {}
+
+  // Asked before a step's tasks start and after they commit. True makes `advance` return kYielded.
+  virtual bool should_yield() { return false; }
+};
+
+}  // namespace agentcore

@@ -1,0 +1,303 @@
+// The state machine of one run: plan a step, let its tasks run, commit their writes, and again.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "agentcore/schedule.hpp"
+#include "agentcore/state.hpp"
+#include "agentcore/step.hpp"
+
+namespace agentcore {
+
+// Why `advance` returned.
+enum class Stop : std::uint8_t {
+  kYielded,     // the host asked; advance again
+  kWaiting,     // tasks are running or unclaimed; advance again when one has settled
+  kDone,        // nothing is left to run
+  kPaused,      // a task asked a question
+  kBreakpoint,  // stopped between steps, by a breakpoint or a task that waits
+  kExited,      // a task's outcome has an `exit`
+  kFailed,      // see Step::error
+  kOutOfSteps,
+  kHalted,
+};
+
+// Where a checkpoint stands in its namespace.
+struct Position {
+  std::uint64_t ordinal = 0;  // counts the namespace's checkpoints, on all branches; 0 is before the first
+  std::int64_t step = -2;     // counts along this branch; an input to an empty thread is -1
+  Id lineage = {};            // see Run::activation
+};
+
+// The work that a checkpoint leaves to do. With the values and the position, it is the whole checkpoint.
+template <class Value>
+struct Agenda {
+  Value input = {};  // waits for the start node
+  Schedule schedule = {};
+  std::vector<Send<Value>> sends = {};
+  std::vector<NodeId> last_ran = {};  // the nodes of the latest step that was not all Sends
+};
+
+// A Run does no I/O, starts no thread and never blocks. Calls on it must not overlap. The graph and the
+// host must outlive it.
+//
+// Set it up in this order, then call `advance` until that returns neither kYielded nor kWaiting:
+//   1. `restore` a checkpoint, unless the thread is empty, and `recall` its finished tasks;
+//   2. `limit_steps`;
+//   3. `begin` with an input, `edit`, `fork` or `steer`; or none of them, to resume.
+template <class Value>
+class Run {
+ public:
+  // `origin` tells this namespace's ids from all others. Runs with the same `lineage` have the same
+  // activations.
+  Run(const Graph& graph, Host<Value>& host, Id origin = {}, Id lineage = {})
+      : graph_(graph), host_(host), state_(graph, host), step_(graph, host), origin_(origin) {
+    position_.lineage = lineage;
+  }
+
+  [[nodiscard]] State<Value>& state() { return state_; }
+  [[nodiscard]] Step<Value>& step() { return step_; }
+  [[nodiscard]] const Agenda<Value>& agenda() const { return agenda_; }
+  [[nodiscard]] const Position& position() const { return position_; }
+  [[nodiscard]] Id checkpoint() const { return checkpoint_id(origin_, position_.ordinal); }
+  // Counts the coming step.
+  [[nodiscard]] std::int64_t steps_left() const { return last_step_ - position_.step; }
+
+  // Names a task of this checkpoint.
+  [[nodiscard]] Id task_id(const Task<Value>& task) const { return name(checkpoint(), task); }
+
+  // Names the work that a task does. Unlike its id, that survives an edit of the head, and is the same on
+  // every thread with the same history. A fork from an older checkpoint is new work.
+  [[nodiscard]] Id activation(const Task<Value>& task) const { return name(position_.lineage, task); }
+
+  // `newest` is the highest ordinal that the namespace has used.
+  void restore(Position position, Agenda<Value> agenda, std::uint64_t newest) {
+    position_ = position;
+    agenda_ = std::move(agenda);
+    newest_ = newest;
+    resumed_ = true;
+    plan();
+  }
+
+  // Gives a planned task the outcome that it reached in an earlier run.
+  void recall(Task<Value>& task, NodeId performer, Outcome<Value> outcome) {
+    task.performer = performer;
+    task.outcome = std::move(outcome);
+    task.status = TaskStatus::kDone;
+  }
+
+  // A fresh run of n steps needs a limit of n + 1.
+  void limit_steps(std::int64_t limit) { last_step_ = position_.step + limit + 2; }
+
+  void break_before(NodeId node) { mark(break_before_, node); }
+  void break_after(NodeId node) { mark(break_after_, node); }
+
+  // Drops the planned step, and starts from the start node.
+  void begin(Value input) {
+    consume();
+    agenda_.input = std::move(input);
+    resumed_ = false;
+    make_checkpoint(Source::kInput, next_lineage());
+  }
+
+  // Starts a new branch of history, with the same values and the same work to do.
+  void fork() { make_checkpoint(Source::kFork, edited_lineage()); }
+
+  // Applies writes and adds gotos to the planned step, without a checkpoint. Finished tasks stay so.
+  void steer(Outcome<Value> outcome) {
+    const Task<Value> command{.status = TaskStatus::kDone, .outcome = std::move(outcome)};
+    state_.commit({&command, 1});
+    follow_gotos(command.outcome);
+    const std::vector<Task<Value>> before(step_.tasks().begin(), step_.tasks().end());
+    plan();
+    for (const Task<Value>& old : before) {
+      if (old.status != TaskStatus::kDone) continue;
+      const auto same = [&](const Task<Value>& task) {
+        return task.node == old.node && task.send == old.send;
+      };
+      const auto found = std::ranges::find_if(step_.tasks(), same);
+      if (found != step_.tasks().end()) recall(*found, old.performer, old.outcome);
+    }
+  }
+
+  // Takes each value as the result of its node, whose edges and routers then decide afresh what is next.
+  // With no results, it clears what is next. `advance` runs the routers, commits, and stops.
+  //
+  // Finished tasks of the planned step are neither lost nor repeated: their writes go in before the
+  // edit's, and their edges are followed when the rest of their step is done.
+  void edit(std::span<const std::pair<NodeId, Value>> results) {
+    state_.commit(step_.tasks());
+    edited_step_.assign(step_.tasks().begin(), step_.tasks().end());
+    step_.clear();
+    for (const auto& [node, value] : results) step_.add(node).stand_in = value;
+    step_.open();
+    position_.step = std::max<std::int64_t>(position_.step, -1);
+    phase_ = Phase::kEditing;
+  }
+
+  // Shows every value that the run holds, once for each handle, to a garbage collector.
+  void visit_values(const auto& visit) const {
+    state_.visit_values(visit);
+    visit(step_.error());
+    visit(agenda_.input);
+    for (const Send<Value>& send : agenda_.sends) visit(send.input);
+    for (const Task<Value>& task : step_.tasks()) task.visit_values(visit);
+  }
+
+  Stop advance() {
+    for (;;) {
+      if (phase_ == Phase::kPlanned) {
+        if (step_.halted()) return Stop::kHalted;
+        if (steps_left() <= 0) return Stop::kOutOfSteps;
+        if (step_.tasks().empty()) return Stop::kDone;
+        if (!std::exchange(resumed_, false) && any_marked(break_before_)) return Stop::kBreakpoint;
+        phase_ = Phase::kRunning;
+        step_.open();
+        host_.step_started();
+        if (host_.should_yield()) return Stop::kYielded;
+      }
+      if (step_.claimable() > 0) host_.dispatch();
+      if (step_.running() + step_.unclaimed() > 0) return Stop::kWaiting;
+      if (const auto stop = obstacle()) return *stop;
+      if (phase_ == Phase::kEditing) {
+        commit_edit();
+        return Stop::kDone;
+      }
+      if (commit()) return Stop::kBreakpoint;
+      if (host_.should_yield()) return Stop::kYielded;
+    }
+  }
+
+ private:
+  enum class Phase : std::uint8_t { kPlanned, kRunning, kEditing };
+
+  [[nodiscard]] Id name(Id base, const Task<Value>& task) const {
+    const Id node = base.derive(graph_.node(task.node).name_id);
+    return task.send ? node.derive(*task.send) : node;
+  }
+
+  [[nodiscard]] bool at_head() const { return position_.ordinal == newest_; }
+  [[nodiscard]] Id next_lineage() const { return position_.lineage.derive(at_head() ? 0 : newest_); }
+  [[nodiscard]] Id edited_lineage() const { return at_head() ? position_.lineage : next_lineage(); }
+
+  void mark(std::vector<bool>& marks, NodeId node) const {
+    marks.resize(graph_.node_count());
+    marks.at(node) = true;
+  }
+
+  [[nodiscard]] bool any_marked(const std::vector<bool>& marks) const {
+    return !marks.empty() && std::ranges::any_of(step_.tasks(), [&](auto& task) { return marks[task.node]; });
+  }
+
+  // Tasks commit in this order: nodes by name, then Sends as they were made.
+  void plan() {
+    phase_ = Phase::kPlanned;
+    step_.clear();
+    if (agenda_.input) step_.add(kStart).stand_in = agenda_.input;
+    agenda_.schedule.list_due(graph_, due_);
+    for (const NodeId node : due_) step_.add(node);
+    for (std::uint32_t index = 0; index < agenda_.sends.size(); ++index) {
+      Task<Value>& task = step_.add(agenda_.sends[index].node);
+      task.send = index;
+      task.input = agenda_.sends[index].input;
+    }
+  }
+
+  // What keeps a settled step from committing.
+  [[nodiscard]] std::optional<Stop> obstacle() const {
+    if (step_.error()) return Stop::kFailed;
+    if (step_.halted()) return Stop::kHalted;
+    std::optional<Stop> stop;
+    for (const Task<Value>& task : step_.tasks()) {
+      if (task.status == TaskStatus::kPaused) return Stop::kPaused;
+      if (task.outcome.exit) stop = Stop::kExited;
+    }
+    return stop;
+  }
+
+  // Returns whether the run stops after this step.
+  bool commit() {
+    bool stops = any_marked(break_after_);
+    state_.commit(step_.tasks());
+    consume();
+    for (const Task<Value>& task : step_.tasks()) {
+      follow(task);
+      stops |= task.outcome.waits;
+    }
+    release_if_idle();
+    make_checkpoint(Source::kLoop, next_lineage());
+    return stops;
+  }
+
+  void consume() {
+    if (agenda_.input) {
+      agenda_.last_ran.assign(1, kStart);
+    } else if (!due_.empty()) {
+      agenda_.last_ran = due_;
+    }
+    agenda_.input = {};
+    agenda_.sends.clear();
+    agenda_.schedule.consume(graph_);
+  }
+
+  void follow(const Task<Value>& task) {
+    if (task.outcome.waits) return schedule_again(task);
+    agenda_.schedule.leave(graph_, task.performer);
+    follow_gotos(task.outcome);
+  }
+
+  void follow_gotos(const Outcome<Value>& outcome) {
+    for (const NodeId node : outcome.gotos) agenda_.schedule.trigger(graph_, node);
+    agenda_.sends.insert(agenda_.sends.end(), outcome.sends.begin(), outcome.sends.end());
+  }
+
+  void schedule_again(const Task<Value>& task) {
+    if (task.send) {
+      agenda_.sends.push_back({task.node, task.input});
+    } else {
+      agenda_.schedule.triggered.push_back(task.node);
+    }
+  }
+
+  void release_if_idle() {
+    if (agenda_.sends.empty()) agenda_.schedule.release_if_idle(graph_);
+  }
+
+  void make_checkpoint(Source source, Id lineage) {
+    plan();
+    announce_checkpoint(source, lineage);
+  }
+
+  void announce_checkpoint(Source source, Id lineage) {
+    position_ = {++newest_, position_.step + 1, lineage};
+    host_.checkpointed(source);
+    state_.forget_written();
+  }
+
+  void commit_edit();
+  void carry_over(std::span<Task<Value>> finished);
+
+  const Graph& graph_;
+  Host<Value>& host_;
+  State<Value> state_;
+  Step<Value> step_;
+  Agenda<Value> agenda_;
+  Position position_;
+  Id origin_;
+  std::uint64_t newest_ = 0;
+  std::int64_t last_step_ = INT32_MAX;
+  Phase phase_ = Phase::kPlanned;
+  bool resumed_ = false;  // the step that a run resumes at has had its breakpoint
+  std::vector<NodeId> due_;
+  std::vector<bool> break_before_;
+  std::vector<bool> break_after_;
+  std::vector<Task<Value>> edited_step_;
+};
+
+}  // namespace agentcore
+
+#include "agentcore/run_edit.hpp"

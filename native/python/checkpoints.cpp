@@ -1,0 +1,109 @@
+// Agendas and outcomes as tuples that name nodes and keys, so that they outlive a graph's numbering.
+// The fields are those of Agenda and Outcome in agentcore/_journal/entries.py.
+#include "machine.hpp"
+
+namespace agentcore::python {
+
+py::tuple Machine::agenda() const {
+  const Agenda<Value>& agenda = kernel_.agenda();
+  const auto name = [&](NodeId node) { return program_.nodes[node].name; };
+  const auto named = [&](const std::vector<NodeId>& nodes) {
+    py::list list(nodes.size());
+    for (std::size_t i = 0; i < nodes.size(); ++i) list[i] = name(nodes[i]);
+    return list;
+  };
+  py::list joins, sends, inputs;
+  for (const auto& [id, arrivals] : agenda.schedule.joins) {
+    const Graph::Join& join = program_.graph.join(id);
+    py::list seen;
+    for (std::size_t slot = 0; slot < join.sources.size(); ++slot) {
+      if (arrivals.seen[slot]) seen.append(name(join.sources[slot]));
+    }
+    joins.append(py::make_tuple(named(join.sources), name(join.target), seen));
+  }
+  for (const Send<Value>& send : agenda.sends) {
+    sends.append(py::make_tuple(send.input, send.routed_by ? name(*send.routed_by) : py::none()));
+  }
+  if (agenda.input) inputs.append(agenda.input);
+  return py::make_tuple(named(agenda.last_ran), named(agenda.schedule.triggered), inputs, sends,
+                        named(agenda.schedule.released), named(agenda.schedule.held), joins);
+}
+
+void Machine::restore(py::handle values, py::handle stored, std::uint64_t ordinal, std::int64_t step,
+                      py::handle lineage, std::uint64_t newest) {
+  for (const auto [name, value] : values.cast<py::dict>()) {
+    if (const std::optional<KeyId> key = key_id(name)) kernel_.state().set(*key, share(value));
+  }
+  const auto nodes = [&](const char* field) {
+    std::vector<NodeId> ids;
+    for (const py::handle name : stored.attr(field)) ids.push_back(program_.node_id(name));
+    return ids;
+  };
+  Agenda<Value> agenda{.schedule = {nodes("triggered"), nodes("released"), nodes("held"), {}},
+                       .last_ran = nodes("last_ran")};
+  for (const py::handle input : stored.attr("inputs")) agenda.input = share(input);
+  for (const py::handle pair : stored.attr("sends")) {
+    const auto [send, router] = pair.cast<std::pair<py::object, py::object>>();
+    agenda.sends.push_back({program_.node_id(py::object(send.attr(names().node))), send});
+    if (!router.is_none()) agenda.sends.back().routed_by = program_.node_id(router);
+  }
+  for (const py::handle entry : stored.attr("joins")) {
+    const auto [sources, target, seen] = entry.cast<std::tuple<py::list, py::str, py::list>>();
+    const auto id = program_.blueprint.attr("join_id")(sources, target).cast<JoinId>();
+    Schedule::Arrivals& arrivals = agenda.schedule.joins[id];
+    const py::set arrived(seen);
+    for (const NodeId source : program_.graph.join(id).sources) {
+      arrivals.seen.push_back(arrived.contains(program_.nodes[source].name));
+      arrivals.count += arrivals.seen.back();
+    }
+  }
+  const Id line = lineage.is_none() ? kernel_.position().lineage : id_of(lineage.cast<py::bytes>());
+  kernel_.restore({ordinal, step, line}, std::move(agenda), newest);
+}
+
+py::list Machine::writes_of(py::handle task) {
+  py::list writes;
+  for (const Write<Value>& write : task_of(attempt_of(task)).outcome.writes) {
+    const bool overwrites = write.mode == WriteMode::kOverwrite;
+    const py::object value = overwrites ? call(program_.overwrite_type, write.value) : write.value;
+    writes.append(own(PyTuple_Pack(2, key_name(write.key).ptr(), value.ptr())));
+  }
+  return writes;
+}
+
+py::tuple Machine::outcome_of(py::handle task) {
+  const Outcome<Value>& outcome = task_of(attempt_of(task)).outcome;
+  py::list targets, routed;
+  for (const NodeId node : outcome.gotos) targets.append(program_.nodes[node].name);
+  for (const Send<Value>& send : outcome.sends) (send.routed_by ? routed : targets).append(send.input);
+  return py::make_tuple(writes_of(task), targets, routed, outcome.waits, or_none(outcome.exit));
+}
+
+void Machine::add_outcome(Outcome<Value>& outcome, NodeId writer, py::handle source, py::handle task) {
+  const auto [writes, targets, routed, waits, exit] =
+      source.cast<std::tuple<py::object, py::object, py::object, bool, py::object>>();
+  for (const py::handle pair : writes) {
+    const auto [name, value] = pair.cast<std::pair<py::object, py::object>>();
+    add_write(outcome, writer, name, value, task);
+  }
+  for (const py::handle target : targets) add_target(outcome, target, std::nullopt);
+  for (const py::handle send : routed) add_target(outcome, send, writer);
+  outcome.waits = waits;
+  outcome.exit = unless_none(exit);
+}
+
+void Machine::recall(py::handle task, py::handle performer, py::handle stored) {
+  const NodeId node = program_.node_id(performer);
+  Outcome<Value> outcome;
+  add_outcome(outcome, node, stored, {});
+  kernel_.recall(task_of(attempt_of(task)), node, std::move(outcome));
+}
+
+void Machine::steer(py::handle stored) {
+  Outcome<Value> outcome;
+  add_outcome(outcome, kStart, stored, {});
+  kernel_.steer(std::move(outcome));
+  refresh_mirrors();
+}
+
+}  // namespace agentcore::python

@@ -1,0 +1,94 @@
+// The few calls of the step loop that go to CPython directly, because pybind11's would allocate.
+#pragma once
+
+#include <pybind11/pybind11.h>
+
+#include <iterator>
+
+namespace py = pybind11;
+
+namespace agentcore::python {
+
+// Takes over a new reference, or throws the error that a null stands for.
+inline py::object own(PyObject* result) {
+  if (result == nullptr) throw py::error_already_set();
+  return py::reinterpret_steal<py::object>(result);
+}
+
+inline py::object share(py::handle object) { return py::reinterpret_borrow<py::object>(object); }
+
+inline void check(int status) {
+  if (status < 0) throw py::error_already_set();
+}
+
+template <class... Arguments>
+py::object call(py::handle function, const Arguments&... arguments) {
+  PyObject* slots[] = {nullptr, arguments.ptr()...};
+  const std::size_t count = (std::size(slots) - 1) | PY_VECTORCALL_ARGUMENTS_OFFSET;
+  return own(PyObject_Vectorcall(function.ptr(), slots + 1, count, nullptr));
+}
+
+// A borrowed item of a dict, or null.
+inline py::handle lookup(py::handle dict, py::handle key) {
+  PyObject* item = PyDict_GetItemWithError(dict.ptr(), key.ptr());
+  if (item == nullptr && PyErr_Occurred()) throw py::error_already_set();
+  return item;
+}
+
+inline void store(py::handle dict, py::handle key, py::handle value) {
+  check(PyDict_SetItem(dict.ptr(), key.ptr(), value.ptr()));
+}
+
+inline py::object copy_of(py::handle dict) { return own(PyDict_Copy(dict.ptr())); }
+
+// The kernel spells "absent" as null, and Python as None.
+inline py::object or_none(py::handle object) { return object ? share(object) : py::none(); }
+inline py::object unless_none(py::handle object) { return object.is_none() ? py::object() : share(object); }
+
+// Keeps a contextvars.Context entered.
+class Entered {
+ public:
+  explicit Entered(py::handle context) : context_(context) { check(PyContext_Enter(context.ptr())); }
+  ~Entered() { PyContext_Exit(context_.ptr()); }
+  Entered(const Entered&) = delete;
+  Entered& operator=(const Entered&) = delete;
+
+ private:
+  py::handle context_;
+};
+
+// Interned once, and never freed.
+struct Names {
+  static py::handle intern(const char* text) { return own(PyUnicode_InternFromString(text)).release(); }
+
+  py::handle arg = intern("arg");
+  py::handle node = intern("node");
+  py::handle value = intern("value");
+  py::handle overwrite = intern("__overwrite__");
+  py::handle config = intern("config");
+  py::handle prefix = intern("prefix");
+  py::handle overlap = intern("overlap");
+  py::handle machine = intern("machine");
+  py::handle configurable = intern("configurable");
+  py::handle checkpoint_ns = intern("checkpoint_ns");
+  py::handle task = intern("__task");
+  py::handle metadata = intern("metadata");
+  py::handle metadata_step = intern("langgraph_step");
+  py::handle metadata_node = intern("langgraph_node");
+  py::handle metadata_triggers = intern("langgraph_triggers");
+  py::handle metadata_path = intern("langgraph_path");
+  py::handle metadata_namespace = intern("langgraph_checkpoint_ns");
+  py::handle push = intern("__pregel_push");
+  py::handle push_triggers = py::make_tuple(push).release();
+  py::handle on_checkpoint = intern("on_checkpoint");
+  py::handle on_step = intern("on_step");
+  py::handle on_start = intern("on_start");
+  py::handle on_settle = intern("on_settle");
+};
+
+inline const Names& names() {
+  static const Names interned;
+  return interned;
+}
+
+}  // namespace agentcore::python

@@ -1,0 +1,164 @@
+#include "machine.hpp"
+
+namespace agentcore::python {
+namespace {
+
+Id lineage_of(py::handle caller, std::uint64_t call) {
+  return caller.is_none() ? Id{} : attempt_of(caller).activation.derive(call);
+}
+
+}  // namespace
+
+Machine::Machine(py::object program, py::object run, std::string_view origin, py::handle caller,
+                 std::uint64_t call)
+    : program_object_(std::move(program)),
+      program_(program_object_.cast<const Program&>()),
+      kernel_(program_.graph, *this, Id{}.derive(origin), lineage_of(caller, call)),
+      run_(std::move(run)),
+      context_(own(PyContext_CopyCurrent())),
+      key_ids_(program_.is_open ? copy_of(program_.key_ids) : share(program_.key_ids)),
+      mirrors_(program_.views.size()) {
+  if (!caller.is_none()) {
+    caller_object_ = attempt_of(caller).run.attr(names().machine);
+    caller_ = caller_object_.cast<Machine*>();
+  }
+  for (KeyId key = 0; key < program_.keys.size(); ++key) {
+    if (const py::handle initial = program_.keys[key].initial)
+      kernel_.state().set(key, python::call(initial));
+  }
+}
+
+void Machine::configure(std::int64_t step_limit, std::size_t concurrency, py::handle config_variable) {
+  kernel_.limit_steps(step_limit);
+  if (concurrency > 0) step().set_concurrency(concurrency);
+  config_variable_ = unless_none(config_variable);
+}
+
+void Machine::add_breakpoints(py::handle before, py::handle after) {
+  for (const py::handle name : before) kernel_.break_before(program_.node_id(name));
+  for (const py::handle name : after) kernel_.break_after(program_.node_id(name));
+}
+
+void Machine::listen(py::handle listener) {
+  const std::array hooks{names().on_checkpoint, names().on_step, names().on_start, names().on_settle};
+  for (std::size_t hook = 0; hook < hooks.size(); ++hook) {
+    py::object method = listener.attr(hooks[hook]);
+    if (!method.is_none()) listeners_[hook].push_back(std::move(method));
+  }
+}
+
+void Machine::drive(int placement, bool is_async, py::handle outbox) {
+  placement_ = static_cast<Inline>(placement);
+  is_async_ = is_async;
+  outbox_ = unless_none(outbox);
+}
+
+void Machine::edit(py::handle results) {
+  std::vector<std::pair<NodeId, Value>> pairs;
+  for (const py::handle result : results) {
+    const auto [name, value] = result.cast<std::pair<py::object, py::object>>();
+    pairs.emplace_back(program_.node_id(name), value);
+  }
+  kernel_.edit(pairs);
+  refresh_mirrors();
+}
+
+void Machine::raise(const WriteConflict& conflict) const {
+  const py::object error = program_.blueprint.attr("conflict")(key_name(conflict.key), conflict.overwrites);
+  py::set_error(py::type::of(error), error);
+  throw py::error_already_set();
+}
+
+bool Machine::is_halted() { return step().halted() || (caller_ != nullptr && caller_->is_halted()); }
+
+void Machine::close() {
+  halt();
+  for (auto& listeners : listeners_) listeners.clear();
+  run_ = py::none();
+}
+
+int Machine::traverse(visitproc visit, void* argument) {
+  int result = 0;
+  const auto show = [&](const py::object& object) {
+    if (result == 0 && object) result = visit(object.ptr(), argument);
+  };
+  for (const auto* member : {&program_object_, &run_, &caller_object_, &context_, &config_, &outbox_})
+    show(*member);
+  for (const py::object& mirror : mirrors_) show(mirror);
+  for (const auto& listeners : listeners_) std::ranges::for_each(listeners, show);
+  kernel_.visit_values(show);
+  return result;
+}
+
+py::list Machine::tasks() {
+  py::list described;
+  for (const Task<Value>& task : step().tasks()) described.append(describe(task));
+  return described;
+}
+
+py::object Machine::describe(const Task<Value>& task) {
+  py::object object = new_attempt();
+  Attempt& attempt = attempt_of(object);
+  attempt.run = run_;
+  attempt.node = share(program_.nodes[task.performer].spec);
+  attempt.send = task.input;
+  attempt.signal = task.signal;
+  attempt.id = kernel_.task_id(task);
+  attempt.activation = kernel_.activation(task);
+  attempt.ordinal = kernel_.position().ordinal;
+  attempt.step = kernel_.position().step + 1;
+  attempt.send_index = task.send;
+  attempt.origin = task.node;
+  attempt.performer = task.performer;
+  attempt.number = task.attempt;
+  attempt.delay = task.delay;
+  attempt.status = task.status;
+  attempt.index = static_cast<std::size_t>(&task - step().tasks().data());
+  attempt.stand_in = task.stand_in;
+  return object;
+}
+
+Task<Value>& Machine::task_of(const Attempt& attempt) {
+  if (attempt.ordinal != kernel_.position().ordinal || attempt.index >= step().tasks().size()) {
+    throw std::runtime_error("the task's step is over");
+  }
+  return step().tasks()[attempt.index];
+}
+
+Value Machine::reduce(KeyId key, const Value& current, const Value& update) {
+  return call(program_.keys[key].reducer, current, update);
+}
+
+Value Machine::merge(NodeId node, KeyId key, const Value& current, const Value& update) {
+  return current ? call(program_.nodes[node].merge, key_name(key), current, update) : update;
+}
+
+std::string Machine::session(const Task<Value>& task) {
+  return call(program_.nodes[task.node].session, input_for(task)).cast<std::string>();
+}
+
+bool Machine::same_input(const Value& left, const Value& right) { return left.equal(right); }
+
+void Machine::dispatch() {
+  const Task<Value>& first = step().tasks().front();
+  const bool is_lone = step().tasks().size() == 1;
+  const bool only_routes = first.stand_in && !(is_async_ && program_.nodes[first.node].has_awaited_router);
+  if (is_lone && (placement_ != Inline::kNone || only_routes)) return work();
+  if (placement_ != Inline::kAll) return;
+  if (step().claimable() > 1) call(run_.attr(names().overlap));
+  work();
+}
+
+void Machine::checkpointed(Source source) {
+  refresh_mirrors();
+  if (!listeners_[kOnCheckpoint].empty()) notify(kOnCheckpoint, py::int_(static_cast<int>(source)));
+  // Nodes written in C never look for signals, and a subgraph must notice that its parent was stopped.
+  check(PyErr_CheckSignals());
+  if (is_halted()) halt();
+}
+
+void Machine::step_started() { notify(kOnStep); }
+
+bool Machine::should_yield() { return outbox_ && PyObject_Size(outbox_.ptr()) > 0; }
+
+}  // namespace agentcore::python

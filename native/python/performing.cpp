@@ -1,0 +1,266 @@
+// One attempt at a task: call the node, take its result, call each router, and settle.
+#include "machine.hpp"
+
+namespace agentcore::python {
+namespace {
+
+constexpr std::size_t kMostProviders = 8;
+
+py::object exception_of(const py::error_already_set& error) {
+  if (error.trace()) PyException_SetTraceback(error.value().ptr(), error.trace().ptr());
+  return error.value();
+}
+
+bool is_a(py::handle object, py::handle type) {
+  return PyObject_TypeCheck(object.ptr(), reinterpret_cast<PyTypeObject*>(type.ptr()));
+}
+
+}  // namespace
+
+void Machine::work() {
+  while (Task<Value>* claimed = step().claim()) {
+    for (py::object task = start(*claimed); !task.is_none();) {
+      try {
+        if (claimed->delay > 0) run_.attr("back_off")(task);
+        proceed(task, py::none());
+      } catch (const py::error_already_set& error) {
+        task = recover(task, exception_of(error));
+        continue;
+      }
+      finish(task);
+      break;
+    }
+  }
+}
+
+py::object Machine::claim() {
+  Task<Value>* claimed = step().claim();
+  return claimed ? start(*claimed) : py::none();
+}
+
+py::object Machine::start(Task<Value>& task) {
+  ++claims_;
+  return describe(task);
+}
+
+// Makes the attempt's calls in turn: the node's, then each router's. One that has to be awaited is
+// returned to the driver, which comes back with its result.
+py::object Machine::proceed(py::handle object, py::handle awaited) {
+  Attempt& attempt = attempt_of(object);
+  Task<Value>& task = task_of(attempt);
+  const Program::Node& node = program_.nodes[task.performer];
+  const bool is_new = !attempt.context;
+  if (is_new) attempt.context = own(PyContext_Copy(context_.ptr()));
+  const py::object context = attempt.context;
+  const Entered entered(context);
+  if (is_new) {
+    own(PyContextVar_Set(current_task_variable().ptr(), object.ptr()));
+    if (config_variable_) own(PyContextVar_Set(config_variable_.ptr(), config_of(object).ptr()));
+    notify(kOnStart, object);
+  }
+
+  for (py::object result = share(awaited);;) {
+    if (attempt.calls_made == 1) accept_result(object, result);
+    if (attempt.calls_made > 1) accept_route(task, node.routers[attempt.calls_made - 2], result);
+    if (attempt.calls_made > node.routers.size() || task.outcome.exit || task.outcome.waits)
+      return py::none();
+
+    const Program::Call* callee = &node.action;
+    py::object input;
+    if (attempt.calls_made++ > 0) {
+      const Program::Router& router = node.routers[attempt.calls_made - 2];
+      kernel_.state().peek(task.outcome.writes);
+      input = present(router.view, snapshot(router.view, task.outcome.writes));
+      if (router.sees_undeclared && attempt.returned && PyDict_Check(input.ptr())) {
+        check(PyDict_Merge(input.ptr(), attempt.returned.ptr(), 0));
+      }
+      callee = &router.call;
+    } else if (attempt.stand_in) {
+      result = attempt.stand_in;
+      continue;
+    } else {
+      input = input_for(task);
+    }
+    result = invoke(*callee, object, input);
+    if (is_async_ && callee->coroutine_function) return result;
+  }
+}
+
+py::object Machine::invoke(const Program::Call& callee, py::handle task, py::handle input) {
+  std::array<py::object, kMostProviders> provided;
+  std::array<PyObject*, kMostProviders + 2> slots{nullptr, input.ptr()};
+  for (std::size_t i = 0; i < callee.providers.size(); ++i) {
+    provided.at(i) = callee.providers[i] ? call(callee.providers[i], task) : config_of(task);
+    slots[i + 2] = provided[i].ptr();
+  }
+  const auto named = static_cast<std::size_t>(callee.keywords ? PyTuple_GET_SIZE(callee.keywords.ptr()) : 0);
+  const py::handle function =
+      is_async_ && callee.coroutine_function ? callee.coroutine_function : callee.function;
+  const std::size_t positional = (1 + callee.providers.size() - named) | PY_VECTORCALL_ARGUMENTS_OFFSET;
+  return own(PyObject_Vectorcall(function.ptr(), slots.data() + 1, positional, callee.keywords.ptr()));
+}
+
+void Machine::accept_result(py::handle object, py::handle result) {
+  if (result.is_none()) return;
+  Attempt& attempt = attempt_of(object);
+  Task<Value>& task = task_of(attempt);
+  if (!program_.takes_dicts || !PyDict_Check(result.ptr())) {
+    const py::object outcome = call(program_.nodes[task.performer].interpret, result);
+    return add_outcome(task.outcome, task.performer, outcome, object);
+  }
+  PyObject *name, *value;
+  for (Py_ssize_t at = 0; PyDict_Next(result.ptr(), &at, &name, &value);) {
+    add_write(task.outcome, task.performer, share(name), share(value), object);
+  }
+  const bool all_seen =
+      task.outcome.writes.size() == static_cast<std::size_t>(PyDict_GET_SIZE(result.ptr())) &&
+      program_.views.size() == 1;
+  if (!all_seen) attempt.returned = share(result);
+}
+
+// `task` is null for a write that comes back from the journal, which was checked and prepared before.
+void Machine::add_write(Outcome<Value>& outcome, NodeId writer, py::handle name, py::handle given,
+                        py::handle task) {
+  const Program::Node& node = program_.nodes[writer];
+  const std::optional<KeyId> key = key_id(name);
+  if (!key || (task && writer == kStart && !program_.views[program_.input_view].shows(*key))) {
+    if (task && node.drop) call(node.drop, name);
+    return;
+  }
+  const bool is_reduced = program_.graph.is_reduced(*key);
+  Write<Value> write{*key, share(given), node.merge && !is_reduced ? WriteMode::kMerge : WriteMode::kUpdate};
+  if (is_a(given, program_.overwrite_type)) {
+    write = {*key, given.attr(names().value), WriteMode::kOverwrite};
+  } else if (is_reduced && PyDict_CheckExact(given.ptr()) && PyDict_GET_SIZE(given.ptr()) == 1) {
+    if (const py::handle value = lookup(given, names().overwrite))
+      write = {*key, share(value), WriteMode::kOverwrite};
+  }
+  if (is_reduced && task && program_.keys[*key].prepare) {
+    write.value = call(program_.keys[*key].prepare, write.value, or_none(kernel_.state().get(*key)),
+                       text_of(attempt_of(task).activation));
+  }
+  outcome.writes.push_back(std::move(write));
+}
+
+void Machine::accept_route(Task<Value>& task, const Program::Router& router, py::handle result) {
+  if (PyUnicode_CheckExact(result.ptr()) || PyBool_Check(result.ptr())) {
+    if (const py::handle target = lookup(router.targets, result)) {
+      if (!target.is_none()) task.outcome.gotos.push_back(static_cast<NodeId>(PyLong_AsLong(target.ptr())));
+      return;
+    }
+  }
+  const py::object targets = call(router.resolve, result);
+  for (const py::handle target : targets) add_target(task.outcome, target, task.performer);
+}
+
+void Machine::add_target(Outcome<Value>& outcome, py::handle target, std::optional<NodeId> routed_by) const {
+  if (is_a(target, program_.send_type)) {
+    outcome.sends.push_back(
+        {program_.node_id(py::object(target.attr(names().node))), share(target), routed_by});
+  } else {
+    outcome.gotos.push_back(program_.node_id(target));
+  }
+}
+
+void Machine::finish(py::handle task) { settle(task, TaskStatus::kDone, {}); }
+
+// Returns the task's next attempt, or None if the error has settled it.
+py::object Machine::recover(py::handle object, const py::object& error) {
+  Attempt& attempt = attempt_of(object);
+  Task<Value>& task = task_of(attempt);
+  const Program::Node& node = program_.nodes[task.performer];
+  task.outcome.clear();
+  if (is_a(error, program_.pause_type)) {
+    settle(object, TaskStatus::kPaused, error);
+  } else if (is_a(error, program_.exit_type) && attempt.calls_made <= 1) {
+    // A subgraph has left with commands for this graph. They are the node's result.
+    attempt.stand_in = error.attr("commands");
+    attempt.calls_made = 0;
+    return share(object);
+  } else if (!is_a(error, PyExc_Exception) || task.stand_in) {
+    settle(object, TaskStatus::kFailed, error);
+  } else {
+    const RetryPolicy* policy = nullptr;
+    try {
+      const py::object index = node.find_retry ? call(node.find_retry, error) : py::none();
+      if (!index.is_none()) policy = &node.retries.at(index.cast<std::size_t>());
+    } catch (const py::error_already_set& worse) {
+      settle(object, TaskStatus::kFailed, exception_of(worse));
+      return py::none();
+    }
+    if (step().recover(task, attempt.id, error, policy)) {
+      py::object next = describe(task);
+      if (attempt.scope) attempt_of(next).scope = attempt.scope.attr("for_retry")();
+      attempt.context = attempt.config = {};
+      return next;
+    }
+    settle(object, TaskStatus::kFailed, error);
+  }
+  return py::none();
+}
+
+// Listeners hear of it first, so the step cannot commit before the journal has the task.
+void Machine::settle(py::handle object, TaskStatus status, py::object signal) {
+  Attempt& attempt = attempt_of(object);
+  Task<Value>& task = task_of(attempt);
+  attempt.status = status;
+  attempt.signal = signal;
+  try {
+    notify(kOnSettle, object);
+  } catch (const py::error_already_set& error) {
+    if (status != TaskStatus::kFailed) return settle(object, TaskStatus::kFailed, exception_of(error));
+  }
+  // Both refer back to the attempt, which would leave it to the cycle collector.
+  attempt.context = attempt.config = {};
+  if (status == TaskStatus::kDone) return step().finish(task);
+  if (status == TaskStatus::kPaused) return step().pause(task, std::move(signal));
+  // Ctrl-C and its kin end the run now; after an ordinary error, the siblings still get their turn.
+  if (!is_a(signal, PyExc_Exception) && !is_async_) halt();
+  step().fail(task, std::move(signal));
+}
+
+py::object Machine::config_of(py::handle object) {
+  Attempt& attempt = attempt_of(object);
+  if (attempt.config) return attempt.config;
+  const Names& name = names();
+  if (!config_) {
+    prefix_ = attempt.run.attr(name.prefix).cast<std::string>();
+    config_ = attempt.run.attr(name.config);
+  }
+  const Program::Node& node = program_.nodes[attempt.performer];
+  const auto id = attempt.id.text();
+  const std::size_t prefix_size = prefix_.size();
+  prefix_.append(program_.graph.node(attempt.origin).name).append(1, ':').append(id.data(), id.size());
+  const py::str namespace_(prefix_);
+  prefix_.resize(prefix_size);
+
+  const py::object metadata = copy_of(lookup(config_, name.metadata));
+  if (node.metadata) check(PyDict_Update(metadata.ptr(), node.metadata.ptr()));
+  store(metadata, name.metadata_step, py::int_(attempt.step));
+  store(metadata, name.metadata_node, node.name);
+  store(metadata, name.metadata_triggers, attempt.send_index ? name.push_triggers : node.triggers);
+  store(metadata, name.metadata_path,
+        attempt.send_index ? py::make_tuple(name.push, *attempt.send_index, false) : node.path);
+  store(metadata, name.metadata_namespace, namespace_);
+  const py::object configurable = copy_of(lookup(config_, name.configurable));
+  store(configurable, name.checkpoint_ns, namespace_);
+  store(configurable, name.task, object);
+  py::object config = copy_of(config_);
+  store(config, name.metadata, metadata);
+  store(config, name.configurable, configurable);
+  if (attempt.context) attempt.config = config;
+  return config;
+}
+
+py::object Machine::branch(py::handle task, const std::string& label) {
+  py::object object = new_attempt();
+  Attempt& branch = attempt_of(object);
+  branch = attempt_of(task);
+  branch.id = branch.id.derive(label);
+  branch.activation = branch.activation.derive(label);
+  branch.index = SIZE_MAX;  // it is no task of the step
+  branch.context = branch.config = branch.scope = {};
+  return object;
+}
+
+}  // namespace agentcore::python

@@ -1,0 +1,114 @@
+#include "program.hpp"
+
+#include <pybind11/stl.h>
+
+#include <algorithm>
+
+namespace agentcore::python {
+namespace {
+
+// Null for None. The owner keeps the object alive.
+py::handle field(py::handle owner, const char* name) {
+  const py::object value = owner.attr(name);
+  return value.is_none() ? py::handle() : py::handle(value);
+}
+
+template <class T>
+T read(py::handle owner, const char* name) {
+  return owner.attr(name).cast<T>();
+}
+
+Program::View read_view(py::handle view, std::size_t key_count) {
+  Program::View result{.keys = read<std::vector<KeyId>>(view, "keys"),
+                       .has_key = std::vector<bool>(key_count),
+                       .managed = read<std::vector<std::pair<py::handle, bool>>>(view, "managed"),
+                       .build = field(view, "build"),
+                       .is_open = read<bool>(view, "is_open"),
+                       .is_root = read<bool>(view, "is_root")};
+  for (const KeyId key : result.keys) result.has_key.at(key) = true;
+  return result;
+}
+
+Program::Call read_call(py::handle call) {
+  if (!call) return {};
+  Program::Call result{
+      field(call, "function"), field(call, "coroutine_function"), field(call, "keywords"), {}};
+  for (const py::handle provider : call.attr("providers")) {
+    result.providers.push_back(provider.is_none() ? py::handle() : provider);
+  }
+  return result;
+}
+
+Program::Node read_node(py::handle node) {
+  Program::Node result{.spec = node,
+                       .name = field(node, "name"),
+                       .triggers = field(node, "triggers"),
+                       .path = field(node, "path"),
+                       .metadata = field(node, "metadata"),
+                       .action = read_call(field(node, "action")),
+                       .view = read<std::size_t>(node, "view"),
+                       .routers = {},
+                       .interpret = field(node, "interpret"),
+                       .drop = field(node, "drop"),
+                       .find_retry = field(node, "find_retry"),
+                       .merge = field(node, "merge"),
+                       .session = field(node, "session"),
+                       .retries = {},
+                       .has_awaited_router = false};
+  for (const py::handle router : node.attr("routers")) {
+    result.routers.push_back({read_call(field(router, "call")), read<std::size_t>(router, "view"),
+                              read<bool>(router, "sees_undeclared"), field(router, "targets"),
+                              field(router, "resolve")});
+    result.has_awaited_router |= static_cast<bool>(result.routers.back().call.coroutine_function);
+  }
+  for (const py::handle policy : node.attr("retry_policies")) {
+    result.retries.push_back({read<double>(policy, "initial_interval"),
+                              read<double>(policy, "backoff_factor"), read<double>(policy, "max_interval"),
+                              read<std::uint32_t>(policy, "max_attempts"), read<bool>(policy, "jitter")});
+  }
+  return result;
+}
+
+}  // namespace
+
+Program::Program(py::object source)
+    : blueprint(std::move(source)),
+      input_view(read<std::size_t>(blueprint, "input_view")),
+      output_view(read<std::size_t>(blueprint, "output_view")),
+      is_open(read<bool>(blueprint, "is_open")),
+      takes_dicts(read<bool>(blueprint, "takes_dicts")),
+      key_ids(field(blueprint, "key_ids")),
+      node_ids(field(blueprint, "node_ids")),
+      send_type(field(blueprint, "send_type")),
+      overwrite_type(field(blueprint, "overwrite_type")),
+      pause_type(field(blueprint, "pause_type")),
+      exit_type(field(blueprint, "exit_type")) {
+  for (const py::handle key : blueprint.attr("keys")) {
+    keys.push_back({field(key, "name"), field(key, "reducer"), field(key, "initial"), field(key, "prepare")});
+    graph.add_key(static_cast<bool>(keys.back().reducer));
+  }
+  for (const py::handle view : blueprint.attr("views")) views.push_back(read_view(view, keys.size()));
+  for (const py::handle node : blueprint.attr("nodes")) {
+    nodes.push_back(read_node(node));
+    if (nodes.size() == 1) continue;  // the start node, which every Graph has
+    graph.add_node(read<std::string>(node, "name"),
+                   {.deferral = read<std::uint32_t>(node, "deferral"),
+                    .error_handler = read<std::optional<NodeId>>(node, "error_handler"),
+                    .has_sessions = static_cast<bool>(nodes.back().session)});
+  }
+  for (const auto& [from, to] : read<std::vector<std::pair<NodeId, NodeId>>>(blueprint, "edges")) {
+    graph.add_edge(from, to);
+  }
+  for (auto& [from, to] : read<std::vector<std::pair<std::vector<NodeId>, NodeId>>>(blueprint, "joins")) {
+    graph.add_join(std::move(from), to);
+  }
+}
+
+NodeId Program::node_id(py::handle name) const {
+  if (PyUnicode_Check(name.ptr())) {
+    if (const py::handle id = lookup(node_ids, name)) return static_cast<NodeId>(PyLong_AsLong(id.ptr()));
+  }
+  return blueprint.attr("node_id")(name).cast<NodeId>();
+}
+
+}  // namespace agentcore::python

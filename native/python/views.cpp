@@ -1,0 +1,90 @@
+// The state as dicts. Each view keeps one dict in step with the commits, so a node's input is one copy.
+#include "machine.hpp"
+
+namespace agentcore::python {
+
+py::handle Machine::key_name(KeyId key) const {
+  return key < program_.keys.size() ? program_.keys[key].name
+                                    : py::handle(extra_keys_[key - program_.keys.size()]);
+}
+
+std::optional<KeyId> Machine::key_id(py::handle name) {
+  if (const py::handle id = lookup(key_ids_, name)) return static_cast<KeyId>(PyLong_AsLong(id.ptr()));
+  if (!program_.is_open) return std::nullopt;
+  const auto key = static_cast<KeyId>(program_.keys.size() + extra_keys_.size());
+  extra_keys_.push_back(share(name));
+  store(key_ids_, name, py::int_(key));
+  return key;
+}
+
+// A fresh dict of the view's keys, with the overlay's folded values on top.
+py::object Machine::snapshot(std::size_t index, std::span<const Write<Value>> overlay) {
+  const Program::View& view = program_.views.at(index);
+  const State<Value>& state = kernel_.state();
+  if (!mirrors_[index]) {
+    py::dict mirror;
+    const auto show = [&](KeyId key) {
+      if (const Value& value = state.get(key)) store(mirror, key_name(key), value);
+    };
+    std::ranges::for_each(view.keys, show);
+    for (auto key = static_cast<KeyId>(program_.keys.size()); view.is_open && key < state.size(); ++key)
+      show(key);
+    mirrors_[index] = std::move(mirror);
+  }
+  py::object values = copy_of(mirrors_[index]);
+  for (const Write<Value>& write : overlay) {
+    if (view.shows(write.key)) store(values, key_name(write.key), write.folded);
+  }
+  return values;
+}
+
+// A snapshot in the shape that its schema promises to a node or a router.
+py::object Machine::present(std::size_t index, py::object values) {
+  const Program::View& view = program_.views[index];
+  if (view.is_root) return or_none(lookup(values, key_name(view.keys.front())));
+  for (const auto& [name, is_flag] : view.managed) {
+    const std::int64_t left = kernel_.steps_left() - 1;
+    store(values, name, is_flag ? py::object(py::bool_(left == 1)) : py::int_(left));
+  }
+  return view.build ? own(PyObject_VectorcallDict(view.build.ptr(), nullptr, 0, values.ptr())) : values;
+}
+
+void Machine::refresh_mirrors() {
+  const State<Value>& state = kernel_.state();
+  for (const KeyId key : state.written()) has_output_ |= program_.views[program_.output_view].shows(key);
+  for (std::size_t index = 0; index < mirrors_.size(); ++index) {
+    py::object& mirror = mirrors_[index];
+    if (!mirror) continue;
+    const Py_ssize_t size = PyDict_GET_SIZE(mirror.ptr());
+    for (const KeyId key : state.written()) {
+      if (program_.views[index].shows(key)) store(mirror, key_name(key), state.get(key));
+    }
+    // A key's first value went in at the end. Build the dict again, in the schema's order.
+    if (PyDict_GET_SIZE(mirror.ptr()) != size && !program_.views[index].is_open) mirror = {};
+  }
+}
+
+py::object Machine::read(std::size_t view, bool with_finished) {
+  if (with_finished) {
+    kernel_.state().commit(step().tasks());
+    for (Task<Value>& task : step().tasks()) task.outcome.writes.clear();
+    refresh_mirrors();
+  }
+  return snapshot(view, {});
+}
+
+py::object Machine::input_for(const Task<Value>& task) {
+  if (task.input) return task.input.attr(names().arg);
+  const std::size_t view = program_.nodes[task.performer].view;
+  return present(view, snapshot(view, {}));
+}
+
+py::object Machine::input_of(py::handle task) { return input_for(task_of(attempt_of(task))); }
+
+py::dict Machine::written() {
+  py::dict values;
+  for (const KeyId key : kernel_.state().written()) store(values, key_name(key), kernel_.state().get(key));
+  return values;
+}
+
+}  // namespace agentcore::python
