@@ -1,1 +1,5 @@
-"""Checkpointers."""
+"""Checkpointers, which keep threads' journals: `memory`, `sqlite`, and `base` to write one of your own."""
+
+from agentcore._journal.kinds import register_type
+
+__all__ = ["register_type"]

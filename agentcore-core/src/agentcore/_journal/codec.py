@@ -1,0 +1,117 @@
+"""Values as bytes: each comes back equal and of the same type, or is refused.
+
+Plain data is msgpack's own. Anything else is an extension that holds `[type name, data]`.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import msgpack
+
+from agentcore._journal.kinds import dump, load
+from agentcore._kernel import survey
+from agentcore.errors import JournalError, UnstorableValueError
+
+MAX_CONTAINER_DEPTH = 200
+"""Of lists and dicts, directly inside each other."""
+MAX_OBJECT_DEPTH = 50
+"""Of all other values, inside each other."""
+
+_OBJECT = 1
+# msgpack takes these without asking, and would give back something else.
+_MISTAKEN = (bytearray, memoryview, msgpack.ExtType, msgpack.Timestamp)
+_TOO_DEEP = 2
+_UNPACK_OPTIONS: dict[str, Any] = {"strict_map_key": False, "unicode_errors": "surrogatepass"}
+
+
+class _Encoder:
+    """Encodes at one depth of objects. A packer cannot be re-entered, so each depth has its own."""
+
+    def __init__(self, depth: int) -> None:
+        self._depth = depth
+        self._inner: _Encoder | None = None
+        self._pack = msgpack.Packer(
+            default=self._extension, strict_types=True, unicode_errors="surrogatepass", buf_size=4096
+        ).pack
+
+    def encode(self, value: object) -> bytes:
+        if finding := survey(value, MAX_CONTAINER_DEPTH, _MISTAKEN):
+            if finding == _TOO_DEEP:
+                raise _too_deep(f"{MAX_CONTAINER_DEPTH} lists and dicts")
+            value = self._protect(value)
+        encoded: bytes = self._pack(value)
+        return encoded
+
+    def _extension(self, value: object) -> msgpack.ExtType:
+        if self._depth == MAX_OBJECT_DEPTH:
+            raise _too_deep(f"{MAX_OBJECT_DEPTH} objects")
+        if self._inner is None:
+            self._inner = _Encoder(self._depth + 1)
+        return msgpack.ExtType(_OBJECT, self._inner.encode(dump(value, self._inner.encode)))
+
+    def _protect(self, value: Any) -> Any:
+        if type(value) is list:
+            return [self._protect(item) for item in value]
+        if type(value) is dict:
+            return {self._protect(key): self._protect(item) for key, item in value.items()}
+        return self._extension(value) if type(value) in _MISTAKEN else value
+
+
+_idle: list[_Encoder] = []
+
+
+def encode(value: object) -> bytes:
+    """The bytes that `decode` turns back into `value`. Raises UnstorableValueError."""
+    try:
+        encoder = _idle.pop()
+    except IndexError:
+        encoder = _Encoder(0)
+    encoded = encoder.encode(value)
+    if len(encoded) < 1 << 20:  # A packer keeps its largest buffer.
+        _idle.append(encoder)
+    return encoded
+
+
+def decode(data: bytes) -> Any:
+    """A fresh copy of what was encoded. Raises JournalError."""
+    return _unpack(data, _load_outermost)
+
+
+def skim(data: bytes) -> Any:
+    """The plain data alone. Objects stay undecoded, so their classes need not exist."""
+    return _unpack(data, lambda code, payload: None)
+
+
+def _unpack(data: bytes, on_extension: Any) -> Any:
+    try:
+        return msgpack.unpackb(data, ext_hook=on_extension, **_UNPACK_OPTIONS)
+    except JournalError:
+        raise
+    except Exception as error:
+        raise JournalError(f"A stored value cannot be read ({type(error).__name__}: {error}).") from error
+
+
+def _loader(depth: int) -> Any:
+    inner = _loader(depth + 1) if depth < MAX_OBJECT_DEPTH else None
+
+    def load_extension(code: int, payload: bytes) -> Any:
+        if code != _OBJECT or inner is None:
+            raise ValueError(f"extension {code} at depth {depth}")
+        return load(*msgpack.unpackb(payload, ext_hook=inner, **_UNPACK_OPTIONS))
+
+    return load_extension
+
+
+_load_outermost = _loader(0)
+
+
+def _too_deep(limit: str) -> UnstorableValueError:
+    return UnstorableValueError(f"it contains itself, or is nested more than {limit} deep. Flatten it.")
+
+
+def list_header(length: int) -> bytes:
+    """What an encoded list starts with. Its items' encodings follow, one after another."""
+    if length < 16:
+        return bytes([0x90 + length])
+    return b"\xdc" + length.to_bytes(2, "big") if length < 1 << 16 else b"\xdd" + length.to_bytes(4, "big")

@@ -1,0 +1,65 @@
+"""A checkpoint's address, metadata and time, in the dicts that the public API promises."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import datetime, timedelta, timezone
+from itertools import islice
+from typing import Any
+
+from agentcore._journal.history import Saved, ordinal_of
+
+_EPOCH = datetime.fromtimestamp(0, timezone.utc)
+
+
+def address(thread: str, namespace: str, checkpoint_id: str, parents: Mapping[str, str]) -> dict[str, Any]:
+    """The config that names a checkpoint. `parents` has the checkpoint of each graph above."""
+    place: dict[str, Any] = {"thread_id": thread, "checkpoint_ns": namespace, "checkpoint_id": checkpoint_id}
+    if parents:
+        place["checkpoint_map"] = {**parents, namespace: checkpoint_id}
+    return {"configurable": place}
+
+
+def config_of(saved: Saved) -> dict[str, Any]:
+    return _address_near(saved, saved.ordinal)
+
+
+def parent_config_of(saved: Saved) -> dict[str, Any] | None:
+    return _address_near(saved, saved.header.parent) if saved.header.parent else None
+
+
+def _address_near(saved: Saved, ordinal: int) -> dict[str, Any]:
+    trail, parents = saved.trail, (saved.header.metadata or {}).get("parents", {})
+    return address(trail.thread, trail.namespace, trail.checkpoint_id(ordinal), parents)
+
+
+def metadata_of(saved: Saved) -> dict[str, Any]:
+    return {
+        "parents": {},
+        **(saved.entry.metadata or {}),
+        "source": saved.header.source,
+        "step": saved.header.step,
+    }
+
+
+def time_of(saved: Saved) -> str:
+    return (_EPOCH + timedelta(microseconds=saved.header.microseconds)).isoformat()
+
+
+def select(
+    checkpoints: Iterable[Saved],
+    config: Mapping[str, Any] | None,
+    filter: Mapping[str, Any] | None,
+    before: Mapping[str, Any] | None,
+    limit: int | None,
+) -> Iterator[Saved]:
+    """The checkpoints that a query of history asks for."""
+    only, end = ((given or {}).get("configurable", {}).get("checkpoint_id") for given in (config, before))
+    found = (
+        saved
+        for saved in checkpoints
+        if (not only or saved.id == only)
+        and (not end or saved.ordinal < ordinal_of(end))
+        and (not filter or all(metadata_of(saved).get(key) == value for key, value in filter.items()))
+    )
+    return islice(found, 1 if only and limit is None else limit)

@@ -1,0 +1,101 @@
+"""What records say. A body is the encoded list of its entry's fields, in the order given here."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Final, NamedTuple
+
+from agentcore._controls import Send
+
+# The kinds of record. Those after TASK belong to the root's step, even when a subgraph made them.
+CHECKPOINT: Final = 1
+TASK: Final = 2
+COMMAND: Final = 3
+"""The Outcome of a `Command` that was given as an input."""
+ANSWER: Final = 4
+"""`[interrupt id, value]`."""
+REJECTION: Final = 5
+"""`[interrupt id]`: the task failed after it took this answer, so another may replace it."""
+BREAKPOINT: Final = 6
+"""`[]`: the run stopped on purpose, without a question."""
+EFFECT: Final = 7
+
+
+class Outcome(NamedTuple):
+    """What a finished task produced."""
+
+    writes: Sequence[Sequence[Any]] = ()
+    """Pairs of key and value."""
+    targets: Sequence[str | Send] = ()
+    routed_sends: Sequence[Send] = ()
+    """The Sends that came from its routers."""
+    waits: bool = False
+    exit: Any = None
+    """Commands for the parent graph."""
+
+
+class Agenda(NamedTuple):
+    """The work that a checkpoint leaves to do. See agentcore/run.hpp and schedule.hpp."""
+
+    last_ran: Sequence[str] = ()
+    triggered: Sequence[str] = ()
+    inputs: Sequence[Any] = ()
+    """The input, if the start node is still to take it."""
+    sends: Sequence[Sequence[Any]] = ()
+    """Pairs of a Send and the node whose router made it."""
+    released: Sequence[str] = ()
+    held: Sequence[str] = ()
+    joins: Sequence[Sequence[Any]] = ()
+    """The sources, the target, and the sources that have arrived."""
+
+
+class TaskEntry(NamedTuple):
+    """How one task of a step settled. A later entry for the same task replaces it."""
+
+    node: str
+    send_index: int | None
+    status: str
+    """"done", "paused" or "failed"."""
+    detail: Any
+    """In that order: the fields of an Outcome, a list of Interrupts, or the error's class name and text."""
+    handler: str | None = None
+    """The error handler that ran in the node's place."""
+
+
+class Caller(NamedTuple):
+    """The call that a subgraph's checkpoint was made in."""
+
+    call: str
+    """The calling task's id, and which of its calls this is."""
+    root_checkpoint: int
+    revision: int
+    """How many calls the namespace has had, with this one."""
+
+
+class CheckpointEntry(NamedTuple):
+    source: str
+    parent: int
+    """Its ordinal, or 0."""
+    step: int
+    microseconds: int
+    """Since 1970."""
+    lineage: bytes
+    is_snapshot: bool
+    delta: dict[str, Any]
+    agenda: Sequence[Any]
+    last_task: Sequence[Any] | None
+    """The TaskEntry of the parent's only task, which then needs no record of its own."""
+    metadata: dict[str, Any] | None
+    caller: Sequence[Any] | None
+    gap: Sequence[int] | None
+    """The first and last ordinal of the steps that this branch's latest fork left behind."""
+
+
+class EffectEntry(NamedTuple):
+    """An effect's intent or its end. The last entry for an identity is its state."""
+
+    identity: str
+    key: str
+    status: str
+    """"started", "done", "failed" or "paused"."""
+    result: Any = None

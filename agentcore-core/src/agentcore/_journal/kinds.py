@@ -1,0 +1,209 @@
+"""Which classes the journal can store, and how a stored name finds its class again.
+
+A name never makes the reader import a module of the writer's choosing, or call a function. It is looked
+for among the registered types, the classes seen in this process, a fixed list, and the modules that are
+already imported; and what it finds must be of a kind below.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+import importlib
+import sys
+import weakref
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, TypeVar
+
+from agentcore._contract.frozen import FrozenDict, FrozenList
+from agentcore._contract.messages import Message, ToolCall, Usage
+from agentcore._controls import Command, Interrupt, Overwrite, Reconciled, Send, UnknownEffect
+from agentcore._journal.standard_types import STANDARD_TYPES
+from agentcore._policies import TimeoutPolicy
+from agentcore._seen_classes import class_name, seen_classes
+from agentcore.errors import JournalError, UnstorableValueError
+
+T = TypeVar("T")
+
+
+class _Form(NamedTuple):
+    name: str
+    dump: Callable[[Any], Any]
+    load: Callable[[Any, Any], Any]  # takes the class, then the data
+
+
+_registered: dict[str, type] = {}
+_forms: weakref.WeakKeyDictionary[type, _Form] = weakref.WeakKeyDictionary()
+
+
+def register_type(
+    cls: type[T],
+    *,
+    name: str | None = None,
+    dump: Callable[[T], Any] | None = None,
+    load: Callable[[Any], T] | None = None,
+    aliases: Iterable[str] = (),
+) -> None:
+    """Let checkpoints hold instances of `cls`, or find it under the names that it had before.
+
+    `dump` gives storable data, and `load` turns that back. A dataclass, named tuple, enum or pydantic
+    model needs neither. `name` is what is stored, "module:Class" by default; `aliases` are earlier ones.
+    """
+    name = name or class_name(cls)
+    if dump is not None and load is not None:
+        _forms[cls] = _Form(name, dump, lambda _, data: load(data))
+    elif dump is None and load is None and (form := _form_by_kind(cls)):
+        _forms[cls] = form._replace(name=name)
+    else:
+        raise TypeError(f"To store {cls.__qualname__}, give register_type both dump= and load=.")
+    _registered.update(dict.fromkeys((name, *aliases), cls))
+
+
+def dump(value: object, encode: Callable[[Any], bytes]) -> list[Any]:
+    """`[type name, data]`, where the data is closer to plain."""
+    cls = type(value)
+    if cls is tuple:
+        return ["tuple", [*value]]  # type: ignore[misc]
+    if cls is set or cls is frozenset:
+        return [cls.__name__, sorted(value, key=encode)]  # type: ignore[call-overload]  # The same in any process.
+    form = _form(cls)
+    if form is None:
+        raise UnstorableValueError(
+            f"{class_name(cls)} would not come back as itself. Store plain data, a dataclass or a pydantic "
+            "model, or teach the journal with agentcore.checkpoint.register_type."
+        )
+    if form.name not in _registered and form.name not in STANDARD_TYPES:
+        seen_classes[form.name] = cls
+    return [form.name, form.dump(value)]
+
+
+def load(name: str, data: Any) -> Any:
+    cls = find_class(name)
+    if cls is None:
+        module, _, attribute = name.partition(":")
+        raise JournalError(
+            f"The thread holds a {name}, which this process has not imported. Import {attribute or name} "
+            f"from {module} first. If it has moved, call register_type(cls, aliases=[{name!r}])."
+        )
+    form = _form(cls)
+    if form is None:
+        raise JournalError(f"The thread holds a {name}, which is not a kind that the journal stores.")
+    return form.load(cls, data)
+
+
+def find_class(name: str) -> type | None:
+    if cls := _registered.get(name) or seen_classes.get(name):
+        return cls
+    module, _, path = name.rpartition(":")
+    is_standard = name in STANDARD_TYPES
+    found: Any = importlib.import_module(module or "builtins") if is_standard else sys.modules.get(module)
+    for attribute in path.split("."):
+        # Not getattr: a module's __getattr__ may import, and a class's descriptor may run code.
+        found = getattr(found, "__dict__", {}).get(attribute)
+    return found if isinstance(found, type) else None
+
+
+def _form(cls: type) -> _Form | None:
+    form = _forms.get(cls)
+    if form is None and (form := _form_by_kind(cls)):
+        _forms[cls] = form
+    return form
+
+
+def _form_by_kind(cls: type) -> _Form | None:
+    name = class_name(cls)
+    # Python moves standard classes between private modules, so they go by their public one.
+    public_name = f"{cls.__module__.partition('.')[0]}:{cls.__qualname__}".removeprefix("builtins:")
+    if public_name in STANDARD_TYPES:
+        return _Form(public_name, *STANDARD_TYPES[public_name])
+    if issubclass(cls, enum.Enum):
+        return _Form(name, _dump_member, _load_member)
+    if issubclass(cls, tuple) and hasattr(cls, "_fields"):
+        return _Form(name, lambda value: value._asdict(), lambda cls, fields: cls(**fields))
+    if issubclass(cls, Exception) and cls.__new__ is not object.__new__:
+        return _Form(name, lambda error: [list(error.args), vars(error)], _load_exception)
+    if issubclass(cls, (dict, list, set, frozenset, tuple, str, bytes, int, float)):
+        return None  # Its fields would come back, but not what it holds.
+    if hasattr(cls, "__pydantic_fields__") and hasattr(cls, "model_construct"):
+        return _Form(name, _dump_model, _load_model)
+    if dataclasses.is_dataclass(cls):
+        return _Form(name, _dump_dataclass, _load_dataclass)
+    return None
+
+
+def _dump_member(member: enum.Enum) -> Any:
+    is_named = type(member).__members__.get(member.name or "") is member
+    return member.name if is_named else [member.value]  # Flags combine into members without a name.
+
+
+def _load_member(cls: type[enum.Enum], data: Any) -> enum.Enum:
+    return cls[data] if isinstance(data, str) else cls(*data)
+
+
+def _load_exception(cls: type[Exception], data: Any) -> Exception:
+    arguments, attributes = data
+    is_builtin = cls.__module__ == "builtins"  # Their constructors fill fields, such as errno.
+    error = cls(*arguments) if is_builtin else cls.__new__(cls, *arguments)
+    error.args = tuple(arguments)
+    vars(error).update(attributes)
+    return error
+
+
+def _dump_dataclass(value: Any) -> dict[str, Any]:
+    attributes = {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if hasattr(value, f.name)}
+    attributes.update(getattr(value, "__dict__", ()))
+    attributes.pop("__orig_class__", None)  # What `Box[int](...)` leaves behind.
+    return attributes
+
+
+def _load_dataclass(cls: Any, attributes: dict[str, Any]) -> Any:
+    """Without `__init__`, which would run `__post_init__` a second time. Added fields get their defaults."""
+    value = object.__new__(cls)
+    for field in dataclasses.fields(cls):
+        if field.name in attributes:
+            continue
+        if field.default_factory is not dataclasses.MISSING:
+            attributes[field.name] = field.default_factory()
+        elif field.default is not dataclasses.MISSING:
+            attributes[field.name] = field.default
+        elif field.init:
+            raise _needs_default(cls, field.name)
+    for name, item in attributes.items():
+        if not name.startswith("__"):
+            object.__setattr__(value, name, item)
+    return value
+
+
+def _dump_model(model: Any) -> list[Any]:
+    unset = [name for name in model.__dict__ if name not in model.__pydantic_fields_set__]
+    return [model.__dict__, unset, model.__pydantic_extra__, model.__pydantic_private__]
+
+
+def _load_model(cls: Any, data: list[Any]) -> Any:
+    """Without validators, which have had their turn. Added fields get their defaults."""
+    fields, unset, extra, private = data
+    were_set = {*fields, *(extra or ())}.difference(unset)
+    for name, field in cls.__pydantic_fields__.items():
+        if name not in fields:
+            if field.is_required():
+                raise _needs_default(cls, name)
+            fields[name] = field.get_default(call_default_factory=True, validated_data=fields)
+    model = object.__new__(cls)
+    object.__setattr__(model, "__dict__", fields)
+    object.__setattr__(model, "__pydantic_fields_set__", were_set)
+    if not cls.__pydantic_root_model__:
+        object.__setattr__(model, "__pydantic_extra__", extra)
+        object.__setattr__(model, "__pydantic_private__", private)
+    return model
+
+
+def _needs_default(cls: type, field: str) -> JournalError:
+    return JournalError(f"A saved {class_name(cls)} is older than its field {field!r}. Give that a default.")
+
+
+register_type(Message, name="Message", dump=Message.to_dict, load=Message.from_dict)
+register_type(ToolCall, name="ToolCall", dump=ToolCall.to_dict, load=ToolCall.from_dict)
+register_type(FrozenDict, name="FrozenDict", dump=dict, load=FrozenDict)
+register_type(FrozenList, name="FrozenList", dump=list, load=FrozenList)
+for _cls in (Command, Interrupt, Overwrite, Reconciled, Send, TimeoutPolicy, UnknownEffect, Usage):
+    register_type(_cls, name=_cls.__name__)

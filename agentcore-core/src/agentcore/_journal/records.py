@@ -1,0 +1,51 @@
+"""A record, as a checkpointer stores it, and the digest that chains it to the one before."""
+
+from __future__ import annotations
+
+import struct
+from hashlib import sha256
+from typing import NamedTuple
+
+from agentcore.errors import JournalError
+
+FORMAT_VERSION = 1
+
+GENESIS = bytes(32)
+"""What a thread's first record is chained to."""
+
+_header = struct.Struct(">QQBI").pack
+
+
+class Record(NamedTuple):
+    """One entry of a thread's log. A checkpointer keeps the fields as they are, and never reads `body`."""
+
+    sequence: int
+    """Its place in the thread, from 1."""
+    namespace: str
+    """The subgraph that it belongs to, or "" for the root."""
+    checkpoint: int
+    """The ordinal of the checkpoint that it is, or whose step it tells of."""
+    kind: int
+    body: bytes
+    previous: bytes
+    digest: bytes
+
+
+def digest_of(
+    sequence: int, namespace: str, checkpoint: int, kind: int, body: bytes, previous: bytes
+) -> bytes:
+    name = namespace.encode()
+    return sha256(b"".join((previous, _header(sequence, checkpoint, kind, len(name)), name, body))).digest()
+
+
+def check(record: Record, thread: str) -> Record:
+    """Return the record, unless it has changed since it was written."""
+    try:
+        if digest_of(*record[:-1]) == record.digest:
+            return record
+    except (TypeError, AttributeError, struct.error):
+        pass  # Damage can change a field's type too.
+    raise JournalError(
+        f"Record {record.sequence} of thread {thread!r} is damaged: it does not match its digest. "
+        "Restore the journal from a backup."
+    )

@@ -1,0 +1,60 @@
+"""What the journal needs from a place to keep records."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from functools import cached_property
+
+from agentcore._journal.images import ImageCache
+from agentcore._journal.records import Record
+
+
+class Storage(ABC):
+    """Keeps each thread's records. Every method may be called from any thread of the process."""
+
+    @abstractmethod
+    def append_records(self, thread: str, records: Sequence[Record], *, durable: bool) -> bool:
+        """Add all of the records or none. With `durable`, they are on the disk when this returns.
+
+        Returns False if the thread has the first one's sequence number already: that fences a stale writer.
+        """
+
+    @abstractmethod
+    def last_record(self, thread: str) -> Record | None:
+        """The one with the highest sequence number."""
+
+    @abstractmethod
+    def scan_records(self, thread: str, namespace: str, upto: int | None = None) -> Iterator[Record]:
+        """A namespace's records, by falling checkpoint and then falling sequence, from checkpoint `upto`.
+
+        Callers usually stop after a few, so fetch lazily.
+        """
+
+    @abstractmethod
+    def read_records(self, thread: str) -> Iterator[Record]:
+        """All of a thread's records, in the order that they were added."""
+
+    @abstractmethod
+    def thread_ids(self) -> Iterable[str]:
+        """Every thread that has a record."""
+
+    @abstractmethod
+    def erase_records(self, thread: str) -> None:
+        """Forget a thread."""
+
+    @property
+    def location(self) -> Hashable:
+        """Equal for two checkpointers in one process that keep the same threads."""
+        return id(self)
+
+    def try_lock(self, thread: str) -> bool:
+        """Keep other processes off the thread, or return False. The lock must die with this process."""
+        return True
+
+    def unlock(self, thread: str) -> None:  # noqa: B027
+        """Undo `try_lock`."""
+
+    @cached_property
+    def _images(self) -> ImageCache:
+        return ImageCache()

@@ -1,0 +1,115 @@
+"""When a node is retried, cached or cut off. `agentcore.types` exports them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
+
+from agentcore._contract.errors import AgentCoreError, ModelError
+from agentcore.errors import NodeTimeoutError
+
+if TYPE_CHECKING:
+    from datetime import timedelta
+
+    Timeout: TypeAlias = "float | timedelta | TimeoutPolicy"
+
+# These come from a mistake in the program, which another attempt would only repeat.
+_MISTAKES = (
+    AgentCoreError,
+    ArithmeticError,
+    ImportError,
+    LookupError,
+    NameError,
+    OSError,
+    ReferenceError,
+    RuntimeError,
+    StopAsyncIteration,
+    StopIteration,
+    SyntaxError,
+    TypeError,
+    ValueError,
+)
+
+
+def is_transient(error: Exception) -> bool:
+    """Lost connections, node timeouts, HTTP 5xx replies and unfamiliar errors are worth another attempt."""
+    if isinstance(error, ModelError):
+        return error.retryable
+    if isinstance(error, (ConnectionError, NodeTimeoutError)):
+        return True
+    if hasattr(error, "response"):  # The shape of httpx's and requests' errors.
+        status = getattr(error.response, "status_code", None)
+        return not isinstance(status, int) or 500 <= status < 600
+    return not isinstance(error, _MISTAKES)
+
+
+class RetryPolicy(NamedTuple):
+    """How often a failed node is tried, and how long apart. Intervals are in seconds."""
+
+    initial_interval: float = 0.5
+    backoff_factor: float = 2.0
+    max_interval: float = 128.0
+    max_attempts: int = 3
+    """Counts the first."""
+    jitter: bool = True
+    """Adds up to a second to each wait."""
+    retry_on: type[Exception] | Sequence[type[Exception]] | Callable[[Exception], bool] = is_transient
+
+
+def first_covering(policies: Sequence[RetryPolicy], error: Exception) -> int | None:
+    """The index of the first policy that applies to `error`."""
+    for index, policy in enumerate(policies):
+        rule = policy.retry_on
+        if isinstance(rule, Sequence):
+            rule = tuple(rule)
+        if isinstance(error, rule) if isinstance(rule, (type, tuple)) else rule(error):
+            return index
+    return None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CachePolicy:
+    """Reuses a node's result for an equal input. It needs `compile(cache=...)`."""
+
+    key_func: Callable[..., Any] | None = None
+    """Picks what counts from the input. By default all of it does."""
+    ttl: float | None = None
+    """Seconds until a result expires."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TimeoutPolicy:
+    """Limits on each attempt at an async node, in seconds."""
+
+    run_timeout: float | timedelta | None = None
+    idle_timeout: float | timedelta | None = None
+    """The longest gap between signs of life."""
+    refresh_on: Literal["auto", "heartbeat"] = "auto"
+    """With "auto", streamed chunks and finished tasks count as well as `runtime.heartbeat()`."""
+
+
+class Limits(NamedTuple):
+    """A TimeoutPolicy, checked and in plain seconds."""
+
+    run: float
+    idle: float
+    needs_heartbeat: bool
+
+    @classmethod
+    def of(cls, timeout: Timeout | None) -> Limits | None:
+        policy = timeout if isinstance(timeout, TimeoutPolicy) else TimeoutPolicy(run_timeout=timeout)
+        if policy.run_timeout is None and policy.idle_timeout is None:
+            return None
+        if policy.refresh_on not in ("auto", "heartbeat"):
+            raise ValueError(f"refresh_on is 'auto' or 'heartbeat', not {policy.refresh_on!r}.")
+        return cls(_seconds(policy.run_timeout), _seconds(policy.idle_timeout), policy.refresh_on != "auto")
+
+
+def _seconds(limit: float | timedelta | None) -> float:
+    if limit is None:
+        return float("inf")
+    seconds = float(limit) if isinstance(limit, (int, float)) else limit.total_seconds()
+    if not seconds > 0:
+        raise ValueError(f"A timeout must be greater than 0, not {limit!r}. Use None for no limit.")
+    return seconds

@@ -1,0 +1,12 @@
+"""The two nodes that every graph has."""
+
+from typing import Final
+
+__all__ = ["END", "START", "TAG_NOSTREAM"]
+
+START: Final = "__start__"
+"""Where a run's input enters."""
+END: Final = "__end__"
+"""The target that starts nothing."""
+TAG_NOSTREAM: Final = "nostream"
+"""Tag a langchain-core model with this to keep its tokens out of the `messages` stream."""

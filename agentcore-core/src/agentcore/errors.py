@@ -1,0 +1,116 @@
+"""What graphs and their journals raise. The errors of models, tools and plugins are in `agentcore` itself."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+from agentcore._contract.errors import AgentCoreError
+
+if TYPE_CHECKING:
+    from agentcore._controls import Command, Interrupt
+
+__all__ = [
+    "EmptyInputError",
+    "GraphBubbleUp",
+    "GraphInterrupt",
+    "GraphRecursionError",
+    "InvalidUpdateError",
+    "JournalError",
+    "NodeError",
+    "NodeTimeoutError",
+    "OutcomeUnknownError",
+    "ParentCommand",
+    "ResumeError",
+    "RunCancelled",
+    "ThreadBusyError",
+    "UnknownNodeError",
+    "UnstorableValueError",
+]
+
+
+class GraphBubbleUp(BaseException):
+    """Control flow on its way out of a node. It is no `Exception`, so `except Exception` lets it pass."""
+
+
+class GraphInterrupt(GraphBubbleUp):
+    """A task has paused. `interrupt()` raises it, and so does a subgraph that paused."""
+
+    def __init__(self, interrupts: Sequence[Interrupt] = ()) -> None:
+        super().__init__(tuple(interrupts))
+
+    @property
+    def interrupts(self) -> tuple[Interrupt, ...]:
+        """The questions. A breakpoint has none."""
+        interrupts: tuple[Interrupt, ...] = self.args[0]
+        return interrupts
+
+
+class ParentCommand(GraphBubbleUp):
+    """A subgraph has ended with commands for its parent."""
+
+    @property
+    def commands(self) -> list[Command[str]]:
+        return list(self.args)
+
+
+class RunCancelled(GraphBubbleUp):
+    """The run was stopped, so a node that is still running can record nothing and start nothing."""
+
+
+class GraphRecursionError(AgentCoreError, RecursionError):
+    """A run took more steps than its `recursion_limit`."""
+
+
+class InvalidUpdateError(AgentCoreError):
+    """A node's result, or an edit, cannot be applied to the state."""
+
+
+class EmptyInputError(AgentCoreError):
+    """There is no input, and nothing to resume."""
+
+
+class UnknownNodeError(AgentCoreError, ValueError):
+    """An edge, a goto, a Send or a saved thread names a node that the graph lacks."""
+
+
+class ResumeError(AgentCoreError, RuntimeError):
+    """An answer fits no open question. The thread is as it was."""
+
+
+class ThreadBusyError(AgentCoreError):
+    """Another run is writing the thread."""
+
+
+class JournalError(AgentCoreError):
+    """The journal cannot be opened, read or written."""
+
+
+class UnstorableValueError(JournalError, TypeError):
+    """A value would not come back as itself, so it was not saved."""
+
+
+class OutcomeUnknownError(AgentCoreError):
+    """Raise it from an effect or a tool that cannot tell whether it took effect. It is then never retried."""
+
+
+class NodeTimeoutError(AgentCoreError):
+    """One attempt at a node took too long, or went too long without a sign of life."""
+
+    def __init__(self, node: str, elapsed: float, kind: Literal["run", "idle"], timeout: float) -> None:
+        super().__init__(node, elapsed, kind, timeout)
+        self.node, self.elapsed, self.kind, self.timeout = node, elapsed, kind, timeout
+        self.run_timeout = timeout if kind == "run" else None
+        self.idle_timeout = timeout if kind == "idle" else None
+
+    def __str__(self) -> str:
+        return f"Node {self.node!r} exceeded its {self.kind} timeout of {self.timeout:g} s."
+
+
+@dataclass(frozen=True, slots=True)
+class NodeError:
+    """What an error handler is told: the node that failed, and its exception."""
+
+    node: str
+    error: BaseException
