@@ -64,6 +64,7 @@ void bind_attempt(py::module_& module) {
                                  readable<&Attempt::node>("node"),
                                  readable<&Attempt::send>("send"),
                                  readable<&Attempt::signal>("signal"),
+                                 readable<&Attempt::result>("result"),
                                  readable<&Attempt::context>("context"),
                                  readable<&Attempt::scope>("scope", set_scope),
                                  readable<&Attempt::id>("id"),

@@ -15,6 +15,7 @@ struct Attempt {
   py::object node = {};    // the blueprint's node that performs it
   py::object send = {};    // the Send that made the task
   py::object signal = {};  // why it paused or failed; while an error handler runs, the error
+  py::object result = {};  // what the node returned
   py::object context = {};
   py::object scope = {};  // Python's own notes
   Id id = {};
@@ -32,13 +33,12 @@ struct Attempt {
   std::size_t index = 0;  // among the step's tasks
   std::size_t calls_made = 0;
   py::object stand_in = {};
-  py::object returned = {};  // the dict that the node gave, whose undeclared keys a router may see
+  bool has_undeclared = false;  // whether `result` is a dict that may hold keys outside a router's view
   py::object config = {};
 
   template <class Visitor>
   void visit(Visitor&& visitor) {
-    for (py::object* member :
-         {&run, &node, &send, &signal, &context, &scope, &stand_in, &returned, &config}) {
+    for (py::object* member : {&run, &node, &send, &signal, &context, &scope, &stand_in, &result, &config}) {
       visitor(*member);
     }
   }

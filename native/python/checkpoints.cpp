@@ -1,10 +1,10 @@
-// Agendas and outcomes as tuples that name nodes and keys, so that they outlive a graph's numbering.
+// Agendas and outcomes as lists that name nodes and keys, so that they outlive a graph's numbering.
 // The fields are those of Agenda and Outcome in agentcore/_journal/entries.py.
 #include "machine.hpp"
 
 namespace agentcore::python {
 
-py::tuple Machine::agenda() const {
+py::list Machine::agenda() const {
   const Agenda<Value>& agenda = kernel_.agenda();
   const auto name = [&](NodeId node) { return program_.nodes[node].name; };
   const auto named = [&](const std::vector<NodeId>& nodes) {
@@ -19,14 +19,14 @@ py::tuple Machine::agenda() const {
     for (std::size_t slot = 0; slot < join.sources.size(); ++slot) {
       if (arrivals.seen[slot]) seen.append(name(join.sources[slot]));
     }
-    joins.append(py::make_tuple(named(join.sources), name(join.target), seen));
+    joins.append(list_of(named(join.sources), name(join.target), seen));
   }
   for (const Send<Value>& send : agenda.sends) {
-    sends.append(py::make_tuple(send.input, send.routed_by ? name(*send.routed_by) : py::none()));
+    sends.append(list_of(send.input, send.routed_by ? name(*send.routed_by) : py::none()));
   }
   if (agenda.input) inputs.append(agenda.input);
-  return py::make_tuple(named(agenda.last_ran), named(agenda.schedule.triggered), inputs, sends,
-                        named(agenda.schedule.released), named(agenda.schedule.held), joins);
+  return list_of(named(agenda.last_ran), named(agenda.schedule.triggered), inputs, sends,
+                 named(agenda.schedule.released), named(agenda.schedule.held), joins);
 }
 
 void Machine::restore(py::handle values, py::handle stored, std::uint64_t ordinal, std::int64_t step,
@@ -66,17 +66,17 @@ py::list Machine::writes_of(py::handle task) {
   for (const Write<Value>& write : task_of(attempt_of(task)).outcome.writes) {
     const bool overwrites = write.mode == WriteMode::kOverwrite;
     const py::object value = overwrites ? call(program_.overwrite_type, write.value) : write.value;
-    writes.append(own(PyTuple_Pack(2, key_name(write.key).ptr(), value.ptr())));
+    writes.append(list_of(key_name(write.key), value));
   }
   return writes;
 }
 
-py::tuple Machine::outcome_of(py::handle task) {
+py::list Machine::outcome_of(py::handle task) {
   const Outcome<Value>& outcome = task_of(attempt_of(task)).outcome;
   py::list targets, routed;
   for (const NodeId node : outcome.gotos) targets.append(program_.nodes[node].name);
   for (const Send<Value>& send : outcome.sends) (send.routed_by ? routed : targets).append(send.input);
-  return py::make_tuple(writes_of(task), targets, routed, outcome.waits, or_none(outcome.exit));
+  return list_of(writes_of(task), targets, routed, py::bool_(outcome.waits), or_none(outcome.exit));
 }
 
 void Machine::add_outcome(Outcome<Value>& outcome, NodeId writer, py::handle source, py::handle task) {

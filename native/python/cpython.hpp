@@ -39,6 +39,15 @@ inline void store(py::handle dict, py::handle key, py::handle value) {
   check(PyDict_SetItem(dict.ptr(), key.ptr(), value.ptr()));
 }
 
+// The journal stores lists as they are, and tuples only with a tag.
+template <class... Items>
+py::list list_of(const Items&... items) {
+  py::list list(sizeof...(items));
+  Py_ssize_t index = 0;
+  (PyList_SET_ITEM(list.ptr(), index++, py::handle(items).inc_ref().ptr()), ...);
+  return list;
+}
+
 inline py::object copy_of(py::handle dict) { return own(PyDict_Copy(dict.ptr())); }
 
 // The kernel spells "absent" as null, and Python as None.
@@ -69,6 +78,7 @@ struct Names {
   py::handle prefix = intern("prefix");
   py::handle overlap = intern("overlap");
   py::handle machine = intern("machine");
+  py::handle join_calls = intern("join_calls");
   py::handle configurable = intern("configurable");
   py::handle checkpoint_ns = intern("checkpoint_ns");
   py::handle task = intern("__task");

@@ -101,7 +101,7 @@ py::object Machine::describe(const Task<Value>& task) {
   Attempt& attempt = attempt_of(object);
   attempt.run = run_;
   attempt.node = share(program_.nodes[task.performer].spec);
-  attempt.send = task.input;
+  if (task.send) attempt.send = task.input;
   attempt.signal = task.signal;
   attempt.id = kernel_.task_id(task);
   attempt.activation = kernel_.activation(task);

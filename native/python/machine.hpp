@@ -65,9 +65,9 @@ class Machine final : Host<Value> {
                py::handle lineage, std::uint64_t newest);
   void recall(py::handle task, py::handle performer, py::handle outcome);
   void steer(py::handle outcome);
-  py::tuple agenda() const;
+  py::list agenda() const;
   py::list writes_of(py::handle task);
-  py::tuple outcome_of(py::handle task);
+  py::list outcome_of(py::handle task);
 
  private:
   enum Hook : std::size_t { kOnCheckpoint, kOnStep, kOnStart, kOnSettle, kHookCount };

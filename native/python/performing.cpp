@@ -11,6 +11,16 @@ py::object exception_of(const py::error_already_set& error) {
   return error.value();
 }
 
+// Null if the action raises nothing.
+py::object error_from(const auto& action) {
+  try {
+    action();
+    return {};
+  } catch (const py::error_already_set& error) {
+    return exception_of(error);
+  }
+}
+
 bool is_a(py::handle object, py::handle type) {
   return PyObject_TypeCheck(object.ptr(), reinterpret_cast<PyTypeObject*>(type.ptr()));
 }
@@ -20,15 +30,16 @@ bool is_a(py::handle object, py::handle type) {
 void Machine::work() {
   while (Task<Value>* claimed = step().claim()) {
     for (py::object task = start(*claimed); !task.is_none();) {
-      try {
-        if (claimed->delay > 0) run_.attr("back_off")(task);
+      py::object error = error_from([&] {
+        if (claimed->delay > 0) attempt_of(task).run.attr("back_off")(task);
         proceed(task, py::none());
-      } catch (const py::error_already_set& error) {
-        task = recover(task, exception_of(error));
-        continue;
+      });
+      if (const py::object scope = attempt_of(task).scope) {
+        if (auto verdict = error_from([&] { scope.attr(names().join_calls)(or_none(error)); }))
+          error = verdict;
       }
-      finish(task);
-      break;
+      if (!error) finish(task);
+      task = error ? recover(task, error) : py::none();
     }
   }
 }
@@ -71,8 +82,8 @@ py::object Machine::proceed(py::handle object, py::handle awaited) {
       const Program::Router& router = node.routers[attempt.calls_made - 2];
       kernel_.state().peek(task.outcome.writes);
       input = present(router.view, snapshot(router.view, task.outcome.writes));
-      if (router.sees_undeclared && attempt.returned && PyDict_Check(input.ptr())) {
-        check(PyDict_Merge(input.ptr(), attempt.returned.ptr(), 0));
+      if (router.sees_undeclared && attempt.has_undeclared && PyDict_Check(input.ptr())) {
+        check(PyDict_Merge(input.ptr(), attempt.result.ptr(), 0));
       }
       callee = &router.call;
     } else if (attempt.stand_in) {
@@ -104,6 +115,7 @@ void Machine::accept_result(py::handle object, py::handle result) {
   if (result.is_none()) return;
   Attempt& attempt = attempt_of(object);
   Task<Value>& task = task_of(attempt);
+  attempt.result = share(result);
   if (!program_.takes_dicts || !PyDict_Check(result.ptr())) {
     const py::object outcome = call(program_.nodes[task.performer].interpret, result);
     return add_outcome(task.outcome, task.performer, outcome, object);
@@ -112,10 +124,8 @@ void Machine::accept_result(py::handle object, py::handle result) {
   for (Py_ssize_t at = 0; PyDict_Next(result.ptr(), &at, &name, &value);) {
     add_write(task.outcome, task.performer, share(name), share(value), object);
   }
-  const bool all_seen =
-      task.outcome.writes.size() == static_cast<std::size_t>(PyDict_GET_SIZE(result.ptr())) &&
-      program_.views.size() == 1;
-  if (!all_seen) attempt.returned = share(result);
+  attempt.has_undeclared =
+      program_.views.size() > 1 || std::ssize(task.outcome.writes) < PyDict_GET_SIZE(result.ptr());
 }
 
 // `task` is null for a write that comes back from the journal, which was checked and prepared before.
@@ -123,7 +133,7 @@ void Machine::add_write(Outcome<Value>& outcome, NodeId writer, py::handle name,
                         py::handle task) {
   const Program::Node& node = program_.nodes[writer];
   const std::optional<KeyId> key = key_id(name);
-  if (!key || (task && writer == kStart && !program_.views[program_.input_view].shows(*key))) {
+  if (!key || (task && !node.action.function && !program_.views[program_.input_view].shows(*key))) {
     if (task && node.drop) call(node.drop, name);
     return;
   }
@@ -230,7 +240,9 @@ py::object Machine::config_of(py::handle object) {
   const Program::Node& node = program_.nodes[attempt.performer];
   const auto id = attempt.id.text();
   const std::size_t prefix_size = prefix_.size();
-  prefix_.append(program_.graph.node(attempt.origin).name).append(1, ':').append(id.data(), id.size());
+  prefix_.append(program_.nodes[attempt.origin].name.cast<std::string_view>())
+      .append(1, ':')
+      .append(id.data(), id.size());
   const py::str namespace_(prefix_);
   prefix_.resize(prefix_size);
 

@@ -73,6 +73,7 @@ Program::Node read_node(py::handle node) {
 
 Program::Program(py::object source)
     : blueprint(std::move(source)),
+      graph(read<bool>(blueprint, "start_computes")),
       input_view(read<std::size_t>(blueprint, "input_view")),
       output_view(read<std::size_t>(blueprint, "output_view")),
       is_open(read<bool>(blueprint, "is_open")),

@@ -74,7 +74,7 @@ py::object Machine::read(std::size_t view, bool with_finished) {
 }
 
 py::object Machine::input_for(const Task<Value>& task) {
-  if (task.input) return task.input.attr(names().arg);
+  if (task.input) return task.send ? task.input.attr(names().arg) : task.input;
   const std::size_t view = program_.nodes[task.performer].view;
   return present(view, snapshot(view, {}));
 }

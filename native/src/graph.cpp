@@ -20,7 +20,7 @@ std::optional<double> RetryPolicy::delay_after(std::uint32_t attempt, Id task) c
   return std::min(max_interval, initial_interval * std::pow(backoff_factor, attempt - 1)) + noise;
 }
 
-Graph::Graph() { add_node("__start__"); }
+Graph::Graph(bool start_computes) : start_computes_(start_computes) { add_node("__start__"); }
 
 KeyId Graph::add_key(bool reduced) {
   reduced_.push_back(reduced);

@@ -58,7 +58,9 @@ class Graph {
     NodeId target;
   };
 
-  Graph();
+  // By default the start node only routes: the input stands in for its result. If it `start_computes`,
+  // it is a node like any other, which is given the input.
+  explicit Graph(bool start_computes = false);
 
   // Writes to a reduced key are folded into its value. A plain key takes one write a step.
   KeyId add_key(bool reduced);
@@ -67,6 +69,7 @@ class Graph {
   // `target` runs once all `sources` have, in whichever steps.
   JoinId add_join(std::vector<NodeId> sources, NodeId target);
 
+  [[nodiscard]] bool start_computes() const { return start_computes_; }
   [[nodiscard]] std::size_t key_count() const { return reduced_.size(); }
   // A run may use keys past the graph's own. Those are plain.
   [[nodiscard]] bool is_reduced(KeyId key) const { return key < reduced_.size() && reduced_[key]; }
@@ -75,6 +78,7 @@ class Graph {
   [[nodiscard]] const Join& join(JoinId id) const { return joins_.at(id); }
 
  private:
+  bool start_computes_;
   std::vector<bool> reduced_;
   std::vector<Node> nodes_;
   std::vector<Join> joins_;

@@ -197,7 +197,10 @@ class Run {
   void plan() {
     phase_ = Phase::kPlanned;
     step_.clear();
-    if (agenda_.input) step_.add(kStart).stand_in = agenda_.input;
+    if (agenda_.input) {
+      Task<Value>& start = step_.add(kStart);
+      (graph_.start_computes() ? start.input : start.stand_in) = agenda_.input;
+    }
     agenda_.schedule.list_due(graph_, due_);
     for (const NodeId node : due_) step_.add(node);
     for (std::uint32_t index = 0; index < agenda_.sends.size(); ++index) {

@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 from .._threads import iterate_in_thread
 from .chunks import Chunk, join_chunks
 from .errors import ModelError
+from .listening import Listener, find_listener
 from .messages import Message, as_message
 from .tools import Tool, Toolset
 
@@ -56,27 +57,36 @@ class Model(ABC):
     def invoke(self, prompt: Prompt, /, **settings: Any) -> Message:
         """Return the whole reply."""
         chunks: list[Chunk] = []
+        listener = find_listener()
         try:
-            chunks.extend(self.stream(prompt, **settings))
+            chunks.extend(self._stream(_as_request(prompt, settings), listener))
         except ModelError as error:
             _keep_partial(error, chunks)
             raise
-        return join_chunks(chunks)
+        return join_chunks(chunks, id=listener and listener.reply_id)
 
     async def ainvoke(self, prompt: Prompt, /, **settings: Any) -> Message:
         """`invoke` for asyncio."""
         chunks: list[Chunk] = []
+        listener = find_listener()
         try:
-            async for chunk in self.astream(prompt, **settings):
+            async for chunk in self._astream(_as_request(prompt, settings), listener):
                 chunks.append(chunk)
         except ModelError as error:
             _keep_partial(error, chunks)
             raise
-        return join_chunks(chunks)
+        return join_chunks(chunks, id=listener and listener.reply_id)
 
     def stream(self, prompt: Prompt, /, **settings: Any) -> Generator[Chunk, None, None]:
         """Yield the reply's chunks as they arrive. Closing the stream stops the model."""
-        request, retries, delivered = _as_request(prompt, settings), 0, False
+        return self._stream(_as_request(prompt, settings), find_listener())
+
+    def astream(self, prompt: Prompt, /, **settings: Any) -> AsyncGenerator[Chunk, None]:
+        """`stream` for asyncio."""
+        return self._astream(_as_request(prompt, settings), find_listener())
+
+    def _stream(self, request: ModelRequest, listener: Listener | None) -> Generator[Chunk, None, None]:
+        retries, delivered = 0, False
         while True:
             chunks = None
             try:
@@ -84,6 +94,8 @@ class Model(ABC):
                 for chunk in chunks:
                     if chunk:
                         delivered = True
+                        if listener:
+                            listener.hear(chunk)
                         yield chunk
                 return
             except ModelError as error:
@@ -95,11 +107,10 @@ class Model(ABC):
             retries += 1
             time.sleep(wait)
 
-    async def astream(self, prompt: Prompt, /, **settings: Any) -> AsyncGenerator[Chunk, None]:
-        """`stream` for asyncio."""
+    async def _astream(self, request: ModelRequest, listener: Listener | None) -> AsyncGenerator[Chunk, None]:
         import asyncio
 
-        request, retries, delivered = _as_request(prompt, settings), 0, False
+        retries, delivered = 0, False
         while True:
             chunks = None
             try:
@@ -107,6 +118,8 @@ class Model(ABC):
                 async for chunk in chunks:
                     if chunk:
                         delivered = True
+                        if listener:
+                            listener.hear(chunk)
                         yield chunk
                 return
             except ModelError as error:

@@ -81,7 +81,7 @@ STANDARD_TYPES: dict[str, tuple[Callable[[Any], Any], Callable[[Any, Any], Any]]
     "complex": (_parts("real", "imag"), _from_many),
     "range": (_parts("start", "stop", "step"), _from_many),
     "collections:Counter": (dict, _from_one),
-    "collections:OrderedDict": (lambda value: dict(value.items()), _from_one),
+    "collections:OrderedDict": (lambda value: [*map(list, value.items())], _from_one),
     "collections:defaultdict": (_dump_defaultdict, lambda cls, d: cls(d[0] and _FACTORIES[d[0]], d[1])),
     "collections:deque": (lambda value: [list(value), value.maxlen], _from_many),
     "datetime:date": (_parts("year", "month", "day"), _from_many),

@@ -1,0 +1,160 @@
+"""The native kernel. Its source is in native/python."""
+
+from collections.abc import Iterable, Mapping, Sequence, Sized
+from contextvars import Context, ContextVar
+from typing import Any, Final, Protocol, final
+
+from agentcore._controls import Send
+from agentcore._journal.entries import Agenda, Outcome
+from agentcore._runtime.blueprint import Blueprint, Node
+from agentcore._runtime.run import Run
+from agentcore._runtime.scope import Scope
+
+# Why `advance` returned; see Stop in agentcore/run.hpp. The run goes on after the first two only.
+YIELDED: Final[int]
+WAITING: Final[int]
+DONE: Final[int]
+PAUSED: Final[int]
+BREAKPOINT: Final[int]
+EXITED: Final[int]
+FAILED: Final[int]
+OUT_OF_STEPS: Final[int]
+HALTED: Final[int]
+
+TASK_DONE: Final[int]
+TASK_PAUSED: Final[int]
+TASK_FAILED: Final[int]
+
+# Which steps `advance` runs on the calling thread: all, those with one task, or none.
+INLINE_ALL: Final[int]
+INLINE_LONE: Final[int]
+INLINE_NONE: Final[int]
+
+SOURCES: Final[tuple[str, ...]]
+"""The names of the numbers that `on_checkpoint` is given."""
+
+current_task: ContextVar[Task | None]
+
+@final
+class Task:
+    """One attempt at one task."""
+
+    run: Run
+    node: Node
+    """What performs it: the planned node, or its error handler."""
+    origin: int
+    """The planned node's index."""
+    id: str
+    activation: str
+    """Unlike the id, it survives an edit of the head, and is the same on threads with the same history."""
+    ordinal: int
+    """Of the checkpoint that it runs from."""
+    step: int
+    send: Send | None
+    send_index: int | None
+    attempt: int
+    delay: float
+    """Seconds to wait before this attempt."""
+    status: int
+    signal: Any
+    """The exception with which it paused or failed. In an error handler, the error to handle."""
+    result: Any
+    """What the node returned."""
+    context: Context
+    scope: Scope | None
+
+class Listener(Protocol):
+    """Each of these is a method, or None."""
+
+    @property
+    def on_checkpoint(self) -> Any:
+        """`(source)`: a checkpoint exists, and the next step is planned."""
+    @property
+    def on_step(self) -> Any:
+        """`()`: the planned step is going to run."""
+    @property
+    def on_start(self) -> Any:
+        """`(task)`: called in the attempt's context, before its node."""
+    @property
+    def on_settle(self) -> Any:
+        """`(task)`: it is done, paused or failed. If this raises, it has failed."""
+
+@final
+class Program:
+    def __init__(self, blueprint: Blueprint, /) -> None: ...
+
+@final
+class Machine:
+    """One run's state machine; agentcore/run.hpp gives the order of the calls."""
+
+    def __init__(
+        self, program: Program, run: Run | None, origin: str, caller: Task | None, call: int, /
+    ) -> None: ...
+    def restore(
+        self,
+        values: Mapping[str, Any],
+        agenda: Agenda,
+        ordinal: int,
+        step: int,
+        lineage: bytes | None,
+        newest: int,
+        /,
+    ) -> None:
+        """With no lineage, it keeps the one that derives from its caller."""
+    def recall(self, task: Task, performer: str, outcome: Sequence[Any], /) -> None: ...
+    def configure(
+        self, step_limit: int, concurrency: int, config_variable: ContextVar[Any] | None, /
+    ) -> None:
+        """A concurrency of 0 is no cap. Each task sets `config_variable` to its config."""
+    def add_breakpoints(self, before: Iterable[str], after: Iterable[str], /) -> None: ...
+    def listen(self, listener: Listener, /) -> None: ...
+    def drive(self, placement: int, is_async: bool, outbox: Sized | None, /) -> None:
+        """`advance` yields whenever it finds something in the outbox."""
+    def begin(self, input: Any, /) -> None: ...
+    def fork(self) -> None: ...
+    def steer(self, outcome: Outcome, /) -> None: ...
+    def edit(self, results: Iterable[tuple[str, Any]], /) -> None: ...
+    def advance(self) -> int: ...
+    def work(self) -> None:
+        """Claim, run and settle tasks until none is left to claim. Several threads may, at once."""
+    def claim(self) -> Task | None: ...
+    def proceed(self, task: Task, awaited: Any, /) -> Any:
+        """Go on with an attempt. Returns what to await and pass back, or None when it is ready to finish."""
+    def finish(self, task: Task, /) -> None: ...
+    def recover(self, task: Task, error: BaseException, /) -> Task | None:
+        """The next attempt after an error, or None if the error has settled the task."""
+    def halt(self) -> None:
+        """Start nothing more, here or in subgraphs."""
+    def close(self) -> None:
+        """Halt, and let go of the run and the listeners."""
+    def tasks(self) -> list[Task]:
+        """The current step's, in commit order."""
+    def read(self, view: int, with_finished: bool, /) -> dict[str, Any]:
+        """The state. `with_finished` first applies the finished tasks' writes, for good."""
+    def written(self) -> dict[str, Any]:
+        """The keys written since the last checkpoint, and their values."""
+    def agenda(self) -> list[Any]: ...
+    def position(self) -> tuple[int, int, bytes]:
+        """The checkpoint's ordinal, step and lineage."""
+    def input_of(self, task: Task, /) -> Any: ...
+    def config_of(self, task: Task, /) -> dict[str, Any]: ...
+    def writes_of(self, task: Task, /) -> list[Any]: ...
+    def outcome_of(self, task: Task, /) -> list[Any]: ...
+    def branch(self, task: Task, label: str, /) -> Task:
+        """A part of the task with an identity of its own, such as one of its effects."""
+    def step_size(self) -> int: ...
+    def claimable(self) -> int: ...
+    def running(self) -> int: ...
+    def claims(self) -> int:
+        """How many tasks have been claimed so far."""
+    def error(self) -> BaseException | None: ...
+    def is_halted(self) -> bool: ...
+    def has_output(self) -> bool:
+        """Whether this run has written a key of the output."""
+
+def checkpoint_id(origin: str, ordinal: int, /) -> str: ...
+def splices(before: bytes, after: bytes, /) -> list[Any]:
+    """A flat list of `offset, bytes removed, bytes inserted` that turns one into the other."""
+
+def survey(value: object, depth: int, mistaken: tuple[type, ...], /) -> int:
+    """Through plain lists and dicts: 2 if they nest deeper than `depth`, 1 if they hold a `mistaken`."""

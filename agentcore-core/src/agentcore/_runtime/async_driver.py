@@ -1,0 +1,248 @@
+"""Drives a run for asyncio: it does the waiting that the kernel doesn't.
+
+The machine advances in an asyncio task of its own. So the caller can always leave, even while a node
+ignores its cancellation, and a stream can yield while nodes run.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import time
+import types
+from collections.abc import AsyncGenerator, Awaitable, Generator
+from contextlib import suppress
+from contextvars import Context
+from typing import Any
+
+from agentcore._kernel import FAILED, INLINE_NONE, WAITING, Machine, Task
+from agentcore._policies import Limits
+from agentcore._runtime.run import Run
+from agentcore._runtime.scope import Scope, scope_of
+from agentcore._runtime.streams import GRACE_SECONDS, LINGER_SECONDS, Stream
+from agentcore.errors import GraphInterrupt, NodeTimeoutError
+
+_TURN_SECONDS = 0.002
+"""How long nodes that never suspend may keep the event loop."""
+
+_abandoned: set[asyncio.Future[Any]] = set()
+
+
+async def complete(run: Run) -> None:
+    """Take an open run to its end."""
+    run.is_async = True
+    run.machine.drive(INLINE_NONE, True, None)
+    leg = asyncio.ensure_future(_advance(run.machine))
+    try:
+        stop = _stop_of(await asyncio.shield(leg))
+    except BaseException as error:
+        await _stop(run, leg, error)
+        raise
+    run.conclude(stop)
+
+
+async def follow(run: Run, stream: Stream) -> AsyncGenerator[Any, None]:
+    """Yield an open run's chunks. No step starts before the consumer asks for more."""
+    loop, news = asyncio.get_running_loop(), asyncio.Event()
+
+    def wake(_: object = None) -> None:
+        with suppress(RuntimeError):  # The loop has closed.
+            loop.call_soon_threadsafe(news.set)
+
+    run.is_async = True
+    run.machine.drive(INLINE_NONE, True, stream.outbox)
+    stream.wake, leg = wake, None
+    try:
+        try:
+            while True:
+                if leg is None:
+                    leg = asyncio.ensure_future(_advance(run.machine))
+                    leg.add_done_callback(lambda _: news.set())
+                while not (stream.outbox or leg.done()):
+                    news.clear()
+                    await news.wait()
+                if stream.take_pause():
+                    await asyncio.wait([leg], timeout=LINGER_SECONDS)
+                if leg.done():
+                    if (stop := _stop_of(leg.result())) > WAITING:
+                        break
+                    leg = None
+                for chunk in stream.deliver(run):
+                    yield chunk
+                if not run.is_open:
+                    return
+        except BaseException as error:
+            await _stop(run, leg, error)
+            raise
+        run.conclude(stop)
+    except (GeneratorExit, asyncio.CancelledError):
+        raise
+    except BaseException:
+        for chunk in stream.drain():
+            yield chunk
+        raise
+    for chunk in stream.drain():
+        yield chunk
+
+
+async def _advance(machine: Machine) -> int | BaseException:
+    """Until the machine stops or yields. An error is returned: a task would let Ctrl-C stop its loop."""
+    turn_ends = time.monotonic() + _TURN_SECONDS
+    try:
+        while (stop := machine.advance()) == WAITING:
+            if machine.step_size() > 1:
+                await _work_together(machine)
+                if machine.error():
+                    return FAILED
+            else:
+                await _work(machine, machine.claim())
+            if time.monotonic() > turn_ends:
+                await asyncio.sleep(0)
+                turn_ends = time.monotonic() + _TURN_SECONDS
+    except BaseException as error:
+        return error
+    return stop
+
+
+def _stop_of(outcome: int | BaseException) -> int:
+    if isinstance(outcome, BaseException):
+        raise outcome
+    return outcome
+
+
+async def _work_together(machine: Machine) -> None:
+    """Each task is an asyncio task. When one fails, the others are cancelled."""
+    settled = asyncio.Event()
+
+    async def work(task: Task) -> None:
+        try:
+            await _work(machine, task)
+        finally:
+            if not machine.running() or machine.error():
+                settled.set()
+
+    workers = [asyncio.ensure_future(work(task)) for task in iter(machine.claim, None)]
+    try:
+        await settled.wait()
+    finally:
+        if machine.running():
+            machine.halt()
+            await _cancel(*workers)
+
+
+async def _work(machine: Machine, task: Task | None) -> None:
+    """The twin of `Machine.work`: see a task through its attempts, then claim the next."""
+    while task is not None:
+        try:
+            await _attempt(machine, task)
+        except asyncio.CancelledError as error:
+            if machine.is_halted():
+                raise
+            # Left as it is, it would look to the caller as if they had been cancelled.
+            failure = RuntimeError(f"Node {task.node.name!r} raised CancelledError, and was not cancelled.")
+            failure.__cause__ = error
+            task = machine.recover(task, failure) or machine.claim()
+        except GeneratorExit:
+            raise
+        except BaseException as error:
+            task = machine.recover(task, error) or machine.claim()
+        else:
+            machine.finish(task)
+            task = machine.claim()
+
+
+async def _attempt(machine: Machine, task: Task) -> None:
+    error = None
+    try:
+        if task.delay:
+            await asyncio.sleep(task.delay)
+        pending = machine.proceed(task, None)
+        send = task.send
+        limits = Limits.of(send.timeout) if send and send.timeout is not None else task.node.limits
+        while pending is not None:
+            awaited = _within(task.context, pending)
+            pending = machine.proceed(task, await (_limited(task, awaited, limits) if limits else awaited))
+            limits = None  # They are the node's, not its routers'.
+    except BaseException as raised:
+        error = raised
+        raise
+    finally:
+        if (scope := task.scope) and scope.calls:
+            await _join_calls(scope, error)
+        del error  # Its traceback holds this frame.
+
+
+async def _join_calls(scope: Scope, error: BaseException | None) -> None:
+    calls = [asyncio.wrap_future(call) for call in scope.calls]
+    try:
+        if error is None or isinstance(error, GraphInterrupt):
+            await asyncio.wait(calls)
+            scope.join_calls(error)
+    finally:
+        await _cancel(*calls)
+        for call in calls:
+            if call.done() and not call.cancelled():
+                call.exception()  # Tells asyncio that it has been seen.
+
+
+@types.coroutine
+def _within(context: Context, awaitable: Awaitable[Any]) -> Generator[Any, Any, Any]:
+    """Await in the task's context. An asyncio task would do that too, at ten times the cost of a step."""
+    steps: Any = awaitable if type(awaitable) is types.CoroutineType else awaitable.__await__()
+    resume, value = steps.send, None
+    while True:
+        try:
+            suspension = context.run(resume, value)
+        except StopIteration as done:
+            return done.value
+        try:
+            resume, value = steps.send, (yield suspension)
+        except BaseException as error:
+            resume, value = steps.throw, error
+
+
+async def _limited(task: Task, attempt: Awaitable[Any], limits: Limits) -> Any:
+    async def outcome() -> tuple[Any, BaseException | None]:
+        try:
+            return await attempt, None
+        except BaseException as error:
+            return None, error
+
+    scope, started = scope_of(task), time.monotonic()
+    running = asyncio.ensure_future(outcome())
+    try:
+        while True:
+            alive = max(started, scope.last_heartbeat if limits.needs_heartbeat else scope.last_progress)
+            run_ends, idle_ends, now = started + limits.run, alive + limits.idle, time.monotonic()
+            if now >= run_ends:
+                raise NodeTimeoutError(task.node.name, now - started, "run", limits.run)
+            if now >= idle_ends:
+                raise NodeTimeoutError(task.node.name, now - started, "idle", limits.idle)
+            await asyncio.wait([running], timeout=min(run_ends, idle_ends) - now)
+            if running.done():
+                result, error = running.result()
+                if error is not None:
+                    raise error
+                return result
+    finally:
+        if not running.done():
+            scope.is_abandoned = True
+            await _cancel(running)
+
+
+async def _cancel(*tasks: asyncio.Future[Any]) -> None:
+    """Cancel, and wait a moment for cleanups. A task that takes longer is left to end by itself."""
+    running = [task for task in tasks if task.cancel()]
+    for task in running:
+        _abandoned.add(task)  # The loop holds only a weak reference.
+        task.add_done_callback(_abandoned.discard)
+    if running:
+        await asyncio.wait(running, timeout=GRACE_SECONDS)
+
+
+async def _stop(run: Run, leg: asyncio.Future[Any] | None, error: BaseException) -> None:
+    try:
+        run.machine.halt()
+        if leg is not None:
+            await _cancel(leg)
+    finally:
+        run.abort(error)

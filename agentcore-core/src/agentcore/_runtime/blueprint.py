@@ -1,0 +1,204 @@
+"""A graph in the form that the kernel reads. The builder makes it, and nothing changes it afterwards."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from agentcore._controls import Overwrite, Send
+from agentcore.errors import GraphInterrupt, InvalidUpdateError, ParentCommand, UnknownNodeError
+
+if TYPE_CHECKING:
+    from agentcore._journal.entries import Outcome
+    from agentcore._kernel import Program, Task
+    from agentcore._policies import Limits, RetryPolicy
+    from agentcore.cache.base import BaseCache
+    from agentcore.checkpoint.base import BaseCheckpointSaver
+    from agentcore.store.base import BaseStore
+
+ROOT = "__root__"
+"""The only key of a schema that has no fields."""
+
+
+class Key(NamedTuple):
+    name: str
+    reducer: Callable[[Any, Any], Any] | None = None
+    initial: Callable[[], Any] | None = None
+    prepare: Callable[[Any, Any, str], Any] | None = None
+    """Given an update, the key's value and the writer's activation, returns the update to keep."""
+
+
+class View(NamedTuple):
+    """The part of the state that one schema shows."""
+
+    keys: tuple[int, ...]
+    is_open: bool = False
+    """It also shows the keys that no schema declares."""
+    is_root: bool = False
+    """It is the value of its one key, not a dict."""
+    build: Callable[..., Any] | None = None
+    """Makes an instance from the keys."""
+    managed: tuple[tuple[str, bool], ...] = ()
+    """Keys that hold the remaining steps or, if flagged, whether this is the last."""
+
+
+class Call(NamedTuple):
+    """How to call a node or a router. Its input is the first argument, and the providers give the rest."""
+
+    function: Callable[..., Any]
+    coroutine_function: Callable[..., Any] | None = None
+    """What an async run awaits. Without one, it calls `function` on the event loop."""
+    providers: tuple[Callable[[Task], Any] | None, ...] = ()
+    """None stands for the config, which the kernel builds."""
+    keywords: tuple[str, ...] | None = None
+    """The names of the last providers, which are passed by keyword."""
+
+
+class Router(NamedTuple):
+    call: Call
+    view: int
+    sees_undeclared: bool
+    targets: dict[Any, int | None]
+    """The node for each plain answer, or None for END."""
+    resolve: Callable[[Any], Sequence[str | Send]]
+    """Reads any other answer."""
+
+
+class Node(NamedTuple):
+    name: str
+    action: Call | None
+    """None for START, which only routes, and which streams don't show."""
+    view: int
+    routers: tuple[Router, ...]
+    interpret: Callable[[Any], Outcome]
+    """Reads a result that is neither None nor a dict of keys."""
+    drop: Callable[[Any], None] | None
+    """Is told of a returned key that the state lacks."""
+    triggers: tuple[str, ...]
+    path: tuple[str, ...]
+    metadata: dict[str, Any] | None = None
+    deferral: int = 0
+    retry_policies: tuple[RetryPolicy, ...] = ()
+    find_retry: Callable[[Exception], int | None] | None = None
+    error_handler: int | None = None
+    limits: Limits | None = None
+    merge: Callable[[str, Any, Any], Any] | None = None
+    """Lets branches write one plain key: takes its name, its value and a write."""
+    session: Callable[[Any], str] | None = None
+    """From a task's input, the session that it uses. Tasks of one session take turns."""
+    kind: str = "compute"
+    find_subgraph: Callable[[], Executable | None] = lambda: None
+
+
+class Blueprint:
+    """Keys and nodes are known to the kernel by their index, and node 0 takes the input."""
+
+    send_type, overwrite_type, pause_type, exit_type = Send, Overwrite, GraphInterrupt, ParentCommand
+
+    def __init__(
+        self,
+        keys: Iterable[Key],
+        views: Iterable[View],
+        nodes: Iterable[Node],
+        edges: Iterable[tuple[int, int]],
+        joins: Iterable[tuple[tuple[int, ...], int]],
+        *,
+        input_view: int,
+        output_view: int,
+        state_view: int,
+        stored_view: int,
+    ) -> None:
+        self.keys, self.views, self.nodes = tuple(keys), tuple(views), tuple(nodes)
+        self.edges, self.joins = tuple(edges), tuple(joins)
+        self.input_view, self.output_view, self.state_view = input_view, output_view, state_view
+        self.stored_view = stored_view
+        """Every key, with those that only the runtime sees."""
+        self.key_ids = {key.name: index for index, key in enumerate(self.keys)}
+        self.node_ids = {node.name: index for index, node in enumerate(self.nodes)}
+        self.is_open = any(view.is_open for view in self.views)
+        self.hidden_keys = self.key_ids.keys() - {self.keys[key].name for key in self.views[state_view].keys}
+        self.start_computes = self.nodes[0].action is not None
+        self.takes_dicts = not self.views[stored_view].is_root
+
+    def node_id(self, name: object) -> int:
+        if isinstance(name, str) and name in self.node_ids:
+            return self.node_ids[name]
+        raise unknown_node(name, list(self.node_ids)[1:], "A goto, a Send or the saved thread")
+
+    def join_id(self, sources: Sequence[str], target: str) -> int:
+        wanted = ({*map(self.node_id, sources)}, self.node_id(target))
+        for index, (join_sources, join_target) in enumerate(self.joins):
+            if ({*join_sources}, join_target) == wanted:
+                return index
+        raise UnknownNodeError(
+            f"The saved thread waits at the edge {list(sources)} -> {target!r}, which this graph lacks. "
+            "Add the edge again, or continue the thread with the graph that saved it."
+        )
+
+    def conflict(self, key: str, overwrites: bool) -> InvalidUpdateError:
+        if overwrites:
+            return InvalidUpdateError(f"At key {key!r}: Can receive only one Overwrite in a step.")
+        return InvalidUpdateError(
+            f"At key {key!r}: Can receive only one value per step, and got several. "
+            "To combine them, give the key a reducer, as in Annotated[list, operator.add]."
+        )
+
+    def public(self, writes: Iterable[Sequence[Any]]) -> list[Sequence[Any]]:
+        return [write for write in writes if write[0] not in self.hidden_keys]
+
+    def unwrap(self, view: int, values: dict[str, Any]) -> Any:
+        """What `Machine.read` gave, as callers see it."""
+        return values.get(ROOT) if self.views[view].is_root else values
+
+
+def unknown_node(name: object, known: Iterable[str], referrer: str) -> UnknownNodeError:
+    return UnknownNodeError(f"{referrer} names the unknown node {name!r}. {suggest(name, known)}")
+
+
+def suggest(name: object, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest name, or lists the choices."""
+    from difflib import get_close_matches
+
+    choices = {str(choice).lower(): choice for choice in known}
+    if nearest := get_close_matches(str(name).lower(), choices, n=1):
+        return f"Did you mean {choices[nearest[0]]!r}?"
+    listed = ", ".join(map(repr, list(choices.values())[:20]))
+    return f"The choices are {listed}{', ...' * (len(choices) > 20)}." if choices else "There are none."
+
+
+class Executable:
+    """What a run needs from a compiled graph."""
+
+    name: str
+    checkpointer: BaseCheckpointSaver | bool | None
+    store: BaseStore | None
+    cache: BaseCache | None
+    config: Mapping[str, Any] | None
+    context_schema: type[Any] | None
+    interrupt_before_nodes: Sequence[str] | str
+    interrupt_after_nodes: Sequence[str] | str
+
+    _blueprint: Blueprint
+    _program: Program
+    _holding: Holding
+    _has_sessions = False
+    """It, or a graph inside it, keeps persistent sessions, and so needs a journal."""
+    _is_function = False
+    """It is an entrypoint or a task: its state is private, and callers see what it returns."""
+    _is_inline = False
+    """It is a task: it has no checkpoints, and streams as a part of its caller."""
+
+
+class Holding:
+    """Where a graph without a checkpointer keeps its sessions, and the runs that `Command(wait=True)` paused."""
+
+    def __init__(self) -> None:
+        self.waiting: dict[str | None, str] = {}
+        """For each thread id that a caller gave, or None, the thread that holds its latest paused run."""
+        self._saver: dict[None, BaseCheckpointSaver] = {}
+
+    @property
+    def saver(self) -> BaseCheckpointSaver:
+        from agentcore.checkpoint.memory import InMemorySaver
+
+        return self._saver.get(None) or self._saver.setdefault(None, InMemorySaver())

@@ -1,0 +1,91 @@
+"""Edits a thread from outside: a run whose only step takes given values as its nodes' results."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from agentcore._journal import descriptions
+from agentcore._journal.history import Saved
+from agentcore._journal.log import Log
+from agentcore._runtime.blueprint import Executable, suggest
+from agentcore._runtime.inspection import Place
+from agentcore._runtime.opening import attach_recorder, find_checkpoint, recall, restore
+from agentcore._runtime.run import Run
+from agentcore._runtime.settings import Config
+from agentcore.constants import END, START
+from agentcore.errors import InvalidUpdateError
+
+Updates = Sequence[Sequence[Any]]
+"""Pairs of values and a node."""
+
+
+def checked(steps: Sequence[Updates]) -> Sequence[Updates]:
+    if not steps or not all(steps):
+        raise ValueError("No updates provided: give a list of steps, each a list of (values, as_node).")
+    return steps
+
+
+def open_edit(graph: Executable, config: Config, updates: Updates) -> Run:
+    """A driver completes the run."""
+    place = Place(graph, config)
+    run = Run(place.graph, None, None, at=place)
+    try:
+        run.ledger.log = Log(place.saver, place.thread)
+        trail = place.trail()
+        saved = find_checkpoint(trail, place.checkpoint_id)
+        recorder = attach_recorder(run, saved, newest := trail.newest())
+        recorder.is_editing = True
+        if saved and newest:
+            restore(run.machine, saved, recorder.image.values(), newest.ordinal)
+            recorder.caller = saved.caller
+            if parents := (saved.header.metadata or {}).get("parents"):
+                recorder.metadata["parents"] = parents
+            if saved is newest and _can_commit(place, saved):
+                recall(run.machine, saved, place.graph._blueprint.nodes)
+        run.prepare()
+        edits = [(_edited_node(place.graph, saved, node), value) for value, node, *_ in updates]
+        if any(node == END and value is not None for node, value in edits):
+            raise InvalidUpdateError("An update as END only clears what is next, so its values must be None.")
+        run.machine.edit([edit for edit in edits if edit[0] != END])
+    except BaseException as error:
+        run.abort(error)
+        raise
+    return run
+
+
+def config_after(run: Run) -> dict[str, Any]:
+    """The config of the checkpoint that an edit made."""
+    assert run.recorder is not None
+    checkpoint_id = run.recorder.checkpoint_id(run.recorder.ordinal)
+    return descriptions.address(
+        run.thread_id, run.namespace, checkpoint_id, run.recorder.metadata.get("parents", {})
+    )
+
+
+def _can_commit(place: Place, saved: Saved) -> bool:
+    """If the finished tasks' writes conflict, an edit is the way out, and must not trip over them."""
+    if saved.notes.tasks:
+        machine = place.load(saved)
+        recall(machine, saved, place.graph._blueprint.nodes)
+        try:
+            machine.read(0, True)
+        except Exception:
+            return False
+    return True
+
+
+def _edited_node(graph: Executable, saved: Saved | None, name: str | None) -> str:
+    known = graph._blueprint.node_ids
+    if name is None:
+        last_ran = (saved.agenda.last_ran if saved else None) or [START]
+        if graph._is_function:
+            return graph.name
+        if len(last_ran) > 1:
+            raise InvalidUpdateError(
+                f"Ambiguous update, specify as_node: {' and '.join(last_ran)} ran together."
+            )
+        return last_ran[0]
+    if name not in known and name != END:
+        raise InvalidUpdateError(f"Node {name} does not exist. {suggest(name, list(known)[1:])}")
+    return name

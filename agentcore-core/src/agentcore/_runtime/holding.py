@@ -1,0 +1,48 @@
+"""Keeps a run that `Command(wait=True)` paused in its graph's memory, when there is no checkpointer."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from agentcore import _kernel
+from agentcore._journal.entries import Caller
+from agentcore._journal.log import Log
+from agentcore._runtime.recorder import Recorder
+from agentcore._runtime.scope import lineage
+from agentcore._runtime.settings import thread_id_of
+
+if TYPE_CHECKING:
+    from agentcore._runtime.run import Run
+
+MAX_HELD_RUNS = 1000
+"""Past this, a graph forgets the run that has waited longest."""
+
+
+def hold(run: Run) -> None:
+    """Give the run and its callers the recorders that they would have had under "exit" durability."""
+    callers = lineage(run.caller)
+    root = callers[-1].run if callers else run
+    if root.ledger.log is None:
+        root.use_held_thread(root.thread_id)
+        root.ledger.log = Log(root.graph._holding.saver, root.thread_id)
+    for each in (run, *(task.run for task in callers)):
+        if each.recorder is None and not each.graph._is_inline and each.graph.checkpointer is not False:
+            each.recorder = Recorder(each, root.ledger.log, "exit")
+            each.recorder.caller = Caller(each.call_id, callers[-1].ordinal, 0) if each.caller else None
+            each.recorder.adopt_settled_tasks()
+            each.machine.listen(each.recorder)
+
+
+def release(root: Run) -> None:
+    """After an anonymous thread's run: keep the thread if it can go on, and forget it if not."""
+    holding, name = root.graph._holding, thread_id_of(root.settings)
+    if root.stop in (_kernel.PAUSED, _kernel.BREAKPOINT):
+        holding.waiting[name] = root.thread_id
+        forgotten = list(holding.saver.thread_ids())[:-MAX_HELD_RUNS]
+    else:
+        forgotten = [root.thread_id] if root.stop == _kernel.DONE or not root.has_resumed else []
+    for thread in forgotten:
+        holding.saver.erase_records(thread)
+    for key, thread in list(holding.waiting.items()):
+        if thread in forgotten:
+            del holding.waiting[key]

@@ -1,0 +1,70 @@
+"""What a run shares with its subgraphs: the thread's log, and the answers and effects of the root's step."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from agentcore._journal import entries
+from agentcore._journal.entries import EffectEntry
+from agentcore._runtime.scope import lineage
+
+if TYPE_CHECKING:
+    from agentcore._journal.history import Saved
+    from agentcore._journal.log import Log
+    from agentcore._kernel import Task
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self.log: Log | None = None
+        """Without one, the ledger lasts for the run, which is enough for its retries."""
+        self.answers: dict[str, Any] = {}
+        self.early_answers: list[Any] = []
+        """An answer given at a breakpoint, for the first question that comes."""
+        self.last_answers: dict[str, str] = {}
+        """By task id, the answer that the task would reject by failing now."""
+        self.effects: dict[str, list[EffectEntry]] = {}
+        self.addressed: dict[str, str] = {}
+        """By namespace, the checkpoints that the caller has asked to run from."""
+        self.sessions_in_use: dict[str, object] = {}
+
+    def load(self, saved: Saved) -> None:
+        """Take up the step after a checkpoint."""
+        from agentcore._journal.codec import decode
+
+        self.answers = dict(saved.notes.answers)
+        # An edit of the head keeps the lineage, and with it the effects that came before.
+        same_work = [saved]
+        while same_work[-1].header.source in ("update", "fork") and same_work[-1].header.parent:
+            parent = saved.trail.require(same_work[-1].header.parent)
+            if parent.header.lineage != saved.header.lineage:
+                break
+            same_work.append(parent)
+        for checkpoint in reversed(same_work):
+            for record in checkpoint.note_records:
+                if record.kind == entries.EFFECT:
+                    effect = EffectEntry(*decode(record.body))
+                    self.effects.setdefault(effect.identity, []).append(effect)
+
+    def end_step(self) -> None:
+        if self.early_answers:
+            import warnings
+
+            self.early_answers.clear()
+            warnings.warn(
+                "The resume value was not used: the step that it resumed asked no question. "
+                "Continue from a breakpoint with None.",
+                stacklevel=2,
+            )
+        if self.answers or self.effects:
+            self.answers, self.last_answers, self.effects = {}, {}, {}
+
+    def note(self, task: Task, notes: Iterable[tuple[int, Sequence[Any]]], *, durable: bool = False) -> None:
+        """Record something that a task did, in the root's step."""
+        runs = [each.run for each in reversed(lineage(task))]
+        if runs[0].recorder:
+            for run in runs:  # Under "exit" durability, the steps that it belongs to are not saved yet.
+                if run.recorder:
+                    run.recorder.catch_up()
+            runs[0].recorder.note(notes, durable=durable)

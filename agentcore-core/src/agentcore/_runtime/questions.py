@@ -1,0 +1,99 @@
+"""Questions and their answers. An answer goes to the question that it was given for, once."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from agentcore._controls import Interrupt, Reconciled, UnknownEffect
+from agentcore._journal import entries
+from agentcore._runtime.scope import check_wanted, derive_id, running_task, scope_of
+from agentcore.errors import GraphInterrupt, ResumeError
+
+if TYPE_CHECKING:
+    from agentcore._journal.history import Saved
+    from agentcore._runtime.ledger import Ledger
+
+
+def interrupt(value: Any, *, response_schema: Any = None) -> Any:
+    """Pause the run with a question, and return the answer once `Command(resume=...)` has brought it.
+
+    The node then starts again from its top, so put what must not repeat in `runtime.effect`. With a type
+    as `response_schema`, the answer is validated as one; a dict is only passed on, as JSON Schema.
+    """
+    task = running_task("interrupt()")
+    check_wanted(task)
+    scope, ledger = scope_of(task), task.run.ledger
+    question = derive_id(task.id, task.node.name, scope.count("interrupt"))
+    adapter = None
+    if response_schema is not None and not isinstance(response_schema, dict):
+        from pydantic import TypeAdapter
+
+        adapter = TypeAdapter(response_schema)
+    if question not in ledger.answers:
+        try:
+            answer = ledger.early_answers.pop()
+        except IndexError:
+            schema = adapter.json_schema() if adapter else response_schema
+            raise GraphInterrupt([Interrupt(value, question, response_schema=schema)]) from None
+        ledger.note(task, [(entries.ANSWER, (question, answer))])
+        ledger.answers[question] = answer
+    ledger.last_answers[scope.task_id] = question
+    return adapter.validate_python(ledger.answers[question]) if adapter else ledger.answers[question]
+
+
+def match_answers(ledger: Ledger, saved: Saved, resume: Any) -> dict[str, Any]:
+    """Give a resume value to the ledger, and return the answers to record. Raises ResumeError."""
+    notes, thread = saved.notes, saved.trail.thread
+    if any(_continues(saved, child) for child in saved.children):
+        raise ResumeError(
+            f"Thread {thread!r} has moved on from that checkpoint, so its questions are settled."
+        )
+    open_questions = {q.id: q for task in notes.tasks for q in notes.open_questions(task)}
+    # A question that came from a breakpoint's early answer was never stored, but can be corrected too.
+    choices = dict.fromkeys(notes.rejected) | open_questions
+    if isinstance(resume, dict) and resume and all(map(_looks_like_id, resume)):
+        answers = resume
+    elif len(choices) > 1:
+        raise ResumeError(
+            "When there are multiple pending interrupts, you must specify the interrupt id when resuming: "
+            f"Command(resume={{id: answer}}). Thread {thread!r} waits on {', '.join(choices)}."
+        )
+    elif choices:
+        answers = dict.fromkeys(choices, resume)
+    elif _has_work(saved) and (notes.at_breakpoint or (saved.header.source == "update" and not notes.asked)):
+        ledger.early_answers.append(resume)
+        return {}
+    else:
+        advice = (
+            "To finish its step, continue with None." if _has_work(saved) else "Its last run has finished."
+        )
+        raise ResumeError(f"Thread {thread!r} has no open question to answer. {advice}")
+
+    for question, answer in answers.items():
+        if question not in choices:
+            raise ResumeError(
+                f"Interrupt {question} is not open on thread {thread!r}: it is settled, or never was. "
+                + (f"The open ones are {', '.join(choices)}." if choices else "None is open.")
+            )
+        asked = open_questions.get(question)
+        if asked and isinstance(asked.value, UnknownEffect) and not isinstance(answer, Reconciled):
+            raise ResumeError(
+                f"The effect {asked.value.key!r} was cut off, and may or may not have happened. Find out, "
+                "then resume with Reconciled(done=True, result=...) or Reconciled(done=False)."
+            )
+    ledger.answers.update(answers)
+    return answers
+
+
+def _continues(saved: Saved, child: Saved) -> bool:
+    """A fork from an older checkpoint is other work, and leaves that checkpoint's questions open."""
+    return child.header.source in ("loop", "input") or child.header.lineage == saved.header.lineage
+
+
+def _has_work(saved: Saved) -> bool:
+    agenda = entries.Agenda(*saved.header.agenda)
+    return bool(agenda.inputs or agenda.triggered or agenda.released or agenda.sends or saved.notes.commands)
+
+
+def _looks_like_id(key: object) -> bool:
+    return isinstance(key, str) and len(key) == 32 and not key.strip("0123456789abcdef")

@@ -1,0 +1,254 @@
+"""Turns what one run does into the chunks of one stream."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from agentcore._controls import Interrupt
+from agentcore._kernel import SOURCES, TASK_DONE, TASK_FAILED, TASK_PAUSED, Task
+from agentcore._runtime import messages
+from agentcore._runtime.blueprint import ROOT
+from agentcore._runtime.events import event_of
+from agentcore._runtime.scope import lineage
+from agentcore._runtime.settings import checkpoint_metadata
+
+if TYPE_CHECKING:
+    from agentcore._runtime.run import Run
+    from agentcore._runtime.streams import Stream
+
+INTERRUPT = "__interrupt__"
+
+
+class Reporter:
+    """Listens to the machine, with only the hooks that the stream's modes need."""
+
+    def __init__(self, run: Run, stream: Stream) -> None:
+        self.stream, self._modes = stream, stream.modes
+        self._machine, self._blueprint = run.machine, run.graph._blueprint
+        self._is_owner = stream.owner == run.origin
+        self._is_function, self._is_inline = run.graph._is_function, run.graph._is_inline
+        self._recorder, self._thread, self._namespace = run.recorder, run.thread_id, run.namespace
+        # A task's chunks belong to the graph that called it.
+        shown = next(
+            (each for each in (run, *(t.run for t in lineage(run.caller))) if not each.graph._is_inline), run
+        )
+        self.namespace = tuple(shown.namespace.split("|")) if shown.namespace else ()
+        self._keys = stream.output_keys if self._is_owner else None
+        self._started: dict[str, int] = {}
+        self._has_tasks = not self._modes.isdisjoint(("tasks", "debug"))
+        self._has_checkpoints = bool(run.recorder) and not self._modes.isdisjoint(("checkpoints", "debug"))
+        self._is_first_step = True
+
+        has_states = self._has_checkpoints or ("values" in self._modes and not self._is_inline)
+        self.on_checkpoint = self._report_checkpoint if has_states else None
+        self.on_step = self._report_step if self._has_tasks or run.recorder else None
+        self.on_start = self._watch_attempt if not self._modes.isdisjoint(("events", "messages")) else None
+
+    def report_resume(self) -> None:
+        if not self._is_function:
+            self._put_values()
+        self._put_checkpoint()
+
+    def report_pause(self, has_writes: bool, interrupts: Sequence[Interrupt]) -> None:
+        if has_writes:
+            self._put_values()
+        if not interrupts and "updates" in self._modes:
+            self.stream.put((), "updates", {INTERRUPT: ()})
+
+    def on_settle(self, task: Task) -> None:
+        stream, machine, modes = self.stream, self._machine, self._modes
+        if task.status == TASK_PAUSED:
+            if not self._is_inline and task.signal.interrupts:
+                self._put_question(task.signal.interrupts)
+        elif task.status == TASK_FAILED and not isinstance(task.signal, Exception):
+            return
+        elif task.status == TASK_DONE and task.node.action:
+            if "messages" in modes:
+                messages.report_returned(task, stream, self.namespace)
+            if "updates" in modes:
+                self._put_update(task, is_cached=task.scope is not None and task.scope.is_cached)
+        if task.node.action and self._has_tasks:
+            self._put_task_event("task_result", task, self._result_of(task))
+        if task.node.action and "events" in modes:
+            stream.events_made += 1
+            stream.put(
+                self.namespace, "events", event_of(task, stream.events_made, self._started.pop(task.id, 0))
+            )
+        # The last task's worker wakes the driver anyway, and by then the step has settled.
+        if not self._is_owner or machine.running() > 1 or machine.claimable():
+            stream.wake()
+
+    def _watch_attempt(self, task: Task) -> None:
+        if "events" in self._modes:
+            self._started.setdefault(task.id, time.time_ns())
+        if "messages" in self._modes:
+            messages.listen_for_tokens(task)
+
+    def _report_checkpoint(self, source: int) -> None:
+        if SOURCES[source] == "fork" and not self._is_function:
+            self._put_values()
+        elif SOURCES[source] == "loop" and "values" in self._modes:
+            if self._shown(self._machine.written().items()):
+                self._put_values()
+        self._put_checkpoint()
+        if not self._is_owner:
+            self.stream.wake()
+
+    def _report_step(self) -> None:
+        is_first, self._is_first_step = self._is_first_step, False
+        tasks = (
+            [task for task in self._machine.tasks() if task.node.action]
+            if is_first or self._has_tasks
+            else ()
+        )
+        if self._has_tasks:
+            for task in tasks:
+                self._put_task_event("task", task, self._start_of(task))
+        for task in tasks:
+            if task.status == TASK_DONE and "updates" in self._modes:
+                self._put_update(task, is_cached=True)
+        if not self._is_owner:
+            self.stream.wake()
+
+    def _state(self) -> Any:
+        view = self._blueprint.state_view
+        values = self._machine.read(view, False)
+        if self._keys is None:
+            return self._blueprint.unwrap(view, values)
+        if isinstance(self._keys, str):
+            return values.get(self._keys)
+        return {key: values[key] for key in self._keys if key in values}
+
+    def _put_values(self, interrupts: tuple[Interrupt, ...] = ()) -> None:
+        if "values" not in self._modes:
+            return
+        values = None if interrupts and self._is_function else self._state()
+        if self.stream.is_v2:
+            build = None if self._keys else self._blueprint.views[self._blueprint.state_view].build
+            self.stream.put(
+                self.namespace, "values", build(**values) if build else values, interrupts=interrupts
+            )
+            return
+        if interrupts:
+            values = {**(values if isinstance(values, dict) else {}), INTERRUPT: interrupts}
+        self.stream.put(self.namespace, "values", values)
+
+    def _put_question(self, interrupts: tuple[Interrupt, ...]) -> None:
+        self.stream.expect_pause()
+        if "updates" in self._modes:
+            self.stream.put(self.namespace, "updates", {INTERRUPT: interrupts})
+        self._put_values(interrupts)
+
+    def _shown(self, writes: Iterable[Sequence[Any]]) -> list[Sequence[Any]]:
+        keys = [self._keys] if isinstance(self._keys, str) else self._keys
+        return [w for w in self._blueprint.public(writes) if keys is None or w[0] in keys]
+
+    def _put_update(self, task: Task, *, is_cached: bool) -> None:
+        writes = self._machine.writes_of(task)
+        if self._keys is not None or self._blueprint.hidden_keys:
+            writes = self._shown(writes)
+        update: Any = dict(writes)
+        if ROOT in update or isinstance(self._keys, str):
+            update = writes[0][1] if len(writes) == 1 else [value for _, value in writes] or None
+        elif len(update) != len(writes):
+            update = [{key: value} for key, value in writes]
+        elif not update:
+            update = None
+        chunk = {task.node.name: update}
+        if is_cached:
+            chunk["__metadata__"] = {"cached": True}
+        self.stream.put(self.namespace, "updates", chunk)
+
+    def _start_of(self, task: Task) -> dict[str, Any]:
+        config = self._machine.config_of(task)
+        start = {
+            "id": task.id,
+            "name": task.node.name,
+            "input": self._machine.input_of(task),
+            "triggers": config["metadata"]["langgraph_triggers"],
+        }
+        metadata = checkpoint_metadata({**config, "configurable": {}})
+        if config["tags"]:
+            metadata["tags"] = config["tags"]
+        return {**start, "metadata": metadata} if metadata else start
+
+    def _result_of(self, task: Task) -> dict[str, Any]:
+        interrupts = task.signal.interrupts if task.status == TASK_PAUSED else ()
+        return {
+            "id": task.id,
+            "name": task.node.name,
+            "error": task.signal if task.status == TASK_FAILED else None,
+            "result": as_result(self._blueprint.public(self._machine.writes_of(task))),
+            "interrupts": [*map(_as_dict, interrupts)],
+        }
+
+    def _put_task_event(self, kind: str, task: Task, payload: dict[str, Any]) -> None:
+        self._put_event("tasks", kind, task.step, payload)
+
+    def _put_checkpoint(self) -> None:
+        recorder = self._recorder
+        if not (self._has_checkpoints and recorder):
+            return
+        from agentcore._journal.descriptions import address
+
+        step, tasks, parents = (
+            self._machine.position()[1],
+            self._machine.tasks(),
+            recorder.metadata.get("parents", {}),
+        )
+
+        def config_at(ordinal: int) -> dict[str, Any] | None:
+            return (
+                address(self._thread, self._namespace, recorder.checkpoint_id(ordinal), parents)
+                if ordinal
+                else None
+            )
+
+        def describe(task: Task) -> dict[str, Any]:
+            described = {"id": task.id, "name": task.node.name, "interrupts": (), "state": None}
+            if task.node.find_subgraph():
+                described["state"] = subgraph_address(self._thread, self._namespace, task)
+            if result := as_result(self._blueprint.public(self._machine.writes_of(task))):
+                described["result"] = result
+            return described
+
+        payload = {
+            "config": config_at(recorder.ordinal),
+            "parent_config": config_at(recorder.parent),
+            "values": self._blueprint.unwrap(
+                self._blueprint.state_view, self._machine.read(self._blueprint.state_view, False)
+            ),
+            "metadata": {"parents": {}, **recorder.metadata, "source": recorder.source, "step": step},
+            "next": [task.node.name for task in tasks],
+            "tasks": [*map(describe, tasks)],
+        }
+        self._put_event("checkpoints", "checkpoint", step, payload)
+
+    def _put_event(self, mode: str, kind: str, step: int, payload: dict[str, Any]) -> None:
+        if mode in self._modes:
+            self.stream.put(self.namespace, mode, payload)
+        if "debug" in self._modes:
+            from datetime import datetime, timezone
+
+            timestamp = datetime.now(timezone.utc).isoformat()
+            event = {"step": step, "timestamp": timestamp, "type": kind, "payload": payload}
+            self.stream.put(self.namespace, "debug", event)
+
+
+def as_result(writes: Iterable[Sequence[Any]]) -> dict[str, Any]:
+    """A task's writes by key. A key that it wrote twice has `{"$writes": [...]}`."""
+    grouped: dict[str, list[Any]] = {}
+    for key, value in writes:
+        grouped.setdefault(key, []).append(value)
+    return {key: values[0] if len(values) == 1 else {"$writes": values} for key, values in grouped.items()}
+
+
+def subgraph_address(thread: str, namespace: str, task: Task) -> dict[str, Any]:
+    prefix = f"{namespace}|" if namespace else ""
+    return {"configurable": {"thread_id": thread, "checkpoint_ns": f"{prefix}{task.node.name}:{task.id}"}}
+
+
+def _as_dict(question: Interrupt) -> dict[str, Any]:
+    return {"value": question.value, "id": question.id, "response_schema": question.response_schema}

@@ -1,0 +1,415 @@
+"""One run of a graph: its settings, its place among its callers, and how it ends."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import re
+import sys
+import time
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from agentcore import _kernel
+from agentcore._controls import Command, Interrupt
+from agentcore._journal import entries
+from agentcore._kernel import Machine, Task, current_task
+from agentcore._runtime import settings as configs
+from agentcore._runtime.crew import Crew
+from agentcore._runtime.ledger import Ledger
+from agentcore._runtime.scope import check_wanted, lineage, scope_of
+from agentcore._runtime.settings import Config
+from agentcore.errors import (
+    EmptyInputError,
+    GraphInterrupt,
+    GraphRecursionError,
+    InvalidUpdateError,
+    ParentCommand,
+    ResumeError,
+    RunCancelled,
+    ThreadBusyError,
+)
+
+if TYPE_CHECKING:
+    from agentcore._runtime.blueprint import Executable
+    from agentcore._runtime.inspection import Place
+    from agentcore._runtime.recorder import Recorder
+    from agentcore._runtime.reporter import Reporter
+    from agentcore._runtime.streams import Stream
+    from agentcore.checkpoint.base import BaseCheckpointSaver
+
+Names = Sequence[str] | str | None
+
+_DURABILITIES = {"sync": "sync", "async": "async", "exit": "exit"}
+_DURABILITIES |= {"strict": "sync", "balanced": "async", "fast": "exit"}
+_TASK_IDS = r":[0-9a-f-]{36}"
+_run_numbers = itertools.count()
+
+
+def _renew_process_id() -> None:
+    global _process_id
+    _process_id = os.urandom(10).hex()
+
+
+_process_id = os.urandom(10).hex()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_process_id)
+
+
+def session_namespace(namespace: str) -> str:
+    """Without the ids of tasks, a namespace is the same for every call."""
+    return re.sub(_TASK_IDS, "", namespace)
+
+
+class Run:
+    """Make one, `open` it, let a driver advance its machine, and end it with `conclude` or `abort`."""
+
+    # What most runs leave as it is.
+    caller: Task | None = None
+    namespace = ""
+    call_id = ""
+    is_session = False
+    saver: BaseCheckpointSaver | None = None
+    """What the run's subgraphs inherit."""
+    durability = "async"
+    recorder: Recorder | None = None
+    streams: tuple[Stream, ...] = ()
+    reporters: tuple[Reporter, ...] = ()
+    breakpoints: tuple[Names, Names] = (None, None)
+    is_async = False
+    is_open = True
+    is_suspended = False
+    """Its stream is waiting for the consumer."""
+    was_stopped = False
+    has_resumed = False
+    has_waited = False
+    """A task returned `Command(wait=True)`."""
+    is_anonymous = False
+    """Its thread is in the graph's own memory, under a made-up id."""
+    stop = _kernel.YIELDED
+    interrupts: tuple[Interrupt, ...] = ()
+
+    def __init__(
+        self,
+        graph: Executable,
+        input: Any,
+        config: Config | None,
+        context: Any = None,
+        session: str | None = None,
+        at: Place | None = None,
+    ) -> None:
+        """A `session` names a subgraph's lasting state. `at` is where an edit goes, which needs no caller."""
+        self.graph, self.input = graph, input
+        caller, call = None if at else _find_caller(graph, config), 0
+        if at:
+            self.settings, self.saver, self.thread_id, self.namespace = (
+                at.settings,
+                at.saver,
+                at.thread,
+                at.namespace,
+            )
+            self.context, self.store, self.cache = None, at.root.store, None
+        elif caller is None:
+            self.settings = configs.merge(configs.merge(configs.DEFAULTS, graph.config), config)
+            self.context, self.store, self.cache = context, graph.store, graph.cache
+            self._place_root()
+        else:
+            call = self._place_under(caller, config, context, session)
+        if graph.context_schema is not None and type(self.context) is dict:
+            self.context = graph.context_schema(**self.context)
+        self.origin = f"{self.thread_id}\0{self.namespace}"
+        self.machine = Machine(graph._program, self, self.origin, caller, call)
+
+    def _place_root(self) -> None:
+        graph, checkpointer = self.graph, self.graph.checkpointer
+        if checkpointer is True:
+            raise RuntimeError("checkpointer=True cannot be used for root graphs. Give it a checkpointer.")
+        if checkpointer:
+            self.saver, self.thread_id = checkpointer, configs.require_thread_id(self.settings)
+            return
+        self.thread_id = f"{_process_id}{next(_run_numbers):012x}"
+        if graph._has_sessions or graph._holding.waiting:
+            given = configs.thread_id_of(self.settings)
+            resumes = self.input is None or isinstance(self.input, Command)
+            if graph._has_sessions and given is not None:
+                self.saver, self.thread_id = graph._holding.saver, given
+            elif resumes and given in graph._holding.waiting:
+                self.use_held_thread(graph._holding.waiting[given])
+            elif graph._has_sessions:
+                self.use_held_thread(self.thread_id)
+
+    def use_held_thread(self, thread_id: str) -> None:
+        self.saver, self.thread_id = self.graph._holding.saver, thread_id
+        self.is_anonymous, self.durability = True, "exit"
+
+    def _place_under(self, caller: Task, config: Config | None, context: Any, session: str | None) -> int:
+        """Inherit from the calling task's run, and return which of that task's calls this is."""
+        graph, parent = self.graph, caller.run
+        check_wanted(caller)
+        self.caller, self.thread_id, self.durability = caller, parent.thread_id, parent.durability
+        settings = configs.merge(parent.settings, graph.config)
+        if caller.node.metadata:
+            settings = configs.merge(settings, {"metadata": caller.node.metadata})
+        self.settings = configs.without_address(configs.merge(settings, config))
+        self.context = parent.context if context is None else context
+        self.store = graph.store if parent.store is None else parent.store
+        self.cache = graph.cache if parent.cache is None else parent.cache
+        self.saver = None if graph.checkpointer is False else parent.saver
+        if parent.streams:
+            self.streams = tuple(stream for stream in parent.streams if stream.subgraphs or graph._is_inline)
+
+        call = scope_of(caller).count("subgraph")
+        self.call_id = f"{caller.id}|{call}"
+        name = parent.graph._blueprint.nodes[caller.origin].name
+        self.namespace = f"{parent.prefix}{name}:{caller.id}" + (f"|{call}" if call else "")
+        if session is not None or graph.checkpointer is True:
+            self.is_session = True
+            self.namespace = session_namespace(self.namespace) + ("" if session is None else f":@{session}")
+        return call
+
+    @cached_property
+    def ledger(self) -> Ledger:
+        return self.caller.run.ledger if self.caller else Ledger()
+
+    @cached_property
+    def crew(self) -> Crew:
+        return Crew(self.machine)
+
+    @property
+    def prefix(self) -> str:
+        """What the namespaces of this run's tasks start with."""
+        return f"{self.namespace}|" if self.namespace else ""
+
+    @property
+    def config(self) -> dict[str, Any]:
+        """What all of the tasks' configs share. The kernel asks once, when a task first needs its own."""
+        settings = configs.without_address(self.settings)
+        configurable, metadata = settings["configurable"], dict(settings["metadata"])
+        if "thread_id" in configurable:
+            metadata.setdefault("thread_id", configurable["thread_id"])
+        if self.namespace:
+            metadata["checkpoint_ns"] = self.namespace
+        config = {**settings, "metadata": metadata, "tags": [*settings["tags"]]}
+        for stream in self.streams:
+            config["callbacks"] = stream.add_callbacks(config["callbacks"])
+        return config
+
+    def parent_checkpoints(self) -> dict[str, str]:
+        callers = reversed(lineage(self.caller))
+        return {task.run.namespace: _kernel.checkpoint_id(task.run.origin, task.ordinal) for task in callers}
+
+    def open(self, durability: str | None = None, stream: Stream | None = None) -> None:
+        """Take the thread, and give the machine its input. If this raises, the run is over."""
+        try:
+            if durability is not None:
+                if durability not in _DURABILITIES:
+                    raise ValueError(f"durability is one of {', '.join(_DURABILITIES)}, not {durability!r}.")
+                self.durability = _DURABILITIES[durability]
+            if stream is not None:
+                self.streams += (stream,)
+            if self.saver is None or self.graph._is_inline:
+                if isinstance(self.input, Command) and self.input.resume is not None:
+                    raise ResumeError("Cannot use Command(resume=...) without a checkpointer.")
+                self.prepare()
+                self.begin(self.input)
+            else:
+                from agentcore._runtime.opening import open_run
+
+                self._claim_place()
+                open_run(self, self.saver, self.input)
+        except BaseException:
+            self.abort()
+            raise
+        finally:
+            self.input = None
+
+    def _claim_place(self) -> None:
+        if self.caller is None:
+            place = self.settings["configurable"]
+            self.ledger.addressed.update(place.get("checkpoint_map") or ())
+            if place.get("checkpoint_id") and not place.get("checkpoint_ns"):
+                self.ledger.addressed[""] = place["checkpoint_id"]
+        elif self.is_session and self.ledger.sessions_in_use.setdefault(self.namespace, self) is not self:
+            raise ThreadBusyError(
+                f"Two tasks use the subgraph session {self.namespace!r} at once. Add the subgraph as a node, "
+                "whose tasks then take turns, or give each task a session of its own."
+            )
+
+    def prepare(self) -> None:
+        """Apply the limits, breakpoints and streams. The machine is at its checkpoint by now."""
+        graph, settings = self.graph, self.settings
+        if (limit := settings["recursion_limit"]) < 1:
+            raise ValueError("recursion_limit must be at least 1.")
+        # langchain-core's models and tools find the node's config in this variable.
+        langchain = sys.modules.get("langchain_core.runnables.config")
+        variable = langchain and getattr(langchain, "var_child_runnable_config", None)
+        self.machine.configure(min(limit, 1 << 60), settings.get("max_concurrency") or 0, variable)
+        before = self.breakpoints[0] or graph.interrupt_before_nodes
+        after = self.breakpoints[1] or graph.interrupt_after_nodes
+        if before or after:
+            self.machine.add_breakpoints(self._node_names(before), self._node_names(after))
+        for stream in self.streams:
+            self.reporters += (stream.reporter(self),)
+            self.machine.listen(self.reporters[-1])
+
+    def _node_names(self, names: Sequence[str] | str) -> Sequence[str]:
+        if names == "*":
+            return list(self.graph._blueprint.node_ids)[1:]
+        return [names] if isinstance(names, str) else names
+
+    def begin(self, input: Any) -> None:
+        if input is None:
+            raise EmptyInputError("There is no input, and no saved run to resume. Pass an input, such as {}.")
+        self.machine.begin(input)
+
+    def report_resume(self) -> None:
+        for reporter in self.reporters:
+            reporter.report_resume()
+
+    def overlap(self) -> None:
+        """The kernel is about to run several tasks, one after another, on this thread."""
+        self.crew.watch()
+
+    def back_off(self, task: Task) -> None:
+        """Sleep before a retry, but not through a cancellation."""
+        until = time.monotonic() + task.delay
+        while (left := until - time.monotonic()) > 0:
+            if self.machine.is_halted():
+                raise RunCancelled
+            time.sleep(min(left, 0.05))
+
+    def give_way(self) -> None:
+        """Another run wants the thread. A stream that is suspended between tasks lets it have it."""
+        if self.is_suspended and self.is_open and not self.machine.running():
+            self.abort()
+
+    def has_work_left(self) -> bool:
+        """Whether a task is planned that has not had its turn."""
+        statuses = {task.status for task in self.machine.tasks()}
+        return bool(statuses) and not (
+            _kernel.TASK_PAUSED in statuses and statuses <= {_kernel.TASK_PAUSED, _kernel.TASK_DONE}
+        )
+
+    def conclude(self, stop: int) -> None:
+        """End the run where the machine stopped. Raises what its caller must see."""
+        self.stop, machine = stop, self.machine
+        if stop == _kernel.DONE:
+            return self._close()
+        try:
+            signal = self._signal_for(stop)
+            if self.is_open:
+                self._record_stop(stop)
+        finally:
+            self._close()
+        if isinstance(signal, GraphInterrupt):
+            self.interrupts = signal.interrupts
+            if self.caller is None:
+                has_writes = any(
+                    task.status == _kernel.TASK_DONE and machine.writes_of(task) for task in machine.tasks()
+                )
+                machine.read(0, True)
+                for reporter in self.reporters:
+                    reporter.report_pause(has_writes, self.interrupts)
+                return None
+        try:
+            raise signal
+        finally:
+            del signal  # Its traceback holds this frame.
+
+    def _signal_for(self, stop: int) -> BaseException:
+        machine = self.machine
+        if stop == _kernel.FAILED:
+            return machine.error() or RunCancelled()
+        if stop in (_kernel.PAUSED, _kernel.BREAKPOINT):
+            paused = (task for task in machine.tasks() if task.status == _kernel.TASK_PAUSED)
+            return GraphInterrupt([question for task in paused for question in task.signal.interrupts])
+        if stop == _kernel.EXITED:
+            if self.caller is None:
+                return InvalidUpdateError(
+                    "A node returned Command(graph=Command.PARENT), but there is no parent graph."
+                )
+            return ParentCommand(
+                *(each for task in machine.tasks() for each in machine.outcome_of(task)[4] or ())
+            )
+        if stop == _kernel.OUT_OF_STEPS:
+            return GraphRecursionError(
+                f"Recursion limit of {self.settings['recursion_limit']} reached without hitting a stop "
+                "condition. If the graph needs more steps, raise 'recursion_limit' in its config."
+            )
+        return RunCancelled()
+
+    def _record_stop(self, stop: int) -> None:
+        if self.has_waited and self.saver is None and stop in (_kernel.PAUSED, _kernel.BREAKPOINT):
+            from agentcore._runtime.holding import hold
+
+            hold(self)
+        tasks, notes = self.machine.tasks(), []
+        for task in tasks:
+            if task.status == _kernel.TASK_FAILED and (question := self.ledger.last_answers.get(task.id)):
+                notes.append((entries.REJECTION, [question]))
+        if stop == _kernel.BREAKPOINT:
+            notes.append((entries.BREAKPOINT, []))
+        if notes and tasks:
+            self.ledger.note(tasks[0], notes)
+
+    def abort(self, error: BaseException | None = None) -> None:
+        """End the run early. What has finished is kept; a node that still runs can record nothing more."""
+        self.was_stopped = self.is_open
+        if self.recorder and isinstance(error, Exception):
+            self.recorder.forget_tasks()
+        self._close()
+
+    def _close(self) -> None:
+        if not self.is_open:
+            return
+        self.is_open = False
+        self.machine.close()
+        if self.saver is None and self.recorder is None:
+            return
+        ledger = self.ledger
+        try:
+            # Under "exit", a subgraph that has ended needs no checkpoint: its caller's task has the result.
+            is_spent = self.caller and self.stop == _kernel.DONE and not self.is_session
+            if (
+                self.recorder
+                and ledger.log
+                and ledger.log.is_open
+                and not (is_spent and self.durability == "exit")
+            ):
+                self.recorder.close()
+        finally:
+            if ledger.sessions_in_use.get(self.namespace) is self:
+                del ledger.sessions_in_use[self.namespace]
+            if self.caller is None and ledger.log:
+                ledger.log.close()
+                if self.is_anonymous:
+                    from agentcore._runtime.holding import release
+
+                    release(self)
+
+    def output(self) -> Any:
+        """The state as `invoke` returns it, without the interrupts."""
+        if not (self.has_resumed or self.machine.has_output()):
+            return None
+        blueprint = self.graph._blueprint
+        return blueprint.unwrap(blueprint.output_view, self.machine.read(blueprint.output_view, False))
+
+
+def _find_caller(graph: Executable, config: Config | None) -> Task | None:
+    """The task that makes this run a subgraph. A config with a thread of its own starts a separate run."""
+    task, place = current_task.get(), config.get("configurable") if isinstance(config, dict) else None
+    if place:
+        if (given := place.get(configs.TASK_KEY)) is not None:
+            # Inside one of the task's effects, the running branch says more than the config does.
+            if task is None or scope_of(task).task_id != scope_of(given).task_id:
+                task = given
+            if graph.checkpointer and place.get("thread_id") != task.run.settings["configurable"].get(
+                "thread_id"
+            ):
+                return None
+        elif place.get("thread_id") is not None or place.get("checkpoint_id") or place.get("checkpoint_ns"):
+            return None
+    if task is not None and not task.run.is_open and not task.run.was_stopped:
+        return None  # A thread or an asyncio task has outlived the run that started it.
+    return task

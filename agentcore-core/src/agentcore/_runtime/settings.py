@@ -1,0 +1,86 @@
+"""A run's config: the graph's defaults, its caller's and the call's own, merged."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+Config = Mapping[str, Any]
+
+TASK_KEY = "__task"
+"""In a task's `configurable`. It lets a graph that is given the config on another thread find its caller."""
+ADDRESS_KEYS = ("checkpoint_ns", "checkpoint_id", "checkpoint_map")
+
+DEFAULTS: Config = {
+    "tags": [],
+    "metadata": {},
+    "callbacks": None,
+    "recursion_limit": 10_007,
+    "configurable": {},
+}
+_STANDARD_KEYS = frozenset({*DEFAULTS, "max_concurrency", "run_id", "run_name"})
+_SECRET_WORDS = ("key", "token", "secret", "password", "auth", "credential")
+
+
+def merge(base: Config, extra: Config | None) -> Config:
+    """`extra` over `base`. A key that is not standard stays on top, and is put in `configurable` too."""
+    if not extra:
+        return base
+    if not isinstance(extra, Mapping):
+        raise TypeError(
+            f"A config is a dict, such as {{'configurable': {{'thread_id': '1'}}}}, not {extra!r}."
+        )
+    merged = dict(base)
+    for key, value in extra.items():
+        if value is None:
+            continue
+        if key in ("configurable", "metadata"):
+            merged[key] = {**merged.get(key, {}), **value}
+        elif key == "tags":
+            merged[key] = list(dict.fromkeys((*base.get(key, ()), *value)))
+        elif key == "callbacks" and isinstance(value, list) and isinstance(base.get(key), list):
+            merged[key] = [*base[key], *(handler for handler in value if handler not in base[key])]
+        else:
+            merged[key] = value
+            if key not in _STANDARD_KEYS:
+                merged["configurable"] = {**merged.get("configurable", {}), key: value}
+    return merged
+
+
+def without_address(settings: Config) -> Config:
+    """For a subgraph, which has its own place in the thread."""
+    configurable = settings["configurable"]
+    if TASK_KEY not in configurable and configurable.keys().isdisjoint(ADDRESS_KEYS):
+        return settings
+    kept = {key: value for key, value in configurable.items() if key != TASK_KEY and key not in ADDRESS_KEYS}
+    return {**settings, "configurable": kept}
+
+
+def thread_id_of(settings: Config) -> str | None:
+    thread_id = settings["configurable"].get("thread_id")
+    return None if thread_id is None else str(thread_id)
+
+
+def require_thread_id(settings: Config) -> str:
+    if (thread_id := thread_id_of(settings)) is None:
+        raise ValueError(
+            "A graph with a checkpointer needs a thread: pass config={'configurable': {'thread_id': '1'}}."
+        )
+    return thread_id
+
+
+def checkpoint_metadata(settings: Config) -> dict[str, Any]:
+    """The caller's metadata and scalar `configurable` entries, less the runtime's own and any secret."""
+    configurable = {
+        key: value
+        for key, value in settings["configurable"].items()
+        if key != "thread_id" and not any(word in key.lower() for word in _SECRET_WORDS)
+    }
+    return {
+        key: value
+        for key, value in {**configurable, **settings["metadata"]}.items()
+        if type(value) in (str, int, float, bool)
+        and key != "thread_id"
+        and key not in ADDRESS_KEYS
+        and not key.startswith(("__", "langgraph_"))
+    }

@@ -1,0 +1,109 @@
+"""Wraps a node so that an input it has seen gets the result it gave."""
+
+from __future__ import annotations
+
+import inspect
+import os
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from agentcore._kernel import Task
+from agentcore._policies import CachePolicy
+from agentcore._runtime.blueprint import Call
+from agentcore._runtime.scope import derive_id, running_task, scope_of
+from agentcore._runtime.settings import thread_id_of
+from agentcore.cache.base import BaseCache, FullKey, Namespace
+from agentcore.errors import UnstorableValueError
+
+_tokens: dict[int, str] = {}
+
+
+def namespace_of(action: Any, name: str) -> Namespace:
+    """Equal only for the same work. An object or a closure may hold anything, so it equals only itself."""
+    if inspect.ismethod(action):
+        return (*namespace_of(action.__self__, action.__func__.__qualname__), name)
+    if inspect.isfunction(action) and not (
+        action.__closure__ or action.__defaults__ or action.__kwdefaults__
+    ):
+        code = action.__code__
+        constants = [each for each in code.co_consts if not inspect.iscode(each)]
+        body = derive_id(code.co_firstlineno, code.co_code, code.co_names, constants)
+        return (f"{action.__module__}.{action.__qualname__}", body, name)
+    token = os.urandom(16).hex()
+    try:
+        if id(action) not in _tokens:
+            weakref.finalize(action, _tokens.pop, id(action), None)
+        token = _tokens.setdefault(id(action), token)
+    except TypeError:
+        pass  # It has no weak references, so it shares results only within one compiled graph.
+    return (type(action).__qualname__, token, name)
+
+
+def cached(call: Call, namespace: Namespace, policy: CachePolicy) -> Call:
+    """In the cache that the graph was compiled with."""
+    pick = policy.key_func or (lambda input: input)
+    return _through_cache(
+        call, namespace, lambda task: task.run.cache, lambda task, input: pick(input), policy.ttl
+    )
+
+
+def memoized(call: Call, name: str, read_keys: Sequence[str] | None, size: int) -> Call:
+    """In a small cache of the node's own, in which each thread finds only its own results."""
+    from agentcore.cache.memory import InMemoryCache
+
+    cache = InMemoryCache(max_size=size)
+
+    def pick(task: Task, input: Any) -> Any:
+        values = input if isinstance(input, dict) or read_keys is None else vars(input)
+        read = values if read_keys is None else {key: values[key] for key in read_keys if key in values}
+        return [thread_id_of(task.run.settings), read]
+
+    return _through_cache(call, (name,), lambda task: cache, pick, None)
+
+
+def _through_cache(
+    call: Call,
+    namespace: Namespace,
+    cache_of: Callable[[Task], BaseCache | None],
+    pick: Callable[[Task, Any], Any],
+    ttl: float | None,
+) -> Call:
+    def locate(input: Any) -> tuple[Task, BaseCache | None, FullKey]:
+        task = running_task("A cached node")
+        cache = cache_of(task)
+        return task, cache, (namespace, "" if cache is None else _digest(pick(task, input)))
+
+    def function(input: Any, *arguments: Any, **keywords: Any) -> Any:
+        task, cache, key = locate(input)
+        if cache is not None and (found := cache.get([key])):
+            scope_of(task).is_cached = True
+            return found[key]
+        result = call.function(input, *arguments, **keywords)
+        if cache is not None:
+            cache.set({key: (result, ttl)})
+        return result
+
+    async def coroutine_function(input: Any, *arguments: Any, **keywords: Any) -> Any:
+        assert call.coroutine_function is not None
+        task, cache, key = locate(input)
+        if cache is not None and (found := await cache.aget([key])):
+            scope_of(task).is_cached = True
+            return found[key]
+        result = await call.coroutine_function(input, *arguments, **keywords)
+        if cache is not None:
+            await cache.aset({key: (result, ttl)})
+        return result
+
+    return call._replace(function=function, coroutine_function=coroutine_function)
+
+
+def _digest(value: Any) -> str:
+    from agentcore._journal.canonical import canonical_digest
+
+    try:
+        return canonical_digest(value).hex()
+    except UnstorableValueError as error:
+        raise TypeError(
+            f"Cannot make a cache key of the input: {error} Or pick a key with key_func."
+        ) from None

@@ -1,0 +1,148 @@
+"""The compiled graph."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Generic
+
+from agentcore._kernel import Program
+from agentcore._runtime.blueprint import Blueprint, Executable, Holding
+from agentcore._runtime.settings import Config, merge
+from agentcore.graph._caching import namespace_of
+from agentcore.graph._running import Runnable
+from agentcore.graph._threaded import Threaded
+from agentcore.graph._typing import ContextT, InputT, LooselyGeneric, OutputT, StateT
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+    from agentcore.cache.base import BaseCache, Namespace
+    from agentcore.checkpoint.base import BaseCheckpointSaver
+    from agentcore.graph._specs import NodeSpec
+    from agentcore.graph.state import StateGraph
+    from agentcore.store.base import BaseStore
+
+
+class CompiledStateGraph(Runnable, Threaded, LooselyGeneric, Generic[StateT, ContextT, InputT, OutputT]):
+    """What `StateGraph.compile` and `@entrypoint` make. Any number of threads and tasks may run it at once."""
+
+    builder: StateGraph[StateT, ContextT, InputT, OutputT]
+
+    def __init__(
+        self,
+        blueprint: Blueprint,
+        name: str,
+        checkpointer: BaseCheckpointSaver | str | bool | None = None,
+        store: BaseStore | None = None,
+        cache: BaseCache | None = None,
+        context_schema: type[Any] | None = None,
+    ) -> None:
+        self._blueprint, self._program, self._holding = blueprint, Program(blueprint), Holding()
+        self.name, self.checkpointer = name, _as_checkpointer(checkpointer)
+        self.store, self.cache, self.context_schema = store, cache, context_schema
+        self.config, self.interrupt_before_nodes, self.interrupt_after_nodes = None, [], []
+        self.nodes: dict[str, NodeSpec] = {}
+
+    def get_name(self) -> str:
+        return self.name
+
+    def with_config(self, config: Config | None = None, **keys: Any) -> Self:
+        """The same graph, with defaults for each call's config."""
+        graph = copy.copy(self)
+        graph.config = merge(self.config or {}, {**(config or {}), **keys})
+        return graph
+
+    def get_subgraphs(
+        self, *, namespace: str | None = None, recurse: bool = False
+    ) -> Iterator[tuple[str, Any]]:
+        """The graphs that its nodes are or call, by the node's name, or by a path such as "outer|inner"."""
+        for node in self._blueprint.nodes:
+            if isinstance(inner := node.find_subgraph(), CompiledStateGraph) and inner is not self:
+                deeper = inner.get_subgraphs(recurse=True) if recurse else ()
+                for path, graph in (
+                    (node.name, inner),
+                    *((f"{node.name}|{path}", graph) for path, graph in deeper),
+                ):
+                    if namespace in (None, path):
+                        yield path, graph
+
+    def get_input_jsonschema(self) -> dict[str, Any]:
+        """The JSON Schema of what `invoke` takes."""
+        return _json_schema(self.builder.input_schema)
+
+    def get_output_jsonschema(self) -> dict[str, Any]:
+        """The JSON Schema of what `invoke` returns."""
+        return _json_schema(self.builder.output_schema)
+
+    def get_context_jsonschema(self) -> dict[str, Any] | None:
+        """The JSON Schema of `context=`, if the graph has one."""
+        return _json_schema(self.context_schema) if self.context_schema else None
+
+    def clear_cache(self, nodes: Sequence[str] | None = None) -> None:
+        """Forget the cached results of those nodes, or of all."""
+        cache, namespaces = self._cached(nodes)
+        cache.clear(namespaces)
+
+    async def aclear_cache(self, nodes: Sequence[str] | None = None) -> None:
+        cache, namespaces = self._cached(nodes)
+        await cache.aclear(namespaces)
+
+    def _cached(self, nodes: Sequence[str] | None) -> tuple[BaseCache, list[Namespace]]:
+        if self.cache is None:
+            raise ValueError(
+                "No cache is set for this graph. Give it one with compile(cache=InMemoryCache())."
+            )
+        chosen = ((name, spec) for name, spec in self.nodes.items() if nodes is None or name in nodes)
+        return self.cache, [namespace_of(spec.runnable, name) for name, spec in chosen]
+
+    def _adopt(self, nodes: Mapping[str, NodeSpec]) -> None:
+        self.nodes = dict(nodes)
+        inner = (getattr(spec.runnable, "graph", spec.runnable) for spec in nodes.values())
+        self._has_sessions = any(spec.session for spec in nodes.values()) or any(
+            isinstance(graph, Executable) and graph._has_sessions for graph in inner
+        )
+
+    def _renamed(self, name: str | None) -> Self:
+        graph = copy.copy(self)
+        graph.name = name or self.name
+        return graph
+
+    def __repr__(self) -> str:
+        return f"<CompiledStateGraph {self.name!r}: {', '.join(self.nodes)}>"
+
+
+def _as_checkpointer(given: BaseCheckpointSaver | str | bool | None) -> BaseCheckpointSaver | bool | None:
+    if given is None or isinstance(given, bool):
+        return given
+    from agentcore._contract.registry import default_registry
+    from agentcore.checkpoint.base import BaseCheckpointSaver
+
+    saver = default_registry.checkpointers.build(given) if isinstance(given, str) else given
+    if not isinstance(saver, BaseCheckpointSaver):
+        kind = type(saver)
+        advice = (
+            "Import it from agentcore.checkpoint."
+            if kind.__module__.startswith("langgraph")
+            else "Pass InMemorySaver(), for one."
+        )
+        raise TypeError(f"Invalid checkpointer provided: {kind.__module__}.{kind.__name__}. {advice}")
+    return saver
+
+
+def _json_schema(schema: Any) -> dict[str, Any]:
+    import pydantic
+
+    from agentcore._runtime.blueprint import ROOT
+    from agentcore.graph._schemas import fields_of
+
+    try:
+        return pydantic.TypeAdapter(schema).json_schema()
+    except pydantic.PydanticUserError:  # Before Python 3.12, pydantic refuses typing's own TypedDict.
+        fields = fields_of(schema)
+        if ROOT in fields:
+            raise
+        required = getattr(schema, "__required_keys__", fields)
+        definitions: Any = {name: (hint, ... if name in required else None) for name, hint in fields.items()}
+        model: type[pydantic.BaseModel] = pydantic.create_model(schema.__name__, **definitions)
+        return model.model_json_schema()

@@ -1,0 +1,142 @@
+"""Reads what nodes and routers return. The kernel reads the commonest, a dict and a name, by itself."""
+
+from __future__ import annotations
+
+import dataclasses
+import warnings
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
+
+from agentcore._controls import Command, Send
+from agentcore._journal.entries import Outcome
+from agentcore._kernel import current_task
+from agentcore._runtime.blueprint import ROOT, suggest, unknown_node
+from agentcore._runtime.scope import lineage
+from agentcore.constants import END, START
+from agentcore.errors import InvalidUpdateError
+
+
+class ResultReader:
+    """For one node. `keys` is None if the state takes any."""
+
+    def __init__(self, node: str, keys: Collection[str] | None) -> None:
+        self._node, self._keys = node, keys
+        self._is_root = keys is not None and ROOT in keys
+        self._warned: set[object] = set()
+
+    def interpret(self, result: Any) -> Outcome:
+        if type(result) is Command and result.graph is None and not result.wait:
+            return Outcome(self._writes(result.update), _targets(result.goto))
+        if isinstance(result, Outcome):
+            return result
+        writes, targets, exits, waits = [], [], [], False
+        for command in self._as_commands(result):
+            if command.graph == Command.PARENT:
+                exits.append(dataclasses.replace(command, graph=None))
+            else:
+                writes += self._writes(command.update)
+                targets += _targets(command.goto)
+                waits |= command.wait
+        for task in lineage(current_task.get()) if waits else ():
+            task.run.has_waited = True
+        return Outcome(writes, targets, (), waits, exits or None)
+
+    def drop(self, key: object) -> None:
+        if key not in self._warned:
+            self._warned.add(key)
+            message = (
+                f"Node {self._node!r} returned the key {key!r}, which the state lacks, so it is dropped."
+            )
+            warnings.warn(f"{message} {suggest(key, self._keys or ())}", stacklevel=2)
+
+    def _as_commands(self, result: Any) -> list[Command[Any]]:
+        if isinstance(result, Command):
+            return [result]
+        if isinstance(result, Send):
+            return [Command(goto=result)]
+        if isinstance(result, (list, tuple)) and any(isinstance(item, Command) for item in result):
+            return [command for item in result for command in self._as_commands(item)]
+        if not self._is_root and self._node != START:
+            if isinstance(result, str):
+                return [Command(goto=result)]
+            if (
+                type(result) is tuple
+                and len(result) == 2
+                and isinstance(result[1], str)
+                and not isinstance(result[0], str)
+            ):
+                return [Command(update=result[0], goto=result[1])]
+        if not self._is_root and isinstance(result, (list, tuple)) and not hasattr(result, "_fields"):
+            raise self._invalid(result)
+        return [Command(update=result)]
+
+    def _writes(self, update: Any) -> list[tuple[str, Any]]:
+        if update is None:
+            return []
+        if self._is_root:
+            return [(ROOT, update)]
+        if isinstance(update, (dict, Mapping)):
+            return list(update.items())
+        if names := _field_names(update):
+            return [
+                (name, getattr(update, name)) for name in names if self._keys is None or name in self._keys
+            ]
+        if isinstance(update, (list, tuple)) and all(
+            type(pair) is tuple and len(pair) == 2 for pair in update
+        ):
+            return list(update)
+        raise self._invalid(update)
+
+    def _invalid(self, result: object) -> InvalidUpdateError:
+        source = "The input" if self._node == START else f"The result of node {self._node!r}"
+        return InvalidUpdateError(
+            f"Expected dict, got {result!r:.200}. {source} must be a dict of keys, an instance of a schema or a Command."
+        )
+
+
+def _field_names(instance: Any) -> list[str]:
+    cls = type(instance)
+    if fields := getattr(cls, "__pydantic_fields__", None):
+        # A field that is None only because nobody set it is no write.
+        given = instance.model_fields_set
+        return [
+            n
+            for n, f in fields.items()
+            if n in given or f.default is not None or getattr(instance, n) is not None
+        ]
+    names = (name for base in reversed(cls.__mro__) for name in getattr(base, "__annotations__", ()))
+    return [name for name in dict.fromkeys(names) if hasattr(instance, name)]
+
+
+def _targets(goto: Any) -> list[str | Send]:
+    if isinstance(goto, (str, Send)):
+        return [] if goto == END else [goto]
+    return [target for target in goto or () if target != END]
+
+
+def resolve_route(
+    router: str, path_map: Mapping[Any, str] | None, nodes: Collection[str], answer: Any
+) -> list[str | Send]:
+    """What a router's answer starts."""
+    choices: Iterable[Any] = answer if isinstance(answer, (list, tuple)) else [answer]
+    targets = []
+    for choice in choices:
+        if isinstance(choice, Send):
+            if choice.node == END:
+                raise InvalidUpdateError(f"The router {router!r} cannot Send to END. Return END itself.")
+        elif path_map is not None and choice in path_map:
+            choice = path_map[choice]
+        elif choice is None or choice == START:
+            raise ValueError(
+                f"The router {router!r} returned {choice!r}. It must return a node, END, a Send or a list."
+            )
+        elif path_map is not None:
+            raise KeyError(
+                f"The router {router!r} returned {choice!r}, which its path map lacks. {suggest(choice, path_map)}"
+            )
+        name = choice.node if isinstance(choice, Send) else choice
+        if name != END:
+            if not isinstance(name, str) or name not in nodes:
+                raise unknown_node(name, nodes, f"The router {router!r}")
+            targets.append(choice)
+    return targets

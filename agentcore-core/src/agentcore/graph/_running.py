@@ -1,0 +1,237 @@
+"""The ways to run a compiled graph: for its result, as a stream, in a batch, and with its details."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncGenerator, Generator, Sequence
+from contextlib import aclosing
+from contextvars import copy_context
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, TypedDict
+
+from agentcore._runtime import sync_driver
+from agentcore._runtime.blueprint import Executable
+from agentcore._runtime.reporter import INTERRUPT
+from agentcore._runtime.run import Names, Run
+from agentcore._runtime.settings import Config, merge
+from agentcore._runtime.snapshots import GraphOutput
+from agentcore._runtime.streams import Stream
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from agentcore.types import Durability, StreamMode
+
+NO_INPUT: Any = {}
+"""What an omitted input is. Nothing writes to an input, so all calls can share it."""
+
+
+class RunOptions(TypedDict, total=False):
+    """The keywords of `invoke` and `stream`."""
+
+    context: Any
+    """For nodes to read as `runtime.context`. A dict becomes the graph's `context_schema`."""
+    durability: Durability | None
+    interrupt_before: Names
+    interrupt_after: Names
+    stream_mode: StreamMode | Sequence[StreamMode] | None
+    subgraphs: bool
+    """Stream what subgraphs do too. Each chunk then comes with its namespace."""
+    output_keys: str | Sequence[str] | None
+    print_mode: StreamMode | Sequence[StreamMode]
+    """Modes to print as the run goes."""
+    version: Literal["v1", "v2"]
+    """With "v2", every chunk is `{type, ns, data}`, and `invoke` returns a GraphOutput."""
+    debug: bool | None
+    include_subgraphs: bool
+    """Like `subgraphs`, for events: those name their namespaces themselves, and come bare."""
+    _session: str | None
+
+
+class Runnable(Executable):
+    """Sync and async calls differ only in their driver."""
+
+    stream_mode: StreamMode = "updates"
+    debug = False
+
+    def invoke(
+        self, input: Any = NO_INPUT, config: Config | None = None, **options: Unpack[RunOptions]
+    ) -> Any:
+        """Run until the graph ends or pauses, and return its state.
+
+        A paused run's state also has "__interrupt__", its questions. An `input` of None, or a Command,
+        continues the thread in `config`. In a `stream_mode` other than "values", it lists the chunks.
+        """
+        if not options and not self.debug:
+            run = Run(self, input, config)
+            run.open()
+        else:
+            run, stream = self._open(input, config, options, is_invoke=True)
+            if stream:
+                chunks = list(sync_driver.follow(run, stream))
+                return chunks if stream.is_wanted else _result(run, options)
+        sync_driver.complete(run)
+        return _result(run, options)
+
+    async def ainvoke(
+        self, input: Any = NO_INPUT, config: Config | None = None, **options: Unpack[RunOptions]
+    ) -> Any:
+        """`invoke` for asyncio. Sync nodes run on threads."""
+        from agentcore._runtime import async_driver
+
+        run, stream = self._open(input, config, options, is_invoke=True)
+        if stream:
+            chunks = [chunk async for chunk in async_driver.follow(run, stream)]
+            return chunks if stream.is_wanted else _result(run, options)
+        await async_driver.complete(run)
+        return _result(run, options)
+
+    def stream(
+        self, input: Any = NO_INPUT, config: Config | None = None, **options: Unpack[RunOptions]
+    ) -> Generator[Any, None, None]:
+        """Run, and yield chunks as they happen: by default `{node: update}` for each task that ends.
+
+        A list of modes gives `(mode, chunk)`. No step starts before the consumer asks for more.
+        """
+        run, stream = self._open(input, config, options, is_invoke=False)
+        assert stream is not None
+        yield from sync_driver.follow(run, stream)
+
+    async def astream(
+        self, input: Any = NO_INPUT, config: Config | None = None, **options: Unpack[RunOptions]
+    ) -> AsyncGenerator[Any, None]:
+        """`stream` for asyncio."""
+        from agentcore._runtime import async_driver
+
+        run, stream = self._open(input, config, options, is_invoke=False)
+        assert stream is not None
+        async with aclosing(async_driver.follow(run, stream)) as chunks:
+            async for chunk in chunks:
+                yield chunk
+
+    def batch(
+        self,
+        inputs: Sequence[Any],
+        config: Config | Sequence[Config] | None = None,
+        *,
+        return_exceptions: bool = False,
+        **options: Unpack[RunOptions],
+    ) -> list[Any]:
+        """`invoke` each input, with one config or one each. At most `max_concurrency` run at once, or 32."""
+        from concurrent.futures import ThreadPoolExecutor
+
+        calls = _pair_up(inputs, config)
+        pool = ThreadPoolExecutor(_batch_width(calls) or 32)
+        try:
+            futures = [pool.submit(copy_context().run, self.invoke, *call, **options) for call in calls]
+            return [
+                error
+                if return_exceptions and isinstance(error := future.exception(), Exception)
+                else future.result()
+                for future in futures
+            ]
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+
+    async def abatch(
+        self,
+        inputs: Sequence[Any],
+        config: Config | Sequence[Config] | None = None,
+        *,
+        return_exceptions: bool = False,
+        **options: Unpack[RunOptions],
+    ) -> list[Any]:
+        """`batch` for asyncio. Without `max_concurrency`, all run at once."""
+        import asyncio
+
+        calls = _pair_up(inputs, config)
+        turns = asyncio.Semaphore(_batch_width(calls) or len(calls))
+
+        async def run_one(input: Any, config: Config | None) -> Any:
+            async with turns:
+                try:
+                    return await self.ainvoke(input, config, **options)
+                except Exception as error:
+                    if return_exceptions:
+                        return error
+                    raise
+
+        return await asyncio.gather(*(run_one(*call) for call in calls))
+
+    def astream_events(self, *arguments: object, **keywords: object) -> NoReturn:
+        """LangGraph's callback events, which AgentCore does not have."""
+        raise NotImplementedError(
+            "AgentCore has no astream_events. Use astream with stream_mode='messages' for tokens, "
+            "'tasks' for the start and end of nodes, and 'custom' for events of your own."
+        )
+
+    stream_events = astream_log = astream_events
+
+    def _open(
+        self, input: Any, config: Config | None, options: RunOptions, *, is_invoke: bool
+    ) -> tuple[Run, Stream | None]:
+        for name in options.keys() - RunOptions.__annotations__.keys():
+            from agentcore._runtime.blueprint import suggest
+
+            raise TypeError(f"A run has no option {name!r}. {suggest(name, RunOptions.__annotations__)}")
+        stream = self._stream_for(options, is_invoke=is_invoke)
+        run = Run(self, input, config, options.get("context"), options.get("_session"))
+        run.breakpoints = options.get("interrupt_before"), options.get("interrupt_after")
+        run.open(options.get("durability"), stream)
+        return run, stream
+
+    def _stream_for(self, options: RunOptions, *, is_invoke: bool) -> Stream | None:
+        modes: Any = options.get("stream_mode")
+        printed = options.get("print_mode") or (
+            ("updates", "values") if options.get("debug") or self.debug else ()
+        )
+        if is_invoke and modes in (None, "values"):
+            if not printed:
+                return None
+            modes = ()
+        elif modes is None:
+            modes = "events" if "include_subgraphs" in options else self.stream_mode
+        return Stream(
+            modes,
+            subgraphs=options.get("subgraphs", False) or options.get("include_subgraphs", False),
+            names_namespace=options.get("subgraphs", False),
+            version=options.get("version", "v1"),
+            output_keys=options.get("output_keys"),
+            printed=printed,
+        )
+
+
+def _result(run: Run, options: RunOptions) -> Any:
+    value = None if run.interrupts and run.graph._is_function else run.output()
+    if options:
+        blueprint = run.graph._blueprint
+        if keys := options.get("output_keys"):
+            state = run.machine.read(blueprint.state_view, False)
+            value = (
+                state.get(keys)
+                if isinstance(keys, str)
+                else {key: state[key] for key in keys if key in state}
+            )
+        if options.get("version") == "v2":
+            build = blueprint.views[blueprint.output_view].build
+            return GraphOutput(
+                build(**value) if build and value is not None and not keys else value, run.interrupts
+            )
+    if run.interrupts:
+        return {**(value if isinstance(value, dict) else {}), INTERRUPT: list(run.interrupts)}
+    return value
+
+
+def _pair_up(
+    inputs: Sequence[Any], config: Config | Sequence[Config] | None
+) -> list[tuple[Any, Config | None]]:
+    inputs = list(inputs)
+    if not isinstance(config, Sequence):
+        return [(input, config) for input in inputs]
+    if len(config) != len(inputs):
+        raise ValueError(
+            f"There are {len(inputs)} inputs and {len(config)} configs. Give one config, or one each."
+        )
+    return list(zip(inputs, config, strict=True))
+
+
+def _batch_width(calls: list[tuple[Any, Config | None]]) -> int | None:
+    return merge({}, calls[0][1]).get("max_concurrency") if calls else None

@@ -1,0 +1,45 @@
+"""What the builder has been told, before it is compiled."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from agentcore._policies import CachePolicy, Limits, RetryPolicy
+
+
+@dataclass(frozen=True, kw_only=True)
+class Policies:
+    retry: RetryPolicy | Sequence[RetryPolicy] | None = None
+    cache: CachePolicy | None = None
+    limits: Limits | None = None
+    error_handler: Any = None
+
+    def over(self, defaults: Policies) -> Policies:
+        return Policies(**{name: own or getattr(defaults, name) for name, own in vars(self).items()})
+
+
+@dataclass(frozen=True, kw_only=True)
+class NodeSpec:
+    runnable: Any
+    input_schema: Any
+    metadata: dict[str, Any] | None = None
+    ends: Mapping[str, str | None] = field(default_factory=dict)
+    """Where its commands may go, with a label for the drawing."""
+    defer: bool = False
+    policies: Policies = field(default_factory=Policies)
+    memo: tuple[Sequence[str] | None, int] | None = None
+    """Of a deterministic node: the keys that it reads, and how many results to keep."""
+    kind: str = "compute"
+    merge: Mapping[str, str] = field(default_factory=dict)
+    """Of a join: how each key's writes from its branches combine."""
+    session: Callable[[Any], str] | None = None
+
+
+@dataclass(frozen=True)
+class BranchSpec:
+    path: Any
+    ends: Mapping[Any, str] | None
+    """The node for each answer, or None if the router names nodes itself."""
+    input_schema: Any = None

@@ -1,0 +1,70 @@
+"""`add_subgraph`: a graph as a node, with its keys renamed and its state kept in sessions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from agentcore.errors import InvalidUpdateError
+
+if TYPE_CHECKING:
+    from agentcore.graph._compiled import CompiledStateGraph
+
+
+class MappedSubgraph:
+    def __init__(
+        self,
+        graph: CompiledStateGraph[Any, Any, Any, Any],
+        inputs: Mapping[str, str] | None,
+        outputs: Mapping[str, str] | None,
+        session_mode: str,
+        session_id_from: str | None,
+    ) -> None:
+        if session_mode not in ("ephemeral", "persistent"):
+            raise ValueError(f"session_mode is 'ephemeral' or 'persistent', not {session_mode!r}.")
+        if (session_mode == "persistent") != (session_id_from is not None):
+            raise ValueError(
+                "session_mode='persistent' and session_id_from go together: give both, or neither."
+            )
+        self.graph, self._inputs, self._outputs, self._session_key = graph, inputs, outputs, session_id_from
+        self.session: Callable[[Any], str] | None = self._session_of if session_id_from else None
+
+    def invoke(self, state: Any, config: object = None) -> Any:
+        return self._map_output(
+            self.graph.invoke(self._map_input(state), _session=self.session and self.session(state))
+        )
+
+    async def ainvoke(self, state: Any, config: object = None) -> Any:
+        session = self.session and self.session(state)
+        return self._map_output(await self.graph.ainvoke(self._map_input(state), _session=session))
+
+    def _session_of(self, state: Any) -> str:
+        from urllib.parse import quote
+
+        session = _as_dict(state).get(self._session_key)
+        if session is None or session == "":
+            raise InvalidUpdateError(
+                f"The key {self._session_key!r} names the subgraph's session, and has no value."
+            )
+        return quote(str(session), safe="")
+
+    def _map_input(self, state: Any) -> Any:
+        values = _as_dict(state)
+        if self._inputs is None:
+            return values
+        return {inner: values[outer] for outer, inner in self._inputs.items() if outer in values}
+
+    def _map_output(self, output: Any) -> Any:
+        if self._outputs is None or output is None:
+            return output
+        return {outer: output[inner] for outer, inner in self._outputs.items() if inner in output}
+
+
+def _as_dict(state: Any) -> Mapping[Any, Any]:
+    if isinstance(state, dict):
+        return state
+    return (
+        vars(state)
+        if hasattr(state, "__dict__")
+        else {name: getattr(state, name) for name in state.__slots__}
+    )

@@ -1,0 +1,73 @@
+"""Reading and editing a compiled graph's threads."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Iterator, Sequence
+from typing import Any
+
+from agentcore._runtime import sync_driver
+from agentcore._runtime.blueprint import Executable
+from agentcore._runtime.settings import Config
+from agentcore._runtime.snapshots import StateSnapshot
+
+
+class Threaded(Executable):
+    """The journal's code is imported when one of these first needs it."""
+
+    def get_state(self, config: Config, *, subgraphs: bool = False) -> StateSnapshot:
+        """A thread as it stands, or at the checkpoint that `config` names. An unknown thread is empty."""
+        from agentcore._runtime import inspection
+
+        return inspection.get_state(inspection.Place(self, config), subgraphs=subgraphs)
+
+    def get_state_history(
+        self,
+        config: Config,
+        *,
+        filter: Config | None = None,
+        before: Config | None = None,
+        limit: int | None = None,
+    ) -> Iterator[StateSnapshot]:
+        """A thread's checkpoints on all of its branches, newest first. `filter` matches their metadata."""
+        from agentcore._runtime import inspection
+
+        return inspection.get_history(inspection.Place(self, config), filter, before, limit)
+
+    def update_state(self, config: Config, values: Any, as_node: str | None = None) -> dict[str, Any]:
+        """Save a checkpoint as if `as_node` had returned `values`, and return its config.
+
+        By default that is the node that ran last. Its edges and routers decide afresh what is next. Editing
+        an older checkpoint forks the thread.
+        """
+        return self.bulk_update_state(config, [[(values, as_node)]])
+
+    def bulk_update_state(
+        self, config: Config, supersteps: Sequence[Sequence[Sequence[Any]]]
+    ) -> dict[str, Any]:
+        """`update_state` for several steps, each a list of `(values, as_node)` that commit together."""
+        from agentcore._runtime import editing
+
+        for updates in editing.checked(supersteps):
+            sync_driver.complete(run := editing.open_edit(self, config, updates))
+            config = editing.config_after(run)
+        return dict(config)
+
+    async def aget_state(self, config: Config, *, subgraphs: bool = False) -> StateSnapshot:
+        return self.get_state(config, subgraphs=subgraphs)
+
+    async def aget_state_history(self, config: Config, **query: Any) -> AsyncIterator[StateSnapshot]:
+        for snapshot in self.get_state_history(config, **query):
+            yield snapshot
+
+    async def aupdate_state(self, config: Config, values: Any, as_node: str | None = None) -> dict[str, Any]:
+        return await self.abulk_update_state(config, [[(values, as_node)]])
+
+    async def abulk_update_state(
+        self, config: Config, supersteps: Sequence[Sequence[Sequence[Any]]]
+    ) -> dict[str, Any]:
+        from agentcore._runtime import async_driver, editing
+
+        for updates in editing.checked(supersteps):
+            await async_driver.complete(run := editing.open_edit(self, config, updates))
+            config = editing.config_after(run)
+        return dict(config)

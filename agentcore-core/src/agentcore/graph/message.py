@@ -1,0 +1,139 @@
+"""A conversation as a key of the state."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from operator import attrgetter
+from typing import Annotated, Any, ClassVar, Final, TypedDict
+
+from agentcore._contract.messages import Message, as_message
+from agentcore._runtime.scope import derive_id
+
+__all__ = ["REMOVE_ALL_MESSAGES", "MessagesState", "RemoveMessage", "add_messages"]
+
+REMOVE_ALL_MESSAGES: Final = "__remove_all__"
+"""As the id of a RemoveMessage: keep only the messages that follow it."""
+
+_id_of = attrgetter("id")
+
+
+@dataclass(frozen=True, slots=True)
+class RemoveMessage:
+    """Given to `add_messages`, deletes the message that has this id. langchain-core's works too."""
+
+    id: str
+    type: ClassVar[str] = "remove"
+
+
+def add_messages(left: Any = None, right: Any = None, *, format: str | None = None) -> Any:
+    """The reducer of a conversation: a new message is appended, and one with a known id replaces that.
+
+    Each side is one item or a list of messages, texts, `(role, text)` pairs and dicts. Those shorthands
+    become langchain-core's messages if the program has imported that, and `agentcore.Message`s if not.
+    `add_messages(format="langchain-openai")` gives a reducer that also puts content in OpenAI's shape.
+    """
+    if left is None and right is None:
+        return partial(add_messages, format=format)
+    merged, added = _as_messages(left), _as_messages(right)
+    if any(message.type == "remove" for message in added):
+        merged = _merge(merged, added)
+    elif len(ids := {*map(_id_of, added)}) == len(added) and ids.isdisjoint(map(_id_of, merged)):
+        merged += added
+    else:
+        merged = _merge(merged, added)
+    return _reformat(merged, format) if format else merged
+
+
+class MessagesState(TypedDict):
+    """A state with just a conversation. Subclass it to add keys."""
+
+    messages: Annotated[list[Any], add_messages]
+
+
+def _merge(old: list[Any], added: list[Any]) -> list[Any]:
+    by_id, removed = dict(zip(map(_id_of, old), old, strict=True)), set()
+    for message in added:
+        if message.type != "remove":
+            by_id[message.id] = message
+            removed.discard(message.id)
+        elif message.id == REMOVE_ALL_MESSAGES:
+            by_id.clear()
+        elif message.id in by_id:
+            removed.add(message.id)
+        else:
+            raise ValueError(
+                f"Attempting to delete a message with an ID that doesn't exist ({message.id!r})."
+            )
+    return [message for id, message in by_id.items() if id not in removed]
+
+
+def _as_messages(items: Any) -> list[Any]:
+    """A new list of whole messages, each with an id."""
+    if not isinstance(items, list):
+        items = [] if items is None else [items]
+    if all(map(_is_whole, {*map(type, items)})) and all(map(_id_of, items)):
+        return list(items)
+    return [_with_id(_as_message(item), lambda: os.urandom(16).hex()) for item in items]
+
+
+def _is_whole(cls: type) -> bool:
+    if cls is Message or cls is RemoveMessage:
+        return True
+    base = sys.modules.get("langchain_core.messages.base")
+    return (
+        base is not None and issubclass(cls, base.BaseMessage) and not issubclass(cls, base.BaseMessageChunk)
+    )
+
+
+def _as_message(item: Any) -> Any:
+    if _is_whole(type(item)):
+        return item
+    if "langchain_core.messages.base" in sys.modules:
+        from langchain_core.messages import convert_to_messages, message_chunk_to_message
+
+        return message_chunk_to_message(convert_to_messages([item])[0])
+    if isinstance(item, dict) and "remove" in (item.get("type"), item.get("role")):
+        return RemoveMessage(item["id"])
+    return as_message(item)
+
+
+def _with_id(item: Any, make_id: Callable[[], str]) -> Any:
+    if isinstance(item, dict):
+        return item if item.get("id") else {**item, "id": make_id()}
+    if item.id:
+        return item
+    if type(item) is Message:
+        return item.with_id(make_id())
+    item.id = make_id()
+    return item
+
+
+def _give_ids(update: Any, current: Any, activation: str) -> Any:
+    """Name a write's messages before it is streamed or stored, the same way in every run.
+
+    An id depends on the message before, so it is new even when a caller passes a whole history in again.
+    """
+    if update is None:
+        return None
+    named: list[Any] = []
+    previous = getattr(current[-1], "id", None) if isinstance(current, list) and current else None
+    for item in update if isinstance(update, list) else [update]:
+        if not isinstance(item, dict) and not hasattr(item, "id"):
+            item = _as_message(item)
+        content = item.get("content") if isinstance(item, dict) else getattr(item, "content", None)
+        named.append(item := _with_id(item, partial(derive_id, activation, previous, content)))
+        previous = item["id"] if isinstance(item, dict) else item.id
+    return named if isinstance(update, list) else named[0]
+
+
+def _reformat(messages: list[Any], format: str) -> list[Any]:
+    if format != "langchain-openai":
+        raise ValueError(f"Unrecognized format={format!r}. The only one is 'langchain-openai'.")
+    from langchain_core.messages import convert_to_messages, convert_to_openai_messages
+
+    reshaped: Any = convert_to_openai_messages(messages, include_id=True)
+    return list(convert_to_messages(reshaped))

@@ -1,0 +1,154 @@
+"""What a node can ask of the run that it is in."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from agentcore import _kernel
+from agentcore._kernel import Task, current_task
+from agentcore._runtime.effects import Effect, idempotency_key
+from agentcore._runtime.scope import attempt_scope_of, lineage, running_task, show_progress
+from agentcore._runtime.settings import thread_id_of
+from agentcore._runtime.streams import emit
+
+if TYPE_CHECKING:
+    from agentcore.store.base import BaseStore
+
+__all__ = ["ExecutionInfo", "Runtime", "get_runtime"]
+
+ContextT = TypeVar("ContextT")
+T = TypeVar("T")
+
+_PREVIOUS = "__previous__"
+
+
+@dataclass(frozen=True, slots=True)
+class ExecutionInfo:
+    """Which attempt at which task this is."""
+
+    checkpoint_id: str
+    checkpoint_ns: str
+    task_id: str
+    thread_id: str | None = None
+    run_id: str | None = None
+    node_attempt: int = 1
+    node_first_attempt_time: float | None = None
+
+
+class Runtime(Generic[ContextT]):
+    """A node gets one through a parameter named `runtime`. To test a node alone, make one by keywords."""
+
+    context: ContextT
+    """What the caller passed as `context=`."""
+    store: BaseStore | None
+    _task: Task | None = None
+
+    def __init__(self, *, context: Any = None, store: BaseStore | None = None, **parts: Any) -> None:
+        self.context, self.store = context, store
+        for name in parts.keys() - {"stream_writer", "heartbeat", "previous", "execution_info"}:
+            raise TypeError(f"Runtime has no {name!r}.")
+        vars(self).update(parts)
+
+    @classmethod
+    def _of(cls, task: Task) -> Runtime[Any]:
+        runtime, run = object.__new__(cls), task.run
+        runtime._task, runtime.context, runtime.store = task, run.context, run.store
+        return runtime
+
+    @cached_property
+    def stream_writer(self) -> Callable[[Any], None]:
+        """Sends a chunk to the `custom` stream."""
+        return partial(emit, self._task, "custom") if self._task else lambda chunk: None
+
+    @cached_property
+    def previous(self) -> Any:
+        """In an entrypoint: what its last run on this thread saved."""
+        for run in (task.run for task in lineage(self._task)):
+            if _PREVIOUS in run.graph._blueprint.key_ids:
+                return run.machine.read(run.graph._blueprint.stored_view, False).get(_PREVIOUS)
+        return None
+
+    @cached_property
+    def execution_info(self) -> ExecutionInfo | None:
+        if (task := self._task) is None:
+            return None
+        run, run_id = task.run, task.run.settings.get("run_id")
+        return ExecutionInfo(
+            _kernel.checkpoint_id(run.origin, task.ordinal),
+            f"{run.prefix}{task.node.name}:{task.id}",
+            task.id,
+            thread_id_of(run.settings),
+            run_id and str(run_id),
+            task.attempt,
+            attempt_scope_of(task).first_attempt_time,
+        )
+
+    def heartbeat(self) -> None:
+        """Tell the node's idle timeout that it is making progress."""
+        if self._task:
+            show_progress(self._task, heartbeat=True)
+
+    def override(self, **parts: Any) -> Runtime[Any]:
+        """A copy with other values for some of the constructor's keywords."""
+        runtime: Runtime[Any] = Runtime(**{"context": self.context, "store": self.store, **parts})
+        runtime.__dict__ = {**vars(self), **vars(runtime)}
+        return runtime
+
+    def effect(self, key: str, function: Callable[[], T], *, safe_to_repeat: bool = False) -> T:
+        """Call `function` once, however often the node is retried or resumed, and return its result.
+
+        `key` names the effect within the node. If the call is cut off, its outcome is unknown: unless it is
+        `safe_to_repeat`, the run then pauses with an `UnknownEffect` rather than call it again.
+        """
+        return (
+            Effect(self._place(), key, safe_to_repeat=safe_to_repeat).run(function)
+            if self._task
+            else function()
+        )
+
+    def aeffect(
+        self, key: str, function: Callable[[], Awaitable[T]], *, safe_to_repeat: bool = False
+    ) -> Awaitable[T]:
+        """`effect` for an async function."""
+        return (
+            Effect(self._place(), key, safe_to_repeat=safe_to_repeat).arun(function)
+            if self._task
+            else function()
+        )
+
+    @property
+    def idempotency_key(self) -> str:
+        """Read inside an effect: a key to pass on, which is the same each time that effect is tried."""
+        return idempotency_key(self._place())
+
+    def invoke_tool(self, name: str, request: Any) -> Any:
+        """Call one of `compiled.tools`, as an effect."""
+        return self._callables("tools").invoke(name, request)
+
+    def invoke_tool_with_metadata(self, name: str, request: Any) -> dict[str, Any]:
+        return self._callables("tools").invoke_with_metadata(name, request)  # type: ignore[no-any-return]
+
+    def invoke_model(self, name: str, prompt: Any, **options: Any) -> Any:
+        """Call one of `compiled.models`. A re-run of the node gets the same reply."""
+        return self._callables("models").invoke(name, prompt, **options)
+
+    def invoke_model_with_metadata(self, name: str, prompt: Any, **options: Any) -> dict[str, Any]:
+        return self._callables("models").invoke_with_metadata(name, prompt, **options)  # type: ignore[no-any-return]
+
+    def _callables(self, kind: str) -> Any:
+        return getattr(self._place().run.graph, kind).for_task(self._place(), kind)
+
+    def _place(self) -> Task:
+        """Inside an effect, that effect's branch of the task."""
+        running = current_task.get()
+        if self._task is None or running is None or running.run is not self._task.run:
+            return self._task or running_task("This part of Runtime")
+        return running
+
+
+def get_runtime(context_schema: type[ContextT] | None = None) -> Runtime[ContextT]:
+    """The running node's Runtime. `context_schema` only tells a type checker what its context is."""
+    return Runtime._of(running_task("get_runtime()"))

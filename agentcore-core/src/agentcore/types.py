@@ -1,0 +1,36 @@
+"""The values that graphs take and give."""
+
+from collections.abc import Callable
+from typing import Any, Literal, TypeAlias
+
+from agentcore._controls import Command, Interrupt, Overwrite, Reconciled, Send, UnknownEffect
+from agentcore._policies import CachePolicy, RetryPolicy, TimeoutPolicy
+from agentcore._runtime.questions import interrupt
+from agentcore._runtime.snapshots import GraphOutput, PregelTask, StateSnapshot, StateUpdate
+
+__all__ = [
+    "CachePolicy",
+    "Command",
+    "Durability",
+    "GraphOutput",
+    "Interrupt",
+    "Overwrite",
+    "PregelTask",
+    "Reconciled",
+    "RetryPolicy",
+    "Send",
+    "StateSnapshot",
+    "StateUpdate",
+    "StreamMode",
+    "StreamWriter",
+    "TimeoutPolicy",
+    "UnknownEffect",
+    "interrupt",
+]
+
+StreamMode: TypeAlias = Literal[
+    "values", "updates", "custom", "messages", "tasks", "checkpoints", "debug", "events"
+]
+StreamWriter: TypeAlias = Callable[[Any], None]
+Durability: TypeAlias = Literal["sync", "async", "exit", "strict", "balanced", "fast"]
+"""When a step reaches the journal. The last three are other names for the first three."""
