@@ -1,0 +1,1 @@
+"""Agents, as graphs on the one runtime."""

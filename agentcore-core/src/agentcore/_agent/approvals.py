@@ -1,0 +1,70 @@
+"""The question that a tool call puts to a person, and their answer. The journal stores both."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+from agentcore._contract.messages import ToolCall
+from agentcore._journal.kinds import register_type
+
+
+@dataclass(frozen=True, slots=True)
+class Approval:
+    """A tool call that waits for a person. It is the value of the run's `Interrupt`."""
+
+    call: ToolCall
+    _: KW_ONLY
+    note: str = ""
+    """What else the person should know before they decide."""
+    id: str = ""
+    """The interrupt's id. A ChatAgent fills in this and `thread`."""
+    thread: str | None = None
+
+    @property
+    def name(self) -> str:
+        """The tool's name."""
+        return self.call.name
+
+    @property
+    def args(self) -> Mapping[str, Any]:
+        """The arguments, as the model wrote them."""
+        return self.call.args
+
+    @property
+    def digest(self) -> str:
+        """The SHA-256 of the call's id, tool and arguments."""
+        from hashlib import sha256
+
+        text = json.dumps([self.call.id, self.name, self.args], sort_keys=True, default=repr)
+        return sha256(text.encode()).hexdigest()
+
+    def approved(self, *, by: str | None = None) -> Decision:
+        """The decision to run the call. Nothing happens until a run is given it."""
+        return Decision(approved=True, digest=self.digest, by=by, id=self.id, thread=self.thread)
+
+    def rejected(self, reason: str = "", *, by: str | None = None) -> Decision:
+        """The decision not to run the call. The model reads the reason."""
+        return Decision(
+            approved=False, digest=self.digest, by=by, reason=reason, id=self.id, thread=self.thread
+        )
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Decision:
+    """The answer to an `Approval`. It holds for the call that has this digest, and for no other."""
+
+    approved: bool
+    digest: str
+    by: str | None = None
+    """Who decided."""
+    reason: str = ""
+    id: str = ""
+    thread: str | None = None
+
+
+# Under their public names, so that stored threads outlive this module's.
+register_type(Approval, name="agentcore:Approval")
+register_type(Decision, name="agentcore:Decision")
