@@ -5,6 +5,10 @@ Each name is imported when it is first used, so importing the package itself cos
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from agentcore._agent.approvals import Approval, Decision
+    from agentcore._agent.chat import ChatAgent
+    from agentcore._agent.loop import StepLimitError
+    from agentcore._agent.replies import Reply, ToolResult
     from agentcore._contract.chunks import Chunk, Incomplete, ProviderData, Reasoning, join_chunks
     from agentcore._contract.errors import (
         AgentCoreError,
@@ -29,23 +33,43 @@ if TYPE_CHECKING:
     from agentcore._contract.plugins import hookimpl
     from agentcore._contract.registry import Kind, PluginReport, Registry, default_registry
     from agentcore._contract.tools import Injected, Tool, Toolset, tool
+    from agentcore.graph import (
+        END,
+        START,
+        Command,
+        CompiledStateGraph,
+        MessagesState,
+        RuntimeContext,
+        Send,
+        StateGraph,
+        add_messages,
+    )
     from agentcore_prompts import ChatPromptTemplate as ChatPromptTemplate
     from agentcore_prompts import MessageTemplate as MessageTemplate
+    from agentcore_prompts import MissingVariablesError as MissingVariablesError
     from agentcore_prompts import PromptTemplate as PromptTemplate
     from agentcore_prompts import RenderedChatPrompt as RenderedChatPrompt
     from agentcore_prompts import RenderedPrompt as RenderedPrompt
 
 # Without the prompt templates: `import *` must work where their package is not installed.
 __all__ = [
+    "END",
+    "START",
     "AgentCoreError",
+    "Approval",
     "AuthenticationError",
+    "ChatAgent",
     "Chunk",
+    "Command",
+    "CompiledStateGraph",
     "ContextTooLongError",
     "CutShortError",
+    "Decision",
     "Incomplete",
     "Injected",
     "Kind",
     "Message",
+    "MessagesState",
     "MissingSettingError",
     "Model",
     "ModelError",
@@ -58,16 +82,23 @@ __all__ = [
     "Reasoning",
     "RefusedError",
     "Registry",
+    "Reply",
+    "RuntimeContext",
+    "Send",
     "SettingError",
     "SpecError",
+    "StateGraph",
+    "StepLimitError",
     "Tool",
     "ToolArgumentsError",
     "ToolCall",
     "ToolDefinitionError",
     "ToolError",
+    "ToolResult",
     "Toolset",
     "UnavailableError",
     "Usage",
+    "add_messages",
     "as_message",
     "default_registry",
     "hookimpl",
@@ -76,6 +107,10 @@ __all__ = [
 ]
 
 _EXPORTS = {
+    "agentcore._agent.approvals": ("Approval", "Decision"),
+    "agentcore._agent.chat": ("ChatAgent",),
+    "agentcore._agent.loop": ("StepLimitError",),
+    "agentcore._agent.replies": ("Reply", "ToolResult"),
     "agentcore._contract.chunks": ("Chunk", "Incomplete", "ProviderData", "Reasoning", "join_chunks"),
     "agentcore._contract.errors": (
         "AgentCoreError",
@@ -100,9 +135,21 @@ _EXPORTS = {
     "agentcore._contract.plugins": ("hookimpl",),
     "agentcore._contract.registry": ("Kind", "PluginReport", "Registry", "default_registry"),
     "agentcore._contract.tools": ("Injected", "Tool", "Toolset", "tool"),
+    "agentcore.graph": (
+        "END",
+        "START",
+        "Command",
+        "CompiledStateGraph",
+        "MessagesState",
+        "RuntimeContext",
+        "Send",
+        "StateGraph",
+        "add_messages",
+    ),
     "agentcore_prompts": (
         "ChatPromptTemplate",
         "MessageTemplate",
+        "MissingVariablesError",
         "PromptTemplate",
         "RenderedChatPrompt",
         "RenderedPrompt",

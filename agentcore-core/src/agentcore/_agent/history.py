@@ -1,0 +1,88 @@
+"""Keeps a conversation one that providers accept, wherever its last turn stopped."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from agentcore._agent.approvals import Approval
+from agentcore._agent.calling import error_message
+from agentcore._contract.messages import Message, ToolCall, as_message
+from agentcore.graph.message import RemoveMessage
+from agentcore.types import PregelTask, StateSnapshot
+
+
+def last_turn(messages: Sequence[Any]) -> list[Message]:
+    """The user's latest message, and all that followed it."""
+    turn = []
+    for message in map(as_message, reversed(messages)):
+        turn.append(message)
+        if message.role == "user":
+            break
+    return turn[::-1]
+
+
+def changes_for(message: Message, thread: StateSnapshot) -> list[Message | RemoveMessage]:
+    """What to write to a thread's messages so that the model answers `message` next."""
+    history = thread.values.get("messages", ())
+    turn = last_turn(history)
+    if not turn or (turn[-1].role == "assistant" and not turn[-1].tool_calls):
+        return [message]
+    if turn[0].content == message.content and not thread.interrupts:
+        return []  # It was sent again. Its turn goes on, with the results that it has so far.
+    if not any(task.error for task in thread.tasks):
+        return [message]
+    # What the model failed on may be the cause, as when it is too long, and would fail every later turn.
+    withdrawn = []
+    for unanswered in map(as_message, reversed(history)):
+        if unanswered.role != "user":
+            break
+        withdrawn.append(RemoveMessage(str(unanswered.id)))
+    return [*withdrawn, message]
+
+
+def why_abandoned(task: PregelTask) -> str:
+    """For the model: why a tool's task has no result. An exception's text may hold secrets, and stays out."""
+    if any(isinstance(question.value, Approval) for question in task.interrupts):
+        return "The call was not approved, and did not run."
+    if task.error:
+        return "The tool failed with an unexpected error."
+    return "The call was stopped before it had a result."
+
+
+def unknown_outcome(call: ToolCall) -> Message:
+    """The reply to a call that was cut off."""
+    text = (
+        "The call was cut off, and its outcome is unknown: it may have taken effect. Do not just repeat it."
+    )
+    return replace(error_message(call, text), extra={"outcome": "unknown"})
+
+
+def is_unknown_outcome(message: Message, call: ToolCall) -> bool:
+    return (message.tool_call_id, message.name, message.get("outcome")) == (call.id, call.name, "unknown")
+
+
+def answer_lost_calls(history: list[Message]) -> list[ToolCall]:
+    """Insert a reply to each of the model's latest calls that has none, and return those calls.
+
+    An input that goes straight to the graph drops the step that would have answered them.
+    """
+    at = len(history) - 1
+    while at >= 0 and history[at].role != "assistant":
+        at -= 1
+    if at < 0 or not (calls := history[at].tool_calls):
+        return []
+    answered = {message.tool_call_id for message in history[at + 1 :]}
+    lost = [call for call in calls if call.id not in answered]
+    history[at + 1 : at + 1] = map(unknown_outcome, lost)
+    return lost
+
+
+def with_distinct_call_ids(reply: Message, position: int) -> Message:
+    """A result finds its call by id, and some servers leave ids out or repeat them."""
+    ids = {call.id for call in reply.tool_calls}
+    if len(ids) == len(reply.tool_calls) and all(ids):
+        return reply
+    calls = [replace(call, id=f"call_{position}_{index}") for index, call in enumerate(reply.tool_calls)]
+    return replace(reply, tool_calls=calls)

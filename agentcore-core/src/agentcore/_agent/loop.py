@@ -1,0 +1,136 @@
+"""The graph of a chat agent: the model, then one task for each of its tool calls, then the model again."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, Final, TypedDict
+
+from agentcore._agent.calling import abandon_call, arun_call, run_call
+from agentcore._agent.history import answer_lost_calls, unknown_outcome, with_distinct_call_ids
+from agentcore._agent.prompts import Renderer
+from agentcore._contract.errors import AgentCoreError
+from agentcore._contract.messages import Message, ToolCall, as_message
+from agentcore._contract.models import Model, ModelRequest
+from agentcore._contract.tools import Toolset
+from agentcore.graph import END, START, Command, Send, StateGraph, add_messages
+from agentcore.graph.message import REMOVE_ALL_MESSAGES, RemoveMessage
+from agentcore.runtime import get_runtime
+
+# Stored threads name these nodes, and the keys of the two schemas below.
+MODEL: Final = "model"
+TOOLS: Final = "tools"
+
+
+class StepLimitError(AgentCoreError):
+    """The model kept calling tools, and never answered. Every call has its result in the thread."""
+
+
+class ChatState(TypedDict, total=False):
+    messages: Annotated[list[Any], add_messages]
+    """The conversation. The prompt is no part of it, so a new prompt applies to old threads."""
+    variables: Annotated[dict[str, Any], operator.or_]
+    steps: int
+    """The model's replies in this turn."""
+    unknown: Annotated[list[ToolCall], operator.add]
+    """The calls that were cut off, until someone reconciles them."""
+
+
+class CallOrder(TypedDict):
+    """What a tool's task is sent. Whether to ask is settled here, so that no later process can skip it."""
+
+    call: ToolCall
+    ask: bool
+    note: str
+
+
+@dataclass(frozen=True, slots=True)
+class Abandon:
+    """As a run's context: answer the open calls without running them, and then stop."""
+
+    reasons: Mapping[str, str]
+    """What to tell the model, by the id of the task."""
+
+
+@dataclass(frozen=True, slots=True)
+class ModelNode:
+    model: Model
+    render_prompt: Renderer
+    tools: Toolset
+    max_steps: int
+
+    def invoke(self, state: ChatState, config: object = None) -> Command[str] | None:
+        if isinstance(get_runtime().context, Abandon):
+            return None
+        step = _Step(self, state)
+        return step.after(self.model.invoke(step.request))
+
+    async def ainvoke(self, state: ChatState, config: object = None) -> Command[str]:
+        step = _Step(self, state)
+        return step.after(await self.model.ainvoke(step.request))
+
+
+class _Step:
+    """What comes before and after one call of the model."""
+
+    def __init__(self, node: ModelNode, state: ChatState) -> None:
+        self._tools, self._unknown = node.tools, state.get("unknown", [])
+        self._history = history = [*map(as_message, state["messages"])]
+        self._lost = answer_lost_calls(history)
+        self._count = state.get("steps", 0) if history and history[-1].role == "tool" else 0
+        if self._count >= node.max_steps:
+            raise StepLimitError(
+                f"The model called tools {self._count} times in a row without answering. "
+                "Send another message, use a stronger model, or raise max_steps."
+            )
+        prompt = node.render_prompt(state.get("variables", {}))
+        self.request = ModelRequest([*prompt, *history], tuple(node.tools))
+
+    def after(self, reply: Message) -> Command[str]:
+        reply = with_distinct_call_ids(reply, len(self._history))
+        update: ChatState = {"messages": [reply], "steps": self._count + 1}
+        if self._lost:
+            update["messages"] = [RemoveMessage(REMOVE_ALL_MESSAGES), *self._history, reply]
+            update["unknown"] = [call for call in self._lost if not self._is_safe(call)]
+        in_doubt = {call.name for call in (*self._unknown, *update.get("unknown", ()))}
+        orders = [Send(TOOLS, self._order(call, call.name in in_doubt)) for call in reply.tool_calls]
+        return Command(update=update, goto=orders)
+
+    def _is_safe(self, call: ToolCall) -> bool:
+        tool = self._tools.get(call.name)
+        return tool is None or tool.safe_to_repeat
+
+    def _order(self, call: ToolCall, is_in_doubt: bool) -> CallOrder:
+        if is_in_doubt:
+            note = f"An earlier call to {call.name} was cut off, and may have taken effect."
+            return {"call": call, "ask": True, "note": note}
+        tool = self._tools.get(call.name)
+        return {"call": call, "ask": tool is not None and tool.needs_approval, "note": ""}
+
+
+@dataclass(frozen=True, slots=True)
+class ToolsNode:
+    tools: Toolset
+
+    def invoke(self, order: CallOrder, config: object = None) -> ChatState:
+        call, runtime = order["call"], get_runtime(object)
+        if not isinstance(runtime.context, Abandon):
+            return {"messages": [run_call(self.tools, call, ask=order["ask"], note=order["note"])]}
+        assert runtime.execution_info is not None
+        reason = runtime.context.reasons.get(runtime.execution_info.task_id, "The call has no result.")
+        if message := abandon_call(call, reason):
+            return {"messages": [message]}
+        return {"messages": [unknown_outcome(call)], "unknown": [call]}
+
+    async def ainvoke(self, order: CallOrder, config: object = None) -> ChatState:
+        return {
+            "messages": [await arun_call(self.tools, order["call"], ask=order["ask"], note=order["note"])]
+        }
+
+
+def build_loop(model_node: ModelNode) -> StateGraph[ChatState, Any, ChatState, ChatState]:
+    builder: StateGraph[ChatState, Any, ChatState, ChatState] = StateGraph(ChatState, name="ChatAgent")
+    builder.add_node(MODEL, model_node, destinations=(TOOLS, END))
+    builder.add_node(TOOLS, ToolsNode(model_node.tools))
+    return builder.add_edge(START, MODEL).add_edge(TOOLS, MODEL)
