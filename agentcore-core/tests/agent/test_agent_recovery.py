@@ -1,0 +1,168 @@
+import asyncio
+import contextlib
+import random
+import threading
+
+import pytest
+
+from agentcore import AuthenticationError, ChatAgent, ContextTooLongError, ModelError, UnavailableError, tool
+from agentcore.errors import OutcomeUnknownError, ResumeError, ThreadBusyError
+
+CONFIG = {"configurable": {"thread_id": "t"}}
+
+
+@pytest.fixture
+def pay(paid):
+    def pay(then: str = "") -> str:
+        paid.append(then)
+        if then:
+            raise {"ctrl-c": KeyboardInterrupt, "doubt": OutcomeUnknownError, "bug": ValueError}[then]("sk-1")
+        return "Paid."
+
+    return pay
+
+
+def test_a_failed_message_is_not_doubled_when_it_is_sent_again(model, send):
+    agent = ChatAgent(model.says(AuthenticationError()).says("Hel", UnavailableError()).says("Hello"))
+    for _ in range(2):
+        with pytest.raises(ModelError):
+            send(agent, "Hi", thread="t")
+    assert send(agent, "Hi", thread="t").text == "Hello"
+    assert model.heard == [("user", "Hi")]
+
+
+def test_a_message_that_was_answered_may_be_said_twice(model):
+    agent = ChatAgent(model.says("1").says("2"))
+    agent.chat("More", thread="t")
+    agent.chat("More", thread="t")
+    assert [text for _, text in model.heard] == ["More", "1", "More"]
+
+
+def test_a_message_that_the_model_failed_on_does_not_block_the_next(model, send):
+    agent = ChatAgent(model.says("Hello").says(ContextTooLongError()).says("OK"))
+    send(agent, "Hi", thread="t")
+    with pytest.raises(ContextTooLongError):
+        send(agent, "A whole book", thread="t")
+    send(agent, "A page", thread="t")
+    assert [text for _, text in model.heard] == ["Hi", "Hello", "A page"]
+
+
+def test_a_message_whose_reply_was_stopped_stays(model):
+    agent = ChatAgent(model.says("Once", KeyboardInterrupt()).says("The end."))
+    with pytest.raises(KeyboardInterrupt):
+        agent.chat("A story", thread="t")
+    agent.chat("Shorter", thread="t")
+    assert model.heard == [("user", "A story"), ("user", "Shorter")]
+
+
+def test_closing_a_stream_frees_the_thread(model):
+    release = threading.Event()
+    agent = ChatAgent(model.says("Once", lambda: release.wait(20) and " upon").says("The end."))
+    with contextlib.closing(agent.stream("A story", thread="t")) as events:
+        next(events)
+    release.set()
+    assert agent.chat("A story", thread="t").text == "The end."
+    assert model.heard == [("user", "A story")]
+
+
+def test_sending_again_continues_after_the_tools_that_had_run(model, send, pay, paid):
+    agent = ChatAgent(model.calls(("pay", {})).says(UnavailableError()).says("Done."), tools=[pay])
+    with pytest.raises(UnavailableError):
+        send(agent, "Pay", thread="t")
+    assert send(agent, "Pay", thread="t").text == "Done."
+    assert (len(paid), model.heard) == (1, [("user", "Pay"), ("assistant", ""), ("tool", "Paid.")])
+
+
+def test_a_tool_that_raises_fails_the_turn_and_its_text_never_reaches_the_model(model, send, pay):
+    agent = ChatAgent(model.calls(("pay", {}), ("pay", {"then": "bug"})).says("Sorry."), tools=[pay])
+    with pytest.raises(ValueError, match="sk-1"):
+        send(agent, "Pay", thread="t")
+    assert send(agent, "Well?", thread="t").unknown == ()
+    assert [text for _, text in model.heard[2:]] == [
+        "Paid.",
+        "Error: The tool failed with an unexpected error.",
+        "Well?",
+    ]
+
+
+@pytest.mark.parametrize(("then", "error"), [("ctrl-c", KeyboardInterrupt), ("doubt", OutcomeUnknownError)])
+def test_a_cut_off_tool_needs_approval_until_it_is_reconciled(model, pay, paid, then, error):
+    agent = ChatAgent(model.calls(("pay", {"then": then})).calls(("pay", {})), tools=[pay])
+    with pytest.raises(error):
+        agent.chat("Pay", thread="t")
+
+    reply = agent.chat("Pay", thread="t")
+    assert "outcome is unknown" in model.heard[-1][1]
+    assert "cut off" in reply.pending[0].note
+    assert len(paid) == 1
+
+    agent.reconcile(reply.unknown[0], {"paid": True}, thread="t")
+    with pytest.raises(ResumeError, match="no such call"):
+        agent.reconcile(reply.unknown[0], "Again", thread="t")
+    model.calls(("pay", {})).says("Done.")
+    assert agent.chat("Pay another", thread="t").text == "Done."
+    assert (len(paid), model.heard[2]) == (2, ("tool", '{"paid": true}'))
+
+
+def test_a_cut_off_tool_that_is_safe_to_repeat_raises_no_doubt(model, pay):
+    model.calls(("pay", {"then": "ctrl-c"})).calls(("pay", {})).says("Done.")
+    agent = ChatAgent(model, tools=[tool(pay, safe_to_repeat=True)])
+    with pytest.raises(KeyboardInterrupt):
+        agent.chat("Pay", thread="t")
+    reply = agent.chat("Pay", thread="t")
+    assert (reply.text, reply.unknown) == ("Done.", ())
+
+
+async def test_a_running_turn_holds_its_thread_and_cancelling_it_leaves_a_doubt(model):
+    started = asyncio.Event()
+
+    async def pay():
+        started.set()
+        await asyncio.Event().wait()
+
+    agent = ChatAgent(model.calls(("pay", {})).says("Not sure."), tools=[pay])
+    turn = asyncio.create_task(agent.achat("Pay", thread="t"))
+    await started.wait()
+    with pytest.raises(ThreadBusyError):
+        await agent.achat("Hello?", thread="t")
+    turn.cancel()
+    await asyncio.wait([turn])
+    assert [call.name for call in (await agent.achat("Hello?", thread="t")).unknown] == ["pay"]
+
+
+def test_an_input_straight_to_the_graph_leaves_no_call_without_a_reply(model, refund):
+    model.calls(("refund", {"order": 1})).says("OK").says("Bye")
+    graph = ChatAgent(model, tools=[refund], checkpointer="memory:").graph
+    for text in ("Refund 1", "Never mind", "Thanks"):
+        graph.invoke({"messages": [text]}, CONFIG)
+    assert [role for role, _ in model.heard] == ["user", "assistant", "tool", "user", "assistant", "user"]
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_any_mix_of_turns_and_failures_leaves_a_valid_history(model, refund, pay, paid, seed):
+    """The model checks each history that it is sent."""
+    chance, orders = random.Random(seed), iter(range(1000))
+    agent = ChatAgent(model, tools=[refund, pay])
+
+    def any_call():
+        then = chance.choice(["", "", "bug", "doubt", "ctrl-c"])
+        return chance.choice([("refund", {"order": next(orders)}), ("pay", {"then": then}), ("nope", {})])
+
+    for _ in range(15):
+        model.replies.clear()
+        for _ in range(chance.randrange(3)):
+            model.calls(*(any_call() for _ in range(chance.randint(1, 3))))
+        model.says(chance.choice(["OK", "OK", UnavailableError(), KeyboardInterrupt()]))
+        decisions = [each for a in agent.pending("t") for each in (a.approved(), a.approved(), a.rejected())]
+        try:
+            agent.chat(chance.choice(["A", "B", *decisions]), thread="t")
+        except (UnavailableError, OutcomeUnknownError, KeyboardInterrupt):
+            pass
+        except ValueError as error:
+            assert str(error) == "sk-1"
+
+    model.replies[:] = [("Bye",)]
+    assert agent.chat("Bye", thread="t").text == "Bye"
+    refunds = [order for order in paid if isinstance(order, int)]
+    told = [text for _, text in model.heard if text.startswith("Refunded")]
+    assert len(refunds) == len(set(refunds)) >= len(told)
