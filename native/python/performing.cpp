@@ -112,11 +112,12 @@ py::object Machine::invoke(const Program::Call& callee, py::handle task, py::han
 }
 
 void Machine::accept_result(py::handle object, py::handle result) {
-  if (result.is_none()) return;
+  if (result.is_none() && program_.takes_dicts) return;
   Attempt& attempt = attempt_of(object);
   Task<Value>& task = task_of(attempt);
-  attempt.result = share(result);
-  if (!program_.takes_dicts || !PyDict_Check(result.ptr())) {
+  const bool is_update = program_.takes_dicts && PyDict_Check(result.ptr());
+  if (is_update || !attempt.stand_in) attempt.result = share(result);
+  if (!is_update) {
     const py::object outcome = call(program_.nodes[task.performer].interpret, result);
     return add_outcome(task.outcome, task.performer, outcome, object);
   }

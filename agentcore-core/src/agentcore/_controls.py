@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 N = TypeVar("N")
 
 
-@dataclass(slots=True, unsafe_hash=True)
+@dataclass(slots=True, unsafe_hash=True, repr=False)
 class Send:
     """Runs `node` in the next step, with `arg` as its whole input."""
 
@@ -21,6 +21,10 @@ class Send:
     _: KW_ONLY
     timeout: Timeout | None = None
     """Replaces the node's own, for this task."""
+
+    def __repr__(self) -> str:
+        timeout = "" if self.timeout is None else f", timeout={self.timeout!r}"
+        return f"Send(node={self.node!r}, arg={self.arg!r}{timeout})"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, repr=False)

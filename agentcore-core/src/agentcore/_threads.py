@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 if TYPE_CHECKING:
     import asyncio
+    from concurrent.futures import Future
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -53,6 +54,21 @@ def _work(inbox: SimpleQueue[_Job]) -> None:
             contextvars.Context().run(job)
             del job  # An idle worker must not keep its last job's data alive.
             _idle.append(inbox)
+
+
+def submit(function: Callable[[], T], future: Future[T]) -> Future[T]:
+    """Run `function` on a worker, in a copy of the caller's context, and give its outcome to `future`."""
+    context = contextvars.copy_context()
+
+    def work() -> None:
+        if future.set_running_or_notify_cancel():
+            try:
+                future.set_result(context.run(function))
+            except BaseException as error:
+                future.set_exception(error)
+
+    spawn(work)
+    return future
 
 
 async def in_thread(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:

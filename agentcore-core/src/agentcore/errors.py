@@ -16,6 +16,7 @@ __all__ = [
     "GraphBubbleUp",
     "GraphInterrupt",
     "GraphRecursionError",
+    "HandlerError",
     "InvalidUpdateError",
     "JournalError",
     "NodeError",
@@ -93,6 +94,10 @@ class UnstorableValueError(JournalError, TypeError):
 
 class OutcomeUnknownError(AgentCoreError):
     """Raise it from an effect or a tool that cannot tell whether it took effect. It is then never retried."""
+
+
+class HandlerError(AgentCoreError, RuntimeError):
+    """A call to one of a graph's `tools` or `models` failed. Its `__cause__` is the handler's own error."""
 
 
 class NodeTimeoutError(AgentCoreError):

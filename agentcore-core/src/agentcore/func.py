@@ -10,19 +10,19 @@ import inspect
 import sys
 from collections.abc import Awaitable, Callable, Generator, Sequence
 from concurrent.futures import Future
-from contextvars import copy_context
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, get_args, get_origin, overload
 
+from agentcore._journal.entries import Outcome
 from agentcore._policies import CachePolicy, Limits, RetryPolicy
 from agentcore._runtime.blueprint import ROOT, Blueprint, Call, Key, Node, View
 from agentcore._runtime.effects import Effect
 from agentcore._runtime.scope import attempt_scope_of, running_task, show_progress
-from agentcore._threads import spawn, wait_for
+from agentcore._threads import submit, wait_for
+from agentcore.constants import START
 from agentcore.graph import _caching, _calls
 from agentcore.graph._compiled import CompiledStateGraph
 from agentcore.graph._compiler import with_policies
-from agentcore.graph._results import ResultReader
 from agentcore.graph._specs import NodeSpec, Policies
 from agentcore.runtime import _PREVIOUS
 
@@ -69,7 +69,7 @@ class entrypoint:
     def __call__(self, function: Callable[..., Any]) -> CompiledStateGraph:
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             raise NotImplementedError(
-                "Generators are not supported as entrypoints. Stream with a `writer` parameter."
+                "Generators are not supported as entrypoints: stream with a `writer` parameter."
             )
         if not inspect.signature(function).parameters:
             raise ValueError("An entrypoint must have at least one parameter, for its input.")
@@ -78,14 +78,18 @@ class entrypoint:
         blueprint = _blueprint_of(function, name, call, self._policies, (ROOT, _PREVIOUS), _entrypoint_writes)
         graph: CompiledStateGraph = CompiledStateGraph(blueprint, name, *self._resources)
         graph._is_function = True
+        takes, gives = _calls.hints_of(function)
+        if entrypoint.final in (gives, get_origin(gives)):
+            gives = next(iter(get_args(gives)), None)
+        graph._boundary = takes or Any, gives or Any
         graph._adopt({name: NodeSpec(runnable=function, input_schema=None)})
         return graph
 
 
-def _entrypoint_writes(result: Any) -> dict[str, Any]:
+def _entrypoint_writes(result: Any) -> list[tuple[str, Any]]:
     if isinstance(result, entrypoint.final):
-        return {ROOT: result.value, _PREVIOUS: result.save}
-    return {ROOT: result, _PREVIOUS: result}
+        return [(ROOT, result.value), (_PREVIOUS, result.save)]
+    return [(ROOT, result), (_PREVIOUS, result)]
 
 
 class TaskFuture(Future[T]):
@@ -118,20 +122,20 @@ class Task(Generic[P, T]):
             apply_async if self._is_async else lambda call: function(*call[0], **call[1]), name
         )
         self._graph: CompiledStateGraph = CompiledStateGraph(
-            _blueprint_of(function, name, call, policies, (ROOT,), lambda result: {ROOT: result}), name
+            _blueprint_of(function, name, call, policies, (ROOT,), lambda result: [(ROOT, result)]), name
         )
         self._graph._is_function = self._graph._is_inline = True
 
     def __call__(self, *arguments: P.args, **keywords: P.kwargs) -> TaskFuture[T]:
         caller = running_task(f"The task {self.__name__!r}")
-        effect, input = Effect(caller, self.__name__, safe_to_repeat=self._is_safe), [[*arguments], keywords]
+        effect, input = Effect(caller, self.__name__, safe_to_repeat=self._is_safe), (arguments, keywords)
         future: Any
         if _is_on_event_loop():
             future = sys.modules["asyncio"].ensure_future(effect.arun(lambda: self._graph.ainvoke(input)))
         elif self._is_async:
-            future = _on_worker(lambda: effect.run(lambda: wait_for(self._graph.ainvoke(input))))
+            future = submit(lambda: effect.run(lambda: wait_for(self._graph.ainvoke(input))), TaskFuture())
         else:
-            future = _on_worker(lambda: effect.run(lambda: self._graph.invoke(input)))
+            future = submit(lambda: effect.run(lambda: self._graph.invoke(input)), TaskFuture())
         future.add_done_callback(lambda _: show_progress(caller))
         attempt_scope_of(caller).calls.append(future)
         return future  # type: ignore[no-any-return]
@@ -194,21 +198,18 @@ def _blueprint_of(
     as_writes: Callable[[Any], Any],
 ) -> Blueprint:
     """A graph whose one node takes the input. Whatever that returns is a value, never a command."""
-    reader = ResultReader(name, None)
-    find_subgraph = functools.partial(_calls.find_subgraph, function)
     node = Node(
-        name,
-        call,
-        0,
-        (),
-        reader.interpret,
-        None,
-        ("__start__",),
-        ("__pregel_pull", name),
-        find_subgraph=find_subgraph,
+        name=name,
+        action=call,
+        view=0,
+        routers=(),
+        interpret=lambda result: Outcome(as_writes(result)),
+        drop=None,
+        triggers=(START if _PREVIOUS in keys else "__pregel_push",),
+        path=("__pregel_pull", name),
+        find_subgraph=functools.partial(_calls.find_subgraph, function),
     )
     node = with_policies(node, function, policies)
-    node = _calls.around(node, lambda input: as_writes)
     views = [View((0,), is_root=True), View(tuple(range(len(keys))))]
     return Blueprint(
         map(Key, keys), views, [node], (), (), input_view=0, output_view=0, state_view=0, stored_view=1
@@ -220,17 +221,3 @@ def _is_on_event_loop() -> bool:
     if asyncio is None or asyncio._get_running_loop() is None:
         return False
     return running_task("A task").run.is_async  # A sync run may be blocking a loop, as in a notebook.
-
-
-def _on_worker(function: Callable[[], T]) -> TaskFuture[T]:
-    future, context = TaskFuture[T](), copy_context()
-
-    def work() -> None:
-        if future.set_running_or_notify_cancel():
-            try:
-                future.set_result(context.run(function))
-            except BaseException as error:
-                future.set_exception(error)
-
-    spawn(work)
-    return future

@@ -54,7 +54,8 @@ class Runtime(Generic[ContextT]):
 
     @classmethod
     def _of(cls, task: Task) -> Runtime[Any]:
-        runtime, run = object.__new__(cls), task.run
+        runtime: Runtime[Any] = object.__new__(cls)
+        run = task.run
         runtime._task, runtime.context, runtime.store = task, run.context, run.store
         return runtime
 
@@ -126,20 +127,22 @@ class Runtime(Generic[ContextT]):
 
     def invoke_tool(self, name: str, request: Any) -> Any:
         """Call one of `compiled.tools`, as an effect."""
-        return self._callables("tools").invoke(name, request)
+        return self._handlers("tools", name).invoke(name, request)
 
-    def invoke_tool_with_metadata(self, name: str, request: Any) -> dict[str, Any]:
-        return self._callables("tools").invoke_with_metadata(name, request)  # type: ignore[no-any-return]
+    def invoke_tool_with_metadata(self, name: str, request: Any) -> Any:
+        return self._handlers("tools", name).invoke_with_metadata(name, request)
 
     def invoke_model(self, name: str, prompt: Any, **options: Any) -> Any:
-        """Call one of `compiled.models`. A re-run of the node gets the same reply."""
-        return self._callables("models").invoke(name, prompt, **options)
+        """Call one of `compiled.models`. When the node runs again, it gets the same reply."""
+        return self._handlers("models", name).invoke(name, prompt, **options)
 
-    def invoke_model_with_metadata(self, name: str, prompt: Any, **options: Any) -> dict[str, Any]:
-        return self._callables("models").invoke_with_metadata(name, prompt, **options)  # type: ignore[no-any-return]
+    def invoke_model_with_metadata(self, name: str, prompt: Any, **options: Any) -> Any:
+        return self._handlers("models", name).invoke_with_metadata(name, prompt, **options)
 
-    def _callables(self, kind: str) -> Any:
-        return getattr(self._place().run.graph, kind).for_task(self._place(), kind)
+    def _handlers(self, kind: str, name: str) -> Any:
+        """Those of the nearest graph that has the name, or else the root's."""
+        layers = [getattr(task.run.graph, kind) for task in lineage(self._place())]
+        return next((layer for layer in layers if layer.describe(name)), layers[-1])
 
     def _place(self) -> Task:
         """Inside an effect, that effect's branch of the task."""

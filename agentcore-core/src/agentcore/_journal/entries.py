@@ -57,7 +57,7 @@ class TaskEntry(NamedTuple):
     status: str
     """"done", "paused" or "failed"."""
     detail: Any
-    """In that order: the fields of an Outcome, a list of Interrupts, or the error's class name and text."""
+    """In that order: the fields of an Outcome, a list of Interrupts, or the error's repr."""
     handler: str | None = None
     """The error handler that ran in the node's place."""
 

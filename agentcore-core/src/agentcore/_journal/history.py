@@ -13,7 +13,6 @@ from agentcore._journal import entries
 from agentcore._journal.codec import decode, skim
 from agentcore._journal.entries import Agenda, Caller, CheckpointEntry, Outcome, TaskEntry
 from agentcore._journal.images import Image
-from agentcore._journal.kinds import find_class
 from agentcore._journal.records import Record, check
 from agentcore._journal.storage import Storage
 from agentcore.errors import JournalError
@@ -88,7 +87,7 @@ class Saved:
 
     def settled_tasks(self) -> dict[TaskKey, TaskEntry]:
         """The step's tasks as history shows them, with the one that is stored in the next checkpoint."""
-        last = (TaskEntry(*child.entry.last_task) for child in self.children if child.header.last_task)
+        last = (TaskEntry(*fields) for child in self.children if (fields := child.entry.last_task))
         return {**self.notes.tasks, **{(task.node, task.send_index): task for task in last}}
 
     def image(self) -> Image:
@@ -161,13 +160,3 @@ def ordinal_of(checkpoint_id: str) -> int:
         return int(checkpoint_id[:8] + checkpoint_id[9:13], 16)
     except (ValueError, TypeError):
         return 0
-
-
-def revive_error(name: str, text: str) -> Exception:
-    """A stand-in for a task's error: its text, in its class if that is imported."""
-    cls = find_class(name if ":" in name else f"builtins:{name}")
-    if cls is not None and issubclass(cls, Exception) and cls.__str__ in (Exception.__str__, OSError.__str__):
-        error = cls.__new__(cls)
-        error.args = (text,)
-        return error
-    return Exception(f"{name.rpartition(':')[2]}: {text}")

@@ -21,7 +21,7 @@ if hasattr(os, "register_at_fork"):
 
 class Log:
     def __init__(self, storage: Storage, thread: str, give_way: Callable[[], object] | None = None) -> None:
-        """Raises ThreadBusyError. `give_way` is called when another writer wants the thread, and may close."""
+        """Raises ThreadBusyError. `give_way` is called if another writer wants the thread, and may close."""
         self.storage, self.thread = storage, thread
         self.lock = threading.RLock()
         self._give_way = give_way

@@ -71,7 +71,7 @@ class Node(NamedTuple):
     view: int
     routers: tuple[Router, ...]
     interpret: Callable[[Any], Outcome]
-    """Reads a result that is neither None nor a dict of keys."""
+    """Reads a result. If the state has keys, the kernel reads None and a dict by itself."""
     drop: Callable[[Any], None] | None
     """Is told of a returned key that the state lacks."""
     triggers: tuple[str, ...]
@@ -87,6 +87,8 @@ class Node(NamedTuple):
     session: Callable[[Any], str] | None = None
     """From a task's input, the session that it uses. Tasks of one session take turns."""
     kind: str = "compute"
+    label: str | None = None
+    """What the events of its subgraph call it, if not by its name."""
     find_subgraph: Callable[[], Executable | None] = lambda: None
 
 
@@ -118,7 +120,7 @@ class Blueprint:
         self.is_open = any(view.is_open for view in self.views)
         self.hidden_keys = self.key_ids.keys() - {self.keys[key].name for key in self.views[state_view].keys}
         self.start_computes = self.nodes[0].action is not None
-        self.takes_dicts = not self.views[stored_view].is_root
+        self.takes_dicts = not self.views[state_view].is_root
 
     def node_id(self, name: object) -> int:
         if isinstance(name, str) and name in self.node_ids:
@@ -137,9 +139,11 @@ class Blueprint:
 
     def conflict(self, key: str, overwrites: bool) -> InvalidUpdateError:
         if overwrites:
-            return InvalidUpdateError(f"At key {key!r}: Can receive only one Overwrite in a step.")
+            return InvalidUpdateError(
+                f"At key {key!r}: two tasks of one step each gave an Overwrite. Let only one."
+            )
         return InvalidUpdateError(
-            f"At key {key!r}: Can receive only one value per step, and got several. "
+            f"At key {key!r}: one step wrote it more than once. "
             "To combine them, give the key a reducer, as in Annotated[list, operator.add]."
         )
 
@@ -190,12 +194,19 @@ class Executable:
 
 
 class Holding:
-    """Where a graph without a checkpointer keeps its sessions, and the runs that `Command(wait=True)` paused."""
+    """Where a graph without a checkpointer keeps its sessions, and the runs that wait."""
 
     def __init__(self) -> None:
-        self.waiting: dict[str | None, str] = {}
-        """For each thread id that a caller gave, or None, the thread that holds its latest paused run."""
+        self.waiting: dict[str, str | None] = {}
+        """The made-up thread of each paused run, oldest first, and the thread id that its caller gave."""
         self._saver: dict[None, BaseCheckpointSaver] = {}
+
+    def find(self, given: str | None) -> str | None:
+        """The paused run of that id, or else the latest that was started with it."""
+        waiting = reversed(self.waiting.copy().items())
+        return (
+            given if given in self.waiting else next((held for held, name in waiting if name == given), None)
+        )
 
     @property
     def saver(self) -> BaseCheckpointSaver:

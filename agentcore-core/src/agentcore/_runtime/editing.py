@@ -83,9 +83,9 @@ def _edited_node(graph: Executable, saved: Saved | None, name: str | None) -> st
             return graph.name
         if len(last_ran) > 1:
             raise InvalidUpdateError(
-                f"Ambiguous update, specify as_node: {' and '.join(last_ran)} ran together."
+                f"Pass as_node, to say whose update this is: {' and '.join(last_ran)} ran together."
             )
         return last_ran[0]
     if name not in known and name != END:
-        raise InvalidUpdateError(f"Node {name} does not exist. {suggest(name, list(known)[1:])}")
+        raise InvalidUpdateError(f"as_node names the unknown node {name!r}. {suggest(name, list(known)[1:])}")
     return name

@@ -16,7 +16,11 @@ def event_of(task: Task, sequence: int, started_ns: int) -> dict[str, Any]:
     writes, _, _, waits, _ = run.machine.outcome_of(task)
     chain = lineage(task)
     namespaces = [
-        {"graph_name": caller.run.graph.name, "node_name": caller.node.name, **_session_of(callee)}
+        {
+            "graph_name": caller.run.graph.name,
+            "node_name": caller.node.label or caller.node.name,
+            **_session_of(callee),
+        }
         for callee, caller in zip(chain, chain[1:], strict=False)  # noqa: RUF007
     ]
     result = "waiting" if waits or task.status == _kernel.TASK_PAUSED else "success"

@@ -35,14 +35,12 @@ def hold(run: Run) -> None:
 
 def release(root: Run) -> None:
     """After an anonymous thread's run: keep the thread if it can go on, and forget it if not."""
-    holding, name = root.graph._holding, thread_id_of(root.settings)
+    holding, thread = root.graph._holding, root.thread_id
     if root.stop in (_kernel.PAUSED, _kernel.BREAKPOINT):
-        holding.waiting[name] = root.thread_id
-        forgotten = list(holding.saver.thread_ids())[:-MAX_HELD_RUNS]
+        holding.waiting.setdefault(thread, thread_id_of(root.settings))
+        forgotten = list(holding.waiting)[:-MAX_HELD_RUNS]
     else:
-        forgotten = [root.thread_id] if root.stop == _kernel.DONE or not root.has_resumed else []
+        forgotten = [thread] if root.stop == _kernel.DONE or thread not in holding.waiting else []
     for thread in forgotten:
+        holding.waiting.pop(thread, None)
         holding.saver.erase_records(thread)
-    for key, thread in list(holding.waiting.items()):
-        if thread in forgotten:
-            del holding.waiting[key]

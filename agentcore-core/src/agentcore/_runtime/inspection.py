@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from agentcore import _kernel
 from agentcore._journal import descriptions
 from agentcore._journal.entries import Outcome
-from agentcore._journal.history import Saved, Trail, ordinal_of, revive_error
+from agentcore._journal.history import Saved, Trail, ordinal_of
 from agentcore._kernel import Machine, Task
 from agentcore._runtime import settings as configs
 from agentcore._runtime.blueprint import ROOT, Executable
@@ -70,7 +70,7 @@ def _graph_in(graph: Executable, namespace: str) -> Executable:
         )
         if inner is None:
             raise ValueError(
-                f"Subgraph {session_namespace(namespace)} not found: {name!r} calls no graph that can be seen."
+                f"Subgraph {session_namespace(namespace)} not found: {name!r} names no graph in its code."
             )
         graph = inner
     return graph
@@ -121,7 +121,7 @@ def _snapshot(place: Place, saved: Saved, *, is_live: bool, subgraphs: bool) -> 
             task.id,
             task.node.name,
             task.node.path if task.send_index is None else ("__pregel_push", task.send_index, False),
-            revive_error(*entry.detail) if entry and entry.status == "failed" else None,
+            entry.detail if entry and entry.status == "failed" else None,
             tuple(saved.notes.open_questions(key) if is_live else saved.notes.asked.get(key, ())),
             state,
             result,

@@ -17,9 +17,18 @@ if TYPE_CHECKING:
     from agentcore._runtime.streams import Stream
 
 
-def listen_for_tokens(task: Task) -> None:
-    """Have our own models report to the task's streams. langchain-core's do so through a callback."""
+def watch(task: Task, stream: Stream) -> None:
+    """Note the messages that a node is given, and have our own models report their tokens.
+
+    langchain-core's models do that through a callback.
+    """
     from agentcore._runtime.streams import emit
+
+    if task.node.action is None:
+        return
+    machine, takes_state = task.run.machine, not (task.send or task.run.graph._is_function)
+    given = machine.read(task.node.view, False) if takes_state else machine.input_of(task)
+    stream.seen_messages.update(message.id for message in _find_messages(given))
 
     def listen() -> Listener:
         check_wanted(task)
@@ -43,7 +52,6 @@ def report_returned(task: Task, stream: Stream, namespace: tuple[str, ...]) -> N
     machine, seen = task.run.machine, stream.seen_messages
     if next(_find_messages(task.result), None) is None:
         return
-    seen.update(message.id for message in _find_messages(machine.input_of(task)))
     metadata = machine.config_of(task)["metadata"]
     for message in _find_messages([value for _, value in machine.writes_of(task)]):
         if message.id is None or message.id not in seen:

@@ -63,7 +63,8 @@ def open_run(run: Run, saver: BaseCheckpointSaver, input: Any) -> None:
     if not (saved and resumes):
         if answer is not None:
             raise ResumeError(f"Thread {run.thread_id!r} is empty, so it has no question to answer.")
-        return run.begin(input)
+        run.begin(input)
+        return
     if input is not None:
         _steer(run, recorder, saved, input, is_recorded=not forks)
     run.has_resumed = True
@@ -71,14 +72,14 @@ def open_run(run: Run, saver: BaseCheckpointSaver, input: Any) -> None:
         run.ledger.answers.clear()
         run.machine.fork()
     else:
-        run.report_resume()
+        run.report_resume(saved.notes)
 
 
 def find_checkpoint(trail: Trail, checkpoint_id: str | None) -> Saved | None:
     saved = trail.find(checkpoint_id)
     if saved is None and checkpoint_id is not None:
         raise ValueError(
-            f"Thread {trail.thread!r} has no checkpoint {checkpoint_id!r}. get_state_history lists those it has."
+            f"Thread {trail.thread!r} has no checkpoint {checkpoint_id!r}. See get_state_history."
         )
     return saved
 
@@ -128,7 +129,12 @@ def _steer(run: Run, recorder: Recorder, saved: Saved, command: Command[Any], *,
     """Everything is checked before anything is recorded, so a refused command leaves no trace."""
     if command.graph is not None:
         raise InvalidUpdateError("A Command that is given as an input has no parent graph to go to.")
-    blueprint, notes = run.graph._blueprint, []
+    if run.graph._is_function and (command.update is not None or command.goto):
+        raise InvalidUpdateError(
+            "An entrypoint has no keys to update or nodes to go to. Give it only a resume."
+        )
+    blueprint = run.graph._blueprint
+    notes: list[tuple[int, Sequence[Any]]] = []
     if command.resume is None and command.update is None and not command.goto:
         raise EmptyInputError("The Command is empty. Give it a resume, an update or a goto, or pass None.")
     if command.update is not None or command.goto:

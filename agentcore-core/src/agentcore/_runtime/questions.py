@@ -55,8 +55,8 @@ def match_answers(ledger: Ledger, saved: Saved, resume: Any) -> dict[str, Any]:
         answers = resume
     elif len(choices) > 1:
         raise ResumeError(
-            "When there are multiple pending interrupts, you must specify the interrupt id when resuming: "
-            f"Command(resume={{id: answer}}). Thread {thread!r} waits on {', '.join(choices)}."
+            f"Thread {thread!r} has multiple pending interrupts, so an answer must name its question: "
+            f"Command(resume={{id: answer}}). The ids are {', '.join(choices)}."
         )
     elif choices:
         answers = dict.fromkeys(choices, resume)

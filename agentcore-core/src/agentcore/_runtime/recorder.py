@@ -13,7 +13,6 @@ from agentcore._journal.entries import Caller
 from agentcore._journal.images import Image
 from agentcore._kernel import SOURCES, TASK_DONE, TASK_PAUSED, Task
 from agentcore._runtime.settings import checkpoint_metadata
-from agentcore._seen_classes import class_name
 from agentcore.errors import UnstorableValueError
 
 if TYPE_CHECKING:
@@ -147,7 +146,7 @@ class Recorder:
         elif task.status == TASK_PAUSED:
             status, detail = "paused", list(task.signal.interrupts)
         elif task.status == _kernel.TASK_FAILED and isinstance(error := task.signal, Exception):
-            status, detail = "failed", [class_name(type(error)), str(error)]
+            status, detail = "failed", repr(error)
         else:
             return None
         planned = self._blueprint.nodes[task.origin]

@@ -13,8 +13,10 @@ from agentcore._runtime.blueprint import ROOT
 from agentcore._runtime.events import event_of
 from agentcore._runtime.scope import lineage
 from agentcore._runtime.settings import checkpoint_metadata
+from agentcore.constants import END
 
 if TYPE_CHECKING:
+    from agentcore._journal.history import StepNotes
     from agentcore._runtime.run import Run
     from agentcore._runtime.streams import Stream
 
@@ -30,10 +32,7 @@ class Reporter:
         self._is_owner = stream.owner == run.origin
         self._is_function, self._is_inline = run.graph._is_function, run.graph._is_inline
         self._recorder, self._thread, self._namespace = run.recorder, run.thread_id, run.namespace
-        # A task's chunks belong to the graph that called it.
-        shown = next(
-            (each for each in (run, *(t.run for t in lineage(run.caller))) if not each.graph._is_inline), run
-        )
+        shown = shown_task(run.caller).run if run.caller and self._is_inline else run
         self.namespace = tuple(shown.namespace.split("|")) if shown.namespace else ()
         self._keys = stream.output_keys if self._is_owner else None
         self._started: dict[str, int] = {}
@@ -46,10 +45,10 @@ class Reporter:
         self.on_step = self._report_step if self._has_tasks or run.recorder else None
         self.on_start = self._watch_attempt if not self._modes.isdisjoint(("events", "messages")) else None
 
-    def report_resume(self) -> None:
+    def report_resume(self, notes: StepNotes) -> None:
         if not self._is_function:
             self._put_values()
-        self._put_checkpoint()
+        self._put_checkpoint(notes)
 
     def report_pause(self, has_writes: bool, interrupts: Sequence[Interrupt]) -> None:
         if has_writes:
@@ -84,14 +83,12 @@ class Reporter:
         if "events" in self._modes:
             self._started.setdefault(task.id, time.time_ns())
         if "messages" in self._modes:
-            messages.listen_for_tokens(task)
+            messages.watch(task, self.stream)
 
     def _report_checkpoint(self, source: int) -> None:
-        if SOURCES[source] == "fork" and not self._is_function:
+        is_fork = SOURCES[source] == "fork" and not self._is_function
+        if is_fork or (SOURCES[source] == "loop" and self._shown(self._machine.written().items())):
             self._put_values()
-        elif SOURCES[source] == "loop" and "values" in self._modes:
-            if self._shown(self._machine.written().items()):
-                self._put_values()
         self._put_checkpoint()
         if not self._is_owner:
             self.stream.wake()
@@ -124,7 +121,7 @@ class Reporter:
     def _put_values(self, interrupts: tuple[Interrupt, ...] = ()) -> None:
         if "values" not in self._modes:
             return
-        values = None if interrupts and self._is_function else self._state()
+        values: Any = None if interrupts and self._is_function else self._state()
         if self.stream.is_v2:
             build = None if self._keys else self._blueprint.views[self._blueprint.state_view].build
             self.stream.put(
@@ -180,14 +177,20 @@ class Reporter:
             "id": task.id,
             "name": task.node.name,
             "error": task.signal if task.status == TASK_FAILED else None,
-            "result": as_result(self._blueprint.public(self._machine.writes_of(task))),
+            "result": self._writes_by_key(task),
             "interrupts": [*map(_as_dict, interrupts)],
         }
 
-    def _put_task_event(self, kind: str, task: Task, payload: dict[str, Any]) -> None:
-        self._put_event("tasks", kind, task.step, payload)
+    def _writes_by_key(self, task: Task) -> dict[str, Any]:
+        result = as_result(self._blueprint.public(self._machine.writes_of(task)))
+        if self._is_function and result:
+            return {"__return__" if self._is_inline else END: result[ROOT]}
+        return result
 
-    def _put_checkpoint(self) -> None:
+    def _put_task_event(self, kind: str, task: Task, payload: dict[str, Any]) -> None:
+        self._put_event("tasks", kind, shown_task(task).step, payload)
+
+    def _put_checkpoint(self, notes: StepNotes | None = None) -> None:
         recorder = self._recorder
         if not (self._has_checkpoints and recorder):
             return
@@ -207,10 +210,21 @@ class Reporter:
             )
 
         def describe(task: Task) -> dict[str, Any]:
-            described = {"id": task.id, "name": task.node.name, "interrupts": (), "state": None}
+            described: dict[str, Any] = {
+                "id": task.id,
+                "name": task.node.name,
+                "interrupts": (),
+                "state": None,
+            }
             if task.node.find_subgraph():
                 described["state"] = subgraph_address(self._thread, self._namespace, task)
-            if result := as_result(self._blueprint.public(self._machine.writes_of(task))):
+            key = (task.node.name, task.send_index)
+            if notes and (entry := notes.tasks.get(key)):
+                described["interrupts"] = tuple(map(_as_dict, notes.asked.get(key, ())))
+                if entry.status == "failed":
+                    del described["interrupts"]
+                    described["error"] = entry.detail
+            if result := self._writes_by_key(task):
                 described["result"] = result
             return described
 
@@ -235,6 +249,11 @@ class Reporter:
             timestamp = datetime.now(timezone.utc).isoformat()
             event = {"step": step, "timestamp": timestamp, "type": kind, "payload": payload}
             self.stream.put(self.namespace, "debug", event)
+
+
+def shown_task(task: Task) -> Task:
+    """A `@task` streams as a part of the node that called it."""
+    return next(each for each in lineage(task) if not each.run.graph._is_inline)
 
 
 def as_result(writes: Iterable[Sequence[Any]]) -> dict[str, Any]:

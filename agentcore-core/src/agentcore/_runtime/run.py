@@ -32,6 +32,7 @@ from agentcore.errors import (
 )
 
 if TYPE_CHECKING:
+    from agentcore._journal.history import StepNotes
     from agentcore._runtime.blueprint import Executable
     from agentcore._runtime.inspection import Place
     from agentcore._runtime.recorder import Recorder
@@ -124,7 +125,9 @@ class Run:
     def _place_root(self) -> None:
         graph, checkpointer = self.graph, self.graph.checkpointer
         if checkpointer is True:
-            raise RuntimeError("checkpointer=True cannot be used for root graphs. Give it a checkpointer.")
+            raise RuntimeError(
+                "checkpointer=True is for subgraphs. Give this graph a checkpointer, or call it from one."
+            )
         if checkpointer:
             self.saver, self.thread_id = checkpointer, configs.require_thread_id(self.settings)
             return
@@ -132,10 +135,10 @@ class Run:
         if graph._has_sessions or graph._holding.waiting:
             given = configs.thread_id_of(self.settings)
             resumes = self.input is None or isinstance(self.input, Command)
-            if graph._has_sessions and given is not None:
+            if resumes and (held := graph._holding.find(given)):
+                self.use_held_thread(held)
+            elif graph._has_sessions and given is not None:
                 self.saver, self.thread_id = graph._holding.saver, given
-            elif resumes and given in graph._holding.waiting:
-                self.use_held_thread(graph._holding.waiting[given])
             elif graph._has_sessions:
                 self.use_held_thread(self.thread_id)
 
@@ -185,9 +188,7 @@ class Run:
     def config(self) -> dict[str, Any]:
         """What all of the tasks' configs share. The kernel asks once, when a task first needs its own."""
         settings = configs.without_address(self.settings)
-        configurable, metadata = settings["configurable"], dict(settings["metadata"])
-        if "thread_id" in configurable:
-            metadata.setdefault("thread_id", configurable["thread_id"])
+        metadata = {**configs.identifiers(self.settings), **settings["metadata"]}
         if self.namespace:
             metadata["checkpoint_ns"] = self.namespace
         config = {**settings, "metadata": metadata, "tags": [*settings["tags"]]}
@@ -210,7 +211,7 @@ class Run:
                 self.streams += (stream,)
             if self.saver is None or self.graph._is_inline:
                 if isinstance(self.input, Command) and self.input.resume is not None:
-                    raise ResumeError("Cannot use Command(resume=...) without a checkpointer.")
+                    raise ResumeError("Command(resume=...) needs a checkpointer, and this graph has none.")
                 self.prepare()
                 self.begin(self.input)
             else:
@@ -243,7 +244,7 @@ class Run:
             raise ValueError("recursion_limit must be at least 1.")
         # langchain-core's models and tools find the node's config in this variable.
         langchain = sys.modules.get("langchain_core.runnables.config")
-        variable = langchain and getattr(langchain, "var_child_runnable_config", None)
+        variable = getattr(langchain, "var_child_runnable_config", None) if langchain else None
         self.machine.configure(min(limit, 1 << 60), settings.get("max_concurrency") or 0, variable)
         before = self.breakpoints[0] or graph.interrupt_before_nodes
         after = self.breakpoints[1] or graph.interrupt_after_nodes
@@ -263,9 +264,9 @@ class Run:
             raise EmptyInputError("There is no input, and no saved run to resume. Pass an input, such as {}.")
         self.machine.begin(input)
 
-    def report_resume(self) -> None:
+    def report_resume(self, notes: StepNotes) -> None:
         for reporter in self.reporters:
-            reporter.report_resume()
+            reporter.report_resume(notes)
 
     def overlap(self) -> None:
         """The kernel is about to run several tasks, one after another, on this thread."""
@@ -334,8 +335,8 @@ class Run:
             )
         if stop == _kernel.OUT_OF_STEPS:
             return GraphRecursionError(
-                f"Recursion limit of {self.settings['recursion_limit']} reached without hitting a stop "
-                "condition. If the graph needs more steps, raise 'recursion_limit' in its config."
+                f"Recursion limit of {self.settings['recursion_limit']} reached before the end. "
+                "If it needs more steps, raise 'recursion_limit' in its config."
             )
         return RunCancelled()
 

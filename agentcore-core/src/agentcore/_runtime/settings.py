@@ -19,6 +19,15 @@ DEFAULTS: Config = {
     "configurable": {},
 }
 _STANDARD_KEYS = frozenset({*DEFAULTS, "max_concurrency", "run_id", "run_name"})
+_IDENTIFIERS = (
+    "thread_id",
+    "checkpoint_id",
+    "checkpoint_ns",
+    "task_id",
+    "run_id",
+    "assistant_id",
+    "graph_id",
+)
 _SECRET_WORDS = ("key", "token", "secret", "password", "auth", "credential")
 
 
@@ -67,6 +76,12 @@ def require_thread_id(settings: Config) -> str:
             "A graph with a checkpointer needs a thread: pass config={'configurable': {'thread_id': '1'}}."
         )
     return thread_id
+
+
+def identifiers(settings: Config) -> dict[str, Any]:
+    """The entries of `configurable` that tasks' metadata repeats, for logs and traces."""
+    configurable = settings["configurable"]
+    return {key: configurable[key] for key in _IDENTIFIERS if configurable.get(key)} if configurable else {}
 
 
 def checkpoint_metadata(settings: Config) -> dict[str, Any]:

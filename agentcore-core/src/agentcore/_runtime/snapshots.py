@@ -16,7 +16,8 @@ class PregelTask(NamedTuple):
     id: str
     name: str
     path: tuple[Any, ...]
-    error: Exception | None = None
+    error: str | None = None
+    """The repr of the exception with which it last failed."""
     interrupts: tuple[Interrupt, ...] = ()
     state: dict[str, Any] | StateSnapshot | None = None
     """Of a subgraph: its config or, under `get_state(subgraphs=True)`, its snapshot."""

@@ -94,7 +94,7 @@ class BaseCheckpointSaver(Storage):
             "append_records and the other abstract methods of BaseCheckpointSaver."
         )
 
-    put_writes = aput = aput_writes = put
+    put_writes = aput = aput_writes = get_next_version = put
 
     def _namespaces(self, thread: str, only: str | None) -> builtins.list[str]:
         return (

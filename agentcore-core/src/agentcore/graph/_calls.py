@@ -13,7 +13,7 @@ from typing import Any, Literal, NoReturn, get_args, get_origin
 
 from agentcore._controls import Command
 from agentcore._kernel import Task
-from agentcore._runtime.blueprint import Call, Executable, Node
+from agentcore._runtime.blueprint import Call, Executable
 from agentcore._runtime.streams import emit
 from agentcore._threads import in_thread
 from agentcore.errors import NodeError
@@ -79,9 +79,7 @@ def read_call(
 
 
 def _refuse_sync(name: str, *arguments: object, **keywords: object) -> NoReturn:
-    raise TypeError(
-        f"No synchronous function provided to {name!r}: it is async. Run the graph with ainvoke or astream."
-    )
+    raise TypeError(f"{name!r} is async. Run the graph with ainvoke or astream.")
 
 
 def _read_parameters(
@@ -126,27 +124,12 @@ def _kind_of(
         return None
     if not unclaimed:
         raise ValueError(
-            f"Nothing can fill the parameter {parameter.name!r} of {name!r}. Give it a default, or name it one of: "
-            f"{', '.join(offered)}."
+            f"Nothing can fill the parameter {parameter.name!r} of {name!r}. "
+            f"Give it a default, or name it one of: {', '.join(offered)}."
         )
     kind = next(filter(is_annotated_as, unclaimed), unclaimed[0])
     unclaimed.remove(kind)
     return kind
-
-
-def around(node: Node, before: Callable[[Any], Callable[[Any], Any]]) -> Node:
-    """`before` sees the node's input first, and gives a function that amends its result."""
-    call = node.action
-    assert call is not None and call.coroutine_function is not None
-    start = call.coroutine_function
-
-    def function(input: Any, *arguments: Any, **keywords: Any) -> Any:
-        return before(input)(call.function(input, *arguments, **keywords))
-
-    async def coroutine_function(input: Any, *arguments: Any, **keywords: Any) -> Any:
-        return before(input)(await start(input, *arguments, **keywords))
-
-    return node._replace(action=call._replace(function=function, coroutine_function=coroutine_function))
 
 
 def hints_of(action: Any) -> tuple[Any, Any]:

@@ -4,30 +4,35 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic
 
 from agentcore._kernel import Program
 from agentcore._runtime.blueprint import Blueprint, Executable, Holding
 from agentcore._runtime.settings import Config, merge
 from agentcore.graph._caching import namespace_of
-from agentcore.graph._running import Runnable
+from agentcore.graph._details import Detailed
 from agentcore.graph._threaded import Threaded
 from agentcore.graph._typing import ContextT, InputT, LooselyGeneric, OutputT, StateT
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
+    from agentcore._drawing import Drawing
     from agentcore.cache.base import BaseCache, Namespace
     from agentcore.checkpoint.base import BaseCheckpointSaver
+    from agentcore.graph._handlers import Models, Tools
     from agentcore.graph._specs import NodeSpec
     from agentcore.graph.state import StateGraph
     from agentcore.store.base import BaseStore
 
 
-class CompiledStateGraph(Runnable, Threaded, LooselyGeneric, Generic[StateT, ContextT, InputT, OutputT]):
-    """What `StateGraph.compile` and `@entrypoint` make. Any number of threads and tasks may run it at once."""
+class CompiledStateGraph(Detailed, Threaded, LooselyGeneric, Generic[StateT, ContextT, InputT, OutputT]):
+    """What `StateGraph.compile` and `@entrypoint` make. Many threads and tasks may run it at once."""
 
     builder: StateGraph[StateT, ContextT, InputT, OutputT]
+    _boundary: tuple[Any, Any]
+    """The types of the input and the output."""
 
     def __init__(
         self,
@@ -49,9 +54,46 @@ class CompiledStateGraph(Runnable, Threaded, LooselyGeneric, Generic[StateT, Con
 
     def with_config(self, config: Config | None = None, **keys: Any) -> Self:
         """The same graph, with defaults for each call's config."""
-        graph = copy.copy(self)
+        graph = self._twin()
         graph.config = merge(self.config or {}, {**(config or {}), **keys})
         return graph
+
+    def get_graph(self, config: Config | None = None, *, xray: bool | int = False) -> Drawing:
+        """Its nodes and edges, to draw as Mermaid or SVG. `xray` opens subgraphs, to that depth."""
+        from agentcore._drawing import draw
+
+        return draw(self, xray)
+
+    async def aget_graph(self, config: Config | None = None, *, xray: bool | int = False) -> Drawing:
+        return self.get_graph(config, xray=xray)
+
+    def _repr_svg_(self) -> str:
+        return self.get_graph().draw_svg()
+
+    @property
+    def step_timeout(self) -> None:
+        """LangGraph's limit on a whole step, which AgentCore does not have."""
+
+    @step_timeout.setter
+    def step_timeout(self, seconds: float | None) -> None:
+        if seconds is not None:
+            raise NotImplementedError(
+                "Limit nodes instead of steps: builder.set_node_defaults(timeout=seconds)."
+            )
+
+    @cached_property
+    def models(self) -> Models:
+        """The models that its nodes can call by name: its own, over those of the installed plugins."""
+        from agentcore.graph._handlers import Models
+
+        return Models()
+
+    @cached_property
+    def tools(self) -> Tools:
+        """The tools that its nodes can call by name."""
+        from agentcore.graph._handlers import Tools
+
+        return Tools()
 
     def get_subgraphs(
         self, *, namespace: str | None = None, recurse: bool = False
@@ -69,11 +111,11 @@ class CompiledStateGraph(Runnable, Threaded, LooselyGeneric, Generic[StateT, Con
 
     def get_input_jsonschema(self) -> dict[str, Any]:
         """The JSON Schema of what `invoke` takes."""
-        return _json_schema(self.builder.input_schema)
+        return {"title": f"{self.name}Input", **_json_schema(self._boundary[0])}
 
     def get_output_jsonschema(self) -> dict[str, Any]:
         """The JSON Schema of what `invoke` returns."""
-        return _json_schema(self.builder.output_schema)
+        return {"title": f"{self.name}Output", **_json_schema(self._boundary[1])}
 
     def get_context_jsonschema(self) -> dict[str, Any] | None:
         """The JSON Schema of `context=`, if the graph has one."""
@@ -103,9 +145,9 @@ class CompiledStateGraph(Runnable, Threaded, LooselyGeneric, Generic[StateT, Con
             isinstance(graph, Executable) and graph._has_sessions for graph in inner
         )
 
-    def _renamed(self, name: str | None) -> Self:
+    def _twin(self) -> Self:
         graph = copy.copy(self)
-        graph.name = name or self.name
+        vars(graph).update(models=self.models, tools=self.tools)
         return graph
 
     def __repr__(self) -> str:

@@ -44,7 +44,7 @@ def check_targets(graph: StateGraph, breakpoints: Iterable[str]) -> None:
     if not graph.branches.get(START) and not any(source == START for source, _ in graph.edges):
         first = next(iter(graph.nodes), "first_node")
         raise ValueError(
-            f"Graph must have an entrypoint: add an edge from START, as in add_edge(START, {first!r})."
+            f"The graph has no entrypoint: add an edge from START, as in add_edge(START, {first!r})."
         )
 
 
@@ -58,7 +58,7 @@ def with_policies(node: Node, action: Any, policies: Policies) -> Node:
     retries = (policies.retry,) if isinstance(policies.retry, RetryPolicy) else tuple(policies.retry or ())
     if policies.limits and not (_calls.is_async(action) or hasattr(action, "ainvoke")):
         raise ValueError(
-            f"Node timeouts are only supported for async nodes, and {node.name!r} is sync: a thread cannot be stopped."
+            f"{node.name!r} can have no timeout: it is sync, and a thread cannot be stopped. Make it async."
         )
     call = node.action
     if policies.cache:
@@ -70,9 +70,7 @@ def with_policies(node: Node, action: Any, policies: Policies) -> Node:
 
 
 def _refuse_timeout(name: str, *arguments: object) -> None:
-    raise ValueError(
-        f"Node timeouts are only supported for async nodes. Run {name!r} with ainvoke or astream."
-    )
+    raise ValueError(f"{name!r} has a timeout, which only an async run can keep. Use ainvoke or astream.")
 
 
 class _Compiler:
@@ -149,6 +147,7 @@ class _Compiler:
             error_handler=self._handler(name, spec, policies),
             session=spec.session,
             kind=spec.kind,
+            label=spec.label,
             find_subgraph=partial(_calls.find_subgraph, action),
         )
         if hasattr(action, "_blueprint"):  # A subgraph's output has its own keys too, which is no mistake.

@@ -17,7 +17,6 @@ from agentcore._runtime.blueprint import Key, Node, suggest
 from agentcore._runtime.scope import running_task
 from agentcore.constants import START
 from agentcore.errors import InvalidUpdateError
-from agentcore.graph._calls import around
 from agentcore.graph.message import add_messages
 
 if TYPE_CHECKING:
@@ -48,7 +47,7 @@ class Joins:
 
     def __init__(self, graph: StateGraph) -> None:
         self._graph = graph
-        joins = [name for name, spec in graph.nodes.items() if spec.kind == "join"]
+        joins = [name for name, spec in graph.nodes.items() if spec.kind == "aggregate"]
         self._sources = _sources_by_node(graph) if joins else {}
         self._tiers: dict[str, int] = {}
         """Inner joins have lower tiers, so the kernel releases them first."""
@@ -70,11 +69,11 @@ class Joins:
         waiting = list(self._sources.get(join, ()))
         while waiting:
             name = waiting.pop()
-            if name == START or nodes[name].kind == "fanout":
+            if name == START or nodes[name].kind == "control":
                 fanouts.add(name)
             elif name != join and name not in before:
                 before[name] = self._sources.get(name, [])
-                if nodes[name].kind == "join":  # An inner one. The branch goes on above its fan-out.
+                if nodes[name].kind == "aggregate":  # An inner one. The branch goes on above its fan-out.
                     before[name] = [
                         s for fanout in self._explore(name) for s in self._sources.get(fanout, ())
                     ]
@@ -118,7 +117,7 @@ class Joins:
                 else outcome
             )
 
-        return around(node, lambda input: list_choices)._replace(merge=merge)
+        return _around(node, lambda input: list_choices)._replace(merge=merge)
 
     def _as_join(self, node: Node) -> Node:
         strategies, ledger = self._graph.nodes[node.name].merge, _ledger_of(node.name)
@@ -141,7 +140,7 @@ class Joins:
 
             return amend
 
-        return around(node, choosing)._replace(deferral=self._tiers[node.name])
+        return _around(node, choosing)._replace(deferral=self._tiers[node.name])
 
 
 def _choose(join: str, key: str, strategy: str | None, by_branch: dict[str, Any]) -> Any:
@@ -152,10 +151,26 @@ def _choose(join: str, key: str, strategy: str | None, by_branch: dict[str, Any]
         strategy == "require_single_writer" or other != first for other in others
     ):
         raise InvalidUpdateError(
-            f"At the join {join!r}, the branches {' and '.join(map(repr, by_branch))} each wrote {key!r}, against "
-            f"{strategy or 'require_equal'}. Say how they combine, as in add_join({join!r}, merge={{{key!r}: 'last_writer_wins'}})."
+            f"At the join {join!r}, the branches {' and '.join(map(repr, by_branch))} each wrote {key!r}, "
+            f"against {strategy or 'require_equal'}. Say how they combine, as in "
+            f"add_join({join!r}, merge={{{key!r}: 'last_writer_wins'}})."
         )
     return first
+
+
+def _around(node: Node, before: Callable[[Any], Callable[[Any], Any]]) -> Node:
+    """`before` sees the node's input first, and gives a function that amends its result."""
+    call = node.action
+    assert call is not None and call.coroutine_function is not None
+    start = call.coroutine_function
+
+    def function(input: Any, *arguments: Any, **keywords: Any) -> Any:
+        return before(input)(call.function(input, *arguments, **keywords))
+
+    async def coroutine_function(input: Any, *arguments: Any, **keywords: Any) -> Any:
+        return before(input)(await start(input, *arguments, **keywords))
+
+    return node._replace(action=call._replace(function=function, coroutine_function=coroutine_function))
 
 
 def _ledger_of(join: str) -> str:

@@ -77,7 +77,7 @@ class ResultReader:
             return [(ROOT, update)]
         if isinstance(update, (dict, Mapping)):
             return list(update.items())
-        if names := _field_names(update):
+        if (names := _field_names(update)) is not None:
             return [
                 (name, getattr(update, name)) for name in names if self._keys is None or name in self._keys
             ]
@@ -90,11 +90,13 @@ class ResultReader:
     def _invalid(self, result: object) -> InvalidUpdateError:
         source = "The input" if self._node == START else f"The result of node {self._node!r}"
         return InvalidUpdateError(
-            f"Expected dict, got {result!r:.200}. {source} must be a dict of keys, an instance of a schema or a Command."
+            f"Expected dict, got {result!r:.200}. "
+            f"{source} must be a dict of keys, an instance of a schema or a Command."
         )
 
 
-def _field_names(instance: Any) -> list[str]:
+def _field_names(instance: Any) -> list[str] | None:
+    """None if it is no instance of a schema."""
     cls = type(instance)
     if fields := getattr(cls, "__pydantic_fields__", None):
         # A field that is None only because nobody set it is no write.
@@ -105,7 +107,7 @@ def _field_names(instance: Any) -> list[str]:
             if n in given or f.default is not None or getattr(instance, n) is not None
         ]
     names = (name for base in reversed(cls.__mro__) for name in getattr(base, "__annotations__", ()))
-    return [name for name in dict.fromkeys(names) if hasattr(instance, name)]
+    return [name for name in dict.fromkeys(names) if hasattr(instance, name)] or None
 
 
 def _targets(goto: Any) -> list[str | Send]:
@@ -132,7 +134,8 @@ def resolve_route(
             )
         elif path_map is not None:
             raise KeyError(
-                f"The router {router!r} returned {choice!r}, which its path map lacks. {suggest(choice, path_map)}"
+                f"The router {router!r} returned {choice!r}, which its path map lacks. "
+                + suggest(choice, path_map)
             )
         name = choice.node if isinstance(choice, Send) else choice
         if name != END:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import AsyncGenerator, Generator, Sequence
 from contextlib import aclosing
 from contextvars import copy_context
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, TypedDict
 
 from agentcore._runtime import sync_driver
@@ -121,7 +122,9 @@ class Runnable(Executable):
         calls = _pair_up(inputs, config)
         pool = ThreadPoolExecutor(_batch_width(calls) or 32)
         try:
-            futures = [pool.submit(copy_context().run, self.invoke, *call, **options) for call in calls]
+            futures = [
+                pool.submit(copy_context().run, partial(self.invoke, *call, **options)) for call in calls
+            ]
             return [
                 error
                 if return_exceptions and isinstance(error := future.exception(), Exception)

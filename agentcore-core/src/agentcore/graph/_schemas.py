@@ -55,7 +55,7 @@ class Layout:
             return
         if not all(getattr(each.reducer, "__name__", None) == "<lambda>" for each in (key, known)):
             raise ValueError(
-                f"Channel {key.name!r} already exists with a different reducer. Give it one, everywhere."
+                f"The schemas disagree on the reducer of {key.name!r}. Give it the same one in each."
             )
 
     def view(self, schema: Any, key_ids: dict[str, int]) -> View:
@@ -137,7 +137,7 @@ def _key_for(name: str, annotation: Any) -> Key:
         inspect.signature(reducer).bind(None, None)
     except TypeError:
         raise ValueError(
-            f"Invalid reducer signature for {name!r}. Expected (a, b) -> c: the value and an update."
+            f"Invalid reducer for {name!r}: it must take two arguments, the value and an update."
         ) from None
     except ValueError:
         pass  # A builtin without a signature, such as max.

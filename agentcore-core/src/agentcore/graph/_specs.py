@@ -32,6 +32,8 @@ class NodeSpec:
     memo: tuple[Sequence[str] | None, int] | None = None
     """Of a deterministic node: the keys that it reads, and how many results to keep."""
     kind: str = "compute"
+    """Or "subgraph"; "control" for a fan-out, and "aggregate" for a join."""
+    label: str | None = None
     merge: Mapping[str, str] = field(default_factory=dict)
     """Of a join: how each key's writes from its branches combine."""
     session: Callable[[Any], str] | None = None

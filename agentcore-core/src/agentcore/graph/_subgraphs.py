@@ -15,8 +15,8 @@ class MappedSubgraph:
     def __init__(
         self,
         graph: CompiledStateGraph[Any, Any, Any, Any],
-        inputs: Mapping[str, str] | None,
-        outputs: Mapping[str, str] | None,
+        inputs: Mapping[str, str],
+        outputs: Mapping[str, str],
         session_mode: str,
         session_id_from: str | None,
     ) -> None:
@@ -50,14 +50,10 @@ class MappedSubgraph:
 
     def _map_input(self, state: Any) -> Any:
         values = _as_dict(state)
-        if self._inputs is None:
-            return values
         return {inner: values[outer] for outer, inner in self._inputs.items() if outer in values}
 
     def _map_output(self, output: Any) -> Any:
-        if self._outputs is None or output is None:
-            return output
-        return {outer: output[inner] for outer, inner in self._outputs.items() if inner in output}
+        return {outer: output[inner] for outer, inner in self._outputs.items() if inner in (output or ())}
 
 
 def _as_dict(state: Any) -> Mapping[Any, Any]:

@@ -66,7 +66,7 @@ def _merge(old: list[Any], added: list[Any]) -> list[Any]:
             removed.add(message.id)
         else:
             raise ValueError(
-                f"Attempting to delete a message with an ID that doesn't exist ({message.id!r})."
+                f"Cannot remove the message {message.id!r}: the conversation has none with that id."
             )
     return [message for id, message in by_id.items() if id not in removed]
 

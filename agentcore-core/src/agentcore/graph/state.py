@@ -118,7 +118,7 @@ class StateGraph(LooselyGeneric, Generic[StateT, ContextT, InputT, OutputT]):
 
     def add_fanout(self, name: str, action: Any = None) -> Self:
         """Add a node whose edges start parallel branches, which an `add_join` node brings together."""
-        return self.add_node(name, action)._amend(name, kind="fanout")
+        return self.add_node(name, action)._amend(name, kind="control")
 
     def add_join(self, name: str, action: Any = None, *, merge: Mapping[str, str] | None = None) -> Self:
         """Add a node that runs once, after all of the branches that lead to it.
@@ -126,7 +126,7 @@ class StateGraph(LooselyGeneric, Generic[StateT, ContextT, InputT, OutputT]):
         `merge` says how the branches' writes to a key without a reducer combine. By default they must agree.
         """
         check_strategies(merge or {})
-        return self.add_node(name, action)._amend(name, kind="join", merge=dict(merge or {}))
+        return self.add_node(name, action)._amend(name, kind="aggregate", merge=dict(merge or {}))
 
     def add_subgraph(
         self,
@@ -141,21 +141,25 @@ class StateGraph(LooselyGeneric, Generic[StateT, ContextT, InputT, OutputT]):
     ) -> Self:
         """Add a graph as a node. `inputs` and `outputs` both map this graph's keys to the child's.
 
+        Only mapped keys pass; to share all that the two have in common, use `add_node`.
+
         A persistent session keeps the child's whole state from call to call on a thread, under the id in the
         key `session_id_from`. Different sessions run at once, and the calls of one take turns. `namespace`
-        names the child in events.
+        names the node in the child's events.
         """
         child = graph.compile() if isinstance(graph, StateGraph) else graph
-        action = MappedSubgraph(child._renamed(namespace), inputs, outputs, session_mode, session_id_from)
-        return self.add_node(name, action)._amend(name, kind="subgraph", session=action.session)
+        action = MappedSubgraph(child, inputs or {}, outputs or {}, session_mode, session_id_from)
+        return self.add_node(name, action)._amend(
+            name, kind="subgraph", label=namespace, session=action.session
+        )
 
     def add_edge(self, start_key: str | Sequence[str], end_key: str) -> Self:
         """Run `end_key` after `start_key` or, given a list, once all of those have run."""
         sources = (start_key,) if isinstance(start_key, str) else tuple(dict.fromkeys(start_key))
         if END in sources:
-            raise ValueError("END cannot be a start node: nothing runs after it.")
+            raise ValueError("An edge cannot leave END: nothing runs after it.")
         if end_key == START:
-            raise ValueError("START cannot be an end node. To loop, go to the first node by its name.")
+            raise ValueError("An edge cannot lead to START. To loop, go to the first node by its name.")
         if not isinstance(end_key, str) or not sources:
             raise ValueError("An edge has one or more sources and one target. Add an edge for each target.")
         if isinstance(start_key, str):
@@ -180,9 +184,7 @@ class StateGraph(LooselyGeneric, Generic[StateT, ContextT, InputT, OutputT]):
         name, routers = _calls.name_of(path), self.branches.setdefault(source, {})
         name = "condition" if name == "<lambda>" else name
         if name in routers:
-            raise ValueError(
-                f"Branch with name {name!r} already exists for node {source!r}. Rename one router."
-            )
+            raise ValueError(f"Node {source!r} already has a router named {name!r}. Rename one of the two.")
         first_parameter, result = _calls.hints_of(path)
         if path_map is None:
             path_map = _calls.literal_values(result) or None
@@ -257,7 +259,7 @@ class StateGraph(LooselyGeneric, Generic[StateT, ContextT, InputT, OutputT]):
             cache,
             self.context_schema,
         )
-        graph.builder, graph.debug = self, debug
+        graph.builder, graph.debug, graph._boundary = self, debug, (self.input_schema, self.output_schema)
         graph.interrupt_before_nodes, graph.interrupt_after_nodes = (
             interrupt_before or [],
             interrupt_after or [],
@@ -268,13 +270,13 @@ class StateGraph(LooselyGeneric, Generic[StateT, ContextT, InputT, OutputT]):
 
     def _check_name(self, name: str) -> None:
         if name in self.nodes:
-            raise ValueError(f"Node `{name}` already present. Give each node a name of its own.")
+            raise ValueError(f"There is a node {name!r} already. Give each node a name of its own.")
         if name in (START, END):
-            raise ValueError(f"Node `{name}` is reserved. Choose another name.")
+            raise ValueError(f"The name {name!r} is reserved. Choose another name.")
         for character in "|:":
             if character in name:
                 raise ValueError(
-                    f"{character!r} is a reserved character and is not allowed in the node name {name!r}."
+                    f"The node name {name!r} has a {character!r}, which namespaces use. Choose another."
                 )
 
     def _learn_schema(self, given: Any, annotation: Any) -> Any:

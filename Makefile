@@ -1,0 +1,52 @@
+# Everything is installed inside the checkout, in .tools and .venv.
+PYTHON ?= python3
+UV := .tools/bin/uv
+BIN := $(CURDIR)/.venv/bin
+SYNC := $(UV) sync --frozen --inexact --all-extras
+CXX_FILES = $(shell find native -name build -prune -o -name '*.[ch]pp' -print)
+
+# Builds and tests native/ under one of its CMake presets.
+native = cd native && export PATH="$(BIN):$$PATH" && \
+	cmake --preset $(1) && cmake --build --preset $(1) && ctest --preset $(1)
+
+.PHONY: help chat test lint format sanitize bench install tools
+
+help: ## List these commands
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-9s %s\n", $$1, $$2 }' Makefile
+
+chat: tools ## Chat with a local model; ARGS go to `agentcore chat`
+	@$(SYNC) --no-dev </dev/null >&2
+	@"$(BIN)/agentcore" chat $(ARGS)
+
+test: install ## Run the Python tests and the C++ tests
+	$(call native,release-perf)
+	"$(BIN)/pytest" $(ARGS)
+
+lint: install ## Check style, types and the direction of imports
+	$(UV) lock --check
+	"$(BIN)/ruff" check
+	"$(BIN)/ruff" format --check
+	"$(BIN)/mypy"
+	"$(BIN)/lint-imports"
+	@"$(BIN)/clang-format" --dry-run --Werror $(CXX_FILES)
+
+format: install ## Format Python and C++
+	"$(BIN)/ruff" check --fix-only
+	"$(BIN)/ruff" format
+	@"$(BIN)/clang-format" -i $(CXX_FILES)
+
+sanitize: install ## Test the kernel under the sanitizers, and its binding under ASan
+	$(call native,asan)
+	$(call native,ubsan)
+	$(call native,tsan)
+	PATH="$(BIN):$$PATH" scripts/test-binding-under-asan
+
+bench: install ## Time graphs on AgentCore and on LangGraph
+	"$(BIN)/python" benchmarks/graphs.py $(ARGS)
+
+install: tools
+	@$(SYNC) </dev/null >&2
+
+tools:
+	@command -v $(PYTHON) >/dev/null || { echo "AgentCore needs Python 3.10 or later, and $(PYTHON) was not found: install it, or set PYTHON." >&2; exit 1; }
+	@$(PYTHON) scripts/bootstrap.py </dev/null >&2

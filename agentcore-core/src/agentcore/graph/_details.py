@@ -1,0 +1,96 @@
+"""Running a graph for its details: the state, the trace of its nodes, a summary, and a proof."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from agentcore import _kernel
+from agentcore._runtime import sync_driver
+from agentcore._runtime.run import Run
+from agentcore._runtime.settings import Config, merge
+from agentcore._runtime.streams import Stream
+from agentcore.errors import EmptyInputError
+from agentcore.graph._running import NO_INPUT, Runnable, RunOptions
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from agentcore._runtime.proof import Prover
+
+
+class Detailed(Runnable):
+    def invoke_with_metadata(
+        self, input: Any = NO_INPUT, config: Config | None = None, **options: Unpack[RunOptions]
+    ) -> dict[str, Any]:
+        """`invoke`, returning `{state, trace, summary, proof}`. The trace is the `events` stream."""
+        run, stream, prover = self._open_traced(input, config, options)
+        return _details(run, list(sync_driver.follow(run, stream)), prover)
+
+    async def ainvoke_with_metadata(
+        self, input: Any = NO_INPUT, config: Config | None = None, **options: Unpack[RunOptions]
+    ) -> dict[str, Any]:
+        from agentcore._runtime import async_driver
+
+        run, stream, prover = self._open_traced(input, config, options)
+        return _details(run, [event async for event in async_driver.follow(run, stream)], prover)
+
+    invoke_until_pause_with_metadata = invoke_with_metadata
+    ainvoke_until_pause_with_metadata = ainvoke_with_metadata
+
+    def resume_with_metadata(
+        self, checkpoint_id: str, config: Config | None = None, **options: Unpack[RunOptions]
+    ) -> dict[str, Any]:
+        """Continue from the pause that a summary's `checkpoint_id` names.
+
+        Without a thread in `config`, it is looked for among all of the checkpointer's.
+        """
+        return self.invoke_with_metadata(None, self._config_to_resume(checkpoint_id, config), **options)
+
+    async def aresume_with_metadata(
+        self, checkpoint_id: str, config: Config | None = None, **options: Unpack[RunOptions]
+    ) -> dict[str, Any]:
+        return await self.ainvoke_with_metadata(
+            None, self._config_to_resume(checkpoint_id, config), **options
+        )
+
+    def _open_traced(
+        self, input: Any, config: Config | None, options: RunOptions
+    ) -> tuple[Run, Stream, Prover]:
+        from agentcore._runtime.proof import Prover
+
+        traced: RunOptions = {"include_subgraphs": True, **options, "stream_mode": "events"}
+        run, stream = self._open(input, config, traced, is_invoke=False)
+        assert stream is not None
+        run.machine.listen(prover := Prover(run))
+        return run, stream, prover
+
+    def _config_to_resume(self, checkpoint_id: str, config: Config | None) -> Config:
+        from agentcore._journal.history import Trail, ordinal_of
+
+        saver = (
+            self.checkpointer if self.checkpointer and self.checkpointer is not True else self._holding.saver
+        )
+        given = merge({"configurable": {}}, config)["configurable"].get("thread_id")
+        ordinal = ordinal_of(checkpoint_id)
+        for thread in [str(given)] if given is not None and self.checkpointer else saver.thread_ids():
+            if _kernel.checkpoint_id(f"{thread}\0", ordinal) == checkpoint_id:
+                head = Trail(saver, thread, "").newest()
+                if head and head.ordinal == ordinal:
+                    return merge(config or {}, {"configurable": {"thread_id": thread}})
+        raise EmptyInputError(
+            f"No run is paused at checkpoint {checkpoint_id!r}: it has moved on, or never was."
+        )
+
+
+def _details(run: Run, trace: Sequence[dict[str, Any]], prover: Prover) -> dict[str, Any]:
+    blueprint = run.graph._blueprint
+    state = blueprint.unwrap(blueprint.output_view, run.machine.read(blueprint.output_view, False))
+    summary = {
+        "status": "completed" if run.stop == _kernel.DONE else "paused",
+        "steps_executed": sum(not event["namespaces"] for event in trace),
+        "run_id": run.thread_id,
+        "checkpoint_id": _kernel.checkpoint_id(run.origin, run.machine.position()[0]),
+        "interrupts": list(run.interrupts),
+    }
+    return {"state": state, "trace": trace, "summary": summary, "proof": prover.proof(state)}
