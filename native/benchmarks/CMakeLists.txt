@@ -1,0 +1,2 @@
+add_executable(kernel_benchmark kernel_benchmark.cpp)
+target_link_libraries(kernel_benchmark PRIVATE agentcore::kernel)
