@@ -1,0 +1,1 @@
+"""Long-term memory: documents under namespaces and keys, shared by all threads."""

@@ -1,0 +1,76 @@
+"""Which values pass a search's filter, and which namespaces meet a condition."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from agentcore.store._operations import MatchCondition, Namespace
+
+Test = Callable[[Any], bool]
+
+_EQUALITIES = {"$eq": operator.eq, "$ne": operator.ne}
+_ORDERINGS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
+
+
+def compile_filter(fields: dict[str, Any]) -> Test:
+    """A test for dicts that have all these fields. An unknown operator raises here, before any is tested."""
+    tests = [(name, _compile(wanted)) for name, wanted in fields.items()]
+    return lambda value: isinstance(value, dict) and all(test(_field(value, name)) for name, test in tests)
+
+
+def _compile(wanted: Any) -> Test:
+    if isinstance(wanted, list | tuple):
+        tests = [_compile(item) for item in wanted]
+        return lambda value: (
+            isinstance(value, list | tuple)
+            and len(value) == len(tests)
+            and all(test(item) for test, item in zip(tests, value, strict=True))
+        )
+    if not isinstance(wanted, dict):
+        return _comparison("$eq", wanted)
+    if not any(str(name).startswith("$") for name in wanted):
+        return compile_filter(wanted)
+    tests = [_comparison(name, operand) for name, operand in wanted.items()]
+    return lambda value: all(test(value) for test in tests)
+
+
+def _comparison(name: str, operand: Any) -> Test:
+    if name in _EQUALITIES:
+        return lambda value: bool(_EQUALITIES[name](value, operand))
+    if name not in _ORDERINGS:
+        known = ", ".join([*_EQUALITIES, *_ORDERINGS])
+        raise ValueError(f"Unsupported operator {name!r} in a filter. Use one of {known}.")
+
+    def is_ordered(value: Any) -> bool:
+        pair = value, operand
+        if isinstance(value, str) or isinstance(operand, str):
+            with suppress(TypeError, ValueError, OverflowError):
+                pair = float(value), float(operand)
+        try:
+            return bool(_ORDERINGS[name](*pair))
+        except TypeError:  # One odd item, or one without the field, must not fail the whole search.
+            return False
+
+    return is_ordered
+
+
+def _field(value: Any, name: str) -> Any:
+    """The field of that name, or else at that dotted path, or else None."""
+    if name in value:
+        return value[name]
+    for part in str(name).split("."):
+        value = value.get(part) if isinstance(value, dict) else None
+    return value
+
+
+def meets(namespace: Namespace, condition: MatchCondition) -> bool:
+    end, path = condition
+    if end not in ("prefix", "suffix"):
+        raise ValueError(f"A match type is 'prefix' or 'suffix', not {end!r}.")
+    labels = namespace if end == "prefix" else namespace[len(namespace) - len(path) :]
+    return len(namespace) >= len(path) and all(
+        wanted in ("*", label) for wanted, label in zip(path, labels, strict=False)
+    )

@@ -1,0 +1,193 @@
+"""All that our stores do, on top of a backend that only keeps rows of bytes."""
+
+from __future__ import annotations
+
+import heapq
+import math
+import time
+from abc import abstractmethod
+from collections.abc import Generator, Iterable, Mapping
+from contextlib import AbstractContextManager, closing
+from datetime import datetime, timezone
+from itertools import islice
+from typing import Any, NamedTuple
+
+from agentcore._journal.codec import decode, encode
+from agentcore._threads import in_thread
+from agentcore.errors import UnstorableValueError
+from agentcore.store._fields import texts_at
+from agentcore.store._filters import compile_filter, meets
+from agentcore.store._operations import (
+    GetOp,
+    Item,
+    ListNamespacesOp,
+    Namespace,
+    Op,
+    PutOp,
+    Result,
+    SearchItem,
+    SearchOp,
+    checked,
+)
+from agentcore.store._vectors import Embedder, Vectors, scorer
+from agentcore.store.base import BaseStore, IndexConfig
+
+
+class Row(NamedTuple):
+    """An item as it is kept. The value is encoded, so nobody else holds a part of it."""
+
+    namespace: Namespace
+    key: str
+    value: bytes
+    vectors: list[bytes]
+    created_at: float
+    updated_at: float
+    ttl: float | None
+
+    def item_fields(self) -> tuple[Namespace, str, dict[str, Any], datetime, datetime]:
+        created, updated = (
+            datetime.fromtimestamp(t, timezone.utc) for t in (self.created_at, self.updated_at)
+        )
+        return self.namespace, self.key, decode(self.value), created, updated
+
+
+class _Put(NamedTuple):
+    value: bytes
+    texts: list[str]
+    ttl: float | None
+
+
+class _Batch(NamedTuple):
+    """Operations that have been checked and encoded, so that a bad one fails before anything is done."""
+
+    ops: list[Op]
+    changes: dict[tuple[Namespace, str], _Put | None]  # None deletes
+    documents: list[str]
+    queries: list[str]
+
+
+class RowStore(BaseStore):
+    """In a batch, reads see the store as it was before it, and the writes apply together or not at all."""
+
+    _waits_for_io = True
+
+    def __init__(self, index: IndexConfig | None) -> None:
+        settings: dict[str, Any] = {**(index or {})}
+        if settings.get("distance_type", "cosine") != "cosine":
+            raise ValueError("Search ranks by cosine similarity only. Leave out 'distance_type'.")
+        self.index_config = index
+        self._embedder = Embedder(settings.get("embed")) if index else None
+        # LangGraph's SQLite store calls the setting "text_fields".
+        self._fields = settings.get("fields") or settings.get("text_fields") or "$"
+
+    def batch(self, ops: Iterable[Op]) -> list[Result]:
+        batch = self._prepare(ops)
+        vectors = self._embedder.embed(batch.documents, batch.queries) if self._embedder else ({}, {})
+        return self._apply(batch, *vectors)
+
+    async def abatch(self, ops: Iterable[Op]) -> list[Result]:
+        batch = self._prepare(ops)
+        vectors = await self._embedder.aembed(batch.documents, batch.queries) if self._embedder else ({}, {})
+        if self._waits_for_io or batch.queries:
+            return await in_thread(self._apply, batch, *vectors)
+        return self._apply(batch, *vectors)
+
+    # What a backend provides. All the others are called inside `_access`.
+
+    @abstractmethod
+    def _access(self, *, writes: bool) -> AbstractContextManager[object]:
+        """Keeps other threads out. If `writes`, it is also a transaction."""
+
+    @abstractmethod
+    def _read(self, namespace: Namespace, key: str) -> Row | None: ...
+
+    @abstractmethod
+    def _scan(self, prefix: Namespace) -> Generator[Row, None, None]:
+        """The rows under a prefix, in the order of a search without a query."""
+
+    @abstractmethod
+    def _namespaces(self) -> Iterable[Namespace]: ...
+
+    @abstractmethod
+    def _write(self, row: Row) -> None: ...
+
+    @abstractmethod
+    def _erase(self, namespace: Namespace, key: str) -> None: ...
+
+    def _renew(self, rows: list[Row]) -> None:
+        """Starts these rows' time to live again, in a backend that has one."""
+
+    def _prepare(self, ops: Iterable[Op]) -> _Batch:
+        ops = [checked(op) for op in ops]
+        changes = {(op.namespace, op.key): self._encode(op) for op in ops if isinstance(op, PutOp)}
+        documents = {text: None for put in changes.values() if put for text in put.texts}
+        queries = {op.query: None for op in ops if isinstance(op, SearchOp) and op.query and self._embedder}
+        return _Batch(ops, changes, [*documents], [*queries])
+
+    def _encode(self, op: PutOp) -> _Put | None:
+        if op.value is None:
+            return None
+        subject = f"Cannot store {op.key!r} in {op.namespace!r}"
+        if not isinstance(op.value, Mapping):
+            raise TypeError(f"{subject}: a value is a dict, not {type(op.value).__name__}. Wrap it in one.")
+        if op.ttl is not None and not (isinstance(op.ttl, int | float) and op.ttl >= 0):
+            raise ValueError(f"{subject}: a ttl is a number of minutes or None, not {op.ttl!r}.")
+        value = op.value if isinstance(op.value, dict) else dict(op.value)
+        try:
+            encoded = encode(value)
+        except UnstorableValueError as error:
+            raise UnstorableValueError(f"{subject}: {error}") from None
+        fields = self._fields if op.index in (None, True) else op.index
+        return _Put(encoded, texts_at(value, fields) if self._embedder and fields else [], op.ttl)
+
+    def _apply(self, batch: _Batch, documents: Vectors, queries: Vectors) -> list[Result]:
+        with self._access(writes=bool(batch.changes)):
+            used: list[Row] = []
+            results = [self._answer(op, queries, used) for op in batch.ops]
+            now = time.time()
+            for (namespace, key), put in batch.changes.items():
+                if put is None:
+                    self._erase(namespace, key)
+                    continue
+                old = self._read(namespace, key)
+                vectors = [documents[text] for text in put.texts]
+                self._write(
+                    Row(namespace, key, put.value, vectors, old.created_at if old else now, now, put.ttl)
+                )
+        if expiring := [row for row in used if row.ttl is not None]:
+            with self._access(writes=True):
+                self._renew(expiring)
+        return results
+
+    def _answer(self, op: Op, queries: Vectors, used: list[Row]) -> Result:
+        """Adds to `used` the rows whose time to live starts again."""
+        if isinstance(op, GetOp):
+            row = self._read(op.namespace, op.key)
+            if row and op.refresh_ttl:
+                used.append(row)
+            return Item(*row.item_fields()) if row else None
+        if isinstance(op, SearchOp):
+            found = self._search(op, queries.get(op.query or ""))
+            used.extend(row for row, _ in found if op.refresh_ttl)
+            return [SearchItem(*row.item_fields(), score) for row, score in found]
+        return self._list(op) if isinstance(op, ListNamespacesOp) else None
+
+    def _search(self, op: SearchOp, query: bytes | None) -> list[tuple[Row, float | None]]:
+        passes = compile_filter(op.filter) if op.filter else None
+        with closing(self._scan(op.namespace_prefix)) as scan:
+            rows = (row for row in scan if not passes or passes(decode(row.value)))
+            if query is None:
+                return [(row, None) for row in islice(islice(rows, op.offset, None), op.limit)]
+            score = scorer(query)
+            scored = ((row, score(row.vectors)) for row in rows)
+            best = heapq.nlargest(
+                op.offset + op.limit, scored, lambda hit: -math.inf if hit[1] is None else hit[1]
+            )
+            return best[op.offset :]
+
+    def _list(self, op: ListNamespacesOp) -> list[Namespace]:
+        conditions = op.match_conditions or ()
+        found = {
+            name[: op.max_depth] for name in self._namespaces() if all(meets(name, c) for c in conditions)
+        }
+        return sorted(found)[op.offset : op.offset + op.limit]

@@ -1,0 +1,182 @@
+"""The SQLite store's table, and the expiry of its rows."""
+
+from __future__ import annotations
+
+import os
+import threading
+import time
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
+from typing import TYPE_CHECKING, Any
+
+from agentcore._journal.codec import decode, encode
+from agentcore.errors import JournalError
+from agentcore.store._operations import Namespace
+from agentcore.store._rows import Row, RowStore
+from agentcore.store.base import IndexConfig, TTLConfig
+
+if TYPE_CHECKING:
+    import sqlite3
+
+    from typing_extensions import Self
+
+__all__ = ["SqliteStore"]
+
+_FORMAT_VERSION = 1
+# A namespace is its labels, each followed by a period, so a prefix of labels is a prefix of the text.
+# A put replaces its row, so ids rise with the time of the last put. Times are seconds since 1970.
+_SCHEMA = (
+    """CREATE TABLE agentcore_items (
+        id INTEGER PRIMARY KEY, namespace TEXT NOT NULL, key TEXT NOT NULL,
+        created_at REAL NOT NULL, updated_at REAL NOT NULL, ttl_minutes REAL, expires_at REAL,
+        value BLOB NOT NULL, vectors BLOB NOT NULL, UNIQUE (namespace, key))""",
+    "CREATE INDEX agentcore_expiry ON agentcore_items (expires_at) WHERE expires_at IS NOT NULL",
+)
+_COLUMNS = "namespace, key, value, vectors, created_at, updated_at, ttl_minutes"
+_LIVE = "FROM agentcore_items WHERE (expires_at IS NULL OR expires_at > ?)"
+_AT_KEY = "namespace = ? AND key = ?"
+
+
+class SqliteStore(RowStore):
+    """Takes a path, or a sqlite3 or aiosqlite connection. As a context manager, it closes at the end.
+
+    Searches list the items that were put last first.
+    """
+
+    supports_ttl = True
+
+    def __init__(
+        self,
+        conn: str | os.PathLike[str] | sqlite3.Connection | Any,
+        *,
+        deserializer: None = None,
+        index: IndexConfig | None = None,
+        ttl: TTLConfig | None = None,
+    ) -> None:
+        from agentcore._journal.database import Database
+
+        if deserializer is not None:
+            raise ValueError("Values come back as they were put, and are not JSON. Leave out deserializer=.")
+        super().__init__(index)
+        self.ttl_config = ttl
+        self._sweeper: tuple[threading.Thread, threading.Event] | None = None
+        self._database = Database(conn, part="store", version=_FORMAT_VERSION, schema=_SCHEMA)
+        with self._access(writes=False):
+            is_foreign = self._execute(
+                "SELECT 1 FROM sqlite_master WHERE name = 'store_migrations'"
+            ).fetchall()
+        if is_foreign:  # Its items would seem to have vanished.
+            self.close()
+            raise self._database.failure("use", "it holds LangGraph's store. Copy the items to a new file")
+
+    @classmethod
+    def from_conn_string(
+        cls,
+        conn_string: str | os.PathLike[str],
+        *,
+        index: IndexConfig | None = None,
+        ttl: TTLConfig | None = None,
+    ) -> Self:
+        """A store on that file, or on ":memory:", for `with` or `async with`."""
+        return cls(conn_string, index=index, ttl=ttl)
+
+    def setup(self) -> None:
+        """Does nothing: opening makes the tables."""
+
+    def close(self) -> None:
+        SqliteStore.stop_ttl_sweeper(self)
+        self._database.close()
+
+    def sweep_ttl(self) -> int:
+        """Deletes the expired items, which no read shows anyway, and returns their number."""
+        with self._access(writes=True):
+            return self._execute("DELETE FROM agentcore_items WHERE expires_at <= ?", time.time()).rowcount
+
+    def start_ttl_sweeper(self, sweep_interval_minutes: float | None = None) -> None:
+        """Sweeps on a background thread, by default every five minutes, until stopped or closed."""
+        minutes = sweep_interval_minutes or (self.ttl_config or {}).get("sweep_interval_minutes") or 5
+        stopped = threading.Event()
+
+        def sweep() -> None:
+            while not stopped.wait(minutes * 60):
+                with suppress(JournalError):  # A file that is busy now is swept next time.
+                    SqliteStore.sweep_ttl(self)
+
+        SqliteStore.stop_ttl_sweeper(self, timeout=0)
+        self._sweeper = threading.Thread(target=sweep, name="agentcore-sweeper", daemon=True), stopped
+        self._sweeper[0].start()
+
+    def stop_ttl_sweeper(self, timeout: float | None = None) -> bool:
+        """Returns whether the sweeper ended within `timeout` seconds."""
+        if self._sweeper is None:
+            return True
+        thread, stopped = self._sweeper
+        stopped.set()
+        thread.join(timeout)
+        return not thread.is_alive()
+
+    @contextmanager
+    def _access(self, *, writes: bool) -> Iterator[None]:
+        database = self._database
+        action, guard = ("write to", database.transaction()) if writes else ("read", database.lock)
+        with database.reporting(action), guard:
+            yield
+
+    def _read(self, namespace: Namespace, key: str) -> Row | None:
+        query = f"SELECT {_COLUMNS} {_LIVE} AND {_AT_KEY}"
+        found = self._execute(query, time.time(), _spell(namespace), key).fetchall()
+        return _row(*found[0]) if found else None
+
+    def _scan(self, prefix: Namespace) -> Generator[Row, None, None]:
+        # Only ids are sorted, so a search reads no more values than it needs. "/" follows "." in ASCII.
+        under = "AND id IN (SELECT id FROM agentcore_items WHERE namespace >= ? AND namespace < ?)"
+        bounds = (_spell(prefix), ".".join(prefix) + "/") if prefix else ()
+        query = f"SELECT {_COLUMNS} {_LIVE} {under if prefix else ''} ORDER BY id DESC"
+        with closing(self._execute(query, time.time(), *bounds)) as cursor:
+            yield from (_row(*columns) for columns in cursor)
+
+    def _namespaces(self) -> Iterable[Namespace]:
+        return [_labels(row[0]) for row in self._execute(f"SELECT DISTINCT namespace {_LIVE}", time.time())]
+
+    def _write(self, row: Row) -> None:
+        expires_at = None if row.ttl is None else row.updated_at + row.ttl * 60
+        self._execute(
+            f"REPLACE INTO agentcore_items ({_COLUMNS}, expires_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            *(_spell(row.namespace), row.key, row.value, encode(row.vectors)),
+            *(row.created_at, row.updated_at, row.ttl, expires_at),
+        )
+
+    def _erase(self, namespace: Namespace, key: str) -> None:
+        self._execute(f"DELETE FROM agentcore_items WHERE {_AT_KEY}", _spell(namespace), key)
+
+    def _renew(self, rows: list[Row]) -> None:
+        query = f"UPDATE agentcore_items SET expires_at = ? + ttl_minutes * 60 WHERE {_AT_KEY}"
+        for row in rows:
+            self._execute(query, time.time(), _spell(row.namespace), row.key)
+
+    def _execute(self, query: str, *parameters: object) -> sqlite3.Cursor:
+        return self._database.connection.execute(query, parameters)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        self.close()
+
+
+def _spell(namespace: Namespace) -> str:
+    return ".".join(namespace) + "."
+
+
+def _labels(text: str) -> Namespace:
+    return tuple(text.split(".")[:-1])
+
+
+def _row(namespace: str, key: str, value: bytes, vectors: bytes, *times: Any) -> Row:
+    return Row(_labels(namespace), key, value, decode(vectors), *times)
