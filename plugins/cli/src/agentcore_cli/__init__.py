@@ -1,1 +1,5 @@
 """The agentcore command."""
+
+from agentcore_cli._main import main
+
+__all__ = ["main"]

@@ -1,0 +1,66 @@
+"""Finds the command, runs it, and turns whatever stops it into a line and a status."""
+
+from __future__ import annotations
+
+import argparse
+import codecs
+import io
+import os
+import sys
+from collections.abc import Sequence
+
+from agentcore import PluginError, Registry, default_registry
+from agentcore_cli._chat import chat
+from agentcore_cli._output import Status, printable, report_failure
+from agentcore_cli._plugins import plugins
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run `agentcore` with these arguments, or the process's own, and return its exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        is_unset = codecs.lookup(sys.stdout.encoding).name == "ascii"  # As in cron and bare containers.
+        sys.stdout.reconfigure(encoding="utf-8" if is_unset else None, errors="backslashreplace")
+    try:
+        status = _dispatch(list(sys.argv[1:] if argv is None else argv))
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        return Status.INTERRUPTED
+    except BrokenPipeError:
+        # Python flushes once more as it exits, and would complain then.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return Status.PIPE_CLOSED
+    except Exception as error:
+        report_failure(error)
+        return Status.FAILED
+    return status
+
+
+def _dispatch(arguments: list[str]) -> int:
+    registry = Registry(default_registry)
+    registry.commands.add("chat", chat)
+    registry.commands.add("plugins", plugins)
+    if arguments and not arguments[0].startswith("-"):
+        if command := registry.commands.get(arguments[0]):
+            return command(arguments[1:]) or Status.OK
+        if any(arguments[0] in plugin.prefixes and plugin.error for plugin in registry.plugins()):
+            registry.commands.require(arguments[0])  # Raises with the cause.
+    parser = _parser(registry)
+    parser.parse_args(arguments)  # Exits, unless there are none.
+    parser.print_help()
+    return Status.OK
+
+
+def _parser(registry: Registry) -> argparse.ArgumentParser:
+    """Only for help and mistakes: listing the commands imports every plugin."""
+    from importlib.metadata import version
+
+    parser = argparse.ArgumentParser(prog="agentcore", description="Chat with agents, and inspect plugins.")
+    parser.add_argument("--version", action="version", version=f"agentcore {version('agentcore-cli')}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND")
+    for name in registry.commands:
+        try:
+            summary = (registry.commands.require(name).__doc__ or "").strip().partition("\n")[0]
+        except PluginError as error:
+            summary = str(error)
+        commands.add_parser(name, help=printable(summary).replace("%", "%%"))
+    return parser

@@ -1,0 +1,165 @@
+import signal
+import socket
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+
+def error_of(result):
+    """The one line that a failed command gave, apart from its banner."""
+    [line] = [line for line in result.stderr.splitlines() if not line.startswith("Model: ")]
+    assert (result.returncode, result.stdout) == (1, "")
+    return line
+
+
+def test_a_message_gets_only_its_reply_on_standard_output(run):
+    result = run("chat", "--system", "For {shop}", "hi", "--var", "shop=A=B", "--option", "marks=2")
+    assert (result.stdout, result.returncode) == ("For A=B|hi!!\n", 0)
+    assert result.stderr.startswith("Model: echo:")
+    assert "stronger" in result.stderr
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
+def test_each_piped_line_is_a_turn_however_it_was_saved(run, encoding):
+    result = run("chat", input="café\r\n\r\ntwo".encode(encoding))
+    assert (result.stdout, result.returncode) == ("café\ncafé|café|two\n", 0)
+
+
+def test_a_reply_is_whole_where_no_locale_is_set(run, monkeypatch):
+    monkeypatch.setenv("PYTHONUTF8", "0")
+    monkeypatch.setenv("LC_ALL", "C")
+    assert run("chat", input="café".encode()).stdout == "café\n"
+
+
+def test_a_piped_line_is_answered_before_the_next_comes(start):
+    process = start("chat")
+    process.stdin.write(b"a\n")
+    process.stdin.flush()
+    assert process.stdout.readline() == b"a\n"
+
+
+def test_a_dash_reads_all_of_the_input_as_one_message(run):
+    assert run("chat", "-", input=b"one\r\n\r\n  two\r\n").stdout == "one\n\n  two\n"
+
+
+def test_a_thread_continues_in_a_file_of_the_user(run, tmp_path):
+    run("chat", "one", "--thread", "t", "--system", "{shop}", "--var", "shop=Acme")
+    assert run("chat", "two", "--thread", "t", "--system", "{shop}").stdout == "Acme|one|Acme|one|two\n"
+    assert run("chat", "two", "--thread", "other").stdout == "two\n"
+    assert (tmp_path / "data/agentcore/chats.db").exists()
+
+
+def test_a_database_has_a_default_thread_and_nothing_is_saved_without_one(run, tmp_path):
+    run("chat", "zero")
+    run("chat", "one", "--db", "my chats.db")
+    assert run("chat", "two", "--db", "my chats.db").stdout == "one|one|two\n"
+    assert not (tmp_path / "data").exists()
+
+
+def test_control_characters_never_reach_the_terminal(run):
+    assert run("chat", "escape").stdout == "a\\x1b]0;title\\x07\n\\x9b\\u202e\\ud800\tb\n"
+    assert error_of(run("chat", "fail")) == "error: No credit\\x1b[2J is left."
+
+
+def test_a_closed_pipe_is_quiet(start):
+    process = start("chat", "forever")
+    process.stdout.readline()
+    process.stdout.close()
+    assert process.wait(60) == 141
+    assert len(process.stderr.readlines()) == 1  # The banner.
+
+
+@pytest.mark.parametrize(
+    ("arguments", "input", "said"),
+    [
+        (["hi", "-m", "ecko:x"], b"", "Did you mean 'echo'?"),
+        (["hi", "--tool", "sqlite:absent.db"], b"", "absent.db"),
+        (["hi", "--option", "mark=1"], b"", "Its settings are marks."),
+        (["hi", "--system", "{shop} {tone}"], b"", "Add --var shop=VALUE --var tone=VALUE."),
+        (["hi", "--db", "absent/chats.db"], b"", "absent/chats.db"),
+        ([" "], b"", "empty"),
+        ([], "café\n".encode("latin-1"), "UTF-8"),
+        ([b"caf\xe9"], b"", "UTF-8"),
+    ],
+)
+def test_a_mistake_gives_one_line_and_leaves_the_thread_alone(run, arguments, input, said):
+    assert said in error_of(run("chat", "--thread", "t", *arguments, input=input))
+    assert run("chat", "--thread", "t", "hi").stdout == "hi\n"
+
+
+def test_a_wrong_key_and_an_unreachable_server_leave_the_thread_usable(run, server):
+    server.fails(401, f"Incorrect API key provided: {server.key}", code="invalid_api_key").says("Hello.")
+    line = error_of(run("chat", "hi", "--thread", "t"))
+    assert "key" in line
+    assert server.key not in line
+
+    with socket.socket() as unlistening:
+        unlistening.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{unlistening.getsockname()[1]}"
+        assert address in error_of(
+            run("chat", "hi", "--thread", "t", "--option", f"base_url=http://{address}")
+        )
+
+    assert run("chat", "hi", "--thread", "t").stdout == "Hello.\n"
+    assert server.requests[-1]["messages"] == [{"role": "user", "content": "hi"}]
+
+
+def test_tool_calls_show_on_standard_error(run, server):
+    with closing(sqlite3.connect("shop.db")) as shop:
+        shop.execute("CREATE TABLE orders AS SELECT 'tea' AS item")
+    server.calls("sqlite_query", {"sql": "SELECT item FROM orders"}).says("Tea.")
+    result = run("chat", "What was ordered?", "--tool", "sqlite:shop.db")
+    assert result.stdout == "Tea.\n"
+    assert '[sqlite_query {"sql": "SELECT item FROM orders"}]' in result.stderr
+    assert "tea" in server.requests[-1]["messages"][-1]["content"]
+
+
+def test_a_pipe_cannot_approve_and_a_terminal_then_can(run, terminal, tmp_path):
+    options = ("chat", "--tool", "bank:", "--thread", "t")
+    result = run(*options, input=b"pay\ny\n")
+    assert (result.returncode, result.stdout) == (3, "")
+    assert "needs approval" in result.stderr
+    assert not (tmp_path / "payments").exists()
+
+    chat = terminal(*options)
+    assert 'pay {"to": "\\u001b[2Jada"}' in chat.expect("Run it?")
+    chat.type("y\n")
+    chat.expect("pay||Paid.")
+    assert (tmp_path / "payments").read_text() == "paid\n"
+
+
+def test_a_rejection_passes_its_reason_on(terminal, tmp_path):
+    chat = terminal("chat", "pay", "--tool", "bank:")
+    for answer in ("yes but less", "No, too much"):
+        chat.expect("Run it?")
+        chat.type(f"{answer}\n")
+    chat.expect("The reason: too much")
+    assert chat.process.wait(60) == 0
+    assert not (tmp_path / "payments").exists()
+
+
+def test_ctrl_c_and_errors_stop_the_reply_and_not_the_chat(terminal):
+    chat = terminal("chat")
+    chat.expect("> ")
+    chat.type("fail\n")
+    chat.expect("error: No credit")
+    chat.expect("> ")
+    chat.type("forever\n")
+    chat.expect("and on")
+    chat.process.send_signal(signal.SIGINT)
+    chat.expect("(stopped)")
+    chat.expect("> ")
+    chat.type("hi\n")
+    chat.expect("\nforever|hi")
+    chat.expect("> ")
+    chat.type("\x04")
+    assert chat.process.wait(60) == 0
+
+
+def test_ctrl_c_ends_a_single_answer_quietly(start):
+    process = start("chat", "forever")
+    process.stdout.readline()
+    process.send_signal(signal.SIGINT)
+    _, errors = process.communicate(timeout=60)
+    assert (process.returncode, len(errors.splitlines())) == (130, 1)
