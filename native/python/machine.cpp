@@ -30,7 +30,7 @@ Machine::Machine(py::object program, py::object run, std::string_view origin, py
 
 void Machine::configure(std::int64_t step_limit, std::size_t concurrency, py::handle config_variable) {
   kernel_.limit_steps(step_limit);
-  if (concurrency > 0) step().set_concurrency(concurrency);
+  step().set_concurrency(concurrency);
   config_variable_ = unless_none(config_variable);
 }
 

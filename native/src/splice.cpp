@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <cstring>
+#include <tuple>
 #include <unordered_map>
 
 namespace agentcore {
@@ -63,14 +64,22 @@ std::vector<Splice> difference(std::string_view before, std::string_view after) 
 
   const BlockIndex index(after.size() >= kBlock ? before : std::string_view{});
   for (std::size_t at = 0; at + kBlock <= after.size() && kept + kBlock <= before.size();) {
-    const std::size_t place = index.find(after.substr(at, kBlock), kept);
+    std::size_t place = index.find(after.substr(at, kBlock), kept);
     if (place == std::string_view::npos) {
       ++at;
       continue;
     }
+    // Only one offset in kBlock lines up with the true match; the others can find a repeat further on.
+    std::size_t ahead = common_prefix(before.substr(place), after.substr(at));
+    const std::size_t last = std::min(at + kBlock - 1, after.size() - kBlock);
+    for (std::size_t next = at + 1; next <= last && ahead < 8 * kBlock; ++next) {
+      const std::size_t other = index.find(after.substr(next, kBlock), kept);
+      if (other == std::string_view::npos) continue;
+      const std::size_t length = common_prefix(before.substr(other), after.substr(next));
+      if (length > ahead) std::tie(place, at, ahead) = std::tuple{other, next, length};
+    }
     const std::size_t back =
         common_suffix(before.substr(kept, place - kept), after.substr(written, at - written));
-    const std::size_t ahead = common_prefix(before.substr(place), after.substr(at));
     // A short match far ahead is likelier a repeated phrase, and taking it would give up all in between.
     if (back + ahead < 8 * kBlock && place - back - kept > 4 * (back + ahead) && at + ahead < after.size()) {
       ++at;

@@ -134,3 +134,35 @@ TEST(an_edit_of_the_head_keeps_activations_and_an_older_one_does_not) {
   older.edit({"a"});
   CHECK(older.run.activation(older.task("ask")) != activation);
 }
+
+TEST(an_edit_that_ends_a_step_releases_a_finished_siblings_deferred_target) {
+  Flow flow{{"ask"}};
+  flow.node("late", {.deferral = 1});
+  flow.path({"pay", "late"});
+  flow.asks("ask");
+  History history = paused(flow);
+  Driver(flow, history).edit({"ask"});
+  CHECK_EQ(finish(flow, history), "late");
+}
+
+TEST(an_edit_holds_a_deferred_node_until_a_finished_siblings_branch_ends) {
+  Flow flow{{"pay", "after_pay"}};
+  flow.node("late", {.deferral = 1});
+  flow.path({"ask", "late"});
+  flow.asks("ask");
+  History history = paused(flow);
+  Driver(flow, history).edit({"ask"});
+  CHECK_EQ(finish(flow, history), "after_pay | late");
+}
+
+TEST(an_edit_that_replaces_one_nodes_sends_keeps_the_activations_of_the_rest) {
+  Flow flow{{"split"}};
+  flow.sends("split", {{"ask", "0"}, {"pay", "1"}, {"pay", "2"}});
+  flow.on("pay", [](Job&) { throw Question{}; });
+  History history = paused(flow);
+  Driver editor(flow, history);
+  const Id first = editor.run.activation(editor.task("pay:1"));
+  editor.edit({"ask"});
+  CHECK(editor.run.activation(editor.task("pay:2")) != first);
+  CHECK(editor.run.activation(editor.task("pay:1")) == first);
+}

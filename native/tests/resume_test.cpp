@@ -159,3 +159,29 @@ TEST(threads_with_equal_histories_share_activations_but_not_task_ids) {
   CHECK(left.run.activation(left.task("ask")) == right.run.activation(right.task("ask")));
   CHECK(left.run.task_id(left.task("ask")) != right.run.task_id(right.task("ask")));
 }
+
+TEST(steering_an_idle_thread_to_a_deferred_node_runs_it) {
+  Flow flow{{"a"}};
+  const NodeId late = flow.node("late", {.deferral = 1});
+  History history;
+  Driver(flow, history).start();
+  Driver driver(flow, history);
+  driver.run.steer({.gotos = {late}});
+  CHECK_EQ(driver.run.advance(), Stop::kDone);
+  CHECK_EQ(driver.ran, "late");
+}
+
+TEST(a_finished_tasks_peek_does_not_undo_a_later_steer) {
+  Flow flow{{"a"}, {"ask"}};
+  flow.asks("ask");
+  History history;
+  Driver first(flow, history);
+  flow.on("a", [&](Job& task) { first.run.state().peek(task.outcome.writes); });
+  first.start("input");
+
+  flow.answered = true;
+  Driver second(flow, history);
+  second.run.steer({.writes = {{kLog, "steered"}}});
+  second.run.advance();
+  CHECK_EQ(second.log(), "input steered a ask");
+}

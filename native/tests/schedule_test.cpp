@@ -124,3 +124,13 @@ TEST(a_graph_refuses_ids_that_it_did_not_hand_out) {
   CHECK(check::thrown<std::out_of_range>([&] { graph.add_join({kStart, 1}, kStart); }));
   CHECK(graph.node(kStart).edges.empty() && graph.node(kStart).feeds.empty());
 }
+
+TEST(the_largest_step_limit_is_no_limit) {
+  Flow flow{{"a"}};
+  History history;
+  for (int turn = 0; turn < 2; ++turn) {
+    Driver driver(flow, history);
+    driver.run.limit_steps(INT64_MAX);
+    CHECK_EQ(driver.start(), Stop::kDone);
+  }
+}

@@ -97,3 +97,12 @@ TEST(a_phrase_from_far_ahead_does_not_cost_the_text_in_between) {
   const std::string before = noise(random, 50'000);
   CHECK_EQ(cost(before, before.substr(45'000, 100) + before + '!').inserted, 101u);
 }
+
+TEST(an_append_under_a_changed_count_stores_about_the_new_item) {
+  for (const int count : {9, 50, 99, 200}) {
+    const Cost append =
+        cost(std::to_string(count) + messages(1, count), std::to_string(count + 1) + messages(1, count + 1));
+    CHECK_EQ(append.splices, 2u);
+    CHECK(append.inserted <= 3 + messages(count + 1, count + 1).size());
+  }
+}

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <map>
 #include <span>
 #include <utility>
 #include <vector>
@@ -61,6 +62,8 @@ class Run {
 
   [[nodiscard]] State<Value>& state() { return state_; }
   [[nodiscard]] Step<Value>& step() { return step_; }
+  [[nodiscard]] const State<Value>& state() const { return state_; }
+  [[nodiscard]] const Step<Value>& step() const { return step_; }
   [[nodiscard]] const Agenda<Value>& agenda() const { return agenda_; }
   [[nodiscard]] const Position& position() const { return position_; }
   [[nodiscard]] Id checkpoint() const { return checkpoint_id(origin_, position_.ordinal); }
@@ -68,11 +71,17 @@ class Run {
   [[nodiscard]] std::int64_t steps_left() const { return last_step_ - position_.step; }
 
   // Names a task of this checkpoint.
-  [[nodiscard]] Id task_id(const Task<Value>& task) const { return name(checkpoint(), task); }
+  [[nodiscard]] Id task_id(const Task<Value>& task) const {
+    const Id node = checkpoint().derive(graph_.node(task.node).name_id);
+    return task.send ? node.derive(*task.send) : node;
+  }
 
   // Names the work that a task does. Unlike its id, that survives an edit of the head, and is the same on
   // every thread with the same history. A fork from an older checkpoint is new work.
-  [[nodiscard]] Id activation(const Task<Value>& task) const { return name(position_.lineage, task); }
+  [[nodiscard]] Id activation(const Task<Value>& task) const {
+    const Id node = position_.lineage.derive(graph_.node(task.node).name_id);
+    return task.send ? node.derive(task.work) : node;
+  }
 
   // `newest` is the highest ordinal that the namespace has used.
   void restore(Position position, Agenda<Value> agenda, std::uint64_t newest) {
@@ -87,11 +96,12 @@ class Run {
   void recall(Task<Value>& task, NodeId performer, Outcome<Value> outcome) {
     task.performer = performer;
     task.outcome = std::move(outcome);
+    for (Write<Value>& write : task.outcome.writes) write.folded = {};  // the state may have changed since
     task.status = TaskStatus::kDone;
   }
 
   // A fresh run of n steps needs a limit of n + 1.
-  void limit_steps(std::int64_t limit) { last_step_ = position_.step + limit + 2; }
+  void limit_steps(std::int64_t limit) { last_step_ = position_.step + std::min(limit, INT64_MAX / 2) + 2; }
 
   void break_before(NodeId node) { mark(break_before_, node); }
   void break_after(NodeId node) { mark(break_after_, node); }
@@ -112,6 +122,7 @@ class Run {
     const Task<Value> command{.status = TaskStatus::kDone, .outcome = std::move(outcome)};
     state_.commit({&command, 1});
     follow_gotos(command.outcome);
+    if (!agenda_.input) release_if_idle();
     const std::vector<Task<Value>> before(step_.tasks().begin(), step_.tasks().end());
     plan();
     for (const Task<Value>& old : before) {
@@ -175,11 +186,6 @@ class Run {
  private:
   enum class Phase : std::uint8_t { kPlanned, kRunning, kEditing };
 
-  [[nodiscard]] Id name(Id base, const Task<Value>& task) const {
-    const Id node = base.derive(graph_.node(task.node).name_id);
-    return task.send ? node.derive(*task.send) : node;
-  }
-
   [[nodiscard]] bool at_head() const { return position_.ordinal == newest_; }
   [[nodiscard]] Id next_lineage() const { return position_.lineage.derive(at_head() ? 0 : newest_); }
   [[nodiscard]] Id edited_lineage() const { return at_head() ? position_.lineage : next_lineage(); }
@@ -203,10 +209,15 @@ class Run {
     }
     agenda_.schedule.list_due(graph_, due_);
     for (const NodeId node : due_) step_.add(node);
+    if (agenda_.sends.empty()) return;
+    // An edit drops Sends by node or by router, so numbering within both leaves the others' names alone.
+    std::map<std::pair<NodeId, std::optional<NodeId>>, std::uint64_t> counts;
     for (std::uint32_t index = 0; index < agenda_.sends.size(); ++index) {
-      Task<Value>& task = step_.add(agenda_.sends[index].node);
+      const auto& [node, input, router] = agenda_.sends[index];
+      Task<Value>& task = step_.add(node);
       task.send = index;
-      task.input = agenda_.sends[index].input;
+      task.work = (router ? graph_.node(*router).name_id : Id{}).derive(counts[{node, router}]++);
+      task.input = input;
     }
   }
 

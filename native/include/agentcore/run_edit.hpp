@@ -28,9 +28,7 @@ void Run<Value>::commit_edit() {
       finished.push_back(task);
     }
   }
-  release_if_idle();
-  plan();
-  if (!finished.empty()) carry_over(finished);
+  carry_over(finished);
   edited_step_.clear();
   announce_checkpoint(Source::kUpdate, edited_lineage());
 }
@@ -65,10 +63,12 @@ void Run<Value>::carry_over(std::span<Task<Value>> finished) {
            });
   };
 
+  plan();
   const std::vector<const Task<Value>*> unmatched = match();
   const bool step_goes_on =
       unmatched.size() < finished.size() || std::ranges::any_of(step_.tasks(), is_left_over);
   for (const Task<Value>* task : unmatched) step_goes_on ? schedule_again(*task) : follow(*task);
+  release_if_idle();
   plan();
   if (step_goes_on) match();
 }

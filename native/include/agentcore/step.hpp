@@ -28,9 +28,12 @@ class Step {
   // The error of the first task that failed for good, or absent.
   [[nodiscard]] const Value& error() const { return error_; }
 
-  void set_concurrency(std::size_t limit) { concurrency_ = limit; }
+  // Caps the tasks that are claimed at once. 0 is no cap.
+  void set_concurrency(std::size_t limit) { concurrency_ = limit > 0 ? limit : SIZE_MAX; }
   // How many more tasks could be claimed right now.
-  [[nodiscard]] std::size_t claimable() const { return std::min(unclaimed(), concurrency_ - running_); }
+  [[nodiscard]] std::size_t claimable() const {
+    return std::min(unclaimed(), concurrency_ - std::min(running_, concurrency_));
+  }
 
   // The next task to run, or null.
   Task<Value>* claim() {

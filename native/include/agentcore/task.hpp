@@ -36,9 +36,9 @@ struct Send {
 
 template <class Value>
 struct Outcome {
-  std::vector<Write<Value>> writes;
-  std::vector<NodeId> gotos;  // these add to the node's edges
-  std::vector<Send<Value>> sends;
+  std::vector<Write<Value>> writes = {};
+  std::vector<NodeId> gotos = {};  // these add to the node's edges
+  std::vector<Send<Value>> sends = {};
   bool waits = false;  // commit the writes and pause; the task runs again, and its edges are not followed
   Value exit = {};     // ends the run without a commit, and is for its caller
 
@@ -59,7 +59,8 @@ struct Task {
   NodeId node = kStart;
   NodeId performer = kStart;               // `node`, or its error handler once that has taken over
   std::optional<std::uint32_t> send = {};  // its place among the step's Sends, if it is one
-  Value input = {};                        // the Send's input
+  Id work = {};         // for a Send, its router and its place among that router's Sends to this node
+  Value input = {};     // the Send's input
   Value stand_in = {};  // the run's input or an edit: take it as the node's result, and run only the routers
   TaskStatus status = TaskStatus::kPending;
   std::uint32_t attempt = 1;

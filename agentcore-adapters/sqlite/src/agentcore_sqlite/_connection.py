@@ -3,6 +3,8 @@
 Each call gets its own, so threads share nothing and no lock outlives a call.
 """
 
+from __future__ import annotations
+
 import os
 import sqlite3
 import sys
@@ -10,10 +12,12 @@ import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-
-from sqlite_utils import Database
+from typing import TYPE_CHECKING
 
 from agentcore import SettingError, ToolError
+
+if TYPE_CHECKING:
+    from sqlite_utils import Database
 
 _MAX_VALUE_BYTES = 16_000_000
 _READS = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_RECURSIVE}
@@ -52,6 +56,8 @@ def reading(path: Path, timeout: float) -> Iterator[Database]:
     """The database, for `timeout` seconds. What goes wrong with it becomes a `ToolError`."""
     try:
         with closing(_connect(path, timeout)) as connection:
+            from sqlite_utils import Database  # Slow, and the checkpointer shares our prefix.
+
             database = Database(connection, execute_plugins=False)
             connection.set_authorizer(_authorize)
             with _interrupted_after(timeout, connection):

@@ -111,10 +111,8 @@ class Database:
         part, version, _ = self._format
         tables = {row[0] for row in self.connection.execute("SELECT name FROM sqlite_master")}
         if "agentcore_formats" not in tables:
-            if {"checkpoints", "writes"} <= tables:
-                raise self.failure(
-                    "use", "it holds LangGraph's checkpoints. Give AgentCore a file of its own"
-                )
+            if {"checkpoints", "writes"} <= tables or "store_migrations" in tables:  # Would seem to vanish.
+                raise self.failure("use", "it holds LangGraph's data. Give AgentCore a file of its own")
             if tables and not self._is_lent:
                 raise self.failure(
                     "use", "it is another program's database. Give AgentCore a file of its own"

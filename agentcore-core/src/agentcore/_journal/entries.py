@@ -25,7 +25,7 @@ class Outcome(NamedTuple):
     """What a finished task produced."""
 
     writes: Sequence[Sequence[Any]] = ()
-    """Pairs of key and value."""
+    """Pairs of key and value. A TaskEntry stores some as `[key, None, splices]`: see `Image.shorten`."""
     targets: Sequence[str | Send] = ()
     routed_sends: Sequence[Send] = ()
     """The Sends that came from its routers."""

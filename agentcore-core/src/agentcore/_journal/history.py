@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -71,7 +71,7 @@ class Saved:
         notes = StepNotes()
         for record in self.note_records:
             if record.kind == entries.TASK:
-                task = TaskEntry(*decode(record.body))
+                task = self._task_from(decode(record.body))
                 notes.tasks[task.node, task.send_index] = task
                 if task.status == "paused":
                     notes.asked[task.node, task.send_index] = task.detail
@@ -87,8 +87,20 @@ class Saved:
 
     def settled_tasks(self) -> dict[TaskKey, TaskEntry]:
         """The step's tasks as history shows them, with the one that is stored in the next checkpoint."""
-        last = (TaskEntry(*fields) for child in self.children if (fields := child.entry.last_task))
-        return {**self.notes.tasks, **{(task.node, task.send_index): task for task in last}}
+        tasks = dict(self.notes.tasks)
+        for child in reversed(self.children):
+            if child.header.last_task:
+                task = self._task_from(child.entry.last_task or ())
+                key = (task.node, task.send_index)
+                if key not in tasks or tasks[key].status != "done":  # A later edit rewrites no history.
+                    tasks[key] = task
+        return tasks
+
+    def _task_from(self, fields: Sequence[Any]) -> TaskEntry:
+        task = TaskEntry(*fields)
+        if task.status != "done" or all(len(write) == 2 for write in task.detail[0]):
+            return task
+        return task._replace(detail=[[*map(self.image().lengthen, task.detail[0])], *task.detail[1:]])
 
     def image(self) -> Image:
         if image := self.trail.storage._images.get(self.record.digest):

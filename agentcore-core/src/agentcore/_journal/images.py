@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import threading
 from collections import OrderedDict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from operator import is_
 from typing import Any, NamedTuple
 
@@ -21,7 +21,7 @@ Change = bytes | list[Any]
 """A whole encoding, or a flat list of `offset, bytes removed, bytes inserted`."""
 
 _IMMUTABLE = frozenset({Message, bool, bytes, float, int, str, type(None)})
-_WORTH_SPLICING = 96
+WORTH_SPLICING = 96
 
 
 class _Stored(NamedTuple):
@@ -49,10 +49,8 @@ class Image:
             for key, change in delta.items():
                 if isinstance(change, bytes):
                     encodings[key] = bytearray(change)
-                    continue
-                for at in range(0, len(change), 3):
-                    offset, removed, inserted = change[at : at + 3]
-                    encodings[key][offset : offset + removed] = inserted
+                else:
+                    _splice(encodings[key], change)
         image = cls()
         image._keys = {key: _Stored((bytes(data),), len(data)) for key, data in encodings.items()}
         image.size, image.replay_cost = sum(map(len, encodings.values())), cost
@@ -92,6 +90,27 @@ class Image:
                 delta[key] = change
         return delta
 
+    def shorten(self, write: Sequence[Any]) -> Sequence[Any]:
+        """A task's `[key, value]` or, if the value is much like the key's own, `[key, None, splices]`."""
+        key, value = write
+        old = self._keys.get(key)
+        if old is None or old.size < WORTH_SPLICING:
+            return write
+        if appended := _append(old, value):
+            return [key, None, appended[1]]
+        encoding = encode(value)
+        # A write that is small beside the key is an item for its reducer.
+        return write if 4 * len(encoding) < old.size else [key, None, splices(b"".join(old.pieces), encoding)]
+
+    def lengthen(self, write: Sequence[Any]) -> Sequence[Any]:
+        """Undo `shorten`."""
+        if len(write) == 2:
+            return write
+        key, _, change = write
+        encoding = bytearray().join(self._keys[key].pieces)
+        _splice(encoding, change)
+        return [key, decode(bytes(encoding))]
+
     def needs_snapshot(self) -> bool:
         """Keeps a read within a few times the state's size, and snapshots to a fraction of the log."""
         return self.replay_cost > 5 * self.size + 8192
@@ -101,19 +120,33 @@ class Image:
 
 
 def _advance(old: _Stored | None, value: Any) -> tuple[_Stored, Change]:
-    if old and old.items and type(value) is list and len(value) >= len(old.items):
-        added = value[len(old.items) :]
-        if _IMMUTABLE.issuperset(map(type, added)) and all(map(is_, old.items, value)):
-            header, tail = list_header(len(value)), encode(added)[len(list_header(len(added))) :]
-            if not tail:
-                return old, []
-            end = old.size - len(old.pieces[0]) + len(header)
-            new = _Stored((header, *old.pieces[1:], tail), end + len(tail), tuple(value))
-            return new, [0, len(old.pieces[0]), header, end, 0, tail]
+    if old and old.items and (appended := _append(old, value)):
+        return appended
     encoding = encode(value)
-    if old is None or len(encoding) < _WORTH_SPLICING:
+    if old is None or len(encoding) < WORTH_SPLICING:
         return _store(value, encoding), encoding
     return _store(value, encoding), splices(b"".join(old.pieces), encoding)
+
+
+def _append(old: _Stored, value: Any) -> tuple[_Stored, list[Any]] | None:
+    """If the value is the same immutable items and perhaps more, encode only those."""
+    if not old.items or type(value) is not list or len(value) < len(old.items):
+        return None
+    added = value[len(old.items) :]
+    if not (_IMMUTABLE.issuperset(map(type, added)) and all(map(is_, old.items, value))):
+        return None
+    if not added:
+        return old, []
+    header, tail = list_header(len(value)), encode(added)[len(list_header(len(added))) :]
+    end = old.size - len(old.pieces[0]) + len(header)
+    new = _Stored((header, *old.pieces[1:], tail), end + len(tail), tuple(value))
+    return new, [0, len(old.pieces[0]), header, end, 0, tail]
+
+
+def _splice(encoding: bytearray, change: list[Any]) -> None:
+    for at in range(0, len(change), 3):
+        offset, removed, inserted = change[at : at + 3]
+        encoding[offset : offset + removed] = inserted
 
 
 def _store(value: Any, encoding: bytes) -> _Stored:

@@ -82,12 +82,12 @@ def load(name: str, data: Any) -> Any:
     if cls is None:
         module, _, attribute = name.partition(":")
         raise JournalError(
-            f"The thread holds a {name}, which this process has not imported. Import {attribute or name} "
+            f"A {name} was stored, which this process has not imported. Import {attribute or name} "
             f"from {module} first. If it has moved, call register_type(cls, aliases=[{name!r}])."
         )
     form = _form(cls)
     if form is None:
-        raise JournalError(f"The thread holds a {name}, which is not a kind that the journal stores.")
+        raise JournalError(f"A {name} was stored, and that name is now of a kind that cannot be.")
     return form.load(cls, data)
 
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from agentcore._journal import descriptions
-from agentcore._journal.history import Saved
-from agentcore._journal.log import Log
+from agentcore._journal import descriptions, entries
+from agentcore._journal.codec import encode
+from agentcore._journal.history import Saved, Trail
+from agentcore._journal.log import Draft, Log
 from agentcore._runtime.blueprint import Executable, suggest
 from agentcore._runtime.inspection import Place
 from agentcore._runtime.opening import attach_recorder, find_checkpoint, recall, restore
@@ -48,10 +49,34 @@ def open_edit(graph: Executable, config: Config, updates: Updates) -> Run:
         if any(node == END and value is not None for node, value in edits):
             raise InvalidUpdateError("An update as END only clears what is next, so its values must be None.")
         run.machine.edit([edit for edit in edits if edit[0] != END])
+        if saved and saved is newest and place.namespace:
+            run.machine.listen(_Withdrawal(run.ledger.log, saved))
     except BaseException as error:
         run.abort(error)
         raise
     return run
+
+
+class _Withdrawal:
+    """An edit of a subgraph clears its questions, which the tasks above it were paused with too."""
+
+    on_step = on_start = on_settle = None
+
+    def __init__(self, log: Log, edited: Saved) -> None:
+        self._log, self._edited = log, edited
+
+    def on_checkpoint(self, source: int) -> None:
+        withdrawn = {question.id for asked in self._edited.notes.asked.values() for question in asked}
+        drafts: list[Draft] = []
+        for namespace, checkpoint_id in (self._edited.header.metadata or {}).get("parents", {}).items():
+            above = Trail(self._log.storage, self._log.thread, namespace).find(checkpoint_id)
+            for task in above.notes.tasks.values() if above else ():
+                if above and task.status == "paused" and any(each.id in withdrawn for each in task.detail):
+                    rest = task._replace(detail=[each for each in task.detail if each.id not in withdrawn])
+                    drafts.append((namespace, above.ordinal, entries.TASK, encode([*rest])))
+                    drafts.append((namespace, above.ordinal, entries.BREAKPOINT, encode([])))
+        if drafts:
+            self._log.append(drafts, durable=False)
 
 
 def config_after(run: Run) -> dict[str, Any]:

@@ -83,6 +83,8 @@ def get_state(place: Place, *, subgraphs: bool) -> StateSnapshot:
         **place.config,
         "configurable": {**place.config.get("configurable", {}), "thread_id": place.thread},
     }
+    if place.namespace:
+        config["configurable"]["checkpoint_ns"] = place.namespace
     return StateSnapshot({}, (), config, None, None, None, (), ())
 
 
@@ -98,7 +100,9 @@ def get_history(
 def _snapshot(place: Place, saved: Saved, *, is_live: bool, subgraphs: bool) -> StateSnapshot:
     """Live, it shows the step as far as it has come. Otherwise it shows the checkpoint as it was saved."""
     blueprint, machine = place.graph._blueprint, place.load(saved)
-    planned, settled = machine.tasks(), saved.settled_tasks()
+    # Sends come first, then the nodes in the order that they were added.
+    planned = sorted(machine.tasks(), key=lambda task: (task.send is None, task.send_index or 0, task.origin))
+    settled = saved.settled_tasks()
     values, finished = machine.read(blueprint.state_view, False), set()
     if is_live:
         recall(machine, saved, blueprint.nodes)

@@ -41,7 +41,7 @@ def open_run(run: Run, saver: BaseCheckpointSaver, input: Any) -> None:
     if saved and resumes and addressed and answer is None and not run.ledger.addressed:
         forks = saved is not newest or saved.header.source not in ("update", "fork")
 
-    recorder = attach_recorder(run, saved, newest)
+    recorder = attach_recorder(run, saved, newest, forks=forks)
     if run.caller:
         revision = run.is_session and (caller.revision if caller else 0) + (not resumes)
         recorder.caller = Caller(run.call_id, lineage(run.caller)[-1].ordinal, int(revision))
@@ -84,9 +84,11 @@ def find_checkpoint(trail: Trail, checkpoint_id: str | None) -> Saved | None:
     return saved
 
 
-def attach_recorder(run: Run, saved: Saved | None, newest: Saved | None) -> Recorder:
+def attach_recorder(run: Run, saved: Saved | None, newest: Saved | None, *, forks: bool = False) -> Recorder:
     assert run.ledger.log is not None
-    run.recorder = Recorder(run, run.ledger.log, run.durability, saved, newest.ordinal if newest else 0)
+    run.recorder = Recorder(
+        run, run.ledger.log, run.durability, saved, newest.ordinal if newest else 0, forks=forks
+    )
     run.machine.listen(run.recorder)
     return run.recorder
 

@@ -10,7 +10,7 @@ from agentcore import _kernel
 from agentcore._journal import entries
 from agentcore._journal.codec import encode
 from agentcore._journal.entries import Caller
-from agentcore._journal.images import Image
+from agentcore._journal.images import WORTH_SPLICING, Image
 from agentcore._kernel import SOURCES, TASK_DONE, TASK_PAUSED, Task
 from agentcore._runtime.settings import checkpoint_metadata
 from agentcore.errors import UnstorableValueError
@@ -27,7 +27,14 @@ class Recorder:
     on_step = on_start = None
 
     def __init__(
-        self, run: Run, log: Log, durability: str, start: Saved | None = None, newest: int = 0
+        self,
+        run: Run,
+        log: Log,
+        durability: str,
+        start: Saved | None = None,
+        newest: int = 0,
+        *,
+        forks: bool = False,
     ) -> None:
         self._machine, self._blueprint, self._log = run.machine, run.graph._blueprint, log
         self._namespace, self._origin = run.namespace, run.origin
@@ -45,7 +52,7 @@ class Recorder:
         self.parent = start.header.parent if start else 0
         self._digest = self._first_digest = start.record.digest if start else b""
         self.gap = start.header.gap if start else None
-        self._leaves_gap = [start.ordinal, newest] if start and start.ordinal != newest else None
+        self._new_gap = [start.ordinal, newest] if start and (forks or start.ordinal != newest) else None
         self._unsaved_tasks: list[Any] = []
         self._is_sound = True
 
@@ -70,10 +77,10 @@ class Recorder:
         travels = self.is_editing or (task.status == TASK_DONE and self._machine.step_size() == 1)
         if travels or not self._is_eager:
             if not self._is_eager and task.status == TASK_PAUSED:
-                _encode_task(entry)  # Refuse it now, while that can still fail the task.
+                self._encode_task(entry)  # Refuse it now, while that can still fail the task.
             self._unsaved_tasks.append(entry)
         else:
-            self._append([self._draft(entries.TASK, _encode_task(entry))])
+            self._append([self._draft(entries.TASK, self._encode_task(entry))])
 
     def adopt_settled_tasks(self) -> None:
         """Take in the tasks that settled while nobody listened."""
@@ -86,12 +93,12 @@ class Recorder:
         """Write the current checkpoint and its settled tasks, if they are not written yet."""
         with self._log.lock:
             position = self._machine.position()
-            if position[0] != self._saved_ordinal and self._is_sound:
+            if position[0] > self._saved_ordinal and self._is_sound:
                 self.ordinal = position[0]
                 self._save(position, self._machine.read(self._blueprint.stored_view, False), None)
             tasks, self._unsaved_tasks = self._unsaved_tasks, []
             if tasks and self._is_sound and not self.is_editing:
-                self._append([self._draft(entries.TASK, _encode_task(task)) for task in tasks])
+                self._append([self._draft(entries.TASK, self._encode_task(task)) for task in tasks])
 
     def forget_tasks(self) -> None:
         """Their step could not commit. Recalling them would only bring the error back."""
@@ -107,12 +114,16 @@ class Recorder:
 
     def _save(self, position: tuple[int, int, bytes], values: dict[str, Any], task: Any) -> None:
         image, self._is_sound = self.image, False  # Until the record is in, the image is ahead of the log.
+        try:
+            last_task = task and self._shortened(task)
+        except UnstorableValueError as error:
+            raise _blame(error, task, ()) from None
         delta = image.update(values)
         is_snapshot = not self._saved_ordinal or image.needs_snapshot()
         if is_snapshot:
             delta, image.replay_cost = image.snapshot(), 0
-        if self._leaves_gap:
-            self.gap, self._leaves_gap = self._leaves_gap, None
+        if self._new_gap:
+            self.gap, self._new_gap = self._new_gap, None
         ordinal, step, lineage = position
         agenda = self._machine.agenda()
         fields = [  # Those of a CheckpointEntry.
@@ -124,7 +135,7 @@ class Recorder:
             is_snapshot,
             delta,
             agenda,
-            task,
+            last_task,
             self.metadata or None,
             self.caller and [*self.caller],
             self.gap,
@@ -158,19 +169,25 @@ class Recorder:
             None if task.node is planned else task.node.name,
         ]
 
+    def _shortened(self, entry: Any) -> Any:
+        """A node often returns a key's old value with a little added, and only that should take room."""
+        if entry[2] != "done" or self.image.size < WORTH_SPLICING:
+            return entry
+        writes, *rest = entry[3]
+        return [*entry[:3], [[*map(self.image.shorten, writes)], *rest], entry[4]]
+
+    def _encode_task(self, entry: Any) -> bytes:
+        try:
+            return encode(self._shortened(entry))
+        except UnstorableValueError as error:
+            raise _blame(error, entry, ()) from None
+
     def _draft(self, kind: int, body: bytes) -> Draft:
         return self._namespace, self.ordinal, kind, body
 
     def _append(self, drafts: list[Draft], durable: bool = False) -> None:
         if drafts:
             self._log.append(drafts, durable=durable or self._is_strict)
-
-
-def _encode_task(entry: Sequence[Any]) -> bytes:
-    try:
-        return encode(entry)
-    except UnstorableValueError as error:
-        raise _blame(error, entry, ()) from None
 
 
 def _blame(error: UnstorableValueError, task: Sequence[Any] | None, inputs: Sequence[Any]) -> Exception:

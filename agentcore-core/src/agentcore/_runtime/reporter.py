@@ -68,7 +68,8 @@ class Reporter:
                 messages.report_returned(task, stream, self.namespace)
             if "updates" in modes:
                 self._put_update(task, is_cached=task.scope is not None and task.scope.is_cached)
-        if task.node.action and self._has_tasks:
+        at_breakpoint = task.status == TASK_PAUSED and not task.signal.interrupts
+        if task.node.action and self._has_tasks and not at_breakpoint:
             self._put_task_event("task_result", task, self._result_of(task))
         if task.node.action and "events" in modes:
             stream.events_made += 1
@@ -95,11 +96,7 @@ class Reporter:
 
     def _report_step(self) -> None:
         is_first, self._is_first_step = self._is_first_step, False
-        tasks = (
-            [task for task in self._machine.tasks() if task.node.action]
-            if is_first or self._has_tasks
-            else ()
-        )
+        tasks = [task for task in self._planned() if task.node.action] if is_first or self._has_tasks else ()
         if self._has_tasks:
             for task in tasks:
                 self._put_task_event("task", task, self._start_of(task))
@@ -108,6 +105,10 @@ class Reporter:
                 self._put_update(task, is_cached=True)
         if not self._is_owner:
             self.stream.wake()
+
+    def _planned(self) -> list[Task]:
+        """Sends are listed first, though they commit last."""
+        return sorted(self._machine.tasks(), key=lambda task: task.send is None)
 
     def _state(self) -> Any:
         view = self._blueprint.state_view
@@ -198,7 +199,7 @@ class Reporter:
 
         step, tasks, parents = (
             self._machine.position()[1],
-            self._machine.tasks(),
+            self._planned(),
             recorder.metadata.get("parents", {}),
         )
 

@@ -245,7 +245,7 @@ class Run:
         # langchain-core's models and tools find the node's config in this variable.
         langchain = sys.modules.get("langchain_core.runnables.config")
         variable = getattr(langchain, "var_child_runnable_config", None) if langchain else None
-        self.machine.configure(min(limit, 1 << 60), settings.get("max_concurrency") or 0, variable)
+        self.machine.configure(min(limit, sys.maxsize), settings.get("max_concurrency") or 0, variable)
         before = self.breakpoints[0] or graph.interrupt_before_nodes
         after = self.breakpoints[1] or graph.interrupt_after_nodes
         if before or after:
@@ -300,7 +300,7 @@ class Run:
         try:
             signal = self._signal_for(stop)
             if self.is_open:
-                self._record_stop(stop)
+                self._record_stop(signal)
         finally:
             self._close()
         if isinstance(signal, GraphInterrupt):
@@ -340,8 +340,8 @@ class Run:
             )
         return RunCancelled()
 
-    def _record_stop(self, stop: int) -> None:
-        if self.has_waited and self.saver is None and stop in (_kernel.PAUSED, _kernel.BREAKPOINT):
+    def _record_stop(self, signal: BaseException) -> None:
+        if self.has_waited and self.saver is None and isinstance(signal, GraphInterrupt):
             from agentcore._runtime.holding import hold
 
             hold(self)
@@ -349,7 +349,7 @@ class Run:
         for task in tasks:
             if task.status == _kernel.TASK_FAILED and (question := self.ledger.last_answers.get(task.id)):
                 notes.append((entries.REJECTION, [question]))
-        if stop == _kernel.BREAKPOINT:
+        if isinstance(signal, GraphInterrupt) and not signal.interrupts and self.caller is None:
             notes.append((entries.BREAKPOINT, []))
         if notes and tasks:
             self.ledger.note(tasks[0], notes)

@@ -61,13 +61,6 @@ class SqliteStore(RowStore):
         self.ttl_config = ttl
         self._sweeper: tuple[threading.Thread, threading.Event] | None = None
         self._database = Database(conn, part="store", version=_FORMAT_VERSION, schema=_SCHEMA)
-        with self._access(writes=False):
-            is_foreign = self._execute(
-                "SELECT 1 FROM sqlite_master WHERE name = 'store_migrations'"
-            ).fetchall()
-        if is_foreign:  # Its items would seem to have vanished.
-            self.close()
-            raise self._database.failure("use", "it holds LangGraph's store. Copy the items to a new file")
 
     @classmethod
     def from_conn_string(

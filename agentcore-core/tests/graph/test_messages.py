@@ -1,0 +1,75 @@
+import subprocess
+import sys
+
+import pytest
+from langchain_core import messages as langchain
+
+from agentcore import Message
+from agentcore.graph import START, MessagesState, StateGraph, add_messages
+from agentcore.graph.message import REMOVE_ALL_MESSAGES, RemoveMessage
+
+A, B = Message("user", "a", id="a"), Message("assistant", "b", id="b")
+
+
+def contents(messages):
+    return [message.content for message in messages]
+
+
+def test_a_known_id_replaces_in_place():
+    assert contents(add_messages([A, B], [Message("user", "c"), Message("user", "new a", id="a")])) == [
+        "new a",
+        "b",
+        "c",
+    ]
+
+
+@pytest.mark.parametrize("remove", [RemoveMessage, langchain.RemoveMessage])
+def test_messages_can_be_removed(remove):
+    assert add_messages([A, B], remove(id="a")) == [B]
+    assert add_messages([A], [A, remove(id=REMOVE_ALL_MESSAGES), B]) == [B]
+    with pytest.raises(ValueError, match="'c'"):
+        add_messages([A, B], remove(id="c"))
+
+
+def test_shorthands_become_langchains_messages_once_that_is_imported():
+    merged = add_messages(
+        "hi", [("ai", "a"), {"role": "system", "content": "s"}, langchain.AIMessageChunk("c"), A]
+    )
+    assert [type(each).__name__ for each in merged] == [
+        *("HumanMessage", "AIMessage", "SystemMessage", "AIMessage", "Message")
+    ]
+    assert all(message.id for message in merged)
+
+
+@pytest.mark.processes
+def test_shorthands_become_our_messages_otherwise():
+    program = (
+        "import sys; from agentcore.graph import add_messages\n"
+        "print([(type(m).__name__, m['role']) for m in add_messages('hi', {'role': 'ai', 'content': ''})])\n"
+        "print({'langchain_core', 'asyncio', 'sqlite3', 'msgpack', 'pydantic', 'pluggy'} & {*sys.modules})"
+    )
+    output = subprocess.run(
+        [sys.executable, "-c", program], capture_output=True, text=True, check=True
+    ).stdout
+    assert output == "[('Message', 'user'), ('Message', 'assistant')]\nset()\n"
+
+
+def echo(saver=None):
+    builder = StateGraph(MessagesState).add_node(
+        "echo", lambda _: {"messages": [{"role": "ai", "content": "ok"}]}
+    )
+    return builder.add_edge(START, "echo").compile(saver)
+
+
+def test_an_update_has_the_id_that_the_state_gets(saver, thread):
+    graph = echo(saver)
+    [update] = graph.stream({"messages": "hi"}, thread)
+    assert update["echo"]["messages"][0]["id"] == graph.get_state(thread).values["messages"][1].id
+
+
+def test_equal_turns_get_new_ids_on_a_thread_and_in_a_history_passed_back(saver, thread):
+    graph, history = echo(saver), []
+    for _ in range(3):
+        on_thread = graph.invoke({"messages": "hi"}, thread)["messages"]
+        history = echo().invoke({"messages": [*history, "hi"]})["messages"]
+    assert contents(on_thread) == contents(history) == ["hi", "ok"] * 3
