@@ -122,3 +122,16 @@ def test_a_new_message_withdraws_what_waits_and_keeps_what_finished(model, refun
     with pytest.raises(ResumeError):
         agent.approve(approval)
     assert paid == []
+
+
+def test_a_stored_approval_and_its_decision_still_open_and_match():
+    stored = bytes.fromhex(
+        "92c7590192b26167656e74636f72653a417070726f76616c84a463616c6cc72a0192a8546f6f6c43616c6c83a26964a2"
+        "6331a46e616d65a6726566756e64a46172677381a56f7264657211a46e6f7465a0a26964a0a6746872656164c0c78301"
+        "92b26167656e74636f72653a4465636973696f6e86a8617070726f766564c3a6646967657374d9403262373834656361"
+        "313133326130306465386461373631613231393061616530323934376639393334303338343266636562373339336533"
+        "3166623838386230a26279a3616461a6726561736f6ea0a26964a0a6746872656164c0"
+    )
+    approval, decision = decode(stored)
+    assert approval == Approval(ToolCall(id="c1", name="refund", args={"order": 17}))
+    assert decision == approval.approved(by="ada")

@@ -85,6 +85,26 @@ def test_a_tool_that_raises_fails_the_turn_and_its_text_never_reaches_the_model(
     ]
 
 
+def test_a_tool_that_raises_does_not_cut_off_the_calls_beside_it(model, send):
+    has_failed = threading.Event()
+
+    def crash():
+        has_failed.set()
+        raise ValueError
+
+    async def slow() -> str:
+        while not has_failed.is_set():
+            await asyncio.sleep(0.001)
+        await asyncio.sleep(0.05)
+        return "Finished."
+
+    agent = ChatAgent(model.calls(("slow", {}), ("crash", {})).says("OK"), tools=[crash, slow])
+    with pytest.raises(ValueError):
+        send(agent, "Go", thread="t")
+    send(agent, "Go", thread="t")
+    assert model.heard[2] == ("tool", "Finished.")
+
+
 @pytest.mark.parametrize(("then", "error"), [("ctrl-c", KeyboardInterrupt), ("doubt", OutcomeUnknownError)])
 def test_a_cut_off_tool_needs_approval_until_it_is_reconciled(model, pay, paid, then, error):
     agent = ChatAgent(model.calls(("pay", {"then": then})).calls(("pay", {})), tools=[pay])

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Final, TypeAlias
 from agentcore._agent.approvals import Approval, Decision
 from agentcore._agent.calling import result_message
 from agentcore._agent.history import changes_for, is_unknown_outcome, why_abandoned
-from agentcore._agent.loop import MODEL, TOOLS, Abandon, ModelNode, build_loop
+from agentcore._agent.loop import MODEL, TOOLS, Abandon, Failures, ModelNode, build_loop
 from agentcore._agent.prompts import Template, Variables, renderer_for
 from agentcore._agent.replies import Reply, StreamEvent, StreamReader, approvals_among, reply_from
 from agentcore._contract.errors import SettingError, ToolDefinitionError
@@ -18,6 +18,7 @@ from agentcore._contract.messages import Message, ToolCall, as_message
 from agentcore._contract.models import Model
 from agentcore._contract.registry import Registry, default_registry
 from agentcore._contract.tools import Tool, Toolset
+from agentcore._runtime.reporter import INTERRUPT
 from agentcore.checkpoint.memory import InMemorySaver
 from agentcore.errors import ResumeError
 from agentcore.graph import CompiledStateGraph
@@ -90,14 +91,14 @@ class ChatAgent:
         a message, a `Decision` or a `Command(resume=...)` continues the turn that waits for it.
         """
         with self._begin(message, thread, variables) as run:
-            return run.finish(run.graph.invoke(run.input, run.config))
+            return run.finish(run.graph.invoke(run.input, run.config, context=run.failures))
 
     async def achat(
         self, message: Input, *, thread: str | None = None, variables: Variables | None = None
     ) -> Reply:
         """`chat` for asyncio."""
         with self._begin(message, thread, variables) as run:
-            return run.finish(await run.graph.ainvoke(run.input, run.config))
+            return run.finish(await run.graph.ainvoke(run.input, run.config, context=run.failures))
 
     def stream(
         self, message: Input, *, thread: str | None = None, variables: Variables | None = None
@@ -108,7 +109,8 @@ class ChatAgent:
         """
         with self._begin(message, thread, variables) as run:
             reader = StreamReader()
-            with closing(run.graph.stream(run.input, run.config, stream_mode=reader.MODES)) as chunks:
+            chunks = run.graph.stream(run.input, run.config, context=run.failures, stream_mode=reader.MODES)
+            with closing(chunks):
                 for chunk in chunks:
                     yield from reader.read(*chunk)
             reply = run.finish(reader.state)
@@ -120,7 +122,8 @@ class ChatAgent:
         """`stream` for asyncio."""
         with self._begin(message, thread, variables) as run:
             reader = StreamReader()
-            async with aclosing(run.graph.astream(run.input, run.config, stream_mode=reader.MODES)) as chunks:
+            chunks = run.graph.astream(run.input, run.config, context=run.failures, stream_mode=reader.MODES)
+            async with aclosing(chunks):
                 async for chunk in chunks:
                     for event in reader.read(*chunk):
                         yield event
@@ -243,9 +246,12 @@ class _Run:
     def __init__(self, graph: Graph, input: Any, thread: str | None = None) -> None:
         self.graph, self.input, self._thread = graph, input, thread
         self.config = None if thread is None else _config(thread)
+        self.failures = Failures()
 
     def finish(self, state: Mapping[str, Any]) -> Reply:
-        if not state.get("__interrupt__"):
+        if self.failures.errors:
+            raise self.failures.errors[0]
+        if not state.get(INTERRUPT):
             self._forget_standalone_thread()
         return reply_from(state, self._thread)
 

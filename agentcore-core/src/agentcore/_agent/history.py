@@ -12,6 +12,9 @@ from agentcore._contract.messages import Message, ToolCall, as_message
 from agentcore.graph.message import RemoveMessage
 from agentcore.types import PregelTask, StateSnapshot
 
+TOOL_FAILED = "The tool failed with an unexpected error."
+"""All that the model learns of an exception, whose text may hold secrets."""
+
 
 def last_turn(messages: Sequence[Any]) -> list[Message]:
     """The user's latest message, and all that followed it."""
@@ -43,11 +46,11 @@ def changes_for(message: Message, thread: StateSnapshot) -> list[Message | Remov
 
 
 def why_abandoned(task: PregelTask) -> str:
-    """For the model: why a tool's task has no result. An exception's text may hold secrets, and stays out."""
+    """For the model: why a tool's task has no result."""
     if any(isinstance(question.value, Approval) for question in task.interrupts):
         return "The call was not approved, and did not run."
     if task.error:
-        return "The tool failed with an unexpected error."
+        return TOOL_FAILED
     return "The call was stopped before it had a result."
 
 

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any, Final, TypedDict
 
-from agentcore._agent.calling import abandon_call, arun_call, run_call
-from agentcore._agent.history import answer_lost_calls, unknown_outcome, with_distinct_call_ids
+from agentcore._agent.calling import abandon_call, arun_call, error_message, run_call
+from agentcore._agent.history import TOOL_FAILED, answer_lost_calls, unknown_outcome, with_distinct_call_ids
 from agentcore._agent.prompts import Renderer
 from agentcore._contract.errors import AgentCoreError
 from agentcore._contract.messages import Message, ToolCall, as_message
 from agentcore._contract.models import Model, ModelRequest
 from agentcore._contract.tools import Toolset
+from agentcore.errors import JournalError, OutcomeUnknownError, ResumeError
 from agentcore.graph import END, START, Command, Send, StateGraph, add_messages
 from agentcore.graph.message import REMOVE_ALL_MESSAGES, RemoveMessage
 from agentcore.runtime import get_runtime
@@ -54,6 +55,16 @@ class Abandon:
 
 
 @dataclass(frozen=True, slots=True)
+class Failures:
+    """As a run's context: keep tools' exceptions until their step is over, and then stop.
+
+    A task that raised would cancel its siblings, and so one tool's bug could cut off another's payment.
+    """
+
+    errors: list[Exception] = field(default_factory=list)
+
+
+@dataclass(frozen=True, slots=True)
 class ModelNode:
     model: Model
     render_prompt: Renderer
@@ -61,14 +72,21 @@ class ModelNode:
     max_steps: int
 
     def invoke(self, state: ChatState, config: object = None) -> Command[str] | None:
-        if isinstance(get_runtime().context, Abandon):
+        if _must_stop():
             return None
         step = _Step(self, state)
         return step.after(self.model.invoke(step.request))
 
-    async def ainvoke(self, state: ChatState, config: object = None) -> Command[str]:
+    async def ainvoke(self, state: ChatState, config: object = None) -> Command[str] | None:
+        if _must_stop():
+            return None
         step = _Step(self, state)
         return step.after(await self.model.ainvoke(step.request))
+
+
+def _must_stop() -> bool:
+    context = get_runtime(object).context
+    return isinstance(context, Abandon) or (isinstance(context, Failures) and bool(context.errors))
 
 
 class _Step:
@@ -114,19 +132,41 @@ class ToolsNode:
     tools: Toolset
 
     def invoke(self, order: CallOrder, config: object = None) -> ChatState:
-        call, runtime = order["call"], get_runtime(object)
-        if not isinstance(runtime.context, Abandon):
+        call = order["call"]
+        if isinstance(context := get_runtime(object).context, Abandon):
+            return _abandon(call, context)
+        try:
             return {"messages": [run_call(self.tools, call, ask=order["ask"], note=order["note"])]}
-        assert runtime.execution_info is not None
-        reason = runtime.context.reasons.get(runtime.execution_info.task_id, "The call has no result.")
-        if message := abandon_call(call, reason):
-            return {"messages": [message]}
-        return {"messages": [unknown_outcome(call)], "unknown": [call]}
+        except Exception as error:
+            return _put_off(call, error)
 
     async def ainvoke(self, order: CallOrder, config: object = None) -> ChatState:
-        return {
-            "messages": [await arun_call(self.tools, order["call"], ask=order["ask"], note=order["note"])]
-        }
+        call = order["call"]
+        try:
+            return {"messages": [await arun_call(self.tools, call, ask=order["ask"], note=order["note"])]}
+        except Exception as error:
+            return _put_off(call, error)
+
+
+def _abandon(call: ToolCall, context: Abandon) -> ChatState:
+    task = get_runtime(Abandon).execution_info
+    assert task is not None
+    message = abandon_call(call, context.reasons.get(task.task_id, "The call has no result."))
+    return {"messages": [message]} if message else _in_doubt(call)
+
+
+def _put_off(call: ToolCall, error: Exception) -> ChatState:
+    failures = get_runtime(object).context
+    if not isinstance(failures, Failures) or isinstance(error, (ResumeError, JournalError)):
+        raise error
+    failures.errors.append(error)
+    if isinstance(error, OutcomeUnknownError):
+        return _in_doubt(call)
+    return {"messages": [error_message(call, TOOL_FAILED)]}
+
+
+def _in_doubt(call: ToolCall) -> ChatState:
+    return {"messages": [unknown_outcome(call)], "unknown": [call]}
 
 
 def build_loop(model_node: ModelNode) -> StateGraph[ChatState, Any, ChatState, ChatState]:

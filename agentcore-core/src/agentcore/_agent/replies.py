@@ -97,7 +97,7 @@ class StreamReader:
         elif INTERRUPT in chunk:
             self._questions += chunk[INTERRUPT]
         elif MODEL in chunk:
-            yield from chunk[MODEL]["messages"][-1].tool_calls
+            yield from chunk[MODEL]["messages"][-1].tool_calls if chunk[MODEL] else ()
         elif "__metadata__" not in chunk:  # That marks a task that finished in an earlier run.
             [result] = chunk[TOOLS]["messages"]
             is_error = result.status == "error"
@@ -110,7 +110,8 @@ class StreamReader:
         # Parallel tasks pause in any order. Put their questions in that of the calls, as `invoke` does.
         calls = reply_from(self._values, None).message.tool_calls
         places = {call.id: place for place, call in enumerate(calls)}
-        questions = sorted(
-            self._questions, key=lambda q: places[q.value.call.id] if isinstance(q.value, Approval) else -1
-        )
-        return {**self._values, INTERRUPT: questions}
+
+        def place_of(question: Interrupt) -> int:
+            return places.get(question.value.call.id, -1) if isinstance(question.value, Approval) else -1
+
+        return {**self._values, INTERRUPT: sorted(self._questions, key=place_of)}
