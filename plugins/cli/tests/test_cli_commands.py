@@ -1,6 +1,6 @@
 import pytest
 
-SDKS = {"openai", "xllamacpp", "huggingface_hub"}
+SDKS = {"openai", "xllamacpp", "huggingface_hub", "sqlite_utils"}
 
 
 @pytest.mark.parametrize("arguments", [["--help"], ["chat", "--help"], ["plugins"]])
