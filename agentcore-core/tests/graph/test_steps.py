@@ -2,6 +2,7 @@ import contextvars
 import operator
 import traceback
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Annotated, Literal, TypedDict
 
 import pytest
@@ -27,7 +28,7 @@ def logging(*names, defer=()):
 
 def connect(builder, *paths):
     for path in paths:
-        for source, target in zip(path, path[1:], strict=False):
+        for source, target in pairwise(path):
             builder.add_edge(source, target)
     return builder
 

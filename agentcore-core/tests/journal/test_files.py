@@ -21,7 +21,7 @@ THREAD = {"configurable": {"thread_id": "t"}}
 
 
 def shop(saver, payments=None):
-    """Pauses with something of every kind in its journal. fixtures/journal-v1.db is its thread at that pause."""
+    """Pauses with a bit of everything in its journal. fixtures/journal-v1.db is its thread at that pause."""
 
     def pay(state, runtime):
         amount = interrupt("how much?")

@@ -1,0 +1,60 @@
+"""Each page's Python blocks run in order, as one program, and its links lead somewhere."""
+
+import re
+import sqlite3
+import sys
+import types
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+CHECKOUT = Path(__file__).parent.parent
+PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
+
+
+def blocks_of(page):
+    return list(re.finditer(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S))
+
+
+@pytest.fixture
+def run_page(tmp_path, monkeypatch):
+    def run(page):
+        module = types.ModuleType("example")
+        monkeypatch.setitem(sys.modules, module.__name__, module)
+        for block in blocks_of(page):
+            lines_before = "\n" * block.string.count("\n", 0, block.start(1))
+            exec(compile(lines_before + block[1], page, "exec"), vars(module))
+        return module
+
+    monkeypatch.chdir(tmp_path)
+    return run
+
+
+@pytest.mark.parametrize("page", [*filter(blocks_of, PAGES[1:])], ids=lambda page: page.name)
+def test_a_pages_examples_run(page, run_page):
+    run_page(page)
+
+
+def test_the_readmes_examples_run(run_page, provider, capsys):
+    with closing(sqlite3.connect("shop.db")) as shop:
+        shop.execute("CREATE TABLE orders (id, amount)")
+    provider.calls("refund", {"order_id": 17, "amount": 9.5}).says("Done.")
+    readme = run_page(PAGES[0])
+    assert capsys.readouterr().out.startswith("Done. Usage(")
+    assert provider.requests[1]["messages"][-1]["content"] == "Refunded 9.50 for order 17."
+
+    registry = readme.agentcore.Registry()
+    registry.add_plugin(readme)
+    assert registry.models.build("shout:loud").invoke("hi").text == "HI"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_pages_links_lead_somewhere(page):
+    prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(encoding="utf-8"), flags=re.S)
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
