@@ -6,7 +6,7 @@ set(standalone OFF)
 if(PROJECT_IS_TOP_LEVEL AND NOT SKBUILD)
   set(standalone ON)
 endif()
-option(AGENTCORE_PYTHON "Build the Python extension module" ${SKBUILD})
+option(AGENTCORE_PYTHON "Build the Python extension module" OFF)
 option(AGENTCORE_TESTS "Build the tests, the example and the benchmark" ${standalone})
 option(AGENTCORE_WERROR "Treat warnings as errors" OFF)
 set(AGENTCORE_SANITIZE "" CACHE STRING "What to pass to -fsanitize, such as address")
@@ -31,7 +31,7 @@ set_target_properties(kernel PROPERTIES
   OUTPUT_NAME agentcore_kernel POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
 agentcore_warnings(kernel)
 
-if(AGENTCORE_PYTHON)
+if(AGENTCORE_PYTHON OR SKBUILD)
   find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
   find_package(pybind11 3 CONFIG REQUIRED)
   pybind11_add_module(_kernel

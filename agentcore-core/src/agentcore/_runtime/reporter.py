@@ -58,6 +58,7 @@ class Reporter:
 
     def on_settle(self, task: Task) -> None:
         stream, machine, modes = self.stream, self._machine, self._modes
+        leaves = task.status == TASK_DONE and task.run.caller is not None and machine.outcome_of(task)[4]
         if task.status == TASK_PAUSED:
             if not self._is_inline and task.signal.interrupts:
                 self._put_question(task.signal.interrupts)
@@ -66,10 +67,10 @@ class Reporter:
         elif task.status == TASK_DONE and task.node.action:
             if "messages" in modes:
                 messages.report_returned(task, stream, self.namespace)
-            if "updates" in modes:
+            if "updates" in modes and not leaves:  # The parent's node reports it.
                 self._put_update(task, is_cached=task.scope is not None and task.scope.is_cached)
         at_breakpoint = task.status == TASK_PAUSED and not task.signal.interrupts
-        if task.node.action and self._has_tasks and not at_breakpoint:
+        if task.node.action and self._has_tasks and not (at_breakpoint or leaves):
             self._put_task_event("task_result", task, self._result_of(task))
         if task.node.action and "events" in modes:
             stream.events_made += 1
