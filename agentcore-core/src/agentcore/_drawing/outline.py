@@ -1,0 +1,164 @@
+"""What there is to draw of a compiled graph."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from agentcore.constants import END, START
+from agentcore.graph._calls import command_targets, hints_of
+
+_MOST_GUESSES = 100
+
+
+class Node(NamedTuple):
+    id: str
+    """Its name, after those of the subgraphs that it is in: "outer:inner"."""
+    name: str
+    data: Any = None
+    """What the node runs."""
+    metadata: dict[str, Any] | None = None
+
+    @property
+    def notes(self) -> list[str]:
+        """What a picture says under the name."""
+        marks = self.metadata or {}
+        stops = [f"pauses {when}" for when in str(marks.get("__interrupt", "")).split(",") if when]
+        return ["deferred", *stops] if marks.get("defer") else stops
+
+
+class Edge(NamedTuple):
+    source: str
+    target: str
+    data: str | None = None
+    """Its label."""
+    conditional: bool = False
+
+
+@dataclass(frozen=True)
+class Outline:
+    """One graph's nodes and edges, and the outlines of the nodes that are opened up."""
+
+    nodes: dict[str, Node]
+    edges: list[Edge]
+    inner: dict[str, Outline]
+
+    def flattened(self) -> Outline:
+        """With each subgraph's nodes in the place of the node that runs it."""
+        nodes = {name: node for name, node in self.nodes.items() if name not in self.inner}
+        edges, entry, exit = [], {}, {}
+        for name, outline in self.inner.items():
+            flat = outline.flattened()
+            first = _stand_in(START, [(edge.source, edge.target) for edge in flat.edges])
+            last = _stand_in(END, [(edge.target, edge.source) for edge in flat.edges])
+            skipped = {START, END} - {first, last}
+            entry[name], exit[name] = f"{name}:{first}", f"{name}:{last}"
+            for node in ({END: Node(END, END)} | flat.nodes).values():
+                if node.id not in skipped:
+                    nodes[f"{name}:{node.id}"] = node._replace(id=f"{name}:{node.id}")
+            edges += [
+                edge._replace(source=f"{name}:{edge.source}", target=f"{name}:{edge.target}")
+                for edge in flat.edges
+                if skipped.isdisjoint((edge.source, edge.target))
+            ]
+        outer = [
+            edge._replace(
+                source=exit.get(edge.source, edge.source), target=entry.get(edge.target, edge.target)
+            )
+            for edge in self.edges
+        ]
+        return Outline(nodes, outer + edges, {})
+
+
+def _stand_in(terminal: str, steps: list[tuple[str, str]]) -> str:
+    """The node where outer edges attach: the terminal's only neighbour, if nothing else meets it there."""
+    neighbours = [far for near, far in steps if near == terminal]
+    if len(neighbours) != 1 or neighbours[0] in (START, END):
+        return terminal
+    return neighbours[0] if sum(far == neighbours[0] for _, far in steps) == 1 else terminal
+
+
+def outline_of(graph: Any, depth: float, callers: tuple[Any, ...] = ()) -> Outline:
+    """Subgraphs are opened `depth` levels down, except one that is already open above."""
+    nodes = {START: Node(START, START)}
+    for name, spec in graph.nodes.items():
+        nodes[name] = Node(name, name, spec.runnable, _metadata(graph, name, spec) or None)
+        if handler := spec.policies.error_handler:
+            nodes[_handler_of(name)] = Node(_handler_of(name), _handler_of(name), handler)
+    nodes[END] = Node(END, END)
+    if builder := getattr(graph, "builder", None):
+        declared = [e for e in _declared_edges(graph) if e.source in nodes and e.target in nodes]
+        edges = _merged([*declared, *_implied_edges(builder, nodes, declared)])
+    else:
+        edges = [edge for name in graph.nodes for edge in (Edge(START, name), Edge(name, END))]
+    if not any(edge.target == END for edge in edges):
+        del nodes[END]
+    callers = (*callers, graph)
+    subgraphs = graph.get_subgraphs() if depth > 0 else ()
+    inner = {name: outline_of(sub, depth - 1, callers) for name, sub in subgraphs if sub not in callers}
+    return Outline(nodes, edges, {name: outline for name, outline in inner.items() if name in nodes})
+
+
+def _handler_of(name: str) -> str:
+    return f"__error_handler__{name}"
+
+
+def _metadata(graph: Any, name: str, spec: Any) -> dict[str, Any]:
+    metadata = dict(spec.metadata or {})
+    if spec.defer:
+        metadata["defer"] = True
+    stops = {"before": graph.interrupt_before_nodes, "after": graph.interrupt_after_nodes}
+    chosen = {when: [names] if isinstance(names, str) else names for when, names in stops.items()}
+    if marks := [when for when, names in chosen.items() if name in names or "*" in names]:
+        metadata["__interrupt"] = ",".join(marks)
+    if isinstance(tools := getattr(spec.runnable, "tools_by_name", None), Mapping) and tools:
+        metadata["__tools"] = list(tools)
+    return metadata
+
+
+def _declared_edges(graph: Any) -> Iterator[Edge]:
+    builder = graph.builder
+    yield from (Edge(source, target) for source, target in builder.edges)
+    yield from (Edge(source, target) for sources, target in builder.waiting_edges for source in sources)
+    for source, routers in builder.branches.items():
+        for router in routers.values():
+            for answer, target in (router.ends or {}).items():
+                yield Edge(source, target, None if answer == target else str(answer), True)
+    for name, spec in graph.nodes.items():
+        yield from (Edge(name, target, label, True) for target, label in spec.ends.items())
+        if handler := spec.policies.error_handler:
+            yield Edge(name, _handler_of(name), "error", True)
+            for target in command_targets(hints_of(handler)[1]):
+                yield Edge(_handler_of(name), target, None, True)
+
+
+def _implied_edges(builder: Any, nodes: Mapping[str, Node], declared: list[Edge]) -> list[Edge]:
+    """Where routers without a map may go, and the way from each dead end to END."""
+    unmapped = [
+        source
+        for source, routers in builder.branches.items()
+        if source in nodes and any(router.ends is None for router in routers.values())
+    ]
+    reached = {START, *(edge.target for edge in declared)}
+    # Such a router may name any node. Those that nothing else leads to are surely meant for one.
+    orphans = [name for name in nodes if name not in reached and name != END]
+    edges = [Edge(source, END, None, True) for source in unmapped if source != START]
+    if len(unmapped) == 1 or len(unmapped) * len(orphans) <= _MOST_GUESSES:
+        edges += [Edge(source, name, None, True) for source in unmapped for name in orphans if name != source]
+        reached.update(edge.target for edge in edges)
+    left = {edge.source for edge in (*declared, *edges) if not edge.target.startswith(_handler_of(""))}
+    return edges + [Edge(name, END) for name in reached - left - {START, END}]
+
+
+def _merged(edges: list[Edge]) -> list[Edge]:
+    """One edge for each pair of nodes: a plain one if there is one, else one with all the labels."""
+    by_pair: dict[tuple[str, str], list[Edge]] = {}
+    for edge in edges:
+        by_pair.setdefault((edge.source, edge.target), []).append(edge)
+    return [
+        Edge(*pair, ", ".join(dict.fromkeys(str(edge.data) for edge in same if edge.data)) or None, True)
+        if all(edge.conditional for edge in same)
+        else Edge(*pair)
+        for pair, same in sorted(by_pair.items())
+    ]
