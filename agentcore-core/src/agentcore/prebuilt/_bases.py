@@ -1,0 +1,27 @@
+"""The classes by which langchain-core recognises ours, or empty ones if it is not installed.
+
+A class cannot gain a base later, and programs import us before it. So this does not wait to be needed.
+"""
+
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+__all__ = ["HAS_LANGCHAIN", "HiddenArgument", "HiddenType", "Runnable", "ToolException"]
+
+HAS_LANGCHAIN = find_spec("langchain_core") is not None
+
+if HAS_LANGCHAIN and not TYPE_CHECKING:
+    from langchain_core.runnables import Runnable
+    from langchain_core.tools import base
+
+    HiddenArgument, ToolException = base.InjectedToolArg, base.ToolException
+    HiddenType = getattr(base, "_DirectlyInjectedToolArg", HiddenArgument)  # New in its 1.0.
+else:
+
+    class Runnable: ...
+
+    class HiddenArgument: ...
+
+    class HiddenType: ...
+
+    class ToolException(Exception): ...

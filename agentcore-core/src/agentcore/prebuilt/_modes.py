@@ -1,0 +1,109 @@
+"""Lets one coroutine serve `invoke` and `ainvoke`: in the blocking mode, nothing that it awaits suspends."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from concurrent.futures import Future
+from contextvars import copy_context
+from functools import partial
+from typing import Any, TypeVar
+
+from agentcore._agent.calling import aexecute, execute
+from agentcore._contract.messages import ToolCall
+from agentcore._contract.tools import Tool
+from agentcore._threads import in_thread, spawn, wait_for
+from agentcore.errors import GraphInterrupt
+from agentcore.graph._calls import is_async
+
+T = TypeVar("T")
+Work = Callable[[], Coroutine[Any, Any, T]]
+
+
+def finish(coroutine: Coroutine[Any, Any, T]) -> T:
+    """Run a coroutine of the blocking mode."""
+    try:
+        coroutine.send(None)
+    except StopIteration as stop:
+        return stop.value  # type: ignore[no-any-return]
+    raise AssertionError("A blocking coroutine has suspended.")
+
+
+class Blocking:
+    is_async = False
+
+    async def invoke(self, runnable: Any, *arguments: Any) -> Any:
+        return runnable.invoke(*arguments)
+
+    async def call(self, function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+        result = function(*arguments, **keywords)
+        return wait_for(result) if isinstance(result, Coroutine) else result
+
+    async def execute(self, tool: Tool, call: ToolCall, work: Work[T]) -> T:
+        return execute(tool, call, lambda: finish(work()))
+
+    async def gather(self, works: Sequence[Work[T]], limit: int) -> list[T]:
+        """Do the works, `limit` at once. Each runs to its end, whatever becomes of the others."""
+        outcomes: list[Any] = [None] * len(works)
+        waiting, context = iter(list(enumerate(works))), copy_context()
+
+        def serve(done: Future[None]) -> None:
+            for place, work in waiting:
+                try:
+                    outcomes[place] = context.copy().run(finish, work())
+                except BaseException as error:
+                    outcomes[place] = error
+            done.set_result(None)
+
+        if len(works) == 1:
+            return [context.run(finish, works[0]())]
+        workers = [Future[None]() for _ in works[:limit]]
+        for worker in workers:
+            spawn(partial(serve, worker))
+        for worker in workers:
+            worker.result()
+        return _results(outcomes)
+
+
+class Awaiting:
+    is_async = True
+
+    async def invoke(self, runnable: Any, *arguments: Any) -> Any:
+        if hasattr(runnable, "ainvoke"):
+            return await runnable.ainvoke(*arguments)
+        return await in_thread(runnable.invoke, *arguments)
+
+    async def call(self, function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+        if is_async(function):
+            return await function(*arguments, **keywords)
+        result = await in_thread(function, *arguments, **keywords)
+        return await result if isinstance(result, Awaitable) else result
+
+    async def execute(self, tool: Tool, call: ToolCall, work: Work[T]) -> T:
+        return await aexecute(tool, call, work)
+
+    async def gather(self, works: Sequence[Work[T]], limit: int) -> list[T]:
+        import asyncio
+
+        places = asyncio.Semaphore(limit)
+
+        async def in_turn(work: Work[T]) -> T:
+            async with places:
+                return await work()
+
+        return _results(await asyncio.gather(*map(in_turn, works), return_exceptions=True))
+
+
+Mode = Blocking | Awaiting
+BLOCKING, AWAITING = Blocking(), Awaiting()
+
+
+def _results(outcomes: Sequence[Any]) -> list[Any]:
+    """Raises the first failure, or else pauses with the questions of all."""
+    signals = [outcome for outcome in outcomes if isinstance(outcome, BaseException)]
+    pauses = [signal for signal in signals if isinstance(signal, GraphInterrupt)]
+    for signal in signals:
+        if not isinstance(signal, GraphInterrupt):
+            raise signal
+    if pauses:
+        raise GraphInterrupt([question for pause in pauses for question in pause.interrupts])
+    return list(outcomes)

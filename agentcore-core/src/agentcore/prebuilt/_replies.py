@@ -1,0 +1,107 @@
+"""Turns what tools return into a node's result."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from agentcore._agent.calling import result_message
+from agentcore._contract.messages import Message, ToolCall
+from agentcore._controls import Command, Send
+from agentcore.graph.message import REMOVE_ALL_MESSAGES
+from agentcore.prebuilt._conversation import read, translated
+
+
+@dataclass(frozen=True, slots=True)
+class Replies:
+    messages_key: str
+    is_list: bool
+    """Whether the state is just the list of messages."""
+    is_langchain: bool
+
+    def storable(self, call: ToolCall, result: Any) -> Any:
+        """A tool message, a Command, or a list of those."""
+        if isinstance(result, list) and result and all(map(_is_reply, result)):
+            return [self.storable(call, item) for item in result]
+        if isinstance(result, Command):
+            return result
+        message = result if _is_reply(result) else result_message(call, result)
+        return translated(message, to_langchain=self.is_langchain)
+
+    def checked(self, call: ToolCall, result: Any) -> Any:
+        """Raise unless the call gets its reply: providers refuse a history in which one has none."""
+        result = self.storable(call, result)
+        if not isinstance(result, (list, Command)):
+            return result
+        items = [self._named(call, item) for item in (result if isinstance(result, list) else [result])]
+        written = [message for item in items for message in self._messages(item)]
+        answers = sum(read(message, "tool_call_id") == call.id for message in written)
+        is_excused = isinstance(result, Command) and (
+            answers
+            or result.graph is not None
+            or not isinstance(result.update, (dict, list))
+            or any(read(message, "id") == REMOVE_ALL_MESSAGES for message in written)
+        )
+        if answers != 1 and not is_excused:
+            raise ValueError(
+                f"The tool {call.name!r} returned {answers} tool messages for its call, and must return one. "
+                f"Put one with tool_call_id={call.id!r} in the Command's update of {self.messages_key!r}."
+            )
+        return items if isinstance(result, list) else items[0]
+
+    def combined(self, results: list[Any]) -> Any:
+        items = [item for each in results for item in (each if isinstance(each, (list, tuple)) else [each])]
+        if not any(isinstance(item, Command) for item in items):
+            return self._update(items)
+        sends = [send for item in items if _only_sends_up(item) for send in item.goto]
+        rest = [
+            item if isinstance(item, Command) else self._update([item])
+            for item in items
+            if not _only_sends_up(item)
+        ]
+        return [*rest, Command(graph=Command.PARENT, goto=sends)] if sends else rest
+
+    def _update(self, messages: list[Any]) -> Any:
+        return messages if self.is_list else {self.messages_key: messages}
+
+    def _messages(self, item: Any) -> list[Any]:
+        if not isinstance(item, Command):
+            return [item]
+        written = item.update.get(self.messages_key) if isinstance(item.update, dict) else item.update
+        return written if isinstance(written, list) else [] if written is None else [written]
+
+    def _named(self, call: ToolCall, item: Any) -> Any:
+        """A command whose reply bears the tool's name."""
+        if not isinstance(item, Command) or not isinstance(item.update, (dict, list)):
+            return item
+        if item.graph is None and isinstance(item.update, list) != self.is_list:
+            wanted = "a list of messages" if self.is_list else "a dict"
+            raise ValueError(f"The state is {wanted}, so the update of {call.name!r}'s Command must be too.")
+        messages = self._messages(item)
+        if not any(read(message, "tool_call_id") == call.id for message in messages):
+            return item
+        named = [
+            renamed(each, call.name) if read(each, "tool_call_id") == call.id else each for each in messages
+        ]
+        update = named if isinstance(item.update, list) else {**item.update, self.messages_key: named}
+        return replace(item, update=update)
+
+
+def renamed(message: Any, name: str | None) -> Any:
+    if isinstance(message, dict):
+        return {**message, "name": name}
+    if isinstance(message, Message):
+        return replace(message, name=name)
+    return message.model_copy(update={"name": name})
+
+
+def _is_reply(value: Any) -> bool:
+    return isinstance(value, Command) or (
+        getattr(value, "type", None) == "tool" and hasattr(value, "tool_call_id")
+    )
+
+
+def _only_sends_up(item: Any) -> bool:
+    if not isinstance(item, Command) or item.graph != Command.PARENT or item.update is not None or item.wait:
+        return False
+    return isinstance(item.goto, list) and bool(item.goto) and all(isinstance(to, Send) for to in item.goto)

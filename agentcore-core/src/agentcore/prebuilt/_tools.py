@@ -1,0 +1,176 @@
+"""Our tools and langchain-core's, behind one interface."""
+
+from __future__ import annotations
+
+import copy
+import inspect
+import json
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache, cached_property, wraps
+from typing import Any, get_type_hints
+
+from agentcore._contract.errors import ToolArgumentsError
+from agentcore._contract.frozen import thaw
+from agentcore._contract.messages import ToolCall
+from agentcore._contract.tools import Injected, Tool, tool
+from agentcore._controls import Command
+from agentcore.prebuilt._bases import HAS_LANGCHAIN, HiddenArgument, HiddenType, Runnable
+from agentcore.prebuilt._conversation import Call
+from agentcore.prebuilt._failures import ToolInvocationError, is_bad_answer
+from agentcore.prebuilt._injection import ToolRuntime
+from agentcore.prebuilt._modes import AWAITING, Mode
+
+
+def adapt(given: Any) -> OwnTool | LangchainTool:
+    """A documented function becomes langchain-core's tool if that is installed, as in LangGraph."""
+    if isinstance(given, Tool):
+        return OwnTool(given)
+    if HAS_LANGCHAIN:
+        from langchain_core import tools
+
+        if isinstance(given, tools.BaseTool):
+            return LangchainTool(given)
+        is_documented = (inspect.isroutine(given) or inspect.isclass(given)) and given.__doc__
+        if is_documented or isinstance(given, Runnable):
+            return LangchainTool(tools.tool(given))  # type: ignore[call-overload,unused-ignore]
+    return OwnTool(tool(given))
+
+
+class OwnTool:
+    return_direct = False
+
+    def __init__(self, source: Tool) -> None:
+        self.source = self.terms = self.for_own_model = source
+        self.name, self.markers = source.name, source.injected
+        parameters = inspect.signature(source.function).parameters if self.markers else {}
+        self.optional = {name for name, each in parameters.items() if each.default is not each.empty}
+
+    @cached_property
+    def for_langchain_model(self) -> Any:
+        from langchain_core.tools import StructuredTool
+
+        schema = thaw(self.source.parameters)
+        return StructuredTool(name=self.name, description=self.source.description, args_schema=schema)
+
+    def check(self, call: Call) -> dict[str, Any]:
+        try:
+            return self.source.parse(call["args"])
+        except ToolArgumentsError as error:
+            raise ToolInvocationError(self.name, error, call["args"], str(error)) from None
+
+    async def run(self, mode: Mode, call: Call, arguments: dict[str, Any], config: Any) -> Any:
+        return await self.source.arun(arguments) if mode.is_async else self.source.run(arguments)
+
+
+class LangchainTool:
+    def __init__(self, source: Any) -> None:
+        self.source = self.for_langchain_model = source
+        self.name, self.return_direct = source.name, source.return_direct
+        self.markers, self.optional = _hidden_parameters(source)
+        self.terms = Tool(
+            source.invoke,
+            name=re.sub(r"[^\w.-]", "_", source.name),
+            needs_approval=(source.metadata or {}).get("needs_approval") is True,
+            safe_to_repeat=(source.metadata or {}).get("safe_to_repeat") is True,
+        )
+
+    @cached_property
+    def for_own_model(self) -> Tool:
+        from langchain_core.utils.function_calling import convert_to_openai_tool
+
+        described = convert_to_openai_tool(self.source)["function"]
+        return replace(self.terms, description=self.source.description, parameters=described["parameters"])
+
+    def check(self, call: Call) -> dict[str, Any]:
+        """The tool validates the rest when it is invoked."""
+        return {name: value for name, value in call["args"].items() if name not in self.markers}
+
+    async def run(self, mode: Mode, call: Call, arguments: dict[str, Any], config: Any) -> Any:
+        from pydantic import ValidationError
+
+        source, full_call = (
+            _passing_commands(self.source),
+            {**call, "args": arguments, "id": call["id"] or ""},
+        )
+        try:
+            if getattr(source, "coroutine", None) and not getattr(source, "func", None):
+                result = await mode.call(AWAITING.invoke, source, full_call, config)
+            else:
+                result = await mode.invoke(source, full_call, config)
+        except ValidationError as error:
+            wrong = [each for each in error.errors() if not each["loc"] or each["loc"][0] not in self.markers]
+            if is_bad_answer(error) or not wrong:  # Neither is the model's mistake.
+                raise
+            problems = "; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in wrong)
+            message = f"Bad arguments for {self.name}: {problems}"
+            raise ToolInvocationError(self.name, error, self.check(call), message) from error
+        if isinstance(result, _parcel_class()):
+            return result.value
+        content = getattr(result, "content", None)
+        if isinstance(content, list) and any(isinstance(part, str) for part in content):
+            result.content = json.dumps(content, ensure_ascii=False)  # It is data, not content blocks.
+        return result
+
+
+def as_tool_call(call: Mapping[str, Any]) -> ToolCall:
+    args = call["args"] if isinstance(call["args"], dict) else {}
+    return ToolCall(id=call.get("id") or "", name=call.get("name") or "", args=args)
+
+
+def _hidden_parameters(source: Any) -> tuple[dict[str, Any], set[str]]:
+    """The marker of each, and the names of the parameters that have defaults."""
+    from langchain_core.tools.base import get_all_basemodel_annotations
+
+    from agentcore._contract.signatures import _find_marker
+
+    function = getattr(source, "func", None) or getattr(source, "coroutine", None) or source._run
+    schema, hints = source.get_input_schema(), {}
+    with suppress(NameError, TypeError):  # Then the schema has what there is to know.
+        hints = get_type_hints(function, include_extras=True)
+    hints |= get_all_basemodel_annotations(schema)
+    kinds: Any = (Injected, HiddenArgument, HiddenType)
+    markers = {name: marker for name, hint in hints.items() if (marker := _find_marker(hint, kinds))}
+    fields = getattr(schema, "model_fields", {})
+    if hints.get("runtime") is Any:
+        markers["runtime"] = ToolRuntime
+    return markers, {name for name, field in fields.items() if not field.is_required()}
+
+
+def _passing_commands(source: Any) -> Any:
+    """A stand-in for the tool, which runs the original's code.
+
+    langchain-core turns a result into text unless it is a ToolOutputMixin, which our Command cannot be.
+    """
+
+    def packed(result: Any) -> Any:
+        items = result if isinstance(result, list) else [result]
+        return _parcel_class()(result) if any(isinstance(item, Command) for item in items) else result
+
+    @wraps(source._run)
+    def run(*arguments: Any, **keywords: Any) -> Any:
+        return packed(source._run(*arguments, **keywords))
+
+    @wraps(source._arun)
+    async def arun(*arguments: Any, **keywords: Any) -> Any:
+        return packed(await source._arun(*arguments, **keywords))
+
+    stand_in = copy.copy(source)
+    vars(stand_in).update(_run=run, _arun=arun)
+    return stand_in
+
+
+@cache
+def _parcel_class() -> Any:
+    from langchain_core.messages.tool import ToolOutputMixin
+
+    class Parcel(ToolOutputMixin):
+        def __init__(self, value: Any) -> None:
+            self.value = value
+
+        def __repr__(self) -> str:
+            return repr(self.value)
+
+    return Parcel

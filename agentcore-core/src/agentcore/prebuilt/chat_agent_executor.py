@@ -1,0 +1,259 @@
+"""`create_react_agent`: a model and its tools in a loop, as an ordinary graph."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import inspect
+import types
+from collections.abc import Callable, Coroutine, Iterable, Sequence
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypedDict
+
+from agentcore._contract.messages import Message
+from agentcore._contract.registry import default_registry
+from agentcore._contract.tools import Toolset
+from agentcore._controls import Send
+from agentcore.constants import END, START
+from agentcore.graph._schemas import fields_of
+from agentcore.graph.message import add_messages
+from agentcore.graph.state import CompiledStateGraph, StateGraph
+from agentcore.managed import RemainingSteps
+from agentcore.prebuilt._conversation import Call, calls_of, last_turn, read, speaks_langchain, translated
+from agentcore.prebuilt._models import LangchainModel, OwnModel, adapt_model
+from agentcore.prebuilt._modes import AWAITING, BLOCKING, Mode, finish
+from agentcore.prebuilt._replies import renamed
+from agentcore.prebuilt.tool_node import ToolNode
+from agentcore.runtime import Runtime, get_runtime
+
+if TYPE_CHECKING:
+    from agentcore.checkpoint.base import BaseCheckpointSaver
+    from agentcore.store.base import BaseStore
+
+__all__ = ["AgentState", "create_react_agent"]
+
+_OUT_OF_STEPS = "Sorry, I ran out of steps before I could finish this request."
+_STRUCTURE = "generate_structured_response"
+
+
+class _Conversation(TypedDict):
+    messages: Annotated[Sequence[Any], add_messages]
+
+
+class AgentState(_Conversation, total=False):
+    """The agent's state. Subclass it to add keys."""
+
+    remaining_steps: RemainingSteps
+
+
+class _StructuredState(AgentState):
+    structured_response: Any
+
+
+def create_react_agent(
+    model: Any,
+    tools: Iterable[Any] | ToolNode,
+    *,
+    prompt: Any = None,
+    response_format: Any = None,
+    pre_model_hook: Any = None,
+    post_model_hook: Any = None,
+    state_schema: type[Any] | None = None,
+    context_schema: type[Any] | None = None,
+    checkpointer: BaseCheckpointSaver | str | bool | None = None,
+    store: BaseStore | None = None,
+    interrupt_before: Sequence[str] | None = None,
+    interrupt_after: Sequence[str] | None = None,
+    debug: bool = False,
+    version: Literal["v1", "v2"] = "v2",
+    name: str | None = None,
+) -> CompiledStateGraph:
+    """A graph in which the node "agent" asks the model and "tools" answers its calls, until it makes none.
+
+    `model` is a spec, a model of ours or of langchain-core, or a function of the state and the runtime that
+    returns one. `prompt` is a system text or message, a ChatPromptTemplate that the state fills, or a
+    function or runnable from the state to the model's input; it is not stored. `response_format`, a schema
+    or `(instructions, schema)`, fills `structured_response` at the end. The hooks are nodes around the
+    model: the first may return `llm_input_messages`, which only the model sees.
+    In "v2" each call is a task of its own.
+    """
+    if version not in ("v1", "v2"):
+        raise ValueError(f"version is 'v1' or 'v2', not {version!r}.")
+    is_structured = response_format is not None
+    schema = state_schema or (_StructuredState if is_structured else AgentState)
+    needed = {"messages", "remaining_steps", *(["structured_response"] if is_structured else [])}
+    if missing := sorted(needed - fields_of(schema).keys()):
+        raise ValueError(f"state_schema lacks the keys {missing}. Subclass AgentState, and add any others.")
+    given = [tools] if isinstance(tools, Toolset) else [] if isinstance(tools, ToolNode) else list(tools)
+    node = tools if isinstance(tools, ToolNode) else ToolNode(t for t in given if not isinstance(t, dict))
+    agent = _Agent(model, node, [t for t in given if isinstance(t, dict)], prompt, response_format, name)
+
+    first = "pre_model_hook" if pre_model_hook else "agent"
+    last = _STRUCTURE if is_structured else END
+    graph: StateGraph = StateGraph(schema, context_schema)
+    graph.add_node(
+        "agent", _Node(agent.ask), input_schema=_with_model_input(schema) if pre_model_hook else None
+    )
+    if node.tools_by_name:
+        graph.add_node("tools", node)
+    if pre_model_hook:
+        graph.add_node(first, pre_model_hook).add_edge(first, "agent")
+    if post_model_hook:
+        graph.add_node("post_model_hook", post_model_hook).add_edge("agent", "post_model_hook")
+    if is_structured:
+        graph.add_node(last, _Node(agent.structure))
+    graph.add_edge(START, first)
+
+    def after_model(state: Any) -> str | list[Send]:
+        messages = read(state, "messages")
+        if calls := _open_calls(messages):
+            return "tools" if version == "v1" and not post_model_hook else [Send("tools", [c]) for c in calls]
+        return first if post_model_hook and read(messages[-1], "type") == "tool" else last
+
+    def after_tools(state: Any) -> str:
+        return END if any(map(agent.ends_run, calls_of(last_turn(read(state, "messages"))))) else first
+
+    decider = "post_model_hook" if post_model_hook else "agent"
+    if not node.tools_by_name:
+        graph.add_edge(decider, last)
+    else:
+        graph.add_conditional_edges(
+            decider, after_model, ["tools", last, *([first] if post_model_hook else [])]
+        )
+        if agent.direct:
+            graph.add_conditional_edges("tools", after_tools, [first, END])
+        else:
+            graph.add_edge("tools", first)
+    return graph.compile(
+        checkpointer,
+        store=store,
+        interrupt_before=interrupt_before,
+        interrupt_after=interrupt_after,
+        debug=debug,
+        name=name,
+    )
+
+
+class _Node:
+    """A node that runs both ways."""
+
+    def __init__(self, step: Callable[[Mode, Any, Any], Coroutine[Any, Any, Any]]) -> None:
+        self._step = step
+
+    def invoke(self, state: Any, config: Any) -> Any:
+        return finish(self._step(BLOCKING, state, config))
+
+    async def ainvoke(self, state: Any, config: Any) -> Any:
+        return await self._step(AWAITING, state, config)
+
+
+class _Agent:
+    def __init__(
+        self, model: Any, node: ToolNode, built_in: list[Any], prompt: Any, answer: Any, name: str | None
+    ) -> None:
+        self._tools, self._built_in = [*node._tools.values()], built_in
+        self.direct = {tool.name for tool in self._tools if tool.return_direct}
+        self._answer, self._name = answer, name
+        self._prompt: Any = Message("system", prompt) if isinstance(prompt, str) else prompt
+        shapes = ("content", "as_messages", "invoke", "__call__")
+        if prompt is not None and not any(hasattr(self._prompt, shape) for shape in shapes):
+            raise ValueError(
+                f"prompt is a text, a message, a chat template, a function or a runnable, not {prompt!r:.80}."
+            )
+        self._choose = model if callable(model) and not hasattr(model, "invoke") else None
+        self._fixed = None if self._choose else self._adapt(model, bind=True)
+
+    def ends_run(self, call: Call) -> bool:
+        return call["name"] in self.direct and "error" not in call
+
+    async def ask(self, mode: Mode, state: Any, config: Any) -> dict[str, Any]:
+        history = read(state, "messages") or []
+        messages = read(state, "llm_input_messages") or history
+        _check_answered(messages)
+        model = await self._model_for(mode, state)
+        reply = await model.reply(mode, await self._input(mode, state, messages, config), config)
+        if read(reply, "name") != self._name:
+            reply = renamed(reply, self._name)
+        remaining = read(state, "remaining_steps")
+        if remaining is not None and remaining < 2 and calls_of(reply):
+            reply = Message("assistant", _OUT_OF_STEPS, id=reply.id)
+        is_langchain = speaks_langchain(history[-1]) if history else model.is_langchain
+        return {"messages": [translated(reply, to_langchain=is_langchain)]}
+
+    async def structure(self, mode: Mode, state: Any, config: Any) -> dict[str, Any]:
+        messages, schema = list(read(state, "messages")), self._answer
+        if isinstance(schema, tuple):
+            messages, schema = [Message("system", schema[0]), *messages], schema[1]
+        model = await self._model_for(mode, state)
+        return {"structured_response": await model.fill(mode, schema, messages, config)}
+
+    def _adapt(self, model: Any, *, bind: bool) -> OwnModel | LangchainModel:
+        model = default_registry.models.build(model) if isinstance(model, str) else model
+        return adapt_model(model, self._tools, self._built_in, bind=bind)
+
+    async def _model_for(self, mode: Mode, state: Any) -> OwnModel | LangchainModel:
+        """A langchain-core model that a function picks comes with the tools that it is to see."""
+        if self._choose is None:
+            assert self._fixed is not None
+            return self._fixed
+        return self._adapt(await mode.call(self._choose, state, get_runtime()), bind=False)
+
+    async def _input(self, mode: Mode, state: Any, messages: Any, config: Any) -> Any:
+        prompt = self._prompt
+        if hasattr(prompt, "as_messages"):
+            known = {name: read(state, name) for name in prompt.variables if read(state, name) is not None}
+            return [*prompt.as_messages(known), *messages]
+        if not hasattr(prompt, "invoke") and not callable(prompt):
+            return [*messages] if prompt is None else [prompt, *messages]
+        if hasattr(prompt, "invoke"):
+            is_langchain = hasattr(prompt, "get_name")
+            messages = [translated(message, to_langchain=is_langchain) for message in messages]
+            return await mode.invoke(prompt, _with_messages(state, messages), *([config] * is_langchain))
+        runtime: Runtime[Any] = get_runtime()
+        offered = {"config": config, "runtime": runtime, "store": runtime.store}
+        wanted = [*inspect.signature(prompt).parameters][1:]
+        keywords = {name: offered[name] for name in wanted if name in offered}
+        state = _with_messages(state, messages)
+        made = await mode.call(prompt, state, **keywords)
+        # In langchain-core, adding to a message gives a template.
+        return await mode.invoke(made, state, config) if hasattr(made, "invoke") else made
+
+
+def _open_calls(messages: Sequence[Any]) -> list[Call]:
+    """Those of the last turn that nothing after it answers. Some models use an id again in each turn."""
+    turn, answered = last_turn(messages), set()
+    for message in reversed(messages):
+        if message is turn:
+            break
+        answered.add(read(message, "tool_call_id"))
+    return [call for call in calls_of(turn) if (call["id"] or "") not in answered]
+
+
+def _check_answered(messages: Sequence[Any]) -> None:
+    answered = {read(message, "tool_call_id") for message in messages}
+    calls = (call for message in messages for call in read(message, "tool_calls") or ())
+    if missing := [call["id"] for call in calls if (call.get("id") or "") not in answered]:
+        raise ValueError(
+            f"The tool calls {missing[:3]} have no reply in the history, which providers refuse. "
+            "Continue the thread with None to run them, or add a tool message for each."
+        )
+
+
+def _with_messages(state: Any, messages: Any) -> Any:
+    if isinstance(state, dict):
+        return {**state, "messages": messages}
+    state = copy.copy(state)
+    object.__setattr__(state, "messages", messages)
+    return state
+
+
+def _with_model_input(schema: type[Any]) -> type[Any]:
+    """The schema with the private key through which a hook gives the model its input."""
+    if hasattr(schema, "model_fields"):
+        from pydantic import create_model
+
+        return create_model("ModelInput", llm_input_messages=(Any, None), __base__=schema)
+    if dataclasses.is_dataclass(schema):
+        field = ("llm_input_messages", Any, dataclasses.field(default=None))
+        return dataclasses.make_dataclass("ModelInput", [field], bases=(schema,))
+    body = {"__annotations__": {"llm_input_messages": Any}, "__module__": schema.__module__}
+    return types.new_class("ModelInput", (schema,), exec_body=lambda space: space.update(body))

@@ -1,0 +1,260 @@
+"""The node that runs a model's tool calls, and the router that leads to it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Literal
+
+from agentcore._agent.calling import authorize, error_message
+from agentcore._contract.errors import ToolDefinitionError, ToolError
+from agentcore._contract.messages import ToolCall
+from agentcore._contract.registry import default_registry
+from agentcore._contract.tools import Toolset
+from agentcore._kernel import Task, current_task
+from agentcore._runtime.scope import branch_of, scope_of
+from agentcore._threads import wait_for
+from agentcore.errors import ParentCommand
+from agentcore.prebuilt._bases import Runnable
+from agentcore.prebuilt._conversation import Call, calls_of, last_turn, read, speaks_langchain
+from agentcore.prebuilt._failures import Failures, Handling, ToolInvocationError
+from agentcore.prebuilt._injection import InjectedState, InjectedStore, ToolRuntime, values_for
+from agentcore.prebuilt._modes import AWAITING, BLOCKING, Mode, finish
+from agentcore.prebuilt._replies import Replies
+from agentcore.prebuilt._tools import adapt, as_tool_call
+from agentcore.runtime import Runtime, get_runtime
+
+__all__ = [
+    "InjectedState",
+    "InjectedStore",
+    "ToolCallRequest",
+    "ToolInvocationError",
+    "ToolNode",
+    "ToolRuntime",
+    "tools_condition",
+]
+
+
+@dataclass
+class ToolCallRequest:
+    """What `wrap_tool_call` gets, and passes on to `execute`."""
+
+    tool_call: dict[str, Any]
+    tool: Any
+    """None if the node has no tool of that name."""
+    state: Any
+    runtime: ToolRuntime
+
+    def override(self, **changes: Any) -> ToolCallRequest:
+        """A copy with another `tool_call`, `tool` or `state`."""
+        if "state" in changes and isinstance(self.runtime, ToolRuntime):
+            changes.setdefault("runtime", replace(self.runtime, state=changes["state"]))
+        return replace(self, **changes)
+
+
+class ToolNode(Runnable):
+    """Runs the calls of the model's last message in parallel, and replies to each, in order.
+
+    Each call is an effect: once it has finished, no retry or resume repeats it. `tools` may hold functions,
+    tools of ours and of langchain-core, toolsets and specs.
+
+    `handle_tool_errors` says which exceptions become error replies: all (True), none (False), some types,
+    all with a fixed text, or those that a function's parameter is annotated with, with the text it returns.
+    `wrap_tool_call(request, execute)` stands around each call, and may change, repeat or skip it.
+    """
+
+    def __init__(
+        self,
+        tools: Iterable[Any],
+        *,
+        name: str = "tools",
+        tags: list[str] | None = None,
+        handle_tool_errors: Handling = ToolInvocationError,
+        messages_key: str = "messages",
+        wrap_tool_call: Callable[..., Any] | None = None,
+        awrap_tool_call: Callable[..., Any] | None = None,
+    ) -> None:
+        self.name, self.tags, self._messages_key = name, tags, messages_key
+        self._failures = Failures(handle_tool_errors)
+        self._wrap, self._awrap = wrap_tool_call, awrap_tool_call
+        given = [tools] if isinstance(tools, Toolset) else tools
+        built = [default_registry.tools.build(each) if isinstance(each, str) else each for each in given]
+        self._toolsets = [each for each in built if isinstance(each, Toolset)]
+        members = (one for each in built for one in (each if isinstance(each, Toolset) else [each]))
+        adapted = [*map(adapt, {id(member): member for member in members}.values())]
+        self._tools = {tool.name: tool for tool in adapted}
+        for tool in adapted:
+            if self._tools[tool.name] is not tool:
+                raise ToolDefinitionError(f"Two tools are named {tool.name!r}. Rename one, or leave it out.")
+        self.tools_by_name: dict[str, Any] = {tool.name: tool.source for tool in adapted}
+
+    def invoke(self, input: Any, config: Any = None, *, runtime: Runtime[Any] | None = None) -> Any:
+        """`input` is a state, a list of messages, or a list of calls, as in `Send("tools", [call])`.
+
+        Outside a graph, `runtime` gives the tools a store and a context.
+        """
+        return finish(self._run(BLOCKING, input, config or {}, runtime))
+
+    async def ainvoke(self, input: Any, config: Any = None, *, runtime: Runtime[Any] | None = None) -> Any:
+        """`invoke` for asyncio."""
+        return await self._run(AWAITING, input, config or {}, runtime)
+
+    async def _run(self, mode: Mode, input: Any, config: Any, runtime: Runtime[Any] | None) -> Any:
+        task = current_task.get()
+        runtime = runtime or (get_runtime() if task else Runtime())
+        calls, state, turn = self._read(input, task)
+        replies = Replies(self._messages_key, isinstance(state, list), speaks_langchain(turn))
+        works = []
+        for call in calls:
+            details = ToolRuntime(
+                state,
+                runtime.context,
+                self._config_for(call, config),
+                runtime.stream_writer,
+                call["id"],
+                runtime.store,
+                [*self.tools_by_name.values()],
+                runtime.execution_info,
+            )
+            request = ToolCallRequest(call, self.tools_by_name.get(call["name"]), state, details)
+            works.append(partial(self._answer, mode, request, replies, task and _branch_for(task, call)))
+        with ExitStack() as opened:
+            for toolset in self._toolsets:
+                await mode.call(opened.enter_context, toolset)
+            return replies.combined(await mode.gather(works, config.get("max_concurrency") or len(works)))
+
+    def _read(self, input: Any, task: Task | None) -> tuple[list[Call], Any, Any]:
+        """The calls, the state, and the model's message, if that is known."""
+        sent, state = None, input
+        if isinstance(input, list) and input and str(read(input[-1], "type")).endswith("tool_call"):
+            sent, state = input, _graph_state(task) if task else {}
+        elif isinstance(input, Mapping) and input.get("__type") == "tool_call_with_context":
+            sent, state = [input["tool_call"]], input["state"]
+        turn = last_turn(_messages_of(state, self._messages_key))
+        if sent is None:
+            if turn is None:
+                raise ValueError(
+                    f"{self.name!r} found no message of a model under {self._messages_key!r}. "
+                    "Run it after the model, and set messages_key= if the conversation has another key."
+                )
+            return calls_of(turn), state, turn
+        refused = {call["id"]: call for call in calls_of(turn) if "error" in call}
+        calls = [refused.get(call.get("id")) or _as_dict(call) for call in sent]
+        return calls, state, turn
+
+    def _config_for(self, call: Call, config: Any) -> dict[str, Any]:
+        metadata = {**(config.get("metadata") or {}), "lc_tool_call_id": call["id"]}
+        tags = [*(config.get("tags") or ()), *(self.tags or ())]
+        return {"configurable": {}, **config, "metadata": metadata, "tags": tags}
+
+    async def _answer(
+        self, mode: Mode, request: ToolCallRequest, replies: Replies, branch: Task | None
+    ) -> Any:
+        call = as_tool_call(request.tool_call)
+        if request.tool_call.get("type") == "invalid_tool_call":
+            problem = request.tool_call.get("error") or "The call is malformed, and did not run."
+            return replies.storable(call, error_message(call, problem))
+        with _running_as(branch):
+            if not self._wrap and not self._awrap:
+                return await self._execute(mode, replies, request)
+            # The wrapper's result is recorded too: one that tried twice must not start over on a resume.
+            runtime: Runtime[Any] = get_runtime() if branch else Runtime()
+            if self._awrap and (mode.is_async or not self._wrap):
+                work = partial(self._wrapped, AWAITING, replies, request)
+                effect = runtime.aeffect("wrap_tool_call", work, safe_to_repeat=True)
+                return await effect if mode.is_async else wait_for(effect)  # type: ignore[arg-type]
+            return await mode.call(
+                runtime.effect,
+                "wrap_tool_call",
+                lambda: finish(self._wrapped(BLOCKING, replies, request)),
+                safe_to_repeat=True,
+            )
+
+    async def _wrapped(self, mode: Mode, replies: Replies, request: ToolCallRequest) -> Any:
+        call, execute = as_tool_call(request.tool_call), partial(self._execute, mode, replies)
+        try:
+            if mode.is_async and self._awrap:
+                return await self._awrap(request, execute)
+            assert self._wrap is not None
+            return self._wrap(request, lambda request: finish(execute(request)))
+        except Exception as error:
+            return replies.storable(call, self._failures.reply(call, error))
+
+    async def _execute(self, mode: Mode, replies: Replies, request: ToolCallRequest) -> Any:
+        call, tool = as_tool_call(request.tool_call), self._tools.get(request.tool_call["name"])
+        if request.tool is not None and (tool is None or request.tool is not tool.source):
+            tool = adapt(request.tool)
+        if tool is None:
+            problem = f"There is no tool named {call.name!r}. The tools are: {', '.join(self._tools)}."
+            return replies.storable(call, error_message(call, problem))
+        runtime = request.runtime
+        if runtime.state is not request.state:
+            runtime = replace(runtime, state=request.state)
+        injected = values_for(tool.markers, tool.optional, runtime, self._messages_key)
+        try:
+            arguments = tool.check(request.tool_call) | injected
+            if tool.terms.needs_approval:
+                authorize(call)
+        except ToolInvocationError as error:
+            return replies.storable(call, self._failures.reply(call, error))
+        except ToolError as rejection:
+            return replies.storable(call, error_message(call, rejection))
+
+        async def work() -> Any:
+            try:
+                result = await tool.run(mode, request.tool_call, arguments, runtime.config)
+            except ParentCommand as exit:  # A graph inside the tool has given this node its result.
+                return tuple(exit.commands)
+            except Exception as error:
+                result = self._failures.reply(call, error)
+            return replies.storable(call, result)
+
+        result = await mode.execute(tool.terms, call, work)
+        if isinstance(result, tuple):
+            return list(result)
+        try:  # Outside the effect: a tool that has run must not run again because its result is wrong.
+            return replies.checked(call, result)
+        except ValueError as error:
+            return replies.storable(call, self._failures.reply(call, error))
+
+
+def tools_condition(state: Any, messages_key: str = "messages") -> Literal["tools", "__end__"]:
+    """Route to "tools" if the last message has calls, even malformed ones, and otherwise to END."""
+    if not (messages := _messages_of(state, messages_key)):
+        raise ValueError(f"No messages found under {messages_key!r}, so there is nothing to route on.")
+    return "tools" if calls_of(messages[-1]) else "__end__"
+
+
+def _messages_of(state: Any, key: str) -> Any:
+    return state if isinstance(state, list) else read(state, key) or ()
+
+
+def _as_dict(call: Call | ToolCall) -> Call:
+    if isinstance(call, dict):
+        return call
+    is_valid = call.invalid_args is None
+    return {**call.to_dict(), "type": "tool_call" if is_valid else "invalid_tool_call"}
+
+
+def _graph_state(task: Task) -> Any:
+    """What the node would have got without a Send. Carrying it in each Send would store it each time."""
+    blueprint, view = task.run.graph._blueprint, task.node.view
+    values, build = task.run.machine.read(view, False), blueprint.views[view].build
+    return build(**values) if build else blueprint.unwrap(view, values)
+
+
+def _branch_for(task: Task, call: Call) -> Task:
+    """A call's questions and effects are counted apart from its siblings', whichever thread comes first."""
+    label = f"{task.node.name}|call {call['name']}:{call['id']}"
+    return branch_of(task, f"{label}|{scope_of(task).count(label)}")
+
+
+@contextmanager
+def _running_as(branch: Task | None) -> Iterator[None]:
+    token = current_task.set(branch)
+    try:
+        yield
+    finally:
+        current_task.reset(token)
