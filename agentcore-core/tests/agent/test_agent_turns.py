@@ -57,7 +57,7 @@ def test_a_call_without_a_thread_stands_alone_and_stores_nothing(model, send):
     send(agent, "First")
     assert send(agent, "Second").thread is None
     assert model.heard == [("user", "Second")]
-    assert saver.thread_ids() == []
+    assert list(saver.find_threads()) == []
 
 
 def test_threads_live_in_memory_and_keep_apart(model, send):
@@ -84,7 +84,7 @@ def test_a_missing_variable_fails_before_anything_is_stored(model, send):
     agent = ChatAgent(model, prompt=PromptTemplate("{shop} {tone}"), checkpointer=saver)
     with pytest.raises(MissingVariablesError, match="'tone'"):
         send(agent, "Hi", thread="t", variables={"shop": "Acme"})
-    assert saver.thread_ids() == []
+    assert list(saver.find_threads()) == []
 
 
 def test_variables_for_a_plain_text_are_not_silently_ignored(model):

@@ -134,7 +134,7 @@ def test_there_is_nothing_to_resume_on_an_empty_thread_or_without_a_checkpointer
     for checkpointer in (saver, None):
         with pytest.raises(ResumeError):
             side_by_side(checkpointer, a=asks()).invoke(Command(resume=1), thread)
-    assert saver.thread_ids() == []
+    assert list(saver.find_threads()) == []
 
 
 def chain(saver, second, **breakpoints):

@@ -19,6 +19,8 @@ REJECTION: Final = 5
 BREAKPOINT: Final = 6
 """`[]`: the run stopped on purpose, without a question."""
 EFFECT: Final = 7
+ANCHOR: Final = 8
+"""`[]`: starts a pruned thread. Its `previous` is the digest of the last record that was dropped."""
 
 
 class Outcome(NamedTuple):

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Callable, Hashable, Iterable
+import time
+from collections.abc import Callable, Hashable, Iterable, Mapping
 
-from agentcore._journal.records import GENESIS, Record, check, digest_of
+from agentcore._journal.records import GENESIS, Record, Scalar, ThreadInfo, check, check_length, digest_of
 from agentcore._journal.storage import Storage
 from agentcore.errors import RunCancelled, ThreadBusyError
 
@@ -20,8 +21,18 @@ if hasattr(os, "register_at_fork"):
 
 
 class Log:
-    def __init__(self, storage: Storage, thread: str, give_way: Callable[[], object] | None = None) -> None:
-        """Raises ThreadBusyError. `give_way` is called if another writer wants the thread, and may close."""
+    def __init__(
+        self,
+        storage: Storage,
+        thread: str,
+        give_way: Callable[[], object] | None = None,
+        *,
+        reads_head: bool = True,
+    ) -> None:
+        """Raises ThreadBusyError. `give_way` is called if another writer wants the thread, and may close.
+
+        Without `reads_head` it only holds the lock, which works on a damaged thread too.
+        """
         self.storage, self.thread = storage, thread
         self.lock = threading.RLock()
         self._give_way = give_way
@@ -30,13 +41,17 @@ class Log:
             ask()
         if _writers.setdefault(self._key, self) is not self:
             raise self._busy()
-        self._is_locked = False
+        self.metadata: Mapping[str, Scalar] = {}
+        """For the index."""
+        self._is_locked = self._has_appended = False
         try:
             self._is_locked = storage.try_lock(thread)
             if not self._is_locked:
                 raise self._busy()
-            last = storage.last_record(thread)
+            self.info = storage.get_thread(thread) if reads_head else None
+            last = storage.last_record(thread) if reads_head else None
             self._sequence, self._head = (last.sequence, check(last, thread).digest) if last else (0, GENESIS)
+            check_length(self.info, self._sequence)
         except BaseException:
             self.close()
             raise
@@ -46,34 +61,55 @@ class Log:
         """False in a forked child too, where the lock does not reach."""
         return _writers.get(self._key) is self
 
-    @property
-    def is_empty(self) -> bool:
-        return self._sequence == 0
-
     def append(self, drafts: Iterable[Draft], *, durable: bool) -> list[Record]:
         """Add all of the records or none."""
         with self.lock:
             if _writers.get(self._key) is not self:
                 raise RunCancelled
-            sequence, head, records = self._sequence, self._head, []
-            for namespace, checkpoint, kind, body in drafts:
-                sequence, previous = sequence + 1, head
-                head = digest_of(sequence, namespace, checkpoint, kind, body, previous)
-                records.append(Record(sequence, namespace, checkpoint, kind, body, previous, head))
+            if not self._has_appended:
+                self._describe("running")
+                self._has_appended = True
+            records = self._chain(drafts)
             if not self.storage.append_records(self.thread, records, durable=durable):
                 raise self._busy()
-            self._sequence, self._head = sequence, head
+            self._sequence, self._head = records[-1].sequence, records[-1].digest
             return records
 
-    def close(self) -> None:
+    def replace(self, drafts: Iterable[Draft]) -> None:
+        """Drop every record for these, which go on with the chain where it ends now."""
+        with self.lock:
+            records = self._chain(drafts)
+            self.storage.replace_records(self.thread, records)
+            self._sequence, self._head = records[-1].sequence, records[-1].digest
+
+    def close(self, status: str | None = None) -> None:
+        """Let the thread go. If this writer has changed it, `status` goes in the index."""
         with self.lock:
             self._give_way = None
-            if self.is_open:
+            if not self.is_open:
+                return
+            try:
+                if status and self._has_appended:
+                    self._describe(status)
+            finally:
                 try:
                     if self._is_locked:
                         self.storage.unlock(self.thread)
                 finally:
                     del _writers[self._key]
+
+    def _chain(self, drafts: Iterable[Draft]) -> list[Record]:
+        sequence, head, records = self._sequence, self._head, []
+        for namespace, checkpoint, kind, body in drafts:
+            sequence, previous = sequence + 1, head
+            head = digest_of(sequence, namespace, checkpoint, kind, body, previous)
+            records.append(Record(sequence, namespace, checkpoint, kind, body, previous, head))
+        return records
+
+    def _describe(self, status: str) -> None:
+        metadata = {**(self.info.metadata if self.info else {}), **self.metadata}
+        self.info = ThreadInfo(self.thread, status, metadata, time.time_ns() // 1000, self._sequence)
+        self.storage.put_thread(self.info)
 
     def _busy(self) -> ThreadBusyError:
         return ThreadBusyError(

@@ -10,6 +10,8 @@ from agentcore.errors import JournalError
 
 FORMAT_VERSION = 1
 
+Scalar = str | int | float | bool
+
 GENESIS = bytes(32)
 """What a thread's first record is chained to."""
 
@@ -31,6 +33,20 @@ class Record(NamedTuple):
     digest: bytes
 
 
+class ThreadInfo(NamedTuple):
+    """A thread's entry in the index. A run writes it before its first record, and after its last."""
+
+    id: str
+    status: str
+    """"running", which a crash leaves too; "paused"; "failed"; "stopped" with work left; or "finished"."""
+    metadata: dict[str, Scalar]
+    """That of its runs' configs, later over earlier."""
+    microseconds: int
+    """When the entry was written, since 1970."""
+    sequence: int
+    """The thread had this many records by then. A log that has fewer has lost some."""
+
+
 def digest_of(
     sequence: int, namespace: str, checkpoint: int, kind: int, body: bytes, previous: bytes
 ) -> bytes:
@@ -49,3 +65,11 @@ def check(record: Record, thread: str) -> Record:
         f"Record {record.sequence} of thread {thread!r} is damaged: it does not match its digest. "
         "Restore the journal from a backup."
     )
+
+
+def check_length(info: ThreadInfo | None, last_sequence: int) -> None:
+    if info and info.sequence > last_sequence:
+        raise JournalError(
+            f"Thread {info.id!r} had {info.sequence} records, and now ends at {last_sequence}. "
+            "Restore the journal from a backup."
+        )

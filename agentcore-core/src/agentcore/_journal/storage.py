@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import cached_property
 
 from agentcore._journal.images import ImageCache
-from agentcore._journal.records import Record
+from agentcore._journal.records import Record, Scalar, ThreadInfo
 
 
 class Storage(ABC):
@@ -19,6 +19,10 @@ class Storage(ABC):
 
         Returns False if the thread has the first one's sequence number already: that fences a stale writer.
         """
+
+    @abstractmethod
+    def replace_records(self, thread: str, records: Sequence[Record]) -> None:
+        """Make these the thread's only records, at once and durably. With none, forget the thread whole."""
 
     @abstractmethod
     def last_record(self, thread: str) -> Record | None:
@@ -36,12 +40,18 @@ class Storage(ABC):
         """All of a thread's records, in the order that they were added."""
 
     @abstractmethod
-    def thread_ids(self) -> Iterable[str]:
-        """Every thread that has a record."""
+    def put_thread(self, info: ThreadInfo) -> None:
+        """Add or replace a thread's entry in the index."""
 
     @abstractmethod
-    def erase_records(self, thread: str) -> None:
-        """Forget a thread."""
+    def get_thread(self, thread: str) -> ThreadInfo | None:
+        """A thread's entry in the index."""
+
+    @abstractmethod
+    def find_threads(
+        self, *, status: str | None = None, metadata: Mapping[str, Scalar] | None = None
+    ) -> Iterator[ThreadInfo]:
+        """Those with that status and those items of metadata, latest change first. Fetch lazily."""
 
     @property
     def location(self) -> Hashable:

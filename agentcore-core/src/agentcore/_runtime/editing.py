@@ -10,7 +10,7 @@ from agentcore._journal.codec import encode
 from agentcore._journal.history import Saved, Trail
 from agentcore._journal.log import Draft, Log
 from agentcore._runtime.blueprint import Executable, suggest
-from agentcore._runtime.inspection import Place
+from agentcore._runtime.inspection import Address
 from agentcore._runtime.opening import attach_recorder, find_checkpoint, recall, restore
 from agentcore._runtime.run import Run
 from agentcore._runtime.settings import Config
@@ -29,7 +29,7 @@ def checked(steps: Sequence[Updates]) -> Sequence[Updates]:
 
 def open_edit(graph: Executable, config: Config, updates: Updates) -> Run:
     """A driver completes the run."""
-    place = Place(graph, config)
+    place = Address(graph, config)
     run = Run(place.graph, None, None, at=place)
     try:
         run.ledger.log = Log(place.saver, place.thread)
@@ -88,7 +88,7 @@ def config_after(run: Run) -> dict[str, Any]:
     )
 
 
-def _can_commit(place: Place, saved: Saved) -> bool:
+def _can_commit(place: Address, saved: Saved) -> bool:
     """If the finished tasks' writes conflict, an edit is the way out, and must not trip over them."""
     if saved.notes.tasks:
         machine = place.load(saved)

@@ -43,4 +43,4 @@ def release(root: Run) -> None:
         forgotten = [thread] if root.stop == _kernel.DONE or thread not in holding.waiting else []
     for thread in forgotten:
         holding.waiting.pop(thread, None)
-        holding.saver.erase_records(thread)
+        holding.saver.replace_records(thread, ())

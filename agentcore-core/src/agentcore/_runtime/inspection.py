@@ -14,8 +14,8 @@ from agentcore._kernel import Machine, Task
 from agentcore._runtime import settings as configs
 from agentcore._runtime.blueprint import ROOT, Executable
 from agentcore._runtime.opening import recall, restore
+from agentcore._runtime.placement import session_namespace
 from agentcore._runtime.reporter import as_result, subgraph_address
-from agentcore._runtime.run import session_namespace
 from agentcore._runtime.settings import Config
 from agentcore._runtime.snapshots import PregelTask, StateSnapshot
 from agentcore.constants import START
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from agentcore.checkpoint.base import BaseCheckpointSaver
 
 
-class Place:
+class Address:
     """The namespace of a thread that a config names, and the graph that runs in it."""
 
     def __init__(self, graph: Executable, config: Config, saver: BaseCheckpointSaver | None = None) -> None:
@@ -76,7 +76,7 @@ def _graph_in(graph: Executable, namespace: str) -> Executable:
     return graph
 
 
-def get_state(place: Place, *, subgraphs: bool) -> StateSnapshot:
+def get_state(place: Address, *, subgraphs: bool) -> StateSnapshot:
     if saved := place.trail(near_checkpoint=True).find(place.checkpoint_id):
         return _snapshot(place, saved, is_live=place.checkpoint_id is None, subgraphs=subgraphs)
     config = {
@@ -89,7 +89,7 @@ def get_state(place: Place, *, subgraphs: bool) -> StateSnapshot:
 
 
 def get_history(
-    place: Place, filter: Config | None, before: Config | None, limit: int | None
+    place: Address, filter: Config | None, before: Config | None, limit: int | None
 ) -> Iterator[StateSnapshot]:
     for saved in descriptions.select(
         place.trail(near_checkpoint=True), place.settings, filter, before, limit
@@ -97,7 +97,7 @@ def get_history(
         yield _snapshot(place, saved, is_live=False, subgraphs=False)
 
 
-def _snapshot(place: Place, saved: Saved, *, is_live: bool, subgraphs: bool) -> StateSnapshot:
+def _snapshot(place: Address, saved: Saved, *, is_live: bool, subgraphs: bool) -> StateSnapshot:
     """Live, it shows the step as far as it has come. Otherwise it shows the checkpoint as it was saved."""
     blueprint, machine = place.graph._blueprint, place.load(saved)
     # Sends come first, then the nodes in the order that they were added.
@@ -120,7 +120,7 @@ def _snapshot(place: Place, saved: Saved, *, is_live: bool, subgraphs: bool) -> 
         if task.node.find_subgraph():
             state = subgraph_address(place.thread, place.namespace, task)
             if subgraphs:
-                state = get_state(Place(place.root, state, place.saver), subgraphs=True)  # type: ignore[assignment]
+                state = get_state(Address(place.root, state, place.saver), subgraphs=True)  # type: ignore[assignment]
         return PregelTask(
             task.id,
             task.node.name,

@@ -41,6 +41,8 @@ class Recorder:
         self._ledger = None if run.caller else run.ledger
         self._is_eager, self._is_strict = durability != "exit", durability == "sync"
         self.metadata = checkpoint_metadata(run.settings)
+        if not run.caller:
+            log.metadata = dict(self.metadata)
         if parents := run.parent_checkpoints():
             self.metadata["parents"] = parents
         self.caller: Caller | None = None

@@ -1,10 +1,7 @@
-"""One run of a graph: its settings, its place among its callers, and how it ends."""
+"""One run of a graph: how it starts, and how it ends."""
 
 from __future__ import annotations
 
-import itertools
-import os
-import re
 import sys
 import time
 from collections.abc import Sequence
@@ -14,11 +11,11 @@ from typing import TYPE_CHECKING, Any
 from agentcore import _kernel
 from agentcore._controls import Command, Interrupt
 from agentcore._journal import entries
-from agentcore._kernel import Machine, Task, current_task
-from agentcore._runtime import settings as configs
+from agentcore._kernel import Machine, Task
 from agentcore._runtime.crew import Crew
 from agentcore._runtime.ledger import Ledger
-from agentcore._runtime.scope import check_wanted, lineage, scope_of
+from agentcore._runtime.placement import Placement, find_caller
+from agentcore._runtime.scope import lineage
 from agentcore._runtime.settings import Config
 from agentcore.errors import (
     EmptyInputError,
@@ -34,48 +31,24 @@ from agentcore.errors import (
 if TYPE_CHECKING:
     from agentcore._journal.history import StepNotes
     from agentcore._runtime.blueprint import Executable
-    from agentcore._runtime.inspection import Place
+    from agentcore._runtime.inspection import Address
     from agentcore._runtime.recorder import Recorder
     from agentcore._runtime.reporter import Reporter
     from agentcore._runtime.streams import Stream
-    from agentcore.checkpoint.base import BaseCheckpointSaver
 
 Names = Sequence[str] | str | None
 
 _DURABILITIES = {"sync": "sync", "async": "async", "exit": "exit"}
 _DURABILITIES |= {"strict": "sync", "balanced": "async", "fast": "exit"}
-_TASK_IDS = r":[0-9a-f-]{36}"
-_run_numbers = itertools.count()
+_STATUSES = dict.fromkeys((_kernel.PAUSED, _kernel.BREAKPOINT), "paused")
+_STATUSES |= dict.fromkeys((_kernel.FAILED, _kernel.EXITED, _kernel.OUT_OF_STEPS), "failed")
 
 
-def _renew_process_id() -> None:
-    global _process_id
-    _process_id = os.urandom(10).hex()
-
-
-_process_id = os.urandom(10).hex()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_renew_process_id)
-
-
-def session_namespace(namespace: str) -> str:
-    """Without the ids of tasks, a namespace is the same for every call."""
-    return re.sub(_TASK_IDS, "", namespace)
-
-
-class Run:
+class Run(Placement):
     """Make one, `open` it, let a driver advance its machine, and end it with `conclude` or `abort`."""
 
     # What most runs leave as it is.
-    caller: Task | None = None
-    namespace = ""
-    call_id = ""
-    is_session = False
-    saver: BaseCheckpointSaver | None = None
-    """What the run's subgraphs inherit."""
-    durability = "async"
     recorder: Recorder | None = None
-    streams: tuple[Stream, ...] = ()
     reporters: tuple[Reporter, ...] = ()
     breakpoints: tuple[Names, Names] = (None, None)
     is_async = False
@@ -86,8 +59,6 @@ class Run:
     has_resumed = False
     has_waited = False
     """A task returned `Command(wait=True)`."""
-    is_anonymous = False
-    """Its thread is in the graph's own memory, under a made-up id."""
     stop = _kernel.YIELDED
     interrupts: tuple[Interrupt, ...] = ()
 
@@ -98,107 +69,30 @@ class Run:
         config: Config | None,
         context: Any = None,
         session: str | None = None,
-        at: Place | None = None,
+        at: Address | None = None,
     ) -> None:
-        """A `session` names a subgraph's lasting state. `at` is where an edit goes, which needs no caller."""
+        """A `session` names a subgraph's lasting state, and `at` is where an edit goes."""
         self.graph, self.input = graph, input
-        caller, call = None if at else _find_caller(graph, config), 0
         if at:
-            self.settings, self.saver, self.thread_id, self.namespace = (
-                at.settings,
-                at.saver,
-                at.thread,
-                at.namespace,
-            )
-            self.context, self.store, self.cache = None, at.root.store, None
-        elif caller is None:
-            self.settings = configs.merge(configs.merge(configs.DEFAULTS, graph.config), config)
-            self.context, self.store, self.cache = context, graph.store, graph.cache
-            self._place_root()
+            self.place_at(at)
+        elif caller := find_caller(graph, config):
+            self.place_under(caller, config, context, session)
         else:
-            call = self._place_under(caller, config, context, session)
+            self.place_as_root(input, config, context)
         if graph.context_schema is not None and type(self.context) is dict:
             self.context = graph.context_schema(**self.context)
-        self.origin = f"{self.thread_id}\0{self.namespace}"
-        self.machine = Machine(graph._program, self, self.origin, caller, call)
+        self.machine = Machine(graph._program, self, self.origin, self.caller, self.call)
 
-    def _place_root(self) -> None:
-        graph, checkpointer = self.graph, self.graph.checkpointer
-        if checkpointer is True:
-            raise RuntimeError(
-                "checkpointer=True is for subgraphs. Give this graph a checkpointer, or call it from one."
-            )
-        if checkpointer:
-            self.saver, self.thread_id = checkpointer, configs.require_thread_id(self.settings)
-            return
-        self.thread_id = f"{_process_id}{next(_run_numbers):012x}"
-        if graph._has_sessions or graph._holding.waiting:
-            given = configs.thread_id_of(self.settings)
-            resumes = self.input is None or isinstance(self.input, Command)
-            if resumes and (held := graph._holding.find(given)):
-                self.use_held_thread(held)
-            elif graph._has_sessions and given is not None:
-                self.saver, self.thread_id = graph._holding.saver, given
-            elif graph._has_sessions:
-                self.use_held_thread(self.thread_id)
-
-    def use_held_thread(self, thread_id: str) -> None:
-        self.saver, self.thread_id = self.graph._holding.saver, thread_id
-        self.is_anonymous, self.durability = True, "exit"
-
-    def _place_under(self, caller: Task, config: Config | None, context: Any, session: str | None) -> int:
-        """Inherit from the calling task's run, and return which of that task's calls this is."""
-        graph, parent = self.graph, caller.run
-        check_wanted(caller)
-        self.caller, self.thread_id, self.durability = caller, parent.thread_id, parent.durability
-        settings = configs.merge(parent.settings, graph.config)
-        if caller.node.metadata:
-            settings = configs.merge(settings, {"metadata": caller.node.metadata})
-        self.settings = configs.without_address(configs.merge(settings, config))
-        self.context = parent.context if context is None else context
-        self.store = graph.store if parent.store is None else parent.store
-        self.cache = graph.cache if parent.cache is None else parent.cache
-        self.saver = None if graph.checkpointer is False else parent.saver
-        if parent.streams:
-            self.streams = tuple(stream for stream in parent.streams if stream.subgraphs or graph._is_inline)
-
-        call = scope_of(caller).count("subgraph")
-        self.call_id = f"{caller.id}|{call}"
-        name = parent.graph._blueprint.nodes[caller.origin].name
-        self.namespace = f"{parent.prefix}{name}:{caller.id}" + (f"|{call}" if call else "")
-        if session is not None or graph.checkpointer is True:
-            self.is_session = True
-            self.namespace = session_namespace(self.namespace) + ("" if session is None else f":@{session}")
-        return call
-
-    @cached_property
+    @property
     def ledger(self) -> Ledger:
-        return self.caller.run.ledger if self.caller else Ledger()
+        # Made on first use, which may be on two threads at once.
+        root = vars(lineage(self.caller)[-1].run if self.caller else self)
+        ledger: Ledger = root.get("_ledger") or root.setdefault("_ledger", Ledger())
+        return ledger
 
     @cached_property
     def crew(self) -> Crew:
         return Crew(self.machine)
-
-    @property
-    def prefix(self) -> str:
-        """What the namespaces of this run's tasks start with."""
-        return f"{self.namespace}|" if self.namespace else ""
-
-    @property
-    def config(self) -> dict[str, Any]:
-        """What all of the tasks' configs share. The kernel asks once, when a task first needs its own."""
-        settings = configs.without_address(self.settings)
-        metadata = {**configs.identifiers(self.settings), **settings["metadata"]}
-        if self.namespace:
-            metadata["checkpoint_ns"] = self.namespace
-        config = {**settings, "metadata": metadata, "tags": [*settings["tags"]]}
-        for stream in self.streams:
-            config["callbacks"] = stream.add_callbacks(config["callbacks"])
-        return config
-
-    def parent_checkpoints(self) -> dict[str, str]:
-        callers = reversed(lineage(self.caller))
-        return {task.run.namespace: _kernel.checkpoint_id(task.run.origin, task.ordinal) for task in callers}
 
     def open(self, durability: str | None = None, stream: Stream | None = None) -> None:
         """Take the thread, and give the machine its input. If this raises, the run is over."""
@@ -357,8 +251,10 @@ class Run:
     def abort(self, error: BaseException | None = None) -> None:
         """End the run early. What has finished is kept; a node that still runs can record nothing more."""
         self.was_stopped = self.is_open
-        if self.recorder and isinstance(error, Exception):
-            self.recorder.forget_tasks()
+        if isinstance(error, Exception):
+            self.stop = _kernel.FAILED
+            if self.recorder:
+                self.recorder.forget_tasks()
         self._close()
 
     def _close(self) -> None:
@@ -383,11 +279,18 @@ class Run:
             if ledger.sessions_in_use.get(self.namespace) is self:
                 del ledger.sessions_in_use[self.namespace]
             if self.caller is None and ledger.log:
-                ledger.log.close()
+                ledger.log.close(self._status())
                 if self.is_anonymous:
                     from agentcore._runtime.holding import release
 
                     release(self)
+
+    def _status(self) -> str:
+        if self.stop in _STATUSES or self.namespace:  # An edit of a subgraph leaves the root as it was.
+            return _STATUSES.get(self.stop, "paused")
+        if not self.machine.step_size():
+            return "finished"
+        return "paused" if self.stop == _kernel.DONE else "stopped"
 
     def output(self) -> Any:
         """The state as `invoke` returns it, without the interrupts."""
@@ -395,22 +298,3 @@ class Run:
             return None
         blueprint = self.graph._blueprint
         return blueprint.unwrap(blueprint.output_view, self.machine.read(blueprint.output_view, False))
-
-
-def _find_caller(graph: Executable, config: Config | None) -> Task | None:
-    """The task that makes this run a subgraph. A config with a thread of its own starts a separate run."""
-    task, place = current_task.get(), config.get("configurable") if isinstance(config, dict) else None
-    if place:
-        if (given := place.get(configs.TASK_KEY)) is not None:
-            # Inside one of the task's effects, the running branch says more than the config does.
-            if task is None or scope_of(task).task_id != scope_of(given).task_id:
-                task = given
-            if graph.checkpointer and place.get("thread_id") != task.run.settings["configurable"].get(
-                "thread_id"
-            ):
-                return None
-        elif place.get("thread_id") is not None or place.get("checkpoint_id") or place.get("checkpoint_ns"):
-            return None
-    if task is not None and not task.run.is_open and not task.run.was_stopped:
-        return None  # A thread or an asyncio task has outlived the run that started it.
-    return task

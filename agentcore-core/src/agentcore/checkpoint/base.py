@@ -10,10 +10,10 @@ from agentcore._journal import descriptions
 from agentcore._journal.entries import Outcome
 from agentcore._journal.history import Saved, Trail
 from agentcore._journal.log import Log
-from agentcore._journal.records import FORMAT_VERSION, Record
+from agentcore._journal.records import FORMAT_VERSION, Record, Scalar, ThreadInfo
 from agentcore._journal.storage import Storage
 
-__all__ = ["BaseCheckpointSaver", "CheckpointTuple", "Record"]
+__all__ = ["BaseCheckpointSaver", "CheckpointTuple", "Record", "Scalar", "ThreadInfo"]
 
 Config = Mapping[str, Any]
 
@@ -56,7 +56,9 @@ class BaseCheckpointSaver(Storage):
     ) -> Iterator[CheckpointTuple]:
         """Checkpoints, newest first in each namespace: of one thread, or with None of all."""
         place = config["configurable"] if config else {}
-        threads = [str(place["thread_id"])] if "thread_id" in place else self.thread_ids()
+        threads = (
+            [str(place["thread_id"])] if "thread_id" in place else [info.id for info in self.find_threads()]
+        )
         checkpoints = (
             saved
             for thread in threads
@@ -67,9 +69,9 @@ class BaseCheckpointSaver(Storage):
 
     def delete_thread(self, thread_id: str) -> None:
         """Forget a thread, with its subgraphs. Raises ThreadBusyError while a run writes it."""
-        log = Log(self, str(thread_id))
+        log = Log(self, str(thread_id), reads_head=False)
         try:
-            self.erase_records(log.thread)
+            self.replace_records(log.thread, ())
             self._images.clear()
         finally:
             log.close()

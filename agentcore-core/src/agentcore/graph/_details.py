@@ -73,7 +73,11 @@ class Detailed(Runnable):
         )
         given = merge({"configurable": {}}, config)["configurable"].get("thread_id")
         ordinal = ordinal_of(checkpoint_id)
-        for thread in [str(given)] if given is not None and self.checkpointer else saver.thread_ids():
+        for thread in (
+            [str(given)]
+            if given is not None and self.checkpointer
+            else (info.id for info in saver.find_threads(status="paused"))
+        ):
             if _kernel.checkpoint_id(f"{thread}\0", ordinal) == checkpoint_id:
                 head = Trail(saver, thread, "").newest()
                 if head and head.ordinal == ordinal:

@@ -18,7 +18,7 @@ class Threaded(Executable):
         """A thread as it stands, or at the checkpoint that `config` names. An unknown thread is empty."""
         from agentcore._runtime import inspection
 
-        return inspection.get_state(inspection.Place(self, config), subgraphs=subgraphs)
+        return inspection.get_state(inspection.Address(self, config), subgraphs=subgraphs)
 
     def get_state_history(
         self,
@@ -31,7 +31,7 @@ class Threaded(Executable):
         """A thread's checkpoints on all of its branches, newest first. `filter` matches their metadata."""
         from agentcore._runtime import inspection
 
-        return inspection.get_history(inspection.Place(self, config), filter, before, limit)
+        return inspection.get_history(inspection.Address(self, config), filter, before, limit)
 
     def update_state(self, config: Config, values: Any, as_node: str | None = None) -> dict[str, Any]:
         """Save a checkpoint as if `as_node` had returned `values`, and return its config.

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import json
 import os
 import sqlite3
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from agentcore._journal import file_locks
 from agentcore._journal.database import Database
 from agentcore._journal.records import FORMAT_VERSION
-from agentcore.checkpoint.base import BaseCheckpointSaver, Record
+from agentcore.checkpoint.base import BaseCheckpointSaver, Record, Scalar, ThreadInfo
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -23,6 +24,14 @@ _SCHEMA = (
         checkpoint INTEGER NOT NULL, kind INTEGER NOT NULL, body BLOB NOT NULL,
         previous BLOB NOT NULL, digest BLOB NOT NULL, UNIQUE (thread, sequence))""",
     "CREATE INDEX agentcore_steps ON agentcore_records (thread, namespace, checkpoint, sequence)",
+    """CREATE TABLE agentcore_threads (
+        id TEXT PRIMARY KEY, status TEXT NOT NULL, metadata TEXT NOT NULL,
+        microseconds INTEGER NOT NULL, sequence INTEGER NOT NULL) WITHOUT ROWID""",
+    "CREATE INDEX agentcore_statuses ON agentcore_threads (status, microseconds)",
+    "CREATE INDEX agentcore_changes ON agentcore_threads (microseconds)",
+    """CREATE TABLE agentcore_labels (
+        thread TEXT, key TEXT, value, PRIMARY KEY (thread, key)) WITHOUT ROWID""",
+    "CREATE INDEX agentcore_labelled ON agentcore_labels (key, value)",
 )
 _INSERT = "INSERT INTO agentcore_records VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
 _SELECT = f"SELECT {', '.join(Record._fields)} FROM agentcore_records WHERE thread = ?"
@@ -53,9 +62,7 @@ class SqliteSaver(BaseCheckpointSaver):
         try:
             with database.lock:
                 connection = database.connection
-                if durable != (self._syncs is connection):
-                    connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
-                    self._syncs = connection if durable else None
+                self._set_durable(durable)
                 if len(records) == 1 and database.path:
                     connection.execute(_INSERT, (thread, *records[0]))
                 else:
@@ -91,13 +98,43 @@ class SqliteSaver(BaseCheckpointSaver):
             yield from (Record(*row) for row in rows)
             sequence = rows[-1][0]
 
-    def thread_ids(self) -> list[str]:
-        return [row[0] for row in self._fetch("SELECT DISTINCT thread FROM agentcore_records")]
+    def replace_records(self, thread: str, records: Sequence[Record]) -> None:
+        with self._database.reporting("write to"), self._database.lock:
+            self._set_durable(True)
+            with self._database.transaction() as connection:
+                connection.execute("PRAGMA secure_delete = ON")
+                connection.execute("DELETE FROM agentcore_records WHERE thread = ?", (thread,))
+                connection.executemany(_INSERT, [(thread, *record) for record in records])
+                if not records:
+                    connection.execute("DELETE FROM agentcore_threads WHERE id = ?", (thread,))
+                    connection.execute("DELETE FROM agentcore_labels WHERE thread = ?", (thread,))
 
-    def erase_records(self, thread: str) -> None:
-        with self._database.reporting("write to"), self._database.transaction() as connection:
-            connection.execute("PRAGMA secure_delete = ON")
-            connection.execute("DELETE FROM agentcore_records WHERE thread = ?", (thread,))
+    def put_thread(self, info: ThreadInfo) -> None:
+        row = (info.id, info.status, json.dumps(info.metadata), info.microseconds, info.sequence)
+        with self._database.reporting("write to"), self._database.lock:
+            self._set_durable(False)
+            with self._database.transaction() as connection:
+                connection.execute("REPLACE INTO agentcore_threads VALUES (?, ?, ?, ?, ?)", row)
+                labels = [(info.id, key, json.dumps(value)) for key, value in info.metadata.items()]
+                connection.executemany("REPLACE INTO agentcore_labels VALUES (?, ?, ?)", labels)
+
+    def get_thread(self, thread: str) -> ThreadInfo | None:
+        rows = self._fetch("SELECT * FROM agentcore_threads WHERE id = ?", thread)
+        return self._as_info(rows[0]) if rows else None
+
+    def find_threads(
+        self, *, status: str | None = None, metadata: Mapping[str, Scalar] | None = None
+    ) -> Iterator[ThreadInfo]:
+        query, wanted = "SELECT * FROM agentcore_threads WHERE (microseconds, id) < (?, ?)", []
+        if status is not None:
+            query, wanted = f"{query} AND status = ?", [status]
+        for key, value in (metadata or {}).items():
+            query += " AND id IN (SELECT thread FROM agentcore_labels WHERE key = ? AND value = ?)"
+            wanted += (key, json.dumps(value))
+        bound = (_NO_BOUND, "")
+        while rows := self._fetch(f"{query} ORDER BY microseconds DESC, id DESC LIMIT 256", *bound, *wanted):
+            yield from map(self._as_info, rows)
+            bound = (rows[-1][3], rows[-1][0])
 
     @property
     def location(self) -> Hashable:
@@ -110,6 +147,18 @@ class SqliteSaver(BaseCheckpointSaver):
     def unlock(self, thread: str) -> None:
         if self._lock_path:
             file_locks.unlock(self._lock_path, thread)
+
+    def _set_durable(self, durable: bool) -> None:
+        connection = self._database.connection
+        if durable != (self._syncs is connection):
+            connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+            self._syncs = connection if durable else None
+
+    def _as_info(self, row: Sequence[Any]) -> ThreadInfo:
+        try:
+            return ThreadInfo(row[0], row[1], dict(json.loads(row[2])), int(row[3]), int(row[4]))
+        except (TypeError, ValueError) as error:
+            raise self._database.failure("read", f"the entry of thread {row[0]!r} is damaged") from error
 
     def _fetch(self, query: str, *parameters: object) -> list[Any]:
         try:

@@ -1,0 +1,157 @@
+"""Where a run belongs: its thread, its namespace, and what it inherits from the task that calls it."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import re
+from typing import TYPE_CHECKING, Any
+
+from agentcore import _kernel
+from agentcore._controls import Command
+from agentcore._kernel import Task, current_task
+from agentcore._runtime import settings as configs
+from agentcore._runtime.scope import check_wanted, lineage, scope_of
+from agentcore._runtime.settings import Config
+
+if TYPE_CHECKING:
+    from agentcore._runtime.blueprint import Executable
+    from agentcore._runtime.inspection import Address
+    from agentcore._runtime.streams import Stream
+    from agentcore.cache.base import BaseCache
+    from agentcore.checkpoint.base import BaseCheckpointSaver
+    from agentcore.store.base import BaseStore
+
+_run_numbers = itertools.count()
+_process_id = [os.urandom(10).hex()]
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: _process_id.append(os.urandom(10).hex()))
+
+
+def session_namespace(namespace: str) -> str:
+    """Without the ids of tasks, a namespace is the same for every call."""
+    return re.sub(r":[0-9a-f-]{36}", "", namespace)
+
+
+class Placement:
+    """The part of a Run that is settled before it starts. One of the `place_` methods fills it in."""
+
+    graph: Executable
+    settings: Config
+    thread_id: str
+    """Made up, if the graph has no checkpointer."""
+    context: Any = None
+    store: BaseStore | None = None
+    cache: BaseCache | None = None
+    saver: BaseCheckpointSaver | None = None
+    durability = "async"
+    streams: tuple[Stream, ...] = ()
+    is_anonymous = False
+    """Its thread is in the graph's own memory, under a made-up id."""
+
+    # Of a subgraph.
+    caller: Task | None = None
+    call = 0
+    """Which of the calling task's subgraphs this is."""
+    namespace = ""
+    is_session = False
+
+    def place_as_root(self, input: Any, config: Config | None, context: Any) -> None:
+        graph, checkpointer = self.graph, self.graph.checkpointer
+        self.settings = configs.merge(configs.merge(configs.DEFAULTS, graph.config), config)
+        self.context, self.store, self.cache = context, graph.store, graph.cache
+        if checkpointer is True:
+            raise RuntimeError(
+                "checkpointer=True is for subgraphs. Give this graph a checkpointer of its own."
+            )
+        if checkpointer:
+            self.saver, self.thread_id = checkpointer, configs.require_thread_id(self.settings)
+            return
+        self.thread_id = f"{_process_id[-1]}{next(_run_numbers):012x}"
+        if graph._has_sessions or graph._holding.waiting:
+            given = configs.thread_id_of(self.settings)
+            if (input is None or isinstance(input, Command)) and (held := graph._holding.find(given)):
+                self.use_held_thread(held)
+            elif graph._has_sessions and given is not None:
+                self.saver, self.thread_id = graph._holding.saver, given
+            elif graph._has_sessions:
+                self.use_held_thread(self.thread_id)
+
+    def place_under(self, caller: Task, config: Config | None, context: Any, session: str | None) -> None:
+        graph, parent = self.graph, caller.run
+        check_wanted(caller)
+        self.caller, self.thread_id, self.durability = caller, parent.thread_id, parent.durability
+        settings = configs.merge(parent.settings, graph.config)
+        if caller.node.metadata:
+            settings = configs.merge(settings, {"metadata": caller.node.metadata})
+        self.settings = configs.without_address(configs.merge(settings, config))
+        self.context = parent.context if context is None else context
+        self.store = graph.store if parent.store is None else parent.store
+        self.cache = graph.cache if parent.cache is None else parent.cache
+        self.saver = None if graph.checkpointer is False else parent.saver
+        if parent.streams:
+            self.streams = tuple(stream for stream in parent.streams if stream.subgraphs or graph._is_inline)
+
+        self.call = scope_of(caller).count("subgraph")
+        name = parent.graph._blueprint.nodes[caller.origin].name
+        self.namespace = f"{parent.prefix}{name}:{caller.id}" + (f"|{self.call}" if self.call else "")
+        if session is not None or graph.checkpointer is True:
+            self.is_session = True
+            self.namespace = session_namespace(self.namespace) + ("" if session is None else f":@{session}")
+
+    def place_at(self, address: Address) -> None:
+        """For an edit, which reaches into a namespace without a caller."""
+        self.settings, self.store = address.settings, address.root.store
+        self.saver, self.thread_id, self.namespace = address.saver, address.thread, address.namespace
+
+    def use_held_thread(self, thread_id: str) -> None:
+        self.saver, self.thread_id = self.graph._holding.saver, thread_id
+        self.is_anonymous, self.durability = True, "exit"
+
+    @property
+    def origin(self) -> str:
+        """What the ids of its checkpoints and tasks derive from."""
+        return f"{self.thread_id}\0{self.namespace}"
+
+    @property
+    def prefix(self) -> str:
+        """What the namespaces of its tasks start with."""
+        return f"{self.namespace}|" if self.namespace else ""
+
+    @property
+    def call_id(self) -> str:
+        return f"{self.caller.id}|{self.call}" if self.caller else ""
+
+    @property
+    def config(self) -> dict[str, Any]:
+        """What all of its tasks' configs share. The kernel asks once, when a task first needs its own."""
+        settings = configs.without_address(self.settings)
+        metadata = {**configs.identifiers(self.settings), **settings["metadata"]}
+        if self.namespace:
+            metadata["checkpoint_ns"] = self.namespace
+        config = {**settings, "metadata": metadata, "tags": [*settings["tags"]]}
+        for stream in self.streams:
+            config["callbacks"] = stream.add_callbacks(config["callbacks"])
+        return config
+
+    def parent_checkpoints(self) -> dict[str, str]:
+        callers = reversed(lineage(self.caller))
+        return {task.run.namespace: _kernel.checkpoint_id(task.run.origin, task.ordinal) for task in callers}
+
+
+def find_caller(graph: Executable, config: Config | None) -> Task | None:
+    """The task that makes a run a subgraph. A config with a thread of its own starts a separate run."""
+    task = current_task.get()
+    if place := config.get("configurable") if isinstance(config, dict) else None:
+        if (given := place.get(configs.TASK_KEY)) is not None:
+            # Inside one of the task's effects, the running branch says more than the config does.
+            if task is None or scope_of(task).task_id != scope_of(given).task_id:
+                task = given
+            callers_thread = task.run.settings["configurable"].get("thread_id")
+            if graph.checkpointer and place.get("thread_id") != callers_thread:
+                return None
+        elif place.get("thread_id") is not None or place.get("checkpoint_id") or place.get("checkpoint_ns"):
+            return None
+    if task is not None and not task.run.is_open and not task.run.was_stopped:
+        return None  # A thread or an asyncio task has outlived the run that started it.
+    return task
