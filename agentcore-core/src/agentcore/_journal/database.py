@@ -6,14 +6,24 @@ import os
 import sqlite3
 import threading
 import time
+import weakref
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 from agentcore._threads import wait_for
 from agentcore.errors import JournalError
 
 _BUSY_SECONDS = 30.0
+
+FAILURES = (sqlite3.Error, OSError, UnicodeDecodeError)
+"""What a call to SQLite may raise: the last when its message quotes a damaged file."""
+
+_ADVICE = {
+    "disk is full": "Free some space, then resume: what was saved is intact",
+    "disk I/O error": "The disk may be full, or the file at a size limit. Make room, then resume",
+    "malformed": "Restore it from a backup",
+}
 
 
 class Database:
@@ -32,29 +42,34 @@ class Database:
         self.path = "" if path in ("", ":memory:") else os.path.realpath(os.path.expanduser(path))
         """Empty for a database in memory."""
         self._is_shared = not self.path and isinstance(source, sqlite3.Connection)
-        self._pid = os.getpid()
-        self._inherited: list[sqlite3.Connection] = []
+        self._connection: sqlite3.Connection | None = source if self._is_shared else None
+        self._is_closed = False
         with self.reporting("open"):
-            self._connection = source if self._is_shared else self._connect()
-            try:
-                self._prepare()
-            except BaseException:
-                self.close()
-                raise
+            with _forks.lock:
+                _forks.databases.add(self)
+                if self.path and not os.path.exists(self.path):  # Conversations are private.
+                    os.close(os.open(self.path, os.O_CREAT | os.O_WRONLY, 0o600))
+            with self.lock:
+                try:
+                    self._prepare()
+                except BaseException:
+                    self.close()
+                    raise
 
     @property
     def connection(self) -> sqlite3.Connection:
-        if self._pid != os.getpid() and self.path:
-            # A connection must not cross a fork, and closing it would drop this process's file locks.
-            self._inherited.append(self._connection)
-            self._connection, self._pid = self._connect(), os.getpid()
-        connection: sqlite3.Connection = self._connection
-        return connection
+        """Good while `lock` is held: after a fork, there is a new one."""
+        if self._connection is None:
+            if self._is_closed:
+                raise sqlite3.ProgrammingError("it has been closed")
+            self._connection = self._connect()
+        return self._connection
 
     def close(self) -> None:
         if not self._is_shared:
             with self.lock:
-                self.connection.close()
+                self._is_closed = True
+                self._disconnect()
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
@@ -69,16 +84,23 @@ class Database:
         """Turns the errors of SQLite and the operating system into one that names the file."""
         try:
             yield
-        except (sqlite3.Error, OSError) as error:
+        except FAILURES as error:
             raise self.failure(action, error) from error
 
     def failure(self, action: str, cause: object) -> JournalError:
-        reason = getattr(cause, "strerror", None) or cause
-        return JournalError(f"Cannot {action} {self.path or 'the database in memory'}: {reason}.")
+        reason = str(getattr(cause, "strerror", None) or cause)
+        advice = "".join(f" {advice}." for sign, advice in _ADVICE.items() if sign in reason)
+        return JournalError(f"Cannot {action} {self.path or 'the database in memory'}: {reason}.{advice}")
+
+    def damage(self, what: str) -> JournalError:
+        return self.failure("read", f"{what} is damaged. Restore the file from a backup")
+
+    def _disconnect(self) -> None:
+        connection, self._connection = self._connection, None
+        if connection is not None:
+            connection.close()
 
     def _connect(self) -> sqlite3.Connection:
-        if self.path and not os.path.exists(self.path):
-            os.close(os.open(self.path, os.O_CREAT | os.O_WRONLY, 0o600))  # Conversations are private.
         connection = sqlite3.connect(
             self.path or ":memory:", timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
         )
@@ -108,8 +130,8 @@ class Database:
                 time.sleep(0.01)
 
     def _has_part(self) -> bool:
-        part, version, _ = self._format
-        tables = {row[0] for row in self.connection.execute("SELECT name FROM sqlite_master")}
+        part, version, schema = self._format
+        tables = set(self._definitions())
         if "agentcore_formats" not in tables:
             if {"checkpoints", "writes"} <= tables or "store_migrations" in tables:  # Would seem to vanish.
                 raise self.failure("use", "it holds LangGraph's data. Give AgentCore a file of its own")
@@ -125,19 +147,60 @@ class Database:
                 "use",
                 f"its {part} has format {row[0]}, and this release reads {version}. Upgrade agentcore-core",
             )
+        # A column whose type has changed would match nothing, and every thread would seem empty.
+        if row and not {*map(_words, schema)} <= {*map(_words, self._definitions().values())}:
+            raise self.damage(f"the schema of its {part}")
         return row is not None
+
+    def _definitions(self) -> dict[str, object]:
+        return dict(self.connection.execute("SELECT name, sql FROM sqlite_master").fetchall())
+
+
+class _ForkGuard:
+    """Closes every connection to a file before a fork, once its statement or transaction has ended.
+
+    SQLite notes a file's locks once for the whole process. A child that inherited those notes would take no
+    locks of its own, even on a new connection, and its parent would delete the write-ahead log under it.
+    """
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self.databases: weakref.WeakSet[Database] = weakref.WeakSet()
+        self._held = ExitStack()
+
+    def before(self) -> None:
+        self.lock.acquire()
+        for database in self.databases:
+            self._held.enter_context(database.lock)
+            if database.path:
+                database._disconnect()
+
+    def after(self) -> None:
+        self._held.close()
+        self.lock.release()
+
+
+_forks = _ForkGuard()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_forks.before, after_in_parent=_forks.after, after_in_child=_forks.after)
+
+
+def _words(statement: object) -> tuple[str, ...]:
+    return tuple(str(statement).split())
 
 
 def _path_of(connection: Any) -> str:
-    query = "SELECT file FROM pragma_database_list WHERE name = 'main'"
+    query = (
+        "PRAGMA database_list"  # "main" is first. A SELECT would lock the file, which must not cross a fork.
+    )
 
     async def ask() -> Any:
         with suppress(RuntimeError):  # It has been started already.
             await connection
-        return await (await connection.execute(query)).fetchone()
+        return await (await connection.execute(query)).fetchall()
 
     if isinstance(connection, sqlite3.Connection):
-        return str(connection.execute(query).fetchone()[0])
+        return str(connection.execute(query).fetchall()[0][2])
     if hasattr(connection, "__await__"):
-        return str(wait_for(ask())[0])
+        return str(wait_for(ask())[0][2])
     raise TypeError(f"Expected a path or a SQLite connection, not {type(connection).__name__}.")

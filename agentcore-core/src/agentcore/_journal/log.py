@@ -16,8 +16,15 @@ Draft = tuple[str, int, int, bytes]
 
 # Locks of the operating system belong to a whole process, so its own writers meet here.
 _writers: dict[tuple[Hashable, str], Log] = {}
+
+
+def _forget_parents_writers() -> None:
+    while _writers:
+        _writers.popitem()[1].lock = threading.RLock()  # The thread that held it is not in this process.
+
+
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_writers.clear)
+    os.register_at_fork(after_in_child=_forget_parents_writers)
 
 
 class Log:
@@ -78,6 +85,8 @@ class Log:
     def replace(self, drafts: Iterable[Draft]) -> None:
         """Drop every record for these, which go on with the chain where it ends now."""
         with self.lock:
+            if not self.is_open:
+                raise RunCancelled
             records = self._chain(drafts)
             self.storage.replace_records(self.thread, records)
             self._sequence, self._head = records[-1].sequence, records[-1].digest

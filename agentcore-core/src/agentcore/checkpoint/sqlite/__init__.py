@@ -5,11 +5,12 @@ from __future__ import annotations
 import json
 import os
 import sqlite3
+import zlib
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from agentcore._journal import file_locks
-from agentcore._journal.database import Database
+from agentcore._journal.database import FAILURES, Database
 from agentcore._journal.records import FORMAT_VERSION
 from agentcore.checkpoint.base import BaseCheckpointSaver, Record, Scalar, ThreadInfo
 
@@ -24,9 +25,11 @@ _SCHEMA = (
         checkpoint INTEGER NOT NULL, kind INTEGER NOT NULL, body BLOB NOT NULL,
         previous BLOB NOT NULL, digest BLOB NOT NULL, UNIQUE (thread, sequence))""",
     "CREATE INDEX agentcore_steps ON agentcore_records (thread, namespace, checkpoint, sequence)",
+    # Digests show a changed record, but not one that a damaged index hides. So a scan asks two.
+    "CREATE INDEX agentcore_steps_twin ON agentcore_records (thread, namespace, checkpoint, sequence)",
     """CREATE TABLE agentcore_threads (
         id TEXT PRIMARY KEY, status TEXT NOT NULL, metadata TEXT NOT NULL,
-        microseconds INTEGER NOT NULL, sequence INTEGER NOT NULL) WITHOUT ROWID""",
+        microseconds INTEGER NOT NULL, sequence INTEGER NOT NULL, checksum INTEGER NOT NULL) WITHOUT ROWID""",
     "CREATE INDEX agentcore_statuses ON agentcore_threads (status, microseconds)",
     "CREATE INDEX agentcore_changes ON agentcore_threads (microseconds)",
     """CREATE TABLE agentcore_labels (
@@ -34,7 +37,25 @@ _SCHEMA = (
     "CREATE INDEX agentcore_labelled ON agentcore_labels (key, value)",
 )
 _INSERT = "INSERT INTO agentcore_records VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
-_SELECT = f"SELECT {', '.join(Record._fields)} FROM agentcore_records WHERE thread = ?"
+# Through the row id, so that each field is the table's own and not an index's copy of it.
+_SELECT = f"""SELECT r.rowid, r.thread, {", ".join(f"r.{field}" for field in Record._fields)}
+    FROM agentcore_records i {{}} CROSS JOIN agentcore_records r ON r.rowid = i.rowid WHERE i.thread = ?1"""
+_LAST = f"{_SELECT.format('')} ORDER BY i.sequence DESC LIMIT 1"
+_READ = f"{_SELECT.format('')} AND i.sequence > ?2 ORDER BY i.sequence LIMIT 1024"
+_LAST_SEQUENCE = "(SELECT max(sequence) FROM agentcore_records WHERE thread = ?1)"
+_PAGE = """AND i.namespace = ?2 AND (i.checkpoint, i.sequence) < (?3, ?4)
+    ORDER BY i.checkpoint DESC, i.sequence DESC LIMIT ?5"""
+# A page, then the row ids that the twin has for it: one statement, so that no write comes between.
+# A record past the thread's end is left out of the twin's, since the next to be added would sort before it.
+_SCAN = f"""SELECT * FROM ({_SELECT.format("INDEXED BY agentcore_steps")} {_PAGE})
+    UNION ALL SELECT *{", NULL" * 8} FROM (
+        SELECT rowid FROM agentcore_records i INDEXED BY agentcore_steps_twin
+        WHERE thread = ?1 AND +sequence <= {_LAST_SEQUENCE} {_PAGE})"""
+_TALLY = "SELECT count(*), total(rowid), total(sequence) FROM agentcore_records {} WHERE thread = ?1"
+_TALLIES = " UNION ".join(
+    _TALLY.format(f"INDEXED BY {index}")
+    for index in ("agentcore_steps", "sqlite_autoindex_agentcore_records_1")
+)
 _NO_BOUND = 1 << 62
 
 
@@ -70,33 +91,35 @@ class SqliteSaver(BaseCheckpointSaver):
                         connection.executemany(_INSERT, [(thread, *record) for record in records])
         except sqlite3.IntegrityError:
             return False
-        except sqlite3.Error as error:
+        except FAILURES as error:
             raise database.failure("write to", error) from error
         return True
 
     def last_record(self, thread: str) -> Record | None:
-        rows = self._fetch(f"{_SELECT} ORDER BY sequence DESC LIMIT 1", thread)
-        return Record(*rows[0]) if rows else None
+        records = self._as_records(thread, self._fetch(_LAST, thread))
+        return records[0] if records else None
 
     def scan_records(self, thread: str, namespace: str, upto: int | None = None) -> Iterator[Record]:
-        query = (
-            f"{_SELECT} AND namespace = ? AND (checkpoint, sequence) < (?, ?) "
-            "ORDER BY checkpoint DESC, sequence DESC LIMIT ?"
-        )
         # In growing pages: most callers want one record, and an open cursor would pin the write-ahead log.
         bound, page = (_NO_BOUND if upto is None else upto, _NO_BOUND), 2
-        while rows := self._fetch(query, thread, namespace, *bound, page):
-            for row in rows:
-                yield (record := Record(*row))
-            bound, page = (record.checkpoint, record.sequence), min(page * 8, 1024)
+        while both := self._fetch(_SCAN, thread, namespace, *bound, page):
+            rows, twins = both[: len(both) // 2], both[len(both) // 2 :]
+            if [row[0] for row in rows] != [twin[0] for twin in twins if twin[1] is None]:
+                raise self._damaged_index(thread)
+            yield from (records := self._as_records(thread, rows))
+            if len(records) < page:
+                return
+            bound, page = (records[-1].checkpoint, records[-1].sequence), min(page * 8, 1024)
 
     def read_records(self, thread: str) -> Iterator[Record]:
+        if len(self._fetch(_TALLIES, thread)) != 1:
+            raise self._damaged_index(thread)
         sequence = 0
-        while rows := self._fetch(
-            f"{_SELECT} AND sequence > ? ORDER BY sequence LIMIT 1024", thread, sequence
-        ):
-            yield from (Record(*row) for row in rows)
-            sequence = rows[-1][0]
+        while records := self._as_records(thread, self._fetch(_READ, thread, sequence)):
+            yield from records
+            if not (isinstance(records[-1].sequence, int) and records[-1].sequence > sequence):
+                raise self._damaged_index(thread)
+            sequence = records[-1].sequence
 
     def replace_records(self, thread: str, records: Sequence[Record]) -> None:
         with self._database.reporting("write to"), self._database.lock:
@@ -114,7 +137,9 @@ class SqliteSaver(BaseCheckpointSaver):
         with self._database.reporting("write to"), self._database.lock:
             self._set_durable(False)
             with self._database.transaction() as connection:
-                connection.execute("REPLACE INTO agentcore_threads VALUES (?, ?, ?, ?, ?)", row)
+                connection.execute(
+                    "REPLACE INTO agentcore_threads VALUES (?, ?, ?, ?, ?, ?)", (*row, _checksum(row))
+                )
                 labels = [(info.id, key, json.dumps(value)) for key, value in info.metadata.items()]
                 connection.executemany("REPLACE INTO agentcore_labels VALUES (?, ?, ?)", labels)
 
@@ -154,17 +179,24 @@ class SqliteSaver(BaseCheckpointSaver):
             connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
             self._syncs = connection if durable else None
 
+    def _as_records(self, thread: str, rows: Sequence[Any]) -> list[Record]:
+        if any(row[1] != thread for row in rows):  # Another thread's record would match its digest.
+            raise self._damaged_index(thread)
+        return [Record(*row[2:]) for row in rows]
+
     def _as_info(self, row: Sequence[Any]) -> ThreadInfo:
-        try:
-            return ThreadInfo(row[0], row[1], dict(json.loads(row[2])), int(row[3]), int(row[4]))
-        except (TypeError, ValueError) as error:
-            raise self._database.failure("read", f"the entry of thread {row[0]!r} is damaged") from error
+        if _checksum(row[:5]) != row[5]:
+            raise self._database.damage(f"the entry of thread {row[0]!r}")
+        return ThreadInfo(row[0], row[1], json.loads(row[2]), row[3], row[4])
+
+    def _damaged_index(self, thread: str) -> Exception:
+        return self._database.damage(f"the index of thread {thread!r}")
 
     def _fetch(self, query: str, *parameters: object) -> list[Any]:
         try:
             with self._database.lock:
                 return self._database.connection.execute(query, parameters).fetchall()
-        except sqlite3.Error as error:
+        except FAILURES as error:
             raise self._database.failure("read", error) from error
 
     def __enter__(self) -> Self:
@@ -178,3 +210,7 @@ class SqliteSaver(BaseCheckpointSaver):
 
     async def __aexit__(self, *exception: object) -> None:
         self.close()
+
+
+def _checksum(fields: Sequence[object]) -> int:
+    return zlib.crc32("\0".join(map(str, fields)).encode())
