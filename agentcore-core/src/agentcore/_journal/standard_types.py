@@ -1,12 +1,14 @@
 """The fixed list of value types from the standard library, and NumPy's arrays.
 
 Each name has a `dump(value)` that gives storable data, and a `load(cls, data)`. Only these names can make
-the reader import a module.
+the reader import a module. Loaders check their data's types: given a range or a number in place of its
+contents, a constructor would build gigabytes from a few bytes.
 """
 
 from __future__ import annotations
 
 import importlib
+import re
 from collections.abc import Callable
 from operator import attrgetter
 from typing import Any
@@ -16,12 +18,21 @@ from agentcore.errors import UnstorableValueError
 _FACTORIES: dict[str, Any] = {f.__name__: f for f in (bool, bytes, dict, float, int, list, set, str, tuple)}
 
 
-def _from_one(cls: Any, data: Any) -> Any:
-    return cls(data)
+_Loader = Callable[[Any, Any], Any]
 
 
-def _from_many(cls: Any, data: Any) -> Any:
-    return cls(*data)
+def _checked(data: Any, *kinds: Any) -> Any:
+    if type(data) is not list or len(data) != len(kinds) or not all(map(isinstance, data, kinds)):
+        raise TypeError("its parts are not those of its type")
+    return data
+
+
+def _from_one(kind: type) -> _Loader:
+    return lambda cls, data: cls(*_checked([data], kind))
+
+
+def _from_many(*kinds: Any) -> _Loader:
+    return lambda cls, data: cls(*_checked(data, *kinds))
 
 
 def _parts(*names: str) -> Callable[[Any], list[Any]]:
@@ -30,11 +41,38 @@ def _parts(*names: str) -> Callable[[Any], list[Any]]:
 
 
 def _load_clock(cls: Any, data: list[Any]) -> Any:
-    return cls(*data[:-1], fold=data[-1])
+    *parts, fold = _checked([data], list)[0]
+    return cls(*parts, fold=fold)
 
 
 def _dump_timezone(zone: Any) -> list[Any]:
     return list(zone.__getinitargs__())
+
+
+def _load_timezone(cls: Any, data: Any) -> Any:
+    return cls(*_checked([data], list)[0])
+
+
+def _plain(mapping: Any) -> dict[Any, Any]:
+    if attributes := vars(mapping):
+        raise UnstorableValueError(
+            f"a {type(mapping).__name__} would lose its attribute {next(iter(attributes))!r}. Remove it."
+        )
+    return dict(mapping)
+
+
+def _load_ordered(cls: Any, pairs: Any) -> Any:
+    return cls(_checked(pair, object, object) for pair in _checked([pairs], list)[0])
+
+
+def _load_pattern(cls: Any, data: Any) -> Any:
+    pattern, flags = _checked(data, (str, bytes), int)
+    return re.compile(pattern, flags & ~re.DEBUG.value)  # That flag prints.
+
+
+def _load_defaultdict(cls: Any, data: Any) -> Any:
+    factory, items = _checked(data, (str, type(None)), dict)
+    return cls(None if factory is None else _FACTORIES[factory], items)
 
 
 def _dump_defaultdict(value: Any) -> list[Any]:
@@ -59,7 +97,7 @@ def _dump_array(array: Any) -> list[Any]:
 
 
 def _load_array(cls: Any, data: list[Any]) -> Any:
-    dtype, shape, content = data
+    dtype, shape, content = _checked(data, str, list, bytes)
     array = importlib.import_module("numpy").frombuffer(content, dtype).reshape(shape)
     return array.copy() if cls.__name__ == "ndarray" else array[()]
 
@@ -72,26 +110,28 @@ _TEXTUAL = (
 )
 _NUMPY = ("ndarray", "bool", "float16", "float32", "float64", "int8", "int16", "int32", "int64", "uint8")
 
-STANDARD_TYPES: dict[str, tuple[Callable[[Any], Any], Callable[[Any, Any], Any]]] = {
-    **dict.fromkeys(("tuple", "set", "frozenset"), (list, _from_one)),
-    **dict.fromkeys(_TEXTUAL, (str, _from_one)),
+STANDARD_TYPES: dict[str, tuple[Callable[[Any], Any], _Loader]] = {
+    **dict.fromkeys(("tuple", "set", "frozenset"), (list, _from_one(list))),
+    **dict.fromkeys(_TEXTUAL, (str, _from_one(str))),
     **dict.fromkeys((f"numpy:{name}" for name in _NUMPY), (_dump_array, _load_array)),
     "int": (hex, lambda cls, text: int(text, 16)),  # Only those past 64 bits come here.
-    "bytearray": (bytes, _from_one),
-    "complex": (_parts("real", "imag"), _from_many),
-    "range": (_parts("start", "stop", "step"), _from_many),
-    "collections:Counter": (dict, _from_one),
-    "collections:OrderedDict": (lambda value: [*map(list, value.items())], _from_one),
-    "collections:defaultdict": (_dump_defaultdict, lambda cls, d: cls(d[0] and _FACTORIES[d[0]], d[1])),
-    "collections:deque": (lambda value: [list(value), value.maxlen], _from_many),
-    "datetime:date": (_parts("year", "month", "day"), _from_many),
+    "bytearray": (bytes, _from_one(bytes)),
+    "complex": (_parts("real", "imag"), _from_many(float, float)),
+    "range": (_parts("start", "stop", "step"), _from_many(int, int, int)),
+    "collections:Counter": (_plain, _from_one(dict)),
+    "collections:OrderedDict": (lambda value: [*map(list, _plain(value).items())], _load_ordered),
+    "collections:defaultdict": (_dump_defaultdict, _load_defaultdict),
+    "collections:deque": (lambda value: [list(value), value.maxlen], _from_many(list, (int, type(None)))),
+    "datetime:date": (_parts("year", "month", "day"), _from_many(int, int, int)),
     "datetime:datetime": (_parts("year", "month", "day", *_CLOCK), _load_clock),
     "datetime:time": (_parts(*_CLOCK), _load_clock),
-    "datetime:timedelta": (_parts("days", "seconds", "microseconds"), _from_many),
-    "datetime:timezone": (_dump_timezone, _from_many),
-    "fractions:Fraction": (_parts("numerator", "denominator"), _from_many),
-    "re:Pattern": (_parts("pattern", "flags"), lambda cls, d: importlib.import_module("re").compile(*d)),
+    "datetime:timedelta": (_parts("days", "seconds", "microseconds"), _from_many(int, int, int)),
+    "datetime:timezone": (_dump_timezone, _load_timezone),
+    "fractions:Fraction": (_parts("numerator", "denominator"), _from_many(int, int)),
+    # What pydantic gives the times that it parses.
+    "pydantic_core:TzInfo": (lambda zone: zone.utcoffset(None).total_seconds(), _from_one(float)),
+    "re:Pattern": (_parts("pattern", "flags"), _load_pattern),
     "types:SimpleNamespace": (vars, lambda cls, attributes: cls(**attributes)),
     "uuid:UUID": (attrgetter("bytes"), lambda cls, data: cls(bytes=data)),
-    "zoneinfo:ZoneInfo": (_dump_zone, _from_one),
+    "zoneinfo:ZoneInfo": (_dump_zone, _from_one(str)),
 }
