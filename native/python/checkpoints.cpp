@@ -6,7 +6,7 @@ namespace agentcore::python {
 
 py::list Machine::agenda() const {
   const Agenda<Value>& agenda = kernel_.agenda();
-  const auto name = [&](NodeId node) { return program_.nodes[node].name; };
+  const auto name = [&](NodeId node) { return program_.nodes[node].stored_name; };
   const auto named = [&](const std::vector<NodeId>& nodes) {
     py::list list(nodes.size());
     for (std::size_t i = 0; i < nodes.size(); ++i) list[i] = name(nodes[i]);
@@ -51,7 +51,8 @@ void Machine::restore(py::handle values, py::handle stored, std::uint64_t ordina
     const auto [sources, target, seen] = entry.cast<std::tuple<py::list, py::str, py::list>>();
     const auto id = program_.blueprint.attr("join_id")(sources, target).cast<JoinId>();
     Schedule::Arrivals& arrivals = agenda.schedule.joins[id];
-    const py::set arrived(seen);
+    py::set arrived;
+    for (const py::handle name : seen) arrived.add(program_.nodes[program_.node_id(name)].name);
     for (const NodeId source : program_.graph.join(id).sources) {
       arrivals.seen.push_back(arrived.contains(program_.nodes[source].name));
       arrivals.count += arrivals.seen.back();
@@ -61,9 +62,11 @@ void Machine::restore(py::handle values, py::handle stored, std::uint64_t ordina
   kernel_.restore({ordinal, step, line}, std::move(agenda), newest);
 }
 
-py::list Machine::writes_of(py::handle task) {
+py::list Machine::writes_of(py::handle task) { return named_writes(task_of(attempt_of(task))); }
+
+py::list Machine::named_writes(const Task<Value>& task) const {
   py::list writes;
-  for (const Write<Value>& write : task_of(attempt_of(task)).outcome.writes) {
+  for (const Write<Value>& write : task.outcome.writes) {
     const bool overwrites = write.mode == WriteMode::kOverwrite;
     const py::object value = overwrites ? call(program_.overwrite_type, write.value) : write.value;
     writes.append(list_of(key_name(write.key), value));
@@ -74,7 +77,7 @@ py::list Machine::writes_of(py::handle task) {
 py::list Machine::outcome_of(py::handle task) {
   const Outcome<Value>& outcome = task_of(attempt_of(task)).outcome;
   py::list targets, routed;
-  for (const NodeId node : outcome.gotos) targets.append(program_.nodes[node].name);
+  for (const NodeId node : outcome.gotos) targets.append(program_.nodes[node].stored_name);
   for (const Send<Value>& send : outcome.sends) (send.routed_by ? routed : targets).append(send.input);
   return list_of(writes_of(task), targets, routed, py::bool_(outcome.waits), or_none(outcome.exit));
 }

@@ -94,6 +94,7 @@ struct Names {
   py::handle on_step = intern("on_step");
   py::handle on_start = intern("on_start");
   py::handle on_settle = intern("on_settle");
+  py::handle on_commit = intern("on_commit");
 };
 
 inline const Names& names() {

@@ -40,9 +40,10 @@ void Machine::add_breakpoints(py::handle before, py::handle after) {
 }
 
 void Machine::listen(py::handle listener) {
-  const std::array hooks{names().on_checkpoint, names().on_step, names().on_start, names().on_settle};
+  const std::array hooks{names().on_checkpoint, names().on_step, names().on_start, names().on_settle,
+                         names().on_commit};
   for (std::size_t hook = 0; hook < hooks.size(); ++hook) {
-    py::object method = listener.attr(hooks[hook]);
+    py::object method = py::getattr(listener, hooks[hook], py::none());
     if (!method.is_none()) listeners_[hook].push_back(std::move(method));
   }
 }
@@ -147,6 +148,16 @@ void Machine::dispatch() {
   if (placement_ != Inline::kAll) return;
   if (step().claimable() > 1) call(run_.attr(names().overlap));
   work();
+}
+
+void Machine::committing(std::span<const Task<Value>> tasks) {
+  if (listeners_[kOnCommit].empty()) return;
+  py::list results;
+  for (const Task<Value>& task : tasks) {
+    if (task.status != TaskStatus::kDone || task.outcome.writes.empty()) continue;
+    results.append(list_of(program_.nodes[task.performer].stored_name, named_writes(task)));
+  }
+  notify(kOnCommit, results);
 }
 
 void Machine::checkpointed(Source source) {

@@ -70,13 +70,14 @@ class Machine final : Host<Value> {
   py::list outcome_of(py::handle task);
 
  private:
-  enum Hook : std::size_t { kOnCheckpoint, kOnStep, kOnStart, kOnSettle, kHookCount };
+  enum Hook : std::size_t { kOnCheckpoint, kOnStep, kOnStart, kOnSettle, kOnCommit, kHookCount };
 
   Value reduce(KeyId key, const Value& current, const Value& update) override;
   Value merge(NodeId node, KeyId key, const Value& current, const Value& update) override;
   std::string session(const Task<Value>& task) override;
   bool same_input(const Value& left, const Value& right) override;
   void dispatch() override;
+  void committing(std::span<const Task<Value>> tasks) override;
   void checkpointed(Source source) override;
   void step_started() override;
   bool should_yield() override;
@@ -104,6 +105,7 @@ class Machine final : Host<Value> {
   void add_write(Outcome<Value>& outcome, NodeId writer, py::handle name, py::handle value, py::handle task);
   void add_target(Outcome<Value>& outcome, py::handle target, std::optional<NodeId> routed_by) const;
   void add_outcome(Outcome<Value>& outcome, NodeId writer, py::handle source, py::handle task);
+  [[nodiscard]] py::list named_writes(const Task<Value>& task) const;
   void settle(py::handle task, TaskStatus status, py::object signal);
 
   py::object program_object_;

@@ -100,6 +100,7 @@ void bind_machine(py::module_& module) {
              const Position& position = self.kernel().position();
              return py::make_tuple(position.ordinal, position.step, bytes_of(position.lineage));
            })
+      .def("ignore_waits", [](Machine& self) { self.kernel().ignore_waits(); })
       .def("step_size", [](Machine& self) { return self.step().tasks().size(); })
       .def("claimable", [](Machine& self) { return self.step().claimable(); })
       .def("running", [](Machine& self) { return self.step().running(); })

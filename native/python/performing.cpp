@@ -241,7 +241,7 @@ py::object Machine::config_of(py::handle object) {
   const Program::Node& node = program_.nodes[attempt.performer];
   const auto id = attempt.id.text();
   const std::size_t prefix_size = prefix_.size();
-  prefix_.append(program_.nodes[attempt.origin].name.cast<std::string_view>())
+  prefix_.append(program_.nodes[attempt.origin].stored_name.cast<std::string_view>())
       .append(1, ':')
       .append(id.data(), id.size());
   const py::str namespace_(prefix_);

@@ -42,6 +42,7 @@ Program::Call read_call(py::handle call) {
 Program::Node read_node(py::handle node) {
   Program::Node result{.spec = node,
                        .name = field(node, "name"),
+                       .stored_name = field(node, "stored_name"),
                        .triggers = field(node, "triggers"),
                        .path = field(node, "path"),
                        .metadata = field(node, "metadata"),
@@ -92,7 +93,7 @@ Program::Program(py::object source)
   for (const py::handle node : blueprint.attr("nodes")) {
     nodes.push_back(read_node(node));
     if (nodes.size() == 1) continue;  // the start node, which every Graph has
-    graph.add_node(read<std::string>(node, "name"),
+    graph.add_node(read<std::string>(node, "stored_name"),
                    {.deferral = read<std::uint32_t>(node, "deferral"),
                     .error_handler = read<std::optional<NodeId>>(node, "error_handler"),
                     .has_sessions = static_cast<bool>(nodes.back().session)});

@@ -35,7 +35,7 @@ struct Program {
     py::handle targets, resolve;
   };
   struct Node {
-    py::handle spec, name, triggers, path, metadata;
+    py::handle spec, name, stored_name, triggers, path, metadata;
     Call action;
     std::size_t view;
     std::vector<Router> routers;

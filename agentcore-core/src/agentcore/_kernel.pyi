@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence, Sized
 from contextvars import Context, ContextVar
-from typing import Any, Final, Protocol, final
+from typing import Any, Final, final
 
 from agentcore._controls import Send
 from agentcore._journal.entries import Agenda, Outcome
@@ -63,22 +63,6 @@ class Task:
     context: Context
     scope: Scope | None
 
-class Listener(Protocol):
-    """Each of these is a method, or None."""
-
-    @property
-    def on_checkpoint(self) -> Any:
-        """`(source)`: a checkpoint exists, and the next step is planned."""
-    @property
-    def on_step(self) -> Any:
-        """`()`: the planned step is going to run."""
-    @property
-    def on_start(self) -> Any:
-        """`(task)`: called in the attempt's context, before its node."""
-    @property
-    def on_settle(self) -> Any:
-        """`(task)`: it is done, paused or failed. If this raises, it has failed."""
-
 @final
 class Program:
     def __init__(self, blueprint: Blueprint, /) -> None: ...
@@ -107,7 +91,16 @@ class Machine:
     ) -> None:
         """A concurrency of 0 is no cap. Each task sets `config_variable` to its config."""
     def add_breakpoints(self, before: Iterable[str], after: Iterable[str], /) -> None: ...
-    def listen(self, listener: Listener, /) -> None: ...
+    def listen(self, listener: object, /) -> None:
+        """Call those of these methods that it has:
+
+        - `on_step()`: the planned step is going to run.
+        - `on_start(task)`: in the attempt's context, before its node.
+        - `on_settle(task)`: it is done, paused or failed. If this raises, it has failed.
+        - `on_commit(results)`: pairs of a node and its writes, which are about to reach the state.
+        - `on_checkpoint(source)`: a checkpoint exists, and the next step is planned.
+        """
+    def ignore_waits(self) -> None: ...
     def drive(self, placement: int, is_async: bool, outbox: Sized | None, /) -> None:
         """`advance` yields whenever it finds something in the outbox."""
     def begin(self, input: Any, /) -> None: ...

@@ -21,6 +21,7 @@ __all__ = [
     "JournalError",
     "NodeError",
     "NodeTimeoutError",
+    "NotRecorded",
     "OutcomeUnknownError",
     "ParentCommand",
     "ResumeError",
@@ -58,6 +59,10 @@ class ParentCommand(GraphBubbleUp):
 
 class RunCancelled(GraphBubbleUp):
     """The run was stopped, so a node that is still running can record nothing and start nothing."""
+
+
+class NotRecorded(GraphBubbleUp):
+    """A replayed node wants an effect that the recorded run did not finish."""
 
 
 class GraphRecursionError(AgentCoreError, RecursionError):

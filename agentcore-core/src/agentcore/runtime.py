@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -15,6 +16,9 @@ from agentcore._runtime.settings import thread_id_of
 from agentcore._runtime.streams import emit
 
 if TYPE_CHECKING:
+    from datetime import datetime
+    from random import Random
+
     from agentcore.store.base import BaseStore
 
 __all__ = ["ExecutionInfo", "Runtime", "get_runtime"]
@@ -79,7 +83,7 @@ class Runtime(Generic[ContextT]):
         run, run_id = task.run, task.run.settings.get("run_id")
         return ExecutionInfo(
             _kernel.checkpoint_id(run.origin, task.ordinal),
-            f"{run.prefix}{task.node.name}:{task.id}",
+            f"{run.prefix}{task.node.stored_name}:{task.id}",
             task.id,
             thread_id_of(run.settings),
             run_id and str(run_id),
@@ -119,6 +123,18 @@ class Runtime(Generic[ContextT]):
             if self._task
             else function()
         )
+
+    def now(self) -> datetime:
+        """The time in UTC. It is recorded, so a retry, a resume or a replay gets the same."""
+        from datetime import datetime, timezone
+
+        return self.effect("now", lambda: datetime.now(timezone.utc), safe_to_repeat=True)
+
+    def random(self) -> Random:
+        """A generator whose seed is recorded likewise. So it is not for secrets."""
+        from random import Random
+
+        return Random(self.effect("random", lambda: os.urandom(16), safe_to_repeat=True))
 
     @property
     def idempotency_key(self) -> str:

@@ -6,17 +6,26 @@ from typing import Any, Literal, TypeAlias
 from agentcore._controls import Command, Interrupt, Overwrite, Reconciled, Send, UnknownEffect
 from agentcore._policies import CachePolicy, RetryPolicy, TimeoutPolicy
 from agentcore._runtime.questions import interrupt
-from agentcore._runtime.snapshots import GraphOutput, PregelTask, StateSnapshot, StateUpdate
+from agentcore._runtime.snapshots import (
+    Departure,
+    GraphOutput,
+    PregelTask,
+    Replay,
+    StateSnapshot,
+    StateUpdate,
+)
 
 __all__ = [
     "CachePolicy",
     "Command",
+    "Departure",
     "Durability",
     "GraphOutput",
     "Interrupt",
     "Overwrite",
     "PregelTask",
     "Reconciled",
+    "Replay",
     "RetryPolicy",
     "Send",
     "StateSnapshot",

@@ -119,3 +119,13 @@ def test_every_command_for_the_parent_applies(driver):
     assert driver.invoke(builder.add_edge(START, "child").compile(), {}) == {"log": [*"xyz"]}
     with pytest.raises(InvalidUpdateError, match="no parent"):
         driver.invoke(child.compile(), {})
+
+
+@pytest.mark.parametrize("durability", ["async", "exit"])
+def test_a_finished_child_does_not_run_again_when_its_caller_asks(saver, thread, durability):
+    calls = []
+    child = chain(lambda _: calls.append(1) or {"log": ["child"]})
+    graph = chain(lambda _: {"log": [*child.invoke({})["log"], interrupt("?")]}, checkpointer=saver)
+    graph.invoke({}, thread, durability=durability)
+    assert graph.invoke(Command(resume=1), thread, durability=durability) == {"log": ["child", 1]}
+    assert calls == [1]

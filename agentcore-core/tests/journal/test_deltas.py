@@ -1,16 +1,19 @@
 import operator
 import random
+from functools import partial
 from typing import Annotated, TypedDict
 
+import pydantic
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from langchain_core.messages import AIMessage
 
 from agentcore import Message
 from agentcore._journal.images import Image
 from agentcore.checkpoint.memory import InMemorySaver
 from agentcore.checkpoint.sqlite import SqliteSaver
-from agentcore.graph import START, MessagesState, StateGraph
+from agentcore.graph import START, MessagesState, Send, StateGraph, add_messages
 
 THREAD = {"configurable": {"thread_id": "t"}}
 
@@ -29,7 +32,7 @@ def test_replaying_deltas_gives_every_state(edits):
     image, state, deltas = Image(), {"a": [], "b": []}, []
     for key, at, removed, inserted in [("a", 0, 0, []), ("b", 0, 0, []), *edits]:
         state[key][at : at + removed] = inserted
-        deltas.append(image.update({key: state[key]}))
+        deltas.append((image.update({key: state[key]}), Image))
     assert Image.replay(deltas, 0).values() == image.values() == state
 
 
@@ -102,3 +105,34 @@ def test_a_long_thread_is_read_from_its_last_snapshot(tmp_path):
         counter(writer).invoke(0, THREAD)
         assert counter(reader).get_state(THREAD).values == 3000
         assert reader.reads < 200
+
+
+class Chat(pydantic.BaseModel):
+    messages: Annotated[list, add_messages]
+
+
+@pytest.mark.parametrize("schema", [MessagesState, Chat])
+@pytest.mark.parametrize("make_message", [partial(Message, "ai"), AIMessage], ids=["ours", "langchain's"])
+def test_passing_the_state_to_subgraphs_and_sends_stores_it_once(tmp_path, schema, make_message):
+    def build(saver):
+        def reply(state):
+            return {"messages": make_message(text(200).hex())}
+
+        builder = StateGraph(schema).add_node("child", one_node(schema, one_node(schema, reply, None), None))
+        builder.add_conditional_edges(START, lambda state: Send("child", state))
+        return builder.compile(saver)
+
+    text, sizes = random.Random(0).randbytes, []
+    with SqliteSaver(tmp_path / "db") as saver, SqliteSaver(tmp_path / "db") as reader:
+        graph = build(saver)
+        for turns in (20, 40):
+            for _ in range(turns):
+                last = graph.invoke({"messages": make_message(text(200).hex())}, THREAD)
+            sizes.append(sum(len(record.body) for record in saver.read_records("t")))
+        assert sizes[1] < 4 * sizes[0]
+        call = next(
+            each.tasks[0] for each in build(reader).get_state_history(THREAD) if each.next == ("child",)
+        )
+        child_end, *_, child_start = build(reader).get_state_history(call.state)
+        assert call.result == child_end.values == last
+        assert child_start.tasks[0].result == {"messages": last["messages"][:-1]}

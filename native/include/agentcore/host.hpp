@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 
 #include "agentcore/task.hpp"
@@ -34,6 +35,9 @@ class Host {
 
   // Whether two Sends carry equal inputs. An edit asks, so as not to repeat a finished one.
   virtual bool same_input(const Value& /*left*/, const Value& /*right*/) { return false; }
+
+  // The writes of those tasks that are done are about to reach the state, in this order.
+  virtual void committing(std::span<const Task<Value>> /*tasks*/) {}
 
   // A checkpoint exists, and the step after it is planned. This is the moment to store it.
   virtual void checkpointed(Source /*source*/) {}

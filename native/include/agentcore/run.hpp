@@ -106,6 +106,9 @@ class Run {
   void break_before(NodeId node) { mark(break_before_, node); }
   void break_after(NodeId node) { mark(break_after_, node); }
 
+  // A task that waits runs again at once, as when a recorded run is replayed.
+  void ignore_waits() { stops_for_waits_ = false; }
+
   // Drops the planned step, and starts from the start node.
   void begin(Value input) {
     consume();
@@ -120,7 +123,7 @@ class Run {
   // Applies writes and adds gotos to the planned step, without a checkpoint. Finished tasks stay so.
   void steer(Outcome<Value> outcome) {
     const Task<Value> command{.status = TaskStatus::kDone, .outcome = std::move(outcome)};
-    state_.commit({&command, 1});
+    apply({&command, 1});
     follow_gotos(command.outcome);
     if (!agenda_.input) release_if_idle();
     const std::vector<Task<Value>> before(step_.tasks().begin(), step_.tasks().end());
@@ -141,7 +144,7 @@ class Run {
   // Finished tasks of the planned step are neither lost nor repeated: their writes go in before the
   // edit's, and their edges are followed when the rest of their step is done.
   void edit(std::span<const std::pair<NodeId, Value>> results) {
-    state_.commit(step_.tasks());
+    apply(step_.tasks());
     edited_step_.assign(step_.tasks().begin(), step_.tasks().end());
     step_.clear();
     for (const auto& [node, value] : results) step_.add(node).stand_in = value;
@@ -233,14 +236,19 @@ class Run {
     return stop;
   }
 
+  void apply(std::span<const Task<Value>> tasks) {
+    host_.committing(tasks);
+    state_.commit(tasks);
+  }
+
   // Returns whether the run stops after this step.
   bool commit() {
     bool stops = any_marked(break_after_);
-    state_.commit(step_.tasks());
+    apply(step_.tasks());
     consume();
     for (const Task<Value>& task : step_.tasks()) {
       follow(task);
-      stops |= task.outcome.waits;
+      stops |= task.outcome.waits && stops_for_waits_;
     }
     release_if_idle();
     make_checkpoint(Source::kLoop, next_lineage());
@@ -306,6 +314,7 @@ class Run {
   std::int64_t last_step_ = INT32_MAX;
   Phase phase_ = Phase::kPlanned;
   bool resumed_ = false;  // the step that a run resumes at has had its breakpoint
+  bool stops_for_waits_ = true;
   std::vector<NodeId> due_;
   std::vector<bool> break_before_;
   std::vector<bool> break_after_;

@@ -11,7 +11,7 @@ void Run<Value>::commit_edit() {
   const auto is_edited = [&](std::optional<NodeId> node) {
     return std::ranges::any_of(edits, [&](const Task<Value>& edit) { return edit.node == node; });
   };
-  state_.commit(edits);
+  apply(edits);
   std::vector<Task<Value>> finished;
   if (edits.empty()) {
     consume();

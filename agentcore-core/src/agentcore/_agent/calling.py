@@ -38,7 +38,7 @@ def run_call(tools: Toolset, call: ToolCall, *, ask: bool = False, note: str = "
         except ToolError as error:
             return error_message(call, error)
 
-    return execute(tool, call, work)
+    return as_reply(call, execute(tool, call, work))
 
 
 async def arun_call(tools: Toolset, call: ToolCall, *, ask: bool = False, note: str = "") -> Message:
@@ -54,7 +54,7 @@ async def arun_call(tools: Toolset, call: ToolCall, *, ask: bool = False, note: 
         except ToolError as error:
             return error_message(call, error)
 
-    return await aexecute(tool, call, work)
+    return as_reply(call, await aexecute(tool, call, work))
 
 
 def _admit(tools: Toolset, call: ToolCall, ask: bool, note: str) -> tuple[Tool, dict[str, Any]]:
@@ -112,11 +112,16 @@ def abandon_call(call: ToolCall, reason: str) -> Message | None:
     That gives its result if it had finished, None if it was cut off, and otherwise `reason` as an error.
     """
     try:
-        return _runtime().effect(_effect_key(call), lambda: error_message(call, reason))
+        return as_reply(call, _runtime().effect(_effect_key(call), lambda: error_message(call, reason)))
     except GraphInterrupt as pause:
         if isinstance(pause.interrupts[0].value, UnknownEffect):
             return None
         raise
+
+
+def as_reply(call: ToolCall, recorded: object) -> Message:
+    """What an effect gives is the tool message, unless someone reconciled it with the tool's own result."""
+    return recorded if isinstance(recorded, Message) else result_message(call, recorded)
 
 
 def result_message(call: ToolCall, result: object) -> Message:

@@ -14,6 +14,7 @@ from agentcore._contract.errors import AgentCoreError
 from agentcore._contract.messages import Message, ToolCall, as_message
 from agentcore._contract.models import Model, ModelRequest
 from agentcore._contract.tools import Toolset
+from agentcore._runtime.scope import running_task, scope_of
 from agentcore.errors import JournalError, OutcomeUnknownError, ResumeError
 from agentcore.graph import END, START, Command, Send, StateGraph, add_messages
 from agentcore.graph.message import REMOVE_ALL_MESSAGES, RemoveMessage
@@ -75,18 +76,31 @@ class ModelNode:
         if _must_stop():
             return None
         step = _Step(self, state)
-        return step.after(self.model.invoke(step.request))
+        return step.after(
+            get_runtime(object).effect(MODEL, lambda: self.model.invoke(step.request), safe_to_repeat=True)
+        )
 
     async def ainvoke(self, state: ChatState, config: object = None) -> Command[str] | None:
         if _must_stop():
             return None
         step = _Step(self, state)
-        return step.after(await self.model.ainvoke(step.request))
+        return step.after(
+            await get_runtime(object).aeffect(
+                MODEL, lambda: self.model.ainvoke(step.request), safe_to_repeat=True
+            )
+        )
 
 
 def _must_stop() -> bool:
     context = get_runtime(object).context
-    return isinstance(context, Abandon) or (isinstance(context, Failures) and bool(context.errors))
+    if stops := isinstance(context, Abandon) or (isinstance(context, Failures) and bool(context.errors)):
+        _depends_on_context()
+    return stops
+
+
+def _depends_on_context() -> None:
+    """The context is not recorded, so a replay must take this task's result as it is."""
+    scope_of(running_task("An agent")).is_given = True
 
 
 class _Step:
@@ -151,6 +165,7 @@ class ToolsNode:
 def _abandon(call: ToolCall, context: Abandon) -> ChatState:
     task = get_runtime(Abandon).execution_info
     assert task is not None
+    _depends_on_context()
     message = abandon_call(call, context.reasons.get(task.task_id, "The call has no result."))
     return {"messages": [message]} if message else _in_doubt(call)
 
@@ -160,6 +175,7 @@ def _put_off(call: ToolCall, error: Exception) -> ChatState:
     if not isinstance(failures, Failures) or isinstance(error, (ResumeError, JournalError)):
         raise error
     failures.errors.append(error)
+    _depends_on_context()
     if isinstance(error, OutcomeUnknownError):
         return _in_doubt(call)
     return {"messages": [error_message(call, TOOL_FAILED)]}

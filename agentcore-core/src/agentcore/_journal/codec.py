@@ -9,7 +9,7 @@ from typing import Any
 
 import msgpack
 
-from agentcore._journal.kinds import dump, load
+from agentcore._journal.kinds import StoredObject, dump, find_class, load
 from agentcore._kernel import survey
 from agentcore.errors import JournalError, UnstorableValueError
 
@@ -73,9 +73,12 @@ def encode(value: object) -> bytes:
     return encoded
 
 
-def decode(data: bytes) -> Any:
-    """A fresh copy of what was encoded. Raises JournalError."""
-    return _unpack(data, _load_outermost)
+def decode(data: bytes, *, lenient: bool = False) -> Any:
+    """A fresh copy of what was encoded. Raises JournalError.
+
+    With `lenient`, an object whose class is not imported comes back as a StoredObject.
+    """
+    return _unpack(data, _load_leniently if lenient else _load_outermost)
 
 
 def skim(data: bytes) -> Any:
@@ -92,18 +95,19 @@ def _unpack(data: bytes, on_extension: Any) -> Any:
         raise JournalError(f"A stored value cannot be read ({type(error).__name__}: {error}).") from error
 
 
-def _loader(depth: int) -> Any:
-    inner = _loader(depth + 1) if depth < MAX_OBJECT_DEPTH else None
+def _loader(depth: int, *, lenient: bool) -> Any:
+    inner = _loader(depth + 1, lenient=lenient) if depth < MAX_OBJECT_DEPTH else None
 
     def load_extension(code: int, payload: bytes) -> Any:
         if code != _OBJECT or inner is None:
             raise ValueError(f"extension {code} at depth {depth}")
-        return load(*msgpack.unpackb(payload, ext_hook=inner, **_UNPACK_OPTIONS))
+        name, data = msgpack.unpackb(payload, ext_hook=inner, **_UNPACK_OPTIONS)
+        return StoredObject(name, data) if lenient and find_class(name) is None else load(name, data)
 
     return load_extension
 
 
-_load_outermost = _loader(0)
+_load_outermost, _load_leniently = _loader(0, lenient=False), _loader(0, lenient=True)
 
 
 def _too_deep(limit: str) -> UnstorableValueError:

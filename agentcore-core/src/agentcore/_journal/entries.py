@@ -1,8 +1,11 @@
-"""What records say. A body is the encoded list of its entry's fields, in the order given here."""
+"""What records say. A body is the encoded list of its entry's fields, in the order given here.
+
+A task's writes and Sends, and an agenda's input and Sends, are abridged: see `Image.abridge`.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Final, NamedTuple
 
 from agentcore._controls import Send
@@ -27,13 +30,21 @@ class Outcome(NamedTuple):
     """What a finished task produced."""
 
     writes: Sequence[Sequence[Any]] = ()
-    """Pairs of key and value. A TaskEntry stores some as `[key, None, splices]`: see `Image.shorten`."""
+    """Pairs of key and value."""
     targets: Sequence[str | Send] = ()
     routed_sends: Sequence[Send] = ()
     """The Sends that came from its routers."""
     waits: bool = False
     exit: Any = None
     """Commands for the parent graph."""
+
+    def map_values(self, change: Callable[..., Any]) -> list[Any]:
+        """Its fields, with `change(value, key)` for each write and `change(target)` for each target."""
+        writes = [[key, change(value, key)] for key, value in self.writes]
+        targets, routed = (
+            [each if isinstance(each, str) else change(each) for each in part] for part in self[1:3]
+        )
+        return [writes, targets, routed, self.waits, self.exit]
 
 
 class Agenda(NamedTuple):
@@ -62,13 +73,15 @@ class TaskEntry(NamedTuple):
     """In that order: the fields of an Outcome, a list of Interrupts, or the error's repr."""
     handler: str | None = None
     """The error handler that ran in the node's place."""
+    is_given: bool = False
+    """The node's code did not make the outcome: a cache did, say, or an edit. A replay takes it as it is."""
 
 
 class Caller(NamedTuple):
     """The call that a subgraph's checkpoint was made in."""
 
     call: str
-    """The calling task's id, and which of its calls this is."""
+    """The calling task's activation, and which of its calls this is."""
     root_checkpoint: int
     revision: int
     """How many calls the namespace has had, with this one."""
@@ -91,6 +104,12 @@ class CheckpointEntry(NamedTuple):
     caller: Sequence[Any] | None
     gap: Sequence[int] | None
     """The first and last ordinal of the steps that this branch's latest fork left behind."""
+    proof: bytes | None = None
+    """Of the root: the digest of all that its branch has committed. See _runtime/proof.py."""
+    unsaved_opening: Sequence[Any] | None = None
+    """Under "exit" durability, how the run began: `["input", its encoding]` or `["fork"]`."""
+    is_pruned: bool = False
+    """What came before it has been dropped."""
 
 
 class EffectEntry(NamedTuple):
@@ -101,3 +120,5 @@ class EffectEntry(NamedTuple):
     status: str
     """"started", "done", "failed" or "paused"."""
     result: Any = None
+    """Of a failed one: the encoding of its exception, for a replay."""
+    node: str = ""

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
 from agentcore import _kernel
 from agentcore._controls import Interrupt
 from agentcore._journal import entries
 from agentcore._journal.codec import decode, skim
-from agentcore._journal.entries import Agenda, Caller, CheckpointEntry, Outcome, TaskEntry
-from agentcore._journal.images import Image
+from agentcore._journal.entries import Agenda, Caller, CheckpointEntry, EffectEntry, Outcome, TaskEntry
+from agentcore._journal.images import Image, is_abridged
 from agentcore._journal.records import Record, check
 from agentcore._journal.storage import Storage
 from agentcore.errors import JournalError
@@ -56,7 +56,7 @@ class Saved:
 
     @cached_property
     def entry(self) -> CheckpointEntry:
-        return CheckpointEntry(*decode(self.record.body))
+        return CheckpointEntry(*self._decode(self.record))
 
     @property
     def id(self) -> str:
@@ -64,24 +64,31 @@ class Saved:
 
     @property
     def agenda(self) -> Agenda:
-        return Agenda(*self.entry.agenda)
+        agenda = Agenda(*self.entry.agenda)
+        if any(map(is_abridged, agenda.inputs)):
+            image = self.base_image() if self.trail.namespace else self.image()
+            agenda = agenda._replace(inputs=[image.expand(agenda.inputs[0], lenient=self.trail.is_lenient)])
+        if any(is_abridged(send) for send, _ in agenda.sends):
+            expand = partial(self.image().expand, lenient=self.trail.is_lenient)
+            agenda = agenda._replace(sends=[[expand(send), router] for send, router in agenda.sends])
+        return agenda
 
     @cached_property
     def notes(self) -> StepNotes:
         notes = StepNotes()
         for record in self.note_records:
             if record.kind == entries.TASK:
-                task = self._task_from(decode(record.body))
+                task = self._task_from(self._decode(record))
                 notes.tasks[task.node, task.send_index] = task
                 if task.status == "paused":
                     notes.asked[task.node, task.send_index] = task.detail
             elif record.kind == entries.COMMAND:
-                notes.commands.append(Outcome(*decode(record.body)))
+                notes.commands.append(Outcome(*self._decode(record)))
             elif record.kind == entries.ANSWER:
-                question, notes.answers[question] = decode(record.body)
+                question, notes.answers[question] = self._decode(record)
                 notes.rejected.discard(question)
             elif record.kind == entries.REJECTION:
-                notes.rejected.update(decode(record.body))
+                notes.rejected.update(self._decode(record))
             notes.at_breakpoint = record.kind == entries.BREAKPOINT
         return notes
 
@@ -96,11 +103,25 @@ class Saved:
                     tasks[key] = task
         return tasks
 
-    def _task_from(self, fields: Sequence[Any]) -> TaskEntry:
-        task = TaskEntry(*fields)
-        if task.status != "done" or all(len(write) == 2 for write in task.detail[0]):
-            return task
-        return task._replace(detail=[[*map(self.image().lengthen, task.detail[0])], *task.detail[1:]])
+    def effects(self) -> dict[str, list[EffectEntry]]:
+        """By identity, all that is recorded of the effects of the step after it."""
+        effects: dict[str, list[EffectEntry]] = {}
+        for record in (*self.earlier_effects(), *self.note_records):
+            if record.kind == entries.EFFECT:
+                effect = EffectEntry(*self._decode(record))
+                effects.setdefault(effect.identity, []).append(effect)
+        return effects
+
+    def earlier_effects(self) -> list[Record]:
+        """An edit of the head keeps the lineage, and with it the effects of the steps that it replaced."""
+        effects: list[Record] = []
+        saved = self
+        while saved.header.source in ("update", "fork") and saved.header.parent:
+            saved = self.trail.require(saved.header.parent)
+            if saved.header.lineage != self.header.lineage:
+                break
+            effects[:0] = (record for record in saved.note_records if record.kind == entries.EFFECT)
+        return effects
 
     def image(self) -> Image:
         if image := self.trail.storage._images.get(self.record.digest):
@@ -109,13 +130,39 @@ class Saved:
         while not chain[-1].header.is_snapshot:
             chain.append(self.trail.require(chain[-1].header.parent))
         cost = sum(len(saved.record.body) for saved in chain)
-        return Image.replay((saved.header.delta for saved in reversed(chain)), cost)
+        return Image.replay(((saved.header.delta, saved.base_image) for saved in reversed(chain)), cost)
+
+    def base_image(self) -> Image:
+        """Of a subgraph: its caller's state, from which its input and its keys' first values differ."""
+        parents = (self.header.metadata or {}).get("parents")
+        if not parents:
+            return Image()
+        namespace, ordinal = [*parents][-1], ordinal_of([*parents.values()][-1])
+        return Trail(self.trail.storage, self.trail.thread, namespace, ordinal).require(ordinal).image()
+
+    def _task_from(self, fields: Sequence[Any]) -> TaskEntry:
+        task = TaskEntry(*fields)
+        if task.status != "done":
+            return task
+        image = cache(self.image)
+
+        def expand(value: Any, key: object = None) -> Any:
+            return image().expand(value, lenient=self.trail.is_lenient) if is_abridged(value) else value
+
+        return task._replace(detail=Outcome(*task.detail).map_values(expand))
+
+    def _decode(self, record: Record) -> Any:
+        return decode(record.body, lenient=self.trail.is_lenient)
 
 
 class Trail:
     """A namespace's checkpoints, newest first. It reads only as far back as it is asked to."""
 
-    def __init__(self, storage: Storage, thread: str, namespace: str, upto: int | None = None) -> None:
+    def __init__(
+        self, storage: Storage, thread: str, namespace: str, upto: int | None = None, *, lenient: bool = False
+    ) -> None:
+        """With `lenient`, an object whose class is not imported reads as a StoredObject."""
+        self.is_lenient = lenient
         self.storage, self.thread, self.namespace = storage, thread, namespace
         self._records = storage.scan_records(thread, namespace, upto)
         self._read: list[Saved] = []
@@ -164,6 +211,17 @@ class Trail:
             self._by_ordinal[saved.ordinal] = saved
             return True
         return False
+
+
+def session_head(trail: Trail, gap: Sequence[int] | None) -> Saved | None:
+    """A session's newest checkpoint that the root's branch has not left behind. `gap` is its latest."""
+    for saved in trail:
+        made_at = saved.caller.root_checkpoint if saved.caller else None
+        while gap and made_at is not None and made_at < gap[0]:
+            gap = Trail(trail.storage, trail.thread, "", gap[0]).require(gap[0]).header.gap
+        if not gap or made_at is None or made_at > gap[1]:
+            return saved
+    return None
 
 
 def ordinal_of(checkpoint_id: str) -> int:

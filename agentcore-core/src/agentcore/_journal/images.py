@@ -8,20 +8,35 @@ from __future__ import annotations
 
 import threading
 from collections import OrderedDict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
 from operator import is_
 from typing import Any, NamedTuple
 
 from agentcore._contract.messages import Message
+from agentcore._controls import Send
 from agentcore._journal.codec import decode, encode, list_header
+from agentcore._journal.kinds import register_type
 from agentcore._kernel import splices
 from agentcore.errors import JournalError, UnstorableValueError
 
 Change = bytes | list[Any]
 """A whole encoding, or a flat list of `offset, bytes removed, bytes inserted`."""
 
-_IMMUTABLE = frozenset({Message, bool, bytes, float, int, str, type(None)})
-WORTH_SPLICING = 96
+_SMALL = frozenset({bool, float, int, type(None)})
+_IMMUTABLE = _SMALL | {Message, bytes, str}
+_WORTH_SPLICING = 96
+
+
+@dataclass(frozen=True, slots=True)
+class Excerpt:
+    """Stands for a value in a record: the splices that make it from one key's encoding."""
+
+    key: str
+    splices: list[Any]
+
+
+register_type(Excerpt, name="Excerpt", dump=lambda it: [it.key, it.splices], load=lambda it: Excerpt(*it))
 
 
 class _Stored(NamedTuple):
@@ -42,15 +57,15 @@ class Image:
         """The bytes that a reader goes through, from the last snapshot, to get here."""
 
     @classmethod
-    def replay(cls, deltas: Iterable[Mapping[str, Change]], cost: int) -> Image:
-        """Apply deltas, the first of which is a snapshot."""
+    def replay(cls, deltas: Iterable[tuple[Mapping[str, Change], Callable[[], Image]]], cost: int) -> Image:
+        """Apply deltas, the first of which is a snapshot. Each comes with a way to get its base."""
         encodings: dict[str, bytearray] = {}
-        for delta in deltas:
+        for delta, base in deltas:
             for key, change in delta.items():
                 if isinstance(change, bytes):
                     encodings[key] = bytearray(change)
                 else:
-                    _splice(encodings[key], change)
+                    encodings[key] = _splice(encodings.get(key) or base()._encoding(key), change)
         image = cls()
         image._keys = {key: _Stored((bytes(data),), len(data)) for key, data in encodings.items()}
         image.size, image.replay_cost = sum(map(len, encodings.values())), cost
@@ -61,7 +76,7 @@ class Image:
         image._keys, image.size, image.replay_cost = self._keys.copy(), self.size, self.replay_cost
         return image
 
-    def values(self) -> dict[str, Any]:
+    def values(self, *, lenient: bool = False) -> dict[str, Any]:
         """The state, sharing nothing mutable with the image."""
         values = {}
         for key, stored in self._keys.items():
@@ -69,47 +84,29 @@ class Image:
                 values[key] = list(stored.items)
                 continue
             try:
-                values[key] = decode(stored.pieces[0])
+                values[key] = decode(stored.pieces[0], lenient=lenient)
             except JournalError as error:
                 raise JournalError(f"Cannot read the key {key!r}. {error}") from error
             self._keys[key] = _store(values[key], stored.pieces[0])
         return values
 
-    def update(self, values: Mapping[str, Any]) -> dict[str, Change]:
-        """Take new values for some keys, and return the delta."""
+    def update(self, values: Mapping[str, Any], base: Image | None = None) -> dict[str, Change]:
+        """Take new values for some keys, and return the delta.
+
+        A key's first value is compared with that key in `base`: a subgraph starts with its parent's state.
+        """
         delta: dict[str, Change] = {}
         for key, value in values.items():
             old = self._keys.get(key)
             try:
-                new, change = _advance(old, value)
+                new, change = _advance(old or (base._keys.get(key) if base else None), value)
             except UnstorableValueError as error:
                 raise UnstorableValueError(f"Cannot save the key {key!r}: {error}") from None
             self._keys[key] = new
             self.size += new.size - (old.size if old else 0)
-            if change:
+            if change or not old:
                 delta[key] = change
         return delta
-
-    def shorten(self, write: Sequence[Any]) -> Sequence[Any]:
-        """A task's `[key, value]` or, if the value is much like the key's own, `[key, None, splices]`."""
-        key, value = write
-        old = self._keys.get(key)
-        if old is None or old.size < WORTH_SPLICING:
-            return write
-        if appended := _append(old, value):
-            return [key, None, appended[1]]
-        encoding = encode(value)
-        # A write that is small beside the key is an item for its reducer.
-        return write if 4 * len(encoding) < old.size else [key, None, splices(b"".join(old.pieces), encoding)]
-
-    def lengthen(self, write: Sequence[Any]) -> Sequence[Any]:
-        """Undo `shorten`."""
-        if len(write) == 2:
-            return write
-        key, _, change = write
-        encoding = bytearray().join(self._keys[key].pieces)
-        _splice(encoding, change)
-        return [key, decode(bytes(encoding))]
 
     def needs_snapshot(self) -> bool:
         """Keeps a read within a few times the state's size, and snapshots to a fraction of the log."""
@@ -118,12 +115,66 @@ class Image:
     def snapshot(self) -> dict[str, Change]:
         return {key: b"".join(stored.pieces) for key, stored in self._keys.items()}
 
+    @property
+    def is_worth_abridging(self) -> bool:
+        return self.size >= _WORTH_SPLICING
+
+    def abridge(self, value: Any, key: object = None) -> Any:
+        """The value with an Excerpt for each part that is much like a key of the state.
+
+        Nodes return old values with a little added, and pass the state on to Sends and subgraphs. Stored
+        whole, those would make a log grow with the square of its steps.
+        """
+        if not self.is_worth_abridging:
+            return value
+        if type(value) is Send:
+            return replace(value, arg=self.abridge(value.arg))
+        if type(value) is dict and key is None:
+            return {name: self._excerpt(item, name) for name, item in value.items()}
+        return self._excerpt(value, key)
+
+    def expand(self, value: Any, *, lenient: bool = False) -> Any:
+        """Undo `abridge`."""
+        if type(value) is Excerpt:
+            return decode(bytes(_splice(self._encoding(value.key), value.splices)), lenient=lenient)
+        if type(value) is Send:
+            return replace(value, arg=self.expand(value.arg, lenient=lenient))
+        if type(value) is dict and Excerpt in map(type, value.values()):
+            return {name: self.expand(item, lenient=lenient) for name, item in value.items()}
+        return value
+
+    def _excerpt(self, value: Any, key: Any) -> Any:
+        if type(value) in _SMALL or (type(value) is str and len(value) < _WORTH_SPLICING):
+            return value
+        if (old := self._keys.get(key)) and (appended := _append(old, value)):
+            return Excerpt(key, appended[1])
+        encoding = encode(value)
+        # What is small beside the key is an item for its reducer, and not worth a look at all of that key.
+        if len(encoding) < _WORTH_SPLICING or 4 * len(encoding) < (
+            old.size if old else self.size / len(self._keys)
+        ):
+            return value
+        if old is None or 4 * old.size < len(encoding):
+            key = max(self._keys, key=lambda name: self._keys[name].size)
+        change = splices(b"".join(self._keys[key].pieces), encoding)
+        return Excerpt(key, change) if 2 * sum(map(len, change[2::3])) < len(encoding) else value
+
+    def _encoding(self, key: str) -> bytearray:
+        if key not in self._keys:
+            raise JournalError(f"A record refers to the key {key!r}, which its checkpoint lacks.")
+        return bytearray().join(self._keys[key].pieces)
+
+
+def is_abridged(value: Any) -> bool:
+    inner = value.arg if type(value) is Send else value
+    return type(inner) is Excerpt or (type(inner) is dict and Excerpt in map(type, inner.values()))
+
 
 def _advance(old: _Stored | None, value: Any) -> tuple[_Stored, Change]:
     if old and old.items and (appended := _append(old, value)):
         return appended
     encoding = encode(value)
-    if old is None or len(encoding) < WORTH_SPLICING:
+    if old is None or len(encoding) < _WORTH_SPLICING:
         return _store(value, encoding), encoding
     return _store(value, encoding), splices(b"".join(old.pieces), encoding)
 
@@ -143,10 +194,11 @@ def _append(old: _Stored, value: Any) -> tuple[_Stored, list[Any]] | None:
     return new, [0, len(old.pieces[0]), header, end, 0, tail]
 
 
-def _splice(encoding: bytearray, change: list[Any]) -> None:
+def _splice(encoding: bytearray, change: list[Any]) -> bytearray:
     for at in range(0, len(change), 3):
         offset, removed, inserted = change[at : at + 3]
         encoding[offset : offset + removed] = inserted
+    return encoding
 
 
 def _store(value: Any, encoding: bytes) -> _Stored:

@@ -13,6 +13,7 @@ import importlib
 import sys
 import weakref
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
 from agentcore._contract.frozen import FrozenDict, FrozenList
@@ -26,11 +27,28 @@ from agentcore.errors import JournalError, UnstorableValueError
 T = TypeVar("T")
 
 
+@dataclasses.dataclass(frozen=True, eq=False)
+class StoredObject:
+    """An object whose class is not imported, as it is stored. It saves back unchanged."""
+
+    name: str
+    data: Any
+
+
 class _Form(NamedTuple):
     name: str
     dump: Callable[[Any], Any]
     load: Callable[[Any, Any], Any]  # takes the class, then the data
 
+
+# langchain-core imports these on first use, so a program may well resume a thread before it has.
+_LANGCHAIN_MODULES = {
+    "langchain_core.documents.base",
+    *(
+        f"langchain_core.messages.{kind}"
+        for kind in ("ai", "chat", "function", "human", "modifier", "system", "tool")
+    ),
+}
 
 _registered: dict[str, type] = {}
 _forms: weakref.WeakKeyDictionary[type, _Form] = weakref.WeakKeyDictionary()
@@ -62,6 +80,8 @@ def register_type(
 def dump(value: object, encode: Callable[[Any], bytes]) -> list[Any]:
     """`[type name, data]`, where the data is closer to plain."""
     cls = type(value)
+    if isinstance(value, StoredObject):
+        return [value.name, value.data]
     if cls is tuple:
         return ["tuple", [*value]]  # type: ignore[misc]
     if cls is set or cls is frozenset:
@@ -95,8 +115,11 @@ def find_class(name: str) -> type | None:
     if cls := _registered.get(name) or seen_classes.get(name):
         return cls
     module, _, path = name.rpartition(":")
-    is_standard = name in STANDARD_TYPES
-    found: Any = importlib.import_module(module or "builtins") if is_standard else sys.modules.get(module)
+    if name in STANDARD_TYPES or module in _LANGCHAIN_MODULES:
+        module = module or "builtins"
+        with suppress(ImportError):
+            importlib.import_module(module)
+    found: Any = sys.modules.get(module)
     for attribute in path.split("."):
         # Not getattr: a module's __getattr__ may import, and a class's descriptor may run code.
         found = getattr(found, "__dict__", {}).get(attribute)

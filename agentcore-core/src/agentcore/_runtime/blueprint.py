@@ -90,6 +90,13 @@ class Node(NamedTuple):
     label: str | None = None
     """What the events of its subgraph call it, if not by its name."""
     find_subgraph: Callable[[], Executable | None] = lambda: None
+    aliases: tuple[str, ...] = ()
+    """The names that it had before, oldest first."""
+
+    @property
+    def stored_name(self) -> str:
+        """Its first name. Journals keep to that, since the ids of its tasks and effects derive from it."""
+        return self.aliases[0] if self.aliases else self.name
 
 
 class Blueprint:
@@ -116,7 +123,8 @@ class Blueprint:
         self.stored_view = stored_view
         """Every key, with those that only the runtime sees."""
         self.key_ids = {key.name: index for index, key in enumerate(self.keys)}
-        self.node_ids = {node.name: index for index, node in enumerate(self.nodes)}
+        self.node_names = [node.name for node in self.nodes[1:]]
+        self.node_ids = {name: i for i, node in enumerate(self.nodes) for name in (*node.aliases, node.name)}
         self.is_open = any(view.is_open for view in self.views)
         self.hidden_keys = self.key_ids.keys() - {self.keys[key].name for key in self.views[state_view].keys}
         self.start_computes = self.nodes[0].action is not None
@@ -125,7 +133,8 @@ class Blueprint:
     def node_id(self, name: object) -> int:
         if isinstance(name, str) and name in self.node_ids:
             return self.node_ids[name]
-        raise unknown_node(name, list(self.node_ids)[1:], "A goto, a Send or the saved thread")
+        error = unknown_node(name, self.node_names, "A goto, a Send or the saved thread")
+        raise UnknownNodeError(f"{error} If it was renamed, give the new node aliases=[{name!r}].")
 
     def join_id(self, sources: Sequence[str], target: str) -> int:
         wanted = ({*map(self.node_id, sources)}, self.node_id(target))

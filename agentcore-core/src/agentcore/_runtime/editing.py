@@ -11,7 +11,7 @@ from agentcore._journal.history import Saved, Trail
 from agentcore._journal.log import Draft, Log
 from agentcore._runtime.blueprint import Executable, suggest
 from agentcore._runtime.inspection import Address
-from agentcore._runtime.opening import attach_recorder, find_checkpoint, recall, restore
+from agentcore._runtime.opening import find_checkpoint, recall, take_up
 from agentcore._runtime.run import Run
 from agentcore._runtime.settings import Config
 from agentcore.constants import END, START
@@ -35,21 +35,19 @@ def open_edit(graph: Executable, config: Config, updates: Updates) -> Run:
         run.ledger.log = Log(place.saver, place.thread)
         trail = place.trail()
         saved = find_checkpoint(trail, place.checkpoint_id)
-        recorder = attach_recorder(run, saved, newest := trail.newest())
+        is_head, recorder = saved is trail.newest(), take_up(run, trail, saved)
         recorder.is_editing = True
-        if saved and newest:
-            restore(run.machine, saved, recorder.image.values(), newest.ordinal)
+        if saved:
             recorder.caller = saved.caller
             if parents := (saved.header.metadata or {}).get("parents"):
                 recorder.metadata["parents"] = parents
-            if saved is newest and _can_commit(place, saved):
-                recall(run.machine, saved, place.graph._blueprint.nodes)
-        run.prepare()
+            if is_head and _can_commit(place, saved):
+                recall(run.machine, saved, place.graph._blueprint)
         edits = [(_edited_node(place.graph, saved, node), value) for value, node, *_ in updates]
         if any(node == END and value is not None for node, value in edits):
             raise InvalidUpdateError("An update as END only clears what is next, so its values must be None.")
         run.machine.edit([edit for edit in edits if edit[0] != END])
-        if saved and saved is newest and place.namespace:
+        if saved and is_head and place.namespace:
             run.machine.listen(_Withdrawal(run.ledger.log, saved))
     except BaseException as error:
         run.abort(error)
@@ -59,8 +57,6 @@ def open_edit(graph: Executable, config: Config, updates: Updates) -> Run:
 
 class _Withdrawal:
     """An edit of a subgraph clears its questions, which the tasks above it were paused with too."""
-
-    on_step = on_start = on_settle = None
 
     def __init__(self, log: Log, edited: Saved) -> None:
         self._log, self._edited = log, edited
@@ -92,7 +88,7 @@ def _can_commit(place: Address, saved: Saved) -> bool:
     """If the finished tasks' writes conflict, an edit is the way out, and must not trip over them."""
     if saved.notes.tasks:
         machine = place.load(saved)
-        recall(machine, saved, place.graph._blueprint.nodes)
+        recall(machine, saved, place.graph._blueprint)
         try:
             machine.read(0, True)
         except Exception:
@@ -112,5 +108,7 @@ def _edited_node(graph: Executable, saved: Saved | None, name: str | None) -> st
             )
         return last_ran[0]
     if name not in known and name != END:
-        raise InvalidUpdateError(f"as_node names the unknown node {name!r}. {suggest(name, list(known)[1:])}")
+        raise InvalidUpdateError(
+            f"as_node names the unknown node {name!r}. {suggest(name, graph._blueprint.node_names)}"
+        )
     return name

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from agentcore._controls import Interrupt, Reconciled, UnknownEffect
 from agentcore._journal import entries
@@ -17,6 +17,7 @@ from agentcore._kernel import Task, current_task
 from agentcore._runtime.scope import branch_of, check_wanted, derive_id, lineage, scope_of
 from agentcore.errors import (
     GraphInterrupt,
+    NotRecorded,
     OutcomeUnknownError,
     ParentCommand,
     RunCancelled,
@@ -35,7 +36,9 @@ class Effect:
 
     def __init__(self, task: Task, key: str, *, safe_to_repeat: bool) -> None:
         self._key, self._is_safe, self._ledger = key, safe_to_repeat, task.run.ledger
-        self._branch = branch_of(task, f"{task.node.name}|{key}|{scope_of(task).count(f'effect {key}')}")
+        self._branch = branch_of(
+            task, f"{task.node.stored_name}|{key}|{scope_of(task).count(f'effect {key}')}"
+        )
         self._history = self._ledger.effects.setdefault(self._branch.activation, [])
 
     def run(self, function: Callable[[], T]) -> T:
@@ -55,6 +58,8 @@ class Effect:
     def _is_done(self) -> bool:
         """Pauses the run if that is unknown."""
         status = self._history[-1].status if self._history else None
+        if self._ledger.open_replayed and status != "done":
+            self._replay_unfinished(status)
         if status != "started" or self._is_safe:
             return status == "done"
         branch = self._branch
@@ -63,8 +68,15 @@ class Effect:
         if not isinstance(verdict, Reconciled):
             unknown = UnknownEffect(self._key, branch.node.name, idempotency_key(branch))
             raise GraphInterrupt([Interrupt(unknown, question)])
-        self._record("done" if verdict.done else "failed", verdict.result)
+        self._record("done", verdict.result) if verdict.done else self._record("failed")
         return verdict.done
+
+    def _replay_unfinished(self, status: str | None) -> NoReturn:
+        from agentcore._journal.codec import decode
+
+        if status == "failed" and (error := self._history[-1].result):
+            raise decode(error)
+        raise NotRecorded(f"It started the effect {self._key!r}, which has no recorded result.")
 
     @contextmanager
     def _happening(self) -> Iterator[None]:
@@ -79,9 +91,11 @@ class Effect:
         except OutcomeUnknownError:
             raise
         except (Exception, GraphInterrupt, ParentCommand) as error:
-            if not self._is_safe:
-                with suppress(RunCancelled):
-                    self._record("failed" if isinstance(error, Exception) else "paused")
+            with suppress(RunCancelled):
+                if isinstance(error, Exception):
+                    self._record("failed", _encoded(error) if self._ledger.log else None)
+                elif not self._is_safe:
+                    self._record("paused")
             raise
         finally:
             current_task.reset(token)
@@ -98,9 +112,18 @@ class Effect:
     def _record(self, status: str, result: Any = None) -> None:
         if self._branch.run.machine.is_halted() and not self._branch.run.is_open:
             raise RunCancelled
-        entry = EffectEntry(self._branch.activation, self._key, status, result)
+        entry = EffectEntry(self._branch.activation, self._key, status, result, self._branch.node.name)
         self._ledger.note(self._branch, [(entries.EFFECT, entry)], durable=not self._is_safe)
         self._history.append(entry)
 
     def _recalled(self) -> Any:
         return self._history[-1].result
+
+
+def _encoded(error: Exception) -> bytes:
+    """Its class and its text. Its attributes may hold a request, and so a key."""
+    from agentcore._journal.codec import encode
+    from agentcore._journal.kinds import StoredObject
+    from agentcore._seen_classes import class_name
+
+    return encode(StoredObject(class_name(type(error)), [[str(error)], {}]))

@@ -29,8 +29,8 @@ def hold(run: Run) -> None:
         if each.recorder is None and not each.graph._is_inline and each.graph.checkpointer is not False:
             each.recorder = Recorder(each, root.ledger.log, "exit")
             each.recorder.caller = Caller(each.call_id, callers[-1].ordinal, 0) if each.caller else None
+            each.recorder.prover.digest = None  # Nobody listened to the steps so far.
             each.recorder.adopt_settled_tasks()
-            each.machine.listen(each.recorder)
 
 
 def release(root: Run) -> None:

@@ -105,13 +105,13 @@ def _snapshot(place: Address, saved: Saved, *, is_live: bool, subgraphs: bool) -
     settled = saved.settled_tasks()
     values, finished = machine.read(blueprint.state_view, False), set()
     if is_live:
-        recall(machine, saved, blueprint.nodes)
+        recall(machine, saved, blueprint)
         with suppress(Exception):  # Writes that cannot commit must not hide the thread.
             values = machine.read(blueprint.state_view, True)
             finished = {task.id for task in machine.tasks() if task.status == _kernel.TASK_DONE}
 
     def describe(task: Task) -> PregelTask:
-        key = (task.node.name, task.send_index)
+        key = (task.node.stored_name, task.send_index)
         entry, state, result = settled.get(key), None, None
         if entry and entry.status == "done":
             result = _result(place.graph, Outcome(*entry.detail).writes)

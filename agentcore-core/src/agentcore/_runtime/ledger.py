@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from agentcore._journal import entries
 from agentcore._journal.entries import EffectEntry
 from agentcore._runtime.scope import lineage
 
@@ -13,6 +12,7 @@ if TYPE_CHECKING:
     from agentcore._journal.history import Saved
     from agentcore._journal.log import Log
     from agentcore._kernel import Task
+    from agentcore._runtime.run import Run
 
 
 class Ledger:
@@ -28,24 +28,12 @@ class Ledger:
         self.addressed: dict[str, str] = {}
         """By namespace, the checkpoints that the caller has asked to run from."""
         self.sessions_in_use: dict[str, object] = {}
+        self.open_replayed: Callable[[Run], None] | None = None
+        """In a replay, which performs no effect: what starts a subgraph."""
 
     def load(self, saved: Saved) -> None:
         """Take up the step after a checkpoint."""
-        from agentcore._journal.codec import decode
-
-        self.answers = dict(saved.notes.answers)
-        # An edit of the head keeps the lineage, and with it the effects that came before.
-        same_work = [saved]
-        while same_work[-1].header.source in ("update", "fork") and same_work[-1].header.parent:
-            parent = saved.trail.require(same_work[-1].header.parent)
-            if parent.header.lineage != saved.header.lineage:
-                break
-            same_work.append(parent)
-        for checkpoint in reversed(same_work):
-            for record in checkpoint.note_records:
-                if record.kind == entries.EFFECT:
-                    effect = EffectEntry(*decode(record.body))
-                    self.effects.setdefault(effect.identity, []).append(effect)
+        self.answers, self.effects = dict(saved.notes.answers), saved.effects()
 
     def end_step(self) -> None:
         if self.early_answers:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from agentcore._controls import Command
 from agentcore._journal import entries
-from agentcore._journal.entries import Caller, Outcome
-from agentcore._journal.history import Saved, Trail
+from agentcore._journal.entries import Agenda, Caller, Outcome, TaskEntry
+from agentcore._journal.history import Saved, TaskKey, Trail, session_head
 from agentcore._journal.log import Log
 from agentcore._runtime.questions import match_answers
 from agentcore._runtime.recorder import Recorder
@@ -16,63 +16,73 @@ from agentcore._runtime.scope import lineage
 from agentcore.errors import EmptyInputError, InvalidUpdateError, ResumeError
 
 if TYPE_CHECKING:
-    from agentcore._kernel import Machine
+    from agentcore._kernel import Machine, Task
+    from agentcore._runtime.blueprint import Blueprint
     from agentcore._runtime.run import Run
     from agentcore.checkpoint.base import BaseCheckpointSaver
 
 
 def open_run(run: Run, saver: BaseCheckpointSaver, input: Any) -> None:
     """Leaves the machine ready to advance."""
+    ledger = run.ledger
     if run.caller is None:
-        run.ledger.log = Log(saver, run.thread_id, run.give_way)
-    trail = Trail(saver, run.thread_id, run.namespace)
-    addressed = run.ledger.addressed.pop(run.namespace, None)
-    saved = (
-        find_checkpoint(trail, addressed) if addressed or not run.is_session else _session_head(run, trail)
-    )
-    caller = saved.caller if saved else None
-    if caller and (addressed or not run.is_session or caller.call == run.call_id):
+        ledger.log = Log(saver, run.thread_id, run.give_way)
+    trail, addressed = Trail(saver, run.thread_id, run.namespace), ledger.addressed.pop(run.namespace, None)
+    if run.is_session and not addressed:
+        root = lineage(run.caller)[-1].run.recorder
+        saved = session_head(trail, root.gap if root else None)
+    else:
+        saved = find_checkpoint(trail, addressed)
+    if saved and saved.caller and (addressed or not run.is_session or saved.caller.call == run.call_id):
         input = None  # The calling task has run before, and this is where its call had got to.
 
-    resumes = saved is not None and (input is None or isinstance(input, Command))
-    answer = input.resume if isinstance(input, Command) else None
-    newest = trail.newest()
-    forks = False
-    if saved and resumes and addressed and answer is None and not run.ledger.addressed:
-        forks = saved is not newest or saved.header.source not in ("update", "fork")
-
-    recorder = attach_recorder(run, saved, newest, forks=forks)
-    if run.caller:
-        revision = run.is_session and (caller.revision if caller else 0) + (not resumes)
-        recorder.caller = Caller(run.call_id, lineage(run.caller)[-1].ordinal, int(revision))
-    if saved and newest:
-        # Each call of a session is work of its caller's, whatever the session did before.
-        restore(
-            run.machine,
-            saved,
-            recorder.image.values(),
-            newest.ordinal,
-            keeps_lineage=resumes or not run.caller,
-        )
-        if run.caller is None and resumes:
-            run.ledger.load(saved)
-        if resumes and not forks:
-            recall(run.machine, saved, run.graph._blueprint.nodes, but_in=run.ledger.addressed)
-    run.prepare()
-
-    if not (saved and resumes):
-        if answer is not None:
+    if saved is None or not (input is None or isinstance(input, Command)):
+        if isinstance(input, Command) and input.resume is not None:
             raise ResumeError(f"Thread {run.thread_id!r} is empty, so it has no question to answer.")
+        take_up(run, trail, saved, is_new_call=True)
         run.begin(input)
         return
+
+    # Naming a checkpoint starts a new branch there, unless it starts one already, or is being answered.
+    forks = bool(addressed) and not ledger.addressed and (input is None or input.resume is None)
+    forks &= saved is not trail.newest() or saved.header.source not in ("update", "fork")
+    recorder = take_up(run, trail, saved, forks=forks)
+    if run.caller is None:
+        ledger.load(saved)
+
+    def stays_finished(task: Task, entry: TaskEntry) -> bool:
+        if forks:  # Only what an edit carried over, whose writes are in the checkpoint.
+            return entry.is_given and saved.header.source in ("update", "fork") and not entry.detail[0]
+        return not any(task.id in namespace for namespace in ledger.addressed)
+
+    recall(run.machine, saved, run.graph._blueprint, stays_finished)
     if input is not None:
         _steer(run, recorder, saved, input, is_recorded=not forks)
     run.has_resumed = True
     if forks:
-        run.ledger.answers.clear()
+        ledger.answers.clear()
         run.machine.fork()
     else:
         run.report_resume(saved.notes)
+
+
+def take_up(
+    run: Run, trail: Trail, saved: Saved | None, *, forks: bool = False, is_new_call: bool = False
+) -> Recorder:
+    """Bring the machine to a checkpoint, with a recorder that goes on from there."""
+    assert run.ledger.log is not None
+    newest = head.ordinal if (head := trail.newest()) else 0
+    gap = [saved.ordinal, newest] if saved and (forks or saved.ordinal != newest) else None
+    run.recorder = recorder = Recorder(run, run.ledger.log, run.durability, saved, gap)
+    if run.caller:
+        calls = (saved.caller.revision if saved and saved.caller else 0) + is_new_call
+        recorder.caller = Caller(run.call_id, lineage(run.caller)[-1].ordinal, calls if run.is_session else 0)
+    # A new call of a session is work of its caller's, whatever the session did before.
+    restore(
+        run.machine, saved, recorder.image.values(), newest, keeps_lineage=not (run.caller and is_new_call)
+    )
+    run.prepare()
+    return recorder
 
 
 def find_checkpoint(trail: Trail, checkpoint_id: str | None) -> Saved | None:
@@ -84,18 +94,13 @@ def find_checkpoint(trail: Trail, checkpoint_id: str | None) -> Saved | None:
     return saved
 
 
-def attach_recorder(run: Run, saved: Saved | None, newest: Saved | None, *, forks: bool = False) -> Recorder:
-    assert run.ledger.log is not None
-    run.recorder = Recorder(
-        run, run.ledger.log, run.durability, saved, newest.ordinal if newest else 0, forks=forks
-    )
-    run.machine.listen(run.recorder)
-    return run.recorder
-
-
 def restore(
-    machine: Machine, saved: Saved, values: dict[str, Any], newest: int, *, keeps_lineage: bool = True
+    machine: Machine, saved: Saved | None, values: dict[str, Any], newest: int, *, keeps_lineage: bool = True
 ) -> None:
+    if saved is None:
+        if newest:  # The namespace has only abandoned checkpoints, whose ordinals stay taken.
+            machine.restore(values, Agenda(), 0, -2, None, newest)
+        return
     header = saved.header
     machine.restore(
         values, saved.agenda, saved.ordinal, header.step, header.lineage if keeps_lineage else None, newest
@@ -104,27 +109,19 @@ def restore(
         machine.steer(command)
 
 
-def recall(machine: Machine, saved: Saved, nodes: Sequence[Any], but_in: Iterable[str] = ()) -> None:
-    """Mark the step's finished tasks so, except those that lead to one of the namespaces `but_in`."""
-    if settled := saved.notes.tasks:
+def recall(
+    machine: Machine,
+    saved: Saved,
+    blueprint: Blueprint,
+    is_wanted: Callable[[Task, TaskEntry], bool] = lambda task, entry: True,
+    settled: Mapping[TaskKey, TaskEntry] | None = None,
+) -> None:
+    """Mark the step's finished tasks so."""
+    if settled := settled or saved.notes.tasks:
         for task in machine.tasks():
-            entry = settled.get((nodes[task.origin].name, task.send_index))
-            if entry and entry.status == "done" and not any(task.id in namespace for namespace in but_in):
+            entry = settled.get((blueprint.nodes[task.origin].stored_name, task.send_index))
+            if entry and entry.status == "done" and is_wanted(task, entry):
                 machine.recall(task, entry.handler or entry.node, entry.detail)
-
-
-def _session_head(run: Run, trail: Trail) -> Saved | None:
-    """A session's newest checkpoint that the root's branch of history has not left behind."""
-    assert run.caller is not None
-    root = lineage(run.caller)[-1].run
-    for saved in trail:
-        gap = root.recorder.gap if root.recorder else None
-        made_at = saved.caller.root_checkpoint if saved.caller else None
-        while gap and made_at is not None and made_at < gap[0]:
-            gap = Trail(trail.storage, trail.thread, "", gap[0]).require(gap[0]).header.gap
-        if not gap or made_at is None or made_at > gap[1]:
-            return saved
-    return None
 
 
 def _steer(run: Run, recorder: Recorder, saved: Saved, command: Command[Any], *, is_recorded: bool) -> None:
@@ -141,18 +138,13 @@ def _steer(run: Run, recorder: Recorder, saved: Saved, command: Command[Any], *,
         raise EmptyInputError("The Command is empty. Give it a resume, an update or a goto, or pass None.")
     if command.update is not None or command.goto:
         writes, targets, *_ = blueprint.nodes[0].interpret(command)
-        state, seed = (
-            run.machine.read(blueprint.stored_view, False),
-            f"{saved.header.lineage.hex()} {len(saved.notes.commands)}",
-        )
+        state = run.machine.read(blueprint.stored_view, False)
+        seed = f"{saved.header.lineage.hex()} {len(saved.notes.commands)}"
         preparers = {key.name: key.prepare for key in blueprint.keys if key.prepare}
-        outcome = Outcome(
-            [
-                [key, preparers[key](value, state.get(key), seed) if key in preparers else value]
-                for key, value in writes
-            ],
-            targets,
-        )
+        prepared = [
+            [k, preparers[k](value, state.get(k), seed) if k in preparers else value] for k, value in writes
+        ]
+        outcome = Outcome(prepared, targets)
         run.machine.steer(outcome)
         notes.append((entries.COMMAND, outcome))
     if command.resume is not None:

@@ -46,6 +46,7 @@ class Placement:
     saver: BaseCheckpointSaver | None = None
     durability = "async"
     streams: tuple[Stream, ...] = ()
+    is_replay = False
     is_anonymous = False
     """Its thread is in the graph's own memory, under a made-up id."""
 
@@ -86,22 +87,24 @@ class Placement:
             settings = configs.merge(settings, {"metadata": caller.node.metadata})
         self.settings = configs.without_address(configs.merge(settings, config))
         self.context = parent.context if context is None else context
-        self.store = graph.store if parent.store is None else parent.store
-        self.cache = graph.cache if parent.cache is None else parent.cache
+        self.store, self.cache, self.is_replay = parent.store, parent.cache, parent.is_replay
+        if not self.is_replay:
+            self.store = graph.store if parent.store is None else parent.store
+            self.cache = graph.cache if parent.cache is None else parent.cache
         self.saver = None if graph.checkpointer is False else parent.saver
         if parent.streams:
             self.streams = tuple(stream for stream in parent.streams if stream.subgraphs or graph._is_inline)
 
         self.call = scope_of(caller).count("subgraph")
-        name = parent.graph._blueprint.nodes[caller.origin].name
+        name = parent.graph._blueprint.nodes[caller.origin].stored_name
         self.namespace = f"{parent.prefix}{name}:{caller.id}" + (f"|{self.call}" if self.call else "")
         if session is not None or graph.checkpointer is True:
             self.is_session = True
             self.namespace = session_namespace(self.namespace) + ("" if session is None else f":@{session}")
 
-    def place_at(self, address: Address) -> None:
-        """For an edit, which reaches into a namespace without a caller."""
-        self.settings, self.store = address.settings, address.root.store
+    def place_at(self, address: Address, context: Any) -> None:
+        """For an edit or a replay, which reaches into a namespace without a caller."""
+        self.settings, self.context, self.store = address.settings, context, address.root.store
         self.saver, self.thread_id, self.namespace = address.saver, address.thread, address.namespace
 
     def use_held_thread(self, thread_id: str) -> None:
@@ -120,7 +123,7 @@ class Placement:
 
     @property
     def call_id(self) -> str:
-        return f"{self.caller.id}|{self.call}" if self.caller else ""
+        return f"{self.caller.activation}|{self.call}" if self.caller else ""
 
     @property
     def config(self) -> dict[str, Any]:

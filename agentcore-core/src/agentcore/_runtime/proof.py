@@ -1,53 +1,45 @@
-"""Digests that equal runs share: of the writes that a run committed, in commit order, and of its state."""
+"""The proof: a digest of the writes that a thread has committed, in commit order, which equal runs share."""
 
 from __future__ import annotations
 
 from hashlib import sha256
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from agentcore._journal.canonical import canonical_digest
-from agentcore._kernel import TASK_DONE, Task
+from agentcore._journal.canonical import canonical
 from agentcore.errors import UnstorableValueError
 
-if TYPE_CHECKING:
-    from agentcore._runtime.run import Run
+NOTHING_COMMITTED = bytes(32)
 
 
 class Prover:
-    on_start = None
+    """Listens to a machine."""
 
-    def __init__(self, run: Run) -> None:
-        self._machine = run.machine
-        self._trace = sha256()
-        self._step: dict[str, bytes] = {}  # By task id, in commit order.
-        self._is_exact = True
+    def __init__(self, digest: bytes | None = NOTHING_COMMITTED, *, is_required: bool = True) -> None:
+        self.digest = digest
+        """None once a value had no exact encoding. If the proof `is_required`, such a value raises."""
+        self._is_required = is_required
 
-    def on_step(self) -> None:
-        tasks = self._machine.tasks()
-        self._step = {task.id: b"" for task in tasks}
-        for task in tasks:  # Some may have finished before the run was resumed.
-            self.on_settle(task)
-
-    def on_settle(self, task: Task) -> None:
-        if task.status == TASK_DONE:
-            writes = sorted(self._machine.writes_of(task), key=lambda write: str(write[0]))
-            self._step[task.id] = self._digest([task.node.name, writes])
-
-    def on_checkpoint(self, source: int) -> None:
-        self._trace.update(sha256(b"".join(self._step.values())).digest())
-        self._step = {}
-
-    def proof(self, state: Any) -> dict[str, str | None]:
-        """Each digest is None if a value has no exact encoding, since it would then prove nothing."""
-        snapshot, trace = self._digest(state), self._trace.digest()
-        digests = {"snapshot": snapshot, "trace": trace, "combined": sha256(snapshot + trace).digest()}
-        return {
-            f"{name}_digest": digest.hex() if self._is_exact else None for name, digest in digests.items()
-        }
-
-    def _digest(self, value: Any) -> bytes:
+    def on_commit(self, results: list[Any]) -> None:
+        if self.digest is None or not results:
+            return
+        for _, writes in results:
+            if len(writes) > 1:
+                writes.sort(key=lambda write: str(write[0]))
         try:
-            return canonical_digest(value)
-        except UnstorableValueError:
-            self._is_exact = False
-            return b""
+            self.digest = sha256(self.digest + canonical(results)).digest()
+        except UnstorableValueError as error:
+            if self._is_required:
+                raise refusal(
+                    [write for _, writes in results for write in writes], "a write", error
+                ) from None
+            self.digest = None
+
+
+def refusal(writes: list[Any], otherwise: str, error: UnstorableValueError) -> UnstorableValueError:
+    """Say which key holds the value that was refused, or else which part of the record."""
+    for key, value in writes:
+        try:
+            canonical(value)
+        except UnstorableValueError as cause:
+            return UnstorableValueError(f"Cannot save the key {key!r}: {cause}")
+    return UnstorableValueError(f"Cannot save {otherwise}: {error}")

@@ -23,7 +23,7 @@ def interrupt(value: Any, *, response_schema: Any = None) -> Any:
     task = running_task("interrupt()")
     check_wanted(task)
     scope, ledger = scope_of(task), task.run.ledger
-    question = derive_id(task.id, task.node.name, scope.count("interrupt"))
+    question = derive_id(task.id, task.node.stored_name, scope.count("interrupt"))
     adapter = None
     if response_schema is not None and not isinstance(response_schema, dict):
         from pydantic import TypeAdapter

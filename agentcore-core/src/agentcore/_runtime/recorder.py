@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 from agentcore import _kernel
 from agentcore._journal import entries
 from agentcore._journal.codec import encode
-from agentcore._journal.entries import Caller
-from agentcore._journal.images import WORTH_SPLICING, Image
-from agentcore._kernel import SOURCES, TASK_DONE, TASK_PAUSED, Task
+from agentcore._journal.entries import Agenda, Caller, Outcome, TaskEntry
+from agentcore._journal.images import Image
+from agentcore._kernel import SOURCES, TASK_DONE, TASK_FAILED, TASK_PAUSED, Task
+from agentcore._runtime.proof import NOTHING_COMMITTED, Prover, refusal
 from agentcore._runtime.settings import checkpoint_metadata
 from agentcore.errors import UnstorableValueError
 
@@ -24,18 +25,15 @@ if TYPE_CHECKING:
 class Recorder:
     """Listens to the machine. Under "exit" durability it writes only when told to catch up."""
 
-    on_step = on_start = None
-
     def __init__(
         self,
         run: Run,
         log: Log,
         durability: str,
         start: Saved | None = None,
-        newest: int = 0,
-        *,
-        forks: bool = False,
+        gap: Sequence[int] | None = None,
     ) -> None:
+        """`gap` is the steps that the run leaves behind, if it does not go on from the head."""
         self._machine, self._blueprint, self._log = run.machine, run.graph._blueprint, log
         self._namespace, self._origin = run.namespace, run.origin
         self._ledger = None if run.caller else run.ledger
@@ -49,47 +47,66 @@ class Recorder:
         self.is_editing = False
 
         self.image = start.image() if start else Image()
+        self._above = above = run.caller.run.recorder if run.caller else None
+        self._base = above.image if above and above._is_eager else None
+        # A subgraph needs no proof, since what it did reaches the root as a write.
+        self.prover = Prover(None if run.namespace else start.header.proof if start else NOTHING_COMMITTED)
+        self._proof: bytes | None = None
+        """As of the current checkpoint."""
         self.source = start.header.source if start else "loop"
         self.ordinal = self._saved_ordinal = start.ordinal if start else 0
         self.parent = start.header.parent if start else 0
         self._digest = self._first_digest = start.record.digest if start else b""
         self.gap = start.header.gap if start else None
-        self._new_gap = [start.ordinal, newest] if start and (forks or start.ordinal != newest) else None
-        self._unsaved_tasks: list[Any] = []
+        self._new_gap = gap
+        self._unsaved_opening: list[Any] | None = None
+        self._unsaved_tasks: list[TaskEntry] = []
+        self._ended_below: list[Recorder] = []
+        """Of the step's subgraphs that have ended unsaved. They matter only if the step does not commit."""
         self._is_sound = True
+        self._machine.listen(self)
+        if not run.namespace:
+            self._machine.listen(self.prover)
 
     def on_checkpoint(self, source: int) -> None:
-        self.source, self.parent = SOURCES[source], self.ordinal
+        self.source, self.parent, self._proof = SOURCES[source], self.ordinal, self.prover.digest
         position = self._machine.position()
         self.ordinal = position[0]
-        tasks, self._unsaved_tasks = self._unsaved_tasks, []
+        if self._new_gap:
+            self.gap, self._new_gap = self._new_gap, None
+        tasks, self._unsaved_tasks, self._ended_below = self._unsaved_tasks, [], []
         if self._is_eager:
             self._save(position, self._machine.written(), tasks[0] if tasks else None)
-        if self.source == "update":  # It may carry finished tasks over.
+        elif self.source != "loop" and not self._namespace:
+            self._keep_opening()
+        if self.source in ("update", "fork"):  # It may carry finished tasks over.
             self.is_editing = False
-            self.adopt_settled_tasks()
+            self.adopt_settled_tasks(are_given=True)
         elif self._ledger and self.source == "loop":
             self._ledger.end_step()
 
     def on_settle(self, task: Task) -> None:
-        entry = self._entry(task)
+        entry = self._entry(task, is_given=task.scope is not None and task.scope.is_given)
         if entry is None or (self.is_editing and task.status != TASK_DONE):
             return
-        # A step's only task is followed at once by the checkpoint, and travels in its record.
-        travels = self.is_editing or (task.status == TASK_DONE and self._machine.step_size() == 1)
-        if travels or not self._is_eager:
-            if not self._is_eager and task.status == TASK_PAUSED:
-                self._encode_task(entry)  # Refuse it now, while that can still fail the task.
+        if self.is_editing or (task.status == TASK_DONE and self._machine.step_size() == 1):
+            # A step's only task is followed at once by the checkpoint, and travels in its record.
             self._unsaved_tasks.append(entry)
+        elif self._is_eager:
+            self._append([self._task_draft(entry)])
         else:
-            self._append([self._draft(entries.TASK, self._encode_task(entry))])
+            self._task_draft(entry)  # A value is refused now, while that can still fail just this task.
+            self._unsaved_tasks.append(entry)
 
-    def adopt_settled_tasks(self) -> None:
+    def adopt_settled_tasks(self, *, are_given: bool = False) -> None:
         """Take in the tasks that settled while nobody listened."""
-        self._unsaved_tasks += filter(None, map(self._entry, self._machine.tasks()))
+        settled = (self._entry(task, is_given=are_given) for task in self._machine.tasks())
+        self._unsaved_tasks += filter(None, settled)
 
     def note(self, notes: Iterable[tuple[int, Sequence[Any]]], *, durable: bool = False) -> None:
-        self._append([self._draft(kind, encode(list(fields))) for kind, fields in notes], durable)
+        self._append(
+            [(self._namespace, self.ordinal, kind, encode([*fields])) for kind, fields in notes], durable
+        )
 
     def catch_up(self) -> None:
         """Write the current checkpoint and its settled tasks, if they are not written yet."""
@@ -100,106 +117,111 @@ class Recorder:
                 self._save(position, self._machine.read(self._blueprint.stored_view, False), None)
             tasks, self._unsaved_tasks = self._unsaved_tasks, []
             if tasks and self._is_sound and not self.is_editing:
-                self._append([self._draft(entries.TASK, self._encode_task(task)) for task in tasks])
+                self._append([*map(self._task_draft, tasks)])
+            while self._ended_below:
+                self._ended_below.pop().catch_up()
 
-    def forget_tasks(self) -> None:
-        """Their step could not commit. Recalling them would only bring the error back."""
-        self._unsaved_tasks.clear()
+    def forget_lone_task(self) -> None:
+        """Its step could not commit. Recalling it would only bring the error back."""
+        if self._machine.step_size() == 1:
+            self._unsaved_tasks.clear()
 
-    def close(self) -> None:
+    def close(self, *, has_ended: bool) -> None:
+        is_lasting = not self.caller or self.caller.revision
+        if has_ended and self._above and not (self._is_eager or is_lasting):
+            self._above._ended_below.append(self)
+            return
         self.catch_up()
-        if self._is_sound and self._digest and (not self.caller or self.caller.revision):
+        if self._is_sound and self._digest and is_lasting:
             self._log.storage._images.put(self._digest, self.image, replacing=self._first_digest)
 
     def checkpoint_id(self, ordinal: int) -> str:
         return _kernel.checkpoint_id(self._origin, ordinal)
 
-    def _save(self, position: tuple[int, int, bytes], values: dict[str, Any], task: Any) -> None:
-        image, self._is_sound = self.image, False  # Until the record is in, the image is ahead of the log.
+    def _keep_opening(self) -> None:
+        """A replay needs the input, though its checkpoint will not be saved."""
+        inputs = Agenda(*self._machine.agenda()).inputs if self.source == "input" else ()
         try:
-            last_task = task and self._shortened(task)
+            self._unsaved_opening = [self.source, *map(encode, inputs)]
         except UnstorableValueError as error:
-            raise _blame(error, task, ()) from None
-        delta = image.update(values)
-        is_snapshot = not self._saved_ordinal or image.needs_snapshot()
-        if is_snapshot:
-            delta, image.replay_cost = image.snapshot(), 0
-        if self._new_gap:
-            self.gap, self._new_gap = self._new_gap, None
+            self._is_sound = False
+            raise _refusal(error, None, inputs) from None
+
+    def _save(self, position: tuple[int, int, bytes], values: dict[str, Any], task: TaskEntry | None) -> None:
+        image, self._is_sound = self.image, False  # Until the record is in, the image is ahead of the log.
         ordinal, step, lineage = position
         agenda = self._machine.agenda()
-        fields = [  # Those of a CheckpointEntry.
-            self.source,
-            self._saved_ordinal,
-            step,
-            time.time_ns() // 1000,
-            lineage,
-            is_snapshot,
-            delta,
-            agenda,
-            last_task,
-            self.metadata or None,
-            self.caller and [*self.caller],
-            self.gap,
-        ]
+        inputs, sends = agenda[2:4]
         try:
-            body = encode(fields)
+            last_task = task and self._task_fields(task)
         except UnstorableValueError as error:
-            raise _blame(error, task, agenda[2]) from None
+            raise _refusal(error, task, ()) from None
+        delta = image.update(values, self._base)
+        if is_snapshot := not self._saved_ordinal or image.needs_snapshot():
+            delta, image.replay_cost = image.snapshot(), 0
+        try:
+            if inputs:
+                agenda[2] = [(self._base or (Image() if self._namespace else image)).abridge(inputs[0])]
+            if sends:
+                agenda[3] = [[image.abridge(send), router] for send, router in sends]
+            body = encode(
+                [  # The fields of a CheckpointEntry.
+                    self.source,
+                    self._saved_ordinal,
+                    step,
+                    time.time_ns() // 1000,
+                    lineage,
+                    is_snapshot,
+                    delta,
+                    agenda,
+                    last_task,
+                    self.metadata or None,
+                    self.caller and [*self.caller],
+                    self.gap,
+                    self._proof,
+                    self._unsaved_opening,
+                ]
+            )
+        except UnstorableValueError as error:
+            raise _refusal(error, task, inputs) from None
         draft = (self._namespace, ordinal, entries.CHECKPOINT, body)
         self._digest = self._log.append((draft,), durable=self._is_strict)[0].digest
         image.replay_cost += len(body)
-        self._saved_ordinal, self._is_sound = ordinal, True
+        self._saved_ordinal, self._unsaved_opening, self._is_sound = ordinal, None, True
 
-    def _entry(self, task: Task) -> Any:
-        """The fields of a TaskEntry. The start node and a stopped task get none: they simply run again."""
+    def _entry(self, task: Task, *, is_given: bool) -> TaskEntry | None:
+        """The start node and a stopped task get none: they simply run again."""
         detail: Any
         if task.status == TASK_DONE and task.node.action:
             status, detail = "done", self._machine.outcome_of(task)
         elif task.status == TASK_PAUSED:
             status, detail = "paused", list(task.signal.interrupts)
-        elif task.status == _kernel.TASK_FAILED and isinstance(error := task.signal, Exception):
+        elif task.status == TASK_FAILED and isinstance(error := task.signal, Exception):
             status, detail = "failed", repr(error)
         else:
             return None
         planned = self._blueprint.nodes[task.origin]
-        return [
-            planned.name,
-            task.send_index,
-            status,
-            detail,
-            None if task.node is planned else task.node.name,
-        ]
+        handler = None if task.node is planned else task.node.stored_name
+        return TaskEntry(planned.stored_name, task.send_index, status, detail, handler, is_given)
 
-    def _shortened(self, entry: Any) -> Any:
-        """A node often returns a key's old value with a little added, and only that should take room."""
-        if entry[2] != "done" or self.image.size < WORTH_SPLICING:
-            return entry
-        writes, *rest = entry[3]
-        return [*entry[:3], [[*map(self.image.shorten, writes)], *rest], entry[4]]
+    def _task_fields(self, task: TaskEntry) -> list[Any]:
+        if task.status == "done" and self.image.is_worth_abridging:
+            task = task._replace(detail=Outcome(*task.detail).map_values(self.image.abridge))
+        return [*task]
 
-    def _encode_task(self, entry: Any) -> bytes:
+    def _task_draft(self, task: TaskEntry) -> Draft:
         try:
-            return encode(self._shortened(entry))
+            return self._namespace, self.ordinal, entries.TASK, encode(self._task_fields(task))
         except UnstorableValueError as error:
-            raise _blame(error, entry, ()) from None
-
-    def _draft(self, kind: int, body: bytes) -> Draft:
-        return self._namespace, self.ordinal, kind, body
+            raise _refusal(error, task, ()) from None
 
     def _append(self, drafts: list[Draft], durable: bool = False) -> None:
         if drafts:
             self._log.append(drafts, durable=durable or self._is_strict)
 
 
-def _blame(error: UnstorableValueError, task: Sequence[Any] | None, inputs: Sequence[Any]) -> Exception:
-    """Say which key, or else which part of the record, holds the value that was refused."""
-    writes = [*task[3][0]] if task and task[2] == "done" else []
+def _refusal(error: UnstorableValueError, task: TaskEntry | None, inputs: Sequence[Any]) -> Exception:
+    writes = [*Outcome(*task.detail).writes] if task and task.status == "done" else []
     writes += (pair for input in inputs if isinstance(input, dict) for pair in input.items())
-    for key, value in writes:
-        try:
-            encode(value)
-        except UnstorableValueError as refusal:
-            return UnstorableValueError(f"Cannot save the key {key!r}: {refusal}")
-    part = "the input" if inputs else f"what {task[0]!r} sent or asked" if task else "a Send"
-    return UnstorableValueError(f"Cannot save {part}: {error}")
+    part = "the input" if inputs else f"what {task.node!r} sent or asked" if task else "a Send"
+    return refusal(writes, part, error)

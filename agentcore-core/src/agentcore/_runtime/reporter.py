@@ -38,10 +38,11 @@ class Reporter:
         self._started: dict[str, int] = {}
         self._has_tasks = not self._modes.isdisjoint(("tasks", "debug"))
         self._has_checkpoints = bool(run.recorder) and not self._modes.isdisjoint(("checkpoints", "debug"))
-        self._is_first_step = True
+        self._is_first_step, self._has_written = True, False
 
         has_states = self._has_checkpoints or ("values" in self._modes and not self._is_inline)
         self.on_checkpoint = self._report_checkpoint if has_states else None
+        self.on_commit = self._note_writes if "values" in self._modes else None
         self.on_step = self._report_step if self._has_tasks or run.recorder else None
         self.on_start = self._watch_attempt if not self._modes.isdisjoint(("events", "messages")) else None
 
@@ -87,9 +88,12 @@ class Reporter:
         if "messages" in self._modes:
             messages.watch(task, self.stream)
 
+    def _note_writes(self, results: Sequence[Any]) -> None:
+        self._has_written = any(self._shown(writes) for _, writes in results)
+
     def _report_checkpoint(self, source: int) -> None:
         is_fork = SOURCES[source] == "fork" and not self._is_function
-        if is_fork or (SOURCES[source] == "loop" and self._shown(self._machine.written().items())):
+        if is_fork or (SOURCES[source] == "loop" and self._has_written):
             self._put_values()
         self._put_checkpoint()
         if not self._is_owner:
@@ -220,7 +224,7 @@ class Reporter:
             }
             if task.node.find_subgraph():
                 described["state"] = subgraph_address(self._thread, self._namespace, task)
-            key = (task.node.name, task.send_index)
+            key = (task.node.stored_name, task.send_index)
             if notes and (entry := notes.tasks.get(key)):
                 described["interrupts"] = tuple(map(_as_dict, notes.asked.get(key, ())))
                 if entry.status == "failed":
@@ -268,7 +272,9 @@ def as_result(writes: Iterable[Sequence[Any]]) -> dict[str, Any]:
 
 def subgraph_address(thread: str, namespace: str, task: Task) -> dict[str, Any]:
     prefix = f"{namespace}|" if namespace else ""
-    return {"configurable": {"thread_id": thread, "checkpoint_ns": f"{prefix}{task.node.name}:{task.id}"}}
+    return {
+        "configurable": {"thread_id": thread, "checkpoint_ns": f"{prefix}{task.node.stored_name}:{task.id}"}
+    }
 
 
 def _as_dict(question: Interrupt) -> dict[str, Any]:

@@ -74,7 +74,7 @@ class Run(Placement):
         """A `session` names a subgraph's lasting state, and `at` is where an edit goes."""
         self.graph, self.input = graph, input
         if at:
-            self.place_at(at)
+            self.place_at(at, context)
         elif caller := find_caller(graph, config):
             self.place_under(caller, config, context, session)
         else:
@@ -103,7 +103,9 @@ class Run(Placement):
                 self.durability = _DURABILITIES[durability]
             if stream is not None:
                 self.streams += (stream,)
-            if self.saver is None or self.graph._is_inline:
+            if self.is_replay and (open_replayed := self.ledger.open_replayed):
+                open_replayed(self)
+            elif self.saver is None or self.graph._is_inline:
                 if isinstance(self.input, Command) and self.input.resume is not None:
                     raise ResumeError("Command(resume=...) needs a checkpointer, and this graph has none.")
                 self.prepare()
@@ -142,7 +144,9 @@ class Run(Placement):
         self.machine.configure(min(limit, sys.maxsize), settings.get("max_concurrency") or 0, variable)
         before = self.breakpoints[0] or graph.interrupt_before_nodes
         after = self.breakpoints[1] or graph.interrupt_after_nodes
-        if before or after:
+        if self.is_replay:
+            self.machine.ignore_waits()
+        elif before or after:
             self.machine.add_breakpoints(self._node_names(before), self._node_names(after))
         for stream in self.streams:
             self.reporters += (stream.reporter(self),)
@@ -150,7 +154,7 @@ class Run(Placement):
 
     def _node_names(self, names: Sequence[str] | str) -> Sequence[str]:
         if names == "*":
-            return list(self.graph._blueprint.node_ids)[1:]
+            return self.graph._blueprint.node_names
         return [names] if isinstance(names, str) else names
 
     def begin(self, input: Any) -> None:
@@ -254,7 +258,7 @@ class Run(Placement):
         if isinstance(error, Exception):
             self.stop = _kernel.FAILED
             if self.recorder:
-                self.recorder.forget_tasks()
+                self.recorder.forget_lone_task()
         self._close()
 
     def _close(self) -> None:
@@ -266,15 +270,8 @@ class Run(Placement):
             return
         ledger = self.ledger
         try:
-            # Under "exit", a subgraph that has ended needs no checkpoint: its caller's task has the result.
-            is_spent = self.caller and self.stop == _kernel.DONE and not self.is_session
-            if (
-                self.recorder
-                and ledger.log
-                and ledger.log.is_open
-                and not (is_spent and self.durability == "exit")
-            ):
-                self.recorder.close()
+            if self.recorder and ledger.log and ledger.log.is_open:
+                self.recorder.close(has_ended=self.stop == _kernel.DONE)
         finally:
             if ledger.sessions_in_use.get(self.namespace) is self:
                 del ledger.sessions_in_use[self.namespace]

@@ -18,6 +18,8 @@ class Scope:
         self.owner: Scope | None = (owner.owner or owner) if owner else None
         self.first_attempt_time = time.time()
         self.is_cached = False
+        self.is_given = False
+        """Its result depends on more than the record has, so a replay takes it as it is."""
         self.is_abandoned = False
         self.last_heartbeat = self.last_progress = 0.0
         self.calls: list[Any] = []

@@ -52,3 +52,25 @@ class GraphOutput(Generic[T]):
 
     value: T
     interrupts: tuple[Interrupt, ...] = ()
+
+
+@dataclass(frozen=True)
+class Departure:
+    """The first step of a replay that came out differently."""
+
+    step: int
+    checkpoint_id: str
+    """Of the checkpoint that the recorded step made."""
+    nodes: tuple[str, ...]
+    reason: str
+
+
+@dataclass(frozen=True)
+class Replay:
+    """What `replay` found."""
+
+    steps: int
+    """How many came out as they were recorded."""
+    proof: str | None
+    """The thread's, if all did."""
+    departure: Departure | None

@@ -77,7 +77,7 @@ def _through_cache(
     def function(input: Any, *arguments: Any, **keywords: Any) -> Any:
         task, cache, key = locate(input)
         if cache is not None and (found := cache.get([key])):
-            scope_of(task).is_cached = True
+            scope_of(task).is_cached = scope_of(task).is_given = True
             return found[key]
         result = call.function(input, *arguments, **keywords)
         if cache is not None:
@@ -88,7 +88,7 @@ def _through_cache(
         assert call.coroutine_function is not None
         task, cache, key = locate(input)
         if cache is not None and (found := await cache.aget([key])):
-            scope_of(task).is_cached = True
+            scope_of(task).is_cached = scope_of(task).is_given = True
             return found[key]
         result = await call.coroutine_function(input, *arguments, **keywords)
         if cache is not None:
@@ -99,10 +99,12 @@ def _through_cache(
 
 
 def _digest(value: Any) -> str:
-    from agentcore._journal.canonical import canonical_digest
+    from hashlib import sha256
+
+    from agentcore._journal.canonical import canonical
 
     try:
-        return canonical_digest(value).hex()
+        return sha256(canonical(value)).hexdigest()
     except UnstorableValueError as error:
         raise TypeError(
             f"Cannot make a cache key of the input: {error} Or pick a key with key_func."

@@ -147,6 +147,7 @@ class _Compiler:
             error_handler=self._handler(name, spec, policies),
             session=spec.session,
             kind=spec.kind,
+            aliases=spec.aliases,
             label=spec.label,
             find_subgraph=partial(_calls.find_subgraph, action),
         )
@@ -166,6 +167,7 @@ class _Compiler:
             self._node_ids[name] = len(self._node_ids)
             call = _calls.read_call(action, name, ("error", *_calls.NODE_PARAMETERS))
             node = self._bare_node(name, call, spec.input_schema if is_own else self._graph.state_schema)
+            node = node._replace(aliases=tuple(f"__error_handler__{old}" for old in spec.aliases if is_own))
             self._handlers.append(
                 with_policies(node, action, Policies(retry=defaults.retry, limits=defaults.limits))
             )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from agentcore import _kernel
@@ -10,7 +11,7 @@ from agentcore._runtime import sync_driver
 from agentcore._runtime.run import Run
 from agentcore._runtime.settings import Config, merge
 from agentcore._runtime.streams import Stream
-from agentcore.errors import EmptyInputError
+from agentcore.errors import EmptyInputError, UnstorableValueError
 from agentcore.graph._running import NO_INPUT, Runnable, RunOptions
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ class Detailed(Runnable):
         self, input: Any = NO_INPUT, config: Config | None = None, **options: Unpack[RunOptions]
     ) -> dict[str, Any]:
         """`invoke`, returning `{state, trace, summary, proof}`. The trace is the `events` stream."""
-        run, stream, prover = self._open_traced(input, config, options)
+        run, stream, prover = _proving(*self._open(input, config, _traced(options), is_invoke=False))
         return _details(run, list(sync_driver.follow(run, stream)), prover)
 
     async def ainvoke_with_metadata(
@@ -32,7 +33,7 @@ class Detailed(Runnable):
     ) -> dict[str, Any]:
         from agentcore._runtime import async_driver
 
-        run, stream, prover = self._open_traced(input, config, options)
+        run, stream, prover = _proving(*await self._aopen(input, config, _traced(options), is_invoke=False))
         return _details(run, [event async for event in async_driver.follow(run, stream)], prover)
 
     invoke_until_pause_with_metadata = invoke_with_metadata
@@ -53,17 +54,6 @@ class Detailed(Runnable):
         return await self.ainvoke_with_metadata(
             None, self._config_to_resume(checkpoint_id, config), **options
         )
-
-    def _open_traced(
-        self, input: Any, config: Config | None, options: RunOptions
-    ) -> tuple[Run, Stream, Prover]:
-        from agentcore._runtime.proof import Prover
-
-        traced: RunOptions = {"include_subgraphs": True, **options, "stream_mode": "events"}
-        run, stream = self._open(input, config, traced, is_invoke=False)
-        assert stream is not None
-        run.machine.listen(prover := Prover(run))
-        return run, stream, prover
 
     def _config_to_resume(self, checkpoint_id: str, config: Config | None) -> Config:
         from agentcore._journal.history import Trail, ordinal_of
@@ -87,6 +77,20 @@ class Detailed(Runnable):
         )
 
 
+def _traced(options: RunOptions) -> RunOptions:
+    return {"include_subgraphs": True, **options, "stream_mode": "events"}
+
+
+def _proving(run: Run, stream: Stream | None) -> tuple[Run, Stream, Prover]:
+    from agentcore._runtime.proof import Prover
+
+    assert stream is not None
+    if run.recorder and not run.namespace:
+        return run, stream, run.recorder.prover
+    run.machine.listen(prover := Prover(is_required=False))
+    return run, stream, prover
+
+
 def _details(run: Run, trace: Sequence[dict[str, Any]], prover: Prover) -> dict[str, Any]:
     blueprint = run.graph._blueprint
     state = blueprint.unwrap(blueprint.output_view, run.machine.read(blueprint.output_view, False))
@@ -97,4 +101,20 @@ def _details(run: Run, trace: Sequence[dict[str, Any]], prover: Prover) -> dict[
         "checkpoint_id": _kernel.checkpoint_id(run.origin, run.machine.position()[0]),
         "interrupts": list(run.interrupts),
     }
-    return {"state": state, "trace": trace, "summary": summary, "proof": prover.proof(state)}
+    return {"state": state, "trace": trace, "summary": summary, "proof": _proof(prover.digest, state)}
+
+
+def _proof(trace: bytes | None, state: Any) -> dict[str, str | None]:
+    """The digests are None if a value has no exact encoding, since they would then prove nothing."""
+    from hashlib import sha256
+
+    from agentcore._journal.canonical import canonical
+
+    names = ("snapshot_digest", "trace_digest", "combined_digest")
+    with suppress(UnstorableValueError):
+        if trace is not None:
+            snapshot = sha256(canonical(state)).digest()
+            return dict(
+                zip(names, (snapshot.hex(), trace.hex(), sha256(snapshot + trace).hexdigest()), strict=True)
+            )
+    return dict.fromkeys(names)

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator, Generator, Sequence
-from contextlib import aclosing
+import time
+from collections.abc import AsyncGenerator, Generator, Iterator, Sequence
+from contextlib import aclosing, suppress
 from contextvars import copy_context
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, TypedDict
 
 from agentcore._runtime import sync_driver
-from agentcore._runtime.blueprint import Executable
+from agentcore._runtime.blueprint import Executable, suggest
 from agentcore._runtime.reporter import INTERRUPT
 from agentcore._runtime.run import Names, Run
 from agentcore._runtime.settings import Config, merge
 from agentcore._runtime.snapshots import GraphOutput
 from agentcore._runtime.streams import Stream
+from agentcore.errors import ThreadBusyError
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -44,6 +46,8 @@ class RunOptions(TypedDict, total=False):
     debug: bool | None
     include_subgraphs: bool
     """Like `subgraphs`, for events: those name their namespaces themselves, and come bare."""
+    wait_if_busy: float
+    """Seconds to wait for another run of the thread to end, before ThreadBusyError."""
     _session: str | None
 
 
@@ -78,7 +82,7 @@ class Runnable(Executable):
         """`invoke` for asyncio. Sync nodes run on threads."""
         from agentcore._runtime import async_driver
 
-        run, stream = self._open(input, config, options, is_invoke=True)
+        run, stream = await self._aopen(input, config, options, is_invoke=True)
         if stream:
             chunks = [chunk async for chunk in async_driver.follow(run, stream)]
             return chunks if stream.is_wanted else _result(run, options)
@@ -102,7 +106,7 @@ class Runnable(Executable):
         """`stream` for asyncio."""
         from agentcore._runtime import async_driver
 
-        run, stream = self._open(input, config, options, is_invoke=False)
+        run, stream = await self._aopen(input, config, options, is_invoke=False)
         assert stream is not None
         async with aclosing(async_driver.follow(run, stream)) as chunks:
             async for chunk in chunks:
@@ -171,9 +175,27 @@ class Runnable(Executable):
     def _open(
         self, input: Any, config: Config | None, options: RunOptions, *, is_invoke: bool
     ) -> tuple[Run, Stream | None]:
-        for name in options.keys() - RunOptions.__annotations__.keys():
-            from agentcore._runtime.blueprint import suggest
+        for pause in _pauses(options.get("wait_if_busy", 0)):
+            with suppress(ThreadBusyError):
+                return self._try_open(input, config, options, is_invoke=is_invoke)
+            time.sleep(pause)
+        return self._try_open(input, config, options, is_invoke=is_invoke)
 
+    async def _aopen(
+        self, input: Any, config: Config | None, options: RunOptions, *, is_invoke: bool
+    ) -> tuple[Run, Stream | None]:
+        import asyncio
+
+        for pause in _pauses(options.get("wait_if_busy", 0)):
+            with suppress(ThreadBusyError):
+                return self._try_open(input, config, options, is_invoke=is_invoke)
+            await asyncio.sleep(pause)
+        return self._try_open(input, config, options, is_invoke=is_invoke)
+
+    def _try_open(
+        self, input: Any, config: Config | None, options: RunOptions, *, is_invoke: bool
+    ) -> tuple[Run, Stream | None]:
+        for name in options.keys() - RunOptions.__annotations__.keys():
             raise TypeError(f"A run has no option {name!r}. {suggest(name, RunOptions.__annotations__)}")
         stream = self._stream_for(options, is_invoke=is_invoke)
         run = Run(self, input, config, options.get("context"), options.get("_session"))
@@ -200,6 +222,13 @@ class Runnable(Executable):
             output_keys=options.get("output_keys"),
             printed=printed,
         )
+
+
+def _pauses(seconds: float) -> Iterator[float]:
+    """Between tries at a lock, which may be another process's."""
+    deadline, pause = time.monotonic() + seconds, 0.001
+    while time.monotonic() < deadline:
+        yield (pause := min(1.5 * pause, 0.05))
 
 
 def _result(run: Run, options: RunOptions) -> Any:

@@ -28,6 +28,7 @@ class NodeSpec:
     ends: Mapping[str, str | None] = field(default_factory=dict)
     """Where its commands may go, with a label for the drawing."""
     defer: bool = False
+    aliases: tuple[str, ...] = ()
     policies: Policies = field(default_factory=Policies)
     memo: tuple[Sequence[str] | None, int] | None = None
     """Of a deterministic node: the keys that it reads, and how many results to keep."""

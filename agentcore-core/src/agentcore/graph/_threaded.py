@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import AsyncIterator, Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from agentcore._runtime import sync_driver
 from agentcore._runtime.blueprint import Executable
 from agentcore._runtime.settings import Config
-from agentcore._runtime.snapshots import StateSnapshot
+from agentcore._runtime.snapshots import Replay, StateSnapshot
+from agentcore._threads import wait_for
+
+if TYPE_CHECKING:
+    from agentcore.store.base import BaseStore
 
 
 class Threaded(Executable):
@@ -51,6 +55,19 @@ class Threaded(Executable):
             sync_driver.complete(run := editing.open_edit(self, config, updates))
             config = editing.config_after(run)
         return dict(config)
+
+    def replay(self, config: Config, *, context: Any = None, store: BaseStore | None = None) -> Replay:
+        """Run a thread's recorded steps again with today's code, up to the first that comes out differently.
+
+        Effects give their recorded results, and nothing is saved. What nodes do outside effects does happen
+        again, so they get no store unless one is passed.
+        """
+        return wait_for(self.areplay(config, context=context, store=store))
+
+    async def areplay(self, config: Config, *, context: Any = None, store: BaseStore | None = None) -> Replay:
+        from agentcore._runtime import inspection, replaying
+
+        return await replaying.replay(inspection.Address(self, config), context, store)
 
     async def aget_state(self, config: Config, *, subgraphs: bool = False) -> StateSnapshot:
         return self.get_state(config, subgraphs=subgraphs)

@@ -56,6 +56,7 @@ class StateGraph(LooselyGeneric, Generic[StateT, ContextT, InputT, OutputT]):
         self.edges: set[tuple[str, str]] = set()
         self.waiting_edges: set[tuple[tuple[str, ...], str]] = set()
         self.branches: dict[str, dict[str, BranchSpec]] = {}
+        self._aliases: set[str] = set()
         self._defaults = Policies()
         self._layout = Layout(self.state_schema)
         for schema in filter(None, (input_schema, output_schema)):
@@ -77,6 +78,7 @@ class StateGraph(LooselyGeneric, Generic[StateT, ContextT, InputT, OutputT]):
         deterministic: bool = False,
         read_keys: Sequence[str] | None = None,
         cache_size: int = 16,
+        aliases: Sequence[str] = (),
     ) -> Self:
         """Add a function, a compiled graph or a langchain-core runnable, under a name or its own.
 
@@ -84,10 +86,14 @@ class StateGraph(LooselyGeneric, Generic[StateT, ContextT, InputT, OutputT]):
         `input_schema`, or the first parameter's annotation, picks the keys that it sees. A node with `defer`
         waits until nothing else can run. `error_handler(state, error)` runs in its place once retries are
         spent. A `deterministic` node keeps its last `cache_size` results, by the values of `read_keys`.
+        `aliases` are the node's earlier names, oldest first, which saved threads may still use.
         """
         if not isinstance(node, str):
             node, action = _calls.name_of(node), node
-        self._check_name(node)
+        aliases = (aliases,) if isinstance(aliases, str) else tuple(aliases)
+        for name in (node, *aliases):
+            self._check_name(name)
+        self._aliases.update(aliases)
         if action is None:
             action = _do_nothing
         first_parameter, result = _calls.hints_of(action)
@@ -98,6 +104,7 @@ class StateGraph(LooselyGeneric, Generic[StateT, ContextT, InputT, OutputT]):
             metadata=metadata,
             ends=dict(ends) if isinstance(ends, Mapping) else dict.fromkeys(ends),
             defer=defer,
+            aliases=aliases,
             policies=Policies(
                 retry=retry_policy, cache=cache_policy, limits=Limits.of(timeout), error_handler=error_handler
             ),
@@ -269,7 +276,7 @@ class StateGraph(LooselyGeneric, Generic[StateT, ContextT, InputT, OutputT]):
         return graph
 
     def _check_name(self, name: str) -> None:
-        if name in self.nodes:
+        if name in self.nodes or name in self._aliases:
             raise ValueError(f"There is a node {name!r} already. Give each node a name of its own.")
         if name in (START, END):
             raise ValueError(f"The name {name!r} is reserved. Choose another name.")

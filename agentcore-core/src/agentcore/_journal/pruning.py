@@ -1,0 +1,61 @@
+"""Drops a thread's history, and keeps what it needs to go on without repeating anything."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from agentcore._journal import entries
+from agentcore._journal.codec import encode
+from agentcore._journal.history import Saved, Trail, session_head
+from agentcore._journal.log import Draft, Log
+from agentcore._journal.records import Record
+from agentcore._journal.storage import Storage
+
+
+def prune(storage: Storage, thread: str) -> int:
+    """Keep the head with its step's tasks, answers and effects, its unfinished subgraphs, and sessions.
+
+    Returns how many records fewer the thread has.
+    """
+    log = Log(storage, thread)
+    try:
+        namespaces = [record.namespace for record in storage.read_records(thread)]
+        if (head := Trail(storage, thread, "", lenient=True).newest()) is None:
+            return 0
+        drafts: list[Draft] = [("", 0, entries.ANCHOR, encode([]))]
+        drafts += _rewritten(head, head.earlier_effects())
+        for namespace in dict.fromkeys(filter(None, namespaces)):
+            trail = Trail(storage, thread, namespace, lenient=True)
+            newest = trail.newest()
+            if newest and newest.caller and newest.caller.revision:
+                newest = session_head(trail, head.header.gap)
+            if (
+                newest
+                and newest.caller
+                and (newest.caller.revision or newest.caller.root_checkpoint == head.ordinal)
+            ):
+                drafts += _rewritten(newest, [])
+        if len(drafts) >= len(namespaces):
+            return 0
+        log.replace(drafts)
+        storage._images.clear()
+        return len(namespaces) - len(drafts)
+    finally:
+        log.close()
+
+
+def _rewritten(saved: Saved, earlier: list[Record]) -> Iterator[Draft]:
+    """The checkpoint as one that stands alone, and then its step."""
+    entry = saved.entry._replace(
+        parent=0,
+        is_snapshot=True,
+        delta=saved.image().snapshot(),
+        agenda=[*saved.agenda],
+        last_task=None,
+        gap=None,
+        unsaved_opening=None,
+        is_pruned=True,
+    )
+    yield saved.trail.namespace, saved.ordinal, entries.CHECKPOINT, encode([*entry])
+    for record in (*earlier, *saved.note_records):
+        yield saved.trail.namespace, saved.ordinal, record.kind, record.body
