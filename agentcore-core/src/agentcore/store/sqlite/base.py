@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 import os
-import threading
 import time
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, Any
 
 from agentcore._journal.codec import decode, encode
-from agentcore.errors import JournalError
-from agentcore.store._operations import Namespace
-from agentcore.store._rows import Row, RowStore
+from agentcore.store.backend import ExpiringStore, Namespace, Row
 from agentcore.store.base import IndexConfig, TTLConfig
 
 if TYPE_CHECKING:
@@ -37,13 +34,11 @@ _LIVE = "FROM agentcore_items WHERE (expires_at IS NULL OR expires_at > ?)"
 _AT_KEY = "namespace = ? AND key = ?"
 
 
-class SqliteStore(RowStore):
+class SqliteStore(ExpiringStore):
     """Takes a path, or a sqlite3 or aiosqlite connection. As a context manager, it closes at the end.
 
     Searches list the items that were put last first.
     """
-
-    supports_ttl = True
 
     def __init__(
         self,
@@ -55,11 +50,7 @@ class SqliteStore(RowStore):
     ) -> None:
         from agentcore._journal.database import Database
 
-        if deserializer is not None:
-            raise ValueError("Values come back as they were put, and are not JSON. Leave out deserializer=.")
-        super().__init__(index)
-        self.ttl_config = ttl
-        self._sweeper: tuple[threading.Thread, threading.Event] | None = None
+        super().__init__(index, ttl, deserializer)
         self._database = Database(conn, part="store", version=_FORMAT_VERSION, schema=_SCHEMA)
 
     @classmethod
@@ -73,40 +64,13 @@ class SqliteStore(RowStore):
         """A store on that file, or on ":memory:", for `with` or `async with`."""
         return cls(conn_string, index=index, ttl=ttl)
 
-    def setup(self) -> None:
-        """Does nothing: opening makes the tables."""
-
     def close(self) -> None:
-        SqliteStore.stop_ttl_sweeper(self)
+        super().close()
         self._database.close()
 
-    def sweep_ttl(self) -> int:
-        """Deletes the expired items, which no read shows anyway, and returns their number."""
+    def _sweep(self) -> int:
         with self._access(writes=True):
             return self._execute("DELETE FROM agentcore_items WHERE expires_at <= ?", time.time()).rowcount
-
-    def start_ttl_sweeper(self, sweep_interval_minutes: float | None = None) -> None:
-        """Sweeps on a background thread, by default every five minutes, until stopped or closed."""
-        minutes = sweep_interval_minutes or (self.ttl_config or {}).get("sweep_interval_minutes") or 5
-        stopped = threading.Event()
-
-        def sweep() -> None:
-            while not stopped.wait(minutes * 60):
-                with suppress(JournalError):  # A file that is busy now is swept next time.
-                    SqliteStore.sweep_ttl(self)
-
-        SqliteStore.stop_ttl_sweeper(self, timeout=0)
-        self._sweeper = threading.Thread(target=sweep, name="agentcore-sweeper", daemon=True), stopped
-        self._sweeper[0].start()
-
-    def stop_ttl_sweeper(self, timeout: float | None = None) -> bool:
-        """Returns whether the sweeper ended within `timeout` seconds."""
-        if self._sweeper is None:
-            return True
-        thread, stopped = self._sweeper
-        stopped.set()
-        thread.join(timeout)
-        return not thread.is_alive()
 
     @contextmanager
     def _access(self, *, writes: bool) -> Iterator[None]:
@@ -149,18 +113,6 @@ class SqliteStore(RowStore):
 
     def _execute(self, query: str, *parameters: object) -> sqlite3.Cursor:
         return self._database.connection.execute(query, parameters)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *exception: object) -> None:
-        self.close()
 
 
 def _spell(namespace: Namespace) -> str:
