@@ -1,0 +1,216 @@
+"""The checkpointer's tables and statements."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from psycopg.errors import UniqueViolation
+
+from agentcore.checkpoint.base import BaseCheckpointSaver, Record, Scalar, ThreadInfo
+from agentcore_postgres._database import Database, Format, as_bytes, as_text, key_of
+from agentcore_postgres._pool import Cursor, postponed
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+# `thread` is the SHA-256 of a thread's id, and `labels` has one for each item of its metadata.
+_FORMAT = Format(
+    "journal",
+    1,
+    (
+        """CREATE TABLE agentcore_records (
+            thread bytea, sequence bigint, namespace bytea NOT NULL, checkpoint bigint NOT NULL,
+            kind smallint NOT NULL, body bytea NOT NULL, previous bytea NOT NULL, digest bytea NOT NULL,
+            PRIMARY KEY (thread, sequence))""",
+        """CREATE INDEX agentcore_steps
+            ON agentcore_records (sha256(thread || namespace), checkpoint, sequence)""",
+        """CREATE TABLE agentcore_threads (
+            thread bytea PRIMARY KEY, id bytea NOT NULL, status text NOT NULL, metadata text NOT NULL,
+            microseconds bigint NOT NULL, sequence bigint NOT NULL, labels bytea[] NOT NULL)""",
+        "CREATE INDEX agentcore_statuses ON agentcore_threads (status, microseconds)",
+        "CREATE INDEX agentcore_changes ON agentcore_threads (microseconds)",
+        "CREATE INDEX agentcore_labelled ON agentcore_threads USING gin (labels)",
+    ),
+    langgraph_table="checkpoint_migrations",
+)
+_RECORDS = f"SELECT {', '.join(Record._fields)} FROM agentcore_records"
+_THREADS = f"SELECT {', '.join(ThreadInfo._fields)} FROM agentcore_threads"
+# Lasts until the statement's own commit, and costs no round trip.
+_WITHOUT_FLUSH = " RETURNING set_config('synchronous_commit', 'off', true)"
+_PUT_THREAD = f"""
+    INSERT INTO agentcore_threads VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT (thread) DO UPDATE
+    SET (status, metadata, microseconds, sequence, labels) = ($3, $4, $5, $6, $7) {_WITHOUT_FLUSH}"""
+_ROWS_A_STATEMENT = 64
+_NO_BOUND = 1 << 62
+
+
+class PostgresSaver(BaseCheckpointSaver):
+    """Takes a URL or connection string, or a psycopg connection or pool, which only lends its address.
+
+    Opening makes the tables, in `schema` or else the first of the search path. A process opens at most
+    `pool_size` connections for all its runs. As a context manager, it closes at the end.
+    """
+
+    def __init__(
+        self,
+        conn: str | Any,
+        pipe: object = None,
+        serde: None = None,
+        *,
+        schema: str | None = None,
+        pool_size: int | None = None,
+    ) -> None:
+        if serde is not None:
+            raise ValueError("A journal has its own encoding. Leave out serde=, and see register_type.")
+        self._database = Database(conn, _FORMAT, schema, pool_size)
+
+    @classmethod
+    def from_conn_string(cls, conn_string: str, *, pipeline: bool = False, **settings: Any) -> Self:
+        """A saver for `with` or `async with`. A step is one statement, so `pipeline` changes nothing."""
+        return cls(conn_string, **settings)
+
+    def setup(self) -> None:
+        """Does nothing: opening makes the tables."""
+
+    def close(self) -> None:
+        self._database.close()
+
+    def append_records(self, thread: str, records: Sequence[Record], *, durable: bool) -> bool:
+        with self._database.cursor("write to", thread) as cursor:
+            try:
+                with cursor.connection.transaction() if len(records) > _ROWS_A_STATEMENT else nullcontext():
+                    _insert(cursor, thread, records, durable=durable)
+            except UniqueViolation:
+                return False
+        return True
+
+    def replace_records(self, thread: str, records: Sequence[Record]) -> None:
+        with self._database.cursor("write to", thread) as cursor, cursor.connection.transaction():
+            cursor.execute("DELETE FROM agentcore_records WHERE thread = $1", (key_of(thread),))
+            _insert(cursor, thread, records, durable=True)
+            if not records:
+                cursor.execute("DELETE FROM agentcore_threads WHERE thread = $1", (key_of(thread),))
+
+    def last_record(self, thread: str) -> Record | None:
+        query = f"{_RECORDS} WHERE thread = $1 ORDER BY sequence DESC LIMIT 1"
+        return next(map(_as_record, self._database.fetch(query, key_of(thread))), None)
+
+    def scan_records(self, thread: str, namespace: str, upto: int | None = None) -> Iterator[Record]:
+        query = (
+            f"{_RECORDS} WHERE sha256(thread || namespace) = sha256($1) "
+            "AND (checkpoint, sequence) < ($2, $3) ORDER BY checkpoint DESC, sequence DESC LIMIT "
+        )
+        place = key_of(thread) + as_bytes(namespace)
+        # In growing pages: most callers want a few records, and an open cursor would hold a connection.
+        bound, page = (_NO_BOUND if upto is None else upto, _NO_BOUND), 4
+        while True:
+            records = [*map(_as_record, self._database.fetch(f"{query}{page}", place, *bound))]
+            yield from records
+            if len(records) < page:
+                return
+            bound, page = (records[-1].checkpoint, records[-1].sequence), min(page * 8, 1024)
+
+    def read_records(self, thread: str) -> Iterator[Record]:
+        query, sequence = f"{_RECORDS} WHERE thread = $1 AND sequence > $2 ORDER BY sequence LIMIT 1024", 0
+        while rows := self._database.fetch(query, key_of(thread), sequence):
+            yield from map(_as_record, rows)
+            sequence = rows[-1][0]
+
+    def put_thread(self, info: ThreadInfo) -> None:
+        if postponed(lambda: self.put_thread(info)):
+            return
+        row = (as_bytes(info.id), info.status, json.dumps(info.metadata), info.microseconds, info.sequence)
+        with self._database.cursor("write to", info.id) as cursor:
+            cursor.execute(_PUT_THREAD, (key_of(info.id), *row, _labels(info.metadata)))
+
+    def get_thread(self, thread: str) -> ThreadInfo | None:
+        rows = self._database.fetch(f"{_THREADS} WHERE thread = $1", key_of(thread))
+        return next(map(self._as_info, rows), None)
+
+    def find_threads(
+        self, *, status: str | None = None, metadata: Mapping[str, Scalar] | None = None
+    ) -> Iterator[ThreadInfo]:
+        query = f"{_THREADS} WHERE (microseconds, id) < ($1, $2)"
+        wanted: list[object] = []
+        for test, value in (("status =", status), ("labels @>", _labels(metadata) if metadata else None)):
+            if value is not None:
+                wanted.append(value)
+                query += f" AND {test} ${len(wanted) + 2}"
+        query, bound = f"{query} ORDER BY microseconds DESC, id DESC LIMIT 256", (_NO_BOUND, b"")
+        while rows := self._database.fetch(query, *bound, *wanted):
+            yield from map(self._as_info, rows)
+            bound = (rows[-1][3], rows[-1][0])
+
+    @property
+    def location(self) -> Hashable:
+        return self._database.name
+
+    def try_lock(self, thread: str) -> bool:
+        return self._database.try_lock(thread)
+
+    def unlock(self, thread: str) -> None:
+        if not postponed(lambda: self.unlock(thread)):
+            self._database.unlock(thread)
+
+    def is_locked(self, thread: str) -> bool:
+        return self._database.is_locked(thread)
+
+    def _as_info(self, row: Sequence[Any]) -> ThreadInfo:
+        try:
+            return ThreadInfo(as_text(row[0]), row[1], dict(json.loads(row[2])), row[3], row[4])
+        except (TypeError, ValueError) as error:
+            name = row[0].decode(errors="replace")
+            raise self._database.failure("read", f"the entry of thread {name!r} is damaged") from error
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} on {self._database.name}>"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        self.close()
+
+
+class AsyncPostgresSaver(PostgresSaver):
+    """A PostgresSaver whose `setup` is awaited. Either serves sync and async graphs."""
+
+    async def setup(self) -> None:  # type: ignore[override]
+        """Does nothing: opening makes the tables."""
+
+
+def _insert(cursor: Cursor, thread: str, records: Sequence[Record], *, durable: bool) -> None:
+    for start in range(0, len(records), _ROWS_A_STATEMENT):
+        some = records[start : start + _ROWS_A_STATEMENT]
+        values: list[object] = [key_of(thread)]
+        for record in some:
+            values += (record.sequence, as_bytes(record.namespace), *record[2:])
+        cursor.execute(_insert_statement(len(some), durable), values)
+
+
+@cache
+def _insert_statement(count: int, durable: bool) -> str:
+    width = len(Record._fields)
+    rows = (", ".join(f"${2 + row * width + column}" for column in range(width)) for row in range(count))
+    values = ", ".join(f"($1, {row})" for row in rows)
+    return f"INSERT INTO agentcore_records VALUES {values}{'' if durable else _WITHOUT_FLUSH}"
+
+
+def _as_record(row: Sequence[Any]) -> Record:
+    # A damaged namespace is for the record's digest to report.
+    return Record(row[0], row[1].decode(errors="replace"), *row[2:])
+
+
+def _labels(metadata: Mapping[str, Scalar]) -> list[bytes]:
+    """Of JSON, in which 1 is neither true nor 1.0."""
+    return [key_of(json.dumps(item)) for item in metadata.items()]
