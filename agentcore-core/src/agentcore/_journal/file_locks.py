@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import errno
 import os
+import struct
 import sys
 import threading
 from dataclasses import dataclass
@@ -26,9 +27,7 @@ _guard = threading.Lock()
 
 def try_lock(path: str, name: str) -> bool:
     with _guard:
-        if path not in _files:
-            _files[path] = _LockFile(os.open(path, os.O_CREAT | os.O_RDWR, 0o600))
-        file = _files[path]
+        file = _open(path)
         try:
             _set(file.descriptor, name, locked=True)
         except OSError as error:
@@ -47,13 +46,43 @@ def unlock(path: str, name: str) -> None:
         _close_if_unused(path)
 
 
+def is_locked(path: str, name: str) -> bool | None:
+    """Whether another process holds it, found without taking it. Windows cannot tell."""
+    if sys.platform == "win32":
+        return None
+    import fcntl
+
+    is_bsd = sys.platform != "linux"  # struct flock orders its fields differently there.
+    layout = struct.Struct("qqihh" if is_bsd else "hhqqi4x")
+    query = (_offset(name), 1, 0, fcntl.F_WRLCK, 0) if is_bsd else (fcntl.F_WRLCK, 0, _offset(name), 1, 0)
+    with _guard:
+        if path not in _files and not os.path.exists(path):
+            return False
+        descriptor = _open(path).descriptor
+        try:
+            answer = layout.unpack(fcntl.fcntl(descriptor, fcntl.F_GETLK, layout.pack(*query)))
+        finally:
+            _close_if_unused(path)
+    return bool(answer[3 if is_bsd else 0] != fcntl.F_UNLCK)
+
+
+def _open(path: str) -> _LockFile:
+    if path not in _files:
+        _files[path] = _LockFile(os.open(path, os.O_CREAT | os.O_RDWR, 0o600))
+    return _files[path]
+
+
+def _offset(name: str) -> int:
+    return int.from_bytes(sha256(name.encode()).digest()[:7], "big")
+
+
 def _close_if_unused(path: str) -> None:
     if _files[path].held == 0:
         os.close(_files.pop(path).descriptor)
 
 
 def _set(descriptor: int, name: str, *, locked: bool) -> None:
-    offset = int.from_bytes(sha256(name.encode()).digest()[:7], "big")
+    offset = _offset(name)
     if sys.platform == "win32":
         import msvcrt
 

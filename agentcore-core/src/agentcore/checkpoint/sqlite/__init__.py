@@ -103,8 +103,8 @@ class SqliteSaver(BaseCheckpointSaver):
         # In growing pages: most callers want one record, and an open cursor would pin the write-ahead log.
         bound, page = (_NO_BOUND if upto is None else upto, _NO_BOUND), 2
         while both := self._fetch(_SCAN, thread, namespace, *bound, page):
-            rows, twins = both[: len(both) // 2], both[len(both) // 2 :]
-            if [row[0] for row in rows] != [twin[0] for twin in twins if twin[1] is None]:
+            rows = [row for row in both if row[1] is not None]
+            if [row[0] for row in rows] != [row[0] for row in both if row[1] is None]:
                 raise self._damaged_index(thread)
             yield from (records := self._as_records(thread, rows))
             if len(records) < page:
@@ -172,6 +172,10 @@ class SqliteSaver(BaseCheckpointSaver):
     def unlock(self, thread: str) -> None:
         if self._lock_path:
             file_locks.unlock(self._lock_path, thread)
+
+    def is_locked(self, thread: str) -> bool | None:
+        with self._database.reporting("lock"):
+            return bool(self._lock_path) and file_locks.is_locked(self._lock_path, thread)
 
     def _set_durable(self, durable: bool) -> None:
         connection = self._database.connection
