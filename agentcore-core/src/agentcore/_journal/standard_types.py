@@ -21,18 +21,18 @@ _FACTORIES: dict[str, Any] = {f.__name__: f for f in (bool, bytes, dict, float, 
 _Loader = Callable[[Any, Any], Any]
 
 
-def _checked(data: Any, *kinds: Any) -> Any:
+def checked(data: Any, *kinds: Any) -> Any:
     if type(data) is not list or len(data) != len(kinds) or not all(map(isinstance, data, kinds)):
         raise TypeError("its parts are not those of its type")
     return data
 
 
 def _from_one(kind: type) -> _Loader:
-    return lambda cls, data: cls(*_checked([data], kind))
+    return lambda cls, data: cls(*checked([data], kind))
 
 
 def _from_many(*kinds: Any) -> _Loader:
-    return lambda cls, data: cls(*_checked(data, *kinds))
+    return lambda cls, data: cls(*checked(data, *kinds))
 
 
 def _parts(*names: str) -> Callable[[Any], list[Any]]:
@@ -41,7 +41,7 @@ def _parts(*names: str) -> Callable[[Any], list[Any]]:
 
 
 def _load_clock(cls: Any, data: list[Any]) -> Any:
-    *parts, fold = _checked([data], list)[0]
+    *parts, fold = checked([data], list)[0]
     return cls(*parts, fold=fold)
 
 
@@ -50,7 +50,7 @@ def _dump_timezone(zone: Any) -> list[Any]:
 
 
 def _load_timezone(cls: Any, data: Any) -> Any:
-    return cls(*_checked([data], list)[0])
+    return cls(*checked([data], list)[0])
 
 
 def _plain(mapping: Any) -> dict[Any, Any]:
@@ -62,16 +62,16 @@ def _plain(mapping: Any) -> dict[Any, Any]:
 
 
 def _load_ordered(cls: Any, pairs: Any) -> Any:
-    return cls(_checked(pair, object, object) for pair in _checked([pairs], list)[0])
+    return cls(checked(pair, object, object) for pair in checked([pairs], list)[0])
 
 
 def _load_pattern(cls: Any, data: Any) -> Any:
-    pattern, flags = _checked(data, (str, bytes), int)
+    pattern, flags = checked(data, (str, bytes), int)
     return re.compile(pattern, flags & ~re.DEBUG.value)  # That flag prints.
 
 
 def _load_defaultdict(cls: Any, data: Any) -> Any:
-    factory, items = _checked(data, (str, type(None)), dict)
+    factory, items = checked(data, (str, type(None)), dict)
     return cls(None if factory is None else _FACTORIES[factory], items)
 
 
@@ -97,7 +97,7 @@ def _dump_array(array: Any) -> list[Any]:
 
 
 def _load_array(cls: Any, data: list[Any]) -> Any:
-    dtype, shape, content = _checked(data, str, list, bytes)
+    dtype, shape, content = checked(data, str, list, bytes)
     array = importlib.import_module("numpy").frombuffer(content, dtype).reshape(shape)
     return array.copy() if cls.__name__ == "ndarray" else array[()]
 
