@@ -3,17 +3,30 @@
 from __future__ import annotations
 
 import builtins
-from collections.abc import AsyncIterator, Iterator, Mapping
+import os
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, NoReturn
 
+from agentcore._controls import Reconciled, UnknownEffect
 from agentcore._journal import descriptions
 from agentcore._journal.entries import Outcome
 from agentcore._journal.history import Saved, Trail
 from agentcore._journal.log import Log
 from agentcore._journal.records import FORMAT_VERSION, Record, Scalar, ThreadInfo
 from agentcore._journal.storage import Storage
+from agentcore._journal.verifying import Verification, check_head, read_verified
+from agentcore.checkpoint import _overview
+from agentcore.checkpoint._overview import ThreadOverview
 
-__all__ = ["BaseCheckpointSaver", "CheckpointTuple", "Record", "Scalar", "ThreadInfo"]
+__all__ = [
+    "BaseCheckpointSaver",
+    "CheckpointTuple",
+    "Record",
+    "Scalar",
+    "ThreadInfo",
+    "ThreadOverview",
+    "Verification",
+]
 
 Config = Mapping[str, Any]
 
@@ -33,7 +46,7 @@ class CheckpointTuple(NamedTuple):
 class BaseCheckpointSaver(Storage):
     """Keeps threads' journals, for sync and async graphs alike.
 
-    A subclass implements the methods that store and fetch records, and gets the reading ones below.
+    A subclass implements the methods that store and fetch records, and gets those below.
     """
 
     def get_tuple(self, config: Config) -> CheckpointTuple | None:
@@ -66,6 +79,84 @@ class BaseCheckpointSaver(Storage):
             for saved in Trail(self, thread, namespace)
         )
         return map(_as_tuple, descriptions.select(checkpoints, config, filter, before, limit))
+
+    def list_threads(
+        self, *, status: str | None = None, metadata: Mapping[str, Scalar] | None = None
+    ) -> Iterator[ThreadInfo]:
+        """`find_threads`, but a "running" thread that no run holds any more is "crashed"."""
+        found = self.find_threads(status="running" if status == "crashed" else status, metadata=metadata)
+        infos = (_overview.with_true_status(self, info) for info in found)
+        return (info for info in infos if status in (None, info.status))
+
+    def is_locked(self, thread: str) -> bool | None:
+        """Whether another process holds the thread, or None if only taking its lock would tell.
+
+        A checkpointer that overrides `try_lock` should override this too.
+        """
+        return False if type(self).try_lock is Storage.try_lock else None
+
+    def read_thread(self, thread_id: str) -> ThreadOverview:
+        """Where a thread stands, read without its graph or its classes."""
+        return _overview.read_thread(self, str(thread_id))
+
+    def reconcile(
+        self, thread_id: str, effect: UnknownEffect | str, *, done: bool, result: Any = None
+    ) -> UnknownEffect:
+        """Say what became of an unknown effect, given as itself or by its key or idempotency key.
+
+        Nothing runs. When the thread is continued with None, the effect gives `result` if it was `done`, and
+        otherwise runs again. Raises ResumeError if it is not unknown, and ThreadBusyError during a run.
+        """
+        if not done and result is not None:
+            raise ValueError("An effect that was not done has no result. Leave it out, or pass done=True.")
+        return _overview.reconcile(self, str(thread_id), effect, Reconciled(done, result))
+
+    def verify(self, thread_id: str, head: str | None = None) -> Verification:
+        """Check a thread's every record, and raise a JournalError that names the first one that is wrong.
+
+        `head` is that of an earlier Verification, which must still be in the chain.
+        """
+        _, records, verification = read_verified(self, str(thread_id))
+        if head is not None:
+            check_head(str(thread_id), records, head)
+        return verification
+
+    def export_thread(
+        self, thread_id: str, path: str | os.PathLike[str], *, overwrite: bool = False
+    ) -> Verification:
+        """Verify a thread, and write all of it to a file that only its owner can read."""
+        from agentcore._journal.transfer import export_thread
+
+        return export_thread(self, str(thread_id), os.path.expanduser(path), overwrite=overwrite)
+
+    def import_thread(self, path: str | os.PathLike[str]) -> Verification:
+        """Verify an exported thread, and add it under its own id: all of it, or nothing.
+
+        An earlier copy of the thread gets the records that it lacks. One with another history is refused.
+        """
+        from agentcore._journal.transfer import import_thread
+
+        return import_thread(self, os.path.expanduser(path))
+
+    def import_langgraph(
+        self, path: str | os.PathLike[str], *, threads: Iterable[str] | None = None
+    ) -> dict[str, str | None]:
+        """Take the latest state of finished threads, by default all, from LangGraph's SQLite file.
+
+        Returns, by thread id, None if it was taken and otherwise why not. Import the states' classes first.
+        """
+        from agentcore.checkpoint._langgraph import import_langgraph
+
+        return import_langgraph(
+            self, os.path.expanduser(path), [threads] if isinstance(threads, str) else threads
+        )
+
+    def prune_thread(self, thread_id: str) -> int:
+        """Drop a thread's history, and return how many records went. It can go on, and no effect repeats."""
+        from agentcore._journal.pruning import prune
+
+        self.verify(thread_id)  # The new chain would hide damage to the old one.
+        return prune(self, str(thread_id))
 
     def delete_thread(self, thread_id: str) -> None:
         """Forget a thread, with its subgraphs. Raises ThreadBusyError while a run writes it."""

@@ -1,0 +1,185 @@
+"""Imports the latest state of finished threads from the file of LangGraph's SqliteSaver."""
+
+from __future__ import annotations
+
+import json
+import os
+import sqlite3
+from collections.abc import Iterable
+from contextlib import closing, suppress
+from datetime import datetime
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+from agentcore._journal import entries
+from agentcore._journal.canonical import canonical
+from agentcore._journal.codec import encode
+from agentcore._journal.entries import Agenda, Caller, CheckpointEntry
+from agentcore._journal.images import Image
+from agentcore._journal.log import Draft, Log
+from agentcore._journal.storage import Storage
+from agentcore._runtime.blueprint import ROOT
+from agentcore._runtime.settings import checkpoint_metadata
+from agentcore.checkpoint._langgraph_values import revive, skim
+from agentcore.constants import END, START
+from agentcore.errors import JournalError, ThreadBusyError
+
+_CHECKPOINT_VERSION = 4
+_TRIGGER, _JOIN, _SENDS = "branch:to:", "join:", "__pregel_tasks"
+_OWN_METADATA = ("source", "step", "parents")
+
+# A namespace with a task's id in it served one call. The others are the root and its persistent subgraphs.
+_HEADS = """SELECT checkpoint_ns, max(checkpoint_id) FROM checkpoints
+    WHERE thread_id = ? AND instr(checkpoint_ns, ':') = 0 GROUP BY 1 ORDER BY 1"""
+_AT = "WHERE thread_id = ? AND checkpoint_ns = ? AND checkpoint_id = ?"
+
+
+def import_langgraph(storage: Storage, path: str, threads: Iterable[str] | None) -> dict[str, str | None]:
+    try:
+        with closing(_open(path)) as source:
+            found = [str(row[0]) for row in source.execute("SELECT DISTINCT thread_id FROM checkpoints")]
+            return {
+                each: _import_one(storage, source, each) for each in (found if threads is None else threads)
+            }
+    except sqlite3.Error as error:
+        raise JournalError(f"Cannot read {path} as the file of LangGraph's SqliteSaver: {error}.") from error
+
+
+def _open(path: str) -> sqlite3.Connection:
+    file = Path(path).resolve()
+    if not file.is_file():
+        raise JournalError(f"Cannot read {path}: there is no such file.")
+    # Even a reader of a write-ahead log makes files beside it, unless it is told that nobody writes.
+    is_frozen = not os.access(file.parent, os.W_OK) and not os.path.exists(f"{file}-wal")
+    source = sqlite3.connect(
+        f"{file.as_uri()}?mode=ro&immutable={is_frozen:d}", uri=True, isolation_level=None
+    )
+    source.execute("BEGIN")  # One view of the file, even if LangGraph is still running.
+    return source
+
+
+def _import_one(storage: Storage, source: sqlite3.Connection, thread: str) -> str | None:
+    """None, or why the thread was left. Only a failure of either database is raised."""
+    try:
+        log = Log(storage, thread, reads_head=False)
+    except ThreadBusyError:
+        return "it is already present"
+    with closing(log):
+        if storage.last_record(thread):
+            return "it is already present"
+        try:
+            converted = {
+                namespace: _convert(source, (thread, namespace, checkpoint_id))
+                for namespace, checkpoint_id in source.execute(_HEADS, (thread,)).fetchall()
+            }
+        except JournalError as refusal:
+            return str(refusal)
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
+            return f"its checkpoint is damaged ({type(error).__name__})"
+        if "" not in converted:
+            return "it is not in the file"
+        log.metadata = converted[""].metadata or {}
+        drafts: list[Draft] = [(at, 1, entries.CHECKPOINT, encode([*each])) for at, each in converted.items()]
+        try:
+            log.append(drafts, durable=True)
+        except JournalError:
+            with suppress(JournalError):
+                storage.replace_records(thread, ())  # Its entry in the index.
+            raise
+        log.close("finished")
+    return None
+
+
+def _convert(source: sqlite3.Connection, place: tuple[str, str, str]) -> CheckpointEntry:
+    form, body, notes = source.execute(
+        f"SELECT type, checkpoint, metadata FROM checkpoints {_AT}", place
+    ).fetchone()
+    if form != "msgpack":
+        raise JournalError(f"it is stored as {form!r}, and only unencrypted msgpack is read")
+    checkpoint, metadata = skim(body), json.loads(notes or "{}")
+    if checkpoint["v"] != _CHECKPOINT_VERSION:
+        raise JournalError(
+            f"its checkpoint has version {checkpoint['v']!r}, and only {_CHECKPOINT_VERSION} is read. "
+            "Continue or update it once under LangGraph 1"
+        )
+    if any(updates for updates, _ in metadata.get("counters_since_delta_snapshot", {}).values()):
+        raise JournalError("it has a DeltaChannel, whose value only its reducer can rebuild")
+    channels, is_root = checkpoint["channel_values"], not place[1]
+    joins = [_join(name, value) for name, value in channels.items() if name.startswith(_JOIN)]
+    if is_root:
+        _check_finished(
+            channels, joins, {row[0] for row in source.execute(f"SELECT channel FROM writes {_AT}", place)}
+        )
+    image, state = Image(), _state(channels)
+    image.update(state)
+    labels = {key: value for key, value in metadata.items() if key not in _OWN_METADATA}
+    return CheckpointEntry(
+        source="update",
+        parent=0,
+        step=int(metadata.get("step", 0)),
+        microseconds=round(datetime.fromisoformat(checkpoint["ts"]).timestamp() * 1e6),
+        lineage=sha256(checkpoint["id"].encode()).digest()[:16],
+        is_snapshot=True,
+        delta=image.snapshot(),
+        agenda=[*Agenda(_last_ran(checkpoint["versions_seen"]), joins=[join for join in joins if join[2]])],
+        last_task=None,
+        metadata=checkpoint_metadata({"configurable": labels, "metadata": {}}) or None,
+        caller=None if is_root else [*Caller("", 1, 1)],
+        gap=None,
+        proof=sha256(canonical(state)).digest() if is_root else None,
+    )
+
+
+def _join(channel: str, value: Any) -> list[Any]:
+    """The sources, the target, and the sources that have arrived."""
+    _, sources, target = channel.split(":")
+    value = revive(value)
+    arrived = value[0] if isinstance(value, list) else value  # A deferred node's join has a flag too.
+    if not arrived <= {*sources.split("+")}:
+        raise JournalError(f"it waits at {channel}, whose sources have '+' in their names")
+    return [sources.split("+"), target, sorted(arrived)]
+
+
+def _check_finished(channels: dict[str, Any], joins: list[list[Any]], written: set[str]) -> None:
+    is_due = any(name == START or name.startswith(_TRIGGER) for name in channels) or channels.get(_SENDS)
+    if (
+        is_due
+        or any(len(sources) == len(arrived) for sources, _, arrived in joins)
+        or written - {"__resume__"}
+    ):
+        state = (
+            "is paused" if "__interrupt__" in written else "has failed" if "__error__" in written else None
+        )
+        raise JournalError(f"it {state or 'is mid-run, or at a breakpoint'}. Finish it under LangGraph first")
+
+
+def _state(channels: dict[str, Any]) -> dict[str, Any]:
+    state = {}
+    for name, value in channels.items():
+        if name in (START, _SENDS) or name.startswith((_TRIGGER, _JOIN)):
+            continue
+        try:
+            state[name] = revive(value)
+        except JournalError as error:
+            raise JournalError(f"its key {name!r} cannot be taken: {error}") from None
+        except Exception as error:  # Such as a validator's, whose text may quote the value.
+            raise JournalError(
+                f"its key {name!r} no longer fits its class ({type(error).__name__})"
+            ) from None
+    if type(whole := state.get(ROOT)) is dict and all(type(key) is str for key in whole):
+        return whole  # Of a StateGraph(dict), which has a key here for each item.
+    if END in state:  # An entrypoint's result.
+        state[ROOT] = state.pop(END)
+    return state
+
+
+def _last_ran(versions_seen: dict[str, dict[str, Any]]) -> list[str]:
+    """The nodes that saw the newest trigger. An edit without `as_node` counts as theirs."""
+    newest = {
+        node: max(int(str(version).partition(".")[0]) for version in seen.values())
+        for node, seen in versions_seen.items()
+        if seen and not node.startswith("__")
+    }
+    latest = max(newest.values(), default=0)
+    return [node for node, version in newest.items() if version == latest]

@@ -1,0 +1,138 @@
+"""Reads where a thread stands, and settles its unknown effects, without its graph or its classes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from agentcore._controls import Interrupt, Reconciled, UnknownEffect
+from agentcore._journal import descriptions, entries
+from agentcore._journal.codec import encode
+from agentcore._journal.entries import EffectEntry
+from agentcore._journal.history import Saved, TaskKey, Trail
+from agentcore._journal.log import Log, _writers
+from agentcore._journal.records import Scalar, ThreadInfo
+from agentcore._journal.verifying import no_such_thread
+from agentcore._runtime.scope import derive_id
+from agentcore.constants import START
+from agentcore.errors import ResumeError
+
+if TYPE_CHECKING:
+    from agentcore.checkpoint.base import BaseCheckpointSaver
+
+
+@dataclass(frozen=True)
+class ThreadOverview:
+    """A thread at its newest checkpoint. An object whose class is not imported is a `StoredObject`."""
+
+    thread_id: str
+    status: str
+    """As in `list_threads`."""
+    metadata: dict[str, Scalar]
+    checkpoint_id: str
+    step: int
+    created_at: str
+    values: dict[str, Any]
+    """As committed. The writes of an unfinished step need the graph's reducers, and are left out."""
+    next: tuple[str, ...]
+    """The nodes of the next step that have not finished."""
+    errors: tuple[tuple[str, str], ...]
+    """The node, and the repr of the exception, of each of those that failed."""
+    interrupts: tuple[Interrupt, ...]
+    """The open questions, other than those about `unknown_effects`."""
+    unknown_effects: tuple[UnknownEffect, ...]
+
+
+def is_being_written(saver: BaseCheckpointSaver, thread: str) -> bool | None:
+    return (saver.location, thread) in _writers or saver.is_locked(thread)
+
+
+def with_true_status(saver: BaseCheckpointSaver, info: ThreadInfo) -> ThreadInfo:
+    if info.status != "running" or is_being_written(saver, info.id) is not False:
+        return info
+    # A run writes its status before it lets go, so one that has only just ended has changed the entry.
+    latest = saver.get_thread(info.id) or info
+    return info._replace(status="crashed") if latest == info else latest
+
+
+def read_thread(saver: BaseCheckpointSaver, thread: str) -> ThreadOverview:
+    head, info = Trail(saver, thread, "", lenient=True).newest(), saver.get_thread(thread)
+    if head is None or info is None:
+        raise no_such_thread(thread)
+    settled = head.notes.tasks
+    done = {key for key, task in settled.items() if task.status == "done"}
+    return ThreadOverview(
+        thread_id=thread,
+        status=with_true_status(saver, info).status,
+        metadata=dict(info.metadata),
+        checkpoint_id=head.id,
+        step=head.header.step,
+        created_at=descriptions.time_of(head),
+        values=head.image().values(lenient=True),
+        next=tuple(node for node, index in _planned(head) if (node, index) not in done),
+        errors=tuple((task.node, task.detail) for task in settled.values() if task.status == "failed"),
+        interrupts=tuple(each for each in _questions(head) if not isinstance(each.value, UnknownEffect)),
+        # While a run goes on, an intent without a result is an effect in progress.
+        unknown_effects=() if is_being_written(saver, thread) else tuple(_cut_off(head)),
+    )
+
+
+def reconcile(
+    saver: BaseCheckpointSaver, thread: str, effect: UnknownEffect | str, verdict: Reconciled
+) -> UnknownEffect:
+    with closing(Log(saver, thread)) as log:
+        head = Trail(saver, thread, "", lenient=True).newest()
+        if head is None:
+            raise no_such_thread(thread)
+        cut_off = _cut_off(head)
+        chosen = _choose(thread, list(cut_off), effect if isinstance(effect, str) else effect.idempotency_key)
+        # The same records as a run writes when it is resumed with the verdict.
+        questions = _questions(head)
+        answered = [each for each in questions if _is_about(each, chosen)]
+        end = cut_off[chosen]._replace(status="done" if verdict.done else "failed", result=verdict.result)
+        notes = [*((entries.ANSWER, [each.id, verdict]) for each in answered), (entries.EFFECT, [*end])]
+        log.append([("", head.ordinal, kind, encode(fields)) for kind, fields in notes], durable=True)
+        log.close("paused" if len(questions) > len(answered) or len(cut_off) > 1 else "stopped")
+    return chosen
+
+
+def _planned(head: Saved) -> Iterator[TaskKey]:
+    agenda = head.agenda
+    targets = [target for command in head.notes.commands for target in command.targets]
+    sends = [*(send for send, _ in agenda.sends), *(each for each in targets if not isinstance(each, str))]
+    yield from ((send.node, index) for index, send in enumerate(sends))
+    nodes = [*agenda.triggered, *agenda.released, *(each for each in targets if isinstance(each, str))]
+    yield from ((node, None) for node in dict.fromkeys([START] * len(agenda.inputs) + nodes))
+
+
+def _questions(head: Saved) -> list[Interrupt]:
+    return [question for task in head.notes.tasks for question in head.notes.open_questions(task)]
+
+
+def _is_about(question: Interrupt, effect: UnknownEffect) -> bool:
+    return (
+        isinstance(question.value, UnknownEffect) and question.value.idempotency_key == effect.idempotency_key
+    )
+
+
+def _cut_off(head: Saved) -> dict[UnknownEffect, EffectEntry]:
+    """The effects of the head's step that have an intent and no end."""
+    latest = (history[-1] for history in head.effects().values())
+    return {
+        UnknownEffect(entry.key, entry.node, derive_id(head.trail.thread, entry.identity)): entry
+        for entry in latest
+        if entry.status == "started"
+    }
+
+
+def _choose(thread: str, effects: list[UnknownEffect], name: str) -> UnknownEffect:
+    matches = [effect for effect in effects if name in (effect.key, effect.idempotency_key)]
+    if len(matches) == 1:
+        return matches[0]
+    listed = ", ".join(f"{effect.key!r} ({effect.idempotency_key})" for effect in matches or effects)
+    if matches:
+        raise ResumeError(f"Thread {thread!r} has several such effects. Give an idempotency key: {listed}.")
+    advice = f"The unknown ones are {listed}." if effects else "It has none."
+    raise ResumeError(f"Thread {thread!r} has no effect {name!r} with an unknown outcome. {advice}")
