@@ -3,7 +3,7 @@ import pytest
 SDKS = {"openai", "xllamacpp", "huggingface_hub", "sqlite_utils"}
 
 
-@pytest.mark.parametrize("arguments", [["--help"], ["chat", "--help"], ["plugins"]])
+@pytest.mark.parametrize("arguments", [["--help"], ["chat", "--help"], ["threads", "--help"], ["plugins"]])
 def test_help_and_listing_import_no_sdk(run, monkeypatch, arguments):
     monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
     result = run(*arguments)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import argparse
 import os
-from pathlib import Path
 
 import agentcore
-from agentcore_cli._input import checked, has_terminal, piped_lines
+from agentcore_cli._database import DB_HELP, checkpointer_spec
+from agentcore_cli._input import checked, has_terminal, non_empty, pair, piped_lines
 from agentcore_cli._output import notify
 
 DEFAULT_MODEL = "local:"
@@ -23,8 +23,8 @@ def chat(arguments: list[str]) -> int:
     spec = options.model or os.environ.get("AGENTCORE_MODEL", "").strip() or DEFAULT_MODEL
     model = agentcore.default_registry.models.build(spec, **dict(options.option))
     prompt = agentcore.PromptTemplate(checked(options.system)) if options.system else None
-    thread, database = options.thread or DEFAULT_THREAD, options.db or (options.thread and _user_database())
-    checkpointer = f"sqlite:{database}" if database else "memory:"
+    thread, is_saved = options.thread or DEFAULT_THREAD, bool(options.db or options.thread)
+    checkpointer = checkpointer_spec(options.db, may_create=True) if is_saved else "memory:"
     variables = dict(options.var)
 
     with agentcore.ChatAgent(model, prompt=prompt, tools=options.tool, checkpointer=checkpointer) as agent:
@@ -34,7 +34,7 @@ def chat(arguments: list[str]) -> int:
         notify(_banner(spec, model))
         if load := getattr(model, "load", None):
             load()
-        conversation = Conversation(agent, thread, variables, is_saved=bool(database))
+        conversation = Conversation(agent, thread, variables, is_saved=is_saved)
         if message is not None:
             return conversation.answer([message])
         if has_terminal():
@@ -54,24 +54,11 @@ def _parser() -> argparse.ArgumentParser:
     add("-m", "--model", metavar="SPEC", help="such as openai:MODEL (default: AGENTCORE_MODEL, else local:)")
     add("--system", metavar="TEXT", help="the system prompt, which may have {variables}")
     for flag, about in (("--var", "a variable of the prompt"), ("--option", "a setting of the model")):
-        add(flag, metavar="KEY=VALUE", type=_pair, action="append", default=[], help=f"{about}; repeatable")
+        add(flag, metavar="KEY=VALUE", type=pair, action="append", default=[], help=f"{about}; repeatable")
     add("--tool", metavar="SPEC", action="append", default=[], help="such as sqlite:shop.db; repeatable")
-    add("--thread", metavar="NAME", type=_name, help="save the chat under this name, or continue it")
-    add("--db", metavar="PATH", type=_name, help="the SQLite file of the threads (default: one per user)")
+    add("--thread", metavar="NAME", type=non_empty, help="save the chat under this name, or continue it")
+    add("--db", metavar="PATH", type=non_empty, help=DB_HELP)
     return parser
-
-
-def _pair(text: str) -> tuple[str, str]:
-    key, equals, value = text.partition("=")
-    if not (key.strip() and equals):
-        raise argparse.ArgumentTypeError("write it as KEY=VALUE")  # Without the text, which may be a key.
-    return key.strip(), checked(value)
-
-
-def _name(text: str) -> str:
-    if not text.strip():
-        raise argparse.ArgumentTypeError("it is empty")
-    return text
 
 
 def _only_message(given: str | None) -> str | None:
@@ -81,16 +68,6 @@ def _only_message(given: str | None) -> str | None:
     if not message.strip():
         raise agentcore.AgentCoreError("The message is empty. Write one, or leave it out to open a chat.")
     return message
-
-
-def _user_database() -> Path:
-    base = os.environ.get("XDG_DATA_HOME") or os.environ.get("LOCALAPPDATA") or Path.home() / ".local/share"
-    folder = Path(base, "agentcore")
-    try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    except OSError as error:
-        raise agentcore.AgentCoreError(f"Cannot make {folder}: {error.strerror}. Pass --db PATH.") from None
-    return folder / "chats.db"
 
 
 def _banner(spec: str, model: agentcore.Model) -> str:

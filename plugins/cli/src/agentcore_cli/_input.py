@@ -1,7 +1,8 @@
-"""Reads what the user says, from a terminal or a pipe."""
+"""Reads what the user says, from a terminal, a pipe or an argument."""
 
 from __future__ import annotations
 
+import argparse
 import io
 import json
 import sys
@@ -52,6 +53,19 @@ def checked(message: str) -> str:
     if "\0" in message:
         raise _not_text()
     return message
+
+
+def pair(argument: str) -> tuple[str, str]:
+    key, equals, value = argument.partition("=")
+    if not (key.strip() and equals):
+        raise argparse.ArgumentTypeError("write it as KEY=VALUE")  # Without the text, which may be a key.
+    return key.strip(), checked(value)
+
+
+def non_empty(argument: str) -> str:
+    if not argument.strip():
+        raise argparse.ArgumentTypeError("it is empty")
+    return argument
 
 
 def _not_text() -> AgentCoreError:

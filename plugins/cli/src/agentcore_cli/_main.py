@@ -13,6 +13,7 @@ from agentcore import PluginError, Registry, default_registry
 from agentcore_cli._chat import chat
 from agentcore_cli._output import Status, printable, report_failure
 from agentcore_cli._plugins import plugins
+from agentcore_cli._threads import threads
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -39,6 +40,7 @@ def _dispatch(arguments: list[str]) -> int:
     registry = Registry(default_registry)
     registry.commands.add("chat", chat)
     registry.commands.add("plugins", plugins)
+    registry.commands.add("threads", threads)
     if arguments and not arguments[0].startswith("-"):
         if command := registry.commands.get(arguments[0]):
             return command(arguments[1:]) or Status.OK
@@ -54,7 +56,9 @@ def _parser(registry: Registry) -> argparse.ArgumentParser:
     """Only for help and mistakes: listing the commands imports every plugin."""
     from importlib.metadata import version
 
-    parser = argparse.ArgumentParser(prog="agentcore", description="Chat with agents, and inspect plugins.")
+    parser = argparse.ArgumentParser(
+        prog="agentcore", description="Chat with agents, and look after their threads."
+    )
     parser.add_argument("--version", action="version", version=f"agentcore {version('agentcore-cli')}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
     for name in registry.commands:

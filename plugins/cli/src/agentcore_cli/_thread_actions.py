@@ -1,0 +1,213 @@
+"""What each action of `agentcore threads` does and prints."""
+
+from __future__ import annotations
+
+import importlib
+import json
+import os
+import sys
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, redirect_stdout
+from datetime import datetime, timezone
+from functools import reduce
+from typing import Any
+
+from agentcore import AgentCoreError
+from agentcore.checkpoint.base import BaseCheckpointSaver, ThreadOverview, Verification
+from agentcore.checkpoint.memory import InMemorySaver
+from agentcore.errors import JournalError
+from agentcore_cli._database import is_missing, opened
+from agentcore_cli._output import Status, report_failure
+from agentcore_cli._stored import as_json, as_text, one_line, plain
+
+
+def run(options: Namespace) -> int:
+    actions = _Actions(getattr(options, "db", None), as_json=getattr(options, "json", False))
+    return getattr(actions, f"do_{options.action}")(options) or Status.OK
+
+
+class _Actions:
+    def __init__(self, database: str | None, *, as_json: bool) -> None:
+        self._database, self._as_json = database, as_json
+
+    def do_list(self, options: Namespace) -> None:
+        with self._open() as saver:
+            # An argument is text, and "7" may have been saved as text or as a number.
+            texts = {key: value for key, value in options.metadata if _scalar(value) is None}
+            for info in saver.list_threads(status=options.status, metadata=texts):
+                if all(_matches(info.metadata.get(key), value) for key, value in options.metadata):
+                    time = datetime.fromtimestamp(info.microseconds / 1e6, timezone.utc)
+                    self._report(
+                        {
+                            "thread_id": info.id,
+                            "status": info.status,
+                            "updated_at": time,
+                            "metadata": info.metadata,
+                        },
+                        f"{info.status:8}  {time:%Y-%m-%d %H:%M:%S}Z  {info.id}"
+                        + (f"  {as_text(info.metadata)}" if info.metadata else ""),
+                    )
+
+    def do_show(self, options: Namespace) -> None:
+        with self._open() as saver:
+            thread = saver.read_thread(options.thread)
+        self._report(thread, *_describe(thread))
+
+    def do_verify(self, options: Namespace) -> Status:
+        if options.head is not None and options.thread is None:
+            raise AgentCoreError("A head belongs to one thread. Name that thread too.")
+        status = Status.OK
+        with self._open() as saver:
+            everything = (
+                info.id for info in saver.find_threads() if info.sequence or saver.last_record(info.id)
+            )
+            for thread in list(everything) if options.thread is None else [options.thread]:
+                try:
+                    self._report_log(saver.verify(thread, options.head), "is sound")
+                except JournalError as error:
+                    report_failure(error)
+                    status = Status.FAILED
+        return status
+
+    def do_replay(self, options: Namespace) -> Status:
+        graph = _find_graph(options.graph)
+        with ExitStack() as stack:
+            if self._database or not isinstance(graph.checkpointer, BaseCheckpointSaver):
+                graph = graph.with_config()  # A copy.
+                graph.checkpointer = stack.enter_context(self._open())
+            graph.checkpointer.verify(options.thread)
+            with redirect_stdout(sys.stderr):  # What the nodes print.
+                replay = graph.replay({"configurable": {"thread_id": options.thread}})
+        if departure := replay.departure:
+            nodes = f" ({', '.join(departure.nodes)})" if departure.nodes else ""
+            text = f"departs at step {departure.step}{nodes}: {departure.reason}"
+        else:
+            text = f"replays as recorded: {replay.steps} steps, proof {replay.proof}"
+        self._report({"thread_id": options.thread, **plain(replay)}, f"{options.thread} {text}")
+        return Status.FAILED if departure else Status.OK
+
+    def do_reconcile(self, options: Namespace) -> None:
+        done, [result] = not options.not_done, options.done or [None]
+        with self._open() as saver:
+            effect = saver.reconcile(options.thread, options.effect, done=done, result=result)
+        self._report(
+            {"thread_id": options.thread, "effect": effect, "done": done},
+            f"{effect.key} is recorded as {'done' if done else 'not done'}. Continue the thread to go on.",
+        )
+
+    def do_export(self, options: Namespace) -> None:
+        with self._open() as saver:
+            exported = saver.export_thread(options.thread, options.file, overwrite=options.overwrite)
+        self._report_log(exported, "exported")
+
+    def do_import(self, options: Namespace) -> None:
+        for module in options.module:
+            _import(module)
+        if is_missing(self._database):  # A rehearsal, so that a bad file leaves no empty database behind.
+            if options.langgraph:
+                InMemorySaver().import_langgraph(options.file, threads=())
+            else:
+                InMemorySaver().import_thread(options.file)
+        with opened(self._database, may_create=True) as saver:
+            if not options.langgraph:
+                self._report_log(saver.import_thread(options.file), "imported")
+                return
+            refusals = saver.import_langgraph(options.file)
+        for thread, reason in refusals.items():
+            self._report(
+                {"thread_id": thread, "imported": reason is None, "reason": reason},
+                f"imported  {thread}" if reason is None else f"left      {thread}: {reason}.",
+            )
+        if left := sum(reason is not None for reason in refusals.values()):
+            raise AgentCoreError(f"{left} of {len(refusals)} threads were left. The others are imported.")
+
+    def do_prune(self, options: Namespace) -> None:
+        with self._open() as saver:
+            dropped = saver.prune_thread(options.thread)
+        self._report(
+            {"thread_id": options.thread, "dropped": dropped},
+            f"{options.thread} pruned: {dropped} records dropped",
+        )
+
+    def do_erase(self, options: Namespace) -> None:
+        with self._open() as saver:
+            if not _exists(saver, options.thread):
+                raise AgentCoreError(f"There is no thread {options.thread!r}, so nothing was erased.")
+            saver.delete_thread(options.thread)
+        self._report({"thread_id": options.thread, "erased": True}, f"{options.thread} erased")
+
+    def _open(self) -> AbstractContextManager[BaseCheckpointSaver]:
+        return opened(self._database)
+
+    def _report(self, data: object, *lines: str) -> None:
+        print(as_json(data) if self._as_json else "\n".join(map(one_line, lines)))
+
+    def _report_log(self, log: Verification, what: str) -> None:
+        self._report(
+            log, f"{log.thread_id} {what}: {log.records} records, head {log.head}, proof {log.proof}"
+        )
+
+
+def _describe(thread: ThreadOverview) -> Iterator[str]:
+    yield f"thread:   {thread.thread_id}"
+    yield f"status:   {thread.status}, at step {thread.step} since {thread.created_at}"
+    if thread.metadata:
+        yield f"metadata: {as_text(thread.metadata)}"
+    if thread.next:
+        yield f"next:     {', '.join(thread.next)}"
+    yield from (f"failed:   {node}: {error}" for node, error in thread.errors)
+    yield from (f"question: {as_text(each.value)} (id {each.id})" for each in thread.interrupts)
+    for effect in thread.unknown_effects:
+        yield f"unknown:  {effect.key}, in {effect.node} (idempotency key {effect.idempotency_key})"
+    yield "values:"
+    for key, value in plain(thread.values).items():
+        if isinstance(value, list) and any(isinstance(item, dict) for item in value):
+            yield f"  {key}:"
+            yield from (f"    - {as_text(item)}" for item in value)
+        else:
+            yield f"  {key}: {as_text(value)}"
+
+
+def _scalar(text: str) -> bool | int | float | None:
+    try:
+        value = json.loads(text.lower())
+    except (ValueError, RecursionError):
+        return None
+    return value if isinstance(value, (int, float)) else None
+
+
+def _matches(stored: object, text: str) -> bool:
+    return stored == text or (stored is not None and repr(stored) == repr(_scalar(text)))
+
+
+def _exists(saver: BaseCheckpointSaver, thread: str) -> bool:
+    try:
+        return bool(saver.get_thread(thread) or saver.last_record(thread))
+    except JournalError:  # It is damaged, which is one reason to erase it.
+        return True
+
+
+def _import(module: str) -> Any:
+    """From the working directory too, as `python -m` would."""
+    if os.getcwd() not in sys.path:
+        sys.path.insert(0, os.getcwd())
+    try:
+        with redirect_stdout(sys.stderr):
+            return importlib.import_module(module.removesuffix(".py").replace("/", ".").lstrip("."))
+    except Exception as error:
+        raise AgentCoreError(f"Cannot import {module}: {type(error).__name__}: {error}") from error
+
+
+def _find_graph(name: str) -> Any:
+    module, _, path = name.partition(":")
+    if not (module and path):
+        raise AgentCoreError(f"Name the graph as MODULE:ATTRIBUTE, such as app:graph, and not {name!r}.")
+    try:
+        found = reduce(getattr, path.split("."), _import(module))
+    except AttributeError:
+        raise AgentCoreError(f"The module {module} has no attribute {path!r}.") from None
+    graph = getattr(found, "graph", found)
+    if not hasattr(graph, "replay"):
+        raise AgentCoreError(f"{name} is a {type(found).__name__}. Name a compiled graph or a ChatAgent.")
+    return graph

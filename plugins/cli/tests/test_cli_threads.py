@@ -1,0 +1,185 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from agentcore.checkpoint.sqlite import SqliteSaver
+
+LANGGRAPH = Path(__file__).parents[3] / "agentcore-core/tests/journal/fixtures/langgraph.db"
+
+APP = """
+import dataclasses, pathlib, time
+from agentcore.graph import START, StateGraph
+
+@dataclasses.dataclass
+class Invoice:
+    cents: int
+
+def transfer():
+    pathlib.Path("started").touch()
+    time.sleep(60)
+
+def pay(state, runtime):
+    return {"receipt": runtime.effect("transfer", transfer) if state.get("pays") else None}
+
+builder = StateGraph(dict).add_node("bill", lambda _: {"invoice": Invoice(950)}).add_node(pay)
+graph = builder.add_edge(START, "bill").add_edge("bill", "pay").compile("sqlite:app.db")
+
+def run(input, thread="t", **metadata):
+    print(graph.invoke(input, {"configurable": {"thread_id": thread}, "metadata": metadata})["receipt"])
+"""
+
+
+@pytest.fixture
+def app():
+    Path("app.py").write_text(APP)
+    return lambda call: subprocess.check_output(
+        [sys.executable, "-Bc", f"from app import run; {call}"], text=True
+    )
+
+
+@pytest.fixture
+def threads(run):
+    """Runs an action that must succeed, and gives its JSON."""
+
+    def threads(*arguments, db="app.db"):
+        result = run("threads", *arguments, "--db", db, "--json")
+        assert (result.returncode, result.stderr) == (0, "")
+        return [json.loads(line) for line in result.stdout.splitlines()]
+
+    return threads
+
+
+def test_a_saved_chat_is_listed_and_shown_without_options(run):
+    run("chat", "hello", "--thread", "greeting")
+    assert run("threads", "list").stdout.split()[::3] == ["finished", "greeting"]
+    assert '    - {"role": "user", "content": "hello"' in run("threads", "show", "greeting").stdout
+
+
+def test_threads_are_listed_by_status_and_metadata(app, threads):
+    app("run({}, 'a', user='ada', n=7); run({}, 'b', user='bob', n='7'); run({}, 'c', user='ada', n=True)")
+
+    def listed(*filters):
+        return "".join(each["thread_id"] for each in threads("list", *filters, db="sqlite:app.db"))
+
+    assert listed("--status", "Finished", "--metadata", "user=ada") == "ca"
+    assert (listed("--metadata", "n=7"), listed("--metadata", "n=true"), listed("--status", "paused")) == (
+        "ba",
+        "c",
+        "",
+    )
+
+
+def test_a_killed_run_shows_as_crashed_and_is_reconciled(app, threads):
+    with subprocess.Popen([sys.executable, "-Bc", "from app import run; run({'pays': True})"]) as process:
+        try:
+            while not Path("started").exists():
+                assert process.poll() is None
+                time.sleep(0.01)
+            [live] = threads("show", "t")
+        finally:
+            process.kill()
+    assert (live["status"], live["unknown_effects"]) == ("running", [])
+    assert [each["thread_id"] for each in threads("list", "--status", "crashed")] == ["t"]
+    [crashed] = threads("show", "t")
+    assert crashed["values"]["invoice"] == {"class": "app:Invoice", "data": {"cents": 950}}
+    assert (crashed["next"], crashed["unknown_effects"][0]["key"]) == (["pay"], "transfer")
+
+    threads("reconcile", "t", "transfer", "--done", '{"id": 7}')
+    assert app("run(None)") == "{'id': 7}\n"
+
+
+def test_stored_text_cannot_steer_the_terminal_or_forge_a_line(app, run):
+    text = "a\x1b[2J\x9b\u202e\r\nforged"
+    app(f"run({{{text!a}: {text!a}}}, {text!a}, note={text!a})")
+    for arguments in (["list"], ["show", text], ["show", text, "--json"], ["verify"]):
+        shown = run("threads", "--db", "app.db", *arguments).stdout
+        assert "forged" in shown and "\nforged" not in shown
+        assert shown.replace("\n", "").isprintable()
+
+
+def test_a_thread_is_exported_pruned_erased_and_brought_back(app, threads):
+    app("run({})")
+    [exported] = threads("export", "t", "t.jsonl")
+    assert threads("prune", "t")[0]["dropped"] > 0
+    assert threads("verify", "t", "--head", exported["head"])[0]["proof"] == exported["proof"]
+    threads("erase", "t")
+    assert threads("list") == []
+    assert (
+        threads("import", "t.jsonl")
+        == threads("verify")
+        == threads("import", "t.jsonl", db="new.db")
+        == [exported]
+    )
+
+
+def test_verify_goes_on_past_a_damaged_thread(app, run):
+    app("run({}, 'sound'); run({}, 'damaged')")
+    with SqliteSaver("app.db") as saver:
+        first, _, *rest = saver.read_records("damaged")
+        saver.replace_records("damaged", [first, *rest])
+    result = run("threads", "verify", "--db", "app.db")
+    assert (result.returncode, result.stdout.split(":")[0]) == (1, "sound is sound")
+    assert result.stderr.startswith("error: Record 2 of thread 'damaged' is missing.")
+
+
+def test_replay_says_where_changed_code_departs(app, run, threads):
+    app("run({})")
+    assert "t replays as recorded" in run("threads", "replay", "t", "app:graph").stdout
+    Path("app.py").write_text(APP.replace("(950)", "(95)"))
+    result = run("threads", "replay", "t", "app:graph")
+    assert (result.returncode, result.stdout.partition(":")[0]) == (1, "t departs at step 1 (bill)")
+
+
+def test_a_chat_agent_replays_from_the_chats_file(run):
+    run("chat", "hello", "--thread", "t")
+    Path("bot.py").write_text("import agentcore\nagent = agentcore.ChatAgent('echo:')")
+    assert "t replays as recorded" in run("threads", "replay", "t", "bot:agent").stdout
+
+
+def test_langgraphs_threads_are_imported_and_the_rest_listed(run, threads):
+    result = run("threads", "import", "--langgraph", shutil.copy(LANGGRAPH, "."), "--db", "app.db")
+    assert "imported  chat\n" in result.stdout and "left      paused: it is paused." in result.stdout
+    assert (result.returncode, result.stderr) == (
+        1,
+        "error: 5 of 10 threads were left. The others are imported.\n",
+    )
+    assert "hi" in json.dumps(threads("show", "chat")[0]["values"]["messages"][0])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["list"], "There are no threads at"),
+        (["list", "--db", "typo.db"], "There are no threads at typo.db"),
+        (["list", "--db", "sqlite:typo.db"], "There are no threads at typo.db"),
+        (["list", "--db", "sqlight:app.db"], "'sqlite'"),
+        (["list", "--db", "app.py"], "not a database"),
+        (["import", "app.py"], "not an exported thread"),
+        (["import", "--langgraph", "typo.db", "--db", "new.db"], "no such file"),
+        (["show", "nope", "--db", "app.db"], "no thread 'nope'"),
+        (["erase", "nope", "--db", "app.db"], "nothing was erased"),
+        (["export", "t", "app.db", "--db", "app.db"], "it exists"),
+        (["export", "t", "typo/t.jsonl", "--db", "app.db"], "No such file or directory"),
+        (["reconcile", "t", "transfer", "--done", "null", "--db", "app.db"], "It has none"),
+        (["replay", "t", "app"], "MODULE:ATTRIBUTE"),
+        (["replay", "t", "typo:graph"], "Cannot import typo"),
+        (["replay", "t", "app:builder"], "Name a compiled graph"),
+    ],
+)
+def test_a_mistake_is_one_line_and_creates_nothing(app, run, monkeypatch, arguments, message):
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+    app("run({})")
+
+    def files():
+        return {name for name in os.listdir() if not name.startswith("app.db")}
+
+    before, result = files(), run("threads", *arguments)
+    assert (result.returncode, result.stdout, result.stderr.count("\n")) == (1, "", 1)
+    assert message in result.stderr
+    assert files() == before
