@@ -54,13 +54,13 @@ void Machine::drive(int placement, bool is_async, py::handle outbox) {
   outbox_ = unless_none(outbox);
 }
 
-void Machine::edit(py::handle results) {
+void Machine::edit(py::handle results, bool drops_gotos) {
   std::vector<std::pair<NodeId, Value>> pairs;
   for (const py::handle result : results) {
     const auto [name, value] = result.cast<std::pair<py::object, py::object>>();
     pairs.emplace_back(program_.node_id(name), value);
   }
-  kernel_.edit(pairs);
+  kernel_.edit(pairs, drops_gotos);
   refresh_mirrors();
 }
 

@@ -35,7 +35,7 @@ class Machine final : Host<Value> {
   void drive(int placement, bool is_async, py::handle outbox);
   void begin(Value input) { kernel_.begin(std::move(input)); }
   void fork() { kernel_.fork(); }
-  void edit(py::handle results);
+  void edit(py::handle results, bool drops_gotos);
   int advance() { return static_cast<int>(kernel_.advance()); }
   [[noreturn]] void raise(const WriteConflict& conflict) const;
   [[nodiscard]] bool is_halted();

@@ -1,5 +1,6 @@
 import asyncio
 import operator
+import threading
 import time
 from typing import Annotated, TypedDict
 
@@ -166,3 +167,12 @@ async def test_a_node_that_outlives_its_timeout_can_start_no_effect():
 def test_a_sync_node_can_have_no_timeout():
     with pytest.raises(ValueError, match="Make it async"):
         one_node(lambda state: None, timeout=1)
+
+
+def test_a_step_timeout_stops_the_run(driver):
+    release = threading.Event()
+    graph = one_node(lambda state: release.wait(30) and None)
+    graph.step_timeout = 0.01
+    with pytest.raises((TimeoutError, asyncio.TimeoutError), match="node did not finish"):
+        driver.invoke(graph, {})
+    release.set()

@@ -6,6 +6,7 @@ from itertools import pairwise
 from typing import Annotated, Literal, TypedDict
 
 import pytest
+from langchain_core.runnables import RunnableLambda
 
 from agentcore.config import get_config
 from agentcore.errors import GraphRecursionError, UnknownNodeError
@@ -221,3 +222,9 @@ def test_a_misspelt_node_gets_the_nearest_name(mistake):
 def test_a_mistake_in_the_shape_is_a_value_error(mistake, advice):
     with pytest.raises(ValueError, match=advice):
         mistake(logging("a"))
+
+
+def test_a_graph_stands_in_a_langchain_chain():
+    graph = logging("a").add_edge(START, "a").compile()
+    assert (RunnableLambda(lambda word: {"log": [word]}) | graph | len).invoke("x") == 1
+    assert ((lambda word: {"log": [word]}) | graph).invoke("x") == (graph | dict).invoke({"log": ["x"]})

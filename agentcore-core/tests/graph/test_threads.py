@@ -195,3 +195,14 @@ async def test_a_thread_can_be_resumed_inside_its_streams_loop(saver, thread, mo
     async for _ in graph.astream({}, thread, stream_mode=mode, subgraphs=True):
         results[1:] = results[1:] or [await graph.ainvoke(Command(resume=2), thread)]
     assert results == [{"log": [1]}, {"log": [2]}]
+
+
+@pytest.mark.parametrize(("breakpoints", "pending"), [(["tool"], ()), ([], ("tool",))])
+def test_an_edit_withdraws_its_nodes_sends_only_until_their_step_has_begun(
+    saver, thread, breakpoints, pending
+):
+    builder = StateGraph(Log).add_node("model", lambda _: Command(goto=Send("tool", "pay?")))
+    graph = builder.add_node("tool", lambda call: interrupt(call)).add_edge(START, "model").compile(saver)
+    graph.invoke({}, thread, interrupt_before=breakpoints)
+    graph.update_state(thread, {"log": ["no call after all"]})
+    assert graph.get_state(thread).next == pending

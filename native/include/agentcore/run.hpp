@@ -143,7 +143,10 @@ class Run {
   //
   // Finished tasks of the planned step are neither lost nor repeated: their writes go in before the
   // edit's, and their edges are followed when the rest of their step is done.
-  void edit(std::span<const std::pair<NodeId, Value>> results) {
+  //
+  // With `drops_gotos`, the Sends that no router made are lost too, as gotos to nodes always are.
+  void edit(std::span<const std::pair<NodeId, Value>> results, bool drops_gotos = false) {
+    if (drops_gotos) std::erase_if(agenda_.sends, [](const Send<Value>& send) { return !send.routed_by; });
     apply(step_.tasks());
     edited_step_.assign(step_.tasks().begin(), step_.tasks().end());
     step_.clear();

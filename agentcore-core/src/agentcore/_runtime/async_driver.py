@@ -31,7 +31,7 @@ async def complete(run: Run) -> None:
     """Take an open run to its end."""
     run.is_async = True
     run.machine.drive(INLINE_NONE, True, None)
-    leg = asyncio.ensure_future(_advance(run.machine))
+    leg = asyncio.ensure_future(_advance(run))
     try:
         stop = _stop_of(await asyncio.shield(leg))
     except BaseException as error:
@@ -55,7 +55,7 @@ async def follow(run: Run, stream: Stream) -> AsyncGenerator[Any, None]:
         try:
             while True:
                 if leg is None:
-                    leg = asyncio.ensure_future(_advance(run.machine))
+                    leg = asyncio.ensure_future(_advance(run))
                     leg.add_done_callback(lambda _: news.set())
                 while not (stream.outbox or leg.done()):
                     news.clear()
@@ -84,13 +84,13 @@ async def follow(run: Run, stream: Stream) -> AsyncGenerator[Any, None]:
         yield chunk
 
 
-async def _advance(machine: Machine) -> int | BaseException:
+async def _advance(run: Run) -> int | BaseException:
     """Until the machine stops or yields. An error is returned: a task would let Ctrl-C stop its loop."""
-    turn_ends = time.monotonic() + _TURN_SECONDS
+    machine, turn_ends = run.machine, time.monotonic() + _TURN_SECONDS
     try:
         while (stop := machine.advance()) == WAITING:
-            if machine.step_size() > 1:
-                await _work_together(machine)
+            if machine.step_size() > 1 or run.graph.step_timeout:
+                await _work_together(run)
                 if machine.error():
                     return FAILED
             else:
@@ -109,9 +109,9 @@ def _stop_of(outcome: int | BaseException) -> int:
     return outcome
 
 
-async def _work_together(machine: Machine) -> None:
+async def _work_together(run: Run) -> None:
     """Each task is an asyncio task. When one fails, the others are cancelled."""
-    settled = asyncio.Event()
+    machine, settled = run.machine, asyncio.Event()
 
     async def work(task: Task) -> None:
         try:
@@ -122,7 +122,9 @@ async def _work_together(machine: Machine) -> None:
 
     workers = [asyncio.ensure_future(work(task)) for task in iter(machine.claim, None)]
     try:
-        await settled.wait()
+        await asyncio.wait_for(settled.wait(), run.seconds_left())
+    except asyncio.TimeoutError:
+        raise asyncio.TimeoutError(run.step_timeout_message()) from None
     finally:
         if machine.running():
             machine.halt()

@@ -190,6 +190,8 @@ class Executable:
     context_schema: type[Any] | None
     interrupt_before_nodes: Sequence[str] | str
     interrupt_after_nodes: Sequence[str] | str
+    step_timeout: float | None = None
+    """Seconds for each step. Past them the run stops, as if cancelled, and raises TimeoutError."""
 
     _blueprint: Blueprint
     _program: Program

@@ -46,7 +46,8 @@ def open_edit(graph: Executable, config: Config, updates: Updates) -> Run:
         edits = [(_edited_node(place.graph, saved, node), value) for value, node, *_ in updates]
         if any(node == END and value is not None for node, value in edits):
             raise InvalidUpdateError("An update as END only clears what is next, so its values must be None.")
-        run.machine.edit([edit for edit in edits if edit[0] != END])
+        drops_gotos = saved is not None and _replaces_sender(place.graph, saved, [node for node, _ in edits])
+        run.machine.edit([edit for edit in edits if edit[0] != END], drops_gotos)
         if saved and is_head and place.namespace:
             run.machine.listen(_Withdrawal(run.ledger.log, saved))
     except BaseException as error:
@@ -82,6 +83,13 @@ def config_after(run: Run) -> dict[str, Any]:
     return descriptions.address(
         run.thread_id, run.namespace, checkpoint_id, run.recorder.metadata.get("parents", {})
     )
+
+
+def _replaces_sender(graph: Executable, saved: Saved, nodes: Sequence[str]) -> bool:
+    """Until their step has begun, Sends go with the result that made them, as an edited-out call must."""
+    ids = graph._blueprint.node_ids
+    is_sender = not {*map(ids.get, nodes)}.isdisjoint(map(ids.get, saved.agenda.last_ran))
+    return is_sender and not saved.notes.tasks and not saved.effects()
 
 
 def _can_commit(place: Address, saved: Saved) -> bool:

@@ -61,6 +61,7 @@ class Run(Placement):
     """A task returned `Command(wait=True)`."""
     stop = _kernel.YIELDED
     interrupts: tuple[Interrupt, ...] = ()
+    _deadline = (0, 0.0)
 
     def __init__(
         self,
@@ -177,6 +178,21 @@ class Run(Placement):
             if self.machine.is_halted():
                 raise RunCancelled
             time.sleep(min(left, 0.05))
+
+    def seconds_left(self) -> float | None:
+        """Of the graph's `step_timeout`, which runs from when a driver first waits for the step."""
+        if not self.graph.step_timeout:
+            return None
+        ordinal = self.machine.position()[0]
+        if self._deadline[0] != ordinal:
+            self._deadline = ordinal, time.monotonic() + self.graph.step_timeout
+        return max(0, self._deadline[1] - time.monotonic())
+
+    def step_timeout_message(self) -> str:
+        nodes = dict.fromkeys(
+            task.node.name for task in self.machine.tasks() if task.status != _kernel.TASK_DONE
+        )
+        return f"{', '.join(nodes)} did not finish within the step_timeout of {self.graph.step_timeout} s."
 
     def give_way(self) -> None:
         """Another run wants the thread. A stream that is suspended between tasks lets it have it."""

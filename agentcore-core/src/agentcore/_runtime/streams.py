@@ -61,7 +61,7 @@ class Stream:
         self.owner = self.owner or run.origin
         return Reporter(run, self)
 
-    def is_live(self, run: Run) -> bool:
+    def is_live(self) -> bool:
         """Whether chunks can arrive while a node runs."""
         may_call_tasks = "agentcore.func" in sys.modules
         return self.subgraphs or may_call_tasks or not self.modes.isdisjoint(("custom", "messages"))

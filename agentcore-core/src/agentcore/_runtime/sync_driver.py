@@ -12,9 +12,11 @@ from agentcore._runtime.streams import GRACE_SECONDS, LINGER_SECONDS, Stream
 
 def complete(run: Run) -> None:
     """Take an open run to its end, on this thread."""
+    if run.graph.step_timeout:  # Only a worker can be left behind.
+        run.machine.drive(INLINE_NONE, False, None)
     try:
         while (stop := _advance(run)) == WAITING:
-            run.crew.wait()
+            _wait(run)
     except BaseException as error:
         _stop(run, error)
         raise
@@ -24,14 +26,15 @@ def complete(run: Run) -> None:
 def follow(run: Run, stream: Stream) -> Iterator[Any]:
     """Yield an open run's chunks. No step starts before the consumer asks for more."""
     outbox, crew = stream.outbox, run.crew
-    run.machine.drive(INLINE_NONE if stream.is_live(run) else INLINE_LONE, False, outbox)
+    run.machine.drive(
+        INLINE_NONE if stream.is_live() or run.graph.step_timeout else INLINE_LONE, False, outbox
+    )
     stream.wake = crew.wake
     try:
         try:
             while (stop := _advance(run)) <= WAITING:
                 if stop == WAITING and not outbox:
-                    crew.start()
-                    crew.wait()
+                    _wait(run)
                 elif stream.take_pause():
                     crew.wait_until_idle(LINGER_SECONDS)
                 elif not (yield from stream.deliver(run)):
@@ -53,6 +56,13 @@ def _advance(run: Run) -> int:
     if stop == WAITING and (error := run.machine.error()) and not isinstance(error, Exception):
         raise error  # Ctrl-C came in a node, and must not wait for its siblings.
     return stop
+
+
+def _wait(run: Run) -> None:
+    run.crew.start()
+    run.crew.wait(run.seconds_left())
+    if run.seconds_left() == 0 and run.machine.running():
+        raise TimeoutError(run.step_timeout_message())
 
 
 def _stop(run: Run, error: BaseException) -> None:

@@ -70,16 +70,20 @@ class CompiledStateGraph(Detailed, Threaded, LooselyGeneric, Generic[StateT, Con
     def _repr_svg_(self) -> str:
         return self.get_graph().draw_svg()
 
-    @property
-    def step_timeout(self) -> None:
-        """LangGraph's limit on a whole step, which AgentCore does not have."""
+    def __call__(self, input: Any, config: Config | None = None) -> Any:
+        """`invoke`. Being callable is what lets a graph stand in a chain of langchain-core's runnables."""
+        return self.invoke(input, config)
 
-    @step_timeout.setter
-    def step_timeout(self, seconds: float | None) -> None:
-        if seconds is not None:
-            raise NotImplementedError(
-                "Limit nodes instead of steps: builder.set_node_defaults(timeout=seconds)."
-            )
+    def __or__(self, following: Any) -> Any:
+        return self._as_runnable() | following
+
+    def __ror__(self, preceding: Any) -> Any:
+        return preceding | self._as_runnable()
+
+    def _as_runnable(self) -> Any:
+        from langchain_core.runnables import RunnableLambda
+
+        return RunnableLambda(self.invoke, self.ainvoke, name=self.name)
 
     @cached_property
     def models(self) -> Models:
@@ -111,11 +115,11 @@ class CompiledStateGraph(Detailed, Threaded, LooselyGeneric, Generic[StateT, Con
 
     def get_input_jsonschema(self) -> dict[str, Any]:
         """The JSON Schema of what `invoke` takes."""
-        return {"title": f"{self.name}Input", **_json_schema(self._boundary[0])}
+        return {"title": "LangGraphInput", **_json_schema(self._boundary[0])}
 
     def get_output_jsonschema(self) -> dict[str, Any]:
         """The JSON Schema of what `invoke` returns."""
-        return {"title": f"{self.name}Output", **_json_schema(self._boundary[1])}
+        return {"title": "LangGraphOutput", **_json_schema(self._boundary[1])}
 
     def get_context_jsonschema(self) -> dict[str, Any] | None:
         """The JSON Schema of `context=`, if the graph has one."""
