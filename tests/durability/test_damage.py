@@ -22,7 +22,7 @@ from agentcore.types import Command, interrupt
 THREAD, TWIN = ({"configurable": {"thread_id": name}} for name in "12")
 PAGE_SIZE = 512
 """Small, so that a few records make trees with inner pages."""
-SAMPLE = 2000
+SAMPLE = 1500
 
 
 class Shop:
@@ -78,8 +78,10 @@ def flips(content):
         return [(offset, mask) for offset in range(len(content)) for mask in masks]
     chance = random.Random(0)
     used = [offset for offset in range(len(content)) if any(content[max(offset - 2, 0) : offset + 3])]
-    counts = [(page + 4, 0x01) for page in range(PAGE_SIZE, len(content), PAGE_SIZE)]  # Of each page's cells.
-    return counts + [(offset, chance.choice(masks)) for offset in chance.sample(used, SAMPLE)]
+    # Each page's count of cells, and its first cell, where a search begins.
+    delicate = [(page + at, 0x01) for page in range(0, len(content), PAGE_SIZE) for at in (4, *range(-6, 0))]
+    sample = [(offset, chance.choice(masks)) for offset in chance.sample(used, SAMPLE)]
+    return [(offset % len(content), mask) for offset, mask in delicate] + sample
 
 
 @pytest.fixture

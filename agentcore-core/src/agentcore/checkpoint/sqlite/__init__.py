@@ -89,8 +89,10 @@ class SqliteSaver(BaseCheckpointSaver):
                 else:
                     with database.transaction():
                         connection.executemany(_INSERT, [(thread, *record) for record in records])
-        except sqlite3.IntegrityError:
-            return False
+        except sqlite3.IntegrityError as error:
+            if (last := self.last_record(thread)) and last.sequence >= records[0].sequence:
+                return False
+            raise self._damaged_index(thread) from error
         except FAILURES as error:
             raise database.failure("write to", error) from error
         return True
@@ -112,14 +114,14 @@ class SqliteSaver(BaseCheckpointSaver):
             bound, page = (records[-1].checkpoint, records[-1].sequence), min(page * 8, 1024)
 
     def read_records(self, thread: str) -> Iterator[Record]:
-        if len(self._fetch(_TALLIES, thread)) != 1:
-            raise self._damaged_index(thread)
-        sequence = 0
+        expected, count, sequence = self._count(thread), 0, 0
         while records := self._as_records(thread, self._fetch(_READ, thread, sequence)):
             yield from records
             if not (isinstance(records[-1].sequence, int) and records[-1].sequence > sequence):
                 raise self._damaged_index(thread)
-            sequence = records[-1].sequence
+            count, sequence = count + len(records), records[-1].sequence
+        if count < expected <= self._count(thread):  # Not because it was pruned or erased meanwhile.
+            raise self._damaged_index(thread)
 
     def replace_records(self, thread: str, records: Sequence[Record]) -> None:
         with self._database.reporting("write to"), self._database.lock:
@@ -182,6 +184,12 @@ class SqliteSaver(BaseCheckpointSaver):
         if durable != (self._syncs is connection):
             connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
             self._syncs = connection if durable else None
+
+    def _count(self, thread: str) -> int:
+        tally, *dissent = self._fetch(_TALLIES, thread)
+        if dissent:
+            raise self._damaged_index(thread)
+        return int(tally[0])
 
     def _as_records(self, thread: str, rows: Sequence[Any]) -> list[Record]:
         if any(row[1] != thread for row in rows):  # Another thread's record would match its digest.
