@@ -22,7 +22,8 @@ py::list Machine::agenda() const {
     joins.append(list_of(named(join.sources), name(join.target), seen));
   }
   for (const Send<Value>& send : agenda.sends) {
-    sends.append(list_of(send.input, send.routed_by ? name(*send.routed_by) : py::none()));
+    sends.append(
+        list_of(send.input, send.routed_by ? name(*send.routed_by) : py::none(), py::int_(send.serial)));
   }
   if (agenda.input) inputs.append(agenda.input);
   return list_of(named(agenda.last_ran), named(agenda.schedule.triggered), inputs, sends,
@@ -42,9 +43,9 @@ void Machine::restore(py::handle values, py::handle stored, std::uint64_t ordina
   Agenda<Value> agenda{.schedule = {nodes("triggered"), nodes("released"), nodes("held"), {}},
                        .last_ran = nodes("last_ran")};
   for (const py::handle input : stored.attr("inputs")) agenda.input = share(input);
-  for (const py::handle pair : stored.attr("sends")) {
-    const auto [send, router] = pair.cast<std::pair<py::object, py::object>>();
-    agenda.sends.push_back({program_.node_id(py::object(send.attr(names().node))), send});
+  for (const py::handle entry : stored.attr("sends")) {
+    const auto [send, router, serial] = entry.cast<std::tuple<py::object, py::object, std::uint64_t>>();
+    agenda.sends.push_back({program_.node_id(py::object(send.attr(names().node))), send, {}, serial});
     if (!router.is_none()) agenda.sends.back().routed_by = program_.node_id(router);
   }
   for (const py::handle entry : stored.attr("joins")) {

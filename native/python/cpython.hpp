@@ -3,7 +3,9 @@
 
 #include <pybind11/pybind11.h>
 
+#include <chrono>
 #include <iterator>
+#include <thread>
 
 namespace py = pybind11;
 
@@ -21,11 +23,25 @@ inline void check(int status) {
   if (status < 0) throw py::error_already_set();
 }
 
+// When the interpreter exits, it ends a daemon thread by unwinding its stack, and our destructors would
+// then touch Python without the GIL. Such a thread is parked instead.
+inline py::object vectorcall(py::handle function, PyObject** arguments, std::size_t count, py::handle names) {
+  struct Parking {
+    bool is_unwinding = true;
+    ~Parking() {
+      while (is_unwinding) std::this_thread::sleep_for(std::chrono::hours(1));
+    }
+  } parking;
+  PyObject* result = PyObject_Vectorcall(function.ptr(), arguments, count, names.ptr());
+  parking.is_unwinding = false;
+  return own(result);
+}
+
 template <class... Arguments>
 py::object call(py::handle function, const Arguments&... arguments) {
   PyObject* slots[] = {nullptr, arguments.ptr()...};
   const std::size_t count = (std::size(slots) - 1) | PY_VECTORCALL_ARGUMENTS_OFFSET;
-  return own(PyObject_Vectorcall(function.ptr(), slots + 1, count, nullptr));
+  return vectorcall(function, slots + 1, count, {});
 }
 
 // A borrowed item of a dict, or null.

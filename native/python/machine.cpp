@@ -76,9 +76,13 @@ void Machine::close() {
   halt();
   for (auto& listeners : listeners_) listeners.clear();
   run_ = py::none();
+  is_closed_ = true;
 }
 
 int Machine::traverse(visitproc visit, void* argument) {
+  // Releasing a value can start a collection, which must not walk a vector that is being cleared. Until its
+  // run is over a machine is no garbage anyway.
+  if (!is_closed_ || step().running() > 0) return 0;
   int result = 0;
   const auto show = [&](const py::object& object) {
     if (result == 0 && object) result = visit(object.ptr(), argument);
@@ -138,7 +142,14 @@ std::string Machine::session(const Task<Value>& task) {
   return call(program_.nodes[task.node].session, input_for(task)).cast<std::string>();
 }
 
-bool Machine::same_input(const Value& left, const Value& right) { return left.equal(right); }
+bool Machine::same_input(const Value& left, const Value& right) {
+  return call(py::object(program_.blueprint.attr("same_send")), left, right).cast<bool>();
+}
+
+Value Machine::copy(const Value& value) {
+  PyObject* object = value.ptr();
+  return PyList_Check(object) || PyDict_Check(object) || PySet_Check(object) ? value.attr("copy")() : value;
+}
 
 void Machine::dispatch() {
   const Task<Value>& first = step().tasks().front();

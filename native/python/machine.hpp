@@ -34,7 +34,7 @@ class Machine final : Host<Value> {
   void listen(py::handle listener);
   void drive(int placement, bool is_async, py::handle outbox);
   void begin(Value input) { kernel_.begin(std::move(input)); }
-  void fork() { kernel_.fork(); }
+  void fork(bool stops_again) { kernel_.fork(stops_again); }
   void edit(py::handle results, bool drops_gotos);
   int advance() { return static_cast<int>(kernel_.advance()); }
   [[noreturn]] void raise(const WriteConflict& conflict) const;
@@ -74,6 +74,7 @@ class Machine final : Host<Value> {
 
   Value reduce(KeyId key, const Value& current, const Value& update) override;
   Value merge(NodeId node, KeyId key, const Value& current, const Value& update) override;
+  Value copy(const Value& value) override;
   std::string session(const Task<Value>& task) override;
   bool same_input(const Value& left, const Value& right) override;
   void dispatch() override;
@@ -127,6 +128,7 @@ class Machine final : Host<Value> {
   Inline placement_ = Inline::kAll;
   bool is_async_ = false;
   bool has_output_ = false;
+  bool is_closed_ = false;
 };
 
 }  // namespace agentcore::python

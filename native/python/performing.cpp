@@ -18,6 +18,8 @@ py::object error_from(const auto& action) {
     return {};
   } catch (const py::error_already_set& error) {
     return exception_of(error);
+  } catch (const std::exception& error) {
+    return py::handle(PyExc_RuntimeError)(error.what());
   }
 }
 
@@ -31,11 +33,12 @@ void Machine::work() {
   while (Task<Value>* claimed = step().claim()) {
     for (py::object task = start(*claimed); !task.is_none();) {
       py::object error = error_from([&] {
-        if (claimed->delay > 0) attempt_of(task).run.attr("back_off")(task);
+        if (claimed->delay > 0) call(py::object(attempt_of(task).run.attr("back_off")), task);
         proceed(task, py::none());
       });
       if (const py::object scope = attempt_of(task).scope) {
-        if (auto verdict = error_from([&] { scope.attr(names().join_calls)(or_none(error)); }))
+        if (auto verdict =
+                error_from([&] { call(py::object(scope.attr(names().join_calls)), or_none(error)); }))
           error = verdict;
       }
       if (!error) finish(task);
@@ -80,7 +83,7 @@ py::object Machine::proceed(py::handle object, py::handle awaited) {
     py::object input;
     if (attempt.calls_made++ > 0) {
       const Program::Router& router = node.routers[attempt.calls_made - 2];
-      kernel_.state().peek(task.outcome.writes);
+      kernel_.state().peek(task.outcome.writes, step().tasks().size() > 1);
       input = present(router.view, snapshot(router.view, task.outcome.writes));
       if (router.sees_undeclared && attempt.has_undeclared && PyDict_Check(input.ptr())) {
         check(PyDict_Merge(input.ptr(), attempt.result.ptr(), 0));
@@ -108,7 +111,7 @@ py::object Machine::invoke(const Program::Call& callee, py::handle task, py::han
   const py::handle function =
       is_async_ && callee.coroutine_function ? callee.coroutine_function : callee.function;
   const std::size_t positional = (1 + callee.providers.size() - named) | PY_VECTORCALL_ARGUMENTS_OFFSET;
-  return own(PyObject_Vectorcall(function.ptr(), slots.data() + 1, positional, callee.keywords.ptr()));
+  return vectorcall(function, slots.data() + 1, positional, callee.keywords);
 }
 
 void Machine::accept_result(py::handle object, py::handle result) {

@@ -67,7 +67,7 @@ void Machine::refresh_mirrors() {
 py::object Machine::read(std::size_t view, bool with_finished) {
   if (with_finished) {
     kernel_.state().commit(step().tasks());
-    for (Task<Value>& task : step().tasks()) task.outcome.writes.clear();
+    for (Task<Value>& task : step().tasks()) std::exchange(task.outcome.writes, {});
     refresh_mirrors();
   }
   return snapshot(view, {});

@@ -14,9 +14,9 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, get_args, get_origin, overload
 
 from agentcore._journal.entries import Outcome
-from agentcore._policies import CachePolicy, Limits, RetryPolicy
+from agentcore._policies import CachePolicy, Limits, RetryPolicy, first_covering
 from agentcore._runtime.blueprint import ROOT, Blueprint, Call, Key, Node, View
-from agentcore._runtime.effects import Effect
+from agentcore._runtime.effects import CUT_OFF, Effect
 from agentcore._runtime.scope import attempt_scope_of, running_task, show_progress
 from agentcore._threads import submit, wait_for
 from agentcore.constants import START
@@ -110,6 +110,9 @@ class Task(Generic[P, T]):
         functools.update_wrapper(self, function)
         self.func, self.__name__, self._is_safe = function, name, safe_to_repeat
         self._is_async = _calls.is_async(function)
+        if not safe_to_repeat and policies.retry:
+            retries = (policies.retry,) if isinstance(policies.retry, RetryPolicy) else policies.retry
+            policies = replace(policies, retry=[*map(_unless_cut_off, retries)])
         if (cache := policies.cache) and (pick := cache.key_func):
             policies = replace(
                 policies, cache=replace(cache, key_func=lambda call: pick(*call[0], **call[1]))
@@ -128,7 +131,10 @@ class Task(Generic[P, T]):
 
     def __call__(self, *arguments: P.args, **keywords: P.kwargs) -> TaskFuture[T]:
         caller = running_task(f"The task {self.__name__!r}")
-        effect, input = Effect(caller, self.__name__, safe_to_repeat=self._is_safe), (arguments, keywords)
+        input = (arguments, keywords)
+        effect = Effect(caller, self.__name__, safe_to_repeat=self._is_safe, arguments=input)
+        if not self._is_safe:  # Nobody may ever look at its future.
+            attempt_scope_of(caller).must_be_known.append(effect.question)
         future: Any
         if _is_on_event_loop():
             future = sys.modules["asyncio"].ensure_future(effect.arun(lambda: self._graph.ainvoke(input)))
@@ -214,6 +220,10 @@ def _blueprint_of(
     return Blueprint(
         map(Key, keys), views, [node], (), (), input_view=0, output_view=0, state_view=0, stored_view=1
     )
+
+
+def _unless_cut_off(policy: RetryPolicy) -> RetryPolicy:
+    return policy._replace(retry_on=lambda e: not isinstance(e, CUT_OFF) and first_covering([policy], e) == 0)
 
 
 def _is_on_event_loop() -> bool:

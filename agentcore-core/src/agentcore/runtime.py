@@ -128,13 +128,13 @@ class Runtime(Generic[ContextT]):
         """The time in UTC. It is recorded, so a retry, a resume or a replay gets the same."""
         from datetime import datetime, timezone
 
-        return self.effect("now", lambda: datetime.now(timezone.utc), safe_to_repeat=True)
+        return self._observe("now", lambda: datetime.now(timezone.utc))
 
     def random(self) -> Random:
         """A generator whose seed is recorded likewise. So it is not for secrets."""
         from random import Random
 
-        return Random(self.effect("random", lambda: os.urandom(16), safe_to_repeat=True))
+        return Random(self._observe("random", lambda: os.urandom(16)))
 
     @property
     def idempotency_key(self) -> str:
@@ -154,6 +154,9 @@ class Runtime(Generic[ContextT]):
 
     def invoke_model_with_metadata(self, name: str, prompt: Any, **options: Any) -> Any:
         return self._handlers("models", name).invoke_with_metadata(name, prompt, **options)
+
+    def _observe(self, key: str, look: Callable[[], T]) -> T:
+        return Effect(self._place(), key, safe_to_repeat=True, acts_on_answers=False).run(look) if self._task else look()
 
     def _handlers(self, kind: str, name: str) -> Any:
         """Those of the nearest graph that has the name, or else the root's."""

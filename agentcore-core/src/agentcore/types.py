@@ -16,7 +16,9 @@ from agentcore._runtime.snapshots import (
 )
 
 __all__ = [
+    "All",
     "CachePolicy",
+    "Checkpointer",
     "Command",
     "Departure",
     "Durability",
@@ -40,6 +42,9 @@ __all__ = [
 StreamMode: TypeAlias = Literal[
     "values", "updates", "custom", "messages", "tasks", "checkpoints", "debug", "events"
 ]
+All: TypeAlias = Literal["*"]
+Checkpointer: TypeAlias = Any
+"""For annotations: what `compile` takes as its checkpointer."""
 StreamWriter: TypeAlias = Callable[[Any], None]
 Durability: TypeAlias = Literal["sync", "async", "exit", "strict", "balanced", "fast"]
 """When a step reaches the journal. The last three are other names for the first three."""

@@ -225,3 +225,13 @@ def test_a_graph_that_its_own_node_refers_to_is_collected():
     del agent
     gc.collect()
     assert gone() is None
+
+
+def test_a_collection_while_the_kernel_releases_values_is_safe():
+    class Collects:
+        def __del__(self):
+            gc.collect()
+
+    builder = StateGraph(dict).add_node("drop", lambda value: None).add_node("end", lambda state: None)
+    builder.add_conditional_edges(START, lambda _: [Send("drop", [Collects()]) for _ in range(3)])
+    assert builder.add_edge("drop", "end").compile().invoke({"n": 1}) == {"n": 1}

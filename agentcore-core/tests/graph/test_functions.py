@@ -89,9 +89,8 @@ def test_a_task_that_is_not_safe_to_repeat_pauses_once_it_was_cut_off(saver, thr
         raise OutcomeUnknownError("the bank hung up")
 
     workflow = entrypoint(checkpointer=saver)(lambda _: pay().result())
-    with pytest.raises(OutcomeUnknownError):
-        workflow.invoke(0, thread)
-    assert isinstance(workflow.invoke(None, thread)["__interrupt__"][0].value, UnknownEffect)
+    for input in (0, None):
+        assert isinstance(workflow.invoke(input, thread)["__interrupt__"][0].value, UnknownEffect)
 
 
 def test_a_task_needs_a_run_and_an_entrypoint_a_result():

@@ -151,3 +151,14 @@ def test_a_list_of_commands_may_write_a_reduced_key_twice():
 def test_any_other_result_is_refused_by_the_nodes_name(result):
     with pytest.raises(InvalidUpdateError, match="node 'node'"):
         one_node(State, lambda state: result).invoke({})
+
+
+def test_a_reducer_that_mutates_doubles_nothing_among_siblings_with_routers():
+    class Mutating(TypedDict):
+        log: Annotated[list, operator.iadd]
+
+    builder = StateGraph(Mutating)
+    for name in "ab":
+        builder.add_node(name, lambda state, name=name: {"log": [name]}).add_edge(START, name)
+        builder.add_conditional_edges(name, lambda state: END)
+    assert builder.compile().invoke({}) == {"log": ["a", "b"]}

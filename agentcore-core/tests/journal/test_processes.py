@@ -78,3 +78,16 @@ def test_four_processes_open_a_new_file_and_every_accepted_turn_is_kept(tmp_path
     assert run_together(*[take_turns] * 4) == [0] * 4
     assert counter().get_state(THREAD).values == {"count": 100}
     assert len(list(counter().get_state_history(THREAD))) == 300
+
+
+def test_a_session_takes_a_new_input_after_a_crash_under_exit_durability(tmp_path):
+    def shop(then):
+        session = StateGraph(dict).add_node("note", lambda state: None).add_edge(START, "note").compile(True)
+        builder = StateGraph(dict).add_sequence([("session", session), ("then", lambda state: then())])
+        return builder.add_edge(START, "session").compile(f"sqlite:{tmp_path / 'db'}")
+
+    def order_and_die():
+        shop(lambda: os.kill(os.getpid(), signal.SIGKILL)).invoke({"order": "A"}, THREAD, durability="exit")
+
+    assert run_together(order_and_die) == [-signal.SIGKILL]
+    assert shop(dict).invoke({"order": "B"}, THREAD, durability="exit") == {"order": "B"}

@@ -30,6 +30,9 @@ class Host {
     return update;
   }
 
+  // A value that a reducer may change without touching the original.
+  virtual Value copy(const Value& value) { return value; }
+
   // The session that a task uses; see NodeOptions::has_sessions.
   virtual std::string session(const Task<Value>& /*task*/) { return {}; }
 

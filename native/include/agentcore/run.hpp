@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <map>
 #include <span>
 #include <utility>
 #include <vector>
@@ -80,7 +79,7 @@ class Run {
   // every thread with the same history. A fork from an older checkpoint is new work.
   [[nodiscard]] Id activation(const Task<Value>& task) const {
     const Id node = position_.lineage.derive(graph_.node(task.node).name_id);
-    return task.send ? node.derive(task.work) : node;
+    return task.send ? node.derive(task.serial) : node;
   }
 
   // `newest` is the highest ordinal that the namespace has used.
@@ -118,7 +117,11 @@ class Run {
   }
 
   // Starts a new branch of history, with the same values and the same work to do.
-  void fork() { make_checkpoint(Source::kFork, edited_lineage()); }
+  // With `stops_again`, a breakpoint before its step holds once more.
+  void fork(bool stops_again = false) {
+    resumed_ &= !stops_again;
+    make_checkpoint(Source::kFork, edited_lineage());
+  }
 
   // Applies writes and adds gotos to the planned step, without a checkpoint. Finished tasks stay so.
   void steer(Outcome<Value> outcome) {
@@ -215,15 +218,11 @@ class Run {
     }
     agenda_.schedule.list_due(graph_, due_);
     for (const NodeId node : due_) step_.add(node);
-    if (agenda_.sends.empty()) return;
-    // An edit drops Sends by node or by router, so numbering within both leaves the others' names alone.
-    std::map<std::pair<NodeId, std::optional<NodeId>>, std::uint64_t> counts;
     for (std::uint32_t index = 0; index < agenda_.sends.size(); ++index) {
-      const auto& [node, input, router] = agenda_.sends[index];
-      Task<Value>& task = step_.add(node);
+      Task<Value>& task = step_.add(agenda_.sends[index].node);
       task.send = index;
-      task.work = (router ? graph_.node(*router).name_id : Id{}).derive(counts[{node, router}]++);
-      task.input = input;
+      task.serial = agenda_.sends[index].serial;
+      task.input = agenda_.sends[index].input;
     }
   }
 
@@ -277,12 +276,19 @@ class Run {
 
   void follow_gotos(const Outcome<Value>& outcome) {
     for (const NodeId node : outcome.gotos) agenda_.schedule.trigger(graph_, node);
-    agenda_.sends.insert(agenda_.sends.end(), outcome.sends.begin(), outcome.sends.end());
+    for (const Send<Value>& send : outcome.sends) add_send(send);
+  }
+
+  // No two Sends of one lineage get the same serial, since each edit starts a step of its own.
+  void add_send(Send<Value> send) {
+    const auto moment = static_cast<std::uint64_t>(2 * (position_.step + 2) + (phase_ == Phase::kEditing));
+    send.serial = moment << 32 | agenda_.sends.size();
+    agenda_.sends.push_back(std::move(send));
   }
 
   void schedule_again(const Task<Value>& task) {
     if (task.send) {
-      agenda_.sends.push_back({task.node, task.input});
+      add_send({task.node, task.input});
     } else {
       agenda_.schedule.triggered.push_back(task.node);
     }
@@ -304,6 +310,7 @@ class Run {
   }
 
   void commit_edit();
+  void inherit_serials(std::size_t first_new);
   void carry_over(std::span<Task<Value>> finished);
 
   const Graph& graph_;

@@ -38,7 +38,8 @@ class State {
 
   // Fills in each write's `folded`, which shows a task the state with its own writes and no sibling's.
   // A commit reuses those values, so a reducer runs once unless another task wrote the key first.
-  void peek(std::span<Write<Value>> writes) const {
+  // If the task `has_siblings`, reducers get copies, in case they work in place.
+  void peek(std::span<Write<Value>> writes, bool has_siblings = false) const {
     for (auto write = writes.begin(); write != writes.end(); ++write) {
       if (write->folded) continue;
       const Write<Value>* last = nullptr;
@@ -51,7 +52,8 @@ class State {
         }
       }
       const Value& current = last ? last->folded : get(write->key);
-      write->folded = overwritten ? current : fold(current, *write);
+      const bool is_shared = has_siblings && !last && current && graph_.is_reduced(write->key);
+      write->folded = overwritten ? current : fold(is_shared ? host_.copy(current) : current, *write);
     }
   }
 

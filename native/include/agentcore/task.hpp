@@ -32,6 +32,7 @@ struct Send {
   NodeId node;
   Value input;
   std::optional<NodeId> routed_by = {};  // an edit as that node decides this Send afresh
+  std::uint64_t serial = 0;  // given by the run; it names the work while edits move the Send about
 };
 
 template <class Value>
@@ -59,8 +60,8 @@ struct Task {
   NodeId node = kStart;
   NodeId performer = kStart;               // `node`, or its error handler once that has taken over
   std::optional<std::uint32_t> send = {};  // its place among the step's Sends, if it is one
-  Id work = {};         // for a Send, its router and its place among that router's Sends to this node
-  Value input = {};     // the Send's input
+  std::uint64_t serial = 0;                // the Send's
+  Value input = {};                        // the Send's input
   Value stand_in = {};  // the run's input or an edit: take it as the node's result, and run only the routers
   TaskStatus status = TaskStatus::kPending;
   std::uint32_t attempt = 1;

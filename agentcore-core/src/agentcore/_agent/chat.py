@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Final, TypeAlias
 
 from agentcore._agent.approvals import Approval, Decision
 from agentcore._agent.calling import result_message
-from agentcore._agent.history import changes_for, is_unknown_outcome, why_abandoned
+from agentcore._agent.history import changes_for, is_unknown_outcome, last_turn, why_abandoned
 from agentcore._agent.loop import MODEL, TOOLS, Abandon, Failures, ModelNode, build_loop
 from agentcore._agent.prompts import Template, Variables, renderer_for
 from agentcore._agent.replies import Reply, StreamEvent, StreamReader, approvals_among, reply_from
@@ -169,7 +169,11 @@ class ChatAgent:
         Its tool then stops needing approval on that account. Like a new message, this ends a waiting turn.
         """
         config = _config(thread)
-        self._abandon_open_calls(self._threaded.get_state(config), config)
+        before = self._threaded.get_state(config)
+        is_open = any(call in message.tool_calls for message in last_turn(before.values.get("messages", ())))
+        was_cut_off = is_open and before.next and call not in [each.call for each in self.pending(thread)]
+        if was_cut_off or call in before.values.get("unknown", ()):  # A wrong call must withdraw no approval.
+            self._abandon_open_calls(before, config)
         state = self._threaded.get_state(config).values
         unknown = [*state.get("unknown", ())]
         if call not in unknown:

@@ -6,6 +6,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
+from types import AsyncGeneratorType, CoroutineType
 from typing import Any, TypeAlias
 
 from .._threads import iterate_in_thread
@@ -15,6 +16,7 @@ from .listening import Listener, find_listener
 from .messages import Message, as_message
 from .tools import Tool, Toolset
 
+_NOT_CHUNKS: tuple[type, ...] = (Message, AsyncGeneratorType, CoroutineType)
 _FIRST_WAIT_SECONDS = 0.25
 _LONGEST_WAIT_SECONDS = 60.0
 
@@ -91,6 +93,11 @@ class Model(ABC):
             chunks = None
             try:
                 chunks = self.generate(request)
+                if type(chunks) in _NOT_CHUNKS:
+                    raise TypeError(
+                        f"{type(self).__name__}.generate must be a plain generator that yields text. "
+                        "For async code, write agenerate as well."
+                    )
                 for chunk in chunks:
                     if chunk:
                         delivered = True

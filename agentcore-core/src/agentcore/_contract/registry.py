@@ -23,6 +23,11 @@ _ADAPTER_FOLDERS = {
     ("models", "local"): "agentcore-adapters/local",
     ("models", "openai"): "agentcore-adapters/openai",
     ("tools", "sqlite"): "agentcore-adapters/sqlite",
+    **{
+        (kind, name): "plugins/postgres"
+        for kind in ("checkpointers", "stores")
+        for name in ("postgres", "postgresql")
+    },
 }
 
 
@@ -93,8 +98,8 @@ class Kind(Generic[T]):
 
         if folder := _ADAPTER_FOLDERS.get((self.name, name)):
             return (
-                f"{name!r} needs the package agentcore-{name}. In a checkout of AgentCore, run: "
-                f"pip install ./agentcore-core ./{folder}"
+                f"{name!r} needs the package agentcore-{folder.rpartition('/')[2]}. "
+                f"In a checkout of AgentCore, run: pip install ./agentcore-core ./{folder}"
             )
         installed = list(self)
         known = {*installed, *(prefix for kind, prefix in _ADAPTER_FOLDERS if kind == self.name)}

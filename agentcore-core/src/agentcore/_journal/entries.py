@@ -55,7 +55,7 @@ class Agenda(NamedTuple):
     inputs: Sequence[Any] = ()
     """The input, if the start node is still to take it."""
     sends: Sequence[Sequence[Any]] = ()
-    """Pairs of a Send and the node whose router made it."""
+    """For each: the Send, the node whose router made it, and its serial."""
     released: Sequence[str] = ()
     held: Sequence[str] = ()
     joins: Sequence[Sequence[Any]] = ()
@@ -108,6 +108,8 @@ class CheckpointEntry(NamedTuple):
     """Of the root: the digest of all that its branch has committed. See _runtime/proof.py."""
     unsaved_opening: Sequence[Any] | None = None
     """Under "exit" durability, how the run began: `["input", its encoding]` or `["fork"]`."""
+    salt: bytes = b""
+    """Of the root: random, so that no other thread of this name ever has its idempotency keys."""
     is_pruned: bool = False
     """What came before it has been dropped."""
 
@@ -122,3 +124,9 @@ class EffectEntry(NamedTuple):
     result: Any = None
     """Of a failed one: the encoding of its exception, for a replay."""
     node: str = ""
+    # Only one that is not safe to repeat has these.
+    idempotency_key: str = ""
+    fingerprint: str = ""
+    """Of its arguments, if they are known."""
+    task: str = ""
+    """The activation of the root's task that it is a part of."""

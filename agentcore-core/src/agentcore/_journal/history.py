@@ -68,9 +68,9 @@ class Saved:
         if any(map(is_abridged, agenda.inputs)):
             image = self.base_image() if self.trail.namespace else self.image()
             agenda = agenda._replace(inputs=[image.expand(agenda.inputs[0], lenient=self.trail.is_lenient)])
-        if any(is_abridged(send) for send, _ in agenda.sends):
+        if any(is_abridged(send) for send, *_ in agenda.sends):
             expand = partial(self.image().expand, lenient=self.trail.is_lenient)
-            agenda = agenda._replace(sends=[[expand(send), router] for send, router in agenda.sends])
+            agenda = agenda._replace(sends=[[expand(send), *rest] for send, *rest in agenda.sends])
         return agenda
 
     @cached_property

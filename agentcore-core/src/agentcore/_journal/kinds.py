@@ -144,7 +144,7 @@ def _form_by_kind(cls: type) -> _Form | None:
     if issubclass(cls, tuple) and hasattr(cls, "_fields"):
         return _Form(name, lambda value: value._asdict(), lambda cls, fields: cls(**fields))
     if issubclass(cls, Exception) and cls.__new__ is not object.__new__:
-        return _Form(name, lambda error: [list(error.args), vars(error)], _load_exception)
+        return _Form(name, _dump_exception, _load_exception)
     if issubclass(cls, (dict, list, set, frozenset, tuple, str, bytes, int, float)):
         return None  # Its fields would come back, but not what it holds.
     if hasattr(cls, "__pydantic_fields__") and hasattr(cls, "model_construct"):
@@ -163,11 +163,17 @@ def _load_member(cls: type[enum.Enum], data: Any) -> enum.Enum:
     return cls[data] if isinstance(data, str) else cls(*data)
 
 
+def _dump_exception(error: Exception) -> list[Any]:
+    has_file = type(error).__module__ == "builtins" and isinstance(error, OSError)  # Its args leave that out.
+    return [list(error.__reduce__()[1] if has_file else error.args), vars(error)]
+
+
 def _load_exception(cls: type[Exception], data: Any) -> Exception:
     arguments, attributes = data
     is_builtin = cls.__module__ == "builtins"  # Their constructors fill fields, such as errno.
     error = cls(*arguments) if is_builtin else cls.__new__(cls, *arguments)
-    error.args = tuple(arguments)
+    if not is_builtin:
+        error.args = tuple(arguments)
     vars(error).update(attributes)
     return error
 

@@ -90,6 +90,8 @@ class Log:
             records = self._chain(drafts)
             self.storage.replace_records(self.thread, records)
             self._sequence, self._head = records[-1].sequence, records[-1].digest
+            if self.info:
+                self.storage.put_thread(self.info._replace(sequence=self._sequence))
 
     def close(self, status: str | None = None) -> None:
         """Let the thread go. If this writer has changed it, `status` goes in the index."""

@@ -168,22 +168,26 @@ async def _attempt(machine: Machine, task: Task) -> None:
         error = raised
         raise
     finally:
-        if (scope := task.scope) and scope.calls:
+        if (scope := task.scope) and (scope.calls or scope.must_be_known):
             await _join_calls(scope, error)
         del error  # Its traceback holds this frame.
 
 
 async def _join_calls(scope: Scope, error: BaseException | None) -> None:
-    calls = [asyncio.wrap_future(call) for call in scope.calls]
+    calls: list[asyncio.Future[Any]] = []
     try:
-        if error is None or isinstance(error, GraphInterrupt):
+        # A coroutine that the node has left running may start another call when one ends.
+        while (error is None or isinstance(error, GraphInterrupt)) and not all(call.done() for call in scope.calls):
+            calls += map(asyncio.wrap_future, scope.calls[len(calls) :])
             await asyncio.wait(calls)
-            scope.join_calls(error)
     finally:
+        calls += map(asyncio.wrap_future, scope.calls[len(calls) :])
         await _cancel(*calls)
         for call in calls:
             if call.done() and not call.cancelled():
                 call.exception()  # Tells asyncio that it has been seen.
+    scope.calls = [call for call in scope.calls if call.done()]
+    scope.join_calls(error)
 
 
 @types.coroutine

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from agentcore._controls import Overwrite, Send
+from agentcore._kernel import current_task
 from agentcore.errors import GraphInterrupt, InvalidUpdateError, ParentCommand, UnknownNodeError
 
 if TYPE_CHECKING:
@@ -133,7 +134,9 @@ class Blueprint:
     def node_id(self, name: object) -> int:
         if isinstance(name, str) and name in self.node_ids:
             return self.node_ids[name]
-        error = unknown_node(name, self.node_names, "A goto, a Send or the saved thread")
+        if (task := current_task.get()) and task.run.graph._blueprint is self:
+            raise unknown_node(name, self.node_names, f"Node {task.node.name!r} gave a name or a goto, which")
+        error = unknown_node(name, self.node_names, "The saved thread, or the call,")
         raise UnknownNodeError(f"{error} If it was renamed, give the new node aliases=[{name!r}].")
 
     def join_id(self, sources: Sequence[str], target: str) -> int:
@@ -145,6 +148,11 @@ class Blueprint:
             f"The saved thread waits at the edge {list(sources)} -> {target!r}, which this graph lacks. "
             "Add the edge again, or continue the thread with the graph that saved it."
         )
+
+    def same_send(self, left: Send, right: Send) -> bool:
+        from agentcore._runtime.scope import fingerprint
+
+        return fingerprint(left.arg) == fingerprint(right.arg)
 
     def conflict(self, key: str, overwrites: bool) -> InvalidUpdateError:
         if overwrites:
@@ -165,6 +173,8 @@ class Blueprint:
 
 
 def unknown_node(name: object, known: Iterable[str], referrer: str) -> UnknownNodeError:
+    if (word := str(name).upper()) in ("START", "END"):
+        return UnknownNodeError(f"{referrer} names the unknown node {name!r}. Import {word} from agentcore.graph.")
     return UnknownNodeError(f"{referrer} names the unknown node {name!r}. {suggest(name, known)}")
 
 

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any
 
 from agentcore._journal import descriptions, entries
 from agentcore._journal.codec import encode
+from agentcore._journal.entries import Agenda
+from agentcore._kernel import TASK_DONE, Machine
 from agentcore._journal.history import Saved, Trail
 from agentcore._journal.log import Draft, Log
 from agentcore._runtime.blueprint import Executable, suggest
@@ -35,12 +38,16 @@ def open_edit(graph: Executable, config: Config, updates: Updates) -> Run:
         run.ledger.log = Log(place.saver, place.thread)
         trail = place.trail()
         saved = find_checkpoint(trail, place.checkpoint_id)
-        is_head, recorder = saved is trail.newest(), take_up(run, trail, saved)
+        is_head, guard = saved is trail.newest(), _SendGuard(run.machine)
+        run.machine.listen(guard)  # Before the recorder, so that a refused edit is not saved.
+        recorder = take_up(run, trail, saved)
         recorder.is_editing = True
         if saved:
             recorder.caller = saved.caller
             if parents := (saved.header.metadata or {}).get("parents"):
                 recorder.metadata["parents"] = parents
+            if is_head:
+                guard.remember(saved)
             if is_head and _can_commit(place, saved):
                 recall(run.machine, saved, place.graph._blueprint)
         edits = [(_edited_node(place.graph, saved, node), value) for value, node, *_ in updates]
@@ -54,6 +61,32 @@ def open_edit(graph: Executable, config: Config, updates: Updates) -> Run:
         run.abort(error)
         raise
     return run
+
+
+class _SendGuard:
+    """Refuses an edit that swaps a Send that has had an effect for others: one might be it again, changed."""
+
+    def __init__(self, machine: Machine) -> None:
+        self._machine = machine
+        self._before: set[str] = set()
+        self._acted: dict[str, str] = {}
+
+    def remember(self, saved: Saved) -> None:
+        self._before = {task.activation for task in self._machine.tasks() if task.send}
+        latest = (history[-1] for history in saved.effects().values())
+        happened = (effect for effect in latest if effect.status in ("started", "done"))
+        self._acted = {effect.task: effect.key for effect in happened if effect.task in self._before}
+
+    def on_checkpoint(self, source: int) -> None:
+        sends = zip(filter(attrgetter("send"), self._machine.tasks()), Agenda(*self._machine.agenda()).sends, strict=True)
+        # A finished Send without a router may be in the plan only because it was carried over.
+        after = {task.activation for task, (_, router, _) in sends if router or task.status != TASK_DONE}
+        if after - self._before and (lost := self._acted.keys() - after):
+            raise InvalidUpdateError(
+                f"This edit replaces a Send whose effect {self._acted[min(lost)]!r} has happened with other "
+                "Sends, which might repeat it. To change the state and keep the Sends, continue with "
+                "Command(update=...)."
+            )
 
 
 class _Withdrawal:
@@ -71,7 +104,8 @@ class _Withdrawal:
                 if above and task.status == "paused" and any(each.id in withdrawn for each in task.detail):
                     rest = task._replace(detail=[each for each in task.detail if each.id not in withdrawn])
                     drafts.append((namespace, above.ordinal, entries.TASK, encode([*rest])))
-                    drafts.append((namespace, above.ordinal, entries.BREAKPOINT, encode([])))
+                    if len(withdrawn) == 1 and not above.notes.answers:  # An answer can then only be for it.
+                        drafts.append((namespace, above.ordinal, entries.BREAKPOINT, encode([])))
         if drafts:
             self._log.append(drafts, durable=False)
 

@@ -6,76 +6,121 @@ outcome is unknown, and the run pauses until someone says what happened.
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
+from types import CoroutineType
 from typing import Any, NoReturn, TypeVar
 
 from agentcore._controls import Interrupt, Reconciled, UnknownEffect
 from agentcore._journal import entries
 from agentcore._journal.entries import EffectEntry
 from agentcore._kernel import Task, current_task
-from agentcore._runtime.scope import branch_of, check_wanted, derive_id, lineage, scope_of
+from agentcore._runtime.scope import (
+    attempt_scope_of,
+    branch_of,
+    check_wanted,
+    derive_id,
+    fingerprint,
+    is_side_strand,
+    lineage,
+    private_copy,
+    scope_of,
+)
 from agentcore.errors import (
     GraphInterrupt,
+    NodeTimeoutError,
     NotRecorded,
     OutcomeUnknownError,
     ParentCommand,
+    ResumeError,
     RunCancelled,
     UnstorableValueError,
 )
 
 T = TypeVar("T")
 
+CUT_OFF = (OutcomeUnknownError, NodeTimeoutError)
+"""The exceptions that leave an effect's outcome unknown. So does any that is no Exception."""
+
 
 def idempotency_key(task: Task) -> str:
-    return derive_id(task.run.origin.partition("\0")[0], task.activation)
+    return derive_id(task.run.thread_id, task.run.ledger.salt.hex(), task.activation)
 
 
 class Effect:
     """One effect of a task. Making it takes its place in the task's order of calls, so do that in order."""
 
-    def __init__(self, task: Task, key: str, *, safe_to_repeat: bool) -> None:
+    def __init__(
+        self, task: Task, key: str, *, safe_to_repeat: bool, arguments: Any = None, acts_on_answers: bool = True
+    ) -> None:
+        """`arguments`, where they are known, tell it from another call in the same place."""
         self._key, self._is_safe, self._ledger = key, safe_to_repeat, task.run.ledger
-        self._branch = branch_of(
-            task, f"{task.node.stored_name}|{key}|{scope_of(task).count(f'effect {key}')}"
-        )
+        self._acts_on_answers, self._is_beside = acts_on_answers, is_side_strand(task)
+        needs_print = arguments is not None and (self._is_beside or not safe_to_repeat)
+        self._fingerprint = fingerprint(arguments) if needs_print else ""
+        # Coroutines beside the node's own reach their calls in any order, so there the arguments count.
+        label = f"{task.node.stored_name}|{key}|{self._fingerprint if self._is_beside else ''}"
+        count = scope_of(task).count(label)
+        if count and self._is_beside and arguments is None and not safe_to_repeat:
+            raise ValueError(
+                f"Concurrent coroutines use the effect key {key!r}, so a resume could not tell their effects "
+                f"apart. Give each its own, as in f'{key} {{order_id}}'."
+            )
+        self._branch = branch_of(task, f"{label}|{count}")
         self._history = self._ledger.effects.setdefault(self._branch.activation, [])
 
     def run(self, function: Callable[[], T]) -> T:
-        if not self._is_done():
-            with self._happening():
-                result = function()
-            return self._finish(result)
-        return self._recalled()  # type: ignore[no-any-return]
+        if self._is_done(function):
+            return self._recalled()  # type: ignore[no-any-return]
+        with self._happening():
+            result = function()
+            if type(result) is CoroutineType:
+                result.close()
+                raise TypeError(f"The effect {self._key!r} is async, and has not run. Use `await runtime.aeffect`.")
+        return self._finish(result)
 
     async def arun(self, function: Callable[[], Awaitable[T]]) -> T:
-        if not self._is_done():
+        if self._is_done(function):
+            return self._recalled()  # type: ignore[no-any-return]
+        with self._holding_the_attempt():
             with self._happening():
                 result = await function()
             return self._finish(result)
-        return self._recalled()  # type: ignore[no-any-return]
 
-    def _is_done(self) -> bool:
+    def question(self) -> Interrupt | None:
+        """What to ask, if its outcome is unknown."""
+        if self._is_safe or not self._history or self._history[-1].status != "started":
+            return None
+        key = idempotency_key(self._branch)
+        return Interrupt(UnknownEffect(self._key, self._branch.node.name, key), derive_id(key, len(self._history)))
+
+    def _is_done(self, function: object) -> bool:
         """Pauses the run if that is unknown."""
-        status = self._history[-1].status if self._history else None
-        if self._ledger.open_replayed and status != "done":
-            self._replay_unfinished(status)
-        if status != "started" or self._is_safe:
-            return status == "done"
-        branch = self._branch
-        question = derive_id(idempotency_key(branch), len(self._history))
-        verdict = self._ledger.answers.get(question)
-        if not isinstance(verdict, Reconciled):
-            unknown = UnknownEffect(self._key, branch.node.name, idempotency_key(branch))
-            raise GraphInterrupt([Interrupt(unknown, question)])
-        self._record("done", verdict.result) if verdict.done else self._record("failed")
-        return verdict.done
+        if not callable(function):
+            raise TypeError(f"The effect {self._key!r} needs a function to call, such as `lambda: pay(order)`.")
+        last = self._history[-1] if self._history else None
+        if self._ledger.open_replayed and not (last and last.status == "done"):
+            self._replay_unfinished(last)
+        if last is None or last.status in ("failed", "paused"):
+            return False
+        if last.fingerprint != self._fingerprint and not self._is_safe:
+            raise ResumeError(
+                f"{self._key!r} was called here before, with other arguments, so neither its result nor a second "
+                "call would be right. Restore the earlier arguments, or start again with a new input."
+            )
+        if question := self.question():
+            verdict = self._ledger.answers.get(question.id)
+            if not isinstance(verdict, Reconciled):
+                raise GraphInterrupt([question])
+            self._record("done", verdict.result) if verdict.done else self._record("failed")
+        return self._history[-1].status == "done"
 
-    def _replay_unfinished(self, status: str | None) -> NoReturn:
+    def _replay_unfinished(self, last: EffectEntry | None) -> NoReturn:
         from agentcore._journal.codec import decode
 
-        if status == "failed" and (error := self._history[-1].result):
-            raise decode(error)
+        if last and last.status == "failed" and last.result:
+            raise decode(last.result)
         raise NotRecorded(f"It started the effect {self._key!r}, which has no recorded result.")
 
     @contextmanager
@@ -83,12 +128,14 @@ class Effect:
         check_wanted(self._branch)
         if not self._is_safe:
             self._record("started")
-            for task in lineage(self._branch):  # Acting on an answer settles it.
-                self._ledger.last_answers.pop(scope_of(task).task_id, None)
+            self._settle_answers()
+            for task in lineage(self._branch):
+                if task.node.error_handler is not None:  # A handler would carry on past an unknown outcome.
+                    attempt_scope_of(task).must_be_known.append(self.question)
         token = current_task.set(self._branch)
         try:
             yield
-        except OutcomeUnknownError:
+        except CUT_OFF:
             raise
         except (Exception, GraphInterrupt, ParentCommand) as error:
             with suppress(RunCancelled):
@@ -100,24 +147,44 @@ class Effect:
         finally:
             current_task.reset(token)
 
+    @contextmanager
+    def _holding_the_attempt(self) -> Iterator[None]:
+        """When one branch of a `gather` pauses, the node ends; the others' effects must still be recorded."""
+        ended = sys.modules["asyncio"].get_running_loop().create_future()
+        attempt_scope_of(self._branch).calls.append(ended)
+        try:
+            yield
+        finally:
+            ended.cancel()
+
     def _finish(self, result: T) -> T:
         try:
-            self._record("done", result)
+            self._record("done", private_copy(self._branch, result))
         except UnstorableValueError as error:
-            raise UnstorableValueError(
-                f"{self._key!r} has run, but its result cannot be saved: {error}"
-            ) from None
+            raise UnstorableValueError(f"{self._key!r} has run, but its result cannot be saved: {error}") from None
+        self._settle_answers()
         return result
 
-    def _record(self, status: str, result: Any = None) -> None:
-        if self._branch.run.machine.is_halted() and not self._branch.run.is_open:
-            raise RunCancelled
-        entry = EffectEntry(self._branch.activation, self._key, status, result, self._branch.node.name)
-        self._ledger.note(self._branch, [(entries.EFFECT, entry)], durable=not self._is_safe)
-        self._history.append(entry)
-
     def _recalled(self) -> Any:
-        return self._history[-1].result
+        self._settle_answers()
+        return private_copy(self._branch, self._history[-1].result)
+
+    def _settle_answers(self) -> None:
+        """An answer that was acted on can no longer be replaced."""
+        if self._ledger.last_answers and self._acts_on_answers:
+            for task in lineage(self._branch):
+                self._ledger.last_answers.pop(scope_of(task).task_id, None)
+
+    def _record(self, status: str, result: Any = None) -> None:
+        branch, root = self._branch, lineage(self._branch)[-1]
+        if not root.run.is_open:
+            raise RunCancelled
+        entry = EffectEntry(branch.activation, self._key, status, result, branch.node.name)
+        if not self._is_safe:
+            owner = scope_of(root).task_activation
+            entry = entry._replace(idempotency_key=idempotency_key(branch), fingerprint=self._fingerprint, task=owner)
+        self._ledger.note(branch, [(entries.EFFECT, entry)], durable=not self._is_safe)
+        self._history.append(entry)
 
 
 def _encoded(error: Exception) -> bytes:

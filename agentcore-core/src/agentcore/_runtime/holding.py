@@ -25,7 +25,7 @@ def hold(run: Run) -> None:
     if root.ledger.log is None:
         root.use_held_thread(root.thread_id)
         root.ledger.log = Log(root.graph._holding.saver, root.thread_id)
-    for each in (run, *(task.run for task in callers)):
+    for each in (*(task.run for task in reversed(callers)), run):
         if each.recorder is None and not each.graph._is_inline and each.graph.checkpointer is not False:
             each.recorder = Recorder(each, root.ledger.log, "exit")
             each.recorder.caller = Caller(each.call_id, callers[-1].ordinal, 0) if each.caller else None

@@ -19,6 +19,7 @@ class Ledger:
     def __init__(self) -> None:
         self.log: Log | None = None
         """Without one, the ledger lasts for the run, which is enough for its retries."""
+        self.salt = b""
         self.answers: dict[str, Any] = {}
         self.early_answers: list[Any] = []
         """An answer given at a breakpoint, for the first question that comes."""
@@ -50,9 +51,12 @@ class Ledger:
 
     def note(self, task: Task, notes: Iterable[tuple[int, Sequence[Any]]], *, durable: bool = False) -> None:
         """Record something that a task did, in the root's step."""
-        runs = [each.run for each in reversed(lineage(task))]
-        if runs[0].recorder:
-            for run in runs:  # Under "exit" durability, the steps that it belongs to are not saved yet.
-                if run.recorder:
-                    run.recorder.catch_up()
-            runs[0].recorder.note(notes, durable=durable)
+        if root := lineage(task)[-1].run.recorder:
+            catch_up(task)
+            root.note(notes, durable=durable)
+
+
+def catch_up(task: Task) -> None:
+    """Under "exit" durability, save the steps that a task belongs to."""
+    if recorder := next(filter(None, (each.run.recorder for each in lineage(task))), None):
+        recorder.catch_up()

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from agentcore._controls import Command
 from agentcore._journal import entries
-from agentcore._journal.entries import Agenda, Caller, Outcome, TaskEntry
+from agentcore._journal.codec import decode, skim
+from agentcore._journal.entries import Agenda, Caller, EffectEntry, Outcome, TaskEntry
 from agentcore._journal.history import Saved, TaskKey, Trail, session_head
 from agentcore._journal.log import Log
+from agentcore._runtime.ledger import catch_up
 from agentcore._runtime.questions import match_answers
 from agentcore._runtime.recorder import Recorder
-from agentcore._runtime.scope import lineage
+from agentcore._runtime.scope import fingerprint, lineage
 from agentcore.errors import EmptyInputError, InvalidUpdateError, ResumeError
 
 if TYPE_CHECKING:
@@ -27,6 +30,8 @@ def open_run(run: Run, saver: BaseCheckpointSaver, input: Any) -> None:
     ledger = run.ledger
     if run.caller is None:
         ledger.log = Log(saver, run.thread_id, run.give_way)
+    elif any(task.attempt > 1 for task in lineage(run.caller)):
+        catch_up(run.caller)  # What an earlier attempt's subgraphs did must be there to find.
     trail, addressed = Trail(saver, run.thread_id, run.namespace), ledger.addressed.pop(run.namespace, None)
     if run.is_session and not addressed:
         root = lineage(run.caller)[-1].run.recorder
@@ -35,6 +40,8 @@ def open_run(run: Run, saver: BaseCheckpointSaver, input: Any) -> None:
         saved = find_checkpoint(trail, addressed)
     if saved and saved.caller and (addressed or not run.is_session or saved.caller.call == run.call_id):
         input = None  # The calling task has run before, and this is where its call had got to.
+    elif saved and not run.caller and saved.note_records and _is_sent_again(saved, input):
+        input = None
 
     if saved is None or not (input is None or isinstance(input, Command)):
         if isinstance(input, Command) and input.resume is not None:
@@ -61,9 +68,44 @@ def open_run(run: Run, saver: BaseCheckpointSaver, input: Any) -> None:
     run.has_resumed = True
     if forks:
         ledger.answers.clear()
-        run.machine.fork()
+        # A breakpoint may be what approved an effect, and doing that again needs a new approval.
+        run.machine.fork(saved is not trail.newest() and _has_led_to_an_effect(saved))
     else:
         run.report_resume(saved.notes)
+
+
+def _is_sent_again(head: Saved, input: Any) -> bool:
+    """Whether a client is retrying the input of a run that was cut off inside an effect.
+
+    Started afresh, that run would do it again. Any other input goes ahead, with a warning.
+    """
+    if input is None or isinstance(input, Command):
+        return False
+    unknown = [history[-1].key for history in head.effects().values() if history[-1].status == "started"]
+    if not unknown:
+        return False
+    saved = head
+    while saved.header.source != "input" and not saved.header.unsaved_opening and saved.header.parent:
+        saved = saved.trail.require(saved.header.parent)
+    earlier = [*saved.agenda.inputs, *map(decode, (saved.header.unsaved_opening or ())[1:])]
+    if fingerprint(earlier) == fingerprint([input]):
+        return True
+    warnings.warn(
+        f"The new input on thread {head.trail.thread!r} leaves behind {', '.join(map(repr, unknown))}, which "
+        "was cut off and may have happened. To settle such an effect, continue with None first.",
+        stacklevel=2,
+    )
+    return False
+
+
+def _has_led_to_an_effect(saved: Saved) -> bool:
+    later = [saved]
+    for each in later:
+        effects = (record for record in each.note_records if record.kind == entries.EFFECT)
+        if any(EffectEntry(*skim(record.body)).status == "started" for record in effects):
+            return True
+        later += each.children
+    return False
 
 
 def take_up(

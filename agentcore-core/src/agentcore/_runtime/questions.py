@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from agentcore._controls import Interrupt, Reconciled, UnknownEffect
 from agentcore._journal import entries
-from agentcore._runtime.scope import check_wanted, derive_id, running_task, scope_of
+from agentcore._runtime.scope import check_wanted, derive_id, fingerprint, is_side_strand, private_copy, running_task, scope_of
 from agentcore.errors import GraphInterrupt, ResumeError
 
 if TYPE_CHECKING:
@@ -23,7 +23,9 @@ def interrupt(value: Any, *, response_schema: Any = None) -> Any:
     task = running_task("interrupt()")
     check_wanted(task)
     scope, ledger = scope_of(task), task.run.ledger
-    question = derive_id(task.id, task.node.stored_name, scope.count("interrupt"))
+    # Coroutines beside the node's own reach their questions in any order, so there the value counts.
+    label = f"interrupt {fingerprint(value) if is_side_strand(task) else ''}"
+    question = derive_id(task.id, task.node.stored_name, label, scope.count(label))
     adapter = None
     if response_schema is not None and not isinstance(response_schema, dict):
         from pydantic import TypeAdapter
@@ -38,7 +40,8 @@ def interrupt(value: Any, *, response_schema: Any = None) -> Any:
         ledger.note(task, [(entries.ANSWER, (question, answer))])
         ledger.answers[question] = answer
     ledger.last_answers[scope.task_id] = question
-    return adapter.validate_python(ledger.answers[question]) if adapter else ledger.answers[question]
+    answer = private_copy(task, ledger.answers[question])
+    return adapter.validate_python(answer) if adapter else answer
 
 
 def match_answers(ledger: Ledger, saved: Saved, resume: Any) -> dict[str, Any]:
@@ -60,12 +63,12 @@ def match_answers(ledger: Ledger, saved: Saved, resume: Any) -> dict[str, Any]:
         )
     elif choices:
         answers = dict.fromkeys(choices, resume)
-    elif _has_work(saved) and (notes.at_breakpoint or (saved.header.source == "update" and not notes.asked)):
+    elif _has_work(saved) and _expects_one_question(saved) and not isinstance(resume, Reconciled):
         ledger.early_answers.append(resume)
         return {}
     else:
         advice = (
-            "To finish its step, continue with None." if _has_work(saved) else "Its last run has finished."
+            "To finish its step, or to be asked again, continue with None." if _has_work(saved) else "Its last run has finished."
         )
         raise ResumeError(f"Thread {thread!r} has no open question to answer. {advice}")
 
@@ -83,6 +86,20 @@ def match_answers(ledger: Ledger, saved: Saved, resume: Any) -> dict[str, Any]:
             )
     ledger.answers.update(answers)
     return answers
+
+
+def _expects_one_question(saved: Saved) -> bool:
+    """Whether an answer can wait for whichever question comes first."""
+    if saved.notes.at_breakpoint:
+        return True
+    if saved.header.source != "update" or saved.notes.asked:
+        return False
+    # An edit has its tasks ask again from their first question. The answer may be meant for a later one.
+    while saved.header.source == "update" and saved.header.parent:
+        saved = saved.trail.require(saved.header.parent)
+        if saved.notes.answers or sum(map(len, saved.notes.asked.values())) > 1:
+            return any(child.header.source == "loop" for child in saved.children)
+    return True
 
 
 def _continues(saved: Saved, child: Saved) -> bool:

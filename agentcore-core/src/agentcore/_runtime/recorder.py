@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -13,6 +14,7 @@ from agentcore._journal.entries import Agenda, Caller, Outcome, TaskEntry
 from agentcore._journal.images import Image
 from agentcore._kernel import SOURCES, TASK_DONE, TASK_FAILED, TASK_PAUSED, Task
 from agentcore._runtime.proof import NOTHING_COMMITTED, Prover, refusal
+from agentcore._runtime.scope import lineage
 from agentcore._runtime.settings import checkpoint_metadata
 from agentcore.errors import UnstorableValueError
 
@@ -47,8 +49,13 @@ class Recorder:
         self.is_editing = False
 
         self.image = start.image() if start else Image()
-        self._above = above = run.caller.run.recorder if run.caller else None
-        self._base = above.image if above and above._is_eager else None
+        recorders_above = [task.run.recorder for task in lineage(run.caller)]
+        self._above = next(filter(None, recorders_above), None)
+        parent = recorders_above[0] if recorders_above else None
+        self._base = parent.image if parent and parent._is_eager else None
+        self._salt = b""
+        if not run.namespace:
+            self._salt = run.ledger.salt = (start and start.header.salt) or os.urandom(12)
         # A subgraph needs no proof, since what it did reaches the root as a write.
         self.prover = Prover(None if run.namespace else start.header.proof if start else NOTHING_COMMITTED)
         self._proof: bytes | None = None
@@ -109,17 +116,25 @@ class Recorder:
         )
 
     def catch_up(self) -> None:
-        """Write the current checkpoint and its settled tasks, if they are not written yet."""
+        """Write what is not written yet: the checkpoint and its settled tasks, after those of the callers.
+
+        After a crash, a subgraph that was saved without its caller would take a new call for its last.
+        """
+        if self._above and not self._is_eager:
+            self._above.catch_up()
+        self._write_unsaved()
+
+    def _write_unsaved(self) -> None:
         with self._log.lock:
             position = self._machine.position()
-            if position[0] > self._saved_ordinal and self._is_sound:
+            if position[0] > self._saved_ordinal and self._is_sound and not self.is_editing:
                 self.ordinal = position[0]
                 self._save(position, self._machine.read(self._blueprint.stored_view, False), None)
             tasks, self._unsaved_tasks = self._unsaved_tasks, []
             if tasks and self._is_sound and not self.is_editing:
                 self._append([*map(self._task_draft, tasks)])
             while self._ended_below:
-                self._ended_below.pop().catch_up()
+                self._ended_below.pop()._write_unsaved()
 
     def forget_lone_task(self) -> None:
         """Its step could not commit. Recalling it would only bring the error back."""
@@ -149,7 +164,7 @@ class Recorder:
 
     def _save(self, position: tuple[int, int, bytes], values: dict[str, Any], task: TaskEntry | None) -> None:
         image, self._is_sound = self.image, False  # Until the record is in, the image is ahead of the log.
-        ordinal, step, lineage = position
+        ordinal, step, line = position
         agenda = self._machine.agenda()
         inputs, sends = agenda[2:4]
         try:
@@ -163,14 +178,14 @@ class Recorder:
             if inputs:
                 agenda[2] = [(self._base or (Image() if self._namespace else image)).abridge(inputs[0])]
             if sends:
-                agenda[3] = [[image.abridge(send), router] for send, router in sends]
+                agenda[3] = [[image.abridge(send), *rest] for send, *rest in sends]
             body = encode(
                 [  # The fields of a CheckpointEntry.
                     self.source,
                     self._saved_ordinal,
                     step,
                     time.time_ns() // 1000,
-                    lineage,
+                    line,
                     is_snapshot,
                     delta,
                     agenda,
@@ -180,6 +195,7 @@ class Recorder:
                     self.gap,
                     self._proof,
                     self._unsaved_opening,
+                    self._salt,
                 ]
             )
         except UnstorableValueError as error:

@@ -61,6 +61,7 @@ class _Segment:
             merge(merge(DEFAULTS, {"configurable": recorded, "metadata": recorded}), address.settings)
         )
         run.is_replay, run.store, run.ledger.open_replayed = True, store, subgraphs.open
+        run.ledger.salt = end.header.salt
         prover = Prover(start.header.proof if start else NOTHING_COMMITTED)
         try:
             for listener in (prover, self):
@@ -76,7 +77,7 @@ class _Segment:
                     start.settled_tasks(),
                 )
             if opening := end.header.unsaved_opening:
-                run.begin(decode(opening[1])) if opening[0] == "input" else run.machine.fork()
+                run.begin(decode(opening[1])) if opening[0] == "input" else run.machine.fork(False)
             with suppress(RunCancelled):
                 await async_driver.complete(run)
             reason = self._difference(prover)
@@ -111,7 +112,7 @@ class _Segment:
 
 def _next_of(agenda: Agenda, run: Run) -> list[Any]:
     blueprint = run.graph._blueprint
-    sends = [(blueprint.nodes[blueprint.node_id(send.node)].name, send.arg) for send, _ in agenda.sends]
+    sends = [(blueprint.nodes[blueprint.node_id(send.node)].name, send.arg) for send, *_ in agenda.sends]
     return [*sorted({*agenda.triggered, *agenda.released, *agenda.held}), *sends]
 
 

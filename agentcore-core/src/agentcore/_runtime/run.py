@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from agentcore import _kernel
 from agentcore._controls import Command, Interrupt
 from agentcore._journal import entries
-from agentcore._kernel import Machine, Task
+from agentcore._kernel import Machine, Task, current_task
 from agentcore._runtime.crew import Crew
 from agentcore._runtime.ledger import Ledger
 from agentcore._runtime.placement import Placement, find_caller
@@ -22,6 +22,7 @@ from agentcore.errors import (
     GraphInterrupt,
     GraphRecursionError,
     InvalidUpdateError,
+    NotRecorded,
     ParentCommand,
     ResumeError,
     RunCancelled,
@@ -78,6 +79,8 @@ class Run(Placement):
             self.place_at(at, context)
         elif caller := find_caller(graph, config):
             self.place_under(caller, config, context, session)
+        elif (outer := current_task.get()) and outer.run.is_replay:
+            raise NotRecorded("It ran a graph on a thread of its own, outside any effect.")
         else:
             self.place_as_root(input, config, context)
         if graph.context_schema is not None and type(self.context) is dict:

@@ -2,18 +2,28 @@
 
 from __future__ import annotations
 
+import sys
 import time
-from typing import Any
+from collections.abc import Callable
+from contextlib import suppress
+from contextvars import ContextVar
+from copy import deepcopy
+from typing import Any, TypeVar
 
+from agentcore._controls import Interrupt
 from agentcore._kernel import Task, current_task
-from agentcore.errors import GraphInterrupt, RunCancelled
+from agentcore.errors import GraphInterrupt, RunCancelled, UnstorableValueError
+
+T = TypeVar("T")
+
+_probe: ContextVar[object] = ContextVar("probe")
 
 
 class Scope:
     """Made only when a node uses something that needs it. A branch, such as an effect, has its own."""
 
-    def __init__(self, task_id: str, owner: Scope | None = None) -> None:
-        self.task_id: str = owner.task_id if owner else task_id
+    def __init__(self, task_id: str, task_activation: str, owner: Scope | None = None) -> None:
+        self.task_id, self.task_activation = task_id, task_activation
         """Of the step's task, also in a branch."""
         self.owner: Scope | None = (owner.owner or owner) if owner else None
         self.first_attempt_time = time.time()
@@ -23,7 +33,9 @@ class Scope:
         self.is_abandoned = False
         self.last_heartbeat = self.last_progress = 0.0
         self.calls: list[Any] = []
-        """The futures of the `@task`s that the attempt has started."""
+        """The futures of the `@task`s and async effects that the attempt has started."""
+        self.must_be_known: list[Callable[[], Interrupt | None]] = []
+        """The `question` of each effect whose unknown outcome would otherwise go unnoticed."""
         self._counts: dict[str, int] = {}
 
     def count(self, label: str) -> int:
@@ -33,23 +45,28 @@ class Scope:
         return count
 
     def join_calls(self, error: BaseException | None) -> None:
-        """An attempt lasts as long as its tasks do, and pauses with the questions of all of them."""
-        if not self.calls or not (error is None or isinstance(error, (Exception, GraphInterrupt))):
+        """An attempt lasts as long as its calls do, and pauses with the questions of all of them."""
+        if not (error is None or isinstance(error, (Exception, GraphInterrupt))):
             return
         signals = [*(call.exception() for call in self.calls if not call.cancelled()), error]
-        pauses = [signal for signal in signals if isinstance(signal, GraphInterrupt)]
-        if pauses and not isinstance(error, Exception):
-            raise GraphInterrupt([*{each.id: each for pause in pauses for each in pause.interrupts}.values()])
+        # Coroutines that it leaves behind may start nothing more.
+        self.is_abandoned |= error is not None
+        pauses = [] if isinstance(error, Exception) else [s for s in signals if isinstance(s, GraphInterrupt)]
+        questions = [question for pause in pauses for question in pause.interrupts]
+        questions += filter(None, (ask() for ask in self.must_be_known))
+        self.calls, self.must_be_known = [], []
+        if pauses or questions:
+            raise GraphInterrupt([*{question.id: question for question in questions}.values()])
 
     def for_retry(self) -> Scope:
-        scope = Scope(self.task_id)
+        scope = Scope(self.task_id, self.task_activation)
         scope.first_attempt_time = self.first_attempt_time
         return scope
 
 
 def scope_of(task: Task) -> Scope:
     if (scope := task.scope) is None:
-        scope = task.scope = Scope(task.id)
+        scope = task.scope = Scope(task.id, task.activation)
     return scope
 
 
@@ -61,7 +78,8 @@ def attempt_scope_of(task: Task) -> Scope:
 
 def branch_of(task: Task, label: str) -> Task:
     branch = task.run.machine.branch(task, label)
-    branch.scope = Scope(branch.id, scope_of(task))
+    owner = scope_of(task)
+    branch.scope = Scope(owner.task_id, owner.task_activation, owner)
     return branch
 
 
@@ -94,6 +112,35 @@ def show_progress(task: Task, *, heartbeat: bool = False) -> None:
         scope.last_progress = now
         if heartbeat:
             scope.last_heartbeat = now
+
+
+def is_side_strand(task: Task) -> bool:
+    """Whether this is an asyncio task that the node has started, whose turn may come at any time."""
+    asyncio = sys.modules.get("asyncio")
+    if not (task.run.is_async and asyncio and asyncio._get_running_loop()) or scope_of(task).owner:
+        return False
+    token = _probe.set(mark := object())  # Only the node's own coroutine runs in the task's very context.
+    is_own = task.context is not None and task.context.get(_probe) is mark
+    _probe.reset(token)
+    return not is_own
+
+
+def fingerprint(value: object) -> str:
+    """Equal for equal values, and empty for one that cannot be stored."""
+    from agentcore._journal.canonical import canonical
+
+    try:
+        return derive_id(canonical(value).hex())
+    except UnstorableValueError:
+        return ""
+
+
+def private_copy(task: Task, value: T) -> T:
+    """What a retry is given again must not show what an earlier attempt did to it."""
+    if any(each.node.retry_policies for each in lineage(task)):
+        with suppress(Exception):  # Such as a connection, which only a graph without a checkpointer can keep.
+            return deepcopy(value)
+    return value
 
 
 def derive_id(*parts: object) -> str:

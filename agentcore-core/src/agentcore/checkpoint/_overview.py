@@ -15,7 +15,6 @@ from agentcore._journal.history import Saved, TaskKey, Trail
 from agentcore._journal.log import Log, _writers
 from agentcore._journal.records import Scalar, ThreadInfo
 from agentcore._journal.verifying import no_such_thread
-from agentcore._runtime.scope import derive_id
 from agentcore.constants import START
 from agentcore.errors import ResumeError
 
@@ -121,7 +120,7 @@ def _cut_off(head: Saved) -> dict[UnknownEffect, EffectEntry]:
     """The effects of the head's step that have an intent and no end."""
     latest = (history[-1] for history in head.effects().values())
     return {
-        UnknownEffect(entry.key, entry.node, derive_id(head.trail.thread, entry.identity)): entry
+        UnknownEffect(entry.key, entry.node, entry.idempotency_key): entry
         for entry in latest
         if entry.status == "started"
     }

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Generic
+from typing import TYPE_CHECKING, Any, Generic, cast
 
 from agentcore._kernel import Program
 from agentcore._runtime.blueprint import Blueprint, Executable, Holding
@@ -39,12 +39,16 @@ class CompiledStateGraph(Detailed, Threaded, LooselyGeneric, Generic[StateT, Con
         blueprint: Blueprint,
         name: str,
         checkpointer: BaseCheckpointSaver | str | bool | None = None,
-        store: BaseStore | None = None,
+        store: BaseStore | str | None = None,
         cache: BaseCache | None = None,
         context_schema: type[Any] | None = None,
     ) -> None:
         self._blueprint, self._program, self._holding = blueprint, Program(blueprint), Holding()
         self.name, self.checkpointer = name, _as_checkpointer(checkpointer)
+        if isinstance(store, str):
+            from agentcore._contract.registry import default_registry
+
+            store = cast("BaseStore", default_registry.stores.build(store))
         self.store, self.cache, self.context_schema = store, cache, context_schema
         self.config, self.interrupt_before_nodes, self.interrupt_after_nodes = None, [], []
         self.nodes: dict[str, NodeSpec] = {}

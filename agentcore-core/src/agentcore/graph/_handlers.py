@@ -77,7 +77,7 @@ class _Handlers:
         raise NotImplementedError
 
     def _report(
-        self, name: str, call: Callable[[Any], Any], *, is_safe: bool
+        self, name: str, request: Any, call: Callable[[Any], Any], *, is_safe: bool
     ) -> tuple[dict[str, Any], Exception | None]:
         started, attempts = time.perf_counter_ns(), 0
 
@@ -97,7 +97,7 @@ class _Handlers:
             entry = self._find(name)
             is_safe |= getattr(entry.handler, "safe_to_repeat", False)
             task = current_task.get()
-            effect = task and Effect(task, f"{self._kind} {name}", safe_to_repeat=is_safe)
+            effect = task and Effect(task, f"{self._kind} {name}", safe_to_repeat=is_safe, arguments=[request])
             output = effect.run(try_until_spent) if effect else try_until_spent()
         except Exception as error:
             failure = error
@@ -139,7 +139,7 @@ class Tools(_Handlers):
                 raise HandlerError("it needs approval, which only an agent asks for.")
             return handler.run(handler.parse(request))
 
-        return self._report(name, call, is_safe=False)
+        return self._report(name, request, call, is_safe=False)
 
     def _build(self, registry: Registry, spec: str) -> Any:
         raise SpecError(
@@ -182,7 +182,7 @@ class Models(_Handlers):
             reply = handler.invoke(messages, max_tokens=max_tokens or None)
             return [reply.text, reply.usage.total_tokens if reply.usage else 0]
 
-        report, failure = self._report(name, call, is_safe=True)
+        report, failure = self._report(name, str(prompt), call, is_safe=True)
         report["output"], report["token_usage"] = report["output"] or (None, 0)
         return report, failure
 

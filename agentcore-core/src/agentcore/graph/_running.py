@@ -48,7 +48,6 @@ class RunOptions(TypedDict, total=False):
     """Like `subgraphs`, for events: those name their namespaces themselves, and come bare."""
     wait_if_busy: float
     """Seconds to wait for another run of the thread to end, before ThreadBusyError."""
-    _session: str | None
 
 
 class Runnable(Executable):
@@ -196,9 +195,11 @@ class Runnable(Executable):
         self, input: Any, config: Config | None, options: RunOptions, *, is_invoke: bool
     ) -> tuple[Run, Stream | None]:
         for name in options.keys() - RunOptions.__annotations__.keys():
-            raise TypeError(f"A run has no option {name!r}. {suggest(name, RunOptions.__annotations__)}")
+            is_setting = name in ("thread_id", "checkpoint_id", "recursion_limit", "max_concurrency")
+            advice = f"It goes in the config: {{{name!r}: ...}}." if is_setting else suggest(name, RunOptions.__annotations__)
+            raise TypeError(f"A run has no option {name!r}. {advice}")
         stream = self._stream_for(options, is_invoke=is_invoke)
-        run = Run(self, input, config, options.get("context"), options.get("_session"))
+        run = Run(self, input, config, options.get("context"))
         run.breakpoints = options.get("interrupt_before"), options.get("interrupt_after")
         run.open(options.get("durability"), stream)
         return run, stream

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
+from agentcore._runtime import sync_driver
+from agentcore._runtime.run import Run
 from agentcore.errors import InvalidUpdateError
 
 if TYPE_CHECKING:
@@ -30,13 +32,19 @@ class MappedSubgraph:
         self.session: Callable[[Any], str] | None = self._session_of if session_id_from else None
 
     def invoke(self, state: Any, config: object = None) -> Any:
-        return self._map_output(
-            self.graph.invoke(self._map_input(state), _session=self.session and self.session(state))
-        )
+        sync_driver.complete(run := self._open(state))
+        return self._map_output(run.output())
 
     async def ainvoke(self, state: Any, config: object = None) -> Any:
-        session = self.session and self.session(state)
-        return self._map_output(await self.graph.ainvoke(self._map_input(state), _session=session))
+        from agentcore._runtime import async_driver
+
+        await async_driver.complete(run := self._open(state))
+        return self._map_output(run.output())
+
+    def _open(self, state: Any) -> Run:
+        run = Run(self.graph, self._map_input(state), None, session=self.session(state) if self.session else None)
+        run.open()
+        return run
 
     def _session_of(self, state: Any) -> str:
         from urllib.parse import quote

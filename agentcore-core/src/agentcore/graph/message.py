@@ -8,15 +8,20 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from operator import attrgetter
-from typing import Annotated, Any, ClassVar, Final, TypedDict
+from typing import Annotated, Any, ClassVar, Final, TypeAlias, TypedDict
 
 from agentcore._contract.messages import Message, as_message
 from agentcore._runtime.scope import derive_id
 
-__all__ = ["REMOVE_ALL_MESSAGES", "MessagesState", "RemoveMessage", "add_messages"]
+__all__ = ["REMOVE_ALL_MESSAGES", "AnyMessage", "Messages", "MessagesState", "RemoveMessage", "add_messages"]
 
 REMOVE_ALL_MESSAGES: Final = "__remove_all__"
 """As the id of a RemoveMessage: keep only the messages that follow it."""
+
+AnyMessage: TypeAlias = Any
+"""For annotations: one of ours, or of langchain-core's."""
+Messages: TypeAlias = Any
+"""For annotations: what `add_messages` takes on either side."""
 
 _id_of = attrgetter("id")
 

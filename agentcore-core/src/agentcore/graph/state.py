@@ -168,7 +168,7 @@ class StateGraph(LooselyGeneric, Generic[StateT, ContextT, InputT, OutputT]):
         if end_key == START:
             raise ValueError("An edge cannot lead to START. To loop, go to the first node by its name.")
         if not isinstance(end_key, str) or not sources:
-            raise ValueError("An edge has one or more sources and one target. Add an edge for each target.")
+            raise ValueError(f"An edge goes from one or more names of nodes to one name, not to {end_key!r}.")
         if isinstance(start_key, str):
             self.edges.add((start_key, end_key))
             return self
@@ -239,7 +239,7 @@ class StateGraph(LooselyGeneric, Generic[StateT, ContextT, InputT, OutputT]):
         self,
         checkpointer: BaseCheckpointSaver | str | bool | None = None,
         *,
-        store: BaseStore | None = None,
+        store: BaseStore | str | None = None,
         cache: BaseCache | None = None,
         interrupt_before: Sequence[str] | Literal["*"] | None = None,
         interrupt_after: Sequence[str] | Literal["*"] | None = None,
@@ -274,6 +274,12 @@ class StateGraph(LooselyGeneric, Generic[StateT, ContextT, InputT, OutputT]):
         graph.config = {"max_concurrency": workers} if workers else None
         graph._adopt(self.nodes)
         return graph
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            advice = " Call compile() first." if hasattr(CompiledStateGraph, name) else ""
+            raise AttributeError(f"A StateGraph has no {name!r}.{advice}")
 
     def _check_name(self, name: str) -> None:
         if name in self.nodes or name in self._aliases:

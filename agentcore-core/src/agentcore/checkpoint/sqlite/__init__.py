@@ -143,7 +143,8 @@ class SqliteSaver(BaseCheckpointSaver):
                     "REPLACE INTO agentcore_threads VALUES (?, ?, ?, ?, ?, ?)", (*row, _checksum(row))
                 )
                 labels = [(info.id, key, json.dumps(value)) for key, value in info.metadata.items()]
-                connection.executemany("REPLACE INTO agentcore_labels VALUES (?, ?, ?)", labels)
+                connection.execute("DELETE FROM agentcore_labels WHERE thread = ?", (info.id,))
+                connection.executemany("INSERT INTO agentcore_labels VALUES (?, ?, ?)", labels)
 
     def get_thread(self, thread: str) -> ThreadInfo | None:
         rows = self._fetch("SELECT * FROM agentcore_threads WHERE id = ?", thread)
