@@ -1,6 +1,7 @@
 // The module agentcore._kernel. Its types are documented in agentcore/_kernel.pyi.
 #include "agentcore/splice.hpp"
 #include "machine.hpp"
+#include "survey.hpp"
 
 namespace agentcore::python {
 namespace {
@@ -43,26 +44,6 @@ py::list splices(const py::bytes& before, const py::bytes& after) {
     flat.append(py::bytes(splice.inserted));
   }
   return flat;
-}
-
-// What msgpack would get wrong in nested lists and dicts: 1 for a value that it would store as another
-// type, 2 for nesting deeper than `depth`. Other objects reach the codec's own hook.
-int survey(PyObject* value, int depth, PyObject* mistaken) {
-  const bool is_list = PyList_CheckExact(value);
-  if (!is_list && !PyDict_CheckExact(value)) {
-    const std::span types(&PyTuple_GET_ITEM(mistaken, 0),
-                          static_cast<std::size_t>(PyTuple_GET_SIZE(mistaken)));
-    return std::ranges::find(types, reinterpret_cast<PyObject*>(Py_TYPE(value))) != types.end();
-  }
-  if (depth == 0) return 2;
-  int worst = 0;
-  PyObject *key, *item;
-  for (Py_ssize_t at = 0; worst < 2;) {
-    if (is_list ? at == PyList_GET_SIZE(value) : !PyDict_Next(value, &at, &key, &item)) break;
-    worst = std::max(worst, is_list ? 0 : survey(key, 0, mistaken));
-    worst = std::max(worst, survey(is_list ? PyList_GET_ITEM(value, at++) : item, depth - 1, mistaken));
-  }
-  return worst;
 }
 
 void bind_machine(py::module_& module) {
@@ -122,8 +103,8 @@ PYBIND11_MODULE(_kernel, module) {
       .def(py::init<py::object>());
   bind_machine(module);
   module.def("splices", splices);
-  module.def("survey", [](py::handle value, int depth, const py::tuple& mistaken) {
-    return survey(value.ptr(), depth, mistaken.ptr());
+  module.def("survey", [](py::handle value, int depth, Py_ssize_t bytes, const py::tuple& mistaken) {
+    return static_cast<int>(Survey{mistaken, bytes}.of(value.ptr(), depth));
   });
   module.def("checkpoint_id", [](std::string_view origin, std::uint64_t ordinal) {
     return text_of(checkpoint_id(Id{}.derive(origin), ordinal));

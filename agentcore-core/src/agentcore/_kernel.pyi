@@ -150,5 +150,5 @@ def checkpoint_id(origin: str, ordinal: int, /) -> str: ...
 def splices(before: bytes, after: bytes, /) -> list[Any]:
     """A flat list of `offset, bytes removed, bytes inserted` that turns one into the other."""
 
-def survey(value: object, depth: int, mistaken: tuple[type, ...], /) -> int:
-    """Through plain lists and dicts: 2 if they nest deeper than `depth`, 1 if they hold a `mistaken`."""
+def survey(value: object, depth: int, size: int, mistaken: tuple[type, ...], /) -> int:
+    """Of lists and dicts: 1 if they hold a `mistaken` type, 2 if past `depth`, 3 if past `size` bytes."""

@@ -156,7 +156,11 @@ class Runtime(Generic[ContextT]):
         return self._handlers("models", name).invoke_with_metadata(name, prompt, **options)
 
     def _observe(self, key: str, look: Callable[[], T]) -> T:
-        return Effect(self._place(), key, safe_to_repeat=True, acts_on_answers=False).run(look) if self._task else look()
+        return (
+            Effect(self._place(), key, safe_to_repeat=True, acts_on_answers=False).run(look)
+            if self._task
+            else look()
+        )
 
     def _handlers(self, kind: str, name: str) -> Any:
         """Those of the nearest graph that has the name, or else the root's."""

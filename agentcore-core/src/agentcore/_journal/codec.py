@@ -17,11 +17,13 @@ MAX_CONTAINER_DEPTH = 200
 """Of lists and dicts, directly inside each other."""
 MAX_OBJECT_DEPTH = 50
 """Of all other values, inside each other."""
+MAX_BYTES = 256 << 20
+"""Of one value. A part that it holds in several places counts each time, since it is stored each time."""
 
 _OBJECT = 1
 # msgpack takes these without asking, and would give back something else.
 _MISTAKEN = (bytearray, memoryview, msgpack.ExtType, msgpack.Timestamp)
-_TOO_DEEP = 2
+_TOO_DEEP, _TOO_LARGE = 2, 3
 _UNPACK_OPTIONS: dict[str, Any] = {"strict_map_key": False, "unicode_errors": "surrogatepass"}
 
 
@@ -31,24 +33,42 @@ class _Encoder:
     def __init__(self, depth: int) -> None:
         self._depth = depth
         self._inner: _Encoder | None = None
+        # By id, with the object, which keeps that id taken. Encoding a shared object anew, or a set's
+        # items once to sort and once to store them, would double the work at each depth.
+        self._known: dict[int, tuple[object, msgpack.ExtType]] = {}
+        self._size = 0
         self._pack = msgpack.Packer(
             default=self._extension, strict_types=True, unicode_errors="surrogatepass", buf_size=4096
         ).pack
 
     def encode(self, value: object) -> bytes:
-        if finding := survey(value, MAX_CONTAINER_DEPTH, _MISTAKEN):
+        self._size = 0
+        if finding := survey(value, MAX_CONTAINER_DEPTH, MAX_BYTES, _MISTAKEN):
+            if finding == _TOO_LARGE:
+                raise _too_large()
             if finding == _TOO_DEEP:
                 raise _too_deep(f"{MAX_CONTAINER_DEPTH} lists and dicts")
             value = self._protect(value)
         encoded: bytes = self._pack(value)
         return encoded
 
+    def forget(self) -> None:
+        if self._known and self._inner:
+            self._known.clear()
+            self._inner.forget()
+
     def _extension(self, value: object) -> msgpack.ExtType:
         if self._depth == MAX_OBJECT_DEPTH:
             raise _too_deep(f"{MAX_OBJECT_DEPTH} objects")
         if self._inner is None:
             self._inner = _Encoder(self._depth + 1)
-        return msgpack.ExtType(_OBJECT, self._inner.encode(dump(value, self._inner.encode)))
+        if not (known := self._known.get(id(value))):
+            payload = self._inner.encode(dump(value, self._inner.encode))
+            known = self._known[id(value)] = (value, msgpack.ExtType(_OBJECT, payload))
+        self._size += len(known[1].data)
+        if self._size > MAX_BYTES:
+            raise _too_large()
+        return known[1]
 
     def _protect(self, value: Any) -> Any:
         if type(value) is list:
@@ -68,6 +88,7 @@ def encode(value: object) -> bytes:
     except IndexError:
         encoder = _Encoder(0)
     encoded = encoder.encode(value)
+    encoder.forget()
     if len(encoded) < 1 << 20:  # A packer keeps its largest buffer.
         _idle.append(encoder)
     return encoded
@@ -112,6 +133,12 @@ _load_outermost, _load_leniently = _loader(0, lenient=False), _loader(0, lenient
 
 def _too_deep(limit: str) -> UnstorableValueError:
     return UnstorableValueError(f"it contains itself, or is nested more than {limit} deep. Flatten it.")
+
+
+def _too_large() -> UnstorableValueError:
+    return UnstorableValueError(
+        f"it takes more than {MAX_BYTES >> 20} MB, counting a shared part each time. Keep it in a file."
+    )
 
 
 def list_header(length: int) -> bytes:

@@ -14,6 +14,7 @@ from agentcore._journal.codec import decode, skim
 from agentcore._journal.entries import Agenda, Caller, CheckpointEntry, EffectEntry, Outcome, TaskEntry
 from agentcore._journal.images import Image, is_abridged
 from agentcore._journal.records import Record, check
+from agentcore._journal.shapes import malformed, well_formed
 from agentcore._journal.storage import Storage
 from agentcore.errors import JournalError
 
@@ -48,8 +49,10 @@ class Saved:
     def __init__(self, trail: Trail, record: Record, notes: list[Record]) -> None:
         self.trail, self.record, self.ordinal = trail, record, record.checkpoint
         self.note_records = notes
-        self.header = CheckpointEntry(*skim(record.body))
+        self.header = CheckpointEntry(*well_formed(skim(record.body), record, trail.thread))
         """The entry without its objects. It serves to walk the log, where those may be large or unknown."""
+        if self.header.parent >= self.ordinal:  # Walking up from it would never end.
+            raise malformed(record, trail.thread)
         self.caller = Caller(*self.header.caller) if self.header.caller else None
         self.children: list[Saved] = []
         """Those that the trail has passed on its way here."""
@@ -138,6 +141,8 @@ class Saved:
         if not parents:
             return Image()
         namespace, ordinal = [*parents][-1], ordinal_of([*parents.values()][-1])
+        if len(namespace) >= len(self.trail.namespace):
+            raise malformed(self.record, self.trail.thread)
         return Trail(self.trail.storage, self.trail.thread, namespace, ordinal).require(ordinal).image()
 
     def _task_from(self, fields: Sequence[Any]) -> TaskEntry:
@@ -152,7 +157,7 @@ class Saved:
         return task._replace(detail=Outcome(*task.detail).map_values(expand))
 
     def _decode(self, record: Record) -> Any:
-        return decode(record.body, lenient=self.trail.is_lenient)
+        return well_formed(decode(record.body, lenient=self.trail.is_lenient), record, self.trail.thread)
 
 
 class Trail:

@@ -17,6 +17,7 @@ from agentcore._contract.messages import Message
 from agentcore._controls import Send
 from agentcore._journal.codec import decode, encode, list_header
 from agentcore._journal.kinds import register_type
+from agentcore._journal.standard_types import checked
 from agentcore._kernel import splices
 from agentcore.errors import JournalError, UnstorableValueError
 
@@ -36,7 +37,12 @@ class Excerpt:
     splices: list[Any]
 
 
-register_type(Excerpt, name="Excerpt", dump=lambda it: [it.key, it.splices], load=lambda it: Excerpt(*it))
+register_type(
+    Excerpt,
+    name="Excerpt",
+    dump=lambda it: [it.key, it.splices],
+    load=lambda it: Excerpt(*checked(it, str, list)),
+)
 
 
 class _Stored(NamedTuple):
@@ -195,6 +201,8 @@ def _append(old: _Stored, value: Any) -> tuple[_Stored, list[Any]] | None:
 
 
 def _splice(encoding: bytearray, change: list[Any]) -> bytearray:
+    if type(change) is not list or [*map(type, change)] != [int, int, bytes] * (len(change) // 3):
+        raise JournalError("A record's splices are malformed. Restore the journal from a backup.")
     for at in range(0, len(change), 3):
         offset, removed, inserted = change[at : at + 3]
         encoding[offset : offset + removed] = inserted

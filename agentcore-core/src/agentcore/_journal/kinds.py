@@ -14,12 +14,14 @@ import sys
 import weakref
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from agentcore._contract.frozen import FrozenDict, FrozenList
 from agentcore._contract.messages import Message, ToolCall, Usage
 from agentcore._controls import Command, Interrupt, Overwrite, Reconciled, Send, UnknownEffect
-from agentcore._journal.standard_types import STANDARD_TYPES
+from agentcore._journal.attributes import native_bases, read_attributes, set_attributes, slots_of
+from agentcore._journal.standard_types import STANDARD_TYPES, checked
 from agentcore._policies import TimeoutPolicy
 from agentcore._seen_classes import class_name, seen_classes
 from agentcore.errors import JournalError, UnstorableValueError
@@ -142,15 +144,16 @@ def _form_by_kind(cls: type) -> _Form | None:
     if issubclass(cls, enum.Enum):
         return _Form(name, _dump_member, _load_member)
     if issubclass(cls, tuple) and hasattr(cls, "_fields"):
-        return _Form(name, lambda value: value._asdict(), lambda cls, fields: cls(**fields))
-    if issubclass(cls, Exception) and cls.__new__ is not object.__new__:
-        return _Form(name, _dump_exception, _load_exception)
-    if issubclass(cls, (dict, list, set, frozenset, tuple, str, bytes, int, float)):
+        return _Form(name, _dump_named_tuple, _load_named_tuple)
+    natives, slots = native_bases(cls), slots_of(cls)
+    if issubclass(cls, Exception) and all(base.__module__ == "builtins" for base in natives):
+        return _Form(name, partial(_dump_exception, slots), partial(_load_exception, slots))
+    if natives:
         return None  # Its fields would come back, but not what it holds.
     if hasattr(cls, "__pydantic_fields__") and hasattr(cls, "model_construct"):
-        return _Form(name, _dump_model, _load_model)
+        return None if slots else _Form(name, _dump_model, _load_model)
     if dataclasses.is_dataclass(cls):
-        return _Form(name, _dump_dataclass, _load_dataclass)
+        return _Form(name, partial(_dump_dataclass, slots), partial(_load_dataclass, slots))
     return None
 
 
@@ -160,57 +163,79 @@ def _dump_member(member: enum.Enum) -> Any:
 
 
 def _load_member(cls: type[enum.Enum], data: Any) -> enum.Enum:
-    return cls[data] if isinstance(data, str) else cls(*data)
+    return cls[data] if isinstance(data, str) else cls(*checked(data, object))
 
 
-def _dump_exception(error: Exception) -> list[Any]:
-    has_file = type(error).__module__ == "builtins" and isinstance(error, OSError)  # Its args leave that out.
-    return [list(error.__reduce__()[1] if has_file else error.args), vars(error)]
+def _dump_named_tuple(value: Any) -> dict[str, Any]:
+    if attributes := read_attributes(value, {}):
+        raise UnstorableValueError(
+            f"a {class_name(type(value))} would lose its attribute {min(attributes)!r}. Make that a field."
+        )
+    return dict(zip(value._fields, value, strict=True))
 
 
-def _load_exception(cls: type[Exception], data: Any) -> Exception:
-    arguments, attributes = data
-    is_builtin = cls.__module__ == "builtins"  # Their constructors fill fields, such as errno.
-    error = cls(*arguments) if is_builtin else cls.__new__(cls, *arguments)
-    if not is_builtin:
-        error.args = tuple(arguments)
-    vars(error).update(attributes)
+def _load_named_tuple(cls: Any, stored: dict[str, Any]) -> Any:
+    """Without `__new__`, which may have changed the fields once already."""
+    fields = getattr(cls, "_field_defaults", {}) | stored
+    for name in {*fields}.symmetric_difference(cls._fields):
+        if name in fields:
+            raise JournalError(f"A saved {class_name(cls)} has the field {name!r}. Put that back.")
+        raise _needs_default(cls, name)
+    return tuple.__new__(cls, map(fields.get, cls._fields))
+
+
+def _dump_exception(slots: dict[str, Any], error: Exception) -> list[Any]:
+    return [list(error.args), read_attributes(error, slots)]
+
+
+def _load_exception(slots: dict[str, Any], cls: type[Exception], data: Any) -> Exception:
+    arguments, attributes = checked(data, list, dict)
+    # A group's members are read-only, so only `__new__` can set them.
+    is_group = "exceptions" in slots and slots["exceptions"].__objclass__.__module__ == "builtins"
+    parts = checked([attributes["message"], attributes["exceptions"]], str, tuple) if is_group else ()
+    maker: Any = native_bases(cls)[0]
+    error: Exception = maker.__new__(cls, *parts)
+    object.__setattr__(error, "args", tuple(arguments))
+    set_attributes(error, attributes, slots)
     return error
 
 
-def _dump_dataclass(value: Any) -> dict[str, Any]:
-    attributes = {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if hasattr(value, f.name)}
-    attributes.update(getattr(value, "__dict__", ()))
-    attributes.pop("__orig_class__", None)  # What `Box[int](...)` leaves behind.
+def _dump_dataclass(slots: dict[str, Any], value: Any) -> dict[str, Any]:
+    attributes = read_attributes(value, slots)
+    for field in dataclasses.fields(value):
+        if field.name not in attributes and field.init and not hasattr(value, field.name):
+            raise _lacks(value, field.name)
     return attributes
 
 
-def _load_dataclass(cls: Any, attributes: dict[str, Any]) -> Any:
+def _load_dataclass(slots: dict[str, Any], cls: Any, attributes: dict[str, Any]) -> Any:
     """Without `__init__`, which would run `__post_init__` a second time. Added fields get their defaults."""
     value = object.__new__(cls)
+    if not hasattr(value, "__dict__") and (extra := attributes.keys() - slots.keys()):
+        raise JournalError(f"A saved {class_name(cls)} has the field {extra.pop()!r}. Put that back.")
+    set_attributes(value, attributes, slots)
     for field in dataclasses.fields(cls):
-        if field.name in attributes:
+        if hasattr(value, field.name):
             continue
         if field.default_factory is not dataclasses.MISSING:
-            attributes[field.name] = field.default_factory()
+            object.__setattr__(value, field.name, field.default_factory())
         elif field.default is not dataclasses.MISSING:
-            attributes[field.name] = field.default
+            object.__setattr__(value, field.name, field.default)
         elif field.init:
             raise _needs_default(cls, field.name)
-    for name, item in attributes.items():
-        if not name.startswith("__"):
-            object.__setattr__(value, name, item)
     return value
 
 
 def _dump_model(model: Any) -> list[Any]:
+    for name in type(model).__pydantic_fields__.keys() - model.__dict__.keys():
+        raise _lacks(model, name)
     unset = [name for name in model.__dict__ if name not in model.__pydantic_fields_set__]
     return [model.__dict__, unset, model.__pydantic_extra__, model.__pydantic_private__]
 
 
 def _load_model(cls: Any, data: list[Any]) -> Any:
     """Without validators, which have had their turn. Added fields get their defaults."""
-    fields, unset, extra, private = data
+    fields, unset, extra, private = checked(data, dict, list, dict | None, dict | None)
     were_set = {*fields, *(extra or ())}.difference(unset)
     for name, field in cls.__pydantic_fields__.items():
         if name not in fields:
@@ -226,13 +251,21 @@ def _load_model(cls: Any, data: list[Any]) -> Any:
     return model
 
 
+def _lacks(value: object, field: str) -> UnstorableValueError:
+    return UnstorableValueError(f"a {class_name(type(value))} lacks its field {field!r}. Set it first.")
+
+
 def _needs_default(cls: type, field: str) -> JournalError:
     return JournalError(f"A saved {class_name(cls)} is older than its field {field!r}. Give that a default.")
 
 
 register_type(Message, name="Message", dump=Message.to_dict, load=Message.from_dict)
 register_type(ToolCall, name="ToolCall", dump=ToolCall.to_dict, load=ToolCall.from_dict)
-register_type(FrozenDict, name="FrozenDict", dump=dict, load=FrozenDict)
-register_type(FrozenList, name="FrozenList", dump=list, load=FrozenList)
+register_type(
+    FrozenDict, name="FrozenDict", dump=dict, load=lambda items: FrozenDict(*checked([items], dict))
+)
+register_type(
+    FrozenList, name="FrozenList", dump=list, load=lambda items: FrozenList(*checked([items], list))
+)
 for _cls in (Command, Interrupt, Overwrite, Reconciled, Send, TimeoutPolicy, UnknownEffect, Usage):
     register_type(_cls, name=_cls.__name__)

@@ -177,7 +177,9 @@ async def _join_calls(scope: Scope, error: BaseException | None) -> None:
     calls: list[asyncio.Future[Any]] = []
     try:
         # A coroutine that the node has left running may start another call when one ends.
-        while (error is None or isinstance(error, GraphInterrupt)) and not all(call.done() for call in scope.calls):
+        while (error is None or isinstance(error, GraphInterrupt)) and not all(
+            call.done() for call in scope.calls
+        ):
             calls += map(asyncio.wrap_future, scope.calls[len(calls) :])
             await asyncio.wait(calls)
     finally:

@@ -174,7 +174,9 @@ class Blueprint:
 
 def unknown_node(name: object, known: Iterable[str], referrer: str) -> UnknownNodeError:
     if (word := str(name).upper()) in ("START", "END"):
-        return UnknownNodeError(f"{referrer} names the unknown node {name!r}. Import {word} from agentcore.graph.")
+        return UnknownNodeError(
+            f"{referrer} names the unknown node {name!r}. Import {word} from agentcore.graph."
+        )
     return UnknownNodeError(f"{referrer} names the unknown node {name!r}. {suggest(name, known)}")
 
 

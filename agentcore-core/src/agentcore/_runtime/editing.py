@@ -9,9 +9,9 @@ from typing import Any
 from agentcore._journal import descriptions, entries
 from agentcore._journal.codec import encode
 from agentcore._journal.entries import Agenda
-from agentcore._kernel import TASK_DONE, Machine
 from agentcore._journal.history import Saved, Trail
 from agentcore._journal.log import Draft, Log
+from agentcore._kernel import TASK_DONE, Machine
 from agentcore._runtime.blueprint import Executable, suggest
 from agentcore._runtime.inspection import Address
 from agentcore._runtime.opening import find_checkpoint, recall, take_up
@@ -78,7 +78,11 @@ class _SendGuard:
         self._acted = {effect.task: effect.key for effect in happened if effect.task in self._before}
 
     def on_checkpoint(self, source: int) -> None:
-        sends = zip(filter(attrgetter("send"), self._machine.tasks()), Agenda(*self._machine.agenda()).sends, strict=True)
+        sends = zip(
+            filter(attrgetter("send"), self._machine.tasks()),
+            Agenda(*self._machine.agenda()).sends,
+            strict=True,
+        )
         # A finished Send without a router may be in the plan only because it was carried over.
         after = {task.activation for task, (_, router, _) in sends if router or task.status != TASK_DONE}
         if after - self._before and (lost := self._acted.keys() - after):

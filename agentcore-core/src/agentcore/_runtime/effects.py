@@ -52,7 +52,13 @@ class Effect:
     """One effect of a task. Making it takes its place in the task's order of calls, so do that in order."""
 
     def __init__(
-        self, task: Task, key: str, *, safe_to_repeat: bool, arguments: Any = None, acts_on_answers: bool = True
+        self,
+        task: Task,
+        key: str,
+        *,
+        safe_to_repeat: bool,
+        arguments: Any = None,
+        acts_on_answers: bool = True,
     ) -> None:
         """`arguments`, where they are known, tell it from another call in the same place."""
         self._key, self._is_safe, self._ledger = key, safe_to_repeat, task.run.ledger
@@ -75,9 +81,11 @@ class Effect:
             return self._recalled()  # type: ignore[no-any-return]
         with self._happening():
             result = function()
-            if type(result) is CoroutineType:
+            if isinstance(result, CoroutineType):
                 result.close()
-                raise TypeError(f"The effect {self._key!r} is async, and has not run. Use `await runtime.aeffect`.")
+                raise TypeError(
+                    f"The effect {self._key!r} is async, and has not run. Use `await runtime.aeffect`."
+                )
         return self._finish(result)
 
     async def arun(self, function: Callable[[], Awaitable[T]]) -> T:
@@ -93,12 +101,16 @@ class Effect:
         if self._is_safe or not self._history or self._history[-1].status != "started":
             return None
         key = idempotency_key(self._branch)
-        return Interrupt(UnknownEffect(self._key, self._branch.node.name, key), derive_id(key, len(self._history)))
+        return Interrupt(
+            UnknownEffect(self._key, self._branch.node.name, key), derive_id(key, len(self._history))
+        )
 
     def _is_done(self, function: object) -> bool:
         """Pauses the run if that is unknown."""
         if not callable(function):
-            raise TypeError(f"The effect {self._key!r} needs a function to call, such as `lambda: pay(order)`.")
+            raise TypeError(
+                f"The effect {self._key!r} needs a function to call, such as `lambda: pay(order)`."
+            )
         last = self._history[-1] if self._history else None
         if self._ledger.open_replayed and not (last and last.status == "done"):
             self._replay_unfinished(last)
@@ -106,8 +118,8 @@ class Effect:
             return False
         if last.fingerprint != self._fingerprint and not self._is_safe:
             raise ResumeError(
-                f"{self._key!r} was called here before, with other arguments, so neither its result nor a second "
-                "call would be right. Restore the earlier arguments, or start again with a new input."
+                f"{self._key!r} was called here before, with other arguments, so neither its result nor a "
+                "second call would be right. Restore the earlier arguments, or start with a new input."
             )
         if question := self.question():
             verdict = self._ledger.answers.get(question.id)
@@ -161,7 +173,9 @@ class Effect:
         try:
             self._record("done", private_copy(self._branch, result))
         except UnstorableValueError as error:
-            raise UnstorableValueError(f"{self._key!r} has run, but its result cannot be saved: {error}") from None
+            raise UnstorableValueError(
+                f"{self._key!r} has run, but its result cannot be saved: {error}"
+            ) from None
         self._settle_answers()
         return result
 
@@ -182,7 +196,9 @@ class Effect:
         entry = EffectEntry(branch.activation, self._key, status, result, branch.node.name)
         if not self._is_safe:
             owner = scope_of(root).task_activation
-            entry = entry._replace(idempotency_key=idempotency_key(branch), fingerprint=self._fingerprint, task=owner)
+            entry = entry._replace(
+                idempotency_key=idempotency_key(branch), fingerprint=self._fingerprint, task=owner
+            )
         self._ledger.note(branch, [(entries.EFFECT, entry)], durable=not self._is_safe)
         self._history.append(entry)
 

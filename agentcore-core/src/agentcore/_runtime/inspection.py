@@ -109,6 +109,8 @@ def _snapshot(place: Address, saved: Saved, *, is_live: bool, subgraphs: bool) -
         with suppress(Exception):  # Writes that cannot commit must not hide the thread.
             values = machine.read(blueprint.state_view, True)
             finished = {task.id for task in machine.tasks() if task.status == _kernel.TASK_DONE}
+        if len(finished) == len(planned):  # A crash came before the commit, so the thread must not look done.
+            finished = set()
 
     def describe(task: Task) -> PregelTask:
         key = (task.node.stored_name, task.send_index)

@@ -6,7 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 from agentcore._controls import Interrupt, Reconciled, UnknownEffect
 from agentcore._journal import entries
-from agentcore._runtime.scope import check_wanted, derive_id, fingerprint, is_side_strand, private_copy, running_task, scope_of
+from agentcore._runtime.scope import (
+    check_wanted,
+    derive_id,
+    fingerprint,
+    is_side_strand,
+    private_copy,
+    running_task,
+    scope_of,
+)
 from agentcore.errors import GraphInterrupt, ResumeError
 
 if TYPE_CHECKING:
@@ -68,7 +76,9 @@ def match_answers(ledger: Ledger, saved: Saved, resume: Any) -> dict[str, Any]:
         return {}
     else:
         advice = (
-            "To finish its step, or to be asked again, continue with None." if _has_work(saved) else "Its last run has finished."
+            "To finish its step, or to be asked again, continue with None."
+            if _has_work(saved)
+            else "Its last run has finished."
         )
         raise ResumeError(f"Thread {thread!r} has no open question to answer. {advice}")
 

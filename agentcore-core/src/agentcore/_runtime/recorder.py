@@ -16,7 +16,7 @@ from agentcore._kernel import SOURCES, TASK_DONE, TASK_FAILED, TASK_PAUSED, Task
 from agentcore._runtime.proof import NOTHING_COMMITTED, Prover, refusal
 from agentcore._runtime.scope import lineage
 from agentcore._runtime.settings import checkpoint_metadata
-from agentcore.errors import UnstorableValueError
+from agentcore.errors import JournalError, UnstorableValueError
 
 if TYPE_CHECKING:
     from agentcore._journal.history import Saved
@@ -70,7 +70,7 @@ class Recorder:
         self._unsaved_tasks: list[TaskEntry] = []
         self._ended_below: list[Recorder] = []
         """Of the step's subgraphs that have ended unsaved. They matter only if the step does not commit."""
-        self._is_sound = True
+        self._is_sound, self._failure = True, "The checkpoint could not be saved."
         self._machine.listen(self)
         if not run.namespace:
             self._machine.listen(self.prover)
@@ -111,6 +111,8 @@ class Recorder:
         self._unsaved_tasks += filter(None, settled)
 
     def note(self, notes: Iterable[tuple[int, Sequence[Any]]], *, durable: bool = False) -> None:
+        if not self._is_sound:  # Nothing would find the note again.
+            raise JournalError(f"{self._failure} So nothing can be recorded in this step.")
         self._append(
             [(self._namespace, self.ordinal, kind, encode([*fields])) for kind, fields in notes], durable
         )
@@ -201,7 +203,11 @@ class Recorder:
         except UnstorableValueError as error:
             raise _refusal(error, task, inputs) from None
         draft = (self._namespace, ordinal, entries.CHECKPOINT, body)
-        self._digest = self._log.append((draft,), durable=self._is_strict)[0].digest
+        try:
+            self._digest = self._log.append((draft,), durable=self._is_strict)[0].digest
+        except JournalError as error:
+            self._failure = str(error)
+            raise
         image.replay_cost += len(body)
         self._saved_ordinal, self._unsaved_opening, self._is_sound = ordinal, None, True
 

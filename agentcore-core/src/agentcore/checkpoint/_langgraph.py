@@ -122,7 +122,7 @@ def _convert(source: sqlite3.Connection, place: tuple[str, str, str]) -> Checkpo
         lineage=sha256(checkpoint["id"].encode()).digest()[:16],
         is_snapshot=True,
         delta=image.snapshot(),
-        agenda=[*Agenda(_last_ran(checkpoint["versions_seen"]), joins=[join for join in joins if join[2]])],
+        agenda=[*map(list, Agenda(_last_ran(checkpoint["versions_seen"]), joins=[j for j in joins if j[2]]))],
         last_task=None,
         metadata=checkpoint_metadata({"configurable": labels, "metadata": {}}) or None,
         caller=None if is_root else [*Caller("", 1, 1)],

@@ -100,7 +100,7 @@ def reconcile(
 def _planned(head: Saved) -> Iterator[TaskKey]:
     agenda = head.agenda
     targets = [target for command in head.notes.commands for target in command.targets]
-    sends = [*(send for send, _ in agenda.sends), *(each for each in targets if not isinstance(each, str))]
+    sends = [*(send for send, *_ in agenda.sends), *(each for each in targets if not isinstance(each, str))]
     yield from ((send.node, index) for index, send in enumerate(sends))
     nodes = [*agenda.triggered, *agenda.released, *(each for each in targets if isinstance(each, str))]
     yield from ((node, None) for node in dict.fromkeys([START] * len(agenda.inputs) + nodes))

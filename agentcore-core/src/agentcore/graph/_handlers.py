@@ -97,7 +97,9 @@ class _Handlers:
             entry = self._find(name)
             is_safe |= getattr(entry.handler, "safe_to_repeat", False)
             task = current_task.get()
-            effect = task and Effect(task, f"{self._kind} {name}", safe_to_repeat=is_safe, arguments=[request])
+            effect = task and Effect(
+                task, f"{self._kind} {name}", safe_to_repeat=is_safe, arguments=[request]
+            )
             output = effect.run(try_until_spent) if effect else try_until_spent()
         except Exception as error:
             failure = error

@@ -196,7 +196,11 @@ class Runnable(Executable):
     ) -> tuple[Run, Stream | None]:
         for name in options.keys() - RunOptions.__annotations__.keys():
             is_setting = name in ("thread_id", "checkpoint_id", "recursion_limit", "max_concurrency")
-            advice = f"It goes in the config: {{{name!r}: ...}}." if is_setting else suggest(name, RunOptions.__annotations__)
+            advice = (
+                f"It goes in the config: {{{name!r}: ...}}."
+                if is_setting
+                else suggest(name, RunOptions.__annotations__)
+            )
             raise TypeError(f"A run has no option {name!r}. {advice}")
         stream = self._stream_for(options, is_invoke=is_invoke)
         run = Run(self, input, config, options.get("context"))

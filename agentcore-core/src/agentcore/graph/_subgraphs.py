@@ -42,7 +42,9 @@ class MappedSubgraph:
         return self._map_output(run.output())
 
     def _open(self, state: Any) -> Run:
-        run = Run(self.graph, self._map_input(state), None, session=self.session(state) if self.session else None)
+        run = Run(
+            self.graph, self._map_input(state), None, session=self.session(state) if self.session else None
+        )
         run.open()
         return run
 

@@ -1,0 +1,45 @@
+"""All that an object holds, in its `__dict__` and its slots, read and set without running its code."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from types import BuiltinFunctionType, MemberDescriptorType
+from typing import Any
+
+
+def native_bases(cls: type) -> list[type]:
+    """Those written in C, whose instances hold more than attributes show."""
+    return [base for base in cls.__mro__[:-1] if isinstance(vars(base).get("__new__"), BuiltinFunctionType)]
+
+
+def slots_of(cls: type) -> dict[str, MemberDescriptorType]:
+    """With the fields of built-in exceptions, such as `filename`, but not AttributeError.obj."""
+    return {
+        name: slot
+        for base in reversed(cls.__mro__)
+        for name, slot in vars(base).items()
+        if type(slot) is MemberDescriptorType
+        and not name.startswith("__")
+        and (base, name) != (AttributeError, "obj")
+    }
+
+
+def read_attributes(value: object, slots: dict[str, MemberDescriptorType]) -> dict[str, Any]:
+    attributes = {}
+    for name, slot in slots.items():
+        with suppress(AttributeError):
+            # A built-in exception shows None for a field that is unset, and setting that changes its text.
+            if (item := slot.__get__(value)) is not None or slot.__objclass__.__module__ != "builtins":
+                attributes[name] = item
+    attributes.update(getattr(value, "__dict__", ()))
+    attributes.pop("__orig_class__", None)  # What `Box[int](...)` leaves behind.
+    return attributes
+
+
+def set_attributes(value: object, attributes: dict[str, Any], slots: dict[str, MemberDescriptorType]) -> None:
+    for name, item in attributes.items():
+        if name not in slots:
+            vars(value)[name] = item
+        else:
+            with suppress(AttributeError):  # It is read-only, so `__new__` has set it.
+                slots[name].__set__(value, item)
