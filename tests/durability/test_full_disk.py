@@ -17,7 +17,7 @@ from .shop import FINAL_STATE, PAYMENTS, THREAD, World, build, carry_on
 pytestmark = MARKS
 
 CLEAR_ERROR = r"Cannot (write to|open) .*db: .*disk may be full.*Make room"
-WRITES = {"sync": 40, "async": 40, "exit": 30}
+WRITES = {"sync": 45, "async": 45, "exit": 42}
 """Enough to go through the first round."""
 
 
