@@ -7,6 +7,7 @@ import os
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, NoReturn
 
+from agentcore._closing import Closing
 from agentcore._controls import Reconciled, UnknownEffect
 from agentcore._journal import descriptions
 from agentcore._journal.entries import Outcome
@@ -43,7 +44,7 @@ class CheckpointTuple(NamedTuple):
     """The node, key and value of each write that the next step's finished tasks made."""
 
 
-class BaseCheckpointSaver(Storage):
+class BaseCheckpointSaver(Storage, Closing):
     """Keeps threads' journals, for sync and async graphs alike.
 
     A subclass implements the methods that store and fetch records, and gets those below.

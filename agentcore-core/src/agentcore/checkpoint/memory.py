@@ -3,12 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING
 
 from agentcore.checkpoint.base import BaseCheckpointSaver, Record, Scalar, ThreadInfo
-
-if TYPE_CHECKING:
-    from typing_extensions import Self
 
 __all__ = ["InMemorySaver", "MemorySaver"]
 
@@ -69,18 +65,6 @@ class InMemorySaver(BaseCheckpointSaver):
         ):
             if status in (None, info.status) and _typed(metadata or {}) <= _typed(info.metadata):
                 yield info
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        """There is nothing to close."""
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *exception: object) -> None:
-        """There is nothing to close."""
 
 
 def _typed(metadata: Mapping[str, Scalar]) -> set[tuple[str, str]]:

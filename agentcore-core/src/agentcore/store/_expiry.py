@@ -5,19 +5,16 @@ from __future__ import annotations
 import threading
 from abc import abstractmethod
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
+from agentcore._closing import Closing
 from agentcore._threads import in_thread
 from agentcore.errors import JournalError
 from agentcore.store._rows import RowStore
 from agentcore.store.base import IndexConfig, TTLConfig
 
-if TYPE_CHECKING:
-    from typing_extensions import Self
 
-
-class ExpiringStore(RowStore):
-    """A store whose reads skip expired rows. As a context manager, it closes at the end."""
+class ExpiringStore(RowStore, Closing):
+    """A store whose reads skip expired rows."""
 
     supports_ttl = True
 
@@ -64,18 +61,6 @@ class ExpiringStore(RowStore):
         stopped.set()
         thread.join(timeout)
         return not thread.is_alive()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *exception: object) -> None:
-        self.close()
 
 
 class AwaitedUpkeep(ExpiringStore):

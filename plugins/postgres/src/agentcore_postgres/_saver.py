@@ -169,18 +169,6 @@ class PostgresSaver(BaseCheckpointSaver):
     def __repr__(self) -> str:
         return f"<{type(self).__name__} on {self._database.name}>"
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *exception: object) -> None:
-        self.close()
-
 
 class AsyncPostgresSaver(PostgresSaver):
     """A PostgresSaver whose `setup` is awaited. Either serves sync and async graphs."""

@@ -212,18 +212,6 @@ class SqliteSaver(BaseCheckpointSaver):
         except FAILURES as error:
             raise self._database.failure("read", error) from error
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *exception: object) -> None:
-        self.close()
-
 
 def _checksum(fields: Sequence[object]) -> int:
     return zlib.crc32("\0".join(map(str, fields)).encode())
