@@ -51,21 +51,19 @@ def _play(graph, script, oracle):
             verdict.left_out.add(skip)
             continue
         verdict.case = Case(graph, (*verdict.case.script, operation))
+        source = operation.source(graph)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            turn.after, ours = (
-                oracle.perform(operation.source(graph)),
-                subject.perform(operation.source(graph)),
-            )
+            turn.after, ours = oracle.perform(source), subject.perform(source)
         turn.tasks = oracle.tasks
         if cut := differences.first("cut", turn):
             verdict.left_out.add(cut)
             break
-        expected, actual = _comparable(turn.after, turn), _comparable(ours, turn)
         if last := differences.first("last", turn):
             verdict.left_out.add(last)
-            for side in (expected, actual):
-                side.update(unreadable=None, state=None, history=[])
+        expected, actual = (
+            _comparable(sight.without_thread() if last else sight, turn) for sight in (turn.after, ours)
+        )
         verdict.left_out.update(mask for mask in differences.RULES["mask"] if mask(turn, expected, actual))
         verdict.disagreement = _first_difference(expected, actual, ())
         if verdict.disagreement:

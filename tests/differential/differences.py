@@ -9,6 +9,8 @@ leaves out as little as it can:
     cut   the case ends with the operation before
 """
 
+from itertools import takewhile
+
 from .programs import END, START
 from .turns import id_of, is_finished, is_send, snapshots_in
 
@@ -27,10 +29,21 @@ def first(kind, turn):
 def answer_needs_a_question(turn):
     """A resume that fits no open question, on a thread that is not at a breakpoint or freshly edited,
     raises ResumeError. LangGraph ignores it, or keeps it for a later question."""
-    if not (turn.answers and turn.start) or turn.start.interrupts:
+    if not turn.answers or (turn.start and turn.start.interrupts):
         return False
-    errors = [each.after.error for each in turn.earlier if each.tasks or not each.stays]
-    return not turn.pending or errors[-1]
+    return not turn.pending or turn.earlier_changes()[-1].after.error
+
+
+@skip
+def answer_after_an_edit_is_unambiguous(turn):
+    """After an edit, a bare answer is taken only if the edited step had one question and no answer yet.
+    Otherwise it raises ResumeError: continue with None first. LangGraph gives it to the first to ask."""
+    edits = takewhile(lambda each: each.edit, reversed(turn.earlier_changes())) if turn.answers_bare else ()
+    return any(
+        any(each.answers for each in edit.earlier_here()) or len(edit.start.interrupts) > 1
+        for edit in edits
+        if edit.start
+    )
 
 
 @skip
@@ -409,18 +422,24 @@ def persistent_subgraph_takes_its_input(turn):
 
 @cut
 def persistent_subgraph_follows_the_branch(turn):
-    """A `checkpointer=True` subgraph sees only the calls on its own branch of history. LangGraph rewinds it
-    by time, and only during a call that replays an older checkpoint, so it can see calls from other
-    branches."""
-    called, abandoned = set(), set()
+    """A `checkpointer=True` subgraph sees exactly the calls on its own branch of history. LangGraph rewinds
+    it by time, only during a call that replays an older checkpoint, and under `durability="exit"` to the
+    checkpoint before that, so it can see other branches' calls or miss its own."""
+    called, astray = set(), set()
     for each in turn.so_far:
         if each.is_addressed:
-            abandoned |= called
-        forked_at = [len(fork.before.history) for fork in each.earlier if fork.is_addressed]
-        if each.is_addressed and each.continues and all(each.call.at <= at for at in forked_at):
-            abandoned -= each.persistent_subgraphs()
+            astray |= called
+            astray -= _rewound_by_langgraph(each)
         called |= each.persistent_subgraphs()
-    return abandoned & turn.persistent_subgraphs()
+    return astray & turn.persistent_subgraphs()
+
+
+@last
+def persistent_subgraph_saves_its_caller(turn):
+    """Under `durability="exit"`, a finished call of a `checkpointer=True` subgraph saves its caller's
+    checkpoint too, so history has more entries than LangGraph's."""
+    ended = {task.name for task in turn.having("done")}
+    return ended & turn.persistent_subgraphs() and turn.call.durability == "exit"
 
 
 @cut
@@ -470,6 +489,19 @@ def _is_within(name, outer):
 
 def _is_unsaved(turn, name):
     return any(graph.checkpointer is False and graph.find(name) for graph in turn.graph.graphs()[1:])
+
+
+def _rewound_by_langgraph(turn):
+    """The persistent subgraphs that it puts back to the right call, in a turn that names a checkpoint."""
+    if not turn.continues or any(
+        len(fork.before.history) < turn.call.at for fork in turn.earlier if fork.is_addressed
+    ):
+        return set()
+    names = {name for name in turn.persistent_subgraphs() if turn.graph.find(name).calls < 2}
+    if turn.call.durability != "exit":
+        return names
+    parent = next((each for each in turn.before.history if each.config == turn.start.parent_config), None)
+    return {name for name in names if parent and not any(_is_within(name, outer) for outer in parent.next)}
 
 
 def _questions_edited(turn):

@@ -41,6 +41,9 @@ class Sight:
     unreadable: Exception | None = None
     """What `get_state` or `get_state_history` raised."""
 
+    def without_thread(self):
+        return Sight(self.error, self.out, self.ran)
+
 
 class Engine:
     def __init__(self, name, graph):

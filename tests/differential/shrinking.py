@@ -21,11 +21,11 @@ def shrink(verdict):
             return verdict
 
 
-def reproduction(verdict, *, with_prelude=True):
+def reproduction(verdict):
     """A program that shows the disagreement when `agentcore` in its imports becomes `langgraph`."""
     graph, found = verdict.case.graph, verdict.disagreement
-    lines = [PRELUDE.replace("{engine}", "agentcore")] if with_prelude else []
-    lines += [source_of(graph), *(operation.source(graph) for operation in verdict.case.script), ""]
+    lines = [PRELUDE.replace("{engine}", "agentcore"), source_of(graph)]
+    lines += [*(operation.source(graph) for operation in verdict.case.script), ""]
     lines.append(
         f"# After the last line, in {found.path[0]}{''.join(f'[{key!r}]' for key in found.path[1:])}:"
     )
@@ -35,13 +35,16 @@ def reproduction(verdict, *, with_prelude=True):
 
 
 def _part(verdict):
-    return verdict.disagreement and [key for key in verdict.disagreement.path if isinstance(key, str)]
+    found = verdict.disagreement
+    if found and found.path == ("error",):
+        return found
+    return found and [key for key in found.path if isinstance(key, str)]
 
 
 def _try(case):
     try:
         return play(case)
-    except Exception:  # It has lost its entry edge, or a checkpoint that it names.
+    except Exception:  # It no longer builds, or names a checkpoint or a task that is gone.
         return None
 
 

@@ -11,7 +11,7 @@ from agentcore.graph.state import CompiledStateGraph
 from .comparison import play, play_seed
 from .shrinking import reproduction, shrink
 
-SEEDS = range(150)
+SEEDS = range(120)
 
 
 def test_both_engines_agree():

@@ -93,6 +93,14 @@ class Turn:
         here = id_of(self.start)
         return [each for each in self.earlier if here and id_of(each.start) == here and not each.forks]
 
+    def earlier_changes(self):
+        """The earlier turns that ran a task, or made an edit or another checkpoint."""
+        return [
+            each
+            for each in self.earlier
+            if each.tasks or not each.stays or (each.edit and not each.after.error)
+        ]
+
     def having(self, outcome):
         return [task for task in self.tasks if task.outcome == outcome]
 
