@@ -438,7 +438,7 @@ def persistent_subgraph_follows_the_branch(turn):
 def persistent_subgraph_saves_its_caller(turn):
     """Under `durability="exit"`, a finished call of a `checkpointer=True` subgraph saves its caller's
     checkpoint too, so history has more entries than LangGraph's."""
-    ended = {task.name for task in turn.having("done")}
+    ended = {task.name for task in turn.having("done") + turn.having("exited")}
     return ended & turn.persistent_subgraphs() and turn.call.durability == "exit"
 
 

@@ -8,7 +8,8 @@ from typing import Annotated, TypedDict
 import pytest
 
 from agentcore._journal.pruning import prune
-from agentcore.errors import ThreadBusyError, UnknownNodeError
+from agentcore.checkpoint.sqlite import SqliteSaver
+from agentcore.errors import ResumeError, ThreadBusyError, UnknownNodeError
 from agentcore.graph import START, StateGraph
 from agentcore.types import Command, Send, interrupt
 
@@ -44,6 +45,9 @@ def test_a_pruned_thread_goes_on_and_repeats_nothing(saver, thread):
     assert next(graph.get_state_history(thread))._replace(next=before.next) == before._replace(
         parent_config=None
     )
+    with pytest.raises(ResumeError, match="continue with None"):  # What the edit replaced is gone.
+        graph.invoke(Command(resume=2), thread)
+    graph.invoke(None, thread)
     assert graph.invoke(Command(resume=2), thread) == {
         "log": ["packed", 1, "shipped", "packed", "edit", 2, "shipped"]
     }
@@ -141,3 +145,16 @@ async def test_coroutines_that_wait_all_get_their_turn(saver, thread):
     graph = StateGraph(Log).add_node(node).add_edge(START, "node").compile(saver)
     await asyncio.gather(*(graph.ainvoke({"log": [n]}, thread, wait_if_busy=30) for n in range(8)))
     assert sorted(graph.get_state(thread).values["log"]) == list(range(8))
+
+
+def test_a_session_below_a_called_subgraph_is_read_from_its_file(tmp_path, thread):
+    def nested(saver):
+        inner = StateGraph(Log).add_node("ask", lambda _: {"log": [interrupt("sure?")]})
+        middle = StateGraph(Log).add_node("in", inner.add_edge(START, "ask").compile(True))
+        outer = StateGraph(Log).add_node("mid", middle.add_edge(START, "in").compile())
+        return outer.add_edge(START, "mid").compile(saver)
+
+    with SqliteSaver(tmp_path / "db") as saver:
+        nested(saver).invoke({"log": ["x" * 2000]}, thread)
+    with SqliteSaver(tmp_path / "db") as saver:
+        assert nested(saver).invoke(Command(resume="yes"), thread)["log"][-2:] == ["x" * 2000, "yes"]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from agentcore import ChatAgent, Message, Model, ToolCall
+from agentcore import ChatAgent, Message, Model, SpecError, ToolCall
 from agentcore.checkpoint.memory import InMemorySaver
 from agentcore.checkpoint.sqlite import SqliteSaver
 from agentcore.errors import JournalError, ResumeError, ThreadBusyError
@@ -144,6 +144,17 @@ def test_an_export_is_private_and_overwrites_only_on_request(saver, exported):
         paused(saver).export_thread("t", exported)
     assert saver.export_thread("t", exported, overwrite=True) == InMemorySaver().import_thread(exported)
     assert stat.S_IMODE(exported.stat().st_mode) == 0o600
+
+
+def test_an_export_never_overwrites_a_database(saver, tmp_path):
+    SqliteSaver(tmp_path / "other").close()
+    with pytest.raises(JournalError, match="it is a database"):
+        paused(saver).export_thread("t", tmp_path / "other", overwrite=True)
+
+
+def test_settings_given_as_a_spec_are_not_quoted():
+    with pytest.raises(SpecError, match=r"^'dbname=\.\.\.' is not among"):
+        shop("dbname=shop password=hunter2")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be"])

@@ -136,6 +136,13 @@ def test_replay_says_where_changed_code_departs(app, run, threads):
     assert (result.returncode, result.stdout.partition(":")[0]) == (1, "t departs at step 1 (bill)")
 
 
+def test_a_replay_of_no_steps_does_not_pass(app, run, threads):
+    app("run({})")
+    threads("prune", "t")
+    result = run("threads", "replay", "t", "app:graph")
+    assert result.returncode == 1 and "no recorded step" in result.stdout
+
+
 def test_a_chat_agent_replays_from_the_chats_file(run):
     run("chat", "hello", "--thread", "t")
     Path("bot.py").write_text("import agentcore\nagent = agentcore.ChatAgent('echo:')")
@@ -165,6 +172,9 @@ def test_langgraphs_threads_are_imported_and_the_rest_listed(run, threads):
         (["show", "nope", "--db", "app.db"], "no thread 'nope'"),
         (["erase", "nope", "--db", "app.db"], "nothing was erased"),
         (["export", "t", "app.db", "--db", "app.db"], "it exists"),
+        (["export", "t", "app.db", "--overwrite", "--db", "app.db"], "it is a database"),
+        (["list", "--db", "postgresql+psycopg://ann:hunter2@/db"], "looks like a server's address"),
+        (["import", "app.py", "--db", "dbname=db password=hunter2"], "looks like a server's address"),
         (["export", "t", "typo/t.jsonl", "--db", "app.db"], "No such file or directory"),
         (["reconcile", "t", "transfer", "--done", "null", "--db", "app.db"], "It has none"),
         (["replay", "t", "app"], "MODULE:ATTRIBUTE"),
@@ -181,5 +191,5 @@ def test_a_mistake_is_one_line_and_creates_nothing(app, run, monkeypatch, argume
 
     before, result = files(), run("threads", *arguments)
     assert (result.returncode, result.stdout, result.stderr.count("\n")) == (1, "", 1)
-    assert message in result.stderr
+    assert message in result.stderr and "hunter2" not in result.stderr
     assert files() == before

@@ -104,8 +104,9 @@ class Kind(Generic[T]):
         installed = list(self)
         known = {*installed, *(prefix for kind, prefix in _ADAPTER_FOLDERS if kind == self.name)}
         near = " or ".join(map(repr, get_close_matches(name.strip().lower(), known)))
+        shown = f"{name.partition('=')[0]}=..." if "=" in name else name  # Settings may hold a password.
         return (
-            f"{name!r} is not among the {self.name}. "
+            f"{shown!r} is not among the {self.name}. "
             + (f"Did you mean {near}? " if near else "")
             + (f"Installed: {', '.join(installed)}. " if installed else "None is installed. ")
             + "A spec is 'prefix:argument', and plugins add prefixes."

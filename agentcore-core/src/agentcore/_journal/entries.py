@@ -107,7 +107,7 @@ class CheckpointEntry(NamedTuple):
     proof: bytes | None = None
     """Of the root: the digest of all that its branch has committed. See _runtime/proof.py."""
     unsaved_opening: Sequence[Any] | None = None
-    """Under "exit" durability, how the run began: `["input", its encoding]` or `["fork"]`."""
+    """Under "exit" durability, how the run began: "input" and its encoding, or "fork" and any Outcome's."""
     salt: bytes = b""
     """Of the root: random, so that no other thread of this name ever has its idempotency keys."""
     is_pruned: bool = False

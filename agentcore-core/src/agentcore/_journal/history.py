@@ -137,13 +137,18 @@ class Saved:
 
     def base_image(self) -> Image:
         """Of a subgraph: its caller's state, from which its input and its keys' first values differ."""
-        parents = (self.header.metadata or {}).get("parents")
-        if not parents:
+        if not (callers := self._callers()):
             return Image()
-        namespace, ordinal = [*parents][-1], ordinal_of([*parents.values()][-1])
-        if len(namespace) >= len(self.trail.namespace):
-            raise malformed(self.record, self.trail.thread)
-        return Trail(self.trail.storage, self.trail.thread, namespace, ordinal).require(ordinal).image()
+        namespace, ordinal = [*callers][-1], ordinal_of([*callers.values()][-1])
+        base = Trail(self.trail.storage, self.trail.thread, namespace, ordinal).require(ordinal)
+        if len(base._callers()) >= len(callers):
+            raise malformed(self.record, self.trail.thread)  # Walking up from it might never end.
+        return base.image()
+
+    def _callers(self) -> dict[str, str]:
+        """By namespace, the id of each graph's checkpoint above it, from the root down."""
+        callers: dict[str, str] = (self.header.metadata or {}).get("parents", {})
+        return callers
 
     def _task_from(self, fields: Sequence[Any]) -> TaskEntry:
         task = TaskEntry(*fields)

@@ -42,6 +42,8 @@ def export_thread(storage: Storage, thread: str, path: str, *, overwrite: bool) 
             f"Cannot write {path}: it exists. Choose another name, or overwrite it on purpose."
         )
     try:
+        if os.path.lexists(path) and _is_sqlite(path):  # It may be the very one that holds the thread.
+            raise JournalError(f"Cannot write {path}: it is a database. Choose another name.")
         # The draft is private from the start, and only a whole file ever has the name.
         descriptor, draft = tempfile.mkstemp(dir=os.path.dirname(path) or ".", prefix=".agentcore-")
         try:
@@ -74,6 +76,14 @@ def import_thread(storage: Storage, path: str) -> Verification:
     with closing(Log(storage, info.id, reads_head=False)):
         _add(storage, info, _missing(storage, info.id, records))
     return verification
+
+
+def _is_sqlite(path: str) -> bool:
+    # Not by reading one in use: closing the file would drop this process's locks on it.
+    if os.path.exists(f"{os.path.realpath(path)}-wal") or path.endswith(("-wal", "-shm")):
+        return True
+    with open(path, "rb") as file:
+        return file.read(16) == b"SQLite format 3\0"
 
 
 def _as_line(record: Record) -> dict[str, Any]:
@@ -153,7 +163,8 @@ def _missing(storage: Storage, thread: str, records: Sequence[Record]) -> Sequen
         if record.digest == present[-1].digest:
             return records[index + 1 :]
     raise JournalError(
-        f"There is a thread {thread!r} with a different history already. Erase it, or import somewhere else."
+        f"There is a thread {thread!r} already. It has a different history, or pruning has dropped what "
+        "linked the two. Import somewhere else: erasing it would forget its effects, which could then repeat."
     )
 
 

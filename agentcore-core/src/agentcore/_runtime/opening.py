@@ -194,3 +194,5 @@ def _steer(run: Run, recorder: Recorder, saved: Saved, command: Command[Any], *,
         notes += ((entries.ANSWER, pair) for pair in answers.items())
     if is_recorded:
         recorder.note(notes)
+    else:
+        recorder.fork_commands = [[*fields] for kind, fields in notes if kind == entries.COMMAND]

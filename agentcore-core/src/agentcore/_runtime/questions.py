@@ -109,7 +109,7 @@ def _expects_one_question(saved: Saved) -> bool:
         saved = saved.trail.require(saved.header.parent)
         if saved.notes.answers or sum(map(len, saved.notes.asked.values())) > 1:
             return any(child.header.source == "loop" for child in saved.children)
-    return True
+    return not (saved.header.source == "update" and saved.header.is_pruned)  # What it replaced is unknown.
 
 
 def _continues(saved: Saved, child: Saved) -> bool:

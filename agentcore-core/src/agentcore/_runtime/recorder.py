@@ -47,6 +47,8 @@ class Recorder:
             self.metadata["parents"] = parents
         self.caller: Caller | None = None
         self.is_editing = False
+        self.fork_commands: Sequence[Any] = ()
+        """The Outcome of the Command that a fork was given, if any."""
 
         self.image = start.image() if start else Image()
         recorders_above = [task.run.recorder for task in lineage(run.caller)]
@@ -156,8 +158,8 @@ class Recorder:
         return _kernel.checkpoint_id(self._origin, ordinal)
 
     def _keep_opening(self) -> None:
-        """A replay needs the input, though its checkpoint will not be saved."""
-        inputs = Agenda(*self._machine.agenda()).inputs if self.source == "input" else ()
+        """A replay needs the input or the command, though its checkpoint will not be saved."""
+        inputs = Agenda(*self._machine.agenda()).inputs if self.source == "input" else self.fork_commands
         try:
             self._unsaved_opening = [self.source, *map(encode, inputs)]
         except UnstorableValueError as error:

@@ -10,10 +10,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from agentcore._journal import entries
 from agentcore._journal.canonical import canonical
-from agentcore._journal.codec import decode
-from agentcore._journal.entries import Agenda
-from agentcore._journal.history import Saved, Trail
+from agentcore._journal.codec import decode, skim
+from agentcore._journal.entries import Agenda, Outcome, TaskEntry
+from agentcore._journal.history import Saved, TaskKey, Trail
 from agentcore._runtime import async_driver
 from agentcore._runtime.inspection import Address
 from agentcore._runtime.opening import find_checkpoint, recall, restore
@@ -24,6 +25,7 @@ from agentcore._runtime.snapshots import Departure, Replay
 from agentcore.errors import NotRecorded, RunCancelled
 
 if TYPE_CHECKING:
+    from agentcore._kernel import Task
     from agentcore.store.base import BaseStore
 
 
@@ -61,6 +63,7 @@ class _Segment:
             merge(merge(DEFAULTS, {"configurable": recorded, "metadata": recorded}), address.settings)
         )
         run.is_replay, run.store, run.ledger.open_replayed = True, store, subgraphs.open
+        subgraphs.is_step_updated = bool(start and any(command.writes for command in start.notes.commands))
         run.ledger.salt = end.header.salt
         prover = Prover(start.header.proof if start else NOTHING_COMMITTED)
         try:
@@ -69,15 +72,9 @@ class _Segment:
             _position(run, start, end)
             if start:
                 run.ledger.load(start)
-                recall(
-                    run.machine,
-                    start,
-                    run.graph._blueprint,
-                    lambda task, entry: entry.is_given,
-                    start.settled_tasks(),
-                )
+                _recall_given(run, start)
             if opening := end.header.unsaved_opening:
-                run.begin(decode(opening[1])) if opening[0] == "input" else run.machine.fork(False)
+                _open(run, opening[0], [*map(decode, opening[1:])])
             with suppress(RunCancelled):
                 await async_driver.complete(run)
             reason = self._difference(prover)
@@ -126,19 +123,47 @@ def _position(run: Run, start: Saved | None, next_saved: Saved | None, *, keeps_
     run.prepare()
 
 
+def _open(run: Run, source: str, given: list[Any]) -> None:
+    if source == "input":
+        run.begin(given[0])
+        return
+    for command in given:
+        run.machine.steer(Outcome(*command))
+    run.machine.fork(False)
+
+
+def _recall_given(run: Run, start: Saved) -> None:
+    """Take as they are the tasks that no code made, and those that ran before a Command changed the state."""
+    finished: set[TaskKey] = set()
+    outdated: set[TaskKey] = set()
+    for record in start.note_records:
+        if record.kind == entries.TASK and (task := TaskEntry(*skim(record.body))).status == "done":
+            finished.add((task.node, task.send_index))
+        elif record.kind == entries.COMMAND and Outcome(*skim(record.body)).writes:
+            outdated |= finished
+
+    def is_given(task: Task, entry: TaskEntry) -> bool:
+        return entry.is_given or (entry.node, entry.send_index) in outdated
+
+    recall(run.machine, start, run.graph._blueprint, is_given, start.settled_tasks())
+
+
 class _Subgraphs:
     """A subgraph runs again from the state that it was called on or from where it was edited or pruned."""
 
     def __init__(self, address: Address) -> None:
         self._address = address
         self._calls: dict[str, dict[str, list[Saved]]] = {}
+        self.is_step_updated = False
+        """A Command changed the state in this step, perhaps after a subgraph had been called on it."""
 
     def open(self, run: Run) -> None:
         made = list(self._checkpoints_of(run)) if run.saver and not run.graph._is_inline else []
-        if edits := [
-            saved for saved in made if saved.header.source in ("update", "fork") or saved.header.is_pruned
-        ]:
-            _position(run, edits[0], None)
+        edits = [each for each in made if each.header.source in ("update", "fork") or each.header.is_pruned]
+        if starts := edits or (made[-1:] if self.is_step_updated else []):
+            _position(run, starts[0], None)
+            _recall_given(run, starts[0])
+            run.has_resumed = True
         else:
             first = made[-1] if made else None
             base = first.trail.require(first.header.parent) if first and first.header.parent else None

@@ -290,7 +290,7 @@ class Run(Placement):
         ledger = self.ledger
         try:
             if self.recorder and ledger.log and ledger.log.is_open:
-                self.recorder.close(has_ended=self.stop == _kernel.DONE)
+                self.recorder.close(has_ended=self.stop in (_kernel.DONE, _kernel.EXITED))
         finally:
             if ledger.sessions_in_use.get(self.namespace) is self:
                 del ledger.sessions_in_use[self.namespace]

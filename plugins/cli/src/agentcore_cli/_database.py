@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 DB_HELP = "the threads' SQLite file, or a checkpointer's spec (default: one file per user)"
 
 _SPEC = re.compile(r"[\w-]{2,}:")  # One letter is a drive.
+_ADDRESS = re.compile(r"://|\b(host|dbname|password)\s*=", re.IGNORECASE)
 
 
 def checkpointer_spec(given: str | None, *, may_create: bool) -> str:
@@ -41,12 +42,8 @@ def is_missing(given: str | None) -> bool:
 
 @contextmanager
 def opened(given: str | None, *, may_create: bool = False) -> Iterator[BaseCheckpointSaver]:
-    saver = default_registry.checkpointers.build(checkpointer_spec(given, may_create=may_create))
-    try:
+    with default_registry.checkpointers.build(checkpointer_spec(given, may_create=may_create)) as saver:
         yield saver
-    finally:
-        if close := getattr(saver, "close", None):
-            close()
 
 
 def _file_of(given: str | None) -> Path | None:
@@ -59,4 +56,9 @@ def _file_of(given: str | None) -> Path | None:
     path = (
         given.partition("sqlite:")[2] if is_spec and given.startswith("sqlite:") else "" if is_spec else given
     )
+    if _ADDRESS.search(path) and not os.path.exists(path):  # Not quoted, since it may hold a password.
+        raise AgentCoreError(
+            "--db looks like a server's address, but does not start as a checkpointer's spec does. Write "
+            "postgres://USER@HOST/DATABASE, or 'postgres:host=HOST dbname=DATABASE'."
+        )
     return Path(os.path.expanduser(path)) if path else None

@@ -82,10 +82,12 @@ class _Actions:
         if departure := replay.departure:
             nodes = f" ({', '.join(departure.nodes)})" if departure.nodes else ""
             text = f"departs at step {departure.step}{nodes}: {departure.reason}"
-        else:
+        elif replay.steps:
             text = f"replays as recorded: {replay.steps} steps, proof {replay.proof}"
+        else:
+            text = "has no recorded step to replay. A pruned or imported thread starts from its latest state."
         self._report({"thread_id": options.thread, **plain(replay)}, f"{options.thread} {text}")
-        return Status.FAILED if departure else Status.OK
+        return Status.OK if replay.steps and not departure else Status.FAILED
 
     def do_reconcile(self, options: Namespace) -> None:
         done, [result] = not options.not_done, options.done or [None]
