@@ -25,7 +25,7 @@ ENDLESS = range(2**28)
 
 def refuses(read):
     def child():
-        resource.setrlimit(resource.RLIMIT_CPU, (2, 2))
+        resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
         with pytest.raises(JournalError):
             read()

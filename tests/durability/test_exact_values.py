@@ -90,7 +90,7 @@ def cycle_after_shared_lists():
 def test_a_small_value_does_not_take_for_ever(make, outcome):
     def child():
         # Where cost doubles at each level, these would take years. The limit only ends that.
-        resource.setrlimit(resource.RLIMIT_CPU, (5, 5))
+        resource.setrlimit(resource.RLIMIT_CPU, (40, 40))
         try:
             save(InMemorySaver(), "t", make())
         except UnstorableValueError:

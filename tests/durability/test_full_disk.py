@@ -1,5 +1,6 @@
 """A file that cannot grow: each write raises, no effect starts unrecorded, and the thread goes on later."""
 
+import re
 import resource
 from contextlib import contextmanager
 
@@ -17,8 +18,8 @@ from .shop import FINAL_STATE, PAYMENTS, THREAD, World, build, carry_on
 pytestmark = MARKS
 
 CLEAR_ERROR = r"Cannot (write to|open) .*db: .*disk may be full.*Make room"
-WRITES = {"sync": 45, "async": 45, "exit": 42}
-"""Enough to go through the first round."""
+WRITES = 45
+"""Enough to go through the first round. Under "exit", the whole run may have fewer."""
 
 
 def limit_files(size):
@@ -71,13 +72,17 @@ class FillingSaver(SqliteSaver):
 def fill_at_each_write(folder, options, is_brief):
     """Returns the kinds of write that were refused."""
     kinds = set()
-    for writes in range(1, WRITES[options["durability"]] + 1):
+    for writes in range(1, WRITES + 1):
         world = World(folder / str(writes))
         with FillingSaver(world.database, writes, is_brief=is_brief) as saver:
             graph = build(world, saver, is_async=options["is_async"])
             try:
-                with pytest.raises(JournalError, match=CLEAR_ERROR):
-                    carry_on(world, graph, **options)
+                carry_on(world, graph, **options)
+            except JournalError as error:
+                assert re.search(CLEAR_ERROR, str(error))
+            else:
+                assert saver.refused is None, writes
+                break
             finally:
                 make_room()
             intents = [
