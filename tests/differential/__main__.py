@@ -21,12 +21,14 @@ def main():
     # LangGraph's workers log a traceback when they outlive a failed step.
     logging.getLogger("concurrent.futures").disabled = True
 
+    ending_rules, ended_early = {*RULES["last"], *RULES["cut"]}, 0
     began, operations, features, left_out, disagreeing = time.monotonic(), 0, Counter(), Counter(), []
     for seed in range(options.start, options.start + options.seeds):
         verdict = play_seed(seed)
         operations += len(verdict.turns)
         features.update(features_of(verdict))
         left_out.update(verdict.left_out)
+        ended_early += bool(verdict.left_out & ending_rules)
         if verdict.disagreement:
             disagreeing.append(seed)
             if len(disagreeing) <= options.show:
@@ -35,7 +37,7 @@ def main():
     print("Cases with each feature")
     for name, count in sorted(features.items()):
         print(f"{count:7}  {name}")
-    print("\nCases with each documented difference (`last` and `cut` end a case)")
+    print(f"\nCases with each documented difference (`last` and `cut` ended {ended_early} cases)")
     for kind, rules in RULES.items():
         for rule in rules:
             print(f"{left_out[rule]:7}  {kind:4}  {rule.__name__}")

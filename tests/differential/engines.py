@@ -18,6 +18,7 @@ from unittest import mock
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.tracers.context import register_configure_hook
 from langgraph.channels import NamedBarrierValue, NamedBarrierValueAfterFinish
+from langgraph.errors import GraphInterrupt, ParentCommand
 
 from .programs import PRELUDE, source_of
 
@@ -94,11 +95,8 @@ class TaskRun:
     def outcome(self):
         if self.signal is None:
             return "done"
-        if isinstance(self.signal, asyncio.CancelledError):
-            return "cancelled"
-        return {"GraphInterrupt": "paused", "ParentCommand": "exited"}.get(
-            type(self.signal).__name__, "failed"
-        )
+        outcomes = {GraphInterrupt: "paused", ParentCommand: "exited", asyncio.CancelledError: "cancelled"}
+        return outcomes.get(type(self.signal), "failed")
 
     @property
     def questions(self):
@@ -157,6 +155,8 @@ class _Tracer(BaseCallbackHandler):
         self.on_chain_error(None, run_id=run_id)
 
     def on_chain_error(self, error, *, run_id, **_):
+        if isinstance(error, ParentCommand) and any(error is each.signal for each in [*self.tasks.values()]):
+            error = None  # For the task that called the subgraph, it is the result.
         if task := self.tasks.get(run_id):
             task.signal, task.ended = error, next(self._clock)
 
