@@ -29,8 +29,8 @@ def parent_config_of(saved: Saved) -> dict[str, Any] | None:
 
 
 def _address_near(saved: Saved, ordinal: int) -> dict[str, Any]:
-    trail, parents = saved.trail, (saved.header.metadata or {}).get("parents", {})
-    return address(trail.thread, trail.namespace, trail.checkpoint_id(ordinal), parents)
+    trail = saved.trail
+    return address(trail.thread, trail.namespace, trail.checkpoint_id(ordinal), saved.parents)
 
 
 def metadata_of(saved: Saved) -> dict[str, Any]:

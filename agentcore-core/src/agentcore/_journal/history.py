@@ -42,6 +42,9 @@ class StepNotes:
         asked = self.asked.get(task, ())
         return [q for q in asked if q.id not in self.answers or q.id in self.rejected]
 
+    def all_open_questions(self) -> list[Interrupt]:
+        return [question for task in self.tasks for question in self.open_questions(task)]
+
 
 class Saved:
     """One checkpoint."""
@@ -64,6 +67,12 @@ class Saved:
     @property
     def id(self) -> str:
         return self.trail.checkpoint_id(self.ordinal)
+
+    @property
+    def parents(self) -> dict[str, str]:
+        """By namespace, the id of each graph's checkpoint above it, from the root down."""
+        parents: dict[str, str] = (self.header.metadata or {}).get("parents", {})
+        return parents
 
     @property
     def agenda(self) -> Agenda:
@@ -115,6 +124,10 @@ class Saved:
                 effects.setdefault(effect.identity, []).append(effect)
         return effects
 
+    def latest_effects(self) -> list[EffectEntry]:
+        """Each of `effects` as it now stands."""
+        return [history[-1] for history in self.effects().values()]
+
     def earlier_effects(self) -> list[Record]:
         """An edit of the head keeps the lineage, and with it the effects of the steps that it replaced."""
         effects: list[Record] = []
@@ -137,18 +150,13 @@ class Saved:
 
     def base_image(self) -> Image:
         """Of a subgraph: its caller's state, from which its input and its keys' first values differ."""
-        if not (callers := self._callers()):
+        if not (parents := self.parents):
             return Image()
-        namespace, ordinal = [*callers][-1], ordinal_of([*callers.values()][-1])
+        namespace, ordinal = [*parents][-1], ordinal_of([*parents.values()][-1])
         base = Trail(self.trail.storage, self.trail.thread, namespace, ordinal).require(ordinal)
-        if len(base._callers()) >= len(callers):
+        if len(base.parents) >= len(parents):
             raise malformed(self.record, self.trail.thread)  # Walking up from it might never end.
         return base.image()
-
-    def _callers(self) -> dict[str, str]:
-        """By namespace, the id of each graph's checkpoint above it, from the root down."""
-        callers: dict[str, str] = (self.header.metadata or {}).get("parents", {})
-        return callers
 
     def _task_from(self, fields: Sequence[Any]) -> TaskEntry:
         task = TaskEntry(*fields)

@@ -44,8 +44,8 @@ def open_edit(graph: Executable, config: Config, updates: Updates) -> Run:
         recorder.is_editing = True
         if saved:
             recorder.caller = saved.caller
-            if parents := (saved.header.metadata or {}).get("parents"):
-                recorder.metadata["parents"] = parents
+            if saved.parents:
+                recorder.metadata["parents"] = saved.parents
             if is_head:
                 guard.remember(saved)
             if is_head and _can_commit(place, saved):
@@ -73,8 +73,7 @@ class _SendGuard:
 
     def remember(self, saved: Saved) -> None:
         self._before = {task.activation for task in self._machine.tasks() if task.send}
-        latest = (history[-1] for history in saved.effects().values())
-        happened = (effect for effect in latest if effect.status in ("started", "done"))
+        happened = (effect for effect in saved.latest_effects() if effect.status in ("started", "done"))
         self._acted = {effect.task: effect.key for effect in happened if effect.task in self._before}
 
     def on_checkpoint(self, source: int) -> None:
@@ -102,7 +101,7 @@ class _Withdrawal:
     def on_checkpoint(self, source: int) -> None:
         withdrawn = {question.id for asked in self._edited.notes.asked.values() for question in asked}
         drafts: list[Draft] = []
-        for namespace, checkpoint_id in (self._edited.header.metadata or {}).get("parents", {}).items():
+        for namespace, checkpoint_id in self._edited.parents.items():
             above = Trail(self._log.storage, self._log.thread, namespace).find(checkpoint_id)
             for task in above.notes.tasks.values() if above else ():
                 if above and task.status == "paused" and any(each.id in withdrawn for each in task.detail):

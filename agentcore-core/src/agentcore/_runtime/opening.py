@@ -81,7 +81,7 @@ def _is_sent_again(head: Saved, input: Any) -> bool:
     """
     if input is None or isinstance(input, Command):
         return False
-    unknown = [history[-1].key for history in head.effects().values() if history[-1].status == "started"]
+    unknown = [effect.key for effect in head.latest_effects() if effect.status == "started"]
     if not unknown:
         return False
     saved = head

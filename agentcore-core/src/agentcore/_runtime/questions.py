@@ -59,7 +59,7 @@ def match_answers(ledger: Ledger, saved: Saved, resume: Any) -> dict[str, Any]:
         raise ResumeError(
             f"Thread {thread!r} has moved on from that checkpoint, so its questions are settled."
         )
-    open_questions = {q.id: q for task in notes.tasks for q in notes.open_questions(task)}
+    open_questions = {question.id: question for question in notes.all_open_questions()}
     # A question that came from a breakpoint's early answer was never stored, but can be corrected too.
     choices = dict.fromkeys(notes.rejected) | open_questions
     if isinstance(resume, dict) and resume and all(map(_looks_like_id, resume)):

@@ -118,11 +118,7 @@ class Reporter:
     def _state(self) -> Any:
         view = self._blueprint.state_view
         values = self._machine.read(view, False)
-        if self._keys is None:
-            return self._blueprint.unwrap(view, values)
-        if isinstance(self._keys, str):
-            return values.get(self._keys)
-        return {key: values[key] for key in self._keys if key in values}
+        return self._blueprint.unwrap(view, values) if self._keys is None else picked(values, self._keys)
 
     def _put_values(self, interrupts: tuple[Interrupt, ...] = ()) -> None:
         if "values" not in self._modes:
@@ -260,6 +256,13 @@ class Reporter:
 def shown_task(task: Task) -> Task:
     """A `@task` streams as a part of the node that called it."""
     return next(each for each in lineage(task) if not each.run.graph._is_inline)
+
+
+def picked(values: dict[str, Any], output_keys: str | Sequence[str]) -> Any:
+    """One key gives its value, and a list of them a dict."""
+    if isinstance(output_keys, str):
+        return values.get(output_keys)
+    return {key: values[key] for key in output_keys if key in values}
 
 
 def as_result(writes: Iterable[Sequence[Any]]) -> dict[str, Any]:

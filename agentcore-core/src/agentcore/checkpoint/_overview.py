@@ -72,7 +72,9 @@ def read_thread(saver: BaseCheckpointSaver, thread: str) -> ThreadOverview:
         values=head.image().values(lenient=True),
         next=tuple(node for node, index in _planned(head) if (node, index) not in done),
         errors=tuple((task.node, task.detail) for task in settled.values() if task.status == "failed"),
-        interrupts=tuple(each for each in _questions(head) if not isinstance(each.value, UnknownEffect)),
+        interrupts=tuple(
+            each for each in head.notes.all_open_questions() if not isinstance(each.value, UnknownEffect)
+        ),
         # While a run goes on, an intent without a result is an effect in progress.
         unknown_effects=() if is_being_written(saver, thread) else tuple(_cut_off(head)),
     )
@@ -88,7 +90,7 @@ def reconcile(
         cut_off = _cut_off(head)
         chosen = _choose(thread, list(cut_off), effect if isinstance(effect, str) else effect.idempotency_key)
         # The same records as a run writes when it is resumed with the verdict.
-        questions = _questions(head)
+        questions = head.notes.all_open_questions()
         answered = [each for each in questions if _is_about(each, chosen)]
         end = cut_off[chosen]._replace(status="done" if verdict.done else "failed", result=verdict.result)
         notes = [*((entries.ANSWER, [each.id, verdict]) for each in answered), (entries.EFFECT, [*end])]
@@ -106,10 +108,6 @@ def _planned(head: Saved) -> Iterator[TaskKey]:
     yield from ((node, None) for node in dict.fromkeys([START] * len(agenda.inputs) + nodes))
 
 
-def _questions(head: Saved) -> list[Interrupt]:
-    return [question for task in head.notes.tasks for question in head.notes.open_questions(task)]
-
-
 def _is_about(question: Interrupt, effect: UnknownEffect) -> bool:
     return (
         isinstance(question.value, UnknownEffect) and question.value.idempotency_key == effect.idempotency_key
@@ -118,10 +116,9 @@ def _is_about(question: Interrupt, effect: UnknownEffect) -> bool:
 
 def _cut_off(head: Saved) -> dict[UnknownEffect, EffectEntry]:
     """The effects of the head's step that have an intent and no end."""
-    latest = (history[-1] for history in head.effects().values())
     return {
         UnknownEffect(entry.key, entry.node, entry.idempotency_key): entry
-        for entry in latest
+        for entry in head.latest_effects()
         if entry.status == "started"
     }
 

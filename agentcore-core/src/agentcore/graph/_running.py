@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, NoReturn, TypedDict
 
 from agentcore._runtime import sync_driver
 from agentcore._runtime.blueprint import Executable, suggest
-from agentcore._runtime.reporter import INTERRUPT
+from agentcore._runtime.reporter import INTERRUPT, picked
 from agentcore._runtime.run import Names, Run
 from agentcore._runtime.settings import Config, merge
 from agentcore._runtime.snapshots import GraphOutput
@@ -241,12 +241,7 @@ def _result(run: Run, options: RunOptions) -> Any:
     if options:
         blueprint = run.graph._blueprint
         if keys := options.get("output_keys"):
-            state = run.machine.read(blueprint.state_view, False)
-            value = (
-                state.get(keys)
-                if isinstance(keys, str)
-                else {key: state[key] for key in keys if key in state}
-            )
+            value = picked(run.machine.read(blueprint.state_view, False), keys)
         if options.get("version") == "v2":
             build = blueprint.views[blueprint.output_view].build
             return GraphOutput(

@@ -46,13 +46,15 @@ class CheckpointerSuite:
 
     @pytest.fixture
     def saver(self, open_checkpointer: Callable[[], Saver]) -> Iterator[Saver]:
-        yield from _closing(open_checkpointer())
+        with open_checkpointer() as opened:
+            yield opened
 
     @pytest.fixture
     def other(self, saver: Saver, open_checkpointer: Callable[[], Saver]) -> Iterator[Saver]:
         if not self.is_shared:
             pytest.skip("This checkpointer's instances share nothing.")
-        yield from _closing(open_checkpointer())
+        with open_checkpointer() as opened:
+            yield opened
 
     # Records
 
@@ -339,9 +341,3 @@ def _info(thread: str, microseconds: int = 1, status: str = "finished", **metada
 
 def _ids(infos: Iterable[ThreadInfo]) -> list[str]:
     return [info.id for info in infos]
-
-
-def _closing(saver: Saver) -> Iterator[Saver]:
-    yield saver
-    if close := getattr(saver, "close", None):
-        close()
