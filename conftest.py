@@ -1,7 +1,10 @@
-"""Fixtures for every package's tests: HTTP mocking, and a scripted Chat Completions provider."""
+"""Fixtures for every package's tests: HTTP mocking, a scripted provider, and running a page's examples."""
 
 import json
 import os
+import re
+import sys
+import types
 
 import httpx
 import pytest
@@ -102,3 +105,19 @@ def provider(http_mock, monkeypatch):
     provider = Provider()
     http_mock.post(f"{Provider.base_url}/chat/completions").mock(side_effect=provider)
     return provider
+
+
+@pytest.fixture
+def run_page(tmp_path, monkeypatch):
+    """Runs a Markdown page's Python blocks in order, in an empty folder, and returns their module."""
+
+    def run(page):
+        module, text = types.ModuleType("example"), page.read_text(encoding="utf-8")
+        monkeypatch.setitem(sys.modules, module.__name__, module)
+        for block in re.finditer(r"^```python\n(.*?)^```", text, re.M | re.S):
+            lines_before = "\n" * text.count("\n", 0, block.start(1))
+            exec(compile(lines_before + block[1], page, "exec"), vars(module))
+        return module
+
+    monkeypatch.chdir(tmp_path)
+    return run

@@ -2,8 +2,6 @@
 
 import re
 import sqlite3
-import sys
-import types
 from contextlib import closing
 from pathlib import Path
 
@@ -13,25 +11,11 @@ CHECKOUT = Path(__file__).parent.parent
 PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
 
 
-def blocks_of(page):
-    return list(re.finditer(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S))
+def has_examples(page):
+    return "```python" in page.read_text(encoding="utf-8")
 
 
-@pytest.fixture
-def run_page(tmp_path, monkeypatch):
-    def run(page):
-        module = types.ModuleType("example")
-        monkeypatch.setitem(sys.modules, module.__name__, module)
-        for block in blocks_of(page):
-            lines_before = "\n" * block.string.count("\n", 0, block.start(1))
-            exec(compile(lines_before + block[1], page, "exec"), vars(module))
-        return module
-
-    monkeypatch.chdir(tmp_path)
-    return run
-
-
-@pytest.mark.parametrize("page", [*filter(blocks_of, PAGES[1:])], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*filter(has_examples, PAGES[1:])], ids=lambda page: page.name)
 def test_a_pages_examples_run(page, run_page):
     run_page(page)
 

@@ -9,7 +9,9 @@ if TYPE_CHECKING:
     from agentcore._agent.chat import ChatAgent
     from agentcore._agent.loop import StepLimitError
     from agentcore._agent.replies import Reply, ToolResult
+    from agentcore._contract.attachments import Attachment
     from agentcore._contract.chunks import Chunk, Incomplete, ProviderData, Reasoning, join_chunks
+    from agentcore._contract.embedders import Embedder
     from agentcore._contract.errors import (
         AgentCoreError,
         AuthenticationError,
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
         CutShortError,
         MissingSettingError,
         ModelError,
+        OutcomeUnknownError,
         PluginError,
         QuotaError,
         RateLimitError,
@@ -27,12 +30,19 @@ if TYPE_CHECKING:
         ToolDefinitionError,
         ToolError,
         UnavailableError,
+        UnsupportedError,
     )
-    from agentcore._contract.messages import Message, ToolCall, Usage, as_message
-    from agentcore._contract.models import Model, ModelRequest
-    from agentcore._contract.plugins import hookimpl
+    from agentcore._contract.fallbacks import FallbackModel
+    from agentcore._contract.injection import FromContext, Injected, ToolContext, ToolProgress
+    from agentcore._contract.mailboxes import flush_observers
+    from agentcore._contract.messages import Message, Source, ToolCall, Usage, as_message
+    from agentcore._contract.models import Model
+    from agentcore._contract.observing import Invocation, Observer, current_invocation, observe
+    from agentcore._contract.plugins import CONTRACT_VERSION, hookimpl, require_contract
     from agentcore._contract.registry import Kind, PluginReport, Registry, default_registry
-    from agentcore._contract.tools import Injected, Tool, Toolset, tool
+    from agentcore._contract.requests import Capabilities, ModelRequest, ModelSettings
+    from agentcore._contract.tools import Tool, tool
+    from agentcore._contract.toolsets import Toolset
     from agentcore.graph import (
         END,
         START,
@@ -53,11 +63,14 @@ if TYPE_CHECKING:
 
 # Without the prompt templates: `import *` must work where their package is not installed.
 __all__ = [
+    "CONTRACT_VERSION",
     "END",
     "START",
     "AgentCoreError",
     "Approval",
+    "Attachment",
     "AuthenticationError",
+    "Capabilities",
     "ChatAgent",
     "Chunk",
     "Command",
@@ -65,8 +78,12 @@ __all__ = [
     "ContextTooLongError",
     "CutShortError",
     "Decision",
+    "Embedder",
+    "FallbackModel",
+    "FromContext",
     "Incomplete",
     "Injected",
+    "Invocation",
     "Kind",
     "Message",
     "MessagesState",
@@ -74,6 +91,9 @@ __all__ = [
     "Model",
     "ModelError",
     "ModelRequest",
+    "ModelSettings",
+    "Observer",
+    "OutcomeUnknownError",
     "PluginError",
     "PluginReport",
     "ProviderData",
@@ -86,23 +106,31 @@ __all__ = [
     "RuntimeContext",
     "Send",
     "SettingError",
+    "Source",
     "SpecError",
     "StateGraph",
     "StepLimitError",
     "Tool",
     "ToolArgumentsError",
     "ToolCall",
+    "ToolContext",
     "ToolDefinitionError",
     "ToolError",
+    "ToolProgress",
     "ToolResult",
     "Toolset",
     "UnavailableError",
+    "UnsupportedError",
     "Usage",
     "add_messages",
     "as_message",
+    "current_invocation",
     "default_registry",
+    "flush_observers",
     "hookimpl",
     "join_chunks",
+    "observe",
+    "require_contract",
     "tool",
 ]
 
@@ -111,7 +139,9 @@ _EXPORTS = {
     "agentcore._agent.chat": ("ChatAgent",),
     "agentcore._agent.loop": ("StepLimitError",),
     "agentcore._agent.replies": ("Reply", "ToolResult"),
+    "agentcore._contract.attachments": ("Attachment",),
     "agentcore._contract.chunks": ("Chunk", "Incomplete", "ProviderData", "Reasoning", "join_chunks"),
+    "agentcore._contract.embedders": ("Embedder",),
     "agentcore._contract.errors": (
         "AgentCoreError",
         "AuthenticationError",
@@ -119,6 +149,7 @@ _EXPORTS = {
         "CutShortError",
         "MissingSettingError",
         "ModelError",
+        "OutcomeUnknownError",
         "PluginError",
         "QuotaError",
         "RateLimitError",
@@ -129,19 +160,26 @@ _EXPORTS = {
         "ToolDefinitionError",
         "ToolError",
         "UnavailableError",
+        "UnsupportedError",
     ),
-    "agentcore._contract.messages": ("Message", "ToolCall", "Usage", "as_message"),
-    "agentcore._contract.models": ("Model", "ModelRequest"),
-    "agentcore._contract.plugins": ("hookimpl",),
+    "agentcore._contract.fallbacks": ("FallbackModel",),
+    "agentcore._contract.injection": ("FromContext", "Injected", "ToolContext", "ToolProgress"),
+    "agentcore._contract.mailboxes": ("flush_observers",),
+    "agentcore._contract.messages": ("Message", "Source", "ToolCall", "Usage", "as_message"),
+    "agentcore._contract.models": ("Model",),
+    "agentcore._contract.observing": ("Invocation", "Observer", "current_invocation", "observe"),
+    "agentcore._contract.plugins": ("CONTRACT_VERSION", "hookimpl", "require_contract"),
     "agentcore._contract.registry": ("Kind", "PluginReport", "Registry", "default_registry"),
-    "agentcore._contract.tools": ("Injected", "Tool", "Toolset", "tool"),
+    "agentcore._contract.requests": ("Capabilities", "ModelRequest", "ModelSettings"),
+    "agentcore._contract.tools": ("Tool", "tool"),
+    "agentcore._contract.toolsets": ("Toolset",),
     "agentcore.graph": (
-        "END",
-        "START",
         "Command",
         "CompiledStateGraph",
+        "END",
         "MessagesState",
         "RuntimeContext",
+        "START",
         "Send",
         "StateGraph",
         "add_messages",

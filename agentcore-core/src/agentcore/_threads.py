@@ -21,6 +21,7 @@ _Job = Callable[[], object]
 _Outcome = tuple[Any, BaseException | None]
 
 _IDLE_SECONDS = 30.0
+_POLL_SECONDS = 0.05
 
 # The inboxes of idle workers. Whoever takes one off the list owns it, so no lock is needed.
 _idle: list[SimpleQueue[_Job]] = []
@@ -141,10 +142,10 @@ async def iterate_in_thread(produce: Callable[[], Iterable[T]]) -> AsyncGenerato
         watching.cancel()
 
 
-def wait_for(coroutine: Coroutine[Any, Any, T]) -> T:
+def wait_for(coroutine: Coroutine[Any, Any, T], is_cancelled: Callable[[], bool] | None = None) -> T:
     """Run a coroutine on the shared background loop, in a copy of the caller's context, and wait for it.
 
-    If the wait is interrupted, as by Ctrl-C, the coroutine is cancelled.
+    If the wait is interrupted, as by Ctrl-C, or `is_cancelled` turns true, the coroutine is cancelled.
     """
     import asyncio
 
@@ -164,12 +165,22 @@ def wait_for(coroutine: Coroutine[Any, Any, T]) -> T:
     else:
         running = asyncio.run_coroutine_threadsafe(watch(), _shared_loop())
         try:
-            outcome = outcomes.get()
+            outcome = _poll(outcomes, is_cancelled) if is_cancelled else outcomes.get()
         except BaseException:
             running.cancel()
             raise
     result: T = _unwrap(outcome)
     return result
+
+
+def _poll(outcomes: SimpleQueue[_Outcome], is_cancelled: Callable[[], bool]) -> _Outcome:
+    import asyncio
+
+    while True:
+        with contextlib.suppress(Empty):
+            return outcomes.get(timeout=_POLL_SECONDS)
+        if is_cancelled():
+            raise asyncio.CancelledError
 
 
 def _unwrap(outcome: _Outcome) -> Any:

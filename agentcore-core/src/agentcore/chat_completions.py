@@ -17,7 +17,7 @@ from ._contract import errors
 from ._contract.chunks import Chunk, Incomplete, Reasoning
 from ._contract.frozen import thaw
 from ._contract.messages import Message, ToolCall, Usage, as_message
-from ._contract.models import ModelRequest
+from ._contract.requests import ModelRequest
 from ._contract.tools import Tool
 
 __all__ = ["StreamDecoder", "decode_error", "decode_stream", "encode_request"]

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
-from agentcore._contract.errors import AgentCoreError
+from agentcore._contract.errors import AgentCoreError, OutcomeUnknownError
 
 if TYPE_CHECKING:
     from agentcore._controls import Command, Interrupt
@@ -95,10 +95,6 @@ class JournalError(AgentCoreError):
 
 class UnstorableValueError(JournalError, TypeError):
     """A value would not come back as itself, so it was not saved."""
-
-
-class OutcomeUnknownError(AgentCoreError):
-    """Raise it from an effect or a tool that cannot tell whether it took effect. It is then never retried."""
 
 
 class HandlerError(AgentCoreError, RuntimeError):

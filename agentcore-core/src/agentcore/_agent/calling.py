@@ -13,8 +13,10 @@ from typing import Any, TypeVar
 from agentcore._agent.approvals import Approval, Decision
 from agentcore._contract.errors import ToolError
 from agentcore._contract.messages import Message, ToolCall
-from agentcore._contract.tools import Tool, Toolset
+from agentcore._contract.tools import Tool
+from agentcore._contract.toolsets import Toolset
 from agentcore._kernel import current_task
+from agentcore._runtime.effects import Effect
 from agentcore.errors import GraphInterrupt, ResumeError
 from agentcore.runtime import Runtime, get_runtime
 from agentcore.types import UnknownEffect, interrupt
@@ -98,12 +100,20 @@ def execute(tool: Tool, call: ToolCall, work: Callable[[], T]) -> T:
 
     The journal stores that result, so let `work` return the tool message and not the tool's own value.
     """
-    return _runtime().effect(_effect_key(call), work, safe_to_repeat=tool.safe_to_repeat)
+    return effect.run(work) if (effect := _effect_of(tool, call)) else work()
 
 
 def aexecute(tool: Tool, call: ToolCall, work: Callable[[], Awaitable[T]]) -> Awaitable[T]:
     """`execute` for an async function."""
-    return _runtime().aeffect(_effect_key(call), work, safe_to_repeat=tool.safe_to_repeat)
+    return effect.arun(work) if (effect := _effect_of(tool, call)) else work()
+
+
+def _effect_of(tool: Tool, call: ToolCall) -> Effect | None:
+    """Outside a graph, a call is no effect."""
+    if (task := current_task.get()) is None:
+        return None
+    shown: dict[str, Any] = {"stage": "tool", "name": call.name, "subject": tool, "input": call}
+    return Effect(task, _effect_key(call), safe_to_repeat=tool.safe_to_repeat, **shown)
 
 
 def abandon_call(call: ToolCall, reason: str) -> Message | None:

@@ -17,7 +17,8 @@ from agentcore._contract.errors import SettingError, ToolDefinitionError
 from agentcore._contract.messages import Message, ToolCall, as_message
 from agentcore._contract.models import Model
 from agentcore._contract.registry import Registry, default_registry
-from agentcore._contract.tools import Tool, Toolset
+from agentcore._contract.tools import Tool
+from agentcore._contract.toolsets import Toolset
 from agentcore._runtime.reporter import INTERRUPT
 from agentcore.checkpoint.memory import InMemorySaver
 from agentcore.errors import ResumeError

@@ -12,8 +12,9 @@ from agentcore._agent.history import TOOL_FAILED, answer_lost_calls, unknown_out
 from agentcore._agent.prompts import Renderer
 from agentcore._contract.errors import AgentCoreError
 from agentcore._contract.messages import Message, ToolCall, as_message
-from agentcore._contract.models import Model, ModelRequest
-from agentcore._contract.tools import Toolset
+from agentcore._contract.models import Model
+from agentcore._contract.requests import ModelRequest
+from agentcore._contract.toolsets import Toolset
 from agentcore._runtime.scope import running_task, scope_of
 from agentcore.errors import JournalError, OutcomeUnknownError, ResumeError
 from agentcore.graph import END, START, Command, Send, StateGraph, add_messages
@@ -138,7 +139,7 @@ class _Step:
             note = f"An earlier call to {call.name} was cut off, and may have taken effect."
             return {"call": call, "ask": True, "note": note}
         tool = self._tools.get(call.name)
-        return {"call": call, "ask": tool is not None and tool.needs_approval, "note": ""}
+        return {"call": call, "ask": tool is not None and bool(tool.needs_approval), "note": ""}
 
 
 @dataclass(frozen=True, slots=True)

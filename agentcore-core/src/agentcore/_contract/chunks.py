@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from .messages import Message, ToolCall, Usage
+from .messages import Message, Source, ToolCall, Usage
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,7 +28,7 @@ class Incomplete:
     """Marks that the text stopped at the token limit. The message's status is then "incomplete"."""
 
 
-Chunk: TypeAlias = str | ToolCall | Usage | Reasoning | ProviderData | Incomplete
+Chunk: TypeAlias = str | ToolCall | Usage | Reasoning | Source | ProviderData | Incomplete
 
 
 def join_chunks(chunks: Iterable[Chunk], *, id: str | None = None, name: str | None = None) -> Message:
@@ -36,6 +36,7 @@ def join_chunks(chunks: Iterable[Chunk], *, id: str | None = None, name: str | N
     text: list[str] = []
     reasoning: list[str] = []
     calls: list[ToolCall] = []
+    sources: list[Source] = []
     provider_data: dict[str, Any] = {}
     usage, status = None, "success"
     for chunk in chunks:
@@ -47,6 +48,8 @@ def join_chunks(chunks: Iterable[Chunk], *, id: str | None = None, name: str | N
             usage = chunk if usage is None else usage + chunk
         elif isinstance(chunk, Reasoning):
             reasoning.append(chunk.text)
+        elif isinstance(chunk, Source):
+            sources.append(chunk)
         elif isinstance(chunk, ProviderData):
             provider_data.update(chunk.data)
         elif isinstance(chunk, Incomplete):
@@ -54,7 +57,7 @@ def join_chunks(chunks: Iterable[Chunk], *, id: str | None = None, name: str | N
         else:
             raise TypeError(
                 f"A model yielded {type(chunk).__name__}. "
-                "It may yield text, ToolCall, Usage, Reasoning, ProviderData or Incomplete."
+                "It may yield text, ToolCall, Usage, Reasoning, Source, ProviderData or Incomplete."
             )
     return Message(
         "assistant",
@@ -65,5 +68,6 @@ def join_chunks(chunks: Iterable[Chunk], *, id: str | None = None, name: str | N
         status=status,
         reasoning="".join(reasoning),
         usage=usage,
+        sources=sources and dict.fromkeys(sources),
         provider_data=provider_data,
     )

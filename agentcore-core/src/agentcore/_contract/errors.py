@@ -60,6 +60,14 @@ class UnavailableError(ModelError):
     retryable = True
 
 
+class UnsupportedError(ModelError):
+    """The request needs something that the model lacks, so it was not sent."""
+
+
+class OutcomeUnknownError(AgentCoreError):
+    """Raise it from an effect or a tool that cannot tell whether it took effect. It is then never retried."""
+
+
 class ToolError(AgentCoreError):
     """A failure that a tool expects. Its text goes to the model, which can then try something else."""
 

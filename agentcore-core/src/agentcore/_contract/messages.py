@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn, final
 
+from .attachments import Attachment, read_part
 from .frozen import EMPTY_DICT, EMPTY_LIST, FrozenList, freeze, thaw
 
 _TYPE_OF_ROLE = {"system": "system", "user": "human", "assistant": "ai", "tool": "tool"}
@@ -75,6 +76,19 @@ class Usage(_ReadsByKey):
     def to_dict(self) -> dict[str, int]:
         """The counts that are not zero; `Usage(**counts)` reads them back."""
         return {key: count for key in self.__slots__ if (count := getattr(self, key))}
+
+
+@final
+@dataclass(frozen=True, slots=True)
+class Source(_ReadsByKey):
+    """A page that a reply draws on, as found by the provider's search."""
+
+    url: str
+    title: str = ""
+
+    def to_dict(self) -> dict[str, str]:
+        """The source as plain data."""
+        return {"url": self.url, "title": self.title}
 
 
 @final
@@ -165,7 +179,7 @@ class Message(_ReadsByKey):
     role: str
     """"system", "user", "assistant" or "tool"."""
     content: Any
-    """Text, or a list of parts such as `{"type": "text", "text": ...}`. `text` is always text."""
+    """Text, or a list of parts such as `{"type": "text", "text": ...}`. Read it by `text` or `parts`."""
     id: str | None
     name: str | None
     tool_calls: Sequence[ToolCall]
@@ -175,6 +189,7 @@ class Message(_ReadsByKey):
     """"success"; "error" for a tool that failed; "incomplete" for a reply that met its token limit."""
     reasoning: str
     usage: Usage | None
+    sources: Sequence[Source]
     provider_data: Mapping[str, Any]
     """What the provider must get back with this message. Only its adapter reads it."""
     extra: Mapping[str, Any]
@@ -192,6 +207,7 @@ class Message(_ReadsByKey):
         status: str = "success",
         reasoning: str = "",
         usage: Usage | None = None,
+        sources: Iterable[Source | Mapping[str, str]] = (),
         provider_data: Mapping[str, Any] = EMPTY_DICT,
         extra: Mapping[str, Any] = EMPTY_DICT,
     ) -> None:
@@ -206,6 +222,7 @@ class Message(_ReadsByKey):
         draft.status = status
         draft.reasoning = reasoning
         draft.usage = usage
+        draft.sources = FrozenList(map(_as_source, sources)) if sources else EMPTY_LIST
         draft.provider_data = freeze(provider_data) if provider_data else EMPTY_DICT
         draft.extra = freeze(extra) if extra else EMPTY_DICT
         draft.__class__ = Message
@@ -226,6 +243,13 @@ class Message(_ReadsByKey):
             if isinstance(part, str) or (isinstance(part, dict) and part.get("type") == "text")
         )
 
+    @property
+    def parts(self) -> tuple[str | Attachment | Mapping[str, Any], ...]:
+        """The content in order: texts, images and files, and the dict of any part that is none of these."""
+        if isinstance(self.content, str):
+            return (self.content,) if self.content else ()
+        return tuple(map(read_part, self.content))
+
     def with_id(self, id: str | None) -> Message:
         """The same message under another id."""
         copy: Any = _Draft()
@@ -238,6 +262,7 @@ class Message(_ReadsByKey):
         copy.status = self.status
         copy.reasoning = self.reasoning
         copy.usage = self.usage
+        copy.sources = self.sources
         copy.provider_data = self.provider_data
         copy.extra = self.extra
         copy.__class__ = Message
@@ -261,6 +286,8 @@ class Message(_ReadsByKey):
             data["reasoning"] = self.reasoning
         if self.usage is not None:
             data["usage"] = self.usage.to_dict()
+        if self.sources:
+            data["sources"] = [source.to_dict() for source in self.sources]
         if self.provider_data:
             data["provider_data"] = thaw(self.provider_data)
         if self.extra:
@@ -355,6 +382,11 @@ def _fits_field(key: str, value: object) -> bool:
     """Whether a source dict's item is one of our fields, and not a namesake of another shape."""
     if key == "usage" and isinstance(value, Mapping):
         return all(count in Usage.__slots__ for count in value)
+    if key == "sources":
+        return isinstance(value, list) and all(
+            isinstance(each, Source) or (isinstance(each, Mapping) and each.keys() == {"url", "title"})
+            for each in value
+        )
     return key in _FIELD_TYPES and (value is None or isinstance(value, _FIELD_TYPES[key]))
 
 
@@ -380,12 +412,18 @@ def _frozen_content(content: object) -> Any:
     if isinstance(content, str):
         return str.__str__(content)
     if isinstance(content, (list, tuple)):
-        return FrozenList(map(freeze, content))
+        return FrozenList(freeze(p.to_dict() if isinstance(p, Attachment) else p) for p in content)
+    if isinstance(content, Attachment):
+        return _frozen_content([content])
     raise TypeError(f"A message's content is text or a list of parts, not {type(content).__name__}.")
 
 
 def _as_call(call: ToolCall | Mapping[str, Any]) -> ToolCall:
     return call if isinstance(call, ToolCall) else ToolCall.from_dict(call)
+
+
+def _as_source(source: Source | Mapping[str, str]) -> Source:
+    return source if isinstance(source, Source) else Source(**source)
 
 
 def _broken_call(call: Mapping[str, Any]) -> ToolCall:

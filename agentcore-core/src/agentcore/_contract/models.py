@@ -5,48 +5,54 @@ from __future__ import annotations
 import time
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import replace
 from types import AsyncGeneratorType, CoroutineType
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from .._threads import iterate_in_thread
 from .chunks import Chunk, join_chunks
-from .errors import ModelError
+from .errors import ModelError, SettingError
+from .frozen import EMPTY_DICT
 from .listening import Listener, find_listener
-from .messages import Message, as_message
-from .tools import Tool, Toolset
+from .messages import Message, Usage, as_message
+from .observing import current_span
+from .requests import Capabilities, ModelRequest, ModelSettings, check_request
+from .retrying import retry_wait
+from .toolsets import Toolset
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+Prompt: TypeAlias = Any
+"""A ModelRequest, a rendered prompt, one message, or a list of what `as_message` reads."""
 
 _NOT_CHUNKS: tuple[type, ...] = (Message, AsyncGeneratorType, CoroutineType)
-_FIRST_WAIT_SECONDS = 0.25
-_LONGEST_WAIT_SECONDS = 60.0
-
-
-@dataclass(frozen=True, slots=True)
-class ModelRequest:
-    """What a model is asked. A setting that is None is left to the model.
-
-    The sequences are neither copied nor checked, so that a call costs the same however long the chat.
-    """
-
-    messages: Sequence[Message]
-    tools: Sequence[Tool] = ()
-    _: KW_ONLY
-    max_tokens: int | None = None
-    temperature: float | None = None
-
-
-Prompt: TypeAlias = ModelRequest | str | Message | Mapping[str, Any] | Sequence[Any]
+_BYTES_PER_TOKEN, _TOKENS_PER_MESSAGE, _TOKENS_PER_ATTACHMENT = 3, 4, 1000
 
 
 class Model(ABC):
     """A chat model. Write `generate`, and get whole replies, streams, async and retries.
 
-    Each call takes a `ModelRequest`, one message, or a list of what `as_message` reads. Keywords set the
-    request's other fields: `model.invoke("Hi", max_tokens=20)`.
+    Each call takes a `ModelRequest`, a rendered prompt, one message, or a list of what `as_message` reads.
+    Keywords set the request's other fields: `model.invoke("Hi", max_tokens=20)`.
     """
 
+    name: str = ""
+    provider: str = ""
+    """Who serves it, for traces: "openai", say."""
+    capabilities: Capabilities = Capabilities()
     max_retries: int = 2
     """How often a rate limit or an outage is retried, as long as nothing of the reply was delivered."""
+    _request_defaults: Mapping[str, Any] = EMPTY_DICT
+    _is_observed = True
+
+    def __init__(self, **settings: Unpack[ModelSettings]) -> None:
+        """A subclass need not call this. One that does gets the settings that all adapters share."""
+        for key in settings.keys() - ModelSettings.__annotations__.keys():
+            raise SettingError(f"{type(self).__name__} has no setting {key!r}.")
+        self.max_retries = settings.pop("max_retries", self.max_retries)
+        self.capabilities = settings.pop("capabilities", self.capabilities)
+        self._request_defaults = {key: value for key, value in settings.items() if value is not None}
 
     @abstractmethod
     def generate(self, request: ModelRequest) -> Iterable[Chunk]:
@@ -56,111 +62,138 @@ class Model(ABC):
         """`generate` for asyncio. Unless overridden by an async generator, it runs that on a thread."""
         return iterate_in_thread(lambda: self.generate(request))
 
+    def count_tokens(self, message: Message) -> int:
+        """What a message takes of the context. Unless overridden, a generous estimate from its size."""
+        text = message.text + "".join(f"{call.name}{call.args}" for call in message.tool_calls)
+        size = len(text) if text.isascii() else len(text.encode(errors="replace"))
+        extra = 0 if isinstance(message.content, str) else sum(type(p) is not str for p in message.parts)
+        return _TOKENS_PER_MESSAGE + -(-size // _BYTES_PER_TOKEN) + extra * _TOKENS_PER_ATTACHMENT
+
     def invoke(self, prompt: Prompt, /, **settings: Any) -> Message:
         """Return the whole reply."""
-        chunks: list[Chunk] = []
-        listener = find_listener()
-        try:
-            chunks.extend(self._stream(_as_request(prompt, settings), listener))
-        except ModelError as error:
-            _keep_partial(error, chunks)
-            raise
-        return join_chunks(chunks, id=listener and listener.reply_id)
+        call = _Call(self, as_request(prompt, settings), find_listener())
+        for _ in self._stream(call):
+            pass
+        return call.reply()
 
     async def ainvoke(self, prompt: Prompt, /, **settings: Any) -> Message:
         """`invoke` for asyncio."""
-        chunks: list[Chunk] = []
-        listener = find_listener()
-        try:
-            async for chunk in self._astream(_as_request(prompt, settings), listener):
-                chunks.append(chunk)
-        except ModelError as error:
-            _keep_partial(error, chunks)
-            raise
-        return join_chunks(chunks, id=listener and listener.reply_id)
+        call = _Call(self, as_request(prompt, settings), find_listener())
+        async for _ in self._astream(call):
+            pass
+        return call.reply()
 
     def stream(self, prompt: Prompt, /, **settings: Any) -> Generator[Chunk, None, None]:
         """Yield the reply's chunks as they arrive. Closing the stream stops the model."""
-        return self._stream(_as_request(prompt, settings), find_listener())
+        return self._stream(_Call(self, as_request(prompt, settings), find_listener()))
 
     def astream(self, prompt: Prompt, /, **settings: Any) -> AsyncGenerator[Chunk, None]:
         """`stream` for asyncio."""
-        return self._astream(_as_request(prompt, settings), find_listener())
+        return self._astream(_Call(self, as_request(prompt, settings), find_listener()))
 
-    def _stream(self, request: ModelRequest, listener: Listener | None) -> Generator[Chunk, None, None]:
-        retries, delivered = 0, False
-        while True:
-            chunks = None
-            try:
-                chunks = self.generate(request)
-                if type(chunks) in _NOT_CHUNKS:
-                    raise TypeError(
-                        f"{type(self).__name__}.generate must be a plain generator that yields text. "
-                        "For async code, write agenerate as well."
-                    )
-                for chunk in chunks:
-                    if chunk:
-                        delivered = True
-                        if listener:
-                            listener.hear(chunk)
-                        yield chunk
-                return
-            except ModelError as error:
-                if (wait := _retry_wait(self, error, retries, delivered)) is None:
-                    raise
-            finally:
-                if close := getattr(chunks, "close", None):
-                    close()
-            retries += 1
-            time.sleep(wait)
+    def _stream(self, call: _Call) -> Generator[Chunk, None, None]:
+        with call:
+            while True:
+                chunks = None
+                try:
+                    chunks = self.generate(call.request)
+                    if type(chunks) in _NOT_CHUNKS:
+                        raise TypeError(
+                            f"{type(self).__name__}.generate must be a plain generator that yields text. "
+                            "For async code, write agenerate as well."
+                        )
+                    yield from filter(call.accept, chunks)
+                    return
+                except ModelError as error:
+                    wait = call.wait_after(error)
+                finally:
+                    if close := getattr(chunks, "close", None):
+                        close()
+                time.sleep(wait)
 
-    async def _astream(self, request: ModelRequest, listener: Listener | None) -> AsyncGenerator[Chunk, None]:
+    async def _astream(self, call: _Call) -> AsyncGenerator[Chunk, None]:
         import asyncio
 
-        retries, delivered = 0, False
-        while True:
-            chunks = None
-            try:
-                chunks = self.agenerate(request)
-                async for chunk in chunks:
-                    if chunk:
-                        delivered = True
-                        if listener:
-                            listener.hear(chunk)
-                        yield chunk
-                return
-            except ModelError as error:
-                if (wait := _retry_wait(self, error, retries, delivered)) is None:
-                    raise
-            finally:
-                if close := getattr(chunks, "aclose", None):
-                    await close()
-            retries += 1
-            await asyncio.sleep(wait)
+        with call:
+            while True:
+                chunks = None
+                try:
+                    chunks = self.agenerate(call.request)
+                    async for chunk in chunks:
+                        if call.accept(chunk):
+                            yield chunk
+                    return
+                except ModelError as error:
+                    wait = call.wait_after(error)
+                finally:
+                    if close := getattr(chunks, "aclose", None):
+                        await close()
+                await asyncio.sleep(wait)
 
 
-def _retry_wait(model: Model, error: ModelError, retries: int, delivered: bool) -> float | None:
-    """The seconds to wait before trying again, or None to give up."""
-    if delivered or not error.retryable or retries >= model.max_retries:
-        return None
-    if error.retry_after is not None:
-        return max(error.retry_after, 0.0) if error.retry_after <= _LONGEST_WAIT_SECONDS else None
-    from random import SystemRandom  # Not the shared generator: a retry must not shift a seeded program.
+class _Call:
+    """All of one call but the waiting, so that blocking and async calls share it."""
 
-    return min(_FIRST_WAIT_SECONDS * 2.0**retries, _LONGEST_WAIT_SECONDS) * SystemRandom().uniform(0.75, 1.25)
+    def __init__(self, model: Model, request: ModelRequest, listener: Listener | None) -> None:
+        self._model, self._listener, self._retries = model, listener, 0
+        self._chunks: list[Chunk] = []
+        self.request = (
+            _with_defaults(request, model._request_defaults) if model._request_defaults else request
+        )
+        check_request(model, self.request)
+
+    def __enter__(self) -> None:
+        parent, model = current_span.get(), self._model
+        is_observed = parent is not None and model._is_observed
+        name = model.name or type(model).__name__
+        self._span = parent.open("model", name, model, self.request) if parent and is_observed else None
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, ModelError) and self._chunks:
+            error.partial = replace(self.reply(), status="incomplete")
+        if self._span:
+            self._span.close(error, None if error else self.reply())
+
+    @property
+    def has_delivered(self) -> bool:
+        """Whether the caller has seen something that another try would repeat."""
+        return any(type(chunk) is not Usage for chunk in self._chunks)
+
+    def accept(self, chunk: Chunk) -> bool:
+        if self._listener:
+            self._listener.hear(chunk)  # Even empty text, which gives it the chance to cancel.
+        if chunk:
+            self._chunks.append(chunk)
+        return bool(chunk)
+
+    def wait_after(self, error: ModelError) -> float:
+        """The seconds until the next try. Raises the error if there is to be none."""
+        if self.has_delivered or (wait := retry_wait(error, self._retries, self._model.max_retries)) is None:
+            raise error
+        self._retries += 1
+        return wait
+
+    def reply(self) -> Message:
+        return join_chunks(self._chunks, id=self._listener and self._listener.reply_id)
 
 
-def _keep_partial(error: ModelError, chunks: list[Chunk]) -> None:
-    if chunks:
-        error.partial = replace(join_chunks(chunks), status="incomplete")
-
-
-def _as_request(prompt: Prompt, settings: dict[str, Any]) -> ModelRequest:
+def as_request(prompt: Prompt, settings: dict[str, Any]) -> ModelRequest:
     if "tools" in settings:
         settings["tools"] = tuple(Toolset(settings["tools"]))
+    if isinstance(settings.get("stop"), str):
+        settings["stop"] = [settings["stop"]]
     if isinstance(prompt, ModelRequest):
         return replace(prompt, **settings) if settings else prompt
+    if hasattr(prompt, "to_model_input"):  # A rendered prompt.
+        prompt = prompt.as_messages() if hasattr(prompt, "as_messages") else prompt.text
     is_pair = isinstance(prompt, tuple) and len(prompt) == 2 and isinstance(prompt[0], str)
     if isinstance(prompt, Sequence) and not isinstance(prompt, str) and not is_pair:
         return ModelRequest(tuple(map(as_message, prompt)), **settings)
     return ModelRequest((as_message(prompt),), **settings)
+
+
+def _with_defaults(request: ModelRequest, defaults: Mapping[str, Any]) -> ModelRequest:
+    changes = {key: value for key, value in defaults.items() if getattr(request, key) is None}
+    if request.options and "options" in defaults:
+        changes["options"] = {**defaults["options"], **request.options}
+    return as_request(request, changes)

@@ -16,6 +16,21 @@ hookimpl = pluggy.HookimplMarker(_PROJECT)
 """Marks a plugin's `register(registry)` function."""
 
 
+CONTRACT_VERSION = 1
+"""Goes up whenever the contract gains something that a plugin may depend on."""
+
+
+def require_contract(version: int) -> None:
+    """Call it at the top of a plugin, before anything that an older core may lack."""
+    if version > CONTRACT_VERSION:
+        raise PluginError(
+            f"It needs version {version} of the plugin contract, and this core has {CONTRACT_VERSION}. "
+            "Upgrade agentcore-core."
+        )
+    if version < 1:
+        raise PluginError(f"It was written for version {version} of the plugin contract. Upgrade the plugin.")
+
+
 class _Hooks:
     @pluggy.HookspecMarker(_PROJECT)
     def register(self, registry: Any) -> None:

@@ -11,23 +11,33 @@ from .errors import AgentCoreError, PluginError, SpecError
 from .settings import call_factory
 
 if TYPE_CHECKING:
+    from .embedders import Embedder
     from .models import Model
+    from .observing import Observer
     from .plugins import Plugin
-    from .tools import Toolset
+    from .toolsets import Toolset
 
 T = TypeVar("T")
 _Key = tuple[str, str]  # A kind, and a name of that kind.
 
 # Where the project's own adapters are in its repository. None is on PyPI, where a name may be a stranger's.
 _ADAPTER_FOLDERS = {
-    ("models", "local"): "agentcore-adapters/local",
-    ("models", "openai"): "agentcore-adapters/openai",
-    ("tools", "sqlite"): "agentcore-adapters/sqlite",
-    **{
-        (kind, name): "plugins/postgres"
-        for kind in ("checkpointers", "stores")
-        for name in ("postgres", "postgresql")
-    },
+    (kind, name): folder
+    for folder, kinds, names in [
+        ("agentcore-adapters/gemini", "models embedders", "gemini"),
+        ("agentcore-adapters/http", "tools", "http"),
+        ("agentcore-adapters/local", "models embedders", "local"),
+        ("agentcore-adapters/mcp", "tools", "mcp"),
+        ("agentcore-adapters/openai", "models embedders", "openai azure ollama vllm llamacpp openrouter"),
+        ("agentcore-adapters/openai", "models", "anthropic deepseek groq"),
+        ("agentcore-adapters/sqlite", "tools", "sqlite"),
+        ("agentcore-adapters/xai", "models", "xai"),
+        ("plugins/kits", "tools", "knowledge"),
+        ("plugins/otel", "observers", "otel"),
+        ("plugins/postgres", "checkpointers stores", "postgres postgresql"),
+    ]
+    for kind in kinds.split()
+    for name in names.split()
 }
 
 
@@ -97,9 +107,10 @@ class Kind(Generic[T]):
         from difflib import get_close_matches
 
         if folder := _ADAPTER_FOLDERS.get((self.name, name)):
+            folders = ["agentcore-core", *(["agentcore-adapters/openai"] if name == "xai" else []), folder]
             return (
                 f"{name!r} needs the package agentcore-{folder.rpartition('/')[2]}. "
-                f"In a checkout of AgentCore, run: pip install ./agentcore-core ./{folder}"
+                f"In a checkout of AgentCore, run: pip install ./{' ./'.join(folders)}"
             )
         installed = list(self)
         known = {*installed, *(prefix for kind, prefix in _ADAPTER_FOLDERS if kind == self.name)}
@@ -129,12 +140,12 @@ class Registry:
 
         self.models: Kind[Model] = self.kind("models")
         self.tools: Kind[Toolset] = self.kind("tools")
-        self.embedders = self.kind("embedders")
+        self.embedders: Kind[Embedder] = self.kind("embedders")
         self.prompts = self.kind("prompts")
         self.checkpointers = self.kind("checkpointers")
         self.stores = self.kind("stores")
         self.runtimes = self.kind("runtimes")
-        self.observers = self.kind("observers")
+        self.observers: Kind[Observer] = self.kind("observers")
         self.commands = self.kind("commands")
 
     def kind(self, name: str) -> Kind[Any]:

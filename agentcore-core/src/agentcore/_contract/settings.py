@@ -4,12 +4,24 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Mapping
-from typing import Any
+from functools import cache
+from typing import Any, get_type_hints
 
 from .errors import MissingSettingError, SettingError
 
 _Parameter = inspect.Parameter
 _TEXT_ANNOTATIONS = (_Parameter.empty, str, str | None, "str", "str | None")
+
+
+@cache
+def _shared_settings() -> dict[str, _Parameter]:
+    """What a factory takes as `**settings: Unpack[ModelSettings]`."""
+    from .requests import ModelSettings
+
+    return {
+        name: _Parameter(name, _Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+        for name, annotation in get_type_hints(ModelSettings).items()
+    }
 
 
 def call_factory(factory: Callable[..., Any], prefix: str, argument: str, settings: Mapping[str, Any]) -> Any:
@@ -24,7 +36,9 @@ def call_factory(factory: Callable[..., Any], prefix: str, argument: str, settin
     arguments = [argument] if first and (argument or first.default is first.empty) else []
 
     named = {p.name: p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)}
-    takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters)
+    rest = next((p for p in parameters if p.kind is p.VAR_KEYWORD), None)
+    shared = _shared_settings() if rest and "ModelSettings" in str(rest.annotation) else {}
+    named, takes_any = {**shared, **named}, rest and not shared
     if not takes_any and (unknown := [key for key in settings if key not in named]):
         offer = f"Its settings are {', '.join(named)}." if named else "It has no settings."
         raise SettingError(f"'{prefix}' has no setting {unknown[0]!r}. {offer}")

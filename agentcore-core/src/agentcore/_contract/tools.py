@@ -1,30 +1,25 @@
-"""Tools, which a model may call, and sets of them."""
+"""Tools, which a model may call."""
 
 from __future__ import annotations
 
 import inspect
 import re
-import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack
-from dataclasses import KW_ONLY, dataclass, field
+from collections.abc import Callable, Coroutine, Mapping
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import partial
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, overload
 
 from .._threads import in_thread, wait_for
-from .errors import ToolArgumentsError, ToolDefinitionError
+from .errors import OutcomeUnknownError, ToolArgumentsError, ToolDefinitionError, ToolError
 from .frozen import EMPTY_DICT, freeze, thaw
+from .injection import Injected, ToolContext, is_from_context
 from .messages import ToolCall
 
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
-class Injected:
-    """Marks a parameter that the model neither sees nor sets: whoever runs the tool fills it.
 
-    Annotate the parameter with a subclass, or with `Annotated[T, marker]`, where the marker is this class,
-    a subclass, or an instance of one.
-    """
-
-    __slots__ = ()
+ApprovalRule: TypeAlias = Callable[[Mapping[str, Any]], bool]
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,9 +36,14 @@ class Tool:
     description: str = ""
     parameters: Mapping[str, Any] = field(default_factory=lambda: {"type": "object", "properties": {}})
     """The JSON Schema of the arguments."""
-    needs_approval: bool = False
+    needs_approval: bool | ApprovalRule = False
+    """Always, never, or as a function of the parsed arguments says."""
     safe_to_repeat: bool = False
     """Whether a call that was cut off may simply run again."""
+    timeout: float | None = None
+    """In seconds. Past it the call has failed if it is safe to repeat, and else its outcome is unknown."""
+    max_output: int | None = None
+    """The most characters of a result that an agent shows its model."""
     validate: Callable[[dict[str, Any]], dict[str, Any]] | None = field(default=None, repr=False)
     """Turns a call's arguments into keywords, or raises ValueError. By default, only the names and JSON
     types at the top level of `parameters` are checked."""
@@ -56,6 +56,8 @@ class Tool:
             raise ToolDefinitionError(
                 f"{self.name!r} cannot name a tool. Give it a name= of letters, digits, '_' and '-'."
             )
+        if any(limit is not None and not limit > 0 for limit in (self.timeout, self.max_output)):
+            raise ToolDefinitionError(f"The timeout and max_output of {self.name} must be above 0, or None.")
         calls = (self.function, getattr(type(self.function), "__call__", None))  # noqa: B004
         object.__setattr__(self, "is_async", any(map(inspect.iscoroutinefunction, calls)))
         object.__setattr__(self, "parameters", freeze(self.parameters))
@@ -80,52 +82,93 @@ class Tool:
         except ValueError as error:
             raise ToolArgumentsError(f"Bad arguments for {self.name}: {error}") from None
 
-    def run(self, arguments: Mapping[str, Any]) -> Any:
-        """Call the function, sync or async, with parsed and injected arguments, and wait for its result."""
-        result = self.function(**arguments)
-        return wait_for(result) if inspect.iscoroutine(result) else result
+    def asks_approval(self, arguments: Mapping[str, Any], context: ToolContext[Any] | None = None) -> bool:
+        """Whether the call with these parsed arguments must wait for a person. A rule that fails says yes."""
+        if not callable(self.needs_approval):
+            return bool(self.needs_approval)
+        keywords = self._keywords(arguments, context or ToolContext())
+        try:
+            return bool(self.needs_approval(keywords))
+        except Exception as error:
+            import logging
 
-    async def arun(self, arguments: Mapping[str, Any]) -> Any:
+            logging.getLogger("agentcore").warning(
+                "The approval rule of %s raised %s, so the call waits. A rule takes a dict of the arguments.",
+                self.name,
+                type(error).__name__,
+            )
+            return True
+
+    def run(self, arguments: Mapping[str, Any], context: ToolContext[Any] | None = None) -> Any:
+        """Call the function, sync or async, with parsed arguments, and wait for its result."""
+        context = context or ToolContext()
+        if self.timeout is not None:
+            result = self.arun(arguments, context)
+        else:
+            result = self.function(**self._keywords(arguments, context))
+        return wait_for(result, lambda: context.is_cancelled) if inspect.iscoroutine(result) else result
+
+    async def arun(self, arguments: Mapping[str, Any], context: ToolContext[Any] | None = None) -> Any:
         """`run` for asyncio. A sync function runs on a thread."""
-        result = self.function(**arguments) if self.is_async else await in_thread(self.function, **arguments)
+        context = context or ToolContext()
+        work = self._work(self._keywords(arguments, context))
+        try:
+            return await (work if self.timeout is None else self._within_timeout(work))
+        except BaseException:
+            context._is_abandoned = True  # A thread cannot be stopped, only told.
+            raise
+
+    async def _work(self, keywords: Mapping[str, Any]) -> Any:
+        result = self.function(**keywords) if self.is_async else await in_thread(self.function, **keywords)
         return await result if inspect.iscoroutine(result) else result
 
+    async def _within_timeout(self, work: Coroutine[Any, Any, Any]) -> Any:
+        import asyncio
+
+        running = asyncio.ensure_future(work)
+        try:
+            if (await asyncio.wait([running], timeout=self.timeout))[0]:
+                return running.result()
+        finally:
+            running.cancel()
+        failure = ToolError if self.safe_to_repeat else OutcomeUnknownError
+        raise failure(f"{self.name} did not finish within {self.timeout:g} s.")
+
+    def _keywords(self, arguments: Mapping[str, Any], context: ToolContext[Any]) -> Mapping[str, Any]:
+        if not self.injected:
+            return arguments
+        ours = ((name, marker) for name, marker in self.injected.items() if is_from_context(marker))
+        return {
+            **arguments,
+            **{name: context if m is ToolContext else context.resolve(m) for name, m in ours},
+        }
+
+
+class ToolOptions(TypedDict, total=False):
+    """The keywords of `tool`."""
+
+    name: str | None
+    description: str | None
+    approve: bool | ApprovalRule
+    safe_to_repeat: bool
+    timeout: float | None
+    max_output: int | None
+
 
 @overload
-def tool(
-    function: Callable[..., Any],
-    /,
-    *,
-    name: str | None = None,
-    description: str | None = None,
-    approve: bool = False,
-    safe_to_repeat: bool = False,
-) -> Tool: ...
+def tool(function: Callable[..., Any], /, **options: Unpack[ToolOptions]) -> Tool: ...
 @overload
+def tool(**options: Unpack[ToolOptions]) -> Callable[[Callable[..., Any]], Tool]: ...
 def tool(
-    *,
-    name: str | None = None,
-    description: str | None = None,
-    approve: bool = False,
-    safe_to_repeat: bool = False,
-) -> Callable[[Callable[..., Any]], Tool]: ...
-def tool(
-    function: Callable[..., Any] | None = None,
-    /,
-    *,
-    name: str | None = None,
-    description: str | None = None,
-    approve: bool = False,
-    safe_to_repeat: bool = False,
+    function: Callable[..., Any] | None = None, /, **options: Unpack[ToolOptions]
 ) -> Tool | Callable[[Callable[..., Any]], Tool]:
     """Make a tool of a typed function, whose signature and docstring describe it to the model.
 
-    With `approve`, each call waits for a person. With `safe_to_repeat`, a cut-off call may run again.
+    With `approve`, each call waits for a person, or each call of whose arguments that function says so. The
+    other keywords set the `Tool`'s field of their name.
     """
     if function is None:
-        return partial(
-            tool, name=name, description=description, approve=approve, safe_to_repeat=safe_to_repeat
-        )
+        return partial(tool, **options)
     if isinstance(function, Tool):
         raise ToolDefinitionError(f"{function.name} is a tool already. Use dataclasses.replace to change it.")
     if not callable(function):
@@ -133,91 +176,28 @@ def tool(
     from .signatures import read_signature  # It imports pydantic.
 
     signature = read_signature(function, Injected)
-    return Tool(
+    described = Tool(
         function,
-        name=name or signature.name,
-        description=signature.description if description is None else description,
+        name=options.get("name") or signature.name,
+        description=signature.description,
         parameters=signature.schema,
-        needs_approval=approve,
-        safe_to_repeat=safe_to_repeat,
         validate=signature.validate,
         injected=signature.injected,
     )
+    return with_options(described, options)
 
 
-class Toolset:
-    """Tools that are opened and closed together. It iterates over its tools.
-
-    It is made of tools, plain functions and other toolsets. Several users can share one: `on_open` runs at
-    the first `open`, and `on_close` once each `open` has had its `close`.
-    """
-
-    def __init__(
-        self,
-        tools: Iterable[Tool | Toolset | Callable[..., Any]] = (),
-        *,
-        on_open: Callable[[], object] | None = None,
-        on_close: Callable[[], object] | None = None,
-    ) -> None:
-        self._tools: dict[str, Tool] = {}
-        self._nested: list[Toolset] = []
-        self._on_open, self._on_close = on_open, on_close
-        self._lock, self._users, self._opened = threading.Lock(), 0, ExitStack()
-        for item in tools:
-            if isinstance(item, Toolset):
-                self._nested.append(item)
-                for member in item:
-                    self._add(member)
-            else:
-                self._add(item if isinstance(item, Tool) else tool(item))
-
-    def _add(self, new: Tool) -> None:
-        if self._tools.setdefault(new.name, new) is not new:
-            raise ToolDefinitionError(f"Two tools are named {new.name!r}. Rename one, or leave it out.")
-
-    def get(self, name: str) -> Tool | None:
-        """The tool of that name, or None."""
-        return self._tools.get(name)
-
-    def __contains__(self, name: object) -> bool:
-        return name in self._tools
-
-    def __iter__(self) -> Iterator[Tool]:
-        return iter(self._tools.values())
-
-    def __len__(self) -> int:
-        return len(self._tools)
-
-    def __repr__(self) -> str:
-        return f"<Toolset: {', '.join(self._tools)}>"
-
-    def open(self) -> None:
-        """Acquire what the tools need. If a part fails to open, the others are closed again."""
-        with self._lock:
-            if not self._users:
-                with ExitStack() as opened:
-                    for toolset in self._nested:
-                        opened.enter_context(toolset)
-                    if self._on_open:
-                        self._on_open()
-                    if self._on_close:
-                        opened.callback(self._on_close)
-                    self._opened = opened.pop_all()
-            self._users += 1
-
-    def close(self) -> None:
-        """Undo one `open`."""
-        with self._lock:
-            self._users = max(self._users - 1, 0)
-            if not self._users:
-                self._opened.close()
-
-    def __enter__(self) -> Toolset:
-        self.open()
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
+def with_options(original: Tool, options: ToolOptions) -> Tool:
+    for key in options.keys() - ToolOptions.__annotations__.keys():
+        raise ToolDefinitionError(
+            f"A tool has no option {key!r}. Its options are {', '.join(ToolOptions.__annotations__)}."
+        )
+    changes: dict[str, Any] = {
+        "needs_approval" if key == "approve" else key: value
+        for key, value in options.items()
+        if value is not None or key in ("timeout", "max_output")
+    }
+    return replace(original, **changes)
 
 
 _JSON_TYPES = {

@@ -124,9 +124,14 @@ class EffectEntry(NamedTuple):
     result: Any = None
     """Of a failed one: the encoding of its exception, for a replay."""
     node: str = ""
-    # Only one that is not safe to repeat has these.
+    # Only one that is not safe to repeat has the next three.
     idempotency_key: str = ""
     fingerprint: str = ""
     """Of its arguments, if they are known."""
     task: str = ""
     """The activation of the root's task that it is a part of."""
+    stage: str = ""
+    """"model", "tool" or "effect"."""
+    invocation: str = ""
+    parent: str = ""
+    """The ids that observers are given: its own, and that of the node or effect that it is in."""

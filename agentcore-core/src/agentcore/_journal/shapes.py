@@ -77,7 +77,7 @@ _SHAPES = {
     entries.COMMAND: _outcome,
     entries.ANSWER: _fields(_text, _anything),
     entries.REJECTION: _names,
-    entries.EFFECT: _fields(_text, _text, _text, _anything, _text, _text, _text, _text, optional=5),
+    entries.EFFECT: _fields(_text, _text, _text, _anything, *[_text] * 7, optional=8),
 }
 
 

@@ -27,6 +27,7 @@ from agentcore._runtime.scope import (
     private_copy,
     scope_of,
 )
+from agentcore._runtime.watching import Watch, invocation_id, watch_effect
 from agentcore.errors import (
     GraphInterrupt,
     NodeTimeoutError,
@@ -59,8 +60,16 @@ class Effect:
         safe_to_repeat: bool,
         arguments: Any = None,
         acts_on_answers: bool = True,
+        stage: str = "effect",
+        name: str = "",
+        subject: Any = None,
+        input: Any = None,
     ) -> None:
-        """`arguments`, where they are known, tell it from another call in the same place."""
+        """`arguments`, where they are known, tell it from another call in the same place.
+
+        The last four are for its Invocation.
+        """
+        self._task, self._stage, self._shown = task, stage, (name or key, subject, input)
         self._key, self._is_safe, self._ledger = key, safe_to_repeat, task.run.ledger
         self._acts_on_answers, self._is_beside = acts_on_answers, is_side_strand(task)
         needs_print = arguments is not None and (self._is_beside or not safe_to_repeat)
@@ -79,8 +88,8 @@ class Effect:
     def run(self, function: Callable[[], T]) -> T:
         if self._is_done(function):
             return self._recalled()  # type: ignore[no-any-return]
-        with self._happening():
-            result = function()
+        with self._happening() as outcome:
+            result = outcome.value = function()
             if isinstance(result, CoroutineType):
                 result.close()
                 raise TypeError(
@@ -92,8 +101,8 @@ class Effect:
         if self._is_done(function):
             return self._recalled()  # type: ignore[no-any-return]
         with self._holding_the_attempt():
-            with self._happening():
-                result = await function()
+            with self._happening() as outcome:
+                result = outcome.value = await function()
             return self._finish(result)
 
     def question(self) -> Interrupt | None:
@@ -136,7 +145,7 @@ class Effect:
         raise NotRecorded(f"It started the effect {self._key!r}, which has no recorded result.")
 
     @contextmanager
-    def _happening(self) -> Iterator[None]:
+    def _happening(self) -> Iterator[Watch]:
         check_wanted(self._branch)
         if not self._is_safe:
             self._record("started")
@@ -146,7 +155,8 @@ class Effect:
                     attempt_scope_of(task).must_be_known.append(self.question)
         token = current_task.set(self._branch)
         try:
-            yield
+            with watch_effect(self._branch, self._stage, *self._shown) as outcome:
+                yield outcome
         except CUT_OFF:
             raise
         except (Exception, GraphInterrupt, ParentCommand) as error:
@@ -194,6 +204,10 @@ class Effect:
         if not root.run.is_open:
             raise RunCancelled
         entry = EffectEntry(branch.activation, self._key, status, result, branch.node.name)
+        if self._ledger.log:
+            entry = entry._replace(
+                stage=self._stage, invocation=invocation_id(branch), parent=invocation_id(self._task)
+            )
         if not self._is_safe:
             owner = scope_of(root).task_activation
             entry = entry._replace(

@@ -37,7 +37,7 @@ def watch(task: Task, stream: Stream) -> None:
 
         def hear(chunk: Chunk) -> None:
             check_wanted(task)  # Raising here closes the model's connection.
-            if isinstance(chunk, (str, Reasoning, ToolCall)):
+            if chunk and isinstance(chunk, (str, Reasoning, ToolCall)):
                 for stream in task.run.streams:
                     stream.seen_messages.add(reply_id)
                 emit(task, "messages", (join_chunks([chunk], id=reply_id), metadata))

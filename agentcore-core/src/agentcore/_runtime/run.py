@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from agentcore import _kernel
+from agentcore._contract.observing import Observer, current_span, watched_by
 from agentcore._controls import Command, Interrupt
 from agentcore._journal import entries
 from agentcore._kernel import Machine, Task, current_task
@@ -17,6 +18,7 @@ from agentcore._runtime.ledger import Ledger
 from agentcore._runtime.placement import Placement, find_caller
 from agentcore._runtime.scope import lineage
 from agentcore._runtime.settings import Config
+from agentcore._runtime.watching import RunWatcher
 from agentcore.errors import (
     EmptyInputError,
     GraphInterrupt,
@@ -52,6 +54,8 @@ class Run(Placement):
     recorder: Recorder | None = None
     reporters: tuple[Reporter, ...] = ()
     breakpoints: tuple[Names, Names] = (None, None)
+    observers: Sequence[Observer] = ()
+    watcher: RunWatcher | None = None
     is_async = False
     is_open = True
     is_suspended = False
@@ -155,6 +159,10 @@ class Run(Placement):
         for stream in self.streams:
             self.reporters += (stream.reporter(self),)
             self.machine.listen(self.reporters[-1])
+        span = watched_by(self.observers) if self.observers else current_span.get()
+        if span and not self.watcher:
+            self.watcher = RunWatcher(self, span)
+            self.machine.listen(self.watcher)
 
     def _node_names(self, names: Sequence[str] | str) -> Sequence[str]:
         if names == "*":
@@ -214,12 +222,12 @@ class Run(Placement):
         self.stop, machine = stop, self.machine
         if stop == _kernel.DONE:
             return self._close()
+        signal = self._signal_for(stop)
         try:
-            signal = self._signal_for(stop)
             if self.is_open:
                 self._record_stop(signal)
         finally:
-            self._close()
+            self._close(signal)
         if isinstance(signal, GraphInterrupt):
             self.interrupts = signal.interrupts
             if self.caller is None:
@@ -278,12 +286,14 @@ class Run(Placement):
             self.stop = _kernel.FAILED
             if self.recorder:
                 self.recorder.forget_lone_task()
-        self._close()
+        self._close(error)
 
-    def _close(self) -> None:
+    def _close(self, error: BaseException | None = None) -> None:
         if not self.is_open:
             return
         self.is_open = False
+        if self.watcher:
+            self.watcher.close(self.stop, error)
         self.machine.close()
         if self.saver is None and self.recorder is None:
             return

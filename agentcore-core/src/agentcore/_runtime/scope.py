@@ -98,9 +98,13 @@ def lineage(task: Task | None) -> list[Task]:
     return tasks
 
 
+def is_wanted(task: Task) -> bool:
+    """False once the task's run has stopped, or a timeout has given up on it."""
+    return not (task.run.machine.is_halted() or any(attempt_scope_of(t).is_abandoned for t in lineage(task)))
+
+
 def check_wanted(task: Task) -> None:
-    """Raise if the task's run has stopped, or a timeout has given up on it."""
-    if task.run.machine.is_halted() or any(attempt_scope_of(each).is_abandoned for each in lineage(task)):
+    if not is_wanted(task):
         raise RunCancelled
 
 

@@ -19,6 +19,7 @@ from agentcore._contract.tools import Tool
 from agentcore._kernel import current_task
 from agentcore._runtime.blueprint import suggest
 from agentcore._runtime.effects import Effect
+from agentcore._runtime.tool_context import tool_context
 from agentcore._threads import submit, wait_for
 from agentcore.errors import HandlerError, OutcomeUnknownError
 
@@ -98,7 +99,12 @@ class _Handlers:
             is_safe |= getattr(entry.handler, "safe_to_repeat", False)
             task = current_task.get()
             effect = task and Effect(
-                task, f"{self._kind} {name}", safe_to_repeat=is_safe, arguments=[request]
+                task,
+                f"{self._kind} {name}",
+                safe_to_repeat=is_safe,
+                arguments=[request],
+                stage=self._kind,
+                name=name,
             )
             output = effect.run(try_until_spent) if effect else try_until_spent()
         except Exception as error:
@@ -137,9 +143,10 @@ class Tools(_Handlers):
         def call(handler: Any) -> Any:
             if not isinstance(handler, Tool):
                 return _call_with_leading(handler, request, {"name": name, "kind": "tool"})
-            if handler.needs_approval:
+            arguments, context = handler.parse(request), tool_context(name)
+            if handler.asks_approval(arguments, context):
                 raise HandlerError("it needs approval, which only an agent asks for.")
-            return handler.run(handler.parse(request))
+            return handler.run(arguments, context)
 
         return self._report(name, request, call, is_safe=False)
 
@@ -176,12 +183,7 @@ class Models(_Handlers):
                 text = prompt.to_model_input() if hasattr(prompt, "to_model_input") else prompt
                 metadata = {"name": name, "kind": "model", "max_tokens": max_tokens}
                 return [_call_with_leading(handler, text, schema, metadata), 0]
-            if schema is not None:
-                raise HandlerError("an adapter takes no schema. Describe the format in the prompt.")
-            messages = (
-                prompt.as_messages() if hasattr(prompt, "as_messages") else getattr(prompt, "text", prompt)
-            )
-            reply = handler.invoke(messages, max_tokens=max_tokens or None)
+            reply = handler.invoke(prompt, output_schema=schema, max_tokens=max_tokens or None)
             return [reply.text, reply.usage.total_tokens if reply.usage else 0]
 
         report, failure = self._report(name, str(prompt), call, is_safe=True)

@@ -21,6 +21,7 @@ from agentcore.errors import ThreadBusyError
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
+    from agentcore._contract.observing import Observer
     from agentcore.types import Durability, StreamMode
 
 NO_INPUT: Any = {}
@@ -48,6 +49,8 @@ class RunOptions(TypedDict, total=False):
     """Like `subgraphs`, for events: those name their namespaces themselves, and come bare."""
     wait_if_busy: float
     """Seconds to wait for another run of the thread to end, before ThreadBusyError."""
+    observers: Sequence[Observer]
+    """Told of this run and all inside it, as under `agentcore.observe`."""
 
 
 class Runnable(Executable):
@@ -205,6 +208,7 @@ class Runnable(Executable):
         stream = self._stream_for(options, is_invoke=is_invoke)
         run = Run(self, input, config, options.get("context"))
         run.breakpoints = options.get("interrupt_before"), options.get("interrupt_after")
+        run.observers = options.get("observers", ())
         run.open(options.get("durability"), stream)
         return run, stream
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic
 
-from agentcore._contract.tools import Injected
+from agentcore._contract.injection import Injected
 from agentcore.graph._typing import ContextT, LooselyGeneric, StateT
 from agentcore.prebuilt._bases import HiddenArgument, HiddenType
 from agentcore.prebuilt._conversation import read

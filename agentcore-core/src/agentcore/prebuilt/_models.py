@@ -8,7 +8,8 @@ from typing import Any
 
 from agentcore._contract.errors import ModelError
 from agentcore._contract.messages import Message
-from agentcore._contract.models import Model, ModelRequest
+from agentcore._contract.models import Model
+from agentcore._contract.requests import ModelRequest
 from agentcore._contract.tools import Tool
 from agentcore.prebuilt._conversation import translated
 from agentcore.prebuilt._modes import Mode

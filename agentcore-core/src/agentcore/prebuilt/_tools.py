@@ -14,9 +14,11 @@ from typing import Any, get_type_hints
 
 from agentcore._contract.errors import ToolArgumentsError
 from agentcore._contract.frozen import thaw
+from agentcore._contract.injection import Injected
 from agentcore._contract.messages import ToolCall
-from agentcore._contract.tools import Injected, Tool, tool
+from agentcore._contract.tools import Tool, tool
 from agentcore._controls import Command
+from agentcore._runtime.tool_context import tool_context
 from agentcore.prebuilt._bases import HAS_LANGCHAIN, HiddenArgument, HiddenType, Runnable
 from agentcore.prebuilt._conversation import Call
 from agentcore.prebuilt._failures import ToolInvocationError, is_bad_answer
@@ -62,7 +64,8 @@ class OwnTool:
             raise ToolInvocationError(self.name, error, call["args"], str(error)) from None
 
     async def run(self, mode: Mode, call: Call, arguments: dict[str, Any], config: Any) -> Any:
-        return await self.source.arun(arguments) if mode.is_async else self.source.run(arguments)
+        source, context = self.source, tool_context(self.name, call["id"] or "")
+        return await source.arun(arguments, context) if mode.is_async else source.run(arguments, context)
 
 
 class LangchainTool:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TypedDict
 
 from agentcore._contract.messages import Message
 from agentcore._contract.registry import default_registry
-from agentcore._contract.tools import Toolset
+from agentcore._contract.toolsets import Toolset
 from agentcore._controls import Send
 from agentcore.constants import END, START
 from agentcore.graph._schemas import fields_of

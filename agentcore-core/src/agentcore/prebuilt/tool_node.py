@@ -12,9 +12,10 @@ from agentcore._agent.calling import authorize, error_message
 from agentcore._contract.errors import ToolDefinitionError, ToolError
 from agentcore._contract.messages import ToolCall
 from agentcore._contract.registry import default_registry
-from agentcore._contract.tools import Toolset
+from agentcore._contract.toolsets import Toolset
 from agentcore._kernel import Task, current_task
 from agentcore._runtime.scope import branch_of, scope_of
+from agentcore._runtime.tool_context import tool_context
 from agentcore._threads import wait_for
 from agentcore.errors import ParentCommand
 from agentcore.prebuilt._bases import Runnable
@@ -195,7 +196,7 @@ class ToolNode(Runnable):
         injected = values_for(tool.markers, tool.optional, runtime, self._messages_key)
         try:
             arguments = tool.check(request.tool_call) | injected
-            if tool.terms.needs_approval:
+            if tool.terms.asks_approval(arguments, tool_context(call.name, call.id)):
                 authorize(call)
         except ToolInvocationError as error:
             return replies.storable(call, self._failures.reply(call, error))

@@ -1,0 +1,8 @@
+"""xAI's Grok as AgentCore models."""
+
+import agentcore
+
+
+@agentcore.hookimpl
+def register(registry: agentcore.Registry) -> None:
+    pass

@@ -1,0 +1,112 @@
+"""Images and files in a message, and the content parts that carry them."""
+
+from __future__ import annotations
+
+import os
+from binascii import a2b_base64, b2a_base64
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, final
+
+MAX_BYTES = 50 * 2**20
+
+_UNKNOWN = "application/octet-stream"
+_SIGNATURES = {
+    b"\x89PNG": "image/png",
+    b"\xff\xd8\xff": "image/jpeg",
+    b"GIF8": "image/gif",
+    b"%PDF-": "application/pdf",
+}
+
+
+@final
+@dataclass(frozen=True, slots=True, repr=False)
+class Attachment:
+    """An image or a file, as a part of a message or of a tool's result. Make one with a `from_` method."""
+
+    url: str
+    """Where the provider fetches it, or a `data:` URL that holds it."""
+    media_type: str
+    name: str | None = None
+
+    @classmethod
+    def from_bytes(cls, data: bytes, media_type: str | None = None, *, name: str | None = None) -> Attachment:
+        """Unless it is given, the type is read from the first bytes, or else from the name."""
+        if len(data) > MAX_BYTES:
+            raise ValueError(f"An attachment takes at most {MAX_BYTES >> 20} MiB. Give it by URL instead.")
+        media_type = media_type or _type_of_bytes(data) or _type_of_name(name or "") or _UNKNOWN
+        return cls(f"data:{media_type};base64,{b2a_base64(data, newline=False).decode()}", media_type, name)
+
+    @classmethod
+    def from_path(cls, path: str | os.PathLike[str], media_type: str | None = None) -> Attachment:
+        """Read a file now, so that the conversation does not depend on it."""
+        with open(path, "rb") as file:
+            return cls.from_bytes(file.read(MAX_BYTES + 1), media_type, name=os.path.basename(path))
+
+    @classmethod
+    def from_url(cls, url: str, media_type: str | None = None, *, name: str | None = None) -> Attachment:
+        """Nothing is fetched here. A URL that does not show its type is taken for an image."""
+        if url[:5].lower() == "data:":
+            return cls(url, url[5:200].partition(",")[0].partition(";")[0].lower() or _UNKNOWN, name)
+        if "://" not in url[:40] or url[:5].lower() == "file:":
+            raise ValueError("An attachment's URL starts with https:// or data:. For a file, use from_path.")
+        return cls(url, media_type or _type_of_name(url.partition("?")[0]) or "image/*", name)
+
+    @property
+    def is_image(self) -> bool:
+        return self.media_type.startswith("image/")
+
+    @property
+    def data(self) -> bytes | None:
+        """Its bytes, or None if it is only a link."""
+        from urllib.parse import unquote_to_bytes
+
+        if self.url[:5].lower() != "data:":
+            return None
+        header, _, payload = self.url.partition(",")
+        return a2b_base64(payload) if header.endswith(";base64") else unquote_to_bytes(payload)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The content part that a message stores, in the style of Chat Completions."""
+        if self.is_image:
+            return {"type": "image_url", "image_url": {"url": self.url}}
+        if self.url[:5].lower() == "data:":
+            return {"type": "file", "file": {"file_data": self.url, "filename": self.name or "file"}}
+        return {"type": "file", "url": self.url, "mime_type": self.media_type, "filename": self.name}
+
+    def __repr__(self) -> str:
+        return f"<Attachment {self.media_type}{f' {self.name!r}' if self.name else ''}>"
+
+
+def read_part(part: Any) -> Any:
+    """Text or an Attachment for a part in the style of OpenAI or LangChain. Any other stays as it is."""
+    if not isinstance(part, Mapping):
+        return part
+    kind = part.get("type")
+    if kind == "text":
+        return part.get("text", "")
+    if kind == "image_url":
+        image = part["image_url"]
+        found = Attachment.from_url(image if isinstance(image, str) else image["url"])
+        return found if found.is_image else Attachment(found.url, "image/*")
+    if kind == "file" and (file := part.get("file")) and "file_data" in file:
+        return Attachment.from_url(file["file_data"], name=file.get("filename"))
+    if kind in ("image", "file", "audio", "video"):
+        media_type, name = part.get("mime_type"), part.get("filename")
+        if payload := part.get("base64") or part.get("data"):
+            return Attachment.from_url(f"data:{media_type or _UNKNOWN};base64,{payload}", name=name)
+        if url := part.get("url"):
+            return Attachment.from_url(url, media_type, name=name)
+    return part
+
+
+def _type_of_bytes(data: bytes) -> str | None:
+    if data[:4] == b"RIFF" and data[8:12] == b"WEBP":
+        return "image/webp"
+    return next((kind for start, kind in _SIGNATURES.items() if data.startswith(start)), None)
+
+
+def _type_of_name(name: str) -> str | None:
+    from mimetypes import guess_type
+
+    return "text/markdown" if name.lower().endswith(".md") else guess_type(name.lower())[0]

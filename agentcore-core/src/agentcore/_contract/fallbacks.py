@@ -1,0 +1,105 @@
+"""A model made of several, each of which stands in for those before it."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Iterable, Iterator
+from contextlib import aclosing
+from dataclasses import fields
+
+from .chunks import Chunk
+from .errors import ModelError, SettingError, UnsupportedError
+from .messages import Message
+from .models import Model, _Call
+from .registry import Registry, default_registry
+from .requests import Capabilities, ModelRequest
+
+
+class FallbackModel(Model):
+    """Tries each model, or spec, in order.
+
+    The next one is asked when a model cannot serve the request, or still fails after its own retries.
+    Once a part of a reply was delivered, a failure is final: no text is ever sent twice.
+    """
+
+    models: tuple[Model, ...]
+    max_retries = 0
+    _is_observed = False  # Each of its models is.
+
+    def __init__(self, models: Iterable[str | Model], *, registry: Registry = default_registry) -> None:
+        self.models = tuple(as_model(model, registry) for model in models)
+        if not self.models:
+            raise SettingError("A list of models needs at least one.")
+        self.name = self.models[0].name
+        cans = [model.capabilities for model in self.models]
+        sizes = [can.context_size for can in cans if can.context_size]
+        flags = [field.name for field in fields(Capabilities) if field.name != "context_size"]
+        self.capabilities = Capabilities(
+            **{flag: any(getattr(can, flag) for can in cans) for flag in flags},
+            context_size=max(sizes) if len(sizes) == len(cans) else None,
+        )
+
+    def __repr__(self) -> str:
+        return f"FallbackModel({list(self.models)})"
+
+    def count_tokens(self, message: Message) -> int:
+        return self.models[0].count_tokens(message)
+
+    def generate(self, request: ModelRequest) -> Iterator[Chunk]:
+        tries = _Tries(request)
+        for model in self.models:
+            with tries:
+                yield from model._stream(tries.begin(model))
+                return
+        raise tries.failure()
+
+    async def agenerate(self, request: ModelRequest) -> AsyncIterator[Chunk]:
+        tries = _Tries(request)
+        for model in self.models:
+            with tries:
+                async with aclosing(model._astream(tries.begin(model))) as chunks:
+                    async for chunk in chunks:
+                        yield chunk
+                return
+        raise tries.failure()
+
+
+class _Tries:
+    """Around each model's turn: swallows a failure that leaves the next model free to answer."""
+
+    def __init__(self, request: ModelRequest) -> None:
+        self._request = request
+        self._errors: list[ModelError] = []
+        self._call: _Call | None = None
+
+    def begin(self, model: Model) -> _Call:
+        self._call = _Call(model, self._request, None)
+        return self._call
+
+    def __enter__(self) -> None:
+        self._call = None
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        if not isinstance(error, ModelError) or (self._call and self._call.has_delivered):
+            return False
+        self._errors.append(error)
+        return True
+
+    def failure(self) -> ModelError:
+        """The last error of a model that was really asked, with the messages of all."""
+        asked = [error for error in self._errors if not isinstance(error, UnsupportedError)]
+        error = (asked or self._errors)[-1]
+        if len(self._errors) > 1:
+            error.args = ("Every model failed. " + " ".join(map(str, self._errors)),)
+        return error
+
+
+def as_model(given: object, registry: Registry, **settings: object) -> Model:
+    """The model that a spec names, or the FallbackModel of a list. `settings` go to each spec's factory."""
+    if isinstance(given, (list, tuple)):
+        return FallbackModel([as_model(each, registry, **settings) for each in given])
+    model = registry.models.build(given, **settings) if isinstance(given, str) else given
+    if not isinstance(model, Model):
+        raise TypeError(
+            f"A model is a spec such as 'openai:MODEL', or an instance of agentcore.Model, not {given!r}."
+        )
+    return model

@@ -1,0 +1,130 @@
+"""Tells observers when runs, nodes, model calls and tools start and end. Unobserved code pays one lookup."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeAlias
+
+from .errors import SettingError
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Invocation:
+    """One run, node, model call, tool call or other effect. An observer gets it at its start and its end."""
+
+    id: str
+    parent_id: str | None
+    stage: str
+    """"run", "node", "model", "tool" or "effect"."""
+    name: str
+    thread: str | None
+    started_ns: int
+    """Since 1970."""
+    ended_ns: int | None = None
+    status: str = "running"
+    """At the end: "done", "failed", "paused" or "cancelled"."""
+    subject: Any = field(default=None, repr=False)
+    """The graph, Model or Tool, where there is one."""
+    input: Any = field(default=None, repr=False)
+    """The ModelRequest or ToolCall, where there is one."""
+    output: Any = field(default=None, repr=False)
+    """What a model call, tool call or effect gave: for the first two, usually a Message."""
+    error: BaseException | None = field(default=None, repr=False)
+
+
+Observer: TypeAlias = Callable[[Invocation], object]
+
+
+class Span:
+    """An invocation that is under way, and who is watching. The outermost has only the observers."""
+
+    __slots__ = ("_reserved_ids", "invocation", "observers")
+
+    def __init__(
+        self, observers: tuple[Observer, ...], invocation: Invocation | None, reserved_id: str | None = None
+    ) -> None:
+        """The first invocation inside takes `reserved_id`, under which the journal knows it."""
+        self.observers, self.invocation = observers, invocation
+        self._reserved_ids = [reserved_id] if reserved_id else []
+
+    def open(
+        self,
+        stage: str,
+        name: str,
+        subject: Any = None,
+        input: Any = None,
+        *,
+        id: str | None = None,
+        thread: str | None = None,
+    ) -> Span:
+        """Start an invocation inside this one."""
+        parent = self.invocation
+        invocation = Invocation(
+            id=id or (self._reserved_ids.pop() if self._reserved_ids else os.urandom(16).hex()),
+            parent_id=parent.id if parent else None,
+            stage=stage,
+            name=name,
+            thread=thread or (parent.thread if parent else None),
+            started_ns=time.time_ns(),
+            subject=subject,
+            input=input,
+        )
+        self._tell(invocation)
+        return Span(self.observers, invocation)
+
+    def close(self, error: BaseException | None, output: Any = None, *, status: str | None = None) -> None:
+        assert self.invocation is not None
+        failure = error if isinstance(error, Exception) else None
+        if status is None:
+            stopped = "paused" if hasattr(error, "interrupts") else "cancelled"
+            status = "failed" if failure else stopped if error else "done"
+        self._tell(
+            replace(self.invocation, ended_ns=time.time_ns(), status=status, output=output, error=failure)
+        )
+
+    def _tell(self, invocation: Invocation) -> None:
+        from .mailboxes import post
+
+        for observer in self.observers:
+            post(observer, invocation)
+
+
+current_span: ContextVar[Span | None] = ContextVar("current_span", default=None)
+
+
+def watched_by(observers: Iterable[Observer]) -> Span | None:
+    """The current span, with these observers too."""
+    outer = current_span.get()
+    known = outer.observers if outer else ()
+    added = tuple(observer for observer in observers if observer not in known)
+    for observer in added:
+        if not callable(observer):
+            raise SettingError(
+                f"An observer is a function of an Invocation, not a {type(observer).__name__}. "
+                "For a spec, pass default_registry.observers.build(spec)."
+            )
+    return Span(known + added, outer.invocation if outer else None) if added else outer
+
+
+@contextmanager
+def observe(*observers: Observer) -> Iterator[None]:
+    """Have these functions told of every invocation that starts inside the `with` block.
+
+    Each is called in order on a thread of its own, so it can neither slow a run nor fail it.
+    """
+    token = current_span.set(watched_by(observers))
+    try:
+        yield
+    finally:
+        current_span.reset(token)
+
+
+def current_invocation() -> Invocation | None:
+    """The innermost observed run, node, tool call or effect that this code runs in, for your own logs."""
+    span = current_span.get()
+    return span.invocation if span else None

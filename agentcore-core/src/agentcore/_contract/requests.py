@@ -1,0 +1,115 @@
+"""What a model is asked, what it declares that it can do, and whether the two fit."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import TYPE_CHECKING, Any, TypedDict
+
+from .attachments import Attachment
+from .errors import ContextTooLongError, SettingError, UnsupportedError
+from .messages import Message
+from .tools import Tool
+
+if TYPE_CHECKING:
+    from .models import Model
+
+
+@dataclass(frozen=True, slots=True)
+class ModelRequest:
+    """What a model is asked. A setting that is None is left to the model.
+
+    The sequences are neither copied nor checked, so that a call costs the same however long the chat.
+    """
+
+    messages: Sequence[Message]
+    tools: Sequence[Tool] = ()
+    _: KW_ONLY
+    tool_choice: str | None = None
+    """"auto", "none", "required", or the name of the tool to call."""
+    parallel_tool_calls: bool | None = None
+    output_schema: Mapping[str, Any] | None = None
+    """A JSON Schema. The reply's text is then JSON that fits it, unless the reply calls tools."""
+    max_tokens: int | None = None
+    temperature: float | None = None
+    top_p: float | None = None
+    stop: Sequence[str] | None = None
+    seed: int | None = None
+    reasoning_effort: str | None = None
+    """Such as "none", "low", "medium" or "high"."""
+    search: bool | None = None
+    """Whether the provider may search the web. What it used comes back as `Source`s."""
+    timeout: float | None = None
+    """The longest silence in the reply, in seconds."""
+    options: Mapping[str, Any] | None = None
+    """Passed to the provider as they are, over what the adapter would send."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Capabilities:
+    """What a model can do. A request for more raises UnsupportedError before it is sent."""
+
+    tools: bool = True
+    images: bool = True
+    files: bool = True
+    structured_output: bool = False
+    """It keeps to `output_schema`."""
+    structured_output_with_tools: bool = False
+    """It does so in a request that has tools too."""
+    search: bool = False
+    context_size: int | None = None
+    """In tokens, if it is known."""
+
+
+class ModelSettings(TypedDict, total=False):
+    """The keywords of `Model()`. All but the last two are defaults for the request's field of that name."""
+
+    parallel_tool_calls: bool | None
+    max_tokens: int | None
+    temperature: float | None
+    top_p: float | None
+    stop: list[str] | None
+    seed: int | None
+    reasoning_effort: str | None
+    search: bool | None
+    timeout: float | None
+    options: dict[str, Any] | None
+    max_retries: int
+    capabilities: Capabilities
+
+
+def check_request(model: Model, request: ModelRequest) -> None:
+    """Raise unless the model can serve the request."""
+    can, choice = model.capabilities, request.tool_choice
+    if choice not in (None, "auto", "none") and not any(
+        choice in ("required", t.name) for t in request.tools
+    ):
+        raise SettingError(f"tool_choice={choice!r} needs such a tool among the request's tools.")
+    if lack := _lack(can, request):
+        raise UnsupportedError(
+            f"{model.name or type(model).__name__} cannot take {lack}. Use another model, or list one "
+            "after it as a fallback. If it can, say so in its capabilities."
+        )
+    # The count is an estimate, so a request near the limit is left to the provider.
+    if can.context_size and sum(map(model.count_tokens, request.messages)) > 2 * can.context_size:
+        raise ContextTooLongError(
+            f"The conversation is far longer than the {can.context_size} tokens that "
+            f"{model.name or type(model).__name__} can take. Shorten it, or start a new one."
+        )
+
+
+def _lack(can: Capabilities, request: ModelRequest) -> str | None:
+    if request.tools and not can.tools:
+        return "tools"
+    if request.search and not can.search:
+        return "a web search"
+    if request.output_schema is not None:
+        if not can.structured_output:
+            return "an output schema"
+        if request.tools and not can.structured_output_with_tools:
+            return "an output schema together with tools"
+    if not (can.images and can.files):
+        for part in (p for m in request.messages if not isinstance(m.content, str) for p in m.parts):
+            if isinstance(part, Attachment) and not (can.images if part.is_image else can.files):
+                return "images" if part.is_image else "files"
+    return None

@@ -1,0 +1,36 @@
+"""The ToolContext of a tool that a node calls."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from agentcore._contract.injection import ToolContext, ToolProgress
+from agentcore._kernel import Task, current_task
+from agentcore._runtime.effects import idempotency_key
+from agentcore._runtime.scope import is_wanted
+from agentcore._runtime.settings import thread_id_of
+from agentcore._runtime.streams import emit
+
+
+class _TaskToolContext(ToolContext[Any]):
+    def __init__(self, task: Task, name: str, call_id: str) -> None:
+        super().__init__(task.run.context, call_id=call_id, thread=thread_id_of(task.run.settings))
+        self._task, self._name = task, name
+
+    @property
+    def idempotency_key(self) -> str:
+        return idempotency_key(self._task)
+
+    @property
+    def is_cancelled(self) -> bool:
+        return super().is_cancelled or not is_wanted(self._task)
+
+    def progress(self, message: str = "", fraction: float | None = None) -> None:
+        report = ToolProgress(call_id=self.call_id, name=self._name, message=message, fraction=fraction)
+        emit(self._task, "custom", report)
+
+
+def tool_context(name: str, call_id: str = "") -> ToolContext[Any]:
+    """Ask inside the call's effect, whose idempotency key it then has."""
+    task = current_task.get()
+    return _TaskToolContext(task, name, call_id) if task else ToolContext(call_id=call_id)
