@@ -1,7 +1,7 @@
 import pytest
 
 import agentcore
-from agentcore import Message, ModelRequest, ToolCall, Usage, join_chunks
+from agentcore import Attachment, Message, ModelRequest, Source, ToolCall, Usage, join_chunks, tool
 from agentcore.chat_completions import decode_error, decode_stream, encode_request
 
 
@@ -111,3 +111,85 @@ def test_a_web_page_is_left_out_of_an_error():
 )
 def test_a_rate_limit_has_its_wait(value, seconds):
     assert decode_error({}, status=429, headers={"Retry-After": value}).retry_after == seconds
+
+
+@tool
+def look(at: str) -> str:
+    """Look at something."""
+
+
+PICTURE = Attachment.from_bytes(b"\x89PNG...")
+
+
+def test_every_setting_is_sent_and_options_win():
+    same = {"max_tokens": 5, "top_p": 0.5, "seed": 0, "stop": ["."], "reasoning_effort": "low"}
+    request = ModelRequest(
+        [],
+        [look],
+        tool_choice="look",
+        parallel_tool_calls=False,
+        output_schema={"type": "object"},
+        temperature=1,
+        search=True,
+        options={"temperature": 0, "top_k": 3},
+        **same,
+    )
+    body = encode_request(request)
+    assert body.items() >= {**same, "temperature": 0, "top_k": 3, "parallel_tool_calls": False}.items()
+    assert body["tool_choice"] == {"type": "function", "function": {"name": "look"}}
+    assert body["response_format"]["json_schema"]["schema"] == {"type": "object"}
+    assert body["web_search_options"] == {}
+
+
+def test_the_settings_of_tools_are_left_out_without_tools():
+    body = encode_request(ModelRequest([], tool_choice="none", parallel_tool_calls=True))
+    assert body.keys() == {"messages", "stream", "stream_options"}
+
+
+def test_attachments_take_the_formats_own_shapes():
+    detailed = {"type": "image_url", "image_url": {"url": "https://example.com/a.png", "detail": "low"}}
+    langchain = {"type": "image", "base64": "QQ==", "mime_type": "image/png"}
+    pdf, sound = Attachment.from_bytes(b"%PDF-", name="a.pdf"), Attachment.from_bytes(b"A", "audio/wav")
+    [sent] = encode_request(ModelRequest([Message("user", ["See", detailed, langchain, pdf, sound])]))[
+        "messages"
+    ]
+    assert sent["content"] == [
+        {"type": "text", "text": "See"},
+        detailed,
+        {"type": "image_url", "image_url": {"url": "data:image/png;base64,QQ=="}},
+        {"type": "file", "file": {"file_data": pdf.url, "filename": "a.pdf"}},
+        {"type": "input_audio", "input_audio": {"data": "QQ==", "format": "wav"}},
+    ]
+
+
+def test_a_linked_file_is_refused():
+    with pytest.raises(agentcore.UnsupportedError, match="from_bytes"):
+        encode_request(ModelRequest([Message("user", Attachment.from_url("https://example.com/a.pdf"))]))
+
+
+@pytest.mark.parametrize("later", [[], [Message("assistant", "A cat.")]])
+def test_a_tools_image_follows_the_last_result_of_its_turn(later):
+    messages = [
+        Message("assistant", tool_calls=[ToolCall(id=id, name="look") for id in "ab"]),
+        Message("tool", ["Here.", PICTURE], tool_call_id="a"),
+        Message("tool", "Nothing.", tool_call_id="b"),
+    ]
+    _, first, second, carrier, *rest = encode_request(ModelRequest(messages + later))["messages"]
+    assert (first["content"], second["content"], len(rest)) == ("Here.", "Nothing.", len(later))
+    label = {"type": "text", "text": "Attached to the result of a:"}
+    assert carrier == {"role": "user", "content": [label, PICTURE.to_dict()]}
+
+
+def test_another_providers_blocks_stay_out_of_a_reply_that_goes_back():
+    reply = Message("assistant", [{"type": "thinking", "thinking": "Hm"}, {"type": "text", "text": "Hi"}])
+    assert encode_request(ModelRequest([reply]))["messages"] == [{"role": "assistant", "content": "Hi"}]
+
+
+def test_each_source_is_delivered_once():
+    cited = {"type": "url_citation", "url_citation": {"url": "https://a.example", "title": "A"}}
+    links = ["https://a.example", "https://b.example"]
+    chunks = [
+        {"choices": [{"delta": {"annotations": [cited, {"type": "file"}]}}], "citations": links},
+        {"choices": [{"finish_reason": "stop"}], "citations": links},
+    ]
+    assert list(decode_stream(chunks)) == [Source(links[0], "A"), Source(links[1])]

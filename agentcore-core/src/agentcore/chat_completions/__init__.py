@@ -1,0 +1,10 @@
+"""The Chat Completions wire format, as plain dicts, for any adapter whose provider speaks it.
+
+An adapter adds the transport: it sends `encode_request(request)`, and decodes the chunks that come back.
+"""
+
+from ._failures import decode_error
+from ._replies import StreamDecoder, decode_stream
+from ._requests import encode_request
+
+__all__ = ["StreamDecoder", "decode_error", "decode_stream", "encode_request"]

@@ -1,0 +1,89 @@
+"""Turns an error's status and body into one of our errors."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from .._contract import errors
+
+_QUOTA = re.compile(r"insufficient_quota|credit_balance_exhausted|billing_not_active|_spend_limit_exceeded")
+_TOO_LONG = re.compile(
+    r"context_length_exceeded|exceed_context_size|maximum context length|prompt is too long"
+)
+_FILTERED = re.compile(r"content_filter|content_policy_violation")
+
+
+def decode_error(
+    body: object,
+    source: str = "The model",
+    *,
+    status: int | None = None,
+    headers: Mapping[str, str] | None = None,
+    key: str | None = None,
+) -> errors.ModelError:
+    """The error for a failed response or an error chunk. Its message is one line, and never holds `key`."""
+    if isinstance(body, list) and body:
+        body = body[0]
+    if isinstance(body, Mapping):
+        body = body.get("error") or body
+    details: Mapping[str, Any] = body if isinstance(body, Mapping) else {"message": body}
+    text = str(details.get("message") or details.get("detail") or "")
+    codes = f"{details.get('type')} {details.get('code')}"
+    if status is None and isinstance(details.get("code"), int):
+        status = details["code"]
+    said = one_line(_without_key(text, key)) if not text.lstrip().startswith("<") else ""  # Not a web page.
+    cause = ": ".join(filter(None, [f"HTTP {status}" if status else "", said]))
+    cause = f" ({cause})" if cause else ""
+
+    if status == 402 or _QUOTA.search(codes):
+        return errors.QuotaError(
+            f"{source} says that the quota is spent{cause}. Check the account's billing."
+        )
+    if _FILTERED.search(codes):
+        return errors.RefusedError(f"{source} refused the request{cause}.")
+    if status in (401, 403) or "invalid_api_key" in codes:
+        return errors.AuthenticationError(f"{source} refused the API key{cause}.")
+    if status == 429 or "rate_limit" in codes:
+        wait = _retry_after(headers or {})
+        when = "later" if wait is None else f"in {wait:g} s"
+        return errors.RateLimitError(
+            f"{source} is limiting requests{cause}. Try again {when}.", retry_after=wait
+        )
+    if _TOO_LONG.search(f"{codes} {text}"):
+        return errors.ContextTooLongError(
+            f"{source} cannot take a conversation this long{cause}. Shorten it, or start a new one."
+        )
+    if status == 408 or (status or 0) >= 500 or "server_error" in codes or "overloaded" in codes:
+        return errors.UnavailableError(f"{source} failed{cause}. Try again later.")
+    return errors.ModelError(f"{source} rejected the request{cause}.")
+
+
+def _without_key(text: str, key: str | None) -> str:
+    """Hide the key, and any word that shows a long piece of it or its masked form."""
+    if not key:
+        return text
+    size = min(len(key), 8)
+    pieces = {key[start : start + size] for start in range(len(key) - size + 1)}
+    words = text.replace(key, "***").split(maxsplit=200)[:200]
+    return " ".join("***" if "***" in word or any(p in word for p in pieces) else word for word in words)
+
+
+def one_line(text: str, limit: int = 300) -> str:
+    line = "".join(filter(str.isprintable, " ".join(text[: 4 * limit].split())))
+    return line if len(line) <= limit else f"{line[:limit]}..."
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    from email.utils import parsedate_to_datetime
+
+    values = {name.lower(): value.strip() for name, value in headers.items()}
+    for name, per_second in (("retry-after-ms", 1000), ("retry-after", 1)):
+        if re.fullmatch(r"\d+(\.\d+)?", values.get(name, "")):
+            return float(values[name]) / per_second
+    try:
+        return max(round(parsedate_to_datetime(values["retry-after"]).timestamp() - time.time()), 0)
+    except (KeyError, ValueError):
+        return None

@@ -1,0 +1,153 @@
+"""Turns the chunks of a streamed reply into ours."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from .._contract import errors
+from .._contract.chunks import Chunk, Incomplete, Reasoning
+from .._contract.messages import Message, Source, ToolCall, Usage
+from ._failures import decode_error, one_line
+
+
+def decode_stream(chunks: Iterable[Mapping[str, Any]], source: str = "The model") -> Iterator[Chunk]:
+    """Turn a whole stream of Chat Completions chunks into ours. `source` is the subject of error messages."""
+    decoder = StreamDecoder(source)
+    for chunk in chunks:
+        yield from decoder.feed(chunk)
+    yield from decoder.finish()
+
+
+@dataclass(slots=True)
+class _PartialCall:
+    id: str
+    name: str = ""
+    arguments: list[str] = field(default_factory=list)
+    provider_data: dict[str, Any] = field(default_factory=dict)
+
+    def whole(self, id: str) -> ToolCall:
+        text = "".join(self.arguments)
+        return ToolCall.from_json(text, id=id, name=self.name, provider_data=self.provider_data)
+
+
+class StreamDecoder:
+    """Decodes one reply, and does no I/O: `feed` it each chunk, then call `finish`.
+
+    Text and sources come out at once. Tool calls come out only from `finish`, when they are whole.
+    """
+
+    def __init__(self, source: str = "The model") -> None:
+        self._source = source
+        self._calls: list[_PartialCall] = []
+        self._by_id: dict[str, _PartialCall] = {}
+        self._by_index: dict[int, _PartialCall] = {}
+        self._refusal: list[str] = []
+        self._cited: set[str] = set()
+        self._usage: Mapping[str, Any] | None = None
+        self._finish_reason: str | None = None
+
+    def feed(self, chunk: Mapping[str, Any]) -> list[Chunk]:
+        """Return what one chunk delivers, or raise the error that it carries."""
+        try:
+            if chunk.get("error"):
+                raise decode_error(chunk, self._source)
+            self._usage = chunk.get("usage") or self._usage  # Some servers send a running total.
+            chunks = self._read_choice(chunk["choices"][0]) if chunk.get("choices") else []
+            if "citations" in chunk:  # Bare links, which some servers repeat in every chunk.
+                chunks += self._new_sources({"url": url} for url in chunk["citations"] or ())
+            return chunks
+        except (AttributeError, KeyError, TypeError) as error:
+            raise errors.ModelError(f"{self._source} sent something that is not Chat Completions.") from error
+
+    def finish(self) -> Iterator[Chunk]:
+        """Yield the usage and the tool calls, or raise if the reply did not end well."""
+        source, reason = self._source, self._finish_reason
+        if self._usage:
+            yield _decode_usage(self._usage)
+        if reason is None:
+            raise errors.CutShortError(f"{source} stopped before the end of its reply. Try again.")
+        if self._refusal or reason == "content_filter":
+            why = one_line("".join(self._refusal)) or "its content filter stopped the reply."
+            raise errors.RefusedError(f"{source} refused: {why}")
+        if reason in ("error", "abort", "insufficient_system_resource"):
+            raise errors.UnavailableError(f"{source} broke off its reply ({reason}). Try again.")
+        if reason in ("length", "model_length"):
+            if self._calls:
+                raise errors.CutShortError(
+                    f"{source} met its token limit inside a tool call, which did not run. Raise max_tokens."
+                )
+            yield Incomplete()
+        for call in self._calls:
+            # A result finds its call by id, so each needs one of its own.
+            yield call.whole(call.id if self._by_id.get(call.id) is call else f"call_{os.urandom(12).hex()}")
+
+    def _read_choice(self, choice: Mapping[str, Any]) -> list[Chunk]:
+        self._finish_reason = choice.get("finish_reason") or self._finish_reason
+        delta = choice.get("delta") or {}
+        chunks: list[Chunk] = []
+        if (reasoning := delta.get("reasoning_content") or delta.get("reasoning")) and isinstance(
+            reasoning, str
+        ):
+            chunks.append(Reasoning(reasoning))
+        if content := delta.get("content"):
+            chunks.append(content if isinstance(content, str) else Message("assistant", content).text)
+        if refusal := delta.get("refusal"):
+            self._refusal.append(str(refusal))
+        for fragment in delta.get("tool_calls") or ():
+            self._read_fragment(fragment)
+        if notes := delta.get("annotations"):
+            chunks += self._new_sources(note.get("url_citation") or note for note in notes)
+        return chunks
+
+    def _new_sources(self, pages: Iterable[Mapping[str, Any]]) -> Iterator[Source]:
+        for page in pages:
+            if isinstance(url := page.get("url"), str) and url not in self._cited:
+                self._cited.add(url)
+                yield Source(url, page.get("title") or "")
+
+    def _read_fragment(self, fragment: Mapping[str, Any]) -> None:
+        id, index, function = fragment.get("id") or "", fragment.get("index"), fragment.get("function") or {}
+        name, arguments = function.get("name") or "", function.get("arguments") or ""
+        if not isinstance(arguments, str):
+            arguments = json.dumps(arguments)
+        call = self._call_continued_by(id, index)
+        # With neither a new id nor a new index, a second call shows only by starting after a whole one.
+        if call is None or (name and arguments.startswith("{") and _is_whole(call)):
+            self._calls.append(call := _PartialCall(id))
+        if id:
+            self._by_id[id] = call
+        if index is not None:
+            self._by_index[index] = call
+        if name != call.name:
+            call.name += name
+        if arguments:
+            call.arguments.append(arguments)
+        if fragment.get("extra_content"):
+            call.provider_data["extra_content"] = fragment["extra_content"]
+
+    def _call_continued_by(self, id: str, index: int | None) -> _PartialCall | None:
+        """Servers omit or reuse `index`, and omit or repeat `id`."""
+        if index is None:
+            return self._by_id.get(id) if id else next(reversed(self._calls), None)
+        call = self._by_index.get(index)
+        return self._by_id.get(id) if call and id and id != call.id else call
+
+
+def _is_whole(call: _PartialCall) -> bool:
+    return bool(call.arguments) and call.whole(call.id).invalid_args is None
+
+
+def _decode_usage(usage: Mapping[str, Any]) -> Usage:
+    prompt, total = usage.get("prompt_tokens") or 0, usage.get("total_tokens")
+    cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
+    return Usage(
+        input_tokens=prompt,
+        # Some providers leave reasoning out of completion_tokens, but none leaves it out of the total.
+        output_tokens=total - prompt if total else usage.get("completion_tokens") or 0,
+        cached_tokens=cached or usage.get("prompt_cache_hit_tokens") or 0,
+        reasoning_tokens=(usage.get("completion_tokens_details") or {}).get("reasoning_tokens") or 0,
+    )
