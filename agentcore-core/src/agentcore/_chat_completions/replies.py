@@ -11,7 +11,7 @@ from typing import Any
 from .._contract import errors
 from .._contract.chunks import Chunk, Incomplete, Reasoning
 from .._contract.messages import Message, Source, ToolCall, Usage
-from ._failures import decode_error, one_line
+from .failures import decode_error, one_line
 
 
 def decode_stream(chunks: Iterable[Mapping[str, Any]], source: str = "The model") -> Iterator[Chunk]:

@@ -3,8 +3,8 @@
 An adapter adds the transport: it sends `encode_request(request)`, and decodes the chunks that come back.
 """
 
-from ._failures import decode_error
-from ._replies import StreamDecoder, decode_stream
-from ._requests import encode_request
+from ._chat_completions.failures import decode_error
+from ._chat_completions.replies import StreamDecoder, decode_stream
+from ._chat_completions.requests import encode_request
 
 __all__ = ["StreamDecoder", "decode_error", "decode_stream", "encode_request"]

@@ -1,0 +1,1 @@
+"""The parts of `agentcore.chat_completions`: requests, replies and failures."""
