@@ -103,6 +103,9 @@ def test_templates_and_errors_cross_processes():
     assert pickle.loads(pickle.dumps(MissingVariablesError("a", "b"))).names == ("a", "b")
 
 
-def test_the_package_stands_without_the_core():
-    program = "import sys, agentcore_prompts; sys.exit('agentcore' in sys.modules)"
+def test_the_package_imports_neither_the_core_nor_what_it_does_not_use():
+    program = (
+        "import sys, agentcore_prompts; agentcore_prompts.PromptFile.from_text('Hi').render()\n"
+        "assert not {'agentcore', 'yaml', 'jinja2'} & set(sys.modules)"
+    )
     subprocess.run([sys.executable, "-c", program], check=True)

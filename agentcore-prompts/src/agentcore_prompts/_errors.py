@@ -1,8 +1,41 @@
-"""What rendering raises."""
+"""What reading and rendering a prompt raise."""
+
+from typing import NamedTuple
+
+
+class PromptError(ValueError):
+    """A mistake in a template or prompt file, or a value that doesn't suit its place.
+
+    `source` is the file and `line` counts from 1. Each is None where it isn't known.
+    """
+
+    def __init__(self, problem: str, source: str | None = None, line: int | None = None) -> None:
+        super().__init__(problem)
+        self.source, self.line = source, line
+
+    def __str__(self) -> str:
+        place = ", ".join(filter(None, [self.source, f"line {self.line}" if self.line else None]))
+        return f"{place}: {self.args[0]}" if place else str(self.args[0])
+
+
+class Origin(NamedTuple):
+    """Where a piece of text starts."""
+
+    source: str | None = None
+    line: int = 1
+
+    def down(self, lines: int) -> "Origin":
+        return Origin(self.source, self.line + lines)
+
+    def error(self, problem: str) -> PromptError:
+        return PromptError(problem, self.source, self.line)
 
 
 class MissingVariablesError(KeyError):
     """A template was rendered without a value for some of its variables."""
+
+    def __init__(self, *names: str) -> None:
+        super().__init__(*dict.fromkeys(names))
 
     @property
     def names(self) -> tuple[str, ...]:

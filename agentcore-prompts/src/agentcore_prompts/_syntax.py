@@ -1,7 +1,11 @@
 """The template language: `{name}`, `{name:spec}` and doubled braces. Everything else is text."""
 
 import re
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from ._errors import MissingVariablesError
+from ._values import as_text, formatted
 
 # A spec is Python's format mini-language or a date format, so `{color: red}` stays text.
 # Sizes stop at four digits: `{id:123456789}` is pasted data, not a request for padding.
@@ -19,8 +23,43 @@ class Field(NamedTuple):
     spec: str
 
 
-def parse(template: str) -> tuple[str | Field, ...]:
-    """Split a template into text and fields, in one pass. Every string is a valid template."""
+class FieldText:
+    """A parsed template. Every string is a valid one."""
+
+    def __init__(self, template: str) -> None:
+        texts: list[list[str]] = [[]]
+        fields = []
+        for part in _parse(template):
+            if isinstance(part, Field):
+                fields.append(part)
+                texts.append([])
+            else:
+                texts[-1].append(part)
+        self._head, *tails = map("".join, texts)
+        self._fields = tuple((*field, tail) for field, tail in zip(fields, tails, strict=True))
+        self.variables = tuple(dict.fromkeys(field.name for field in fields))
+
+    def fill(self, values: Mapping[str, Any]) -> str:
+        text = [self._head]
+        for name, spec, tail in self._fields:
+            if name not in values:
+                raise MissingVariablesError(*(name for name in self.variables if name not in values))
+            value = values[name]
+            if spec:
+                value = formatted(value, name, spec)
+            elif type(value) is not str:
+                value = as_text(value)
+            text += value, tail
+        return "".join(text)
+
+
+def escape(text: str) -> str:
+    """The template that renders as `text`."""
+    return text.replace("{", "{{").replace("}", "}}")
+
+
+def _parse(template: str) -> list[str | Field]:
+    """Split a template into text and fields, in one pass."""
     parts: list[str | Field] = []
     opened: list[int] = []  # where in `parts` each unclosed brace is
     has_single_brace = False
@@ -52,17 +91,4 @@ def parse(template: str) -> tuple[str | Field, ...]:
     if not has_single_brace:
         # Written for str.format, where a doubled brace needs no partner.
         parts = [part[0] if part in ("{{", "}}") else part for part in parts]
-    return _join_text(parts)
-
-
-def _join_text(parts: list[str | Field]) -> tuple[str | Field, ...]:
-    joined: list[str | Field] = []
-    text: list[str] = []
-    for part in parts:
-        if isinstance(part, Field):
-            joined += "".join(text), part
-            text.clear()
-        else:
-            text.append(part)
-    joined.append("".join(text))
-    return tuple(filter(None, joined))
+    return parts

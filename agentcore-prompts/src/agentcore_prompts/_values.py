@@ -3,33 +3,38 @@
 import json
 from collections.abc import Mapping, Sequence
 
-from ._syntax import Field
+from ._errors import PromptError
+from ._rendered import RenderedChatPrompt
 
 
-def as_text(value: object, field: Field) -> str:
-    """The text that takes the place of `field`."""
-    if field.spec:
-        try:
-            return format(value, field.spec)
-        except (TypeError, ValueError) as error:
-            raise ValueError(
-                f"The prompt's field {{{field.name}:{field.spec}}} can't format a value of type "
-                f"{type(value).__name__}. Pass a value that suits it, or drop ':{field.spec}'."
-            ) from error
+def formatted(value: object, name: str, spec: str) -> str:
+    """The text that takes the place of `{name:spec}`."""
+    try:
+        return format(value, spec)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise PromptError(
+            f"The prompt's field {{{name}:{spec}}} can't format a value of type "
+            f"{type(value).__name__}. Pass a value that suits it, or drop ':{spec}'."
+        ) from error
+
+
+def as_text(value: object) -> str:
+    """The text that takes the place of a field with no spec."""
     if value is None:
         return ""
     if isinstance(value, (bool, int, float)):
         return json.dumps(value)
-    plain = _plain(value)
-    if isinstance(plain, str):
-        return plain
+    data = plain(value)
+    if isinstance(data, str):
+        return data
     try:
-        return json.dumps(plain, indent=2, ensure_ascii=False, default=_plain, sort_keys=True)
-    except TypeError:  # keys that can't be compared, or that JSON lacks
+        return json.dumps(data, indent=2, ensure_ascii=False, default=plain, sort_keys=True)
+    except (TypeError, ValueError):  # keys that can't be compared or that JSON lacks, or a cycle
         return str(value)
 
 
-def _plain(value: object) -> str | list[object] | dict[object, object]:
+def plain(value: object) -> str | list[object] | dict[object, object]:
+    """What JSON can hold of a value that it doesn't know."""
     if isinstance(value, str):
         return value
     if isinstance(value, (bytes, bytearray, memoryview)):
@@ -39,6 +44,6 @@ def _plain(value: object) -> str | list[object] | dict[object, object]:
             return value.hex()
     if isinstance(value, Mapping):
         return dict(value)
-    if isinstance(value, Sequence):
+    if isinstance(value, Sequence) and not isinstance(value, RenderedChatPrompt):
         return list(value)
     return str(value)

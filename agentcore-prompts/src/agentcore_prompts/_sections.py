@@ -1,0 +1,168 @@
+"""The body of a prompt file: role lines, and the messages below them.
+
+The body is cut into messages before any value is filled in, so no value can start a message.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from itertools import groupby
+from typing import Any, NamedTuple
+
+from ._errors import Origin, PromptError
+from ._messages import Entry, MessageTemplate, placeholder_for
+from ._parts import IMAGE_URL
+from ._text import PromptTemplate, TemplateFormat
+
+_ROLES = {
+    **{role: role for role in ("system", "developer", "user", "assistant", "placeholder")},
+    "human": "user",
+    "ai": "assistant",
+}
+_HEADING = re.compile(r"(?P<escape>\\?)(?P<hashes>#{0,6})\s*(?P<word>[A-Za-z]{2,12})\s*(?P<colon>:?)")
+_FENCE = re.compile(r" {0,3}(`{3,}(?=[^`]*$)|~{3,})")
+_IMAGE = re.compile(r"!\[[^\[\]]*\]\((.+)\)")
+_JINJA = re.compile(r"\{%-? *(?:if|for|set) |\{\{ [^\W\d][\w.]* \}\}")
+_ESCAPE_HINT = "If the line is only text, start it with a backslash."
+
+
+class _Line(NamedTuple):
+    text: str
+    origin: Origin
+    is_code: bool
+
+
+@dataclass
+class _Section:
+    role: str
+    origin: Origin
+    lines: list[_Line] = field(default_factory=list)
+
+
+def read_messages(texts: list[str], origin: Origin, template_format: TemplateFormat | None) -> list[Entry]:
+    """The messages of these lines, the first of which is at `origin`."""
+    lines = _trimmed([*_lines(texts, origin)])
+    if template_format is None:
+        for line in lines:
+            if not line.is_code and _JINJA.search(line.text):
+                raise line.origin.error(
+                    "This looks like Jinja2. In the front matter, write `template_format: jinja2`, "
+                    "or `template_format: f-string` if it is only text."
+                )
+    if lines and re.match(r"system: *\S", lines[0].text, re.IGNORECASE):
+        raise lines[0].origin.error("A role stands alone on its line. Move the text to the next one.")
+    return [_message(section, template_format or "f-string") for section in _sections(lines)]
+
+
+def _lines(texts: list[str], origin: Origin) -> Iterator[_Line]:
+    """Each line, with whether it is in a fenced code block."""
+    fence, opened_at, hides_role = "", origin, False
+    for number, text in enumerate(texts):
+        here, mark = origin.down(number), _FENCE.match(text)
+        yield _Line(text, here, bool(fence or mark))
+        if not fence:
+            if mark:
+                fence, opened_at, hides_role = mark[1], here, False
+        elif mark and mark[1].startswith(fence) and text.strip() == mark[1]:
+            fence = ""
+        elif heading := _heading(text):
+            hides_role |= heading["word"].lower() in _ROLES
+    if fence and hides_role:
+        raise opened_at.error("This code block is never closed, so it hides the roles below it. Close it.")
+
+
+def _heading(text: str) -> re.Match[str] | None:
+    """A line such as `user:` or `# User`, whatever its word. An indented one is text."""
+    heading = (
+        _HEADING.fullmatch(text.rstrip()) if len(text.rstrip()) < 40 and not text[:1].isspace() else None
+    )
+    return heading if heading and (heading["hashes"] or heading["colon"]) else None
+
+
+def _sections(lines: list[_Line]) -> list[_Section]:
+    sections: list[_Section] = []
+    style = None  # the hashes of the first role line, which the others must match
+    for line in lines:
+        heading = None if line.is_code else _heading(line.text)
+        word = heading["word"].lower() if heading else ""
+        if heading and heading["escape"]:
+            if word in _ROLES or _misspelt_role(word):
+                line = line._replace(text=line.text[1:])
+        elif heading and word in _ROLES:
+            if sections and style is None:
+                raise sections[0].origin.error(
+                    f"This text has no role, but line {line.origin.line} names one. Put a system line above "
+                    f"it, or start line {line.origin.line} with a backslash if that is only text."
+                )
+            if style not in (None, heading["hashes"]):
+                example = f"{style} {word}" if style else f"{word}:"
+                raise line.origin.error(
+                    f"Write every role as the first is written: `{example}`. {_ESCAPE_HINT}"
+                )
+            style = heading["hashes"]
+            sections.append(_Section(_ROLES[word], line.origin))
+            continue
+        elif heading and (role := _misspelt_role(word)):
+            raise line.origin.error(
+                f"Unknown role {heading['word']!r}. Did you mean {role!r}? {_ESCAPE_HINT}"
+            )
+        if not sections:
+            sections.append(_Section("system", line.origin))
+        sections[-1].lines.append(line)
+    return sections
+
+
+def _misspelt_role(word: str) -> str | None:
+    """The role of which `word` is a slip. Real words, like "users" and "assistance", end otherwise."""
+    alike = [
+        role
+        for role in _ROLES
+        if role[0] == word[0]
+        and abs(len(role) - len(word)) < 2
+        and (role[-1] == word[-1] or sorted(role) == sorted(word))
+    ]
+    return next(iter(get_close_matches(word, alike, 1, 0.75)), None) if alike else None
+
+
+def _message(section: _Section, template_format: TemplateFormat) -> Entry:
+    lines = _trimmed(section.lines)
+    if not lines:
+        raise section.origin.error(f"This {section.role} section is empty. Fill it or remove it.")
+    if section.role == "placeholder":
+        try:
+            return placeholder_for(_text(lines))
+        except PromptError as error:
+            raise lines[0].origin.error(str(error)) from None
+
+    parts: list[Any] = []
+    for are_images, group in groupby(lines, lambda line: section.role == "user" and bool(_image_url(line))):
+        if are_images:
+            parts += [_image(line, template_format) for line in group]
+        elif run := _trimmed([*group]):
+            parts.append(PromptTemplate(_text(run), template_format=template_format, _origin=run[0].origin))
+    is_text = len(parts) == 1 and isinstance(parts[0], PromptTemplate)
+    return MessageTemplate(section.role, parts[0] if is_text else parts)
+
+
+def _image_url(line: _Line) -> str:
+    image = None if line.is_code else _IMAGE.fullmatch(line.text.strip())
+    return image[1].strip() if image else ""
+
+
+def _image(line: _Line, template_format: TemplateFormat) -> dict[str, Any]:
+    url = PromptTemplate(_image_url(line), template_format=template_format, _origin=line.origin)
+    if not url.variables and not IMAGE_URL.match(url.format()):
+        raise line.origin.error(
+            "An image is a variable or a URL. A prompt reads no files: pass one as a variable."
+        )
+    return {"image_url": url}
+
+
+def _text(lines: list[_Line]) -> str:
+    return "\n".join(line.text for line in lines).rstrip()
+
+
+def _trimmed(lines: list[_Line]) -> list[_Line]:
+    filled = [index for index, line in enumerate(lines) if line.text.strip()]
+    return lines[filled[0] : filled[-1] + 1] if filled else []
