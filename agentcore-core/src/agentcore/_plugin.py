@@ -1,4 +1,4 @@
-"""Registers the specs "memory:" and "sqlite:PATH" of checkpointers and stores, as any plugin would."""
+"""Registers the core's own specs, as any plugin would: "memory:", "sqlite:PATH", "mock:" and "log:"."""
 
 from __future__ import annotations
 
@@ -7,6 +7,9 @@ from typing import TYPE_CHECKING
 from agentcore import Registry, SettingError, hookimpl
 
 if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from agentcore import Invocation, Model, ModelSettings, Observer
     from agentcore.checkpoint.base import BaseCheckpointSaver
     from agentcore.store.base import BaseStore
 
@@ -41,9 +44,37 @@ def _required(path: str) -> str:
     return path
 
 
+def _mock(*, delay: float = 0.0, **settings: Unpack[ModelSettings]) -> Model:
+    from agentcore.testing import MockModel
+
+    return MockModel(delay=delay, **settings)
+
+
+def _log() -> Observer:
+    return _log_invocation
+
+
+def _log_invocation(invocation: Invocation) -> None:
+    """Names, ids and times only: a message or an error's text may hold personal data or a key."""
+    import logging
+
+    ids = {"invocation_id": invocation.id, "parent_id": invocation.parent_id, "thread_id": invocation.thread}
+    fields = {"stage": invocation.stage, **ids}
+    outcome = invocation.status
+    if invocation.error is not None:
+        outcome += f" with {type(invocation.error).__name__}"
+    if invocation.ended_ns is not None:
+        outcome += f" after {(invocation.ended_ns - invocation.started_ns) / 1e6:.1f} ms"
+    level = logging.WARNING if invocation.status == "failed" else logging.INFO
+    shown = " ".join(f"{key}={value!r}" for key, value in fields.items())
+    logging.getLogger("agentcore").log(level, "%r %s: %s", invocation.name, outcome, shown, extra=fields)
+
+
 @hookimpl
 def register(registry: Registry) -> None:
     registry.checkpointers.add("memory", _memory)
     registry.checkpointers.add("sqlite", _sqlite)
     registry.stores.add("memory", _memory_store)
     registry.stores.add("sqlite", _sqlite_store)
+    registry.models.add("mock", _mock)
+    registry.observers.add("log", _log)

@@ -1,4 +1,7 @@
-"""Conformance suites for the authors of plugins. Each needs pytest, and is imported when it is first used."""
+"""A mock model for anyone's tests, and conformance suites for the authors of plugins.
+
+Each name is imported when it is first used. Only the suites need pytest.
+"""
 
 from importlib import import_module
 from importlib.util import find_spec
@@ -6,22 +9,33 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from agentcore.testing._checkpointers import CheckpointerSuite
+    from agentcore.testing._mock import Delay, MockModel
+    from agentcore.testing._models import ModelSuite
+    from agentcore.testing._toolsets import ToolsetSuite
 
-__all__ = ["CheckpointerSuite"]
+__all__ = ["CheckpointerSuite", "Delay", "MockModel", "ModelSuite", "ToolsetSuite"]
 
-_SUITES = {"CheckpointerSuite": "agentcore.testing._checkpointers"}
+_MODULE_OF = {
+    "CheckpointerSuite": "_checkpointers",
+    "Delay": "_mock",
+    "MockModel": "_mock",
+    "ModelSuite": "_models",
+    "ToolsetSuite": "_toolsets",
+}
 
 
 def _load(name: str) -> object:
-    if name not in _SUITES:
+    if name not in _MODULE_OF:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    if find_spec("pytest") is None:
-        raise ModuleNotFoundError(f"{name} needs pytest. Run: pip install pytest", name="pytest")
-    import pytest
+    module = f"{__name__}.{_MODULE_OF[name]}"
+    if name.endswith("Suite"):
+        if find_spec("pytest") is None:
+            raise ModuleNotFoundError(f"{name} needs pytest. Run: pip install pytest", name="pytest")
+        import pytest
 
-    pytest.register_assert_rewrite(_SUITES[name])  # So that a failure shows the values.
-    suite = globals()[name] = getattr(import_module(_SUITES[name]), name)
-    return suite
+        pytest.register_assert_rewrite(module)  # So that a failure shows the values.
+    value = globals()[name] = getattr(import_module(module), name)
+    return value
 
 
 if not TYPE_CHECKING:  # A type checker that saw this would accept any misspelt name.
