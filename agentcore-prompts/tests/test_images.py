@@ -39,6 +39,14 @@ def test_bytes_become_a_data_url_of_their_kind(kind, data):
     assert content(image("{photo}"), photo=data) == [image(url)]
 
 
+@pytest.mark.parametrize(
+    "part",
+    [{"type": "file", "file": {"file_data": "data:application/pdf;base64,"}}, {"type": "file", "url": URL}],
+)
+def test_an_attachment_may_be_a_document(part):
+    assert content(image("{scan}"), scan=SimpleNamespace(to_dict=lambda: part)) == [part]
+
+
 def test_a_variable_holds_no_image_or_several():
     assert content(image("{photos}"), "{text}", photos=None, text="") == ""
     assert content(image("{photos}", detail="low"), photos=[URL, URL]) == [image(URL, detail="low")] * 2

@@ -1,10 +1,12 @@
 import datetime
+import enum
 import json
 from decimal import Decimal
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from markupsafe import Markup
 
 from agentcore_prompts import PromptTemplate
 
@@ -53,6 +55,11 @@ def test_anything_else_is_text(text):
     template = PromptTemplate(text)
     assert template.variables == ()
     assert template.format(x="secret") == text
+
+
+def test_a_subclass_of_str_reads_as_its_characters_and_leaves_its_neighbours_alone():
+    colour = enum.Enum("Colour", {"RED": "red"}, type=str).RED
+    assert PromptTemplate("<{a}> <{b}>").format(a=Markup("<b>"), b=colour) == "<<b>> <red>"
 
 
 def test_names_may_be_in_any_alphabet():

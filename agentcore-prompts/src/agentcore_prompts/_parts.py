@@ -131,7 +131,7 @@ def _image_part(image: Any, label: str, options: Values) -> Part:
     match image:
         case {"type": "image_url", "image_url": {"url": str(url), **own}}:
             return {**image, "image_url": {"url": _checked(url, label), **options, **own}}
-        case {"type": "file", "file": {"file_data": str(url)}}:
+        case {"type": "file", "file": {"file_data": str(url)}} | {"type": "file", "url": str(url)}:
             _checked(url, label)
             return dict(image)
     raise PromptError(

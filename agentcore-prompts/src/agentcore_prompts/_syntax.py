@@ -40,7 +40,7 @@ class FieldText:
         self.variables = tuple(dict.fromkeys(field.name for field in fields))
 
     def fill(self, values: Mapping[str, Any]) -> str:
-        text = [self._head]
+        text = self._head
         for name, spec, tail in self._fields:
             if name not in values:
                 raise MissingVariablesError(*(name for name in self.variables if name not in values))
@@ -49,8 +49,8 @@ class FieldText:
                 value = formatted(value, name, spec)
             elif type(value) is not str:
                 value = as_text(value)
-            text += value, tail
-        return "".join(text)
+            text += value + tail
+        return text
 
 
 def escape(text: str) -> str:
