@@ -1,0 +1,144 @@
+"""Turns a conversation, begun on any provider, into turns that Gemini accepts."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
+from typing import Any, TypeAlias
+
+from agentcore import Attachment, Message, ToolCall, UnsupportedError
+
+from ._dialect import Dialect, checksum
+
+Part: TypeAlias = dict[str, Any]
+Content: TypeAlias = dict[str, Any]
+
+# Google's stand-in for calls that Gemini did not make. As bytes, the SDK would encode it once more.
+_NO_SIGNATURE = "skip_thought_signature_validator"
+_RESULT_MEDIA_TYPES = ("image/png", "image/jpeg", "image/webp", "application/pdf", "text/plain")
+# Other libraries keep a model's thinking, and a second copy of its calls, in its content.
+_FOREIGN_PARTS = ("thinking", "redacted_thinking", "reasoning", "tool_use", "tool_call", "function_call")
+
+
+def encode_conversation(messages: Sequence[Message], dialect: Dialect) -> tuple[list[Part], list[Content]]:
+    """The system instruction, and the turns."""
+    system = [part for message in messages if message.role == "system" for part in _parts(message)]
+    spoken = (m for m in messages if m.role != "system" and (m.content or m.tool_calls or m.role == "tool"))
+    contents: list[Content] = []
+    calls: list[ToolCall] = []
+    for is_model, group in groupby(spoken, lambda message: message.role == "assistant"):
+        if not is_model:
+            contents += _user_turns(list(group), calls, dialect)
+            calls = []
+            continue
+        replies = list(group)
+        calls = [call for reply in replies for call in reply.tool_calls]
+        contents += _turn("model", _model_parts(replies, dialect))
+    contents += _user_turns([], calls, dialect)
+
+    if not contents:
+        if not system:
+            raise UnsupportedError("Gemini cannot take an empty conversation. Give it a message with text.")
+        return [], _turn("user", system)
+    # Gemini wants the user first and last, which a trimmed history or another agent's last word is not.
+    if contents[0]["role"] == "model":
+        contents[:0] = _turn("user", [{"text": "Begin."}])
+    if contents[-1]["role"] == "model":
+        contents += _turn("user", [{"text": "Continue."}])
+    return system, contents
+
+
+def _turn(role: str, parts: list[Part]) -> list[Content]:
+    return [{"role": role, "parts": parts}] if parts else []
+
+
+def _model_parts(replies: list[Message], dialect: Dialect) -> list[Part]:
+    parts = [part for reply in replies for part in _reply_parts(reply, dialect)]
+    first_call = next((part for part in parts if "function_call" in part), None)
+    if first_call and not first_call["thought_signature"] and not dialect.is_before_gemini_3:
+        first_call["thought_signature"] = _NO_SIGNATURE
+    return parts
+
+
+def _reply_parts(reply: Message, dialect: Dialect) -> Iterator[Part]:
+    """A reply of Gemini's own goes back as it came, each signature on its part."""
+    data, calls = dialect.read(reply.provider_data), list(reply.tool_calls)
+    if data and isinstance(reply.content, str) and data["checksum"] == checksum(reply.content):
+        start = 0
+        for entry in data["layout"]:
+            if "length" in entry:
+                text = reply.content[start : start + entry["length"]]
+                yield {"text": text, "thought_signature": entry.get("signature")}
+                start += len(text)
+            elif "part" in entry:
+                yield dict(entry["part"])
+            elif calls and calls[0].id == entry["call"]:
+                yield _call_part(calls.pop(0), dialect)
+    else:
+        yield from _parts(reply)
+    yield from (_call_part(call, dialect) for call in calls)
+
+
+def _call_part(call: ToolCall, dialect: Dialect) -> Part:
+    data = dialect.read(call.provider_data)  # Only an id that Gemini gave goes back: Vertex refuses others.
+    function_call = {"id": data.get("id"), "name": call.name, "args": call.args}
+    return {"function_call": function_call, "thought_signature": data.get("signature")}
+
+
+def _user_turns(messages: list[Message], calls: list[ToolCall], dialect: Dialect) -> list[Content]:
+    """One turn with a result for each call, in the calls' order, and one with everything else."""
+    results: list[Part] = []
+    rest: list[Part] = []
+    for call in calls:
+        at = next((i for i, m in enumerate(messages) if m.role == "tool" and m.tool_call_id == call.id), None)
+        result = messages.pop(at) if at is not None else Message("tool", "No result came.", status="error")
+        inside, beside = _result_files(result, dialect)
+        response = {
+            "id": dialect.read(call.provider_data).get("id"),
+            "name": call.name,
+            "response": {"error" if result.status == "error" else "output": result.text},
+            "parts": inside or None,
+        }
+        results.append({"function_response": response})
+        if beside:
+            rest += [{"text": f"The result of {call.name} includes:"}, *beside]
+    for message in messages:
+        if message.role == "tool":  # Its call was trimmed away.
+            rest.append({"text": f"The result of an earlier call of {message.name or 'a tool'}:"})
+        rest += _parts(message)
+    return _turn("user", results) + _turn("user", rest)
+
+
+def _result_files(result: Message, dialect: Dialect) -> tuple[list[Part], list[Part]]:
+    """The files that a function's response can hold, and those that must follow it."""
+    inside: list[Part] = []
+    beside: list[Part] = []
+    for part in _parts(result):
+        if "text" not in part:
+            fits = part.get("inline_data", {}).get("mime_type") in _RESULT_MEDIA_TYPES
+            (inside if fits and not dialect.is_before_gemini_3 else beside).append(part)
+    return inside, beside
+
+
+def _parts(message: Message) -> Iterator[Part]:
+    for part in message.parts:
+        if isinstance(part, str):
+            if part:  # Gemini refuses an empty text.
+                yield {"text": part}
+        elif isinstance(part, Attachment):
+            yield _file_part(part)
+        elif (kind := part.get("type") if isinstance(part, Mapping) else None) not in _FOREIGN_PARTS:
+            raise UnsupportedError(
+                f"Gemini cannot take a content part of type {kind!r}. Give text, or an Attachment."
+            )
+
+
+def _file_part(file: Attachment) -> Part:
+    media_type = "image/jpeg" if file.media_type == "image/*" else file.media_type  # It must name one.
+    try:
+        data = file.data
+    except ValueError:
+        raise UnsupportedError(f"{file!r} is not valid base64. Attach it again.") from None
+    if data is None:
+        return {"file_data": {"file_uri": file.url, "mime_type": media_type}}
+    return {"inline_data": {"data": data, "mime_type": media_type}}

@@ -1,0 +1,47 @@
+"""What differs between Gemini's generations and its two services, and the data that each gets back."""
+
+from __future__ import annotations
+
+import re
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+_DATA_VERSION = 1
+
+
+@dataclass(frozen=True, slots=True)
+class Dialect:
+    """Reads and writes the adapter's entry in `provider_data`, which users store.
+
+    A call's entry may have Gemini's own "id" and a "signature". A message has an entry only if its text
+    and calls do not tell all. That holds a "checksum" of the text, and the "layout" of the reply, in order:
+    `{"length", "signature"}` for a run of the text, `{"call"}` with a call's id, `{"part"}` for any other.
+    """
+
+    model: str
+    is_vertex: bool
+
+    @property
+    def is_before_gemini_3(self) -> bool:
+        """A name without a number, such as an alias, is taken for a current model."""
+        return bool(re.search(r"gemini-[12]\b", self.model))
+
+    @property
+    def _data_key(self) -> str:
+        # To one service the other's data is foreign: they don't take each other's ids and signatures.
+        return "gemini_vertex" if self.is_vertex else "gemini"
+
+    def write(self, **data: Any) -> dict[str, Any]:
+        data = {name: value for name, value in data.items() if value is not None}
+        return {self._data_key: {"version": _DATA_VERSION, **data}} if data else {}
+
+    def read(self, provider_data: Mapping[str, Any]) -> Mapping[str, Any]:
+        data = provider_data.get(self._data_key)
+        return data if isinstance(data, Mapping) and data.get("version") == _DATA_VERSION else {}
+
+
+def checksum(text: str) -> int:
+    """Shows whether a reply was edited, after which its layout no longer fits."""
+    return zlib.crc32(text.encode(errors="replace"))

@@ -1,0 +1,109 @@
+"""Turns what the SDK raises into AgentCore's errors, whose messages hold no credentials."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import pydantic
+from google.auth import exceptions as auth_errors
+from google.genai import errors as sdk_errors
+
+from agentcore import AuthenticationError, CutShortError, ModelError, UnavailableError
+from agentcore.chat_completions import decode_error
+
+from ._endpoint import Endpoint
+
+# Gemini's status does not tell these apart: a bad key is a 400, and a spent quota a 429 with a short wait.
+_CODES = {
+    "invalid_api_key": re.compile(r"API_KEY_INVALID|API key not valid|API key expired"),
+    "insufficient_quota": re.compile(
+        r"PerDay|limit: 0\b|BILLING_DISABLED|credits are depleted|spend(ing)? cap|enable billing"
+    ),
+    "context_length_exceeded": re.compile(r"input token count.{0,60}(exceeds|only supports)"),
+}
+
+
+@contextmanager
+def translating_failures(endpoint: Endpoint) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if (translated := _translate(error, endpoint)) is None:
+            raise
+        raise translated from None  # The SDK's message may quote the key.
+
+
+def _translate(error: Exception, endpoint: Endpoint) -> ModelError | None:
+    source = endpoint.source
+    if isinstance(error, sdk_errors.APIError):
+        return _from_response(error, endpoint)
+    # By name, as a caller's client may be built on httpx2, httpx or aiohttp.
+    kinds = {kind.__name__ for kind in type(error).__mro__}
+    if kinds & {"TimeoutException", "TimeoutError"}:  # Not retried: each try would take as long again.
+        return UnavailableError(
+            f"{source} did not answer in time. Check the address, or raise timeout or connect_timeout.",
+            retryable=False,
+        )
+    if kinds & {"RequestError", "TransportError", "ClientError"}:
+        return UnavailableError(
+            f"{source} cannot be reached, or hung up{_system_reason(error)}. "
+            "Check the network, and the address."
+        )
+    if isinstance(error, auth_errors.GoogleAuthError):
+        state = "found" if isinstance(error, auth_errors.DefaultCredentialsError) else "renewed"
+        return AuthenticationError(
+            f"The credentials for {source} could not be {state}. Pass credentials, set "
+            "GOOGLE_APPLICATION_CREDENTIALS, or run: gcloud auth application-default login",
+            retryable=error.retryable,
+        )
+    if isinstance(error, sdk_errors.UnknownApiResponseError) and "Raw response: {" in str(error):
+        return CutShortError(f"{source} stopped before the end of its reply. Try again.")
+    if isinstance(error, pydantic.ValidationError) and not error.title.endswith("Response"):
+        first = error.errors(include_input=False)[0]
+        place = ".".join(map(str, first["loc"]))
+        return ModelError(f"Google's SDK cannot send this request ({place}: {first['msg']}).")
+    if isinstance(error, (ValueError, TypeError, AttributeError, LookupError)):
+        return ModelError(f"{source} did not answer as Gemini does. Check the base URL, and any options.")
+    return None
+
+
+def _from_response(error: sdk_errors.APIError, endpoint: Endpoint) -> ModelError:
+    body, status = str(error.details), error.code if isinstance(error.code, int) else None
+    code = next((code for code, pattern in _CODES.items() if pattern.search(body)), None)
+    headers = dict(getattr(error.response, "headers", None) or {})
+    if delay := re.search(r"'retryDelay': '([\d.]+)s'", body):
+        headers["retry-after"] = delay[1]
+    translated = decode_error(
+        {"message": error.message, "code": code},
+        endpoint.source,
+        status=status,
+        headers=headers,
+        key=endpoint.key or _token_sent(error) or getattr(endpoint.credentials, "token", None),
+    )
+    if isinstance(translated, AuthenticationError):
+        text = str(translated) if endpoint.key else str(translated).replace("the API key", "access", 1)
+        translated.args = (f"{text} {endpoint.access_advice}",)
+    elif status == 404:
+        where = "the location" if endpoint.is_vertex else "api_version: some models are only in v1beta"
+        translated.args = (f"{translated} Check the model's name, and {where}.",)
+    elif status and 300 <= status < 400:
+        translated.args = (f"{translated} Credentials follow no redirect: give the new address as base_url.",)
+    return translated
+
+
+def _token_sent(error: sdk_errors.APIError) -> str | None:
+    request = getattr(error.response, "request", None)
+    return str(request.headers.get("authorization", "")).removeprefix("Bearer ") if request else None
+
+
+def _system_reason(error: BaseException) -> str:
+    """What the operating system said, such as "Connection refused". Only its words cannot hold a key."""
+    reason = ""
+    cause: BaseException | None = error
+    for _ in range(10):
+        if isinstance(cause, OSError) and cause.strerror:
+            reason = f" ({cause.strerror})"
+        cause = cause and (cause.__cause__ or cause.__context__)
+    return reason

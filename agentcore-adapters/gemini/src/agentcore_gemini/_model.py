@@ -1,0 +1,96 @@
+"""The model: a request goes out as generateContent, and the streamed reply comes back as chunks."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Iterator
+from contextlib import aclosing, closing
+from typing import TYPE_CHECKING, Any
+
+from agentcore import Capabilities, Chunk, Model, ModelRequest, ModelSettings
+
+from ._dialect import Dialect
+from ._endpoint import find_endpoint
+from ._reply import ReplyDecoder
+from ._request import encode_request, encode_safety
+
+if TYPE_CHECKING:
+    from google.auth.credentials import Credentials
+    from google.genai import Client
+    from typing_extensions import Unpack
+
+
+class GeminiModel(Model):
+    """A Gemini model, on the Gemini API or on Vertex AI.
+
+    `api_key` defaults to GEMINI_API_KEY, and `base_url` to GOOGLE_GEMINI_BASE_URL. `project`, `location` or
+    `credentials` select Vertex AI. A `client` of the caller's takes the place of all these.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        api_key: str | None = None,
+        base_url: str | None = None,
+        api_version: str | None = None,
+        vertex: bool | None = None,
+        project: str | None = None,
+        location: str | None = None,
+        credentials: Credentials | None = None,
+        client: Client | None = None,
+        connect_timeout: float = 5.0,
+        safety_settings: dict[str, str] | None = None,
+        **settings: Unpack[ModelSettings],
+    ) -> None:
+        self.name = name.strip()
+        endpoint = find_endpoint(
+            self.name,
+            base_url=base_url,
+            api_key=api_key,
+            api_version=api_version,
+            vertex=vertex,
+            project=project,
+            location=location,
+            credentials=credentials,
+            client=client,
+        )
+        self._source, self._dialect = endpoint.source, Dialect(self.name, endpoint.is_vertex)
+        self._safety = encode_safety(safety_settings or {})
+        self.provider = "gcp.vertex_ai" if endpoint.is_vertex else "gcp.gemini"
+        self.capabilities = Capabilities(
+            structured_output=True,
+            structured_output_with_tools=not self._dialect.is_before_gemini_3,
+            search=True,
+        )
+        super().__init__(**settings)
+
+        from ._transport import Transport  # The SDK is slow to import, and listing plugins doesn't need it.
+
+        self._transport = Transport(endpoint, connect_timeout)
+
+    def __repr__(self) -> str:
+        return f"<GeminiModel {self.name!r}>"
+
+    def generate(self, request: ModelRequest) -> Iterator[Chunk]:
+        decoder = self._decoder(request)
+        with closing(self._transport.stream(self.name, *self._encode(request))) as events:
+            for event in events:
+                yield from decoder.feed(event)
+        yield from decoder.finish()
+
+    async def agenerate(self, request: ModelRequest) -> AsyncIterator[Chunk]:
+        decoder = self._decoder(request)
+        async with aclosing(self._transport.astream(self.name, *self._encode(request))) as events:
+            async for event in events:
+                for chunk in decoder.feed(event):
+                    yield chunk
+        for chunk in decoder.finish():
+            yield chunk
+
+    def _encode(self, request: ModelRequest) -> tuple[Any, Any]:
+        contents, config = encode_request(request, self._dialect, self._safety)
+        config["http_options"] = self._transport.http_options(request.timeout, request.options)
+        return contents, config
+
+    def _decoder(self, request: ModelRequest) -> ReplyDecoder:
+        return ReplyDecoder(self._source, self._dialect, one_call_only=request.parallel_tool_calls is False)

@@ -1,0 +1,160 @@
+"""Turns the events of a streamed reply into chunks, and does no I/O."""
+
+from __future__ import annotations
+
+import os
+from base64 import b64encode
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from agentcore import (
+    Chunk,
+    CutShortError,
+    Incomplete,
+    ModelError,
+    ProviderData,
+    Reasoning,
+    RefusedError,
+    Source,
+    ToolCall,
+    UnsupportedError,
+    Usage,
+)
+
+from ._dialect import Dialect, checksum
+
+if TYPE_CHECKING:
+    from google.genai import types
+
+_AT_A_LIMIT = ("MAX_TOKENS", "CONTINUATION")
+_REFUSALS = ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "LANGUAGE", "MODEL_ARMOR")
+_SLIPS = ("MALFORMED_FUNCTION_CALL", "MALFORMED_RESPONSE", "UNEXPECTED_TOOL_CALL")  # Another try may do.
+
+
+class ReplyDecoder:
+    """`feed` it each event, then call `finish`. Calls come only from there, once the reply has ended well."""
+
+    def __init__(self, source: str, dialect: Dialect, *, one_call_only: bool) -> None:
+        self._source, self._dialect, self._one_call_only = source, dialect, one_call_only
+        self._text: list[str] = []
+        self._laid_out = 0
+        """How many pieces of the text the layout covers."""
+        self._layout: list[dict[str, Any]] = []
+        self._calls: dict[str, ToolCall] = {}
+        self._sources: dict[str, Source] = {}
+        self._usage: types.GenerateContentResponseUsageMetadata | None = None
+        self._feedback: types.GenerateContentResponsePromptFeedback | None = None
+        self._ending: types.Candidate | None = None
+
+    def feed(self, event: types.GenerateContentResponse) -> Iterator[Chunk]:
+        if (usage := event.usage_metadata) and usage.prompt_token_count is not None:
+            self._usage = usage  # A running total.
+        self._feedback = event.prompt_feedback or self._feedback
+        for candidate in event.candidates or ():
+            if candidate.index:  # Options can ask for several, and a reply is one.
+                continue
+            if candidate.finish_reason:
+                self._ending = candidate
+            if candidate.grounding_metadata:
+                self._read_sources(candidate.grounding_metadata)
+            for part in (candidate.content and candidate.content.parts) or ():
+                if text := part.text:
+                    if part.thought:
+                        yield Reasoning(text)
+                    else:
+                        self._text.append(text)
+                        yield text
+                if text is None or part.thought_signature:
+                    self._keep(part)
+
+    def finish(self) -> Iterator[Chunk]:
+        """Yield what is known only at the end, or raise if the reply did not end well."""
+        if self._usage:
+            yield _decode_usage(self._usage)
+        if self._checked_finish_reason() in _AT_A_LIMIT:
+            if self._calls:
+                raise CutShortError(
+                    f"{self._source} met its token limit among tool calls, which did not run. "
+                    "Raise max_tokens."
+                )
+            yield Incomplete()
+        yield from self._sources.values()
+        yield from self._calls.values()
+        self._end_text_run()
+        if any("signature" in entry or "part" in entry for entry in self._layout):
+            yield ProviderData(
+                self._dialect.write(checksum=checksum("".join(self._text)), layout=self._layout)
+            )
+
+    def _keep(self, part: types.Part) -> None:
+        """Note a part that must go back with the reply, and its place."""
+        signature = b64encode(part.thought_signature).decode() if part.thought_signature else None
+        if part.function_call:
+            self._end_text_run()
+            self._read_call(part.function_call, signature)
+            return
+        fields = part.model_dump(mode="json", exclude_none=True)
+        if fields.keys() - {"text", "thought", "thought_signature"} or (part.thought and part.text):
+            self._end_text_run()
+            self._layout.append({"part": fields})
+        elif signature:  # In a stream, it follows the text that it signs, often on an empty part.
+            self._end_text_run(signature)
+
+    def _end_text_run(self, signature: str | None = None) -> None:
+        length, self._laid_out = sum(map(len, self._text[self._laid_out :])), len(self._text)
+        if signature:
+            self._layout.append({"length": length, "signature": signature})
+        elif length:
+            self._layout.append({"length": length})
+
+    def _read_call(self, call: types.FunctionCall, signature: str | None) -> None:
+        if call.will_continue or call.partial_args:
+            raise UnsupportedError("Arguments in pieces are not read. Drop streamFunctionCallArguments.")
+        if self._one_call_only and self._calls:  # Gemini has no such switch. It asks again for the others.
+            return
+        # A result finds its call by id, so each needs one of its own.
+        id = call.id if call.id and call.id not in self._calls else f"call_{os.urandom(12).hex()}"
+        data = self._dialect.write(id=call.id, signature=signature)
+        self._calls[id] = ToolCall(id=id, name=call.name or "", args=call.args or {}, provider_data=data)
+        self._layout.append({"call": id})
+
+    def _read_sources(self, grounding: types.GroundingMetadata) -> None:
+        for chunk in grounding.grounding_chunks or ():
+            if (page := chunk.web or chunk.retrieved_context or chunk.maps) and page.uri:
+                self._sources.setdefault(page.uri, Source(page.uri, page.title or ""))
+
+    def _checked_finish_reason(self) -> str:
+        source, feedback, ending = self._source, self._feedback, self._ending
+        if feedback and feedback.block_reason:
+            raise _refusal(
+                f"{source} blocked the prompt", feedback.block_reason.value, feedback.safety_ratings
+            )
+        if ending is None or ending.finish_reason is None:
+            raise CutShortError(f"{source} stopped before the end of its reply. Try again.")
+        reason: str = ending.finish_reason.value
+        if reason == "STOP" or reason in _AT_A_LIMIT:
+            return reason
+        if reason.removeprefix("IMAGE_") in _REFUSALS:
+            raise _refusal(f"{source} blocked its reply", reason, ending.safety_ratings)
+        raise ModelError(f"{source} broke off its reply ({reason!r}). Try again.", retryable=reason in _SLIPS)
+
+
+def _refusal(what: str, reason: str, ratings: list[types.SafetyRating] | None) -> RefusedError:
+    harms = [
+        rating.category.value.removeprefix("HARM_CATEGORY_").lower()
+        for rating in ratings or ()
+        if rating.blocked and rating.category
+    ]
+    cause = f"{reason}: {', '.join(harms)}" if harms else reason
+    way_out = ", or change safety_settings" if reason == "SAFETY" else ""
+    return RefusedError(f"{what} ({''.join(filter(str.isprintable, cause))}). Reword the request{way_out}.")
+
+
+def _decode_usage(usage: types.GenerateContentResponseUsageMetadata) -> Usage:
+    thoughts = usage.thoughts_token_count or 0
+    return Usage(
+        input_tokens=(usage.prompt_token_count or 0) + (usage.tool_use_prompt_token_count or 0),
+        output_tokens=(usage.candidates_token_count or 0) + thoughts,
+        cached_tokens=usage.cached_content_token_count or 0,
+        reasoning_tokens=thoughts,
+    )
