@@ -7,25 +7,34 @@ import pytest
 from huggingface_hub import hf_hub_download
 
 from agentcore import UnavailableError
-from agentcore_local import LocalModel
+from agentcore_local import LocalEmbedder, LocalModel
 
 REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+def converted(model, cache):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("AGENTCORE_CACHE", str(cache))
+        try:
+            model.load()
+        except UnavailableError as error:
+            if os.environ.get("CI") == "true":
+                raise
+            pytest.skip(str(error))
+    [file] = cache.glob("*/*.gguf")
+    return file
 
 
 @pytest.fixture(scope="session")
 def gguf_file(tmp_path_factory):
     """The test model, fetched from the hub and converted."""
-    cache = tmp_path_factory.mktemp("cache")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("AGENTCORE_CACHE", str(cache))
-        try:
-            LocalModel(REPOSITORY, threads=1).load()
-        except UnavailableError as error:
-            if os.environ.get("CI") == "true":
-                raise
-            pytest.skip(str(error))
-    [file] = cache.glob("gguf-q8_0-v1/*.gguf")
-    return file
+    return converted(LocalModel(REPOSITORY, threads=1), tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def embedding_file(tmp_path_factory):
+    """The default embedding model, fetched from the hub and converted."""
+    return converted(LocalEmbedder(threads=1), tmp_path_factory.mktemp("cache"))
 
 
 @pytest.fixture

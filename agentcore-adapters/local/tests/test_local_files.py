@@ -101,7 +101,7 @@ def test_a_file_of_another_format_is_named_as_such(tmp_path, name, content, caus
 def test_a_gguf_file_cut_short_is_a_quiet_error(gguf_file, tmp_path, capfd, size):
     with gguf_file.open("rb") as whole:
         (tmp_path / "half.gguf").write_bytes(whole.read(size))
-    with pytest.raises(ModelError, match=r"half\.gguf could not be loaded. If it is damaged or cut short"):
+    with pytest.raises(ModelError, match=r"half\.gguf .*is damaged or cut short"):
         answer(tmp_path / "half.gguf")
     assert capfd.readouterr() == ("", "")
 

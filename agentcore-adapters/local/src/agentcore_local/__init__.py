@@ -1,13 +1,17 @@
-"""A language model that runs inside your process, as an AgentCore model."""
+"""A language model and an embedder that run inside your process."""
 
 import agentcore
 
-from ._model import LocalModel
+agentcore.require_contract(1)
 
-__all__ = ["LocalModel"]
+from ._embedder import LocalEmbedder  # noqa: E402
+from ._model import LocalModel  # noqa: E402
+
+__all__ = ["LocalEmbedder", "LocalModel"]
 
 
 @agentcore.hookimpl
 def register(registry: agentcore.Registry) -> None:
-    """Offer the model spec `local:`."""
+    """Offer the spec `local:`, for a model and for an embedder."""
     registry.models.add("local", LocalModel)
+    registry.embedders.add("local", LocalEmbedder)

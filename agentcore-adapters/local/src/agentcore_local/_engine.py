@@ -2,16 +2,20 @@
 
 import atexit
 import json
+import os
 import secrets
 import threading
 from collections.abc import Callable, Generator
 from contextlib import closing
 from http.client import HTTPConnection
 from pathlib import Path
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Any, TypeAlias
 
-from agentcore import ModelError
+from agentcore import ModelError, SettingError, UnavailableError
+from agentcore.chat_completions import decode_error
+
+THREADS_VARIABLE = "AGENTCORE_LOCAL_THREADS"
 
 _SILENT = 0
 _BATCH_TOKENS = 128  # A prompt is read, and can be cancelled, this many tokens at a time.
@@ -23,17 +27,16 @@ _Deliver: TypeAlias = Callable[[Any], bool]
 class Engine:
     """One loaded GGUF file. Requests from several threads take turns."""
 
-    def __init__(self, path: Path, context_size: int, threads: int | None, template: str = "") -> None:
+    def __init__(self, path: Path, threads: int | None, **settings: Any) -> None:
         import xllamacpp  # type: ignore[import-untyped]
 
-        _check_is_gguf(path)
-        key = secrets.token_hex()
+        self._key = secrets.token_hex()
         params = xllamacpp.CommonParams()
-        params.model.path, params.chat_template, params.n_ctx = str(path), template, context_size
-        params.verbosity, params.n_batch, params.cache_ram_mib = _SILENT, _BATCH_TOKENS, _PROMPT_CACHE_MIB
+        params.model.path, params.verbosity = str(path), _SILENT
         # The server can't be kept from listening on loopback, so it gets a key that nobody else has.
-        params.api_keys, params.ui, params.n_threads_http = [key], False, 1
-        params.prefill_assistant = False  # Like a hosted model, answer after an assistant's message.
+        params.api_keys, params.ui, params.n_threads_http = [self._key], False, 1
+        for name, value in settings.items():
+            setattr(params, name, value)
         if threads:
             params.cpuparams.n_threads = params.cpuparams_batch.n_threads = threads
         try:
@@ -43,48 +46,92 @@ class Engine:
                 f"{path} could not be loaded. If it is damaged or cut short, delete it and fetch it again. "
                 "Otherwise it needs a newer xllamacpp, or a smaller context_size to fit in memory."
             ) from error
-        properties = _properties(self._server.listening_address, key)
-        self.path = path
-        self.supports_tools: bool = bool(template) or properties["chat_template_caps"]["supports_tools"]
-        self._template: str = properties["chat_template"]
 
-    def template_with_tools(self) -> str:
-        """The model's own chat template, taught to show tools, which it would otherwise drop in silence."""
-        return Path(__file__).with_name("tools.jinja").read_text("utf-8").rstrip() + self._template
+    @classmethod
+    def for_chat(cls, path: Path, context_size: int, threads: int | None, template: str = "") -> "Engine":
+        return cls(
+            path,
+            threads,
+            n_ctx=context_size,
+            n_batch=_BATCH_TOKENS,
+            cache_ram_mib=_PROMPT_CACHE_MIB,
+            chat_template=template,
+            prefill_assistant=False,  # Like a hosted model, answer after an assistant's message.
+        )
 
-    def stream(self, body: dict[str, Any]) -> Generator[dict[str, Any], None, None]:
+    @classmethod
+    def for_embedding(cls, path: Path, length: int, threads: int | None) -> "Engine":
+        # Every token attends to every other, so a text must fit in one batch.
+        return cls(
+            path, threads, embedding=True, n_ctx=length, n_batch=length, n_ubatch=length, cache_ram_mib=0
+        )
+
+    def properties(self) -> Any:
+        """The chat template, what it can show, and the sampling defaults."""
+        return self._ask("GET", "/props")
+
+    def tokenize(self, text: str) -> list[int]:
+        """The text's tokens, between the marks that the model expects. A mark spelt out in it stays text."""
+        body = {"content": text, "add_special": True, "parse_special": False}
+        return list(self._ask("POST", "/tokenize", body)["tokens"])
+
+    def embed(self, texts: list[list[int]], *, normalize: bool) -> list[list[float]]:
+        """The pooled vector of each list of tokens."""
+        body = {"input": texts, "embd_normalize": 2 if normalize else -1}
+        [reply] = _replies(lambda deliver: deliver(self._server.handle_embeddings(body)))
+        if "data" not in reply:
+            raise decode_error(reply, "The local embedder")
+        return [item["embedding"] for item in reply["data"]]
+
+    def stream(self, body: dict[str, Any], timeout: float | None) -> Generator[dict[str, Any], None, None]:
         """Yield the Chat Completions chunks of a reply. Closing the generator cancels it."""
-        body = {**body, "return_progress": True}
-        try:
-            yield from _deliveries(lambda deliver: self._server.handle_chat_completions(body, deliver))
-        except (RuntimeError, TypeError, ValueError) as error:
-            cause = " ".join(str(error).split())[-300:]
-            raise ModelError(f"The local model rejected the request: {cause}") from error
+        body = {**body, "stream": True, "return_progress": True}
+        return _replies(lambda deliver: self._server.handle_chat_completions(body, deliver), timeout)
+
+    def _ask(self, method: str, path: str, body: object = None) -> Any:
+        # No direct call gives these. http.client, unlike urllib, never sends the key through a proxy.
+        address = self._server.listening_address.removeprefix("http://")
+        headers = {"Authorization": f"Bearer {self._key}", "Content-Type": "application/json"}
+        with closing(HTTPConnection(address, timeout=60)) as connection:
+            connection.request(method, path, None if body is None else json.dumps(body), headers)
+            return json.load(connection.getresponse())
 
 
-def _check_is_gguf(path: Path) -> None:
+def choose_threads(threads: int | None) -> int | None:
+    """The setting, else the environment's, else None, which leaves it to the engine."""
+    if threads is None and (text := os.environ.get(THREADS_VARIABLE, "").strip()):
+        if not text.isdecimal():
+            raise SettingError(f"{THREADS_VARIABLE} must be a whole number, such as 4.")
+        threads = int(text)
+    check_count("threads", threads)
+    return threads
+
+
+def check_count(setting: str, count: int | None) -> None:
+    """The engine reads 0 and less as "no limit", and a count past 32 bits as another number."""
+    if count is not None and not 0 < count < 2**31:
+        raise SettingError(f"The setting {setting} of 'local' must be from 1 to {2**31 - 1}.")
+
+
+def _replies(call: Callable[[_Deliver], object], timeout: float | None = None) -> Generator[Any, None, None]:
     try:
-        with path.open("rb") as file:
-            start = file.read(64)
-    except OSError as error:
-        raise ModelError(f"{path} can't be read: {error.strerror}.") from error
-    if start.startswith(b"version https://git-lfs"):
-        raise ModelError(f"{path} is a Git LFS pointer, not the model. Run `git lfs pull` to fetch it.")
-    if not start.startswith(b"GGUF"):
-        raise ModelError(f"{path} is not a GGUF file. Fetch the model's GGUF build, and name that.")
-
-
-def _properties(address: str, key: str) -> Any:
-    # No direct call gives these. http.client, unlike urllib, never sends the key through a proxy.
-    with closing(HTTPConnection(address.removeprefix("http://"), timeout=60)) as connection:
-        connection.request("GET", "/props", headers={"Authorization": f"Bearer {key}"})
-        return json.load(connection.getresponse())
+        yield from _deliveries(call, timeout)
+    except Empty:
+        raise UnavailableError(
+            f"The local model was silent for {timeout:g} s. It may be busy with another request: "
+            "raise the timeout, or choose a smaller model."
+        ) from None
+    except (RuntimeError, TypeError, ValueError) as error:
+        cause = " ".join(str(error).split())[-300:]
+        raise ModelError(f"The local model rejected the request: {cause}") from error
 
 
 _running: dict[threading.Thread, threading.Event] = {}
 
 
-def _deliveries(call: Callable[[_Deliver], object]) -> Generator[Any, None, None]:
+def _deliveries(
+    call: Callable[[_Deliver], object], timeout: float | None = None
+) -> Generator[Any, None, None]:
     """Run `call(deliver)` on a thread, and yield what it delivers. `deliver` returns True to say stop."""
     arrivals: SimpleQueue[tuple[Any] | Exception | None] = SimpleQueue()
     cancelled = threading.Event()
@@ -107,7 +154,7 @@ def _deliveries(call: Callable[[_Deliver], object]) -> Generator[Any, None, None
 
     try:
         threading.Thread(target=run, name="agentcore-local", daemon=True).start()
-        while (arrival := arrivals.get()) is not None:
+        while (arrival := arrivals.get(timeout=timeout)) is not None:
             if isinstance(arrival, Exception):
                 raise arrival
             yield arrival[0]

@@ -19,19 +19,44 @@ _QUANTIZATIONS = (
 )  # best trade of size for quality first
 _SHARD = re.compile(r"-(\d{5})-of-(\d{5})(?=\.\w+$)")
 _SETTINGS = ("config.json", "tokenizer.json", "tokenizer_config.json")
-_CHAT_TEMPLATE = "chat_template.jinja"
+_OPTIONAL_SETTINGS = (
+    "chat_template.jinja",
+    "generation_config.json",
+    "modules.json",
+    "1_Pooling/config.json",
+    "sentence_bert_config.json",
+    "config_sentence_transformers.json",
+)
 
 
 @dataclass(frozen=True)
-class SmolLM2:
-    """A model of the SmolLM2 family, as transformers saves it."""
+class SavedModel:
+    """A model as transformers saves it. Each file is fetched when it is first read."""
 
     source: str
-    config: dict[str, Any]
-    tokenizer: dict[str, Any]
-    tokenizer_config: dict[str, Any]
-    chat_template: str | None
-    weights: list[Path]
+    names: list[str]
+    fetch: Callable[[str], Path]
+
+    def json(self, name: str, kind: type = dict) -> Any:
+        """The file's content, which is empty if the model has no such file."""
+        if name not in self.names:
+            return kind()
+        path = self.fetch(name)
+        try:
+            settings = json.loads(path.read_bytes())
+        except (OSError, ValueError) as error:
+            raise ModelError(f"{path} can't be read as JSON ({error}). Fetch it again.") from error
+        if not isinstance(settings, kind):
+            raise ModelError(f"{path} holds no JSON {'object' if kind is dict else 'list'}. Fetch it again.")
+        return settings
+
+    def text(self, name: str) -> str:
+        return self.fetch(name).read_text("utf-8-sig", errors="replace") if name in self.names else ""
+
+    def weights(self) -> list[Path]:
+        """Fetch the weights, last: the hub's cache then never has them without their settings."""
+        files = [self.fetch(name) for name in self.names]
+        return [file for file in files if file.suffix == ".safetensors"]
 
 
 def choose_files(listing: Collection[str], wanted: str = "") -> list[str]:
@@ -47,39 +72,16 @@ def choose_files(listing: Collection[str], wanted: str = "") -> list[str]:
     if not wanted and all(name in listing for name in _SETTINGS):
         for name in sorted(listing):
             if _SHARD.sub("", name) == "model.safetensors" and (shards := _shards(name, listing)):
-                return [*_SETTINGS, *({_CHAT_TEMPLATE} & set(listing)), *shards]
+                return [*_SETTINGS, *(name for name in _OPTIONAL_SETTINGS if name in listing), *shards]
     return []
 
 
 def explain_no_choice(source: str, listing: Collection[str], wanted: str = "") -> ModelError:
     """The error for when `choose_files` finds nothing."""
     if not (ggufs := _ggufs(listing)):
-        return _unsupported(source, "has no GGUF file, and no whole safetensors model")
+        return unsupported(source, "has no GGUF file, and no whole safetensors model")
     what = f"no GGUF file for {wanted!r}" if wanted else "only some shards of its GGUF"
     return ModelError(f"{source} has {what}. It has {', '.join(sorted(ggufs)[:20])}.")
-
-
-def read_smollm2(source: str, names: list[str], fetch: Callable[[str], Path]) -> SmolLM2:
-    """Fetch a safetensors model, but no more of it than shows that it is of another family."""
-    config = _read_json(fetch("config.json"))
-    rope = config.get("rope_scaling") or config.get("rope_parameters") or {}
-    is_plain_llama = (
-        config.get("model_type") == "llama"
-        and config.get("hidden_act", "silu") == "silu"
-        and rope.get("rope_type", rope.get("type", "default")) == "default"
-        and not any(map(config.get, ("attention_bias", "mlp_bias", "quantization_config")))
-    )
-    tokenizer = _read_json(fetch("tokenizer.json")) if is_plain_llama else {}
-    splitters = (tokenizer.get("pre_tokenizer") or {}).get("pretokenizers", ())
-    if [splitter.get("type") for splitter in splitters] != ["Digits", "ByteLevel"]:
-        raise _unsupported(source, "is safetensors, and not of the SmolLM2 family")
-    tokenizer_config = _read_json(fetch("tokenizer_config.json"))
-    template = tokenizer_config.get("chat_template")
-    if _CHAT_TEMPLATE in names:
-        template = fetch(_CHAT_TEMPLATE).read_text("utf-8-sig", errors="replace")
-    weights = [fetch(name) for name in names if name.endswith(".safetensors")]
-    config = {**config, **rope}  # Newer files keep rope_theta in there.
-    return SmolLM2(source, config, tokenizer, tokenizer_config, template, weights)
 
 
 def _ggufs(listing: Collection[str]) -> list[str]:
@@ -100,17 +102,7 @@ def _shards(name: str, listing: Collection[str]) -> list[str]:
     return names if all(name in listing for name in names) else []
 
 
-def _read_json(path: Path) -> dict[str, Any]:
-    try:
-        settings = json.loads(path.read_bytes())
-    except (OSError, ValueError) as error:
-        raise ModelError(f"{path} can't be read as JSON ({error}). Fetch it again.") from error
-    if not isinstance(settings, dict):
-        raise ModelError(f"{path} holds no JSON object. Fetch it again.")
-    return settings
-
-
-def _unsupported(source: str, why: str) -> ModelError:
+def unsupported(source: str, why: str) -> ModelError:
     return ModelError(
         f"{source} {why}. Fetch a GGUF build of it instead: search huggingface.co for "
         f"'{Path(source).name} GGUF', and use local:OWNER/REPO or local:FILE.gguf."

@@ -4,15 +4,16 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import closing
+from pathlib import Path
 
-from agentcore import Chunk, Model, ModelRequest, SettingError
+from agentcore import Chunk, Model, ModelError, ModelRequest
 from agentcore.chat_completions import StreamDecoder, encode_request
 
-from ._engine import Engine
-from ._sources import parse_source
+from ._engine import Engine, check_count, choose_threads
+from ._metadata import read_metadata
+from ._sources import CHAT, parse_source
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
-THREADS_VARIABLE = "AGENTCORE_LOCAL_THREADS"
 
 
 class LocalModel(Model):
@@ -35,11 +36,9 @@ class LocalModel(Model):
         temperature: float | None = None,
         threads: int | None = None,
     ) -> None:
-        threads = _threads_from_environment() if threads is None else threads
-        counts = {"context_size": context_size, "max_tokens": max_tokens, "threads": threads}
-        for setting, count in counts.items():
-            if count is not None and not 0 < count < 2**31:
-                raise SettingError(f"The setting {setting} of 'local' must be from 1 to {2**31 - 1}.")
+        threads = choose_threads(threads)
+        check_count("context_size", context_size)
+        check_count("max_tokens", max_tokens)
         self.name = os.fspath(source).strip() or DEFAULT_MODEL
         self._source = parse_source(self.name)
         self._context_size, self._threads = context_size, threads
@@ -60,7 +59,7 @@ class LocalModel(Model):
         body = {**self._defaults, **encode_request(request)}
         uses_tools = bool(request.tools) or any("tool_calls" in message for message in body["messages"])
         decoder = StreamDecoder(self.name)
-        with closing(self._loaded(for_tools=uses_tools).stream(body)) as chunks:
+        with closing(self._loaded(for_tools=uses_tools).stream(body, request.timeout)) as chunks:
             for chunk in chunks:
                 # Empty text reaches nobody, but lets a caller cancel while a long prompt is being read.
                 yield from decoder.feed(chunk) or [""]
@@ -69,16 +68,15 @@ class LocalModel(Model):
     def _loaded(self, *, for_tools: bool) -> Engine:
         with self._loading:
             if self._engine is None:
-                self._engine = Engine(self._source.gguf(), self._context_size, self._threads)
-            if for_tools and not self._engine.supports_tools:
-                path, template = self._engine.path, self._engine.template_with_tools()
+                self._path = self._source.gguf(CHAT)
+                if "pooling_type" in read_metadata(self._path):
+                    raise ModelError(f"{self.name} is an embedding model, and cannot chat.")
+                self._engine = Engine.for_chat(self._path, self._context_size, self._threads)
+                self._shows_tools = self._engine.properties()["chat_template_caps"]["supports_tools"]
+            if for_tools and not self._shows_tools:
+                template = Path(__file__).with_name("tools.jinja").read_text("utf-8").rstrip()
+                template += self._engine.properties()["chat_template"]
                 self._engine = None  # Frees its memory before the next one asks for as much.
-                self._engine = Engine(path, self._context_size, self._threads, template)
+                self._engine = Engine.for_chat(self._path, self._context_size, self._threads, template)
+                self._shows_tools = True
             return self._engine
-
-
-def _threads_from_environment() -> int | None:
-    text = os.environ.get(THREADS_VARIABLE, "").strip()
-    if text and not text.isdecimal():
-        raise SettingError(f"{THREADS_VARIABLE} must be a whole number, such as 4.")
-    return int(text) if text else None

@@ -3,18 +3,35 @@
 import hashlib
 import os
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from pkgutil import resolve_name
 
 from agentcore import ModelError
 
 from . import _hub
-from ._formats import choose_files, explain_no_choice, read_smollm2
+from ._formats import SavedModel, choose_files, explain_no_choice
 
-# Raise the version whenever a conversion would write something else.
-_CONVERTED = "gguf-q8_0-v1"
 _REPOSITORY = re.compile(r"(?P<repository>\w[\w.-]*/\w[\w.-]*)(?:[/:](?P<wanted>.+))?", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Conversion:
+    """How safetensors become a GGUF for one use."""
+
+    converter: str
+    """Its class, by name: it needs NumPy, which a model that is converted already never imports."""
+    folder_name: str
+    """Raise its version whenever the conversion would write something else."""
+
+    @property
+    def folder(self) -> Path:
+        caches = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
+        return Path(os.environ.get("AGENTCORE_CACHE") or caches / "agentcore").expanduser() / self.folder_name
+
+
+CHAT = Conversion("agentcore_local._smollm2:SmolLM2", "gguf-q8_0-v1")
+EMBEDDING = Conversion("agentcore_local._bert:Bert", "gguf-embedding-v1")
 
 
 @dataclass(frozen=True)
@@ -23,11 +40,13 @@ class OnDisk:
 
     path: Path
 
-    def gguf(self) -> Path:
+    def gguf(self, conversion: Conversion) -> Path:
         if not self.path.is_dir():
             return self.path
         listing = [file.name for file in self.path.glob("*")]
-        files = [self.path / name for name in choose_files(listing)]
+        listing += [f"{file.parent.name}/{file.name}" for file in self.path.glob("*/config.json")]
+        names = choose_files(listing)
+        files = [self.path / name for name in names]
         if not files:
             raise explain_no_choice(str(self.path), listing)
         if files[0].suffix.lower() == ".gguf":
@@ -35,10 +54,10 @@ class OnDisk:
         # A folder's files can change, so their sizes and times are in the name of its conversion.
         place = _digest(self.path)
         version = _digest([(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files])
-        target = _cache() / f"folder--{place}--{version}.gguf"
+        target = conversion.folder / f"folder--{place}--{version}.gguf"
         if not target.exists():
-            _convert(str(self.path), [file.name for file in files], self.path.joinpath, target)
-            for outdated in set(_cache().glob(f"folder--{place}--*.gguf")) - {target}:
+            _convert(SavedModel(str(self.path), names, self.path.joinpath), conversion, target)
+            for outdated in set(conversion.folder.glob(f"folder--{place}--*.gguf")) - {target}:
                 outdated.unlink(missing_ok=True)
         return target
 
@@ -50,8 +69,8 @@ class OnHub:
     repository: str
     wanted: str
 
-    def gguf(self) -> Path:
-        target = _cache() / f"hub--{self.repository.replace('/', '--')}.gguf"
+    def gguf(self, conversion: Conversion) -> Path:
+        target = conversion.folder / f"hub--{self.repository.replace('/', '--')}.gguf"
         if not self.wanted and target.exists():
             return target
         names = choose_files(_hub.downloaded_files(self.repository), self.wanted)
@@ -62,7 +81,7 @@ class OnHub:
         if names[0].lower().endswith(".gguf"):
             first, *_other_shards = map(self._fetch, names)
             return first
-        _convert(self.repository, names, self._fetch, target)
+        _convert(SavedModel(self.repository, names, self._fetch), conversion, target)
         return target
 
     def _fetch(self, name: str) -> Path:
@@ -86,13 +105,12 @@ def parse_source(text: str) -> OnDisk | OnHub:
     )
 
 
-def _convert(source: str, names: list[str], fetch: Callable[[str], Path], target: Path) -> None:
+def _convert(saved: SavedModel, conversion: Conversion, target: Path) -> None:
     """Write `target` whole or not at all, and once, however many processes ask."""
     from filelock import FileLock
 
-    from ._convert import write_gguf
-
-    model = read_smollm2(source, names, fetch)
+    converter = resolve_name(conversion.converter)(saved)
+    weights = saved.weights()
     unfinished = target.with_suffix(".unfinished")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -100,7 +118,7 @@ def _convert(source: str, names: list[str], fetch: Callable[[str], Path], target
             if target.exists():
                 return
             try:
-                write_gguf(model, unfinished)
+                converter.write(weights, unfinished)
                 with unfinished.open("r+b") as written:
                     os.fsync(written.fileno())
                 unfinished.replace(target)
@@ -108,14 +126,9 @@ def _convert(source: str, names: list[str], fetch: Callable[[str], Path], target
                 unfinished.unlink(missing_ok=True)
     except OSError as error:
         raise ModelError(
-            f"{source} could not be converted into {target.parent}: {error}. "
+            f"{saved.source} could not be converted into {target.parent}: {error}. "
             "Set AGENTCORE_CACHE to a folder that has room and can be written."
         ) from error
-
-
-def _cache() -> Path:
-    caches = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
-    return Path(os.environ.get("AGENTCORE_CACHE") or caches / "agentcore").expanduser() / _CONVERTED
 
 
 def _digest(value: object) -> str:
