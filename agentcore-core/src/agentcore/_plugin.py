@@ -44,10 +44,14 @@ def _required(path: str) -> str:
     return path
 
 
-def _mock(*, delay: float = 0.0, **settings: Unpack[ModelSettings]) -> Model:
+def _mock(path: str, *, delay: float = 0.0, **settings: Unpack[ModelSettings]) -> Model:
     from agentcore.testing import MockModel
 
-    return MockModel(delay=delay, **settings)
+    if not path:
+        return MockModel(delay=delay, **settings)
+    from agentcore.testing._mock_files import read_replies
+
+    return MockModel(read_replies(path), delay=delay, **settings)
 
 
 def _log() -> Observer:

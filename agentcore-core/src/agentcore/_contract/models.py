@@ -137,10 +137,7 @@ class _Call:
     def __init__(self, model: Model, request: ModelRequest, listener: Listener | None) -> None:
         self._model, self._listener, self._retries = model, listener, 0
         self._chunks: list[Chunk] = []
-        self.request = (
-            _with_defaults(request, model._request_defaults) if model._request_defaults else request
-        )
-        check_request(model, self.request)
+        self.request = prepared(model, request)
 
     def __enter__(self) -> None:
         parent, model = current_span.get(), self._model
@@ -190,6 +187,14 @@ def as_request(prompt: Prompt, settings: dict[str, Any]) -> ModelRequest:
     if isinstance(prompt, Sequence) and not isinstance(prompt, str) and not is_pair:
         return ModelRequest(tuple(map(as_message, prompt)), **settings)
     return ModelRequest((as_message(prompt),), **settings)
+
+
+def prepared(model: Model, request: ModelRequest) -> ModelRequest:
+    """The request as `generate` gets it: with the model's defaults, and checked against its capabilities."""
+    if model._request_defaults:
+        request = _with_defaults(request, model._request_defaults)
+    check_request(model, request)
+    return request
 
 
 def _with_defaults(request: ModelRequest, defaults: Mapping[str, Any]) -> ModelRequest:

@@ -11,14 +11,16 @@ if TYPE_CHECKING:
     from agentcore.testing._checkpointers import CheckpointerSuite
     from agentcore.testing._mock import Delay, MockModel
     from agentcore.testing._models import ModelSuite
+    from agentcore.testing._server import MockServer
     from agentcore.testing._toolsets import ToolsetSuite
 
-__all__ = ["CheckpointerSuite", "Delay", "MockModel", "ModelSuite", "ToolsetSuite"]
+__all__ = ["CheckpointerSuite", "Delay", "MockModel", "MockServer", "ModelSuite", "ToolsetSuite"]
 
 _MODULE_OF = {
     "CheckpointerSuite": "_checkpointers",
     "Delay": "_mock",
     "MockModel": "_mock",
+    "MockServer": "_server",
     "ModelSuite": "_models",
     "ToolsetSuite": "_toolsets",
 }

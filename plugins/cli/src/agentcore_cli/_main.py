@@ -11,6 +11,8 @@ from collections.abc import Sequence
 
 from agentcore import PluginError, Registry, default_registry
 from agentcore_cli._chat import chat
+from agentcore_cli._mock import mock
+from agentcore_cli._new_plugin import new_plugin
 from agentcore_cli._output import Status, printable, report_failure
 from agentcore_cli._plugins import plugins
 from agentcore_cli._threads import threads
@@ -39,6 +41,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _dispatch(arguments: list[str]) -> int:
     registry = Registry(default_registry)
     registry.commands.add("chat", chat)
+    registry.commands.add("mock", mock)
+    registry.commands.add("new-plugin", new_plugin)
     registry.commands.add("plugins", plugins)
     registry.commands.add("threads", threads)
     if arguments and not arguments[0].startswith("-"):
@@ -57,7 +61,7 @@ def _parser(registry: Registry) -> argparse.ArgumentParser:
     from importlib.metadata import version
 
     parser = argparse.ArgumentParser(
-        prog="agentcore", description="Chat with agents, and look after their threads."
+        prog="agentcore", description="Chat with agents, look after their threads, and write plugins."
     )
     parser.add_argument("--version", action="version", version=f"agentcore {version('agentcore-cli')}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")

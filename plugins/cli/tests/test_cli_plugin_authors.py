@@ -1,0 +1,66 @@
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from agentcore import CONTRACT_VERSION, default_registry
+
+
+def test_mock_serves_a_file_until_ctrl_c(start, tmp_path, monkeypatch):
+    monkeypatch.setenv("no_proxy", "*")
+    (tmp_path / "rules.json").write_text('{"rules": {"ping": "pong", "": "What?"}}')
+    process = start("mock", "rules.json", "--key", "test-key")
+    url = process.stdout.readline().decode().strip()
+    assert url.startswith("http://127.0.0.1:")
+    model = default_registry.models.build("openai:m", base_url=url, api_key="test-key")
+    assert [model.invoke(text).text for text in ("ping", "pang")] == ["pong", "What?"]
+    process.send_signal(signal.SIGINT)
+    assert (process.wait(), process.stderr.read()) == (130, b"Serving a mock model. Ctrl-C stops it.\n")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["mock", "nowhere.json"], "'nowhere.json': No such file"),
+        (["mock", "--port", "70000"], "port 70000"),
+        (["new-plugin", "../up"], "cannot name a plugin"),
+        (["new-plugin", "core"], "a part of AgentCore"),
+        (["new-plugin", "Echo"], "'echo' is taken by echo"),
+    ],
+)
+def test_a_mistake_is_one_line_and_writes_nothing(run, tmp_path, arguments, cause):
+    result = run(*arguments)
+    assert (result.returncode, result.stderr.count("\n")) == (1, 1)
+    assert cause in result.stderr
+    assert [path.name for path in tmp_path.iterdir()] == ["site"]
+
+
+def test_new_plugin_tidies_the_name_and_overwrites_nothing(run, tmp_path):
+    assert run("new-plugin", "AgentCore_My_Cloud").stdout == "agentcore-my-cloud\n"
+    folder = tmp_path / "agentcore-my-cloud"
+    assert '"agentcore-core>=0.1,<1"' in (folder / "pyproject.toml").read_text()
+    assert "`MY_CLOUD_API_KEY`" in (folder / "README.md").read_text()
+    subprocess.run([sys.executable, folder / "src/agentcore_my_cloud/__init__.py"], check=True)
+
+    (folder / "README.md").write_text("Mine")
+    assert "exists already" in run("new-plugin", "my-cloud", "--kind", "tool").stderr
+    assert (folder / "README.md").read_text() == "Mine"
+
+
+def test_plugins_shows_the_contracts_version_and_what_to_upgrade(run, install):
+    install(
+        "newer", f"import agentcore; agentcore.require_contract({CONTRACT_VERSION + 1}); agentcore.Novelty"
+    )
+    install("older", "import agentcore; agentcore.require_contract(0)")
+    listing = run("plugins").stdout
+    assert listing.startswith(f"Plugin contract: version {CONTRACT_VERSION}\n")
+    assert "  models: mock\n  observers: log\n" in listing
+    assert (
+        f"newer 1.0\n  broken: It needs version {CONTRACT_VERSION + 1} of the plugin contract, "
+        f"and this core has {CONTRACT_VERSION}. Upgrade agentcore-core.\n"
+    ) in listing
+    assert (
+        "older 1.0\n  broken: It was written for version 0 of the plugin contract. Upgrade the plugin."
+        in listing
+    )
