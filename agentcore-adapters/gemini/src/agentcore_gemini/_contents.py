@@ -80,9 +80,16 @@ def _reply_parts(reply: Message, dialect: Dialect) -> Iterator[Part]:
 
 
 def _call_part(call: ToolCall, dialect: Dialect) -> Part:
-    data = dialect.read(call.provider_data)  # Only an id that Gemini gave goes back: Vertex refuses others.
-    function_call = {"id": data.get("id"), "name": call.name, "args": call.args}
-    return {"function_call": function_call, "thought_signature": data.get("signature")}
+    return {
+        "function_call": {"id": _call_id(call, dialect), "name": call.name, "args": call.args},
+        "thought_signature": dialect.read(call.provider_data).get("signature"),
+    }
+
+
+def _call_id(call: ToolCall, dialect: Dialect) -> str | None:
+    """Current models match a result to its call by id. Vertex may refuse an id that it did not give."""
+    takes_any = call.id and not (dialect.is_vertex or dialect.is_before_gemini_3)
+    return dialect.read(call.provider_data).get("id") or (str(call.id) if takes_any else None)
 
 
 def _user_turns(messages: list[Message], calls: list[ToolCall], dialect: Dialect) -> list[Content]:
@@ -94,7 +101,7 @@ def _user_turns(messages: list[Message], calls: list[ToolCall], dialect: Dialect
         result = messages.pop(at) if at is not None else Message("tool", "No result came.", status="error")
         inside, beside = _result_files(result, dialect)
         response = {
-            "id": dialect.read(call.provider_data).get("id"),
+            "id": _call_id(call, dialect),
             "name": call.name,
             "response": {"error" if result.status == "error" else "output": result.text},
             "parts": inside or None,

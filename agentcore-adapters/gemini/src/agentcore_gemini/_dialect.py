@@ -29,8 +29,13 @@ class Dialect:
         return bool(re.search(r"gemini-[12]\b", self.model))
 
     @property
+    def can_skip_thinking(self) -> bool:
+        """The others refuse the level MINIMAL, or a budget of 0."""
+        return bool(re.search(r"gemini-(2\.5|3|3\.[1-6])-flash", self.model))
+
+    @property
     def _data_key(self) -> str:
-        # To one service the other's data is foreign: they don't take each other's ids and signatures.
+        # To one service the other's data is foreign: a signature may not hold there.
         return "gemini_vertex" if self.is_vertex else "gemini"
 
     def write(self, **data: Any) -> dict[str, Any]:

@@ -60,6 +60,8 @@ def _translate(error: Exception, endpoint: Endpoint) -> ModelError | None:
         )
     if isinstance(error, sdk_errors.UnknownApiResponseError) and "Raw response: {" in str(error):
         return CutShortError(f"{source} stopped before the end of its reply. Try again.")
+    if isinstance(error, UnicodeDecodeError):  # The SDK trips on it before it tells the status.
+        return UnavailableError(f"{source} failed, with an error page that is not UTF-8. Try again later.")
     if isinstance(error, pydantic.ValidationError) and not error.title.endswith("Response"):
         first = error.errors(include_input=False)[0]
         place = ".".join(map(str, first["loc"]))

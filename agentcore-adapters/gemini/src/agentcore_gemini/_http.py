@@ -7,9 +7,12 @@ reply open, and so running, until it is collected.
 from __future__ import annotations
 
 import asyncio
+import os
+import ssl
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cache
 from typing import Any
 
 import httpx2
@@ -31,9 +34,19 @@ def collecting(responses: list[httpx2.Response]) -> Iterator[None]:
         _responses.reset(token)
 
 
+def ssl_context() -> ssl.SSLContext:
+    """One for all clients, as loading the certificates takes tens of milliseconds."""
+    return _ssl_context_for(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
+
+
+@cache
+def _ssl_context_for(*environment: str | None) -> ssl.SSLContext:
+    return httpx2.create_ssl_context()
+
+
 class Client(httpx2.Client):
     def __init__(self, connect_timeout: float) -> None:
-        super().__init__(limits=_LIMITS)
+        super().__init__(limits=_LIMITS, verify=ssl_context())
         self._connect_timeout = connect_timeout
 
     def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
@@ -61,7 +74,7 @@ class AsyncClient(httpx2.AsyncClient):
 
 async def _lease() -> _Lease:
     """Ties a client to the running loop, which closes its open async generators before it ends."""
-    async with httpx2.AsyncClient(limits=_LIMITS) as client:
+    async with httpx2.AsyncClient(limits=_LIMITS, verify=ssl_context()) as client:
         yield client
 
 

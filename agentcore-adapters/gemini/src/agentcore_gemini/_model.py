@@ -11,7 +11,7 @@ from agentcore import Capabilities, Chunk, Model, ModelRequest, ModelSettings
 from ._dialect import Dialect
 from ._endpoint import find_endpoint
 from ._reply import ReplyDecoder
-from ._request import encode_request, encode_safety
+from ._request import encode_request, encode_safety, extra_body
 
 if TYPE_CHECKING:
     from google.auth.credentials import Credentials
@@ -72,25 +72,28 @@ class GeminiModel(Model):
         return f"<GeminiModel {self.name!r}>"
 
     def generate(self, request: ModelRequest) -> Iterator[Chunk]:
-        decoder = self._decoder(request)
-        with closing(self._transport.stream(self.name, *self._encode(request))) as events:
-            for event in events:
-                yield from decoder.feed(event)
+        contents, config, decoder = self._prepare(request)
+        while True:
+            with closing(self._transport.stream(self.name, contents, config)) as events:
+                for event in events:
+                    yield from decoder.feed(event)
+            if not decoder.go_on(config):
+                break
         yield from decoder.finish()
 
     async def agenerate(self, request: ModelRequest) -> AsyncIterator[Chunk]:
-        decoder = self._decoder(request)
-        async with aclosing(self._transport.astream(self.name, *self._encode(request))) as events:
-            async for event in events:
-                for chunk in decoder.feed(event):
-                    yield chunk
+        contents, config, decoder = self._prepare(request)
+        while True:
+            async with aclosing(self._transport.astream(self.name, contents, config)) as events:
+                async for event in events:
+                    for chunk in decoder.feed(event):
+                        yield chunk
+            if not decoder.go_on(config):
+                break
         for chunk in decoder.finish():
             yield chunk
 
-    def _encode(self, request: ModelRequest) -> tuple[Any, Any]:
+    def _prepare(self, request: ModelRequest) -> tuple[list[Any], dict[str, Any], ReplyDecoder]:
         contents, config = encode_request(request, self._dialect, self._safety)
-        config["http_options"] = self._transport.http_options(request.timeout, request.options)
-        return contents, config
-
-    def _decoder(self, request: ModelRequest) -> ReplyDecoder:
-        return ReplyDecoder(self._source, self._dialect, one_call_only=request.parallel_tool_calls is False)
+        config["http_options"] = self._transport.http_options(request.timeout, extra_body(request))
+        return contents, config, ReplyDecoder(request, self._source, self._dialect)

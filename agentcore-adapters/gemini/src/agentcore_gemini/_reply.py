@@ -12,6 +12,7 @@ from agentcore import (
     CutShortError,
     Incomplete,
     ModelError,
+    ModelRequest,
     ProviderData,
     Reasoning,
     RefusedError,
@@ -32,23 +33,24 @@ _SLIPS = ("MALFORMED_FUNCTION_CALL", "MALFORMED_RESPONSE", "UNEXPECTED_TOOL_CALL
 
 
 class ReplyDecoder:
-    """`feed` it each event, then call `finish`. Calls come only from there, once the reply has ended well."""
+    """`feed` it each event, until it does not `go_on`. Calls come only from `finish`, if all ended well."""
 
-    def __init__(self, source: str, dialect: Dialect, *, one_call_only: bool) -> None:
-        self._source, self._dialect, self._one_call_only = source, dialect, one_call_only
+    def __init__(self, request: ModelRequest, source: str, dialect: Dialect) -> None:
+        self._request, self._source, self._dialect = request, source, dialect
         self._text: list[str] = []
         self._laid_out = 0
         """How many pieces of the text the layout covers."""
         self._layout: list[dict[str, Any]] = []
         self._calls: dict[str, ToolCall] = {}
         self._sources: dict[str, Source] = {}
-        self._usage: types.GenerateContentResponseUsageMetadata | None = None
+        self._usages: list[Usage] = []
+        self._running_usage: types.GenerateContentResponseUsageMetadata | None = None
         self._feedback: types.GenerateContentResponsePromptFeedback | None = None
         self._ending: types.Candidate | None = None
 
     def feed(self, event: types.GenerateContentResponse) -> Iterator[Chunk]:
         if (usage := event.usage_metadata) and usage.prompt_token_count is not None:
-            self._usage = usage  # A running total.
+            self._running_usage = usage
         self._feedback = event.prompt_feedback or self._feedback
         for candidate in event.candidates or ():
             if candidate.index:  # Options can ask for several, and a reply is one.
@@ -67,10 +69,26 @@ class ReplyDecoder:
                 if text is None or part.thought_signature:
                     self._keep(part)
 
+    def go_on(self, config: dict[str, Any]) -> bool:
+        """Call it as a stream ends. If another must carry the reply on, it sets that up in `config`.
+
+        Gemini pauses a long reply. Only `max_tokens`, which spans the streams, bounds what the rest costs.
+        """
+        if self._running_usage:
+            self._usages.append(_decode_usage(self._running_usage))
+            self._running_usage = None
+        ending = self._ending
+        if not (ending and ending.finish_reason == "CONTINUATION" and self._request.max_tokens):
+            return False
+        if ending.continuation_token in (None, config.get("continuation_token")):
+            return False
+        config["continuation_token"], self._ending = ending.continuation_token, None
+        return True
+
     def finish(self) -> Iterator[Chunk]:
         """Yield what is known only at the end, or raise if the reply did not end well."""
-        if self._usage:
-            yield _decode_usage(self._usage)
+        if self._usages:
+            yield sum(self._usages, Usage())
         if self._checked_finish_reason() in _AT_A_LIMIT:
             if self._calls:
                 raise CutShortError(
@@ -110,8 +128,8 @@ class ReplyDecoder:
     def _read_call(self, call: types.FunctionCall, signature: str | None) -> None:
         if call.will_continue or call.partial_args:
             raise UnsupportedError("Arguments in pieces are not read. Drop streamFunctionCallArguments.")
-        if self._one_call_only and self._calls:  # Gemini has no such switch. It asks again for the others.
-            return
+        if self._calls and self._request.parallel_tool_calls is False:
+            return  # Gemini has no such switch. It asks again for the calls that it still needs.
         # A result finds its call by id, so each needs one of its own.
         id = call.id if call.id and call.id not in self._calls else f"call_{os.urandom(12).hex()}"
         data = self._dialect.write(id=call.id, signature=signature)

@@ -10,10 +10,6 @@ from agentcore import ModelRequest, SettingError, UnsupportedError
 from ._contents import Content, encode_conversation
 from ._dialect import Dialect
 
-_THINKING_LEVELS = {
-    "none": "MINIMAL",  # From Gemini 3 on, thinking cannot be turned off.
-    **{effort: effort.upper() for effort in ("minimal", "low", "medium", "high", "xhigh")},
-}
 _THINKING_BUDGETS = {"none": 0, "minimal": 512, "low": 1024, "medium": 8192, "high": 24576, "xhigh": 24576}
 _THRESHOLDS = ("off", "block_none", "block_only_high", "block_medium_and_above", "block_low_and_above")
 
@@ -21,14 +17,14 @@ _THRESHOLDS = ("off", "block_none", "block_only_high", "block_medium_and_above",
 def encode_request(
     request: ModelRequest, dialect: Dialect, safety: list[dict[str, str]]
 ) -> tuple[list[Content], dict[str, Any]]:
-    """The contents and the config. The SDK leaves out what is None."""
+    """The contents and the config, but for `extra_body`. The SDK leaves out what is None."""
     system, contents = encode_conversation(request.messages, dialect)
     if request.search and dialect.is_before_gemini_3 and (request.tools or request.output_schema is not None):
         raise UnsupportedError(
             f"{dialect.model} cannot search in a request with tools or an output schema. "
             "Use Gemini 3 or later, or turn search off."
         )
-    config = {
+    return contents, {
         "system_instruction": {"parts": system} if system else None,
         "max_output_tokens": request.max_tokens,
         "temperature": request.temperature,
@@ -39,15 +35,28 @@ def encode_request(
         "safety_settings": safety or None,
         "tools": _tools(request) or None,
         "tool_config": _tool_config(request, dialect) or None,
-        # Left to itself, the SDK sends further billed requests.
+        # Left to itself, the SDK sends further billed requests, and retries them.
         "automatic_function_calling": {"disable": True},
         "automatic_continuation": False,
     }
-    # A forced call leaves no text for the schema to shape, and Gemini refuses the two together.
+
+
+def extra_body(request: ModelRequest) -> dict[str, Any]:
+    """What bypasses the SDK's types: the caller's options, and the output schema.
+
+    Told of a schema, the SDK would parse each piece of the text, and log a warning about a call.
+    """
+    body = dict(request.options or {})
+    # A forced call leaves no text for the schema to shape.
     if request.output_schema is not None and request.tool_choice in (None, "auto", "none"):
-        config["response_mime_type"] = "application/json"
-        config["response_json_schema"] = _output_schema(request.output_schema)
-    return contents, config
+        key = "generation_config" if "generation_config" in body else "generationConfig"
+        schema = _output_schema(request.output_schema)
+        body[key] = {
+            "responseMimeType": "application/json",
+            "responseJsonSchema": schema,
+            **body.get(key, {}),
+        }
+    return body
 
 
 def encode_safety(thresholds: Mapping[str, str]) -> list[dict[str, str]]:
@@ -71,14 +80,16 @@ def encode_safety(thresholds: Mapping[str, str]) -> list[dict[str, str]]:
 def _thinking(effort: str | None, dialect: Dialect) -> dict[str, Any] | None:
     if effort is None:
         return None
-    if (effort := effort.lower()) not in _THINKING_LEVELS:
+    if (effort := effort.lower()) not in _THINKING_BUDGETS:
         raise UnsupportedError(
-            f"Gemini has no reasoning_effort {effort!r}. Use one of {', '.join(_THINKING_LEVELS)}."
+            f"Gemini has no reasoning_effort {effort!r}. Use one of {', '.join(_THINKING_BUDGETS)}."
         )
     summaries = {} if effort == "none" else {"include_thoughts": True}
+    if effort in ("none", "minimal") and not dialect.can_skip_thinking:
+        effort = "low"
     if dialect.is_before_gemini_3:
         return {"thinking_budget": _THINKING_BUDGETS[effort], **summaries}
-    return {"thinking_level": _THINKING_LEVELS[effort], **summaries}
+    return {"thinking_level": "MINIMAL" if effort == "none" else effort.upper(), **summaries}
 
 
 def _tools(request: ModelRequest) -> list[dict[str, Any]]:

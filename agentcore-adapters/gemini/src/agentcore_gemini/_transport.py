@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import math
 import weakref
 from collections.abc import AsyncGenerator, Generator, Mapping
@@ -73,6 +74,10 @@ class Transport:
 
     def http_options(self, timeout: float | None, options: Mapping[str, Any] | None) -> dict[str, Any]:
         """The part of a config that sets the timeout, and merges the options into the request's body."""
+        try:
+            json.dumps(options)
+        except (TypeError, ValueError) as error:
+            raise SettingError(f"options must be JSON data, as in Google's REST API: {error}.") from None
         settings: dict[str, Any] = {"extra_body": dict(options)} if options else {}
         if timeout is None and self._endpoint.client:
             return settings
@@ -101,5 +106,6 @@ class Transport:
                 api_version=endpoint.api_version,
                 httpx_client=http_client,
                 httpx_async_client=_http.AsyncClient(self._connect_timeout),
+                async_client_args={"ssl": _http.ssl_context()},  # Else it loads another, for its websockets.
             ),
         )
