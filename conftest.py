@@ -1,5 +1,6 @@
 """Fixtures for every package's tests: HTTP mocking, a scripted provider, and running a page's examples."""
 
+import asyncio
 import json
 import os
 import re
@@ -9,6 +10,8 @@ import types
 import httpx
 import pytest
 import respx
+
+import agentcore
 
 
 class BothCores(respx.mocks.HTTPCoreMocker):
@@ -23,9 +26,11 @@ class BothCores(respx.mocks.HTTPCoreMocker):
 
 
 class Provider:
-    """A Chat Completions server that plays the replies that a test queues, in order.
+    """A server of OpenAI's APIs that plays the replies that a test queues, in order.
 
     provider.calls("add", {"a": 2, "b": 3}).says("It is 5.")
+
+    `says`, `calls` and `streams` speak Chat Completions. `replies` speaks the API that is asked.
     """
 
     base_url = "http://127.0.0.1:9/v1"  # Loopback, so that a request that the mock misses goes nowhere.
@@ -35,6 +40,7 @@ class Provider:
         self.requests = []
         """The JSON body of each request so far."""
         self.headers = []
+        self.paths = []
         self._replies = []
         self._call_count = 0
 
@@ -64,10 +70,23 @@ class Provider:
             events.append({"choices": [], "usage": usage})
         return self.sends(*events)
 
+    def replies(self, *chunks):
+        """Queue a reply of these chunks, as the conformance suite's `arrange` does."""
+        if len(chunks) == 1 and isinstance(error := chunks[0], agentcore.ModelError):
+            status, code = FAILURES[type(error)]
+            wait = None if error.retry_after is None else {"retry-after": str(error.retry_after)}
+            return self.fails(status, code=code, headers=wait)
+        self._call_count += 1
+        number = self._call_count
+        return self.answers(
+            lambda path: event_stream(
+                responses_events(chunks, number) if path.endswith("responses") else chat_events(chunks)
+            )
+        )
+
     def sends(self, *events):
         """Queue a reply of raw server-sent events."""
-        body = "".join(f"data: {json.dumps(event)}\n\n" for event in events) + "data: [DONE]\n\n"
-        return self.answers(httpx.Response(200, text=body, headers={"content-type": "text/event-stream"}))
+        return self.answers(event_stream(events))
 
     def fails(self, status, message="It failed.", *, code=None, headers=None):
         """Queue an error response."""
@@ -75,16 +94,113 @@ class Provider:
         return self.answers(httpx.Response(status, json={"error": error}, headers=headers))
 
     def answers(self, response):
-        """Queue any `httpx.Response`."""
+        """Queue any `httpx.Response`, or a function that makes one for the request's path."""
         self._replies.append(response)
         return self
 
     def __call__(self, request):
         self.requests.append(json.loads(request.content))
         self.headers.append(request.headers)
+        self.paths.append(request.url.path)
         if not self._replies:
             pytest.fail(f"The provider has no reply queued for {self.requests[-1]}")
-        return self._replies.pop(0)
+        reply = self._replies.pop(0)
+        return reply(request.url.path) if callable(reply) else reply
+
+
+FAILURES = {
+    agentcore.AuthenticationError: (401, "invalid_api_key"),
+    agentcore.ContextTooLongError: (400, "context_length_exceeded"),
+    agentcore.QuotaError: (429, "insufficient_quota"),
+    agentcore.RateLimitError: (429, "rate_limit_exceeded"),
+    agentcore.RefusedError: (400, "content_filter"),
+    agentcore.UnavailableError: (503, None),
+}
+
+
+def event_stream(events):
+    body = "".join(f"data: {json.dumps(event)}\n\n" for event in events) + "data: [DONE]\n\n"
+    return httpx.Response(200, text=body, headers={"content-type": "text/event-stream"})
+
+
+def split_reply(chunks):
+    """The whole message, and whether the stream is to end before its end mark."""
+    is_cut = bool(chunks) and isinstance(chunks[-1], agentcore.CutShortError)
+    return agentcore.join_chunks(chunks[:-1] if is_cut else chunks), is_cut
+
+
+def halves(call):
+    arguments = call.invalid_args or json.dumps(call.args)
+    return arguments[: len(arguments) // 2], arguments[len(arguments) // 2 :]
+
+
+def usage_counts(usage, input, output):
+    return {
+        f"{input}_tokens": usage.input_tokens,
+        f"{output}_tokens": usage.output_tokens,
+        "total_tokens": usage.total_tokens,
+        f"{input}_tokens_details": {"cached_tokens": usage.cached_tokens},
+        f"{output}_tokens_details": {"reasoning_tokens": usage.reasoning_tokens},
+    }
+
+
+def chat_events(chunks):
+    """Chat Completions, with the fragments of parallel calls interleaved."""
+    reply, is_cut = split_reply(chunks)
+    deltas = [{"reasoning_content": reply.reasoning}] if reply.reasoning else []
+    deltas += [{"content": chunk} for chunk in chunks if isinstance(chunk, str)]
+    deltas += [{"annotations": [{"type": "url_citation", "url_citation": {**s}}]} for s in reply.sources]
+    for half in (0, 1):
+        for index, call in enumerate(reply.tool_calls):
+            fragment = {"index": index, "function": {"arguments": halves(call)[half]}}
+            if not half:
+                fragment["id"], fragment["function"]["name"] = call.id, call.name
+            deltas.append({"tool_calls": [fragment]})
+    yield from ({"choices": [{"index": 0, "delta": delta}]} for delta in deltas)
+    if not is_cut:
+        finish = "length" if reply.status == "incomplete" else "tool_calls" if reply.tool_calls else "stop"
+        yield {"choices": [{"index": 0, "delta": {}, "finish_reason": finish}]}
+        yield {"choices": [], "usage": reply.usage and usage_counts(reply.usage, "prompt", "completion")}
+
+
+def responses_events(chunks, number):
+    """Responses, likewise. Reasoning comes with the encrypted content "sealed-NUMBER"."""
+    reply, is_cut = split_reply(chunks)
+    items, deltas = [], []
+    if reply.reasoning:
+        summary = [{"type": "summary_text", "text": reply.reasoning}]
+        sealed = {"summary": summary, "encrypted_content": f"sealed-{number}"}
+        items.append({"type": "reasoning", "id": f"rs_{number}", **sealed})
+        deltas.append(("reasoning_summary_text", f"rs_{number}", reply.reasoning))
+    if reply.text:
+        notes = [{"type": "url_citation", **s, "start_index": 0, "end_index": 1} for s in reply.sources]
+        said = {
+            "role": "assistant",
+            "content": [{"type": "output_text", "text": reply.text, "annotations": notes}],
+        }
+        items.append({"type": "message", "id": f"msg_{number}", "status": "completed", **said})
+        deltas += [("output_text", f"msg_{number}", chunk) for chunk in chunks if isinstance(chunk, str)]
+    for call in reply.tool_calls:
+        function = {"call_id": call.id, "name": call.name, "arguments": "".join(halves(call))}
+        items.append({"type": "function_call", "id": f"fc_{call.id}", **function})
+    deltas += [
+        ("function_call_arguments", f"fc_{c.id}", halves(c)[h]) for h in (0, 1) for c in reply.tool_calls
+    ]
+
+    yield {"type": "response.created", "response": {"status": "in_progress", "output": []}}
+    for item in items:
+        yield {"type": "response.output_item.added", "item": {"type": item["type"], "id": item["id"]}}
+    yield from ({"type": f"response.{kind}.delta", "item_id": id, "delta": text} for kind, id, text in deltas)
+    if not is_cut:
+        yield from ({"type": "response.output_item.done", "item": item} for item in items)
+        status = "incomplete" if reply.status == "incomplete" else "completed"
+        response = {
+            "status": status,
+            "output": items,
+            "incomplete_details": {"reason": "max_output_tokens"} if status == "incomplete" else None,
+            "usage": reply.usage and usage_counts(reply.usage, "input", "output"),
+        }
+        yield {"type": f"response.{status}", "response": response}
 
 
 @pytest.fixture
@@ -103,8 +219,21 @@ def provider(http_mock, monkeypatch):
     monkeypatch.setenv("OPENAI_BASE_URL", Provider.base_url)
     monkeypatch.setenv("OPENAI_API_KEY", Provider.key)
     provider = Provider()
-    http_mock.post(f"{Provider.base_url}/chat/completions").mock(side_effect=provider)
+    for path in ("chat/completions", "responses", "embeddings"):
+        http_mock.post(f"{Provider.base_url}/{path}").mock(side_effect=provider)
     return provider
+
+
+@pytest.fixture(params=["sync", "async"])
+def invoke(request):
+    """Runs a test twice: `invoke(model, prompt)` is once `model.invoke`, and once `model.ainvoke`."""
+
+    def invoke(model, prompt="Hi", **settings):
+        if request.param == "sync":
+            return model.invoke(prompt, **settings)
+        return asyncio.run(model.ainvoke(prompt, **settings))
+
+    return invoke
 
 
 @pytest.fixture

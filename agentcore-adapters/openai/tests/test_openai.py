@@ -1,4 +1,4 @@
-"""The adapter, through the real SDK. Each test runs sync and async."""
+"""Connections, credentials and failures, through the real SDK. Most tests run sync and async."""
 
 import asyncio
 import json
@@ -8,20 +8,18 @@ import traceback
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
+import openai
 import pytest
 
 import agentcore
-from agentcore import Message, ModelRequest, Usage, default_registry
+from agentcore import Message, Usage, default_registry
 from agentcore_openai import OpenAIModel
 
 
-@pytest.fixture(params=["sync", "async"])
-def ask(request):
+@pytest.fixture
+def ask(invoke):
     def ask(prompt="Hi", model=None, **settings):
-        model = model or default_registry.models.build("openai:small")
-        if request.param == "sync":
-            return model.invoke(prompt, **settings)
-        return asyncio.run(model.ainvoke(prompt, **settings))
+        return invoke(model or default_registry.models.build("openai:small"), prompt, **settings)
 
     return ask
 
@@ -66,13 +64,6 @@ def test_a_requests_settings_win_over_the_models(provider, ask):
     assert (sent["model"], sent["temperature"], sent["max_tokens"]) == ("org/big:8b", 0.5, 7)
 
 
-def test_openai_itself_gets_the_newer_name_of_the_token_limit(monkeypatch):
-    monkeypatch.delenv("OPENAI_BASE_URL", raising=False)
-    body = OpenAIModel("m", api_key="k", max_tokens=9)._body(ModelRequest([]))  # Built, never sent.
-    assert body["max_completion_tokens"] == 9
-    assert "max_tokens" not in body
-
-
 @pytest.mark.parametrize(
     ("status", "code", "kind", "advice"),
     [
@@ -96,7 +87,9 @@ def test_a_lasting_failure_is_one_line_without_the_key_and_is_not_retried(
 
 
 def test_rate_limits_and_outages_are_retried(provider, ask):
-    provider.fails(429, headers={"retry-after-ms": "1"}).fails(503).says("at last")
+    provider.fails(429, headers={"retry-after-ms": "1"}).fails(503, headers={"retry-after": "0"}).says(
+        "at last"
+    )
     assert ask().text == "at last"
 
 
@@ -128,7 +121,7 @@ def test_an_error_inside_the_stream_is_not_retried_after_text(provider, ask):
         ({"html": "<html>Sign in</html>"}, "base URL"),
         ({"json": {"models": []}}, "base URL"),
         ({"json": {"error": "no such model"}}, "no such model"),
-        ({"text": "data: {oops\n\n"}, "did not stream"),
+        ({"text": "data: {oops\n\n"}, "OpenAI's format"),
         ({"text": "data: [1]\n\n"}, "not Chat Completions"),
     ],
 )
@@ -165,6 +158,51 @@ def test_the_environments_credentials_go_only_to_its_address(provider, ask, monk
     assert provider.headers[1]["authorization"] == "Bearer its-own"
 
 
+def test_the_callers_headers_win_over_withheld_ones(provider, ask, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", "http://127.0.0.1:10/v1")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Token: secret")
+    provider.says("ok")
+    headers = {"x-token": "mine", "authorization": "Basic mine", "OpenAI-Project": "mine"}
+    ask(model=OpenAIModel("small", base_url=provider.base_url, headers=headers))
+    assert {name: provider.headers[0][name] for name in headers} == headers
+
+
+@pytest.mark.parametrize("status", [302, 307])
+def test_nothing_follows_a_redirect(provider, http_mock, ask, monkeypatch, status):
+    monkeypatch.setenv("OPENAI_ORG_ID", "secret-org")
+    elsewhere = http_mock.route(host="127.0.0.1", port=10).respond(200)
+    for model in (OpenAIModel("small"), OpenAIModel("small", client=(openai.OpenAI(), openai.AsyncOpenAI()))):
+        provider.answers(httpx.Response(status, headers={"location": "http://127.0.0.1:10/v1"}))
+        with pytest.raises(agentcore.ModelError, match="redirect"):
+            ask(model=model)
+    assert not elsewhere.called
+
+
+def test_the_callers_clients_are_used_as_they_are_but_do_not_retry(provider, ask):
+    settings = {"api_key": "sk-the-callers-own", "default_headers": {"x-mine": "1"}, "max_retries": 5}
+    clients = openai.OpenAI(**settings), openai.AsyncOpenAI(**settings)
+    provider.fails(500, "Lost sk-the-callers-own")
+    with pytest.raises(agentcore.UnavailableError, match=r"Lost \*\*\*"):
+        ask(model=OpenAIModel("small", client=clients, max_retries=0))
+    [headers] = provider.headers
+    assert (headers["authorization"], headers["x-mine"]) == ("Bearer sk-the-callers-own", "1")
+    assert not any(client.is_closed() for client in clients)
+
+
+def test_a_blocking_client_serves_async_calls_too(provider, ask):
+    provider.says("ok")
+    assert ask(model=OpenAIModel("small", client=openai.OpenAI(api_key=lambda: "renewed"))).text == "ok"
+    assert provider.headers[0]["authorization"] == "Bearer renewed"
+
+
+async def test_an_async_client_serves_only_async_calls(provider):
+    provider.says("ok")
+    model = OpenAIModel("small", client=openai.AsyncOpenAI())
+    assert (await model.ainvoke("Hi")).text == "ok"
+    with pytest.raises(agentcore.SettingError, match="blocking client"):
+        model.invoke("Hi")
+
+
 def test_a_key_from_a_crlf_file_works(provider, ask, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", f"{provider.key}\r\n")
     provider.says("ok")
@@ -179,6 +217,11 @@ def test_a_key_from_a_crlf_file_works(provider, ask, monkeypatch):
         ("m", {"base_url": "localhost:8080"}, "must be a URL"),
         ("m", {"base_url": "http://localhost:port"}, "must be a URL"),
         ("m", {"api_key": "two\nlines"}, "Copy the key again"),
+        ("m", {"headers": {"X-Token": "two\nlines"}}, "line break"),
+        ("m", {"api": "completions"}, '"responses" or "chat"'),
+        ("m", {"connect_timeout": 0}, "above 0"),
+        ("m", {"client": "mine"}, "openai.AsyncOpenAI"),
+        ("m", {"client": "mine", "api_key": "k"}, "Set them there"),
     ],
 )
 def test_a_bad_setting_is_named(provider, name, settings, message):
@@ -226,7 +269,7 @@ def server(monkeypatch):
         def do_POST(self):
             self.rfile.read(int(self.headers["content-length"]))
             self.server.request_count += 1
-            self.send_response(200)
+            self.send_response(self.server.status)
             self.send_header("transfer-encoding", "chunked")
             self.end_headers()
             self.send({"choices": [{"delta": {"content": "Hi"}}]})
@@ -241,7 +284,7 @@ def server(monkeypatch):
 
     monkeypatch.setenv("no_proxy", "*")
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.request_count = 0
+        server.request_count, server.status = 0, 200
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()
@@ -252,6 +295,13 @@ def test_a_torn_connection_never_repeats_the_text(server, ask):
     with pytest.raises(agentcore.UnavailableError, match="hung up") as caught:
         ask(model=model_at(server.server_address))
     assert (caught.value.partial.text, server.request_count) == ("Hi", 1)
+
+
+def test_a_torn_error_is_one_of_our_errors(server, ask):
+    server.status = 500
+    server.then = lambda handler: setattr(handler, "close_connection", True)
+    with pytest.raises(agentcore.UnavailableError):
+        ask(model=model_at(server.server_address, max_retries=0))
 
 
 def test_one_model_serves_one_event_loop_after_another(server):

@@ -1,12 +1,29 @@
-"""OpenAI, and any server that speaks its Chat Completions, as the AgentCore model "openai:MODEL"."""
+"""OpenAI, and the vendors and servers that speak its APIs, as AgentCore models and embedders."""
 
 import agentcore
 
-from ._model import OpenAIModel
+agentcore.require_contract(1)
 
-__all__ = ["OpenAIModel"]
+from ._embedder import OpenAIEmbedder  # noqa: E402
+from ._model import OpenAIModel  # noqa: E402
+from ._preset import Preset  # noqa: E402
+from ._vendors import OPENAI, PRESETS  # noqa: E402
+
+__all__ = ["OpenAIEmbedder", "OpenAIModel", "Preset", "add_preset"]
+
+
+def add_preset(registry: agentcore.Registry, preset: Preset) -> None:
+    """Make the preset's name a prefix of models and, if it has embeddings, of embedders."""
+    registry.models.add(preset.name, _with_preset(OpenAIModel, preset))
+    if preset.embeddings:
+        registry.embedders.add(preset.name, _with_preset(OpenAIEmbedder, preset))
+
+
+def _with_preset(base: type, preset: Preset) -> type:
+    return base if preset is OPENAI else type(base.__name__, (base,), {"preset": preset})
 
 
 @agentcore.hookimpl
 def register(registry: agentcore.Registry) -> None:
-    registry.models.add("openai", OpenAIModel)
+    for preset in PRESETS:
+        add_preset(registry, preset)

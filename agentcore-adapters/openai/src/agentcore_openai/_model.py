@@ -1,67 +1,102 @@
-"""The model: a request goes out as Chat Completions, and the streamed reply comes back as chunks."""
+"""The model: it settles the endpoint and the API, and drives each exchange."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import AsyncIterator, Iterator
-from contextlib import aclosing, closing
-from typing import Any
+from contextlib import aclosing, closing, contextmanager
+from dataclasses import replace
+from typing import TYPE_CHECKING, ClassVar, get_args
 
-from agentcore import Chunk, Model, ModelRequest, SettingError
-from agentcore.chat_completions import StreamDecoder, decode_stream, encode_request
+from agentcore import Chunk, Model, ModelError, ModelRequest, ModelSettings, SettingError
 
-from ._endpoint import find_endpoint
+from ._exchange import Exchange
+from ._preset import Api, Preset
+from ._vendors import COMPATIBLE, OPENAI
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from ._clients import GivenClients
+
+_KNOWN_NOT_TO_REASON = re.compile(r"(ft:|chat)?gpt-[34]")
 
 
 class OpenAIModel(Model):
-    """A model of OpenAI's, or of a compatible server.
+    """A model of OpenAI's, or of a compatible server. A subclass with another `preset` is that vendor's.
 
-    `base_url` defaults to OPENAI_BASE_URL, and `api_key` to OPENAI_API_KEY. `timeout` is the longest silence
-    in a reply, in seconds. `max_tokens` and `temperature` apply to requests that don't set their own.
+    `base_url` and `api_key` default to the preset's variables. `api` defaults to "responses" at OpenAI's
+    own address, and to "chat" at any other. `client` is the caller's own: blocking, async, or a pair.
     """
+
+    preset: ClassVar[Preset] = OPENAI
+    api: Api
 
     def __init__(
         self,
         name: str,
         *,
+        api: Api | None = None,
         base_url: str | None = None,
         api_key: str | None = None,
-        max_tokens: int | None = None,
-        temperature: float | None = None,
-        timeout: float = 600.0,
+        headers: dict[str, str] | None = None,
+        client: GivenClients | None = None,
         connect_timeout: float = 2.5,
-        max_retries: int = Model.max_retries,
+        **settings: Unpack[ModelSettings],
     ) -> None:
+        # The SDK is slow to import, and listing plugins doesn't need it.
+        from ._clients import find_clients
+        from ._transport import Transport
+
+        preset = self.preset
         if not name.strip():
-            raise SettingError("Name the model after the colon: 'openai:MODEL'.")
-        self.name = name.strip()
-        self.max_retries = max_retries
-        self._endpoint = find_endpoint(base_url, api_key)
-        defaults = {"max_tokens": max_tokens, "temperature": temperature}
-        self._defaults = {key: value for key, value in defaults.items() if value is not None}
-
-        from ._transport import Transport  # The SDK is slow to import, and listing plugins doesn't need it.
-
-        self._transport = Transport(self._endpoint, timeout=timeout, connect_timeout=connect_timeout)
+            raise SettingError(f"Name the model after the colon: '{preset.name}:MODEL'.")
+        if api is not None and api not in get_args(Api):
+            raise SettingError('api is "responses" or "chat".')
+        clients = find_clients(preset, base_url, api_key, headers, client, connect_timeout)
+        self.name, self.provider = name.strip(), preset.name
+        self.api = api or (preset.api if clients.endpoint.is_vendors_own else "chat")
+        if preset is OPENAI and self.api == "chat" and not clients.endpoint.is_vendors_own:
+            preset = COMPATIBLE
+        # A vendor that has moved to Responses offers its search only there.
+        can_search = preset.capabilities.search and self.api in (preset.api, "responses")
+        self.capabilities = replace(preset.capabilities, search=can_search)
+        super().__init__(**settings)
+        self._quirks, self._transport = preset, Transport(preset, clients)
+        self._may_reason = not _KNOWN_NOT_TO_REASON.match(self.name)
 
     def __repr__(self) -> str:
-        return f"<OpenAIModel {self.name!r} at {self._endpoint.address}>"
+        address = self._transport.failures.endpoint.address
+        return f"<{type(self).__name__} '{self.provider}:{self.name}' at {address}>"
 
     def generate(self, request: ModelRequest) -> Iterator[Chunk]:
-        with closing(self._transport.post(self._body(request))) as events:
-            yield from decode_stream(events, self._transport.source)
+        with self._exchange(request) as exchange:
+            with closing(self._transport.post(exchange.path, exchange.body, exchange.timeout)) as events:
+                for event in events:
+                    yield from exchange.feed(event)
+            yield from exchange.finish()
 
-    async def agenerate(self, request: ModelRequest) -> AsyncIterator[Chunk]:
-        decoder = StreamDecoder(self._transport.source)
-        async with aclosing(self._transport.apost(self._body(request))) as events:
-            async for event in events:
-                for chunk in decoder.feed(event):
-                    yield chunk
-        for chunk in decoder.finish():
-            yield chunk
+    def agenerate(self, request: ModelRequest) -> AsyncIterator[Chunk]:
+        return self._agenerate(request) if self._transport.can_await else super().agenerate(request)
 
-    def _body(self, request: ModelRequest) -> dict[str, Any]:
-        body = {"model": self.name, **self._defaults, **encode_request(request)}
-        # OpenAI's reasoning models take only the newer name, which other servers may silently ignore.
-        if self._endpoint.is_openai and "max_tokens" in body:
-            body["max_completion_tokens"] = body.pop("max_tokens")
-        return body
+    async def _agenerate(self, request: ModelRequest) -> AsyncIterator[Chunk]:
+        with self._exchange(request) as exchange:
+            async with aclosing(
+                self._transport.apost(exchange.path, exchange.body, exchange.timeout)
+            ) as events:
+                async for event in events:
+                    for chunk in exchange.feed(event):
+                        yield chunk
+            for chunk in exchange.finish():
+                yield chunk
+
+    @contextmanager
+    def _exchange(self, request: ModelRequest) -> Iterator[Exchange]:
+        may_reason = self._may_reason
+        try:
+            yield Exchange(self.name, request, self.api, self._quirks, self._transport.failures, may_reason)
+        except ModelError as error:
+            # Only the provider knows whether a model reasons. The next try leaves reasoning out.
+            if may_reason and "Encrypted content is not supported" in str(error):
+                self._may_reason, error.retryable, error.retry_after = False, True, 0
+            raise

@@ -13,7 +13,7 @@ _QUOTA = re.compile(r"insufficient_quota|credit_balance_exhausted|billing_not_ac
 _TOO_LONG = re.compile(
     r"context_length_exceeded|exceed_context_size|maximum context length|prompt is too long"
 )
-_FILTERED = re.compile(r"content_filter|content_policy_violation")
+_FILTERED = re.compile(r"content_filter|policy_violation|bio_policy")
 
 
 def decode_error(
@@ -57,7 +57,8 @@ def decode_error(
             f"{source} cannot take a conversation this long{cause}. Shorten it, or start a new one."
         )
     if status == 408 or (status or 0) >= 500 or "server_error" in codes or "overloaded" in codes:
-        return errors.UnavailableError(f"{source} failed{cause}. Try again later.")
+        wait = _retry_after(headers or {})
+        return errors.UnavailableError(f"{source} failed{cause}. Try again later.", retry_after=wait)
     return errors.ModelError(f"{source} rejected the request{cause}.")
 
 

@@ -1,0 +1,95 @@
+"""Chat Completions: the core's translation, with what one provider needs back."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from agentcore import Chunk, Message, ModelRequest, ProviderData, ToolCall
+from agentcore.chat_completions import StreamDecoder, encode_request
+
+from ._ownership import Owner
+from ._preset import Preset
+from ._strict import StrictSchema
+
+
+def encode_chat(
+    request: ModelRequest, output: StrictSchema | None, preset: Preset, owner: Owner
+) -> dict[str, Any]:
+    """The body of a request, but for its model and options."""
+    body = encode_request(replace(request, options=None))
+    replies = (message for message in request.messages if message.role == "assistant")
+    encoded_replies = (message for message in body["messages"] if message["role"] == "assistant")
+    for reply, encoded in zip(replies, encoded_replies, strict=True):
+        _give_back(reply, encoded, owner)
+        if preset.needs_reasoning:
+            encoded.setdefault("reasoning_content", "")
+    if output:
+        body["response_format"]["json_schema"].update(schema=output.schema, strict=output.is_strict)
+    if "max_tokens" in body:
+        body[preset.max_tokens_field] = body.pop("max_tokens")
+    return body
+
+
+def _give_back(reply: Message, encoded: dict[str, Any], owner: Owner) -> None:
+    own = owner.find(reply.provider_data)
+    if own.get("wants_reasoning"):
+        encoded["reasoning_content"] = reply.reasoning
+    encoded.update((key, own[key]) for key in ("reasoning_details", "extra_content") if key in own)
+    for call, encoded_call in zip(reply.tool_calls, encoded.get("tool_calls", ()), strict=True):
+        encoded_call.pop("extra_content", None)  # Unmarked, so it may be any provider's.
+        if signature := owner.find(call.provider_data).get("extra_content"):
+            encoded_call["extra_content"] = signature
+
+
+class ChatDecoder:
+    """Decodes one reply, and marks what must go back."""
+
+    def __init__(self, source: str, owner: Owner) -> None:
+        self._decoder, self._owner = StreamDecoder(source), owner
+        self._kept: dict[str, Any] = {}
+
+    def feed(self, event: Any) -> list[Chunk]:
+        try:
+            delta = event["choices"][0]["delta"]
+            if "reasoning_content" in delta or "reasoning_details" in delta or "extra_content" in delta:
+                self._keep(delta)
+        except (LookupError, TypeError, AttributeError):
+            match event:
+                case {"choices": [{"message": dict(message), "finish_reason": reason}, *_]}:  # Not streamed.
+                    calls = [{**call, "index": at} for at, call in enumerate(message.get("tool_calls") or ())]
+                    choice = {"delta": {**message, "tool_calls": calls}, "finish_reason": reason}
+                    return self.feed({**event, "choices": [choice]})
+        return self._decoder.feed(event)
+
+    def finish(self) -> Iterator[Chunk]:
+        for chunk in self._decoder.finish():
+            if isinstance(chunk, ToolCall) and chunk.provider_data:
+                chunk = replace(chunk, provider_data=self._owner.mark(chunk.provider_data))
+            yield chunk
+        if self._kept:
+            yield ProviderData(self._owner.mark(self._kept))
+
+    def _keep(self, delta: Mapping[str, Any]) -> None:
+        if delta.get("reasoning_content"):
+            self._kept["wants_reasoning"] = True  # The text itself is in the message.
+        if delta.get("extra_content"):
+            self._kept["extra_content"] = delta["extra_content"]
+        for piece in delta.get("reasoning_details") or ():
+            _add_detail(self._kept.setdefault("reasoning_details", []), piece)
+
+
+def _add_detail(details: list[dict[str, Any]], piece: Mapping[str, Any]) -> None:
+    """OpenRouter streams a block of reasoning in pieces, and its signature holds only for the whole."""
+    last = details[-1] if details else {}
+    field = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(piece.get("type", ""))
+    if (
+        not field
+        or last.get("signature")
+        or any(last.get(key) != piece.get(key) for key in ("type", "index"))
+    ):
+        details.append(dict(piece))
+        return
+    text = (last.get(field) or "") + (piece.get(field) or "")
+    last.update({key: value for key, value in piece.items() if value}, **{field: text})

@@ -1,0 +1,98 @@
+"""Turns what the SDK raises, and what a server reports, into AgentCore's errors."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import httpx2
+import openai
+
+import agentcore
+from agentcore.chat_completions import decode_error
+
+from ._endpoint import Endpoint
+from ._preset import Preset
+
+# The SDK lets the HTTP library's errors through while it reads a whole body.
+CAUGHT = (openai.APIError, httpx2.RequestError, json.JSONDecodeError, UnicodeError)
+
+
+@dataclass(frozen=True, slots=True)
+class Failures:
+    """The errors of one endpoint. None holds its key."""
+
+    preset: Preset
+    endpoint: Endpoint
+    keys: Callable[[], list[str]]
+    """Asked each time, as a caller's client may renew its key."""
+
+    @property
+    def source(self) -> str:
+        """The subject of an error's sentence."""
+        return self.preset.title if self.endpoint.is_vendors_own else f"The server at {self.endpoint.address}"
+
+    def raised(self, error: Exception) -> agentcore.ModelError:
+        """The error for one of `CAUGHT`."""
+        if isinstance(error, openai.APIStatusError):
+            return self.reported(error.body, error.status_code, error.response.headers)
+        if isinstance(error, (openai.APITimeoutError, httpx2.TimeoutException)):
+            return agentcore.UnavailableError(
+                f"{self.source} did not answer in time. "
+                "Check the address, or raise timeout or connect_timeout.",
+                retryable=False,  # Each try would take as long again.
+            )
+        if isinstance(error, (openai.APIConnectionError, httpx2.RequestError)):
+            return agentcore.UnavailableError(
+                f"{self.source} cannot be reached, or hung up{_system_reason(error)}. "
+                f"Check the network, and the address in {self.preset.url_variable} or base_url."
+            )
+        if isinstance(error, openai.APIError):
+            return self.reported(error.body)
+        if isinstance(error, UnicodeEncodeError):
+            return agentcore.ModelError("The request holds text that is not valid Unicode. Send it as UTF-8.")
+        return self.unreadable()
+
+    def reported(
+        self, body: object, status: int | None = None, headers: Mapping[str, str] | None = None
+    ) -> agentcore.ModelError:
+        """The error for a failed response, or for an error inside a good one."""
+        if status and 300 <= status < 400:
+            return agentcore.ModelError(
+                f"{self.source} answered with a redirect (HTTP {status}). None is followed, as credentials "
+                f"would go along. Put the final address in {self.preset.url_variable} or base_url."
+            )
+        key = max(self.keys(), key=lambda key: key in str(body), default=None)
+        error = decode_error(self._with_code(body), self.source, status=status, headers=headers, key=key)
+        if isinstance(error, agentcore.AuthenticationError):
+            variable = f"{self.preset.key_variable} or " if self.endpoint.uses_environment else ""
+            error.args = (f"{error} {'Check' if key else 'Set'} {variable}api_key.",)
+        elif status == 404:
+            error.args = (f"{error} Check the model's name, and the base URL, which usually ends in /v1.",)
+        return error
+
+    def unreadable(self) -> agentcore.ModelError:
+        return agentcore.ModelError(
+            f"{self.source} did not answer in OpenAI's format. Check the base URL, which usually ends in /v1."
+        )
+
+    def _with_code(self, body: object) -> object:
+        """Some vendors tell their errors apart only in words."""
+        text = body.get("message") if isinstance(body, Mapping) else body
+        for pattern, code in self.preset.error_codes.items():
+            if isinstance(text, str) and re.search(pattern, text, re.I):
+                return {"message": text, "code": code}
+        return body
+
+
+def _system_reason(error: BaseException) -> str:
+    """What the operating system said, such as "Connection refused". Only its words cannot hold a key."""
+    reason = ""
+    cause: BaseException | None = error
+    for _ in range(10):
+        if isinstance(cause, OSError) and cause.strerror:
+            reason = f" ({cause.strerror})"
+        cause = cause and (cause.__cause__ or cause.__context__)
+    return reason

@@ -1,0 +1,119 @@
+"""Turns a ModelRequest into the body of a Responses request. The provider is asked to store nothing."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from agentcore import Attachment, Message, ModelRequest, Tool, ToolCall, UnsupportedError
+
+from ._ownership import Owner
+from ._strict import StrictSchema
+
+
+def encode_responses(
+    request: ModelRequest, output: StrictSchema | None, owner: Owner, *, may_reason: bool
+) -> dict[str, Any]:
+    """The body of a request, but for its model and options."""
+    if request.stop or request.seed is not None:
+        lack = "stop" if request.stop else "seed"
+        raise UnsupportedError(f'The Responses API has no {lack}. Leave it out, or set api="chat".')
+    tools = [*map(_encode_tool, request.tools), *([{"type": "web_search"}] if request.search else [])]
+    body = {
+        "input": [item for message in request.messages for item in _encode(message, owner, may_reason)],
+        "stream": True,
+        "store": False,
+        "include": ["reasoning.encrypted_content"] if may_reason else None,
+        "max_output_tokens": request.max_tokens,
+        "temperature": request.temperature,
+        "top_p": request.top_p,
+        "reasoning": {"effort": request.reasoning_effort} if request.reasoning_effort else None,
+    }
+    if tools:
+        choice = request.tool_choice
+        body["tools"], body["parallel_tool_calls"] = tools, request.parallel_tool_calls
+        is_name = choice not in (None, "auto", "none", "required")
+        body["tool_choice"] = {"type": "function", "name": choice} if is_name else choice
+    if output:
+        format = {
+            "type": "json_schema",
+            "name": "output",
+            "schema": output.schema,
+            "strict": output.is_strict,
+        }
+        body["text"] = {"format": format}
+    return {key: value for key, value in body.items() if value is not None}
+
+
+def _encode_tool(tool: Tool) -> dict[str, Any]:
+    # Unless told otherwise, this API makes a tool strict, and with that every argument required.
+    described = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
+    return {"type": "function", **described, "strict": False}
+
+
+def _encode(message: Message, owner: Owner, may_reason: bool) -> list[Mapping[str, Any]]:
+    if message.role == "tool":
+        return [
+            {"type": "function_call_output", "call_id": message.tool_call_id, "output": _content(message)}
+        ]
+    if message.role != "assistant":
+        return [{"role": message.role, "content": _content(message)}]
+    if any(isinstance(part, Attachment) for part in message.parts):
+        raise UnsupportedError(
+            "The Responses API takes no attachment in a reply. Put it in a user's message."
+        )
+    outline = owner.find(message.provider_data).get("output", ()) if may_reason else ()
+    if outline and _still_describes(outline, message):
+        return list(_filled_in(outline, message))
+    said = [{"type": "message", "role": "assistant", "content": message.text}] if message.text else []
+    return [*said, *map(_encode_call, message.tool_calls)]
+
+
+def _still_describes(outline: Sequence[Mapping[str, Any]], reply: Message) -> bool:
+    """The provider refuses reasoning without the items that followed it, which an edit may have removed."""
+    ids = {item["call_id"] for item in outline if item["type"] == "function_call"}
+    sizes = [item["size"] for item in outline if "size" in item]
+    has_text = len(sizes) == 1 or sum(sizes) == len(reply.text)
+    return has_text and ids == {call.id for call in reply.tool_calls}
+
+
+def _filled_in(outline: Sequence[Mapping[str, Any]], reply: Message) -> Iterator[Mapping[str, Any]]:
+    """The reply's items in their own order, with the text and the calls that the message has now."""
+    calls, text = {call.id: call for call in reply.tool_calls}, reply.text
+    last_text = next((item for item in reversed(outline) if "size" in item), None)
+    for item in outline:
+        if item["type"] == "function_call":
+            yield {**item, **_encode_call(calls[item["call_id"]])}
+        elif "size" in item:
+            size = len(text) if item is last_text else item["size"]
+            part, text = {"type": "output_text", "text": text[:size], "annotations": []}, text[size:]
+            known = {key: value for key, value in item.items() if key != "size"}
+            yield {**known, "role": "assistant", "status": "completed", "content": [part]}
+        else:
+            yield item
+
+
+def _encode_call(call: ToolCall) -> dict[str, Any]:
+    arguments = json.dumps(call.args, ensure_ascii=False)
+    return {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": arguments}
+
+
+def _content(message: Message) -> str | list[Mapping[str, Any]]:
+    if isinstance(message.content, str):
+        return message.content
+    return list(map(_encode_part, message.parts, message.content)) or ""
+
+
+def _encode_part(part: str | Attachment | Mapping[str, Any], given: Any) -> Mapping[str, Any]:
+    if isinstance(part, str):
+        return {"type": "input_text", "text": part}
+    if not isinstance(part, Attachment):
+        return {"type": "input_file", **part["file"]} if "file" in part else part  # An uploaded file's id.
+    if part.is_image:
+        image = given.get("image_url")
+        detail = image.get("detail", "auto") if isinstance(image, Mapping) else "auto"
+        return {"type": "input_image", "image_url": part.url, "detail": detail}
+    if part.url[:5].lower() == "data:":
+        return {"type": "input_file", "file_data": part.url, "filename": part.name or "file"}
+    return {"type": "input_file", "file_url": part.url}

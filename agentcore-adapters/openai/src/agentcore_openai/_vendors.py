@@ -1,0 +1,119 @@
+"""The presets that come with the adapter."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from agentcore import Capabilities, ModelRequest
+
+from ._aliases import with_short_call_ids
+from ._preset import Preset
+
+
+def _with_options(request: ModelRequest, **options: Any) -> ModelRequest:
+    return replace(request, options={**options, **(request.options or {})})
+
+
+def _prepare_for_groq(request: ModelRequest) -> ModelRequest:
+    """It refuses the names of speakers, and cannot stream a reply that has a schema."""
+    request = replace(request, messages=[replace(m, name=None) if m.name else m for m in request.messages])
+    return request if request.output_schema is None else _with_options(request, stream=False)
+
+
+def _search_by_plugin(request: ModelRequest) -> ModelRequest:
+    return (
+        _with_options(replace(request, search=None), plugins=[{"id": "web"}]) if request.search else request
+    )
+
+
+def _choose_by_offering(request: ModelRequest) -> ModelRequest:
+    """For a server that ignores a choice by name: offer only the tools that the model may call."""
+    if request.tool_choice in (None, "auto", "required"):
+        return request
+    if request.tool_choice == "none":
+        return replace(request, tools=(), tool_choice=None)
+    chosen = [tool for tool in request.tools if tool.name == request.tool_choice]
+    return replace(request, tools=chosen, tool_choice="required")
+
+
+OPENAI = Preset(
+    "openai",
+    "https://api.openai.com/v1",
+    title="OpenAI",
+    api="responses",
+    capabilities=Capabilities(structured_output=True, structured_output_with_tools=True, search=True),
+    embeddings=True,
+    max_tokens_field="max_completion_tokens",
+    prepare=with_short_call_ids,
+)
+
+# What "openai:" takes a server at another address for. Many hold a reply to its schema by a grammar,
+# which leaves no room for a tool call, and some ignore the newer name of the token limit.
+COMPATIBLE = replace(
+    OPENAI, capabilities=Capabilities(structured_output=True), max_tokens_field="max_tokens", prepare=None
+)
+
+PRESETS = (
+    OPENAI,
+    Preset(
+        "anthropic",
+        "https://api.anthropic.com/v1",
+        title="Anthropic",
+        path="/v1",  # Its own SDK reads the same variable, and adds the path itself.
+        capabilities=Capabilities(files=False),
+        ignores=("seed", "reasoning_effort"),
+        error_codes={"credit balance is too low": "insufficient_quota"},
+    ),
+    Preset(
+        "azure",
+        None,
+        title="Azure OpenAI",
+        key_variable="AZURE_OPENAI_API_KEY",
+        url_variable="AZURE_OPENAI_ENDPOINT",
+        path="/openai/v1",
+        capabilities=Capabilities(structured_output=True, structured_output_with_tools=True),
+        embeddings=True,
+        max_tokens_field="max_completion_tokens",
+        prepare=with_short_call_ids,
+    ),
+    Preset(
+        "deepseek",
+        "https://api.deepseek.com",
+        title="DeepSeek",
+        capabilities=Capabilities(images=False, files=False),
+        needs_reasoning=True,
+        ignores=("seed", "parallel_tool_calls"),
+    ),
+    Preset(
+        "groq", "https://api.groq.com/openai/v1", title="Groq", path="/openai/v1", prepare=_prepare_for_groq
+    ),
+    Preset(
+        "llamacpp",
+        "http://localhost:8080/v1",
+        title="llama.cpp",
+        path="/v1",
+        needs_key=False,
+        embeddings=True,
+        prepare=_choose_by_offering,
+    ),
+    Preset(
+        "ollama",
+        "http://localhost:11434/v1",
+        title="Ollama",
+        path="/v1",
+        needs_key=False,
+        embeddings=True,
+        ignores=("tool_choice", "parallel_tool_calls"),
+        prepare=_choose_by_offering,
+    ),
+    Preset(
+        "openrouter",
+        "https://openrouter.ai/api/v1",
+        title="OpenRouter",
+        capabilities=Capabilities(structured_output=True, search=True),
+        embeddings=True,
+        prepare=_search_by_plugin,
+    ),
+    Preset("vllm", "http://localhost:8000/v1", title="vLLM", path="/v1", needs_key=False, embeddings=True),
+)

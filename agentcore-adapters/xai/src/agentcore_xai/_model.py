@@ -1,0 +1,39 @@
+"""Grok speaks OpenAI's APIs, with limits and errors of its own."""
+
+from __future__ import annotations
+
+from agentcore import Attachment, Capabilities, ModelRequest, UnsupportedError
+from agentcore_openai import OpenAIModel, Preset
+
+_LARGEST_IMAGE = 20 * 2**20
+
+
+def _check_images(request: ModelRequest) -> ModelRequest:
+    """Spares the upload of an image that xAI would refuse, and lets a fallback take it."""
+    parts = (part for message in request.messages for part in message.parts)
+    for image in (part for part in parts if isinstance(part, Attachment) and part.is_image):
+        # No URL holds more bytes than it has characters, so few images need decoding.
+        if len(image.url) > _LARGEST_IMAGE and len(image.data or b"") > _LARGEST_IMAGE:
+            raise UnsupportedError(f"xAI takes images of at most {_LARGEST_IMAGE >> 20} MiB. Scale it down.")
+    return request
+
+
+class XAIModel(OpenAIModel):
+    """A Grok model. It has the settings of `OpenAIModel`, and reads XAI_API_KEY and XAI_BASE_URL."""
+
+    preset = Preset(
+        "xai",
+        "https://api.x.ai/v1",
+        title="xAI",
+        api="responses",  # Only there does Grok get its reasoning back.
+        capabilities=Capabilities(structured_output=True, structured_output_with_tools=True, search=True),
+        timeout=3600.0,  # Grok can think for long without a word.
+        # A bad key is a 400, and spent credit a 403 or a 429.
+        error_codes={
+            "incorrect api key": "invalid_api_key",
+            "available credits|out of credits|any credits|spending limit": "insufficient_quota",
+            "maximum prompt length": "context_length_exceeded",
+            "violates usage guidelines": "content_policy_violation",
+        },
+        prepare=_check_images,
+    )
