@@ -158,6 +158,7 @@ def test_images_and_files_go_inline_or_as_links(sent):
         (Message("user", [{"type": "hologram"}]), {}, UnsupportedError, "'hologram'"),
         (Message("user", Attachment.from_url("data:image/png;base64,a")), {}, UnsupportedError, "base64"),
         ("Hi", {"reasoning_effort": "lots"}, UnsupportedError, "none, minimal, low"),
+        ("Hi", {"options": {"generationConfig": 3}, "output_schema": SCHEMA}, SettingError, "must be a dict"),
         ("Hi", {"timeout": 0}, SettingError, "above 0"),
         ("Hi", {"temperature": "hot"}, ModelError, "cannot send.*temperature"),
         ("Hi", {"options": {"labels": {1, 2}}}, SettingError, "options must be JSON"),

@@ -50,6 +50,8 @@ def extra_body(request: ModelRequest) -> dict[str, Any]:
     # A forced call leaves no text for the schema to shape.
     if request.output_schema is not None and request.tool_choice in (None, "auto", "none"):
         key = "generation_config" if "generation_config" in body else "generationConfig"
+        if not isinstance(body.get(key, {}), Mapping):
+            raise SettingError(f"In options, {key} must be a dict.")
         schema = _output_schema(request.output_schema)
         body[key] = {
             "responseMimeType": "application/json",
