@@ -50,7 +50,7 @@ class Attachment:
             return cls(url, url[5:200].partition(",")[0].partition(";")[0].lower() or _UNKNOWN, name)
         if "://" not in url[:40] or url[:5].lower() == "file:":
             raise ValueError("An attachment's URL starts with https:// or data:. For a file, use from_path.")
-        return cls(url, media_type or _type_of_name(url.partition("?")[0]) or "image/*", name)
+        return cls(url, media_type or _type_of_link(url) or "image/*", name)
 
     @property
     def is_image(self) -> bool:
@@ -68,11 +68,13 @@ class Attachment:
 
     def to_dict(self) -> dict[str, Any]:
         """The content part that a message stores, in the style of Chat Completions."""
-        if self.is_image:
+        is_link = self.url[:5].lower() != "data:"
+        if self.is_image and (not is_link or self.media_type in ("image/*", _type_of_link(self.url))):
             return {"type": "image_url", "image_url": {"url": self.url}}
-        if self.url[:5].lower() == "data:":
+        if not is_link:
             return {"type": "file", "file": {"file_data": self.url, "filename": self.name or "file"}}
-        return {"type": "file", "url": self.url, "mime_type": self.media_type, "filename": self.name}
+        kind = "image" if self.is_image else "file"  # That style has no place for a link's type.
+        return {"type": kind, "url": self.url, "mime_type": self.media_type, "filename": self.name}
 
     def __repr__(self) -> str:
         return f"<Attachment {self.media_type}{f' {self.name!r}' if self.name else ''}>"
@@ -87,17 +89,32 @@ def read_part(part: Any) -> Any:
         return part.get("text", "")
     if kind == "image_url":
         image = part["image_url"]
-        found = Attachment.from_url(image if isinstance(image, str) else image["url"])
-        return found if found.is_image else Attachment(found.url, "image/*")
+        return _as_image(Attachment.from_url(image if isinstance(image, str) else image["url"]))
     if kind == "file" and (file := part.get("file")) and "file_data" in file:
         return Attachment.from_url(file["file_data"], name=file.get("filename"))
     if kind in ("image", "file", "audio", "video"):
         media_type, name = part.get("mime_type"), part.get("filename")
         if payload := part.get("base64") or part.get("data"):
-            return Attachment.from_url(f"data:{media_type or _UNKNOWN};base64,{payload}", name=name)
-        if url := part.get("url"):
-            return Attachment.from_url(url, media_type, name=name)
+            media_type = media_type or _type_of_base64(payload) or _type_of_name(name or "") or _UNKNOWN
+            url = f"data:{media_type};base64,{payload}"
+        elif url := part.get("url", ""):
+            media_type = media_type or _type_of_link(url) or _UNKNOWN
+        else:
+            return part
+        found = Attachment.from_url(url, media_type, name=name)
+        return _as_image(found) if kind == "image" else found
     return part
+
+
+def _as_image(found: Attachment) -> Attachment:
+    return found if found.is_image else Attachment(found.url, "image/*", found.name)
+
+
+def _type_of_base64(payload: str) -> str | None:
+    try:
+        return _type_of_bytes(a2b_base64(payload[:16]))
+    except ValueError:
+        return None
 
 
 def _type_of_bytes(data: bytes) -> str | None:
@@ -109,4 +126,11 @@ def _type_of_bytes(data: bytes) -> str | None:
 def _type_of_name(name: str) -> str | None:
     from mimetypes import guess_type
 
-    return "text/markdown" if name.lower().endswith(".md") else guess_type(name.lower())[0]
+    media_type, compression = guess_type(name.lower())
+    return "text/markdown" if name.lower().endswith(".md") else None if compression else media_type
+
+
+def _type_of_link(url: str) -> str | None:
+    from urllib.parse import urlsplit
+
+    return _type_of_name(urlsplit(url).path)

@@ -44,7 +44,7 @@ class Embedder(ABC):
 
     def _embed(self, texts: Sequence[str], *, is_query: bool, retries: int = 0) -> list[list[float]]:
         try:
-            vectors = [list(vector) for vector in self.compute(texts, is_query=is_query)]
+            vectors = [[*map(float, vector)] for vector in self.compute(texts, is_query=is_query)]
         except ModelError as error:
             if (wait := retry_wait(error, retries, self.max_retries)) is None:
                 raise

@@ -26,6 +26,8 @@ class FallbackModel(Model):
     _is_observed = False  # Each of its models is.
 
     def __init__(self, models: Iterable[str | Model], *, registry: Registry = default_registry) -> None:
+        if isinstance(models, str):
+            raise SettingError("FallbackModel takes a list of models or specs, not one spec.")
         self.models = tuple(as_model(model, registry) for model in models)
         if not self.models:
             raise SettingError("A list of models needs at least one.")
@@ -63,6 +65,13 @@ class FallbackModel(Model):
         raise tries.failure()
 
 
+class _InnerCall(_Call):
+    def accept(self, chunk: Chunk) -> bool:
+        """Even empty text goes on to the outer call, whose listener may then cancel."""
+        super().accept(chunk)
+        return True
+
+
 class _Tries:
     """Around each model's turn: swallows a failure that leaves the next model free to answer."""
 
@@ -72,7 +81,7 @@ class _Tries:
         self._call: _Call | None = None
 
     def begin(self, model: Model) -> _Call:
-        self._call = _Call(model, self._request, None)
+        self._call = _InnerCall(model, self._request, None)
         return self._call
 
     def __enter__(self) -> None:

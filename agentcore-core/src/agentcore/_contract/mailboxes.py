@@ -8,27 +8,27 @@ import logging
 import os
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextvars import Context, copy_context
 from functools import partial
 from typing import Any
 
 from .._threads import spawn, wait_for
-from .observing import current_span
+from .observing import current_span, identity_of
 
 CAPACITY = 10_000
 """How far an observer may fall behind before it misses something."""
 
 _log = logging.getLogger("agentcore")
 _changed = threading.Condition()
-_mailboxes: dict[int, deque[tuple[Context, object]]] = {}
-"""By the observer's id. One exists only while a worker is emptying it."""
+_mailboxes: dict[Hashable, deque[tuple[Context, object]]] = {}
+"""By the observer's identity. One exists only while a worker is emptying it."""
 
 
 def post(observer: Callable[[Any], object], item: object) -> None:
     with _changed:
-        if (mailbox := _mailboxes.get(id(observer))) is None:
-            mailbox = _mailboxes[id(observer)] = deque()
+        if (mailbox := _mailboxes.get(identity_of(observer))) is None:
+            mailbox = _mailboxes[identity_of(observer)] = deque()
             spawn(partial(_deliver, observer, mailbox))
         if len(mailbox) < CAPACITY:
             # In the sender's context, where a tracer finds the application's own span.
@@ -40,7 +40,7 @@ def _deliver(observer: Callable[[Any], object], mailbox: deque[tuple[Context, ob
     while True:
         with _changed:
             if not mailbox:
-                del _mailboxes[id(observer)]
+                del _mailboxes[identity_of(observer)]
                 return _changed.notify_all()
             is_full = len(mailbox) == CAPACITY
             context, item = mailbox.popleft()

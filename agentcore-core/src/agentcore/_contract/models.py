@@ -149,7 +149,11 @@ class _Call:
         if isinstance(error, ModelError) and self._chunks:
             error.partial = replace(self.reply(), status="incomplete")
         if self._span:
-            self._span.close(error, None if error else self.reply())
+            try:
+                reply = None if error else self.reply()
+            except TypeError as unknown_chunk:
+                error, reply = unknown_chunk, None
+            self._span.close(error, reply)
 
     @property
     def has_delivered(self) -> bool:

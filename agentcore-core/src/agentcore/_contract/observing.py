@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
+from types import BuiltinMethodType, MethodType
 from typing import Any, TypeAlias
 
 from .errors import SettingError
@@ -38,6 +39,11 @@ class Invocation:
 
 
 Observer: TypeAlias = Callable[[Invocation], object]
+
+
+def identity_of(observer: object) -> Hashable:
+    """Equal objects are different observers, but `tracer.tell` is one, though it is made anew each time."""
+    return observer if isinstance(observer, (MethodType, BuiltinMethodType)) else id(observer)
 
 
 class Span:
@@ -101,7 +107,7 @@ def watched_by(observers: Iterable[Observer]) -> Span | None:
     """The current span, with these observers too."""
     outer = current_span.get()
     known = outer.observers if outer else ()
-    added = tuple(observer for observer in observers if observer not in known)
+    added = tuple({identity_of(each): each for each in (*known, *observers)}.values())[len(known) :]
     for observer in added:
         if not callable(observer):
             raise SettingError(

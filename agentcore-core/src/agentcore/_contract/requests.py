@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import TYPE_CHECKING, Any, ClassVar, TypedDict
 
 from .attachments import Attachment
 from .errors import ContextTooLongError, SettingError, UnsupportedError
@@ -59,6 +59,8 @@ class Capabilities:
     search: bool = False
     context_size: int | None = None
     """In tokens, if it is known."""
+
+    __pydantic_config__: ClassVar[Any] = {"extra": "forbid"}  # For when it is read as a setting.
 
 
 class ModelSettings(TypedDict, total=False):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import re
 from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any, get_type_hints
@@ -47,7 +48,11 @@ def call_factory(factory: Callable[..., Any], prefix: str, argument: str, settin
 
     keywords = dict(settings)
     for key, value in settings.items():
-        if isinstance(value, str) and key in named and named[key].annotation not in _TEXT_ANNOTATIONS:
+        is_shared = key in shared and named[key] is shared[key]
+        if is_shared and key == "stop" and isinstance(value, str) and not re.match(r'\s*\[\s*["\]]', value):
+            value = [value]  # One text, as `invoke` takes it, and not a JSON list.
+        is_text = isinstance(value, str) and key in named and named[key].annotation not in _TEXT_ANNOTATIONS
+        if is_shared or is_text:
             from .signatures import parse_setting  # It imports pydantic.
 
             try:

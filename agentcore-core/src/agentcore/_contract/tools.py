@@ -58,6 +58,10 @@ class Tool:
             )
         if any(limit is not None and not limit > 0 for limit in (self.timeout, self.max_output)):
             raise ToolDefinitionError(f"The timeout and max_output of {self.name} must be above 0, or None.")
+        if inspect.iscoroutinefunction(self.needs_approval):
+            raise ToolDefinitionError(
+                f"The approval rule of {self.name} must be a plain function, not async."
+            )
         calls = (self.function, getattr(type(self.function), "__call__", None))  # noqa: B004
         object.__setattr__(self, "is_async", any(map(inspect.iscoroutinefunction, calls)))
         object.__setattr__(self, "parameters", freeze(self.parameters))
@@ -88,7 +92,7 @@ class Tool:
             return bool(self.needs_approval)
         keywords = self._keywords(arguments, context or ToolContext())
         try:
-            return bool(self.needs_approval(keywords))
+            return bool(self.needs_approval(dict(keywords)))
         except Exception as error:
             import logging
 
@@ -110,11 +114,13 @@ class Tool:
 
     async def arun(self, arguments: Mapping[str, Any], context: ToolContext[Any] | None = None) -> Any:
         """`run` for asyncio. A sync function runs on a thread."""
+        import asyncio
+
         context = context or ToolContext()
         work = self._work(self._keywords(arguments, context))
         try:
-            return await (work if self.timeout is None else self._within_timeout(work))
-        except BaseException:
+            return await (work if self.timeout is None else self._within_timeout(work, context))
+        except asyncio.CancelledError:
             context._is_abandoned = True  # A thread cannot be stopped, only told.
             raise
 
@@ -122,7 +128,7 @@ class Tool:
         result = self.function(**keywords) if self.is_async else await in_thread(self.function, **keywords)
         return await result if inspect.iscoroutine(result) else result
 
-    async def _within_timeout(self, work: Coroutine[Any, Any, Any]) -> Any:
+    async def _within_timeout(self, work: Coroutine[Any, Any, Any], context: ToolContext[Any]) -> Any:
         import asyncio
 
         running = asyncio.ensure_future(work)
@@ -131,6 +137,7 @@ class Tool:
                 return running.result()
         finally:
             running.cancel()
+        context._is_abandoned = True
         failure = ToolError if self.safe_to_repeat else OutcomeUnknownError
         raise failure(f"{self.name} did not finish within {self.timeout:g} s.")
 

@@ -33,7 +33,7 @@ class Toolset:
         self._nested: list[Toolset] = []
         self._on_open, self._on_close = on_open, on_close
         self._lock, self._users, self._opened = threading.Lock(), 0, ExitStack()
-        for item in tools:
+        for item in [tools] if isinstance(tools, Toolset) else tools:
             if isinstance(item, Toolset):
                 self._nested.append(item)
                 for member in item:
