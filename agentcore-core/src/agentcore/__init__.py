@@ -6,9 +6,14 @@ Each name is imported when it is first used, so importing the package itself cos
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from agentcore._agent.approvals import Approval, Decision
+    from agentcore._agent.budgets import Budget, BudgetError, Prices
     from agentcore._agent.chat import ChatAgent
-    from agentcore._agent.loop import StepLimitError
-    from agentcore._agent.replies import Reply, ToolResult
+    from agentcore._agent.guardrails import GuardrailError, InputCheck, OutputCheck, ResultCheck
+    from agentcore._agent.middleware import Middleware, Step, Turn
+    from agentcore._agent.output import OutputError, OutputSchema, PartialOutput
+    from agentcore._agent.replies import Reply, StreamEvent, ToolResult, event_to_dict
+    from agentcore._agent.sending import Regenerate
+    from agentcore._agent.window import ContextWindow
     from agentcore._contract.attachments import Attachment
     from agentcore._contract.chunks import Chunk, Incomplete, ProviderData, Reasoning, join_chunks
     from agentcore._contract.embedders import Embedder
@@ -55,11 +60,15 @@ if TYPE_CHECKING:
         add_messages,
     )
     from agentcore_prompts import ChatPromptTemplate as ChatPromptTemplate
+    from agentcore_prompts import MessagesPlaceholder as MessagesPlaceholder
     from agentcore_prompts import MessageTemplate as MessageTemplate
     from agentcore_prompts import MissingVariablesError as MissingVariablesError
+    from agentcore_prompts import PromptError as PromptError
+    from agentcore_prompts import PromptFile as PromptFile
     from agentcore_prompts import PromptTemplate as PromptTemplate
     from agentcore_prompts import RenderedChatPrompt as RenderedChatPrompt
     from agentcore_prompts import RenderedPrompt as RenderedPrompt
+    from agentcore_prompts import load_prompt as load_prompt
 
 # Without the prompt templates: `import *` must work where their package is not installed.
 __all__ = [
@@ -70,23 +79,29 @@ __all__ = [
     "Approval",
     "Attachment",
     "AuthenticationError",
+    "Budget",
+    "BudgetError",
     "Capabilities",
     "ChatAgent",
     "Chunk",
     "Command",
     "CompiledStateGraph",
     "ContextTooLongError",
+    "ContextWindow",
     "CutShortError",
     "Decision",
     "Embedder",
     "FallbackModel",
     "FromContext",
+    "GuardrailError",
     "Incomplete",
     "Injected",
+    "InputCheck",
     "Invocation",
     "Kind",
     "Message",
     "MessagesState",
+    "Middleware",
     "MissingSettingError",
     "Model",
     "ModelError",
@@ -94,22 +109,30 @@ __all__ = [
     "ModelSettings",
     "Observer",
     "OutcomeUnknownError",
+    "OutputCheck",
+    "OutputError",
+    "OutputSchema",
+    "PartialOutput",
     "PluginError",
     "PluginReport",
+    "Prices",
     "ProviderData",
     "QuotaError",
     "RateLimitError",
     "Reasoning",
     "RefusedError",
+    "Regenerate",
     "Registry",
     "Reply",
+    "ResultCheck",
     "RuntimeContext",
     "Send",
     "SettingError",
     "Source",
     "SpecError",
     "StateGraph",
-    "StepLimitError",
+    "Step",
+    "StreamEvent",
     "Tool",
     "ToolArgumentsError",
     "ToolCall",
@@ -119,6 +142,7 @@ __all__ = [
     "ToolProgress",
     "ToolResult",
     "Toolset",
+    "Turn",
     "UnavailableError",
     "UnsupportedError",
     "Usage",
@@ -126,6 +150,7 @@ __all__ = [
     "as_message",
     "current_invocation",
     "default_registry",
+    "event_to_dict",
     "flush_observers",
     "hookimpl",
     "join_chunks",
@@ -136,9 +161,14 @@ __all__ = [
 
 _EXPORTS = {
     "agentcore._agent.approvals": ("Approval", "Decision"),
+    "agentcore._agent.budgets": ("Budget", "BudgetError", "Prices"),
     "agentcore._agent.chat": ("ChatAgent",),
-    "agentcore._agent.loop": ("StepLimitError",),
-    "agentcore._agent.replies": ("Reply", "ToolResult"),
+    "agentcore._agent.guardrails": ("GuardrailError", "InputCheck", "OutputCheck", "ResultCheck"),
+    "agentcore._agent.middleware": ("Middleware", "Step", "Turn"),
+    "agentcore._agent.output": ("OutputError", "OutputSchema", "PartialOutput"),
+    "agentcore._agent.replies": ("Reply", "StreamEvent", "ToolResult", "event_to_dict"),
+    "agentcore._agent.sending": ("Regenerate",),
+    "agentcore._agent.window": ("ContextWindow",),
     "agentcore._contract.attachments": ("Attachment",),
     "agentcore._contract.chunks": ("Chunk", "Incomplete", "ProviderData", "Reasoning", "join_chunks"),
     "agentcore._contract.embedders": ("Embedder",),
@@ -187,10 +217,14 @@ _EXPORTS = {
     "agentcore_prompts": (
         "ChatPromptTemplate",
         "MessageTemplate",
+        "MessagesPlaceholder",
         "MissingVariablesError",
+        "PromptError",
+        "PromptFile",
         "PromptTemplate",
         "RenderedChatPrompt",
         "RenderedPrompt",
+        "load_prompt",
     ),
 }
 _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}

@@ -142,8 +142,12 @@ async def iterate_in_thread(produce: Callable[[], Iterable[T]]) -> AsyncGenerato
         watching.cancel()
 
 
-def wait_for(coroutine: Coroutine[Any, Any, T], is_cancelled: Callable[[], bool] | None = None) -> T:
-    """Run a coroutine on the shared background loop, in a copy of the caller's context, and wait for it.
+def wait_for(
+    coroutine: Coroutine[Any, Any, T],
+    is_cancelled: Callable[[], bool] | None = None,
+    loop: asyncio.AbstractEventLoop | None = None,
+) -> T:
+    """Run a coroutine on `loop` or the shared one, in a copy of the caller's context, and wait for it.
 
     If the wait is interrupted, as by Ctrl-C, or `is_cancelled` turns true, the coroutine is cancelled.
     """
@@ -163,7 +167,7 @@ def wait_for(coroutine: Coroutine[Any, Any, T], is_cancelled: Callable[[], bool]
         spawn(lambda: context.run(asyncio.run, watch()))
         outcome = outcomes.get()
     else:
-        running = asyncio.run_coroutine_threadsafe(watch(), _shared_loop())
+        running = asyncio.run_coroutine_threadsafe(watch(), loop or _shared_loop())
         try:
             outcome = _poll(outcomes, is_cancelled) if is_cancelled else outcomes.get()
         except BaseException:

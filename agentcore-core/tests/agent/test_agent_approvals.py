@@ -89,7 +89,7 @@ def test_a_streamed_continuation_shows_only_what_is_new(model, refund):
     )
     first, second = agent.chat("Refund both", thread="t").pending
     agent.approve(first)
-    result, text, reply = agent.stream(second.approved())
+    result, text, _usage, reply = agent.stream(second.approved())
     assert (result.text, text, reply.text) == ("Refunded 2.", "OK", "OK")
 
 

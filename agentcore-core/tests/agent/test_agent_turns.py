@@ -8,6 +8,8 @@ import pytest
 
 from agentcore import (
     START,
+    Budget,
+    BudgetError,
     ChatAgent,
     ChatPromptTemplate,
     Command,
@@ -18,7 +20,6 @@ from agentcore import (
     Registry,
     SettingError,
     StateGraph,
-    StepLimitError,
     ToolCall,
     ToolDefinitionError,
     ToolError,
@@ -158,8 +159,8 @@ def test_calls_without_distinct_ids_get_them(model, id):
 def test_a_model_that_loops_is_stopped_and_the_thread_goes_on(model, send):
     for _ in range(3):
         model.calls(("add", {"a": 1, "b": 1}))
-    agent = ChatAgent(model, tools=[add], max_steps=3)
-    with pytest.raises(StepLimitError, match="3 times"):
+    agent = ChatAgent(model, tools=[add], budget=Budget(steps=3))
+    with pytest.raises(BudgetError, match="3 times"):
         send(agent, "Go", thread="t")
     model.says("2")
     assert send(agent, "Go", thread="t").text == "2"
@@ -169,7 +170,8 @@ def test_a_stream_gives_text_calls_results_and_then_the_reply(model):
     model.calls(("add", {"a": 2, "b": 3}), text="Hm.").says("It is ", "5.")
     *events, reply = ChatAgent(model, tools=[add]).stream("2 + 3?")
     call = ToolCall(id="c1", name="add", args={"a": 2, "b": 3})
-    assert events == ["Hm.", call, ToolResult(call_id="c1", name="add", text="5"), "It is ", "5."]
+    result, usage = ToolResult(call_id="c1", name="add", text="5"), Usage(10, 5)
+    assert events == ["Hm.", usage, call, result, "It is ", "5.", usage]
     assert reply.text == "It is 5."
 
 

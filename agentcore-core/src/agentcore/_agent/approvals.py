@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
+from agentcore._contract.frozen import thaw
 from agentcore._contract.messages import ToolCall
 from agentcore._journal.kinds import register_type
 
@@ -41,9 +42,10 @@ class Approval:
         text = json.dumps([self.call.id, self.name, self.args], sort_keys=True, default=repr)
         return sha256(text.encode()).hexdigest()
 
-    def approved(self, *, by: str | None = None) -> Decision:
-        """The decision to run the call. Nothing happens until a run is given it."""
-        return Decision(approved=True, digest=self.digest, by=by, id=self.id, thread=self.thread)
+    def approved(self, *, args: Mapping[str, Any] | None = None, by: str | None = None) -> Decision:
+        """The decision to run the call, with `args` over its own. Nothing happens until a run is given it."""
+        edited = None if args is None else {**thaw(self.args), **args}
+        return Decision(approved=True, digest=self.digest, by=by, args=edited, id=self.id, thread=self.thread)
 
     def rejected(self, reason: str = "", *, by: str | None = None) -> Decision:
         """The decision not to run the call. The model reads the reason."""
@@ -61,6 +63,8 @@ class Decision:
     by: str | None = None
     """Who decided."""
     reason: str = ""
+    args: dict[str, Any] | None = None
+    """All the arguments to run the call with, if the reviewer has edited them."""
     id: str = ""
     thread: str | None = None
 

@@ -2,18 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 
 from agentcore._agent.approvals import Approval
 from agentcore._agent.calling import error_message
 from agentcore._contract.messages import Message, ToolCall, as_message
+from agentcore._runtime.scope import derive_id
 from agentcore.graph.message import RemoveMessage
 from agentcore.types import PregelTask, StateSnapshot
 
 TOOL_FAILED = "The tool failed with an unexpected error."
 """All that the model learns of an exception, whose text may hold secrets."""
+REQUEST_PREFIX = "request:"
+"""Starts the id of a message that came with a `request_id`."""
+
+
+def latest_question(history: Sequence[Message]) -> str | None:
+    """The id of the user's latest message."""
+    return next((message.id for message in reversed(history) if message.role == "user"), None)
+
+
+def latest_results(history: Sequence[Message]) -> Iterable[Message]:
+    """The tool messages with which the history ends."""
+    return takewhile(lambda message: message.role == "tool", reversed(history))
 
 
 def last_turn(messages: Sequence[Any]) -> list[Message]:
@@ -32,7 +46,8 @@ def changes_for(message: Message, thread: StateSnapshot) -> list[Message | Remov
     turn = last_turn(history)
     if not turn or (turn[-1].role == "assistant" and not turn[-1].tool_calls):
         return [message]
-    if turn[0].content == message.content and not thread.interrupts:
+    is_same = turn[0].id == message.id if message.id else turn[0].content == message.content
+    if is_same and not thread.interrupts:
         return []  # It was sent again. Its turn goes on, with the results that it has so far.
     if not any(task.error for task in thread.tasks):
         return [message]
@@ -46,7 +61,7 @@ def changes_for(message: Message, thread: StateSnapshot) -> list[Message | Remov
 
 
 def why_abandoned(task: PregelTask) -> str:
-    """For the model: why a tool's task has no result."""
+    """For the model: why a tool's task has no result, if the tool never started."""
     if any(isinstance(question.value, Approval) for question in task.interrupts):
         return "The call was not approved, and did not run."
     if task.error:
@@ -59,7 +74,7 @@ def unknown_outcome(call: ToolCall) -> Message:
     text = (
         "The call was cut off, and its outcome is unknown: it may have taken effect. Do not just repeat it."
     )
-    return replace(error_message(call, text), extra={"outcome": "unknown"})
+    return error_message(call, text, outcome="unknown")
 
 
 def is_unknown_outcome(message: Message, call: ToolCall) -> bool:
@@ -82,10 +97,32 @@ def answer_lost_calls(history: list[Message]) -> list[ToolCall]:
     return lost
 
 
-def with_distinct_call_ids(reply: Message, position: int) -> Message:
+def given_history(given: Iterable[Any]) -> tuple[list[Message], list[ToolCall]]:
+    """A caller's conversation with a reply to every call, and the calls whose outcome is unknown."""
+    history: list[Message] = []
+    unknown: list[ToolCall] = []
+    open_calls: dict[str | None, ToolCall] = {}
+    for message in (*map(as_message, given), None):
+        if message is None or message.role != "tool":
+            history += map(unknown_outcome, open_calls.values())
+            unknown += open_calls.values()
+            open_calls = {call.id: call for call in message.tool_calls} if message else {}
+        elif (call := open_calls.pop(message.tool_call_id, None)) is None:
+            raise ValueError(
+                f"Message {len(history) + 1} of the history is a tool's result, and follows no call with "
+                f"the id {message.tool_call_id!r}. Keep each call together with its results."
+            )
+        elif is_unknown_outcome(message, call):
+            unknown.append(call)
+        if message:
+            history.append(message)
+    return history, unknown
+
+
+def with_distinct_call_ids(reply: Message, seed: str) -> Message:
     """A result finds its call by id, and some servers leave ids out or repeat them."""
     ids = {call.id for call in reply.tool_calls}
     if len(ids) == len(reply.tool_calls) and all(ids):
         return reply
-    calls = [replace(call, id=f"call_{position}_{index}") for index, call in enumerate(reply.tool_calls)]
+    calls = [replace(c, id=f"call_{derive_id(seed, at)[:24]}") for at, c in enumerate(reply.tool_calls)]
     return replace(reply, tool_calls=calls)

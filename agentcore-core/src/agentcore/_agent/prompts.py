@@ -3,35 +3,55 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 from agentcore._contract.errors import SettingError
 from agentcore._contract.messages import Message, as_message
 
 Variables = Mapping[str, Any]
-Renderer = Callable[[Variables], Sequence[Message]]
+
+_HISTORY = "history"
 
 
 class Template(Protocol):
-    """Such as `PromptTemplate` and `ChatPromptTemplate`, or langchain-core's."""
+    """Such as `PromptTemplate`, `ChatPromptTemplate` and `PromptFile`, or langchain-core's."""
 
     @property
     def format(self) -> Callable[..., str]: ...
 
 
+@dataclass(frozen=True, slots=True)
+class Renderer:
+    """Gives a request's messages: the prompt's, and the conversation after them or in their placeholder."""
+
+    render: Callable[[Variables], Sequence[Any]]
+    places_history: bool = False
+
+    def messages(self, variables: Variables, history: Sequence[Message]) -> list[Message]:
+        if self.places_history:
+            return [*map(as_message, self.render({**variables, _HISTORY: history}))]
+        return [*map(as_message, self.render(variables)), *history]
+
+
+def is_template(given: object) -> bool:
+    return hasattr(given, "format") and not isinstance(given, str)
+
+
 def renderer_for(prompt: str | Template | None) -> Renderer:
-    """A function that gives the messages that open each request."""
     if prompt is None or isinstance(prompt, str):
         return _text_renderer(prompt or "")
     template: Any = prompt
     if render := getattr(template, "as_messages", None) or getattr(template, "format_messages", None):
-        return lambda variables: [*map(as_message, render(**variables))]
-    if hasattr(template, "format"):
+        return Renderer(
+            lambda variables: render(**variables), _HISTORY in getattr(template, "placeholders", ())
+        )
+    if is_template(template):
         role = getattr(template, "role", "system")
-        return lambda variables: [Message(role, template.format(**variables))]
+        return Renderer(lambda variables: [Message(role, template.format(**variables))])
     raise TypeError(
         f"A prompt is text or a template, not {type(prompt).__name__}. "
-        "For several messages, use ChatPromptTemplate.from_messages."
+        "For several messages, use ChatPromptTemplate.from_messages, and for a file, load_prompt."
     )
 
 
@@ -47,4 +67,4 @@ def _text_renderer(text: str) -> Renderer:
                 )
         return messages
 
-    return render
+    return Renderer(render)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
 class Listener(NamedTuple):
     """Hears one reply."""
 
-    reply_id: str
+    reply_id: str | None
     """The id for the whole reply, by which the listener will know it again."""
     hear: Callable[[Chunk], None]
 
@@ -24,3 +25,13 @@ listener_source: ContextVar[Callable[[], Listener] | None] = ContextVar("listene
 def find_listener() -> Listener | None:
     source = listener_source.get()
     return source() if source else None
+
+
+@contextmanager
+def listening(listener: Listener | None) -> Iterator[None]:
+    """Inside, only this listener hears the models, or nobody."""
+    token = listener_source.set((lambda: listener) if listener else None)
+    try:
+        yield
+    finally:
+        listener_source.reset(token)

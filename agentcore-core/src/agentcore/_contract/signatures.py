@@ -79,7 +79,7 @@ def _validator(model: type[pydantic.BaseModel]) -> Callable[[dict[str, Any]], di
         try:
             parsed = check(arguments)
         except pydantic.ValidationError as error:
-            raise ValueError(_problems(error)) from None
+            raise ValueError(describe_problems(error)) from None
         keywords = dict(zip(names, parsed.__dict__.values()))  # noqa: B905 (strict= is slow to parse)
         return keywords | extra if (extra := parsed.__pydantic_extra__) else keywords
 
@@ -98,10 +98,10 @@ def parse_setting(factory: Callable[..., Any], parameter: inspect.Parameter, tex
         try:
             return adapter.validate_json(text)
         except pydantic.ValidationError:
-            raise ValueError(_problems(error)) from None
+            raise ValueError(describe_problems(error)) from None
 
 
-def _problems(error: pydantic.ValidationError) -> str:
+def describe_problems(error: pydantic.ValidationError) -> str:
     """What is wrong, on one line, and without the values: they may be secrets."""
     return "; ".join(
         f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}" if problem["loc"] else problem["msg"]

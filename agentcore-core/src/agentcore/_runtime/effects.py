@@ -83,6 +83,7 @@ class Effect:
                 f"apart. Give each its own, as in f'{key} {{order_id}}'."
             )
         self._branch = branch_of(task, f"{label}|{count}")
+        scope_of(self._branch).enclosing = self._branch.activation
         self._history = self._ledger.effects.setdefault(self._branch.activation, [])
 
     def run(self, function: Callable[[], T]) -> T:
@@ -105,6 +106,11 @@ class Effect:
                 result = outcome.value = await function()
             return self._finish(result)
 
+    @property
+    def last_entry(self) -> EffectEntry | None:
+        """Its state, if an earlier attempt or run came this far."""
+        return self._history[-1] if self._history else None
+
     def question(self) -> Interrupt | None:
         """What to ask, if its outcome is unknown."""
         if self._is_safe or not self._history or self._history[-1].status != "started":
@@ -120,7 +126,7 @@ class Effect:
             raise TypeError(
                 f"The effect {self._key!r} needs a function to call, such as `lambda: pay(order)`."
             )
-        last = self._history[-1] if self._history else None
+        last = self.last_entry
         if self._ledger.open_replayed and not (last and last.status == "done"):
             self._replay_unfinished(last)
         if last is None or last.status in ("failed", "paused"):

@@ -14,7 +14,7 @@ from agentcore._kernel import Machine, Task
 from agentcore._runtime import settings as configs
 from agentcore._runtime.blueprint import ROOT, Executable
 from agentcore._runtime.opening import recall, restore
-from agentcore._runtime.placement import session_namespace
+from agentcore._runtime.placement import origin_of, session_namespace
 from agentcore._runtime.reporter import as_result, subgraph_address
 from agentcore._runtime.settings import Config
 from agentcore._runtime.snapshots import PregelTask, StateSnapshot
@@ -55,7 +55,7 @@ class Address:
         return Trail(self.saver, self.thread, self.namespace, upto)
 
     def load(self, saved: Saved) -> Machine:
-        machine = Machine(self.graph._program, None, f"{self.thread}\0{self.namespace}", None, 0)
+        machine = Machine(self.graph._program, None, origin_of(self.thread, self.namespace), None, 0)
         restore(machine, saved, saved.image().values(), saved.ordinal)
         return machine
 

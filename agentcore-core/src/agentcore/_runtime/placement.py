@@ -28,6 +28,10 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=lambda: _process_id.append(os.urandom(10).hex()))
 
 
+def origin_of(thread: str, namespace: str) -> str:
+    return f"{thread}\0{namespace}"
+
+
 def session_namespace(namespace: str) -> str:
     """Without the ids of tasks, a namespace is the same for every call."""
     return re.sub(r":[0-9a-f-]{36}", "", namespace)
@@ -114,7 +118,7 @@ class Placement:
     @property
     def origin(self) -> str:
         """What the ids of its checkpoints and tasks derive from."""
-        return f"{self.thread_id}\0{self.namespace}"
+        return origin_of(self.thread_id, self.namespace)
 
     @property
     def prefix(self) -> str:

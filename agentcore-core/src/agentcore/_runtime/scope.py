@@ -26,6 +26,8 @@ class Scope:
         self.task_id, self.task_activation = task_id, task_activation
         """Of the step's task, also in a branch."""
         self.owner: Scope | None = (owner.owner or owner) if owner else None
+        self.enclosing: str = owner.enclosing if owner else task_activation
+        """The activation of the nearest effect that it is in, or else of the task."""
         self.first_attempt_time = time.time()
         self.is_cached = False
         self.is_given = False

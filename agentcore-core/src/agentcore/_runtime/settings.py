@@ -9,7 +9,10 @@ Config = Mapping[str, Any]
 
 TASK_KEY = "__task"
 """In a task's `configurable`. It lets a graph that is given the config on another thread find its caller."""
+HEAD_KEY = "__head"
+"""In a root's `configurable`: the id of the checkpoint that must still be the newest, or "" for none."""
 ADDRESS_KEYS = ("checkpoint_ns", "checkpoint_id", "checkpoint_map")
+_OWN_KEYS = (TASK_KEY, HEAD_KEY, *ADDRESS_KEYS)
 
 DEFAULTS: Config = {
     "tags": [],
@@ -59,9 +62,9 @@ def merge(base: Config, extra: Config | None) -> Config:
 def without_address(settings: Config) -> Config:
     """For a subgraph, which has its own place in the thread."""
     configurable = settings["configurable"]
-    if TASK_KEY not in configurable and configurable.keys().isdisjoint(ADDRESS_KEYS):
+    if configurable.keys().isdisjoint(_OWN_KEYS):
         return settings
-    kept = {key: value for key, value in configurable.items() if key != TASK_KEY and key not in ADDRESS_KEYS}
+    kept = {key: value for key, value in configurable.items() if key not in _OWN_KEYS}
     return {**settings, "configurable": kept}
 
 

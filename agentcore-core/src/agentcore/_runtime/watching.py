@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from agentcore._contract.observing import Span, current_span
 from agentcore._kernel import DONE, EXITED, TASK_DONE, Task
-from agentcore._runtime.scope import derive_id
+from agentcore._runtime.scope import derive_id, scope_of
 from agentcore._runtime.settings import thread_id_of
 
 if TYPE_CHECKING:
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 def invocation_id(task: Task) -> str:
     """Of a node's task, or of an effect's branch. A retry or a resume keeps it."""
-    return derive_id("invocation", task.run.thread_id, task.run.ledger.salt.hex(), task.activation)
+    return derive_id("invocation", task.run.thread_id, task.run.ledger.salt.hex(), scope_of(task).enclosing)
 
 
 class RunWatcher:

@@ -12,6 +12,7 @@ from dataclasses import replace
 from functools import cache, cached_property, wraps
 from typing import Any, get_type_hints
 
+from agentcore._agent.modes import AWAITING, Mode
 from agentcore._contract.errors import ToolArgumentsError
 from agentcore._contract.frozen import thaw
 from agentcore._contract.injection import Injected
@@ -23,7 +24,6 @@ from agentcore.prebuilt._bases import HAS_LANGCHAIN, HiddenArgument, HiddenType,
 from agentcore.prebuilt._conversation import Call
 from agentcore.prebuilt._failures import ToolInvocationError, is_bad_answer
 from agentcore.prebuilt._injection import ToolRuntime
-from agentcore.prebuilt._modes import AWAITING, Mode
 
 
 def adapt(given: Any) -> OwnTool | LangchainTool:

@@ -9,6 +9,7 @@ import types
 from collections.abc import Callable, Coroutine, Iterable, Sequence
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypedDict
 
+from agentcore._agent.modes import AWAITING, BLOCKING, Mode, finish
 from agentcore._contract.messages import Message
 from agentcore._contract.registry import default_registry
 from agentcore._contract.toolsets import Toolset
@@ -20,7 +21,6 @@ from agentcore.graph.state import CompiledStateGraph, StateGraph
 from agentcore.managed import RemainingSteps
 from agentcore.prebuilt._conversation import Call, calls_of, last_turn, read, speaks_langchain, translated
 from agentcore.prebuilt._models import LangchainModel, OwnModel, adapt_model
-from agentcore.prebuilt._modes import AWAITING, BLOCKING, Mode, finish
 from agentcore.prebuilt._replies import renamed
 from agentcore.prebuilt.tool_node import ToolNode
 from agentcore.runtime import Runtime, get_runtime
@@ -201,6 +201,8 @@ class _Agent:
         prompt = self._prompt
         if hasattr(prompt, "as_messages"):
             known = {name: read(state, name) for name in prompt.variables if read(state, name) is not None}
+            if "messages" in getattr(prompt, "placeholders", ()):
+                return prompt.as_messages({**known, "messages": messages})
             return [*prompt.as_messages(known), *messages]
         if not hasattr(prompt, "invoke") and not callable(prompt):
             return [*messages] if prompt is None else [prompt, *messages]

@@ -8,8 +8,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal
 
-from agentcore._agent.calling import authorize, error_message
+from agentcore._agent.calling import authorize, error_message, execute
+from agentcore._agent.modes import AWAITING, BLOCKING, Mode, finish
 from agentcore._contract.errors import ToolDefinitionError, ToolError
+from agentcore._contract.frozen import thaw
 from agentcore._contract.messages import ToolCall
 from agentcore._contract.registry import default_registry
 from agentcore._contract.toolsets import Toolset
@@ -22,7 +24,6 @@ from agentcore.prebuilt._bases import Runnable
 from agentcore.prebuilt._conversation import Call, calls_of, last_turn, read, speaks_langchain
 from agentcore.prebuilt._failures import Failures, Handling, ToolInvocationError
 from agentcore.prebuilt._injection import InjectedState, InjectedStore, ToolRuntime, values_for
-from agentcore.prebuilt._modes import AWAITING, BLOCKING, Mode, finish
 from agentcore.prebuilt._replies import Replies
 from agentcore.prebuilt._tools import adapt, as_tool_call
 from agentcore.runtime import Runtime, get_runtime
@@ -174,12 +175,12 @@ class ToolNode(Runnable):
             )
 
     async def _wrapped(self, mode: Mode, replies: Replies, request: ToolCallRequest) -> Any:
-        call, execute = as_tool_call(request.tool_call), partial(self._execute, mode, replies)
+        call, proceed = as_tool_call(request.tool_call), partial(self._execute, mode, replies)
         try:
             if mode.is_async and self._awrap:
-                return await self._awrap(request, execute)
+                return await self._awrap(request, proceed)
             assert self._wrap is not None
-            return self._wrap(request, lambda request: finish(execute(request)))
+            return self._wrap(request, lambda request: finish(proceed(request)))
         except Exception as error:
             return replies.storable(call, self._failures.reply(call, error))
 
@@ -197,7 +198,10 @@ class ToolNode(Runnable):
         try:
             arguments = tool.check(request.tool_call) | injected
             if tool.terms.asks_approval(arguments, tool_context(call.name, call.id)):
-                authorize(call)
+                request = replace(
+                    request, tool_call={**request.tool_call, "args": thaw(authorize(call).args)}
+                )
+                arguments = tool.check(request.tool_call) | injected  # The reviewer may have edited them.
         except ToolInvocationError as error:
             return replies.storable(call, self._failures.reply(call, error))
         except ToolError as rejection:
@@ -212,7 +216,7 @@ class ToolNode(Runnable):
                 result = self._failures.reply(call, error)
             return replies.storable(call, result)
 
-        result = await mode.execute(tool.terms, call, work)
+        result = await execute(mode, tool.terms, call, work)
         if isinstance(result, tuple):
             return list(result)
         try:  # Outside the effect: a tool that has run must not run again because its result is wrong.

@@ -8,9 +8,7 @@ from contextvars import copy_context
 from functools import partial
 from typing import Any, TypeVar
 
-from agentcore._agent.calling import aexecute, execute
-from agentcore._contract.messages import ToolCall
-from agentcore._contract.tools import Tool
+from agentcore._runtime.effects import Effect
 from agentcore._threads import in_thread, spawn, wait_for
 from agentcore.errors import GraphInterrupt
 from agentcore.graph._calls import is_async
@@ -38,8 +36,11 @@ class Blocking:
         result = function(*arguments, **keywords)
         return wait_for(result) if isinstance(result, Coroutine) else result
 
-    async def execute(self, tool: Tool, call: ToolCall, work: Work[T]) -> T:
-        return execute(tool, call, lambda: finish(work()))
+    async def wait(self, awaitable: Awaitable[T]) -> T:
+        return wait_for(AWAITING.wait(awaitable))
+
+    async def perform(self, effect: Effect, work: Work[T]) -> T:
+        return effect.run(lambda: finish(work()))
 
     async def gather(self, works: Sequence[Work[T]], limit: int) -> list[T]:
         """Do the works, `limit` at once. Each runs to its end, whatever becomes of the others."""
@@ -78,8 +79,11 @@ class Awaiting:
         result = await in_thread(function, *arguments, **keywords)
         return await result if isinstance(result, Awaitable) else result
 
-    async def execute(self, tool: Tool, call: ToolCall, work: Work[T]) -> T:
-        return await aexecute(tool, call, work)
+    async def wait(self, awaitable: Awaitable[T]) -> T:
+        return await awaitable
+
+    async def perform(self, effect: Effect, work: Work[T]) -> T:
+        return await effect.arun(work)
 
     async def gather(self, works: Sequence[Work[T]], limit: int) -> list[T]:
         import asyncio

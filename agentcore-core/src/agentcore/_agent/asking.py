@@ -1,0 +1,171 @@
+"""Gets one reply from a model: through the middleware, within the budget, recorded, streamed and repaired."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+from functools import partial
+
+from agentcore._agent.budgets import Meter
+from agentcore._agent.errands import Errand
+from agentcore._agent.middleware import Step, through
+from agentcore._agent.modes import Mode
+from agentcore._agent.output import Output, OutputError, PartialOutput
+from agentcore._agent.roles import Role
+from agentcore._agent.state import MODEL
+from agentcore._contract.chunks import Chunk, Reasoning
+from agentcore._contract.listening import Listener, find_listener, listening
+from agentcore._contract.messages import Message
+from agentcore._contract.models import Model
+from agentcore._contract.requests import ModelRequest
+from agentcore._kernel import Task
+from agentcore._runtime.effects import Effect
+from agentcore._runtime.scope import check_wanted, is_wanted
+from agentcore._threads import wait_for
+
+
+class Asker:
+    """For one attempt at the model node."""
+
+    def __init__(self, task: Task, errand: Errand, role: Role, meter: Meter) -> None:
+        self._task, self._errand, self._role, self._meter = task, errand, role, meter
+        self._hooks, self._output = errand.team.hooks(role), role.definition.output
+        self._has_said_text = False
+        self.offered: list[str] = []
+        """The names of the tools that the model saw, after the middleware."""
+
+    async def reply(self, mode: Mode, request: ModelRequest) -> Message:
+        """The step's message, as the thread will hold it."""
+        model, errand = self._role.model, self._errand
+        self.offered = [tool.name for tool in request.tools]
+        if self._hooks.around_step:
+            step = Step(number=self._meter.spent["steps"] + 1, model=model, request=request)
+            reply = await through(
+                mode,
+                self._hooks.around_step,
+                step,
+                errand.turn,
+                lambda mode, step: self._answer(mode, step.model, step.request),
+            )
+        else:
+            reply = await self._answer(mode, model, request)
+        if errand.is_streamed:
+            held = () if self._has_said_text else (Reasoning(reply.reasoning), reply.text)
+            for event in (*held, *reply.sources):
+                if getattr(event, "text", event):
+                    errand.say(self._task, event)
+        return reply
+
+    def aside(self, mode: Mode, model: Model, request: ModelRequest) -> Awaitable[Message]:
+        """A call whose reply is no part of the conversation."""
+        return self._call(mode, model, request, is_heard=False)
+
+    async def _answer(self, mode: Mode, model: Model, request: ModelRequest) -> Message:
+        if (output := self._output) is None:
+            return await self._call(mode, model, request, is_heard=True)
+        can = model.capabilities
+        if can.structured_output and (can.structured_output_with_tools or not request.tools):
+            request = replace(request, output_schema=output.schema)
+        while not (reply := await self._call(mode, model, request, is_heard=True)).tool_calls:
+            try:
+                self._errand.parsed = reply.text, output.read(reply.text)
+                break
+            except ValueError as problem:
+                request = self._repair_request(model, request, output, reply, problem)
+        return reply
+
+    def _repair_request(
+        self, model: Model, request: ModelRequest, output: Output, reply: Message, problem: ValueError
+    ) -> ModelRequest:
+        """The failed tries stay out of the conversation. The journal has them."""
+        if reply.status == "incomplete":
+            raise OutputError(
+                "The model met its token limit inside its answer. Raise max_tokens.", reply.text
+            )
+        if not self._meter.may_repair():
+            raise OutputError(f"The model's answer still does not fit the output. {problem}", reply.text)
+        complaint = (
+            f"That answer does not fit the schema. {problem}\nGive the whole answer again, as JSON alone."
+        )
+        request = replace(request, messages=[*request.messages, reply, Message("user", complaint)])
+        if model.capabilities.structured_output and request.output_schema is None:
+            # It could not keep to a schema while it had tools, and has now finished with them.
+            return replace(request, tools=(), tool_choice=None, output_schema=output.schema)
+        return request
+
+    def _call(self, mode: Mode, model: Model, request: ModelRequest, *, is_heard: bool) -> Awaitable[Message]:
+        send = partial(self._send, model, is_heard)
+        return through(mode, self._hooks.around_model, request, self._errand.turn, send)
+
+    async def _send(self, model: Model, is_heard: bool, mode: Mode, request: ModelRequest) -> Message:
+        request = self._meter.admit(model, request)
+        self.offered = [tool.name for tool in request.tools]
+
+        async def work() -> Message:
+            with self._listening(is_heard):
+                return await self._invoke(mode, model, request)
+
+        reply = await mode.perform(Effect(self._task, MODEL, safe_to_repeat=True, stage="model"), work)
+        self._meter.charge_call(model, request, reply)
+        if reply.usage:
+            self._errand.say(self._task, reply.usage)
+        return reply
+
+    async def _invoke(self, mode: Mode, model: Model, request: ModelRequest) -> Message:
+        seconds = self._meter.seconds_left()
+        # A thread that waits on a socket cannot be stopped, and a coroutine can.
+        can_stop_better = self._errand.is_streamed and type(model).agenerate is not Model.agenerate
+        if not mode.is_async and seconds is None and not can_stop_better:
+            return model.invoke(request)
+        reply = model.ainvoke(request) if seconds is None else self._within(seconds, model, request)
+        return await reply if mode.is_async else wait_for(reply, lambda: not is_wanted(self._task))
+
+    async def _within(self, seconds: float, model: Model, request: ModelRequest) -> Message:
+        import asyncio
+
+        try:
+            return await asyncio.wait_for(model.ainvoke(request), seconds)
+        except asyncio.TimeoutError:
+            raise self._meter.out_of_time() from None
+
+    def _listening(self, is_heard: bool) -> AbstractContextManager[None]:
+        """Decides what the graph's `messages` stream and the agent's own hear of a call."""
+        is_live = is_heard and not self._hooks.holds_text
+        if not self._errand.is_streamed:
+            return nullcontext() if is_live else listening(None)
+        outer = find_listener() if is_live else None
+        tell = self._tell_partial(self._output) if self._output else self._tell_text
+
+        def hear(chunk: Chunk) -> None:
+            check_wanted(self._task)  # Raising here closes the model's connection.
+            if outer:
+                outer.hear(chunk)
+            if is_live and chunk:
+                tell(chunk)
+
+        return listening(Listener(outer.reply_id if outer else None, hear))
+
+    def _tell_text(self, chunk: Chunk) -> None:
+        if isinstance(chunk, (str, Reasoning)):
+            self._has_said_text = True
+            self._errand.say(self._task, chunk)
+
+    def _tell_partial(self, output: Output) -> Callable[[Chunk], None]:
+        pieces: list[str] = []
+        size = next_size = 0
+        last: PartialOutput | None = None
+
+        def tell(chunk: Chunk) -> None:
+            nonlocal size, next_size, last
+            if isinstance(chunk, str):
+                pieces.append(chunk)
+                size += len(chunk)
+                if size >= next_size:
+                    next_size = (
+                        size + size // 32
+                    )  # Each reading is from the start, so their cost stays linear.
+                    if (partial := output.read_partial("".join(pieces))) and partial != last:
+                        self._errand.say(self._task, last := partial)
+
+        return tell

@@ -1,0 +1,158 @@
+"""What a turn may spend, and the meter that is asked before each model call."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TypedDict
+
+from agentcore._contract.errors import AgentCoreError, SettingError
+from agentcore._contract.messages import Message, Usage
+from agentcore._contract.models import Model
+from agentcore._contract.requests import ModelRequest
+
+_SAFE_MAX_TOKENS = 16_384
+"""Providers refuse a `max_tokens` above their model's own limit, so a larger allowance is not sent."""
+
+
+class BudgetError(AgentCoreError):
+    """A turn has used up a part of its Budget. Every call has its result in the thread, which can go on."""
+
+    def __init__(self, message: str, limit: str = "") -> None:
+        super().__init__(message)
+        self.limit = limit
+        """The name of the Budget's field."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Prices:
+    """What a million tokens cost, in any currency."""
+
+    input: float
+    output: float
+    cached: float | None = None
+    """Of cached input. By default, as much as other input."""
+
+    def cost(self, usage: Usage) -> float:
+        """What these tokens cost."""
+        cached = usage.cached_tokens * (self.input if self.cached is None else self.cached)
+        fresh = (usage.input_tokens - usage.cached_tokens) * self.input
+        return (fresh + cached + usage.output_tokens * self.output) / 1e6
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Budget:
+    """The most that one turn may spend. Each limit is checked before the call that would pass it."""
+
+    steps: int = 25
+    """Model calls."""
+    repairs: int = 3
+    """How often in a row the model may try again after bad arguments, or an answer that does not fit."""
+    tokens: int | None = None
+    cost: float | None = None
+    seconds: float | None = None
+    """From the message, or from the decision that continues it: waiting for a person is free."""
+    prices: Prices | Callable[[Model], Prices] | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("steps", "tokens", "cost", "seconds"):
+            if (limit := getattr(self, name)) is not None and not limit > 0:
+                raise SettingError(f"A budget's {name} must be above 0.")
+        if self.cost is not None and self.prices is None:
+            raise SettingError("A budget on cost needs prices, such as Prices(input=0.4, output=1.6).")
+
+
+class Spent(TypedDict, total=False):
+    """A turn's account so far, as the thread stores it."""
+
+    question: str | None
+    """The id of the user's message that the turn answers."""
+    steps: int
+    repairs: int
+    usage: Usage
+    cost: float
+
+
+class Meter:
+    """Keeps a turn's account during one step."""
+
+    def __init__(self, budget: Budget, spent: Spent, started: float) -> None:
+        self._budget, self._started = budget, started
+        self.spent: Spent = {"steps": 0, "repairs": 0, "usage": _NOTHING, **spent}
+
+    def seconds_left(self) -> float | None:
+        seconds = self._budget.seconds
+        return None if seconds is None else self._started + seconds - time.monotonic()
+
+    def out_of_time(self) -> BudgetError:
+        return BudgetError(f"The turn took more than its {self._budget.seconds:g} s.", "seconds")
+
+    def admit(self, model: Model, request: ModelRequest) -> ModelRequest:
+        """The request, with its reply capped to what is left. Raises if nothing is."""
+        budget, spent = self._budget, self.spent
+        if spent["steps"] >= budget.steps:
+            raise BudgetError(
+                f"The model was called {spent['steps']} times in a row without an answer. "
+                "Send another message, use a stronger model, or raise the budget's steps.",
+                "steps",
+            )
+        if (seconds := self.seconds_left()) is not None and seconds <= 0:
+            raise self.out_of_time()
+        if budget.tokens is None and budget.cost is None:
+            return request
+        allowed = min(self._reply_allowances(model, Usage(request_tokens(model, request))))
+        if allowed[0] < 1:
+            raise BudgetError(
+                f"The next model call would take the turn past its budget's {allowed[1]}, "
+                f"{getattr(budget, allowed[1]):g}. Send another message, or raise it.",
+                allowed[1],
+            )
+        usual = request.max_tokens or model._request_defaults.get("max_tokens") or _SAFE_MAX_TOKENS
+        return replace(request, max_tokens=int(allowed[0])) if allowed[0] < usual else request
+
+    def charge_call(self, model: Model, request: ModelRequest, reply: Message) -> None:
+        self.spent["steps"] += 1
+        if reply.usage:
+            self.charge(model, reply.usage)
+        elif self._budget.tokens or self._budget.prices:  # A model that reports nothing is not free.
+            self.charge(model, Usage(request_tokens(model, request), model.count_tokens(reply)))
+
+    def charge(self, model: Model, usage: Usage) -> None:
+        self.spent["usage"] += usage
+        if prices := self._prices(model):
+            self.spent["cost"] = self.spent.get("cost", 0.0) + prices.cost(usage)
+
+    def may_repair(self) -> bool:
+        """Count one more repair."""
+        self.spent["repairs"] += 1
+        return self.spent["repairs"] <= self._budget.repairs
+
+    def _reply_allowances(self, model: Model, asked: Usage) -> list[tuple[float, str]]:
+        """The tokens that each limit leaves for the reply."""
+        budget, spent, allowances = self._budget, self.spent, []
+        if budget.tokens is not None:
+            allowances.append(
+                (float(budget.tokens - spent["usage"].total_tokens - asked.total_tokens), "tokens")
+            )
+        if budget.cost is not None:
+            if (prices := self._prices(model)) is None:
+                raise SettingError(f"The budget has no prices for the model {model.name!r}.")
+            left = budget.cost - spent.get("cost", 0.0) - prices.cost(asked)
+            allowances.append(
+                (left * 1e6 / prices.output if prices.output else math.copysign(math.inf, left), "cost")
+            )
+        return allowances
+
+    def _prices(self, model: Model) -> Prices | None:
+        prices = self._budget.prices
+        return prices(model) if callable(prices) else prices
+
+
+_NOTHING = Usage()
+
+
+def request_tokens(model: Model, request: ModelRequest) -> int:
+    tools = [Message("system", f"{tool.name}{tool.description}{tool.parameters}") for tool in request.tools]
+    return sum(map(model.count_tokens, (*request.messages, *tools)))

@@ -1,0 +1,79 @@
+"""What one run of an agent's graph has that the journal lacks: a context, a clock, the caller's wishes."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Final
+from weakref import WeakKeyDictionary
+
+from agentcore._agent.middleware import Turn
+from agentcore._agent.roles import Role, Team
+from agentcore._kernel import Task
+from agentcore._runtime.run import Run
+from agentcore._runtime.scope import scope_of
+from agentcore._runtime.settings import thread_id_of
+from agentcore._runtime.streams import emit
+
+ERRAND_KEY: Final = "__errand"
+"""In the config's `configurable`. The run's `context` is the application's own."""
+
+
+@dataclass(frozen=True, slots=True)
+class Said:
+    """An event on its way through the graph's `custom` stream, which tools may write to as well."""
+
+    event: Any
+
+
+class Errand:
+    is_streamed = False
+    is_checked = False
+    """The user's message has been through the middleware."""
+    regenerates = False
+    has_acted = False
+    """A tool that is not safe to repeat has run."""
+    abandons: Mapping[str, str] | None = None
+    """If set, the open calls are answered without running, and the run stops. The reasons are by task id."""
+    failure: Exception | None = None
+    """Raised once the step's other tools have finished: a task that raised would cut off their payments."""
+    parsed: tuple[str, Any] | None = None
+    """The text of the latest structured answer, and its value."""
+    _origin: str | None = None
+
+    def __init__(self, team: Team, context: Any, thread: str | None) -> None:
+        self.team, self.turn = team, Turn(context=context, thread=thread)
+        self.started = time.monotonic()
+        self.errors: list[Exception] = []
+        """What tools have raised unexpectedly."""
+        self._roles: dict[str | None, Role] = {}
+
+    def role(self, speaker: str | None) -> Role:
+        """The functions of the context are asked once in a run."""
+        key = speaker or None
+        return self._roles.get(key) or self._roles.setdefault(key, self.team.role(key, self.turn.context))
+
+    def say(self, task: Task, event: Any) -> None:
+        if self.is_streamed:
+            emit(task, "custom", Said(event))
+
+
+_of_plain_runs: WeakKeyDictionary[Run, Errand] = WeakKeyDictionary()
+
+
+def errand_of(task: Task, team: Team) -> Errand:
+    """The one that ChatAgent gave the run, or a plain one if the graph was run directly or as a node."""
+    run = task.run
+    errand: Errand | None = run.settings["configurable"].get(ERRAND_KEY)
+    if errand and errand._origin in (None, run.origin):  # A graph inside a tool inherits the config.
+        errand._origin = run.origin
+        return errand
+    return _of_plain_runs.get(run) or _of_plain_runs.setdefault(
+        run, Errand(team, run.context, thread_id_of(run.settings))
+    )
+
+
+def depends_on_errand(task: Task) -> None:
+    """An errand is not recorded, so a replay must take this task's result as it is."""
+    scope_of(task).is_given = True

@@ -1,0 +1,71 @@
+"""Middleware that checks what goes in to an agent, what its tools bring, and what comes out."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from typing import TypeAlias
+
+from agentcore._agent.calling import error_message
+from agentcore._agent.middleware import Middleware, Step, Turn
+from agentcore._contract.errors import AgentCoreError
+from agentcore._contract.messages import Message, ToolCall
+from agentcore._threads import wait_for
+
+Verdict: TypeAlias = bool | str | None
+Check: TypeAlias = Callable[[str], Verdict | Awaitable[Verdict]]
+
+
+class GuardrailError(AgentCoreError):
+    """A check has refused a message. Raise it from your own check to give the reason."""
+
+
+class _Guardrail(Middleware):
+    def __init__(self, check: Check) -> None:
+        """`check` gets a text. It returns True or None to pass it, False to refuse it, or its replacement."""
+        self._check = check
+
+    def _checked(self, message: Message, what: str) -> Message:
+        verdict = self._check(message.text)
+        if inspect.iscoroutine(verdict):
+            verdict = wait_for(verdict)
+        if verdict is False:
+            raise GuardrailError(f"A check has refused {what}.")
+        if verdict is True or verdict is None or verdict == message.text:
+            return message
+        if not isinstance(verdict, str):
+            raise TypeError(f"A check returns True, False, None or a text, not {type(verdict).__name__}.")
+        others = [part for part in message.parts if not isinstance(part, str)]
+        content = [{"type": "text", "text": verdict}, *others] if others else verdict
+        # What a provider has signed or kept for itself is about the old text, and may hold it.
+        return replace(message, content=content, reasoning="", provider_data={})
+
+
+class InputCheck(_Guardrail):
+    """Checks the user's message. A refusal raises GuardrailError before anything is stored or spent."""
+
+    def before_turn(self, message: Message, turn: Turn) -> Message:
+        return self._checked(message, "the message")
+
+
+class OutputCheck(_Guardrail):
+    """Checks the model's text before a stream or the thread gets it. A refusal raises GuardrailError."""
+
+    holds_text = True
+
+    def around_step(self, step: Step, proceed: Callable[[Step], Message], turn: Turn) -> Message:
+        reply = proceed(step)
+        return self._checked(reply, "the model's reply") if reply.text else reply
+
+
+class ResultCheck(_Guardrail):
+    """Checks each tool's result before the model reads it. A refusal goes to the model in its place."""
+
+    def around_tool(self, call: ToolCall, proceed: Callable[[ToolCall], Message], turn: Turn) -> Message:
+        result = proceed(call)
+        try:
+            return self._checked(result, "it")
+        except GuardrailError as refusal:
+            outcome = "failed" if result.status == "error" else "has run"
+            return error_message(call, f"The tool {outcome}, and its result is withheld. {refusal}")

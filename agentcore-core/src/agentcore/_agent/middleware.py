@@ -1,0 +1,124 @@
+"""Code that an application puts around an agent's steps, model calls and tool calls."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Coroutine, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from agentcore._agent.modes import AWAITING, BLOCKING, Mode, finish
+from agentcore._contract.messages import Message, ToolCall
+from agentcore._contract.models import Model
+from agentcore._contract.requests import ModelRequest
+from agentcore._threads import in_thread, wait_for
+from agentcore.graph._calls import is_async
+
+Hook = Callable[..., Any]
+Innermost = Callable[[Mode, Any], Coroutine[Any, Any, Message]]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Turn:
+    """What middleware is told of the turn that it is in."""
+
+    context: Any
+    """What the application passed as `context=`."""
+    thread: str | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Step:
+    """One reply that a model is to give. With structured output, it may take several calls."""
+
+    number: int
+    """Within the turn, from 1."""
+    model: Model
+    request: ModelRequest
+
+
+class Middleware:
+    """Override any of the hooks, with `def` or `async def`. Either kind serves every way to call an agent.
+
+    An `around_` hook calls `proceed` with what it was given or a changed copy, and returns the Message that
+    comes back, or another. In an `async def`, await `proceed`. The first middleware in a list is outermost.
+    """
+
+    holds_text: bool = False
+    """Whether a step's text stays out of streams until all hooks have returned."""
+
+    def before_turn(self, message: Message, turn: Turn) -> Any:
+        """Sees the user's message before anything is stored or spent. May return another, or raise."""
+
+    def around_step(self, step: Step, proceed: Callable[[Step], Any], turn: Turn) -> Any:
+        """Around one reply of the model, with its repairs."""
+        return proceed(step)
+
+    def around_model(self, request: ModelRequest, proceed: Callable[[ModelRequest], Any], turn: Turn) -> Any:
+        """Around each call of a model, also one that repairs or summarizes."""
+        return proceed(request)
+
+    def around_tool(self, call: ToolCall, proceed: Callable[[ToolCall], Any], turn: Turn) -> Any:
+        """Around all of a tool call, so changed arguments are parsed and approved like the model's own."""
+        return proceed(call)
+
+
+class Hooks:
+    """The hooks that a list of middleware overrides."""
+
+    def __init__(self, middleware: Sequence[Middleware]) -> None:
+        for each in middleware:
+            if not isinstance(each, Middleware):
+                raise TypeError(
+                    f"Middleware is an instance of a subclass of agentcore.Middleware, not {each!r}."
+                )
+
+        def overriding(name: str) -> tuple[Hook, ...]:
+            base = getattr(Middleware, name)
+            return tuple(getattr(each, name) for each in middleware if getattr(type(each), name) is not base)
+
+        self.holds_text = any(each.holds_text for each in middleware)
+        self.before_turn, self.around_step = overriding("before_turn"), overriding("around_step")
+        self.around_model, self.around_tool = overriding("around_model"), overriding("around_tool")
+
+    async def check_input(self, mode: Mode, message: Message, turn: Turn) -> Message:
+        for hook in self.before_turn:
+            if (changed := await mode.call(hook, message, turn)) is not None:
+                message = _as_result(hook, changed).with_id(message.id)
+        return message
+
+
+async def through(mode: Mode, hooks: Sequence[Hook], value: Any, turn: Turn, innermost: Innermost) -> Message:
+    """Pass `value` through the hooks to `innermost`, whichever mode the caller and each hook are in."""
+    if not hooks:
+        return await innermost(mode, value)
+    hook = hooks[0]
+
+    def rest(mode: Mode, value: Any) -> Coroutine[Any, Any, Message]:
+        return through(mode, hooks[1:], value, turn, innermost)
+
+    if is_async(hook):
+        result = await mode.call(hook, value, lambda value: rest(AWAITING, value), turn)
+    elif mode.is_async:
+        result = await _call_blocking_hook(hook, value, turn, rest)
+    else:
+        result = hook(value, lambda value: finish(rest(BLOCKING, value)), turn)
+    return _as_result(hook, result)
+
+
+async def _call_blocking_hook(hook: Hook, value: Any, turn: Turn, rest: Innermost) -> Any:
+    """The hook gets a thread. The rest comes back to this loop, to which tools and clients may be tied."""
+    import asyncio
+
+    loop, is_over = asyncio.get_running_loop(), False
+    try:
+        return await in_thread(
+            hook, value, lambda v: wait_for(rest(AWAITING, v), lambda: is_over, loop), turn
+        )
+    finally:
+        is_over = True
+
+
+def _as_result(hook: Hook, result: object) -> Message:
+    if not isinstance(result, Message):
+        raise TypeError(f"{hook.__qualname__} must return a Message, not {type(result).__name__}.")
+    return result

@@ -1,0 +1,244 @@
+"""Turns what a caller sends into a run of the graph. Any refusal comes before anything is stored."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import takewhile
+from typing import TYPE_CHECKING, Any, Final, TypeAlias, TypedDict
+
+from agentcore._agent.approvals import Decision
+from agentcore._agent.errands import ERRAND_KEY, Errand
+from agentcore._agent.history import REQUEST_PREFIX, changes_for, given_history, last_turn
+from agentcore._agent.modes import Mode
+from agentcore._agent.prompts import Variables
+from agentcore._agent.replies import Reply, StreamEvent, reply_from
+from agentcore._agent.roles import Team
+from agentcore._agent.threads import Graph, Thread
+from agentcore._contract.attachments import Attachment
+from agentcore._contract.messages import Message, as_message
+from agentcore._runtime.blueprint import suggest
+from agentcore._runtime.reporter import INTERRUPT
+from agentcore._runtime.scope import derive_id
+from agentcore.errors import ResumeError
+from agentcore.types import Command
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+_STANDALONE: Final = "__standalone__"
+"""Starts the name of a thread that exists only so that a call without one can wait for approval."""
+
+
+@dataclass(frozen=True, slots=True)
+class Regenerate:
+    """In place of a message: have the model give its last answer anew. The turn's tools do not run again."""
+
+
+Input: TypeAlias = str | Message | Decision | Command[Any] | Regenerate
+Sink: TypeAlias = Callable[[StreamEvent], object]
+
+
+class ChatOptions(TypedDict, total=False):
+    """The keywords of `chat` and `stream`."""
+
+    thread: str | None
+    """A thread remembers its messages and its variables. A call without one stands alone."""
+    context: Any
+    """For this call's tools, middleware and functions of the context. It is neither stored nor shown."""
+    sinks: Sequence[Sink]
+    """Each gets every event, and is awaited. If one raises, the turn stops with that error."""
+    # These go only with a message.
+    variables: Variables | None
+    attachments: Iterable[Attachment | os.PathLike[str]]
+    history: Iterable[Any]
+    """The conversation so far, for a call without a thread."""
+    request_id: str | None
+    """A message that is sent again under this id gets the reply of the first."""
+    protect: bool
+    """Whether the message stays word for word when a context window drops its neighbours."""
+
+
+_MESSAGE_OPTIONS = ("variables", "attachments", "history", "request_id", "protect")
+
+
+@dataclass(frozen=True, slots=True)
+class Graphs:
+    team: Team
+    threaded: Graph
+    unsaved: Graph
+    may_ask: bool
+
+    def thread(self, name: str) -> Thread:
+        return Thread(self.threaded, self.team, name)
+
+
+class Sending:
+    """One call of an agent. After `prepare`, it has either an `earlier` reply or a run for a driver."""
+
+    earlier: Reply[Any] | None = None
+    input: Any
+
+    def __init__(self, graphs: Graphs, message: Input, options: ChatOptions) -> None:
+        for name in options.keys() - ChatOptions.__annotations__.keys():
+            raise TypeError(f"A chat has no option {name!r}. {suggest(name, ChatOptions.__annotations__)}")
+        self._graphs, self._message, self._options = graphs, message, options
+        self._thread = options.get("thread")
+        if self._thread is None and isinstance(message, Decision):
+            self._thread = message.thread
+        self.graph, self.errand = graphs.threaded, Errand(graphs.team, options.get("context"), self._thread)
+        self.errand.is_checked = True
+
+    async def prepare(self, mode: Mode) -> Self:
+        message, options = self._message, self._options
+        if isinstance(message, (Decision, Command, Regenerate)):
+            for name in filter(options.get, _MESSAGE_OPTIONS):
+                raise ValueError(f"{name}= goes with a message. A turn that has begun keeps what it has.")
+            if self._thread is None:
+                raise ResumeError("Say which thread to continue: pass thread=.")
+            self._continue(self._graphs.thread(self._thread), message)
+        elif self._thread is None:
+            await self._begin_alone(mode, _question(message, options))
+        else:
+            await self._begin_on(mode, self._graphs.thread(self._thread), _question(message, options))
+        return self
+
+    def finish(self, state: Mapping[str, Any]) -> Reply[Any]:
+        if self.errand.failure:
+            raise self.errand.failure
+        if not state.get(INTERRUPT):
+            self._forget_standalone_thread()
+        return reply_from(state, self.errand, self._thread)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *details: object) -> None:
+        if failure and not isinstance(
+            self._message, (Decision, Command)
+        ):  # Otherwise the caller has its name.
+            self._forget_standalone_thread()
+
+    async def _begin_alone(self, mode: Mode, question: Message) -> None:
+        if self._options.get("request_id") is not None:
+            raise ValueError("A request_id needs a thread, which is what remembers the reply.")
+        history, unknown = given_history(self._options.get("history", ()))
+        self.input = self._new_turn([*history, await self._checked(mode, question, {})])
+        if unknown:
+            self.input["unknown"] = unknown
+        self.config = {"configurable": {ERRAND_KEY: self.errand}}
+        if self._graphs.may_ask or unknown:
+            self._thread = self.config["configurable"]["thread_id"] = f"{_STANDALONE}{os.urandom(16).hex()}"  # type: ignore[assignment]
+        else:
+            self.graph = self._graphs.unsaved
+
+    async def _begin_on(self, mode: Mode, thread: Thread, question: Message) -> None:
+        if self._options.get("history"):
+            raise ValueError("A thread has its own history. Pass thread= or history=, not both.")
+        if question.id and (turn := _earlier_turn(thread, question)):
+            self.earlier = self._earlier_reply(thread, turn)
+            if self.earlier:
+                return
+        else:
+            question = await self._checked(mode, question, thread.values)
+        before = thread.snapshot
+        thread.abandon_open_calls()
+        self.input = {**self._new_turn(changes_for(question, before)), "agent_spent": {}}
+        self.config = thread.config(self.errand)
+
+    async def _checked(self, mode: Mode, question: Message, state: Mapping[str, Any]) -> Message:
+        role = self.errand.role(state.get("agent_speaker"))
+        if self._thread is not None or self._graphs.may_ask:  # A missing variable must cost no approval.
+            role.render.messages({**state.get("variables", {}), **(self._options.get("variables") or {})}, ())
+        return await self._graphs.team.hooks(role).check_input(mode, question, self.errand.turn)
+
+    def _new_turn(self, messages: list[Any]) -> dict[str, Any]:
+        variables = self._options.get("variables")
+        return {"messages": messages, "variables": dict(variables)} if variables else {"messages": messages}
+
+    def _earlier_reply(self, thread: Thread, turn: list[Message]) -> Reply[Any] | None:
+        """None if that turn is the latest and has failed or was stopped, so that it goes on now."""
+        if last_turn(thread.values["messages"])[0].id == turn[0].id:
+            has_ended = turn[-1].role == "assistant" and not turn[-1].tool_calls
+            state = {**thread.values, INTERRUPT: thread.snapshot.interrupts}
+            return reply_from(state, self.errand, thread.name) if has_ended or state[INTERRUPT] else None
+        if turn[-1].role != "assistant":
+            raise ResumeError(
+                "That request was never answered, and the thread has moved on. Use a new request_id."
+            )
+        return reply_from({**thread.values, "messages": turn, "agent_spent": {}}, self.errand, thread.name)
+
+    def _continue(self, thread: Thread, answer: Decision | Command[Any] | Regenerate) -> None:
+        role = self.errand.role(thread.values.get("agent_speaker"))
+        turn = last_turn(thread.values.get("messages", ()))
+        self.config = thread.config(self.errand)
+        if isinstance(answer, Regenerate):
+            if not turn or turn[-1].role != "assistant" or turn[-1].tool_calls:
+                raise ResumeError(
+                    f"Thread {thread.name!r} does not end with an answer, so there is none to redo."
+                )
+            self.errand.regenerates, self.input = True, {"agent_spent": {}}
+            return
+        self.input = answer
+        if isinstance(answer, Decision):
+            self.input = Command(resume={answer.id: answer} if answer.id else answer)
+            calls = [each.call for each in thread.pending if each.digest == answer.digest]
+            # A call that is not in the turn is an inner agent's.
+            if answer.approved and calls and any(calls[0] in message.tool_calls for message in turn):
+                if (tool := role.tools.get(calls[0].name)) is None:
+                    raise ResumeError(
+                        f"{calls[0].name} is not on offer here, so the call still waits. "
+                        "Approve it with the context that it needs, or reject it."
+                    )
+                if answer.args is not None:
+                    tool.parse(answer.args)
+
+    def _forget_standalone_thread(self) -> None:
+        if isinstance(self._thread, str) and self._thread.startswith(_STANDALONE):
+            saver: Any = self.graph.checkpointer
+            saver.delete_thread(self._thread)
+            self._thread = None
+
+
+def _question(given: str | Message, options: ChatOptions) -> Message:
+    question = as_message(given)
+    if question.role != "user":
+        raise ValueError(f"An agent is sent the user's messages, and this one's role is {question.role!r}.")
+    if attachments := [*map(_as_attachment, options.get("attachments", ()))]:
+        text = [{"type": "text", "text": question.text}] if question.text else []
+        parts = text if isinstance(question.content, str) else question.content
+        question = replace(question, content=[*parts, *attachments])
+    if options.get("protect"):
+        question = replace(question, extra={**question.extra, "protected": True})
+    if (request_id := options.get("request_id")) is not None:
+        # The digest is of what was sent, which middleware may yet change.
+        extra = {**question.extra, "digest": derive_id(question.content)}
+        question = replace(question, id=f"{REQUEST_PREFIX}{request_id}", extra=extra)
+    return question
+
+
+def _as_attachment(given: object) -> Attachment:
+    if isinstance(given, os.PathLike):
+        return Attachment.from_path(given)
+    if not isinstance(given, Attachment):  # A text from a user must not name a file to read.
+        raise TypeError(
+            f"An attachment is an Attachment or a pathlib.Path, not {type(given).__name__}. "
+            "See Attachment.from_path, from_url and from_bytes."
+        )
+    return given
+
+
+def _earlier_turn(thread: Thread, question: Message) -> list[Message]:
+    """The turn that a message of this id began, if there is one."""
+    is_archived = question.id in thread.values.get("agent_archived_requests", ())
+    messages = thread.history() if is_archived else thread.values.get("messages", [])
+    at = next((at for at, message in enumerate(messages) if message.id == question.id), None)
+    if at is None and is_archived:
+        raise ResumeError("That request was answered, and its reply has been pruned since.")
+    if at is None:
+        return []
+    first, *later = map(as_message, messages[at:])
+    if first.get("digest", first.content) != question.get("digest", question.content):
+        raise ValueError("That id was used for another message on this thread. Give each message its own.")
+    return [first, *takewhile(lambda message: message.role != "user", later)]

@@ -1,0 +1,45 @@
+"""What an agent's graph stores. Stored threads name these nodes and keys."""
+
+from __future__ import annotations
+
+import operator
+from typing import Annotated, Any, Final, TypedDict
+
+from agentcore._agent.budgets import Spent
+from agentcore._agent.window import Archive
+from agentcore._contract.messages import ToolCall
+from agentcore.graph import add_messages
+
+MODEL: Final = "model"
+TOOLS: Final = "tools"
+
+
+def _latest(earlier: str, later: str) -> str:
+    return later
+
+
+class ChatState(TypedDict, total=False):
+    messages: Annotated[list[Any], add_messages]
+    """The conversation. The prompt is no part of it, so a new prompt applies to old threads."""
+    variables: Annotated[dict[str, Any], operator.or_]
+    unknown: Annotated[list[ToolCall], operator.add]
+    """The calls that were cut off, until someone reconciles them."""
+    # These have a prefix, so that the keys of a graph around the agent do not flow into them.
+    agent_spent: Spent
+    agent_archive: Archive
+    agent_archived_requests: Annotated[list[str], operator.add]
+    """The ids of the dropped messages that came with a `request_id`."""
+    agent_speaker: Annotated[str, _latest]
+    """The name of the agent that the conversation was handed to."""
+
+
+class CallOrder(TypedDict):
+    """What a tool's task is sent. Whether to ask is settled here, so that no later process can skip it."""
+
+    call: ToolCall
+    ask: bool
+    note: str
+    """For the person who is asked."""
+    refusal: str
+    """For the model, if the call must not run."""
+    speaker: str

@@ -1,0 +1,83 @@
+"""An agent's stored threads, between turns: reading them, and settling what a turn left open."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+from agentcore import _kernel
+from agentcore._agent.approvals import Approval
+from agentcore._agent.calling import result_message
+from agentcore._agent.errands import ERRAND_KEY, Errand
+from agentcore._agent.history import is_unknown_outcome, last_turn, why_abandoned
+from agentcore._agent.replies import approvals_among
+from agentcore._agent.roles import Team
+from agentcore._agent.state import MODEL, TOOLS
+from agentcore._contract.messages import Message, ToolCall, as_message
+from agentcore._runtime.placement import origin_of
+from agentcore._runtime.settings import HEAD_KEY
+from agentcore.errors import ResumeError
+from agentcore.graph import CompiledStateGraph
+from agentcore.types import Overwrite, StateSnapshot
+
+Graph: TypeAlias = CompiledStateGraph[Any, Any, Any, Any]
+
+
+class Thread:
+    """One thread as it was when this was made."""
+
+    def __init__(self, graph: Graph, team: Team, name: str) -> None:
+        self._graph, self._team, self.name = graph, team, name
+        self.snapshot = self._read()
+
+    @property
+    def values(self) -> Mapping[str, Any]:
+        values: Mapping[str, Any] = self.snapshot.values
+        return values
+
+    @property
+    def pending(self) -> tuple[Approval, ...]:
+        return approvals_among(self.snapshot.interrupts, self.name)
+
+    def config(self, errand: Errand) -> dict[str, Any]:
+        """For a run that rests on what was read here, and so is refused if another has come between."""
+        head = self.snapshot.config["configurable"].get("checkpoint_id", "")
+        return {"configurable": {"thread_id": self.name, HEAD_KEY: head, ERRAND_KEY: errand}}
+
+    def history(self) -> list[Message]:
+        """With what a context window has dropped. Each compression names the checkpoint before it."""
+        values = self.values
+        stretches = [values.get("messages", ())]
+        while archive := values.get("agent_archive"):
+            id = _kernel.checkpoint_id(origin_of(self.name, ""), archive["checkpoint"])
+            values = self._read(checkpoint_id=id).values  # Empty, if the thread was pruned since.
+            stretches.append(values.get("messages", ())[: archive["count"]])
+        # A protected message is in several: it takes its first place, and its last version.
+        return [*{m.id: as_message(m) for stretch in reversed(stretches) for m in stretch}.values()]
+
+    def abandon_open_calls(self) -> None:
+        """Finish an unfinished step of tools. Only a run can: it holds the thread, and sees the effects."""
+        if reasons := {task.id: why_abandoned(task) for task in self.snapshot.tasks if task.name == TOOLS}:
+            errand = Errand(self._team, None, self.name)
+            errand.abandons = reasons
+            self._graph.invoke(None, self.config(errand))
+            self.snapshot = self._read()
+
+    def reconcile(self, call: ToolCall, result: object) -> None:
+        is_open = any(call in message.tool_calls for message in last_turn(self.values.get("messages", ())))
+        was_cut_off = is_open and self.snapshot.next and call not in [each.call for each in self.pending]
+        if was_cut_off or call in self.values.get("unknown", ()):  # A wrong call must withdraw no approval.
+            self.abandon_open_calls()
+        unknown = [*self.values.get("unknown", ())]
+        if call not in unknown:
+            raise ResumeError(
+                f"Thread {self.name!r} has no such call to {call.name} with an unknown outcome."
+            )
+        unknown.remove(call)
+        doubts = (m for m in map(as_message, self.values["messages"]) if is_unknown_outcome(m, call))
+        messages = [result_message(call, result).with_id(doubt.id) for doubt in doubts][:1]
+        update = {"messages": messages, "unknown": Overwrite(unknown)}
+        self._graph.update_state({"configurable": {"thread_id": self.name}}, update, MODEL)
+
+    def _read(self, **place: str) -> StateSnapshot:
+        return self._graph.get_state({"configurable": {"thread_id": self.name, **place}})

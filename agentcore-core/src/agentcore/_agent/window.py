@@ -1,0 +1,163 @@
+"""Keeps a conversation within a token budget: which messages go, and what their summary is asked from."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple, TypedDict
+
+from agentcore._contract.errors import ContextTooLongError, SettingError
+from agentcore._contract.messages import Message
+from agentcore._contract.models import Model
+from agentcore._contract.requests import ModelRequest
+
+_SUMMARY_HEADING = "A summary of our earlier conversation:\n"
+_SUMMARY_TASK = (
+    "Summarize this conversation for the assistant who will continue it, in at most {words} words. Keep the "
+    "user's goals, names, numbers and decisions, what the tools did, and what is still open. "
+    "Write only the summary."
+)
+
+
+@dataclass(frozen=True, slots=True)
+class ContextWindow:
+    """When a request would pass `high` tokens, the oldest messages go until it is under `low`.
+
+    The gap between the two leaves the start of the requests unchanged for many turns, as caches need.
+    """
+
+    high: int
+    low: int | None = None
+    """By default, half of `high`."""
+    summarize: bool | str | Model = False
+    """Whether a summary replaces what goes. The agent's model writes it, or the one given here."""
+    protect: Callable[[Message], bool] | None = None
+    """Says which messages stay word for word, besides system messages and those sent with `protect=True`."""
+
+    def __post_init__(self) -> None:
+        if not 0 < self.target < self.high:
+            raise SettingError("A context window needs 0 < low < high.")
+
+    @property
+    def target(self) -> int:
+        """`low`, or its default."""
+        return self.high // 2 if self.low is None else self.low
+
+
+class Archive(TypedDict, total=False):
+    """What a thread stores of the messages that it has let go."""
+
+    summary: str
+    checkpoint: int
+    """The ordinal of the checkpoint that held them last."""
+    count: int
+    """How many of that checkpoint's messages were looked at, from the first."""
+
+
+class Cut(NamedTuple):
+    position: int
+    dropped: list[Message]
+
+
+def summary_messages(archive: Archive) -> list[Message]:
+    """As the user's, since it may quote users and tools, who must not gain the system's authority by it."""
+    return [Message("user", _SUMMARY_HEADING + archive["summary"])] if archive.get("summary") else []
+
+
+def plan_cut(
+    window: ContextWindow,
+    model: Model,
+    history: Sequence[Message],
+    fixed_tokens: int,
+    archive: Archive,
+    is_in_doubt: Callable[[Message], bool],
+) -> Cut | None:
+    """What must go before the next request, if anything. `fixed_tokens` are the prompt's and the tools'."""
+    sizes = [*map(model.count_tokens, history)]
+    size = fixed_tokens + sum(sizes)
+    summary_size = sum(map(model.count_tokens, summary_messages(archive)))
+    if size + summary_size <= window.high:
+        return None
+    size += max(summary_size, _summary_allowance(window) if window.summarize else 0)
+
+    def is_protected(message: Message) -> bool:
+        is_marked = message.role == "system" or message.get("protected", False)
+        return bool(is_marked or is_in_doubt(message) or (window.protect and window.protect(message)))
+
+    cut = Cut(0, [])
+    for end, removable in _removable(history, is_protected):
+        if size <= window.target:
+            break
+        size -= sum(sizes[at] for at in removable)
+        cut.dropped.extend(history[at] for at in removable)
+        cut = cut._replace(position=end)
+    if size > window.high:
+        raise ContextTooLongError(
+            f"The prompt, the tools, the protected messages and the latest exchange alone take about {size} "
+            f"tokens, and the window has {window.high}. Send less, lower max_tool_output, or widen it."
+        )
+    return cut
+
+
+def _removable(
+    history: Sequence[Message], is_protected: Callable[[Message], bool]
+) -> Iterator[tuple[int, list[int]]]:
+    """Oldest first, the places that can go together, and where their stretch of the history ends.
+
+    An earlier turn goes whole, and the latest one call by call. A call is never parted from its results, and
+    whatever stays keeps the user's message that led to it.
+    """
+    starts = [at for at, message in enumerate(history) if message.role != "tool" or not at]
+    turns: list[list[range]] = []
+    for start, end in pairwise([*starts, len(history)]):
+        if history[start].role == "user" or not turns:
+            turns.append([])
+        turns[-1].append(range(start, end))
+
+    def may_go(group: range) -> bool:
+        return not any(is_protected(history[at]) for at in group)
+
+    for turn in turns[:-1]:
+        going = [*filter(may_go, turn)]
+        if len(going) < len(turn) and history[turn[0].start].role == "user":
+            going = [group for group in going if group is not turn[0]]
+        yield turn[-1].stop, [at for group in going for at in group]
+    for group in filter(may_go, turns[-1][1:-1] if turns else ()):
+        yield group.stop, [*group]
+
+
+def transcripts(window: ContextWindow, model: Model, dropped: Sequence[Message]) -> Iterator[str]:
+    """The dropped messages as text, in pieces that each fit in one request for a summary."""
+    room = window.high - _summary_allowance(window) - model.count_tokens(Message("system", _SUMMARY_TASK))
+    lines: list[str] = []
+    left = room
+    for message in dropped:
+        calls = "".join(f"\n(calls {call.name} with {dict(call.args)})" for call in message.tool_calls)
+        line = _within(model, f"{message.role}: {message.text}{calls}", room)
+        if (size := model.count_tokens(Message("user", line))) > left and lines:
+            yield "\n".join(lines)
+            lines, left = [], room
+        lines.append(line)
+        left -= size
+    yield "\n".join(lines)
+
+
+def summary_request(window: ContextWindow, archive: Archive, transcript: str) -> ModelRequest:
+    allowance = _summary_allowance(window)
+    task = Message("system", _SUMMARY_TASK.format(words=allowance // 3))
+    return ModelRequest([task, *summary_messages(archive), Message("user", transcript)], max_tokens=allowance)
+
+
+def fit_summary(window: ContextWindow, model: Model, text: str) -> str:
+    return _within(model, _SUMMARY_HEADING + text, _summary_allowance(window))[len(_SUMMARY_HEADING) :]
+
+
+def _summary_allowance(window: ContextWindow) -> int:
+    return max(window.target // 3, 1)
+
+
+def _within(model: Model, text: str, tokens: int) -> str:
+    while text and (size := model.count_tokens(Message("user", text))) > tokens:
+        text = text[: len(text) * max(tokens, 0) // size]
+    return text

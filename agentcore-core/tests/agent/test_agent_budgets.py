@@ -1,0 +1,57 @@
+import threading
+
+import pytest
+
+from agentcore import Budget, BudgetError, ChatAgent, Prices, SettingError, Usage
+
+
+def ping() -> str:
+    return "pong"
+
+
+@pytest.fixture
+def looping(model):
+    """Each call costs 10 + 5 tokens, and is expected to take 10."""
+    model.count_tokens = lambda message: 10 * (message.text == "Go")
+    for _ in range(10):
+        model.calls(("ping", {}))
+    return model
+
+
+@pytest.mark.parametrize(
+    ("budget", "limit", "caps"),
+    [
+        (Budget(tokens=50), "tokens", [40, 25, 10]),
+        (Budget(cost=45, prices=Prices(input=1e6, output=2e6)), "cost", [17, 7]),
+        (Budget(steps=2), "steps", [None, None]),
+    ],
+)
+def test_a_limit_is_checked_before_the_spend(looping, send, budget, limit, caps):
+    agent = ChatAgent(looping, tools=[ping], budget=budget)
+    with pytest.raises(BudgetError) as caught:
+        send(agent, "Go", thread="t")
+    assert (caught.value.limit, [request.max_tokens for request in looping.requests]) == (limit, caps)
+    looping.replies[:] = [("OK",)]
+    assert send(agent, "Stop", thread="t").text == "OK"
+
+
+def test_a_pause_does_not_refill_the_budget(model, refund):
+    agent = ChatAgent(model.calls(("refund", {"order": 1})), tools=[refund], budget=Budget(steps=1))
+    with pytest.raises(BudgetError):
+        agent.approve(agent.chat("Go").pending[0])
+
+
+def test_a_reply_has_its_cost(model):
+    model.says("Hi", Usage(990, 95, cached_tokens=500))
+    budget = Budget(prices=lambda _: Prices(input=2, output=10, cached=1))
+    assert ChatAgent(model, budget=budget).chat("Hi").cost == pytest.approx(0.0025)
+    with pytest.raises(SettingError, match="needs prices"):
+        Budget(cost=1)
+
+
+def test_time_runs_out_while_the_model_is_silent(model, send):
+    release = threading.Event()
+    agent = ChatAgent(model.says(lambda: release.wait(20) and "Late"), budget=Budget(seconds=0.05))
+    with pytest.raises(BudgetError, match=r"0\.05 s"):
+        send(agent, "Go")
+    release.set()

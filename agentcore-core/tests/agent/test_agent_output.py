@@ -1,0 +1,104 @@
+import dataclasses
+import datetime
+from typing import Literal
+
+import pydantic
+import pytest
+
+from agentcore import (
+    Capabilities,
+    ChatAgent,
+    Incomplete,
+    OutputError,
+    OutputSchema,
+    PartialOutput,
+    SettingError,
+    Usage,
+)
+
+
+class Person(pydantic.BaseModel):
+    model_config = pydantic.ConfigDict(strict=True)
+    name: str
+    born: datetime.date
+
+
+@dataclasses.dataclass
+class Point:
+    x: int
+
+
+ADA = '{"name": "Ada", "born": "1815-12-10"}'
+
+
+@pytest.mark.parametrize(
+    ("output", "text", "value"),
+    [
+        (Person, ADA, Person(name="Ada", born=datetime.date(1815, 12, 10))),
+        (Point, 'Here it is:\n```json\n{"x": 1}\n```', Point(1)),
+        (Point, 'It is {"x": 1}.', Point(1)),
+        (list[Point], '{"value": [{"x": 1}]}', [Point(1)]),
+        (list[int], "[1, 2]", [1, 2]),
+        (Literal["yes", "no"], '{"value": "no"}', "no"),
+        (OutputSchema({"type": "object"}, lambda data: data["n"] * 2), '{"n": 2}', 4),
+    ],
+)
+def test_an_answer_becomes_a_value_of_the_output_type(model, output, text, value):
+    assert ChatAgent(model.says(text), output=output).chat("Go").value == value
+
+
+def test_a_wrong_answer_is_repaired_and_only_the_right_one_is_kept(model, send):
+    agent = ChatAgent(model.says('{"x": "one"}').says('{"x": 1').says('{"x": 1}'), output=Point)
+    reply = send(agent, "Go", thread="t")
+    assert (reply.value, reply.usage) == (Point(1), Usage(30, 15))
+    assert "x: Input should be a valid integer" in model.heard[3][1] and "not JSON" in model.heard[5][1]
+    assert [message.text for message in agent.history("t")] == ["Go", '{"x": 1}']
+
+
+def test_repairs_are_bounded_and_a_cut_off_answer_gets_none(model):
+    for _ in range(4):
+        model.says("No")
+    agent = ChatAgent(model.says('{"x": 1', Incomplete()), output=Point)
+    with pytest.raises(OutputError, match="still does not fit") as caught:
+        agent.chat("Go")
+    assert caught.value.text == "No"
+    with pytest.raises(OutputError, match="max_tokens"):
+        agent.chat("Go")
+
+
+@pytest.mark.parametrize(
+    ("can", "sent"),
+    [
+        (Capabilities(), [(True, False)] * 3),
+        (Capabilities(structured_output=True), [(True, False), (True, False), (False, True)]),
+        (Capabilities(structured_output=True, structured_output_with_tools=True), [(True, True)] * 3),
+    ],
+)
+def test_output_works_with_tools_whatever_the_model_can_do(model, refund, can, sent):
+    model.capabilities = can
+    agent = ChatAgent(
+        model.calls(("refund", {"order": 1})).says("One").says('{"x": 1}'), tools=[refund], output=Point
+    )
+    waiting = agent.chat("Go")
+    with pytest.raises(OutputError, match="no answer yet"):
+        _ = waiting.value
+    assert agent.approve(waiting.pending[0]).value == Point(1)
+    assert [(bool(request.tools), bool(request.output_schema)) for request in model.requests] == sent
+    assert '"required":["x"]' in model.heard[0][1]
+
+
+def test_an_answer_is_streamed_in_part(model):
+    events = ChatAgent(model.says(ADA[:12], ADA[12:22], ADA[22:]), output=Person).stream("Go")
+    assert [event.value for event in events if isinstance(event, PartialOutput)] == [
+        {"name": "Ad"},
+        {"name": "Ada"},
+        {"name": "Ada", "born": "1815-12-10"},
+    ]
+
+
+@pytest.mark.parametrize(
+    ("output", "advice"), [({"type": "object"}, "OutputSchema"), (OutputError, "plain types")]
+)
+def test_an_output_that_cannot_be_checked_is_refused(model, output, advice):
+    with pytest.raises(SettingError, match=advice):
+        ChatAgent(model, output=output)
