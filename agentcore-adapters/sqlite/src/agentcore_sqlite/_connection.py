@@ -1,6 +1,6 @@
-"""Connections that can only read one file, for a limited time.
+"""Transactions that can only touch the rows of one file, for a limited time.
 
-Each call gets its own, so threads share nothing and no lock outlives a call.
+Each call gets its own connection, so threads share nothing and no lock outlives a call.
 """
 
 from __future__ import annotations
@@ -9,19 +9,26 @@ import os
 import sqlite3
 import sys
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from agentcore import SettingError, ToolError
+from agentcore import OutcomeUnknownError, SettingError, ToolContext, ToolError
 
 if TYPE_CHECKING:
     from sqlite_utils import Database
 
+ROW_WRITES = {sqlite3.SQLITE_INSERT, sqlite3.SQLITE_UPDATE, sqlite3.SQLITE_DELETE}
+# Python 3.10 raises a Warning for a second statement, and a ValueError for a NUL.
+SQL_ERRORS = (sqlite3.Error, sqlite3.Warning, ValueError, OverflowError)
+
+_MIN_BYTES = 500  # A result needs room to say that it was cut.
+_MAX_TIMEOUT = 86_400
 _MAX_VALUE_BYTES = 16_000_000
 _READS = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_RECURSIVE}
-_ROW_WRITES = {sqlite3.SQLITE_INSERT, sqlite3.SQLITE_UPDATE, sqlite3.SQLITE_DELETE}
 _UNSAFE_FUNCTIONS = {"load_extension", "fts3_tokenizer"}
 _DESCRIBING_PRAGMAS = {
     "data_version",  # FTS5 asks for it.
@@ -32,71 +39,137 @@ _DESCRIBING_PRAGMAS = {
     "table_list",
     "table_xinfo",
 }
-_REFUSALS = ("not authorized", "authorization denied", "attempt to write a readonly database")
+_REFUSALS = ("not authorized", "authorization denied", "cannot VACUUM", "attempt to write a readonly")
 
 
-def check_database(path: Path) -> None:
-    """Raise unless `path` is a SQLite database that can be read."""
-    if not os.path.isfile(path):
-        what = "is not a file" if os.path.exists(path) else "does not exist"
-        raise SettingError(f"The database {path} {what}. Give the path of an existing SQLite file.")
-    # The header is left to SQLite: closing a file of our own would drop this process's locks on it.
-    try:
-        with closing(_connect(path, timeout=0)) as connection:
-            connection.execute("select count(*) from sqlite_master")
-    except sqlite3.Error as error:
-        if "locked" not in str(error):  # Then it is a database, and its writer will be done soon.
+class LockedError(ToolError):
+    """Another connection held the file for the whole timeout."""
+
+
+@dataclass(frozen=True, slots=True)
+class File:
+    """A database, and the caps on each call to it."""
+
+    path: Path
+    max_rows: int
+    max_bytes: int
+    timeout: float
+
+    def __post_init__(self) -> None:
+        if self.max_rows < 1 or self.max_bytes < _MIN_BYTES or not 0 < self.timeout <= _MAX_TIMEOUT:
             raise SettingError(
-                f"{path} can't be read as a SQLite database ({error}). Give the path of a SQLite file."
-            ) from error
+                f"'sqlite' needs max_rows of at least 1, max_bytes of at least {_MIN_BYTES}, "
+                f"and a timeout above 0 and up to {_MAX_TIMEOUT} seconds."
+            )
+
+    def check(self) -> None:
+        """Raise unless this is a SQLite database that can be read."""
+        if not os.path.isfile(self.path):
+            what = "is not a file" if os.path.exists(self.path) else "does not exist"
+            raise SettingError(f"The database {self.path} {what}. Give the path of an existing SQLite file.")
+        # The header is left to SQLite: closing a file of our own would drop this process's locks on it.
+        try:
+            with closing(self.connect("ro", timeout=0)) as connection:
+                connection.execute("select count(*) from sqlite_master")
+        except sqlite3.Error as error:
+            if "locked" not in str(error):  # Then it is a database, and its writer will be done soon.
+                raise SettingError(
+                    f"{self.path} can't be read as a SQLite database ({error}). "
+                    "Give the path of a SQLite file."
+                ) from error
+
+    def connect(self, mode: str, timeout: float) -> sqlite3.Connection:
+        uri = f"{self.path.as_uri()}?mode={mode}"
+        connection = sqlite3.connect(uri, timeout, uri=True, isolation_level=None)
+        connection.text_factory = lambda data: data.decode(errors="replace")
+        if sys.version_info >= (3, 11):
+            connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, _MAX_VALUE_BYTES)
+        return connection
+
+    @contextmanager
+    def transaction(self, call: ToolContext[Any] | None = None, *, write: bool = False) -> Iterator[Database]:
+        """The database, until the timeout. A failure undoes every change, and becomes a `ToolError`."""
+        from sqlite_utils import Database  # Slow, and the checkpointer shares our prefix.
+
+        context, deadline = call or ToolContext(), time.monotonic() + self.timeout
+        try:
+            with closing(self.connect("rw" if write else "ro", self.timeout)) as connection:
+                database = Database(connection, recursive_triggers=False, execute_plugins=False)
+                connection.execute(f"pragma foreign_keys = {write}")
+                connection.execute("begin immediate" if write else "begin")
+                connection.set_authorizer(authorize)
+                with _interrupted(connection, lambda: context.is_cancelled or time.monotonic() > deadline):
+                    yield database
+                if context.is_cancelled:
+                    raise sqlite3.OperationalError("interrupted")
+                if write:
+                    _commit(connection)
+        except SQL_ERRORS as error:
+            if isinstance(error, SettingError):
+                raise
+            if context.is_cancelled:
+                raise ToolError("The call was cancelled, and changed nothing.") from error
+            raise self._explain(str(error), write) from error
+
+    def _explain(self, error: str, write: bool) -> ToolError:
+        if error == "interrupted":
+            return ToolError(
+                f"The query was stopped after {self.timeout:g} s. "
+                "Make it cheaper: filter sooner, or join less."
+            )
+        if error == "database is locked":
+            return LockedError("The database is locked by another writer. Try again in a moment.")
+        if write and error.startswith(_REFUSALS[:-1]):
+            return ToolError("That statement is not allowed. Send one INSERT, UPDATE or DELETE statement.")
+        if not write and error.startswith(_REFUSALS):
+            return ToolError(
+                "This tool is read-only, and that statement is not allowed. Send one SELECT statement."
+            )
+        if error == "string or blob too big":
+            return ToolError(
+                f"A value is over the limit of {_MAX_VALUE_BYTES:,} bytes. Leave out its column."
+            )
+        return ToolError(f"SQLite error: {error[:300]}")
 
 
-@contextmanager
-def reading(path: Path, timeout: float) -> Iterator[Database]:
-    """The database, for `timeout` seconds. What goes wrong with it becomes a `ToolError`."""
-    try:
-        with closing(_connect(path, timeout)) as connection:
-            from sqlite_utils import Database  # Slow, and the checkpointer shares our prefix.
-
-            database = Database(connection, execute_plugins=False)
-            connection.set_authorizer(_authorize)
-            with _interrupted_after(timeout, connection):
-                yield database
-    # Python 3.10 raises a Warning for a second statement, and a ValueError for a NUL.
-    except (sqlite3.Error, sqlite3.Warning, ValueError) as error:
-        raise ToolError(_explain(str(error), timeout)) from error
+def locate(path: str | os.PathLike[str]) -> Path:
+    """The absolute path, which survives a change of folder."""
+    if not os.fspath(path):
+        raise SettingError("'sqlite' needs the path of a database, as in sqlite:shop.db.")
+    return Path(os.path.expanduser(path)).absolute()
 
 
-def _connect(path: Path, timeout: float) -> sqlite3.Connection:
-    connection = sqlite3.connect(f"{path.as_uri()}?mode=ro", timeout, uri=True, isolation_level=None)
-    connection.text_factory = lambda data: data.decode(errors="replace")
-    if sys.version_info >= (3, 11):
-        connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, _MAX_VALUE_BYTES)
-    return connection
-
-
-def _authorize(action: int, first: str | None, second: str | None, schema: str | None, _: str | None) -> int:
+def authorize(action: int, first: str | None, second: str | None, schema: str | None, _: str | None) -> int:
     """mode=ro guards this file's rows, but alone it would let ATTACH and VACUUM INTO write other files."""
     if action == sqlite3.SQLITE_FUNCTION:
         allowed = (second or "").lower() not in _UNSAFE_FUNCTIONS
     elif action == sqlite3.SQLITE_PRAGMA:
-        allowed = (first or "").lower() in _DESCRIBING_PRAGMAS
+        allowed = (first or "").lower() in _DESCRIBING_PRAGMAS or (first, second) == ("page_size", None)
     else:
         # Virtual tables prepare writes that a read never runs. One that does run meets mode=ro.
-        allowed = action in _READS or (action in _ROW_WRITES and schema == "main")
+        allowed = action in _READS or (action in ROW_WRITES and schema == "main")
     return sqlite3.SQLITE_OK if allowed else sqlite3.SQLITE_DENY
 
 
+def _commit(connection: sqlite3.Connection) -> None:
+    connection.set_authorizer(lambda *_: sqlite3.SQLITE_OK)  # Python 3.10 can't remove one.
+    try:
+        connection.execute("commit")
+    except sqlite3.OperationalError as error:
+        if "disk I/O" in str(error):
+            raise OutcomeUnknownError("The disk failed during the commit, which may have held.") from error
+        raise
+
+
 @contextmanager
-def _interrupted_after(seconds: float, connection: sqlite3.Connection) -> Iterator[None]:
+def _interrupted(connection: sqlite3.Connection, is_over: Callable[[], bool]) -> Iterator[None]:
     # A progress handler would swallow Ctrl-C, and it counts steps, of which a few can take minutes.
     done = threading.Event()
 
     def watch() -> None:
-        wait = seconds
-        while not done.wait(wait):
-            connection.interrupt()
-            wait = 0.01  # An interrupt that falls between two statements is lost.
+        while not done.wait(0.02):
+            if is_over():  # Again and again: an interrupt that falls between two statements is lost.
+                connection.interrupt()
 
     watcher = threading.Thread(target=watch, name="agentcore-sqlite", daemon=True)
     watcher.start()
@@ -105,13 +178,3 @@ def _interrupted_after(seconds: float, connection: sqlite3.Connection) -> Iterat
     finally:
         done.set()
         watcher.join()
-
-
-def _explain(error: str, timeout: float) -> str:
-    if error == "interrupted":
-        return f"The query was stopped after {timeout:g} s. Make it cheaper: filter sooner, or join less."
-    if error.startswith(_REFUSALS):
-        return "The database is read-only, and that statement is not allowed. Send one SELECT statement."
-    if error == "string or blob too big":
-        return f"A value is over the limit of {_MAX_VALUE_BYTES:,} bytes. Leave out its column."
-    return f"SQLite error: {error[:300]}"

@@ -1,18 +1,52 @@
 """Results as text that stays within its caps, and says so when something was left out."""
 
+from __future__ import annotations
+
 import json
-from collections.abc import Iterable, Sequence
+from collections import deque
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing
+from typing import TYPE_CHECKING
 
 from agentcore import ToolError
+
+if TYPE_CHECKING:
+    from sqlite_utils import Database
+
+    from ._connection import File
 
 _CUT = "…[cut]"
 _MAX_HEX_BYTES = 32  # Enough for ids and digests, which a later query may need.
 
 
-def encode_rows(columns: list[str], rows: Iterable[Sequence[object]], max_rows: int, max_bytes: int) -> str:
+def run_statement(
+    database: Database,
+    file: File,
+    sql: str,
+    values: Sequence[object] | Mapping[str, object],
+    *,
+    write: bool = False,
+) -> str:
+    """The rows that a statement gives, or else the number that it changed."""
+    with closing(database.conn.execute(sql, values)) as cursor:
+        if cursor.description is None:
+            if not write:
+                raise ToolError("That is no query. Send one SELECT statement.")
+            return _json({"changed": database.execute("select changes()").fetchone()[0]})
+        columns = [column[0] for column in cursor.description]
+        advice = "Every change was made." if write else "Narrow the query, page it, or select less."
+        result = encode_rows(columns, cursor, file.max_rows, file.max_bytes, advice=advice)
+        if write:
+            deque(cursor, maxlen=0)  # Some constraints are checked only after the last row.
+        return result
+
+
+def encode_rows(
+    columns: list[str], rows: Iterable[Sequence[object]], max_rows: int, max_bytes: int, *, advice: str
+) -> str:
     """JSON with `columns` and `rows`, and `truncated` if that is not all. It reads no more than that."""
-    too_many = f"Only the first {max_rows} rows are shown. Filter, aggregate, or page with LIMIT and OFFSET."
-    too_large = f"The result was cut at {max_bytes} bytes. Ask for fewer rows or columns, or use substr()."
+    too_many = f"Only the first {max_rows} rows are shown. {advice}"
+    too_large = f"The result was cut at {max_bytes} bytes. {advice}"
     kept: list[list[object]] = []
     result: dict[str, object] = {"columns": columns, "rows": kept}
     room = max_bytes - _size({**result, "truncated": max(too_many, too_large, key=len)})

@@ -1,70 +1,143 @@
 """The tools that a model sees."""
 
+from __future__ import annotations
+
 import os
-from pathlib import Path
+from collections.abc import Sequence
+from typing import Any
 
-from agentcore import SettingError, ToolError, Toolset, tool
+from agentcore import SettingError, Tool, ToolContext, ToolError, Toolset, tool
 
-from ._connection import check_database, reading
-from ._results import encode_rows, shorten
-
-_MIN_BYTES = 500  # A result needs room to say that it was cut.
-_MAX_TIMEOUT = 86_400
+from ._allowlist import Allowlist, Tables
+from ._catalog import fold, quote
+from ._connection import File, LockedError, locate
+from ._queries import Query, guarded_tables, is_bound, query_tool
+from ._results import run_statement, shorten
 
 
 def sqlite_tools(
-    path: str | os.PathLike[str], *, max_rows: int = 100, max_bytes: int = 16_000, timeout: float = 5.0
+    path: str | os.PathLike[str],
+    *,
+    tables: Tables | None = None,
+    queries: Sequence[Query] = (),
+    write: bool = False,
+    max_rows: int = 100,
+    max_bytes: int = 16_000,
+    timeout: float = 5.0,
 ) -> Toolset:
-    """`sqlite_schema` and `sqlite_query`, which read an existing database and can change nothing.
+    """Tools that describe, query and search an existing database, and one for each of `queries`.
 
+    `tables` lists what the model's own SQL may use: names, or columns by name. By default that is everything,
+    or nothing once a query is bound to the request's context. `write` adds `sqlite_execute`.
     A result holds at most `max_rows` rows and `max_bytes` bytes, and a call ends after `timeout` seconds.
     """
-    if max_rows < 1 or max_bytes < _MIN_BYTES or not 0 < timeout <= _MAX_TIMEOUT:
-        raise SettingError(
-            f"'sqlite' needs max_rows of at least 1, max_bytes of at least {_MIN_BYTES}, "
-            f"and a timeout above 0 and up to {_MAX_TIMEOUT} seconds."
-        )
-    if not os.fspath(path):
-        raise SettingError("'sqlite' needs the path of a database, as in sqlite:shop.db.")
-    file = Path(os.path.expanduser(path)).absolute()
-    check_database(file)
+    file = File(locate(path), max_rows, max_bytes, timeout)
+    file.check()
+    if not all(isinstance(each, Query) for each in queries):
+        raise SettingError("Each of queries is a function under @agentcore_sqlite.query(SQL).")
+    has_free_sql = not any(map(is_bound, queries)) if tables is None else bool(tables)
+    if write and not has_free_sql:
+        raise SettingError("write=True needs tables to write to. For a named query, use @query(write=True).")
+    allowlist = Allowlist(tables)
+    try:
+        with file.transaction() as database:
+            private = {t: name for each in queries for t, name in guarded_tables(database, each).items()}
+            allowlist.verify(database, private)
+            can_search = any(each.is_searchable for each in allowlist.visible(database).values())
+    except ToolError as error:
+        if tables or queries or not isinstance(error, LockedError):
+            raise SettingError(f"The schema of {file.path} can't be read. {error}") from error
+        can_search = True  # There is nothing to verify, and a search looks for its table itself.
 
+    tools = [query_tool(file, each) for each in queries]
+    if has_free_sql:
+        tools += [_schema_tool(file, allowlist), _query_tool(file, allowlist)]
+        tools += [_search_tool(file, allowlist)] if can_search else []
+        tools += [_execute_tool(file, allowlist)] if write else []
+    return Toolset(tools)
+
+
+def _schema_tool(file: File, allowlist: Allowlist) -> Tool:
     @tool(safe_to_repeat=True)
-    def sqlite_schema(table: str | None = None) -> str:
+    def sqlite_schema(table: str | None = None, call: ToolContext[Any] | None = None) -> str:
         """Show the tables and views of the SQLite database, with their columns. Use it before a query.
 
         Args:
             table: One table or view to show. Leave it out to see them all.
         """
-        with reading(file, timeout) as database:
-            definitions = {
-                item.name: f"{item.schema};"
-                for item in (*database.tables, *database.views)
-                if not item.name.startswith("sqlite_")
-            }
-        if not definitions:
-            return "The database has no tables."
-        names = ", ".join(definitions)
-        if table:
-            definitions = {name: sql for name, sql in definitions.items() if name.lower() == table.lower()}
-            if not definitions:
-                raise ToolError(shorten(f"There is no table {table!r}. There are: {names}", max_bytes))
-        schema = "\n".join(definitions.values())
-        if not table and len(schema.encode()) > max_bytes:
+        with file.transaction(call) as database:
+            visible = allowlist.visible(database)
+            if not visible:
+                return "The database has no tables."
+            names = ", ".join(each.name for each in visible.values())
+            if table and fold(table) not in visible:
+                raise ToolError(shorten(f"There is no table {table!r}. There are: {names}", file.max_bytes))
+            chosen = [visible[fold(table)]] if table else visible.values()
+            schema = "\n".join(allowlist.describe(database, each) for each in chosen)
+        if not table and len(schema.encode()) > file.max_bytes:
             schema = f"The schema is too long to show at once. Ask for one table of: {names}"
-        return shorten(schema, max_bytes)
+        return shorten(schema, file.max_bytes)
 
+    return sqlite_schema
+
+
+def _query_tool(file: File, allowlist: Allowlist) -> Tool:
     @tool(safe_to_repeat=True)
-    def sqlite_query(sql: str) -> str:
+    def sqlite_query(sql: str, call: ToolContext[Any] | None = None) -> str:
         """Run one read-only SELECT statement on the SQLite database, and get its rows as JSON.
 
         Args:
             sql: The statement, in SQLite's dialect.
         """
-        with reading(file, timeout) as database:
-            cursor = database.execute(sql)
-            if cursor.description is None:
-                raise ToolError("That is no query. Send one SELECT statement.")
-            return encode_rows([column[0] for column in cursor.description], cursor, max_rows, max_bytes)
+        with file.transaction(call) as database:
+            allowlist.admit(database, sql)
+            return run_statement(database, file, sql, ())
 
-    return Toolset([sqlite_schema, sqlite_query])
+    return sqlite_query
+
+
+def _search_tool(file: File, allowlist: Allowlist) -> Tool:
+    @tool(safe_to_repeat=True)
+    def sqlite_search(words: str, table: str | None = None, call: ToolContext[Any] | None = None) -> str:
+        """Search a full-text index of the SQLite database for the rows that have all these words.
+
+        Args:
+            words: A few plain words. One that ends in * matches every word that starts so.
+            table: The full-text table, if there are several.
+        """
+        if not words.split():
+            raise ToolError("Give at least one word to search for.")
+        with file.transaction(call) as database:
+            indexes = {name: each for name, each in allowlist.visible(database).items() if each.is_searchable}
+            index = indexes.get(fold(table or (next(iter(indexes)) if len(indexes) == 1 else "")))
+            if index is None:
+                names = ", ".join(each.name for each in indexes.values()) or "there is none"
+                raise ToolError(shorten(f"As table, give a full-text table: {names}.", file.max_bytes))
+            name, is_fts5 = quote(index.name), index.module == "fts5"
+            sql = (
+                f"select rowid, * from {name} where {name} match ? order by {'rank' if is_fts5 else 'rowid'}"
+            )
+            return run_statement(database, file, sql, [" ".join(_term(w, is_fts5) for w in words.split())])
+
+    return sqlite_search
+
+
+def _term(word: str, is_fts5: bool) -> str:
+    """Quoted, so that no word is an operator. FTS5 wants a prefix's star outside, and FTS4 inside."""
+    text, star = word.rstrip("*").replace('"', " ").replace("\0", " "), "*" * word.endswith("*")
+    return f'"{text}"{star}' if is_fts5 else f'"{text}{star}"'
+
+
+def _execute_tool(file: File, allowlist: Allowlist) -> Tool:
+    @tool(approve=True)
+    def sqlite_execute(sql: str, call: ToolContext[Any] | None = None) -> str:
+        """Change rows of the SQLite database with one INSERT, UPDATE or DELETE statement.
+
+        Args:
+            sql: The statement, in SQLite's dialect. It takes effect whole, or not at all.
+        """
+        with file.transaction(call, write=True) as database:
+            allowlist.admit(database, sql)
+            return run_statement(database, file, sql, (), write=True)
+
+    return sqlite_execute

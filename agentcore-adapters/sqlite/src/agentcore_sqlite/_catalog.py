@@ -1,0 +1,88 @@
+"""What a database holds: its tables and views, their columns, and where their rows come from."""
+
+from __future__ import annotations
+
+import re
+import sqlite3
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from ._connection import ROW_WRITES, authorize
+
+if TYPE_CHECKING:
+    from sqlite_utils import Database
+
+_MODULE = re.compile(r"CREATE VIRTUAL TABLE .*?\busing\s+[\"'`\[]?(\w+)", re.I | re.S)
+_CONTENT = re.compile(r"""[(,]\s*content\s*=\s*(?:"(.*?)"|'(.*?)'|\[(.*?)]|`(.*?)`|(\w+))""", re.I)
+
+
+def fold(name: str) -> str:
+    """A name as SQLite compares it: only ASCII letters have a case."""
+    return name.encode(errors="replace").lower().decode()
+
+
+def quote(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+@dataclass(frozen=True, slots=True)
+class Column:
+    name: str
+    type: str
+    is_key: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Relation:
+    """A table or a view."""
+
+    name: str
+    sql: str
+    is_view: bool
+
+    @property
+    def module(self) -> str | None:
+        """Of a virtual table, such as "fts5"."""
+        return match[1].lower() if (match := _MODULE.match(self.sql)) else None
+
+    @property
+    def is_searchable(self) -> bool:
+        return self.module in ("fts3", "fts4", "fts5")
+
+    def columns(self, database: Database) -> list[Column]:
+        """Those that `select *` gives, generated ones included."""
+        rows = database.execute(f"pragma table_xinfo({quote(self.name)})")
+        return [Column(name, kind, key > 0) for _, name, kind, _, _, key, hidden in rows if hidden != 1]
+
+
+def relations(database: Database) -> dict[str, Relation]:
+    """Tables, then views, by folded name. SQLite's own are left out."""
+    rows = database.execute(
+        "select name, sql, type = 'view' from sqlite_master where type in ('table', 'view') order by 3, rowid"
+    )
+    return {fold(row[0]): Relation(*row) for row in rows if not fold(row[0]).startswith("sqlite_")}
+
+
+def columns_used(database: Database, sql: str, parameters: Mapping[str, Any]) -> set[tuple[str, str]]:
+    """The folded (table, column) pairs that a statement uses, also through views and full-text indexes."""
+    used: set[tuple[str, str]] = set()
+
+    def note(action: int, table: str | None, column: str | None, schema: str | None, via: str | None) -> int:
+        if action == sqlite3.SQLITE_READ or action in ROW_WRITES:
+            used.add((fold(table or ""), fold(column or "")))
+        return authorize(action, table, column, schema, via)
+
+    database.conn.set_authorizer(note)
+    try:
+        database.conn.execute(f"explain {sql}", parameters).close()
+    finally:
+        database.conn.set_authorizer(authorize)
+    known = relations(database)
+    for relation in [known[table] for table in {table for table, _ in used} if table in known]:
+        if relation.is_searchable and (match := _CONTENT.search(relation.sql)):
+            source = known.get(fold(match[match.lastindex or 0]))
+            if source and not source.is_searchable:
+                names = ", ".join(quote(column.name) for column in relation.columns(database))
+                used |= columns_used(database, f"select {names} from {quote(source.name)}", {})
+    return {(table, column) for table, column in used if table in known}
