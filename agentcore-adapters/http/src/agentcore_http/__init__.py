@@ -1,8 +1,31 @@
 """JSON endpoints and OpenAPI documents as AgentCore tools."""
 
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
 import agentcore
+
+agentcore.require_contract(1)
+
+from ._api import Api  # noqa: E402
+from ._openapi import openapi_tools  # noqa: E402
+
+__all__ = ["Api", "openapi_tools"]
 
 
 @agentcore.hookimpl
 def register(registry: agentcore.Registry) -> None:
-    pass
+    """Offer the tool specs `http:` and `https:`."""
+    for scheme in ("http", "https"):
+        registry.tools.add(scheme, _factory(scheme))
+
+
+def _factory(scheme: str) -> Callable[..., agentcore.Toolset]:
+    """A spec splits at its first colon, so of a plain URL the argument is "//host/..."."""
+
+    @wraps(openapi_tools)
+    def build(source: str, **settings: Any) -> agentcore.Toolset:
+        return openapi_tools(f"{scheme}:{source}" if source.startswith("//") else source, **settings)
+
+    return build

@@ -1,0 +1,114 @@
+"""JSON endpoints as tools, each declared by a typed function."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Collection, Mapping
+from typing import TYPE_CHECKING, Any
+
+from agentcore import FromContext, Tool, ToolDefinitionError, tool
+
+from ._service import SAFE_METHODS, Auth, Policy, Text, as_base_url, authorization, presets_of
+from ._styles import PLACEHOLDER, Field
+
+if TYPE_CHECKING:
+    from httpx import AsyncBaseTransport
+
+_Decorator = Callable[[Callable[..., Any]], Tool]
+
+
+class Api:
+    """A service, whose methods are decorators that make tools of its endpoints.
+
+    The function's name, docstring and parameters describe the tool; its body never runs. A parameter goes
+    into the path if the path names it. Else it goes into the query of a GET or DELETE, and into the JSON body
+    of the others, unless `query` names it. A lone one called `body` is the whole body. None is left out.
+    """
+
+    def __init__(
+        self,
+        base_url: str,
+        *,
+        auth: Auth | None = None,
+        headers: Mapping[str, Text] | None = None,
+        query: Mapping[str, Text] | None = None,
+        approve: bool = True,
+        timeout: float = 30.0,
+        max_bytes: int = 100_000,
+        retries: int = 2,
+        idempotency_header: str | None = "Idempotency-Key",
+        transport: AsyncBaseTransport | None = None,
+    ) -> None:
+        self._base_url = as_base_url(base_url, "base_url")
+        self._presets = (*presets_of(headers, query), *([] if auth is None else [authorization(auth)]))
+        self._policy = Policy(approve, timeout, max_bytes, retries, idempotency_header, transport)
+
+    def get(self, path: str) -> _Decorator:
+        """Declare a GET. It is safe to repeat, and needs no approval."""
+        return self._endpoint("GET", path, ())
+
+    def post(self, path: str, *, query: Collection[str] = ()) -> _Decorator:
+        """Declare a POST. Like each method below, it needs approval and is never retried."""
+        return self._endpoint("POST", path, query)
+
+    def put(self, path: str, *, query: Collection[str] = ()) -> _Decorator:
+        """Declare a PUT."""
+        return self._endpoint("PUT", path, query)
+
+    def patch(self, path: str, *, query: Collection[str] = ()) -> _Decorator:
+        """Declare a PATCH."""
+        return self._endpoint("PATCH", path, query)
+
+    def delete(self, path: str) -> _Decorator:
+        """Declare a DELETE."""
+        return self._endpoint("DELETE", path, ())
+
+    def _endpoint(self, method: str, path: str, in_query: Collection[str]) -> _Decorator:
+        if not isinstance(path, str) or not path.startswith("/") or "?" in path or "#" in path:
+            raise ToolDefinitionError(
+                'An endpoint needs a path with no query, as in @api.get("/orders/{id}").'
+            )
+
+        def declare(function: Callable[..., Any]) -> Tool:
+            from ._endpoint import Endpoint  # It imports httpx.
+
+            described = tool(function)
+            fields = _fields(described, method, path, {in_query} if isinstance(in_query, str) else in_query)
+            fixed = {fields[name]: marker for name, marker in described.injected.items()}
+            endpoint = Endpoint(
+                method,
+                self._base_url,
+                path,
+                fields,
+                self._presets,
+                self._policy,
+                fixed,
+                needs_body=any(each.place == "body" for each in fields.values()),
+                omits_none=True,
+            )
+            return endpoint.behind(described)
+
+        return declare
+
+
+def _fields(described: Tool, method: str, path: str, in_query: Collection[str]) -> dict[str, Field]:
+    name, in_path = described.name, PLACEHOLDER.findall(path)
+    names = [*described.parameters["properties"], *described.injected]
+    if any(p.kind is p.VAR_KEYWORD for p in inspect.signature(described.function).parameters.values()):
+        raise ToolDefinitionError(f"{name} can't take **keywords. Name each parameter, or take a body.")
+    if not all(isinstance(marker, FromContext) for marker in described.injected.values()):
+        raise ToolDefinitionError(f"{name} can take values from the context only through FromContext.")
+    if missing := [each for each in (*in_path, *in_query) if each not in names]:
+        raise ToolDefinitionError(f"The endpoint uses {missing[0]!r}. Add that parameter to {name}.")
+    fields = {}
+    for each in names:
+        if each in in_path:
+            fields[each] = Field("path", each, "simple", explode=False)
+        elif each in in_query or method in SAFE_METHODS or (method == "DELETE" and each != "body"):
+            fields[each] = Field("query", each)
+        else:
+            fields[each] = Field("body", each)
+    # Beside other fields of the body, as with a comment's title, `body` is a field like them.
+    if [each.name for each in fields.values() if each.place == "body"] == ["body"]:
+        fields["body"] = Field("body", "")
+    return fields

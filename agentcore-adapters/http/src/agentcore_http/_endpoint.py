@@ -1,0 +1,154 @@
+"""One endpoint: makes a request of a call's values, and words the reply for the model."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+from urllib.parse import quote, quote_plus
+
+from pydantic_core import to_jsonable_python
+
+from agentcore import OutcomeUnknownError, Tool, ToolArgumentsError, ToolContext, ToolError
+
+from ._sending import Reply, Request, send
+from ._service import SAFE_METHODS, SECRET_NAME, Place, Policy, Preset, check_header_value, value_of
+from ._styles import Field, escape, fill_path, header_text, pairs, path_text
+
+JSON = "application/json"
+FORM = "application/x-www-form-urlencoded"
+
+_CALL = "the call"  # No argument's name has a space.
+_IN_HEADERS = ("header", "cookie")
+_ERROR_CHARACTERS = 2000
+_MIN_SECRET_CHARACTERS = 6  # Hiding shorter ones would garble ordinary text.
+_GATEWAY_FAILURES = {502, 504, 520, 524}  # A proxy passed the request on, and got no answer.
+
+
+@dataclass(frozen=True, slots=True)
+class Endpoint:
+    method: str
+    base_url: str
+    path: str
+    arguments: Mapping[str, Field]
+    """Where each keyword of a call goes."""
+    presets: tuple[Preset, ...]
+    policy: Policy
+    fixed: Mapping[Field, Any] = field(default_factory=dict, repr=False)
+    media_type: str = JSON
+    needs_body: bool = False
+    omits_none: bool = False
+    """Whether None stands for a field of the body that was not given, and not for null."""
+
+    def behind(self, described: Tool) -> Tool:
+        """A tool that looks like `described`, and calls this endpoint."""
+        is_safe = self.method in SAFE_METHODS
+        return replace(
+            described,
+            function=self.call,
+            injected={**described.injected, _CALL: ToolContext},
+            needs_approval=self.policy.approve and not is_safe,
+            safe_to_repeat=is_safe,
+        )
+
+    async def call(self, /, **keywords: Any) -> str:
+        context = keywords.pop(_CALL, None) or ToolContext()
+        presets = {preset: preset.resolve(context) for preset in self.presets}
+        values = {self.arguments[name]: value for name, value in keywords.items()}
+        values |= {place: value_of(value, context) for place, value in self.fixed.items()}
+        values = {place: to_jsonable_python(value) for place, value in values.items()}
+        headers = self._headers(values, presets, context)
+        try:
+            request = self._request(values, presets, headers)
+        except ValueError as error:
+            raise ToolArgumentsError(f"The request was not sent: {error}.") from None
+        secrets = [text for preset, text in presets.items() if preset.is_secret]
+        secrets += [str(values[f]) for f in self.fixed if f.place == "cookie" or SECRET_NAME.search(f.name)]
+        try:
+            return self._words(await send(request, self.policy, context), secrets)
+        except (ToolError, OutcomeUnknownError) as error:
+            raise type(error)(_redacted(str(error), secrets)) from None
+
+    def _headers(
+        self, values: Mapping[Field, Any], presets: Mapping[Preset, str], context: ToolContext[Any]
+    ) -> dict[str, str]:
+        """Only the application's values are ever placed in a header or a cookie."""
+        headers = {"accept": f"{JSON}, */*;q=0.5"}
+        if self.policy.idempotency_header and self.method not in SAFE_METHODS:
+            headers[self.policy.idempotency_header.lower()] = context.idempotency_key
+        given: list[tuple[Place, str, str]]
+        given = [(p.place, p.name, p.prefix + text) for p, text in presets.items() if p.place != "query"]
+        given += [(f.place, f.name, header_text(f, v)) for f, v in values.items() if f.place in _IN_HEADERS]
+        for place, name, text in given:
+            check_header_value(place, name, text)
+        headers |= {name.lower(): text for place, name, text in given if place == "header"}
+        if cookies := [f"{name}={text}" for place, name, text in given if place == "cookie"]:
+            headers["cookie"] = "; ".join(filter(None, [headers.get("cookie"), *cookies]))
+        return headers
+
+    def _request(
+        self, values: Mapping[Field, Any], presets: Mapping[Preset, str], headers: dict[str, str]
+    ) -> Request:
+        path = fill_path(self.path, {f.name: path_text(f, v) for f, v in values.items() if f.place == "path"})
+        constants = {preset.name: text for preset, text in presets.items() if preset.place == "query"}
+        query = self._encoded({f: v for f, v in values.items() if f.place == "query"})
+        parts = {f: v for f, v in values.items() if f.place == "body"}
+        parts = {f: v for f, v in parts.items() if v is not None or not self.omits_none}
+        body = None
+        if parts or self.needs_body:
+            headers = {"content-type": self.media_type, **headers}
+            if self.media_type == FORM:
+                body = self._encoded(parts).encode()
+            else:
+                named = {f.name: v for f, v in parts.items()}
+                body = json.dumps(named.get("", named), allow_nan=False).encode()
+        url = self.base_url + path + (f"?{query}" if query else "")
+        return Request(self.method, url, headers, constants, body)
+
+    def _encoded(self, values: Mapping[Field, Any]) -> str:
+        """An object's keys become names here, and must not pass for other parameters."""
+        others: list[Field | Preset] = [*self.arguments.values(), *self.fixed, *self.presets]
+        taken = {"_method", *(_stem(each.name) for each in others if each.place in ("query", "body"))}
+        encoded = []
+        for place, value in values.items():
+            for name, text in pairs(place, value):
+                if _stem(name) != _stem(place.name) and _stem(name) in taken:
+                    raise ValueError(f"{place.name or 'body'} can't have the key {name[:60]!r}")
+                encoded.append(f"{escape(name)}={text}")
+        return "&".join(encoded)
+
+    def _words(self, reply: Reply, secrets: list[str]) -> str:
+        text = _redacted(reply.text, secrets, is_cut=bool(reply.flaw))
+        if reply.status in _GATEWAY_FAILURES and self.method not in SAFE_METHODS:
+            raise OutcomeUnknownError(f"{reply.status_line}: the request may or may not have taken effect.")
+        if reply.status >= 400:
+            wait = f" Try again in {reply.retry_after:.0f} s." if reply.retry_after else ""
+            raise ToolError(f"{reply.status_line}.{wait} {text[:_ERROR_CHARACTERS]}".strip())
+        if reply.flaw:
+            return f"{text}\n[{reply.status_line}, but {_redacted(reply.flaw, secrets)}.]".lstrip()
+        return text or reply.status_line
+
+
+def _stem(name: str) -> str:
+    """A name as the laxest server reads it: PHP takes " a.b[0]" for a_b, and ASP.NET ignores case."""
+    return re.sub(r"[ .]", "_", re.split(r"[\[\]\x00]", name.lstrip(" []"))[0]).casefold()
+
+
+def _redacted(text: str, secrets: Iterable[str], *, is_cut: bool = False) -> str:
+    """Services echo keys, in errors most of all, and what a tool says is stored and sent to a provider."""
+    plain = {part for secret in secrets for part in (secret, secret.rpartition(" ")[2])}
+    forms = {
+        form
+        for secret in plain
+        if len(secret) >= _MIN_SECRET_CHARACTERS
+        for escaped in [json.dumps(secret)[1:-1]]
+        for form in (secret, escaped, escaped.replace("/", "\\/"), quote(secret, safe=""), quote_plus(secret))
+    }
+    for form in sorted(forms, key=len, reverse=True):
+        text = text.replace(form, "[hidden]")
+    if is_cut:
+        starts = (size for form in forms for size in range(4, len(form)) if text.endswith(form[:size]))
+        text = text[: len(text) - max(starts, default=0)]
+    return text

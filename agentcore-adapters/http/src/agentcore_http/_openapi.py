@@ -1,0 +1,133 @@
+"""An OpenAPI document as a set of tools."""
+
+from __future__ import annotations
+
+import logging
+import os
+import re
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from agentcore import FromContext, SettingError, Toolset
+
+from ._service import Auth, Policy, Preset, Text, as_base_url, check_url, origin_of, presets_of
+
+if TYPE_CHECKING:
+    from httpx import AsyncBaseTransport
+
+    from ._document import Document
+    from ._operations import Operation
+
+_MAX_TOOLS = 1000
+
+
+def openapi_tools(
+    source: str | os.PathLike[str] | Mapping[str, Any],
+    *,
+    base_url: str | None = None,
+    include: Sequence[str] | str | None = None,
+    exclude: Sequence[str] | str = (),
+    auth: Auth | Mapping[str, Auth] | None = None,
+    headers: Mapping[str, Text] | None = None,
+    query: Mapping[str, Text] | None = None,
+    fixed: Mapping[str, Any] | None = None,
+    approve: bool = True,
+    timeout: float = 30.0,
+    max_bytes: int = 100_000,
+    retries: int = 2,
+    idempotency_header: str | None = "Idempotency-Key",
+    transport: AsyncBaseTransport | None = None,
+) -> Toolset:
+    """A tool for each operation of an OpenAPI 3.0 or 3.1 document: a URL, a file or a dict.
+
+    `include` and `exclude` are patterns such as "list_*", "GET /orders/*" and "tag:billing". `fixed` gives
+    parameters and fields of the body by name, and hides them from the model. Any value of `auth`, `headers`,
+    `query` and `fixed` may be a `FromContext`.
+    """
+    # These import httpx, jsonschema and yaml.
+    from ._access import Credentials, server_of
+    from ._document import UnusableError
+    from ._operations import ToolMaker, loosely, operations_of
+
+    policy = Policy(approve, timeout, max_bytes, retries, idempotency_header, transport)
+    presets, fixed = presets_of(headers, query), fixed or {}
+    if empty := [name for name, value in fixed.items() if value is None or not loosely(name)]:
+        raise SettingError(f"In fixed, {empty[0]!r} needs a name and a value.")
+    base_url = None if base_url is None else as_base_url(base_url, "base_url")
+    document, url = _load(source, base_url, presets, policy)
+    is_private = bool(auth is not None or presets or fixed or transport)
+    left_out: dict[str, str] = {}
+    try:
+        credentials = Credentials(document, auth)
+        operations = list(operations_of(document, left_out))
+    except UnusableError as error:
+        raise SettingError(f"{document.name} can't be used: {error}.") from None
+
+    tools, fixed_names = [], set()
+    for operation in _choose(operations, include, exclude):
+        try:
+            address = base_url or server_of(document, operation, url, is_private=is_private)
+            maker = ToolMaker(document, operation, (*presets, *credentials.of(operation)), fixed, policy)
+            try:
+                tools.append(maker.make(address))
+            finally:
+                fixed_names |= maker.fixed_names
+        except UnusableError as error:
+            if include and operation.name in _patterns(include):
+                raise SettingError(f"{operation.name} can't be a tool: {error}.") from None
+            left_out[operation.name] = str(error)
+
+    reasons = "; ".join(f"{name}: {why}" for name, why in [*left_out.items()][:10])
+    if not tools:
+        raise SettingError(f"{document.name} gives no tools: {reasons or 'no operation is left to choose'}.")
+    if unused := [name for name in fixed if loosely(name) not in fixed_names]:
+        raise SettingError(f"fixed has {unused[0]!r}, which no chosen operation takes. Check its spelling.")
+    if left_out:
+        logging.getLogger("agentcore").warning(
+            "%s: %d left out (exclude them to end this warning). %s.", document.name, len(left_out), reasons
+        )
+    return Toolset(tools)
+
+
+def _load(
+    source: str | os.PathLike[str] | Mapping[str, Any],
+    base_url: str | None,
+    presets: tuple[Preset, ...],
+    policy: Policy,
+) -> tuple[Document, str | None]:
+    """The document, and its URL if it has one."""
+    from ._document import from_file, from_mapping, from_url
+
+    if isinstance(source, Mapping):
+        return from_mapping(source), None
+    if not isinstance(source, str) or not re.match(r"\w\w+://", source):
+        return from_file(source), None
+    check_url(source, "A document's address")
+    is_service = base_url is None or origin_of(base_url) == origin_of(source)
+    sent = tuple(preset for preset in presets if is_service and not isinstance(preset.value, FromContext))
+    return from_url(source, sent, policy), source
+
+
+def _patterns(given: Sequence[str] | str) -> Sequence[str]:
+    """As text, such as from a command line, they are separated by commas, or written as a JSON list."""
+    if not isinstance(given, str):
+        return given
+    return re.findall(r'"([^"]*)"', given) or [pattern.strip() for pattern in given.split(",")]
+
+
+def _choose(
+    operations: list[Operation], include: Sequence[str] | str | None, exclude: Sequence[str] | str
+) -> list[Operation]:
+    wanted, unwanted = None if include is None else _patterns(include), _patterns(exclude)
+    for pattern in (*(wanted or ()), *unwanted):
+        if not any(each.matches(pattern) for each in operations):
+            names = ", ".join(each.name for each in operations[:30]) + ", ..." * (len(operations) > 30)
+            raise SettingError(f"{pattern!r} matches no operation. There are: {names}.")
+    chosen = [
+        each
+        for each in operations
+        if (wanted is None or any(map(each.matches, wanted))) and not any(map(each.matches, unwanted))
+    ]
+    if len(chosen) > _MAX_TOOLS:
+        raise SettingError(f"{len(chosen):,} operations are over the limit of {_MAX_TOOLS:,}. Use include.")
+    return chosen

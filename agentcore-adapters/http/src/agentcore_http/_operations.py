@@ -1,0 +1,217 @@
+"""An OpenAPI document's operations: their names, and which of their values are the model's."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Any
+
+from agentcore import Tool
+
+from ._document import Document, UnusableError
+from ._endpoint import FORM, JSON, Endpoint
+from ._schemas import Schema, Schemas, described, unique, validator
+from ._service import SAFE_METHODS, Place, Policy, Preset, check_header_name
+from ._styles import PLACEHOLDER, STYLES, Field, fill_path
+
+_METHODS = ("get", "head", "options", "post", "put", "patch", "delete")
+_MANAGED_HEADERS = {"accept", "authorization", "content-type"}  # OpenAPI says to ignore such parameters.
+_MAX_DESCRIPTION = 1024
+
+
+@dataclass(frozen=True, slots=True)
+class Operation:
+    name: str
+    method: str
+    path: str
+    details: dict[str, Any]
+    shared: dict[str, Any]
+    """What its path says for all methods."""
+
+    def matches(self, pattern: str) -> bool:
+        tags = self.details["tags"] if isinstance(self.details.get("tags"), list) else []
+        labels = [self.name, self.details.get("operationId", self.name), f"{self.method} {self.path}"]
+        labels += [f"tag:{tag}" for tag in tags]
+        return any(fnmatchcase(str(label).casefold(), pattern.casefold()) for label in labels)
+
+
+def operations_of(document: Document, left_out: dict[str, str]) -> Iterator[Operation]:
+    """All of them, so that a tool's name does not depend on which others were chosen."""
+    taken: set[str] = set()
+    for path, item in document.object(document.root.get("paths")).items():
+        if path.startswith("x-"):
+            continue
+        try:
+            shared = document.object(item)
+            found = {key: document.object(value) for key, value in shared.items() if key.lower() in _METHODS}
+        except UnusableError as error:
+            left_out[repr(path)] = str(error)
+            continue
+        for method, details in found.items():
+            name = _identifier(str(details.get("operationId") or "")) or _identifier(f"{method} {path}")
+            name = name if name[0].isalpha() else f"{method}_{name}"
+            if name[:64] in taken:
+                name = _identifier(f"{name[:30]} {method} {path}")
+            taken.add(name := unique(name, taken))
+            yield Operation(name, method.upper(), path, details, shared)
+
+
+def _identifier(text: str) -> str:
+    """In the characters that every provider takes."""
+    letters = "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
+    return re.sub(r"[^\w-]+", "_", letters, flags=re.A).strip("_-")
+
+
+class ToolMaker:
+    """Sorts one operation's values into the model's and the application's, and makes its tool."""
+
+    def __init__(
+        self,
+        document: Document,
+        operation: Operation,
+        presets: tuple[Preset, ...],
+        fixed: Mapping[str, Any],
+        policy: Policy,
+    ) -> None:
+        self._document, self._operation, self._presets, self._policy = document, operation, presets, policy
+        self._wanted = {loosely(name): value for name, value in fixed.items()}
+        self._schemas = Schemas(document)
+        self._arguments: dict[str, Field] = {}
+        self._properties: dict[str, Schema] = {}
+        self._required: list[str] = []
+        self._fixed: dict[Field, Any] = {}
+        self.fixed_names: set[str] = set()
+        """Those that this operation has, as `loosely` gives them."""
+
+    def make(self, base_url: str) -> Tool:
+        operation = self._operation
+        path = operation.path.partition("#")[0]  # Some documents tell operations apart by a fragment.
+        try:
+            fill_path(path, dict.fromkeys(PLACEHOLDER.findall(path), "x"))
+        except ValueError as error:
+            raise UnusableError(str(error)) from None
+        if not path.startswith("/") or "?" in path:
+            raise UnusableError("its path must start with '/', and have no query")
+        self._add_parameters(path)
+        media_type, needs_body = self._add_body()
+        schema: Schema = {"type": "object", "properties": self._properties, "additionalProperties": False}
+        schema |= {"required": self._required} if self._required else {}
+        schema |= {"$defs": found} if (found := self._schemas.definitions()) else {}
+        if nested := [name for name in self._schemas.property_names if loosely(name) in self._wanted]:
+            self.fixed_names.update(map(loosely, nested))
+            raise UnusableError(f"the model could set the fixed {min(nested)!r} inside one of its values")
+        optional = {name for name, field in self._arguments.items() if field.place != "body"}
+        texts = [str(operation.details.get(key) or "").strip() for key in ("summary", "description")]
+        description = "\n\n".join(dict.fromkeys(filter(None, texts))) or f"{operation.method} {path}"
+        endpoint = Endpoint(
+            operation.method,
+            base_url,
+            path,
+            self._arguments,
+            self._presets,
+            self._policy,
+            self._fixed,
+            media_type,
+            needs_body,
+        )
+        return endpoint.behind(
+            Tool(
+                endpoint.call,
+                name=operation.name,
+                description=description[:_MAX_DESCRIPTION],
+                parameters=schema,
+                validate=validator(schema, optional),
+            )
+        )
+
+    def _add_parameters(self, path: str) -> None:
+        document, operation, in_path = self._document, self._operation, PLACEHOLDER.findall(path)
+        parameters: dict[tuple[Any, str], dict[str, Any]] = {
+            ("path", name): {"schema": {"type": "string"}} for name in in_path
+        }
+        for owner in (operation.shared, operation.details):
+            for each in document.objects(owner.get("parameters")):
+                if each.get("in") not in ("path", "query", "header", "cookie") or each.get("name") in (
+                    None,
+                    "",
+                ):
+                    raise UnusableError("each parameter needs a name, and a path, query, header or cookie")
+                parameters[each["in"], str(each["name"])] = each
+        for (place, name), parameter in parameters.items():
+            if (place == "path" and name not in in_path) or self._is_supplied(place, name):
+                continue
+            field, node = _field(place, name, parameter), parameter.get("schema")
+            if content := document.object(parameter.get("content")):
+                field, node = (
+                    Field(place, name, "json"),
+                    document.object(next(iter(content.values()))).get("schema"),
+                )
+            is_required = place == "path" or parameter.get("required") is True
+            if place in ("path", "query") or loosely(name) in self._wanted:
+                self._add(field, node, is_required, parameter.get("description"))
+            elif is_required:
+                raise UnusableError(f"it needs the {place} {name!r}, so give that in fixed")
+
+    def _is_supplied(self, place: Place, name: str) -> bool:
+        if loosely(name) in self._wanted:
+            return False
+        supplied = {preset.name.lower() for preset in self._presets if preset.place == place}
+        if place == "header":
+            supplied |= _MANAGED_HEADERS
+            if self._policy.idempotency_header and self._operation.method not in SAFE_METHODS:
+                supplied.add(self._policy.idempotency_header.lower())
+        has_cookies = any((p.place, p.name.lower()) == ("header", "cookie") for p in self._presets)
+        return name.lower() in supplied or (place == "cookie" and has_cookies)
+
+    def _add_body(self) -> tuple[str, bool]:
+        """A plain object's fields become arguments, and any other body is one, called `body`."""
+        document = self._document
+        body = document.object(self._operation.details.get("requestBody"))
+        content = {
+            k.partition(";")[0].strip().lower(): v for k, v in document.object(body.get("content")).items()
+        }
+        usable = [kind for kind in content if re.fullmatch(r"application/([\w.-]+\+)?json", kind, re.A)]
+        usable += [kind for kind in (FORM, "application/*+json", "*/*") if kind in content]
+        if not content:
+            return JSON, False
+        if not usable:
+            raise UnusableError(f"its body is {next(iter(content))[:60]!r}, and not JSON or a form")
+        kind = JSON if JSON in usable else usable[0]
+        media, is_required = document.object(content[kind]), body.get("required") is True
+        properties, required = self._schemas.flatten(media.get("schema")) or ({}, [])
+        encodings = document.object(media.get("encoding")) if kind == FORM else {}
+        if properties and "" not in properties:
+            for name, node in properties.items():
+                field = _field("body", name, document.object(encodings.get(name)))
+                self._add(field, node, name in required, None)
+        else:
+            self._add(Field("body", ""), media.get("schema"), is_required, body.get("description"))
+        return JSON if "*" in kind else kind, is_required
+
+    def _add(self, field: Field, node: Any, is_required: bool, description: Any) -> None:
+        if (key := loosely(field.name)) in self._wanted:
+            if field.place in ("header", "cookie"):
+                check_header_name(field.name)
+            self._fixed[field] = self._wanted[key]
+            self.fixed_names.add(key)
+            return
+        name = _identifier(field.name) or field.place
+        name = unique(f"{field.place}_{name}" if name in self._arguments else name, self._arguments)
+        self._arguments[name] = field
+        self._properties[name] = described(self._schemas.convert(node), description)
+        self._required += [name] if is_required else []
+
+
+def loosely(name: str) -> str:
+    """A document may spell one thing customer_id here and customerId there. Fixing it must fix both."""
+    return re.sub(r"[-_]", "", name).casefold()
+
+
+def _field(place: Place, name: str, details: Mapping[str, Any]) -> Field:
+    style = details.get("style", STYLES[place][0])
+    if style not in STYLES[place]:
+        raise UnusableError(f"{name!r} has a style that a {place} parameter can't have")
+    return Field(place, name, style, details.get("explode", style == "form") is True)
