@@ -1,33 +1,46 @@
-"""A shop's support agent: it reads orders from SQLite, and refunds one when a person approves.
+"""A shop's support agent: it reads one customer's orders from SQLite, and refunds when a person approves.
 
     python support_agent.py openai:MODEL say "Refund order 17"
     python support_agent.py openai:MODEL approve        # later, in another process
 
-It keeps shop.db and chats.db in the current folder.
+Its prompt is in support.md. It keeps shop.db and chats.db in the current folder.
 """
 
 import argparse
 import getpass
 import sqlite3
 from contextlib import closing
+from pathlib import Path
+from typing import Annotated
 
-from agentcore import ChatAgent, ChatPromptTemplate, ToolError, tool
+from agentcore import ChatAgent, FromContext, ToolError, load_prompt, tool
+from agentcore_sqlite import query, sqlite_tools
 
 SHOP = """
-CREATE TABLE IF NOT EXISTS orders (id INTEGER PRIMARY KEY, item TEXT, price REAL, refunded REAL);
-INSERT OR IGNORE INTO orders VALUES (17, 'teapot', 24.5, 0), (18, 'kettle', 39.0, 0);
+CREATE TABLE IF NOT EXISTS orders (
+    id INTEGER PRIMARY KEY, customer INTEGER, item TEXT, price REAL, refunded REAL
+);
+INSERT OR IGNORE INTO orders VALUES (17, 1, 'teapot', 24.5, 0), (18, 2, 'kettle', 39.0, 0);
 """
+
+Customer = Annotated[int, FromContext("customer")]
+"""Whoever is signed in. The model neither sees nor sets this parameter."""
+
+
+@query("SELECT id, item, price, refunded FROM orders WHERE customer = :customer")
+def my_orders(customer: Customer) -> None:
+    """List the customer's orders."""
 
 
 @tool(approve=True)
-def refund(order_id: int, amount: float) -> str:
+def refund(order_id: int, amount: float, customer: Customer) -> str:
     """Pay an order back, in part or in full."""
     with closing(sqlite3.connect("shop.db")) as shop, shop:
         update = (
             "UPDATE orders SET refunded = refunded + :amount "
-            "WHERE id = :id AND :amount > 0 AND refunded + :amount <= price"
+            "WHERE id = :id AND customer = :customer AND :amount > 0 AND refunded + :amount <= price"
         )
-        if not shop.execute(update, {"id": order_id, "amount": amount}).rowcount:
+        if not shop.execute(update, {"id": order_id, "amount": amount, "customer": customer}).rowcount:
             raise ToolError("There is no such order, or that amount cannot be refunded on it.")
     return f"Refunded {amount:.2f}."
 
@@ -37,24 +50,26 @@ def main() -> None:
     parser.add_argument("model")
     parser.add_argument("action", choices=["say", "approve", "reject"])
     parser.add_argument("text", nargs="?", default="", help="the message, or the reason for a rejection")
+    parser.add_argument("--customer", type=int, default=1)
     options = parser.parse_args()
     with closing(sqlite3.connect("shop.db")) as shop:
         shop.executescript(SHOP)
 
+    thread, context = f"customer-{options.customer}", {"customer": options.customer}
     with ChatAgent(
         options.model,
-        prompt=ChatPromptTemplate.from_messages([("system", "You help the customers of {shop}.")]),
-        tools=[refund, "sqlite:shop.db"],
+        prompt=load_prompt(Path(__file__).with_name("support.md")),
+        tools=[refund, sqlite_tools("shop.db", queries=[my_orders])],
         checkpointer="sqlite:chats.db",
     ) as agent:
         if options.action == "say":
-            reply = agent.chat(options.text, thread="t1", variables={"shop": "Acme"})
-        elif not (waiting := agent.pending("t1")):
+            reply = agent.chat(options.text, thread=thread, context=context)
+        elif not (waiting := agent.pending(thread)):
             raise SystemExit("Nothing waits for approval.")
         elif options.action == "approve":
-            reply = agent.approve(waiting[0], by=getpass.getuser())
+            reply = agent.approve(waiting[0], by=getpass.getuser(), context=context)
         else:
-            reply = agent.reject(waiting[0], options.text, by=getpass.getuser())
+            reply = agent.reject(waiting[0], options.text, by=getpass.getuser(), context=context)
 
     if reply.text:
         print(reply.text)

@@ -229,3 +229,10 @@ print(type(reply).__name__, reply.text)
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert done.stdout == "Message c7\n", done.stderr
+
+
+def test_a_template_may_place_the_conversation():
+    model = Scripted(["Hi."])
+    prompt = ChatPromptTemplate.from_messages([("placeholder", "{messages}"), ("user", "Be brief.")])
+    create_react_agent(model, [], prompt=prompt).invoke(HELLO)
+    assert [message.text for message in model.requests[0].messages] == ["Hello", "Be brief."]
