@@ -150,6 +150,21 @@ def test_reasoning_goes_back_to_its_own_provider_only(provider):
     assert "signed" not in str(others) and "Think" not in str(others)
 
 
+@pytest.mark.parametrize("prefix", ["openai", "groq"])
+def test_an_imported_signature_goes_only_to_a_server_that_may_be_geminis(provider, prefix):
+    call = {"id": "a", "function": {"name": "add", "arguments": "{}"}, "extra_content": {"google": "signed"}}
+    provider.says("ok")
+    build(f"{prefix}:m").invoke({"role": "assistant", "tool_calls": [call]})
+    assert ("signed" in str(provider.requests)) == (prefix == "openai")
+
+
+def test_a_server_that_does_not_stream_still_gives_its_calls(provider, invoke):
+    calls = [{"id": tool.name, "function": {"name": tool.name, "arguments": "{}"}} for tool in TOOLS]
+    choice = {"message": {"content": None, "tool_calls": calls}, "finish_reason": "tool_calls"}
+    provider.answers(httpx.Response(200, json={"choices": [choice]}))
+    assert invoke(build("vllm:m")).tool_calls == [ToolCall(id=tool.name, name=tool.name) for tool in TOOLS]
+
+
 def test_deepseek_gets_reasoning_with_every_reply_but_never_anothers(provider):
     provider.replies(Reasoning("Mine"), "Hi").says("ok")
     model, foreign = build("deepseek:m"), Message("assistant", "Hi", reasoning="Another's")

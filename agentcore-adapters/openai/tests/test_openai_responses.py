@@ -13,6 +13,7 @@ import agentcore
 from agentcore import Attachment, Message, Reasoning, Source, Tool, ToolCall, Usage
 from agentcore_openai import OpenAIModel
 
+INPUT = pydantic.TypeAdapter(list[ResponseInputItem])
 ADD = Tool(print, name="add", description="Add.")
 CALL = ToolCall(id="a", name="add", args={"x": 1})
 RESULT = Message("tool", "2", tool_call_id="a")
@@ -25,7 +26,7 @@ CALLED = {"type": "function_call", "id": "fc_1", "call_id": "a", "name": "add", 
 def model(provider):
     yield OpenAIModel("small", api="responses", max_retries=0)
     for request in provider.requests:  # The SDK's types are the nearest thing to the API's own schema.
-        pydantic.TypeAdapter(list[ResponseInputItem]).validate_python(request["input"])
+        INPUT.validate_python(request["input"])
 
 
 def said(text, id="msg_1", **rest):
@@ -223,6 +224,12 @@ def test_a_bad_ending_raises_keeps_the_text_and_is_not_retried(provider, invoke,
         "So",
         [],
     )
+
+
+def test_a_call_that_used_the_last_token_is_not_trusted(provider, model):
+    provider.sends(ending({**CALLED, "arguments": ""}, usage={"output_tokens": 9}))
+    with pytest.raises(agentcore.CutShortError):
+        model.invoke("Hi", max_tokens=9)
 
 
 def test_a_failure_inside_the_stream_hides_the_key(provider, model):

@@ -78,9 +78,10 @@ def test_whatever_strict_mode_allows_fits_the_original(send, kind):
     before = copy.deepcopy(schema)
     sent, _ = send(schema, "{}")
     assert (sent["strict"], sent["schema"]["type"], schema) == (True, "object", before)
+    validator = jsonschema.Draft202012Validator(schema)
     for _ in range(20):
         _, [text] = send(schema, json.dumps(written_under(sent["schema"], sent["schema"], chance)))
-        jsonschema.validate(json.loads(text), schema)
+        validator.validate(json.loads(text))
 
 
 def test_only_a_null_that_stands_for_absence_is_taken_out(send):

@@ -113,6 +113,10 @@ def test_a_rate_limit_has_its_wait(value, seconds):
     assert decode_error({}, status=429, headers={"Retry-After": value}).retry_after == seconds
 
 
+def test_an_outage_has_its_wait():
+    assert decode_error({}, status=503, headers={"Retry-After": "2"}).retry_after == 2
+
+
 @tool
 def look(at: str) -> str:
     """Look at something."""

@@ -12,6 +12,7 @@ from agentcore.chat_completions import StreamDecoder, encode_request
 from ._ownership import Owner
 from ._preset import Preset
 from ._strict import StrictSchema
+from ._vendors import COMPATIBLE
 
 
 def encode_chat(
@@ -22,7 +23,7 @@ def encode_chat(
     replies = (message for message in request.messages if message.role == "assistant")
     encoded_replies = (message for message in body["messages"] if message["role"] == "assistant")
     for reply, encoded in zip(replies, encoded_replies, strict=True):
-        _give_back(reply, encoded, owner)
+        _give_back(reply, encoded, owner, may_be_gemini=preset is COMPATIBLE)
         if preset.needs_reasoning:
             encoded.setdefault("reasoning_content", "")
     if output:
@@ -32,13 +33,14 @@ def encode_chat(
     return body
 
 
-def _give_back(reply: Message, encoded: dict[str, Any], owner: Owner) -> None:
+def _give_back(reply: Message, encoded: dict[str, Any], owner: Owner, *, may_be_gemini: bool) -> None:
     own = owner.find(reply.provider_data)
     if own.get("wants_reasoning"):
         encoded["reasoning_content"] = reply.reasoning
     encoded.update((key, own[key]) for key in ("reasoning_details", "extra_content") if key in own)
     for call, encoded_call in zip(reply.tool_calls, encoded.get("tool_calls", ()), strict=True):
-        encoded_call.pop("extra_content", None)  # Unmarked, so it may be any provider's.
+        if not may_be_gemini:  # An imported conversation's signature does not say whose it is.
+            encoded_call.pop("extra_content", None)
         if signature := owner.find(call.provider_data).get("extra_content"):
             encoded_call["extra_content"] = signature
 
@@ -58,9 +60,7 @@ class ChatDecoder:
         except (LookupError, TypeError, AttributeError):
             match event:
                 case {"choices": [{"message": dict(message), "finish_reason": reason}, *_]}:  # Not streamed.
-                    calls = [{**call, "index": at} for at, call in enumerate(message.get("tool_calls") or ())]
-                    choice = {"delta": {**message, "tool_calls": calls}, "finish_reason": reason}
-                    return self.feed({**event, "choices": [choice]})
+                    return self.feed({**event, "choices": [{"delta": message, "finish_reason": reason}]})
         return self._decoder.feed(event)
 
     def finish(self) -> Iterator[Chunk]:

@@ -4,9 +4,13 @@ from __future__ import annotations
 
 import asyncio
 import os
+import ssl
+import weakref
 from collections.abc import AsyncGenerator, Mapping, Sequence
+from functools import cache
 from typing import Any, TypeAlias
 
+import httpx2
 import openai
 
 from agentcore import SettingError
@@ -33,7 +37,10 @@ class Clients:
         self._by_loop: dict[asyncio.AbstractEventLoop, tuple[openai.AsyncOpenAI, _Lease]] = {}
 
     def blocking(self) -> openai.OpenAI:
-        self._blocking = self._blocking or openai.OpenAI(**self._settings())
+        if self._blocking is None:
+            connections = openai.DefaultHttpxClient(verify=_trusted())
+            weakref.finalize(self, connections.close)
+            self._blocking = openai.OpenAI(**self._settings(), http_client=connections)
         return self._blocking
 
     async def for_asyncio(self) -> openai.AsyncOpenAI:
@@ -43,7 +50,8 @@ class Clients:
             for other in list(clients):
                 if other.is_closed():
                     clients.pop(other, None)
-            lease = _lease(openai.AsyncOpenAI(**self._settings()))
+            connections = openai.DefaultAsyncHttpxClient(verify=_trusted())
+            lease = _lease(openai.AsyncOpenAI(**self._settings(), http_client=connections))
             clients[loop] = await anext(lease), lease
         return clients[loop][0]
 
@@ -111,6 +119,16 @@ def find_clients(
     if base_url or api_key or headers:
         raise SettingError("A client has its own base_url, api_key and headers. Set them there.")
     return CallersClients(preset, client)
+
+
+def _trusted() -> ssl.SSLContext:
+    """One context for all clients, as reading the certificates takes far longer than the rest of a client."""
+    return _trusted_under(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
+
+
+@cache
+def _trusted_under(*environment: str | None) -> ssl.SSLContext:
+    return httpx2.create_ssl_context()
 
 
 async def _lease(client: openai.AsyncOpenAI) -> _Lease:

@@ -44,7 +44,9 @@ class Exchange:
             self._decoder = ChatDecoder(failures.source, owner)
         else:
             self.path, body = "/responses", encode_responses(request, output, owner, may_reason=may_reason)
-            self._decoder = ResponsesDecoder(failures, owner, wants_json=output is not None)
+            self._decoder = ResponsesDecoder(
+                failures, owner, wants_json=output is not None, max_tokens=request.max_tokens
+            )
         self.body = _merged({"model": model, **body}, request.options or {})
         if not self.body["stream"]:
             self.body.pop("stream_options", None)

@@ -28,7 +28,8 @@ _MALFORMED = (AttributeError, LookupError, TypeError)
 class ResponsesDecoder:
     """Decodes one reply, and does no I/O. Text comes out of `feed`, and the rest out of `finish`."""
 
-    def __init__(self, failures: Failures, owner: Owner, *, wants_json: bool) -> None:
+    def __init__(self, failures: Failures, owner: Owner, *, wants_json: bool, max_tokens: int | None) -> None:
+        self._max_tokens = max_tokens
         self._failures, self._owner, self._wants_json = failures, owner, wants_json
         self._items: list[Mapping[str, Any]] = []
         self._calls_begun = 0
@@ -89,7 +90,9 @@ class ResponsesDecoder:
         parts = [part for item in said for part in item.get("content") or ()]
         calls = [item for item in items if item["type"] == "function_call"]
         if response.get("usage"):
-            yield _decode_usage(response["usage"])
+            yield (usage := _decode_usage(response["usage"]))
+            if usage.output_tokens == self._max_tokens and response.get("status") == "completed":
+                response = {**response, "status": "incomplete"}  # llama.cpp calls even that completed.
         self._check_ending(response, parts, calls)
         if not self._has_reasoning and (thoughts := list(_thoughts(items))):
             yield Reasoning("\n\n".join(thoughts))

@@ -48,7 +48,7 @@ class StrictSchema:
                 raise _CannotBeStrict
             rest = {key: value for key, value in original.items() if key != "$ref"}
             self.schema, self.is_strict = self._converted({**root, **rest}), True
-        except (_CannotBeStrict, RecursionError):
+        except (_CannotBeStrict, RecursionError, AttributeError, TypeError):  # The provider judges it.
             self.schema, self.is_strict, self.adds_nulls = dict(original), False, False
 
     def restore(self, text: str) -> str:

@@ -37,6 +37,14 @@ def _choose_by_offering(request: ModelRequest) -> ModelRequest:
     return replace(request, tools=chosen, tool_choice="required")
 
 
+def _prepare_for_llamacpp(request: ModelRequest) -> ModelRequest:
+    """Its Responses API ignores a schema, unless that comes as in Chat Completions."""
+    if request.output_schema is not None:
+        format = {"type": "json_schema", "json_schema": {"name": "output", "schema": request.output_schema}}
+        request = _with_options(request, response_format=format)
+    return _choose_by_offering(request)
+
+
 OPENAI = Preset(
     "openai",
     "https://api.openai.com/v1",
@@ -95,7 +103,7 @@ PRESETS = (
         path="/v1",
         needs_key=False,
         embeddings=True,
-        prepare=_choose_by_offering,
+        prepare=_prepare_for_llamacpp,
     ),
     Preset(
         "ollama",
