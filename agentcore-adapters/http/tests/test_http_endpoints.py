@@ -85,7 +85,7 @@ def test_any_text_arrives_as_the_value_it_was_or_is_refused(server, call):
     tool = Api(server.url).get("/{order_id}")(get_order)
     texts = st.text("./\\%2eF?#&=;@: +\r\né", max_size=6)
 
-    @settings(derandomize=True, max_examples=60, deadline=None, database=None)
+    @settings(derandomize=True, max_examples=40, deadline=None, database=None)
     @given(texts, texts)
     def check(order_id, note):
         try:

@@ -285,3 +285,12 @@ def test_a_body_that_is_no_plain_object_is_one_argument(server, call):
         b"[1]",
         "application/json-patch+json",
     )
+
+
+def test_types_and_bounds_are_read_as_people_write_them(server):
+    fields = {"a": {"type": "Integer ", "minimum": "1"}, "b": {"type": ["string", None]}}
+    [tool] = openapi_tools(posting({"type": "Object", "properties": fields}), base_url=server.url)
+    assert tool.parameters["properties"] == {
+        "a": {"type": "integer", "minimum": 1},
+        "b": {"type": ["null", "string"]},
+    }

@@ -53,13 +53,16 @@ class Schemas:
         if not isinstance(node, dict):
             return {"not": {}} if node is False else {}
         schema = {key: node[key] for key, kinds in _COPIED.items() if type(node.get(key)) in kinds}
+        for key in _NUMBERS.split():  # Some generators quote their numbers.
+            if isinstance(text := node.get(key), str) and re.fullmatch(r"-?[0-9]{1,20}(\.[0-9]+)?", text):
+                schema[key] = float(text) if "." in text else int(text)
         schema |= {key: node[key] for key in ("const", "default") if key in node}
         for value in schema.values():
             self._count_data(value, depth)
         for bound in ("Minimum", "Maximum"):  # OpenAPI 3.0 has a flag where JSON Schema has a number.
             if node.get(f"exclusive{bound}") is True and bound.lower() in schema:
                 schema[f"exclusive{bound}"] = schema.pop(bound.lower())
-        if kinds := [kind for kind in _TYPES if kind in _listed(node.get("type"))]:
+        if kinds := _types(node):
             schema["type"] = kinds[0] if len(kinds) == 1 else kinds
         if "$ref" in node:
             schema["$ref"] = f"#/$defs/{self._define(node['$ref'])}"
@@ -95,7 +98,7 @@ class Schemas:
             is_optional = len(cases) == 1 and "properties" not in node
             return self.flatten(cases[0], depth + 1) if is_optional else None
         is_open = node.get("additionalProperties", False) is not False or "patternProperties" in node
-        if is_open or "object" not in _listed(node.get("type", "object")):
+        if is_open or "object" not in (_types(node) or ["object"]):
             return None
         properties, required = self._own_properties(node)
         for part in self._document.objects(node.get("allOf")):
@@ -136,6 +139,16 @@ class Schemas:
         self._parts += 1
         if self._parts > _MAX_PARTS or depth > _MAX_DEPTH:
             raise UnusableError(f"its schemas have over {_MAX_PARTS:,} parts, or {_MAX_DEPTH} levels")
+
+
+def _types(node: Schema) -> list[str]:
+    """People also write String, and YAML reads a bare null as no value."""
+    given = (
+        [kind or "null" for kind in node["type"]]
+        if isinstance(node.get("type"), list)
+        else [node.get("type")]
+    )
+    return [kind for kind in _TYPES if kind in (str(each).strip().lower() for each in given)]
 
 
 def _listed(value: Any) -> list[Any]:
