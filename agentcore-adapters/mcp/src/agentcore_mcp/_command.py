@@ -1,0 +1,100 @@
+"""`agentcore mcp`: serves tools that the command line names."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import ExitStack, redirect_stdout
+from importlib import import_module
+from importlib.util import module_from_spec, spec_from_file_location
+from typing import Any
+
+from agentcore import SettingError, Toolset, default_registry
+
+from ._entry import serve
+
+_TOKEN_VARIABLE = "AGENTCORE_MCP_TOKEN"
+
+
+def mcp_command(arguments: Sequence[str]) -> int:
+    """Serve tools to MCP clients."""
+    options = _parser().parse_args(arguments)
+    with ExitStack() as opened:
+        with redirect_stdout(sys.stderr):  # Standard output is the client's.
+            tools = Toolset(_load(source, dict(options.option)) for source in options.tools)
+            if options.only:
+                tools = tools.only(*options.only)
+            if options.allow:
+                tools = tools.override(*options.allow, approve=False)
+            opened.enter_context(tools)
+        if guarded := ", ".join(tool.name for tool in tools if tool.needs_approval):
+            print(f"Calls that need approval are refused: {guarded}. See --allow.", file=sys.stderr)
+        token = None if options.port is None else os.environ.get(_TOKEN_VARIABLE)
+        serve(tools, name=options.name, port=options.port, token=token, context=dict(options.context))
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="agentcore mcp",
+        description="Serve tools to MCP clients, on standard input and output or on a loopback port.",
+        epilog=f"If {_TOKEN_VARIABLE} is set, HTTP clients must send it as a bearer token.",
+    )
+    add = parser.add_argument
+    add(
+        "tools", nargs="+", metavar="TOOLS", help="a spec such as sqlite:shop.db, FILE.py:NAME or MODULE:NAME"
+    )
+    add("--port", type=int, help="serve HTTP on this port of 127.0.0.1; 0 takes a free one")
+    add("--name", default="agentcore", help="what the server calls itself")
+    names: dict[str, Any] = {"action": "append", "default": [], "metavar": "TOOL"}
+    add("--only", **names, help="serve this tool, and none that is not named so")
+    add("--allow", **names, help="let this tool run without approval")
+    pairs: dict[str, Any] = {"action": "append", "default": [], "metavar": "KEY=VALUE", "type": _pair}
+    add("--option", **pairs, help="a setting for the specs")
+    add("--context", **pairs, help="an entry of each call's context")
+    return parser
+
+
+def _pair(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not (key and equals):
+        raise argparse.ArgumentTypeError("write it as KEY=VALUE")
+    return key, value
+
+
+def _load(source: str, settings: dict[str, str]) -> Any:
+    """A toolset, tool or function."""
+    place, _, name = source.rpartition(":")
+    is_python = name.isidentifier() and source.partition(":")[0] not in default_registry.tools
+    if source.endswith(".py") and os.path.isfile(source):
+        raise SettingError(f"Say which tools of the file to serve, as in {source}:tools.")
+    if not (place and is_python):
+        return default_registry.tools.build(source, **settings)
+    if (found := _names_in(place).get(name)) is None:
+        raise SettingError(f"{place} has no {name!r}. Name a tool, function, toolset or list in it.")
+    return Toolset(found) if isinstance(found, list | tuple) else found
+
+
+def _names_in(place: str) -> dict[str, Any]:
+    if place.endswith(".py"):
+        if not os.path.isfile(place):
+            raise SettingError(f"There is no file {place}.")
+        folder, file = os.path.split(os.path.abspath(place))
+        spec = spec_from_file_location(file.removesuffix(".py"), os.path.join(folder, file))
+        assert spec and spec.loader
+        if getattr(sys.modules.get(spec.name), "__file__", None) == spec.origin:
+            return vars(sys.modules[spec.name])
+        sys.path.insert(0, folder)  # As for a script, its neighbours can be imported.
+        module = module_from_spec(spec)
+        sys.modules.setdefault(spec.name, module)
+        spec.loader.exec_module(module)
+        return vars(module)
+    sys.path.insert(0, os.getcwd())
+    try:
+        return vars(import_module(place))
+    except ModuleNotFoundError as error:
+        if not f"{place}.".startswith(f"{error.name}."):
+            raise
+        raise SettingError(f"{place!r} is neither a module nor the prefix of an installed spec.") from None

@@ -1,0 +1,72 @@
+"""The two public functions. The SDK is imported only when one is called."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from importlib.util import find_spec
+from typing import Any
+
+from agentcore import PluginError, SettingError, Tool, ToolCall, Toolset
+
+
+def mcp_tools(
+    server: str | Sequence[str | os.PathLike[str]],
+    *,
+    env: Mapping[str, str] | None = None,
+    cwd: str | os.PathLike[str] | None = None,
+    headers: Mapping[str, str] | None = None,
+    timeout: float | None = 120.0,
+    connect_timeout: float = 60.0,
+) -> Toolset:
+    """Connect to an MCP server, and return its tools.
+
+    `server` is a URL, or a command as a line or a list; no shell sees it. `env` and `cwd` are for a command,
+    and `headers` for a URL. In their values, `${NAME}` stands for that environment variable.
+
+    The connection lasts until the toolset's last `close`. Without one, it ends when the tools are collected
+    or Python exits.
+    """
+    _require_sdk()
+    from ._connection import Connection
+    from ._endpoints import read_endpoint
+    from ._remote_tools import remote_tools
+
+    if not connect_timeout > 0 or not (timeout is None or timeout > 0):
+        raise SettingError("The timeout and connect_timeout of 'mcp' must be above 0 seconds.")
+    return remote_tools(Connection(read_endpoint(server, env, cwd, headers), connect_timeout), timeout)
+
+
+def serve(
+    tools: Iterable[Tool | Toolset | Callable[..., Any]],
+    *,
+    name: str = "agentcore",
+    port: int | None = None,
+    token: str | None = None,
+    context: Any = None,
+    approve: Callable[[ToolCall], bool | Awaitable[bool]] | None = None,
+) -> None:
+    """Serve tools over MCP, until the client hangs up or the process is told to stop.
+
+    It serves on standard input and output or, given a `port`, at http://127.0.0.1:PORT/mcp, where clients
+    must send `token`, if there is one, as a bearer token. Every call gets `context` as its request's context.
+    A call that needs approval runs only if `approve` returns True for it.
+    """
+    _require_sdk()
+    from ._listening import listen_on_http, listen_on_stdio
+    from ._served_tools import ServedTools
+
+    if token is not None and (port is None or not token.strip()):
+        raise SettingError("A token is for serving over HTTP: it needs a port, and cannot be empty.")
+    toolset = tools if isinstance(tools, Toolset) else Toolset(tools)
+    server = ServedTools(toolset, context, approve).as_server(name)
+    with toolset:
+        listen_on_stdio(server) if port is None else listen_on_http(server, port, token)
+
+
+def _require_sdk() -> None:
+    if sys.version_info[:2] < (3, 11):
+        raise PluginError("MCP needs Python 3.11 or later, as its SDK does. Run this on a newer Python.")
+    if find_spec("mcp") is None:
+        raise PluginError("The MCP SDK is missing. Install it with: pip install 'mcp>=2.4'")

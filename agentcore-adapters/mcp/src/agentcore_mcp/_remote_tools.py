@@ -1,0 +1,94 @@
+"""Makes AgentCore tools of those that a server lists."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from hashlib import sha256
+from typing import Any
+
+from mcp import types
+
+from agentcore import OutcomeUnknownError, Tool, ToolArgumentsError, ToolContext, ToolError, Toolset
+
+from ._connection import Connection
+from ._results import error_text, is_outcome_unknown, read_result
+
+_CONTEXT = "__tool_context__"
+"""The hidden parameter, under a name that no server's tool has."""
+_LONGEST_NAME = 64
+
+
+class _RemoteTool(Tool):
+    """What a lost answer means is decided here, where an application's override of the tool is seen."""
+
+    def run(self, arguments: Mapping[str, Any], context: ToolContext[Any] | None = None) -> Any:
+        with self._judging_losses():
+            return super().run(arguments, context)
+
+    async def arun(self, arguments: Mapping[str, Any], context: ToolContext[Any] | None = None) -> Any:
+        with self._judging_losses():
+            return await super().arun(arguments, context)
+
+    @contextmanager
+    def _judging_losses(self) -> Iterator[None]:
+        try:
+            yield
+        except OutcomeUnknownError as error:
+            if self.safe_to_repeat:
+                raise ToolError(str(error)) from None
+            raise
+
+
+def remote_tools(connection: Connection, timeout: float | None) -> Toolset:
+    listed = {each.name: each for each in connection.open()}
+    names = _local_names(listed)
+    tools = [_as_tool(connection, each, names[each.name], timeout) for each in listed.values()]
+    return Toolset(tools, on_open=connection.open, on_close=connection.close)
+
+
+def _as_tool(connection: Connection, listed: types.Tool, name: str, timeout: float | None) -> Tool:
+    hints = listed.annotations or types.ToolAnnotations()
+
+    async def call(**arguments: Any) -> Any:
+        context = arguments.pop(_CONTEXT, None) or ToolContext()
+        _check_sendable(name, arguments)
+        result = await connection.call(listed.name, arguments, context.progress)
+        if result.is_error:
+            failure = OutcomeUnknownError if is_outcome_unknown(result) else ToolError
+            raise failure(connection.endpoint.secrets.hide(error_text(result)) or f"{name} failed.")
+        return read_result(result)
+
+    return _RemoteTool(
+        call,
+        name=name,
+        description=listed.description or listed.title or hints.title or "",
+        parameters=listed.input_schema,
+        needs_approval=not hints.read_only_hint,
+        safe_to_repeat=bool(hints.read_only_hint or hints.idempotent_hint),
+        timeout=timeout,
+        injected={_CONTEXT: ToolContext},
+    )
+
+
+def _check_sendable(name: str, arguments: dict[str, Any]) -> None:
+    """The SDK would send NaN as null, and drop the whole connection over half a surrogate pair."""
+    try:
+        json.dumps(arguments, ensure_ascii=False, allow_nan=False).encode()
+    except (TypeError, ValueError, RecursionError):
+        raise ToolArgumentsError(
+            f"Bad arguments for {name}: they must be plain JSON, with finite numbers and valid Unicode."
+        ) from None
+
+
+def _local_names(names: Collection[str]) -> dict[str, str]:
+    """Names that every provider takes. None depends on the order of the list, as saved calls refer to it."""
+    plain = {name: re.sub(r"[^\w-]|^(?![A-Za-z_])(?=[\d-]|$)", "_", name, flags=re.ASCII) for name in names}
+    uses = Counter(plain.values())
+    for name, local in plain.items():
+        if len(local) > _LONGEST_NAME or (uses[local] > 1 and local != name):
+            plain[name] = f"{local[: _LONGEST_NAME - 9]}_{sha256(name.encode()).hexdigest()[:8]}"
+    return plain

@@ -1,0 +1,123 @@
+"""A tool's result as MCP carries it, and back."""
+
+from __future__ import annotations
+
+import json
+from base64 import b64decode, b64encode
+from typing import Any
+from urllib.parse import quote, unquote
+
+from mcp import types
+from pydantic_core import to_jsonable_python
+
+from agentcore import Attachment
+
+_OUTCOME = "agentcore/outcome"
+"""MCP knows only success and failure. Under this key of `_meta`, our servers tell our clients more."""
+
+
+def read_result(result: types.CallToolResult) -> Any:
+    """Text, plain data, an Attachment, or a list of texts and Attachments."""
+    parts, data = [_read_block(block) for block in result.content], result.structured_content
+    texts = [part for part in parts if isinstance(part, str)]
+    has_attachments = len(texts) < len(parts)
+    if data is not None:
+        if not parts:
+            return data
+        # Servers repeat their data as text for older clients, and wrap what is no object in one.
+        forms = [data, *data.values()] if isinstance(data, dict) and len(data) == 1 else [data]
+        repeated = [form for form in forms if _spell_out(texts, form)]
+        if not repeated:
+            parts.append(json.dumps(data, ensure_ascii=False))
+        elif not has_attachments:
+            return repeated[0]
+    if has_attachments:
+        return parts if len(parts) > 1 else parts[0]
+    return "\n".join(map(str, parts))
+
+
+def error_text(result: types.CallToolResult) -> str:
+    value = read_result(result)
+    if isinstance(value, str):
+        return value
+    return json.dumps(value, ensure_ascii=False, default=repr)
+
+
+def is_outcome_unknown(result: types.CallToolResult) -> bool:
+    return (result.meta or {}).get(_OUTCOME) == "unknown"
+
+
+def _spell_out(texts: list[str], data: Any) -> bool:
+    """Whether the texts are just `data`, or each is one of its items."""
+    if texts in ([data], data):
+        return True
+    try:
+        return [json.loads(text) for text in texts] in ([data], data)
+    except (ValueError, RecursionError):
+        return False
+
+
+def _read_block(block: types.ContentBlock) -> str | Attachment:
+    if isinstance(block, types.TextContent):
+        return block.text
+    if isinstance(block, types.ResourceLink):  # As text: a provider would fetch an attachment's URL.
+        return f"{block.name}: {block.uri}" + (f" ({block.description})" if block.description else "")
+    if not isinstance(block, types.EmbeddedResource):
+        return _read_bytes(block.data, block.mime_type, None)
+    if isinstance(resource := block.resource, types.TextResourceContents):
+        return resource.text
+    return _read_bytes(resource.blob, resource.mime_type, unquote(resource.uri.rpartition("/")[2]) or None)
+
+
+def _read_bytes(encoded: str, media_type: str | None, name: str | None) -> str | Attachment:
+    try:
+        return Attachment.from_bytes(b64decode(encoded), media_type, name=name)
+    except ValueError:  # The tool has run, so the rest of its result still counts.
+        return f"[The server sent a file ({media_type}) that is damaged or too large.]"
+
+
+def write_result(value: Any) -> types.CallToolResult:
+    """Text stays as it is, attachments become their kind of content, and anything else JSON."""
+    parts = list(value) if isinstance(value, list | tuple) else [value]
+    if any(isinstance(part, Attachment) for part in parts):
+        return types.CallToolResult(content=[_write_block(part) for part in parts])
+    text = _as_text(value)
+    data = json.loads(text) if not isinstance(value, str) and text.startswith("{") else None
+    content: list[types.ContentBlock] = [types.TextContent(text=text)]
+    if data is None:
+        return types.CallToolResult(content=content)
+    return types.CallToolResult(content=content, structured_content=data)
+
+
+def write_error(text: str, *, is_unknown: bool = False) -> types.CallToolResult:
+    meta = {_OUTCOME: "unknown"} if is_unknown else None
+    return types.CallToolResult(content=[_write_block(text)], is_error=True, _meta=meta)
+
+
+def _write_block(part: Any) -> types.ContentBlock:
+    if not isinstance(part, Attachment):
+        return types.TextContent(text=_as_text(part))
+    name, kind = part.name or "file", part.media_type
+    if (data := part.data) is None:
+        return types.ResourceLink(name=name, uri=part.url, mime_type=kind)
+    encoded = b64encode(data).decode()
+    if part.is_image:
+        return types.ImageContent(data=encoded, mime_type=kind)
+    if kind.startswith("audio/"):
+        return types.AudioContent(data=encoded, mime_type=kind)
+    blob = types.BlobResourceContents(uri=f"attachment:///{quote(name)}", blob=encoded, mime_type=kind)
+    return types.EmbeddedResource(resource=blob)
+
+
+def _as_text(value: Any) -> str:
+    """The tool has run, so no value is refused."""
+    if not isinstance(value, str):
+        try:
+            value = json.dumps(value, ensure_ascii=False, default=_as_plain_data)
+        except (TypeError, ValueError, RecursionError):
+            value = json.dumps(str(value), ensure_ascii=False)
+    return str(value).encode(errors="replace").decode()  # Half a surrogate pair would end the connection.
+
+
+def _as_plain_data(value: object) -> Any:
+    return to_jsonable_python(value, fallback=str)

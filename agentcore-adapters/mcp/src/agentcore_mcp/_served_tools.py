@@ -1,0 +1,105 @@
+"""Answers an MCP client's requests from a toolset."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+import json
+import logging
+import traceback
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+from mcp import types
+from mcp.server import Server, ServerRequestContext
+
+from agentcore import OutcomeUnknownError, Tool, ToolCall, ToolContext, ToolError, Toolset
+
+from ._results import write_error, write_result
+
+_log = logging.getLogger("agentcore.mcp")
+
+
+class ServedTools:
+    def __init__(
+        self, tools: Toolset, context: Any, approve: Callable[[ToolCall], bool | Awaitable[bool]] | None
+    ) -> None:
+        self._tools, self._context, self._approve = tools, context, approve
+
+    def as_server(self, name: str) -> Server[Any]:
+        return Server(name, on_list_tools=self._list, on_call_tool=self._call)
+
+    async def _list(self, request: object, page: object) -> types.ListToolsResult:
+        return types.ListToolsResult(tools=[_describe(tool) for tool in self._tools])
+
+    async def _call(
+        self, request: ServerRequestContext[Any], asked: types.CallToolRequestParams
+    ) -> types.CallToolResult:
+        try:
+            call = ToolCall(id=str(request.request_id), name=asked.name, args=asked.arguments or {})
+            async with _sending_progress(request) as report:
+                context: ToolContext[Any] = ToolContext(self._context, call_id=call.id, on_progress=report)
+                return write_result(await self._run(call, context))
+        except (ToolError, OutcomeUnknownError) as error:
+            return write_error(str(error), is_unknown=isinstance(error, OutcomeUnknownError))
+        except (Exception, SystemExit) as error:  # Its text may hold a key, so not even the log gets it.
+            frames = "".join(traceback.format_tb(error.__traceback__))
+            _log.error("The tool %r raised %s, at:\n%s", asked.name, type(error).__name__, frames)
+            return write_error(f"{asked.name} failed unexpectedly. The server's log says where.")
+
+    async def _run(self, call: ToolCall, context: ToolContext[Any]) -> Any:
+        if (tool := self._tools.get(call.name)) is None:
+            raise ToolError(f"There is no tool named {call.name!r}.")
+        arguments = tool.parse(call)
+        if tool.needs_approval and await asyncio.to_thread(tool.asks_approval, arguments, context):
+            await self._authorize(call)
+        return await tool.arun(arguments, context)
+
+    async def _authorize(self, call: ToolCall) -> None:
+        if self._approve is None:
+            raise ToolError("The call needs approval, which this server has nobody to give. It did not run.")
+        verdict = await asyncio.to_thread(self._approve, call)
+        if (await verdict if inspect.isawaitable(verdict) else verdict) is not True:
+            raise ToolError("The call was rejected, and did not run.")
+
+
+def _describe(tool: Tool) -> types.Tool:
+    # A tool with a ToolContext may be safe only by its idempotency key, and here each call gets a new one.
+    is_idempotent = tool.safe_to_repeat and ToolContext not in tool.injected.values()
+    return types.Tool(
+        name=tool.name,
+        description=tool.description,
+        input_schema={"type": "object", **json.loads(json.dumps(tool.parameters))},
+        annotations=types.ToolAnnotations(idempotent_hint=is_idempotent),
+    )
+
+
+@asynccontextmanager
+async def _sending_progress(
+    request: ServerRequestContext[Any],
+) -> AsyncIterator[Callable[[str, float | None], None]]:
+    """Gives a function for any thread. Its reports reach the client in order, and before the result."""
+    loop = asyncio.get_running_loop()
+    reports: asyncio.Queue[tuple[str, float | None] | None] = asyncio.Queue()
+
+    def report(message: str, fraction: float | None) -> None:
+        with suppress(RuntimeError):  # The tool's thread has outlived the server.
+            if not sending.done():
+                loop.call_soon_threadsafe(reports.put_nowait, (message, fraction))
+
+    async def send() -> None:
+        progress = 0.0
+        while entry := await reports.get():
+            message, fraction = entry
+            progress = progress + 1e-6 if fraction is None else fraction  # The protocol wants it to rise.
+            text = message.encode(errors="replace").decode()
+            await request.session.report_progress(progress, None if fraction is None else 1.0, text or None)
+
+    sending = asyncio.create_task(send())
+    try:
+        yield report
+        loop.call_soon(reports.put_nowait, None)
+        await asyncio.wait([sending])
+    finally:
+        sending.cancel()

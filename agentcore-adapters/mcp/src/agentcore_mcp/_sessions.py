@@ -1,0 +1,175 @@
+"""One connection to a server from start to end, and the event loop on which all of them live."""
+
+from __future__ import annotations
+
+import asyncio
+import atexit
+import concurrent.futures
+import math
+import os
+import threading
+from collections.abc import AsyncIterator, Coroutine, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+from contextvars import Context
+from typing import Any, TypeVar
+
+import anyio
+from mcp import Client, types
+from mcp.shared.exceptions import MCPError
+
+from agentcore import ToolError
+
+from ._endpoints import Command, Endpoint
+from ._exchanges import Exchange
+
+T = TypeVar("T")
+
+_MAX_PAGES = 1000
+_EXIT_SECONDS = 10.0
+"""Longer than the SDK takes to ask, tell and force a process to end."""
+
+_live: set[Session] = set()
+_inherited: list[object] = []
+_loop: asyncio.AbstractEventLoop | None = None
+_loop_lock = threading.Lock()
+
+
+class Session:
+    """The SDK's client must be entered and left in one task, so one task owns it, and calls borrow it.
+
+    All but `stop_soon` and `ended` is for the loop of `submit`.
+    """
+
+    def __init__(self, endpoint: Endpoint, connect_timeout: float) -> None:
+        self.tools: list[types.Tool] = []
+        self.ended: concurrent.futures.Future[None] = concurrent.futures.Future()
+        self._endpoint, self._connect_timeout = endpoint, connect_timeout
+        self._loop = asyncio.get_running_loop()
+        self._scope = anyio.CancelScope(deadline=anyio.current_time() + connect_timeout)
+        self._settled = asyncio.Event()
+        self._client: Client | None = None
+        self._problem = "it was closed"
+        self._calls, self._is_retired = 0, False
+        _live.add(self)
+        self._owner = Context().run(asyncio.create_task, self._own())  # It outlives its first caller.
+
+    @property
+    def is_usable(self) -> bool:
+        return self in _live and not (self._is_retired or self._scope.cancel_called)
+
+    async def client(self) -> Client:
+        """Wait until it is connected, or raise ToolError."""
+        await self._settled.wait()
+        if self._client is None:
+            raise ToolError(f"Cannot connect to the MCP server {self._endpoint.label}: {self._problem}.")
+        return self._client
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        self._calls += 1
+        try:
+            yield
+        finally:
+            self._calls -= 1
+            if self._is_retired and not self._calls:
+                self._scope.cancel()
+
+    def retire(self) -> None:
+        """Take no more calls, and end after those under way."""
+        self._is_retired = True
+
+    def stop_soon(self) -> None:
+        """From any thread. It takes no lock, as the garbage collector calls it too."""
+        if self in _live:
+            self._loop.call_soon_threadsafe(self._scope.cancel)
+
+    async def _own(self) -> None:
+        exchange = Exchange(self._endpoint.secrets)
+        exchange.follow()
+        try:
+            with self._scope:
+                # A tool that has run must not fail over the shape of its result.
+                async with Client(self._transport(), cache=None, validate_tool_results=False) as client:
+                    self.tools = await _list_tools(client)
+                    self._client, self._scope.deadline = client, math.inf
+                    self._settled.set()
+                    await anyio.sleep_forever()
+            if anyio.current_time() >= self._scope.deadline:
+                self._problem = f"no answer within the connect_timeout of {self._connect_timeout:g} s"
+        except Exception as error:
+            self._problem = f"{exchange.explain(error)}. {self._advice(exchange)}"
+        finally:
+            _live.discard(self)
+            self._settled.set()
+            self.ended.set_result(None)
+
+    def _advice(self, exchange: Exchange) -> str:
+        if isinstance(self._endpoint, Command):
+            return "Check the command, and what it wrote to standard error"
+        if exchange.status in (401, 403):
+            return "Give its key in the setting headers"
+        return "Check that it runs, and that the URL is that of its streamable HTTP endpoint"
+
+    @asynccontextmanager
+    async def _transport(self) -> AsyncIterator[tuple[Any, Any]]:
+        """Notices a server that ends between calls. The next call then is not sent to it, and so not lost."""
+        sender, receiver = anyio.create_memory_object_stream[Any]()
+
+        async def relay(incoming: Any) -> None:
+            with sender, suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
+                async for message in incoming:
+                    await sender.send(message)
+            self.retire()
+            if self._client and not self._calls:
+                self._scope.cancel()
+
+        with sender, receiver:
+            async with self._endpoint.transport() as (incoming, outgoing), anyio.create_task_group() as tasks:
+                tasks.start_soon(relay, incoming)
+                yield receiver, outgoing
+                tasks.cancel_scope.cancel()
+
+
+async def _list_tools(client: Client) -> list[types.Tool]:
+    tools: list[types.Tool] = []
+    cursor = None
+    for _ in range(_MAX_PAGES):
+        page = await client.list_tools(cursor=cursor)
+        tools += page.tools
+        if not page.next_cursor:
+            return tools
+        if page.next_cursor == cursor:
+            break
+        cursor = page.next_cursor
+    raise MCPError(types.INTERNAL_ERROR, "its list of tools has no last page")
+
+
+def submit(coroutine: Coroutine[Any, Any, T]) -> concurrent.futures.Future[T]:
+    """Run it on a loop of our own, which no caller can block or close."""
+    global _loop
+    with _loop_lock:
+        if _loop is None:
+            _loop = asyncio.new_event_loop()
+            threading.Thread(target=_loop.run_forever, name="agentcore-mcp", daemon=True).start()
+    return asyncio.run_coroutine_threadsafe(coroutine, _loop)
+
+
+def stop(sessions: list[Session]) -> None:
+    """End them, and wait until their processes are gone."""
+    sessions = [session for session in sessions if session in _live]
+    for session in sessions:
+        session.stop_soon()
+    concurrent.futures.wait([session.ended for session in sessions], _EXIT_SECONDS)
+
+
+def _forget_parent() -> None:
+    """A forked child connects anew. It must not even collect what it inherited, which would close it."""
+    global _loop, _loop_lock
+    _inherited.extend([_loop, *_live])
+    _live.clear()
+    _loop, _loop_lock = None, threading.Lock()
+
+
+atexit.register(lambda: stop(list(_live)))
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_parent)
