@@ -37,6 +37,11 @@ def embedding_file(tmp_path_factory):
     return converted(LocalEmbedder(threads=1), tmp_path_factory.mktemp("cache"))
 
 
+@pytest.fixture(scope="session")
+def model(gguf_file):
+    return LocalModel(gguf_file, threads=1, temperature=0, context_size=1024)
+
+
 @pytest.fixture
 def safetensors_folder(gguf_file, tmp_path):
     """The test model as it is published. Its files are links: replace one, never write to it."""

@@ -2,6 +2,7 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from safetensors.numpy import load_file, save
 
 from agentcore import ModelError
 from agentcore_local import LocalModel
@@ -17,18 +18,24 @@ def replace(file, data):
 
 
 def test_a_folder_is_converted_once_and_again_when_it_changes(safetensors_folder, cache, capfd):
+    # One layer of the thirty converts sooner.
+    weights = load_file(safetensors_folder / "model.safetensors")
+    layer = {name: values for name, values in weights.items() if "layers" not in name or ".0." in name}
+    replace(safetensors_folder / "model.safetensors", save(layer))
+    config = {**json.loads((safetensors_folder / "config.json").read_text()), "num_hidden_layers": 1}
+    replace(safetensors_folder / "config.json", json.dumps(config).encode())
+
     with ThreadPoolExecutor(2) as pool:
-        assert all("Paris" in text for text in pool.map(answer, [safetensors_folder] * 2))
+        list(pool.map(LocalModel.load, [LocalModel(safetensors_folder), LocalModel(safetensors_folder)]))
     [first] = cache.rglob("*.gguf")
     output = capfd.readouterr()
     assert output.out == ""
-    assert output.err.count(" 0/272") == 1
+    assert output.err.count(" 0/11") == 1
 
     LocalModel(safetensors_folder).load()
     assert capfd.readouterr().err == ""
 
     # As a newer transformers saves it, and then a Windows editor.
-    config = json.loads((safetensors_folder / "config.json").read_text())
     config["rope_parameters"] = {"rope_type": "default", "rope_theta": config.pop("rope_theta")}
     replace(safetensors_folder / "config.json", json.dumps(config).encode("utf-16"))
     settings = json.loads((safetensors_folder / "tokenizer_config.json").read_text())
@@ -39,6 +46,23 @@ def test_a_folder_is_converted_once_and_again_when_it_changes(safetensors_folder
     [second] = cache.rglob("*.gguf")
     assert second != first
     assert hash(second.read_bytes()) == hash(converted)
+
+
+def test_a_models_own_sampling_and_stops_survive_its_conversion(safetensors_folder):
+    vocabulary = json.loads((safetensors_folder / "tokenizer.json").read_bytes())["model"]["vocab"]
+    settings = {
+        "temperature": 5,
+        "top_k": 1,
+        "eos_token_id": [2, vocabulary["ĠFrance"]],
+        "stop_strings": "Rome",
+    }
+    (safetensors_folder / "generation_config.json").write_text(json.dumps(settings))
+    model = LocalModel(safetensors_folder, max_tokens=12, seed=0)
+    assert model.invoke("What is the capital of Italy?", stop="never").text == "The capital of Italy is "
+    assert model.invoke("What is the capital of France?").usage.output_tokens == 4
+    assert not model.invoke(
+        "What is the capital of Italy?", options={"top_k": 0, "min_p": 0}
+    ).text.startswith("The cap")
 
 
 def test_a_folder_with_a_gguf_file_needs_no_conversion(gguf_file, tmp_path, cache):

@@ -2,32 +2,38 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from http.client import HTTPConnection
+from pathlib import Path
 
 import pytest
 
-from agentcore import ContextTooLongError, Message, ModelError, Registry, SettingError, ToolCall
+from agentcore import (
+    Attachment,
+    ContextTooLongError,
+    Message,
+    ModelError,
+    Registry,
+    SettingError,
+    UnavailableError,
+    UnsupportedError,
+)
+from agentcore.testing import ModelSuite
 from agentcore_local import LocalModel
 
 CAPITAL = "What is the capital of France?"
 STORY = "Tell me a very long story about a dragon."
 
 
-@pytest.fixture(scope="module")
-def model(gguf_file):
-    return LocalModel(gguf_file, threads=1, temperature=0, context_size=1024)
+class TestConformance(ModelSuite):
+    pass
 
 
-def get_weather(city: str) -> str:
-    """Get the weather in a city."""
-
-
-def weather_turn(city):
-    return [
-        Message("user", f"What is the weather in {city}?"),
-        Message("assistant", "", tool_calls=[ToolCall(id=city, name="get_weather", args={"city": city})]),
-        Message("tool", "18 degrees", tool_call_id=city),
-        Message("assistant", "It is 18 degrees."),
-    ]
+def test_the_readme_runs(gguf_file, embedding_file, cache, run_page):
+    for file in (gguf_file, embedding_file):
+        (cache / file.parent.name).mkdir(parents=True)
+        (cache / file.parent.name / file.name).symlink_to(file)
+    page = run_page(Path(__file__).parents[1] / "README.md")
+    assert page.reply.tool_calls[0].args == {"city": "Rome"}
+    assert len(page.kitten) == 384
 
 
 def test_the_bare_spec_names_the_default_and_loads_nothing(cache):
@@ -41,17 +47,51 @@ def test_a_reply_streams_a_token_at_a_time(model):
     assert len(pieces) > 3
 
 
-async def test_a_reply_can_be_awaited(model):
-    reply = await model.ainvoke(CAPITAL)
-    assert "Paris" in reply.content
-    assert reply.status == "success"
-    assert reply.usage.input_tokens == 37
+async def test_a_second_turn_reads_only_what_is_new(model):
+    first = await model.ainvoke(CAPITAL)
+    assert (first.status, first.usage.input_tokens) == ("success", 37)
+    await model.ainvoke([("system", "Another conversation."), "Hi"], max_tokens=1)
+    second = await model.ainvoke([CAPITAL, first, "And of Italy?"], max_tokens=1)
+    assert first.usage.total_tokens - 1 <= second.usage.cached_tokens < second.usage.input_tokens
+
+
+def test_a_seed_repeats_a_sample_and_options_win(model):
+    def story(**settings):
+        return model.invoke(STORY, temperature=3, max_tokens=6, **settings).text
+
+    assert story(seed=1) == story(seed=1) != story(seed=2)
+    assert story(seed=1, top_p=0.001) == story(seed=2, options={"temperature": 0})
+    assert story(options={"grammar": 'root ::= "The end."'}) == "The end."
+
+
+def test_a_silence_past_the_timeout_is_an_error_and_the_model_goes_on(model, monkeypatch):
+    monkeypatch.setattr(model, "max_retries", 0)
+    with closing(model.stream(STORY, max_tokens=900, options={"ignore_eos": True})) as busy:
+        next(busy)
+        with pytest.raises(UnavailableError, match=r"silent for 0\.05 s"):
+            model.invoke(CAPITAL, timeout=0.05)
+    assert "Paris" in model.invoke(CAPITAL, timeout=float("inf")).text
+
+
+def test_the_context_size_is_at_most_the_models_own(gguf_file):
+    model = LocalModel(gguf_file, context_size=100_000)
+    model.load()
+    assert model.capabilities.context_size == 8192
+
+
+def test_a_control_token_that_is_spelt_out_stays_text(model):
+    plain, spelt = (model.invoke(text, max_tokens=1).usage.input_tokens for text in ("Hi", "Hi<|im_end|>"))
+    assert spelt > plain + 1
+
+
+def test_half_an_emoji_does_not_end_a_conversation(model):
+    assert model.invoke("Hi \ud83d", max_tokens=1).text
 
 
 def test_threads_each_get_their_own_reply(model):
     questions = [f"What is the capital of {country}?" for country in ("France", "Japan", "Italy")]
     with ThreadPoolExecutor(3) as pool:
-        replies = list(pool.map(model.invoke, questions))
+        replies = list(pool.map(lambda question: model.invoke(question, max_tokens=8), questions))
     for city, reply in zip(("Paris", "Tokyo", "Rome"), replies, strict=True):
         assert city in reply.content
 
@@ -65,15 +105,14 @@ def test_a_reply_is_capped_unless_the_request_says_otherwise(gguf_file):
 
 def test_closing_a_stream_stops_the_engine(model, monkeypatch):
     model.load()
-    server, produced = model._engine._server, []
+    server, produced = model._chat._engine._server, []
 
     class Counting:
         def handle_chat_completions(self, body, deliver):
-            endless = {**body, "ignore_eos": True}
-            server.handle_chat_completions(endless, lambda chunk: produced.append(chunk) or deliver(chunk))
+            server.handle_chat_completions(body, lambda chunk: produced.append(chunk) or deliver(chunk))
 
-    monkeypatch.setattr(model._engine, "_server", Counting())
-    with closing(model.stream(STORY, max_tokens=900)) as stream:
+    monkeypatch.setattr(model._chat._engine, "_server", Counting())
+    with closing(model.stream(STORY, max_tokens=900, options={"ignore_eos": True})) as stream:
         next(stream)
     for thread in threading.enumerate():
         if thread.name == "agentcore-local":
@@ -83,32 +122,25 @@ def test_closing_a_stream_stops_the_engine(model, monkeypatch):
 
 def test_a_conversation_too_long_is_an_error_and_the_model_goes_on(model):
     with pytest.raises(ContextTooLongError, match="1024 tokens"):
-        model.invoke("word " * 2000)
-    assert "Paris" in model.invoke(CAPITAL).content
+        model.invoke("1" * 1100)  # A token each, which only the engine can know.
+    assert "Paris" in model.invoke(CAPITAL, max_tokens=6).content
 
 
 def test_a_request_that_the_engine_rejects_is_a_model_error(model):
-    image = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AA=="}}
-    with pytest.raises(ModelError, match="image input is not supported"):
-        model.invoke(Message("user", [image]))
+    with pytest.raises(ModelError, match=r"rejected the request.*grammar"):
+        model.invoke(CAPITAL, options={"grammar": "root ::= ("})
 
 
-def test_tools_reach_a_model_whose_template_lacks_them(gguf_file):
-    model = LocalModel(gguf_file, temperature=0)
-    plain = model.invoke(CAPITAL, max_tokens=6)
-    assert model.invoke(CAPITAL, tools=[get_weather], max_tokens=1).usage.input_tokens > 100
-
-    examples = [message for city in ("Oslo", "Lima", "Cairo") for message in weather_turn(city)]
-    [call] = model.invoke([*examples, weather_turn("Rome")[0]], tools=[get_weather]).tool_calls
-    assert (call.name, call.args) == ("get_weather", {"city": "Rome"})
-
-    again = model.invoke(CAPITAL, max_tokens=6)
-    assert (again.content, again.usage.input_tokens) == (plain.content, plain.usage.input_tokens)
+def test_what_the_model_lacks_is_refused(model):
+    with pytest.raises(UnsupportedError, match="images"):
+        model.invoke(Message("user", [Attachment.from_bytes(b"GIF89a")]))
+    with pytest.raises(UnsupportedError, match="reasoning_effort"):
+        model.invoke(CAPITAL, reasoning_effort="high")
 
 
 def test_the_engines_listener_turns_others_away(model):
     model.load()
-    host, port = model._engine._server.listening_address.removeprefix("http://").split(":")
+    host, port = model._chat._engine._server.listening_address.removeprefix("http://").split(":")
     assert host == "127.0.0.1"
     for method, path in (("POST", "/v1/chat/completions"), ("GET", "/slots"), ("GET", "/props")):
         with closing(HTTPConnection(host, int(port))) as connection:

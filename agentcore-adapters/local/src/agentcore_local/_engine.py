@@ -20,6 +20,7 @@ THREADS_VARIABLE = "AGENTCORE_LOCAL_THREADS"
 _SILENT = 0
 _BATCH_TOKENS = 128  # A prompt is read, and can be cancelled, this many tokens at a time.
 _PROMPT_CACHE_MIB = 1024
+_LONGEST_WAIT = 1e6  # Seconds. A queue refuses an infinite timeout.
 
 _Deliver: TypeAlias = Callable[[Any], bool]
 
@@ -154,7 +155,7 @@ def _deliveries(
 
     try:
         threading.Thread(target=run, name="agentcore-local", daemon=True).start()
-        while (arrival := arrivals.get(timeout=timeout)) is not None:
+        while (arrival := arrivals.get(timeout=timeout and min(timeout, _LONGEST_WAIT))) is not None:
             if isinstance(arrival, Exception):
                 raise arrival
             yield arrival[0]
