@@ -25,12 +25,12 @@ _ADAPTER_FOLDERS = {
     (kind, name): folder
     for folder, kinds, names in [
         ("agentcore-adapters/gemini", "models embedders", "gemini"),
-        ("agentcore-adapters/http", "tools", "http"),
+        ("agentcore-adapters/http", "tools", "http https"),
         ("agentcore-adapters/local", "models embedders", "local"),
         ("agentcore-adapters/mcp", "tools", "mcp"),
         ("agentcore-adapters/openai", "models embedders", "openai azure ollama vllm llamacpp openrouter"),
         ("agentcore-adapters/openai", "models", "anthropic deepseek groq"),
-        ("agentcore-adapters/sqlite", "tools", "sqlite"),
+        ("agentcore-adapters/sqlite", "tools", "sqlite sqlite-kv"),
         ("agentcore-adapters/xai", "models", "xai"),
         ("plugins/kits", "tools", "knowledge"),
         ("plugins/otel", "observers", "otel"),
