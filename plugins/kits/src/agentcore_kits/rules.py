@@ -1,0 +1,136 @@
+"""Declarative checks that return a report of issues, each with its path and reason."""
+
+from __future__ import annotations
+
+import inspect
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+from agentcore import AgentCoreError
+
+__all__ = ["CheckError", "Issue", "Report", "Rule", "Rules"]
+
+_INDEX = r"\[(?:\d+|\*)\]"
+_NAME = r"[^.\[\]]+"
+_PATH = re.compile(rf"(?:(?:{_NAME}|{_INDEX})(?:\.{_NAME}|{_INDEX})*)?")
+_STEP = re.compile(f"{_NAME}|{_INDEX}")
+
+
+@dataclass(frozen=True)
+class Issue:
+    """One thing that is wrong with a value."""
+
+    path: str
+    """Where, as in "lines[2].price". It is empty for the value as a whole."""
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.reason}" if self.path else self.reason
+
+
+@dataclass(frozen=True, init=False)
+class Report:
+    """What a check found."""
+
+    issues: tuple[Issue, ...]
+
+    def __init__(self, issues: Iterable[Issue] = ()) -> None:
+        object.__setattr__(self, "issues", tuple(issues))
+
+    @property
+    def is_ok(self) -> bool:
+        """Whether it found nothing."""
+        return not self.issues
+
+    def assert_ok(self) -> None:
+        """Raise `CheckError` if it found anything."""
+        if self.issues:
+            raise CheckError(self)
+
+    def __bool__(self) -> NoReturn:
+        # Else `if rules.check(value):` would let everything pass.
+        raise TypeError("A report is neither true nor false. Read its `is_ok`, or its `issues`.")
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.issues)) or "No issues."
+
+
+class CheckError(AgentCoreError, ValueError):
+    """A value has the issues in `report`."""
+
+    def __init__(self, report: Report) -> None:
+        super().__init__(report)
+        self.report = report
+
+
+class Rule:
+    """`test` must be true of whatever is at `path`, or that place has an issue with this `reason`.
+
+    A path is made of names and indexes, as in "lines[0].price"; `[*]` is every item, and "" the whole value.
+    A test with a parameter named `context` gets the check's. A place that is absent or None is an issue,
+    unless the rule is `optional`.
+    """
+
+    def __init__(
+        self, path: str, test: Callable[..., object], reason: str, *, optional: bool = False
+    ) -> None:
+        if not _PATH.fullmatch(path):
+            raise ValueError(f"{path!r} is not a path. Write one like 'total', 'by.name' or 'lines[*].sku'.")
+        if inspect.iscoroutinefunction(test):
+            raise TypeError(f"The test of {path!r} is async. Fetch what it needs first, as the context.")
+        self._steps = _STEP.findall(path)
+        self._test, self._reason, self._is_optional = test, reason, optional
+        try:
+            self._takes_context = "context" in inspect.signature(test).parameters
+        except ValueError:  # Some built-ins, such as `bool`, have no signature.
+            self._takes_context = False
+
+    def _issues(self, value: Any, context: Any) -> Iterator[Issue]:
+        extras = {"context": context} if self._takes_context else {}
+        for path, found in _walk(value, self._steps, ""):
+            if isinstance(found, Issue):
+                yield found
+            elif found is None:
+                if not self._is_optional:
+                    yield Issue(path, "is missing")
+            elif not self._passes(found, extras):
+                yield Issue(path, self._reason)
+
+    def _passes(self, value: Any, extras: dict[str, Any]) -> bool:
+        try:
+            verdict = self._test(value, **extras)
+        except (AttributeError, LookupError, TypeError, ValueError):
+            return False  # The value has another shape than the test expects, such as text for a number.
+        return bool(verdict)
+
+
+class Rules:
+    """Rules that are checked together."""
+
+    def __init__(self, *rules: Rule) -> None:
+        if strays := [rule for rule in rules if not isinstance(rule, Rule)]:
+            raise TypeError(f"Rules takes each Rule as an argument, and got a {type(strays[0]).__name__}.")
+        self._rules = rules
+
+    def check(self, value: Any, context: Any = None) -> Report:
+        """Every issue of a value, once, in the order of the rules. It may be made of mappings or objects."""
+        return Report(dict.fromkeys(issue for rule in self._rules for issue in rule._issues(value, context)))
+
+
+def _walk(value: Any, steps: Sequence[str], path: str) -> Iterator[tuple[str, Any]]:
+    """Each place that the steps reach, with its value. The way ends early at a None, or with an Issue."""
+    if not steps or value is None:
+        yield path, value
+        return
+    step, rest = steps[0], steps[1:]
+    is_list = isinstance(value, Sequence) and not isinstance(value, str | bytes)
+    if not step.startswith("["):
+        found = value.get(step) if isinstance(value, Mapping) else getattr(value, step, None)
+        yield from _walk(found, rest, f"{path}.{step}" if path else step)
+    elif not is_list:
+        yield path, Issue(path, "must be a list")
+    else:
+        for index in range(len(value)) if step == "[*]" else [int(step[1:-1])]:
+            yield from _walk(value[index] if index < len(value) else None, rest, f"{path}[{index}]")
