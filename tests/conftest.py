@@ -21,15 +21,16 @@ class Environment:
             k: v for k, v in os.environ.items() if not k.startswith(("PYTHON", "PYTEST", "AGENTCORE"))
         }
         self.variables = inherited | {
-            "PATH": f"{scripts}{os.pathsep}{os.environ['PATH']}",
+            "PATH": os.pathsep.join([str(folder / ".bin"), str(scripts), os.environ["PATH"]]),
             "VIRTUAL_ENV": str(scripts.parent),
             "UV_CONSTRAINT": str(constraints),
             "UV_NO_SOURCES": "1",  # Or uv would find the workspace, and compile the core.
             "XDG_DATA_HOME": str(folder / "data"),
         }
         self.run(uv, "venv", "--python", sys.executable)
-        (scripts / "pip").write_text(f'#!/bin/sh\nexec "{uv}" pip "$@"\n')
-        (scripts / "pip").chmod(0o755)
+        (pip := folder / ".bin/pip").parent.mkdir()  # Apart, as a package may bring the real one.
+        pip.write_text(f'#!/bin/sh\nexec "{uv}" pip "$@"\n')
+        pip.chmod(0o755)
 
     def start(self, *command):
         output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
