@@ -114,7 +114,7 @@ def test_the_registry_reads_shared_settings_as_a_command_line_or_a_file_gives_th
         ({"max_tokens": "many"}, "Bad setting max_tokens"),
         ({"max_retries": None}, "Bad setting max_retries"),
         ({"temperature": [1]}, "Bad setting temperature"),
-        ({"capabilities": '{"image": false}'}, "Bad setting capabilities"),
+        ({"capabilities": '{"image": false}'}, "Bad setting capabilities.*image"),
         ({"temprature": 1}, "no setting 'temprature'.*temperature.*region"),
     ],
 )

@@ -97,8 +97,9 @@ def parse_setting(factory: Callable[..., Any], parameter: inspect.Parameter, tex
     except pydantic.ValidationError as error:
         try:
             return adapter.validate_json(text)
-        except pydantic.ValidationError:
-            raise ValueError(describe_problems(error)) from None
+        except pydantic.ValidationError as as_json:
+            is_inside = bool(as_json.errors()[0]["loc"])  # It was JSON of the right kind, with a wrong part.
+            raise ValueError(describe_problems(as_json if is_inside else error)) from None
 
 
 def describe_problems(error: pydantic.ValidationError) -> str:
