@@ -19,6 +19,7 @@ from agentcore import (
     Source,
     event_to_dict,
     flush_observers,
+    tool,
 )
 from agentcore._journal import entries
 from agentcore._journal.codec import decode
@@ -216,3 +217,11 @@ def test_observers_neither_block_nor_fail_a_turn_and_share_their_ids_with_the_jo
     assert [(e.stage, e.invocation, e.parent) for e in effects if e.status == "done"] == [
         (each.stage, each.id, each.parent_id) for each in ended if each.stage in ("model", "tool")
     ]
+
+
+def test_an_observer_gets_the_exception_that_the_model_does_not(model):
+    seen = []
+    agent = ChatAgent(model.calls(("fail", {})).says("OK"), tools=[tool(lambda: {}["x"], name="fail")])
+    [error] = agent.variant(observers=[seen.append]).chat("Go").errors
+    assert flush_observers(20)
+    assert [(each.stage, each.error) for each in seen if each.status == "failed"] == [("tool", error)]

@@ -175,8 +175,7 @@ def test_a_task_is_an_effect(traces):
 
     with observe(traces.observer):
         flow.invoke(1)
-    path = traces.paths()[-1].split(" > ")
-    assert (path[:3], path[-1]) == (["invoke_workflow flow", "node flow", "effect summarize"], "chat m")
+    assert traces.paths()[-1] == "invoke_workflow flow > node flow > effect summarize > chat m"
 
 
 async def test_cancelling_ends_every_span(traces):

@@ -26,6 +26,7 @@ from agentcore._agent.state import CallOrder, ChatState
 from agentcore._contract.attachments import Attachment
 from agentcore._contract.errors import ToolArgumentsError, ToolError
 from agentcore._contract.messages import Message, ToolCall
+from agentcore._contract.observing import current_span
 from agentcore._contract.tools import Tool
 from agentcore._kernel import Task, current_task
 from agentcore._runtime.effects import CUT_OFF
@@ -176,10 +177,12 @@ def _parse_edit(tool: Tool, call: ToolCall) -> dict[str, Any]:
 
 
 def _report(tool: Tool, error: Exception) -> None:
-    """Without the exception's text, which may hold a key."""
+    """Observers get the exception. The log does not get its text, which may hold a key."""
     import logging
     import traceback
 
+    if span := current_span.get():
+        span.caught = error
     place = traceback.extract_tb(error.__traceback__)[-1]
     logging.getLogger("agentcore").warning(
         "The tool %s raised %s at %s:%s. The model was told only that it failed; see reply.errors.",

@@ -49,7 +49,7 @@ def identity_of(observer: object) -> Hashable:
 class Span:
     """An invocation that is under way, and who is watching. The outermost has only the observers."""
 
-    __slots__ = ("_reserved_ids", "invocation", "observers")
+    __slots__ = ("_reserved_ids", "caught", "invocation", "observers")
 
     def __init__(
         self, observers: tuple[Observer, ...], invocation: Invocation | None, reserved_id: str | None = None
@@ -57,6 +57,8 @@ class Span:
         """The first invocation inside takes `reserved_id`, under which the journal knows it."""
         self.observers, self.invocation = observers, invocation
         self._reserved_ids = [reserved_id] if reserved_id else []
+        self.caught: Exception | None = None
+        """A failure that the work has turned into a result."""
 
     def open(
         self,
@@ -85,7 +87,7 @@ class Span:
 
     def close(self, error: BaseException | None, output: Any = None, *, status: str | None = None) -> None:
         assert self.invocation is not None
-        failure = error if isinstance(error, Exception) else None
+        failure = error if isinstance(error, Exception) else self.caught
         if status is None:
             stopped = "paused" if hasattr(error, "interrupts") else "cancelled"
             status = "failed" if failure else stopped if error else "done"

@@ -123,8 +123,9 @@ class Run(Placement):
 
                 self._claim_place()
                 open_run(self, self.saver, self.input)
-        except BaseException:
-            self.abort()
+        except BaseException as error:
+            self.was_stopped = self.is_open
+            self._close(error)
             raise
         finally:
             self.input = None
@@ -160,7 +161,7 @@ class Run(Placement):
             self.reporters += (stream.reporter(self),)
             self.machine.listen(self.reporters[-1])
         span = watched_by(self.observers) if self.observers else current_span.get()
-        if span and not self.watcher:
+        if span and not (self.watcher or graph._is_inline):  # A `@task` is reported as its effect.
             self.watcher = RunWatcher(self, span)
             self.machine.listen(self.watcher)
 

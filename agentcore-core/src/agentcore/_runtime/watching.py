@@ -29,7 +29,7 @@ class RunWatcher:
         if task.node.action is None:
             return
         if earlier := self._nodes.pop(task.id, None):
-            earlier.close(None, status="failed")
+            earlier.close(task.signal, status="failed")  # Only an error handler is told the error.
         span = self._nodes[task.id] = self._span.open("node", task.node.name, id=invocation_id(task))
         current_span.set(span)  # In the attempt's own context.
 
