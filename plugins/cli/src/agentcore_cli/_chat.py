@@ -1,64 +1,159 @@
-"""`agentcore chat`: its options, and the agent that they describe."""
+"""`agentcore chat`: its options, and which kind of chat they ask for."""
 
 from __future__ import annotations
 
 import argparse
-import os
+import json
+import sys
+from contextlib import closing
+from typing import TYPE_CHECKING, Any, NoReturn
 
-import agentcore
-from agentcore_cli._database import DB_HELP, checkpointer_spec
-from agentcore_cli._input import checked, has_terminal, non_empty, pair, piped_lines
-from agentcore_cli._output import notify
+from agentcore import AgentCoreError
+from agentcore_cli._database import DB_HELP
+from agentcore_cli._input import checked, has_terminal, json_object, non_empty, pair, piped_lines
+from agentcore_cli._output import Status, can_draw_on, notify
 
-DEFAULT_MODEL = "local:"
+if TYPE_CHECKING:
+    from agentcore_cli._views import View
+
 DEFAULT_THREAD = "default"
 
 
 def chat(arguments: list[str]) -> int:
     """Chat with a model, or ask it one thing."""
-    options = _parser().parse_intermixed_args(arguments)
-    from agentcore_cli._conversation import Conversation  # It imports the runtime, which --help can spare.
+    options = _parse(arguments)
+    view = _view(options)
+    try:
+        return _run(options, view)
+    except BrokenPipeError:
+        raise
+    except Exception as error:
+        view.fail(error)
+        return Status.FAILED
+
+
+def _run(options: argparse.Namespace, view: View) -> Status:
+    # These import the runtime, which --help can spare.
+    from agentcore_cli._assembly import Assembly
+    from agentcore_cli._conversation import Conversation
+    from agentcore_cli._terminal.editing import Editor
+    from agentcore_cli._terminal.reviewing import Reviewer
+    from agentcore_cli._terminal.session import Session
 
     message = _only_message(options.message)
-    spec = options.model or os.environ.get("AGENTCORE_MODEL", "").strip() or DEFAULT_MODEL
-    model = agentcore.default_registry.models.build(spec, **dict(options.option))
-    prompt = agentcore.PromptTemplate(checked(options.system)) if options.system else None
-    thread, is_saved = options.thread or DEFAULT_THREAD, bool(options.db or options.thread)
-    checkpointer = checkpointer_spec(options.db, may_create=True) if is_saved else "memory:"
-    variables = dict(options.var)
-
-    with agentcore.ChatAgent(model, prompt=prompt, tools=options.tool, checkpointer=checkpointer) as agent:
-        if prompt:  # Report a missing variable now, and not after a download.
-            state = agent.graph.get_state({"configurable": {"thread_id": thread}}).values
-            prompt.format({**state.get("variables", {}), **variables})
-        notify(_banner(spec, model))
-        if load := getattr(model, "load", None):
-            load()
-        conversation = Conversation(agent, thread, variables, is_saved=is_saved)
+    is_attended = has_terminal() and not options.json
+    editor = Editor()
+    with closing(Assembly(options)) as assembly:
+        reviewer = Reviewer(editor, assembly.agent.tools) if is_attended else None
+        conversation = Conversation(
+            assembly, options.thread or DEFAULT_THREAD, dict(options.var), view, reviewer
+        )
+        if options.pending:
+            return conversation.list_pending()
+        # Mistakes show now, and not after a download.
+        decision = conversation.decision_from(options) if options.approve or options.reject else None
+        conversation.check_variables()
+        for source in options.attach:
+            conversation.attach(source)
+        notify(assembly.banner)
+        assembly.load()
+        if decision:
+            return conversation.take_turn(decision)
         if message is not None:
             return conversation.answer([message])
-        if has_terminal():
-            return conversation.converse()
+        if is_attended:
+            return Session(conversation, editor).run()
         return conversation.answer(filter(None, map(str.strip, piped_lines())))
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="agentcore chat", description=chat.__doc__, allow_abbrev=False)
+def _view(options: argparse.Namespace) -> View:
+    from agentcore_cli._views import JsonView, View
+
+    if options.json:
+        return JsonView()
+    if options.plain or not (can_draw_on(sys.stdout) and can_draw_on(sys.stderr)):
+        return View()
+    from agentcore_cli._terminal.screen import ScreenView  # It imports rich.
+
+    return ScreenView()
+
+
+class _JsonParser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        print(json.dumps({"type": "error", "error": "UsageError", "message": message}))
+        self.exit(2)
+
+
+def _parse(arguments: list[str]) -> argparse.Namespace:
+    parser = _parser(_JsonParser if "--json" in arguments else argparse.ArgumentParser)
+    options = parser.parse_intermixed_args(arguments)
+    options.is_saved = bool(options.db or options.thread)
+    if options.approve or options.reject or options.pending:
+        if not options.is_saved:
+            parser.error("only a saved chat has calls that wait: pass its --thread or --db")
+        if options.message is not None or options.attach:
+            parser.error("--pending, --approve and --reject take no message")
+    if options.args is not None and not options.approve:
+        parser.error("--args goes with --approve")
+    if options.reason and not options.reject:
+        parser.error("--reason goes with --reject")
+    return options
+
+
+def _parser(kind: type[argparse.ArgumentParser]) -> argparse.ArgumentParser:
+    parser = kind(prog="agentcore chat", description=chat.__doc__, allow_abbrev=False)
     add = parser.add_argument
+
+    def add_repeatable(*flags: str, help: str, **details: Any) -> None:
+        add(*flags, action="append", default=[], help=f"{help}; repeatable", **details)
+
     add(
         "message",
         nargs="?",
         metavar="MESSAGE",
         help="answer this and exit; '-' reads it from standard input. Without it, each line is a message",
     )
-    add("-m", "--model", metavar="SPEC", help="such as openai:MODEL (default: AGENTCORE_MODEL, else local:)")
-    add("--system", metavar="TEXT", help="the system prompt, which may have {variables}")
-    for flag, about in (("--var", "a variable of the prompt"), ("--option", "a setting of the model")):
-        add(flag, metavar="KEY=VALUE", type=pair, action="append", default=[], help=f"{about}; repeatable")
-    add("--tool", metavar="SPEC", action="append", default=[], help="such as sqlite:shop.db; repeatable")
+    add_repeatable(
+        "-m",
+        "--model",
+        metavar="SPEC",
+        help="such as openai:MODEL (default: the prompt's, AGENTCORE_MODEL, local:). More are fallbacks",
+    )
+    add_repeatable("--option", metavar="KEY=VALUE", type=pair, help="a setting of the model")
+    add("--window", metavar="TOKENS", type=_tokens, help="drop the oldest messages past this size; 0: never")
+    prompt = parser.add_mutually_exclusive_group().add_argument
+    prompt("--system", metavar="TEXT", help="the system prompt, which may have {variables}")
+    prompt("--prompt", metavar="FILE", type=non_empty, help="a prompt file, or the name of a plugin's prompt")
+    add_repeatable("--var", metavar="KEY=VALUE", type=pair, help="a variable of the prompt")
+    add_repeatable("--tool", metavar="SPEC", help="such as sqlite:shop.db, FILE.py or FILE.py:NAME")
+    add_repeatable("--attach", metavar="FILE", help="a file or URL to send with the first message")
     add("--thread", metavar="NAME", type=non_empty, help="save the chat under this name, or continue it")
     add("--db", metavar="PATH", type=non_empty, help=DB_HELP)
+    form = parser.add_mutually_exclusive_group().add_argument
+    form("--plain", action="store_true", help="print Markdown as it is, also on a terminal")
+    form("--json", action="store_true", help="print each event or error as a line of JSON")
+
+    approvals = parser.add_argument_group("approvals, for scripts")
+    action = approvals.add_mutually_exclusive_group().add_argument
+    action("--pending", action="store_true", help="list the thread's calls that wait, and exit")
+    action("--approve", metavar="ID", type=non_empty, help="run this call, and finish the turn")
+    action("--reject", metavar="ID", type=non_empty, help="refuse this call, and finish the turn")
+    approvals.add_argument("--args", metavar="JSON", type=_object, help="with --approve: arguments to change")
+    approvals.add_argument("--reason", metavar="TEXT", default="", help="with --reject: why, for the model")
     return parser
+
+
+def _tokens(argument: str) -> int:
+    if not argument.isdecimal() or int(argument) == 1:
+        raise argparse.ArgumentTypeError("give a number of tokens such as 8000, or 0 for no limit")
+    return int(argument)
+
+
+def _object(argument: str) -> dict[str, Any]:
+    try:
+        return json_object(argument)
+    except AgentCoreError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def _only_message(given: str | None) -> str | None:
@@ -66,13 +161,5 @@ def _only_message(given: str | None) -> str | None:
         return None
     message = "".join(piped_lines()).strip("\n") if given == "-" else checked(given)
     if not message.strip():
-        raise agentcore.AgentCoreError("The message is empty. Write one, or leave it out to open a chat.")
+        raise AgentCoreError("The message is empty. Write one, or leave it out to open a chat.")
     return message
-
-
-def _banner(spec: str, model: agentcore.Model) -> str:
-    prefix, name = spec.partition(":")[0], getattr(model, "name", None)
-    shown = f"{prefix}:{name}" if name and isinstance(name, str) else spec
-    if prefix == "local":
-        return f"Model: {shown}. For a stronger one, set AGENTCORE_MODEL or pass -m, as in -m openai:MODEL."
-    return f"Model: {shown}. For another or a stronger one, set AGENTCORE_MODEL or pass -m."

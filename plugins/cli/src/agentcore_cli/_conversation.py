@@ -1,73 +1,105 @@
-"""The turns of a chat: it streams each reply, and asks for approvals."""
+"""The turns of a chat: it sends each message, shows the reply, and gets its calls decided."""
 
 from __future__ import annotations
 
-import getpass
-import json
-from collections.abc import Iterable, Mapping
+import argparse
+import os
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
-from dataclasses import dataclass
+from typing import Any, TypeAlias
 
-from agentcore import Approval, ChatAgent, Decision, Reply, ToolCall, ToolResult
-from agentcore_cli._input import ask, checked, has_terminal
-from agentcore_cli._output import ReplyPrinter, Status, notify, report_failure
+from agentcore import (
+    AgentCoreError,
+    Approval,
+    Attachment,
+    ChatAgent,
+    Decision,
+    Message,
+    Regenerate,
+    Reply,
+    ToolCall,
+    Usage,
+)
+from agentcore_cli._assembly import Assembly
+from agentcore_cli._attachments import read_attachment
+from agentcore_cli._input import checked, user_name
+from agentcore_cli._output import Status, notify, report_failure
+from agentcore_cli._views import View, describe
 
-_PREVIEW_LENGTH = 200
+Step: TypeAlias = Message | Regenerate | Approval | Decision
 
 
-@dataclass(frozen=True)
 class Conversation:
-    agent: ChatAgent
-    thread: str
-    variables: Mapping[str, str]
-    is_saved: bool
+    def __init__(
+        self,
+        assembly: Assembly,
+        thread: str,
+        variables: Mapping[str, str],
+        view: View,
+        review: Callable[[Approval], Decision | None] | None,
+    ) -> None:
+        """Without `review`, or if it gives None, a call that needs approval is left waiting."""
+        self.assembly, self.thread, self.view = assembly, thread, view
+        self._given, self._variables, self._review = variables, variables, review
+        self.usage = Usage()
+        """Of this process, on all threads."""
+        self.attached: list[str | Attachment] = []
+        """For the next message."""
+        self._replies: dict[str, Reply[Any]] = {}
 
-    def answer(self, messages: Iterable[str]) -> Status:
+    @property
+    def agent(self) -> ChatAgent[Any]:
+        return self.assembly.agent
+
+    def check_variables(self) -> None:
+        if hasattr(prompt := self.assembly.prompt, "variables"):
+            history = {"history": ()} if "history" in getattr(prompt, "placeholders", ()) else {}
+            prompt.format({**self.stored("variables", {}), **self._variables, **history})
+
+    def stored(self, key: str, default: Any) -> Any:
+        return self.agent.graph.get_state({"configurable": {"thread_id": self.thread}}).values.get(
+            key, default
+        )
+
+    def move_to(self, thread: str) -> None:
+        """A thread with no variables of its own takes this one's."""
+        variables = {**self.stored("variables", {}), **self._variables}
+        self.thread = thread
+        self._variables = self._given if self.stored("variables", {}) else variables
+
+    def attach(self, source: str) -> None:
+        self.attached.append(read_attachment(source, self.agent.model.capabilities))
+
+    def answer(self, texts: Iterable[str]) -> Status:
         """Answer each in turn, and stop at the first that fails or has to wait."""
-        for message in messages:
-            if status := self._take_turn(message):
+        for text in texts:
+            if status := self.say(text):
                 return status
         return Status.OK
 
-    def converse(self) -> Status:
-        """Chat on the terminal until the input ends. The status is that of the last turn."""
-        notify("Ctrl-C stops a reply, and Ctrl-D leaves.")
-        waiting = self.agent.pending(self.thread)
-        status = self._survive_turn(waiting[0]) if waiting else Status.OK
-        while True:
-            try:
-                if message := ask("> "):
-                    status = self._survive_turn(message)
-            except KeyboardInterrupt:
-                notify("")
-                notify("Ctrl-D leaves.")
-            except UnicodeDecodeError as error:
-                notify(f"error: That line is not {error.encoding} text. Check the terminal's encoding.")
-            except EOFError:
-                notify("")
-                return status
+    def say(self, text: str) -> Status:
+        text = "\n\n".join([*(each for each in self.attached if isinstance(each, str)), checked(text)])
+        files = [each for each in self.attached if isinstance(each, Attachment)]
+        self.attached = []
+        return self.take_turn(Message("user", [{"type": "text", "text": text}, *files] if files else text))
 
-    def _survive_turn(self, start: str | Approval) -> Status:
-        try:
-            return self._take_turn(start)
-        except KeyboardInterrupt:
-            notify("(stopped)")
-            return Status.OK
-        except BrokenPipeError:
-            raise
-        except Exception as error:
-            report_failure(error)
-            return Status.FAILED
+    def retry(self) -> Status:
+        """Finish the last turn if it is open, and else have its answer given anew."""
+        if waiting := self.agent.pending(self.thread):
+            return self.take_turn(waiting[0])
+        if not (history := self.agent.history(self.thread)):
+            raise AgentCoreError("There is nothing to retry yet.")
+        if history[-1].role == "assistant" and not history[-1].tool_calls:
+            return self.take_turn(Regenerate())
+        return self.take_turn(next(message for message in reversed(history) if message.role == "user"))
 
-    def _take_turn(self, start: str | Approval) -> Status:
-        step = start
+    def take_turn(self, step: Step) -> Status:
         while True:
-            if isinstance(step, str):
-                reply = self._show(checked(step))
-            elif decision := _decide(step):
-                reply = self._show(decision)
-            else:
-                return self._leave_waiting(step)
+            if isinstance(step, Approval):
+                if not (decision := self._review and self._review(step)):
+                    return self._leave_waiting()
+                step = decision
+            reply = self._send(step)
             if not reply.pending:
                 break
             step = reply.pending[0]
@@ -78,64 +110,59 @@ class Conversation:
             notify("(the reply stopped at the token limit; --option max_tokens=N raises it)")
         return Status.OK
 
-    def _show(self, input: str | Decision) -> Reply:
-        variables = self.variables if isinstance(input, str) else None
-        printer = ReplyPrinter()
-        try:
-            with closing(self.agent.stream(input, thread=self.thread, variables=variables)) as events:
-                for event in events:
-                    if isinstance(event, str):
-                        printer.write(event)
-                        continue
-                    printer.end_line()
-                    if isinstance(event, ToolCall):
-                        notify(f"[{_preview(_describe(event))}]")
-                    elif isinstance(event, ToolResult) and event.is_error:
-                        notify(f"[{_preview(f'{event.name}: {event.text}')}]")
-        finally:
-            printer.end_line()
+    def list_pending(self) -> Status:
+        waiting = self.agent.pending(self.thread)
+        for approval in waiting:
+            self.view.list_approval(approval)
+        return Status.WAITING if waiting else Status.OK
+
+    def decision_from(self, options: argparse.Namespace) -> Decision:
+        """What `--approve` or `--reject` says."""
+        id = options.approve or options.reject
+        for approval in self.agent.pending(self.thread):
+            if approval.id == id and options.approve:
+                return approval.approved(args=options.args, by=user_name())
+            if approval.id == id:
+                return approval.rejected(checked(options.reason), by=user_name())
+        raise AgentCoreError(
+            f"No call waits under the id {id} on thread {self.thread}. It may be settled: see --pending."
+        )
+
+    def _send(self, step: Message | Regenerate | Decision) -> Reply[Any]:
+        variables = self._variables if isinstance(step, Message) else None
+        events = self.agent.stream(step, thread=self.thread, variables=variables)
+        with self.view.replying(), closing(events):
+            for event in events:
+                if isinstance(event, Usage):
+                    self.usage += event
+                self.view.show(event)
         assert isinstance(event, Reply)
+        self._remark_on(event, self._replies.get(self.thread))
+        self._replies[self.thread] = event
         return event
 
-    def _leave_waiting(self, approval: Approval) -> Status:
-        advice = (
-            "To decide, run this chat on a terminal, without a message."
-            if self.is_saved
-            else "Run the chat on a terminal, or pass --thread to decide later."
-        )
-        notify(f"{_describe(approval.call)} needs approval, and has not run. {advice}")
+    def _remark_on(self, reply: Reply[Any], previous: Reply[Any] | None) -> None:
+        if os.environ.get("AGENTCORE_DEBUG"):
+            for error in reply.errors:
+                report_failure(error)
+        elif reply.errors:  # Their text may hold a key.
+            notify("(AGENTCORE_DEBUG=1 shows what the tool raised)")
+        known: tuple[ToolCall, ...] = previous.unknown if previous else ()
+        for call in (call for call in reply.unknown if call not in known):
+            notify(
+                f"{describe(call)} was cut off, and may have taken effect. "
+                "That tool needs approval until /reconcile says what became of the call."
+            )
+        if previous and previous.history[0].id != reply.history[0].id:
+            notify("(to fit its context, the model no longer sees the oldest messages)")
+
+    def _leave_waiting(self) -> Status:
+        for approval in self.agent.pending(self.thread):
+            advice = (
+                f"To decide, run this chat without a message: on a terminal, or with --approve {approval.id} "
+                "or --reject."
+                if self.assembly.is_saved
+                else "Run the chat on a terminal, or pass --thread to decide later."
+            )
+            notify(f"{describe(approval.call)} needs approval, and has not run. {advice}")
         return Status.WAITING
-
-
-def _decide(approval: Approval) -> Decision | None:
-    """None if there is nobody to ask."""
-    if not has_terminal():
-        return None
-    if approval.note:
-        notify(approval.note)
-    notify(f"Approval needed: {_describe(approval.call)}")  # In full: the decision is about all of it.
-    while True:
-        try:
-            answer, _, reason = ask("Run it? [y, or n and a reason] ").partition(" ")
-        except EOFError:
-            notify("")
-            return None
-        if answer.lower() in ("y", "yes") and not reason:
-            return approval.approved(by=_user_name())
-        if answer.lower().rstrip(",") in ("n", "no"):
-            return approval.rejected(checked(reason.strip()), by=_user_name())
-
-
-def _user_name() -> str | None:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):  # A container's user may have no name.
-        return None
-
-
-def _describe(call: ToolCall) -> str:
-    return f"{call.name} {call.invalid_args or json.dumps(call.args, ensure_ascii=False, default=repr)}"
-
-
-def _preview(text: str) -> str:
-    return text if len(text) <= _PREVIEW_LENGTH else f"{text[:_PREVIEW_LENGTH]}..."

@@ -7,8 +7,7 @@ import io
 import json
 import sys
 from collections.abc import Iterator
-from contextlib import suppress
-from typing import cast
+from typing import Any, cast
 
 from agentcore import AgentCoreError
 
@@ -17,14 +16,13 @@ def has_terminal() -> bool:
     return sys.stdin is not None and sys.stdin.isatty()
 
 
-def ask(prompt: str) -> str:
-    """One line from the terminal. Raises EOFError."""
-    if not sys.stdout.isatty():  # input() would put the prompt among the replies.
-        print(prompt, end="", file=sys.stderr, flush=True)
-        return input().strip()
-    with suppress(ImportError):
-        import readline  # noqa: F401 (importing it gives input() line editing)
-    return input(prompt).strip()
+def user_name() -> str | None:
+    import getpass
+
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # A container's user may have no name.
+        return None
 
 
 def piped_lines() -> Iterator[str]:
@@ -60,6 +58,16 @@ def pair(argument: str) -> tuple[str, str]:
     if not (key.strip() and equals):
         raise argparse.ArgumentTypeError("write it as KEY=VALUE")  # Without the text, which may be a key.
     return key.strip(), checked(value)
+
+
+def json_object(text: str) -> dict[str, Any]:
+    try:
+        value = json.loads(checked(text))
+    except (ValueError, RecursionError) as error:
+        raise AgentCoreError(f'That is not JSON: {error}. Write it as {{"name": "value"}}.') from None
+    if not isinstance(value, dict):
+        raise AgentCoreError('The arguments are a JSON object, as in {"name": "value"}.')
+    return value
 
 
 def non_empty(argument: str) -> str:

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import io
 import os
 import re
 import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from enum import IntEnum
+from typing import TextIO
 
 import agentcore
 
@@ -28,9 +32,13 @@ def printable(text: str) -> str:
     return _UNSAFE.sub(lambda found: "" if found[0] == "\r" else ascii(found[0])[1:-1], text)
 
 
+def one_line(text: str) -> str:
+    return " ".join(filter(None, map(str.strip, printable(text).split("\n"))))
+
+
 def notify(text: str) -> None:
     """Say one line on standard error."""
-    print(re.sub(r"\s*\n\s*", " ", printable(text)), file=sys.stderr, flush=True)
+    print(one_line(text), file=_errors(), flush=True)
 
 
 def report_failure(error: Exception) -> None:
@@ -38,25 +46,57 @@ def report_failure(error: Exception) -> None:
         import traceback
 
         print(printable("".join(traceback.format_exception(error))), end="", file=sys.stderr)
-    elif isinstance(error, agentcore.AgentCoreError):
-        notify(f"error: {error}")
-    elif isinstance(error, agentcore.MissingVariablesError):
-        notify(f"error: {error} Add {' '.join(f'--var {name}=VALUE' for name in error.names)}.")
     else:
-        notify(f"error: {type(error).__name__}: {error} (AGENTCORE_DEBUG=1 shows where)")
+        notify(f"error: {explain(error)}")
 
 
-class ReplyPrinter:
-    """Prints a reply as its pieces come."""
+def explain(error: Exception) -> str:
+    if isinstance(error, agentcore.AgentCoreError):
+        return str(error)
+    if isinstance(error, agentcore.MissingVariablesError):
+        return f"{error} Add {' '.join(f'--var {name}=VALUE' for name in error.names)}."
+    if isinstance(error, agentcore.PromptError):
+        return str(error)
+    return f"{type(error).__name__}: {error} (AGENTCORE_DEBUG=1 shows where)"
 
-    def __init__(self) -> None:
-        self._is_mid_line = False
 
-    def write(self, piece: str) -> None:
-        if text := printable(piece):
-            self._is_mid_line = not text.endswith("\n")
-            print(text, end="", flush=True)
+def can_draw_on(stream: TextIO | None) -> bool:
+    """Whether it is a terminal that can move its cursor."""
+    return stream is not None and stream.isatty() and os.environ.get("TERM") not in ("dumb", "unknown")
 
-    def end_line(self) -> None:
-        if self._is_mid_line:
-            self.write("\n")
+
+@contextmanager
+def diverted_prints(say: Callable[[str], None]) -> Iterator[None]:
+    """Hand `say` each line that a tool prints or logs, so that none gets among the replies, or out raw."""
+    lines = _Lines(say, _errors())
+    try:
+        with redirect_stdout(lines), redirect_stderr(lines):
+            yield
+    finally:
+        lines.write("\n")
+        lines.say = notify  # A logging handler that was made meanwhile keeps the stream.
+
+
+class _Lines(io.TextIOBase):
+    encoding = "utf-8"
+
+    def __init__(self, say: Callable[[str], None], errors: TextIO) -> None:
+        self.say, self.real_errors = say, errors
+        self._unfinished: list[str] = []
+
+    def write(self, text: str) -> int:
+        *ends, rest = text.split("\n")
+        for end in ends:
+            line, self._unfinished = "".join([*self._unfinished, end]), []
+            if line.strip():
+                self.say(line)
+        self._unfinished.append(rest)
+        return len(text)
+
+    def fileno(self) -> int:
+        """For a child process that is given this stream."""
+        return self.real_errors.fileno()
+
+
+def _errors() -> TextIO:
+    return getattr(sys.stderr, "real_errors", sys.stderr)

@@ -1,0 +1,152 @@
+"""Assembles the agent that a chat's options and its prompt file describe."""
+
+from __future__ import annotations
+
+import argparse
+import os
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from agentcore import (
+    AgentCoreError,
+    ChatAgent,
+    ContextWindow,
+    FallbackModel,
+    Model,
+    ModelError,
+    ModelSettings,
+    PromptFile,
+    PromptTemplate,
+    Toolset,
+    default_registry,
+    load_prompt,
+)
+from agentcore_cli._database import checkpointer_spec
+from agentcore_cli._input import checked
+from agentcore_cli._output import diverted_prints, notify
+from agentcore_cli._tool_files import toolset_from
+
+DEFAULT_MODEL = "local:"
+
+_PORTABLE_SETTINGS = ModelSettings.__annotations__.keys() - {"capabilities"}
+_MAX_TOOL_OUTPUT = 50_000
+
+
+class Assembly:
+    """The chat's agent, whose models can change while its threads and tools stay open."""
+
+    def __init__(self, options: argparse.Namespace) -> None:
+        self.is_saved: bool = options.is_saved
+        # A lone message leaves nothing to drop, and the model knows better than an estimate what fits.
+        is_alone = options.message is not None and not self.is_saved
+        self._window: int | None = 0 if is_alone and options.window is None else options.window
+        self.prompt = _prompt(options)
+        file = PromptFile(())
+        if isinstance(self.prompt, PromptFile):
+            file, self.prompt = self.prompt, replace(self.prompt, model=None, settings={}, tools=())
+
+        default = file.model or os.environ.get("AGENTCORE_MODEL", "").strip() or DEFAULT_MODEL
+        self._specs: Sequence[str] = options.model or [default]
+        self._settings = [
+            (file.model or self._specs[0], file.settings),
+            (self._specs[0], dict(options.option)),
+        ]
+        self._models = [*map(self._model, self._specs)]
+
+        sources = [(spec, Path(file.source or "").parent) for spec in file.tools]
+        sources += [(spec, Path()) for spec in options.tool]
+        with diverted_prints(notify):
+            tools = Toolset(toolset_from(*source) for source in dict.fromkeys(sources))
+        may_create = not (options.pending or options.approve or options.reject)
+        checkpointer = checkpointer_spec(options.db, may_create=may_create) if self.is_saved else "memory:"
+        self._first: ChatAgent[Any] = ChatAgent(
+            _joined(self._models), prompt=self.prompt, tools=tools, checkpointer=checkpointer
+        )
+        self.agent, self._variant = self._first, ExitStack()
+
+    @property
+    def model_names(self) -> str:
+        names = (
+            f"{spec.partition(':')[0]}:{model.name}" if model.name and isinstance(model.name, str) else spec
+            for spec, model in zip(self._specs, self._models, strict=True)
+        )
+        return ", then ".join(names)
+
+    @property
+    def banner(self) -> str:
+        if self._specs[0].partition(":")[0] == "local":
+            advice = "For a stronger one, set AGENTCORE_MODEL or pass -m, as in -m openai:MODEL."
+        else:
+            advice = "For another or a stronger one, set AGENTCORE_MODEL or pass -m."
+        return f"Model: {self.model_names}. {advice}"
+
+    def load(self) -> None:
+        """Get the first model ready. Only then does a local one know the size of its context."""
+        self._use(self._models)
+
+    def switch(self, specs: Sequence[str]) -> None:
+        """Go on with these models. If that fails, the present ones stay."""
+        models = [*map(self._model, specs)]
+        self._use(models)
+        self._specs, self._models = specs, models
+
+    def close(self) -> None:
+        with self._first:
+            self._variant.close()
+
+    def _model(self, spec: str) -> Model:
+        """A key or an address goes only to the provider that it was given for."""
+        settings = {
+            key: value
+            for owner, given in self._settings
+            for key, value in given.items()
+            if key in _PORTABLE_SETTINGS or owner.partition(":")[0] == spec.partition(":")[0]
+        }
+        return default_registry.models.build(spec, **settings)
+
+    def _use(self, models: Sequence[Model]) -> None:
+        try:
+            if load := getattr(models[0], "load", None):
+                load()
+        except ModelError:
+            if len(models) == 1:
+                raise
+        model = _joined(models)
+        tokens = self._room_in(model) if self._window is None else self._window
+        agent = self._first.variant(
+            model=model,
+            window=ContextWindow(tokens) if tokens else None,
+            # A character for each token: one result then takes about a third of the window.
+            max_tool_output=min(tokens or _MAX_TOOL_OUTPUT, _MAX_TOOL_OUTPUT),
+        )
+        self._variant.close()
+        self.agent = self._variant.enter_context(agent)
+
+    def _room_in(self, model: Model) -> int | None:
+        """The tokens of its context that a request may take. The rest is for the reply."""
+        if not (size := model.capabilities.context_size):
+            return None
+        limits = [str(given.get("max_tokens")) for _, given in reversed(self._settings)]
+        reply = next((int(limit) for limit in limits if limit.isdecimal()), 0)
+        return size - min(max(reply, size // 4), size // 2)
+
+
+def _joined(models: Sequence[Model]) -> Model:
+    return FallbackModel(models) if len(models) > 1 else models[0]
+
+
+def _prompt(options: argparse.Namespace) -> Any:
+    if (name := options.prompt) is None:
+        return PromptTemplate(checked(options.system)) if options.system else None
+    path = os.path.expanduser(name)
+    if not os.path.isfile(path) and name.partition(":")[0] in default_registry.prompts:
+        return default_registry.prompts.build(name)
+    try:
+        return load_prompt(path)
+    except OSError as error:
+        offered = ", ".join(default_registry.prompts)
+        advice = f"Give a file, or a plugin's prompt: {offered}." if offered else "Check the path."
+        raise AgentCoreError(f"Cannot read the prompt {name}: {error.strerror}. {advice}") from None

@@ -1,0 +1,30 @@
+"""What `--attach` and `/attach` name: an image, a document or a text file."""
+
+from __future__ import annotations
+
+import json
+import os
+from contextlib import suppress
+
+from agentcore import AgentCoreError, Attachment, Capabilities
+
+
+def read_attachment(source: str, can: Capabilities) -> str | Attachment:
+    """A text file gives text for the message itself, which every model reads."""
+    try:
+        if source.lower().startswith(("http://", "https://")):
+            found = Attachment.from_url(source)
+        else:
+            found = Attachment.from_path(os.path.expanduser(source))
+    except (OSError, ValueError) as error:
+        cause = f"{error.strerror}. Check the path." if isinstance(error, OSError) else error
+        raise AgentCoreError(f"Cannot attach {source}: {cause}") from None
+    if found.media_type != "application/pdf" and (data := found.data) is not None:
+        with suppress(UnicodeError):
+            if "\0" not in (text := data.decode(json.detect_encoding(data))):
+                return f"The file {found.name}:\n\n" + text.replace("\r\n", "\n").strip("\n")
+    if found.media_type.startswith("text/") and found.data is not None:
+        raise AgentCoreError(f"Cannot attach {source}: it is not UTF-8 or UTF-16 text. Save it as UTF-8.")
+    if not (can.images if found.is_image else can.files):
+        raise AgentCoreError(f"Cannot attach {source}: the model reads no {found.media_type}. Try another.")
+    return found

@@ -1,0 +1,1 @@
+"""The chat as a person at a terminal has it."""

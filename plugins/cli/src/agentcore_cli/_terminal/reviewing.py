@@ -1,0 +1,53 @@
+"""Asks the person at the terminal about a call that needs approval."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from agentcore import AgentCoreError, Approval, Decision, Toolset
+from agentcore_cli._input import checked, json_object, user_name
+from agentcore_cli._output import notify, report_failure
+from agentcore_cli._terminal.editing import Editor
+from agentcore_cli._views import describe, visible_json
+
+
+@dataclass(frozen=True)
+class Reviewer:
+    editor: Editor
+    tools: Toolset
+
+    def __call__(self, approval: Approval) -> Decision | None:
+        """None if they leave it open."""
+        if approval.note:
+            notify(approval.note)
+        notify(f"Approval needed: {describe(approval.call)}")  # In full: the decision is about all of it.
+        edited: dict[str, Any] | None = None
+        while True:
+            try:
+                answer = self.editor.answer("Run it? [y, e to edit, or n and a reason] ")
+                word, _, reason = answer.partition(" ")
+                if answer.lower() in ("y", "yes"):
+                    # Not approved(args=), which would bring back an argument that they have removed.
+                    return replace(approval.approved(by=user_name()), args=edited)
+                if word.lower().rstrip(",.:") in ("n", "no"):
+                    return approval.rejected(checked(reason.strip()), by=user_name())
+                if answer.lower() in ("e", "edit"):
+                    edited = self._edit(approval, edited)
+            except EOFError:
+                return None
+
+    def _edit(self, approval: Approval, edited: dict[str, Any] | None) -> dict[str, Any] | None:
+        """Asks until the tool accepts them. An empty line changes nothing."""
+        draft = visible_json(approval.args if edited is None else edited)
+        while draft := self.editor.answer("Arguments: ", draft):
+            try:
+                args = json_object(draft)
+                if tool := self.tools.get(approval.name):
+                    tool.parse(args)
+            except AgentCoreError as error:
+                report_failure(error)
+            else:
+                notify(f"Edited: {approval.name} {visible_json(args)}")
+                return args
+        return edited

@@ -1,0 +1,150 @@
+"""A terminal's view. What is finished scrolls away; only a foot, shorter than the screen, is redrawn."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+from rich.console import Console, RenderableType
+from rich.live import Live
+from rich.segment import Segment, SegmentLines
+from rich.spinner import Spinner
+from rich.text import Text
+
+from agentcore import Reasoning, Reply, StreamEvent, ToolCall, ToolProgress, ToolResult
+from agentcore_cli._output import diverted_prints, one_line
+from agentcore_cli._terminal.keyboard import unechoed
+from agentcore_cli._terminal.markdown import MarkdownStream
+from agentcore_cli._views import View, describe, describe_progress, describe_source, describe_usage, preview
+
+_FRAME_SECONDS = 1 / 12
+_THOUGHT_LENGTH, _THOUGHT_LINES = 600, 3
+
+_Lines = list[list[Segment]]
+
+
+class ScreenView(View):
+    """Events only change its state. A thread draws that at a steady rate, however fast they come."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._console = Console(file=self._out)
+        self._spinner = Spinner("dots" if self._console.encoding.startswith("utf") else "line", style="dim")
+        self._lock = threading.RLock()
+        self._markdown = MarkdownStream()
+        self._finished: list[tuple[RenderableType, bool]] = []
+        """What is yet to be printed, and whether it is a block of the reply."""
+        self._was_block: bool | None = None
+        self._draft: _Lines | None = None
+        self._thought, self._thought_length = "", 0
+        self._running: dict[str, str] = {}
+
+    @contextmanager
+    def replying(self) -> Iterator[None]:
+        self._was_block, self._draft, self._running = None, None, {}
+        is_over = threading.Event()
+        live = Live(
+            console=self._console,
+            auto_refresh=False,
+            transient=True,
+            redirect_stdout=False,
+            redirect_stderr=False,
+        )
+
+        def keep_drawing() -> None:
+            try:
+                while not is_over.wait(_FRAME_SECONDS):
+                    self._draw(live)
+            finally:  # On this thread, where no Ctrl-C can leave it half done.
+                self._draw(live, is_last=True)
+
+        with unechoed(), live, ThreadPoolExecutor(1) as painter:
+            try:
+                drawing = painter.submit(keep_drawing)
+                with diverted_prints(self._note):
+                    yield
+            finally:
+                is_over.set()
+        drawing.result()
+
+    def show(self, event: StreamEvent) -> None:
+        with self._lock:
+            if isinstance(event, str):
+                self._end_thought()
+                self._markdown.write(event)
+                self._draft = None
+            elif isinstance(event, Reasoning):
+                self._thought = (self._thought + event.text)[-_THOUGHT_LENGTH:]
+                self._thought_length += len(event.text)
+            elif isinstance(event, ToolCall):
+                self._running[event.id] = event.name
+                self._note(f"[{preview(describe(event))}]", "cyan")
+            elif isinstance(event, ToolProgress):
+                self._running[event.call_id] = preview(describe_progress(event))
+            elif isinstance(event, ToolResult):
+                self._running.pop(event.call_id, None)
+                self._note(f"[{preview(f'{event.name}: {event.text}')}]", "red" if event.is_error else "dim")
+            elif isinstance(event, Reply) and not event.pending:
+                for source in dict.fromkeys(each for message in event.messages for each in message.sources):
+                    self._note(describe_source(source))
+                if event.usage.total_tokens:
+                    self._note(describe_usage(event.usage))
+
+    def _note(self, text: str, style: str = "dim") -> None:
+        with self._lock:
+            self._end_text()
+            self._finished.append((Text(one_line(text), style), False))
+
+    def _end_text(self) -> None:
+        self._finished += ((block, True) for block in self._markdown.take_all())
+        self._draft = None
+        self._end_thought()
+
+    def _end_thought(self) -> None:
+        if self._thought:
+            self._finished.append((Text(f"(reasoned in {self._thought_length:,} characters)", "dim"), False))
+            self._thought, self._thought_length = "", 0
+
+    def _draw(self, live: Live, *, is_last: bool = False) -> None:
+        with self._lock, self._console:  # The console then writes the frame at once.
+            if is_last:
+                self._end_text()
+            elif blocks := self._markdown.take_finished():
+                self._finished += ((block, True) for block in blocks)
+                self._draft = None
+            live.update("", refresh=bool(self._finished) or is_last)
+            for renderable, is_block in self._finished:
+                if self._was_block is not None and (is_block or self._was_block):
+                    self._console.print()
+                self._console.print(SegmentLines(self._lines(renderable), new_lines=True))
+                self._was_block = is_block
+            self._finished = []
+            if not is_last:
+                live.update(SegmentLines(self._foot(), new_lines=True), refresh=True)
+
+    def _foot(self) -> _Lines:
+        if self._draft is None:
+            draft = self._markdown.draft()
+            self._draft = [] if draft is None else self._lines(draft)
+        lines = [[], *self._draft] if self._draft and self._was_block is not None else [*self._draft]
+        if self._thought:
+            lines += self._lines(Text(one_line(self._thought), "dim italic"))[-_THOUGHT_LINES:]
+        for activity in self._running.values() or [""]:
+            self._spinner.text = Text(one_line(activity), "dim")
+            lines += self._console.render_lines(self._spinner, pad=False)[:1]
+        # The cursor cannot go back to a line that has scrolled off, so it could never be erased.
+        return lines[-max(self._console.height - 2, 1) :]
+
+    def _lines(self, renderable: RenderableType) -> _Lines:
+        """Without the spaces that rich fills lines with, and the empty lines around a block."""
+        lines = [*map(_trimmed, self._console.render_lines(renderable, pad=False))]
+        filled = [at for at, line in enumerate(lines) if line]
+        return lines[filled[0] : filled[-1] + 1] if filled else []
+
+
+def _trimmed(line: list[Segment]) -> list[Segment]:
+    while line and not line[-1].text.strip():
+        line.pop()
+    return [*line[:-1], Segment(line[-1].text.rstrip(), line[-1].style)] if line else []

@@ -1,0 +1,168 @@
+"""The loop of a chat on a terminal, and its slash commands."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import NamedTuple
+
+from agentcore import AgentCoreError, Attachment, Usage
+from agentcore_cli._conversation import Conversation
+from agentcore_cli._input import checked
+from agentcore_cli._output import Status, notify, printable
+from agentcore_cli._terminal.editing import Editor
+from agentcore_cli._views import describe, describe_usage, preview
+
+_COMMAND = re.compile(r"(/[a-z]+)(?:\s+(.*))?", re.IGNORECASE | re.DOTALL)  # Not a path, such as /etc/hosts.
+
+
+class _Command(NamedTuple):
+    run: Callable[[str], Status | None]
+    argument: str
+    about: str
+
+
+class Session:
+    def __init__(self, conversation: Conversation, editor: Editor) -> None:
+        self._conversation, self._editor = conversation, editor
+        self._status, self._is_over = Status.OK, False
+        self._commands = {
+            "/help": _Command(self._help, "", "List the commands and keys"),
+            "/model": _Command(self._model, "[SPEC...]", "Show the model, or go on with another"),
+            "/thread": _Command(self._thread, "[NAME]", "Show the thread, or move to another"),
+            "/new": _Command(self._new, "", "Start an empty thread"),
+            "/history": _Command(self._history, "[N]", "Show the thread's messages, or its last N"),
+            "/retry": _Command(lambda _: conversation.retry(), "", "Answer again, or finish an open turn"),
+            "/attach": _Command(self._attach, "[FILE]", "Send a file or URL with the next message, or none"),
+            "/usage": _Command(self._usage, "", "Show the tokens spent"),
+            "/reconcile": _Command(self._reconcile, "[RESULT]", "Say what became of a call that was cut off"),
+            "/quit": _Command(self._quit, "", "Leave"),
+        }
+
+    def run(self) -> Status:
+        """Chat until the input ends. The status is that of the last turn."""
+        abouts = {name: command.about for name, command in self._commands.items()}
+        self._editor.offer(abouts, keeps_history=self._conversation.assembly.is_saved)
+        if tools := self._conversation.agent.tools:
+            notify(preview(f"Tools: {', '.join(tool.name for tool in tools)}"))
+        notify("Ctrl-C stops a reply, Ctrl-D leaves, and /help lists the commands.")
+        self._survive(self._review_waiting)
+        while not self._is_over:
+            try:
+                if line := self._editor.message():
+                    self._survive(partial(self._obey, line))
+            except KeyboardInterrupt:
+                notify("Ctrl-D leaves.")
+            except UnicodeDecodeError as error:
+                notify(f"error: That line is not {error.encoding} text. Check the terminal's encoding.")
+            except EOFError:
+                break
+        return self._status
+
+    def _survive(self, action: Callable[[], Status | None]) -> None:
+        try:
+            if (status := action()) is not None:
+                self._status = status
+        except KeyboardInterrupt:
+            notify("(stopped)")
+            self._status = Status.OK
+        except BrokenPipeError:
+            raise
+        except Exception as error:
+            self._conversation.view.fail(error)
+            self._status = Status.FAILED
+
+    def _obey(self, line: str) -> Status | None:
+        if not (found := _COMMAND.fullmatch(line)):
+            return self._conversation.say(
+                line[1:] if _COMMAND.fullmatch(line, 1) and line[0] == "/" else line
+            )
+        name, argument = found[1].lower(), checked(found[2] or "")
+        if (command := self._commands.get(name)) is None:
+            notify(f"There is no command {name}. /help lists them, and /{name} sends it as a message.")
+        elif argument and not command.argument:
+            notify(f"{name} takes nothing after it.")
+        else:
+            return command.run(argument)
+        return None
+
+    def _review_waiting(self) -> Status | None:
+        conversation = self._conversation
+        waiting = conversation.agent.pending(conversation.thread)
+        return conversation.take_turn(waiting[0]) if waiting else None
+
+    def _help(self, _: str) -> None:
+        for name, command in self._commands.items():
+            notify(f"{f'{name} {command.argument}':<21}{command.about}")
+        notify("Tab completes, Up and Ctrl-R recall, and Alt-Enter starts a new line.")
+
+    def _model(self, specs: str) -> None:
+        if specs:
+            self._conversation.assembly.switch(_words(specs))
+        notify(f"Model: {self._conversation.assembly.model_names}")
+
+    def _thread(self, name: str) -> Status | None:
+        conversation = self._conversation
+        if name:
+            conversation.move_to(name)
+        count = len(conversation.agent.history(conversation.thread))
+        saved = "saved" if conversation.assembly.is_saved else "not saved"
+        notify(f"Thread: {conversation.thread} ({count} message{'' if count == 1 else 's'}, {saved})")
+        return self._review_waiting() if name else None
+
+    def _new(self, _: str) -> None:
+        self._thread(f"{time.strftime('%Y%m%d-%H%M')}-{os.urandom(3).hex()}")
+
+    def _history(self, count: str) -> None:
+        if count and not (count.isdecimal() and int(count)):
+            raise AgentCoreError("/history takes a number of messages, as in /history 10.")
+        messages = self._conversation.agent.history(self._conversation.thread)[-int(count or 0) :]
+        for message in messages:
+            parts = [preview(message.text) if message.role == "tool" else message.text]
+            parts += (
+                f"[{part.name or part.media_type}]" for part in message.parts if isinstance(part, Attachment)
+            )
+            parts += (f"[{preview(describe(call))}]" for call in message.tool_calls)
+            # Indented, so that no line of a message passes for another speaker's.
+            print(printable(f"{message.role}: " + "\n".join(filter(None, parts)).replace("\n", "\n  ")))
+        if not messages:
+            notify("The thread has no messages.")
+
+    def _attach(self, source: str) -> None:
+        if not source:
+            self._conversation.attached.clear()
+        else:  # A file that is dropped on a terminal comes quoted.
+            is_literal = os.path.exists(os.path.expanduser(source))
+            self._conversation.attach(source if is_literal else " ".join(_words(source)))
+        notify(f"Attached to the next message: {len(self._conversation.attached) or 'nothing'}")
+
+    def _usage(self, _: str) -> None:
+        conversation = self._conversation
+        usages = (message.usage for message in conversation.agent.history(conversation.thread))
+        notify(f"Since the start: {describe_usage(conversation.usage)}")
+        notify(f"This thread's messages: {describe_usage(sum(filter(None, usages), Usage()))}")
+
+    def _reconcile(self, result: str) -> None:
+        conversation = self._conversation
+        if not (unknown := conversation.stored("unknown", ())):
+            notify("No call is recorded as cut off. One that was stopped just now is, after the next turn.")
+        elif result:
+            conversation.agent.reconcile(unknown[0], result, thread=conversation.thread)
+            notify(f"Recorded as the result of {describe(unknown[0])}")
+        else:
+            notify(f"The outcome of {describe(unknown[0])} is unknown. Write it after /reconcile.")
+
+    def _quit(self, _: str) -> None:
+        self._is_over = True
+
+
+def _words(text: str) -> list[str]:
+    """As a shell would split it, where backslashes are no part of paths."""
+    with suppress(ValueError):
+        return shlex.split(text.replace("\\", "\\\\") if os.name == "nt" else text)
+    return [text]

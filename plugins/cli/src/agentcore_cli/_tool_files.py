@@ -1,0 +1,87 @@
+"""What `--tool` names: a plugin's spec, or the tools of a Python file."""
+
+from __future__ import annotations
+
+import inspect
+import json
+import os
+import re
+import sys
+import traceback
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from agentcore import AgentCoreError, Tool, ToolDefinitionError, Toolset, default_registry
+
+# "mcp:python server.py" is a spec, and "C:\tools.py" a file.
+_FILE = re.compile(r"(?![\w-]{2,}:)(?P<path>.+\.py)(?::(?P<name>\w+))?", re.IGNORECASE)
+
+
+def toolset_from(spec: str, folder: Path) -> Toolset:
+    """A file's path is relative to `folder`."""
+    if not (found := _FILE.fullmatch(spec)):
+        return default_registry.tools.build(spec)
+    path, name = folder / os.path.expanduser(found["path"]), found["name"]
+    module = _run(path)
+    names = [name] if name else getattr(module, "__all__", None)
+    items = _public_tools(module) if names is None else [getattr(module, each, None) for each in names]
+    members = [member for item in items for member in _members(item)]
+    if name and not members:
+        raise AgentCoreError(f"{path} has no function, tool, toolset or list of them named {name}.")
+    if not members:
+        raise AgentCoreError(f"{path} has no public function or tool. Define one, or write {path}:NAME.")
+    try:
+        return Toolset(_without_repeats(members))
+    except ToolDefinitionError as error:
+        raise AgentCoreError(f"{path}: {error} To choose, write {path}:NAME, or set __all__.") from error
+
+
+def _public_tools(module: ModuleType) -> list[Any]:
+    """Its tools and toolsets, and the functions that it defines itself."""
+    public = [value for name, value in vars(module).items() if not name.startswith("_") and name != "main"]
+    return [
+        member
+        for value in public
+        for member in _members(value)
+        if isinstance(member, (Tool, Toolset)) or (member is value and value.__module__ == module.__name__)
+    ]
+
+
+def _members(value: object) -> list[Any]:
+    values = value if isinstance(value, (list, tuple)) else [value]
+    return [each for each in values if isinstance(each, (Tool, Toolset)) or inspect.isroutine(each)]
+
+
+def _without_repeats(members: list[Any]) -> list[Any]:
+    """A function that a tool wraps is offered only as that tool, which may ask for approval."""
+    tools = [member for member in members if isinstance(member, Tool)]
+    tools += [each for member in members if isinstance(member, Toolset) for each in member]
+    wrapped = {id(each.function) for each in tools}
+    return [member for member in dict.fromkeys(members) if id(member) not in wrapped]
+
+
+def _run(path: Path) -> ModuleType:
+    file = os.path.abspath(path)
+    # Not under its own name, by which an email.py would hide the standard library's.
+    name = f"agentcore_tools_{path.stem}"
+    while name in sys.modules:
+        if sys.modules[name].__file__ == file:
+            return sys.modules[name]
+        name += "_"
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise AgentCoreError(f"Cannot read the tools in {path}: {error.strerror}. Check the path.") from None
+    module = sys.modules[name] = ModuleType(name)
+    module.__file__ = file
+    sys.path.append(os.path.dirname(file))  # As a script can, it imports its neighbours.
+    try:
+        encoding = json.detect_encoding(data)  # Python itself reads no UTF-16.
+        source = data if encoding.startswith("utf-8") else data.decode(encoding)
+        exec(compile(source, file, "exec", dont_inherit=True), vars(module))
+    except (Exception, SystemExit) as error:
+        lines = [at.lineno for at in traceback.extract_tb(error.__traceback__) if at.filename == file]
+        place = f"{path}, line {lines[-1]}" if lines else path
+        raise AgentCoreError(f"Cannot load {place}: {type(error).__name__}: {error}") from error
+    return module

@@ -1,0 +1,128 @@
+"""How a turn's events are printed: as plain text, or as JSON. A terminal has a view of its own."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from agentcore import (
+    Approval,
+    Reply,
+    Source,
+    StreamEvent,
+    ToolCall,
+    ToolProgress,
+    ToolResult,
+    Usage,
+    event_to_dict,
+)
+from agentcore_cli._output import diverted_prints, explain, one_line, printable, report_failure
+
+_PREVIEW_LENGTH = 200
+
+
+class View:
+    """Plain text: the model's on standard output, and the rest on standard error."""
+
+    def __init__(self) -> None:
+        self._out, self._errors = sys.stdout, sys.stderr  # During a reply, those two names are diverted.
+        self._is_mid_line = False
+
+    @contextmanager
+    def replying(self) -> Iterator[None]:
+        """Around the calls of `show` for one reply."""
+        try:
+            with diverted_prints(self._note):
+                yield
+        finally:
+            self._end_line()
+
+    def show(self, event: StreamEvent) -> None:
+        if isinstance(event, str):
+            self._write(event)
+        elif isinstance(event, ToolCall):
+            self._note(f"[{preview(describe(event))}]")
+        elif isinstance(event, ToolProgress):
+            self._note(f"[{preview(describe_progress(event))}]")
+        elif isinstance(event, ToolResult):
+            self._note(f"[{preview(f'{event.name}: {event.text}')}]")
+        elif isinstance(event, Reply):
+            for source in event.message.sources:
+                self._note(describe_source(source))
+
+    def list_approval(self, approval: Approval) -> None:
+        self._write(one_line(f"{approval.id} {describe(approval.call)} {approval.note}") + "\n")
+
+    def fail(self, error: Exception) -> None:
+        report_failure(error)
+
+    def _write(self, piece: str) -> None:
+        if text := printable(piece):
+            self._is_mid_line = not text.endswith("\n")
+            print(text, end="", file=self._out, flush=True)
+
+    def _end_line(self) -> None:
+        if self._is_mid_line:
+            self._write("\n")
+
+    def _note(self, text: str) -> None:
+        self._end_line()
+        print(one_line(text), file=self._errors, flush=True)
+
+
+class JsonView(View):
+    """One object a line. It is all ASCII, so every control character is an escape."""
+
+    def show(self, event: StreamEvent) -> None:
+        data = event_to_dict(event)
+        if isinstance(event, Reply):
+            data["incomplete"] = event.message.status == "incomplete"
+        self._emit(data)
+
+    def list_approval(self, approval: Approval) -> None:
+        self.show(approval)
+
+    def fail(self, error: Exception) -> None:
+        self._emit({"type": "error", "error": type(error).__name__, "message": explain(error)})
+        super().fail(error)
+
+    def _emit(self, data: Mapping[str, Any]) -> None:
+        try:
+            line = json.dumps(data, allow_nan=False, default=repr)
+        except ValueError:  # JSON has no NaN or Infinity, so they become text.
+            line = json.dumps(json.loads(json.dumps(data, default=repr), parse_constant=str))
+        print(line, file=self._out, flush=True)
+
+
+def describe(call: ToolCall) -> str:
+    return f"{call.name} {call.invalid_args or visible_json(call.args)}"
+
+
+def visible_json(value: object) -> str:
+    """JSON in which no character hides, as one of no width would from a reviewer."""
+    text = json.dumps(value, ensure_ascii=False, default=repr)
+    return (
+        text if text.isprintable() else "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in text)
+    )
+
+
+def describe_progress(progress: ToolProgress) -> str:
+    share = "" if progress.fraction is None else f" ({progress.fraction:.0%})"
+    return f"{progress.name}: {progress.message}{share}"
+
+
+def describe_source(source: Source) -> str:
+    return f"Source: {preview(source.title)} {source.url}" if source.title else f"Source: {source.url}"
+
+
+def describe_usage(usage: Usage) -> str:
+    cached = f" ({usage.cached_tokens:,} cached)" if usage.cached_tokens else ""
+    reasoning = f" ({usage.reasoning_tokens:,} reasoning)" if usage.reasoning_tokens else ""
+    return f"{usage.input_tokens:,} tokens in{cached}, {usage.output_tokens:,} out{reasoning}"
+
+
+def preview(text: str) -> str:
+    return text if len(text) <= _PREVIEW_LENGTH else f"{text[:_PREVIEW_LENGTH]}..."
