@@ -17,12 +17,14 @@ from agentcore._journal.records import FORMAT_VERSION, Record, Scalar, ThreadInf
 from agentcore._journal.storage import Storage
 from agentcore._journal.verifying import Verification, check_head, read_verified
 from agentcore.checkpoint import _overview
+from agentcore.checkpoint._effects import RecordedEffect, read_effects
 from agentcore.checkpoint._overview import ThreadOverview
 
 __all__ = [
     "BaseCheckpointSaver",
     "CheckpointTuple",
     "Record",
+    "RecordedEffect",
     "Scalar",
     "ThreadInfo",
     "ThreadOverview",
@@ -99,6 +101,10 @@ class BaseCheckpointSaver(Storage, Closing):
     def read_thread(self, thread_id: str) -> ThreadOverview:
         """Where a thread stands, read without its graph or its classes."""
         return _overview.read_thread(self, str(thread_id))
+
+    def read_effects(self, thread_id: str) -> builtins.list[RecordedEffect]:
+        """Verify a thread, and list its effects, also of subgraphs and forks, in the order first recorded."""
+        return read_effects(self, str(thread_id))
 
     def reconcile(
         self, thread_id: str, effect: UnknownEffect | str, *, done: bool, result: Any = None

@@ -1,0 +1,73 @@
+"""Reads what a thread has done, without its graph or its classes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from agentcore._journal import entries
+from agentcore._journal.codec import decode
+from agentcore._journal.entries import EffectEntry
+from agentcore._journal.kinds import StoredObject
+from agentcore._journal.shapes import well_formed
+from agentcore._journal.verifying import read_verified
+from agentcore.checkpoint._overview import is_being_written
+
+if TYPE_CHECKING:
+    from agentcore.checkpoint.base import BaseCheckpointSaver
+
+
+@dataclass(frozen=True, kw_only=True)
+class RecordedEffect:
+    """A model call, tool call, `@task` or other effect, as the journal last has it."""
+
+    id: str
+    parent_id: str
+    """Both as in its `Invocation`. The parent is a node, or another effect."""
+    stage: str
+    """"model", "tool" or "effect"."""
+    key: str
+    node: str
+    status: str
+    """"done", "failed", "paused", "running" or "unknown"."""
+    result: Any
+    """Of one that is done."""
+    errors: tuple[str, ...]
+    """The class and text of the exception of each try that failed."""
+    safe_to_repeat: bool
+    idempotency_key: str | None
+    """Recorded only for one that is not safe to repeat."""
+
+
+def read_effects(saver: BaseCheckpointSaver, thread: str) -> list[RecordedEffect]:
+    was_running = is_being_written(saver, thread)  # A run may end, or begin, while the records are read.
+    histories: dict[str, list[EffectEntry]] = {}
+    for record in read_verified(saver, thread)[1]:
+        if record.kind == entries.EFFECT:
+            entry = EffectEntry(*well_formed(decode(record.body, lenient=True), record, thread))
+            histories.setdefault(entry.identity, []).append(entry)
+    unfinished = "running" if was_running or is_being_written(saver, thread) else "unknown"
+    return [_summary(history, unfinished) for history in histories.values()]
+
+
+def _summary(history: list[EffectEntry], unfinished: str) -> RecordedEffect:
+    last = history[-1]
+    return RecordedEffect(
+        id=last.invocation,
+        parent_id=last.parent,
+        stage=last.stage,
+        key=last.key,
+        node=last.node,
+        status=unfinished if last.status == "started" else last.status,
+        result=last.result if last.status == "done" else None,
+        errors=tuple(_error(each.result) for each in history if each.status == "failed" and each.result),
+        safe_to_repeat=not last.idempotency_key,
+        idempotency_key=last.idempotency_key or None,
+    )
+
+
+def _error(encoded: bytes) -> str:
+    error = decode(encoded, lenient=True)
+    if isinstance(error, StoredObject):
+        return f"{error.name.rpartition(':')[2]}: {error.data[0][0]}"
+    return f"{type(error).__qualname__}: {error.args[0]}"
