@@ -1,0 +1,51 @@
+"""Opens the SQLite files of the catalog and the index, which several threads and processes may share."""
+
+from __future__ import annotations
+
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+_WAIT_SECONDS = 60
+
+
+class FormatError(sqlite3.DatabaseError):
+    """The file is a database, but not one of this kind and version."""
+
+
+@dataclass(frozen=True, slots=True)
+class Database:
+    path: Path
+    application_id: int
+    version: int
+    schema: Sequence[str]
+
+    @contextmanager
+    def transaction(self, *, writes: bool = False) -> Iterator[sqlite3.Connection]:
+        """Each has a connection of its own, so nothing is left to close or is tied to a thread."""
+        with closing(sqlite3.connect(self.path, timeout=_WAIT_SECONDS, isolation_level=None)) as db:
+            db.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
+            if self._is_blank(db):
+                db.execute("ROLLBACK")  # A reader cannot wait for the write lock.
+                db.execute("BEGIN IMMEDIATE")
+                if self._is_blank(db):
+                    for statement in self.schema:
+                        db.execute(statement)
+                    db.execute(f"PRAGMA application_id = {self.application_id}")
+                    db.execute(f"PRAGMA user_version = {self.version}")
+            yield db
+            db.execute("COMMIT")
+
+    def _is_blank(self, db: sqlite3.Connection) -> bool:
+        application_id, version = db.execute(
+            "SELECT * FROM pragma_application_id, pragma_user_version"
+        ).fetchone()
+        if application_id != self.application_id:
+            if application_id or db.execute("SELECT 1 FROM sqlite_master").fetchone():
+                raise FormatError("it is another program's database")
+            return True
+        if version != self.version:
+            raise FormatError(f"it has format {version}, which needs a newer agentcore-kits")
+        return False

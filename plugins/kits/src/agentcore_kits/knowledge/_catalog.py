@@ -1,0 +1,234 @@
+"""The catalog: it keeps up with its folders, and answers for every version that it has seen."""
+
+from __future__ import annotations
+
+import logging
+import os
+import sqlite3
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from difflib import get_close_matches
+from pathlib import Path
+
+from agentcore import SettingError
+
+from .._progress import in_batches
+from ..rules import Issue, Report
+from . import _tables
+from ._folders import File, has_bad_characters, walk
+from ._formats import Content, parse_markdown
+from ._records import Changes, Document, KnowledgeError, Section, Snapshot, Span, digest_of
+from ._selections import select
+
+_Path = str | os.PathLike[str]
+_FILES_PER_COMMIT = 32
+_log = logging.getLogger("agentcore")
+
+
+class Catalog:
+    """The documents of a folder, or of several by name, with every version kept in the file at `path`.
+
+    A document's id is its path within the folder, after the folder's name if it has one. The folders are read
+    at the first use and by `refresh`, and never written to. Threads and processes may share a catalog.
+    """
+
+    path: Path
+    """By default it is in the user's data folder."""
+
+    def __init__(
+        self,
+        folders: _Path | Mapping[str, _Path],
+        *,
+        path: _Path | None = None,
+        follow_links: bool = False,
+        max_bytes: int = 10_000_000,
+    ) -> None:
+        named = {f"{k}/": v for k, v in folders.items()} if isinstance(folders, Mapping) else {"": folders}
+        self._folders = {prefix: _existing_folder(folder) for prefix, folder in sorted(named.items())}
+        self._follow_links, self._max_bytes = follow_links, max_bytes
+        self.path = _default_path(self._folders) if path is None else Path(path).expanduser().absolute()
+        self._database = _tables.catalog_database(self.path)
+        self._skipped: set[Issue] | None = None  # None until the first refresh.
+
+    def refresh(self, *, progress: bool = True) -> Changes:
+        """Give each new or changed file a version. A file that cannot be read is logged and left out."""
+        with self._transaction() as db:
+            known = _tables.heads(db)
+        files, skipped = self._scan({id for id, head in known.items() if head.stamp is None})
+        touched = [
+            f for f in files.values() if not (f.stamp and f.id in known and known[f.id].stamp == f.stamp)
+        ]
+        updated = []
+        for batch in in_batches(touched, _FILES_PER_COMMIT, "Reading", "file", shown=progress):
+            contents = [(file, file.read(self._max_bytes)) for file in batch]
+            with self._transaction(writes=True) as db:
+                for file, content in contents:
+                    before = known[file.id].document if file.id in known else None
+                    if isinstance(content, Issue):
+                        skipped.append(content)
+                        del files[file.id]
+                    # If another process has been here meanwhile, it may have read a later state of the file.
+                    elif (
+                        _current(db, file.id) == before != _tables.put(db, file.id, content, stamp=file.stamp)
+                    ):
+                        updated.append(file.id)
+        removed = [id for id, head in known.items() if head.stamp is not None and id not in files]
+        if removed:
+            with self._transaction(writes=True) as db:
+                for id in removed:
+                    _tables.remove_head(db, known[id].document)
+        skipped.sort(key=lambda issue: issue.path)
+        for issue in skipped:
+            if issue not in (self._skipped or ()):
+                _log.warning("Skipped %s: %s", issue.path, issue.reason)
+        self._skipped = set(skipped)
+        return Changes(updated=tuple(sorted(updated)), removed=tuple(removed), skipped=Report(tuple(skipped)))
+
+    def __iter__(self) -> Iterator[Document]:
+        """The current version of each document, by id."""
+        with self._reading() as db:
+            return (head.document for head in _tables.heads(db).values())
+
+    def get(self, document_id: str) -> Document | None:
+        """The current version of a document, or None."""
+        with self._reading() as db:
+            return _current(db, document_id)
+
+    def require(self, document_id: str) -> Document:
+        """The current version of a document, or an error that names near matches."""
+        with self._reading() as db:
+            return _require(db, document_id)
+
+    def read(
+        self, document_id: str, selection: Span | str | None = None, *, version: int | None = None
+    ) -> Snapshot:
+        """A whole document, a `Span` of it, or the section under a heading, by default as it is now."""
+        with self._reading() as db:
+            return select(*_load(db, document_id, version), selection)
+
+    def sections(self, document_id: str, *, version: int | None = None) -> tuple[Section, ...]:
+        """A document's sections, in order. Together they are its whole text."""
+        with self._reading() as db:
+            return _load(db, document_id, version)[2].sections
+
+    def sources(self, document_id: str, *, version: int | None = None) -> tuple[Snapshot, ...]:
+        """What a published version was written from."""
+        with self._reading() as db:
+            cited = _tables.sources(db, *_load(db, document_id, version)[:2])
+            return tuple(select(*_load(db, id, number), span) for id, number, span in cited)
+
+    def check(self, snapshots: Iterable[Snapshot], *, current: bool = False) -> Report:
+        """Whether each is what this catalog holds and, with `current`, is still in its document."""
+        with self._reading() as db:
+            return _check(db, snapshots, current=current)
+
+    def publish(self, document_id: str, text: str, *, sources: Iterable[Snapshot] = ()) -> Document:
+        """Store Markdown as a document's next version, if its sources are genuine and still current.
+
+        Publishing the same text and sources again gives the same version, so a retry is safe.
+        """
+        id, sources = unicodedata.normalize("NFC", document_id), tuple(sources)
+        if not id.strip() or has_bad_characters(id):
+            raise KnowledgeError(f"{id!r} cannot be a document's id. Use a name such as 'faq/returns'.")
+        if len(text.encode()) > self._max_bytes:
+            raise KnowledgeError(f"{id!r} is larger than {self._max_bytes:,} bytes. Split it.")
+        content = parse_markdown(text)
+        self.refresh()
+        with self._transaction(writes=True) as db:
+            _assert_not_file(db, id)
+            if issues := _check(db, sources, current=True).issues:
+                reasons = " ".join(issue.reason for issue in issues)
+                raise KnowledgeError(f"{id!r} was not published. {reasons} Read its sources again.")
+            return _tables.put(db, id, content, stamp=None, sources=sources)
+
+    def withdraw(self, document_id: str) -> None:
+        """Take a published document out of the current ones. Its versions stay readable."""
+        with self._transaction(writes=True) as db:
+            document = _require(db, document_id)
+            _assert_not_file(db, document.id)
+            _tables.remove_head(db, document)
+
+    def _scan(self, published: set[str]) -> tuple[dict[str, File], list[Issue]]:
+        files: dict[str, File] = {}
+        skipped = []
+        for prefix, folder in self._folders.items():
+            for found in walk(folder, prefix, follow_links=self._follow_links):
+                if isinstance(found, Issue):
+                    skipped.append(found)
+                elif found.id in published or files.setdefault(found.id, found) is not found:
+                    skipped.append(Issue(found.id, "Another document has this id. Rename the file."))
+        return files, skipped
+
+    @contextmanager
+    def _reading(self) -> Iterator[sqlite3.Connection]:
+        if self._skipped is None:
+            self.refresh()
+        with self._transaction() as db:
+            yield db
+
+    @contextmanager
+    def _transaction(self, *, writes: bool = False) -> Iterator[sqlite3.Connection]:
+        try:
+            self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)  # It holds copies of documents.
+            with self._database.transaction(writes=writes) as db:
+                yield db
+        except (sqlite3.DatabaseError, OSError) as error:
+            raise KnowledgeError(
+                f"Cannot use the catalog {str(self.path)!r}: {error}. To start a new one, give another path."
+            ) from error
+
+
+def _existing_folder(given: _Path) -> Path:
+    folder = Path(os.path.realpath(os.path.expanduser(given)))
+    if not os.fspath(given) or not os.path.isdir(folder):
+        raise SettingError(f"{os.fspath(given)!r} is not a folder. Name the one that holds the documents.")
+    return folder
+
+
+def _default_path(folders: Mapping[str, Path]) -> Path:
+    base = os.environ.get("XDG_DATA_HOME") or os.environ.get("LOCALAPPDATA") or Path.home() / ".local/share"
+    key = digest_of(ascii([(prefix, str(folder)) for prefix, folder in folders.items()]))
+    return Path(base, "agentcore", "knowledge", f"{key[:16]}.db")
+
+
+def _current(db: sqlite3.Connection, document_id: str) -> Document | None:
+    id = unicodedata.normalize("NFC", document_id)
+    head = None if has_bad_characters(id) else _tables.heads(db, id).get(id)
+    return head.document if head else None
+
+
+def _require(db: sqlite3.Connection, id: str) -> Document:
+    if document := _current(db, id):
+        return document
+    near = " or ".join(map(repr, get_close_matches(id[:200], _tables.heads(db))))
+    raise KnowledgeError(f"There is no document {id!r}." + (f" Did you mean {near}?" if near else ""))
+
+
+def _load(db: sqlite3.Connection, document_id: str, version: int | None) -> tuple[str, int, Content]:
+    id = unicodedata.normalize("NFC", document_id)
+    version = _require(db, id).version if version is None else version
+    if has_bad_characters(id) or not (content := _tables.content(db, id, version)):
+        raise KnowledgeError(f"There is no version {version} of {id!r}.")
+    return id, version, content
+
+
+def _assert_not_file(db: sqlite3.Connection, id: str) -> None:
+    if (head := _tables.heads(db, id).get(id)) and head.stamp is not None:
+        raise KnowledgeError(f"{id!r} comes from a file. Change that file, or use another id.")
+
+
+def _check(db: sqlite3.Connection, snapshots: Iterable[Snapshot], *, current: bool) -> Report:
+    issues = []
+    for at, snapshot in enumerate(snapshots):
+        if not isinstance(snapshot, Snapshot):
+            raise TypeError(f"A source is a Snapshot from read or search, not {type(snapshot).__name__}.")
+        id, version = snapshot.document_id, snapshot.version
+        try:
+            if select(*_load(db, id, version), snapshot.selection) != snapshot:
+                issues.append(Issue(f"[{at}]", f"It differs from version {version} of {id!r}."))
+            elif current and snapshot.text.strip() not in _load(db, id, None)[2].text:
+                issues.append(Issue(f"[{at}]", f"That part of {id!r} has changed since version {version}."))
+        except KnowledgeError as error:
+            issues.append(Issue(f"[{at}]", str(error)))
+    return Report(tuple(issues))

@@ -1,0 +1,90 @@
+"""Finds the documents in a folder, and reads them."""
+
+from __future__ import annotations
+
+import os
+import stat
+import time
+import unicodedata
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..rules import Issue
+from ._formats import SUFFIXES, Content, parse_file
+from ._records import KnowledgeError
+
+_OTHER_DOCUMENTS = (".pdf", ".doc", ".docx", ".odt", ".rtf")
+_CLOCK_TICK_NS = 2_000_000_000  # The coarsest of the common file systems.
+
+
+@dataclass(frozen=True, slots=True)
+class File:
+    id: str
+    path: str
+    stamp: str
+    """It differs after any change. It is empty while the file could change again within its clock's tick."""
+
+    def read(self, max_bytes: int) -> Content | Issue:
+        try:
+            with open(self.path, "rb") as file:
+                if os.fstat(file.fileno()).st_size > max_bytes:
+                    return Issue(self.id, f"It is larger than {max_bytes:,} bytes. Split it.")
+                return parse_file(file.read(max_bytes), os.path.splitext(self.id)[1].lower())
+        except OSError as error:
+            return _unreadable(self.id, error)
+        except ValueError as error:
+            return Issue(self.id, str(error))
+
+
+def walk(root: Path, prefix: str, *, follow_links: bool) -> Iterator[File | Issue]:
+    """Each document below `root`, or why it is left out. Hidden names and other files are passed over."""
+    waiting, linked = [(str(root), prefix)], {root}
+    while waiting:
+        folder, above = waiting.pop()
+        try:
+            entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+        except OSError as error:
+            if above == prefix:  # An unmounted drive must not look like deleted documents.
+                raise KnowledgeError(f"Cannot read the folder {folder!r}: {error.strerror}.") from None
+            yield _unreadable(above, error)
+            continue
+        for entry in entries:
+            id, suffix = above + unicodedata.normalize("NFC", entry.name), os.path.splitext(entry.name)[1]
+            is_folder = entry.is_dir(follow_symlinks=False) or (entry.is_symlink() and os.path.isdir(entry))
+            if entry.name.startswith(".") or not (is_folder or suffix.lower() in SUFFIXES + _OTHER_DOCUMENTS):
+                continue
+            target = Path(os.path.realpath(entry)) if entry.is_symlink() else None
+            if has_bad_characters(id):
+                yield Issue(repr(id)[1:-1], "Its name has a control character, or is not UTF-8. Rename it.")
+            elif target and not follow_links and not target.is_relative_to(root):
+                yield Issue(id, "It is a link out of the folder. To read it, set follow_links.")
+            elif not is_folder:
+                yield _file(id, entry, suffix.lower())
+            elif not target:
+                waiting.append((entry.path, f"{id}/"))
+            elif not any(map(target.is_relative_to, linked)):
+                linked.add(target)
+                waiting.append((entry.path, f"{id}/"))
+
+
+def has_bad_characters(id: str) -> bool:
+    return not id.isprintable() and any(unicodedata.category(each) in ("Cc", "Cs") for each in id)
+
+
+def _file(id: str, entry: os.DirEntry[str], suffix: str) -> File | Issue:
+    if suffix in _OTHER_DOCUMENTS:
+        return Issue(id, "Only Markdown, text and HTML are read. Convert it to one of these.")
+    try:
+        status = entry.stat()
+    except OSError as error:
+        return _unreadable(id, error)
+    if not stat.S_ISREG(status.st_mode):
+        return Issue(id, "It is not a regular file.")
+    is_settled = abs(time.time_ns() - status.st_mtime_ns) > _CLOCK_TICK_NS
+    stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
+    return File(id, entry.path, stamp if is_settled else "")
+
+
+def _unreadable(id: str, error: OSError) -> Issue:
+    return Issue(id, f"It cannot be read: {error.strerror}.")
