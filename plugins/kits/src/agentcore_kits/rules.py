@@ -101,7 +101,7 @@ class Rule:
     def _passes(self, value: Any, extras: dict[str, Any]) -> bool:
         try:
             verdict = self._test(value, **extras)
-        except (AttributeError, LookupError, TypeError, ValueError):
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
             return False  # The value has another shape than the test expects, such as text for a number.
         return bool(verdict)
 
