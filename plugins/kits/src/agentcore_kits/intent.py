@@ -1,0 +1,155 @@
+"""Choose among declared intents with typed slots, or none. An intent narrows the tools on offer."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Final, Literal, TypeAlias, Union
+
+from pydantic import TypeAdapter, create_model
+
+from agentcore import ChatAgent, Message, Middleware, Model, OutputSchema, SettingError, Step, Turn
+
+__all__ = ["Choice", "Intent", "Intents"]
+
+_ToolName: TypeAlias = str | Callable[..., Any]
+"""A tool's name, the tool, or its function."""
+
+_KEY: Final = "intent"
+"""In the `extra` of each of the agent's messages: its turn's choice."""
+_FORMAT: Final = 1
+_RECENT_MESSAGES: Final = 8
+
+_PROMPT: Final = """\
+You are given the end of a conversation, as JSON. Say which of these intents the user's last message has.
+If it has none of them, answer null. Fill the slots from the conversation, and make no value up.
+
+"""
+
+
+@dataclass(frozen=True)
+class Intent:
+    """Something that a user may want."""
+
+    id: str
+    description: str
+    slots: type[Any] | None = None
+    """A dataclass, a TypedDict or a pydantic model. Give a default to what the user may leave unsaid."""
+    tools: Iterable[_ToolName] = ()
+    """Those of the agent's tools that it may use."""
+
+
+@dataclass(frozen=True)
+class Choice:
+    """What a user wants."""
+
+    intent_id: str
+    slots: Any = None
+    """An instance of the intent's `slots`."""
+
+
+class _Unheard(Middleware):
+    """Keeps the choosing model's JSON out of the `messages` stream of the agent's graph."""
+
+    holds_text = True
+
+
+class Intents(Middleware):
+    """Has `model` choose among the intents.
+
+    As an agent's middleware, it chooses once a turn, and leaves the agent only that intent's tools and those
+    in `always`. The choice is stored with the agent's messages, so it holds through pauses and restarts.
+    """
+
+    def __init__(
+        self, model: str | Model, intents: Sequence[Intent], *, always: Iterable[_ToolName] = ()
+    ) -> None:
+        ids = [intent.id for intent in intents]
+        if not ids or len(set(ids)) < len(ids):
+            raise SettingError(f"Give at least one intent, and each an id of its own. The ids are {ids}.")
+        self._always = _names(always)
+        self._tools = {intent.id: _names(intent.tools) for intent in intents}
+        self._slots = {each.id: TypeAdapter(each.slots) for each in intents if each.slots is not None}
+        self._chooser: ChatAgent[dict[str, Any] | None] = ChatAgent(
+            model,
+            name="intent",
+            prompt=_PROMPT + "\n".join(f"- {intent.id}: {intent.description}" for intent in intents),
+            output=OutputSchema(_schema(intents), self._checked),
+            middleware=[_Unheard()],
+        )
+
+    def choose(self, conversation: str | Sequence[Message]) -> Choice | None:
+        """What the user's last message is after. Raises OutputError if the model's answers never fit."""
+        return self._parse(self._chooser.chat(_transcript(conversation)).value)
+
+    async def achoose(self, conversation: str | Sequence[Message]) -> Choice | None:
+        """`choose` for asyncio."""
+        return self._parse((await self._chooser.achat(_transcript(conversation))).value)
+
+    def get_choice(self, message: Message) -> Choice | None:
+        """The choice under which the agent wrote a message, such as `reply.message`."""
+        return self._parse(_stored_answer(message))
+
+    def around_step(self, step: Step, proceed: Callable[[Step], Message], turn: Turn) -> Message:
+        # A prompt's own messages have no id.
+        conversation = [message for message in step.request.messages if message.id]
+        latest = next((m for m in reversed(conversation) if m.role == "user" or _KEY in m.extra), None)
+        if latest and latest.role != "user":
+            answer = _stored_answer(latest)
+        else:
+            answer = self._chooser.chat(_transcript(conversation)).value
+        # An intent that a new deployment has dropped keeps none of its tools.
+        allowed = self._always.union(self._tools.get(answer["intent"], ()) if answer else ())
+        tools = tuple(tool for tool in step.request.tools if tool.name in allowed)
+        reply = proceed(replace(step, request=replace(step.request, tools=tools)))
+        return replace(reply, extra={**reply.extra, _KEY: {"format": _FORMAT, "choice": answer}})
+
+    def _checked(self, answer: Any) -> dict[str, Any] | None:
+        """The answer stays JSON, which a message can hold. A ValueError goes back to the model."""
+        if answer is None:
+            return None
+        if not isinstance(answer, dict) or answer.get("intent") not in [*self._tools]:
+            raise ValueError(f'Answer null, or an object whose "intent" is one of {", ".join(self._tools)}.')
+        checked = {"intent": answer["intent"], "slots": answer.get("slots") or {}}
+        self._parse(checked)
+        return checked
+
+    def _parse(self, answer: dict[str, Any] | None) -> Choice | None:
+        if answer is None:
+            return None
+        slots = self._slots.get(answer["intent"])
+        return Choice(answer["intent"], slots.validate_json(json.dumps(answer["slots"])) if slots else None)
+
+
+def _names(tools: Iterable[_ToolName]) -> frozenset[str]:
+    if isinstance(tools, str) or callable(tools):
+        raise SettingError(f"A single tool goes in a list: [{getattr(tools, '__name__', tools)!r}].")
+    return frozenset(tool if isinstance(tool, str) else tool.__name__ for tool in tools)
+
+
+def _schema(intents: Sequence[Intent]) -> dict[str, Any]:
+    answers: list[Any] = []
+    for number, intent in enumerate(intents):
+        fields: dict[str, Any] = {"intent": (Literal[intent.id], ...)}
+        if intent.slots is not None:
+            fields["slots"] = (intent.slots, ...)
+        answers.append(create_model(f"Intent{number}", **fields))
+    union: Any = Union[(*answers, None)]
+    return TypeAdapter(union).json_schema()
+
+
+def _transcript(conversation: str | Sequence[Message]) -> str:
+    """Without tools' results, which are nobody's wish."""
+    messages = [Message("user", conversation)] if isinstance(conversation, str) else conversation
+    said = [m for m in messages if m.role == "user" or (m.role == "assistant" and m.text)]
+    return json.dumps([{m.role: m.text} for m in said[-_RECENT_MESSAGES:]], ensure_ascii=False)
+
+
+def _stored_answer(message: Message) -> dict[str, Any] | None:
+    if (stored := message.extra.get(_KEY)) is None:
+        return None
+    if stored["format"] != _FORMAT:
+        raise ValueError(f"That message's intent has format {stored['format']}. Upgrade agentcore-kits.")
+    answer: dict[str, Any] | None = stored["choice"]
+    return answer
