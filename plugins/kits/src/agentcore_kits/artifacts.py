@@ -1,0 +1,202 @@
+"""Large outputs, stored out of line by digest, versioned, and referred to from state and messages."""
+
+from __future__ import annotations
+
+import asyncio
+import functools
+import inspect
+import logging
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from hashlib import sha256
+from typing import Any, Final
+from urllib.parse import quote, unquote
+
+from pydantic_core import to_json
+
+from agentcore import AgentCoreError, Attachment, Command, Message, Tool, ToolError, Toolset, tool
+from agentcore.store.base import BaseStore, PutOp
+
+__all__ = ["Artifact", "ArtifactError", "Artifacts"]
+
+_FORMAT: Final = 1
+_MAX_BYTES: Final = 200 * 2**20
+_PREVIEW: Final = 500
+_REFERENCE: Final = re.compile(r"artifact:([^\s@]+)@([0-9a-f]{64})")
+
+
+class ArtifactError(AgentCoreError):
+    """An artifact is missing, damaged or too large."""
+
+
+@dataclass(frozen=True)
+class Artifact:
+    """One version of an artifact, without its content. State can hold it, and a message its `str`."""
+
+    id: str
+    digest: str
+    """The SHA-256 of the content, which names the version."""
+    size: int
+    """In bytes."""
+    media_type: str
+    format: int = field(default=_FORMAT, repr=False)
+    """The version of these fields, as the journal keeps them."""
+
+    def __str__(self) -> str:
+        return f"artifact:{quote(self.id)}@{self.digest}"
+
+
+class Artifacts:
+    """The artifacts under one namespace of a store.
+
+    A store cannot compare and swap, so a version is named by its digest and not by a number. Writers that
+    race then lose nothing, and never give one name to two contents.
+    """
+
+    def __init__(self, store: BaseStore, namespace: tuple[str, ...] = ("artifacts",)) -> None:
+        if isinstance(namespace, str):
+            raise TypeError(f"A namespace is a tuple of labels, such as ({namespace!r},).")
+        self._store, self._namespace = store, namespace
+        self._contents, self._latest = (*namespace, "contents"), (*namespace, "latest")
+
+    def put(self, id: str, content: str | bytes, media_type: str | None = None) -> Artifact:
+        """Make this the latest version of an artifact. Text is stored as UTF-8."""
+        if not id or not isinstance(content, str | bytes):
+            raise ValueError("An artifact needs an id, and text or bytes. Write other values as JSON first.")
+        data = content.encode() if isinstance(content, str) else content
+        if len(data) > _MAX_BYTES:
+            raise ArtifactError(f"{id!r} is over {_MAX_BYTES >> 20} MiB. Store it in parts.")
+        media_type = media_type or ("text/plain" if isinstance(content, str) else "application/octet-stream")
+        digest, latest = sha256(data).hexdigest(), self._load(self._latest, _label(id))
+        version = {"id": id, "digest": digest, "size": len(data), "media_type": media_type}
+        version["order"] = latest["order"] + 1 if latest else 1
+        items: list[tuple[tuple[str, ...], str, Mapping[str, Any]]] = [
+            (self._contents, digest, {"data": data}),
+            (self._versions(id), digest, version),
+            (self._latest, _label(id), version),
+        ]
+        self._store.batch(
+            [PutOp(place, key, {"format": _FORMAT, **value}, index=False) for place, key, value in items]
+        )
+        return _as_artifact(version)
+
+    def get(self, id: str, digest: str | None = None) -> Artifact | None:
+        """That version, by default the latest, or None."""
+        place = (self._latest, _label(id)) if digest is None else (self._versions(id), digest)
+        return _as_artifact(version) if (version := self._load(*place)) else None
+
+    def require(self, id: str, digest: str | None = None) -> Artifact:
+        """`get`, but a missing one raises ArtifactError."""
+        if (artifact := self.get(id, digest)) is None:
+            version = "" if digest is None else f" with the digest {digest}"
+            raise ArtifactError(f"There is no artifact {id!r}{version} in {self._namespace}.")
+        return artifact
+
+    def versions(self, id: str) -> list[Artifact]:
+        """Each version once, in the order that they were last put."""
+        versions = [
+            _checked(item.value) for item in self._store.search(self._versions(id), limit=sys.maxsize)
+        ]
+        return [*map(_as_artifact, sorted(versions, key=lambda each: (each["order"], each["digest"])))]
+
+    def read(self, reference: Artifact | str) -> bytes:
+        """The content of an Artifact, or of its `str`, checked against its digest."""
+        if not (parts := _REFERENCE.fullmatch(str(reference).strip())):
+            raise ArtifactError("A reference reads artifact:ID@DIGEST. For an id alone, read require(id).")
+        artifact = self.require(unquote(parts[1]), parts[2])
+        data = (self._load(self._contents, artifact.digest) or {}).get("data")
+        if not isinstance(data, bytes) or sha256(data).hexdigest() != artifact.digest:
+            raise ArtifactError(f"The content of {artifact} is lost or damaged. Put it again, or restore it.")
+        return data
+
+    def offload(self, tools: Iterable[Tool | Toolset | Callable[..., Any]], *, over: int = 4000) -> Toolset:
+        """The tools, with each result of more than `over` characters stored, and `read_artifact` to read it.
+
+        The model and the journal get the result's start and its reference.
+        """
+        if over < 1:
+            raise ValueError(f"over= is a number of characters above 0, not {over}.")
+
+        def read_artifact(reference: str, offset: int = 0) -> str:
+            """Read a part of a stored text.
+
+            Args:
+                reference: As it was given, in the form artifact:ID@DIGEST.
+                offset: The character to start at.
+            """
+            try:
+                text = self.read(reference).decode()
+            except ArtifactError:
+                raise ToolError("That cannot be read. Give the whole reference, as it was given.") from None
+            except UnicodeDecodeError:
+                raise ToolError("That artifact is not text.") from None
+            if not 0 <= offset <= len(text):
+                raise ToolError(f"The offset must be from 0 to {len(text)}.")
+            end = offset + over
+            return text[offset:end] + (
+                f"\n[Go on at offset {end} of {len(text)}.]" if end < len(text) else ""
+            )
+
+        given = Toolset(tools)
+        wrapped = [replace(each, function=self._offloading(each, over)) for each in given]
+        reader = tool(read_artifact, safe_to_repeat=True)
+        return Toolset([*wrapped, reader], on_open=given.open, on_close=given.close)
+
+    def _offloading(self, original: Tool, over: int) -> Callable[..., Any]:
+        shrink = functools.partial(self._shrink, original.name, over)
+
+        async def shrink_later(result: Any) -> Any:
+            return await asyncio.to_thread(shrink, await result)
+
+        # A tool's function may return a coroutine, so one wrapper serves both kinds.
+        @functools.wraps(original.function)
+        def call(*arguments: Any, **keywords: Any) -> Any:
+            result = original.function(*arguments, **keywords)
+            return shrink_later(result) if inspect.iscoroutine(result) else shrink(result)
+
+        return call
+
+    def _shrink(self, id: str, over: int, result: Any) -> Any:
+        parts = result if isinstance(result, list | tuple) else [result]
+        if any(isinstance(part, Attachment | Command | Iterator | Message) for part in parts):
+            return result
+        try:
+            text = result if isinstance(result, str) else to_json(result, fallback=str).decode()
+            if len(text) <= over:
+                return result
+            artifact = self.put(id, text, None if isinstance(result, str) else "application/json")
+        except Exception as error:  # The tool has run. Told that it failed, the model might call it again.
+            logging.getLogger("agentcore").warning(
+                "The result of %s stays in its message, as storing it raised %s.", id, type(error).__name__
+            )
+            return result
+        start = text[: min(over, _PREVIEW)]
+        return (
+            f"{start}\n[The first {len(start)} of {len(text)} characters. read_artifact has all: {artifact} ]"
+        )
+
+    def _versions(self, id: str) -> tuple[str, ...]:
+        return (*self._namespace, "versions", _label(id))
+
+    def _load(self, namespace: tuple[str, ...], key: str) -> Mapping[str, Any] | None:
+        return _checked(item.value) if (item := self._store.get(namespace, key)) else None
+
+
+def _label(id: str) -> str:
+    """An id may hold what a label cannot, such as a period."""
+    return sha256(id.encode()).hexdigest()
+
+
+def _checked(value: Mapping[str, Any]) -> Mapping[str, Any]:
+    if value.get("format") != _FORMAT:
+        raise ArtifactError(
+            f"An item has format {value.get('format')}, and this release reads {_FORMAT}. "
+            "Upgrade agentcore-kits, or give the artifacts a namespace of their own."
+        )
+    return value
+
+
+def _as_artifact(version: Mapping[str, Any]) -> Artifact:
+    return Artifact(version["id"], version["digest"], version["size"], version["media_type"])
