@@ -8,9 +8,9 @@ import sys
 from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
-from urllib.parse import urlsplit
 
 from agentcore import MissingSettingError, PluginError, SettingError
+from agentcore.network import Origin, check_key, origin_of
 
 if TYPE_CHECKING:
     from google.auth.credentials import Credentials
@@ -96,13 +96,13 @@ def _of_gemini_api(base_url: str | None, api_key: str | None) -> Endpoint:
     default_url = _variable("GOOGLE_GEMINI_BASE_URL") or _GEMINI_URL
     url = (base_url or default_url).strip()
     origin = _checked_origin("base_url" if base_url else "GOOGLE_GEMINI_BASE_URL", url)
-    is_google, uses_environment = origin == _origin(_GEMINI_URL), origin == _origin(default_url)
+    is_google, uses_environment = origin == origin_of(_GEMINI_URL), origin == origin_of(default_url)
 
     setting = "api_key"
     if uses_environment and not api_key:
         setting = next(filter(_variable, ("GEMINI_API_KEY", "GOOGLE_API_KEY")), "GEMINI_API_KEY")
         api_key = _variable(setting)
-    key = _checked_key(setting, api_key)
+    key = check_key(api_key, setting)
     if is_google and not key:
         raise MissingSettingError(
             "Gemini needs a key: set GEMINI_API_KEY. For Vertex AI, give the setting project."
@@ -111,7 +111,7 @@ def _of_gemini_api(base_url: str | None, api_key: str | None) -> Endpoint:
         )
     return Endpoint(
         is_vertex=False,
-        source="Gemini" if is_google else f"The server at {origin[1]}",
+        source="Gemini" if is_google else f"The server at {origin.address}",
         access_advice=f"{'Check' if key else 'Set'} {setting}.",
         base_url=url,
         key=key,
@@ -125,7 +125,7 @@ def _of_vertex(
     location: str | None,
     credentials: Credentials | None,
 ) -> Endpoint:
-    key = _checked_key("api_key", api_key)
+    key = check_key(api_key, "api_key")
     if key and credentials:
         raise SettingError("Vertex AI takes api_key or credentials, not both.")
     if credentials and not hasattr(credentials, "refresh"):
@@ -137,7 +137,7 @@ def _of_vertex(
         origin = scheme, address = _checked_origin("base_url" if base_url else "GOOGLE_VERTEX_BASE_URL", url)
         if not (scheme == "https" and address.endswith(".googleapis.com")):
             source = f"The server at {address}"
-            if not (key or credentials or origin == _origin(default_url)):
+            if not (key or credentials or origin == origin_of(default_url)):
                 raise MissingSettingError(
                     "This base_url needs api_key or credentials: the default ones go only to Google, "
                     "or to GOOGLE_VERTEX_BASE_URL."
@@ -171,27 +171,9 @@ def _check_word(setting: str, value: str | None, pattern: str = r"[\w-]+") -> No
         raise SettingError(f"{setting} must be a name of letters, digits and '-'.")
 
 
-def _checked_key(setting: str, key: str | None) -> str | None:
-    key = (key or "").strip()
-    if not re.fullmatch(r"[!-~]*", key):  # The HTTP library's own complaint would quote the key.
-        raise SettingError(f"{setting} holds a space, or a character that no key has. Copy the key again.")
-    return key or None
-
-
-def _checked_origin(setting: str, url: str) -> tuple[str, str]:
-    if (origin := _origin(url)) is None:
+def _checked_origin(setting: str, url: str) -> Origin:
+    if (origin := origin_of(url)) is None:
         raise SettingError(f"{setting} must be a URL such as {_GEMINI_URL}.")
     if re.search(r"/v1(alpha|beta1?)?/?$", url):
         raise SettingError(f"{setting} must not end in the API's version. Give that as api_version.")
     return origin
-
-
-def _origin(url: str) -> tuple[str, str] | None:
-    """The scheme, and the host with its port."""
-    try:
-        parts = urlsplit(url)
-        _ = parts.port  # Reading it checks it.
-    except ValueError:
-        return None
-    is_valid = parts.scheme in ("http", "https") and parts.hostname and url.isprintable() and " " not in url
-    return (parts.scheme, parts.netloc.rpartition("@")[2].lower()) if is_valid else None

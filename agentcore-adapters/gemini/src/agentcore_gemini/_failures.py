@@ -12,6 +12,7 @@ from google.genai import errors as sdk_errors
 
 from agentcore import AuthenticationError, CutShortError, ModelError, UnavailableError
 from agentcore.chat_completions import decode_error
+from agentcore.network import system_reason
 
 from ._endpoint import Endpoint
 
@@ -47,9 +48,9 @@ def _translate(error: Exception, endpoint: Endpoint) -> ModelError | None:
             retryable=False,
         )
     if kinds & {"RequestError", "TransportError", "ClientError"}:
+        reason = f" ({said})" if (said := system_reason(error)) else ""
         return UnavailableError(
-            f"{source} cannot be reached, or hung up{_system_reason(error)}. "
-            "Check the network, and the address."
+            f"{source} cannot be reached, or hung up{reason}. Check the network, and the address."
         )
     if isinstance(error, auth_errors.GoogleAuthError):
         state = "found" if isinstance(error, auth_errors.DefaultCredentialsError) else "renewed"
@@ -98,14 +99,3 @@ def _from_response(error: sdk_errors.APIError, endpoint: Endpoint) -> ModelError
 def _token_sent(error: sdk_errors.APIError) -> str | None:
     request = getattr(error.response, "request", None)
     return str(request.headers.get("authorization", "")).removeprefix("Bearer ") if request else None
-
-
-def _system_reason(error: BaseException) -> str:
-    """What the operating system said, such as "Connection refused". Only its words cannot hold a key."""
-    reason = ""
-    cause: BaseException | None = error
-    for _ in range(10):
-        if isinstance(cause, OSError) and cause.strerror:
-            reason = f" ({cause.strerror})"
-        cause = cause and (cause.__cause__ or cause.__context__)
-    return reason

@@ -6,10 +6,9 @@ reply open, and so running, until it is collected.
 
 from __future__ import annotations
 
-import asyncio
 import os
 import ssl
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
@@ -17,10 +16,11 @@ from typing import Any
 
 import httpx2
 
+from agentcore.network import PerLoop
+
 SERVER_DEADLINE_HEADER = "X-Server-Timeout"
 
 _LIMITS = httpx2.Limits(max_connections=None, max_keepalive_connections=100)  # No reply waits for another.
-_Lease = AsyncGenerator[httpx2.AsyncClient, None]
 _responses: ContextVar[list[httpx2.Response]] = ContextVar("agentcore_gemini_responses")
 
 
@@ -59,23 +59,11 @@ class AsyncClient(httpx2.AsyncClient):
     def __init__(self, connect_timeout: float) -> None:
         super().__init__(transport=httpx2.AsyncBaseTransport(), trust_env=False)
         self._connect_timeout = connect_timeout
-        self._by_loop: dict[asyncio.AbstractEventLoop, tuple[httpx2.AsyncClient, _Lease]] = {}
+        self._clients = PerLoop(lambda: httpx2.AsyncClient(limits=_LIMITS, verify=ssl_context()))
 
     async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
-        clients, loop = self._by_loop, asyncio.get_running_loop()
-        if loop not in clients:
-            for other in list(clients):
-                if other.is_closed():
-                    clients.pop(other, None)
-            lease = _lease()
-            clients[loop] = await anext(lease), lease
-        return _collect(await clients[loop][0].send(_retimed(request, self._connect_timeout), **options))
-
-
-async def _lease() -> _Lease:
-    """Ties a client to the running loop, which closes its open async generators before it ends."""
-    async with httpx2.AsyncClient(limits=_LIMITS, verify=ssl_context()) as client:
-        yield client
+        client = await self._clients.get()
+        return _collect(await client.send(_retimed(request, self._connect_timeout), **options))
 
 
 def _retimed(request: httpx2.Request, connect_timeout: float) -> httpx2.Request:

@@ -7,11 +7,11 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
-from urllib.parse import quote, quote_plus
 
 from pydantic_core import to_jsonable_python
 
 from agentcore import OutcomeUnknownError, Tool, ToolArgumentsError, ToolContext, ToolError
+from agentcore.network import hide_secrets
 
 from ._sending import Reply, Request, send
 from ._service import SAFE_METHODS, SECRET_NAME, Place, Policy, Preset, check_header_value, value_of
@@ -23,7 +23,6 @@ FORM = "application/x-www-form-urlencoded"
 _CALL = "the call"  # No argument's name has a space.
 _IN_HEADERS = ("header", "cookie")
 _ERROR_CHARACTERS = 2000
-_MIN_SECRET_CHARACTERS = 6  # Hiding shorter ones would garble ordinary text.
 _GATEWAY_FAILURES = {502, 504, 520, 524}  # A proxy passed the request on, and got no answer.
 
 
@@ -138,17 +137,4 @@ def _stem(name: str) -> str:
 
 def _redacted(text: str, secrets: Iterable[str], *, is_cut: bool = False) -> str:
     """Services echo keys, in errors most of all, and what a tool says is stored and sent to a provider."""
-    plain = {part for secret in secrets for part in (secret, secret.rpartition(" ")[2])}
-    forms = {
-        form
-        for secret in plain
-        if len(secret) >= _MIN_SECRET_CHARACTERS
-        for escaped in [json.dumps(secret)[1:-1]]
-        for form in (secret, escaped, escaped.replace("/", "\\/"), quote(secret, safe=""), quote_plus(secret))
-    }
-    for form in sorted(forms, key=len, reverse=True):
-        text = text.replace(form, "[hidden]")
-    if is_cut:
-        starts = (size for form in forms for size in range(4, len(form)) if text.endswith(form[:size]))
-        text = text[: len(text) - max(starts, default=0)]
-    return text
+    return hide_secrets(text, secrets, mask="[hidden]", is_cut=is_cut)

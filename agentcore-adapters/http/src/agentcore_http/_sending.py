@@ -15,7 +15,6 @@ from collections.abc import Mapping
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field
 from email.message import Message
-from email.utils import parsedate_to_datetime
 from functools import cache
 from typing import Any
 from urllib.parse import unquote_plus
@@ -24,6 +23,7 @@ from urllib.request import getproxies, proxy_bypass
 import httpx
 
 from agentcore import OutcomeUnknownError, ToolContext, ToolError
+from agentcore.network import retry_after
 
 from ._service import SAFE_METHODS, Policy, origin_of, shown
 from ._styles import escape
@@ -70,12 +70,7 @@ class Reply:
 
     @property
     def retry_after(self) -> float | None:
-        text = self.headers.get("retry-after", "")
-        with suppress(ValueError, OverflowError):
-            if text.isdigit():
-                return float(text)
-            return max(parsedate_to_datetime(text).timestamp() - time.time(), 0)
-        return None
+        return retry_after(self.headers)
 
 
 async def send(request: Request, policy: Policy, context: ToolContext[Any]) -> Reply:

@@ -5,20 +5,18 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
-from urllib.parse import unquote
 
 import httpx2
 
+from agentcore.network import hide_secrets
+
 _SECRET_NAME = re.compile("key|token|secret|pass|auth|credential|cookie", re.IGNORECASE)
 _PASSWORD_IN_URL = re.compile(r"://[^/:@]*:([^/@]+)@")
-_SHORTEST = 6
-"""Hiding anything shorter would garble ordinary words."""
 
 
 class Secrets:
     def __init__(self, values: Iterable[str]) -> None:
-        forms = {form for value in values for form in (value, unquote(value)) if len(form) >= _SHORTEST}
-        self._values = sorted(forms, key=len, reverse=True)
+        self._values = tuple(values)
 
     @classmethod
     def of_command(cls, words: Sequence[str], env: Mapping[str, str]) -> Secrets:
@@ -38,11 +36,8 @@ class Secrets:
                 *(pair.partition("=")[2] for pair in query.split("&")),
                 *(segment for segment in path.split("/") if len(segment) >= 16),
                 *headers.values(),
-                *(value.rpartition(" ")[2] for value in headers.values()),  # As after "Bearer".
             ]
         )
 
     def hide(self, text: str) -> str:
-        for value in self._values:
-            text = text.replace(value, "***")
-        return text
+        return hide_secrets(text, self._values)

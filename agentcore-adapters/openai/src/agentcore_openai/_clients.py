@@ -2,24 +2,23 @@
 
 from __future__ import annotations
 
-import asyncio
 import os
 import ssl
 import weakref
-from collections.abc import AsyncGenerator, Mapping, Sequence
-from functools import cache
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, partial
 from typing import Any, TypeAlias
 
 import httpx2
 import openai
 
 from agentcore import SettingError
+from agentcore.network import PerLoop
 
 from ._endpoint import Endpoint, endpoint_of_client, find_endpoint
 from ._preset import Preset
 
 GivenClients: TypeAlias = openai.OpenAI | openai.AsyncOpenAI | Sequence[openai.OpenAI | openai.AsyncOpenAI]
-_Lease: TypeAlias = AsyncGenerator[openai.AsyncOpenAI, None]
 
 _NO_KEY = "none"  # Given no key at all, the SDK would send the environment's.
 
@@ -31,10 +30,10 @@ class Clients:
 
     def __init__(self, preset: Preset, endpoint: Endpoint, connect_timeout: float) -> None:
         self.endpoint = endpoint
-        self._timeout = openai.Timeout(preset.timeout, connect=connect_timeout)
-        self._takes_openai_account = endpoint.uses_environment and preset.key_variable == "OPENAI_API_KEY"
+        self._settings = partial(_settings, preset, endpoint, connect_timeout)
         self._blocking: openai.OpenAI | None = None
-        self._by_loop: dict[asyncio.AbstractEventLoop, tuple[openai.AsyncOpenAI, _Lease]] = {}
+        # Not a method: a ring of references would keep the connections open until a collection.
+        self._async = PerLoop(partial(_async_client, self._settings))
 
     def blocking(self) -> openai.OpenAI:
         if self._blocking is None:
@@ -44,34 +43,10 @@ class Clients:
         return self._blocking
 
     async def for_asyncio(self) -> openai.AsyncOpenAI:
-        """The running loop's client: a connection cannot move to another loop."""
-        clients, loop = self._by_loop, asyncio.get_running_loop()
-        if loop not in clients:
-            for other in list(clients):
-                if other.is_closed():
-                    clients.pop(other, None)
-            connections = openai.DefaultAsyncHttpxClient(verify=_trusted())
-            lease = _lease(openai.AsyncOpenAI(**self._settings(), http_client=connections))
-            clients[loop] = await anext(lease), lease
-        return clients[loop][0]
+        return await self._async.get()
 
     def keys(self) -> list[str]:
         return [self.endpoint.key] if self.endpoint.key else []
-
-    def _settings(self) -> dict[str, Any]:
-        key = self.endpoint.key or _NO_KEY
-        headers: dict[str, str | openai.Omit] = {}
-        if not self._takes_openai_account:  # The SDK would send it to any address.
-            lines = os.environ.get("OPENAI_CUSTOM_HEADERS", "").split("\n")
-            names = ["OpenAI-Organization", "OpenAI-Project", *(line.split(":")[0].strip() for line in lines)]
-            headers = {name: openai.omit for name in names if name and name.lower() != "authorization"}
-            headers["Authorization"] = f"Bearer {key}"
-        return {
-            "base_url": self.endpoint.base_url,
-            "api_key": key,
-            "default_headers": {**headers, **self.endpoint.headers},
-            "timeout": self._timeout,
-        }
 
 
 class CallersClients:
@@ -121,6 +96,27 @@ def find_clients(
     return CallersClients(preset, client)
 
 
+def _settings(preset: Preset, endpoint: Endpoint, connect_timeout: float) -> dict[str, Any]:
+    key = endpoint.key or _NO_KEY
+    headers: dict[str, str | openai.Omit] = {}
+    takes_openai_account = endpoint.uses_environment and preset.key_variable == "OPENAI_API_KEY"
+    if not takes_openai_account:  # The SDK would send it to any address.
+        lines = os.environ.get("OPENAI_CUSTOM_HEADERS", "").split("\n")
+        names = ["OpenAI-Organization", "OpenAI-Project", *(line.split(":")[0].strip() for line in lines)]
+        headers = {name: openai.omit for name in names if name and name.lower() != "authorization"}
+        headers["Authorization"] = f"Bearer {key}"
+    return {
+        "base_url": endpoint.base_url,
+        "api_key": key,
+        "default_headers": {**headers, **endpoint.headers},
+        "timeout": openai.Timeout(preset.timeout, connect=connect_timeout),
+    }
+
+
+def _async_client(settings: Callable[[], dict[str, Any]]) -> openai.AsyncOpenAI:
+    return openai.AsyncOpenAI(**settings(), http_client=openai.DefaultAsyncHttpxClient(verify=_trusted()))
+
+
 def _trusted() -> ssl.SSLContext:
     """One context for all clients, as reading the certificates takes far longer than the rest of a client."""
     return _trusted_under(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
@@ -129,9 +125,3 @@ def _trusted() -> ssl.SSLContext:
 @cache
 def _trusted_under(*environment: str | None) -> ssl.SSLContext:
     return httpx2.create_ssl_context()
-
-
-async def _lease(client: openai.AsyncOpenAI) -> _Lease:
-    """Ties a client to the running loop, which closes its open async generators before it ends."""
-    async with client:
-        yield client

@@ -12,6 +12,7 @@ import openai
 
 import agentcore
 from agentcore.chat_completions import decode_error
+from agentcore.network import system_reason
 
 from ._endpoint import Endpoint
 from ._preset import Preset
@@ -45,8 +46,9 @@ class Failures:
                 retryable=False,  # Each try would take as long again.
             )
         if isinstance(error, (openai.APIConnectionError, httpx2.RequestError)):
+            reason = f" ({said})" if (said := system_reason(error)) else ""
             return agentcore.UnavailableError(
-                f"{self.source} cannot be reached, or hung up{_system_reason(error)}. "
+                f"{self.source} cannot be reached, or hung up{reason}. "
                 f"Check the network, and the address in {self.preset.url_variable} or base_url."
             )
         if isinstance(error, openai.APIError):
@@ -85,14 +87,3 @@ class Failures:
             if isinstance(text, str) and re.search(pattern, text, re.I):
                 return {"message": text, "code": code}
         return body
-
-
-def _system_reason(error: BaseException) -> str:
-    """What the operating system said, such as "Connection refused". Only its words cannot hold a key."""
-    reason = ""
-    cause: BaseException | None = error
-    for _ in range(10):
-        if isinstance(cause, OSError) and cause.strerror:
-            reason = f" ({cause.strerror})"
-        cause = cause and (cause.__cause__ or cause.__context__)
-    return reason

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import re
-import time
 from collections.abc import Mapping
 from typing import Any
 
 from .._contract import errors
+from ..network import retry_after
 
 _QUOTA = re.compile(r"insufficient_quota|credit_balance_exhausted|billing_not_active|_spend_limit_exceeded")
 _TOO_LONG = re.compile(
@@ -47,7 +47,7 @@ def decode_error(
     if status in (401, 403) or "invalid_api_key" in codes:
         return errors.AuthenticationError(f"{source} refused the API key{cause}.")
     if status == 429 or "rate_limit" in codes:
-        wait = _retry_after(headers or {})
+        wait = retry_after(headers or {})
         when = "later" if wait is None else f"in {wait:g} s"
         return errors.RateLimitError(
             f"{source} is limiting requests{cause}. Try again {when}.", retry_after=wait
@@ -57,7 +57,7 @@ def decode_error(
             f"{source} cannot take a conversation this long{cause}. Shorten it, or start a new one."
         )
     if status == 408 or (status or 0) >= 500 or "server_error" in codes or "overloaded" in codes:
-        wait = _retry_after(headers or {})
+        wait = retry_after(headers or {})
         return errors.UnavailableError(f"{source} failed{cause}. Try again later.", retry_after=wait)
     return errors.ModelError(f"{source} rejected the request{cause}.")
 
@@ -75,16 +75,3 @@ def _without_key(text: str, key: str | None) -> str:
 def one_line(text: str, limit: int = 300) -> str:
     line = "".join(filter(str.isprintable, " ".join(text[: 4 * limit].split())))
     return line if len(line) <= limit else f"{line[:limit]}..."
-
-
-def _retry_after(headers: Mapping[str, str]) -> float | None:
-    from email.utils import parsedate_to_datetime
-
-    values = {name.lower(): value.strip() for name, value in headers.items()}
-    for name, per_second in (("retry-after-ms", 1000), ("retry-after", 1)):
-        if re.fullmatch(r"\d+(\.\d+)?", values.get(name, "")):
-            return float(values[name]) / per_second
-    try:
-        return max(round(parsedate_to_datetime(values["retry-after"]).timestamp() - time.time()), 0)
-    except (KeyError, ValueError):
-        return None

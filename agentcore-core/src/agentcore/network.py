@@ -1,0 +1,131 @@
+"""What any adapter that calls a server needs, whichever HTTP library it uses."""
+
+from __future__ import annotations
+
+import json
+import re
+import time
+from collections.abc import AsyncGenerator, Callable, Iterable, Mapping
+from contextlib import AbstractAsyncContextManager
+from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
+from urllib.parse import quote, quote_plus, unquote, urlsplit
+
+from ._contract.errors import SettingError
+
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
+
+__all__ = ["Origin", "PerLoop", "check_key", "hide_secrets", "origin_of", "retry_after", "system_reason"]
+
+_T = TypeVar("_T")
+
+_USUAL_PORTS = {"http": ":80", "https": ":443"}
+_SHORTEST_SECRET = 6  # Hiding shorter ones would garble ordinary text.
+
+
+class Origin(NamedTuple):
+    """The server that a URL leads to. It is all of the URL that is safe to print."""
+
+    scheme: str
+    address: str
+    """The host in lower case, with its port unless that is the scheme's usual one."""
+
+
+def origin_of(url: str) -> Origin | None:
+    """The origin of a whole http or https URL, and None for any other text."""
+    try:
+        parts = urlsplit(url)
+        _ = parts.port  # Reading it checks it.
+    except ValueError:
+        return None
+    if parts.scheme not in _USUAL_PORTS or not parts.hostname or not url.isprintable() or " " in url:
+        return None
+    address = parts.netloc.rpartition("@")[2].lower()
+    return Origin(parts.scheme, address.removesuffix(_USUAL_PORTS[parts.scheme]))
+
+
+def check_key(key: str | None, setting: str) -> str | None:
+    """The key without the space around it, or None if it is empty. Its SettingError names only `setting`."""
+    key = (key or "").strip()
+    if not re.fullmatch(r"[!-~]*", key):  # The HTTP library's own complaint would quote the key.
+        raise SettingError(f"{setting} holds a space, or a character that no key has. Copy the key again.")
+    return key or None
+
+
+def hide_secrets(text: str, secrets: Iterable[str], *, mask: str = "***", is_cut: bool = False) -> str:
+    """The text with `mask` for each secret of six or more characters, also as JSON or a URL spells it.
+
+    A text that `is_cut` also loses the start of a secret from its end.
+    """
+    given = [secrets] if isinstance(secrets, str) else secrets
+    forms = {form for secret in given for form in _spellings(secret)}
+    for form in sorted(forms, key=len, reverse=True):
+        text = text.replace(form, mask)
+    if is_cut:
+        starts = (size for form in forms for size in range(4, len(form)) if text.endswith(form[:size]))
+        text = text[: len(text) - max(starts, default=0)]
+    return text
+
+
+def _spellings(secret: str) -> Iterable[str]:
+    for plain in (secret, unquote(secret), secret.rpartition(" ")[2]):  # The last as after "Bearer".
+        if len(plain) >= _SHORTEST_SECRET:
+            escaped, data = json.dumps(plain)[1:-1], plain.encode(errors="replace")
+            yield from (plain, escaped, escaped.replace("/", "\\/"), quote(data, safe=""), quote_plus(data))
+
+
+def system_reason(error: BaseException) -> str | None:
+    """What the operating system said of a failure, such as "Connection refused". It cannot hold a key."""
+    reason = None
+    cause: BaseException | None = error
+    for _ in range(10):  # Causes can form a ring.
+        if isinstance(cause, OSError) and cause.strerror:
+            reason = cause.strerror
+        cause = cause and (cause.__cause__ or cause.__context__)
+    return reason
+
+
+def retry_after(headers: Mapping[str, str]) -> float | None:
+    """The seconds for which a response's headers ask to wait, or None."""
+    from email.utils import parsedate_to_datetime
+
+    values = {name.lower(): value.strip() for name, value in headers.items()}
+    for name, per_second in (("retry-after-ms", 1000), ("retry-after", 1)):
+        if re.fullmatch(r"\d+(\.\d+)?", values.get(name, "")):
+            return float(values[name]) / per_second
+    try:
+        return max(round(parsedate_to_datetime(values["retry-after"]).timestamp() - time.time()), 0)
+    except (KeyError, ValueError, OverflowError):
+        return None
+
+
+class PerLoop(Generic[_T]):
+    """One async client for each event loop, as a connection cannot move to another.
+
+    `make` returns an async context manager, which is entered at a loop's first `get`, and left as it ends.
+    """
+
+    def __init__(self, make: Callable[[], AbstractAsyncContextManager[_T]]) -> None:
+        self._make = make
+        self._leases: dict[AbstractEventLoop, tuple[_T, AsyncGenerator[_T, None]]] = {}
+
+    async def get(self) -> _T:
+        """The running loop's client."""
+        import asyncio
+
+        leases, loop = self._leases, asyncio.get_running_loop()
+        if loop not in leases:
+            for other in list(leases):
+                if other.is_closed():
+                    leases.pop(other, None)
+            lease = _lease(self._make())
+            client = await anext(lease)
+            if leases.setdefault(loop, (client, lease))[1] is not lease:  # Another task was quicker.
+                await lease.aclose()
+        return leases[loop][0]
+
+
+async def _lease(manager: AbstractAsyncContextManager[_T]) -> AsyncGenerator[_T, None]:
+    """Ties a client to the running loop, which closes its open async generators before it ends."""
+    async with manager as client:
+        yield client
