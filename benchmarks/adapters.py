@@ -1,27 +1,27 @@
-"""Times a streamed reply through the OpenAI adapter and through its SDK alone, and prints a table.
+"""Times a streamed reply through an adapter and through its SDK alone, and prints a table.
 
-usage: adapters.py
+usage: adapters.py [openai] [gemini]
 
-The reply comes from memory, one event at a time, so no network hides the cost. The SDK is timed as people
-use it, with typed events, and as the adapter does, with plain dicts. A figure is the least CPU time of
-many interleaved runs. Every run's text is checked.
+The reply comes from memory, so no network hides the cost. OpenAI's SDK is timed as people use it, with typed
+events, and as the adapter does, with plain dicts. Its figures are the least CPU time of many interleaved
+runs, and Gemini's the median. Every run's text is checked.
 """
 
+import asyncio
 import json
+import sys
 import time
 from collections.abc import Callable
+from statistics import median
 from typing import Any, Literal
 
 import httpx2
-import openai
 
-from agentcore_openai import OpenAIModel
-
-CHUNKS, RUNS, WORD = 1000, 60, "word "
+CHUNKS, OPENAI_RUNS, GEMINI_RUNS, WORD = 1000, 60, 41, "word "
 Api = Literal["chat", "responses"]
 
 
-def events(api: Api) -> list[dict[str, Any]]:
+def openai_events(api: Api) -> list[dict[str, Any]]:
     if api == "chat":
         head = {"id": "chatcmpl-1", "object": "chat.completion.chunk", "created": 1, "model": "m"}
         choice = {"index": 0, "delta": {"content": WORD}, "logprobs": None, "finish_reason": None}
@@ -32,9 +32,13 @@ def events(api: Api) -> list[dict[str, Any]]:
     return [*[delta] * CHUNKS, {"type": "response.completed", "response": {"output": []}}]
 
 
-def readers(api: Api) -> list[Callable[[], str]]:
+def openai_readers(api: Api) -> list[Callable[[], str]]:
     """Three ways to read the same reply: typed events, plain dicts, and the adapter."""
-    lines = [f"data: {json.dumps(event)}\n\n".encode() for event in events(api)]
+    import openai
+
+    from agentcore_openai import OpenAIModel
+
+    lines = [f"data: {json.dumps(event)}\n\n".encode() for event in openai_events(api)]
     transport = httpx2.MockTransport(lambda request: httpx2.Response(200, content=iter(lines)))
     http_client = httpx2.Client(transport=transport, trust_env=False)
     client = openai.OpenAI(base_url="http://127.0.0.1:9/v1", api_key="none", http_client=http_client)
@@ -56,6 +60,57 @@ def readers(api: Api) -> list[Callable[[], str]]:
     return [typed, plain, lambda: "".join(chunk for chunk in model.stream("Hi") if isinstance(chunk, str))]
 
 
+def gemini_reply(request: httpx2.Request) -> httpx2.Response:
+    def event(**ending: str) -> str:
+        candidate = {"content": {"role": "model", "parts": [{"text": WORD}]}, **ending}
+        usage = {"promptTokenCount": 10, "candidatesTokenCount": CHUNKS}
+        return f"data: {json.dumps({'candidates': [candidate], 'usageMetadata': usage})}\r\n\r\n"
+
+    return httpx2.Response(200, text=event() * (CHUNKS - 1) + event(finishReason="STOP"))
+
+
+def gemini_readers() -> dict[str, list[Callable[[], str]]]:
+    """The SDK and the adapter, for each kind of call."""
+    from google import genai
+
+    from agentcore_gemini import GeminiModel
+
+    transport = httpx2.MockTransport(gemini_reply)
+    options = genai.types.HttpOptions(
+        httpx_client=httpx2.Client(transport=transport),
+        httpx_async_client=httpx2.AsyncClient(transport=transport),
+    )
+    client = genai.Client(vertexai=False, api_key="unused", http_options=options)
+    model = GeminiModel("gemini-3.8-flash", client=client)
+    config = genai.types.GenerateContentConfig(
+        automatic_function_calling=genai.types.AutomaticFunctionCallingConfig(disable=True),
+        automatic_continuation=False,
+    )
+    asked: dict[str, Any] = {"model": model.name, "contents": "Hi", "config": config}
+
+    def text_of(event: Any) -> Any:
+        return event.candidates[0].content.parts[0].text  # The SDK's `text` would add to its time.
+
+    def sdk() -> str:
+        return "".join(map(text_of, client.models.generate_content_stream(**asked)))
+
+    def adapter() -> str:
+        return "".join(chunk for chunk in model.stream("Hi") if isinstance(chunk, str))
+
+    async def async_sdk() -> str:
+        return "".join(
+            [text_of(each) async for each in await client.aio.models.generate_content_stream(**asked)]
+        )
+
+    async def async_adapter() -> str:
+        return "".join([chunk async for chunk in model.astream("Hi") if isinstance(chunk, str)])
+
+    return {
+        "sync": [sdk, adapter],
+        "async": [lambda: asyncio.run(async_sdk()), lambda: asyncio.run(async_adapter())],
+    }
+
+
 def milliseconds(read: Callable[[], str]) -> float:
     start = time.process_time()
     text = read()
@@ -64,17 +119,35 @@ def milliseconds(read: Callable[[], str]) -> float:
     return elapsed * 1000
 
 
-def main() -> None:
+def time_openai() -> None:
     print(
         "| API | SDK, typed events, ms | SDK, plain dicts, ms | Adapter, ms | Against typed | Against plain |"
     )
     print("|---|--:|--:|--:|--:|--:|")
     for api in ("chat", "responses"):
-        ways = readers(api)
-        runs = [[milliseconds(read) for read in ways] for _ in range(RUNS)]
+        ways = openai_readers(api)
+        runs = [[milliseconds(read) for read in ways] for _ in range(OPENAI_RUNS)]
         typed, plain, ours = map(min, zip(*runs, strict=True))
         added = f"{ours / typed - 1:+.0%} | {ours / plain - 1:+.0%}"
         print(f"| {api} | {typed:.1f} | {plain:.1f} | {ours:.1f} | {added} |")
+
+
+def time_gemini() -> None:
+    print("| Call | SDK, ms | The adapter adds |")
+    print("|---|--:|--:|")
+    for call, ways in gemini_readers().items():
+        runs = [[milliseconds(read) for read in ways] for _ in range(GEMINI_RUNS)]
+        added = median(ours / theirs - 1 for theirs, ours in runs)
+        print(f"| {call} | {median(theirs for theirs, _ in runs):.0f} | {added:+.1%} |")
+
+
+def main() -> None:
+    timers = {"openai": time_openai, "gemini": time_gemini}
+    if not timers.keys() >= set(names := sys.argv[1:] or timers):
+        sys.exit(__doc__)
+    for name in names:
+        timers[name]()
+        print()
 
 
 if __name__ == "__main__":

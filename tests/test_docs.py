@@ -9,6 +9,11 @@ import pytest
 
 CHECKOUT = Path(__file__).parent.parent
 PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
+PACKAGE_PAGES = sorted(
+    page
+    for folder in ("agentcore-*", "agentcore-adapters/*", "plugins/*", "native", "benchmarks", "examples")
+    for page in CHECKOUT.glob(f"{folder}/README.md")
+)
 
 
 def has_examples(page):
@@ -33,7 +38,7 @@ def test_the_readmes_examples_run(run_page, provider, capsys):
     assert registry.models.build("shout:loud").invoke("hi").text == "HI"
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, *PACKAGE_PAGES], ids=lambda page: str(page.relative_to(CHECKOUT)))
 def test_a_pages_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(encoding="utf-8"), flags=re.S)
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
