@@ -24,7 +24,7 @@ def chat(tmp_path, monkeypatch):
         if os.environ.get("CI") == "true":
             raise
         pytest.skip(str(error))
-    options = ["--db", "chats.db", "--option", "temperature=0", "--option", "max_tokens=40"]
+    options = ["--db", "chats.db", "--option", "temperature=0", "--option", "max_tokens=16"]
     command = [sys.executable, "-m", "agentcore_cli", "chat", *options]
     return lambda line: subprocess.run(
         command, input=line, cwd=tmp_path, capture_output=True, text=True, check=True

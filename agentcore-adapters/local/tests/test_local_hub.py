@@ -9,11 +9,12 @@ from urllib.parse import urlsplit
 import pytest
 
 ASK = """
-try:
-    model = LocalModel(sys.argv[1], temperature=0, max_tokens=6)
-    print(model.invoke("What is the capital of France?").content)
-except agentcore.ModelError as error:
-    print(f"{type(error).__name__}: {error}")
+for source in sys.argv[1:]:
+    try:
+        model = LocalModel(source, temperature=0, max_tokens=6)
+        print(model.invoke("What is the capital of France?").content)
+    except agentcore.ModelError as error:
+        print(f"{type(error).__name__}: {error}")
 """
 
 
@@ -76,19 +77,13 @@ def test_a_conversion_needs_neither_the_hub_nor_its_source(gguf_file, hub, run_p
     assert (result.stdout, result.stderr, hub.requests) == ("The capital of France is Paris\n", "", [])
 
 
-@pytest.mark.parametrize(
-    ("source", "downloads"),
-    [
-        ("acme/tiny/tiny-f16.gguf", ["tiny-f16.gguf"]),
-        ("acme/tiny:F16", ["tiny-f16.gguf"]),
-        ("acme/tiny:q8_0", ["big/tiny-Q8_0-00001-of-00002.gguf", "big/tiny-Q8_0-00002-of-00002.gguf"]),
-    ],
-)
-def test_a_file_is_chosen_by_name_or_quantization(hub, run_python, source, downloads):
-    names = ["tiny-bf16.gguf", "tiny-f16.gguf", *(f"big/tiny-Q8_0-0000{n}-of-00002.gguf" for n in (2, 1))]
-    hub.files = dict.fromkeys(names, b"junk")
-    assert f"{downloads[0]} is not a GGUF file" in run_python(ASK, source).stdout
-    assert hub.downloads == downloads
+def test_a_file_is_chosen_by_name_or_quantization(hub, run_python):
+    shards = [f"big/tiny-Q8_0-0000{number}-of-00002.gguf" for number in (1, 2)]
+    hub.files = dict.fromkeys(["tiny-bf16.gguf", "tiny-f16.gguf", "tiny-f32.gguf", *shards[::-1]], b"junk")
+    errors = run_python(ASK, "acme/tiny/tiny-f32.gguf", "acme/tiny:F16", "acme/tiny:q8_0").stdout.splitlines()
+    assert hub.downloads == ["tiny-f32.gguf", "tiny-f16.gguf", *shards]
+    for name, error in zip(hub.downloads[:3], errors, strict=True):
+        assert f"{name} is not a GGUF file" in error
 
 
 def test_another_family_is_refused_before_its_weights_are_downloaded(hub, run_python):
@@ -98,17 +93,14 @@ def test_another_family_is_refused_before_its_weights_are_downloaded(hub, run_py
     assert hub.downloads == ["config.json"]
 
 
-@pytest.mark.parametrize(
-    ("source", "error"),
-    [
-        ("acme/tiny/typo.gguf", "ModelError: acme/tiny has no GGUF file for 'typo.gguf'. It has tiny.gguf."),
-        ("acme/typo", "ModelError: acme/typo is neither a path here nor a repository"),
-        ("acme/gated", "AuthenticationError: acme/gated is gated."),
-    ],
-)
-def test_what_the_hub_refuses_is_one_clear_error(hub, run_python, source, error):
+def test_what_the_hub_refuses_is_one_clear_error(hub, run_python):
     hub.files = {"tiny.gguf": b""}
-    assert run_python(ASK, source).stdout.startswith(error)
+    file, repository, gated = run_python(
+        ASK, "acme/tiny/typo.gguf", "acme/typo", "acme/gated"
+    ).stdout.splitlines()
+    assert file == "ModelError: acme/tiny has no GGUF file for 'typo.gguf'. It has tiny.gguf."
+    assert repository.startswith("ModelError: acme/typo is neither a path here nor a repository")
+    assert gated.startswith("AuthenticationError: acme/gated is gated.")
 
 
 def test_a_hub_that_is_down_is_one_clear_error(hub, run_python):

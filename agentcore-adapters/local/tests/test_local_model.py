@@ -59,6 +59,7 @@ def test_a_seed_repeats_a_sample_and_options_win(model):
     def story(**settings):
         return model.invoke(STORY, temperature=3, max_tokens=6, **settings).text
 
+    story()  # The others then all start from the same cache, and so round alike.
     assert story(seed=1) == story(seed=1) != story(seed=2)
     assert story(seed=1, top_p=0.001) == story(seed=2, options={"temperature": 0})
     assert story(options={"grammar": 'root ::= "The end."'}) == "The end."

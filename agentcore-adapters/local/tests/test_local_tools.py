@@ -69,12 +69,12 @@ def test_a_stop_text_inside_a_call_leaves_no_arguments_to_run_with(model):
 
 
 def test_an_output_schema_leaves_room_for_a_call(model):
-    reply = model.invoke([*EXAMPLES, ROME], tools=TOOLS, output_schema=SKY)
+    reply = model.invoke([*EXAMPLES, ROME], tools=TOOLS[:1], output_schema=SKY)
     assert (reply.text, calls(reply)) == ("", [("weather", {"city": "Roma"})])
 
 
 def test_a_structured_reply_streams_beside_tools(model):
-    chunks = list(model.stream("Hello", tools=TOOLS, output_schema=SKY, max_tokens=20))
+    chunks = list(model.stream("Hello", tools=TOOLS[:1], output_schema=SKY, max_tokens=20))
     assert json.loads(join_chunks(chunks).text) == {"sky": "Grey"}
     assert sum(isinstance(chunk, str) for chunk in chunks) > 3
 

@@ -36,6 +36,10 @@ class Engine:
         params.model.path, params.verbosity = str(path), _SILENT
         # The server can't be kept from listening on loopback, so it gets a key that nobody else has.
         params.api_keys, params.ui, params.n_threads_http = [self._key], False, 1
+        # A trial run, and working out what fits on a GPU when there is none, would double a short load.
+        cpu = xllamacpp.ggml_backend_dev_type.GGML_BACKEND_DEVICE_TYPE_CPU
+        params.fit_params = any(device["type"] != cpu for device in xllamacpp.get_device_info())
+        params.warmup = False
         for name, value in settings.items():
             setattr(params, name, value)
         if threads:
