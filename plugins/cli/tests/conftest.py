@@ -1,13 +1,23 @@
+import fcntl
+import io
+import json
 import os
 import select
 import subprocess
 import sys
+import termios
 import threading
+import time
+from array import array
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
+from types import ModuleType
 
 import httpx
 import pytest
+
+import agentcore
+import agentcore_cli
 
 COMMAND = str(Path(sys.executable).with_name("agentcore"))
 
@@ -77,8 +87,48 @@ def home(tmp_path, monkeypatch, install):
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
     monkeypatch.setenv("PYTHONUTF8", "1")
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
     monkeypatch.setenv("AGENTCORE_MODEL", "echo:")
-    monkeypatch.delenv("AGENTCORE_DEBUG", raising=False)
+    for name in ("AGENTCORE_DEBUG", "AGENTCORE_HISTORY", "NO_COLOR"):
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture
+def registry(monkeypatch):
+    """What `chat` sees: the installed plugins, the echo plugin, and what a test adds."""
+    plugin, registry = ModuleType("echo_plugin"), agentcore.Registry(agentcore.default_registry)
+    exec(PLUGIN, vars(plugin))
+    registry.add_plugin(plugin)
+    for module in ("_assembly", "_tool_files"):
+        monkeypatch.setattr(f"agentcore_cli.{module}.default_registry", registry)
+    return registry
+
+
+@pytest.fixture
+def chat(registry, capsys, monkeypatch):
+    """`agentcore chat` in this process, which is much quicker than `run`."""
+    monkeypatch.setattr(sys, "path", [*sys.path])
+
+    def chat(*arguments, input=b""):
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BufferedReader(io.BytesIO(input))))
+        try:
+            status = agentcore_cli.main(["chat", *map(os.fsdecode, arguments)])
+        except SystemExit as exit:
+            status = exit.code
+        return subprocess.CompletedProcess(arguments, status, *capsys.readouterr())
+
+    return chat
+
+
+@pytest.fixture
+def mock(tmp_path, monkeypatch):
+    """Makes the user's model a mock with these rules."""
+
+    def mock(rules):
+        (tmp_path / "rules.json").write_text(json.dumps({"rules": rules}))
+        monkeypatch.setenv("AGENTCORE_MODEL", "mock:rules.json")
+
+    return mock
 
 
 @pytest.fixture
@@ -128,6 +178,67 @@ def terminal(start, monkeypatch):
     monkeypatch.setenv("TERM", "dumb")
     keyboard, screen = os.openpty()
     yield lambda *arguments: Terminal(start(*arguments, stdin=screen, stdout=screen, stderr=screen), keyboard)
+    os.close(keyboard)
+    os.close(screen)
+
+
+class Emulator:
+    """A terminal of 60 by 12 that draws what it is sent, and keeps what scrolls off."""
+
+    def __init__(self, keyboard):
+        import pyte
+
+        self._keyboard, self.received = keyboard, b""
+        self._screen = pyte.HistoryScreen(60, 12, history=10_000)
+        self._screen.write_process_input = self.type  # It answers where the cursor is.
+        self._stream = pyte.ByteStream(self._screen)
+
+    @property
+    def lines(self):
+        gone = ("".join(line[at].data for at in range(60)) for line in self._screen.history.top)
+        return "\n".join(line.rstrip() for line in (*gone, *self._screen.display)).rstrip().split("\n")
+
+    @property
+    def text(self):
+        return "\n".join(self.lines)
+
+    def type(self, keys):
+        os.write(self._keyboard, keys.encode())
+
+    def wait(self, text, then=""):
+        """Until the text shows, and the last line starts with `then`."""
+        deadline = time.monotonic() + 60
+        while not (text in self.text and self.lines[-1].startswith(then)):
+            assert select.select([self._keyboard], [], [], max(deadline - time.monotonic(), 0))[0], self.text
+            self.received += (data := os.read(self._keyboard, 65536))
+            self._stream.feed(data)
+
+    def enter(self, line, shows):
+        """Send a line, and wait for what it shows and for the next prompt."""
+        self.type(f"{line}\r")
+        self.wait(shows, then=">")
+
+
+@pytest.fixture
+def emulator(start, monkeypatch):
+    """Starts `agentcore chat` with a capable pseudo-terminal as its own, so that Ctrl-C is a key."""
+    monkeypatch.setenv("TERM", "xterm-256color")
+    monkeypatch.setenv("LINES", "50")  # As after a resize.
+    keyboard, screen = os.openpty()
+    fcntl.ioctl(screen, termios.TIOCSWINSZ, array("H", [12, 60, 0, 0]))
+
+    def emulator(*arguments):
+        shown = Emulator(keyboard)
+        shown.process = start(
+            "chat",
+            *arguments,
+            **dict.fromkeys(("stdin", "stdout", "stderr"), screen),
+            start_new_session=True,
+            preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
+        )
+        return shown
+
+    yield emulator
     os.close(keyboard)
     os.close(screen)
 

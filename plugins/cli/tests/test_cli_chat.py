@@ -21,8 +21,8 @@ def test_a_message_gets_only_its_reply_on_standard_output(run):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
-def test_each_piped_line_is_a_turn_however_it_was_saved(run, encoding):
-    result = run("chat", input="café\r\n\r\ntwo".encode(encoding))
+def test_each_piped_line_is_a_turn_however_it_was_saved(chat, encoding):
+    result = chat(input="café\r\n\r\ntwo".encode(encoding))
     assert (result.stdout, result.returncode) == ("café\ncafé|café|two\n", 0)
 
 
@@ -39,27 +39,27 @@ def test_a_piped_line_is_answered_before_the_next_comes(start):
     assert process.stdout.readline() == b"a\n"
 
 
-def test_a_dash_reads_all_of_the_input_as_one_message(run):
-    assert run("chat", "-", input=b"one\r\n\r\n  two\r\n").stdout == "one\n\n  two\n"
+def test_a_dash_reads_all_of_the_input_as_one_message(chat):
+    assert chat("-", input=b"one\r\n\r\n  two\r\n").stdout == "one\n\n  two\n"
 
 
-def test_a_thread_continues_in_a_file_of_the_user(run, tmp_path):
-    run("chat", "one", "--thread", "t", "--system", "{shop}", "--var", "shop=Acme")
-    assert run("chat", "two", "--thread", "t", "--system", "{shop}").stdout == "Acme|one|Acme|one|two\n"
-    assert run("chat", "two", "--thread", "other").stdout == "two\n"
+def test_a_thread_continues_in_a_file_of_the_user(chat, tmp_path):
+    chat("one", "--thread", "t", "--system", "{shop}", "--var", "shop=Acme")
+    assert chat("two", "--thread", "t", "--system", "{shop}").stdout == "Acme|one|Acme|one|two\n"
+    assert chat("two", "--thread", "other").stdout == "two\n"
     assert (tmp_path / "data/agentcore/chats.db").exists()
 
 
-def test_a_database_has_a_default_thread_and_nothing_is_saved_without_one(run, tmp_path):
-    run("chat", "zero")
-    run("chat", "one", "--db", "my chats.db")
-    assert run("chat", "two", "--db", "my chats.db").stdout == "one|one|two\n"
+def test_a_database_has_a_default_thread_and_nothing_is_saved_without_one(chat, tmp_path):
+    chat("zero")
+    chat("one", "--db", "my chats.db")
+    assert chat("two", "--db", "my chats.db").stdout == "one|one|two\n"
     assert not (tmp_path / "data").exists()
 
 
-def test_control_characters_never_reach_the_terminal(run):
-    assert run("chat", "escape").stdout == "a\\x1b]0;title\\x07\n\\x9b\\u202e\\ud800\tb\n"
-    assert error_of(run("chat", "fail")) == "error: No credit\\x1b[2J is left."
+def test_control_characters_never_reach_the_terminal(chat):
+    assert chat("escape").stdout == "a\\x1b]0;title\\x07\n\\x9b\\u202e\\ud800\tb\n"
+    assert error_of(chat("fail")) == "error: No credit\\x1b[2J is left."
 
 
 def test_a_closed_pipe_is_quiet(start):
@@ -83,9 +83,9 @@ def test_a_closed_pipe_is_quiet(start):
         ([b"caf\xe9"], b"", "UTF-8"),
     ],
 )
-def test_a_mistake_gives_one_line_and_leaves_the_thread_alone(run, arguments, input, said):
-    assert said in error_of(run("chat", "--thread", "t", *arguments, input=input))
-    assert run("chat", "--thread", "t", "hi").stdout == "hi\n"
+def test_a_mistake_gives_one_line_and_leaves_the_thread_alone(chat, arguments, input, said):
+    assert said in error_of(chat("--thread", "t", *arguments, input=input))
+    assert chat("--thread", "t", "hi").stdout == "hi\n"
 
 
 def test_a_wrong_key_and_an_unreachable_server_leave_the_thread_usable(run, server):

@@ -8,14 +8,17 @@ import os
 import re
 import sys
 import traceback
+from functools import cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from agentcore import AgentCoreError, Tool, ToolDefinitionError, Toolset, default_registry
+from agentcore import AgentCoreError, Tool, ToolDefinitionError, Toolset, default_registry, tool
 
 # "mcp:python server.py" is a spec, and "C:\tools.py" a file.
 _FILE = re.compile(r"(?![\w-]{2,}:)(?P<path>.+\.py)(?::(?P<name>\w+))?", re.IGNORECASE)
+
+_tool_of = cache(tool)  # A function that two options name is one tool.
 
 
 def toolset_from(spec: str, folder: Path) -> Toolset:
@@ -32,7 +35,9 @@ def toolset_from(spec: str, folder: Path) -> Toolset:
     if not members:
         raise AgentCoreError(f"{path} has no public function or tool. Define one, or write {path}:NAME.")
     try:
-        return Toolset(_without_repeats(members))
+        return Toolset(
+            _tool_of(each) if inspect.isroutine(each) else each for each in _without_repeats(members)
+        )
     except ToolDefinitionError as error:
         raise AgentCoreError(f"{path}: {error} To choose, write {path}:NAME, or set __all__.") from error
 

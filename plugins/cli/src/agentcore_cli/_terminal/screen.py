@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -109,6 +110,8 @@ class ScreenView(View):
 
     def _draw(self, live: Live, *, is_last: bool = False) -> None:
         with self._lock, self._console:  # The console then writes the frame at once.
+            if all(size := os.get_terminal_size(self._out.fileno())):  # rich would trust a stale $LINES.
+                self._console.size = (size.columns, size.lines)
             if is_last:
                 self._end_text()
             elif blocks := self._markdown.take_finished():
