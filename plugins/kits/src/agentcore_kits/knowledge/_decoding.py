@@ -18,6 +18,7 @@ _COMMENT = re.compile(rb"<!--.*?-->", re.S)
 _DECLARATION = re.compile(rb"""<(?:meta\s[^>]*?charset|\?xml\s[^>]*?encoding)\s*=\s*["']?\s*([\w-]+)""", re.I)
 # Pages use these names for the wider Windows encodings, and browsers read them so.
 _WIDER = {"iso8859-1": "cp1252", "iso8859-9": "cp1254", "gb2312": "gb18030", "shift_jis": "cp932"}
+_COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f\x7f-\x9f\ufeff]")
 _FOREIGN_WORD = re.compile(rb"[\xa1-\xff]{4}")
 _WAY_OUT = "Save it as UTF-8."
@@ -30,8 +31,11 @@ def decode(data: bytes, *, is_html: bool) -> str:
         text = data.decode(encoding).rstrip("\0")
     except UnicodeError:
         raise ValueError(f"It is not valid {encoding}. {_WAY_OUT}") from None
-    kept = _CONTROL.sub("", text)  # They would act on a terminal.
-    if "\0" in text or len(text) - len(kept) > 2 + len(text) // 20:
+    if "\0" in text:
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise ValueError(f"It is binary or damaged: line {line} has a NUL character.")
+    kept, controls = _CONTROL.subn("", _COLOUR.sub("", text))  # They would act on a terminal.
+    if controls > 2 + len(text) // 20:
         raise ValueError("It holds binary data, not text.")
     return kept
 

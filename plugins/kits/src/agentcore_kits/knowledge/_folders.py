@@ -30,7 +30,8 @@ class File:
             with open(self.path, "rb") as file:
                 if os.fstat(file.fileno()).st_size > max_bytes:
                     return Issue(self.id, f"It is larger than {max_bytes:,} bytes. Split it.")
-                return parse_file(file.read(max_bytes), os.path.splitext(self.id)[1].lower())
+                content = parse_file(file.read(max_bytes), os.path.splitext(self.id)[1].lower())
+            return content if content.text else Issue(self.id, "It has no text.")
         except OSError as error:
             return _unreadable(self.id, error)
         except ValueError as error:

@@ -1,0 +1,149 @@
+"""Measures the retrieval kit: its recall on this project's docs, or its cost on many passages.
+
+The questions in retrieval_questions.tsv are model-labelled. Each names a page, and a phrase of it or, after
+"## ", a heading. A passage answers the question if it overlaps that phrase, or that heading's section.
+"""
+
+import argparse
+import csv
+import os
+import random
+import re
+import statistics
+import sys
+import tempfile
+import time
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from agentcore import Embedder
+from agentcore_kits.knowledge import Catalog, Snapshot, Span
+from agentcore_kits.retrieval import Index
+
+DOCS = Path(__file__).parent.parent / "docs"
+QUESTIONS = Path(__file__).with_name("retrieval_questions.tsv")
+DEPTHS = (1, 3, 5, 10)
+PASSAGES_PER_FILE, DIMENSIONS = 50, 384
+
+
+@dataclass(frozen=True)
+class Question:
+    text: str
+    page: str
+    label: str
+
+    def answers(self, catalog: Catalog) -> list[Span]:
+        if not catalog.get(self.page):
+            return []
+        if self.label.startswith("## "):
+            return [
+                each.span for each in catalog.sections(self.page) if each.headings[-1:] == (self.label[3:],)
+            ]
+        phrase = r"\s+".join(map(re.escape, self.label.split()))
+        return [Span(*found.span()) for found in re.finditer(phrase, catalog.read(self.page).text)]
+
+    def rank(self, catalog: Catalog, found: Sequence[Snapshot]) -> float:
+        answers = self.answers(catalog)
+        for rank, passage in enumerate(found, 1):
+            span = passage.selection
+            if passage.document_id == self.page and any(
+                a.start < span.end and span.start < a.end for a in answers
+            ):
+                return rank
+        return float("inf")
+
+
+def read_questions() -> list[Question]:
+    with QUESTIONS.open(encoding="utf-8", newline="") as file:
+        return [Question(*row) for row in [*csv.reader(file, delimiter="\t")][1:]]
+
+
+def recall(path: Path, embedder: str) -> None:
+    catalog, questions = Catalog(DOCS, path=path), read_questions()
+    if stale := [each for each in questions if not each.answers(catalog)]:
+        sys.exit("\n".join(f"Stale label: {each.page} has no {each.label!r}" for each in stale))
+    print(f"{len(questions)} questions, {len([*catalog])} pages\n")
+    print("| Search |", " | ".join(f"Top {depth}" for depth in DEPTHS), "| MRR |")
+    print("|---" * (len(DEPTHS) + 2) + "|")
+    for name, spec in (("Keywords", None), ("Fused", embedder)):
+        index = Index(catalog, embedder=spec, max_age=None)
+        ranks = [each.rank(catalog, index.search(each.text, limit=max(DEPTHS))) for each in questions]
+        shares = (f"{statistics.mean(rank <= depth for rank in ranks):.0%}" for depth in DEPTHS)
+        print(f"| {name} |", " | ".join(shares), f"| {statistics.mean(1 / rank for rank in ranks):.2f} |")
+
+
+class RandomVectors(Embedder):
+    """A search costs the same whatever the vectors mean, and this leaves a model's own time out."""
+
+    name = "random"
+
+    def compute(self, texts: Sequence[str], *, is_query: bool) -> list[list[float]]:
+        return [np.random.default_rng(zlib.crc32(t.encode())).normal(size=DIMENSIONS).tolist() for t in texts]
+
+
+def write_corpus(folder: Path, passages: int) -> None:
+    """Words are drawn from the docs, so each question matches as large a share as it does there."""
+    words = [
+        word for page in sorted(DOCS.glob("*.md")) for word in re.findall(r"\w+", page.read_text("utf-8"))
+    ]
+    draw = random.Random(0).choices
+    for number in range(passages // PASSAGES_PER_FILE):
+        sections = (
+            f"# {' '.join(draw(words, k=2))}\n\n{' '.join(draw(words, k=100))[:700]}\n\n"
+            for _ in range(PASSAGES_PER_FILE)
+        )
+        (file := folder / f"{number}.md").write_text("".join(sections), "utf-8")
+        os.utime(file, (0, 0))  # A file that was written a moment ago is always read again.
+
+
+def seconds(work: Callable[[], object]) -> float:
+    start = time.process_time()
+    work()
+    return time.process_time() - start
+
+
+def scale(scratch: Path, passages: int) -> None:
+    (folder := scratch / "corpus").mkdir()
+    write_corpus(folder, passages)
+    catalog = Catalog(folder, path=scratch / "catalog.db")
+    keywords, fused = Index(catalog, max_age=None), Index(catalog, embedder=RandomVectors(), max_age=None)
+
+    def show(what: str, cost: float) -> None:
+        print(f"| {what} | {cost * 1000:,.0f} ms |", flush=True)
+
+    print(f"| {passages:,} passages | CPU time |\n|---|---|")
+    show("First refresh", seconds(keywords.refresh))
+    show("Storing the vectors", seconds(fused.refresh))
+    show("Refresh, nothing changed", seconds(keywords.refresh))
+    (folder / "0.md").write_text((folder / "0.md").read_text("utf-8") + "More.", "utf-8")
+    show("Refresh, one file changed", seconds(fused.refresh))
+    show("First fused search after a change", seconds(partial(fused.search, "thread")))
+    for name, index in (("Keyword", keywords), ("Fused", fused)):
+        costs = [seconds(partial(index.search, each.text)) for each in read_questions()]
+        show(f"{name} search, median", statistics.median(costs))
+        show(f"{name} search, slowest", max(costs))
+    print(f"\nThe two files take {sum(p.stat().st_size for p in (catalog.path, fused.path)) / 1e6:.0f} MB.")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--embedder", default="local:", metavar="SPEC")
+    parser.add_argument(
+        "--catalog", type=Path, metavar="PATH", help="keep the docs' vectors for the next run"
+    )
+    parser.add_argument("--scale", type=int, metavar="PASSAGES", help="measure cost in place of recall")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        if options.scale:
+            scale(Path(scratch), options.scale)
+        else:
+            recall(options.catalog or Path(scratch, "catalog.db"), options.embedder)
+
+
+if __name__ == "__main__":
+    main()
