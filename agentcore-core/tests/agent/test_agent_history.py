@@ -13,6 +13,7 @@ from agentcore import (
     Regenerate,
     UnavailableError,
     Usage,
+    tool,
 )
 from agentcore.errors import ResumeError, ThreadBusyError
 
@@ -62,7 +63,13 @@ def test_regenerating_replaces_the_answer_and_repeats_no_tool(model, send, refun
     assert agent.history("t")[-1].text == "Done."
     assert agent.regenerate("t").text == "All done."
     assert (texts(agent.history("t")), paid) == (["Refund 1", "", "Refunded 1.", "All done."], [1])
-    with pytest.raises(ResumeError, match="none to redo"):
+    model.calls(("refund", {"order": 1})).calls(("refund", {"order": 1})).says("Done, really.")
+    assert (agent.regenerate("t").text, model.requests[-1].tool_choice, paid) == (
+        "Done, really.",
+        "none",
+        [1],
+    )
+    with pytest.raises(ResumeError, match="no answer to redo"):
         agent.regenerate("empty")
 
 
@@ -166,3 +173,45 @@ def test_a_chat_of_two_thousand_turns_stays_within_its_window(model):
         assert sum(map(model.count_tokens, model.requests.pop().messages)) <= 2000
     assert len(reply.history) < 70
     assert len(agent.history("t")) == 4000
+
+
+def test_the_same_text_while_an_approval_waits_is_a_second_click(model, refund, paid):
+    tools = [refund, tool(refund.function, name="pay")]
+    agent = ChatAgent(model.calls(("refund", {"order": 1}), ("pay", {"order": 2})), tools=tools)
+    assert agent.chat("Both", thread="t") == agent.chat("Both", thread="t")
+    assert paid == [2]
+
+
+@pytest.mark.parametrize("request_id", [None, "r"])
+def test_a_retry_is_known_though_middleware_rewrites_each_message(model, refund, paid, request_id):
+    class Stamp(Middleware):
+        def before_turn(self, message, turn):
+            return Message("user", f"{len(model.requests)}: {message.text}")
+
+    model.calls(("refund", {"order": 1})).says(UnavailableError()).says("Done.")
+    agent = ChatAgent(model, tools=[refund.function], middleware=[Stamp()])
+    with pytest.raises(UnavailableError):
+        agent.chat("Refund 1", thread="t", request_id=request_id)
+    agent.chat("Refund 1", thread="t", request_id=request_id)
+    assert (texts(agent.history("t")), paid) == (["0: Refund 1", "", "Refunded 1.", "Done."], [1])
+
+
+def test_regenerating_continues_a_turn_that_failed_after_its_approval(model, refund, paid):
+    agent = ChatAgent(
+        model.calls(("refund", {"order": 1})).says(UnavailableError()).says("Done."), tools=[refund]
+    )
+    [approval] = agent.chat("Refund 1", thread="t").pending
+    with pytest.raises(UnavailableError):
+        agent.approve(approval)
+    with pytest.raises(ResumeError, match="regenerate"):
+        agent.approve(approval)
+    assert (agent.regenerate("t").text, paid) == ("Done.", [1])
+
+
+def test_an_outage_loses_no_message_and_an_empty_reply_is_not_sent_back(model):
+    agent = ChatAgent(model.says().says(UnavailableError()).says("OK"))
+    agent.chat("A", thread="t")
+    with pytest.raises(UnavailableError):
+        agent.chat("B", thread="t")
+    agent.chat("C", thread="t")
+    assert model.heard == [("user", "A"), ("user", "B"), ("user", "C")]

@@ -1,5 +1,6 @@
 import asyncio
 import json
+import re
 import threading
 from dataclasses import replace
 
@@ -225,3 +226,20 @@ def test_an_observer_gets_the_exception_that_the_model_does_not(model):
     [error] = agent.variant(observers=[seen.append]).chat("Go").errors
     assert flush_observers(20)
     assert [(each.stage, each.error) for each in seen if each.status == "failed"] == [("tool", error)]
+
+
+def test_a_check_sees_past_escapes_caps_and_into_reasoning(model):
+    def mask(text):
+        return re.sub(r"\b\d{4}\b", "#", text)
+
+    model.calls(("card", {})).says(Reasoning("It is 1234"), json.dumps({"note": "Card:\n1234"}))
+    card = tool(lambda: "No. 1234", name="card", max_output=7)
+    agent = ChatAgent(model, tools=[card], output=dict, middleware=[ResultCheck(mask), OutputCheck(mask)])
+    *events, reply = agent.stream("Go")
+    assert reply.value == {"note": "Card:\n#"}
+    assert "123" not in repr([*events, reply.history])
+
+
+def test_a_misspelt_hook_is_refused():
+    with pytest.raises(TypeError, match="around_tool_call is no hook"):
+        type("Guard", (Middleware,), {"around_tool_call": print})

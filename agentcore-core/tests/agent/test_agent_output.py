@@ -8,6 +8,7 @@ import pytest
 from agentcore import (
     Capabilities,
     ChatAgent,
+    ContextWindow,
     Incomplete,
     OutputError,
     OutputSchema,
@@ -51,7 +52,8 @@ def test_a_wrong_answer_is_repaired_and_only_the_right_one_is_kept(model, send):
     agent = ChatAgent(model.says('{"x": "one"}').says('{"x": 1').says('{"x": 1}'), output=Point)
     reply = send(agent, "Go", thread="t")
     assert (reply.value, reply.usage) == (Point(1), Usage(30, 15))
-    assert "x: Input should be a valid integer" in model.heard[3][1] and "not JSON" in model.heard[5][1]
+    assert "x: Input should be a valid integer" in model.requests[1].messages[-1].text
+    assert "not JSON" in model.heard[3][1]
     assert [message.text for message in agent.history("t")] == ["Go", '{"x": 1}']
 
 
@@ -102,3 +104,8 @@ def test_an_answer_is_streamed_in_part(model):
 def test_an_output_that_cannot_be_checked_is_refused(model, output, advice):
     with pytest.raises(SettingError, match=advice):
         ChatAgent(model, output=output)
+
+
+def test_a_repair_stays_within_the_window(model):
+    ChatAgent(model.says("x" * 2000).says('{"x": 1}'), output=Point, window=ContextWindow(400)).chat("Go")
+    assert sum(map(model.count_tokens, model.requests[1].messages)) <= 400

@@ -3,14 +3,21 @@
 import pytest
 
 from agentcore import (
+    START,
+    Budget,
     ChatAgent,
     GuardrailError,
+    MessagesState,
+    OutcomeUnknownError,
     OutputCheck,
+    Prices,
     PromptTemplate,
     SettingError,
+    StateGraph,
     UnavailableError,
     Usage,
 )
+from agentcore.checkpoint.memory import InMemorySaver
 
 
 @pytest.fixture
@@ -81,3 +88,41 @@ def test_a_variant_shares_threads_and_leaves_its_origin_as_it_was(model):
     assert [text for _, text in model.heard] == ["Short.", "A", "1", "B"]
     agent.chat("C", thread="t")
     assert model.heard[0] == ("system", "Long.")
+
+
+def test_a_call_beside_a_handoff_can_be_approved_and_the_output_type_holds(model, inner, refund, paid):
+    other = ChatAgent(inner.says("[1]"), name="other")
+    model.calls(("transfer_to_other", {}), ("refund", {"order": 1}))
+    desk = ChatAgent(model, tools=[refund], handoffs=[other], output=list[int])
+    assert (desk.approve(desk.chat("Go").pending[0]).value, paid) == ([1], [1])
+
+
+def test_an_inner_agent_is_charged_at_its_own_prices(model, inner):
+    dear = ChatAgent(inner.says("OK"), budget=Budget(prices=Prices(input=1e6, output=0)))
+    model.calls(("agent", {"request": "Go"})).says("Done.")
+    assert (
+        ChatAgent(model, tools=[dear.as_tool()], budget=Budget(prices=Prices(input=0, output=0)))
+        .chat("Go")
+        .cost
+        == 10
+    )
+
+
+def test_as_a_node_an_agent_remembers_its_handoffs_and_doubts(model, inner, paid):
+    def pay():
+        paid.append(1)
+        raise OutcomeUnknownError
+
+    other = ChatAgent(
+        inner.calls(("pay", {})).says("Not sure.").calls(("pay", {})), name="other", tools=[pay]
+    )
+    desk = ChatAgent(model.calls(("transfer_to_other", {})), handoffs=[other])
+    graph = (
+        StateGraph(MessagesState)
+        .add_node("desk", desk.graph)
+        .add_edge(START, "desk")
+        .compile(InMemorySaver())
+    )
+    graph.invoke({"messages": ["Pay"]}, {"thread_id": "t"})
+    [question] = graph.invoke({"messages": ["Try again"]}, {"thread_id": "t"})["__interrupt__"]
+    assert "cut off" in question.value.note and paid == [1]

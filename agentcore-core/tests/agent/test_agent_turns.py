@@ -236,3 +236,19 @@ def test_mistakes_in_making_an_agent_are_named(model):
         ChatAgent(model, prompt=[("system", "Hi")])
     with pytest.raises(ToolDefinitionError, match="injected parameter user"):
         ChatAgent(model, tools=[whoami])
+
+
+@pytest.mark.parametrize(
+    ("options", "advice"),
+    [
+        ({"tools": add}, r"tools=\[add\]"),
+        ({"prompt": "support.md"}, "load_prompt"),
+        ({"prompt": lambda: "Hi"}, "one argument"),
+        ({"budget": 5}, "Budget"),
+        ({"sinks": print}, "takes a list"),
+        ({"handoffs": ["biling"]}, "'biling'"),
+    ],
+)
+def test_a_usual_slip_says_what_to_write(model, options, advice):
+    with pytest.raises((TypeError, SettingError), match=advice):
+        ChatAgent(model, **options).chat("Hi")

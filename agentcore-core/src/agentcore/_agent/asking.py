@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
 
-from agentcore._agent.budgets import Meter
+from agentcore._agent.budgets import Meter, request_tokens
 from agentcore._agent.errands import Errand
 from agentcore._agent.middleware import Step, through
 from agentcore._agent.modes import Mode
@@ -15,6 +15,7 @@ from agentcore._agent.output import Output, OutputError, PartialOutput
 from agentcore._agent.roles import Role
 from agentcore._agent.state import MODEL
 from agentcore._contract.chunks import Chunk, Reasoning
+from agentcore._contract.errors import ModelError
 from agentcore._contract.listening import Listener, find_listener, listening
 from agentcore._contract.messages import Message
 from agentcore._contract.models import Model
@@ -24,13 +25,17 @@ from agentcore._runtime.effects import Effect
 from agentcore._runtime.scope import check_wanted, is_wanted
 from agentcore._threads import wait_for
 
+_COMPLAINT = "Your answer did not fit the schema. {problem}\nGive the whole answer again, as JSON alone."
+COMPLAINT_TOKENS = 170
+"""The room that a context window keeps for it."""
+
 
 class Asker:
     """For one attempt at the model node."""
 
     def __init__(self, task: Task, errand: Errand, role: Role, meter: Meter) -> None:
         self._task, self._errand, self._role, self._meter = task, errand, role, meter
-        self._hooks, self._output = errand.team.hooks(role), role.definition.output
+        self._hooks, self._output = errand.team.hooks(role), role.output
         self._has_said_text = False
         self.offered: list[str] = []
         """The names of the tools that the model saw, after the middleware."""
@@ -38,7 +43,7 @@ class Asker:
     async def reply(self, mode: Mode, request: ModelRequest) -> Message:
         """The step's message, as the thread will hold it."""
         model, errand = self._role.model, self._errand
-        self.offered = [tool.name for tool in request.tools]
+        self.offered = _offered(request)
         if self._hooks.around_step:
             step = Step(number=self._meter.spent["steps"] + 1, model=model, request=request)
             reply = await through(
@@ -67,12 +72,13 @@ class Asker:
         can = model.capabilities
         if can.structured_output and (can.structured_output_with_tools or not request.tools):
             request = replace(request, output_schema=output.schema)
+        first = request
         while not (reply := await self._call(mode, model, request, is_heard=True)).tool_calls:
             try:
                 self._errand.parsed = reply.text, output.read(reply.text)
                 break
             except ValueError as problem:
-                request = self._repair_request(model, request, output, reply, problem)
+                request = self._repair_request(model, first, output, reply, problem)
         return reply
 
     def _repair_request(
@@ -85,14 +91,15 @@ class Asker:
             )
         if not self._meter.may_repair():
             raise OutputError(f"The model's answer still does not fit the output. {problem}", reply.text)
-        complaint = (
-            f"That answer does not fit the schema. {problem}\nGive the whole answer again, as JSON alone."
-        )
-        request = replace(request, messages=[*request.messages, reply, Message("user", complaint)])
+        complaint = Message("user", _COMPLAINT.format(problem=str(problem)[:400]))
+        repair = replace(request, messages=[*request.messages, reply, complaint])
+        window = self._role.window
+        if not reply.text or (window and request_tokens(model, repair) > window.high):
+            repair = replace(request, messages=[*request.messages, complaint])
         if model.capabilities.structured_output and request.output_schema is None:
             # It could not keep to a schema while it had tools, and has now finished with them.
-            return replace(request, tools=(), tool_choice=None, output_schema=output.schema)
-        return request
+            return replace(repair, tools=(), tool_choice=None, output_schema=output.schema)
+        return repair
 
     def _call(self, mode: Mode, model: Model, request: ModelRequest, *, is_heard: bool) -> Awaitable[Message]:
         send = partial(self._send, model, is_heard)
@@ -100,11 +107,16 @@ class Asker:
 
     async def _send(self, model: Model, is_heard: bool, mode: Mode, request: ModelRequest) -> Message:
         request = self._meter.admit(model, request)
-        self.offered = [tool.name for tool in request.tools]
+        self.offered = _offered(request)
 
         async def work() -> Message:
-            with self._listening(is_heard):
-                return await self._invoke(mode, model, request)
+            try:
+                with self._listening(is_heard):
+                    return await self._invoke(mode, model, request)
+            except ModelError as error:
+                if self._hooks.holds_text:
+                    error.partial = None  # No check has seen it.
+                raise
 
         reply = await mode.perform(Effect(self._task, MODEL, safe_to_repeat=True, stage="model"), work)
         self._meter.charge_call(model, request, reply)
@@ -169,3 +181,7 @@ class Asker:
                         self._errand.say(self._task, last := partial)
 
         return tell
+
+
+def _offered(request: ModelRequest) -> list[str]:
+    return [] if request.tool_choice == "none" else [tool.name for tool in request.tools]

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import TypedDict
 
 from agentcore._contract.errors import AgentCoreError, SettingError
+from agentcore._contract.fallbacks import FallbackModel
 from agentcore._contract.messages import Message, Usage
 from agentcore._contract.models import Model
 from agentcore._contract.requests import ModelRequest
@@ -109,7 +110,7 @@ class Meter:
                 f"{getattr(budget, allowed[1]):g}. Send another message, or raise it.",
                 allowed[1],
             )
-        usual = request.max_tokens or model._request_defaults.get("max_tokens") or _SAFE_MAX_TOKENS
+        usual = request.max_tokens or _usual_max_tokens(model)
         return replace(request, max_tokens=int(allowed[0])) if allowed[0] < usual else request
 
     def charge_call(self, model: Model, request: ModelRequest, reply: Message) -> None:
@@ -119,10 +120,13 @@ class Meter:
         elif self._budget.tokens or self._budget.prices:  # A model that reports nothing is not free.
             self.charge(model, Usage(request_tokens(model, request), model.count_tokens(reply)))
 
-    def charge(self, model: Model, usage: Usage) -> None:
+    def charge(self, model: Model, usage: Usage, cost: float | None = None) -> None:
+        """Unless the `cost` is known, it is that of the model's prices."""
         self.spent["usage"] += usage
-        if prices := self._prices(model):
-            self.spent["cost"] = self.spent.get("cost", 0.0) + prices.cost(usage)
+        if cost is None and (prices := self._prices(model)):
+            cost = prices.cost(usage)
+        if cost is not None:
+            self.spent["cost"] = self.spent.get("cost", 0.0) + cost
 
     def may_repair(self) -> bool:
         """Count one more repair."""
@@ -151,6 +155,13 @@ class Meter:
 
 
 _NOTHING = Usage()
+
+
+def _usual_max_tokens(model: Model) -> int:
+    if isinstance(model, FallbackModel):
+        return min(map(_usual_max_tokens, model.models))
+    usual: int = model._request_defaults.get("max_tokens") or _SAFE_MAX_TOKENS
+    return usual
 
 
 def request_tokens(model: Model, request: ModelRequest) -> int:

@@ -85,7 +85,7 @@ def as_reply(call: ToolCall, recorded: object) -> Message:
 def result_message(call: ToolCall, result: object) -> Message:
     """Text and attachments stay, and the rest becomes JSON. The tool has run, so no value is refused."""
     if type(result) is Message:  # An agent's answer.
-        return Message("tool", result.content, name=call.name, tool_call_id=call.id, usage=result.usage)
+        return replace(result, role="tool", id=None, name=call.name, tool_call_id=call.id, tool_calls=())
     items = result if isinstance(result, (list, tuple)) else (result,)
     if Attachment in map(type, items):
         parts = [

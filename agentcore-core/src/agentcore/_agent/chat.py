@@ -73,6 +73,9 @@ class ChatAgent(Generic[OutputT]):
         registry: Registry = default_registry,
     ) -> None:
         self._arguments = {key: value for key, value in locals().items() if key != "self"}
+        for key in ("middleware", "observers", "sinks", "handoffs"):
+            if not isinstance(self._arguments[key], (list, tuple)):
+                raise TypeError(f"{key}= takes a list.")
         model, settings, tools = _with_prompt_file(prompt, model, settings or {}, tools)
         workshop = Workshop(registry, settings)
         with workshop.resources as resources:
@@ -107,12 +110,12 @@ class ChatAgent(Generic[OutputT]):
     @property
     def model(self) -> Model:
         """The model, or the one for a call without a context."""
-        return self._definition.role(None, ()).model
+        return self._definition.role(None, self._definition).model
 
     @property
     def tools(self) -> Toolset:
         """The tools, or those for a call without a context."""
-        return self._definition.role(None, ()).tools
+        return self._definition.role(None, self._definition).tools
 
     def chat(self, message: Input, **options: Unpack[ChatOptions]) -> Reply[OutputT]:
         """Send a message, and return once the model has answered or a call waits for approval.
@@ -162,7 +165,7 @@ class ChatAgent(Generic[OutputT]):
             yield await _deliver(AWAITING, sinks, event)
 
     def regenerate(self, thread: str, *, context: Any = None) -> Reply[OutputT]:
-        """Replace the thread's last answer with a new one. The turn's tool calls do not run again."""
+        """Replace the thread's last answer, without calling tools again. Or go on with a turn that failed."""
         return self.chat(Regenerate(), thread=thread, context=context)
 
     async def aregenerate(self, thread: str, *, context: Any = None) -> Reply[OutputT]:
@@ -232,11 +235,17 @@ class ChatAgent(Generic[OutputT]):
         """`reject` for asyncio."""
         return await self.achat(self._waiting(approval, options).rejected(reason, by=by), **options)
 
+    def unknown(self, thread: str) -> tuple[ToolCall, ...]:
+        """The thread's calls whose outcome the model was told is unknown, and which are not reconciled."""
+        return tuple(call for call, _ in self._graphs.thread(thread).unknown())
+
     def reconcile(self, call: ToolCall, result: object, *, thread: str) -> None:
         """Say what became of a call that was cut off. The model reads `result` as that call's.
 
         Its tool then stops needing approval on that account. Like a new message, this ends a waiting turn.
         """
+        if not isinstance(call, ToolCall):
+            raise TypeError("Give one item of reply.unknown, or of agent.unknown(thread).")
         self._graphs.thread(thread).reconcile(call, result)
 
     def as_tool(self, *, variables: Variables | None = None, **options: Unpack[ToolOptions]) -> Tool:
@@ -253,9 +262,15 @@ class ChatAgent(Generic[OutputT]):
 
     def variant(self, **changes: Any) -> ChatAgent[Any]:
         """A new agent with these of the constructor's arguments changed. It shares this one's threads."""
-        definition, shared = self._definition, {"checkpointer": self._graphs.threaded.checkpointer}
-        if changes.keys().isdisjoint(("model", "settings", "prompt")) and isinstance(definition.model, Model):
-            shared |= {"model": definition.model, "settings": None}  # type: ignore[dict-item]
+        shared: dict[str, Any] = {"checkpointer": self._graphs.threaded.checkpointer}
+        if isinstance(changes.get("model"), Model):
+            shared["settings"] = None
+        elif self._arguments["model"] is None and not getattr(changes.get("prompt"), "model", None):
+            shared["model"] = self._arguments["prompt"].model
+        if changes.keys().isdisjoint(("model", "settings", "prompt")) and isinstance(
+            self._definition.model, Model
+        ):
+            shared |= {"model": self._definition.model, "settings": None}
         variant: ChatAgent[Any] = ChatAgent(**{**self._arguments, **shared, **changes})
         if "checkpointer" not in changes and self.graph is not self._graphs.threaded:
             variant.graph = variant._loop.compile()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Annotated
 
 from pydantic import Field
@@ -51,7 +50,9 @@ class Delegate:
         reply = reply_from(state, errand, None)
         if reply.unknown:
             raise OutcomeUnknownError(f"The inner agent's call to {reply.unknown[0].name} was cut off.")
-        return replace(reply.message, usage=reply.usage)
+        return Message(
+            "tool", reply.text, usage=reply.usage, extra={} if reply.cost is None else {"cost": reply.cost}
+        )
 
 
 def _callers_variables() -> Variables:

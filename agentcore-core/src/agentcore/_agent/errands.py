@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Final
 from weakref import WeakKeyDictionary
@@ -32,6 +32,7 @@ class Errand:
     is_checked = False
     """The user's message has been through the middleware."""
     regenerates = False
+    forbids_tools = False
     has_acted = False
     """A tool that is not safe to repeat has run."""
     abandons: Mapping[str, str] | None = None
@@ -47,12 +48,16 @@ class Errand:
         self.started = time.monotonic()
         self.errors: list[Exception] = []
         """What tools have raised unexpectedly."""
-        self._roles: dict[str | None, Role] = {}
+        self._roles: dict[str, Role] = {}
 
-    def role(self, speaker: str | None) -> Role:
+    def role(self, speaker: str) -> Role:
         """The functions of the context are asked once in a run."""
-        key = speaker or None
-        return self._roles.get(key) or self._roles.setdefault(key, self.team.role(key, self.turn.context))
+        if speaker not in self._roles:
+            self._roles[speaker] = self.team.role(speaker, self.turn.context)
+        return self._roles[speaker]
+
+    def role_after(self, history: Sequence[Any]) -> Role:
+        return self.role(self.team.speaker(history))
 
     def say(self, task: Task, event: Any) -> None:
         if self.is_streamed:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import inspect
+import json
+import re
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import TypeAlias
@@ -16,6 +18,8 @@ from agentcore._threads import wait_for
 Verdict: TypeAlias = bool | str | None
 Check: TypeAlias = Callable[[str], Verdict | Awaitable[Verdict]]
 
+_JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*"?')
+
 
 class GuardrailError(AgentCoreError):
     """A check has refused a message. Raise it from your own check to give the reason."""
@@ -26,16 +30,32 @@ class _Guardrail(Middleware):
         """`check` gets a text. It returns True or None to pass it, False to refuse it, or its replacement."""
         self._check = check
 
-    def _checked(self, message: Message, what: str) -> Message:
-        verdict = self._check(message.text)
+    def _passed(self, text: str, what: str) -> str:
+        verdict = self._check(text)
         if inspect.iscoroutine(verdict):
             verdict = wait_for(verdict)
         if verdict is False:
             raise GuardrailError(f"A check has refused {what}.")
-        if verdict is True or verdict is None or verdict == message.text:
-            return message
-        if not isinstance(verdict, str):
+        if not isinstance(verdict, (bool, str, type(None))):
             raise TypeError(f"A check returns True, False, None or a text, not {type(verdict).__name__}.")
+        return verdict if isinstance(verdict, str) else text
+
+    def _passed_with_json(self, text: str, what: str) -> str:
+        """JSON's escapes can hide what its reader will see, so strings with any are checked alone too."""
+
+        def check_string(match: re.Match[str]) -> str:
+            try:
+                plain = json.loads(match[0]) if "\\" in match[0] else None
+            except ValueError:
+                plain = None
+            passed = plain and self._passed(plain, what)
+            return match[0] if passed == plain else json.dumps(passed, ensure_ascii=False)
+
+        return self._passed(_JSON_STRING.sub(check_string, text), what)
+
+    def _checked(self, message: Message, what: str) -> Message:
+        if (verdict := self._passed_with_json(message.text, what)) == message.text:
+            return message
         others = [part for part in message.parts if not isinstance(part, str)]
         content = [{"type": "text", "text": verdict}, *others] if others else verdict
         # What a provider has signed or kept for itself is about the old text, and may hold it.
@@ -56,7 +76,13 @@ class OutputCheck(_Guardrail):
 
     def around_step(self, step: Step, proceed: Callable[[Step], Message], turn: Turn) -> Message:
         reply = proceed(step)
-        return self._checked(reply, "the model's reply") if reply.text else reply
+        reply = self._checked(reply, "the model's reply") if reply.text else reply
+        try:
+            return replace(
+                reply, reasoning=reply.reasoning and self._passed(reply.reasoning, "the reasoning")
+            )
+        except GuardrailError:  # The answer itself has passed.
+            return replace(reply, reasoning="")
 
 
 class ResultCheck(_Guardrail):

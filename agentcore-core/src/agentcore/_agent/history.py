@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import takewhile
 from typing import Any
 
 from agentcore._agent.approvals import Approval
-from agentcore._agent.calling import error_message
+from agentcore._agent.marks import sent_digest, unknown_outcome
 from agentcore._contract.messages import Message, ToolCall, as_message
 from agentcore._runtime.scope import derive_id
 from agentcore.graph.message import RemoveMessage
@@ -16,8 +16,13 @@ from agentcore.types import PregelTask, StateSnapshot
 
 TOOL_FAILED = "The tool failed with an unexpected error."
 """All that the model learns of an exception, whose text may hold secrets."""
-REQUEST_PREFIX = "request:"
-"""Starts the id of a message that came with a `request_id`."""
+_PASSING_FAILURES = (
+    "AuthenticationError",
+    "CutShortError",
+    "QuotaError",
+    "RateLimitError",
+    "UnavailableError",
+)
 
 
 def latest_question(history: Sequence[Message]) -> str | None:
@@ -40,20 +45,22 @@ def last_turn(messages: Sequence[Any]) -> list[Message]:
     return turn[::-1]
 
 
+def is_answered(turn: Sequence[Message]) -> bool:
+    return bool(turn) and turn[-1].role == "assistant" and not turn[-1].tool_calls
+
+
+def is_sent_again(question: Message, turn: Sequence[Message]) -> bool:
+    """Whether a message without an id repeats the one whose turn has not ended."""
+    return bool(turn) and not is_answered(turn) and sent_digest(turn[0]) == sent_digest(question)
+
+
 def changes_for(message: Message, thread: StateSnapshot) -> list[Message | RemoveMessage]:
-    """What to write to a thread's messages so that the model answers `message` next."""
-    history = thread.values.get("messages", ())
-    turn = last_turn(history)
-    if not turn or (turn[-1].role == "assistant" and not turn[-1].tool_calls):
-        return [message]
-    is_same = turn[0].id == message.id if message.id else turn[0].content == message.content
-    if is_same and not thread.interrupts:
-        return []  # It was sent again. Its turn goes on, with the results that it has so far.
-    if not any(task.error for task in thread.tasks):
+    """What to write to a thread's messages so that the model answers a new `message` next."""
+    if not any(task.error and not str(task.error).startswith(_PASSING_FAILURES) for task in thread.tasks):
         return [message]
     # What the model failed on may be the cause, as when it is too long, and would fail every later turn.
     withdrawn = []
-    for unanswered in map(as_message, reversed(history)):
+    for unanswered in map(as_message, reversed(thread.values.get("messages", ()))):
         if unanswered.role != "user":
             break
         withdrawn.append(RemoveMessage(str(unanswered.id)))
@@ -67,18 +74,6 @@ def why_abandoned(task: PregelTask) -> str:
     if task.error:
         return TOOL_FAILED
     return "The call was stopped before it had a result."
-
-
-def unknown_outcome(call: ToolCall) -> Message:
-    """The reply to a call that was cut off."""
-    text = (
-        "The call was cut off, and its outcome is unknown: it may have taken effect. Do not just repeat it."
-    )
-    return error_message(call, text, outcome="unknown")
-
-
-def is_unknown_outcome(message: Message, call: ToolCall) -> bool:
-    return (message.tool_call_id, message.name, message.get("outcome")) == (call.id, call.name, "unknown")
 
 
 def answer_lost_calls(history: list[Message]) -> list[ToolCall]:
@@ -97,26 +92,23 @@ def answer_lost_calls(history: list[Message]) -> list[ToolCall]:
     return lost
 
 
-def given_history(given: Iterable[Any]) -> tuple[list[Message], list[ToolCall]]:
-    """A caller's conversation with a reply to every call, and the calls whose outcome is unknown."""
+def given_history(given: Iterable[Any]) -> list[Message]:
+    """A caller's conversation, with a reply to every call."""
+    if isinstance(given, (str, Mapping, Message)):
+        raise TypeError("history= takes a list of messages, such as reply.history.")
     history: list[Message] = []
-    unknown: list[ToolCall] = []
     open_calls: dict[str | None, ToolCall] = {}
-    for message in (*map(as_message, given), None):
-        if message is None or message.role != "tool":
+    for message in map(as_message, given):
+        if message.role != "tool":
             history += map(unknown_outcome, open_calls.values())
-            unknown += open_calls.values()
-            open_calls = {call.id: call for call in message.tool_calls} if message else {}
-        elif (call := open_calls.pop(message.tool_call_id, None)) is None:
+            open_calls = {call.id: call for call in message.tool_calls}
+        elif open_calls.pop(message.tool_call_id, None) is None:
             raise ValueError(
                 f"Message {len(history) + 1} of the history is a tool's result, and follows no call with "
                 f"the id {message.tool_call_id!r}. Keep each call together with its results."
             )
-        elif is_unknown_outcome(message, call):
-            unknown.append(call)
-        if message:
-            history.append(message)
-    return history, unknown
+        history.append(message)
+    return [*history, *map(unknown_outcome, open_calls.values())]
 
 
 def with_distinct_call_ids(reply: Message, seed: str) -> Message:

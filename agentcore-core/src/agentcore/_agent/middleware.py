@@ -6,6 +6,7 @@ from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from agentcore._agent.marks import marked, sent_digest
 from agentcore._agent.modes import AWAITING, BLOCKING, Mode, finish
 from agentcore._contract.messages import Message, ToolCall
 from agentcore._contract.models import Model
@@ -46,6 +47,15 @@ class Middleware:
     holds_text: bool = False
     """Whether a step's text stays out of streams until all hooks have returned."""
 
+    def __init_subclass__(cls) -> None:
+        """A guard under a misspelt name would guard nothing."""
+        for name in vars(cls):
+            if name.startswith(("before_", "around_", "after_", "wrap_")) and not hasattr(Middleware, name):
+                raise TypeError(
+                    f"{cls.__name__}.{name} is no hook. "
+                    "The hooks are before_turn, around_step, around_model and around_tool."
+                )
+
     def before_turn(self, message: Message, turn: Turn) -> Any:
         """Sees the user's message before anything is stored or spent. May return another, or raise."""
 
@@ -82,8 +92,9 @@ class Hooks:
 
     async def check_input(self, mode: Mode, message: Message, turn: Turn) -> Message:
         for hook in self.before_turn:
-            if (changed := await mode.call(hook, message, turn)) is not None:
-                message = _as_result(hook, changed).with_id(message.id)
+            if (changed := await mode.call(hook, message, turn)) not in (None, message):
+                marks = {**message.extra, "digest": sent_digest(message)}
+                message = marked(_as_result(hook, changed), **marks).with_id(message.id)
         return message
 
 

@@ -7,18 +7,17 @@ from contextlib import suppress
 from typing import Any
 
 from agentcore._agent import window
-from agentcore._agent.asking import Asker
+from agentcore._agent.asking import COMPLAINT_TOKENS, Asker
 from agentcore._agent.budgets import BudgetError, Meter, request_tokens
 from agentcore._agent.calling import no_such_tool
 from agentcore._agent.errands import Errand, depends_on_errand
 from agentcore._agent.history import (
-    REQUEST_PREFIX,
     answer_lost_calls,
-    is_unknown_outcome,
     latest_question,
     latest_results,
     with_distinct_call_ids,
 )
+from agentcore._agent.marks import REQUEST_PREFIX, doubts, is_in_doubt, latest_handoff
 from agentcore._agent.modes import Mode
 from agentcore._agent.state import MODEL, TOOLS, CallOrder, ChatState
 from agentcore._contract.errors import ToolError
@@ -46,8 +45,8 @@ async def speak(mode: Mode, task: Task, errand: Errand, state: ChatState) -> Com
 class _ModelStep:
     def __init__(self, task: Task, errand: Errand, state: ChatState) -> None:
         self._task, self._errand, self._state = task, errand, state
-        self._role = errand.role(state.get("agent_speaker"))
         self._history = [*map(as_message, state["messages"])]
+        self._role = errand.role_after(self._history)
         self._replaced: list[Any] = []
         if errand.regenerates:  # The old answer goes only with the new one, so a failure loses nothing.
             depends_on_errand(task)
@@ -59,28 +58,30 @@ class _ModelStep:
 
     async def mend(self, mode: Mode) -> ChatState | None:
         """An input that went straight to the graph is unchecked, and may have left calls without results."""
-        history, errand = self._history, self._errand
-        is_changed = False
-        if not errand.is_checked and history and history[-1].role == "user":
-            checked = await errand.team.hooks(self._role).check_input(mode, history[-1], errand.turn)
-            is_changed, history[-1] = checked != history[-1], checked
+        history, errand, is_changed = self._history, self._errand, False
+        at = len(history) - 1
+        while not errand.is_checked and at >= 0 and history[at].role == "user":
+            checked = await errand.team.hooks(self._role).check_input(mode, history[at], errand.turn)
+            is_changed, history[at] = is_changed or checked != history[at], checked
+            at -= 1
         errand.is_checked = True
-        if not ((lost := answer_lost_calls(history)) or is_changed):
-            return None
-        tools = self._role.tools
-        return {
-            "messages": [RemoveMessage(REMOVE_ALL_MESSAGES), *history, *self._replaced],
-            "unknown": [call for call in lost if (tool := tools.get(call.name)) and not tool.safe_to_repeat],
-        }
+        if answer_lost_calls(history) or is_changed:
+            return {"messages": [RemoveMessage(REMOVE_ALL_MESSAGES), *history, *self._replaced]}
+        return None
 
     async def compress(self, mode: Mode) -> ChatState | None:
-        if (limits := self._role.definition.window or self._errand.team.first.window) is None:
+        if (limits := self._role.window) is None:
             return None
         model, archive = self._role.model, self._state.get("agent_archive", {})
-        fixed_tokens = request_tokens(model, self._request(()))
-        if not (
-            cut := window.plan_cut(limits, model, self._history, fixed_tokens, archive, self._is_in_doubt)
-        ):
+        fixed_tokens = request_tokens(model, self._request(())) + (
+            COMPLAINT_TOKENS if self._role.output else 0
+        )
+        handoff = latest_handoff(self._history)
+
+        def must_stay(message: Message) -> bool:
+            return message is handoff or is_in_doubt(message)
+
+        if not (cut := window.plan_cut(limits, model, self._history, fixed_tokens, archive, must_stay)):
             return None
         if limits.summarize:
             writer = limits.summarize if isinstance(limits.summarize, Model) else model
@@ -103,9 +104,9 @@ class _ModelStep:
     async def answer(self, mode: Mode) -> Command[str]:
         self._account_for_tools()
         summary = window.summary_messages(self._state.get("agent_archive", {}))
-        reply = await self._asker.reply(
-            mode, self._request([*summary, *self._history] if summary else self._history)
-        )
+        # Providers refuse a message of the model's that has nothing in it.
+        said = [m for m in self._history if m.content or m.tool_calls or m.role != "assistant"]
+        reply = await self._asker.reply(mode, self._request([*summary, *said] if summary else said))
         self._errand.regenerates = False
         reply = with_distinct_call_ids(reply, self._task.activation)
         for call in reply.tool_calls:
@@ -119,20 +120,21 @@ class _ModelStep:
     def _request(self, history: Sequence[Message]) -> ModelRequest:
         role = self._role
         messages = role.render.messages(self._state.get("variables", {}), history)
-        if output := role.definition.output:
+        if output := role.output:
             # Some chat templates take only one system message, at the start.
             if messages and messages[0].role == "system":
                 messages[0] = Message("system", f"{messages[0].text}\n\n{output.instruction.text}")
             else:
                 messages.insert(0, output.instruction)
-        return ModelRequest(messages, tuple(role.tools))
+        is_forbidden = self._errand.forbids_tools and role.tools
+        return ModelRequest(messages, tuple(role.tools), tool_choice="none" if is_forbidden else None)
 
     def _account_for_tools(self) -> None:
         meter, is_repair = self._meter, False
         for result in latest_results(self._history) if meter.spent["steps"] else ():
             is_repair |= result.extra.get("outcome") == "invalid"
             if result.usage:  # The tool was an agent.
-                meter.charge(self._role.model, result.usage)
+                meter.charge(self._role.model, result.usage, result.extra.get("cost"))
         if not is_repair:
             meter.spent["repairs"] = 0
         elif not meter.may_repair():
@@ -142,22 +144,19 @@ class _ModelStep:
                 "repairs",
             )
 
-    def _is_in_doubt(self, message: Message) -> bool:
-        return any(is_unknown_outcome(message, call) for call in self._state.get("unknown", ()))
-
     def _order(self, call: ToolCall, reply: Message) -> CallOrder:
-        speaker = self._state.get("agent_speaker", "")
+        speaker, tool = self._role.definition.name, self._role.tools.get(call.name)
         order: CallOrder = {"call": call, "ask": False, "note": "", "refusal": "", "speaker": speaker}
         if reply.status == "incomplete":
             order["refusal"] = "The reply met its token limit, so this call may be cut off. It did not run."
         elif call.name not in self._asker.offered:
             order["refusal"] = no_such_tool(call, self._asker.offered)
-        elif any(call.name == doubt.name for doubt in self._state.get("unknown", ())):
+        elif tool and not tool.safe_to_repeat and any(call.name == c.name for c, _ in doubts(self._history)):
             order["note"] = f"An earlier call to {call.name} was cut off, and may have taken effect."
             order["ask"] = True
             if self._task.run.saver is None:  # Without a thread, no answer could come.
                 order["refusal"] = f"{order['note']} So this one did not run."
-        elif (tool := self._role.tools.get(call.name)) and tool.needs_approval:
+        elif tool and tool.needs_approval:
             with suppress(ToolError):  # Its task will tell the model.
                 order["ask"] = tool.asks_approval(tool.parse(call), ToolContext(self._errand.turn.context))
         return order

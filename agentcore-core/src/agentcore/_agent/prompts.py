@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -11,7 +12,7 @@ from agentcore._contract.messages import Message, as_message
 
 Variables = Mapping[str, Any]
 
-_HISTORY = "history"
+_HISTORY_NAMES = ("history", "chat_history", "messages")
 
 
 class Template(Protocol):
@@ -26,11 +27,11 @@ class Renderer:
     """Gives a request's messages: the prompt's, and the conversation after them or in their placeholder."""
 
     render: Callable[[Variables], Sequence[Any]]
-    places_history: bool = False
+    placeholder: str | None = None
 
     def messages(self, variables: Variables, history: Sequence[Message]) -> list[Message]:
-        if self.places_history:
-            return [*map(as_message, self.render({**variables, _HISTORY: history}))]
+        if self.placeholder:
+            return [*map(as_message, self.render({**variables, self.placeholder: history}))]
         return [*map(as_message, self.render(variables)), *history]
 
 
@@ -43,9 +44,8 @@ def renderer_for(prompt: str | Template | None) -> Renderer:
         return _text_renderer(prompt or "")
     template: Any = prompt
     if render := getattr(template, "as_messages", None) or getattr(template, "format_messages", None):
-        return Renderer(
-            lambda variables: render(**variables), _HISTORY in getattr(template, "placeholders", ())
-        )
+        placeholders = (name for name in _HISTORY_NAMES if name in getattr(template, "placeholders", ()))
+        return Renderer(lambda variables: render(**variables), next(placeholders, None))
     if is_template(template):
         role = getattr(template, "role", "system")
         return Renderer(lambda variables: [Message(role, template.format(**variables))])
@@ -56,11 +56,16 @@ def renderer_for(prompt: str | Template | None) -> Renderer:
 
 
 def _text_renderer(text: str) -> Renderer:
+    if re.fullmatch(r"\S+\.(md|txt|prompt)", text):
+        raise SettingError(
+            f"The prompt {text!r} looks like a file's name. Pass prompt=load_prompt({text!r})."
+        )
     messages = [Message("system", text)] if text else []
+    is_rendered = hasattr(text, "to_model_input")  # Then its braces came from values.
 
     def render(variables: Variables) -> Sequence[Message]:
         for name in variables:
-            if f"{{{name}}}" in text:
+            if f"{{{name}}}" in text and not is_rendered:
                 raise SettingError(
                     f"The prompt is plain text, so {{{name}}} would reach the model as it is. "
                     "To fill it in, pass prompt=PromptTemplate(text)."

@@ -9,6 +9,7 @@ from typing import Any, Final, Generic, TypeAlias
 from agentcore._agent.approvals import Approval
 from agentcore._agent.errands import Errand, Said
 from agentcore._agent.history import last_turn, latest_results
+from agentcore._agent.marks import doubts
 from agentcore._agent.output import OutputError, PartialOutput
 from agentcore._contract.chunks import Reasoning
 from agentcore._contract.frozen import thaw
@@ -143,17 +144,13 @@ def approvals_among(questions: Iterable[Interrupt], thread: str | None) -> tuple
 def reply_from(state: Mapping[str, Any], errand: Errand, thread: str | None) -> Reply[Any]:
     """Reads what the graph's `invoke` returns."""
     questions, spent = state.get(INTERRUPT, ()), state.get("agent_spent", {})
-    definition, messages = (
-        errand.role(state.get("agent_speaker")).definition,
-        last_turn(state["messages"])[1:],
-    )
+    history = tuple(map(as_message, state["messages"]))
+    role, messages = errand.role_after(history), last_turn(history)[1:]
     value = _NO_VALUE if questions or not messages else messages[-1].text
-    if definition.output and value is not _NO_VALUE:
+    if role.output and value is not _NO_VALUE:
         try:
             value = (
-                errand.parsed[1]
-                if errand.parsed and errand.parsed[0] == value
-                else definition.output.read(value)
+                errand.parsed[1] if errand.parsed and errand.parsed[0] == value else role.output.read(value)
             )
         except ValueError as problem:  # Middleware has changed it.
             raise OutputError(f"The answer does not fit the output. {problem}", value) from problem
@@ -161,14 +158,14 @@ def reply_from(state: Mapping[str, Any], errand: Errand, thread: str | None) -> 
     usage, unaccounted = (spent["usage"], latest_results(messages)) if spent else (Usage(), messages)
     return Reply(
         messages=tuple(messages),
-        history=tuple(map(as_message, state["messages"])),
+        history=history,
         usage=sum((message.usage for message in unaccounted if message.usage), usage),
         cost=spent.get("cost"),
-        agent=definition.name,
+        agent=role.definition.name,
         thread=thread,
         pending=approvals_among(questions, thread),
         interrupts=tuple(q for q in questions if not isinstance(q.value, Approval)),
-        unknown=tuple(state.get("unknown", ())),
+        unknown=tuple(call for call, _ in doubts(history)),
         errors=tuple(errand.errors),
         _value=value,
     )

@@ -7,10 +7,11 @@ import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 from agentcore._agent.budgets import Budget
+from agentcore._agent.marks import latest_handoff
 from agentcore._agent.middleware import Hooks, Middleware
 from agentcore._agent.output import Output
 from agentcore._agent.prompts import Renderer, Template, is_template, renderer_for
@@ -18,10 +19,12 @@ from agentcore._agent.window import ContextWindow
 from agentcore._contract.errors import SettingError, ToolDefinitionError
 from agentcore._contract.fallbacks import as_model
 from agentcore._contract.injection import ToolContext, is_from_context
+from agentcore._contract.messages import as_message
 from agentcore._contract.models import Model
 from agentcore._contract.registry import Registry
 from agentcore._contract.tools import Tool, tool
 from agentcore._contract.toolsets import Toolset
+from agentcore.graph._calls import is_async
 
 ModelLike: TypeAlias = str | Model | Sequence[str | Model]
 PromptLike: TypeAlias = str | Template | None
@@ -40,6 +43,8 @@ class Role:
     model: Model
     render: Renderer
     tools: Toolset
+    output: Output | None
+    window: ContextWindow | None
 
 
 class Workshop:
@@ -73,6 +78,8 @@ class Workshop:
         return tools
 
     def _tool(self, item: ToolLike) -> Tool | Toolset | Callable[..., Any]:
+        if hasattr(item, "as_tool") and not callable(item):
+            raise ToolDefinitionError("To give an agent as a tool, pass agent.as_tool().")
         if not isinstance(item, str):
             return _tool_of(item) if inspect.isfunction(item) and not item.__closure__ else item
         with self._lock:
@@ -100,10 +107,14 @@ class Definition:
         middleware: Sequence[Middleware],
         max_tool_output: int,
     ) -> None:
+        _check_type("budget", budget, Budget, "Budget(tokens=20_000)")
+        _check_type("window", window, ContextWindow | None, "ContextWindow(8000)")
+        for part, given in {"model": model, "prompt": prompt, "tools": tools}.items():
+            _check_function(part, given)
         self.name, self.description, self.handoffs = name, description, handoffs
         self.budget, self.max_tool_output = budget, max_tool_output
         self.middleware, self.hooks = middleware, Hooks(middleware)
-        self.output = None if output is None else Output(output)
+        self.output = None if output in (None, str) else Output(output)
         if window and isinstance(window.summarize, str):
             window = replace(window, summarize=workshop.registry.models.build(window.summarize))
         self.window, self._workshop = window, workshop
@@ -114,7 +125,8 @@ class Definition:
             workshop.resources.enter_context(self.tools)
         self.is_fixed = not any(map(_is_function, (model, prompt, tools)))
 
-    def role(self, context: Any, extra_tools: Sequence[Tool]) -> Role:
+    def role(self, context: Any, first: Definition, extra_tools: Sequence[Tool] = ()) -> Role:
+        """`first` is the agent that the chat began with. Its output and window are the defaults."""
         workshop, model, render, tools = self._workshop, self.model, self._render, self.tools
         tools = tools if isinstance(tools, Toolset) else workshop.tools(_ask("tools", tools, context))
         return Role(
@@ -122,6 +134,8 @@ class Definition:
             model if isinstance(model, Model) else workshop.model(_ask("model", model, context)),
             render if isinstance(render, Renderer) else renderer_for(_ask("prompt", render, context)),
             Toolset([tools, *extra_tools]) if extra_tools else tools,
+            self.output or first.output,
+            self.window or first.window,
         )
 
 
@@ -139,10 +153,13 @@ class Team:
                     raise SettingError(f"Two agents are named {target.name!r}. Give each a name= of its own.")
                 if not isinstance(target, str) and target not in found:
                     found.append(target)
+        self._missing = [
+            t for m in found for t in m.handoffs if isinstance(t, str) and t not in self._members
+        ]
         self._handoffs = {member: [*map(self._handoff_tool, member.handoffs)] for member in found}
         self._hooks = {member: Hooks([*first.middleware, *member.middleware]) for member in found[1:]}
         self._fixed = {
-            member: member.role(None, self._handoffs[member]) for member in found if member.is_fixed
+            member: member.role(None, first, self._handoffs[member]) for member in found if member.is_fixed
         }
 
     @property
@@ -154,10 +171,20 @@ class Team:
             for each in role.tools
         )
 
-    def role(self, speaker: str | None, context: Any) -> Role:
-        """Of the agent that has the conversation. Raises if the context lacks what one of its tools needs."""
-        member = self._members.get(speaker or "", self.first)
-        role = self._fixed.get(member) or member.role(context, self._handoffs[member])
+    def speaker(self, history: Sequence[Any]) -> str:
+        """The name of the agent that has the conversation."""
+        handoff = latest_handoff([*map(as_message, history)]) if len(self._members) > 1 else None
+        return handoff.extra["handoff"] if handoff else self.first.name
+
+    def role(self, speaker: str, context: Any) -> Role:
+        """Raises if the context lacks what one of the agent's tools needs."""
+        for name in self._missing:
+            raise SettingError(
+                f"A handoff names {name!r}, and the agents here are {', '.join(self._members)}. "
+                "A name serves to hand back, so begin the chat with the agent that lists the others."
+            )
+        member = self._members.get(speaker, self.first)
+        role = self._fixed.get(member) or member.role(context, self.first, self._handoffs[member])
         for each in role.tools:
             for marker in each.injected.values():
                 ToolContext(context).resolve(marker)
@@ -173,33 +200,50 @@ class Team:
 
     def _handoff_tool(self, target: Definition | str) -> Tool:
         name = target if isinstance(target, str) else target.name
-        # A name is that of an agent which will list this one. Until one does, calling the tool fails.
         member = self._members.get(name)
         return Tool(
-            partial(_hand_over, name, is_known=member is not None),
+            lambda: f"The conversation is now with {name}.",
             name=HANDOFF_PREFIX + name,
             description=f"Hand the conversation to {name}. {member.description if member else ''}".strip(),
             safe_to_repeat=True,
         )
 
 
-def _hand_over(name: str, *, is_known: bool) -> str:
-    if not is_known:
-        raise SettingError(f"No agent named {name!r} can be reached from the one that the chat began with.")
-    return f"The conversation is now with {name}."
-
-
 def _is_function(given: object) -> bool:
     return callable(given) and not (isinstance(given, (type, Model, Tool)) or is_template(given))
+
+
+def _check_type(name: str, given: object, expected: Any, example: str) -> None:
+    if not isinstance(given, expected):
+        raise TypeError(f"{name}= takes something like {example}, not {given!r}.")
+
+
+def _check_function(part: str, given: Any) -> None:
+    """A tool that was taken for a function of the context would run with that, unapproved."""
+    if not _is_function(given):
+        return
+    parameters = [p.name for p in inspect.signature(given).parameters.values() if p.default is p.empty]
+    name = getattr(given, "__name__", "<lambda>")
+    if (
+        part == "tools"
+        and name != "<lambda>"
+        and "tools" not in name
+        and parameters not in (["context"], ["ctx"])
+    ):
+        raise TypeError(
+            f"If {name} is a tool, pass tools=[{name}]. If it chooses tools, name its parameter `context`."
+        )
+    if len(parameters) > 1 or not inspect.signature(given).parameters or is_async(given):
+        raise TypeError(f"The agent's {part} function must be a plain function of one argument, the context.")
 
 
 def _ask(part: str, function: Any, context: Any) -> Any:
     try:
         return function(context)
     except Exception as error:
-        if context is not None and part != "tools":
+        if context is not None:
             raise
-        advice = (
-            "Pass context=, also with an approval." if context is None else "A single tool goes in a list."
-        )
-        raise SettingError(f"The agent's {part} function raised {type(error).__name__}. {advice}") from error
+        raise SettingError(
+            f"The agent's {part} function raised {type(error).__name__}. "
+            "Pass context=, also with an approval."
+        ) from error

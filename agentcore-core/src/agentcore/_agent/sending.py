@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any, Final, TypeAlias, TypedDict
 
 from agentcore._agent.approvals import Decision
 from agentcore._agent.errands import ERRAND_KEY, Errand
-from agentcore._agent.history import REQUEST_PREFIX, changes_for, given_history, last_turn
+from agentcore._agent.history import changes_for, given_history, is_answered, is_sent_again, last_turn
+from agentcore._agent.marks import REQUEST_PREFIX, doubts, marked, sent_digest
 from agentcore._agent.modes import Mode
 from agentcore._agent.prompts import Variables
 from agentcore._agent.replies import Reply, StreamEvent, reply_from
@@ -20,7 +21,6 @@ from agentcore._contract.attachments import Attachment
 from agentcore._contract.messages import Message, as_message
 from agentcore._runtime.blueprint import suggest
 from agentcore._runtime.reporter import INTERRUPT
-from agentcore._runtime.scope import derive_id
 from agentcore.errors import ResumeError
 from agentcore.types import Command
 
@@ -33,7 +33,7 @@ _STANDALONE: Final = "__standalone__"
 
 @dataclass(frozen=True, slots=True)
 class Regenerate:
-    """In place of a message: have the model give its last answer anew. The turn's tools do not run again."""
+    """In place of a message: have the model give its last answer anew, or go on with a turn that failed."""
 
 
 Input: TypeAlias = str | Message | Decision | Command[Any] | Regenerate
@@ -97,7 +97,8 @@ class Sending:
                 raise ValueError(f"{name}= goes with a message. A turn that has begun keeps what it has.")
             if self._thread is None:
                 raise ResumeError("Say which thread to continue: pass thread=.")
-            self._continue(self._graphs.thread(self._thread), message)
+            thread = self._graphs.thread(self._thread)
+            self._regenerate(thread) if isinstance(message, Regenerate) else self._answer(thread, message)
         elif self._thread is None:
             await self._begin_alone(mode, _question(message, options))
         else:
@@ -123,12 +124,10 @@ class Sending:
     async def _begin_alone(self, mode: Mode, question: Message) -> None:
         if self._options.get("request_id") is not None:
             raise ValueError("A request_id needs a thread, which is what remembers the reply.")
-        history, unknown = given_history(self._options.get("history", ()))
-        self.input = self._new_turn([*history, await self._checked(mode, question, {})])
-        if unknown:
-            self.input["unknown"] = unknown
+        history = given_history(self._options.get("history", ()))
+        self.input = self._new_turn([*history, await self._checked(mode, question, {"messages": history})])
         self.config = {"configurable": {ERRAND_KEY: self.errand}}
-        if self._graphs.may_ask or unknown:
+        if self._graphs.may_ask or doubts(history):
             self._thread = self.config["configurable"]["thread_id"] = f"{_STANDALONE}{os.urandom(16).hex()}"  # type: ignore[assignment]
         else:
             self.graph = self._graphs.unsaved
@@ -136,19 +135,20 @@ class Sending:
     async def _begin_on(self, mode: Mode, thread: Thread, question: Message) -> None:
         if self._options.get("history"):
             raise ValueError("A thread has its own history. Pass thread= or history=, not both.")
-        if question.id and (turn := _earlier_turn(thread, question)):
-            self.earlier = self._earlier_reply(thread, turn)
-            if self.earlier:
-                return
+        if turn := _earlier_turn(thread, question):
+            self.earlier, changes = self._earlier_reply(thread, turn), []
         else:
-            question = await self._checked(mode, question, thread.values)
-        before = thread.snapshot
+            changes = changes_for(await self._checked(mode, question, thread.values), thread.snapshot)
+        if not self.earlier:
+            self._go_on(thread, changes)
+
+    def _go_on(self, thread: Thread, changes: list[Any]) -> None:
+        """With no changes, the latest turn continues with the results that it has so far."""
         thread.abandon_open_calls()
-        self.input = {**self._new_turn(changes_for(question, before)), "agent_spent": {}}
-        self.config = thread.config(self.errand)
+        self.input, self.config = {**self._new_turn(changes), "agent_spent": {}}, thread.config(self.errand)
 
     async def _checked(self, mode: Mode, question: Message, state: Mapping[str, Any]) -> Message:
-        role = self.errand.role(state.get("agent_speaker"))
+        role = self.errand.role_after(state.get("messages", ()))
         if self._thread is not None or self._graphs.may_ask:  # A missing variable must cost no approval.
             role.render.messages({**state.get("variables", {}), **(self._options.get("variables") or {})}, ())
         return await self._graphs.team.hooks(role).check_input(mode, question, self.errand.turn)
@@ -160,39 +160,57 @@ class Sending:
     def _earlier_reply(self, thread: Thread, turn: list[Message]) -> Reply[Any] | None:
         """None if that turn is the latest and has failed or was stopped, so that it goes on now."""
         if last_turn(thread.values["messages"])[0].id == turn[0].id:
-            has_ended = turn[-1].role == "assistant" and not turn[-1].tool_calls
             state = {**thread.values, INTERRUPT: thread.snapshot.interrupts}
-            return reply_from(state, self.errand, thread.name) if has_ended or state[INTERRUPT] else None
-        if turn[-1].role != "assistant":
+            return (
+                reply_from(state, self.errand, thread.name) if is_answered(turn) or state[INTERRUPT] else None
+            )
+        if not is_answered(turn):
+            ran = ", ".join(dict.fromkeys(str(message.name) for message in turn if message.role == "tool"))
             raise ResumeError(
-                "That request was never answered, and the thread has moved on. Use a new request_id."
+                "That request was never answered, and the thread has moved on. "
+                + (
+                    f"It had called {ran}, so read the history before you ask again."
+                    if ran
+                    else "Send it anew."
+                )
             )
         return reply_from({**thread.values, "messages": turn, "agent_spent": {}}, self.errand, thread.name)
 
-    def _continue(self, thread: Thread, answer: Decision | Command[Any] | Regenerate) -> None:
-        role = self.errand.role(thread.values.get("agent_speaker"))
+    def _regenerate(self, thread: Thread) -> None:
         turn = last_turn(thread.values.get("messages", ()))
-        self.config = thread.config(self.errand)
-        if isinstance(answer, Regenerate):
-            if not turn or turn[-1].role != "assistant" or turn[-1].tool_calls:
-                raise ResumeError(
-                    f"Thread {thread.name!r} does not end with an answer, so there is none to redo."
-                )
-            self.errand.regenerates, self.input = True, {"agent_spent": {}}
+        if not turn or thread.snapshot.interrupts:
+            raise ResumeError(f"Thread {thread.name!r} is empty or waits, so it has no answer to redo.")
+        self.errand.role_after(thread.values["messages"])  # A missing context must cost nothing.
+        if is_answered(turn):
+            self.errand.regenerates = True
+            self.errand.forbids_tools = any(message.role == "tool" for message in turn)
+        self._go_on(thread, [])
+
+    def _answer(self, thread: Thread, answer: Decision | Command[Any]) -> None:
+        """An answer is used once, so whatever would make its run fail is looked for first."""
+        messages = [*map(as_message, thread.values.get("messages", ()))]
+        asked_at = max((at for at, message in enumerate(messages) if message.tool_calls), default=0)
+        role = self.errand.role_after(messages[:asked_at])  # Not after a handoff beside the waiting call.
+        self.input, self.config = answer, thread.config(self.errand)
+        if not isinstance(answer, Decision):
             return
-        self.input = answer
-        if isinstance(answer, Decision):
-            self.input = Command(resume={answer.id: answer} if answer.id else answer)
-            calls = [each.call for each in thread.pending if each.digest == answer.digest]
-            # A call that is not in the turn is an inner agent's.
-            if answer.approved and calls and any(calls[0] in message.tool_calls for message in turn):
-                if (tool := role.tools.get(calls[0].name)) is None:
-                    raise ResumeError(
-                        f"{calls[0].name} is not on offer here, so the call still waits. "
-                        "Approve it with the context that it needs, or reject it."
-                    )
-                if answer.args is not None:
-                    tool.parse(answer.args)
+        self.input = Command(resume={answer.id: answer} if answer.id else answer)
+        call = next((each.call for each in thread.pending if answer.id in ("", each.id)), None)
+        if call is None:
+            raise ResumeError(
+                f"That call is settled: it was decided or withdrawn, and no longer waits on {thread.name!r}. "
+                "If the turn failed after that, regenerate(thread) continues it."
+            )
+        if (
+            answer.approved and answer.id and call in messages[asked_at].tool_calls
+        ):  # Or it is an inner agent's.
+            if (tool := role.tools.get(call.name)) is None:
+                raise ResumeError(
+                    f"{call.name} is not on offer here, so the call still waits. "
+                    "Approve it with the context that it needs, or reject it."
+                )
+            if answer.args is not None:
+                tool.parse(answer.args)
 
     def _forget_standalone_thread(self) -> None:
         if isinstance(self._thread, str) and self._thread.startswith(_STANDALONE):
@@ -210,11 +228,9 @@ def _question(given: str | Message, options: ChatOptions) -> Message:
         parts = text if isinstance(question.content, str) else question.content
         question = replace(question, content=[*parts, *attachments])
     if options.get("protect"):
-        question = replace(question, extra={**question.extra, "protected": True})
+        question = marked(question, protected=True)
     if (request_id := options.get("request_id")) is not None:
-        # The digest is of what was sent, which middleware may yet change.
-        extra = {**question.extra, "digest": derive_id(question.content)}
-        question = replace(question, id=f"{REQUEST_PREFIX}{request_id}", extra=extra)
+        question = question.with_id(f"{REQUEST_PREFIX}{request_id}")
     return question
 
 
@@ -230,7 +246,10 @@ def _as_attachment(given: object) -> Attachment:
 
 
 def _earlier_turn(thread: Thread, question: Message) -> list[Message]:
-    """The turn that a message of this id began, if there is one."""
+    """The turn that this message began when it was sent before, if it was."""
+    if not question.id:
+        turn = last_turn(thread.values.get("messages", ()))
+        return turn if is_sent_again(question, turn) else []
     is_archived = question.id in thread.values.get("agent_archived_requests", ())
     messages = thread.history() if is_archived else thread.values.get("messages", [])
     at = next((at for at, message in enumerate(messages) if message.id == question.id), None)
@@ -239,6 +258,6 @@ def _earlier_turn(thread: Thread, question: Message) -> list[Message]:
     if at is None:
         return []
     first, *later = map(as_message, messages[at:])
-    if first.get("digest", first.content) != question.get("digest", question.content):
+    if sent_digest(first) != sent_digest(question):
         raise ValueError("That id was used for another message on this thread. Give each message its own.")
     return [first, *takewhile(lambda message: message.role != "user", later)]

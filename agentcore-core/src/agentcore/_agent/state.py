@@ -14,23 +14,15 @@ MODEL: Final = "model"
 TOOLS: Final = "tools"
 
 
-def _latest(earlier: str, later: str) -> str:
-    return later
-
-
 class ChatState(TypedDict, total=False):
     messages: Annotated[list[Any], add_messages]
     """The conversation. The prompt is no part of it, so a new prompt applies to old threads."""
     variables: Annotated[dict[str, Any], operator.or_]
-    unknown: Annotated[list[ToolCall], operator.add]
-    """The calls that were cut off, until someone reconciles them."""
     # These have a prefix, so that the keys of a graph around the agent do not flow into them.
     agent_spent: Spent
     agent_archive: Archive
     agent_archived_requests: Annotated[list[str], operator.add]
     """The ids of the dropped messages that came with a `request_id`."""
-    agent_speaker: Annotated[str, _latest]
-    """The name of the agent that the conversation was handed to."""
 
 
 class CallOrder(TypedDict):
@@ -43,3 +35,4 @@ class CallOrder(TypedDict):
     refusal: str
     """For the model, if the call must not run."""
     speaker: str
+    """The name of the agent whose model made the call."""

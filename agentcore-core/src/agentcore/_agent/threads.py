@@ -9,7 +9,8 @@ from agentcore import _kernel
 from agentcore._agent.approvals import Approval
 from agentcore._agent.calling import result_message
 from agentcore._agent.errands import ERRAND_KEY, Errand
-from agentcore._agent.history import is_unknown_outcome, last_turn, why_abandoned
+from agentcore._agent.history import last_turn, why_abandoned
+from agentcore._agent.marks import doubts
 from agentcore._agent.replies import approvals_among
 from agentcore._agent.roles import Team
 from agentcore._agent.state import MODEL, TOOLS
@@ -18,7 +19,7 @@ from agentcore._runtime.placement import origin_of
 from agentcore._runtime.settings import HEAD_KEY
 from agentcore.errors import ResumeError
 from agentcore.graph import CompiledStateGraph
-from agentcore.types import Overwrite, StateSnapshot
+from agentcore.types import StateSnapshot
 
 Graph: TypeAlias = CompiledStateGraph[Any, Any, Any, Any]
 
@@ -63,20 +64,19 @@ class Thread:
             self._graph.invoke(None, self.config(errand))
             self.snapshot = self._read()
 
+    def unknown(self) -> list[tuple[ToolCall, Message]]:
+        return doubts([*map(as_message, self.values.get("messages", ()))])
+
     def reconcile(self, call: ToolCall, result: object) -> None:
         is_open = any(call in message.tool_calls for message in last_turn(self.values.get("messages", ())))
         was_cut_off = is_open and self.snapshot.next and call not in [each.call for each in self.pending]
-        if was_cut_off or call in self.values.get("unknown", ()):  # A wrong call must withdraw no approval.
+        if was_cut_off or call in dict(self.unknown()):  # A wrong call must withdraw no approval.
             self.abandon_open_calls()
-        unknown = [*self.values.get("unknown", ())]
-        if call not in unknown:
+        if (doubt := dict(reversed(self.unknown())).get(call)) is None:
             raise ResumeError(
                 f"Thread {self.name!r} has no such call to {call.name} with an unknown outcome."
             )
-        unknown.remove(call)
-        doubts = (m for m in map(as_message, self.values["messages"]) if is_unknown_outcome(m, call))
-        messages = [result_message(call, result).with_id(doubt.id) for doubt in doubts][:1]
-        update = {"messages": messages, "unknown": Overwrite(unknown)}
+        update = {"messages": [result_message(call, result).with_id(doubt.id)]}
         self._graph.update_state({"configurable": {"thread_id": self.name}}, update, MODEL)
 
     def _read(self, **place: str) -> StateSnapshot:

@@ -18,7 +18,8 @@ from agentcore._agent.calling import (
     result_message,
 )
 from agentcore._agent.errands import Errand, depends_on_errand
-from agentcore._agent.history import TOOL_FAILED, unknown_outcome
+from agentcore._agent.history import TOOL_FAILED
+from agentcore._agent.marks import marked, unknown_outcome
 from agentcore._agent.middleware import through
 from agentcore._agent.modes import Mode
 from agentcore._agent.replies import ToolResult
@@ -43,41 +44,41 @@ async def answer_call(mode: Mode, task: Task, errand: Errand, order: CallOrder) 
     branch = branch_of(task, "call")
     if errand.abandons is not None:
         depends_on_errand(task)
-        return _abandon(branch, order["call"], errand.abandons.get(task.id, "The call has no result."))
+        reason = errand.abandons.get(task.id, "The call has no result.")
+        return {"messages": [_abandon(branch, order["call"], reason)]}
     token = current_task.set(branch)
     try:
-        update = await _Call(task, errand, order).answer(mode)
+        reply = await _Call(task, errand, order).answer(mode)
     finally:
         current_task.reset(token)
     if errand.is_streamed:
-        errand.say(task, ToolResult.of(update["messages"][0]))
-    return update
+        errand.say(task, ToolResult.of(reply))
+    return {"messages": [reply]}
 
 
-def _abandon(branch: Task, call: ToolCall, reason: str) -> ChatState:
+def _abandon(branch: Task, call: ToolCall, reason: str) -> Message:
     """Answer a call that an earlier run left open, without running its tool."""
     last = last_execution(branch, call)
     if last and last.status == "started":
-        return {"messages": [unknown_outcome(call)], "unknown": [call]}
+        return unknown_outcome(call)
     if last and last.status == "done":
-        return {"messages": [as_reply(call, last.result)]}
+        return as_reply(call, last.result)
     if last and last.status == "paused":
         reason = "The call was stopped partway, where it had a question. What it had done by then stands."
-    return {"messages": [error_message(call, reason)]}
+    return error_message(call, reason)
 
 
 class _Call:
     def __init__(self, task: Task, errand: Errand, order: CallOrder) -> None:
         self._task, self._errand, self._order, self._call = task, errand, order, order["call"]
         self._role = errand.role(order["speaker"])
+        self._hooks = errand.team.hooks(self._role).around_tool
         self._has_run = self._is_in_doubt = False
 
-    async def answer(self, mode: Mode) -> ChatState:
+    async def answer(self, mode: Mode) -> Message:
         errand, call = self._errand, self._call
         try:
-            reply = await through(
-                mode, errand.team.hooks(self._role).around_tool, call, errand.turn, self._run
-            )
+            reply = await through(mode, self._hooks, call, errand.turn, self._run)
         except _RUNTIME_ERRORS:
             raise
         except ToolError as refusal:
@@ -88,12 +89,12 @@ class _Call:
             outcome = "has run, but its result was lost" if self._has_run else "did not run"
             reply = error_message(call, f"The tool {outcome}, because of an unexpected error.")
         if self._is_in_doubt:  # Whatever the middleware made of that.
-            return {"messages": [unknown_outcome(call)], "unknown": [call]}
+            return unknown_outcome(call)
         if (reply.role, reply.tool_call_id) != ("tool", call.id):
             reply = replace(reply, role="tool", name=call.name, tool_call_id=call.id, tool_calls=())
         if reply.status == "success" and (target := errand.team.target_of(self._role, call.name)):
-            return {"messages": [reply], "agent_speaker": target}
-        return {"messages": [reply]}
+            return marked(reply, handoff=target)
+        return self._fit(reply) if self._hooks else reply
 
     async def _run(self, mode: Mode, call: ToolCall) -> Message:
         if self._is_in_doubt:  # Middleware that retries must not repeat what may have happened.
@@ -120,7 +121,7 @@ class _Call:
         except CUT_OFF as error:
             self._is_in_doubt = not tool.safe_to_repeat
             self._errand.errors.append(error)
-            return unknown_outcome(call)
+            return unknown_outcome(call) if self._is_in_doubt else error_message(call, "It gave no answer.")
         self._has_run = True
         self._errand.has_acted |= not tool.safe_to_repeat
         return reply
@@ -146,20 +147,21 @@ class _Call:
             _report(tool, error)
             errand.errors.append(error)
             reply = error_message(call, TOOL_FAILED)
-        return self._fit(tool, reply, edit)
+        if edit:
+            note = f"The reviewer changed the arguments to {json.dumps(edit.args, ensure_ascii=False)}.\n"
+            content = reply.content
+            reply = replace(reply, content=note + content if isinstance(content, str) else [note, *content])
+        return reply if self._hooks else self._fit(reply)  # A check must see it whole; the journal need not.
 
-    def _fit(self, tool: Tool, reply: Message, edit: ToolCall | None) -> Message:
-        """Make a result one that the model can take, and say if it is not for the arguments that it wrote."""
-        limit, can = tool.max_output or self._role.definition.max_tool_output, self._role.model.capabilities
-        if edit is None and isinstance(reply.content, str) and len(reply.content) <= limit:
+    def _fit(self, reply: Message) -> Message:
+        """Make a result one that the model can take."""
+        tool, can = self._role.tools.get(self._call.name), self._role.model.capabilities
+        limit = (tool.max_output if tool else None) or self._role.definition.max_tool_output
+        if isinstance(reply.content, str) and len(reply.content) <= limit:
             return reply
         text, kept = reply.text, []
         if len(text) > limit:
             text = f"{text[:limit]}\n[{len(text) - limit} more characters are left out.]"
-        if edit:
-            text = (
-                f"The reviewer changed the arguments to {json.dumps(edit.args, ensure_ascii=False)}.\n{text}"
-            )
         for part in (part for part in reply.parts if isinstance(part, Attachment)):
             if can.images if part.is_image else can.files:
                 kept.append(part)

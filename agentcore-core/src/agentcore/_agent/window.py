@@ -71,7 +71,7 @@ def plan_cut(
     history: Sequence[Message],
     fixed_tokens: int,
     archive: Archive,
-    is_in_doubt: Callable[[Message], bool],
+    must_stay: Callable[[Message], bool],
 ) -> Cut | None:
     """What must go before the next request, if anything. `fixed_tokens` are the prompt's and the tools'."""
     sizes = [*map(model.count_tokens, history)]
@@ -83,7 +83,7 @@ def plan_cut(
 
     def is_protected(message: Message) -> bool:
         is_marked = message.role == "system" or message.get("protected", False)
-        return bool(is_marked or is_in_doubt(message) or (window.protect and window.protect(message)))
+        return bool(is_marked or must_stay(message) or (window.protect and window.protect(message)))
 
     cut = Cut(0, [])
     for end, removable in _removable(history, is_protected):

@@ -68,6 +68,7 @@ def read_call(
         )
     if not callable(action):
         advice = " Compile it first." if hasattr(action, "compile") else ""
+        advice = advice or (" Pass its .graph." if hasattr(action, "graph") else "")
         raise TypeError(
             f"{name!r} must be a function or a compiled graph, not {type(action).__name__}.{advice}"
         )

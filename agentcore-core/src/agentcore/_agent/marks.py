@@ -1,0 +1,55 @@
+"""What an agent notes on a message, under `extra`.
+
+The conversation is the only record of these things, so they hold wherever it goes: in a thread, in the state
+of a graph around the agent, or through a caller's `history=`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from agentcore._agent.calling import error_message
+from agentcore._contract.messages import Message, ToolCall
+from agentcore._runtime.scope import derive_id
+
+REQUEST_PREFIX = "request:"
+"""Starts the id of a message that came with a `request_id`."""
+
+
+def marked(message: Message, **marks: Any) -> Message:
+    return replace(message, extra={**message.extra, **marks})
+
+
+def sent_digest(question: Message) -> str:
+    """Of a user's message as it was sent, though middleware has changed it since."""
+    digest: str = question.extra.get("digest") or derive_id(question.content)
+    return digest
+
+
+def unknown_outcome(call: ToolCall) -> Message:
+    """The reply to a call that was cut off, until someone reconciles it."""
+    text = (
+        "The call was cut off, and its outcome is unknown: it may have taken effect. Do not just repeat it."
+    )
+    return error_message(call, text, outcome="unknown")
+
+
+def is_in_doubt(result: Message) -> bool:
+    return result.extra.get("outcome") == "unknown"
+
+
+def doubts(history: Sequence[Message]) -> list[tuple[ToolCall, Message]]:
+    """Each call whose outcome is unknown, with the message that says so."""
+    found = []
+    for at in [at for at, message in enumerate(history) if message.extra and is_in_doubt(message)]:
+        result, earlier = history[at], (history[before] for before in range(at, -1, -1))
+        calls = (call for message in earlier for call in message.tool_calls if call.id == result.tool_call_id)
+        found += [(call, result)] if (call := next(calls, None)) else []
+    return found
+
+
+def latest_handoff(history: Sequence[Message]) -> Message | None:
+    """The result that names, under "handoff", the agent which has the conversation."""
+    return next((message for message in reversed(history) if "handoff" in message.extra), None)
