@@ -1,0 +1,59 @@
+"""Finds the object that a command line names."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import sys
+import traceback
+from contextlib import redirect_stdout
+from difflib import get_close_matches
+from types import ModuleType
+from typing import Any
+
+from .._contract.errors import SettingError
+
+
+def load(target: str) -> Any:
+    """The object that "MODULE:ATTRIBUTE" or "FILE.py:ATTRIBUTE" names. Either part may have dots.
+
+    Modules are found in the working directory too, and a file can import its neighbours. What the import
+    prints goes to stderr. Any failure is a SettingError that names the cause. The caller checks the type.
+    """
+    place, _, path = target.rpartition(":")
+    if not (place and all(name.isidentifier() for name in path.split("."))):
+        raise SettingError(f"Write MODULE:ATTRIBUTE or FILE.py:ATTRIBUTE, as in app:agent, not {target!r}.")
+    found: Any = _import_file(place) if place.endswith(".py") else _import(place, os.getcwd())
+    for name in path.split("."):
+        if not hasattr(found, name):
+            near = "".join(f" Did you mean {match}?" for match in get_close_matches(name, dir(found), 1))
+            raise SettingError(f"{place} has no attribute {path!r}.{near}")
+        found = getattr(found, name)
+    return found
+
+
+def _import_file(path: str) -> ModuleType:
+    """Under its own name, since a checkpoint finds its classes by their module's."""
+    if not os.path.isfile(file := os.path.abspath(os.path.expanduser(path))):
+        raise SettingError(f"There is no file {path}. Check the path.")
+    folder, name = os.path.split(file.removesuffix(".py"))
+    module = _import(name, folder)
+    if os.path.realpath(getattr(module, "__file__", None) or "") != os.path.realpath(file):
+        raise SettingError(f"Another module is already called {name}. Rename {path}.")
+    return module
+
+
+def _import(name: str, folder: str) -> ModuleType:
+    if folder not in sys.path:
+        sys.path.insert(0, folder)
+    importlib.invalidate_caches()
+    try:
+        with redirect_stdout(sys.stderr):
+            return importlib.import_module(name)
+    except (Exception, SystemExit) as error:
+        if isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}."):
+            raise SettingError(f"There is no module {name} in {folder}, nor is one installed.") from None
+        file = os.path.join(folder, *name.split(".")) + ".py"
+        lines = [at.lineno for at in traceback.extract_tb(error.__traceback__) if at.filename == file]
+        place = f"{name}, line {lines[-1]}" if lines else name
+        raise SettingError(f"Cannot import {place}: {type(error).__name__}: {error}") from error
