@@ -8,10 +8,11 @@ if TYPE_CHECKING:
     from agentcore._agent.approvals import Approval, Decision
     from agentcore._agent.budgets import Budget, BudgetError, Prices
     from agentcore._agent.chat import ChatAgent
+    from agentcore._agent.events import StreamEvent, ToolResult, event_to_dict
     from agentcore._agent.guardrails import GuardrailError, InputCheck, OutputCheck, ResultCheck
-    from agentcore._agent.middleware import Middleware, Step, Turn
+    from agentcore._agent.middleware import Middleware, ModelStep, TurnInfo
     from agentcore._agent.output import OutputError, OutputSchema, PartialOutput
-    from agentcore._agent.replies import Reply, StreamEvent, ToolResult, event_to_dict
+    from agentcore._agent.replies import Reply
     from agentcore._agent.sending import Regenerate
     from agentcore._agent.window import ContextWindow
     from agentcore._contract.attachments import Attachment
@@ -107,6 +108,7 @@ __all__ = [
     "ModelError",
     "ModelRequest",
     "ModelSettings",
+    "ModelStep",
     "Observer",
     "OutcomeUnknownError",
     "OutputCheck",
@@ -131,7 +133,6 @@ __all__ = [
     "Source",
     "SpecError",
     "StateGraph",
-    "Step",
     "StreamEvent",
     "Tool",
     "ToolArgumentsError",
@@ -142,7 +143,7 @@ __all__ = [
     "ToolProgress",
     "ToolResult",
     "Toolset",
-    "Turn",
+    "TurnInfo",
     "UnavailableError",
     "UnsupportedError",
     "Usage",
@@ -163,10 +164,11 @@ _EXPORTS = {
     "agentcore._agent.approvals": ("Approval", "Decision"),
     "agentcore._agent.budgets": ("Budget", "BudgetError", "Prices"),
     "agentcore._agent.chat": ("ChatAgent",),
+    "agentcore._agent.events": ("StreamEvent", "ToolResult", "event_to_dict"),
     "agentcore._agent.guardrails": ("GuardrailError", "InputCheck", "OutputCheck", "ResultCheck"),
-    "agentcore._agent.middleware": ("Middleware", "Step", "Turn"),
+    "agentcore._agent.middleware": ("Middleware", "ModelStep", "TurnInfo"),
     "agentcore._agent.output": ("OutputError", "OutputSchema", "PartialOutput"),
-    "agentcore._agent.replies": ("Reply", "StreamEvent", "ToolResult", "event_to_dict"),
+    "agentcore._agent.replies": ("Reply",),
     "agentcore._agent.sending": ("Regenerate",),
     "agentcore._agent.window": ("ContextWindow",),
     "agentcore._contract.attachments": ("Attachment",),

@@ -2,7 +2,8 @@ import threading
 
 import pytest
 
-from agentcore import Budget, BudgetError, ChatAgent, Prices, SettingError, Usage
+from agentcore import Budget, BudgetError, Capabilities, ChatAgent, Prices, SettingError, Usage
+from agentcore.testing import MockModel
 
 
 def ping() -> str:
@@ -55,3 +56,12 @@ def test_time_runs_out_while_the_model_is_silent(model, send):
     with pytest.raises(BudgetError, match=r"0\.05 s"):
         send(agent, "Go")
     release.set()
+
+
+@pytest.mark.parametrize(
+    ("settings", "sent"), [({"max_tokens": 50}, 50), ({"capabilities": Capabilities(context_size=999)}, None)]
+)
+def test_a_budget_never_asks_for_more_than_a_model_would_write(settings, sent):
+    model = MockModel("OK", **settings)
+    ChatAgent([model, MockModel()], budget=Budget(tokens=5000)).chat("Go")
+    assert model.requests[0].max_tokens == sent

@@ -8,6 +8,7 @@ from agentcore import (
     ChatAgent,
     ContextTooLongError,
     ContextWindow,
+    CutShortError,
     Message,
     Middleware,
     Regenerate,
@@ -16,6 +17,7 @@ from agentcore import (
     tool,
 )
 from agentcore.errors import ResumeError, ThreadBusyError
+from agentcore.testing import MockModel
 
 
 def texts(messages):
@@ -215,3 +217,21 @@ def test_an_outage_loses_no_message_and_an_empty_reply_is_not_sent_back(model):
         agent.chat("B", thread="t")
     agent.chat("C", thread="t")
     assert model.heard == [("user", "A"), ("user", "B"), ("user", "C")]
+
+
+def test_an_empty_summary_drops_nothing_and_a_long_one_takes_no_steps(model):
+    writer = MockModel("")
+    agent = ChatAgent(model.says("OK"), window=ContextWindow(200, summarize=writer))
+    history = [("user", "Words. " * 40), ("assistant", "Yes.")] * 30
+    with pytest.raises(CutShortError, match="no summary"):
+        agent.chat("Go", history=history)
+    writer = MockModel("Words.")
+    assert agent.variant(window=ContextWindow(200, summarize=writer)).chat("Go", history=history).text == "OK"
+    assert len(writer.requests) > 25
+
+
+def test_a_protected_request_gets_its_reply_after_that_was_dropped(model):
+    agent = ChatAgent(MockModel(lambda request: request.messages[-1].text.upper()), window=ContextWindow(60))
+    for turn in [*range(12), 0]:
+        reply = agent.chat(f"q{turn}", thread="t", request_id=str(turn), protect=not turn)
+    assert reply.text == "Q0"

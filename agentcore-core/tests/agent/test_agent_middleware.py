@@ -25,6 +25,7 @@ from agentcore import (
 from agentcore._journal import entries
 from agentcore._journal.codec import decode
 from agentcore.checkpoint.memory import InMemorySaver
+from agentcore.errors import ResumeError
 
 
 def recorder(name, log, is_async):
@@ -243,3 +244,29 @@ def test_a_check_sees_past_escapes_caps_and_into_reasoning(model):
 def test_a_misspelt_hook_is_refused():
     with pytest.raises(TypeError, match="around_tool_call is no hook"):
         type("Guard", (Middleware,), {"around_tool_call": print})
+
+
+def test_a_rejection_holds_though_the_rule_would_no_longer_ask(model, refund, paid):
+    class Scale(Middleware):
+        def around_tool(self, call, proceed, turn):
+            return proceed(replace(call, args={"order": call.args["order"] * (turn.context or 1)}))
+
+    large = replace(refund, needs_approval=lambda args: args["order"] > 100)
+    agent = ChatAgent(model.calls(("refund", {"order": 5})).says("OK"), tools=[large], middleware=[Scale()])
+    [approval] = agent.chat("Go", thread="t", context=100).pending
+    with pytest.raises(ResumeError, match="another call"):
+        agent.reject(approval)
+    agent.reject(approval, context=100)
+    assert paid == []
+
+
+def test_a_result_whose_check_was_cut_off_is_withheld(model, refund):
+    def interrupted(text):
+        raise KeyboardInterrupt
+
+    model.calls(("refund", {"order": 1})).says("OK")
+    agent = ChatAgent(model, tools=[refund.function], middleware=[ResultCheck(interrupted)])
+    with pytest.raises(KeyboardInterrupt):
+        agent.chat("Go", thread="t")
+    agent.chat("Well?", thread="t")
+    assert "has run" in model.heard[2][1] and "Refunded" not in model.heard[2][1]

@@ -14,6 +14,7 @@ from agentcore import (
     OutputSchema,
     PartialOutput,
     SettingError,
+    UnavailableError,
     Usage,
 )
 
@@ -109,3 +110,9 @@ def test_an_output_that_cannot_be_checked_is_refused(model, output, advice):
 def test_a_repair_stays_within_the_window(model):
     ChatAgent(model.says("x" * 2000).says('{"x": 1}'), output=Point, window=ContextWindow(400)).chat("Go")
     assert sum(map(model.count_tokens, model.requests[1].messages)) <= 400
+
+
+def test_each_of_a_list_of_models_can_give_the_output(model):
+    able = type(model)().says(UnavailableError())
+    able.capabilities = Capabilities(structured_output=True)
+    assert ChatAgent([able, model.says('{"x": 1}')], output=Point).chat("Go").value == Point(1)

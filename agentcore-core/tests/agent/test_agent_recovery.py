@@ -163,3 +163,14 @@ def test_without_a_thread_a_tool_in_doubt_is_not_called_again(model, pay, paid):
     reply = ChatAgent(model, tools=[pay]).chat("Pay")
     assert (len(paid), len(reply.unknown), reply.pending) == (1, 1, ())
     assert "this one did not run" in model.heard[-1][1]
+
+
+@pytest.mark.parametrize("then", ["ctrl-c", "doubt"])
+def test_a_call_in_doubt_shows_the_arguments_that_it_ran_with(model, pay, then):
+    agent = ChatAgent(model.calls(("pay", {})).says("Hm.").says("Hm."), tools=[tool(pay, approve=True)])
+    with contextlib.suppress(KeyboardInterrupt):
+        agent.approve(agent.chat("Pay", thread="t").pending[0], args={"then": then})
+    [call] = agent.chat("Well?", thread="t").unknown
+    assert call.args == {"then": then}
+    agent.reconcile(call, "Paid.", thread="t")
+    assert agent.unknown("t") == ()

@@ -126,3 +126,11 @@ def test_as_a_node_an_agent_remembers_its_handoffs_and_doubts(model, inner, paid
     graph.invoke({"messages": ["Pay"]}, {"thread_id": "t"})
     [question] = graph.invoke({"messages": ["Try again"]}, {"thread_id": "t"})["__interrupt__"]
     assert "cut off" in question.value.note and paid == [1]
+
+
+def test_an_inner_agent_that_fails_before_any_tool_has_only_failed(model, inner, refund):
+    billing = ChatAgent(inner.says(UnavailableError()), tools=[refund])
+    reply = ChatAgent(model.calls(("agent", {"request": "Go"})).says("OK"), tools=[billing.as_tool()]).chat(
+        "Go"
+    )
+    assert (reply.unknown, [*map(type, reply.errors)]) == ((), [UnavailableError])

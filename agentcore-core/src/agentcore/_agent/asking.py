@@ -9,13 +9,14 @@ from functools import partial
 
 from agentcore._agent.budgets import Meter, request_tokens
 from agentcore._agent.errands import Errand
-from agentcore._agent.middleware import Step, through
+from agentcore._agent.middleware import ModelStep, through
 from agentcore._agent.modes import Mode
 from agentcore._agent.output import Output, OutputError, PartialOutput
 from agentcore._agent.roles import Role
 from agentcore._agent.state import MODEL
 from agentcore._contract.chunks import Chunk, Reasoning
 from agentcore._contract.errors import ModelError
+from agentcore._contract.fallbacks import members_of
 from agentcore._contract.listening import Listener, find_listener, listening
 from agentcore._contract.messages import Message
 from agentcore._contract.models import Model
@@ -35,7 +36,7 @@ class Asker:
 
     def __init__(self, task: Task, errand: Errand, role: Role, meter: Meter) -> None:
         self._task, self._errand, self._role, self._meter = task, errand, role, meter
-        self._hooks, self._output = errand.team.hooks(role), role.output
+        self._hooks, self._output = errand.team.hooks(role.definition.name), role.output
         self._has_said_text = False
         self.offered: list[str] = []
         """The names of the tools that the model saw, after the middleware."""
@@ -45,7 +46,7 @@ class Asker:
         model, errand = self._role.model, self._errand
         self.offered = _offered(request)
         if self._hooks.around_step:
-            step = Step(number=self._meter.spent["steps"] + 1, model=model, request=request)
+            step = ModelStep(number=self._meter.spent["steps"] + 1, model=model, request=request)
             reply = await through(
                 mode,
                 self._hooks.around_step,
@@ -69,8 +70,7 @@ class Asker:
     async def _answer(self, mode: Mode, model: Model, request: ModelRequest) -> Message:
         if (output := self._output) is None:
             return await self._call(mode, model, request, is_heard=True)
-        can = model.capabilities
-        if can.structured_output and (can.structured_output_with_tools or not request.tools):
+        if _keeps_to_schemas(model, with_tools=bool(request.tools)):
             request = replace(request, output_schema=output.schema)
         first = request
         while not (reply := await self._call(mode, model, request, is_heard=True)).tool_calls:
@@ -96,7 +96,7 @@ class Asker:
         window = self._role.window
         if not reply.text or (window and request_tokens(model, repair) > window.high):
             repair = replace(request, messages=[*request.messages, complaint])
-        if model.capabilities.structured_output and request.output_schema is None:
+        if request.output_schema is None and _keeps_to_schemas(model, with_tools=False):
             # It could not keep to a schema while it had tools, and has now finished with them.
             return replace(repair, tools=(), tool_choice=None, output_schema=output.schema)
         return repair
@@ -119,6 +119,7 @@ class Asker:
                 raise
 
         reply = await mode.perform(Effect(self._task, MODEL, safe_to_repeat=True, stage="model"), work)
+        self._meter.spent["steps"] += is_heard
         self._meter.charge_call(model, request, reply)
         if reply.usage:
             self._errand.say(self._task, reply.usage)
@@ -181,6 +182,12 @@ class Asker:
                         self._errand.say(self._task, last := partial)
 
         return tell
+
+
+def _keeps_to_schemas(model: Model, *, with_tools: bool) -> bool:
+    """Of a list of models, all must: a schema would make the list pass over one that does not."""
+    cans = (member.capabilities for member in members_of(model))
+    return all(can.structured_output and (can.structured_output_with_tools or not with_tools) for can in cans)
 
 
 def _offered(request: ModelRequest) -> list[str]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import TypedDict
 
 from agentcore._contract.errors import AgentCoreError, SettingError
-from agentcore._contract.fallbacks import FallbackModel
+from agentcore._contract.fallbacks import members_of
 from agentcore._contract.messages import Message, Usage
 from agentcore._contract.models import Model
 from agentcore._contract.requests import ModelRequest
@@ -48,7 +48,7 @@ class Budget:
     """The most that one turn may spend. Each limit is checked before the call that would pass it."""
 
     steps: int = 25
-    """Model calls."""
+    """Model calls, apart from summaries."""
     repairs: int = 3
     """How often in a row the model may try again after bad arguments, or an answer that does not fit."""
     tokens: int | None = None
@@ -103,18 +103,18 @@ class Meter:
             raise self.out_of_time()
         if budget.tokens is None and budget.cost is None:
             return request
-        allowed = min(self._reply_allowances(model, Usage(request_tokens(model, request))))
+        asked = request_tokens(model, request)
+        allowed = min(self._reply_allowances(model, Usage(asked)))
         if allowed[0] < 1:
             raise BudgetError(
                 f"The next model call would take the turn past its budget's {allowed[1]}, "
                 f"{getattr(budget, allowed[1]):g}. Send another message, or raise it.",
                 allowed[1],
             )
-        usual = request.max_tokens or _usual_max_tokens(model)
+        usual = request.max_tokens or min(_usual_max_tokens(each, asked) for each in members_of(model))
         return replace(request, max_tokens=int(allowed[0])) if allowed[0] < usual else request
 
     def charge_call(self, model: Model, request: ModelRequest, reply: Message) -> None:
-        self.spent["steps"] += 1
         if reply.usage:
             self.charge(model, reply.usage)
         elif self._budget.tokens or self._budget.prices:  # A model that reports nothing is not free.
@@ -157,11 +157,10 @@ class Meter:
 _NOTHING = Usage()
 
 
-def _usual_max_tokens(model: Model) -> int:
-    if isinstance(model, FallbackModel):
-        return min(map(_usual_max_tokens, model.models))
+def _usual_max_tokens(model: Model, input_tokens: int) -> int:
     usual: int = model._request_defaults.get("max_tokens") or _SAFE_MAX_TOKENS
-    return usual
+    size = model.capabilities.context_size
+    return min(usual, size - input_tokens) if size else usual
 
 
 def request_tokens(model: Model, request: ModelRequest) -> int:

@@ -19,6 +19,7 @@ from agentcore._contract.toolsets import Toolset
 from agentcore._journal.entries import EffectEntry
 from agentcore._kernel import Task, current_task
 from agentcore._runtime.effects import Effect
+from agentcore._runtime.questions import next_answer
 from agentcore.errors import ResumeError
 from agentcore.types import interrupt
 
@@ -58,6 +59,12 @@ def authorize(call: ToolCall, note: str = "") -> ToolCall:
     return call if decision.args is None else replace(call, args=decision.args)
 
 
+def earlier_decision(task: Task) -> Decision | None:
+    """The one that `authorize` would now be given, if an earlier run of the task has asked."""
+    answer = next_answer(task)
+    return answer if isinstance(answer, Decision) else None
+
+
 async def execute(mode: Mode, tool: Tool, call: ToolCall, work: Work[T]) -> T:
     """Do `work` as the call's effect: once it has returned, a re-run of the node gets the same result.
 
@@ -95,11 +102,9 @@ def result_message(call: ToolCall, result: object) -> Message:
     return Message("tool", _text(result), name=call.name, tool_call_id=call.id)
 
 
-def error_message(call: ToolCall, error: object, **extra: str) -> Message:
+def error_message(call: ToolCall, error: object) -> Message:
     """Tells the model that a call failed, or did not run."""
-    return Message(
-        "tool", f"Error: {error}", name=call.name, tool_call_id=call.id, status="error", extra=extra
-    )
+    return Message("tool", f"Error: {error}", name=call.name, tool_call_id=call.id, status="error")
 
 
 def _key(call: ToolCall) -> str:

@@ -9,14 +9,17 @@ from typing import TYPE_CHECKING, Any, Generic
 
 from agentcore._agent.approvals import Approval
 from agentcore._agent.budgets import Budget
+from agentcore._agent.events import StreamEvent, StreamReader
 from agentcore._agent.loop import build_loop
 from agentcore._agent.middleware import Middleware
-from agentcore._agent.modes import AWAITING, BLOCKING, Mode, finish
+from agentcore._agent.modes import AWAITING, BLOCKING, Mode, run_blocking
 from agentcore._agent.output import OutputSchema
 from agentcore._agent.prompts import Variables
-from agentcore._agent.replies import Reply, StreamEvent, StreamReader
-from agentcore._agent.roles import Definition, ModelLike, PromptLike, Team, ToolLike, Workshop
+from agentcore._agent.replies import Reply
+from agentcore._agent.roles import Definition, PromptLike
 from agentcore._agent.sending import ChatOptions, Graphs, Input, Regenerate, Sending, Sink
+from agentcore._agent.specs import ModelLike, SpecCache, ToolLike
+from agentcore._agent.teams import Team
 from agentcore._agent.threads import Graph
 from agentcore._agent.window import ContextWindow
 from agentcore._contract.errors import SettingError
@@ -77,10 +80,10 @@ class ChatAgent(Generic[OutputT]):
             if not isinstance(self._arguments[key], (list, tuple)):
                 raise TypeError(f"{key}= takes a list.")
         model, settings, tools = _with_prompt_file(prompt, model, settings or {}, tools)
-        workshop = Workshop(registry, settings)
-        with workshop.resources as resources:
+        specs = SpecCache(registry, settings)
+        with specs.resources as resources:
             self._definition = Definition(
-                workshop,
+                specs,
                 name=name,
                 description=description,
                 model=model,
@@ -104,8 +107,8 @@ class ChatAgent(Generic[OutputT]):
             threaded = self._loop.compile(saver or InMemorySaver())
             self._graphs = Graphs(team, threaded, self._loop.compile(False), team.may_ask)
             self.graph = threaded if saver else self._loop.compile()
-            workshop.resources = resources.pop_all()
-        self.name, self._sinks, self._workshop = name, tuple(sinks), workshop
+            specs.resources = resources.pop_all()
+        self.name, self._sinks, self._specs = name, tuple(sinks), specs
 
     @property
     def model(self) -> Model:
@@ -124,7 +127,7 @@ class ChatAgent(Generic[OutputT]):
         """
         if self._sinks or options.get("sinks"):
             return [*self.stream(message, **options)][-1]  # type: ignore[return-value]
-        with finish(Sending(self._graphs, message, options).prepare(BLOCKING)) as sending:
+        with run_blocking(Sending(self._graphs, message, options).prepare(BLOCKING)) as sending:
             return sending.earlier or sending.finish(self._run(sending.graph.invoke, sending))
 
     async def achat(self, message: Input, **options: Unpack[ChatOptions]) -> Reply[OutputT]:
@@ -140,14 +143,14 @@ class ChatAgent(Generic[OutputT]):
         Skip events of a type that you do not know. Closing the stream stops the turn.
         """
         sinks, reader = (*self._sinks, *options.get("sinks", ())), StreamReader()
-        with finish(Sending(self._graphs, message, options).prepare(BLOCKING)) as sending:
+        with run_blocking(Sending(self._graphs, message, options).prepare(BLOCKING)) as sending:
             if not sending.earlier:
                 with closing(self._run(sending.graph.stream, sending, reader)) as chunks:
                     for event in (event for chunk in chunks for event in reader.read(*chunk)):
-                        yield finish(_deliver(BLOCKING, sinks, event))
+                        yield run_blocking(_deliver(BLOCKING, sinks, event))
             reply = sending.earlier or sending.finish(reader.state)
         for event in _last_events(reply, is_repeated=reply is sending.earlier):
-            yield finish(_deliver(BLOCKING, sinks, event))
+            yield run_blocking(_deliver(BLOCKING, sinks, event))
 
     async def astream(
         self, message: Input, **options: Unpack[ChatOptions]
@@ -248,6 +251,10 @@ class ChatAgent(Generic[OutputT]):
             raise TypeError("Give one item of reply.unknown, or of agent.unknown(thread).")
         self._graphs.thread(thread).reconcile(call, result)
 
+    async def areconcile(self, call: ToolCall, result: object, *, thread: str) -> None:
+        """`reconcile` for asyncio."""
+        await in_thread(self.reconcile, call, result, thread=thread)
+
     def as_tool(self, *, variables: Variables | None = None, **options: Unpack[ToolOptions]) -> Tool:
         """This agent as a tool, under its name and description. The keywords are those of `tool`.
 
@@ -278,7 +285,7 @@ class ChatAgent(Generic[OutputT]):
 
     def close(self) -> None:
         """Close the toolsets, and a checkpointer that was given as a spec. `with agent:` does so too."""
-        self._workshop.resources.close()
+        self._specs.resources.close()
 
     def __enter__(self) -> Self:
         return self

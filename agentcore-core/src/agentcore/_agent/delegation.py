@@ -7,9 +7,10 @@ from typing import Annotated
 from pydantic import Field
 
 from agentcore._agent.errands import ERRAND_KEY, Errand
+from agentcore._agent.marks import COST
 from agentcore._agent.prompts import Variables
 from agentcore._agent.replies import reply_from
-from agentcore._agent.roles import Team
+from agentcore._agent.teams import Team
 from agentcore._agent.threads import Graph
 from agentcore._contract.errors import OutcomeUnknownError
 from agentcore._contract.injection import ToolContext
@@ -42,7 +43,7 @@ class Delegate:
         except (JournalError, ResumeError):
             raise
         except Exception as error:
-            if errand.has_acted or self.may_ask:  # After a pause, it may have acted in an earlier run.
+            if self._team.may_act and not errand.is_at_first_step:
                 raise OutcomeUnknownError(
                     "The inner agent failed, perhaps after its tools had run."
                 ) from error
@@ -51,7 +52,7 @@ class Delegate:
         if reply.unknown:
             raise OutcomeUnknownError(f"The inner agent's call to {reply.unknown[0].name} was cut off.")
         return Message(
-            "tool", reply.text, usage=reply.usage, extra={} if reply.cost is None else {"cost": reply.cost}
+            "tool", reply.text, usage=reply.usage, extra={} if reply.cost is None else {COST: reply.cost}
         )
 
 

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from typing import Any, Final
 from weakref import WeakKeyDictionary
 
-from agentcore._agent.middleware import Turn
-from agentcore._agent.roles import Role, Team
+from agentcore._agent.middleware import TurnInfo
+from agentcore._agent.roles import Role
+from agentcore._agent.teams import Team
 from agentcore._kernel import Task
 from agentcore._runtime.run import Run
 from agentcore._runtime.scope import scope_of
@@ -21,7 +22,7 @@ ERRAND_KEY: Final = "__errand"
 
 
 @dataclass(frozen=True, slots=True)
-class Said:
+class AgentEvent:
     """An event on its way through the graph's `custom` stream, which tools may write to as well."""
 
     event: Any
@@ -33,8 +34,8 @@ class Errand:
     """The user's message has been through the middleware."""
     regenerates = False
     forbids_tools = False
-    has_acted = False
-    """A tool that is not safe to repeat has run."""
+    is_at_first_step = False
+    """No tool can have run yet, in this run or an earlier one."""
     abandons: Mapping[str, str] | None = None
     """If set, the open calls are answered without running, and the run stops. The reasons are by task id."""
     failure: Exception | None = None
@@ -44,7 +45,7 @@ class Errand:
     _origin: str | None = None
 
     def __init__(self, team: Team, context: Any, thread: str | None) -> None:
-        self.team, self.turn = team, Turn(context=context, thread=thread)
+        self.team, self.turn = team, TurnInfo(context=context, thread=thread)
         self.started = time.monotonic()
         self.errors: list[Exception] = []
         """What tools have raised unexpectedly."""
@@ -61,7 +62,7 @@ class Errand:
 
     def say(self, task: Task, event: Any) -> None:
         if self.is_streamed:
-            emit(task, "custom", Said(event))
+            emit(task, "custom", AgentEvent(event))
 
 
 _of_plain_runs: WeakKeyDictionary[Run, Errand] = WeakKeyDictionary()

@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from agentcore._agent.calling import error_message
-from agentcore._agent.middleware import Middleware, Step, Turn
+from agentcore._agent.middleware import Middleware, ModelStep, TurnInfo
 from agentcore._contract.errors import AgentCoreError
 from agentcore._contract.messages import Message, ToolCall
 from agentcore._threads import wait_for
@@ -65,7 +65,7 @@ class _Guardrail(Middleware):
 class InputCheck(_Guardrail):
     """Checks the user's message. A refusal raises GuardrailError before anything is stored or spent."""
 
-    def before_turn(self, message: Message, turn: Turn) -> Message:
+    def before_turn(self, message: Message, turn: TurnInfo) -> Message:
         return self._checked(message, "the message")
 
 
@@ -74,7 +74,9 @@ class OutputCheck(_Guardrail):
 
     holds_text = True
 
-    def around_step(self, step: Step, proceed: Callable[[Step], Message], turn: Turn) -> Message:
+    def around_step(
+        self, step: ModelStep, proceed: Callable[[ModelStep], Message], turn: TurnInfo
+    ) -> Message:
         reply = proceed(step)
         reply = self._checked(reply, "the model's reply") if reply.text else reply
         try:
@@ -88,7 +90,7 @@ class OutputCheck(_Guardrail):
 class ResultCheck(_Guardrail):
     """Checks each tool's result before the model reads it. A refusal goes to the model in its place."""
 
-    def around_tool(self, call: ToolCall, proceed: Callable[[ToolCall], Message], turn: Turn) -> Message:
+    def around_tool(self, call: ToolCall, proceed: Callable[[ToolCall], Message], turn: TurnInfo) -> Message:
         result = proceed(call)
         try:
             return self._checked(result, "it")

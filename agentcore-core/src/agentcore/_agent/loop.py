@@ -8,9 +8,9 @@ from typing import Any
 
 from agentcore._agent.errands import Errand, errand_of
 from agentcore._agent.model_node import speak
-from agentcore._agent.modes import AWAITING, BLOCKING, Mode, finish
-from agentcore._agent.roles import Team
+from agentcore._agent.modes import AWAITING, BLOCKING, Mode, run_blocking
 from agentcore._agent.state import MODEL, TOOLS, ChatState
+from agentcore._agent.teams import Team
 from agentcore._agent.tools_node import answer_call
 from agentcore._kernel import Task
 from agentcore._runtime.scope import running_task
@@ -23,7 +23,7 @@ class _Node:
     work: Callable[[Mode, Task, Errand, Any], Coroutine[Any, Any, Any]]
 
     def invoke(self, input: Any, config: object = None) -> Any:
-        return finish(self._begin(BLOCKING, input))
+        return run_blocking(self._begin(BLOCKING, input))
 
     async def ainvoke(self, input: Any, config: object = None) -> Any:
         return await self._begin(AWAITING, input)

@@ -6,7 +6,7 @@ of a graph around the agent, or through a caller's `history=`.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -16,40 +16,45 @@ from agentcore._runtime.scope import derive_id
 
 REQUEST_PREFIX = "request:"
 """Starts the id of a message that came with a `request_id`."""
+# Stored keys. The prefix keeps them apart from the application's own.
+COST, DIGEST, EDIT, HANDOFF, OUTCOME, PROTECTED = (
+    f"agentcore.{name}" for name in ("cost", "digest", "edit", "handoff", "outcome", "protected")
+)
 
 
-def marked(message: Message, **marks: Any) -> Message:
+def marked(message: Message, marks: Mapping[str, Any]) -> Message:
     return replace(message, extra={**message.extra, **marks})
 
 
 def sent_digest(question: Message) -> str:
     """Of a user's message as it was sent, though middleware has changed it since."""
-    digest: str = question.extra.get("digest") or derive_id(question.content)
+    digest: str = question.extra.get(DIGEST) or derive_id(question.content)
     return digest
 
 
-def unknown_outcome(call: ToolCall) -> Message:
-    """The reply to a call that was cut off, until someone reconciles it."""
+def unknown_outcome(call: ToolCall, edit: Mapping[str, Any] | None = None) -> Message:
+    """The reply to a call that was cut off, until someone reconciles it. `edit` is a reviewer's arguments."""
     text = (
         "The call was cut off, and its outcome is unknown: it may have taken effect. Do not just repeat it."
     )
-    return error_message(call, text, outcome="unknown")
+    return marked(error_message(call, text), {OUTCOME: "unknown", **({} if edit is None else {EDIT: edit})})
 
 
 def is_in_doubt(result: Message) -> bool:
-    return result.extra.get("outcome") == "unknown"
+    return result.extra.get(OUTCOME) == "unknown"
 
 
 def doubts(history: Sequence[Message]) -> list[tuple[ToolCall, Message]]:
-    """Each call whose outcome is unknown, with the message that says so."""
+    """Each call whose outcome is unknown, as it ran, with the message that says so."""
     found = []
     for at in [at for at, message in enumerate(history) if message.extra and is_in_doubt(message)]:
         result, earlier = history[at], (history[before] for before in range(at, -1, -1))
         calls = (call for message in earlier for call in message.tool_calls if call.id == result.tool_call_id)
-        found += [(call, result)] if (call := next(calls, None)) else []
+        if call := next(calls, None):
+            found.append((replace(call, args=result.extra.get(EDIT, call.args)), result))
     return found
 
 
 def latest_handoff(history: Sequence[Message]) -> Message | None:
-    """The result that names, under "handoff", the agent which has the conversation."""
-    return next((message for message in reversed(history) if "handoff" in message.extra), None)
+    """The result that names the agent which has the conversation."""
+    return next((message for message in reversed(history) if HANDOFF in message.extra), None)

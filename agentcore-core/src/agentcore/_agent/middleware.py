@@ -6,8 +6,8 @@ from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from agentcore._agent.marks import marked, sent_digest
-from agentcore._agent.modes import AWAITING, BLOCKING, Mode, finish
+from agentcore._agent.marks import DIGEST, marked, sent_digest
+from agentcore._agent.modes import AWAITING, BLOCKING, Mode, run_blocking
 from agentcore._contract.messages import Message, ToolCall
 from agentcore._contract.models import Model
 from agentcore._contract.requests import ModelRequest
@@ -19,7 +19,7 @@ Innermost = Callable[[Mode, Any], Coroutine[Any, Any, Message]]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Turn:
+class TurnInfo:
     """What middleware is told of the turn that it is in."""
 
     context: Any
@@ -28,7 +28,7 @@ class Turn:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Step:
+class ModelStep:
     """One reply that a model is to give. With structured output, it may take several calls."""
 
     number: int
@@ -56,18 +56,20 @@ class Middleware:
                     "The hooks are before_turn, around_step, around_model and around_tool."
                 )
 
-    def before_turn(self, message: Message, turn: Turn) -> Any:
+    def before_turn(self, message: Message, turn: TurnInfo) -> Any:
         """Sees the user's message before anything is stored or spent. May return another, or raise."""
 
-    def around_step(self, step: Step, proceed: Callable[[Step], Any], turn: Turn) -> Any:
+    def around_step(self, step: ModelStep, proceed: Callable[[ModelStep], Any], turn: TurnInfo) -> Any:
         """Around one reply of the model, with its repairs."""
         return proceed(step)
 
-    def around_model(self, request: ModelRequest, proceed: Callable[[ModelRequest], Any], turn: Turn) -> Any:
+    def around_model(
+        self, request: ModelRequest, proceed: Callable[[ModelRequest], Any], turn: TurnInfo
+    ) -> Any:
         """Around each call of a model, also one that repairs or summarizes."""
         return proceed(request)
 
-    def around_tool(self, call: ToolCall, proceed: Callable[[ToolCall], Any], turn: Turn) -> Any:
+    def around_tool(self, call: ToolCall, proceed: Callable[[ToolCall], Any], turn: TurnInfo) -> Any:
         """Around all of a tool call, so changed arguments are parsed and approved like the model's own."""
         return proceed(call)
 
@@ -90,15 +92,17 @@ class Hooks:
         self.before_turn, self.around_step = overriding("before_turn"), overriding("around_step")
         self.around_model, self.around_tool = overriding("around_model"), overriding("around_tool")
 
-    async def check_input(self, mode: Mode, message: Message, turn: Turn) -> Message:
+    async def check_input(self, mode: Mode, message: Message, turn: TurnInfo) -> Message:
         for hook in self.before_turn:
             if (changed := await mode.call(hook, message, turn)) not in (None, message):
-                marks = {**message.extra, "digest": sent_digest(message)}
-                message = marked(_as_result(hook, changed), **marks).with_id(message.id)
+                marks = {**message.extra, DIGEST: sent_digest(message)}
+                message = marked(_as_result(hook, changed), marks).with_id(message.id)
         return message
 
 
-async def through(mode: Mode, hooks: Sequence[Hook], value: Any, turn: Turn, innermost: Innermost) -> Message:
+async def through(
+    mode: Mode, hooks: Sequence[Hook], value: Any, turn: TurnInfo, innermost: Innermost
+) -> Message:
     """Pass `value` through the hooks to `innermost`, whichever mode the caller and each hook are in."""
     if not hooks:
         return await innermost(mode, value)
@@ -112,11 +116,11 @@ async def through(mode: Mode, hooks: Sequence[Hook], value: Any, turn: Turn, inn
     elif mode.is_async:
         result = await _call_blocking_hook(hook, value, turn, rest)
     else:
-        result = hook(value, lambda value: finish(rest(BLOCKING, value)), turn)
+        result = hook(value, lambda value: run_blocking(rest(BLOCKING, value)), turn)
     return _as_result(hook, result)
 
 
-async def _call_blocking_hook(hook: Hook, value: Any, turn: Turn, rest: Innermost) -> Any:
+async def _call_blocking_hook(hook: Hook, value: Any, turn: TurnInfo, rest: Innermost) -> Any:
     """The hook gets a thread. The rest comes back to this loop, to which tools and clients may be tied."""
     import asyncio
 

@@ -17,10 +17,10 @@ from agentcore._agent.history import (
     latest_results,
     with_distinct_call_ids,
 )
-from agentcore._agent.marks import REQUEST_PREFIX, doubts, is_in_doubt, latest_handoff
+from agentcore._agent.marks import COST, OUTCOME, REQUEST_PREFIX, doubts, is_in_doubt, latest_handoff
 from agentcore._agent.modes import Mode
 from agentcore._agent.state import MODEL, TOOLS, CallOrder, ChatState
-from agentcore._contract.errors import ToolError
+from agentcore._contract.errors import CutShortError, ToolError
 from agentcore._contract.injection import ToolContext
 from agentcore._contract.messages import Message, ToolCall, as_message
 from agentcore._contract.models import Model
@@ -34,15 +34,16 @@ async def speak(mode: Mode, task: Task, errand: Errand, state: ChatState) -> Com
     if errand.abandons is not None:
         depends_on_errand(task)
         return None
+    errand.is_at_first_step = not state["messages"] or as_message(state["messages"][-1]).role == "user"
     if errand.failure:
         raise errand.failure
-    step = _ModelStep(task, errand, state)
+    step = _Visit(task, errand, state)
     if update := await step.mend(mode) or await step.compress(mode):
         return Command(update=update, goto=MODEL)
     return await step.answer(mode)
 
 
-class _ModelStep:
+class _Visit:
     def __init__(self, task: Task, errand: Errand, state: ChatState) -> None:
         self._task, self._errand, self._state = task, errand, state
         self._history = [*map(as_message, state["messages"])]
@@ -61,7 +62,9 @@ class _ModelStep:
         history, errand, is_changed = self._history, self._errand, False
         at = len(history) - 1
         while not errand.is_checked and at >= 0 and history[at].role == "user":
-            checked = await errand.team.hooks(self._role).check_input(mode, history[at], errand.turn)
+            checked = await errand.team.hooks(self._role.definition.name).check_input(
+                mode, history[at], errand.turn
+            )
             is_changed, history[at] = is_changed or checked != history[at], checked
             at -= 1
         errand.is_checked = True
@@ -88,6 +91,8 @@ class _ModelStep:
             for transcript in window.transcripts(limits, writer, cut.dropped):
                 request = window.summary_request(limits, archive, transcript)
                 summary = await self._asker.aside(mode, writer, request)
+                if not summary.text.strip():
+                    raise CutShortError("The model wrote no summary, so nothing was dropped. Try again.")
                 archive = {"summary": window.fit_summary(limits, model, summary.text)}
         ids = [str(message.id) for message in cut.dropped]
         return {
@@ -132,9 +137,9 @@ class _ModelStep:
     def _account_for_tools(self) -> None:
         meter, is_repair = self._meter, False
         for result in latest_results(self._history) if meter.spent["steps"] else ():
-            is_repair |= result.extra.get("outcome") == "invalid"
+            is_repair |= result.extra.get(OUTCOME) == "invalid"
             if result.usage:  # The tool was an agent.
-                meter.charge(self._role.model, result.usage, result.extra.get("cost"))
+                meter.charge(self._role.model, result.usage, result.extra.get(COST))
         if not is_repair:
             meter.spent["repairs"] = 0
         elif not meter.may_repair():

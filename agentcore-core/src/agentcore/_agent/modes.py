@@ -17,7 +17,7 @@ T = TypeVar("T")
 Work = Callable[[], Coroutine[Any, Any, T]]
 
 
-def finish(coroutine: Coroutine[Any, Any, T]) -> T:
+def run_blocking(coroutine: Coroutine[Any, Any, T]) -> T:
     """Run a coroutine of the blocking mode."""
     try:
         coroutine.send(None)
@@ -40,7 +40,7 @@ class Blocking:
         return wait_for(AWAITING.wait(awaitable))
 
     async def perform(self, effect: Effect, work: Work[T]) -> T:
-        return effect.run(lambda: finish(work()))
+        return effect.run(lambda: run_blocking(work()))
 
     async def gather(self, works: Sequence[Work[T]], limit: int) -> list[T]:
         """Do the works, `limit` at once. Each runs to its end, whatever becomes of the others."""
@@ -50,13 +50,13 @@ class Blocking:
         def serve(done: Future[None]) -> None:
             for place, work in waiting:
                 try:
-                    outcomes[place] = context.copy().run(finish, work())
+                    outcomes[place] = context.copy().run(run_blocking, work())
                 except BaseException as error:
                     outcomes[place] = error
             done.set_result(None)
 
         if len(works) == 1:
-            return [context.run(finish, works[0]())]
+            return [context.run(run_blocking, works[0]())]
         workers = [Future[None]() for _ in works[:limit]]
         for worker in workers:
             spawn(partial(serve, worker))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
@@ -14,7 +13,6 @@ from agentcore._contract.messages import Message
 T = TypeVar("T")
 
 _WRAPPER = "value"
-_FENCE = re.compile(r"```\w*\s*(.*?)```", re.S)
 
 
 class OutputError(AgentCoreError):
@@ -95,9 +93,9 @@ class Output:
 
 def _decode(text: str) -> Any:
     """Models put their JSON in a code fence, or after a sentence. Broken JSON is never mended."""
-    fenced = _FENCE.search(text)
+    fenced = text.partition("```")[2].partition("```")[0].removeprefix("json")
     problem = None
-    for candidate in (text, fenced[1] if fenced else text[text.find("{") : text.rfind("}") + 1]):
+    for candidate in (text, fenced, text[text.find("{") : text.rfind("}") + 1]):
         try:
             return json.loads(candidate)
         except (ValueError, RecursionError) as error:

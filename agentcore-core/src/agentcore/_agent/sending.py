@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Any, Final, TypeAlias, TypedDict
 
 from agentcore._agent.approvals import Decision
 from agentcore._agent.errands import ERRAND_KEY, Errand
+from agentcore._agent.events import StreamEvent
 from agentcore._agent.history import changes_for, given_history, is_answered, is_sent_again, last_turn
-from agentcore._agent.marks import REQUEST_PREFIX, doubts, marked, sent_digest
+from agentcore._agent.marks import PROTECTED, REQUEST_PREFIX, doubts, marked, sent_digest
 from agentcore._agent.modes import Mode
 from agentcore._agent.prompts import Variables
-from agentcore._agent.replies import Reply, StreamEvent, reply_from
-from agentcore._agent.roles import Team
+from agentcore._agent.replies import Reply, reply_from
+from agentcore._agent.teams import Team
 from agentcore._agent.threads import Graph, Thread
 from agentcore._contract.attachments import Attachment
 from agentcore._contract.messages import Message, as_message
@@ -116,9 +117,8 @@ class Sending:
         return self
 
     def __exit__(self, failure: type[BaseException] | None, *details: object) -> None:
-        if failure and not isinstance(
-            self._message, (Decision, Command)
-        ):  # Otherwise the caller has its name.
+        has_its_name = isinstance(self._message, (Decision, Command))
+        if failure and not has_its_name:
             self._forget_standalone_thread()
 
     async def _begin_alone(self, mode: Mode, question: Message) -> None:
@@ -151,7 +151,9 @@ class Sending:
         role = self.errand.role_after(state.get("messages", ()))
         if self._thread is not None or self._graphs.may_ask:  # A missing variable must cost no approval.
             role.render.messages({**state.get("variables", {}), **(self._options.get("variables") or {})}, ())
-        return await self._graphs.team.hooks(role).check_input(mode, question, self.errand.turn)
+        return await self._graphs.team.hooks(role.definition.name).check_input(
+            mode, question, self.errand.turn
+        )
 
     def _new_turn(self, messages: list[Any]) -> dict[str, Any]:
         variables = self._options.get("variables")
@@ -228,7 +230,7 @@ def _question(given: str | Message, options: ChatOptions) -> Message:
         parts = text if isinstance(question.content, str) else question.content
         question = replace(question, content=[*parts, *attachments])
     if options.get("protect"):
-        question = marked(question, protected=True)
+        question = marked(question, {PROTECTED: True})
     if (request_id := options.get("request_id")) is not None:
         question = question.with_id(f"{REQUEST_PREFIX}{request_id}")
     return question
@@ -250,8 +252,10 @@ def _earlier_turn(thread: Thread, question: Message) -> list[Message]:
     if not question.id:
         turn = last_turn(thread.values.get("messages", ()))
         return turn if is_sent_again(question, turn) else []
+    messages = thread.values.get("messages", [])
     is_archived = question.id in thread.values.get("agent_archived_requests", ())
-    messages = thread.history() if is_archived else thread.values.get("messages", [])
+    if is_archived or any(message.id == question.id for message in messages):
+        messages = thread.history()  # A window may have dropped the message, or just its answer.
     at = next((at for at, message in enumerate(messages) if message.id == question.id), None)
     if at is None and is_archived:
         raise ResumeError("That request was answered, and its reply has been pruned since.")

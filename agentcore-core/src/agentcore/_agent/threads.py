@@ -12,12 +12,12 @@ from agentcore._agent.errands import ERRAND_KEY, Errand
 from agentcore._agent.history import last_turn, why_abandoned
 from agentcore._agent.marks import doubts
 from agentcore._agent.replies import approvals_among
-from agentcore._agent.roles import Team
 from agentcore._agent.state import MODEL, TOOLS
+from agentcore._agent.teams import Team
 from agentcore._contract.messages import Message, ToolCall, as_message
 from agentcore._runtime.placement import origin_of
 from agentcore._runtime.settings import HEAD_KEY
-from agentcore.errors import ResumeError
+from agentcore.errors import ResumeError, ThreadBusyError
 from agentcore.graph import CompiledStateGraph
 from agentcore.types import StateSnapshot
 
@@ -61,8 +61,10 @@ class Thread:
         if reasons := {task.id: why_abandoned(task) for task in self.snapshot.tasks if task.name == TOOLS}:
             errand = Errand(self._team, None, self.name)
             errand.abandons = reasons
-            self._graph.invoke(None, self.config(errand))
+            settled = self._graph.invoke(None, self.config(errand))
             self.snapshot = self._read()
+            if self.values["messages"][-1].id != settled["messages"][-1].id:
+                raise ThreadBusyError(f"Another run has just written thread {self.name!r}. Try again.")
 
     def unknown(self) -> list[tuple[ToolCall, Message]]:
         return doubts([*map(as_message, self.values.get("messages", ()))])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import time
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 from agentcore._agent.calling import (
     as_reply,
     authorize,
+    earlier_decision,
     error_message,
     execute,
     find_tool,
@@ -18,20 +20,21 @@ from agentcore._agent.calling import (
     result_message,
 )
 from agentcore._agent.errands import Errand, depends_on_errand
+from agentcore._agent.events import result_event
 from agentcore._agent.history import TOOL_FAILED
-from agentcore._agent.marks import marked, unknown_outcome
+from agentcore._agent.marks import HANDOFF, OUTCOME, marked, unknown_outcome
 from agentcore._agent.middleware import through
 from agentcore._agent.modes import Mode
-from agentcore._agent.replies import ToolResult
 from agentcore._agent.state import CallOrder, ChatState
 from agentcore._contract.attachments import Attachment
 from agentcore._contract.errors import ToolArgumentsError, ToolError
+from agentcore._contract.injection import ToolContext
 from agentcore._contract.messages import Message, ToolCall
 from agentcore._contract.observing import current_span
 from agentcore._contract.tools import Tool
 from agentcore._kernel import Task, current_task
 from agentcore._runtime.effects import CUT_OFF
-from agentcore._runtime.scope import branch_of
+from agentcore._runtime.scope import branch_of, running_task
 from agentcore._runtime.tool_context import tool_context
 from agentcore.errors import JournalError, ResumeError
 
@@ -45,24 +48,28 @@ async def answer_call(mode: Mode, task: Task, errand: Errand, order: CallOrder) 
     if errand.abandons is not None:
         depends_on_errand(task)
         reason = errand.abandons.get(task.id, "The call has no result.")
-        return {"messages": [_abandon(branch, order["call"], reason)]}
+        is_checked = bool(errand.team.hooks(order["speaker"]).around_tool)
+        return {"messages": [_abandon(branch, order["call"], reason, is_checked=is_checked)]}
     token = current_task.set(branch)
     try:
         reply = await _Call(task, errand, order).answer(mode)
     finally:
         current_task.reset(token)
     if errand.is_streamed:
-        errand.say(task, ToolResult.of(reply))
+        errand.say(task, result_event(reply))
     return {"messages": [reply]}
 
 
-def _abandon(branch: Task, call: ToolCall, reason: str) -> Message:
+def _abandon(branch: Task, call: ToolCall, reason: str, *, is_checked: bool) -> Message:
     """Answer a call that an earlier run left open, without running its tool."""
     last = last_execution(branch, call)
     if last and last.status == "started":
-        return unknown_outcome(call)
+        decision = earlier_decision(branch)
+        return unknown_outcome(call, decision.args if decision else None)
     if last and last.status == "done":
-        return as_reply(call, last.result)
+        if not is_checked:
+            return as_reply(call, last.result)
+        reason = "The tool has run, but the turn stopped before its result was checked, so that is withheld."
     if last and last.status == "paused":
         reason = "The call was stopped partway, where it had a question. What it had done by then stands."
     return error_message(call, reason)
@@ -72,8 +79,9 @@ class _Call:
     def __init__(self, task: Task, errand: Errand, order: CallOrder) -> None:
         self._task, self._errand, self._order, self._call = task, errand, order, order["call"]
         self._role = errand.role(order["speaker"])
-        self._hooks = errand.team.hooks(self._role).around_tool
-        self._has_run = self._is_in_doubt = False
+        self._hooks = errand.team.hooks(order["speaker"]).around_tool
+        self._has_run = False
+        self._doubt: Message | None = None
 
     async def answer(self, mode: Mode) -> Message:
         errand, call = self._errand, self._call
@@ -88,43 +96,56 @@ class _Call:
             depends_on_errand(self._task)
             outcome = "has run, but its result was lost" if self._has_run else "did not run"
             reply = error_message(call, f"The tool {outcome}, because of an unexpected error.")
-        if self._is_in_doubt:  # Whatever the middleware made of that.
-            return unknown_outcome(call)
+        if self._doubt:  # Whatever the middleware made of that.
+            return self._doubt
         if (reply.role, reply.tool_call_id) != ("tool", call.id):
             reply = replace(reply, role="tool", name=call.name, tool_call_id=call.id, tool_calls=())
         if reply.status == "success" and (target := errand.team.target_of(self._role, call.name)):
-            return marked(reply, handoff=target)
+            return marked(reply, {HANDOFF: target})
         return self._fit(reply) if self._hooks else reply
 
     async def _run(self, mode: Mode, call: ToolCall) -> Message:
-        if self._is_in_doubt:  # Middleware that retries must not repeat what may have happened.
-            return unknown_outcome(call)
+        if self._doubt:  # Middleware that retries must not repeat what may have happened.
+            return self._doubt
         try:
             if self._order["refusal"]:
                 raise ToolArgumentsError(self._order["refusal"])
             tool = find_tool(self._role.tools, call)
-            arguments = tool.parse(call)
-            approved = call
-            if self._order["ask"] or (
-                tool.needs_approval and tool.asks_approval(arguments, tool_context(call.name, call.id))
+            arguments, edit = tool.parse(call), None
+            if (
+                self._must_ask(tool, arguments)
+                and (approved := authorize(call, self._order["note"])) is not call
             ):
-                approved = authorize(call, self._order["note"])
-                arguments = arguments if approved is call else _parse_edit(tool, approved)
+                arguments, edit = _parse_edit(tool, approved), approved
         except ToolArgumentsError as error:
-            return error_message(call, error, outcome="invalid")
+            return marked(error_message(call, error), {OUTCOME: "invalid"})
         except ToolError as error:
             return error_message(call, error)
+        # What a function of the context gave may not be open yet.
+        with nullcontext() if self._role.definition.is_fixed else self._role.tools:
+            return await self._execute(mode, tool, arguments, edit)
+
+    def _must_ask(self, tool: Tool, arguments: dict[str, Any]) -> bool:
+        """A question that was asked stays asked, even if a rule would now let the call pass."""
+        if self._order["ask"] or earlier_decision(running_task("A tool call")):
+            return True
+        return bool(tool.needs_approval) and tool.asks_approval(
+            arguments, ToolContext(self._errand.turn.context)
+        )
+
+    async def _execute(
+        self, mode: Mode, tool: Tool, arguments: dict[str, Any], edit: ToolCall | None
+    ) -> Message:
+        call = self._call  # The model's own, by which a later run finds the effect again.
         try:
-            # Under the model's own call, by which a later run finds it again.
-            work = partial(self._work, mode, tool, arguments, None if approved is call else approved)
-            reply = as_reply(call, await execute(mode, tool, self._call, work))
+            reply = await execute(mode, tool, call, partial(self._work, mode, tool, arguments, edit))
         except CUT_OFF as error:
-            self._is_in_doubt = not tool.safe_to_repeat
             self._errand.errors.append(error)
-            return unknown_outcome(call) if self._is_in_doubt else error_message(call, "It gave no answer.")
+            if not tool.safe_to_repeat:
+                self._doubt = unknown_outcome(call, edit.args if edit else None)
+            return self._doubt or error_message(call, "It gave no answer.")
         self._has_run = True
-        self._errand.has_acted |= not tool.safe_to_repeat
-        return reply
+        return as_reply(call, reply)
 
     async def _work(
         self, mode: Mode, tool: Tool, arguments: dict[str, Any], edit: ToolCall | None
@@ -134,10 +155,7 @@ class _Call:
             return error_message(call, "The turn ran out of time, so the call did not run.")
         context = tool_context(call.name, call.id)
         try:
-            with self._role.tools:  # One that a function of the context gave may not be open yet.
-                result = (
-                    await tool.arun(arguments, context) if mode.is_async else tool.run(arguments, context)
-                )
+            result = await tool.arun(arguments, context) if mode.is_async else tool.run(arguments, context)
             reply = result_message(call, result)
         except ToolError as error:
             reply = error_message(call, error)

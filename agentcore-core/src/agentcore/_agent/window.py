@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple, TypedDict
 
+from agentcore._agent.marks import PROTECTED
 from agentcore._contract.errors import ContextTooLongError, SettingError
 from agentcore._contract.messages import Message
 from agentcore._contract.models import Model
@@ -36,13 +37,12 @@ class ContextWindow:
     """Says which messages stay word for word, besides system messages and those sent with `protect=True`."""
 
     def __post_init__(self) -> None:
-        if not 0 < self.target < self.high:
+        if not 0 < _low_mark(self) < self.high:
             raise SettingError("A context window needs 0 < low < high.")
 
-    @property
-    def target(self) -> int:
-        """`low`, or its default."""
-        return self.high // 2 if self.low is None else self.low
+
+def _low_mark(window: ContextWindow) -> int:
+    return window.high // 2 if window.low is None else window.low
 
 
 class Archive(TypedDict, total=False):
@@ -82,12 +82,12 @@ def plan_cut(
     size += max(summary_size, _summary_allowance(window) if window.summarize else 0)
 
     def is_protected(message: Message) -> bool:
-        is_marked = message.role == "system" or message.get("protected", False)
+        is_marked = message.role == "system" or PROTECTED in message.extra
         return bool(is_marked or must_stay(message) or (window.protect and window.protect(message)))
 
     cut = Cut(0, [])
     for end, removable in _removable(history, is_protected):
-        if size <= window.target:
+        if size <= _low_mark(window):
             break
         size -= sum(sizes[at] for at in removable)
         cut.dropped.extend(history[at] for at in removable)
@@ -144,9 +144,9 @@ def transcripts(window: ContextWindow, model: Model, dropped: Sequence[Message])
 
 
 def summary_request(window: ContextWindow, archive: Archive, transcript: str) -> ModelRequest:
-    allowance = _summary_allowance(window)
-    task = Message("system", _SUMMARY_TASK.format(words=allowance // 3))
-    return ModelRequest([task, *summary_messages(archive), Message("user", transcript)], max_tokens=allowance)
+    """It has no `max_tokens`, which a model might spend on thinking alone. `fit_summary` is the limit."""
+    task = Message("system", _SUMMARY_TASK.format(words=_summary_allowance(window) // 3))
+    return ModelRequest([task, *summary_messages(archive), Message("user", transcript)])
 
 
 def fit_summary(window: ContextWindow, model: Model, text: str) -> str:
@@ -154,7 +154,7 @@ def fit_summary(window: ContextWindow, model: Model, text: str) -> str:
 
 
 def _summary_allowance(window: ContextWindow) -> int:
-    return max(window.target // 3, 1)
+    return max(_low_mark(window) // 3, 1)
 
 
 def _within(model: Model, text: str, tokens: int) -> str:

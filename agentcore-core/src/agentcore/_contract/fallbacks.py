@@ -102,6 +102,13 @@ class _Tries:
         return error
 
 
+def members_of(model: Model) -> list[Model]:
+    """The models that may answer in this one's name."""
+    if not isinstance(model, FallbackModel):
+        return [model]
+    return [member for each in model.models for member in members_of(each)]
+
+
 def as_model(given: object, registry: Registry, **settings: object) -> Model:
     """The model that a spec names, or the FallbackModel of a list. `settings` go to each spec's factory."""
     if isinstance(given, (list, tuple)):

@@ -19,7 +19,10 @@ from agentcore.errors import GraphInterrupt, ResumeError
 
 if TYPE_CHECKING:
     from agentcore._journal.history import Saved
+    from agentcore._kernel import Task
     from agentcore._runtime.ledger import Ledger
+
+_LABEL = "interrupt "
 
 
 def interrupt(value: Any, *, response_schema: Any = None) -> Any:
@@ -32,8 +35,8 @@ def interrupt(value: Any, *, response_schema: Any = None) -> Any:
     check_wanted(task)
     scope, ledger = scope_of(task), task.run.ledger
     # Coroutines beside the node's own reach their questions in any order, so there the value counts.
-    label = f"interrupt {fingerprint(value) if is_side_strand(task) else ''}"
-    question = derive_id(task.id, task.node.stored_name, label, scope.count(label))
+    label = _LABEL + (fingerprint(value) if is_side_strand(task) else "")
+    question = _question_id(task, label, scope.count(label))
     adapter = None
     if response_schema is not None and not isinstance(response_schema, dict):
         from pydantic import TypeAdapter
@@ -50,6 +53,17 @@ def interrupt(value: Any, *, response_schema: Any = None) -> Any:
     ledger.last_answers[scope.task_id] = question
     answer = private_copy(task, ledger.answers[question])
     return adapter.validate_python(answer) if adapter else answer
+
+
+def next_answer(task: Task) -> Any:
+    """What `interrupt` would return now, outside a side strand, or None if it would pause."""
+    if not (answers := task.run.ledger.answers):
+        return None
+    return answers.get(_question_id(task, _LABEL, scope_of(task).counted(_LABEL)))
+
+
+def _question_id(task: Task, label: str, count: int) -> str:
+    return derive_id(task.id, task.node.stored_name, label, count)
 
 
 def match_answers(ledger: Ledger, saved: Saved, resume: Any) -> dict[str, Any]:

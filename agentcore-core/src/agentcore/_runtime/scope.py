@@ -46,6 +46,9 @@ class Scope:
         self._counts[label] = count + 1
         return count
 
+    def counted(self, label: str) -> int:
+        return self._counts.get(label, 0)
+
     def join_calls(self, error: BaseException | None) -> None:
         """An attempt lasts as long as its calls do, and pauses with the questions of all of them."""
         if not (error is None or isinstance(error, (Exception, GraphInterrupt))):

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, Literal
 
 from agentcore._agent.calling import authorize, error_message, execute
-from agentcore._agent.modes import AWAITING, BLOCKING, Mode, finish
+from agentcore._agent.modes import AWAITING, BLOCKING, Mode, run_blocking
 from agentcore._contract.errors import ToolDefinitionError, ToolError
 from agentcore._contract.frozen import thaw
 from agentcore._contract.messages import ToolCall
@@ -97,7 +97,7 @@ class ToolNode(Runnable):
 
         Outside a graph, `runtime` gives the tools a store and a context.
         """
-        return finish(self._run(BLOCKING, input, config or {}, runtime))
+        return run_blocking(self._run(BLOCKING, input, config or {}, runtime))
 
     async def ainvoke(self, input: Any, config: Any = None, *, runtime: Runtime[Any] | None = None) -> Any:
         """`invoke` for asyncio."""
@@ -170,7 +170,7 @@ class ToolNode(Runnable):
             return await mode.call(
                 runtime.effect,
                 "wrap_tool_call",
-                lambda: finish(self._wrapped(BLOCKING, replies, request)),
+                lambda: run_blocking(self._wrapped(BLOCKING, replies, request)),
                 safe_to_repeat=True,
             )
 
@@ -180,7 +180,7 @@ class ToolNode(Runnable):
             if mode.is_async and self._awrap:
                 return await self._awrap(request, proceed)
             assert self._wrap is not None
-            return self._wrap(request, lambda request: finish(proceed(request)))
+            return self._wrap(request, lambda request: run_blocking(proceed(request)))
         except Exception as error:
             return replies.storable(call, self._failures.reply(call, error))
 

@@ -9,7 +9,7 @@ from typing import Any, Final, Literal, TypeAlias, Union
 
 from pydantic import TypeAdapter, create_model
 
-from agentcore import ChatAgent, Message, Middleware, Model, OutputSchema, SettingError, Step, Turn
+from agentcore import ChatAgent, Message, Middleware, Model, ModelStep, OutputSchema, SettingError, TurnInfo
 
 __all__ = ["Choice", "Intent", "Intents"]
 
@@ -91,7 +91,9 @@ class Intents(Middleware):
         """The choice under which the agent wrote a message, such as `reply.message`."""
         return self._parse(_stored_answer(message))
 
-    def around_step(self, step: Step, proceed: Callable[[Step], Message], turn: Turn) -> Message:
+    def around_step(
+        self, step: ModelStep, proceed: Callable[[ModelStep], Message], turn: TurnInfo
+    ) -> Message:
         # A prompt's own messages have no id.
         conversation = [message for message in step.request.messages if message.id]
         latest = next((m for m in reversed(conversation) if m.role == "user" or _KEY in m.extra), None)

@@ -1,0 +1,64 @@
+"""Turns the specs and functions that an agent is given into models and tools."""
+
+from __future__ import annotations
+
+import inspect
+import threading
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack
+from functools import lru_cache
+from typing import Any, TypeAlias
+
+from agentcore._contract.errors import ToolDefinitionError
+from agentcore._contract.fallbacks import as_model
+from agentcore._contract.injection import is_from_context
+from agentcore._contract.models import Model
+from agentcore._contract.registry import Registry
+from agentcore._contract.tools import Tool, tool
+from agentcore._contract.toolsets import Toolset
+
+ModelLike: TypeAlias = str | Model | Sequence[str | Model]
+ToolLike: TypeAlias = str | Tool | Toolset | Callable[..., Any]
+
+_tool_of = lru_cache(maxsize=512)(tool)  # Reading a signature costs more than the rest of a turn.
+
+
+class SpecCache:
+    """Builds each spec once, and keeps the toolsets open until it is closed."""
+
+    def __init__(self, registry: Registry, settings: Mapping[str, Any]) -> None:
+        self.registry, self._settings = registry, settings
+        self.resources = ExitStack()
+        self._models: dict[object, Model] = {}
+        self._toolsets: dict[str, Toolset] = {}
+        self._lock = threading.RLock()
+
+    def model(self, given: ModelLike) -> Model:
+        names = given if isinstance(given, (list, tuple)) else [given]
+        if not all(isinstance(each, str) for each in names):
+            return as_model(given, self.registry, **self._settings)
+        with self._lock:
+            if (key := tuple(names)) not in self._models:
+                self._models[key] = as_model(given, self.registry, **self._settings)
+            return self._models[key]
+
+    def tools(self, given: Iterable[ToolLike]) -> Toolset:
+        items = [given] if isinstance(given, (str, Tool, Toolset)) else given
+        tools = Toolset(map(self._tool, items))
+        for each in tools:
+            for name in (name for name, marker in each.injected.items() if not is_from_context(marker)):
+                raise ToolDefinitionError(
+                    f"A ChatAgent cannot fill {each.name}'s injected parameter {name}. "
+                    "Annotate it with ToolContext, or with FromContext(key)."
+                )
+        return tools
+
+    def _tool(self, item: ToolLike) -> Tool | Toolset | Callable[..., Any]:
+        if hasattr(item, "as_tool") and not callable(item):
+            raise ToolDefinitionError("To give an agent as a tool, pass agent.as_tool().")
+        if not isinstance(item, str):
+            return _tool_of(item) if inspect.isfunction(item) and not item.__closure__ else item
+        with self._lock:
+            if item not in self._toolsets:
+                self._toolsets[item] = self.resources.enter_context(self.registry.tools.build(item))
+            return self._toolsets[item]

@@ -1,0 +1,94 @@
+"""Agents that hand a conversation to each other."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from agentcore._agent.marks import HANDOFF, latest_handoff
+from agentcore._agent.middleware import Hooks
+from agentcore._agent.roles import Definition, Role
+from agentcore._contract.errors import SettingError
+from agentcore._contract.injection import ToolContext
+from agentcore._contract.messages import as_message
+from agentcore._contract.tools import Tool
+
+HANDOFF_PREFIX = "transfer_to_"
+
+
+class Team:
+    """An agent and all that it can hand a conversation to. The first one's limits and middleware bind all."""
+
+    def __init__(self, first: Definition) -> None:
+        self.first, self._members = first, {first.name: first}
+        for member in (found := [first]):
+            for target in member.handoffs:
+                if (
+                    not isinstance(target, str)
+                    and self._members.setdefault(target.name, target) is not target
+                ):
+                    raise SettingError(f"Two agents are named {target.name!r}. Give each a name= of its own.")
+                if not isinstance(target, str) and target not in found:
+                    found.append(target)
+        self._missing = [
+            t for m in found for t in m.handoffs if isinstance(t, str) and t not in self._members
+        ]
+        self._handoffs = {member: [*map(self._handoff_tool, member.handoffs)] for member in found}
+        self._hooks = {member.name: Hooks([*first.middleware, *member.middleware]) for member in found[1:]}
+        self._fixed = {
+            member: member.role(None, first, self._handoffs[member]) for member in found if member.is_fixed
+        }
+
+    @property
+    def may_ask(self) -> bool:
+        """Whether a turn can come to wait for an approval."""
+        return self._may_have(
+            lambda tool: bool(tool.needs_approval or getattr(tool.function, "may_ask", False))
+        )
+
+    @property
+    def may_act(self) -> bool:
+        """Whether a turn can do something that must not be repeated."""
+        return self._may_have(lambda tool: not tool.safe_to_repeat)
+
+    def _may_have(self, fits: Callable[[Tool], bool]) -> bool:
+        """The tools that a function of the context will give cannot be known."""
+        roles = self._fixed.values()
+        return len(roles) < len(self._members) or any(fits(tool) for role in roles for tool in role.tools)
+
+    def speaker(self, history: Sequence[Any]) -> str:
+        """The name of the agent that has the conversation."""
+        handoff = latest_handoff([*map(as_message, history)]) if len(self._members) > 1 else None
+        return handoff.extra[HANDOFF] if handoff else self.first.name
+
+    def role(self, speaker: str, context: Any) -> Role:
+        """Raises if the context lacks what one of the agent's tools needs."""
+        for name in self._missing:
+            raise SettingError(
+                f"A handoff names {name!r}, and the agents here are {', '.join(self._members)}. "
+                "A name serves to hand back, so begin the chat with the agent that lists the others."
+            )
+        member = self._members.get(speaker, self.first)
+        role = self._fixed.get(member) or member.role(context, self.first, self._handoffs[member])
+        for each in role.tools:
+            for marker in each.injected.values():
+                ToolContext(context).resolve(marker)
+        return role
+
+    def hooks(self, speaker: str) -> Hooks:
+        return self._hooks.get(speaker, self.first.hooks)
+
+    def target_of(self, role: Role, tool_name: str) -> str | None:
+        """The agent to which the tool of this name hands the conversation, if it does."""
+        is_handoff = any(each.name == tool_name for each in self._handoffs[role.definition])
+        return tool_name.removeprefix(HANDOFF_PREFIX) if is_handoff else None
+
+    def _handoff_tool(self, target: Definition | str) -> Tool:
+        name = target if isinstance(target, str) else target.name
+        member = self._members.get(name)
+        return Tool(
+            lambda: f"The conversation is now with {name}.",
+            name=HANDOFF_PREFIX + name,
+            description=f"Hand the conversation to {name}. {member.description if member else ''}".strip(),
+            safe_to_repeat=True,
+        )
