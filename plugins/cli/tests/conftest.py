@@ -6,14 +6,11 @@ import select
 import subprocess
 import sys
 import termios
-import threading
 import time
 from array import array
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from types import ModuleType
 
-import httpx
 import pytest
 
 import agentcore
@@ -208,8 +205,8 @@ class Emulator:
     def wait(self, text, then=""):
         """Until the text shows, and the last line starts with `then`."""
         deadline = time.monotonic() + 60
-        while not (text in self.text and self.lines[-1].startswith(then)):
-            assert select.select([self._keyboard], [], [], max(deadline - time.monotonic(), 0))[0], self.text
+        while not (text in (shown := self.text) and shown.rpartition("\n")[2].startswith(then)):
+            assert select.select([self._keyboard], [], [], max(deadline - time.monotonic(), 0))[0], shown
             self.received += (data := os.read(self._keyboard, 65536))
             self._stream.feed(data)
 
@@ -241,27 +238,3 @@ def emulator(start, monkeypatch):
     yield emulator
     os.close(keyboard)
     os.close(screen)
-
-
-@pytest.fixture
-def server(provider, monkeypatch):
-    """The scripted provider, on a loopback port that other processes can reach."""
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            body = self.rfile.read(int(self.headers["content-length"]))
-            response = provider(httpx.Request("POST", self.path, content=body))
-            self.send_response(response.status_code)
-            self.send_header("content-type", response.headers["content-type"])
-            self.end_headers()
-            self.wfile.write(response.content)
-
-        def log_message(self, *arguments):
-            pass
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as listener:
-        threading.Thread(target=listener.serve_forever, args=(0.01,), daemon=True).start()
-        monkeypatch.setenv("OPENAI_BASE_URL", f"http://127.0.0.1:{listener.server_port}/v1")
-        monkeypatch.setenv("AGENTCORE_MODEL", "openai:test")
-        yield provider
-        listener.shutdown()

@@ -5,6 +5,8 @@ from contextlib import closing
 
 import pytest
 
+from agentcore.testing import MockModel, MockServer
+
 
 def error_of(result):
     """The one line that a failed command gave, apart from its banner."""
@@ -88,31 +90,31 @@ def test_a_mistake_gives_one_line_and_leaves_the_thread_alone(chat, arguments, i
     assert chat("--thread", "t", "hi").stdout == "hi\n"
 
 
-def test_a_wrong_key_and_an_unreachable_server_leave_the_thread_usable(run, server):
-    server.fails(401, f"Incorrect API key provided: {server.key}", code="invalid_api_key").says("Hello.")
-    line = error_of(run("chat", "hi", "--thread", "t"))
-    assert "key" in line
-    assert server.key not in line
+def test_a_wrong_key_and_an_unreachable_server_leave_the_thread_usable(chat):
+    def ask(url, key):
+        settings = (f"--option={each}" for each in (f"base_url={url}", f"api_key={key}", "max_retries=0"))
+        return chat("hi", "--thread", "t", "-m", "openai:test", *settings)
 
-    with socket.socket() as unlistening:
+    with MockServer(MockModel("Hello."), key="sk-right") as server, socket.socket() as unlistening:
+        line = error_of(ask(server.url, "sk-mistaken"))
+        assert "key" in line
+        assert "sk-mistaken" not in line
+
         unlistening.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{unlistening.getsockname()[1]}"
-        assert address in error_of(
-            run("chat", "hi", "--thread", "t", "--option", f"base_url=http://{address}")
-        )
+        assert address in error_of(ask(f"http://{address}", "sk-right"))
 
-    assert run("chat", "hi", "--thread", "t").stdout == "Hello.\n"
-    assert server.requests[-1]["messages"] == [{"role": "user", "content": "hi"}]
+        assert ask(server.url, "sk-right").stdout == "Hello.\n"
+    assert [message.text for message in server.model.requests[-1].messages] == ["hi"]
 
 
-def test_tool_calls_show_on_standard_error(run, server):
+def test_tool_calls_show_on_standard_error(chat, mock):
     with closing(sqlite3.connect("shop.db")) as shop:
         shop.execute("CREATE TABLE orders AS SELECT 'tea' AS item")
-    server.calls("sqlite_query", {"sql": "SELECT item FROM orders"}).says("Tea.")
-    result = run("chat", "What was ordered?", "--tool", "sqlite:shop.db")
+    mock({"^What": {"tool": "sqlite_query", "args": {"sql": "SELECT item FROM orders"}}, "tea": "Tea."})
+    result = chat("What was ordered?", "--tool", "sqlite:shop.db")
     assert result.stdout == "Tea.\n"
     assert '[sqlite_query {"sql": "SELECT item FROM orders"}]' in result.stderr
-    assert "tea" in server.requests[-1]["messages"][-1]["content"]
 
 
 def test_a_pipe_cannot_approve_and_a_terminal_then_can(run, terminal, tmp_path):
@@ -151,7 +153,7 @@ def test_ctrl_c_and_errors_stop_the_reply_and_not_the_chat(terminal):
     chat.expect("(stopped)")
     chat.expect("> ")
     chat.type("hi\n")
-    chat.expect("\nforever|hi")
+    chat.expect("forever|hi")
     chat.expect("> ")
     chat.type("\x04")
     assert chat.process.wait(60) == 0

@@ -114,6 +114,7 @@ def test_ctrl_c_stops_a_reply_or_a_tool_and_the_chat_goes_on(emulator, mock):
     screen.wait("[work {}]\n(stopped)", then=">")
     screen.enter("hi", "work {} was cut off")
     screen.enter("/reconcile It worked.", "Recorded")
+    screen.enter("/reconcile", "No call is known")
     screen.enter("/history", "tool: It worked.")
     screen.type("\x04")
     assert screen.process.wait(60) == 0

@@ -17,7 +17,6 @@ from agentcore import (
     Message,
     Regenerate,
     Reply,
-    ToolCall,
     Usage,
 )
 from agentcore_cli._assembly import Assembly
@@ -54,18 +53,13 @@ class Conversation:
     def check_variables(self) -> None:
         if hasattr(prompt := self.assembly.prompt, "variables"):
             history = {"history": ()} if "history" in getattr(prompt, "placeholders", ()) else {}
-            prompt.format({**self.stored("variables", {}), **self._variables, **history})
-
-    def stored(self, key: str, default: Any) -> Any:
-        return self.agent.graph.get_state({"configurable": {"thread_id": self.thread}}).values.get(
-            key, default
-        )
+            prompt.format({**self._stored_variables(), **self._variables, **history})
 
     def move_to(self, thread: str) -> None:
         """A thread with no variables of its own takes this one's."""
-        variables = {**self.stored("variables", {}), **self._variables}
+        variables = {**self._stored_variables(), **self._variables}
         self.thread = thread
-        self._variables = self._given if self.stored("variables", {}) else variables
+        self._variables = self._given if self._stored_variables() else variables
 
     def attach(self, source: str) -> None:
         self.attached.append(read_attachment(source, self.agent.model.capabilities))
@@ -128,6 +122,10 @@ class Conversation:
             f"No call waits under the id {id} on thread {self.thread}. It may be settled: see --pending."
         )
 
+    def _stored_variables(self) -> dict[str, Any]:
+        state = self.agent.graph.get_state({"configurable": {"thread_id": self.thread}})
+        return dict(state.values.get("variables", {}))
+
     def _send(self, step: Message | Regenerate | Decision) -> Reply[Any]:
         variables = self._variables if isinstance(step, Message) else None
         events = self.agent.stream(step, thread=self.thread, variables=variables)
@@ -147,8 +145,7 @@ class Conversation:
                 report_failure(error)
         elif reply.errors:  # Their text may hold a key.
             notify("(AGENTCORE_DEBUG=1 shows what the tool raised)")
-        known: tuple[ToolCall, ...] = previous.unknown if previous else ()
-        for call in (call for call in reply.unknown if call not in known):
+        for call in (call for call in reply.unknown if not (previous and call in previous.unknown)):
             notify(
                 f"{describe(call)} was cut off, and may have taken effect. "
                 "That tool needs approval until /reconcile says what became of the call."

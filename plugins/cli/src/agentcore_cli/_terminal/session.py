@@ -149,8 +149,8 @@ class Session:
 
     def _reconcile(self, result: str) -> None:
         conversation = self._conversation
-        if not (unknown := conversation.stored("unknown", ())):
-            notify("No call is recorded as cut off. One that was stopped just now is, after the next turn.")
+        if not (unknown := conversation.agent.unknown(conversation.thread)):
+            notify("No call is known to be cut off. One that was just stopped shows after the next reply.")
         elif result:
             conversation.agent.reconcile(unknown[0], result, thread=conversation.thread)
             notify(f"Recorded as the result of {describe(unknown[0])}")
