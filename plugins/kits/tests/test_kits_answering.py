@@ -72,6 +72,7 @@ def test_what_the_evidence_supports_passes(index, statement):
         (says("Yes.", passage=0), "no passage 0"),
         (says("Yes.", passage=None), "cites no passage"),
         (says(" "), "no text"),
+        (says(QUESTION), "repeats the question"),
         (says("Yes.", quote="within 60 days"), "does not have the words"),
         (says("Yes.", quote="within 3"), "does not have the words"),
         (says("Yes.", quote="50 euros"), "does not have the words"),

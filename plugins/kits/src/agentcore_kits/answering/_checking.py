@@ -43,6 +43,8 @@ def resolve(claim: Claim, evidence: Evidence) -> Statement | list[str]:
     filled = _PLACEHOLDER.sub(lambda found: evidence.values.get(found[1], found[0]), text)
     if not text:
         problems.append("It has no text.")
+    elif text.casefold() == evidence.question.strip().casefold():
+        problems.append("Its text repeats the question. Write the answer there.")
     elif not claim.citations and unbound == text:
         problems.append("It cites no passage.")
     elif not problems:
