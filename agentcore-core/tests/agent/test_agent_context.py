@@ -19,6 +19,7 @@ from agentcore import (
     Incomplete,
     MissingSettingError,
     Model,
+    PromptFile,
     Registry,
     SettingError,
     ToolArgumentsError,
@@ -218,3 +219,15 @@ def test_the_conversation_goes_into_a_placeholder_named_history(model):
     prompt = ChatPromptTemplate.from_messages([("system", "A"), ("placeholder", "{history}"), ("user", "Z")])
     ChatAgent(model.says("OK"), prompt=prompt).chat("Hi", thread="t")
     assert [text for _, text in model.heard] == ["A", "Hi", "Z"]
+
+
+def test_one_providers_key_reaches_no_other(model):
+    built, registry = [], Registry(plugins=False)
+    for prefix in "ab":
+        registry.models.add(prefix, lambda name, **settings: built.append((name, settings)) or model)
+    file = PromptFile.from_text("---\nmodel: a:1\nsettings: {api_key: k, seed: 1}\n---\nHi")
+    for given in (None, "b:2", model):
+        ChatAgent(given, prompt=file, registry=registry)
+    assert built == [("1", {"api_key": "k", "seed": 1}), ("2", {"seed": 1})]
+    with pytest.raises(SettingError, match="both a and b"):
+        ChatAgent(["a:1", "b:2"], settings={"api_key": "k"}, registry=registry)

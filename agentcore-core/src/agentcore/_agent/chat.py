@@ -18,7 +18,7 @@ from agentcore._agent.prompts import Variables
 from agentcore._agent.replies import Reply
 from agentcore._agent.roles import Definition, PromptLike
 from agentcore._agent.sending import ChatOptions, Graphs, Input, Regenerate, Sending, Sink
-from agentcore._agent.specs import ModelLike, SpecCache, ToolLike
+from agentcore._agent.specs import SHARED_SETTINGS, ModelLike, SpecCache, ToolLike, prefix_of
 from agentcore._agent.teams import Team
 from agentcore._agent.threads import Graph
 from agentcore._agent.window import ContextWindow
@@ -318,17 +318,20 @@ def _with_prompt_file(
     prompt: Any, model: Any, settings: Mapping[str, Any], tools: Any
 ) -> tuple[Any, Any, Any]:
     """The model, its settings and the tools, with those that a prompt file names."""
-    if model is None and (model := getattr(prompt, "model", None)) is None:
+    named_model, defaults = getattr(prompt, "model", None), getattr(prompt, "settings", {})
+    if model is None and (model := named_model) is None:
         raise SettingError("An agent needs a model, such as 'openai:MODEL', or a prompt file that names one.")
-    if settings and isinstance(model, Model):
+    if isinstance(model, Model) and settings:
         raise SettingError("settings= goes with a spec. A model object has its own.")
+    if named_model and prefix_of(model) != prefix_of(named_model):  # Its key and address are not this one's.
+        defaults = {key: value for key, value in defaults.items() if key in SHARED_SETTINGS}
     if named := tuple(getattr(prompt, "tools", ())):
         given = tools
         if callable(given) and not isinstance(given, Tool):
             tools = lambda context: [*named, *given(context)]  # noqa: E731
         else:
             tools = [*named, *([given] if isinstance(given, (str, Tool, Toolset)) else given)]
-    return model, {**getattr(prompt, "settings", {}), **settings}, tools
+    return model, {**defaults, **settings}, tools
 
 
 def _last_events(reply: Reply[Any], *, is_repeated: bool) -> Iterator[StreamEvent]:

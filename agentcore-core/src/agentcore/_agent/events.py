@@ -73,6 +73,7 @@ def event_to_dict(event: StreamEvent) -> dict[str, Any]:
     return {
         "type": "reply",
         "text": event.text,
+        "incomplete": event.message.status == "incomplete",
         "value": None if event._value is NO_VALUE else to_jsonable_python(event._value, fallback=str),
         "usage": asdict(event.usage),
         "cost": event.cost,

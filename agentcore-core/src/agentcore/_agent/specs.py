@@ -9,18 +9,25 @@ from contextlib import ExitStack
 from functools import lru_cache
 from typing import Any, TypeAlias
 
-from agentcore._contract.errors import ToolDefinitionError
+from agentcore._contract.errors import SettingError, ToolDefinitionError
 from agentcore._contract.fallbacks import as_model
 from agentcore._contract.injection import is_from_context
 from agentcore._contract.models import Model
 from agentcore._contract.registry import Registry
+from agentcore._contract.requests import ModelSettings
 from agentcore._contract.tools import Tool, tool
 from agentcore._contract.toolsets import Toolset
 
 ModelLike: TypeAlias = str | Model | Sequence[str | Model]
 ToolLike: TypeAlias = str | Tool | Toolset | Callable[..., Any]
 
+SHARED_SETTINGS = frozenset(ModelSettings.__annotations__)
+
 _tool_of = lru_cache(maxsize=512)(tool)  # Reading a signature costs more than the rest of a turn.
+
+
+def prefix_of(model: object) -> str | None:
+    return model.partition(":")[0] if isinstance(model, str) else None
 
 
 class SpecCache:
@@ -31,16 +38,27 @@ class SpecCache:
         self.resources = ExitStack()
         self._models: dict[object, Model] = {}
         self._toolsets: dict[str, Toolset] = {}
+        self._prefixes: set[str] = set()
         self._lock = threading.RLock()
 
     def model(self, given: ModelLike) -> Model:
         names = given if isinstance(given, (list, tuple)) else [given]
+        self._check_one_provider(names)
         if not all(isinstance(each, str) for each in names):
             return as_model(given, self.registry, **self._settings)
         with self._lock:
             if (key := tuple(names)) not in self._models:
                 self._models[key] = as_model(given, self.registry, **self._settings)
             return self._models[key]
+
+    def _check_one_provider(self, names: Sequence[object]) -> None:
+        """A setting such as `api_key` must reach no second provider."""
+        self._prefixes.update(filter(None, map(prefix_of, names)))
+        if len(self._prefixes) > 1 and (own := self._settings.keys() - SHARED_SETTINGS):
+            raise SettingError(
+                f"The setting {min(own)} would go to both {' and '.join(sorted(self._prefixes))}. "
+                "Build each model with its own: default_registry.models.build(spec, **settings)."
+            )
 
     def tools(self, given: Iterable[ToolLike]) -> Toolset:
         items = [given] if isinstance(given, (str, Tool, Toolset)) else given

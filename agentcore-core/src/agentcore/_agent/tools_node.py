@@ -205,6 +205,6 @@ def _report(tool: Tool, error: Exception) -> None:
         span.caught = error
     place = traceback.extract_tb(error.__traceback__)[-1]
     logging.getLogger("agentcore").warning(
-        "The tool %s raised %s at %s:%s. The model was told only that it failed; see reply.errors.",
+        "The tool %s raised %s at %s:%s. The model was told only that it failed.",
         *(tool.name, type(error).__name__, place.filename, place.lineno),
     )
