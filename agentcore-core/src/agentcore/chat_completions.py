@@ -5,6 +5,7 @@ An adapter adds the transport: it sends `encode_request(request)`, and decodes t
 
 from ._chat_completions.failures import decode_error
 from ._chat_completions.replies import StreamDecoder, decode_stream
+from ._chat_completions.reply_encoder import ReplyEncoder
 from ._chat_completions.requests import encode_request
 
-__all__ = ["StreamDecoder", "decode_error", "decode_stream", "encode_request"]
+__all__ = ["ReplyEncoder", "StreamDecoder", "decode_error", "decode_stream", "encode_request"]

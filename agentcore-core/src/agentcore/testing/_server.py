@@ -16,8 +16,9 @@ from typing import Any
 from agentcore import AuthenticationError, Chunk, CutShortError, ModelRequest, SettingError, join_chunks
 from agentcore._closing import Closing
 from agentcore._contract.models import prepared
+from agentcore.chat_completions import ReplyEncoder
 from agentcore.testing._mock import MockModel
-from agentcore.testing._wire import Body, ReplyEncoder, decode_request, encode_error
+from agentcore.testing._wire import Body, decode_request, encode_error
 
 _MAX_REQUEST_BYTES = 16 * 2**20
 _POLL_SECONDS, _LINGER_SECONDS = 0.02, 1.0

@@ -1,10 +1,7 @@
-"""A server's side of Chat Completions, as plain dicts: requests in, replies and errors out."""
+"""A server's side of Chat Completions, as plain dicts: requests in, and errors out."""
 
 from __future__ import annotations
 
-import json
-import os
-import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,21 +9,16 @@ import pydantic
 
 from agentcore import (
     AuthenticationError,
-    Chunk,
     ContextTooLongError,
     Message,
     ModelError,
     ModelRequest,
     QuotaError,
     RateLimitError,
-    Reasoning,
     RefusedError,
     SettingError,
-    Source,
     Tool,
-    ToolCall,
     UnavailableError,
-    Usage,
 )
 
 _FAILURES: dict[type[Exception], tuple[int, str]] = {
@@ -111,75 +103,8 @@ def _runs_elsewhere(**arguments: object) -> None:
     raise NotImplementedError("Only the client can run this tool.")
 
 
-class ReplyEncoder:
-    """Encodes one reply, as events or whole."""
-
-    def __init__(self, model: str) -> None:
-        self._head = {"id": f"chatcmpl-{os.urandom(12).hex()}", "created": int(time.time()), "model": model}
-        self._role = {"role": "assistant"}
-        self._call_count = 0
-
-    def event(self, chunk: Chunk) -> dict[str, Any] | None:
-        """None for a chunk that shows only at the end, or for which the format has no place."""
-        match chunk:
-            case str() if chunk:
-                return self._delta({"content": chunk})
-            case Reasoning():
-                return self._delta({"reasoning_content": chunk.text})
-            case Source():
-                return self._delta({"annotations": [_annotation(chunk)]})
-            case ToolCall():
-                self._call_count += 1
-                return self._delta({"tool_calls": [{"index": self._call_count - 1, **_call(chunk)}]})
-        return None
-
-    def last_events(self, reply: Message, *, with_usage: bool) -> list[dict[str, Any]]:
-        finish = self._delta({}, _finish_reason(reply))
-        return [finish, {**finish, "choices": [], "usage": _usage(reply)}] if with_usage else [finish]
-
-    def whole(self, reply: Message) -> dict[str, Any]:
-        extras = {
-            "reasoning_content": reply.reasoning,
-            "tool_calls": [*map(_call, reply.tool_calls)],
-            "annotations": [*map(_annotation, reply.sources)],
-        }
-        content = reply.text or (None if reply.tool_calls else "")
-        message = {"role": "assistant", "content": content, **{k: v for k, v in extras.items() if v}}
-        choice = {"index": 0, "message": message, "finish_reason": _finish_reason(reply)}
-        return {**self._head, "object": "chat.completion", "choices": [choice], "usage": _usage(reply)}
-
-    def _delta(self, delta: dict[str, Any], finish_reason: str | None = None) -> dict[str, Any]:
-        choice = {"index": 0, "delta": {**self._role, **delta}, "finish_reason": finish_reason}
-        self._role = {}
-        return {**self._head, "object": "chat.completion.chunk", "choices": [choice]}
-
-
 def encode_error(error: Exception) -> tuple[int, dict[str, Any]]:
     """The status and the body."""
     status, code = next(_FAILURES[kind] for kind in type(error).__mro__ if kind in _FAILURES)
     message = f"The mock model raised {error!r}" if status == 500 else str(error)
     return status, {"error": {"message": message, "type": code, "code": code}}
-
-
-def _finish_reason(reply: Message) -> str:
-    return "length" if reply.status == "incomplete" else "tool_calls" if reply.tool_calls else "stop"
-
-
-def _call(call: ToolCall) -> dict[str, Any]:
-    arguments = json.dumps(call.args) if call.invalid_args is None else call.invalid_args
-    return {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": arguments}}
-
-
-def _annotation(source: Source) -> dict[str, Any]:
-    return {"type": "url_citation", "url_citation": {**source.to_dict(), "start_index": 0, "end_index": 0}}
-
-
-def _usage(reply: Message) -> dict[str, Any]:
-    usage = reply.usage or Usage()
-    return {
-        "prompt_tokens": usage.input_tokens,
-        "completion_tokens": usage.output_tokens,
-        "total_tokens": usage.total_tokens,
-        "prompt_tokens_details": {"cached_tokens": usage.cached_tokens},
-        "completion_tokens_details": {"reasoning_tokens": usage.reasoning_tokens},
-    }
