@@ -129,7 +129,8 @@ def llama_server(tmp_path_factory):
     """The settings that reach a llama.cpp server on a free loopback port."""
     import xllamacpp
 
-    cache = tmp_path_factory.mktemp("cache")
+    own = tmp_path_factory.getbasetemp()  # The local adapter's tests keep their conversion in the same place.
+    cache = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "chat-model"
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("AGENTCORE_CACHE", str(cache))
         try:

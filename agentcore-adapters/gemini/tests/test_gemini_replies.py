@@ -113,7 +113,7 @@ def test_a_malformed_call_is_tried_again_and_both_tries_are_counted(gemini, ask,
 @pytest.mark.parametrize(
     ("ending", "kind"),
     [
-        (httpx2.RemoteProtocolError("peer closed connection"), agentcore.UnavailableError),
+        (httpx2.RemoteProtocolError("peer closed connection"), agentcore.CutShortError),
         (b'data: {"error": {"code": 503, "message": "Overloaded"}}\n\n', agentcore.UnavailableError),
         (b'{\n "error": {\n  "code": 500,\n  "message": "Internal"\n }\n}\n', agentcore.UnavailableError),
         (b'data: {"candidates": [{"content": {"par', agentcore.CutShortError),
@@ -177,6 +177,9 @@ def test_an_error_has_its_kind_and_never_the_key(gemini, ask, status, details, k
         (200, "<html>\n<p>Sign in</p>\n</html>", "did not answer as Gemini does"),
         (200, 'data: {"candidates": 7}\n\n', "did not answer as Gemini does"),
         (200, 'data: {"error": "No"}\n\n', "did not answer as Gemini does"),
+        (200, ": keep-alive\n\n", "Google's SDK cannot read"),
+        (200, "data: \n\n", "Google's SDK cannot read"),
+        (200, 'data:{"candidates": []}\n\n', "Google's SDK cannot read"),
         (502, "<html>Bad gateway</html>", r"failed \(HTTP 502\)"),
         (502, '"Bad gateway"', r"failed \(HTTP 502"),
         (502, b"Passerelle erron\xe9e", "not UTF-8"),
@@ -186,3 +189,9 @@ def test_something_other_than_gemini_gets_a_clear_error(gemini, ask, status, bod
     gemini.answers(httpx.Response(status, content=body))
     with pytest.raises(agentcore.ModelError, match=cause):
         ask()
+
+
+def test_a_refusal_says_that_the_environments_key_was_withheld(gemini, ask, build):
+    gemini.fails(401)
+    with pytest.raises(agentcore.AuthenticationError, match="GEMINI_API_KEY was withheld"):
+        ask(model=build(base_url="http://127.0.0.1:10"))

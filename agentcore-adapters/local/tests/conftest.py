@@ -27,8 +27,10 @@ def converted(model, cache):
 
 @pytest.fixture(scope="session")
 def gguf_file(tmp_path_factory):
-    """The test model, fetched from the hub and converted."""
-    return converted(LocalModel(REPOSITORY, threads=1), tmp_path_factory.mktemp("cache"))
+    """The test model, fetched from the hub. One conversion serves every worker, and the root's tests."""
+    own = tmp_path_factory.getbasetemp()
+    run = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+    return converted(LocalModel(REPOSITORY, threads=1), run / "chat-model")
 
 
 @pytest.fixture(scope="session")

@@ -49,6 +49,7 @@ def test_results_come_as_plain_values(tools):
     assert tools.get("add").run({"a": 2, "b": 3}) == 5
     assert tools.get("set_price").run({"item": "thé", "cents": 250}) == {"thé": 250}
     assert tools.get("refund").run({"order": 7}) == "Refunded 7."
+    assert tools.get("tidy").run({}) is None
 
 
 def test_only_what_is_marked_as_reading_runs_unapproved(tools):

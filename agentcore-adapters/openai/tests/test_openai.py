@@ -102,7 +102,7 @@ def test_a_long_rate_limit_is_handed_to_the_caller(provider, ask):
 
 def test_a_stream_that_ends_early_is_an_error_that_keeps_the_text(provider, ask):
     provider.says("The answer is", finish=None)
-    with pytest.raises(agentcore.CutShortError) as caught:
+    with pytest.raises(agentcore.CutShortError, match="without a finish_reason") as caught:
         ask()
     assert caught.value.partial.text == "The answer is"
 
@@ -129,6 +129,60 @@ def test_a_200_that_is_no_reply_is_an_error(provider, ask, response, message):
     provider.answers(httpx.Response(200, **response))
     with pytest.raises(agentcore.ModelError, match=message):
         ask()
+
+
+@pytest.mark.parametrize("label", [None, "text/plain", "application/json", "text/event-stream"])
+def test_a_whole_reply_needs_no_finish_reason_and_no_true_label(provider, ask, label):
+    body = json.dumps({"choices": [{"message": {"content": "ok"}}]}, indent=1).encode("utf-8-sig")
+    provider.answers(httpx.Response(200, content=body, headers={"content-type": label} if label else {}))
+    assert ask().text == "ok"
+
+
+class Trickle(httpx.SyncByteStream, httpx.AsyncByteStream):
+    """A body that arrives byte by byte, and then perhaps fails."""
+
+    def __init__(self, text, failure=None):
+        self.body, self.failure = text.encode(), failure
+
+    def __iter__(self):
+        yield from (bytes([byte]) for byte in self.body)
+        if self.failure:
+            raise self.failure
+
+    async def __aiter__(self):
+        for piece in self:
+            yield piece
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+def test_a_stream_may_have_keep_alives_and_any_line_ends(provider, ask, newline):
+    text = (
+        '\ufeff: ping\n\ndata: \n\nid: 1\ndata:{"choices":\ndata: [{"delta": {"content": "é\u2028"}}]}\n\n'
+        'data: {"choices": [{"finish_reason": "stop"}]}'
+    )
+    provider.answers(httpx.Response(200, stream=Trickle(text.replace("\n", newline))))
+    assert ask().text == "é\u2028"
+
+
+def test_a_stream_that_is_torn_before_any_text_is_retried(provider, ask):
+    start = 'data: {"choices": [{"delta": {"role": "assistant"}}]}\n\n'
+    provider.answers(httpx.Response(200, stream=Trickle(start, httpx.ReadError("torn")))).says("ok")
+    assert ask().text == "ok"
+
+
+@pytest.mark.parametrize("options", [{"stream_options": None}, {"stream": None}, {"stream": False}])
+def test_options_can_remove_a_field_that_a_server_refuses(provider, ask, options):
+    provider.says("ok")
+    ask(options=options)
+    assert "stream_options" not in provider.requests[0]
+    assert None not in provider.requests[0].values()
+
+
+def test_a_refusal_says_that_the_environments_key_was_withheld(provider, ask, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", "http://127.0.0.1:10/v1")
+    provider.fails(401)
+    with pytest.raises(agentcore.AuthenticationError, match="OPENAI_API_KEY was withheld"):
+        ask(model=OpenAIModel("small", base_url=provider.base_url))
 
 
 def test_a_keyless_server_needs_no_key(provider, ask, monkeypatch):
@@ -292,7 +346,7 @@ def server(monkeypatch):
 
 def test_a_torn_connection_never_repeats_the_text(server, ask):
     server.then = lambda handler: setattr(handler, "close_connection", True)
-    with pytest.raises(agentcore.UnavailableError, match="hung up") as caught:
+    with pytest.raises(agentcore.CutShortError, match="hung up") as caught:
         ask(model=model_at(server.server_address))
     assert (caught.value.partial.text, server.request_count) == ("Hi", 1)
 

@@ -113,19 +113,12 @@ def test_openai_itself_gets_the_newer_token_limit_and_short_call_ids(provider):
     assert len(result["tool_call_id"]) == 40
 
 
-@pytest.mark.parametrize("name", ["shop.refund", "größe", "x" * 70])
-def test_a_tool_name_that_the_api_refuses_travels_under_another(provider, name):
-    tools, model = [Tool(print, name=name)], build("openai:m")
-    provider.says("ok")
-    earlier = Message("assistant", tool_calls=[ToolCall(id="a", name=name)])
-    model.invoke([earlier], tools=tools, tool_choice=name)
-    [sent] = provider.requests
-    alias = sent["tools"][0]["function"]["name"]
-    assert alias.isascii() and alias.isidentifier() and len(alias) <= 64
-    assert sent["tool_choice"]["function"]["name"] == alias
-    assert sent["messages"][0]["tool_calls"][0]["function"]["name"] == alias
-    provider.calls(alias, {})
-    assert model.invoke("Hi", tools=tools).tool_calls[0].name == name
+@pytest.mark.parametrize("api", ["chat", "responses"])
+def test_a_name_that_a_model_made_up_does_not_spoil_the_conversation(provider, api):
+    provider.replies("ok")
+    earlier = Message("assistant", tool_calls=[ToolCall(id="a", name="shop.refund")])
+    build("openai:m", api=api).invoke([earlier])
+    assert '"name": "shop_refund"' in json.dumps(provider.requests)
 
 
 def test_reasoning_goes_back_to_its_own_provider_only(provider):

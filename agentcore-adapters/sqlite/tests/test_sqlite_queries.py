@@ -1,9 +1,19 @@
+import sqlite3
+from contextlib import closing
 from datetime import date
 from typing import Annotated, Literal
 
 import pytest
 
-from agentcore import FromContext, MissingSettingError, SettingError, ToolArgumentsError
+from agentcore import (
+    FromContext,
+    MissingSettingError,
+    SettingError,
+    ToolArgumentsError,
+    ToolDefinitionError,
+    ToolError,
+    Toolset,
+)
 from agentcore_sqlite import query, sqlite_tools
 
 Customer = Annotated[int, FromContext("customer_id")]
@@ -82,3 +92,44 @@ def test_a_query_with_a_mistake_is_refused_at_once(store, sql, cause):
 
     with pytest.raises(SettingError, match=cause):
         sqlite_tools(store, queries=[mine])
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "delete from products",
+        "update products set id = 9",
+        "replace into products values (1, 'x', 1)",
+        "update products set price = 0",
+    ],
+)
+def test_a_free_write_cannot_reach_guarded_rows_by_a_cascade_or_a_trigger(tmp_path, call, sql):
+    path = tmp_path / "shop.db"
+    with closing(sqlite3.connect(path)) as shop:
+        shop.executescript("""
+            create table products (id integer primary key, title, price);
+            create table all_orders (
+                id, customer_id, status, product references products on delete cascade on update set null
+            );
+            create trigger repriced after update of price on products begin delete from all_orders; end;
+            insert into products values (1, 'tea', 3);
+            insert into all_orders values (7, 2, 'open', 1);
+        """)
+    tools, before = (
+        sqlite_tools(path, queries=[my_orders], tables=["products"], write=True),
+        path.read_bytes(),
+    )
+    with pytest.raises(ToolError, match="anyone's rows behind my_orders"):
+        call(tools, "sqlite_execute", ADA, sql=sql)
+    assert path.read_bytes() == before
+    for harmless in ("update products set title = 'Tea'", "insert into products values (2, 'cake', 5)"):
+        assert call(tools, "sqlite_execute", ADA, sql=harmless) == '{"changed":1}'
+
+
+def test_a_mistake_in_the_setup_names_the_way_out(store):
+    with pytest.raises(ToolDefinitionError, match=r"sqlite_tools\(PATH, queries="):
+        Toolset([my_orders])
+    with pytest.raises(ToolDefinitionError, match="prefixed"):
+        Toolset([sqlite_tools(store), sqlite_tools(store)])
+    with pytest.raises(SettingError, match="tables is empty"):
+        sqlite_tools(store, tables=[])

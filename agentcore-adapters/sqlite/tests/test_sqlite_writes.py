@@ -64,3 +64,9 @@ def test_a_cancelled_call_stops_and_changes_nothing(store, name, sql):
     with pytest.raises(ToolError, match="cancelled"):
         sqlite_tools(store, write=True, timeout=3600).get(name).run({"sql": sql}, Cancelled())
     assert store.read_bytes() == before
+
+
+@pytest.mark.parametrize("sql", ["drop table orders", "create table more (a)", "alter table orders add b"])
+def test_under_a_list_a_change_of_the_schema_is_told_what_is_allowed(store, sql):
+    with pytest.raises(ToolError, match="Send one INSERT, UPDATE or DELETE"):
+        sqlite_tools(store, tables=["orders"], write=True).get("sqlite_execute")(sql)

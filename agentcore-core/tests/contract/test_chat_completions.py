@@ -197,3 +197,26 @@ def test_each_source_is_delivered_once():
         {"choices": [{"finish_reason": "stop"}], "citations": links},
     ]
     assert list(decode_stream(chunks)) == [Source(links[0], "A"), Source(links[1])]
+
+
+@pytest.mark.parametrize("finish", ["tool_calls", "function_call"])
+def test_a_call_that_is_announced_and_never_sent_is_an_error(finish):
+    with pytest.raises(agentcore.ModelError, match="sent no call"):
+        list(stream({"function_call": None}, finish=finish))
+
+
+def test_a_call_in_the_older_form_is_a_call():
+    pieces = [{"name": "add", "arguments": '{"a"'}, {"arguments": ": 1}"}]
+    [call] = stream(*({"function_call": piece} for piece in pieces), finish="function_call")
+    assert (call.name, call.args, bool(call.id)) == ("add", {"a": 1}, True)
+    assert list(stream({"content": "Hi", "function_call": {"name": "", "arguments": ""}})) == ["Hi"]
+
+
+def test_a_stream_that_is_done_without_a_reason_says_so():
+    with pytest.raises(agentcore.CutShortError, match="without a finish_reason"):
+        list(decode_stream([{"choices": [{"delta": {"content": "Hi"}}]}, "[DONE]"]))
+
+
+def test_an_option_of_none_removes_its_field():
+    body = encode_request(ModelRequest([], options={"stream_options": None}))
+    assert body == {"messages": [], "stream": True}

@@ -128,3 +128,8 @@ async def test_a_blocking_model_streams_live_and_is_closed_when_cancelled():
         await reading
     release.set()
     assert closed.wait(30)
+
+
+def test_a_class_in_place_of_a_schema_says_what_to_give():
+    with pytest.raises(agentcore.SettingError, match="model_json_schema"):
+        Scripted().invoke("Hi", output_schema=Usage)

@@ -21,14 +21,14 @@ def install(tmp_path, monkeypatch):
     """Install a one-module distribution, as pip would leave it."""
     modules = []
 
-    def install(module, source, *prefixes):
+    def install(module, source, *prefixes, suffix=""):
         folder = tmp_path / module
         info = folder / f"{module}-1.2.dist-info"
         info.mkdir(parents=True)
         (folder / f"{module}.py").write_text(source)
         (info / "METADATA").write_text(f"Name: {module.replace('_', '-')}\nVersion: 1.2\n")
         (info / "entry_points.txt").write_text(
-            "[agentcore]\n" + "".join(f"{p} = {module}\n" for p in prefixes)
+            "[agentcore]\n" + "".join(f"{p} = {module}{suffix}\n" for p in prefixes)
         )
         monkeypatch.syspath_prepend(folder)
         modules.append(module)
@@ -68,6 +68,8 @@ def test_a_plugin_with_two_prefixes_is_one_plugin(install):
         (hook("pass", signature="regster(registry)"), "regster"),
         (hook("pass", signature="register(registy)"), "registy"),
         ("def register(registry): pass", "@agentcore.hookimpl"),
+        (hook("pass").replace("def ", "async def "), "plain def"),
+        (hook("yield"), "plain def"),
     ],
 )
 def test_a_broken_plugin_breaks_only_itself(install, source, cause):
@@ -90,11 +92,58 @@ def test_a_clash_names_both_distributions(install):
     assert "acme-a and acme-b" in report(registry, "acme-b").error
 
 
+def test_the_plugin_with_the_entry_point_keeps_its_name_whatever_was_loaded(install):
+    install("acme_a", adds("same"), "other")
+    install("acme_b", adds("same"), "same")
+    registry = Registry()
+    assert registry.models.build("same")[0] == "acme_b"
+    assert "ignored, as acme-b has that entry point" in report(registry, "acme-a").error
+    assert report(registry, "acme-b").error is None
+    assert registry.models.build("same")[0] == "acme_b"
+
+
+def test_a_name_without_an_entry_point_clashes_whatever_was_loaded(install):
+    install("acme_a", hook("registry.models.add('a', str)", "registry.models.add('same', str)"), "a")
+    install("acme_b", adds("same"), "b")
+    registry = Registry()
+    registry.models.require("a")
+    with pytest.raises(PluginError, match="acme-a and acme-b"):
+        registry.models.get("same")
+
+
+def test_an_entry_point_that_names_the_hook_is_told_to_name_the_module(install):
+    install("acme_a", adds("a"), "a", suffix=":register")
+    assert 'Name only the module: "acme_a"' in report(Registry(), "acme-a").error
+
+
+@pytest.mark.parametrize("name", ["console", "evaluate", "mcp", "serve"])
+def test_a_missing_command_of_ours_says_what_to_install(name):
+    commands = Registry(plugins=False).commands
+    with pytest.raises(SpecError, match=f"needs the package {commands.package_for(name)}.*pip install"):
+        commands.require(name)
+
+
+def test_a_tool_factory_may_return_a_list_but_must_be_a_factory():
+    tools, one = Registry(plugins=False).tools, agentcore.Tool(print, name="say")
+    entries = {"list": lambda: [one], "none": lambda: None, "set": agentcore.Toolset([one]), "tool": one}
+    for name, entry in entries.items():
+        tools.add(name, entry)
+    with tools.build("list") as built:
+        assert built.get("say") is one
+    for name, cause in [
+        ("none", "returned NoneType"),
+        ("set", "not as a factory"),
+        ("tool", "not as a factory"),
+    ]:
+        with pytest.raises(PluginError, match=cause):
+            tools.build(name)
+
+
 def test_each_kind_has_its_own_names(install):
-    install("acme_a", adds("db", "tools"), "db")
+    install("acme_a", adds("db", "stores"), "db")
     install("acme_b", adds("db", "checkpointers"), "db")
     registry = Registry()
-    assert (registry.tools.build("db")[0], registry.checkpointers.build("db")[0]) == ("acme_a", "acme_b")
+    assert (registry.stores.build("db")[0], registry.checkpointers.build("db")[0]) == ("acme_a", "acme_b")
 
 
 def test_a_plugin_can_build_on_another(install):

@@ -172,3 +172,28 @@ def test_a_failed_open_closes_what_it_opened():
     with pytest.raises(ZeroDivisionError):
         Toolset([logged(log, "a"), Toolset(on_open=lambda: 1 / 0)]).open()
     assert log == ["+a", "-a"]
+
+
+@pytest.mark.parametrize(
+    ("name", "mended"),
+    [("shop.refund", "shop_refund"), ("größe", "gr__e"), ("a\n", "a_"), ("x" * 65, "x" * 55)],
+)
+def test_a_name_that_a_provider_would_refuse_is_refused_and_can_be_mended(name, mended):
+    with pytest.raises(ToolDefinitionError, match="name= of up to 64 ASCII"):
+        Tool(print, name=name)
+    valid = Tool(print, name=Tool.mend_name(name)).name
+    assert valid.startswith(mended) and Tool.mend_name(valid, distinct=True) == valid
+    assert Tool.mend_name(name, distinct=True) != Tool.mend_name(name + "?", distinct=True)
+
+
+def test_a_function_with_a_foreign_name_needs_another():
+    def größe() -> int: ...
+
+    with pytest.raises(ToolDefinitionError, match="name="):
+        tool(größe)
+    assert tool(größe, name="size").name == "size"
+
+
+def test_a_prefix_keeps_long_names_valid_and_apart():
+    tools = Toolset(Tool(print, name="x" * 63 + end) for end in "ab").prefixed("crm_")
+    assert [(each.name[:5], len(each.name)) for each in tools] == [("crm_x", 64)] * 2

@@ -162,7 +162,6 @@ def opens_once():
 
 TOOLSETS = {
     "it_lists_its_tools_before_it_is_opened": Toolset,
-    "every_provider_takes_the_names": double(name="math.double"),
     "each_tool_is_described": double(description=""),
     "each_schema_is_a_whole_json_object": double(
         parameters={**SCHEMA, "properties": {"a": {"$ref": "#/components/schemas/A"}}}

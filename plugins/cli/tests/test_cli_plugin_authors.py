@@ -4,7 +4,8 @@ import sys
 
 import pytest
 
-from agentcore import CONTRACT_VERSION, default_registry
+from agentcore import CONTRACT_VERSION, Registry, default_registry
+from agentcore_cli import main
 
 
 def test_mock_serves_a_file_until_ctrl_c(start, tmp_path, monkeypatch):
@@ -64,3 +65,24 @@ def test_plugins_shows_the_contracts_version_and_what_to_upgrade(run, install):
         "older 1.0\n  broken: It was written for version 0 of the plugin contract. Upgrade the plugin."
         in listing
     )
+
+
+def test_plugins_says_that_a_built_in_command_hides_a_plugins(run, install):
+    hook = "@agentcore.hookimpl\ndef register(registry): registry.commands.add('chat', print)"
+    install("mine", f"import agentcore\n{hook}")
+    assert "  commands: chat\n  broken: Its command 'chat' is ignored" in run("plugins").stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["new-plugin", "openai"], "taken by agentcore-openai"),
+        (["new-plugin", "groq", "--kind", "tool"], "taken by agentcore-openai"),
+        (["evaluate"], "pip install ./agentcore-core ./plugins/governance"),
+    ],
+)
+def test_our_own_names_are_known_without_their_packages(monkeypatch, capsys, arguments, cause):
+    for module in ("_main", "_new_plugin"):
+        monkeypatch.setattr(f"agentcore_cli.{module}.default_registry", Registry(plugins=False))
+    assert main(arguments) == 1
+    assert cause in capsys.readouterr().err

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from google.auth.credentials import Credentials
     from google.genai import Client
 
+_KEY_VARIABLES = ("GEMINI_API_KEY", "GOOGLE_API_KEY")
 _GEMINI_URL = "https://generativelanguage.googleapis.com"
 
 
@@ -100,7 +101,7 @@ def _of_gemini_api(base_url: str | None, api_key: str | None) -> Endpoint:
 
     setting = "api_key"
     if uses_environment and not api_key:
-        setting = next(filter(_variable, ("GEMINI_API_KEY", "GOOGLE_API_KEY")), "GEMINI_API_KEY")
+        setting = next(filter(_variable, _KEY_VARIABLES), "GEMINI_API_KEY")
         api_key = _variable(setting)
     key = check_key(api_key, setting)
     if is_google and not key:
@@ -109,10 +110,16 @@ def _of_gemini_api(base_url: str | None, api_key: str | None) -> Endpoint:
             if uses_environment
             else "Gemini needs a key: pass api_key, as GEMINI_API_KEY is for GOOGLE_GEMINI_BASE_URL only."
         )
+    advice = f"{'Check' if key else 'Set'} {setting}."
+    if not key and (withheld := next(filter(_variable, _KEY_VARIABLES), None)):
+        advice = (
+            f"{withheld} was withheld, as it is not meant for this base_url. "
+            "Pass api_key, or put the address in GOOGLE_GEMINI_BASE_URL."
+        )
     return Endpoint(
         is_vertex=False,
         source="Gemini" if is_google else f"The server at {origin.address}",
-        access_advice=f"{'Check' if key else 'Set'} {setting}.",
+        access_advice=advice,
         base_url=url,
         key=key,
     )

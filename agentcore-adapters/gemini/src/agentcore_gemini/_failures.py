@@ -24,19 +24,20 @@ _CODES = {
     ),
     "context_length_exceeded": re.compile(r"input token count.{0,60}(exceeds|only supports)"),
 }
+_OTHER_SSE = re.compile(r"Raw response: ((data|event|id|retry)?:|\[DONE]|\s*$)")
 
 
 @contextmanager
-def translating_failures(endpoint: Endpoint) -> Iterator[None]:
+def translating_failures(endpoint: Endpoint, *, is_midway: bool = False) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if (translated := _translate(error, endpoint)) is None:
+        if (translated := _translate(error, endpoint, is_midway)) is None:
             raise
         raise translated from None  # The SDK's message may quote the key.
 
 
-def _translate(error: Exception, endpoint: Endpoint) -> ModelError | None:
+def _translate(error: Exception, endpoint: Endpoint, is_midway: bool) -> ModelError | None:
     source = endpoint.source
     if isinstance(error, sdk_errors.APIError):
         return _from_response(error, endpoint)
@@ -49,6 +50,10 @@ def _translate(error: Exception, endpoint: Endpoint) -> ModelError | None:
         )
     if kinds & {"RequestError", "TransportError", "ClientError"}:
         reason = f" ({said})" if (said := system_reason(error)) else ""
+        if is_midway:  # It is retried only if nothing of it was delivered.
+            return CutShortError(
+                f"{source} hung up before the end of its reply{reason}. Try again.", retryable=True
+            )
         return UnavailableError(
             f"{source} cannot be reached, or hung up{reason}. Check the network, and the address."
         )
@@ -61,6 +66,11 @@ def _translate(error: Exception, endpoint: Endpoint) -> ModelError | None:
         )
     if isinstance(error, sdk_errors.UnknownApiResponseError) and "Raw response: {" in str(error):
         return CutShortError(f"{source} stopped before the end of its reply. Try again.")
+    if isinstance(error, sdk_errors.UnknownApiResponseError) and _OTHER_SSE.search(str(error)):
+        return ModelError(
+            f"{source} sent a keep-alive or another line that Google's SDK cannot read: it takes only "
+            "'data: ' with its space, and then JSON. Have the proxy pass Gemini's stream on unchanged."
+        )
     if isinstance(error, UnicodeDecodeError):  # The SDK trips on it before it tells the status.
         return UnavailableError(f"{source} failed, with an error page that is not UTF-8. Try again later.")
     if isinstance(error, pydantic.ValidationError) and not error.title.endswith("Response"):

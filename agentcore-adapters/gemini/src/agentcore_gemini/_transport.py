@@ -41,7 +41,8 @@ class Transport:
                     first = next(events, None)
                 if first is not None:
                     yield first
-                    yield from events
+                    with translating_failures(self._endpoint, is_midway=True):
+                        yield from events
             finally:
                 for response in responses:
                     response.close()
@@ -61,8 +62,9 @@ class Transport:
                     first = await anext(events, None)
                 if first is not None:
                     yield first
-                    async for event in events:
-                        yield event
+                    with translating_failures(self._endpoint, is_midway=True):
+                        async for event in events:
+                            yield event
             finally:
                 for response in responses:
                     await response.aclose()

@@ -78,7 +78,9 @@ class LocalModel(Model):
 
         def send(body: dict[str, Any]) -> Generator[Chunk, None, None]:
             decoder = StreamDecoder(self.name)
-            with closing(chat.stream({**body, **(request.options or {})}, request.timeout)) as chunks:
+            fields = {**body, **(request.options or {})}
+            body = {name: value for name, value in fields.items() if value is not None}
+            with closing(chat.stream(body, request.timeout)) as chunks:
                 for chunk in chunks:
                     # Empty text reaches nobody, but lets a caller cancel while a long prompt is being read.
                     yield from decoder.feed(chunk) or [""]

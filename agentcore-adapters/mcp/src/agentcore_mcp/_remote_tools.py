@@ -7,7 +7,6 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from hashlib import sha256
 from typing import Any
 
 from mcp import types
@@ -19,7 +18,6 @@ from ._results import error_text, is_outcome_unknown, read_result
 
 _CONTEXT = "__tool_context__"
 """The hidden parameter, under a name that no server's tool has."""
-_LONGEST_NAME = 64
 
 
 class _RemoteTool(Tool):
@@ -86,9 +84,9 @@ def _check_sendable(name: str, arguments: dict[str, Any]) -> None:
 
 def _local_names(names: Collection[str]) -> dict[str, str]:
     """Names that every provider takes. None depends on the order of the list, as saved calls refer to it."""
-    plain = {name: re.sub(r"[^\w-]|^(?![A-Za-z_])(?=[\d-]|$)", "_", name, flags=re.ASCII) for name in names}
-    uses = Counter(plain.values())
-    for name, local in plain.items():
-        if len(local) > _LONGEST_NAME or (uses[local] > 1 and local != name):
-            plain[name] = f"{local[: _LONGEST_NAME - 9]}_{sha256(name.encode()).hexdigest()[:8]}"
-    return plain
+    # Gemini also wants a letter or "_" first. The dot is mended into one, and so counts in a clash.
+    started = {name: re.sub(r"^(?=[0-9-]|$)", ".", name) for name in names}
+    uses = Counter(map(Tool.mend_name, started.values()))
+    return {
+        name: Tool.mend_name(text, distinct=uses[Tool.mend_name(text)] > 1) for name, text in started.items()
+    }

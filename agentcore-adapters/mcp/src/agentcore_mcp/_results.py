@@ -22,8 +22,8 @@ def read_result(result: types.CallToolResult) -> Any:
     texts = [part for part in parts if isinstance(part, str)]
     has_attachments = len(texts) < len(parts)
     if data is not None:
-        if not parts:
-            return data
+        if not parts:  # As for None or an empty list, which the SDK's servers wrap.
+            return data["result"] if isinstance(data, dict) and data.keys() == {"result"} else data
         # Servers repeat their data as text for older clients, and wrap what is no object in one.
         forms = [data, *data.values()] if isinstance(data, dict) and len(data) == 1 else [data]
         repeated = [form for form in forms if _spell_out(texts, form)]

@@ -30,6 +30,11 @@ def set_price(item: str, cents: int) -> dict[str, int]:
 
 
 @server.tool()
+def tidy() -> None:
+    """Return nothing."""
+
+
+@server.tool()
 def refund(order: int) -> str:
     """Pay an order back."""
     if order < 0:

@@ -24,12 +24,12 @@ def encode_chat(
     encoded_replies = (message for message in body["messages"] if message["role"] == "assistant")
     for reply, encoded in zip(replies, encoded_replies, strict=True):
         _give_back(reply, encoded, owner, may_be_gemini=preset is COMPATIBLE)
-        if preset.needs_reasoning:
+        if preset._quirks.needs_reasoning:
             encoded.setdefault("reasoning_content", "")
     if output:
         body["response_format"]["json_schema"].update(schema=output.schema, strict=output.is_strict)
     if "max_tokens" in body:
-        body[preset.max_tokens_field] = body.pop("max_tokens")
+        body[preset._quirks.max_tokens_field] = body.pop("max_tokens")
     return body
 
 
@@ -59,7 +59,8 @@ class ChatDecoder:
                 self._keep(delta)
         except (LookupError, TypeError, AttributeError):
             match event:
-                case {"choices": [{"message": dict(message), "finish_reason": reason}, *_]}:  # Not streamed.
+                case {"choices": [{"message": dict(message)} as choice, *_]}:  # Not streamed, so it is whole.
+                    reason = choice.get("finish_reason") or "stop"
                     return self.feed({**event, "choices": [{"delta": message, "finish_reason": reason}]})
         return self._decoder.feed(event)
 

@@ -46,15 +46,16 @@ class OpenAIEmbedder(Embedder):
             raise SettingError("dimensions, batch_size and timeout must be above 0.")
         self.name = f"{name}@{dimensions}" if dimensions else name
         self.batch_size, self.max_retries, self._timeout = batch_size, max_retries, timeout
-        self._body = {"model": name, **({"dimensions": dimensions} if dimensions else {}), **(options or {})}
+        body = {"model": name, "dimensions": dimensions, "encoding_format": "float", **(options or {})}
+        self._body = {key: value for key, value in body.items() if value is not None}
         clients = find_clients(self.preset, base_url, api_key, headers, client, connect_timeout)
         self._transport = Transport(self.preset, clients)
 
     def compute(self, texts: Sequence[str], *, is_query: bool) -> Sequence[Sequence[float]]:
-        body = {**self._body, "input": list(texts), "encoding_format": "float"}
+        body = {**self._body, "input": list(texts)}
         replies = list(self._transport.post("/embeddings", body, self._timeout))
         try:
-            [reply] = replies
+            [reply] = (each for each in replies if each != "[DONE]")
             entries = sorted(reply["data"], key=lambda entry: entry.get("index") or 0)
             return [[float(number) for number in entry["embedding"]] for entry in entries]
         except (AttributeError, KeyError, TypeError, ValueError) as error:

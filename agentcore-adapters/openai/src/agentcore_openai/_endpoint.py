@@ -39,8 +39,8 @@ def find_endpoint(
             f"{'base_url' if base_url else preset.url_variable} must be a URL such as "
             f"{preset.base_url or 'https://HOST/PATH'}."
         )
-    if preset.path and not (parts := urlsplit(url)).path.strip("/"):
-        url = parts._replace(path=preset.path).geturl()
+    if preset._quirks.path and not (parts := urlsplit(url)).path.strip("/"):
+        url = parts._replace(path=preset._quirks.path).geturl()
     is_own = _is_own(url, preset)
     uses_environment = origin == origin_of(default_url) or (is_own and _is_own(default_url, preset))
 

@@ -6,9 +6,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from agentcore import Chunk, ModelRequest, SettingError, ToolCall, UnsupportedError, as_message
+from agentcore import Chunk, ModelRequest, SettingError, UnsupportedError, as_message
 
-from ._aliases import with_plain_tool_names
 from ._chat import ChatDecoder, encode_chat
 from ._ownership import Owner
 from ._preset import Api, Preset
@@ -34,7 +33,7 @@ class Exchange:
         failures: Failures,
         may_reason: bool,
     ) -> None:
-        request, self._real_names = with_plain_tool_names(_prepared(request, preset))
+        request = _prepared(request, preset)
         self._output = output = None if request.output_schema is None else StrictSchema(request.output_schema)
         self._held: list[str] | None = [] if output and output.adds_nulls else None
         owner = Owner(preset.name, f"{failures.endpoint.address}/{model.rpartition('/')[0]}".rstrip("/"))
@@ -48,16 +47,14 @@ class Exchange:
                 failures, owner, wants_json=output is not None, max_tokens=request.max_tokens
             )
         self.body = _merged({"model": model, **body}, request.options or {})
-        if not self.body["stream"]:
+        if not self.body.get("stream"):
             self.body.pop("stream_options", None)
         self.timeout = request.timeout
         self.feed = self._decoder.feed if self._held is None else self._feed_holding_text
 
     def finish(self) -> Iterator[Chunk]:
         for chunk in self._decoder.finish():
-            if isinstance(chunk, ToolCall) and chunk.name in self._real_names:
-                yield replace(chunk, name=self._real_names[chunk.name])
-            elif not self._holds(chunk):
+            if not self._holds(chunk):
                 yield chunk
         if self._output and self._held:
             yield self._output.restore("".join(self._held))
@@ -77,7 +74,7 @@ def _prepared(request: ModelRequest, preset: Preset) -> ModelRequest:
         raise SettingError("timeout must be above 0 seconds.")
     request = replace(request, messages=list(map(as_message, request.messages)))
     request = preset.prepare(request) if preset.prepare else request
-    for name in preset.ignores:
+    for name in preset._quirks.ignores:
         is_moot = name in _ASKS_NOTHING and not request.tools
         if not is_moot and getattr(request, name) not in (None, _ASKS_NOTHING.get(name)):
             raise UnsupportedError(f"{preset.title} would ignore {name}. Leave it out, or use another model.")
@@ -85,9 +82,13 @@ def _prepared(request: ModelRequest, preset: Preset) -> ModelRequest:
 
 
 def _merged(body: Mapping[str, Any], options: Mapping[str, Any]) -> dict[str, Any]:
-    """Options win. A dict adds to ours, so that {"reasoning": {"summary": ...}} keeps the effort."""
-    merged = {**body, **options}
-    for key in body.keys() & options.keys():
-        if isinstance(body[key], Mapping) and isinstance(options[key], Mapping):
-            merged[key] = {**body[key], **options[key]}
+    """Options win, and None removes. A dict adds to ours: {"reasoning": {...}} keeps the effort."""
+    merged = dict(body)
+    for key, value in options.items():
+        if value is None:
+            merged.pop(key, None)
+        elif isinstance(value, Mapping) and isinstance(ours := body.get(key), Mapping):
+            merged[key] = {name: each for name, each in {**ours, **value}.items() if each is not None}
+        else:
+            merged[key] = value
     return merged

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-import httpx2
 import openai
 
 import agentcore
@@ -16,9 +16,6 @@ from agentcore.network import system_reason
 
 from ._endpoint import Endpoint
 from ._preset import Preset
-
-# The SDK lets the HTTP library's errors through while it reads a whole body.
-CAUGHT = (openai.APIError, httpx2.RequestError, json.JSONDecodeError, UnicodeError)
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,18 +32,24 @@ class Failures:
         """The subject of an error's sentence."""
         return self.preset.title if self.endpoint.is_vendors_own else f"The server at {self.endpoint.address}"
 
-    def raised(self, error: Exception) -> agentcore.ModelError:
-        """The error for one of `CAUGHT`."""
+    def raised(self, error: Exception, *, is_midway: bool) -> agentcore.ModelError | None:
+        """The error for a failure of the SDK, of its HTTP library or of decoding. None for any other."""
+        # By name, as a caller's client may be built on httpx2 or httpx.
+        kinds = {kind.__name__ for kind in type(error).__mro__}
         if isinstance(error, openai.APIStatusError):
             return self.reported(error.body, error.status_code, error.response.headers)
-        if isinstance(error, (openai.APITimeoutError, httpx2.TimeoutException)):
+        if kinds & {"APITimeoutError", "TimeoutException"}:
             return agentcore.UnavailableError(
                 f"{self.source} did not answer in time. "
                 "Check the address, or raise timeout or connect_timeout.",
                 retryable=False,  # Each try would take as long again.
             )
-        if isinstance(error, (openai.APIConnectionError, httpx2.RequestError)):
+        if kinds & {"APIConnectionError", "RequestError"}:
             reason = f" ({said})" if (said := system_reason(error)) else ""
+            if is_midway:  # It is retried only if nothing of it was delivered.
+                return agentcore.CutShortError(
+                    f"{self.source} hung up before the end of its reply{reason}. Try again.", retryable=True
+                )
             return agentcore.UnavailableError(
                 f"{self.source} cannot be reached, or hung up{reason}. "
                 f"Check the network, and the address in {self.preset.url_variable} or base_url."
@@ -55,7 +58,7 @@ class Failures:
             return self.reported(error.body)
         if isinstance(error, UnicodeEncodeError):
             return agentcore.ModelError("The request holds text that is not valid Unicode. Send it as UTF-8.")
-        return self.unreadable()
+        return self.unreadable() if isinstance(error, (json.JSONDecodeError, UnicodeError)) else None
 
     def reported(
         self, body: object, status: int | None = None, headers: Mapping[str, str] | None = None
@@ -69,8 +72,7 @@ class Failures:
         key = max(self.keys(), key=lambda key: key in str(body), default=None)
         error = decode_error(self._with_code(body), self.source, status=status, headers=headers, key=key)
         if isinstance(error, agentcore.AuthenticationError):
-            variable = f"{self.preset.key_variable} or " if self.endpoint.uses_environment else ""
-            error.args = (f"{error} {'Check' if key else 'Set'} {variable}api_key.",)
+            error.args = (f"{error} {self._key_advice(was_sent=bool(key))}",)
         elif status == 404:
             error.args = (f"{error} Check the model's name, and the base URL, which usually ends in /v1.",)
         return error
@@ -79,6 +81,17 @@ class Failures:
         return agentcore.ModelError(
             f"{self.source} did not answer in OpenAI's format. Check the base URL, which usually ends in /v1."
         )
+
+    def _key_advice(self, *, was_sent: bool) -> str:
+        verb, variable = "Check" if was_sent else "Set", self.preset.key_variable
+        if self.endpoint.uses_environment:
+            return f"{verb} {variable} or api_key."
+        if not was_sent and os.environ.get(variable):
+            return (
+                f"{variable} was withheld, as it is not meant for this base_url. "
+                f"Pass api_key, or put the address in {self.preset.url_variable}."
+            )
+        return f"{verb} api_key."
 
     def _with_code(self, body: object) -> object:
         """Some vendors tell their errors apart only in words."""

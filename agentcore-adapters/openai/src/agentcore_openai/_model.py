@@ -62,7 +62,7 @@ class OpenAIModel(Model):
         can_search = preset.capabilities.search and self.api in (preset.api, "responses")
         self.capabilities = replace(preset.capabilities, search=can_search)
         super().__init__(**settings)
-        self._quirks, self._transport = preset, Transport(preset, clients)
+        self._preset, self._transport = preset, Transport(preset, clients)
         self._may_reason = not _KNOWN_NOT_TO_REASON.match(self.name)
 
     def __repr__(self) -> str:
@@ -94,7 +94,7 @@ class OpenAIModel(Model):
     def _exchange(self, request: ModelRequest) -> Iterator[Exchange]:
         may_reason = self._may_reason
         try:
-            yield Exchange(self.name, request, self.api, self._quirks, self._transport.failures, may_reason)
+            yield Exchange(self.name, request, self.api, self._preset, self._transport.failures, may_reason)
         except ModelError as error:
             # Only the provider knows whether a model reasons. The next try leaves reasoning out.
             if may_reason and "Encrypted content is not supported" in str(error):

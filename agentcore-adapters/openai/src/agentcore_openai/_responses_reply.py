@@ -38,6 +38,8 @@ class ResponsesDecoder:
         self._response: Mapping[str, Any] | None = None
 
     def feed(self, event: Any) -> list[Chunk]:
+        if event == "[DONE]":
+            return []
         try:
             if event.get("type") == "response.output_text.delta" and not self._in_aside:
                 self._has_text = True

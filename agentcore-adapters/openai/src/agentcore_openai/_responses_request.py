@@ -96,7 +96,8 @@ def _filled_in(outline: Sequence[Mapping[str, Any]], reply: Message) -> Iterator
 
 def _encode_call(call: ToolCall) -> dict[str, Any]:
     arguments = json.dumps(call.args, ensure_ascii=False)
-    return {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": arguments}
+    name = Tool.mend_name(call.name)  # A model may have made it up.
+    return {"type": "function_call", "call_id": call.id, "name": name, "arguments": arguments}
 
 
 def _content(message: Message) -> str | list[Mapping[str, Any]]:

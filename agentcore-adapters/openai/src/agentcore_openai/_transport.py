@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-import json
-from collections.abc import AsyncGenerator, Generator
+from collections.abc import AsyncGenerator, Generator, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import openai
 
+from ._body import BodyReader
 from ._clients import CallersClients, Clients
-from ._failures import CAUGHT, Failures
+from ._failures import Failures
 from ._preset import Preset
 
 
@@ -24,40 +25,39 @@ class Transport:
     def post(self, path: str, body: dict[str, Any], timeout: float | None) -> Generator[Any, None, None]:
         client = self._clients.blocking()
         keywords = _keywords(body, timeout, client.timeout)
-        try:
+        reader = BodyReader(self.failures)
+        with self._translating_failures(reader):
             with client.post(path, stream_cls=openai.Stream[object], **keywords) as stream:
-                if _may_be_whole(stream.response) and (whole := self._whole(stream.response.read())):
-                    yield whole
-                else:
-                    yield from stream
-        except CAUGHT as error:
-            raise self.failures.raised(error) from None  # The SDK's message may quote the key.
+                for piece in stream.response.iter_bytes():
+                    yield from reader.feed(piece)
+                    if reader.is_done:
+                        return
+            yield from reader.finish()
 
     async def apost(
         self, path: str, body: dict[str, Any], timeout: float | None
     ) -> AsyncGenerator[Any, None]:
         client = await self._clients.for_asyncio()
         keywords = _keywords(body, timeout, client.timeout)
-        try:
+        reader = BodyReader(self.failures)
+        with self._translating_failures(reader):
             async with await client.post(path, stream_cls=openai.AsyncStream[object], **keywords) as stream:
-                if _may_be_whole(stream.response) and (whole := self._whole(await stream.response.aread())):
-                    yield whole
-                else:
-                    async for event in stream:
+                async for piece in stream.response.aiter_bytes():
+                    for event in reader.feed(piece):
                         yield event
-        except CAUGHT as error:
-            raise self.failures.raised(error) from None
+                    if reader.is_done:
+                        return
+            for event in reader.finish():
+                yield event
 
-    def _whole(self, content: bytes) -> dict[str, Any] | None:
-        """None for a mislabelled stream. Some servers and proxies answer 200 with an error, or a web page."""
-        if content.lstrip().startswith((b"data:", b"event:", b":")):
-            return None
-        document = json.loads(content)
-        if isinstance(document, dict) and document.get("error"):
-            raise self.failures.reported(document["error"])
-        if not isinstance(document, dict) or document.keys().isdisjoint(("choices", "output", "data")):
-            raise self.failures.unreadable()
-        return document
+    @contextmanager
+    def _translating_failures(self, reader: BodyReader) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if (translated := self.failures.raised(error, is_midway=reader.has_begun)) is None:
+                raise
+            raise translated from None  # The SDK's message may quote the key.
 
 
 def _keywords(body: dict[str, Any], timeout: float | None, usual_timeout: Any) -> dict[str, Any]:
@@ -69,7 +69,3 @@ def _keywords(body: dict[str, Any], timeout: float | None, usual_timeout: Any) -
     if timeout is not None:
         options["timeout"] = openai.Timeout(timeout, connect=getattr(usual_timeout, "connect", usual_timeout))
     return {"body": body, "cast_to": object, "stream": True, "options": options}
-
-
-def _may_be_whole(response: Any) -> bool:
-    return bool(response.headers.get("content-type", "").startswith(("application/json", "text/html")))

@@ -8,7 +8,7 @@ from typing import Any
 from agentcore import Capabilities, ModelRequest
 
 from ._aliases import with_short_call_ids
-from ._preset import Preset
+from ._preset import Preset, Quirks
 
 
 def _with_options(request: ModelRequest, **options: Any) -> ModelRequest:
@@ -52,14 +52,14 @@ OPENAI = Preset(
     api="responses",
     capabilities=Capabilities(structured_output=True, structured_output_with_tools=True, search=True),
     embeddings=True,
-    max_tokens_field="max_completion_tokens",
+    _quirks=Quirks(max_tokens_field="max_completion_tokens"),
     prepare=with_short_call_ids,
 )
 
 # What "openai:" takes a server at another address for. Many hold a reply to its schema by a grammar,
 # which leaves no room for a tool call, and some ignore the newer name of the token limit.
 COMPATIBLE = replace(
-    OPENAI, capabilities=Capabilities(structured_output=True), max_tokens_field="max_tokens", prepare=None
+    OPENAI, capabilities=Capabilities(structured_output=True), _quirks=Quirks(), prepare=None
 )
 
 PRESETS = (
@@ -68,9 +68,9 @@ PRESETS = (
         "anthropic",
         "https://api.anthropic.com/v1",
         title="Anthropic",
-        path="/v1",  # Its own SDK reads the same variable, and adds the path itself.
         capabilities=Capabilities(files=False),
-        ignores=("seed", "reasoning_effort"),
+        # Its own SDK reads the same variable, and adds the path itself.
+        _quirks=Quirks(path="/v1", ignores=("seed", "reasoning_effort")),
         error_codes={"credit balance is too low": "insufficient_quota"},
     ),
     Preset(
@@ -79,10 +79,9 @@ PRESETS = (
         title="Azure OpenAI",
         key_variable="AZURE_OPENAI_API_KEY",
         url_variable="AZURE_OPENAI_ENDPOINT",
-        path="/openai/v1",
         capabilities=Capabilities(structured_output=True, structured_output_with_tools=True),
         embeddings=True,
-        max_tokens_field="max_completion_tokens",
+        _quirks=Quirks(path="/openai/v1", max_tokens_field="max_completion_tokens"),
         prepare=with_short_call_ids,
     ),
     Preset(
@@ -90,17 +89,20 @@ PRESETS = (
         "https://api.deepseek.com",
         title="DeepSeek",
         capabilities=Capabilities(images=False, files=False),
-        needs_reasoning=True,
-        ignores=("seed", "parallel_tool_calls"),
+        _quirks=Quirks(needs_reasoning=True, ignores=("seed", "parallel_tool_calls")),
     ),
     Preset(
-        "groq", "https://api.groq.com/openai/v1", title="Groq", path="/openai/v1", prepare=_prepare_for_groq
+        "groq",
+        "https://api.groq.com/openai/v1",
+        title="Groq",
+        _quirks=Quirks(path="/openai/v1"),
+        prepare=_prepare_for_groq,
     ),
     Preset(
         "llamacpp",
         "http://localhost:8080/v1",
         title="llama.cpp",
-        path="/v1",
+        _quirks=Quirks(path="/v1"),
         needs_key=False,
         embeddings=True,
         prepare=_prepare_for_llamacpp,
@@ -109,10 +111,9 @@ PRESETS = (
         "ollama",
         "http://localhost:11434/v1",
         title="Ollama",
-        path="/v1",
         needs_key=False,
         embeddings=True,
-        ignores=("tool_choice", "parallel_tool_calls"),
+        _quirks=Quirks(path="/v1", ignores=("tool_choice", "parallel_tool_calls")),
         prepare=_choose_by_offering,
     ),
     Preset(
@@ -123,5 +124,12 @@ PRESETS = (
         embeddings=True,
         prepare=_search_by_plugin,
     ),
-    Preset("vllm", "http://localhost:8000/v1", title="vLLM", path="/v1", needs_key=False, embeddings=True),
+    Preset(
+        "vllm",
+        "http://localhost:8000/v1",
+        title="vLLM",
+        _quirks=Quirks(path="/v1"),
+        needs_key=False,
+        embeddings=True,
+    ),
 )

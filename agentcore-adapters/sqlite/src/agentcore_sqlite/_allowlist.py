@@ -28,6 +28,7 @@ Tables = Sequence[str] | Mapping[str, Sequence[str] | str]
 _QUOTED_OR_COMMENT = re.compile(r"""'[^']*'?|"[^"]*"?|`[^`]*`?|\[[^]]*]?|--[^\n]*|/\*.*?(?:\*/|\Z)""", re.S)
 # These use columns without telling the authorizer. A hexadecimal number needs no space before a keyword.
 _UNREPORTED = re.compile(r"\b(?:0x[0-9a-f]+)?(natural|using|indexed)\b", re.I | re.A)
+_SCHEMAS = {"sqlite_master", "sqlite_temp_master"}
 _JSON_TABLES = {"json_each", "json_tree", "jsonb_each", "jsonb_tree"}
 
 
@@ -130,6 +131,8 @@ class Allowlist:
                     refusals.append("PRAGMA is not allowed here. Use sqlite_schema.")
                 elif action != sqlite3.SQLITE_READ and action not in ROW_WRITES:
                     return authorize(action, first, second, schema, via)
+                elif action in (sqlite3.SQLITE_INSERT, sqlite3.SQLITE_DELETE) and table in _SCHEMAS:
+                    return sqlite3.SQLITE_DENY  # CREATE and DROP begin so. The tool says what it does take.
                 elif table in unlisted or table.startswith(("sqlite_", "pragma_")):
                     refusals.append(f"That statement is not allowed, as it uses {first}. See sqlite_schema.")
                 elif action == sqlite3.SQLITE_INSERT and self._columns.get(table):

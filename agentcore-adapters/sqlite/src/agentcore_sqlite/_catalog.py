@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import sqlite3
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -64,12 +64,14 @@ def relations(database: Database) -> dict[str, Relation]:
     return {fold(row[0]): Relation(*row) for row in rows if not fold(row[0]).startswith("sqlite_")}
 
 
-def columns_used(database: Database, sql: str, parameters: Mapping[str, Any]) -> set[tuple[str, str]]:
-    """The folded (table, column) pairs that a statement uses, also through views and full-text indexes."""
+def _touched(
+    database: Database, sql: str, parameters: Mapping[str, Any], actions: Container[int]
+) -> set[tuple[str, str]]:
+    """What SQLite asks to do these things to, as it compiles the statement."""
     used: set[tuple[str, str]] = set()
 
     def note(action: int, table: str | None, column: str | None, schema: str | None, via: str | None) -> int:
-        if action == sqlite3.SQLITE_READ or action in ROW_WRITES:
+        if action in actions:
             used.add((fold(table or ""), fold(column or "")))
         return authorize(action, table, column, schema, via)
 
@@ -78,6 +80,17 @@ def columns_used(database: Database, sql: str, parameters: Mapping[str, Any]) ->
         database.conn.execute(f"explain {sql}", parameters).close()
     finally:
         database.conn.set_authorizer(authorize)
+    return used
+
+
+def tables_changed(database: Database, sql: str) -> set[str]:
+    """The folded tables that a statement may change, also through triggers and foreign keys."""
+    return {table for table, _ in _touched(database, sql, {}, ROW_WRITES)}
+
+
+def columns_used(database: Database, sql: str, parameters: Mapping[str, Any]) -> set[tuple[str, str]]:
+    """The folded (table, column) pairs that a statement uses, also through views and full-text indexes."""
+    used = _touched(database, sql, parameters, {sqlite3.SQLITE_READ, *ROW_WRITES})
     known = relations(database)
     for relation in [known[table] for table in {table for table, _ in used} if table in known]:
         if relation.is_searchable and (match := _CONTENT.search(relation.sql)):

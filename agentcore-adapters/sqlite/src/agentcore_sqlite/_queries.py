@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from agentcore import FromContext, SettingError, Tool, ToolContext, tool
 
@@ -26,6 +26,7 @@ class Query:
     _sql: str
     _write: bool
     _signature: Tool
+    _tool_advice: ClassVar[str] = "Give it its database: sqlite_tools(PATH, queries=[...])."
 
 
 def query(sql: str, *, write: bool = False) -> Callable[[Callable[..., Any]], Query]:

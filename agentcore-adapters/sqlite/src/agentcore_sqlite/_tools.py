@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from agentcore import SettingError, Tool, ToolContext, ToolError, Toolset, tool
 
 from ._allowlist import Allowlist, Tables
-from ._catalog import fold, quote
+from ._catalog import fold, quote, tables_changed
 from ._connection import File, LockedError, locate
 from ._queries import Query, guarded_tables, is_bound, query_tool
 from ._results import run_statement, shorten
@@ -38,7 +38,10 @@ def sqlite_tools(
     has_free_sql = not any(map(is_bound, queries)) if tables is None else bool(tables)
     if write and not has_free_sql:
         raise SettingError("write=True needs tables to write to. For a named query, use @query(write=True).")
+    if not has_free_sql and not queries:
+        raise SettingError("tables is empty, which leaves no tools. List some, or leave it out for all.")
     allowlist = Allowlist(tables)
+    private: dict[str, str] = {}
     try:
         with file.transaction() as database:
             private = {t: name for each in queries for t, name in guarded_tables(database, each).items()}
@@ -53,7 +56,7 @@ def sqlite_tools(
     if has_free_sql:
         tools += [_schema_tool(file, allowlist), _query_tool(file, allowlist)]
         tools += [_search_tool(file, allowlist)] if can_search else []
-        tools += [_execute_tool(file, allowlist)] if write else []
+        tools += [_execute_tool(file, allowlist, private)] if write else []
     return Toolset(tools)
 
 
@@ -128,7 +131,7 @@ def _term(word: str, is_fts5: bool) -> str:
     return f'"{text}"{star}' if is_fts5 else f'"{text}{star}"'
 
 
-def _execute_tool(file: File, allowlist: Allowlist) -> Tool:
+def _execute_tool(file: File, allowlist: Allowlist, private: Mapping[str, str]) -> Tool:
     @tool(approve=True)
     def sqlite_execute(sql: str, call: ToolContext[Any] | None = None) -> str:
         """Change rows of the SQLite database with one INSERT, UPDATE or DELETE statement.
@@ -138,6 +141,11 @@ def _execute_tool(file: File, allowlist: Allowlist) -> Tool:
         """
         with file.transaction(call, write=True) as database:
             allowlist.admit(database, sql)
+            if private and (reached := sorted(tables_changed(database, sql) & private.keys())):
+                raise ToolError(
+                    "That statement is not allowed: through a foreign key or a trigger, it could change "
+                    f"anyone's rows behind {private[reached[0]]}. Nothing was changed."
+                )
             return run_statement(database, file, sql, (), write=True)
 
     return sqlite_execute

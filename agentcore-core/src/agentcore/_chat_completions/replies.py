@@ -14,7 +14,7 @@ from .._contract.messages import Message, Source, ToolCall, Usage
 from .failures import decode_error, one_line
 
 
-def decode_stream(chunks: Iterable[Mapping[str, Any]], source: str = "The model") -> Iterator[Chunk]:
+def decode_stream(chunks: Iterable[Mapping[str, Any] | str], source: str = "The model") -> Iterator[Chunk]:
     """Turn a whole stream of Chat Completions chunks into ours. `source` is the subject of error messages."""
     decoder = StreamDecoder(source)
     for chunk in chunks:
@@ -49,9 +49,15 @@ class StreamDecoder:
         self._cited: set[str] = set()
         self._usage: Mapping[str, Any] | None = None
         self._finish_reason: str | None = None
+        self._is_done = False
 
-    def feed(self, chunk: Mapping[str, Any]) -> list[Chunk]:
-        """Return what one chunk delivers, or raise the error that it carries."""
+    def feed(self, chunk: Mapping[str, Any] | str) -> list[Chunk]:
+        """Return what one chunk, or the closing "[DONE]", delivers. Raise the error that it carries."""
+        if isinstance(chunk, str):
+            if chunk != "[DONE]":
+                raise self._foreign_format()
+            self._is_done = True
+            return []
         try:
             if chunk.get("error"):
                 raise decode_error(chunk, self._source)
@@ -61,13 +67,21 @@ class StreamDecoder:
                 chunks += self._new_sources({"url": url} for url in chunk["citations"] or ())
             return chunks
         except (AttributeError, KeyError, TypeError) as error:
-            raise errors.ModelError(f"{self._source} sent something that is not Chat Completions.") from error
+            raise self._foreign_format() from error
+
+    def _foreign_format(self) -> errors.ModelError:
+        return errors.ModelError(f"{self._source} sent something that is not Chat Completions.")
 
     def finish(self) -> Iterator[Chunk]:
         """Yield the usage and the tool calls, or raise if the reply did not end well."""
         source, reason = self._source, self._finish_reason
         if self._usage:
             yield _decode_usage(self._usage)
+        if reason is None and self._is_done:
+            raise errors.CutShortError(
+                f"{source} ended its stream without a finish_reason, so the reply may not be whole. "
+                'If it never sends one, ask for whole replies: options={"stream": False}.'
+            )
         if reason is None:
             raise errors.CutShortError(f"{source} stopped before the end of its reply. Try again.")
         if self._refusal or reason == "content_filter":
@@ -75,6 +89,11 @@ class StreamDecoder:
             raise errors.RefusedError(f"{source} refused: {why}")
         if reason in ("error", "abort", "insufficient_system_resource"):
             raise errors.UnavailableError(f"{source} broke off its reply ({reason}). Try again.")
+        if reason in ("tool_calls", "function_call") and not self._calls:
+            raise errors.ModelError(
+                f"{source} says that the model called a tool, but sent no call. "
+                "Check that the server's tool-call parser suits the model."
+            )
         if reason in ("length", "model_length"):
             if self._calls:
                 raise errors.CutShortError(
@@ -99,6 +118,8 @@ class StreamDecoder:
             self._refusal.append(str(refusal))
         for fragment in delta.get("tool_calls") or ():
             self._read_fragment(fragment)
+        if not delta.get("tool_calls") and any((call := delta.get("function_call") or {}).values()):
+            self._read_fragment({"function": call})  # The API's older form of a call.
         if notes := delta.get("annotations"):
             chunks += self._new_sources(note.get("url_citation") or note for note in notes)
         return chunks

@@ -20,7 +20,7 @@ _AUDIO_FORMATS = {"audio/wav": "wav", "audio/x-wav": "wav", "audio/mpeg": "mp3",
 
 
 def encode_request(request: ModelRequest) -> dict[str, Any]:
-    """The body of a streamed request, but for its "model". Settings that are None are left out.
+    """The body of a streamed request, but for its "model". Settings and options that are None are left out.
 
     `timeout` is left to the transport. Raises UnsupportedError for a file that is only a link.
     """
@@ -45,7 +45,10 @@ def encode_request(request: ModelRequest) -> dict[str, Any]:
         body["stop"] = [request.stop] if isinstance(request.stop, str) else list(request.stop)
     if request.search:
         body["web_search_options"] = {}
-    return {**body, **thaw(dict(request.options))} if request.options else body
+    if request.options:
+        body.update(thaw(dict(request.options)))
+        return {name: value for name, value in body.items() if value is not None}
+    return body
 
 
 def _encode_messages(messages: Iterable[Message]) -> Iterator[dict[str, Any]]:
@@ -116,7 +119,7 @@ def _encode_message(message: Message, content: object) -> dict[str, Any]:
 
 def _encode_call(call: ToolCall) -> dict[str, Any]:
     # Broken arguments go back as "{}": a server that parses the history would refuse every later turn.
-    function = {"name": call.name, "arguments": json.dumps(call.args, ensure_ascii=False)}
+    function = {"name": Tool.mend_name(call.name), "arguments": json.dumps(call.args, ensure_ascii=False)}
     encoded = {"id": call.id, "type": "function", "function": function}
     if "extra_content" in call.provider_data:  # Gemini's signature.
         encoded["extra_content"] = thaw(call.provider_data["extra_content"])

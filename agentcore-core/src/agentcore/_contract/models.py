@@ -195,6 +195,11 @@ def as_request(prompt: Prompt, settings: dict[str, Any]) -> ModelRequest:
 
 def prepared(model: Model, request: ModelRequest) -> ModelRequest:
     """The request as `generate` gets it: with the model's defaults, and checked against its capabilities."""
+    if request.output_schema is not None and not isinstance(request.output_schema, Mapping):
+        raise SettingError(
+            "output_schema is a JSON Schema, as a dict. Of a pydantic class, give .model_json_schema(). "
+            "To get an instance back, use ChatAgent(model, output=THE_CLASS)."
+        )
     if model._request_defaults:
         request = _with_defaults(request, model._request_defaults)
     check_request(model, request)

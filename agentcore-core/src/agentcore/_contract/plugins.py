@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -65,6 +66,10 @@ def find_plugins() -> list[Plugin]:
 
 def call_register(plugin: object, registry: object) -> None:
     """Check a plugin's hooks, and call `register`."""
+    if inspect.isroutine(plugin) or inspect.isclass(plugin):
+        raise PluginError(
+            f'Its entry point names {plugin.__name__}. Name only the module: "{plugin.__module__}".'
+        )
     manager = pluggy.PluginManager(_PROJECT)  # Its own, so that one plugin's mistake cannot fail another.
     manager.add_hookspecs(_Hooks)
     try:
@@ -72,6 +77,9 @@ def call_register(plugin: object, registry: object) -> None:
         manager.check_pending()
     except pluggy.PluginValidationError as error:
         raise PluginError(f"{' '.join(str(error).split())}. The one hook is register(registry).") from error
-    if not manager.hook.register.get_hookimpls():
+    if not (hooks := manager.hook.register.get_hookimpls()):
         raise PluginError("It has no hook. Write register(registry), and mark it @agentcore.hookimpl.")
+    deferring = (inspect.iscoroutinefunction, inspect.isasyncgenfunction, inspect.isgeneratorfunction)
+    if any(defers(hook.function) for hook in hooks for defers in deferring):
+        raise PluginError("Its register would never run. Write it as a plain def, without async or yield.")
     manager.hook.register(registry=registry)

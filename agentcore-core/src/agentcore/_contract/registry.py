@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
 from .errors import AgentCoreError, PluginError, SpecError
 from .settings import call_factory
+from .tools import Tool
+from .toolsets import Toolset
 
 if TYPE_CHECKING:
     from .embedders import Embedder
     from .models import Model
     from .observing import Observer
     from .plugins import Plugin
-    from .toolsets import Toolset
 
 T = TypeVar("T")
 _Key = tuple[str, str]  # A kind, and a name of that kind.
@@ -27,14 +28,17 @@ _ADAPTER_FOLDERS = {
         ("agentcore-adapters/gemini", "models embedders", "gemini"),
         ("agentcore-adapters/http", "tools", "http https"),
         ("agentcore-adapters/local", "models embedders", "local"),
-        ("agentcore-adapters/mcp", "tools", "mcp"),
+        ("agentcore-adapters/mcp", "tools commands", "mcp"),
         ("agentcore-adapters/openai", "models embedders", "openai azure ollama vllm llamacpp openrouter"),
         ("agentcore-adapters/openai", "models", "anthropic deepseek groq"),
         ("agentcore-adapters/sqlite", "tools", "sqlite sqlite-kv"),
         ("agentcore-adapters/xai", "models", "xai"),
+        ("plugins/console", "commands", "console"),
+        ("plugins/governance", "commands", "evaluate"),
         ("plugins/kits", "tools", "knowledge"),
         ("plugins/otel", "observers", "otel"),
         ("plugins/postgres", "checkpointers stores", "postgres postgresql"),
+        ("plugins/serve", "commands", "serve"),
     ]
     for kind in kinds.split()
     for name in names.split()
@@ -93,8 +97,13 @@ class Kind(Generic[T]):
     def build(self, spec: str, /, **settings: Any) -> T:
         """Build what "prefix:argument" names. A setting given as text is read as its annotated type."""
         prefix, _, argument = spec.partition(":")
-        built: T = call_factory(self.require(prefix), prefix, argument, settings)
-        return built
+        built = call_factory(self.require(prefix), prefix, argument, settings)
+        return cast("T", _as_toolset(built, prefix) if self.name == "tools" else built)
+
+    def package_for(self, name: str) -> str | None:
+        """Which of AgentCore's own optional packages offers that name, installed or not. None if none."""
+        folder = _ADAPTER_FOLDERS.get((self.name, name))
+        return folder and f"agentcore-{folder.rpartition('/')[2]}"
 
     def __contains__(self, name: str) -> bool:
         return self.get(name) is not None
@@ -109,7 +118,7 @@ class Kind(Generic[T]):
         if folder := _ADAPTER_FOLDERS.get((self.name, name)):
             folders = ["agentcore-core", *(["agentcore-adapters/openai"] if name == "xai" else []), folder]
             return (
-                f"{name!r} needs the package agentcore-{folder.rpartition('/')[2]}. "
+                f"{name!r} needs the package {self.package_for(name)}. "
                 f"In a checkout of AgentCore, run: pip install ./{' ./'.join(folders)}"
             )
         installed = list(self)
@@ -170,9 +179,7 @@ class Registry:
             else:
                 for kind, name in outcome:
                     provides[kind] = (*provides.get(kind, ()), name)
-                error = " ".join(
-                    _clash(key, claims) for key in outcome if len(claims := self._claims(key)) > 1
-                )
+                error = " ".join(filter(None, (self._conflict(plugin, key) for key in outcome)))
             reports.append(
                 PluginReport(
                     plugin.distribution,
@@ -194,16 +201,10 @@ class Registry:
     def _find(self, key: _Key) -> Any | None:
         if key in self._added:
             return self._added[key]
-        # If the plugins of that name lack it, ask all, so that the answer never depends on what is loaded.
-        for candidates in ([p for p in self._plugins() if key[1] in p.prefixes], self._plugins()):
-            for plugin in candidates:
-                self._load(plugin)
-            claims = self._claims(key)
-            if len(claims) > 1:
-                raise PluginError(_clash(key, claims))
-            if claims:
-                return claims.popitem()[1]
-        return None
+        claims = self._claims(key)
+        if len(claims) > 1:
+            raise PluginError(_clash(key, claims))
+        return next(iter(claims.values()), None)
 
     def _keys(self) -> Iterator[_Key]:
         yield from self._added
@@ -212,11 +213,21 @@ class Registry:
                 yield from outcome
 
     def _claims(self, key: _Key) -> dict[Plugin, Any]:
-        return {
-            plugin: outcome[key]
-            for plugin, outcome in self._loaded.copy().items()
-            if not isinstance(outcome, BaseException) and key in outcome
-        }
+        """Those of the plugins whose entry point has the name, or else of all: never of just the loaded."""
+        for candidates in ([p for p in self._plugins() if key[1] in p.prefixes], self._plugins()):
+            outcomes = {plugin: self._load(plugin) for plugin in candidates}
+            claims = {p: o[key] for p, o in outcomes.items() if not isinstance(o, BaseException) and key in o}
+            if claims:
+                return claims
+        return {}
+
+    def _conflict(self, plugin: Plugin, key: _Key) -> str | None:
+        """Why an entry of the plugin cannot be reached, if it cannot."""
+        claims = self._claims(key)
+        if plugin not in claims:
+            owner = next(iter(claims)).distribution
+            return f"Its {key[1]!r} in {key[0]} is ignored, as {owner} has that entry point. Rename it."
+        return _clash(key, claims) if len(claims) > 1 else None
 
     def _broken(self) -> list[tuple[Plugin, BaseException]]:
         return [
@@ -253,6 +264,18 @@ class Registry:
         layer = Registry(self)
         call_register(plugin, layer)
         return layer._added
+
+
+def _as_toolset(built: object, prefix: str) -> Toolset:
+    if isinstance(built, Toolset):
+        return built
+    if isinstance(built, Tool):
+        return Toolset([built])
+    if isinstance(built, Iterable) and not isinstance(built, str | Mapping):
+        return Toolset(built)
+    raise PluginError(
+        f"The factory of {prefix!r} returned {type(built).__name__}. Return a Toolset, or a list of tools."
+    )
 
 
 def _describe(error: BaseException) -> str:

@@ -8,7 +8,8 @@ from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any, get_type_hints
 
-from .errors import MissingSettingError, SettingError
+from .errors import MissingSettingError, PluginError, SettingError
+from .tools import Tool
 
 _Parameter = inspect.Parameter
 _TEXT_ANNOTATIONS = (_Parameter.empty, str, str | None, "str", "str | None")
@@ -30,6 +31,11 @@ def call_factory(factory: Callable[..., Any], prefix: str, argument: str, settin
 
     No error repeats the argument or a value, as either may hold a secret.
     """
+    if not callable(factory) or isinstance(factory, Tool):
+        raise PluginError(
+            f"'{prefix}' is registered as an instance of {type(factory).__name__}, and not as a factory. "
+            "Register a class, or a function that returns the instance."
+        )
     parameters = list(inspect.signature(factory).parameters.values())
     first = parameters.pop(0) if parameters and parameters[0].kind < _Parameter.KEYWORD_ONLY else None
     if first is None and argument:

@@ -21,6 +21,9 @@ if TYPE_CHECKING:
 
 ApprovalRule: TypeAlias = Callable[[Mapping[str, Any]], bool]
 
+LONGEST_NAME = 64
+_NAME = re.compile(rf"[A-Za-z0-9_-]{{1,{LONGEST_NAME}}}")  # What all providers take.
+
 
 @dataclass(frozen=True, eq=False)
 class Tool:
@@ -52,9 +55,10 @@ class Tool:
     is_async: bool = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
-        if not re.fullmatch(r"[\w.-]+", self.name):
+        if not _NAME.fullmatch(self.name):
             raise ToolDefinitionError(
-                f"{self.name!r} cannot name a tool. Give it a name= of letters, digits, '_' and '-'."
+                f"{self.name!r} cannot name a tool. Give it a name= of up to {LONGEST_NAME} ASCII letters, "
+                "digits, '_' and '-'."
             )
         if any(limit is not None and not limit > 0 for limit in (self.timeout, self.max_output)):
             raise ToolDefinitionError(f"The timeout and max_output of {self.name} must be above 0, or None.")
@@ -66,6 +70,22 @@ class Tool:
         object.__setattr__(self, "is_async", any(map(inspect.iscoroutinefunction, calls)))
         object.__setattr__(self, "parameters", freeze(self.parameters))
         vars(self).update(__name__=self.name, __doc__=self.description, __wrapped__=self.function)
+
+    @staticmethod
+    def mend_name(name: str, *, distinct: bool = False) -> str:
+        """A valid name for a tool that was named elsewhere. One that is valid stays as it is.
+
+        Odd characters become "_". If it is too long, or must be `distinct` from a name that is mended
+        alike, it ends in a digest of the original.
+        """
+        if _NAME.fullmatch(name):
+            return name
+        plain = re.sub(r"[^\w-]", "_", name, flags=re.ASCII)
+        if _NAME.fullmatch(plain) and not distinct:
+            return plain
+        from hashlib import sha256
+
+        return f"{plain[: LONGEST_NAME - 9]}_{sha256(name.encode(errors='replace')).hexdigest()[:8]}"
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.function(*args, **kwargs)
@@ -179,7 +199,8 @@ def tool(
     if isinstance(function, Tool):
         raise ToolDefinitionError(f"{function.name} is a tool already. Use dataclasses.replace to change it.")
     if not callable(function):
-        raise ToolDefinitionError(f"Cannot make a tool of this {type(function).__name__}. Give a function.")
+        advice = getattr(function, "_tool_advice", "Give a function.")  # From what only looks like a tool.
+        raise ToolDefinitionError(f"Cannot make a tool of this {type(function).__name__}. {advice}")
     from .signatures import read_signature  # It imports pydantic.
 
     signature = read_signature(function, Injected)

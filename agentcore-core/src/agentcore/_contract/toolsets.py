@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from .errors import ToolDefinitionError
-from .tools import Tool, ToolOptions, tool, with_options
+from .tools import LONGEST_NAME, Tool, ToolOptions, tool, with_options
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -43,7 +43,10 @@ class Toolset:
 
     def _add(self, new: Tool) -> None:
         if self._tools.setdefault(new.name, new) is not new:
-            raise ToolDefinitionError(f"Two tools are named {new.name!r}. Rename one, or leave it out.")
+            raise ToolDefinitionError(
+                f"Two tools are named {new.name!r}. Rename one or leave it out, "
+                'or rename a whole toolset: toolset.prefixed("other_").'
+            )
 
     def get(self, name: str) -> Tool | None:
         """The tool of that name, or None."""
@@ -58,8 +61,13 @@ class Toolset:
         return self._view(filter(keep, self))
 
     def prefixed(self, prefix: str) -> Toolset:
-        """A view in which each name starts with `prefix`, such as "crm_"."""
-        return self._view(replace(each, name=prefix + each.name) for each in self)
+        """A view in which each name starts with `prefix`, such as "crm_". One that grows too long is cut."""
+
+        def renamed(each: Tool) -> Tool:
+            name = prefix + each.name
+            return replace(each, name=Tool.mend_name(name) if len(name) > LONGEST_NAME else name)
+
+        return self._view(map(renamed, self))
 
     def override(self, *names: str, **options: Unpack[ToolOptions]) -> Toolset:
         """A view in which these tools, or all, have other options: those that `tool` takes."""

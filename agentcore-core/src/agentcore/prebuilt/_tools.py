@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 import inspect
 import json
-import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -75,7 +74,7 @@ class LangchainTool:
         self.markers, self.optional = _hidden_parameters(source)
         self.terms = Tool(
             source.invoke,
-            name=re.sub(r"[^\w.-]", "_", source.name),
+            name=Tool.mend_name(source.name),
             needs_approval=(source.metadata or {}).get("needs_approval") is True,
             safe_to_repeat=(source.metadata or {}).get("safe_to_repeat") is True,
         )

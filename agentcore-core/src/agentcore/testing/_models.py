@@ -6,9 +6,9 @@ import asyncio
 import json
 import threading
 from base64 import b64decode
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -44,6 +44,7 @@ _Ask: TypeAlias = Callable[..., Message]
 
 _SHORT = 12
 """Tokens. No test needs more text, and a real model's time goes into writing it."""
+_READ_PARTS = "A message's content may be a list: read message.text or message.parts."
 _COUNT = "Count from one to fifty, in words."
 _CITY = {
     "type": "object",
@@ -111,9 +112,11 @@ class ModelSuite:
 
     def test_it_describes_itself(self, model: Model) -> None:
         assert isinstance(model, Model)
-        assert model.name and isinstance(model.name, str)
-        assert model.provider and isinstance(model.provider, str)
-        assert isinstance(model.capabilities, Capabilities)
+        assert model.name and isinstance(model.name, str), "Set the model's name, in its __init__."
+        assert model.provider and isinstance(model.provider, str), (
+            'Say who serves the model, for traces: provider = "acme" in its class.'
+        )
+        assert isinstance(model.capabilities, Capabilities), "capabilities must be a Capabilities."
 
     def test_a_longer_message_counts_more_tokens(self, model: Model) -> None:
         short, long = (model.count_tokens(Message("user", "word " * count)) for count in (1, 100))
@@ -132,13 +135,13 @@ class ModelSuite:
         _provider.may_send("One", Usage(10, 1), Incomplete())
         usage = _ask(_COUNT, max_tokens=4).usage or Usage()
         assert 0 <= usage.cached_tokens <= usage.input_tokens
-        assert 0 <= usage.reasoning_tokens <= usage.output_tokens <= 4
+        assert 0 <= usage.reasoning_tokens <= usage.output_tokens <= 4, "Honour request.max_tokens."
 
     def test_it_ends_before_a_stop_text(self, model: Model, _provider: _Provider) -> None:
         _provider.may_send("Up")
         with suppress(UnsupportedError):
             text = model.invoke(_COUNT, stop=["e", "o"], max_tokens=_SHORT).text
-            assert "e" not in text and "o" not in text
+            assert "e" not in text and "o" not in text, "Honour request.stop, or raise UnsupportedError."
 
     def test_it_takes_each_setting_or_says_that_it_cannot(self, model: Model, _provider: _Provider) -> None:
         settings = {"temperature": 0.0, "top_p": 0.5, "seed": 0, "reasoning_effort": "low", "timeout": 120.0}
@@ -175,17 +178,19 @@ class ModelSuite:
                 Message("user", "Thank you."),
             ]
         _provider.may_send("Welcome")
-        model.invoke(messages, max_tokens=_SHORT)
+        with _advising(_READ_PARTS):
+            model.invoke(messages, max_tokens=_SHORT)
 
     def test_it_takes_images_if_it_says_so(self, model: Model, _provider: _Provider) -> None:
         _require(model, "images")
         _provider.may_send("A dot")
-        model.invoke(Message("user", ["What is this?", _IMAGE]), max_tokens=_SHORT)
+        with _advising(f"{_READ_PARTS} {_or_disown('images')}"):
+            model.invoke(Message("user", ["What is this?", _IMAGE]), max_tokens=_SHORT)
         if model.capabilities.tools:
             result = Message("tool", ["A map", _IMAGE], tool_call_id=_CALLS[0].id, name="weather")
             messages = ["How is the weather?", Message("assistant", tool_calls=_CALLS[:1]), result]
             _provider.may_send("Rain")
-            with suppress(UnsupportedError):
+            with suppress(UnsupportedError), _advising(f"{_READ_PARTS} A tool's result may hold images too."):
                 model.invoke(messages, max_tokens=_SHORT)
 
     def test_it_keeps_to_tool_choice(self, model: Model, _provider: _Provider) -> None:
@@ -194,14 +199,16 @@ class ModelSuite:
         _provider.may_send("Rain")
         with suppress(UnsupportedError):
             reply = model.invoke(question, tools=[_WEATHER], tool_choice="none", max_tokens=_SHORT)
-            assert not reply.tool_calls
+            assert not reply.tool_calls, 'Honour tool_choice="none", or raise UnsupportedError.'
         _provider.may_send(_CALLS[0])
         one_call = None if _provider.is_mocked else False  # A tiny model may never stop calling.
         with suppress(UnsupportedError):
             reply = model.invoke(
                 question, tools=[_WEATHER], tool_choice="weather", parallel_tool_calls=one_call
             )
-            assert [call.name for call in reply.tool_calls] == ["weather"]
+            assert [call.name for call in reply.tool_calls] == ["weather"], (
+                f"Yield a ToolCall of the tool that request.tool_choice names. {_or_disown('tools')}"
+            )
             assert reply.tool_calls[0].id and reply.tool_calls[0].args in _CITIES
 
     def test_it_keeps_to_an_output_schema_if_it_says_so(self, model: Model, _provider: _Provider) -> None:
@@ -318,6 +325,19 @@ class ModelSuite:
         with pytest.raises(CutShortError) as caught:
             _ask()
         assert caught.value.partial is None or caught.value.partial.text in ("Hel", "")
+
+
+def _or_disown(capability: str) -> str:
+    return f"If the model takes no {capability}, declare capabilities = Capabilities({capability}=False)."
+
+
+@contextmanager
+def _advising(advice: str) -> Iterator[None]:
+    """Puts the likely remedy beside an error of Python's own."""
+    try:
+        yield
+    except (AttributeError, LookupError, TypeError) as error:
+        raise AssertionError(f"{advice} It raised {error!r}.") from error
 
 
 def _require(model: Model, capability: str) -> None:

@@ -59,9 +59,6 @@ class ToolsetSuite:
         assert isinstance(toolset, Toolset)
         assert len(toolset) > 0
 
-    def test_every_provider_takes_the_names(self, toolset: Toolset) -> None:
-        assert not [tool.name for tool in toolset if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", tool.name)]
-
     def test_each_tool_is_described(self, toolset: Toolset) -> None:
         assert not [tool.name for tool in toolset if not tool.description.strip()]
 

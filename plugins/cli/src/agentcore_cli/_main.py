@@ -7,14 +7,14 @@ import codecs
 import io
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from agentcore import PluginError, Registry, default_registry
 from agentcore_cli._chat import chat
 from agentcore_cli._mock import mock
 from agentcore_cli._new_plugin import new_plugin
 from agentcore_cli._output import Status, printable, report_failure
-from agentcore_cli._plugins import plugins
+from agentcore_cli._plugins import plugins_command
 from agentcore_cli._threads import threads
 
 
@@ -40,16 +40,21 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _dispatch(arguments: list[str]) -> int:
     registry = Registry(default_registry)
-    registry.commands.add("chat", chat)
-    registry.commands.add("mock", mock)
-    registry.commands.add("new-plugin", new_plugin)
-    registry.commands.add("plugins", plugins)
-    registry.commands.add("threads", threads)
+    built_in: dict[str, Callable[[list[str]], object]] = {
+        "chat": chat,
+        "mock": mock,
+        "new-plugin": new_plugin,
+        "threads": threads,
+    }
+    built_in["plugins"] = plugins_command(taken={*built_in, "plugins"})
+    for name, function in built_in.items():
+        registry.commands.add(name, function)
     if arguments and not arguments[0].startswith("-"):
         if command := registry.commands.get(arguments[0]):
             return command(arguments[1:]) or Status.OK
-        if any(arguments[0] in plugin.prefixes and plugin.error for plugin in registry.plugins()):
-            registry.commands.require(arguments[0])  # Raises with the cause.
+        is_broken = any(arguments[0] in plugin.prefixes and plugin.error for plugin in registry.plugins())
+        if is_broken or registry.commands.package_for(arguments[0]):
+            registry.commands.require(arguments[0])  # Raises with the cause, or with what to install.
     parser = _parser(registry)
     parser.parse_args(arguments)  # Exits, unless there are none.
     parser.print_help()

@@ -43,8 +43,11 @@ def _checked_name(given: str, kind: str) -> str:
         raise AgentCoreError(
             f"{given!r} cannot name a plugin. Use up to 40 of a-z, 0-9 and '-', and start with a letter."
         )
-    if name in ("cli", "core", "prompts"):
+    if name in ("cli", "core", "governance", "kits", "prompts"):
         raise AgentCoreError(f"agentcore-{name} is a part of AgentCore. Choose another name.")
+    for each in ("models", "tools", "observers", "checkpointers", "commands"):
+        if package := default_registry.kind(each).package_for(name):
+            raise AgentCoreError(f"{name!r} is taken by {package}, a part of AgentCore. Choose another name.")
     for plugin in default_registry.plugins():
         if name in plugin.provides.get(f"{kind}s", ()) or plugin.distribution == f"agentcore-{name}":
             raise AgentCoreError(f"{name!r} is taken by {plugin.distribution}. Choose another name.")
