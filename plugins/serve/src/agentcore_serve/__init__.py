@@ -1,8 +1,31 @@
 """An agent as an OpenAI-compatible endpoint."""
 
+from typing import TYPE_CHECKING
+
 import agentcore
+
+agentcore.require_contract(1)
+
+from ._caller import Caller  # noqa: E402
+from ._command import serve_command  # noqa: E402
+
+if TYPE_CHECKING:
+    from ._app import create_app
+else:
+
+    def __getattr__(name: str) -> object:
+        """Listing the plugins must not import a web framework."""
+        if name != "create_app":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from ._app import create_app
+
+        return create_app
+
+
+__all__ = ["Caller", "create_app"]
 
 
 @agentcore.hookimpl
 def register(registry: agentcore.Registry) -> None:
-    pass
+    """Offer the command `agentcore serve`."""
+    registry.commands.add("serve", serve_command)

@@ -1,0 +1,199 @@
+"""The ASGI app and its routes."""
+
+from __future__ import annotations
+
+import inspect
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import ExitStack, asynccontextmanager
+from typing import TYPE_CHECKING, Any
+
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+from starlette.types import ASGIApp
+
+from agentcore import ChatAgent, SettingError, asgi, event_to_dict
+from agentcore.checkpoint.memory import InMemorySaver
+
+from ._caller import Caller
+from ._failures import Failure, failure_from
+from ._requests import ChatBody, DecisionBody, ignored_fields, read_body, read_conversation
+from ._resending import digest, is_instructions
+from ._responses import AsciiResponse, TurnResponse, describe_approval
+from ._threads import Thread, Threads, checked_name
+from ._turns import Events, Turn, Turns, temporary_thread
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+Identify = Callable[[Request], Caller | Awaitable[Caller | None] | None]
+
+MAX_BODY = 20 * 1024 * 1024
+_TOKEN_HOLDER = Caller("default")
+
+
+def create_app(
+    agent: ChatAgent[Any],
+    *,
+    token: str | None = None,
+    identify: Identify | None = None,
+    variables: Mapping[str, Any] | None = None,
+    trust_system: bool = False,
+    keep_seconds: float = 24 * 60 * 60,
+    **guard: Unpack[asgi.GuardSettings],
+) -> ASGIApp:
+    """The agent as an ASGI app with OpenAI's Chat Completions under /v1, to run or to mount.
+
+    It needs a `token`, an `identify` hook, or both. The hook, sync or async, turns Starlette's request into
+    a `Caller`, or into None to refuse it. Without one, all who have the token are the user "default".
+    `variables` are for the prompt. A client's system messages speak as the user unless `trust_system`.
+    A stateless request's thread that is still needed goes after `keep_seconds` without a change.
+    The other keywords are those of `agentcore.asgi.Guard`.
+    """
+    if not isinstance(agent, ChatAgent):
+        raise SettingError(f"Only a ChatAgent can be served, and this is a {type(agent).__name__}.")
+    if token is None and identify is None:
+        raise SettingError(
+            "Anyone could use this agent. Give token=, or an identify= hook that signs users in."
+        )
+    if identify is not None and not callable(identify):
+        raise SettingError(f"The identify hook is a {type(identify).__name__}. Give a function of a request.")
+    if not keep_seconds > 0:
+        raise SettingError(f"keep_seconds must be more than 0, not {keep_seconds}.")
+    owned = ExitStack()
+    if not agent.graph.checkpointer:  # Its own memory cannot be listed or swept from outside.
+        agent = owned.enter_context(agent.variant(checkpointer=InMemorySaver()))
+
+    @asynccontextmanager
+    async def lifespan(app: Starlette) -> AsyncIterator[None]:
+        with owned:
+            yield
+
+    threads = Threads(agent, keep_seconds)
+    turns = Turns(agent, threads, dict(variables or {}), trust_system=trust_system)
+    routes = _Api(agent, threads, turns, identify or _token_holder).routes()
+    app = Starlette(routes=routes, exception_handlers={HTTPException: _no_such_route}, lifespan=lifespan)
+    guard.setdefault("max_body", MAX_BODY)
+    return asgi.Guard(app, token=token, **guard)
+
+
+class _Api:
+    def __init__(self, agent: ChatAgent[Any], threads: Threads, turns: Turns, identify: Identify) -> None:
+        self._agent, self._threads, self._turns, self._identify = agent, threads, turns, identify
+        self._model = {
+            "id": agent.name,
+            "object": "model",
+            "created": int(time.time()),
+            "owned_by": "agentcore",
+        }
+
+    def routes(self) -> list[Route]:
+        return [
+            self._route("GET", "/v1/models", self._list_models),
+            self._route("GET", "/v1/models/{model:path}", self._get_model),
+            self._route("POST", "/v1/chat/completions", self._chat),
+            self._route("GET", "/v1/approvals", self._list_approvals),
+            self._route("GET", "/v1/threads/{thread}", self._get_thread),
+            self._route("POST", "/v1/threads/{thread}/approvals/{approval}", self._decide),
+        ]
+
+    def _route(
+        self, method: str, path: str, handle: Callable[[Request, Caller], Awaitable[Response]]
+    ) -> Route:
+        async def endpoint(request: Request) -> Response:
+            try:
+                caller = await self._caller(request)
+                await self._threads.sweep()
+                return await handle(request, caller)
+            except Exception as error:
+                return failure_from(error).response()
+
+        return Route(path, endpoint, methods=[method])
+
+    async def _caller(self, request: Request) -> Caller:
+        if inspect.iscoroutinefunction(self._identify):
+            found: object = self._identify(request)
+        else:
+            found = await run_in_threadpool(self._identify, request)
+        caller = await found if inspect.isawaitable(found) else found
+        if caller is None:
+            raise Failure(401, "invalid_api_key", "The server does not know you. Check your key.")
+        if not isinstance(caller, Caller):
+            raise SettingError(
+                f"The identify hook must return a Caller or None, not {type(caller).__name__}."
+            )
+        return caller
+
+    async def _list_models(self, request: Request, caller: Caller) -> Response:
+        return AsciiResponse({"object": "list", "data": [self._model]})
+
+    async def _get_model(self, request: Request, caller: Caller) -> Response:
+        if request.path_params["model"] != self._agent.name:
+            raise Failure(404, "model_not_found", f"The one model here is {self._agent.name!r}.", "model")
+        return AsciiResponse(self._model)
+
+    async def _chat(self, request: Request, caller: Caller) -> Response:
+        body, headers = read_body(ChatBody, await request.body()), request.headers
+        ignored, sent = ignored_fields(body, self._agent.name), read_conversation(body)
+        key = digest(given) if (given := headers.get("idempotency-key")) else None
+        match [*{body.thread, *headers.getlist("x-thread-id")} - {None}]:
+            case []:
+                thread = temporary_thread(caller.user, key, sent)
+            case [str(name)]:
+                thread = Thread(caller.user, checked_name(name))
+            case _:
+                raise Failure(400, "invalid_request", "The request names two threads. Name one.", "thread")
+        is_retry = headers.get("x-stainless-retry-count", "0") != "0"  # OpenAI's libraries send it.
+        turn = Turn(caller, thread, key, is_retry, ignored)
+        return self._respond(turn, self._turns.chat(turn, sent), body)
+
+    async def _decide(self, request: Request, caller: Caller) -> Response:
+        turn = Turn(caller, self._threads.existing(caller.user, request.path_params["thread"]))
+        body = read_body(DecisionBody, await request.body())
+        return self._respond(turn, self._turns.decide(turn, request.path_params["approval"], body), body)
+
+    async def _list_approvals(self, request: Request, caller: Caller) -> Response:
+        threads = await run_in_threadpool(self._threads.paused, caller.user)
+        waiting = [approval for thread in threads for approval in await self._pending(thread)]
+        return AsciiResponse({"object": "list", "data": waiting})
+
+    async def _get_thread(self, request: Request, caller: Caller) -> Response:
+        """Without the tools' results, which may hold more than the user should see."""
+        thread = self._threads.existing(caller.user, request.path_params["thread"])
+        said = (
+            m for m in await self._agent.ahistory(thread.id) if m.role in ("user", "assistant") and m.content
+        )
+        messages = [
+            {"role": m.role, "content": m.to_dict()["content"]} for m in said if not is_instructions(m)
+        ]
+        unknown = [*map(event_to_dict, await run_in_threadpool(self._agent.unknown, thread.id))]
+        return AsciiResponse(
+            {
+                "id": thread.name,
+                "messages": messages,
+                "pending": await self._pending(thread),
+                "unknown": unknown,
+            }
+        )
+
+    async def _pending(self, thread: Thread) -> list[dict[str, Any]]:
+        return [describe_approval(approval, thread) for approval in await self._agent.apending(thread.id)]
+
+    def _respond(self, turn: Turn, events: Events, body: ChatBody | DecisionBody) -> Response:
+        return TurnResponse(
+            turn, events, self._agent.name, stream=bool(body.stream), with_usage=body.wants_usage
+        )
+
+
+async def _token_holder(request: Request) -> Caller:
+    return _TOKEN_HOLDER
+
+
+async def _no_such_route(request: Request, error: Exception) -> Response:
+    status = error.status_code if isinstance(error, HTTPException) else 404
+    message = "There is no such route. This server speaks Chat Completions: POST /v1/chat/completions."
+    return Failure(status, "unknown_route", message).response()

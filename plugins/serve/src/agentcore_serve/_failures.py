@@ -1,0 +1,78 @@
+"""What a client is told of a failure, and what the log is."""
+
+from __future__ import annotations
+
+import logging
+import math
+import traceback
+from typing import Any
+
+from starlette.exceptions import HTTPException
+from starlette.responses import JSONResponse
+
+import agentcore
+from agentcore.errors import ResumeError, ThreadBusyError
+
+logger = logging.getLogger("agentcore.serve")
+
+_MODEL_FAILED = (502, "model_failed", "The agent's model failed. The server's log has the cause.")
+# In our own words: an exception's text may quote a provider, a path or a key. The provider's 401 is not the
+# client's, whose token was right.
+_KINDS: dict[type[Exception], tuple[int, str, str]] = {
+    ThreadBusyError: (409, "thread_busy", "The thread is busy with another turn. Wait for its end."),
+    ResumeError: (409, "cannot_resume", "That turn or call cannot go on here. Read the thread."),
+    agentcore.BudgetError: (400, "budget_exceeded", "The turn used up its budget. Ask for less at once."),
+    agentcore.ContextTooLongError: (400, "context_length_exceeded", "The conversation is too long."),
+    agentcore.RefusedError: (400, "content_filter", "The model declined to answer."),
+    agentcore.UnsupportedError: (400, "unsupported", "The model cannot take this. Try without attachments."),
+    agentcore.RateLimitError: (429, "rate_limit_exceeded", "The model is at its rate limit. Try later."),
+    agentcore.UnavailableError: (503, "model_unavailable", "The model is unavailable. Try later."),
+    agentcore.ModelError: _MODEL_FAILED,
+    agentcore.OutputError: _MODEL_FAILED,
+    Exception: (500, "server_error", "The agent failed. The server's log has the cause."),
+}
+
+
+class Failure(Exception):
+    """An error in OpenAI's shape, whose message is fit for the client."""
+
+    def __init__(self, status: int, code: str, message: str, param: str | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+        kind = "server_error" if status >= 500 else "invalid_request_error"
+        self.body: dict[str, Any] = {
+            "error": {"message": message, "type": kind, "param": param, "code": code}
+        }
+        # OpenAI's clients repeat a request after 409, 429 and 5xx, and that would run its tools again.
+        self.headers = {"x-should-retry": "false"}
+        if status == 401:
+            self.headers["www-authenticate"] = "Bearer"
+
+    def response(self) -> JSONResponse:
+        return JSONResponse(self.body, self.status, self.headers)
+
+
+def failure_from(error: Exception) -> Failure:
+    """Also logs what is the server's or the model's fault."""
+    if isinstance(error, Failure):
+        return error
+    if isinstance(error, agentcore.GuardrailError):  # Its text is the reason that a check gives the user.
+        return Failure(400, "content_filter", str(error))
+    if isinstance(error, HTTPException):
+        failure = Failure(error.status_code, f"http_{error.status_code}", str(error.detail))
+        failure.headers.update(error.headers or {})
+        return failure
+    failure = Failure(*next(_KINDS[kind] for kind in type(error).__mro__ if kind in _KINDS))
+    if isinstance(error, agentcore.ModelError) and error.retry_after and math.isfinite(error.retry_after):
+        failure.headers["retry-after"] = str(math.ceil(error.retry_after))
+    if not isinstance(error, ThreadBusyError):
+        logger.warning("A request failed. %s", _for_the_log(error))
+    return failure
+
+
+def _for_the_log(error: Exception) -> str:
+    """Our own errors hold no keys. Of any other, only the type and the place are safe."""
+    if type(error).__module__.startswith(("agentcore.", "agentcore_prompts.")):
+        return f"{type(error).__name__}: {str(error)!r}"
+    frames = traceback.extract_tb(error.__traceback__)[-1:]
+    return type(error).__name__ + "".join(f" at {frame.filename}, line {frame.lineno}" for frame in frames)

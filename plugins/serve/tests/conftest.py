@@ -1,0 +1,147 @@
+"""A shop's agent, served by uvicorn on a real port, and the real openai client."""
+
+import asyncio
+import json
+import socket
+from contextlib import AsyncExitStack
+
+import httpx
+import openai
+import pytest
+import uvicorn
+
+from agentcore import ChatAgent, ToolCall, tool
+from agentcore.checkpoint.memory import InMemorySaver
+from agentcore.testing import MockModel
+from agentcore_serve import Caller, create_app
+
+
+class Shop:
+    """Its model calls the tool that a message names, as in "refund 17", or else repeats what it read."""
+
+    def __init__(self):
+        self.effects, self.model = [], MockModel(self.clerk, max_retries=0)
+        self.started, self.released, self.stopped = asyncio.Event(), asyncio.Event(), asyncio.Event()
+        self.saver, self.after_tools = InMemorySaver(), None
+
+        @tool(approve=True)
+        def refund(order: str) -> str:
+            """Pay an order back."""
+            self.effects.append(f"refund {order}")
+            return f"Refunded {order}."
+
+        def pay(order: str) -> str:
+            """Pay at once."""
+            self.effects.append(f"pay {order}")
+            return f"Paid {order}."
+
+        async def wire(order: str) -> str:
+            """Pay slowly."""
+            self.effects.append(f"wire {order}")
+            self.started.set()
+            try:
+                await self.released.wait()
+            finally:
+                self.stopped.set()
+            return f"Wired {order}."
+
+        self.tools = [refund, pay, wire]
+
+    def clerk(self, request):
+        last = request.messages[-1]
+        name, _, order = last.text.partition(" ")
+        if last.role == "user" and name in ("refund", "pay", "wire"):
+            return ToolCall(id=f"call_{len(request.messages)}", name=name, args={"order": order})
+        return (last.role == "tool" and self.after_tools) or f"Heard: {last.text}"
+
+    def agent(self, **changes):
+        defaults = {"model": self.model, "tools": self.tools, "checkpointer": self.saver, "name": "shop"}
+        return ChatAgent(**defaults | changes)
+
+    @property
+    def heard(self):
+        """The conversation in the model's latest request."""
+        return [(message.role, message.text) for message in self.model.requests[-1].messages]
+
+    @property
+    def threads(self):
+        return [info.id for info in self.saver.find_threads()]
+
+
+class Served:
+    def __init__(self, client, http):
+        self.client, self.http = client, http
+
+    async def chat(self, *messages, user="ada", thread=None, key=None, **fields):
+        """Texts alternate, and end with the user's."""
+        roles = ["assistant", "user"] * len(messages)
+        messages = [
+            {"role": role, "content": each} if isinstance(each, str) else each
+            for role, each in zip(roles[-len(messages) :], messages, strict=True)
+        ]
+        headers = {"authorization": f"Bearer {user}", "x-thread-id": thread, "idempotency-key": key}
+        headers = {name: value for name, value in headers.items() if value is not None}
+        create = self.client.chat.completions.create
+        return await create(**{"model": "shop", "messages": messages, "extra_headers": headers} | fields)
+
+    async def say(self, *messages, stream=False, **fields):
+        """The reply's text."""
+        reply = await self.chat(*messages, stream=stream, **fields)
+        if not stream:
+            return reply.choices[0].message.content
+        return "".join([chunk.choices[0].delta.content or "" async for chunk in reply])
+
+    async def get(self, path, user="ada"):
+        return await self.http.get(path, headers={"authorization": f"Bearer {user}"})
+
+    async def decide(self, approval, user="ada", **body):
+        path = f"threads/{approval['thread']}/approvals/{approval['id']}"
+        return await self.http.post(
+            path, content=json.dumps(body), headers={"authorization": f"Bearer {user}"}
+        )
+
+
+def by_key(request):
+    user = request.headers.get("authorization", "").removeprefix("Bearer ")
+    return Caller(user, context={"user": user}, may_approve=user != "guest") if user else None
+
+
+@pytest.fixture
+def shop():
+    return Shop()
+
+
+@pytest.fixture(params=[False, True], ids=["whole", "streamed"])
+def stream(request):
+    return request.param
+
+
+@pytest.fixture
+async def serve(shop, monkeypatch):
+    """Serves an agent, by default the shop's, where a bearer token is its user's name."""
+    monkeypatch.setenv("no_proxy", "*")
+
+    async def serve(agent=None, *, app=None, path="/v1", **settings):
+        app = app or create_app(agent or shop.agent(), **{"identify": by_key} | settings)
+        listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        config = uvicorn.Config(app, log_config=None, ws="none", lifespan="off")
+        config.load()
+
+        def connect():
+            return config.http_protocol_class(config=config, server_state=state, app_state={})
+
+        # uvicorn's protocol without its Server, which polls and so takes 0.2 s to stop.
+        state = uvicorn.server.ServerState()
+        stack.callback((await asyncio.get_running_loop().create_server(connect, sock=listener)).close)
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}{path}"
+        # With verify=False no certificates are loaded, which is most of a test's time.
+        transport = openai.DefaultAsyncHttpxClient(verify=False)
+        client = openai.AsyncOpenAI(base_url=url, api_key="ada", http_client=transport)
+        http = httpx.AsyncClient(
+            base_url=url, headers={"authorization": "Bearer ada"}, verify=False, timeout=60
+        )
+        return Served(await stack.enter_async_context(client), await stack.enter_async_context(http))
+
+    async with AsyncExitStack() as stack:
+        yield serve

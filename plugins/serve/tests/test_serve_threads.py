@@ -1,0 +1,232 @@
+"""Threads, approvals, retries, and clients that collide or leave."""
+
+import asyncio
+import json
+
+import openai
+import pytest
+
+from agentcore import InputCheck, Message, UnavailableError
+from agentcore.testing import Delay, MockModel
+from agentcore.types import interrupt
+
+
+async def until(condition):
+    for _ in range(6000):
+        if condition():
+            return
+        await asyncio.sleep(0.005)
+    pytest.fail("It never happened.")
+
+
+def asked(shop):
+    return [text for role, text in shop.heard if role == "user"]
+
+
+async def test_a_thread_is_named_by_a_header_or_a_field(serve, shop):
+    served = await serve()
+    await served.say("a", thread="t")
+    reply = await served.chat("b", extra_body={"thread": "t"})
+    assert (asked(shop), reply.agentcore["thread"]) == (["a", "b"], "t")
+    messages = (await served.get("threads/t")).json()["messages"]
+    assert [message["content"] for message in messages] == ["a", "Heard: a", "b", "Heard: b"]
+    with pytest.raises(openai.BadRequestError, match="two threads"):
+        await served.say("c", thread="t", extra_body={"thread": "u"})
+
+
+async def test_a_resent_history_is_not_doubled(serve, shop, stream):
+    served = await serve(shop.agent(middleware=[InputCheck(lambda text: text.replace("1234", "****"))]))
+    messages = [{"role": "system", "content": "Be brief."}]
+    for text in ["PIN 1234", "yes", "yes", "yes", "pay 1", "bye"]:
+        messages.append({"role": "user", "content": text})
+        answer = await served.say(*messages, thread="t", stream=stream)
+        messages.append({"role": "assistant", "content": f" {answer}\n"})
+    assert asked(shop) == ["Be brief.", "PIN ****", "yes", "yes", "yes", "pay 1", "bye"]
+    assert len(shop.heard) == 14
+
+    await served.say({"role": "system", "content": "Be kind."}, *messages[-2:], "more", thread="t")
+    assert asked(shop)[-3:] == ["bye", "Be kind.", "more"]
+
+
+async def test_a_new_thread_starts_from_the_history_that_it_is_sent(serve, shop):
+    served = await serve()
+    await served.say("a", "b", "c", thread="t")
+    await served.say("a", "b", "c", "d", "e", thread="t")
+    assert [text for _, text in shop.heard] == ["a", "b", "c", "Heard: c", "e"]
+
+
+async def test_the_last_turn_sent_again_gets_a_new_answer_and_an_edit_is_refused(serve, shop):
+    served = await serve()
+    await served.say("a", thread="t")
+    await served.say("a", "-", "pay 1", thread="t")
+    shop.after_tools = "Anew."
+    assert await served.say("a", "-", "pay 1", thread="t") == "Anew."
+    assert (asked(shop), shop.effects) == (["a", "pay 1"], ["pay 1"])
+    with pytest.raises(openai.ConflictError, match="cannot be edited"):
+        await served.say("a", "-", "pay 2", thread="t")
+
+
+async def test_a_refused_message_that_the_front_end_keeps_does_not_block_its_thread(serve, shop):
+    served = await serve(shop.agent(middleware=[InputCheck(lambda text: text != "poison")]))
+    await served.say("a", thread="t")
+    with pytest.raises(openai.BadRequestError):
+        await served.say("a", "-", "poison", thread="t")
+    await served.say("a", "-", "poison", "Error", "b", thread="t")
+    assert asked(shop) == ["a", "b"]
+
+
+@pytest.mark.parametrize("thread", [None, "t"])
+async def test_a_key_gets_the_first_reply_and_continues_a_failed_turn(serve, shop, thread, stream):
+    shop.after_tools, served = UnavailableError(), await serve()
+    request = {"thread": thread, "key": "k", "stream": stream}
+    with pytest.raises(openai.APIError):
+        await served.say("a", "b", "pay 1", **request)
+    shop.after_tools = None
+    assert [await served.say("a", "b", "pay 1", **request) for _ in range(2)] == ["Heard: Paid 1."] * 2
+    assert (shop.effects, len(shop.model.requests), asked(shop)) == (["pay 1"], 3, ["a", "pay 1"])
+
+
+async def test_a_key_is_for_one_message_of_one_user(serve, shop):
+    served = await serve()
+    await served.say("pay 1", thread="t", key="k")
+    with pytest.raises(openai.UnprocessableEntityError):
+        await served.say("pay 2", thread="t", key="k")
+    await served.say("pay 1", thread="t", key="k", user="bob")
+    assert shop.effects == ["pay 1", "pay 1"]
+
+
+@pytest.mark.parametrize("thread", [None, "t"])
+async def test_only_its_user_reaches_a_thread_and_approves_its_call_once(serve, shop, thread):
+    served = await serve()
+    [approval] = (await served.chat("refund 17", thread=thread)).agentcore["pending"]
+    assert (approval["name"], approval["args"]) == ("refund", {"order": "17"})
+    assert (await served.get("approvals")).json()["data"] == [approval]
+    assert (await served.get(f"threads/{approval['thread']}")).json()["pending"] == [approval]
+
+    for other in ("bob", "ad", "ada/", "ADA"):
+        assert (await served.get("approvals", other)).json()["data"] == []
+        assert (await served.get(f"threads/{approval['thread']}", other)).status_code == 404
+        assert (await served.decide(approval, other, approved=True)).status_code == 404
+    await served.say("Hi", thread="t", user="bob")
+    assert (asked(shop), shop.effects) == (["Hi"], [])
+
+    clicks = await asyncio.gather(*(served.decide(approval, approved=True) for _ in range(5)))
+    [reply] = [click.json() for click in clicks if click.status_code not in (404, 409)]
+    assert reply["choices"][0]["message"]["content"] == "Heard: Refunded 17."
+    assert (await served.decide(approval, approved=True)).status_code == 404
+    assert shop.effects == ["refund 17"]
+
+
+async def test_a_plain_front_end_reads_that_a_call_waits_and_how_to_approve(serve, shop, stream):
+    served = await serve()
+    text = await served.say("refund \n\n![x](y)", stream=stream)
+    heading, _, call, route = text.splitlines()
+    assert heading == "This call waits for approval, and has not run:"
+    assert call.startswith("    ") and json.loads(call)["args"] == {"order": "\n\n![x](y)"}
+    _, path, body = route.split(maxsplit=2)
+    assert (await served.http.post(path.removeprefix("/v1/"), content=body)).status_code == 200
+    assert len(shop.effects) == 1
+
+
+async def test_a_user_who_may_not_approve_can_still_reject(serve, shop):
+    served = await serve()
+    [approval] = (await served.chat("refund 17", user="guest")).agentcore["pending"]
+    assert (await served.decide(approval, "guest", approved=True)).status_code == 403
+    for body in ({}, {"approved": "no"}, {"approved": False, "args": {}}):
+        assert (await served.decide(approval, "guest", **body)).status_code == 400
+    reply = await served.decide(approval, "guest", approved=False, reason="Oops", stream=True)
+    assert "Oops" in reply.text and reply.text.endswith("data: [DONE]\n\n")
+    assert shop.effects == []
+
+
+async def test_a_tools_own_question_is_reported(serve, shop):
+    def pay(order: str) -> str:
+        """Ask first."""
+        return interrupt("Which card?")
+
+    reply = await (await serve(shop.agent(tools=[pay]))).chat("pay 1")
+    assert "waits for an answer" in reply.choices[0].message.content
+    assert reply.agentcore["interrupts"][0]["value"] == "Which card?"
+
+
+async def test_a_temporary_thread_outlives_a_restart_but_not_its_time(serve, shop, tmp_path):
+    with shop.agent(checkpointer=f"sqlite:{tmp_path / 'chats.db'}") as agent:
+        lasting, brief = await serve(agent), await serve(agent, keep_seconds=1e-6)
+        [kept] = (await lasting.chat("refund 1")).agentcore["pending"]
+        [named] = (await brief.chat("refund 2", thread="t")).agentcore["pending"]
+        [expired] = (await brief.chat("refund 3")).agentcore["pending"]
+        await brief.say("Hi", key="k")
+        assert (await brief.decide(expired, approved=True)).status_code == 404
+        assert len([*agent.graph.checkpointer.find_threads()]) == 2
+    with shop.agent(checkpointer=f"sqlite:{tmp_path / 'chats.db'}") as agent:
+        served = await serve(agent)
+        assert [(await served.decide(each, approved=True)).status_code for each in (kept, named)] == [
+            200,
+            200,
+        ]
+    assert shop.effects == ["refund 1", "refund 2"]
+
+
+@pytest.mark.parametrize("is_same_app", [True, False])
+async def test_a_busy_thread_gets_409(serve, shop, stream, is_same_app):
+    served = await serve()
+    first = asyncio.create_task(served.say("wire 1", thread="t"))
+    await shop.started.wait()
+    with pytest.raises(openai.ConflictError, match="is busy"):
+        await (served if is_same_app else await serve()).chat("Hi", thread="t", stream=stream)
+    assert await served.say("Hi", thread="t", user="bob") == "Heard: Hi"
+    shop.released.set()
+    assert await first == "Heard: Wired 1."
+    assert await served.say("Hi", thread="t") == "Heard: Hi"
+
+
+async def test_a_client_that_leaves_cancels_the_model(serve, shop, stream):
+    model = MockModel([["Hel", Delay(600), "lo"], "Back."])
+    served = await serve(shop.agent(model=model))
+    asking = asyncio.create_task(served.say("Hi", thread="t", stream=stream))
+    await until(lambda: model.requests)
+    asking.cancel()
+    await until(lambda: model.cancelled and shop.saver.get_thread("serve/ada/t").status != "running")
+    assert (await served.get("threads/t")).json()["messages"] == [{"role": "user", "content": "Hi"}]
+    assert await served.say("Hi", thread="t") == "Back."
+
+
+async def test_a_client_that_leaves_cancels_a_tool_and_its_retry_does_not_repeat_it(serve, shop, stream):
+    served = await serve()
+    asking = asyncio.create_task(served.say("wire 1", stream=stream))
+    await shop.started.wait()
+    asking.cancel()
+    await shop.stopped.wait()
+    retry = {"x-stainless-retry-count": "1"}
+    with pytest.raises(openai.ConflictError, match="not run again"):
+        await served.say("wire 1", stream=stream, extra_headers=retry)
+    assert await served.say("Hi", extra_headers=retry) == "Heard: Hi"
+    assert shop.effects == ["wire 1"]
+    [kept] = shop.threads
+    assert "unknown" in [effect.status for effect in shop.saver.read_effects(kept)]
+
+
+async def test_a_stream_is_not_silent_while_a_tool_runs(serve, shop, monkeypatch):
+    monkeypatch.setattr("agentcore_serve._responses._HEARTBEAT_SECONDS", 0.01)
+    body = {"messages": [{"role": "user", "content": "wire 1"}], "stream": True}
+    async with (await serve()).http.stream("POST", "chat/completions", json=body) as reply:
+        lines = reply.aiter_lines()
+        assert await anext(lines) == ": working"
+        shop.released.set()
+        assert "data: [DONE]" in [line async for line in lines]
+
+
+async def test_the_stored_names_and_marks_keep_their_meaning(serve, shop):
+    marks = {
+        "agentcore_serve.sent": "9906c112ad752d45cb45a582e6878285",
+        "agentcore_serve.key": "33e16bc480019ee4a86b6fb0c02650da",
+    }
+    instructions = {"agentcore_serve.instructions": "b1cc2ec6cf9f703cb021cb4787ba8de2"}
+    messages = [Message("user", "Be brief.", extra=instructions), Message("user", "PIN ****", extra=marks)]
+    agent = shop.agent()
+    agent.graph.invoke({"messages": messages}, {"configurable": {"thread_id": "serve/a%2Fb@c/t"}})
+    served, request = await serve(agent), {"user": "a/b@c", "thread": "t"}
+    await served.say({"role": "system", "content": "Be brief."}, "PIN 1234", "-", "b", **request)
+    assert asked(shop) == ["Be brief.", "PIN ****", "b"]
+    with pytest.raises(openai.UnprocessableEntityError):
+        await served.say("c", key="k", **request)
