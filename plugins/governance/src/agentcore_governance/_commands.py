@@ -1,0 +1,191 @@
+"""`agentcore governance`: a command for each method of the client, and those of whoever runs the servers."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import re
+import signal
+import sys
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from agentcore import OutcomeUnknownError, asgi, default_registry
+
+from ._client import PLACE_VARIABLE, PROCEDURES, TENANT_VARIABLE, TOKEN_FILE_VARIABLE, Client, setting
+from ._errors import LATE_REPLAY, GovernanceError
+from ._files import new_private_file, read_text
+from ._plane import ControlPlane, existing_plane
+from ._procedures import Procedure
+from ._records import PENDING, Receipt
+from ._worker import Worker
+
+OK, FAILED, WAITING, NEEDS_REVIEW = 0, 1, 3, 4
+
+_WORKERS_ONLY = ("claim", "finish")
+_LISTS = ("roles", "targets")
+_JSON = ("action", "operations", "when")
+
+
+def run_governance(arguments: Sequence[str]) -> int:
+    flags = _parser().parse_args(arguments)
+    try:
+        return flags.run(flags) or OK
+    except (GovernanceError, OutcomeUnknownError) as error:
+        code = getattr(error, "code", "RESPONSE_LOST")
+        print(f"error: {json.dumps(f'{code}: {error}')[1:-1]}", file=sys.stderr)  # Escaped for the terminal.
+        return NEEDS_REVIEW if code in (LATE_REPLAY, "RESPONSE_LOST") else FAILED
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="agentcore governance",
+        description="Govern the actions that agents propose. Records are printed as JSON, one a line.",
+        epilog="Exit status: 1 refused or failed, 3 still pending, 4 the outcome needs review.",
+    )
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    def command(name: str, run: Any, summary: str = "", *, owns_database: bool = False) -> Any:
+        summary = summary or run.__doc__
+        sub = commands.add_parser(name, help=summary, description=summary)
+        sub.set_defaults(run=run)
+        where = "a SQLite file or postgresql:// URL" + ("" if owns_database else ", or the service's URL")
+        sub.add_argument("--at", metavar="PLACE", help=f"{where} (default: ${PLACE_VARIABLE})")
+        if not owns_database:
+            sub.add_argument("--tenant", help=f"default: ${TENANT_VARIABLE}")
+            sub.add_argument("--token-file", metavar="PATH", help=f"default: ${TOKEN_FILE_VARIABLE}")
+        return sub
+
+    init = command("init", _init, owns_database=True)
+    init.add_argument("tenant")
+    init.add_argument("--out", required=True, metavar="PATH", help="a new file for the token")
+    asgi.add_flags(command("serve", _serve, owns_database=True), port=8710)
+    command("backup", _backup, owns_database=True).add_argument("file")
+    command("restore", _restore, owns_database=True).add_argument("file")
+    worker = command("worker", _work)
+    worker.add_argument("tools", nargs="+", help="a spec such as sqlite:shop.db, MODULE:NAME or FILE.py:NAME")
+    worker.add_argument("--threads", type=int, default=4, help="default: %(default)s")
+    invoke = command("invoke", _invoke)
+    _add_parameters(invoke, PROCEDURES["submit"])
+    invoke.add_argument("--wait", type=float, default=90, metavar="SECONDS", help="default: %(default)s")
+    for name, procedure in PROCEDURES.items():
+        if name not in _WORKERS_ONLY:
+            sub = command(
+                name.replace("_", "-"), _issue if name == "issue_token" else _call, procedure.summary
+            )
+            _add_parameters(sub, procedure)
+            if name == "issue_token":
+                sub.add_argument("--out", required=True, metavar="PATH", help="a new file for the token")
+    return parser
+
+
+def _add_parameters(parser: argparse.ArgumentParser, procedure: Procedure[Any, Any]) -> None:
+    parser.set_defaults(procedure=procedure)
+    for name, parameter in procedure.signature.parameters.items():
+        parser.add_argument(
+            name if parameter.default is parameter.empty else f"--{name}",
+            nargs="*" if name in _LISTS else None,
+            help="JSON, or @FILE" if name in _JSON else None,
+        )
+
+
+def _arguments(flags: argparse.Namespace) -> dict[str, Any]:
+    given = {name: getattr(flags, name) for name in flags.procedure.signature.parameters}
+    return {
+        name: _json(name, text) if name in _JSON else text for name, text in given.items() if text is not None
+    }
+
+
+def _json(name: str, text: str) -> Any:
+    try:
+        return json.loads(read_text(text[1:]) if text.startswith("@") else text)
+    except (ValueError, RecursionError) as error:
+        raise GovernanceError(f"The argument {name} is not JSON: {error}. Give JSON, or @FILE.") from None
+
+
+def _client(flags: argparse.Namespace) -> Client:
+    return Client.from_env(place=flags.at, tenant=flags.tenant, token_file=flags.token_file)
+
+
+def _show(result: object) -> None:
+    for record in result if isinstance(result, list) else filter(None, [result]):
+        print(json.dumps(to_jsonable_python(record)))  # In ASCII, so no record's text steers a terminal.
+
+
+def _exit_status(receipt: Receipt) -> int:
+    if receipt.status in ("unknown", "expired"):
+        return NEEDS_REVIEW
+    return OK if receipt.status == "succeeded" else WAITING if receipt.status in PENDING else FAILED
+
+
+def _call(flags: argparse.Namespace) -> int:
+    with _client(flags) as client:
+        _show(result := getattr(client, flags.procedure.name)(**_arguments(flags)))
+    return _exit_status(result) if flags.procedure.name in ("submit", "receipt") else OK
+
+
+def _invoke(flags: argparse.Namespace) -> int:
+    """Ask for an action, and wait for its receipt."""
+    with _client(flags) as client:
+        _show(receipt := client.invoke(**_arguments(flags), wait=flags.wait))
+    return _exit_status(receipt)
+
+
+def _issue(flags: argparse.Namespace) -> None:
+    with _client(flags) as client, new_private_file(flags.out) as file:
+        token = client.issue_token(**_arguments(flags))
+        print(token.secret, file=file)
+    _show(token.model_dump(exclude={"secret"}))
+
+
+def _init(flags: argparse.Namespace) -> None:
+    """Make the database and the tenant if they are new, and write a token for the identity admin."""
+    with new_private_file(flags.out) as file, ControlPlane(setting(flags.at, PLACE_VARIABLE)) as plane:
+        print(plane.admin_token(flags.tenant), file=file)
+
+
+def _serve(flags: argparse.Namespace) -> None:
+    """Serve the control plane over HTTP."""
+    with existing_plane(setting(flags.at, PLACE_VARIABLE)) as plane:
+        asgi.run(plane.app(**asgi.guard_settings(flags)), flags.host, flags.port)
+
+
+def _backup(flags: argparse.Namespace) -> None:
+    """Write every tenant's records to a new private file."""
+    with existing_plane(setting(flags.at, PLACE_VARIABLE)) as plane:
+        plane.backup(flags.file)
+
+
+def _restore(flags: argparse.Namespace) -> None:
+    """Fill a new database from a backup."""
+    with ControlPlane(setting(flags.at, PLACE_VARIABLE)) as plane:
+        plane.restore(flags.file)
+
+
+def _work(flags: argparse.Namespace) -> int:
+    """Run queued workloads with these tools, until Ctrl-C or SIGTERM."""
+    tools = [tool for source in flags.tools for tool in _load(source)]
+    with ExitStack() as opened:
+        stop_at_sigterm(opened)
+        worker = Worker(opened.enter_context(_client(flags)), tools, threads=flags.threads)
+        opened.enter_context(worker)
+        print("The worker is ready.", file=sys.stderr, flush=True)
+        worker.join()
+    return FAILED
+
+
+def _load(source: str) -> list[Any]:
+    is_python = re.fullmatch(r"(.+\.py|[\w.]+):[\w.]+", source)
+    if not is_python or default_registry.tools.get(source.partition(":")[0]):
+        return [source]
+    found = asgi.load(source)
+    return [*found] if isinstance(found, list | tuple) else [found]
+
+
+def stop_at_sigterm(opened: ExitStack) -> None:
+    """Leave the `with` blocks in order, as Ctrl-C does."""
+    earlier = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    opened.callback(signal.signal, signal.SIGTERM, earlier)

@@ -1,0 +1,1 @@
+"""`agentcore evaluate`: the guards of governed actions, checked end to end."""

@@ -1,0 +1,98 @@
+"""The graph of one governed action: propose it, ask for consent, and execute it."""
+
+from __future__ import annotations
+
+from typing import Any, TypedDict
+
+from agentcore import START, CompiledStateGraph, StateGraph
+from agentcore.errors import ResumeError
+from agentcore.runtime import Runtime
+from agentcore.types import interrupt
+
+from ._client import Client
+from ._errors import GovernanceError, ReviewPendingError
+from ._procedures import parse
+from ._records import Action, Receipt, digest_of
+
+
+class ActionState(TypedDict, total=False):
+    action: dict[str, Any]
+    approval_id: str
+    binding: dict[str, str]
+    consented: bool
+    result: dict[str, Any] | None
+
+
+def build_action_graph(
+    client: Client, *, checkpointer: Any = None, node_id: str = "action", wait: float = 90
+) -> CompiledStateGraph[Any, Any, Any, Any]:
+    """A graph that takes `{"action": ...}`, opens a review of it, pauses, and ends with a `result`.
+
+    The thread and `node_id` make the idempotency key, so each action of one thread needs its own `node_id`.
+    As a node of another graph, it uses that graph's checkpointer.
+    """
+
+    def propose(state: ActionState, runtime: Runtime[Any]) -> ActionState:
+        if not (thread := runtime.execution_info and runtime.execution_info.thread_id):
+            raise GovernanceError("A governed action needs a checkpointer, and a thread_id in its config.")
+        action, key = parse(Action, state.get("action")), digest_of([thread, node_id])
+
+        def open_review() -> ActionState:
+            review = client.request_review(action, key)
+            binding = {"action_digest": review.action_digest, "identity": review.requester, "key": key}
+            return {"approval_id": review.id, "binding": binding, "consented": False, "result": None}
+
+        return runtime.effect("review", open_review, safe_to_repeat=True)
+
+    def consent(state: ActionState) -> ActionState:
+        return {"consented": ask_consent(state)}
+
+    def execute(state: ActionState, runtime: Runtime[Any]) -> ActionState:
+        def send() -> dict[str, Any]:
+            return _execute(client, state, wait).model_dump(mode="json")
+
+        # Repeating it repeats only the question: the control plane answers a known key with its receipt.
+        return {"result": runtime.effect("invoke", send, safe_to_repeat=True)}
+
+    builder = StateGraph(ActionState).add_sequence([propose, consent, execute])
+    return builder.add_edge(START, "propose").compile(checkpointer)
+
+
+def ask_consent(state: ActionState) -> bool:
+    digest = state["binding"]["action_digest"]
+    answer = interrupt(
+        {"approval_id": state["approval_id"], "action": state["action"], "action_digest": digest}
+    )
+    if not isinstance(answer, dict) or not isinstance(approved := answer.get("approved"), bool):
+        raise ResumeError("Resume with {'approved': True or False, 'action_digest': the binding's}.")
+    if answer.get("action_digest") != digest:
+        raise ResumeError("That action_digest is not this action's, so it still waits.")
+    return approved
+
+
+def _execute(client: Client, state: ActionState, wait: float) -> Receipt:
+    binding = state["binding"]
+    review = client.find_review(binding["key"])
+    if review is None or review.id != state["approval_id"]:
+        raise GovernanceError(
+            f"{binding['identity']} proposed this action. Continue it as that identity, at the same control "
+            "plane and tenant.",
+            "CONFLICT",
+        )
+    if not state["consented"]:
+        return client.withdraw(review.id)
+    receipt = (
+        None if review.status == "pending" else client.invoke(state["action"], binding["key"], wait=wait)
+    )
+    if receipt is None or receipt.status == "waiting":
+        raise ReviewPendingError(
+            f"The review {review.id} is not decided, so the action has not run. "
+            "Once it is, continue the thread with None."
+        )
+    if receipt.status in ("queued", "running"):
+        raise GovernanceError(
+            f"{receipt.id} is still {receipt.status}. See that a worker has its tool, and continue the "
+            "thread with None.",
+            "STILL_PENDING",
+        )
+    return receipt

@@ -1,0 +1,121 @@
+"""Whether an action may run now. This is asked when it is admitted, and again when a worker takes it."""
+
+from __future__ import annotations
+
+from fnmatch import fnmatchcase
+
+from ._errors import GovernanceError
+from ._records import Action, Budget, Capability, Identity, Operation, Policy, Review, Workload
+from ._schemas import misfit
+from ._store import Store
+
+
+def authorize(store: Store, workload: Workload, action: Action) -> Workload:
+    """The workload as it should be saved: queued with its cost reserved, waiting, denied or rejected."""
+    workload = release_budgets(store, workload)
+    try:
+        check_role(store.require(Identity, workload.identity), action)
+        operation = find_operation(store, action)
+        check_input(operation, action)
+        escalated_by = check_policies(store, workload, action)
+        if awaits_review(store, workload, escalated_by):
+            reason = f"Another identity must approve the review {workload.id}."
+            verdict = {"status": "waiting", "code": "REVIEW_PENDING", "reason": reason}
+            return workload.model_copy(update=verdict)
+        reserved = reserve_budgets(store, workload, operation.cost)
+    except GovernanceError as refusal:
+        if refusal.code == "DATABASE":
+            raise
+        status = "denied" if refusal.code == "POLICY_DENIED" else "rejected"
+        return workload.model_copy(update={"status": status, "code": refusal.code, "reason": str(refusal)})
+    admitted = {"status": "queued", "code": "", "reason": "", "operation": operation, "reserved": reserved}
+    return workload.model_copy(update=admitted)
+
+
+def check_role(identity: Identity, action: Action) -> None:
+    is_in_scope = any(fnmatchcase(action.target, pattern) for pattern in identity.targets)
+    if "requester" not in identity.roles or not is_in_scope:
+        raise GovernanceError(f"{identity.id} may not request {action.target}.", "FORBIDDEN")
+
+
+def check_approved(capability: Capability) -> None:
+    if capability.status != "approved":
+        code = "CAPABILITY_REVOKED" if capability.status == "revoked" else "CAPABILITY_NOT_APPROVED"
+        raise GovernanceError(f"The capability {capability.id} is {capability.status}, not approved.", code)
+
+
+def find_operation(store: Store, action: Action) -> Operation:
+    capability = store.require(Capability, action.capability_id)
+    check_approved(capability)
+    if action.operation not in capability.operations:
+        offered = ", ".join(capability.operations)
+        raise GovernanceError(f"There is no operation {action.target}. There are: {offered}.", "NOT_FOUND")
+    return capability.operations[action.operation]
+
+
+def check_input(operation: Operation, action: Action) -> None:
+    if problem := misfit(action.input, operation.input_schema):
+        raise GovernanceError(f"The input does not fit the schema, where {problem}.", "INVALID_INPUT")
+
+
+def applicable_policies(store: Store, workload: Workload, action: Action, effect: str) -> tuple[str, ...]:
+    covering = [each for each in store.all(Policy) if each.effect == effect and each.covers(workload)]
+    return tuple(each.id for each in covering if not (each.when and misfit(action.input, each.when)))
+
+
+def check_policies(store: Store, workload: Workload, action: Action) -> tuple[str, ...]:
+    """Returns the policies that escalate it."""
+    if denying := applicable_policies(store, workload, action, "deny"):
+        raise GovernanceError(f"The policy {denying[0]} denies {action.target}.", "POLICY_DENIED")
+    escalating = applicable_policies(store, workload, action, "escalate")
+    if not escalating and not applicable_policies(store, workload, action, "allow"):
+        raise GovernanceError(f"No policy allows {action.target}.", "POLICY_DENIED")
+    return escalating
+
+
+def awaits_review(store: Store, workload: Workload, escalated_by: tuple[str, ...]) -> bool:
+    """An approval lapses if its reviewer has lost the role, or never saw an escalation that now applies."""
+    review = store.get(Review, workload.id)
+    reviewer = review.reviewer if review else None
+    is_disowned = reviewer and "reviewer" not in store.require(Identity, reviewer).roles
+    if is_disowned or not set(escalated_by) <= set(review.escalated_by if review else ()):
+        review = open_review(store, workload, escalated_by)
+    return review is not None and review.status != "approved"
+
+
+def open_review(store: Store, workload: Workload, escalated_by: tuple[str, ...]) -> Review:
+    store.audit("review.opened", workload.id, " ".join([workload.action_digest, *escalated_by]))
+    return store.put(
+        Review(
+            id=workload.id,
+            requester=workload.identity,
+            action=workload.action,
+            action_digest=workload.action_digest,
+            escalated_by=escalated_by,
+        )
+    )
+
+
+def check_reviewer(review: Review, reviewer: str, action_digest: str) -> None:
+    if reviewer == review.requester:
+        raise GovernanceError("Nobody reviews their own request. Ask another reviewer.", "FORBIDDEN")
+    if action_digest != review.action_digest:
+        raise GovernanceError("That digest is of another request. Read the review again.", "CONFLICT")
+
+
+def reserve_budgets(store: Store, workload: Workload, cost: int) -> tuple[str, ...]:
+    budgets = [budget for budget in store.all(Budget) if budget.covers(workload)]
+    for budget in budgets:
+        if budget.used + cost > budget.limit:
+            raise GovernanceError(
+                f"The budget {budget.id} has used {budget.used} of {budget.limit}, and this costs {cost}.",
+                "BUDGET_EXHAUSTED",
+            )
+    return tuple(store.put(budget, used=budget.used + cost).id for budget in budgets)
+
+
+def release_budgets(store: Store, workload: Workload) -> Workload:
+    if workload.operation:
+        for budget in [store.require(Budget, id) for id in workload.reserved]:
+            store.put(budget, used=budget.used - workload.operation.cost)
+    return workload.model_copy(update={"reserved": ()})

@@ -1,0 +1,196 @@
+"""The console's pages, as the plain data that it renders. They act as the identity in the environment."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import datetime, timezone
+from functools import cache
+from typing import Any
+
+from ._client import Client
+from ._records import Action, Workload
+
+Block = dict[str, Any]
+Fields = Mapping[str, Any]
+
+_PAGE = 50
+_TONES = {
+    **dict.fromkeys(("approved", "succeeded"), "good"),
+    **dict.fromkeys(("registered", "pending", "waiting", "queued", "running", "unknown"), "warn"),
+    **dict.fromkeys(("revoked", "rejected", "denied", "failed"), "bad"),
+}
+
+
+def pages(place: str) -> dict[str, Any]:
+    @cache  # Not yet, so that a console without a control plane starts, and its pages say what to set.
+    def connect() -> Client:
+        return Client.from_env(place=place)
+
+    return {page.__name__: page(connect) for page in (Capabilities, Reviews, Workloads, Audit)}
+
+
+@dataclass(frozen=True)
+class _Page:
+    connect: Callable[[], Client]
+
+
+class Capabilities(_Page):
+    def show(self, query: Fields) -> list[Block]:
+        capabilities = self.connect().capabilities()
+        chosen = next((each for each in capabilities if each.id == query.get("id")), None)
+        if chosen is None:
+            rows = [
+                {"Capability": _link(c.id), "Status": _badge(c.status), "Operations": ", ".join(c.operations)}
+                for c in capabilities
+            ]
+            return [{"table": rows, "empty": "No capability is registered."}]
+        operations = [
+            {"Operation": name, "Tool": each.tool, "Cost": each.cost, "Input": {"code": each.input_schema}}
+            for name, each in chosen.operations.items()
+        ]
+        blocks: list[Block] = [
+            {"facts": {"Capability": chosen.id, "Status": _badge(chosen.status)}},
+            {"title": "Contract", "table": operations, "empty": "It has no operations."},
+        ]
+        if chosen.status != "revoked":
+            buttons = {"approve": "Approve"} if chosen.status == "registered" else {}
+            blocks.append(
+                {"form": [], "hidden": {"id": chosen.id}, "buttons": {**buttons, "revoke": "Revoke"}}
+            )
+        return blocks
+
+    def act(self, form: Fields) -> str:
+        client = self.connect()
+        change = {"approve": client.approve_capability, "revoke": client.revoke_capability}[form["action"]]
+        capability = change(form["id"])
+        return f"The capability {capability.id} is {capability.status}."
+
+
+class Reviews(_Page):
+    def show(self, query: Fields) -> list[Block]:
+        client = self.connect()
+        if "id" not in query:
+            rows = [
+                {
+                    "Review": _link(each.id),
+                    "Status": _badge(each.status),
+                    "Action": each.action and each.action.target,
+                    "Requester": each.requester,
+                    "Reviewer": each.reviewer,
+                }
+                for each in client.reviews(query.get("status"), _PAGE, query.get("offset", 0))
+            ]
+            return _listing(rows, query, "There are no such reviews.", "pending")
+        review = client.review(query["id"])
+        facts = {
+            "Status": _badge(review.status),
+            "Requester": review.requester,
+            **_action_facts(review.action),
+            "Digest": {"code": review.action_digest},
+            "Escalated by": ", ".join(review.escalated_by) or None,
+            "Reviewer": review.reviewer,
+            "Reason": review.reason or None,
+            "Workload": {**_link(review.id), "page": "Workloads"},
+        }
+        decision = {
+            "title": f"Decide as {client.whoami().id}",
+            "form": [{"name": "reason", "label": "Reason"}],
+            "hidden": {"id": review.id, "digest": review.action_digest},
+            "buttons": {"approve": "Approve", "reject": "Reject"},
+        }
+        return [{"facts": facts}, decision] if review.status == "pending" else [{"facts": facts}]
+
+    def act(self, form: Fields) -> str:
+        client = self.connect()
+        decide = {"approve": client.approve_review, "reject": client.reject_review}[form["action"]]
+        return f"The review is {decide(form['id'], form['digest'], form.get('reason', '')).status}."
+
+
+class Workloads(_Page):
+    def show(self, query: Fields) -> list[Block]:
+        client = self.connect()
+        if "id" not in query:
+            found = client.workloads(query.get("status"), _PAGE, query.get("offset", 0))
+            rows = [{"Workload": _link(each.id), **_summary(each)} for each in found]
+            return _listing(rows, query, "There are no such workloads.", "unknown")
+        workload = client.workload(query["id"])
+        facts = {
+            **_summary(workload),
+            **_action_facts(workload.action),
+            "Reason": workload.reason or None,
+            "Idempotency key": {"code": workload.id},
+            "Evidence": {"code": "\n".join(workload.evidence)},
+        }
+        verdict = {
+            "title": "Reconcile, which does not repeat the action",
+            "form": [{"name": "evidence", "label": "Evidence from the provider", "required": True}],
+            "hidden": {"id": workload.id},
+            "buttons": {"succeeded": "It happened", "failed": "It did not happen"},
+        }
+        return [{"facts": facts}, verdict] if workload.status == "unknown" else [{"facts": facts}]
+
+    def act(self, form: Fields) -> str:
+        receipt = self.connect().reconcile(form["id"], form["action"], form.get("evidence", ""))
+        return f"The workload is recorded as {receipt.status}."
+
+
+class Audit(_Page):
+    def show(self, query: Fields) -> list[Block]:
+        rows = [
+            {
+                "Entry": each.id,
+                "Time": datetime.fromtimestamp(each.at, timezone.utc),
+                "Actor": each.actor,
+                "Event": each.event,
+                "Subject": each.subject,
+                "Detail": each.detail,
+            }
+            for each in self.connect().audit(_PAGE, query.get("offset", 0))
+        ]
+        head = {"name": "head", "label": "A head digest that you kept (optional)"}
+        return [
+            {"form": [head], "buttons": {"verify": "Verify"}},
+            *_listing(rows, query, "There are no more."),
+        ]
+
+    def act(self, form: Fields) -> str:
+        head = self.connect().verify_audit(form.get("head", "").strip() or None)
+        return f"All {head.entries} entries are intact. The head is {head.digest}."
+
+
+def _listing(rows: list[Any], query: Fields, empty: str, urgent: str = "") -> list[Block]:
+    """`urgent` is the status that waits for a person."""
+    blocks: list[Block] = [{"table": rows, "empty": empty}]
+    if urgent:
+        only = {"text": f"Show only the {urgent} ones", "link": {"status": urgent}}
+        blocks.insert(0, {"text": {"text": "Show all", "link": {}} if "status" in query else only})
+    if len(rows) == _PAGE:
+        older = {**query, "offset": str(int(query.get("offset", 0)) + _PAGE)}
+        blocks.append({"text": {"text": "Older", "link": older}})
+    return blocks
+
+
+def _summary(workload: Workload) -> dict[str, Any]:
+    status = _badge(workload.status)
+    return {
+        "Status": status,
+        "Action": workload.target,
+        "Requester": workload.identity,
+        "Code": workload.code,
+    }
+
+
+def _action_facts(action: Action | None) -> dict[str, Any]:
+    if action is None:
+        return {"Input": "It was removed after the retention time."}
+    parts = {"Input": action.input, "Context": action.context, "Constraints": action.constraints}
+    return {"Action": action.target, **{label: {"code": part} for label, part in parts.items()}}
+
+
+def _link(id: str) -> dict[str, Any]:
+    return {"text": id, "link": {"id": id}}
+
+
+def _badge(status: str) -> object:
+    return {"text": status, "tone": _TONES[status]} if status in _TONES else status

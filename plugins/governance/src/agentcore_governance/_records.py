@@ -1,0 +1,190 @@
+"""The control plane's records. The database, the HTTP API and the commands all use these shapes."""
+
+from __future__ import annotations
+
+import json
+from fnmatch import fnmatchcase
+from hashlib import sha256
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue
+
+from agentcore import Tool
+
+Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.@-]{0,127}$")]
+Pattern = Annotated[str, Field(min_length=1, max_length=256)]
+Text = Annotated[str, Field(max_length=2000)]
+Count = Annotated[int, Field(ge=0, lt=2**53)]
+PageSize = Annotated[int, Field(ge=1, le=1000)]
+Json = dict[str, JsonValue]
+Role = Literal["admin", "requester", "reviewer", "worker", "auditor"]
+ReviewStatus = Literal["pending", "approved", "rejected", "withdrawn"]
+Status = Literal[
+    "waiting",
+    "queued",
+    "running",
+    "unknown",
+    "succeeded",
+    "failed",
+    "denied",
+    "rejected",
+    "withdrawn",
+    "expired",
+]
+PENDING: tuple[Status, ...] = ("waiting", "queued", "running")
+
+
+def digest_of(value: object) -> str:
+    """The SHA-256 of a JSON value, whatever the order of its keys."""
+    return sha256(json.dumps(value, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, hide_input_in_errors=True)
+
+
+class Action(Record):
+    """All that leaves the application. It is stored in the review and in checkpoints, so keep it small."""
+
+    capability_id: Name
+    operation: Name
+    input: Json = {}
+    context: Json = {}
+    constraints: Json = {}
+
+    @property
+    def target(self) -> str:
+        return f"{self.capability_id}/{self.operation}"
+
+    @property
+    def digest(self) -> str:
+        return digest_of(self.model_dump())
+
+
+class Identity(Record):
+    id: Name
+    roles: tuple[Role, ...]
+    targets: tuple[Pattern, ...] = ("*",)
+    """What it may request, as patterns for CAPABILITY/OPERATION."""
+
+
+class Token(Record):
+    id: str
+    """The token's SHA-256, which is all that is stored of it."""
+    identity: str
+    expires_at: float | None = None
+    is_revoked: bool = False
+
+
+class IssuedToken(Token):
+    secret: str = Field(repr=False)
+
+
+class Retention(Record):
+    id: Literal["retention"] = "retention"
+    seconds: float = 86_400
+
+
+class Operation(Record):
+    """One thing that a capability can do."""
+
+    tool: Name
+    """The name of the tool with which a worker does it."""
+    input_schema: Json = {"type": "object"}
+    description: str = ""
+    cost: Count = 1
+    timeout: Annotated[float, Field(gt=0, le=86_400)] = 60
+    """Seconds from its start, after which the outcome is unknown."""
+
+    @classmethod
+    def of(cls, tool: Tool, **fields: Any) -> Operation:
+        """The operation that has this tool's name, description and parameters."""
+        schema = json.loads(json.dumps(tool.parameters))
+        return cls(**{"tool": tool.name, "input_schema": schema, "description": tool.description, **fields})
+
+
+class Capability(Record):
+    id: Name
+    operations: dict[Name, Operation]
+    status: Literal["registered", "approved", "revoked"] = "registered"
+
+
+class Rule(Record):
+    id: Name
+    target: Pattern = "*"
+    identity: Pattern = "*"
+
+    def covers(self, workload: Receipt) -> bool:
+        return fnmatchcase(workload.target, self.target) and fnmatchcase(workload.identity, self.identity)
+
+
+class Policy(Rule):
+    effect: Literal["allow", "deny", "escalate"]
+    when: Json = {}
+    """A JSON Schema. The policy applies only to inputs that fit it."""
+
+
+class Budget(Rule):
+    limit: Count
+    used: int = 0
+
+
+class Review(Record):
+    id: str
+    """The same as its workload's."""
+    requester: str
+    action: Action | None
+    """None after the retention time."""
+    action_digest: str
+    status: ReviewStatus = "pending"
+    escalated_by: tuple[str, ...] = ()
+    reviewer: str | None = None
+    reason: str = ""
+
+
+class Receipt(Record):
+    """What became of a request. It never holds the provider's output."""
+
+    id: str
+    identity: str
+    target: str
+    action_digest: str
+    status: Status
+    code: str = ""
+    reason: str = ""
+    evidence: tuple[str, ...] = ()
+
+
+class Workload(Receipt):
+    """A request with its action. Once `expired`, it is a tombstone without one."""
+
+    action: Action | None = None
+    operation: Operation | None = None
+    reserved: tuple[str, ...] = ()
+    """The budgets that hold its cost."""
+    worker: str | None = None
+
+    def receipt(self) -> Receipt:
+        return Receipt(**{name: getattr(self, name) for name in Receipt.model_fields})
+
+
+class AuditEntry(Record):
+    id: int
+    at: float
+    actor: str
+    event: str
+    subject: str
+    detail: str
+    previous: str
+    digest: str
+
+    def computed_digest(self, tenant: str) -> str:
+        return digest_of([tenant, self.model_dump(exclude={"digest"})])
+
+
+class AuditHead(Record):
+    """The end of a tenant's audit log."""
+
+    id: Literal["head"] = "head"
+    entries: int = 0
+    digest: str = "0" * 64

@@ -1,0 +1,78 @@
+"""The HTTP service: `POST /v1/TENANT/PROCEDURE` for each method of the client."""
+
+from collections.abc import Callable
+from typing import Annotated, Any
+
+from fastapi import Depends, FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+
+from agentcore import SettingError
+
+from ._client import PROCEDURES, checked_credentials
+from ._errors import LATE_REPLAY, GovernanceError
+from ._plane import ControlPlane, LocalTransport
+from ._procedures import Procedure, check_size, invalid
+from ._records import Record
+
+_STATUSES = {
+    "UNAUTHENTICATED": 401,
+    "FORBIDDEN": 403,
+    "NOT_FOUND": 404,
+    LATE_REPLAY: 410,
+    "TOO_LARGE": 413,
+    "INVALID": 422,
+    "INVALID_INPUT": 422,
+    "DATABASE": 503,
+}
+_Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
+
+
+class Problem(Record):
+    code: str
+    message: str
+
+
+class Refusal(Record):
+    error: Problem
+
+
+def build_app(plane: ControlPlane) -> FastAPI:
+    app = FastAPI(
+        title="AgentCore governance", version="1", docs_url=None, redoc_url=None
+    )  # Those need a CDN.
+    for name, procedure in PROCEDURES.items():
+        app.post(
+            f"/v1/{{tenant}}/{name}",
+            name=name,
+            operation_id=name,
+            description=f"{procedure.summary} Roles: {', '.join(procedure.roles) or 'any'}.",
+            response_model=procedure.result_type,
+            responses={"4XX": {"model": Refusal}},
+        )(_endpoint(plane, procedure))
+
+    @app.exception_handler(GovernanceError)
+    async def refuse(request: Request, error: GovernanceError) -> JSONResponse:
+        body = Refusal(error=Problem(code=error.code, message=str(error))).model_dump()
+        headers = {"www-authenticate": "Bearer"} if error.code == "UNAUTHENTICATED" else None
+        return JSONResponse(body, _STATUSES.get(error.code, 409), headers)
+
+    @app.exception_handler(RequestValidationError)
+    async def refuse_invalid(request: Request, error: RequestValidationError) -> JSONResponse:
+        return await refuse(request, invalid(error.errors()))  # FastAPI's own answer would quote the body.
+
+    return app
+
+
+def _endpoint(plane: ControlPlane, procedure: Procedure[Any, Any]) -> Callable[..., Any]:
+    def endpoint(tenant: str, arguments: Record, bearer: _Bearer) -> Any:
+        try:
+            credentials = checked_credentials(tenant, bearer.credentials if bearer else "")
+        except SettingError as error:
+            raise GovernanceError(str(error), "UNAUTHENTICATED") from None
+        check_size(arguments)
+        return LocalTransport(plane, *credentials).call(procedure, arguments)
+
+    endpoint.__annotations__["arguments"] = procedure.arguments
+    return endpoint

@@ -1,0 +1,110 @@
+"""One tenant's records, inside one transaction. Every query names the tenant here, and nowhere else."""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from ._database import COLUMNS, Sql
+from ._errors import GovernanceError
+from ._records import AuditEntry, AuditHead, Record
+
+R = TypeVar("R", bound=Record)
+
+SYSTEM = "(system)"
+"""The actor when time, a restore or the database's owner acts. No identity can have this name."""
+
+
+@dataclass
+class Store:
+    sql: Sql
+    tenant: str
+    actor: str = SYSTEM
+
+    def __post_init__(self) -> None:
+        self.now = time.time()
+
+    def get(self, kind: type[R], id: str) -> R | None:
+        return next(self._select(kind, "AND id = ?", id), None)
+
+    def require(self, kind: type[R], id: str) -> R:
+        if (record := self.get(kind, id)) is None:
+            raise not_found(kind, id)
+        return record
+
+    def all(self, kind: type[R]) -> Iterator[R]:
+        """Oldest first."""
+        return self._select(kind, "ORDER BY position, id")
+
+    def newest(self, kind: type[R], statuses: Sequence[str], limit: int, offset: int) -> list[R]:
+        where = f"AND status IN ({_marks(statuses)})" if statuses else ""
+        order = "ORDER BY position DESC LIMIT ? OFFSET ?"
+        return [*self._select(kind, f"{where} {order}", *statuses, limit, offset)]
+
+    def oldest(self, kind: type[R], status: str, labels: Sequence[str]) -> R | None:
+        where = f"AND status = ? AND label IN ({_marks(labels)}) ORDER BY position LIMIT 1"
+        return next(self._select(kind, where, status, *labels), None)
+
+    def overdue(self, kind: type[R]) -> list[R]:
+        return [*self._select(kind, "AND due <= ?", self.now)]
+
+    def put(self, record: R, *, label: str = "", due: float | None = None, **changes: Any) -> R:
+        """Save the record with these changes. `label` and `due` are for `oldest` and `overdue`."""
+        record = record.model_copy(update=changes)
+        body = record.model_dump()
+        position = record.id if isinstance(record, AuditEntry) else time.time_ns()
+        self.sql(
+            f"INSERT INTO governance_records ({COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?) "
+            "ON CONFLICT (tenant, kind, id) DO UPDATE SET status = excluded.status, label = excluded.label, "
+            "due = excluded.due, body = excluded.body",
+            *(self.tenant, _name(type(record)), str(body["id"]), position),
+            *(body.get("status", ""), label, due, json.dumps(body)),
+        )
+        return record
+
+    def delete(self, kind: type[Record], id: str) -> None:
+        self.require(kind, id)
+        statement = "DELETE FROM governance_records WHERE tenant = ? AND kind = ? AND id = ?"
+        self.sql(statement, self.tenant, _name(kind), id)
+
+    def audit(self, event: str, subject: str, detail: str = "", *, actor: str | None = None) -> str:
+        """Chain an entry to the log, in the transaction of what it records, and return a reference to it."""
+        head = self.get(AuditHead, "head") or AuditHead()
+        entry = AuditEntry(
+            id=head.entries + 1,
+            at=self.now,
+            actor=actor or self.actor,
+            event=event,
+            subject=subject,
+            detail=detail,
+            previous=head.digest,
+            digest="",
+        )
+        entry = self.put(entry, digest=entry.computed_digest(self.tenant))
+        self.put(head, entries=entry.id, digest=entry.digest)
+        return f"audit:{entry.id}"
+
+    def _select(self, kind: type[R], rest: str, *parameters: object) -> Iterator[R]:
+        statement = f"SELECT id, body FROM governance_records WHERE tenant = ? AND kind = ? {rest}"
+        for id, body in self.sql(statement, self.tenant, _name(kind), *parameters):
+            try:
+                yield kind.model_validate_json(body)
+            except ValueError:
+                raise GovernanceError(
+                    f"The {_name(kind)} {id!r} is damaged. Restore a backup.", "DATABASE"
+                ) from None
+
+
+def not_found(kind: type[Record], id: str) -> GovernanceError:
+    return GovernanceError(f"There is no {_name(kind)} {id!r}. Check the id and the tenant.", "NOT_FOUND")
+
+
+def _name(kind: type[Record]) -> str:
+    return kind.__name__.lower()  # A part of the stored format.
+
+
+def _marks(values: Sequence[str]) -> str:
+    return ", ".join("?" * len(values))

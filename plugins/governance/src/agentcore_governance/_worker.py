@@ -1,0 +1,133 @@
+"""The worker: it holds the tools and their credentials, and runs each workload that it claims once."""
+
+from __future__ import annotations
+
+import logging
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from hashlib import sha256
+from typing import Any, Literal
+
+from agentcore import (
+    AgentCoreError,
+    MissingSettingError,
+    Registry,
+    Tool,
+    ToolContext,
+    ToolError,
+    Toolset,
+    default_registry,
+)
+
+from ._client import Client, pauses
+from ._errors import GovernanceError
+from ._records import Receipt, Workload
+
+ToolLike = Tool | Toolset | Callable[..., Any] | str
+Outcome = Literal["succeeded", "failed", "unknown"]
+
+_log = logging.getLogger("agentcore")
+
+
+def toolset_of(tools: ToolLike | Iterable[ToolLike], registry: Registry = default_registry) -> Toolset:
+    items = [tools] if isinstance(tools, str | Toolset) or callable(tools) else tools
+    return Toolset(registry.tools.build(each) if isinstance(each, str) else each for each in items)
+
+
+class Worker:
+    """Runs a tenant's workloads with these tools: functions, tools, toolsets or specs.
+
+    Its client needs the role `worker`. Tools read `context` over the action's own, so put credentials there.
+    Inside `with`, it works on `threads` threads in the background.
+    """
+
+    def __init__(
+        self,
+        client: Client,
+        tools: ToolLike | Iterable[ToolLike],
+        *,
+        context: Mapping[str, Any] | None = None,
+        threads: int = 1,
+        registry: Registry = default_registry,
+    ) -> None:
+        self._client, self._tools, self._context = client, toolset_of(tools, registry), dict(context or {})
+        if threads < 1 or not self._tools:
+            raise GovernanceError("A worker needs at least one tool and one thread.")
+        self._size, self._stopping = threads, threading.Event()
+        self._threads: list[threading.Thread] = []
+
+    def run_once(self) -> Receipt | None:
+        """Run the oldest workload that is queued for these tools, if there is one."""
+        with self._tools:
+            if (workload := self._client.claim([tool.name for tool in self._tools])) is None:
+                return None
+            return self._client.finish(workload.id, *self._attempt(workload))
+
+    def start(self) -> None:
+        if "worker" not in (identity := self._client.whoami()).roles:
+            raise GovernanceError(f"A worker needs the role worker, which {identity.id} lacks.", "FORBIDDEN")
+        self._tools.open()
+        self._stopping.clear()
+        self._threads = [threading.Thread(target=self._work, daemon=True) for _ in range(self._size)]
+        for thread in self._threads:
+            thread.start()
+
+    def join(self) -> None:
+        """Wait until it has stopped, as it does by itself if its token or its role is taken away."""
+        for thread in self._threads:
+            thread.join()
+
+    def stop(self) -> None:
+        """Let the running workloads finish, and take no more."""
+        self._stopping.set()
+        self.join()
+        self._tools.close()
+
+    def __enter__(self) -> Worker:
+        self.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.stop()
+
+    def _work(self) -> None:
+        idle = pauses()
+        while not self._stopping.is_set():
+            try:
+                if self.run_once():
+                    idle = pauses()
+                else:
+                    self._stopping.wait(next(idle))
+            except AgentCoreError as error:
+                _log.warning("The worker's call failed. %s", error)
+                if getattr(error, "code", None) in ("UNAUTHENTICATED", "FORBIDDEN"):
+                    return
+                self._stopping.wait(2)
+
+    def _attempt(self, workload: Workload) -> tuple[Outcome, str]:
+        action, operation = workload.action, workload.operation
+        assert action and operation
+        [tool] = self._tools.only(operation.tool)
+        timeout = min(operation.timeout, tool.timeout or operation.timeout)
+        tool = replace(tool, timeout=timeout, safe_to_repeat=False)
+        context = {**action.context, "constraints": action.constraints, **self._context}
+        try:
+            output = tool.run(tool.parse(action.input), ToolContext(context, idempotency_key=workload.id))
+        except Exception as error:
+            # Its text may hold a key or the provider's output, so only its type goes anywhere.
+            _log.warning("The tool %s raised %s for %s.", tool.name, type(error).__name__, workload.id)
+            return outcome_of(error), f"error:{type(error).__name__}"
+        return "succeeded", reference_to(output)
+
+
+def outcome_of(error: Exception) -> Outcome:
+    """Only these say that nothing happened. Any other may have come after the provider acted."""
+    return "failed" if isinstance(error, ToolError | MissingSettingError) else "unknown"
+
+
+def reference_to(output: object) -> str:
+    with suppress(Exception):  # The tool has run, whatever its result's __str__ does.
+        return f"output:sha256:{sha256(str(output).encode(errors='replace')).hexdigest()}"
+    return "output:unreadable"

@@ -1,0 +1,171 @@
+"""The HTTP service, the commands, and the console's pages."""
+
+import json
+import subprocess
+import sys
+
+import httpx
+import pytest
+
+import agentcore
+from agentcore import OutcomeUnknownError
+from agentcore_governance import Client, GovernanceError, Worker
+from agentcore_governance._client import PROCEDURES
+
+
+def test_the_service_does_over_http_what_the_plane_does_in_process(shop, serve, refused):
+    url = serve(shop.plane.app())
+    with (
+        Client(url, "acme", shop.tokens["agent"]) as agent,
+        Client(url, "acme", shop.tokens["runner"]) as runner,
+    ):
+        with Worker(runner, shop.tool):
+            assert agent.invoke(shop.refund(), "k") == shop.run()
+        assert agent.find_review("k") is None and shop.paid == [17]
+        assert refused(agent.submit, shop.refund(18), "k") == "IDEMPOTENCY_CONFLICT"
+
+    with httpx.Client(base_url=url, trust_env=False, verify=False) as http:
+        document = http.get("/openapi.json").json()
+        assert {path["post"]["operationId"] for path in document["paths"].values()} == {*PROCEDURES}
+        assert {"Action", "Receipt", "Refusal"} <= {*document["components"]["schemas"]}
+
+        def post(path="acme/whoami", token=shop.tokens["agent"], content="{}", **headers):
+            headers |= {"content-type": "application/json"} | (
+                {"authorization": f"Bearer {token}"} if token else {}
+            )
+            response = http.post(f"/v1/{path}", content=content, headers=headers)
+            assert "private" not in response.text
+            return response.status_code
+
+        assert post() == 200
+        assert (
+            post(token=None) == post(token="private") == post(token="pri vate") == post("other/whoami") == 401
+        )
+        assert post("acme/audit") == post(origin="https://elsewhere.example") == 403
+        assert post(host="elsewhere.example") == 400
+        assert post(content=" " * 2_000_000) == 413
+        assert post("acme/submit", content='{"action": "private"}') == post(content="private") == 422
+        assert post("a%00b/whoami") == 422
+
+
+def test_a_lost_answer_of_the_service_is_unknown_and_not_sent_again(shop, http_mock, refused):
+    route = http_mock.post("http://127.0.0.1:9/v1/acme/submit")
+    token = shop.tokens["agent"]
+    with Client("http://127.0.0.1:9", "acme", token) as client:
+        for count, loss in enumerate([httpx.ReadError(token), httpx.Response(502), httpx.Response(200)], 1):
+            route.side_effect = [loss]
+            with pytest.raises(OutcomeUnknownError) as caught:
+                client.invoke(shop.refund(), "k")
+            assert route.call_count == count and token not in str(caught.value)
+        route.side_effect = [httpx.ConnectError("")]
+        assert refused(client.invoke, shop.refund(), "k") == "UNAVAILABLE"
+
+
+def test_a_worker_stops_when_its_role_is_taken_away(shop, refused, caplog):
+    with shop.worker:
+        shop.admin.set_identity("runner", [])
+        shop.worker.join()
+
+    assert "needs the role worker" in caplog.text and refused(shop.worker.start) == "FORBIDDEN"
+
+
+@pytest.fixture
+def command(capsys):
+    def run(*arguments):
+        status = agentcore.default_registry.commands.require("governance")([*map(str, arguments)])
+        out, run.errors = capsys.readouterr()
+        assert "acg_" not in out + run.errors and "\x1b" not in out + run.errors
+        return status, [*map(json.loads, out.splitlines())]
+
+    return run
+
+
+def test_commands_set_a_tenant_up_and_back_it_up(command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, value in {"GOVERNANCE": "g.db", "TENANT": "acme", "TOKEN_FILE": "admin.token"}.items():
+        monkeypatch.setenv(f"AGENTCORE_{name}", value)
+    (tmp_path / "contract.json").write_text('{"go": {"tool": "go"}}', encoding="utf-8-sig")
+
+    assert command("init", "acme", "--out", "admin.token") == (0, [])
+    assert command("set-identity", "bot", "requester", "auditor", "--targets", "c/*")[0] == 0
+    assert command("issue-token", "bot", "--ttl", 60, "--out", "bot.token")[1][0]["identity"] == "bot"
+    assert (
+        command("issue-token", "nobody", "--out", "no.token")[0] == 1 and not (tmp_path / "no.token").exists()
+    )
+    assert command("register-capability", "c", "{")[0] == 1 and "is not JSON" in command.errors
+    assert command("register-capability", "c", "@contract.json")[0] == 0
+    assert command("approve-capability", "c")[0] == command("backup", "saved")[0] == 0
+    assert command("restore", "saved", "--at", "new.db")[0] == 0
+    [capability] = command("capabilities", "--at", "new.db", "--token-file", "bot.token")[1]
+    assert (capability["id"], capability["status"]) == ("c", "approved")
+
+
+def test_commands_review_reconcile_and_audit(command, shop, tmp_path, monkeypatch, later):
+    def invoke():
+        shop.sign_in(monkeypatch, tmp_path, "agent")
+        status = command("invoke", json.dumps(shop.refund(note="\x1b[2J")), "k", "--wait", 0)[0]
+        shop.sign_in(monkeypatch, tmp_path, "ada")
+        return status
+
+    shop.admin.set_policy("careful", "escalate")
+    shop.failure = OutcomeUnknownError()
+    assert invoke() == 3
+    [review], [waiting] = command("reviews", "--status", "pending")[1], command("pending")[1]
+    assert command("approve-review", waiting["id"], review["action_digest"])[0] == 0
+    assert invoke() == 3 and shop.worker.run_once() and invoke() == 4
+    [unknown] = command("workloads", "--status", "unknown")[1]
+    assert command("reconcile", unknown["id"], "succeeded", "bank:R-1")[0] == 0
+    assert command("audit", "--limit", 2)[1][1]["detail"] == "bank:R-1"
+    assert invoke() == command("verify-audit")[0] == 0
+
+    later(86_401)
+    assert invoke() == 4 and "IDEMPOTENCY_OUTCOME_REQUIRES_REVIEW" in command.errors and shop.paid == [17]
+
+
+@pytest.mark.processes
+def test_loading_the_plugin_imports_no_library():
+    code = (
+        "import sys, agentcore_governance; sys.exit(len({'pydantic', 'fastapi', 'httpx'} & {*sys.modules}))"
+    )
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@pytest.fixture
+def pages(shop, tmp_path, monkeypatch):
+    shop.sign_in(monkeypatch, tmp_path, "ada")
+    return agentcore.default_registry.kind("console_pages").build("governance:")
+
+
+def press(page, button, **fields):
+    """Follow the link in the table's first row, and send its page's form."""
+    [rows] = [block["table"] for block in page.show({}) if "table" in block]
+    form = page.show(next(iter(rows[0].values()))["link"])[-1]
+    assert button in form["buttons"]
+    return page.act({**form["hidden"], **fields, "action": button})
+
+
+def test_the_pages_decide_reconcile_revoke_and_verify(shop, pages):
+    shop.agent.request_review(shop.refund(), "k")
+    shop.failure = OutcomeUnknownError()
+
+    assert press(pages["Reviews"], "approve", reason="Fine.") == "The review is approved."
+    assert shop.run().status == "unknown"
+    with pytest.raises(GovernanceError, match="evidence"):
+        press(pages["Workloads"], "succeeded")
+    assert (
+        press(pages["Workloads"], "succeeded", evidence="bank:R-1")
+        == "The workload is recorded as succeeded."
+    )
+    assert press(pages["Capabilities"], "revoke") == "The capability payments is revoked."
+    assert shop.admin.verify_audit().digest in pages["Audit"].act({"action": "verify", "head": ""})
+
+
+def test_a_long_page_leads_to_older_rows(shop, pages):
+    for limit in range(50):
+        shop.admin.set_budget("daily", limit)
+
+    *_, newer, link = pages["Audit"].show({})
+    *_, older = pages["Audit"].show(link["text"]["link"])
+    assert [row["Entry"] for row in newer["table"] + older["table"]] == [
+        each.id for each in shop.admin.audit()
+    ]

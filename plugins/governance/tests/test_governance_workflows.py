@@ -1,0 +1,193 @@
+"""Governed actions in a graph, and governed tools in a chat agent."""
+
+import asyncio
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated, TypedDict
+
+import pytest
+
+from agentcore import START, ChatAgent, Command, FromContext, OutcomeUnknownError, StateGraph, ToolCall, tool
+from agentcore.errors import ResumeError
+from agentcore.testing import MockModel
+from agentcore_governance import Operation, ReviewPendingError, build_action_graph, govern
+
+THREAD = {"configurable": {"thread_id": "t"}}
+
+
+def consent(paused, approved=True):
+    return Command(resume={"approved": approved, "action_digest": paused["binding"]["action_digest"]})
+
+
+def test_resuming_before_the_review_raises_and_the_thread_continues_afterwards(shop, tmp_path):
+    def reopened():
+        return build_action_graph(shop.agent, checkpointer=f"sqlite:{tmp_path}/threads.db")
+
+    paused = reopened().invoke({"action": shop.refund()}, THREAD)
+    audited = shop.admin.audit()
+    with shop.worker:
+        for input in (consent(paused), None):
+            with pytest.raises(ReviewPendingError, match=paused["approval_id"]):
+                reopened().invoke(input, THREAD)
+        assert shop.admin.audit() == audited and shop.paid == []
+
+        shop.approve()
+        result = asyncio.run(reopened().ainvoke(None, THREAD))["result"]
+
+    assert (result["status"], shop.paid) == ("succeeded", [17])
+    stored = b"".join(file.read_bytes() for file in tmp_path.glob("threads.db*"))
+    assert result["id"].encode() in stored
+    assert shop.tokens["agent"].encode() not in stored and b"card 4242" not in stored
+    assert reopened().replay(THREAD).departure is None and shop.paid == [17]
+
+
+def test_consent_is_for_one_digest_and_a_refusal_withdraws_the_request(shop):
+    graph = build_action_graph(shop.agent, checkpointer="memory:")
+    paused = graph.invoke({"action": shop.refund()}, THREAD)
+    for answer in (True, {"approved": "no"}, {"approved": True, "action_digest": "other"}):
+        with pytest.raises(ResumeError):
+            graph.invoke(Command(resume=answer), THREAD)
+
+    assert graph.invoke(consent(paused, False), THREAD)["result"]["status"] == "withdrawn"
+    assert shop.ada.reviews("pending") == shop.ada.pending() == []
+
+
+def test_an_edited_action_or_another_identity_cannot_use_the_review(shop, refused):
+    graph = build_action_graph(shop.agent, checkpointer="memory:", wait=0)
+    paused = graph.invoke({"action": shop.refund()}, THREAD)
+    shop.approve()
+    other = build_action_graph(shop.add("other", "requester"), checkpointer=graph.checkpointer)
+
+    assert refused(other.invoke, consent(paused), THREAD) == "CONFLICT"
+    graph.update_state(THREAD, {"action": shop.refund(18)})
+    assert refused(graph.invoke, None, THREAD) == "IDEMPOTENCY_CONFLICT"
+    assert shop.worker.run_once() is None
+
+
+def test_a_workflow_outlasts_a_missing_worker(shop, refused):
+    graph = build_action_graph(shop.agent, checkpointer="memory:", wait=0)
+    paused = graph.invoke({"action": shop.refund()}, THREAD)
+    shop.approve()
+
+    assert refused(graph.invoke, consent(paused), THREAD) == "STILL_PENDING"
+    shop.worker.run_once()
+    assert graph.invoke(None, THREAD)["result"]["status"] == "succeeded" and shop.paid == [17]
+
+
+def test_a_workflow_needs_a_thread_and_a_plain_action(shop, refused):
+    assert refused(build_action_graph(shop.agent).invoke, {"action": shop.refund()}) == "INVALID"
+    graph = build_action_graph(shop.agent, checkpointer="memory:")
+    assert refused(graph.invoke, {"action": {**shop.refund(), "transcript": "..."}}, THREAD) == "INVALID"
+
+
+def test_in_a_larger_graph_each_boundary_has_its_node_id_and_other_state_stays(shop):
+    class State(TypedDict):
+        action: dict
+        result: dict
+        transcript: str
+
+    steps = [(name, build_action_graph(shop.agent, node_id=name)) for name in ("first", "second")]
+    graph = StateGraph(State).add_sequence(steps).add_edge(START, "first").compile("memory:")
+    state = graph.invoke({"action": shop.refund(), "transcript": "private words"}, THREAD)
+    with shop.worker:
+        for _ in steps:
+            answer = {"approved": True, "action_digest": shop.approve().action_digest}
+            state = graph.invoke(Command(resume=answer), THREAD)
+
+    assert (state["result"]["status"], shop.paid) == ("succeeded", [17, 17])
+    assert "private words" not in str([shop.admin.workloads(), shop.admin.reviews()])
+
+
+def clerk(request):
+    last = request.messages[-1]
+    call = ToolCall(id=str(len(request.messages)), name="refund", args={"order": 17})
+    return call if last.role == "user" else [last.text]
+
+
+@pytest.fixture
+def agent(shop):
+    with ChatAgent(
+        MockModel(clerk), tools=[govern(shop.tool, shop.agent, "payments", worker=shop.runner)]
+    ) as agent:
+        yield agent
+
+
+def test_a_governed_tool_gives_the_model_a_status_and_no_output(shop, agent):
+    text = agent.chat("Refund", context={"password": "private words"}).text
+
+    assert '"status": "succeeded"' in text and "card 4242" not in text and shop.paid == [17]
+    assert shop.admin.workloads()[0].action.context == {}
+    assert agent.tools.get("refund").parameters == shop.tool.parameters
+
+    shop.admin.set_policy("open", "deny")
+    assert "The policy open denies payments/refund." in agent.chat("Refund").text and shop.paid == [17]
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_an_escalated_call_waits_for_the_reviewer_whatever_the_application_says(shop, agent, is_async):
+    def approve(**options):
+        [approval] = agent.pending("t")
+        return (
+            asyncio.run(agent.aapprove(approval, **options))
+            if is_async
+            else agent.approve(approval, **options)
+        )
+
+    shop.admin.set_policy("careful", "escalate")
+    [approval] = agent.chat("Refund", thread="t").pending
+    assert shop.ada.reviews()[0].id in approval.note
+    with pytest.raises(ReviewPendingError):
+        approve()
+    shop.approve()
+    with pytest.raises(ResumeError, match="as it is"):
+        approve(args={"order": 18})
+    assert shop.paid == []
+
+    assert "succeeded" in approve().text and shop.paid == [17]
+
+
+def test_a_call_that_the_application_rejects_does_not_run_though_reviewed(shop, agent):
+    shop.admin.set_policy("careful", "escalate")
+    [approval] = agent.chat("Refund", thread="t").pending
+    shop.approve()
+
+    assert "withdrawn. Not now." in agent.reject(approval, "Not now.").text and shop.paid == []
+
+
+def test_a_lost_response_is_unknown_to_the_agent_too(shop, agent):
+    shop.failure = OutcomeUnknownError()
+
+    assert agent.chat("Refund", thread="t").unknown
+    assert agent.chat("Refund it again", thread="t").pending and shop.paid == [17]
+
+
+@dataclass
+class Parcel:
+    grams: int
+
+
+def test_a_governed_tool_keeps_its_types_its_approval_rule_and_the_forwarded_context(shop):
+    sent = []
+
+    @tool(approve=lambda arguments: arguments["parcel"].grams > 100 and arguments["user"] == "bo")
+    async def ship(parcel: Parcel, user: Annotated[str, FromContext("user")]):
+        sent.append((parcel, user))
+
+    shop.admin.register_capability("post", {"ship": Operation.of(ship)})
+    shop.admin.approve_capability("post")
+    with pytest.raises(ValueError, match="reads 'user' from the context"):
+        govern(ship, shop.agent, "post", worker=shop.runner)
+    call = ToolCall(id="1", name="ship", args={"parcel": {"grams": 5}, "user": "forged"})
+    model = MockModel([call, "Sent.", replace(call, args={"parcel": {"grams": 500}})])
+    with ChatAgent(
+        model, tools=govern(ship, shop.agent, "post", worker=shop.runner, forward=["user"])
+    ) as agent:
+        replies = [agent.chat("Ship", context={"user": "bo", "key": "private"}) for _ in range(2)]
+
+    assert sent == [(Parcel(5), "bo")] and [len(reply.pending) for reply in replies] == [0, 1]
+    assert shop.admin.workloads()[0].action.context == {"user": "bo"}
+
+
+@pytest.mark.parametrize("page", ["docs/governance.md", "plugins/governance/README.md"])
+def test_the_examples_run(run_page, page):
+    assert run_page(Path(__file__).parents[3] / page).refunded
