@@ -170,3 +170,30 @@ def test_as_a_node_it_resumes_without_drafting_again(index, tmp_path):
         answer = graph.invoke(None, thread)["answer"]
         assert graph.get_state(thread).values["answer"] == answer
     assert answer.text == "You have 30 days. [1] It costs 4.50. [1]"
+
+
+@pytest.mark.parametrize(
+    ("quote", "found"),
+    [
+        ("is really free", "is _really_ free"),
+        ("Use the form to return it", "Use [the form](forms/7.md) to return it"),
+        ("Use [the form](forms/7.md) to", "Use [the form](forms/7.md) to"),
+    ],
+)
+def test_a_quote_may_leave_out_markdowns_marks(index, tmp_path, quote, found):
+    (tmp_path / "docs/returns.md").write_text("It is _really_ free. Use [the form](forms/7.md) to return it.")
+    [statement] = Answerer(MockModel([draft(says("Yes.", quote))]), index).ask(QUESTION).statements
+    assert statement.citations[0].quote == found
+
+
+def test_an_unchecked_draft_is_not_heard_in_the_graphs_stream(index):
+    model = MockModel([draft(says("You have 99 days.")), draft(says("You have 30 days."))])
+    assert not [*Answerer(model, index).graph.stream({"question": QUESTION}, stream_mode="messages")]
+    assert len(model.requests) == 2
+
+
+def test_a_catalog_for_the_index_or_rules_for_their_check_are_refused(index):
+    with pytest.raises(TypeError, match="needs an index"):
+        Answerer(MockModel(), index.catalog)
+    with pytest.raises(TypeError, match=r"rules\.check"):
+        Answerer(MockModel(), index, check=Rules())

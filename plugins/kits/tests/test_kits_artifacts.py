@@ -159,3 +159,8 @@ def test_artifacts_and_references_of_format_1_are_read(tmp_path):
         assert [*map(artifacts.read, artifacts.versions("report.txt"))] == [b"Draft", b"Final"]
         assert state["report"] == artifacts.get("report.txt")
         assert artifacts.read(state["text"]) == b"Final"
+
+
+def test_a_stores_name_is_refused():
+    with pytest.raises(TypeError, match="SqliteStore"):
+        Artifacts("sqlite:artifacts.db")

@@ -6,7 +6,16 @@ from pathlib import Path
 import jsonschema
 import pytest
 
-from agentcore import ChatAgent, ChatPromptTemplate, OutputError, SettingError, ToolCall, as_message, tool
+from agentcore import (
+    ChatAgent,
+    ChatPromptTemplate,
+    OutputError,
+    SettingError,
+    ToolCall,
+    Toolset,
+    as_message,
+    tool,
+)
 from agentcore.testing import MockModel
 from agentcore_kits.intent import Choice, Intent, Intents
 
@@ -154,3 +163,26 @@ def test_a_choice_of_format_1_is_read_and_a_later_format_is_refused():
 def test_a_faulty_declaration_is_refused(declared):
     with pytest.raises(SettingError):
         Intents(MockModel(), declared)
+
+
+def test_a_tool_that_the_agent_lacks_is_named_once(caplog):
+    intents = Intents(MockModel([TRACK] * 2), [Intent("track", "", tools=["trakc", hours])])
+    agent = ChatAgent(MockModel("Hm."), tools=[track], middleware=[intents])
+    agent.chat("Where is it?")
+    agent.chat("Where is it?")
+    assert caplog.messages == [
+        "An intent allows the tool 'hours', which the agent does not have. Add it to the agent's tools.",
+        "An intent allows the tool 'trakc', which the agent does not have. Did you mean 'track'?",
+    ]
+
+
+def test_a_toolset_stands_for_its_tools(caplog):
+    parcels, clerk = Toolset([track]).prefixed("post_"), MockModel("Hm.")
+    intents = Intents(MockModel([TRACK]), [Intent("track", "", tools=[parcels])])
+    ChatAgent(clerk, tools=[parcels, hours], middleware=[intents]).chat("Where is it?")
+    assert offered(clerk) == [["post_track"]] and not caplog.messages
+
+
+def test_slots_are_a_type():
+    with pytest.raises(SettingError, match="such as a dataclass"):
+        Intent("refund", "", slots={"order_id": int})

@@ -104,7 +104,7 @@ def test_an_ambiguous_heading_needs_its_parent(catalog, folder):
 
 
 def test_code_and_front_matter_are_not_headings(catalog, folder):
-    (folder / "a.md").write_text("---\ntitle: x\n---\nTop\n===\n```sh\n# comment\n```\n## Sub ##\n")
+    (folder / "a.md").write_text("---\nauthor: x\n---\nTop\n===\n```sh\n# comment\n```\n## Sub ##\n")
     assert [section.heading for section in catalog.sections("a.md")] == ["", "Top", "Top > Sub"]
 
 
@@ -297,3 +297,29 @@ def test_a_file_of_another_format_is_refused_and_left_alone(catalog, change, mes
     with pytest.raises(KnowledgeError, match=message):
         catalog.refresh()
     assert catalog.path.read_bytes() == before
+
+
+@pytest.mark.parametrize("title", ["Leave: a guide", '"Leave: a guide"', "'Leave: a guide' "])
+def test_the_front_matters_title_is_the_top_heading(catalog, folder, title):
+    (folder / "a.md").write_text(f"---\nid: 7\ntitle: {title}\n---\n## Length\n\nSixteen weeks.\n")
+    assert catalog.read("a.md", "Length").heading == "Leave: a guide > Length"
+
+
+def test_a_heading_that_repeats_the_title_selects_the_page(catalog, folder):
+    (folder / "a.html").write_text("<title>Wifi</title><h1>Wifi</h1><h2><div>Guests</div></h2><p>Ask us.")
+    assert catalog.read("a.html", "Wifi").text == "Wifi\n\nWifi\n\nGuests\n\nAsk us.\n"
+    assert catalog.read("a.html", "Guests").text == "Guests\n\nAsk us.\n"
+
+
+def test_a_projects_folder_gives_its_own_documents(catalog, folder):
+    installed = ["node_modules/x/README.md", "env/pyvenv.cfg", "env/lib/LICENSE.txt"]
+    for name in ["a.mdx", "b.rst", "c.adoc", "plan.pptx", "~$plan.pptx", *installed]:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text("Text.")
+    assert ids(catalog) == ["a.mdx", "b.rst", "c.adoc", "returns.md"]
+    assert skipped(catalog).keys() == {"plan.pptx"}
+
+
+def test_a_list_of_folders_is_refused(folder):
+    with pytest.raises(TypeError, match="several by name"):
+        Catalog([folder])

@@ -275,6 +275,27 @@ def test_the_spec_takes_any_registered_embedder(folder, monkeypatch):
     assert keywords.get("search_shop_docs")("money").startswith("No passage")
 
 
+def test_contractions_are_common_words(catalog, folder):
+    (folder / "z.txt").write_text("We won't say, and you'll not ask.")
+    found = Index(catalog).search("I'll need the card, won\u2019t I?")
+    assert [passage.heading for passage in found] == ["Returns > Refunds"]
+
+
+def test_folders_named_in_another_script_get_tools_of_their_own(catalog):
+    names = {each.name for name in ("手册", "資料") for each in knowledge_tools(Index(catalog), name=name)}
+    assert len(names) == 4
+
+
+def test_tools_with_nothing_to_search_say_so(tmp_path, caplog):
+    with knowledge_tools(Index(Catalog(tmp_path, path=tmp_path / "catalog.db")), name="notes"):
+        assert "nothing to search in 'notes'" in caplog.text
+
+
+def test_the_tools_refuse_a_catalog_for_an_index(catalog):
+    with pytest.raises(TypeError, match="need an index"):
+        knowledge_tools(catalog)
+
+
 def test_the_model_reads_by_pages_and_only_documents(catalog, folder):
     (folder / "long.txt").write_text("word " * 2000)
     read = knowledge_tools(Index(catalog)).get("read_knowledge")

@@ -67,3 +67,14 @@ def test_rules_that_could_never_fail_are_refused():
         Rule("a", test, "x")
     with pytest.raises(TypeError, match="got a list"):
         Rules([Rule("a", bool, "x")])
+
+
+@pytest.mark.parametrize("test", [lambda: True, lambda total, ctx: True, lambda context, total: True])
+def test_a_test_that_no_value_could_pass_is_refused(test):
+    with pytest.raises(TypeError, match="must take"):
+        Rule("total", test, "is over the limit")
+
+
+def test_a_forgotten_context_is_not_blamed_on_the_value():
+    rules = Rules(Rule("total", lambda total, context: total <= context["limit"], "is over the limit"))
+    assert str(rules.check({"total": 1})) == "total: cannot be checked without a context"

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from agentcore import ChatAgent, ToolCall
+from agentcore import ChatAgent, ToolCall, tool
 from agentcore.checkpoint.memory import InMemorySaver
 from agentcore.checkpoint.sqlite import SqliteSaver
 from agentcore.errors import ResumeError, ThreadBusyError
@@ -302,3 +302,37 @@ def test_tasks_of_format_1_give_their_result_and_go_on(tmp_path):
         assert task.run("finished", 17) == ("R-17", True)
         [question] = paused(task.run, "paused", 18)
         assert task.resume("paused", {question.id: False}) == ("R-18", False)
+
+
+@pytest.mark.parametrize("answer", [True, False, "yes"])
+def test_an_answer_without_its_questions_id_is_refused(answer):
+    asking = PersistentTask(lambda input, runtime: confirm("Sure?"), InMemorySaver())
+    with pytest.raises(TaskPausedError):
+        asking.run("1")
+    with pytest.raises(TypeError, match="under its question's id"):
+        asking.resume("1", answer)
+
+
+async def test_an_async_function_points_to_arun():
+    async def double(number, runtime):
+        return 2 * number
+
+    doubling = PersistentTask(double, InMemorySaver())
+    with pytest.raises(TypeError, match="Use arun"):
+        doubling.run("1", 2)
+    assert await doubling.arun("1", 2) == 4
+
+
+def test_an_agents_graph_pauses_the_task_for_an_approval():
+    paid = []
+    pay = tool(lambda: paid.append(17), name="pay", approve=True)
+    agent = ChatAgent(MockModel([ToolCall(id="1", name="pay"), "Paid."]), tools=[pay])
+
+    def settle(text, runtime):
+        return agent.graph.invoke({"messages": [text]})["messages"][-1].text
+
+    settling = PersistentTask(settle, InMemorySaver())
+    with pytest.raises(TaskPausedError) as pause:
+        settling.run("1", "Pay 17")
+    [question] = pause.value.interrupts
+    assert settling.resume("1", {question.id: question.value.approved()}) == "Paid." and paid == [17]

@@ -56,6 +56,8 @@ class Artifacts:
     """
 
     def __init__(self, store: BaseStore, namespace: tuple[str, ...] = ("artifacts",)) -> None:
+        if isinstance(store, str):
+            raise TypeError("Artifacts need a store, such as SqliteStore('artifacts.db'), not its name.")
         if isinstance(namespace, str):
             raise TypeError(f"A namespace is a tuple of labels, such as ({namespace!r},).")
         self._store, self._namespace = store, namespace

@@ -3,18 +3,32 @@
 from __future__ import annotations
 
 import json
+import logging
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from difflib import get_close_matches
 from typing import Any, Final, Literal, TypeAlias, Union
 
 from pydantic import TypeAdapter, create_model
 
-from agentcore import ChatAgent, Message, Middleware, Model, ModelStep, OutputSchema, SettingError, TurnInfo
+from agentcore import (
+    ChatAgent,
+    Message,
+    Middleware,
+    Model,
+    ModelStep,
+    OutputSchema,
+    SettingError,
+    Toolset,
+    TurnInfo,
+)
+
+from ._unheard import Unheard
 
 __all__ = ["Choice", "Intent", "Intents"]
 
-_ToolName: TypeAlias = str | Callable[..., Any]
-"""A tool's name, the tool, or its function."""
+_ToolName: TypeAlias = str | Callable[..., Any] | Toolset
+"""A tool's name, the tool, its function, or a set of tools."""
 
 _KEY: Final = "intent"
 """In the `extra` of each of the agent's messages: its turn's choice."""
@@ -39,6 +53,10 @@ class Intent:
     tools: Iterable[_ToolName] = ()
     """Those of the agent's tools that it may use."""
 
+    def __post_init__(self) -> None:
+        if isinstance(self.slots, dict | list | tuple):
+            raise SettingError(f"The slots of {self.id!r} must be a type, such as a dataclass.")
+
 
 @dataclass(frozen=True)
 class Choice:
@@ -47,12 +65,6 @@ class Choice:
     intent_id: str
     slots: Any = None
     """An instance of the intent's `slots`."""
-
-
-class _Unheard(Middleware):
-    """Keeps the choosing model's JSON out of the `messages` stream of the agent's graph."""
-
-    holds_text = True
 
 
 class Intents(Middleware):
@@ -70,13 +82,14 @@ class Intents(Middleware):
             raise SettingError(f"Give at least one intent, and each an id of its own. The ids are {ids}.")
         self._always = _names(always)
         self._tools = {intent.id: _names(intent.tools) for intent in intents}
+        self._accounted_for: set[str] = set()
         self._slots = {each.id: TypeAdapter(each.slots) for each in intents if each.slots is not None}
         self._chooser: ChatAgent[dict[str, Any] | None] = ChatAgent(
             model,
             name="intent",
             prompt=_PROMPT + "\n".join(f"- {intent.id}: {intent.description}" for intent in intents),
             output=OutputSchema(_schema(intents), self._checked),
-            middleware=[_Unheard()],
+            middleware=[Unheard()],
         )
 
     def choose(self, conversation: str | Sequence[Message]) -> Choice | None:
@@ -103,9 +116,21 @@ class Intents(Middleware):
             answer = self._chooser.chat(_transcript(conversation)).value
         # An intent that a new deployment has dropped keeps none of its tools.
         allowed = self._always.union(self._tools.get(answer["intent"], ()) if answer else ())
+        self._warn_of_unknown(allowed, [tool.name for tool in step.request.tools])
         tools = tuple(tool for tool in step.request.tools if tool.name in allowed)
         reply = proceed(replace(step, request=replace(step.request, tools=tools)))
         return replace(reply, extra={**reply.extra, _KEY: {"format": _FORMAT, "choice": answer}})
+
+    def _warn_of_unknown(self, allowed: frozenset[str], present: Sequence[str]) -> None:
+        """Once for each name. It is no error, as an agent's tools may vary with the context or a handoff."""
+        self._accounted_for.update(present)
+        for name in sorted(allowed - self._accounted_for):
+            self._accounted_for.add(name)
+            near = get_close_matches(name, present, n=1)
+            advice = f"Did you mean {near[0]!r}?" if near else "Add it to the agent's tools."
+            logging.getLogger("agentcore").warning(
+                "An intent allows the tool %r, which the agent does not have. %s", name, advice
+            )
 
     def _checked(self, answer: Any) -> dict[str, Any] | None:
         """The answer stays JSON, which a message can hold. A ValueError goes back to the model."""
@@ -127,7 +152,8 @@ class Intents(Middleware):
 def _names(tools: Iterable[_ToolName]) -> frozenset[str]:
     if isinstance(tools, str) or callable(tools):
         raise SettingError(f"A single tool goes in a list: [{getattr(tools, '__name__', tools)!r}].")
-    return frozenset(tool if isinstance(tool, str) else tool.__name__ for tool in tools)
+    members = (each for given in tools for each in (given if isinstance(given, Toolset) else [given]))
+    return frozenset(each if isinstance(each, str) else each.__name__ for each in members)
 
 
 def _schema(intents: Sequence[Intent]) -> dict[str, Any]:

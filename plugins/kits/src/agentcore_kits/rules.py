@@ -83,27 +83,41 @@ class Rule:
         self._steps = _STEP.findall(path)
         self._test, self._reason, self._is_optional = test, reason, optional
         try:
-            self._takes_context = "context" in inspect.signature(test).parameters
+            signature = inspect.signature(test)
         except ValueError:  # Some built-ins, such as `bool`, have no signature.
             self._takes_context = False
+            return
+        self._takes_context = "context" in signature.parameters
+        try:  # Else its TypeError would later be blamed on every value.
+            signature.bind(None, **self._keywords(None))
+        except TypeError:
+            raise TypeError(
+                f"The test of {path!r} takes {signature}. It must take (value) or (value, context)."
+            ) from None
+
+    def _keywords(self, context: Any) -> dict[str, Any]:
+        return {"context": context} if self._takes_context else {}
 
     def _issues(self, value: Any, context: Any) -> Iterator[Issue]:
-        extras = {"context": context} if self._takes_context else {}
         for path, found in _walk(value, self._steps, ""):
             if isinstance(found, Issue):
                 yield found
             elif found is None:
                 if not self._is_optional:
                     yield Issue(path, "is missing")
-            elif not self._passes(found, extras):
-                yield Issue(path, self._reason)
+            elif (reason := self._failure(found, context)) is not None:
+                yield Issue(path, reason)
 
-    def _passes(self, value: Any, extras: dict[str, Any]) -> bool:
+    def _failure(self, value: Any, context: Any) -> str | None:
         try:
-            verdict = self._test(value, **extras)
+            verdict = self._test(value, **self._keywords(context))
         except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
-            return False  # The value has another shape than the test expects, such as text for a number.
-        return bool(verdict)
+            if self._takes_context and context is None:
+                return "cannot be checked without a context"
+            return (
+                self._reason
+            )  # The value has another shape than the test expects, such as text for a number.
+        return None if verdict else self._reason
 
 
 class Rules:

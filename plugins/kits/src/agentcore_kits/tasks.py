@@ -107,7 +107,7 @@ class PersistentTask:
     ) -> None:
         if not isinstance(checkpointer, BaseCheckpointSaver | str):
             raise TypeError("A persistent task needs a checkpointer, such as 'sqlite:tasks.db'.")
-        self._name = name or function.__name__
+        self._name, self._is_async = name or function.__name__, _is_async(function)
         node = _in_place(
             function,
             lambda: _Place(max_subtasks, max_depth),
@@ -133,6 +133,8 @@ class PersistentTask:
         """`run` for a task that has begun, with answers by the ids of its interrupts."""
         state = self._require(task_id)
         if answers or "result" not in state:
+            if self._is_async:
+                raise TypeError(f"{self._name!r} is async. Use arun or aresume.")
             with self._resuming(task_id, answers) as command:
                 state = self._graph.invoke(command, _config(task_id), context=context, durability="sync")
         return _result(task_id, state)
@@ -175,6 +177,8 @@ class PersistentTask:
         def questions() -> tuple[Interrupt, ...]:
             return self._graph.get_state(_config(task_id)).interrupts
 
+        if not isinstance(answers, Mapping | None):
+            raise TypeError("Give each answer under its question's id: {interrupt.id: answer}.")
         # The graph would take a dict with a misspelt id for the answer itself.
         if answers and (strays := answers.keys() - {question.id for question in questions()}):
             raise ResumeError(f"Task {task_id!r} has no open question {strays.pop()!r}. It may be settled.")
@@ -262,8 +266,11 @@ def _in_place(
         _place.set(make_place())
         return write(await function(read(given), get_runtime()))
 
-    is_async = any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
-    return awork if is_async else work
+    return awork if _is_async(function) else work
+
+
+def _is_async(function: _Work) -> bool:
+    return any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
 
 
 def _thread(task_id: str) -> str:

@@ -22,7 +22,8 @@ _LINK = re.compile(
     re.I,
 )
 # A quote may differ from its passage in these: spacing, Markdown's emphasis, and the style of marks.
-_IGNORED = "*`\u00ad"
+_IGNORED = "*_`\u00ad"
+_MARKDOWN_LINK = re.compile(r"\[([^\[\]]+)\]\([^()]*\)")
 _PLAIN = str.maketrans("\u2018\u2019“”„«»\u2013\u2014\u2212", '\'\'"""""---')
 _ADVICE = "Cite one that has, or use a value's placeholder."
 _UNSPACED_FROM = "\u0e00"  # Many scripts from here on have no spaces between words.
@@ -88,11 +89,14 @@ def _find(quote: str, passage: str) -> str | None:
     wanted, _ = _folded(unicodedata.normalize("NFC", quote))
     if not any(map(str.isalnum, wanted := wanted.strip())):
         return None
-    text, places = _folded(passage)
     before = r"(?<!\d[.,])" * wanted[0].isdigit() + r"(?<!\w)" * _is_spaced_letter(wanted[0])
     after = r"(?![.,]\d)" * wanted[-1].isdigit() + r"(?!\w)" * _is_spaced_letter(wanted[-1])
-    found = re.search(before + re.escape(wanted) + after, text)
-    return passage[places[found.start()] : places[found.end() - 1] + 1] if found else None
+    # A link may be quoted as its label alone. What replaces its markup is ignored, and keeps the places.
+    labelled = _MARKDOWN_LINK.sub(lambda link: f"*{link[1]}".ljust(len(link[0]), "*"), passage)
+    for text, places in map(_folded, dict.fromkeys([passage, labelled])):
+        if found := re.search(before + re.escape(wanted) + after, text):
+            return passage[places[found.start()] : places[found.end() - 1] + 1]
+    return None
 
 
 def _is_spaced_letter(character: str) -> bool:

@@ -9,6 +9,7 @@ from typing import Any, Protocol, TypedDict
 
 from agentcore import END, START, ChatAgent, CompiledStateGraph, Model, SettingError, StateGraph, Usage
 
+from .._unheard import Unheard
 from ..knowledge import Catalog, Snapshot
 from ..rules import Issue, Report
 from ._answers import Answer, Statement, presented
@@ -83,6 +84,11 @@ class Answerer:
     ) -> None:
         if passages < 1 or repairs < 0:
             raise SettingError("An answerer needs 1 or more passages, and 0 or more repairs.")
+        if not hasattr(index, "search"):
+            raise TypeError("An answerer needs an index, as in Answerer(model, Index(Catalog(folder))).")
+        if check is not None and not callable(check):
+            raise TypeError("check= is a function from a statement to a report, such as rules.check.")
+        agent_options["middleware"] = [*agent_options.get("middleware", ()), Unheard()]
         prompt = f"{INSTRUCTIONS}\n{instructions}".strip()
         self._writer: ChatAgent[Draft] = ChatAgent(model, prompt=prompt, output=Draft, **agent_options)
         self._index, self._passages, self._repairs = index, passages, repairs

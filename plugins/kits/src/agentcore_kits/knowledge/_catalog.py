@@ -44,6 +44,8 @@ class Catalog:
         follow_links: bool = False,
         max_bytes: int = 10_000_000,
     ) -> None:
+        if not isinstance(folders, str | os.PathLike | Mapping):
+            raise TypeError("Give one folder, or several by name, as in Catalog({'guide': 'docs/guide'}).")
         named = {f"{k}/": v for k, v in folders.items()} if isinstance(folders, Mapping) else {"": folders}
         self._folders = {prefix: _existing_folder(folder) for prefix, folder in sorted(named.items())}
         self._follow_links, self._max_bytes = follow_links, max_bytes

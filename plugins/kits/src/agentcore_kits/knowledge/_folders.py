@@ -14,7 +14,20 @@ from ..rules import Issue
 from ._formats import SUFFIXES, Content, parse_file
 from ._records import KnowledgeError
 
-_OTHER_DOCUMENTS = (".pdf", ".doc", ".docx", ".odt", ".rtf")
+_OTHER_DOCUMENTS = (
+    ".pdf",
+    ".epub",
+    ".doc",
+    ".docx",
+    ".odt",
+    ".rtf",
+    ".ppt",
+    ".pptx",
+    ".odp",
+    ".xls",
+    ".xlsx",
+    ".ods",
+)
 _CLOCK_TICK_NS = 2_000_000_000  # The coarsest of the common file systems.
 
 
@@ -53,7 +66,10 @@ def walk(root: Path, prefix: str, *, follow_links: bool) -> Iterator[File | Issu
         for entry in entries:
             id, suffix = above + unicodedata.normalize("NFC", entry.name), os.path.splitext(entry.name)[1]
             is_folder = entry.is_dir(follow_symlinks=False) or (entry.is_symlink() and os.path.isdir(entry))
-            if entry.name.startswith(".") or not (is_folder or suffix.lower() in SUFFIXES + _OTHER_DOCUMENTS):
+            is_wanted = (
+                not _holds_packages(entry) if is_folder else suffix.lower() in SUFFIXES + _OTHER_DOCUMENTS
+            )
+            if not is_wanted or entry.name.startswith((".", "~$")):  # The second marks an open Office file.
                 continue
             target = Path(os.path.realpath(entry)) if entry.is_symlink() else None
             if has_bad_characters(id):
@@ -71,6 +87,11 @@ def walk(root: Path, prefix: str, *, follow_links: bool) -> Iterator[File | Issu
 
 def has_bad_characters(id: str) -> bool:
     return not id.isprintable() and any(unicodedata.category(each) in ("Cc", "Cs") for each in id)
+
+
+def _holds_packages(folder: os.DirEntry[str]) -> bool:
+    """Their thousands of pages would bury a project's own."""
+    return folder.name == "node_modules" or os.path.exists(os.path.join(folder, "pyvenv.cfg"))
 
 
 def _file(id: str, entry: os.DirEntry[str], suffix: str) -> File | Issue:

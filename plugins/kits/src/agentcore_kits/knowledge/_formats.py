@@ -15,11 +15,12 @@ from markdown_it import MarkdownIt
 from ._decoding import decode
 from ._records import Section, Span
 
-MARKDOWN, HTML = (".md", ".markdown"), (".html", ".htm", ".xhtml")
-SUFFIXES = (*MARKDOWN, *HTML, ".txt")
+MARKDOWN, HTML = (".md", ".markdown", ".mdx"), (".html", ".htm", ".xhtml")
+SUFFIXES = (*MARKDOWN, *HTML, ".txt", ".rst", ".adoc")
 
 _MAX_HEADING = 200  # Each passage below a heading repeats it.
 _FRONT_MATTER = re.compile(r"---[ \t]*\n[\w-]+:.*?\n---[ \t]*\n", re.S)
+_TITLE = re.compile(r"""^title:[ \t]*(["']?)([^\s|>].*)\1[ \t]*$""", re.M)
 _BLOCK_PARSER = MarkdownIt("commonmark").enable("table").disable("inline")
 
 
@@ -56,7 +57,8 @@ def parse_markdown(text: str) -> Content:
         for token, inline in pairwise(_BLOCK_PARSER.parse(body))
         if token.type == "heading_open" and token.map and not token.level
     )
-    return _content(text, headings)
+    title = _TITLE.search(front[0]) if front else None  # Site generators make the top heading of it.
+    return _content(text, [_Heading(0, 1, title[2]), *headings] if title else headings)
 
 
 def _normalized(text: str) -> str:
@@ -115,8 +117,9 @@ class _Page(HTMLParser):
         elif tag in _UNSEEN:
             self._unseen, self._unseen_depth = tag, 1
         elif _BLOCKS.fullmatch(tag):
+            around = 0 if self._pieces else self._level  # A heading's text may be in a block of its own.
             self._end_paragraph()
-            self._level = _LEVELS.get(tag, 0)
+            self._level = _LEVELS.get(tag, around)
             self._is_preformatted |= tag == "pre"
         elif tag == "br":
             self._pieces.append("\n")

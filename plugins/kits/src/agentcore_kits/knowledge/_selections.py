@@ -40,5 +40,8 @@ def _under(id: str, sections: Sequence[Section], heading: str) -> Span:
         raise KnowledgeError(f"{id!r} has {problem} {heading!r}. Its headings: {listed}.")
     first = sections[found[0]]
     depth = len(first.headings)
-    below = takewhile(lambda each: 0 < depth < len(each.headings), sections[found[0] + 1 :])
+    # A page's title is often repeated as its first heading.
+    below = takewhile(
+        lambda each: depth and each.headings[:depth] == first.headings, sections[found[0] + 1 :]
+    )
     return Span(first.span.start, [first, *below][-1].span.end)

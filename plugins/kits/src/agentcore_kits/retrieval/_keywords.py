@@ -18,6 +18,7 @@ _COMMON = re.compile(
     "|into|is|it|its|me|my|of|on|or|our|s|should|so|t|than|that|the|their|them|then|there|these|they|this|to"
     "|us|was|we|were|what|when|where|which|who|why|will|with|would|you|your"
 )
+_CONTRACTION = re.compile(r"\b[a-z]+n['\u2019]t\b|(?<=[a-z])['\u2019](?:d|ll|m|re|ve)\b", re.I)
 
 
 def searchable(text: str) -> str:
@@ -28,6 +29,8 @@ def searchable(text: str) -> str:
 def match_expression(query: str) -> str:
     """Any of the query's words. Each is quoted and has no quote, so nothing in it is FTS5's syntax."""
     terms: list[str] = []
+    # Their halves, such as "isn" and "ll", are rare words, which would weigh the most.
+    query = _CONTRACTION.sub("", query).strip() or query
     for found in _TERM.finditer(unicodedata.normalize("NFKC", query)):
         terms += map(" ".join, pairwise(found[0])) if len(found[1] or "") > 1 else [found[0]]
     # In capitals it is a name, such as IT or WHO.

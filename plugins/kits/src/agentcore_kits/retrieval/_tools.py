@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import logging
 import re
 from typing import Any
 
-from agentcore import ToolError, Toolset, tool
+from agentcore import Tool, ToolError, Toolset, tool
 
 from ..knowledge import KnowledgeError, Snapshot, Span
 from ._index import Index
@@ -15,7 +16,11 @@ _PAGE = 8000
 
 def knowledge_tools(index: Index, *, name: str = "knowledge") -> Toolset:
     """The tools `search_NAME` and `read_NAME`. Opening them refreshes the index."""
-    suffix = re.sub(r"[^a-z0-9]+", "_", name.lower()).strip("_")[:40] or "knowledge"
+    if not isinstance(index, Index):
+        raise TypeError("These tools need an index, as in knowledge_tools(Index(Catalog(folder))).")
+    # Names in another script would all be mended alike.
+    plain = name.lower() if name.isascii() else Tool.mend_name(name.lower(), distinct=True)[-40:]
+    suffix = re.sub(r"[^a-z0-9]+", "_", plain).strip("_")[:40] or "knowledge"
 
     @tool(
         name=f"search_{suffix}",
@@ -43,7 +48,14 @@ def knowledge_tools(index: Index, *, name: str = "knowledge") -> Toolset:
             raise ToolError(str(error)) from error
         return _shown(page) | ({"next_start": end} if end < len(whole.text) else {})
 
-    return Toolset([search, read], on_open=index.refresh)
+    def refresh() -> None:
+        index.refresh()
+        if not any(index.catalog):
+            logging.getLogger("agentcore").warning(
+                "There is nothing to search in %r: it has no Markdown, text or HTML.", name
+            )
+
+    return Toolset([search, read], on_open=refresh)
 
 
 def _shown(passage: Snapshot) -> dict[str, Any]:
