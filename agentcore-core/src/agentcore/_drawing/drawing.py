@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NoReturn
 
 from agentcore._drawing.mermaid import to_mermaid
 from agentcore._drawing.outline import Edge, Node, Outline, outline_of
-from agentcore._drawing.svg import to_svg
+from agentcore._drawing.svg import Classes, to_svg
 from agentcore._drawing.text import visible
 from agentcore.constants import END, START
 
@@ -45,9 +45,22 @@ class Drawing:
             ],
         }
 
-    def draw_svg(self) -> str:
-        """A self-contained SVG document, which reads on light and dark backgrounds."""
-        return to_svg(self._outline, self._name)
+    def with_edges(self, edges: Iterable[Sequence[Any]]) -> Drawing:
+        """A drawing of these edges in place of its own, and of the nodes that they join.
+
+        Each is a source and a target, and optionally a label and whether it is conditional, as in `edges`.
+        """
+        drawn = [*dict.fromkeys(Edge(*edge) for edge in edges)]
+        names = dict.fromkeys([START, *(name for edge in drawn for name in edge[:2])])
+        nodes = {name: self.nodes.get(name) or Node(name, name) for name in names}
+        return Drawing(Outline(nodes, drawn, {}), self._name)
+
+    def draw_svg(self, *, classes: Classes | None = None) -> str:
+        """A self-contained SVG document, which reads on light and dark backgrounds.
+
+        `classes` gives CSS classes to the outermost graph's nodes, by name, and edges, by source and target.
+        """
+        return to_svg(self._outline, self._name, classes or {})
 
     def _repr_svg_(self) -> str:
         return self.draw_svg()

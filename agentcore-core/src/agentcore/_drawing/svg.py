@@ -6,7 +6,7 @@ fill of its own, and lines are mid-grey, so one picture suits light and dark pag
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from html import escape
 from itertools import pairwise
@@ -15,6 +15,8 @@ from agentcore._drawing.layout import Box, Link, Point, arrange
 from agentcore._drawing.outline import Edge, Node, Outline
 from agentcore._drawing.text import visible, width_of, wrapped
 from agentcore.constants import END, START
+
+Classes = Mapping[str | tuple[str, str], str]
 
 _FONT = "system-ui, -apple-system, 'Segoe UI', Helvetica, Arial, 'DejaVu Sans', sans-serif"
 _LINE = "#7f8a9c"
@@ -57,8 +59,8 @@ class _Figure:
         return self.at(box.x - box.width / 2, box.y)
 
 
-def to_svg(outline: Outline, title: str) -> str:
-    figure = _graph(outline)
+def to_svg(outline: Outline, title: str, classes: Classes) -> str:
+    figure = _graph(outline, classes)
     width, height = round(figure.width + 2 * _PADDING), round(figure.height + 2 * _PADDING)
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
@@ -67,7 +69,10 @@ def to_svg(outline: Outline, title: str) -> str:
     )
 
 
-def _graph(outline: Outline) -> _Figure:
+def _graph(outline: Outline, classes: Classes) -> _Figure:
+    def classed(key: str | tuple[str, str], markup: str) -> str:
+        return f'<g class="{escape(visible(classes[key]))}">{markup}</g>' if key in classes else markup
+
     figures = {name: _node(node, outline.inner.get(name)) for name, node in outline.nodes.items()}
     boxes = {name: figure.box() for name, figure in figures.items()}
     labels = {edge: _card(edge.data, _LABEL) for edge in outline.edges if edge.data}
@@ -82,10 +87,10 @@ def _graph(outline: Outline) -> _Figure:
     }
     width, height = arrange([*boxes.values()], [*links.values()], boxes.get(END))
 
-    parts = [_link(edge, link.route) for edge, link in links.items()]
-    parts += [_self_loop(edge, boxes[edge.source], labels.get(edge)) for edge in loops]
+    parts = [classed(edge[:2], _link(edge, link.route)) for edge, link in links.items()]
+    parts += [classed(edge[:2], _self_loop(edge, boxes[edge.source], labels.get(edge))) for edge in loops]
     parts += [labels[edge].filling(link.label) for edge, link in links.items() if link.label]
-    parts += [figure.filling(boxes[name]) for name, figure in figures.items()]
+    parts += [classed(name, figure.filling(boxes[name])) for name, figure in figures.items()]
     return _Figure(width, height, "\n".join(parts))
 
 
@@ -94,7 +99,7 @@ def _node(node: Node, inner: Outline | None) -> _Figure:
         return _card(node.name.strip("_"), _TERMINAL)
     if inner is None:
         return _card(node.name, _PAUSING if "__interrupt" in (node.metadata or ()) else _NODE, node.notes)
-    title, content = _card(node.name, _TITLE, node.notes), _graph(inner)
+    title, content = _card(node.name, _TITLE, node.notes), _graph(inner, {})
     top = title.height + _PADDING
     width, height = max(content.width, title.width) + 2 * _PADDING, top + content.height + _PADDING
     frame = (

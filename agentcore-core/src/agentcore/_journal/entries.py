@@ -135,3 +135,7 @@ class EffectEntry(NamedTuple):
     invocation: str = ""
     parent: str = ""
     """The ids that observers are given: its own, and that of the node or effect that it is in."""
+    microseconds: int = 0
+    """When this try began, since 1970. A verdict on an unknown one may have 0."""
+    duration: int | None = None
+    """Of a try that ended, in microseconds."""

@@ -45,7 +45,7 @@ def _anything(value: object) -> bool:
 
 
 _text, _flag, _list, _ordinal = _is(str), _is(bool), _is(list, tuple), _within(0, 1 << 48)
-_names = _list_of(_text)
+_names, _time = _list_of(_text), _within(0, 1 << 57)
 _outcome = _fields(_list_of(_fields(_anything, _anything)), _list, _list, _flag, _anything, optional=5)
 _details = {"done": _outcome, "paused": _list, "failed": _text}
 _task_fields = _fields(_text, _or_none(_ordinal), _text, _anything, _or_none(_text), _flag, optional=2)
@@ -67,7 +67,7 @@ def _metadata(value: Any) -> bool:
 _parents = _dict_of(_text)
 _SHAPES = {
     entries.CHECKPOINT: _fields(
-        *(_text, _ordinal, _within(-1, 1 << 48), _within(0, 1 << 57), _is(bytes), _flag),
+        *(_text, _ordinal, _within(-1, 1 << 48), _time, _is(bytes), _flag),
         *(lambda delta: type(delta) is dict, _agenda, _or_none(_task), _or_none(_metadata)),
         *(_or_none(_fields(_text, _ordinal, _ordinal)), _or_none(_fields(_ordinal, _ordinal))),
         *(_or_none(_is(bytes)), _or_none(_list), _is(bytes), _flag),
@@ -77,7 +77,9 @@ _SHAPES = {
     entries.COMMAND: _outcome,
     entries.ANSWER: _fields(_text, _anything),
     entries.REJECTION: _names,
-    entries.EFFECT: _fields(_text, _text, _text, _anything, *[_text] * 7, optional=8),
+    entries.EFFECT: _fields(
+        _text, _text, _text, _anything, *[_text] * 7, _time, _or_none(_time), optional=10
+    ),
 }
 
 

@@ -7,6 +7,7 @@ outcome is unknown, and the run pauses until someone says what happened.
 from __future__ import annotations
 
 import sys
+import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from types import CoroutineType
@@ -51,6 +52,9 @@ def idempotency_key(task: Task) -> str:
 
 class Effect:
     """One effect of a task. Making it takes its place in the task's order of calls, so do that in order."""
+
+    _began = 0
+    """In microseconds since 1970, once its function is about to run."""
 
     def __init__(
         self,
@@ -153,6 +157,7 @@ class Effect:
     @contextmanager
     def _happening(self) -> Iterator[Watch]:
         check_wanted(self._branch)
+        self._began = time.time_ns() // 1000
         if not self._is_safe:
             self._record("started")
             self._settle_answers()
@@ -211,8 +216,13 @@ class Effect:
             raise RunCancelled
         entry = EffectEntry(branch.activation, self._key, status, result, branch.node.name)
         if self._ledger.log:
+            has_ended = self._began and status != "started"
             entry = entry._replace(
-                stage=self._stage, invocation=invocation_id(branch), parent=invocation_id(self._task)
+                stage=self._stage,
+                invocation=invocation_id(branch),
+                parent=invocation_id(self._task),
+                microseconds=self._began,
+                duration=max(time.time_ns() // 1000 - self._began, 0) if has_ended else None,
             )
         if not self._is_safe:
             owner = scope_of(root).task_activation

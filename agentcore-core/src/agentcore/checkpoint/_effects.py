@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from agentcore._journal import entries
 from agentcore._journal.codec import decode
 from agentcore._journal.entries import EffectEntry
+from agentcore._journal.history import Trail
 from agentcore._journal.kinds import StoredObject
 from agentcore._journal.shapes import well_formed
 from agentcore._journal.verifying import read_verified
@@ -37,21 +38,31 @@ class RecordedEffect:
     safe_to_repeat: bool
     idempotency_key: str | None
     """Recorded only for one that is not safe to repeat."""
+    checkpoint_id: str
+    """Of the root's checkpoint in whose step it last ran."""
+    microseconds: int | None
+    """When its last try began, since 1970."""
+    seconds: float | None
+    """How long that took, if it ran to an end."""
 
 
 def read_effects(saver: BaseCheckpointSaver, thread: str) -> list[RecordedEffect]:
     was_running = is_being_written(saver, thread)  # A run may end, or begin, while the records are read.
     histories: dict[str, list[EffectEntry]] = {}
+    places: dict[str, int] = {}
     for record in read_verified(saver, thread)[1]:
         if record.kind == entries.EFFECT:
             entry = EffectEntry(*well_formed(decode(record.body, lenient=True), record, thread))
             histories.setdefault(entry.identity, []).append(entry)
+            places[entry.identity] = record.checkpoint
     unfinished = "running" if was_running or is_being_written(saver, thread) else "unknown"
-    return [_summary(history, unfinished) for history in histories.values()]
+    id_of = Trail(saver, thread, "").checkpoint_id
+    return [_summary(history, unfinished, id_of(places[key])) for key, history in histories.items()]
 
 
-def _summary(history: list[EffectEntry], unfinished: str) -> RecordedEffect:
+def _summary(history: list[EffectEntry], unfinished: str, checkpoint_id: str) -> RecordedEffect:
     last = history[-1]
+    tried = next((each for each in reversed(history) if each.microseconds), last)
     return RecordedEffect(
         id=last.invocation,
         parent_id=last.parent,
@@ -63,6 +74,9 @@ def _summary(history: list[EffectEntry], unfinished: str) -> RecordedEffect:
         errors=tuple(_error(each.result) for each in history if each.status == "failed" and each.result),
         safe_to_repeat=not last.idempotency_key,
         idempotency_key=last.idempotency_key or None,
+        checkpoint_id=checkpoint_id,
+        microseconds=tried.microseconds or None,
+        seconds=None if tried.duration is None else tried.duration / 1e6,
     )
 
 

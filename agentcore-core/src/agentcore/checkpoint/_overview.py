@@ -70,7 +70,7 @@ def read_thread(saver: BaseCheckpointSaver, thread: str) -> ThreadOverview:
         step=head.header.step,
         created_at=descriptions.time_of(head),
         values=head.image().values(lenient=True),
-        next=tuple(node for node, index in _planned(head) if (node, index) not in done),
+        next=tuple(node for node, index in planned_tasks(head) if (node, index) not in done),
         errors=tuple((task.node, task.detail) for task in settled.values() if task.status == "failed"),
         interrupts=tuple(
             each for each in head.notes.all_open_questions() if not isinstance(each.value, UnknownEffect)
@@ -99,7 +99,7 @@ def reconcile(
     return chosen
 
 
-def _planned(head: Saved) -> Iterator[TaskKey]:
+def planned_tasks(head: Saved) -> Iterator[TaskKey]:
     agenda = head.agenda
     targets = [target for command in head.notes.commands for target in command.targets]
     sends = [*(send for send, *_ in agenda.sends), *(each for each in targets if not isinstance(each, str))]

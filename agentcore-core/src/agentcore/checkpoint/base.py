@@ -17,6 +17,7 @@ from agentcore._journal.records import FORMAT_VERSION, Record, Scalar, ThreadInf
 from agentcore._journal.storage import Storage
 from agentcore._journal.verifying import Verification, check_head, read_verified
 from agentcore.checkpoint import _overview
+from agentcore.checkpoint._checkpoints import RecordedCheckpoint, RecordedTask, read_checkpoints
 from agentcore.checkpoint._effects import RecordedEffect, read_effects
 from agentcore.checkpoint._overview import ThreadOverview
 
@@ -24,7 +25,9 @@ __all__ = [
     "BaseCheckpointSaver",
     "CheckpointTuple",
     "Record",
+    "RecordedCheckpoint",
     "RecordedEffect",
+    "RecordedTask",
     "Scalar",
     "ThreadInfo",
     "ThreadOverview",
@@ -101,6 +104,11 @@ class BaseCheckpointSaver(Storage, Closing):
     def read_thread(self, thread_id: str) -> ThreadOverview:
         """Where a thread stands, read without its graph or its classes."""
         return _overview.read_thread(self, str(thread_id))
+
+    def read_checkpoints(self, thread_id: str) -> builtins.list[RecordedCheckpoint]:
+        """A thread's checkpoints, also of subgraphs and forks, oldest first. It needs no graph or class."""
+        thread = str(thread_id)
+        return read_checkpoints(self, thread, self._namespaces(thread, None))
 
     def read_effects(self, thread_id: str) -> builtins.list[RecordedEffect]:
         """Verify a thread, and list its effects, also of subgraphs and forks, in the order first recorded."""
