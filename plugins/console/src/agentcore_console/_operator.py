@@ -1,0 +1,121 @@
+"""Runs the agent on a person's behalf, in the background, so that no page waits for a whole turn."""
+
+from __future__ import annotations
+
+import asyncio
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from agentcore import ChatAgent, CompiledStateGraph, Decision, Regenerate, SettingError, ToolCall, Usage
+from agentcore.checkpoint.base import BaseCheckpointSaver, Record, RecordedCheckpoint
+from agentcore.checkpoint.memory import InMemorySaver
+from agentcore.constants import START
+from agentcore.errors import ThreadBusyError
+from agentcore.types import Command
+from agentcore_console._site import explain
+
+_PATIENCE_SECONDS = 0.5
+
+
+@dataclass
+class Job:
+    is_running: bool = True
+    text: str = ""
+    """What the model has written of its current message."""
+    problem: str = ""
+    sent: str = ""
+    """The person's message, to offer again if it fails."""
+    failed_at: Record | None = None
+    """The thread's last record then."""
+
+
+class Operator:
+    def __init__(self, agent: Any, saver: BaseCheckpointSaver | None, context: Any) -> None:
+        if not isinstance(agent, (ChatAgent, CompiledStateGraph)):
+            raise SettingError(
+                f"The agent is a {type(agent).__name__}. Give a ChatAgent or a compiled graph."
+            )
+        own = (agent.graph if isinstance(agent, ChatAgent) else agent).checkpointer
+        self.saver = saver or (own if isinstance(own, BaseCheckpointSaver) else InMemorySaver())
+        self._chat: ChatAgent[Any] | None = None
+        if isinstance(agent, ChatAgent):
+            self._chat = agent if own is self.saver else agent.variant(checkpointer=self.saver)
+            self.graph = self._chat.graph
+        else:
+            self.graph = agent.with_config()  # A copy.
+            self.graph.checkpointer = self.saver
+        self.can_chat = self._chat is not None
+        self._options: dict[str, Any] = {} if context is None else {"context": context}
+        self._lock = threading.Lock()
+        self._jobs: dict[str, Job] = {}
+        """By thread, those that run, and those that failed last."""
+
+    def job_on(self, thread: str) -> Job | None:
+        """The one that runs, or one that failed if the thread has not moved since."""
+        job = self._jobs.get(thread)
+        return job if job and (job.is_running or job.failed_at == self.saver.last_record(thread)) else None
+
+    def knows(self, checkpoints: list[RecordedCheckpoint]) -> bool:
+        """One database may hold the threads of several graphs. One node in common allows for renamed ones."""
+        ran = {task.node for each in checkpoints if not each.namespace for task in each.tasks} - {START}
+        return not ran or not ran.isdisjoint(self.graph.nodes)
+
+    def say(self, thread: str, text: str, request_id: str | None, variables: Mapping[str, Any]) -> None:
+        self._start(
+            thread, lambda job: self._turn(job, thread, text, request_id=request_id, variables=variables)
+        )
+
+    def answer(self, thread: str, question_id: str, answer: Any) -> None:
+        command: Command[Any] = Command(resume={question_id: answer})
+        if self._chat:
+            sent = answer if isinstance(answer, Decision) else command
+            self._start(thread, lambda job: self._turn(job, thread, sent))
+        else:
+            self._start(thread, lambda job: self._invoke(thread, command))
+
+    def go_on(self, thread: str) -> None:
+        """A chat's own way on would drop open calls, and tell the model that they did not run."""
+        if self._chat and self.saver.read_thread(thread).next == ("model",):
+            self._start(thread, lambda job: self._turn(job, thread, Regenerate()))
+        else:
+            self._start(thread, lambda job: self._invoke(thread, None))
+
+    def reconcile(self, thread: str, call: ToolCall, result: str) -> None:
+        self._chat_agent().reconcile(call, result, thread=thread)
+
+    def _chat_agent(self) -> ChatAgent[Any]:
+        if self._chat is None:
+            raise SettingError("That needs a ChatAgent, and the console was given a graph.")
+        return self._chat
+
+    def _turn(self, job: Job, thread: str, message: Any, **options: Any) -> None:
+        job.sent = message if isinstance(message, str) else ""
+        for event in self._chat_agent().stream(message, thread=thread, **options, **self._options):
+            if isinstance(event, str):
+                job.text += event
+            elif isinstance(event, (Usage, ToolCall)):  # The message is whole, and the journal will show it.
+                job.text = ""
+
+    def _invoke(self, thread: str, input: Any) -> None:
+        config, graph = {"configurable": {"thread_id": thread}}, self.graph
+        asyncio.run(graph.ainvoke(input, config, **self._options))  # It takes sync and async nodes alike.
+
+    def _start(self, thread: str, work: Callable[[Job], None]) -> None:
+        def run() -> None:
+            try:
+                work(job)
+                del self._jobs[thread]
+            except BaseException as error:
+                job.problem, job.text, job.is_running = explain(error), "", False
+                job.failed_at = self.saver.last_record(thread)
+
+        with self._lock:
+            if (earlier := self._jobs.get(thread)) and earlier.is_running:
+                raise ThreadBusyError(f"Thread {thread!r} is still running. Wait until it ends or pauses.")
+            job = self._jobs[thread] = Job()
+        # No daemon: a console that is stopped first lets its tools end, or their outcome would be unknown.
+        worker = threading.Thread(target=run, name="agentcore-console", daemon=False)
+        worker.start()
+        worker.join(_PATIENCE_SECONDS)

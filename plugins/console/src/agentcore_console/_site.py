@@ -1,0 +1,194 @@
+"""What every page shares: signing in, forms' guard, templates, headers, and how an error is shown."""
+
+from __future__ import annotations
+
+import hashlib
+import hmac
+import logging
+import secrets
+import time
+import traceback
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+from urllib.parse import parse_qsl, urlencode
+
+import jinja2
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, PlainTextResponse, RedirectResponse, Response
+from starlette.routing import Route
+
+from agentcore import AgentCoreError, SettingError
+from agentcore_console._values import FILTERS
+
+_SESSION_SECONDS = 12 * 3600
+_MOST_SESSIONS = 1000
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "Cache-Control": "no-store",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("agentcore_console"), autoescape=True, trim_blocks=True, lstrip_blocks=True
+)
+_TEMPLATES.filters.update(FILTERS)
+
+
+@dataclass
+class Session:
+    name: str
+    expires: float
+    form_key: str = field(default_factory=secrets.token_urlsafe)
+    """In every form. A cookie alone won't do: a page on another port of this host counts as the same site."""
+    notice: str = ""
+    """For the next page."""
+
+
+@dataclass(frozen=True)
+class Visit:
+    query: dict[str, str]
+    form: dict[str, str]
+    session: Session
+
+
+@dataclass(frozen=True)
+class Page:
+    template: str
+    values: Mapping[str, Any]
+    status: int = 200
+
+
+@dataclass(frozen=True)
+class Redirect:
+    to: str
+    notice: str = ""
+
+
+View = Callable[[Visit], Page | Redirect | str]
+
+
+def address(path: str, /, **query: object) -> str:
+    """Names go in the query, since a browser would rewrite a path such as "/thread/.."."""
+    given = {key: value for key, value in query.items() if value not in (None, "")}
+    return f"{path}?{urlencode(given)}" if given else path
+
+
+def explain(error: BaseException) -> str:
+    """Our own errors are written to be shown. Another's text may hold a key."""
+    # The prompts' package stands alone, so its errors have a base of their own.
+    if isinstance(error, AgentCoreError) or type(error).__module__.partition(".")[0] == "agentcore_prompts":
+        return str(error)
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    logging.getLogger("agentcore").error("%s at %s:%s", type(error).__name__, place.filename, place.lineno)
+    return f"It failed with {type(error).__name__}. The console's log has the place."
+
+
+class Site:
+    def __init__(self, token: str, menu: Mapping[str, str]) -> None:
+        if not token.strip():
+            raise SettingError("The console's token is empty. Give one.")
+        self._token, self._menu = token.strip().encode(), menu
+        self._sessions: dict[bytes, Session] = {}
+        # Cookies know no ports, so two consoles on one host need names of their own.
+        self._cookie = f"agentcore_console_{secrets.token_hex(4)}"
+
+    def routes(self) -> list[Route]:
+        return [
+            Route("/sign-in", self._sign_in, methods=["GET", "POST"]),
+            self.route("/sign-out", self._sign_out, "POST"),
+        ]
+
+    def route(self, path: str, view: View, method: str = "GET") -> Route:
+        """For those who have signed in. The view runs on a worker thread."""
+
+        async def endpoint(request: Request) -> Response:
+            session = self._sessions.get(_digest(request.cookies.get(self._cookie, "")))
+            if session is None or session.expires < time.time():
+                wanted = _here(request, path) if method == "GET" and path != "/" else None
+                return _redirect(request, address("/sign-in", next=wanted))
+            visit = Visit(dict(request.query_params), await _form(request), session)
+            return await run_in_threadpool(self._respond, request, path, view, visit)
+
+        return Route(path, endpoint, methods=[method])
+
+    def _respond(self, request: Request, path: str, view: View, visit: Visit) -> Response:
+        session, render = visit.session, partial(self._render, request, path, session=visit.session)
+        sent_key = visit.form.pop("_key", "").encode()
+        if request.method == "POST" and not hmac.compare_digest(sent_key, session.form_key.encode()):
+            return render(Page("problem.html", {"problem": "That form is out of date. Reload it."}, 403))
+        try:
+            outcome = view(visit)
+            if isinstance(outcome, Page):
+                return render(outcome)
+        except Exception as error:
+            status = 400 if isinstance(error, AgentCoreError) else 500
+            return render(Page("problem.html", {"problem": explain(error)}, status))
+        if isinstance(outcome, str):
+            return PlainTextResponse(outcome, headers=_HEADERS)
+        session.notice = outcome.notice
+        return _redirect(request, outcome.to)
+
+    def _render(self, request: Request, path: str, page: Page, session: Session | None = None) -> Response:
+        root, notice = request.scope.get("root_path", ""), ""
+        if session:
+            notice, session.notice = session.notice, ""
+        html = _TEMPLATES.get_template(page.template).render(
+            page.values,
+            session=session,
+            notice=notice,
+            menu=self._menu,
+            path=path,
+            url=lambda path, /, **query: root + address(path, **query),
+        )
+        # Stored text may hold half of a surrogate pair.
+        return HTMLResponse(html.encode(errors="replace"), page.status, _HEADERS)
+
+    async def _sign_in(self, request: Request) -> Response:
+        wanted, form = request.query_params.get("next", ""), await _form(request)
+        if not hmac.compare_digest(form.get("token", "").strip().encode(), self._token):
+            is_wrong = request.method == "POST"
+            page = Page("sign_in.html", {"is_wrong": is_wrong, "next": wanted}, 401 if is_wrong else 200)
+            return self._render(request, "/sign-in", page)
+        if len(self._sessions) >= _MOST_SESSIONS:
+            del self._sessions[next(iter(self._sessions))]
+        key, name = secrets.token_urlsafe(), form.get("name", "").strip()[:80]
+        self._sessions[_digest(key)] = Session(name or "console", time.time() + _SESSION_SECONDS)
+        is_ours = wanted.partition("?")[0] in (*self._menu, "/thread")
+        response = _redirect(request, wanted if is_ours else "/")
+        response.set_cookie(
+            self._cookie,
+            key,
+            path=request.scope.get("root_path") or "/",
+            secure=request.url.scheme == "https" or request.headers.get("origin", "").startswith("https:"),
+            httponly=True,
+            samesite="strict",
+        )
+        return response
+
+    def _sign_out(self, visit: Visit) -> Redirect:
+        visit.session.expires = 0
+        return Redirect("/sign-in")
+
+
+def _digest(key: str) -> bytes:
+    """So that the time of a look-up tells nothing of a key."""
+    return hashlib.sha256(key.encode()).digest()
+
+
+def _here(request: Request, path: str) -> str:
+    return address(path, **request.query_params)
+
+
+def _redirect(request: Request, to: str) -> Response:
+    return RedirectResponse(request.scope.get("root_path", "") + to, 303, _HEADERS)
+
+
+async def _form(request: Request) -> dict[str, str]:
+    fields = parse_qsl((await request.body()).decode(errors="replace"), keep_blank_values=True)
+    return {name: value.replace("\r\n", "\n") for name, value in fields}

@@ -1,0 +1,117 @@
+"""Turns stored values, times and durations into text for a page."""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+import json
+from collections import deque
+from collections.abc import Mapping
+from datetime import datetime, timezone
+from typing import Any
+
+from agentcore import Message, ToolCall, as_message
+from agentcore.checkpoint import StoredObject
+
+# Keys of `Message.extra`, under which an agent notes what became of a call, and a reviewer's arguments.
+OUTCOME, EDIT = "agentcore.outcome", "agentcore.edit"
+
+_MOST_CHARACTERS = 20_000
+# These reorder or hide the text around them, which could disguise what a person is asked to approve.
+_UNSEEN = {
+    code: f"\\u{code:04x}"
+    for code in (*range(0x202A, 0x202F), *range(0x2066, 0x206A), 0x200B, 0x2060, 0xFEFF, *range(0x7F, 0xA0))
+}
+
+
+def as_code(value: object, *, indent: int | None = 2) -> str:
+    """JSON, where an object is its class's name and its fields."""
+    return json.dumps(_plain(value), ensure_ascii=False, indent=indent).translate(_UNSEEN)
+
+
+def as_text(value: object) -> str:
+    return value if isinstance(value, str) else as_code(value)
+
+
+def clipped(text: str, limit: int = _MOST_CHARACTERS) -> str:
+    if len(text) <= limit:
+        return text
+    return f"{text[:limit]}…" + (f" ({len(text) - limit:,} more characters)" if limit > 1000 else "")
+
+
+def message_in(value: object) -> Message | None:
+    """The message that a stored value is, be it ours, a plain dict or langchain-core's."""
+    if isinstance(value, StoredObject):
+        parts = value.data if isinstance(value.data, (list, tuple)) else [value.data]
+        fields = next((part for part in parts if isinstance(part, Mapping)), {})
+        value = {"role": fields.get("type"), **fields} if value.name.endswith("Message") else None
+    if value is None or isinstance(value, (str, list, tuple)):
+        return None
+    try:
+        return as_message(value)
+    except Exception:  # A state may hold anything.
+        return None
+
+
+def messages_in(value: object) -> list[Message]:
+    """Those of a value that is one message, or a list with some."""
+    return [*filter(None, map(message_in, value if isinstance(value, (list, tuple)) else [value]))]
+
+
+def conversation_in(state: Mapping[str, Any]) -> list[Message]:
+    return messages_in(state.get("messages") if isinstance(state, Mapping) else state)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, enum.Enum):
+        return f"{type(value).__name__}.{value.name}"
+    if isinstance(value, int) and value.bit_length() > 2048:  # Python limits the length of decimal numbers.
+        return hex(value)
+    if value is None or isinstance(value, (str, int, float)):
+        return value
+    if isinstance(value, StoredObject):
+        return {value.name: _plain(value.data)}
+    if isinstance(value, (Message, ToolCall)):
+        return _plain(value.to_dict())
+    if isinstance(value, Mapping):
+        return {key if isinstance(key, str) else repr(key): _plain(item) for key, item in value.items()}
+    if dataclasses.is_dataclass(value):
+        fields = {each.name: getattr(value, each.name, None) for each in dataclasses.fields(value)}
+        return {type(value).__name__: _plain(fields)}
+    if hasattr(value, "__pydantic_fields__"):
+        return {type(value).__name__: _plain(vars(value))}
+    if isinstance(value, (list, tuple, deque)):
+        return [*map(_plain, value)]
+    if isinstance(value, (set, frozenset)):
+        return sorted(map(_plain, value), key=repr)
+    return repr(value) if isinstance(value, BaseException) else str(value)
+
+
+def _duration(seconds: float | None) -> str:
+    if seconds is None:
+        return ""
+    if seconds < 0.9995:
+        return f"{seconds * 1000:.{1 if seconds < 0.01 else 0}f} ms"
+    if seconds < 120:
+        return f"{seconds:.1f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
+
+
+def _moment(when: int | datetime) -> datetime:
+    """A number is microseconds since 1970."""
+    moment = when if isinstance(when, datetime) else datetime.fromtimestamp(when / 1e6, timezone.utc)
+    return moment.astimezone(timezone.utc)
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+FILTERS: dict[str, Any] = {
+    "clipped": clipped,
+    "code": as_code,
+    "counted": _count,
+    "duration": _duration,
+    "moment": _moment,
+    "text": as_text,
+}

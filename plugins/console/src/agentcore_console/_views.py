@@ -1,0 +1,231 @@
+"""The console's own pages, and the forms on them."""
+
+from __future__ import annotations
+
+import json
+import secrets
+from collections.abc import Mapping
+from itertools import chain, islice
+from typing import Any
+
+from starlette.routing import Route
+
+from agentcore import AgentCoreError
+from agentcore.checkpoint.base import BaseCheckpointSaver, ThreadInfo, ThreadOverview
+from agentcore.errors import JournalError, ResumeError
+from agentcore_console._calls import read_calls, tokens_of
+from agentcore_console._listing import STATUSES, Listing, one_page
+from agentcore_console._operator import Job, Operator
+from agentcore_console._path import draw_path
+from agentcore_console._run import Run
+from agentcore_console._site import Page, Redirect, Site, Visit, address
+from agentcore_console._values import conversation_in
+from agentcore_console._waiting import Waiting, waiting_in
+
+_UNFINISHED = ("failed", "crashed", "stopped")
+_SETTLED = "That no longer waits: someone has settled it, or a new message withdrew it."
+
+
+class Views:
+    def __init__(self, saver: BaseCheckpointSaver, operator: Operator | None) -> None:
+        self._saver, self._operator, self._listing = saver, operator, Listing(saver)
+
+    def routes(self, site: Site) -> list[Route]:
+        return [
+            site.route("/", self.threads),
+            site.route("/thread", self.thread),
+            site.route("/inbox", self.inbox),
+            site.route("/chat", self.chat),
+            site.route("/version", lambda visit: self._version(visit.query.get("id"))),
+            site.route("/chat", self.say, "POST"),
+            site.route("/decide", self.decide, "POST"),
+            site.route("/answer", self.answer, "POST"),
+            site.route("/reconcile", self.reconcile, "POST"),
+            site.route("/continue", self.go_on, "POST"),
+        ]
+
+    def threads(self, visit: Visit) -> Page:
+        version, start = self._version(), _number(visit.query, "start") or 0
+        words, status = visit.query.get("q", ""), visit.query.get("status", "")
+        rows, later = self._listing.search(words, status, start)
+        values = {"rows": rows, "start": start, "later": later, "q": words, "status": status}
+        return Page("threads.html", {**values, "statuses": STATUSES, "version": version})
+
+    def thread(self, visit: Visit) -> Page:
+        name = visit.query.get("id", "")
+        values = self._standing(name)
+        if self._saver.get_thread(name) is None:
+            return Page("problem.html", {"problem": f"There is no thread {name!r}."}, 404)
+        try:
+            proof = self._saver.verify(name)
+        except JournalError as error:
+            return Page("damaged.html", {**values, "problem": str(error)})
+        overview, checkpoints = self._saver.read_thread(name), self._saver.read_checkpoints(name)
+        calls = read_calls(checkpoints, self._saver.read_effects(name), conversation_in(overview.values))
+        run = Run(checkpoints, calls, _number(visit.query, "branch"))
+        operator = self._operator if self._operator and self._operator.knows(checkpoints) else None
+        page = min(_number(visit.query, "page") or 1, run.pages)
+        values |= {
+            "overview": overview,
+            "waiting": waiting_in(overview),
+            "operator": operator,
+            "can_go_on": _can_go_on(overview),
+            "proof": proof,
+            "run": run,
+            "page": page,
+            "steps": run.page(page),
+            "usage": tokens_of(run.calls),
+            "state": run.head.read_values(),
+            "drawing": draw_path(run.steps, operator and operator.graph),
+        }
+        return Page("thread.html", values)
+
+    def inbox(self, visit: Visit) -> Page:
+        def row_of(info: ThreadInfo) -> Waiting | None:
+            try:
+                return waiting_in(self._saver.read_thread(info.id)) or None
+            except JournalError:  # The list of threads shows that it is damaged.
+                return None
+
+        version, start = self._version(), _number(visit.query, "start") or 0
+        # A chat may finish its turn with a call in doubt, so finished threads are looked at too, but last.
+        statuses = ("paused", *_UNFINISHED, "finished")
+        threads = chain.from_iterable(self._saver.list_threads(status=status) for status in statuses)
+        rows, later = one_page(threads, start, row_of)
+        values = {"rows": rows, "start": start, "later": later, "version": version}
+        return Page("inbox.html", {**values, "operator": self._operator})
+
+    def chat(self, visit: Visit) -> Page | Redirect:
+        if not (self._operator and self._operator.can_chat):
+            raise AgentCoreError("To chat, start the console with a ChatAgent: agentcore console app:agent")
+        if not (name := visit.query.get("id")):
+            return Redirect(address("/chat", id=f"chat-{secrets.token_hex(4)}"))
+        values = self._standing(name) | {"operator": self._operator, "request_id": secrets.token_hex(16)}
+        if self._saver.last_record(name):
+            overview = self._saver.read_thread(name)
+            values |= {
+                "overview": overview,
+                "messages": conversation_in(overview.values),
+                "waiting": waiting_in(overview),
+                "can_go_on": _can_go_on(overview),
+            }
+        return Page("chat.html", values)
+
+    def say(self, visit: Visit) -> Redirect:
+        form, thread = visit.form, visit.form.get("thread", "")
+        variables = _json_object(form.get("variables", ""), "The variables")
+        if not (thread and form.get("text", "").strip()):
+            raise AgentCoreError("The message is empty. Write one.")
+        self._operator_for(thread).say(thread, form["text"], form.get("request_id"), variables or {})
+        return Redirect(address("/chat", id=thread))
+
+    def decide(self, visit: Visit) -> Redirect:
+        form, waiting, by = visit.form, self._waiting(visit), visit.session.name
+        # The digest is of the call that the person saw.
+        seen = (form.get("id"), form.get("digest"))
+        if not (approval := next((a for a in waiting.approvals if (a.id, a.digest) == seen), None)):
+            raise ResumeError(_SETTLED)
+        if _chose(form, "approve", "reject"):
+            decision = approval.approved(args=_json_object(form.get("args", ""), "The arguments"), by=by)
+        else:
+            decision = approval.rejected(form.get("reason", "").strip(), by=by)
+        self._operator_for(waiting.thread).answer(waiting.thread, approval.id, decision)
+        return self._back(visit, f"{'Approved' if decision.approved else 'Rejected'} {approval.name}.")
+
+    def answer(self, visit: Visit) -> Redirect:
+        form, waiting = visit.form, self._waiting(visit)
+        if form.get("id") not in [question.id for question in waiting.questions]:
+            raise ResumeError(_SETTLED)
+        self._operator_for(waiting.thread).answer(waiting.thread, form["id"], _value(form))
+        return self._back(visit, "Answered.")
+
+    def reconcile(self, visit: Visit) -> Redirect:
+        form, waiting = visit.form, self._waiting(visit)
+        done, id = _chose(form, "done", "not-done"), form.get("id", "")
+        if call := waiting.doubts.get(id):
+            verdict = "The call took effect." if done else "The call did not take effect."
+            result = f"{verdict} {form.get('value', '')}".strip()
+            self._operator_for(waiting.thread).reconcile(waiting.thread, call, result)
+        elif id in [effect.idempotency_key for effect in waiting.effects]:
+            self._saver.reconcile(waiting.thread, id, done=done, result=_value(form) if done else None)
+        else:
+            raise ResumeError(_SETTLED)
+        return self._back(visit, f"Recorded as {'done' if done else 'not done'}.")
+
+    def go_on(self, visit: Visit) -> Redirect:
+        thread = visit.form.get("thread", "")
+        if not _can_go_on(self._saver.read_thread(thread)):
+            raise ResumeError("That thread has nothing to continue with now.")
+        self._operator_for(thread).go_on(thread)
+        return self._back(visit, "Continued.")
+
+    def _standing(self, thread: str) -> dict[str, Any]:
+        """Take it before reading the thread, so that a page is never older than its version says."""
+        return {"version": self._version(thread), "thread": thread, "job": self._job(thread)}
+
+    def _version(self, thread: str | None = None) -> str:
+        """Changes when a page about the thread, or with None about all, would."""
+        if thread is None:
+            latest = chain(islice(self._saver.find_threads(), 1), self._saver.list_threads(status="running"))
+            return str(hash(tuple((info.id, info.status, info.microseconds) for info in latest)))
+        info, last, job = self._saver.get_thread(thread), self._saver.last_record(thread), self._job(thread)
+        # Only the lock tells that a run has died.
+        is_held = info and info.status == "running" and self._saver.is_locked(thread)
+        return str(hash((info and info.status, last and last.digest, is_held, repr(job))))
+
+    def _job(self, thread: str) -> Job | None:
+        return self._operator.job_on(thread) if self._operator else None
+
+    def _waiting(self, visit: Visit) -> Waiting:
+        return waiting_in(self._saver.read_thread(visit.form.get("thread", "")))
+
+    def _operator_for(self, thread: str) -> Operator:
+        if self._operator is None:
+            raise AgentCoreError("That needs the agent's code. Start with: agentcore console app:agent")
+        if self._saver.last_record(thread) and not self._operator.knows(self._saver.read_checkpoints(thread)):
+            raise AgentCoreError(f"Thread {thread!r} is another graph's. Start the console with that one.")
+        return self._operator
+
+    def _back(self, visit: Visit, notice: str) -> Redirect:
+        thread, job = visit.form["thread"], self._job(visit.form["thread"])
+        if self._saver.get_thread(thread) is None:  # A call without a thread had it only for the wait.
+            return Redirect("/inbox", notice)
+        path = "/chat" if visit.form.get("from") == "/chat" else "/thread"
+        return Redirect(address(path, id=thread), "" if job and job.problem else notice)
+
+
+def _can_go_on(thread: ThreadOverview) -> bool:
+    """Also at a breakpoint, which is a pause without a question."""
+    is_at_rest = thread.status in ("paused", *_UNFINISHED)
+    return is_at_rest and not (thread.interrupts or thread.unknown_effects)
+
+
+def _number(query: Mapping[str, str], name: str) -> int | None:
+    if (text := query.get(name)) and not (text.isdecimal() and len(text) < 10):
+        raise AgentCoreError(f"In the address, {name} must be a whole number.")
+    return int(text) if text else None
+
+
+def _chose(form: Mapping[str, str], yes: str, no: str) -> bool:
+    if form.get("action") not in (yes, no):
+        raise AgentCoreError(f"The action must be {yes} or {no}.")
+    return form["action"] == yes
+
+
+def _value(form: Mapping[str, str]) -> Any:
+    text = form.get("value", "")
+    return _json(text, "The value") if form.get("is_json") else text
+
+
+def _json(text: str, what: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise AgentCoreError(f"{what} cannot be read as JSON: {error}. Nothing was sent.") from None
+
+
+def _json_object(text: str, what: str) -> dict[str, Any] | None:
+    value = _json(text, what) if text.strip() else None
+    if not isinstance(value, dict | None):
+        raise AgentCoreError(f'{what} must be a JSON object, such as {{"name": "value"}}. Nothing was sent.')
+    return value

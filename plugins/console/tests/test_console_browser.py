@@ -1,0 +1,186 @@
+"""One visit in real Chromium. It is one test so that the browser starts once, however tests are shared out.
+
+With AGENTCORE_SCREENSHOTS=FOLDER, it leaves a picture of each page there, in light and dark.
+"""
+
+import os
+import shutil
+import socket
+import threading
+from contextlib import contextmanager
+
+import pytest
+import uvicorn
+from playwright.sync_api import expect, sync_playwright
+
+from agentcore import Registry
+from agentcore_console.app import create_app
+
+MARKUP = '<img src=x onerror="document.title=1"><b>bold</b>'
+FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+SCREENSHOTS = os.environ.get("AGENTCORE_SCREENSHOTS")
+
+
+@pytest.fixture
+def page():
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        missing = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+        missing("Chromium is not on PATH. On Debian: apt-get install chromium")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=FLAGS)
+        expect.set_options(timeout=30_000)
+        yield browser.new_page(viewport={"width": 1180, "height": 720})
+        browser.close()
+
+
+@contextmanager
+def serving(agent):
+    app = create_app(token="open-sesame", agent=agent, registry=Registry(plugins=False))
+    server = uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none"))
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        worker = threading.Thread(target=server.run, args=([listener],))
+        worker.start()
+        try:
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+        finally:
+            server.should_exit = True
+            worker.join()
+
+
+@pytest.mark.processes
+def test_a_person_signs_in_inspects_approves_reconciles_and_chats(shop, page):
+    shop.delay = 0.15 if SCREENSHOTS else 0
+    shop.agent.chat("Look up order 17, and track order 17", thread="ticket-4821")
+    shop.agent.chat("Then refund order 17", thread="ticket-4821")
+    shop.agent.chat(MARKUP, thread=f"../{MARKUP}")
+    shop.lose_a_payment("payout-903")
+    complaints, requests = [], []
+    page.on("console", lambda message: complaints.append(message.text))
+    page.on("pageerror", lambda error: complaints.append(error.message))
+    page.on("request", lambda request: requests.append(request.url))
+
+    with serving(shop.agent) as address:
+        page.goto(address)
+        sign_in_by_keyboard(page)
+        markup_stays_text(page)
+        inspect_a_run_by_keyboard(page)
+        approve(page, shop)
+        reconcile(page, shop)
+        chat_and_watch_it_run(page, shop)
+        page.goto("about:blank")
+
+    assert [each for each in complaints if "401" not in each] == []  # The policy's violations would be here.
+    assert all(url.startswith(address) for url in requests)
+
+
+def sign_in_by_keyboard(page):
+    expect(page.get_by_label("Token")).to_be_focused()
+    page.keyboard.type("wrong\n")
+    expect(page.get_by_role("alert")).to_contain_text("not this console's token")
+    expect(page.get_by_label("Token")).to_be_focused()
+    picture(page, "sign-in")
+    page.keyboard.type("open-sesame")
+    page.keyboard.press("Tab")
+    page.keyboard.type("ada\n")
+    expect(page.get_by_role("heading")).to_have_text("Threads")
+    assert page.evaluate("document.cookie") == "" and len(page.context.cookies()) == 1
+    picture(page, "threads")
+
+    backgrounds = set()
+    for scheme in ("dark", "light"):
+        page.emulate_media(color_scheme=scheme)
+        backgrounds.add(page.evaluate("getComputedStyle(document.body).backgroundColor"))
+    assert len(backgrounds) == 2
+
+
+def markup_stays_text(page):
+    for link in (f"../{MARKUP}", "Open in chat"):
+        expect(page.locator("main img, main b:text-is('bold')")).to_have_count(0)
+        page.get_by_role("link", name=link).click()
+    expect(page.locator(".message.user p")).to_have_text(MARKUP)
+    expect(page.locator("main img, main b")).to_have_count(0)
+
+
+def inspect_a_run_by_keyboard(page):
+    page.get_by_role("link", name="Threads").click()
+    page.wait_for_load_state()
+    page.keyboard.type("/carrier\n")
+    expect(page.locator("tbody tr")).to_have_count(1)
+    expect(page.locator("tbody tr")).to_contain_text("1 failed call")
+    tab_to(page, page.get_by_role("link", name="ticket-4821"))
+
+    tab_to(page, page.get_by_role("link", name="track failed in step 2"))
+    step = page.locator("li:target")
+    expect(step.locator(".call.failed pre.error")).to_be_in_viewport()
+    tab_to(page, step.locator("summary").first)
+    expect(step.locator(".added").first).to_contain_text("Order 17 was delivered.", use_inner_text=True)
+    expect(page.locator(".graph .node.paused")).to_have_text("tools")
+    picture(page, "waiting")
+
+
+def approve(page, shop):
+    page.get_by_role("link", name="Inbox").click()
+    card = page.get_by_role("form", name="Approval: refund")
+    card.get_by_label("Reason").fill("Half a thought")
+    page.keyboard.press("Enter")  # It must not approve.
+    picture(page, "inbox")
+
+    shop.agent.chat("Hold on, refund order 5", thread="ticket-4822")
+    expect(card).to_have_count(2)  # Live, and what was typed stays.
+    card = card.filter(has_text="ticket-4821")
+    expect(card.get_by_label("Reason")).to_have_value("Half a thought")
+    expect(card.get_by_label("Reason")).to_be_focused()
+    assert not shop.refunds
+
+    card.get_by_role("button", name="Approve").click()
+    expect(page.get_by_role("heading", level=1)).to_contain_text("finished")
+    expect(page.get_by_text("approved by ada", exact=True)).to_be_visible()
+    assert shop.refunds == [17]
+    if SCREENSHOTS:
+        page.reload()
+        picture(page, "run")
+
+
+def reconcile(page, shop):
+    page.get_by_role("link", name="Inbox").click()
+    card = page.get_by_role("form", name="Unknown outcome: transfer")
+    card.get_by_label("Its result").fill("R-1")
+    card.get_by_role("button", name="It happened").click()
+    expect(page.get_by_text("Recorded as done.")).to_be_visible()
+
+    assert shop.payments.invoke(None, {"configurable": {"thread_id": "payout-903"}})["receipt"] == "R-1"
+    assert shop.transfers == {"payout-903": 1}
+
+
+def chat_and_watch_it_run(page, shop):
+    page.get_by_role("link", name="Chat").click()
+    page.get_by_label("Message").fill("Hold order 9")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("log")).to_contain_text('hold({"order": 9})')
+    picture(page, "chat")
+    page.get_by_role("link", name="Inspect").click()
+    expect(page.locator(".call.running")).to_contain_text("hold")
+    page.locator(".step summary").first.click()
+
+    page.evaluate("window.wasNotReloaded = true")
+    shop.gate.set()
+    expect(page.get_by_role("heading", level=1)).to_contain_text("finished")
+    expect(page.locator(".timeline")).to_contain_text("model Released order 9.")
+    expect(page.locator(".step[open] summary")).to_be_focused()
+    assert page.evaluate("window.wasNotReloaded")
+
+
+def tab_to(page, target):
+    """And press Enter there."""
+    target.wait_for()
+    for _ in range(40):
+        page.keyboard.press("Tab")
+        if target.evaluate("it => it === document.activeElement"):
+            return page.keyboard.press("Enter")
+    pytest.fail(f"Tab does not reach {target}")
+
+
+def picture(page, name):
+    for scheme in ("dark", "light") if SCREENSHOTS else ():
+        page.emulate_media(color_scheme=scheme)
+        page.screenshot(path=f"{SCREENSHOTS}/{name}-{scheme}.png", full_page=True)

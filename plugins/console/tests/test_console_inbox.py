@@ -1,0 +1,115 @@
+import re
+
+import pytest
+
+from agentcore import ChatAgent, ChatPromptTemplate, SettingError
+from agentcore.graph import START, StateGraph
+from agentcore.testing import MockModel
+from agentcore.types import interrupt
+
+
+def test_without_the_agent_an_approval_shows_but_cannot_be_answered(shop, console):
+    [approval] = shop.agent.chat("refund 17", thread="t").pending
+    visitor = console()
+    [form] = visitor.forms("/inbox", "/decide")
+
+    assert 'Approval refund t { "order": 17 } To answer here' in visitor.read("/inbox")
+    assert "needs the agent's code" in visitor.submit(
+        "/decide", form, action="approve", digest=approval.digest
+    )
+    assert "start the console with a ChatAgent" in visitor.read("/chat")
+    assert not shop.refunds
+
+
+def test_a_second_click_does_not_refund_again(shop, console):
+    shop.agent.chat("refund 17", thread="t")
+    visitor = console(agent=shop.agent)
+    [form] = visitor.forms("/inbox", "/decide")
+
+    assert "no longer waits" in visitor.submit("/decide", form, action="approve", digest="another call's")
+    assert "must be approve or reject" in visitor.submit("/decide", form)
+    assert "approved by ada" in visitor.submit("/decide", form, action="approve")
+    assert "no longer waits" in visitor.submit("/decide", form, action="approve")
+    assert shop.refunds == [17] and "Nothing waits" in visitor.read("/inbox")
+
+
+def test_a_call_is_rejected_with_a_reason_or_approved_with_other_arguments(shop, console):
+    shop.agent.chat("refund 17 and refund 81", thread="t")
+    visitor = console(agent=shop.agent)
+    first, second = visitor.forms("/inbox", "/decide")
+
+    visitor.submit("/decide", first, action="reject", reason="Not shipped.")
+    assert "cannot be read as JSON" in visitor.submit("/decide", second, action="approve", args="{order")
+    unfit = visitor.submit("/decide", second, action="approve", args='{"order": "many"}')
+    assert "Approved refund." not in unfit and "integer" in unfit
+    visitor.submit("/decide", second, action="approve", args='{"order": 18}')
+
+    assert shop.refunds == [18]
+    assert any("Not shipped." in message.text for message in shop.agent.history("t"))
+
+
+@pytest.mark.parametrize(("action", "receipt", "transfers"), [("done", {"id": 1}, 1), ("not-done", "R-2", 2)])
+def test_an_unknown_effect_is_reconciled_and_its_thread_continued(shop, console, action, receipt, transfers):
+    shop.lose_a_payment("t")
+    visitor = console(agent=shop.payments)
+    [form] = visitor.forms("/inbox", "/reconcile")
+    assert "nothing to continue" in visitor.submit("/continue", form)
+
+    assert "work left: pay" in visitor.submit(
+        "/reconcile", form, action=action, value='{"id": 1}', is_json="on"
+    )
+    assert "no longer waits" in visitor.submit("/reconcile", form, action="not-done")
+    assert "another graph's" in console(agent=shop.agent).submit("/continue", {"thread": "t"})
+    visitor.submit("/continue", form)
+
+    assert (shop.saver.read_thread("t").values["receipt"], shop.transfers["t"]) == (receipt, transfers)
+
+
+def test_a_call_that_a_chat_has_moved_past_is_reconciled(shop, console):
+    assert shop.agent.chat("wire 5", thread="t").unknown
+    visitor = console(agent=shop.agent)
+    [form] = visitor.forms("/inbox", "/reconcile")
+
+    page = visitor.submit("/reconcile", form, action="done", value="The bank confirms it.")
+    assert not shop.agent.unknown("t") and "Nothing waits" in visitor.read("/inbox")
+    assert shop.agent.history("t")[2].text == "The call took effect. The bank confirms it."
+    assert "wire reconciled" in page
+
+
+def test_a_graphs_question_is_answered_with_the_consoles_context(shop, console):
+    async def ask(state, runtime):
+        return {"colour": interrupt("Which colour?"), "by": runtime.context}
+
+    graph = StateGraph(dict).add_node(ask).add_edge(START, "ask")
+    asking = StateGraph(dict).add_node("ask", lambda state: interrupt("Which colour?")).add_edge(START, "ask")
+    asking.compile(shop.saver).invoke({}, {"configurable": {"thread_id": "t"}})
+    visitor = console(agent=graph.compile(), context="staff")
+
+    assert "Question t Which colour?" in visitor.read("/inbox")
+    visitor.submit("/answer", visitor.forms("/inbox", "/answer")[0], value="teal")
+    assert shop.saver.read_thread("t").values == {"colour": "teal", "by": "staff"}
+
+
+def test_a_chat_takes_variables_sends_a_form_once_and_goes_on_after_a_failure(shop, console):
+    prompt = ChatPromptTemplate.from_messages([("system", "You work for {shop}.")])
+    model = MockModel(["Welcome.", RuntimeError("key sk-123"), "Here again."])
+    visitor = console(agent=ChatAgent(model, prompt=prompt))
+    [form] = visitor.forms("/chat", "/chat", id="t")
+
+    assert re.search("'shop'.* Hi Send", visitor.submit("/chat", form, text="Hi")) and not model.requests
+    for _ in range(2):
+        assert "user Hi assistant Welcome." in visitor.submit(
+            "/chat", form, text="Hi", variables='{"shop": "A"}'
+        )
+    assert [request.messages[0].text for request in model.requests] == ["You work for A."]
+
+    failed = visitor.submit("/chat", form, text="Still there?", request_id="2")
+    assert "It failed with RuntimeError" in failed and "sk-123" not in failed
+    assert "assistant Here again." in visitor.submit(
+        "/continue", visitor.forms("/chat", "/continue", id="t")[0]
+    )
+
+
+def test_what_is_no_agent_is_refused(console):
+    with pytest.raises(SettingError, match="is a StateGraph"):
+        console(agent=StateGraph(dict))
