@@ -11,7 +11,7 @@ from agentcore._agent.approvals import Approval
 from agentcore._agent.budgets import Budget
 from agentcore._agent.events import StreamEvent, StreamReader
 from agentcore._agent.loop import build_loop
-from agentcore._agent.middleware import Middleware
+from agentcore._agent.middleware import Middleware, TurnInfo
 from agentcore._agent.modes import AWAITING, BLOCKING, Mode, run_blocking
 from agentcore._agent.output import OutputSchema
 from agentcore._agent.prompts import Variables
@@ -23,7 +23,7 @@ from agentcore._agent.teams import Team
 from agentcore._agent.threads import Graph
 from agentcore._agent.window import ContextWindow
 from agentcore._contract.errors import SettingError
-from agentcore._contract.messages import Message, ToolCall
+from agentcore._contract.messages import Message, ToolCall, as_message
 from agentcore._contract.models import Model
 from agentcore._contract.observing import Observer
 from agentcore._contract.registry import Registry, default_registry
@@ -174,6 +174,16 @@ class ChatAgent(Generic[OutputT]):
     async def aregenerate(self, thread: str, *, context: Any = None) -> Reply[OutputT]:
         """`regenerate` for asyncio."""
         return await self.achat(Regenerate(), thread=thread, context=context)
+
+    def check_input(self, message: str | Message, *, context: Any = None) -> Message:
+        """Put a message through the `before_turn` hooks alone, as for one of a history that a client sent."""
+        turn = TurnInfo(context=context, thread=None)
+        return run_blocking(self._definition.hooks.check_input(BLOCKING, as_message(message), turn))
+
+    async def acheck_input(self, message: str | Message, *, context: Any = None) -> Message:
+        """`check_input` for asyncio."""
+        turn = TurnInfo(context=context, thread=None)
+        return await self._definition.hooks.check_input(AWAITING, as_message(message), turn)
 
     def history(self, thread: str) -> list[Message]:
         """The thread's whole conversation, also what a context window has dropped."""

@@ -10,10 +10,10 @@ from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, redirect_stdout
 from datetime import datetime, timezone
-from functools import reduce
 from typing import Any
 
 from agentcore import AgentCoreError
+from agentcore.asgi import load
 from agentcore.checkpoint.base import BaseCheckpointSaver, ThreadOverview, Verification
 from agentcore.checkpoint.memory import InMemorySaver
 from agentcore.errors import JournalError
@@ -202,13 +202,7 @@ def _import(module: str) -> Any:
 
 
 def _find_graph(name: str) -> Any:
-    module, _, path = name.partition(":")
-    if not (module and path):
-        raise AgentCoreError(f"Name the graph as MODULE:ATTRIBUTE, such as app:graph, and not {name!r}.")
-    try:
-        found = reduce(getattr, path.split("."), _import(module))
-    except AttributeError:
-        raise AgentCoreError(f"The module {module} has no attribute {path!r}.") from None
+    found = load(name)
     graph = getattr(found, "graph", found)
     if not hasattr(graph, "replay"):
         raise AgentCoreError(f"{name} is a {type(found).__name__}. Name a compiled graph or a ChatAgent.")

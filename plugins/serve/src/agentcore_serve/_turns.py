@@ -14,7 +14,7 @@ from ._caller import Caller
 from ._failures import Failure
 from ._requests import Conversation, DecisionBody
 from ._resending import News, digest, find_news, is_instructions, new_instructions
-from ._screening import Screen
+from ._screening import screened
 from ._threads import TEMPORARY, Thread, Threads
 
 Events = AsyncGenerator[StreamEvent, None]
@@ -43,7 +43,7 @@ class Turns:
     def __init__(
         self, agent: ChatAgent[Any], threads: Threads, variables: Mapping[str, Any], *, trust_system: bool
     ) -> None:
-        self._agent, self._threads, self._screen = agent, threads, Screen(agent)
+        self._agent, self._threads = agent, threads
         self._variables, self._system_role = variables, "system" if trust_system else "user"
         self._have_called_tools: dict[str, None] = {}
         """The latest such requests that had no key, oldest first."""
@@ -102,7 +102,7 @@ class Turns:
     async def _prepare(self, turn: Turn, sent: Conversation, stored: list[Message]) -> News:
         """Store the part of the request that comes before its message, and that the thread lacks."""
         news = find_news(sent, stored, turn.key)
-        history = await self._screen.passed(news.history, turn.caller.context)
+        history = await screened(self._agent, news.history, turn.caller.context)
         if len(history) < len(news.history):
             turn.ignored.append("refused_messages")
         if instructions := new_instructions(sent, stored, self._system_role):
@@ -110,7 +110,7 @@ class Turns:
             if not stored or (
                 isinstance(news.message, Message) and self._threads.is_between_turns(turn.thread)
             ):
-                history[:0] = await self._screen.passed([instructions], turn.caller.context)
+                history[:0] = await screened(self._agent, [instructions], turn.caller.context)
             if not any(map(is_instructions, history)):
                 turn.ignored.append("system_messages")
         if history or (turn.thread.is_temporary and not stored):
