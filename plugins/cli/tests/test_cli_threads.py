@@ -178,7 +178,7 @@ def test_langgraphs_threads_are_imported_and_the_rest_listed(run, threads):
         (["export", "t", "typo/t.jsonl", "--db", "app.db"], "No such file or directory"),
         (["reconcile", "t", "transfer", "--done", "null", "--db", "app.db"], "It has none"),
         (["replay", "t", "app"], "MODULE:ATTRIBUTE"),
-        (["replay", "t", "typo:graph"], "Cannot import typo"),
+        (["replay", "t", "typo:graph"], "There is no module typo"),
         (["replay", "t", "app:builder"], "Name a compiled graph"),
     ],
 )

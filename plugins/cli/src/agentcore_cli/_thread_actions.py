@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import importlib
 import json
-import os
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
@@ -105,7 +103,7 @@ class _Actions:
 
     def do_import(self, options: Namespace) -> None:
         for module in options.module:
-            _import(module)
+            load(f"{module}:__name__")
         if is_missing(self._database):  # A rehearsal, so that a bad file leaves no empty database behind.
             if options.langgraph:
                 InMemorySaver().import_langgraph(options.file, threads=())
@@ -188,17 +186,6 @@ def _exists(saver: BaseCheckpointSaver, thread: str) -> bool:
         return bool(saver.get_thread(thread) or saver.last_record(thread))
     except JournalError:  # It is damaged, which is one reason to erase it.
         return True
-
-
-def _import(module: str) -> Any:
-    """From the working directory too, as `python -m` would."""
-    if os.getcwd() not in sys.path:
-        sys.path.insert(0, os.getcwd())
-    try:
-        with redirect_stdout(sys.stderr):
-            return importlib.import_module(module.removesuffix(".py").replace("/", ".").lstrip("."))
-    except Exception as error:
-        raise AgentCoreError(f"Cannot import {module}: {type(error).__name__}: {error}") from error
 
 
 def _find_graph(name: str) -> Any:
