@@ -169,3 +169,24 @@ TEST(a_run_yields_before_and_after_each_step_when_asked) {
     append(seen, driver.log().value_or("nothing"), ", ");
   CHECK_EQ(seen, "nothing, input, input, input a");
 }
+
+TEST(no_task_can_be_claimed_until_its_step_is_announced_and_queued) {
+  struct Watcher : Driver {
+    using Driver::Driver;
+    void step_started() override { claimable += run.step().claimable(); }
+    std::string session(const Job& task) override {
+      claimable += run.step().claimable();
+      return Driver::session(task);
+    }
+    std::size_t claimable = 0;
+  };
+  Flow flow;
+  flow.node("a", {.has_sessions = true});
+  flow.sends(flow.graph.node(kStart).name, {{"a", "x1"}, {"a", "x2"}, {"a", "y1"}});
+  Watcher driver(flow);
+  driver.yields = true;
+  for (Stop stop = driver.start(); stop == Stop::kYielded; stop = driver.run.advance())
+    CHECK(driver.run.step().claim() == nullptr);
+  CHECK_EQ(driver.claimable, 0U);
+  CHECK_EQ(driver.ran, "a:x1 a:y1 a:x2");
+}

@@ -45,7 +45,7 @@ class Host {
   // A checkpoint exists, and the step after it is planned. This is the moment to store it.
   virtual void checkpointed(Source /*source*/) {}
 
-  // The planned step is going to run.
+  // The planned step is going to run. None of its tasks can be claimed yet.
   virtual void step_started() {}
 
   // Asked before a step's tasks start and after they commit. True makes `advance` return kYielded.

@@ -175,10 +175,14 @@ class Run {
         if (steps_left() <= 0) return Stop::kOutOfSteps;
         if (step_.tasks().empty()) return Stop::kDone;
         if (!std::exchange(resumed_, false) && any_marked(break_before_)) return Stop::kBreakpoint;
-        phase_ = Phase::kRunning;
-        step_.open();
+        phase_ = Phase::kAnnounced;
         host_.step_started();
         if (host_.should_yield()) return Stop::kYielded;
+      }
+      // Only now, since a worker that is left from the last step claims whatever it finds.
+      if (phase_ == Phase::kAnnounced) {
+        phase_ = Phase::kRunning;
+        step_.open();
       }
       if (step_.claimable() > 0) host_.dispatch();
       if (step_.running() + step_.unclaimed() > 0) return Stop::kWaiting;
@@ -193,7 +197,7 @@ class Run {
   }
 
  private:
-  enum class Phase : std::uint8_t { kPlanned, kRunning, kEditing };
+  enum class Phase : std::uint8_t { kPlanned, kAnnounced, kRunning, kEditing };
 
   [[nodiscard]] bool at_head() const { return position_.ordinal == newest_; }
   [[nodiscard]] Id next_lineage() const { return position_.lineage.derive(at_head() ? 0 : newest_); }

@@ -22,7 +22,7 @@ class Step {
   [[nodiscard]] std::span<Task<Value>> tasks() { return {tasks_.data(), size_}; }
   [[nodiscard]] std::span<const Task<Value>> tasks() const { return {tasks_.data(), size_}; }
 
-  [[nodiscard]] std::size_t unclaimed() const { return halted_ ? 0 : queue_.size() - claimed_; }
+  [[nodiscard]] std::size_t unclaimed() const { return is_open_ && !halted_ ? queue_.size() - claimed_ : 0; }
   [[nodiscard]] std::size_t running() const { return running_; }
   [[nodiscard]] bool halted() const { return halted_; }
   // The error of the first task that failed for good, or absent.
@@ -105,6 +105,7 @@ class Step {
       }
       queue_.push_back(index);
     }
+    is_open_ = true;  // not sooner: a task that finished before it had its successor would never queue that
   }
 
   void clear() {
@@ -115,6 +116,7 @@ class Step {
     if (!sessions_.empty()) sessions_.clear();
     queue_.clear();
     size_ = claimed_ = 0;
+    is_open_ = false;
   }
 
  private:
@@ -132,6 +134,7 @@ class Step {
   std::size_t claimed_ = 0;
   std::size_t running_ = 0;
   std::size_t concurrency_ = SIZE_MAX;
+  bool is_open_ = false;
   bool halted_ = false;
   Value error_ = {};
 };
