@@ -15,6 +15,7 @@ from agentcore.checkpoint.sqlite import SqliteSaver
 from agentcore.checkpoint.sqlite.aio import AsyncSqliteSaver
 from agentcore.errors import JournalError, ThreadBusyError
 from agentcore.graph import START, StateGraph
+from agentcore.store.sqlite import SqliteStore
 from agentcore.types import Command, Send, interrupt
 
 THREAD = {"configurable": {"thread_id": "t"}}
@@ -149,3 +150,21 @@ async def test_two_savers_on_one_file_are_one_writer(tmp_path):
         runs = (builder.compile(saver).ainvoke({"n": 1}, THREAD) for saver in (first, second))
         accepted, refused = await asyncio.gather(*runs, return_exceptions=True)
     assert accepted == {"n": 1} and isinstance(refused, ThreadBusyError)
+
+
+@pytest.mark.parametrize("kind", [SqliteSaver, SqliteStore])
+@pytest.mark.parametrize(
+    "address",
+    [
+        "postgresql://ann:hunter2@db.invalid/shop",
+        Path("postgresql://ann:hunter2@db.invalid/shop"),
+        "ann:hunter2@db.invalid",
+        "host=db.invalid PASSWORD = hunter2",
+    ],
+)
+def test_a_servers_address_is_refused_without_being_quoted(kind, address, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(JournalError, match="looks like a server's address") as refusal:
+        kind(address)
+    assert "hunter2" not in str(refusal.value) and refusal.value.__context__ is None
+    assert not [*tmp_path.iterdir()]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sqlite3
 import threading
 import time
@@ -15,6 +16,7 @@ from agentcore._threads import wait_for
 from agentcore.errors import JournalError
 
 _BUSY_SECONDS = 30.0
+_ADDRESS = re.compile(r"://|\b(host|dbname|password)\s*=|:[^/\\]*@", re.IGNORECASE)
 
 FAILURES = (sqlite3.Error, OSError, UnicodeDecodeError)
 """What a call to SQLite may raise: the last when its message quotes a damaged file."""
@@ -39,6 +41,11 @@ class Database:
         self._format = (part, version, schema)
         self._is_lent = not isinstance(source, (str, os.PathLike))
         path = _path_of(source) if self._is_lent else os.fspath(source)
+        if _ADDRESS.search(path) and not os.path.exists(os.path.expanduser(path)):
+            raise JournalError(  # It is not quoted, since it may hold a password.
+                "The path of a SQLite file looks like a server's address. For PostgreSQL, use its own saver "
+                "or store, or the spec postgres://USER@HOST/DATABASE or 'postgres:host=HOST dbname=DATABASE'."
+            )
         self.path = "" if path in ("", ":memory:") else os.path.realpath(os.path.expanduser(path))
         """Empty for a database in memory."""
         self._is_shared = not self.path and isinstance(source, sqlite3.Connection)
