@@ -23,7 +23,8 @@ function(agentcore_warnings target)
   endif()
 endfunction()
 
-add_library(kernel STATIC src/graph.cpp src/id.cpp src/schedule.cpp src/splice.cpp)
+add_library(kernel STATIC src/graph.cpp src/id.cpp src/schedule.cpp src/splice.cpp
+  src/knowledge/base.cpp src/knowledge/ranking.cpp src/knowledge/record.cpp src/knowledge/table.cpp)
 add_library(agentcore::kernel ALIAS kernel)
 target_compile_features(kernel PUBLIC cxx_std_20)
 target_include_directories(kernel PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
@@ -35,8 +36,8 @@ if(AGENTCORE_PYTHON OR SKBUILD)
   find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
   find_package(pybind11 3 CONFIG REQUIRED)
   pybind11_add_module(_kernel
-    python/attempt.cpp python/checkpoints.cpp python/machine.cpp python/module.cpp python/performing.cpp
-    python/program.cpp python/views.cpp)
+    python/attempt.cpp python/checkpoints.cpp python/knowledge.cpp python/machine.cpp python/module.cpp
+    python/performing.cpp python/program.cpp python/views.cpp)
   target_link_libraries(_kernel PRIVATE agentcore::kernel)
   # One translation unit reads pybind11 once, which halves the build, and inlines across the step loop.
   set_target_properties(_kernel PROPERTIES UNITY_BUILD ON)

@@ -95,6 +95,7 @@ struct Names {
   py::handle overlap = intern("overlap");
   py::handle machine = intern("machine");
   py::handle join_calls = intern("join_calls");
+  py::handle staged = intern("staged");
   py::handle configurable = intern("configurable");
   py::handle checkpoint_ns = intern("checkpoint_ns");
   py::handle task = intern("__task");

@@ -171,6 +171,12 @@ void Machine::committing(std::span<const Task<Value>> tasks) {
   notify(kOnCommit, results);
 }
 
+void Machine::wake(const Value& before, const Value& after, std::vector<NodeId>& woken) {
+  if (after.is(before)) return;
+  const py::object subscribers = call(program_.wake, or_none(before), after);
+  for (const py::handle name : subscribers) woken.push_back(program_.node_id(name));
+}
+
 void Machine::checkpointed(Source source) {
   refresh_mirrors();
   if (!listeners_[kOnCheckpoint].empty()) notify(kOnCheckpoint, py::int_(static_cast<int>(source)));

@@ -79,6 +79,7 @@ class Machine final : Host<Value> {
   bool same_input(const Value& left, const Value& right) override;
   void dispatch() override;
   void committing(std::span<const Task<Value>> tasks) override;
+  void wake(const Value& before, const Value& after, std::vector<NodeId>& woken) override;
   void checkpointed(Source source) override;
   void step_started() override;
   bool should_yield() override;
@@ -104,6 +105,7 @@ class Machine final : Host<Value> {
   void accept_result(py::handle task, py::handle result);
   void accept_route(Task<Value>& task, const Program::Router& router, py::handle result);
   void add_write(Outcome<Value>& outcome, NodeId writer, py::handle name, py::handle value, py::handle task);
+  void add_staged(Task<Value>& task, py::handle scope);
   void add_target(Outcome<Value>& outcome, py::handle target, std::optional<NodeId> routed_by) const;
   void add_outcome(Outcome<Value>& outcome, NodeId writer, py::handle source, py::handle task);
   [[nodiscard]] py::list named_writes(const Task<Value>& task) const;

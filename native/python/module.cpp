@@ -1,5 +1,6 @@
 // The module agentcore._kernel. Its types are documented in agentcore/_kernel.pyi.
 #include "agentcore/splice.hpp"
+#include "knowledge.hpp"
 #include "machine.hpp"
 #include "survey.hpp"
 
@@ -102,6 +103,7 @@ PYBIND11_MODULE(_kernel, module) {
   py::class_<Program>(module, "Program", collectable<Program, traverse_program>())
       .def(py::init<py::object>());
   bind_machine(module);
+  bind_knowledge(module);
   module.def("splices", splices);
   module.def("survey", [](py::handle value, int depth, Py_ssize_t bytes, const py::tuple& mistaken) {
     return static_cast<int>(Survey{mistaken, bytes}.of(value.ptr(), depth));

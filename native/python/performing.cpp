@@ -129,7 +129,7 @@ void Machine::accept_result(py::handle object, py::handle result) {
     add_write(task.outcome, task.performer, share(name), share(value), object);
   }
   attempt.has_undeclared =
-      program_.views.size() > 1 || std::ssize(task.outcome.writes) < PyDict_GET_SIZE(result.ptr());
+      program_.has_partial_views || std::ssize(task.outcome.writes) < PyDict_GET_SIZE(result.ptr());
 }
 
 // `task` is null for a write that comes back from the journal, which was checked and prepared before.
@@ -213,6 +213,14 @@ py::object Machine::recover(py::handle object, const py::object& error) {
   return py::none();
 }
 
+// What the attempt wrote through its runtime becomes its last write.
+void Machine::add_staged(Task<Value>& task, py::handle scope) {
+  const py::object staged = scope.attr(names().staged);
+  if (staged.is_none()) return;
+  const py::object patch = call(py::object(staged.attr("hand_over")));
+  if (!patch.is_none()) task.outcome.writes.push_back({program_.knowledge_key, patch});
+}
+
 // Listeners hear of it first, so the step cannot commit before the journal has the task.
 void Machine::settle(py::handle object, TaskStatus status, py::object signal) {
   Attempt& attempt = attempt_of(object);
@@ -220,6 +228,7 @@ void Machine::settle(py::handle object, TaskStatus status, py::object signal) {
   attempt.status = status;
   attempt.signal = signal;
   try {
+    if (status == TaskStatus::kDone && attempt.scope) add_staged(task, attempt.scope);
     notify(kOnSettle, object);
   } catch (const py::error_already_set& error) {
     if (status != TaskStatus::kFailed) return settle(object, TaskStatus::kFailed, exception_of(error));

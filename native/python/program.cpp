@@ -79,6 +79,9 @@ Program::Program(py::object source)
       output_view(read<std::size_t>(blueprint, "output_view")),
       is_open(read<bool>(blueprint, "is_open")),
       takes_dicts(read<bool>(blueprint, "takes_dicts")),
+      has_partial_views(read<bool>(blueprint, "has_partial_views")),
+      knowledge_key(read<KeyId>(blueprint, "knowledge_key")),
+      wake(field(blueprint, "wake")),
       key_ids(field(blueprint, "key_ids")),
       node_ids(field(blueprint, "node_ids")),
       send_type(field(blueprint, "send_type")),
@@ -89,6 +92,7 @@ Program::Program(py::object source)
     keys.push_back({field(key, "name"), field(key, "reducer"), field(key, "initial"), field(key, "prepare")});
     graph.add_key(static_cast<bool>(keys.back().reducer));
   }
+  if (wake) graph.watch(knowledge_key);
   for (const py::handle view : blueprint.attr("views")) views.push_back(read_view(view, keys.size()));
   for (const py::handle node : blueprint.attr("nodes")) {
     nodes.push_back(read_node(node));

@@ -55,7 +55,9 @@ struct Program {
   std::vector<View> views;
   std::vector<Node> nodes;
   std::size_t input_view, output_view;
-  bool is_open, takes_dicts;
+  bool is_open, takes_dicts, has_partial_views;
+  KeyId knowledge_key;
+  py::handle wake;
   py::handle key_ids, node_ids;
   py::handle send_type, overwrite_type, pause_type, exit_type;
 };

@@ -22,6 +22,14 @@ void Schedule::trigger(const Graph& graph, NodeId node) {
   }
 }
 
+void Schedule::wake(const Graph& graph, NodeId node) {
+  if (deferral(graph, node) > 0) {
+    hold(*this, node);
+  } else {
+    released.push_back(node);
+  }
+}
+
 void Schedule::leave(const Graph& graph, NodeId node) {
   const Graph::Node& source = graph.node(node);
   for (const NodeId target : source.edges) trigger(graph, target);
@@ -34,12 +42,7 @@ void Schedule::arrive(const Graph& graph, Graph::JoinSlot at) {
   arrivals.seen.resize(join.sources.size());
   if (arrivals.seen.at(at.slot)) return;
   arrivals.seen[at.slot] = true;
-  if (++arrivals.count < join.sources.size()) return;
-  if (deferral(graph, join.target) > 0) {
-    hold(*this, join.target);
-  } else {
-    released.push_back(join.target);
-  }
+  if (++arrivals.count == join.sources.size()) wake(graph, join.target);
 }
 
 void Schedule::release_if_idle(const Graph& graph) {

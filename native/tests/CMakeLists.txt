@@ -1,6 +1,6 @@
 find_package(Threads REQUIRED)
 
-set(suites edit id resume schedule splice state step threads)
+set(suites edit id knowledge resume schedule splice state step threads)
 list(TRANSFORM suites APPEND _test.cpp OUTPUT_VARIABLE sources)
 add_executable(kernel_tests check.cpp ${sources})
 target_link_libraries(kernel_tests PRIVATE agentcore::kernel Threads::Threads)

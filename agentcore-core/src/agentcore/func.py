@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, get_args, ge
 
 from agentcore._journal.entries import Outcome
 from agentcore._policies import CachePolicy, Limits, RetryPolicy, first_covering
-from agentcore._runtime.blueprint import ROOT, Blueprint, Call, Key, Node, View
+from agentcore._runtime.blueprint import KNOWLEDGE_KEY, ROOT, Blueprint, Call, Key, Node, View
 from agentcore._runtime.effects import CUT_OFF, Effect
 from agentcore._runtime.scope import attempt_scope_of, running_task, show_progress
 from agentcore._threads import submit, wait_for
@@ -216,9 +216,17 @@ def _blueprint_of(
         find_subgraph=functools.partial(_calls.find_subgraph, function),
     )
     node = with_policies(node, function, policies)
-    views = [View((0,), is_root=True), View(tuple(range(len(keys))))]
+    views = [View((0,), is_root=True), View(tuple(range(len(keys) + 1)))]
     return Blueprint(
-        map(Key, keys), views, [node], (), (), input_view=0, output_view=0, state_view=0, stored_view=1
+        [*map(Key, keys), KNOWLEDGE_KEY],
+        views,
+        [node],
+        (),
+        (),
+        input_view=0,
+        output_view=0,
+        state_view=0,
+        stored_view=1,
     )
 
 

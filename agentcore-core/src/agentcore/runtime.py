@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from datetime import datetime
     from random import Random
 
+    from agentcore._knowledge.intelligence import Intelligence
+    from agentcore._knowledge.triples import KnowledgeGraph
     from agentcore.store.base import BaseStore
 
 __all__ = ["ExecutionInfo", "Runtime", "get_runtime"]
@@ -90,6 +92,20 @@ class Runtime(Generic[ContextT]):
             task.attempt,
             attempt_scope_of(task).first_attempt_time,
         )
+
+    @cached_property
+    def intelligence(self) -> Intelligence:
+        """The state's tasks, claims, evidence, decisions and memories. Writes commit with the node's."""
+        from agentcore._knowledge.intelligence import Intelligence
+
+        return Intelligence(self._task or _kernel.KnowledgeBase())
+
+    @cached_property
+    def knowledge(self) -> KnowledgeGraph:
+        """The state's entities and triples. Writes commit with the node's."""
+        from agentcore._knowledge.triples import KnowledgeGraph
+
+        return KnowledgeGraph(self._task or _kernel.KnowledgeBase())
 
     def heartbeat(self) -> None:
         """Tell the node's idle timeout that it is making progress."""

@@ -69,6 +69,10 @@ class Graph {
   // `target` runs once all `sources` have, in whichever steps.
   JoinId add_join(std::vector<NodeId> sources, NodeId target);
 
+  // After each commit, the host is asked which nodes the change to this key wakes; see Host::wake.
+  void watch(KeyId key) { watched_ = key; }
+
+  [[nodiscard]] std::optional<KeyId> watched() const { return watched_; }
   [[nodiscard]] bool start_computes() const { return start_computes_; }
   [[nodiscard]] std::size_t key_count() const { return reduced_.size(); }
   // A run may use keys past the graph's own. Those are plain.
@@ -79,6 +83,7 @@ class Graph {
 
  private:
   bool start_computes_;
+  std::optional<KeyId> watched_;
   std::vector<bool> reduced_;
   std::vector<Node> nodes_;
   std::vector<Join> joins_;

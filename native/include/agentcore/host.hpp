@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "agentcore/task.hpp"
 
@@ -41,6 +42,11 @@ class Host {
 
   // The writes of those tasks that are done are about to reach the state, in this order.
   virtual void committing(std::span<const Task<Value>> /*tasks*/) {}
+
+  // A commit took the graph's watched key from one value to another, or left it as it was. Add the nodes
+  // that are to run for that. They are in the next checkpoint's agenda, so a crash neither loses nor repeats
+  // them.
+  virtual void wake(const Value& /*before*/, const Value& /*after*/, std::vector<NodeId>& /*woken*/) {}
 
   // A checkpoint exists, and the step after it is planned. This is the moment to store it.
   virtual void checkpointed(Source /*source*/) {}

@@ -127,6 +127,7 @@ class Run {
   void steer(Outcome<Value> outcome) {
     const Task<Value> command{.status = TaskStatus::kDone, .outcome = std::move(outcome)};
     apply({&command, 1});
+    schedule_woken();
     follow_gotos(command.outcome);
     if (!agenda_.input) release_if_idle();
     const std::vector<Task<Value>> before(step_.tasks().begin(), step_.tasks().end());
@@ -244,7 +245,16 @@ class Run {
 
   void apply(std::span<const Task<Value>> tasks) {
     host_.committing(tasks);
+    const std::optional<KeyId> watched = graph_.watched();
+    if (!watched) return state_.commit(tasks);
+    const Value before = state_.get(*watched);
     state_.commit(tasks);
+    host_.wake(before, state_.get(*watched), woken_);
+  }
+
+  void schedule_woken() {
+    for (const NodeId node : woken_) agenda_.schedule.wake(graph_, node);
+    woken_.clear();
   }
 
   // Returns whether the run stops after this step.
@@ -252,6 +262,7 @@ class Run {
     bool stops = any_marked(break_after_);
     apply(step_.tasks());
     consume();
+    schedule_woken();
     for (const Task<Value>& task : step_.tasks()) {
       follow(task);
       stops |= task.outcome.waits && stops_for_waits_;
@@ -330,6 +341,7 @@ class Run {
   bool resumed_ = false;  // the step that a run resumes at has had its breakpoint
   bool stops_for_waits_ = true;
   std::vector<NodeId> due_;
+  std::vector<NodeId> woken_;
   std::vector<bool> break_before_;
   std::vector<bool> break_after_;
   std::vector<Task<Value>> edited_step_;

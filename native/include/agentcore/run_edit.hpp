@@ -15,6 +15,7 @@ void Run<Value>::commit_edit() {
     return std::ranges::any_of(edits, [&](const Task<Value>& edit) { return edit.node == node; });
   };
   apply(edits);
+  schedule_woken();
   std::vector<Task<Value>> finished;
   if (edits.empty()) {
     consume();

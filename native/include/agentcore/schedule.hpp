@@ -16,11 +16,12 @@ struct Schedule {
   };
 
   std::vector<NodeId> triggered;  // due by an edge or a goto; an edit decides these afresh
-  std::vector<NodeId> released;   // due after a wait (a join or a deferral); an edit leaves these
+  std::vector<NodeId> released;   // due after a wait (a join, a deferral or a wake); an edit leaves these
   std::vector<NodeId> held;       // deferred nodes that wait for the rest to end
   std::map<JoinId, Arrivals> joins;
 
   void trigger(const Graph& graph, NodeId node);
+  void wake(const Graph& graph, NodeId node);
   // Follows the edges of a node that has run, and tells the joins that it feeds.
   void leave(const Graph& graph, NodeId node);
   void arrive(const Graph& graph, Graph::JoinSlot at);

@@ -146,3 +146,11 @@ def list_header(length: int) -> bytes:
     if length < 16:
         return bytes([0x90 + length])
     return b"\xdc" + length.to_bytes(2, "big") if length < 1 << 16 else b"\xdd" + length.to_bytes(4, "big")
+
+
+def knowledge_header(size: int) -> bytes:
+    """What can stand before that many bytes of a KnowledgeBase. It has the same length for any size."""
+    if size > MAX_BYTES:
+        raise _too_large()
+    inner = b"\x92\xa9Knowledge\xc6" + size.to_bytes(4, "big")
+    return b"\xc9" + (len(inner) + size).to_bytes(4, "big") + bytes([_OBJECT]) + inner

@@ -135,3 +135,5 @@ class EffectEntry(NamedTuple):
     invocation: str = ""
     parent: str = ""
     """The ids that observers are given: its own, and that of the node or effect that it is in."""
+    knowledge: Any = None
+    """Of a finished one: the records that it wrote. Recalling its result stages them again."""

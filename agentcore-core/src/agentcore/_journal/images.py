@@ -15,10 +15,10 @@ from typing import Any, NamedTuple
 
 from agentcore._contract.messages import Message
 from agentcore._controls import Send
-from agentcore._journal.codec import decode, encode, list_header
+from agentcore._journal.codec import decode, encode, knowledge_header, list_header
 from agentcore._journal.kinds import register_type
 from agentcore._journal.standard_types import checked
-from agentcore._kernel import splices
+from agentcore._kernel import KnowledgeBase, splices
 from agentcore.errors import JournalError, UnstorableValueError
 
 Change = bytes | list[Any]
@@ -51,6 +51,8 @@ class _Stored(NamedTuple):
     size: int
     items: tuple[Any, ...] | None = None
     """The value, if it is a list of immutable items. Appending to it then encodes only the new ones."""
+    knowledge: KnowledgeBase | None = None
+    """The value, if it is that. It never changes, so runs share it, with its indexes."""
 
 
 class Image:
@@ -84,10 +86,13 @@ class Image:
 
     def values(self, *, lenient: bool = False) -> dict[str, Any]:
         """The state, sharing nothing mutable with the image."""
-        values = {}
+        values: dict[str, Any] = {}
         for key, stored in self._keys.items():
             if stored.items is not None:
                 values[key] = list(stored.items)
+                continue
+            if stored.knowledge:
+                values[key] = stored.knowledge
                 continue
             try:
                 values[key] = decode(stored.pieces[0], lenient=lenient)
@@ -105,7 +110,10 @@ class Image:
         for key, value in values.items():
             old = self._keys.get(key)
             try:
-                new, change = _advance(old or (base._keys.get(key) if base else None), value)
+                if type(value) is KnowledgeBase:
+                    new, change = _advance_knowledge(old, value)
+                else:
+                    new, change = _advance(old or (base._keys.get(key) if base else None), value)
             except UnstorableValueError as error:
                 raise UnstorableValueError(f"Cannot save the key {key!r}: {error}") from None
             self._keys[key] = new
@@ -150,7 +158,11 @@ class Image:
         return value
 
     def _excerpt(self, value: Any, key: Any) -> Any:
-        if type(value) in _SMALL or (type(value) is str and len(value) < _WORTH_SPLICING):
+        if (
+            type(value) in _SMALL
+            or type(value) is KnowledgeBase
+            or (type(value) is str and len(value) < _WORTH_SPLICING)
+        ):
             return value
         if (old := self._keys.get(key)) and (appended := _append(old, value)):
             return Excerpt(key, appended[1])
@@ -185,6 +197,22 @@ def _advance(old: _Stored | None, value: Any) -> tuple[_Stored, Change]:
     return _store(value, encoding), splices(b"".join(old.pieces), encoding)
 
 
+def _advance_knowledge(old: _Stored | None, value: KnowledgeBase) -> tuple[_Stored, Change]:
+    """Append the records that changed, until those that they replace make up half of the encoding."""
+    if not (old and old.knowledge) or old.size > 2 * value.weight() + 4096:
+        data = value.to_bytes()
+        encoding = knowledge_header(len(data)) + data
+        return _store(value, encoding), encoding
+    if not (tail := value.bytes_since(old.knowledge)):
+        return old._replace(knowledge=value), []
+    header = knowledge_header(old.size - len(old.pieces[0]) + len(tail))
+    pieces = [header, *old.pieces[1:], tail]
+    while len(pieces) > 2 and len(pieces[-2]) < 2 * len(pieces[-1]):  # Keeps them few, and the copying rare.
+        pieces[-2:] = [pieces[-2] + pieces[-1]]
+    new = _Stored(tuple(pieces), old.size + len(tail), knowledge=value)
+    return new, [0, len(header), header, old.size, 0, tail]
+
+
 def _append(old: _Stored, value: Any) -> tuple[_Stored, list[Any]] | None:
     """If the value is the same immutable items and perhaps more, encode only those."""
     if not old.items or type(value) is not list or len(value) < len(old.items):
@@ -213,6 +241,9 @@ def _store(value: Any, encoding: bytes) -> _Stored:
     if type(value) is list and _IMMUTABLE.issuperset(map(type, value)):
         header = list_header(len(value))
         return _Stored((header, encoding[len(header) :]), len(encoding), tuple(value))
+    if type(value) is KnowledgeBase:
+        start = len(knowledge_header(0))
+        return _Stored((encoding[:start], encoding[start:]), len(encoding), knowledge=value)
     return _Stored((encoding,), len(encoding))
 
 

@@ -22,6 +22,7 @@ from agentcore._contract.messages import Message, ToolCall, Usage
 from agentcore._controls import Command, Interrupt, Overwrite, Reconciled, Send, UnknownEffect
 from agentcore._journal.attributes import native_bases, read_attributes, set_attributes, slots_of
 from agentcore._journal.standard_types import STANDARD_TYPES, checked
+from agentcore._kernel import KnowledgeBase
 from agentcore._policies import TimeoutPolicy
 from agentcore._seen_classes import class_name, seen_classes
 from agentcore.errors import JournalError, UnstorableValueError
@@ -266,6 +267,12 @@ register_type(
 )
 register_type(
     FrozenList, name="FrozenList", dump=list, load=lambda items: FrozenList(*checked([items], list))
+)
+register_type(
+    KnowledgeBase,
+    name="Knowledge",
+    dump=KnowledgeBase.to_bytes,
+    load=lambda data: KnowledgeBase.from_bytes(*checked([data], bytes)),
 )
 for _cls in (Command, Interrupt, Overwrite, Reconciled, Send, TimeoutPolicy, UnknownEffect, Usage):
     register_type(_cls, name=_cls.__name__)

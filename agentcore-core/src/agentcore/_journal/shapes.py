@@ -7,6 +7,7 @@ from typing import Any
 
 from agentcore._journal import entries
 from agentcore._journal.records import Record
+from agentcore._kernel import KnowledgeBase
 from agentcore.errors import JournalError
 
 _Test = Callable[[Any], bool]
@@ -77,7 +78,9 @@ _SHAPES = {
     entries.COMMAND: _outcome,
     entries.ANSWER: _fields(_text, _anything),
     entries.REJECTION: _names,
-    entries.EFFECT: _fields(_text, _text, _text, _anything, *[_text] * 7, optional=8),
+    entries.EFFECT: _fields(
+        _text, _text, _text, _anything, *[_text] * 7, _or_none(_is(KnowledgeBase)), optional=9
+    ),
 }
 
 

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from agentcore._controls import Overwrite, Send
-from agentcore._kernel import current_task
+from agentcore._kernel import KnowledgeBase, current_task
 from agentcore.errors import GraphInterrupt, InvalidUpdateError, ParentCommand, UnknownNodeError
 
 if TYPE_CHECKING:
     from agentcore._journal.entries import Outcome
-    from agentcore._kernel import Program, Task
+    from agentcore._kernel import KnowledgeFilter, Program, Task
     from agentcore._policies import Limits, RetryPolicy
     from agentcore.cache.base import BaseCache
     from agentcore.checkpoint.base import BaseCheckpointSaver
@@ -27,6 +28,17 @@ class Key(NamedTuple):
     initial: Callable[[], Any] | None = None
     prepare: Callable[[Any, Any, str], Any] | None = None
     """Given an update, the key's value and the writer's activation, returns the update to keep."""
+
+
+def _with_patch(knowledge: KnowledgeBase, patch: KnowledgeBase) -> KnowledgeBase:
+    merged = knowledge.copy()
+    merged.merge(patch)
+    return merged
+
+
+KNOWLEDGE = "__knowledge__"
+KNOWLEDGE_KEY = Key(KNOWLEDGE, _with_patch)
+"""Every graph has this hidden key. It has no value, and so no cost, until a task writes a record."""
 
 
 class View(NamedTuple):
@@ -93,6 +105,7 @@ class Node(NamedTuple):
     find_subgraph: Callable[[], Executable | None] = lambda: None
     aliases: tuple[str, ...] = ()
     """The names that it had before, oldest first."""
+    subscriptions: tuple[KnowledgeFilter, ...] = ()
 
     @property
     def stored_name(self) -> str:
@@ -128,6 +141,10 @@ class Blueprint:
         self.node_ids = {name: i for i, node in enumerate(self.nodes) for name in (*node.aliases, node.name)}
         self.is_open = any(view.is_open for view in self.views)
         self.hidden_keys = self.key_ids.keys() - {self.keys[key].name for key in self.views[state_view].keys}
+        self.has_partial_views = len(self.views) > 2  # More than the state's and the stored one.
+        self.knowledge_key = self.key_ids[KNOWLEDGE]
+        subscribers = [node for node in self.nodes if node.subscriptions]
+        self.wake = partial(_woken, subscribers) if subscribers else None
         self.start_computes = self.nodes[0].action is not None
         self.takes_dicts = not self.views[state_view].is_root
 
@@ -170,6 +187,15 @@ class Blueprint:
     def unwrap(self, view: int, values: dict[str, Any]) -> Any:
         """What `Machine.read` gave, as callers see it."""
         return values.get(ROOT) if self.views[view].is_root else values
+
+
+def _woken(subscribers: Iterable[Node], before: KnowledgeBase | None, after: KnowledgeBase) -> list[str]:
+    earlier = before or KnowledgeBase()
+    return [
+        node.name
+        for node in subscribers
+        if any(after.has_changed(wanted, earlier) for wanted in node.subscriptions)
+    ]
 
 
 def unknown_node(name: object, known: Iterable[str], referrer: str) -> UnknownNodeError:

@@ -21,12 +21,14 @@ from agentcore._runtime.scope import (
     branch_of,
     check_wanted,
     derive_id,
+    enclosing_of,
     fingerprint,
     is_side_strand,
     lineage,
     private_copy,
     scope_of,
 )
+from agentcore._runtime.staging import staging_of
 from agentcore._runtime.watching import Watch, invocation_id, watch_effect
 from agentcore.errors import (
     GraphInterrupt,
@@ -84,6 +86,8 @@ class Effect:
             )
         self._branch = branch_of(task, f"{label}|{count}")
         scope_of(self._branch).enclosing = self._branch.activation
+        around = scope_of(enclosing_of(task))
+        self._place = around.effects_begun = around.effects_begun + 1
         self._history = self._ledger.effects.setdefault(self._branch.activation, [])
 
     def run(self, function: Callable[[], T]) -> T:
@@ -186,18 +190,24 @@ class Effect:
             ended.cancel()
 
     def _finish(self, result: T) -> T:
+        staged = scope_of(self._branch).staged
         try:
-            self._record("done", private_copy(self._branch, result))
+            self._record("done", private_copy(self._branch, result), staged and staged.hand_over())
         except UnstorableValueError as error:
             raise UnstorableValueError(
                 f"{self._key!r} has run, but its result cannot be saved: {error}"
             ) from None
-        self._settle_answers()
+        self._take_effect()
         return result
 
     def _recalled(self) -> Any:
-        self._settle_answers()
+        self._take_effect()
         return private_copy(self._branch, self._history[-1].result)
+
+    def _take_effect(self) -> None:
+        self._settle_answers()
+        if patch := self._history[-1].knowledge:
+            staging_of(self._task).merge(patch, self._place)
 
     def _settle_answers(self) -> None:
         """An answer that was acted on can no longer be replaced."""
@@ -205,11 +215,13 @@ class Effect:
             for task in lineage(self._branch):
                 self._ledger.last_answers.pop(scope_of(task).task_id, None)
 
-    def _record(self, status: str, result: Any = None) -> None:
+    def _record(self, status: str, result: Any = None, knowledge: Any = None) -> None:
         branch, root = self._branch, lineage(self._branch)[-1]
         if not root.run.is_open:
             raise RunCancelled
-        entry = EffectEntry(branch.activation, self._key, status, result, branch.node.name)
+        entry = EffectEntry(
+            branch.activation, self._key, status, result, branch.node.name, knowledge=knowledge
+        )
         if self._ledger.log:
             entry = entry._replace(
                 stage=self._stage, invocation=invocation_id(branch), parent=invocation_id(self._task)

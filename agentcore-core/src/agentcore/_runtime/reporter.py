@@ -140,15 +140,16 @@ class Reporter:
             self.stream.put(self.namespace, "updates", {INTERRUPT: interrupts})
         self._put_values(interrupts)
 
-    def _shown(self, writes: Iterable[Sequence[Any]]) -> list[Sequence[Any]]:
+    def _shown(self, writes: Iterable[Sequence[Any]]) -> list[Any]:
         keys = [self._keys] if isinstance(self._keys, str) else self._keys
         return [w for w in self._blueprint.public(writes) if keys is None or w[0] in keys]
 
     def _put_update(self, task: Task, *, is_cached: bool) -> None:
         writes = self._machine.writes_of(task)
-        if self._keys is not None or self._blueprint.hidden_keys:
-            writes = self._shown(writes)
         update: Any = dict(writes)
+        if self._keys is not None or not self._blueprint.hidden_keys.isdisjoint(update):
+            writes = self._shown(writes)
+            update = dict(writes)
         if ROOT in update or isinstance(self._keys, str):
             update = writes[0][1] if len(writes) == 1 else [value for _, value in writes] or None
         elif len(update) != len(writes):

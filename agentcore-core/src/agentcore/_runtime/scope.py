@@ -8,11 +8,14 @@ from collections.abc import Callable
 from contextlib import suppress
 from contextvars import ContextVar
 from copy import deepcopy
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from agentcore._controls import Interrupt
 from agentcore._kernel import Task, current_task
 from agentcore.errors import GraphInterrupt, RunCancelled, UnstorableValueError
+
+if TYPE_CHECKING:
+    from agentcore._runtime.staging import Staging
 
 T = TypeVar("T")
 
@@ -21,6 +24,12 @@ _probe: ContextVar[object] = ContextVar("probe")
 
 class Scope:
     """Made only when a node uses something that needs it. A branch, such as an effect, has its own."""
+
+    staged: Staging | None = None
+    """There once it has read or written knowledge."""
+    trunk: Task | None = None
+    """Of a branch: the task or the branch that it grew from."""
+    effects_begun = 0
 
     def __init__(self, task_id: str, task_activation: str, owner: Scope | None = None) -> None:
         self.task_id, self.task_activation = task_id, task_activation
@@ -81,10 +90,18 @@ def attempt_scope_of(task: Task) -> Scope:
     return scope.owner or scope
 
 
+def enclosing_of(task: Task) -> Task:
+    """The nearest effect that a branch is in, or else its attempt."""
+    while (scope := scope_of(task)).trunk and scope.enclosing != task.activation:
+        task = scope.trunk
+    return task
+
+
 def branch_of(task: Task, label: str) -> Task:
     branch = task.run.machine.branch(task, label)
     owner = scope_of(task)
     branch.scope = Scope(owner.task_id, owner.task_activation, owner)
+    branch.scope.trunk = task
     return branch
 
 

@@ -80,7 +80,7 @@ def _through_cache(
             scope_of(task).is_cached = scope_of(task).is_given = True
             return found[key]
         result = call.function(input, *arguments, **keywords)
-        if cache is not None:
+        if cache is not None and _is_reusable(task):
             cache.set({key: (result, ttl)})
         return result
 
@@ -91,11 +91,16 @@ def _through_cache(
             scope_of(task).is_cached = scope_of(task).is_given = True
             return found[key]
         result = await call.coroutine_function(input, *arguments, **keywords)
-        if cache is not None:
+        if cache is not None and _is_reusable(task):
             await cache.aset({key: (result, ttl)})
         return result
 
     return call._replace(function=function, coroutine_function=coroutine_function)
+
+
+def _is_reusable(task: Task) -> bool:
+    """The key leaves out the knowledge that a node has read, and the result what it has written."""
+    return task.scope is None or task.scope.staged is None
 
 
 def _digest(value: Any) -> str:

@@ -7,7 +7,16 @@ from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 from agentcore._policies import RetryPolicy, first_covering
-from agentcore._runtime.blueprint import Blueprint, Call, Node, Router, View, suggest, unknown_node
+from agentcore._runtime.blueprint import (
+    KNOWLEDGE_KEY,
+    Blueprint,
+    Call,
+    Node,
+    Router,
+    View,
+    suggest,
+    unknown_node,
+)
 from agentcore.constants import END, START
 from agentcore.graph import _caching, _calls
 from agentcore.graph._joins import Joins
@@ -77,7 +86,7 @@ class _Compiler:
     def __init__(self, graph: StateGraph) -> None:
         self._graph, self._layout = graph, graph._layout
         self._joins = Joins(graph)
-        self._keys = [*self._layout.keys.values(), *self._joins.hidden_keys]
+        self._keys = [*self._layout.keys.values(), *self._joins.hidden_keys, KNOWLEDGE_KEY]
         self._key_ids = {key.name: index for index, key in enumerate(self._keys)}
         self._node_ids = {name: index for index, name in enumerate((START, *graph.nodes))}
         self._node_names = dict.fromkeys(graph.nodes)
@@ -149,6 +158,7 @@ class _Compiler:
             kind=spec.kind,
             aliases=spec.aliases,
             label=spec.label,
+            subscriptions=spec.subscriptions,
             find_subgraph=partial(_calls.find_subgraph, action),
         )
         if hasattr(action, "_blueprint"):  # A subgraph's output has its own keys too, which is no mistake.

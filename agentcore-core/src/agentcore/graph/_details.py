@@ -10,6 +10,7 @@ from agentcore import _kernel
 from agentcore._runtime import sync_driver
 from agentcore._runtime.run import Run
 from agentcore._runtime.settings import Config, merge
+from agentcore._runtime.staging import committed
 from agentcore._runtime.streams import Stream
 from agentcore.errors import EmptyInputError, UnstorableValueError
 from agentcore.graph._running import NO_INPUT, Runnable, RunOptions
@@ -24,7 +25,7 @@ class Detailed(Runnable):
     def invoke_with_metadata(
         self, input: Any = NO_INPUT, config: Config | None = None, **options: Unpack[RunOptions]
     ) -> dict[str, Any]:
-        """`invoke`, returning `{state, trace, summary, proof}`. The trace is the `events` stream."""
+        """`invoke`, returning `{state, trace, intelligence, summary, proof}`. The trace is of `events`."""
         run, stream, prover = _proving(*self._open(input, config, _traced(options), is_invoke=False))
         return _details(run, list(sync_driver.follow(run, stream)), prover)
 
@@ -92,6 +93,8 @@ def _proving(run: Run, stream: Stream | None) -> tuple[Run, Stream, Prover]:
 
 
 def _details(run: Run, trace: Sequence[dict[str, Any]], prover: Prover) -> dict[str, Any]:
+    from agentcore._knowledge.intelligence import Intelligence
+
     blueprint = run.graph._blueprint
     state = blueprint.unwrap(blueprint.output_view, run.machine.read(blueprint.output_view, False))
     summary = {
@@ -101,7 +104,13 @@ def _details(run: Run, trace: Sequence[dict[str, Any]], prover: Prover) -> dict[
         "checkpoint_id": _kernel.checkpoint_id(run.origin, run.machine.position()[0]),
         "interrupts": list(run.interrupts),
     }
-    return {"state": state, "trace": trace, "summary": summary, "proof": _proof(prover.digest, state)}
+    return {
+        "state": state,
+        "trace": trace,
+        "intelligence": Intelligence(committed(run.machine, blueprint)).snapshot(),
+        "summary": summary,
+        "proof": _proof(prover.digest, state),
+    }
 
 
 def _proof(trace: bytes | None, state: Any) -> dict[str, str | None]:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from agentcore._kernel import KnowledgeFilter
 from agentcore._policies import CachePolicy, Limits, RetryPolicy
 
 
@@ -38,6 +39,7 @@ class NodeSpec:
     merge: Mapping[str, str] = field(default_factory=dict)
     """Of a join: how each key's writes from its branches combine."""
     session: Callable[[Any], str] | None = None
+    subscriptions: tuple[KnowledgeFilter, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 from agentcore._runtime import sync_driver
 from agentcore._runtime.run import Run
+from agentcore._runtime.staging import staging_of
 from agentcore.errors import InvalidUpdateError
 
 if TYPE_CHECKING:
+    from agentcore._kernel import Task
     from agentcore.graph._compiled import CompiledStateGraph
 
 
@@ -21,6 +23,7 @@ class MappedSubgraph:
         outputs: Mapping[str, str],
         session_mode: str,
         session_id_from: str | None,
+        propagates: bool,
     ) -> None:
         if session_mode not in ("ephemeral", "persistent"):
             raise ValueError(f"session_mode is 'ephemeral' or 'persistent', not {session_mode!r}.")
@@ -30,6 +33,7 @@ class MappedSubgraph:
             )
         self.graph, self._inputs, self._outputs, self._session_key = graph, inputs, outputs, session_id_from
         self.session: Callable[[Any], str] | None = self._session_of if session_id_from else None
+        self._propagates = propagates
 
     def invoke(self, state: Any, config: object = None) -> Any:
         sync_driver.complete(run := self._open(state))
@@ -45,6 +49,8 @@ class MappedSubgraph:
         run = Run(
             self.graph, self._map_input(state), None, session=self.session(state) if self.session else None
         )
+        if self._propagates:
+            run.machine.listen(_Propagation())
         run.open()
         return run
 
@@ -64,6 +70,14 @@ class MappedSubgraph:
 
     def _map_output(self, output: Any) -> Any:
         return {outer: output[inner] for outer, inner in self._outputs.items() if inner in (output or ())}
+
+
+class _Propagation:
+    """Makes the caller's knowledge graph a write of the start node's."""
+
+    def on_start(self, task: Task) -> None:
+        if task.node.action is None and task.run.caller:
+            staging_of(task).merge(staging_of(task.run.caller).view.graph())
 
 
 def _as_dict(state: Any) -> Mapping[Any, Any]:

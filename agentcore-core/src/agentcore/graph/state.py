@@ -22,6 +22,8 @@ from agentcore.graph._typing import ContextT, InputT, LooselyGeneric, OutputT, S
 if TYPE_CHECKING:
     from typing_extensions import Self
 
+    from agentcore._kernel import KnowledgeFilter
+    from agentcore._knowledge.filters import IntelligenceSubscription, KnowledgeSubscription
     from agentcore._policies import Timeout
     from agentcore.cache.base import BaseCache
     from agentcore.checkpoint.base import BaseCheckpointSaver
@@ -79,6 +81,8 @@ class StateGraph(LooselyGeneric, Generic[StateT, ContextT, InputT, OutputT]):
         read_keys: Sequence[str] | None = None,
         cache_size: int = 16,
         aliases: Sequence[str] = (),
+        intelligence_subscriptions: Sequence[IntelligenceSubscription | Mapping[str, Any]] | None = None,
+        knowledge_subscriptions: Sequence[KnowledgeSubscription | Mapping[str, Any]] | None = None,
     ) -> Self:
         """Add a function, a compiled graph or a langchain-core runnable, under a name or its own.
 
@@ -86,7 +90,8 @@ class StateGraph(LooselyGeneric, Generic[StateT, ContextT, InputT, OutputT]):
         `input_schema`, or the first parameter's annotation, picks the keys that it sees. A node with `defer`
         waits until nothing else can run. `error_handler(state, error)` runs in its place once retries are
         spent. A `deterministic` node keeps its last `cache_size` results, by the values of `read_keys`.
-        `aliases` are the node's earlier names, oldest first, which saved threads may still use.
+        `aliases` are the node's earlier names, oldest first, which saved threads may still use. A node with
+        subscriptions needs no edge: it runs in the step after one that changes a record that they match.
         """
         if not isinstance(node, str):
             node, action = _calls.name_of(node), node
@@ -109,6 +114,7 @@ class StateGraph(LooselyGeneric, Generic[StateT, ContextT, InputT, OutputT]):
                 retry=retry_policy, cache=cache_policy, limits=Limits.of(timeout), error_handler=error_handler
             ),
             memo=(read_keys, cache_size) if deterministic else None,
+            subscriptions=_filters_of(intelligence_subscriptions, knowledge_subscriptions),
         )
         return self
 
@@ -143,6 +149,7 @@ class StateGraph(LooselyGeneric, Generic[StateT, ContextT, InputT, OutputT]):
         inputs: Mapping[str, str] | None = None,
         outputs: Mapping[str, str] | None = None,
         namespace: str | None = None,
+        propagate_knowledge_graph: bool = False,
         session_mode: Literal["ephemeral", "persistent"] = "ephemeral",
         session_id_from: str | None = None,
     ) -> Self:
@@ -152,10 +159,13 @@ class StateGraph(LooselyGeneric, Generic[StateT, ContextT, InputT, OutputT]):
 
         A persistent session keeps the child's whole state from call to call on a thread, under the id in the
         key `session_id_from`. Different sessions run at once, and the calls of one take turns. `namespace`
-        names the node in the child's events.
+        names the node in the child's events. With `propagate_knowledge_graph`, each call starts by copying
+        this graph's entities and triples in; none come back.
         """
         child = graph.compile() if isinstance(graph, StateGraph) else graph
-        action = MappedSubgraph(child, inputs or {}, outputs or {}, session_mode, session_id_from)
+        action = MappedSubgraph(
+            child, inputs or {}, outputs or {}, session_mode, session_id_from, propagate_knowledge_graph
+        )
         return self.add_node(name, action)._amend(
             name, kind="subgraph", label=namespace, session=action.session
         )
@@ -194,7 +204,7 @@ class StateGraph(LooselyGeneric, Generic[StateT, ContextT, InputT, OutputT]):
             raise ValueError(f"Node {source!r} already has a router named {name!r}. Rename one of the two.")
         first_parameter, result = _calls.hints_of(path)
         if path_map is None:
-            path_map = _calls.literal_values(result) or None
+            path_map = _calls.literal_values(result) or getattr(path, "_destinations", None)
         ends = (
             dict(path_map) if isinstance(path_map, Mapping) else path_map and {end: end for end in path_map}
         )
@@ -301,6 +311,17 @@ class StateGraph(LooselyGeneric, Generic[StateT, ContextT, InputT, OutputT]):
     def _amend(self, name: str, **changes: Any) -> Self:
         self.nodes[name] = replace(self.nodes[name], **changes)
         return self
+
+
+def _filters_of(intelligence: Any, knowledge: Any) -> tuple[KnowledgeFilter, ...]:
+    if not (intelligence or knowledge):
+        return ()
+    from agentcore._knowledge.filters import IntelligenceSubscription, KnowledgeSubscription, each_as
+
+    return (
+        *(each._filter for each in each_as(IntelligenceSubscription, intelligence or ())),
+        *(each._filter for each in each_as(KnowledgeSubscription, knowledge or ())),
+    )
 
 
 def _do_nothing(state: object) -> None:

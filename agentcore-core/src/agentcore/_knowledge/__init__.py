@@ -1,0 +1,1 @@
+"""The knowledge graph and the intelligence records, as a node sees them."""

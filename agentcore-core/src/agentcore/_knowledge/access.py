@@ -1,0 +1,48 @@
+"""What `runtime.intelligence` and `runtime.knowledge` share: the way to the running task's records."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from agentcore._journal.codec import encode
+from agentcore._kernel import KnowledgeBase, Task, current_task
+from agentcore._runtime.scope import attempt_scope_of, lineage
+from agentcore._runtime.staging import stage, staging_of
+from agentcore.errors import UnstorableValueError
+
+_PAYLOADS = frozenset({"payload", "result", "statement", "content", "summary"})
+
+
+class Access:
+    def __init__(self, source: Task | KnowledgeBase) -> None:
+        """Outside a graph, the source is the records themselves."""
+        self._source = source
+
+    def _view(self) -> KnowledgeBase:
+        source = self._source
+        return source if isinstance(source, KnowledgeBase) else staging_of(_place_in(source)).view
+
+    def _write(self, kind: str, /, **fields: Any) -> None:
+        """Payloads are encoded now, so that nothing can change them afterwards."""
+        for name in _PAYLOADS.intersection(fields):
+            try:
+                fields[name] = None if fields[name] is None else encode(fields[name])
+            except UnstorableValueError as error:
+                raise UnstorableValueError(f"Cannot keep this {name} among the {kind}: {error}") from None
+        if isinstance(self._source, KnowledgeBase):
+            self._source.upsert(kind, fields)
+        else:
+            stage(_place_in(self._source), kind, fields)
+
+
+def _place_in(task: Task) -> Task:
+    """The effect or the `@task` of that task that is running, or else the task."""
+    running = current_task.get()
+    if running is None or running is task:
+        return task
+    for each in lineage(running):
+        if attempt_scope_of(each) is attempt_scope_of(task):
+            return running
+        if not each.run.graph._is_inline:
+            break
+    return task

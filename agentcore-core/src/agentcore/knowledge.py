@@ -1,0 +1,68 @@
+"""Memory with structure, in a graph's state: rules and subscriptions over it, and tools for an agent."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from agentcore._contract.errors import ToolError
+from agentcore._contract.tools import tool
+from agentcore._contract.toolsets import Toolset
+from agentcore._knowledge.filters import (
+    IntelligenceRouter,
+    IntelligenceRule,
+    IntelligenceSubscription,
+    KnowledgeSubscription,
+)
+from agentcore._knowledge.intelligence import Intelligence
+from agentcore._knowledge.triples import KnowledgeGraph
+from agentcore.runtime import get_runtime
+
+__all__ = [
+    "Intelligence",
+    "IntelligenceRouter",
+    "IntelligenceRule",
+    "IntelligenceSubscription",
+    "KnowledgeGraph",
+    "KnowledgeSubscription",
+    "memory_tools",
+]
+
+
+def memory_tools(*, scope: str = "agent", limit: int = 10) -> Toolset:
+    """`remember` and `recall`, over the thread's memories of one scope. `recall` gives at most `limit`."""
+    prefix = f"{scope}:"  # So that the model cannot overwrite a memory of the application's.
+
+    def remember(name: str, fact: str, importance: float = 0.5) -> str:
+        """Keep a fact for later in this conversation.
+
+        Args:
+            name: A short name for the fact. Using a name again replaces its fact.
+            fact: What to remember.
+            importance: From 0 to 1.
+        """
+        try:
+            get_runtime().intelligence.remember(
+                prefix + name, layer="semantic", scope=scope, content=fact, importance=importance
+            )
+        except ValueError as error:
+            raise ToolError(str(error)) from None
+        return f"Remembered {name}."
+
+    def recall(about: str = "") -> dict[str, Any]:
+        """Look up remembered facts, the most relevant first.
+
+        Args:
+            about: Words to look for. Leave it empty for the most important facts.
+        """
+        words = _words(about)
+        found = get_runtime().intelligence.recall(scope=scope, limit=None if words else limit)["memories"]
+        facts = [(memory["key"].removeprefix(prefix), memory["content"]) for memory in found]
+        facts.sort(key=lambda fact: -len(words & _words(f"{fact[0]} {fact[1]}")))
+        return dict(facts[:limit])
+
+    return Toolset(tool(each, safe_to_repeat=True) for each in (remember, recall))
+
+
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"[^\W_]+", text.casefold()))
