@@ -127,6 +127,7 @@ class Run {
   void steer(Outcome<Value> outcome) {
     const Task<Value> command{.status = TaskStatus::kDone, .outcome = std::move(outcome)};
     apply({&command, 1});
+    schedule_woken();
     follow_gotos(command.outcome);
     if (!agenda_.input) release_if_idle();
     const std::vector<Task<Value>> before(step_.tasks().begin(), step_.tasks().end());
@@ -175,10 +176,14 @@ class Run {
         if (steps_left() <= 0) return Stop::kOutOfSteps;
         if (step_.tasks().empty()) return Stop::kDone;
         if (!std::exchange(resumed_, false) && any_marked(break_before_)) return Stop::kBreakpoint;
-        phase_ = Phase::kRunning;
-        step_.open();
+        phase_ = Phase::kAnnounced;
         host_.step_started();
         if (host_.should_yield()) return Stop::kYielded;
+      }
+      // Only now, since a worker that is left from the last step claims whatever it finds.
+      if (phase_ == Phase::kAnnounced) {
+        phase_ = Phase::kRunning;
+        step_.open();
       }
       if (step_.claimable() > 0) host_.dispatch();
       if (step_.running() + step_.unclaimed() > 0) return Stop::kWaiting;
@@ -193,7 +198,7 @@ class Run {
   }
 
  private:
-  enum class Phase : std::uint8_t { kPlanned, kRunning, kEditing };
+  enum class Phase : std::uint8_t { kPlanned, kAnnounced, kRunning, kEditing };
 
   [[nodiscard]] bool at_head() const { return position_.ordinal == newest_; }
   [[nodiscard]] Id next_lineage() const { return position_.lineage.derive(at_head() ? 0 : newest_); }
@@ -240,7 +245,16 @@ class Run {
 
   void apply(std::span<const Task<Value>> tasks) {
     host_.committing(tasks);
+    const std::optional<KeyId> watched = graph_.watched();
+    if (!watched) return state_.commit(tasks);
+    const Value before = state_.get(*watched);
     state_.commit(tasks);
+    host_.wake(before, state_.get(*watched), woken_);
+  }
+
+  void schedule_woken() {
+    for (const NodeId node : woken_) agenda_.schedule.wake(graph_, node);
+    woken_.clear();
   }
 
   // Returns whether the run stops after this step.
@@ -248,6 +262,7 @@ class Run {
     bool stops = any_marked(break_after_);
     apply(step_.tasks());
     consume();
+    schedule_woken();
     for (const Task<Value>& task : step_.tasks()) {
       follow(task);
       stops |= task.outcome.waits && stops_for_waits_;
@@ -326,6 +341,7 @@ class Run {
   bool resumed_ = false;  // the step that a run resumes at has had its breakpoint
   bool stops_for_waits_ = true;
   std::vector<NodeId> due_;
+  std::vector<NodeId> woken_;
   std::vector<bool> break_before_;
   std::vector<bool> break_after_;
   std::vector<Task<Value>> edited_step_;

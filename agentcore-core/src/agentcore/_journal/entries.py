@@ -135,6 +135,8 @@ class EffectEntry(NamedTuple):
     invocation: str = ""
     parent: str = ""
     """The ids that observers are given: its own, and that of the node or effect that it is in."""
+    knowledge: Any = None
+    """Of a finished one: the records that it wrote. Recalling its result stages them again."""
     microseconds: int = 0
     """When this try began, since 1970. A verdict on an unknown one may have 0."""
     duration: int | None = None

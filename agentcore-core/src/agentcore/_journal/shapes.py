@@ -7,6 +7,7 @@ from typing import Any
 
 from agentcore._journal import entries
 from agentcore._journal.records import Record
+from agentcore._kernel import KnowledgeBase
 from agentcore.errors import JournalError
 
 _Test = Callable[[Any], bool]
@@ -78,7 +79,8 @@ _SHAPES = {
     entries.ANSWER: _fields(_text, _anything),
     entries.REJECTION: _names,
     entries.EFFECT: _fields(
-        _text, _text, _text, _anything, *[_text] * 7, _time, _or_none(_time), optional=10
+        *(_text, _text, _text, _anything, *[_text] * 7, _or_none(_is(KnowledgeBase)), _time, _or_none(_time)),
+        optional=11,
     ),
 }
 
