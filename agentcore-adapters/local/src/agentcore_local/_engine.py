@@ -51,6 +51,8 @@ class Engine:
                 f"{path} could not be loaded. If it is damaged or cut short, delete it and fetch it again. "
                 "Otherwise it needs a newer xllamacpp, or a smaller context_size to fit in memory."
             ) from error
+        # Freed before its task loop has started, a server blocks forever. Only that loop answers this.
+        self._ask("GET", "/lora-adapters")
 
     @classmethod
     def for_chat(cls, path: Path, context_size: int, threads: int | None, template: str = "") -> "Engine":
