@@ -20,7 +20,7 @@ chat: tools ## Chat with a local model; ARGS go to `agentcore chat`
 
 test: install ## Run the Python tests and the C++ tests
 	$(call native,release-perf)
-	"$(BIN)/pytest" $(ARGS)
+	"$(BIN)/pytest" --numprocesses=auto --maxprocesses=4 --dist=loadfile $(ARGS)
 
 lint: install ## Check style, types and the direction of imports
 	$(UV) lock --check

@@ -14,10 +14,12 @@ from agentcore import (
     PromptTemplate,
     SettingError,
     StateGraph,
+    ToolCall,
     UnavailableError,
     Usage,
 )
 from agentcore.checkpoint.memory import InMemorySaver
+from agentcore.testing import MockModel
 
 
 @pytest.fixture
@@ -134,3 +136,9 @@ def test_an_inner_agent_that_fails_before_any_tool_has_only_failed(model, inner,
         "Go"
     )
     assert (reply.unknown, [*map(type, reply.errors)]) == ((), [UnavailableError])
+
+
+def test_an_agents_name_need_not_suit_a_tool(inner):
+    desk = MockModel(lambda request: ToolCall(id="1", name=request.tools[0].name))
+    other = ChatAgent(inner.says("Hallo"), name="Büro Nord")
+    assert ChatAgent(desk, handoffs=[other]).chat("Hi").agent == "Büro Nord"

@@ -273,7 +273,7 @@ class ChatAgent(Generic[OutputT]):
         from agentcore._agent.delegation import Delegate  # It imports pydantic.
 
         delegate = Delegate(self._graphs.team, self._loop.compile(), variables or {})
-        options.setdefault("name", self.name)
+        options.setdefault("name", Tool.mend_name(self.name))
         options.setdefault("description", self._definition.description or f"Ask {self.name}.")
         return tool(delegate, **options)
 

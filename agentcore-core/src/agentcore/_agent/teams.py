@@ -13,8 +13,6 @@ from agentcore._contract.injection import ToolContext
 from agentcore._contract.messages import as_message
 from agentcore._contract.tools import Tool
 
-HANDOFF_PREFIX = "transfer_to_"
-
 
 class Team:
     """An agent and all that it can hand a conversation to. The first one's limits and middleware bind all."""
@@ -80,15 +78,23 @@ class Team:
 
     def target_of(self, role: Role, tool_name: str) -> str | None:
         """The agent to which the tool of this name hands the conversation, if it does."""
-        is_handoff = any(each.name == tool_name for each in self._handoffs[role.definition])
-        return tool_name.removeprefix(HANDOFF_PREFIX) if is_handoff else None
+        names = map(_name_of, role.definition.handoffs)
+        return next((name for name in names if _handoff_name(name) == tool_name), None)
 
     def _handoff_tool(self, target: Definition | str) -> Tool:
-        name = target if isinstance(target, str) else target.name
+        name = _name_of(target)
         member = self._members.get(name)
         return Tool(
             lambda: f"The conversation is now with {name}.",
-            name=HANDOFF_PREFIX + name,
+            name=_handoff_name(name),
             description=f"Hand the conversation to {name}. {member.description if member else ''}".strip(),
             safe_to_repeat=True,
         )
+
+
+def _name_of(target: Definition | str) -> str:
+    return target if isinstance(target, str) else target.name
+
+
+def _handoff_name(agent: str) -> str:
+    return Tool.mend_name(f"transfer_to_{agent}")
