@@ -1,6 +1,8 @@
 """The HTTP service, the commands, and the console's pages."""
 
+import html
 import json
+import re
 import subprocess
 import sys
 
@@ -169,3 +171,24 @@ def test_a_long_page_leads_to_older_rows(shop, pages):
     assert [row["Entry"] for row in newer["table"] + older["table"]] == [
         each.id for each in shop.admin.audit()
     ]
+
+
+def test_the_console_renders_the_pages_and_a_review_is_decided_there(shop, tmp_path, monkeypatch):
+    from starlette.testclient import TestClient
+
+    from agentcore.checkpoint.memory import InMemorySaver
+    from agentcore_console.app import create_app
+
+    shop.sign_in(monkeypatch, tmp_path, "ada")
+    note = "<b>" + "long " * 20_000 + "the end"
+    review = shop.agent.request_review(shop.refund(note=note), "k")
+    browser = TestClient(create_app(InMemorySaver(), token="open-sesame"), base_url="http://127.0.0.1")
+    browser.post("/sign-in", data={"token": "open-sesame", "name": "ada"})
+    for page in ("capabilities", "reviews", "workloads", "audit", "capabilities?id=payments"):
+        assert "refund" in browser.get(f"/pages/governance/{page}").text
+
+    shown = browser.get(address := f"/pages/governance/reviews?id={review.id}").text
+    assert html.escape(note) in shown and shop.tokens["ada"] not in shown  # A reviewer must see all of it.
+    form = dict(re.findall(r'type="hidden" name="(.+?)" value="(.*?)"', shown))
+    assert "The review is approved." in browser.post(address, data={**form, "action": "approve"}).text
+    assert shop.run(note=note).status == "succeeded"

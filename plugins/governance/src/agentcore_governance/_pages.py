@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timezone
@@ -88,9 +89,9 @@ class Reviews(_Page):
             "Requester": review.requester,
             **_action_facts(review.action),
             "Digest": {"code": review.action_digest},
-            "Escalated by": ", ".join(review.escalated_by) or None,
+            "Escalated by": ", ".join(review.escalated_by),
             "Reviewer": review.reviewer,
-            "Reason": review.reason or None,
+            "Reason": review.reason,
             "Workload": {**_link(review.id), "page": "Workloads"},
         }
         decision = {
@@ -99,7 +100,7 @@ class Reviews(_Page):
             "hidden": {"id": review.id, "digest": review.action_digest},
             "buttons": {"approve": "Approve", "reject": "Reject"},
         }
-        return [{"facts": facts}, decision] if review.status == "pending" else [{"facts": facts}]
+        return [_facts(facts), decision] if review.status == "pending" else [_facts(facts)]
 
     def act(self, form: Fields) -> str:
         client = self.connect()
@@ -118,7 +119,7 @@ class Workloads(_Page):
         facts = {
             **_summary(workload),
             **_action_facts(workload.action),
-            "Reason": workload.reason or None,
+            "Reason": workload.reason,
             "Idempotency key": {"code": workload.id},
             "Evidence": {"code": "\n".join(workload.evidence)},
         }
@@ -128,7 +129,7 @@ class Workloads(_Page):
             "hidden": {"id": workload.id},
             "buttons": {"succeeded": "It happened", "failed": "It did not happen"},
         }
-        return [{"facts": facts}, verdict] if workload.status == "unknown" else [{"facts": facts}]
+        return [_facts(facts), verdict] if workload.status == "unknown" else [_facts(facts)]
 
     def act(self, form: Fields) -> str:
         receipt = self.connect().reconcile(form["id"], form["action"], form.get("evidence", ""))
@@ -142,9 +143,9 @@ class Audit(_Page):
                 "Entry": each.id,
                 "Time": datetime.fromtimestamp(each.at, timezone.utc),
                 "Actor": each.actor,
-                "Event": each.event,
-                "Subject": each.subject,
-                "Detail": each.detail,
+                "Event": each.event.replace(".", " "),
+                "Subject": _shortened(each.subject),
+                "Detail": _shortened(each.detail),
             }
             for each in self.connect().audit(_PAGE, query.get("offset", 0))
         ]
@@ -185,7 +186,16 @@ def _action_facts(action: Action | None) -> dict[str, Any]:
     if action is None:
         return {"Input": "It was removed after the retention time."}
     parts = {"Input": action.input, "Context": action.context, "Constraints": action.constraints}
-    return {"Action": action.target, **{label: {"code": part} for label, part in parts.items()}}
+    return {"Action": action.target, **{label: {"code": part} for label, part in parts.items() if part}}
+
+
+def _facts(facts: dict[str, Any]) -> Block:
+    return {"facts": {label: value for label, value in facts.items() if value}}
+
+
+def _shortened(text: str) -> str:
+    """Whole ids and digests would crowd the table. The command prints them."""
+    return re.sub(r"\b([0-9a-f]{12})[0-9a-f]{20,52}\b", r"\1…", text)
 
 
 def _link(id: str) -> dict[str, Any]:
