@@ -13,6 +13,7 @@ from agentcore import ChatAgent, OutcomeUnknownError, Registry, ToolCall, ToolEr
 from agentcore.checkpoint.sqlite import SqliteSaver
 from agentcore.graph import START, StateGraph
 from agentcore.testing import Delay, MockModel
+from agentcore_console._operator import wait_for_runs
 from agentcore_console.app import create_app
 
 TOKEN = "open-sesame"
@@ -99,9 +100,7 @@ class Visitor(TestClient):
     def submit(self, to, fields, /, **more):
         """Waits for any run that the form starts."""
         answer = self.post(to, data={"_key": self.key, **fields, **more}, follow_redirects=False)
-        for worker in threading.enumerate():
-            if worker.name == "agentcore-console":
-                worker.join()
+        wait_for_runs()
         return self.words(self.get(answer.headers["location"]) if answer.is_redirect else answer)
 
     @staticmethod
@@ -116,6 +115,7 @@ def shop(tmp_path):
     with shop.saver:
         yield shop
         shop.gate.set()
+        wait_for_runs()
 
 
 @pytest.fixture

@@ -82,11 +82,11 @@ def test_a_mistyped_database_is_not_made_and_an_empty_token_is_refused(shop, tmp
 
 
 @pytest.mark.processes
-def test_the_command_serves_a_database_and_an_agent_on_loopback(shop, tmp_path):
+def test_the_command_serves_on_loopback_and_lets_its_runs_end_after_ctrl_c(shop, tmp_path):
     shop.agent.chat("Hello", thread="greeting")
     (tmp_path / "desk.py").write_text(
         "from agentcore import ChatAgent\nfrom agentcore.testing import MockModel\n"
-        "agent = ChatAgent(MockModel())"
+        "agent = ChatAgent(MockModel('Bye', delay=1.2))"
     )
     command = [
         sys.executable,
@@ -107,7 +107,10 @@ def test_the_command_serves_a_database_and_an_agent_on_loopback(shop, tmp_path):
             token, _, address = (server.stderr.readline().split()[-1] for _ in range(3))
             with httpx.Client(base_url=address, follow_redirects=True, trust_env=False) as client:
                 assert "greeting" in client.post("/sign-in", data={"token": token}).text
-                assert "<p>Hello</p>" in client.get("/chat?id=greeting").text
+                key = re.search('name="_key" value="(.+?)"', client.get("/inbox").text)[1]
+                page = client.post("/chat", data={"_key": key, "thread": "greeting", "text": "Goodbye"})
+                assert "<p>Hello</p>" in page.text
         finally:
             server.send_signal(signal.SIGINT)
     assert address.startswith("http://127.0.0.1:")
+    assert shop.agent.history("greeting")[-1].text == "Bye"

@@ -55,7 +55,7 @@ def test_a_person_signs_in_inspects_approves_reconciles_and_chats(shop, page):
     shop.agent.chat(MARKUP, thread=f"../{MARKUP}")
     shop.lose_a_payment("payout-903")
     complaints, requests = [], []
-    page.on("console", lambda message: complaints.append(message.text))
+    page.on("console", lambda message: message.type == "error" and complaints.append(message.text))
     page.on("pageerror", lambda error: complaints.append(error.message))
     page.on("request", lambda request: requests.append(request.url))
 

@@ -1,8 +1,10 @@
 import re
+import threading
 
 import pytest
 
 from agentcore import ChatAgent, ChatPromptTemplate, SettingError
+from agentcore.func import entrypoint
 from agentcore.graph import START, StateGraph
 from agentcore.testing import MockModel
 from agentcore.types import interrupt
@@ -113,3 +115,36 @@ def test_a_chat_takes_variables_sends_a_form_once_and_goes_on_after_a_failure(sh
 def test_what_is_no_agent_is_refused(console):
     with pytest.raises(SettingError, match="is a StateGraph"):
         console(agent=StateGraph(dict))
+
+
+def test_a_reply_shows_as_it_is_written(shop, console):
+    has_begun = threading.Event()
+
+    def slowly(request):
+        yield "Once upon"
+        has_begun.set()
+        assert shop.gate.wait(30)
+        yield " a time"
+
+    visitor = console(agent=ChatAgent(MockModel(slowly)))
+    [form], before = visitor.forms("/chat", "/chat", id="t"), visitor.read("/version", id="t")
+    visitor.post("/chat", data={**form, "text": "A story"})
+
+    assert has_begun.wait(30) and any(
+        "working Once upon" in visitor.read("/chat", id="t") for _ in range(999)
+    )
+    assert visitor.read("/version", id="t") != before
+    assert "is still running" in visitor.post("/chat", data={**form, "text": "Hurry"}).text
+
+
+def test_a_functions_thread_is_answered_by_it_and_refused_by_a_chat_agent(shop, console):
+    @entrypoint(shop.saver)
+    def ask(_):
+        return interrupt("Well?")
+
+    ask.invoke(1, {"configurable": {"thread_id": "t"}})
+    visitor = console(agent=ask)
+    [form] = visitor.forms("/inbox", "/answer")
+
+    assert "t finished" in visitor.submit("/answer", form, value="Yes")
+    assert "another graph's" in console(agent=shop.agent).submit("/chat", {"thread": "t", "text": "Hi"})

@@ -220,3 +220,15 @@ def test_another_programs_crashed_thread_shows_without_its_classes(shop, console
     page = visitor.read("/thread", id="t")
     assert "t crashed" in page and '"__main__:Invoice": { "total": 12 }' in page
     assert "Unknown outcome transfer" in visitor.read("/inbox")
+
+
+def test_values_that_json_lacks_or_that_have_no_plain_equality_are_shown(shop, console):
+    import numpy
+
+    odd = {"array": numpy.arange(3), "nan": float("nan"), "keys": {(1, 2): {3}}, "text": "a\u202eb"}
+    builder = StateGraph(dict).add_node("keep", lambda state: {**state, "new": 1}).add_edge(START, "keep")
+    builder.compile(shop.saver).invoke(odd, on("t"))
+    page = console().read("/thread", id="t")
+
+    assert 'array + "[0 1 2]"' in page and r'text + "a\u202eb"' in page
+    assert re.search(r"1 keep .*UTC \. new \+ 1 State at the end", page)

@@ -32,7 +32,7 @@ def changes_between(old: Any, new: Any, path: tuple[str, ...] = ()) -> Iterator[
                 yield Change(".".join(inner), _shown([old[key]]), [])
             elif key in old:
                 yield from changes_between(old[key], new[key], inner)
-            elif new[key] and type(new[key]) in (list, dict):
+            elif type(new[key]) in (list, dict) and new[key]:
                 yield from changes_between(type(new[key])(), new[key], inner)
             else:
                 yield Change(".".join(inner) or name, [], _shown([new[key]]))

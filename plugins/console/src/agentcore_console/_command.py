@@ -34,7 +34,9 @@ def console(arguments: list[str]) -> int:
     asgi.add_flags(parser, port=8400, token_variable=TOKEN_VARIABLE)
     flags = parser.parse_args(arguments)
 
-    from agentcore_console.app import create_app  # It imports Starlette, which --help can spare.
+    # These import Starlette and the runtime, which --help can spare.
+    from agentcore_console._operator import wait_for_runs
+    from agentcore_console.app import create_app
 
     agent = None if flags.agent is None else asgi.load(flags.agent)
     context = None if flags.context is None else asgi.load(flags.context)
@@ -43,6 +45,7 @@ def console(arguments: list[str]) -> int:
         token = asgi.find_token(TOKEN_VARIABLE, flags.token_file)
         settings = asgi.guard_settings(flags)
         app = create_app(saver, token=token, agent=agent, context=context, pages=flags.pages, **settings)
+        stack.callback(wait_for_runs)
         asgi.run(app, flags.host, flags.port)
     return 0
 

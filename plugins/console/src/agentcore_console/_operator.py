@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from agentcore import ChatAgent, CompiledStateGraph, Decision, Regenerate, SettingError, ToolCall, Usage
+from agentcore import ChatAgent, Decision, Regenerate, SettingError, ToolCall, Usage
 from agentcore.checkpoint.base import BaseCheckpointSaver, Record, RecordedCheckpoint
 from agentcore.checkpoint.memory import InMemorySaver
 from agentcore.constants import START
@@ -17,6 +17,14 @@ from agentcore.types import Command
 from agentcore_console._site import explain
 
 _PATIENCE_SECONDS = 0.5
+_WORKER = "agentcore-console"
+
+
+def wait_for_runs() -> None:
+    """Before the checkpointer is closed, or a tool's result would be lost and its outcome unknown."""
+    for worker in threading.enumerate():
+        if worker.name == _WORKER:
+            worker.join()
 
 
 @dataclass
@@ -33,7 +41,7 @@ class Job:
 
 class Operator:
     def __init__(self, agent: Any, saver: BaseCheckpointSaver | None, context: Any) -> None:
-        if not isinstance(agent, (ChatAgent, CompiledStateGraph)):
+        if not (isinstance(agent, ChatAgent) or hasattr(agent, "get_state_history")):
             raise SettingError(
                 f"The agent is a {type(agent).__name__}. Give a ChatAgent or a compiled graph."
             )
@@ -58,9 +66,12 @@ class Operator:
         return job if job and (job.is_running or job.failed_at == self.saver.last_record(thread)) else None
 
     def knows(self, checkpoints: list[RecordedCheckpoint]) -> bool:
-        """One database may hold the threads of several graphs. One node in common allows for renamed ones."""
-        ran = {task.node for each in checkpoints if not each.namespace for task in each.tasks} - {START}
-        return not ran or not ran.isdisjoint(self.graph.nodes)
+        """Whether a thread may be this graph's. One database can hold those of several."""
+        roots = [each for each in checkpoints if not each.namespace]
+        ran = {task.node for each in roots for task in each.tasks} - {START}
+        if self._chat and not ran:  # It is pruned, say, or a function's.
+            return "messages" in (state := roots[-1].read_values()) or not state
+        return ran <= {name for node, spec in self.graph.nodes.items() for name in (node, *spec.aliases)}
 
     def say(self, thread: str, text: str, request_id: str | None, variables: Mapping[str, Any]) -> None:
         self._start(
@@ -115,7 +126,6 @@ class Operator:
             if (earlier := self._jobs.get(thread)) and earlier.is_running:
                 raise ThreadBusyError(f"Thread {thread!r} is still running. Wait until it ends or pauses.")
             job = self._jobs[thread] = Job()
-        # No daemon: a console that is stopped first lets its tools end, or their outcome would be unknown.
-        worker = threading.Thread(target=run, name="agentcore-console", daemon=False)
+        worker = threading.Thread(target=run, name=_WORKER, daemon=False)
         worker.start()
         worker.join(_PATIENCE_SECONDS)

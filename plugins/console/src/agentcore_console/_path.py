@@ -18,7 +18,7 @@ def draw_path(steps: Sequence[Step], graph: Any | None) -> Markup | None:
     """The whole of `graph`, or without it the nodes and transitions that the journal shows."""
     moves = _moves(steps)
     if graph is None:
-        drawing = StateGraph(dict).add_edge(START, END).compile().get_graph()
+        drawing = StateGraph(dict).add_edge(START, END).compile(name="The path").get_graph()
         edges = [(*pair, None, not is_sure) for pair, is_sure in moves.items()]
         taken = set(moves)
     else:
@@ -42,9 +42,9 @@ def draw_path(steps: Sequence[Step], graph: Any | None) -> Markup | None:
     classes |= {edge[:2]: "edge taken" if edge[:2] in taken else "edge idle" for edge in drawing.edges}
     classes |= {name: "node terminal" for pair in taken for name in pair if name in (START, END)}
     for step in steps:
-        for task in step.tasks:
-            if task.node != START:
-                classes[task.node] = f"node {step.status if len(step.nodes) == 1 else task.status}"
+        # A lone node also shows what became of its calls.
+        alone = step.status if len(step.nodes) == 1 else None
+        classes |= {task.node: f"node {alone or task.status}" for task in step.tasks if task.node != START}
     return Markup(drawing.draw_svg(classes=classes))  # It escapes every name.
 
 
