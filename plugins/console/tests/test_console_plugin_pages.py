@@ -98,4 +98,4 @@ def test_governance_adds_its_pages_and_a_review_is_decided_there(console, tmp_pa
         [form] = visitor.forms(path, path, id=review.id)
         assert "The review is approved." in visitor.submit(path, form, action="approve")
         assert review.id in visitor.read("/pages/governance/workloads")
-        assert review.id in visitor.read("/pages/governance/audit")
+        assert "ada review approved" in visitor.read("/pages/governance/audit")
