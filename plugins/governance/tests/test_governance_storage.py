@@ -40,6 +40,37 @@ def test_every_decision_is_audited(shop, refused):
     assert [each.id for each in shop.admin.audit(limit=2, offset=8)] == [start + 1, start]
 
 
+def test_the_log_pins_a_capabilitys_whole_contract(shop):
+    for name, tool in (("one", "refund"), ("same", "refund"), ("other", "charge")):
+        shop.admin.register_capability(name, {"refund": {"tool": tool}})
+    other, same, one = (each.detail for each in shop.admin.audit(limit=3))
+
+    assert one == same != other
+
+
+def test_a_new_admin_token_takes_no_role_away(shop):
+    for roles, expected in ((["admin", "reviewer"],) * 2, (["auditor"], ["admin", "auditor"])):
+        shop.admin.set_identity("admin", roles)
+
+        assert [*shop.plane.client("acme", shop.plane.admin_token("acme")).whoami().roles] == expected
+
+
+def test_listing_what_is_pending_does_not_read_the_history(shop):
+    def steps():
+        counted = []
+        shop.plane._database._connection.set_progress_handler(lambda: counted.append(1), 1)
+        assert len(shop.admin.pending()) == 1
+        return len(counted)
+
+    shop.admin.set_policy("open", "deny")
+    shop.agent.request_review(shop.refund(), "waits")
+    before = steps()
+    for key in range(30):
+        shop.agent.submit(shop.refund(), str(key))
+
+    assert steps() < before + 30
+
+
 @pytest.mark.parametrize(
     "statement",
     [

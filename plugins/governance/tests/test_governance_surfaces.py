@@ -3,16 +3,19 @@
 import html
 import json
 import re
+import sqlite3
 import subprocess
 import sys
 
 import httpx
 import pytest
+from starlette.responses import Response
 
 import agentcore
 from agentcore import OutcomeUnknownError
 from agentcore_governance import Client, GovernanceError, Worker
 from agentcore_governance._client import PROCEDURES
+from agentcore_governance._database import Database
 
 
 def test_the_service_does_over_http_what_the_plane_does_in_process(shop, serve, refused):
@@ -54,13 +57,57 @@ def test_a_lost_answer_of_the_service_is_unknown_and_not_sent_again(shop, http_m
     route = http_mock.post("http://127.0.0.1:9/v1/acme/submit")
     token = shop.tokens["agent"]
     with Client("http://127.0.0.1:9", "acme", token) as client:
-        for count, loss in enumerate([httpx.ReadError(token), httpx.Response(502), httpx.Response(200)], 1):
+        gateway = httpx.Response(504, json={"error": {"code": 504, "message": "The upstream timed out."}})
+        losses = [httpx.ReadError(token), httpx.Response(502), gateway, httpx.Response(200)]
+        for count, loss in enumerate(losses, 1):
             route.side_effect = [loss]
             with pytest.raises(OutcomeUnknownError) as caught:
                 client.invoke(shop.refund(), "k")
             assert route.call_count == count and token not in str(caught.value)
         route.side_effect = [httpx.ConnectError("")]
         assert refused(client.invoke, shop.refund(), "k") == "UNAVAILABLE"
+
+
+def test_a_commit_that_is_not_confirmed_is_unknown(shop, serve, monkeypatch):
+    def lose_the_answer(database, statement, *parameters, original=Database._execute):
+        cursor = original(database, statement, *parameters)
+        if statement == "COMMIT":
+            raise sqlite3.OperationalError("disk I/O error")
+        return cursor
+
+    with (
+        Client(serve(shop.plane.app()), "acme", shop.tokens["agent"]) as remote,
+        monkeypatch.context() as patch,
+    ):
+        patch.setattr(Database, "_execute", lose_the_answer)
+        for key, client in enumerate([shop.agent, remote]):
+            with pytest.raises(OutcomeUnknownError, match="may have taken effect"):
+                client.submit(shop.refund(), str(key))
+
+    assert len(shop.admin.pending()) == 2
+
+
+def test_a_worker_reports_its_outcome_after_an_outage(shop, serve):
+    app, reports = shop.plane.app(), []
+
+    async def ignore(event):
+        pass
+
+    async def flaky(scope, receive, send):
+        if scope.get("path", "").endswith("/finish"):
+            reports.append(scope)
+            if len(reports) == 2:  # The first never arrives, and the answer to this one is lost.
+                await app(scope, receive, ignore)
+            if len(reports) <= 2:
+                return await Response(status_code=502)(scope, receive, send)
+        return await app(scope, receive, send)
+
+    shop.agent.submit(shop.refund(), "k")
+    with Client(serve(flaky), "acme", shop.tokens["runner"]) as runner:
+        assert Worker(runner, shop.tool).run_once().status == "succeeded"
+
+    assert len(reports) == 3 and shop.paid == [17]
+    assert [each.event for each in shop.admin.audit(limit=2)] == ["workload.succeeded", "workload.running"]
 
 
 def test_a_worker_stops_when_its_role_is_taken_away(shop, refused, caplog):

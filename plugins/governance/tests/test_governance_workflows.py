@@ -7,10 +7,20 @@ from typing import Annotated, TypedDict
 
 import pytest
 
-from agentcore import START, ChatAgent, Command, FromContext, OutcomeUnknownError, StateGraph, ToolCall, tool
+from agentcore import (
+    START,
+    ChatAgent,
+    Command,
+    FromContext,
+    OutcomeUnknownError,
+    StateGraph,
+    ToolCall,
+    ToolError,
+    tool,
+)
 from agentcore.errors import ResumeError
 from agentcore.testing import MockModel
-from agentcore_governance import Operation, ReviewPendingError, build_action_graph, govern
+from agentcore_governance import Operation, ReviewPendingError, Worker, build_action_graph, govern
 
 THREAD = {"configurable": {"thread_id": "t"}}
 
@@ -164,6 +174,29 @@ def test_a_lost_response_is_unknown_to_the_agent_too(shop, agent):
 @dataclass
 class Parcel:
     grams: int
+
+
+def test_a_call_that_no_worker_takes_cannot_run_later(shop):
+    [refund] = govern(shop.tool, shop.agent, "payments", wait=0)
+
+    with pytest.raises(ToolError, match="No worker took it"):
+        refund.run({"order": 17})
+
+    assert shop.worker.run_once() is None and shop.paid == []
+
+
+def test_a_governed_tool_never_runs_for_another_capabilitys_tool_of_its_name(shop):
+    rehearsed = []
+    rehearsal = tool(lambda order: rehearsed.append(order), name="refund")
+    shop.admin.register_capability("staging", {"refund": Operation.of(rehearsal)})
+    shop.admin.approve_capability("staging")
+    shop.agent.submit({**shop.refund(1), "capability_id": "staging"}, "k")
+
+    with govern(shop.tool, shop.agent, "payments", worker=shop.runner) as tools:
+        tools.get("refund").run({"order": 2})
+    Worker(shop.runner, rehearsal, capabilities=["staging"]).run_once()
+
+    assert (rehearsed, shop.paid) == ([1], [2])
 
 
 def test_a_governed_tool_keeps_its_types_its_approval_rule_and_the_forwarded_context(shop):

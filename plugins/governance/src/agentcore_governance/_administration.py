@@ -27,6 +27,7 @@ from ._records import (
     Retention,
     Role,
     Token,
+    digest_of,
 )
 from ._schemas import check_schema
 from ._store import Store
@@ -94,8 +95,10 @@ def register_capability(store: Store, id: Name, operations: dict[Name, Operation
         )
     for name, operation in operations.items():
         check_schema(operation.input_schema, name)
-    store.audit("capability.registered", id, ", ".join(operations))
-    return store.put(Capability(id=id, operations=operations))
+    capability = Capability(id=id, operations=operations)
+    contract = digest_of(capability.model_dump()["operations"])
+    store.audit("capability.registered", id, f"{contract} {', '.join(operations)}")
+    return store.put(capability)
 
 
 @procedure("admin", "reviewer")

@@ -67,6 +67,7 @@ def _parser() -> argparse.ArgumentParser:
     command("restore", _restore, owns_database=True).add_argument("file")
     worker = command("worker", _work)
     worker.add_argument("tools", nargs="+", help="a spec such as sqlite:shop.db, MODULE:NAME or FILE.py:NAME")
+    worker.add_argument("--capability", action="append", metavar="ID", help="serve only those named so")
     worker.add_argument("--threads", type=int, default=4, help="default: %(default)s")
     invoke = command("invoke", _invoke)
     _add_parameters(invoke, PROCEDURES["submit"])
@@ -170,7 +171,8 @@ def _work(flags: argparse.Namespace) -> int:
     tools = [tool for source in flags.tools for tool in _load(source)]
     with ExitStack() as opened:
         stop_at_sigterm(opened)
-        worker = Worker(opened.enter_context(_client(flags)), tools, threads=flags.threads)
+        client = opened.enter_context(_client(flags))
+        worker = Worker(client, tools, capabilities=flags.capability, threads=flags.threads)
         opened.enter_context(worker)
         print("The worker is ready.", file=sys.stderr, flush=True)
         worker.join()

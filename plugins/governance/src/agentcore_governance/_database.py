@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from agentcore import OutcomeUnknownError
+
 from ._errors import GovernanceError
 
 FORMAT = 1
@@ -50,7 +52,7 @@ class Database:
             try:
                 self._begin(tenant)
                 yield self._execute
-                self._execute("COMMIT")
+                self._commit()
             except BaseException as error:
                 with suppress(self._dialect.error):
                     if self._connection:
@@ -74,6 +76,16 @@ class Database:
             self._connection = None
         self._connection = self._dialect.connect()
         return self._dialect.begin(self._execute, tenant)
+
+    def _commit(self) -> None:
+        try:
+            self._execute("COMMIT")
+        except self._dialect.error as error:
+            cause = str(error).partition("\n")[0]
+            raise OutcomeUnknownError(
+                f"The governance database did not confirm the call ({cause}), so it may have taken effect. "
+                "Ask again only with the same identity and key."
+            ) from None
 
     def _execute(self, statement: str, *parameters: object) -> Any:
         return self._connection.execute(statement.replace("?", self._dialect.placeholder), parameters)
@@ -149,7 +161,6 @@ class _Postgres:
         )
 
     def begin(self, sql: Sql, tenant: str) -> None:
-        sql(
-            "BEGIN ISOLATION LEVEL READ COMMITTED"
-        )  # Each statement must see what the lock's last holder did.
+        # Each statement must see what the lock's last holder did.
+        sql("BEGIN ISOLATION LEVEL READ COMMITTED")
         sql("SELECT pg_advisory_xact_lock(hashtext('agentcore_governance'), hashtext(?))", tenant)

@@ -45,7 +45,10 @@ class HttpTransport:
             if response.is_success:
                 return procedure.result.validate_json(response.content, extra="ignore")  # A later release's.
             body = response.json()["error"]
-            raise GovernanceError(hide_secrets(body["message"], [self._token]), str(body["code"]).upper())
+            code = str(body["code"]).upper()
+            # A gateway's errors can have this shape too, and then the call may have gone through.
+            if not response.is_server_error or code == "DATABASE":
+                raise GovernanceError(hide_secrets(body["message"], [self._token]), code)
         if response.is_success or response.is_server_error:
             raise self._lost(procedure, f"status {response.status_code}")
         raise GovernanceError(

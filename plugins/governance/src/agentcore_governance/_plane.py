@@ -38,7 +38,9 @@ class ControlPlane:
         check_tenant(tenant)
         with self._database.transaction(tenant) as sql:
             store = Store(sql, tenant)
-            set_identity.function(store, "admin", ["admin"])
+            admin = store.get(Identity, "admin") or Identity(id="admin", roles=())
+            if "admin" not in admin.roles:
+                set_identity.function(store, "admin", ["admin", *admin.roles], [*admin.targets])
             return issue_token.function(store, "admin").secret
 
     def client(self, tenant: str, token: str) -> Client:

@@ -8,7 +8,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
-from agentcore import SettingError
+from agentcore import OutcomeUnknownError, SettingError
 
 from ._client import PROCEDURES, checked_credentials
 from ._errors import LATE_REPLAY, GovernanceError
@@ -24,6 +24,7 @@ _STATUSES = {
     "TOO_LARGE": 413,
     "INVALID": 422,
     "INVALID_INPUT": 422,
+    "RESPONSE_LOST": 502,
     "DATABASE": 503,
 }
 _Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
@@ -39,9 +40,8 @@ class Refusal(Record):
 
 
 def build_app(plane: ControlPlane) -> FastAPI:
-    app = FastAPI(
-        title="AgentCore governance", version="1", docs_url=None, redoc_url=None
-    )  # Those need a CDN.
+    # FastAPI's pages for reading the API need a CDN.
+    app = FastAPI(title="AgentCore governance", version="1", docs_url=None, redoc_url=None)
     for name, procedure in PROCEDURES.items():
         app.post(
             f"/v1/{{tenant}}/{name}",
@@ -57,6 +57,10 @@ def build_app(plane: ControlPlane) -> FastAPI:
         body = Refusal(error=Problem(code=error.code, message=str(error))).model_dump()
         headers = {"www-authenticate": "Bearer"} if error.code == "UNAUTHENTICATED" else None
         return JSONResponse(body, _STATUSES.get(error.code, 409), headers)
+
+    @app.exception_handler(OutcomeUnknownError)
+    async def report_doubt(request: Request, error: OutcomeUnknownError) -> JSONResponse:
+        return await refuse(request, GovernanceError(str(error), "RESPONSE_LOST"))
 
     @app.exception_handler(RequestValidationError)
     async def refuse_invalid(request: Request, error: RequestValidationError) -> JSONResponse:

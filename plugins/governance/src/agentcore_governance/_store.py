@@ -41,7 +41,8 @@ class Store:
 
     def newest(self, kind: type[R], statuses: Sequence[str], limit: int, offset: int) -> list[R]:
         where = f"AND status IN ({_marks(statuses)})" if statuses else ""
-        order = "ORDER BY position DESC LIMIT ? OFFSET ?"
+        # For several statuses, SQLite would rather walk the whole history by `position` than sort a few rows.
+        order = f"ORDER BY {'position + 0' if len(statuses) > 1 else 'position'} DESC LIMIT ? OFFSET ?"
         return [*self._select(kind, f"{where} {order}", *statuses, limit, offset)]
 
     def oldest(self, kind: type[R], status: str, labels: Sequence[str]) -> R | None:

@@ -56,7 +56,7 @@ def govern(
                     f"{each.name} reads {marker.key!r} from the context. List that in forward=, or, if it is "
                     "a secret, run a Worker with it as context=."
                 )
-    runner = Worker(worker, originals)
+    runner = Worker(worker, originals, capabilities=[capability_id])
     return Toolset(governed, on_open=runner.start, on_close=runner.stop)
 
 
@@ -99,13 +99,24 @@ class _Governed:
         except ReviewPendingError:
             raise
         except GovernanceError as error:
-            may_have_run = error.code in (LATE_REPLAY, "DATABASE")  # The database's answer can be lost too.
-            raise (OutcomeUnknownError if may_have_run else ToolError)(str(error)) from None
+            raise (OutcomeUnknownError if error.code == LATE_REPLAY else ToolError)(str(error)) from None
+        if receipt.status == "queued":
+            receipt = self._give_up(receipt)
         if receipt.status in ("queued", "running", "unknown", "expired"):
             raise OutcomeUnknownError(f"The workload {receipt.id} is {receipt.status}.")
         if receipt.status != "succeeded":
             raise ToolError(f"The action's status is {receipt.status}. {receipt.reason}".strip())
         return receipt.model_dump(mode="json", include={"id", "status", "evidence"})
+
+    def _give_up(self, queued: Receipt) -> Receipt:
+        """Left in the queue, it could run after someone has truly found that it did not, and asked anew."""
+        try:
+            receipt = self.client.withdraw(queued.id)
+        except GovernanceError:
+            return queued
+        if receipt.status != "withdrawn":  # A worker took it just now.
+            return receipt
+        return receipt.model_copy(update={"reason": f"No worker took it within {self.wait:g} seconds."})
 
     def _request(self, action: Action, call: ToolContext[Any]) -> Receipt:
         key = call.idempotency_key

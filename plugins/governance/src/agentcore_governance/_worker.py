@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import logging
 import threading
-from collections.abc import Callable, Iterable, Mapping
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from hashlib import sha256
@@ -13,6 +14,7 @@ from typing import Any, Literal
 from agentcore import (
     AgentCoreError,
     MissingSettingError,
+    OutcomeUnknownError,
     Registry,
     Tool,
     ToolContext,
@@ -28,6 +30,8 @@ from ._records import Receipt, Workload
 ToolLike = Tool | Toolset | Callable[..., Any] | str
 Outcome = Literal["succeeded", "failed", "unknown"]
 
+_REPORT_SECONDS = 60
+_OUTAGES = ("UNAVAILABLE", "DATABASE")
 _log = logging.getLogger("agentcore")
 
 
@@ -40,6 +44,7 @@ class Worker:
     """Runs a tenant's workloads with these tools: functions, tools, toolsets or specs.
 
     Its client needs the role `worker`. Tools read `context` over the action's own, so put credentials there.
+    It serves every operation that names one of its tools, or only those of these `capabilities`.
     Inside `with`, it works on `threads` threads in the background.
     """
 
@@ -48,6 +53,7 @@ class Worker:
         client: Client,
         tools: ToolLike | Iterable[ToolLike],
         *,
+        capabilities: Sequence[str] | None = None,
         context: Mapping[str, Any] | None = None,
         threads: int = 1,
         registry: Registry = default_registry,
@@ -55,15 +61,17 @@ class Worker:
         self._client, self._tools, self._context = client, toolset_of(tools, registry), dict(context or {})
         if threads < 1 or not self._tools:
             raise GovernanceError("A worker needs at least one tool and one thread.")
+        if capabilities is not None and (isinstance(capabilities, str) or not capabilities):
+            raise GovernanceError("A worker's capabilities are a list of one id or more, or None for all.")
+        self._capabilities = None if capabilities is None else [*capabilities]
         self._size, self._stopping = threads, threading.Event()
         self._threads: list[threading.Thread] = []
 
     def run_once(self) -> Receipt | None:
         """Run the oldest workload that is queued for these tools, if there is one."""
         with self._tools:
-            if (workload := self._client.claim([tool.name for tool in self._tools])) is None:
-                return None
-            return self._client.finish(workload.id, *self._attempt(workload))
+            workload = self._client.claim([tool.name for tool in self._tools], self._capabilities)
+            return workload and self._report(workload.id, *self._attempt(workload))
 
     def start(self) -> None:
         if "worker" not in (identity := self._client.whoami()).roles:
@@ -105,6 +113,18 @@ class Worker:
                 if getattr(error, "code", None) in ("UNAUTHENTICATED", "FORBIDDEN"):
                     return
                 self._stopping.wait(2)
+
+    def _report(self, id: str, outcome: Outcome, evidence: str) -> Receipt:
+        """Only this worker knows the outcome, so it outwaits a restart of the control plane."""
+        deadline, waits = time.monotonic() + _REPORT_SECONDS, pauses()
+        while True:
+            try:
+                return self._client.finish(id, outcome, evidence)
+            except (GovernanceError, OutcomeUnknownError) as error:
+                is_refused = isinstance(error, GovernanceError) and error.code not in _OUTAGES
+                if is_refused or time.monotonic() >= deadline or self._stopping.wait(next(waits)):
+                    _log.warning("The outcome of %s, %s, may not be recorded.", id, outcome)
+                    raise
 
     def _attempt(self, workload: Workload) -> tuple[Outcome, str]:
         action, operation = workload.action, workload.operation

@@ -15,6 +15,7 @@ from ._procedures import STAFF, procedure
 from ._records import (
     PENDING,
     Action,
+    Capability,
     Count,
     Identity,
     Name,
@@ -31,6 +32,7 @@ from ._records import (
 from ._store import SYSTEM, Store, not_found
 
 Key = Annotated[str, Field(min_length=1, max_length=256)]
+Names = Annotated[list[Name], Field(min_length=1)]
 Evidence = Annotated[str, Field(pattern=r"\S", max_length=2000)]
 
 
@@ -47,8 +49,7 @@ def move(store: Store, workload: Workload, *, actor: str | None = None, **change
         due = store.now + (store.get(Retention, "retention") or Retention()).seconds
     if status not in PENDING and (review := store.get(Review, workload.id)) and review.status == "pending":
         store.put(review, status="withdrawn")
-    label = operation.tool if operation else ""
-    return store.put(workload, label=label, due=due, evidence=(*workload.evidence, entry))
+    return store.put(workload, label=workload.target, due=due, evidence=(*workload.evidence, entry))
 
 
 def sweep(store: Store) -> None:
@@ -211,9 +212,16 @@ def pending(store: Store, limit: PageSize = 100, offset: Count = 0) -> list[Work
 
 
 @procedure("worker")
-def claim(store: Store, tools: Annotated[list[Name], Field(min_length=1)]) -> Workload | None:
-    """Take the oldest queued workload for one of these tools that is still authorized."""
-    while workload := store.oldest(Workload, "queued", tools):
+def claim(store: Store, tools: Names, capabilities: Names | None = None) -> Workload | None:
+    """Take the oldest queued workload that is still authorized, for these tools and these capabilities."""
+    contracts = [store.get(Capability, id) for id in capabilities] if capabilities else store.all(Capability)
+    targets = [
+        f"{contract.id}/{name}"
+        for contract in filter(None, contracts)
+        for name, operation in contract.operations.items()
+        if operation.tool in tools
+    ]
+    while targets and (workload := store.oldest(Workload, "queued", targets)):
         assert workload.action  # Only a tombstone lacks it.
         workload = guards.authorize(store, workload, workload.action)
         if workload.status == "queued":
@@ -228,6 +236,8 @@ def finish(
 ) -> Receipt:
     """Report the outcome of a claimed workload. A late report counts, unless it was reconciled meanwhile."""
     workload = store.require(Workload, id)
+    if (workload.worker, workload.status) == (store.actor, status) and evidence in workload.evidence:
+        return workload.receipt()  # The same report again, as its answer was lost.
     if workload.worker != store.actor or not (workload.status == "running" or workload.code == "WORKER_LOST"):
         raise GovernanceError(
             f"{id} is {workload.status}, and not this worker's to report: {status}.", "CONFLICT"
