@@ -108,7 +108,7 @@ async def test_progress_and_cancellation_cross_over(tools, tmp_path, eventually)
         ({}, 401),
         ({"Authorization": "Bearer wrong-key"}, 401),
         ({**KEY, "Origin": "https://page.example"}, 403),
-        ({**KEY, "Host": "page.example"}, 421),
+        ({**KEY, "Host": "page.example"}, 400),
     ],
 )
 def test_strangers_and_web_pages_are_turned_away(url, headers, status):
@@ -159,9 +159,9 @@ def test_the_command_can_narrow_the_tools_and_waive_an_approval(servers, monkeyp
     ("source", "cause"),
     [
         ("our_tools.py", "our_tools.py:tools"),
-        ("our_tools.py:toolz", "has no 'toolz'"),
+        ("our_tools.py:toolz", "has no attribute 'toolz'"),
         ("absent.py:tools", "no file absent.py"),
-        ("absent.module:tools", "neither a module"),
+        ("absent.module:tools", "no module absent.module"),
     ],
 )
 def test_the_command_says_what_it_cannot_find(servers, monkeypatch, source, cause):

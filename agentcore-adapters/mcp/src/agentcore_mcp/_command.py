@@ -7,11 +7,9 @@ import os
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack, redirect_stdout
-from importlib import import_module
-from importlib.util import module_from_spec, spec_from_file_location
 from typing import Any
 
-from agentcore import SettingError, Toolset, default_registry
+from agentcore import SettingError, Toolset, asgi, default_registry
 
 from ._entry import serve
 
@@ -72,29 +70,5 @@ def _load(source: str, settings: dict[str, str]) -> Any:
         raise SettingError(f"Say which tools of the file to serve, as in {source}:tools.")
     if not (place and is_python):
         return default_registry.tools.build(source, **settings)
-    if (found := _names_in(place).get(name)) is None:
-        raise SettingError(f"{place} has no {name!r}. Name a tool, function, toolset or list in it.")
+    found = asgi.load(source)
     return Toolset(found) if isinstance(found, list | tuple) else found
-
-
-def _names_in(place: str) -> dict[str, Any]:
-    if place.endswith(".py"):
-        if not os.path.isfile(place):
-            raise SettingError(f"There is no file {place}.")
-        folder, file = os.path.split(os.path.abspath(place))
-        spec = spec_from_file_location(file.removesuffix(".py"), os.path.join(folder, file))
-        assert spec and spec.loader
-        if getattr(sys.modules.get(spec.name), "__file__", None) == spec.origin:
-            return vars(sys.modules[spec.name])
-        sys.path.insert(0, folder)  # As for a script, its neighbours can be imported.
-        module = module_from_spec(spec)
-        sys.modules.setdefault(spec.name, module)
-        spec.loader.exec_module(module)
-        return vars(module)
-    sys.path.insert(0, os.getcwd())
-    try:
-        return vars(import_module(place))
-    except ModuleNotFoundError as error:
-        if not f"{place}.".startswith(f"{error.name}."):
-            raise
-        raise SettingError(f"{place!r} is neither a module nor the prefix of an installed spec.") from None

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import hmac
-import socket
 import sys
 import threading
 from concurrent.futures import Future, wait
@@ -12,16 +10,14 @@ from contextlib import redirect_stdout, suppress
 from contextvars import copy_context
 from typing import Any
 
-import uvicorn
 from mcp.server import Server
 from mcp.server.stdio import stdio_server
-from starlette.responses import PlainTextResponse
-from starlette.types import ASGIApp, Receive, Scope, Send
 
-from agentcore import SettingError
+from agentcore import asgi
 
 _HOST = "127.0.0.1"
 _GRACE_SECONDS = 5
+_MAX_BODY = 4 * 1024 * 1024
 
 
 def listen_on_stdio(server: Server[Any]) -> None:
@@ -55,28 +51,8 @@ def listen_on_stdio(server: Server[Any]) -> None:
 
 
 def listen_on_http(server: Server[Any], port: int, token: str | None) -> None:
-    # For a loopback host, the SDK turns away requests whose Host or Origin is a web page's.
-    app: ASGIApp = server.streamable_http_app(host=_HOST)
-    if token is not None:
-        app = _requiring(token.strip(), app)
-    try:
-        listener = socket.create_server((_HOST, port))
-    except (OSError, OverflowError) as error:
-        raise SettingError(f"Cannot serve on port {port} ({error}). Choose another, or 0 for any.") from None
-    with listener:
-        print(f"Serving MCP at http://{_HOST}:{listener.getsockname()[1]}/mcp", file=sys.stderr, flush=True)
-        config = uvicorn.Config(
-            app, log_config=None, access_log=False, ws="none", timeout_graceful_shutdown=_GRACE_SECONDS
-        )
-        uvicorn.Server(config).run([listener])
+    def announce(address: str) -> None:
+        print(f"Serving MCP at {address}/mcp", file=sys.stderr, flush=True)
 
-
-def _requiring(token: str, app: ASGIApp) -> ASGIApp:
-    refusal = PlainTextResponse("This server needs its bearer token.", 401, {"WWW-Authenticate": "Bearer"})
-
-    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
-        scheme, _, given = dict(scope.get("headers", ())).get(b"authorization", b"").partition(b" ")
-        is_known = scheme.lower() == b"bearer" and hmac.compare_digest(given, token.encode())
-        await (app if is_known or scope["type"] == "lifespan" else refusal)(scope, receive, send)
-
-    return guarded
+    app = server.streamable_http_app(host=_HOST, max_request_body_size=_MAX_BODY)
+    asgi.run(asgi.Guard(app, token=token, max_body=_MAX_BODY), _HOST, port, ready=announce)
