@@ -88,8 +88,8 @@ def test_governance_adds_its_pages_and_a_review_is_decided_there(console, tmp_pa
         review = plane.client("acme", admin.issue_token("bot").secret).request_review(action, "k")
         (token := tmp_path / "token").touch(0o600)
         token.write_text(admin.issue_token("ada").secret)
-        monkeypatch.setenv("AGENTCORE_TENANT", "acme")
-        monkeypatch.setenv("AGENTCORE_TOKEN_FILE", str(token))
+        monkeypatch.setenv("AGENTCORE_GOVERNANCE_TENANT", "acme")
+        monkeypatch.setenv("AGENTCORE_GOVERNANCE_TOKEN_FILE", str(token))
         visitor = console(registry=default_registry, pages=[f"governance:{tmp_path / 'plane.db'}"])
         path = "/pages/governance/reviews"
 

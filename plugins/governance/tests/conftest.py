@@ -56,8 +56,8 @@ class Shop:
         (file := folder / f"{name}.token").write_text(self.tokens[name])
         file.chmod(0o600)
         monkeypatch.setenv("AGENTCORE_GOVERNANCE", place or self.place)
-        monkeypatch.setenv("AGENTCORE_TENANT", self.tenant)
-        monkeypatch.setenv("AGENTCORE_TOKEN_FILE", str(file))
+        monkeypatch.setenv("AGENTCORE_GOVERNANCE_TENANT", self.tenant)
+        monkeypatch.setenv("AGENTCORE_GOVERNANCE_TOKEN_FILE", str(file))
 
 
 @pytest.fixture

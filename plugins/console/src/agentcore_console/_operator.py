@@ -119,8 +119,10 @@ class Operator:
                 work(job)
                 del self._jobs[thread]
             except BaseException as error:
-                job.problem, job.text, job.is_running = explain(error), "", False
-                job.failed_at = self.saver.last_record(thread)
+                try:
+                    job.failed_at = self.saver.last_record(thread)
+                finally:  # Last, so that a page which sees the job end also sees where.
+                    job.problem, job.text, job.is_running = explain(error), "", False
 
         with self._lock:
             if (earlier := self._jobs.get(thread)) and earlier.is_running:

@@ -20,8 +20,8 @@ from ._records import Action, Identity, Receipt, Record
 R = TypeVar("R")
 
 PLACE_VARIABLE = "AGENTCORE_GOVERNANCE"
-TENANT_VARIABLE = "AGENTCORE_TENANT"
-TOKEN_FILE_VARIABLE = "AGENTCORE_TOKEN_FILE"
+TENANT_VARIABLE = "AGENTCORE_GOVERNANCE_TENANT"
+TOKEN_FILE_VARIABLE = "AGENTCORE_GOVERNANCE_TOKEN_FILE"
 
 
 class Transport(Protocol):
@@ -52,7 +52,7 @@ class Client:
     def from_env(
         cls, *, place: str | None = None, tenant: str | None = None, token_file: str | None = None
     ) -> Client:
-        """What is not given comes from AGENTCORE_GOVERNANCE, AGENTCORE_TENANT and AGENTCORE_TOKEN_FILE."""
+        """What is not given comes from AGENTCORE_GOVERNANCE, and that name with _TENANT and _TOKEN_FILE."""
         place, tenant = setting(place, PLACE_VARIABLE), setting(tenant, TENANT_VARIABLE)
         token_file = setting(token_file, TOKEN_FILE_VARIABLE)
         if token_file.startswith(_administration.TOKEN_PREFIX) and not os.path.exists(token_file):
