@@ -108,8 +108,8 @@ def test_an_agents_thread_replays_without_its_model_or_tools(saver, thread):
 
     agent = ChatAgent(Clerk(), tools=[refund], checkpointer=saver)
     agent.chat("5", thread="t")  # The next message withdraws this approval.
-    with pytest.raises(ZeroDivisionError):
-        agent.approve(agent.chat("0", thread="t").pending[0])
+    [error] = agent.approve(agent.chat("0", thread="t").pending[0]).errors
+    assert isinstance(error, ZeroDivisionError)
     *_, reply = agent.stream(agent.chat("2", thread="t").pending[0].approved())
     calls.clear()
     assert (reply.text, agent.graph.replay(thread).departure, calls) == ("Done.", None, [])
