@@ -58,7 +58,15 @@ std::string_view utf8(py::handle text) {
   return {data, static_cast<std::size_t>(size)};
 }
 
-std::string as_text(py::handle value) { return std::string(utf8(py::str(value))); }
+// A number or a UUID stands for its text. Of an enum of texts, `str` would give the member's name.
+std::string as_text(std::string_view name, py::handle value) {
+  if (PyUnicode_Check(value.ptr())) return std::string(utf8(value));
+  if (PySequence_Check(value.ptr()) || PyAnySet_Check(value.ptr()) || PyDict_Check(value.ptr())) {
+    throw py::type_error(
+        std::string(name).append(" is one text, not a ").append(Py_TYPE(value.ptr())->tp_name).append("."));
+  }
+  return py::str(value);
+}
 
 [[noreturn]] void refuse(std::string_view name, const char* rule, py::handle value) {
   PyErr_Clear();
@@ -97,7 +105,7 @@ Record to_record(std::string_view kind, const py::dict& fields) {
       record.set_score(as_score(name, value));
     } else {
       const Field field = field_named(name);
-      record.set(field, is_opaque(field) ? value.cast<std::string>() : as_text(value));
+      record.set(field, is_opaque(field) ? value.cast<std::string>() : as_text(name, value));
     }
   }
   return record;
@@ -110,11 +118,11 @@ Filter to_filter(py::handle kind, const py::dict& terms) {
     if (value.is_none()) continue;
     const std::string_view name = utf8(key);
     if (name == "key_prefix") {
-      filter.key_prefix = as_text(value);
+      filter.key_prefix = as_text(name, value);
     } else if (name == "min_confidence" || name == "min_importance") {
       (name == "min_confidence" ? filter.min_confidence : filter.min_importance) = as_score(name, value);
     } else {
-      const auto& [field, text] = filter.equal.emplace_back(field_named(name), as_text(value));
+      const auto& [field, text] = filter.equal.emplace_back(field_named(name), as_text(name, value));
       if (field == Field::kLayer) std::ignore = schema_of(Kind::kMemory).standing_of(text);
       if (field == Field::kStatus)
         std::ignore = schema_of(filter.kind.value_or(Kind::kTask)).standing_of(text);

@@ -42,6 +42,22 @@ TEST(a_shared_set_and_each_of_its_copies_agree_with_std_set) {
     CHECK(rest == std::vector(expected.lower_bound(from), expected.end()));
     CHECK_EQ(copy.count_before(is_before), expected.size() - rest.size());
     CHECK_EQ(copy.size(), expected.size());
+
+    std::array<Shared::Part, 40> parts;
+    const auto low = [&](std::size_t i) { return static_cast<unsigned>((from + 37 * i) % 1'500); };
+    const auto high = [&](std::size_t i) { return static_cast<unsigned>(low(i) + i); };
+    copy.narrow(
+        parts, [&](std::size_t i, unsigned item) { return item < low(i); },
+        [&](std::size_t i, unsigned item) { return item > high(i); });
+    for (std::size_t i = 0; i < parts.size(); ++i) {
+      std::vector<unsigned> range;
+      parts[i].scan([&](unsigned item) { return item < low(i); },
+                    [&](unsigned item) {
+                      if (item <= high(i)) range.push_back(item);
+                      return item <= high(i);
+                    });
+      CHECK(range == std::vector(expected.lower_bound(low(i)), expected.upper_bound(high(i))));
+    }
   }
 }
 

@@ -8,13 +8,13 @@ from typing import Any
 from agentcore._contract.errors import ToolError
 from agentcore._contract.tools import tool
 from agentcore._contract.toolsets import Toolset
-from agentcore._knowledge.filters import (
+from agentcore._knowledge.intelligence import Intelligence
+from agentcore._knowledge.rules import (
     IntelligenceRouter,
     IntelligenceRule,
     IntelligenceSubscription,
     KnowledgeSubscription,
 )
-from agentcore._knowledge.intelligence import Intelligence
 from agentcore._knowledge.triples import KnowledgeGraph
 from agentcore.runtime import get_runtime
 

@@ -5,6 +5,7 @@ from typing import TypedDict
 import pytest
 
 from agentcore import ChatAgent, IntelligenceRouter, IntelligenceRule, Model, ToolCall
+from agentcore.errors import InvalidUpdateError
 from agentcore.func import entrypoint, task
 from agentcore.graph import END, START, StateGraph
 from agentcore.knowledge import memory_tools
@@ -117,20 +118,63 @@ async def test_concurrent_tasks_write_in_the_order_of_their_calls(saver, thread)
     async def work(name):
         if name == "first":
             await second_is_done.wait()
+        add("shared", owner=name)
         add(name)
 
     @entrypoint(saver)
     async def flow(input):
         first, second = work("first"), work("second")
         await second
+        assert "second" in seen()
         second_is_done.set()
         await first
         add("last")
-        return sorted(seen())
+        return seen(), get_runtime().intelligence.next_task(key="shared")["owner"]
 
     details = await flow.ainvoke_with_metadata({}, thread)
-    assert kept(details) == ["first", "second", "last"] and details["state"] == ["first", "last", "second"]
+    assert kept(details) == ["shared", "first", "second", "last"]
+    assert details["state"] == (kept(details), "second")
     assert (await flow.areplay(thread)).departure is None
+
+
+async def test_a_task_that_ends_after_a_hundred_later_ones_is_still_read_first():
+    rest_are_done = asyncio.Event()
+
+    @task
+    async def work(key):
+        if key == 0:
+            await rest_are_done.wait()
+        add(key)
+
+    @entrypoint()
+    async def flow(input):
+        first = work(0)
+        for key in range(1, 101):
+            await work(key)
+            assert seen()[-1] == str(key)
+        rest_are_done.set()
+        await first
+        return seen()
+
+    assert await flow.ainvoke({}) == [*map(str, range(101))]
+
+
+@pytest.mark.parametrize("value", [5, {"__overwrite__": 5}])
+def test_no_update_can_replace_the_records(value, saver, thread):
+    def write(state):
+        add("a")
+        return state.get("update")
+
+    graph, update = chain(write).compile(saver), {"__knowledge__": value}
+    graph.invoke({}, thread)
+    for mistake in (
+        lambda: graph.update_state(thread, update),
+        lambda: graph.invoke(Command(update=update), thread),
+        lambda: graph.invoke({"update": update}, thread),
+    ):
+        with pytest.raises(InvalidUpdateError, match="'__knowledge__' is reserved"):
+            mistake()
+    assert kept(graph.invoke_with_metadata({"update": None}, thread)) == ["a"]
 
 
 def test_a_write_after_the_node_has_ended_is_refused():

@@ -1,5 +1,6 @@
 import copy
 import datetime
+import enum
 import math
 
 import pytest
@@ -67,6 +68,8 @@ def test_a_payload_is_shared_with_neither_its_writer_nor_its_readers(records):
         (lambda r: r.upsert_task("t", priority=1.5), ValueError, "priority is a whole number"),
         (lambda r: r.upsert_task("t", priority=1 << 63), ValueError, "up to 64 bits"),
         (lambda r: r.record_decision("d", status="open"), ValueError, "status of decisions"),
+        (lambda r: r.upsert_task("t", owner={"ann", "bo"}), TypeError, "owner is one text, not a set"),
+        (lambda r: r.query(owner=["ann", "bo"]), TypeError, "owner is one text, not a list"),
         (lambda r: r.upsert_task(""), ValueError, "needs a key"),
         (lambda r: r.upsert_task(None), ValueError, "needs a key"),
         (lambda r: r.remember("m", content=object()), UnstorableValueError, "content among the memories"),
@@ -82,6 +85,20 @@ def test_a_mistake_is_named_and_writes_nothing(records, mistake, error, message)
     with pytest.raises(error, match=message):
         mistake(records)
     assert records.count() == 0
+
+
+def test_a_text_field_takes_an_enums_text_or_a_number(records):
+    Word = enum.Enum("Word", {"ANN": "ann", "BLOCKED": "blocked"}, type=str)
+    records.upsert_task(17, owner=Word.ANN, status=Word.BLOCKED)
+    assert records.next_task(owner="ann", status=Word.BLOCKED)["key"] == "17"
+
+
+def test_every_link_of_many_claims_and_of_a_hub_counts(records):
+    for claim in range(40):
+        records.upsert_claim(claim)
+        for link in range(claim):
+            records.add_evidence(f"{claim}-{link}", claim_key=claim)
+    assert [int(each["key"]) for each in records.supporting_claims()["claims"]] == [*reversed(range(40))]
 
 
 def test_a_rule_can_ask_for_no_records(records):

@@ -30,6 +30,10 @@ void Base::upsert(Record change) {
 }
 
 void Base::merge(const Base& patch) {
+  if (std::ranges::all_of(tables_, [](const Table& each) { return each.size() == 0; })) {
+    *this = patch;
+    return;
+  }
   for (std::size_t kind = 0; kind < kKindCount; ++kind) {
     const Table changes = patch.tables_[kind];  // a copy, in case the patch is this base
     for (const Record* change : changes.changed_since({})) tables_[kind].upsert(*change, mentions_);

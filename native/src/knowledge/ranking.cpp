@@ -10,9 +10,10 @@ namespace {
 
 using enum Kind;
 
-void for_each_link(const Base& base, Kind end, std::string_view key, const auto& visit) {
-  base.mentions().scan(end, key, kEvidence, kMemory, [&](const Record& link) {
-    visit(link);
+// `visit` is given the index of the name, and a link that has it.
+void for_each_link(const Base& base, std::span<const Name> names, const auto& visit) {
+  base.mentions().scan_each(names, kEvidence, kMemory, [&](std::size_t index, const Record& link) {
+    visit(index, link);
     return true;
   });
 }
@@ -33,6 +34,11 @@ struct Backing {
     total = total + support;
     if (is_aligned) aligned = aligned + support;
   }
+};
+
+struct Backed {
+  const Record* record;
+  Backing backing;
 };
 
 // What a record of one status or layer is worth. Weights are in thousandths.
@@ -76,7 +82,7 @@ template <class Item>
 Records best(const std::vector<Item>& items, std::size_t limit, const auto& rank_of) {
   std::vector<std::tuple<decltype(rank_of(items[0])), std::uint32_t, const Record*>> ranked;
   ranked.reserve(items.size());
-  for (const Item& item : items) ranked.emplace_back(rank_of(item), ~item->id(), &*item);
+  for (const Item& item : items) ranked.emplace_back(rank_of(item), ~item.record->id(), item.record);
   Records top(std::min(limit, ranked.size()));
   std::partial_sort(ranked.begin(), ranked.begin() + std::ssize(top), ranked.end(), std::greater());
   for (std::size_t i = 0; i < top.size(); ++i) top[i] = std::get<2>(ranked[i]);
@@ -90,7 +96,7 @@ bool is_wanted(const Filter& filter, Field field, std::string_view text) {
 
 // What is known of one key of a task or a claim.
 struct Place {
-  std::string_view key;
+  Name name;
   bool is_exact = false, is_direct = false, is_followed = false, is_gathered = false;
   Backing backing = {};
 };
@@ -98,6 +104,7 @@ struct Place {
 // A record, and the places of the task and the claim that it names, or is.
 struct Member {
   const Record* record;
+  std::uint32_t id;
   std::array<Place*, kEnds.size()> places = {};
 
   const Record& operator*() const { return *record; }
@@ -127,13 +134,16 @@ class Vicinity {
   Vicinity(const Base& base, const Filter& filter, std::size_t limit)
       : cap(std::max(8 * std::min(limit, kNoLimit / 8), kLeastCap)), base_(base), filter_(filter) {
     for (std::vector<Member>& each : members_) each.reserve(kLeastCap);
+    places_.reserve(2 * kLeastCap);
+    queued_.reserve(kLeastCap);
+    queued_names_.reserve(kLeastCap);
     for (const Kind end : kEnds) {
-      places_[index_of(end)].reserve(kLeastCap);
-      if (const std::string* key = filter.wanted(field_naming(end))) place_of(end, *key).is_exact = true;
+      if (const std::string* key = filter.wanted(field_naming(end))) place_of({end, *key}).is_exact = true;
     }
   }
 
-  // With `anchors`, the seeds, or the tasks and claims that they name, are direct matches.
+  // Once for each kind. With `anchors`, the seeds, or the tasks and claims that they name, are direct
+  // matches.
   void seed(Kind kind, const Match& match, std::size_t limit, bool anchors) {
     const Order order = kind == kTask || kind == kMemory ? Order::kRank : Order::kId;
     for (const Record* record : base_.table(kind).select(match, order, limit)) {
@@ -142,13 +152,14 @@ class Vicinity {
         if (place && kind < kEvidence) place->is_followed = true;
       }
     }
+    sort(kind);
   }
 
   // Goes two hops from the seeds, drops what scores too low, and adds up the links' support.
   void grow(const auto& is_aligned) {
     follow_links();
     for (int hop = 0; hop < 2; ++hop) {
-      gather_links();
+      for (const Kind end : kEnds) gather_links(end);
       follow_links();
     }
     for (const Kind kind : kIntelligenceKinds) {
@@ -159,7 +170,7 @@ class Vicinity {
       for (const Member& link : members(kind)) {
         const Support support = support_of(*link);
         for (const Kind end : kEnds) {
-          if (!link.at(end)->key.empty()) link.at(end)->backing.add(support, is_aligned(link, end));
+          if (!link.at(end)->name.key.empty()) link.at(end)->backing.add(support, is_aligned(link, end));
         }
       }
     }
@@ -175,58 +186,88 @@ class Vicinity {
 
   bool has_room(Kind kind) { return members(kind).size() < cap; }
 
-  Place& place_of(Kind end, std::string_view key) {
-    return places_[index_of(end)].try_emplace(key, Place{key}).first->second;
+  Place& place_of(const Name& name) { return places_.try_emplace(name, Place{name}).first->second; }
+
+  // It goes at the end, until `sort`. `known` is one of its places.
+  const Member& admit(const Record& record, Place* known = nullptr) {
+    Member& member = members(record.kind()).emplace_back(Member{&record, record.id()});
+    for (const Kind end : kEnds) {
+      if (record.kind() != end && record.kind() < kEvidence) continue;
+      member.places[index_of(end)] = known && known->name.end == end ? known : &place_of({record, end});
+    }
+    return member;
   }
 
-  const Member& admit(const Record& record) {
-    std::vector<Member>& others = members(record.kind());
-    const auto next =
-        std::ranges::lower_bound(others, record.id(), {}, [](auto& each) { return each->id(); });
-    if (next != others.end() && next->record == &record) return *next;
-    Member member{&record};
-    for (const Kind end : kEnds) {
-      if (record.kind() == end || record.kind() >= kEvidence) {
-        member.places[index_of(end)] = &place_of(end, named(record, end));
-      }
+  void sort(Kind kind) {
+    if (std::exchange(sorted_[index_of(kind)], members(kind).size()) < members(kind).size()) {
+      std::ranges::sort(members(kind), {}, &Member::id);
     }
-    return *others.insert(next, member);
+  }
+
+  // As of the last `sort`.
+  bool has(const Record& record) {
+    const std::span sorted(members(record.kind()).data(), sorted_[index_of(record.kind())]);
+    return std::ranges::binary_search(sorted, record.id(), {}, &Member::id);
   }
 
   void follow_links() {
     for (const Kind kind : kLinkKinds) {
-      for (const Member& link : members(kind)) {
-        for (const Kind end : kEnds) {
-          Place& place = *link.at(end);
-          if (!has_room(end) || std::exchange(place.is_followed, true)) continue;
-          if (const Record* record = base_.mentions().find(end, place.key)) admit(*record);
-        }
-      }
+      for (const Kind end : kEnds) queue(kind, end, &Place::is_followed);
     }
+    scan_queue(kTask, kClaim, [&](Place& place, const Record& record) {
+      if (has_room(record.kind())) admit(record, &place);
+      return false;
+    });
+    for (const Kind end : kEnds) sort(end);
   }
 
-  void gather_links() {
-    for (const Kind end : kEnds) {
-      for (const Member& member : members(end)) {
-        if (!std::exchange(member.at(end)->is_gathered, true)) gather(end, member->key(), kEvidence);
-      }
-    }
+  // A link has one place at each end, so this meets none twice.
+  void gather_links(Kind end) {
+    queue(end, end, &Place::is_gathered);
+    scan_queue(kEvidence, kMemory, [&](Place& place, const Record& link) { return gather(place, link); });
+    for (const Kind kind : kLinkKinds) sort(kind);
   }
 
   // Once a kind is full, it starts anew at the next, so as not to pass over all the links of a hub.
-  void gather(Kind end, std::string_view key, Kind first) {
-    base_.mentions().scan(end, key, first, kMemory, [&](const Record& link) {
-      const bool fits = has_room(link.kind());
-      if (fits) admit(link);
-      if (!fits && link.kind() < kMemory) gather(end, key, static_cast<Kind>(index_of(link.kind()) + 1));
-      return fits;
-    });
+  bool gather(Place& place, const Record& link) {
+    if (has_room(link.kind())) {
+      if (!has(link)) admit(link, &place);
+      return true;
+    }
+    if (link.kind() < kMemory) {
+      base_.mentions().scan(place.name, static_cast<Kind>(index_of(link.kind()) + 1), kMemory,
+                            [&](const Record& later) { return gather(place, later); });
+    }
+    return false;
   }
+
+  void queue(Kind kind, Kind end, bool Place::* is_queued) {
+    for (const Member& member : members(kind)) {
+      if (std::exchange(member.at(end)->*is_queued, true)) continue;
+      queued_.push_back(member.at(end));
+      queued_names_.push_back(member.at(end)->name);
+    }
+  }
+
+  void scan_queue(Kind first, Kind last, const auto& visit) {
+    base_.mentions().scan_each(queued_names_, first, last, [&](std::size_t index, const Record& record) {
+      return visit(*queued_[index], record);
+    });
+    queued_.clear();
+    queued_names_.clear();
+  }
+
+  struct HashOfName {
+    std::size_t operator()(const Name& name) const noexcept { return name.hash; }
+  };
 
   const Base& base_;
   const Filter& filter_;
   std::array<std::vector<Member>, kIntelligenceKinds.size()> members_;
-  std::array<std::unordered_map<std::string_view, Place>, kEnds.size()> places_;
+  std::array<std::size_t, kIntelligenceKinds.size()> sorted_ = {};
+  std::unordered_map<Name, Place, HashOfName> places_;
+  std::vector<Place*> queued_;
+  std::vector<Name> queued_names_;
 };
 
 Filter without_status(Filter filter) {
@@ -239,23 +280,22 @@ Filter without_status(Filter filter) {
 Selection related(const Base& base, const Filter& anchors, std::size_t hops, std::size_t limit) {
   Selection found;
   std::unordered_set<const Record*> seen;
-  Records frontier;
+  std::vector<Name> frontier;
   const auto take = [&](const Record* record) {
     if (record == nullptr || !seen.insert(record).second) return false;
     if (Records& records = found[index_of(record->kind())]; records.size() < limit) records.push_back(record);
     return true;
   };
   const auto reach = [&](Kind end, std::string_view key) {
-    if (const Record* record = base.mentions().find(end, key); take(record)) frontier.push_back(record);
+    if (const Name name(end, key); take(base.mentions().find(name))) frontier.push_back(name);
   };
   for (const Kind end : kEnds) {
     if (const std::string* key = anchors.wanted(field_naming(end))) reach(end, *key);
   }
   for (; hops > 0 && !frontier.empty(); --hops) {
     Records links;
-    for (const Record* record : std::exchange(frontier, {})) {
-      for_each_link(base, record->kind(), record->key(), [&](const Record& link) { links.push_back(&link); });
-    }
+    for_each_link(base, std::exchange(frontier, {}),
+                  [&](std::size_t, const Record& link) { links.push_back(&link); });
     std::ranges::sort(links, {}, [](const Record* link) { return std::pair(link->kind(), link->id()); });
     for (const Record* link : links) {
       if (!take(link)) continue;
@@ -270,20 +310,27 @@ Records supporting_claims(const Base& base, const Filter& filter, std::size_t li
   const Match match(kClaim, filter);
   Records claims = task ? Records() : base.table(kClaim).select(match);
   if (task) {
-    for_each_link(base, kTask, *task, [&](const Record& link) {
-      const Record* claim = base.mentions().find(kClaim, named(link, kClaim));
+    for_each_link(base, std::array{Name(kTask, *task)}, [&](std::size_t, const Record& link) {
+      const Record* claim = base.mentions().find({link, kClaim});
       if (claim && match(*claim)) claims.push_back(claim);
     });
     std::ranges::sort(claims, {}, &Record::id);
     claims.erase(std::unique(claims.begin(), claims.end()), claims.end());
   }
-  return best(claims, limit, [&](const Record* claim) {
-    Backing backing;
-    backing.add(support_of(*claim), true);
-    for_each_link(base, kClaim, claim->key(), [&](const Record& link) {
-      backing.add(support_of(link), !task || named(link, kTask) == *task);
-    });
-    return std::tuple(backing.aligned, backing.total, merit(*claim), thousandths(*claim));
+  std::vector<Name> names;
+  std::vector<Backed> backed;
+  names.reserve(claims.size());
+  backed.reserve(claims.size());
+  for (const Record* claim : claims) {
+    names.emplace_back(*claim, kClaim);
+    backed.push_back({claim, {support_of(*claim), support_of(*claim)}});
+  }
+  for_each_link(base, names, [&](std::size_t index, const Record& link) {
+    backed[index].backing.add(support_of(link), !task || named(link, kTask) == *task);
+  });
+  return best(backed, limit, [](const Backed& claim) {
+    return std::tuple(claim.backing.aligned, claim.backing.total, merit(*claim.record),
+                      thousandths(*claim.record));
   });
 }
 

@@ -12,14 +12,13 @@ from agentcore._knowledge.filters import (
     ALL_FILTERS,
     NO_LIMIT,
     Filters,
-    IntelligenceRule,
     at_least,
     check_names,
-    each_as,
     filter_of,
     general_filter,
     limit_of,
 )
+from agentcore._knowledge.rules import IntelligenceRule, each_as
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack

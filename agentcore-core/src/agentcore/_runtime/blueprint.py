@@ -30,14 +30,22 @@ class Key(NamedTuple):
     """Given an update, the key's value and the writer's activation, returns the update to keep."""
 
 
-def _with_patch(knowledge: KnowledgeBase, patch: KnowledgeBase) -> KnowledgeBase:
+def with_patch(knowledge: KnowledgeBase, patch: KnowledgeBase) -> KnowledgeBase:
     merged = knowledge.copy()
     merged.merge(patch)
     return merged
 
 
+def _only_a_patch(update: Any, knowledge: Any, activation: str) -> KnowledgeBase:
+    if type(update) is not KnowledgeBase:
+        raise InvalidUpdateError(
+            f"The key {KNOWLEDGE!r} is reserved. Write through runtime.intelligence or runtime.knowledge."
+        )
+    return update
+
+
 KNOWLEDGE = "__knowledge__"
-KNOWLEDGE_KEY = Key(KNOWLEDGE, _with_patch)
+KNOWLEDGE_KEY = Key(KNOWLEDGE, with_patch, prepare=_only_a_patch)
 """Every graph has this hidden key. It has no value, and so no cost, until a task writes a record."""
 
 

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import threading
+from bisect import bisect_left
+from collections import deque
 from typing import Any
 
 from agentcore._kernel import TASK_DONE, TASK_FAILED, TASK_PAUSED, KnowledgeBase, Machine, Task
-from agentcore._runtime.blueprint import KNOWLEDGE, Blueprint
+from agentcore._runtime.blueprint import KNOWLEDGE, Blueprint, with_patch
 from agentcore._runtime.scope import enclosing_of, scope_of
 
 
@@ -18,20 +20,21 @@ class Staging:
 
     def __init__(self, seen: KnowledgeBase, caller: Task | None) -> None:
         """`caller` is of a `@task`, which has no state of its own."""
-        self._view, self._caller, self._lock = seen.copy(), caller, threading.Lock()
-        self._patches: dict[tuple[int, bool], KnowledgeBase] = {}
-        self._is_read = False
-        """Until then, writes are left out of the view, which most writers never look at."""
+        self._seen, self._caller, self._lock = seen.copy(), caller, threading.Lock()
+        self._places: list[tuple[int, bool]] = []
+        self._patches: list[KnowledgeBase] = []
+        self._views: deque[tuple[int, KnowledgeBase]] = deque(maxlen=64)
+        """Each is of that many patches. With the last few kept, a late effect redoes only those after it."""
 
     @property
     def view(self) -> KnowledgeBase:
-        """What the task sees, with its own writes."""
-        if not self._is_read:
-            with self._lock:
-                for patch in () if self._is_read else self._in_order():
-                    self._view.merge(patch)
-                self._is_read = True
-        return self._view
+        """What the task sees, with its own writes in the order of their commit. Most writers never look."""
+        with self._lock:
+            count, view = self._views[-1] if self._views else (0, self._seen)
+            while count < len(self._patches):
+                count, view = count + 1, with_patch(view, self._patches[count])
+                self._views.append((count, view))
+            return view
 
     def upsert(self, kind: str, fields: dict[str, Any], effects_before: int) -> None:
         with self._lock:
@@ -45,23 +48,29 @@ class Staging:
 
     def hand_over(self) -> KnowledgeBase | None:
         """All of its writes as one. The kernel calls this when an attempt finishes."""
-        patches = self._in_order()
-        if not patches:
-            return None
-        whole = patches[0].copy()
-        for patch in patches[1:]:
-            whole.merge(patch)
+        with self._lock:
+            if not self._patches:
+                return None
+            whole = KnowledgeBase()
+            for patch in self._patches:
+                whole.merge(patch)
         if self._caller is None:
             return whole
         staging_of(self._caller).merge(whole)
         return None
 
     def _targets(self, place: tuple[int, bool]) -> list[KnowledgeBase]:
-        patch = self._patches.get(place) or self._patches.setdefault(place, KnowledgeBase())
-        return [patch, self._view] if self._is_read else [patch]
-
-    def _in_order(self) -> list[KnowledgeBase]:
-        return [self._patches[place] for place in sorted(self._patches)]
+        """The patch of that place, and the view that ends with it, if any. Later views are dropped."""
+        index = bisect_left(self._places, place)
+        if is_new := self._places[index : index + 1] != [place]:
+            self._places.insert(index, place)
+            self._patches.insert(index, KnowledgeBase())
+        while self._views and self._views[-1][0] > index:
+            count, view = self._views[-1]
+            if count == index + 1 and not is_new:
+                return [self._patches[index], view]
+            self._views.pop()
+        return [self._patches[index]]
 
 
 def staging_of(task: Task) -> Staging:

@@ -9,7 +9,7 @@ from agentcore.runtime import Runtime as RuntimeContext
 from agentcore.types import Command, Send
 
 if TYPE_CHECKING:
-    from agentcore._knowledge.filters import (
+    from agentcore._knowledge.rules import (
         IntelligenceRouter,
         IntelligenceRule,
         IntelligenceSubscription,
@@ -38,6 +38,6 @@ if not TYPE_CHECKING:
         """Rules and subscriptions are imported when first used."""
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from agentcore._knowledge import filters
+        from agentcore._knowledge import rules
 
-        return getattr(filters, name)
+        return getattr(rules, name)

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from typing_extensions import Self
 
     from agentcore._kernel import KnowledgeFilter
-    from agentcore._knowledge.filters import IntelligenceSubscription, KnowledgeSubscription
+    from agentcore._knowledge.rules import IntelligenceSubscription, KnowledgeSubscription
     from agentcore._policies import Timeout
     from agentcore.cache.base import BaseCache
     from agentcore.checkpoint.base import BaseCheckpointSaver
@@ -316,7 +316,7 @@ class StateGraph(LooselyGeneric, Generic[StateT, ContextT, InputT, OutputT]):
 def _filters_of(intelligence: Any, knowledge: Any) -> tuple[KnowledgeFilter, ...]:
     if not (intelligence or knowledge):
         return ()
-    from agentcore._knowledge.filters import IntelligenceSubscription, KnowledgeSubscription, each_as
+    from agentcore._knowledge.rules import IntelligenceSubscription, KnowledgeSubscription, each_as
 
     return (
         *(each._filter for each in each_as(IntelligenceSubscription, intelligence or ())),

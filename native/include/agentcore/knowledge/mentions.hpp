@@ -19,39 +19,99 @@ inline std::string_view named(const Record& record, Kind end) {
   return record.kind() == end ? record.key() : record.text(field_naming(end));
 }
 
+// A few records that are fetched from memory together, before any is read.
+class Batch {
+ public:
+  // Returns whether there is room for more.
+  bool add(const Record* record) {
+    prefetch(records_[size_++] = record, sizeof(Record));
+    return has_room();
+  }
+  [[nodiscard]] bool has_room() const { return size_ < records_.size(); }
+  // Empties it. Returns whether `visit` was true of all.
+  bool drain(const auto& visit) {
+    return std::all_of(records_.data(), records_.data() + std::exchange(size_, 0),
+                       [&](const Record* record) { return visit(*record); });
+  }
+
+ private:
+  std::array<const Record*, 12> records_;
+  std::size_t size_ = 0;
+};
+
+// Visits the records of an index's tags from `low` to `high`, for as long as `visit` returns true.
+void scan_tags(const auto& index, std::size_t low, std::size_t high, const auto& visit) {
+  Batch batch;
+  index.scan(
+      [&](const auto& each) { return each.tag < low; },
+      [&](const auto& each) { return each.tag <= high && (batch.add(each.record) || batch.drain(visit)); });
+  batch.drain(visit);
+}
+
+// The key of a task or a claim, which may have no record.
+struct Name {
+  Name(Kind end, std::string_view key)
+      : hash(std::hash<std::string_view>()(key) << 1 | index_of(end)), end(end), key(key) {}
+  Name(const Record& record, Kind end) : Name(end, named(record, end)) {}
+
+  bool operator==(const Name&) const = default;
+  [[nodiscard]] std::size_t tag(Kind kind) const { return hash << 3 | index_of(kind); }
+
+  std::size_t hash;
+  Kind end;
+  std::string_view key;
+};
+
 class Mentions {
+  // Two names may have one hash.
+  static auto only_of(const Name& name, const auto& visit) {
+    return [&](const Record& record) { return named(record, name.end) != name.key || visit(record); };
+  }
+
  public:
   // `old` is the record's last version, if it has one.
   void replace(const Record* old, const Record& record) {
     for (const Kind end : kEnds) {
-      if (old && !named(*old, end).empty()) set_.erase({tag_of(end, named(*old, end), old->kind()), old});
-      if (!named(record, end).empty()) set_.insert({tag_of(end, named(record, end), record.kind()), &record});
+      if (old && !named(*old, end).empty()) set_.erase({Name(*old, end).tag(old->kind()), old});
+      if (!named(record, end).empty()) set_.insert({Name(record, end).tag(record.kind()), &record});
     }
   }
 
   // Visits the records of the kinds from `first` to `last`, by kind and id, for as long as `visit` returns
   // true.
-  void scan(Kind end, std::string_view key, Kind first, Kind last, const auto& visit) const {
-    const std::size_t low = tag_of(end, key, first), high = low - index_of(first) + index_of(last);
-    // A few at a time, so that their records are fetched from memory together.
-    std::array<const Record*, 8> batch;
-    std::size_t size = 0;
-    const auto visit_batch = [&] {
-      return std::all_of(batch.data(), batch.data() + std::exchange(size, 0),
-                         [&](const Record* record) { return named(*record, end) != key || visit(*record); });
-    };
-    set_.scan([&](const Mention& each) { return each.tag < low; },
-              [&](const Mention& each) {
-                if (each.tag > high) return false;
-                prefetch(batch[size++] = each.record, sizeof(Record));
-                return size < batch.size() || visit_batch();
-              });
-    visit_batch();
+  void scan(const Name& name, Kind first, Kind last, const auto& visit) const {
+    scan_tags(set_, name.tag(first), name.tag(last), only_of(name, visit));
   }
 
-  [[nodiscard]] const Record* find(Kind end, std::string_view key) const {
+  // The same as `scan` for each name in turn, but sooner. `visit` is given the name's index as well.
+  void scan_each(std::span<const Name> names, Kind first, Kind last, const auto& visit) const {
+    std::array<Set::Part, 16> parts;
+    for (std::size_t start = 0; start < names.size(); start += parts.size()) {
+      const std::span some = names.subspan(start, std::min(parts.size(), names.size() - start));
+      const auto is_before = [&](std::size_t i, const Mention& each) {
+        return each.tag < some[i].tag(first);
+      };
+      const auto is_after = [&](std::size_t i, const Mention& each) { return each.tag > some[i].tag(last); };
+      set_.narrow({parts.data(), some.size()}, is_before, is_after);
+      std::array<Batch, parts.size()> batches;
+      for (std::size_t i = 0; i < some.size(); ++i) {
+        parts[i].scan([&](const Mention& each) { return is_before(i, each); },
+                      [&](const Mention& each) { return !is_after(i, each) && batches[i].add(each.record); });
+      }
+      for (std::size_t i = 0; i < some.size(); ++i) {
+        const auto visit_one = [&](const Record& record) { return visit(start + i, record); };
+        if (batches[i].has_room()) {
+          batches[i].drain(only_of(some[i], visit_one));
+        } else {
+          scan(some[i], first, last, visit_one);
+        }
+      }
+    }
+  }
+
+  [[nodiscard]] const Record* find(const Name& name) const {
     const Record* found = nullptr;
-    scan(end, key, end, end, [&](const Record& record) {
+    scan(name, name.end, name.end, [&](const Record& record) {
       found = &record;
       return false;
     });
@@ -67,12 +127,9 @@ class Mentions {
       return tag != other.tag ? tag < other.tag : record->id() < other.record->id();
     }
   };
+  using Set = SharedSet<Mention, std::less<>>;
 
-  static std::size_t tag_of(Kind end, std::string_view key, Kind kind) {
-    return std::hash<std::string_view>()(key) << 4 | index_of(end) << 3 | index_of(kind);
-  }
-
-  SharedSet<Mention, std::less<>> set_;
+  Set set_;
 };
 
 }  // namespace agentcore::knowledge

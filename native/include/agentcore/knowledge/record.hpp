@@ -34,18 +34,25 @@ constexpr std::size_t index_of(auto enumerator) { return static_cast<std::size_t
 constexpr bool is_indexed(Field field) { return field < Field::kTitle; }
 constexpr bool is_opaque(Field field) { return field >= Field::kPayload; }
 
+// By field: its place from 1, or 0 if it is not among them.
+constexpr auto places_among(std::span<const Field> fields) {
+  std::array<std::uint8_t, kFieldNames.size()> places = {};
+  std::uint8_t place = 0;
+  for (const Field field : fields) places[index_of(field)] = ++place;
+  return places;
+}
+
 struct Schema {
   std::string_view name;          // in the plural
   std::span<const Field> fields;  // the key, then any status or layer, then the rest
   std::string_view score = {};
   std::span<const std::string_view> standings = {};  // its statuses or layers, best first
   std::size_t default_standing = 0;
+  std::array<std::uint8_t, kFieldNames.size()> places = places_among(fields);
 
   [[nodiscard]] constexpr std::optional<std::size_t> slot_of(Field field) const {
-    for (std::size_t slot = 0; slot < fields.size(); ++slot) {
-      if (fields[slot] == field) return slot;
-    }
-    return std::nullopt;
+    const std::size_t place = places[index_of(field)];
+    return place == 0 ? std::nullopt : std::optional(place - 1);
   }
   // Throws std::invalid_argument for one that it lacks.
   [[nodiscard]] std::size_t standing_of(std::string_view text) const;

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <memory>
+#include <span>
 #include <utility>
 
 namespace agentcore::knowledge {
@@ -18,7 +19,22 @@ inline void prefetch([[maybe_unused]] const void* object, [[maybe_unused]] std::
 // A place in the set is given as `is_before`, which holds for the items before it and for no others.
 template <class T, class Less>
 class SharedSet {
+  struct Node;
+
  public:
+  // Consecutive items of a set. It is good while that set lives unchanged.
+  class Part {
+   public:
+    // Visits the items from a place on, for as long as `visit` returns true.
+    void scan(const auto& is_before, const auto& visit) const {
+      if (node_) scan_below(*node_, is_before, visit, true);
+    }
+
+   private:
+    friend SharedSet;
+    Node* node_ = nullptr;
+  };
+
   [[nodiscard]] std::size_t size() const { return root_ ? root_->size : 0; }
 
   // The item must not be in the set.
@@ -49,15 +65,35 @@ class SharedSet {
     return count;
   }
 
-  // Visits the items from a place on, for as long as `visit` returns true.
   void scan(const auto& is_before, const auto& visit) const {
     if (root_) scan_below(*root_, is_before, visit, true);
+  }
+
+  // Makes each part a small one that holds a range of items. Both tests take the part's index, and an item.
+  // The searches go down side by side, so that their waits for memory overlap.
+  void narrow(std::span<Part> parts, const auto& is_before, const auto& is_after) const {
+    for (Part& part : parts) part.node_ = root_.get();
+    for (bool has_moved = root_ != nullptr; std::exchange(has_moved, false);) {
+      for (std::size_t i = 0; i < parts.size(); ++i) {
+        Node& node = *parts[i].node_;
+        if (node.is_leaf) continue;
+        const std::size_t next =
+            std::max<std::size_t>(1, node.place([&](const T& item) { return is_before(i, item); }));
+        Node* below = node.child(next - 1).get();
+        prefetch(below, sizeof(Node));
+        if (next < node.count && !is_after(i, node.items[next])) {
+          prefetch(node.child(next).get(), sizeof(Node));
+        } else {
+          parts[i].node_ = below;
+          has_moved = true;
+        }
+      }
+    }
   }
 
  private:
   static constexpr std::size_t kWidth = 16;
 
-  struct Node;
   struct Branch;
   using Link = std::shared_ptr<Node>;
 
@@ -70,9 +106,13 @@ class SharedSet {
 
     Link& child(std::size_t index) { return static_cast<Branch&>(*this).children[index]; }
 
+    // Unlike std::partition_point, it has no branch for the processor to guess wrongly.
     [[nodiscard]] std::size_t place(const auto& is_before) const {
-      const T* first = items.data();
-      return static_cast<std::size_t>(std::partition_point(first, first + count, is_before) - first);
+      std::size_t before = 0;
+      for (std::size_t left = count; left > 0; left /= 2) {
+        before += (left - left / 2) * std::size_t{is_before(items[before + left / 2])};
+      }
+      return before;
     }
     [[nodiscard]] std::size_t place_after(const T& item) const {
       return place([&](const T& other) { return !Less{}(item, other); });

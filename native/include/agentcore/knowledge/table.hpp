@@ -74,9 +74,10 @@ class Table {
   };
 
   static void scan(const auto& index, Match::Term term, const auto& visit) {
-    const Heading heading(term);
-    index.scan([&](const Posting& each) { return each.compare(heading) < 0; },
-               [&](const Posting& each) { return each.compare(heading) == 0 && visit(*each.record); });
+    const std::size_t tag = Heading(term).tag;
+    scan_tags(index, tag, tag, [&](const Record& record) {
+      return Posting{tag, &record}.text() != term.text || visit(record);
+    });
   }
   void for_each_posting(const Record& record, const auto& apply);
   [[nodiscard]] std::size_t count_of(Match::Term term) const;
