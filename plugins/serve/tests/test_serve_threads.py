@@ -66,6 +66,16 @@ async def test_the_last_turn_sent_again_gets_a_new_answer_and_an_edit_is_refused
         await served.say("a", "-", "pay 2", thread="t")
 
 
+async def test_the_first_turn_sent_again_repeats_its_tools_only_under_a_new_key(serve, shop):
+    served = await serve()
+    await served.say("pay 1", thread="t")
+    shop.after_tools = "Anew."
+    assert await served.say("pay 1", thread="t") == "Anew."
+    assert (asked(shop), shop.effects) == (["pay 1"], ["pay 1"])
+    await served.say("pay 1", thread="t", key="k")
+    assert shop.effects == ["pay 1", "pay 1"]
+
+
 async def test_a_refused_message_that_the_front_end_keeps_does_not_block_its_thread(serve, shop):
     served = await serve(shop.agent(middleware=[InputCheck(lambda text: text != "poison")]))
     await served.say("a", thread="t")

@@ -55,10 +55,12 @@ def find_news(sent: Conversation, stored: Sequence[Message], key: str | None) ->
         return News(
             question, key, [_marked(m) for m in sent.earlier if m.role == "user" or m.text not in known]
         )
-    if not (resent := [_sent_digest(message) for message in sent.earlier if message.role == "user"]):
+    ours = [*map(_sent_digest, asked)]
+    resent = [_sent_digest(message) for message in sent.earlier if message.role == "user"]
+    # A first turn that is sent again also comes alone, and taking it as new would repeat its tools.
+    if not resent and (key or ours != [_sent_digest(question)]):
         return News(question, key)
 
-    ours = [*map(_sent_digest, asked)]
     shared = [*filter(set(ours).__contains__, resent)]  # A client also keeps messages that were refused.
     is_level, is_one_behind = shared[-1:] == ours[-1:], shared[-1:] == ours[-2:-1]
     is_answered = stored[-1].role == "assistant" and not stored[-1].tool_calls
