@@ -174,3 +174,16 @@ def test_a_call_in_doubt_shows_the_arguments_that_it_ran_with(model, pay, then):
     assert call.args == {"then": then}
     agent.reconcile(call, "Paid.", thread="t")
     assert agent.unknown("t") == ()
+
+
+def test_a_cut_off_call_can_be_listed_and_reconciled_before_any_new_message(model, pay):
+    agent = ChatAgent(model.calls(("pay", {})).says("OK"), tools=[tool(pay, approve=True)])
+    [approval] = agent.chat("Pay", thread="t").pending
+    assert agent.unknown("t") == ()
+    with pytest.raises(KeyboardInterrupt):
+        agent.approve(approval, args={"then": "ctrl-c"})
+    [call] = agent.unknown("t")
+    assert call.args == {"then": "ctrl-c"}
+    agent.reconcile(call, "Paid after all.", thread="t")
+    assert agent.chat("Well?", thread="t").unknown == ()
+    assert model.heard[2] == ("tool", "Paid after all.")

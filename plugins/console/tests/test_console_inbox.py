@@ -148,3 +148,12 @@ def test_a_functions_thread_is_answered_by_it_and_refused_by_a_chat_agent(shop, 
 
     assert "t finished" in visitor.submit("/answer", form, value="Yes")
     assert "another graph's" in console(agent=shop.agent).submit("/chat", {"thread": "t", "text": "Hi"})
+
+
+def test_a_call_that_was_just_cut_off_shows_its_arguments(shop, console):
+    def wire(order: int):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        shop.agent.variant(tools=[wire]).chat("wire 4471", thread="t")
+    assert "4471" in console().read("/inbox").partition("The model asked for")[2]

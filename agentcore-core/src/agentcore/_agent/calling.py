@@ -73,13 +73,17 @@ async def execute(mode: Mode, tool: Tool, call: ToolCall, work: Work[T]) -> T:
     if (task := current_task.get()) is None:
         return await work()
     shown: dict[str, Any] = {"stage": "tool", "name": call.name, "subject": tool, "input": call}
-    return await mode.perform(Effect(task, _key(call), safe_to_repeat=tool.safe_to_repeat, **shown), work)
+    return await mode.perform(
+        Effect(task, effect_key(call), safe_to_repeat=tool.safe_to_repeat, **shown), work
+    )
 
 
 def last_execution(task: Task, call: ToolCall) -> EffectEntry | None:
     """In place of `execute`: what earlier runs of the task recorded of the call, if anything."""
     last = None
-    while entry := Effect(task, _key(call), safe_to_repeat=True).last_entry:  # Middleware may have retried.
+    while entry := Effect(
+        task, effect_key(call), safe_to_repeat=True
+    ).last_entry:  # Middleware may have retried.
         last = entry
     return last
 
@@ -107,7 +111,7 @@ def error_message(call: ToolCall, error: object) -> Message:
     return Message("tool", f"Error: {error}", name=call.name, tool_call_id=call.id, status="error")
 
 
-def _key(call: ToolCall) -> str:
+def effect_key(call: ToolCall) -> str:
     return f"{call.name}:{call.id}"
 
 

@@ -249,8 +249,8 @@ class ChatAgent(Generic[OutputT]):
         return await self.achat(self._waiting(approval, options).rejected(reason, by=by), **options)
 
     def unknown(self, thread: str) -> tuple[ToolCall, ...]:
-        """The thread's calls whose outcome the model was told is unknown, and which are not reconciled."""
-        return tuple(call for call, _ in self._graphs.thread(thread).unknown())
+        """The thread's calls that were cut off, and are not reconciled."""
+        return tuple(self._graphs.thread(thread).unknown())
 
     def reconcile(self, call: ToolCall, result: object, *, thread: str) -> None:
         """Say what became of a call that was cut off. The model reads `result` as that call's.

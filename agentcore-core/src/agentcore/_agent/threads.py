@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 from agentcore import _kernel
-from agentcore._agent.approvals import Approval
-from agentcore._agent.calling import result_message
+from agentcore._agent.approvals import Approval, Decision
+from agentcore._agent.calling import effect_key, result_message
 from agentcore._agent.errands import ERRAND_KEY, Errand
 from agentcore._agent.history import last_turn, why_abandoned
 from agentcore._agent.marks import doubts
@@ -15,6 +16,7 @@ from agentcore._agent.replies import approvals_among
 from agentcore._agent.state import MODEL, TOOLS
 from agentcore._agent.teams import Team
 from agentcore._contract.messages import Message, ToolCall, as_message
+from agentcore._journal.history import Trail
 from agentcore._runtime.placement import origin_of
 from agentcore._runtime.settings import HEAD_KEY
 from agentcore.errors import ResumeError, ThreadBusyError
@@ -66,15 +68,30 @@ class Thread:
             if self.values["messages"][-1].id != settled["messages"][-1].id:
                 raise ThreadBusyError(f"Another run has just written thread {self.name!r}. Try again.")
 
-    def unknown(self) -> list[tuple[ToolCall, Message]]:
+    def unknown(self) -> list[ToolCall]:
+        return [*(call for call, _ in self._doubts()), *self._cut_off()]
+
+    def _doubts(self) -> list[tuple[ToolCall, Message]]:
         return doubts([*map(as_message, self.values.get("messages", ()))])
 
+    def _cut_off(self) -> list[ToolCall]:
+        """The calls that a crash or a stop has left running, which no message mentions yet."""
+        saver: Any = self._graph.checkpointer
+        if TOOLS not in self.snapshot.next or (head := Trail(saver, self.name, "").newest()) is None:
+            return []
+        keys = {effect.key for effect in saver.read_thread(self.name).unknown_effects}
+        edits = {each.digest: each.args for each in head.notes.answers.values() if isinstance(each, Decision)}
+        asked = next(m.tool_calls for m in reversed(last_turn(self.values["messages"])) if m.tool_calls)
+        return [
+            replace(call, args=edits.get(Approval(call).digest) or call.args)
+            for call in asked
+            if effect_key(call) in keys
+        ]
+
     def reconcile(self, call: ToolCall, result: object) -> None:
-        is_open = any(call in message.tool_calls for message in last_turn(self.values.get("messages", ())))
-        was_cut_off = is_open and self.snapshot.next and call not in [each.call for each in self.pending]
-        if was_cut_off or call in dict(self.unknown()):  # A wrong call must withdraw no approval.
+        if call in self.unknown():  # A wrong call must withdraw no approval.
             self.abandon_open_calls()
-        if (doubt := dict(reversed(self.unknown())).get(call)) is None:
+        if (doubt := dict(reversed(self._doubts())).get(call)) is None:
             raise ResumeError(
                 f"Thread {self.name!r} has no such call to {call.name} with an unknown outcome."
             )

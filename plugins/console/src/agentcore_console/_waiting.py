@@ -19,6 +19,8 @@ class Waiting:
     """Cut off in the thread's unfinished step."""
     doubts: dict[str, ToolCall]
     """Cut off, and a chat has moved past them. By the id of the message that tells the model so."""
+    calls: dict[str, ToolCall]
+    """The model's calls, by the key of their effects."""
 
     def __bool__(self) -> bool:
         return bool(self.approvals or self.questions or self.effects or self.doubts)
@@ -27,7 +29,7 @@ class Waiting:
 def waiting_in(thread: ThreadOverview) -> Waiting:
     name = thread.thread_id
     if thread.status == "running":
-        return Waiting(name, [], [], (), {})
+        return Waiting(name, [], [], (), {}, {})
     asked: dict[str | None, ToolCall] = {}
     doubts = {}
     for message in conversation_in(thread.values):
@@ -41,4 +43,5 @@ def waiting_in(thread: ThreadOverview) -> Waiting:
         [q for q in thread.interrupts if not isinstance(q.value, Approval)],
         thread.unknown_effects,
         doubts,
+        {f"{call.name}:{call.id}": call for call in asked.values()},
     )

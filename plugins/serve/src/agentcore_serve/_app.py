@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 Identify = Callable[[Request], Caller | Awaitable[Caller | None] | None]
 
 MAX_BODY = 20 * 1024 * 1024
-_TOKEN_HOLDER = Caller("default")
+_TOKEN_HOLDER = Caller("default", may_approve=True)
 
 
 def create_app(

@@ -18,7 +18,7 @@ class Caller:
     """The turn's `context=`, for tools and middleware. It is neither stored nor shown."""
     variables: Mapping[str, Any] = field(default_factory=dict)
     """For the prompt, over those that the app was given."""
-    may_approve: bool = True
+    may_approve: bool = False
     """Whether this user may approve the calls that wait on their threads. Anyone may reject their own."""
 
     def __post_init__(self) -> None:
