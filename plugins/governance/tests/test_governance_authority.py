@@ -235,3 +235,22 @@ def test_authority_is_checked_again_when_a_worker_takes_the_action(shop, code):
     assert shop.worker.run_once() is None
     assert (shop.admin.receipt(receipt.id).code, shop.paid) == (code.split()[0], [])
     assert shop.admin.budgets()[0].used == 0
+
+
+@pytest.mark.parametrize(
+    "target", ["payments", "payments/", "/payments", "payments.*/a/b", "payments:*", "payments/re fund"]
+)
+def test_a_target_that_can_match_nothing_is_refused(shop, target):
+    for method, arguments in [
+        (shop.admin.set_policy, ("deny", target)),
+        (shop.admin.set_budget, (0, target)),
+        (shop.admin.set_identity, (["requester"], [target])),
+    ]:
+        with pytest.raises(GovernanceError, match=r"can match no operation.* (payments.*|CAPABILITY)/\*"):
+            method("new", *arguments)
+
+
+@pytest.mark.parametrize("target", ["*", "pay*", "*fund", "*/*", "payments?refund", "[op]ayments/[!x]*"])
+def test_a_target_that_can_match_is_in_force(shop, target):
+    shop.admin.set_policy("no", "deny", target)
+    assert shop.run().code == "POLICY_DENIED"

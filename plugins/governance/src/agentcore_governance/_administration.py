@@ -31,6 +31,7 @@ from ._records import (
 )
 from ._schemas import check_schema
 from ._store import Store
+from ._targets import check_target
 
 TOKEN_PREFIX = "acg_"
 
@@ -50,6 +51,8 @@ def whoami(store: Store) -> Identity:
 def set_identity(store: Store, id: Name, roles: list[Role], targets: list[Pattern] | None = None) -> Identity:
     """Add or replace an identity. One without roles can do nothing."""
     identity = Identity(id=id, roles=tuple(roles), targets=("*",) if targets is None else tuple(targets))
+    for target in identity.targets:
+        check_target(target)
     store.audit("identity.set", id, identity.model_dump_json())
     return store.put(identity)
 
@@ -134,6 +137,7 @@ def set_policy(
     when: Json | None = None,
 ) -> Policy:
     """Add or replace a policy. Deny beats escalate, which beats allow. With none, an action is denied."""
+    check_target(target)
     policy = Policy(id=id, effect=effect, target=target, identity=identity, when=when or {})
     check_schema(policy.when, id)
     store.audit("policy.set", id, policy.model_dump_json())
@@ -158,6 +162,7 @@ def set_budget(
     store: Store, id: Name, limit: Count, target: Pattern = "*", identity: Pattern = "*"
 ) -> Budget:
     """Add or replace a budget. What it has used stays."""
+    check_target(target)
     used = earlier.used if (earlier := store.get(Budget, id)) else 0
     budget = Budget(id=id, limit=limit, target=target, identity=identity, used=used)
     store.audit("budget.set", id, budget.model_dump_json())
