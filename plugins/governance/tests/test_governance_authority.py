@@ -254,3 +254,23 @@ def test_a_target_that_can_match_nothing_is_refused(shop, target):
 def test_a_target_that_can_match_is_in_force(shop, target):
     shop.admin.set_policy("no", "deny", target)
     assert shop.run().code == "POLICY_DENIED"
+
+
+@pytest.mark.parametrize(
+    "when",
+    [
+        {"order": {"minimum": 100}},
+        {"properties": {"cart": {"order": {"minimum": 100}}}},
+        {"anyOf": [True, {"not": {"items": {"order": 1}}}]},
+        {"$defs": {"big": {"order": 1}}},
+    ],
+)
+def test_a_condition_with_an_unknown_keyword_is_refused(shop, when):
+    with pytest.raises(GovernanceError, match='write {"properties": {"order": '):
+        shop.admin.set_policy("big", "deny", when=when)
+
+
+def test_a_conditions_data_is_not_taken_for_keywords(shop):
+    when = {"title": "One order", "if": {"const": {"order": 17}}, "then": True, "else": False}
+    shop.admin.set_policy("one", "deny", when=when)
+    assert (shop.run("a", 17).status, shop.run("b", 18).status) == ("denied", "succeeded")

@@ -29,7 +29,7 @@ from ._records import (
     Token,
     digest_of,
 )
-from ._schemas import check_schema
+from ._schemas import check_condition, check_schema
 from ._store import Store
 from ._targets import check_target
 
@@ -139,7 +139,7 @@ def set_policy(
     """Add or replace a policy. Deny beats escalate, which beats allow. With none, an action is denied."""
     check_target(target)
     policy = Policy(id=id, effect=effect, target=target, identity=identity, when=when or {})
-    check_schema(policy.when, id)
+    check_condition(policy.when, id)
     store.audit("policy.set", id, policy.model_dump_json())
     return store.put(policy)
 

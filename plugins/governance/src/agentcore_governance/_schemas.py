@@ -2,8 +2,18 @@
 
 from __future__ import annotations
 
+import json
+from typing import Any
+
 from ._errors import GovernanceError
 from ._records import Json
+
+# The keywords that check nothing by themselves, so the validator does not list them.
+_PASSIVE = {
+    *("$schema", "$id", "$anchor", "$dynamicAnchor", "$defs", "definitions", "$comment"),
+    *("then", "else", "minContains", "maxContains"),
+    *("title", "description", "default", "examples", "deprecated", "readOnly", "writeOnly"),
+}
 
 
 def check_schema(schema: Json, subject: str) -> None:
@@ -15,6 +25,26 @@ def check_schema(schema: Json, subject: str) -> None:
         raise GovernanceError(
             f"The schema of {subject} is wrong at {error.json_path}: {error.message}"
         ) from None
+
+
+def check_condition(schema: Json, policy: str) -> None:
+    """JSON Schema skips a keyword that it does not know, so a policy with one would cover too much."""
+    from jsonschema import Draft202012Validator
+    from referencing.jsonschema import DRAFT202012
+
+    check_schema(schema, policy)
+    known = {*Draft202012Validator.VALIDATORS, *_PASSIVE}
+    parts: list[Any] = [schema]
+    while parts:
+        if isinstance(part := parts.pop(), bool):
+            continue
+        if unknown := [key for key in part if key not in known]:
+            name = json.dumps(unknown[0][:100])
+            raise GovernanceError(
+                f"The `when` of {policy} has {name}, which JSON Schema does not check, so any input fits it. "
+                f'Correct the keyword, or if it is a field, write {{"properties": {{{name}: {{...}}}}}}.'
+            )
+        parts.extend(DRAFT202012.subresources_of(part))
 
 
 def misfit(value: Json, schema: Json) -> str | None:
