@@ -6,6 +6,7 @@ import re
 import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 
 import httpx
 import pytest
@@ -239,3 +240,14 @@ def test_the_console_renders_the_pages_and_a_review_is_decided_there(shop, tmp_p
     form = dict(re.findall(r'type="hidden" name="(.+?)" value="(.*?)"', shown))
     assert "The review is approved." in browser.post(address, data={**form, "action": "approve"}).text
     assert shop.run(note=note).status == "succeeded"
+
+
+def test_commands_leave_another_programs_database_untouched(command, shop, tmp_path, monkeypatch):
+    with closing(sqlite3.connect(chats := tmp_path / "chats.db")) as database:
+        database.execute("CREATE TABLE chats (text)")
+    before = chats.read_bytes()
+    shop.sign_in(monkeypatch, tmp_path, "admin", str(chats))
+
+    for arguments in (["whoami"], ["backup", tmp_path / "saved"]):
+        assert command(*arguments)[0] == 1 and "not a governance database" in command.errors
+    assert chats.read_bytes() == before

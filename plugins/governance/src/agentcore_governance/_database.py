@@ -34,13 +34,13 @@ Sql = Callable[..., Any]
 
 
 class Database:
-    def __init__(self, place: str | os.PathLike[str]) -> None:
+    def __init__(self, place: str | os.PathLike[str], *, may_create: bool = True) -> None:
         place = os.fspath(place)
         self._dialect = _Postgres(place) if re.match("postgres(ql)?://", place) else _Sqlite(place)
         self._lock = threading.Lock()
         self._connection: Any = None
         try:
-            self._check_format()
+            self._check_format(may_create)
         except BaseException:
             self.close()
             raise
@@ -90,9 +90,15 @@ class Database:
     def _execute(self, statement: str, *parameters: object) -> Any:
         return self._connection.execute(statement.replace("?", self._dialect.placeholder), parameters)
 
-    def _check_format(self) -> None:
+    def _check_format(self, may_create: bool) -> None:
         with self.transaction("") as sql:
             if not sql(self._dialect.has_table, "governance_format").fetchone()[0]:
+                if not may_create:
+                    raise GovernanceError(
+                        "That is not a governance database, and it was left as it is. "
+                        "Check the place, or make one with: agentcore governance init",
+                        "DATABASE",
+                    )
                 for statement in _SCHEMA:
                     sql(statement)
             require_format(sql("SELECT max(version) FROM governance_format").fetchone()[0], "The database")

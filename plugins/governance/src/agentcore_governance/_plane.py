@@ -75,9 +75,10 @@ class ControlPlane:
 
 
 def existing_plane(place: str) -> ControlPlane:
-    """A mistyped path must not become an empty database."""
+    """A mistyped path must not become an empty database, nor add tables to another program's."""
     if "://" not in place and not os.path.exists(os.path.expanduser(place.removeprefix("sqlite:"))):
         raise GovernanceError("There is no such database. Make one with: agentcore governance init")
+    Database(place, may_create=False).close()
     return ControlPlane(place)
 
 
