@@ -274,3 +274,18 @@ def test_a_conditions_data_is_not_taken_for_keywords(shop):
     when = {"title": "One order", "if": {"const": {"order": 17}}, "then": True, "else": False}
     shop.admin.set_policy("one", "deny", when=when)
     assert (shop.run("a", 17).status, shop.run("b", 18).status) == ("denied", "succeeded")
+
+
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_an_extra_or_missing_field_is_named_without_its_value(shop, is_nested):
+    schema = {"properties": {"order": {}}, "required": ["order"], "additionalProperties": False}
+    if is_nested:
+        schema = {"properties": {"cart": {"anyOf": [schema, {"type": "null"}]}}}
+    shop.admin.register_capability("x", {"go": {"tool": "go", "input_schema": schema}})
+    shop.admin.approve_capability("x")
+
+    for name, fields in {"order": {}, "colour": {"order": "private", "colour": "private"}}.items():
+        action = {"capability_id": "x", "operation": "go", "input": {"cart": fields} if is_nested else fields}
+        receipt = shop.agent.submit(action, name)
+        assert receipt.code == "INVALID_INPUT" and f"'{name}'" in receipt.reason
+        assert "private" not in str([receipt, shop.admin.audit()])

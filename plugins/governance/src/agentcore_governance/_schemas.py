@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from itertools import islice
 from typing import Any
 
 from ._errors import GovernanceError
@@ -14,6 +15,8 @@ _PASSIVE = {
     *("then", "else", "minContains", "maxContains"),
     *("title", "description", "default", "examples", "deprecated", "readOnly", "writeOnly"),
 }
+# The validator's messages for these quote the names of fields, and no value.
+_ABOUT_FIELDS = ("required", "dependentRequired", "additionalProperties", "unevaluatedProperties")
 
 
 def check_schema(schema: Json, subject: str) -> None:
@@ -48,16 +51,24 @@ def check_condition(schema: Json, policy: str) -> None:
 
 
 def misfit(value: Json, schema: Json) -> str | None:
-    """Where the value breaks the schema, or None. It quotes none of the value: the audit log stays."""
+    """Where the value breaks the schema, or None. It names fields, but no value: the audit log stays."""
     from jsonschema import Draft202012Validator
     from referencing import Registry
     from referencing.exceptions import Unresolvable
 
     try:
-        error = next(Draft202012Validator(schema, registry=Registry()).iter_errors(value), None)
+        errors = [*islice(Draft202012Validator(schema, registry=Registry()).iter_errors(value), 3)]
     except (Unresolvable, RecursionError):
         raise GovernanceError(
             "A schema has a $ref that is endless, or not inside that schema. An admin must replace it.",
             "SCHEMA_UNUSABLE",
         ) from None
-    return error and f"{'/'.join(map(str, error.schema_path))} is {str(error.validator_value)[:200]}"
+    return ", and ".join(map(_describe, errors)) or None
+
+
+def _describe(error: Any) -> str:
+    # An optional object is an anyOf, whose branches know the field.
+    about_field = next((each for each in (error, *error.context) if each.validator in _ABOUT_FIELDS), None)
+    if about_field:
+        return f"{'/'.join(map(str, about_field.absolute_schema_path))} says: {about_field.message[:200]}"
+    return f"{'/'.join(map(str, error.schema_path))} is {str(error.validator_value)[:200]}"
