@@ -7,6 +7,7 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from pathlib import Path
 
 import httpx
 import pytest
@@ -251,3 +252,22 @@ def test_commands_leave_another_programs_database_untouched(command, shop, tmp_p
     for arguments in (["whoami"], ["backup", tmp_path / "saved"]):
         assert command(*arguments)[0] == 1 and "not a governance database" in command.errors
     assert chats.read_bytes() == before
+
+
+def test_the_manuals_operations_register(command, shop, tmp_path, monkeypatch):
+    manual = (Path(__file__).parents[3] / "docs/governance.md").read_text(encoding="utf-8")
+    [operations] = re.findall(r"```json\n(.*?)```", manual, re.DOTALL)
+    shop.sign_in(monkeypatch, tmp_path, "admin")
+
+    status, [capability] = command("register-capability", "documented", operations)
+    assert (status, capability["operations"]) == (0, json.loads(operations))
+
+
+def test_the_list_of_reviews_shows_each_input_and_time(shop, pages):
+    shop.agent.request_review(shop.refund(), "short")
+    shop.agent.request_review(shop.refund(note="long " * 1000), "long")
+
+    long, short = pages["Reviews"].show({})[-1]["table"]
+    assert short["Input"] == {"code": '{"order": 17}'} and long["Input"]["code"].endswith("…")
+    opened = [each.at for each in shop.admin.audit() if each.event == "review.opened"]
+    assert [long["Time"].timestamp(), short["Time"].timestamp()] == pytest.approx(opened, abs=1e-5)

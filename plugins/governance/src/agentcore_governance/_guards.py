@@ -87,6 +87,7 @@ def open_review(store: Store, workload: Workload, escalated_by: tuple[str, ...])
     store.audit("review.opened", workload.id, " ".join([workload.action_digest, *escalated_by]))
     return store.put(
         Review(
+            opened_at=store.now,
             id=workload.id,
             requester=workload.identity,
             action=workload.action,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ Block = dict[str, Any]
 Fields = Mapping[str, Any]
 
 _PAGE = 50
+_PREVIEW = 120
 _TONES = {
     **dict.fromkeys(("approved", "succeeded"), "good"),
     **dict.fromkeys(("registered", "pending", "waiting", "queued", "running", "unknown"), "warn"),
@@ -77,6 +79,8 @@ class Reviews(_Page):
                     "Review": _link(each.id),
                     "Status": _badge(each.status),
                     "Action": each.action and each.action.target,
+                    "Input": each.action and _preview(each.action),
+                    "Time": _time(each.opened_at),
                     "Requester": each.requester,
                     "Reviewer": each.reviewer,
                 }
@@ -87,6 +91,7 @@ class Reviews(_Page):
         facts = {
             "Status": _badge(review.status),
             "Requester": review.requester,
+            "Time": _time(review.opened_at),
             **_action_facts(review.action),
             "Digest": {"code": review.action_digest},
             "Escalated by": ", ".join(review.escalated_by),
@@ -141,7 +146,7 @@ class Audit(_Page):
         rows = [
             {
                 "Entry": each.id,
-                "Time": datetime.fromtimestamp(each.at, timezone.utc),
+                "Time": _time(each.at),
                 "Actor": each.actor,
                 "Event": each.event.replace(".", " "),
                 "Subject": _shortened(each.subject),
@@ -187,6 +192,16 @@ def _action_facts(action: Action | None) -> dict[str, Any]:
         return {"Input": "It was removed after the retention time."}
     parts = {"Input": action.input, "Context": action.context, "Constraints": action.constraints}
     return {"Action": action.target, **{label: {"code": part} for label, part in parts.items() if part}}
+
+
+def _preview(action: Action) -> dict[str, str]:
+    """The review's own page, where it is decided, has all of the input."""
+    text = json.dumps(action.input, ensure_ascii=False)
+    return {"code": text if len(text) <= _PREVIEW else f"{text[:_PREVIEW]}…"}
+
+
+def _time(seconds: float | None) -> datetime | None:
+    return None if seconds is None else datetime.fromtimestamp(seconds, timezone.utc)
 
 
 def _facts(facts: dict[str, Any]) -> Block:

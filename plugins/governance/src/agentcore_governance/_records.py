@@ -140,6 +140,7 @@ class Review(Record):
     escalated_by: tuple[str, ...] = ()
     reviewer: str | None = None
     reason: str = ""
+    opened_at: float | None = None
 
 
 class Receipt(Record):
