@@ -266,7 +266,7 @@ def test_a_target_that_can_match_is_in_force(shop, target):
     ],
 )
 def test_a_condition_with_an_unknown_keyword_is_refused(shop, when):
-    with pytest.raises(GovernanceError, match='write {"properties": {"order": '):
+    with pytest.raises(GovernanceError, match=r'write \{"properties": \{"order": '):
         shop.admin.set_policy("big", "deny", when=when)
 
 

@@ -133,8 +133,8 @@ def command(capsys):
 
 def test_commands_set_a_tenant_up_and_back_it_up(command, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for name, value in {"GOVERNANCE": "g.db", "TENANT": "acme", "TOKEN_FILE": "admin.token"}.items():
-        monkeypatch.setenv(f"AGENTCORE_{name}", value)
+    for name, value in {"": "g.db", "_TENANT": "acme", "_TOKEN_FILE": "admin.token"}.items():
+        monkeypatch.setenv(f"AGENTCORE_GOVERNANCE{name}", value)
     (tmp_path / "contract.json").write_text('{"go": {"tool": "go"}}', encoding="utf-8-sig")
 
     assert command("init", "acme", "--out", "admin.token") == (0, [])
