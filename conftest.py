@@ -6,6 +6,7 @@ import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -17,6 +18,11 @@ import pytest
 import respx
 
 import agentcore
+
+
+def pytest_configure():
+    """A shell's background job ignores Ctrl-C, and so would these tests and their child processes."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 class BothCores(respx.mocks.HTTPCoreMocker):

@@ -1,6 +1,7 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 
+import ml_dtypes  # noqa: F401 (importing it lets NumPy read bfloat16)
 import pytest
 from safetensors.numpy import load_file, save
 
