@@ -130,7 +130,10 @@ class Tool:
             result = self.arun(arguments, context)
         else:
             result = self.function(**self._keywords(arguments, context))
-        return wait_for(result, lambda: context.is_cancelled) if inspect.iscoroutine(result) else result
+        if not inspect.iscoroutine(result):
+            return result
+        # A timeout marks the context too, but then its own error is on the way.
+        return wait_for(result, lambda: context.is_cancelled and not context._is_abandoned)
 
     async def arun(self, arguments: Mapping[str, Any], context: ToolContext[Any] | None = None) -> Any:
         """`run` for asyncio. A sync function runs on a thread."""
