@@ -20,6 +20,7 @@ pytestmark = MARKS
 CLEAR_ERROR = r"Cannot (write to|open) .*db: .*disk may be full.*Make room"
 WRITES = 45
 """Enough to go through the first round. Under "exit", the whole run may have fewer."""
+KINDS = ("index", entries.CHECKPOINT, entries.TASK, entries.ANSWER, entries.EFFECT)
 
 
 def limit_files(size):
@@ -40,11 +41,12 @@ def no_room():
 
 
 class FillingSaver(SqliteSaver):
-    """Has the system refuse its nth write partway: for good, or only that once."""
+    """Has the system refuse its nth write, of `kind` if given, partway: for good, or only that once."""
 
-    def __init__(self, path, writes, *, is_brief):
+    def __init__(self, path, writes, kind, *, is_brief):
         super().__init__(path)
         self._log_file, self._left, self._is_brief = path.with_name("db-wal"), writes, is_brief
+        self._kind = kind
         self.refused = None
 
     def append_records(self, thread, records, *, durable):
@@ -58,8 +60,8 @@ class FillingSaver(SqliteSaver):
     @contextmanager
     def _counting(self, kind):
         with self._database.lock:
-            self._left -= 1
-            if self._left == 0:
+            self._left -= self._kind in (None, kind)
+            if self._left == 0 and self.refused is None:
                 self.refused = kind
                 limit_files(self._log_file.stat().st_size + 5000)
             try:
@@ -72,9 +74,10 @@ class FillingSaver(SqliteSaver):
 def fill_at_each_write(folder, options, is_brief):
     """Returns the kinds of write that were refused."""
     kinds = set()
-    for writes in range(1, WRITES + 1):
-        world = World(folder / str(writes))
-        with FillingSaver(world.database, writes, is_brief=is_brief) as saver:
+    # Parallel tasks write in any order, so counting alone may miss a rare kind.
+    for writes, kind in [*((1, kind) for kind in KINDS), *((n, None) for n in range(2, WRITES + 1))]:
+        world = World(folder / f"{writes} {kind}")
+        with FillingSaver(world.database, writes, kind, is_brief=is_brief) as saver:
             graph = build(world, saver, is_async=options["is_async"])
             try:
                 carry_on(world, graph, **options)
@@ -109,7 +112,7 @@ def test_each_refused_write_raises_and_the_thread_goes_on_once_there_is_room(
     tmp_path, durability, is_async, is_brief
 ):
     kinds = in_child(fill_at_each_write, tmp_path, {"durability": durability, "is_async": is_async}, is_brief)
-    assert kinds >= {"index", entries.CHECKPOINT, entries.TASK, entries.ANSWER, entries.EFFECT}
+    assert kinds >= {*KINDS}
 
 
 def test_opening_editing_and_deleting_raise_and_change_nothing(tmp_path):
