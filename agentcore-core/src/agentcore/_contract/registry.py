@@ -39,6 +39,9 @@ _ADAPTER_FOLDERS = {
         ("plugins/otel", "observers", "otel"),
         ("plugins/postgres", "checkpointers stores", "postgres postgresql"),
         ("plugins/serve", "commands", "serve"),
+        ("plugins/swarm", "commands", "swarm"),
+        ("plugins/temporal", "commands", "worker"),
+        ("plugins/temporal", "runtimes", "temporal"),
     ]
     for kind in kinds.split()
     for name in names.split()

@@ -1,0 +1,8 @@
+"""swarm."""
+
+import agentcore
+
+
+@agentcore.hookimpl
+def register(registry: agentcore.Registry) -> None:
+    pass

@@ -1,0 +1,8 @@
+"""temporal."""
+
+import agentcore
+
+
+@agentcore.hookimpl
+def register(registry: agentcore.Registry) -> None:
+    pass
