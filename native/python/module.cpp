@@ -1,8 +1,9 @@
 // The module agentcore._kernel. Its types are documented in agentcore/_kernel.pyi.
 #include "agentcore/splice.hpp"
+#include "encoding.hpp"
 #include "knowledge.hpp"
+#include "lists.hpp"
 #include "machine.hpp"
-#include "survey.hpp"
 
 namespace agentcore::python {
 namespace {
@@ -105,9 +106,9 @@ PYBIND11_MODULE(_kernel, module) {
   bind_machine(module);
   bind_knowledge(module);
   module.def("splices", splices);
-  module.def("survey", [](py::handle value, int depth, Py_ssize_t bytes, const py::tuple& mistaken) {
-    return static_cast<int>(Survey{mistaken, bytes}.of(value.ptr(), depth));
-  });
+  module.def("starts_with", starts_with);
+  module.def("have_other_ids", have_other_ids);
+  bind_encoding(module);
   module.def("checkpoint_id", [](std::string_view origin, std::uint64_t ordinal) {
     return text_of(checkpoint_id(Id{}.derive(origin), ordinal));
   });

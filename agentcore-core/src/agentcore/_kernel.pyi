@@ -190,5 +190,23 @@ def checkpoint_id(origin: str, ordinal: int, /) -> str: ...
 def splices(before: bytes, after: bytes, /) -> list[Any]:
     """A flat list of `offset, bytes removed, bytes inserted` that turns one into the other."""
 
-def survey(value: object, depth: int, size: int, mistaken: tuple[type, ...], /) -> int:
-    """Of lists and dicts: 1 if they hold a `mistaken` type, 2 if past `depth`, 3 if past `size` bytes."""
+def starts_with(items: list[Any], first: tuple[Any, ...], /) -> bool:
+    """Whether the list begins with those very objects."""
+
+def have_other_ids(items: list[Any], is_wanted_class: Callable[[type], bool], ids: set[Any], /) -> bool:
+    """Whether each item is of a wanted class, and has an `id` that is neither empty nor among `ids`."""
+
+def encoder(
+    dump: Callable[[Any], list[Any]],
+    refusal: Callable[[str], Exception],
+    max_container_depth: int,
+    max_object_depth: int,
+    max_bytes: int,
+    sorts_maps: bool,
+    /,
+) -> Callable[[object], bytes]:
+    """A function from values to msgpack. It asks `dump` about all but plain data, tuples and sets.
+
+    Past a limit, it raises the `refusal` of "containers", "objects" or "bytes". With `sorts_maps`, a dict is
+    extension 0, which holds its `[key, value]` pairs in the order of their encodings.
+    """

@@ -76,6 +76,9 @@ class Saved:
 
     @property
     def agenda(self) -> Agenda:
+        agenda = Agenda(*self.header.agenda)
+        if not (agenda.inputs or agenda.sends):  # The rest holds no objects.
+            return agenda
         agenda = Agenda(*self.entry.agenda)
         if any(map(is_abridged, agenda.inputs)):
             image = self.base_image() if self.trail.namespace else self.image()

@@ -10,15 +10,14 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from operator import is_
-from typing import Any, NamedTuple
+from typing import Any
 
 from agentcore._contract.messages import Message
 from agentcore._controls import Send
 from agentcore._journal.codec import decode, encode, knowledge_header, list_header
 from agentcore._journal.kinds import register_type
 from agentcore._journal.standard_types import checked
-from agentcore._kernel import KnowledgeBase, splices
+from agentcore._kernel import KnowledgeBase, splices, starts_with
 from agentcore.errors import JournalError, UnstorableValueError
 
 Change = bytes | list[Any]
@@ -45,14 +44,31 @@ register_type(
 )
 
 
-class _Stored(NamedTuple):
+@dataclass(slots=True)
+class _Growing:
+    """The encoding of a value that grows at its end, with the value. Never changed, so runs share it."""
+
+    header: bytes
     pieces: tuple[bytes, ...]
-    """Joined, they are the encoding. With `items`, the first is the list's header."""
     size: int
-    items: tuple[Any, ...] | None = None
-    """The value, if it is a list of immutable items. Appending to it then encodes only the new ones."""
-    knowledge: KnowledgeBase | None = None
-    """The value, if it is that. It never changes, so runs share it, with its indexes."""
+    value: tuple[Any, ...] | KnowledgeBase
+    """A list's items, which are all immutable; or knowledge, with its indexes."""
+
+    def __len__(self) -> int:
+        return self.size
+
+    def __bytes__(self) -> bytes:
+        return b"".join((self.header, *self.pieces))
+
+    def grown(self, header: bytes, tail: bytes, value: Any) -> tuple[_Growing, list[Any]]:
+        pieces, end = [*self.pieces, tail], self.size - len(self.header) + len(header)
+        while len(pieces) > 1 and len(pieces[-2]) < 2 * len(pieces[-1]):  # Keeps them few, and copying rare.
+            pieces[-2:] = [pieces[-2] + pieces[-1]]
+        new = _Growing(header, tuple(pieces), end + len(tail), value)
+        return new, [0, len(self.header), header, end, 0, tail]
+
+
+_Stored = bytes | _Growing
 
 
 class Image:
@@ -75,7 +91,7 @@ class Image:
                 else:
                     encodings[key] = _splice(encodings.get(key) or base()._encoding(key), change)
         image = cls()
-        image._keys = {key: _Stored((bytes(data),), len(data)) for key, data in encodings.items()}
+        image._keys = {key: bytes(data) for key, data in encodings.items()}
         image.size, image.replay_cost = sum(map(len, encodings.values())), cost
         return image
 
@@ -88,17 +104,14 @@ class Image:
         """The state, sharing nothing mutable with the image."""
         values: dict[str, Any] = {}
         for key, stored in self._keys.items():
-            if stored.items is not None:
-                values[key] = list(stored.items)
-                continue
-            if stored.knowledge:
-                values[key] = stored.knowledge
+            if isinstance(stored, _Growing):
+                values[key] = list(stored.value) if isinstance(stored.value, tuple) else stored.value
                 continue
             try:
-                values[key] = decode(stored.pieces[0], lenient=lenient)
+                values[key] = decode(stored, lenient=lenient)
             except JournalError as error:
                 raise JournalError(f"Cannot read the key {key!r}. {error}") from error
-            self._keys[key] = _store(values[key], stored.pieces[0])
+            self._keys[key] = _store(values[key], stored)
         return values
 
     def update(self, values: Mapping[str, Any], base: Image | None = None) -> dict[str, Change]:
@@ -107,17 +120,18 @@ class Image:
         A key's first value is compared with that key in `base`: a subgraph starts with its parent's state.
         """
         delta: dict[str, Change] = {}
+        keys = self._keys
         for key, value in values.items():
-            old = self._keys.get(key)
+            old = keys.get(key, b"")
             try:
                 if type(value) is KnowledgeBase:
                     new, change = _advance_knowledge(old, value)
                 else:
-                    new, change = _advance(old or (base._keys.get(key) if base else None), value)
+                    new, change = _advance(old or (base._keys.get(key, b"") if base else b""), value)
             except UnstorableValueError as error:
                 raise UnstorableValueError(f"Cannot save the key {key!r}: {error}") from None
-            self._keys[key] = new
-            self.size += new.size - (old.size if old else 0)
+            keys[key] = new
+            self.size += len(new) - len(old)
             if change or not old:
                 delta[key] = change
         return delta
@@ -127,7 +141,7 @@ class Image:
         return self.replay_cost > 5 * self.size + 8192
 
     def snapshot(self) -> dict[str, Change]:
-        return {key: b"".join(stored.pieces) for key, stored in self._keys.items()}
+        return {key: bytes(stored) for key, stored in self._keys.items()}
 
     @property
     def is_worth_abridging(self) -> bool:
@@ -164,23 +178,24 @@ class Image:
             or (type(value) is str and len(value) < _WORTH_SPLICING)
         ):
             return value
-        if (old := self._keys.get(key)) and (appended := _append(old, value)):
+        old = self._keys.get(key)
+        if isinstance(old, _Growing) and (appended := _append(old, value)):
             return Excerpt(key, appended[1])
         encoding = encode(value)
         # What is small beside the key is an item for its reducer, and not worth a look at all of that key.
         if len(encoding) < _WORTH_SPLICING or 4 * len(encoding) < (
-            old.size if old else self.size / len(self._keys)
+            len(old) if old else self.size / len(self._keys)
         ):
             return value
-        if old is None or 4 * old.size < len(encoding):
-            key = max(self._keys, key=lambda name: self._keys[name].size)
-        change = splices(b"".join(self._keys[key].pieces), encoding)
+        if old is None or 4 * len(old) < len(encoding):
+            key = max(self._keys, key=lambda name: len(self._keys[name]))
+        change = splices(bytes(self._keys[key]), encoding)
         return Excerpt(key, change) if 2 * sum(map(len, change[2::3])) < len(encoding) else value
 
     def _encoding(self, key: str) -> bytearray:
         if key not in self._keys:
             raise JournalError(f"A record refers to the key {key!r}, which its checkpoint lacks.")
-        return bytearray().join(self._keys[key].pieces)
+        return bytearray(bytes(self._keys[key]))
 
 
 def is_abridged(value: Any) -> bool:
@@ -188,44 +203,35 @@ def is_abridged(value: Any) -> bool:
     return type(inner) is Excerpt or (type(inner) is dict and Excerpt in map(type, inner.values()))
 
 
-def _advance(old: _Stored | None, value: Any) -> tuple[_Stored, Change]:
-    if old and old.items and (appended := _append(old, value)):
+def _advance(old: _Stored, value: Any) -> tuple[_Stored, Change]:
+    if type(old) is _Growing and (appended := _append(old, value)):
         return appended
     encoding = encode(value)
-    if old is None or len(encoding) < _WORTH_SPLICING:
-        return _store(value, encoding), encoding
-    return _store(value, encoding), splices(b"".join(old.pieces), encoding)
+    new = _store(value, encoding) if type(value) is list else encoding
+    return new, splices(bytes(old), encoding) if len(encoding) >= _WORTH_SPLICING and old else encoding
 
 
-def _advance_knowledge(old: _Stored | None, value: KnowledgeBase) -> tuple[_Stored, Change]:
+def _advance_knowledge(old: _Stored, value: KnowledgeBase) -> tuple[_Stored, Change]:
     """Append the records that changed, until those that they replace make up half of the encoding."""
-    if not (old and old.knowledge) or old.size > 2 * value.weight() + 4096:
+    if isinstance(old, bytes) or isinstance(old.value, tuple) or old.size > 2 * value.weight() + 4096:
         data = value.to_bytes()
         encoding = knowledge_header(len(data)) + data
         return _store(value, encoding), encoding
-    if not (tail := value.bytes_since(old.knowledge)):
-        return old._replace(knowledge=value), []
-    header = knowledge_header(old.size - len(old.pieces[0]) + len(tail))
-    pieces = [header, *old.pieces[1:], tail]
-    while len(pieces) > 2 and len(pieces[-2]) < 2 * len(pieces[-1]):  # Keeps them few, and the copying rare.
-        pieces[-2:] = [pieces[-2] + pieces[-1]]
-    new = _Stored(tuple(pieces), old.size + len(tail), knowledge=value)
-    return new, [0, len(header), header, old.size, 0, tail]
+    if not (tail := value.bytes_since(old.value)):
+        return replace(old, value=value), []
+    return old.grown(knowledge_header(old.size - len(old.header) + len(tail)), tail, value)
 
 
-def _append(old: _Stored, value: Any) -> tuple[_Stored, list[Any]] | None:
+def _append(old: _Growing, value: Any) -> tuple[_Stored, list[Any]] | None:
     """If the value is the same immutable items and perhaps more, encode only those."""
-    if not old.items or type(value) is not list or len(value) < len(old.items):
+    items = old.value
+    if not (type(value) is list and type(items) is tuple and items and starts_with(value, items)):
         return None
-    added = value[len(old.items) :]
-    if not (_IMMUTABLE.issuperset(map(type, added)) and all(map(is_, old.items, value))):
-        return None
-    if not added:
+    if not (added := value[len(items) :]):
         return old, []
-    header, tail = list_header(len(value)), encode(added)[len(list_header(len(added))) :]
-    end = old.size - len(old.pieces[0]) + len(header)
-    new = _Stored((header, *old.pieces[1:], tail), end + len(tail), tuple(value))
-    return new, [0, len(old.pieces[0]), header, end, 0, tail]
+    if not _IMMUTABLE.issuperset(map(type, added)):
+        return None
+    return old.grown(list_header(len(value)), encode(added)[len(list_header(len(added))) :], tuple(value))
 
 
 def _splice(encoding: bytearray, change: list[Any]) -> bytearray:
@@ -240,11 +246,11 @@ def _splice(encoding: bytearray, change: list[Any]) -> bytearray:
 def _store(value: Any, encoding: bytes) -> _Stored:
     if type(value) is list and _IMMUTABLE.issuperset(map(type, value)):
         header = list_header(len(value))
-        return _Stored((header, encoding[len(header) :]), len(encoding), tuple(value))
+        return _Growing(header, (encoding[len(header) :],), len(encoding), tuple(value))
     if type(value) is KnowledgeBase:
         start = len(knowledge_header(0))
-        return _Stored((encoding[:start], encoding[start:]), len(encoding), knowledge=value)
-    return _Stored((encoding,), len(encoding))
+        return _Growing(encoding[:start], (encoding[start:],), len(encoding), value)
+    return encoding
 
 
 class ImageCache:

@@ -80,15 +80,11 @@ def register_type(
     _registered.update(dict.fromkeys((name, *aliases), cls))
 
 
-def dump(value: object, encode: Callable[[Any], bytes]) -> list[Any]:
-    """`[type name, data]`, where the data is closer to plain."""
+def dump(value: object) -> list[Any]:
+    """`[type name, data]`, where the data is closer to plain. The encoder does tuples and sets itself."""
     cls = type(value)
     if isinstance(value, StoredObject):
         return [value.name, value.data]
-    if cls is tuple:
-        return ["tuple", [*value]]  # type: ignore[misc]
-    if cls is set or cls is frozenset:
-        return [cls.__name__, sorted(value, key=encode)]  # type: ignore[call-overload]  # The same in any process.
     form = _form(cls)
     if form is None:
         raise UnstorableValueError(

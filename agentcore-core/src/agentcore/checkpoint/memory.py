@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right, insort
 from collections.abc import Iterator, Mapping, Sequence
+from operator import attrgetter
 
 from agentcore.checkpoint.base import BaseCheckpointSaver, Record, Scalar, ThreadInfo
 
 __all__ = ["InMemorySaver", "MemorySaver"]
+
+_checkpoint_of = attrgetter("checkpoint")
 
 
 class InMemorySaver(BaseCheckpointSaver):
@@ -15,8 +19,8 @@ class InMemorySaver(BaseCheckpointSaver):
     def __init__(self) -> None:
         self._threads: dict[str, ThreadInfo] = {}
         self._logs: dict[str, list[Record]] = {}
-        # By thread and namespace, the records of each checkpoint. Ordinals only ever join at the end.
-        self._steps: dict[str, dict[str, dict[int, list[Record]]]] = {}
+        # By thread and namespace, the records in the order of their checkpoints.
+        self._steps: dict[str, dict[str, list[Record]]] = {}
 
     def append_records(self, thread: str, records: Sequence[Record], *, durable: bool) -> bool:
         if thread not in self._logs:
@@ -26,7 +30,13 @@ class InMemorySaver(BaseCheckpointSaver):
             return False
         log += records
         for record in records:
-            namespaces.setdefault(record.namespace, {}).setdefault(record.checkpoint, []).append(record)
+            steps = namespaces.get(record.namespace)
+            if steps and steps[-1].checkpoint <= record.checkpoint:
+                steps.append(record)
+            else:  # A new list, so that a scan that is under way keeps its place.
+                steps = [*(steps or ())]
+                insort(steps, record, key=_checkpoint_of)
+                namespaces[record.namespace] = steps
         return True
 
     def replace_records(self, thread: str, records: Sequence[Record]) -> None:
@@ -43,10 +53,9 @@ class InMemorySaver(BaseCheckpointSaver):
         return log[-1] if log else None
 
     def scan_records(self, thread: str, namespace: str, upto: int | None = None) -> Iterator[Record]:
-        steps = self._steps.get(thread, {}).get(namespace, {})
-        oldest, newest = next(iter(steps), 1), next(reversed(steps), 0)
-        for checkpoint in range(newest if upto is None else min(upto, newest), oldest - 1, -1):
-            yield from reversed(steps.get(checkpoint, ()))
+        steps = self._steps.get(thread, {}).get(namespace, [])
+        end = len(steps) if upto is None else bisect_right(steps, upto, key=_checkpoint_of)
+        return map(steps.__getitem__, reversed(range(end)))
 
     def read_records(self, thread: str) -> Iterator[Record]:
         return iter(self._logs.get(thread, ()))

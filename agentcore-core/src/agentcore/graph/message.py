@@ -11,6 +11,7 @@ from operator import attrgetter
 from typing import Annotated, Any, ClassVar, Final, TypeAlias, TypedDict
 
 from agentcore._contract.messages import Message, as_message
+from agentcore._kernel import have_other_ids
 from agentcore._runtime.scope import derive_id
 
 __all__ = ["REMOVE_ALL_MESSAGES", "AnyMessage", "Messages", "MessagesState", "RemoveMessage", "add_messages"]
@@ -43,13 +44,12 @@ def add_messages(left: Any = None, right: Any = None, *, format: str | None = No
     """
     if left is None and right is None:
         return partial(add_messages, format=format)
-    merged, added = _as_messages(left), _as_messages(right)
-    if any(message.type == "remove" for message in added):
-        merged = _merge(merged, added)
-    elif len(ids := {*map(_id_of, added)}) == len(added) and ids.isdisjoint(map(_id_of, merged)):
-        merged += added
+    added = _as_messages(right)
+    if type(left) is list and _are_new(added, left):
+        merged = left + added
     else:
-        merged = _merge(merged, added)
+        merged = _as_messages(left)
+        merged = merged + added if _are_new(added, merged) else _merge(merged, added)
     return _reformat(merged, format) if format else merged
 
 
@@ -57,6 +57,12 @@ class MessagesState(TypedDict):
     """A state with just a conversation. Subclass it to add keys."""
 
     messages: Annotated[list[Any], add_messages]
+
+
+def _are_new(added: list[Any], old: list[Any]) -> bool:
+    """Whether they only extend the conversation, whose messages are whole and have ids."""
+    ids = {message.id for message in added if message.type != "remove"}
+    return len(ids) == len(added) and have_other_ids(old, _is_whole, ids)
 
 
 def _merge(old: list[Any], added: list[Any]) -> list[Any]:
@@ -80,7 +86,7 @@ def _as_messages(items: Any) -> list[Any]:
     """A new list of whole messages, each with an id."""
     if not isinstance(items, list):
         items = [] if items is None else [items]
-    if all(map(_is_whole, {*map(type, items)})) and all(map(_id_of, items)):
+    if have_other_ids(items, _is_whole, set()):
         return list(items)
     return [_with_id(_as_message(item), lambda: os.urandom(16).hex()) for item in items]
 

@@ -67,7 +67,7 @@ class CheckpointerSuite:
     def test_records_come_back_as_they_were_added(self, saver: Saver, durable: bool) -> None:
         bodies = [b"", b"\0", b"1", bytes(range(256)), random.Random(0).randbytes(3 << 20)]
         records = [_record(n, body=body) for n, body in enumerate(bodies, 1)]
-        records.append(_record(1 << 40, "child", 1 << 41)._replace(kind=255))
+        records.append(_record((1 << 32) - 1, "child", 1 << 41)._replace(kind=255))
         assert saver.append_records("t", records[:1], durable=durable) is True
         assert saver.append_records("t", records[1:], durable=durable) is True
         found = [*saver.read_records("t")]

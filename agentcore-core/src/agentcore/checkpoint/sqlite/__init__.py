@@ -19,11 +19,14 @@ if TYPE_CHECKING:
 
 __all__ = ["SqliteSaver"]
 
+# A commit writes a page of each tree that it touches, and that is most of a step's cost. So the table is its
+# own index by thread and sequence: a row's id is a number for its thread, and then 32 bits of sequence.
+_LAST_SEQUENCE = (1 << 32) - 1
 _SCHEMA = (
-    """CREATE TABLE agentcore_records (
-        thread TEXT NOT NULL, sequence INTEGER NOT NULL, namespace TEXT NOT NULL,
+    f"""CREATE TABLE agentcore_records (
+        id INTEGER PRIMARY KEY, thread TEXT NOT NULL, sequence INTEGER NOT NULL, namespace TEXT NOT NULL,
         checkpoint INTEGER NOT NULL, kind INTEGER NOT NULL, body BLOB NOT NULL,
-        previous BLOB NOT NULL, digest BLOB NOT NULL, UNIQUE (thread, sequence))""",
+        previous BLOB NOT NULL, digest BLOB NOT NULL, CHECK (id > 0 AND id & {_LAST_SEQUENCE} = sequence))""",
     "CREATE INDEX agentcore_steps ON agentcore_records (thread, namespace, checkpoint, sequence)",
     # Digests show a changed record, but not one that a damaged index hides. So a scan asks two.
     "CREATE INDEX agentcore_steps_twin ON agentcore_records (thread, namespace, checkpoint, sequence)",
@@ -36,26 +39,33 @@ _SCHEMA = (
         thread TEXT, key TEXT, value, PRIMARY KEY (thread, key)) WITHOUT ROWID""",
     "CREATE INDEX agentcore_labelled ON agentcore_labels (key, value)",
 )
-_INSERT = "INSERT INTO agentcore_records VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
-# Through the row id, so that each field is the table's own and not an index's copy of it.
-_SELECT = f"""SELECT r.rowid, r.thread, {", ".join(f"r.{field}" for field in Record._fields)}
-    FROM agentcore_records i {{}} CROSS JOIN agentcore_records r ON r.rowid = i.rowid WHERE i.thread = ?1"""
-_LAST = f"{_SELECT.format('')} ORDER BY i.sequence DESC LIMIT 1"
-_READ = f"{_SELECT.format('')} AND i.sequence > ?2 ORDER BY i.sequence LIMIT 1024"
-_LAST_SEQUENCE = "(SELECT max(sequence) FROM agentcore_records WHERE thread = ?1)"
-_PAGE = """AND i.namespace = ?2 AND (i.checkpoint, i.sequence) < (?3, ?4)
-    ORDER BY i.checkpoint DESC, i.sequence DESC LIMIT ?5"""
-# A page, then the row ids that the twin has for it: one statement, so that no write comes between.
-# A record past the thread's end is left out of the twin's, since the next to be added would sort before it.
-_SCAN = f"""SELECT * FROM ({_SELECT.format("INDEXED BY agentcore_steps")} {_PAGE})
-    UNION ALL SELECT *{", NULL" * 8} FROM (
-        SELECT rowid FROM agentcore_records i INDEXED BY agentcore_steps_twin
-        WHERE thread = ?1 AND +sequence <= {_LAST_SEQUENCE} {_PAGE})"""
-_TALLY = "SELECT count(*), total(rowid), total(sequence) FROM agentcore_records {} WHERE thread = ?1"
-_TALLIES = " UNION ".join(
-    _TALLY.format(f"INDEXED BY {index}")
-    for index in ("agentcore_steps", "sqlite_autoindex_agentcore_records_1")
+_BASE, _TWINS_BASE = (  # What the ids of the thread's rows count from, or NULL if it has none.
+    f"(SELECT id >> 32 << 32 FROM agentcore_records INDEXED BY {index} WHERE thread = ?1 LIMIT 1)"
+    for index in ("agentcore_steps", "agentcore_steps_twin")
 )
+_NEW_BASE = "(SELECT ((max(id) >> 32) + 1) << 32 FROM agentcore_records)"
+_INSERT = f"""INSERT INTO agentcore_records
+    VALUES (coalesce({_BASE}, {_NEW_BASE}, 0) + ?2, ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)"""
+# Each field is the table's own, not an index's copy. A row that only an index knows of comes as NULLs.
+_SELECT = "SELECT r.* FROM ({}) i LEFT JOIN agentcore_records r ON r.id = i.id"
+_LAST = _SELECT.format(
+    f"""SELECT (SELECT max(id) FROM agentcore_records WHERE id BETWEEN base AND base + {_LAST_SEQUENCE}) AS id
+    FROM (SELECT {_BASE} AS base, {_TWINS_BASE} AS twins) WHERE coalesce(base, twins) NOT NULL"""
+)
+_ROWS = f"FROM agentcore_records NOT INDEXED WHERE id > {_BASE} + ?2 AND id <= {_BASE} + {_LAST_SEQUENCE}"
+_READ = f"SELECT * {_ROWS} ORDER BY id LIMIT 1024"
+_TALLY = f"SELECT count(*), total(id & {_LAST_SEQUENCE}), total(sequence)"
+_TALLIES = f"""{_TALLY} {_ROWS}
+    UNION {_TALLY} FROM agentcore_records INDEXED BY agentcore_steps_twin WHERE thread = ?1"""
+_PAGE = """SELECT id FROM agentcore_records INDEXED BY {}
+    WHERE thread = ?1 AND namespace = ?2 AND (checkpoint, sequence) < (?3, ?4)
+    ORDER BY checkpoint DESC, sequence DESC LIMIT ?5"""
+# A page, then the ids that the twin has for it: one statement, so that no write comes between.
+_SCAN = f"""{_SELECT.format(_PAGE.format("agentcore_steps"))}
+    UNION ALL SELECT id{", NULL" * 8} FROM ({_PAGE.format("agentcore_steps_twin")})"""
+_UPDATE_IF_LABELLED_ALIKE = """UPDATE agentcore_threads
+    SET status = ?2, microseconds = ?4, sequence = ?5, checksum = ?6 WHERE id = ?1 AND metadata = ?3"""
+_OUT_OF_IDS = "a thread can take 2**32 records, and a file 2**31 threads. Go on in a new one"
 _NO_BOUND = 1 << 62
 
 
@@ -82,8 +92,7 @@ class SqliteSaver(BaseCheckpointSaver):
         database = self._database
         try:
             with database.lock:
-                connection = database.connection
-                self._set_durable(durable)
+                connection = self._connection(durable=durable)
                 if len(records) == 1 and database.path:
                     connection.execute(_INSERT, (thread, *records[0]))
                 else:
@@ -92,6 +101,8 @@ class SqliteSaver(BaseCheckpointSaver):
         except sqlite3.IntegrityError as error:
             if (last := self.last_record(thread)) and last.sequence >= records[0].sequence:
                 return False
+            if "CHECK" in str(error):
+                raise database.failure("write to", _OUT_OF_IDS) from error
             raise self._damaged_index(thread) from error
         except FAILURES as error:
             raise database.failure("write to", error) from error
@@ -105,8 +116,8 @@ class SqliteSaver(BaseCheckpointSaver):
         # In growing pages: most callers want one record, and an open cursor would pin the write-ahead log.
         bound, page = (_NO_BOUND if upto is None else upto, _NO_BOUND), 2
         while both := self._fetch(_SCAN, thread, namespace, *bound, page):
-            rows = [row for row in both if row[1] is not None]
-            if [row[0] for row in rows] != [row[0] for row in both if row[1] is None]:
+            rows = [row for row in both if row[3] == namespace]
+            if [row[0] for row in rows] != [row[0] for row in both if row[3] != namespace]:
                 raise self._damaged_index(thread)
             yield from (records := self._as_records(thread, rows))
             if len(records) < page:
@@ -125,7 +136,7 @@ class SqliteSaver(BaseCheckpointSaver):
 
     def replace_records(self, thread: str, records: Sequence[Record]) -> None:
         with self._database.reporting("write to"), self._database.lock:
-            self._set_durable(True)
+            self._connection(durable=True)
             with self._database.transaction() as connection:
                 connection.execute("PRAGMA secure_delete = ON")
                 connection.execute("DELETE FROM agentcore_records WHERE thread = ?", (thread,))
@@ -135,16 +146,21 @@ class SqliteSaver(BaseCheckpointSaver):
                     connection.execute("DELETE FROM agentcore_labels WHERE thread = ?", (thread,))
 
     def put_thread(self, info: ThreadInfo) -> None:
-        row = (info.id, info.status, json.dumps(info.metadata), info.microseconds, info.sequence)
-        with self._database.reporting("write to"), self._database.lock:
-            self._set_durable(False)
-            with self._database.transaction() as connection:
-                connection.execute(
-                    "REPLACE INTO agentcore_threads VALUES (?, ?, ?, ?, ?, ?)", (*row, _checksum(row))
-                )
+        metadata = json.dumps(info.metadata) if info.metadata else "{}"
+        fields = (info.id, info.status, metadata, info.microseconds, info.sequence)
+        database, row = self._database, (*fields, _checksum(fields))
+        try:
+            with database.lock:
+                connection = self._connection(durable=False)
+                if database.path and connection.execute(_UPDATE_IF_LABELLED_ALIKE, row).rowcount:
+                    return
                 labels = [(info.id, key, json.dumps(value)) for key, value in info.metadata.items()]
-                connection.execute("DELETE FROM agentcore_labels WHERE thread = ?", (info.id,))
-                connection.executemany("INSERT INTO agentcore_labels VALUES (?, ?, ?)", labels)
+                with database.transaction():
+                    connection.execute("REPLACE INTO agentcore_threads VALUES (?, ?, ?, ?, ?, ?)", row)
+                    connection.execute("DELETE FROM agentcore_labels WHERE thread = ?", (info.id,))
+                    connection.executemany("INSERT INTO agentcore_labels VALUES (?, ?, ?)", labels)
+        except FAILURES as error:
+            raise database.failure("write to", error) from error
 
     def get_thread(self, thread: str) -> ThreadInfo | None:
         rows = self._fetch("SELECT * FROM agentcore_threads WHERE id = ?", thread)
@@ -169,8 +185,10 @@ class SqliteSaver(BaseCheckpointSaver):
         return self._database.path or id(self._database.connection)
 
     def try_lock(self, thread: str) -> bool:
-        with self._database.reporting("lock"):
+        try:
             return not self._lock_path or file_locks.try_lock(self._lock_path, thread)
+        except OSError as error:
+            raise self._database.failure("lock", error) from error
 
     def unlock(self, thread: str) -> None:
         if self._lock_path:
@@ -180,14 +198,15 @@ class SqliteSaver(BaseCheckpointSaver):
         with self._database.reporting("lock"):
             return bool(self._lock_path) and file_locks.is_locked(self._lock_path, thread)
 
-    def _set_durable(self, durable: bool) -> None:
+    def _connection(self, *, durable: bool) -> sqlite3.Connection:
         connection = self._database.connection
         if durable != (self._syncs is connection):
             connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
             self._syncs = connection if durable else None
+        return connection
 
     def _count(self, thread: str) -> int:
-        tally, *dissent = self._fetch(_TALLIES, thread)
+        tally, *dissent = self._fetch(_TALLIES, thread, 0)
         if dissent:
             raise self._damaged_index(thread)
         return int(tally[0])
@@ -195,7 +214,7 @@ class SqliteSaver(BaseCheckpointSaver):
     def _as_records(self, thread: str, rows: Sequence[Any]) -> list[Record]:
         if any(row[1] != thread for row in rows):  # Another thread's record would match its digest.
             raise self._damaged_index(thread)
-        return [Record(*row[2:]) for row in rows]
+        return [Record._make(row[2:]) for row in rows]
 
     def _as_info(self, row: Sequence[Any]) -> ThreadInfo:
         if _checksum(row[:5]) != row[5]:

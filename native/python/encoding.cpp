@@ -1,0 +1,288 @@
+#include "encoding.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace agentcore::python {
+namespace encoding {
+
+// Appends msgpack's forms, always the shortest that fits.
+class Output {
+ public:
+  [[nodiscard]] std::string_view view() const { return bytes_; }
+  void reserve(std::size_t size) { bytes_.reserve(size); }
+  void raw(std::string_view bytes) { bytes_.append(bytes); }
+  void tag(std::uint64_t byte) { bytes_.push_back(static_cast<char>(byte)); }
+
+  void natural(std::uint64_t value) {
+    if (value < 0x80) return tag(value);
+    if (value <= UINT32_MAX) return sized(0xcc, value);
+    tagged(0xcf, value, 8);
+  }
+
+  void integer(std::int64_t value) {
+    const auto bits = static_cast<std::uint64_t>(value);
+    if (value >= 0) return natural(bits);
+    if (value >= -32) return tag(bits);
+    if (value >= INT8_MIN) return tagged(0xd0, bits, 1);
+    if (value >= INT16_MIN) return tagged(0xd1, bits, 2);
+    if (value >= INT32_MIN) return tagged(0xd2, bits, 4);
+    tagged(0xd3, bits, 8);
+  }
+
+  void real(double value) { tagged(0xcb, std::bit_cast<std::uint64_t>(value), 8); }
+
+  void text(std::string_view utf8) {
+    utf8.size() < 32 ? tag(0xa0 + utf8.size()) : sized(0xd9, utf8.size());
+    raw(utf8);
+  }
+
+  void binary(std::string_view bytes) {
+    sized(0xc4, bytes.size());
+    raw(bytes);
+  }
+
+  void extension(std::uint8_t code, std::string_view payload) {
+    const std::size_t size = payload.size();
+    const bool is_fixed = size <= 16 && std::has_single_bit(size);
+    is_fixed ? tag(0xd4 + static_cast<unsigned>(std::countr_zero(size))) : sized(0xc7, size);
+    tag(code);
+    raw(payload);
+  }
+
+  void list_header(std::size_t count) { counted(0x90, 0xdc, count); }
+  void map_header(std::size_t count) { counted(0x80, 0xde, count); }
+
+ private:
+  void tagged(std::uint64_t first, std::uint64_t value, int width) {
+    tag(first);
+    while (width-- > 0) tag(value >> (8 * width));
+  }
+
+  // The forms for 1, 2 and 4 bytes have consecutive tags.
+  void sized(std::uint64_t first, std::uint64_t size) {
+    if (size <= UINT8_MAX) return tagged(first, size, 1);
+    size <= UINT16_MAX ? tagged(first + 1, size, 2) : tagged(first + 2, size, 4);
+  }
+
+  void counted(std::uint64_t fixed, std::uint64_t first, std::size_t count) {
+    if (count < 16) return tag(fixed + count);
+    count <= UINT16_MAX ? tagged(first, count, 2) : tagged(first + 1, count, 4);
+  }
+
+  std::string bytes_;
+};
+
+constexpr std::uint8_t kSortedMap = 0, kObject = 1;  // extensions' codes
+
+// The arguments of `encoder`, which agentcore/_kernel.pyi documents.
+struct Rules {
+  py::object dump, refusal;
+  int max_container_depth, max_object_depth;
+  std::size_t max_bytes;
+  bool sorts_maps;
+};
+
+// Encodes one value.
+class Encoder {
+ public:
+  explicit Encoder(const Rules& rules) : rules_(rules), bytes_left_(rules.max_bytes) {}
+
+  void write_whole(Output& out, const py::object& value, int depth = 0) {
+    weigh(value.ptr(), depth);
+    write(out, value, depth);
+  }
+
+ private:
+  struct Known {
+    py::object object;  // keeps its address taken
+    Output payload;
+  };
+
+  // A few lists that share their parts can stand for terabytes. Refusing those must not wait for the writing.
+  void weigh(PyObject* value, int depth) {
+    const Py_ssize_t size = PyUnicode_CheckExact(value) ? PyUnicode_GET_LENGTH(value) + 1
+                            : PyBytes_CheckExact(value) ? PyBytes_GET_SIZE(value) + 1
+                                                        : 4;
+    spend(static_cast<std::size_t>(size));
+    if (PyList_CheckExact(value)) {
+      depth = inside(depth);
+      for (Py_ssize_t at = 0; at < PyList_GET_SIZE(value); ++at) weigh(PyList_GET_ITEM(value, at), depth);
+    } else if (PyDict_CheckExact(value)) {
+      depth = inside(depth);
+      PyObject *key, *item;
+      for (Py_ssize_t at = 0; PyDict_Next(value, &at, &key, &item);) {
+        weigh(key, depth);
+        weigh(item, depth);
+      }
+    }
+  }
+
+  // It holds the value, since a `dump` can run code that lets go of it.
+  void write(Output& out, const py::object& value, int depth) {
+    PyObject* object = value.ptr();
+    if (PyUnicode_CheckExact(object)) return write_text(out, object);
+    if (PyBytes_CheckExact(object)) return out.binary(bytes_in(object));
+    if (object == Py_None) return out.tag(0xc0);
+    if (PyBool_Check(object)) return out.tag(object == Py_True ? 0xc3 : 0xc2);
+    if (PyList_CheckExact(object)) return write_list(out, object, inside(depth));
+    if (PyDict_CheckExact(object)) return write_dict(out, object, inside(depth));
+    if (PyFloat_CheckExact(object)) return out.real(PyFloat_AS_DOUBLE(object));
+    if (!PyLong_CheckExact(object) || !write_integer(out, object)) write_object(out, value);
+  }
+
+  static std::string_view bytes_in(PyObject* bytes) {
+    return {PyBytes_AS_STRING(bytes), static_cast<std::size_t>(PyBytes_GET_SIZE(bytes))};
+  }
+
+  static void write_text(Output& out, PyObject* text) {
+    if (PyUnicode_IS_COMPACT_ASCII(text)) {
+      const auto size = static_cast<std::size_t>(PyUnicode_GET_LENGTH(text));
+      return out.text({static_cast<const char*>(PyUnicode_DATA(text)), size});
+    }
+    const py::object utf8 = own(PyUnicode_AsEncodedString(text, "utf-8", "surrogatepass"));
+    out.text(bytes_in(utf8.ptr()));
+  }
+
+  // False if it needs more than 64 bits.
+  static bool write_integer(Output& out, PyObject* integer) {
+    int overflow = 0;
+    const long long value = PyLong_AsLongLongAndOverflow(integer, &overflow);
+    if (overflow == 0) {
+      out.integer(value);
+      return true;
+    }
+    const unsigned long long natural = PyLong_AsUnsignedLongLong(integer);
+    if (PyErr_Occurred()) {
+      PyErr_Clear();
+      return false;
+    }
+    out.natural(natural);
+    return true;
+  }
+
+  void write_list(Output& out, PyObject* list, int depth) {
+    const Py_ssize_t count = PyList_GET_SIZE(list);
+    out.list_header(static_cast<std::size_t>(count));
+    for (Py_ssize_t at = 0; at < count; ++at) {
+      write(out, share(PyList_GET_ITEM(list, at)), depth);
+      expect_unchanged(PyList_GET_SIZE(list) == count);
+    }
+  }
+
+  void write_dict(Output& out, PyObject* dict, int depth) {
+    const auto count = static_cast<std::size_t>(PyDict_GET_SIZE(dict));
+    std::vector<Output> pairs;
+    if (!rules_.sorts_maps) out.map_header(count);
+    std::size_t written = 0;
+    PyObject *key, *borrowed;
+    for (Py_ssize_t at = 0; PyDict_Next(dict, &at, &key, &borrowed); ++written) {
+      const py::object item = share(borrowed);
+      Output& target = rules_.sorts_maps ? pairs.emplace_back() : out;
+      if (rules_.sorts_maps) target.list_header(2);
+      write(target, share(key), depth);
+      write(target, item, depth);
+    }
+    expect_unchanged(written == count);
+    if (!rules_.sorts_maps) return;
+    Output payload;
+    write_sorted(payload, pairs);
+    out.extension(kSortedMap, payload.view());
+  }
+
+  // A set's items go in the order of their encodings, which is the same in any process.
+  void write_set(Output& out, const py::object& set, int depth) {
+    std::vector<Output> items;
+    for (const py::handle item : set) write_whole(items.emplace_back(), share(item), depth);
+    out.list_header(items.size());
+    write_sorted(out, items);
+  }
+
+  static void write_sorted(Output& out, std::vector<Output>& parts) {
+    std::ranges::sort(parts, {}, &Output::view);
+    for (const Output& part : parts) out.raw(part.view());
+  }
+
+  // Objects that share their parts would double the work at each depth, so each is encoded once.
+  void write_object(Output& out, const py::object& value) {
+    if (object_depth_ == rules_.max_object_depth) refuse("objects");
+    const auto [known, is_new] = known_.try_emplace({value.ptr(), object_depth_}, Known{value, {}});
+    Output& payload = known->second.payload;
+    const std::size_t bytes_left = bytes_left_;
+    if (is_new) {
+      ++object_depth_;
+      write_payload(payload, value);
+      --object_depth_;
+    }
+    bytes_left_ = bytes_left;
+    spend(payload.view().size());
+    out.extension(kObject, payload.view());
+  }
+
+  // `[type name, data]`.
+  void write_payload(Output& out, const py::object& value) {
+    const bool is_tuple = PyTuple_CheckExact(value.ptr());
+    if (!is_tuple && !PyAnySet_CheckExact(value.ptr())) return write_whole(out, call(rules_.dump, value));
+    out.list_header(2);
+    out.text(Py_TYPE(value.ptr())->tp_name);
+    is_tuple ? write_whole(out, py::list(value), 1) : write_set(out, value, 2);
+  }
+
+  [[nodiscard]] int inside(int depth) const {
+    if (depth == rules_.max_container_depth) refuse("containers");
+    return depth + 1;
+  }
+
+  void spend(std::size_t bytes) {
+    if (bytes > bytes_left_) refuse("bytes");
+    bytes_left_ -= bytes;
+  }
+
+  static void expect_unchanged(bool is_unchanged) {
+    if (!is_unchanged) throw std::runtime_error("a list or a dict changed size while it was being saved");
+  }
+
+  [[noreturn]] void refuse(const char* limit) const {
+    const py::object error = call(rules_.refusal, py::str(limit));
+    py::set_error(py::type::of(error), error);
+    throw py::error_already_set();
+  }
+
+  const Rules& rules_;
+  std::size_t bytes_left_;  // by an estimate, which counts a shared part each time
+  int object_depth_ = 0;
+  std::map<std::pair<PyObject*, int>, Known> known_;
+};
+
+// Each step encodes several small values, and pybind11's dispatch would cost more than they do.
+PyObject* encode(PyObject* rules, PyObject* value) {
+  try {
+    Output out;
+    out.reserve(256);
+    Encoder(*static_cast<const Rules*>(PyCapsule_GetPointer(rules, nullptr))).write_whole(out, share(value));
+    return PyBytes_FromStringAndSize(out.view().data(), static_cast<Py_ssize_t>(out.view().size()));
+  } catch (const std::exception&) {
+    py::detail::try_translate_exceptions();
+    return nullptr;
+  }
+}
+
+py::object encoder(py::object dump, py::object refusal, int max_container_depth, int max_object_depth,
+                   std::size_t max_bytes, bool sorts_maps) {
+  static PyMethodDef definition{"encode", encode, METH_O, nullptr};
+  const py::capsule rules(new Rules{std::move(dump), std::move(refusal), max_container_depth,
+                                    max_object_depth, max_bytes, sorts_maps},
+                          [](void* owned) { delete static_cast<Rules*>(owned); });
+  return own(PyCFunction_New(&definition, rules.ptr()));
+}
+
+}  // namespace encoding
+
+void bind_encoding(py::module_& module) { module.def("encoder", encoding::encoder); }
+
+}  // namespace agentcore::python
