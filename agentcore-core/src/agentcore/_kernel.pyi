@@ -6,6 +6,8 @@ from typing import Any, Final, final
 
 from agentcore._controls import Send
 from agentcore._journal.entries import Agenda, Outcome
+from agentcore._journal.log import Draft
+from agentcore._journal.records import Record
 from agentcore._runtime.blueprint import Blueprint, Node
 from agentcore._runtime.run import Run
 from agentcore._runtime.scope import Scope
@@ -195,6 +197,14 @@ def starts_with(items: list[Any], first: tuple[Any, ...], /) -> bool:
 
 def have_other_ids(items: list[Any], is_wanted_class: Callable[[type], bool], ids: set[Any], /) -> bool:
     """Whether each item is of a wanted class, and has an `id` that is neither empty nor among `ids`."""
+
+def record_digest(
+    sequence: int, namespace: str, checkpoint: int, kind: int, body: bytes, previous: bytes, /
+) -> bytes:
+    """Raises TypeError for a field of the wrong type or range."""
+
+def chain(record_type: type[Record], sequence: int, head: bytes, drafts: Iterable[Draft], /) -> list[Record]:
+    """The drafts as the records that follow the one with that sequence number and digest."""
 
 def encoder(
     dump: Callable[[Any], list[Any]],

@@ -25,7 +25,7 @@ Change = bytes | list[Any]
 
 _SMALL = frozenset({bool, float, int, type(None)})
 _IMMUTABLE = _SMALL | {Message, bytes, str}
-_WORTH_SPLICING = 96
+WORTH_SPLICING = 96
 
 
 @dataclass(frozen=True, slots=True)
@@ -143,17 +143,13 @@ class Image:
     def snapshot(self) -> dict[str, Change]:
         return {key: bytes(stored) for key, stored in self._keys.items()}
 
-    @property
-    def is_worth_abridging(self) -> bool:
-        return self.size >= _WORTH_SPLICING
-
     def abridge(self, value: Any, key: object = None) -> Any:
         """The value with an Excerpt for each part that is much like a key of the state.
 
         Nodes return old values with a little added, and pass the state on to Sends and subgraphs. Stored
         whole, those would make a log grow with the square of its steps.
         """
-        if not self.is_worth_abridging:
+        if self.size < WORTH_SPLICING:
             return value
         if type(value) is Send:
             return replace(value, arg=self.abridge(value.arg))
@@ -175,7 +171,7 @@ class Image:
         if (
             type(value) in _SMALL
             or type(value) is KnowledgeBase
-            or (type(value) is str and len(value) < _WORTH_SPLICING)
+            or (type(value) is str and len(value) < WORTH_SPLICING)
         ):
             return value
         old = self._keys.get(key)
@@ -183,7 +179,7 @@ class Image:
             return Excerpt(key, appended[1])
         encoding = encode(value)
         # What is small beside the key is an item for its reducer, and not worth a look at all of that key.
-        if len(encoding) < _WORTH_SPLICING or 4 * len(encoding) < (
+        if len(encoding) < WORTH_SPLICING or 4 * len(encoding) < (
             len(old) if old else self.size / len(self._keys)
         ):
             return value
@@ -208,7 +204,7 @@ def _advance(old: _Stored, value: Any) -> tuple[_Stored, Change]:
         return appended
     encoding = encode(value)
     new = _store(value, encoding) if type(value) is list else encoding
-    return new, splices(bytes(old), encoding) if len(encoding) >= _WORTH_SPLICING and old else encoding
+    return new, splices(bytes(old), encoding) if len(encoding) >= WORTH_SPLICING and old else encoding
 
 
 def _advance_knowledge(old: _Stored, value: KnowledgeBase) -> tuple[_Stored, Change]:

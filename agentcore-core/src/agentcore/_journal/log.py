@@ -7,8 +7,9 @@ import threading
 import time
 from collections.abc import Callable, Hashable, Iterable, Mapping
 
-from agentcore._journal.records import GENESIS, Record, Scalar, ThreadInfo, check, check_length, digest_of
+from agentcore._journal.records import GENESIS, Record, Scalar, ThreadInfo, check, check_length
 from agentcore._journal.storage import Storage
+from agentcore._kernel import chain
 from agentcore.errors import RunCancelled, ThreadBusyError
 
 Draft = tuple[str, int, int, bytes]
@@ -110,12 +111,7 @@ class Log:
                     del _writers[self._key]
 
     def _chain(self, drafts: Iterable[Draft]) -> list[Record]:
-        sequence, head, records = self._sequence, self._head, []
-        for namespace, checkpoint, kind, body in drafts:
-            sequence, previous = sequence + 1, head
-            head = digest_of(sequence, namespace, checkpoint, kind, body, previous)
-            records.append(Record(sequence, namespace, checkpoint, kind, body, previous, head))
-        return records
+        return chain(Record, self._sequence, self._head, drafts)
 
     def _describe(self, status: str) -> None:
         metadata = {**(self.info.metadata if self.info else {}), **self.metadata}

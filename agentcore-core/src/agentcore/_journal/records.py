@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import struct
-from hashlib import sha256
 from typing import NamedTuple
 
+from agentcore._kernel import record_digest
 from agentcore.errors import JournalError
 
 FORMAT_VERSION = 1
@@ -14,8 +13,6 @@ Scalar = str | int | float | bool
 
 GENESIS = bytes(32)
 """What a thread's first record is chained to."""
-
-_header = struct.Struct(">QQBI").pack
 
 
 class Record(NamedTuple):
@@ -47,11 +44,7 @@ class ThreadInfo(NamedTuple):
     """The thread had this many records by then. A log that has fewer has lost some."""
 
 
-def digest_of(
-    sequence: int, namespace: str, checkpoint: int, kind: int, body: bytes, previous: bytes
-) -> bytes:
-    name = namespace.encode()
-    return sha256(b"".join((previous, _header(sequence, checkpoint, kind, len(name)), name, body))).digest()
+digest_of = record_digest
 
 
 def check(record: Record, thread: str) -> Record:
@@ -59,7 +52,7 @@ def check(record: Record, thread: str) -> Record:
     try:
         if digest_of(*record[:-1]) == record.digest:
             return record
-    except (TypeError, AttributeError, struct.error):
+    except TypeError:
         pass  # Damage can change a field's type too.
     raise JournalError(
         f"Record {record.sequence} of thread {thread!r} is damaged: it does not match its digest. "

@@ -11,7 +11,7 @@ from agentcore import _kernel
 from agentcore._journal import entries
 from agentcore._journal.codec import encode
 from agentcore._journal.entries import Agenda, Caller, Outcome, TaskEntry
-from agentcore._journal.images import Image
+from agentcore._journal.images import WORTH_SPLICING, Image
 from agentcore._kernel import SOURCES, TASK_DONE, TASK_FAILED, TASK_PAUSED, Task
 from agentcore._runtime.proof import NOTHING_COMMITTED, Prover, refusal
 from agentcore._runtime.scope import lineage
@@ -22,6 +22,9 @@ if TYPE_CHECKING:
     from agentcore._journal.history import Saved
     from agentcore._journal.log import Draft, Log
     from agentcore._runtime.run import Run
+
+_Fields = list[Any]
+"""Those of a TaskEntry, as they are stored."""
 
 
 class Recorder:
@@ -69,7 +72,7 @@ class Recorder:
         self.gap = start.header.gap if start else None
         self._new_gap = gap
         self._unsaved_opening: list[Any] | None = None
-        self._unsaved_tasks: list[TaskEntry] = []
+        self._unsaved_tasks: list[_Fields] = []
         self._ended_below: list[Recorder] = []
         """Of the step's subgraphs that have ended unsaved. They matter only if the step does not commit."""
         self._is_sound, self._failure = True, "The checkpoint could not be saved."
@@ -166,13 +169,13 @@ class Recorder:
             self._is_sound = False
             raise _refusal(error, None, inputs) from None
 
-    def _save(self, position: tuple[int, int, bytes], values: dict[str, Any], task: TaskEntry | None) -> None:
+    def _save(self, position: tuple[int, int, bytes], values: dict[str, Any], task: _Fields | None) -> None:
         image, self._is_sound = self.image, False  # Until the record is in, the image is ahead of the log.
         ordinal, step, line = position
         agenda = self._machine.agenda()
         inputs, sends = agenda[2:4]
         try:
-            last_task = task and self._task_fields(task)
+            last_task = task and self._abridged(task)
         except UnstorableValueError as error:
             raise _refusal(error, task, ()) from None
         delta = image.update(values, self._base)
@@ -213,7 +216,7 @@ class Recorder:
         image.replay_cost += len(body)
         self._saved_ordinal, self._unsaved_opening, self._is_sound = ordinal, None, True
 
-    def _entry(self, task: Task, *, is_given: bool) -> TaskEntry | None:
+    def _entry(self, task: Task, *, is_given: bool) -> _Fields | None:
         """The start node and a stopped task get none: they simply run again."""
         detail: Any
         if task.status == TASK_DONE and task.node.action:
@@ -226,16 +229,16 @@ class Recorder:
             return None
         planned = self._blueprint.nodes[task.origin]
         handler = None if task.node is planned else task.node.stored_name
-        return TaskEntry(planned.stored_name, task.send_index, status, detail, handler, is_given)
+        return [planned.stored_name, task.send_index, status, detail, handler, is_given]
 
-    def _task_fields(self, task: TaskEntry) -> list[Any]:
-        if task.status == "done" and self.image.is_worth_abridging:
-            task = task._replace(detail=Outcome(*task.detail).map_values(self.image.abridge))
-        return [*task]
+    def _abridged(self, fields: _Fields) -> _Fields:
+        if self.image.size < WORTH_SPLICING or (task := TaskEntry(*fields)).status != "done":
+            return fields
+        return [*fields[:3], Outcome(*task.detail).map_values(self.image.abridge), *fields[4:]]
 
-    def _task_draft(self, task: TaskEntry) -> Draft:
+    def _task_draft(self, task: _Fields) -> Draft:
         try:
-            return self._namespace, self.ordinal, entries.TASK, encode(self._task_fields(task))
+            return self._namespace, self.ordinal, entries.TASK, encode(self._abridged(task))
         except UnstorableValueError as error:
             raise _refusal(error, task, ()) from None
 
@@ -244,7 +247,8 @@ class Recorder:
             self._log.append(drafts, durable=durable or self._is_strict)
 
 
-def _refusal(error: UnstorableValueError, task: TaskEntry | None, inputs: Sequence[Any]) -> Exception:
+def _refusal(error: UnstorableValueError, fields: _Fields | None, inputs: Sequence[Any]) -> Exception:
+    task = TaskEntry(*fields) if fields else None
     writes = [*Outcome(*task.detail).writes] if task and task.status == "done" else []
     writes += (pair for input in inputs if isinstance(input, dict) for pair in input.items())
     part = "the input" if inputs else f"what {task.node!r} sent or asked" if task else "a Send"
