@@ -29,6 +29,7 @@ __all__ = [
     "ThreadBusyError",
     "UnknownNodeError",
     "UnstorableValueError",
+    "WorkerError",
 ]
 
 
@@ -99,6 +100,10 @@ class UnstorableValueError(JournalError, TypeError):
 
 class HandlerError(AgentCoreError, RuntimeError):
     """A call to one of a graph's `tools` or `models` failed. Its `__cause__` is the handler's own error."""
+
+
+class WorkerError(AgentCoreError):
+    """A runtime or its workers could not take a run to its end. The thread keeps what has finished."""
 
 
 class NodeTimeoutError(AgentCoreError):

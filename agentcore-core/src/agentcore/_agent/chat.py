@@ -37,6 +37,7 @@ from agentcore.graph._typing import OutputT
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
 
+    from agentcore._workers.jobs import GraphRuntime
     from agentcore.checkpoint.base import BaseCheckpointSaver
 
 
@@ -47,7 +48,7 @@ class ChatAgent(Generic[OutputT]):
     models is a list of fallbacks. The model, the prompt and the tools may each be a function of a call's
     `context`. A prompt that is text is the system message as it stands; a template is filled from the
     thread's variables; a prompt file also brings its model, settings and tools. Without a checkpointer,
-    threads last as long as the agent.
+    threads last as long as the agent. With a `runtime`, workers call the model and the tools.
     """
 
     _definition: Definition
@@ -73,6 +74,7 @@ class ChatAgent(Generic[OutputT]):
         handoffs: Sequence[ChatAgent[Any] | str] = (),
         name: str = "agent",
         description: str = "",
+        runtime: str | GraphRuntime | None = None,
         registry: Registry = default_registry,
     ) -> None:
         self._arguments = {key: value for key, value in locals().items() if key != "self"}
@@ -105,7 +107,12 @@ class ChatAgent(Generic[OutputT]):
                 resources.callback(close)
             self._loop = build_loop(team)
             threaded = self._loop.compile(saver or InMemorySaver())
-            self._graphs = Graphs(team, threaded, self._loop.compile(False), team.may_ask)
+            threaded._worker_observers = self._observers
+            if runtime is not None:
+                threaded = threaded.with_runtime(
+                    registry.runtimes.build(runtime) if isinstance(runtime, str) else runtime
+                )
+            self._graphs = Graphs(team, threaded, self._loop.compile(False), team.may_ask or bool(runtime))
             self.graph = threaded if saver else self._loop.compile()
             specs.resources = resources.pop_all()
         self.name, self._sinks, self._specs = name, tuple(sinks), specs
@@ -278,8 +285,11 @@ class ChatAgent(Generic[OutputT]):
         return tool(delegate, **options)
 
     def variant(self, **changes: Any) -> ChatAgent[Any]:
-        """A new agent with these of the constructor's arguments changed. It shares this one's threads."""
-        shared: dict[str, Any] = {"checkpointer": self._graphs.threaded.checkpointer}
+        """A new agent with these of the constructor's arguments changed. It shares this one's threads.
+
+        It has a `runtime` only if given one, since workers would run this agent in its place.
+        """
+        shared: dict[str, Any] = {"checkpointer": self._graphs.threaded.checkpointer, "runtime": None}
         if isinstance(changes.get("model"), Model):
             shared["settings"] = None
         elif self._arguments["model"] is None and not getattr(changes.get("prompt"), "model", None):

@@ -6,19 +6,18 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Final
-from weakref import WeakKeyDictionary
 
 from agentcore._agent.middleware import TurnInfo
 from agentcore._agent.roles import Role
 from agentcore._agent.teams import Team
 from agentcore._kernel import Task
-from agentcore._runtime.run import Run
 from agentcore._runtime.scope import scope_of
-from agentcore._runtime.settings import thread_id_of
+from agentcore._runtime.settings import COMPANION_KEY, thread_id_of
 from agentcore._runtime.streams import emit
 
-ERRAND_KEY: Final = "__errand"
+ERRAND_KEY: Final = COMPANION_KEY
 """In the config's `configurable`. The run's `context` is the application's own."""
+_WISHES = ("is_streamed", "is_checked", "regenerates", "forbids_tools", "abandons")
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +42,7 @@ class Errand:
     parsed: tuple[str, Any] | None = None
     """The text of the latest structured answer, and its value."""
     _origin: str | None = None
+    _errors_received = 0
 
     def __init__(self, team: Team, context: Any, thread: str | None) -> None:
         self.team, self.turn = team, TurnInfo(context=context, thread=thread)
@@ -64,8 +64,26 @@ class Errand:
         if self.is_streamed:
             emit(task, "custom", AgentEvent(event))
 
+    def pack(self) -> list[Any]:
+        """What a worker, or the caller of one, needs to know."""
+        from agentcore._workers.relay import pack_error
 
-_of_plain_runs: WeakKeyDictionary[Run, Errand] = WeakKeyDictionary()
+        return [
+            {name: getattr(self, name) for name in _WISHES},
+            time.time() - (time.monotonic() - self.started),
+            self.failure and pack_error(self.failure),
+            [*map(pack_error, self.errors[self._errors_received :])],
+        ]
+
+    def unpack(self, packed: Sequence[Any]) -> None:
+        from agentcore._workers.relay import unpack_error
+
+        wishes, started_at, failure, errors = packed
+        vars(self).update(wishes)
+        self.started = time.monotonic() - (time.time() - started_at)
+        self.failure = self.failure or (failure and unpack_error(failure))
+        self.errors += map(unpack_error, errors)
+        self._errors_received = len(self.errors)
 
 
 def errand_of(task: Task, team: Team) -> Errand:
@@ -75,9 +93,11 @@ def errand_of(task: Task, team: Team) -> Errand:
     if errand and errand._origin in (None, run.origin):  # A graph inside a tool inherits the config.
         errand._origin = run.origin
         return errand
-    return _of_plain_runs.get(run) or _of_plain_runs.setdefault(
-        run, Errand(team, run.context, thread_id_of(run.settings))
-    )
+    if (errand := vars(run).get("companion")) is None:
+        errand = Errand(team, run.context, thread_id_of(run.settings))
+        for packed in run.baggage():
+            errand.unpack(packed)
+    return vars(run).setdefault("companion", errand)  # type: ignore[no-any-return]
 
 
 def depends_on_errand(task: Task) -> None:

@@ -24,6 +24,8 @@ BREAKPOINT: Final = 6
 EFFECT: Final = 7
 ANCHOR: Final = 8
 """`[]`: starts a pruned thread. Its `previous` is the digest of the last record that was dropped."""
+CLAIM: Final = 9
+"""`[task id]`: a worker takes the task over, and any that had it may write no more. `[]` is for all tasks."""
 
 
 class Outcome(NamedTuple):

@@ -7,7 +7,16 @@ import threading
 import time
 from collections.abc import Callable, Hashable, Iterable, Mapping
 
-from agentcore._journal.records import GENESIS, Record, Scalar, ThreadInfo, check, check_length, digest_of
+from agentcore._journal.records import (
+    DISPATCHED,
+    GENESIS,
+    Record,
+    Scalar,
+    ThreadInfo,
+    check,
+    check_length,
+    digest_of,
+)
 from agentcore._journal.storage import Storage
 from agentcore.errors import RunCancelled, ThreadBusyError
 
@@ -27,7 +36,17 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_forget_parents_writers)
 
 
+def check_not_dispatched(info: ThreadInfo | None) -> None:
+    if info and info.status == DISPATCHED:
+        raise ThreadBusyError(
+            f"Workers are running thread {info.id!r}. Try again when it has finished or paused. "
+            "If they are gone for good, take it back with the checkpointer's reclaim_thread."
+        )
+
+
 class Log:
+    _sequence, _head = 0, GENESIS
+
     def __init__(
         self,
         storage: Storage,
@@ -56,9 +75,10 @@ class Log:
             if not self._is_locked:
                 raise self._busy()
             self.info = storage.get_thread(thread) if reads_head else None
-            last = storage.last_record(thread) if reads_head else None
-            self._sequence, self._head = (last.sequence, check(last, thread).digest) if last else (0, GENESIS)
-            check_length(self.info, self._sequence)
+            if reads_head:
+                check_not_dispatched(self.info)
+                self._read_head()
+                check_length(self.info, self._sequence)
         except BaseException:
             self.close()
             raise
@@ -93,6 +113,12 @@ class Log:
             if self.info:
                 self.storage.put_thread(self.info._replace(sequence=self._sequence))
 
+    def hand_over(self) -> None:
+        """Keep the lock, and leave the thread and its status to workers."""
+        with self.lock:
+            self._describe(DISPATCHED)
+            self._has_appended = False
+
     def close(self, status: str | None = None) -> None:
         """Let the thread go. If this writer has changed it, `status` goes in the index."""
         with self.lock:
@@ -108,6 +134,10 @@ class Log:
                         self.storage.unlock(self.thread)
                 finally:
                     del _writers[self._key]
+
+    def _read_head(self) -> None:
+        if last := self.storage.last_record(self.thread):
+            self._sequence, self._head = last.sequence, check(last, self.thread).digest
 
     def _chain(self, drafts: Iterable[Draft]) -> list[Record]:
         sequence, head, records = self._sequence, self._head, []

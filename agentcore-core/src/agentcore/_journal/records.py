@@ -15,6 +15,9 @@ Scalar = str | int | float | bool
 GENESIS = bytes(32)
 """What a thread's first record is chained to."""
 
+DISPATCHED = "dispatched"
+"""The status of a thread that a runtime's workers run. They hold no lock, so this keeps other writers off."""
+
 _header = struct.Struct(">QQBI").pack
 
 
@@ -38,7 +41,7 @@ class ThreadInfo(NamedTuple):
 
     id: str
     status: str
-    """"running", which a crash leaves too; "paused"; "failed"; "stopped" with work left; or "finished"."""
+    """"running", which a crash leaves too; "dispatched"; "paused"; "failed"; "stopped"; or "finished"."""
     metadata: dict[str, Scalar]
     """That of its runs' configs, later over earlier."""
     microseconds: int

@@ -10,6 +10,11 @@ from agentcore._journal.images import ImageCache
 from agentcore._journal.records import Record, Scalar, ThreadInfo
 
 
+def relay_of(thread: str) -> str:
+    """The name under which a dispatched thread's caller and workers keep records that are not its journal."""
+    return f"{thread}\x1frelay"
+
+
 class Storage(ABC):
     """Keeps each thread's records. Every method may be called from any thread of the process."""
 
@@ -64,6 +69,11 @@ class Storage(ABC):
 
     def unlock(self, thread: str) -> None:  # noqa: B027
         """Undo `try_lock`."""
+
+    @property
+    def _is_shared(self) -> bool:
+        """Whether other processes can reach its threads."""
+        return type(self).try_lock is not Storage.try_lock
 
     @cached_property
     def _images(self) -> ImageCache:

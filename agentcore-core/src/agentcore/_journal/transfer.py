@@ -12,7 +12,7 @@ from hashlib import sha256
 from typing import Any, TextIO
 
 from agentcore._journal.log import Log
-from agentcore._journal.records import FORMAT_VERSION, Record, ThreadInfo
+from agentcore._journal.records import DISPATCHED, FORMAT_VERSION, Record, ThreadInfo
 from agentcore._journal.storage import Storage
 from agentcore._journal.verifying import Verification, has_digest, read_verified, verify_chain
 from agentcore.errors import JournalError, ThreadBusyError
@@ -31,7 +31,10 @@ def export_thread(storage: Storage, thread: str, path: str, *, overwrite: bool) 
         "version": VERSION,
         "journal": FORMAT_VERSION,
         "thread": thread,
-        "status": info.status if storage.get_thread(thread) == info else "running",  # A run has begun since.
+        # A run may have begun since, and no worker will run the copy.
+        "status": info.status
+        if storage.get_thread(thread) == info and info.status != DISPATCHED
+        else "running",
         "metadata": info.metadata,
         "microseconds": info.microseconds,
         "records": verification.records,

@@ -29,6 +29,9 @@ _abandoned: set[asyncio.Future[Any]] = set()
 
 async def complete(run: Run) -> None:
     """Take an open run to its end."""
+    if run.handover:
+        await run.handover.acomplete()
+        return
     run.is_async = True
     run.machine.drive(INLINE_NONE, True, None)
     leg = asyncio.ensure_future(_advance(run))
@@ -40,8 +43,12 @@ async def complete(run: Run) -> None:
     run.conclude(stop)
 
 
-async def follow(run: Run, stream: Stream) -> AsyncGenerator[Any, None]:
-    """Yield an open run's chunks. No step starts before the consumer asks for more."""
+def follow(run: Run, stream: Stream) -> AsyncGenerator[Any, None]:
+    """Yield an open run's chunks. In this process, no step starts before the consumer asks for more."""
+    return run.handover.afollow() if run.handover else _follow(run, stream)
+
+
+async def _follow(run: Run, stream: Stream) -> AsyncGenerator[Any, None]:
     loop, news = asyncio.get_running_loop(), asyncio.Event()
 
     def wake(_: object = None) -> None:
@@ -90,11 +97,11 @@ async def _advance(run: Run) -> int | BaseException:
     try:
         while (stop := machine.advance()) == WAITING:
             if machine.step_size() > 1 or run.graph.step_timeout:
-                await _work_together(run)
+                await work_together(run)
                 if machine.error():
                     return FAILED
             else:
-                await _work(machine, machine.claim())
+                await work(machine, machine.claim())
             if time.monotonic() > turn_ends:
                 await asyncio.sleep(0)
                 turn_ends = time.monotonic() + _TURN_SECONDS
@@ -109,18 +116,18 @@ def _stop_of(outcome: int | BaseException) -> int:
     return outcome
 
 
-async def _work_together(run: Run) -> None:
+async def work_together(run: Run) -> None:
     """Each task is an asyncio task. When one fails, the others are cancelled."""
     machine, settled = run.machine, asyncio.Event()
 
-    async def work(task: Task) -> None:
+    async def see_through(task: Task) -> None:
         try:
-            await _work(machine, task)
+            await work(machine, task)
         finally:
             if not machine.running() or machine.error():
                 settled.set()
 
-    workers = [asyncio.ensure_future(work(task)) for task in iter(machine.claim, None)]
+    workers = [asyncio.ensure_future(see_through(task)) for task in iter(machine.claim, None)]
     try:
         await asyncio.wait_for(settled.wait(), run.seconds_left())
     except asyncio.TimeoutError:
@@ -131,7 +138,7 @@ async def _work_together(run: Run) -> None:
             await _cancel(*workers)
 
 
-async def _work(machine: Machine, task: Task | None) -> None:
+async def work(machine: Machine, task: Task | None) -> None:
     """The twin of `Machine.work`: see a task through its attempts, then claim the next."""
     while task is not None:
         try:

@@ -11,9 +11,11 @@ from agentcore._kernel import KnowledgeBase, current_task
 from agentcore.errors import GraphInterrupt, InvalidUpdateError, ParentCommand, UnknownNodeError
 
 if TYPE_CHECKING:
+    from agentcore._contract.observing import Observer
     from agentcore._journal.entries import Outcome
     from agentcore._kernel import KnowledgeFilter, Program, Task
     from agentcore._policies import Limits, RetryPolicy
+    from agentcore._workers.jobs import GraphRuntime
     from agentcore.cache.base import BaseCache
     from agentcore.checkpoint.base import BaseCheckpointSaver
     from agentcore.store.base import BaseStore
@@ -238,7 +240,10 @@ class Executable:
     interrupt_after_nodes: Sequence[str] | str
     step_timeout: float | None = None
     """Seconds for each step. Past them the run stops, as if cancelled, and raises TimeoutError."""
+    runtime: GraphRuntime | None = None
+    """Where its tasks run, if not in the caller's process. As a subgraph, it runs where its caller does."""
 
+    _worker_observers: Sequence[Observer] = ()
     _blueprint: Blueprint
     _program: Program
     _holding: Holding

@@ -177,7 +177,7 @@ class Effect:
         except (Exception, GraphInterrupt, ParentCommand) as error:
             with suppress(RunCancelled):
                 if isinstance(error, Exception):
-                    self._record("failed", _encoded(error) if self._ledger.log else None)
+                    self._record("failed", class_and_text(error) if self._ledger.log else None)
                 elif not self._is_safe:
                     self._record("paused")
             raise
@@ -245,8 +245,8 @@ class Effect:
         self._history.append(entry)
 
 
-def _encoded(error: Exception) -> bytes:
-    """Its class and its text. Its attributes may hold a request, and so a key."""
+def class_and_text(error: Exception) -> bytes:
+    """The encoding of just those. Its attributes may hold a request, and so a key."""
     from agentcore._journal.codec import encode
     from agentcore._journal.kinds import StoredObject
     from agentcore._seen_classes import class_name

@@ -6,7 +6,7 @@ import sys
 import time
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from agentcore import _kernel
 from agentcore._contract.observing import Observer, current_span, watched_by
@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from agentcore._runtime.recorder import Recorder
     from agentcore._runtime.reporter import Reporter
     from agentcore._runtime.streams import Stream
+    from agentcore._workers.handover import Handover
 
 Names = Sequence[str] | str | None
 
@@ -45,6 +46,13 @@ _DURABILITIES = {"sync": "sync", "async": "async", "exit": "exit"}
 _DURABILITIES |= {"strict": "sync", "balanced": "async", "fast": "exit"}
 _STATUSES = dict.fromkeys((_kernel.PAUSED, _kernel.BREAKPOINT), "paused")
 _STATUSES |= dict.fromkeys((_kernel.FAILED, _kernel.EXITED, _kernel.OUT_OF_STEPS), "failed")
+
+
+class Companion(Protocol):
+    """What a run's nodes share in memory. Between workers and their caller, it travels packed."""
+
+    def pack(self) -> Any: ...
+    def unpack(self, packed: Any) -> None: ...
 
 
 class Run(Placement):
@@ -56,6 +64,11 @@ class Run(Placement):
     breakpoints: tuple[Names, Names] = (None, None)
     observers: Sequence[Observer] = ()
     watcher: RunWatcher | None = None
+    companion: Companion | None = None
+    handover: Handover | None = None
+    """Set while workers have the run. Drivers then leave the waiting to it."""
+    steps_taken = 0
+    """By other processes, since the input."""
     is_async = False
     is_open = True
     is_suspended = False
@@ -150,7 +163,9 @@ class Run(Placement):
         # langchain-core's models and tools find the node's config in this variable.
         langchain = sys.modules.get("langchain_core.runnables.config")
         variable = getattr(langchain, "var_child_runnable_config", None) if langchain else None
-        self.machine.configure(min(limit, sys.maxsize), settings.get("max_concurrency") or 0, variable)
+        self.machine.configure(
+            min(limit - self.steps_taken, sys.maxsize), settings.get("max_concurrency") or 0, variable
+        )
         before = self.breakpoints[0] or graph.interrupt_before_nodes
         after = self.breakpoints[1] or graph.interrupt_after_nodes
         if self.is_replay:
@@ -174,6 +189,10 @@ class Run(Placement):
         if input is None:
             raise EmptyInputError("There is no input, and no saved run to resume. Pass an input, such as {}.")
         self.machine.begin(input)
+
+    def baggage(self) -> Sequence[Any]:
+        """What its companion has packed in other processes, oldest first."""
+        return ()
 
     def report_resume(self, notes: StepNotes) -> None:
         for reporter in self.reporters:

@@ -11,6 +11,8 @@ TASK_KEY = "__task"
 """In a task's `configurable`. It lets a graph that is given the config on another thread find its caller."""
 HEAD_KEY = "__head"
 """In a root's `configurable`: the id of the checkpoint that must still be the newest, or "" for none."""
+COMPANION_KEY = "__companion"
+"""In a root's `configurable`: the Companion that its caller has given it."""
 ADDRESS_KEYS = ("checkpoint_ns", "checkpoint_id", "checkpoint_map")
 _OWN_KEYS = (TASK_KEY, HEAD_KEY, *ADDRESS_KEYS)
 

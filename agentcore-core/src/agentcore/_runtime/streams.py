@@ -79,6 +79,21 @@ class Stream:
             chunk = (mode, chunk)
         self.outbox.append(chunk)
 
+    def wishes(self) -> dict[str, Any]:
+        """The keywords of a Stream that is given the same chunks, for `put_relayed`."""
+        version = "v2" if self.is_v2 else "v1"
+        return {
+            "modes": [*self.modes],
+            "subgraphs": self.subgraphs,
+            "version": version,
+            "output_keys": self.output_keys,
+        }
+
+    def put_relayed(self, namespace: tuple[str, ...], mode: str, chunk: Any, extra: dict[str, Any]) -> None:
+        if mode == "events":  # Each worker counts only its own.
+            chunk["sequence"] = self.events_made = self.events_made + 1
+        self.put(namespace, mode, chunk, **extra)
+
     def expect_pause(self) -> None:
         self._has_pause = True
 

@@ -12,6 +12,9 @@ from agentcore._runtime.streams import GRACE_SECONDS, LINGER_SECONDS, Stream
 
 def complete(run: Run) -> None:
     """Take an open run to its end, on this thread."""
+    if run.handover:
+        run.handover.complete()
+        return
     if run.graph.step_timeout:  # Only a worker can be left behind.
         run.machine.drive(INLINE_NONE, False, None)
     try:
@@ -24,7 +27,11 @@ def complete(run: Run) -> None:
 
 
 def follow(run: Run, stream: Stream) -> Iterator[Any]:
-    """Yield an open run's chunks. No step starts before the consumer asks for more."""
+    """Yield an open run's chunks. In this process, no step starts before the consumer asks for more."""
+    return run.handover.follow() if run.handover else _follow(run, stream)
+
+
+def _follow(run: Run, stream: Stream) -> Iterator[Any]:
     outbox, crew = stream.outbox, run.crew
     run.machine.drive(
         INLINE_NONE if stream.is_live() or run.graph.step_timeout else INLINE_LONE, False, outbox

@@ -13,7 +13,7 @@ from agentcore._journal.codec import encode
 from agentcore._journal.entries import EffectEntry
 from agentcore._journal.history import Saved, TaskKey, Trail
 from agentcore._journal.log import Log, _writers
-from agentcore._journal.records import Scalar, ThreadInfo
+from agentcore._journal.records import DISPATCHED, Scalar, ThreadInfo
 from agentcore._journal.verifying import no_such_thread
 from agentcore.constants import START
 from agentcore.errors import ResumeError
@@ -45,7 +45,11 @@ class ThreadOverview:
 
 
 def is_being_written(saver: BaseCheckpointSaver, thread: str) -> bool | None:
-    return (saver.location, thread) in _writers or saver.is_locked(thread)
+    if (saver.location, thread) in _writers or (
+        (info := saver.get_thread(thread)) and info.status == DISPATCHED
+    ):
+        return True
+    return saver.is_locked(thread)
 
 
 def with_true_status(saver: BaseCheckpointSaver, info: ThreadInfo) -> ThreadInfo:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 import os
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple, NoReturn
 
 from agentcore._closing import Closing
@@ -12,14 +13,15 @@ from agentcore._controls import Reconciled, UnknownEffect
 from agentcore._journal import descriptions
 from agentcore._journal.entries import Outcome
 from agentcore._journal.history import Saved, Trail
-from agentcore._journal.log import Log
+from agentcore._journal.log import Log, check_not_dispatched
 from agentcore._journal.records import FORMAT_VERSION, Record, Scalar, ThreadInfo
-from agentcore._journal.storage import Storage
+from agentcore._journal.storage import Storage, relay_of
 from agentcore._journal.verifying import Verification, check_head, read_verified
 from agentcore.checkpoint import _overview
 from agentcore.checkpoint._checkpoints import RecordedCheckpoint, RecordedTask, read_checkpoints
 from agentcore.checkpoint._effects import RecordedEffect, read_effects
 from agentcore.checkpoint._overview import ThreadOverview
+from agentcore.errors import JournalError
 
 __all__ = [
     "BaseCheckpointSaver",
@@ -173,10 +175,20 @@ class BaseCheckpointSaver(Storage, Closing):
         self.verify(thread_id)  # The new chain would hide damage to the old one.
         return prune(self, str(thread_id))
 
+    def reclaim_thread(self, thread_id: str) -> None:
+        """Stop a "dispatched" thread whose runtime is gone. Workers that still run it record nothing more."""
+        from agentcore._journal.dispatch import reclaim
+
+        reclaim(self, str(thread_id))
+
     def delete_thread(self, thread_id: str) -> None:
         """Forget a thread, with its subgraphs. Raises ThreadBusyError while a run writes it."""
         log = Log(self, str(thread_id), reads_head=False)
         try:
+            with suppress(JournalError):  # A damaged thread can be deleted too.
+                check_not_dispatched(self.get_thread(log.thread))
+                if self.last_record(relay_of(log.thread)):
+                    self.replace_records(relay_of(log.thread), ())
             self.replace_records(log.thread, ())
             self._images.clear()
         finally:

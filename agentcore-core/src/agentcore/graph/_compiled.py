@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from typing_extensions import Self
 
     from agentcore._drawing import Drawing
+    from agentcore._workers.jobs import GraphRuntime
     from agentcore.cache.base import BaseCache, Namespace
     from agentcore.checkpoint.base import BaseCheckpointSaver
     from agentcore.graph._handlers import Models, Tools
@@ -60,6 +61,21 @@ class CompiledStateGraph(Detailed, Threaded, LooselyGeneric, Generic[StateT, Con
         """The same graph, with defaults for each call's config."""
         graph = self._twin()
         graph.config = merge(self.config or {}, {**(config or {}), **keys})
+        return graph
+
+    def with_runtime(self, runtime: GraphRuntime | str | None) -> Self:
+        """The same graph, run by a runtime's workers, such as "temporal:", or with None in the caller."""
+        from agentcore._contract.registry import default_registry
+        from agentcore._workers.jobs import GraphRuntime, shared_saver_of
+
+        graph = self._twin()
+        graph.runtime = default_registry.runtimes.build(runtime) if isinstance(runtime, str) else runtime
+        if graph.runtime is not None:
+            if not isinstance(graph.runtime, GraphRuntime):
+                raise TypeError(
+                    f"A runtime is a GraphRuntime or a spec such as 'temporal:', not {runtime!r}."
+                )
+            shared_saver_of(graph)
         return graph
 
     def get_graph(self, config: Config | None = None, *, xray: bool | int = False) -> Drawing:

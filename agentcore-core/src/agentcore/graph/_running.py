@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, NoReturn, TypedDict
 
 from agentcore._runtime import sync_driver
 from agentcore._runtime.blueprint import Executable, suggest
+from agentcore._runtime.placement import find_caller
 from agentcore._runtime.reporter import INTERRUPT, picked
 from agentcore._runtime.run import Names, Run
 from agentcore._runtime.settings import Config, merge
@@ -67,7 +68,7 @@ class Runnable(Executable):
         A paused run's state also has "__interrupt__", its questions. An `input` of None, or a Command,
         continues the thread in `config`. In a `stream_mode` other than "values", it lists the chunks.
         """
-        if not options and not self.debug:
+        if not (options or self.debug or self.runtime):
             run = Run(self, input, config)
             run.open()
         else:
@@ -188,6 +189,8 @@ class Runnable(Executable):
     ) -> tuple[Run, Stream | None]:
         import asyncio
 
+        if self.runtime and not find_caller(self, config):
+            await asyncio.to_thread(self.runtime.connect)
         for pause in _pauses(options.get("wait_if_busy", 0)):
             with suppress(ThreadBusyError):
                 return self._try_open(input, config, options, is_invoke=is_invoke)
@@ -206,7 +209,12 @@ class Runnable(Executable):
             )
             raise TypeError(f"A run has no option {name!r}. {advice}")
         stream = self._stream_for(options, is_invoke=is_invoke)
-        run = Run(self, input, config, options.get("context"))
+        if self.runtime and not find_caller(self, config):
+            from agentcore._workers.handover import Handover
+
+            run: Run = Handover(self, input, config, options.get("context"), self.runtime)
+        else:
+            run = Run(self, input, config, options.get("context"))
         run.breakpoints = options.get("interrupt_before"), options.get("interrupt_after")
         run.observers = options.get("observers", ())
         run.open(options.get("durability"), stream)

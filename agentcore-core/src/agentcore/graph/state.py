@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from agentcore._kernel import KnowledgeFilter
     from agentcore._knowledge.rules import IntelligenceSubscription, KnowledgeSubscription
     from agentcore._policies import Timeout
+    from agentcore._workers.jobs import GraphRuntime
     from agentcore.cache.base import BaseCache
     from agentcore.checkpoint.base import BaseCheckpointSaver
     from agentcore.store.base import BaseStore
@@ -256,11 +257,13 @@ class StateGraph(LooselyGeneric, Generic[StateT, ContextT, InputT, OutputT]):
         name: str | None = None,
         worker_count: int | None = None,
         debug: bool = False,
+        runtime: GraphRuntime | str | None = None,
     ) -> CompiledStateGraph[StateT, ContextT, InputT, OutputT]:
         """Check the graph, and make it runnable. Later changes to the builder do not reach the result.
 
         A `checkpointer`, or its spec such as "sqlite:chats.db", keeps threads. A subgraph uses its caller's:
         with True its state lasts from call to call, and with False nothing of it is saved.
+        With a `runtime`, such as "temporal:", workers in other processes run the nodes.
         """
         stops = [
             [names] if isinstance(names, str) else names or []
@@ -283,7 +286,7 @@ class StateGraph(LooselyGeneric, Generic[StateT, ContextT, InputT, OutputT]):
         )
         graph.config = {"max_concurrency": workers} if workers else None
         graph._adopt(self.nodes)
-        return graph
+        return graph if runtime is None else graph.with_runtime(runtime)
 
     if not TYPE_CHECKING:
 

@@ -9,7 +9,7 @@ from typing import Any
 from agentcore_cli._database import DB_HELP
 from agentcore_cli._input import checked, non_empty, pair
 
-STATUSES = ("running", "crashed", "paused", "failed", "stopped", "finished")
+STATUSES = ("running", "dispatched", "crashed", "paused", "failed", "stopped", "finished")
 
 
 def threads(arguments: list[str]) -> int:

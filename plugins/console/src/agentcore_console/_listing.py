@@ -15,7 +15,7 @@ from agentcore_console._values import clipped, conversation_in
 
 T = TypeVar("T")
 
-STATUSES = ("running", "paused", "failed", "crashed", "stopped", "finished")
+STATUSES = ("running", "dispatched", "paused", "failed", "crashed", "stopped", "finished")
 ROWS_A_PAGE = 25
 MOST_SCANNED = 500
 

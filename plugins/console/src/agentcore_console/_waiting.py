@@ -28,7 +28,7 @@ class Waiting:
 
 def waiting_in(thread: ThreadOverview) -> Waiting:
     name = thread.thread_id
-    if thread.status == "running":
+    if thread.status in ("running", "dispatched"):
         return Waiting(name, [], [], (), {}, {})
     asked: dict[str | None, ToolCall] = {}
     doubts = {}

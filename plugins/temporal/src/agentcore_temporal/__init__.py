@@ -1,8 +1,45 @@
-"""temporal."""
+"""Any graph, agent or swarm on Temporal's workers."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
 
 import agentcore
+
+agentcore.require_contract(1)
+
+from ._command import worker_command  # noqa: E402
+
+__all__ = ["RunStatus", "TemporalRuntime", "ThreadWorkflow", "serve"]
+
+if TYPE_CHECKING:
+    from ._runtime import TemporalRuntime
+    from ._worker import serve
+    from ._workflow import RunStatus, ThreadWorkflow
+else:
+    _MODULES = {
+        "RunStatus": "_workflow",
+        "TemporalRuntime": "_runtime",
+        "ThreadWorkflow": "_workflow",
+        "serve": "_worker",
+    }
+
+    def __getattr__(name: str) -> object:
+        """Listing the plugins must not import Temporal's SDK."""
+        if name not in _MODULES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f".{_MODULES[name]}", __name__), name)
+
+
+def _build(
+    address: str = "", *, namespace: str | None = None, task_queue: str | None = None
+) -> "TemporalRuntime":
+    from ._runtime import TemporalRuntime
+
+    return TemporalRuntime(address, namespace=namespace, task_queue=task_queue)
 
 
 @agentcore.hookimpl
 def register(registry: agentcore.Registry) -> None:
-    pass
+    """Offer the runtime "temporal:HOST:PORT", and the command `agentcore worker`."""
+    registry.runtimes.add("temporal", _build)
+    registry.commands.add("worker", worker_command)

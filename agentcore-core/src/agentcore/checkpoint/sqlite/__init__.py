@@ -168,6 +168,10 @@ class SqliteSaver(BaseCheckpointSaver):
     def location(self) -> Hashable:
         return self._database.path or id(self._database.connection)
 
+    @property
+    def _is_shared(self) -> bool:
+        return bool(self._lock_path)
+
     def try_lock(self, thread: str) -> bool:
         with self._database.reporting("lock"):
             return not self._lock_path or file_locks.try_lock(self._lock_path, thread)

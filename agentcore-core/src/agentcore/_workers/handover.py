@@ -1,0 +1,279 @@
+"""The caller's side of a job: it opens the run as ever, and then follows what the workers do.
+
+It holds the thread's lock until the job stops. If it dies, the job goes on, and the thread's status keeps
+other writers off.
+"""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from agentcore import _kernel
+from agentcore._controls import Command
+from agentcore._journal.codec import encode
+from agentcore._journal.dispatch import end_dispatch, reclaim
+from agentcore._journal.history import Saved, Trail
+from agentcore._journal.records import DISPATCHED
+from agentcore._kernel import Machine
+from agentcore._runtime.opening import recall, restore
+from agentcore._runtime.run import Run
+from agentcore._runtime.settings import COMPANION_KEY, Config, without_address
+from agentcore._threads import in_thread
+from agentcore._workers.jobs import GraphRuntime, Job, shared_saver_of
+from agentcore._workers.legs import announce, questions_of
+from agentcore._workers.relay import BAGGAGE, CHUNKS, ERRORS, Order, Relay, unpack_error
+from agentcore.errors import GraphInterrupt, ResumeError, UnstorableValueError, WorkerError
+
+if TYPE_CHECKING:
+    from agentcore._runtime.blueprint import Executable
+    from agentcore._runtime.streams import Stream
+    from agentcore.checkpoint.base import BaseCheckpointSaver
+
+_POLL_SECONDS = 0.005, 0.2
+"""The least and the most time between two looks at the database."""
+_LIVENESS_SECONDS = 2.0
+_LINGER_SECONDS = 5.0
+"""How long a pause is held back for its job to end, so that the consumer can resume the thread at once."""
+_STOPS = {"finished": _kernel.DONE, "paused": _kernel.PAUSED}
+
+
+class Handover(Run):
+    saver: BaseCheckpointSaver
+    _job: Job | None = None
+    """While the workers have the thread."""
+    _ending: BaseException | None = None
+    """What the caller is to see of a job that did not finish."""
+
+    def __init__(
+        self, graph: Executable, input: Any, config: Config | None, context: Any, runtime: GraphRuntime
+    ) -> None:
+        shared_saver_of(graph)
+        super().__init__(graph, input, config, context)
+        self._runtime, self._name = runtime, (graph.name, self.thread_id)
+        self._is_submitted, self._is_answer = False, isinstance(input, Command) and input.resume is not None
+        self._news_at = self._checked_at = time.monotonic()
+        self._held_until = 0.0
+
+    def open(self, durability: str | None = None, stream: Stream | None = None) -> None:
+        self._runtime.connect()
+        self._travelling = self._travelling_settings()
+        if self._status_in_index() == DISPATCHED:
+            reclaim(self.saver, self.thread_id, unless=lambda: self._runtime.is_running(*self._name))
+        super().open("async" if durability in ("exit", "fast") else durability, stream)
+        try:
+            # Where nothing is left to run, the usual driver finds the same stop again.
+            if announce(self.machine) == _kernel.YIELDED:
+                self._hand_over(stream)
+        except BaseException as error:
+            self.abort(error)
+            raise
+
+    def prepare(self) -> None:
+        super().prepare()
+        self._first_step = self.machine.position()[1]
+        if self.ledger.addressed or (self._is_answer and self._is_behind_head()):
+            raise ResumeError(
+                "Workers neither run from a subgraph's checkpoint nor answer at an older one. "
+                "Do that in this process, through graph.with_runtime(None)."
+            )
+
+    def _is_behind_head(self) -> bool:
+        return self.machine.position()[0] != self._head().ordinal
+
+    def _travelling_settings(self) -> Config:
+        settings = without_address(self.settings)
+        configurable = dict(settings["configurable"])
+        self.companion = configurable.pop(COMPANION_KEY, None)
+        settings = {**settings, "configurable": configurable}
+        for name, value in (*configurable.items(), *settings.items(), ("context", self.context)):
+            try:
+                encode(value)
+            except UnstorableValueError as error:
+                raise UnstorableValueError(
+                    f"The call's {name!r} cannot be sent to a worker: {error} Or make it on the worker."
+                ) from None
+        return settings
+
+    def _hand_over(self, stream: Stream | None) -> None:
+        assert self.recorder and self.ledger.log
+        self.recorder.catch_up()
+        early_answers, self.ledger.early_answers = self.ledger.early_answers, []
+        if early_answers and sum(task.status != _kernel.TASK_DONE for task in self.machine.tasks()) > 1:
+            raise ResumeError(
+                "Several tasks are about to run, and none has asked yet. Continue with None, then answer."
+            )
+        checkpoint, limit = self.machine.position()[0], self.settings.get("max_concurrency") or 0
+        job = Job(*self._name, checkpoint, os.urandom(32).hex(), limit)
+        self._relay = Relay(self.saver, self.thread_id, job.key)
+        self._relay.open(
+            Order(
+                self._travelling,
+                self.context,
+                self.durability,
+                self.breakpoints,
+                stream.wishes() if stream else None,
+                self._first_step,
+                checkpoint,
+                early_answers,
+            )
+        )
+        if self.companion:
+            self._relay.put(BAGGAGE, encode(self.companion.pack()))
+        self._job, self.handover = job, self
+        self.ledger.log.hand_over()
+
+    def complete(self) -> None:
+        for _ in self.follow():
+            pass
+
+    async def acomplete(self) -> None:
+        async for _ in self.afollow():
+            pass
+
+    def follow(self) -> Iterator[Any]:
+        try:
+            while pause := self._look():
+                yield from self._chunks()
+                time.sleep(pause)
+        except BaseException as error:
+            self.abort(error)
+            raise
+        yield from self._last_chunks()
+
+    async def afollow(self) -> AsyncGenerator[Any, None]:
+        import asyncio
+
+        looking = None
+        try:
+            while pause := await asyncio.shield(looking := asyncio.ensure_future(in_thread(self._look))):
+                for chunk in self._chunks():
+                    yield chunk
+                await asyncio.sleep(pause)
+        except BaseException as error:
+            try:
+                if looking:  # It may be submitting the job, and must not do so after the cancellation.
+                    await asyncio.wait([looking])
+            finally:
+                self.abort(error)
+            raise
+        for chunk in self._last_chunks():
+            yield chunk
+
+    def leave(self) -> None:
+        """Submit the job, and let it go on without a caller."""
+        if self._job is None:
+            return self.conclude(self.machine.advance())
+        try:
+            self._runtime.submit(self._job)
+            self._job = None
+        finally:
+            self.abort()
+
+    def give_way(self) -> None:
+        """Unlike a local run, it is never between tasks."""
+
+    def abort(self, error: BaseException | None = None) -> None:
+        job, self._job, self.handover = self._job, None, None
+        try:
+            if job and self._status_in_index() == DISPATCHED:
+                end_dispatch(self.saver, self.thread_id, "stopped", fences=True)
+                with suppress(Exception):  # The workers can record nothing more, and will find that out.
+                    self._runtime.cancel(*self._name)
+            if job:
+                self._relay.close()
+        finally:
+            super().abort(error)
+
+    def _look(self) -> float:
+        """Take in what the workers have done. Returns the time until the next look, or 0 at the end."""
+        assert self._job
+        if not self._is_submitted:
+            self._is_submitted = True
+            self._runtime.submit(self._job)
+        is_given_up = self._is_given_up()
+        status, now = self._status_in_index(), time.monotonic()
+        for stream in self.streams:
+            for arguments in self._relay.take(CHUNKS):
+                self._news_at = now
+                if arguments is None:
+                    self._held_until = now + _LINGER_SECONDS
+                else:
+                    stream.put_relayed(*arguments)
+        if status != DISPATCHED:
+            self._catch_up(status)
+            return 0
+        if is_given_up:
+            reason = self._runtime.explain(*self._name) or "Do its workers use this same database?"
+            raise WorkerError(
+                f"The runtime gave up on thread {self.thread_id!r}. {reason} What has finished is kept: "
+                "continue the thread with None."
+            )
+        return min(_POLL_SECONDS[0] + (now - self._news_at) / 20, _POLL_SECONDS[1])
+
+    def _is_given_up(self) -> bool:
+        if time.monotonic() < self._checked_at + _LIVENESS_SECONDS:
+            return False
+        self._checked_at = time.monotonic()
+        with suppress(WorkerError):  # A runtime that is out of reach goes on when it is back.
+            return not self._runtime.is_running(*self._name)
+        return False
+
+    def _catch_up(self, status: str | None) -> None:
+        """Bring a new machine to where the job has stopped."""
+        assert self.recorder
+        head, errors, blueprint = self._head(), self._relay.take(ERRORS), self.graph._blueprint
+        if self.companion:
+            for packed in self._relay.take(BAGGAGE)[1:]:  # The first is its own.
+                self.companion.unpack(packed)
+        self._relay.close()
+        self.recorder.prover.digest = head.header.proof
+        self._job = self.recorder = None
+        self.machine.close()
+        self.machine, self.reporters = Machine(self.graph._program, self, self.origin, None, 0), ()
+        values = head.image().values()
+        restore(self.machine, head, values, head.ordinal)
+        super().prepare()
+        recall(self.machine, head, blueprint)
+        shown = self.machine.read(blueprint.output_view, False)
+        self.has_resumed |= not values.keys().isdisjoint(shown)  # So `output` knows that there is one.
+        self.stop = _STOPS.get(status or "", _kernel.FAILED)
+        if status == "paused":
+            self._ending = GraphInterrupt(questions_of(self, head))
+        elif status == "failed" and errors:
+            self._ending = unpack_error(errors[0])
+        else:
+            self._ending = WorkerError(
+                f"The run of thread {self.thread_id!r} was cancelled. To go on, continue it with None."
+            )
+
+    def _chunks(self) -> Iterator[Any]:
+        if self.streams and time.monotonic() >= self._held_until:
+            yield from self.streams[0].drain()
+
+    def _last_chunks(self) -> Iterator[Any]:
+        """The thread is let go first, so that the consumer can resume it from inside the loop."""
+        self.handover, self._held_until = None, 0.0
+        try:
+            self.conclude(self.stop)
+        except Exception:
+            yield from self._chunks()
+            raise
+        yield from self._chunks()
+
+    def _signal_for(self, stop: int) -> BaseException:
+        ending, self._ending = self._ending, None
+        return ending or super()._signal_for(stop)
+
+    def _head(self) -> Saved:
+        head = Trail(self.saver, self.thread_id, "").newest()
+        if head is None:
+            raise ResumeError(f"Thread {self.thread_id!r} has been deleted.")
+        return head
+
+    def _status_in_index(self) -> str | None:
+        info = self.saver.get_thread(self.thread_id)
+        return info and info.status

@@ -1,0 +1,81 @@
+"""The workers' side of a job. Each leg rebuilds the run from the journal, does one thing, and leaves."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from agentcore import _kernel
+from agentcore._controls import Interrupt
+from agentcore._journal.codec import encode
+from agentcore._journal.history import Saved, Trail
+from agentcore._journal.log import Log
+from agentcore._kernel import Machine
+from agentcore._runtime.opening import take_up
+from agentcore._runtime.run import Run
+from agentcore._runtime.streams import Stream
+from agentcore._workers.relay import BAGGAGE, CHUNKS, Order, Relay
+from agentcore.errors import UnstorableValueError
+
+if TYPE_CHECKING:
+    from agentcore._runtime.blueprint import Executable
+
+
+class Leg(Run):
+    is_async = True
+
+    def __init__(self, graph: Executable, order: Order, relay: Relay, log: Log, head: Saved) -> None:
+        super().__init__(graph, None, order.settings, order.context)
+        self._order, self._relay, self.head = order, relay, head
+        self._stream = order.stream and _RelayedStream(**order.stream)
+        self.durability, self.breakpoints = order.durability, (order.breakpoints[0], order.breakpoints[1])
+        self.steps_taken = head.header.step - order.first_step
+        self.ledger.log = log
+
+    def take_up(self, trail: Trail) -> None:
+        take_up(self, trail, self.head)
+        self.ledger.load(self.head)
+
+    def baggage(self) -> list[Any]:
+        return self._relay.take(BAGGAGE)
+
+    def enter_step(self) -> int:
+        """Advance. Whoever planned the step has told the stream of it, so that listens only afterwards."""
+        if (stop := announce(self.machine)) != _kernel.YIELDED:
+            return stop
+        if self._stream:
+            self.streams, self.reporters = (self._stream,), (self._stream.reporter(self),)
+            self.machine.listen(self.reporters[0])
+        return self.machine.advance()
+
+    def send_chunks(self) -> None:
+        if self._stream:
+            self._relay.put(CHUNKS, *self._stream.drain())
+
+
+class _RelayedStream(Stream):
+    """Encodes each chunk at once, since its maker may go on to change it."""
+
+    def put(self, namespace: tuple[str, ...], mode: str, chunk: Any, **extra: Any) -> None:
+        try:
+            self.outbox.append(encode([namespace, mode, chunk, extra]))
+        except UnstorableValueError as error:
+            raise UnstorableValueError(f"A {mode!r} chunk cannot be sent from a worker: {error}") from None
+
+    def expect_pause(self) -> None:
+        self.outbox.append(encode(None))
+
+
+def announce(machine: Machine) -> int:
+    """Advance as far as the start of the planned step, where an outbox that is not empty holds it."""
+    machine.drive(_kernel.INLINE_NONE, True, [None])
+    try:
+        return machine.advance()
+    finally:
+        machine.drive(_kernel.INLINE_NONE, True, None)
+
+
+def questions_of(run: Run, head: Saved) -> list[Interrupt]:
+    """The open ones, in the order of their tasks."""
+    nodes = run.graph._blueprint.nodes
+    keys = ((nodes[task.origin].stored_name, task.send_index) for task in run.machine.tasks())
+    return [question for key in keys for question in head.notes.open_questions(key)]

@@ -1,0 +1,112 @@
+"""How workers write a thread. None holds its lock: an append succeeds only right after the last record."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterable
+from itertools import takewhile
+
+from agentcore._journal import entries
+from agentcore._journal.codec import encode, skim
+from agentcore._journal.log import Draft, Log
+from agentcore._journal.records import Record
+from agentcore._journal.storage import Storage
+from agentcore.errors import RunCancelled, ThreadBusyError
+
+
+class _GuestLog(Log):
+    """Make it before reading the thread, so that any record that the reader has missed fences the writer."""
+
+    is_fenced = False
+
+    def __init__(self, storage: Storage, thread: str) -> None:
+        self.storage, self.thread, self.lock = storage, thread, threading.RLock()
+        self._is_open = True
+        self._read_head()
+
+    @property
+    def is_open(self) -> bool:
+        return self._is_open and not self.is_fenced
+
+    def close(self, status: str | None = None) -> None:
+        with self.lock:
+            self._is_open = False
+
+
+class PlannerLog(_GuestLog):
+    """Writes all or nothing, so that a checkpoint is never there without the breakpoint that follows it."""
+
+    def __init__(self, storage: Storage, thread: str) -> None:
+        super().__init__(storage, thread)
+        self._unwritten: list[Record] = []
+
+    def append(self, drafts: Iterable[Draft], *, durable: bool) -> list[Record]:
+        with self.lock:
+            if not self.is_open:
+                raise RunCancelled
+            records = self._chain(drafts)
+            self._unwritten += records
+            self._sequence, self._head = records[-1].sequence, records[-1].digest
+            if durable:  # An effect is about to start.
+                self.flush(durable=True)
+            return records
+
+    def flush(self, *, durable: bool) -> None:
+        records, self._unwritten = self._unwritten, []
+        if records and not self.storage.append_records(self.thread, records, durable=durable):
+            self.is_fenced = True
+        if self.is_fenced:
+            raise self._busy()
+
+
+class TaskLog(_GuestLog):
+    """Writes one task's records between those of its siblings, until another worker claims the task."""
+
+    def __init__(self, storage: Storage, thread: str, task: str, is_current: Callable[[], bool]) -> None:
+        """`is_current` tells whether the thread is still with the task's job."""
+        super().__init__(storage, thread)
+        self._task, self._is_current = task, is_current
+
+    def claim(self, checkpoint: int) -> bool:
+        """Become the task's only writer, unless its step or its job is over."""
+        newest = next(self.storage.scan_records(self.thread, ""), None)
+        if newest is None or newest.checkpoint != checkpoint or not self._is_current():
+            return False
+        self.append([("", checkpoint, entries.CLAIM, encode([self._task]))], durable=False)
+        return True
+
+    def append(self, drafts: Iterable[Draft], *, durable: bool) -> list[Record]:
+        drafts = list(drafts)
+        with self.lock:
+            while self.is_open:
+                self._check_subgraphs(drafts)
+                records = self._chain(drafts)
+                if self.storage.append_records(self.thread, records, durable=durable):
+                    self._sequence, self._head = records[-1].sequence, records[-1].digest
+                    return records
+                self._catch_up()
+            raise RunCancelled
+
+    def _catch_up(self) -> None:
+        seen = self._sequence
+        self._read_head()
+        missed = takewhile(lambda record: record.sequence > seen, self.storage.scan_records(self.thread, ""))
+        self.is_fenced = not self._is_current() or any(
+            record.kind == entries.CHECKPOINT
+            or (record.kind == entries.CLAIM and skim(record.body) in ([], [self._task]))
+            for record in missed
+        )
+
+    def _check_subgraphs(self, drafts: list[Draft]) -> None:
+        """Two tasks that call one session do not meet in memory, as they would in one process."""
+        for namespace, checkpoint, kind, _ in drafts:
+            if kind == entries.CHECKPOINT:
+                newest = next(self.storage.scan_records(self.thread, namespace), None)
+                if newest and newest.checkpoint >= checkpoint:
+                    self._catch_up()
+                    if self.is_fenced:
+                        raise RunCancelled
+                    raise ThreadBusyError(
+                        f"Two tasks use the subgraph session {namespace!r} at once. Add the subgraph as a "
+                        "node, whose tasks then take turns, or give each task a session of its own."
+                    )

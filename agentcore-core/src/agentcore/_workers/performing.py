@@ -1,0 +1,97 @@
+"""A worker runs one task of a job: its node with its retries and subgraphs, and then its routers."""
+
+from __future__ import annotations
+
+import asyncio
+from typing import TYPE_CHECKING
+
+from agentcore import _kernel
+from agentcore._journal.codec import encode
+from agentcore._journal.entries import Outcome
+from agentcore._journal.history import Trail
+from agentcore._kernel import Task
+from agentcore._runtime import async_driver
+from agentcore._workers.jobs import Job, shared_saver_of
+from agentcore._workers.legs import Leg
+from agentcore._workers.logs import TaskLog
+from agentcore._workers.relay import BAGGAGE, ERRORS, HELD, ORDER, Order, Relay, pack_error
+from agentcore.errors import RunCancelled, WorkerError
+
+if TYPE_CHECKING:
+    from agentcore._runtime.blueprint import Executable
+
+_CHUNK_SECONDS = 0.02
+"""How often a running task's chunks are sent."""
+
+
+async def perform(graph: Executable, job: Job, task: str) -> None:
+    """Run one task of a Step, and record how it ended. It is safe to repeat, also beside an earlier try.
+
+    The later try takes the task over. It repeats no finished effect, and pauses at one that was cut off.
+    Blocking nodes run on threads. If this raises, try again.
+    """
+    saver = shared_saver_of(graph)
+    relay = Relay(saver, job.thread, job.key)
+    log = TaskLog(saver, job.thread, task, relay.is_current)
+    error: BaseException | None
+    try:
+        if not (orders := relay.take(ORDER)) or not log.claim(job.checkpoint):
+            return
+        trail = Trail(saver, job.thread, "")
+        leg = _Performer(graph, Order(*orders[0]), relay, log, trail.require(job.checkpoint))
+        status, error = await leg.perform(trail, task)
+    except (Exception, RunCancelled) as raised:
+        status, error = _kernel.TASK_FAILED, raised
+    if log.is_fenced or status == _kernel.TASK_DONE:
+        return
+    if status == _kernel.TASK_FAILED:
+        failure = error if isinstance(error, Exception) else WorkerError(f"A node raised {error!r}.")
+        relay.put(ERRORS, encode(pack_error(failure)))
+    relay.put(HELD, encode([task, "failed" if status == _kernel.TASK_FAILED else "paused"]))
+
+
+class _Performer(Leg):
+    async def perform(self, trail: Trail, task_id: str) -> tuple[int, BaseException | None]:
+        """Returns the task's status, and why it failed."""
+        self.observers = self.graph._worker_observers
+        sending = asyncio.ensure_future(self._keep_sending())
+        try:
+            self.take_up(trail)
+            if not self._single_out(task_id):
+                return _kernel.TASK_DONE, None
+            if self.head.ordinal == self._order.first_checkpoint and not self.ledger.answers:
+                self.ledger.early_answers = self._order.early_answers
+            self.enter_step()
+            await async_driver.work_together(self)
+            task = next(task for task in self.machine.tasks() if task.id == task_id)
+            self.stop = _kernel.DONE if task.status == _kernel.TASK_DONE else self.stop
+            if task.status == _kernel.TASK_FAILED:
+                self._record_stop(task.signal)
+            return task.status, task.signal
+        finally:
+            sending.cancel()
+            try:
+                if self.companion:
+                    self._relay.put(BAGGAGE, encode(self.companion.pack()))
+            finally:
+                self._close(self.machine.error())
+            self.send_chunks()
+
+    def _single_out(self, task_id: str) -> bool:
+        """Have the machine take the step's other tasks for done. Returns whether this one is still to run."""
+        is_due = False
+        for task in self.machine.tasks():
+            if task.id != task_id:
+                self.machine.recall(task, task.node.name, Outcome())
+            else:
+                is_due = not self._has_finished(task)
+        return is_due
+
+    def _has_finished(self, task: Task) -> bool:
+        entry = self.head.notes.tasks.get((task.node.stored_name, task.send_index))
+        return entry is not None and entry.status == "done"
+
+    async def _keep_sending(self) -> None:
+        while self._stream:
+            await asyncio.sleep(_CHUNK_SECONDS)
+            self.send_chunks()

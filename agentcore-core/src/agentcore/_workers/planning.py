@@ -1,0 +1,140 @@
+"""A worker commits a job's finished step and plans the next, or ends the job."""
+
+from __future__ import annotations
+
+from contextlib import ExitStack, closing, suppress
+from typing import TYPE_CHECKING
+
+from agentcore import _kernel
+from agentcore._journal import entries
+from agentcore._journal.codec import encode
+from agentcore._journal.dispatch import end_dispatch
+from agentcore._journal.entries import TaskEntry
+from agentcore._journal.history import Trail
+from agentcore._journal.log import Log
+from agentcore._journal.records import DISPATCHED
+from agentcore._kernel import Task
+from agentcore._runtime import async_driver
+from agentcore._runtime.opening import recall
+from agentcore._workers.jobs import Job, Step, shared_saver_of
+from agentcore._workers.legs import Leg, questions_of
+from agentcore._workers.logs import PlannerLog
+from agentcore._workers.relay import ERRORS, HELD, ORDER, Order, Relay, pack_error
+from agentcore.errors import GraphInterrupt, ThreadBusyError, WorkerError
+
+if TYPE_CHECKING:
+    from agentcore._runtime.blueprint import Executable
+    from agentcore.checkpoint.base import BaseCheckpointSaver
+
+MAX_TASKS = 500
+"""In one Step. A wider step comes in several."""
+
+
+async def plan(graph: Executable, job: Job) -> Step:
+    """Commit the job's step if all its tasks are done, and say what is to run next. It is safe to repeat.
+
+    An error of the graph's ends the job as "failed", and reaches its caller. If this raises, try again.
+    """
+    saver = shared_saver_of(graph)
+    log, relay = PlannerLog(saver, job.thread), Relay(saver, job.thread, job.key)
+    if not relay.is_current():
+        return _ended(saver, job)
+    try:
+        step = await _Planner.plan(graph, job, relay, log)
+    except Exception as error:
+        if log.is_fenced:
+            raise
+        relay.put(ERRORS, encode(pack_error(error)))
+        step = Step("failed", job.checkpoint)
+    if not step.tasks:
+        _end(saver, job, relay, step.status, fences=False)
+    return step
+
+
+def stop(graph: Executable, job: Job, status: str, reason: str = "") -> Step:
+    """End a job early, as "paused", "stopped" or "failed". Its running tasks can record nothing more.
+
+    The thread keeps what has finished. The `reason` for a failure is raised to the caller in a WorkerError.
+    """
+    if status not in ("paused", "stopped", "failed"):
+        raise ValueError(f"A job stops as 'paused', 'stopped' or 'failed', not as {status!r}.")
+    saver = shared_saver_of(graph)
+    if not (relay := Relay(saver, job.thread, job.key)).is_current():
+        return _ended(saver, job)
+    if status == "failed":
+        relay.put(ERRORS, encode(pack_error(WorkerError(reason))))
+    _end(saver, job, relay, status, fences=True)
+    return Step(status, job.checkpoint)
+
+
+def _ended(saver: BaseCheckpointSaver, job: Job) -> Step:
+    info = saver.get_thread(job.thread)
+    return Step(
+        info.status if info and info.status not in (DISPATCHED, "running") else "gone", job.checkpoint
+    )
+
+
+def _end(saver: BaseCheckpointSaver, job: Job, relay: Relay, status: str, *, fences: bool) -> None:
+    with ExitStack() as held:
+        with suppress(ThreadBusyError):  # A caller has the lock, and closes the relay when it has read it.
+            held.enter_context(closing(Log(saver, job.thread, reads_head=False)))
+            held.callback(relay.close)
+        if relay.is_current():
+            end_dispatch(saver, job.thread, status, fences=fences)
+
+
+class _Planner(Leg):
+    @classmethod
+    async def plan(cls, graph: Executable, job: Job, relay: Relay, log: PlannerLog) -> Step:
+        order, trail = Order(*relay.take(ORDER)[0]), Trail(log.storage, job.thread, "")
+        head = trail.newest()
+        assert head is not None
+        if head.ordinal != job.checkpoint and head.notes.at_breakpoint:  # An earlier try came this far.
+            return Step("paused", head.ordinal)
+        # The runtime limits how many tasks run at once, and `flush` makes the step durable.
+        settings = {**order.settings, "max_concurrency": 0}
+        leg = cls(graph, order._replace(settings=settings, durability="async"), relay, log, head)
+        try:
+            leg.take_up(trail)
+            recall(leg.machine, head, graph._blueprint)
+            return await leg._advance(dict(relay.take(HELD)))
+        except Exception as error:
+            leg._blame_lone_task(error)
+            raise
+        finally:
+            leg.abort()
+            log.flush(durable=order.durability == "sync")
+            leg.send_chunks()
+
+    async def _advance(self, held: dict[str, str]) -> Step:
+        machine, stop = self.machine, self.enter_step()
+        while stop == _kernel.WAITING:
+            claimed = [*iter(machine.claim, None)]
+            if tasks := [task for task in claimed if task.node.action]:
+                return self._step_of(tasks, held)
+            await async_driver.work(machine, claimed[0])  # The start only routes, and has no record.
+            stop = machine.advance()
+        checkpoint = machine.position()[0]
+        self.reporters = ()  # The caller reports the stop.
+        self.conclude(stop)
+        return Step("finished" if stop == _kernel.DONE else "paused", checkpoint)
+
+    def _step_of(self, tasks: list[Task], held: dict[str, str]) -> Step:
+        checkpoint = self.machine.position()[0]
+        if due := [task for task in tasks if task.id not in held][:MAX_TASKS]:
+            return Step("running", checkpoint, {task.id: task.node.name for task in due})
+        if "failed" in held.values():
+            return Step("failed", checkpoint)
+        self._record_stop(GraphInterrupt(questions_of(self, self.head)))
+        return Step("paused", checkpoint)
+
+    def _blame_lone_task(self, error: Exception) -> None:
+        """Its step could not commit. Recalling it would only bring the error back."""
+        if self.is_open and self.recorder and self.machine.position()[0] == self.head.ordinal:
+            tasks = self.machine.tasks()
+            if len(tasks) == 1 and tasks[0].status == _kernel.TASK_DONE and tasks[0].node.action:
+                node = self.graph._blueprint.nodes[tasks[0].origin].stored_name
+                with suppress(Exception):
+                    self.recorder.note(
+                        [(entries.TASK, TaskEntry(node, tasks[0].send_index, "failed", repr(error)))]
+                    )

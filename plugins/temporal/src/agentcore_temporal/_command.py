@@ -1,0 +1,60 @@
+"""`agentcore worker`: runs the graphs that the command line names, until it is told to stop."""
+
+from __future__ import annotations
+
+import argparse
+import signal
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+
+def worker_command(arguments: Sequence[str]) -> int:
+    """Be a Temporal worker for graphs, agents or swarms."""
+    flags = _parser().parse_args(arguments)
+
+    import asyncio
+
+    from agentcore.asgi import load
+
+    asyncio.run(_work([*map(load, flags.targets)], flags))
+    return 0
+
+
+async def _work(targets: list[Any], flags: argparse.Namespace) -> None:
+    import asyncio
+
+    from ._runtime import TemporalRuntime
+    from ._worker import own_runtime, serve
+
+    own = own_runtime(targets) or TemporalRuntime()
+    runtime = own._at(flags.address, flags.namespace, flags.task_queue)
+    loop, leaving = asyncio.get_running_loop(), asyncio.Event()
+
+    def leave(number: int, frame: object) -> None:
+        signal.signal(number, signal.SIG_DFL)  # A second one does not wait.
+        loop.call_soon_threadsafe(leaving.set)
+
+    async with serve(*targets, runtime=runtime, concurrency=flags.concurrency, grace=flags.grace):
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, leave)
+        print(
+            f"Working on the task queue {runtime.task_queue} at {runtime.address}",
+            file=sys.stderr,
+            flush=True,
+        )
+        await leaving.wait()
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="agentcore worker", description=worker_command.__doc__)
+    add = parser.add_argument
+    add("targets", nargs="+", metavar="MODULE:ATTRIBUTE", help="as in app:graph or app.py:agent")
+    add("--address", metavar="HOST:PORT", help="by default the graph's own, or TEMPORAL_ADDRESS")
+    add("--namespace", metavar="NAME", help="by default the graph's own, or TEMPORAL_NAMESPACE")
+    add("--task-queue", metavar="NAME", help="by default the graph's own, or AGENTCORE_TASK_QUEUE")
+    add("--concurrency", type=int, default=16, metavar="N", help="how many tasks run at once (16)")
+    add(
+        "--grace", type=float, default=30, metavar="SECONDS", help="for running tasks, when told to stop (30)"
+    )
+    return parser

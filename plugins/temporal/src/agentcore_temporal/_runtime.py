@@ -1,0 +1,198 @@
+"""The caller's side: hands jobs to the workflow, and sends it the controls."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import os
+from collections.abc import Awaitable, Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+from hashlib import sha256
+from typing import Any, TypeVar
+
+from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
+from temporalio.client import Client, WorkflowExecutionStatus, WorkflowFailureError, WorkflowHandle
+from temporalio.envconfig import ClientConfig
+from temporalio.service import RPCError, RPCStatusCode
+
+from agentcore import SettingError
+from agentcore.errors import WorkerError
+from agentcore.workers import GraphRuntime, Job
+
+from ._workflow import Progress, RunStatus, ThreadWorkflow
+
+T = TypeVar("T")
+_Handle = WorkflowHandle[Any, Any]
+
+_RPC_TIMEOUT = timedelta(seconds=15)
+_MAX_ID_BYTES = 255
+_log = logging.getLogger("agentcore.temporal")
+
+
+class TemporalRuntime(GraphRuntime):
+    """Runs graphs on the workers of one task queue. It connects when first needed.
+
+    What is not given comes from Temporal's own environment variables and profile, such as TEMPORAL_ADDRESS,
+    and the queue from AGENTCORE_TASK_QUEUE. `client_options` go to temporalio's `Client.connect`.
+
+    A worker counts as lost after `heartbeat_timeout` seconds of silence. A paused thread's workflow ends
+    after `pause_timeout` seconds, and a run continues as new past `max_history` events.
+    """
+
+    def __init__(
+        self,
+        address: str = "",
+        *,
+        namespace: str | None = None,
+        task_queue: str | None = None,
+        heartbeat_timeout: float = 10,
+        pause_timeout: float = 24 * 3600,
+        max_history: int = 4000,
+        client_options: Mapping[str, Any] | None = None,
+    ) -> None:
+        for name, value, least in (
+            ("heartbeat_timeout", heartbeat_timeout, 1),
+            ("pause_timeout", pause_timeout, 1),
+            ("max_history", max_history, 20),
+        ):
+            if not value >= least:
+                raise SettingError(f"{name} is at least {least}, not {value!r}.")
+        options = {**ClientConfig.load_client_connect_config(), **(client_options or {})}
+        address_given, namespace_given = options.pop("target_host", ""), options.pop("namespace", "")
+        self.address: str = address or address_given or "localhost:7233"
+        self.namespace: str = namespace or namespace_given or "default"
+        self.task_queue = task_queue or os.environ.get("AGENTCORE_TASK_QUEUE") or "agentcore"
+        if "@" in self.address or "/" in self.address:
+            raise SettingError("Temporal's address is HOST:PORT. A key goes in TEMPORAL_API_KEY.")
+        self._options: dict[str, Any] = options
+        self._progress = Progress(heartbeat_timeout, pause_timeout, max_history)
+        self._client: Client | None = None
+        self._has_looked_for_workers = False
+
+    def __repr__(self) -> str:
+        return f"<TemporalRuntime {self.address} {self.namespace} {self.task_queue}>"
+
+    def workflow_id(self, graph: str, thread: str) -> str:
+        """Of a thread's workflow, as Temporal's own tools take it."""
+        id = f"{self.task_queue}/{graph}/{thread}"
+        if id.isprintable() and len(id.encode()) <= _MAX_ID_BYTES:
+            return id
+        return sha256(id.encode(errors="surrogatepass")).hexdigest()
+
+    def connect(self) -> None:
+        """Raises WorkerError if the server or its namespace is not there."""
+        if self._client is None:
+            self._ask(lambda client: asyncio.sleep(0))
+
+    def submit(self, job: Job) -> None:
+        self._ask(
+            lambda client: client.start_workflow(
+                ThreadWorkflow.run,
+                self._progress,
+                id=self.workflow_id(job.graph, job.thread),
+                task_queue=self.task_queue,
+                start_signal="submit",
+                start_signal_args=[job],
+                rpc_timeout=_RPC_TIMEOUT,
+            )
+        )
+
+    def is_running(self, graph: str, thread: str) -> bool:
+        description = self._ask_workflow(graph, thread, lambda it: it.describe(rpc_timeout=_RPC_TIMEOUT))
+        if not self._has_looked_for_workers:
+            self._has_looked_for_workers = True
+            self._ask(self._warn_if_no_worker)
+        # An execution that has continued as new may be described just before its successor is.
+        alive = (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW)
+        return description is not None and description.status in alive
+
+    def explain(self, graph: str, thread: str) -> str:
+        try:
+            self._ask_workflow(graph, thread, lambda it: it.result(rpc_timeout=_RPC_TIMEOUT))
+        except WorkflowFailureError as failure:
+            return f"Its workflow ended: {str(failure.cause).rstrip('.')}."
+        return ""
+
+    def status(self, graph: str, thread: str) -> RunStatus | None:
+        """Ask a worker where the thread's workflow stands. None if Temporal knows of none."""
+        return self._ask_workflow(
+            graph, thread, lambda it: it.query(ThreadWorkflow.status, rpc_timeout=_RPC_TIMEOUT)
+        )
+
+    def pause(self, graph: str, thread: str) -> None:
+        """Have the thread pause once its running tasks have ended. Continuing it with None lifts that."""
+        self._ask_workflow(graph, thread, lambda it: it.signal("pause", rpc_timeout=_RPC_TIMEOUT))
+
+    def cancel(self, graph: str, thread: str) -> None:
+        self._ask_workflow(graph, thread, lambda it: it.signal("cancel", rpc_timeout=_RPC_TIMEOUT))
+
+    def _at(self, address: str | None, namespace: str | None, task_queue: str | None) -> TemporalRuntime:
+        """The same settings, at the place that is given."""
+        return TemporalRuntime(
+            address or self.address,
+            namespace=namespace or self.namespace,
+            task_queue=task_queue or self.task_queue,
+            heartbeat_timeout=self._progress.heartbeat_timeout,
+            pause_timeout=self._progress.pause_timeout,
+            max_history=self._progress.max_history,
+            client_options=self._options,
+        )
+
+    async def _connected(self) -> Client:
+        if self._client is None:
+            try:
+                client = await Client.connect(self.address, namespace=self.namespace, **self._options)
+            except (RuntimeError, ValueError) as error:
+                raise WorkerError(
+                    f"No Temporal server answers at {self.address}. Check the address, or start one with "
+                    "`temporal server start-dev`. That command is in conda-forge's temporalio-cli, and at "
+                    "https://temporal.io/setup."
+                ) from error
+            try:
+                await self._has_workers(client)
+            except RPCError as error:
+                raise self._refusal(error) from error
+            self._client = client
+        return self._client
+
+    async def _has_workers(self, client: Client) -> bool:
+        request = DescribeTaskQueueRequest(
+            namespace=self.namespace, task_queue=TaskQueue(name=self.task_queue)
+        )
+        return bool(
+            (await client.workflow_service.describe_task_queue(request, timeout=_RPC_TIMEOUT)).pollers
+        )
+
+    async def _warn_if_no_worker(self, client: Client) -> None:
+        if not await self._has_workers(client):
+            _log.warning(
+                "The run waits, since no worker serves the task queue %r. "
+                "Start one with `agentcore worker MODULE:ATTRIBUTE`.",
+                self.task_queue,
+            )
+
+    def _ask_workflow(self, graph: str, thread: str, ask: Callable[[_Handle], Awaitable[T]]) -> T | None:
+        async def unless_gone(client: Client) -> T | None:
+            try:
+                return await ask(client.get_workflow_handle(self.workflow_id(graph, thread)))
+            except RPCError as error:
+                if error.status != RPCStatusCode.NOT_FOUND:
+                    raise
+                return None
+
+        return self._ask(unless_gone)
+
+    def _ask(self, ask: Callable[[Client], Awaitable[T]]) -> T:
+        async def asking() -> T:
+            try:
+                return await ask(await self._connected())
+            except RPCError as error:
+                raise self._refusal(error) from error
+
+        with ThreadPoolExecutor(1) as thread:  # This one may have an event loop running.
+            return thread.submit(asyncio.run, asking()).result()
+
+    def _refusal(self, error: RPCError) -> WorkerError:
+        return WorkerError(f"Temporal at {self.address}, namespace {self.namespace!r}: {error}")

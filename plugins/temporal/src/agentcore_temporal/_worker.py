@@ -1,0 +1,134 @@
+"""A worker: the activities, which are the core's `plan`, `perform` and `stop` for the graphs that it has."""
+
+from __future__ import annotations
+
+import asyncio
+import threading
+from collections.abc import AsyncIterator, Coroutine, Iterable
+from contextlib import asynccontextmanager
+from datetime import timedelta
+from typing import Any, TypeVar
+
+from temporalio import activity
+from temporalio.exceptions import ApplicationError
+from temporalio.worker import Worker
+
+from agentcore import AgentCoreError, SettingError, workers
+from agentcore.graph import CompiledStateGraph
+from agentcore.types import Command
+from agentcore.workers import Job, Step
+
+from ._runtime import TemporalRuntime
+from ._workflow import PERFORM, PLAN, REOPEN, STOP, ThreadWorkflow
+
+T = TypeVar("T")
+_Graph = CompiledStateGraph[Any, Any, Any, Any]
+
+_HEARTBEAT = timedelta(seconds=0.5)
+"""A cancellation comes with the answer to one."""
+
+
+@asynccontextmanager
+async def serve(
+    *targets: Any, runtime: TemporalRuntime | None = None, concurrency: int = 16, grace: float = 30
+) -> AsyncIterator[TemporalRuntime]:
+    """Be a worker for these graphs, agents or swarms, inside `async with`.
+
+    The `runtime` is by default the first one's. At most `concurrency` tasks run at once. On leaving, those
+    get `grace` seconds to finish, and are then left to another worker.
+    """
+    graphs = _by_name(targets)
+    if concurrency < 1:
+        raise SettingError("A worker's concurrency is at least 1.")
+    runtime = runtime or own_runtime(targets) or TemporalRuntime()
+    client = await runtime._connected()
+    # Nodes get a loop of their own: one that blocks it must not look like a lost worker.
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=_run, args=(loop,), name="agentcore-nodes", daemon=True).start()
+    activities = _Activities({name: graph.with_runtime(runtime) for name, graph in graphs.items()}, loop)
+    try:
+        async with Worker(
+            client,
+            task_queue=runtime.task_queue,
+            workflows=[ThreadWorkflow],
+            activities=[activities.plan, activities.perform, activities.stop, activities.reopen],
+            max_concurrent_activities=concurrency,
+            # That would keep a step's tasks on the worker that planned it.
+            disable_eager_activity_execution=True,
+            max_heartbeat_throttle_interval=_HEARTBEAT,
+            sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
+            graceful_shutdown_timeout=timedelta(seconds=grace),
+        ):
+            yield runtime
+    finally:
+        loop.call_soon_threadsafe(loop.stop)
+
+
+def own_runtime(targets: Iterable[Any]) -> TemporalRuntime | None:
+    runtimes = (graph.runtime for graph in _by_name(targets).values())
+    return next((runtime for runtime in runtimes if isinstance(runtime, TemporalRuntime)), None)
+
+
+def _by_name(targets: Iterable[Any]) -> dict[str, _Graph]:
+    graphs: dict[str, _Graph] = {}
+    for target in targets:
+        graph = target if isinstance(target, CompiledStateGraph) else getattr(target, "graph", None)
+        if not isinstance(graph, CompiledStateGraph):
+            raise SettingError(
+                f"A worker runs compiled graphs, agents and swarms, and was given a {type(target).__name__}."
+            )
+        if graphs.setdefault(graph.name, graph) is not graph:
+            raise SettingError(f"Two graphs are called {graph.name!r}. Give each its own name=.")
+    if not graphs:
+        raise SettingError("A worker needs at least one graph.")
+    return graphs
+
+
+def _run(loop: asyncio.AbstractEventLoop) -> None:
+    loop.run_forever()
+    loop.close()
+
+
+class _Activities:
+    def __init__(self, graphs: dict[str, _Graph], loop: asyncio.AbstractEventLoop) -> None:
+        self._graphs, self._loop = graphs, loop
+
+    @activity.defn(name=PLAN)
+    async def plan(self, job: Job) -> Step:
+        return await self._aside(workers.plan(self._graph_of(job), job))
+
+    @activity.defn(name=PERFORM)
+    async def perform(self, job: Job, task: str) -> None:
+        performing = self._aside(workers.perform(self._graph_of(job), job, task))
+        try:
+            while not (await asyncio.wait([performing], timeout=_HEARTBEAT.total_seconds() / 2))[0]:
+                activity.heartbeat()
+            performing.result()
+        finally:
+            performing.cancel()
+
+    @activity.defn(name=STOP)
+    async def stop(self, job: Job, status: str, reason: str) -> Step:
+        return await asyncio.to_thread(workers.stop, self._graph_of(job), job, status, reason)
+
+    @activity.defn(name=REOPEN)
+    async def reopen(self, job: Job, answer: Any) -> None:
+        graph, config = self._graph_of(job), {"configurable": {"thread_id": job.thread}}
+        assert graph.runtime
+        try:
+            input = None if answer is None else Command[Any](resume=answer)
+            await asyncio.to_thread(graph.runtime.start, graph, input, config)
+        except AgentCoreError as refusal:
+            raise ApplicationError(str(refusal), type=type(refusal).__name__, non_retryable=True) from None
+
+    def _graph_of(self, job: Job) -> _Graph:
+        if job.graph not in self._graphs:
+            raise ApplicationError(
+                f"A worker has no graph {job.graph!r}, only {', '.join(map(repr, self._graphs))}. "
+                "Give all workers of a task queue the same graphs.",
+                non_retryable=True,
+            )
+        return self._graphs[job.graph]
+
+    def _aside(self, work: Coroutine[Any, Any, T]) -> asyncio.Future[T]:
+        return asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self._loop))
