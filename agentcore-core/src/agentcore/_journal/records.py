@@ -14,6 +14,9 @@ Scalar = str | int | float | bool
 GENESIS = bytes(32)
 """What a thread's first record is chained to."""
 
+DISPATCHED = "dispatched"
+"""The status of a thread that a runtime's workers run. They hold no lock, so this keeps other writers off."""
+
 
 class Record(NamedTuple):
     """One entry of a thread's log. A checkpointer keeps the fields as they are, and never reads `body`."""
@@ -35,7 +38,7 @@ class ThreadInfo(NamedTuple):
 
     id: str
     status: str
-    """"running", which a crash leaves too; "paused"; "failed"; "stopped" with work left; or "finished"."""
+    """"running", which a crash leaves too; "dispatched"; "paused"; "failed"; "stopped"; or "finished"."""
     metadata: dict[str, Scalar]
     """That of its runs' configs, later over earlier."""
     microseconds: int
