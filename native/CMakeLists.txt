@@ -37,7 +37,7 @@ if(AGENTCORE_PYTHON OR SKBUILD)
   find_package(pybind11 3 CONFIG REQUIRED)
   pybind11_add_module(_kernel
     python/attempt.cpp python/checkpoints.cpp python/knowledge.cpp python/machine.cpp python/module.cpp
-    python/encoding.cpp python/performing.cpp python/program.cpp python/views.cpp)
+    python/encoding.cpp python/performing.cpp python/program.cpp python/records.cpp python/views.cpp)
   target_link_libraries(_kernel PRIVATE agentcore::kernel)
   # One translation unit reads pybind11 once, which halves the build, and inlines across the step loop.
   set_target_properties(_kernel PROPERTIES UNITY_BUILD ON)

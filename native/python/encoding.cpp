@@ -1,5 +1,4 @@
-#include "encoding.hpp"
-
+// Python values as msgpack, for the journal. agentcore/_journal/codec.py has the format and the reader.
 #include <algorithm>
 #include <bit>
 #include <cstdint>
@@ -7,6 +6,8 @@
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "journal.hpp"
 
 namespace agentcore::python {
 namespace encoding {
@@ -136,10 +137,6 @@ class Encoder {
     if (!PyLong_CheckExact(object) || !write_integer(out, object)) write_object(out, value);
   }
 
-  static std::string_view bytes_in(PyObject* bytes) {
-    return {PyBytes_AS_STRING(bytes), static_cast<std::size_t>(PyBytes_GET_SIZE(bytes))};
-  }
-
   static void write_text(Output& out, PyObject* text) {
     if (PyUnicode_IS_COMPACT_ASCII(text)) {
       const auto size = static_cast<std::size_t>(PyUnicode_GET_LENGTH(text));
@@ -259,26 +256,21 @@ class Encoder {
   std::map<std::pair<PyObject*, int>, Known> known_;
 };
 
-// Each step encodes several small values, and pybind11's dispatch would cost more than they do.
-PyObject* encode(PyObject* rules, PyObject* value) {
-  try {
-    Output out;
-    out.reserve(256);
-    Encoder(*static_cast<const Rules*>(PyCapsule_GetPointer(rules, nullptr))).write_whole(out, share(value));
-    return PyBytes_FromStringAndSize(out.view().data(), static_cast<Py_ssize_t>(out.view().size()));
-  } catch (const std::exception&) {
-    py::detail::try_translate_exceptions();
-    return nullptr;
-  }
+py::object encode(py::handle rules, Given given) {
+  const auto [value] = unpack<1>(given);
+  Output out;
+  out.reserve(256);
+  Encoder(*static_cast<const Rules*>(PyCapsule_GetPointer(rules.ptr(), nullptr)))
+      .write_whole(out, share(value));
+  return py::bytes(out.view());
 }
 
 py::object encoder(py::object dump, py::object refusal, int max_container_depth, int max_object_depth,
                    std::size_t max_bytes, bool sorts_maps) {
-  static PyMethodDef definition{"encode", encode, METH_O, nullptr};
   const py::capsule rules(new Rules{std::move(dump), std::move(refusal), max_container_depth,
                                     max_object_depth, max_bytes, sorts_maps},
                           [](void* owned) { delete static_cast<Rules*>(owned); });
-  return own(PyCFunction_New(&definition, rules.ptr()));
+  return bare_function<encode>("encode", rules);
 }
 
 }  // namespace encoding

@@ -1,10 +1,9 @@
 // The module agentcore._kernel. Its types are documented in agentcore/_kernel.pyi.
 #include "agentcore/splice.hpp"
-#include "encoding.hpp"
+#include "journal.hpp"
 #include "knowledge.hpp"
 #include "lists.hpp"
 #include "machine.hpp"
-#include "records.hpp"
 
 namespace agentcore::python {
 namespace {
@@ -109,8 +108,7 @@ PYBIND11_MODULE(_kernel, module) {
   module.def("splices", splices);
   module.def("starts_with", starts_with);
   module.def("have_other_ids", have_other_ids);
-  module.def("record_digest", record_digest);
-  module.def("chain", chain);
+  bind_records(module);
   bind_encoding(module);
   module.def("checkpoint_id", [](std::string_view origin, std::uint64_t ordinal) {
     return text_of(checkpoint_id(Id{}.derive(origin), ordinal));

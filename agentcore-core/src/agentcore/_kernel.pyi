@@ -201,7 +201,7 @@ def have_other_ids(items: list[Any], is_wanted_class: Callable[[type], bool], id
 def record_digest(
     sequence: int, namespace: str, checkpoint: int, kind: int, body: bytes, previous: bytes, /
 ) -> bytes:
-    """Raises TypeError for a field of the wrong type or range."""
+    """Raises TypeError or OverflowError for a field of the wrong type or range."""
 
 def chain(record_type: type[Record], sequence: int, head: bytes, drafts: Iterable[Draft], /) -> list[Record]:
     """The drafts as the records that follow the one with that sequence number and digest."""

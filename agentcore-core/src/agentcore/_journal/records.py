@@ -55,7 +55,7 @@ def check(record: Record, thread: str) -> Record:
     try:
         if digest_of(*record[:-1]) == record.digest:
             return record
-    except TypeError:
+    except (TypeError, OverflowError):
         pass  # Damage can change a field's type too.
     raise JournalError(
         f"Record {record.sequence} of thread {thread!r} is damaged: it does not match its digest. "
