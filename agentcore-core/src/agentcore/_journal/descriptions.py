@@ -7,7 +7,7 @@ from datetime import datetime, timedelta, timezone
 from itertools import islice
 from typing import Any
 
-from agentcore._journal.history import Saved, ordinal_of
+from agentcore._journal.history import Saved, Trail, ordinal_of
 
 _EPOCH = datetime.fromtimestamp(0, timezone.utc)
 
@@ -44,6 +44,17 @@ def metadata_of(saved: Saved) -> dict[str, Any]:
 
 def time_of(saved: Saved) -> str:
     return (_EPOCH + timedelta(microseconds=saved.header.microseconds)).isoformat()
+
+
+def trail_before(trail: Trail, before: Mapping[str, Any] | None) -> Trail:
+    """One for `select`, that starts near `before` if nothing later can bear on the steps that precede it.
+
+    A step's only task is stored in the checkpoint that follows, which after a fork can be any later one.
+    """
+    end = (before or {}).get("configurable", {}).get("checkpoint_id")
+    if end and (newest := trail.newest()) and not newest.header.gap and ordinal_of(end) < newest.ordinal:
+        return Trail(trail.storage, trail.thread, trail.namespace, ordinal_of(end))
+    return trail
 
 
 def select(

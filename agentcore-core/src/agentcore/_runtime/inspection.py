@@ -91,9 +91,8 @@ def get_state(place: Address, *, subgraphs: bool) -> StateSnapshot:
 def get_history(
     place: Address, filter: Config | None, before: Config | None, limit: int | None
 ) -> Iterator[StateSnapshot]:
-    for saved in descriptions.select(
-        place.trail(near_checkpoint=True), place.settings, filter, before, limit
-    ):
+    trail = descriptions.trail_before(place.trail(near_checkpoint=True), before)
+    for saved in descriptions.select(trail, place.settings, filter, before, limit):
         yield _snapshot(place, saved, is_live=False, subgraphs=False)
 
 

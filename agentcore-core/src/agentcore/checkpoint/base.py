@@ -84,7 +84,7 @@ class BaseCheckpointSaver(Storage, Closing):
             saved
             for thread in threads
             for namespace in self._namespaces(thread, place.get("checkpoint_ns"))
-            for saved in Trail(self, thread, namespace)
+            for saved in descriptions.trail_before(Trail(self, thread, namespace), before)
         )
         return map(_as_tuple, descriptions.select(checkpoints, config, filter, before, limit))
 

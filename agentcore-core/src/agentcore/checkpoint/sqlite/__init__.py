@@ -7,6 +7,7 @@ import os
 import sqlite3
 import zlib
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from agentcore._journal import file_locks
@@ -65,6 +66,10 @@ _SCAN = f"""{_SELECT.format(_PAGE.format("agentcore_steps"))}
     UNION ALL SELECT id{", NULL" * 8} FROM ({_PAGE.format("agentcore_steps_twin")})"""
 _UPDATE_IF_LABELLED_ALIKE = """UPDATE agentcore_threads
     SET status = ?2, microseconds = ?4, sequence = ?5, checksum = ?6 WHERE id = ?1 AND metadata = ?3"""
+_IS_COMMON = "SELECT 1 FROM agentcore_labels WHERE key = ? AND value = ? LIMIT 1 OFFSET 512"
+_THREADS_WITH_LABEL = """SELECT t.* FROM agentcore_labels CROSS JOIN agentcore_threads t ON id = thread
+    WHERE key = ? AND value = ?"""
+_AND_LABELLED = " AND (SELECT value FROM agentcore_labels WHERE thread = id AND key = ?) = ?"
 _OUT_OF_IDS = "a thread can take 2**32 records, and a file 2**31 threads. Go on in a new one"
 _NO_BOUND = 1 << 62
 
@@ -169,14 +174,17 @@ class SqliteSaver(BaseCheckpointSaver):
     def find_threads(
         self, *, status: str | None = None, metadata: Mapping[str, Scalar] | None = None
     ) -> Iterator[ThreadInfo]:
-        query, wanted = "SELECT * FROM agentcore_threads WHERE (microseconds, id) < (?, ?)", []
-        if status is not None:
-            query, wanted = f"{query} AND status = ?", [status]
-        for key, value in (metadata or {}).items():
-            query += " AND id IN (SELECT thread FROM agentcore_labels WHERE key = ? AND value = ?)"
-            wanted += (key, json.dumps(value))
+        labels = [(key, json.dumps(value)) for key, value in (metadata or {}).items()]
+        # SQLite cannot know which index to start from. From a common label, each page would sort all of it.
+        if rare := next((each for each in labels if not self._fetch(_IS_COMMON, *each)), ()):
+            query = _THREADS_WITH_LABEL
+        else:
+            query = "SELECT * FROM agentcore_threads WHERE 1"
+        query += f"{_AND_LABELLED * len(labels)}{'' if status is None else ' AND status = ?'}"
+        query += " AND (microseconds, id) < (?, ?) ORDER BY microseconds DESC, id DESC LIMIT 256"
+        wanted = [*rare, *chain.from_iterable(labels), *([] if status is None else [status])]
         bound = (_NO_BOUND, "")
-        while rows := self._fetch(f"{query} ORDER BY microseconds DESC, id DESC LIMIT 256", *bound, *wanted):
+        while rows := self._fetch(query, *wanted, *bound):
             yield from map(self._as_info, rows)
             bound = (rows[-1][3], rows[-1][0])
 
