@@ -41,6 +41,10 @@ if(AGENTCORE_PYTHON OR SKBUILD)
   target_link_libraries(_kernel PRIVATE agentcore::kernel)
   # One translation unit reads pybind11 once, which halves the build, and inlines across the step loop.
   set_target_properties(_kernel PROPERTIES UNITY_BUILD ON)
+  if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+    # A step is mostly short calls into CPython, and each would take a second jump.
+    target_compile_options(_kernel PRIVATE -fno-plt)
+  endif()
   agentcore_warnings(_kernel)
   install(TARGETS _kernel DESTINATION agentcore)
 endif()

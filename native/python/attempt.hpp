@@ -1,11 +1,10 @@
 // One try at a task. Python knows it as `Task`, and finds the running one in a context variable.
 //
-// It carries its own identity, so it stays meaningful in a thread that outlives its step. One is made for
-// every node call, so it is a bare CPython type: a pybind11 instance would cost a third of the step.
+// It carries its own identity, so it stays meaningful in a thread that outlives its step.
 #pragma once
 
 #include "agentcore/task.hpp"
-#include "cpython.hpp"
+#include "bare_type.hpp"
 
 namespace agentcore::python {
 
@@ -28,6 +27,7 @@ struct Attempt {
   std::uint32_t number = 1;
   double delay = 0;
   TaskStatus status = TaskStatus::kPending;
+  std::uint64_t subgraphs_begun = 0;
 
   // How far it has come.
   std::size_t index = 0;  // among the step's tasks
@@ -36,24 +36,22 @@ struct Attempt {
   bool has_undeclared = false;  // whether `result` is a dict that may hold keys outside a router's view
   py::object config = {};
 
-  template <class Visitor>
-  void visit(Visitor&& visitor) {
+  void traverse(const auto& visit) {
     for (py::object* member : {&run, &node, &send, &signal, &context, &scope, &stand_in, &result, &config}) {
-      visitor(*member);
+      visit(*member);
     }
   }
-};
-
-struct AttemptObject {
-  PyObject_HEAD Attempt attempt;
+  void clear() {
+    traverse([](py::object& member) { member = {}; });
+  }
 };
 
 // Adds `Task` and `current_task` to the module.
 void bind_attempt(py::module_& module);
 
-py::object new_attempt();
+inline py::object new_attempt() { return BareType<Attempt>::make(); }
 // Throws TypeError unless `object` is a Task.
-Attempt& attempt_of(py::handle object);
+inline Attempt& attempt_of(py::handle object) { return BareType<Attempt>::of(object); }
 py::handle current_task_variable();
 
 py::str text_of(Id id);

@@ -3,8 +3,11 @@
 
 #include <pybind11/pybind11.h>
 
+#include <algorithm>
 #include <chrono>
 #include <iterator>
+#include <optional>
+#include <string_view>
 #include <thread>
 
 namespace py = pybind11;
@@ -66,6 +69,34 @@ py::list list_of(const Items&... items) {
 
 inline py::object copy_of(py::handle dict) { return own(PyDict_Copy(dict.ptr())); }
 
+// It lasts as long as the string does.
+inline std::string_view utf8_of(py::handle text) {
+  Py_ssize_t size = 0;
+  const char* data = PyUnicode_AsUTF8AndSize(text.ptr(), &size);
+  if (data == nullptr) throw py::error_already_set();
+  return {data, static_cast<std::size_t>(size)};
+}
+
+// Nothing for other text.
+inline std::optional<std::string_view> as_ascii(py::handle text) {
+  if (!PyUnicode_Check(text.ptr()) || !PyUnicode_IS_COMPACT_ASCII(text.ptr())) return std::nullopt;
+  return std::string_view(static_cast<const char*>(PyUnicode_DATA(text.ptr())),
+                          static_cast<std::size_t>(PyUnicode_GET_LENGTH(text.ptr())));
+}
+
+// Skips the decoding, so the caller must know that the parts are ASCII.
+template <class... Parts>
+py::object ascii_of(const Parts&... parts) {
+  py::object text = own(PyUnicode_New(static_cast<Py_ssize_t>((parts.size() + ...)), 127));
+  auto* end = static_cast<char*>(PyUnicode_DATA(text.ptr()));
+  ((end = std::ranges::copy(parts, end).out), ...);
+  return text;
+}
+
+inline py::object attribute(py::handle object, py::handle name) {
+  return own(PyObject_GetAttr(object.ptr(), name.ptr()));
+}
+
 // The kernel spells "absent" as null, and Python as None.
 inline py::object or_none(py::handle object) { return object ? share(object) : py::none(); }
 inline py::object unless_none(py::handle object) { return object.is_none() ? py::object() : share(object); }
@@ -89,9 +120,14 @@ struct Names {
   py::handle arg = intern("arg");
   py::handle node = intern("node");
   py::handle value = intern("value");
+  py::handle graph = intern("graph");
+  py::handle update = intern("update");
+  py::handle goto_ = intern("goto");
+  py::handle wait = intern("wait");
+  py::handle end = intern("__end__");
   py::handle overwrite = intern("__overwrite__");
   py::handle config = intern("config");
-  py::handle prefix = intern("prefix");
+  py::handle namespace_ = intern("namespace");
   py::handle overlap = intern("overlap");
   py::handle machine = intern("machine");
   py::handle join_calls = intern("join_calls");

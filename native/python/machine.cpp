@@ -12,15 +12,15 @@ Id lineage_of(py::handle caller, std::uint64_t call) {
 Machine::Machine(py::object program, py::object run, std::string_view origin, py::handle caller,
                  std::uint64_t call)
     : program_object_(std::move(program)),
-      program_(program_object_.cast<const Program&>()),
+      program_(BareType<Program>::of(program_object_)),
       kernel_(program_.graph, *this, Id{}.derive(origin), lineage_of(caller, call)),
       run_(std::move(run)),
       context_(own(PyContext_CopyCurrent())),
       key_ids_(program_.is_open ? copy_of(program_.key_ids) : share(program_.key_ids)),
       mirrors_(program_.views.size()) {
   if (!caller.is_none()) {
-    caller_object_ = attempt_of(caller).run.attr(names().machine);
-    caller_ = caller_object_.cast<Machine*>();
+    caller_object_ = attribute(attempt_of(caller).run, names().machine);
+    caller_ = &BareType<Machine>::of(caller_object_);
   }
   for (KeyId key = 0; key < program_.keys.size(); ++key) {
     if (const py::handle initial = program_.keys[key].initial)
@@ -79,20 +79,20 @@ void Machine::close() {
   is_closed_ = true;
 }
 
-int Machine::traverse(visitproc visit, void* argument) {
+void Machine::traverse(const std::function<void(const py::object&)>& visit) {
   // Releasing a value can start a collection, which must not walk a vector that is being cleared. Until its
   // run is over a machine is no garbage anyway.
-  if (!is_closed_ || step().running() > 0) return 0;
-  int result = 0;
-  const auto show = [&](const py::object& object) {
-    if (result == 0 && object) result = visit(object.ptr(), argument);
-  };
+  if (!is_closed_ || step().running() > 0) return;
   for (const auto* member : {&program_object_, &run_, &caller_object_, &context_, &config_, &outbox_})
-    show(*member);
-  for (const py::object& mirror : mirrors_) show(mirror);
-  for (const auto& listeners : listeners_) std::ranges::for_each(listeners, show);
-  kernel_.visit_values(show);
-  return result;
+    visit(*member);
+  for (const py::object& mirror : mirrors_) visit(mirror);
+  for (const auto& listeners : listeners_) std::ranges::for_each(listeners, visit);
+  kernel_.visit_values(visit);
+}
+
+py::tuple Machine::position() const {
+  const Position& position = kernel_.position();
+  return py::make_tuple(position.ordinal, position.step, bytes_of(position.lineage));
 }
 
 py::list Machine::tasks() {
@@ -132,6 +132,15 @@ Task<Value>& Machine::task_of(const Attempt& attempt) {
 
 Value Machine::reduce(KeyId key, const Value& current, const Value& update) {
   return call(program_.keys[key].reducer, current, update);
+}
+
+// With a new list for each of a step's writes, a wide fan-out would take quadratic time.
+Value Machine::accumulate(KeyId key, Value current, const Value& update) {
+  const bool is_own_list = PyList_CheckExact(current.ptr()) && current.ref_count() == 1;
+  if (!(is_own_list && program_.keys[key].adds && PyList_CheckExact(update.ptr()))) {
+    return reduce(key, current, update);
+  }
+  return own(PySequence_InPlaceConcat(current.ptr(), update.ptr()));
 }
 
 Value Machine::merge(NodeId node, KeyId key, const Value& current, const Value& update) {

@@ -11,6 +11,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -33,6 +34,7 @@ class Machine final : Host<Value> {
   void add_breakpoints(py::handle before, py::handle after);
   void listen(py::handle listener);
   void drive(int placement, bool is_async, py::handle outbox);
+  void ignore_waits() { kernel_.ignore_waits(); }
   void begin(Value input) { kernel_.begin(std::move(input)); }
   void fork(bool stops_again) { kernel_.fork(stops_again); }
   void edit(py::handle results, bool drops_gotos);
@@ -41,10 +43,13 @@ class Machine final : Host<Value> {
   [[nodiscard]] bool is_halted();
   void halt() { step().halt(); }
   void close();
-  int traverse(visitproc visit, void* argument);
+  void traverse(const std::function<void(const py::object&)>& visit);
 
-  [[nodiscard]] Step<Value>& step() { return kernel_.step(); }
-  [[nodiscard]] Run<Value>& kernel() { return kernel_; }
+  [[nodiscard]] py::tuple position() const;
+  [[nodiscard]] std::size_t step_size() const { return kernel_.step().tasks().size(); }
+  [[nodiscard]] std::size_t claimable() const { return kernel_.step().claimable(); }
+  [[nodiscard]] std::size_t running() const { return kernel_.step().running(); }
+  [[nodiscard]] py::object error() const { return or_none(kernel_.step().error()); }
   [[nodiscard]] std::uint64_t claims() const { return claims_; }
   [[nodiscard]] bool has_output() const { return has_output_; }
   py::list tasks();
@@ -52,6 +57,7 @@ class Machine final : Host<Value> {
   py::object read(std::size_t view, bool with_finished);
   py::object input_of(py::handle task);
   py::dict written();
+  py::object update_of(py::handle task);
 
   void work();
   py::object claim();
@@ -59,6 +65,8 @@ class Machine final : Host<Value> {
   void finish(py::handle task);
   py::object recover(py::handle task, const py::object& error);
   py::object config_of(py::handle task);
+  py::object namespace_of(py::handle task);
+  std::uint64_t count_subgraph(py::handle task) { return attempt_of(task).subgraphs_begun++; }
   py::object branch(py::handle task, const std::string& label);
 
   void restore(py::handle values, py::handle agenda, std::uint64_t ordinal, std::int64_t step,
@@ -73,6 +81,7 @@ class Machine final : Host<Value> {
   enum Hook : std::size_t { kOnCheckpoint, kOnStep, kOnStart, kOnSettle, kOnCommit, kHookCount };
 
   Value reduce(KeyId key, const Value& current, const Value& update) override;
+  Value accumulate(KeyId key, Value current, const Value& update) override;
   Value merge(NodeId node, KeyId key, const Value& current, const Value& update) override;
   Value copy(const Value& value) override;
   std::string session(const Task<Value>& task) override;
@@ -90,6 +99,7 @@ class Machine final : Host<Value> {
     for (std::size_t i = 0; i < listeners_[hook].size(); ++i) call(share(listeners_[hook][i]), arguments...);
   }
 
+  [[nodiscard]] Step<Value>& step() { return kernel_.step(); }
   py::object describe(const Task<Value>& task);
   Task<Value>& task_of(const Attempt& attempt);
 
@@ -103,6 +113,8 @@ class Machine final : Host<Value> {
   py::object start(Task<Value>& task);
   py::object invoke(const Program::Call& callee, py::handle task, py::handle input);
   void accept_result(py::handle task, py::handle result);
+  bool accept_command(py::handle task, py::handle command);
+  void add_writes(py::handle task, py::handle update);
   void accept_route(Task<Value>& task, const Program::Router& router, py::handle result);
   void add_write(Outcome<Value>& outcome, NodeId writer, py::handle name, py::handle value, py::handle task);
   void add_staged(Task<Value>& task, py::handle scope);
@@ -116,11 +128,12 @@ class Machine final : Host<Value> {
   Run<Value> kernel_;
   py::object run_;
   py::object caller_object_;
-  Machine* caller_ = nullptr;  // of a subgraph, the parent's machine
-  py::object context_;         // the caller's context variables
-  py::object config_;          // what all tasks' configs share, once one is asked for
+  Machine* caller_ = nullptr;                         // of a subgraph, the parent's machine
+  py::object context_;                                // the caller's context variables
+  py::object config_;                                 // what all tasks' configs share, once one is asked for
+  py::handle shared_metadata_, shared_configurable_;  // in `config_`
   py::object config_variable_;
-  std::string prefix_;  // of tasks' namespaces
+  py::object namespace_;  // the run's, once a task's is asked for
   py::object outbox_;
   py::object key_ids_;                  // with an open schema, this run's own copy
   std::vector<py::object> extra_keys_;  // the names that an open schema has gained

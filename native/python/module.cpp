@@ -7,34 +7,14 @@
 namespace agentcore::python {
 namespace {
 
-// Lets the cycle collector see the references that a T holds. It never has to break them: each cycle
-// passes through a Python object that it can clear.
-template <class T, int (*traverse)(T&, visitproc, void*)>
-py::custom_type_setup collectable() {
-  return py::custom_type_setup([](PyHeapTypeObject* heap_type) {
-    heap_type->ht_type.tp_flags |= Py_TPFLAGS_HAVE_GC;
-    heap_type->ht_type.tp_traverse = [](PyObject* self, visitproc visit, void* arg) {
-      Py_VISIT(Py_TYPE(self));
-      return py::detail::is_holder_constructed(self) ? traverse(py::cast<T&>(self), visit, arg) : 0;
-    };
-  });
-}
-
-int traverse_program(Program& program, visitproc visit, void* arg) {
-  return visit(program.blueprint.ptr(), arg);
-}
-int traverse_machine(Machine& machine, visitproc visit, void* arg) { return machine.traverse(visit, arg); }
-
 // Reports a write conflict as the blueprint words it, by the key's name.
-template <class Result, class... Arguments>
-auto naming_conflicts(Result (Machine::*method)(Arguments...)) {
-  return [method](Machine& machine, Arguments... arguments) {
-    try {
-      return (machine.*method)(arguments...);
-    } catch (const WriteConflict& conflict) {
-      machine.raise(conflict);
-    }
-  };
+template <auto method, class... Arguments>
+auto naming_conflicts(Machine& machine, Arguments... arguments) {
+  try {
+    return (machine.*method)(arguments...);
+  } catch (const WriteConflict& conflict) {
+    machine.raise(conflict);
+  }
 }
 
 py::list splices(const py::bytes& before, const py::bytes& after) {
@@ -48,48 +28,49 @@ py::list splices(const py::bytes& before, const py::bytes& after) {
 }
 
 void bind_machine(py::module_& module) {
-  py::class_<Machine>(module, "Machine", collectable<Machine, traverse_machine>())
-      .def(py::init<py::object, py::object, std::string_view, py::handle, std::uint64_t>())
-      .def("restore", &Machine::restore)
-      .def("recall", &Machine::recall)
-      .def("configure", &Machine::configure)
-      .def("add_breakpoints", &Machine::add_breakpoints)
-      .def("listen", &Machine::listen)
-      .def("drive", &Machine::drive)
-      .def("begin", &Machine::begin)
-      .def("fork", &Machine::fork)
-      .def("steer", naming_conflicts(&Machine::steer))
-      .def("edit", naming_conflicts(&Machine::edit))
-      .def("advance", naming_conflicts(&Machine::advance))
-      .def("work", &Machine::work)
-      .def("claim", &Machine::claim)
-      .def("proceed", &Machine::proceed)
-      .def("finish", &Machine::finish)
-      .def("recover", &Machine::recover)
-      .def("halt", &Machine::halt)
-      .def("close", &Machine::close)
-      .def("tasks", &Machine::tasks)
-      .def("read", naming_conflicts(&Machine::read))
-      .def("written", &Machine::written)
-      .def("agenda", &Machine::agenda)
-      .def("input_of", &Machine::input_of)
-      .def("config_of", &Machine::config_of)
-      .def("writes_of", &Machine::writes_of)
-      .def("outcome_of", &Machine::outcome_of)
-      .def("branch", &Machine::branch)
-      .def("position",
-           [](Machine& self) {
-             const Position& position = self.kernel().position();
-             return py::make_tuple(position.ordinal, position.step, bytes_of(position.lineage));
-           })
-      .def("ignore_waits", [](Machine& self) { self.kernel().ignore_waits(); })
-      .def("step_size", [](Machine& self) { return self.step().tasks().size(); })
-      .def("claimable", [](Machine& self) { return self.step().claimable(); })
-      .def("running", [](Machine& self) { return self.step().running(); })
-      .def("error", [](Machine& self) { return or_none(self.step().error()); })
-      .def("claims", &Machine::claims)
-      .def("is_halted", &Machine::is_halted)
-      .def("has_output", &Machine::has_output);
+  using Type = BareType<Machine>;
+  static PyMethodDef methods[] = {Type::method<&Machine::restore>("restore"),
+                                  Type::method<&Machine::recall>("recall"),
+                                  Type::method<&Machine::configure>("configure"),
+                                  Type::method<&Machine::add_breakpoints>("add_breakpoints"),
+                                  Type::method<&Machine::listen>("listen"),
+                                  Type::method<&Machine::drive>("drive"),
+                                  Type::method<&Machine::begin>("begin"),
+                                  Type::method<&Machine::fork>("fork"),
+                                  Type::method<naming_conflicts<&Machine::steer, py::handle>>("steer"),
+                                  Type::method<naming_conflicts<&Machine::edit, py::handle, bool>>("edit"),
+                                  Type::method<naming_conflicts<&Machine::advance>>("advance"),
+                                  Type::method<&Machine::work>("work"),
+                                  Type::method<&Machine::claim>("claim"),
+                                  Type::method<&Machine::proceed>("proceed"),
+                                  Type::method<&Machine::finish>("finish"),
+                                  Type::method<&Machine::recover>("recover"),
+                                  Type::method<&Machine::halt>("halt"),
+                                  Type::method<&Machine::close>("close"),
+                                  Type::method<&Machine::tasks>("tasks"),
+                                  Type::method<naming_conflicts<&Machine::read, std::size_t, bool>>("read"),
+                                  Type::method<&Machine::written>("written"),
+                                  Type::method<&Machine::agenda>("agenda"),
+                                  Type::method<&Machine::input_of>("input_of"),
+                                  Type::method<&Machine::config_of>("config_of"),
+                                  Type::method<&Machine::namespace_of>("namespace_of"),
+                                  Type::method<&Machine::update_of>("update_of"),
+                                  Type::method<&Machine::writes_of>("writes_of"),
+                                  Type::method<&Machine::outcome_of>("outcome_of"),
+                                  Type::method<&Machine::count_subgraph>("count_subgraph"),
+                                  Type::method<&Machine::branch>("branch"),
+                                  Type::method<&Machine::position>("position"),
+                                  Type::method<&Machine::ignore_waits>("ignore_waits"),
+                                  Type::method<&Machine::step_size>("step_size"),
+                                  Type::method<&Machine::claimable>("claimable"),
+                                  Type::method<&Machine::running>("running"),
+                                  Type::method<&Machine::error>("error"),
+                                  Type::method<&Machine::claims>("claims"),
+                                  Type::method<&Machine::is_halted>("is_halted"),
+                                  Type::method<&Machine::has_output>("has_output"),
+                                  {}};
+  Type::bind<py::object, py::object, std::string_view, py::handle, std::uint64_t>(
+      module, "agentcore._kernel.Machine", {Py_tp_methods, methods});
 }
 
 }  // namespace
@@ -100,8 +81,7 @@ PYBIND11_MODULE(_kernel, module) {
   using namespace agentcore::python;
   names();
   bind_attempt(module);
-  py::class_<Program>(module, "Program", collectable<Program, traverse_program>())
-      .def(py::init<py::object>());
+  BareType<Program>::bind<py::object>(module, "agentcore._kernel.Program");
   bind_machine(module);
   bind_knowledge(module);
   module.def("splices", splices);

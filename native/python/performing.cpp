@@ -4,7 +4,7 @@
 namespace agentcore::python {
 namespace {
 
-constexpr std::size_t kMostProviders = 8;
+constexpr std::size_t kMostProviders = 6;
 
 py::object exception_of(const py::error_already_set& error) {
   if (error.trace()) PyException_SetTraceback(error.value().ptr(), error.trace().ptr());
@@ -101,6 +101,9 @@ py::object Machine::proceed(py::handle object, py::handle awaited) {
 }
 
 py::object Machine::invoke(const Program::Call& callee, py::handle task, py::handle input) {
+  const py::handle function =
+      is_async_ && callee.coroutine_function ? callee.coroutine_function : callee.function;
+  if (callee.providers.empty()) return call(function, input);
   std::array<py::object, kMostProviders> provided;
   std::array<PyObject*, kMostProviders + 2> slots{nullptr, input.ptr()};
   for (std::size_t i = 0; i < callee.providers.size(); ++i) {
@@ -108,8 +111,6 @@ py::object Machine::invoke(const Program::Call& callee, py::handle task, py::han
     slots[i + 2] = provided[i].ptr();
   }
   const auto named = static_cast<std::size_t>(callee.keywords ? PyTuple_GET_SIZE(callee.keywords.ptr()) : 0);
-  const py::handle function =
-      is_async_ && callee.coroutine_function ? callee.coroutine_function : callee.function;
   const std::size_t positional = (1 + callee.providers.size() - named) | PY_VECTORCALL_ARGUMENTS_OFFSET;
   return vectorcall(function, slots.data() + 1, positional, callee.keywords);
 }
@@ -120,16 +121,36 @@ void Machine::accept_result(py::handle object, py::handle result) {
   Task<Value>& task = task_of(attempt);
   const bool is_update = program_.takes_dicts && PyDict_Check(result.ptr());
   if (is_update || !attempt.stand_in) attempt.result = share(result);
-  if (!is_update) {
+  if (is_update) {
+    add_writes(object, result);
+    attempt.has_undeclared =
+        program_.has_partial_views || std::ssize(task.outcome.writes) < PyDict_GET_SIZE(result.ptr());
+  } else if (!accept_command(object, result)) {
     const py::object outcome = call(program_.nodes[task.performer].interpret, result);
-    return add_outcome(task.outcome, task.performer, outcome, object);
+    add_outcome(task.outcome, task.performer, outcome, object);
   }
+}
+
+// Takes the usual Command, of a dict and one name. Returns false for a result that needs interpreting.
+bool Machine::accept_command(py::handle object, py::handle command) {
+  if (!program_.takes_dicts || !py::type::handle_of(command).is(program_.command_type)) return false;
+  const Names& name = names();
+  const py::object update = attribute(command, name.update), target = attribute(command, name.goto_);
+  if (!(update.is_none() || PyDict_CheckExact(update.ptr())) || !PyUnicode_CheckExact(target.ptr()) ||
+      !attribute(command, name.graph).is_none() || attribute(command, name.wait).ptr() != Py_False) {
+    return false;
+  }
+  if (!update.is_none()) add_writes(object, update);
+  if (!target.equal(name.end)) add_target(task_of(attempt_of(object)).outcome, target, std::nullopt);
+  return true;
+}
+
+void Machine::add_writes(py::handle object, py::handle update) {
+  Task<Value>& task = task_of(attempt_of(object));
   PyObject *name, *value;
-  for (Py_ssize_t at = 0; PyDict_Next(result.ptr(), &at, &name, &value);) {
+  for (Py_ssize_t at = 0; PyDict_Next(update.ptr(), &at, &name, &value);) {
     add_write(task.outcome, task.performer, share(name), share(value), object);
   }
-  attempt.has_undeclared =
-      program_.has_partial_views || std::ssize(task.outcome.writes) < PyDict_GET_SIZE(result.ptr());
 }
 
 // `task` is null for a write that comes back from the journal, which was checked and prepared before.
@@ -242,33 +263,43 @@ void Machine::settle(py::handle object, TaskStatus status, py::object signal) {
   step().fail(task, std::move(signal));
 }
 
+py::object Machine::namespace_of(py::handle task) {
+  const Attempt& attempt = attempt_of(task);
+  if (!namespace_) namespace_ = attribute(attempt.run, names().namespace_);
+  const py::handle name = program_.nodes[attempt.origin].stored_name;
+  const auto outer = as_ascii(namespace_), node = as_ascii(name);
+  const std::string_view bar = outer == "" ? "" : "|";
+  if (outer && node) return ascii_of(*outer, bar, *node, std::string_view(":"), attempt.id.text());
+  return py::str("{}{}{}:{}").format(namespace_, bar, name, text_of(attempt.id));
+}
+
 py::object Machine::config_of(py::handle object) {
   Attempt& attempt = attempt_of(object);
   if (attempt.config) return attempt.config;
   const Names& name = names();
   if (!config_) {
-    prefix_ = attempt.run.attr(name.prefix).cast<std::string>();
-    config_ = attempt.run.attr(name.config);
+    py::object shared = attribute(attempt.run, name.config);
+    if (!config_) {  // Another thread may have been quicker.
+      shared_metadata_ = lookup(shared, name.metadata);
+      shared_configurable_ = lookup(shared, name.configurable);
+      config_ = std::move(shared);
+    }
   }
   const Program::Node& node = program_.nodes[attempt.performer];
-  const auto id = attempt.id.text();
-  const std::size_t prefix_size = prefix_.size();
-  prefix_.append(program_.nodes[attempt.origin].stored_name.cast<std::string_view>())
-      .append(1, ':')
-      .append(id.data(), id.size());
-  const py::str namespace_(prefix_);
-  prefix_.resize(prefix_size);
+  const py::object task_namespace = namespace_of(object);
 
-  const py::object metadata = copy_of(lookup(config_, name.metadata));
+  const bool has_more = node.metadata || PyDict_Size(shared_metadata_.ptr()) != 0;
+  const py::object metadata = copy_of(has_more ? shared_metadata_ : py::handle(node.task_metadata));
   if (node.metadata) check(PyDict_Update(metadata.ptr(), node.metadata.ptr()));
+  if (has_more) check(PyDict_Update(metadata.ptr(), node.task_metadata.ptr()));
   store(metadata, name.metadata_step, py::int_(attempt.step));
-  store(metadata, name.metadata_node, node.name);
-  store(metadata, name.metadata_triggers, attempt.send_index ? name.push_triggers : node.triggers);
-  store(metadata, name.metadata_path,
-        attempt.send_index ? py::make_tuple(name.push, *attempt.send_index, false) : node.path);
-  store(metadata, name.metadata_namespace, namespace_);
-  const py::object configurable = copy_of(lookup(config_, name.configurable));
-  store(configurable, name.checkpoint_ns, namespace_);
+  store(metadata, name.metadata_namespace, task_namespace);
+  if (attempt.send_index) {
+    store(metadata, name.metadata_triggers, name.push_triggers);
+    store(metadata, name.metadata_path, py::make_tuple(name.push, *attempt.send_index, false));
+  }
+  const py::object configurable = copy_of(shared_configurable_);
+  store(configurable, name.checkpoint_ns, task_namespace);
   store(configurable, name.task, object);
   py::object config = copy_of(config_);
   store(config, name.metadata, metadata);
@@ -284,6 +315,7 @@ py::object Machine::branch(py::handle task, const std::string& label) {
   branch.id = branch.id.derive(label);
   branch.activation = branch.activation.derive(label);
   branch.index = SIZE_MAX;  // it is no task of the step
+  branch.subgraphs_begun = 0;
   branch.context = branch.config = branch.scope = {};
   return object;
 }

@@ -39,13 +39,23 @@ Program::Call read_call(py::handle call) {
   return result;
 }
 
+py::object task_metadata_of(py::handle node) {
+  const Names& name = names();
+  py::dict metadata;
+  store(metadata, name.metadata_step, py::none());
+  store(metadata, name.metadata_node, field(node, "name"));
+  store(metadata, name.metadata_triggers, field(node, "triggers"));
+  store(metadata, name.metadata_path, field(node, "path"));
+  store(metadata, name.metadata_namespace, py::none());
+  return metadata;
+}
+
 Program::Node read_node(py::handle node) {
   Program::Node result{.spec = node,
                        .name = field(node, "name"),
                        .stored_name = field(node, "stored_name"),
-                       .triggers = field(node, "triggers"),
-                       .path = field(node, "path"),
                        .metadata = field(node, "metadata"),
+                       .task_metadata = task_metadata_of(node),
                        .action = read_call(field(node, "action")),
                        .view = read<std::size_t>(node, "view"),
                        .routers = {},
@@ -77,6 +87,7 @@ Program::Program(py::object source)
       graph(read<bool>(blueprint, "start_computes")),
       input_view(read<std::size_t>(blueprint, "input_view")),
       output_view(read<std::size_t>(blueprint, "output_view")),
+      state_view(read<std::size_t>(blueprint, "state_view")),
       is_open(read<bool>(blueprint, "is_open")),
       takes_dicts(read<bool>(blueprint, "takes_dicts")),
       has_partial_views(read<bool>(blueprint, "has_partial_views")),
@@ -84,13 +95,17 @@ Program::Program(py::object source)
       wake(field(blueprint, "wake")),
       key_ids(field(blueprint, "key_ids")),
       node_ids(field(blueprint, "node_ids")),
+      command_type(field(blueprint, "command_type")),
       send_type(field(blueprint, "send_type")),
       overwrite_type(field(blueprint, "overwrite_type")),
       pause_type(field(blueprint, "pause_type")),
       exit_type(field(blueprint, "exit_type")) {
+  const py::object add = py::module_::import("operator").attr("add");
   for (const py::handle key : blueprint.attr("keys")) {
-    keys.push_back({field(key, "name"), field(key, "reducer"), field(key, "initial"), field(key, "prepare")});
-    graph.add_key(static_cast<bool>(keys.back().reducer));
+    const py::handle reducer = field(key, "reducer");
+    keys.push_back(
+        {field(key, "name"), reducer, field(key, "initial"), field(key, "prepare"), reducer.is(add)});
+    graph.add_key(static_cast<bool>(reducer));
   }
   if (wake) graph.watch(knowledge_key);
   for (const py::handle view : blueprint.attr("views")) views.push_back(read_view(view, keys.size()));

@@ -14,6 +14,7 @@ namespace agentcore::python {
 struct Program {
   struct Key {
     py::handle name, reducer, initial, prepare;
+    bool adds;  // the reducer is operator.add
   };
   struct View {
     std::vector<KeyId> keys;
@@ -35,7 +36,8 @@ struct Program {
     py::handle targets, resolve;
   };
   struct Node {
-    py::handle spec, name, stored_name, triggers, path, metadata;
+    py::handle spec, name, stored_name, metadata;
+    py::object task_metadata;  // what the runtime adds to a task's metadata, less what differs between tasks
     Call action;
     std::size_t view;
     std::vector<Router> routers;
@@ -49,17 +51,19 @@ struct Program {
   // Throws the blueprint's error for a name that the graph lacks.
   [[nodiscard]] NodeId node_id(py::handle name) const;
 
+  void traverse(const auto& visit) const { visit(blueprint); }
+
   py::object blueprint;
   Graph graph;
   std::vector<Key> keys;
   std::vector<View> views;
   std::vector<Node> nodes;
-  std::size_t input_view, output_view;
+  std::size_t input_view, output_view, state_view;
   bool is_open, takes_dicts, has_partial_views;
   KeyId knowledge_key;
   py::handle wake;
   py::handle key_ids, node_ids;
-  py::handle send_type, overwrite_type, pause_type, exit_type;
+  py::handle command_type, send_type, overwrite_type, pause_type, exit_type;
 };
 
 }  // namespace agentcore::python

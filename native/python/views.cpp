@@ -81,6 +81,17 @@ py::object Machine::input_for(const Task<Value>& task) {
 
 py::object Machine::input_of(py::handle task) { return input_for(task_of(attempt_of(task))); }
 
+py::object Machine::update_of(py::handle task) {
+  const std::vector<Write<Value>>& writes = task_of(attempt_of(task)).outcome.writes;
+  py::dict update;
+  for (const Write<Value>& write : writes) {
+    if (write.mode == WriteMode::kOverwrite || !program_.views[program_.state_view].shows(write.key))
+      return py::none();
+    store(update, key_name(write.key), write.value);
+  }
+  return program_.takes_dicts && update.size() == writes.size() ? py::object(update) : py::none();
+}
+
 py::dict Machine::written() {
   py::dict values;
   for (const KeyId key : kernel_.state().written()) store(values, key_name(key), kernel_.state().get(key));

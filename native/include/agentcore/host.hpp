@@ -23,6 +23,12 @@ class Host {
   // The value of a reduced key after one more write.
   virtual Value reduce(KeyId key, const Value& current, const Value& update) = 0;
 
+  // `reduce` within a commit, which gives up its handle. If that was the only one, no key has the value yet,
+  // and it may be changed in place.
+  virtual Value accumulate(KeyId key, Value current, const Value& update) {
+    return reduce(key, current, update);
+  }
+
   // Tasks can be claimed. Run and settle them now, or return and leave them to the driver.
   virtual void dispatch() = 0;
 

@@ -103,9 +103,12 @@ class State {
     return slots_[key];
   }
 
+  [[nodiscard]] bool needs_reducer(const Value& current, const Write<Value>& write) const {
+    return write.mode == WriteMode::kUpdate && graph_.is_reduced(write.key) && current;
+  }
+
   [[nodiscard]] Value fold(const Value& current, const Write<Value>& write) const {
-    if (write.mode != WriteMode::kUpdate || !graph_.is_reduced(write.key) || !current) return write.value;
-    return host_.reduce(write.key, current, write.value);
+    return needs_reducer(current, write) ? host_.reduce(write.key, current, write.value) : write.value;
   }
 
   void stage(const Task<Value>& task, const Write<Value>& write) {
@@ -124,9 +127,12 @@ class State {
       return;
     } else if (write.mode == WriteMode::kMerge) {
       staging.value = host_.merge(task.node, write.key, staging.value, write.value);
+    } else if (write.folded && staging.first_writer == &task) {
+      staging.value = write.folded;
+    } else if (needs_reducer(staging.value, write)) {
+      staging.value = host_.accumulate(write.key, std::move(staging.value), write.value);
     } else {
-      staging.value =
-          write.folded && staging.first_writer == &task ? write.folded : fold(staging.value, write);
+      staging.value = write.value;
     }
   }
 

@@ -31,9 +31,18 @@ async def complete(run: Run) -> None:
     """Take an open run to its end."""
     run.is_async = True
     run.machine.drive(INLINE_NONE, True, None)
-    leg = asyncio.ensure_future(_advance(run))
+    loop = asyncio.get_running_loop()
+    outcome: asyncio.Future[int | BaseException] = loop.create_future()
+
+    async def advance() -> None:  # `asyncio.shield` would take one more turn of the loop.
+        stop = await _advance(run)
+        if not outcome.done():
+            outcome.set_result(stop)
+
+    leg = loop.create_task(advance())
+    leg.add_done_callback(lambda _: outcome.cancel())  # In case it is cancelled before it starts.
     try:
-        stop = _stop_of(await asyncio.shield(leg))
+        stop = _stop_of(await outcome)
     except BaseException as error:
         await _stop(run, leg, error)
         raise
@@ -60,7 +69,8 @@ async def follow(run: Run, stream: Stream) -> AsyncGenerator[Any, None]:
                 while not (stream.outbox or leg.done()):
                     news.clear()
                     await news.wait()
-                if stream.take_pause():
+                if stream.has_pause:
+                    stream.has_pause = False
                     await asyncio.wait([leg], timeout=LINGER_SECONDS)
                 if leg.done():
                     if (stop := _stop_of(leg.result())) > WAITING:
@@ -86,10 +96,11 @@ async def follow(run: Run, stream: Stream) -> AsyncGenerator[Any, None]:
 
 async def _advance(run: Run) -> int | BaseException:
     """Until the machine stops or yields. An error is returned: a task would let Ctrl-C stop its loop."""
-    machine, turn_ends = run.machine, time.monotonic() + _TURN_SECONDS
+    machine, has_timeout = run.machine, run.graph.step_timeout
+    turn_ends = time.monotonic() + _TURN_SECONDS
     try:
         while (stop := machine.advance()) == WAITING:
-            if machine.step_size() > 1 or run.graph.step_timeout:
+            if machine.step_size() > 1 or has_timeout:
                 await _work_together(run)
                 if machine.error():
                     return FAILED
@@ -120,7 +131,8 @@ async def _work_together(run: Run) -> None:
             if not machine.running() or machine.error():
                 settled.set()
 
-    workers = [asyncio.ensure_future(work(task)) for task in iter(machine.claim, None)]
+    start = asyncio.get_running_loop().create_task
+    workers = [start(work(task)) for task in iter(machine.claim, None)]
     try:
         await asyncio.wait_for(settled.wait(), run.seconds_left())
     except asyncio.TimeoutError:

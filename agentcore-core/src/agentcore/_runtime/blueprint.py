@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from agentcore._controls import Overwrite, Send
+from agentcore._controls import Command, Overwrite, Send
 from agentcore._kernel import KnowledgeBase, current_task
 from agentcore.errors import GraphInterrupt, InvalidUpdateError, ParentCommand, UnknownNodeError
 
@@ -92,7 +92,7 @@ class Node(NamedTuple):
     view: int
     routers: tuple[Router, ...]
     interpret: Callable[[Any], Outcome]
-    """Reads a result. If the state has keys, the kernel reads None and a dict by itself."""
+    """Reads a result. If the state has keys, the kernel itself reads None, a dict and a plain Command."""
     drop: Callable[[Any], None] | None
     """Is told of a returned key that the state lacks."""
     triggers: tuple[str, ...]
@@ -124,7 +124,8 @@ class Node(NamedTuple):
 class Blueprint:
     """Keys and nodes are known to the kernel by their index, and node 0 takes the input."""
 
-    send_type, overwrite_type, pause_type, exit_type = Send, Overwrite, GraphInterrupt, ParentCommand
+    command_type, send_type, overwrite_type = Command, Send, Overwrite
+    pause_type, exit_type = GraphInterrupt, ParentCommand
 
     def __init__(
         self,

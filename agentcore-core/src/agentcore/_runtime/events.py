@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import time
 from typing import Any
-from urllib.parse import unquote
 
 from agentcore import _kernel
 from agentcore._kernel import Task
@@ -42,6 +41,8 @@ def event_of(task: Task, sequence: int, started_ns: int) -> dict[str, Any]:
 
 
 def _session_of(task: Task) -> dict[str, Any]:
+    from urllib.parse import unquote
+
     run = task.run
     caller = run.recorder.caller if run.recorder else None
     session = run.namespace.rpartition("|")[2].partition(":@")[2]

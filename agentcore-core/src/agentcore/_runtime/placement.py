@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from agentcore.checkpoint.base import BaseCheckpointSaver
     from agentcore.store.base import BaseStore
 
-_run_numbers = itertools.count()
+_run_numbers = itertools.count(10**11)  # Twelve digits, which make a made-up id as long as a UUID's.
 _process_id = [os.urandom(10).hex()]
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=lambda: _process_id.append(os.urandom(10).hex()))
@@ -40,39 +40,42 @@ def session_namespace(namespace: str) -> str:
 class Placement:
     """The part of a Run that is settled before it starts. One of the `place_` methods fills it in."""
 
+    # Every run reads these, and an attribute is found fastest if its class has no default for it.
     graph: Executable
     settings: Config
     thread_id: str
     """Made up, if the graph has no checkpointer."""
-    context: Any = None
-    store: BaseStore | None = None
-    cache: BaseCache | None = None
-    saver: BaseCheckpointSaver | None = None
-    durability = "async"
-    streams: tuple[Stream, ...] = ()
-    is_replay = False
+    namespace: str
+    origin: str
+    """What the ids of its checkpoints and tasks derive from."""
+    context: Any
+    store: BaseStore | None
+    cache: BaseCache | None
+    saver: BaseCheckpointSaver | None
+    durability: str
+    streams: tuple[Stream, ...]
+    is_replay: bool
+    caller: Task | None
+    call: int
+    """Which of the calling task's subgraphs this is."""
+
     is_anonymous = False
     """Its thread is in the graph's own memory, under a made-up id."""
-
-    # Of a subgraph.
-    caller: Task | None = None
-    call = 0
-    """Which of the calling task's subgraphs this is."""
-    namespace = ""
     is_session = False
 
     def place_as_root(self, input: Any, config: Config | None, context: Any) -> None:
-        graph, checkpointer = self.graph, self.graph.checkpointer
-        self.settings = configs.merge(configs.merge(configs.DEFAULTS, graph.config), config)
+        graph = self.graph
+        settings = configs.merge(configs.DEFAULTS, graph.config) if graph.config else configs.DEFAULTS
+        self.settings = configs.merge(settings, config) if config else settings
         self.context, self.store, self.cache = context, graph.store, graph.cache
-        if checkpointer is True:
+        if (checkpointer := graph.checkpointer) is True:
             raise RuntimeError(
                 "checkpointer=True is for subgraphs. Give this graph a checkpointer of its own."
             )
         if checkpointer:
             self.saver, self.thread_id = checkpointer, configs.require_thread_id(self.settings)
             return
-        self.thread_id = f"{_process_id[-1]}{next(_run_numbers):012x}"
+        self.saver, self.thread_id = None, f"{_process_id[-1]}{next(_run_numbers)}"
         if graph._has_sessions or graph._holding.waiting:
             given = configs.thread_id_of(self.settings)
             if (input is None or isinstance(input, Command)) and (held := graph._holding.find(given)):
@@ -86,39 +89,34 @@ class Placement:
         graph, parent = self.graph, caller.run
         check_wanted(caller)
         self.caller, self.thread_id, self.durability = caller, parent.thread_id, parent.durability
-        settings = configs.merge(parent.settings, graph.config)
-        if caller.node.metadata:
-            settings = configs.merge(settings, {"metadata": caller.node.metadata})
-        self.settings = configs.without_address(configs.merge(settings, config))
+        settings = configs.merge(parent.settings, graph.config) if graph.config else parent.settings
+        if metadata := caller.node.metadata:
+            settings = configs.merge(settings, {"metadata": metadata})
+        self.settings = configs.without_address(configs.merge(settings, config) if config else settings)
         self.context = parent.context if context is None else context
-        self.store, self.cache, self.is_replay = parent.store, parent.cache, parent.is_replay
-        if not self.is_replay:
-            self.store = graph.store if parent.store is None else parent.store
-            self.cache = graph.cache if parent.cache is None else parent.cache
+        is_replay = self.is_replay = parent.is_replay
+        self.store = graph.store if parent.store is None and not is_replay else parent.store
+        self.cache = graph.cache if parent.cache is None and not is_replay else parent.cache
         self.saver = None if graph.checkpointer is False else parent.saver
         if parent.streams:
             self.streams = tuple(stream for stream in parent.streams if stream.subgraphs or graph._is_inline)
 
-        self.call = scope_of(caller).count("subgraph")
-        name = parent.graph._blueprint.nodes[caller.origin].stored_name
-        self.namespace = f"{parent.prefix}{name}:{caller.id}" + (f"|{self.call}" if self.call else "")
+        self.call, self.namespace = parent.machine.count_subgraph(caller), parent.machine.namespace_of(caller)
+        if self.call:
+            self.namespace += f"|{self.call}"
         if session is not None or graph.checkpointer is True:
             self.is_session = True
             self.namespace = session_namespace(self.namespace) + ("" if session is None else f":@{session}")
 
     def place_at(self, address: Address, context: Any) -> None:
         """For an edit or a replay, which reaches into a namespace without a caller."""
-        self.settings, self.context, self.store = address.settings, context, address.root.store
+        self.settings, self.context = address.settings, context
+        self.store, self.cache = address.root.store, None
         self.saver, self.thread_id, self.namespace = address.saver, address.thread, address.namespace
 
     def use_held_thread(self, thread_id: str) -> None:
         self.saver, self.thread_id = self.graph._holding.saver, thread_id
         self.is_anonymous, self.durability = True, "exit"
-
-    @property
-    def origin(self) -> str:
-        """What the ids of its checkpoints and tasks derive from."""
-        return origin_of(self.thread_id, self.namespace)
 
     @property
     def prefix(self) -> str:
@@ -131,12 +129,17 @@ class Placement:
 
     @property
     def config(self) -> dict[str, Any]:
-        """What all of its tasks' configs share. The kernel asks once, when a task first needs its own."""
-        settings = configs.without_address(self.settings)
-        metadata = {**configs.identifiers(self.settings), **settings["metadata"]}
+        """What all of its tasks' configs share. The kernel asks once, when a task first needs its own.
+
+        It copies `metadata` and `configurable` for each task.
+        """
+        settings = self.settings
+        config = {**settings, "tags": [*settings["tags"]]}
+        if settings["configurable"]:
+            config["configurable"] = configs.without_address(settings)["configurable"]
+            config["metadata"] = {**configs.identifiers(settings), **settings["metadata"]}
         if self.namespace:
-            metadata["checkpoint_ns"] = self.namespace
-        config = {**settings, "metadata": metadata, "tags": [*settings["tags"]]}
+            config["metadata"] = {**config["metadata"], "checkpoint_ns": self.namespace}
         for stream in self.streams:
             config["callbacks"] = stream.add_callbacks(config["callbacks"])
         return config

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 from agentcore._controls import Interrupt
 from agentcore._kernel import SOURCES, TASK_DONE, TASK_FAILED, TASK_PAUSED, Task
-from agentcore._runtime import messages
 from agentcore._runtime.blueprint import ROOT
 from agentcore._runtime.events import event_of
 from agentcore._runtime.scope import lineage
@@ -29,6 +28,7 @@ class Reporter:
     def __init__(self, run: Run, stream: Stream) -> None:
         self.stream, self._modes = stream, stream.modes
         self._machine, self._blueprint = run.machine, run.graph._blueprint
+        self._is_subgraph = run.caller is not None
         self._is_owner = stream.owner == run.origin
         self._is_function, self._is_inline = run.graph._is_function, run.graph._is_inline
         self._recorder, self._thread, self._namespace = run.recorder, run.thread_id, run.namespace
@@ -37,8 +37,15 @@ class Reporter:
         self._keys = stream.output_keys if self._is_owner else None
         self._started: dict[str, int] = {}
         self._has_tasks = not self._modes.isdisjoint(("tasks", "debug"))
+        self._has_endings = self._has_tasks or "events" in self._modes
         self._has_checkpoints = bool(run.recorder) and not self._modes.isdisjoint(("checkpoints", "debug"))
         self._is_first_step, self._has_written = True, False
+
+        self._messages = None
+        if "messages" in self._modes:
+            from agentcore._runtime import messages
+
+            self._messages = messages
 
         has_states = self._has_checkpoints or ("values" in self._modes and not self._is_inline)
         self.on_checkpoint = self._report_checkpoint if has_states else None
@@ -58,35 +65,39 @@ class Reporter:
             self.stream.put((), "updates", {INTERRUPT: ()})
 
     def on_settle(self, task: Task) -> None:
-        stream, machine, modes = self.stream, self._machine, self._modes
-        leaves = task.status == TASK_DONE and task.run.caller is not None and machine.outcome_of(task)[4]
-        if task.status == TASK_PAUSED:
+        machine, status = self._machine, task.status
+        leaves = self._is_subgraph and status == TASK_DONE and machine.outcome_of(task)[4]
+        if status == TASK_DONE:
+            if task.node.action:
+                if self._messages:
+                    self._messages.report_returned(task, self.stream, self.namespace)
+                if "updates" in self._modes and not leaves:  # The parent's node reports it.
+                    self._put_update(task, task.scope is not None and task.scope.is_cached)
+        elif status == TASK_PAUSED:
             if not self._is_inline and task.signal.interrupts:
                 self._put_question(task.signal.interrupts)
-        elif task.status == TASK_FAILED and not isinstance(task.signal, Exception):
+        elif not isinstance(task.signal, Exception):
             return
-        elif task.status == TASK_DONE and task.node.action:
-            if "messages" in modes:
-                messages.report_returned(task, stream, self.namespace)
-            if "updates" in modes and not leaves:  # The parent's node reports it.
-                self._put_update(task, is_cached=task.scope is not None and task.scope.is_cached)
-        at_breakpoint = task.status == TASK_PAUSED and not task.signal.interrupts
-        if task.node.action and self._has_tasks and not (at_breakpoint or leaves):
-            self._put_task_event("task_result", task, self._result_of(task))
-        if task.node.action and "events" in modes:
-            stream.events_made += 1
-            stream.put(
-                self.namespace, "events", event_of(task, stream.events_made, self._started.pop(task.id, 0))
-            )
+        if self._has_endings and task.node.action:
+            self._put_ending(task, leaves=bool(leaves))
         # The last task's worker wakes the driver anyway, and by then the step has settled.
-        if not self._is_owner or machine.running() > 1 or machine.claimable():
-            stream.wake()
+        if not self._is_owner or (machine.step_size() > 1 and (machine.running() > 1 or machine.claimable())):
+            self.stream.wake()
+
+    def _put_ending(self, task: Task, *, leaves: bool) -> None:
+        at_breakpoint = task.status == TASK_PAUSED and not task.signal.interrupts
+        if self._has_tasks and not (at_breakpoint or leaves):
+            self._put_task_event("task_result", task, self._result_of(task))
+        if "events" in self._modes:
+            self.stream.events_made += 1
+            event = event_of(task, self.stream.events_made, self._started.pop(task.id, 0))
+            self.stream.put(self.namespace, "events", event)
 
     def _watch_attempt(self, task: Task) -> None:
         if "events" in self._modes:
             self._started.setdefault(task.id, time.time_ns())
-        if "messages" in self._modes:
-            messages.watch(task, self.stream)
+        if self._messages:
+            self._messages.watch(task, self.stream)
 
     def _note_writes(self, results: Sequence[Any]) -> None:
         self._has_written = any(self._shown(writes) for _, writes in results)
@@ -127,7 +138,7 @@ class Reporter:
         if self.stream.is_v2:
             build = None if self._keys else self._blueprint.views[self._blueprint.state_view].build
             self.stream.put(
-                self.namespace, "values", build(**values) if build else values, interrupts=interrupts
+                self.namespace, "values", build(**values) if build else values, {"interrupts": interrupts}
             )
             return
         if interrupts:
@@ -135,28 +146,28 @@ class Reporter:
         self.stream.put(self.namespace, "values", values)
 
     def _put_question(self, interrupts: tuple[Interrupt, ...]) -> None:
-        self.stream.expect_pause()
+        self.stream.has_pause = True
         if "updates" in self._modes:
             self.stream.put(self.namespace, "updates", {INTERRUPT: interrupts})
         self._put_values(interrupts)
 
     def _shown(self, writes: Iterable[Sequence[Any]]) -> list[Any]:
+        public = self._blueprint.public(writes)
+        if self._keys is None:
+            return public
         keys = [self._keys] if isinstance(self._keys, str) else self._keys
-        return [w for w in self._blueprint.public(writes) if keys is None or w[0] in keys]
+        return [write for write in public if write[0] in keys]
 
-    def _put_update(self, task: Task, *, is_cached: bool) -> None:
-        writes = self._machine.writes_of(task)
-        update: Any = dict(writes)
-        if self._keys is not None or not self._blueprint.hidden_keys.isdisjoint(update):
-            writes = self._shown(writes)
-            update = dict(writes)
+    def _update_from(self, writes: list[Any]) -> Any:
+        update = dict(writes)
         if ROOT in update or isinstance(self._keys, str):
-            update = writes[0][1] if len(writes) == 1 else [value for _, value in writes] or None
-        elif len(update) != len(writes):
-            update = [{key: value} for key, value in writes]
-        elif not update:
-            update = None
-        chunk = {task.node.name: update}
+            return writes[0][1] if len(writes) == 1 else [value for _, value in writes] or None
+        return (update or None) if len(update) == len(writes) else [{key: value} for key, value in writes]
+
+    def _put_update(self, task: Task, is_cached: bool) -> None:
+        update = self._machine.update_of(task) if self._keys is None else None
+        update = update or self._update_from(self._shown(self._machine.writes_of(task)))
+        chunk: dict[str, Any] = {task.node.name: update}
         if is_cached:
             chunk["__metadata__"] = {"cached": True}
         self.stream.put(self.namespace, "updates", chunk)

@@ -15,7 +15,7 @@ from agentcore._journal import entries
 from agentcore._kernel import Machine, Task, current_task
 from agentcore._runtime.crew import Crew
 from agentcore._runtime.ledger import Ledger
-from agentcore._runtime.placement import Placement, find_caller
+from agentcore._runtime.placement import Placement, find_caller, origin_of
 from agentcore._runtime.scope import lineage
 from agentcore._runtime.settings import Config
 from agentcore._runtime.watching import RunWatcher
@@ -51,21 +51,13 @@ class Run(Placement):
     """Make one, `open` it, let a driver advance its machine, and end it with `conclude` or `abort`."""
 
     # What most runs leave as it is.
-    recorder: Recorder | None = None
-    reporters: tuple[Reporter, ...] = ()
-    breakpoints: tuple[Names, Names] = (None, None)
-    observers: Sequence[Observer] = ()
-    watcher: RunWatcher | None = None
     is_async = False
-    is_open = True
     is_suspended = False
     """Its stream is waiting for the consumer."""
     was_stopped = False
     has_resumed = False
     has_waited = False
     """A task returned `Command(wait=True)`."""
-    stop = _kernel.YIELDED
-    interrupts: tuple[Interrupt, ...] = ()
     _deadline = (0, 0.0)
 
     def __init__(
@@ -79,16 +71,28 @@ class Run(Placement):
     ) -> None:
         """A `session` names a subgraph's lasting state, and `at` is where an edit goes."""
         self.graph, self.input = graph, input
+        self.caller, self.call, self.namespace = None, 0, ""
+        self.durability, self.streams, self.is_replay = "async", (), False
+        self.is_open, self.stop = True, _kernel.YIELDED
+        self.interrupts: tuple[Interrupt, ...] = ()
+        self.breakpoints: tuple[Names, Names] = (None, None)
+        self.recorder: Recorder | None = None
+        self.reporters: tuple[Reporter, ...] = ()
+        self.observers: Sequence[Observer] = ()
+        self.watcher: RunWatcher | None = None
+
+        running = current_task.get()
         if at:
             self.place_at(at, context)
-        elif caller := find_caller(graph, config):
+        elif (running or config) and (caller := find_caller(graph, config)):
             self.place_under(caller, config, context, session)
-        elif (outer := current_task.get()) and outer.run.is_replay:
+        elif running and running.run.is_replay:
             raise NotRecorded("It ran a graph on a thread of its own, outside any effect.")
         else:
             self.place_as_root(input, config, context)
         if graph.context_schema is not None and type(self.context) is dict:
             self.context = graph.context_schema(**self.context)
+        self.origin = origin_of(self.thread_id, self.namespace)
         self.machine = Machine(graph._program, self, self.origin, self.caller, self.call)
 
     @property
@@ -150,7 +154,8 @@ class Run(Placement):
         # langchain-core's models and tools find the node's config in this variable.
         langchain = sys.modules.get("langchain_core.runnables.config")
         variable = getattr(langchain, "var_child_runnable_config", None) if langchain else None
-        self.machine.configure(min(limit, sys.maxsize), settings.get("max_concurrency") or 0, variable)
+        limit = limit if limit < sys.maxsize else sys.maxsize
+        self.machine.configure(limit, settings.get("max_concurrency") or 0, variable)
         before = self.breakpoints[0] or graph.interrupt_before_nodes
         after = self.breakpoints[1] or graph.interrupt_after_nodes
         if self.is_replay:
@@ -321,7 +326,7 @@ class Run(Placement):
 
     def output(self) -> Any:
         """The state as `invoke` returns it, without the interrupts."""
-        if not (self.has_resumed or self.machine.has_output()):
+        if not (self.machine.has_output() or self.has_resumed):
             return None
         blueprint = self.graph._blueprint
         return blueprint.unwrap(blueprint.output_view, self.machine.read(blueprint.output_view, False))

@@ -122,7 +122,12 @@ def lineage(task: Task | None) -> list[Task]:
 
 def is_wanted(task: Task) -> bool:
     """False once the task's run has stopped, or a timeout has given up on it."""
-    return not (task.run.machine.is_halted() or any(attempt_scope_of(t).is_abandoned for t in lineage(task)))
+    each: Task | None = task
+    while each is not None:
+        if (scope := each.scope) and (scope.owner or scope).is_abandoned:
+            return False
+        each = each.run.caller
+    return not task.run.machine.is_halted()
 
 
 def check_wanted(task: Task) -> None:

@@ -38,11 +38,11 @@ def merge(base: Config, extra: Config | None) -> Config:
     """`extra` over `base`. A key that is not standard stays on top, and is put in `configurable` too."""
     if not extra:
         return base
-    if not isinstance(extra, Mapping):
+    if not isinstance(extra, (dict, Mapping)):
         raise TypeError(
             f"A config is a dict, such as {{'configurable': {{'thread_id': '1'}}}}, not {extra!r}."
         )
-    merged = dict(base)
+    merged = {**base}
     for key, value in extra.items():
         if value is None:
             continue
@@ -62,7 +62,7 @@ def merge(base: Config, extra: Config | None) -> Config:
 def without_address(settings: Config) -> Config:
     """For a subgraph, which has its own place in the thread."""
     configurable = settings["configurable"]
-    if configurable.keys().isdisjoint(_OWN_KEYS):
+    if not configurable or configurable.keys().isdisjoint(_OWN_KEYS):
         return settings
     kept = {key: value for key, value in configurable.items() if key not in _OWN_KEYS}
     return {**settings, "configurable": kept}
@@ -84,7 +84,7 @@ def require_thread_id(settings: Config) -> str:
 def identifiers(settings: Config) -> dict[str, Any]:
     """The entries of `configurable` that tasks' metadata repeats, for logs and traces."""
     configurable = settings["configurable"]
-    return {key: configurable[key] for key in _IDENTIFIERS if configurable.get(key)} if configurable else {}
+    return {key: configurable[key] for key in _IDENTIFIERS if configurable.get(key)}
 
 
 def checkpoint_metadata(settings: Config) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections import deque
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from agentcore._kernel import Task
@@ -54,7 +54,8 @@ class Stream:
         """The origin of the run that the consumer started."""
         self.seen_messages: set[object] = set()
         self.events_made = 0
-        self._has_pause = False
+        self.has_pause = False
+        """A question has come, and the driver has yet to linger for it."""
         self._token_handler: Any = None
 
     def reporter(self, run: Run) -> Reporter:
@@ -66,30 +67,25 @@ class Stream:
         may_call_tasks = "agentcore.func" in sys.modules
         return self.subgraphs or may_call_tasks or not self.modes.isdisjoint(("custom", "messages"))
 
-    def put(self, namespace: tuple[str, ...], mode: str, chunk: Any, **extra: Any) -> None:
+    def put(
+        self, namespace: tuple[str, ...], mode: str, chunk: Any, extra: Mapping[str, Any] | None = None
+    ) -> None:
         if mode in self._printed:
             print(f"[{mode}]", *namespace, repr(chunk))
             if mode not in self._yielded:
                 return
         if self.is_v2:
-            chunk = {"type": mode, "ns": namespace, "data": chunk, **extra}
+            chunk = {"type": mode, "ns": namespace, "data": chunk, **(extra or {})}
         elif self._names_namespace:
             chunk = (namespace, mode, chunk) if self._names_mode else (namespace, chunk)
         elif self._names_mode:
             chunk = (mode, chunk)
         self.outbox.append(chunk)
 
-    def expect_pause(self) -> None:
-        self._has_pause = True
-
-    def take_pause(self) -> bool:
-        had_pause, self._has_pause = self._has_pause, False
-        return had_pause
-
-    def deliver(self, run: Run) -> Generator[Any, None, bool]:
-        """Yield what has come. Meanwhile the run may give way to another: returns whether it still runs."""
+    def deliver(self, run: Run) -> Iterator[Any]:
+        """Yield what has come. Meanwhile the run may give way to another, and is then no longer open."""
         outbox = self.outbox
-        while outbox and not self._has_pause:
+        while outbox and not self.has_pause:
             run.is_suspended = True
             try:
                 yield outbox[0]  # It stays in, which holds the machine back from its next step.
@@ -97,14 +93,13 @@ class Stream:
                 outbox.popleft()
                 run.is_suspended = False
         if run.is_open:
-            return True
+            return
         if run.has_work_left():
             raise ThreadBusyError(
                 f"Another run took over thread {run.thread_id!r} while this stream was suspended, "
                 "so it cannot go on. To continue the thread, start a new stream with None."
             )
         yield from self.drain()
-        return False
 
     def drain(self) -> Iterator[Any]:
         while self.outbox:

@@ -15,7 +15,8 @@ def complete(run: Run) -> None:
     if run.graph.step_timeout:  # Only a worker can be left behind.
         run.machine.drive(INLINE_NONE, False, None)
     try:
-        while (stop := _advance(run)) == WAITING:
+        while (stop := run.machine.advance()) == WAITING:
+            _check_interrupted(run)
             _wait(run)
     except BaseException as error:
         _stop(run, error)
@@ -25,20 +26,23 @@ def complete(run: Run) -> None:
 
 def follow(run: Run, stream: Stream) -> Iterator[Any]:
     """Yield an open run's chunks. No step starts before the consumer asks for more."""
-    outbox, crew = stream.outbox, run.crew
-    run.machine.drive(
-        INLINE_NONE if stream.is_live() or run.graph.step_timeout else INLINE_LONE, False, outbox
-    )
+    machine, outbox, crew = run.machine, stream.outbox, run.crew
+    machine.drive(INLINE_NONE if stream.is_live() or run.graph.step_timeout else INLINE_LONE, False, outbox)
     stream.wake = crew.wake
     try:
         try:
-            while (stop := _advance(run)) <= WAITING:
+            while (stop := machine.advance()) <= WAITING:
+                if stop == WAITING:
+                    _check_interrupted(run)
                 if stop == WAITING and not outbox:
                     _wait(run)
-                elif stream.take_pause():
+                elif stream.has_pause:
+                    stream.has_pause = False
                     crew.wait_until_idle(LINGER_SECONDS)
-                elif not (yield from stream.deliver(run)):
-                    return
+                else:
+                    yield from stream.deliver(run)
+                    if not run.is_open:
+                        return
         except BaseException as error:
             _stop(run, error)
             raise
@@ -51,11 +55,9 @@ def follow(run: Run, stream: Stream) -> Iterator[Any]:
     yield from stream.drain()
 
 
-def _advance(run: Run) -> int:
-    stop = run.machine.advance()
-    if stop == WAITING and (error := run.machine.error()) and not isinstance(error, Exception):
+def _check_interrupted(run: Run) -> None:
+    if (error := run.machine.error()) and not isinstance(error, Exception):
         raise error  # Ctrl-C came in a node, and must not wait for its siblings.
-    return stop
 
 
 def _wait(run: Run) -> None:

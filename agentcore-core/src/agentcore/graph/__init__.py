@@ -2,11 +2,9 @@
 
 from typing import TYPE_CHECKING
 
+from agentcore._controls import Command, Send
 from agentcore.constants import END, START
-from agentcore.graph.message import MessagesState, add_messages
-from agentcore.graph.state import CompiledStateGraph, StateGraph
-from agentcore.runtime import Runtime as RuntimeContext
-from agentcore.types import Command, Send
+from agentcore.graph.state import StateGraph
 
 if TYPE_CHECKING:
     from agentcore._knowledge.rules import (
@@ -15,6 +13,9 @@ if TYPE_CHECKING:
         IntelligenceSubscription,
         KnowledgeSubscription,
     )
+    from agentcore.graph._compiled import CompiledStateGraph
+    from agentcore.graph.message import MessagesState, add_messages
+    from agentcore.runtime import Runtime as RuntimeContext
 
 __all__ = [
     "END",
@@ -32,12 +33,26 @@ __all__ = [
     "add_messages",
 ]
 
+_HOMES = {
+    "CompiledStateGraph": "agentcore.graph._compiled",
+    "MessagesState": "agentcore.graph.message",
+    "add_messages": "agentcore.graph.message",
+    "RuntimeContext": "agentcore.runtime",
+}
+
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        """Rules and subscriptions are imported when first used."""
+        """All but the builder is imported when first used."""
+        from importlib import import_module
+
+        if name == "message":
+            return import_module("agentcore.graph.message")
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from agentcore._knowledge import rules
+        home = import_module(_HOMES.get(name, "agentcore._knowledge.rules"))
+        value = globals()[name] = getattr(home, "Runtime" if name == "RuntimeContext" else name)
+        return value
 
-        return getattr(rules, name)
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

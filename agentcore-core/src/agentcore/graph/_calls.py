@@ -8,30 +8,24 @@ import types
 import typing
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from typing import Any, Literal, NoReturn, get_args, get_origin
 
 from agentcore._controls import Command
 from agentcore._kernel import Task
 from agentcore._runtime.blueprint import Call, Executable
-from agentcore._runtime.streams import emit
-from agentcore._threads import in_thread
 from agentcore.errors import NodeError
-from agentcore.runtime import Runtime
 
 Provider = Callable[[Task], Any] | None
 
-# By parameter name: what fills it (None is the config), and the annotations that ask for it.
-_INJECTED: Mapping[str, tuple[Provider, str]] = {
-    "config": (None, "RunnableConfig"),
-    "runtime": (Runtime._of, "Runtime|RuntimeContext"),
-    "writer": (lambda task: partial(emit, task, "custom"), "StreamWriter"),
-    "store": (lambda task: task.run.store, r"\w*Store"),
-    "previous": (lambda task: Runtime._of(task).previous, "Any"),
-    "error": (
-        lambda task: NodeError(task.run.graph._blueprint.nodes[task.origin].name, task.signal),
-        "NodeError",
-    ),
+# By parameter name, the annotations that ask for it.
+_ANNOTATIONS: Mapping[str, str] = {
+    "config": "RunnableConfig",
+    "runtime": "Runtime|RuntimeContext",
+    "writer": "StreamWriter",
+    "store": r"\w*Store",
+    "previous": "Any",
+    "error": "NodeError",
 }
 NODE_PARAMETERS = ("config", "runtime", "writer", "store")
 """What a node may ask for. Parameters with other names and no default are filled in this order."""
@@ -62,6 +56,8 @@ def read_call(
     """A graph, or anything else with `invoke(input, config)`, is called that way."""
     if isinstance(action, Executable):
         return Call(action.invoke, action.ainvoke)  # type: ignore[attr-defined]
+    from agentcore._threads import in_thread
+
     if hasattr(action, "invoke") and not isinstance(action, type):
         return Call(
             action.invoke, getattr(action, "ainvoke", None) or partial(in_thread, action.invoke), (None,)
@@ -102,7 +98,7 @@ def _read_parameters(
         )
         is_positional &= kind is not None and parameter.kind is not parameter.KEYWORD_ONLY
         if kind is not None:
-            providers.append(_INJECTED[kind][0])
+            providers.append(None if kind == "config" else _providers()[kind])
             # A decorator may show its function's signature and yet take these only by keyword.
             if not is_positional or (
                 hasattr(function, "__wrapped__") and parameter.kind is not parameter.POSITIONAL_ONLY
@@ -111,11 +107,26 @@ def _read_parameters(
     return tuple(providers), tuple(keywords) or None
 
 
+@cache
+def _providers() -> Mapping[str, Provider]:
+    """What fills each parameter but the config, which the kernel builds."""
+    from agentcore._runtime.streams import emit
+    from agentcore.runtime import Runtime
+
+    return {
+        "runtime": Runtime._of,
+        "writer": lambda task: partial(emit, task, "custom"),
+        "store": lambda task: task.run.store,
+        "previous": lambda task: Runtime._of(task).previous,
+        "error": lambda task: NodeError(task.run.graph._blueprint.nodes[task.origin].name, task.signal),
+    }
+
+
 def _kind_of(
     parameter: inspect.Parameter, name: str, offered: tuple[str, ...], unclaimed: list[str]
 ) -> str | None:
     def is_annotated_as(kind: str) -> bool:
-        return re.search(rf"\b({_INJECTED[kind][1]})\b", str(parameter.annotation)) is not None
+        return re.search(rf"\b({_ANNOTATIONS[kind]})\b", str(parameter.annotation)) is not None
 
     is_required = parameter.default is parameter.empty
     if parameter.name in offered:

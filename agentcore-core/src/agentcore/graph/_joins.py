@@ -17,10 +17,16 @@ from agentcore._runtime.blueprint import Key, Node, suggest
 from agentcore._runtime.scope import running_task
 from agentcore.constants import START
 from agentcore.errors import InvalidUpdateError
-from agentcore.graph.message import add_messages
 
 if TYPE_CHECKING:
     from agentcore.graph.state import StateGraph
+
+
+def _merge_messages(left: Any, right: Any) -> Any:
+    from agentcore.graph.message import add_messages
+
+    return add_messages(left, right)
+
 
 _ADDING: Mapping[str, Callable[[Any, Any], Any]] = {
     "sum_int64": operator.add,
@@ -29,7 +35,7 @@ _ADDING: Mapping[str, Callable[[Any, Any], Any]] = {
     "logical_or": lambda left, right: bool(left or right),
     "logical_and": lambda left, right: bool(left and right),
     "concat_sequence": lambda left, right: [*left, *right],
-    "merge_messages": add_messages,
+    "merge_messages": _merge_messages,
 }
 _CHOOSING = ("require_equal", "require_single_writer", "first_writer_wins", "last_writer_wins")
 

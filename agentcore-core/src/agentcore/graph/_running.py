@@ -14,7 +14,6 @@ from agentcore._runtime.blueprint import Executable, suggest
 from agentcore._runtime.reporter import INTERRUPT, picked
 from agentcore._runtime.run import Names, Run
 from agentcore._runtime.settings import Config, merge
-from agentcore._runtime.snapshots import GraphOutput
 from agentcore._runtime.streams import Stream
 from agentcore.errors import ThreadBusyError
 
@@ -84,10 +83,14 @@ class Runnable(Executable):
         """`invoke` for asyncio. Sync nodes run on threads."""
         from agentcore._runtime import async_driver
 
-        run, stream = await self._aopen(input, config, options, is_invoke=True)
-        if stream:
-            chunks = [chunk async for chunk in async_driver.follow(run, stream)]
-            return chunks if stream.is_wanted else _result(run, options)
+        if not options and not self.debug:
+            run = Run(self, input, config)
+            run.open()
+        else:
+            run, stream = await self._aopen(input, config, options, is_invoke=True)
+            if stream:
+                chunks = [chunk async for chunk in async_driver.follow(run, stream)]
+                return chunks if stream.is_wanted else _result(run, options)
         await async_driver.complete(run)
         return _result(run, options)
 
@@ -247,6 +250,8 @@ def _result(run: Run, options: RunOptions) -> Any:
         if keys := options.get("output_keys"):
             value = picked(run.machine.read(blueprint.state_view, False), keys)
         if options.get("version") == "v2":
+            from agentcore._runtime.snapshots import GraphOutput
+
             build = blueprint.views[blueprint.output_view].build
             return GraphOutput(
                 build(**value) if build and value is not None and not keys else value, run.interrupts

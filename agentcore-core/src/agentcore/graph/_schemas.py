@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import inspect
+import sys
 import typing
 from collections import abc
 from collections.abc import Callable
@@ -12,7 +13,6 @@ from typing import Annotated, Any, ClassVar, get_args, get_origin
 
 from agentcore._runtime.blueprint import ROOT, Key, View
 from agentcore._seen_classes import see_annotation
-from agentcore.graph.message import _give_ids, add_messages
 from agentcore.managed.is_last_step import _Managed
 
 _CONCRETE: dict[Any, type] = {
@@ -141,8 +141,10 @@ def _key_for(name: str, annotation: Any) -> Key:
         ) from None
     except ValueError:
         pass  # A builtin without a signature, such as max.
-    takes_messages = getattr(reducer, "func", reducer) is add_messages
-    return Key(name, reducer, _empty_maker(bare), _give_ids if takes_messages else None)
+    messages = sys.modules.get("agentcore.graph.message")  # Whoever uses its reducer has imported it.
+    if messages and getattr(reducer, "func", reducer) is getattr(messages, "add_messages", None):
+        return Key(name, reducer, _empty_maker(bare), messages._give_ids)
+    return Key(name, reducer, _empty_maker(bare))
 
 
 def _empty_maker(annotation: Any) -> Callable[[], Any] | None:

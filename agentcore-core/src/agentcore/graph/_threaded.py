@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 from agentcore._runtime import sync_driver
 from agentcore._runtime.blueprint import Executable
 from agentcore._runtime.settings import Config
-from agentcore._runtime.snapshots import Replay, StateSnapshot
 from agentcore._threads import wait_for
 
 if TYPE_CHECKING:
+    from agentcore._runtime.snapshots import Replay, StateSnapshot
     from agentcore.store.base import BaseStore
 
 

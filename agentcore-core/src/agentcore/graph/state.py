@@ -1,4 +1,4 @@
-"""The graph builder."""
+"""The graph builder. The compiler and the runtime are imported when a graph first needs them."""
 
 from __future__ import annotations
 
@@ -11,12 +11,8 @@ from agentcore._policies import CachePolicy, Limits, RetryPolicy
 from agentcore._runtime.blueprint import unknown_node
 from agentcore.constants import END, START
 from agentcore.graph import _calls
-from agentcore.graph._compiled import CompiledStateGraph
-from agentcore.graph._compiler import check_targets, make_blueprint
-from agentcore.graph._joins import check_strategies
 from agentcore.graph._schemas import Layout, has_fields
 from agentcore.graph._specs import BranchSpec, NodeSpec, Policies
-from agentcore.graph._subgraphs import MappedSubgraph
 from agentcore.graph._typing import ContextT, InputT, LooselyGeneric, OutputT, StateT
 
 if TYPE_CHECKING:
@@ -27,6 +23,7 @@ if TYPE_CHECKING:
     from agentcore._policies import Timeout
     from agentcore.cache.base import BaseCache
     from agentcore.checkpoint.base import BaseCheckpointSaver
+    from agentcore.graph._compiled import CompiledStateGraph
     from agentcore.store.base import BaseStore
 
 __all__ = ["END", "START", "CompiledStateGraph", "StateGraph"]
@@ -138,6 +135,8 @@ class StateGraph(LooselyGeneric, Generic[StateT, ContextT, InputT, OutputT]):
 
         `merge` says how the branches' writes to a key without a reducer combine. By default they must agree.
         """
+        from agentcore.graph._joins import check_strategies
+
         check_strategies(merge or {})
         return self.add_node(name, action)._amend(name, kind="aggregate", merge=dict(merge or {}))
 
@@ -162,6 +161,8 @@ class StateGraph(LooselyGeneric, Generic[StateT, ContextT, InputT, OutputT]):
         names the node in the child's events. With `propagate_knowledge_graph`, each call starts by copying
         this graph's entities and triples in; none come back.
         """
+        from agentcore.graph._subgraphs import MappedSubgraph
+
         child = graph.compile() if isinstance(graph, StateGraph) else graph
         action = MappedSubgraph(
             child, inputs or {}, outputs or {}, session_mode, session_id_from, propagate_knowledge_graph
@@ -242,6 +243,8 @@ class StateGraph(LooselyGeneric, Generic[StateT, ContextT, InputT, OutputT]):
 
     def validate(self, interrupt: Sequence[str] | None = None) -> Self:
         """Raise ValueError for the first mistake in the graph's shape. `compile` does this too."""
+        from agentcore.graph._compiler import check_targets
+
         check_targets(self, interrupt or ())
         return self
 
@@ -267,6 +270,9 @@ class StateGraph(LooselyGeneric, Generic[StateT, ContextT, InputT, OutputT]):
             for names in (interrupt_before, interrupt_after)
         ]
         self.validate([name for names in stops for name in names if name != "*"])
+        from agentcore.graph._compiled import CompiledStateGraph
+        from agentcore.graph._compiler import make_blueprint
+
         workers = worker_count or self.worker_count
         graph: CompiledStateGraph[StateT, ContextT, InputT, OutputT] = CompiledStateGraph(
             make_blueprint(self),
@@ -288,6 +294,8 @@ class StateGraph(LooselyGeneric, Generic[StateT, ContextT, InputT, OutputT]):
     if not TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> Any:
+            from agentcore.graph._compiled import CompiledStateGraph
+
             advice = " Call compile() first." if hasattr(CompiledStateGraph, name) else ""
             raise AttributeError(f"A StateGraph has no {name!r}.{advice}")
 
@@ -326,3 +334,13 @@ def _filters_of(intelligence: Any, knowledge: Any) -> tuple[KnowledgeFilter, ...
 
 def _do_nothing(state: object) -> None:
     """The action of a node that only has edges."""
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name != "CompiledStateGraph":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from agentcore.graph._compiled import CompiledStateGraph
+
+        return CompiledStateGraph
