@@ -134,13 +134,15 @@ Value Machine::reduce(KeyId key, const Value& current, const Value& update) {
   return call(program_.keys[key].reducer, current, update);
 }
 
-// With a new list for each of a step's writes, a wide fan-out would take quadratic time.
+// With a new list or dict for each of a step's writes, a wide fan-out would take quadratic time.
 Value Machine::accumulate(KeyId key, Value current, const Value& update) {
-  const bool is_own_list = PyList_CheckExact(current.ptr()) && current.ref_count() == 1;
-  if (!(is_own_list && program_.keys[key].adds && PyList_CheckExact(update.ptr()))) {
-    return reduce(key, current, update);
+  if (current.ref_count() == 1 && Py_IS_TYPE(update.ptr(), Py_TYPE(current.ptr()))) {
+    if (program_.keys[key].adds && PyList_CheckExact(current.ptr()))
+      return own(PySequence_InPlaceConcat(current.ptr(), update.ptr()));
+    if (program_.keys[key].unites && PyDict_CheckExact(current.ptr()))
+      return own(PyNumber_InPlaceOr(current.ptr(), update.ptr()));
   }
-  return own(PySequence_InPlaceConcat(current.ptr(), update.ptr()));
+  return reduce(key, current, update);
 }
 
 Value Machine::merge(NodeId node, KeyId key, const Value& current, const Value& update) {

@@ -51,10 +51,10 @@ class Machine final : Host<Value> {
   [[nodiscard]] std::size_t running() const { return kernel_.step().running(); }
   [[nodiscard]] py::object error() const { return or_none(kernel_.step().error()); }
   [[nodiscard]] std::uint64_t claims() const { return claims_; }
-  [[nodiscard]] bool has_output() const { return has_output_; }
   py::list tasks();
 
   py::object read(std::size_t view, bool with_finished);
+  py::object output(bool is_resumed);
   py::object input_of(py::handle task);
   py::dict written();
   py::object update_of(py::handle task);

@@ -67,7 +67,7 @@ void bind_machine(py::module_& module) {
                                   Type::method<&Machine::error>("error"),
                                   Type::method<&Machine::claims>("claims"),
                                   Type::method<&Machine::is_halted>("is_halted"),
-                                  Type::method<&Machine::has_output>("has_output"),
+                                  Type::method<&Machine::output>("output"),
                                   {}};
   Type::bind<py::object, py::object, std::string_view, py::handle, std::uint64_t>(
       module, "agentcore._kernel.Machine", {Py_tp_methods, methods});

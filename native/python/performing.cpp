@@ -64,6 +64,12 @@ py::object Machine::proceed(py::handle object, py::handle awaited) {
   Task<Value>& task = task_of(attempt);
   const Program::Node& node = program_.nodes[task.performer];
   const bool is_new = !attempt.context;
+  // An input that no router or listener sees has nobody to find the task in a context.
+  if (is_new && attempt.stand_in && PyDict_CheckExact(attempt.stand_in.ptr()) && program_.takes_dicts &&
+      task.node == kStart && node.routers.empty() && listeners_[kOnStart].empty()) {
+    accept_result(object, attempt.stand_in);
+    return py::none();
+  }
   if (is_new) attempt.context = own(PyContext_Copy(context_.ptr()));
   const py::object context = attempt.context;
   const Entered entered(context);

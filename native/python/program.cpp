@@ -100,11 +100,12 @@ Program::Program(py::object source)
       overwrite_type(field(blueprint, "overwrite_type")),
       pause_type(field(blueprint, "pause_type")),
       exit_type(field(blueprint, "exit_type")) {
-  const py::object add = py::module_::import("operator").attr("add");
+  const py::module_ operators = py::module_::import("operator");
+  const py::handle add = field(operators, "add"), unite = field(operators, "or_");
   for (const py::handle key : blueprint.attr("keys")) {
     const py::handle reducer = field(key, "reducer");
-    keys.push_back(
-        {field(key, "name"), reducer, field(key, "initial"), field(key, "prepare"), reducer.is(add)});
+    keys.push_back({field(key, "name"), reducer, field(key, "initial"), field(key, "prepare"),
+                    reducer.is(add), reducer.is(unite)});
     graph.add_key(static_cast<bool>(reducer));
   }
   if (wake) graph.watch(knowledge_key);

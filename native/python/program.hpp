@@ -14,7 +14,7 @@ namespace agentcore::python {
 struct Program {
   struct Key {
     py::handle name, reducer, initial, prepare;
-    bool adds;  // the reducer is operator.add
+    bool adds, unites;  // the reducer is operator.add, or operator.or_
   };
   struct View {
     std::vector<KeyId> keys;

@@ -73,6 +73,12 @@ py::object Machine::read(std::size_t view, bool with_finished) {
   return snapshot(view, {});
 }
 
+py::object Machine::output(bool is_resumed) {
+  if (!has_output_ && !is_resumed) return py::none();
+  const Program::View& view = program_.views[program_.output_view];
+  return view.is_root ? or_none(kernel_.state().get(view.keys.front())) : snapshot(program_.output_view, {});
+}
+
 py::object Machine::input_for(const Task<Value>& task) {
   if (task.input) return task.send ? task.input.attr(names().arg) : task.input;
   const std::size_t view = program_.nodes[task.performer].view;

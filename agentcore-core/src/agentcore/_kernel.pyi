@@ -148,8 +148,8 @@ class Machine:
         """How many tasks have been claimed so far."""
     def error(self) -> BaseException | None: ...
     def is_halted(self) -> bool: ...
-    def has_output(self) -> bool:
-        """Whether this run has written a key of the output."""
+    def output(self, is_resumed: bool, /) -> Any:
+        """The output's keys, or its one value. None if a run that was not resumed has written none."""
 
 @final
 class KnowledgeFilter:

@@ -40,11 +40,16 @@ class State {
   // A commit reuses those values, so a reducer runs once unless another task wrote the key first.
   // If the task `has_siblings`, reducers get copies, in case they work in place.
   void peek(std::span<Write<Value>> writes, bool has_siblings = false) const {
+    // Among a few writes, looking for an earlier one to the same key is quicker than keeping track.
+    std::vector<bool> seen(writes.size() > 16 ? graph_.key_count() : 0);
     for (auto write = writes.begin(); write != writes.end(); ++write) {
+      const bool is_reduced = graph_.is_reduced(write->key);
+      const bool may_repeat = is_reduced && (seen.empty() || seen[write->key]);
+      if (is_reduced && !seen.empty()) seen[write->key] = true;
       if (write->folded) continue;
       const Write<Value>* last = nullptr;
       bool overwritten = false;
-      if (graph_.is_reduced(write->key)) {
+      if (may_repeat) {
         for (auto earlier = writes.begin(); earlier != write; ++earlier) {
           if (earlier->key != write->key) continue;
           last = &*earlier;
@@ -52,7 +57,7 @@ class State {
         }
       }
       const Value& current = last ? last->folded : get(write->key);
-      const bool is_shared = has_siblings && !last && current && graph_.is_reduced(write->key);
+      const bool is_shared = has_siblings && !last && current && is_reduced;
       write->folded = overwritten ? current : fold(is_shared ? host_.copy(current) : current, *write);
     }
   }

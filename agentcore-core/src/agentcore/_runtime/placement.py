@@ -92,7 +92,8 @@ class Placement:
         settings = configs.merge(parent.settings, graph.config) if graph.config else parent.settings
         if metadata := caller.node.metadata:
             settings = configs.merge(settings, {"metadata": metadata})
-        self.settings = configs.without_address(configs.merge(settings, config) if config else settings)
+        settings = configs.merge(settings, config) if config else settings
+        self.settings = configs.without_address(settings) if settings["configurable"] else settings
         self.context = parent.context if context is None else context
         is_replay = self.is_replay = parent.is_replay
         self.store = graph.store if parent.store is None and not is_replay else parent.store
@@ -134,12 +135,14 @@ class Placement:
         It copies `metadata` and `configurable` for each task.
         """
         settings = self.settings
-        config = {**settings, "tags": [*settings["tags"]]}
+        config = {**settings}
+        config["tags"] = [*settings["tags"]]
         if settings["configurable"]:
             config["configurable"] = configs.without_address(settings)["configurable"]
             config["metadata"] = {**configs.identifiers(settings), **settings["metadata"]}
         if self.namespace:
-            config["metadata"] = {**config["metadata"], "checkpoint_ns": self.namespace}
+            metadata = config["metadata"] = {**config["metadata"]}
+            metadata["checkpoint_ns"] = self.namespace
         for stream in self.streams:
             config["callbacks"] = stream.add_callbacks(config["callbacks"])
         return config
@@ -152,7 +155,7 @@ class Placement:
 def find_caller(graph: Executable, config: Config | None) -> Task | None:
     """The task that makes a run a subgraph. A config with a thread of its own starts a separate run."""
     task = current_task.get()
-    if place := config.get("configurable") if isinstance(config, dict) else None:
+    if config and isinstance(config, dict) and (place := config.get("configurable")):
         if (given := place.get(configs.TASK_KEY)) is not None:
             # Inside one of the task's effects, the running branch says more than the config does.
             if task is None or scope_of(task).task_id != scope_of(given).task_id:

@@ -55,7 +55,6 @@ class Run(Placement):
     is_suspended = False
     """Its stream is waiting for the consumer."""
     was_stopped = False
-    has_resumed = False
     has_waited = False
     """A task returned `Command(wait=True)`."""
     _deadline = (0, 0.0)
@@ -73,7 +72,7 @@ class Run(Placement):
         self.graph, self.input = graph, input
         self.caller, self.call, self.namespace = None, 0, ""
         self.durability, self.streams, self.is_replay = "async", (), False
-        self.is_open, self.stop = True, _kernel.YIELDED
+        self.is_open, self.has_resumed, self.stop = True, False, _kernel.YIELDED
         self.interrupts: tuple[Interrupt, ...] = ()
         self.breakpoints: tuple[Names, Names] = (None, None)
         self.recorder: Recorder | None = None
@@ -326,7 +325,4 @@ class Run(Placement):
 
     def output(self) -> Any:
         """The state as `invoke` returns it, without the interrupts."""
-        if not (self.machine.has_output() or self.has_resumed):
-            return None
-        blueprint = self.graph._blueprint
-        return blueprint.unwrap(blueprint.output_view, self.machine.read(blueprint.output_view, False))
+        return self.machine.output(self.has_resumed)

@@ -62,7 +62,7 @@ def merge(base: Config, extra: Config | None) -> Config:
 def without_address(settings: Config) -> Config:
     """For a subgraph, which has its own place in the thread."""
     configurable = settings["configurable"]
-    if not configurable or configurable.keys().isdisjoint(_OWN_KEYS):
+    if configurable.keys().isdisjoint(_OWN_KEYS):
         return settings
     kept = {key: value for key, value in configurable.items() if key not in _OWN_KEYS}
     return {**settings, "configurable": kept}

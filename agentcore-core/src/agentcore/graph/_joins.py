@@ -55,6 +55,7 @@ class Joins:
         self._graph = graph
         joins = [name for name, spec in graph.nodes.items() if spec.kind == "aggregate"]
         self._sources = _sources_by_node(graph) if joins else {}
+        self._order = {name: index for index, name in enumerate(graph.nodes)}
         self._tiers: dict[str, int] = {}
         """Inner joins have lower tiers, so the kernel releases them first."""
         self._fanouts: dict[str, set[str]] = {}
@@ -85,12 +86,7 @@ class Joins:
                     ]
                     self._tiers[join] = max(self._tiers[join], self._tiers[name] + 1)
                 waiting += before[name]
-        for name in before:
-            first, passed = name, {name}
-            while earlier := [
-                source for source in before[first] if source in before and source not in passed
-            ]:
-                passed.add(first := earlier[0])
+        for name, first in _first_nodes(before).items():
             self._places.setdefault(name, (join, first))
         return fanouts
 
@@ -102,7 +98,7 @@ class Joins:
 
     def _as_branch(self, node: Node, join: str, branch: str) -> Node:
         strategies, keys = self._graph.nodes[join].merge, self._graph._layout.keys
-        is_open = self._graph._layout.is_open
+        is_open, ledger = self._graph._layout.is_open, _ledger_of(join)
 
         def merge(key: str, current: Any, update: Any) -> Any:
             add = _ADDING.get(strategies.get(key, ""))
@@ -117,17 +113,13 @@ class Joins:
         def list_choices(result: Any) -> Outcome:
             outcome = node.interpret(result)
             choices = [[key, branch, value] for key, value in outcome.writes if needs_choice(key)]
-            return (
-                outcome._replace(writes=[*outcome.writes, (_ledger_of(join), choices)])
-                if choices
-                else outcome
-            )
+            return Outcome([*outcome.writes, (ledger, choices)], *outcome[1:]) if choices else outcome
 
         return _around(node, lambda input: list_choices)._replace(merge=merge)
 
     def _as_join(self, node: Node) -> Node:
         strategies, ledger = self._graph.nodes[node.name].merge, _ledger_of(node.name)
-        order = {name: index for index, name in enumerate(self._graph.nodes)}
+        order = self._order
 
         def choosing(input: Any) -> Callable[[Any], Outcome]:
             run, by_key = running_task("A join").run, dict[str, dict[str, Any]]()
@@ -147,6 +139,24 @@ class Joins:
             return amend
 
         return _around(node, choosing)._replace(deferral=self._tiers[node.name])
+
+
+def _first_nodes(before: Mapping[str, list[str]]) -> dict[str, str]:
+    """For each node, the one that its branch starts with."""
+    firsts: dict[str, str] = {}
+    settled: dict[str, str] = {}  # Where no loop is on the way, the answer holds for all of the walk.
+    for name in before:
+        first, passed, meets_loop = name, {name}, False
+        while first not in settled:
+            sources = [source for source in before[first] if source in before]
+            meets_loop |= bool(sources) and sources[0] in passed
+            if not (earlier := [source for source in sources if source not in passed]):
+                break
+            passed.add(first := earlier[0])
+        firsts[name] = settled.get(first, first)
+        if not meets_loop:
+            settled.update(dict.fromkeys(passed, firsts[name]))
+    return firsts
 
 
 def _choose(join: str, key: str, strategy: str | None, by_branch: dict[str, Any]) -> Any:

@@ -25,6 +25,8 @@ class ResultReader:
         self._warned: set[object] = set()
 
     def interpret(self, result: Any) -> Outcome:
+        if type(result) is dict and not self._is_root:
+            return Outcome([*result.items()], [])
         if type(result) is Command and result.graph is None and not result.wait:
             return Outcome(self._writes(result.update), _targets(result.goto))
         if isinstance(result, Outcome):

@@ -75,7 +75,7 @@ class Runnable(Executable):
                 chunks = list(sync_driver.follow(run, stream))
                 return chunks if stream.is_wanted else _result(run, options)
         sync_driver.complete(run)
-        return _result(run, options)
+        return _result(run, options) if options or run.interrupts else run.output()
 
     async def ainvoke(
         self, input: Any = NO_INPUT, config: Config | None = None, **options: Unpack[RunOptions]

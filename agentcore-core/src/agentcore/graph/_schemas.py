@@ -34,6 +34,8 @@ class Layout:
 
     def add(self, schema: Any, *, is_boundary: bool = False) -> None:
         """`is_boundary` is for an input or output schema."""
+        if schema in self._schemas and not is_boundary:
+            return
         fields = self._schemas[schema] if schema in self._schemas else fields_of(schema)
         if self._schemas and (ROOT in fields) != (ROOT in self.keys):
             raise ValueError(
@@ -48,6 +50,12 @@ class Layout:
                 )
         self._schemas[schema] = fields
         see_annotation(schema)
+
+    def is_schema(self, annotation: Any) -> bool:
+        """Whether a parameter's annotation picks the keys that its function sees."""
+        if self.is_root or not isinstance(annotation, type):
+            return False
+        return bool(self._schemas[annotation]) if annotation in self._schemas else has_fields(annotation)
 
     def _add_key(self, key: Key) -> None:
         known = self.keys.setdefault(key.name, key)

@@ -11,7 +11,7 @@ from agentcore._policies import CachePolicy, Limits, RetryPolicy
 from agentcore._runtime.blueprint import unknown_node
 from agentcore.constants import END, START
 from agentcore.graph import _calls
-from agentcore.graph._schemas import Layout, has_fields
+from agentcore.graph._schemas import Layout
 from agentcore.graph._specs import BranchSpec, NodeSpec, Policies
 from agentcore.graph._typing import ContextT, InputT, LooselyGeneric, OutputT, StateT
 
@@ -311,7 +311,7 @@ class StateGraph(LooselyGeneric, Generic[StateT, ContextT, InputT, OutputT]):
                 )
 
     def _learn_schema(self, given: Any, annotation: Any) -> Any:
-        schema = given or (annotation if not self._layout.is_root and has_fields(annotation) else None)
+        schema = given or (annotation if self._layout.is_schema(annotation) else None)
         if schema is not None:
             self._layout.add(schema)
         return schema
