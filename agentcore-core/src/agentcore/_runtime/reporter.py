@@ -138,7 +138,7 @@ class Reporter:
         if self.stream.is_v2:
             build = None if self._keys else self._blueprint.views[self._blueprint.state_view].build
             self.stream.put(
-                self.namespace, "values", build(**values) if build else values, {"interrupts": interrupts}
+                self.namespace, "values", build(**values) if build else values, interrupts=interrupts
             )
             return
         if interrupts:
@@ -146,7 +146,7 @@ class Reporter:
         self.stream.put(self.namespace, "values", values)
 
     def _put_question(self, interrupts: tuple[Interrupt, ...]) -> None:
-        self.stream.has_pause = True
+        self.stream.expect_pause()
         if "updates" in self._modes:
             self.stream.put(self.namespace, "updates", {INTERRUPT: interrupts})
         self._put_values(interrupts)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from agentcore._kernel import Task
@@ -67,20 +67,36 @@ class Stream:
         may_call_tasks = "agentcore.func" in sys.modules
         return self.subgraphs or may_call_tasks or not self.modes.isdisjoint(("custom", "messages"))
 
-    def put(
-        self, namespace: tuple[str, ...], mode: str, chunk: Any, extra: Mapping[str, Any] | None = None
-    ) -> None:
+    def put(self, namespace: tuple[str, ...], mode: str, chunk: Any, **extra: Any) -> None:
         if mode in self._printed:
             print(f"[{mode}]", *namespace, repr(chunk))
             if mode not in self._yielded:
                 return
         if self.is_v2:
-            chunk = {"type": mode, "ns": namespace, "data": chunk, **(extra or {})}
+            chunk = {"type": mode, "ns": namespace, "data": chunk, **extra}
         elif self._names_namespace:
             chunk = (namespace, mode, chunk) if self._names_mode else (namespace, chunk)
         elif self._names_mode:
             chunk = (mode, chunk)
         self.outbox.append(chunk)
+
+    def wishes(self) -> dict[str, Any]:
+        """The keywords of a Stream that is given the same chunks, for `put_relayed`."""
+        version = "v2" if self.is_v2 else "v1"
+        return {
+            "modes": [*self.modes],
+            "subgraphs": self.subgraphs,
+            "version": version,
+            "output_keys": self.output_keys,
+        }
+
+    def put_relayed(self, namespace: tuple[str, ...], mode: str, chunk: Any, extra: dict[str, Any]) -> None:
+        if mode == "events":  # Each worker counts only its own.
+            chunk["sequence"] = self.events_made = self.events_made + 1
+        self.put(namespace, mode, chunk, **extra)
+
+    def expect_pause(self) -> None:
+        self.has_pause = True
 
     def deliver(self, run: Run) -> Iterator[Any]:
         """Yield what has come. Meanwhile the run may give way to another, and is then no longer open."""
