@@ -84,7 +84,7 @@ class Runnable(Executable):
         """`invoke` for asyncio. Sync nodes run on threads."""
         from agentcore._runtime import async_driver
 
-        if not options and not self.debug:
+        if not (options or self.debug or self.runtime):
             run = Run(self, input, config)
             run.open()
         else:
