@@ -73,6 +73,12 @@ py::object Machine::read(std::size_t view, bool with_finished) {
   return snapshot(view, {});
 }
 
+py::object Machine::output(bool is_resumed) {
+  if (!has_output_ && !is_resumed) return py::none();
+  const Program::View& view = program_.views[program_.output_view];
+  return view.is_root ? or_none(kernel_.state().get(view.keys.front())) : snapshot(program_.output_view, {});
+}
+
 py::object Machine::input_for(const Task<Value>& task) {
   if (task.input) return task.send ? task.input.attr(names().arg) : task.input;
   const std::size_t view = program_.nodes[task.performer].view;
@@ -80,6 +86,17 @@ py::object Machine::input_for(const Task<Value>& task) {
 }
 
 py::object Machine::input_of(py::handle task) { return input_for(task_of(attempt_of(task))); }
+
+py::object Machine::update_of(py::handle task) {
+  const std::vector<Write<Value>>& writes = task_of(attempt_of(task)).outcome.writes;
+  py::dict update;
+  for (const Write<Value>& write : writes) {
+    if (write.mode == WriteMode::kOverwrite || !program_.views[program_.state_view].shows(write.key))
+      return py::none();
+    store(update, key_name(write.key), write.value);
+  }
+  return program_.takes_dicts && update.size() == writes.size() ? py::object(update) : py::none();
+}
 
 py::dict Machine::written() {
   py::dict values;

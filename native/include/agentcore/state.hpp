@@ -40,11 +40,16 @@ class State {
   // A commit reuses those values, so a reducer runs once unless another task wrote the key first.
   // If the task `has_siblings`, reducers get copies, in case they work in place.
   void peek(std::span<Write<Value>> writes, bool has_siblings = false) const {
+    // Among a few writes, looking for an earlier one to the same key is quicker than keeping track.
+    std::vector<bool> seen(writes.size() > 16 ? graph_.key_count() : 0);
     for (auto write = writes.begin(); write != writes.end(); ++write) {
+      const bool is_reduced = graph_.is_reduced(write->key);
+      const bool may_repeat = is_reduced && (seen.empty() || seen[write->key]);
+      if (is_reduced && !seen.empty()) seen[write->key] = true;
       if (write->folded) continue;
       const Write<Value>* last = nullptr;
       bool overwritten = false;
-      if (graph_.is_reduced(write->key)) {
+      if (may_repeat) {
         for (auto earlier = writes.begin(); earlier != write; ++earlier) {
           if (earlier->key != write->key) continue;
           last = &*earlier;
@@ -52,7 +57,7 @@ class State {
         }
       }
       const Value& current = last ? last->folded : get(write->key);
-      const bool is_shared = has_siblings && !last && current && graph_.is_reduced(write->key);
+      const bool is_shared = has_siblings && !last && current && is_reduced;
       write->folded = overwritten ? current : fold(is_shared ? host_.copy(current) : current, *write);
     }
   }
@@ -103,9 +108,12 @@ class State {
     return slots_[key];
   }
 
+  [[nodiscard]] bool needs_reducer(const Value& current, const Write<Value>& write) const {
+    return write.mode == WriteMode::kUpdate && graph_.is_reduced(write.key) && current;
+  }
+
   [[nodiscard]] Value fold(const Value& current, const Write<Value>& write) const {
-    if (write.mode != WriteMode::kUpdate || !graph_.is_reduced(write.key) || !current) return write.value;
-    return host_.reduce(write.key, current, write.value);
+    return needs_reducer(current, write) ? host_.reduce(write.key, current, write.value) : write.value;
   }
 
   void stage(const Task<Value>& task, const Write<Value>& write) {
@@ -124,9 +132,12 @@ class State {
       return;
     } else if (write.mode == WriteMode::kMerge) {
       staging.value = host_.merge(task.node, write.key, staging.value, write.value);
+    } else if (write.folded && staging.first_writer == &task) {
+      staging.value = write.folded;
+    } else if (needs_reducer(staging.value, write)) {
+      staging.value = host_.accumulate(write.key, std::move(staging.value), write.value);
     } else {
-      staging.value =
-          write.folded && staging.first_writer == &task ? write.folded : fold(staging.value, write);
+      staging.value = write.value;
     }
   }
 

@@ -40,11 +40,11 @@ def merge(base: Config, extra: Config | None) -> Config:
     """`extra` over `base`. A key that is not standard stays on top, and is put in `configurable` too."""
     if not extra:
         return base
-    if not isinstance(extra, Mapping):
+    if not isinstance(extra, (dict, Mapping)):
         raise TypeError(
             f"A config is a dict, such as {{'configurable': {{'thread_id': '1'}}}}, not {extra!r}."
         )
-    merged = dict(base)
+    merged = {**base}
     for key, value in extra.items():
         if value is None:
             continue
@@ -86,7 +86,7 @@ def require_thread_id(settings: Config) -> str:
 def identifiers(settings: Config) -> dict[str, Any]:
     """The entries of `configurable` that tasks' metadata repeats, for logs and traces."""
     configurable = settings["configurable"]
-    return {key: configurable[key] for key in _IDENTIFIERS if configurable.get(key)} if configurable else {}
+    return {key: configurable[key] for key in _IDENTIFIERS if configurable.get(key)}
 
 
 def checkpoint_metadata(settings: Config) -> dict[str, Any]:
