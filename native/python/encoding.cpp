@@ -10,7 +10,7 @@
 #include "journal.hpp"
 
 namespace agentcore::python {
-namespace encoding {
+namespace {
 
 // Appends msgpack's forms, always the shortest that fits.
 class Output {
@@ -81,18 +81,32 @@ class Output {
 
 constexpr std::uint8_t kSortedMap = 0, kObject = 1;  // extensions' codes
 
-// The arguments of `encoder`, which agentcore/_kernel.pyi documents.
+// What Python knows as an Encoder. agentcore/_kernel.pyi documents the fields.
 struct Rules {
+  Rules(py::object dump, py::object refusal, int max_container_depth, int max_object_depth,
+        std::size_t max_bytes, bool sorts_maps)
+      : dump(std::move(dump)),
+        refusal(std::move(refusal)),
+        max_container_depth(max_container_depth),
+        max_object_depth(max_object_depth),
+        max_bytes(max_bytes),
+        sorts_maps(sorts_maps) {}
+
+  void traverse(const auto& show) const {
+    show(dump);
+    show(refusal);
+  }
+
   py::object dump, refusal;
   int max_container_depth, max_object_depth;
   std::size_t max_bytes;
   bool sorts_maps;
 };
 
-// Encodes one value.
-class Encoder {
+// Of one value.
+class Encoding {
  public:
-  explicit Encoder(const Rules& rules) : rules_(rules), bytes_left_(rules.max_bytes) {}
+  explicit Encoding(const Rules& rules) : rules_(rules), bytes_left_(rules.max_bytes) {}
 
   void write_whole(Output& out, const py::object& value, int depth = 0) {
     weigh(value.ptr(), depth);
@@ -256,25 +270,20 @@ class Encoder {
   std::map<std::pair<PyObject*, int>, Known> known_;
 };
 
-py::object encode(py::handle rules, Given given) {
-  const auto [value] = unpack<1>(given);
+py::object encode(Rules& rules, py::object value) {
   Output out;
   out.reserve(256);
-  Encoder(*static_cast<const Rules*>(PyCapsule_GetPointer(rules.ptr(), nullptr)))
-      .write_whole(out, share(value));
+  Encoding(rules).write_whole(out, value);
   return py::bytes(out.view());
 }
 
-py::object encoder(py::object dump, py::object refusal, int max_container_depth, int max_object_depth,
-                   std::size_t max_bytes, bool sorts_maps) {
-  const py::capsule rules(new Rules{std::move(dump), std::move(refusal), max_container_depth,
-                                    max_object_depth, max_bytes, sorts_maps},
-                          [](void* owned) { delete static_cast<Rules*>(owned); });
-  return bare_function<encode>("encode", rules);
+}  // namespace
+
+void bind_encoding(py::module_& module) {
+  using Type = BareType<Rules>;
+  static PyMethodDef methods[] = {Type::method<encode>("encode"), {}};
+  Type::bind<py::object, py::object, int, int, std::size_t, bool>(module, "agentcore._kernel.Encoder",
+                                                                  {Py_tp_methods, methods});
 }
-
-}  // namespace encoding
-
-void bind_encoding(py::module_& module) { module.def("encoder", encoding::encoder); }
 
 }  // namespace agentcore::python

@@ -203,25 +203,32 @@ def starts_with(items: list[Any], first: tuple[Any, ...], /) -> bool:
 def have_other_ids(items: list[Any], is_wanted_class: Callable[[type], bool], ids: set[Any], /) -> bool:
     """Whether each item is of a wanted class, and has an `id` that is neither empty nor among `ids`."""
 
-def record_digest(
-    sequence: int, namespace: str, checkpoint: int, kind: int, body: bytes, previous: bytes, /
-) -> bytes:
-    """Raises TypeError or OverflowError for a field of the wrong type or range."""
+@final
+class Chain:
+    def __init__(self, record_type: type[Record], sha256: Callable[[bytes], Any], /) -> None: ...
+    def digest_of(
+        self, sequence: int, namespace: str, checkpoint: int, kind: int, body: bytes, previous: bytes, /
+    ) -> bytes:
+        """Raises TypeError for a field of the wrong type or range."""
+    def link(self, sequence: int, head: bytes, drafts: Iterable[Draft], /) -> list[Record]:
+        """The drafts as the records that follow the one with that sequence number and digest."""
 
-def chain(record_type: type[Record], sequence: int, head: bytes, drafts: Iterable[Draft], /) -> list[Record]:
-    """The drafts as the records that follow the one with that sequence number and digest."""
-
-def encoder(
-    dump: Callable[[Any], list[Any]],
-    refusal: Callable[[str], Exception],
-    max_container_depth: int,
-    max_object_depth: int,
-    max_bytes: int,
-    sorts_maps: bool,
-    /,
-) -> Callable[[object], bytes]:
-    """A function from values to msgpack. It asks `dump` about all but plain data, tuples and sets.
+@final
+class Encoder:
+    """Writes msgpack, and asks `dump` about all but plain data, tuples and sets.
 
     Past a limit, it raises the `refusal` of "containers", "objects" or "bytes". With `sorts_maps`, a dict is
     extension 0, which holds its `[key, value]` pairs in the order of their encodings.
     """
+
+    def __init__(
+        self,
+        dump: Callable[[Any], list[Any]],
+        refusal: Callable[[str], Exception],
+        max_container_depth: int,
+        max_object_depth: int,
+        max_bytes: int,
+        sorts_maps: bool,
+        /,
+    ) -> None: ...
+    def encode(self, value: object, /) -> bytes: ...

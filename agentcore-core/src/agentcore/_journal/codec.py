@@ -11,7 +11,7 @@ from typing import Any
 import msgpack
 
 from agentcore._journal.kinds import StoredObject, dump, find_class, load
-from agentcore._kernel import encoder
+from agentcore._kernel import Encoder
 from agentcore.errors import JournalError, UnstorableValueError
 
 MAX_CONTAINER_DEPTH = 200
@@ -35,7 +35,7 @@ def _refusal(limit: str) -> UnstorableValueError:
 
 
 def make_encoder(*, sorts_maps: bool) -> Callable[[object], bytes]:
-    return encoder(dump, _refusal, MAX_CONTAINER_DEPTH, MAX_OBJECT_DEPTH, MAX_BYTES, sorts_maps)
+    return Encoder(dump, _refusal, MAX_CONTAINER_DEPTH, MAX_OBJECT_DEPTH, MAX_BYTES, sorts_maps).encode
 
 
 encode = make_encoder(sorts_maps=False)

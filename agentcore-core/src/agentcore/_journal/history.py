@@ -52,7 +52,10 @@ class Saved:
     def __init__(self, trail: Trail, record: Record, notes: list[Record]) -> None:
         self.trail, self.record, self.ordinal = trail, record, record.checkpoint
         self.note_records = notes
-        self.header = CheckpointEntry(*well_formed(skim(record.body), record, trail.thread))
+        fields = skim(record.body)
+        if record.digest not in trail.storage._images:  # Those are of records that were made or checked here.
+            well_formed(fields, record, trail.thread)
+        self.header = CheckpointEntry(*fields)
         """The entry without its objects. It serves to walk the log, where those may be large or unknown."""
         if self.header.parent >= self.ordinal:  # Walking up from it would never end.
             raise malformed(record, trail.thread)

@@ -259,6 +259,9 @@ class ImageCache:
         self._bytes = 0
         self._lock = threading.Lock()
 
+    def __contains__(self, digest: bytes) -> bool:
+        return digest in self._images
+
     def get(self, digest: bytes) -> Image | None:
         image = self._images.get(digest)
         return image.copy() if image else None

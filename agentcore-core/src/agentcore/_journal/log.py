@@ -7,9 +7,17 @@ import threading
 import time
 from collections.abc import Callable, Hashable, Iterable, Mapping
 
-from agentcore._journal.records import DISPATCHED, GENESIS, Record, Scalar, ThreadInfo, check, check_length
+from agentcore._journal.records import (
+    DISPATCHED,
+    GENESIS,
+    Record,
+    Scalar,
+    ThreadInfo,
+    check,
+    check_length,
+    link,
+)
 from agentcore._journal.storage import Storage
-from agentcore._kernel import chain
 from agentcore.errors import RunCancelled, ThreadBusyError
 
 Draft = tuple[str, int, int, bytes]
@@ -132,7 +140,7 @@ class Log:
             self._sequence, self._head = last.sequence, check(last, self.thread).digest
 
     def _chain(self, drafts: Iterable[Draft]) -> list[Record]:
-        return chain(Record, self._sequence, self._head, drafts)
+        return link(self._sequence, self._head, drafts)
 
     def _describe(self, status: str) -> None:
         metadata = {**(self.info.metadata if self.info else {}), **self.metadata}

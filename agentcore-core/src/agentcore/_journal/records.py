@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from hashlib import sha256
 from typing import NamedTuple
 
-from agentcore._kernel import record_digest
+from agentcore._kernel import Chain
 from agentcore.errors import JournalError
 
 FORMAT_VERSION = 1
@@ -47,7 +48,8 @@ class ThreadInfo(NamedTuple):
     """The thread had this many records by then. A log that has fewer has lost some."""
 
 
-digest_of = record_digest
+_chain = Chain(Record, sha256)
+digest_of, link = _chain.digest_of, _chain.link
 
 
 def check(record: Record, thread: str) -> Record:
@@ -55,7 +57,7 @@ def check(record: Record, thread: str) -> Record:
     try:
         if digest_of(*record[:-1]) == record.digest:
             return record
-    except (TypeError, OverflowError):
+    except TypeError:
         pass  # Damage can change a field's type too.
     raise JournalError(
         f"Record {record.sequence} of thread {thread!r} is damaged: it does not match its digest. "
