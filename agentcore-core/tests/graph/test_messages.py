@@ -73,3 +73,15 @@ def test_equal_turns_get_new_ids_on_a_thread_and_in_a_history_passed_back(saver,
         on_thread = graph.invoke({"messages": "hi"}, thread)["messages"]
         history = echo().invoke({"messages": [*history, "hi"]})["messages"]
     assert contents(on_thread) == contents(history) == ["hi", "ok"] * 3
+
+
+@pytest.mark.parametrize(
+    "make", [lambda id: Message("user", "", id=id), lambda id: langchain.AIMessage("", id=id)]
+)
+def test_any_message_of_a_long_conversation_can_be_replaced_and_none_stays_without_an_id(make):
+    chat = [make(str(n)) for n in range(600)]
+    for n in range(0, 600, 7):
+        merged = add_messages(chat, new := make(str(n)))
+        assert len(merged) == 600 and merged[n] is new
+    merged = add_messages([*chat, make(""), make(None)], make("new"))
+    assert len({message.id for message in merged} - {"", None}) == 603

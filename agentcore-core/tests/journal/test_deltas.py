@@ -136,3 +136,27 @@ def test_passing_the_state_to_subgraphs_and_sends_stores_it_once(tmp_path, schem
         child_end, *_, child_start = build(reader).get_state_history(call.state)
         assert call.result == child_end.values == last
         assert child_start.tasks[0].result == {"messages": last["messages"][:-1]}
+
+
+@pytest.mark.parametrize("has_fork", [False, True])
+def test_a_page_of_history_is_a_slice_of_it_and_skips_what_is_newer(has_fork):
+    class Counting(InMemorySaver):
+        reads = 0
+
+        def scan_records(self, *place):
+            for record in super().scan_records(*place):
+                self.reads += 1
+                yield record
+
+    builder = StateGraph(int).add_node("add", lambda n: n + 1).add_edge(START, "add")
+    builder.add_conditional_edges("add", lambda n: "add" if n < 300 else [])
+    graph = builder.compile(saver := Counting())
+    graph.invoke(0, THREAD)
+    if has_fork:
+        graph.invoke(None, list(graph.get_state_history(THREAD))[-9].config)
+    history = list(graph.get_state_history(THREAD))
+    for at in (0, 150, len(history) - 10):
+        saver.reads = 0
+        page = graph.get_state_history(THREAD, before=history[at].config, limit=3)
+        assert list(page) == history[at + 1 : at + 4]
+    assert has_fork or saver.reads < 20

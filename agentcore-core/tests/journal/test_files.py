@@ -168,3 +168,12 @@ def test_a_servers_address_is_refused_without_being_quoted(kind, address, tmp_pa
         kind(address)
     assert "hunter2" not in str(refusal.value) and refusal.value.__context__ is None
     assert not [*tmp_path.iterdir()]
+
+
+def test_a_record_past_the_limit_of_a_thread_is_refused_and_reaches_no_other(tmp_path):
+    with SqliteSaver(pause_shop(tmp_path / "db")) as saver:
+        last = saver.last_record("t")
+        assert saver.append_records("next", [last], durable=False)
+        with pytest.raises(JournalError, match=r"a thread can take 2\*\*32 records"):
+            saver.append_records("t", [last._replace(sequence=1 << 32)], durable=False)
+        assert saver.last_record("t") == last and list(saver.read_records("next")) == [last]

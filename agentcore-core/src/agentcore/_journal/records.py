@@ -23,7 +23,7 @@ class Record(NamedTuple):
     """One entry of a thread's log. A checkpointer keeps the fields as they are, and never reads `body`."""
 
     sequence: int
-    """Its place in the thread, from 1."""
+    """Its place in the thread, from 1. A checkpointer must take any below 2**32."""
     namespace: str
     """The subgraph that it belongs to, or "" for the root."""
     checkpoint: int

@@ -173,7 +173,7 @@ class Recorder:
         image, self._is_sound = self.image, False  # Until the record is in, the image is ahead of the log.
         ordinal, step, line = position
         agenda = self._machine.agenda()
-        inputs, sends = agenda[2:4]
+        inputs, sends = agenda[2], agenda[3]
         try:
             last_task = task and self._abridged(task)
         except UnstorableValueError as error:
