@@ -1,0 +1,104 @@
+"""Classifies an objective, and plans a team for it. Both are a model's structured output."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Callable, Mapping, Sequence
+from itertools import count, pairwise
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field, StringConstraints, create_model
+
+from agentcore import ChatAgent, Message, Model, Toolset, Usage
+from agentcore.runtime import get_runtime
+
+from ._agent import Agent
+from ._config import AgentConfig
+
+_SPECIALISTS = {"simple": 1, "moderate": 3, "complex": 5}
+_MOST_STAGES = 3
+
+_CLASSIFIER = "Classify the user's objective by its kind, and by how hard it is for a team of agents."
+_ARCHITECT = """You plan a small team of agents for the user's objective, which is a {difficulty} {kind} task.
+The specialists of one stage work at the same time, and each stage reads the one before it.
+The lead reads all of the specialists, and writes the final answer.
+Give each agent a role of a few words, and a goal of one sentence."""
+
+FindModel = Callable[[AgentConfig], Model]
+
+
+class _Classification(BaseModel, title="Classification"):
+    kind: Literal["analysis", "research", "writing", "coding", "planning", "operations", "other"]
+    difficulty: Literal["simple", "moderate", "complex"]
+
+
+async def classify(objective: str, find_model: FindModel) -> tuple[dict[str, str], Usage]:
+    return await _ask("classifier", find_model, _CLASSIFIER, _Classification, objective)
+
+
+async def plan(
+    objective: str, classification: Mapping[str, str], supersteps: int, tools: Toolset, find_model: FindModel
+) -> tuple[list[Agent], list[list[str]], Usage]:
+    """The team and its edges. A plan is stages and a lead, so each one that fits the schema can finish."""
+    prompt = _ARCHITECT.format(**classification)
+    if tools:
+        prompt += "\nGive an agent only the tools that it needs:"
+        prompt += "".join(f"\n- {tool.name}: {tool.description}" for tool in tools)
+    schema = _plan_type(
+        _SPECIALISTS[classification["difficulty"]], min(supersteps - 1, _MOST_STAGES), [t.name for t in tools]
+    )
+    planned, usage = await _ask("architect", find_model, prompt, schema, objective)
+    team: dict[str, Agent] = {}
+    stages: dict[int, list[str]] = {}
+    for each in sorted(planned.get("specialists", ()), key=lambda each: each["stage"]):
+        stages.setdefault(each["stage"], []).append(_enlist(team, each))
+    edges = [[a, b] for earlier, later in pairwise(stages.values()) for a in earlier for b in later]
+    lead = _enlist(team, planned["lead"])
+    return [*team.values()], edges + [[id, lead] for id in team if id != lead], usage
+
+
+async def _ask(
+    role: str, find_model: FindModel, prompt: str, schema: type[BaseModel], objective: str
+) -> tuple[dict[str, Any], Usage]:
+    """The call and its repairs are one effect, so a resume after an answer that never fitted asks afresh."""
+
+    async def ask() -> Message:
+        model = find_model(Agent(role, role=role).config)
+        with ChatAgent(model, name=role, prompt=prompt, output=schema) as agent:
+            reply = await agent.achat(objective, thread=role)  # A thread keeps it from being a subgraph.
+        return Message("assistant", reply.value.model_dump_json(), name=role, usage=reply.usage)
+
+    answer = await get_runtime().aeffect(role, ask, safe_to_repeat=True)
+    return json.loads(answer.text), answer.usage or Usage()
+
+
+def _plan_type(specialists: int, stages: int, tools: Sequence[str]) -> type[BaseModel]:
+    def member(title: str, role: str, goal: str, **fields: Any) -> Any:
+        if tools:
+            fields["tools"] = (list[Literal[tuple(tools)]], Field(max_length=len(tools)))  # type: ignore[misc]
+        return create_model(
+            title,
+            role=(_text(40), Field(examples=[role])),
+            goal=(_text(200), Field(examples=[goal])),
+            **fields,
+        )
+
+    fields: dict[str, Any] = {}
+    if stages:
+        stage = (Literal[tuple(range(1, stages + 1))], ...)
+        specialist = member("Specialist", "analyst", "Work out the facts.", stage=stage)
+        fields["specialists"] = (list[specialist], Field(min_length=1, max_length=specialists))  # type: ignore[valid-type]
+    return create_model("Plan", **fields, lead=(member("Lead", "lead", "Write the answer."), ...))
+
+
+def _text(longest: int) -> Any:
+    return Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=longest)]
+
+
+def _enlist(team: dict[str, Agent], planned: Mapping[str, Any]) -> str:
+    """Ids come from the roles, so that no plan fails over a spelling or a duplicate."""
+    stem = re.sub(r"[^a-z0-9]+", "-", planned["role"].lower())[:40].strip("-") or "agent"
+    id = stem if stem not in team else next(id for n in count(2) if (id := f"{stem}-{n}") not in team)
+    team[id] = Agent(id, role=planned["role"], goal=planned["goal"], tools=planned.get("tools", ()))
+    return id

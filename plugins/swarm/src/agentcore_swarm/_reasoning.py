@@ -1,0 +1,105 @@
+"""A declared agent's turn: a ChatAgent, as a subgraph, on the objective and what the others have said."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Awaitable, Callable, Collection, Sequence
+from dataclasses import replace
+
+from agentcore import (
+    Budget,
+    ChatAgent,
+    Message,
+    Middleware,
+    Model,
+    ModelStep,
+    ToolCall,
+    Toolset,
+    TurnInfo,
+)
+
+from ._config import AgentConfig
+from ._routing import is_mock
+from ._updates import AgentState, Contribution, StateUpdate
+
+_DISTRUST = -0.1
+"""For each tool call that fails, and for an answer that is empty or cut off."""
+_OUTCOME = "agentcore.outcome"
+"""The key of `Message.extra` under which an agent notes what became of a call."""
+
+
+async def reason(
+    config: AgentConfig,
+    snapshot: AgentState,
+    upstream: Collection[str],
+    model: Model,
+    tools: Toolset,
+    middleware: Sequence[Middleware],
+) -> tuple[StateUpdate, Contribution]:
+    rounds = config.max_react_steps
+    agent: ChatAgent[str] = ChatAgent(
+        model,
+        name=config.id,
+        prompt=_persona(config),
+        tools=tools,
+        budget=Budget(steps=rounds + 1, repairs=rounds),
+        middleware=[*middleware, _AnswerAfter(rounds)],
+    )
+    with agent:  # Through its graph, so that its questions pause the run.
+        briefing = Message("user", _briefing(config.id, snapshot, upstream))
+        state = await agent.graph.ainvoke({"messages": [briefing]})
+    messages = state["messages"]
+    answer = messages[-1]
+    faults = sum(message.status == "error" for message in messages)
+    faults += answer.status == "incomplete" or not answer.text.strip()
+    turn = Contribution(
+        agent_id=config.id,
+        superstep=snapshot.superstep,
+        usage=state["agent_spent"]["usage"],
+        is_mock=is_mock(model),
+        unknown=_unknown_calls(messages),
+    )
+    return StateUpdate(content=answer.text, trust_delta=round(faults * _DISTRUST, 9) or 0.0), turn
+
+
+class _AnswerAfter(Middleware):
+    """Once its rounds of tools are spent, the model answers with what it has. A budget alone would raise."""
+
+    def __init__(self, rounds: int) -> None:
+        self._rounds = rounds
+
+    async def around_step(
+        self, step: ModelStep, proceed: Callable[[ModelStep], Awaitable[Message]], turn: TurnInfo
+    ) -> Message:
+        if step.number <= self._rounds:
+            return await proceed(step)
+        if step.request.tools:
+            step = replace(step, request=replace(step.request, tool_choice="none"))
+        return replace(await proceed(step), tool_calls=())
+
+
+def _persona(config: AgentConfig) -> str:
+    persona = config.persona
+    lines = (
+        f"You are the {persona.role} of a team. Do your part of its objective, and answer with the result.",
+        persona.goal and f"Your goal: {persona.goal}",
+        persona.backstory and f"Your background: {persona.backstory}",
+    )
+    return "\n".join(filter(None, lines))
+
+
+def _briefing(id: str, snapshot: AgentState, upstream: Collection[str]) -> str:
+    """Only each speaker's latest words, so that a long cycle does not grow the prompt."""
+    parts = [f"Objective: {snapshot.objective}"]
+    if snapshot.context:
+        parts.append(f"Shared context: {json.dumps(snapshot.context, ensure_ascii=False)}")
+    latest = {each.agent_id: each.content for each in snapshot.contributions if each.content}
+    if id in latest:
+        parts.append(f"Your last answer:\n{latest.pop(id)}")
+    parts += (f"From {speaker}:\n{said}" for speaker, said in latest.items() if speaker in upstream)
+    return "\n\n".join(parts)
+
+
+def _unknown_calls(messages: Sequence[Message]) -> tuple[ToolCall, ...]:
+    in_doubt = {message.tool_call_id for message in messages if message.extra.get(_OUTCOME) == "unknown"}
+    return tuple(call for message in messages for call in message.tool_calls if call.id in in_doubt)
