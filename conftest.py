@@ -1,4 +1,4 @@
-"""Fixtures for every package's tests: HTTP mocking, a scripted provider, a page's examples, PostgreSQL."""
+"""Fixtures for every package's tests: HTTP mocking, a scripted provider, a page's examples, servers."""
 
 import asyncio
 import itertools
@@ -7,9 +7,11 @@ import os
 import re
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
+import time
 import types
 from pathlib import Path
 
@@ -263,6 +265,10 @@ def run_page(tmp_path, monkeypatch):
     return run
 
 
+def lack(reason):
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
+
+
 class PostgresServer:
     """A real server, on a Unix socket in a folder of its own."""
 
@@ -298,8 +304,7 @@ class PostgresServer:
 def postgres_server():
     found = max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None) or shutil.which("initdb")
     if not found:
-        stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        stop("PostgreSQL's server is not installed. On Debian: apt-get install postgresql")
+        lack("PostgreSQL's server is not installed. On Debian: apt-get install postgresql")
     # Not under tmp_path, which only its owner may enter, and which can be too long for a socket.
     with tempfile.TemporaryDirectory(prefix="agentcore-pg-") as folder:
         server = PostgresServer(Path(found).resolve().parent, Path(folder))
@@ -321,3 +326,34 @@ def postgres_url(postgres_server):
     yield server.url(name)
     with psycopg.connect(server.url("postgres"), autocommit=True) as admin:
         admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@pytest.fixture(scope="session")
+def temporal_program():
+    installed_by_ci = Path(__file__).parent / ".tools" / "temporal" / "bin"
+    return (
+        shutil.which("temporal")
+        or shutil.which("temporal", path=installed_by_ci)
+        or lack("Temporal's server is not installed. It is conda-forge's temporalio-cli.")
+    )
+
+
+@pytest.fixture(scope="session")
+def temporal_address(temporal_program):
+    """Of a real server, which keeps its data in memory."""
+    for _ in range(3):  # Another process may take the port before the server does.
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            port = probe.getsockname()[1]
+        address, quiet = f"127.0.0.1:{port}", {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        start = ["server", "start-dev", "--headless", "--ip=127.0.0.1", f"--port={port}"]
+        ask = ["operator", "namespace", "describe", "--namespace=default", f"--address={address}"]
+        with subprocess.Popen([temporal_program, *start], **quiet) as server:
+            try:
+                while server.poll() is None and subprocess.call([temporal_program, *ask], **quiet):
+                    time.sleep(0.1)
+                if server.poll() is None:
+                    yield address
+                    return
+            finally:
+                server.kill()
+    pytest.fail("Temporal's server did not start.")

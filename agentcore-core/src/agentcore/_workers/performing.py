@@ -35,7 +35,8 @@ async def perform(graph: Executable, job: Job, task: str) -> None:
     log = TaskLog(saver, job.thread, task, relay.is_current)
     error: BaseException | None
     try:
-        if not (orders := relay.take(ORDER)) or not log.claim(job.checkpoint):
+        orders = relay.take(ORDER)
+        if not orders or task in dict(relay.take(HELD)) or not log.claim(job.checkpoint):
             return
         trail = Trail(saver, job.thread, "")
         leg = _Performer(graph, Order(*orders[0]), relay, log, trail.require(job.checkpoint))

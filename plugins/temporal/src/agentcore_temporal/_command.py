@@ -17,7 +17,10 @@ def worker_command(arguments: Sequence[str]) -> int:
 
     from agentcore.asgi import load
 
-    asyncio.run(_work([*map(load, flags.targets)], flags))
+    targets: list[Any] = []
+    for found in map(load, flags.targets):
+        targets += found if isinstance(found, (list, tuple)) else [found]
+    asyncio.run(_work(targets, flags))
     return 0
 
 
@@ -49,7 +52,12 @@ async def _work(targets: list[Any], flags: argparse.Namespace) -> None:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="agentcore worker", description=worker_command.__doc__)
     add = parser.add_argument
-    add("targets", nargs="+", metavar="MODULE:ATTRIBUTE", help="as in app:graph or app.py:agent")
+    add(
+        "targets",
+        nargs="+",
+        metavar="MODULE:ATTRIBUTE",
+        help="one or a list, as in app:graph or app.py:agents",
+    )
     add("--address", metavar="HOST:PORT", help="by default the graph's own, or TEMPORAL_ADDRESS")
     add("--namespace", metavar="NAME", help="by default the graph's own, or TEMPORAL_NAMESPACE")
     add("--task-queue", metavar="NAME", help="by default the graph's own, or AGENTCORE_TASK_QUEUE")

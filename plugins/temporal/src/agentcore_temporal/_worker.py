@@ -104,6 +104,10 @@ class _Activities:
             while not (await asyncio.wait([performing], timeout=_HEARTBEAT.total_seconds() / 2))[0]:
                 activity.heartbeat()
             performing.result()
+        except asyncio.CancelledError:
+            details = activity.cancellation_details()
+            if not (details and details.not_found):  # Its workflow has moved on, which is no failure to log.
+                raise
         finally:
             performing.cancel()
 
@@ -116,7 +120,7 @@ class _Activities:
         graph, config = self._graph_of(job), {"configurable": {"thread_id": job.thread}}
         assert graph.runtime
         try:
-            input = None if answer is None else Command[Any](resume=answer)
+            input: Command[Any] | None = None if answer is None else Command(resume=answer)
             await asyncio.to_thread(graph.runtime.start, graph, input, config)
         except AgentCoreError as refusal:
             raise ApplicationError(str(refusal), type=type(refusal).__name__, non_retryable=True) from None
