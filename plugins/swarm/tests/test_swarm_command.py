@@ -1,9 +1,11 @@
-"""`agentcore swarm`, and its runs in the console."""
+"""`agentcore swarm`, and the example program."""
 
 import json
 import re
+import runpy
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -106,6 +108,7 @@ def test_an_apps_call_is_decided(swarm, tmp_path, flag, answer):
 
     status, _, errors = with_app("--id", "r")
     assert status == 3 and 'pay({"amount": 5})' in errors
+    assert "agentcore swarm resume r --app swarm_app:swarm --approve" in errors
     assert "Pass --approve or --reject" in with_app("resume", "r")[2]
     assert "No call waits" in with_app("resume", "r", flag, "other")[2]
     status, out, _ = with_app("resume", "r", flag, re.search(r"--approve (\w+)", errors)[1])
@@ -129,3 +132,15 @@ def test_a_mistake_gets_one_line(swarm, tmp_path, arguments, problem):
     assert (status, out) == (1, "")
     assert problem in errors.splitlines()[-1] and "hunter2" not in errors
     assert not (tmp_path / "none.db").exists()
+
+
+def test_the_example_refunds_once_however_often_it_is_started(provider, monkeypatch, tmp_path, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("KORCH_MODEL", "openai:small")
+    monkeypatch.setattr("builtins.input", lambda question: "y")
+    provider.calls("look_up", {"order": 17}).says("It is 95.00.")
+    provider.calls("refund", {"order": 17, "amount": 95}).says("Refunded.")
+    for _ in range(2):
+        runpy.run_path(str(Path(__file__).parents[3] / "examples/refund_swarm.py"), run_name="__main__")
+        assert capsys.readouterr().out.endswith("completed: Refunded.\n")
+    assert provider.requests[3]["messages"][-1]["content"] == "Refunded 95.00 for order 17."

@@ -18,6 +18,7 @@ from agentcore_swarm import (
     Agent,
     ConfigurationError,
     Korch,
+    Middleware,
     RunStatus,
     Settings,
     StateUpdate,
@@ -131,6 +132,41 @@ def test_an_edit_goes_through_the_reducers_and_shows_in_the_history(scripted):
         (50, 1),
     ]
     assert swarm.graph.replay(THREAD).departure is None
+
+
+def test_an_edit_counts_once_when_the_run_fails_right_after_it(scripted):
+    class Flaky(Middleware):
+        def before_superstep(self, state):
+            if state.superstep and faults:
+                raise faults.pop()
+
+    faults = [OSError("The disk is full.")]
+    swarm = chain(scripted("a", trust_delta=-0.9), scripted("b"), middleware=[Flaky()])
+    swarm.run(run_id="r")
+    result = swarm.edit_resume("r", trust_delta=0.5)
+    assert result.status is RunStatus.FAILED and "The disk is full." in result.reason
+    with pytest.raises(ResumeError, match="failed, not paused"):
+        swarm.edit_resume("r", trust_delta=0.5)
+    result = swarm.resume("r")
+    assert (result.status, result.trust_score) == (RunStatus.COMPLETED, 0.6)
+
+
+async def test_a_caller_that_leaves_stops_the_run_and_a_finished_turn_is_kept(scripted):
+    class Stuck(Agent):
+        async def think(self, state):
+            await gate.wait()
+            return StateUpdate(content="Free.")
+
+    gate, turns = asyncio.Event(), []
+    swarm = Swarm("Wait at the gate").add(Stuck("stuck", role="r"))
+    swarm.add(scripted("quick", lambda state: turns.append(1) or StateUpdate()))
+    running = asyncio.ensure_future(
+        swarm.on("agent_finished", lambda event: running.cancel()).arun(run_id="r")
+    )
+    await asyncio.wait([running])
+    assert swarm.result("r").status is RunStatus.STOPPED
+    gate.set()
+    assert ((await swarm.aresume("r")).final_answer, turns) == ("Free.", [1])
 
 
 def test_another_object_pauses_and_resumes_a_run(repository):

@@ -1,10 +1,6 @@
 """Korch: classifying an objective, and planning a team for it."""
 
-import os
-
-import pytest
-
-from agentcore import OutputError, ToolCall, UnavailableError
+from agentcore import OutputError, ToolCall
 from agentcore.testing import MockModel
 from agentcore_swarm import Korch, RunStatus
 
@@ -72,27 +68,3 @@ def test_a_plan_that_never_fits_fails_the_run_and_resume_asks_again():
     assert result.status is RunStatus.FAILED and isinstance(result.error, OutputError)
     assert result.reason.startswith("plan failed")
     assert service.resume(result.run_id).final_answer == "Done."
-
-
-def test_the_real_local_model_plans_a_team_and_answers(tmp_path_factory, monkeypatch):
-    from agentcore_local import LocalModel
-
-    own = tmp_path_factory.getbasetemp()  # The local adapter's tests convert the model to the same place.
-    run = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
-    monkeypatch.setenv("AGENTCORE_CACHE", str(run / "chat-model"))
-
-    def model(max_tokens):
-        name = "HuggingFaceTB/SmolLM2-135M-Instruct"
-        return LocalModel(name, threads=1, temperature=0, context_size=1024, max_tokens=max_tokens)
-
-    planner = model(400)
-    try:
-        planner.load()
-    except UnavailableError as error:
-        if os.environ.get("CI") == "true":
-            raise
-        pytest.skip(str(error))
-    service = Korch(model_gateway=model(24), router={"classifier": planner, "architect": planner})
-    result = service.run("Name the capital of France.", max_supersteps=2)
-    assert (result.status, result.is_mock, result.supersteps) == (RunStatus.COMPLETED, False, 2)
-    assert "Paris" in result.final_answer

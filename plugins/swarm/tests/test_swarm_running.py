@@ -110,6 +110,11 @@ def test_a_runtime_without_its_package_says_what_to_install(monkeypatch, control
         getattr(korch, control)(OBJECTIVE)
 
 
+def test_a_runtime_needs_a_repository_that_its_workers_can_open():
+    with pytest.raises(ConfigurationError, match="KORCH_REPOSITORY"):
+        Korch(runtime="temporal").run(OBJECTIVE)
+
+
 def test_a_model_without_its_package_says_what_to_install():
     saver = agentcore.default_registry.checkpointers.build("memory:")
     with pytest.raises(MissingExtraError, match="agentcore-openai"):
@@ -282,9 +287,10 @@ def test_a_router_and_a_gateway_may_be_functions():
     assert result.final_answer == "usual\n\nlarge"
 
 
-def test_a_gateway_object_gets_every_call():
-    agent = Agent("a", role="r", model="openai:large")
-    assert team(agent, model_gateway=MockModel("Here.")).run().final_answer == "Here."
+def test_a_gateway_object_stands_in_for_an_agents_model_but_not_for_the_router(registry):
+    agent, router = Agent("a", role="r", model="openai:large"), {"lead": "say:routed"}
+    swarm = team(agent, "lead", model_gateway=MockModel("here"), router=router, registry=registry)
+    assert swarm.run().final_answer == "here\n\nrouted"
 
 
 def test_a_models_failure_is_the_runs(registry):

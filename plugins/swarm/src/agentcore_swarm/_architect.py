@@ -74,22 +74,19 @@ async def _ask(
 
 
 def _plan_type(specialists: int, stages: int, tools: Sequence[str]) -> type[BaseModel]:
-    def member(title: str, role: str, goal: str, **fields: Any) -> Any:
-        if tools:
-            fields["tools"] = (list[Literal[tuple(tools)]], Field(max_length=len(tools)))  # type: ignore[misc]
-        return create_model(
-            title,
-            role=(_text(40), Field(examples=[role])),
-            goal=(_text(200), Field(examples=[goal])),
-            **fields,
-        )
-
-    fields: dict[str, Any] = {}
+    member: dict[str, Any] = {"role": (_text(40), ...), "goal": (_text(200), ...)}
+    if tools:
+        member["tools"] = _list(Literal[tuple(tools)], 0, len(tools))
+    team: dict[str, Any] = {}
     if stages:
-        stage = (Literal[tuple(range(1, stages + 1))], ...)
-        specialist = member("Specialist", "analyst", "Work out the facts.", stage=stage)
-        fields["specialists"] = (list[specialist], Field(min_length=1, max_length=specialists))  # type: ignore[valid-type]
-    return create_model("Plan", **fields, lead=(member("Lead", "lead", "Write the answer."), ...))
+        stage: Any = Literal[tuple(range(1, stages + 1))]
+        specialist = create_model("Specialist", **member, stage=(stage, ...))
+        team["specialists"] = _list(specialist, 1, specialists)
+    return create_model("Plan", **team, lead=(create_model("Lead", **member), ...))
+
+
+def _list(item: Any, fewest: int, most: int) -> Any:
+    return list[item], Field(min_length=fewest, max_length=most)
 
 
 def _text(longest: int) -> Any:

@@ -6,6 +6,7 @@ import argparse
 import json
 import os
 import re
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -40,7 +41,7 @@ def swarm_command(arguments: Sequence[str]) -> int:
         for event in EVENTS:
             service.on(event, show_progress)
         result = _act(service, flags)
-    show_result(result)
+    show_result(result, _options_to_repeat(flags))
     return 0 if flags.action in ("status", "pause", "cancel") else _EXIT_STATUS.get(result.status, 1)
 
 
@@ -76,6 +77,14 @@ def _parser() -> argparse.ArgumentParser:
         )
         add("--app", metavar="MODULE:ATTRIBUTE", help="your own Korch or Swarm, with its own settings")
     return parser
+
+
+def _options_to_repeat(flags: argparse.Namespace) -> str:
+    """A spec may hold a password, so it is not printed."""
+    if flags.app:
+        return shlex.join(["--app", flags.app])
+    db = ["--db", "SPEC" if _SPEC.match(flags.db) else flags.db] if flags.db else []
+    return shlex.join([*db, *["-t", "SPEC"] * len(flags.tool)])
 
 
 def _pair(text: str) -> tuple[str, Any]:

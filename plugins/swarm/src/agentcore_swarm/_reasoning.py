@@ -19,7 +19,7 @@ from agentcore import (
 )
 
 from ._config import AgentConfig
-from ._routing import is_mock
+from ._offline import is_mock
 from ._updates import AgentState, Contribution, StateUpdate
 
 _DISTRUST = -0.1

@@ -39,7 +39,12 @@ class RunStatus(str, Enum):
 
 
 FINAL = (RunStatus.COMPLETED, RunStatus.EXHAUSTED, RunStatus.CANCELLED, RunStatus.TIMED_OUT)
-_STATUS_OF_THREAD = {"running": RunStatus.RUNNING, "paused": RunStatus.PAUSED, "failed": RunStatus.FAILED}
+_STATUS_OF_THREAD = {
+    "running": RunStatus.RUNNING,
+    "dispatched": RunStatus.RUNNING,
+    "failed": RunStatus.FAILED,
+}
+"""A thread that is paused without a question, as by its runtime, counts as stopped."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

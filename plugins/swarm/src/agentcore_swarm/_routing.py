@@ -7,10 +7,10 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TypeAlias
 
 from agentcore import FallbackModel, Model, Registry
-from agentcore.testing import MockModel
 
 from ._config import AgentConfig
 from ._errors import ConfigurationError, resolving
+from ._offline import is_mock, offline_model
 from ._state import ModelChoices
 
 Choice: TypeAlias = str | Model | Sequence[str | Model]
@@ -51,25 +51,25 @@ class Routing:
         role = config.persona.role
         default = self._default or [*began["default"]]
         routed = self._router(config) if callable(self._router) else (self._router or {}).get(role)
-        named = _listed(config.model or routed or began["routes"].get(role))
+        # A gateway that is an object stands in for whatever an agent names, as a test's double must.
+        own = None if default and isinstance(default[0], Model) else config.model
+        named = _listed(own or routed or began["routes"].get(role))
         if self._function and not named:
             return self._served(self._function, None)
         models = [model for each in named for model in self._resolve(each, default)]
-        models = [*dict.fromkeys(models or map(self._build, default))] or [_offline(config)]
+        models = [*dict.fromkeys(models or map(self._build, default))] or [offline_model(role)]
         return models[0] if len(models) == 1 else FallbackModel(models)
 
     def _resolve(self, choice: str | Model, default: Sequence[str | Model]) -> list[Model]:
-        """No models means the default. A gateway that is an object gets every call, whatever is named."""
+        """No models means the default."""
         if isinstance(choice, Model):
             return [choice]
         if self._function:
             return [self._served(self._function, choice)]
-        if default and isinstance(default[0], Model):
-            return []
         if ":" in choice:
             return [self._build(choice)]
         # A bare name, such as "gpt-4o", is another model of the default's provider.
-        prefix = str(default[0]).partition(":")[0] if default else "mock"
+        prefix = default[0].partition(":")[0] if default and isinstance(default[0], str) else "mock"
         return [] if prefix == "mock" else [self._build(f"{prefix}:{choice}")]
 
     def _served(self, gateway: Callable[[str | None], Model], name: str | None) -> Model:
@@ -84,17 +84,6 @@ class Routing:
             if choice not in self._built:
                 self._built[choice] = self._registry.models.build(choice)
             return self._built[choice]
-
-
-def is_mock(model: Model) -> bool:
-    return any(map(is_mock, model.models)) if isinstance(model, FallbackModel) else model.provider == "mock"
-
-
-def _offline(config: AgentConfig) -> Model:
-    """The plain mock would echo its prompt, and so all that the agents before it said."""
-    plain = MockModel()
-    answer = f"This is a mock answer of the {config.persona.role}. Set KORCH_MODEL to use a real model."
-    return MockModel(lambda request: plain.invoke(request) if request.output_schema else answer)
 
 
 def _listed(choice: Choice | None) -> list[str | Model]:

@@ -1,102 +1,46 @@
-"""What `Korch` and `Swarm` share: their wiring, and starting, following and steering runs."""
+"""Starts, follows and steers runs, for `Korch` and `Swarm` alike."""
 
 from __future__ import annotations
 
 import asyncio
 import logging
-import threading
 import uuid
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing, suppress
 from dataclasses import replace
 from datetime import datetime, timezone
-from typing import TYPE_CHECKING, Any, TypedDict
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
-import agentcore
-from agentcore import Decision, Registry, SettingError, default_registry
-from agentcore.checkpoint.base import BaseCheckpointSaver
+from agentcore import Decision, SettingError
 from agentcore.errors import JournalError, ResumeError, ThreadBusyError
 from agentcore.graph import Command
 
 from ._checks import check_text
-from ._equipment import Connector, Equipment
-from ._errors import ConfigurationError, ValidationError, resolving
-from ._graph import REVIEW, Graph, build, check_opening
-from ._hooks import EVENT_KEY, EVENTS, Event, Middleware, called
+from ._errors import ValidationError
+from ._graph import REVIEW, Graph, check_opening
+from ._hooks import EVENT_KEY, EVENTS, Event, called
 from ._requests import CANCEL, PAUSE, Requests
 from ._results import FINAL, RunResult, RunStatus, result_of
 from ._review import RESUME, is_review
-from ._routing import Gateway, Router, Routing
-from ._settings import Settings
 from ._state import FORMAT, Opening
 from ._updates import StateUpdate
+from ._wiring import Wiring
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
-    from agentcore.workers import GraphRuntime
 
-_KIND = "swarm"
-"""In a thread's metadata, where the console shows it and finds it."""
+_NAME_KEY = "swarm"
+"""In a thread's metadata: the name of the graph that began it."""
 _NOT_THE_RUNS_FAULT = (JournalError, ResumeError, SettingError, ThreadBusyError)
 
 
-class Collaborators(TypedDict, total=False):
-    settings: Settings | None
-    model_gateway: Gateway | None
-    runtime: str | GraphRuntime | None
-    router: Router | None
-    repository: str | BaseCheckpointSaver | None
-    middleware: Sequence[Middleware | agentcore.Middleware]
-    connectors: Iterable[Connector] | str | None
-    registry: Registry
-    name: str | None
-
-
-class Runs(ABC):
-    def __init__(
-        self,
-        *,
-        settings: Settings | None = None,
-        model_gateway: Gateway | None = None,
-        runtime: str | GraphRuntime | None = None,
-        router: Router | None = None,
-        repository: str | BaseCheckpointSaver | None = None,
-        middleware: Sequence[Middleware | agentcore.Middleware] = (),
-        connectors: Iterable[Connector] | str | None = None,
-        registry: Registry = default_registry,
-        name: str | None = None,
-    ) -> None:
-        if not isinstance(settings, Settings | None):
-            raise ConfigurationError(f"settings is a Settings, not {type(settings).__name__}.")
-        if not isinstance(repository, str | BaseCheckpointSaver | None):
-            raise ConfigurationError(
-                f"repository is a checkpointer or its spec, not {type(repository).__name__}."
-            )
-        self._settings = settings = settings or Settings.from_env()
-        routing = Routing(model_gateway or settings.model, router, registry)
-        self._equipment = Equipment(routing, connectors, middleware, registry)
-        self._runtime, self._repository = runtime or settings.runtime, repository or settings.repository
-        self._registry, self._name = registry, name
-        self._handlers: list[tuple[str, Callable[[Event], object]]] = []
-        self._graph: Graph | None = None
-        self._lock = threading.RLock()
-
-    @abstractmethod
-    def _describe(self) -> tuple[str, Opening]:
-        """The graph's name unless one was given, and what this object puts in each of its runs."""
-
-    @property
-    def graph(self) -> Graph:
-        """The ordinary compiled graph that runs it. Its nodes are async, and a run's id is its thread's."""
-        with self._lock:
-            if self._graph is None:
-                builder = build(self._equipment, self._saver, self._opening())
-                name = self._name or self._describe()[0]
-                self._graph = builder.compile(self._saver, name=name, **self._runtime_option())
-            return self._graph
+class Runs(Wiring):
+    @cached_property
+    def _handlers(self) -> list[tuple[str, Callable[[Event], object]]]:
+        return []
 
     def on(self, event: str, handler: Callable[[Event], object]) -> Self:
         """Call `handler`, sync or async, with each such `Event` of the runs that this object drives."""
@@ -165,45 +109,11 @@ class Runs(ABC):
         answer = _answer_to_review(result, {"updates": edit.updates, "trust_delta": edit.trust_delta})
         return await self._drive(run_id, Command(resume=answer))
 
-    def close(self) -> None:
-        """Close the connectors, and a repository that was given as a spec. Leaving `with` does so too."""
-        self._equipment.resources.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
-    @property
-    def _saver(self) -> BaseCheckpointSaver:
-        with self._lock:
-            if isinstance(spec := self._repository, str):
-                with resolving(self._registry.checkpointers, spec):
-                    built = self._registry.checkpointers.build(spec)
-                self._repository = self._equipment.resources.enter_context(built)
-            assert not isinstance(self._repository, str)
-            return self._repository
-
-    def _runtime_option(self) -> dict[str, Any]:
-        if not isinstance(runtime := self._runtime, str):
-            return {"runtime": runtime}
-        prefix, _, argument = runtime.partition(":")
-        if prefix.lower() == "local":
-            return {}
-        with resolving(self._registry.runtimes, prefix.lower()):
-            return {"runtime": self._registry.runtimes.build(f"{prefix.lower()}:{argument}")}
-
-    def _opening(self) -> Opening:
-        return {
-            "team": {},
-            "edges": [],
-            "max_supersteps": 10,
-            "hitl_threshold": self._settings.hitl_threshold,
-            "pause_timeout_seconds": self._settings.pause_timeout_seconds,
-            "models": self._equipment.routing.choices,
-            **self._describe()[1],
-        }
+    def _graph_of(self, run_id: str) -> Graph:
+        """Under the name that the run began with, so that it goes back to the workers that have its code."""
+        graph, thread = self.graph.with_config(), self._saver.get_thread(run_id)
+        graph.name = str(thread.metadata.get(_NAME_KEY, graph.name)) if thread else graph.name
+        return graph
 
     async def _start(self, given: Opening, run_id: str | None) -> RunResult:
         opening: Opening = {**self._opening(), **given}
@@ -218,17 +128,24 @@ class Runs(ABC):
         return await self._drive(run_id, opening)
 
     def _resumable(self, run_id: str) -> RunResult:
-        result = self.result(run_id)
-        if result.status is RunStatus.RUNNING:
+        result, graph = self.result(run_id), self._graph_of(run_id)
+        if result.status is RunStatus.RUNNING and not self._is_abandoned(graph, run_id):
             raise ThreadBusyError(f"The run {run_id!r} is still running. Wait until it has paused.")
         if result.status in FINAL:
             raise ResumeError(f"The run {run_id!r} has ended ({result.status}), so it cannot go on.")
-        self._equipment.check(self._opening() | self.graph.get_state(_config(run_id)).values)
+        if graph.runtime is None:
+            self._equipment.check(self._opening() | graph.get_state(_config(run_id)).values)
         return result
 
+    def _is_abandoned(self, graph: Graph, run_id: str) -> bool:
+        """Whether it was handed to workers whose runtime has since given it up."""
+        thread, runtime = self._saver.get_thread(run_id), graph.runtime
+        is_dispatched = thread is not None and thread.status == "dispatched"
+        return is_dispatched and runtime is not None and not runtime.is_running(graph.name, run_id)
+
     async def _drive(self, run_id: str, input: Any) -> RunResult:
-        graph, failure = self.graph, None
-        config = {**_config(run_id), "metadata": {"kind": _KIND}}
+        graph, failure = self._graph_of(run_id), None
+        config = {**_config(run_id), "metadata": {_NAME_KEY: graph.name}}
         try:
             async with aclosing(graph.astream(input, config, stream_mode="custom")) as chunks:
                 async for chunk in chunks:
@@ -263,7 +180,7 @@ class Runs(ABC):
                 f"There is no run {run_id!r} in this repository. Check the id. To reach another process's "
                 "run, give both the same repository, as with KORCH_REPOSITORY=sqlite:runs.db."
             )
-        if overview.metadata.get("kind") != _KIND and "swarm_format" not in overview.values:
+        if _NAME_KEY not in overview.metadata and "swarm_format" not in overview.values:
             raise ValidationError(f"The thread {run_id!r} is not a swarm's run. Check the id.")
         if overview.values.get("swarm_format", FORMAT) > FORMAT:
             raise ValidationError(f"The run {run_id!r} is in a newer format. Upgrade agentcore-swarm.")

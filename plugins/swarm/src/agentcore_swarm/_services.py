@@ -11,8 +11,9 @@ from ._agent import Agent
 from ._equipment import member_of
 from ._errors import ValidationError
 from ._results import RunResult
-from ._runs import Collaborators, Runs, wait_for
+from ._runs import Runs, wait_for
 from ._state import Opening
+from ._wiring import Collaborators
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack

@@ -35,33 +35,34 @@ def show_progress(event: Event) -> None:
             _notify(f"Superstep {data['superstep']} has ended, with trust {data['trust_score']:g}.")
 
 
-def show_result(result: RunResult) -> None:
+def show_result(result: RunResult, options: str) -> None:
+    """`options` are those that a further command on this run needs too."""
     _notify(
         f"Run {result.run_id}: {result.status.replace('_', ' ')}. Supersteps: {result.supersteps}, "
         f"trust: {result.trust_score:g}, tokens: {result.usage.total_tokens}. {result.reason}"
     )
-    for line in _advice(result):
+    for line in _advice(result, options):
         _notify(line)
     if result.final_answer:
         print(_printable(result.final_answer))
 
 
-def _advice(result: RunResult) -> Iterator[str]:
-    run = shlex.quote(result.run_id)
+def _advice(result: RunResult, options: str) -> Iterator[str]:
+    resume = f"agentcore swarm resume {shlex.quote(result.run_id)} {options}"
     if result.is_mock:
         yield "The mock model answered. For a real one, set KORCH_MODEL or pass -m, as in -m openai:MODEL."
     for approval in result.pending:
         yield f"{approval.name}({json.dumps(approval.args, ensure_ascii=False)}) {approval.note}"
-        yield f"To decide: agentcore swarm resume {run} --approve {approval.id}, or --reject it."
+        yield f"To decide: {resume} --approve {approval.id} (or --reject)"
     for question in result.interrupts:
         if isinstance(question.value, UnknownEffect):
-            yield f"Find out, record it with agentcore threads reconcile {run}, and then resume."
+            yield f"Find out, and record it with agentcore threads reconcile. To go on then: {resume}"
         elif not is_review(question):
-            yield f"To answer: agentcore swarm resume {run} --answer {question.id}=VALUE"
+            yield f"To answer: {resume} --answer {question.id}=VALUE"
         else:
-            yield f"To go on: agentcore swarm resume {run}. The others are edit-resume and cancel."
+            yield f"To go on: {resume} (or edit-resume, or cancel)"
     if result.status not in (*FINAL, RunStatus.RUNNING, RunStatus.PAUSED):
-        yield f"To go on: agentcore swarm resume {run}"
+        yield f"To go on: {resume}"
     if result.expires_at:
         yield f"It times out at {result.expires_at:%Y-%m-%d %H:%M} UTC."
 

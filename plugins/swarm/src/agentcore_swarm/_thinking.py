@@ -14,7 +14,7 @@ from agentcore.prebuilt import ToolNode
 from agentcore.runtime import Runtime
 
 from ._agent import Agent, thought_of
-from ._routing import is_mock
+from ._offline import is_mock
 from ._updates import AgentState, Contribution, StateUpdate
 
 
