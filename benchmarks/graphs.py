@@ -1,26 +1,20 @@
-"""Times the same graphs on AgentCore and on LangGraph, and prints a table.
-
-usage: graphs.py [WORKLOAD...]
-
-Each engine runs in a process of its own. A figure is the best of the runs that fit in a second, which is
-the one least moved by a busy machine. Every run's answer is checked.
-"""
+"""The same graphs for each engine. Only the package in the imports differs."""
 
 import asyncio
 import importlib
-import json
 import operator
-import subprocess
-import sys
+import os
+import random
 import tempfile
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Annotated, Any, TypedDict
 
-ENGINES = ("langgraph", "agentcore")
-STEPS = 200
-BRANCHES = 32
+from timing import best
+
+STEPS, BRANCHES, SENDS, TURNS = 200, 32, 500, 200
 
 
 class Count(TypedDict):
@@ -31,118 +25,215 @@ class Items(TypedDict):
     items: Annotated[list[int], operator.add]
 
 
-def add_one(state: Count) -> Count:
+class Tally(TypedDict):
+    count: Annotated[int, operator.add]
+    highest: Annotated[int, lambda old, new: max(old, new)]
+    seen: Annotated[dict[str, int], operator.or_]
+
+
+def add_one(state: Any) -> Any:
     return {"count": state["count"] + 1}
 
 
-async def add_one_async(state: Count) -> Count:
-    return {"count": state["count"] + 1}
-
-
-class Workloads:
+class Graphs:
     """Each public method returns microseconds for the unit that its docstring names."""
 
     def __init__(self, engine: str) -> None:
-        self._engine = engine
+        self._is_native_peer = engine == "agentcore-graph"
+        self._package = "agentcore" if self._is_native_peer else engine
         self._graph = self._module("graph")
 
     def loop(self) -> float:
         """A step of a routed loop"""
         return self._time_loop(self._loop(add_one).compile().invoke)
 
-    def loop_with_config(self) -> float:
-        """A step whose node reads its config"""
+    def wide(self) -> float:
+        """A step beside 200 other keys"""
+        others = {f"key{index}": "x" * 1000 for index in range(200)}
+        schema = TypedDict("schema", {"count": int, **dict.fromkeys(others, str)})  # type: ignore[misc]
+        return self._time_loop(self._loop(add_one, schema).compile().invoke, **others)
 
-        def node(state: Count, config):  # type: ignore[no-untyped-def]  # LangGraph checks this annotation.
-            return {"count": config["metadata"]["langgraph_step"]}
+    def invoke(self) -> float:
+        """A call of a three-node chain"""
+        builder = self._graph.StateGraph(Count).add_sequence([(name, add_one) for name in "abc"])
+        graph = builder.add_edge(self._graph.START, "a").add_edge("c", self._graph.END).compile()
+        return best(lambda: graph.invoke({"count": 0})["count"], 3)
 
-        return self._time_loop(self._loop(node).compile().invoke)
+    def fanout(self) -> float:
+        """A branch of a 32-way fan-out and join"""
+        builder, names = self._graph.StateGraph(Items), [f"branch{index:02}" for index in range(BRANCHES)]
+        for index, name in enumerate(names):
+            builder.add_node(name, _appender(index)).add_edge("split", name)
+        if self._is_native_peer:
+            builder.add_fanout("split").add_join("join")
+            for name in names:
+                builder.add_edge(name, "join")
+        else:
+            builder.add_node("split", lambda state: None).add_node("join", lambda state: None)
+            builder.add_edge(names, "join")
+        graph = builder.add_edge(self._graph.START, "split").add_edge("join", self._graph.END).compile()
+        return best(lambda: sorted(graph.invoke({"items": []})["items"]), [*range(BRANCHES)]) / BRANCHES
 
-    def async_loop(self) -> float:
+    def subgraph(self) -> float:
+        """A step that runs a subgraph"""
+        return self._time_loop(self._loop(self._child().compile()).compile().invoke)
+
+    def session(self) -> float:
+        """A call of a persistent session, and a routing step"""
+        builder = self._graph.StateGraph(dict)
+        builder.add_subgraph(
+            "call",
+            self._child(dict),
+            outputs={"count": "count"},
+            session_mode="persistent",
+            session_id_from="user",
+        )
+        builder.add_node("step", lambda state: {}).add_edge("call", "step")
+        return self._time_loop(self._routed(builder, "call").compile().invoke, user="ann")
+
+    def aloop(self) -> float:
         """A step under asyncio"""
-        graph, loop = self._loop(add_one_async).compile(), asyncio.new_event_loop()
-        return self._time_loop(lambda *call: loop.run_until_complete(graph.ainvoke(*call)))
+
+        async def node(state: Count) -> Count:
+            return {"count": state["count"] + 1}
+
+        graph, loop = self._loop(node).compile(), asyncio.new_event_loop()
+        return self._time_loop(lambda input, config: loop.run_until_complete(graph.ainvoke(input, config)))
 
     def stream(self) -> float:
         """A streamed step"""
         graph = self._loop(add_one).compile()
-        return self._time_loop(lambda *call: list(graph.stream(*call))[-1]["step"])
+        return self._time_loop(lambda input, config: [*graph.stream(input, config)][-1]["step"])
 
-    def subgraph(self) -> float:
-        """A step that runs a subgraph"""
-        child = self._graph.StateGraph(Count).add_node(add_one).set_entry_point("add_one").compile()
-        return self._time_loop(self._loop(child).compile().invoke)
+    def send(self) -> float:
+        """A task of a 500-way async map"""
+
+        async def work(item: int) -> Items:
+            return {"items": [item]}
+
+        send, builder = self._module("types").Send, self._graph.StateGraph(Items).add_node(work)
+        builder.add_conditional_edges(
+            self._graph.START, lambda state: [send("work", n) for n in range(SENDS)]
+        )
+        graph, loop = builder.compile(), asyncio.new_event_loop()
+        return (
+            best(lambda: loop.run_until_complete(graph.ainvoke({"items": []})), {"items": [*range(SENDS)]})
+            / SENDS
+        )
+
+    def config(self) -> float:
+        """A step whose node reads its config"""
+        graph = self._loop(lambda state, config: {"count": config["metadata"]["langgraph_step"]}).compile()
+        return self._time_loop(graph.invoke)
+
+    def runtime(self) -> float:
+        """A step whose node reads its runtime"""
+        graph = self._loop(lambda state, runtime: {"count": state["count"] + runtime.context}).compile()
+        return self._time_loop(lambda input, config: graph.invoke(input, config, context=1))
+
+    def reducers(self) -> float:
+        """A step through three reducers"""
+
+        def node(state: Tally) -> Tally:
+            return {"count": 1, "highest": state["count"], "seen": {"last": state["count"]}}
+
+        return self._time_loop(self._loop(node, Tally).compile().invoke, highest=0)
+
+    def command(self) -> float:
+        """A step routed by a Command"""
+        command, end = self._module("types").Command, self._graph.END
+
+        def step(state: Count) -> Any:
+            return command(update=add_one(state), goto="step" if state["count"] + 1 < STEPS else end)
+
+        return self._time_loop(
+            self._graph.StateGraph(Count).add_node(step).set_entry_point("step").compile().invoke
+        )
+
+    def pydantic(self) -> float:
+        """A step over a pydantic state"""
+        from pydantic import create_model
+
+        builder = self._graph.StateGraph(create_model("State", count=(int, ...), note=(str, "")))
+        builder.add_node("step", lambda state: {"count": state.count + 1}).set_entry_point("step")
+        builder.add_conditional_edges(
+            "step", lambda state: "step" if state.count < STEPS else self._graph.END
+        )
+        return self._time_loop(builder.compile().invoke)
+
+    def retry(self) -> float:
+        """A step under a retry policy"""
+        policy = self._module("types").RetryPolicy()
+        return self._time_loop(self._loop(add_one, retry_policy=policy).compile().invoke)
 
     def memory(self) -> float:
         """A step checkpointed in memory"""
         saver = self._module("checkpoint.memory").InMemorySaver()
         return self._time_loop(self._loop(add_one).compile(saver).invoke)
 
-    def sqlite(self) -> float:
+    def sqlite(self, durability: str = "async") -> float:
         """A step checkpointed to SQLite"""
-        saver_class = self._module("checkpoint.sqlite").SqliteSaver
-        with tempfile.TemporaryDirectory() as folder, saver_class.from_conn_string(f"{folder}/db") as saver:
-            return self._time_loop(self._loop(add_one).compile(saver).invoke)
+        with self._sqlite() as saver:
+            graph = self._loop(add_one).compile(saver)
+            return self._time_loop(lambda input, config: graph.invoke(input, config, durability=durability))
 
-    def invoke(self) -> float:
-        """A call of a three-node chain"""
-        builder = self._graph.StateGraph(Count).add_sequence([(name, add_one) for name in "abc"])
-        graph = builder.set_entry_point("a").compile()
-        return best(lambda: graph.invoke({"count": 0}), {"count": 3})
+    def strict(self) -> float:
+        """The same, on the disk before the next"""
+        return self.sqlite("sync")
 
-    def fan_out(self) -> float:
-        """A branch of a 32-way fan-out and join"""
-        builder = self._graph.StateGraph(Items).add_node("join", lambda state: None)
-        names = [f"branch{index:02}" for index in range(BRANCHES)]
-        for index, name in enumerate(names):
-            builder.add_node(name, lambda state, index=index: {"items": [index]}).set_entry_point(name)
-        graph = builder.add_edge(names, "join").compile()
-        return best(lambda: graph.invoke({"items": []}), {"items": [*range(BRANCHES)]}) / BRANCHES
+    def chat(self) -> float:
+        """A turn of a 200-turn chat on SQLite"""
+
+        def said(role: str) -> Any:
+            return {"messages": [{"role": role, "content": random.randbytes(200).hex()}]}
+
+        builder = self._graph.StateGraph(self._graph.MessagesState).add_node(
+            "reply", lambda state: said("assistant")
+        )
+        with self._sqlite() as saver:
+            graph, thread = builder.set_entry_point("reply").compile(saver), self._new_thread()
+            start = time.perf_counter()
+            for turn in range(1, TURNS + 1):
+                assert len(graph.invoke(said("user"), thread)["messages"]) == 2 * turn
+            seconds = time.perf_counter() - start
+        return seconds / TURNS * 1e6
+
+    def chat_size(self) -> float:
+        """That chat's file, with 160 kB of text, in MB"""
+        self.chat()
+        return self._megabytes
+
+    @contextmanager
+    def _sqlite(self) -> Iterator[Any]:
+        with tempfile.TemporaryDirectory() as folder:
+            with self._module("checkpoint.sqlite").SqliteSaver.from_conn_string(f"{folder}/db") as saver:
+                yield saver
+            self._megabytes = sum(entry.stat().st_size for entry in os.scandir(folder)) / 1e6
 
     def _module(self, name: str) -> Any:
-        return importlib.import_module(f"{self._engine}.{name}")
+        return importlib.import_module(f"{self._package}.{name}")
 
-    def _loop(self, action: Any) -> Any:
-        builder, end = self._graph.StateGraph(Count), self._graph.END
-        builder.add_node("step", action).set_entry_point("step")
-        return builder.add_conditional_edges("step", lambda state: "step" if state["count"] < STEPS else end)
+    def _child(self, schema: Any = Count) -> Any:
+        builder = self._graph.StateGraph(schema).add_node(
+            "add", lambda state: {"count": state.get("count", 0) + 1}
+        )
+        return builder.add_edge(self._graph.START, "add").add_edge("add", self._graph.END)
 
-    def _time_loop(self, run: Callable[..., Any]) -> float:
-        def on_new_thread() -> Any:
-            return run({"count": 0}, {"configurable": {"thread_id": uuid.uuid4().hex}})
+    def _loop(self, action: Any, schema: Any = Count, **options: Any) -> Any:
+        return self._routed(self._graph.StateGraph(schema).add_node("step", action, **options))
 
-        return best(on_new_thread, {"count": STEPS}) / STEPS
+    def _routed(self, builder: Any, first: str = "step") -> Any:
+        end = self._graph.END
+        return builder.add_edge(self._graph.START, first).add_conditional_edges(
+            "step", lambda state: first if state["count"] < STEPS else end, {first: first, end: end}
+        )
 
+    def _new_thread(self) -> Any:
+        return {} if self._is_native_peer else {"configurable": {"thread_id": uuid.uuid4().hex}}
 
-def best(run: Callable[[], object], expected: object) -> float:
-    seconds: list[float] = []
-    deadline = time.perf_counter() + 1
-    while len(seconds) < 3 or time.perf_counter() < deadline:
-        start = time.perf_counter()
-        answer = run()
-        seconds.append(time.perf_counter() - start)
-        if answer != expected:
-            raise AssertionError(f"Expected {expected!r}, and got {answer!r}.")
-    return min(seconds) * 1e6
+    def _time_loop(self, run: Callable[..., Any], **others: Any) -> float:
+        return best(lambda: run({"count": 0, **others}, config=self._new_thread())["count"], STEPS) / STEPS
 
 
-def main(arguments: list[str]) -> None:
-    if arguments and arguments[0] in ENGINES:
-        workloads = Workloads(arguments[0])
-        print(json.dumps({name: getattr(workloads, name)() for name in arguments[1:]}))
-        return
-    known = [name for name in vars(Workloads) if not name.startswith("_")]
-    if unknown := set(arguments) - set(known):
-        sys.exit(f"There is no workload {unknown.pop()!r}. Choose from: {', '.join(known)}.")
-    names = arguments or known
-    theirs, ours = (
-        json.loads(subprocess.check_output([sys.executable, __file__, each, *names])) for each in ENGINES
-    )
-    print("| Unit | LangGraph, µs | AgentCore, µs | Times faster |\n|---|--:|--:|--:|")
-    for name in names:
-        unit = getattr(Workloads, name).__doc__
-        print(f"| {unit} | {theirs[name]:.0f} | {ours[name]:.2f} | {theirs[name] / ours[name]:.0f} |")
-
-
-if __name__ == "__main__":
-    main(sys.argv[1:])
+def _appender(item: int) -> Callable[[Any], Any]:
+    return lambda state: {"items": [item]}

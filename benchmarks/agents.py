@@ -1,0 +1,88 @@
+"""What an agent SDK itself spends, with a model that costs nothing."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from importlib import import_module
+from typing import Any
+
+from timing import best
+
+QUESTION, ORDER, ANSWER = "Where is order 17?", {"order": 17}, "Order 17 has shipped."
+PROMPT = [("system", "You help the customers of {shop}."), ("user", "{question}")]
+
+
+def track(order: int) -> str:
+    """Say where an order is."""
+    return f"Order {order} has shipped."
+
+
+class Agents:
+    """Each public method returns microseconds for the unit that its docstring names."""
+
+    def __init__(self, engine: str) -> None:
+        self._engine = engine
+
+    def turn(self) -> float:
+        """An agent's turn with one tool call"""
+        make = {"agentcore": _ours, "langgraph": _langgraphs, "pydantic-ai": _pydantic_ais}[self._engine]
+        return best(make(), ANSWER)
+
+    def render(self) -> float:
+        """Rendering a chat prompt"""
+        values = {"shop": "Acme", "question": QUESTION}
+        if self._engine == "agentcore":
+            ours = import_module("agentcore").ChatPromptTemplate.from_messages(PROMPT)
+            return best(
+                lambda: ours.render(**values).to_model_input(mode="messages")[-1]["content"], QUESTION
+            )
+        theirs = import_module("langchain_core.prompts").ChatPromptTemplate.from_messages(PROMPT)
+        return best(lambda: theirs.format_messages(**values)[-1].content, QUESTION)
+
+
+def _ours() -> Callable[[], object]:
+    from agentcore import ChatAgent, Model, ModelRequest, ToolCall
+
+    class Instant(Model):
+        def generate(self, request: ModelRequest) -> Iterator[str | ToolCall]:
+            last = request.messages[-1]
+            yield last.text if last.role == "tool" else ToolCall(id="1", name="track", args=ORDER)
+
+    agent: ChatAgent[str] = ChatAgent(Instant(), tools=[track])
+    return lambda: agent.chat(QUESTION).text
+
+
+def _langgraphs() -> Callable[[], object]:
+    from langchain_core.language_models import BaseChatModel
+    from langchain_core.messages import AIMessage
+    from langchain_core.outputs import ChatGeneration, ChatResult
+
+    class Instant(BaseChatModel):
+        @property
+        def _llm_type(self) -> str:
+            return "instant"
+
+        def bind_tools(self, *tools: Any, **options: Any) -> Any:
+            return self
+
+        def _generate(self, messages: Any, *others: Any, **options: Any) -> ChatResult:
+            last, calls = messages[-1], [{"id": "1", "name": "track", "args": ORDER}]
+            reply = AIMessage(last.content) if last.type == "tool" else AIMessage("", tool_calls=calls)
+            return ChatResult(generations=[ChatGeneration(message=reply)])
+
+    agent = import_module("langgraph.prebuilt").create_react_agent(Instant(), [track])
+    return lambda: agent.invoke({"messages": [("user", QUESTION)]})["messages"][-1].content
+
+
+def _pydantic_ais() -> Callable[[], object]:
+    parts = import_module("pydantic_ai.messages")
+
+    async def instant(messages: Any, info: Any) -> Any:
+        last = messages[-1].parts[-1]
+        has_result = isinstance(last, parts.ToolReturnPart)
+        return parts.ModelResponse(
+            [parts.TextPart(last.content) if has_result else parts.ToolCallPart("track", ORDER)]
+        )
+
+    model = import_module("pydantic_ai.models.function").FunctionModel(instant)
+    agent, loop = import_module("pydantic_ai").Agent(model, tools=[track]), asyncio.new_event_loop()
+    return lambda: loop.run_until_complete(agent.run(QUESTION)).output

@@ -1,0 +1,126 @@
+"""Times AgentCore beside its peers, prints a table, and draws a chart.
+
+usage: compare.py [WORKLOAD...]
+
+Each engine has an environment of its own, made on the first run, and one process. The processes take turns
+at each workload, so that a busy machine slows them alike.
+"""
+
+import subprocess
+import sys
+import warnings
+from contextlib import ExitStack
+from pathlib import Path
+
+from agents import Agents
+from chart import draw
+from graphs import Graphs
+from startup import Startup
+
+CHECKOUT = Path(__file__).resolve().parent.parent
+TOOLS = CHECKOUT / ".tools"
+ROUNDS = 5
+REQUIREMENTS: dict[str, list[str | Path]] = {
+    "agentcore": [
+        "--reinstall-package=agentcore-core",
+        "--reinstall-package=agentcore-prompts",
+        "--no-sources",
+        CHECKOUT / "agentcore-core",
+        CHECKOUT / "agentcore-prompts",
+    ],
+    "langgraph": ["langgraph==1.3.6", "langgraph-checkpoint-sqlite"],
+    "agentcore-graph": ["agentcore-graph==0.1.13"],
+    "pydantic-ai": ["pydantic-ai-slim==2.82.0"],
+}
+SUITES = {
+    name: suite for suite in (Graphs, Agents, Startup) for name in vars(suite) if not name.startswith("_")
+}
+WORKLOADS = {
+    "agentcore": {*SUITES},
+    "langgraph": {*SUITES} - {"session"},
+    "agentcore-graph": {"loop", "wide", "invoke", "fanout", "session"},
+    "pydantic-ai": {"turn"},
+}
+CHARTED = (
+    "loop",
+    "fanout",
+    "invoke",
+    "subgraph",
+    "aloop",
+    "stream",
+    "memory",
+    "turn",
+    "chat",
+    "sqlite",
+    "strict",
+)
+
+
+def python_for(engine: str) -> Path:
+    uv, folder = TOOLS / "bin" / "uv", TOOLS / "bench" / engine
+    subprocess.run(
+        [uv, "venv", "--quiet", "--allow-existing", "--no-project", f"--python={sys.executable}", folder],
+        check=True,
+    )
+    install: list[str | Path] = [uv, "pip", "install", "--quiet", "--compile-bytecode", f"--python={folder}"]
+    subprocess.run([*install, *REQUIREMENTS[engine]], check=True)
+    return folder / "bin" / "python"
+
+
+def answer_requests(engine: str) -> None:
+    """In an engine's process: each line names a workload."""
+    warnings.simplefilter("ignore")
+    for name in map(str.strip, sys.stdin):
+        print(getattr(SUITES[name](engine), name)(), flush=True)
+
+
+def measure(names: list[str]) -> dict[str, dict[str, float]]:
+    """By workload and engine, the best figure of all rounds."""
+    figures: dict[str, dict[str, float]] = {name: {} for name in names}
+    with ExitStack() as stack:
+        processes = {}
+        for engine in (engine for engine, known in WORKLOADS.items() if known & {*names}):
+            command = [str(python_for(engine)), __file__, "--as", engine]
+            processes[engine] = stack.enter_context(
+                subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+            )
+        for name in names * ROUNDS:
+            for engine, process in processes.items():
+                assert process.stdin and process.stdout
+                if name in WORKLOADS[engine]:
+                    print(name, file=process.stdin, flush=True)
+                    figure = float(process.stdout.readline() or sys.exit(f"{engine} failed at {name}."))
+                    figures[name][engine] = min(figure, figures[name].get(engine, figure))
+    return figures
+
+
+def shown(figure: float | None) -> str:
+    return "" if figure is None else f"{figure:,.0f}" if figure >= 100 else f"{figure:.3g}"
+
+
+def main(names: list[str]) -> None:
+    if unknown := {*names} - {*SUITES}:
+        sys.exit(f"There is no workload {unknown.pop()!r}. Choose from: {', '.join(SUITES)}.")
+    figures = measure(names or [*SUITES])
+    units = {name: getattr(SUITES[name], name).__doc__ for name in figures}
+    ratios = {
+        name: row["langgraph"] / row["agentcore"] for name, row in figures.items() if "langgraph" in row
+    }
+    print(
+        "| Workload | Unit, in µs unless it says otherwise | AgentCore | LangGraph | Ratio | Another peer |"
+    )
+    print("|---|---|--:|--:|--:|---|")
+    for name, row in figures.items():
+        others = ", ".join(f"{engine} {shown(row[engine])}" for engine in [*row][1:] if engine != "langgraph")
+        cells = (shown(row["agentcore"]), shown(row.get("langgraph")), shown(ratios.get(name)), others)
+        print(f"| `{name}` | {units[name]} | {' | '.join(cells)} |")
+    if not names:
+        path = CHECKOUT / "docs" / "benchmarks.svg"
+        path.write_text(
+            draw("Times faster than LangGraph", {units[name]: ratios[name] for name in CHARTED}), "utf-8"
+        )
+        print(f"\nThe chart is in {path.relative_to(CHECKOUT)}.")
+
+
+if __name__ == "__main__":
+    answer_requests(sys.argv[2]) if sys.argv[1:2] == ["--as"] else main(sys.argv[1:])
