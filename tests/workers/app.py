@@ -10,6 +10,7 @@ from typing import Annotated, TypedDict
 from agentcore import ChatAgent, Model, ToolCall, ToolContext, tool
 from agentcore.graph import END, START, StateGraph
 from agentcore.types import RetryPolicy, Send, interrupt
+from agentcore_swarm import Agent, StateUpdate, Swarm
 
 from .random_graphs import compiled
 
@@ -154,6 +155,18 @@ def agent(saver, runtime=None):
     return ChatAgent(Clerk(), tools=[refund, stumble], checkpointer=saver, name="clerk", runtime=runtime)
 
 
+class Skeptic(Agent):
+    async def think(self, state):
+        return StateUpdate(content=str(os.getpid()), updates={"amount": 950}, trust_delta=-0.6)
+
+
+def swarm(saver, runtime=None):
+    team = Swarm("Refund order 17", repository=saver, runtime=runtime)
+    return (
+        team.add(Skeptic("check", role="checker")).add(Agent("lead", role="lead")).edges([("check", "lead")])
+    )
+
+
 def graphs(saver):
     branches = StateGraph(State, name="branches").add_node(meet)
     branches.add_conditional_edges(START, lambda state: [Send("meet", state)] * state["count"])
@@ -181,5 +194,5 @@ def __getattr__(name):
     saver, random = clerk.graph.checkpointer, [*map(compiled, SEEDS)]
     for graph in random:
         graph.checkpointer = saver
-    globals()[name] = [clerk, *graphs(saver).values(), *random]
+    globals()[name] = [clerk, swarm(saver), *graphs(saver).values(), *random]
     return globals()[name]

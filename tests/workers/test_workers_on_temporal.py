@@ -17,6 +17,7 @@ from temporalio.worker import Replayer
 from agentcore import ToolResult
 from agentcore.errors import NodeTimeoutError, ResumeError, ThreadBusyError, WorkerError
 from agentcore.types import Command, Reconciled, UnknownEffect
+from agentcore_swarm import Korch, RunStatus
 from agentcore_temporal import TemporalRuntime, ThreadWorkflow
 
 from . import app
@@ -299,6 +300,17 @@ def test_an_agent_asks_for_approval_and_pays_once(cluster, folder, name):
     with pytest.raises(ResumeError):
         agent.approve(waiting, **options)
     assert int(*folder.lines("payments")) in cluster.workers
+
+
+def test_a_swarm_pauses_for_a_person_and_takes_an_edit_from_another_caller(cluster, name):
+    steps = []
+    swarm = app.swarm(cluster.saver, cluster.runtime).on("superstep", lambda event: steps.append(event.data))
+    paused = swarm.run(run_id=name)
+    assert (paused.status, [step["trust_score"] for step in steps]) == (RunStatus.PAUSED, [0.4])
+    assert int(paused.contributions[0].content) in cluster.workers
+    stranger = Korch(repository=cluster.saver, runtime=cluster.runtime)
+    result = stranger.edit_resume(name, updates={"amount": 95}, trust_delta=0.5)
+    assert (result.status, result.context, result.trust_score) == (RunStatus.COMPLETED, {"amount": 95}, 0.9)
 
 
 def test_a_graph_that_the_workers_lack_is_named(cluster, thread, name):
