@@ -1,7 +1,9 @@
-"""Each page's Python blocks run in order, as one program, and its links lead somewhere."""
+"""Each page's Python blocks run in order as one program, its links lead somewhere, and the site builds."""
 
 import re
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -23,6 +25,10 @@ def has_examples(page):
 @pytest.mark.parametrize("page", [*filter(has_examples, PAGES[1:])], ids=lambda page: page.name)
 def test_a_pages_examples_run(page, run_page):
     run_page(page)
+
+
+def test_the_prompts_readme_runs(run_page):
+    assert run_page(CHECKOUT / "agentcore-prompts/README.md").messages[-1]["content"] == "Are you open?"
 
 
 def test_the_readmes_examples_run(run_page, provider, capsys):
@@ -47,3 +53,43 @@ def test_a_pages_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
+
+
+def test_the_cpp_quickstart_shows_the_output_that_ctest_expects():
+    page = (CHECKOUT / "docs/quickstart-cpp.md").read_text(encoding="utf-8")
+    shown = re.search(r"```text\n(.*?)```", page, re.S)[1].replace("\n", r"\n")
+    assert f'STREQUAL "{shown}"' in (CHECKOUT / "native/tests/example.cmake").read_text(encoding="utf-8")
+
+
+def test_the_table_of_stored_formats_has_every_fixture_with_a_version():
+    page = (CHECKOUT / "docs/operations.md").read_text(encoding="utf-8")
+    fixtures = [
+        file.relative_to(CHECKOUT).as_posix()
+        for folder in ("tests", "agentcore-*/tests", "agentcore-adapters/*/tests", "plugins/*/tests")
+        for file in CHECKOUT.glob(f"{folder}/**/*-*")
+        if re.fullmatch(r"[a-z-]+-v?\d+\.(?!\d)[a-z\d.]+", file.name)
+    ]
+    assert fixtures and [path for path in fixtures if f"(../{path})" not in page] == []
+
+
+@pytest.mark.processes
+def test_the_manual_builds_strictly_with_every_public_name_and_nothing_from_elsewhere(tmp_path):
+    command = [sys.executable, "-m", "mkdocs", "build", "--strict", "--site-dir", tmp_path]
+    built = subprocess.run(command, cwd=CHECKOUT, capture_output=True, text=True)
+    assert built.returncode == 0, built.stderr
+    site = {
+        page.relative_to(tmp_path).as_posix(): page.read_text("utf-8") for page in tmp_path.rglob("*.html")
+    }
+
+    assert 'href="packages/openai.html"' in site["index.html"]
+    assert "Clerk" in site["quickstart-cpp.html"]
+    assert (
+        re.findall(r'<(?:script|link|img)\b[^>]*\b(?:src|href)="(?:\w+:)?//[^"]*', "".join(site.values()))
+        == []
+    )
+
+    described = {anchor for html in site.values() for anchor in re.findall(r'<h\d id="([^"]+)"', html)}
+    for snapshot in (CHECKOUT / "api").glob("agentcore*.txt"):
+        for part in snapshot.read_text(encoding="utf-8").split("# module ")[1:]:
+            names = re.findall(r"^(?!from )(?:class |def |async def )?(\w+)", part.partition("\n")[2], re.M)
+            assert {f"{part.split()[0]}.{name}" for name in names} - described == set()

@@ -1,0 +1,96 @@
+"""MkDocs hooks that bring the rest of the checkout into the manual.
+
+Pages link to each other by their paths in the checkout. Whatever they link to outside docs/ joins the site:
+the README as its home, a package's README under packages/, and any other file under source/. A paragraph
+that is only a link to a source file shows that file.
+"""
+
+import posixpath
+import re
+from pathlib import Path
+
+from mkdocs.config.defaults import MkDocsConfig
+from mkdocs.exceptions import PluginError
+from mkdocs.structure.files import File, Files, InclusionLevel
+from public_api.reference import write_reference
+from public_api.surface import Surface
+
+CHECKOUT = Path(__file__).resolve().parent.parent
+DOCS = CHECKOUT / "docs"
+
+_CODE_OR_LINK = re.compile(
+    r"^(?P<fence>```+).*?^(?P=fence)|`[^`\n]*`"
+    r"|^(?P<alone>\[[^]\n]*\]\([^):#]+\))$"
+    r"|(?<=\]\()(?P<path>[^):#\s]+)(?=[)#])",
+    re.M | re.S,
+)
+_LANGUAGES = {".cpp": "cpp", ".hpp": "cpp", ".py": "python", ".toml": "toml", ".yml": "yaml"}
+_LANGUAGES |= dict.fromkeys(("", ".md", ".tsv", ".txt"), "text")
+
+
+def on_files(files: Files, config: MkDocsConfig) -> Files:
+    surface = Surface(CHECKOUT)
+    site = _Site(files, config, {folder.parent.parent / "README.md" for folder in surface.folders})
+    for file in [*files.documentation_pages()]:
+        file.content_string = site.relink(DOCS / file.src_uri, file.src_uri)
+    for readme in (CHECKOUT / "README.md", *sorted(site.package_pages)):
+        site.include(readme)
+
+    reference = {f"reference/{name}.md": text for name, text in write_reference(surface).items()}
+    for uri, text in reference.items():
+        files.append(File.generated(config, uri, content=text))
+    config.nav = [*(config.nav or ()), {"Reference": [{uri[10:-3]: uri} for uri in reference]}]
+    return files
+
+
+class _Site:
+    def __init__(self, files: Files, config: MkDocsConfig, package_pages: set[Path]) -> None:
+        self.files, self.config, self.package_pages = files, config, package_pages
+        self.uris: dict[Path, str] = {}
+
+    def relink(self, page: Path, uri: str) -> str:
+        """The page's text, with links that work from `uri`."""
+
+        def target(path: str) -> Path:
+            found = (page.parent / path).resolve()
+            if not (found := found / "README.md" if found.is_dir() else found).is_file():
+                raise PluginError(f"{page.relative_to(CHECKOUT)} links to {path}, which is not a file.")
+            return found
+
+        def link(path: str) -> str:
+            return posixpath.relpath(self.include(target(path)), posixpath.dirname(uri) or ".")
+
+        def replace(match: re.Match[str]) -> str:
+            if match["alone"]:
+                label, _, path = match["alone"][:-1].partition("](")
+                return _listing(target(path)) if not path.endswith(".md") else f"{label}]({link(path)})"
+            return link(match["path"]) if match["path"] else match[0]
+
+        return _CODE_OR_LINK.sub(replace, page.read_text(encoding="utf-8"))
+
+    def include(self, file: Path) -> str:
+        """Add a file of the checkout to the site, once, and return its place there."""
+        if file.is_relative_to(DOCS):
+            return file.relative_to(DOCS).as_posix()
+        if file not in self.uris:
+            path = file.relative_to(CHECKOUT).as_posix()
+            uri = f"source/{path.replace('/.', '/').lstrip('.')}"  # Hosts tend to hide dotted names.
+            content: str | bytes
+            if path == "README.md" or file in self.package_pages:
+                uri = self.uris[file] = (
+                    "index.md" if path == "README.md" else f"packages/{file.parent.name}.md"
+                )
+                content = self.relink(file, uri)
+            elif file.suffix in _LANGUAGES:
+                uri = self.uris[file] = f"{uri}.md"
+                content = f"---\nsearch: {{exclude: true}}\n---\n# `{path}`\n\n{_listing(file)}"
+            else:
+                self.uris[file], content = uri, file.read_bytes()
+            self.files.append(
+                File.generated(self.config, uri, content=content, inclusion=InclusionLevel.NOT_IN_NAV)
+            )
+        return self.uris[file]
+
+
+def _listing(file: Path) -> str:
+    return f"````{_LANGUAGES.get(file.suffix, 'text')}\n{file.read_text(encoding='utf-8').rstrip()}\n````"
