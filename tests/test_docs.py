@@ -89,6 +89,7 @@ def test_the_manual_builds_strictly_with_every_public_name_and_nothing_from_else
     )
 
     described = {anchor for html in site.values() for anchor in re.findall(r'<h\d id="([^"]+)"', html)}
+    assert "agentcore.graph.state.CompiledStateGraph.invoke" in described  # It comes from a private base.
     for snapshot in (CHECKOUT / "api").glob("agentcore*.txt"):
         for part in snapshot.read_text(encoding="utf-8").split("# module ")[1:]:
             names = re.findall(r"^(?!from )(?:class |def |async def )?(\w+)", part.partition("\n")[2], re.M)

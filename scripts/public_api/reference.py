@@ -37,8 +37,10 @@ def _class_options(surface: Surface, target: griffe.Object) -> dict[str, object]
     if not isinstance(target, griffe.Class):
         return {}
     direct = {str(base).partition("[")[0] for base in target.bases}
+    members = _members(surface, target)
     return {
-        "members": _members(surface, target),
+        "members": members,
+        "inherited_members": [name for name in members if name not in target.members],
         "show_attribute_values": False,  # They are whatever a constructor assigns.
         "show_bases": all(surface.home(base) for base in target.mro() if base.name in direct),
     }
