@@ -1,5 +1,6 @@
 """Settings, errors and the README. The checkout's tests/workers has the tests with worker processes."""
 
+import asyncio
 import socket
 import subprocess
 import sys
@@ -10,6 +11,7 @@ import pytest
 import agentcore
 from agentcore.errors import WorkerError
 from agentcore.graph import START, StateGraph
+from agentcore.types import Command, interrupt
 from agentcore_temporal import TemporalRuntime, serve
 
 THREAD = {"configurable": {"thread_id": "t"}}
@@ -92,3 +94,20 @@ async def test_a_worker_refuses_what_it_cannot_serve(graph):
 def test_listing_the_plugins_loads_no_sdk():
     code = "import agentcore, sys; agentcore.Registry().plugins(); assert 'temporalio' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+async def test_a_paused_thread_goes_on_after_a_caller_died_before_its_submit(tmp_path, temporal_address):
+    class Dying(TemporalRuntime):
+        def submit(self, job):
+            """Temporal never hears of it."""
+
+    builder = StateGraph(dict, name="asking").add_node("ask", lambda state: {"answer": interrupt("Go?")})
+    runtime = TemporalRuntime(temporal_address, task_queue="dying")
+    graph = builder.add_edge(START, "ask").compile(f"sqlite:{tmp_path / 'db'}", runtime=runtime)
+    with graph.checkpointer:
+        async with serve(graph):
+            await graph.ainvoke({}, THREAD)
+            while (await asyncio.to_thread(runtime.status, "asking", "t")).status != "paused":
+                pass
+            Dying(temporal_address, task_queue="dying").start(graph, Command(resume="yes"), THREAD)
+            assert await graph.ainvoke(None, THREAD) == {"answer": "yes"}

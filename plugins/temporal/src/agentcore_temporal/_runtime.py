@@ -21,7 +21,7 @@ from agentcore import SettingError
 from agentcore.errors import WorkerError
 from agentcore.workers import GraphRuntime, Job
 
-from ._workflow import Progress, RunStatus, ThreadWorkflow
+from ._workflow import IDLE, Progress, RunStatus, ThreadWorkflow
 
 T = TypeVar("T")
 _Handle = WorkflowHandle[Any, Any]
@@ -100,17 +100,15 @@ class TemporalRuntime(GraphRuntime):
         )
 
     def is_running(self, graph: str, thread: str) -> bool:
-        description = self._ask_workflow(graph, thread, lambda it: it.describe(rpc_timeout=_RPC_TIMEOUT))
+        has_job = self._ask_workflow(graph, thread, _has_job)
         if not self._has_looked_for_workers:
             self._has_looked_for_workers = True
             self._ask(self._warn_if_no_worker)
-        # An execution that has continued as new may be described just before its successor is.
-        alive = (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW)
-        return description is not None and description.status in alive
+        return bool(has_job)
 
     def explain(self, graph: str, thread: str) -> str:
         try:
-            self._ask_workflow(graph, thread, lambda it: it.result(rpc_timeout=_RPC_TIMEOUT))
+            self._ask_workflow(graph, thread, _raise_failure)
         except WorkflowFailureError as failure:
             return f"Its workflow ended: {str(failure.cause).rstrip('.')}."
         return ""
@@ -196,3 +194,19 @@ class TemporalRuntime(GraphRuntime):
 
     def _refusal(self, error: RPCError) -> WorkerError:
         return WorkerError(f"Temporal at {self.address}, namespace {self.namespace!r}: {error}")
+
+
+async def _has_job(handle: _Handle) -> bool:
+    description = await handle.describe(rpc_timeout=_RPC_TIMEOUT)
+    # An execution that has continued as new may be described just before its successor is.
+    if description.status not in (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW):
+        return False
+    has_unread_signal = description.raw_description.HasField("pending_workflow_task")
+    return has_unread_signal or not await description.memo_value(IDLE, False)
+
+
+async def _raise_failure(handle: _Handle) -> None:
+    """An idle workflow has none, and its result may be a day away."""
+    description = await handle.describe(rpc_timeout=_RPC_TIMEOUT)
+    if description.status != WorkflowExecutionStatus.RUNNING:
+        await handle.result(rpc_timeout=_RPC_TIMEOUT)

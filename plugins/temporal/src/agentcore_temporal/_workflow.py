@@ -18,6 +18,8 @@ PLAN: Final = "agentcore-plan"
 PERFORM: Final = "agentcore-perform"
 STOP: Final = "agentcore-stop"
 REOPEN: Final = "agentcore-reopen"
+IDLE: Final = "agentcore-idle"
+"""The key of a memo that is true while the workflow only waits for a job. Reading it takes no worker."""
 
 _RETRIES = RetryPolicy(maximum_interval=timedelta(seconds=30), maximum_attempts=10)
 """Only for a lost worker or database. A node's own errors are for the graph's policies."""
@@ -116,13 +118,19 @@ class ThreadWorkflow:
     async def _next_job(self) -> Job | None:
         progress = self._progress
         if self._status in ("running", "paused"):
-            with suppress(asyncio.TimeoutError):
-                await workflow.wait_condition(self._is_interrupted, timeout=progress.pause_timeout)
+            await self._idle()
         await workflow.wait_condition(workflow.all_handlers_finished)
         if progress.next_job is None and progress.wish == "cancel" and self._job:
             await self._stop("stopped")  # It may have been paused since the cancellation was sent.
         job, progress.next_job = progress.next_job, None
         return job
+
+    async def _idle(self) -> None:
+        if not self._is_interrupted():
+            workflow.upsert_memo({IDLE: True})
+            with suppress(asyncio.TimeoutError):
+                await workflow.wait_condition(self._is_interrupted, timeout=self._progress.pause_timeout)
+            workflow.upsert_memo({IDLE: False})
 
     async def _drive(self) -> str:
         """Returns the job's last status."""
