@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import logging
 import uuid
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import Callable, Coroutine, Hashable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing, suppress
 from dataclasses import replace
@@ -14,7 +14,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from agentcore import Decision, SettingError
-from agentcore.errors import JournalError, ResumeError, ThreadBusyError
+from agentcore.checkpoint.base import ThreadInfo
+from agentcore.errors import JournalError, ResumeError, ThreadBusyError, WorkerError
 from agentcore.graph import Command
 
 from ._checks import check_text
@@ -35,6 +36,9 @@ if TYPE_CHECKING:
 _NAME_KEY = "swarm"
 """In a thread's metadata: the name of the graph that began it."""
 _NOT_THE_RUNS_FAULT = (JournalError, ResumeError, SettingError, ThreadBusyError)
+
+_driven: list[tuple[Hashable, str]] = []
+"""The repository and the id of each run that this process follows, which `is_locked` may not see."""
 
 
 class Runs(Wiring):
@@ -129,7 +133,7 @@ class Runs(Wiring):
 
     def _resumable(self, run_id: str) -> RunResult:
         result, graph = self.result(run_id), self._graph_of(run_id)
-        if result.status is RunStatus.RUNNING and not self._is_abandoned(graph, run_id):
+        if result.status is RunStatus.RUNNING:
             raise ThreadBusyError(f"The run {run_id!r} is still running. Wait until it has paused.")
         if result.status in FINAL:
             raise ResumeError(f"The run {run_id!r} has ended ({result.status}), so it cannot go on.")
@@ -137,15 +141,22 @@ class Runs(Wiring):
             self._equipment.check(self._opening() | graph.get_state(_config(run_id)).values)
         return result
 
-    def _is_abandoned(self, graph: Graph, run_id: str) -> bool:
-        """Whether it was handed to workers whose runtime has since given it up."""
-        thread, runtime = self._saver.get_thread(run_id), graph.runtime
-        is_dispatched = thread is not None and thread.status == "dispatched"
-        return is_dispatched and runtime is not None and not runtime.is_running(graph.name, run_id)
+    def _is_abandoned(self, thread: ThreadInfo) -> bool:
+        """Whether it was handed to workers, and has since lost both its caller and its job."""
+        runtime, saver = self.graph.runtime, self._saver
+        if thread.status != "dispatched" or runtime is None:
+            return False
+        if (saver.location, thread.id) in _driven or saver.is_locked(thread.id):  # It may be about to submit.
+            return False
+        with suppress(WorkerError):  # A runtime that is out of reach goes on when it is back.
+            is_running = runtime.is_running(self._graph_of(thread.id).name, thread.id)
+            return not is_running and saver.get_thread(thread.id) == thread  # Or it has only just stopped.
+        return False
 
     async def _drive(self, run_id: str, input: Any) -> RunResult:
         graph, failure = self._graph_of(run_id), None
         config = {**_config(run_id), "metadata": {_NAME_KEY: graph.name}}
+        _driven.append(place := (self._saver.location, run_id))
         try:
             async with aclosing(graph.astream(input, config, stream_mode="custom")) as chunks:
                 async for chunk in chunks:
@@ -158,6 +169,8 @@ class Runs(Wiring):
             if not (thread := self._saver.get_thread(run_id)) or thread.status != "failed":
                 raise
             failure = error
+        finally:
+            _driven.remove(place)
         result = replace(self.result(run_id), error=failure)
         name = "paused" if result.status is RunStatus.PAUSED else "finished"
         await self._tell(Event(name, run_id, {"status": result.status, "reason": result.reason}))
@@ -184,11 +197,14 @@ class Runs(Wiring):
             raise ValidationError(f"The thread {run_id!r} is not a swarm's run. Check the id.")
         if overview.values.get("swarm_format", FORMAT) > FORMAT:
             raise ValidationError(f"The run {run_id!r} is in a newer format. Upgrade agentcore-swarm.")
-        return result_of(thread._replace(status=overview.status), graph.get_state(_config(run_id)))
+        status = "stopped" if self._is_abandoned(thread) else overview.status
+        return result_of(thread._replace(status=status), graph.get_state(_config(run_id)))
 
     def _end(self, run_id: str, status: RunStatus) -> RunResult:
         """As an edit, so that no agent's code is needed and none runs."""
         with suppress(ThreadBusyError):  # Whoever has just taken the thread will find the same cause.
+            if (thread := self._saver.get_thread(run_id)) and self._is_abandoned(thread):
+                self._saver.reclaim_thread(run_id)
             self.graph.update_state(_config(run_id), {"outcome": status.value}, REVIEW)
         return self._read(run_id)
 
