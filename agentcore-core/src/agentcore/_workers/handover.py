@@ -25,8 +25,8 @@ from agentcore._runtime.settings import COMPANION_KEY, Config, without_address
 from agentcore._threads import in_thread
 from agentcore._workers.jobs import GraphRuntime, Job, shared_saver_of
 from agentcore._workers.legs import announce, questions_of
-from agentcore._workers.relay import BAGGAGE, CHUNKS, ERRORS, Order, Relay, unpack_error
-from agentcore.errors import GraphInterrupt, ResumeError, UnstorableValueError, WorkerError
+from agentcore._workers.relay import BAGGAGE, CHUNKS, ENDING, Order, Relay, unpack_error
+from agentcore.errors import GraphInterrupt, JournalError, ResumeError, UnstorableValueError, WorkerError
 
 if TYPE_CHECKING:
     from agentcore._runtime.blueprint import Executable
@@ -36,6 +36,8 @@ if TYPE_CHECKING:
 _POLL_SECONDS = 0.005, 0.2
 """The least and the most time between two looks at the database."""
 _LIVENESS_SECONDS = 2.0
+_OUTAGE_SECONDS = 120.0
+"""How long a caller waits for a database that is away. Giving up stops the job, and so cuts effects off."""
 _LINGER_SECONDS = 5.0
 """How long a pause is held back for its job to end, so that the consumer can resume the thread at once."""
 _STOPS = {"finished": _kernel.DONE, "paused": _kernel.PAUSED}
@@ -47,6 +49,7 @@ class Handover(Run):
     """While the workers have the thread."""
     _ending: BaseException | None = None
     """What the caller is to see of a job that did not finish."""
+    _away_since: float | None = None
 
     def __init__(
         self, graph: Executable, input: Any, config: Config | None, context: Any, runtime: GraphRuntime
@@ -61,7 +64,7 @@ class Handover(Run):
     def open(self, durability: str | None = None, stream: Stream | None = None) -> None:
         self._runtime.connect()
         self._travelling = self._travelling_settings()
-        if self._status_in_index() == DISPATCHED:
+        if (info := self.saver.get_thread(self.thread_id)) and info.status == DISPATCHED:
             reclaim(self.saver, self.thread_id, unless=lambda: self._runtime.is_running(*self._name))
         super().open("async" if durability in ("exit", "fast") else durability, stream)
         try:
@@ -109,6 +112,7 @@ class Handover(Run):
         checkpoint, limit = self.machine.position()[0], self.settings.get("max_concurrency") or 0
         job = Job(*self._name, checkpoint, os.urandom(32).hex(), limit)
         self._relay = Relay(self.saver, self.thread_id, job.key)
+        last = self.saver.last_record(self.thread_id)
         self._relay.open(
             Order(
                 self._travelling,
@@ -118,6 +122,7 @@ class Handover(Run):
                 stream.wishes() if stream else None,
                 self._first_step,
                 checkpoint,
+                last.sequence if last else 0,
                 early_answers,
             )
         )
@@ -170,6 +175,8 @@ class Handover(Run):
         try:
             self._runtime.submit(self._job)
             self._job = None
+            if not self._relay.is_current():  # It has ended already, and took this for its caller.
+                self._relay.close()
         finally:
             self.abort()
 
@@ -179,7 +186,7 @@ class Handover(Run):
     def abort(self, error: BaseException | None = None) -> None:
         job, self._job, self.handover = self._job, None, None
         try:
-            if job and self._status_in_index() == DISPATCHED:
+            if job and self._relay.is_current():
                 end_dispatch(self.saver, self.thread_id, "stopped", fences=True)
                 with suppress(Exception):  # The workers can record nothing more, and will find that out.
                     self._runtime.cancel(*self._name)
@@ -195,16 +202,23 @@ class Handover(Run):
             self._is_submitted = True
             self._runtime.submit(self._job)
         is_given_up = self._is_given_up()
-        status, now = self._status_in_index(), time.monotonic()
-        for stream in self.streams:
-            for arguments in self._relay.take(CHUNKS):
-                self._news_at = now
-                if arguments is None:
-                    self._held_until = now + _LINGER_SECONDS
-                else:
-                    stream.put_relayed(*arguments)
-        if status != DISPATCHED:
-            self._catch_up(status)
+        now = time.monotonic()
+        try:
+            is_current, chunks = self._relay.is_current(), self._relay.fetch(CHUNKS) if self.streams else ()
+        except JournalError:
+            self._away_since = self._away_since or now
+            if now > self._away_since + _OUTAGE_SECONDS:
+                raise
+            return _POLL_SECONDS[1]
+        self._away_since = None
+        for arguments in chunks:
+            self._news_at = now
+            if arguments is None:
+                self._held_until = now + _LINGER_SECONDS
+            else:
+                self.streams[0].put_relayed(*arguments)
+        if not is_current:
+            self._catch_up()
             return 0
         if is_given_up:
             reason = self._runtime.explain(*self._name) or "Do its workers use this same database?"
@@ -222,10 +236,11 @@ class Handover(Run):
             return not self._runtime.is_running(*self._name)
         return False
 
-    def _catch_up(self, status: str | None) -> None:
+    def _catch_up(self) -> None:
         """Bring a new machine to where the job has stopped."""
         assert self.recorder
-        head, errors, blueprint = self._head(), self._relay.take(ERRORS), self.graph._blueprint
+        head, blueprint = self._head(), self.graph._blueprint
+        status, failure = (self._relay.take(ENDING) or [("", None)])[-1]
         if self.companion:
             for packed in self._relay.take(BAGGAGE)[1:]:  # The first is its own.
                 self.companion.unpack(packed)
@@ -240,11 +255,16 @@ class Handover(Run):
         recall(self.machine, head, blueprint)
         shown = self.machine.read(blueprint.output_view, False)
         self.has_resumed |= not values.keys().isdisjoint(shown)  # So `output` knows that there is one.
-        self.stop = _STOPS.get(status or "", _kernel.FAILED)
+        self.stop = _STOPS.get(status, _kernel.FAILED)
         if status == "paused":
             self._ending = GraphInterrupt(questions_of(self, head))
-        elif status == "failed" and errors:
-            self._ending = unpack_error(errors[0])
+        elif failure:
+            self._ending = unpack_error(failure)
+        elif not status:
+            self._ending = WorkerError(
+                f"This call has lost track of its run on thread {self.thread_id!r}. get_state shows where "
+                "the thread stands. If it has work left, continue it with None."
+            )
         else:
             self._ending = WorkerError(
                 f"The run of thread {self.thread_id!r} was cancelled. To go on, continue it with None."
@@ -273,7 +293,3 @@ class Handover(Run):
         if head is None:
             raise ResumeError(f"Thread {self.thread_id!r} has been deleted.")
         return head
-
-    def _status_in_index(self) -> str | None:
-        info = self.saver.get_thread(self.thread_id)
-        return info and info.status

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from itertools import takewhile
 
 from agentcore._journal import entries
@@ -11,17 +12,20 @@ from agentcore._journal.codec import encode, skim
 from agentcore._journal.log import Draft, Log
 from agentcore._journal.records import Record
 from agentcore._journal.storage import Storage
-from agentcore.errors import RunCancelled, ThreadBusyError
+from agentcore.errors import JournalError, RunCancelled, ThreadBusyError
 
 
 class _GuestLog(Log):
     """Make it before reading the thread, so that any record that the reader has missed fences the writer."""
 
     is_fenced = False
+    fault: JournalError | None = None
+    """What the database said to a write. That is no failure of the graph's, so the call is tried again."""
 
-    def __init__(self, storage: Storage, thread: str) -> None:
+    def __init__(self, storage: Storage, thread: str, is_current: Callable[[], bool]) -> None:
+        """`is_current` tells whether the thread is still with the writer's job."""
         self.storage, self.thread, self.lock = storage, thread, threading.RLock()
-        self._is_open = True
+        self._is_open, self._is_current = True, is_current
         self._read_head()
 
     @property
@@ -32,12 +36,29 @@ class _GuestLog(Log):
         with self.lock:
             self._is_open = False
 
+    def _write(self, records: list[Record], *, durable: bool) -> bool:
+        """Once the job is over, pruning or deleting may free a sequence number, which then fences nobody.
+
+        An effect may follow a durable write, and the writer may have stalled inside it. So it asks again.
+        """
+        try:
+            if self._is_current():
+                if not self.storage.append_records(self.thread, records, durable=durable):
+                    return False
+                if not durable or self._is_current():
+                    return True
+        except JournalError as error:
+            self.fault = error
+            raise
+        self.is_fenced = True
+        return False
+
 
 class PlannerLog(_GuestLog):
     """Writes all or nothing, so that a checkpoint is never there without the breakpoint that follows it."""
 
-    def __init__(self, storage: Storage, thread: str) -> None:
-        super().__init__(storage, thread)
+    def __init__(self, storage: Storage, thread: str, is_current: Callable[[], bool]) -> None:
+        super().__init__(storage, thread, is_current)
         self._unwritten: list[Record] = []
 
     def append(self, drafts: Iterable[Draft], *, durable: bool) -> list[Record]:
@@ -53,7 +74,7 @@ class PlannerLog(_GuestLog):
 
     def flush(self, *, durable: bool) -> None:
         records, self._unwritten = self._unwritten, []
-        if records and not self.storage.append_records(self.thread, records, durable=durable):
+        if records and not self._write(records, durable=durable):
             self.is_fenced = True
         if self.is_fenced:
             raise self._busy()
@@ -63,17 +84,17 @@ class TaskLog(_GuestLog):
     """Writes one task's records between those of its siblings, until another worker claims the task."""
 
     def __init__(self, storage: Storage, thread: str, task: str, is_current: Callable[[], bool]) -> None:
-        """`is_current` tells whether the thread is still with the task's job."""
-        super().__init__(storage, thread)
-        self._task, self._is_current = task, is_current
+        super().__init__(storage, thread, is_current)
+        self._task = task
 
     def claim(self, checkpoint: int) -> bool:
         """Become the task's only writer, unless its step or its job is over."""
         newest = next(self.storage.scan_records(self.thread, ""), None)
-        if newest is None or newest.checkpoint != checkpoint or not self._is_current():
+        if newest is None or newest.checkpoint != checkpoint:
             return False
-        self.append([("", checkpoint, entries.CLAIM, encode([self._task]))], durable=False)
-        return True
+        with suppress(RunCancelled):
+            self.append([("", checkpoint, entries.CLAIM, encode([self._task]))], durable=False)
+        return not self.is_fenced
 
     def append(self, drafts: Iterable[Draft], *, durable: bool) -> list[Record]:
         drafts = list(drafts)
@@ -81,7 +102,7 @@ class TaskLog(_GuestLog):
             while self.is_open:
                 self._check_subgraphs(drafts)
                 records = self._chain(drafts)
-                if self.storage.append_records(self.thread, records, durable=durable):
+                if self._write(records, durable=durable):
                     self._sequence, self._head = records[-1].sequence, records[-1].digest
                     return records
                 self._catch_up()
@@ -91,7 +112,7 @@ class TaskLog(_GuestLog):
         seen = self._sequence
         self._read_head()
         missed = takewhile(lambda record: record.sequence > seen, self.storage.scan_records(self.thread, ""))
-        self.is_fenced = not self._is_current() or any(
+        self.is_fenced |= not self._is_current() or any(
             record.kind == entries.CHECKPOINT
             or (record.kind == entries.CLAIM and skim(record.body) in ([], [self._task]))
             for record in missed

@@ -6,7 +6,8 @@ import asyncio
 from typing import TYPE_CHECKING
 
 from agentcore import _kernel
-from agentcore._journal.codec import encode
+from agentcore._journal import entries
+from agentcore._journal.codec import encode, skim
 from agentcore._journal.entries import Outcome
 from agentcore._journal.history import Trail
 from agentcore._kernel import Task
@@ -14,7 +15,7 @@ from agentcore._runtime import async_driver
 from agentcore._workers.jobs import Job, shared_saver_of
 from agentcore._workers.legs import Leg
 from agentcore._workers.logs import TaskLog
-from agentcore._workers.relay import BAGGAGE, ERRORS, HELD, ORDER, Order, Relay, pack_error
+from agentcore._workers.relay import BAGGAGE, HELD, ORDER, Order, Relay, pack_error
 from agentcore.errors import RunCancelled, WorkerError
 
 if TYPE_CHECKING:
@@ -34,21 +35,21 @@ async def perform(graph: Executable, job: Job, task: str) -> None:
     relay = Relay(saver, job.thread, job.key)
     log = TaskLog(saver, job.thread, task, relay.is_current)
     error: BaseException | None
+    orders = relay.fetch(ORDER)
+    if task in dict(relay.take(HELD)) or not log.claim(job.checkpoint):
+        return
     try:
-        orders = relay.take(ORDER)
-        if not orders or task in dict(relay.take(HELD)) or not log.claim(job.checkpoint):
-            return
         trail = Trail(saver, job.thread, "")
-        leg = _Performer(graph, Order(*orders[0]), relay, log, trail.require(job.checkpoint))
+        leg = _Performer(graph, Order(*next(orders)), relay, log, trail.require(job.checkpoint))
         status, error = await leg.perform(trail, task)
     except (Exception, RunCancelled) as raised:
         status, error = _kernel.TASK_FAILED, raised
     if log.is_fenced or status == _kernel.TASK_DONE:
         return
-    if status == _kernel.TASK_FAILED:
-        failure = error if isinstance(error, Exception) else WorkerError(f"A node raised {error!r}.")
-        relay.put(ERRORS, encode(pack_error(failure)))
-    relay.put(HELD, encode([task, "failed" if status == _kernel.TASK_FAILED else "paused"]))
+    if log.fault:
+        raise log.fault
+    failure = error if isinstance(error, Exception) else WorkerError(f"A node raised {error!r}.")
+    relay.put(HELD, encode([task, pack_error(failure) if status == _kernel.TASK_FAILED else None]))
 
 
 class _Performer(Leg):
@@ -58,8 +59,10 @@ class _Performer(Leg):
         sending = asyncio.ensure_future(self._keep_sending())
         try:
             self.take_up(trail)
-            if not self._single_out(task_id):
+            if (task := self._single_out(task_id)) is None:
                 return _kernel.TASK_DONE, None
+            if self._may_have_paused(task):
+                return _kernel.TASK_PAUSED, None
             if self.head.ordinal == self._order.first_checkpoint and not self.ledger.answers:
                 self.ledger.early_answers = self._order.early_answers
             self.enter_step()
@@ -78,21 +81,40 @@ class _Performer(Leg):
                 self._close(self.machine.error())
             self.send_chunks()
 
-    def _single_out(self, task_id: str) -> bool:
-        """Have the machine take the step's other tasks for done. Returns whether this one is still to run."""
-        is_due = False
+    def _single_out(self, task_id: str) -> Task | None:
+        """Have the machine take the step's other tasks for done. Returns this one, if it is still to run."""
+        due = None
         for task in self.machine.tasks():
             if task.id != task_id:
                 self.machine.recall(task, task.node.name, Outcome())
-            else:
-                is_due = not self._has_finished(task)
-        return is_due
+            elif not self._has_finished(task):
+                due = task
+        return due
 
     def _has_finished(self, task: Task) -> bool:
         entry = self.head.notes.tasks.get((task.node.stored_name, task.send_index))
         return entry is not None and entry.status == "done"
 
+    def _may_have_paused(self, task: Task) -> bool:
+        """In an earlier try of this job. Running it again would resume it, and so pass any breakpoint."""
+        notes = [record for record in self.head.note_records if record.sequence > self._order.last_sequence]
+        if sum(note.kind == entries.CLAIM and skim(note.body) == [task.id] for note in notes) < 2:
+            return False
+        pause = [task.node.stored_name, task.send_index, "paused"]
+        is_saved = any(note.kind == entries.TASK and skim(note.body)[:3] == pause for note in notes)
+        # A subgraph saves its checkpoint before it finds that it must stop there.
+        return is_saved or _has_breakpoints(task.node.find_subgraph(), set())
+
     async def _keep_sending(self) -> None:
         while self._stream:
             await asyncio.sleep(_CHUNK_SECONDS)
             self.send_chunks()
+
+
+def _has_breakpoints(graph: Executable | None, seen: set[int]) -> bool:
+    if graph is None or id(graph) in seen:
+        return False
+    seen.add(id(graph))
+    return bool(graph.interrupt_before_nodes or graph.interrupt_after_nodes) or any(
+        _has_breakpoints(node.find_subgraph(), seen) for node in graph._blueprint.nodes
+    )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from contextlib import ExitStack, closing, suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from agentcore import _kernel
 from agentcore._journal import entries
@@ -19,7 +19,7 @@ from agentcore._runtime.opening import recall
 from agentcore._workers.jobs import Job, Step, shared_saver_of
 from agentcore._workers.legs import Leg, questions_of
 from agentcore._workers.logs import PlannerLog
-from agentcore._workers.relay import ERRORS, HELD, ORDER, Order, Relay, pack_error
+from agentcore._workers.relay import ENDING, HELD, ORDER, Order, Relay, pack_error
 from agentcore.errors import GraphInterrupt, ThreadBusyError, WorkerError
 
 if TYPE_CHECKING:
@@ -36,19 +36,21 @@ async def plan(graph: Executable, job: Job) -> Step:
     An error of the graph's ends the job as "failed", and reaches its caller. If this raises, try again.
     """
     saver = shared_saver_of(graph)
-    log, relay = PlannerLog(saver, job.thread), Relay(saver, job.thread, job.key)
+    relay = Relay(saver, job.thread, job.key)
+    log = PlannerLog(saver, job.thread, relay.is_current)
     if not relay.is_current():
         return _ended(saver, job)
     try:
-        step = await _Planner.plan(graph, job, relay, log)
+        step, failure = await _Planner.plan(graph, job, relay, log), None
+    except _TaskFailed as failed:
+        step, failure = failed.args
     except Exception as error:
-        if log.is_fenced:
+        if log.fault or (log.is_fenced and relay.is_current()):
             raise
-        relay.put(ERRORS, encode(pack_error(error)))
-        step = Step("failed", job.checkpoint)
-    if not step.tasks:
-        _end(saver, job, relay, step.status, fences=False)
-    return step
+        step, failure = Step("failed", job.checkpoint), pack_error(error)
+    if step.tasks or _end(saver, job, relay, step.status, failure, fences=False):
+        return step
+    return _ended(saver, job)
 
 
 def stop(graph: Executable, job: Job, status: str, reason: str = "") -> Step:
@@ -59,12 +61,10 @@ def stop(graph: Executable, job: Job, status: str, reason: str = "") -> Step:
     if status not in ("paused", "stopped", "failed"):
         raise ValueError(f"A job stops as 'paused', 'stopped' or 'failed', not as {status!r}.")
     saver = shared_saver_of(graph)
-    if not (relay := Relay(saver, job.thread, job.key)).is_current():
-        return _ended(saver, job)
-    if status == "failed":
-        relay.put(ERRORS, encode(pack_error(WorkerError(reason))))
-    _end(saver, job, relay, status, fences=True)
-    return Step(status, job.checkpoint)
+    failure = pack_error(WorkerError(reason)) if status == "failed" else None
+    if _end(saver, job, Relay(saver, job.thread, job.key), status, failure, fences=True):
+        return Step(status, job.checkpoint)
+    return _ended(saver, job)
 
 
 def _ended(saver: BaseCheckpointSaver, job: Job) -> Step:
@@ -74,13 +74,26 @@ def _ended(saver: BaseCheckpointSaver, job: Job) -> Step:
     )
 
 
-def _end(saver: BaseCheckpointSaver, job: Job, relay: Relay, status: str, *, fences: bool) -> None:
+def _end(
+    saver: BaseCheckpointSaver, job: Job, relay: Relay, status: str, failure: Any, *, fences: bool
+) -> bool:
+    """Returns False if the job had ended already."""
+    if not relay.is_current():  # Taking the lock would disturb whoever has the thread now.
+        return False
+    relay.put(ENDING, encode([status, failure]))
     with ExitStack() as held:
+        lock = None
         with suppress(ThreadBusyError):  # A caller has the lock, and closes the relay when it has read it.
-            held.enter_context(closing(Log(saver, job.thread, reads_head=False)))
-            held.callback(relay.close)
-        if relay.is_current():
+            lock = held.enter_context(closing(Log(saver, job.thread, reads_head=False)))
+        if is_current := relay.is_current():
             end_dispatch(saver, job.thread, status, fences=fences)
+        if lock:  # Only now: without its relay, no later try could end the job.
+            relay.close()
+    return is_current
+
+
+class _TaskFailed(Exception):
+    """Its arguments are the job's last Step, and the task's packed error."""
 
 
 class _Planner(Leg):
@@ -89,7 +102,8 @@ class _Planner(Leg):
         order, trail = Order(*relay.take(ORDER)[0]), Trail(log.storage, job.thread, "")
         head = trail.newest()
         assert head is not None
-        if head.ordinal != job.checkpoint and head.notes.at_breakpoint:  # An earlier try came this far.
+        has_stopped = any(record.kind == entries.BREAKPOINT for record in head.note_records)
+        if head.ordinal != job.checkpoint and has_stopped:  # An earlier try came this far.
             return Step("paused", head.ordinal)
         # The runtime limits how many tasks run at once, and `flush` makes the step durable.
         settings = {**order.settings, "max_concurrency": 0}
@@ -106,7 +120,7 @@ class _Planner(Leg):
             log.flush(durable=order.durability == "sync")
             leg.send_chunks()
 
-    async def _advance(self, held: dict[str, str]) -> Step:
+    async def _advance(self, held: dict[str, Any]) -> Step:
         machine, stop = self.machine, self.enter_step()
         while stop == _kernel.WAITING:
             claimed = [*iter(machine.claim, None)]
@@ -119,12 +133,13 @@ class _Planner(Leg):
         self.conclude(stop)
         return Step("finished" if stop == _kernel.DONE else "paused", checkpoint)
 
-    def _step_of(self, tasks: list[Task], held: dict[str, str]) -> Step:
+    def _step_of(self, tasks: list[Task], held: dict[str, Any]) -> Step:
         checkpoint = self.machine.position()[0]
         if due := [task for task in tasks if task.id not in held][:MAX_TASKS]:
             return Step("running", checkpoint, {task.id: task.node.name for task in due})
-        if "failed" in held.values():
-            return Step("failed", checkpoint)
+        unfinished = {task.id for task in tasks}  # One try of a task may fail, and yet the task be saved.
+        if failures := [failure for task, failure in held.items() if failure and task in unfinished]:
+            raise _TaskFailed(Step("failed", checkpoint), failures[0])
         self._record_stop(GraphInterrupt(questions_of(self, self.head)))
         return Step("paused", checkpoint)
 

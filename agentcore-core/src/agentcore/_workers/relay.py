@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import os
 import traceback
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from hashlib import shake_256
 from itertools import takewhile
 from typing import Any, Final, NamedTuple
@@ -25,9 +25,10 @@ from agentcore.errors import JournalError, UnstorableValueError, WorkerError
 ORDER: Final = "order"
 CHUNKS: Final = "chunks"
 """The arguments of `Stream.put`, or None where a pause is coming."""
-ERRORS: Final = "errors"
 HELD: Final = "held"
-"""`[task id, status]` of each task that has paused or failed. They all belong to the job's last step."""
+"""`[task id, packed error]` of each task that has failed, and with None of each that has paused."""
+ENDING: Final = "ending"
+"""`[status, packed error or None]`. The index has the status too, but does not say which job wrote it."""
 BAGGAGE: Final = "baggage"
 """What a run's Companion has packed."""
 
@@ -46,6 +47,8 @@ class Order(NamedTuple):
     first_step: int
     """From which the recursion limit counts."""
     first_checkpoint: int
+    last_sequence: int
+    """Of the thread's records before the job."""
     early_answers: list[Any]
 
 
@@ -77,12 +80,16 @@ class Relay:
 
     def take(self, topic: str) -> list[Any]:
         """What has come since this object last asked, oldest first."""
+        return [*self.fetch(topic)]
+
+    def fetch(self, topic: str) -> Iterator[Any]:
+        """`take` for a reader that tells the database's errors, raised now, from those of decoding."""
         read_upto = self._read_upto.get(topic, 0)
         scan = self._storage.scan_records(self._name, self._tag + topic)
         records = [*takewhile(lambda record: record.sequence > read_upto, scan)]
         if records:
             self._read_upto[topic] = records[0].sequence
-        return [decode(self._masked(r.body[:_NONCE_SIZE], r.body[_NONCE_SIZE:])) for r in reversed(records)]
+        return (decode(self._masked(r.body[:_NONCE_SIZE], r.body[_NONCE_SIZE:])) for r in reversed(records))
 
     def _is_open(self) -> bool:
         return next(self._storage.scan_records(self._name, self._tag + ORDER), None) is not None
