@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Coroutine
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from agentcore._agent.budgets import Meter, request_tokens
 from agentcore._agent.errands import Errand
@@ -26,6 +26,8 @@ from agentcore._runtime.effects import Effect
 from agentcore._runtime.scope import check_wanted, is_wanted
 from agentcore._threads import wait_for
 
+Pending = Coroutine[Any, Any, Message]
+
 _COMPLAINT = "Your answer did not fit the schema. {problem}\nGive the whole answer again, as JSON alone."
 COMPLAINT_TOKENS = 170
 """The room that a context window keeps for it."""
@@ -34,26 +36,19 @@ COMPLAINT_TOKENS = 170
 class Asker:
     """For one attempt at the model node."""
 
+    _has_said_text = False
+    _seen: ModelRequest
+    """The latest request, after the middleware."""
+
     def __init__(self, task: Task, errand: Errand, role: Role, meter: Meter) -> None:
         self._task, self._errand, self._role, self._meter = task, errand, role, meter
-        self._hooks, self._output = errand.team.hooks(role.definition.name), role.output
-        self._has_said_text = False
-        self.offered: list[str] = []
-        """The names of the tools that the model saw, after the middleware."""
 
     async def reply(self, mode: Mode, request: ModelRequest) -> Message:
         """The step's message, as the thread will hold it."""
-        model, errand = self._role.model, self._errand
-        self.offered = _offered(request)
-        if self._hooks.around_step:
+        model, errand, self._seen = self._role.model, self._errand, request
+        if hooks := self._role.hooks.around_step:
             step = ModelStep(number=self._meter.spent["steps"] + 1, model=model, request=request)
-            reply = await through(
-                mode,
-                self._hooks.around_step,
-                step,
-                errand.turn,
-                lambda mode, step: self._answer(mode, step.model, step.request),
-            )
+            reply = await through(mode, hooks, step, errand.turn, self._answer_step)
         else:
             reply = await self._answer(mode, model, request)
         if errand.is_streamed:
@@ -63,13 +58,25 @@ class Asker:
                     errand.say(self._task, event)
         return reply
 
-    def aside(self, mode: Mode, model: Model, request: ModelRequest) -> Awaitable[Message]:
+    def aside(self, mode: Mode, model: Model, request: ModelRequest) -> Pending:
         """A call whose reply is no part of the conversation."""
         return self._call(mode, model, request, is_heard=False)
 
-    async def _answer(self, mode: Mode, model: Model, request: ModelRequest) -> Message:
-        if (output := self._output) is None:
-            return await self._call(mode, model, request, is_heard=True)
+    def offered(self) -> list[str]:
+        """The names of the tools that the model saw."""
+        return [] if self._seen.tool_choice == "none" else [tool.name for tool in self._seen.tools]
+
+    def _answer_step(self, mode: Mode, step: ModelStep) -> Pending:
+        return self._answer(mode, step.model, step.request)
+
+    def _answer(self, mode: Mode, model: Model, request: ModelRequest) -> Pending:
+        if output := self._role.output:
+            return self._answer_that_fits(mode, model, request, output)
+        return self._call(mode, model, request, is_heard=True)
+
+    async def _answer_that_fits(
+        self, mode: Mode, model: Model, request: ModelRequest, output: Output
+    ) -> Message:
         if _keeps_to_schemas(model, with_tools=bool(request.tools)):
             request = replace(request, output_schema=output.schema)
         first = request
@@ -101,29 +108,36 @@ class Asker:
             return replace(repair, tools=(), tool_choice=None, output_schema=output.schema)
         return repair
 
-    def _call(self, mode: Mode, model: Model, request: ModelRequest, *, is_heard: bool) -> Awaitable[Message]:
-        send = partial(self._send, model, is_heard)
-        return through(mode, self._hooks.around_model, request, self._errand.turn, send)
+    def _call(self, mode: Mode, model: Model, request: ModelRequest, *, is_heard: bool) -> Pending:
+        if hooks := self._role.hooks.around_model:
+            return through(mode, hooks, request, self._errand.turn, partial(self._send, model, is_heard))
+        return self._send(model, is_heard, mode, request)
 
     async def _send(self, model: Model, is_heard: bool, mode: Mode, request: ModelRequest) -> Message:
-        request = self._meter.admit(model, request)
-        self.offered = _offered(request)
-
-        async def work() -> Message:
-            try:
-                with self._listening(is_heard):
-                    return await self._invoke(mode, model, request)
-            except ModelError as error:
-                if self._hooks.holds_text:
-                    error.partial = None  # No check has seen it.
-                raise
-
-        reply = await mode.perform(Effect(self._task, MODEL, safe_to_repeat=True, stage="model"), work)
-        self._meter.spent["steps"] += is_heard
-        self._meter.charge_call(model, request, reply)
+        meter = self._meter
+        request = self._seen = meter.admit(model, request)
+        is_live = is_heard and not self._role.hooks.holds_text
+        is_plain = is_live and not self._errand.is_streamed
+        work = self._invoke if is_plain else partial(self._invoke_overheard, is_live)
+        effect = Effect(self._task, MODEL, safe_to_repeat=True, stage="model")
+        reply: Message = await mode.perform(effect, work, mode, model, request)
+        meter.spent["steps"] += is_heard
+        meter.charge_call(model, request, reply)
         if reply.usage:
             self._errand.say(self._task, reply.usage)
         return reply
+
+    async def _invoke_overheard(
+        self, is_live: bool, mode: Mode, model: Model, request: ModelRequest
+    ) -> Message:
+        """Decides what the graph's `messages` stream and the agent's own hear of a call."""
+        try:
+            with listening(self._listener(is_live) if self._errand.is_streamed else None):
+                return await self._invoke(mode, model, request)
+        except ModelError as error:
+            if self._role.hooks.holds_text:
+                error.partial = None  # No check has seen it.
+            raise
 
     async def _invoke(self, mode: Mode, model: Model, request: ModelRequest) -> Message:
         seconds = self._meter.seconds_left()
@@ -142,13 +156,9 @@ class Asker:
         except asyncio.TimeoutError:
             raise self._meter.out_of_time() from None
 
-    def _listening(self, is_heard: bool) -> AbstractContextManager[None]:
-        """Decides what the graph's `messages` stream and the agent's own hear of a call."""
-        is_live = is_heard and not self._hooks.holds_text
-        if not self._errand.is_streamed:
-            return nullcontext() if is_live else listening(None)
-        outer = find_listener() if is_live else None
-        tell = self._tell_partial(self._output) if self._output else self._tell_text
+    def _listener(self, is_live: bool) -> Listener:
+        outer, output = find_listener() if is_live else None, self._role.output
+        tell = self._tell_partial(output) if output else self._tell_text
 
         def hear(chunk: Chunk) -> None:
             check_wanted(self._task)  # Raising here closes the model's connection.
@@ -157,7 +167,7 @@ class Asker:
             if is_live and chunk:
                 tell(chunk)
 
-        return listening(Listener(outer.reply_id if outer else None, hear))
+        return Listener(outer.reply_id if outer else None, hear)
 
     def _tell_text(self, chunk: Chunk) -> None:
         if isinstance(chunk, (str, Reasoning)):
@@ -188,7 +198,3 @@ def _keeps_to_schemas(model: Model, *, with_tools: bool) -> bool:
     """Of a list of models, all must: a schema would make the list pass over one that does not."""
     cans = (member.capabilities for member in members_of(model))
     return all(can.structured_output and (can.structured_output_with_tools or not with_tools) for can in cans)
-
-
-def _offered(request: ModelRequest) -> list[str]:
-    return [] if request.tool_choice == "none" else [tool.name for tool in request.tools]

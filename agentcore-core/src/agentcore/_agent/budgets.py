@@ -16,6 +16,7 @@ from agentcore._contract.requests import ModelRequest
 
 _SAFE_MAX_TOKENS = 16_384
 """Providers refuse a `max_tokens` above their model's own limit, so a larger allowance is not sent."""
+NO_USAGE = Usage()
 
 
 class BudgetError(AgentCoreError):
@@ -79,9 +80,12 @@ class Spent(TypedDict, total=False):
 class Meter:
     """Keeps a turn's account during one step."""
 
-    def __init__(self, budget: Budget, spent: Spent, started: float) -> None:
+    def __init__(self, budget: Budget, stored: Spent | None, question: str | None, started: float) -> None:
+        """The `stored` account counts only if it is that of this `question`."""
         self._budget, self._started = budget, started
-        self.spent: Spent = {"steps": 0, "repairs": 0, "usage": _NOTHING, **spent}
+        self.spent: Spent = {"steps": 0, "repairs": 0, "usage": NO_USAGE, "question": question}
+        if stored and stored.get("question") == question:
+            self.spent.update(stored)
 
     def seconds_left(self) -> float | None:
         seconds = self._budget.seconds
@@ -152,9 +156,6 @@ class Meter:
     def _prices(self, model: Model) -> Prices | None:
         prices = self._budget.prices
         return prices(model) if callable(prices) else prices
-
-
-_NOTHING = Usage()
 
 
 def _usual_max_tokens(model: Model, input_tokens: int) -> int:

@@ -6,11 +6,12 @@ A step that refuses a call raises ToolError, whose text is for the model.
 from __future__ import annotations
 
 import json
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import Any, TypeVar
 
 from agentcore._agent.approvals import Approval, Decision
-from agentcore._agent.modes import Mode, Work
+from agentcore._agent.modes import Mode
 from agentcore._contract.attachments import Attachment
 from agentcore._contract.errors import ToolError
 from agentcore._contract.messages import Message, ToolCall
@@ -65,17 +66,18 @@ def earlier_decision(task: Task) -> Decision | None:
     return answer if isinstance(answer, Decision) else None
 
 
-async def execute(mode: Mode, tool: Tool, call: ToolCall, work: Work[T]) -> T:
+def execute(
+    mode: Mode, tool: Tool, call: ToolCall, work: Callable[..., Awaitable[T]], *arguments: Any
+) -> Awaitable[T]:
     """Do `work` as the call's effect: once it has returned, a re-run of the node gets the same result.
 
     The journal stores that result, so let `work` return the tool message and not the tool's own value.
     """
     if (task := current_task.get()) is None:
-        return await work()
-    shown: dict[str, Any] = {"stage": "tool", "name": call.name, "subject": tool, "input": call}
-    return await mode.perform(
-        Effect(task, effect_key(call), safe_to_repeat=tool.safe_to_repeat, **shown), work
-    )
+        return work(*arguments)
+    key, is_safe = effect_key(call), tool.safe_to_repeat
+    effect = Effect(task, key, safe_to_repeat=is_safe, stage="tool", name=call.name, subject=tool, input=call)
+    return mode.perform(effect, work, *arguments)
 
 
 def last_execution(task: Task, call: ToolCall) -> EffectEntry | None:
@@ -118,6 +120,8 @@ def effect_key(call: ToolCall) -> str:
 def _text(result: object) -> str:
     if isinstance(result, str):
         return result
+    if type(result) is int:
+        return str(result)
     try:
         return _to_json(result)
     except (TypeError, ValueError, RecursionError):  # Such as a tuple for a key, or a list inside itself.

@@ -304,9 +304,8 @@ class ChatAgent(Generic[OutputT]):
         self.close()
 
     def _run(self, drive: Callable[..., Any], sending: Sending, reader: StreamReader | None = None) -> Any:
-        errand, options = sending.errand, dict[str, Any]()
-        if errand.turn.context is not None:
-            options["context"] = errand.turn.context
+        errand = sending.errand
+        options: dict[str, Any] = {} if errand.context is None else {"context": errand.context}
         if self._observers:
             options["observers"] = self._observers
         if reader:

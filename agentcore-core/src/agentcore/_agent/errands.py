@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Final
 from weakref import WeakKeyDictionary
 
@@ -45,16 +46,20 @@ class Errand:
     _origin: str | None = None
 
     def __init__(self, team: Team, context: Any, thread: str | None) -> None:
-        self.team, self.turn = team, TurnInfo(context=context, thread=thread)
+        self.team, self.context, self.thread = team, context, thread
         self.started = time.monotonic()
         self.errors: list[Exception] = []
         """What tools have raised unexpectedly."""
         self._roles: dict[str, Role] = {}
 
+    @cached_property
+    def turn(self) -> TurnInfo:
+        return TurnInfo(context=self.context, thread=self.thread)
+
     def role(self, speaker: str) -> Role:
         """The functions of the context are asked once in a run."""
         if speaker not in self._roles:
-            self._roles[speaker] = self.team.role(speaker, self.turn.context)
+            self._roles[speaker] = self.team.role(speaker, self.context)
         return self._roles[speaker]
 
     def role_after(self, history: Sequence[Any]) -> Role:
@@ -72,8 +77,8 @@ def errand_of(task: Task, team: Team) -> Errand:
     """The one that ChatAgent gave the run, or a plain one if the graph was run directly or as a node."""
     run = task.run
     errand: Errand | None = run.settings["configurable"].get(ERRAND_KEY)
-    if errand and errand._origin in (None, run.origin):  # A graph inside a tool inherits the config.
-        errand._origin = run.origin
+    if errand and errand._origin in (None, origin := run.origin):  # A graph in a tool inherits the config.
+        errand._origin = origin
         return errand
     return _of_plain_runs.get(run) or _of_plain_runs.setdefault(
         run, Errand(team, run.context, thread_id_of(run.settings))

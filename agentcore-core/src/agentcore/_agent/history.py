@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from itertools import takewhile
+from operator import attrgetter
 from typing import Any
 
 from agentcore._agent.approvals import Approval
@@ -23,23 +23,30 @@ _PASSING_FAILURES = (
     "RateLimitError",
     "UnavailableError",
 )
+_call_id, _answered_id = attrgetter("id"), attrgetter("tool_call_id")
 
 
 def latest_question(history: Sequence[Message]) -> str | None:
     """The id of the user's latest message."""
-    return next((message.id for message in reversed(history) if message.role == "user"), None)
+    for message in reversed(history):
+        if message.role == "user":
+            return message.id
+    return None
 
 
-def latest_results(history: Sequence[Message]) -> Iterable[Message]:
-    """The tool messages with which the history ends."""
-    return takewhile(lambda message: message.role == "tool", reversed(history))
+def latest_results(history: Sequence[Message]) -> Sequence[Message]:
+    """The tool messages with which the history ends, from the last."""
+    at = len(history)
+    while at and history[at - 1].role == "tool":
+        at -= 1
+    return history[at:][::-1]
 
 
 def last_turn(messages: Sequence[Any]) -> list[Message]:
     """The user's latest message, and all that followed it."""
     turn = []
-    for message in map(as_message, reversed(messages)):
-        turn.append(message)
+    for given in reversed(messages):
+        turn.append(message := given if type(given) is Message else as_message(given))
         if message.role == "user":
             break
     return turn[::-1]
@@ -86,9 +93,9 @@ def answer_lost_calls(history: list[Message]) -> list[ToolCall]:
         at -= 1
     if at < 0 or not (calls := history[at].tool_calls):
         return []
-    answered = {message.tool_call_id for message in history[at + 1 :]}
-    lost = [call for call in calls if call.id not in answered]
-    history[at + 1 : at + 1] = map(unknown_outcome, lost)
+    answered = {*map(_answered_id, history[at + 1 :])}
+    if lost := [call for call in calls if call.id not in answered]:
+        history[at + 1 : at + 1] = map(unknown_outcome, lost)
     return lost
 
 
@@ -113,7 +120,7 @@ def given_history(given: Iterable[Any]) -> list[Message]:
 
 def with_distinct_call_ids(reply: Message, seed: str) -> Message:
     """A result finds its call by id, and some servers leave ids out or repeat them."""
-    ids = {call.id for call in reply.tool_calls}
+    ids = {*map(_call_id, reply.tool_calls)}
     if len(ids) == len(reply.tool_calls) and all(ids):
         return reply
     calls = [replace(c, id=f"call_{derive_id(seed, at)[:24]}") for at, c in enumerate(reply.tool_calls)]

@@ -8,6 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import compress, count
+from operator import attrgetter
 from typing import Any
 
 from agentcore._agent.calling import error_message
@@ -20,6 +22,7 @@ REQUEST_PREFIX = "request:"
 COST, DIGEST, EDIT, HANDOFF, OUTCOME, PROTECTED = (
     f"agentcore.{name}" for name in ("cost", "digest", "edit", "handoff", "outcome", "protected")
 )
+_extra_of = attrgetter("extra")
 
 
 def marked(message: Message, marks: Mapping[str, Any]) -> Message:
@@ -46,13 +49,20 @@ def is_in_doubt(result: Message) -> bool:
 
 def doubts(history: Sequence[Message]) -> list[tuple[ToolCall, Message]]:
     """Each call whose outcome is unknown, as it ran, with the message that says so."""
-    found = []
-    for at in [at for at, message in enumerate(history) if message.extra and is_in_doubt(message)]:
-        result, earlier = history[at], (history[before] for before in range(at, -1, -1))
-        calls = (call for message in earlier for call in message.tool_calls if call.id == result.tool_call_id)
-        if call := next(calls, None):
+    found: list[tuple[ToolCall, Message]] = []
+    for at in compress(count(), map(_extra_of, history)):  # Few messages have any marks.
+        if is_in_doubt(result := history[at]) and (call := _call_answered_at(history, at)):
             found.append((replace(call, args=result.extra.get(EDIT, call.args)), result))
     return found
+
+
+def has_doubt(history: Sequence[Message], tool_name: str) -> bool:
+    return bool(found := doubts(history)) and any(call.name == tool_name for call, _ in found)
+
+
+def _call_answered_at(history: Sequence[Message], at: int) -> ToolCall | None:
+    calls = (call for before in range(at, -1, -1) for call in history[before].tool_calls)
+    return next((call for call in calls if call.id == history[at].tool_call_id), None)
 
 
 def latest_handoff(history: Sequence[Message]) -> Message | None:

@@ -39,8 +39,7 @@ class Blocking:
     async def wait(self, awaitable: Awaitable[T]) -> T:
         return wait_for(AWAITING.wait(awaitable))
 
-    async def perform(self, effect: Effect, work: Work[T]) -> T:
-        return effect.run(lambda: run_blocking(work()))
+    perform = staticmethod(Effect.around)
 
     async def gather(self, works: Sequence[Work[T]], limit: int) -> list[T]:
         """Do the works, `limit` at once. Each runs to its end, whatever becomes of the others."""
@@ -82,8 +81,7 @@ class Awaiting:
     async def wait(self, awaitable: Awaitable[T]) -> T:
         return await awaitable
 
-    async def perform(self, effect: Effect, work: Work[T]) -> T:
-        return await effect.arun(work)
+    perform = staticmethod(Effect.arun)
 
     async def gather(self, works: Sequence[Work[T]], limit: int) -> list[T]:
         import asyncio

@@ -7,11 +7,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Generic
 
 from agentcore._agent.approvals import Approval
+from agentcore._agent.budgets import NO_USAGE
 from agentcore._agent.errands import Errand
 from agentcore._agent.history import last_turn, latest_results
 from agentcore._agent.marks import doubts
 from agentcore._agent.output import OutputError
-from agentcore._contract.messages import Message, ToolCall, Usage, as_message
+from agentcore._contract.frozen import EMPTY_DICT, quick_constructor
+from agentcore._contract.messages import Message, ToolCall, Usage, as_messages
 from agentcore._runtime.reporter import INTERRUPT
 from agentcore.graph._typing import OutputT
 from agentcore.types import Interrupt
@@ -27,7 +29,7 @@ class Reply(Generic[OutputT]):
     """The model's messages and the tools' results since the user's message."""
     history: tuple[Message, ...] = field(default=(), repr=False)
     """The conversation as the model now knows it. A call without a thread takes it as `history=`."""
-    usage: Usage = field(default_factory=Usage)
+    usage: Usage = NO_USAGE
     """Of all the turn's model calls: also those that repair, summarize, or are an inner agent's."""
     cost: float | None = None
     """Of that usage, if the budget has prices."""
@@ -47,8 +49,10 @@ class Reply(Generic[OutputT]):
     @property
     def message(self) -> Message:
         """The model's latest message."""
-        said = (message for message in reversed(self.messages) if message.role == "assistant")
-        return next(said, None) or Message("assistant")
+        for message in reversed(self.messages):
+            if message.role == "assistant":
+                return message
+        return Message("assistant")
 
     @property
     def text(self) -> str:
@@ -66,14 +70,17 @@ class Reply(Generic[OutputT]):
         return self.text
 
 
+_new_reply = quick_constructor(Reply)
+
+
 def approvals_among(questions: Iterable[Interrupt], thread: str | None) -> tuple[Approval, ...]:
     return tuple(replace(q.value, id=q.id, thread=thread) for q in questions if isinstance(q.value, Approval))
 
 
 def reply_from(state: Mapping[str, Any], errand: Errand, thread: str | None) -> Reply[Any]:
     """Reads what the graph's `invoke` returns."""
-    questions, spent = state.get(INTERRUPT, ()), state.get("agent_spent", {})
-    history = tuple(map(as_message, state["messages"]))
+    questions, spent = state.get(INTERRUPT, ()), state.get("agent_spent", EMPTY_DICT)
+    history = as_messages(state["messages"])
     role, messages = errand.role_after(history), last_turn(history)[1:]
     value = NO_VALUE if questions or not messages else messages[-1].text
     if role.output and value is not NO_VALUE:
@@ -84,17 +91,20 @@ def reply_from(state: Mapping[str, Any], errand: Errand, thread: str | None) -> 
         except ValueError as problem:  # Middleware has changed it.
             raise OutputError(f"The answer does not fit the output. {problem}", value) from problem
     # The account has all but the results that no model has read yet.
-    usage, unaccounted = (spent["usage"], latest_results(messages)) if spent else (Usage(), messages)
-    return Reply(
+    usage, unaccounted = (spent["usage"], latest_results(messages)) if spent else (NO_USAGE, messages)
+    for message in unaccounted:
+        usage += message.usage or NO_USAGE
+    in_doubt = doubts(history)
+    return _new_reply(
         messages=tuple(messages),
-        history=history,
-        usage=sum((message.usage for message in unaccounted if message.usage), usage),
+        history=tuple(history),
+        usage=usage,
         cost=spent.get("cost"),
         agent=role.definition.name,
         thread=thread,
-        pending=approvals_among(questions, thread),
-        interrupts=tuple(q for q in questions if not isinstance(q.value, Approval)),
-        unknown=tuple(call for call, _ in doubts(history)),
+        pending=approvals_among(questions, thread) if questions else (),
+        interrupts=tuple(q for q in questions if not isinstance(q.value, Approval)) if questions else (),
+        unknown=tuple(call for call, _ in in_doubt) if in_doubt else (),
         errors=tuple(errand.errors),
         _value=value,
     )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 from agentcore._agent.budgets import Budget
@@ -22,16 +22,21 @@ from agentcore.graph._calls import is_async
 PromptLike: TypeAlias = str | Template | None
 
 
-@dataclass(frozen=True, slots=True)
 class Role:
-    """An agent as one request sees it."""
+    """An agent as one request sees it. Unless it has functions of the context, all requests share one."""
 
-    definition: Definition
-    model: Model
-    render: Renderer
-    tools: Toolset
-    output: Output | None
-    window: ContextWindow | None
+    def __init__(
+        self, definition: Definition, first: Definition, model: Model, render: Renderer, tools: Toolset
+    ) -> None:
+        """`first` is the agent that the chat began with. Its output and window are the defaults."""
+        self.definition, self.model, self.render, self.tools = definition, model, render, tools
+        self.output: Output | None = definition.output or first.output
+        self.window: ContextWindow | None = definition.window or first.window
+        self.hooks = definition.hooks_under(first)
+        self.offer = tuple(tools)
+        """The tools as a request has them."""
+        self.markers = [marker for each in tools for marker in each.injected.values()]
+        """What those take from the context."""
 
 
 class Definition:
@@ -71,17 +76,19 @@ class Definition:
             specs.resources.enter_context(self.tools)
         self.is_fixed = not any(map(_is_function, (model, prompt, tools)))
 
+    def hooks_under(self, first: Definition) -> Hooks:
+        """The middleware of the agent that the chat began with binds all, and is outermost."""
+        return self.hooks if self is first else Hooks([*first.middleware, *self.middleware])
+
     def role(self, context: Any, first: Definition, extra_tools: Sequence[Tool] = ()) -> Role:
-        """`first` is the agent that the chat began with. Its output and window are the defaults."""
         specs, model, render, tools = self._specs, self.model, self._render, self.tools
         tools = tools if isinstance(tools, Toolset) else specs.tools(_ask("tools", tools, context))
         return Role(
             self,
+            first,
             model if isinstance(model, Model) else specs.model(_ask("model", model, context)),
             render if isinstance(render, Renderer) else renderer_for(_ask("prompt", render, context)),
             Toolset([tools, *extra_tools]) if extra_tools else tools,
-            self.output or first.output,
-            self.window or first.window,
         )
 
 

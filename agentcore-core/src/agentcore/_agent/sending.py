@@ -19,7 +19,7 @@ from agentcore._agent.replies import Reply, reply_from
 from agentcore._agent.teams import Team
 from agentcore._agent.threads import Graph, Thread
 from agentcore._contract.attachments import Attachment
-from agentcore._contract.messages import Message, as_message
+from agentcore._contract.messages import Message, as_message, as_messages
 from agentcore._runtime.blueprint import suggest
 from agentcore._runtime.reporter import INTERRUPT
 from agentcore.errors import ResumeError
@@ -61,6 +61,7 @@ class ChatOptions(TypedDict, total=False):
     """Whether the message stays word for word when a context window drops its neighbours."""
 
 
+_OPTIONS = ChatOptions.__annotations__
 _MESSAGE_OPTIONS = ("variables", "attachments", "history", "request_id", "protect")
 
 
@@ -82,8 +83,9 @@ class Sending:
     input: Any
 
     def __init__(self, graphs: Graphs, message: Input, options: ChatOptions) -> None:
-        for name in options.keys() - ChatOptions.__annotations__.keys():
-            raise TypeError(f"A chat has no option {name!r}. {suggest(name, ChatOptions.__annotations__)}")
+        for name in options:
+            if name not in _OPTIONS:
+                raise TypeError(f"A chat has no option {name!r}. {suggest(name, _OPTIONS)}")
         self._graphs, self._message, self._options = graphs, message, options
         self._thread = options.get("thread")
         if self._thread is None and isinstance(message, Decision):
@@ -109,7 +111,7 @@ class Sending:
     def finish(self, state: Mapping[str, Any]) -> Reply[Any]:
         if self.errand.failure:
             raise self.errand.failure
-        if not state.get(INTERRUPT):
+        if self._thread and not state.get(INTERRUPT):
             self._forget_standalone_thread()
         return reply_from(state, self.errand, self._thread)
 
@@ -117,17 +119,16 @@ class Sending:
         return self
 
     def __exit__(self, failure: type[BaseException] | None, *details: object) -> None:
-        has_its_name = isinstance(self._message, (Decision, Command))
-        if failure and not has_its_name:
+        if failure and not isinstance(self._message, (Decision, Command)):  # Or the caller has its name.
             self._forget_standalone_thread()
 
     async def _begin_alone(self, mode: Mode, question: Message) -> None:
         if self._options.get("request_id") is not None:
             raise ValueError("A request_id needs a thread, which is what remembers the reply.")
-        history = given_history(self._options.get("history", ()))
+        history = given_history(self._options["history"]) if "history" in self._options else []
         self.input = self._new_turn([*history, await self._checked(mode, question, {"messages": history})])
         self.config = {"configurable": {ERRAND_KEY: self.errand}}
-        if self._graphs.may_ask or doubts(history):
+        if self._graphs.may_ask or (history and doubts(history)):
             self._thread = self.config["configurable"]["thread_id"] = f"{_STANDALONE}{os.urandom(16).hex()}"  # type: ignore[assignment]
         else:
             self.graph = self._graphs.unsaved
@@ -151,9 +152,9 @@ class Sending:
         role = self.errand.role_after(state.get("messages", ()))
         if self._thread is not None or self._graphs.may_ask:  # A missing variable must cost no approval.
             role.render.messages({**state.get("variables", {}), **(self._options.get("variables") or {})}, ())
-        return await self._graphs.team.hooks(role.definition.name).check_input(
-            mode, question, self.errand.turn
-        )
+        if not role.hooks.before_turn:
+            return question
+        return await role.hooks.check_input(mode, question, self.errand.turn)
 
     def _new_turn(self, messages: list[Any]) -> dict[str, Any]:
         variables = self._options.get("variables")
@@ -190,7 +191,7 @@ class Sending:
 
     def _answer(self, thread: Thread, answer: Decision | Command[Any]) -> None:
         """An answer is used once, so whatever would make its run fail is looked for first."""
-        messages = [*map(as_message, thread.values.get("messages", ()))]
+        messages = as_messages(thread.values.get("messages", ()))
         asked_at = max((at for at, message in enumerate(messages) if message.tool_calls), default=0)
         role = self.errand.role_after(messages[:asked_at])  # Not after a handoff beside the waiting call.
         self.input, self.config = answer, thread.config(self.errand)
@@ -225,6 +226,8 @@ def _question(given: str | Message, options: ChatOptions) -> Message:
     question = as_message(given)
     if question.role != "user":
         raise ValueError(f"An agent is sent the user's messages, and this one's role is {question.role!r}.")
+    if not options:
+        return question
     if attachments := [*map(_as_attachment, options.get("attachments", ()))]:
         text = [{"type": "text", "text": question.text}] if question.text else []
         parts = text if isinstance(question.content, str) else question.content

@@ -10,7 +10,7 @@ from agentcore._agent.middleware import Hooks
 from agentcore._agent.roles import Definition, Role
 from agentcore._contract.errors import SettingError
 from agentcore._contract.injection import ToolContext
-from agentcore._contract.messages import as_message
+from agentcore._contract.messages import as_messages
 from agentcore._contract.tools import Tool
 
 
@@ -32,7 +32,6 @@ class Team:
             t for m in found for t in m.handoffs if isinstance(t, str) and t not in self._members
         ]
         self._handoffs = {member: [*map(self._handoff_tool, member.handoffs)] for member in found}
-        self._hooks = {member.name: Hooks([*first.middleware, *member.middleware]) for member in found[1:]}
         self._fixed = {
             member: member.role(None, first, self._handoffs[member]) for member in found if member.is_fixed
         }
@@ -56,7 +55,7 @@ class Team:
 
     def speaker(self, history: Sequence[Any]) -> str:
         """The name of the agent that has the conversation."""
-        handoff = latest_handoff([*map(as_message, history)]) if len(self._members) > 1 else None
+        handoff = latest_handoff(as_messages(history)) if len(self._members) > 1 else None
         return handoff.extra[HANDOFF] if handoff else self.first.name
 
     def role(self, speaker: str, context: Any) -> Role:
@@ -68,18 +67,19 @@ class Team:
             )
         member = self._members.get(speaker, self.first)
         role = self._fixed.get(member) or member.role(context, self.first, self._handoffs[member])
-        for each in role.tools:
-            for marker in each.injected.values():
-                ToolContext(context).resolve(marker)
+        for marker in role.markers:
+            ToolContext(context).resolve(marker)
         return role
 
     def hooks(self, speaker: str) -> Hooks:
-        return self._hooks.get(speaker, self.first.hooks)
+        return self._members.get(speaker, self.first).hooks_under(self.first)
 
     def target_of(self, role: Role, tool_name: str) -> str | None:
         """The agent to which the tool of this name hands the conversation, if it does."""
-        names = map(_name_of, role.definition.handoffs)
-        return next((name for name in names if _handoff_name(name) == tool_name), None)
+        for name in map(_name_of, role.definition.handoffs):
+            if _handoff_name(name) == tool_name:
+                return name
+        return None
 
     def _handoff_tool(self, target: Definition | str) -> Tool:
         name = _name_of(target)

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import json
 import time
-from contextlib import nullcontext
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from agentcore._agent.calling import (
@@ -76,17 +74,20 @@ def _abandon(branch: Task, call: ToolCall, reason: str, *, is_checked: bool) -> 
 
 
 class _Call:
+    _has_run = False
+    _doubt: Message | None = None
+
     def __init__(self, task: Task, errand: Errand, order: CallOrder) -> None:
         self._task, self._errand, self._order, self._call = task, errand, order, order["call"]
         self._role = errand.role(order["speaker"])
-        self._hooks = errand.team.hooks(order["speaker"]).around_tool
-        self._has_run = False
-        self._doubt: Message | None = None
+        self._hooks = self._role.hooks.around_tool
 
     async def answer(self, mode: Mode) -> Message:
-        errand, call = self._errand, self._call
+        errand, call, hooks = self._errand, self._call, self._hooks
         try:
-            reply = await through(mode, self._hooks, call, errand.turn, self._run)
+            reply = await (
+                through(mode, hooks, call, errand.turn, self._run) if hooks else self._run(mode, call)
+            )
         except _RUNTIME_ERRORS:
             raise
         except ToolError as refusal:
@@ -98,11 +99,11 @@ class _Call:
             reply = error_message(call, f"The tool {outcome}, because of an unexpected error.")
         if self._doubt:  # Whatever the middleware made of that.
             return self._doubt
-        if (reply.role, reply.tool_call_id) != ("tool", call.id):
+        if reply.role != "tool" or reply.tool_call_id != call.id:
             reply = replace(reply, role="tool", name=call.name, tool_call_id=call.id, tool_calls=())
         if reply.status == "success" and (target := errand.team.target_of(self._role, call.name)):
             return marked(reply, {HANDOFF: target})
-        return self._fit(reply) if self._hooks else reply
+        return self._fit(reply) if hooks else reply
 
     async def _run(self, mode: Mode, call: ToolCall) -> Message:
         if self._doubt:  # Middleware that retries must not repeat what may have happened.
@@ -121,24 +122,23 @@ class _Call:
             return marked(error_message(call, error), {OUTCOME: "invalid"})
         except ToolError as error:
             return error_message(call, error)
-        # What a function of the context gave may not be open yet.
-        with nullcontext() if self._role.definition.is_fixed else self._role.tools:
+        if self._role.definition.is_fixed:
+            return await self._execute(mode, tool, arguments, edit)
+        with self._role.tools:  # What a function of the context gave may not be open yet.
             return await self._execute(mode, tool, arguments, edit)
 
     def _must_ask(self, tool: Tool, arguments: dict[str, Any]) -> bool:
         """A question that was asked stays asked, even if a rule would now let the call pass."""
         if self._order["ask"] or earlier_decision(running_task("A tool call")):
             return True
-        return bool(tool.needs_approval) and tool.asks_approval(
-            arguments, ToolContext(self._errand.turn.context)
-        )
+        return bool(tool.needs_approval) and tool.asks_approval(arguments, ToolContext(self._errand.context))
 
     async def _execute(
         self, mode: Mode, tool: Tool, arguments: dict[str, Any], edit: ToolCall | None
     ) -> Message:
         call = self._call  # The model's own, by which a later run finds the effect again.
         try:
-            reply = await execute(mode, tool, call, partial(self._work, mode, tool, arguments, edit))
+            reply = await execute(mode, tool, call, self._work, mode, tool, arguments, edit)
         except CUT_OFF as error:
             self._errand.errors.append(error)
             if not tool.safe_to_repeat:
@@ -173,11 +173,11 @@ class _Call:
 
     def _fit(self, reply: Message) -> Message:
         """Make a result one that the model can take."""
-        tool, can = self._role.tools.get(self._call.name), self._role.model.capabilities
+        tool = self._role.tools.get(self._call.name)
         limit = (tool.max_output if tool else None) or self._role.definition.max_tool_output
         if isinstance(reply.content, str) and len(reply.content) <= limit:
             return reply
-        text, kept = reply.text, []
+        text, kept, can = reply.text, [], self._role.model.capabilities
         if len(text) > limit:
             text = f"{text[:limit]}\n[{len(text) - limit} more characters are left out.]"
         for part in (part for part in reply.parts if isinstance(part, Attachment)):

@@ -360,6 +360,16 @@ def as_message(value: object) -> Message:
     )
 
 
+def as_messages(values: Sequence[object]) -> list[Message]:
+    """A new list. A long chat is nearly always made of Messages, and then takes no call for each."""
+    if _ONLY_MESSAGE.issuperset(map(type, values)):
+        return [*values]  # type: ignore[list-item]
+    return [*map(as_message, values)]
+
+
+_ONLY_MESSAGE = frozenset({Message})
+
+
 def _from_langchain(source: Any) -> Message:
     keys = ("role", "id", "name", "tool_calls", "invalid_tool_calls", "tool_call_id", "status")
     data = {key: value for key in keys if (value := getattr(source, key, None))}

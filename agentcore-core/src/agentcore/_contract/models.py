@@ -15,8 +15,8 @@ from .errors import ModelError, SettingError
 from .frozen import EMPTY_DICT
 from .listening import Listener, find_listener
 from .messages import Message, Usage, as_message
-from .observing import current_span
-from .requests import Capabilities, ModelRequest, ModelSettings, check_request
+from .observing import Span, current_span
+from .requests import Capabilities, ModelRequest, ModelSettings, check_request, new_request
 from .retrying import retry_wait
 from .toolsets import Toolset
 
@@ -134,16 +134,17 @@ class Model(ABC):
 class _Call:
     """All of one call but the waiting, so that blocking and async calls share it."""
 
+    _retries = 0
+    _span: Span | None = None
+
     def __init__(self, model: Model, request: ModelRequest, listener: Listener | None) -> None:
-        self._model, self._listener, self._retries = model, listener, 0
+        self._model, self._listener = model, listener
         self._chunks: list[Chunk] = []
         self.request = prepared(model, request)
 
     def __enter__(self) -> None:
-        parent, model = current_span.get(), self._model
-        is_observed = parent is not None and model._is_observed
-        name = model.name or type(model).__name__
-        self._span = parent.open("model", name, model, self.request) if parent and is_observed else None
+        if (parent := current_span.get()) and (model := self._model)._is_observed:
+            self._span = parent.open("model", model.name or type(model).__name__, model, self.request)
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if isinstance(error, ModelError) and self._chunks:
@@ -163,9 +164,10 @@ class _Call:
     def accept(self, chunk: Chunk) -> bool:
         if self._listener:
             self._listener.hear(chunk)  # Even empty text, which gives it the chance to cancel.
-        if chunk:
-            self._chunks.append(chunk)
-        return bool(chunk)
+        if not chunk:
+            return False
+        self._chunks.append(chunk)
+        return True
 
     def wait_after(self, error: ModelError) -> float:
         """The seconds until the next try. Raises the error if there is to be none."""
@@ -189,8 +191,8 @@ def as_request(prompt: Prompt, settings: dict[str, Any]) -> ModelRequest:
         prompt = prompt.as_messages() if hasattr(prompt, "as_messages") else prompt.text
     is_pair = isinstance(prompt, tuple) and len(prompt) == 2 and isinstance(prompt[0], str)
     if isinstance(prompt, Sequence) and not isinstance(prompt, str) and not is_pair:
-        return ModelRequest(tuple(map(as_message, prompt)), **settings)
-    return ModelRequest((as_message(prompt),), **settings)
+        return new_request(tuple(map(as_message, prompt)), **settings)
+    return new_request((as_message(prompt),), **settings)
 
 
 def prepared(model: Model, request: ModelRequest) -> ModelRequest:

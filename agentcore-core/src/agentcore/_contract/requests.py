@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypedDict
 
 from .attachments import Attachment
 from .errors import ContextTooLongError, SettingError, UnsupportedError
+from .frozen import quick_constructor
 from .messages import Message
 from .tools import Tool
 
@@ -43,6 +44,9 @@ class ModelRequest:
     """The longest silence in the reply, in seconds."""
     options: Mapping[str, Any] | None = None
     """Passed to the provider as they are, over what the adapter would send."""
+
+
+new_request = quick_constructor(ModelRequest)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

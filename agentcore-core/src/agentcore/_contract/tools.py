@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Coroutine, Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import partial
+from types import CoroutineType
 from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, overload
 
 from .._threads import in_thread, wait_for
@@ -130,7 +131,7 @@ class Tool:
             result = self.arun(arguments, context)
         else:
             result = self.function(**self._keywords(arguments, context))
-        if not inspect.iscoroutine(result):
+        if type(result) is not CoroutineType:
             return result
         # A timeout marks the context too, but then its own error is on the way.
         return wait_for(result, lambda: context.is_cancelled and not context._is_abandoned)

@@ -8,11 +8,12 @@ from __future__ import annotations
 
 import sys
 import time
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from types import CoroutineType
 from typing import Any, NoReturn, TypeVar
 
+from agentcore._contract.observing import current_span
 from agentcore._controls import Interrupt, Reconciled, UnknownEffect
 from agentcore._journal import entries
 from agentcore._journal.entries import EffectEntry
@@ -24,13 +25,14 @@ from agentcore._runtime.scope import (
     derive_id,
     enclosing_of,
     fingerprint,
+    is_own_strand,
     is_side_strand,
     lineage,
     private_copy,
     scope_of,
 )
 from agentcore._runtime.staging import staging_of
-from agentcore._runtime.watching import Watch, invocation_id, watch_effect
+from agentcore._runtime.watching import EffectWatcher, invocation_id
 from agentcore.errors import (
     GraphInterrupt,
     NodeTimeoutError,
@@ -56,7 +58,9 @@ class Effect:
     """One effect of a task. Making it takes its place in the task's order of calls, so do that in order."""
 
     _began = 0
-    """In microseconds since 1970, once its function is about to run."""
+    """In microseconds since 1970, once its function is about to run. Only a journal needs it."""
+    _fingerprint = ""
+    _watcher: EffectWatcher | None = None
 
     def __init__(
         self,
@@ -76,43 +80,63 @@ class Effect:
         The last four are for its Invocation.
         """
         self._task, self._stage, self._shown = task, stage, (name or key, subject, input)
-        self._key, self._is_safe, self._ledger = key, safe_to_repeat, task.run.ledger
-        self._acts_on_answers, self._is_beside = acts_on_answers, is_side_strand(task)
-        needs_print = arguments is not None and (self._is_beside or not safe_to_repeat)
-        self._fingerprint = fingerprint(arguments) if needs_print else ""
+        self._key, self._is_safe, self._acts_on_answers = key, safe_to_repeat, acts_on_answers
+        run, scope = task.run, scope_of(task)
+        is_beside = run.is_async and is_side_strand(task)
+        if arguments is not None and (is_beside or not safe_to_repeat):
+            self._fingerprint = fingerprint(arguments)
         # Coroutines beside the node's own reach their calls in any order, so there the arguments count.
-        label = f"{task.node.stored_name}|{key}|{self._fingerprint if self._is_beside else ''}"
-        count = scope_of(task).count(label)
-        if count and self._is_beside and arguments is None and not safe_to_repeat:
+        label = f"{task.node.stored_name}|{key}|{self._fingerprint if is_beside else ''}"
+        count = scope.count(label)
+        if count and is_beside and arguments is None and not safe_to_repeat:
             raise ValueError(
                 f"Concurrent coroutines use the effect key {key!r}, so a resume could not tell their effects "
                 f"apart. Give each its own, as in f'{key} {{order_id}}'."
             )
-        self._branch = branch_of(task, f"{label}|{count}")
-        scope_of(self._branch).enclosing = self._branch.activation
-        around = scope_of(enclosing_of(task))
+        self._branch = branch_of(task, f"{label}|{count}", is_effect=True)
+        around = scope_of(enclosing_of(task)) if scope.trunk else scope
         self._place = around.effects_begun = around.effects_begun + 1
+        self._ledger = run.ledger
         self._history = self._ledger.effects.setdefault(self._branch.activation, [])
 
     def run(self, function: Callable[[], T]) -> T:
         if self._is_done(function):
             return self._recalled()  # type: ignore[no-any-return]
-        with self._happening() as outcome:
-            result = outcome.value = function()
-            if isinstance(result, CoroutineType):
+        self._begin()
+        try:
+            result = function()
+            if type(result) is CoroutineType:
                 result.close()
                 raise TypeError(
                     f"The effect {self._key!r} is async, and has not run. Use `await runtime.aeffect`."
                 )
+        except BaseException as error:
+            self._fail(error)
+            raise
         return self._finish(result)
 
-    async def arun(self, function: Callable[[], Awaitable[T]]) -> T:
+    async def arun(self, function: Callable[..., Awaitable[T]], *arguments: Any) -> T:
+        if is_own_strand(self._task):
+            return await self.around(function, *arguments)
+        # When one branch of a `gather` pauses, the node ends; the others' effects must still be recorded.
+        ended = sys.modules["asyncio"].get_running_loop().create_future()
+        attempt_scope_of(self._branch).calls.append(ended)
+        try:
+            return await self.around(function, *arguments)
+        finally:
+            ended.cancel()
+
+    async def around(self, function: Callable[..., Awaitable[T]], *arguments: Any) -> T:
+        """`run` for a coroutine. Unlike `arun` it needs no event loop, and cannot outlast its node."""
         if self._is_done(function):
             return self._recalled()  # type: ignore[no-any-return]
-        with self._holding_the_attempt():
-            with self._happening() as outcome:
-                result = outcome.value = await function()
-            return self._finish(result)
+        self._begin()
+        try:
+            result = await function(*arguments)
+        except BaseException as error:
+            self._fail(error)
+            raise
+        return self._finish(result)
 
     @property
     def last_entry(self) -> EffectEntry | None:
@@ -134,7 +158,7 @@ class Effect:
             raise TypeError(
                 f"The effect {self._key!r} needs a function to call, such as `lambda: pay(order)`."
             )
-        last = self.last_entry
+        last = self._history[-1] if self._history else None
         if self._ledger.open_replayed and not (last and last.status == "done"):
             self._replay_unfinished(last)
         if last is None or last.status in ("failed", "paused"):
@@ -158,43 +182,37 @@ class Effect:
             raise decode(last.result)
         raise NotRecorded(f"It started the effect {self._key!r}, which has no recorded result.")
 
-    @contextmanager
-    def _happening(self) -> Iterator[Watch]:
-        check_wanted(self._branch)
-        self._began = time.time_ns() // 1000
+    def _begin(self) -> None:
+        """The work comes next, in the effect's branch, and then `_finish` or `_fail`."""
+        branch = self._branch
+        check_wanted(branch)
+        if self._ledger.log:
+            self._began = time.time_ns() // 1000
         if not self._is_safe:
             self._record("started")
             self._settle_answers()
-            for task in lineage(self._branch):
+            for task in lineage(branch):
                 if task.node.error_handler is not None:  # A handler would carry on past an unknown outcome.
                     attempt_scope_of(task).must_be_known.append(self.question)
-        token = current_task.set(self._branch)
-        try:
-            with watch_effect(self._branch, self._stage, *self._shown) as outcome:
-                yield outcome
-        except CUT_OFF:
-            raise
-        except (Exception, GraphInterrupt, ParentCommand) as error:
-            with suppress(RunCancelled):
-                if isinstance(error, Exception):
-                    self._record("failed", _encoded(error) if self._ledger.log else None)
-                elif not self._is_safe:
-                    self._record("paused")
-            raise
-        finally:
-            current_task.reset(token)
+        if span := current_span.get():
+            self._watcher = EffectWatcher(span, branch, self._stage, *self._shown)
+        self._token = current_task.set(branch)
 
-    @contextmanager
-    def _holding_the_attempt(self) -> Iterator[None]:
-        """When one branch of a `gather` pauses, the node ends; the others' effects must still be recorded."""
-        ended = sys.modules["asyncio"].get_running_loop().create_future()
-        attempt_scope_of(self._branch).calls.append(ended)
-        try:
-            yield
-        finally:
-            ended.cancel()
+    def _leave(self, result: Any, error: BaseException | None) -> None:
+        current_task.reset(self._token)
+        if self._watcher:
+            self._watcher.close(result, error)
+
+    def _fail(self, error: BaseException) -> None:
+        self._leave(None, error)
+        with suppress(RunCancelled):
+            if isinstance(error, Exception) and not isinstance(error, CUT_OFF):
+                self._record("failed", _encoded(error) if self._ledger.log else None)
+            elif isinstance(error, (GraphInterrupt, ParentCommand)) and not self._is_safe:
+                self._record("paused")
 
     def _finish(self, result: T) -> T:
+        self._leave(result, None)
         staged = scope_of(self._branch).staged
         try:
             self._record("done", private_copy(self._branch, result), staged and staged.hand_over())
@@ -202,7 +220,8 @@ class Effect:
             raise UnstorableValueError(
                 f"{self._key!r} has run, but its result cannot be saved: {error}"
             ) from None
-        self._take_effect()
+        if staged or self._ledger.last_answers:
+            self._take_effect()
         return result
 
     def _recalled(self) -> Any:
@@ -221,28 +240,37 @@ class Effect:
                 self._ledger.last_answers.pop(scope_of(task).task_id, None)
 
     def _record(self, status: str, result: Any = None, knowledge: Any = None) -> None:
-        branch, root = self._branch, lineage(self._branch)[-1]
+        branch = root = self._branch
+        while caller := root.run.caller:
+            root = caller
         if not root.run.is_open:
             raise RunCancelled
         entry = EffectEntry(
-            branch.activation, self._key, status, result, branch.node.name, knowledge=knowledge
+            branch.activation,
+            self._key,
+            status,
+            result,
+            branch.node.name,
+            fingerprint="" if self._is_safe else self._fingerprint,
+            knowledge=knowledge,
         )
         if self._ledger.log:
-            has_ended = self._began and status != "started"
-            entry = entry._replace(
-                stage=self._stage,
-                invocation=invocation_id(branch),
-                parent=invocation_id(self._task),
-                microseconds=self._began,
-                duration=max(time.time_ns() // 1000 - self._began, 0) if has_ended else None,
-            )
-        if not self._is_safe:
-            owner = scope_of(root).task_activation
-            entry = entry._replace(
-                idempotency_key=idempotency_key(branch), fingerprint=self._fingerprint, task=owner
-            )
-        self._ledger.note(branch, [(entries.EFFECT, entry)], durable=not self._is_safe)
+            entry = self._for_journal(entry, root)
+            self._ledger.note(branch, [(entries.EFFECT, entry)], durable=not self._is_safe)
         self._history.append(entry)
+
+    def _for_journal(self, entry: EffectEntry, root: Task) -> EffectEntry:
+        """With what only the readers of a thread need."""
+        has_ended = self._began and entry.status != "started"
+        return entry._replace(
+            idempotency_key="" if self._is_safe else idempotency_key(self._branch),
+            task="" if self._is_safe else scope_of(root).task_activation,
+            stage=self._stage,
+            invocation=invocation_id(self._branch),
+            parent=invocation_id(self._task),
+            microseconds=self._began,
+            duration=max(time.time_ns() // 1000 - self._began, 0) if has_ended else None,
+        )
 
 
 def _encoded(error: Exception) -> bytes:

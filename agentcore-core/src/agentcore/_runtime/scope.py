@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 import time
+from _blake2 import blake2b  # hashlib has this very one, but loads OpenSSL too.
 from collections.abc import Callable
 from contextlib import suppress
 from contextvars import ContextVar
@@ -27,27 +28,34 @@ class Scope:
 
     staged: Staging | None = None
     """There once it has read or written knowledge."""
-    trunk: Task | None = None
-    """Of a branch: the task or the branch that it grew from."""
     effects_begun = 0
+
+    # Of a branch.
+    trunk: Task | None = None
+    """The task or the branch that it grew from."""
+    owner: Scope | None = None
+    """The scope of the whole attempt."""
+    is_effect = False
+
+    # Of a whole attempt.
+    is_cached = False
+    is_given = False
+    """Its result depends on more than the record has, so a replay takes it as it is."""
+    is_abandoned = False
+    last_heartbeat = last_progress = 0.0
 
     def __init__(self, task_id: str, task_activation: str, owner: Scope | None = None) -> None:
         self.task_id, self.task_activation = task_id, task_activation
         """Of the step's task, also in a branch."""
-        self.owner: Scope | None = (owner.owner or owner) if owner else None
-        self.enclosing: str = owner.enclosing if owner else task_activation
-        """The activation of the nearest effect that it is in, or else of the task."""
+        self._counts: dict[str, int] = {}
+        if owner:
+            self.owner = owner
+            return
         self.first_attempt_time = time.time()
-        self.is_cached = False
-        self.is_given = False
-        """Its result depends on more than the record has, so a replay takes it as it is."""
-        self.is_abandoned = False
-        self.last_heartbeat = self.last_progress = 0.0
         self.calls: list[Any] = []
         """The futures of the `@task`s and async effects that the attempt has started."""
         self.must_be_known: list[Callable[[], Interrupt | None]] = []
         """The `question` of each effect whose unknown outcome would otherwise go unnoticed."""
-        self._counts: dict[str, int] = {}
 
     def count(self, label: str) -> int:
         """How many times this attempt has counted `label` before. Calls are matched by that on a re-run."""
@@ -60,6 +68,8 @@ class Scope:
 
     def join_calls(self, error: BaseException | None) -> None:
         """An attempt lasts as long as its calls do, and pauses with the questions of all of them."""
+        if error is None and not (self.calls or self.must_be_known):
+            return
         if not (error is None or isinstance(error, (Exception, GraphInterrupt))):
             return
         signals = [*(call.exception() for call in self.calls if not call.cancelled()), error]
@@ -92,16 +102,16 @@ def attempt_scope_of(task: Task) -> Scope:
 
 def enclosing_of(task: Task) -> Task:
     """The nearest effect that a branch is in, or else its attempt."""
-    while (scope := scope_of(task)).trunk and scope.enclosing != task.activation:
+    while (scope := task.scope) and scope.trunk and not scope.is_effect:
         task = scope.trunk
     return task
 
 
-def branch_of(task: Task, label: str) -> Task:
+def branch_of(task: Task, label: str, is_effect: bool = False) -> Task:
+    above = task.scope or scope_of(task)
     branch = task.run.machine.branch(task, label)
-    owner = scope_of(task)
-    branch.scope = Scope(owner.task_id, owner.task_activation, owner)
-    branch.scope.trunk = task
+    scope = branch.scope = Scope(above.task_id, above.task_activation, above.owner or above)
+    scope.trunk, scope.is_effect = task, is_effect
     return branch
 
 
@@ -122,7 +132,12 @@ def lineage(task: Task | None) -> list[Task]:
 
 def is_wanted(task: Task) -> bool:
     """False once the task's run has stopped, or a timeout has given up on it."""
-    return not (task.run.machine.is_halted() or any(attempt_scope_of(t).is_abandoned for t in lineage(task)))
+    each: Task | None = task
+    while each is not None:
+        if (scope := each.scope) and (scope.owner or scope).is_abandoned:
+            return False
+        each = each.run.caller
+    return not task.run.machine.is_halted()
 
 
 def check_wanted(task: Task) -> None:
@@ -145,10 +160,17 @@ def is_side_strand(task: Task) -> bool:
     asyncio = sys.modules.get("asyncio")
     if not (task.run.is_async and asyncio and asyncio._get_running_loop()) or scope_of(task).owner:
         return False
-    token = _probe.set(mark := object())  # Only the node's own coroutine runs in the task's very context.
+    return not is_own_strand(task)
+
+
+def is_own_strand(task: Task) -> bool:
+    """Whether this is the node's own coroutine, which alone runs in the attempt's very context."""
+    while (scope := task.scope) and scope.trunk:
+        task = scope.trunk
+    token = _probe.set(mark := object())
     is_own = task.context is not None and task.context.get(_probe) is mark
     _probe.reset(token)
-    return not is_own
+    return is_own
 
 
 def fingerprint(value: object) -> str:
@@ -163,7 +185,10 @@ def fingerprint(value: object) -> str:
 
 def private_copy(task: Task, value: T) -> T:
     """What a retry is given again must not show what an earlier attempt did to it."""
-    if any(each.node.retry_policies for each in lineage(task)):
+    each: Task | None = task
+    while each is not None and not each.node.retry_policies:
+        each = each.run.caller
+    if each is not None:
         with suppress(Exception):  # Such as a connection, which only a graph without a checkpointer can keep.
             return deepcopy(value)
     return value
@@ -171,7 +196,5 @@ def private_copy(task: Task, value: T) -> T:
 
 def derive_id(*parts: object) -> str:
     """32 hex digits that depend on the parts alone."""
-    from hashlib import blake2b
-
     text = "\0".join(map(str, parts))
-    return blake2b(text.encode(errors="surrogatepass"), digest_size=16).hexdigest()
+    return blake2b(text.encode("utf-8", "surrogatepass"), digest_size=16).hexdigest()

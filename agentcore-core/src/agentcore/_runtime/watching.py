@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from agentcore._contract.observing import Span, current_span
 from agentcore._kernel import DONE, EXITED, TASK_DONE, Task
-from agentcore._runtime.scope import derive_id, scope_of
+from agentcore._runtime.scope import derive_id, enclosing_of
 from agentcore._runtime.settings import thread_id_of
 
 if TYPE_CHECKING:
@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 
 def invocation_id(task: Task) -> str:
     """Of a node's task, or of an effect's branch. A retry or a resume keeps it."""
-    return derive_id("invocation", task.run.thread_id, task.run.ledger.salt.hex(), scope_of(task).enclosing)
+    run = task.run
+    return derive_id("invocation", run.thread_id, run.ledger.salt.hex(), enclosing_of(task).activation)
 
 
 class RunWatcher:
@@ -43,34 +44,19 @@ class RunWatcher:
         self._span.close(error, status="done" if stop in (DONE, EXITED) else None if error else "cancelled")
 
 
-class Watch:
-    """Around an effect's work, which leaves its result in `value`. This one tells nobody."""
+class EffectWatcher:
+    """Lasts from the start of an observed effect's work to `close`, in that work's context."""
 
-    __slots__ = ("value",)
-    value: Any
+    def __init__(self, outer: Span, branch: Task, stage: str, name: str, subject: Any, input: Any) -> None:
+        self._is_model, id = stage == "model", invocation_id(branch)
+        if self._is_model:  # A Model reports itself, and takes the effect's id.
+            self._span = Span(outer.observers, outer.invocation, id)
+        else:
+            self._span = outer.open(stage, name, subject, input, id=id)
+        self._token = current_span.set(self._span)
 
-    def __enter__(self) -> Watch:
-        return self
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        pass
-
-
-class _ObservedWatch(Watch):
-    def __init__(self, span: Span, *, closes: bool) -> None:
-        self.value, self._span, self._closes = None, span, closes
-        self._token = current_span.set(span)
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+    def close(self, result: Any, error: BaseException | None) -> None:
         current_span.reset(self._token)
-        if self._closes:
-            has_failed = getattr(self.value, "status", None) == "error"  # A tool's message says so.
-            self._span.close(error, self.value, status="failed" if has_failed else None)
-
-
-def watch_effect(branch: Task, stage: str, name: str, subject: Any, input: Any) -> Watch:
-    if (outer := current_span.get()) is None:
-        return Watch()
-    if stage == "model":  # A Model reports itself, and takes the effect's id.
-        return _ObservedWatch(Span(outer.observers, outer.invocation, invocation_id(branch)), closes=False)
-    return _ObservedWatch(outer.open(stage, name, subject, input, id=invocation_id(branch)), closes=True)
+        if not self._is_model:
+            has_failed = getattr(result, "status", None) == "error"  # A tool's message says so.
+            self._span.close(error, result, status="failed" if has_failed else None)

@@ -60,6 +60,8 @@ def read_call(
     action: Any, name: str, offered: tuple[str, ...] = NODE_PARAMETERS, *, is_router: bool = False
 ) -> Call:
     """A graph, or anything else with `invoke(input, config)`, is called that way."""
+    if isinstance(action, Call):
+        return action
     if isinstance(action, Executable):
         return Call(action.invoke, action.ainvoke)  # type: ignore[attr-defined]
     if hasattr(action, "invoke") and not isinstance(action, type):
