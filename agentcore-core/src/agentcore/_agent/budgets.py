@@ -103,7 +103,7 @@ class Meter:
                 "Send another message, use a stronger model, or raise the budget's steps.",
                 "steps",
             )
-        if (seconds := self.seconds_left()) is not None and seconds <= 0:
+        if budget.seconds and time.monotonic() >= self._started + budget.seconds:
             raise self.out_of_time()
         if budget.tokens is None and budget.cost is None:
             return request

@@ -63,7 +63,7 @@ class Errand:
         return self._roles[speaker]
 
     def role_after(self, history: Sequence[Any]) -> Role:
-        return self.role(self.team.speaker(history))
+        return self._roles.get(speaker := self.team.speaker(history)) or self.role(speaker)
 
     def say(self, task: Task, event: Any) -> None:
         if self.is_streamed:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from operator import attrgetter
 from typing import Any
 
 from agentcore._agent.approvals import Approval
@@ -23,7 +22,6 @@ _PASSING_FAILURES = (
     "RateLimitError",
     "UnavailableError",
 )
-_call_id, _answered_id = attrgetter("id"), attrgetter("tool_call_id")
 
 
 def latest_question(history: Sequence[Message]) -> str | None:
@@ -93,7 +91,7 @@ def answer_lost_calls(history: list[Message]) -> list[ToolCall]:
         at -= 1
     if at < 0 or not (calls := history[at].tool_calls):
         return []
-    answered = {*map(_answered_id, history[at + 1 :])}
+    answered = {message.tool_call_id for message in history[at + 1 :]}
     if lost := [call for call in calls if call.id not in answered]:
         history[at + 1 : at + 1] = map(unknown_outcome, lost)
     return lost
@@ -120,7 +118,7 @@ def given_history(given: Iterable[Any]) -> list[Message]:
 
 def with_distinct_call_ids(reply: Message, seed: str) -> Message:
     """A result finds its call by id, and some servers leave ids out or repeat them."""
-    ids = {*map(_call_id, reply.tool_calls)}
+    ids = {call.id for call in reply.tool_calls}
     if len(ids) == len(reply.tool_calls) and all(ids):
         return reply
     calls = [replace(c, id=f"call_{derive_id(seed, at)[:24]}") for at, c in enumerate(reply.tool_calls)]

@@ -11,21 +11,23 @@ from agentcore._agent.modes import AWAITING, BLOCKING, Mode, run_blocking
 from agentcore._agent.state import MODEL, TOOLS, ChatState
 from agentcore._agent.teams import Team
 from agentcore._agent.tools_node import answer_call
-from agentcore._kernel import Task
+from agentcore._kernel import Task, current_task
 from agentcore._runtime.blueprint import Call
 from agentcore.graph import END, START, StateGraph
 
 
 def _node(team: Team, work: Callable[[Mode, Task, Errand, Any], Coroutine[Any, Any, Any]]) -> Call:
-    """It takes its task, and not the config, which the kernel would have to build."""
+    """Unlike an object with `invoke`, it takes no config, which the kernel would have to build."""
 
-    def invoke(input: Any, task: Task) -> Any:
+    def invoke(input: Any) -> Any:
+        task: Any = current_task.get()
         return run_blocking(work(BLOCKING, task, errand_of(task, team), input))
 
-    def ainvoke(input: Any, task: Task) -> Coroutine[Any, Any, Any]:
+    def ainvoke(input: Any) -> Coroutine[Any, Any, Any]:
+        task: Any = current_task.get()
         return work(AWAITING, task, errand_of(task, team), input)
 
-    return Call(invoke, ainvoke, providers=(lambda task: task,))
+    return Call(invoke, ainvoke)
 
 
 def build_loop(team: Team) -> StateGraph[ChatState, Any, ChatState, ChatState]:

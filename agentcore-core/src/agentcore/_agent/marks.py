@@ -8,8 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import compress, count
-from operator import attrgetter
 from typing import Any
 
 from agentcore._agent.calling import error_message
@@ -22,7 +20,6 @@ REQUEST_PREFIX = "request:"
 COST, DIGEST, EDIT, HANDOFF, OUTCOME, PROTECTED = (
     f"agentcore.{name}" for name in ("cost", "digest", "edit", "handoff", "outcome", "protected")
 )
-_extra_of = attrgetter("extra")
 
 
 def marked(message: Message, marks: Mapping[str, Any]) -> Message:
@@ -49,9 +46,9 @@ def is_in_doubt(result: Message) -> bool:
 
 def doubts(history: Sequence[Message]) -> list[tuple[ToolCall, Message]]:
     """Each call whose outcome is unknown, as it ran, with the message that says so."""
-    found: list[tuple[ToolCall, Message]] = []
-    for at in compress(count(), map(_extra_of, history)):  # Few messages have any marks.
-        if is_in_doubt(result := history[at]) and (call := _call_answered_at(history, at)):
+    found = []
+    for at, result in enumerate(history):
+        if result.extra and is_in_doubt(result) and (call := _call_answered_at(history, at)):
             found.append((replace(call, args=result.extra.get(EDIT, call.args)), result))
     return found
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from agentcore._contract.errors import SettingError
-from agentcore._contract.messages import Message, as_message
+from agentcore._contract.messages import Message, as_message, as_messages
 
 Variables = Mapping[str, Any]
 
@@ -28,10 +28,14 @@ class Renderer:
 
     render: Callable[[Variables], Sequence[Any]]
     placeholder: str | None = None
+    constant: Sequence[Message] | None = None
+    """What a plain text renders to."""
 
     def messages(self, variables: Variables, history: Sequence[Message]) -> list[Message]:
+        if self.constant is not None and not variables:
+            return [*self.constant, *history]
         if self.placeholder:
-            return [*map(as_message, self.render({**variables, self.placeholder: history}))]
+            return as_messages(self.render({**variables, self.placeholder: history}))
         return [*map(as_message, self.render(variables)), *history]
 
 
@@ -72,4 +76,4 @@ def _text_renderer(text: str) -> Renderer:
                 )
         return messages
 
-    return Renderer(render)
+    return Renderer(render, constant=messages)

@@ -362,12 +362,10 @@ def as_message(value: object) -> Message:
 
 def as_messages(values: Sequence[object]) -> list[Message]:
     """A new list. A long chat is nearly always made of Messages, and then takes no call for each."""
-    if _ONLY_MESSAGE.issuperset(map(type, values)):
-        return [*values]  # type: ignore[list-item]
-    return [*map(as_message, values)]
-
-
-_ONLY_MESSAGE = frozenset({Message})
+    for value in values:
+        if type(value) is not Message:
+            return [*map(as_message, values)]
+    return [*values]  # type: ignore[list-item]
 
 
 def _from_langchain(source: Any) -> Message:

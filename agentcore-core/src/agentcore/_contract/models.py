@@ -134,11 +134,9 @@ class Model(ABC):
 class _Call:
     """All of one call but the waiting, so that blocking and async calls share it."""
 
-    _retries = 0
-    _span: Span | None = None
-
     def __init__(self, model: Model, request: ModelRequest, listener: Listener | None) -> None:
-        self._model, self._listener = model, listener
+        self._model, self._listener, self._retries = model, listener, 0
+        self._span: Span | None = None
         self._chunks: list[Chunk] = []
         self.request = prepared(model, request)
 
@@ -181,12 +179,14 @@ class _Call:
 
 
 def as_request(prompt: Prompt, settings: dict[str, Any]) -> ModelRequest:
+    if not settings and isinstance(prompt, ModelRequest):
+        return prompt
     if "tools" in settings:
         settings["tools"] = tuple(Toolset(settings["tools"]))
     if isinstance(settings.get("stop"), str):
         settings["stop"] = [settings["stop"]]
     if isinstance(prompt, ModelRequest):
-        return replace(prompt, **settings) if settings else prompt
+        return replace(prompt, **settings)
     if hasattr(prompt, "to_model_input"):  # A rendered prompt.
         prompt = prompt.as_messages() if hasattr(prompt, "as_messages") else prompt.text
     is_pair = isinstance(prompt, tuple) and len(prompt) == 2 and isinstance(prompt[0], str)

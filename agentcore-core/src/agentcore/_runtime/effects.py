@@ -54,13 +54,19 @@ def idempotency_key(task: Task) -> str:
     return derive_id(task.run.thread_id, task.run.ledger.salt.hex(), task.activation)
 
 
+def has_audience(task: Task) -> bool:
+    """Whether a journal, a replay, a retry or an observer could ever ask about the task's effects."""
+    each: Task | None = task
+    while each is not None:
+        run = each.run
+        if run.saver is not None or run.is_replay or each.node.retry_policies:
+            return True
+        each = run.caller
+    return current_span.get() is not None
+
+
 class Effect:
     """One effect of a task. Making it takes its place in the task's order of calls, so do that in order."""
-
-    _began = 0
-    """In microseconds since 1970, once its function is about to run. Only a journal needs it."""
-    _fingerprint = ""
-    _watcher: EffectWatcher | None = None
 
     def __init__(
         self,
@@ -83,8 +89,8 @@ class Effect:
         self._key, self._is_safe, self._acts_on_answers = key, safe_to_repeat, acts_on_answers
         run, scope = task.run, scope_of(task)
         is_beside = run.is_async and is_side_strand(task)
-        if arguments is not None and (is_beside or not safe_to_repeat):
-            self._fingerprint = fingerprint(arguments)
+        needs_print = arguments is not None and (is_beside or not safe_to_repeat)
+        self._fingerprint = fingerprint(arguments) if needs_print else ""
         # Coroutines beside the node's own reach their calls in any order, so there the arguments count.
         label = f"{task.node.stored_name}|{key}|{self._fingerprint if is_beside else ''}"
         count = scope.count(label)
@@ -98,6 +104,8 @@ class Effect:
         self._place = around.effects_begun = around.effects_begun + 1
         self._ledger = run.ledger
         self._history = self._ledger.effects.setdefault(self._branch.activation, [])
+        self._began = 0
+        """In microseconds since 1970, once its function is about to run. Only a journal needs it."""
 
     def run(self, function: Callable[[], T]) -> T:
         if self._is_done(function):
@@ -194,8 +202,8 @@ class Effect:
             for task in lineage(branch):
                 if task.node.error_handler is not None:  # A handler would carry on past an unknown outcome.
                     attempt_scope_of(task).must_be_known.append(self.question)
-        if span := current_span.get():
-            self._watcher = EffectWatcher(span, branch, self._stage, *self._shown)
+        span = current_span.get()
+        self._watcher = span and EffectWatcher(span, branch, self._stage, *self._shown)
         self._token = current_task.set(branch)
 
     def _leave(self, result: Any, error: BaseException | None) -> None:
@@ -245,13 +253,14 @@ class Effect:
             root = caller
         if not root.run.is_open:
             raise RunCancelled
+        arguments = "" if self._is_safe else self._fingerprint
         entry = EffectEntry(
             branch.activation,
             self._key,
             status,
             result,
             branch.node.name,
-            fingerprint="" if self._is_safe else self._fingerprint,
+            fingerprint=arguments,
             knowledge=knowledge,
         )
         if self._ledger.log:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _probe: ContextVar[object] = ContextVar("probe")
+_EMPTY_DIGEST = blake2b(digest_size=16)
 
 
 class Scope:
@@ -196,5 +197,6 @@ def private_copy(task: Task, value: T) -> T:
 
 def derive_id(*parts: object) -> str:
     """32 hex digits that depend on the parts alone."""
-    text = "\0".join(map(str, parts))
-    return blake2b(text.encode("utf-8", "surrogatepass"), digest_size=16).hexdigest()
+    digest = _EMPTY_DIGEST.copy()
+    digest.update("\0".join(map(str, parts)).encode("utf-8", "surrogatepass"))
+    return digest.hexdigest()
