@@ -215,7 +215,7 @@ class Effect:
         self._leave(None, error)
         with suppress(RunCancelled):
             if isinstance(error, Exception) and not isinstance(error, CUT_OFF):
-                self._record("failed", _encoded(error) if self._ledger.log else None)
+                self._record("failed", class_and_text(error) if self._ledger.log else None)
             elif isinstance(error, (GraphInterrupt, ParentCommand)) and not self._is_safe:
                 self._record("paused")
 
@@ -282,8 +282,8 @@ class Effect:
         )
 
 
-def _encoded(error: Exception) -> bytes:
-    """Its class and its text. Its attributes may hold a request, and so a key."""
+def class_and_text(error: Exception) -> bytes:
+    """The encoding of just those. Its attributes may hold a request, and so a key."""
     from agentcore._journal.codec import encode
     from agentcore._journal.kinds import StoredObject
     from agentcore._seen_classes import class_name
