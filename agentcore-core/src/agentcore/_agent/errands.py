@@ -58,12 +58,13 @@ class Errand:
 
     def role(self, speaker: str) -> Role:
         """The functions of the context are asked once in a run."""
-        if speaker not in self._roles:
-            self._roles[speaker] = self.team.role(speaker, self.context)
-        return self._roles[speaker]
+        if (role := self._roles.get(speaker)) is None:
+            role = self._roles[speaker] = self.team.role(speaker, self.context)
+        return role
 
     def role_after(self, history: Sequence[Any]) -> Role:
-        return self._roles.get(speaker := self.team.speaker(history)) or self.role(speaker)
+        speaker = self.team.sole_speaker or self.team.speaker(history)
+        return self._roles.get(speaker) or self.role(speaker)
 
     def say(self, task: Task, event: Any) -> None:
         if self.is_streamed:

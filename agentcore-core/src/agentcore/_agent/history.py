@@ -24,12 +24,12 @@ _PASSING_FAILURES = (
 )
 
 
-def latest_question(history: Sequence[Message]) -> str | None:
-    """The id of the user's latest message."""
-    for message in reversed(history):
-        if message.role == "user":
-            return message.id
-    return None
+def question_at(history: Sequence[Message]) -> int:
+    """The place of the user's latest message, or -1."""
+    at = len(history) - 1
+    while at >= 0 and history[at].role != "user":
+        at -= 1
+    return at
 
 
 def latest_results(history: Sequence[Message]) -> Sequence[Message]:
@@ -43,8 +43,8 @@ def latest_results(history: Sequence[Message]) -> Sequence[Message]:
 def last_turn(messages: Sequence[Any]) -> list[Message]:
     """The user's latest message, and all that followed it."""
     turn = []
-    for given in reversed(messages):
-        turn.append(message := given if type(given) is Message else as_message(given))
+    for message in map(as_message, reversed(messages)):
+        turn.append(message)
         if message.role == "user":
             break
     return turn[::-1]
@@ -118,8 +118,7 @@ def given_history(given: Iterable[Any]) -> list[Message]:
 
 def with_distinct_call_ids(reply: Message, seed: str) -> Message:
     """A result finds its call by id, and some servers leave ids out or repeat them."""
-    ids = {call.id for call in reply.tool_calls}
-    if len(ids) == len(reply.tool_calls) and all(ids):
+    if len({call.id for call in reply.tool_calls if call.id}) == len(reply.tool_calls):
         return reply
     calls = [replace(c, id=f"call_{derive_id(seed, at)[:24]}") for at, c in enumerate(reply.tool_calls)]
     return replace(reply, tool_calls=calls)

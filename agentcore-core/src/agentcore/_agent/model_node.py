@@ -12,8 +12,8 @@ from agentcore._agent.calling import no_such_tool
 from agentcore._agent.errands import Errand, depends_on_errand
 from agentcore._agent.history import (
     answer_lost_calls,
-    latest_question,
     latest_results,
+    question_at,
     with_distinct_call_ids,
 )
 from agentcore._agent.marks import COST, OUTCOME, REQUEST_PREFIX, has_doubt, is_in_doubt, latest_handoff
@@ -49,17 +49,15 @@ async def speak(mode: Mode, task: Task, errand: Errand, state: ChatState) -> Cha
 
 
 class _Visit:
-    _replaced: Message | None = None
-
     def __init__(self, task: Task, errand: Errand, state: ChatState, history: list[Message]) -> None:
         self._task, self._errand, self._state, self._history = task, errand, state, history
         self.role = errand.role_after(history)
+        self._replaced: Message | None = None
         if errand.regenerates:  # The old answer goes only with the new one, so a failure loses nothing.
             depends_on_errand(task)
             self._replaced = history.pop()
-        self._meter = Meter(
-            errand.team.first.budget, state.get("agent_spent"), latest_question(history), errand.started
-        )
+        question = history[at].id if (at := question_at(history)) >= 0 else None
+        self._meter = Meter(errand.team.first.budget, state.get("agent_spent"), question, errand.started)
         self._asker = Asker(task, errand, self.role, self._meter)
 
     async def check_input(self, mode: Mode) -> bool:

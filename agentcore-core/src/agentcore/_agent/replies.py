@@ -9,7 +9,7 @@ from typing import Any, Generic
 from agentcore._agent.approvals import Approval
 from agentcore._agent.budgets import NO_USAGE
 from agentcore._agent.errands import Errand
-from agentcore._agent.history import last_turn, latest_results
+from agentcore._agent.history import latest_results, question_at
 from agentcore._agent.marks import doubts
 from agentcore._agent.output import OutputError
 from agentcore._contract.frozen import EMPTY_DICT, quick_constructor
@@ -81,7 +81,7 @@ def reply_from(state: Mapping[str, Any], errand: Errand, thread: str | None) -> 
     """Reads what the graph's `invoke` returns."""
     questions, spent = state.get(INTERRUPT, ()), state.get("agent_spent", EMPTY_DICT)
     history = as_messages(state["messages"])
-    role, messages = errand.role_after(history), last_turn(history)[1:]
+    role, messages = errand.role_after(history), history[max(question_at(history), 0) + 1 :]
     value = NO_VALUE if questions or not messages else messages[-1].text
     if role.output and value is not NO_VALUE:
         try:

@@ -28,6 +28,7 @@ class Team:
                     raise SettingError(f"Two agents are named {target.name!r}. Give each a name= of its own.")
                 if not isinstance(target, str) and target not in found:
                     found.append(target)
+        self.sole_speaker = first.name if len(found) == 1 else None
         self._missing = [
             t for m in found for t in m.handoffs if isinstance(t, str) and t not in self._members
         ]
@@ -55,7 +56,7 @@ class Team:
 
     def speaker(self, history: Sequence[Any]) -> str:
         """The name of the agent that has the conversation."""
-        handoff = latest_handoff(as_messages(history)) if len(self._members) > 1 else None
+        handoff = latest_handoff(as_messages(history))
         return handoff.extra[HANDOFF] if handoff else self.first.name
 
     def role(self, speaker: str, context: Any) -> Role:

@@ -118,11 +118,11 @@ class ToolCall(_ReadsByKey):
             raise TypeError(
                 f"The args of a call to {name!r} must be a dict. For text, use ToolCall.from_json."
             )
-        _set(self, "id", id)
-        _set(self, "name", name)
-        _set(self, "args", args)
-        _set(self, "invalid_args", invalid_args)
-        _set(self, "provider_data", freeze(provider_data) if provider_data else EMPTY_DICT)
+        draft: Any = self
+        _set(draft, "__class__", _CallDraft)
+        draft.id, draft.name, draft.args, draft.invalid_args = id, name, args, invalid_args
+        draft.provider_data = freeze(provider_data) if provider_data else EMPTY_DICT
+        draft.__class__ = ToolCall
 
     @property
     def type(self) -> str:
@@ -340,6 +340,10 @@ class _Draft(_ReadsByKey):
     """
 
     __slots__ = Message.__slots__
+
+
+class _CallDraft(_ReadsByKey):
+    __slots__ = ToolCall.__slots__
 
 
 def as_message(value: object) -> Message:
