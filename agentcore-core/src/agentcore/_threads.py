@@ -109,8 +109,11 @@ async def iterate_in_thread(produce: Callable[[], Iterable[T]]) -> AsyncGenerato
     import asyncio
 
     loop = asyncio.get_running_loop()
-    arrivals: asyncio.Queue[tuple[T] | None] = asyncio.Queue()
+    arrivals: asyncio.Queue[tuple[T] | BaseException | None] = asyncio.Queue()
     wanted = True
+
+    def arrive(arrival: tuple[T] | BaseException | None) -> None:
+        loop.call_soon_threadsafe(arrivals.put_nowait, arrival)
 
     def pump() -> None:
         items = produce()
@@ -118,28 +121,29 @@ async def iterate_in_thread(produce: Callable[[], Iterable[T]]) -> AsyncGenerato
             for item in items:
                 if not wanted:
                     break
-                loop.call_soon_threadsafe(arrivals.put_nowait, (item,))
+                arrive((item,))
         finally:
             if close := getattr(items, "close", None):
                 close()
 
-    async def watch() -> BaseException | None:
-        try:
-            await in_thread(pump)
-        except BaseException as error:
-            return error
-        finally:
-            arrivals.put_nowait(None)
-        return None
+    def work() -> None:
+        with contextlib.suppress(RuntimeError):  # The loop has closed, so nobody waits.
+            try:
+                context.run(pump)
+            except BaseException as error:
+                arrive(error)
+            else:
+                arrive(None)
 
-    watching = loop.create_task(watch())
+    context = contextvars.copy_context()
+    spawn(work)
     try:
-        while arrival := await arrivals.get():
+        while (arrival := await arrivals.get()) is not None:
+            if isinstance(arrival, BaseException):
+                raise arrival
             yield arrival[0]
-        _unwrap((None, await watching))
     finally:
         wanted = False
-        watching.cancel()
 
 
 def wait_for(

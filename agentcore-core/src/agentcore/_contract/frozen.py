@@ -94,7 +94,7 @@ def quick_constructor(cls: type[T]) -> type[T]:
 
     namespace = {"__post_init__": seal}
     parameters = [
-        (each.name, each.type, field(default=each.default, kw_only=each.kw_only))  # type: ignore[call-overload]
+        (each.name, each.type, field(default=each.default, kw_only=each.kw_only))
         for each in fields(cls)  # type: ignore[arg-type]
     ]
     plain: Any = make_dataclass(cls.__name__, parameters, namespace=namespace, repr=False, eq=False)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn, final
 
@@ -301,10 +301,12 @@ class Message(_ReadsByKey):
         role = rest.pop("role", None) or rest.pop("type", None)
         if role is None:
             raise ValueError(f"A message needs a 'role' and a 'content'; this one has {list(data)}.")
-        fields = {key: rest.pop(key) for key in data if key in rest and _fits_field(key, rest[key])}
-        fields = {key: value for key, value in fields.items() if value is not None}
-        if isinstance(usage := fields.get("usage"), Mapping):
-            fields["usage"] = Usage(**usage)
+        fields = {}
+        for key in [*rest]:
+            if _fits_field(key, rest[key]) and (value := rest.pop(key)) is not None:
+                fields[key] = value
+        if "usage" in fields and not isinstance(fields["usage"], Usage):
+            fields["usage"] = Usage(**fields["usage"])
         if broken := rest.pop("invalid_tool_calls", None):
             fields["tool_calls"] = [*fields.get("tool_calls", ()), *map(_broken_call, broken)]
         if rest:
@@ -354,7 +356,7 @@ def as_message(value: object) -> Message:
         return Message("user", value)
     if isinstance(value, (tuple, list)) and len(value) == 2 and isinstance(value[0], str):
         return Message(value[0], value[1])
-    if isinstance(value, Mapping):
+    if isinstance(value, (dict, Mapping)):
         return Message.from_dict(value)
     if hasattr(value, "type") and hasattr(value, "content"):
         return _from_langchain(value)
@@ -372,12 +374,20 @@ def as_messages(values: Sequence[object]) -> list[Message]:
     return [*values]  # type: ignore[list-item]
 
 
+def attribute_reader(source: Any) -> Callable[[str], Any]:
+    """Gives a foreign message's attributes, or None. pydantic takes microseconds to find one missing."""
+    if not type(source).__module__.startswith("langchain_core.messages"):
+        return lambda name: getattr(source, name, None)
+    return {**vars(source), **(source.__pydantic_extra__ or EMPTY_DICT)}.get
+
+
 def _from_langchain(source: Any) -> Message:
+    read = attribute_reader(source)
     keys = ("role", "id", "name", "tool_calls", "invalid_tool_calls", "tool_call_id", "status")
-    data = {key: value for key in keys if (value := getattr(source, key, None))}
+    data = {key: value for key in keys if (value := read(key))}
     if "role" not in data:
         data["role"] = source.type
-    if counts := getattr(source, "usage_metadata", None):
+    if counts := read("usage_metadata"):
         data["usage"] = Usage(
             counts["input_tokens"],
             counts["output_tokens"],
@@ -385,7 +395,7 @@ def _from_langchain(source: Any) -> Message:
             counts.get("output_token_details", EMPTY_DICT).get("reasoning", 0),
         )
     for key in ("additional_kwargs", "response_metadata", "artifact"):
-        if (value := getattr(source, key, None)) not in (None, EMPTY_DICT):
+        if (value := read(key)) not in (None, EMPTY_DICT):
             data[key] = value
     return Message.from_dict({**data, "content": source.content})
 

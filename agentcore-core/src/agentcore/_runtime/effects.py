@@ -113,7 +113,7 @@ class Effect:
         self._begin()
         try:
             result = function()
-            if type(result) is CoroutineType:
+            if isinstance(result, CoroutineType):
                 result.close()
                 raise TypeError(
                     f"The effect {self._key!r} is async, and has not run. Use `await runtime.aeffect`."

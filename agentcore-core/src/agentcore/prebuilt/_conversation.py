@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from agentcore._contract.frozen import thaw
-from agentcore._contract.messages import Message, as_message
+from agentcore._contract.messages import Message, ToolCall, as_message, attribute_reader
 from agentcore.prebuilt._bases import HAS_LANGCHAIN
 
 Call = dict[str, Any]
@@ -21,7 +21,7 @@ _LIMITS = ("length", "max_tokens", "context_window", "incomplete")
 
 def read(holder: Any, key: str, default: Any = None) -> Any:
     """An item of a state or a message, whether that is a dict or an object."""
-    if isinstance(holder, (Mapping, Message)):
+    if isinstance(holder, (dict, Message, Mapping)):
         return holder.get(key, default)
     return getattr(holder, key, default)
 
@@ -62,6 +62,21 @@ def calls_of(message: Any) -> list[Call]:
     ]
 
 
+def unanswered_calls(messages: Sequence[Any]) -> list[Any]:
+    """The ids of the calls, anywhere in a conversation, that no message answers."""
+    answered, asked = set(), list[Any]()
+    for message in messages:
+        if type(message) is Message:
+            answered.add(message.tool_call_id)
+            asked += message.tool_calls
+        else:
+            get = message.get if isinstance(message, Mapping) else attribute_reader(message)
+            answered.add(get("tool_call_id"))
+            asked += get("tool_calls") or ()
+    ids = (call.id if type(call) is ToolCall else call.get("id") for call in asked)
+    return [id for id in ids if (id or "") not in answered]
+
+
 def _invalid(call: Mapping[str, Any], problem: str) -> Call:
     return {**call, "type": "invalid_tool_call", "error": problem}
 
@@ -81,7 +96,7 @@ def translated(message: Any, *, to_langchain: bool) -> Any:
     if to_langchain:
         return _to_langchain(message) if isinstance(message, Message) else message
     ours = as_message(message)
-    if kept := ours.extra.get("additional_kwargs", {}).get(_OURS):
+    if ours.extra and (kept := ours.extra.get("additional_kwargs", {}).get(_OURS)):
         calls = [replace(call, provider_data=kept["calls"].get(call.id, {})) for call in ours.tool_calls]
         return replace(ours, tool_calls=calls, provider_data=kept["message"], reasoning=kept["reasoning"])
     return ours

@@ -19,7 +19,15 @@ from agentcore.graph._schemas import fields_of
 from agentcore.graph.message import add_messages
 from agentcore.graph.state import CompiledStateGraph, StateGraph
 from agentcore.managed import RemainingSteps
-from agentcore.prebuilt._conversation import Call, calls_of, last_turn, read, speaks_langchain, translated
+from agentcore.prebuilt._conversation import (
+    Call,
+    calls_of,
+    last_turn,
+    read,
+    speaks_langchain,
+    translated,
+    unanswered_calls,
+)
 from agentcore.prebuilt._models import LangchainModel, OwnModel, adapt_model
 from agentcore.prebuilt._replies import renamed
 from agentcore.prebuilt.tool_node import ToolNode
@@ -231,9 +239,7 @@ def _open_calls(messages: Sequence[Any]) -> list[Call]:
 
 
 def _check_answered(messages: Sequence[Any]) -> None:
-    answered = {read(message, "tool_call_id") for message in messages}
-    calls = (call for message in messages for call in read(message, "tool_calls") or ())
-    if missing := [call["id"] for call in calls if (call.get("id") or "") not in answered]:
+    if missing := unanswered_calls(messages):
         raise ValueError(
             f"The tool calls {missing[:3]} have no reply in the history, which providers refuse. "
             "Continue the thread with None to run them, or add a tool message for each."

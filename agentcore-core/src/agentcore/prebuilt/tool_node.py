@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal
@@ -158,7 +158,8 @@ class ToolNode(Runnable):
         if request.tool_call.get("type") == "invalid_tool_call":
             problem = request.tool_call.get("error") or "The call is malformed, and did not run."
             return replies.storable(call, error_message(call, problem))
-        with _running_as(branch):
+        token = current_task.set(branch)
+        try:
             if not self._wrap and not self._awrap:
                 return await self._execute(mode, replies, request)
             # The wrapper's result is recorded too: one that tried twice must not start over on a resume.
@@ -173,6 +174,8 @@ class ToolNode(Runnable):
                 lambda: run_blocking(self._wrapped(BLOCKING, replies, request)),
                 safe_to_repeat=True,
             )
+        finally:
+            current_task.reset(token)
 
     async def _wrapped(self, mode: Mode, replies: Replies, request: ToolCallRequest) -> Any:
         call, proceed = as_tool_call(request.tool_call), partial(self._execute, mode, replies)
@@ -197,7 +200,8 @@ class ToolNode(Runnable):
         injected = values_for(tool.markers, tool.optional, runtime, self._messages_key)
         try:
             arguments = tool.check(request.tool_call) | injected
-            if tool.terms.asks_approval(arguments, tool_context(call.name, call.id)):
+            terms = tool.terms
+            if terms.needs_approval and terms.asks_approval(arguments, tool_context(call.name, call.id)):
                 request = replace(
                     request, tool_call={**request.tool_call, "args": thaw(authorize(call).args)}
                 )
@@ -254,12 +258,3 @@ def _branch_for(task: Task, call: Call) -> Task:
     """A call's questions and effects are counted apart from its siblings', whichever thread comes first."""
     label = f"{task.node.name}|call {call['name']}:{call['id']}"
     return branch_of(task, f"{label}|{scope_of(task).count(label)}")
-
-
-@contextmanager
-def _running_as(branch: Task | None) -> Iterator[None]:
-    token = current_task.set(branch)
-    try:
-        yield
-    finally:
-        current_task.reset(token)
