@@ -22,7 +22,7 @@ from agentcore._contract.messages import Message
 from agentcore._contract.models import Model
 from agentcore._contract.requests import ModelRequest
 from agentcore._kernel import Task
-from agentcore._runtime.effects import Effect, has_audience
+from agentcore._runtime.effects import Effect
 from agentcore._runtime.scope import check_wanted, is_wanted
 from agentcore._threads import wait_for
 
@@ -119,12 +119,12 @@ class Asker:
         is_live = is_heard and not self._role.hooks.holds_text
         is_plain = is_live and not self._errand.is_streamed
         work = self._invoke if is_plain else partial(self._invoke_overheard, is_live)
-        if has_audience(self._task):
-            effect = Effect(self._task, MODEL, safe_to_repeat=True, stage="model")
-            reply: Message = await mode.perform(effect, work, mode, model, request)
-        else:
+        if self._errand.is_fleeting:
             check_wanted(self._task)
             reply = await work(mode, model, request)
+        else:
+            effect = Effect(self._task, MODEL, safe_to_repeat=True, stage="model")
+            reply = await mode.perform(effect, work, mode, model, request)
         meter.spent["steps"] += is_heard
         meter.charge_call(model, request, reply)
         if reply.usage:

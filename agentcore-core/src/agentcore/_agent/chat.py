@@ -112,7 +112,13 @@ class ChatAgent(Generic[OutputT]):
                 threaded = threaded.with_runtime(
                     registry.runtimes.build(runtime) if isinstance(runtime, str) else runtime
                 )
-            self._graphs = Graphs(team, threaded, self._loop.compile(False), team.may_ask or bool(runtime))
+            self._graphs = Graphs(
+                team,
+                threaded,
+                self._loop.compile(False),
+                may_ask=team.may_ask or bool(runtime),
+                is_watched=team.has_middleware or bool(observers),
+            )
             self.graph = threaded if saver else self._loop.compile()
             specs.resources = resources.pop_all()
         self.name, self._sinks, self._specs = name, tuple(sinks), specs

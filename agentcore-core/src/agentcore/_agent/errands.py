@@ -34,6 +34,8 @@ class Errand:
     """The user's message has been through the middleware."""
     regenerates = False
     forbids_tools = False
+    is_fleeting = False
+    """No thread, outer graph, middleware or observer can ever ask about a call, so none need be an effect."""
     is_at_first_step = False
     """No tool can have run yet, in this run or an earlier one."""
     abandons: Mapping[str, str] | None = None

@@ -13,6 +13,7 @@ from agentcore._agent.errands import ERRAND_KEY, Errand
 from agentcore._agent.events import StreamEvent
 from agentcore._agent.history import changes_for, given_history, is_answered, is_sent_again, last_turn
 from agentcore._agent.marks import PROTECTED, REQUEST_PREFIX, doubts, marked, sent_digest
+from agentcore._agent.middleware import Hooks
 from agentcore._agent.modes import Mode
 from agentcore._agent.prompts import Variables
 from agentcore._agent.replies import Reply, reply_from
@@ -20,6 +21,8 @@ from agentcore._agent.teams import Team
 from agentcore._agent.threads import Graph, Thread
 from agentcore._contract.attachments import Attachment
 from agentcore._contract.messages import Message, as_message, as_messages
+from agentcore._contract.observing import current_span
+from agentcore._kernel import current_task
 from agentcore._runtime.blueprint import suggest
 from agentcore._runtime.reporter import INTERRUPT
 from agentcore.errors import ResumeError
@@ -71,6 +74,8 @@ class Graphs:
     threaded: Graph
     unsaved: Graph
     may_ask: bool
+    is_watched: bool
+    """By the agent's own middleware or observers."""
 
     def thread(self, name: str) -> Thread:
         return Thread(self.threaded, self.team, name)
@@ -96,14 +101,12 @@ class Sending:
     async def prepare(self, mode: Mode) -> Self:
         message, options = self._message, self._options
         if isinstance(message, (Decision, Command, Regenerate)):
-            for name in filter(options.get, _MESSAGE_OPTIONS):
-                raise ValueError(f"{name}= goes with a message. A turn that has begun keeps what it has.")
-            if self._thread is None:
-                raise ResumeError("Say which thread to continue: pass thread=.")
-            thread = self._graphs.thread(self._thread)
-            self._regenerate(thread) if isinstance(message, Regenerate) else self._answer(thread, message)
+            self._continue(message)
         elif self._thread is None:
-            await self._begin_alone(mode, _question(message, options))
+            question, history = _question(message, options), _history(options)
+            if hooks := self._input_hooks({"messages": history}):
+                question = await hooks.check_input(mode, question, self.errand.turn)
+            self._begin_alone(history, question)
         else:
             await self._begin_on(mode, self._graphs.thread(self._thread), _question(message, options))
         return self
@@ -122,16 +125,24 @@ class Sending:
         if failure and not isinstance(self._message, (Decision, Command)):  # Or the caller has its name.
             self._forget_standalone_thread()
 
-    async def _begin_alone(self, mode: Mode, question: Message) -> None:
-        if self._options.get("request_id") is not None:
-            raise ValueError("A request_id needs a thread, which is what remembers the reply.")
-        history = given_history(self._options["history"]) if "history" in self._options else []
-        self.input = self._new_turn([*history, await self._checked(mode, question, {"messages": history})])
+    def _continue(self, message: Decision | Command[Any] | Regenerate) -> None:
+        for name in filter(self._options.get, _MESSAGE_OPTIONS):
+            raise ValueError(f"{name}= goes with a message. A turn that has begun keeps what it has.")
+        if self._thread is None:
+            raise ResumeError("Say which thread to continue: pass thread=.")
+        thread = self._graphs.thread(self._thread)
+        self._regenerate(thread) if isinstance(message, Regenerate) else self._answer(thread, message)
+
+    def _begin_alone(self, history: list[Message], question: Message) -> None:
+        self.input = self._new_turn([*history, question])
         self.config = {"configurable": {ERRAND_KEY: self.errand}}
         if self._graphs.may_ask or (history and doubts(history)):
             self._thread = self.config["configurable"]["thread_id"] = f"{_STANDALONE}{os.urandom(16).hex()}"  # type: ignore[assignment]
         else:
             self.graph = self._graphs.unsaved
+            self.errand.is_fleeting = not (
+                self._graphs.is_watched or current_task.get() or current_span.get()
+            )
 
     async def _begin_on(self, mode: Mode, thread: Thread, question: Message) -> None:
         if self._options.get("history"):
@@ -139,7 +150,9 @@ class Sending:
         if turn := _earlier_turn(thread, question):
             self.earlier, changes = self._earlier_reply(thread, turn), []
         else:
-            changes = changes_for(await self._checked(mode, question, thread.values), thread.snapshot)
+            if hooks := self._input_hooks(thread.values):
+                question = await hooks.check_input(mode, question, self.errand.turn)
+            changes = changes_for(question, thread.snapshot)
         if not self.earlier:
             self._go_on(thread, changes)
 
@@ -148,13 +161,12 @@ class Sending:
         thread.abandon_open_calls()
         self.input, self.config = {**self._new_turn(changes), "agent_spent": {}}, thread.config(self.errand)
 
-    async def _checked(self, mode: Mode, question: Message, state: Mapping[str, Any]) -> Message:
+    def _input_hooks(self, state: Mapping[str, Any]) -> Hooks | None:
+        """Those that must see the message, if any. Raises if the turn lacks a context or a variable."""
         role = self.errand.role_after(state.get("messages", ()))
         if self._thread is not None or self._graphs.may_ask:  # A missing variable must cost no approval.
             role.render.messages({**state.get("variables", {}), **(self._options.get("variables") or {})}, ())
-        if not role.hooks.before_turn:
-            return question
-        return await role.hooks.check_input(mode, question, self.errand.turn)
+        return role.hooks if role.hooks.before_turn else None
 
     def _new_turn(self, messages: list[Any]) -> dict[str, Any]:
         variables = self._options.get("variables")
@@ -237,6 +249,13 @@ def _question(given: str | Message, options: ChatOptions) -> Message:
     if (request_id := options.get("request_id")) is not None:
         question = question.with_id(f"{REQUEST_PREFIX}{request_id}")
     return question
+
+
+def _history(options: ChatOptions) -> list[Message]:
+    """Of a call without a thread."""
+    if options.get("request_id") is not None:
+        raise ValueError("A request_id needs a thread, which is what remembers the reply.")
+    return given_history(options["history"]) if "history" in options else []
 
 
 def _as_attachment(given: object) -> Attachment:

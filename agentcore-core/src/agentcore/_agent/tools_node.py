@@ -32,27 +32,31 @@ from agentcore._contract.observing import current_span
 from agentcore._contract.tools import Tool
 from agentcore._kernel import Task, current_task
 from agentcore._runtime.effects import CUT_OFF
-from agentcore._runtime.scope import branch_of, running_task
+from agentcore._runtime.scope import branch_of, check_wanted, running_task, scope_of
 from agentcore._runtime.tool_context import tool_context
 from agentcore.errors import JournalError, ResumeError
 
 _RUNTIME_ERRORS = (JournalError, ResumeError)
 """These are about the thread and not the tool, so they end the run at once."""
+_BRANCH = "call"
+"""In it, a call's questions and effects keep their identity on whatever thread or asyncio task they run."""
 
 
 async def answer_call(mode: Mode, task: Task, errand: Errand, order: CallOrder) -> ChatState:
-    # In a branch, its question and its effect keep their identity on whatever thread middleware runs.
-    branch = branch_of(task, "call")
     if errand.abandons is not None:
         depends_on_errand(task)
         reason = errand.abandons.get(task.id, "The call has no result.")
         is_checked = bool(errand.team.hooks(order["speaker"]).around_tool)
-        return {"messages": [_abandon(branch, order["call"], reason, is_checked=is_checked)]}
-    token = current_task.set(branch)
+        return {
+            "messages": [_abandon(branch_of(task, _BRANCH), order["call"], reason, is_checked=is_checked)]
+        }
+    needs_branch = mode.is_async or not errand.is_fleeting
+    token = current_task.set(branch_of(task, _BRANCH)) if needs_branch else None
     try:
         reply = await _Call(task, errand, order).answer(mode)
     finally:
-        current_task.reset(token)
+        if token:
+            current_task.reset(token)
     if errand.is_streamed:
         errand.say(task, result_event(reply))
     return {"messages": [reply]}
@@ -129,7 +133,9 @@ class _Call:
 
     def _must_ask(self, tool: Tool, arguments: dict[str, Any]) -> bool:
         """A question that was asked stays asked, even if a rule would now let the call pass."""
-        if self._order["ask"] or earlier_decision(running_task("A tool call")):
+        if self._order["ask"]:
+            return True
+        if not self._errand.is_fleeting and earlier_decision(running_task("A tool call")):
             return True
         return bool(tool.needs_approval) and tool.asks_approval(arguments, ToolContext(self._errand.context))
 
@@ -138,9 +144,15 @@ class _Call:
     ) -> Message:
         call = self._call  # The model's own, by which a later run finds the effect again.
         try:
-            reply = await execute(mode, tool, call, self._work, mode, tool, arguments, edit)
+            if self._errand.is_fleeting:
+                check_wanted(self._task)
+                reply = await self._work(mode, tool, arguments, edit)
+            else:
+                reply = await execute(mode, tool, call, self._work, mode, tool, arguments, edit)
         except CUT_OFF as error:
             self._errand.errors.append(error)
+            if self._errand.is_fleeting:  # An effect would have dropped the knowledge that the tool wrote.
+                scope_of(self._task).staged = None
             if not tool.safe_to_repeat:
                 self._doubt = unknown_outcome(call, edit.args if edit else None)
             return self._doubt or error_message(call, "It gave no answer.")

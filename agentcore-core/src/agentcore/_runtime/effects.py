@@ -54,17 +54,6 @@ def idempotency_key(task: Task) -> str:
     return derive_id(task.run.thread_id, task.run.ledger.salt.hex(), task.activation)
 
 
-def has_audience(task: Task) -> bool:
-    """Whether a journal, a replay, a retry or an observer could ever ask about the task's effects."""
-    each: Task | None = task
-    while each is not None:
-        run = each.run
-        if run.saver is not None or run.is_replay or each.node.retry_policies:
-            return True
-        each = run.caller
-    return current_span.get() is not None
-
-
 class Effect:
     """One effect of a task. Making it takes its place in the task's order of calls, so do that in order."""
 

@@ -14,8 +14,9 @@ from agentcore._runtime.streams import emit
 
 class _TaskToolContext(ToolContext[Any]):
     def __init__(self, task: Task, name: str, call_id: str) -> None:
-        super().__init__(task.run.context, call_id=call_id, thread=thread_id_of(task.run.settings))
-        self._task, self._name = task, name
+        run = task.run
+        self.context, self.call_id, self.thread = run.context, call_id, thread_id_of(run.settings)
+        self._task, self._name, self._is_abandoned = task, name, False
 
     @property
     def idempotency_key(self) -> str:
