@@ -159,8 +159,9 @@ class ChatAgent(Generic[OutputT]):
         with run_blocking(Sending(self._graphs, message, options).prepare(BLOCKING)) as sending:
             if not sending.earlier:
                 with closing(self._run(sending.graph.stream, sending, reader)) as chunks:
-                    for event in (event for chunk in chunks for event in reader.read(*chunk)):
-                        yield run_blocking(_deliver(BLOCKING, sinks, event))
+                    for chunk in chunks:
+                        if (event := reader.read(*chunk)) is not None:
+                            yield run_blocking(_deliver(BLOCKING, sinks, event)) if sinks else event
             reply = sending.earlier or sending.finish(reader.state)
         for event in _last_events(reply, is_repeated=reply is sending.earlier):
             yield run_blocking(_deliver(BLOCKING, sinks, event))
@@ -174,8 +175,8 @@ class ChatAgent(Generic[OutputT]):
             if not sending.earlier:
                 async with aclosing(self._run(sending.graph.astream, sending, reader)) as chunks:
                     async for chunk in chunks:
-                        for event in reader.read(*chunk):
-                            yield await _deliver(AWAITING, sinks, event)
+                        if (event := reader.read(*chunk)) is not None:
+                            yield await _deliver(AWAITING, sinks, event) if sinks else event
             reply = sending.earlier or sending.finish(reader.state)
         for event in _last_events(reply, is_repeated=reply is sending.earlier):
             yield await _deliver(AWAITING, sinks, event)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, Final, TypeAlias
 
@@ -96,13 +96,16 @@ class StreamReader:
         self._values: Mapping[str, Any] = {}
         self._questions: list[Interrupt] = []
 
-    def read(self, mode: str, chunk: Any) -> Iterator[StreamEvent]:
+    def read(self, mode: str, chunk: Any) -> StreamEvent | None:
         if mode == "values":
             self._values = chunk
         elif mode == "updates":
             self._questions += chunk.get(INTERRUPT, ())
-        elif isinstance(chunk, (AgentEvent, ToolProgress)):
-            yield chunk.event if isinstance(chunk, AgentEvent) else chunk
+        elif isinstance(chunk, AgentEvent):
+            return chunk.event  # type: ignore[no-any-return]
+        elif isinstance(chunk, ToolProgress):
+            return chunk
+        return None
 
     @property
     def state(self) -> Mapping[str, Any]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from operator import countOf
 from typing import Any, NoReturn, final
 
 from .attachments import Attachment, read_part
@@ -368,10 +369,9 @@ def as_message(value: object) -> Message:
 
 def as_messages(values: Sequence[object]) -> list[Message]:
     """A new list. A long chat is nearly always made of Messages, and then takes no call for each."""
-    for value in values:
-        if type(value) is not Message:
-            return [*map(as_message, values)]
-    return [*values]  # type: ignore[list-item]
+    if countOf(map(type, values), Message) == len(values):
+        return [*values]  # type: ignore[list-item]
+    return [*map(as_message, values)]
 
 
 def attribute_reader(source: Any) -> Callable[[str], Any]:

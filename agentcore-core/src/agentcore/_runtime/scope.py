@@ -97,7 +97,7 @@ def scope_of(task: Task) -> Scope:
 
 def attempt_scope_of(task: Task) -> Scope:
     """The scope of the whole attempt, also from one of its branches."""
-    scope = scope_of(task)
+    scope = task.scope or scope_of(task)
     return scope.owner or scope
 
 
