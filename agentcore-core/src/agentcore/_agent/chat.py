@@ -112,7 +112,13 @@ class ChatAgent(Generic[OutputT]):
                 threaded = threaded.with_runtime(
                     registry.runtimes.build(runtime) if isinstance(runtime, str) else runtime
                 )
-            self._graphs = Graphs(team, threaded, self._loop.compile(False), team.may_ask or bool(runtime))
+            self._graphs = Graphs(
+                team,
+                threaded,
+                self._loop.compile(False),
+                may_ask=team.may_ask or bool(runtime),
+                is_watched=team.has_middleware or bool(observers),
+            )
             self.graph = threaded if saver else self._loop.compile()
             specs.resources = resources.pop_all()
         self.name, self._sinks, self._specs = name, tuple(sinks), specs
@@ -153,8 +159,9 @@ class ChatAgent(Generic[OutputT]):
         with run_blocking(Sending(self._graphs, message, options).prepare(BLOCKING)) as sending:
             if not sending.earlier:
                 with closing(self._run(sending.graph.stream, sending, reader)) as chunks:
-                    for event in (event for chunk in chunks for event in reader.read(*chunk)):
-                        yield run_blocking(_deliver(BLOCKING, sinks, event))
+                    for chunk in chunks:
+                        if (event := reader.read(*chunk)) is not None:
+                            yield run_blocking(_deliver(BLOCKING, sinks, event)) if sinks else event
             reply = sending.earlier or sending.finish(reader.state)
         for event in _last_events(reply, is_repeated=reply is sending.earlier):
             yield run_blocking(_deliver(BLOCKING, sinks, event))
@@ -168,8 +175,8 @@ class ChatAgent(Generic[OutputT]):
             if not sending.earlier:
                 async with aclosing(self._run(sending.graph.astream, sending, reader)) as chunks:
                     async for chunk in chunks:
-                        for event in reader.read(*chunk):
-                            yield await _deliver(AWAITING, sinks, event)
+                        if (event := reader.read(*chunk)) is not None:
+                            yield await _deliver(AWAITING, sinks, event) if sinks else event
             reply = sending.earlier or sending.finish(reader.state)
         for event in _last_events(reply, is_repeated=reply is sending.earlier):
             yield await _deliver(AWAITING, sinks, event)
@@ -314,9 +321,8 @@ class ChatAgent(Generic[OutputT]):
         self.close()
 
     def _run(self, drive: Callable[..., Any], sending: Sending, reader: StreamReader | None = None) -> Any:
-        errand, options = sending.errand, dict[str, Any]()
-        if errand.turn.context is not None:
-            options["context"] = errand.turn.context
+        errand = sending.errand
+        options: dict[str, Any] = {} if errand.context is None else {"context": errand.context}
         if self._observers:
             options["observers"] = self._observers
         if reader:

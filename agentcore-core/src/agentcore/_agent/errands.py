@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Final
 
 from agentcore._agent.middleware import TurnInfo
@@ -33,6 +34,8 @@ class Errand:
     """The user's message has been through the middleware."""
     regenerates = False
     forbids_tools = False
+    is_fleeting = False
+    """No thread, outer graph, middleware or observer can ever ask about a call, so none need be an effect."""
     is_at_first_step = False
     """No tool can have run yet, in this run or an earlier one."""
     abandons: Mapping[str, str] | None = None
@@ -45,20 +48,25 @@ class Errand:
     _errors_received = 0
 
     def __init__(self, team: Team, context: Any, thread: str | None) -> None:
-        self.team, self.turn = team, TurnInfo(context=context, thread=thread)
+        self.team, self.context, self.thread = team, context, thread
         self.started = time.monotonic()
         self.errors: list[Exception] = []
         """What tools have raised unexpectedly."""
         self._roles: dict[str, Role] = {}
 
+    @cached_property
+    def turn(self) -> TurnInfo:
+        return TurnInfo(context=self.context, thread=self.thread)
+
     def role(self, speaker: str) -> Role:
         """The functions of the context are asked once in a run."""
-        if speaker not in self._roles:
-            self._roles[speaker] = self.team.role(speaker, self.turn.context)
-        return self._roles[speaker]
+        if (role := self._roles.get(speaker)) is None:
+            role = self._roles[speaker] = self.team.role(speaker, self.context)
+        return role
 
     def role_after(self, history: Sequence[Any]) -> Role:
-        return self.role(self.team.speaker(history))
+        speaker = self.team.sole_speaker or self.team.speaker(history)
+        return self._roles.get(speaker) or self.role(speaker)
 
     def say(self, task: Task, event: Any) -> None:
         if self.is_streamed:
@@ -90,8 +98,8 @@ def errand_of(task: Task, team: Team) -> Errand:
     """The one that ChatAgent gave the run, or a plain one if the graph was run directly or as a node."""
     run = task.run
     errand: Errand | None = run.settings["configurable"].get(ERRAND_KEY)
-    if errand and errand._origin in (None, run.origin):  # A graph inside a tool inherits the config.
-        errand._origin = run.origin
+    if errand and errand._origin in (None, origin := run.origin):  # A graph in a tool inherits the config.
+        errand._origin = origin
         return errand
     if (errand := vars(run).get("companion")) is None:
         errand = Errand(team, run.context, thread_id_of(run.settings))

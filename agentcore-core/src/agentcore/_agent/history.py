@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from itertools import takewhile
 from typing import Any
 
 from agentcore._agent.approvals import Approval
@@ -25,14 +24,20 @@ _PASSING_FAILURES = (
 )
 
 
-def latest_question(history: Sequence[Message]) -> str | None:
-    """The id of the user's latest message."""
-    return next((message.id for message in reversed(history) if message.role == "user"), None)
+def question_at(history: Sequence[Message]) -> int:
+    """The place of the user's latest message, or -1."""
+    at = len(history) - 1
+    while at >= 0 and history[at].role != "user":
+        at -= 1
+    return at
 
 
-def latest_results(history: Sequence[Message]) -> Iterable[Message]:
-    """The tool messages with which the history ends."""
-    return takewhile(lambda message: message.role == "tool", reversed(history))
+def latest_results(history: Sequence[Message]) -> Sequence[Message]:
+    """The tool messages with which the history ends, from the last."""
+    at = len(history)
+    while at and history[at - 1].role == "tool":
+        at -= 1
+    return history[at:][::-1]
 
 
 def last_turn(messages: Sequence[Any]) -> list[Message]:
@@ -87,8 +92,8 @@ def answer_lost_calls(history: list[Message]) -> list[ToolCall]:
     if at < 0 or not (calls := history[at].tool_calls):
         return []
     answered = {message.tool_call_id for message in history[at + 1 :]}
-    lost = [call for call in calls if call.id not in answered]
-    history[at + 1 : at + 1] = map(unknown_outcome, lost)
+    if lost := [call for call in calls if call.id not in answered]:
+        history[at + 1 : at + 1] = map(unknown_outcome, lost)
     return lost
 
 
@@ -113,8 +118,7 @@ def given_history(given: Iterable[Any]) -> list[Message]:
 
 def with_distinct_call_ids(reply: Message, seed: str) -> Message:
     """A result finds its call by id, and some servers leave ids out or repeat them."""
-    ids = {call.id for call in reply.tool_calls}
-    if len(ids) == len(reply.tool_calls) and all(ids):
+    if len({call.id for call in reply.tool_calls if call.id}) == len(reply.tool_calls):
         return reply
     calls = [replace(c, id=f"call_{derive_id(seed, at)[:24]}") for at, c in enumerate(reply.tool_calls)]
     return replace(reply, tool_calls=calls)

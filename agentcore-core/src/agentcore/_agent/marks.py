@@ -47,12 +47,19 @@ def is_in_doubt(result: Message) -> bool:
 def doubts(history: Sequence[Message]) -> list[tuple[ToolCall, Message]]:
     """Each call whose outcome is unknown, as it ran, with the message that says so."""
     found = []
-    for at in [at for at, message in enumerate(history) if message.extra and is_in_doubt(message)]:
-        result, earlier = history[at], (history[before] for before in range(at, -1, -1))
-        calls = (call for message in earlier for call in message.tool_calls if call.id == result.tool_call_id)
-        if call := next(calls, None):
+    for at, result in enumerate(history):
+        if result.extra and is_in_doubt(result) and (call := _call_answered_at(history, at)):
             found.append((replace(call, args=result.extra.get(EDIT, call.args)), result))
     return found
+
+
+def has_doubt(history: Sequence[Message], tool_name: str) -> bool:
+    return bool(found := doubts(history)) and any(call.name == tool_name for call, _ in found)
+
+
+def _call_answered_at(history: Sequence[Message], at: int) -> ToolCall | None:
+    calls = (call for before in range(at, -1, -1) for call in history[before].tool_calls)
+    return next((call for call in calls if call.id == history[at].tool_call_id), None)
 
 
 def latest_handoff(history: Sequence[Message]) -> Message | None:

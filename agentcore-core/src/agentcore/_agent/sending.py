@@ -13,13 +13,16 @@ from agentcore._agent.errands import ERRAND_KEY, Errand
 from agentcore._agent.events import StreamEvent
 from agentcore._agent.history import changes_for, given_history, is_answered, is_sent_again, last_turn
 from agentcore._agent.marks import PROTECTED, REQUEST_PREFIX, doubts, marked, sent_digest
+from agentcore._agent.middleware import Hooks
 from agentcore._agent.modes import Mode
 from agentcore._agent.prompts import Variables
 from agentcore._agent.replies import Reply, reply_from
 from agentcore._agent.teams import Team
 from agentcore._agent.threads import Graph, Thread
 from agentcore._contract.attachments import Attachment
-from agentcore._contract.messages import Message, as_message
+from agentcore._contract.messages import Message, as_message, as_messages
+from agentcore._contract.observing import current_span
+from agentcore._kernel import current_task
 from agentcore._runtime.blueprint import suggest
 from agentcore._runtime.reporter import INTERRUPT
 from agentcore.errors import ResumeError
@@ -61,6 +64,7 @@ class ChatOptions(TypedDict, total=False):
     """Whether the message stays word for word when a context window drops its neighbours."""
 
 
+_OPTIONS = ChatOptions.__annotations__
 _MESSAGE_OPTIONS = ("variables", "attachments", "history", "request_id", "protect")
 
 
@@ -70,6 +74,8 @@ class Graphs:
     threaded: Graph
     unsaved: Graph
     may_ask: bool
+    is_watched: bool
+    """By the agent's own middleware or observers."""
 
     def thread(self, name: str) -> Thread:
         return Thread(self.threaded, self.team, name)
@@ -82,8 +88,9 @@ class Sending:
     input: Any
 
     def __init__(self, graphs: Graphs, message: Input, options: ChatOptions) -> None:
-        for name in options.keys() - ChatOptions.__annotations__.keys():
-            raise TypeError(f"A chat has no option {name!r}. {suggest(name, ChatOptions.__annotations__)}")
+        for name in options:
+            if name not in _OPTIONS:
+                raise TypeError(f"A chat has no option {name!r}. {suggest(name, _OPTIONS)}")
         self._graphs, self._message, self._options = graphs, message, options
         self._thread = options.get("thread")
         if self._thread is None and isinstance(message, Decision):
@@ -94,14 +101,12 @@ class Sending:
     async def prepare(self, mode: Mode) -> Self:
         message, options = self._message, self._options
         if isinstance(message, (Decision, Command, Regenerate)):
-            for name in filter(options.get, _MESSAGE_OPTIONS):
-                raise ValueError(f"{name}= goes with a message. A turn that has begun keeps what it has.")
-            if self._thread is None:
-                raise ResumeError("Say which thread to continue: pass thread=.")
-            thread = self._graphs.thread(self._thread)
-            self._regenerate(thread) if isinstance(message, Regenerate) else self._answer(thread, message)
+            self._continue(message)
         elif self._thread is None:
-            await self._begin_alone(mode, _question(message, options))
+            question, history = _question(message, options), _history(options)
+            if hooks := self._input_hooks({"messages": history}):
+                question = await hooks.check_input(mode, question, self.errand.turn)
+            self._begin_alone(history, question)
         else:
             await self._begin_on(mode, self._graphs.thread(self._thread), _question(message, options))
         return self
@@ -109,7 +114,7 @@ class Sending:
     def finish(self, state: Mapping[str, Any]) -> Reply[Any]:
         if self.errand.failure:
             raise self.errand.failure
-        if not state.get(INTERRUPT):
+        if self._thread and not state.get(INTERRUPT):
             self._forget_standalone_thread()
         return reply_from(state, self.errand, self._thread)
 
@@ -117,20 +122,27 @@ class Sending:
         return self
 
     def __exit__(self, failure: type[BaseException] | None, *details: object) -> None:
-        has_its_name = isinstance(self._message, (Decision, Command))
-        if failure and not has_its_name:
+        if failure and not isinstance(self._message, (Decision, Command)):  # Or the caller has its name.
             self._forget_standalone_thread()
 
-    async def _begin_alone(self, mode: Mode, question: Message) -> None:
-        if self._options.get("request_id") is not None:
-            raise ValueError("A request_id needs a thread, which is what remembers the reply.")
-        history = given_history(self._options.get("history", ()))
-        self.input = self._new_turn([*history, await self._checked(mode, question, {"messages": history})])
+    def _continue(self, message: Decision | Command[Any] | Regenerate) -> None:
+        for name in filter(self._options.get, _MESSAGE_OPTIONS):
+            raise ValueError(f"{name}= goes with a message. A turn that has begun keeps what it has.")
+        if self._thread is None:
+            raise ResumeError("Say which thread to continue: pass thread=.")
+        thread = self._graphs.thread(self._thread)
+        self._regenerate(thread) if isinstance(message, Regenerate) else self._answer(thread, message)
+
+    def _begin_alone(self, history: list[Message], question: Message) -> None:
+        self.input = self._new_turn([*history, question])
         self.config = {"configurable": {ERRAND_KEY: self.errand}}
-        if self._graphs.may_ask or doubts(history):
+        if self._graphs.may_ask or (history and doubts(history)):
             self._thread = self.config["configurable"]["thread_id"] = f"{_STANDALONE}{os.urandom(16).hex()}"  # type: ignore[assignment]
         else:
             self.graph = self._graphs.unsaved
+            self.errand.is_fleeting = not (
+                self._graphs.is_watched or current_task.get() or current_span.get()
+            )
 
     async def _begin_on(self, mode: Mode, thread: Thread, question: Message) -> None:
         if self._options.get("history"):
@@ -138,7 +150,9 @@ class Sending:
         if turn := _earlier_turn(thread, question):
             self.earlier, changes = self._earlier_reply(thread, turn), []
         else:
-            changes = changes_for(await self._checked(mode, question, thread.values), thread.snapshot)
+            if hooks := self._input_hooks(thread.values):
+                question = await hooks.check_input(mode, question, self.errand.turn)
+            changes = changes_for(question, thread.snapshot)
         if not self.earlier:
             self._go_on(thread, changes)
 
@@ -147,13 +161,12 @@ class Sending:
         thread.abandon_open_calls()
         self.input, self.config = {**self._new_turn(changes), "agent_spent": {}}, thread.config(self.errand)
 
-    async def _checked(self, mode: Mode, question: Message, state: Mapping[str, Any]) -> Message:
+    def _input_hooks(self, state: Mapping[str, Any]) -> Hooks | None:
+        """Those that must see the message, if any. Raises if the turn lacks a context or a variable."""
         role = self.errand.role_after(state.get("messages", ()))
         if self._thread is not None or self._graphs.may_ask:  # A missing variable must cost no approval.
             role.render.messages({**state.get("variables", {}), **(self._options.get("variables") or {})}, ())
-        return await self._graphs.team.hooks(role.definition.name).check_input(
-            mode, question, self.errand.turn
-        )
+        return role.hooks if role.hooks.before_turn else None
 
     def _new_turn(self, messages: list[Any]) -> dict[str, Any]:
         variables = self._options.get("variables")
@@ -190,7 +203,7 @@ class Sending:
 
     def _answer(self, thread: Thread, answer: Decision | Command[Any]) -> None:
         """An answer is used once, so whatever would make its run fail is looked for first."""
-        messages = [*map(as_message, thread.values.get("messages", ()))]
+        messages = as_messages(thread.values.get("messages", ()))
         asked_at = max((at for at, message in enumerate(messages) if message.tool_calls), default=0)
         role = self.errand.role_after(messages[:asked_at])  # Not after a handoff beside the waiting call.
         self.input, self.config = answer, thread.config(self.errand)
@@ -225,6 +238,8 @@ def _question(given: str | Message, options: ChatOptions) -> Message:
     question = as_message(given)
     if question.role != "user":
         raise ValueError(f"An agent is sent the user's messages, and this one's role is {question.role!r}.")
+    if not options:
+        return question
     if attachments := [*map(_as_attachment, options.get("attachments", ()))]:
         text = [{"type": "text", "text": question.text}] if question.text else []
         parts = text if isinstance(question.content, str) else question.content
@@ -234,6 +249,13 @@ def _question(given: str | Message, options: ChatOptions) -> Message:
     if (request_id := options.get("request_id")) is not None:
         question = question.with_id(f"{REQUEST_PREFIX}{request_id}")
     return question
+
+
+def _history(options: ChatOptions) -> list[Message]:
+    """Of a call without a thread."""
+    if options.get("request_id") is not None:
+        raise ValueError("A request_id needs a thread, which is what remembers the reply.")
+    return given_history(options["history"]) if "history" in options else []
 
 
 def _as_attachment(given: object) -> Attachment:

@@ -10,7 +10,7 @@ from agentcore._agent.middleware import Hooks
 from agentcore._agent.roles import Definition, Role
 from agentcore._contract.errors import SettingError
 from agentcore._contract.injection import ToolContext
-from agentcore._contract.messages import as_message
+from agentcore._contract.messages import as_messages
 from agentcore._contract.tools import Tool
 
 
@@ -28,14 +28,18 @@ class Team:
                     raise SettingError(f"Two agents are named {target.name!r}. Give each a name= of its own.")
                 if not isinstance(target, str) and target not in found:
                     found.append(target)
+        self.sole_speaker = first.name if len(found) == 1 else None
         self._missing = [
             t for m in found for t in m.handoffs if isinstance(t, str) and t not in self._members
         ]
         self._handoffs = {member: [*map(self._handoff_tool, member.handoffs)] for member in found}
-        self._hooks = {member.name: Hooks([*first.middleware, *member.middleware]) for member in found[1:]}
         self._fixed = {
             member: member.role(None, first, self._handoffs[member]) for member in found if member.is_fixed
         }
+
+    @property
+    def has_middleware(self) -> bool:
+        return any(member.middleware for member in self._members.values())
 
     @property
     def may_ask(self) -> bool:
@@ -56,7 +60,7 @@ class Team:
 
     def speaker(self, history: Sequence[Any]) -> str:
         """The name of the agent that has the conversation."""
-        handoff = latest_handoff([*map(as_message, history)]) if len(self._members) > 1 else None
+        handoff = latest_handoff(as_messages(history))
         return handoff.extra[HANDOFF] if handoff else self.first.name
 
     def role(self, speaker: str, context: Any) -> Role:
@@ -68,18 +72,19 @@ class Team:
             )
         member = self._members.get(speaker, self.first)
         role = self._fixed.get(member) or member.role(context, self.first, self._handoffs[member])
-        for each in role.tools:
-            for marker in each.injected.values():
-                ToolContext(context).resolve(marker)
+        for marker in role.markers:
+            ToolContext(context).resolve(marker)
         return role
 
     def hooks(self, speaker: str) -> Hooks:
-        return self._hooks.get(speaker, self.first.hooks)
+        return self._members.get(speaker, self.first).hooks_under(self.first)
 
     def target_of(self, role: Role, tool_name: str) -> str | None:
         """The agent to which the tool of this name hands the conversation, if it does."""
-        names = map(_name_of, role.definition.handoffs)
-        return next((name for name in names if _handoff_name(name) == tool_name), None)
+        for name in map(_name_of, role.definition.handoffs):
+            if _handoff_name(name) == tool_name:
+                return name
+        return None
 
     def _handoff_tool(self, target: Definition | str) -> Tool:
         name = _name_of(target)

@@ -54,6 +54,8 @@ def read_call(
     action: Any, name: str, offered: tuple[str, ...] = NODE_PARAMETERS, *, is_router: bool = False
 ) -> Call:
     """A graph, or anything else with `invoke(input, config)`, is called that way."""
+    if isinstance(action, Call):
+        return action
     if isinstance(action, Executable):
         return Call(action.invoke, action.ainvoke)  # type: ignore[attr-defined]
     from agentcore._threads import in_thread
