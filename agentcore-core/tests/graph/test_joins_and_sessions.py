@@ -6,9 +6,9 @@ import pytest
 
 from agentcore import ChatPromptTemplate, Model, Usage, tool
 from agentcore.checkpoint.sqlite import SqliteSaver
-from agentcore.errors import EmptyInputError, HandlerError, InvalidUpdateError
+from agentcore.errors import EmptyInputError, HandlerError, InvalidUpdateError, UnstorableValueError
 from agentcore.graph import END, START, Command, RuntimeContext, Send, StateGraph
-from agentcore.types import interrupt
+from agentcore.types import RetryPolicy, interrupt
 
 
 def branches(*chains, merge=None):
@@ -115,6 +115,79 @@ def test_without_a_checkpointer_a_session_lasts_for_its_thread_or_else_its_run(t
     graph = sessions()
     assert [graph.invoke(calls("a1", "a2"))["last"] for _ in range(2)] == [[*"12"]] * 2
     assert [graph.invoke(calls("a1"), thread)["last"] for _ in range(2)] == [["1"], [*"11"]]
+
+
+@pytest.mark.parametrize("asked_at", "1245")
+def test_without_a_thread_a_pause_keeps_every_session(driver, asked_at):
+    visited = []
+
+    def visit(state):
+        if state["note"] == asked_at:
+            interrupt("?")
+        visited.append(state["note"])
+
+    graph = sessions(visit)
+    assert "__interrupt__" in driver.invoke(graph, calls("a1", "a2", "b3", "b4", "a5"))
+    details = graph.invoke_with_metadata(Command(resume=True))
+    assert details["state"]["last"] == [*"125"] and sorted(visited) == [*"12345"]
+    whole = sessions().invoke_with_metadata(calls("a1", "a2", "b3", "b4", "a5"))
+    assert details["proof"] == whole["proof"]
+
+
+def rounds(between, count=lambda state: None, **policies):
+    """Three calls of one session, each followed by `between`."""
+    child = StateGraph(dict).add_edge(START, "count")
+    child.add_node("count", lambda state: (count(state), {"seen": [*state.get("seen", ()), [state["n"]]]})[1])
+    builder = StateGraph(dict).add_edge(START, "session").add_edge("session", "between")
+    builder.set_node_defaults(**policies)
+    mapping = {"inputs": {"n": "n"}, "outputs": {"seen": "seen"}}
+    builder.add_subgraph("session", child, **mapping, session_mode="persistent", session_id_from="user")
+    builder.add_node("between", lambda state, runtime: (between(state, runtime), {"n": state["n"] + 1})[1])
+    return builder.add_conditional_edges("between", lambda s: "session" if s["n"] < 3 else END).compile()
+
+
+def test_without_a_thread_a_caller_cannot_change_a_session_through_its_output(driver):
+    def spoil(state, runtime):
+        if state["n"] < 2:
+            state["seen"][0].append("spoilt")
+        if state["n"] == 1:
+            interrupt("?")
+
+    graph = rounds(spoil)
+    driver.invoke(graph, {"user": "a", "n": 0})
+    assert driver.invoke(graph, Command(resume=True))["seen"] == [[0], [1], [2]]
+
+
+def test_without_a_thread_an_effect_beside_sessions_is_not_repeated_after_a_pause(driver):
+    paid = []
+
+    def pay(state, runtime):
+        if state["n"] == 1:
+            runtime.effect("pay", lambda: paid.append(runtime.idempotency_key))
+            interrupt("?")
+
+    graph = rounds(pay)
+    driver.invoke(graph, {"user": "a", "n": 0})
+    assert driver.invoke(graph, Command(resume=True))["seen"] == [[0], [1], [2]]
+    assert len(paid) == 1
+
+
+def test_without_a_thread_a_retried_call_goes_on_from_its_session(driver):
+    failures = [ConnectionError()]
+
+    def count(state):
+        if state["n"] == 1 and failures:
+            raise failures.pop()
+
+    graph = rounds(lambda *_: None, count, retry_policy=RetryPolicy(initial_interval=0, jitter=False))
+    assert driver.invoke(graph, {"user": "a", "n": 0})["seen"] == [[0], [1], [2]]
+    assert not failures
+
+
+def test_without_a_thread_a_session_refuses_what_could_not_be_stored():
+    graph = rounds(lambda *_: None, lambda state: state.get("seen", []).append(threading.Lock()))
+    with pytest.raises(UnstorableValueError, match="'seen'"):
+        graph.invoke({"user": "a", "n": 0})
 
 
 def test_a_deterministic_node_is_memoized_on_the_keys_that_it_reads():

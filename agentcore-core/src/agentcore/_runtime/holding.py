@@ -22,7 +22,7 @@ def hold(run: Run) -> None:
     """Give the run and its callers the recorders that they would have had under "exit" durability."""
     callers = lineage(run.caller)
     root = callers[-1].run if callers else run
-    if root.ledger.log is None:
+    if run.ledger.log is None:
         root.use_held_thread(root.thread_id)
         root.ledger.log = Log(root.graph._holding.saver, root.thread_id)
     for each in (*(task.run for task in reversed(callers)), run):

@@ -15,12 +15,15 @@ from agentcore._runtime.scope import check_wanted, lineage, scope_of
 from agentcore._runtime.settings import Config
 
 if TYPE_CHECKING:
+    from agentcore._runtime.backlog import Backlog
     from agentcore._runtime.blueprint import Executable
     from agentcore._runtime.inspection import Address
     from agentcore._runtime.streams import Stream
     from agentcore.cache.base import BaseCache
     from agentcore.checkpoint.base import BaseCheckpointSaver
     from agentcore.store.base import BaseStore
+
+_TASK_ID = re.compile(r":[0-9a-f-]{36}")
 
 _run_numbers = itertools.count(10**11)  # Twelve digits, which make a made-up id as long as a UUID's.
 _process_id = [os.urandom(10).hex()]
@@ -34,7 +37,7 @@ def origin_of(thread: str, namespace: str) -> str:
 
 def session_namespace(namespace: str) -> str:
     """Without the ids of tasks, a namespace is the same for every call."""
-    return re.sub(r":[0-9a-f-]{36}", "", namespace)
+    return _TASK_ID.sub("", namespace)
 
 
 class Placement:
@@ -55,6 +58,7 @@ class Placement:
     durability: str
     streams: tuple[Stream, ...]
     is_replay: bool
+    backlog: Backlog | None
     caller: Task | None
     call: int
     """Which of the calling task's subgraphs this is."""
@@ -94,6 +98,7 @@ class Placement:
             settings = configs.merge(settings, {"metadata": metadata})
         settings = configs.merge(settings, config) if config else settings
         self.settings = configs.without_address(settings) if settings["configurable"] else settings
+        self.backlog = parent.backlog
         self.context = parent.context if context is None else context
         is_replay = self.is_replay = parent.is_replay
         self.store = graph.store if parent.store is None and not is_replay else parent.store

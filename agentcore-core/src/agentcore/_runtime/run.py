@@ -17,7 +17,7 @@ from agentcore._runtime.crew import Crew
 from agentcore._runtime.ledger import Ledger
 from agentcore._runtime.placement import Placement, find_caller, origin_of
 from agentcore._runtime.scope import lineage
-from agentcore._runtime.settings import Config
+from agentcore._runtime.settings import Config, without_address
 from agentcore._runtime.watching import RunWatcher
 from agentcore.errors import (
     EmptyInputError,
@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from agentcore._runtime.reporter import Reporter
     from agentcore._runtime.streams import Stream
     from agentcore._workers.handover import Handover
+    from agentcore.checkpoint.base import BaseCheckpointSaver
 
 Names = Sequence[str] | str | None
 
@@ -66,6 +67,8 @@ class Run(Placement):
     was_stopped = False
     has_waited = False
     """A task returned `Command(wait=True)`."""
+    revision = 0
+    """Of a session's call that a backlog has opened: how many there have been."""
     _deadline = (0, 0.0)
 
     def __init__(
@@ -90,6 +93,8 @@ class Run(Placement):
         self.watcher: RunWatcher | None = None
         self.handover: Handover | None = None
         """Set while workers have the run. Drivers then leave the waiting to it."""
+        self.backlog, self.is_unrecorded = None, False
+        """Whether its backlog has yet to give it a recorder."""
         self.steps_taken = 0
         """By other processes, since the input."""
 
@@ -109,6 +114,8 @@ class Run(Placement):
 
     @property
     def ledger(self) -> Ledger:
+        if self.backlog:  # What goes into the ledger must reach the journal too.
+            self.backlog.write_out(self)
         # Made on first use, which may be on two threads at once.
         root = vars(lineage(self.caller)[-1].run if self.caller else self)
         ledger: Ledger = root.get("_ledger") or root.setdefault("_ledger", Ledger())
@@ -135,10 +142,7 @@ class Run(Placement):
                 self.prepare()
                 self.begin(self.input)
             else:
-                from agentcore._runtime.opening import open_run
-
-                self._claim_place()
-                open_run(self, self.saver, self.input)
+                self._open_saved(self.saver)
         except BaseException as error:
             self.was_stopped = self.is_open
             self._close(error)
@@ -146,13 +150,34 @@ class Run(Placement):
         finally:
             self.input = None
 
-    def _claim_place(self) -> None:
+    def _open_saved(self, saver: BaseCheckpointSaver) -> None:
+        if (self.backlog or self.is_anonymous) and self._open_unrecorded():
+            return
+        from agentcore._runtime.opening import open_run
+
         if self.caller is None:
             place = self.settings["configurable"]
             self.ledger.addressed.update(place.get("checkpoint_map") or ())
             if place.get("checkpoint_id") and not place.get("checkpoint_ns"):
                 self.ledger.addressed[""] = place["checkpoint_id"]
-        elif self.is_session and self.ledger.sessions_in_use.setdefault(self.namespace, self) is not self:
+        self._claim_session(self.ledger.sessions_in_use)
+        open_run(self, saver, self.input)
+
+    def _open_unrecorded(self) -> bool:
+        is_new = self.input is not None and not isinstance(self.input, Command)
+        if not is_new or self.streams or self.durability != "exit":
+            return False
+        if self.backlog is None and without_address(self.settings) is self.settings:
+            from agentcore._runtime.backlog import Backlog
+
+            self.backlog = Backlog(self)
+        if self.backlog is None or (self.caller and not self.is_session):
+            return False
+        self._claim_session(self.backlog.sessions_in_use)
+        return self.backlog.open(self, self.input)
+
+    def _claim_session(self, in_use: dict[str, object]) -> None:
+        if self.is_session and in_use.setdefault(self.namespace, self) is not self:
             raise ThreadBusyError(
                 f"Two tasks use the subgraph session {self.namespace!r} at once. Add the subgraph as a node, "
                 "whose tasks then take turns, or give each task a session of its own."
@@ -244,7 +269,12 @@ class Run(Placement):
         """End the run where the machine stopped. Raises what its caller must see."""
         self.stop, machine = stop, self.machine
         if stop == _kernel.DONE:
-            return self._close()
+            try:
+                if self.backlog and self.caller and self.is_unrecorded:
+                    self.backlog.keep(self)
+            finally:
+                self._close()
+            return None
         signal = self._signal_for(stop)
         try:
             if self.is_open:
@@ -289,6 +319,8 @@ class Run(Placement):
         return RunCancelled()
 
     def _record_stop(self, signal: BaseException) -> None:
+        if self.backlog and (self.caller or isinstance(signal, GraphInterrupt)):
+            self.backlog.write_out(self)
         if self.has_waited and self.saver is None and isinstance(signal, GraphInterrupt):
             from agentcore._runtime.holding import hold
 
@@ -305,11 +337,15 @@ class Run(Placement):
     def abort(self, error: BaseException | None = None) -> None:
         """End the run early. What has finished is kept; a node that still runs can record nothing more."""
         self.was_stopped = self.is_open
-        if isinstance(error, Exception):
-            self.stop = _kernel.FAILED
-            if self.recorder:
-                self.recorder.forget_lone_task()
-        self._close(error)
+        try:
+            if self.backlog and self.caller:
+                self.backlog.write_out(self)
+            if isinstance(error, Exception):
+                self.stop = _kernel.FAILED
+                if self.recorder:
+                    self.recorder.forget_lone_task()
+        finally:
+            self._close(error)
 
     def _close(self, error: BaseException | None = None) -> None:
         if not self.is_open:
@@ -318,7 +354,9 @@ class Run(Placement):
         if self.watcher:
             self.watcher.close(self.stop, error)
         self.machine.close()
-        if self.saver is None and self.recorder is None:
+        if self.backlog:
+            self.backlog.release(self)
+        if (self.saver is None and self.recorder is None) or self.is_unrecorded:
             return
         ledger = self.ledger
         try:

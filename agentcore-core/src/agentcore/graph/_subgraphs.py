@@ -55,14 +55,17 @@ class MappedSubgraph:
         return run
 
     def _session_of(self, state: Any) -> str:
-        from urllib.parse import quote
-
         session = _as_dict(state).get(self._session_key)
         if session is None or session == "":
             raise InvalidUpdateError(
                 f"The key {self._session_key!r} names the subgraph's session, and has no value."
             )
-        return quote(str(session), safe="")
+        name = str(session)
+        if name.isascii() and name.isalnum():
+            return name
+        from urllib.parse import quote
+
+        return quote(name, safe="")
 
     def _map_input(self, state: Any) -> Any:
         values = _as_dict(state)
