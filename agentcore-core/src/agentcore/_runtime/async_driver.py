@@ -34,18 +34,11 @@ async def complete(run: Run) -> None:
         return
     run.is_async = True
     run.machine.drive(INLINE_NONE, True, None)
-    loop = asyncio.get_running_loop()
-    outcome: asyncio.Future[int | BaseException] = loop.create_future()
-
-    async def advance() -> None:  # `asyncio.shield` would take one more turn of the loop.
-        stop = await _advance(run)
-        if not outcome.done():
-            outcome.set_result(stop)
-
-    leg = loop.create_task(advance())
-    leg.add_done_callback(lambda _: outcome.cancel())  # In case it is cancelled before it starts.
+    ended = asyncio.Event()
+    leg = _start_leg(run, ended)
     try:
-        stop = _stop_of(await outcome)
+        await ended.wait()
+        stop = _stop_of(leg.result())
     except BaseException as error:
         await _stop(run, leg, error)
         raise
@@ -71,8 +64,7 @@ async def _follow(run: Run, stream: Stream) -> AsyncGenerator[Any, None]:
         try:
             while True:
                 if leg is None:
-                    leg = asyncio.ensure_future(_advance(run))
-                    leg.add_done_callback(lambda _: news.set())
+                    leg = _start_leg(run, news)
                 while not (stream.outbox or leg.done()):
                     news.clear()
                     await news.wait()
@@ -101,7 +93,13 @@ async def _follow(run: Run, stream: Stream) -> AsyncGenerator[Any, None]:
         yield chunk
 
 
-async def _advance(run: Run) -> int | BaseException:
+def _start_leg(run: Run, ended: asyncio.Event) -> asyncio.Task[int | BaseException]:
+    leg = asyncio.create_task(_advance(run, ended))
+    leg.add_done_callback(lambda _: ended.set())  # In case it is cancelled before it starts.
+    return leg
+
+
+async def _advance(run: Run, ended: asyncio.Event) -> int | BaseException:
     """Until the machine stops or yields. An error is returned: a task would let Ctrl-C stop its loop."""
     machine, has_timeout = run.machine, run.graph.step_timeout
     turn_ends = time.monotonic() + _TURN_SECONDS
@@ -118,6 +116,8 @@ async def _advance(run: Run) -> int | BaseException:
                 turn_ends = time.monotonic() + _TURN_SECONDS
     except BaseException as error:
         return error
+    finally:
+        ended.set()  # A turn of the loop sooner than its callback.
     return stop
 
 
