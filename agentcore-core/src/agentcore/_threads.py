@@ -6,7 +6,9 @@ import contextlib
 import contextvars
 import os
 import threading
+import time
 from collections.abc import AsyncGenerator, Callable, Coroutine, Iterable
+from functools import partial
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
@@ -22,6 +24,8 @@ _Outcome = tuple[Any, BaseException | None]
 
 _IDLE_SECONDS = 30.0
 _POLL_SECONDS = 0.05
+_QUICK_SECONDS = 30e-6
+_PATIENCE_SECONDS = 200e-6
 
 # The inboxes of idle workers. Whoever takes one off the list owns it, so no lock is needed.
 _idle: list[SimpleQueue[_Job]] = []
@@ -77,10 +81,37 @@ async def in_thread(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwar
 
     Cancelling returns at once; the call runs on, and its outcome is dropped.
     """
+    result: T = await _on_worker(partial(function, *args, **kwargs), 0)
+    return result
+
+
+def off_loop(function: Callable[P, T]) -> Callable[P, Coroutine[Any, Any, T]]:
+    """`in_thread` for a function that is called often.
+
+    While its calls are quick, the loop waits a moment for each, which costs it less than being woken.
+    """
+    was_quick = False
+
+    def timed(*args: P.args, **kwargs: P.kwargs) -> T:
+        nonlocal was_quick
+        was_quick, started = False, time.perf_counter()
+        result = function(*args, **kwargs)
+        was_quick = time.perf_counter() - started < _QUICK_SECONDS
+        return result
+
+    def start(*args: P.args, **kwargs: P.kwargs) -> Coroutine[Any, Any, T]:
+        return _on_worker(partial(timed, *args, **kwargs), _PATIENCE_SECONDS if was_quick else 0)
+
+    return start
+
+
+async def _on_worker(function: _Job, patience: float) -> Any:
     import asyncio
 
     loop = asyncio.get_running_loop()
     done: asyncio.Future[_Outcome] = loop.create_future()
+    early: SimpleQueue[_Outcome] = SimpleQueue()
+    first = threading.Lock()  # Taken by the call's end or by the end of the patience.
     context = contextvars.copy_context()
 
     def deliver(outcome: _Outcome) -> None:
@@ -90,15 +121,22 @@ async def in_thread(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwar
     def call() -> None:
         outcome: _Outcome
         try:
-            outcome = context.run(function, *args, **kwargs), None
+            outcome = context.run(function), None
         except BaseException as error:
             outcome = None, error
+        if patience and first.acquire(blocking=False):
+            return early.put(outcome)
         with contextlib.suppress(RuntimeError):  # The loop has closed, so nobody waits.
             loop.call_soon_threadsafe(deliver, outcome)
 
     spawn(call)
-    result: T = _unwrap(await done)
-    return result
+    outcome = None
+    if patience:
+        try:
+            outcome = early.get(timeout=patience)
+        except Empty:
+            outcome = None if first.acquire(blocking=False) else early.get()
+    return _unwrap(outcome or await done)
 
 
 async def iterate_in_thread(produce: Callable[[], Iterable[T]]) -> AsyncGenerator[T, None]:

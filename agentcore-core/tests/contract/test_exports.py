@@ -26,6 +26,13 @@ def test_importing_loads_nothing_heavy(statement, needed):
     assert HEAVY & set(result.stdout.split()) == needed
 
 
+def test_the_graph_builder_loads_neither_the_runtime_nor_messages():
+    result = run("import sys; from agentcore.graph import StateGraph; print(*sys.modules)")
+    loaded = set(result.stdout.split())
+    assert "agentcore.graph.state" in loaded
+    assert loaded.isdisjoint({*HEAVY, "agentcore._runtime.run", "agentcore._contract.messages"})
+
+
 def test_every_export_exists_and_no_other():
     assert all(hasattr(agentcore, name) for name in agentcore.__all__)
     assert set(agentcore.__all__) == {

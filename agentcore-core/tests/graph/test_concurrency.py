@@ -236,3 +236,18 @@ def test_a_collection_while_the_kernel_releases_values_is_safe():
     builder = StateGraph(dict).add_node("drop", lambda value: None).add_node("end", lambda state: None)
     builder.add_conditional_edges(START, lambda _: [Send("drop", [Collects()]) for _ in range(3)])
     assert builder.add_edge("drop", "end").compile().invoke({"n": 1}) == {"n": 1}
+
+
+def test_a_sync_node_that_has_been_quick_still_leaves_the_loop_free_when_it_blocks():
+    released = threading.Event()
+    builder = StateGraph(dict).add_edge(START, "work")
+    builder.add_node("work", lambda state: {"n": state["n"] + 1 if state["n"] < 50 else released.wait(30)})
+    builder.add_conditional_edges("work", lambda state: [] if isinstance(state["n"], bool) else "work")
+
+    async def main():
+        async for state in builder.compile().astream({"n": 0}, stream_mode="values"):
+            if state["n"] == 50:
+                asyncio.get_running_loop().call_later(0.01, released.set)
+        return state["n"]
+
+    assert asyncio.run(main()) is True

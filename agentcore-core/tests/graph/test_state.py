@@ -162,3 +162,29 @@ def test_a_reducer_that_mutates_doubles_nothing_among_siblings_with_routers():
         builder.add_node(name, lambda state, name=name: {"log": [name]}).add_edge(START, name)
         builder.add_conditional_edges(name, lambda state: END)
     assert builder.compile().invoke({}) == {"log": ["a", "b"]}
+
+
+def test_adding_up_a_step_changes_no_value_that_a_caller_or_a_node_has(driver):
+    class State(TypedDict):
+        items: Annotated[list, operator.add]
+        names: Annotated[dict, operator.or_]
+
+    updates = {name: {"items": [name], "names": {name: 1, "last": name}} for name in "abc"}
+    builder = StateGraph(State)
+    for name, update in updates.items():
+        builder.add_node(name, lambda state, update=update: update).add_edge(START, name)
+    builder.add_conditional_edges("a", lambda state: END)
+    states = driver.stream(builder.compile(), {"items": ["in"], "names": {}}, stream_mode="values")
+    assert states == [
+        {"items": ["in"], "names": {}},
+        {"items": ["in", *"abc"], "names": {"a": 1, "b": 1, "c": 1, "last": "c"}},
+    ]
+    assert updates == {name: {"items": [name], "names": {name: 1, "last": name}} for name in "abc"}
+
+
+def test_a_router_sees_all_of_many_writes_to_the_same_keys():
+    keys, seen = [f"k{i}" for i in range(20)], []
+    builder = StateGraph(TypedDict("State", dict.fromkeys(keys, Annotated[int, operator.add])))
+    builder.add_node("add", lambda state: Command(update=[(key, n) for n in (1, 2) for key in keys]))
+    builder.add_edge(START, "add").add_conditional_edges("add", lambda state: seen.append(state) or END)
+    assert [builder.compile().invoke({})] == seen == [dict.fromkeys(keys, 3)]

@@ -129,3 +129,14 @@ def test_a_finished_child_does_not_run_again_when_its_caller_asks(saver, thread,
     graph.invoke({}, thread, durability=durability)
     assert graph.invoke(Command(resume=1), thread, durability=durability) == {"log": ["child", 1]}
     assert calls == [1]
+
+
+@pytest.mark.parametrize("names", [("outer", "inner"), ("außen", "inner"), ("outer", "内")])
+def test_a_namespace_names_each_node_and_task_on_the_way(names):
+    def place(state, config):
+        return {"namespace": config["configurable"]["checkpoint_ns"]}
+
+    child = StateGraph(dict).add_node(names[1], place).add_edge(START, names[1]).compile()
+    graph = StateGraph(dict).add_node(names[0], child).add_edge(START, names[0]).compile()
+    parts = [part.split(":") for part in graph.invoke({})["namespace"].split("|")]
+    assert [(name, len(task)) for name, task in parts] == [(name, 36) for name in names]

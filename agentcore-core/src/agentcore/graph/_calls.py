@@ -56,7 +56,7 @@ def read_call(
     """A graph, or anything else with `invoke(input, config)`, is called that way."""
     if isinstance(action, Executable):
         return Call(action.invoke, action.ainvoke)  # type: ignore[attr-defined]
-    from agentcore._threads import in_thread
+    from agentcore._threads import in_thread, off_loop
 
     if hasattr(action, "invoke") and not isinstance(action, type):
         return Call(
@@ -72,7 +72,7 @@ def read_call(
     if is_async(action):
         return Call(partial(_refuse_sync, name), action, providers, keywords)
     # A router only decides, so it runs on the event loop. A node may block.
-    return Call(action, None if is_router else partial(in_thread, action), providers, keywords)
+    return Call(action, None if is_router else off_loop(action), providers, keywords)
 
 
 def _refuse_sync(name: str, *arguments: object, **keywords: object) -> NoReturn:
