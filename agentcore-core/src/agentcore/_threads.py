@@ -125,7 +125,8 @@ async def _on_worker(function: _Job, patience: float) -> Any:
         except BaseException as error:
             outcome = None, error
         if patience and first.acquire(blocking=False):
-            return early.put(outcome)
+            early.put(outcome)
+            return
         with contextlib.suppress(RuntimeError):  # The loop has closed, so nobody waits.
             loop.call_soon_threadsafe(deliver, outcome)
 

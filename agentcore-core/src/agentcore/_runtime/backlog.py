@@ -63,7 +63,8 @@ class Backlog:
         """A session's call is done."""
         with self._lock:
             if self._log:
-                return self.write_out(run)
+                self.write_out(run)
+                return
             last = self._calls.get(run.namespace)
             image = last.image.copy() if last else Image()
             image.update(run.machine.read(run.graph._blueprint.stored_view, False))
@@ -84,9 +85,9 @@ class Backlog:
                 return
             if self._log is None:
                 self._log = Log(root.graph._holding.saver, root.thread_id, root.give_way)
-                self._record_root(root, self._log)
-                for call in self._calls.values():
+                for call in self._calls.values():  # First, so that a root that can't be saved loses none.
                     self._record_call(call, self._log)
+                self._record_root(root, self._log)
             for each in subgraphs:
                 if each.is_unrecorded and each.is_open:
                     _record(each, self._log).adopt_settled_tasks()

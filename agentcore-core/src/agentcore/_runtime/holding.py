@@ -22,12 +22,13 @@ def hold(run: Run) -> None:
     """Give the run and its callers the recorders that they would have had under "exit" durability."""
     callers = lineage(run.caller)
     root = callers[-1].run if callers else run
-    if run.ledger.log is None:
+    ledger = run.ledger
+    if ledger.log is None:
         root.use_held_thread(root.thread_id)
-        root.ledger.log = Log(root.graph._holding.saver, root.thread_id)
+        ledger.log = Log(root.graph._holding.saver, root.thread_id)
     for each in (*(task.run for task in reversed(callers)), run):
         if each.recorder is None and not each.graph._is_inline and each.graph.checkpointer is not False:
-            each.recorder = Recorder(each, root.ledger.log, "exit")
+            each.recorder = Recorder(each, ledger.log, "exit")
             each.recorder.caller = Caller(each.call_id, callers[-1].ordinal, 0) if each.caller else None
             each.recorder.prover.digest = None  # Nobody listened to the steps so far.
             each.recorder.adopt_settled_tasks()

@@ -274,7 +274,7 @@ class Run(Placement):
                     self.backlog.keep(self)
             finally:
                 self._close()
-            return None
+            return
         signal = self._signal_for(stop)
         try:
             if self.is_open:
@@ -290,7 +290,7 @@ class Run(Placement):
                 machine.read(0, True)
                 for reporter in self.reporters:
                     reporter.report_pause(has_writes, self.interrupts)
-                return None
+                return
         try:
             raise signal
         finally:
