@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from operator import attrgetter
@@ -44,11 +43,10 @@ def add_messages(left: Any = None, right: Any = None, *, format: str | None = No
     """
     if left is None and right is None:
         return partial(add_messages, format=format)
-    added = _as_messages(right)
-    if type(left) is list and _are_new(added, left):
-        merged = left + added
+    if type(left) is type(right) is list and _are_new(right, left):
+        merged = left + right
     else:
-        merged = _as_messages(left)
+        added, merged = _as_messages(right), _as_messages(left)
         merged = merged + added if _are_new(added, merged) else _merge(merged, added)
     return _reformat(merged, format) if format else merged
 
@@ -61,7 +59,12 @@ class MessagesState(TypedDict):
 
 def _are_new(added: list[Any], old: list[Any]) -> bool:
     """Whether they only extend the conversation, whose messages are whole and have ids."""
-    ids = {message.id for message in added if message.type != "remove"}
+    ids = set()
+    for message in added:
+        is_addition = type(message) is Message or (_is_whole(type(message)) and message.type != "remove")
+        if not (is_addition and message.id):
+            return False
+        ids.add(message.id)
     return len(ids) == len(added) and have_other_ids(old, _is_whole, ids)
 
 
@@ -88,7 +91,7 @@ def _as_messages(items: Any) -> list[Any]:
         items = [] if items is None else [items]
     if have_other_ids(items, _is_whole, set()):
         return list(items)
-    return [_with_id(_as_message(item), lambda: os.urandom(16).hex()) for item in items]
+    return [each if each.id else _renamed(each, os.urandom(16).hex()) for each in map(_as_message, items)]
 
 
 def _is_whole(cls: type) -> bool:
@@ -112,15 +115,11 @@ def _as_message(item: Any) -> Any:
     return as_message(item)
 
 
-def _with_id(item: Any, make_id: Callable[[], str]) -> Any:
-    if isinstance(item, dict):
-        return item if item.get("id") else {**item, "id": make_id()}
-    if item.id:
-        return item
-    if type(item) is Message:
-        return item.with_id(make_id())
-    item.id = make_id()
-    return item
+def _renamed(message: Any, id: str) -> Any:
+    if type(message) is Message:
+        return message.with_id(id)
+    message.id = id
+    return message
 
 
 def _give_ids(update: Any, current: Any, activation: str) -> Any:
@@ -133,11 +132,13 @@ def _give_ids(update: Any, current: Any, activation: str) -> Any:
     named: list[Any] = []
     previous = getattr(current[-1], "id", None) if isinstance(current, list) and current else None
     for item in update if isinstance(update, list) else [update]:
-        if not isinstance(item, dict) and not hasattr(item, "id"):
-            item = _as_message(item)
-        content = item.get("content") if isinstance(item, dict) else getattr(item, "content", None)
-        named.append(item := _with_id(item, partial(derive_id, activation, previous, content)))
-        previous = item["id"] if isinstance(item, dict) else item.id
+        if isinstance(item, dict):
+            previous = item.get("id") or derive_id(activation, previous, item.get("content"))
+            named.append(item if item.get("id") else {**item, "id": previous})
+            continue
+        item = item if hasattr(item, "id") else _as_message(item)
+        previous = item.id or derive_id(activation, previous, getattr(item, "content", None))
+        named.append(item if item.id else _renamed(item, previous))
     return named if isinstance(update, list) else named[0]
 
 
