@@ -2,7 +2,6 @@
 
 from typing import TYPE_CHECKING
 
-from agentcore._controls import Command, Send
 from agentcore.constants import END, START
 from agentcore.graph.state import StateGraph
 
@@ -13,9 +12,10 @@ if TYPE_CHECKING:
         IntelligenceSubscription,
         KnowledgeSubscription,
     )
-    from agentcore.graph._compiled import CompiledStateGraph
     from agentcore.graph.message import MessagesState, add_messages
+    from agentcore.graph.state import CompiledStateGraph
     from agentcore.runtime import Runtime as RuntimeContext
+    from agentcore.types import Command, Send
 
 __all__ = [
     "END",
@@ -34,7 +34,9 @@ __all__ = [
 ]
 
 _HOMES = {
-    "CompiledStateGraph": "agentcore.graph._compiled",
+    "Command": "agentcore.types",
+    "Send": "agentcore.types",
+    "CompiledStateGraph": "agentcore.graph.state",
     "MessagesState": "agentcore.graph.message",
     "add_messages": "agentcore.graph.message",
     "RuntimeContext": "agentcore.runtime",
