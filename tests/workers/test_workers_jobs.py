@@ -42,10 +42,10 @@ class ByHand(workers.GraphRuntime):
     def submit(self, job):
         self.job = job
 
-    def is_running(self, graph, thread):
+    def is_running(self, graph_name, thread):
         return True
 
-    def cancel(self, graph, thread):
+    def cancel(self, graph_name, thread):
         pass
 
     def plan(self, graph):

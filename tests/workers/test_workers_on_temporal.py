@@ -24,7 +24,7 @@ from . import app
 from .app import Folder, eventually
 
 pytestmark = pytest.mark.processes
-ROOT, HISTORY = Path(__file__).parents[2], Path(__file__).with_name("history-v1.json")
+ROOT, HISTORY = Path(__file__).parents[2], Path(__file__).parent / "fixtures/history-v1.json"
 SLOTS = 2
 
 
@@ -56,6 +56,13 @@ class Cluster:
         worker.send_signal(number)
         worker.communicate()
         return worker.returncode
+
+    def has_closed(self, graph, thread):
+        return (
+            self.histories(graph, thread)[-1]
+            .events[-1]
+            .HasField("workflow_execution_completed_event_attributes")
+        )
 
     def histories(self, graph, thread):
         """Of each execution, oldest first."""
@@ -206,7 +213,7 @@ def test_temporals_own_command_answers_a_question(cluster, thread, name, tempora
 def test_a_thread_goes_on_after_its_workflow_has_tired_of_waiting(cluster, thread, name):
     graph = cluster.graph("question", pause_timeout=1)
     graph.invoke({"count": 0}, thread)
-    eventually(lambda: not cluster.runtime.is_running("question", name))
+    eventually(lambda: cluster.has_closed("question", name))
     assert graph.invoke(Command(resume="late"), thread)["log"] == ["late"]
 
 
@@ -220,7 +227,7 @@ def test_a_state_of_five_megabytes_stays_out_of_the_history(cluster, thread, nam
 
 def test_a_long_run_continues_as_new_and_its_histories_replay(cluster, thread, name):
     assert cluster.graph("long", max_history=30).invoke({"count": 0, "until": 20}, thread)["count"] == 20
-    eventually(lambda: not cluster.runtime.is_running("long", name))
+    eventually(lambda: cluster.has_closed("long", name))
     histories = cluster.histories("long", name)
     assert len(histories) >= 4
     for history in histories:

@@ -22,10 +22,10 @@ class ThreadRuntime(workers.GraphRuntime):
         self._threads[job.thread] = threading.Thread(target=asyncio.run, args=(self._drive(job),))
         self._threads[job.thread].start()
 
-    def is_running(self, graph, thread):
+    def is_running(self, graph_name, thread):
         return thread in self._threads and self._threads[thread].is_alive()
 
-    def cancel(self, graph, thread):
+    def cancel(self, graph_name, thread):
         """Its tasks run on, like those of a worker that is out of reach."""
 
     def join(self):

@@ -65,12 +65,21 @@ def test_a_missing_namespace_is_named(graph, temporal_address):
         graph.with_runtime(TemporalRuntime(temporal_address, namespace="nowhere")).invoke({}, THREAD)
 
 
+def test_a_workflow_that_temporal_lacks_is_explained(graph, temporal_address):
+    runtime = TemporalRuntime(temporal_address)
+    assert (runtime.is_running("echo", "never"), runtime.status("echo", "never")) == (False, None)
+    assert "lost its workflow" in runtime.explain("echo", "never")
+    with pytest.raises(TypeError, match="graph's name"):
+        runtime.cancel(graph, "never")
+
+
 def test_a_missing_package_says_how_to_install_it():
     with pytest.raises(agentcore.SpecError, match=r"pip install .*plugins/temporal"):
         agentcore.Registry(plugins=False).runtimes.build("temporal:")
 
 
-async def test_a_run_waits_for_a_worker_and_says_so(graph, temporal_address, caplog):
+async def test_a_run_waits_for_a_worker_and_says_so(graph, temporal_address, caplog, monkeypatch):
+    monkeypatch.setattr("agentcore_temporal._runtime._PATIENCE_SECONDS", 0)
     runtime, thread = TemporalRuntime(temporal_address, task_queue="late"), "an odd\0name " * 100
     runtime.start(graph, {"word": "hi"}, {"configurable": {"thread_id": thread}})
     assert runtime.is_running("echo", thread)

@@ -46,17 +46,17 @@ class GraphRuntime(ABC):
         """Have workers `plan` and `perform` the job to its end, also if this process dies."""
 
     @abstractmethod
-    def is_running(self, graph: str, thread: str) -> bool:
+    def is_running(self, graph_name: str, thread: str) -> bool:
         """False once nothing more will be done for the thread's latest job."""
 
     @abstractmethod
-    def cancel(self, graph: str, thread: str) -> None:
+    def cancel(self, graph_name: str, thread: str) -> None:
         """Cancel the running tasks of the thread's job, and `stop` it. Without a job, do nothing."""
 
     def connect(self) -> None:  # noqa: B027
         """Raise if a job could not be submitted now. It is asked before a thread is written."""
 
-    def explain(self, graph: str, thread: str) -> str:
+    def explain(self, graph_name: str, thread: str) -> str:
         """Why it gave up on the thread's latest job, as a sentence, if it knows."""
         return ""
 

@@ -9,15 +9,15 @@ agentcore.require_contract(1)
 
 from ._command import worker_command  # noqa: E402
 
-__all__ = ["RunStatus", "TemporalRuntime", "ThreadWorkflow", "serve"]
+__all__ = ["TemporalRuntime", "ThreadWorkflow", "WorkflowStatus", "serve"]
 
 if TYPE_CHECKING:
     from ._runtime import TemporalRuntime
     from ._worker import serve
-    from ._workflow import RunStatus, ThreadWorkflow
+    from ._workflow import ThreadWorkflow, WorkflowStatus
 else:
     _MODULES = {
-        "RunStatus": "_workflow",
+        "WorkflowStatus": "_workflow",
         "TemporalRuntime": "_runtime",
         "ThreadWorkflow": "_workflow",
         "serve": "_worker",

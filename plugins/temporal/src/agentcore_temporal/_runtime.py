@@ -5,14 +5,15 @@ from __future__ import annotations
 import asyncio
 import logging
 import os
+import time
 from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from hashlib import sha256
 from typing import Any, TypeVar
 
-from temporalio.api.taskqueue.v1 import TaskQueue
-from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
+from temporalio.api.enums.v1 import PendingWorkflowTaskState
+from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client, WorkflowExecutionStatus, WorkflowFailureError, WorkflowHandle
 from temporalio.envconfig import ClientConfig
 from temporalio.service import RPCError, RPCStatusCode
@@ -21,12 +22,14 @@ from agentcore import SettingError
 from agentcore.errors import WorkerError
 from agentcore.workers import GraphRuntime, Job
 
-from ._workflow import IDLE, Progress, RunStatus, ThreadWorkflow
+from ._workflow import IDLE, Progress, ThreadWorkflow, WorkflowStatus
 
 T = TypeVar("T")
 _Handle = WorkflowHandle[Any, Any]
 
 _RPC_TIMEOUT = timedelta(seconds=15)
+_PATIENCE_SECONDS = 5.0
+"""How long a workflow may wait for a worker before the caller is told."""
 _MAX_ID_BYTES = 255
 _log = logging.getLogger("agentcore.temporal")
 
@@ -69,14 +72,16 @@ class TemporalRuntime(GraphRuntime):
         self._options: dict[str, Any] = options
         self._progress = Progress(heartbeat_timeout, pause_timeout, max_history)
         self._client: Client | None = None
-        self._has_looked_for_workers = False
+        self._quiet_until = 0.0
 
     def __repr__(self) -> str:
         return f"<TemporalRuntime {self.address} {self.namespace} {self.task_queue}>"
 
-    def workflow_id(self, graph: str, thread: str) -> str:
+    def workflow_id(self, graph_name: str, thread: str) -> str:
         """Of a thread's workflow, as Temporal's own tools take it."""
-        id = f"{self.task_queue}/{graph}/{thread}"
+        if not isinstance(graph_name, str):
+            raise TypeError("Give the graph's name, as in graph.name, and not the graph.")
+        id = f"{self.task_queue}/{graph_name}/{thread}"
         if id.isprintable() and len(id.encode()) <= _MAX_ID_BYTES:
             return id
         return sha256(id.encode(errors="surrogatepass")).hexdigest()
@@ -99,32 +104,27 @@ class TemporalRuntime(GraphRuntime):
             )
         )
 
-    def is_running(self, graph: str, thread: str) -> bool:
-        has_job = self._ask_workflow(graph, thread, _has_job)
-        if not self._has_looked_for_workers:
-            self._has_looked_for_workers = True
-            self._ask(self._warn_if_no_worker)
-        return bool(has_job)
+    def is_running(self, graph_name: str, thread: str) -> bool:
+        return bool(self._ask_workflow(graph_name, thread, self._has_job))
 
-    def explain(self, graph: str, thread: str) -> str:
-        try:
-            self._ask_workflow(graph, thread, _raise_failure)
-        except WorkflowFailureError as failure:
-            return f"Its workflow ended: {str(failure.cause).rstrip('.')}."
-        return ""
-
-    def status(self, graph: str, thread: str) -> RunStatus | None:
-        """Ask a worker where the thread's workflow stands. None if Temporal knows of none."""
-        return self._ask_workflow(
-            graph, thread, lambda it: it.query(ThreadWorkflow.status, rpc_timeout=_RPC_TIMEOUT)
+    def explain(self, graph_name: str, thread: str) -> str:
+        reason = self._ask_workflow(graph_name, thread, _failure_of)
+        return (
+            "Temporal has lost its workflow, as a restarted `start-dev` does." if reason is None else reason
         )
 
-    def pause(self, graph: str, thread: str) -> None:
-        """Have the thread pause once its running tasks have ended. Continuing it with None lifts that."""
-        self._ask_workflow(graph, thread, lambda it: it.signal("pause", rpc_timeout=_RPC_TIMEOUT))
+    def status(self, graph_name: str, thread: str) -> WorkflowStatus | None:
+        """Ask a worker where the thread's workflow stands. None if Temporal knows of none."""
+        return self._ask_workflow(
+            graph_name, thread, lambda it: it.query(ThreadWorkflow.status, rpc_timeout=_RPC_TIMEOUT)
+        )
 
-    def cancel(self, graph: str, thread: str) -> None:
-        self._ask_workflow(graph, thread, lambda it: it.signal("cancel", rpc_timeout=_RPC_TIMEOUT))
+    def pause(self, graph_name: str, thread: str) -> None:
+        """Have the thread pause once its running tasks have ended. Continuing it with None lifts that."""
+        self._ask_workflow(graph_name, thread, lambda it: it.signal("pause", rpc_timeout=_RPC_TIMEOUT))
+
+    def cancel(self, graph_name: str, thread: str) -> None:
+        self._ask_workflow(graph_name, thread, lambda it: it.signal("cancel", rpc_timeout=_RPC_TIMEOUT))
 
     def _at(self, address: str | None, namespace: str | None, task_queue: str | None) -> TemporalRuntime:
         """The same settings, at the place that is given."""
@@ -143,38 +143,44 @@ class TemporalRuntime(GraphRuntime):
             try:
                 client = await Client.connect(self.address, namespace=self.namespace, **self._options)
             except (RuntimeError, ValueError) as error:
-                raise WorkerError(
-                    f"No Temporal server answers at {self.address}. Check the address, or start one with "
-                    "`temporal server start-dev`. That command is in conda-forge's temporalio-cli, and at "
-                    "https://temporal.io/setup."
-                ) from error
+                raise self._no_server() from error
             try:
-                await self._has_workers(client)
+                request = DescribeNamespaceRequest(namespace=self.namespace)
+                await client.workflow_service.describe_namespace(request, timeout=_RPC_TIMEOUT)
             except RPCError as error:
-                raise self._refusal(error) from error
+                if error.status != RPCStatusCode.PERMISSION_DENIED:  # A key may be allowed workflows alone.
+                    raise self._refusal(error) from error
             self._client = client
         return self._client
 
-    async def _has_workers(self, client: Client) -> bool:
-        request = DescribeTaskQueueRequest(
-            namespace=self.namespace, task_queue=TaskQueue(name=self.task_queue)
-        )
-        return bool(
-            (await client.workflow_service.describe_task_queue(request, timeout=_RPC_TIMEOUT)).pollers
-        )
+    async def _has_job(self, handle: _Handle) -> bool:
+        description = await handle.describe(rpc_timeout=_RPC_TIMEOUT)
+        # An execution that has continued as new may be described just before its successor is.
+        if description.status not in (
+            WorkflowExecutionStatus.RUNNING,
+            WorkflowExecutionStatus.CONTINUED_AS_NEW,
+        ):
+            return False
+        if not description.raw_description.HasField("pending_workflow_task"):
+            return not await description.memo_value(IDLE, False)
+        task = description.raw_description.pending_workflow_task
+        if task.state == PendingWorkflowTaskState.PENDING_WORKFLOW_TASK_STATE_SCHEDULED:
+            self._warn_if_unserved(task.scheduled_time.seconds)
+        return True  # It may have a signal to read.
 
-    async def _warn_if_no_worker(self, client: Client) -> None:
-        if not await self._has_workers(client):
+    def _warn_if_unserved(self, since: float) -> None:
+        if time.time() > max(since + _PATIENCE_SECONDS, self._quiet_until):
+            self._quiet_until = time.time() + 60
             _log.warning(
                 "The run waits, since no worker serves the task queue %r. "
                 "Start one with `agentcore worker MODULE:ATTRIBUTE`.",
                 self.task_queue,
             )
 
-    def _ask_workflow(self, graph: str, thread: str, ask: Callable[[_Handle], Awaitable[T]]) -> T | None:
+    def _ask_workflow(self, graph_name: str, thread: str, ask: Callable[[_Handle], Awaitable[T]]) -> T | None:
         async def unless_gone(client: Client) -> T | None:
             try:
-                return await ask(client.get_workflow_handle(self.workflow_id(graph, thread)))
+                return await ask(client.get_workflow_handle(self.workflow_id(graph_name, thread)))
             except RPCError as error:
                 if error.status != RPCStatusCode.NOT_FOUND:
                     raise
@@ -193,20 +199,23 @@ class TemporalRuntime(GraphRuntime):
             return thread.submit(asyncio.run, asking()).result()
 
     def _refusal(self, error: RPCError) -> WorkerError:
+        if error.status == RPCStatusCode.UNAVAILABLE:
+            return self._no_server()
         return WorkerError(f"Temporal at {self.address}, namespace {self.namespace!r}: {error}")
 
-
-async def _has_job(handle: _Handle) -> bool:
-    description = await handle.describe(rpc_timeout=_RPC_TIMEOUT)
-    # An execution that has continued as new may be described just before its successor is.
-    if description.status not in (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW):
-        return False
-    has_unread_signal = description.raw_description.HasField("pending_workflow_task")
-    return has_unread_signal or not await description.memo_value(IDLE, False)
+    def _no_server(self) -> WorkerError:
+        return WorkerError(
+            f"No Temporal server answers at {self.address}. Check the address, or start one with "
+            "`temporal server start-dev`. That command is in conda-forge's temporalio-cli."
+        )
 
 
-async def _raise_failure(handle: _Handle) -> None:
+async def _failure_of(handle: _Handle) -> str:
     """An idle workflow has none, and its result may be a day away."""
     description = await handle.describe(rpc_timeout=_RPC_TIMEOUT)
-    if description.status != WorkflowExecutionStatus.RUNNING:
-        await handle.result(rpc_timeout=_RPC_TIMEOUT)
+    try:
+        if description.status != WorkflowExecutionStatus.RUNNING:
+            await handle.result(rpc_timeout=_RPC_TIMEOUT)
+    except WorkflowFailureError as failure:
+        return f"Its workflow ended: {str(failure.cause).rstrip('.')}."
+    return ""

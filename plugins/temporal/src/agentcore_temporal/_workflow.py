@@ -21,6 +21,7 @@ REOPEN: Final = "agentcore-reopen"
 IDLE: Final = "agentcore-idle"
 """The key of a memo that is true while the workflow only waits for a job. Reading it takes no worker."""
 
+_VERSION: Final = 1
 _RETRIES = RetryPolicy(maximum_interval=timedelta(seconds=30), maximum_attempts=10)
 """Only for a lost worker or database. A node's own errors are for the graph's policies."""
 _BRIEF = timedelta(minutes=5)
@@ -34,14 +35,14 @@ class Progress:
     heartbeat_timeout: float
     pause_timeout: float
     max_history: int
-    version: int = 1
+    version: int = _VERSION
     next_job: Job | None = None
     wish: str = ""
     """"pause" or "cancel", until it is granted."""
 
 
 @dataclass(frozen=True)
-class RunStatus:
+class WorkflowStatus:
     """What the query "status" answers. The values are in the journal: `graph.get_state` reads them."""
 
     status: str
@@ -64,6 +65,9 @@ class ThreadWorkflow:
 
     @workflow.run
     async def run(self, progress: Progress) -> str:
+        """Returns the last job's status."""
+        if progress.version > _VERSION:  # That fails only this workflow task, which a newer worker can take.
+            raise RuntimeError("A later release of agentcore-temporal started this run. Upgrade this worker.")
         while job := await self._next_job():
             self._job, self._status = job, "running"
             try:
@@ -86,10 +90,12 @@ class ThreadWorkflow:
 
     @workflow.signal
     def pause(self) -> None:
+        """Pause once the running tasks have ended."""
         self._progress.wish = self._progress.wish or "pause"
 
     @workflow.signal
     def cancel(self) -> None:
+        """Cancel the running tasks, and end the workflow."""
         self._progress.wish = "cancel"
 
     @workflow.update
@@ -110,10 +116,11 @@ class ThreadWorkflow:
             )
 
     @workflow.query
-    def status(self) -> RunStatus:
+    def status(self) -> WorkflowStatus:
+        """Where the latest job stands."""
         job = self._progress.next_job or self._job
         status = "running" if self._progress.next_job else self._status
-        return RunStatus(status, job.checkpoint if job else 0, [*self._tasks.values()])
+        return WorkflowStatus(status, job.checkpoint if job else 0, [*self._tasks.values()])
 
     async def _next_job(self) -> Job | None:
         progress = self._progress
