@@ -2,17 +2,20 @@
 PYTHON ?= python3
 UV := .tools/bin/uv
 BIN := $(CURDIR)/.venv/bin
+LOWEST := .tools/lowest
 SYNC := $(UV) sync --frozen --inexact --all-extras
+PACKAGES := $(patsubst %/pyproject.toml,%,$(wildcard agentcore-*/pyproject.toml agentcore-adapters/*/pyproject.toml plugins/*/pyproject.toml))
+PYTEST_FLAGS := --numprocesses=auto --maxprocesses=4 --dist=loadfile
 CXX_FILES = $(shell find native -name build -prune -o -name '*.[ch]pp' -print)
 
 # Builds and tests native/ under one of its CMake presets.
 native = cd native && export PATH="$(BIN):$$PATH" && \
 	cmake --preset $(1) && cmake --build --preset $(1) && ctest --preset $(1)
 
-.PHONY: help chat test lint format sanitize bench install tools
+.PHONY: help chat test test-lowest lint format sanitize bench install tools
 
 help: ## List these commands
-	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-9s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' Makefile
 
 chat: tools ## Chat with a local model; ARGS go to `agentcore chat`
 	@$(SYNC) --no-dev </dev/null >&2
@@ -20,7 +23,15 @@ chat: tools ## Chat with a local model; ARGS go to `agentcore chat`
 
 test: install ## Run the Python tests and the C++ tests
 	$(call native,release-perf)
-	"$(BIN)/pytest" --numprocesses=auto --maxprocesses=4 --dist=loadfile $(ARGS)
+	"$(BIN)/pytest" $(PYTEST_FLAGS) $(ARGS)
+
+test-lowest: tools ## Run the Python tests on PYTHON, with each dependency at its lower bound
+	$(UV) venv --quiet --clear --python $(PYTHON) $(LOWEST)
+	$(UV) pip compile --quiet --python $(LOWEST) --resolution lowest-direct --all-extras \
+		$(PACKAGES:%=%/pyproject.toml) | grep == > $(LOWEST)/constraints.txt
+	$(UV) pip install --quiet --python $(LOWEST) --constraints $(LOWEST)/constraints.txt --group dev \
+		--all-extras $(PACKAGES:%=--requirements %/pyproject.toml) $(PACKAGES:%=--editable %)
+	$(LOWEST)/bin/pytest $(PYTEST_FLAGS) $(ARGS)
 
 lint: install ## Check style, types and the direction of imports
 	$(UV) lock --check
