@@ -12,7 +12,7 @@ CXX_FILES = $(shell find native -name build -prune -o -name '*.[ch]pp' -print)
 native = cd native && export PATH="$(BIN):$$PATH" && \
 	cmake --preset $(1) && cmake --build --preset $(1) && ctest --preset $(1)
 
-.PHONY: help chat test test-lowest lint format sanitize bench install tools
+.PHONY: help chat test test-lowest test-installs dist lint format sanitize bench install tools
 
 help: ## List these commands
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' Makefile
@@ -32,6 +32,13 @@ test-lowest: tools ## Run the Python tests on PYTHON, with each dependency at it
 	$(UV) pip install --quiet --python $(LOWEST) --constraints $(LOWEST)/constraints.txt --group dev \
 		--all-extras $(PACKAGES:%=--requirements %/pyproject.toml) $(PACKAGES:%=--editable %)
 	$(LOWEST)/bin/pytest $(PYTEST_FLAGS) $(ARGS)
+
+test-installs: install dist ## Install in each documented way, with pip and with uv, and chat
+	"$(BIN)/pytest" -m installs tests/test_installing_page.py $(ARGS)
+
+dist: tools ## Build each package's sdist, and its wheel from that, into dist/
+	rm -rf dist
+	for package in $(PACKAGES); do $(UV) build --quiet --python .venv --out-dir dist $$package || exit; done
 
 lint: install ## Check style, types and the direction of imports
 	$(UV) lock --check

@@ -13,9 +13,9 @@ CHECKOUT = Path(__file__).parent.parent
 
 
 class Environment:
-    """A new virtual environment. Its commands run in `folder`, and `pip` there is uv's."""
+    """A new virtual environment. Its commands run in `folder`, and find `uv` too."""
 
-    def __init__(self, folder, uv, constraints):
+    def __init__(self, folder, uv):
         self.folder, scripts = folder, folder / ".venv/bin"
         inherited = {
             k: v for k, v in os.environ.items() if not k.startswith(("PYTHON", "PYTEST", "AGENTCORE"))
@@ -23,14 +23,11 @@ class Environment:
         self.variables = inherited | {
             "PATH": os.pathsep.join([str(folder / ".bin"), str(scripts), os.environ["PATH"]]),
             "VIRTUAL_ENV": str(scripts.parent),
-            "UV_CONSTRAINT": str(constraints),
-            "UV_NO_SOURCES": "1",  # Or uv would find the workspace, and compile the core.
             "XDG_DATA_HOME": str(folder / "data"),
         }
-        self.run(uv, "venv", "--python", sys.executable)
-        (pip := folder / ".bin/pip").parent.mkdir()  # Apart, as a package may bring the real one.
-        pip.write_text(f'#!/bin/sh\nexec "{uv}" pip "$@"\n')
-        pip.chmod(0o755)
+        (folder / ".bin").mkdir(parents=True)
+        (folder / ".bin/uv").symlink_to(uv)
+        self.run("uv", "venv", "--python", sys.executable)
 
     def start(self, *command):
         output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
@@ -72,12 +69,23 @@ def core_wheel(uv, tmp_path_factory):
 
 
 @pytest.fixture
-def environment(uv, tmp_path):
-    """Libraries come in the versions of this environment, whose wheels uv has already."""
+def empty_environment(uv, tmp_path):
+    yield Environment(tmp_path / "home", uv)
+    shutil.rmtree(tmp_path / "home/.venv")
+
+
+@pytest.fixture
+def environment(empty_environment, tmp_path):
+    """A quick one: `pip` is uv's, and libraries come in the versions whose wheels uv has already."""
     pins = {
         f"{each.name}=={each.version}" for each in distributions() if not each.name.startswith("agentcore")
     }
     (tmp_path / "constraints.txt").write_text("\n".join(sorted(pins)))
-    (tmp_path / "home").mkdir()
-    yield Environment(tmp_path / "home", uv, tmp_path / "constraints.txt")
-    shutil.rmtree(tmp_path / "home/.venv")
+    empty_environment.variables |= {
+        "UV_CONSTRAINT": str(tmp_path / "constraints.txt"),
+        "UV_NO_SOURCES": "1",  # Or uv would find the workspace, and compile the core.
+    }
+    pip = empty_environment.folder / ".bin/pip"  # Apart, as a package may bring the real one.
+    pip.write_text('#!/bin/sh\nexec uv pip "$@"\n')
+    pip.chmod(0o755)
+    return empty_environment

@@ -1,4 +1,4 @@
-"""The core and any one adapter install into an empty environment, work, and bring no other's SDK."""
+"""The core and any one adapter or plugin install into an empty environment, and need nothing else."""
 
 import json
 import sqlite3
@@ -18,6 +18,7 @@ from agentcore.testing import MockModel, MockServer
 pytestmark = pytest.mark.processes
 
 ADAPTERS = Path(__file__).parent.parent / "agentcore-adapters"
+PLUGINS = ADAPTERS.with_name("plugins")
 
 # The distribution and the module of each adapter's SDK. httpx is none: most SDKs are built on it.
 SDKS = {
@@ -113,6 +114,21 @@ def test_the_core_and_one_adapter_are_enough(adapter, environment, core_wheel, u
         shop.execute("CREATE TABLE words AS SELECT 'pong' AS word")
     environment.variables["no_proxy"] = "*"
     assert "pong" in environment.run("python", "-c", START + USES[adapter], *urls).splitlines()[-1]
+
+
+@pytest.mark.parametrize("plugin", sorted(path.parent.name for path in PLUGINS.glob("*/pyproject.toml")))
+def test_a_plugin_declares_all_that_it_imports(plugin, environment, core_wheel):
+    prompts = [ADAPTERS.with_name("agentcore-prompts")] if plugin == "cli" else []
+    environment.run("pip", "install", core_wheel, *prompts, PLUGINS / plugin)
+    program = f"""
+import importlib, pkgutil
+import agentcore.asgi  # Commands that serve no HTTP, such as `worker`, use its `load` too.
+import agentcore_{plugin} as plugin
+for module in pkgutil.walk_packages(plugin.__path__, "agentcore_{plugin}."):
+    if not module.name.endswith("__main__"):
+        importlib.import_module(module.name)
+"""
+    environment.run("python", "-c", program)
 
 
 def test_with_everything_installed_the_core_loads_no_adapter_and_no_sdk():
