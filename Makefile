@@ -12,7 +12,7 @@ CXX_FILES = $(shell find native -name build -prune -o -name '*.[ch]pp' -print)
 native = cd native && export PATH="$(BIN):$$PATH" && \
 	cmake --preset $(1) && cmake --build --preset $(1) && ctest --preset $(1)
 
-.PHONY: help chat test test-lowest test-installs dist lint format sanitize bench install tools
+.PHONY: help chat test test-lowest test-installs dist lint format sanitize bench docs api install tools
 
 help: ## List these commands
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' Makefile
@@ -40,12 +40,13 @@ dist: tools ## Build each package's sdist, and its wheel from that, into dist/
 	rm -rf dist
 	for package in $(PACKAGES); do $(UV) build --quiet --python .venv --out-dir dist $$package || exit; done
 
-lint: install ## Check style, types and the direction of imports
+lint: install ## Check style, types, the direction of imports and the public API
 	$(UV) lock --check
 	"$(BIN)/ruff" check
 	"$(BIN)/ruff" format --check
 	"$(BIN)/mypy"
 	"$(BIN)/lint-imports"
+	"$(BIN)/python" scripts/check_api.py
 	@"$(BIN)/clang-format" --dry-run --Werror $(CXX_FILES)
 
 format: install ## Format Python and C++
@@ -59,8 +60,14 @@ sanitize: install ## Test the kernel under the sanitizers, and its binding under
 	$(call native,tsan)
 	PATH="$(BIN):$$PATH" scripts/test-binding-under-asan
 
-bench: install ## Time graphs on AgentCore and on LangGraph
-	"$(BIN)/python" benchmarks/graphs.py $(ARGS)
+bench: install ## Time AgentCore beside its peers, and draw the chart
+	"$(BIN)/python" benchmarks/compare.py $(ARGS)
+
+docs: install ## Build the manual into build/manual
+	NO_MKDOCS_2_WARNING=1 "$(BIN)/mkdocs" build --strict
+
+api: install ## Add new public names to the snapshot in api/
+	"$(BIN)/python" scripts/check_api.py --update $(ARGS)
 
 install: tools
 	@$(SYNC) </dev/null >&2

@@ -50,6 +50,7 @@ validation:
 nav:
   - Start:
       - AgentCore: index.md
+      - installing.md
       - Python quickstart: quickstart.md
       - C++ quickstart: quickstart-cpp.md
       - The runtime model: runtime.md
