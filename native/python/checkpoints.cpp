@@ -1,5 +1,5 @@
-// Agendas and outcomes as lists that name nodes and keys, so that they outlive a graph's numbering.
-// The fields are those of Agenda and Outcome in agentcore/_journal/entries.py.
+// Agendas and settled tasks as lists that name nodes and keys, so that they outlive a graph's numbering.
+// The fields are those of Agenda, Outcome and TaskEntry in agentcore/_journal/entries.py.
 #include "machine.hpp"
 
 namespace agentcore::python {
@@ -35,20 +35,21 @@ void Machine::restore(py::handle values, py::handle stored, std::uint64_t ordina
   for (const auto [name, value] : values.cast<py::dict>()) {
     if (const std::optional<KeyId> key = key_id(name)) kernel_.state().set(*key, share(value));
   }
-  const auto nodes = [&](const char* field) {
+  const auto [last_ran, triggered, inputs, sends, released, held, joins] = fields_of<7>(stored);
+  const auto nodes = [&](py::handle field) {
     std::vector<NodeId> ids;
-    for (const py::handle name : stored.attr(field)) ids.push_back(program_.node_id(name));
+    for (const py::handle name : field) ids.push_back(program_.node_id(name));
     return ids;
   };
-  Agenda<Value> agenda{.schedule = {nodes("triggered"), nodes("released"), nodes("held"), {}},
-                       .last_ran = nodes("last_ran")};
-  for (const py::handle input : stored.attr("inputs")) agenda.input = share(input);
-  for (const py::handle entry : stored.attr("sends")) {
+  Agenda<Value> agenda{.schedule = {nodes(triggered), nodes(released), nodes(held), {}},
+                       .last_ran = nodes(last_ran)};
+  for (const py::handle input : inputs) agenda.input = share(input);
+  for (const py::handle entry : sends) {
     const auto [send, router, serial] = entry.cast<std::tuple<py::object, py::object, std::uint64_t>>();
     agenda.sends.push_back({program_.node_id(py::object(send.attr(names().node))), send, {}, serial});
     if (!router.is_none()) agenda.sends.back().routed_by = program_.node_id(router);
   }
-  for (const py::handle entry : stored.attr("joins")) {
+  for (const py::handle entry : joins) {
     const auto [sources, target, seen] = entry.cast<std::tuple<py::list, py::str, py::list>>();
     const auto id = program_.blueprint.attr("join_id")(sources, target).cast<JoinId>();
     Schedule::Arrivals& arrivals = agenda.schedule.joins[id];
@@ -83,16 +84,33 @@ py::list Machine::outcome_of(py::handle task) {
   return list_of(writes_of(task), targets, routed, py::bool_(outcome.waits), or_none(outcome.exit));
 }
 
+py::object Machine::entry_of(py::handle task, py::handle is_given) {
+  const Attempt& attempt = attempt_of(task);
+  const Program::Node &planned = program_.nodes[attempt.origin],
+                      &performer = program_.nodes[attempt.performer];
+  const auto entry = [&](py::handle status, const py::object& detail) {
+    const py::object send_index = attempt.send_index ? py::object(py::int_(*attempt.send_index)) : py::none();
+    const py::handle handler = &performer == &planned ? Py_None : performer.stored_name;
+    return list_of(planned.stored_name, send_index, status, detail, handler, is_given);
+  };
+  if (attempt.status == TaskStatus::kDone && performer.action.function)
+    return entry(names().done, outcome_of(task));
+  if (attempt.status == TaskStatus::kPaused)
+    return entry(names().paused, own(PySequence_List(attempt.signal.attr("interrupts").ptr())));
+  if (attempt.status == TaskStatus::kFailed && py::isinstance(attempt.signal, PyExc_Exception))
+    return entry(names().failed, py::repr(attempt.signal));
+  return py::none();
+}
+
 void Machine::add_outcome(Outcome<Value>& outcome, NodeId writer, py::handle source, py::handle task) {
-  const auto [writes, targets, routed, waits, exit] =
-      source.cast<std::tuple<py::object, py::object, py::object, bool, py::object>>();
+  const auto [writes, targets, routed, waits, exit] = fields_of<5>(source);
   for (const py::handle pair : writes) {
     const auto [name, value] = pair.cast<std::pair<py::object, py::object>>();
     add_write(outcome, writer, name, value, task);
   }
   for (const py::handle target : targets) add_target(outcome, target, std::nullopt);
   for (const py::handle send : routed) add_target(outcome, send, writer);
-  outcome.waits = waits;
+  outcome.waits = waits.cast<bool>();
   outcome.exit = unless_none(exit);
 }
 

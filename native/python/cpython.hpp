@@ -4,9 +4,11 @@
 #include <pybind11/pybind11.h>
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <iterator>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <thread>
 
@@ -65,6 +67,18 @@ py::list list_of(const Items&... items) {
   Py_ssize_t index = 0;
   (PyList_SET_ITEM(list.ptr(), index++, py::handle(items).inc_ref().ptr()), ...);
   return list;
+}
+
+// The items of a list or a tuple of that size. pybind11's cast would ask a named tuple for each by a call.
+template <std::size_t size>
+std::array<py::object, size> fields_of(py::handle sequence) {
+  const bool is_plain = PyList_Check(sequence.ptr()) || PyTuple_Check(sequence.ptr());
+  if (!is_plain || PySequence_Fast_GET_SIZE(sequence.ptr()) != size)
+    throw py::type_error("expected a list or a tuple of " + std::to_string(size) + " fields");
+  std::array<py::object, size> fields;
+  std::transform(PySequence_Fast_ITEMS(sequence.ptr()), PySequence_Fast_ITEMS(sequence.ptr()) + size,
+                 fields.begin(), share);
+  return fields;
 }
 
 inline py::object copy_of(py::handle dict) { return own(PyDict_Copy(dict.ptr())); }
@@ -143,16 +157,25 @@ struct Names {
   py::handle metadata_namespace = intern("langgraph_checkpoint_ns");
   py::handle push = intern("__pregel_push");
   py::handle push_triggers = py::make_tuple(push).release();
+  py::handle done = intern("done");
+  py::handle paused = intern("paused");
+  py::handle failed = intern("failed");
   py::handle on_checkpoint = intern("on_checkpoint");
   py::handle on_step = intern("on_step");
   py::handle on_start = intern("on_start");
   py::handle on_settle = intern("on_settle");
   py::handle on_commit = intern("on_commit");
+  py::handle getattr = py::object(py::module_::import("builtins").attr("getattr")).release();
 };
 
 inline const Names& names() {
   static const Names interned;
   return interned;
+}
+
+// Python's own getattr words no AttributeError for a miss, which would cost more than a step.
+inline py::object attribute_or_none(py::handle object, py::handle name) {
+  return call(names().getattr, object, name, py::none());
 }
 
 }  // namespace agentcore::python

@@ -3,8 +3,9 @@
 #include <bit>
 #include <cstdint>
 #include <map>
-#include <string>
+#include <memory>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "journal.hpp"
@@ -15,10 +16,16 @@ namespace {
 // Appends msgpack's forms, always the shortest that fits.
 class Output {
  public:
-  [[nodiscard]] std::string_view view() const { return bytes_; }
-  void reserve(std::size_t size) { bytes_.reserve(size); }
-  void raw(std::string_view bytes) { bytes_.append(bytes); }
-  void tag(std::uint64_t byte) { bytes_.push_back(static_cast<char>(byte)); }
+  [[nodiscard]] std::string_view view() const { return {bytes_.get(), size_}; }
+  void raw(std::string_view bytes) { bytes.copy(extend(bytes.size()), bytes.size()); }
+  void tag(std::uint64_t byte) { *extend(1) = static_cast<char>(byte); }
+
+  PYBIND11_NOINLINE void reserve(std::size_t capacity) {
+    std::unique_ptr<char[]> larger(new char[capacity]);
+    view().copy(larger.get(), size_);
+    bytes_ = std::move(larger);
+    capacity_ = capacity;
+  }
 
   void natural(std::uint64_t value) {
     if (value < 0x80) return tag(value);
@@ -60,9 +67,17 @@ class Output {
   void map_header(std::size_t count) { counted(0x80, 0xde, count); }
 
  private:
-  void tagged(std::uint64_t first, std::uint64_t value, int width) {
-    tag(first);
-    while (width-- > 0) tag(value >> (8 * width));
+  // Where that many more bytes go. Most parts have a few, and std::string would make a call for each part.
+  char* extend(std::size_t count) {
+    if (count > capacity_ - size_) [[unlikely]]
+      reserve(std::max(2 * capacity_, size_ + count + 16));
+    return bytes_.get() + std::exchange(size_, size_ + count);
+  }
+
+  void tagged(std::uint64_t first, std::uint64_t value, std::size_t width) {
+    char* end = extend(1 + width);
+    *end++ = static_cast<char>(first);
+    while (width-- > 0) *end++ = static_cast<char>(value >> (8 * width));
   }
 
   // The forms for 1, 2 and 4 bytes have consecutive tags.
@@ -76,7 +91,8 @@ class Output {
     count <= UINT16_MAX ? tagged(first, count, 2) : tagged(first + 1, count, 4);
   }
 
-  std::string bytes_;
+  std::unique_ptr<char[]> bytes_;
+  std::size_t size_ = 0, capacity_ = 0;
 };
 
 constexpr std::uint8_t kSortedMap = 0, kObject = 1;  // extensions' codes
@@ -110,7 +126,7 @@ class Encoding {
 
   void write_whole(Output& out, const py::object& value, int depth = 0) {
     weigh(value.ptr(), depth);
-    write(out, value, depth);
+    write(out, value.ptr(), depth);
   }
 
  private:
@@ -125,33 +141,39 @@ class Encoding {
                             : PyBytes_CheckExact(value) ? PyBytes_GET_SIZE(value) + 1
                                                         : 4;
     spend(static_cast<std::size_t>(size));
-    if (PyList_CheckExact(value)) {
-      depth = inside(depth);
-      for (Py_ssize_t at = 0; at < PyList_GET_SIZE(value); ++at) weigh(PyList_GET_ITEM(value, at), depth);
-    } else if (PyDict_CheckExact(value)) {
-      depth = inside(depth);
-      PyObject *key, *item;
-      for (Py_ssize_t at = 0; PyDict_Next(value, &at, &key, &item);) {
-        weigh(key, depth);
-        weigh(item, depth);
-      }
+    if (PyList_CheckExact(value) || PyDict_CheckExact(value)) weigh_items(value, inside(depth));
+  }
+
+  PYBIND11_NOINLINE void weigh_items(PyObject* container, int depth) {
+    if (PyList_CheckExact(container)) {
+      for (Py_ssize_t at = 0; at < PyList_GET_SIZE(container); ++at)
+        weigh(PyList_GET_ITEM(container, at), depth);
+      return;
+    }
+    PyObject *key, *item;
+    for (Py_ssize_t at = 0; PyDict_Next(container, &at, &key, &item);) {
+      weigh(key, depth);
+      weigh(item, depth);
     }
   }
 
-  // It holds the value, since a `dump` can run code that lets go of it.
-  void write(Output& out, const py::object& value, int depth) {
-    PyObject* object = value.ptr();
-    if (PyUnicode_CheckExact(object)) return write_text(out, object);
-    if (PyBytes_CheckExact(object)) return out.binary(bytes_in(object));
-    if (object == Py_None) return out.tag(0xc0);
-    if (PyBool_Check(object)) return out.tag(object == Py_True ? 0xc3 : 0xc2);
-    if (PyList_CheckExact(object)) return write_list(out, object, inside(depth));
-    if (PyDict_CheckExact(object)) return write_dict(out, object, inside(depth));
-    if (PyFloat_CheckExact(object)) return out.real(PyFloat_AS_DOUBLE(object));
-    if (!PyLong_CheckExact(object) || !write_integer(out, object)) write_object(out, value);
+  // It only picks the form, and so is small enough to go inside the loops over items.
+  void write(Output& out, PyObject* value, int depth) {
+    if (value == Py_None) return out.tag(0xc0);
+    if (PyBool_Check(value)) return out.tag(value == Py_True ? 0xc3 : 0xc2);
+    if (PyUnicode_CheckExact(value)) return write_text(out, value);
+    if (PyList_CheckExact(value)) return write_list(out, value, inside(depth));
+    write_other(out, value, depth);
   }
 
-  static void write_text(Output& out, PyObject* text) {
+  PYBIND11_NOINLINE void write_other(Output& out, PyObject* value, int depth) {
+    if (PyBytes_CheckExact(value)) return out.binary(bytes_in(value));
+    if (PyFloat_CheckExact(value)) return out.real(PyFloat_AS_DOUBLE(value));
+    if (PyDict_CheckExact(value)) return write_dict(out, value, inside(depth));
+    if (!PyLong_CheckExact(value) || !write_integer(out, value)) write_object(out, share(value));
+  }
+
+  PYBIND11_NOINLINE static void write_text(Output& out, PyObject* text) {
     if (PyUnicode_IS_COMPACT_ASCII(text)) {
       const auto size = static_cast<std::size_t>(PyUnicode_GET_LENGTH(text));
       return out.text({static_cast<const char*>(PyUnicode_DATA(text)), size});
@@ -177,17 +199,20 @@ class Encoding {
     return true;
   }
 
-  void write_list(Output& out, PyObject* list, int depth) {
+  PYBIND11_NOINLINE void write_list(Output& out, PyObject* list, int depth) {
     const Py_ssize_t count = PyList_GET_SIZE(list);
     out.list_header(static_cast<std::size_t>(count));
+    if (count == 0) return;
+    const py::object held = share(list);  // A `dump` can run code that lets go of it.
     for (Py_ssize_t at = 0; at < count; ++at) {
-      write(out, share(PyList_GET_ITEM(list, at)), depth);
+      write(out, PyList_GET_ITEM(list, at), depth);
       expect_unchanged(PyList_GET_SIZE(list) == count);
     }
   }
 
-  void write_dict(Output& out, PyObject* dict, int depth) {
+  PYBIND11_NOINLINE void write_dict(Output& out, PyObject* dict, int depth) {
     const auto count = static_cast<std::size_t>(PyDict_GET_SIZE(dict));
+    const py::object held = share(dict);
     std::vector<Output> pairs;
     if (!rules_.sorts_maps) out.map_header(count);
     std::size_t written = 0;
@@ -196,8 +221,8 @@ class Encoding {
       const py::object item = share(borrowed);
       Output& target = rules_.sorts_maps ? pairs.emplace_back() : out;
       if (rules_.sorts_maps) target.list_header(2);
-      write(target, share(key), depth);
-      write(target, item, depth);
+      write(target, key, depth);
+      write(target, item.ptr(), depth);
     }
     expect_unchanged(written == count);
     if (!rules_.sorts_maps) return;
@@ -220,7 +245,7 @@ class Encoding {
   }
 
   // Objects that share their parts would double the work at each depth, so each is encoded once.
-  void write_object(Output& out, const py::object& value) {
+  PYBIND11_NOINLINE void write_object(Output& out, const py::object& value) {
     if (object_depth_ == rules_.max_object_depth) refuse("objects");
     const auto [known, is_new] = known_.try_emplace({value.ptr(), object_depth_}, Known{value, {}});
     Output& payload = known->second.payload;

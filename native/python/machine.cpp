@@ -43,7 +43,7 @@ void Machine::listen(py::handle listener) {
   const std::array hooks{names().on_checkpoint, names().on_step, names().on_start, names().on_settle,
                          names().on_commit};
   for (std::size_t hook = 0; hook < hooks.size(); ++hook) {
-    py::object method = py::getattr(listener, hooks[hook], py::none());
+    py::object method = attribute_or_none(listener, hooks[hook]);
     if (!method.is_none()) listeners_[hook].push_back(std::move(method));
   }
 }

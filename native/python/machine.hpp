@@ -76,6 +76,7 @@ class Machine final : Host<Value> {
   py::list agenda() const;
   py::list writes_of(py::handle task);
   py::list outcome_of(py::handle task);
+  py::object entry_of(py::handle task, py::handle is_given);
 
  private:
   enum Hook : std::size_t { kOnCheckpoint, kOnStep, kOnStart, kOnSettle, kOnCommit, kHookCount };

@@ -58,6 +58,7 @@ void bind_machine(py::module_& module) {
                                   Type::method<&Machine::update_of>("update_of"),
                                   Type::method<&Machine::writes_of>("writes_of"),
                                   Type::method<&Machine::outcome_of>("outcome_of"),
+                                  Type::method<&Machine::entry_of>("entry_of"),
                                   Type::method<&Machine::count_subgraph>("count_subgraph"),
                                   Type::method<&Machine::branch>("branch"),
                                   Type::method<&Machine::position>("position"),

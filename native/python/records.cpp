@@ -2,6 +2,7 @@
 #include <cstdint>
 #include <initializer_list>
 #include <string_view>
+#include <tuple>
 
 #include "journal.hpp"
 
@@ -46,9 +47,7 @@ class Chain {
       records.append(record_of({py::int_(sequence), space, checkpoint, kind, body, previous, head}));
     };
     for (const py::handle each : py::tuple(drafts)) {
-      const py::tuple draft(share(each));
-      with_arguments<py::handle, py::handle, py::handle, py::handle>(PySequence_Fast_ITEMS(draft.ptr()),
-                                                                     py::ssize_t_cast(draft.size()), add);
+      std::apply(add, fields_of<4>(each));
     }
     return records;
   }

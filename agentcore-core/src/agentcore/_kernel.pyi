@@ -5,7 +5,7 @@ from contextvars import Context, ContextVar
 from typing import Any, Final, final
 
 from agentcore._controls import Send
-from agentcore._journal.entries import Agenda, Outcome
+from agentcore._journal.entries import Outcome
 from agentcore._journal.log import Draft
 from agentcore._journal.records import Record
 from agentcore._runtime.blueprint import Blueprint, Node
@@ -80,14 +80,14 @@ class Machine:
     def restore(
         self,
         values: Mapping[str, Any],
-        agenda: Agenda,
+        agenda: Sequence[Any],
         ordinal: int,
         step: int,
         lineage: bytes | None,
         newest: int,
         /,
     ) -> None:
-        """With no lineage, it keeps the one that derives from its caller."""
+        """`agenda` has an Agenda's fields. With no lineage, it keeps the one that derives from its caller."""
     def recall(self, task: Task, performer: str, outcome: Sequence[Any], /) -> None: ...
     def configure(
         self, step_limit: int, concurrency: int, config_variable: ContextVar[Any] | None, /
@@ -141,6 +141,8 @@ class Machine:
         """Its writes as a dict. None if a key is hidden, overwritten, written twice or the whole state."""
     def writes_of(self, task: Task, /) -> list[Any]: ...
     def outcome_of(self, task: Task, /) -> list[Any]: ...
+    def entry_of(self, task: Task, is_given: bool, /) -> list[Any] | None:
+        """The fields of its TaskEntry. The start node and a stopped task get none: they simply run again."""
     def branch(self, task: Task, label: str, /) -> Task:
         """A part of the task with an identity of its own, such as one of its effects."""
     def step_size(self) -> int: ...

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, TypeAlias
 
-from agentcore import _kernel
 from agentcore._agent.approvals import Approval, Decision
 from agentcore._agent.calling import effect_key, result_message
 from agentcore._agent.errands import ERRAND_KEY, Errand
@@ -17,7 +16,7 @@ from agentcore._agent.state import MODEL, TOOLS
 from agentcore._agent.teams import Team
 from agentcore._contract.messages import Message, ToolCall, as_message
 from agentcore._journal.history import Trail
-from agentcore._runtime.placement import origin_of
+from agentcore._journal.ids import checkpoint_id
 from agentcore._runtime.settings import HEAD_KEY
 from agentcore.errors import ResumeError, ThreadBusyError
 from agentcore.graph import CompiledStateGraph
@@ -52,7 +51,7 @@ class Thread:
         values = self.values
         stretches = [values.get("messages", ())]
         while archive := values.get("agent_archive"):
-            id = _kernel.checkpoint_id(origin_of(self.name, ""), archive["checkpoint"])
+            id = checkpoint_id(self.name, "", archive["checkpoint"])
             values = self._read(checkpoint_id=id).values  # Empty, if the thread was pruned since.
             stretches.append(values.get("messages", ())[: archive["count"]])
         # A protected message is in several: it takes its first place, and its last version.

@@ -33,10 +33,12 @@ class Database:
 
     `source` is a path, or a sqlite3 or aiosqlite connection. A connection to a file only lends its path,
     so that the caller's transactions and thread stay theirs; and only such a file may hold other tables.
-    `part` names the format, so that several can share a file.
+    `part` names the format, so that several can share a file. `page_size` is that of a file that is new.
     """
 
-    def __init__(self, source: Any, *, part: str, version: int, schema: Sequence[str]) -> None:
+    def __init__(
+        self, source: Any, *, part: str, version: int, schema: Sequence[str], page_size: int = 4096
+    ) -> None:
         self.lock = threading.RLock()
         self._format = (part, version, schema)
         self._is_lent = not isinstance(source, (str, os.PathLike))
@@ -58,7 +60,7 @@ class Database:
                     os.close(os.open(self.path, os.O_CREAT | os.O_WRONLY, 0o600))
             with self.lock:
                 try:
-                    self._prepare()
+                    self._prepare(page_size)
                 except BaseException:
                     self.close()
                     raise
@@ -115,7 +117,7 @@ class Database:
             connection.execute("PRAGMA synchronous = NORMAL")
         return connection
 
-    def _prepare(self) -> None:
+    def _prepare(self, page_size: int) -> None:
         part, version, schema = self._format
         # Processes that open a new file at once can be told "locked" despite the busy timeout.
         deadline = time.monotonic() + _BUSY_SECONDS
@@ -123,6 +125,7 @@ class Database:
             try:
                 if self._has_part():
                     return
+                self.connection.execute(f"PRAGMA page_size = {page_size}")
                 self.connection.execute("PRAGMA journal_mode = WAL")
                 with self.transaction() as connection:
                     if not self._has_part():

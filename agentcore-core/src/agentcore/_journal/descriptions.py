@@ -7,7 +7,8 @@ from datetime import datetime, timedelta, timezone
 from itertools import islice
 from typing import Any
 
-from agentcore._journal.history import Saved, Trail, ordinal_of
+from agentcore._journal.history import Saved, Trail
+from agentcore._journal.ids import ordinal_of
 
 _EPOCH = datetime.fromtimestamp(0, timezone.utc)
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from functools import cache, cached_property, partial
 from typing import Any
 
-from agentcore import _kernel
 from agentcore._controls import Interrupt
 from agentcore._journal import entries
 from agentcore._journal.codec import decode, skim
 from agentcore._journal.entries import Agenda, Caller, CheckpointEntry, EffectEntry, Outcome, TaskEntry
+from agentcore._journal.ids import checkpoint_id, ordinal_of
 from agentcore._journal.images import Image, is_abridged
 from agentcore._journal.records import Record, check
 from agentcore._journal.shapes import malformed, well_formed
@@ -183,12 +183,26 @@ class Trail:
     """A namespace's checkpoints, newest first. It reads only as far back as it is asked to."""
 
     def __init__(
-        self, storage: Storage, thread: str, namespace: str, upto: int | None = None, *, lenient: bool = False
+        self,
+        storage: Storage,
+        thread: str,
+        namespace: str,
+        upto: int | None = None,
+        *,
+        lenient: bool = False,
+        last: Record | None = None,
     ) -> None:
-        """With `lenient`, an object whose class is not imported reads as a StoredObject."""
+        """With `lenient`, an object whose class is not imported reads as a StoredObject.
+
+        `last` is the thread's last record, if that is at hand. A finished run leaves its newest checkpoint
+        there, and then the next needs no scan.
+        """
         self.is_lenient = lenient
         self.storage, self.thread, self.namespace = storage, thread, namespace
-        self._records = storage.scan_records(thread, namespace, upto)
+        if last and last.kind == entries.CHECKPOINT and last.namespace == namespace and upto is None:
+            self._records = _scan_from(last, storage, thread)
+        else:
+            self._records = storage.scan_records(thread, namespace, upto)
         self._read: list[Saved] = []
         self._by_ordinal: dict[int, Saved] = {}
         self._orphans: dict[int, list[Saved]] = {}
@@ -220,7 +234,7 @@ class Trail:
         return saved if saved and saved.id == checkpoint_id else None
 
     def checkpoint_id(self, ordinal: int) -> str:
-        return _kernel.checkpoint_id(f"{self.thread}\0{self.namespace}", ordinal)
+        return checkpoint_id(self.thread, self.namespace, ordinal)
 
     def _read_next(self) -> bool:
         notes: list[Record] = []
@@ -237,6 +251,13 @@ class Trail:
         return False
 
 
+def _scan_from(newest: Record, storage: Storage, thread: str) -> Iterator[Record]:
+    yield newest
+    for record in storage.scan_records(thread, newest.namespace, newest.checkpoint):
+        if record.sequence < newest.sequence or record.checkpoint < newest.checkpoint:
+            yield record
+
+
 def session_head(trail: Trail, gap: Sequence[int] | None) -> Saved | None:
     """A session's newest checkpoint that the root's branch has not left behind. `gap` is its latest."""
     for saved in trail:
@@ -246,11 +267,3 @@ def session_head(trail: Trail, gap: Sequence[int] | None) -> Saved | None:
         if not gap or made_at is None or made_at > gap[1]:
             return saved
     return None
-
-
-def ordinal_of(checkpoint_id: str) -> int:
-    """0 for text that is no checkpoint id."""
-    try:
-        return int(checkpoint_id[:8] + checkpoint_id[9:13], 16)
-    except (ValueError, TypeError):
-        return 0

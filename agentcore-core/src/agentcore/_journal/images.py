@@ -121,10 +121,14 @@ class Image:
         """
         delta: dict[str, Change] = {}
         keys = self._keys
+        new: _Stored
+        change: Change
         for key, value in values.items():
             old = keys.get(key, b"")
             try:
-                if type(value) is KnowledgeBase:
+                if type(value) in _SMALL:
+                    new = change = encode(value)
+                elif type(value) is KnowledgeBase:
                     new, change = _advance_knowledge(old, value)
                 else:
                     new, change = _advance(old or (base._keys.get(key, b"") if base else b""), value)

@@ -45,8 +45,6 @@ def check_not_dispatched(info: ThreadInfo | None) -> None:
 
 
 class Log:
-    _sequence, _head = 0, GENESIS
-
     def __init__(
         self,
         storage: Storage,
@@ -70,6 +68,7 @@ class Log:
         self.metadata: Mapping[str, Scalar] = {}
         """For the index."""
         self._is_locked = self._has_appended = False
+        self._follow(None)
         try:
             self._is_locked = storage.try_lock(thread)
             if not self._is_locked:
@@ -96,10 +95,10 @@ class Log:
             if not self._has_appended:
                 self._describe("running")
                 self._has_appended = True
-            records = self._chain(drafts)
+            records = link(self._sequence, self._head, drafts)
             if not self.storage.append_records(self.thread, records, durable=durable):
                 raise self._busy()
-            self._sequence, self._head = records[-1].sequence, records[-1].digest
+            self._sequence, self._head = self._sequence + len(records), records[-1].digest
             return records
 
     def replace(self, drafts: Iterable[Draft]) -> None:
@@ -136,8 +135,13 @@ class Log:
                     del _writers[self._key]
 
     def _read_head(self) -> None:
-        if last := self.storage.last_record(self.thread):
-            self._sequence, self._head = last.sequence, check(last, self.thread).digest
+        last = self.storage.last_record(self.thread)
+        self._follow(last and check(last, self.thread))
+
+    def _follow(self, last: Record | None) -> None:
+        self.last_read = last
+        """The thread's last record when the log looked, before any that it has added since."""
+        self._sequence, self._head = (last.sequence, last.digest) if last else (0, GENESIS)
 
     def _chain(self, drafts: Iterable[Draft]) -> list[Record]:
         return link(self._sequence, self._head, drafts)

@@ -11,7 +11,7 @@ import copy
 import threading
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from agentcore._journal.entries import Agenda, Caller
+from agentcore._journal.entries import Caller
 from agentcore._journal.images import Image
 from agentcore._journal.log import Log
 from agentcore._kernel import SOURCES, Machine
@@ -32,7 +32,7 @@ class _Call(NamedTuple):
 
     def restore(self, machine: Machine, *, keeps_lineage: bool) -> None:
         ordinal, step, line = self.run.machine.position()
-        agenda = Agenda(*self.run.machine.agenda())
+        agenda = self.run.machine.agenda()
         machine.restore(self.image.values(), agenda, ordinal, step, line if keeps_lineage else None, ordinal)
 
 

@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any
 from agentcore import _kernel
 from agentcore._journal import descriptions
 from agentcore._journal.entries import Outcome
-from agentcore._journal.history import Saved, Trail, ordinal_of
+from agentcore._journal.history import Saved, Trail
+from agentcore._journal.ids import ordinal_of, origin_of
 from agentcore._kernel import Machine, Task
 from agentcore._runtime import settings as configs
 from agentcore._runtime.blueprint import ROOT, Executable
 from agentcore._runtime.opening import recall, restore
-from agentcore._runtime.placement import origin_of, session_namespace
+from agentcore._runtime.placement import session_namespace
 from agentcore._runtime.reporter import as_result, subgraph_address
 from agentcore._runtime.settings import Config
 from agentcore._runtime.snapshots import PregelTask, StateSnapshot

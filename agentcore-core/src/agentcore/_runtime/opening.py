@@ -28,12 +28,14 @@ if TYPE_CHECKING:
 
 def open_run(run: Run, saver: BaseCheckpointSaver, input: Any) -> None:
     """Leaves the machine ready to advance."""
-    ledger = run.ledger
+    ledger, last = run.ledger, None
     if run.caller is None:
         ledger.log = Log(saver, run.thread_id, run.give_way)
+        last = ledger.log.last_read
     elif any(task.attempt > 1 for task in lineage(run.caller)):
         catch_up(run.caller)  # What an earlier attempt's subgraphs did must be there to find.
-    trail, addressed = Trail(saver, run.thread_id, run.namespace), ledger.addressed.pop(run.namespace, None)
+    trail = Trail(saver, run.thread_id, run.namespace, last=last)
+    addressed = ledger.addressed.pop(run.namespace, None)
     if run.is_session and not addressed:
         root = lineage(run.caller)[-1].run.recorder
         saved = session_head(trail, root.gap if root else None)

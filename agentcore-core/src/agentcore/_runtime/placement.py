@@ -31,10 +31,6 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=lambda: _process_id.append(os.urandom(10).hex()))
 
 
-def origin_of(thread: str, namespace: str) -> str:
-    return f"{thread}\0{namespace}"
-
-
 def session_namespace(namespace: str) -> str:
     """Without the ids of tasks, a namespace is the same for every call."""
     return _TASK_ID.sub("", namespace)

@@ -7,12 +7,12 @@ import time
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from agentcore import _kernel
 from agentcore._journal import entries
 from agentcore._journal.codec import encode
 from agentcore._journal.entries import Agenda, Caller, Outcome, TaskEntry
+from agentcore._journal.ids import checkpoint_id
 from agentcore._journal.images import WORTH_SPLICING, Image
-from agentcore._kernel import SOURCES, TASK_DONE, TASK_FAILED, TASK_PAUSED, Task
+from agentcore._kernel import SOURCES, TASK_DONE, Task
 from agentcore._runtime.proof import NOTHING_COMMITTED, Prover, refusal
 from agentcore._runtime.scope import lineage
 from agentcore._runtime.settings import checkpoint_metadata
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 _Fields = list[Any]
 """Those of a TaskEntry, as they are stored."""
+_UNSAVED = "The checkpoint could not be saved."
 
 
 class Recorder:
@@ -40,7 +41,7 @@ class Recorder:
     ) -> None:
         """`gap` is the steps that the run leaves behind, if it does not go on from the head."""
         self._machine, self._blueprint, self._log = run.machine, run.graph._blueprint, log
-        self._namespace, self._origin = run.namespace, run.origin
+        self._namespace = run.namespace
         self._ledger = None if run.caller else run.ledger
         self._is_eager, self._is_strict = durability != "exit", durability == "sync"
         self.metadata = checkpoint_metadata(run.settings)
@@ -75,7 +76,8 @@ class Recorder:
         self._unsaved_tasks: list[_Fields] = []
         self._ended_below: list[Recorder] = []
         """Of the step's subgraphs that have ended unsaved. They matter only if the step does not commit."""
-        self._is_sound, self._failure = True, "The checkpoint could not be saved."
+        self._failure: str | None = None
+        """Why the image is ahead of the log, while it is."""
         self._machine.listen(self)
         if not run.namespace:
             self._machine.listen(self.prover)
@@ -98,7 +100,7 @@ class Recorder:
             self._ledger.end_step()
 
     def on_settle(self, task: Task) -> None:
-        entry = self._entry(task, is_given=task.scope is not None and task.scope.is_given)
+        entry = self._machine.entry_of(task, task.scope is not None and task.scope.is_given)
         if entry is None or (self.is_editing and task.status != TASK_DONE):
             return
         if self.is_editing or (task.status == TASK_DONE and self._machine.step_size() == 1):
@@ -112,11 +114,11 @@ class Recorder:
 
     def adopt_settled_tasks(self, *, are_given: bool = False) -> None:
         """Take in the tasks that settled while nobody listened."""
-        settled = (self._entry(task, is_given=are_given) for task in self._machine.tasks())
+        settled = (self._machine.entry_of(task, are_given) for task in self._machine.tasks())
         self._unsaved_tasks += filter(None, settled)
 
     def note(self, notes: Iterable[tuple[int, Sequence[Any]]], *, durable: bool = False) -> None:
-        if not self._is_sound:  # Nothing would find the note again.
+        if self._failure:  # Nothing would find the note again.
             raise JournalError(f"{self._failure} So nothing can be recorded in this step.")
         self._append(
             [(self._namespace, self.ordinal, kind, encode([*fields])) for kind, fields in notes], durable
@@ -134,11 +136,11 @@ class Recorder:
     def _write_unsaved(self) -> None:
         with self._log.lock:
             position = self._machine.position()
-            if position[0] > self._saved_ordinal and self._is_sound and not self.is_editing:
+            if position[0] > self._saved_ordinal and not self._failure and not self.is_editing:
                 self.ordinal = position[0]
                 self._save(position, self._machine.read(self._blueprint.stored_view, False), None)
             tasks, self._unsaved_tasks = self._unsaved_tasks, []
-            if tasks and self._is_sound and not self.is_editing:
+            if tasks and not self._failure and not self.is_editing:
                 self._append([*map(self._task_draft, tasks)])
             while self._ended_below:
                 self._ended_below.pop()._write_unsaved()
@@ -154,11 +156,11 @@ class Recorder:
             self._above._ended_below.append(self)
             return
         self.catch_up()
-        if self._is_sound and self._digest and is_lasting:
+        if not self._failure and self._digest and is_lasting:
             self._log.storage._images.put(self._digest, self.image, replacing=self._first_digest)
 
     def checkpoint_id(self, ordinal: int) -> str:
-        return _kernel.checkpoint_id(self._origin, ordinal)
+        return checkpoint_id(self._log.thread, self._namespace, ordinal)
 
     def _keep_opening(self) -> None:
         """A replay needs the input or the command, though its checkpoint will not be saved."""
@@ -166,11 +168,11 @@ class Recorder:
         try:
             self._unsaved_opening = [self.source, *map(encode, inputs)]
         except UnstorableValueError as error:
-            self._is_sound = False
+            self._failure = _UNSAVED
             raise _refusal(error, None, inputs) from None
 
     def _save(self, position: tuple[int, int, bytes], values: dict[str, Any], task: _Fields | None) -> None:
-        image, self._is_sound = self.image, False  # Until the record is in, the image is ahead of the log.
+        image, self._failure = self.image, _UNSAVED
         ordinal, step, line = position
         agenda = self._machine.agenda()
         inputs, sends = agenda[2], agenda[3]
@@ -211,25 +213,10 @@ class Recorder:
         try:
             self._digest = self._log.append((draft,), durable=self._is_strict)[0].digest
         except JournalError as error:
-            self._failure = str(error)
+            self._failure = str(error) or _UNSAVED
             raise
         image.replay_cost += len(body)
-        self._saved_ordinal, self._unsaved_opening, self._is_sound = ordinal, None, True
-
-    def _entry(self, task: Task, *, is_given: bool) -> _Fields | None:
-        """The start node and a stopped task get none: they simply run again."""
-        detail: Any
-        if task.status == TASK_DONE and task.node.action:
-            status, detail = "done", self._machine.outcome_of(task)
-        elif task.status == TASK_PAUSED:
-            status, detail = "paused", list(task.signal.interrupts)
-        elif task.status == TASK_FAILED and isinstance(error := task.signal, Exception):
-            status, detail = "failed", repr(error)
-        else:
-            return None
-        planned = self._blueprint.nodes[task.origin]
-        handler = None if task.node is planned else task.node.stored_name
-        return [planned.stored_name, task.send_index, status, detail, handler, is_given]
+        self._saved_ordinal, self._unsaved_opening, self._failure = ordinal, None, None
 
     def _abridged(self, fields: _Fields) -> _Fields:
         if self.image.size < WORTH_SPLICING or (task := TaskEntry(*fields)).status != "done":

@@ -12,10 +12,11 @@ from agentcore import _kernel
 from agentcore._contract.observing import Observer, current_span, watched_by
 from agentcore._controls import Command, Interrupt
 from agentcore._journal import entries
+from agentcore._journal.ids import origin_of
 from agentcore._kernel import Machine, Task, current_task
 from agentcore._runtime.crew import Crew
 from agentcore._runtime.ledger import Ledger
-from agentcore._runtime.placement import Placement, find_caller, origin_of
+from agentcore._runtime.placement import Placement, find_caller
 from agentcore._runtime.scope import lineage
 from agentcore._runtime.settings import Config, without_address
 from agentcore._runtime.watching import RunWatcher
@@ -58,6 +59,14 @@ class Companion(Protocol):
 
 class Run(Placement):
     """Make one, `open` it, let a driver advance its machine, and end it with `conclude` or `abort`."""
+
+    # What every run sets. Past thirty attributes, CPython would give each run a dict to build and search.
+    __slots__ = (
+        *("graph", "settings", "thread_id", "namespace", "origin", "context", "store", "cache", "saver"),
+        *("durability", "streams", "is_replay", "backlog", "caller", "call", "input", "machine", "stop"),
+        *("is_open", "has_resumed", "interrupts", "breakpoints", "recorder", "reporters", "observers"),
+        *("watcher", "handover", "is_unrecorded", "steps_taken"),
+    )
 
     # What most runs neither set nor read.
     companion: Companion | None = None

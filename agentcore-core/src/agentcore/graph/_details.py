@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from agentcore import _kernel
+from agentcore._journal import ids
 from agentcore._runtime import sync_driver
 from agentcore._runtime.run import Run
 from agentcore._runtime.settings import Config, merge
@@ -57,19 +58,19 @@ class Detailed(Runnable):
         )
 
     def _config_to_resume(self, checkpoint_id: str, config: Config | None) -> Config:
-        from agentcore._journal.history import Trail, ordinal_of
+        from agentcore._journal.history import Trail
 
         saver = (
             self.checkpointer if self.checkpointer and self.checkpointer is not True else self._holding.saver
         )
         given = merge({"configurable": {}}, config)["configurable"].get("thread_id")
-        ordinal = ordinal_of(checkpoint_id)
+        ordinal = ids.ordinal_of(checkpoint_id)
         for thread in (
             [str(given)]
             if given is not None and self.checkpointer
             else (info.id for info in saver.find_threads(status="paused"))
         ):
-            if _kernel.checkpoint_id(f"{thread}\0", ordinal) == checkpoint_id:
+            if ids.checkpoint_id(thread, "", ordinal) == checkpoint_id:
                 head = Trail(saver, thread, "").newest()
                 if head and head.ordinal == ordinal:
                     return merge(config or {}, {"configurable": {"thread_id": thread}})

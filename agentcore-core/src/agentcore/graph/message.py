@@ -46,8 +46,7 @@ def add_messages(left: Any = None, right: Any = None, *, format: str | None = No
     if type(left) is type(right) is list and _are_new(right, left):
         merged = left + right
     else:
-        added, merged = _as_messages(right), _as_messages(left)
-        merged = merged + added if _are_new(added, merged) else _merge(merged, added)
+        merged = _combine(left, _as_messages(right))
     return _reformat(merged, format) if format else merged
 
 
@@ -66,6 +65,13 @@ def _are_new(added: list[Any], old: list[Any]) -> bool:
             return False
         ids.add(message.id)
     return len(ids) == len(added) and have_other_ids(old, _is_whole, ids)
+
+
+def _combine(left: Any, added: list[Any]) -> list[Any]:
+    if type(left) is list and _are_new(added, left):  # One look at a long conversation, not two.
+        return left + added
+    old = _as_messages(left)
+    return old + added if _are_new(added, old) else _merge(old, added)
 
 
 def _merge(old: list[Any], added: list[Any]) -> list[Any]:

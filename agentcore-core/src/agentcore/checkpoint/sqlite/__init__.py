@@ -23,6 +23,8 @@ __all__ = ["SqliteSaver"]
 # A commit writes a page of each tree that it touches, and that is most of a step's cost. So the table is its
 # own index by thread and sequence: a row's id is a number for its thread, and then 32 bits of sequence.
 _LAST_SEQUENCE = (1 << 32) - 1
+# With the usual 4096, a turn of a chat would write three times the bytes. Only a large record would gain.
+_PAGE_SIZE = 1024
 _SCHEMA = (
     f"""CREATE TABLE agentcore_records (
         id INTEGER PRIMARY KEY, thread TEXT NOT NULL, sequence INTEGER NOT NULL, namespace TEXT NOT NULL,
@@ -78,7 +80,9 @@ class SqliteSaver(BaseCheckpointSaver):
     """Takes a path, or a sqlite3 or aiosqlite connection. As a context manager, it closes at the end."""
 
     def __init__(self, conn: str | os.PathLike[str] | sqlite3.Connection | Any) -> None:
-        self._database = Database(conn, part="journal", version=FORMAT_VERSION, schema=_SCHEMA)
+        self._database = Database(
+            conn, part="journal", version=FORMAT_VERSION, schema=_SCHEMA, page_size=_PAGE_SIZE
+        )
         self._lock_path = self._database.path and f"{self._database.path}-lock"
         self._syncs: sqlite3.Connection | None = None  # The connection, while it is set to fsync commits.
 
