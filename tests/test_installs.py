@@ -122,7 +122,6 @@ def test_a_plugin_declares_all_that_it_imports(plugin, environment, core_wheel):
     environment.run("pip", "install", core_wheel, *prompts, PLUGINS / plugin)
     program = f"""
 import importlib, pkgutil
-import agentcore.asgi  # Commands that serve no HTTP, such as `worker`, use its `load` too.
 import agentcore_{plugin} as plugin
 for module in pkgutil.walk_packages(plugin.__path__, "agentcore_{plugin}."):
     if not module.name.endswith("__main__"):

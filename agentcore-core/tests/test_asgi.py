@@ -1,4 +1,4 @@
-"""The guard, flags, token, runner and loader that the servers share."""
+"""The guard, flags, token and runner that the servers share."""
 
 import argparse
 import os
@@ -149,38 +149,6 @@ def test_a_bad_token_file_is_named_and_not_quoted(tmp_path, text, mode, cause):
     with pytest.raises(SettingError, match=cause) as caught:
         asgi.read_token(file)
     assert "hush" not in str(caught.value).replace(str(file), "")
-
-
-@pytest.fixture
-def folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", list(sys.path))
-    (tmp_path / "asgi_shop.py").write_text("print('hi')\nagent = 3 + 4j\n")
-    (tmp_path / "asgi_broken.py").write_text("\nimport asgi_absent\n")
-    (tmp_path / "os.py").write_text("agent = 1\n")
-    yield
-    sys.modules.pop("asgi_shop", None)
-
-
-def test_an_object_loads_from_a_module_or_a_file(folder, capsys):
-    assert (asgi.load("asgi_shop:agent.imag"), asgi.load("./asgi_shop.py:agent")) == (4, 3 + 4j)
-    assert capsys.readouterr() == ("", "hi\n")
-
-
-@pytest.mark.parametrize(
-    ("target", "cause"),
-    [
-        ("asgi_shop", "MODULE:ATTRIBUTE"),
-        ("asgi_absent:agent", "no module asgi_absent"),
-        ("asgi_absent.py:agent", "no file"),
-        ("asgi_shop:agnet", "Did you mean agent"),
-        ("asgi_broken:agent", "asgi_broken, line 2: ModuleNotFoundError"),
-        ("os.py:agent", "Rename os.py"),
-    ],
-)
-def test_a_target_that_does_not_load_names_the_cause(folder, target, cause):
-    with pytest.raises(SettingError, match=cause):
-        asgi.load(target)
 
 
 def test_a_port_that_is_taken_is_a_clear_error():

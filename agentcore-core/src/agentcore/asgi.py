@@ -6,15 +6,14 @@ A whole command:
     parser.add_argument("agent")
     asgi.add_flags(parser, port=8000, token_variable="SHOP_TOKEN")
     flags = parser.parse_args(arguments)
-    app = build_app(asgi.load(flags.agent))
+    app = build_app(commands.load(flags.agent))
     token = asgi.find_token("SHOP_TOKEN", flags.token_file)
     asgi.run(asgi.Guard(app, token=token, **asgi.guard_settings(flags)), flags.host, flags.port)
 """
 
 from ._asgi.flags import add_flags, guard_settings
 from ._asgi.guard import Guard, GuardSettings
-from ._asgi.loading import load
 from ._asgi.running import run
 from ._asgi.tokens import find_token, read_token
 
-__all__ = ["Guard", "GuardSettings", "add_flags", "find_token", "guard_settings", "load", "read_token", "run"]
+__all__ = ["Guard", "GuardSettings", "add_flags", "find_token", "guard_settings", "read_token", "run"]

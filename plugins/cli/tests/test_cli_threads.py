@@ -174,7 +174,7 @@ def test_langgraphs_threads_are_imported_and_the_rest_listed(run, threads):
         (["export", "t", "app.db", "--db", "app.db"], "it exists"),
         (["export", "t", "app.db", "--overwrite", "--db", "app.db"], "it is a database"),
         (["list", "--db", "postgresql+psycopg://ann:hunter2@/db"], "looks like a server's address"),
-        (["import", "app.py", "--db", "dbname=db password=hunter2"], "looks like a server's address"),
+        (["show", "t", "--db", "dbname=db password=hunter2"], "looks like a server's address"),
         (["export", "t", "typo/t.jsonl", "--db", "app.db"], "No such file or directory"),
         (["reconcile", "t", "transfer", "--done", "null", "--db", "app.db"], "It has none"),
         (["replay", "t", "app"], "MODULE:ATTRIBUTE"),

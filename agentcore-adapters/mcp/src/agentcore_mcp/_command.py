@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack, redirect_stdout
 from typing import Any
 
-from agentcore import SettingError, Toolset, asgi, default_registry
+from agentcore import SettingError, Toolset, commands, default_registry
 
 from ._entry import serve
 
@@ -49,17 +49,15 @@ def _parser() -> argparse.ArgumentParser:
     names: dict[str, Any] = {"action": "append", "default": [], "metavar": "TOOL"}
     add("--only", **names, help="serve this tool, and none that is not named so")
     add("--allow", **names, help="let this tool run without approval")
-    pairs: dict[str, Any] = {"action": "append", "default": [], "metavar": "KEY=VALUE", "type": _pair}
+    pairs: dict[str, Any] = {
+        "action": "append",
+        "default": [],
+        "metavar": "KEY=VALUE",
+        "type": commands.key_value,
+    }
     add("--option", **pairs, help="a setting for the specs")
     add("--context", **pairs, help="an entry of each call's context")
     return parser
-
-
-def _pair(text: str) -> tuple[str, str]:
-    key, equals, value = text.partition("=")
-    if not (key and equals):
-        raise argparse.ArgumentTypeError("write it as KEY=VALUE")
-    return key, value
 
 
 def _load(source: str, settings: dict[str, str]) -> Any:
@@ -70,5 +68,5 @@ def _load(source: str, settings: dict[str, str]) -> Any:
         raise SettingError(f"Say which tools of the file to serve, as in {source}:tools.")
     if not (place and is_python):
         return default_registry.tools.build(source, **settings)
-    found = asgi.load(source)
+    found = commands.load(source)
     return Toolset(found) if isinstance(found, list | tuple) else found

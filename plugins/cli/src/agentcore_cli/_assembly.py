@@ -24,7 +24,7 @@ from agentcore import (
     default_registry,
     load_prompt,
 )
-from agentcore_cli._database import checkpointer_spec
+from agentcore.commands import checkpointer_spec
 from agentcore_cli._input import checked
 from agentcore_cli._output import diverted_prints, notify
 from agentcore_cli._tool_files import toolset_from

@@ -9,8 +9,8 @@ from contextlib import closing
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from agentcore import AgentCoreError
-from agentcore_cli._database import DB_HELP
-from agentcore_cli._input import checked, has_terminal, json_object, non_empty, pair, piped_lines
+from agentcore.commands import key_value
+from agentcore_cli._input import DB_HELP, checked, has_terminal, json_object, non_empty, piped_lines
 from agentcore_cli._output import Status, can_draw_on, notify
 
 if TYPE_CHECKING:
@@ -119,12 +119,12 @@ def _parser(kind: type[argparse.ArgumentParser]) -> argparse.ArgumentParser:
         metavar="SPEC",
         help="such as openai:MODEL (default: the prompt's, AGENTCORE_MODEL, local:). More are fallbacks",
     )
-    add_repeatable("--option", metavar="KEY=VALUE", type=pair, help="a setting of the model")
+    add_repeatable("--option", metavar="KEY=VALUE", type=key_value, help="a setting of the model")
     add("--window", metavar="TOKENS", type=_tokens, help="drop the oldest messages past this size; 0: never")
     prompt = parser.add_mutually_exclusive_group().add_argument
     prompt("--system", metavar="TEXT", help="the system prompt, which may have {variables}")
     prompt("--prompt", metavar="FILE", type=non_empty, help="a prompt file, or the name of a plugin's prompt")
-    add_repeatable("--var", metavar="KEY=VALUE", type=pair, help="a variable of the prompt")
+    add_repeatable("--var", metavar="KEY=VALUE", type=key_value, help="a variable of the prompt")
     add_repeatable("--tool", metavar="SPEC", help="such as sqlite:shop.db, FILE.py or FILE.py:NAME")
     add_repeatable("--attach", metavar="FILE", help="a file or URL to send with the first message")
     add("--thread", metavar="NAME", type=non_empty, help="save the chat under this name, or continue it")

@@ -11,6 +11,8 @@ from typing import Any, cast
 
 from agentcore import AgentCoreError
 
+DB_HELP = "the threads' SQLite file, or a checkpointer's spec (default: one file per user)"
+
 
 def has_terminal() -> bool:
     return sys.stdin is not None and sys.stdin.isatty()
@@ -51,13 +53,6 @@ def checked(message: str) -> str:
     if "\0" in message:
         raise _not_text()
     return message
-
-
-def pair(argument: str) -> tuple[str, str]:
-    key, equals, value = argument.partition("=")
-    if not (key.strip() and equals):
-        raise argparse.ArgumentTypeError("write it as KEY=VALUE")  # Without the text, which may be a key.
-    return key.strip(), checked(value)
 
 
 def json_object(text: str) -> dict[str, Any]:

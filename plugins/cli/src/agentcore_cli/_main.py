@@ -10,10 +10,11 @@ import sys
 from collections.abc import Callable, Sequence
 
 from agentcore import PluginError, Registry, default_registry
+from agentcore.commands import printable
 from agentcore_cli._chat import chat
 from agentcore_cli._mock import mock
 from agentcore_cli._new_plugin import new_plugin
-from agentcore_cli._output import Status, printable, report_failure
+from agentcore_cli._output import Status, report_failure
 from agentcore_cli._plugins import plugins_command
 from agentcore_cli._threads import threads
 

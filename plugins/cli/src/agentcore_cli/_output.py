@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import io
 import os
-import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
@@ -12,9 +11,7 @@ from enum import IntEnum
 from typing import TextIO
 
 import agentcore
-
-# Control characters but for tab and newline, the marks that reorder text, and halves of surrogate pairs.
-_UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+from agentcore.commands import printable
 
 
 class Status(IntEnum):
@@ -25,11 +22,6 @@ class Status(IntEnum):
     WAITING = 3
     INTERRUPTED = 130
     PIPE_CLOSED = 141
-
-
-def printable(text: str) -> str:
-    """Text that cannot steer a terminal. Carriage returns are dropped, and the rest show as escapes."""
-    return _UNSAFE.sub(lambda found: "" if found[0] == "\r" else ascii(found[0])[1:-1], text)
 
 
 def one_line(text: str) -> str:

@@ -6,7 +6,7 @@ import argparse
 from collections.abc import Callable, Container, Iterator
 
 from agentcore import CONTRACT_VERSION, PluginReport, default_registry
-from agentcore_cli._output import printable
+from agentcore.commands import printable
 
 
 def plugins_command(taken: Container[str]) -> Callable[[list[str]], None]:

@@ -13,7 +13,7 @@ from typing import Any
 
 from agentcore import Message, ToolCall
 from agentcore.checkpoint import StoredObject
-from agentcore_cli._output import printable
+from agentcore.commands import printable
 
 
 def as_json(value: object) -> str:

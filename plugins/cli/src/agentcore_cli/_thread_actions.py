@@ -10,12 +10,11 @@ from contextlib import AbstractContextManager, ExitStack, redirect_stdout
 from datetime import datetime, timezone
 from typing import Any
 
-from agentcore import AgentCoreError
-from agentcore.asgi import load
+from agentcore import AgentCoreError, SettingError, default_registry
 from agentcore.checkpoint.base import BaseCheckpointSaver, ThreadOverview, Verification
 from agentcore.checkpoint.memory import InMemorySaver
+from agentcore.commands import checkpointer_spec, load
 from agentcore.errors import JournalError
-from agentcore_cli._database import is_missing, opened
 from agentcore_cli._output import Status, report_failure
 from agentcore_cli._stored import as_json, as_text, one_line, plain
 
@@ -104,12 +103,14 @@ class _Actions:
     def do_import(self, options: Namespace) -> None:
         for module in options.module:
             load(f"{module}:__name__")
-        if is_missing(self._database):  # A rehearsal, so that a bad file leaves no empty database behind.
+        try:
+            checkpointer_spec(self._database)
+        except SettingError:  # A rehearsal, so that a bad file leaves no empty database behind.
             if options.langgraph:
                 InMemorySaver().import_langgraph(options.file, threads=())
             else:
                 InMemorySaver().import_thread(options.file)
-        with opened(self._database, may_create=True) as saver:
+        with self._open(may_create=True) as saver:
             if not options.langgraph:
                 self._report_log(saver.import_thread(options.file), "imported")
                 return
@@ -137,8 +138,8 @@ class _Actions:
             saver.delete_thread(options.thread)
         self._report({"thread_id": options.thread, "erased": True}, f"{options.thread} erased")
 
-    def _open(self) -> AbstractContextManager[BaseCheckpointSaver]:
-        return opened(self._database)
+    def _open(self, *, may_create: bool = False) -> AbstractContextManager[BaseCheckpointSaver]:
+        return default_registry.checkpointers.build(checkpointer_spec(self._database, may_create=may_create))
 
     def _report(self, data: object, *lines: str) -> None:
         print(as_json(data) if self._as_json else "\n".join(map(one_line, lines)))

@@ -6,8 +6,8 @@ import argparse
 import json
 from typing import Any
 
-from agentcore_cli._database import DB_HELP
-from agentcore_cli._input import checked, non_empty, pair
+from agentcore.commands import key_value
+from agentcore_cli._input import DB_HELP, checked, non_empty
 
 STATUSES = ("running", "dispatched", "crashed", "paused", "failed", "stopped", "finished")
 
@@ -38,7 +38,7 @@ def _parser() -> argparse.ArgumentParser:
 
     add = action("list", "list threads, latest change first", takes_thread=False).add_argument
     add("--status", type=str.lower, choices=STATUSES)
-    add("--metadata", metavar="KEY=VALUE", type=pair, action="append", default=[], help="repeatable")
+    add("--metadata", metavar="KEY=VALUE", type=key_value, action="append", default=[], help="repeatable")
 
     action("show", "show a thread's state, and what it waits for")
 

@@ -19,7 +19,8 @@ from agentcore import (
     Usage,
     event_to_dict,
 )
-from agentcore_cli._output import diverted_prints, explain, one_line, printable, report_failure
+from agentcore.commands import printable
+from agentcore_cli._output import diverted_prints, explain, one_line, report_failure
 
 _PREVIEW_LENGTH = 200
 

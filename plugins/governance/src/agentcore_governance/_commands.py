@@ -14,6 +14,7 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from agentcore import OutcomeUnknownError, asgi, default_registry
+from agentcore.commands import load
 
 from ._client import PLACE_VARIABLE, PROCEDURES, TENANT_VARIABLE, TOKEN_FILE_VARIABLE, Client, setting
 from ._errors import LATE_REPLAY, GovernanceError
@@ -183,7 +184,7 @@ def _load(source: str) -> list[Any]:
     is_python = re.fullmatch(r"(.+\.py|[\w.]+):[\w.]+", source)
     if not is_python or default_registry.tools.get(source.partition(":")[0]):
         return [source]
-    found = asgi.load(source)
+    found = load(source)
     return [*found] if isinstance(found, list | tuple) else [found]
 
 

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Sequence
 
 import agentcore
+from agentcore.commands import key_value, load
 
 _TOKEN_VARIABLE = "AGENTCORE_SERVE_TOKEN"
 
@@ -20,7 +21,7 @@ def serve_command(arguments: Sequence[str]) -> int:
     parser = _parser()
     asgi.add_flags(parser, port=8000, token_variable=_TOKEN_VARIABLE, max_body=MAX_BODY)
     flags = parser.parse_args(arguments)
-    agent = asgi.load(flags.agent)
+    agent = load(flags.agent)
     if not isinstance(agent, agentcore.ChatAgent):
         raise agentcore.SettingError(f"{flags.agent} is a {type(agent).__name__}. Name a ChatAgent.")
 
@@ -30,7 +31,7 @@ def serve_command(arguments: Sequence[str]) -> int:
     with agent:
         app = create_app(
             agent,
-            identify=asgi.load(flags.identify) if flags.identify else None,
+            identify=load(flags.identify) if flags.identify else None,
             token=asgi.find_token(_TOKEN_VARIABLE, flags.token_file),
             variables=dict(flags.var),
             trust_system=flags.trust_system,
@@ -43,15 +44,8 @@ def serve_command(arguments: Sequence[str]) -> int:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="agentcore serve", description=serve_command.__doc__)
     add = parser.add_argument
-    add("agent", metavar="MODULE:AGENT", help="a ChatAgent, as in app:agent or app.py:agent")
-    add("--var", action="append", default=[], type=_pair, metavar="NAME=VALUE", help="for the prompt")
-    add("--identify", metavar="MODULE:FUNCTION", help="turns each request that has the token into a Caller")
+    add("agent", metavar="MODULE:ATTRIBUTE", help="a ChatAgent, as in app:agent or app.py:agent")
+    add("--var", action="append", default=[], type=key_value, metavar="KEY=VALUE", help="for the prompt")
+    add("--identify", metavar="MODULE:ATTRIBUTE", help="turns each request that has the token into a Caller")
     add("--trust-system", action="store_true", help="let clients' system messages keep their role")
     return parser
-
-
-def _pair(text: str) -> tuple[str, str]:
-    name, equals, value = text.partition("=")
-    if not (name and equals):
-        raise argparse.ArgumentTypeError("write it as NAME=VALUE")
-    return name, value

@@ -99,7 +99,7 @@ def _pair(text: str) -> tuple[str, Any]:
 
 
 def _service(flags: argparse.Namespace) -> Korch | Swarm:
-    from agentcore import asgi
+    from agentcore import commands
 
     from ._services import Korch, Swarm
 
@@ -108,7 +108,7 @@ def _service(flags: argparse.Namespace) -> Korch | Swarm:
         return Korch(model_gateway=flags.model, connectors=flags.tool, repository=repository)
     if flags.model or flags.tool or flags.db:
         raise ConfigurationError("--app has its own model, tools and repository. Leave out -m, -t and --db.")
-    if not isinstance(service := asgi.load(flags.app), (Korch, Swarm)):
+    if not isinstance(service := commands.load(flags.app), (Korch, Swarm)):
         raise ConfigurationError(f"{flags.app} is a {type(service).__name__}. Name a Korch or a Swarm.")
     return service
 

@@ -8,14 +8,14 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
+from agentcore.commands import load
+
 
 def worker_command(arguments: Sequence[str]) -> int:
     """Be a Temporal worker for graphs, agents or swarms."""
     flags = _parser().parse_args(arguments)
 
     import asyncio
-
-    from agentcore.asgi import load
 
     targets: list[Any] = []
     for found in map(load, flags.targets):

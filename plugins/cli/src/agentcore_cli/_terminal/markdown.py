@@ -12,7 +12,7 @@ from rich.syntax import Syntax
 from rich.table import Table
 from rich.text import Text
 
-from agentcore_cli._output import printable
+from agentcore.commands import printable
 
 _DRAFT_LENGTH = 4000
 """The characters of an unfinished block that are drawn: about a screen."""

@@ -12,9 +12,10 @@ from functools import partial
 from typing import NamedTuple
 
 from agentcore import AgentCoreError, Attachment, Usage
+from agentcore.commands import printable
 from agentcore_cli._conversation import Conversation
 from agentcore_cli._input import checked
-from agentcore_cli._output import Status, notify, printable
+from agentcore_cli._output import Status, notify
 from agentcore_cli._terminal.editing import Editor
 from agentcore_cli._views import describe, describe_usage, preview
 

@@ -5,9 +5,7 @@ from __future__ import annotations
 import importlib
 import os
 import sys
-import traceback
 from contextlib import redirect_stdout
-from difflib import get_close_matches
 from types import ModuleType
 from typing import Any
 
@@ -26,6 +24,8 @@ def load(target: str) -> Any:
     found: Any = _import_file(place) if place.endswith(".py") else _import(place, os.getcwd())
     for name in path.split("."):
         if not hasattr(found, name):
+            from difflib import get_close_matches
+
             near = "".join(f" Did you mean {match}?" for match in get_close_matches(name, dir(found), 1))
             raise SettingError(f"{place} has no attribute {path!r}.{near}")
         found = getattr(found, name)
@@ -51,6 +51,8 @@ def _import(name: str, folder: str) -> ModuleType:
         with redirect_stdout(sys.stderr):
             return importlib.import_module(name)
     except (Exception, SystemExit) as error:
+        import traceback
+
         if isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}."):
             raise SettingError(f"There is no module {name} in {folder}, nor is one installed.") from None
         file = os.path.join(folder, *name.split(".")) + ".py"

@@ -1,0 +1,10 @@
+"""What a plugin's command needs, so that it reads its arguments and prints as the built-in ones do.
+
+It is cheap to import, since `agentcore --help` imports every command. A server adds `agentcore.asgi`.
+"""
+
+from ._database import checkpointer_spec
+from ._loading import load
+from ._text import key_value, printable
+
+__all__ = ["checkpointer_spec", "key_value", "load", "printable"]
