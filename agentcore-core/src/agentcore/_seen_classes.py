@@ -1,19 +1,33 @@
 """The classes that this process has met in a schema or stored, by the name that the journal gives them.
 
-That is how a class defined inside a function is found again.
+That is how a class defined inside a function, or in a script, is found again.
 """
 
 from __future__ import annotations
 
+import os
+import sys
 import typing
 import weakref
 from contextlib import suppress
 
 seen_classes: weakref.WeakValueDictionary[str, type] = weakref.WeakValueDictionary()
+loaded_scripts: list[str] = []
+"""The modules that a command line has named. Run as a script, each would be `__main__`."""
 
 
 def class_name(cls: type) -> str:
     return f"{cls.__module__}:{cls.__qualname__}"
+
+
+def names_of_module(name: str) -> list[str]:
+    """A file is `__main__` to the process that runs it, and has its own name in one that imports it."""
+    if name == "__main__":
+        return [name, *loaded_scripts]
+    main = sys.modules.get("__main__")
+    spec, file = getattr(main, "__spec__", None), getattr(main, "__file__", None) or ""
+    own_name = spec.name if spec else os.path.basename(file).removesuffix(".py")
+    return ["__main__", name] if name and name == own_name else [name]
 
 
 def see_annotation(annotation: object) -> None:

@@ -24,7 +24,7 @@ from agentcore._journal.attributes import native_bases, read_attributes, set_att
 from agentcore._journal.standard_types import STANDARD_TYPES, checked
 from agentcore._kernel import KnowledgeBase
 from agentcore._policies import TimeoutPolicy
-from agentcore._seen_classes import class_name, seen_classes
+from agentcore._seen_classes import class_name, names_of_module, seen_classes
 from agentcore.errors import JournalError, UnstorableValueError
 
 T = TypeVar("T")
@@ -118,11 +118,14 @@ def find_class(name: str) -> type | None:
         module = module or "builtins"
         with suppress(ImportError):
             importlib.import_module(module)
-    found: Any = sys.modules.get(module)
-    for attribute in path.split("."):
-        # Not getattr: a module's __getattr__ may import, and a class's descriptor may run code.
-        found = getattr(found, "__dict__", {}).get(attribute)
-    return found if isinstance(found, type) else None
+    for each in names_of_module(module):
+        found: Any = sys.modules.get(each)
+        for attribute in path.split("."):
+            # Not getattr: a module's __getattr__ may import, and a class's descriptor may run code.
+            found = getattr(found, "__dict__", {}).get(attribute)
+        if isinstance(found, type):
+            return found
+    return None
 
 
 def _form(cls: type) -> _Form | None:

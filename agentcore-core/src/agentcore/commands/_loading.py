@@ -10,6 +10,7 @@ from types import ModuleType
 from typing import Any
 
 from .._contract.errors import SettingError
+from .._seen_classes import loaded_scripts
 
 
 def load(target: str) -> Any:
@@ -49,7 +50,7 @@ def _import(name: str, folder: str) -> ModuleType:
     importlib.invalidate_caches()
     try:
         with redirect_stdout(sys.stderr):
-            return importlib.import_module(name)
+            module = importlib.import_module(name)
     except (Exception, SystemExit) as error:
         import traceback
 
@@ -59,3 +60,6 @@ def _import(name: str, folder: str) -> ModuleType:
         lines = [at.lineno for at in traceback.extract_tb(error.__traceback__) if at.filename == file]
         place = f"{name}, line {lines[-1]}" if lines else name
         raise SettingError(f"Cannot import {place}: {type(error).__name__}: {error}") from error
+    if name not in loaded_scripts:
+        loaded_scripts.append(name)
+    return module
