@@ -13,6 +13,7 @@ from urllib.parse import unquote
 import yaml
 
 from agentcore import SettingError, Tool, ToolContext, ToolError
+from agentcore.text import decode
 
 from ._sending import Reply, Request, send
 from ._service import Policy, Preset, shown
@@ -110,7 +111,7 @@ def _parse(data: bytes, name: str) -> Document:
     if len(data) > _MAX_BYTES:
         raise SettingError(f"{name} is over the limit of {_MAX_BYTES:,} bytes. Cut it to the paths you need.")
     try:
-        text = data.decode(json.detect_encoding(data)).lstrip("\ufeff")
+        text = decode(data)
     except UnicodeDecodeError as error:
         raise SettingError(f"{name} is not Unicode, at byte {error.start}. Save it as UTF-8.") from None
     if text.lstrip().startswith("<"):

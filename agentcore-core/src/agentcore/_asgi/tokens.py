@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import secrets
 import stat
@@ -10,6 +9,7 @@ import sys
 
 from .._contract.errors import SettingError
 from ..network import check_key
+from ..text import decode
 
 _LARGEST_FILE = 4096
 
@@ -36,6 +36,6 @@ def read_token(file: str | os.PathLike[str]) -> str:
         raise SettingError(f"Other users can read or change {file}. Run: chmod 600 {file}")
     if len(data) > _LARGEST_FILE:
         raise SettingError(f"{file} is too large to be a token. Put the token alone in it.")
-    if token := check_key(data.decode(json.detect_encoding(data), "replace"), str(file)):
+    if token := check_key(decode(data, "replace"), str(file)):
         return token
     raise SettingError(f"{file} is empty. Put the token in it.")

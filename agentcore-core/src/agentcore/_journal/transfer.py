@@ -16,6 +16,7 @@ from agentcore._journal.records import DISPATCHED, FORMAT_VERSION, Record, Threa
 from agentcore._journal.storage import Storage
 from agentcore._journal.verifying import Verification, has_digest, read_verified, verify_chain
 from agentcore.errors import JournalError, ThreadBusyError
+from agentcore.text import detect_encoding
 
 FORMAT, VERSION = "agentcore-thread", 1
 
@@ -67,7 +68,7 @@ def export_thread(storage: Storage, thread: str, path: str, *, overwrite: bool) 
 def import_thread(storage: Storage, path: str) -> Verification:
     try:
         with open(path, "rb") as probe:
-            encoding = json.detect_encoding(probe.read(4))
+            encoding = detect_encoding(probe.read(4))
         with open(path, encoding=encoding) as file:
             info, records, verification = _read(file)
     except OSError as error:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import json
 import os
 from contextlib import suppress
 
 from agentcore import AgentCoreError, Attachment, Capabilities
+from agentcore.text import decode
 
 
 def read_attachment(source: str, can: Capabilities) -> str | Attachment:
@@ -21,7 +21,7 @@ def read_attachment(source: str, can: Capabilities) -> str | Attachment:
         raise AgentCoreError(f"Cannot attach {source}: {cause}") from None
     if found.media_type != "application/pdf" and (data := found.data) is not None:
         with suppress(UnicodeError):
-            if "\0" not in (text := data.decode(json.detect_encoding(data))):
+            if "\0" not in (text := decode(data)):
                 return f"The file {found.name}:\n\n" + text.replace("\r\n", "\n").strip("\n")
     if found.media_type.startswith("text/") and found.data is not None:
         raise AgentCoreError(f"Cannot attach {source}: it is not UTF-8 or UTF-16 text. Save it as UTF-8.")

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import Any, cast
 
 from agentcore import AgentCoreError
+from agentcore.text import detect_encoding
 
 DB_HELP = "the threads' SQLite file, or a checkpointer's spec (default: one file per user)"
 
@@ -32,9 +33,7 @@ def piped_lines() -> Iterator[str]:
     if sys.stdin is None:
         return
     source = cast(io.BufferedReader, sys.stdin.buffer)
-    # It tells UTF-8, -16 and -32 apart by a BOM, or else by where the first bytes are zero.
-    encoding = json.detect_encoding(source.peek(4)[:4])
-    reader = io.TextIOWrapper(source, encoding)
+    reader = io.TextIOWrapper(source, detect_encoding(source.peek(4)))
     try:
         for line in iter(reader.readline, ""):
             yield checked(line.removeprefix("\ufeff"))  # Files that were joined have one each.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import json
 import os
 import re
 import sys
@@ -14,6 +13,7 @@ from types import ModuleType
 from typing import Any
 
 from agentcore import AgentCoreError, Tool, ToolDefinitionError, Toolset, default_registry, tool
+from agentcore.text import detect_encoding
 
 # "mcp:python server.py" is a spec, and "C:\tools.py" a file.
 _FILE = re.compile(r"(?![\w-]{2,}:)(?P<path>.+\.py)(?::(?P<name>\w+))?", re.IGNORECASE)
@@ -82,7 +82,7 @@ def _run(path: Path) -> ModuleType:
     module.__file__ = file
     sys.path.append(os.path.dirname(file))  # As a script can, it imports its neighbours.
     try:
-        encoding = json.detect_encoding(data)  # Python itself reads no UTF-16.
+        encoding = detect_encoding(data)  # Python itself reads no UTF-16.
         source = data if encoding.startswith("utf-8") else data.decode(encoding)
         exec(compile(source, file, "exec", dont_inherit=True), vars(module))
     except (Exception, SystemExit) as error:

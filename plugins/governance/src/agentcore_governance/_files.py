@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
+
+from agentcore.text import decode
 
 from ._errors import GovernanceError
 
@@ -34,8 +35,7 @@ def new_private_file(path: File) -> Iterator[TextIO]:
 def read_text(path: File) -> str:
     """UTF-8 or UTF-16, with or without a BOM."""
     try:
-        data = Path(path).expanduser().read_bytes()
-        return data.decode(json.detect_encoding(data))
+        return decode(Path(path).expanduser().read_bytes())
     except OSError as error:
         raise GovernanceError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     except UnicodeError:

@@ -6,13 +6,8 @@ import codecs
 import re
 from contextlib import suppress
 
-_MARKS = (
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF32_LE, "utf-32"),  # It starts as UTF-16's does.
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+from agentcore.text import detect_encoding
+
 _HEAD = 4096
 _COMMENT = re.compile(rb"<!--.*?-->", re.S)
 _DECLARATION = re.compile(rb"""<(?:meta\s[^>]*?charset|\?xml\s[^>]*?encoding)\s*=\s*["']?\s*([\w-]+)""", re.I)
@@ -26,7 +21,8 @@ _WAY_OUT = "Save it as UTF-8."
 
 def decode(data: bytes, *, is_html: bool) -> str:
     """Raises ValueError with a reason that is fit to show."""
-    encoding = _marked(data) or (_declared(data) if is_html else None) or _guessed(data)
+    if (encoding := detect_encoding(data)) == "utf-8":  # Which only says that nothing marks it.
+        encoding = (_declared(data) if is_html else None) or _guessed(data)
     try:
         text = data.decode(encoding).rstrip("\0")
     except UnicodeError:
@@ -38,18 +34,6 @@ def decode(data: bytes, *, is_html: bool) -> str:
     if controls > 2 + len(text) // 20:
         raise ValueError("It holds binary data, not text.")
     return kept
-
-
-def _marked(data: bytes) -> str | None:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
-    # UTF-16 without a mark has a zero beside each Latin letter, space and line end.
-    head = data[:_HEAD].rstrip(b"\0")
-    even, odd = head[0::2].count(0), head[1::2].count(0)
-    if max(even, odd) > max(len(head) // 20, 4 * min(even, odd), 1):
-        return "utf-16-be" if even > odd else "utf-16-le"
-    return None
 
 
 def _declared(data: bytes) -> str | None:
