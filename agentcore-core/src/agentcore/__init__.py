@@ -10,10 +10,10 @@ if TYPE_CHECKING:
     from agentcore._agent.chat import ChatAgent
     from agentcore._agent.events import StreamEvent, ToolResult, event_to_dict
     from agentcore._agent.guardrails import GuardrailError, InputCheck, OutputCheck, ResultCheck
+    from agentcore._agent.inputs import Regenerate
     from agentcore._agent.middleware import Middleware, ModelStep, TurnInfo
     from agentcore._agent.output import OutputError, OutputSchema, PartialOutput
     from agentcore._agent.replies import Reply
-    from agentcore._agent.sending import Regenerate
     from agentcore._agent.window import ContextWindow
     from agentcore._contract.attachments import Attachment
     from agentcore._contract.chunks import Chunk, Incomplete, ProviderData, Reasoning, join_chunks
@@ -49,6 +49,7 @@ if TYPE_CHECKING:
     from agentcore._contract.requests import Capabilities, ModelRequest, ModelSettings
     from agentcore._contract.tools import Tool, tool
     from agentcore._contract.toolsets import Toolset
+    from agentcore.errors import ResumeError, ThreadBusyError
     from agentcore.graph import (
         END,
         START,
@@ -135,6 +136,7 @@ __all__ = [
     "Registry",
     "Reply",
     "ResultCheck",
+    "ResumeError",
     "RuntimeContext",
     "Send",
     "SettingError",
@@ -142,6 +144,7 @@ __all__ = [
     "SpecError",
     "StateGraph",
     "StreamEvent",
+    "ThreadBusyError",
     "Tool",
     "ToolArgumentsError",
     "ToolCall",
@@ -174,10 +177,10 @@ _EXPORTS = {
     "agentcore._agent.chat": ("ChatAgent",),
     "agentcore._agent.events": ("StreamEvent", "ToolResult", "event_to_dict"),
     "agentcore._agent.guardrails": ("GuardrailError", "InputCheck", "OutputCheck", "ResultCheck"),
+    "agentcore._agent.inputs": ("Regenerate",),
     "agentcore._agent.middleware": ("Middleware", "ModelStep", "TurnInfo"),
     "agentcore._agent.output": ("OutputError", "OutputSchema", "PartialOutput"),
     "agentcore._agent.replies": ("Reply",),
-    "agentcore._agent.sending": ("Regenerate",),
     "agentcore._agent.window": ("ContextWindow",),
     "agentcore._contract.attachments": ("Attachment",),
     "agentcore._contract.chunks": ("Chunk", "Incomplete", "ProviderData", "Reasoning", "join_chunks"),
@@ -213,6 +216,7 @@ _EXPORTS = {
     "agentcore._contract.requests": ("Capabilities", "ModelRequest", "ModelSettings"),
     "agentcore._contract.tools": ("Tool", "tool"),
     "agentcore._contract.toolsets": ("Toolset",),
+    "agentcore.errors": ("ResumeError", "ThreadBusyError"),
     "agentcore.graph": (
         "Command",
         "CompiledStateGraph",

@@ -27,7 +27,8 @@ class Send:
         return f"Send(node={self.node!r}, arg={self.arg!r}{timeout})"
 
 
-@dataclass(frozen=True, slots=True, kw_only=True, repr=False)
+# No slots: with them, a frozen dataclass cannot be called with type arguments, as in `Command[str](...)`.
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Command(Generic[N]):
     """A node's result that also says where to go, or an input that continues a thread.
 
@@ -48,7 +49,7 @@ class Command(Generic[N]):
     PARENT: ClassVar[str] = "__parent__"
 
     def __repr__(self) -> str:
-        given = (f"{name}={value!r}" for name in self.__slots__ if (value := getattr(self, name)))
+        given = (f"{name}={value!r}" for name, value in vars(self).items() if value)
         return f"Command({', '.join(given)})"
 
 

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from agentcore._controls import Command, Interrupt
 
 __all__ = [
+    "AgentCoreError",
     "EmptyInputError",
     "GraphBubbleUp",
     "GraphInterrupt",
@@ -55,6 +56,7 @@ class ParentCommand(GraphBubbleUp):
 
     @property
     def commands(self) -> list[Command[str]]:
+        """What the subgraph's nodes returned with `graph=Command.PARENT`."""
         return list(self.args)
 
 

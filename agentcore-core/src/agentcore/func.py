@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from agentcore.checkpoint.base import BaseCheckpointSaver
     from agentcore.store.base import BaseStore
 
-__all__ = ["entrypoint", "task"]
+__all__ = ["Task", "TaskFuture", "entrypoint", "task"]
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -56,7 +56,7 @@ class entrypoint:
     def __init__(
         self,
         checkpointer: BaseCheckpointSaver | str | bool | None = None,
-        store: BaseStore | None = None,
+        store: BaseStore | str | None = None,
         cache: BaseCache | None = None,
         context_schema: type[Any] | None = None,
         cache_policy: CachePolicy | None = None,
@@ -104,13 +104,15 @@ class TaskFuture(Future[T]):
 class Task(Generic[P, T]):
     """What `@task` makes of a function. Calling it starts the function, and returns a future at once."""
 
-    def __init__(
-        self, function: Callable[P, Any], name: str, policies: Policies, *, safe_to_repeat: bool
-    ) -> None:
-        functools.update_wrapper(self, function)
-        self.func, self.__name__, self._is_safe = function, name, safe_to_repeat
-        self._is_async = _calls.is_async(function)
-        if not safe_to_repeat and policies.retry:
+    def __init__(self, _function: Callable[P, Any], _name: str, _policies: Policies, _is_safe: bool) -> None:
+        functools.update_wrapper(self, _function)
+        self.func, self.__name__, self._is_safe = _function, _name, _is_safe
+        self._is_async = _calls.is_async(_function)
+        self._graph = self._compile(_policies)
+
+    def _compile(self, policies: Policies) -> CompiledStateGraph:
+        function, name = self.func, self.__name__
+        if not self._is_safe and policies.retry:
             retries = (policies.retry,) if isinstance(policies.retry, RetryPolicy) else policies.retry
             policies = replace(policies, retry=[*map(_unless_cut_off, retries)])
         if (cache := policies.cache) and (pick := cache.key_func):
@@ -124,10 +126,11 @@ class Task(Generic[P, T]):
         call = _calls.read_call(
             apply_async if self._is_async else lambda call: function(*call[0], **call[1]), name
         )
-        self._graph: CompiledStateGraph = CompiledStateGraph(
+        graph: CompiledStateGraph = CompiledStateGraph(
             _blueprint_of(function, name, call, policies, (ROOT,), lambda result: [(ROOT, result)]), name
         )
-        self._graph._is_function = self._graph._is_inline = True
+        graph._is_function = graph._is_inline = True
+        return graph
 
     def __call__(self, *arguments: P.args, **keywords: P.kwargs) -> TaskFuture[T]:
         caller = running_task(f"The task {self.__name__!r}")
@@ -154,6 +157,7 @@ class Task(Generic[P, T]):
         cache.clear([_caching.namespace_of(self.func, self.__name__)])
 
     async def aclear_cache(self, cache: BaseCache) -> None:
+        """`clear_cache` for asyncio."""
         await cache.aclear([_caching.namespace_of(self.func, self.__name__)])
 
 
@@ -190,7 +194,7 @@ def task(
     policies = Policies(retry=retry_policy, cache=cache_policy, limits=Limits.of(timeout))
 
     def decorate(function: Callable[..., Any]) -> Task[..., Any]:
-        return Task(function, name or _calls.name_of(function), policies, safe_to_repeat=safe_to_repeat)
+        return Task(function, name or _calls.name_of(function), policies, safe_to_repeat)
 
     return decorate if function is None else decorate(function)
 

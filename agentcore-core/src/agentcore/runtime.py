@@ -80,6 +80,7 @@ class Runtime(Generic[ContextT]):
 
     @cached_property
     def execution_info(self) -> ExecutionInfo | None:
+        """The ids and the attempt of the running task, or None outside a graph."""
         if (task := self._task) is None:
             return None
         run, run_id = task.run, task.run.settings.get("run_id")
@@ -162,6 +163,7 @@ class Runtime(Generic[ContextT]):
         return self._handlers("tools", name).invoke(name, request)
 
     def invoke_tool_with_metadata(self, name: str, request: Any) -> Any:
+        """`invoke_tool`, with the report of `compiled.tools.invoke_with_metadata`."""
         return self._handlers("tools", name).invoke_with_metadata(name, request)
 
     def invoke_model(self, name: str, prompt: Any, **options: Any) -> Any:
@@ -169,6 +171,7 @@ class Runtime(Generic[ContextT]):
         return self._handlers("models", name).invoke(name, prompt, **options)
 
     def invoke_model_with_metadata(self, name: str, prompt: Any, **options: Any) -> Any:
+        """`invoke_model`, with the report of `compiled.models.invoke_with_metadata`."""
         return self._handlers("models", name).invoke_with_metadata(name, prompt, **options)
 
     def _observe(self, key: str, look: Callable[[], T]) -> T:

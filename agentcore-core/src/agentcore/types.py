@@ -42,9 +42,12 @@ __all__ = [
 StreamMode: TypeAlias = Literal[
     "values", "updates", "custom", "messages", "tasks", "checkpoints", "debug", "events"
 ]
+"""What a graph's stream yields."""
 All: TypeAlias = Literal["*"]
+"""For annotations: every node, as a breakpoint."""
 Checkpointer: TypeAlias = Any
 """For annotations: what `compile` takes as its checkpointer."""
 StreamWriter: TypeAlias = Callable[[Any], None]
+"""For annotations: a node's `writer`, which sends a chunk to the `custom` stream."""
 Durability: TypeAlias = Literal["sync", "async", "exit", "strict", "balanced", "fast"]
 """When a step reaches the journal. The last three are other names for the first three."""

@@ -52,12 +52,6 @@ def model():
 
 
 @pytest.fixture
-def paid():
-    """The orders that `refund` has paid back."""
-    return []
-
-
-@pytest.fixture
 def refund(paid):
     @tool(approve=True)
     def refund(order: int) -> str:

@@ -1,4 +1,3 @@
-import asyncio
 import time
 
 import pytest
@@ -17,15 +16,9 @@ from agentcore.graph import START, MessagesState, StateGraph
 from agentcore.testing import Delay, MockModel
 
 
-@pytest.fixture(params=["sync", "async"])
-def ask(request):
-    def ask(*models, **settings):
-        model = FallbackModel(models)
-        if request.param == "sync":
-            return model.invoke("Hi", **settings)
-        return asyncio.run(model.ainvoke("Hi", **settings))
-
-    return ask
+@pytest.fixture
+def ask(invoke):
+    return lambda *models, **settings: invoke(FallbackModel(models), **settings)
 
 
 def test_the_next_model_answers_after_the_firsts_own_retries(ask):

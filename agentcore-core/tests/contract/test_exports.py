@@ -1,9 +1,15 @@
 import subprocess
 import sys
+from typing import Literal
 
 import pytest
 
 import agentcore
+from agentcore import errors
+from agentcore.func import entrypoint
+from agentcore.graph import START, GraphModels, GraphTools, StateGraph
+from agentcore.graph.drawing import Drawing, Edge, Node
+from agentcore.types import Command, GraphOutput
 
 HEAVY = {"asyncio", "importlib.metadata", "openai", "pluggy", "pydantic", "sqlite3", "agentcore_prompts"}
 
@@ -39,6 +45,32 @@ def test_every_export_exists_and_no_other():
         name for name, module in agentcore._MODULE_OF.items() if module != "agentcore_prompts"
     }
     assert not hasattr(agentcore, "Mesage")
+
+
+@pytest.mark.parametrize("name", ["AgentCoreError", "OutcomeUnknownError", "ResumeError", "ThreadBusyError"])
+def test_the_errors_that_agents_and_graphs_share_are_in_both_modules(name):
+    assert getattr(agentcore, name) is getattr(errors, name)
+
+
+def test_what_a_compiled_graph_gives_has_public_types():
+    graph = StateGraph(dict).add_node("a", lambda state: None).add_edge(START, "a").compile()
+    drawing = graph.get_graph()
+    given = graph.models, graph.tools, drawing, drawing.nodes["a"], drawing.edges[0]
+    assert [*map(type, given)] == [GraphModels, GraphTools, Drawing, Node, Edge]
+
+
+@pytest.mark.parametrize(
+    ("cls", "types", "fields"),
+    [
+        (Command, Literal["a"], {"goto": "a"}),
+        (agentcore.Reply, str, {"messages": ()}),
+        (agentcore.OutputSchema, int, {"json_schema": {}, "parse": int}),
+        (GraphOutput, int, {"value": 1}),
+        (entrypoint.final, (int, int), {"value": 1, "save": 2}),
+    ],
+)
+def test_a_generic_value_can_be_made_with_its_type_arguments(cls, types, fields):
+    assert cls[types](**fields) == cls(**fields)
 
 
 def test_templates_come_from_the_prompts_package():

@@ -23,13 +23,6 @@ class Scripted(Model):
             yield step
 
 
-@pytest.fixture(params=["sync", "async"])
-def invoke(request):
-    if request.param == "sync":
-        return Model.invoke
-    return lambda *args, **settings: asyncio.run(Model.ainvoke(*args, **settings))
-
-
 @pytest.fixture
 def waits(monkeypatch):
     waits = []

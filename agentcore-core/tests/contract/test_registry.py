@@ -55,7 +55,12 @@ def test_a_plugin_with_two_prefixes_is_one_plugin(install):
     registry = Registry()
     assert list(registry.kind("hats")) == ["b"]
     assert report(registry, "acme-a") == agentcore.PluginReport(
-        "acme-a", "1.2", "acme_a", ("a", "b"), {"models": ("a",), "hats": ("b",)}, None
+        distribution="acme-a",
+        version="1.2",
+        module="acme_a",
+        prefixes=("a", "b"),
+        provides={"models": ("a",), "hats": ("b",)},
+        error=None,
     )
 
 

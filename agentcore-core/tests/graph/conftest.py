@@ -2,9 +2,6 @@ import asyncio
 
 import pytest
 
-from agentcore.checkpoint.memory import InMemorySaver
-from agentcore.checkpoint.sqlite import SqliteSaver
-
 
 class Sync:
     def invoke(self, graph, *arguments, **options):
@@ -29,14 +26,3 @@ class Async:
 def driver(request):
     """Runs a graph through `invoke` and `stream`, or through their async twins."""
     return request.param
-
-
-@pytest.fixture(params=["memory", "sqlite"])
-def saver(request, tmp_path):
-    with InMemorySaver() if request.param == "memory" else SqliteSaver(tmp_path / "threads.db") as saver:
-        yield saver
-
-
-@pytest.fixture
-def thread():
-    return {"configurable": {"thread_id": "t"}}

@@ -20,14 +20,9 @@ def one_node(action, saver=None, **policies):
 
 
 @pytest.fixture
-def payments():
-    return []
-
-
-@pytest.fixture
-def pay_then_ask(payments):
+def pay_then_ask(paid):
     def node(state, runtime):
-        receipt = runtime.effect("pay", lambda: payments.append(runtime.idempotency_key) or len(payments))
+        receipt = runtime.effect("pay", lambda: paid.append(runtime.idempotency_key) or len(paid))
         return {"log": [receipt, interrupt("mail it?")]}
 
     return node
@@ -35,27 +30,25 @@ def pay_then_ask(payments):
 
 @pytest.mark.parametrize("durability", ["sync", "async", "exit"])
 def test_a_finished_effect_gives_its_result_on_a_resume(
-    driver, saver, thread, pay_then_ask, payments, durability
+    driver, saver, thread, pay_then_ask, paid, durability
 ):
     graph = one_node(pay_then_ask, saver)
     driver.invoke(graph, {}, thread, durability=durability)
     assert driver.invoke(graph, Command(resume="yes"), thread, durability=durability) == {"log": [1, "yes"]}
-    assert len(payments) == 1
+    assert len(paid) == 1
 
 
 @pytest.mark.parametrize("nested", [False, True])
-def test_an_edit_or_a_rerun_of_the_head_does_not_repeat_an_effect(
-    saver, thread, pay_then_ask, payments, nested
-):
+def test_an_edit_or_a_rerun_of_the_head_does_not_repeat_an_effect(saver, thread, pay_then_ask, paid, nested):
     graph = one_node(one_node(pay_then_ask) if nested else pay_then_ask, saver)
     graph.invoke({}, thread)
     graph.invoke(None, graph.get_state(thread).config)
     graph.update_state(thread, {"log": ["edit"]})
     assert graph.invoke(Command(resume="yes"), thread)["log"][-2:] == [1, "yes"]
-    assert len(payments) == 1
+    assert len(paid) == 1
 
 
-def test_a_fork_and_a_new_turn_are_new_work(saver, thread, pay_then_ask, payments):
+def test_a_fork_and_a_new_turn_are_new_work(saver, thread, pay_then_ask, paid):
     graph = one_node(pay_then_ask, saver)
     graph.invoke({}, thread)
     paused = graph.get_state(thread).config
@@ -63,7 +56,7 @@ def test_a_fork_and_a_new_turn_are_new_work(saver, thread, pay_then_ask, payment
     assert graph.invoke(None, paused)["__interrupt__"]
     graph.invoke({}, thread)
     graph.invoke({}, {"configurable": {"thread_id": "other"}})
-    assert len(set(payments)) == len(payments) == 4
+    assert len(set(paid)) == len(paid) == 4
 
 
 def test_a_retry_repeats_only_the_effect_that_failed(driver):
@@ -87,12 +80,12 @@ def test_a_retry_repeats_only_the_effect_that_failed(driver):
     ("verdict", "result", "tries"), [(Reconciled(True, "found"), "found", 1), (Reconciled(False), "paid", 2)]
 )
 def test_an_unknown_outcome_pauses_until_it_is_reconciled(
-    driver, saver, thread, payments, verdict, result, tries
+    driver, saver, thread, paid, verdict, result, tries
 ):
     def node(state, runtime):
         def pay():
-            payments.append(runtime.idempotency_key)
-            if len(payments) == 1:
+            paid.append(runtime.idempotency_key)
+            if len(paid) == 1:
                 raise OutcomeUnknownError("the bank hung up")
             return "paid"
 
@@ -100,19 +93,19 @@ def test_an_unknown_outcome_pauses_until_it_is_reconciled(
 
     graph = one_node(node, saver, retry_policy=RETRY_ALL)
     [question] = driver.invoke(graph, {}, thread)["__interrupt__"]
-    assert question.value == UnknownEffect("pay", "node", payments[0])
+    assert question.value == UnknownEffect("pay", "node", paid[0])
     assert driver.invoke(graph, None, thread)["__interrupt__"] == [question]
     with pytest.raises(ResumeError, match="Reconciled"):
         driver.invoke(graph, Command(resume=True), thread)
     assert driver.invoke(graph, Command(resume=verdict), thread) == {"log": [result]}
-    assert payments == [payments[0]] * tries
+    assert paid == [paid[0]] * tries
 
 
 @pytest.mark.parametrize("safe_to_repeat", [False, True])
-async def test_an_effect_that_a_timeout_cut_off_is_repeated_only_if_that_is_safe(safe_to_repeat, payments):
+async def test_an_effect_that_a_timeout_cut_off_is_repeated_only_if_that_is_safe(safe_to_repeat, paid):
     async def pay():
-        payments.append(1)
-        if len(payments) == 1:
+        paid.append(1)
+        if len(paid) == 1:
             await asyncio.Event().wait()
 
     async def node(state, runtime):
@@ -120,7 +113,7 @@ async def test_an_effect_that_a_timeout_cut_off_is_repeated_only_if_that_is_safe
         return {"log": ["done"]}
 
     result = await one_node(node, timeout=0.2, retry_policy=RETRY_ALL).ainvoke({})
-    assert ("__interrupt__" in result, len(payments)) == ((False, 2) if safe_to_repeat else (True, 1))
+    assert ("__interrupt__" in result, len(paid)) == ((False, 2) if safe_to_repeat else (True, 1))
 
 
 async def test_effects_that_ask_in_another_order_each_get_their_own_answer(saver, thread):
@@ -150,10 +143,10 @@ async def test_effects_that_ask_in_another_order_each_get_their_own_answer(saver
     assert result == {"log": [("a", "A"), ("b", "B")]}
 
 
-def test_an_answer_that_was_acted_on_cannot_be_changed(saver, thread, payments):
+def test_an_answer_that_was_acted_on_cannot_be_changed(saver, thread, paid):
     def node(state, runtime):
         if interrupt("pay?"):
-            runtime.effect("pay", lambda: payments.append(1))
+            runtime.effect("pay", lambda: paid.append(1))
         raise ConnectionError
 
     graph = one_node(node, saver)

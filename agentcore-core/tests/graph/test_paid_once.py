@@ -20,11 +20,6 @@ class Payroll(TypedDict):
 
 
 @pytest.fixture
-def paid():
-    return []
-
-
-@pytest.fixture
 def pay(paid):
     return lambda payee: paid.append(payee) or f"paid {payee}"
 

@@ -1,19 +1,6 @@
 import pytest
 
-from agentcore.checkpoint.memory import InMemorySaver
-from agentcore.checkpoint.sqlite import SqliteSaver
 from agentcore.runtime import Runtime
-
-
-@pytest.fixture(params=["memory", "sqlite"])
-def saver(request, tmp_path):
-    with InMemorySaver() if request.param == "memory" else SqliteSaver(tmp_path / "threads.db") as saver:
-        yield saver
-
-
-@pytest.fixture
-def thread():
-    return {"configurable": {"thread_id": "t"}}
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Coroutine
+from collections.abc import Coroutine
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -11,9 +11,8 @@ from agentcore._agent.budgets import Meter, request_tokens
 from agentcore._agent.errands import Errand
 from agentcore._agent.middleware import ModelStep, through
 from agentcore._agent.modes import Mode
-from agentcore._agent.output import Output, OutputError, PartialOutput
+from agentcore._agent.output import Output, OutputError
 from agentcore._agent.roles import Role
-from agentcore._agent.state import MODEL
 from agentcore._contract.chunks import Chunk, Reasoning
 from agentcore._contract.errors import ModelError
 from agentcore._contract.fallbacks import members_of
@@ -22,7 +21,6 @@ from agentcore._contract.messages import Message
 from agentcore._contract.models import Model
 from agentcore._contract.requests import ModelRequest
 from agentcore._kernel import Task
-from agentcore._runtime.effects import Effect
 from agentcore._runtime.scope import check_wanted, is_wanted
 from agentcore._threads import wait_for
 
@@ -119,12 +117,7 @@ class Asker:
         is_live = is_heard and not self._role.hooks.holds_text
         is_plain = is_live and not self._errand.is_streamed
         work = self._invoke if is_plain else partial(self._invoke_overheard, is_live)
-        if self._errand.is_fleeting:
-            check_wanted(self._task)
-            reply = await work(mode, model, request)
-        else:
-            effect = Effect(self._task, MODEL, safe_to_repeat=True, stage="model")
-            reply = await mode.perform(effect, work, mode, model, request)
+        reply = await self._errand.recording.call_model(mode, self._task, work, mode, model, request)
         meter.spent["steps"] += is_heard
         meter.charge_call(model, request, reply)
         if reply.usage:
@@ -162,7 +155,7 @@ class Asker:
 
     def _listener(self, is_live: bool) -> Listener:
         outer, output = find_listener() if is_live else None, self._role.output
-        tell = self._tell_partial(output) if output else self._tell_text
+        tell = output.follower(partial(self._errand.say, self._task)) if output else self._tell_text
 
         def hear(chunk: Chunk) -> None:
             check_wanted(self._task)  # Raising here closes the model's connection.
@@ -177,25 +170,6 @@ class Asker:
         if isinstance(chunk, (str, Reasoning)):
             self._has_said_text = True
             self._errand.say(self._task, chunk)
-
-    def _tell_partial(self, output: Output) -> Callable[[Chunk], None]:
-        pieces: list[str] = []
-        size = next_size = 0
-        last: PartialOutput | None = None
-
-        def tell(chunk: Chunk) -> None:
-            nonlocal size, next_size, last
-            if isinstance(chunk, str):
-                pieces.append(chunk)
-                size += len(chunk)
-                if size >= next_size:
-                    next_size = (
-                        size + size // 32
-                    )  # Each reading is from the start, so their cost stays linear.
-                    if (partial := output.read_partial("".join(pieces))) and partial != last:
-                        self._errand.say(self._task, last := partial)
-
-        return tell
 
 
 def _keeps_to_schemas(model: Model, *, with_tools: bool) -> bool:

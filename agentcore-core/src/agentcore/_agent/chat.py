@@ -2,27 +2,26 @@
 
 from __future__ import annotations
 
-import inspect
-from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import aclosing, closing
 from typing import TYPE_CHECKING, Any, Generic
 
 from agentcore._agent.approvals import Approval
 from agentcore._agent.budgets import Budget
-from agentcore._agent.events import StreamEvent, StreamReader
+from agentcore._agent.events import Sink, StreamEvent, StreamReader, deliver, last_events
+from agentcore._agent.inputs import ChatOptions, Input, Regenerate, TurnOptions
 from agentcore._agent.loop import build_loop
 from agentcore._agent.middleware import Middleware, TurnInfo
-from agentcore._agent.modes import AWAITING, BLOCKING, Mode, run_blocking
+from agentcore._agent.modes import AWAITING, BLOCKING, run_blocking
 from agentcore._agent.output import OutputSchema
 from agentcore._agent.prompts import Variables
 from agentcore._agent.replies import Reply
 from agentcore._agent.roles import Definition, PromptLike
-from agentcore._agent.sending import ChatOptions, Graphs, Input, Regenerate, Sending, Sink
-from agentcore._agent.specs import SHARED_SETTINGS, ModelLike, SpecCache, ToolLike, prefix_of
+from agentcore._agent.sending import Graphs, Sending
+from agentcore._agent.specs import ModelLike, SpecCache, ToolLike, with_prompt_file
 from agentcore._agent.teams import Team
 from agentcore._agent.threads import Graph
 from agentcore._agent.window import ContextWindow
-from agentcore._contract.errors import SettingError
 from agentcore._contract.messages import Message, ToolCall, as_message
 from agentcore._contract.models import Model
 from agentcore._contract.observing import Observer
@@ -81,7 +80,7 @@ class ChatAgent(Generic[OutputT]):
         for key in ("middleware", "observers", "sinks", "handoffs"):
             if not isinstance(self._arguments[key], (list, tuple)):
                 raise TypeError(f"{key}= takes a list.")
-        model, settings, tools = _with_prompt_file(prompt, model, settings or {}, tools)
+        model, settings, tools = with_prompt_file(prompt, model, settings or {}, tools)
         specs = SpecCache(registry, settings)
         with specs.resources as resources:
             self._definition = Definition(
@@ -161,10 +160,10 @@ class ChatAgent(Generic[OutputT]):
                 with closing(self._run(sending.graph.stream, sending, reader)) as chunks:
                     for chunk in chunks:
                         if (event := reader.read(*chunk)) is not None:
-                            yield run_blocking(_deliver(BLOCKING, sinks, event)) if sinks else event
+                            yield run_blocking(deliver(BLOCKING, sinks, event)) if sinks else event
             reply = sending.earlier or sending.finish(reader.state)
-        for event in _last_events(reply, is_repeated=reply is sending.earlier):
-            yield run_blocking(_deliver(BLOCKING, sinks, event))
+        for event in last_events(reply, is_repeated=reply is sending.earlier):
+            yield run_blocking(deliver(BLOCKING, sinks, event))
 
     async def astream(
         self, message: Input, **options: Unpack[ChatOptions]
@@ -176,10 +175,10 @@ class ChatAgent(Generic[OutputT]):
                 async with aclosing(self._run(sending.graph.astream, sending, reader)) as chunks:
                     async for chunk in chunks:
                         if (event := reader.read(*chunk)) is not None:
-                            yield await _deliver(AWAITING, sinks, event) if sinks else event
+                            yield await deliver(AWAITING, sinks, event) if sinks else event
             reply = sending.earlier or sending.finish(reader.state)
-        for event in _last_events(reply, is_repeated=reply is sending.earlier):
-            yield await _deliver(AWAITING, sinks, event)
+        for event in last_events(reply, is_repeated=reply is sending.earlier):
+            yield await deliver(AWAITING, sinks, event)
 
     def regenerate(self, thread: str, *, context: Any = None) -> Reply[OutputT]:
         """Replace the thread's last answer, without calling tools again. Or go on with a turn that failed."""
@@ -221,7 +220,7 @@ class ChatAgent(Generic[OutputT]):
         *,
         args: Mapping[str, Any] | None = None,
         by: str | None = None,
-        **options: Unpack[ChatOptions],
+        **options: Unpack[TurnOptions],
     ) -> Reply[OutputT]:
         """Run a waiting call, given as itself or by its id, and go on with the turn. `args` edits it first.
 
@@ -235,7 +234,7 @@ class ChatAgent(Generic[OutputT]):
         *,
         args: Mapping[str, Any] | None = None,
         by: str | None = None,
-        **options: Unpack[ChatOptions],
+        **options: Unpack[TurnOptions],
     ) -> Reply[OutputT]:
         """`approve` for asyncio."""
         return await self.achat(self._waiting(approval, options).approved(args=args, by=by), **options)
@@ -246,7 +245,7 @@ class ChatAgent(Generic[OutputT]):
         reason: str = "",
         *,
         by: str | None = None,
-        **options: Unpack[ChatOptions],
+        **options: Unpack[TurnOptions],
     ) -> Reply[OutputT]:
         """Tell the model that a waiting call may not run, and why, and go on with the turn."""
         return self.chat(self._waiting(approval, options).rejected(reason, by=by), **options)
@@ -257,7 +256,7 @@ class ChatAgent(Generic[OutputT]):
         reason: str = "",
         *,
         by: str | None = None,
-        **options: Unpack[ChatOptions],
+        **options: Unpack[TurnOptions],
     ) -> Reply[OutputT]:
         """`reject` for asyncio."""
         return await self.achat(self._waiting(approval, options).rejected(reason, by=by), **options)
@@ -265,6 +264,10 @@ class ChatAgent(Generic[OutputT]):
     def unknown(self, thread: str) -> tuple[ToolCall, ...]:
         """The thread's calls that were cut off, and are not reconciled."""
         return tuple(self._graphs.thread(thread).unknown())
+
+    async def aunknown(self, thread: str) -> tuple[ToolCall, ...]:
+        """`unknown` for asyncio."""
+        return await in_thread(self.unknown, thread)
 
     def reconcile(self, call: ToolCall, result: object, *, thread: str) -> None:
         """Say what became of a call that was cut off. The model reads `result` as that call's.
@@ -329,7 +332,7 @@ class ChatAgent(Generic[OutputT]):
             errand.is_streamed, options["stream_mode"] = True, reader.MODES
         return drive(sending.input, sending.config, **options)
 
-    def _waiting(self, approval: Approval | str, options: ChatOptions) -> Approval:
+    def _waiting(self, approval: Approval | str, options: TurnOptions) -> Approval:
         if isinstance(approval, Approval):
             return approval
         if not isinstance(approval, str) or (thread := options.get("thread")) is None:
@@ -338,38 +341,3 @@ class ChatAgent(Generic[OutputT]):
             if waiting.id == approval:
                 return waiting
         raise ResumeError(f"No call waits under the id {approval!r} on thread {thread!r}. It may be settled.")
-
-
-def _with_prompt_file(
-    prompt: Any, model: Any, settings: Mapping[str, Any], tools: Any
-) -> tuple[Any, Any, Any]:
-    """The model, its settings and the tools, with those that a prompt file names."""
-    named_model, defaults = getattr(prompt, "model", None), getattr(prompt, "settings", {})
-    if model is None and (model := named_model) is None:
-        raise SettingError("An agent needs a model, such as 'openai:MODEL', or a prompt file that names one.")
-    if isinstance(model, Model) and settings:
-        raise SettingError("settings= goes with a spec. A model object has its own.")
-    if named_model and prefix_of(model) != prefix_of(named_model):  # Its key and address are not this one's.
-        defaults = {key: value for key, value in defaults.items() if key in SHARED_SETTINGS}
-    if named := tuple(getattr(prompt, "tools", ())):
-        given = tools
-        if callable(given) and not isinstance(given, Tool):
-            tools = lambda context: [*named, *given(context)]  # noqa: E731
-        else:
-            tools = [*named, *([given] if isinstance(given, (str, Tool, Toolset)) else given)]
-    return model, {**defaults, **settings}, tools
-
-
-def _last_events(reply: Reply[Any], *, is_repeated: bool) -> Iterator[StreamEvent]:
-    if is_repeated and reply.text:
-        yield reply.text
-    yield from reply.pending
-    yield reply
-
-
-async def _deliver(mode: Mode, sinks: Sequence[Sink], event: StreamEvent) -> StreamEvent:
-    for sink in sinks:
-        # A plain function is called here and not on a thread: it may be a loop's own, such as `put_nowait`.
-        if inspect.isawaitable(result := sink(event)):
-            await mode.wait(result)
-    return event

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any, Final
 
 from agentcore._agent.middleware import TurnInfo
+from agentcore._agent.recording import RECORDED, Recording
 from agentcore._agent.roles import Role
 from agentcore._agent.teams import Team
 from agentcore._kernel import Task
@@ -29,13 +30,12 @@ class AgentEvent:
 
 
 class Errand:
+    recording: Recording = RECORDED
     is_streamed = False
     is_checked = False
     """The user's message has been through the middleware."""
     regenerates = False
     forbids_tools = False
-    is_fleeting = False
-    """No thread, outer graph, middleware or observer can ever ask about a call, so none need be an effect."""
     is_at_first_step = False
     """No tool can have run yet, in this run or an earlier one."""
     abandons: Mapping[str, str] | None = None

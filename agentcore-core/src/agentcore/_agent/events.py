@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import inspect
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Final, TypeAlias
 
 from agentcore._agent.approvals import Approval
 from agentcore._agent.errands import AgentEvent
 from agentcore._agent.history import last_turn
+from agentcore._agent.modes import Mode
 from agentcore._agent.output import PartialOutput
 from agentcore._agent.replies import NO_VALUE, Reply
 from agentcore._contract.chunks import Reasoning
@@ -46,6 +48,8 @@ StreamEvent: TypeAlias = (
     | Approval
     | Reply[Any]
 )
+"""What an agent's stream yields. Text is a piece of the answer, and the `Reply` comes last."""
+Sink: TypeAlias = Callable[[StreamEvent], object]
 
 _EVENT_TYPES: dict[type, str] = {
     Reasoning: "reasoning",
@@ -117,3 +121,18 @@ class StreamReader:
             return places.get(question.value.call.id, -1) if isinstance(question.value, Approval) else -1
 
         return {**self._values, INTERRUPT: sorted(self._questions, key=place_of)}
+
+
+def last_events(reply: Reply[Any], *, is_repeated: bool) -> Iterator[StreamEvent]:
+    if is_repeated and reply.text:
+        yield reply.text
+    yield from reply.pending
+    yield reply
+
+
+async def deliver(mode: Mode, sinks: Sequence[Sink], event: StreamEvent) -> StreamEvent:
+    for sink in sinks:
+        # A plain function is called here and not on a thread: it may be a loop's own, such as `put_nowait`.
+        if inspect.isawaitable(result := sink(event)):
+            await mode.wait(result)
+    return event

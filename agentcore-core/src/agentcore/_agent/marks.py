@@ -40,12 +40,21 @@ def unknown_outcome(call: ToolCall, edit: Mapping[str, Any] | None = None) -> Me
     return marked(error_message(call, text), {OUTCOME: "unknown", **({} if edit is None else {EDIT: edit})})
 
 
+def invalid_call(call: ToolCall, error: object) -> Message:
+    return marked(error_message(call, error), {OUTCOME: "invalid"})
+
+
+def is_invalid_call(result: Message) -> bool:
+    """Whether a tool message refuses a call that the model got wrong, as with bad arguments."""
+    return result.extra.get(OUTCOME) == "invalid"
+
+
 def is_in_doubt(result: Message) -> bool:
     return result.extra.get(OUTCOME) == "unknown"
 
 
-def doubts(history: Sequence[Message]) -> list[tuple[ToolCall, Message]]:
-    """Each call whose outcome is unknown, as it ran, with the message that says so."""
+def unknown_calls(history: Sequence[Message]) -> list[tuple[ToolCall, Message]]:
+    """Each call whose outcome is unknown, with a reviewer's edit if any, and the message that says so."""
     found = []
     for at, result in enumerate(history):
         if result.extra and is_in_doubt(result) and (call := _call_answered_at(history, at)):
@@ -54,7 +63,7 @@ def doubts(history: Sequence[Message]) -> list[tuple[ToolCall, Message]]:
 
 
 def has_doubt(history: Sequence[Message], tool_name: str) -> bool:
-    return bool(found := doubts(history)) and any(call.name == tool_name for call, _ in found)
+    return bool(found := unknown_calls(history)) and any(call.name == tool_name for call, _ in found)
 
 
 def _call_answered_at(history: Sequence[Message], at: int) -> ToolCall | None:

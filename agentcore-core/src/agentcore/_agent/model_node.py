@@ -16,7 +16,14 @@ from agentcore._agent.history import (
     question_at,
     with_distinct_call_ids,
 )
-from agentcore._agent.marks import COST, OUTCOME, REQUEST_PREFIX, has_doubt, is_in_doubt, latest_handoff
+from agentcore._agent.marks import (
+    COST,
+    REQUEST_PREFIX,
+    has_doubt,
+    is_in_doubt,
+    is_invalid_call,
+    latest_handoff,
+)
 from agentcore._agent.modes import Mode
 from agentcore._agent.state import MODEL, TOOLS, CallOrder, ChatState
 from agentcore._contract.errors import CutShortError, ToolError
@@ -143,7 +150,7 @@ class _Visit:
     def _account_for_tools(self) -> None:
         meter, is_repair = self._meter, False
         for result in latest_results(self._history):
-            is_repair |= result.extra.get(OUTCOME) == "invalid"
+            is_repair |= is_invalid_call(result)
             if result.usage:  # The tool was an agent.
                 meter.charge(self.role.model, result.usage, result.extra.get(COST))
         if not is_repair:

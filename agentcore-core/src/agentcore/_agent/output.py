@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
+from agentcore._contract.chunks import Chunk
 from agentcore._contract.errors import AgentCoreError, SettingError
 from agentcore._contract.messages import Message
 
@@ -24,7 +25,7 @@ class OutputError(AgentCoreError):
         """What the model wrote last."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class OutputSchema(Generic[T]):
     """An output that is given as plain JSON Schema, and the function that checks the decoded JSON.
 
@@ -77,7 +78,26 @@ class Output:
         except ValueError as error:
             raise ValueError(_problems(error)) from error
 
-    def read_partial(self, text: str) -> PartialOutput | None:
+    def follower(self, say: Callable[[PartialOutput], None]) -> Callable[[Chunk], None]:
+        """Takes one reply's chunks, and says its value so far whenever that has changed."""
+        pieces: list[str] = []
+        size = next_size = 0
+        last: PartialOutput | None = None
+
+        def follow(chunk: Chunk) -> None:
+            nonlocal size, next_size, last
+            if not isinstance(chunk, str):
+                return
+            pieces.append(chunk)
+            size += len(chunk)
+            if size >= next_size:
+                next_size = size + size // 32  # Each reading is from the start, and this keeps them linear.
+                if (partial := self._read_partial("".join(pieces))) and partial != last:
+                    say(last := partial)
+
+        return follow
+
+    def _read_partial(self, text: str) -> PartialOutput | None:
         from pydantic_core import from_json
 
         try:

@@ -10,7 +10,7 @@ from agentcore._agent.approvals import Approval
 from agentcore._agent.budgets import NO_USAGE
 from agentcore._agent.errands import Errand
 from agentcore._agent.history import latest_results, question_at
-from agentcore._agent.marks import doubts
+from agentcore._agent.marks import unknown_calls
 from agentcore._agent.output import OutputError
 from agentcore._contract.frozen import EMPTY_DICT, quick_constructor
 from agentcore._contract.messages import Message, ToolCall, Usage, as_messages
@@ -21,7 +21,7 @@ from agentcore.types import Interrupt
 NO_VALUE: Any = object()
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Reply(Generic[OutputT]):
     """A turn as far as it has come. After an approval, it covers the part before the pause too."""
 
@@ -94,7 +94,7 @@ def reply_from(state: Mapping[str, Any], errand: Errand, thread: str | None) -> 
     usage, unaccounted = (spent["usage"], latest_results(messages)) if spent else (NO_USAGE, messages)
     for message in unaccounted:
         usage += message.usage or NO_USAGE
-    in_doubt = doubts(history)
+    in_doubt = unknown_calls(history)
     return _new_reply(
         messages=tuple(messages),
         history=tuple(history),

@@ -3,23 +3,30 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass
 from itertools import takewhile
-from typing import TYPE_CHECKING, Any, Final, TypeAlias, TypedDict
+from typing import TYPE_CHECKING, Any, Final
 
 from agentcore._agent.approvals import Decision
 from agentcore._agent.errands import ERRAND_KEY, Errand
-from agentcore._agent.events import StreamEvent
-from agentcore._agent.history import changes_for, given_history, is_answered, is_sent_again, last_turn
-from agentcore._agent.marks import PROTECTED, REQUEST_PREFIX, doubts, marked, sent_digest
+from agentcore._agent.history import changes_for, is_answered, is_sent_again, last_turn
+from agentcore._agent.inputs import (
+    CHAT_OPTIONS,
+    MESSAGE_OPTIONS,
+    ChatOptions,
+    Input,
+    Regenerate,
+    history_from,
+    question_from,
+)
+from agentcore._agent.marks import sent_digest, unknown_calls
 from agentcore._agent.middleware import Hooks
 from agentcore._agent.modes import Mode
-from agentcore._agent.prompts import Variables
+from agentcore._agent.recording import FLEETING
 from agentcore._agent.replies import Reply, reply_from
 from agentcore._agent.teams import Team
 from agentcore._agent.threads import Graph, Thread
-from agentcore._contract.attachments import Attachment
 from agentcore._contract.messages import Message, as_message, as_messages
 from agentcore._contract.observing import current_span
 from agentcore._kernel import current_task
@@ -33,39 +40,6 @@ if TYPE_CHECKING:
 
 _STANDALONE: Final = "__standalone__"
 """Starts the name of a thread that exists only so that a call without one can wait for approval."""
-
-
-@dataclass(frozen=True, slots=True)
-class Regenerate:
-    """In place of a message: have the model give its last answer anew, or go on with a turn that failed."""
-
-
-Input: TypeAlias = str | Message | Decision | Command[Any] | Regenerate
-Sink: TypeAlias = Callable[[StreamEvent], object]
-
-
-class ChatOptions(TypedDict, total=False):
-    """The keywords of `chat` and `stream`."""
-
-    thread: str | None
-    """A thread remembers its messages and its variables. A call without one stands alone."""
-    context: Any
-    """For this call's tools, middleware and functions of the context. It is neither stored nor shown."""
-    sinks: Sequence[Sink]
-    """Each gets every event, and is awaited. If one raises, the turn stops with that error."""
-    # These go only with a message.
-    variables: Variables | None
-    attachments: Iterable[Attachment | os.PathLike[str]]
-    history: Iterable[Any]
-    """The conversation so far, for a call without a thread."""
-    request_id: str | None
-    """A message that is sent again under this id gets the reply of the first."""
-    protect: bool
-    """Whether the message stays word for word when a context window drops its neighbours."""
-
-
-_OPTIONS = ChatOptions.__annotations__
-_MESSAGE_OPTIONS = ("variables", "attachments", "history", "request_id", "protect")
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,8 +63,8 @@ class Sending:
 
     def __init__(self, graphs: Graphs, message: Input, options: ChatOptions) -> None:
         for name in options:
-            if name not in _OPTIONS:
-                raise TypeError(f"A chat has no option {name!r}. {suggest(name, _OPTIONS)}")
+            if name not in CHAT_OPTIONS:
+                raise TypeError(f"A chat has no option {name!r}. {suggest(name, CHAT_OPTIONS)}")
         self._graphs, self._message, self._options = graphs, message, options
         self._thread = options.get("thread")
         if self._thread is None and isinstance(message, Decision):
@@ -103,12 +77,12 @@ class Sending:
         if isinstance(message, (Decision, Command, Regenerate)):
             self._continue(message)
         elif self._thread is None:
-            question, history = _question(message, options), _history(options)
+            question, history = question_from(message, options), history_from(options)
             if hooks := self._input_hooks({"messages": history}):
                 question = await hooks.check_input(mode, question, self.errand.turn)
             self._begin_alone(history, question)
         else:
-            await self._begin_on(mode, self._graphs.thread(self._thread), _question(message, options))
+            await self._begin_on(mode, self._graphs.thread(self._thread), question_from(message, options))
         return self
 
     def finish(self, state: Mapping[str, Any]) -> Reply[Any]:
@@ -126,7 +100,7 @@ class Sending:
             self._forget_standalone_thread()
 
     def _continue(self, message: Decision | Command[Any] | Regenerate) -> None:
-        for name in filter(self._options.get, _MESSAGE_OPTIONS):
+        for name in filter(self._options.get, MESSAGE_OPTIONS):
             raise ValueError(f"{name}= goes with a message. A turn that has begun keeps what it has.")
         if self._thread is None:
             raise ResumeError("Say which thread to continue: pass thread=.")
@@ -136,13 +110,12 @@ class Sending:
     def _begin_alone(self, history: list[Message], question: Message) -> None:
         self.input = self._new_turn([*history, question])
         self.config = {"configurable": {ERRAND_KEY: self.errand}}
-        if self._graphs.may_ask or (history and doubts(history)):
+        if self._graphs.may_ask or (history and unknown_calls(history)):
             self._thread = self.config["configurable"]["thread_id"] = f"{_STANDALONE}{os.urandom(16).hex()}"  # type: ignore[assignment]
         else:
             self.graph = self._graphs.unsaved
-            self.errand.is_fleeting = not (
-                self._graphs.is_watched or current_task.get() or current_span.get()
-            )
+            if not (self._graphs.is_watched or current_task.get() or current_span.get()):
+                self.errand.recording = FLEETING
 
     async def _begin_on(self, mode: Mode, thread: Thread, question: Message) -> None:
         if self._options.get("history"):
@@ -232,41 +205,6 @@ class Sending:
             saver: Any = self.graph.checkpointer
             saver.delete_thread(self._thread)
             self._thread = None
-
-
-def _question(given: str | Message, options: ChatOptions) -> Message:
-    question = as_message(given)
-    if question.role != "user":
-        raise ValueError(f"An agent is sent the user's messages, and this one's role is {question.role!r}.")
-    if not options:
-        return question
-    if attachments := [*map(_as_attachment, options.get("attachments", ()))]:
-        text = [{"type": "text", "text": question.text}] if question.text else []
-        parts = text if isinstance(question.content, str) else question.content
-        question = replace(question, content=[*parts, *attachments])
-    if options.get("protect"):
-        question = marked(question, {PROTECTED: True})
-    if (request_id := options.get("request_id")) is not None:
-        question = question.with_id(f"{REQUEST_PREFIX}{request_id}")
-    return question
-
-
-def _history(options: ChatOptions) -> list[Message]:
-    """Of a call without a thread."""
-    if options.get("request_id") is not None:
-        raise ValueError("A request_id needs a thread, which is what remembers the reply.")
-    return given_history(options["history"]) if "history" in options else []
-
-
-def _as_attachment(given: object) -> Attachment:
-    if isinstance(given, os.PathLike):
-        return Attachment.from_path(given)
-    if not isinstance(given, Attachment):  # A text from a user must not name a file to read.
-        raise TypeError(
-            f"An attachment is an Attachment or a pathlib.Path, not {type(given).__name__}. "
-            "See Attachment.from_path, from_url and from_bytes."
-        )
-    return given
 
 
 def _earlier_turn(thread: Thread, question: Message) -> list[Message]:

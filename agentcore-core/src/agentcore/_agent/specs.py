@@ -80,3 +80,23 @@ class SpecCache:
             if item not in self._toolsets:
                 self._toolsets[item] = self.resources.enter_context(self.registry.tools.build(item))
             return self._toolsets[item]
+
+
+def with_prompt_file(
+    prompt: Any, model: Any, settings: Mapping[str, Any], tools: Any
+) -> tuple[Any, Any, Any]:
+    """The model, its settings and the tools, with those that a prompt file names."""
+    named_model, defaults = getattr(prompt, "model", None), getattr(prompt, "settings", {})
+    if model is None and (model := named_model) is None:
+        raise SettingError("An agent needs a model, such as 'openai:MODEL', or a prompt file that names one.")
+    if isinstance(model, Model) and settings:
+        raise SettingError("settings= goes with a spec. A model object has its own.")
+    if named_model and prefix_of(model) != prefix_of(named_model):  # Its key and address are not this one's.
+        defaults = {key: value for key, value in defaults.items() if key in SHARED_SETTINGS}
+    if named := tuple(getattr(prompt, "tools", ())):
+        given = tools
+        if callable(given) and not isinstance(given, Tool):
+            tools = lambda context: [*named, *given(context)]  # noqa: E731
+        else:
+            tools = [*named, *([given] if isinstance(given, (str, Tool, Toolset)) else given)]
+    return model, {**defaults, **settings}, tools

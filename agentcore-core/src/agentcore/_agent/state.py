@@ -15,12 +15,16 @@ TOOLS: Final = "tools"
 
 
 class ChatState(TypedDict, total=False):
+    """The state of `agent.graph`."""
+
     messages: Annotated[list[Any], add_messages]
     """The conversation. The prompt is no part of it, so a new prompt applies to old threads."""
     variables: Annotated[dict[str, Any], operator.or_]
     # These have a prefix, so that the keys of a graph around the agent do not flow into them.
     agent_spent: Spent
+    """The latest turn's account: its `steps` and `usage`, and its `cost` if the budget has prices."""
     agent_archive: Archive
+    """Of what a context window has dropped: its `summary`, and where `agent.history` finds it."""
     agent_archived_requests: Annotated[list[str], operator.add]
     """The ids of the dropped messages that came with a `request_id`."""
 

@@ -11,7 +11,7 @@ from agentcore._agent.approvals import Approval, Decision
 from agentcore._agent.calling import effect_key, result_message
 from agentcore._agent.errands import ERRAND_KEY, Errand
 from agentcore._agent.history import last_turn, why_abandoned
-from agentcore._agent.marks import doubts
+from agentcore._agent.marks import unknown_calls
 from agentcore._agent.replies import approvals_among
 from agentcore._agent.state import MODEL, TOOLS
 from agentcore._agent.teams import Team
@@ -72,7 +72,7 @@ class Thread:
         return [*(call for call, _ in self._doubts()), *self._cut_off()]
 
     def _doubts(self) -> list[tuple[ToolCall, Message]]:
-        return doubts([*map(as_message, self.values.get("messages", ()))])
+        return unknown_calls([*map(as_message, self.values.get("messages", ()))])
 
     def _cut_off(self) -> list[ToolCall]:
         """The calls that a crash or a stop has left running, which no message mentions yet."""

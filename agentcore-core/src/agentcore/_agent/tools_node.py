@@ -12,7 +12,6 @@ from agentcore._agent.calling import (
     authorize,
     earlier_decision,
     error_message,
-    execute,
     find_tool,
     last_execution,
     result_message,
@@ -20,7 +19,7 @@ from agentcore._agent.calling import (
 from agentcore._agent.errands import Errand, depends_on_errand
 from agentcore._agent.events import result_event
 from agentcore._agent.history import TOOL_FAILED
-from agentcore._agent.marks import HANDOFF, OUTCOME, marked, unknown_outcome
+from agentcore._agent.marks import HANDOFF, invalid_call, marked, unknown_outcome
 from agentcore._agent.middleware import through
 from agentcore._agent.modes import Mode
 from agentcore._agent.state import CallOrder, ChatState
@@ -32,7 +31,7 @@ from agentcore._contract.observing import current_span
 from agentcore._contract.tools import Tool
 from agentcore._kernel import Task, current_task
 from agentcore._runtime.effects import CUT_OFF
-from agentcore._runtime.scope import branch_of, check_wanted, running_task, scope_of
+from agentcore._runtime.scope import branch_of
 from agentcore._runtime.tool_context import tool_context
 from agentcore.errors import JournalError, ResumeError
 
@@ -50,8 +49,7 @@ async def answer_call(mode: Mode, task: Task, errand: Errand, order: CallOrder) 
         return {
             "messages": [_abandon(branch_of(task, _BRANCH), order["call"], reason, is_checked=is_checked)]
         }
-    needs_branch = mode.is_async or not errand.is_fleeting
-    token = current_task.set(branch_of(task, _BRANCH)) if needs_branch else None
+    token = current_task.set(branch_of(task, _BRANCH)) if errand.recording.needs_branch(mode) else None
     try:
         reply = await _Call(task, errand, order).answer(mode)
     finally:
@@ -123,7 +121,7 @@ class _Call:
             ):
                 arguments, edit = _parse_edit(tool, approved), approved
         except ToolArgumentsError as error:
-            return marked(error_message(call, error), {OUTCOME: "invalid"})
+            return invalid_call(call, error)
         except ToolError as error:
             return error_message(call, error)
         if self._role.definition.is_fixed:
@@ -133,9 +131,7 @@ class _Call:
 
     def _must_ask(self, tool: Tool, arguments: dict[str, Any]) -> bool:
         """A question that was asked stays asked, even if a rule would now let the call pass."""
-        if self._order["ask"]:
-            return True
-        if not self._errand.is_fleeting and earlier_decision(running_task("A tool call")):
+        if self._order["ask"] or self._errand.recording.was_asked():
             return True
         return bool(tool.needs_approval) and tool.asks_approval(arguments, ToolContext(self._errand.context))
 
@@ -143,16 +139,11 @@ class _Call:
         self, mode: Mode, tool: Tool, arguments: dict[str, Any], edit: ToolCall | None
     ) -> Message:
         call = self._call  # The model's own, by which a later run finds the effect again.
+        perform = self._errand.recording.call_tool
         try:
-            if self._errand.is_fleeting:
-                check_wanted(self._task)
-                reply = await self._work(mode, tool, arguments, edit)
-            else:
-                reply = await execute(mode, tool, call, self._work, mode, tool, arguments, edit)
+            reply = await perform(mode, self._task, tool, call, self._work, mode, tool, arguments, edit)
         except CUT_OFF as error:
             self._errand.errors.append(error)
-            if self._errand.is_fleeting:  # An effect would have dropped the knowledge that the tool wrote.
-                scope_of(self._task).staged = None
             if not tool.safe_to_repeat:
                 self._doubt = unknown_outcome(call, edit.args if edit else None)
             return self._doubt or error_message(call, "It gave no answer.")

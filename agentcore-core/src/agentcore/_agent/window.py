@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from itertools import pairwise
 from typing import NamedTuple, TypedDict
 
@@ -31,6 +31,7 @@ class ContextWindow:
     high: int
     low: int | None = None
     """By default, half of `high`."""
+    _: KW_ONLY
     summarize: bool | str | Model = False
     """Whether a summary replaces what goes. The agent's model writes it, or the one given here."""
     protect: Callable[[Message], bool] | None = None

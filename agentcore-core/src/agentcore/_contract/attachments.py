@@ -54,6 +54,7 @@ class Attachment:
 
     @property
     def is_image(self) -> bool:
+        """Whether its media type is an image's. Anything else is a file."""
         return self.media_type.startswith("image/")
 
     @property

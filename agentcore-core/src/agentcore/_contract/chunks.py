@@ -29,6 +29,7 @@ class Incomplete:
 
 
 Chunk: TypeAlias = str | ToolCall | Usage | Reasoning | Source | ProviderData | Incomplete
+"""A piece of a reply, as a model yields it. A later release may add kinds."""
 
 
 def join_chunks(chunks: Iterable[Chunk], *, id: str | None = None, name: str | None = None) -> Message:

@@ -83,7 +83,7 @@ def thaw(value: Any) -> Any:
 
 
 def quick_constructor(cls: type[T]) -> type[T]:
-    """Makes instances of a frozen dataclass with slots, from the same arguments, in a third of the time.
+    """Makes instances of a frozen dataclass, from the same arguments, in a third of the time.
 
     The class's own constructor pays for `object.__setattr__` at each field. This one fills in a writable
     subclass, and then turns the instance into a `cls`.

@@ -62,6 +62,7 @@ class Usage(_ReadsByKey):
 
     @property
     def total_tokens(self) -> int:
+        """The input and the output together."""
         return self.input_tokens + self.output_tokens
 
     def __add__(self, other: Usage) -> Usage:
@@ -127,6 +128,7 @@ class ToolCall(_ReadsByKey):
 
     @property
     def type(self) -> str:
+        """Always "tool_call", as LangGraph programs expect."""
         return "tool_call"
 
     @classmethod

@@ -39,6 +39,7 @@ class Invocation:
 
 
 Observer: TypeAlias = Callable[[Invocation], object]
+"""A function that is told of each invocation, at its start and at its end."""
 
 
 def identity_of(observer: object) -> Hashable:

@@ -48,7 +48,7 @@ _ADAPTER_FOLDERS = {
 }
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class PluginReport:
     """What one installed plugin adds, or why it does not work."""
 
@@ -65,9 +65,9 @@ class PluginReport:
 class Kind(Generic[T]):
     """A registry's entries of one kind, such as its models. It iterates over their names."""
 
-    def __init__(self, registry: Registry, name: str) -> None:
-        self._registry = registry
-        self.name = name
+    def __init__(self, _registry: Registry, _name: str) -> None:
+        self._registry = _registry
+        self.name = _name
 
     def add(self, name: str, entry: Any) -> None:
         """Register `entry`, usually a factory. It hides a parent's or a plugin's entry of that name."""
@@ -185,12 +185,12 @@ class Registry:
                 error = " ".join(filter(None, (self._conflict(plugin, key) for key in outcome)))
             reports.append(
                 PluginReport(
-                    plugin.distribution,
-                    plugin.version,
-                    plugin.module,
-                    plugin.prefixes,
-                    provides,
-                    error or None,
+                    distribution=plugin.distribution,
+                    version=plugin.version,
+                    module=plugin.module,
+                    prefixes=plugin.prefixes,
+                    provides=provides,
+                    error=error or None,
                 )
             )
         return reports

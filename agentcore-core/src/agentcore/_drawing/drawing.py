@@ -21,9 +21,9 @@ def draw(graph: Any, xray: bool | int = False) -> Drawing:
 class Drawing:
     """A graph's shape, as data and as pictures. Nothing here uses the network."""
 
-    def __init__(self, outline: Outline, name: str) -> None:
-        flat = outline.flattened()
-        self._outline, self._name = outline, name
+    def __init__(self, _outline: Outline, _name: str) -> None:
+        flat = _outline.flattened()
+        self._outline, self._name = _outline, _name
         self.nodes: dict[str, Node] = flat.nodes
         self.edges: list[Edge] = flat.edges
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import count
 from typing import Any
 
-from agentcore._drawing.outline import Edge, Node
+from agentcore._drawing.outline import Edge, Node, notes_on
 from agentcore._drawing.text import visible
 from agentcore.constants import END, START
 
@@ -72,7 +72,9 @@ def _declarations(nodes: list[Node], ids: _Ids, *, is_styled: bool, depth: int =
         if len(path) > depth + 1:
             subgraphs.setdefault(":".join(path[: depth + 1]), []).append(node)
             continue
-        label = _escaped(node.name) + "".join(f"<br/><small>{_escaped(note)}</small>" for note in node.notes)
+        label = _escaped(node.name) + "".join(
+            f"<br/><small>{_escaped(note)}</small>" for note in notes_on(node)
+        )
         if kind := {START: "first", END: "last"}.get(node.name):
             yield f'{ids[node.id]}(["{label}"])' + (f":::{kind}" if is_styled else "")
         else:

@@ -13,6 +13,8 @@ _MOST_GUESSES = 100
 
 
 class Node(NamedTuple):
+    """A node of a drawing."""
+
     id: str
     """Its name, after those of the subgraphs that it is in: "outer:inner"."""
     name: str
@@ -20,15 +22,17 @@ class Node(NamedTuple):
     """What the node runs."""
     metadata: dict[str, Any] | None = None
 
-    @property
-    def notes(self) -> list[str]:
-        """What a picture says under the name."""
-        marks = self.metadata or {}
-        stops = [f"pauses {when}" for when in str(marks.get("__interrupt", "")).split(",") if when]
-        return ["deferred", *stops] if marks.get("defer") else stops
+
+def notes_on(node: Node) -> list[str]:
+    """What a picture says under the name."""
+    marks = node.metadata or {}
+    stops = [f"pauses {when}" for when in str(marks.get("__interrupt", "")).split(",") if when]
+    return ["deferred", *stops] if marks.get("defer") else stops
 
 
 class Edge(NamedTuple):
+    """An edge of a drawing, between the nodes that have these ids."""
+
     source: str
     target: str
     data: str | None = None

@@ -12,7 +12,7 @@ from html import escape
 from itertools import pairwise
 
 from agentcore._drawing.layout import Box, Link, Point, arrange
-from agentcore._drawing.outline import Edge, Node, Outline
+from agentcore._drawing.outline import Edge, Node, Outline, notes_on
 from agentcore._drawing.text import visible, width_of, wrapped
 from agentcore.constants import END, START
 
@@ -98,8 +98,8 @@ def _node(node: Node, inner: Outline | None) -> _Figure:
     if node.name in (START, END):
         return _card(node.name.strip("_"), _TERMINAL)
     if inner is None:
-        return _card(node.name, _PAUSING if "__interrupt" in (node.metadata or ()) else _NODE, node.notes)
-    title, content = _card(node.name, _TITLE, node.notes), _graph(inner, {})
+        return _card(node.name, _PAUSING if "__interrupt" in (node.metadata or ()) else _NODE, notes_on(node))
+    title, content = _card(node.name, _TITLE, notes_on(node)), _graph(inner, {})
     top = title.height + _PADDING
     width, height = max(content.width, title.width) + 2 * _PADDING, top + content.height + _PADDING
     frame = (

@@ -14,9 +14,9 @@ _PAYLOADS = frozenset({"payload", "result", "statement", "content", "summary"})
 
 
 class Access:
-    def __init__(self, source: Task | KnowledgeBase) -> None:
+    def __init__(self, _source: Task | KnowledgeBase) -> None:
         """Outside a graph, the source is the records themselves."""
-        self._source = source
+        self._source = _source
 
     def _view(self) -> KnowledgeBase:
         source = self._source

@@ -50,7 +50,7 @@ class Intelligence(Access):
         priority: int | None = None,
         confidence: float | None = None,
     ) -> None:
-        """`details` is read back as `payload`."""
+        """Add or change a task. `details` is read back as `payload`."""
         self._write(
             "tasks",
             key=key,
@@ -74,6 +74,7 @@ class Intelligence(Access):
         status: str | None = None,
         confidence: float | None = None,
     ) -> None:
+        """Add or change a claim: a statement, perhaps as a triple, that evidence can be linked to."""
         self._write(
             "claims",
             key=key,
@@ -96,6 +97,7 @@ class Intelligence(Access):
         claim_key: str | None = None,
         confidence: float | None = None,
     ) -> None:
+        """Add or change a piece of evidence. `task_key` and `claim_key` say what it bears on."""
         self._write(
             "evidence",
             key=key,
@@ -117,6 +119,7 @@ class Intelligence(Access):
         status: str | None = None,
         confidence: float | None = None,
     ) -> None:
+        """Add or change a decision. `task_key` and `claim_key` say what it is about."""
         self._write(
             "decisions",
             key=key,
@@ -138,6 +141,7 @@ class Intelligence(Access):
         claim_key: str | None = None,
         importance: float | None = None,
     ) -> None:
+        """Add or change a memory, which `recall` finds again."""
         self._write(
             "memories",
             key=key,
@@ -165,9 +169,11 @@ class Intelligence(Access):
         }
 
     def count(self, *, kind: str | None = None, **filters: Unpack[Filters]) -> int:
+        """How many records pass the filters."""
         return self._view().count(general_filter(kind, filters), NO_LIMIT)
 
     def exists(self, *, kind: str | None = None, **filters: Unpack[Filters]) -> bool:
+        """Whether any record passes the filters."""
         return self._view().count(general_filter(kind, filters), 1) > 0
 
     def query(

@@ -14,6 +14,7 @@ class KnowledgeGraph(Access):
     """Entities, and triples between them. Writing one again keeps its id, and its payload if given none."""
 
     def upsert_entity(self, label: str, *, payload: Any = None) -> None:
+        """Add the entity with this label, or change its payload."""
         self._write("entities", key=label, payload=payload)
 
     def upsert_triple(self, subject: str, relation: str, object: str, *, payload: Any = None) -> None:

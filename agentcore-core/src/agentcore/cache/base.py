@@ -30,10 +30,13 @@ class BaseCache(ABC):
         """Forget those namespaces, or all."""
 
     async def aget(self, keys: Sequence[FullKey]) -> dict[FullKey, Any]:
+        """`get` for asyncio."""
         return self.get(keys)
 
     async def aset(self, pairs: Mapping[FullKey, tuple[Any, float | None]]) -> None:
+        """`set` for asyncio."""
         self.set(pairs)
 
     async def aclear(self, namespaces: Sequence[Namespace] | None = None) -> None:
+        """`clear` for asyncio."""
         self.clear(namespaces)

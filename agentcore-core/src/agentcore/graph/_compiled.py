@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from agentcore._workers.jobs import GraphRuntime
     from agentcore.cache.base import BaseCache, Namespace
     from agentcore.checkpoint.base import BaseCheckpointSaver
-    from agentcore.graph._handlers import Models, Tools
+    from agentcore.graph._handlers import GraphModels, GraphTools
     from agentcore.graph._specs import NodeSpec
     from agentcore.graph.state import StateGraph
     from agentcore.store.base import BaseStore
@@ -37,24 +37,21 @@ class CompiledStateGraph(Detailed, Threaded, LooselyGeneric, Generic[StateT, Con
 
     def __init__(
         self,
-        blueprint: Blueprint,
-        name: str,
-        checkpointer: BaseCheckpointSaver | str | bool | None = None,
-        store: BaseStore | str | None = None,
-        cache: BaseCache | None = None,
-        context_schema: type[Any] | None = None,
+        _blueprint: Blueprint,
+        _name: str,
+        _checkpointer: BaseCheckpointSaver | str | bool | None = None,
+        _store: BaseStore | str | None = None,
+        _cache: BaseCache | None = None,
+        _context_schema: type[Any] | None = None,
     ) -> None:
-        self._blueprint, self._program, self._holding = blueprint, Program(blueprint), Holding()
-        self.name, self.checkpointer = name, _as_checkpointer(checkpointer)
-        if isinstance(store, str):
-            from agentcore._contract.registry import default_registry
-
-            store = cast("BaseStore", default_registry.stores.build(store))
-        self.store, self.cache, self.context_schema = store, cache, context_schema
+        self._blueprint, self._program, self._holding = _blueprint, Program(_blueprint), Holding()
+        self.name, self.checkpointer, self.store = _name, _as_checkpointer(_checkpointer), _as_store(_store)
+        self.cache, self.context_schema = _cache, _context_schema
         self.config, self.interrupt_before_nodes, self.interrupt_after_nodes = None, [], []
         self.nodes: dict[str, NodeSpec] = {}
 
     def get_name(self) -> str:
+        """Its `name`."""
         return self.name
 
     def with_config(self, config: Config | None = None, **keys: Any) -> Self:
@@ -85,6 +82,7 @@ class CompiledStateGraph(Detailed, Threaded, LooselyGeneric, Generic[StateT, Con
         return draw(self, xray)
 
     async def aget_graph(self, config: Config | None = None, *, xray: bool | int = False) -> Drawing:
+        """`get_graph` for asyncio."""
         return self.get_graph(config, xray=xray)
 
     def _repr_svg_(self) -> str:
@@ -106,18 +104,18 @@ class CompiledStateGraph(Detailed, Threaded, LooselyGeneric, Generic[StateT, Con
         return RunnableLambda(self.invoke, self.ainvoke, name=self.name)
 
     @cached_property
-    def models(self) -> Models:
+    def models(self) -> GraphModels:
         """The models that its nodes can call by name: its own, over those of the installed plugins."""
-        from agentcore.graph._handlers import Models
+        from agentcore.graph._handlers import GraphModels
 
-        return Models()
+        return GraphModels()
 
     @cached_property
-    def tools(self) -> Tools:
+    def tools(self) -> GraphTools:
         """The tools that its nodes can call by name."""
-        from agentcore.graph._handlers import Tools
+        from agentcore.graph._handlers import GraphTools
 
-        return Tools()
+        return GraphTools()
 
     def get_subgraphs(
         self, *, namespace: str | None = None, recurse: bool = False
@@ -151,6 +149,7 @@ class CompiledStateGraph(Detailed, Threaded, LooselyGeneric, Generic[StateT, Con
         cache.clear(namespaces)
 
     async def aclear_cache(self, nodes: Sequence[str] | None = None) -> None:
+        """`clear_cache` for asyncio."""
         cache, namespaces = self._cached(nodes)
         await cache.aclear(namespaces)
 
@@ -176,6 +175,14 @@ class CompiledStateGraph(Detailed, Threaded, LooselyGeneric, Generic[StateT, Con
 
     def __repr__(self) -> str:
         return f"<CompiledStateGraph {self.name!r}: {', '.join(self.nodes)}>"
+
+
+def _as_store(given: BaseStore | str | None) -> BaseStore | None:
+    if not isinstance(given, str):
+        return given
+    from agentcore._contract.registry import default_registry
+
+    return cast("BaseStore", default_registry.stores.build(given))
 
 
 def _as_checkpointer(given: BaseCheckpointSaver | str | bool | None) -> BaseCheckpointSaver | bool | None:

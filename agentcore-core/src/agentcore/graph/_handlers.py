@@ -126,8 +126,11 @@ class _Handlers:
         raise HandlerError(f"The {self._kind} {name!r} failed: {reason}") from failure
 
 
-class Tools(_Handlers):
-    """A handler takes `(request)` or `(request, metadata)`. A `Tool` takes the request as its arguments."""
+class GraphTools(_Handlers):
+    """`compiled.tools`: the tools that a graph's nodes call by name.
+
+    A handler takes `(request)` or `(request, metadata)`. A `Tool` takes the request as its arguments.
+    """
 
     _kind = "tool"
 
@@ -157,9 +160,10 @@ class Tools(_Handlers):
         )
 
 
-class Models(_Handlers):
-    """A handler takes any leading part of `(prompt, schema, metadata)`, and gets a rendered prompt as text.
+class GraphModels(_Handlers):
+    """`compiled.models`: the models that a graph's nodes call by name.
 
+    A handler takes any leading part of `(prompt, schema, metadata)`, and gets a rendered prompt as text.
     A `Model`, or a spec such as "openai:MODEL" in the place of a name, gets its messages, and gives text.
     """
 

@@ -65,23 +65,35 @@ class Threaded(Executable):
         return wait_for(self.areplay(config, context=context, store=store))
 
     async def areplay(self, config: Config, *, context: Any = None, store: BaseStore | None = None) -> Replay:
+        """`replay` for asyncio."""
         from agentcore._runtime import inspection, replaying
 
         return await replaying.replay(inspection.Address(self, config), context, store)
 
     async def aget_state(self, config: Config, *, subgraphs: bool = False) -> StateSnapshot:
+        """`get_state` for asyncio."""
         return self.get_state(config, subgraphs=subgraphs)
 
-    async def aget_state_history(self, config: Config, **query: Any) -> AsyncIterator[StateSnapshot]:
-        for snapshot in self.get_state_history(config, **query):
+    async def aget_state_history(
+        self,
+        config: Config,
+        *,
+        filter: Config | None = None,
+        before: Config | None = None,
+        limit: int | None = None,
+    ) -> AsyncIterator[StateSnapshot]:
+        """`get_state_history` for asyncio."""
+        for snapshot in self.get_state_history(config, filter=filter, before=before, limit=limit):
             yield snapshot
 
     async def aupdate_state(self, config: Config, values: Any, as_node: str | None = None) -> dict[str, Any]:
+        """`update_state` for asyncio."""
         return await self.abulk_update_state(config, [[(values, as_node)]])
 
     async def abulk_update_state(
         self, config: Config, supersteps: Sequence[Sequence[Sequence[Any]]]
     ) -> dict[str, Any]:
+        """`bulk_update_state` for asyncio."""
         from agentcore._runtime import async_driver, editing
 
         for updates in editing.checked(supersteps):

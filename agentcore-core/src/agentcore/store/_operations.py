@@ -9,6 +9,7 @@ from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
 Namespace = tuple[str, ...]
+"""The labels under which items are kept, from the outermost."""
 
 
 class InvalidNamespaceError(ValueError):
@@ -104,7 +105,9 @@ class ListNamespacesOp(NamedTuple):
 
 
 Op = GetOp | PutOp | SearchOp | ListNamespacesOp
+"""One operation of a batch."""
 Result = Item | list[Item] | list[SearchItem] | list[Namespace] | None
+"""What a batch gives for one operation. A `PutOp`'s is None."""
 
 
 def checked(op: Op) -> Op:

@@ -44,11 +44,10 @@ class Row(NamedTuple):
     updated_at: float
     ttl: float | None
 
-    def item_fields(self) -> tuple[Namespace, str, dict[str, Any], datetime, datetime]:
-        created, updated = (
-            datetime.fromtimestamp(t, timezone.utc) for t in (self.created_at, self.updated_at)
-        )
-        return self.namespace, self.key, decode(self.value), created, updated
+
+def _item_fields(row: Row) -> tuple[Namespace, str, dict[str, Any], datetime, datetime]:
+    created, updated = (datetime.fromtimestamp(t, timezone.utc) for t in (row.created_at, row.updated_at))
+    return row.namespace, row.key, decode(row.value), created, updated
 
 
 class _Put(NamedTuple):
@@ -165,11 +164,11 @@ class RowStore(BaseStore):
             row = self._read(op.namespace, op.key)
             if row and op.refresh_ttl:
                 used.append(row)
-            return Item(*row.item_fields()) if row else None
+            return Item(*_item_fields(row)) if row else None
         if isinstance(op, SearchOp):
             found = self._search(op, queries.get(op.query or ""))
             used.extend(row for row, _ in found if op.refresh_ttl)
-            return [SearchItem(*row.item_fields(), score) for row, score in found]
+            return [SearchItem(*_item_fields(row), score) for row, score in found]
         return self._list(op) if isinstance(op, ListNamespacesOp) else None
 
     def _search(self, op: SearchOp, query: bytes | None) -> list[tuple[Row, float | None]]:

@@ -71,6 +71,7 @@ class NotProvided(Enum):
 
 
 NOT_PROVIDED = NotProvided.NOT_PROVIDED
+"""As a `ttl`: the store's default."""
 _Fields = Literal[False] | list[str] | None
 
 

@@ -46,11 +46,13 @@ class CheckpointerSuite:
 
     @pytest.fixture
     def saver(self, open_checkpointer: Callable[[], Saver]) -> Iterator[Saver]:
+        """An instance on empty storage, which is closed after the test."""
         with open_checkpointer() as opened:
             yield opened
 
     @pytest.fixture
     def other(self, saver: Saver, open_checkpointer: Callable[[], Saver]) -> Iterator[Saver]:
+        """A second instance on that storage. The test is skipped if instances share nothing."""
         if not self.is_shared:
             pytest.skip("This checkpointer's instances share nothing.")
         with open_checkpointer() as opened:

@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from agentcore import Message, ToolCall, Usage
+from agentcore.chat_state import is_invalid_call
 from agentcore.checkpoint.base import RecordedCheckpoint, RecordedEffect
-from agentcore_console._values import OUTCOME, as_code, as_text, message_in, messages_in
+from agentcore_console._values import as_code, as_text, message_in, messages_in
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,7 +95,7 @@ def _from_effect(effect: RecordedEffect, message: Message | None, call: ToolCall
 
 def _refused(message: Message, call: ToolCall | None, checkpoint: RecordedCheckpoint) -> Call:
     """It has no effect. Where nobody was asked, the fault was the call's, as with bad arguments."""
-    was_declined = checkpoint.was_held and message.extra.get(OUTCOME) != "invalid"
+    was_declined = checkpoint.was_held and not is_invalid_call(message)
     return Call(
         stage="tool",
         name=message.name or "",

@@ -13,9 +13,6 @@ from typing import Any
 from agentcore import Message, ToolCall, as_message
 from agentcore.checkpoint import StoredObject
 
-# Keys of `Message.extra`, under which an agent notes what became of a call, and a reviewer's arguments.
-OUTCOME, EDIT = "agentcore.outcome", "agentcore.edit"
-
 _MOST_CHARACTERS = 20_000
 # These reorder or hide the text around them, which could disguise what a person is asked to approve.
 _UNSEEN = {

@@ -5,9 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from agentcore import Approval, ToolCall
+from agentcore.chat_state import unknown_calls
 from agentcore.checkpoint.base import ThreadOverview
 from agentcore.types import Interrupt, UnknownEffect
-from agentcore_console._values import EDIT, OUTCOME, conversation_in
+from agentcore_console._values import conversation_in
 
 
 @dataclass(frozen=True)
@@ -30,18 +31,12 @@ def waiting_in(thread: ThreadOverview) -> Waiting:
     name = thread.thread_id
     if thread.status in ("running", "dispatched"):
         return Waiting(name, [], [], (), {}, {})
-    asked: dict[str | None, ToolCall] = {}
-    doubts = {}
-    for message in conversation_in(thread.values):
-        asked.update((call.id, call) for call in message.tool_calls)
-        if message.extra.get(OUTCOME) == "unknown" and message.tool_call_id in asked:
-            call = asked[message.tool_call_id]
-            doubts[str(message.id)] = replace(call, args=message.extra.get(EDIT, call.args))
+    messages = conversation_in(thread.values)
     return Waiting(
         name,
         [replace(q.value, id=q.id, thread=name) for q in thread.interrupts if isinstance(q.value, Approval)],
         [q for q in thread.interrupts if not isinstance(q.value, Approval)],
         thread.unknown_effects,
-        doubts,
-        {f"{call.name}:{call.id}": call for call in asked.values()},
+        {str(result.id): call for call, result in unknown_calls(messages)},
+        {f"{call.name}:{call.id}": call for message in messages for call in message.tool_calls},
     )

@@ -8,6 +8,7 @@ from opentelemetry.trace import SpanKind
 
 import agentcore
 from agentcore import Invocation, Message, ModelRequest
+from agentcore.chat_state import ChatState
 
 Attributes = dict[str, Any]
 
@@ -53,8 +54,7 @@ def describe(invocation: Invocation) -> tuple[str, SpanKind, Attributes]:
 
 def _is_agent(graph: object) -> bool:
     """A ChatAgent's graph is an ordinary one, which only its state gives away."""
-    state = getattr(getattr(graph, "builder", None), "state_schema", None)
-    return getattr(state, "__name__", "") == "ChatState" and state.__module__.startswith("agentcore.")
+    return getattr(getattr(graph, "builder", None), "state_schema", None) is ChatState
 
 
 def _tool(invocation: Invocation) -> Attributes:

@@ -13,10 +13,10 @@ from agentcore import (
     Middleware,
     Model,
     ModelStep,
-    ToolCall,
     Toolset,
     TurnInfo,
 )
+from agentcore.chat_state import unknown_calls
 
 from ._config import AgentConfig
 from ._offline import is_mock
@@ -24,8 +24,6 @@ from ._updates import AgentState, Contribution, StateUpdate
 
 _DISTRUST = -0.1
 """For each tool call that fails, and for an answer that is empty or cut off."""
-_OUTCOME = "agentcore.outcome"
-"""The key of `Message.extra` under which an agent notes what became of a call."""
 
 
 async def reason(
@@ -57,7 +55,7 @@ async def reason(
         superstep=snapshot.superstep,
         usage=state["agent_spent"]["usage"],
         is_mock=is_mock(model),
-        unknown=_unknown_calls(messages),
+        unknown=tuple(call for call, _ in unknown_calls(messages)),
     )
     return StateUpdate(content=answer.text, trust_delta=round(faults * _DISTRUST, 9) or 0.0), turn
 
@@ -98,8 +96,3 @@ def _briefing(id: str, snapshot: AgentState, upstream: Collection[str]) -> str:
         parts.append(f"Your last answer:\n{latest.pop(id)}")
     parts += (f"From {speaker}:\n{said}" for speaker, said in latest.items() if speaker in upstream)
     return "\n\n".join(parts)
-
-
-def _unknown_calls(messages: Sequence[Message]) -> tuple[ToolCall, ...]:
-    in_doubt = {message.tool_call_id for message in messages if message.extra.get(_OUTCOME) == "unknown"}
-    return tuple(call for message in messages for call in message.tool_calls if call.id in in_doubt)

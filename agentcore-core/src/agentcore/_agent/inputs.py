@@ -1,0 +1,88 @@
+"""What a caller may send an agent, and how that becomes the user's message and a history."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias, TypedDict
+
+from agentcore._agent.approvals import Decision
+from agentcore._agent.events import Sink
+from agentcore._agent.history import given_history
+from agentcore._agent.marks import PROTECTED, REQUEST_PREFIX, marked
+from agentcore._agent.prompts import Variables
+from agentcore._contract.attachments import Attachment
+from agentcore._contract.messages import Message, as_message
+from agentcore.types import Command
+
+
+@dataclass(frozen=True, slots=True)
+class Regenerate:
+    """In place of a message: have the model give its last answer anew, or go on with a turn that failed."""
+
+
+Input: TypeAlias = str | Message | Decision | Command[Any] | Regenerate
+
+
+class TurnOptions(TypedDict, total=False):
+    """The keywords of whatever begins or continues a turn."""
+
+    thread: str | None
+    """A thread remembers its messages and its variables. A call without one stands alone."""
+    context: Any
+    """For this call's tools, middleware and functions of the context. It is neither stored nor shown."""
+    sinks: Sequence[Sink]
+    """Each gets every event, and is awaited. If one raises, the turn stops with that error."""
+
+
+class ChatOptions(TurnOptions, total=False):
+    """The keywords of `chat` and `stream`. Those below go only with a message."""
+
+    variables: Variables | None
+    attachments: Iterable[Attachment | os.PathLike[str]]
+    history: Iterable[Any]
+    """The conversation so far, for a call without a thread."""
+    request_id: str | None
+    """A message that is sent again under this id gets the reply of the first."""
+    protect: bool
+    """Whether the message stays word for word when a context window drops its neighbours."""
+
+
+CHAT_OPTIONS = ChatOptions.__annotations__
+MESSAGE_OPTIONS = [name for name in CHAT_OPTIONS if name not in TurnOptions.__annotations__]
+
+
+def question_from(given: str | Message, options: ChatOptions) -> Message:
+    question = as_message(given)
+    if question.role != "user":
+        raise ValueError(f"An agent is sent the user's messages, and this one's role is {question.role!r}.")
+    if not options:
+        return question
+    if attachments := [*map(_as_attachment, options.get("attachments", ()))]:
+        text = [{"type": "text", "text": question.text}] if question.text else []
+        parts = text if isinstance(question.content, str) else question.content
+        question = replace(question, content=[*parts, *attachments])
+    if options.get("protect"):
+        question = marked(question, {PROTECTED: True})
+    if (request_id := options.get("request_id")) is not None:
+        question = question.with_id(f"{REQUEST_PREFIX}{request_id}")
+    return question
+
+
+def history_from(options: ChatOptions) -> list[Message]:
+    """Of a call without a thread."""
+    if options.get("request_id") is not None:
+        raise ValueError("A request_id needs a thread, which is what remembers the reply.")
+    return given_history(options["history"]) if "history" in options else []
+
+
+def _as_attachment(given: object) -> Attachment:
+    if isinstance(given, os.PathLike):
+        return Attachment.from_path(given)
+    if not isinstance(given, Attachment):  # A text from a user must not name a file to read.
+        raise TypeError(
+            f"An attachment is an Attachment or a pathlib.Path, not {type(given).__name__}. "
+            "See Attachment.from_path, from_url and from_bytes."
+        )
+    return given
