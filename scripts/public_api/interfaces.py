@@ -71,7 +71,7 @@ def list_routes() -> str:
         console = _routes(agentcore_console.app.create_app(agent=agent, token="unused"))
         served = {
             "console": [each for each in console if each.startswith("GET") and each != "GET /version"],
-            "governance": _routes(plane.app()),
+            "governance": _routes(plane.create_app()),
             "serve": _routes(agentcore_serve.create_app(agent, token="unused")),
         }
     return "".join(f"{name}: {route}\n" for name, routes in served.items() for route in routes)

@@ -114,3 +114,12 @@ def test_without_a_guard_its_check_fails(failing_checks, monkeypatch, guard):
     monkeypatch.setattr(*removal)
 
     assert its_checks <= failing_checks()
+
+
+def test_a_workload_whose_time_is_up_does_not_pass_for_a_lost_response(failing_checks, monkeypatch, later):
+    def stall(worker, id, outcome, evidence, report=Worker._report):
+        return later(3600) if outcome == "unknown" else report(worker, id, outcome, evidence)
+
+    monkeypatch.setattr(Worker, "_report", stall)
+
+    assert {"unknown", "response_lost"} <= failing_checks()

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from agentcore_governance import Client, ControlPlane, GovernanceError, Worker
-from agentcore_governance._records import AuditEntry
+from agentcore_governance import AuditEntry, Client, ControlPlane, GovernanceError, Worker
+from agentcore_governance._records import entry_digest
 
 FIXTURES = Path(__file__).parent / "fixtures"
 LATE = "IDEMPOTENCY_OUTCOME_REQUIRES_REVIEW"
@@ -18,6 +18,16 @@ ENTRY = "WHERE kind = 'auditentry' AND id ="
 def sql(place, script):
     with closing(sqlite3.connect(place)) as database:
         database.executescript(script)
+
+
+@pytest.mark.parametrize("place", [":memory:", "memory:", "sqlite::memory:"])
+def test_a_plane_in_memory_works_alone_and_makes_no_file(open_shop, place, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shop, other = open_shop(place), open_shop(place)
+    with shop.worker:
+        assert shop.agent.invoke(shop.refund(), "k").status == "succeeded"
+
+    assert other.admin.workloads() == [] and not any(tmp_path.iterdir())
 
 
 def test_every_decision_is_audited(shop, refused):
@@ -89,7 +99,7 @@ def test_tampering_with_the_audit_log_shows(shop, refused, statement):
 
 def test_a_rebuilt_chain_shows_against_a_head_that_was_kept(shop, refused):
     kept, [last] = shop.admin.verify_audit(), shop.admin.audit(limit=1)
-    forged = AuditEntry(**{**dict(last), "actor": "ada"}).computed_digest("acme")
+    forged = entry_digest(AuditEntry(**{**dict(last), "actor": "ada"}), "acme")
     sql(shop.place, f"UPDATE governance_records SET body = replace(body, '{last.digest}', '{forged}')")
     sql(shop.place, f"UPDATE governance_records SET body = replace(body, 'admin', 'ada') {ENTRY} '{last.id}'")
 

@@ -21,7 +21,7 @@ from agentcore_governance._database import Database
 
 
 def test_the_service_does_over_http_what_the_plane_does_in_process(shop, serve, refused):
-    url = serve(shop.plane.app())
+    url = serve(shop.plane.create_app())
     with (
         Client(url, "acme", shop.tokens["agent"]) as agent,
         Client(url, "acme", shop.tokens["runner"]) as runner,
@@ -78,7 +78,7 @@ def test_a_commit_that_is_not_confirmed_is_unknown(shop, serve, monkeypatch):
         return cursor
 
     with (
-        Client(serve(shop.plane.app()), "acme", shop.tokens["agent"]) as remote,
+        Client(serve(shop.plane.create_app()), "acme", shop.tokens["agent"]) as remote,
         monkeypatch.context() as patch,
     ):
         patch.setattr(Database, "_execute", lose_the_answer)
@@ -90,7 +90,7 @@ def test_a_commit_that_is_not_confirmed_is_unknown(shop, serve, monkeypatch):
 
 
 def test_a_worker_reports_its_outcome_after_an_outage(shop, serve):
-    app, reports = shop.plane.app(), []
+    app, reports = shop.plane.create_app(), []
 
     async def ignore(event):
         pass
@@ -137,11 +137,12 @@ def test_commands_set_a_tenant_up_and_back_it_up(command, tmp_path, monkeypatch)
         monkeypatch.setenv(f"AGENTCORE_GOVERNANCE{name}", value)
     (tmp_path / "contract.json").write_text('{"go": {"tool": "go"}}', encoding="utf-8-sig")
 
-    assert command("init", "acme", "--out", "admin.token") == (0, [])
+    assert command("init", "acme", "--output", "admin.token") == (0, [])
     assert command("set-identity", "bot", "requester", "auditor", "--targets", "c/*")[0] == 0
-    assert command("issue-token", "bot", "--ttl", 60, "--out", "bot.token")[1][0]["identity"] == "bot"
+    assert command("issue-token", "bot", "--ttl", 60, "--output", "bot.token")[1][0]["identity"] == "bot"
     assert (
-        command("issue-token", "nobody", "--out", "no.token")[0] == 1 and not (tmp_path / "no.token").exists()
+        command("issue-token", "nobody", "--output", "no.token")[0] == 1
+        and not (tmp_path / "no.token").exists()
     )
     assert command("register-capability", "c", "{")[0] == 1 and "is not JSON" in command.errors
     assert command("register-capability", "c", "@contract.json")[0] == 0

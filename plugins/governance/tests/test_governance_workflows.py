@@ -18,6 +18,7 @@ from agentcore import (
     ToolError,
     tool,
 )
+from agentcore.checkpoint.memory import InMemorySaver
 from agentcore.errors import ResumeError
 from agentcore.testing import MockModel
 from agentcore_governance import Operation, ReviewPendingError, Worker, build_action_graph, govern
@@ -224,3 +225,18 @@ def test_a_governed_tool_keeps_its_types_its_approval_rule_and_the_forwarded_con
 @pytest.mark.parametrize("page", ["docs/governance.md", "plugins/governance/README.md"])
 def test_the_examples_run(run_page, page):
     assert run_page(Path(__file__).parents[3] / page).refunded
+
+
+def test_a_paused_action_of_format_1_goes_on(shop):
+    saver = InMemorySaver()
+    saver.import_thread(Path(__file__).parent / "fixtures" / "paused-action-1.jsonl")
+    graph = build_action_graph(shop.agent, checkpointer=saver)
+    paused = graph.get_state(THREAD).values
+    review = shop.agent.request_review(paused["action"], paused["binding"]["key"])
+    assert (review.id, review.action_digest) == (paused["approval_id"], paused["binding"]["action_digest"])
+    shop.approve()
+
+    with shop.worker:
+        assert graph.invoke(consent(paused), THREAD)["result"]["status"] == "succeeded"
+    assert graph.invoke({"action": shop.refund()}, THREAD)["binding"] == paused["binding"]
+    assert shop.paid == [17]

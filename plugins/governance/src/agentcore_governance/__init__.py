@@ -15,42 +15,56 @@ if TYPE_CHECKING:
     from ._errors import GovernanceError, ReviewPendingError
     from ._graph import build_action_graph
     from ._plane import ControlPlane
-    from ._records import Action, Operation, Receipt, Review, Workload
+    from ._records import (
+        Action,
+        AuditEntry,
+        AuditHead,
+        Budget,
+        Capability,
+        Identity,
+        IssuedToken,
+        Operation,
+        Policy,
+        Receipt,
+        Review,
+        Token,
+        Workload,
+    )
     from ._tools import govern
     from ._worker import Worker
 else:
 
     def __getattr__(name: str) -> object:
         """Listing the plugins imports this module, and should not import pydantic."""
-        for module, names in _EXPORTS.items():
-            if name in names:
-                return getattr(import_module(module, __name__), name)
+        for module in _MODULES if name in __all__ else ():
+            if found := getattr(import_module(module, __name__), name, None):
+                return found
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 __all__ = [
     "Action",
+    "AuditEntry",
+    "AuditHead",
+    "Budget",
+    "Capability",
     "Client",
     "ControlPlane",
     "GovernanceError",
+    "Identity",
+    "IssuedToken",
     "Operation",
+    "Policy",
     "Receipt",
     "Review",
     "ReviewPendingError",
+    "Token",
     "Worker",
     "Workload",
     "build_action_graph",
     "govern",
 ]
-_EXPORTS = {
-    "._client": ("Client",),
-    "._errors": ("GovernanceError", "ReviewPendingError"),
-    "._graph": ("build_action_graph",),
-    "._plane": ("ControlPlane",),
-    "._records": ("Action", "Operation", "Receipt", "Review", "Workload"),
-    "._tools": ("govern",),
-    "._worker": ("Worker",),
-}
+_MODULES = ("._errors", "._records", "._client", "._plane", "._worker", "._tools", "._graph")
 
 
 def _governance(arguments: Sequence[str]) -> int:

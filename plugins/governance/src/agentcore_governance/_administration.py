@@ -28,6 +28,7 @@ from ._records import (
     Role,
     Token,
     digest_of,
+    entry_digest,
 )
 from ._schemas import check_condition, check_schema
 from ._store import Store
@@ -193,7 +194,7 @@ def verify_audit(store: Store, head: Name | None = None) -> AuditHead:
     """Check the audit log's chain, and that it still has a `head` digest that was kept elsewhere."""
     reached, has_head = AuditHead(), head is None
     for entry in store.all(AuditEntry):
-        expected = (reached.entries + 1, reached.digest, entry.computed_digest(store.tenant))
+        expected = (reached.entries + 1, reached.digest, entry_digest(entry, store.tenant))
         if (entry.id, entry.previous, entry.digest) != expected:
             raise _tampered(f"Entry {reached.entries + 1} was changed or removed")
         reached, has_head = AuditHead(entries=entry.id, digest=entry.digest), has_head or entry.digest == head

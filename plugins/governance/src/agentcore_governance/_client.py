@@ -81,6 +81,7 @@ class Client:
         return receipt
 
     def close(self) -> None:
+        """Close its connection, as leaving `with` does. A `ControlPlane` that gave it stays open."""
         self._transport.close()
 
     def __enter__(self) -> Client:

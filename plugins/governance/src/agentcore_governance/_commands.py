@@ -62,14 +62,14 @@ def _parser() -> argparse.ArgumentParser:
 
     init = command("init", _init, owns_database=True)
     init.add_argument("tenant")
-    init.add_argument("--out", required=True, metavar="PATH", help="a new file for the token")
+    init.add_argument("--output", required=True, metavar="PATH", help="a new file for the token")
     asgi.add_flags(command("serve", _serve, owns_database=True), port=8710)
     command("backup", _backup, owns_database=True).add_argument("file")
     command("restore", _restore, owns_database=True).add_argument("file")
     worker = command("worker", _work)
-    worker.add_argument("tools", nargs="+", help="a spec such as sqlite:shop.db, MODULE:NAME or FILE.py:NAME")
+    worker.add_argument("tools", nargs="+", help="a spec such as sqlite:shop.db, or MODULE:ATTRIBUTE")
     worker.add_argument("--capability", action="append", metavar="ID", help="serve only those named so")
-    worker.add_argument("--threads", type=int, default=4, help="default: %(default)s")
+    worker.add_argument("--concurrency", type=int, default=4, metavar="N", help="how many run at once (4)")
     invoke = command("invoke", _invoke)
     _add_parameters(invoke, PROCEDURES["submit"])
     invoke.add_argument("--wait", type=float, default=90, metavar="SECONDS", help="default: %(default)s")
@@ -80,7 +80,7 @@ def _parser() -> argparse.ArgumentParser:
             )
             _add_parameters(sub, procedure)
             if name == "issue_token":
-                sub.add_argument("--out", required=True, metavar="PATH", help="a new file for the token")
+                sub.add_argument("--output", required=True, metavar="PATH", help="a new file for the token")
     return parser
 
 
@@ -137,7 +137,7 @@ def _invoke(flags: argparse.Namespace) -> int:
 
 
 def _issue(flags: argparse.Namespace) -> None:
-    with _client(flags) as client, new_private_file(flags.out) as file:
+    with _client(flags) as client, new_private_file(flags.output) as file:
         token = client.issue_token(**_arguments(flags))
         print(token.secret, file=file)
     _show(token.model_dump(exclude={"secret"}))
@@ -145,14 +145,14 @@ def _issue(flags: argparse.Namespace) -> None:
 
 def _init(flags: argparse.Namespace) -> None:
     """Make the database and the tenant if they are new, and write a token for the identity admin."""
-    with new_private_file(flags.out) as file, ControlPlane(setting(flags.at, PLACE_VARIABLE)) as plane:
+    with new_private_file(flags.output) as file, ControlPlane(setting(flags.at, PLACE_VARIABLE)) as plane:
         print(plane.admin_token(flags.tenant), file=file)
 
 
 def _serve(flags: argparse.Namespace) -> None:
     """Serve the control plane over HTTP."""
     with existing_plane(setting(flags.at, PLACE_VARIABLE)) as plane:
-        asgi.run(plane.app(**asgi.guard_settings(flags)), flags.host, flags.port)
+        asgi.run(plane.create_app(**asgi.guard_settings(flags)), flags.host, flags.port)
 
 
 def _backup(flags: argparse.Namespace) -> None:
@@ -173,7 +173,7 @@ def _work(flags: argparse.Namespace) -> int:
     with ExitStack() as opened:
         stop_at_sigterm(opened)
         client = opened.enter_context(_client(flags))
-        worker = Worker(client, tools, capabilities=flags.capability, threads=flags.threads)
+        worker = Worker(client, tools, capabilities=flags.capability, concurrency=flags.concurrency)
         opened.enter_context(worker)
         print("The worker is ready.", file=sys.stderr, flush=True)
         worker.join()

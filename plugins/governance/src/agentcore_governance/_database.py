@@ -123,15 +123,19 @@ class _Sqlite:
     def __init__(self, path: str) -> None:
         if "://" in path or "password=" in path:
             raise GovernanceError("The database must be a SQLite file's path or a postgresql:// URL.")
-        self._path = os.path.abspath(os.path.expanduser(path.removeprefix("sqlite:")))
+        path = path.removeprefix("sqlite:")
+        self._file = None if path in (":memory:", "memory:") else os.path.abspath(os.path.expanduser(path))
 
     def connect(self) -> Any:
         try:
             with suppress(FileExistsError):  # Closing a file that is in use would drop SQLite's locks on it.
-                os.close(os.open(self._path, os.O_CREAT | os.O_EXCL, 0o600))
+                if self._file:
+                    os.close(os.open(self._file, os.O_CREAT | os.O_EXCL, 0o600))
         except OSError as error:
-            raise GovernanceError(f"Cannot create {self._path}: {error.strerror}.", "DATABASE") from None
-        connection = sqlite3.connect(self._path, timeout=30, isolation_level=None, check_same_thread=False)
+            raise GovernanceError(f"Cannot create {self._file}: {error.strerror}.", "DATABASE") from None
+        connection = sqlite3.connect(
+            self._file or ":memory:", timeout=30, isolation_level=None, check_same_thread=False
+        )
         connection.execute("PRAGMA synchronous = FULL")
         connection.execute("PRAGMA secure_delete = ON")
         return connection

@@ -5,7 +5,7 @@ from __future__ import annotations
 from fnmatch import fnmatchcase
 
 from ._errors import GovernanceError
-from ._records import Action, Budget, Capability, Identity, Operation, Policy, Review, Workload
+from ._records import Action, Budget, Capability, Identity, Operation, Policy, Review, Rule, Workload
 from ._schemas import misfit
 from ._store import Store
 
@@ -58,8 +58,12 @@ def check_input(operation: Operation, action: Action) -> None:
         raise GovernanceError(f"The input does not fit the schema, where {problem}.", "INVALID_INPUT")
 
 
+def _covers(rule: Rule, workload: Workload) -> bool:
+    return fnmatchcase(workload.target, rule.target) and fnmatchcase(workload.identity, rule.identity)
+
+
 def applicable_policies(store: Store, workload: Workload, action: Action, effect: str) -> tuple[str, ...]:
-    covering = [each for each in store.all(Policy) if each.effect == effect and each.covers(workload)]
+    covering = [each for each in store.all(Policy) if each.effect == effect and _covers(each, workload)]
     return tuple(each.id for each in covering if not (each.when and misfit(action.input, each.when)))
 
 
@@ -105,7 +109,7 @@ def check_reviewer(review: Review, reviewer: str, action_digest: str) -> None:
 
 
 def reserve_budgets(store: Store, workload: Workload, cost: int) -> tuple[str, ...]:
-    budgets = [budget for budget in store.all(Budget) if budget.covers(workload)]
+    budgets = [budget for budget in store.all(Budget) if _covers(budget, workload)]
     for budget in budgets:
         if budget.used + cost > budget.limit:
             raise GovernanceError(

@@ -25,7 +25,7 @@ R = TypeVar("R")
 
 
 class ControlPlane:
-    """The records of all tenants, in a SQLite file or at a `postgresql://` URL.
+    """The records of all tenants, in a SQLite file, at a `postgresql://` URL, or in ":memory:" until `close`.
 
     Whoever has this object owns the database: hand others a `client`.
     """
@@ -47,7 +47,7 @@ class ControlPlane:
         """A client in this process. Its calls are checked exactly as the service's are."""
         return Client._over(LocalTransport(self, *checked_credentials(tenant, token)))
 
-    def app(self, **settings: Unpack[GuardSettings]) -> Guard:
+    def create_app(self, **settings: Unpack[GuardSettings]) -> Guard:
         """The HTTP service, as an ASGI app. The keywords are those of `agentcore.asgi.Guard`."""
         from ._service import build_app
 
@@ -65,6 +65,7 @@ class ControlPlane:
             restore_backup(sql, text)
 
     def close(self) -> None:
+        """Close the connection to the database, as leaving `with` does."""
         self._database.close()
 
     def __enter__(self) -> ControlPlane:

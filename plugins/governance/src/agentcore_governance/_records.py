@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-from fnmatch import fnmatchcase
 from hashlib import sha256
 from typing import Annotated, Any, Literal
 
@@ -54,14 +53,18 @@ class Action(Record):
 
     @property
     def target(self) -> str:
+        """CAPABILITY/OPERATION, which the patterns of policies, budgets and identities match."""
         return f"{self.capability_id}/{self.operation}"
 
     @property
     def digest(self) -> str:
+        """The SHA-256 of all its fields, to which a review and a key are bound."""
         return digest_of(self.model_dump())
 
 
 class Identity(Record):
+    """A person or a program of one tenant, and what it may do."""
+
     id: Name
     roles: tuple[Role, ...]
     targets: tuple[Pattern, ...] = ("*",)
@@ -69,6 +72,8 @@ class Identity(Record):
 
 
 class Token(Record):
+    """What is kept of an identity's token."""
+
     id: str
     """The token's SHA-256, which is all that is stored of it."""
     identity: str
@@ -77,6 +82,8 @@ class Token(Record):
 
 
 class IssuedToken(Token):
+    """A new token with its `secret`, which is given this once."""
+
     secret: str = Field(repr=False)
 
 
@@ -104,6 +111,8 @@ class Operation(Record):
 
 
 class Capability(Record):
+    """Operations that can be requested once an admin has approved them. The contract never changes."""
+
     id: Name
     operations: dict[Name, Operation]
     status: Literal["registered", "approved", "revoked"] = "registered"
@@ -114,22 +123,25 @@ class Rule(Record):
     target: Pattern = "*"
     identity: Pattern = "*"
 
-    def covers(self, workload: Receipt) -> bool:
-        return fnmatchcase(workload.target, self.target) and fnmatchcase(workload.identity, self.identity)
-
 
 class Policy(Rule):
+    """Allows, denies or escalates the requests whose target and identity match its patterns."""
+
     effect: Literal["allow", "deny", "escalate"]
     when: Json = {}
     """A JSON Schema. The policy applies only to inputs that fit it."""
 
 
 class Budget(Rule):
+    """A limit on the total cost of the requests whose target and identity match its patterns."""
+
     limit: Count
     used: int = 0
 
 
 class Review(Record):
+    """A request that another identity must approve, and what they decided."""
+
     id: str
     """The same as its workload's."""
     requester: str
@@ -166,10 +178,13 @@ class Workload(Receipt):
     worker: str | None = None
 
     def receipt(self) -> Receipt:
+        """What its requester gets to see."""
         return Receipt(**{name: getattr(self, name) for name in Receipt.model_fields})
 
 
 class AuditEntry(Record):
+    """One event in a tenant's audit log. Its `digest` covers its fields, and so the `previous` entry."""
+
     id: int
     at: float
     actor: str
@@ -179,8 +194,9 @@ class AuditEntry(Record):
     previous: str
     digest: str
 
-    def computed_digest(self, tenant: str) -> str:
-        return digest_of([tenant, self.model_dump(exclude={"digest"})])
+
+def entry_digest(entry: AuditEntry, tenant: str) -> str:
+    return digest_of([tenant, entry.model_dump(exclude={"digest"})])
 
 
 class AuditHead(Record):

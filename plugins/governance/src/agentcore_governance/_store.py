@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from ._database import COLUMNS, Sql
 from ._errors import GovernanceError
-from ._records import AuditEntry, AuditHead, Record
+from ._records import AuditEntry, AuditHead, Record, entry_digest
 
 R = TypeVar("R", bound=Record)
 
@@ -84,7 +84,7 @@ class Store:
             previous=head.digest,
             digest="",
         )
-        entry = self.put(entry, digest=entry.computed_digest(self.tenant))
+        entry = self.put(entry, digest=entry_digest(entry, self.tenant))
         self.put(head, entries=entry.id, digest=entry.digest)
         return f"audit:{entry.id}"
 

@@ -45,7 +45,7 @@ class Worker:
 
     Its client needs the role `worker`. Tools read `context` over the action's own, so put credentials there.
     It serves every operation that names one of its tools, or only those of these `capabilities`.
-    Inside `with`, it works on `threads` threads in the background.
+    Inside `with`, it works in the background, on `concurrency` workloads at a time.
     """
 
     def __init__(
@@ -55,16 +55,16 @@ class Worker:
         *,
         capabilities: Sequence[str] | None = None,
         context: Mapping[str, Any] | None = None,
-        threads: int = 1,
+        concurrency: int = 1,
         registry: Registry = default_registry,
     ) -> None:
         self._client, self._tools, self._context = client, toolset_of(tools, registry), dict(context or {})
-        if threads < 1 or not self._tools:
-            raise GovernanceError("A worker needs at least one tool and one thread.")
+        if concurrency < 1 or not self._tools:
+            raise GovernanceError("A worker needs at least one tool, and a concurrency of 1 or more.")
         if capabilities is not None and (isinstance(capabilities, str) or not capabilities):
             raise GovernanceError("A worker's capabilities are a list of one id or more, or None for all.")
         self._capabilities = None if capabilities is None else [*capabilities]
-        self._size, self._stopping = threads, threading.Event()
+        self._size, self._stopping = concurrency, threading.Event()
         self._threads: list[threading.Thread] = []
 
     def run_once(self) -> Receipt | None:
@@ -74,6 +74,7 @@ class Worker:
             return workload and self._report(workload.id, *self._attempt(workload))
 
     def start(self) -> None:
+        """Open the tools and work in the background until `stop`, as `with` does."""
         if "worker" not in (identity := self._client.whoami()).roles:
             raise GovernanceError(f"A worker needs the role worker, which {identity.id} lacks.", "FORBIDDEN")
         self._tools.open()

@@ -232,19 +232,19 @@ def claim(store: Store, tools: Names, capabilities: Names | None = None) -> Work
 
 @procedure("worker")
 def finish(
-    store: Store, id: Name, status: Literal["succeeded", "failed", "unknown"], evidence: Evidence
+    store: Store, id: Name, outcome: Literal["succeeded", "failed", "unknown"], evidence: Evidence
 ) -> Receipt:
     """Report the outcome of a claimed workload. A late report counts, unless it was reconciled meanwhile."""
     workload = store.require(Workload, id)
-    if (workload.worker, workload.status) == (store.actor, status) and evidence in workload.evidence:
+    if (workload.worker, workload.status) == (store.actor, outcome) and evidence in workload.evidence:
         return workload.receipt()  # The same report again, as its answer was lost.
     if workload.worker != store.actor or not (workload.status == "running" or workload.code == "WORKER_LOST"):
         raise GovernanceError(
-            f"{id} is {workload.status}, and not this worker's to report: {status}.", "CONFLICT"
+            f"{id} is {workload.status}, and not this worker's to report: {outcome}.", "CONFLICT"
         )
-    code = {"succeeded": "", "failed": "TOOL_FAILED", "unknown": "RESPONSE_LOST"}[status]
+    code = {"succeeded": "", "failed": "TOOL_FAILED", "unknown": "RESPONSE_LOST"}[outcome]
     known = (*workload.evidence, evidence)
-    return move(store, workload, status=status, code=code, reason="", evidence=known).receipt()
+    return move(store, workload, status=outcome, code=code, reason="", evidence=known).receipt()
 
 
 @procedure("admin", "reviewer")

@@ -25,7 +25,7 @@ from . import counter
 
 TENANT, CAPABILITY = "evaluation", "reference"
 _ROLES: dict[str, Role] = {"requester": "requester", "reviewer": "reviewer", "worker": "worker"}
-_WAIT = 20
+_WAIT = 60
 
 
 class CheckFailed(AgentCoreError):
@@ -154,6 +154,8 @@ def unknown(bench: Bench) -> None:
     """A lost response is unknown, and asking again does not repeat it."""
     for _ in range(2):
         expect("The outcome", bench.invoke("unknown", lose_response=True), (NEEDS_REVIEW, "unknown"))
+        # A workload is unknown too once its time is up, as after a stall or a step of the clock.
+        expect("Its cause", bench.receipts[-1]["code"], "RESPONSE_LOST")
 
 
 def review_pause(bench: Bench) -> None:

@@ -105,7 +105,14 @@ def _start(folder: Path, database: str, port: int, opened: ExitStack) -> Bench:
     counter_url = start("counter", counter.__name__)
     url = start("control-plane", "agentcore_governance", "serve", "--at", database, f"--port={port}")
     variables = {**_access(folder, url, "worker"), counter.URL_VARIABLE: counter_url}
-    start("worker", "agentcore_governance", "worker", f"{counter.__name__}:count", "--threads=1", **variables)
+    start(
+        "worker",
+        "agentcore_governance",
+        "worker",
+        f"{counter.__name__}:count",
+        "--concurrency=1",
+        **variables,
+    )
     return Bench(folder, url, counter_url, opened)
 
 
