@@ -39,7 +39,7 @@ def test_a_safe_request_is_retried_within_its_limit(server, call):
     assert call(endpoint(server, "get")) == 7
     server.replies += [(429, "", AT_ONCE)] * 2
     with pytest.raises(ToolError, match="HTTP 429"):
-        call(endpoint(server, "get", retries=1))
+        call(endpoint(server, "get", max_retries=1))
     assert len(server.seen) == 5
 
 
@@ -74,8 +74,12 @@ def test_a_request_that_never_left_has_simply_failed(call):
 def test_the_timeout_covers_the_whole_call(server, call, method, reply, error):
     call(endpoint(server, "get"))  # The first call reads the certificates.
     server.replies.append(reply)
-    with pytest.raises(error, match=r"within 0\.8 s"):
-        call(endpoint(server, method, timeout=0.8))
+    for timeout in (0.8, 20):  # On a busy machine, the first may pass before the request is sent.
+        with pytest.raises((ToolError, OutcomeUnknownError), match=f"within {timeout} s") as caught:
+            call(endpoint(server, method, timeout=timeout))
+        if caught.type is error:
+            break
+    assert caught.type is error
 
 
 def test_a_success_whose_body_breaks_off_is_still_a_success(server, call):

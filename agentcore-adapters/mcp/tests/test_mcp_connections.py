@@ -226,7 +226,7 @@ def test_a_server_that_never_gets_ready_is_ended(command, tmp_path, flag, timeou
     pid = tmp_path / "pid"
     with pytest.raises(ToolError, match=cause):
         mcp_tools([*command, flag], env={"PID_FILE": str(pid)}, connect_timeout=timeout)
-    assert not (pid.exists() and is_alive(int(pid.read_text())))
+    assert not (pid.exists() and pid.read_text() and is_alive(int(pid.read_text())))
 
 
 def test_a_command_that_does_not_start_is_named_without_its_arguments(tmp_path):

@@ -91,3 +91,10 @@ def test_another_kind_of_file_is_refused_and_kept(tmp_path):
     with pytest.raises(SettingError, match="not a database"):
         key_value_tools(tmp_path / "notes.txt")
     assert (tmp_path / "notes.txt").read_text() == "my notes"
+
+
+def test_sqlites_name_for_memory_makes_no_file(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(SettingError, match="kept in a file"):
+        key_value_tools(":memory:")
+    assert not any(tmp_path.iterdir())

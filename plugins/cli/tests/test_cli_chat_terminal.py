@@ -156,7 +156,8 @@ def test_a_saved_chat_keeps_its_lines_in_a_private_file(emulator):
 
 
 def test_the_first_format_of_the_history_is_recalled_past_a_damaged_line(emulator, monkeypatch):
-    Path("lines").write_bytes(b'{"version": 1, "text": "caf\\u00e9"}\n{"version": 1, "te\xff')
+    stored = Path(__file__).parent / "fixtures" / "history-1.jsonl"
+    Path("lines").write_bytes(stored.read_bytes() + b'{"version": 1, "te\xff')
     monkeypatch.setenv("AGENTCORE_HISTORY", "lines")
     screen = emulator("--plain")
     screen.wait("", then=">")

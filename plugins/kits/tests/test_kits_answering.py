@@ -1,12 +1,14 @@
 import json
 from dataclasses import replace
 from decimal import Decimal
+from pathlib import Path
 from types import SimpleNamespace
 from typing import TypedDict
 
 import pytest
 
 from agentcore import START, SettingError, StateGraph, UnavailableError, Usage
+from agentcore.checkpoint.memory import InMemorySaver
 from agentcore.checkpoint.sqlite import SqliteSaver
 from agentcore.testing import MockModel
 from agentcore_kits.answering import Answer, Answerer
@@ -197,3 +199,21 @@ def test_a_catalog_for_the_index_or_rules_for_their_check_are_refused(index):
         Answerer(MockModel(), index.catalog)
     with pytest.raises(TypeError, match=r"rules\.check"):
         Answerer(MockModel(), index, check=Rules())
+
+
+@pytest.mark.parametrize(("thread", "replies"), [("answered", []), ("cut-off", [draft(says("It is 30."))])])
+def test_stored_threads_of_format_1_open_and_go_on(index, thread, replies):
+    """Each stopped or ended after the draft "You have 30 days. It is 99.", whose second statement fails."""
+
+    class State(TypedDict):
+        question: str
+        answer: Answer
+
+    saver = InMemorySaver()
+    saver.import_thread(Path(__file__).parent / "fixtures" / f"{thread}-1.jsonl")
+    builder = StateGraph(State).add_node("answer", Answerer(MockModel(replies), index).graph)
+    graph = builder.add_edge(START, "answer").compile(saver)
+
+    answer = graph.invoke(None, {"configurable": {"thread_id": thread}})["answer"]
+    assert str(answer) == "You have 30 days. [1] It is 30. [1]\n\n[1] returns.md, version 1: Returns"
+    assert answer.statements[0].citations[0].passage == index.search("return")[0] and answer.dropped.is_ok

@@ -108,7 +108,9 @@ async def test_a_message_holds_a_reference_by_which_the_model_reads_on(store, fu
         return ToolCall(id="2", name="read_artifact", args={"reference": reference, "offset": 500})
 
     saver, model = InMemorySaver(), MockModel([ToolCall(id="1", name=function.__name__), read_on, "Read."])
-    agent = ChatAgent(model, tools=[Artifacts(store).offload([function], over=1000)], checkpointer=saver)
+    agent = ChatAgent(
+        model, tools=[Artifacts(store).offload([function], max_output=1000)], checkpointer=saver
+    )
     reply = await agent.achat("Export", thread="t") if is_async else agent.chat("Export", thread="t")
 
     assert reply.messages[1].text.startswith(LARGE[:500] + "\n[The first 500 of")
@@ -120,7 +122,7 @@ def test_only_large_text_and_data_are_offloaded_and_tools_keep_their_options(sto
     events, artifacts, image = [], Artifacts(store), Attachment.from_bytes(b"GIF8" * 100)
     echo = tool(lambda value: value, name="echo", approve=True)
     given = Toolset([echo], on_open=lambda: events.append("open"), on_close=lambda: events.append("close"))
-    with artifacts.offload(given, over=20) as tools:
+    with artifacts.offload(given, max_output=20) as tools:
         echo = tools.get("echo")
         assert echo.needs_approval
         assert [echo(value) for value in ("Short", {"a": 1}, [image])] == ["Short", {"a": 1}, [image]]

@@ -323,3 +323,8 @@ def test_a_projects_folder_gives_its_own_documents(catalog, folder):
 def test_a_list_of_folders_is_refused(folder):
     with pytest.raises(TypeError, match="several by name"):
         Catalog([folder])
+
+
+def test_sqlites_name_for_memory_is_not_taken_for_a_file(folder):
+    with pytest.raises(SettingError, match="kept in a file"):
+        Catalog(folder, path=":memory:")

@@ -118,7 +118,7 @@ async def test_fields_without_effect_are_named(serve, shop):
         "a\nb": 1,
     }
     reply = await (await serve()).http.post("chat/completions", json=body)
-    assert reply.headers["x-ignored"] == "model, temperature"
+    assert reply.headers["x-agentcore-ignored"] == "model, temperature"
     assert reply.json()["agentcore"]["ignored"] == ["model", "temperature"]
     assert shop.model.requests[0].temperature is None
 

@@ -35,13 +35,13 @@ class Api:
         approve: bool = True,
         timeout: float = 30.0,
         max_bytes: int = 100_000,
-        retries: int = 2,
+        max_retries: int = 2,
         idempotency_header: str | None = "Idempotency-Key",
         transport: AsyncBaseTransport | None = None,
     ) -> None:
         self._base_url = as_base_url(base_url, "base_url")
         self._presets = (*presets_of(headers, query), *([] if auth is None else [authorization(auth)]))
-        self._policy = Policy(approve, timeout, max_bytes, retries, idempotency_header, transport)
+        self._policy = Policy(approve, timeout, max_bytes, max_retries, idempotency_header, transport)
 
     def get(self, path: str) -> _Decorator:
         """Declare a GET. It is safe to repeat, and needs no approval."""

@@ -34,7 +34,7 @@ def openapi_tools(
     approve: bool = True,
     timeout: float = 30.0,
     max_bytes: int = 100_000,
-    retries: int = 2,
+    max_retries: int = 2,
     idempotency_header: str | None = "Idempotency-Key",
     transport: AsyncBaseTransport | None = None,
 ) -> Toolset:
@@ -49,7 +49,7 @@ def openapi_tools(
     from ._document import UnusableError
     from ._operations import ToolMaker, loosely, operations_of
 
-    policy = Policy(approve, timeout, max_bytes, retries, idempotency_header, transport)
+    policy = Policy(approve, timeout, max_bytes, max_retries, idempotency_header, transport)
     presets, fixed = presets_of(headers, query), fixed or {}
     if empty := [name for name, value in fixed.items() if value is None or not loosely(name)]:
         raise SettingError(f"In fixed, {empty[0]!r} needs a name and a value.")

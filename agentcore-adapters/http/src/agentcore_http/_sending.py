@@ -117,7 +117,7 @@ class _Exchange:
             except httpx.InvalidURL as error:
                 raise ToolError(f"The request was not sent: {error}.") from None
             transport = self._policy.transport or await stack.enter_async_context(_transport(url))
-            for attempt in range(self._policy.retries if self._is_safe else 0):
+            for attempt in range(self._policy.max_retries if self._is_safe else 0):
                 wait = 0.25 * 2 ** min(attempt, 6) * random.uniform(0.5, 1)
                 with suppress(httpx.TransportError):
                     reply = await self._follow(transport, url)

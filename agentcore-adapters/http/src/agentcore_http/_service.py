@@ -129,15 +129,15 @@ class Policy:
     approve: bool
     timeout: float
     max_bytes: int
-    retries: int
+    max_retries: int
     idempotency_header: str | None
     transport: AsyncBaseTransport | None = field(repr=False)
 
     def __post_init__(self) -> None:
-        if not 0 < self.timeout <= 86_400 or self.max_bytes < 1 or self.retries < 0:
+        if not 0 < self.timeout <= 86_400 or self.max_bytes < 1 or self.max_retries < 0:
             raise SettingError(
                 "'http' needs a timeout above 0 and up to 86400 seconds, max_bytes of at least 1, "
-                "and retries of at least 0."
+                "and max_retries of at least 0."
             )
         if self.idempotency_header:
             check_header_name(self.idempotency_header)

@@ -41,9 +41,7 @@ def _parser() -> argparse.ArgumentParser:
         epilog=f"If {_TOKEN_VARIABLE} is set, HTTP clients must send it as a bearer token.",
     )
     add = parser.add_argument
-    add(
-        "tools", nargs="+", metavar="TOOLS", help="a spec such as sqlite:shop.db, FILE.py:NAME or MODULE:NAME"
-    )
+    add("tools", nargs="+", metavar="TOOLS", help="a spec such as sqlite:shop.db, or MODULE:ATTRIBUTE")
     add("--port", type=int, help="serve HTTP on this port of 127.0.0.1; 0 takes a free one")
     add("--name", default="agentcore", help="what the server calls itself")
     names: dict[str, Any] = {"action": "append", "default": [], "metavar": "TOOL"}

@@ -42,6 +42,8 @@ def key_value_tools(
         raise SettingError("scope names a value of the request's context, as in FromContext('user_id').")
     if max_keys < 1:
         raise SettingError("max_keys must be at least 1.")
+    if path == ":memory:":
+        raise SettingError("The keys are kept in a file. Give its path, perhaps in a temporary folder.")
     file = File(locate(path), max_keys, max_bytes, timeout)
     _prepare(file)
 

@@ -125,7 +125,7 @@ def _parser(kind: type[argparse.ArgumentParser]) -> argparse.ArgumentParser:
     prompt("--system", metavar="TEXT", help="the system prompt, which may have {variables}")
     prompt("--prompt", metavar="FILE", type=non_empty, help="a prompt file, or the name of a plugin's prompt")
     add_repeatable("--var", metavar="KEY=VALUE", type=key_value, help="a variable of the prompt")
-    add_repeatable("--tool", metavar="SPEC", help="such as sqlite:shop.db, FILE.py or FILE.py:NAME")
+    add_repeatable("-t", "--tool", metavar="SPEC", help="such as sqlite:shop.db, FILE.py or FILE.py:NAME")
     add_repeatable("--attach", metavar="FILE", help="a file or URL to send with the first message")
     add("--thread", metavar="NAME", type=non_empty, help="save the chat under this name, or continue it")
     add("--db", metavar="PATH", type=non_empty, help=DB_HELP)

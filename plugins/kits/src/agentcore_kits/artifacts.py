@@ -41,7 +41,7 @@ class Artifact:
     size: int
     """In bytes."""
     media_type: str
-    format: int = field(default=_FORMAT, repr=False)
+    format: int = field(default=_FORMAT, repr=False, kw_only=True)
     """The version of these fields, as the journal keeps them."""
 
     def __str__(self) -> str:
@@ -113,13 +113,15 @@ class Artifacts:
             raise ArtifactError(f"The content of {artifact} is lost or damaged. Put it again, or restore it.")
         return data
 
-    def offload(self, tools: Iterable[Tool | Toolset | Callable[..., Any]], *, over: int = 4000) -> Toolset:
-        """The tools, with each result of more than `over` characters stored, and `read_artifact` to read it.
+    def offload(
+        self, tools: Iterable[Tool | Toolset | Callable[..., Any]], *, max_output: int = 4000
+    ) -> Toolset:
+        """The tools, with each result of more than `max_output` characters stored, and `read_artifact`.
 
         The model and the journal get the result's start and its reference.
         """
-        if over < 1:
-            raise ValueError(f"over= is a number of characters above 0, not {over}.")
+        if max_output < 1:
+            raise ValueError(f"max_output= is a number of characters above 0, not {max_output}.")
 
         def read_artifact(reference: str, offset: int = 0) -> str:
             """Read a part of a stored text.
@@ -136,18 +138,18 @@ class Artifacts:
                 raise ToolError("That artifact is not text.") from None
             if not 0 <= offset <= len(text):
                 raise ToolError(f"The offset must be from 0 to {len(text)}.")
-            end = offset + over
+            end = offset + max_output
             return text[offset:end] + (
                 f"\n[Go on at offset {end} of {len(text)}.]" if end < len(text) else ""
             )
 
         given = Toolset(tools)
-        wrapped = [replace(each, function=self._offloading(each, over)) for each in given]
+        wrapped = [replace(each, function=self._offloading(each, max_output)) for each in given]
         reader = tool(read_artifact, safe_to_repeat=True)
         return Toolset([*wrapped, reader], on_open=given.open, on_close=given.close)
 
-    def _offloading(self, original: Tool, over: int) -> Callable[..., Any]:
-        shrink = functools.partial(self._shrink, original.name, over)
+    def _offloading(self, original: Tool, max_output: int) -> Callable[..., Any]:
+        shrink = functools.partial(self._shrink, original.name, max_output)
 
         async def shrink_later(result: Any) -> Any:
             return await asyncio.to_thread(shrink, await result)
@@ -160,13 +162,13 @@ class Artifacts:
 
         return call
 
-    def _shrink(self, id: str, over: int, result: Any) -> Any:
+    def _shrink(self, id: str, max_output: int, result: Any) -> Any:
         parts = result if isinstance(result, list | tuple) else [result]
         if any(isinstance(part, Attachment | Command | Iterator | Message) for part in parts):
             return result
         try:
             text = result if isinstance(result, str) else to_json(result, fallback=str).decode()
-            if len(text) <= over:
+            if len(text) <= max_output:
                 return result
             artifact = self.put(id, text, None if isinstance(result, str) else "application/json")
         except Exception as error:  # The tool has run. Told that it failed, the model might call it again.
@@ -174,7 +176,7 @@ class Artifacts:
                 "The result of %s stays in its message, as storing it raised %s.", id, type(error).__name__
             )
             return result
-        start = text[: min(over, _PREVIEW)]
+        start = text[: min(max_output, _PREVIEW)]
         return (
             f"{start}\n[The first {len(start)} of {len(text)} characters. read_artifact has all: {artifact} ]"
         )

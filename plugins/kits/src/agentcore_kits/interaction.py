@@ -28,7 +28,7 @@ class Question:
     kind: Literal["confirmation", "choice", "form"]
     text: str
     options: tuple[str, ...] = ()
-    format: int = field(default=1, repr=False)
+    format: int = field(default=1, repr=False, kw_only=True)
     """The version of these fields, as the journal keeps them."""
 
 

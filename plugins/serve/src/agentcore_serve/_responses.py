@@ -108,7 +108,7 @@ class TurnResponse(Response):
         }
 
     def _own_headers(self) -> dict[str, str]:
-        return {"x-ignored": ", ".join(self._turn.ignored)} if self._turn.ignored else {}
+        return {"x-agentcore-ignored": ", ".join(self._turn.ignored)} if self._turn.ignored else {}
 
     async def _write(self, text: str, *, is_last: bool = False) -> None:
         if not self._is_open:

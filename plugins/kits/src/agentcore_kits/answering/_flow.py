@@ -23,9 +23,11 @@ class Searcher(Protocol):
     """What an answerer needs of an index."""
 
     @property
-    def catalog(self) -> Catalog: ...
+    def catalog(self) -> Catalog:
+        """The one that holds the passages which `search` gives."""
 
-    def search(self, query: str, *, limit: int) -> Sequence[Snapshot]: ...
+    def search(self, query: str, *, limit: int) -> Sequence[Snapshot]:
+        """At most `limit` passages, the best first."""
 
 
 @dataclass(frozen=True)

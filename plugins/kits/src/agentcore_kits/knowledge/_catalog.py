@@ -46,6 +46,8 @@ class Catalog:
     ) -> None:
         if not isinstance(folders, str | os.PathLike | Mapping):
             raise TypeError("Give one folder, or several by name, as in Catalog({'guide': 'docs/guide'}).")
+        if path == ":memory:":
+            raise SettingError("A catalog is kept in a file. Give `path` one, perhaps in a temporary folder.")
         named = {f"{k}/": v for k, v in folders.items()} if isinstance(folders, Mapping) else {"": folders}
         self._folders = {prefix: _existing_folder(folder) for prefix, folder in sorted(named.items())}
         self._follow_links, self._max_bytes = follow_links, max_bytes
