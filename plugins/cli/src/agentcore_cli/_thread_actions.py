@@ -6,7 +6,7 @@ import json
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, redirect_stdout
+from contextlib import ExitStack, redirect_stdout
 from datetime import datetime, timezone
 from typing import Any
 
@@ -138,8 +138,10 @@ class _Actions:
             saver.delete_thread(options.thread)
         self._report({"thread_id": options.thread, "erased": True}, f"{options.thread} erased")
 
-    def _open(self, *, may_create: bool = False) -> AbstractContextManager[BaseCheckpointSaver]:
-        return default_registry.checkpointers.build(checkpointer_spec(self._database, may_create=may_create))
+    def _open(self, *, may_create: bool = False) -> BaseCheckpointSaver:
+        spec = checkpointer_spec(self._database, may_create=may_create)
+        saver: BaseCheckpointSaver = default_registry.checkpointers.build(spec)
+        return saver
 
     def _report(self, data: object, *lines: str) -> None:
         print(as_json(data) if self._as_json else "\n".join(map(one_line, lines)))
