@@ -10,6 +10,7 @@ from agentcore._journal import entries
 from agentcore._journal.entries import Outcome, TaskEntry
 from agentcore._journal.history import Saved, Trail
 from agentcore._journal.verifying import no_such_thread
+from agentcore._knowledge.reading import with_plain_knowledge
 from agentcore.checkpoint._overview import planned_tasks
 
 if TYPE_CHECKING:
@@ -51,8 +52,8 @@ class RecordedCheckpoint:
     _saved: Saved = field(repr=False, compare=False)
 
     def read_values(self) -> dict[str, Any]:
-        """The state. It is rebuilt on each call."""
-        return self._saved.image().values(lenient=True)
+        """The state, with any records under "__knowledge__" by their kind. It is rebuilt on each call."""
+        return with_plain_knowledge(self._saved.image().values(lenient=True))
 
 
 def read_checkpoints(

@@ -15,6 +15,7 @@ from agentcore._journal.history import Saved, TaskKey, Trail
 from agentcore._journal.log import Log, _writers
 from agentcore._journal.records import DISPATCHED, Scalar, ThreadInfo
 from agentcore._journal.verifying import no_such_thread
+from agentcore._knowledge.reading import with_plain_knowledge
 from agentcore.constants import START
 from agentcore.errors import ResumeError
 
@@ -73,7 +74,7 @@ def read_thread(saver: BaseCheckpointSaver, thread: str) -> ThreadOverview:
         checkpoint_id=head.id,
         step=head.header.step,
         created_at=descriptions.time_of(head),
-        values=head.image().values(lenient=True),
+        values=with_plain_knowledge(head.image().values(lenient=True)),
         next=tuple(node for node, index in planned_tasks(head) if (node, index) not in done),
         errors=tuple((task.node, task.detail) for task in settled.values() if task.status == "failed"),
         interrupts=tuple(

@@ -1,0 +1,22 @@
+"""A stored state's knowledge as plain data, for those who read a thread without its graph or the runtime."""
+
+from __future__ import annotations
+
+import sys
+from functools import partial
+from typing import Any
+
+from agentcore._journal.codec import decode
+from agentcore._kernel import KnowledgeBase, KnowledgeFilter
+
+_KINDS = ("tasks", "claims", "evidence", "decisions", "memories", "entities", "triples")
+
+
+def with_plain_knowledge(values: dict[str, Any]) -> dict[str, Any]:
+    """The state, where the kernel's object has become a list of records for each kind that has some."""
+    return {key: _records(each) if isinstance(each, KnowledgeBase) else each for key, each in values.items()}
+
+
+def _records(base: KnowledgeBase) -> dict[str, list[dict[str, Any]]]:
+    read = partial(decode, lenient=True)
+    return {k: base.select(KnowledgeFilter(k, {}), sys.maxsize, read) for k in _KINDS if base.size(k)}
