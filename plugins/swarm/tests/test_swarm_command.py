@@ -3,6 +3,7 @@
 import json
 import re
 import runpy
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -81,7 +82,7 @@ def test_another_process_steers_a_running_swarm(swarm, action, status):
     said = []
     with two_agents("sqlite:r.db") as running:
         assert running.on("superstep", steer).run(run_id="r").status is status
-    assert said[0].startswith("Run r: running.")
+    assert said[0].startswith(f"Run r has been asked to {action} at its next barrier.\nRun r: running.")
     assert swarm("resume", "r", "--db", "r.db")[0] == (0 if action == "pause" else 1)
 
 
@@ -89,11 +90,45 @@ def test_an_edit_takes_json_or_text(swarm, monkeypatch):
     monkeypatch.setenv("KORCH_REPOSITORY", "sqlite:r.db")
     with two_agents(None) as paused:
         paused.on("superstep", lambda event: paused.pause("r")).run(run_id="r")
-    assert "agentcore swarm resume r" in swarm("status", "r")[2]
-    assert swarm("edit-resume", "r", "--set", "limit=5", "--set", "tone=dry", "--trust", "-0.25")[0] == 0
+    status, _, errors = swarm("edit-resume", "r", "--set", "limit=5", "--set", "tone=dry", "--trust", "-0.25")
+    assert status == 0 and errors.startswith("Run r has resumed, with 'limit' set, 'tone' set, trust -0.25.")
     with Korch() as korch:
         result = korch.result("r")
     assert (result.context, result.trust_score) == ({"limit": 5, "tone": "dry"}, 0.75)
+
+
+@pytest.mark.parametrize(
+    ("label", "said"),
+    [
+        ("To go on", "has resumed."),
+        ("To edit and go on", "has resumed, with"),
+        ("To end it", "has been cancelled."),
+    ],
+)
+def test_a_paused_run_prints_commands_that_work_and_say_what_they_did(swarm, label, said):
+    with two_agents("sqlite:my  runs.db") as paused:
+        paused.on("superstep", lambda event: paused.pause("r")).run(run_id="r")
+    errors = swarm("pause", "r", "--db", "my  runs.db")[2]
+    assert errors.startswith("Run r was already paused.")
+    command = re.search(f"{label}: agentcore swarm (.*)", errors)[1].replace("DELTA", "0")
+    status, _, errors = swarm(*shlex.split(command))
+    assert status == 0 and errors.startswith(f"Run r {said}")
+    assert "nothing to cancel" in swarm("cancel", "r", "--db", "my  runs.db")[2]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "problem"),
+    [
+        ("resum swarm-0123456789", "Did you mean resume?"),
+        ("edit_resume", "Did you mean edit-resume?"),
+        ("--db r.db cancellation", "Did you mean cancel?"),
+        ("--db r.db edit-resume", "put the action first"),
+    ],
+)
+def test_a_mistyped_action_starts_no_run(swarm, capsys, tmp_path, arguments, problem):
+    with pytest.raises(SystemExit, match="2"):
+        swarm(*arguments.split())
+    assert problem in capsys.readouterr().err and not [*tmp_path.rglob("*.db")]
 
 
 @pytest.mark.parametrize(("flag", "answer"), [("--approve", "Paid 5."), ("--reject", "was rejected")])
@@ -118,10 +153,10 @@ def test_an_apps_call_is_decided(swarm, tmp_path, flag, answer):
 @pytest.mark.parametrize(
     ("arguments", "problem"),
     [
-        (["short"], "at least 10 characters"),
+        (["too short"], "at least 10 characters"),
         ([OBJECTIVE, "--max-supersteps", "0"], "1 to 100"),
         ([OBJECTIVE, "-m", "opnai:x"], "Did you mean 'openai'"),
-        (["cancel", "r", "--db", "none.db"], "There are no runs at none.db"),
+        (["cancel", "r", "--db", "none.db"], "There are no threads at none.db"),
         (["cancel", "r", "--db", "host=db password=hunter2"], "postgres://USER"),
         (["--app", "json:dumps"], "Name a Korch or a Swarm"),
         (["--app", "app:swarm", "-m", "mock:"], "Leave out"),

@@ -1,6 +1,7 @@
 """Trust, pauses, edits, cancels, approvals and crashes."""
 
 import asyncio
+import shutil
 import subprocess
 import sys
 from datetime import datetime, timedelta, timezone
@@ -9,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from agentcore import ChatAgent, OutcomeUnknownError, ToolCall, default_registry, tool
+from agentcore import ChatAgent, OutcomeUnknownError, ToolCall, tool
 from agentcore.checkpoint.memory import InMemorySaver
 from agentcore.errors import ResumeError, ThreadBusyError
 from agentcore.testing import MockModel
@@ -195,6 +196,21 @@ def test_another_object_cancels_a_run_and_no_listing_shows_the_request(repositor
         assert ran(chain("a", "b", repository=saver).run(run_id="r")) == ["a", "b"]
 
 
+def test_a_resumed_run_is_running_before_it_has_finished_anything(scripted, repository):
+    def look(state):
+        seen.append((other.result("r").status, other.graph.checkpointer.get_thread("r").status))
+        if len(seen) == 1:
+            raise OSError("The disk is full.")
+        return StateUpdate()
+
+    seen = []
+    with Korch(repository=repository) as other, chain(scripted("a", look), repository=repository) as swarm:
+        assert swarm.run(run_id="r").status is RunStatus.FAILED
+        assert ran(swarm.resume("r")) == ["a"]
+        assert seen == [(RunStatus.RUNNING, "running")] * 2
+        assert swarm.graph.replay(THREAD).departure is None
+
+
 def test_a_running_run_cannot_be_resumed():
     def resume(run_id):
         with pytest.raises(ThreadBusyError) as refusal:
@@ -209,7 +225,7 @@ def test_a_paused_run_is_cancelled_at_once_and_without_its_code(scripted):
     saver = InMemorySaver()
     chain(scripted("a", trust_delta=-1), scripted("b"), repository=saver).run(run_id="r")
     other = Korch(repository=saver)
-    with pytest.raises(ConfigurationError, match="'a' is a Scripted"):
+    with pytest.raises(ConfigurationError, match="the Scripted that is its agent 'a'"):
         other.resume("r")
     assert other.result("r").status is RunStatus.PAUSED
     result = other.cancel("r")
@@ -222,6 +238,7 @@ def test_a_paused_run_is_cancelled_at_once_and_without_its_code(scripted):
 def test_a_pause_times_out(paying, payments, approve):
     swarm = paying(approve=approve, settings=Settings(pause_timeout_seconds=1e-6))
     assert after_first_superstep(swarm, swarm.pause).run(run_id="r").status is RunStatus.TIMED_OUT
+    assert swarm.result("r").reason == "Nobody resumed it before its pause expired."
     with pytest.raises(ResumeError, match="timed_out"):
         swarm.resume("r")
     assert (swarm.graph.get_state(THREAD).next, len(payments)) == ((), 0 if approve else 1)
@@ -230,11 +247,15 @@ def test_a_pause_times_out(paying, payments, approve):
 async def test_an_answer_that_goes_straight_to_the_graph_is_checked(scripted):
     swarm = chain(scripted("a", trust_delta=-1), scripted("b"))
     await swarm.arun(run_id="r")
-    for answer in ("yes", {"trust_delta": "more"}):
+    for answer in ("yes", True, ["resume"], {"trust_delta": "more"}):
         with pytest.raises(ResumeError, match="still waits"):
-            await swarm.graph.ainvoke(Command(resume=answer), THREAD)
-        assert swarm.result("r").status is RunStatus.PAUSED
+            await swarm.aresume("r", answer)
+        [question] = (await swarm.graph.ainvoke(Command(resume=answer), THREAD))["__interrupt__"]
+        assert "still waits" in question.value["refused"]
+        assert swarm.result("r").status == swarm.graph.checkpointer.get_thread("r").status == "paused"
     assert (await swarm.graph.ainvoke(Command(resume="cancel"), THREAD))["outcome"] == "cancelled"
+
+    assert (await swarm.graph.areplay(THREAD)).departure is None
 
     late = {"configurable": {"thread_id": "late"}}
     await swarm.graph.ainvoke({"pause_timeout_seconds": 1e-6}, late)
@@ -336,20 +357,6 @@ def test_a_resume_after_a_crash_repeats_no_payment(tmp_path, payments, moment):
     assert (result.final_answer, payments) == ("Heard: Paid.", [])
 
 
-def test_a_resume_keeps_the_runs_specs_and_never_falls_to_the_mock(tmp_path):
-    class Real(MockModel):
-        provider = "real"
-
-    saver, replies = InMemorySaver(), tmp_path / "replies.json"
-    replies.write_text('{"rules": {"": "From the spec."}}')
-    for id, gateway in [("spec", f"mock:{replies}"), ("object", Real("From the object."))]:
-        swarm = chain("a", "b", model_gateway=gateway, repository=saver)
-        after_first_superstep(swarm, swarm.pause).run(run_id=id)
-    assert Korch(repository=saver).resume("spec").final_answer == "From the spec."
-    with pytest.raises(ConfigurationError, match="same model_gateway"):
-        Korch(repository=saver).resume("object")
-
-
 def test_another_kind_of_thread_is_left_alone():
     saver = InMemorySaver()
     ChatAgent(MockModel(), checkpointer=saver).chat("Hello", thread="t")
@@ -357,10 +364,25 @@ def test_another_kind_of_thread_is_left_alone():
         Korch(repository=saver).cancel("t")
 
 
-def test_a_run_that_was_stored_in_format_1_goes_on():
-    with default_registry.checkpointers.build("memory:") as saver:
-        saver.import_thread(Path(__file__).with_name("paused-run-1.jsonl"))
-        korch = Korch(repository=saver)
-        assert korch.result("r").contributions[0].agent_id == "analyst"
+def test_runs_that_were_stored_in_format_1_go_on(tmp_path):
+    class Judge(Middleware):
+        pass
+
+    stored = shutil.copy(Path(__file__).with_name("fixtures") / "runs-1.db", tmp_path)
+    with Korch(repository=f"sqlite:{stored}", middleware=[Judge()]) as korch:
+        assert korch.graph.get_state(THREAD).values["swarm_format"] == 1
+        paused = korch.result("r")
+        assert (paused.reason, ran(paused)) == ("A pause was requested.", ["analyst"])
+        with Korch(repository=f"sqlite:{stored}") as bare, pytest.raises(ConfigurationError, match="Judge"):
+            bare.resume("r")
         result = korch.edit_resume("r", updates={"tone": "dry"})
-    assert (result.status, ran(result)) == (RunStatus.COMPLETED, ["analyst", "lead"])
+        assert (result.status, ran(result)) == (RunStatus.COMPLETED, ["analyst", "lead"])
+        assert korch.result("asked-to-cancel").status is RunStatus.CANCELLED
+
+
+def test_a_run_in_a_newer_format_is_refused():
+    swarm = chain("a")
+    swarm.run(run_id="r")
+    swarm.graph.update_state(THREAD, {"swarm_format": 2})
+    with pytest.raises(ValidationError, match="Upgrade agentcore-swarm"):
+        swarm.result("r")

@@ -66,5 +66,5 @@ def test_a_plan_that_never_fits_fails_the_run_and_resume_asks_again():
     service = korch(*[too_many] * 4, {"specialists": [specialist("reader")], "lead": LEAD})
     result = service.run(OBJECTIVE)
     assert result.status is RunStatus.FAILED and isinstance(result.error, OutputError)
-    assert result.reason.startswith("plan failed")
+    assert result.reason.startswith("The architect failed with OutputError: ")
     assert service.resume(result.run_id).final_answer == "Done."

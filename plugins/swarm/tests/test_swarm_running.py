@@ -3,16 +3,23 @@
 import asyncio
 import random
 import sqlite3
+import subprocess
+import sys
 
 import pytest
 
 import agentcore
 from agentcore import Registry, ToolCall, ToolError, UnavailableError, Usage
-from agentcore.errors import NodeTimeoutError
+from agentcore.checkpoint.memory import InMemorySaver
+from agentcore.errors import GraphRecursionError, NodeTimeoutError
 from agentcore.testing import MockModel, MockServer
 from agentcore_swarm import (
     Agent,
+    BaseRouter,
     ConfigurationError,
+    ConnectorRegistry,
+    GraphRepository,
+    IModelGateway,
     Korch,
     Middleware,
     MissingExtraError,
@@ -189,7 +196,8 @@ def test_an_agent_that_takes_too_long_fails_the_run_which_can_go_on():
     swarm = team(Slow("slow", role="r", timeout_seconds=0.5))
     result = swarm.run()
     assert result.status is RunStatus.FAILED and isinstance(result.error, NodeTimeoutError)
-    assert result.reason.startswith("slow failed") and swarm.result(result.run_id) == result
+    assert result.reason == "The agent 'slow' took longer than its timeout of 0.5 s."
+    assert swarm.result(result.run_id) == result
     assert swarm.resume(result.run_id).final_answer == "At last."
     assert times[0] == times[1]
 
@@ -197,7 +205,31 @@ def test_an_agent_that_takes_too_long_fails_the_run_which_can_go_on():
 def test_a_thought_that_is_no_update_fails_the_run(scripted):
     result = team(scripted("fine"), scripted("odd", lambda state: {"x": 1})).run()
     assert result.status is RunStatus.FAILED
-    assert "odd failed" in result.reason and "must return a StateUpdate" in result.reason
+    assert "'odd' failed" in result.reason and "must return a StateUpdate" in result.reason
+
+
+@pytest.mark.parametrize(
+    ("error", "said"),
+    [
+        (ValueError(), "ValueError."),
+        (KeyError("it's\tgone"), "KeyError: it's\tgone."),
+        (OSError(28, "No space left"), "OSError: No space left."),
+        (LookupError(1, int), "LookupError(1, <class 'int'>)."),
+    ],
+)
+def test_a_failure_has_a_reason_in_words(scripted, error, said):
+    def fail(state):
+        raise error
+
+    assert team(scripted("a", fail)).run().reason == f"The agent 'a' failed with {said}"
+
+
+async def test_a_failure_outside_any_task_has_a_reason():
+    swarm = team("a")
+    with pytest.raises(GraphRecursionError):
+        await swarm.graph.ainvoke({}, {"configurable": {"thread_id": "r"}, "recursion_limit": 2})
+    result = swarm.result("r")
+    assert result.status is RunStatus.FAILED and "outside any turn" in result.reason
 
 
 def test_a_subclass_uses_its_model_and_tools_and_the_run_replays():
@@ -287,6 +319,21 @@ def test_a_router_and_a_gateway_may_be_functions():
     assert result.final_answer == "usual\n\nlarge"
 
 
+def test_collaborators_subclass_the_exported_types():
+    class Gateway(IModelGateway):
+        def generate(self, request):
+            yield "From the gateway."
+
+    class Router(BaseRouter):
+        def route(self, config):
+            return MockModel("From the router.") if config.id == "b" else None
+
+    agents, connectors = (Agent("a", role="r", tools=("add",)), "b"), ConnectorRegistry([add])
+    swarm = team(*agents, model_gateway=Gateway(), router=Router(), connectors=connectors)
+    assert swarm.run().final_answer == "From the gateway.\n\nFrom the router."
+    assert isinstance(swarm.graph.checkpointer, GraphRepository)
+
+
 def test_a_gateway_object_stands_in_for_an_agents_model_but_not_for_the_router(registry):
     agent, router = Agent("a", role="r", model="openai:large"), {"lead": "say:routed"}
     swarm = team(agent, "lead", model_gateway=MockModel("here"), router=router, registry=registry)
@@ -359,6 +406,39 @@ def test_an_id_serves_one_run():
     with pytest.raises(ValidationError, match="is taken"):
         swarm.run(run_id="r")
     assert swarm.result("r") == result
+
+
+def test_of_two_starts_with_one_id_only_one_runs(monkeypatch):
+    def start_meanwhile(thread):
+        """The first start has found the id free, and has yet to take the thread."""
+        found = last_record(thread)
+        if thread == "r":
+            monkeypatch.undo()
+            with pytest.raises(ValidationError, match="is taken"):
+                team("b", repository=saver).run(run_id="r")
+        return found
+
+    saver = InMemorySaver()
+    last_record = saver.last_record
+    monkeypatch.setattr(saver, "last_record", start_meanwhile)
+    result = team("a", repository=saver).run(run_id="r")
+    assert (result.status, turns(result)) == (RunStatus.COMPLETED, [(0, "a")])
+
+
+@pytest.mark.processes
+def test_a_start_in_another_process_keeps_its_id(tmp_path):
+    def start_meanwhile(thread):
+        if thread == "r" and not rivals:
+            rivals.append(subprocess.run([sys.executable, "-c", rival], capture_output=True, text=True))
+        return last_record(thread)
+
+    rivals, repository = [], f"sqlite:{tmp_path}/r.db"
+    rival = f"from agentcore_swarm import *; Korch(repository={repository!r}).run({OBJECTIVE!r}, run_id='r')"
+    with team("a", repository=repository) as swarm:
+        saver = swarm.graph.checkpointer
+        last_record, saver.last_record = saver.last_record, start_meanwhile
+        assert turns(swarm.run(run_id="r")) == [(0, "a")]
+    assert "is taken" in rivals[0].stderr
 
 
 async def test_the_graph_runs_on_its_own_under_a_name_that_follows_from_the_team():

@@ -13,25 +13,39 @@ agentcore.require_contract(1)
 from ._command import swarm_command  # noqa: E402
 
 if TYPE_CHECKING:
-    from ._agent import Agent, Node
-    from ._clock import FakeClock
+    from ._agent import Agent, IToolInvoker, Node
+    from ._aliases import ConnectorRegistry, GraphRepository, IDurableRuntime, IModelGateway
+    from ._clock import Clock, FakeClock
     from ._config import AgentConfig, AgentPersona
+    from ._equipment import Connector
     from ._errors import ConfigurationError, MissingExtraError, ValidationError
-    from ._hooks import Event, Middleware
+    from ._events import Event, EventHandler
+    from ._middleware import Middleware
     from ._results import RunResult, RunStatus
+    from ._routing import BaseRouter
     from ._services import Korch, Swarm
     from ._settings import Settings
-    from ._updates import AgentState, Contribution, StateUpdate
+    from ._updates import AgentState, Contribution, JSONValue, StateUpdate
 
 __all__ = [
     "Agent",
     "AgentConfig",
     "AgentPersona",
     "AgentState",
+    "BaseRouter",
+    "Clock",
     "ConfigurationError",
+    "Connector",
+    "ConnectorRegistry",
     "Contribution",
     "Event",
+    "EventHandler",
     "FakeClock",
+    "GraphRepository",
+    "IDurableRuntime",
+    "IModelGateway",
+    "IToolInvoker",
+    "JSONValue",
     "Korch",
     "Middleware",
     "MissingExtraError",
@@ -45,15 +59,19 @@ __all__ = [
 ]
 
 _EXPORTS = {
-    "._agent": ("Agent", "Node"),
-    "._clock": ("FakeClock",),
+    "._agent": ("Agent", "IToolInvoker", "Node"),
+    "._aliases": ("ConnectorRegistry", "GraphRepository", "IDurableRuntime", "IModelGateway"),
+    "._clock": ("Clock", "FakeClock"),
     "._config": ("AgentConfig", "AgentPersona"),
+    "._equipment": ("Connector",),
     "._errors": ("ConfigurationError", "MissingExtraError", "ValidationError"),
-    "._hooks": ("Event", "Middleware"),
+    "._events": ("Event", "EventHandler"),
+    "._middleware": ("Middleware",),
     "._results": ("RunResult", "RunStatus"),
+    "._routing": ("BaseRouter",),
     "._services": ("Korch", "Swarm"),
     "._settings": ("Settings",),
-    "._updates": ("AgentState", "Contribution", "StateUpdate"),
+    "._updates": ("AgentState", "Contribution", "JSONValue", "StateUpdate"),
 }
 
 

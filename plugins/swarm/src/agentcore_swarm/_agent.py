@@ -19,7 +19,8 @@ from ._updates import AgentState, Contribution, StateUpdate
 if TYPE_CHECKING:
     from typing_extensions import Self
 
-ToolInvoker: TypeAlias = Callable[[str, Mapping[str, Any]], Awaitable[str]]
+IToolInvoker: TypeAlias = Callable[[str, Mapping[str, Any]], Awaitable[str]]
+"""Calls a tool by its name and arguments, and gives the result's text."""
 
 
 class Agent:
@@ -52,7 +53,7 @@ class Agent:
         )
         self._clock: BoundClock | None = None
         self._gateway: Model | None = None
-        self._tool_invoker: ToolInvoker | None = None
+        self._tool_invoker: IToolInvoker | None = None
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.id!r}, role={self.persona.role!r})"
@@ -83,12 +84,12 @@ class Agent:
         return self._gateway or self._unbound("gateway")
 
     @property
-    def tool_invoker(self) -> ToolInvoker:
+    def tool_invoker(self) -> IToolInvoker:
         """`await self.tool_invoker(name, args)` calls one of its tools once, and gives the result's text."""
         return self._tool_invoker or self._unbound("tool_invoker")
 
     def bind(
-        self, *, clock: Clock, gateway: Model | None = None, tool_invoker: ToolInvoker | None = None
+        self, *, clock: Clock, gateway: Model | None = None, tool_invoker: IToolInvoker | None = None
     ) -> Self:
         """Give the agent what `think` may use. A run does so for each turn, and a unit test does by hand."""
         if not callable(clock):
@@ -130,6 +131,13 @@ class Node:
         snapshot = snapshot_of(state, runtime)
         update = await thought_of(copy(self._agent).bind(clock=runtime.now), snapshot)
         return writes_of(update, Contribution(agent_id=self.config.id, superstep=snapshot.superstep))
+
+
+def copy_with(agent: Agent, config: AgentConfig) -> Agent:
+    """Its code, under the arguments that a run has stored."""
+    twin = copy(agent)
+    twin._config = config
+    return twin
 
 
 async def thought_of(agent: Agent, snapshot: AgentState) -> StateUpdate:

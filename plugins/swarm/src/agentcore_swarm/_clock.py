@@ -8,6 +8,7 @@ from datetime import datetime, timedelta, timezone
 from typing import TypeAlias
 
 Clock: TypeAlias = Callable[[], datetime]
+"""What `Agent.bind` takes: a function that gives the time, such as a `FakeClock`."""
 
 
 @dataclass(frozen=True, slots=True)

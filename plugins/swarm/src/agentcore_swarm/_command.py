@@ -6,10 +6,11 @@ import argparse
 import json
 import os
 import re
-import shlex
 from collections.abc import Sequence
-from pathlib import Path
+from functools import partial
 from typing import TYPE_CHECKING, Any
+
+from agentcore.commands import checkpointer_spec, key_value, load
 
 from ._errors import ConfigurationError, ValidationError
 
@@ -26,33 +27,47 @@ _ACTIONS = {
     "cancel": "end a run",
 }
 _EXIT_STATUS = {"completed": 0, "paused": 3}
-_SPEC = re.compile(r"(?!sqlite:)[\w-]{2,}:")  # One letter is a drive.
+_WORD = re.compile(r"[A-Za-z_-]+")
 
 
 def swarm_command(arguments: Sequence[str]) -> int:
     """Run a team of agents on an objective, or pause, resume, edit or cancel a run."""
-    is_named = not arguments or arguments[0] in (*_ACTIONS, "edit_resume", "-h", "--help")
-    flags = _parser().parse_args(arguments if is_named else ["run", *arguments])
+    flags = _parse(arguments)
 
-    from ._hooks import EVENTS
+    from ._events import EVENTS
     from ._terminal import show_progress, show_result
 
     with _service(flags) as service:
         for event in EVENTS:
-            service.on(event, show_progress)
+            service.on(event, partial(show_progress, flags))
         result = _act(service, flags)
-    show_result(result, _options_to_repeat(flags))
+    show_result(flags, result)
     return 0 if flags.action in ("status", "pause", "cancel") else _EXIT_STATUS.get(result.status, 1)
+
+
+def _parse(arguments: Sequence[str]) -> argparse.Namespace:
+    """Without an action it is `run`, unless the objective is one word, as a mistyped action is."""
+    parser = _parser()
+    if not arguments or arguments[0] in (*_ACTIONS, "-h", "--help"):
+        return parser.parse_args(arguments)
+    word = arguments[0]
+    if word.startswith("-"):
+        word = parser.parse_known_args(["run", *arguments])[0].objective or ""
+    if word in _ACTIONS:
+        parser.error(f"put the action first, as in: agentcore swarm {word} ...")
+    if _WORD.fullmatch(word):
+        from difflib import get_close_matches
+
+        near = "".join(f" Did you mean {match}?" for match in get_close_matches(word.lower(), _ACTIONS, 1))
+        parser.error(f"there is no action {word!r}.{near} To run an objective, put all of it in quotes.")
+    return parser.parse_args(["run", *arguments])
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="agentcore swarm", description=swarm_command.__doc__)
     actions = parser.add_subparsers(required=True, metavar="ACTION")
     for action, summary in _ACTIONS.items():
-        aliases = ["edit_resume"] if action == "edit-resume" else []
-        each = actions.add_parser(
-            action, aliases=aliases, help=summary, description=summary, allow_abbrev=False
-        )
+        each = actions.add_parser(action, help=summary, description=summary, allow_abbrev=False)
         each.set_defaults(action=action, model=[], tool=[])
         add = each.add_argument
         if action == "run":
@@ -79,19 +94,9 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _options_to_repeat(flags: argparse.Namespace) -> str:
-    """A spec may hold a password, so it is not printed."""
-    if flags.app:
-        return shlex.join(["--app", flags.app])
-    db = ["--db", "SPEC" if _SPEC.match(flags.db) else flags.db] if flags.db else []
-    return shlex.join([*db, *["-t", "SPEC"] * len(flags.tool)])
-
-
 def _pair(text: str) -> tuple[str, Any]:
     """The value is JSON if it reads as that, and else text."""
-    key, equals, value = text.partition("=")
-    if not (key and equals):
-        raise argparse.ArgumentTypeError("write a name, an = and a value")
+    key, value = key_value(text)
     try:
         return key, json.loads(value)
     except (ValueError, RecursionError):
@@ -99,51 +104,31 @@ def _pair(text: str) -> tuple[str, Any]:
 
 
 def _service(flags: argparse.Namespace) -> Korch | Swarm:
-    from agentcore import commands
-
     from ._services import Korch, Swarm
 
     if flags.app is None:
-        repository = _repository(flags.db, may_create=flags.action == "run")
+        db = os.environ.get("KORCH_REPOSITORY", "").strip() or None if flags.db is None else flags.db
+        repository = checkpointer_spec(db, may_create=flags.action == "run")
         return Korch(model_gateway=flags.model, connectors=flags.tool, repository=repository)
     if flags.model or flags.tool or flags.db:
         raise ConfigurationError("--app has its own model, tools and repository. Leave out -m, -t and --db.")
-    if not isinstance(service := commands.load(flags.app), (Korch, Swarm)):
+    if not isinstance(service := load(flags.app), (Korch, Swarm)):
         raise ConfigurationError(f"{flags.app} is a {type(service).__name__}. Name a Korch or a Swarm.")
     return service
 
 
-def _repository(given: str | None, *, may_create: bool) -> str:
-    """By default the file of `agentcore chat`, which the console opens too."""
-    given = given or os.environ.get("KORCH_REPOSITORY", "").strip()
-    if _SPEC.match(given) and not os.path.exists(given):
-        return given
-    if re.search(r"://|\b(host|dbname|password)\s*=", given) and not os.path.exists(given):
-        raise ConfigurationError("Write a server's address as postgres://USER@HOST/DATABASE.")
-    data = os.environ.get("XDG_DATA_HOME") or os.environ.get("LOCALAPPDATA") or "~/.local/share"
-    file = Path(os.path.expanduser(given.removeprefix("sqlite:") or f"{data}/agentcore/chats.db"))
-    if not (may_create or file.is_file()):
-        raise ConfigurationError(f"There are no runs at {file}. Check the path, or pass another with --db.")
-    if not given:
-        try:
-            file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        except OSError as error:
-            raise ConfigurationError(
-                f"Cannot make {file.parent}: {error.strerror}. Pass --db PATH."
-            ) from None
-    return f"sqlite:{file}"
-
-
 def _act(service: Korch | Swarm, flags: argparse.Namespace) -> RunResult:
     from ._services import Swarm
+    from ._terminal import acknowledge
 
     match flags.action:
         case "status":
             return service.result(flags.id)
-        case "pause":
-            return service.pause(flags.id)
-        case "cancel":
-            return service.cancel(flags.id)
+        case "pause" | "cancel":
+            before = service.result(flags.id)
+            after = service.pause(flags.id) if flags.action == "pause" else service.cancel(flags.id)
+            acknowledge(flags.action, before, after)
+            return after
         case "resume":
             return service.resume(flags.id, _answer(service.result(flags.id), flags))
         case "edit-resume":
@@ -156,6 +141,8 @@ def _act(service: Korch | Swarm, flags: argparse.Namespace) -> RunResult:
 
 
 def _answer(result: RunResult, flags: argparse.Namespace) -> object:
+    from ._review import is_review
+
     if flags.answer:
         return dict([flags.answer])
     if not (id := flags.approve or flags.reject):
@@ -163,6 +150,8 @@ def _answer(result: RunResult, flags: argparse.Namespace) -> object:
             raise ValidationError(
                 f"{result.reason} Pass --approve or --reject with the id that status shows."
             )
+        if result.interrupts and not any(map(is_review, result.interrupts)):
+            raise ValidationError(f"{result.reason} Settle that first, as agentcore swarm status shows.")
         return None
     for approval in (each for each in result.pending if each.id == id):
         return approval.approved() if flags.approve else approval.rejected()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict
@@ -11,14 +12,16 @@ from typing import Any, TypeAlias
 import agentcore
 from agentcore import Registry, Tool, Toolset
 
-from ._agent import Agent
+from ._agent import Agent, copy_with
 from ._config import AgentConfig, config_from
 from ._errors import ConfigurationError, resolving
-from ._hooks import Middleware
+from ._given import Given, lacking, merged, name_of
+from ._middleware import Middleware
 from ._routing import Routing
-from ._state import Member, Opening
+from ._state import Member
 
 Connector: TypeAlias = str | Tool | Toolset | Callable[..., Any]
+"""An item of `connectors=`: a spec, a tool, a toolset or a function."""
 
 
 def member_of(agent: Agent) -> Member:
@@ -46,6 +49,7 @@ class Equipment:
             )
         self.around_supersteps = [each for each in middleware if isinstance(each, Middleware)]
         self.around_reasoning = [each for each in middleware if isinstance(each, agentcore.Middleware)]
+        self._middleware = [*map(name_of, middleware)]
         is_one = isinstance(connectors, (str, Toolset)) or callable(connectors)
         self._connectors: list[Any] = [connectors] if is_one else [*(connectors or ())]
         self._tools: Toolset | None = None
@@ -68,28 +72,44 @@ class Equipment:
                 raise ConfigurationError(
                     f"The agent {config.id!r} has the tool {name!r}, but "
                     + (f"the connectors offer only {offered}." if offered else "there are no connectors.")
-                    + " Pass it in connectors=, or with --tool on the command line."
+                    + " Pass it in connectors= or with --tool, also to each worker or resumer."
                 )
         return self.tools.only(*config.tools)
 
     def subclass_for(self, id: str, member: Member) -> Agent | None:
-        """The object whose code the member needs, if it needs any."""
+        """A fresh copy of the object whose code the member needs, if it needs any."""
         if (name := member["subclass"]) is None:
             return None
-        if type(agent := self.agents.get(id)).__name__ != name:
-            raise ConfigurationError(
-                f"The run's agent {id!r} is a {name}, whose code is not stored. "
-                "Continue the run with the Swarm that has it, or with --app on the command line."
-            )
-        return agent
+        if id not in self.agents or member_of(self.agents[id])["subclass"] != name:
+            raise lacking(f"the {name} that is its agent {id!r}")
+        return copy_with(self.agents[id], config_from(member["config"]))
 
-    def check(self, run: Opening) -> None:
-        """Before a run starts or goes on, so that a missing part costs nothing and changes nothing."""
-        self.routing.check(run["models"])
-        team: Mapping[str, Member] = run["team"]
-        for id, member in team.items():
+    def given(self, *, plans: bool) -> Given:
+        """What this process was given. A team that exists names its own tools."""
+        tools = [tool.name for tool in self.tools] if plans else []
+        return merged(self.routing.given, {"middleware": self._middleware, "tools": tools})
+
+    def for_new_run(self, callers: Given, *, plans: bool) -> Given:
+        """The caller's, with this process's middleware and tools, and its models if the caller has none."""
+        own = self.given(plans=plans)
+        if callers.keys() & {"model_gateway", "router"}:
+            own.pop("model_gateway", None)
+            own.pop("router", None)
+        elif self.routing.setting:
+            own.setdefault("model_gateway", self.routing.setting)
+        return merged(own, callers)
+
+    def check(self, given: Given, team: Mapping[str, Member] | None = None) -> None:
+        """Raise for what this process lacks. With `team`, also for its code or the tools to plan it with."""
+        for id, member in (team or {}).items():
             self.subclass_for(id, member)
             self.tools_for(config_from(member["config"]))
+        for name in given.get("tools", ()) if team == {} else ():
+            if name not in self.tools:
+                raise lacking(f"the tool {name!r}")
+        for name in Counter(given.get("middleware", ())) - Counter(self._middleware):
+            raise lacking(f"the middleware {name}")
+        self.routing.check(given)
 
     def _build(self, connector: Connector) -> Tool | Toolset | Callable[..., Any]:
         if not isinstance(connector, str):

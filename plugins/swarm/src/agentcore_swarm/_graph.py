@@ -6,7 +6,7 @@ run. A node reads only its input and its process's equipment. Stored threads nam
 
 from __future__ import annotations
 
-from copy import copy
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import partial
@@ -14,6 +14,7 @@ from typing import Any, Final, TypeAlias
 
 from agentcore import Message
 from agentcore.checkpoint.base import BaseCheckpointSaver
+from agentcore.config import get_config
 from agentcore.graph import END, START, CompiledStateGraph, Send, StateGraph
 from agentcore.runtime import Runtime
 from agentcore.types import interrupt
@@ -23,13 +24,16 @@ from ._checks import check_count, check_objective
 from ._config import config_from
 from ._equipment import Equipment, member_of
 from ._errors import ValidationError
-from ._hooks import announce, called
+from ._events import announce
+from ._given import GIVEN_KEY, Given, merged
+from ._middleware import called
 from ._reasoning import reason
 from ._requests import CANCEL, PAUSE, Requests
 from ._results import RunStatus
-from ._review import ANSWERS, edit_in, reasons_to_pause, threshold_in
+from ._review import ANSWERS, RESUME, fault_in, reasons_to_pause, threshold_in, writes_of_edit
 from ._state import (
     FORMAT,
+    Member,
     Opening,
     SwarmState,
     contributions_in,
@@ -47,7 +51,7 @@ Graph: TypeAlias = CompiledStateGraph[Any, Any, Any, Any]
 REVIEW: Final = "review"
 AGENT: Final = "agent"
 
-_SHOWN_TO_AGENTS = ("objective", "superstep", "trust_score", "context", "messages", "models")
+_SHOWN_TO_AGENTS = ("objective", "superstep", "trust_score", "context", "messages", "given")
 
 
 def build(
@@ -104,8 +108,11 @@ class _Nodes:
         opening: Any = {**self.defaults, **{k: v for k, v in state.items() if k in Opening.__annotations__}}
         check_opening(opening)
         announce(runtime, "started", objective=opening["objective"])
+        given = self.equipment.for_new_run(opening.get("given", {}), plans=not opening["team"])
+        self._checked(given, opening["team"])
         first: SwarmState = {
             "swarm_format": FORMAT,
+            "given": given,
             "messages": [Message("user", opening["objective"])],
             "trust_score": 1.0,
             "superstep": 0,
@@ -118,14 +125,14 @@ class _Nodes:
     async def classify(self, state: SwarmState) -> SwarmState:
         from ._architect import classify  # It imports pydantic.
 
-        find_model = partial(self.equipment.routing.model_for, began=state["models"])
+        find_model = partial(self.equipment.routing.model_for, given=self._checked(state["given"], {}))
         classification, usage = await classify(state["objective"], find_model)
         return {"classification": classification, "usage": usage}
 
     async def plan(self, state: SwarmState, runtime: Runtime[Any]) -> SwarmState:
         from ._architect import plan
 
-        find_model = partial(self.equipment.routing.model_for, began=state["models"])
+        find_model = partial(self.equipment.routing.model_for, given=self._checked(state["given"], {}))
         classification, tools = state["classification"], self.equipment.tools
         agents, edges, usage = await plan(
             state["objective"], classification, state["max_supersteps"], tools, find_model
@@ -150,6 +157,7 @@ class _Nodes:
         elif state["superstep"] >= state["max_supersteps"]:
             writes["outcome"] = RunStatus.EXHAUSTED.value
         else:
+            self._checked(state["given"], state["team"])
             snapshot = _after(
                 snapshot_of(state, runtime), writes.get("context", {}), writes.get("trust_score", 0)
             )
@@ -160,7 +168,7 @@ class _Nodes:
     async def agent(self, order: dict[str, Any], runtime: Runtime[Any]) -> SwarmState:
         equipment, config = self.equipment, config_from(order["member"]["config"])
         snapshot, tools = snapshot_of(order, runtime), equipment.tools_for(config)
-        find_model = partial(equipment.routing.model_for, config, order["models"])
+        find_model = partial(equipment.routing.model_for, config, self._checked(order["given"]))
         own = equipment.subclass_for(config.id, order["member"])
         announce(runtime, "agent_started", agent_id=config.id, superstep=snapshot.superstep)
         if own and type(own).think is not Agent.think:
@@ -176,6 +184,7 @@ class _Nodes:
 
     async def barrier(self, state: SwarmState, runtime: Runtime[Any]) -> SwarmState:
         """Trust changes by the superstep's sum, so the order of the agents has no say in the clamping."""
+        self._checked(state["given"])
         turns = [each for each in contributions_in(state) if each.superstep == state["superstep"]]
         before = replace(snapshot_of(state, runtime), superstep=state["superstep"] + 1)
         delta, context = sum(each.trust_delta for each in turns), dict[str, Any]()
@@ -191,7 +200,7 @@ class _Nodes:
         halted = [*state["halted"], *(each.agent_id for each in turns if each.halt)]
         for id, member in state["team"].items():
             own = None if id in halted else self.equipment.subclass_for(id, member)
-            if own and copy(own).bind(clock=runtime.now).is_complete(snapshot):
+            if own and own.bind(clock=runtime.now).is_complete(snapshot):
                 halted.append(id)
         ran = state["active"]
         active, waiting = Topology(state["team"], state["edges"]).advance(ran, state["waiting"], halted)
@@ -207,13 +216,22 @@ class _Nodes:
             "halted": halted,
         }
 
+    def _checked(self, given: Given, team: Mapping[str, Member] | None = None) -> Given:
+        """What the run and this call were given. Each node asks, since each may be on another worker."""
+        given = merged(given, get_config()["configurable"].get(GIVEN_KEY, {}))
+        self.equipment.check(given, team)
+        return given
+
 
 def _ask(state: SwarmState, reason: str, requests: Requests, runtime: Runtime[Any]) -> SwarmState:
     """Pause for a person, and give what their answer writes."""
     deadline = runtime.now() + timedelta(seconds=state["pause_timeout_seconds"])
-    answer = interrupt({"swarm_pause": reason, "expires_at": deadline.isoformat(), "answers": ANSWERS})
-    edit = None if answer == CANCEL else edit_in(answer)
+    question = {"swarm_pause": reason, "expires_at": deadline.isoformat(), "answers": ANSWERS}
     # The answer may have come straight to the graph, as the console's does, past the checks of `resume`.
+    answer = interrupt(question)
+    while fault := fault_in(answer):  # Raising would mark the thread as failed.
+        answer = interrupt({**question, "refused": fault})
+    edit = None if answer in (RESUME, CANCEL) else StateUpdate(**answer)
     if runtime.now() > deadline:
         return {"outcome": RunStatus.TIMED_OUT.value}
     runtime.effect("lift the pause", partial(requests.withdraw, PAUSE), safe_to_repeat=True)
@@ -223,12 +241,7 @@ def _ask(state: SwarmState, reason: str, requests: Requests, runtime: Runtime[An
     writes: SwarmState = {}
     if score < threshold or state.get("accepted"):
         writes["accepted"] = {"trust_score": score, "threshold": threshold} if score < threshold else None
-    if edit:
-        writes["context"], writes["trust_score"] = {**edit.updates}, edit.trust_delta
-        writes["edits"] = [
-            {"superstep": state["superstep"], "updates": {**edit.updates}, "trust_delta": edit.trust_delta}
-        ]
-    return writes
+    return writes | writes_of_edit(edit, state["superstep"]) if edit else writes
 
 
 def _after(snapshot: AgentState, updates: dict[str, Any], trust_delta: float) -> AgentState:

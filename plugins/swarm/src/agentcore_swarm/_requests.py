@@ -15,8 +15,10 @@ from agentcore.checkpoint.base import BaseCheckpointSaver, Record
 PAUSE: Final = "pause"
 CANCEL: Final = "cancel"
 
-_PREFIX = "agentcore-swarm/1"
-"""With the format's version."""
+
+def name_beside(run_id: str, action: str) -> str:
+    """With the format's version."""
+    return f"agentcore-swarm/1/{action}/{run_id}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,4 +44,4 @@ class Requests:
         return self.saver.last_record(self._name(action)) is not None
 
     def _name(self, action: str) -> str:
-        return f"{_PREFIX}/{action}/{self.run_id}"
+        return name_beside(self.run_id, action)

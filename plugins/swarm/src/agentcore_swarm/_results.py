@@ -10,9 +10,10 @@ from typing import Any
 
 from agentcore import Approval, Usage
 from agentcore.checkpoint.base import ThreadInfo
-from agentcore.types import Interrupt, StateSnapshot, UnknownEffect
+from agentcore.types import Interrupt, StateSnapshot
 
 from ._config import AgentConfig, config_from
+from ._reasons import why_it_failed, why_it_waits
 from ._review import is_review
 from ._state import contributions_in
 from ._topology import Topology
@@ -32,7 +33,7 @@ class RunStatus(str, Enum):
     PAUSED = "paused"
     FAILED = "failed"
     STOPPED = "stopped"
-    """Its process died, or its caller left."""
+    """Its process died, its caller left, or its runtime cancelled the job."""
 
     def __str__(self) -> str:
         return self.value
@@ -42,9 +43,15 @@ FINAL = (RunStatus.COMPLETED, RunStatus.EXHAUSTED, RunStatus.CANCELLED, RunStatu
 _STATUS_OF_THREAD = {
     "running": RunStatus.RUNNING,
     "dispatched": RunStatus.RUNNING,
+    "paused": RunStatus.PAUSED,
     "failed": RunStatus.FAILED,
 }
-"""A thread that is paused without a question, as by its runtime, counts as stopped."""
+_REASONS = {
+    RunStatus.EXHAUSTED: "It met max_supersteps with work left.",
+    RunStatus.CANCELLED: "A cancel was requested.",
+    RunStatus.TIMED_OUT: "Nobody resumed it before its pause expired.",
+    RunStatus.STOPPED: "Its process or its caller left, or its runtime cancelled or lost the job.",
+}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -57,7 +64,7 @@ class RunResult:
     final_answer: str
     """Empty, unless the run is completed or exhausted."""
     reason: str
-    """Why it is paused, or has failed."""
+    """Why it has that status, for people to read. Empty if it is running or completed."""
     is_mock: bool
     """Whether the mock model wrote any of the contributions."""
     trust_score: float
@@ -75,22 +82,26 @@ class RunResult:
     expires_at: datetime | None = field(repr=False)
     """When a paused run times out."""
     error: Exception | None = field(default=None, repr=False, compare=False)
-    """What failed the run, if it did so in this call."""
+    """What failed or stopped the run, if it did so in this call."""
 
 
-def result_of(thread: ThreadInfo, snapshot: StateSnapshot) -> RunResult:
+def result_of(thread: ThreadInfo, snapshot: StateSnapshot, error: Exception | None) -> RunResult:
     state = snapshot.values
     status = RunStatus(state.get("outcome") or _STATUS_OF_THREAD.get(thread.status, RunStatus.STOPPED))
     questions = snapshot.interrupts if status not in (*FINAL, RunStatus.RUNNING) else ()
     if questions and not any(task.error and not task.interrupts for task in snapshot.tasks):
         status = RunStatus.PAUSED  # Also after an answer that was refused.
+    if status is RunStatus.FAILED:
+        reason = why_it_failed(snapshot, error)
+    else:
+        reason = why_it_waits(questions) if status is RunStatus.PAUSED else _REASONS.get(status, "")
     contributions, team = contributions_in(state), state.get("team", {})
     has_answer = status in (RunStatus.COMPLETED, RunStatus.EXHAUSTED)
     return RunResult(
         run_id=thread.id,
         status=status,
         final_answer=_final_answer(Topology(team, state["edges"]), contributions) if has_answer else "",
-        reason=_failure(snapshot) if status is RunStatus.FAILED else " ".join(map(_describe, questions)),
+        reason=reason,
         is_mock=any(each.is_mock for each in contributions),
         trust_score=state["trust_score"] if "superstep" in state else 1.0,
         supersteps=state.get("superstep", 0),
@@ -106,6 +117,7 @@ def result_of(thread: ThreadInfo, snapshot: StateSnapshot) -> RunResult:
         ),
         interrupts=tuple(each for each in questions if not isinstance(each.value, Approval)),
         expires_at=_deadline(thread, snapshot) if status is RunStatus.PAUSED else None,
+        error=error,
     )
 
 
@@ -117,25 +129,10 @@ def _final_answer(topology: Topology, contributions: tuple[Contribution, ...]) -
     return "\n\n".join(answers or [each.content for each in spoken[-1:]])
 
 
-def _deadline(thread: ThreadInfo, snapshot: StateSnapshot) -> datetime:
-    """A question from inside an agent states none, and was the thread's last change."""
+def _deadline(thread: ThreadInfo, snapshot: StateSnapshot) -> datetime | None:
+    """Any pause but a review's states none, and was the thread's last change."""
     for question in filter(is_review, snapshot.interrupts):
         return datetime.fromisoformat(question.value["expires_at"])
     paused_at = datetime.fromtimestamp(thread.microseconds / 1e6, timezone.utc)
-    return paused_at + timedelta(seconds=snapshot.values["pause_timeout_seconds"])
-
-
-def _describe(question: Interrupt) -> str:
-    value = question.value
-    if isinstance(value, Approval):
-        return f"A call to {value.name} waits for approval."
-    if isinstance(value, UnknownEffect):
-        return f"The effect {value.key!r} was cut off, and may or may not have happened."
-    return str(value["swarm_pause"]) if is_review(question) else f"An agent asks: {value}"
-
-
-def _failure(snapshot: StateSnapshot) -> str:
-    """The tasks of a superstep are in the order of its agents."""
-    active = iter(snapshot.values.get("active", ()))
-    named = ((next(active, None) if task.name == "agent" else None, task) for task in snapshot.tasks)
-    return " ".join(f"{id or task.name} failed: {task.error}" for id, task in named if task.error)
+    seconds = snapshot.values.get("pause_timeout_seconds")  # Unless it was paused before its first step.
+    return paused_at + timedelta(seconds=seconds) if seconds else None

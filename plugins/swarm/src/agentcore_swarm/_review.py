@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, Final
+from typing import Final
 
-from agentcore.errors import ResumeError
 from agentcore.types import Interrupt
 
 from ._errors import ValidationError
+from ._requests import CANCEL
 from ._state import SwarmState, contributions_in
 from ._updates import StateUpdate
 
@@ -42,14 +42,22 @@ def reasons_to_pause(state: SwarmState) -> list[str]:
     return reasons
 
 
-def edit_in(answer: object) -> StateUpdate | None:
-    """None for a plain resume. An answer that fits nothing leaves the question open."""
-    if answer == RESUME:
+def fault_in(answer: object) -> str | None:
+    """Why it is no answer to a review, if it is none."""
+    if isinstance(answer, str) and answer in (RESUME, CANCEL):
         return None
     if not isinstance(answer, Mapping) or answer.keys() - {"updates", "trust_delta"}:
-        raise ResumeError(f"The run still waits. Answer with {ANSWERS}.")
+        return f"The run still waits. Answer with {ANSWERS}."
     try:
-        fields: dict[str, Any] = {**answer}
-        return StateUpdate(**fields)
+        StateUpdate(**answer)
     except ValidationError as error:
-        raise ResumeError(f"The run still waits: {error}") from None
+        return f"The run still waits: {error}"
+    return None
+
+
+def writes_of_edit(edit: StateUpdate, superstep: int) -> SwarmState:
+    return {
+        "context": {**edit.updates},
+        "trust_score": edit.trust_delta,
+        "edits": [{"superstep": superstep, "updates": {**edit.updates}, "trust_delta": edit.trust_delta}],
+    }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import TypeAlias
 
@@ -10,72 +11,86 @@ from agentcore import FallbackModel, Model, Registry
 
 from ._config import AgentConfig
 from ._errors import ConfigurationError, resolving
-from ._offline import is_mock, offline_model
-from ._state import ModelChoices
+from ._given import Described, Given, lacking, name_of
+from ._offline import offline_model
 
 Choice: TypeAlias = str | Model | Sequence[str | Model]
 """A list is a list of fallbacks."""
-Gateway: TypeAlias = Choice | Callable[[str | None], Model]
+_Serve: TypeAlias = Callable[[str | None], Model]
+Gateway: TypeAlias = Choice | _Serve
 Router: TypeAlias = Mapping[str, Choice] | Callable[[AgentConfig], Choice | None]
 
 
+class BaseRouter(ABC):
+    """A router as a class. A mapping from roles, or a function like `route`, serves as well."""
+
+    @abstractmethod
+    def route(self, config: AgentConfig) -> Choice | None:
+        """A model, its spec or a list of fallbacks for this agent, or None for the default."""
+
+    def __call__(self, config: AgentConfig) -> Choice | None:
+        return self.route(config)
+
+
 class Routing:
-    def __init__(self, gateway: Gateway | None, router: Router | None, registry: Registry) -> None:
-        if not (router is None or isinstance(router, Mapping) or callable(router)):
-            raise ConfigurationError("router is a mapping from roles to models, or a function of a config.")
-        self._router, self._registry = router, registry
-        self._function = gateway if callable(gateway) else None
-        self._default = [] if callable(gateway) else _listed(gateway)
+    """A run's `Given` says which models it has. This process supplies those that are objects."""
+
+    def __init__(
+        self, gateway: Gateway | None, setting: str | None, router: Router | None, registry: Registry
+    ) -> None:
+        if isinstance(router, type) or not (
+            router is None or isinstance(router, Mapping) or callable(router)
+        ):
+            raise ConfigurationError(
+                "router is a mapping from roles to models, a function, or an instance of a BaseRouter."
+            )
+        self._registry, self.setting = registry, [setting] if setting else []
+        self._serve = gateway if callable(gateway) else None
+        self._default = [] if callable(gateway) else _listed(gateway or None)
+        self._route = router if callable(router) else None
+        self._routes = {} if callable(router) else {role: _listed(to) for role, to in (router or {}).items()}
         self._built: dict[str, Model] = {}
         self._lock = threading.Lock()
-        routes = {role: _listed(to) for role, to in router.items()} if isinstance(router, Mapping) else {}
-        given = [*self._default, *(each for route in routes.values() for each in route)]
-        self.choices: ModelChoices = {
-            "default": _specs(self._default),
-            "routes": {role: specs for role, route in routes.items() if (specs := _specs(route))},
-            "needs_objects": callable(gateway)
-            or callable(router)
-            or any(isinstance(each, Model) and not is_mock(each) for each in given),
-        }
+        self.given: Given = {}
+        if self._serve or self._default:
+            self.given["model_gateway"] = name_of(self._serve) if self._serve else _described(self._default)
+        if self._route:
+            self.given["router"] = name_of(self._route)
+        elif self._routes:
+            self.given["router"] = {role: _described(route) for role, route in self._routes.items()}
 
-    def check(self, began: ModelChoices) -> None:
-        """Refuse to finish a real model's run on the mock."""
-        if began["needs_objects"] and not (self._function or self._default or self._router):
-            raise ConfigurationError(
-                "The run began with a model object or a router, which this process lacks. "
-                "Pass the same model_gateway and router, or set KORCH_MODEL."
-            )
+    def check(self, given: Given) -> None:
+        gateway, router = given.get("model_gateway"), given.get("router", {})
+        if isinstance(gateway, str) and gateway != self.given.get("model_gateway"):
+            raise lacking(f"the model_gateway {gateway}")
+        if isinstance(router, str):
+            if router != self.given.get("router"):
+                raise lacking(f"the router {router}")
+            return
+        for role, route in router.items():
+            if isinstance(route, str) and route != _described(self._routes.get(role, ())):
+                raise lacking(f"the router's {route} for the role {role!r}")
 
-    def model_for(self, config: AgentConfig, began: ModelChoices) -> Model:
-        self.check(began)
-        role = config.persona.role
-        default = self._default or [*began["default"]]
-        routed = self._router(config) if callable(self._router) else (self._router or {}).get(role)
+    def model_for(self, config: AgentConfig, given: Given) -> Model:
+        gateway = given.get("model_gateway")
+        serve = None if isinstance(gateway, list) else self._serve
+        default = gateway if isinstance(gateway, list) else self._default or self.setting
         # A gateway that is an object stands in for whatever an agent names, as a test's double must.
         own = None if default and isinstance(default[0], Model) else config.model
-        named = _listed(own or routed or began["routes"].get(role))
-        if self._function and not named:
-            return self._served(self._function, None)
-        models = [model for each in named for model in self._resolve(each, default)]
-        models = [*dict.fromkeys(models or map(self._build, default))] or [offline_model(role)]
+        named = _listed(own or self._routed(config, given))
+        if serve:
+            models = [each if isinstance(each, Model) else _served(serve, each) for each in named]
+            models = models or [_served(serve, None)]
+        else:
+            models = [*map(self._build, [m for each in named if (m := _in_full(each, default))] or default)]
+        models = [*dict.fromkeys(models)] or [offline_model(config.persona.role)]
         return models[0] if len(models) == 1 else FallbackModel(models)
 
-    def _resolve(self, choice: str | Model, default: Sequence[str | Model]) -> list[Model]:
-        """No models means the default."""
-        if isinstance(choice, Model):
-            return [choice]
-        if self._function:
-            return [self._served(self._function, choice)]
-        if ":" in choice:
-            return [self._build(choice)]
-        # A bare name, such as "gpt-4o", is another model of the default's provider.
-        prefix = default[0].partition(":")[0] if default and isinstance(default[0], str) else "mock"
-        return [] if prefix == "mock" else [self._build(f"{prefix}:{choice}")]
-
-    def _served(self, gateway: Callable[[str | None], Model], name: str | None) -> Model:
-        if not isinstance(model := gateway(name), Model):
-            raise ConfigurationError(f"model_gateway must return a Model, not {type(model).__name__}.")
-        return model
+    def _routed(self, config: AgentConfig, given: Given) -> Choice | None:
+        if isinstance(router := given.get("router", {}), str):
+            return self._route(config) if self._route else None
+        route = router.get(config.persona.role)
+        return self._routes[config.persona.role] if isinstance(route, str) else route
 
     def _build(self, choice: str | Model) -> Model:
         if isinstance(choice, Model):
@@ -96,6 +111,26 @@ def _listed(choice: Choice | None) -> list[str | Model]:
     return listed  # type: ignore[return-value]
 
 
-def _specs(choices: Sequence[str | Model]) -> list[str]:
+def _in_full(choice: str | Model, default: Sequence[str | Model]) -> str | Model | None:
+    """A bare name, such as "gpt-4o", is another model of the default's provider, if that has others."""
+    if isinstance(choice, Model) or ":" in choice:
+        return choice
+    prefix = default[0].partition(":")[0] if default and isinstance(default[0], str) else "mock"
+    return None if prefix == "mock" else f"{prefix}:{choice}"
+
+
+def _served(serve: _Serve, name: str | None) -> Model:
+    if not isinstance(model := serve(name), Model):
+        raise ConfigurationError(f"model_gateway must return a Model, not {type(model).__name__}.")
+    return model
+
+
+def _described(choices: Sequence[str | Model]) -> Described:
     specs = [each for each in choices if isinstance(each, str)]
-    return specs if len(specs) == len(choices) else []
+    return specs if len(specs) == len(choices) else " or ".join(map(_model_name, choices))
+
+
+def _model_name(choice: str | Model) -> str:
+    if isinstance(choice, FallbackModel):
+        return " or ".join(map(_model_name, choice.models))
+    return choice if isinstance(choice, str) else f"{name_of(choice)}({choice.name})"

@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import asyncio
-import logging
 import uuid
-from collections.abc import Callable, Coroutine, Hashable, Mapping
+from collections.abc import Coroutine, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing, suppress
-from dataclasses import replace
 from datetime import datetime, timezone
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from agentcore import Decision, SettingError
@@ -19,13 +16,15 @@ from agentcore.errors import JournalError, ResumeError, ThreadBusyError, WorkerE
 from agentcore.graph import Command
 
 from ._checks import check_text
+from ._claims import driving, is_driven, new_id
 from ._errors import ValidationError
-from ._graph import REVIEW, Graph, check_opening
-from ._hooks import EVENT_KEY, EVENTS, Event, called
+from ._events import Event, EventHandler
+from ._given import GIVEN_KEY, Given, merged
+from ._graph import AGENT, REVIEW, Graph, check_opening
 from ._requests import CANCEL, PAUSE, Requests
 from ._results import FINAL, RunResult, RunStatus, result_of
-from ._review import RESUME, is_review
-from ._state import FORMAT, Opening
+from ._review import RESUME, fault_in, is_review, writes_of_edit
+from ._state import FORMAT, Opening, SwarmState
 from ._updates import StateUpdate
 from ._wiring import Wiring
 
@@ -37,27 +36,19 @@ _NAME_KEY = "swarm"
 """In a thread's metadata: the name of the graph that began it."""
 _NOT_THE_RUNS_FAULT = (JournalError, ResumeError, SettingError, ThreadBusyError)
 
-_driven: list[tuple[Hashable, str]] = []
-"""The repository and the id of each run that this process follows, which `is_locked` may not see."""
-
 
 class Runs(Wiring):
-    @cached_property
-    def _handlers(self) -> list[tuple[str, Callable[[Event], object]]]:
-        return []
-
-    def on(self, event: str, handler: Callable[[Event], object]) -> Self:
+    def on(self, event: str, handler: EventHandler) -> Self:
         """Call `handler`, sync or async, with each such `Event` of the runs that this object drives."""
-        if event not in EVENTS:
-            raise ValidationError(f"There is no event {event!r}. The events are {', '.join(EVENTS)}.")
-        if not callable(handler):
-            raise ValidationError(f"A handler is a function of an Event, not {handler!r}.")
-        self._handlers.append((event, handler))
+        self._handlers.add(event, handler)
         return self
 
     def result(self, run_id: str) -> RunResult:
         """Where a run stands now. If its pause has expired, this records that it has timed out."""
-        result, requests = self._read(run_id), Requests(self._saver, run_id)
+        return self._settled(self._read(run_id))
+
+    def _settled(self, result: RunResult) -> RunResult:
+        run_id, requests = result.run_id, Requests(self._saver, result.run_id)
         if result.status not in (*FINAL, RunStatus.RUNNING):
             if requests.read() == CANCEL:
                 result = self._end(run_id, RunStatus.CANCELLED)
@@ -68,8 +59,8 @@ class Runs(Wiring):
         return result
 
     def pause(self, run_id: str) -> RunResult:
-        """Ask a run to pause at its next barrier, and return at once. A paused or ended run is left be."""
-        if self.result(run_id).status not in (*FINAL, RunStatus.PAUSED):
+        """Ask a running run to pause at its next barrier, and return at once. Any other is left be."""
+        if self.result(run_id).status is RunStatus.RUNNING:
             Requests(self._saver, run_id).make(PAUSE)
         return self.result(run_id)
 
@@ -88,14 +79,14 @@ class Runs(Wiring):
 
     async def aresume(self, run_id: str, answer: Any = None) -> RunResult:
         """`resume` for asyncio."""
-        result = self._resumable(run_id)
+        result, given = self._resumable(run_id)
         if isinstance(answer, Decision) and answer.id:
             answer = {answer.id: answer}
-        elif answer is None and result.status is RunStatus.PAUSED:
-            answer = _answer_to_review(result, RESUME)
-        elif answer is None:
-            Requests(self._saver, run_id).withdraw(PAUSE)  # Made before the failure, and now overruled.
-        return await self._drive(run_id, None if answer is None else Command(resume=answer))
+        if answer is None and not (result.status is RunStatus.PAUSED and _is_asking(result)):
+            return await self._go_on(run_id, given, {})
+        if answer is None or any(map(is_review, result.interrupts)):
+            answer = _answer_to_review(result, RESUME if answer is None else answer)
+        return await self._resume_with(run_id, given, Command(resume=answer))
 
     def edit_resume(
         self, run_id: str, *, updates: Mapping[str, Any] | None = None, trust_delta: float = 0.0
@@ -108,10 +99,19 @@ class Runs(Wiring):
     ) -> RunResult:
         """`edit_resume` for asyncio."""
         edit = StateUpdate(updates={} if updates is None else updates, trust_delta=trust_delta)
-        if (result := self._resumable(run_id)).status is not RunStatus.PAUSED:
+        result, given = self._resumable(run_id)
+        if result.status is not RunStatus.PAUSED:
             raise ResumeError(f"The run {run_id!r} is {result.status}, not paused. Go on with resume.")
-        answer = _answer_to_review(result, {"updates": edit.updates, "trust_delta": edit.trust_delta})
-        return await self._drive(run_id, Command(resume=answer))
+        if _is_asking(result):
+            answer = _answer_to_review(result, {"updates": edit.updates, "trust_delta": edit.trust_delta})
+            return await self._resume_with(run_id, given, Command(resume=answer))
+        snapshot = self.graph.get_state(_config(run_id))
+        if AGENT in snapshot.next or "superstep" not in snapshot.values:
+            raise ResumeError(
+                f"The run {run_id!r} was paused away from a barrier, so its next agents would miss the edit. "
+                "Go on with resume, and use the swarm's own pause to stop it at a barrier."
+            )
+        return await self._go_on(run_id, given, writes_of_edit(edit, result.supersteps))
 
     def _graph_of(self, run_id: str) -> Graph:
         """Under the name that the run began with, so that it goes back to the workers that have its code."""
@@ -119,71 +119,79 @@ class Runs(Wiring):
         graph.name = str(thread.metadata.get(_NAME_KEY, graph.name)) if thread else graph.name
         return graph
 
-    async def _start(self, given: Opening, run_id: str | None) -> RunResult:
-        opening: Opening = {**self._opening(), **given}
+    async def _start(self, arguments: Opening, run_id: str | None) -> RunResult:
+        opening: Opening = {**self._opening(), **arguments}
         check_opening(opening)
         if run_id is None:
             run_id = f"swarm-{uuid.uuid4().hex[:16]}"
         check_text("run_id", run_id)
-        self._equipment.check(opening)
-        if self._saver.last_record(run_id):
-            raise ValidationError(f"The id {run_id!r} is taken. Choose another, or use result or resume.")
-        Requests(self._saver, run_id).withdraw(PAUSE, CANCEL)  # An erased run's.
-        return await self._drive(run_id, opening)
+        opening["given"] = self._equipment.for_new_run({}, plans=not opening["team"])
+        self._equipment.check(opening["given"], opening["team"])
+        with new_id(self._saver, run_id):
+            Requests(self._saver, run_id).withdraw(PAUSE, CANCEL)  # An erased run's.
+            return await self._drive(
+                Event("started", run_id, {"objective": opening["objective"]}), opening, {}
+            )
 
-    def _resumable(self, run_id: str) -> RunResult:
-        result, graph = self.result(run_id), self._graph_of(run_id)
+    def _resumable(self, run_id: str) -> tuple[RunResult, Given]:
+        """Where the run stands, and what this object brings to it."""
+        result = self.result(run_id)
         if result.status is RunStatus.RUNNING:
             raise ThreadBusyError(f"The run {run_id!r} is still running. Wait until it has paused.")
         if result.status in FINAL:
             raise ResumeError(f"The run {run_id!r} has ended ({result.status}), so it cannot go on.")
-        if graph.runtime is None:
-            self._equipment.check(self._opening() | graph.get_state(_config(run_id)).values)
-        return result
+        given = self._equipment.given(plans=not result.agents)
+        if self.graph.runtime is None:  # The nodes check too, but then the run has failed.
+            state = self.graph.get_state(_config(run_id)).values
+            self._equipment.check(merged(state.get("given", {}), given), state.get("team"))
+        return result, given
+
+    async def _go_on(self, run_id: str, given: Given, writes: SwarmState) -> RunResult:
+        """With no question to answer. Unlike None, an empty update marks the thread as running at once."""
+        Requests(self._saver, run_id).withdraw(PAUSE)  # Made before the run stopped, and now overruled.
+        return await self._resume_with(run_id, given, Command(update=writes))
+
+    async def _resume_with(self, run_id: str, given: Given, command: Command[Any]) -> RunResult:
+        return await self._drive(Event("resumed", run_id, {}), command, given)
 
     def _is_abandoned(self, thread: ThreadInfo) -> bool:
         """Whether it was handed to workers, and has since lost both its caller and its job."""
         runtime, saver = self.graph.runtime, self._saver
         if thread.status != "dispatched" or runtime is None:
             return False
-        if (saver.location, thread.id) in _driven or saver.is_locked(thread.id):  # It may be about to submit.
+        if is_driven(saver, thread.id):  # It may be about to submit.
             return False
         with suppress(WorkerError):  # A runtime that is out of reach goes on when it is back.
             is_running = runtime.is_running(self._graph_of(thread.id).name, thread.id)
             return not is_running and saver.get_thread(thread.id) == thread  # Or it has only just stopped.
         return False
 
-    async def _drive(self, run_id: str, input: Any) -> RunResult:
-        graph, failure = self._graph_of(run_id), None
-        config = {**_config(run_id), "metadata": {_NAME_KEY: graph.name}}
-        _driven.append(place := (self._saver.location, run_id))
+    async def _drive(self, first: Event, input: Opening | Command[Any], given: Given) -> RunResult:
+        run_id, saver, failure = first.run_id, self._saver, None
+        graph, before = self._graph_of(run_id), saver.last_record(run_id)
+        config = {
+            "configurable": {"thread_id": run_id, GIVEN_KEY: given},
+            "metadata": {_NAME_KEY: graph.name},
+        }
         try:
-            async with aclosing(graph.astream(input, config, stream_mode="custom")) as chunks:
-                async for chunk in chunks:
-                    if isinstance(chunk, dict) and EVENT_KEY in chunk:
-                        data = {key: value for key, value in chunk.items() if key != EVENT_KEY}
-                        await self._tell(Event(chunk[EVENT_KEY], run_id, data))
+            with driving(saver, run_id):
+                async with aclosing(graph.astream(input, config, stream_mode="custom")) as chunks:
+                    await self._handlers.follow(chunks, first, lambda: saver.last_record(run_id) != before)
         except _NOT_THE_RUNS_FAULT:
             raise
         except Exception as error:
-            if not (thread := self._saver.get_thread(run_id)) or thread.status != "failed":
+            thread = saver.get_thread(run_id)
+            if not (_is_cancellation(error) or (thread and thread.status == "failed")):
+                if isinstance(error, WorkerError) and str(error).endswith("with None."):
+                    raise WorkerError(f"{error} For a swarm, that is resume({run_id!r}).") from None
                 raise
             failure = error
-        finally:
-            _driven.remove(place)
-        result = replace(self.result(run_id), error=failure)
+        result = self._settled(self._read(run_id, failure))
         name = "paused" if result.status is RunStatus.PAUSED else "finished"
-        await self._tell(Event(name, run_id, {"status": result.status, "reason": result.reason}))
+        await self._handlers.tell(Event(name, run_id, {"status": result.status, "reason": result.reason}))
         return result
 
-    async def _tell(self, event: Event) -> None:
-        for handler in [handler for name, handler in self._handlers if name == event.name]:
-            try:
-                await called(handler, event)
-            except Exception:  # Stopping the run for a watcher's fault could cut a payment off.
-                logging.getLogger("agentcore").exception("A handler of the event %r raised.", event.name)
-
-    def _read(self, run_id: str) -> RunResult:
+    def _read(self, run_id: str, error: Exception | None = None) -> RunResult:
         graph, saver = self.graph, self._saver
         check_text("run_id", run_id)
         # The status is read before the state: a run that ends meanwhile then shows its outcome.
@@ -198,7 +206,9 @@ class Runs(Wiring):
         if overview.values.get("swarm_format", FORMAT) > FORMAT:
             raise ValidationError(f"The run {run_id!r} is in a newer format. Upgrade agentcore-swarm.")
         status = "stopped" if self._is_abandoned(thread) else overview.status
-        return result_of(thread._replace(status=status), graph.get_state(_config(run_id)))
+        if status in ("stopped", "failed", "paused") and saver.is_locked(run_id):
+            status = "running"  # Continued with None, as by the console, and yet to write.
+        return result_of(thread._replace(status=status), graph.get_state(_config(run_id)), error)
 
     def _end(self, run_id: str, status: RunStatus) -> RunResult:
         """As an edit, so that no agent's code is needed and none runs."""
@@ -206,6 +216,9 @@ class Runs(Wiring):
             if (thread := self._saver.get_thread(run_id)) and self._is_abandoned(thread):
                 self._saver.reclaim_thread(run_id)
             self.graph.update_state(_config(run_id), {"outcome": status.value}, REVIEW)
+            if runtime := self.graph.runtime:  # It may be waiting for an answer.
+                with suppress(WorkerError):
+                    runtime.cancel(self._graph_of(run_id).name, run_id)
         return self._read(run_id)
 
 
@@ -225,9 +238,22 @@ def _config(run_id: str) -> dict[str, Any]:
     return {"configurable": {"thread_id": run_id}}
 
 
+def _is_cancellation(error: Exception) -> bool:
+    """By a runtime's own control, which only the wording tells from a job that it gave up on."""
+    return isinstance(error, WorkerError) and " was cancelled. " in str(error)
+
+
+def _is_asking(result: RunResult) -> bool:
+    return bool(result.pending or result.interrupts)
+
+
 def _answer_to_review(result: RunResult, answer: object) -> dict[str, object]:
     """Bound to the pause that was read, so that it cannot lift a later one."""
     for question in filter(is_review, result.interrupts):
+        if isinstance(answer, Mapping) and answer.keys() == {question.id}:
+            answer = answer[question.id]
+        if fault := fault_in(answer):
+            raise ResumeError(fault)
         return {question.id: answer}
     raise ResumeError(
         f"{result.reason} Answer that first: resume(run_id, approval.approved()) for one of result.pending, "

@@ -10,6 +10,7 @@ from typing import Annotated, Any, Final, TypedDict
 from agentcore import Message, ToolCall, Usage
 from agentcore.runtime import Runtime
 
+from ._given import Given
 from ._updates import AgentState, Contribution, StateUpdate
 
 FORMAT: Final = 1
@@ -27,15 +28,6 @@ class Member(TypedDict):
     """The name of the class, if the agent needs code that the state cannot hold."""
 
 
-class ModelChoices(TypedDict):
-    """The models that a run began with, as far as specs can say."""
-
-    default: list[str]
-    routes: dict[str, list[str]]
-    needs_objects: bool
-    """It also had a real model or a router that was no spec."""
-
-
 class Opening(TypedDict, total=False):
     """A run's input. The graph's own values serve for the keys that are left out."""
 
@@ -46,7 +38,7 @@ class Opening(TypedDict, total=False):
     max_supersteps: int
     hitl_threshold: float
     pause_timeout_seconds: float
-    models: ModelChoices
+    given: Given
 
 
 class SwarmState(Opening, total=False):

@@ -2,28 +2,30 @@
 
 from __future__ import annotations
 
+import argparse
 import json
-import re
+import os
 import shlex
 import sys
 from collections.abc import Iterator
 
+from agentcore.commands import printable
 from agentcore.types import UnknownEffect
 
-from ._hooks import Event
+from ._events import Event
 from ._results import FINAL, RunResult, RunStatus
 from ._review import is_review
 
-# Control characters but for tab and newline, the marks that reorder text, and halves of surrogate pairs.
-_UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _EXCERPT = 100
 
 
-def show_progress(event: Event) -> None:
+def show_progress(flags: argparse.Namespace, event: Event) -> None:
     data = event.data
     match event.name:
         case "started":
             _notify(f"Run {event.run_id} has started.")
+        case "resumed":
+            _notify(f"Run {event.run_id} has resumed{_with_what(flags)}.")
         case "planned":
             _notify(f"A {data['difficulty']} {data['kind']} task. The team: {', '.join(data['agents'])}.")
         case "agent_started":
@@ -35,42 +37,76 @@ def show_progress(event: Event) -> None:
             _notify(f"Superstep {data['superstep']} has ended, with trust {data['trust_score']:g}.")
 
 
-def show_result(result: RunResult, options: str) -> None:
-    """`options` are those that a further command on this run needs too."""
+def acknowledge(action: str, before: RunResult, after: RunResult) -> None:
+    """What a pause or a cancel has done."""
+    run = f"Run {after.run_id}"
+    if before.status in FINAL:
+        _notify(f"{run} had already ended, so there was nothing to {action}.")
+    elif after.status is RunStatus.CANCELLED:
+        _notify(f"{run} has been cancelled.")
+    elif action == "pause" and before.status is RunStatus.PAUSED:
+        _notify(f"{run} was already paused.")
+    elif action == "pause" and before.status is not RunStatus.RUNNING:
+        _notify(f"{run} is not running, so there was nothing to pause.")
+    else:
+        _notify(f"{run} has been asked to {action} at its next barrier.")
+
+
+def show_result(flags: argparse.Namespace, result: RunResult) -> None:
     _notify(
         f"Run {result.run_id}: {result.status.replace('_', ' ')}. Supersteps: {result.supersteps}, "
         f"trust: {result.trust_score:g}, tokens: {result.usage.total_tokens}. {result.reason}"
     )
-    for line in _advice(result, options):
+    for line in _advice(flags, result):
         _notify(line)
     if result.final_answer:
-        print(_printable(result.final_answer))
+        print(printable(result.final_answer))
 
 
-def _advice(result: RunResult, options: str) -> Iterator[str]:
-    resume = f"agentcore swarm resume {shlex.quote(result.run_id)} {options}"
+def _with_what(flags: argparse.Namespace) -> str:
+    if flags.action == "edit-resume":
+        changes = [f"{key!r} set" for key, _ in flags.set] + [f"trust {flags.trust:+g}"] * bool(flags.trust)
+        return f", with {', '.join(changes) or 'no change'}"
+    if flags.approve or flags.reject:
+        return f", with the call {'approved' if flags.approve else 'rejected'}"
+    return ", with your answer" if flags.answer else ""
+
+
+def _command(flags: argparse.Namespace, action: str, run_id: str) -> str:
+    """With the options that reach the run again. A spec may hold a password, so it is not printed."""
+    options = ["--app", flags.app] if flags.app else []
+    if flags.db:
+        options += ["--db", flags.db if os.path.exists(flags.db.removeprefix("sqlite:")) else "SPEC"]
+    if action != "cancel":
+        options += ["-t", "SPEC"] * len(flags.tool)
+    return shlex.join(["agentcore", "swarm", action, run_id, *options])
+
+
+def _advice(flags: argparse.Namespace, result: RunResult) -> Iterator[str]:
+    resume, edit, cancel = (
+        _command(flags, each, result.run_id) for each in ("resume", "edit-resume", "cancel")
+    )
     if result.is_mock:
         yield "The mock model answered. For a real one, set KORCH_MODEL or pass -m, as in -m openai:MODEL."
     for approval in result.pending:
         yield f"{approval.name}({json.dumps(approval.args, ensure_ascii=False)}) {approval.note}"
-        yield f"To decide: {resume} --approve {approval.id} (or --reject)"
+        yield f"To approve: {resume} --approve {approval.id}"
+        yield f"To reject: {resume} --reject {approval.id}"
     for question in result.interrupts:
         if isinstance(question.value, UnknownEffect):
             yield f"Find out, and record it with agentcore threads reconcile. To go on then: {resume}"
         elif not is_review(question):
             yield f"To answer: {resume} --answer {question.id}=VALUE"
         else:
-            yield f"To go on: {resume} (or edit-resume, or cancel)"
-    if result.status not in (*FINAL, RunStatus.RUNNING, RunStatus.PAUSED):
-        yield f"To go on: {resume}"
+            yield f"To go on: {resume}"
+            yield f"To edit and go on: {edit} --set KEY=VALUE --trust DELTA"
+    if result.status not in (*FINAL, RunStatus.RUNNING):
+        if not (result.pending or result.interrupts):
+            yield f"To go on: {resume}"
+        yield f"To end it: {cancel}"
     if result.expires_at:
         yield f"It times out at {result.expires_at:%Y-%m-%d %H:%M} UTC."
 
 
 def _notify(text: str) -> None:
-    print(" ".join(_printable(text).split()), file=sys.stderr, flush=True)
-
-
-def _printable(text: str) -> str:
-    """Text that cannot steer a terminal. Carriage returns are dropped, and the rest show as escapes."""
-    return _UNSAFE.sub(lambda found: "" if found[0] == "\r" else ascii(found[0])[1:-1], text)
+    print(printable(text).replace("\n", " ").strip(), file=sys.stderr, flush=True)

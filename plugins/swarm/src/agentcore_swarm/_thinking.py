@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Iterator, Mapping
-from copy import copy
 from functools import cached_property, partial
 from hashlib import sha256
 from typing import Any
@@ -22,7 +21,7 @@ async def think(
     agent: Agent, snapshot: AgentState, find_model: Callable[[], Model], tools: Toolset, runtime: Runtime[Any]
 ) -> tuple[StateUpdate, Contribution]:
     gateway = _Recorded(find_model, runtime)
-    bound = copy(agent).bind(clock=runtime.now, gateway=gateway, tool_invoker=partial(_call_tool, tools))
+    bound = agent.bind(clock=runtime.now, gateway=gateway, tool_invoker=partial(_call_tool, tools))
     update = await thought_of(bound, snapshot)
     return update, Contribution(
         agent_id=agent.id, superstep=snapshot.superstep, usage=gateway.usage, is_mock=gateway.is_mock

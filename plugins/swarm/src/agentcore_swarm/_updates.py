@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 from agentcore import Message, ToolCall, Usage
 
 from ._checks import check_number, check_text, plain_context
 from ._errors import ValidationError
+
+JSONValue: TypeAlias = str | int | float | bool | Sequence["JSONValue"] | Mapping[str, "JSONValue"] | None
+"""What the context can hold."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import threading
-from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, TypedDict
 
@@ -13,8 +12,9 @@ from agentcore.checkpoint.base import BaseCheckpointSaver
 
 from ._equipment import Connector, Equipment
 from ._errors import ConfigurationError, resolving
+from ._events import Handlers
 from ._graph import Graph, build
-from ._hooks import Middleware
+from ._middleware import Middleware
 from ._routing import Gateway, Router, Routing
 from ._settings import Settings
 from ._state import Opening
@@ -37,7 +37,7 @@ class Collaborators(TypedDict, total=False):
     name: str | None
 
 
-class Wiring(ABC):
+class Wiring:
     def __init__(
         self,
         *,
@@ -58,16 +58,17 @@ class Wiring(ABC):
                 f"repository is a checkpointer or its spec, not {type(repository).__name__}."
             )
         self._settings = settings = settings or Settings.from_env()
-        routing = Routing(model_gateway or settings.model, router, registry)
+        routing = Routing(model_gateway, settings.model, router, registry)
         self._equipment = Equipment(routing, connectors, middleware, registry)
         self._runtime, self._repository = runtime or settings.runtime, repository or settings.repository
         self._registry, self._name = registry, name
+        self._handlers = Handlers()
         self._graph: Graph | None = None
         self._lock = threading.RLock()
 
-    @abstractmethod
     def _describe(self) -> tuple[str, Opening]:
         """The graph's name unless one was given, and what this object puts in each of its runs."""
+        raise NotImplementedError
 
     @property
     def graph(self) -> Graph:
@@ -118,6 +119,5 @@ class Wiring(ABC):
             "max_supersteps": 10,
             "hitl_threshold": self._settings.hitl_threshold,
             "pause_timeout_seconds": self._settings.pause_timeout_seconds,
-            "models": self._equipment.routing.choices,
             **self._describe()[1],
         }

@@ -1,19 +1,12 @@
-"""The two ways to follow a run: middleware inside its nodes, and events for its caller."""
+"""Hooks around each superstep."""
 
 from __future__ import annotations
 
 import inspect
-from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
-from typing import Any, Final
-
-from agentcore.runtime import Runtime
+from collections.abc import Awaitable, Callable
+from typing import Any
 
 from ._updates import AgentState, StateUpdate
-
-EVENTS: Final = ("started", "planned", "agent_started", "agent_finished", "superstep", "paused", "finished")
-EVENT_KEY: Final = "swarm_event"
-"""Marks an event in the graph's `custom` stream, which an agent may write to as well."""
 
 
 class Middleware:
@@ -32,19 +25,6 @@ class Middleware:
 
     def after_superstep(self, state: AgentState) -> Awaitable[StateUpdate | None] | StateUpdate | None:
         """Sees the state at the barrier. It may return `updates` and a `trust_delta` of its own."""
-
-
-@dataclass(frozen=True, slots=True)
-class Event:
-    """What a handler of `on` gets."""
-
-    name: str
-    run_id: str
-    data: Mapping[str, Any]
-
-
-def announce(runtime: Runtime[Any], name: str, **data: Any) -> None:
-    runtime.stream_writer({EVENT_KEY: name, **data})
 
 
 async def called(function: Callable[[Any], Any], argument: object) -> Any:
