@@ -19,6 +19,7 @@ __all__ = [
     "GraphRecursionError",
     "HandlerError",
     "InvalidUpdateError",
+    "JobCancelledError",
     "JournalError",
     "NodeError",
     "NodeTimeoutError",
@@ -106,6 +107,10 @@ class HandlerError(AgentCoreError, RuntimeError):
 
 class WorkerError(AgentCoreError):
     """A runtime or its workers could not take a run to its end. The thread keeps what has finished."""
+
+
+class JobCancelledError(WorkerError):
+    """Someone else cancelled a run on workers, through the runtime's own controls."""
 
 
 class NodeTimeoutError(AgentCoreError):

@@ -187,3 +187,16 @@ def test_a_cut_off_call_can_be_listed_and_reconciled_before_any_new_message(mode
     agent.reconcile(call, "Paid after all.", thread="t")
     assert agent.chat("Well?", thread="t").unknown == ()
     assert model.heard[2] == ("tool", "Paid after all.")
+
+
+async def test_a_cut_off_call_is_listed_and_reconciled_under_asyncio(model):
+    def transfer() -> str:
+        raise OutcomeUnknownError("No answer.")
+
+    agent = ChatAgent(model.calls(("transfer", {})).says("Unsure").says("It went"), tools=[transfer])
+    await agent.achat("Pay", thread="t")
+    [call] = await agent.aunknown("t")
+    await agent.areconcile(call, "Sent.", thread="t")
+    assert await agent.aunknown("t") == ()
+    assert (await agent.aregenerate("t")).text == "It went"
+    assert model.heard[-1] == ("tool", "Sent.")

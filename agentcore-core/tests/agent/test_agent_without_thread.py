@@ -2,10 +2,12 @@
 
 import asyncio
 import dataclasses
+import enum
+import pickle
 
 import pytest
 
-from agentcore import ChatAgent, Middleware, ModelRequest, Reply, ToolContext
+from agentcore import ChatAgent, Message, Middleware, ModelRequest, Reply, ToolCall, ToolContext, Usage
 from agentcore.errors import OutcomeUnknownError
 from agentcore.runtime import get_runtime
 
@@ -77,8 +79,24 @@ def test_the_request_and_the_reply_are_ordinary_frozen_dataclasses(model):
     [request] = model.requests
     assert (type(request), type(reply)) == (ModelRequest, Reply)
     assert request == ModelRequest([reply.history[0]])
-    assert dataclasses.replace(reply) == reply
+    assert dataclasses.replace(reply) == reply == pickle.loads(pickle.dumps(reply))
     with pytest.raises(dataclasses.FrozenInstanceError):
         request.max_tokens = 1
     with pytest.raises(dataclasses.FrozenInstanceError):
         reply.cost = 1
+
+
+def test_a_turns_messages_equal_those_that_the_constructor_makes(model):
+    class Size(str, enum.Enum):
+        LARGE = "large"
+
+    def measure() -> Size:
+        return Size.LARGE
+
+    reply = ChatAgent(model.calls(("measure", {})).says("Done"), tools=[measure]).chat("How big?")
+    asked, result, _ = (message.with_id(None) for message in reply.messages)
+    assert {asked, result} == {
+        Message("assistant", tool_calls=[ToolCall(id="c1", name="measure")], usage=Usage(10, 5)),
+        Message("tool", "large", name="measure", tool_call_id="c1"),
+    }
+    assert type(result.content) is str

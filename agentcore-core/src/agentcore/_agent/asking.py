@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Coroutine
+import time
+from collections.abc import Coroutine, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -20,6 +21,7 @@ from agentcore._contract.listening import Listener, find_listener, listening
 from agentcore._contract.messages import Message
 from agentcore._contract.models import Model
 from agentcore._contract.requests import ModelRequest
+from agentcore._contract.tools import Tool
 from agentcore._kernel import Task
 from agentcore._runtime.scope import check_wanted, is_wanted
 from agentcore._threads import wait_for
@@ -60,9 +62,15 @@ class Asker:
         """A call whose reply is no part of the conversation."""
         return self._call(mode, model, request, is_heard=False)
 
-    def offered(self) -> list[str]:
-        """The names of the tools that the model saw."""
-        return [] if self._seen.tool_choice == "none" else [tool.name for tool in self._seen.tools]
+    @property
+    def offered(self) -> Sequence[Tool]:
+        """The tools that the model saw."""
+        return () if self._seen.tool_choice == "none" else self._seen.tools
+
+    def has_offered(self, name: str) -> bool:
+        if (tools := self.offered) is self._role.offer:
+            return name in self._role.tools
+        return any(tool.name == name for tool in tools)
 
     def _answer_step(self, mode: Mode, step: ModelStep) -> Pending:
         return self._answer(mode, step.model, step.request)
@@ -112,16 +120,16 @@ class Asker:
         return self._send(model, is_heard, mode, request)
 
     async def _send(self, model: Model, is_heard: bool, mode: Mode, request: ModelRequest) -> Message:
-        meter = self._meter
+        meter, errand = self._meter, self._errand
         request = self._seen = meter.admit(model, request)
         is_live = is_heard and not self._role.hooks.holds_text
-        is_plain = is_live and not self._errand.is_streamed
+        is_plain = is_live and not errand.is_streamed
         work = self._invoke if is_plain else partial(self._invoke_overheard, is_live)
-        reply = await self._errand.recording.call_model(mode, self._task, work, mode, model, request)
+        reply = await errand.recording.call_model(mode, self._task, work, mode, model, request)
         meter.spent["steps"] += is_heard
         meter.charge_call(model, request, reply)
         if reply.usage:
-            self._errand.say(self._task, reply.usage)
+            errand.say(self._task, reply.usage)
         return reply
 
     async def _invoke_overheard(
@@ -137,19 +145,19 @@ class Asker:
             raise
 
     async def _invoke(self, mode: Mode, model: Model, request: ModelRequest) -> Message:
-        seconds = self._meter.seconds_left()
+        deadline = self._meter.deadline
         # A thread that waits on a socket cannot be stopped, and a coroutine can.
         can_stop_better = self._errand.is_streamed and type(model).agenerate is not Model.agenerate
-        if not mode.is_async and seconds is None and not can_stop_better:
+        if not mode.is_async and deadline is None and not can_stop_better:
             return model.invoke(request)
-        reply = model.ainvoke(request) if seconds is None else self._within(seconds, model, request)
+        reply = model.ainvoke(request) if deadline is None else self._before(deadline, model, request)
         return await reply if mode.is_async else wait_for(reply, lambda: not is_wanted(self._task))
 
-    async def _within(self, seconds: float, model: Model, request: ModelRequest) -> Message:
+    async def _before(self, deadline: float, model: Model, request: ModelRequest) -> Message:
         import asyncio
 
         try:
-            return await asyncio.wait_for(model.ainvoke(request), seconds)
+            return await asyncio.wait_for(model.ainvoke(request), deadline - time.monotonic())
         except asyncio.TimeoutError:
             raise self._meter.out_of_time() from None
 

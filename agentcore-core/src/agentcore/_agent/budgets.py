@@ -80,16 +80,14 @@ class Spent(TypedDict, total=False):
 class Meter:
     """Keeps a turn's account during one step."""
 
-    def __init__(self, budget: Budget, stored: Spent | None, question: str | None, started: float) -> None:
+    def __init__(
+        self, budget: Budget, stored: Spent | None, question: str | None, deadline: float | None
+    ) -> None:
         """The `stored` account counts only if it is that of this `question`."""
-        self._budget, self._started = budget, started
+        self._budget, self.deadline = budget, deadline
         self.spent: Spent = {"steps": 0, "repairs": 0, "usage": NO_USAGE, "question": question}
         if stored and stored.get("question") == question:
             self.spent.update(stored)
-
-    def seconds_left(self) -> float | None:
-        seconds = self._budget.seconds
-        return None if seconds is None else self._started + seconds - time.monotonic()
 
     def out_of_time(self) -> BudgetError:
         return BudgetError(f"The turn took more than its {self._budget.seconds:g} s.", "seconds")
@@ -103,7 +101,7 @@ class Meter:
                 "Send another message, use a stronger model, or raise the budget's steps.",
                 "steps",
             )
-        if budget.seconds and time.monotonic() >= self._started + budget.seconds:
+        if self.deadline is not None and time.monotonic() >= self.deadline:
             raise self.out_of_time()
         if budget.tokens is None and budget.cost is None:
             return request

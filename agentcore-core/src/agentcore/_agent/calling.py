@@ -6,7 +6,7 @@ A step that refuses a call raises ToolError, whose text is for the model.
 from __future__ import annotations
 
 import json
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -14,7 +14,7 @@ from agentcore._agent.approvals import Approval, Decision
 from agentcore._agent.modes import Mode
 from agentcore._contract.attachments import Attachment
 from agentcore._contract.errors import ToolError
-from agentcore._contract.messages import Message, ToolCall
+from agentcore._contract.messages import Message, ToolCall, new_message
 from agentcore._contract.tools import Tool
 from agentcore._contract.toolsets import Toolset
 from agentcore._journal.entries import EffectEntry
@@ -30,12 +30,13 @@ T = TypeVar("T")
 def find_tool(tools: Toolset, call: ToolCall) -> Tool:
     """The tool that a call names. `tool.parse(call)` then gives its arguments."""
     if (tool := tools.get(call.name)) is None:
-        raise ToolError(no_such_tool(call, [each.name for each in tools]))
+        raise ToolError(no_such_tool(call, tools))
     return tool
 
 
-def no_such_tool(call: ToolCall, offered: list[str]) -> str:
-    offer = f"The tools are: {', '.join(offered)}." if offered else "There are none."
+def no_such_tool(call: ToolCall, offered: Iterable[Tool]) -> str:
+    names = ", ".join(tool.name for tool in offered)
+    offer = f"The tools are: {names}." if names else "There are none."
     return f"There is no tool named {call.name!r}. {offer}"
 
 
@@ -99,13 +100,10 @@ def result_message(call: ToolCall, result: object) -> Message:
     """Text and attachments stay, and the rest becomes JSON. The tool has run, so no value is refused."""
     if type(result) is Message:  # An agent's answer.
         return replace(result, role="tool", id=None, name=call.name, tool_call_id=call.id, tool_calls=())
-    items = result if isinstance(result, (list, tuple)) else (result,)
-    if Attachment in map(type, items):
-        parts = [
-            item if type(item) is Attachment else {"type": "text", "text": _text(item)} for item in items
-        ]
-        return Message("tool", parts, name=call.name, tool_call_id=call.id)
-    return Message("tool", _text(result), name=call.name, tool_call_id=call.id)
+    items = [result] if type(result) is Attachment else result
+    if isinstance(items, (list, tuple)) and Attachment in map(type, items):
+        return Message("tool", [*map(_part, items)], name=call.name, tool_call_id=call.id)
+    return new_message("tool", _text(result), name=call.name, tool_call_id=call.id)
 
 
 def error_message(call: ToolCall, error: object) -> Message:
@@ -117,15 +115,19 @@ def effect_key(call: ToolCall) -> str:
     return f"{call.name}:{call.id}"
 
 
+def _part(item: object) -> object:
+    return item if type(item) is Attachment else {"type": "text", "text": _text(item)}
+
+
 def _text(result: object) -> str:
     if isinstance(result, str):
-        return result
+        return str.__str__(result)  # Of a subclass, such as an enum's member, the plain text.
     if type(result) is int:
         return str(result)
     try:
         return _to_json(result)
     except (TypeError, ValueError, RecursionError):  # Such as a tuple for a key, or a list inside itself.
-        return str(result)
+        return _text(str(result))
 
 
 def _as_plain_data(value: object) -> Any:

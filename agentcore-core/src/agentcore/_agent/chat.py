@@ -125,12 +125,12 @@ class ChatAgent(Generic[OutputT]):
     @property
     def model(self) -> Model:
         """The model, or the one for a call without a context."""
-        return self._definition.role(None, self._definition).model
+        return self._definition.role(None, self._definition, {}).model
 
     @property
     def tools(self) -> Toolset:
         """The tools, or those for a call without a context."""
-        return self._definition.role(None, self._definition).tools
+        return self._definition.role(None, self._definition, {}).tools
 
     def chat(self, message: Input, **options: Unpack[ChatOptions]) -> Reply[OutputT]:
         """Send a message, and return once the model has answered or a call waits for approval.

@@ -34,6 +34,8 @@ class Errand:
     is_streamed = False
     is_checked = False
     """The user's message has been through the middleware."""
+    is_mended = False
+    """Every call from before this run has its result."""
     regenerates = False
     forbids_tools = False
     is_at_first_step = False
@@ -49,7 +51,9 @@ class Errand:
 
     def __init__(self, team: Team, context: Any, thread: str | None) -> None:
         self.team, self.context, self.thread = team, context, thread
-        self.started = time.monotonic()
+        seconds = team.first.budget.seconds
+        self.deadline = None if seconds is None else time.monotonic() + seconds
+        """When the budget's seconds are up, by the monotonic clock."""
         self.errors: list[Exception] = []
         """What tools have raised unexpectedly."""
         self._roles: dict[str, Role] = {}
@@ -78,7 +82,7 @@ class Errand:
 
         return [
             {name: getattr(self, name) for name in _WISHES},
-            time.time() - (time.monotonic() - self.started),
+            self.deadline and self.deadline - time.monotonic() + time.time(),
             self.failure and pack_error(self.failure),
             [*map(pack_error, self.errors[self._errors_received :])],
         ]
@@ -86,9 +90,9 @@ class Errand:
     def unpack(self, packed: Sequence[Any]) -> None:
         from agentcore._workers.relay import unpack_error
 
-        wishes, started_at, failure, errors = packed
+        wishes, deadline, failure, errors = packed
         vars(self).update(wishes)
-        self.started = time.monotonic() - (time.time() - started_at)
+        self.deadline = deadline and deadline - time.time() + time.monotonic()
         self.failure = self.failure or (failure and unpack_error(failure))
         self.errors += map(unpack_error, errors)
         self._errors_received = len(self.errors)

@@ -24,20 +24,20 @@ _PASSING_FAILURES = (
 )
 
 
-def question_at(history: Sequence[Message]) -> int:
-    """The place of the user's latest message, or -1."""
+def question_id(history: Sequence[Message]) -> str | None:
+    """Of the user's latest message."""
+    for message in reversed(history):
+        if message.role == "user":
+            return message.id
+    return None
+
+
+def since_question(history: Sequence[Message]) -> tuple[Message, ...]:
+    """What follows the user's latest message, or else the first message."""
     at = len(history) - 1
-    while at >= 0 and history[at].role != "user":
+    while at > 0 and history[at].role != "user":
         at -= 1
-    return at
-
-
-def latest_results(history: Sequence[Message]) -> Sequence[Message]:
-    """The tool messages with which the history ends, from the last."""
-    at = len(history)
-    while at and history[at - 1].role == "tool":
-        at -= 1
-    return history[at:][::-1]
+    return tuple(history[at + 1 :])
 
 
 def last_turn(messages: Sequence[Any]) -> list[Message]:

@@ -17,8 +17,8 @@ from agentcore._runtime.scope import derive_id
 REQUEST_PREFIX = "request:"
 """Starts the id of a message that came with a `request_id`."""
 # Stored keys. The prefix keeps them apart from the application's own.
-COST, DIGEST, EDIT, HANDOFF, OUTCOME, PROTECTED = (
-    f"agentcore.{name}" for name in ("cost", "digest", "edit", "handoff", "outcome", "protected")
+CAUSE, COST, DIGEST, EDIT, HANDOFF, OUTCOME, PROTECTED = (
+    f"agentcore.{name}" for name in ("cause", "cost", "digest", "edit", "handoff", "outcome", "protected")
 )
 
 
@@ -47,6 +47,15 @@ def invalid_call(call: ToolCall, error: object) -> Message:
 def is_invalid_call(result: Message) -> bool:
     """Whether a tool message refuses a call that the model got wrong, as with bad arguments."""
     return result.extra.get(OUTCOME) == "invalid"
+
+
+def failure_cause(result: Message) -> str | None:
+    """For a tool that raised unexpectedly, the exception's type and place, as in "KeyError at shop.py:12".
+
+    The model is not told. The exception's text is not kept, since it may hold a key.
+    """
+    cause: str | None = result.extra.get(CAUSE)
+    return cause
 
 
 def is_in_doubt(result: Message) -> bool:

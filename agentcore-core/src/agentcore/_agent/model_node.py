@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import TypeAlias
 
 from agentcore._agent import window
 from agentcore._agent.asking import COMPLAINT_TOKENS, Asker
@@ -12,8 +13,7 @@ from agentcore._agent.calling import no_such_tool
 from agentcore._agent.errands import Errand, depends_on_errand
 from agentcore._agent.history import (
     answer_lost_calls,
-    latest_results,
-    question_at,
+    question_id,
     with_distinct_call_ids,
 )
 from agentcore._agent.marks import (
@@ -32,12 +32,15 @@ from agentcore._contract.injection import ToolContext
 from agentcore._contract.messages import Message, ToolCall, as_messages
 from agentcore._contract.models import Model
 from agentcore._contract.requests import ModelRequest, new_request
+from agentcore._journal.entries import Outcome
 from agentcore._kernel import Task
 from agentcore.graph import Command, Send
 from agentcore.graph.message import REMOVE_ALL_MESSAGES, RemoveMessage
 
+Result: TypeAlias = ChatState | Command[str] | Outcome | None
 
-async def speak(mode: Mode, task: Task, errand: Errand, state: ChatState) -> ChatState | Command[str] | None:
+
+async def speak(mode: Mode, task: Task, errand: Errand, state: ChatState) -> Result:
     if errand.abandons is not None:
         depends_on_errand(task)
         return None
@@ -46,10 +49,12 @@ async def speak(mode: Mode, task: Task, errand: Errand, state: ChatState) -> Cha
     if errand.failure:
         raise errand.failure
     visit = _Visit(task, errand, state, history)
-    # An input that went straight to the graph is unchecked, and may have left calls without results.
-    is_changed = not errand.is_checked and await visit.check_input(mode)
-    if answer_lost_calls(history) or is_changed:
-        return Command(update=visit.rewritten(), goto=MODEL)
+    if not errand.is_mended:
+        # An input that went straight to the graph is unchecked, and may have left calls without results.
+        is_changed = not errand.is_checked and await visit.check_input(mode)
+        errand.is_mended = True
+        if answer_lost_calls(history) or is_changed:
+            return Command(update=visit.rewritten(), goto=MODEL)
     if (limits := visit.role.window) and (update := await visit.compress(mode, limits)):
         return Command(update=update, goto=MODEL)
     return await visit.answer(mode)
@@ -63,8 +68,8 @@ class _Visit:
         if errand.regenerates:  # The old answer goes only with the new one, so a failure loses nothing.
             depends_on_errand(task)
             self._replaced = history.pop()
-        question = history[at].id if (at := question_at(history)) >= 0 else None
-        self._meter = Meter(errand.team.first.budget, state.get("agent_spent"), question, errand.started)
+        question = question_id(history)
+        self._meter = Meter(errand.team.first.budget, state.get("agent_spent"), question, errand.deadline)
         self._asker = Asker(task, errand, self.role, self._meter)
 
     async def check_input(self, mode: Mode) -> bool:
@@ -114,7 +119,7 @@ class _Visit:
             "agent_archived_requests": [id for id in ids if id.startswith(REQUEST_PREFIX)],
         }
 
-    async def answer(self, mode: Mode) -> ChatState | Command[str]:
+    async def answer(self, mode: Mode) -> Result:
         task, errand = self._task, self._errand
         if self._meter.spent["steps"]:
             self._account_for_tools()
@@ -132,7 +137,8 @@ class _Visit:
         for call in reply.tool_calls:
             errand.say(task, call)
             orders.append(Send(TOOLS, self._order(call, reply)))
-        return Command(update=update, goto=orders) if orders else update
+        # An Outcome is what a Command would be read into.
+        return Outcome([*update.items()], orders) if orders else update
 
     def _request(self, history: Sequence[Message]) -> ModelRequest:
         role = self.role
@@ -144,12 +150,14 @@ class _Visit:
             else:
                 messages.insert(0, output.instruction)
         if self._errand.forbids_tools and role.offer:
-            return new_request(messages, role.offer, tool_choice="none")
+            return ModelRequest(messages, role.offer, tool_choice="none")
         return new_request(messages, role.offer)
 
     def _account_for_tools(self) -> None:
         meter, is_repair = self._meter, False
-        for result in latest_results(self._history):
+        for result in reversed(self._history):
+            if result.role != "tool":
+                break
             is_repair |= is_invalid_call(result)
             if result.usage:  # The tool was an agent.
                 meter.charge(self.role.model, result.usage, result.extra.get(COST))
@@ -167,8 +175,8 @@ class _Visit:
         order: CallOrder = {"call": call, "ask": False, "note": "", "refusal": "", "speaker": speaker}
         if reply.status == "incomplete":
             order["refusal"] = "The reply met its token limit, so this call may be cut off. It did not run."
-        elif call.name not in (offered := self._asker.offered()):
-            order["refusal"] = no_such_tool(call, offered)
+        elif not self._asker.has_offered(call.name):
+            order["refusal"] = no_such_tool(call, self._asker.offered)
         elif tool and not tool.safe_to_repeat and has_doubt(self._history, call.name):
             order["note"] = f"An earlier call to {call.name} was cut off, and may have taken effect."
             order["ask"] = True

@@ -9,10 +9,10 @@ from typing import Any, Generic
 from agentcore._agent.approvals import Approval
 from agentcore._agent.budgets import NO_USAGE
 from agentcore._agent.errands import Errand
-from agentcore._agent.history import latest_results, question_at
+from agentcore._agent.history import since_question
 from agentcore._agent.marks import unknown_calls
 from agentcore._agent.output import OutputError
-from agentcore._contract.frozen import EMPTY_DICT, quick_constructor
+from agentcore._contract.frozen import EMPTY_DICT, assemble
 from agentcore._contract.messages import Message, ToolCall, Usage, as_messages
 from agentcore._runtime.reporter import INTERRUPT
 from agentcore.graph._typing import OutputT
@@ -70,9 +70,6 @@ class Reply(Generic[OutputT]):
         return self.text
 
 
-_new_reply = quick_constructor(Reply)
-
-
 def approvals_among(questions: Iterable[Interrupt], thread: str | None) -> tuple[Approval, ...]:
     return tuple(replace(q.value, id=q.id, thread=thread) for q in questions if isinstance(q.value, Approval))
 
@@ -81,7 +78,7 @@ def reply_from(state: Mapping[str, Any], errand: Errand, thread: str | None) -> 
     """Reads what the graph's `invoke` returns."""
     questions, spent = state.get(INTERRUPT, ()), state.get("agent_spent", EMPTY_DICT)
     history = as_messages(state["messages"])
-    role, messages = errand.role_after(history), history[max(question_at(history), 0) + 1 :]
+    role, messages = errand.role_after(history), since_question(history)
     value = NO_VALUE if questions or not messages else messages[-1].text
     if role.output and value is not NO_VALUE:
         try:
@@ -90,21 +87,24 @@ def reply_from(state: Mapping[str, Any], errand: Errand, thread: str | None) -> 
             )
         except ValueError as problem:  # Middleware has changed it.
             raise OutputError(f"The answer does not fit the output. {problem}", value) from problem
-    # The account has all but the results that no model has read yet.
-    usage, unaccounted = (spent["usage"], latest_results(messages)) if spent else (NO_USAGE, messages)
-    for message in unaccounted:
+    usage = spent["usage"] if spent else NO_USAGE
+    for message in reversed(messages):
+        if spent and message.role != "tool":  # The account has all but the results that no model has read.
+            break
         usage += message.usage or NO_USAGE
-    in_doubt = unknown_calls(history)
-    return _new_reply(
-        messages=tuple(messages),
-        history=tuple(history),
-        usage=usage,
-        cost=spent.get("cost"),
-        agent=role.definition.name,
-        thread=thread,
-        pending=approvals_among(questions, thread) if questions else (),
-        interrupts=tuple(q for q in questions if not isinstance(q.value, Approval)) if questions else (),
-        unknown=tuple(call for call, _ in in_doubt) if in_doubt else (),
-        errors=tuple(errand.errors),
-        _value=value,
-    )
+    fields = {
+        "messages": messages,
+        "history": tuple(history),
+        "usage": usage,
+        "cost": spent.get("cost"),
+        "agent": role.definition.name,
+        "thread": thread,
+        "errors": tuple(errand.errors),
+        "_value": value,
+    }
+    if questions:
+        fields["pending"] = approvals_among(questions, thread)
+        fields["interrupts"] = tuple(q for q in questions if not isinstance(q.value, Approval))
+    if in_doubt := unknown_calls(history):
+        fields["unknown"] = tuple(call for call, _ in in_doubt)
+    return assemble(Reply, fields)

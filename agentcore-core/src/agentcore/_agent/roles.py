@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
 
@@ -26,10 +26,19 @@ class Role:
     """An agent as one request sees it. Unless it has functions of the context, all requests share one."""
 
     def __init__(
-        self, definition: Definition, first: Definition, model: Model, render: Renderer, tools: Toolset
+        self,
+        definition: Definition,
+        first: Definition,
+        model: Model,
+        render: Renderer,
+        tools: Toolset,
+        handoffs: Mapping[Tool, str],
     ) -> None:
         """`first` is the agent that the chat began with. Its output and window are the defaults."""
-        self.definition, self.model, self.render, self.tools = definition, model, render, tools
+        self.definition, self.model, self.render = definition, model, render
+        self.tools = tools = Toolset([tools, *handoffs]) if handoffs else tools
+        self.targets = {tool.name: agent for tool, agent in handoffs.items()}
+        """The agent to which each of its handoff tools gives the conversation."""
         self.output: Output | None = definition.output or first.output
         self.window: ContextWindow | None = definition.window or first.window
         self.hooks = definition.hooks_under(first)
@@ -80,7 +89,7 @@ class Definition:
         """The middleware of the agent that the chat began with binds all, and is outermost."""
         return self.hooks if self is first else Hooks([*first.middleware, *self.middleware])
 
-    def role(self, context: Any, first: Definition, extra_tools: Sequence[Tool] = ()) -> Role:
+    def role(self, context: Any, first: Definition, handoffs: Mapping[Tool, str]) -> Role:
         specs, model, render, tools = self._specs, self.model, self._render, self.tools
         tools = tools if isinstance(tools, Toolset) else specs.tools(_ask("tools", tools, context))
         return Role(
@@ -88,7 +97,8 @@ class Definition:
             first,
             model if isinstance(model, Model) else specs.model(_ask("model", model, context)),
             render if isinstance(render, Renderer) else renderer_for(_ask("prompt", render, context)),
-            Toolset([tools, *extra_tools]) if extra_tools else tools,
+            tools,
+            handoffs,
         )
 
 

@@ -32,7 +32,10 @@ class Team:
         self._missing = [
             t for m in found for t in m.handoffs if isinstance(t, str) and t not in self._members
         ]
-        self._handoffs = {member: [*map(self._handoff_tool, member.handoffs)] for member in found}
+        self._handoffs = {
+            member: {self._handoff_tool(name): name for name in map(_name_of, member.handoffs)}
+            for member in found
+        }
         self._fixed = {
             member: member.role(None, first, self._handoffs[member]) for member in found if member.is_fixed
         }
@@ -79,19 +82,11 @@ class Team:
     def hooks(self, speaker: str) -> Hooks:
         return self._members.get(speaker, self.first).hooks_under(self.first)
 
-    def target_of(self, role: Role, tool_name: str) -> str | None:
-        """The agent to which the tool of this name hands the conversation, if it does."""
-        for name in map(_name_of, role.definition.handoffs):
-            if _handoff_name(name) == tool_name:
-                return name
-        return None
-
-    def _handoff_tool(self, target: Definition | str) -> Tool:
-        name = _name_of(target)
+    def _handoff_tool(self, name: str) -> Tool:
         member = self._members.get(name)
         return Tool(
             lambda: f"The conversation is now with {name}.",
-            name=_handoff_name(name),
+            name=Tool.mend_name(f"transfer_to_{name}"),
             description=f"Hand the conversation to {name}. {member.description if member else ''}".strip(),
             safe_to_repeat=True,
         )
@@ -99,7 +94,3 @@ class Team:
 
 def _name_of(target: Definition | str) -> str:
     return target if isinstance(target, str) else target.name
-
-
-def _handoff_name(agent: str) -> str:
-    return Tool.mend_name(f"transfer_to_{agent}")

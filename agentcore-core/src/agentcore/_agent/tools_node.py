@@ -19,7 +19,7 @@ from agentcore._agent.calling import (
 from agentcore._agent.errands import Errand, depends_on_errand
 from agentcore._agent.events import result_event
 from agentcore._agent.history import TOOL_FAILED
-from agentcore._agent.marks import HANDOFF, invalid_call, marked, unknown_outcome
+from agentcore._agent.marks import CAUSE, HANDOFF, invalid_call, marked, unknown_outcome
 from agentcore._agent.middleware import through
 from agentcore._agent.modes import Mode
 from agentcore._agent.state import CallOrder, ChatState
@@ -103,9 +103,9 @@ class _Call:
             return self._doubt
         if reply.role != "tool" or reply.tool_call_id != call.id:
             reply = replace(reply, role="tool", name=call.name, tool_call_id=call.id, tool_calls=())
-        if reply.status == "success" and (target := errand.team.target_of(self._role, call.name)):
+        if reply.status == "success" and (target := self._role.targets.get(call.name)):
             return marked(reply, {HANDOFF: target})
-        return self._fit(reply) if hooks else reply
+        return self._fit(reply, self._role.tools.get(call.name)) if hooks else reply
 
     async def _run(self, mode: Mode, call: ToolCall) -> Message:
         if self._doubt:  # Middleware that retries must not repeat what may have happened.
@@ -154,7 +154,7 @@ class _Call:
         self, mode: Mode, tool: Tool, arguments: dict[str, Any], edit: ToolCall | None
     ) -> Message:
         call, errand = self._call, self._errand
-        if (seconds := errand.team.first.budget.seconds) and time.monotonic() > errand.started + seconds:
+        if errand.deadline is not None and time.monotonic() > errand.deadline:
             return error_message(call, "The turn ran out of time, so the call did not run.")
         context = tool_context(call.name, call.id)
         try:
@@ -165,18 +165,17 @@ class _Call:
         except (*CUT_OFF, *_RUNTIME_ERRORS):
             raise
         except Exception as error:
-            _report(tool, error)
             errand.errors.append(error)
-            reply = error_message(call, TOOL_FAILED)
+            reply = marked(error_message(call, TOOL_FAILED), {CAUSE: _report(tool, error)})
         if edit:
             note = f"The reviewer changed the arguments to {json.dumps(edit.args, ensure_ascii=False)}.\n"
             content = reply.content
             reply = replace(reply, content=note + content if isinstance(content, str) else [note, *content])
-        return reply if self._hooks else self._fit(reply)  # A check must see it whole; the journal need not.
+        # A check must see it whole; the journal need not.
+        return reply if self._hooks else self._fit(reply, tool)
 
-    def _fit(self, reply: Message) -> Message:
+    def _fit(self, reply: Message, tool: Tool | None) -> Message:
         """Make a result one that the model can take."""
-        tool = self._role.tools.get(self._call.name)
         limit = (tool.max_output if tool else None) or self._role.definition.max_tool_output
         if isinstance(reply.content, str) and len(reply.content) <= limit:
             return reply
@@ -199,9 +198,10 @@ def _parse_edit(tool: Tool, call: ToolCall) -> dict[str, Any]:
         raise ResumeError(f"The edit does not fit, so the call still waits. {error}") from None
 
 
-def _report(tool: Tool, error: Exception) -> None:
-    """Observers get the exception. The log does not get its text, which may hold a key."""
+def _report(tool: Tool, error: Exception) -> str:
+    """Observers get the exception. The log and the returned cause lack its text, which may hold a key."""
     import logging
+    import os
     import traceback
 
     if span := current_span.get():
@@ -211,3 +211,4 @@ def _report(tool: Tool, error: Exception) -> None:
         "The tool %s raised %s at %s:%s. The model was told only that it failed.",
         *(tool.name, type(error).__name__, place.filename, place.lineno),
     )
+    return f"{type(error).__name__} at {os.path.basename(place.filename)}:{place.lineno}"

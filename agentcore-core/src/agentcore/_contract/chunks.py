@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from .messages import Message, Source, ToolCall, Usage
+from .messages import Message, Source, ToolCall, Usage, new_message
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,6 +60,8 @@ def join_chunks(chunks: Iterable[Chunk], *, id: str | None = None, name: str | N
                 f"A model yielded {type(chunk).__name__}. "
                 "It may yield text, ToolCall, Usage, Reasoning, Source, ProviderData or Incomplete."
             )
+    if status == "success" and not (reasoning or sources or provider_data):
+        return new_message("assistant", "".join(text), id=id, name=name, tool_calls=calls, usage=usage)
     return Message(
         "assistant",
         "".join(text),

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import field, fields, make_dataclass
 from typing import Any, NoReturn, TypeVar
 
 T = TypeVar("T")
@@ -82,21 +81,11 @@ def thaw(value: Any) -> Any:
     return value
 
 
-def quick_constructor(cls: type[T]) -> type[T]:
-    """Makes instances of a frozen dataclass, from the same arguments, in a third of the time.
+def assemble(cls: type[T], fields: dict[str, Any]) -> T:
+    """An instance of a frozen dataclass without slots, whose constructor would pay for every field.
 
-    The class's own constructor pays for `object.__setattr__` at each field. This one fills in a writable
-    subclass, and then turns the instance into a `cls`.
+    It keeps `fields` unchecked. One that is left out reads as the class's default.
     """
-
-    def seal(draft: Any) -> None:
-        draft.__class__ = cls
-
-    namespace = {"__post_init__": seal}
-    parameters = [
-        (each.name, each.type, field(default=each.default, kw_only=each.kw_only))
-        for each in fields(cls)  # type: ignore[arg-type]
-    ]
-    plain: Any = make_dataclass(cls.__name__, parameters, namespace=namespace, repr=False, eq=False)
-    writable = {"__setattr__": object.__setattr__, "__delattr__": object.__delattr__}
-    return type(cls.__name__, (cls,), {"__slots__": (), "__init__": plain.__init__, **namespace, **writable})
+    instance = object.__new__(cls)
+    object.__setattr__(instance, "__dict__", fields)
+    return instance

@@ -351,6 +351,27 @@ class _CallDraft(_ReadsByKey):
     __slots__ = ToolCall.__slots__
 
 
+def new_message(
+    role: str,
+    text: str,
+    *,
+    id: str | None = None,
+    name: str | None = None,
+    tool_calls: Sequence[ToolCall] = (),
+    tool_call_id: str | None = None,
+    usage: Usage | None = None,
+) -> Message:
+    """`Message(...)` in half the time, for the usual fields. It neither checks nor converts them."""
+    draft: Any = _Draft()
+    draft.role, draft.content, draft.id = role, text, id
+    draft.name, draft.tool_call_id, draft.usage = name, tool_call_id, usage
+    draft.tool_calls = FrozenList(tool_calls) if tool_calls else EMPTY_LIST
+    draft.status, draft.reasoning, draft.sources = "success", "", EMPTY_LIST
+    draft.provider_data = draft.extra = EMPTY_DICT
+    draft.__class__ = Message
+    return draft  # type: ignore[no-any-return]
+
+
 def as_message(value: object) -> Message:
     """Make a message of a text (the user's), a `(role, text)` pair, a dict, or a langchain-core message."""
     if type(value) is Message:

@@ -102,7 +102,9 @@ class Model(ABC):
                             f"{type(self).__name__}.generate must be a plain generator that yields text. "
                             "For async code, write agenerate as well."
                         )
-                    yield from filter(call.accept, chunks)
+                    for chunk in chunks:
+                        if call.accept(chunk):
+                            yield chunk
                     return
                 except ModelError as error:
                     wait = call.wait_after(error)
@@ -191,8 +193,10 @@ def as_request(prompt: Prompt, settings: dict[str, Any]) -> ModelRequest:
         prompt = prompt.as_messages() if hasattr(prompt, "as_messages") else prompt.text
     is_pair = isinstance(prompt, tuple) and len(prompt) == 2 and isinstance(prompt[0], str)
     if isinstance(prompt, Sequence) and not isinstance(prompt, str) and not is_pair:
-        return new_request(tuple(map(as_message, prompt)), **settings)
-    return new_request((as_message(prompt),), **settings)
+        messages = tuple(map(as_message, prompt))
+    else:
+        messages = (as_message(prompt),)
+    return ModelRequest(messages, **settings) if settings else new_request(messages)
 
 
 def prepared(model: Model, request: ModelRequest) -> ModelRequest:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypedDict
 
 from .attachments import Attachment
 from .errors import ContextTooLongError, SettingError, UnsupportedError
-from .frozen import quick_constructor
+from .frozen import assemble
 from .messages import Message
 from .tools import Tool
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from .models import Model
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class ModelRequest:
     """What a model is asked. A setting that is None is left to the model.
 
@@ -46,7 +46,9 @@ class ModelRequest:
     """Passed to the provider as they are, over what the adapter would send."""
 
 
-new_request = quick_constructor(ModelRequest)
+def new_request(messages: Sequence[Message], tools: Sequence[Tool] = ()) -> ModelRequest:
+    """`ModelRequest(messages, tools)`, in a fraction of the time."""
+    return assemble(ModelRequest, {"messages": messages, "tools": tools})
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

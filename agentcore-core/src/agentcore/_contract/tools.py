@@ -70,7 +70,9 @@ class Tool:
         calls = (self.function, getattr(type(self.function), "__call__", None))  # noqa: B004
         object.__setattr__(self, "is_async", any(map(inspect.iscoroutinefunction, calls)))
         object.__setattr__(self, "parameters", freeze(self.parameters))
-        vars(self).update(__name__=self.name, __doc__=self.description, __wrapped__=self.function)
+        object.__setattr__(self, "__name__", self.name)
+        object.__setattr__(self, "__doc__", self.description)
+        object.__setattr__(self, "__wrapped__", self.function)
 
     @staticmethod
     def mend_name(name: str, *, distinct: bool = False) -> str:

@@ -97,6 +97,7 @@ class Drawing:
         )
 
     def print_ascii(self) -> None:
+        """Print what `draw_ascii` gives."""
         print(self.draw_ascii())
 
     def draw_mermaid_png(self, *arguments: object, **keywords: object) -> NoReturn:

@@ -65,13 +65,13 @@ class NotProvided(Enum):
     """Tells an omitted `ttl`, which is the store's default, from None, which is forever."""
 
     NOT_PROVIDED = "not provided"
+    """As a `ttl`: the store's default."""
 
     def __bool__(self) -> bool:
         return False
 
 
 NOT_PROVIDED = NotProvided.NOT_PROVIDED
-"""As a `ttl`: the store's default."""
 _Fields = Literal[False] | list[str] | None
 
 
