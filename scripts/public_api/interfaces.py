@@ -58,7 +58,7 @@ def _subcommands(parser: argparse.ArgumentParser) -> dict[str, argparse.Argument
 
 def list_routes() -> str:
     """The console's forms, and what its pages poll, are its own affair."""
-    import agentcore_console.app
+    import agentcore_console
     import agentcore_serve
     from agentcore import ChatAgent
     from agentcore_governance import ControlPlane
@@ -68,7 +68,7 @@ def list_routes() -> str:
         ControlPlane(f"{folder}/governance.db") as plane,
         ChatAgent("mock:", checkpointer="memory:") as agent,
     ):
-        console = _routes(agentcore_console.app.create_app(agent=agent, token="unused"))
+        console = _routes(agentcore_console.create_app(agent, token="unused"))
         served = {
             "console": [each for each in console if each.startswith("GET") and each != "GET /version"],
             "governance": _routes(plane.create_app()),

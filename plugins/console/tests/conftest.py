@@ -13,8 +13,8 @@ from agentcore import ChatAgent, OutcomeUnknownError, Registry, ToolCall, ToolEr
 from agentcore.checkpoint.sqlite import SqliteSaver
 from agentcore.graph import START, StateGraph
 from agentcore.testing import Delay, MockModel
+from agentcore_console import create_app
 from agentcore_console._operator import wait_for_runs
-from agentcore_console.app import create_app
 
 TOKEN = "open-sesame"
 
@@ -124,7 +124,9 @@ def stranger(shop):
 
     def stranger(**settings):
         settings.setdefault("registry", Registry(plugins=False))
-        return Visitor(create_app(shop.saver, token=TOKEN, **settings), base_url="http://127.0.0.1")
+        return Visitor(
+            create_app(checkpointer=shop.saver, token=TOKEN, **settings), base_url="http://127.0.0.1"
+        )
 
     return stranger
 

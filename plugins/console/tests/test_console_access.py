@@ -12,7 +12,7 @@ from starlette.routing import Mount
 from starlette.testclient import TestClient
 
 from agentcore import SettingError, default_registry
-from agentcore_console.app import create_app
+from agentcore_console import create_app
 
 
 def test_every_route_needs_a_session(shop, stranger):
@@ -64,7 +64,7 @@ def test_forms_need_their_key_and_requests_our_host_origin_and_size(shop, consol
 
 def test_it_can_be_mounted_under_a_path(shop):
     shop.agent.chat("refund 17", thread="t")
-    app = Starlette(routes=[Mount("/ops", create_app(shop.saver, token="t"))])
+    app = Starlette(routes=[Mount("/ops", create_app(checkpointer=shop.saver, token="t"))])
     visitor = TestClient(app, base_url="http://localhost")
 
     page = visitor.post("/ops/sign-in", params={"next": "/inbox"}, data={"token": "t"})
@@ -78,7 +78,7 @@ def test_a_mistyped_database_is_not_made_and_an_empty_token_is_refused(shop, tmp
         default_registry.commands.require("console")(["--db", str(tmp_path / "typo.db")])
     assert not (tmp_path / "typo.db").exists()
     with pytest.raises(SettingError, match="token is empty"):
-        create_app(shop.saver, token=" ")
+        create_app(checkpointer=shop.saver, token=" ")
 
 
 @pytest.mark.processes

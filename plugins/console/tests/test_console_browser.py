@@ -14,7 +14,7 @@ import uvicorn
 from playwright.sync_api import expect, sync_playwright
 
 from agentcore import Registry
-from agentcore_console.app import create_app
+from agentcore_console import create_app
 
 MARKUP = '<img src=x onerror="document.title=1"><b>bold</b>'
 FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
@@ -35,7 +35,7 @@ def page():
 
 @contextmanager
 def serving(agent):
-    app = create_app(token="open-sesame", agent=agent, registry=Registry(plugins=False))
+    app = create_app(agent, token="open-sesame", registry=Registry(plugins=False))
     server = uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none"))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         worker = threading.Thread(target=server.run, args=([listener],))

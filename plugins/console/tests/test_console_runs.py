@@ -8,7 +8,9 @@ from typing import Annotated, TypedDict
 
 import pytest
 
+from agentcore import ChatAgent, ToolCall
 from agentcore.graph import END, START, StateGraph
+from agentcore.testing import MockModel
 from agentcore.types import Command
 from agentcore_console import _listing
 
@@ -75,14 +77,62 @@ def test_a_failed_tool_call_is_marked_in_the_list_and_heads_its_run(shop, consol
     shop.agent.reject(shop.agent.chat("refund 2", thread="rejected").pending[0], "No.", by="bo")
     visitor = console()
 
-    assert listed(visitor, status="failed calls") == ["invalid", "down"]
-    assert "finished 1 failed call" in visitor.read("/", q="down")
+    assert listed(visitor, status="failed-calls") == ["invalid", "down"]
+    assert "track failed. Error: The carrier's service is down. finished 1 failed call" in visitor.read("/")
+    assert 'href="/?status=failed-calls">the threads with' in visitor.get("/?status=failed").text
     assert "track failed in step 2 Error: The carrier's service is down." in visitor.read(
         "/thread", id="down"
     )
     assert 'look_up({"order": "abc"})' in visitor.read("/thread", id="invalid")
     rejected = visitor.read("/thread", id="rejected")
     assert "refund not run" in rejected and "Rejected by bo: No." in rejected
+
+
+def test_an_unexpected_exception_shows_its_type_and_place_and_not_its_text(shop, console):
+    def stock() -> str:
+        raise KeyError("hush")
+
+    model = MockModel([ToolCall(id="1", name="stock"), "Sorry."])
+    ChatAgent(model, tools=[stock], checkpointer=shop.saver).chat("Any tea?", thread="t")
+    cause = f"KeyError at test_console_runs.py:{stock.__code__.co_firstlineno + 1}"
+    listing, run = console().read("/"), console().read("/thread", id="t")
+
+    assert f"stock failed. It raised {cause}." in listing
+    assert f"stock failed in step 2 It raised {cause}." in run and f"stock({{}}) {cause}" in run
+    assert "hush" not in listing + run and "KeyError" not in model.requests[-1].messages[-1].text
+
+
+def test_knowledge_shows_as_its_records_apart_from_the_state(shop, console):
+    def learn(state, runtime):
+        runtime.intelligence.upsert_task("refund", details={"order": 17})
+        runtime.knowledge.upsert_triple("Ada", "bought", "tea")
+        return {"score": 1}
+
+    StateGraph(Draft).add_node(learn).add_edge(START, "learn").compile(shop.saver).invoke({}, on("t"))
+    page = console().read("/thread", id="t")
+
+    assert re.search(r'\(knowledge\)\.tasks \+ {[^+]*"key": "refund"[^+]*"order": 17', page)
+    assert re.search(r'State at the end { "score": 1 } Knowledge at the end .*"relation": "bought"', page)
+    assert "__knowledge__" not in page
+
+
+@pytest.mark.parametrize("query", [{}, {"id": "t"}], ids=["list", "run"])
+def test_pages_update_while_workers_take_a_threads_steps(shop, console, query):
+    graph, visitor = editing(shop.saver), console()
+    graph.invoke({"score": 0}, on("t"))
+    entry = shop.saver.get_thread("t")
+
+    def version():
+        shop.saver.put_thread(entry._replace(status="dispatched"))
+        try:
+            return visitor.read("/version", **query)
+        finally:
+            shop.saver.put_thread(entry)
+
+    before = version()
+    assert version() == before
+    graph.invoke({"score": 0}, on("t"))
+    assert version() != before
 
 
 def test_the_timeline_has_each_nodes_and_calls_time_and_tokens(shop, console):
@@ -199,6 +249,8 @@ def test_the_proof_is_verified_and_damage_is_named(shop, console):
 WRITER = """
 import os, sys
 from dataclasses import dataclass
+from agentcore import ChatAgent, ToolCall
+from agentcore.testing import MockModel
 from agentcore.graph import START, StateGraph
 
 @dataclass

@@ -226,13 +226,12 @@ def test_a_long_page_leads_to_older_rows(shop, pages):
 def test_the_console_renders_the_pages_and_a_review_is_decided_there(shop, tmp_path, monkeypatch):
     from starlette.testclient import TestClient
 
-    from agentcore.checkpoint.memory import InMemorySaver
-    from agentcore_console.app import create_app
+    from agentcore_console import create_app
 
     shop.sign_in(monkeypatch, tmp_path, "ada")
     note = "<b>" + "long " * 20_000 + "the end"
     review = shop.agent.request_review(shop.refund(note=note), "k")
-    browser = TestClient(create_app(InMemorySaver(), token="open-sesame"), base_url="http://127.0.0.1")
+    browser = TestClient(create_app(checkpointer="memory:", token="open-sesame"), base_url="http://127.0.0.1")
     browser.post("/sign-in", data={"token": "open-sesame", "name": "ada"})
     for page in ("capabilities", "reviews", "workloads", "audit", "capabilities?id=payments"):
         assert "refund" in browser.get(f"/pages/governance/{page}").text

@@ -6,7 +6,7 @@ import re
 from starlette.testclient import TestClient
 
 from agentcore import Registry
-from agentcore_console.app import create_app
+from agentcore_console import create_app
 from agentcore_swarm import Korch
 
 
@@ -17,7 +17,7 @@ def test_a_run_is_listed_and_shows_its_agents_its_pause_and_its_edit():
     korch = Korch()
     korch.on("superstep", lambda event: event.data["superstep"] or korch.pause("r"))
     result = korch.run("Summarize durable agent execution", run_id="r")
-    app = create_app(korch.graph.checkpointer, token="t" * 32, registry=Registry(plugins=False))
+    app = create_app(checkpointer=korch.graph.checkpointer, token="t" * 32, registry=Registry(plugins=False))
     visitor = TestClient(app, base_url="http://127.0.0.1")
     visitor.post("/sign-in", data={"token": "t" * 32, "name": "ada"})
     listing = read("/")

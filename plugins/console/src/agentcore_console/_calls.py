@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from agentcore import Message, ToolCall, Usage
-from agentcore.chat_state import is_invalid_call
+from agentcore.chat_state import failure_cause, is_invalid_call
 from agentcore.checkpoint.base import RecordedCheckpoint, RecordedEffect
 from agentcore_console._values import as_code, as_text, message_in, messages_in
 
@@ -22,9 +22,15 @@ class Call:
     arguments: str = ""
     errors: tuple[str, ...] = ()
     """Of the tries that raised."""
+    cause: str | None = None
+    """The type and place of an exception that the model was not told of."""
     usage: Usage | None = None
     microseconds: int | None = None
     seconds: float | None = None
+
+    @property
+    def why_failed(self) -> str:
+        return f"It raised {self.cause}." if self.cause else self.result or "".join(self.errors[-1:])
 
 
 def read_calls(
@@ -87,6 +93,7 @@ def _from_effect(effect: RecordedEffect, message: Message | None, call: ToolCall
         result=result,
         arguments=_arguments(call),
         errors=effect.errors,
+        cause=failure_cause(message) if message else None,
         usage=message.usage if message else None,
         microseconds=effect.microseconds,
         seconds=effect.seconds,

@@ -8,7 +8,7 @@ from itertools import takewhile
 from typing import Any
 
 from agentcore import Message
-from agentcore_console._values import as_code, message_in
+from agentcore_console._values import KNOWLEDGE, as_code, message_in
 
 _MOST_ITEMS = 50
 _DEEPEST = 3
@@ -27,7 +27,7 @@ def changes_between(old: Any, new: Any, path: tuple[str, ...] = ()) -> Iterator[
     name = ".".join(path) or "state"
     if isinstance(old, Mapping) and isinstance(new, Mapping) and len(path) < _DEEPEST:
         for key in {**old, **new}:
-            inner = path if key == "__root__" else (*path, str(key))
+            inner = path if key == "__root__" else (*path, "(knowledge)" if key == KNOWLEDGE else str(key))
             if key not in new:
                 yield Change(".".join(inner), _shown([old[key]]), [])
             elif key in old:

@@ -27,8 +27,8 @@ def console(arguments: list[str]) -> int:
     flags = parser.parse_args(arguments)
 
     # These import Starlette and the runtime, which --help can spare.
+    from agentcore_console._app import create_app
     from agentcore_console._operator import wait_for_runs
-    from agentcore_console.app import create_app
 
     agent = None if flags.agent is None else load(flags.agent)
     context = None if flags.context is None else load(flags.context)
@@ -38,7 +38,9 @@ def console(arguments: list[str]) -> int:
             saver = stack.enter_context(default_registry.checkpointers.build(checkpointer_spec(flags.db)))
         token = asgi.find_token(TOKEN_VARIABLE, flags.token_file)
         settings = asgi.guard_settings(flags)
-        app = create_app(saver, token=token, agent=agent, context=context, pages=flags.pages, **settings)
+        app = create_app(
+            agent, token=token, checkpointer=saver, context=context, pages=flags.pages, **settings
+        )
         stack.callback(wait_for_runs)
         asgi.run(app, flags.host, flags.port)
     return 0

@@ -16,6 +16,8 @@ from agentcore_console._values import clipped, conversation_in
 T = TypeVar("T")
 
 STATUSES = ("running", "dispatched", "paused", "failed", "crashed", "stopped", "finished")
+FAILED_CALLS = "failed-calls"
+"""A filter beside the statuses: a thread goes on after a failed call, and mostly finishes."""
 ROWS_A_PAGE = 25
 MOST_SCANNED = 500
 
@@ -27,6 +29,7 @@ class Summary:
     """What the user said first."""
     tokens: int = 0
     failed_calls: int = 0
+    last_failure: str = ""
     is_damaged: bool = False
 
 
@@ -49,14 +52,14 @@ class Listing:
         self._totals = lru_cache(10_000)(self._read_totals)
 
     def search(self, words: str, status: str, start: int) -> tuple[list[Summary], int | None]:
-        """`status` may also be "failed calls"."""
+        """`status` may also be FAILED_CALLS."""
 
         def row_of(info: ThreadInfo) -> Summary | None:
             if not self._has(info, words.casefold().split()):
                 return None
             last = self._saver.last_record(info.id)
             summary = Summary(info, *self._totals(info.id, last and last.digest))
-            return summary if summary.failed_calls or status != "failed calls" else None
+            return summary if summary.failed_calls or status != FAILED_CALLS else None
 
         return one_page(
             self._saver.list_threads(status=status if status in STATUSES else None), start, row_of
@@ -73,7 +76,7 @@ class Listing:
         said = " ".join(f"{each.text} {each.name or ''}" for each in messages).casefold()
         return all(word in said for word in missing)
 
-    def _read_totals(self, thread: str, head: object) -> tuple[str, int, int, bool]:
+    def _read_totals(self, thread: str, head: object) -> tuple[str, int, int, str, bool]:
         """`head` is for the cache: a thread is read again only when it has changed."""
         try:
             messages = conversation_in(self._saver.read_thread(thread).values)
@@ -81,6 +84,8 @@ class Listing:
                 self._saver.read_checkpoints(thread), self._saver.read_effects(thread), messages
             )
         except JournalError:
-            return "", 0, 0, head is not None  # A run enters the index just before its first record.
+            return "", 0, 0, "", head is not None  # A run enters the index just before its first record.
         opening = clipped(next((each.text for each in messages if each.role == "user"), ""), 120)
-        return opening, tokens_of(calls).total_tokens, sum(call.status == "failed" for call in calls), False
+        failed = [call for call in calls if call.status == "failed"]
+        last_failure = clipped(f"{failed[-1].name} failed. {failed[-1].why_failed}", 160) if failed else ""
+        return opening, tokens_of(calls).total_tokens, len(failed), last_failure, False

@@ -147,7 +147,7 @@ class Run:
         """The page, step, name and message of each call and node that failed."""
         found = []
         for index, step in enumerate(self.steps):
-            calls = [(c.name, c.result or "".join(c.errors[-1:])) for c in step.calls if c.status == "failed"]
+            calls = [(c.name, c.why_failed) for c in step.calls if c.status == "failed"]
             nodes = [(task.node, task.error) for task in step.tasks if task.error]
             found += [(self._page_of(index), step, *each) for each in (*calls, *nodes)]
         return found

@@ -13,6 +13,9 @@ from typing import Any
 from agentcore import Message, ToolCall, as_message
 from agentcore.checkpoint import StoredObject
 
+KNOWLEDGE = "__knowledge__"
+"""The key under which a stored state has its records and triples."""
+
 _MOST_CHARACTERS = 20_000
 # These reorder or hide the text around them, which could disguise what a person is asked to approve.
 _UNSEEN = {

@@ -14,14 +14,15 @@ from agentcore import AgentCoreError
 from agentcore.checkpoint.base import BaseCheckpointSaver, ThreadInfo, ThreadOverview
 from agentcore.errors import JournalError, ResumeError
 from agentcore_console._calls import read_calls, tokens_of
-from agentcore_console._listing import STATUSES, Listing, one_page
+from agentcore_console._listing import ROWS_A_PAGE, STATUSES, Listing, one_page
 from agentcore_console._operator import Job, Operator
 from agentcore_console._path import draw_path
 from agentcore_console._run import Run
 from agentcore_console._site import Page, Redirect, Site, Visit, address
-from agentcore_console._values import conversation_in
+from agentcore_console._values import KNOWLEDGE, conversation_in
 from agentcore_console._waiting import Waiting, waiting_in
 
+_ACTIVE = ("running", "dispatched")
 _UNFINISHED = ("failed", "crashed", "stopped")
 _SETTLED = "That no longer waits: someone has settled it, or a new message withdrew it."
 
@@ -65,6 +66,7 @@ class Views:
         run = Run(checkpoints, calls, _number(visit.query, "branch"))
         operator = self._operator if self._operator and self._operator.knows(checkpoints) else None
         page = min(_number(visit.query, "page") or 1, run.pages)
+        state = run.head.read_values()
         values |= {
             "overview": overview,
             "waiting": waiting_in(overview),
@@ -75,7 +77,8 @@ class Views:
             "page": page,
             "steps": run.page(page),
             "usage": tokens_of(run.calls),
-            "state": run.head.read_values(),
+            "state": {key: value for key, value in state.items() if key != KNOWLEDGE},
+            "knowledge": state.get(KNOWLEDGE),
             "drawing": draw_path(run.steps, operator and operator.graph),
         }
         return Page("thread.html", values)
@@ -166,8 +169,12 @@ class Views:
     def _version(self, thread: str | None = None) -> str:
         """Changes when a page about the thread, or with None about all, would."""
         if thread is None:
-            latest = chain(islice(self._saver.find_threads(), 1), self._saver.list_threads(status="running"))
-            return str(hash(tuple((info.id, info.status, info.microseconds) for info in latest)))
+            active = [info for status in _ACTIVE for info in self._saver.list_threads(status=status)]
+            latest = [*islice(self._saver.find_threads(), 1), *active]
+            # A run's steps leave its entry in the index as it is, so only its records tell of them.
+            heads = (self._saver.last_record(info.id) for info in active[:ROWS_A_PAGE])
+            entries = ((info.id, info.status, info.microseconds) for info in latest)
+            return str(hash((*entries, *(head and head.digest for head in heads))))
         info, last, job = self._saver.get_thread(thread), self._saver.last_record(thread), self._job(thread)
         # Only the lock tells that a run has died.
         is_held = info and info.status == "running" and self._saver.is_locked(thread)

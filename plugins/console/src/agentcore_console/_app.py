@@ -19,24 +19,25 @@ from agentcore_console._views import Views
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-__all__ = ["create_app"]
-
 
 def create_app(
-    saver: BaseCheckpointSaver | None = None,
+    agent: Any = None,
     *,
     token: str,
-    agent: Any = None,
+    checkpointer: BaseCheckpointSaver | str | None = None,
     context: Any = None,
     pages: Sequence[str] = (),
     registry: Registry = default_registry,
     **guard: Unpack[asgi.GuardSettings],
 ) -> asgi.Guard:
-    """The console over `saver`'s threads, by default the agent's, for those who sign in with `token`.
+    """The console over the threads of `checkpointer` or else the agent's, for those who have `token`.
 
     `agent` is a ChatAgent or a compiled graph, which runs with `context`. `pages` are specs for the
     registry's `console_pages`. The other keywords are those of `agentcore.asgi.Guard`.
     """
+    if isinstance(agent, BaseCheckpointSaver | str):
+        raise SettingError("The first argument is a ChatAgent or a graph. Pass threads as checkpointer=.")
+    saver = registry.checkpointers.build(checkpointer) if isinstance(checkpointer, str) else checkpointer
     operator = None if agent is None else Operator(agent, saver, context)
     if (saver := operator.saver if operator else saver) is None:
         raise SettingError("The console needs a checkpointer or an agent.")
