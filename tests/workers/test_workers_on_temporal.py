@@ -15,7 +15,7 @@ from temporalio.client import Client, WorkflowHistory
 from temporalio.worker import Replayer
 
 from agentcore import ToolResult
-from agentcore.errors import NodeTimeoutError, ResumeError, ThreadBusyError, WorkerError
+from agentcore.errors import JobCancelledError, NodeTimeoutError, ResumeError, ThreadBusyError, WorkerError
 from agentcore.types import Command, Reconciled, UnknownEffect
 from agentcore_swarm import Korch, RunStatus
 from agentcore_temporal import TemporalRuntime, ThreadWorkflow
@@ -260,7 +260,7 @@ def test_cancel_reaches_a_running_node(cluster, folder, thread, name, meanwhile)
     status = cluster.runtime.status("sleepy", name)
     assert (status.status, status.nodes) == ("running", ["sleep"])
     cluster.runtime.cancel("sleepy", name)
-    with pytest.raises(WorkerError, match="was cancelled"):
+    with pytest.raises(JobCancelledError):
         run.result()
     folder.wait_for("woken")
     assert cluster.saver.get_thread(name).status == "stopped"

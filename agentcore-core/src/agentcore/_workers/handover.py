@@ -26,7 +26,14 @@ from agentcore._threads import in_thread
 from agentcore._workers.jobs import GraphRuntime, Job, shared_saver_of
 from agentcore._workers.legs import announce, questions_of
 from agentcore._workers.relay import BAGGAGE, CHUNKS, ENDING, Order, Relay, unpack_error
-from agentcore.errors import GraphInterrupt, JournalError, ResumeError, UnstorableValueError, WorkerError
+from agentcore.errors import (
+    GraphInterrupt,
+    JobCancelledError,
+    JournalError,
+    ResumeError,
+    UnstorableValueError,
+    WorkerError,
+)
 
 if TYPE_CHECKING:
     from agentcore._runtime.blueprint import Executable
@@ -266,7 +273,7 @@ class Handover(Run):
                 "the thread stands. If it has work left, continue it with None."
             )
         else:
-            self._ending = WorkerError(
+            self._ending = JobCancelledError(
                 f"The run of thread {self.thread_id!r} was cancelled. To go on, continue it with None."
             )
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from agentcore import Decision, SettingError
 from agentcore.checkpoint.base import ThreadInfo
-from agentcore.errors import JournalError, ResumeError, ThreadBusyError, WorkerError
+from agentcore.errors import JobCancelledError, JournalError, ResumeError, ThreadBusyError, WorkerError
 from agentcore.graph import Command
 
 from ._checks import check_text
@@ -181,7 +181,7 @@ class Runs(Wiring):
             raise
         except Exception as error:
             thread = saver.get_thread(run_id)
-            if not (_is_cancellation(error) or (thread and thread.status == "failed")):
+            if not (isinstance(error, JobCancelledError) or (thread and thread.status == "failed")):
                 if isinstance(error, WorkerError) and str(error).endswith("with None."):
                     raise WorkerError(f"{error} For a swarm, that is resume({run_id!r}).") from None
                 raise
@@ -236,11 +236,6 @@ def wait_for(work: Coroutine[Any, Any, RunResult]) -> RunResult:
 
 def _config(run_id: str) -> dict[str, Any]:
     return {"configurable": {"thread_id": run_id}}
-
-
-def _is_cancellation(error: Exception) -> bool:
-    """By a runtime's own control, which only the wording tells from a job that it gave up on."""
-    return isinstance(error, WorkerError) and " was cancelled. " in str(error)
 
 
 def _is_asking(result: RunResult) -> bool:
