@@ -12,12 +12,14 @@ if TYPE_CHECKING:
     from agentcore._controls import Command, Interrupt
 
 __all__ = [
+    "AgentCoreError",
     "EmptyInputError",
     "GraphBubbleUp",
     "GraphInterrupt",
     "GraphRecursionError",
     "HandlerError",
     "InvalidUpdateError",
+    "JobCancelledError",
     "JournalError",
     "NodeError",
     "NodeTimeoutError",
@@ -55,6 +57,7 @@ class ParentCommand(GraphBubbleUp):
 
     @property
     def commands(self) -> list[Command[str]]:
+        """What the subgraph's nodes returned with `graph=Command.PARENT`."""
         return list(self.args)
 
 
@@ -104,6 +107,10 @@ class HandlerError(AgentCoreError, RuntimeError):
 
 class WorkerError(AgentCoreError):
     """A runtime or its workers could not take a run to its end. The thread keeps what has finished."""
+
+
+class JobCancelledError(WorkerError):
+    """Someone else cancelled a run on workers, through the runtime's own controls."""
 
 
 class NodeTimeoutError(AgentCoreError):

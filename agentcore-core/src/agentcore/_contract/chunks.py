@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from .messages import Message, Source, ToolCall, Usage
+from .messages import Message, Source, ToolCall, Usage, new_message
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +29,7 @@ class Incomplete:
 
 
 Chunk: TypeAlias = str | ToolCall | Usage | Reasoning | Source | ProviderData | Incomplete
+"""A piece of a reply, as a model yields it. A later release may add kinds."""
 
 
 def join_chunks(chunks: Iterable[Chunk], *, id: str | None = None, name: str | None = None) -> Message:
@@ -59,6 +60,8 @@ def join_chunks(chunks: Iterable[Chunk], *, id: str | None = None, name: str | N
                 f"A model yielded {type(chunk).__name__}. "
                 "It may yield text, ToolCall, Usage, Reasoning, Source, ProviderData or Incomplete."
             )
+    if status == "success" and not (reasoning or sources or provider_data):
+        return new_message("assistant", "".join(text), id=id, name=name, tool_calls=calls, usage=usage)
     return Message(
         "assistant",
         "".join(text),

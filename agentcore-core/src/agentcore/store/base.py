@@ -65,6 +65,7 @@ class NotProvided(Enum):
     """Tells an omitted `ttl`, which is the store's default, from None, which is forever."""
 
     NOT_PROVIDED = "not provided"
+    """As a `ttl`: the store's default."""
 
     def __bool__(self) -> bool:
         return False

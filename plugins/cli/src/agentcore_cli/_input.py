@@ -10,6 +10,9 @@ from collections.abc import Iterator
 from typing import Any, cast
 
 from agentcore import AgentCoreError
+from agentcore.text import detect_encoding
+
+DB_HELP = "the threads' SQLite file, or a checkpointer's spec (default: one file per user)"
 
 
 def has_terminal() -> bool:
@@ -30,9 +33,7 @@ def piped_lines() -> Iterator[str]:
     if sys.stdin is None:
         return
     source = cast(io.BufferedReader, sys.stdin.buffer)
-    # It tells UTF-8, -16 and -32 apart by a BOM, or else by where the first bytes are zero.
-    encoding = json.detect_encoding(source.peek(4)[:4])
-    reader = io.TextIOWrapper(source, encoding)
+    reader = io.TextIOWrapper(source, detect_encoding(source.peek(4)))
     try:
         for line in iter(reader.readline, ""):
             yield checked(line.removeprefix("\ufeff"))  # Files that were joined have one each.
@@ -51,13 +52,6 @@ def checked(message: str) -> str:
     if "\0" in message:
         raise _not_text()
     return message
-
-
-def pair(argument: str) -> tuple[str, str]:
-    key, equals, value = argument.partition("=")
-    if not (key.strip() and equals):
-        raise argparse.ArgumentTypeError("write it as KEY=VALUE")  # Without the text, which may be a key.
-    return key.strip(), checked(value)
 
 
 def json_object(text: str) -> dict[str, Any]:

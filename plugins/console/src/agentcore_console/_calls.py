@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from agentcore import Message, ToolCall, Usage
+from agentcore.chat_state import failure_cause, is_invalid_call
 from agentcore.checkpoint.base import RecordedCheckpoint, RecordedEffect
-from agentcore_console._values import OUTCOME, as_code, as_text, message_in, messages_in
+from agentcore_console._values import as_code, as_text, message_in, messages_in
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,9 +22,15 @@ class Call:
     arguments: str = ""
     errors: tuple[str, ...] = ()
     """Of the tries that raised."""
+    cause: str | None = None
+    """The type and place of an exception that the model was not told of."""
     usage: Usage | None = None
     microseconds: int | None = None
     seconds: float | None = None
+
+    @property
+    def why_failed(self) -> str:
+        return f"It raised {self.cause}." if self.cause else self.result or "".join(self.errors[-1:])
 
 
 def read_calls(
@@ -86,6 +93,7 @@ def _from_effect(effect: RecordedEffect, message: Message | None, call: ToolCall
         result=result,
         arguments=_arguments(call),
         errors=effect.errors,
+        cause=failure_cause(message) if message else None,
         usage=message.usage if message else None,
         microseconds=effect.microseconds,
         seconds=effect.seconds,
@@ -94,7 +102,7 @@ def _from_effect(effect: RecordedEffect, message: Message | None, call: ToolCall
 
 def _refused(message: Message, call: ToolCall | None, checkpoint: RecordedCheckpoint) -> Call:
     """It has no effect. Where nobody was asked, the fault was the call's, as with bad arguments."""
-    was_declined = checkpoint.was_held and message.extra.get(OUTCOME) != "invalid"
+    was_declined = checkpoint.was_held and not is_invalid_call(message)
     return Call(
         stage="tool",
         name=message.name or "",

@@ -5,13 +5,12 @@ from __future__ import annotations
 import importlib
 import os
 import sys
-import traceback
 from contextlib import redirect_stdout
-from difflib import get_close_matches
 from types import ModuleType
 from typing import Any
 
 from .._contract.errors import SettingError
+from .._seen_classes import loaded_scripts
 
 
 def load(target: str) -> Any:
@@ -26,6 +25,8 @@ def load(target: str) -> Any:
     found: Any = _import_file(place) if place.endswith(".py") else _import(place, os.getcwd())
     for name in path.split("."):
         if not hasattr(found, name):
+            from difflib import get_close_matches
+
             near = "".join(f" Did you mean {match}?" for match in get_close_matches(name, dir(found), 1))
             raise SettingError(f"{place} has no attribute {path!r}.{near}")
         found = getattr(found, name)
@@ -49,11 +50,16 @@ def _import(name: str, folder: str) -> ModuleType:
     importlib.invalidate_caches()
     try:
         with redirect_stdout(sys.stderr):
-            return importlib.import_module(name)
+            module = importlib.import_module(name)
     except (Exception, SystemExit) as error:
+        import traceback
+
         if isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}."):
             raise SettingError(f"There is no module {name} in {folder}, nor is one installed.") from None
         file = os.path.join(folder, *name.split(".")) + ".py"
         lines = [at.lineno for at in traceback.extract_tb(error.__traceback__) if at.filename == file]
         place = f"{name}, line {lines[-1]}" if lines else name
         raise SettingError(f"Cannot import {place}: {type(error).__name__}: {error}") from error
+    if name not in loaded_scripts:
+        loaded_scripts.append(name)
+    return module
