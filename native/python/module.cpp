@@ -104,11 +104,9 @@ PYBIND11_MODULE(_kernel, module) {
   constant("EXITED", Stop::kExited);
   constant("FAILED", Stop::kFailed);
   constant("OUT_OF_STEPS", Stop::kOutOfSteps);
-  constant("HALTED", Stop::kHalted);
   constant("TASK_DONE", TaskStatus::kDone);
   constant("TASK_PAUSED", TaskStatus::kPaused);
   constant("TASK_FAILED", TaskStatus::kFailed);
-  constant("INLINE_ALL", Inline::kAll);
   constant("INLINE_LONE", Inline::kLone);
   constant("INLINE_NONE", Inline::kNone);
   module.attr("SOURCES") = py::make_tuple("input", "loop", "update", "fork");

@@ -12,7 +12,7 @@ from agentcore._runtime.blueprint import Blueprint, Node
 from agentcore._runtime.run import Run
 from agentcore._runtime.scope import Scope
 
-# Why `advance` returned; see Stop in agentcore/run.hpp. The run goes on after the first two only.
+# Why `advance` returned, unless it was halted; see Stop in agentcore/run.hpp. Only the first two go on.
 YIELDED: Final[int]
 WAITING: Final[int]
 DONE: Final[int]
@@ -21,14 +21,12 @@ BREAKPOINT: Final[int]
 EXITED: Final[int]
 FAILED: Final[int]
 OUT_OF_STEPS: Final[int]
-HALTED: Final[int]
 
 TASK_DONE: Final[int]
 TASK_PAUSED: Final[int]
 TASK_FAILED: Final[int]
 
-# Which steps `advance` runs on the calling thread: all, those with one task, or none.
-INLINE_ALL: Final[int]
+# Which steps `advance` runs on the calling thread, if not all: those with one task, or none.
 INLINE_LONE: Final[int]
 INLINE_NONE: Final[int]
 

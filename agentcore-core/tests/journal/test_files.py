@@ -170,6 +170,33 @@ def test_a_servers_address_is_refused_without_being_quoted(kind, address, tmp_pa
     assert not [*tmp_path.iterdir()]
 
 
+def test_a_file_keeps_its_page_size_and_a_new_one_gets_small_pages(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "old")) as connection:
+        connection.executescript("PRAGMA page_size = 8192; CREATE TABLE orders (id)")
+        SqliteSaver(connection).close()
+    for name, size in (("old", 8192), ("new", 1024)):
+        pause_shop(tmp_path / name)
+        with SqliteSaver(tmp_path / name) as saver:
+            connection = saver._database.connection
+            assert connection.execute("PRAGMA page_size").fetchall() == [(size,)]
+            assert connection.execute("PRAGMA wal_autocheckpoint").fetchall() == [((4 << 20) // size,)]
+
+
+def test_a_turn_scans_only_for_a_state_that_its_process_does_not_have(tmp_path):
+    statements = []
+    builder = StateGraph(dict).add_node("add", lambda state: {"n": state.get("n", 0) + 1})
+    builder.add_edge(START, "add")
+    with SqliteSaver(tmp_path / "db") as saver, SqliteSaver(tmp_path / "db") as stranger:
+        builder.compile(saver).invoke({"kept": True}, THREAD)
+        for each in (saver, stranger):
+            each._database.connection.set_trace_callback(statements.append)
+        assert builder.compile(saver).invoke({}, THREAD) == {"kept": True, "n": 2}
+        assert not any("ORDER BY checkpoint" in statement for statement in statements)
+        assert builder.compile(stranger).invoke({}, THREAD) == {"kept": True, "n": 3}
+        assert any("ORDER BY checkpoint" in statement for statement in statements)
+        assert builder.compile(saver).invoke({}, THREAD) == {"kept": True, "n": 4}
+
+
 def test_a_record_past_the_limit_of_a_thread_is_refused_and_reaches_no_other(tmp_path):
     with SqliteSaver(pause_shop(tmp_path / "db")) as saver:
         last = saver.last_record("t")

@@ -16,6 +16,8 @@ from agentcore._threads import wait_for
 from agentcore.errors import JournalError
 
 _BUSY_SECONDS = 30.0
+_WAL_BYTES = 4 << 20
+"""Of the write-ahead log, before it is copied to the file. That takes two fsyncs, and SQLite counts pages."""
 _ADDRESS = re.compile(r"://|\b(host|dbname|password)\s*=|:[^/\\]*@", re.IGNORECASE)
 
 FAILURES = (sqlite3.Error, OSError, UnicodeDecodeError)
@@ -40,7 +42,7 @@ class Database:
         self, source: Any, *, part: str, version: int, schema: Sequence[str], page_size: int = 4096
     ) -> None:
         self.lock = threading.RLock()
-        self._format = (part, version, schema)
+        self._format, self._page_size = (part, version, schema), page_size
         self._is_lent = not isinstance(source, (str, os.PathLike))
         path = _path_of(source) if self._is_lent else os.fspath(source)
         if _ADDRESS.search(path) and not os.path.exists(os.path.expanduser(path)):
@@ -60,7 +62,7 @@ class Database:
                     os.close(os.open(self.path, os.O_CREAT | os.O_WRONLY, 0o600))
             with self.lock:
                 try:
-                    self._prepare(page_size)
+                    self._prepare()
                 except BaseException:
                     self.close()
                     raise
@@ -115,9 +117,12 @@ class Database:
         )
         with suppress(sqlite3.DatabaseError):  # Of a file that is no database; _prepare says so.
             connection.execute("PRAGMA synchronous = NORMAL")
+            connection.execute(f"PRAGMA page_size = {self._page_size}")
+            [[page_size]] = connection.execute("PRAGMA page_size")
+            connection.execute(f"PRAGMA wal_autocheckpoint = {_WAL_BYTES // page_size}")
         return connection
 
-    def _prepare(self, page_size: int) -> None:
+    def _prepare(self) -> None:
         part, version, schema = self._format
         # Processes that open a new file at once can be told "locked" despite the busy timeout.
         deadline = time.monotonic() + _BUSY_SECONDS
@@ -125,7 +130,6 @@ class Database:
             try:
                 if self._has_part():
                     return
-                self.connection.execute(f"PRAGMA page_size = {page_size}")
                 self.connection.execute("PRAGMA journal_mode = WAL")
                 with self.transaction() as connection:
                     if not self._has_part():

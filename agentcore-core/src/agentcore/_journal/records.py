@@ -11,6 +11,7 @@ from agentcore.errors import JournalError
 FORMAT_VERSION = 1
 
 Scalar = str | int | float | bool
+"""A value of a thread's metadata."""
 
 GENESIS = bytes(32)
 """What a thread's first record is chained to."""

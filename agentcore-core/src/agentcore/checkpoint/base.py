@@ -195,16 +195,20 @@ class BaseCheckpointSaver(Storage, Closing):
             log.close()
 
     async def aget_tuple(self, config: Config) -> CheckpointTuple | None:
+        """`get_tuple` for asyncio."""
         return self.get_tuple(config)
 
     async def aget(self, config: Config) -> dict[str, Any] | None:
+        """`get` for asyncio."""
         return self.get(config)
 
     async def alist(self, config: Config | None, **query: Any) -> AsyncIterator[CheckpointTuple]:
+        """`list` for asyncio."""
         for found in self.list(config, **query):
             yield found
 
     async def adelete_thread(self, thread_id: str) -> None:
+        """`delete_thread` for asyncio."""
         self.delete_thread(thread_id)
 
     def put(self, *arguments: object, **keywords: object) -> NoReturn:

@@ -33,6 +33,7 @@ class Detailed(Runnable):
     async def ainvoke_with_metadata(
         self, input: Any = NO_INPUT, config: Config | None = None, **options: Unpack[RunOptions]
     ) -> dict[str, Any]:
+        """`invoke_with_metadata` for asyncio."""
         from agentcore._runtime import async_driver
 
         run, stream, prover = _proving(*await self._aopen(input, config, _traced(options), is_invoke=False))
@@ -53,6 +54,7 @@ class Detailed(Runnable):
     async def aresume_with_metadata(
         self, checkpoint_id: str, config: Config | None = None, **options: Unpack[RunOptions]
     ) -> dict[str, Any]:
+        """`resume_with_metadata` for asyncio."""
         return await self.ainvoke_with_metadata(
             None, self._config_to_resume(checkpoint_id, config), **options
         )

@@ -23,7 +23,7 @@ __all__ = ["SqliteSaver"]
 # A commit writes a page of each tree that it touches, and that is most of a step's cost. So the table is its
 # own index by thread and sequence: a row's id is a number for its thread, and then 32 bits of sequence.
 _LAST_SEQUENCE = (1 << 32) - 1
-# With the usual 4096, a turn of a chat would write three times the bytes. Only a large record would gain.
+# With the usual 4096, a turn of a chat would write three times the bytes.
 _PAGE_SIZE = 1024
 _SCHEMA = (
     f"""CREATE TABLE agentcore_records (
