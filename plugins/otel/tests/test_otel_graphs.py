@@ -263,6 +263,7 @@ def test_the_global_provider_gets_the_last_spans_before_exit():
         provider = TracerProvider()
         provider.add_span_processor(export.BatchSpanProcessor(export.ConsoleSpanExporter()))
         trace.set_tracer_provider(provider)
+        sys.setswitchinterval(1)  # The program may end before the observer's thread has had a turn.
         for _ in range(20):
             agent.chat("Hello")
     """

@@ -10,7 +10,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Hashable
 from contextvars import Context, copy_context
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from .._threads import spawn, wait_for
@@ -29,6 +29,7 @@ def post(observer: Callable[[Any], object], item: object) -> None:
     with _changed:
         if (mailbox := _mailboxes.get(identity_of(observer))) is None:
             mailbox = _mailboxes[identity_of(observer)] = deque()
+            _flush_at_exit()
             spawn(partial(_deliver, observer, mailbox))
         if len(mailbox) < CAPACITY:
             # In the sender's context, where a tracer finds the application's own span.
@@ -75,6 +76,11 @@ def _forget_workers() -> None:
     _mailboxes.clear()
 
 
-atexit.register(flush_observers)
+@cache
+def _flush_at_exit() -> None:
+    """Not on import: exit handlers run last first, and an exporter's must not run before this one."""
+    atexit.register(flush_observers)
+
+
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_forget_workers)

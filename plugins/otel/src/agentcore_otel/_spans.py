@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
 import threading
 from collections import OrderedDict
 from dataclasses import dataclass, field
@@ -12,7 +11,6 @@ from importlib.metadata import version
 from opentelemetry import trace
 from opentelemetry.trace import Link, NonRecordingSpan, Span, SpanContext, StatusCode, TracerProvider
 
-import agentcore
 from agentcore import Invocation
 
 from ._content import content_of
@@ -56,7 +54,6 @@ class Spans:
         """Work that cannot be stopped may outlive its parent, and still belongs under it."""
 
     def record(self, invocation: Invocation) -> None:
-        _flush_before_the_provider_shuts_down()
         attempt = invocation.id, invocation.started_ns
         with self._lock:
             if attempt not in self._open:
@@ -136,9 +133,3 @@ def _parent_and_links(outer: _Place | None, ambient: SpanContext) -> tuple[SpanC
 @cache
 def _version() -> str:
     return version("agentcore-otel")
-
-
-@cache
-def _flush_before_the_provider_shuts_down() -> None:
-    """Exit handlers run last first, and by the first span the provider has registered its own."""
-    atexit.register(agentcore.flush_observers)
