@@ -41,7 +41,7 @@ def test_each_event_is_a_line(chat, mock):
         (["--approve", "1", "--args", "[]", *SAVED], "UsageError", 2),
         (["--reject", "1", "--args", "{}", *SAVED], "UsageError", 2),
         (["hi", "--approve", "1", *SAVED], "UsageError", 2),
-        (["--pending", "--db", "absent.db"], "AgentCoreError", 1),
+        (["--pending", "--db", "absent.db"], "SettingError", 1),
     ],
 )
 def test_an_error_is_an_event_too(chat, arguments, error, status):

@@ -39,11 +39,12 @@ def payments() -> dict:
 
 async def fail(how: str) -> None:
     """Fail."""
+    secret = "password hunter2"  # On a line that no traceback quotes.
     raise {
         "expected": ToolError("Out of stock."),
         "unknown": OutcomeUnknownError("The bank did not answer."),
-        "exit": SystemExit("password " + "hunter2"),
-    }.get(how, KeyError("password " + "hunter2"))
+        "exit": SystemExit(secret),
+    }.get(how, KeyError(secret))
 
 
 def report(shop: Annotated[str, FromContext("shop")]) -> list:

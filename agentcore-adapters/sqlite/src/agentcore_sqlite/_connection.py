@@ -80,7 +80,7 @@ class File:
 
     def connect(self, mode: str, timeout: float) -> sqlite3.Connection:
         uri = f"{self.path.as_uri()}?mode={mode}"
-        connection = sqlite3.connect(uri, timeout, uri=True, isolation_level=None)
+        connection = sqlite3.connect(uri, timeout=timeout, uri=True, isolation_level=None)
         connection.text_factory = lambda data: data.decode(errors="replace")
         if sys.version_info >= (3, 11):
             connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, _MAX_VALUE_BYTES)
