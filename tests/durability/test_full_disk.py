@@ -63,7 +63,8 @@ class FillingSaver(SqliteSaver):
             self._left -= self._kind in (None, kind)
             if self._left == 0 and self.refused is None:
                 self.refused = kind
-                limit_files(self._log_file.stat().st_size + 5000)
+                [[page]] = self._database.connection.execute("PRAGMA page_size")
+                limit_files(self._log_file.stat().st_size + page + page // 4)
             try:
                 yield
             finally:
