@@ -45,6 +45,9 @@ def check_not_dispatched(info: ThreadInfo | None) -> None:
 
 
 class Log:
+    _sequence: int
+    _head: bytes
+
     def __init__(
         self,
         storage: Storage,
