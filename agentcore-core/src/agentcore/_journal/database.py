@@ -16,8 +16,6 @@ from agentcore._threads import wait_for
 from agentcore.errors import JournalError
 
 _BUSY_SECONDS = 30.0
-_WAL_BYTES = 4 << 20
-"""Of the write-ahead log, before it is copied to the file. That takes two fsyncs, and SQLite counts pages."""
 _ADDRESS = re.compile(r"://|\b(host|dbname|password)\s*=|:[^/\\]*@", re.IGNORECASE)
 
 FAILURES = (sqlite3.Error, OSError, UnicodeDecodeError)
@@ -82,6 +80,15 @@ class Database:
                 self._is_closed = True
                 self._disconnect()
 
+    def tune(self, connection: sqlite3.Connection, *, durable: bool) -> None:
+        """Set whether commits wait for the disk, and how long the write-ahead log gets before it starts over.
+
+        Starting over takes fsyncs of its own, but each fsync of a log that still grows is much slower.
+        """
+        log_bytes = 512 << 10 if durable else 4 << 20
+        connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+        connection.execute(f"PRAGMA wal_autocheckpoint = {log_bytes // self._page_size}")
+
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
         """Holds the lock, and commits at the end unless the block raises."""
@@ -116,10 +123,10 @@ class Database:
             self.path or ":memory:", timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
         )
         with suppress(sqlite3.DatabaseError):  # Of a file that is no database; _prepare says so.
-            connection.execute("PRAGMA synchronous = NORMAL")
             connection.execute(f"PRAGMA page_size = {self._page_size}")
-            [[page_size]] = connection.execute("PRAGMA page_size")
-            connection.execute(f"PRAGMA wal_autocheckpoint = {_WAL_BYTES // page_size}")
+            connection.execute("PRAGMA schema_version").fetchall()  # Reads the file's header.
+            [[self._page_size]] = connection.execute("PRAGMA page_size")  # An existing file keeps its own.
+            self.tune(connection, durable=False)
         return connection
 
     def _prepare(self) -> None:

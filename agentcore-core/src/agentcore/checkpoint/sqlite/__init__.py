@@ -217,7 +217,7 @@ class SqliteSaver(BaseCheckpointSaver):
     def _connection(self, *, durable: bool) -> sqlite3.Connection:
         connection = self._database.connection
         if durable != (self._syncs is connection):
-            connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+            self._database.tune(connection, durable=durable)
             self._syncs = connection if durable else None
         return connection
 
