@@ -170,4 +170,6 @@ def _is_public(member: griffe.Object) -> bool:
         return False
     if member.is_special:
         return member.is_function
+    if "abstractmethod" in member.labels:  # Every subclass has to name it.
+        return True
     return not member.name.startswith(("_", "test_"))  # A conformance suite's tests may come and go.

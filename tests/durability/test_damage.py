@@ -117,3 +117,27 @@ def test_a_changed_entry_of_a_thread_is_an_error(tmp_path):
     path.write_bytes(Shop().create(path).replace(b'paused{"user": "Ada"', b'paused{"user": "Eve"'))
     with SqliteSaver(path) as saver, pytest.raises(JournalError, match="entry of thread '1' is damaged"):
         list(saver.find_threads())
+
+
+def test_a_payment_that_was_cut_off_is_not_repeated_when_damage_hides_its_record(tmp_path):
+    path, payments = tmp_path / "db", []
+
+    def pay():
+        payments.append(5)
+        with closing(sqlite3.connect(path)) as source, closing(sqlite3.connect(tmp_path / "crashed")) as copy:
+            source.backup(copy)
+
+    builder = StateGraph(dict).add_node("pay", lambda state, runtime: runtime.effect("pay", pay))
+    with SqliteSaver(path) as saver:
+        builder.add_edge(START, "pay").compile(saver).invoke({}, THREAD, durability="exit")
+
+    path = tmp_path / "crashed"
+    with closing(sqlite3.connect(path)) as connection:
+        [[page]] = connection.execute("SELECT rootpage FROM sqlite_master WHERE name = 'agentcore_records'")
+        [[page_size]] = connection.execute("PRAGMA page_size")
+    content = bytearray(path.read_bytes())
+    content[(page - 1) * page_size + 4] -= 1  # The page's count of cells.
+    path.write_bytes(content)
+    with SqliteSaver(path) as saver, pytest.raises(JournalError):
+        builder.compile(saver).invoke(None, THREAD)
+    assert payments == [5]

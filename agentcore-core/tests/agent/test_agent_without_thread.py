@@ -8,8 +8,9 @@ import pickle
 import pytest
 
 from agentcore import ChatAgent, Message, Middleware, ModelRequest, Reply, ToolCall, ToolContext, Usage
-from agentcore.errors import OutcomeUnknownError
+from agentcore.errors import OutcomeUnknownError, ResumeError
 from agentcore.runtime import get_runtime
+from agentcore.types import interrupt
 
 either_way = pytest.mark.parametrize("thread", [None, "t"])
 
@@ -100,3 +101,11 @@ def test_a_turns_messages_equal_those_that_the_constructor_makes(model):
         Message("tool", "large", name="measure", tool_call_id="c1"),
     }
     assert type(result.content) is str
+
+
+def test_a_tools_own_question_needs_a_thread(model, send):
+    def ask() -> str:
+        return interrupt("Which colour?")
+
+    with pytest.raises(ResumeError, match="Pass thread="):
+        send(ChatAgent(model.calls(("ask", {})), tools=[ask]), "Paint it")

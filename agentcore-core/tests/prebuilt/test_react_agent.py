@@ -10,7 +10,17 @@ from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResu
 from langchain_core.tools import tool as langchain_tool
 from pydantic import BaseModel, Field
 
-from agentcore import ChatPromptTemplate, Incomplete, Message, Model, ProviderData, ToolCall, tool
+from agentcore import (
+    ChatAgent,
+    ChatPromptTemplate,
+    Incomplete,
+    Message,
+    Model,
+    ProviderData,
+    ToolCall,
+    ToolDefinitionError,
+    tool,
+)
 from agentcore.checkpoint.memory import InMemorySaver
 from agentcore.prebuilt import create_react_agent
 from agentcore.prebuilt.chat_agent_executor import AgentState
@@ -236,3 +246,19 @@ def test_a_template_may_place_the_conversation():
     prompt = ChatPromptTemplate.from_messages([("placeholder", "{messages}"), ("user", "Be brief.")])
     create_react_agent(model, [], prompt=prompt).invoke(HELLO)
     assert [message.text for message in model.requests[0].messages] == ["Hello", "Be brief."]
+
+
+@pytest.mark.parametrize("key", ["approve", "needs_approval"])
+def test_a_langchain_tool_asks_for_approval_by_its_metadata(key):
+    payments = []
+    pay = langchain_tool(pay_into(payments))
+    pay.metadata = {key: True}
+    agent = create_react_agent(ScriptedChat(turns=[[calling("pay")]]), [pay], checkpointer=InMemorySaver())
+    assert agent.invoke(HELLO, THREAD)["__interrupt__"] and not payments
+
+
+def test_a_chat_agent_sends_langchain_parts_here():
+    with pytest.raises(ToolDefinitionError, match="create_react_agent"):
+        ChatAgent("mock:", tools=[langchain_tool(pay_into([]))])
+    with pytest.raises(TypeError, match="create_react_agent"):
+        ChatAgent(ScriptedChat(turns=[]))

@@ -88,8 +88,12 @@ class Sending:
     def finish(self, state: Mapping[str, Any]) -> Reply[Any]:
         if self.errand.failure:
             raise self.errand.failure
-        if self._thread and not state.get(INTERRUPT):
+        if not state.get(INTERRUPT):
             self._forget_standalone_thread()
+        elif self._thread is None:
+            raise ResumeError(
+                "A tool has paused with a question, which only a thread can hold. Pass thread=."
+            )
         return reply_from(state, self.errand, self._thread)
 
     def __enter__(self) -> Self:

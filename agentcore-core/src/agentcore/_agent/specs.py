@@ -72,6 +72,11 @@ class SpecCache:
         return tools
 
     def _tool(self, item: ToolLike) -> Tool | Toolset | Callable[..., Any]:
+        if hasattr(item, "args_schema"):
+            raise ToolDefinitionError(
+                "A ChatAgent takes no langchain-core tool. Give the function inside it, which is its .func "
+                "or .coroutine, or use agentcore.prebuilt.create_react_agent."
+            )
         if hasattr(item, "as_tool") and not callable(item):
             raise ToolDefinitionError("To give an agent as a tool, pass agent.as_tool().")
         if not isinstance(item, str):

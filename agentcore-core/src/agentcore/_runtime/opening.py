@@ -31,7 +31,9 @@ def open_run(run: Run, saver: BaseCheckpointSaver, input: Any) -> None:
     ledger, last = run.ledger, None
     if run.caller is None:
         ledger.log = Log(saver, run.thread_id, run.give_way)
-        last = ledger.log.last_read
+        # Any other thread may have begun an effect, and only a scan notices that damage hides its record.
+        if ledger.log.info and ledger.log.info.status == "finished":
+            last = ledger.log.last_read
     elif any(task.attempt > 1 for task in lineage(run.caller)):
         catch_up(run.caller)  # What an earlier attempt's subgraphs did must be there to find.
     trail = Trail(saver, run.thread_id, run.namespace, last=last)

@@ -72,11 +72,12 @@ class LangchainTool:
         self.source = self.for_langchain_model = source
         self.name, self.return_direct = source.name, source.return_direct
         self.markers, self.optional = _hidden_parameters(source)
+        metadata = source.metadata or {}
         self.terms = Tool(
             source.invoke,
             name=Tool.mend_name(source.name),
-            needs_approval=(source.metadata or {}).get("needs_approval") is True,
-            safe_to_repeat=(source.metadata or {}).get("safe_to_repeat") is True,
+            needs_approval=bool(metadata.get("needs_approval") or metadata.get("approve")),
+            safe_to_repeat=metadata.get("safe_to_repeat") is True,
         )
 
     @cached_property

@@ -9,7 +9,7 @@ from contextlib import suppress
 from agentcore._closing import Closing
 from agentcore._threads import in_thread
 from agentcore.errors import JournalError
-from agentcore.store._rows import RowStore
+from agentcore.store._rows import Row, RowStore
 from agentcore.store.base import IndexConfig, TTLConfig
 
 
@@ -24,6 +24,10 @@ class ExpiringStore(RowStore, Closing):
         super().__init__(index)
         self.ttl_config = ttl
         self._sweeper: tuple[threading.Thread, threading.Event] | None = None
+
+    @abstractmethod
+    def _renew(self, rows: list[Row]) -> None:
+        """Starts these rows' time to live again."""
 
     @abstractmethod
     def _sweep(self) -> int:

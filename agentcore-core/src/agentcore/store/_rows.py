@@ -98,20 +98,24 @@ class RowStore(BaseStore):
         """Keeps other threads out. If `writes`, it is also a transaction."""
 
     @abstractmethod
-    def _read(self, namespace: Namespace, key: str) -> Row | None: ...
+    def _read(self, namespace: Namespace, key: str) -> Row | None:
+        """The row of that key, if there is one."""
 
     @abstractmethod
     def _scan(self, prefix: Namespace) -> Generator[Row, None, None]:
         """The rows under a prefix, in the order of a search without a query."""
 
     @abstractmethod
-    def _namespaces(self) -> Iterable[Namespace]: ...
+    def _namespaces(self) -> Iterable[Namespace]:
+        """Each namespace that has a row."""
 
     @abstractmethod
-    def _write(self, row: Row) -> None: ...
+    def _write(self, row: Row) -> None:
+        """Adds the row, or replaces the one of its key."""
 
     @abstractmethod
-    def _erase(self, namespace: Namespace, key: str) -> None: ...
+    def _erase(self, namespace: Namespace, key: str) -> None:
+        """Deletes the row of that key, if there is one."""
 
     def _renew(self, rows: list[Row]) -> None:
         """Starts these rows' time to live again, in a backend that has one."""

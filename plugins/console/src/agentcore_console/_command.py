@@ -21,7 +21,9 @@ def console(arguments: list[str]) -> int:
     add = parser.add_argument
     add("agent", nargs="?", metavar="MODULE:ATTRIBUTE", help="a ChatAgent or a graph, to answer and to chat")
     add("--db", metavar="PATH", help="a SQLite file or a checkpointer's spec (default: the agent's or yours)")
-    add("--context", metavar="MODULE:ATTRIBUTE", help="the context= of every run that the console starts")
+    add(
+        "--context-from", metavar="MODULE:ATTRIBUTE", help="the context= of every run that the console starts"
+    )
     add("--pages", metavar="NAME:ARGUMENT", action="append", default=[], help="set up a plugin's pages")
     asgi.add_flags(parser, port=8400, token_variable=TOKEN_VARIABLE)
     flags = parser.parse_args(arguments)
@@ -31,7 +33,7 @@ def console(arguments: list[str]) -> int:
     from agentcore_console._operator import wait_for_runs
 
     agent = None if flags.agent is None else load(flags.agent)
-    context = None if flags.context is None else load(flags.context)
+    context = None if flags.context_from is None else load(flags.context_from)
     with ExitStack() as stack:
         saver = None
         if flags.db is not None or agent is None:
