@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.skipif(sys.version_info < (3, 11), reason="A current griffe needs Python 3.11.")
+
 SOURCES = {
     "__init__.py": '''"""A shop."""
 from typing import TYPE_CHECKING

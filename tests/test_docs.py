@@ -73,6 +73,7 @@ def test_the_table_of_stored_formats_has_every_fixture_with_a_version():
 
 
 @pytest.mark.processes
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="A current mkdocstrings needs Python 3.11.")
 def test_the_manual_builds_strictly_with_every_public_name_and_nothing_from_elsewhere(tmp_path):
     command = [sys.executable, "-m", "mkdocs", "build", "--strict", "--site-dir", tmp_path]
     built = subprocess.run(command, cwd=CHECKOUT, capture_output=True, text=True)

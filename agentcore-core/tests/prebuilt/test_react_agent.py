@@ -42,7 +42,10 @@ class Scripted(Model):
 class ScriptedChat(BaseChatModel):
     turns: list[Any]
     seen: list[Any] = Field(default_factory=list)
-    _llm_type = "scripted"
+
+    @property
+    def _llm_type(self):
+        return "scripted"
 
     def bind_tools(self, tools):
         return self.bind(tools=[{"name": each.name} for each in tools])

@@ -97,6 +97,9 @@ def test_a_model_call_has_its_settings_and_usage(traces):
     }
 
 
+@pytest.mark.skipif(
+    not hasattr(gen_ai_attributes, "GEN_AI_TOOL_DEFINITIONS"), reason="These conventions are older."
+)
 def test_every_name_is_one_of_the_conventions(traces):
     observer = traces.observer_with(capture_content=True)
     agent_of(observer).chat("Hi", thread="t")

@@ -85,7 +85,7 @@ class Converter(ABC):
         writer.write_header_to_file()
         writer.write_kv_data_to_file()
         writer.write_ti_data_to_file()
-        with ProgressBar(tensors, desc=f"Converting {self.saved.source}, once", unit="tensor") as progress:
+        with ProgressBar(tensors, desc="Converting the model, once", unit="tensor") as progress:
             for tensor in progress:
                 with safe_open(tensor.file, "numpy") as weights:
                     values = weights.get_tensor(tensor.saved_name).astype(np.float32)

@@ -108,7 +108,10 @@ _TEXTUAL = (
     *(f"pathlib:{pure}{system}Path" for pure in ("", "Pure") for system in ("Posix", "Windows")),
     *(f"ipaddress:IPv{version}{kind}" for version in "46" for kind in ("Address", "Interface", "Network")),
 )
-_NUMPY = ("ndarray", "bool", "float16", "float32", "float64", "int8", "int16", "int32", "int64", "uint8")
+_NUMPY = (
+    *("ndarray", "bool", "bool_"),  # NumPy 2 renamed the last.
+    *("float16", "float32", "float64", "int8", "int16", "int32", "int64", "uint8"),
+)
 
 STANDARD_TYPES: dict[str, tuple[Callable[[Any], Any], _Loader]] = {
     **dict.fromkeys(("tuple", "set", "frozenset"), (list, _from_one(list))),
