@@ -37,7 +37,7 @@ SUITES = {
 }
 WORKLOADS = {
     "agentcore": {*SUITES},
-    "langgraph": {*SUITES} - {"session"},
+    "langgraph": {*SUITES} - {"session", "saved_session"},
     "agentcore-graph": {"loop", "wide", "invoke", "fanout", "session"},
     "pydantic-ai": {"turn"},
 }

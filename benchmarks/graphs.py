@@ -79,17 +79,13 @@ class Graphs:
         return self._time_loop(self._loop(self._child().compile()).compile().invoke)
 
     def session(self) -> float:
-        """A call of a persistent session, and a routing step"""
-        builder = self._graph.StateGraph(dict)
-        builder.add_subgraph(
-            "call",
-            self._child(dict),
-            outputs={"count": "count"},
-            session_mode="persistent",
-            session_id_from="user",
-        )
-        builder.add_node("step", lambda state: {}).add_edge("call", "step")
-        return self._time_loop(self._routed(builder, "call").compile().invoke, user="ann")
+        """A call of a persistent session that lasts a run"""
+        invoke = self._sessions().invoke
+        return self._time_loop(lambda input, config: invoke(input), user="ann")
+
+    def saved_session(self) -> float:
+        """The same in a thread, where it outlasts the run"""
+        return self._time_loop(self._sessions().invoke, user="ann")
 
     def aloop(self) -> float:
         """A step under asyncio"""
@@ -212,6 +208,18 @@ class Graphs:
 
     def _module(self, name: str) -> Any:
         return importlib.import_module(f"{self._package}.{name}")
+
+    def _sessions(self) -> Any:
+        builder = self._graph.StateGraph(dict)
+        builder.add_subgraph(
+            "call",
+            self._child(dict),
+            outputs={"count": "count"},
+            session_mode="persistent",
+            session_id_from="user",
+        )
+        builder.add_node("step", lambda state: {}).add_edge("call", "step")
+        return self._routed(builder, "call").compile()
 
     def _child(self, schema: Any = Count) -> Any:
         builder = self._graph.StateGraph(schema).add_node(

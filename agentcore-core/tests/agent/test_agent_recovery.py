@@ -1,10 +1,20 @@
 import asyncio
 import contextlib
+import json
 import threading
 
 import pytest
 
-from agentcore import AuthenticationError, ChatAgent, ContextTooLongError, ModelError, UnavailableError, tool
+from agentcore import (
+    AuthenticationError,
+    ChatAgent,
+    ContextTooLongError,
+    ModelError,
+    SpecError,
+    UnavailableError,
+    tool,
+)
+from agentcore.chat_state import failure_cause
 from agentcore.checkpoint.memory import InMemorySaver
 from agentcore.errors import OutcomeUnknownError, ResumeError, ThreadBusyError
 
@@ -186,7 +196,7 @@ def test_a_cut_off_call_can_be_listed_and_reconciled_before_any_new_message(mode
     assert call.args == {"then": "ctrl-c"}
     agent.reconcile(call, "Paid after all.", thread="t")
     assert agent.chat("Well?", thread="t").unknown == ()
-    assert model.heard[2] == ("tool", "Paid after all.")
+    assert model.heard[2][1].endswith("\nPaid after all.")
 
 
 async def test_a_cut_off_call_is_listed_and_reconciled_under_asyncio(model):
@@ -200,3 +210,37 @@ async def test_a_cut_off_call_is_listed_and_reconciled_under_asyncio(model):
     assert await agent.aunknown("t") == ()
     assert (await agent.aregenerate("t")).text == "It went"
     assert model.heard[-1] == ("tool", "Sent.")
+
+
+@pytest.mark.parametrize("settled_by", ["nobody", "agent", "saver", "saver, and then resumed"])
+def test_the_model_learns_of_an_edit_though_the_call_was_cut_off(model, pay, settled_by):
+    saver = InMemorySaver()
+    agent = ChatAgent(
+        model.calls(("pay", {})).says("OK"), tools=[tool(pay, approve=True)], checkpointer=saver
+    )
+    with pytest.raises(KeyboardInterrupt):
+        agent.approve(agent.chat("Pay", thread="t").pending[0], args={"then": "ctrl-c"})
+    if settled_by == "agent":
+        agent.reconcile(agent.unknown("t")[0], "Paid.", thread="t")
+    elif settled_by != "nobody":
+        saver.reconcile("t", saver.read_thread("t").unknown_effects[0], done=True, result="Paid.")
+    agent.chat("Pay" if "resumed" in settled_by else "Well?", thread="t")
+
+    note, result = dict(model.heard)["tool"].splitlines()
+    assert note == 'The reviewer changed the arguments to {"then": "ctrl-c"}.'
+    assert "unknown" in result if settled_by == "nobody" else result == "Paid."
+
+
+def test_a_failures_cause_is_in_the_tool_and_not_in_a_library(model):
+    def read() -> str:
+        return json.loads("<html>")
+
+    reply = ChatAgent(model.calls(("read", {})).says("Sorry"), tools=[read]).chat("Read")
+    line = read.__code__.co_firstlineno + 1
+    assert failure_cause(reply.messages[1]) == f"JSONDecodeError at test_agent_recovery.py:{line}"
+
+
+@pytest.mark.parametrize(("spec", "advice"), [("shop.DB", "'sqlite:shop.DB'"), ("tools.py", "Import the")])
+def test_a_file_in_place_of_a_spec_gets_advice(model, spec, advice):
+    with pytest.raises(SpecError, match=advice):
+        ChatAgent(model, **({"tools": [spec]} if spec == "tools.py" else {"checkpointer": spec}))

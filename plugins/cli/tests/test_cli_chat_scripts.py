@@ -82,6 +82,18 @@ def test_a_script_rejects_with_a_reason(chat, waiting):
     assert not Path("payments").exists()
 
 
+def test_a_script_finds_and_reconciles_a_call_that_was_cut_off(chat, mock):
+    Path("wire.py").write_text(
+        "import agentcore.errors as e\ndef wire():\n    raise e.OutcomeUnknownError('Lost')"
+    )
+    mock({"^hi": {"tool": "wire"}, "": "Sorry."})
+    assert "--reconcile" in chat("hi", "--tool", "wire.py", *SAVED).stderr
+    listing = chat("--pending", *SAVED)
+    assert listing.returncode == 3 and "wire {} was cut off" in listing.stderr
+    assert [chat("--reconcile", "It went through.", *SAVED).returncode for _ in range(2)] == [0, 1]
+    assert chat("--pending", *SAVED).returncode == 0
+
+
 def test_what_a_tool_raised_shows_only_when_asked_for(chat, mock, monkeypatch):
     Path("tools.py").write_text("def fetch():\n    raise ValueError('sk-' + 'secret')")
     mock({"^hi": {"tool": "fetch"}, "": "Sorry."})

@@ -38,6 +38,8 @@ class Shop:
         def refund(order: int) -> str:
             time.sleep(self.delay)
             self.refunds.append(order)
+            if order == 13:
+                raise KeyboardInterrupt
             return f"Refunded order {order}."
 
         def wire(order: int) -> str:

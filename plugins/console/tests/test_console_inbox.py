@@ -67,6 +67,16 @@ def test_an_unknown_effect_is_reconciled_and_its_thread_continued(shop, console,
     assert (shop.saver.read_thread("t").values["receipt"], shop.transfers["t"]) == (receipt, transfers)
 
 
+def test_a_call_that_was_cut_off_shows_the_arguments_that_ran(shop, console):
+    [approval] = shop.agent.chat("refund 17", thread="t").pending
+    with pytest.raises(KeyboardInterrupt):
+        shop.agent.approve(approval, args={"order": 13})
+    visitor = console()
+
+    assert 'It ran with these: { "order": 13 }' in visitor.read("/inbox")
+    assert re.search(r'refund unknown[^{]*{"order": 13}', visitor.read("/thread", id="t"))
+
+
 def test_a_call_that_a_chat_has_moved_past_is_reconciled(shop, console):
     assert shop.agent.chat("wire 5", thread="t").unknown
     visitor = console(agent=shop.agent)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 from agentcore._contract.frozen import thaw
@@ -67,6 +67,18 @@ class Decision:
     """All the arguments to run the call with, if the reviewer has edited them."""
     id: str = ""
     thread: str | None = None
+
+
+def as_approved(call: ToolCall, answers: Iterable[object]) -> ToolCall:
+    """The call with the arguments that a reviewer gave it, if that decision is among a step's `answers`."""
+    for answer in answers:
+        if (
+            isinstance(answer, Decision)
+            and answer.args is not None
+            and answer.digest == Approval(call).digest
+        ):
+            return replace(call, args=answer.args)
+    return call
 
 
 # Under their public names, so that stored threads outlive this module's.

@@ -6,7 +6,7 @@ A step that refuses a call raises ToolError, whose text is for the model.
 from __future__ import annotations
 
 import json
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -91,9 +91,17 @@ def last_execution(task: Task, call: ToolCall) -> EffectEntry | None:
     return last
 
 
-def as_reply(call: ToolCall, recorded: object) -> Message:
+def as_reply(call: ToolCall, recorded: object, edit: Mapping[str, Any] | None = None) -> Message:
     """What an effect gives is the tool message, unless someone reconciled it with the tool's own result."""
-    return recorded if isinstance(recorded, Message) else result_message(call, recorded)
+    return recorded if isinstance(recorded, Message) else noting_edit(result_message(call, recorded), edit)
+
+
+def noting_edit(reply: Message, edit: Mapping[str, Any] | None) -> Message:
+    """The conversation keeps the model's own call, so its result must name the arguments that ran."""
+    if edit is None:
+        return reply
+    note, content = f"The reviewer changed the arguments to {_to_json(edit)}.\n", reply.content
+    return replace(reply, content=note + content if isinstance(content, str) else [note, *content])
 
 
 def result_message(call: ToolCall, result: object) -> Message:

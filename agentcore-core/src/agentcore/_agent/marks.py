@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from agentcore._agent.calling import error_message
+from agentcore._agent.calling import error_message, noting_edit
 from agentcore._contract.messages import Message, ToolCall
 from agentcore._runtime.scope import derive_id
 
@@ -37,7 +37,8 @@ def unknown_outcome(call: ToolCall, edit: Mapping[str, Any] | None = None) -> Me
     text = (
         "The call was cut off, and its outcome is unknown: it may have taken effect. Do not just repeat it."
     )
-    return marked(error_message(call, text), {OUTCOME: "unknown", **({} if edit is None else {EDIT: edit})})
+    reply = noting_edit(error_message(call, text), edit)
+    return marked(reply, {OUTCOME: "unknown", **({} if edit is None else {EDIT: edit})})
 
 
 def invalid_call(call: ToolCall, error: object) -> Message:

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any, TypeAlias
 
-from agentcore._agent.approvals import Approval, Decision
-from agentcore._agent.calling import effect_key, result_message
+from agentcore._agent.approvals import Approval, as_approved
+from agentcore._agent.calling import effect_key, noting_edit, result_message
 from agentcore._agent.errands import ERRAND_KEY, Errand
 from agentcore._agent.history import last_turn, why_abandoned
-from agentcore._agent.marks import unknown_calls
+from agentcore._agent.marks import EDIT, unknown_calls
 from agentcore._agent.replies import approvals_among
 from agentcore._agent.state import MODEL, TOOLS
 from agentcore._agent.teams import Team
@@ -79,13 +78,8 @@ class Thread:
         if TOOLS not in self.snapshot.next or (head := Trail(saver, self.name, "").newest()) is None:
             return []
         keys = {effect.key for effect in saver.read_thread(self.name).unknown_effects}
-        edits = {each.digest: each.args for each in head.notes.answers.values() if isinstance(each, Decision)}
         asked = next(m.tool_calls for m in reversed(last_turn(self.values["messages"])) if m.tool_calls)
-        return [
-            replace(call, args=edits.get(Approval(call).digest) or call.args)
-            for call in asked
-            if effect_key(call) in keys
-        ]
+        return [as_approved(call, head.notes.answers.values()) for call in asked if effect_key(call) in keys]
 
     def reconcile(self, call: ToolCall, result: object) -> None:
         if call in self.unknown():  # A wrong call must withdraw no approval.
@@ -94,7 +88,8 @@ class Thread:
             raise ResumeError(
                 f"Thread {self.name!r} has no such call to {call.name} with an unknown outcome."
             )
-        update = {"messages": [result_message(call, result).with_id(doubt.id)]}
+        reply = noting_edit(result_message(call, result), doubt.extra.get(EDIT))
+        update = {"messages": [reply.with_id(doubt.id)]}
         self._graph.update_state({"configurable": {"thread_id": self.name}}, update, MODEL)
 
     def _read(self, **place: str) -> StateSnapshot:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import json
 import time
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -14,6 +14,7 @@ from agentcore._agent.calling import (
     error_message,
     find_tool,
     last_execution,
+    noting_edit,
     result_message,
 )
 from agentcore._agent.errands import Errand, depends_on_errand
@@ -62,13 +63,13 @@ async def answer_call(mode: Mode, task: Task, errand: Errand, order: CallOrder) 
 
 def _abandon(branch: Task, call: ToolCall, reason: str, *, is_checked: bool) -> Message:
     """Answer a call that an earlier run left open, without running its tool."""
-    last = last_execution(branch, call)
+    last, decision = last_execution(branch, call), earlier_decision(branch)
+    edit = decision.args if decision else None
     if last and last.status == "started":
-        decision = earlier_decision(branch)
-        return unknown_outcome(call, decision.args if decision else None)
+        return unknown_outcome(call, edit)
     if last and last.status == "done":
         if not is_checked:
-            return as_reply(call, last.result)
+            return as_reply(call, last.result, edit)
         reason = "The tool has run, but the turn stopped before its result was checked, so that is withheld."
     if last and last.status == "paused":
         reason = "The call was stopped partway, where it had a question. What it had done by then stands."
@@ -119,7 +120,7 @@ class _Call:
                 self._must_ask(tool, arguments)
                 and (approved := authorize(call, self._order["note"])) is not call
             ):
-                arguments, edit = _parse_edit(tool, approved), approved
+                arguments, edit = _parse_edit(tool, approved), approved.args
         except ToolArgumentsError as error:
             return invalid_call(call, error)
         except ToolError as error:
@@ -136,7 +137,7 @@ class _Call:
         return bool(tool.needs_approval) and tool.asks_approval(arguments, ToolContext(self._errand.context))
 
     async def _execute(
-        self, mode: Mode, tool: Tool, arguments: dict[str, Any], edit: ToolCall | None
+        self, mode: Mode, tool: Tool, arguments: dict[str, Any], edit: Mapping[str, Any] | None
     ) -> Message:
         call = self._call  # The model's own, by which a later run finds the effect again.
         perform = self._errand.recording.call_tool
@@ -145,13 +146,13 @@ class _Call:
         except CUT_OFF as error:
             self._errand.errors.append(error)
             if not tool.safe_to_repeat:
-                self._doubt = unknown_outcome(call, edit.args if edit else None)
+                self._doubt = unknown_outcome(call, edit)
             return self._doubt or error_message(call, "It gave no answer.")
         self._has_run = True
-        return as_reply(call, reply)
+        return as_reply(call, reply, edit)
 
     async def _work(
-        self, mode: Mode, tool: Tool, arguments: dict[str, Any], edit: ToolCall | None
+        self, mode: Mode, tool: Tool, arguments: dict[str, Any], edit: Mapping[str, Any] | None
     ) -> Message:
         call, errand = self._call, self._errand
         if errand.deadline is not None and time.monotonic() > errand.deadline:
@@ -167,10 +168,7 @@ class _Call:
         except Exception as error:
             errand.errors.append(error)
             reply = marked(error_message(call, TOOL_FAILED), {CAUSE: _report(tool, error)})
-        if edit:
-            note = f"The reviewer changed the arguments to {json.dumps(edit.args, ensure_ascii=False)}.\n"
-            content = reply.content
-            reply = replace(reply, content=note + content if isinstance(content, str) else [note, *content])
+        reply = noting_edit(reply, edit)
         # A check must see it whole; the journal need not.
         return reply if self._hooks else self._fit(reply, tool)
 
@@ -202,11 +200,15 @@ def _report(tool: Tool, error: Exception) -> str:
     """Observers get the exception. The log and the returned cause lack its text, which may hold a key."""
     import logging
     import os
+    import sysconfig
     import traceback
 
     if span := current_span.get():
         span.caught = error
-    place = traceback.extract_tb(error.__traceback__)[-1]
+    folders = (*map(sysconfig.get_path, ("stdlib", "purelib")), os.path.dirname(os.path.dirname(__file__)))
+    libraries = ("<", *(folder + os.sep for folder in folders))
+    frames = traceback.extract_tb(error.__traceback__)
+    place = next((at for at in reversed(frames) if not at.filename.startswith(libraries)), frames[-1])
     logging.getLogger("agentcore").warning(
         "The tool %s raised %s at %s:%s. The model was told only that it failed.",
         *(tool.name, type(error).__name__, place.filename, place.lineno),

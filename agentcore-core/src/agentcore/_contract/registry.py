@@ -124,6 +124,10 @@ class Kind(Generic[T]):
                 f"{name!r} needs the package {self.package_for(name)}. "
                 f"In a checkout of AgentCore, run: pip install ./{' ./'.join(folders)}"
             )
+        if self.name == "tools" and name.lower().endswith(".py"):
+            return f"Only agentcore chat loads a file. Import the functions of {name}, and pass those."
+        if "sqlite" in self and "=" not in name and name.lower().endswith((".db", ".sqlite", ".sqlite3")):
+            return f"{name!r} looks like a file. Write 'sqlite:{name}'."
         installed = list(self)
         known = {*installed, *(prefix for kind, prefix in _ADAPTER_FOLDERS if kind == self.name)}
         near = " or ".join(map(repr, get_close_matches(name.strip().lower(), known)))

@@ -22,6 +22,11 @@ from agentcore.errors import ResumeError
 if TYPE_CHECKING:
     from agentcore.checkpoint.base import BaseCheckpointSaver
 
+_NONE_IN_STEP = (
+    "It has none in its unfinished step. For a call that a chat has moved past, use the agent's reconcile, "
+    "or agentcore chat --reconcile."
+)
+
 
 @dataclass(frozen=True)
 class ThreadOverview:
@@ -43,6 +48,8 @@ class ThreadOverview:
     interrupts: tuple[Interrupt, ...]
     """The open questions, other than those about `unknown_effects`."""
     unknown_effects: tuple[UnknownEffect, ...]
+    answers: tuple[Any, ...]
+    """Those that the next step's questions have been given."""
 
 
 def is_being_written(saver: BaseCheckpointSaver, thread: str) -> bool | None:
@@ -82,6 +89,7 @@ def read_thread(saver: BaseCheckpointSaver, thread: str) -> ThreadOverview:
         ),
         # While a run goes on, an intent without a result is an effect in progress.
         unknown_effects=() if is_being_written(saver, thread) else tuple(_cut_off(head)),
+        answers=tuple(head.notes.answers.values()),
     )
 
 
@@ -135,5 +143,5 @@ def _choose(thread: str, effects: list[UnknownEffect], name: str) -> UnknownEffe
     listed = ", ".join(f"{effect.key!r} ({effect.idempotency_key})" for effect in matches or effects)
     if matches:
         raise ResumeError(f"Thread {thread!r} has several such effects. Give an idempotency key: {listed}.")
-    advice = f"The unknown ones are {listed}." if effects else "It has none."
+    advice = f"The unknown ones are {listed}." if effects else _NONE_IN_STEP
     raise ResumeError(f"Thread {thread!r} has no effect {name!r} with an unknown outcome. {advice}")

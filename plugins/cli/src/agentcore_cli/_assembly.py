@@ -60,7 +60,7 @@ class Assembly:
         sources += [(spec, Path()) for spec in options.tool]
         with diverted_prints(notify):
             tools = Toolset(toolset_from(*source) for source in dict.fromkeys(sources))
-        may_create = not (options.pending or options.approve or options.reject)
+        may_create = not options.is_settling
         checkpointer = checkpointer_spec(options.db, may_create=may_create) if self.is_saved else "memory:"
         self._first: ChatAgent[Any] = ChatAgent(
             _joined(self._models), prompt=self.prompt, tools=tools, checkpointer=checkpointer

@@ -50,6 +50,8 @@ def _run(options: argparse.Namespace, view: View) -> Status:
         )
         if options.pending:
             return conversation.list_pending()
+        if options.reconcile:
+            return conversation.reconcile(checked(options.reconcile))
         # Mistakes show now, and not after a download.
         decision = conversation.decision_from(options) if options.approve or options.reject else None
         conversation.check_variables()
@@ -88,11 +90,12 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
     parser = _parser(_JsonParser if "--json" in arguments else argparse.ArgumentParser)
     options = parser.parse_intermixed_args(arguments)
     options.is_saved = bool(options.db or options.thread)
-    if options.approve or options.reject or options.pending:
+    options.is_settling = bool(options.approve or options.reject or options.pending or options.reconcile)
+    if options.is_settling:
         if not options.is_saved:
             parser.error("only a saved chat has calls that wait: pass its --thread or --db")
         if options.message is not None or options.attach:
-            parser.error("--pending, --approve and --reject take no message")
+            parser.error("--pending, --approve, --reject and --reconcile take no message")
     if options.args is not None and not options.approve:
         parser.error("--args goes with --approve")
     if options.reason and not options.reject:
@@ -138,6 +141,7 @@ def _parser(kind: type[argparse.ArgumentParser]) -> argparse.ArgumentParser:
     action("--pending", action="store_true", help="list the thread's calls that wait, and exit")
     action("--approve", metavar="ID", type=non_empty, help="run this call, and finish the turn")
     action("--reject", metavar="ID", type=non_empty, help="refuse this call, and finish the turn")
+    action("--reconcile", metavar="RESULT", type=non_empty, help="say what became of a call that was cut off")
     approvals.add_argument("--args", metavar="JSON", type=_object, help="with --approve: arguments to change")
     approvals.add_argument("--reason", metavar="TEXT", default="", help="with --reject: why, for the model")
     return parser

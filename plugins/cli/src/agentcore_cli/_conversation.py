@@ -17,6 +17,7 @@ from agentcore import (
     Message,
     Regenerate,
     Reply,
+    ToolCall,
     Usage,
 )
 from agentcore_cli._assembly import Assembly
@@ -108,7 +109,18 @@ class Conversation:
         waiting = self.agent.pending(self.thread)
         for approval in waiting:
             self.view.list_approval(approval)
-        return Status.WAITING if waiting else Status.OK
+        unknown = self.agent.unknown(self.thread)
+        for call in unknown:
+            self._warn_of(call)
+        return Status.WAITING if waiting or unknown else Status.OK
+
+    def reconcile(self, result: str) -> Status:
+        """Of the oldest call that was cut off."""
+        if not (unknown := self.agent.unknown(self.thread)):
+            raise AgentCoreError(f"No call on thread {self.thread} is known to be cut off.")
+        self.agent.reconcile(unknown[0], result, thread=self.thread)
+        notify(f"Recorded as the result of {describe(unknown[0])}")
+        return Status.OK
 
     def decision_from(self, options: argparse.Namespace) -> Decision:
         """What `--approve` or `--reject` says."""
@@ -146,12 +158,15 @@ class Conversation:
         elif reply.errors:  # Their text may hold a key.
             notify("(AGENTCORE_DEBUG=1 shows what the tool raised)")
         for call in (call for call in reply.unknown if not (previous and call in previous.unknown)):
-            notify(
-                f"{describe(call)} was cut off, and may have taken effect. "
-                "That tool needs approval until /reconcile says what became of the call."
-            )
+            self._warn_of(call)
         if previous and previous.history[0].id != reply.history[0].id:
             notify("(to fit its context, the model no longer sees the oldest messages)")
+
+    def _warn_of(self, call: ToolCall) -> None:
+        notify(
+            f"{describe(call)} was cut off, and may have taken effect. That tool needs approval until "
+            f"{'/reconcile' if self._review else '--reconcile'} says what became of the call."
+        )
 
     def _leave_waiting(self) -> Status:
         for approval in self.agent.pending(self.thread):

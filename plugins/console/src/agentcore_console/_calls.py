@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from agentcore import Message, ToolCall, Usage
-from agentcore.chat_state import failure_cause, is_invalid_call
+from agentcore.chat_state import as_approved, failure_cause, is_invalid_call
 from agentcore.checkpoint.base import RecordedCheckpoint, RecordedEffect
 from agentcore_console._values import as_code, as_text, message_in, messages_in
 
@@ -52,7 +52,8 @@ def read_calls(
             if effect.status == "unknown" and (told := results.get(effect.key)) and told.status != "error":
                 effect = replace(effect, status="done", result=told)
             message = message_in(effect.result)
-            calls.append(_from_effect(effect, message, asked.get(effect.key)))
+            call = asked.get(effect.key)
+            calls.append(_from_effect(effect, message, call and as_approved(call, checkpoint.answers)))
             asked.update((_key(call.name, call.id), call) for call in (message.tool_calls if message else ()))
         for message in _written(checkpoint):
             asked.update((_key(call.name, call.id), call) for call in message.tool_calls)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 from agentcore import Approval, ToolCall
-from agentcore.chat_state import unknown_calls
+from agentcore.chat_state import as_approved, unknown_calls
 from agentcore.checkpoint.base import ThreadOverview
 from agentcore.types import Interrupt, UnknownEffect
 from agentcore_console._values import conversation_in
@@ -22,6 +24,12 @@ class Waiting:
     """Cut off, and a chat has moved past them. By the id of the message that tells the model so."""
     calls: dict[str, ToolCall]
     """The model's calls, by the key of their effects."""
+    answers: tuple[object, ...] = ()
+
+    def edit_of(self, call: ToolCall) -> Mapping[str, Any] | None:
+        """The arguments that ran, if a reviewer changed them."""
+        approved = as_approved(call, self.answers)
+        return None if approved is call else approved.args
 
     def __bool__(self) -> bool:
         return bool(self.approvals or self.questions or self.effects or self.doubts)
@@ -39,4 +47,5 @@ def waiting_in(thread: ThreadOverview) -> Waiting:
         thread.unknown_effects,
         {str(result.id): call for call, result in unknown_calls(messages)},
         {f"{call.name}:{call.id}": call for message in messages for call in message.tool_calls},
+        thread.answers,
     )

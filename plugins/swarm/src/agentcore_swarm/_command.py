@@ -59,6 +59,8 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
         from difflib import get_close_matches
 
         near = "".join(f" Did you mean {match}?" for match in get_close_matches(word.lower(), _ACTIONS, 1))
+        if word.lower() in ("list", "ls"):
+            parser.error("runs are threads: list them with agentcore threads list")
         parser.error(f"there is no action {word!r}.{near} To run an objective, put all of it in quotes.")
     return parser.parse_args(["run", *arguments])
 

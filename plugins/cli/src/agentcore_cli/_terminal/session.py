@@ -153,8 +153,7 @@ class Session:
         if not (unknown := conversation.agent.unknown(conversation.thread)):
             notify("No call is known to be cut off. One that was just stopped shows after the next reply.")
         elif result:
-            conversation.agent.reconcile(unknown[0], result, thread=conversation.thread)
-            notify(f"Recorded as the result of {describe(unknown[0])}")
+            conversation.reconcile(result)
         else:
             notify(f"The outcome of {describe(unknown[0])} is unknown. Write it after /reconcile.")
 
