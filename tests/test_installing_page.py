@@ -31,11 +31,11 @@ def user(empty_environment):
     return empty_environment
 
 
-@pytest.mark.parametrize("installer", ["pip", "uv pip"])
+@pytest.mark.parametrize("installer", ["pip install", "uv pip install --no-sources"])
 @pytest.mark.parametrize("way", WAYS)
 def test_a_way_to_install_ends_in_a_chat(way, installer, user):
     start = "" if "$REPOSITORY" in WAYS[way] else "cd clone\n"
-    user.run("bash", "-ec", start + WAYS[way].replace("pip", installer, 1))
+    user.run("bash", "-ec", start + WAYS[way].replace("pip install", installer, 1))
     shutil.rmtree(user.folder / "clone")
     assert (user.folder / ".venv/bin/agentcore").exists()
     assert "Paris" in user.run("bash", "-c", f"{CHAT} --option temperature=0 --option max_tokens=16")
