@@ -114,10 +114,10 @@ class Task(Generic[P, T]):
         function, name = self.func, self.__name__
         if not self._is_safe and policies.retry:
             retries = (policies.retry,) if isinstance(policies.retry, RetryPolicy) else policies.retry
-            policies = replace(policies, retry=[*map(_unless_cut_off, retries)])
+            policies = policies._replace(retry=[*map(_unless_cut_off, retries)])
         if (cache := policies.cache) and (pick := cache.key_func):
-            policies = replace(
-                policies, cache=replace(cache, key_func=lambda call: pick(*call[0], **call[1]))
+            policies = policies._replace(
+                cache=replace(cache, key_func=lambda call: pick(*call[0], **call[1]))
             )
 
         async def apply_async(call: Any) -> Any:

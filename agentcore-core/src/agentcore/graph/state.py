@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import replace
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Generic, Literal
 
@@ -320,7 +319,7 @@ class StateGraph(LooselyGeneric, Generic[StateT, ContextT, InputT, OutputT]):
         return schema
 
     def _amend(self, name: str, **changes: Any) -> Self:
-        self.nodes[name] = replace(self.nodes[name], **changes)
+        self.nodes[name] = self.nodes[name]._replace(**changes)
         return self
 
 
