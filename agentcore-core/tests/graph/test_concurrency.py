@@ -29,11 +29,11 @@ def fan_out(action, width, saver=None, **options):
     )
 
 
-def test_32_blocking_branches_overlap(driver):
-    barrier = threading.Barrier(32, timeout=30)
-    graph = fan_out(lambda n: {"log": [(barrier.wait(), n)[1]]}, 32)
-    assert driver.invoke(graph, {}) == {"log": list(range(32))}
-    assert len(driver.stream(graph, {})) == 32
+def test_100_blocking_branches_overlap(driver):
+    barrier = threading.Barrier(100, timeout=30)
+    graph = fan_out(lambda n: {"log": [(barrier.wait(), n)[1]]}, 100)
+    assert driver.invoke(graph, {}) == {"log": list(range(100))}
+    assert len(driver.stream(graph, {})) == 100
 
 
 def test_worker_count_caps_a_step(driver):

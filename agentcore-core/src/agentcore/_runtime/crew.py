@@ -1,7 +1,8 @@
 """Worker threads for a sync run, hired only when they help.
 
 Parallel tasks start one after another on one thread, which is fastest for quick ones. A watchman looks
-every millisecond, and when it finds the same task still running, it gives each of the rest a worker.
+every millisecond, and when it finds the same task still running, it gives the rest workers. It hires in
+doubling batches, or one slow commit would cost a wide step thousands of threads.
 """
 
 from __future__ import annotations
@@ -16,6 +17,7 @@ from agentcore._threads import spawn
 
 _TICK_SECONDS = 0.001
 _IDLE_TICKS = 100
+_FIRST_BATCH = 32
 
 
 class Crew:
@@ -89,9 +91,8 @@ class _Watchman:
             if not (waiting := machine.claimable()):
                 continue
             if machine.claims() == before:
-                crew.hire(waiting)
-            else:
-                self._claims.setdefault(crew, machine.claims())
+                crew.hire(min(waiting, max(_FIRST_BATCH, len(crew._workers))))
+            self._claims.setdefault(crew, machine.claims())
 
 
 _watchman = _Watchman()
