@@ -25,13 +25,20 @@ class Scripted(Model):
 
 @pytest.fixture
 def waits(monkeypatch):
-    waits = []
+    """The sleeps of this thread, cut to nothing. Other tests may have left threads that sleep too."""
+    waits, ours = [], threading.current_thread()
 
-    async def sleep(seconds):
-        waits.append(seconds)
+    def skipping(real_sleep):
+        def sleep(seconds):
+            if threading.current_thread() is not ours:
+                return real_sleep(seconds)
+            waits.append(seconds)
+            return real_sleep(0)
 
-    monkeypatch.setattr(time, "sleep", waits.append)
-    monkeypatch.setattr(asyncio, "sleep", sleep)
+        return sleep
+
+    monkeypatch.setattr(time, "sleep", skipping(time.sleep))
+    monkeypatch.setattr(asyncio, "sleep", skipping(asyncio.sleep))
     return waits
 
 
