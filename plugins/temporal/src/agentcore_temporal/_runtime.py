@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import atexit
 import logging
 import os
 import time
@@ -32,6 +33,10 @@ _PATIENCE_SECONDS = 5.0
 """How long a workflow may wait for a worker before the caller is told."""
 _MAX_ID_BYTES = 255
 _log = logging.getLogger("agentcore.temporal")
+
+# The SDK's native threads deliver a result before they leave Python, and abort the process if it ends
+# in between. Nothing can join them: https://github.com/temporalio/sdk-python/issues/300
+atexit.register(time.sleep, 0.2)
 
 
 class TemporalRuntime(GraphRuntime):
