@@ -13,11 +13,11 @@ from agentcore._journal.entries import Agenda, Caller, EffectEntry, Outcome, Tas
 from agentcore._journal.history import Saved, TaskKey, Trail, session_head
 from agentcore._journal.log import Log
 from agentcore._runtime.ledger import catch_up
+from agentcore._runtime.ownership import check_access
 from agentcore._runtime.questions import match_answers
 from agentcore._runtime.recorder import Recorder
 from agentcore._runtime.scope import fingerprint, lineage
-from agentcore._runtime.settings import HEAD_KEY
-from agentcore.errors import EmptyInputError, InvalidUpdateError, ResumeError, ThreadBusyError
+from agentcore.errors import EmptyInputError, InvalidUpdateError, ResumeError
 
 if TYPE_CHECKING:
     from agentcore._kernel import Machine, Task
@@ -44,7 +44,7 @@ def open_run(run: Run, saver: BaseCheckpointSaver, input: Any) -> None:
     else:
         saved = find_checkpoint(trail, addressed)
     if run.caller is None:
-        _check_head(run, saved)
+        check_access(run, saved)
     if saved and saved.caller and (addressed or not run.is_session or saved.caller.call == run.call_id):
         input = None  # The calling task has run before, and this is where its call had got to.
     elif saved and not run.caller and saved.note_records and _is_sent_again(saved, input):
@@ -79,12 +79,6 @@ def open_run(run: Run, saver: BaseCheckpointSaver, input: Any) -> None:
         run.machine.fork(saved is not trail.newest() and _has_led_to_an_effect(saved))
     else:
         run.report_resume(saved.notes)
-
-
-def _check_head(run: Run, head: Saved | None) -> None:
-    expected = run.settings["configurable"].get(HEAD_KEY)
-    if expected is not None and expected != (head.id if head else ""):
-        raise ThreadBusyError(f"Another run has just written thread {run.thread_id!r}. Try again.")
 
 
 def _is_sent_again(head: Saved, input: Any) -> bool:
