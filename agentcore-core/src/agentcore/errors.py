@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from agentcore._contract.errors import AgentCoreError, OutcomeUnknownError
+from agentcore._contract.outcomes import is_outcome_unknown
 
 if TYPE_CHECKING:
     from agentcore._controls import Command, Interrupt
@@ -29,9 +30,11 @@ __all__ = [
     "ResumeError",
     "RunCancelled",
     "ThreadBusyError",
+    "ThreadOwnerError",
     "UnknownNodeError",
     "UnstorableValueError",
     "WorkerError",
+    "is_outcome_unknown",
 ]
 
 
@@ -87,6 +90,10 @@ class UnknownNodeError(AgentCoreError, ValueError):
 
 class ResumeError(AgentCoreError, RuntimeError):
     """An answer fits no open question. The thread is as it was."""
+
+
+class ThreadOwnerError(ResumeError):
+    """The thread belongs to another agent or another user. It is as it was."""
 
 
 class ThreadBusyError(AgentCoreError):

@@ -16,7 +16,7 @@ from agentcore import (
     Usage,
     tool,
 )
-from agentcore.errors import ResumeError, ThreadBusyError
+from agentcore.errors import ResumeError
 from agentcore.testing import MockModel
 
 
@@ -108,8 +108,8 @@ def test_a_second_click_that_is_overtaken_by_the_first_runs_nothing(model, refun
         def before_turn(self, message, turn):
             first.chat("Refund 1", thread="t", request_id="r")
 
-    with pytest.raises(ThreadBusyError):
-        first.variant(middleware=[Overtake()]).chat("Refund 1", thread="t", request_id="r")
+    second = first.variant(middleware=[Overtake()])
+    assert second.chat("Refund 1", thread="t", request_id="r").text == "Done."
     assert paid == [1]
 
 

@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
 
     from agentcore._workers.jobs import GraphRuntime
-    from agentcore.checkpoint.base import BaseCheckpointSaver
+    from agentcore.checkpoint.base import BaseCheckpointSaver, ThreadInfo
 
 
 class ChatAgent(Generic[OutputT]):
@@ -48,6 +48,9 @@ class ChatAgent(Generic[OutputT]):
     `context`. A prompt that is text is the system message as it stands; a template is filled from the
     thread's variables; a prompt file also brings its model, settings and tools. Without a checkpointer,
     threads last as long as the agent. With a `runtime`, workers call the model and the tools.
+
+    A thread belongs to the agent of this `name`, which also takes those of its earlier names, `aliases`. A
+    call that passes no context gets `context_for(user)`, for the user that its thread belongs to.
     """
 
     _definition: Definition
@@ -73,13 +76,17 @@ class ChatAgent(Generic[OutputT]):
         handoffs: Sequence[ChatAgent[Any] | str] = (),
         name: str = "agent",
         description: str = "",
+        aliases: Sequence[str] = (),
+        context_for: Callable[[str], Any] | None = None,
         runtime: str | GraphRuntime | None = None,
         registry: Registry = default_registry,
     ) -> None:
         self._arguments = {key: value for key, value in locals().items() if key != "self"}
-        for key in ("middleware", "observers", "sinks", "handoffs"):
+        for key in ("middleware", "observers", "sinks", "handoffs", "aliases"):
             if not isinstance(self._arguments[key], (list, tuple)):
                 raise TypeError(f"{key}= takes a list.")
+        if not (context_for is None or callable(context_for)):
+            raise TypeError("context_for= takes a function from a user to that user's context.")
         model, settings, tools = with_prompt_file(prompt, model, settings or {}, tools)
         specs = SpecCache(registry, settings)
         with specs.resources as resources:
@@ -107,6 +114,7 @@ class ChatAgent(Generic[OutputT]):
             self._loop = build_loop(team)
             threaded = self._loop.compile(saver or InMemorySaver())
             threaded._worker_observers = self._observers
+            threaded._agent_names = (name, *aliases)
             if runtime is not None:
                 threaded = threaded.with_runtime(
                     registry.runtimes.build(runtime) if isinstance(runtime, str) else runtime
@@ -117,6 +125,7 @@ class ChatAgent(Generic[OutputT]):
                 self._loop.compile(False),
                 may_ask=team.may_ask or bool(runtime),
                 is_watched=team.has_middleware or bool(observers),
+                context_for=context_for,
             )
             self.graph = threaded if saver else self._loop.compile()
             specs.resources = resources.pop_all()
@@ -132,6 +141,15 @@ class ChatAgent(Generic[OutputT]):
         """The tools, or those for a call without a context."""
         return self._definition.role(None, self._definition, {}).tools
 
+    @property
+    def has_context_for(self) -> bool:
+        """Whether the agent can find a thread's context from its user."""
+        return self._graphs.context_for is not None
+
+    def owns(self, thread: ThreadInfo) -> bool:
+        """Whether a thread of a listing is this agent's, or records no agent."""
+        return thread.agent is None or thread.agent in self._graphs.threaded._agent_names
+
     def chat(self, message: Input, **options: Unpack[ChatOptions]) -> Reply[OutputT]:
         """Send a message, and return once the model has answered or a call waits for approval.
 
@@ -139,15 +157,21 @@ class ChatAgent(Generic[OutputT]):
         """
         if self._sinks or options.get("sinks"):
             return [*self.stream(message, **options)][-1]  # type: ignore[return-value]
-        with run_blocking(Sending(self._graphs, message, options).prepare(BLOCKING)) as sending:
-            return sending.earlier or sending.finish(self._run(sending.graph.invoke, sending))
+        with Sending(self._graphs, message, options) as sending:
+            run_blocking(sending.prepare(BLOCKING))
+            if not sending.is_repeated:
+                sending.finish(self._run(sending.graph.invoke, sending))
+        return sending.reply
 
     async def achat(self, message: Input, **options: Unpack[ChatOptions]) -> Reply[OutputT]:
         """`chat` for asyncio."""
         if self._sinks or options.get("sinks"):
             return [event async for event in self.astream(message, **options)][-1]  # type: ignore[return-value]
-        with await Sending(self._graphs, message, options).prepare(AWAITING) as sending:
-            return sending.earlier or sending.finish(await self._run(sending.graph.ainvoke, sending))
+        with Sending(self._graphs, message, options) as sending:
+            await sending.prepare(AWAITING)
+            if not sending.is_repeated:
+                sending.finish(await self._run(sending.graph.ainvoke, sending))
+        return sending.reply
 
     def stream(self, message: Input, **options: Unpack[ChatOptions]) -> Generator[StreamEvent, None, None]:
         """`chat` as it happens: pieces of text and other events, and lastly the `Reply`.
@@ -155,14 +179,15 @@ class ChatAgent(Generic[OutputT]):
         Skip events of a type that you do not know. Closing the stream stops the turn.
         """
         sinks, reader = (*self._sinks, *options.get("sinks", ())), StreamReader()
-        with run_blocking(Sending(self._graphs, message, options).prepare(BLOCKING)) as sending:
-            if not sending.earlier:
+        with Sending(self._graphs, message, options) as sending:
+            run_blocking(sending.prepare(BLOCKING))
+            if not sending.is_repeated:
                 with closing(self._run(sending.graph.stream, sending, reader)) as chunks:
                     for chunk in chunks:
                         if (event := reader.read(*chunk)) is not None:
                             yield run_blocking(deliver(BLOCKING, sinks, event)) if sinks else event
-            reply = sending.earlier or sending.finish(reader.state)
-        for event in last_events(reply, is_repeated=reply is sending.earlier):
+                sending.finish(reader.state)
+        for event in last_events(sending.reply, is_repeated=sending.is_repeated):
             yield run_blocking(deliver(BLOCKING, sinks, event))
 
     async def astream(
@@ -170,23 +195,26 @@ class ChatAgent(Generic[OutputT]):
     ) -> AsyncGenerator[StreamEvent, None]:
         """`stream` for asyncio."""
         sinks, reader = (*self._sinks, *options.get("sinks", ())), StreamReader()
-        with await Sending(self._graphs, message, options).prepare(AWAITING) as sending:
-            if not sending.earlier:
+        with Sending(self._graphs, message, options) as sending:
+            await sending.prepare(AWAITING)
+            if not sending.is_repeated:
                 async with aclosing(self._run(sending.graph.astream, sending, reader)) as chunks:
                     async for chunk in chunks:
                         if (event := reader.read(*chunk)) is not None:
                             yield await deliver(AWAITING, sinks, event) if sinks else event
-            reply = sending.earlier or sending.finish(reader.state)
-        for event in last_events(reply, is_repeated=reply is sending.earlier):
+                sending.finish(reader.state)
+        for event in last_events(sending.reply, is_repeated=sending.is_repeated):
             yield await deliver(AWAITING, sinks, event)
 
-    def regenerate(self, thread: str, *, context: Any = None) -> Reply[OutputT]:
+    def regenerate(self, thread: str, *, user: str | None = None, context: Any = None) -> Reply[OutputT]:
         """Replace the thread's last answer, without calling tools again. Or go on with a turn that failed."""
-        return self.chat(Regenerate(), thread=thread, context=context)
+        return self.chat(Regenerate(), thread=thread, user=user, context=context)
 
-    async def aregenerate(self, thread: str, *, context: Any = None) -> Reply[OutputT]:
+    async def aregenerate(
+        self, thread: str, *, user: str | None = None, context: Any = None
+    ) -> Reply[OutputT]:
         """`regenerate` for asyncio."""
-        return await self.achat(Regenerate(), thread=thread, context=context)
+        return await self.achat(Regenerate(), thread=thread, user=user, context=context)
 
     def check_input(self, message: str | Message, *, context: Any = None) -> Message:
         """Put a message through the `before_turn` hooks alone, as for one of a history that a client sent."""
@@ -309,8 +337,11 @@ class ChatAgent(Generic[OutputT]):
         ):
             shared |= {"model": self._definition.model, "settings": None}
         variant: ChatAgent[Any] = ChatAgent(**{**self._arguments, **shared, **changes})
-        if "checkpointer" not in changes and self.graph is not self._graphs.threaded:
-            variant.graph = variant._loop.compile()
+        if "checkpointer" not in changes:
+            threaded = variant._graphs.threaded
+            threaded._agent_names = (*self._graphs.threaded._agent_names, *threaded._agent_names)
+            if self.graph is not self._graphs.threaded:
+                variant.graph = variant._loop.compile()
         return variant
 
     def close(self) -> None:

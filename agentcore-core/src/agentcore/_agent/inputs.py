@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias, TypedDict
 
@@ -14,6 +14,8 @@ from agentcore._agent.marks import PROTECTED, REQUEST_PREFIX, marked
 from agentcore._agent.prompts import Variables
 from agentcore._contract.attachments import Attachment
 from agentcore._contract.messages import Message, as_message
+from agentcore._journal.records import Scalar
+from agentcore._runtime.settings import is_storable_label
 from agentcore.types import Command
 
 
@@ -30,6 +32,8 @@ class TurnOptions(TypedDict, total=False):
 
     thread: str | None
     """A thread remembers its messages and its variables. A call without one stands alone."""
+    user: str | None
+    """Whose thread it is. A thread keeps its first user, and refuses a call that names another."""
     context: Any
     """For this call's tools, middleware and functions of the context. It is neither stored nor shown."""
     sinks: Sequence[Sink]
@@ -40,6 +44,8 @@ class ChatOptions(TurnOptions, total=False):
     """The keywords of `chat` and `stream`. Those below go only with a message."""
 
     variables: Variables | None
+    metadata: Mapping[str, Scalar] | None
+    """Labels to store with the thread, and to find it by."""
     attachments: Iterable[Attachment | os.PathLike[str]]
     history: Iterable[Any]
     """The conversation so far, for a call without a thread."""
@@ -75,6 +81,28 @@ def history_from(options: ChatOptions) -> list[Message]:
     if options.get("request_id") is not None:
         raise ValueError("A request_id needs a thread, which is what remembers the reply.")
     return given_history(options["history"]) if "history" in options else []
+
+
+def user_from(options: TurnOptions) -> str | None:
+    """The `user` option, checked."""
+    user = options.get("user")
+    if user is not None and not (isinstance(user, str) and user):
+        raise TypeError(f"user= takes a text that is not empty, such as str(account.id), not {user!r}.")
+    return user
+
+
+def metadata_from(options: ChatOptions) -> dict[str, Scalar]:
+    """The `metadata` option. What a thread would not store is refused, and not dropped."""
+    metadata = options.get("metadata") or {}
+    if not isinstance(metadata, Mapping):
+        raise TypeError(f"metadata= takes a dict, such as {{'plan': 'pro'}}, not {type(metadata).__name__}.")
+    for key, value in metadata.items():
+        if not (isinstance(key, str) and is_storable_label(key, value)):
+            raise ValueError(
+                f"The metadata {key!r} cannot be stored. Give a text, a number or a boolean, "
+                "under a name that the runtime does not use itself."
+            )
+    return dict(metadata)
 
 
 def _as_attachment(given: object) -> Attachment:

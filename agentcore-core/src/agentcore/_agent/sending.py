@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import takewhile
 from typing import TYPE_CHECKING, Any, Final
@@ -18,7 +18,9 @@ from agentcore._agent.inputs import (
     Input,
     Regenerate,
     history_from,
+    metadata_from,
     question_from,
+    user_from,
 )
 from agentcore._agent.marks import sent_digest, unknown_calls
 from agentcore._agent.middleware import Hooks
@@ -32,7 +34,8 @@ from agentcore._contract.observing import current_span
 from agentcore._kernel import current_task
 from agentcore._runtime.blueprint import suggest
 from agentcore._runtime.reporter import INTERRUPT
-from agentcore.errors import ResumeError
+from agentcore._runtime.settings import USER_KEY
+from agentcore.errors import ResumeError, ThreadBusyError
 from agentcore.types import Command
 
 if TYPE_CHECKING:
@@ -50,16 +53,25 @@ class Graphs:
     may_ask: bool
     is_watched: bool
     """By the agent's own middleware or observers."""
+    context_for: Callable[[str], Any] | None
 
     def thread(self, name: str) -> Thread:
         return Thread(self.threaded, self.team, name)
 
 
 class Sending:
-    """One call of an agent. After `prepare`, it has either an `earlier` reply or a run for a driver."""
+    """One call of an agent. After `prepare`, it either `is_repeated` or has a run for a driver.
 
-    earlier: Reply[Any] | None = None
+    Prepare, run and finish it inside `with`, which it leaves with a `reply` or an error.
+    """
+
+    reply: Reply[Any]
+    is_repeated = False
+    """The request was sent before, and the reply is that of the first time."""
     input: Any
+    config: dict[str, Any]
+    errand: Errand
+    _question: Message | None = None
 
     def __init__(self, graphs: Graphs, message: Input, options: ChatOptions) -> None:
         for name in options:
@@ -69,23 +81,38 @@ class Sending:
         self._thread = options.get("thread")
         if self._thread is None and isinstance(message, Decision):
             self._thread = message.thread
-        self.graph, self.errand = graphs.threaded, Errand(graphs.team, options.get("context"), self._thread)
-        self.errand.is_checked = True
+        self._user = user_from(options)
+        self.graph = graphs.threaded
 
-    async def prepare(self, mode: Mode) -> Self:
+    async def prepare(self, mode: Mode) -> None:
         message, options = self._message, self._options
+        metadata = metadata_from(options)
+        thread = None if self._thread is None else self._graphs.thread(self._thread)
+        if thread:
+            self._user = thread.enter_as(self._user)
+        self.errand = Errand(self._graphs.team, await self._context(mode), self._thread)
+        self.errand.is_checked = True
         if isinstance(message, (Decision, Command, Regenerate)):
-            self._continue(message)
-        elif self._thread is None:
+            self._continue(thread, message)
+        elif thread is None:
             question, history = question_from(message, options), history_from(options)
             if hooks := self._input_hooks({"messages": history}):
                 question = await hooks.check_input(mode, question, self.errand.turn)
             self._begin_alone(history, question)
         else:
-            await self._begin_on(mode, self._graphs.thread(self._thread), question_from(message, options))
-        return self
+            self._question = question_from(message, options)
+            await self._begin_on(mode, thread, self._question)
+        if metadata and not self.is_repeated:
+            self.config["metadata"] = metadata
 
-    def finish(self, state: Mapping[str, Any]) -> Reply[Any]:
+    async def _context(self, mode: Mode) -> Any:
+        """The caller's own, or else the one of the thread's user."""
+        context, context_for = self._options.get("context"), self._graphs.context_for
+        if context is None and context_for and self._user is not None:
+            return await mode.call(context_for, self._user)
+        return context
+
+    def finish(self, state: Mapping[str, Any]) -> None:
         if self.errand.failure:
             raise self.errand.failure
         if not state.get(INTERRUPT):
@@ -94,28 +121,42 @@ class Sending:
             raise ResumeError(
                 "A tool has paused with a question, which only a thread can hold. Pass thread=."
             )
-        return reply_from(state, self.errand, self._thread)
+        self.reply = reply_from(state, self.errand, self._thread)
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, failure: type[BaseException] | None, *details: object) -> None:
-        if failure and not isinstance(self._message, (Decision, Command)):  # Or the caller has its name.
-            self._forget_standalone_thread()
+    def __exit__(self, kind: object, failure: BaseException | None, traceback: object) -> bool:
+        if failure and self._options.get("thread") is None and not isinstance(self._message, Decision):
+            self._forget_standalone_thread()  # Nobody has its name.
+        return isinstance(failure, ThreadBusyError) and self._take_reply_of_duplicate()
 
-    def _continue(self, message: Decision | Command[Any] | Regenerate) -> None:
+    def _take_reply_of_duplicate(self) -> bool:
+        """If the run that came between was this very request, sent twice, both get its reply."""
+        if self._thread is None or not (self._question and self._question.id):
+            return False
+        thread = self._graphs.thread(self._thread)
+        thread.enter_as(self._user)
+        if turn := _earlier_turn(thread, self._question):
+            self._repeat_reply(thread, turn)
+        return self.is_repeated
+
+    def _continue(self, thread: Thread | None, message: Decision | Command[Any] | Regenerate) -> None:
         for name in filter(self._options.get, MESSAGE_OPTIONS):
             raise ValueError(f"{name}= goes with a message. A turn that has begun keeps what it has.")
-        if self._thread is None:
+        if thread is None:
             raise ResumeError("Say which thread to continue: pass thread=.")
-        thread = self._graphs.thread(self._thread)
-        self._regenerate(thread) if isinstance(message, Regenerate) else self._answer(thread, message)
+        if isinstance(message, Regenerate):
+            self._regenerate(thread)
+        else:
+            self._answer(thread, message)
 
     def _begin_alone(self, history: list[Message], question: Message) -> None:
         self.input = self._new_turn([*history, question])
         self.config = {"configurable": {ERRAND_KEY: self.errand}}
         if self._graphs.may_ask or (history and unknown_calls(history)):
-            self._thread = self.config["configurable"]["thread_id"] = f"{_STANDALONE}{os.urandom(16).hex()}"  # type: ignore[assignment]
+            self._thread = f"{_STANDALONE}{os.urandom(16).hex()}"
+            self.config["configurable"] |= {"thread_id": self._thread, USER_KEY: self._user}
         else:
             self.graph = self._graphs.unsaved
             if not (self._graphs.is_watched or current_task.get() or current_span.get()):
@@ -125,12 +166,13 @@ class Sending:
         if self._options.get("history"):
             raise ValueError("A thread has its own history. Pass thread= or history=, not both.")
         if turn := _earlier_turn(thread, question):
-            self.earlier, changes = self._earlier_reply(thread, turn), []
+            self._repeat_reply(thread, turn)
+            changes = []
         else:
             if hooks := self._input_hooks(thread.values):
                 question = await hooks.check_input(mode, question, self.errand.turn)
             changes = changes_for(question, thread.snapshot)
-        if not self.earlier:
+        if not self.is_repeated:
             self._go_on(thread, changes)
 
     def _go_on(self, thread: Thread, changes: list[Any]) -> None:
@@ -148,6 +190,10 @@ class Sending:
     def _new_turn(self, messages: list[Any]) -> dict[str, Any]:
         variables = self._options.get("variables")
         return {"messages": messages, "variables": dict(variables)} if variables else {"messages": messages}
+
+    def _repeat_reply(self, thread: Thread, turn: list[Message]) -> None:
+        if reply := self._earlier_reply(thread, turn):
+            self.reply, self.is_repeated = reply, True
 
     def _earlier_reply(self, thread: Thread, turn: list[Message]) -> Reply[Any] | None:
         """None if that turn is the latest and has failed or was stopped, so that it goes on now."""

@@ -40,6 +40,9 @@ class Team:
             member: member.role(None, first, self._handoffs[member]) for member in found if member.is_fixed
         }
 
+    def has_member(self, name: str) -> bool:
+        return name in self._members
+
     @property
     def has_middleware(self) -> bool:
         return any(member.middleware for member in self._members.values())

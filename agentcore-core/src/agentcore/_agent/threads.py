@@ -14,9 +14,10 @@ from agentcore._agent.replies import approvals_among
 from agentcore._agent.state import MODEL, TOOLS
 from agentcore._agent.teams import Team
 from agentcore._contract.messages import Message, ToolCall, as_message
-from agentcore._journal.history import Trail
+from agentcore._journal.history import Saved, Trail
 from agentcore._journal.ids import checkpoint_id
-from agentcore._runtime.settings import HEAD_KEY
+from agentcore._runtime.ownership import check_owner, wrong_agent
+from agentcore._runtime.settings import HEAD_KEY, USER_KEY
 from agentcore.errors import ResumeError, ThreadBusyError
 from agentcore.graph import CompiledStateGraph
 from agentcore.types import StateSnapshot
@@ -29,7 +30,37 @@ class Thread:
 
     def __init__(self, graph: Graph, team: Team, name: str) -> None:
         self._graph, self._team, self.name = graph, team, name
+        self._saver: Any = graph.checkpointer
+        self._user: str | None = None
+        self._refresh()
+
+    def _refresh(self) -> None:
+        # The sequence number comes first, so that no record can come between it and the snapshot unseen.
+        last = self._saver.last_record(str(self.name))
+        self._last_sequence = last.sequence if last else 0
         self.snapshot = self._read()
+
+    def enter_as(self, user: str | None) -> str | None:
+        """Check that this agent and user may continue the thread, and return whose it then is."""
+        info, names = self._saver.get_thread(str(self.name)), self._graph._agent_names
+        check_owner(info, names, user)
+        if info and info.agent is None:
+            self._check_open_calls_are_ours()
+        self._user = info.user if info and user is None else user
+        return self._user
+
+    def _check_open_calls_are_ours(self) -> None:
+        """A thread that records no agent still names the one that made each open call."""
+        if TOOLS not in self.snapshot.next or (head := self._head()) is None:
+            return
+        names = self._graph._agent_names
+        for send, *_ in head.agenda.sends:
+            speaker = send.arg["speaker"]
+            if speaker not in names and not self._team.has_member(speaker):
+                raise wrong_agent(self.name, speaker, names[0])
+
+    def _head(self) -> Saved | None:
+        return Trail(self._saver, str(self.name), "").newest()
 
     @property
     def values(self) -> Mapping[str, Any]:
@@ -42,8 +73,14 @@ class Thread:
 
     def config(self, errand: Errand) -> dict[str, Any]:
         """For a run that rests on what was read here, and so is refused if another has come between."""
-        head = self.snapshot.config["configurable"].get("checkpoint_id", "")
-        return {"configurable": {"thread_id": self.name, HEAD_KEY: head, ERRAND_KEY: errand}}
+        return {
+            "configurable": {
+                "thread_id": self.name,
+                HEAD_KEY: self._last_sequence,
+                USER_KEY: self._user,
+                ERRAND_KEY: errand,
+            }
+        }
 
     def history(self) -> list[Message]:
         """With what a context window has dropped. Each compression names the checkpoint before it."""
@@ -62,7 +99,7 @@ class Thread:
             errand = Errand(self._team, None, self.name)
             errand.abandons = reasons
             settled = self._graph.invoke(None, self.config(errand))
-            self.snapshot = self._read()
+            self._refresh()
             if self.values["messages"][-1].id != settled["messages"][-1].id:
                 raise ThreadBusyError(f"Another run has just written thread {self.name!r}. Try again.")
 
@@ -74,14 +111,14 @@ class Thread:
 
     def _cut_off(self) -> list[ToolCall]:
         """The calls that a crash or a stop has left running, which no message mentions yet."""
-        saver: Any = self._graph.checkpointer
-        if TOOLS not in self.snapshot.next or (head := Trail(saver, self.name, "").newest()) is None:
+        if TOOLS not in self.snapshot.next or (head := self._head()) is None:
             return []
-        keys = {effect.key for effect in saver.read_thread(self.name).unknown_effects}
+        keys = {effect.key for effect in self._saver.read_thread(self.name).unknown_effects}
         asked = next(m.tool_calls for m in reversed(last_turn(self.values["messages"])) if m.tool_calls)
         return [as_approved(call, head.notes.answers.values()) for call in asked if effect_key(call) in keys]
 
     def reconcile(self, call: ToolCall, result: object) -> None:
+        self.enter_as(None)
         if call in self.unknown():  # A wrong call must withdraw no approval.
             self.abandon_open_calls()
         if (doubt := dict(reversed(self._doubts())).get(call)) is None:

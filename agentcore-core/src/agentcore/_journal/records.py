@@ -5,6 +5,7 @@ from __future__ import annotations
 from hashlib import sha256
 from typing import NamedTuple
 
+from agentcore._journal.labels import AGENT_LABEL, USER_LABEL
 from agentcore._kernel import Chain
 from agentcore.errors import JournalError
 
@@ -47,6 +48,20 @@ class ThreadInfo(NamedTuple):
     """When the entry was written, since 1970."""
     sequence: int
     """The thread had this many records by then. A log that has fewer has lost some."""
+
+    @property
+    def agent(self) -> str | None:
+        """The name of the `ChatAgent` that the thread belongs to, if any."""
+        return self._label(AGENT_LABEL)
+
+    @property
+    def user(self) -> str | None:
+        """The user that the thread belongs to, if it was given one."""
+        return self._label(USER_LABEL)
+
+    def _label(self, key: str) -> str | None:
+        value = self.metadata.get(key)
+        return value if isinstance(value, str) else None
 
 
 _chain = Chain(Record, sha256)

@@ -245,6 +245,8 @@ class Executable:
     """Where its tasks run, if not in the caller's process. As a subgraph, it runs where its caller does."""
 
     _worker_observers: Sequence[Observer] = ()
+    _agent_names: Sequence[str] = ()
+    """Of a ChatAgent's graph: the name that its threads record, and then the others that it answers to."""
     _blueprint: Blueprint
     _program: Program
     _holding: Holding

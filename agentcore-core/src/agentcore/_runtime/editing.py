@@ -15,6 +15,7 @@ from agentcore._kernel import TASK_DONE, Machine
 from agentcore._runtime.blueprint import Executable, suggest
 from agentcore._runtime.inspection import Address
 from agentcore._runtime.opening import find_checkpoint, recall, take_up
+from agentcore._runtime.ownership import check_access
 from agentcore._runtime.run import Run
 from agentcore._runtime.settings import Config
 from agentcore.constants import END, START
@@ -36,6 +37,7 @@ def open_edit(graph: Executable, config: Config, updates: Updates) -> Run:
     run = Run(place.graph, None, None, at=place)
     try:
         run.ledger.log = Log(place.saver, place.thread)
+        check_access(run)
         trail = place.trail()
         saved = find_checkpoint(trail, place.checkpoint_id)
         is_head, guard = saved is trail.newest(), _SendGuard(run.machine)

@@ -44,7 +44,7 @@ def open_run(run: Run, saver: BaseCheckpointSaver, input: Any) -> None:
     else:
         saved = find_checkpoint(trail, addressed)
     if run.caller is None:
-        check_access(run, saved)
+        check_access(run)
     if saved and saved.caller and (addressed or not run.is_session or saved.caller.call == run.call_id):
         input = None  # The calling task has run before, and this is where its call had got to.
     elif saved and not run.caller and saved.note_records and _is_sent_again(saved, input):

@@ -46,7 +46,7 @@ class Recorder:
         self._is_eager, self._is_strict = durability != "exit", durability == "sync"
         self.metadata = checkpoint_metadata(run.settings)
         if not run.caller:
-            log.metadata = dict(self.metadata)
+            log.metadata = {**log.metadata, **self.metadata}
         if parents := run.parent_checkpoints():
             self.metadata["parents"] = parents
         self.caller: Caller | None = None

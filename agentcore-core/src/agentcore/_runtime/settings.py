@@ -5,16 +5,20 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from agentcore._journal.labels import LABEL_PREFIX
+
 Config = Mapping[str, Any]
 
 TASK_KEY = "__task"
 """In a task's `configurable`. It lets a graph that is given the config on another thread find its caller."""
 HEAD_KEY = "__head"
-"""In a root's `configurable`: the id of the checkpoint that must still be the newest, or "" for none."""
+"""In a root's `configurable`: the sequence number of the record that must still be the last, or 0."""
+USER_KEY = "__user"
+"""In a root's `configurable`: the user that the thread must belong to."""
 COMPANION_KEY = "__companion"
 """In a root's `configurable`: the Companion that its caller has given it."""
 ADDRESS_KEYS = ("checkpoint_ns", "checkpoint_id", "checkpoint_map")
-_OWN_KEYS = (TASK_KEY, HEAD_KEY, *ADDRESS_KEYS)
+_OWN_KEYS = (TASK_KEY, HEAD_KEY, USER_KEY, *ADDRESS_KEYS)
 
 DEFAULTS: Config = {
     "tags": [],
@@ -96,11 +100,14 @@ def checkpoint_metadata(settings: Config) -> dict[str, Any]:
         for key, value in settings["configurable"].items()
         if key != "thread_id" and not any(word in key.lower() for word in _SECRET_WORDS)
     }
-    return {
-        key: value
-        for key, value in {**configurable, **settings["metadata"]}.items()
-        if type(value) in (str, int, float, bool)
-        and key != "thread_id"
-        and key not in ADDRESS_KEYS
-        and not key.startswith(("__", "langgraph_"))
-    }
+    labels = {**configurable, **settings["metadata"]}
+    return {key: value for key, value in labels.items() if is_storable_label(key, value)}
+
+
+def is_storable_label(key: str, value: object) -> bool:
+    """Whether an entry of a config's metadata is a scalar, under a key that is not the runtime's own."""
+    return (
+        type(value) in (str, int, float, bool)
+        and key not in ("thread_id", "parents", *ADDRESS_KEYS)
+        and not key.startswith(("__", "langgraph_", LABEL_PREFIX))
+    )
