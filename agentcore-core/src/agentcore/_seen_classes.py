@@ -1,6 +1,6 @@
-"""The classes that this process has met in a schema or stored, by the name that the journal gives them.
+"""The name that the journal gives a class, and the classes that this process has met under such names.
 
-That is how a class defined inside a function, or in a script, is found again.
+Having met it in a schema, or stored it, is how a class defined in a function or a script is found again.
 """
 
 from __future__ import annotations
@@ -15,9 +15,40 @@ seen_classes: weakref.WeakValueDictionary[str, type] = weakref.WeakValueDictiona
 loaded_scripts: list[str] = []
 """The modules that a command line has named. Run as a script, each would be `__main__`."""
 
+OUR_PACKAGES = frozenset(
+    {
+        "agentcore",
+        "agentcore_cli",
+        "agentcore_console",
+        "agentcore_gemini",
+        "agentcore_governance",
+        "agentcore_http",
+        "agentcore_kits",
+        "agentcore_local",
+        "agentcore_mcp",
+        "agentcore_openai",
+        "agentcore_otel",
+        "agentcore_postgres",
+        "agentcore_prompts",
+        "agentcore_serve",
+        "agentcore_sqlite",
+        "agentcore_swarm",
+        "agentcore_temporal",
+        "agentcore_xai",
+    }
+)
+"""Listed, since another author's package may start with "agentcore_" too."""
+
 
 def class_name(cls: type) -> str:
-    return f"{cls.__module__}:{cls.__qualname__}"
+    """The name that is stored: "module:Class", or for one of ours "package:Class", which survives a move.
+
+    One of ours that is renamed, or has a namesake in its package, sets `__stored_name__` in its body.
+    """
+    package = cls.__module__.partition(".")[0]
+    if package not in OUR_PACKAGES:
+        return f"{cls.__module__}:{cls.__qualname__}"
+    return vars(cls).get("__stored_name__") or f"{package}:{cls.__qualname__}"
 
 
 def names_of_module(name: str) -> list[str]:

@@ -60,7 +60,7 @@ class PromptTemplate:
     def few_shot(self, examples: Iterable[Values] | str, *, separator: str = "\n\n") -> "PromptTemplate":
         """A template that shows this one for each example. A string names the variable that holds them."""
         if isinstance(examples, str):
-            return _Examples(f"{{{examples}}}", example=self, variable=examples, separator=separator)
+            return _TextExamples(f"{{{examples}}}", example=self, variable=examples, separator=separator)
         return PromptTemplate(escape(separator.join(render_examples(self._fill, examples))))
 
     def render(self, values: Values | None = None, /, **keywords: Any) -> RenderedPrompt:
@@ -115,7 +115,7 @@ class _Joined(PromptTemplate):
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Examples(PromptTemplate):
+class _TextExamples(PromptTemplate):
     """`example`, once for each dict that `variable` holds."""
 
     example: PromptTemplate

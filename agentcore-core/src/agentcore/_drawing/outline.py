@@ -15,6 +15,8 @@ _MOST_GUESSES = 100
 class Node(NamedTuple):
     """A node of a drawing."""
 
+    __stored_name__ = "agentcore:DrawnNode"  # type: ignore[misc]
+
     id: str
     """Its name, after those of the subgraphs that it is in: "outer:inner"."""
     name: str

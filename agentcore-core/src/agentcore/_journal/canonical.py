@@ -1,6 +1,17 @@
-"""An encoding that equal values share, whatever the order of their dicts and in whichever process."""
+"""An encoding that equal values share, whatever the order of their dicts, in any process and any release."""
+
+from typing import Any
 
 from agentcore._journal.codec import make_encoder
+from agentcore._journal.first_names import FIRST_NAMES
+from agentcore._journal.kinds import dump
 
-canonical = make_encoder(sorts_maps=True)
+
+def _dump_under_first_name(value: object) -> list[Any]:
+    """Stored threads hold digests, and a resume or a replay must arrive at the same ones."""
+    name, data = dump(value)
+    return [FIRST_NAMES.get(name, name), data]
+
+
+canonical = make_encoder(_dump_under_first_name, sorts_maps=True)
 """For digests; it cannot be decoded. Raises UnstorableValueError."""

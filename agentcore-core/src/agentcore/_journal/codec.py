@@ -10,7 +10,7 @@ from typing import Any
 
 import msgpack
 
-from agentcore._journal.kinds import StoredObject, dump, find_class, load
+from agentcore._journal.kinds import StoredObject, current_name, dump, find_class, load
 from agentcore._kernel import Encoder
 from agentcore.errors import JournalError, UnstorableValueError
 
@@ -34,11 +34,11 @@ def _refusal(limit: str) -> UnstorableValueError:
     return UnstorableValueError(f"it contains itself, or is nested more than {most} deep. Flatten it.")
 
 
-def make_encoder(*, sorts_maps: bool) -> Callable[[object], bytes]:
+def make_encoder(dump: Callable[[object], list[Any]], *, sorts_maps: bool) -> Callable[[object], bytes]:
     return Encoder(dump, _refusal, MAX_CONTAINER_DEPTH, MAX_OBJECT_DEPTH, MAX_BYTES, sorts_maps).encode
 
 
-encode = make_encoder(sorts_maps=False)
+encode = make_encoder(dump, sorts_maps=False)
 """The bytes that `decode` turns back into the value. Raises UnstorableValueError."""
 
 
@@ -71,7 +71,9 @@ def _loader(depth: int, *, lenient: bool) -> Any:
         if code != _OBJECT or inner is None:
             raise ValueError(f"extension {code} at depth {depth}")
         name, data = msgpack.unpackb(payload, ext_hook=inner, **_UNPACK_OPTIONS)
-        return StoredObject(name, data) if lenient and find_class(name) is None else load(name, data)
+        if lenient and find_class(name) is None:
+            return StoredObject(current_name(name), data)
+        return load(name, data)
 
     return load_extension
 

@@ -1,8 +1,8 @@
 """Which classes the journal can store, and how a stored name finds its class again.
 
 A name never makes the reader import a module of the writer's choosing, or call a function. It is looked
-for among the registered types, the classes seen in this process, a fixed list, and the modules that are
-already imported; and what it finds must be of a kind below.
+for among the registered types, the classes seen in this process, a fixed list, the names that `agentcore`
+exports, and the modules that are already imported; and what it finds must be of a kind below.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ import enum
 import importlib
 import sys
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
@@ -21,10 +21,11 @@ from agentcore._contract.frozen import FrozenDict, FrozenList
 from agentcore._contract.messages import Message, ToolCall, Usage
 from agentcore._controls import Command, Interrupt, Overwrite, Reconciled, Send, UnknownEffect
 from agentcore._journal.attributes import native_bases, read_attributes, set_attributes, slots_of
+from agentcore._journal.first_names import FIRST_NAMES
 from agentcore._journal.standard_types import STANDARD_TYPES, checked
 from agentcore._kernel import KnowledgeBase
 from agentcore._policies import TimeoutPolicy
-from agentcore._seen_classes import class_name, names_of_module, seen_classes
+from agentcore._seen_classes import OUR_PACKAGES, class_name, names_of_module, seen_classes
 from agentcore.errors import JournalError, UnstorableValueError
 
 T = TypeVar("T")
@@ -52,6 +53,8 @@ _LANGCHAIN_MODULES = {
         for kind in ("ai", "chat", "function", "human", "modifier", "system", "tool")
     ),
 }
+
+_STORED_NAMES = {first_name: name for name, first_name in FIRST_NAMES.items()}
 
 _registered: dict[str, type] = {}
 _forms: weakref.WeakKeyDictionary[type, _Form] = weakref.WeakKeyDictionary()
@@ -99,21 +102,25 @@ def dump(value: object) -> list[Any]:
 def load(name: str, data: Any) -> Any:
     cls = find_class(name)
     if cls is None:
-        module, _, attribute = name.partition(":")
-        raise JournalError(
-            f"A {name} was stored, which this process has not imported. Import {attribute or name} "
-            f"from {module} first. If it has moved, call register_type(cls, aliases=[{name!r}])."
-        )
+        raise _not_imported(current_name(name))
     form = _form(cls)
     if form is None:
         raise JournalError(f"A {name} was stored, and that name is now of a kind that cannot be.")
     return form.load(cls, data)
 
 
+def current_name(name: str) -> str:
+    """What a class that was stored under this name is stored under now."""
+    return _STORED_NAMES.get(name, name)
+
+
 def find_class(name: str) -> type | None:
+    name = current_name(name)
     if cls := _registered.get(name) or seen_classes.get(name):
         return cls
     module, _, path = name.rpartition(":")
+    if module in OUR_PACKAGES:
+        return _find_ours(name)
     if name in STANDARD_TYPES or module in _LANGCHAIN_MODULES:
         module = module or "builtins"
         with suppress(ImportError):
@@ -126,6 +133,33 @@ def find_class(name: str) -> type | None:
         if isinstance(found, type):
             return found
     return None
+
+
+def _find_ours(name: str) -> type | None:
+    """In whichever of its package's modules it lives today."""
+    package, _, attribute = name.partition(":")
+    if package not in sys.modules:
+        return None
+    if package == "agentcore":
+        with suppress(ImportError):
+            getattr(sys.modules[package], attribute, None)  # It imports what it exports on first use.
+    for module_name, module in sys.modules.copy().items():
+        if module_name.partition(".")[0] == package:
+            for cls in _classes_in(module, module_name):
+                if class_name(cls) == name:
+                    seen_classes[name] = cls
+                    return cls
+    return None
+
+
+def _classes_in(holder: object, module_name: str, prefix: str = "") -> Iterator[type]:
+    """Those that a module or a class defines, and those inside them."""
+    for attribute, value in dict(getattr(holder, "__dict__", {})).items():
+        if not isinstance(value, type) or value.__module__ != module_name:
+            continue
+        if value.__qualname__ == prefix + attribute:
+            yield value
+            yield from _classes_in(value, module_name, f"{value.__qualname__}.")
 
 
 def _form(cls: type) -> _Form | None:
@@ -249,6 +283,18 @@ def _load_model(cls: Any, data: list[Any]) -> Any:
         object.__setattr__(model, "__pydantic_extra__", extra)
         object.__setattr__(model, "__pydantic_private__", private)
     return model
+
+
+def _not_imported(name: str) -> JournalError:
+    module, _, attribute = name.partition(":")
+    if module in OUR_PACKAGES:
+        advice = f"First import the part of {module} that the thread's program uses."
+    else:
+        advice = (
+            f"Import {attribute or name} from {module} first. "
+            f"If it has moved, call register_type(cls, aliases=[{name!r}])."
+        )
+    return JournalError(f"A {name} was stored, which this process has not imported. {advice}")
 
 
 def _lacks(value: object, field: str) -> UnstorableValueError:

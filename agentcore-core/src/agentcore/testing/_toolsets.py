@@ -20,7 +20,7 @@ from agentcore.testing._schemas import resolve_reference
 
 
 @dataclass(frozen=True)
-class _Call:
+class _Sample:
     tool: Tool
     arguments: Mapping[str, Any]
     context: object
@@ -47,11 +47,11 @@ class ToolsetSuite:
     @pytest.fixture
     def _calls(
         self, request: pytest.FixtureRequest, toolset: Toolset, calls: Sequence[tuple[str, Mapping[str, Any]]]
-    ) -> list[_Call]:
+    ) -> list[_Sample]:
         assert calls, "the fixture calls needs at least one (tool name, arguments)"
         tools, context = {tool.name: tool for tool in toolset}, optional_fixture(request, "request_context")
         assert {name for name, _ in calls} <= tools.keys()
-        return [_Call(tools[name], arguments, context) for name, arguments in calls]
+        return [_Sample(tools[name], arguments, context) for name, arguments in calls]
 
     # What the model is told
 
@@ -76,13 +76,13 @@ class ToolsetSuite:
 
     # What the model gets wrong
 
-    def test_a_missing_argument_is_refused(self, _calls: list[_Call]) -> None:
+    def test_a_missing_argument_is_refused(self, _calls: list[_Sample]) -> None:
         for call in _calls:
             for name in call.tool.parameters.get("required", ()):
                 with pytest.raises(ToolArgumentsError, match=re.escape(name)):
                     call.tool.parse({key: value for key, value in call.arguments.items() if key != name})
 
-    def test_an_argument_of_another_type_is_refused(self, _calls: list[_Call]) -> None:
+    def test_an_argument_of_another_type_is_refused(self, _calls: list[_Sample]) -> None:
         for call in _calls:
             for name, schema in call.tool.parameters.get("properties", {}).items():
                 if isinstance(schema, Mapping) and isinstance(schema.get("type"), str):
@@ -92,19 +92,19 @@ class ToolsetSuite:
 
     # Running
 
-    def test_each_result_can_be_shown_to_a_model(self, toolset: Toolset, _calls: list[_Call]) -> None:
+    def test_each_result_can_be_shown_to_a_model(self, toolset: Toolset, _calls: list[_Sample]) -> None:
         with toolset:
             for call in _calls:
                 result = call.run()
                 assert not isinstance(result, (Iterator, AsyncIterator)), call.tool.name
                 to_json(result, bytes_mode="base64")
 
-    def test_calls_work_on_any_event_loop(self, toolset: Toolset, _calls: list[_Call]) -> None:
+    def test_calls_work_on_any_event_loop(self, toolset: Toolset, _calls: list[_Sample]) -> None:
         with toolset:
             for call in _calls:
                 asyncio.run(call.arun())
 
-    def test_it_opens_again_after_closing(self, toolset: Toolset, _calls: list[_Call]) -> None:
+    def test_it_opens_again_after_closing(self, toolset: Toolset, _calls: list[_Sample]) -> None:
         toolset.open()
         toolset.close()
         with toolset:
@@ -112,7 +112,7 @@ class ToolsetSuite:
                 call.run()
 
     def test_what_is_safe_to_repeat_runs_on_several_threads(
-        self, toolset: Toolset, _calls: list[_Call]
+        self, toolset: Toolset, _calls: list[_Sample]
     ) -> None:
         with toolset, ThreadPoolExecutor(3) as pool:
             for call in _calls:
