@@ -16,10 +16,11 @@ from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, get_args, ge
 from agentcore._journal.entries import Outcome
 from agentcore._policies import CachePolicy, Limits, RetryPolicy, first_covering
 from agentcore._runtime.blueprint import KNOWLEDGE_KEY, ROOT, Blueprint, Call, Key, Node, View
-from agentcore._runtime.effects import CUT_OFF, Effect
+from agentcore._runtime.effects import Effect
 from agentcore._runtime.scope import attempt_scope_of, running_task, show_progress
 from agentcore._threads import submit, wait_for
 from agentcore.constants import START
+from agentcore.errors import is_outcome_unknown
 from agentcore.graph import _caching, _calls
 from agentcore.graph._compiled import CompiledStateGraph
 from agentcore.graph._compiler import with_policies
@@ -235,7 +236,10 @@ def _blueprint_of(
 
 
 def _unless_cut_off(policy: RetryPolicy) -> RetryPolicy:
-    return policy._replace(retry_on=lambda e: not isinstance(e, CUT_OFF) and first_covering([policy], e) == 0)
+    def is_worth_retrying(error: Exception) -> bool:
+        return not is_outcome_unknown(error) and first_covering([policy], error) == 0
+
+    return policy._replace(retry_on=is_worth_retrying)
 
 
 def _is_on_event_loop() -> bool:

@@ -11,16 +11,33 @@ from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
 from urllib.parse import quote, quote_plus, unquote, urlsplit
 
 from ._contract.errors import SettingError
+from ._contract.outcomes import GATEWAY_FAILURES
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
 
-__all__ = ["Origin", "PerLoop", "check_key", "hide_secrets", "origin_of", "retry_after", "system_reason"]
+__all__ = [
+    "GATEWAY_FAILURES",
+    "Origin",
+    "PerLoop",
+    "check_key",
+    "hide_secrets",
+    "hide_url_secrets",
+    "origin_of",
+    "retry_after",
+    "system_reason",
+]
 
 _T = TypeVar("_T")
 
 _USUAL_PORTS = {"http": ":80", "https": ":443"}
 _SHORTEST_SECRET = 6  # Hiding shorter ones would garble ordinary text.
+# Each starts at a fixed mark, and takes all up to the next space, so that a long text is read once.
+_URL_AUTHORITY = re.compile(r"://\S+")
+_HOST = re.compile(r"([\w.-]+|\[[\w:]+\])(:\d+)?([/?#]|$)")
+_URL_QUERY = re.compile(r"(?<=\S)[?#]\S+")
+_PASSWORD_SETTING = re.compile(r"(password=)('[^']*'|\S+)", re.IGNORECASE)
+_CLOSERS = "'\"`)]}>,.;:"
 
 
 class Origin(NamedTuple):
@@ -65,6 +82,33 @@ def hide_secrets(text: str, secrets: Iterable[str], *, mask: str = "***", is_cut
         starts = (size for form in forms for size in range(4, len(form)) if text.endswith(form[:size]))
         text = text[: len(text) - max(starts, default=0)]
     return text
+
+
+def hide_url_secrets(text: str) -> str:
+    """The text with *** for the user, the password and the query of each URL in it.
+
+    HTTP clients and database drivers quote addresses in their errors, and those hold keys.
+    """
+    text = _URL_AUTHORITY.sub(_hide_in_url, text)
+    text = _URL_QUERY.sub(_hide_query, text)
+    return _PASSWORD_SETTING.sub(r"\1***", text)
+
+
+def _hide_in_url(match: re.Match[str]) -> str:
+    url = match[0].rstrip(_CLOSERS)
+    address = url.removeprefix("://")
+    # A password may hold a / or a ? that nobody has escaped, but a path or a query may hold an @ too.
+    if "@" in address and not _HOST.match(address):
+        rest = address.rpartition("@")[2]
+        address = f"***@{rest}" if _HOST.match(rest) else "***"
+    place, mark, _ = address.partition("?")
+    return f"://{place}{mark and '?***'}{match[0][len(url) :]}"
+
+
+def _hide_query(match: re.Match[str]) -> str:
+    """Of a path that is quoted without its host, or of a fragment."""
+    query = match[0].rstrip(_CLOSERS)
+    return f"{query[0]}***{match[0][len(query) :]}" if "=" in query else match[0]
 
 
 def _spellings(secret: str) -> Iterable[str]:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any
 
+from agentcore._agent.binding import Binding
 from agentcore._contract.frozen import thaw
 from agentcore._contract.messages import ToolCall
 from agentcore._journal.kinds import register_type
@@ -23,6 +24,8 @@ class Approval:
     id: str = ""
     """The interrupt's id. A ChatAgent fills in this and `thread`."""
     thread: str | None = None
+    binding: Binding = field(default=(), repr=False)
+    """Digests of what the tool takes from the context. It runs only with a context that has the same."""
 
     @property
     def name(self) -> str:

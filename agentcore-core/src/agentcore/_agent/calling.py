@@ -1,4 +1,4 @@
-"""The steps of one tool call inside a node: find, authorize, execute, reply.
+"""The steps of one tool call inside a node: find, execute, reply. gate.py comes before it runs.
 
 A step that refuses a call raises ToolError, whose text is for the model.
 """
@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from agentcore._agent.approvals import Approval, Decision
+from agentcore._agent.approvals import Decision
 from agentcore._agent.modes import Mode
 from agentcore._contract.attachments import Attachment
 from agentcore._contract.errors import ToolError
@@ -21,8 +21,6 @@ from agentcore._journal.entries import EffectEntry
 from agentcore._kernel import Task, current_task
 from agentcore._runtime.effects import Effect
 from agentcore._runtime.questions import next_answer
-from agentcore.errors import ResumeError
-from agentcore.types import interrupt
 
 T = TypeVar("T")
 
@@ -40,29 +38,8 @@ def no_such_tool(call: ToolCall, offered: Iterable[Tool]) -> str:
     return f"There is no tool named {call.name!r}. {offer}"
 
 
-def authorize(call: ToolCall, note: str = "") -> ToolCall:
-    """Pause the run until a person has decided on exactly this call, and return it or their edit of it.
-
-    A rejection raises ToolError. The journal keeps the decision, with who made it. Any other answer leaves
-    the question open.
-    """
-    approval = Approval(call, note=note)
-    decision = interrupt(approval)
-    if not isinstance(decision, Decision):
-        raise ResumeError(
-            f"The call to {call.name} waits for a Decision. "
-            "Resume with the interrupt's value.approved() or value.rejected(reason)."
-        )
-    if decision.digest != approval.digest:
-        raise ResumeError(f"That decision is about another call, so this one to {call.name} still waits.")
-    if decision.approved is not True:
-        reason = f" The reason: {decision.reason}" if decision.reason else ""
-        raise ToolError(f"The call was rejected, and did not run.{reason}")
-    return call if decision.args is None else replace(call, args=decision.args)
-
-
 def earlier_decision(task: Task) -> Decision | None:
-    """The one that `authorize` would now be given, if an earlier run of the task has asked."""
+    """The one that an approval would now be given, if an earlier run of the task has asked."""
     answer = next_answer(task)
     return answer if isinstance(answer, Decision) else None
 
@@ -76,9 +53,21 @@ def execute(
     """
     if (task := current_task.get()) is None:
         return work(*arguments)
-    key, is_safe = effect_key(call), tool.safe_to_repeat
-    effect = Effect(task, key, safe_to_repeat=is_safe, stage="tool", name=call.name, subject=tool, input=call)
-    return mode.perform(effect, work, *arguments)
+    return mode.perform(tool_effect(task, tool, call), work, *arguments)
+
+
+def tool_effect(task: Task, tool: Tool, call: ToolCall, *, action: str = "") -> Effect:
+    """The task's next effect for that call."""
+    return Effect(
+        task,
+        effect_key(call),
+        safe_to_repeat=tool.safe_to_repeat,
+        action=action,
+        stage="tool",
+        name=call.name,
+        subject=tool,
+        input=call,
+    )
 
 
 def last_execution(task: Task, call: ToolCall) -> EffectEntry | None:

@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeAlias
 
-from agentcore._agent.calling import earlier_decision, execute
+from agentcore._agent.calling import execute
 from agentcore._agent.modes import Mode
 from agentcore._agent.state import MODEL
+from agentcore._contract.errors import OutcomeUnknownError
 from agentcore._contract.messages import Message, ToolCall
 from agentcore._contract.tools import Tool
 from agentcore._kernel import Task
-from agentcore._runtime.effects import CUT_OFF, Effect
-from agentcore._runtime.scope import check_wanted, running_task, scope_of
+from agentcore._runtime.effects import Effect
+from agentcore._runtime.scope import check_wanted, scope_of
 
 Work: TypeAlias = Callable[..., Awaitable[Message]]
 
@@ -23,10 +24,6 @@ class Recorded:
     def needs_branch(self, mode: Mode) -> bool:
         """Whether a tool call must run in a branch of its task."""
         return True
-
-    def was_asked(self) -> bool:
-        """Whether an earlier run of this tool call has asked for approval, and been answered."""
-        return earlier_decision(running_task("A tool call")) is not None
 
     def call_model(self, mode: Mode, task: Task, work: Work, *arguments: Any) -> Awaitable[Message]:
         return mode.perform(Effect(task, MODEL, safe_to_repeat=True, stage="model"), work, *arguments)
@@ -43,9 +40,6 @@ class Fleeting:
     def needs_branch(self, mode: Mode) -> bool:
         return mode.is_async  # The tool's own coroutines may have effects.
 
-    def was_asked(self) -> bool:
-        return False
-
     def call_model(self, mode: Mode, task: Task, work: Work, *arguments: Any) -> Awaitable[Message]:
         check_wanted(task)
         return work(*arguments)
@@ -56,7 +50,7 @@ class Fleeting:
         check_wanted(task)
         try:
             return await work(*arguments)
-        except CUT_OFF:
+        except OutcomeUnknownError:
             scope_of(task).staged = None  # An effect would drop the knowledge that the tool wrote.
             raise
 

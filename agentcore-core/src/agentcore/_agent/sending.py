@@ -9,6 +9,7 @@ from itertools import takewhile
 from typing import TYPE_CHECKING, Any, Final
 
 from agentcore._agent.approvals import Decision
+from agentcore._agent.binding import check_binding, differing_keys
 from agentcore._agent.errands import ERRAND_KEY, Errand
 from agentcore._agent.history import changes_for, is_answered, is_sent_again, last_turn
 from agentcore._agent.inputs import (
@@ -233,15 +234,18 @@ class Sending:
         if not isinstance(answer, Decision):
             return
         self.input = Command(resume={answer.id: answer} if answer.id else answer)
-        call = next((each.call for each in thread.pending if answer.id in ("", each.id)), None)
-        if call is None:
+        approval = next((each for each in thread.pending if answer.id in ("", each.id)), None)
+        if approval is None:
             raise ResumeError(
                 f"That call is settled: it was decided or withdrawn, and no longer waits on {thread.name!r}. "
                 "If the turn failed after that, regenerate(thread) continues it."
             )
-        if (
-            answer.approved and answer.id and call in messages[asked_at].tool_calls
-        ):  # Or it is an inner agent's.
+        call, context = approval.call, self.errand.context
+        if not answer.approved:
+            # Anyone may reject a call, but the rest of the turn must not act for whoever that was.
+            self.errand.forbids_tools = bool(differing_keys(approval.binding, call, context))
+        elif answer.id and call in messages[asked_at].tool_calls:  # Or it is an inner agent's.
+            check_binding(approval.binding, call, context)
             if (tool := role.tools.get(call.name)) is None:
                 raise ResumeError(
                     f"{call.name} is not on offer here, so the call still waits. "

@@ -50,9 +50,7 @@ class Team:
     @property
     def may_ask(self) -> bool:
         """Whether a turn can come to wait for an approval."""
-        return self._may_have(
-            lambda tool: bool(tool.needs_approval or getattr(tool.function, "may_ask", False))
-        )
+        return self._may_have(_may_ask)
 
     @property
     def may_act(self) -> bool:
@@ -93,6 +91,11 @@ class Team:
             description=f"Hand the conversation to {name}. {member.description if member else ''}".strip(),
             safe_to_repeat=True,
         )
+
+
+def _may_ask(tool: Tool) -> bool:
+    """One with `once_per` asks if its action's outcome is unknown, and an agent if any of its tools does."""
+    return bool(tool.needs_approval or tool.once_per is not None or getattr(tool.function, "may_ask", False))
 
 
 def _name_of(target: Definition | str) -> str:

@@ -5,11 +5,12 @@ from __future__ import annotations
 import time
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
+from agentcore._agent.actions import Action
 from agentcore._agent.calling import (
     as_reply,
-    authorize,
     earlier_decision,
     error_message,
     find_tool,
@@ -19,6 +20,7 @@ from agentcore._agent.calling import (
 )
 from agentcore._agent.errands import Errand, depends_on_errand
 from agentcore._agent.events import result_event
+from agentcore._agent.gate import CallEdited, Gate
 from agentcore._agent.history import TOOL_FAILED
 from agentcore._agent.marks import CAUSE, HANDOFF, invalid_call, marked, unknown_outcome
 from agentcore._agent.middleware import through
@@ -26,15 +28,14 @@ from agentcore._agent.modes import Mode
 from agentcore._agent.state import CallOrder, ChatState
 from agentcore._contract.attachments import Attachment
 from agentcore._contract.errors import ToolArgumentsError, ToolError
-from agentcore._contract.injection import ToolContext
+from agentcore._contract.frozen import thaw
 from agentcore._contract.messages import Message, ToolCall
 from agentcore._contract.observing import current_span
 from agentcore._contract.tools import Tool
 from agentcore._kernel import Task, current_task
-from agentcore._runtime.effects import CUT_OFF
 from agentcore._runtime.scope import branch_of
 from agentcore._runtime.tool_context import tool_context
-from agentcore.errors import JournalError, ResumeError
+from agentcore.errors import JournalError, OutcomeUnknownError, ResumeError, is_outcome_unknown
 
 _RUNTIME_ERRORS = (JournalError, ResumeError)
 """These are about the thread and not the tool, so they end the run at once."""
@@ -84,13 +85,12 @@ class _Call:
         self._task, self._errand, self._order, self._call = task, errand, order, order["call"]
         self._role = errand.role(order["speaker"])
         self._hooks = self._role.hooks.around_tool
+        self._gate = Gate(self._call, must_ask=order["ask"], note=order["note"])
 
     async def answer(self, mode: Mode) -> Message:
         errand, call, hooks = self._errand, self._call, self._hooks
         try:
-            reply = await (
-                through(mode, hooks, call, errand.turn, self._run) if hooks else self._run(mode, call)
-            )
+            reply = await self._through_middleware(mode)
         except _RUNTIME_ERRORS:
             raise
         except ToolError as refusal:
@@ -108,6 +108,14 @@ class _Call:
             return marked(reply, {HANDOFF: target})
         return self._fit(reply, self._role.tools.get(call.name)) if hooks else reply
 
+    async def _through_middleware(self, mode: Mode) -> Message:
+        call = self._call
+        while True:
+            try:
+                return await through(mode, self._hooks, call, self._errand.turn, self._run)
+            except CallEdited as edit:
+                call = replace(call, args=edit.arguments)
+
     async def _run(self, mode: Mode, call: ToolCall) -> Message:
         if self._doubt:  # Middleware that retries must not repeat what may have happened.
             return self._doubt
@@ -115,35 +123,37 @@ class _Call:
             if self._order["refusal"]:
                 raise ToolArgumentsError(self._order["refusal"])
             tool = find_tool(self._role.tools, call)
-            arguments, edit = tool.parse(call), None
-            if (
-                self._must_ask(tool, arguments)
-                and (approved := authorize(call, self._order["note"])) is not call
-            ):
-                arguments, edit = _parse_edit(tool, approved), approved.args
+            arguments = tool.parse(call)
+            action = self._gate.admit(tool, call, arguments, tool.injected.values())
+        except CallEdited as edit:
+            _check_edit(tool, edit.arguments)
+            raise
         except ToolArgumentsError as error:
             return invalid_call(call, error)
         except ToolError as error:
             return error_message(call, error)
+        edited = thaw(call.args) if self._gate.is_edited else None
         if self._role.definition.is_fixed:
-            return await self._execute(mode, tool, arguments, edit)
+            return await self._execute(mode, tool, arguments, edited, action)
         with self._role.tools:  # What a function of the context gave may not be open yet.
-            return await self._execute(mode, tool, arguments, edit)
-
-    def _must_ask(self, tool: Tool, arguments: dict[str, Any]) -> bool:
-        """A question that was asked stays asked, even if a rule would now let the call pass."""
-        if self._order["ask"] or self._errand.recording.was_asked():
-            return True
-        return bool(tool.needs_approval) and tool.asks_approval(arguments, ToolContext(self._errand.context))
+            return await self._execute(mode, tool, arguments, edited, action)
 
     async def _execute(
-        self, mode: Mode, tool: Tool, arguments: dict[str, Any], edit: Mapping[str, Any] | None
+        self,
+        mode: Mode,
+        tool: Tool,
+        arguments: dict[str, Any],
+        edit: Mapping[str, Any] | None,
+        action: Action | None,
     ) -> Message:
         call = self._call  # The model's own, by which a later run finds the effect again.
-        perform = self._errand.recording.call_tool
+        work = partial(self._work, mode, tool, arguments, edit)
         try:
-            reply = await perform(mode, self._task, tool, call, self._work, mode, tool, arguments, edit)
-        except CUT_OFF as error:
+            if action:
+                reply = await action.perform(mode, work)
+            else:
+                reply = await self._errand.recording.call_tool(mode, self._task, tool, call, work)
+        except OutcomeUnknownError as error:
             self._errand.errors.append(error)
             if not tool.safe_to_repeat:
                 self._doubt = unknown_outcome(call, edit)
@@ -161,16 +171,22 @@ class _Call:
         try:
             result = await tool.arun(arguments, context) if mode.is_async else tool.run(arguments, context)
             reply = result_message(call, result)
-        except ToolError as error:
-            reply = error_message(call, error)
-        except (*CUT_OFF, *_RUNTIME_ERRORS):
+        except (OutcomeUnknownError, *_RUNTIME_ERRORS):
             raise
         except Exception as error:
-            errand.errors.append(error)
-            reply = marked(error_message(call, TOOL_FAILED), {CAUSE: _report(tool, error)})
+            reply = self._failure(tool, error)
         reply = noting_edit(reply, edit)
         # A check must see it whole; the journal need not.
         return reply if self._hooks else self._fit(reply, tool)
+
+    def _failure(self, tool: Tool, error: Exception) -> Message:
+        """What the model is told of a tool's exception. Raises if the tool may have acted all the same."""
+        if not tool.safe_to_repeat and is_outcome_unknown(error):
+            raise OutcomeUnknownError(f"{tool.name} got no answer: {type(error).__name__}.") from error
+        if isinstance(error, ToolError):
+            return error_message(self._call, error)
+        self._errand.errors.append(error)
+        return marked(error_message(self._call, TOOL_FAILED), {CAUSE: _report(tool, error)})
 
     def _fit(self, reply: Message, tool: Tool | None) -> Message:
         """Make a result one that the model can take."""
@@ -189,9 +205,9 @@ class _Call:
         return replace(reply, content=[*texts, *kept] if kept else text)
 
 
-def _parse_edit(tool: Tool, call: ToolCall) -> dict[str, Any]:
+def _check_edit(tool: Tool, arguments: Mapping[str, Any]) -> None:
     try:
-        return tool.parse(call)
+        tool.parse(arguments)
     except ToolArgumentsError as error:
         raise ResumeError(f"The edit does not fit, so the call still waits. {error}") from None
 

@@ -22,6 +22,12 @@ class Injected:
     __slots__ = ()
 
 
+class WholeContext(Injected):
+    """The base of the markers through which a tool can read all of the request's context."""
+
+    __slots__ = ()
+
+
 @dataclass(frozen=True, slots=True)
 class FromContext(Injected):
     """Stands for the key, or attribute, of this name in the request's context.
@@ -43,7 +49,7 @@ class ToolProgress:
     """From 0 to 1, if the tool knows."""
 
 
-class ToolContext(Injected, Generic[ContextT]):
+class ToolContext(WholeContext, Generic[ContextT]):
     """A tool's parameter of this type gets the request's context, and a line back to the caller.
 
     To call a tool yourself, pass one to `Tool.run`.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import re
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import partial
 from types import CoroutineType
@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, overload
 from .._threads import in_thread, wait_for
 from .errors import OutcomeUnknownError, ToolArgumentsError, ToolDefinitionError, ToolError
 from .frozen import EMPTY_DICT, freeze, thaw
-from .injection import Injected, ToolContext, is_from_context
+from .injection import FromContext, Injected, ToolContext, is_from_context
 from .messages import ToolCall
 
 if TYPE_CHECKING:
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 
 ApprovalRule: TypeAlias = Callable[[Mapping[str, Any]], bool]
+ActionKey: TypeAlias = str | Sequence[str] | Callable[[Mapping[str, Any]], object]
 
 LONGEST_NAME = 64
 _NAME = re.compile(rf"[A-Za-z0-9_-]{{1,{LONGEST_NAME}}}")  # What all providers take.
@@ -42,6 +43,12 @@ class Tool:
     """The JSON Schema of the arguments."""
     needs_approval: bool | ApprovalRule = False
     """Always, never, or as a function of the parsed arguments says."""
+    binds: Sequence[str] | None = None
+    """The keys of the context whose values an approval holds for. By default, all the plain values that the
+    tool takes from it, other than credentials."""
+    once_per: ActionKey | None = None
+    """What makes two calls the same action: a parameter's name, several names, or a function of the parsed
+    arguments. A repeat on a thread does not run, and gets the first result."""
     safe_to_repeat: bool = False
     """Whether a call that was cut off may simply run again."""
     timeout: float | None = None
@@ -67,12 +74,36 @@ class Tool:
             raise ToolDefinitionError(
                 f"The approval rule of {self.name} must be a plain function, not async."
             )
+        if isinstance(self.binds, str):
+            raise ToolDefinitionError(f"binds= takes a list of the context's keys, such as [{self.binds!r}].")
+        if self.once_per is not None:
+            self._check_once_per()
         calls = (self.function, getattr(type(self.function), "__call__", None))  # noqa: B004
         object.__setattr__(self, "is_async", any(map(inspect.iscoroutinefunction, calls)))
         object.__setattr__(self, "parameters", freeze(self.parameters))
         object.__setattr__(self, "__name__", self.name)
         object.__setattr__(self, "__doc__", self.description)
         object.__setattr__(self, "__wrapped__", self.function)
+
+    def _check_once_per(self) -> None:
+        if inspect.iscoroutinefunction(self.once_per):
+            raise ToolDefinitionError(f"The once_per of {self.name} must be a plain function, not async.")
+        if callable(self.once_per):
+            return
+        if isinstance(self.once_per, str):
+            object.__setattr__(self, "once_per", (self.once_per,))
+        if not isinstance(self.once_per, (list, tuple)):
+            raise ToolDefinitionError(
+                'once_per= takes a parameter such as "order_id", a list, or a function.'
+            )
+        from_context = [name for name, marker in self.injected.items() if isinstance(marker, FromContext)]
+        known = [*self.parameters.get("properties", ()), *from_context]
+        for name in self.once_per:
+            if name not in known:
+                raise ToolDefinitionError(
+                    f"once_per names {name!r}, which is no parameter of {self.name}. "
+                    f"It has {', '.join(known) or 'none'}."
+                )
 
     @staticmethod
     def mend_name(name: str, *, distinct: bool = False) -> str:
@@ -125,6 +156,13 @@ class Tool:
                 type(error).__name__,
             )
             return True
+
+    def action_key(self, arguments: Mapping[str, Any], context: ToolContext[Any] | None = None) -> object:
+        """What `once_per` makes of a call's parsed arguments. Calls with equal keys are the same action."""
+        keywords = self._keywords(arguments, context or ToolContext())
+        if callable(self.once_per):
+            return self.once_per(dict(keywords))
+        return [keywords.get(name) for name in self.once_per or ()]
 
     def run(self, arguments: Mapping[str, Any], context: ToolContext[Any] | None = None) -> Any:
         """Call the function, sync or async, with parsed arguments, and wait for its result."""
@@ -183,6 +221,8 @@ class ToolOptions(TypedDict, total=False):
     name: str | None
     description: str | None
     approve: bool | ApprovalRule
+    binds: Sequence[str] | None
+    once_per: ActionKey | None
     safe_to_repeat: bool
     timeout: float | None
     max_output: int | None

@@ -26,6 +26,8 @@ ANCHOR: Final = 8
 """`[]`: starts a pruned thread. Its `previous` is the digest of the last record that was dropped."""
 CLAIM: Final = 9
 """`[task id]`: a worker takes the task over, and any that had it may write no more. `[]` is for all tasks."""
+ACTION: Final = 10
+"""A copy of an EffectEntry, in the namespace of its action. See actions.py."""
 
 
 class Outcome(NamedTuple):
@@ -124,7 +126,7 @@ class EffectEntry(NamedTuple):
     status: str
     """"started", "done", "failed" or "paused"."""
     result: Any = None
-    """Of a failed one: the encoding of its exception, for a replay."""
+    """Of a failed one, and of a started one that lost its answer: its exception's encoding, for a replay."""
     node: str = ""
     # Only one that is not safe to repeat has the next three.
     idempotency_key: str = ""
@@ -143,3 +145,12 @@ class EffectEntry(NamedTuple):
     """When this try began, since 1970. A verdict on an unknown one may have 0."""
     duration: int | None = None
     """Of a try that ended, in microseconds."""
+    action: str = ""
+    """The digest of what it does, if its tool says which calls are the same action."""
+
+
+class ActionTry(NamedTuple):
+    """An entry of an effect that is an action, and the root's checkpoint in whose step it was made."""
+
+    effect: EffectEntry
+    checkpoint: int

@@ -13,16 +13,21 @@ from agentcore._journal.storage import Storage
 
 
 def prune(storage: Storage, thread: str) -> int:
-    """Keep the head with its step's tasks, answers and effects, its unfinished subgraphs, and sessions.
+    """Keep the head with its step's tasks, answers and effects, unfinished subgraphs, sessions and actions.
 
     Returns how many records fewer the thread has.
     """
     log = Log(storage, thread)
     try:
-        namespaces = [record.namespace for record in storage.read_records(thread)]
+        namespaces: list[str] = []
+        actions: list[Draft] = []
+        for record in storage.read_records(thread):
+            namespaces.append(record.namespace)
+            if record.kind == entries.ACTION:
+                actions.append((record.namespace, record.checkpoint, record.kind, record.body))
         if (head := Trail(storage, thread, "", lenient=True).newest()) is None:
             return 0
-        drafts: list[Draft] = [("", 0, entries.ANCHOR, encode([]))]
+        drafts: list[Draft] = [("", 0, entries.ANCHOR, encode([])), *actions]
         drafts += _rewritten(head, head.earlier_effects())
         for namespace in dict.fromkeys(filter(None, namespaces)):
             trail = Trail(storage, thread, namespace, lenient=True)

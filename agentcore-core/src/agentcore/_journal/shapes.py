@@ -66,6 +66,11 @@ def _metadata(value: Any) -> bool:
 
 
 _parents = _dict_of(_text)
+_effect = _fields(
+    *(_text, _text, _text, _anything, *[_text] * 7, _or_none(_is(KnowledgeBase)), _time, _or_none(_time)),
+    _text,
+    optional=12,
+)
 _SHAPES = {
     entries.CHECKPOINT: _fields(
         *(_text, _ordinal, _within(-1, 1 << 48), _time, _is(bytes), _flag),
@@ -78,10 +83,8 @@ _SHAPES = {
     entries.COMMAND: _outcome,
     entries.ANSWER: _fields(_text, _anything),
     entries.REJECTION: _names,
-    entries.EFFECT: _fields(
-        *(_text, _text, _text, _anything, *[_text] * 7, _or_none(_is(KnowledgeBase)), _time, _or_none(_time)),
-        optional=11,
-    ),
+    entries.EFFECT: _effect,
+    entries.ACTION: _effect,
 }
 
 

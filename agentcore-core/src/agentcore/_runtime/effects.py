@@ -16,7 +16,7 @@ from typing import Any, NoReturn, TypeVar
 from agentcore._contract.observing import current_span
 from agentcore._controls import Interrupt, Reconciled, UnknownEffect
 from agentcore._journal import entries
-from agentcore._journal.entries import EffectEntry
+from agentcore._journal.entries import ActionTry, EffectEntry
 from agentcore._kernel import Task, current_task
 from agentcore._runtime.scope import (
     attempt_scope_of,
@@ -35,19 +35,15 @@ from agentcore._runtime.staging import staging_of
 from agentcore._runtime.watching import EffectWatcher, invocation_id
 from agentcore.errors import (
     GraphInterrupt,
-    NodeTimeoutError,
     NotRecorded,
-    OutcomeUnknownError,
     ParentCommand,
     ResumeError,
     RunCancelled,
     UnstorableValueError,
+    is_outcome_unknown,
 )
 
 T = TypeVar("T")
-
-CUT_OFF = (OutcomeUnknownError, NodeTimeoutError)
-"""The exceptions that leave an effect's outcome unknown. So does any that is no Exception."""
 
 
 def idempotency_key(task: Task) -> str:
@@ -65,6 +61,7 @@ class Effect:
         safe_to_repeat: bool,
         arguments: Any = None,
         acts_on_answers: bool = True,
+        action: str = "",
         stage: str = "effect",
         name: str = "",
         subject: Any = None,
@@ -72,7 +69,7 @@ class Effect:
     ) -> None:
         """`arguments`, where they are known, tell it from another call in the same place.
 
-        The last four are for its Invocation.
+        Under `action`, the rest of the thread can look it up. The last four are for its Invocation.
         """
         self._task, self._stage, self._shown = task, stage, (name or key, subject, input)
         self._key, self._is_safe, self._acts_on_answers = key, safe_to_repeat, acts_on_answers
@@ -83,6 +80,7 @@ class Effect:
         # Coroutines beside the node's own reach their calls in any order, so there the arguments count.
         label = f"{task.node.stored_name}|{key}|{self._fingerprint if is_beside else ''}"
         count = scope.count(label)
+        self._action, self._likeness = action, (task.activation, label, self._fingerprint)
         if count and is_beside and arguments is None and not safe_to_repeat:
             raise ValueError(
                 f"Concurrent coroutines use the effect key {key!r}, so a resume could not tell their effects "
@@ -136,6 +134,11 @@ class Effect:
         return self._finish(result)
 
     @property
+    def identity(self) -> str:
+        """What its records are known by."""
+        return self._branch.activation
+
+    @property
     def last_entry(self) -> EffectEntry | None:
         """Its state, if an earlier attempt or run came this far."""
         return self._history[-1] if self._history else None
@@ -159,6 +162,10 @@ class Effect:
         if self._ledger.open_replayed and not (last and last.status == "done"):
             self._replay_unfinished(last)
         if last is None or last.status in ("failed", "paused"):
+            # A node that catches a timeout and tries again must not repeat what may have happened.
+            lost = self._ledger.cut_off.get(self._likeness)
+            if lost and (question := lost.question()):
+                raise GraphInterrupt([question])
             return False
         if last.fingerprint != self._fingerprint and not self._is_safe:
             raise ResumeError(
@@ -175,7 +182,7 @@ class Effect:
     def _replay_unfinished(self, last: EffectEntry | None) -> NoReturn:
         from agentcore._journal.codec import decode
 
-        if last and last.status == "failed" and last.result:
+        if last and last.result:
             raise decode(last.result)
         raise NotRecorded(f"It started the effect {self._key!r}, which has no recorded result.")
 
@@ -203,8 +210,12 @@ class Effect:
     def _fail(self, error: BaseException) -> None:
         self._leave(None, error)
         with suppress(RunCancelled):
-            if isinstance(error, Exception) and not isinstance(error, CUT_OFF):
-                self._record("failed", class_and_text(error) if self._ledger.log else None)
+            if isinstance(error, Exception):
+                is_unknown = not self._is_safe and is_outcome_unknown(error)
+                if is_unknown:
+                    self._ledger.cut_off[self._likeness] = self
+                stored = class_and_text(error) if self._ledger.log else b""
+                self._record("started" if is_unknown else "failed", stored)
             elif isinstance(error, (GraphInterrupt, ParentCommand)) and not self._is_safe:
                 self._record("paused")
 
@@ -251,10 +262,14 @@ class Effect:
             branch.node.name,
             fingerprint=arguments,
             knowledge=knowledge,
+            action=self._action,
         )
         if self._ledger.log:
             entry = self._for_journal(entry, root)
             self._ledger.note(branch, [(entries.EFFECT, entry)], durable=not self._is_safe)
+        elif self._action:
+            tried = ActionTry(entry._replace(parent=invocation_id(self._task)), root.ordinal)
+            self._ledger.unsaved_actions.setdefault(self._action, []).append(tried)
         self._history.append(entry)
 
     def _for_journal(self, entry: EffectEntry, root: Task) -> EffectEntry:
@@ -276,5 +291,6 @@ def class_and_text(error: Exception) -> bytes:
     from agentcore._journal.codec import encode
     from agentcore._journal.kinds import StoredObject
     from agentcore._seen_classes import class_name
+    from agentcore.network import hide_url_secrets
 
-    return encode(StoredObject(class_name(type(error)), [[str(error)], {}]))
+    return encode(StoredObject(class_name(type(error)), [[hide_url_secrets(str(error))], {}]))

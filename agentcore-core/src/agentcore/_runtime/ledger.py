@@ -5,13 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from agentcore._journal.entries import EffectEntry
+from agentcore._journal.entries import TASK, ActionTry, EffectEntry, TaskEntry
 from agentcore._runtime.scope import lineage
 
 if TYPE_CHECKING:
+    from agentcore._controls import Interrupt
     from agentcore._journal.history import Saved
     from agentcore._journal.log import Log
+    from agentcore._journal.records import Record
     from agentcore._kernel import Task
+    from agentcore._runtime.effects import Effect
     from agentcore._runtime.run import Run
 
 
@@ -26,6 +29,12 @@ class Ledger:
         self.last_answers: dict[str, str] = {}
         """By task id, the answer that the task would reject by failing now."""
         self.effects: dict[str, list[EffectEntry]] = {}
+        self.cut_off: dict[tuple[str, str, str], Effect] = {}
+        """The effects that have lost their answer in this step, by their task, key and arguments."""
+        self.unsaved_actions: dict[str, list[ActionTry]] = {}
+        """Without a log, what the journal's index of actions would hold."""
+        self._loaded: Sequence[Record] = ()
+        self._asked: list[Interrupt] | None = None
         self.addressed: dict[str, str] = {}
         """By namespace, the checkpoints that the caller has asked to run from."""
         self.sessions_in_use: dict[str, object] = {}
@@ -35,6 +44,16 @@ class Ledger:
     def load(self, saved: Saved) -> None:
         """Take up the step after a checkpoint."""
         self.answers, self.effects = dict(saved.notes.answers), saved.effects()
+        self._loaded, self._asked = saved.note_records, None
+
+    def earlier_questions(self) -> list[Interrupt]:
+        """All that earlier runs of this step have paused with, oldest first, whether answered or not."""
+        if self._asked is None:
+            from agentcore._journal.codec import decode
+
+            tasks = (TaskEntry(*decode(each.body)) for each in self._loaded if each.kind == TASK)
+            self._asked = [question for task in tasks if task.status == "paused" for question in task.detail]
+        return self._asked
 
     def end_step(self) -> None:
         if self.early_answers:
@@ -46,8 +65,10 @@ class Ledger:
                 "Continue from a breakpoint with None.",
                 stacklevel=2,
             )
+        if self._loaded:
+            self._loaded, self._asked = (), None
         if self.answers or self.effects:
-            self.answers, self.last_answers, self.effects = {}, {}, {}
+            self.answers, self.last_answers, self.effects, self.cut_off = {}, {}, {}, {}
 
     def note(self, task: Task, notes: Iterable[tuple[int, Sequence[Any]]], *, durable: bool = False) -> None:
         """Record something that a task did, in the root's step."""

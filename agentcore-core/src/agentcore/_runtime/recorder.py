@@ -8,11 +8,12 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from agentcore._journal import entries
+from agentcore._journal.actions import effect_drafts
 from agentcore._journal.codec import encode
-from agentcore._journal.entries import Agenda, Caller, Outcome, TaskEntry
+from agentcore._journal.entries import Agenda, Caller, EffectEntry, Outcome, TaskEntry
 from agentcore._journal.ids import checkpoint_id
 from agentcore._journal.images import WORTH_SPLICING, Image
-from agentcore._kernel import SOURCES, TASK_DONE, Task
+from agentcore._kernel import SOURCES, TASK_DONE, TASK_FAILED, TASK_PAUSED, Task
 from agentcore._runtime.proof import NOTHING_COMMITTED, Prover, refusal
 from agentcore._runtime.scope import lineage
 from agentcore._runtime.settings import checkpoint_metadata
@@ -100,29 +101,44 @@ class Recorder:
             self._ledger.end_step()
 
     def on_settle(self, task: Task) -> None:
-        entry = self._machine.entry_of(task, task.scope is not None and task.scope.is_given)
+        entry = self._entry_of(task, task.scope is not None and task.scope.is_given)
         if entry is None or (self.is_editing and task.status != TASK_DONE):
             return
         if self.is_editing or (task.status == TASK_DONE and self._machine.step_size() == 1):
             # A step's only task is followed at once by the checkpoint, and travels in its record.
             self._unsaved_tasks.append(entry)
         elif self._is_eager:
-            self._append([self._task_draft(entry)])
+            # A stream tells of a question while the task's siblings still run.
+            self._append([self._task_draft(entry)], task.status == TASK_PAUSED and not self._namespace)
         else:
             self._task_draft(entry)  # A value is refused now, while that can still fail just this task.
             self._unsaved_tasks.append(entry)
 
     def adopt_settled_tasks(self, *, are_given: bool = False) -> None:
         """Take in the tasks that settled while nobody listened."""
-        settled = (self._machine.entry_of(task, are_given) for task in self._machine.tasks())
+        settled = (self._entry_of(task, are_given) for task in self._machine.tasks())
         self._unsaved_tasks += filter(None, settled)
+
+    def _entry_of(self, task: Task, is_given: bool) -> _Fields | None:
+        fields = self._machine.entry_of(task, is_given)
+        if fields is None or task.status != TASK_FAILED:
+            return fields
+        from agentcore.network import hide_url_secrets
+
+        entry = TaskEntry(*fields)
+        return [*entry._replace(detail=hide_url_secrets(entry.detail))]
 
     def note(self, notes: Iterable[tuple[int, Sequence[Any]]], *, durable: bool = False) -> None:
         if self._failure:  # Nothing would find the note again.
             raise JournalError(f"{self._failure} So nothing can be recorded in this step.")
-        self._append(
-            [(self._namespace, self.ordinal, kind, encode([*fields])) for kind, fields in notes], durable
-        )
+        drafts: list[Draft] = []
+        for kind, fields in notes:
+            if isinstance(fields, EffectEntry):
+                drafts += effect_drafts(fields, self.ordinal)
+            else:
+                drafts.append((self._namespace, self.ordinal, kind, encode([*fields])))
+            durable |= kind == entries.ANSWER  # A rejection that is lost would let the call wait again.
+        self._append(drafts, durable)
 
     def catch_up(self) -> None:
         """Write what is not written yet: the checkpoint and its settled tasks, after those of the callers.

@@ -37,7 +37,8 @@ _IDENTIFIERS = (
     "assistant_id",
     "graph_id",
 )
-_SECRET_WORDS = ("key", "token", "secret", "password", "auth", "credential")
+_STORED_KEYS = ("assistant_id", "graph_id", "model", "run_id", "user_id")
+"""The entries of `configurable` that are saved. Any other may be a secret, under whatever name."""
 
 
 def merge(base: Config, extra: Config | None) -> Config:
@@ -94,13 +95,10 @@ def identifiers(settings: Config) -> dict[str, Any]:
 
 
 def checkpoint_metadata(settings: Config) -> dict[str, Any]:
-    """The caller's metadata and scalar `configurable` entries, less the runtime's own and any secret."""
-    configurable = {
-        key: value
-        for key, value in settings["configurable"].items()
-        if key != "thread_id" and not any(word in key.lower() for word in _SECRET_WORDS)
-    }
-    labels = {**configurable, **settings["metadata"]}
+    """The scalars of the caller's metadata, and the `configurable` entries that are known to be safe."""
+    configurable = settings["configurable"]
+    labels = {key: configurable[key] for key in _STORED_KEYS if key in configurable}
+    labels.update(settings["metadata"])
     return {key: value for key, value in labels.items() if is_storable_label(key, value)}
 
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from agentcore._controls import Interrupt, Reconciled, UnknownEffect
 from agentcore._journal import descriptions, entries
+from agentcore._journal.actions import effect_drafts
 from agentcore._journal.codec import encode
 from agentcore._journal.entries import EffectEntry
 from agentcore._journal.history import Saved, TaskKey, Trail
@@ -106,8 +107,8 @@ def reconcile(
         questions = head.notes.all_open_questions()
         answered = [each for each in questions if _is_about(each, chosen)]
         end = cut_off[chosen]._replace(status="done" if verdict.done else "failed", result=verdict.result)
-        notes = [*((entries.ANSWER, [each.id, verdict]) for each in answered), (entries.EFFECT, [*end])]
-        log.append([("", head.ordinal, kind, encode(fields)) for kind, fields in notes], durable=True)
+        answers = [("", head.ordinal, entries.ANSWER, encode([each.id, verdict])) for each in answered]
+        log.append([*answers, *effect_drafts(end, head.ordinal)], durable=True)
         log.close("paused" if len(questions) > len(answered) or len(cut_off) > 1 else "stopped")
     return chosen
 

@@ -21,7 +21,7 @@ from agentcore._runtime.blueprint import suggest
 from agentcore._runtime.effects import Effect
 from agentcore._runtime.tool_context import tool_context
 from agentcore._threads import submit, wait_for
-from agentcore.errors import HandlerError, OutcomeUnknownError
+from agentcore.errors import HandlerError, OutcomeUnknownError, is_outcome_unknown
 
 _DEFAULT_POLICY = {"retry_limit": 0, "timeout_ms": 0}
 
@@ -89,7 +89,7 @@ class _Handlers:
                 try:
                     return _within(entry.policy["timeout_ms"] / 1000, lambda: call(entry.handler))
                 except Exception as error:
-                    is_unknown = isinstance(error, OutcomeUnknownError) and not is_safe
+                    is_unknown = not is_safe and is_outcome_unknown(error)
                     if is_unknown or attempts > entry.policy["retry_limit"]:
                         raise
 

@@ -12,6 +12,7 @@ from agentcore._contract.errors import ToolArgumentsError, ToolError
 from agentcore._contract.messages import Message, ToolCall
 from agentcore.errors import JournalError, OutcomeUnknownError, ResumeError
 from agentcore.graph._calls import hints_of
+from agentcore.network import hide_url_secrets
 from agentcore.prebuilt._bases import ToolException
 from agentcore.types import interrupt
 
@@ -60,7 +61,9 @@ class Failures:
                 return error_message(call, error)
             raise error
         if self._text is None:
-            return error_message(call, error if isinstance(error, ToolError) else repr(error))
+            return error_message(
+                call, error if isinstance(error, ToolError) else hide_url_secrets(repr(error))
+            )
         text = self._text(error)
         content = text if isinstance(text, (str, list)) else str(text)
         return Message("tool", content, name=call.name, tool_call_id=call.id, status="error")

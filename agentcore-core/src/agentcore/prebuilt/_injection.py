@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic
 
-from agentcore._contract.injection import Injected
+from agentcore._contract.injection import Injected, WholeContext
 from agentcore.graph._typing import ContextT, LooselyGeneric, StateT
 from agentcore.prebuilt._bases import HiddenArgument, HiddenType
 from agentcore.prebuilt._conversation import read
@@ -44,7 +44,7 @@ class InjectedStore(_Unchecked, HiddenArgument):
 
 
 @dataclass
-class ToolRuntime(_Unchecked, HiddenType, LooselyGeneric, Generic[ContextT, StateT]):
+class ToolRuntime(_Unchecked, WholeContext, HiddenType, LooselyGeneric, Generic[ContextT, StateT]):
     """A tool's parameter of this type gets what the graph knows about the call."""
 
     state: StateT

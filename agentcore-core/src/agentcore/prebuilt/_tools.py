@@ -77,7 +77,10 @@ class LangchainTool:
             source.invoke,
             name=Tool.mend_name(source.name),
             needs_approval=bool(metadata.get("needs_approval") or metadata.get("approve")),
+            binds=metadata.get("binds"),
+            once_per=metadata.get("once_per"),
             safe_to_repeat=metadata.get("safe_to_repeat") is True,
+            parameters={"type": "object", "properties": source.args if "once_per" in metadata else {}},
         )
 
     @cached_property

@@ -8,22 +8,20 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal
 
-from agentcore._agent.calling import authorize, error_message, execute
+from agentcore._agent.calling import error_message
 from agentcore._agent.modes import AWAITING, BLOCKING, Mode, run_blocking
-from agentcore._contract.errors import ToolDefinitionError, ToolError
-from agentcore._contract.frozen import thaw
+from agentcore._contract.errors import ToolDefinitionError
 from agentcore._contract.messages import ToolCall
 from agentcore._contract.registry import default_registry
 from agentcore._contract.toolsets import Toolset
 from agentcore._kernel import Task, current_task
 from agentcore._runtime.scope import branch_of, scope_of
-from agentcore._runtime.tool_context import tool_context
 from agentcore._threads import wait_for
-from agentcore.errors import ParentCommand
 from agentcore.prebuilt._bases import Runnable
 from agentcore.prebuilt._conversation import Call, calls_of, last_turn, read, speaks_langchain
+from agentcore.prebuilt._execution import Execution
 from agentcore.prebuilt._failures import Failures, Handling, ToolInvocationError
-from agentcore.prebuilt._injection import InjectedState, InjectedStore, ToolRuntime, values_for
+from agentcore.prebuilt._injection import InjectedState, InjectedStore, ToolRuntime
 from agentcore.prebuilt._replies import Replies
 from agentcore.prebuilt._tools import adapt, as_tool_call
 from agentcore.runtime import Runtime, get_runtime
@@ -158,75 +156,27 @@ class ToolNode(Runnable):
         if request.tool_call.get("type") == "invalid_tool_call":
             problem = request.tool_call.get("error") or "The call is malformed, and did not run."
             return replies.storable(call, error_message(call, problem))
+        execution = Execution(request, self._tools, self._failures, replies)
         token = current_task.set(branch)
         try:
             if not self._wrap and not self._awrap:
-                return await self._execute(mode, replies, request)
+                return await execution.run(mode)
             # The wrapper's result is recorded too: one that tried twice must not start over on a resume.
             runtime: Runtime[Any] = get_runtime() if branch else Runtime()
             if self._awrap and (mode.is_async or not self._wrap):
-                work = partial(self._wrapped, AWAITING, replies, request)
+                work = partial(execution.run_wrapped, AWAITING, self._awrap)
                 effect = runtime.aeffect("wrap_tool_call", work, safe_to_repeat=True)
                 return await effect if mode.is_async else wait_for(effect)  # type: ignore[arg-type]
+            assert self._wrap is not None
+            work = partial(execution.run_wrapped, BLOCKING, self._wrap)
             return await mode.call(
                 runtime.effect,
                 "wrap_tool_call",
-                lambda: run_blocking(self._wrapped(BLOCKING, replies, request)),
+                lambda: run_blocking(work()),
                 safe_to_repeat=True,
             )
         finally:
             current_task.reset(token)
-
-    async def _wrapped(self, mode: Mode, replies: Replies, request: ToolCallRequest) -> Any:
-        call, proceed = as_tool_call(request.tool_call), partial(self._execute, mode, replies)
-        try:
-            if mode.is_async and self._awrap:
-                return await self._awrap(request, proceed)
-            assert self._wrap is not None
-            return self._wrap(request, lambda request: run_blocking(proceed(request)))
-        except Exception as error:
-            return replies.storable(call, self._failures.reply(call, error))
-
-    async def _execute(self, mode: Mode, replies: Replies, request: ToolCallRequest) -> Any:
-        call, tool = as_tool_call(request.tool_call), self._tools.get(request.tool_call["name"])
-        if request.tool is not None and (tool is None or request.tool is not tool.source):
-            tool = adapt(request.tool)
-        if tool is None:
-            problem = f"There is no tool named {call.name!r}. The tools are: {', '.join(self._tools)}."
-            return replies.storable(call, error_message(call, problem))
-        runtime = request.runtime
-        if runtime.state is not request.state:
-            runtime = replace(runtime, state=request.state)
-        injected = values_for(tool.markers, tool.optional, runtime, self._messages_key)
-        try:
-            arguments = tool.check(request.tool_call) | injected
-            terms = tool.terms
-            if terms.needs_approval and terms.asks_approval(arguments, tool_context(call.name, call.id)):
-                request = replace(
-                    request, tool_call={**request.tool_call, "args": thaw(authorize(call).args)}
-                )
-                arguments = tool.check(request.tool_call) | injected  # The reviewer may have edited them.
-        except ToolInvocationError as error:
-            return replies.storable(call, self._failures.reply(call, error))
-        except ToolError as rejection:
-            return replies.storable(call, error_message(call, rejection))
-
-        async def work() -> Any:
-            try:
-                result = await tool.run(mode, request.tool_call, arguments, runtime.config)
-            except ParentCommand as exit:  # A graph inside the tool has given this node its result.
-                return tuple(exit.commands)
-            except Exception as error:
-                result = self._failures.reply(call, error)
-            return replies.storable(call, result)
-
-        result = await execute(mode, tool.terms, call, work)
-        if isinstance(result, tuple):
-            return list(result)
-        try:  # Outside the effect: a tool that has run must not run again because its result is wrong.
-            return replies.checked(call, result)
-        except ValueError as error:
-            return replies.storable(call, self._failures.reply(call, error))
 
 
 def tools_condition(state: Any, messages_key: str = "messages") -> Literal["tools", "__end__"]:

@@ -1,0 +1,133 @@
+"""Keeps a tool's action from happening twice on a thread, whichever calls ask for it."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from agentcore._agent.calling import effect_key, error_message, result_message, tool_effect
+from agentcore._agent.modes import Mode
+from agentcore._contract.errors import ToolDefinitionError
+from agentcore._contract.injection import ToolContext
+from agentcore._contract.messages import Message, ToolCall, as_message
+from agentcore._contract.tools import Tool
+from agentcore._controls import Command
+from agentcore._journal.entries import ActionTry, EffectEntry
+from agentcore._kernel import Task
+from agentcore._runtime.scope import check_wanted, derive_id, fingerprint, lineage
+from agentcore._runtime.watching import invocation_id
+
+_PATIENCE_SECONDS = 60.0
+"""How long a call waits for another of its step to finish the same action."""
+_POLL_SECONDS = 0.02
+_REPEATED = "An earlier call has already done this, so this one did not run. The earlier result:\n"
+
+
+class Action:
+    """What a call of a tool with `once_per` does, and what the thread's other calls have made of that.
+
+    The journal is the only lock, since the calls of one step may run on several machines. A call records its
+    intent, and then gives way to any call whose intent came before.
+    """
+
+    def __init__(self, task: Task, tool: Tool, call: ToolCall, arguments: Mapping[str, Any]) -> None:
+        """`call` is the model's own, by which a later run finds its effect again."""
+        key = fingerprint(tool.action_key(arguments, ToolContext(task.run.context)))
+        if not key:
+            raise ToolDefinitionError(f"The once_per of {tool.name} must give plain data, such as an id.")
+        self._task, self._tool, self._call = task, tool, call
+        self._digest = derive_id(tool.name, key)
+        tries = self._tries()
+        self._first = _first_success(tries)
+        # A replay reads the whole thread, and so also what came after this call.
+        rivals = [] if task.run.is_replay else self._open_rivals(tries)
+        self._unknown = {each.effect.identity for each in rivals if not self._may_be_running(each)}
+
+    @property
+    def is_done(self) -> bool:
+        return self._first is not None
+
+    @property
+    def is_unknown(self) -> bool:
+        """Whether an earlier call may have done it. Only a person may then let this one run."""
+        return bool(self._unknown) and not self.is_done
+
+    async def perform(self, mode: Mode, work: Callable[[], Awaitable[Any]]) -> Any:
+        """Do `work` as the call's effect, or give the result of the call that has."""
+        if first := self._first:
+
+            async def repeat() -> Message:
+                return _repeated(self._call, first.result)
+
+            # It is recorded too, so that the thread shows the call.
+            effect = tool_effect(self._task, replace(self._tool, safe_to_repeat=True), self._call)
+            return await mode.perform(effect, repeat)
+        effect = tool_effect(self._task, self._tool, self._call, action=self._digest)
+        return await mode.perform(effect, self._work_unless_beaten, mode, effect.identity, work)
+
+    async def _work_unless_beaten(self, mode: Mode, identity: str, work: Callable[[], Awaitable[Any]]) -> Any:
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while True:
+            tries = self._tries()
+            if first := _first_success(tries):
+                return _repeated(self._call, first.result)
+            ahead = {each.effect.identity for each in self._open_rivals(_before(identity, tries))}
+            rivals = [
+                each for each in self._open_rivals(tries) if each.effect.identity in ahead - self._unknown
+            ]
+            if not rivals:
+                return await work()
+            if time.monotonic() > deadline or not all(map(self._may_be_running, rivals)):
+                return error_message(
+                    self._call,
+                    "Another call has begun the same action and may yet finish, so this did not run.",
+                )
+            await mode.call(time.sleep, _POLL_SECONDS)
+            check_wanted(self._task)
+
+    def _tries(self) -> list[ActionTry]:
+        """All that the thread has of the effects that have tried the action, oldest first."""
+        root = lineage(self._task)[-1].run
+        if root.saver is None:
+            return list(root.ledger.unsaved_actions.get(self._digest, ()))
+        from agentcore._journal.actions import read_action
+
+        return read_action(root.saver, root.thread_id, self._digest)
+
+    def _open_rivals(self, tries: list[ActionTry]) -> list[ActionTry]:
+        """The last entry of each other call that has begun the action, and has not ended."""
+        own = (invocation_id(self._task), effect_key(self._call))
+        latest = {each.effect.identity: each for each in tries}
+        return [
+            each
+            for each in latest.values()
+            if each.effect.status in ("started", "paused") and (each.effect.parent, each.effect.key) != own
+        ]
+
+    def _may_be_running(self, rival: ActionTry) -> bool:
+        is_bare_intent = rival.effect.status == "started" and rival.effect.result is None
+        return is_bare_intent and rival.checkpoint == lineage(self._task)[-1].ordinal
+
+
+def _before(identity: str, tries: list[ActionTry]) -> list[ActionTry]:
+    """What was recorded before the latest intent of that effect. One that is safe to repeat records none."""
+    places = [at for at, each in enumerate(tries) if each.effect.identity == identity]
+    return tries[: places[-1]] if places else tries
+
+
+def _first_success(tries: list[ActionTry]) -> EffectEntry | None:
+    """An error reply says that the action did not happen, so it may be tried again."""
+    finished = (each.effect for each in tries if each.effect.status == "done")
+    return next((each for each in finished if getattr(each.result, "status", None) != "error"), None)
+
+
+def _repeated(call: ToolCall, result: Any) -> Message:
+    """The reply to a repeat. It says that the call did not run, since its other arguments may differ."""
+    items = result if isinstance(result, (list, tuple)) else [result]
+    if any(isinstance(item, Command) for item in items):
+        result = "It succeeded."  # A command was applied when it was given, and must not be again.
+    first = as_message(result) if hasattr(result, "tool_call_id") else result_message(call, result)
+    content = _REPEATED + first.content if isinstance(first.content, str) else [_REPEATED, *first.content]
+    return Message("tool", content, name=call.name, tool_call_id=call.id)

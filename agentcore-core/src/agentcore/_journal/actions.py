@@ -1,0 +1,39 @@
+"""The index of a thread's actions: what its tools have done that must happen only once.
+
+An effect is recorded in its step, where only that step finds it again. One that is an action is also copied
+into a namespace named after the action. So any later step, subgraph or fork finds it with one short scan.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from agentcore._journal import entries
+from agentcore._journal.codec import decode, encode
+from agentcore._journal.entries import ActionTry, EffectEntry
+from agentcore._journal.records import check
+from agentcore._journal.shapes import well_formed
+
+if TYPE_CHECKING:
+    from agentcore._journal.log import Draft
+    from agentcore._journal.storage import Storage
+
+_PREFIX = "action::"  # No subgraph's namespace has two colons in a row.
+
+
+def effect_drafts(effect: EffectEntry, checkpoint: int) -> list[Draft]:
+    """The records of an effect in the step after the root's `checkpoint`. Append them together."""
+    body = encode([*effect])
+    drafts: list[Draft] = [("", checkpoint, entries.EFFECT, body)]
+    if effect.action:
+        drafts.append((_PREFIX + effect.action, checkpoint, entries.ACTION, body))
+    return drafts
+
+
+def read_action(storage: Storage, thread: str, action: str) -> list[ActionTry]:
+    """All that is recorded of the effects that have tried the action, oldest first."""
+    tries = []
+    for record in storage.scan_records(thread, _PREFIX + action):
+        fields = well_formed(decode(check(record, thread).body), record, thread)
+        tries.append(ActionTry(EffectEntry(*fields), record.checkpoint))
+    return tries[::-1]
