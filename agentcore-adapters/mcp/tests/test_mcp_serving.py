@@ -84,6 +84,8 @@ def test_expected_failures_keep_their_text_and_kind(tools):
         tools.get("tip").run({"cents": "many"})
     with pytest.raises(OutcomeUnknownError, match="The bank did not answer"):
         tools.get("fail").run({"how": "unknown"})
+    with pytest.raises(OutcomeUnknownError, match="may have taken effect"):
+        tools.get("fail").run({"how": "timeout"})
 
 
 @pytest.mark.parametrize("how", ["bug", "exit"])
@@ -114,6 +116,11 @@ async def test_progress_and_cancellation_cross_over(tools, tmp_path, eventually)
 def test_strangers_and_web_pages_are_turned_away(url, headers, status):
     request = {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}
     assert httpx2.post(url, json=request, headers=headers).status_code == status
+
+
+def test_a_server_that_is_given_no_token_makes_one(command, listening):
+    with listening(*command, "--port", "0", AGENTCORE_MCP_TOKEN="") as (url, _):
+        assert httpx2.post(url, json={"jsonrpc": "2.0", "id": 1, "method": "tools/list"}).status_code == 401
 
 
 def test_only_a_plain_yes_approves_the_log_holds_no_key_and_ctrl_c_ends_it(servers):

@@ -6,7 +6,7 @@ from typing import Any
 
 import agentcore
 
-agentcore.require_contract(1)
+agentcore.require_contract(2)
 
 from ._api import Api  # noqa: E402
 from ._openapi import openapi_tools  # noqa: E402

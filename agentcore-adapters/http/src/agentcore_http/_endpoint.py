@@ -11,7 +11,7 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from agentcore import OutcomeUnknownError, Tool, ToolArgumentsError, ToolContext, ToolError
-from agentcore.network import hide_secrets
+from agentcore.network import GATEWAY_FAILURES, hide_secrets
 
 from ._sending import Reply, Request, send
 from ._service import SAFE_METHODS, SECRET_NAME, Place, Policy, Preset, check_header_value, value_of
@@ -23,7 +23,6 @@ FORM = "application/x-www-form-urlencoded"
 _CALL = "the call"  # No argument's name has a space.
 _IN_HEADERS = ("header", "cookie")
 _ERROR_CHARACTERS = 2000
-_GATEWAY_FAILURES = {502, 504, 520, 524}  # A proxy passed the request on, and got no answer.
 
 
 @dataclass(frozen=True, slots=True)
@@ -120,7 +119,7 @@ class Endpoint:
 
     def _words(self, reply: Reply, secrets: list[str]) -> str:
         text = _redacted(reply.text, secrets, is_cut=bool(reply.flaw))
-        if reply.status in _GATEWAY_FAILURES and self.method not in SAFE_METHODS:
+        if reply.status in GATEWAY_FAILURES and self.method not in SAFE_METHODS:
             raise OutcomeUnknownError(f"{reply.status_line}: the request may or may not have taken effect.")
         if reply.status >= 400:
             wait = f" Try again in {reply.retry_after:.0f} s." if reply.retry_after else ""

@@ -2,7 +2,7 @@
 
 import agentcore
 
-agentcore.require_contract(1)
+agentcore.require_contract(2)
 
 from ._command import mcp_command  # noqa: E402
 from ._entry import mcp_tools, serve  # noqa: E402

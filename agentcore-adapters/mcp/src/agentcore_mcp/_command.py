@@ -11,9 +11,7 @@ from typing import Any
 
 from agentcore import SettingError, Toolset, commands, default_registry
 
-from ._entry import serve
-
-_TOKEN_VARIABLE = "AGENTCORE_MCP_TOKEN"
+from ._entry import TOKEN_VARIABLE, serve
 
 
 def mcp_command(arguments: Sequence[str]) -> int:
@@ -29,8 +27,7 @@ def mcp_command(arguments: Sequence[str]) -> int:
             opened.enter_context(tools)
         if guarded := ", ".join(tool.name for tool in tools if tool.needs_approval):
             print(f"Calls that need approval are refused: {guarded}. See --allow.", file=sys.stderr)
-        token = None if options.port is None else os.environ.get(_TOKEN_VARIABLE)
-        serve(tools, name=options.name, port=options.port, token=token, context=dict(options.context))
+        serve(tools, name=options.name, port=options.port, context=dict(options.context))
     return 0
 
 
@@ -38,7 +35,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="agentcore mcp",
         description="Serve tools to MCP clients, on standard input and output or on a loopback port.",
-        epilog=f"If {_TOKEN_VARIABLE} is set, HTTP clients must send it as a bearer token.",
+        epilog=f"HTTP clients must send a bearer token: {TOKEN_VARIABLE}, or else a new one that is printed.",
     )
     add = parser.add_argument
     add("tools", nargs="+", metavar="TOOLS", help="a spec such as sqlite:shop.db, or MODULE:ATTRIBUTE")

@@ -10,6 +10,8 @@ from typing import Any
 
 from agentcore import PluginError, SettingError, Tool, ToolCall, Toolset
 
+TOKEN_VARIABLE = "AGENTCORE_MCP_TOKEN"
+
 
 def mcp_tools(
     server: str | Sequence[str | os.PathLike[str]],
@@ -50,10 +52,13 @@ def serve(
     """Serve tools over MCP, until the client hangs up or the process is told to stop.
 
     It serves on standard input and output or, given a `port`, at http://127.0.0.1:PORT/mcp, where clients
-    must send `token`, if there is one, as a bearer token. Every call gets `context` as its request's context.
-    A call that needs approval runs only if `approve` returns True for it.
+    must send `token` as a bearer token. By default that is AGENTCORE_MCP_TOKEN, or else a new one, which is
+    printed. Every call gets `context` as its request's context. A call that needs approval runs only if
+    `approve` returns True for it.
     """
     _require_sdk()
+    from agentcore.asgi import find_token
+
     from ._listening import listen_on_http, listen_on_stdio
     from ._served_tools import ServedTools
 
@@ -62,7 +67,10 @@ def serve(
     toolset = tools if isinstance(tools, Toolset) else Toolset(tools)
     server = ServedTools(toolset, context, approve).as_server(name)
     with toolset:
-        listen_on_stdio(server) if port is None else listen_on_http(server, port, token)
+        if port is None:
+            listen_on_stdio(server)
+        else:
+            listen_on_http(server, port, token or find_token(TOKEN_VARIABLE))
 
 
 def _require_sdk() -> None:

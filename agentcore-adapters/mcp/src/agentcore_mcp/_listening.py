@@ -50,7 +50,7 @@ def listen_on_stdio(server: Server[Any]) -> None:
             wait([outcome], _GRACE_SECONDS)
 
 
-def listen_on_http(server: Server[Any], port: int, token: str | None) -> None:
+def listen_on_http(server: Server[Any], port: int, token: str) -> None:
     def announce(address: str) -> None:
         print(f"Serving MCP at {address}/mcp", file=sys.stderr, flush=True)
 

@@ -15,6 +15,7 @@ from mcp import types
 from mcp.server import Server, ServerRequestContext
 
 from agentcore import OutcomeUnknownError, Tool, ToolCall, ToolContext, ToolError, Toolset
+from agentcore.errors import is_outcome_unknown
 
 from ._results import write_error, write_result
 
@@ -54,7 +55,14 @@ class ServedTools:
         arguments = tool.parse(call)
         if tool.needs_approval and await asyncio.to_thread(tool.asks_approval, arguments, context):
             await self._authorize(call)
-        return await tool.arun(arguments, context)
+        try:
+            return await tool.arun(arguments, context)
+        except OutcomeUnknownError:
+            raise
+        except Exception as error:
+            if tool.safe_to_repeat or not is_outcome_unknown(error):
+                raise
+            raise OutcomeUnknownError(f"{call.name} got no answer, and may have taken effect.") from error
 
     async def _authorize(self, call: ToolCall) -> None:
         if self._approve is None:

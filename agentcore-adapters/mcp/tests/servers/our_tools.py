@@ -43,6 +43,7 @@ async def fail(how: str) -> None:
     raise {
         "expected": ToolError("Out of stock."),
         "unknown": OutcomeUnknownError("The bank did not answer."),
+        "timeout": TimeoutError(secret),
         "exit": SystemExit(secret),
     }.get(how, KeyError(secret))
 

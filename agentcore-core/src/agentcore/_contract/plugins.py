@@ -17,7 +17,7 @@ hookimpl = pluggy.HookimplMarker(_PROJECT)
 """Marks a plugin's `register(registry)` function."""
 
 
-CONTRACT_VERSION = 1
+CONTRACT_VERSION = 2
 """Goes up whenever the contract gains something that a plugin may depend on."""
 
 
