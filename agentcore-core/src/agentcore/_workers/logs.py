@@ -26,6 +26,7 @@ class _GuestLog(Log):
         """`is_current` tells whether the thread is still with the writer's job."""
         self.storage, self.thread, self.lock = storage, thread, threading.RLock()
         self._is_open, self._is_current = True, is_current
+        self.metadata = {}
         self._read_head()
 
     @property
