@@ -290,9 +290,14 @@ class PostgresServer:
         with open(self.folder / "data" / "postgresql.conf", "a") as settings:
             settings.write(f"listen_addresses = ''\nunix_socket_directories = '{self.folder}'\nport = 5432\n")
             settings.write("max_connections = 30\nfsync = off\n")
+            settings.write("wal_writer_delay = 10s\n")  # So that a crash loses what nobody has flushed.
 
     def control(self, action):
         self.run("pg_ctl", "--wait", "--mode=fast", "--log=log", action)
+
+    def crash(self):
+        """Kill the server's processes, and start it again."""
+        self.run("pg_ctl", "--wait", "--mode=immediate", "--log=log", "restart")
 
     def run(self, program, *arguments):
         user = ["runuser", "-u", "nobody", "--"] if os.geteuid() == 0 else []  # The server refuses root.
@@ -326,6 +331,20 @@ def postgres_url(postgres_server):
     yield server.url(name)
     with psycopg.connect(server.url("postgres"), autocommit=True) as admin:
         admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@pytest.fixture(scope="session")
+def pgbouncer_program():
+    return (
+        shutil.which("pgbouncer")
+        or shutil.which("pgbouncer", path="/usr/sbin")
+        or lack("PgBouncer is not installed. On Debian: apt-get install pgbouncer")
+    )
+
+
+@pytest.fixture(scope="session")
+def strace_program():
+    return shutil.which("strace") or lack("strace is not installed. On Debian: apt-get install strace")
 
 
 @pytest.fixture(scope="session")

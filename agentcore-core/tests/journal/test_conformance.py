@@ -22,6 +22,12 @@ class TestSqlite(CheckpointerSuite):
         return lambda: SqliteSaver(tmp_path / "journal.db")
 
 
+class TestACheckpointerThatFlushesOnlyWithARecord(TestMemory):
+    @pytest.fixture
+    def open_checkpointer(self):
+        return type("Plain", (InMemorySaver,), {"put_thread_flushes": False})
+
+
 def test_the_suite_fails_a_checkpointer_that_fetches_everything(tmp_path):
     class Eager(SqliteSaver):
         def scan_records(self, *place):

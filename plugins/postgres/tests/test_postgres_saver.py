@@ -12,6 +12,7 @@ from psycopg.rows import dict_row
 from psycopg_pool import AsyncConnectionPool, ConnectionPool
 
 from agentcore import SettingError, default_registry
+from agentcore.checkpoint.base import ThreadInfo
 from agentcore.checkpoint.postgres import PostgresSaver
 from agentcore.checkpoint.postgres.aio import AsyncPostgresSaver
 from agentcore.errors import JournalError, ThreadBusyError
@@ -87,6 +88,28 @@ def test_schemas_share_neither_threads_nor_locks(url):
     graph = graph_of(url, lambda state: other.invoke({"count": 10}, THREAD))
     assert graph.invoke({}, THREAD) == {"count": 11}
     assert len([*other.get_state_history(THREAD)]) == 3
+
+
+def test_a_schema_whose_name_would_be_cut_short_is_refused(url, sql):
+    with pytest.raises(SettingError, match="would cut the schema's name"):
+        PostgresSaver(url, schema="tenant" * 11 + "a")
+    assert sql("SELECT nspname FROM pg_namespace WHERE nspname LIKE 'tenant%'") == []
+
+
+def test_a_search_path_without_a_schema_is_refused(url):
+    with pytest.raises(JournalError, match="no schema of its search path exists"):
+        PostgresSaver(f"{url}&options=-csearch_path%3Dmissing")
+
+
+async def test_a_pool_whose_configure_might_choose_a_schema_needs_it_named(url, sql):
+    async def configure(connection):
+        await connection.execute("SET search_path = shop")
+
+    pool = AsyncConnectionPool(url, configure=configure, open=False)
+    with pytest.raises(SettingError, match="schema="):
+        AsyncPostgresSaver(pool)
+    await graph_of(AsyncPostgresSaver(pool, schema="shop")).ainvoke({}, THREAD)
+    assert sql("SELECT id FROM shop.agentcore_threads") == [b"t"]
 
 
 def test_a_lock_keeps_out_those_on_the_same_connection_and_on_others(url):
@@ -206,8 +229,8 @@ def test_a_role_that_may_only_read_and_write_rows_is_enough(url, sql, server):
 
 @pytest.mark.parametrize("kind", [PostgresSaver, PostgresStore])
 def test_a_newer_format_is_refused_untouched(url, sql, kind):
-    sql("CREATE TABLE agentcore_formats AS SELECT unnest(ARRAY['journal', 'store']) AS part, 2 AS version")
-    with pytest.raises(JournalError, match="has format 2, and this release reads 1"):
+    sql("CREATE TABLE agentcore_formats AS SELECT unnest(ARRAY['journal', 'store']) AS part, 9 AS version")
+    with pytest.raises(JournalError, match=r"has format 9, and this release reads \d"):
         kind(url)
     assert sql("SELECT tablename FROM pg_tables WHERE schemaname = 'public'") == ["agentcore_formats"]
 
@@ -235,6 +258,32 @@ def test_format_1_opens(url, sql):
     [item] = store.search(("users",), query="anything")
     assert (item.namespace, item.value, item.score) == (("users", "ann"), {"limit": Decimal(20)}, 0.6)
     assert store.get(("users", "ann"), "card") == item
+
+
+VERSIONS = "SELECT part || ' ' || version FROM agentcore_formats ORDER BY part"
+
+
+def test_format_1_is_read_as_it_is_and_becomes_format_2_when_it_is_written(url, sql):
+    sql((HERE / "fixtures" / "format-1.sql").read_text())
+    reader = graph_of(f"{url}&options=-cdefault_transaction_read_only%3Don", refund)
+    assert reader.get_state(THREAD).next == ("node",)
+    PostgresStore(url).put(("users",), "bob", {})
+    assert sql(VERSIONS) == ["journal 1", "store 1"]
+
+    graphs = [graph_of(url) for _ in range(4)]
+    with ThreadPoolExecutor(4) as pool:
+        runs = pool.map(lambda n: graphs[n].invoke({}, {"configurable": {"thread_id": n}}), range(4))
+        assert list(runs) == [{"count": 1}] * 4
+    assert sql(VERSIONS) == ["journal 2", "store 1"]
+
+
+def test_a_format_that_a_later_release_has_raised_meanwhile_is_not_lowered(url, sql):
+    sql((HERE / "fixtures" / "format-1.sql").read_text())
+    graph = graph_of(url)
+    sql("UPDATE agentcore_formats SET version = 9 WHERE part = 'journal'")
+    with pytest.raises(JournalError, match="has format 9"):
+        graph.invoke({}, {"configurable": {"thread_id": "new"}})
+    assert sql(VERSIONS) == ["journal 9", "store 1"]
 
 
 @pytest.mark.parametrize(
@@ -268,3 +317,15 @@ def test_the_manuals_example_runs(url, monkeypatch):
     page = (HERE.parents[2] / "docs" / "postgres.md").read_text(encoding="utf-8")
     exec(re.search(r"^```py\n(.*?)^```", page, re.M | re.S)[1], {})
     assert PostgresStore(url).get(("visits",), "last").value == {"count": 1}
+
+
+@pytest.mark.parametrize("wanted", [{}, {"status": "running", "metadata": {"user": "ada"}}])
+def test_a_thread_that_changes_during_a_long_listing_is_listed_once(url, wanted):
+    saver, listed = PostgresSaver(url), []
+    infos = [ThreadInfo(str(time), "running", {"user": "ada"}, time, 0) for time in range(600)]
+    for info in infos:
+        saver.put_thread(info)
+    for info in saver.find_threads(**wanted):
+        listed.append(int(info.id))
+        saver.put_thread(infos[len(listed) - 1]._replace(microseconds=1000 + len(listed)))
+    assert sorted(listed) == list(range(600))

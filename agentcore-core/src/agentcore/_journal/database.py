@@ -12,11 +12,17 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
+from agentcore._journal.erasing import Eraser
 from agentcore._threads import wait_for
 from agentcore.errors import JournalError
 
 _BUSY_SECONDS = 30.0
+_EMPTYING_MILLISECONDS = 20
+"""How long a try to empty the write-ahead log waits for readers. No connection can write meanwhile."""
 _ADDRESS = re.compile(r"://|\b(host|dbname|password)\s*=|:[^/\\]*@", re.IGNORECASE)
+
+# For every write, and not only deletions: a row that moves to another page leaves a copy behind.
+_ZERO_FREED_SPACE = "PRAGMA secure_delete = ON"
 
 FAILURES = (sqlite3.Error, OSError, UnicodeDecodeError)
 """What a call to SQLite may raise: the last when its message quotes a damaged file."""
@@ -34,6 +40,7 @@ class Database:
     `source` is a path, or a sqlite3 or aiosqlite connection. A connection to a file only lends its path,
     so that the caller's transactions and thread stay theirs; and only such a file may hold other tables.
     `part` names the format, so that several can share a file. `page_size` is that of a file that is new.
+    A file of an earlier `version` must have the same schema. It is read as it is, until the first write.
     """
 
     def __init__(
@@ -53,6 +60,11 @@ class Database:
         self._is_shared = not self.path and isinstance(source, sqlite3.Connection)
         self._connection: sqlite3.Connection | None = source if self._is_shared else None
         self._is_closed = False
+        self._is_outdated = False
+        self._is_durable = False
+        """Whether the connection's commits wait for the disk."""
+        self._eraser: Eraser | None = None
+        """Made when another connection is first in the way."""
         with self.reporting("open"):
             with _forks.lock:
                 _forks.databases.add(self)
@@ -60,6 +72,8 @@ class Database:
                     os.close(os.open(self.path, os.O_CREAT | os.O_WRONLY, 0o600))
             with self.lock:
                 try:
+                    if self._is_shared:
+                        self.connection.execute(_ZERO_FREED_SPACE)
                     self._prepare()
                 except BaseException:
                     self.close()
@@ -76,18 +90,35 @@ class Database:
 
     def close(self) -> None:
         if not self._is_shared:
+            if self._eraser:
+                self._eraser.finish()
             with self.lock:
                 self._is_closed = True
                 self._disconnect()
 
-    def tune(self, connection: sqlite3.Connection, *, durable: bool) -> None:
-        """Set whether commits wait for the disk, and how long the write-ahead log gets before it starts over.
+    def fetch(self, query: str, *parameters: object) -> list[Any]:
+        try:
+            with self.lock:
+                return self.connection.execute(query, parameters).fetchall()
+        except FAILURES as error:
+            raise self.failure("read", error) from error
 
-        Starting over takes fsyncs of its own, but each fsync of a log that still grows is much slower.
-        """
-        log_bytes = 512 << 10 if durable else 4 << 20
-        connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
-        connection.execute(f"PRAGMA wal_autocheckpoint = {log_bytes // self._page_size}")
+    def writer(self, *, durable: bool) -> sqlite3.Connection:
+        """The connection, ready for a write. A durable commit also puts every earlier one on the disk."""
+        connection = self.connection
+        if self.path and durable != self._is_durable:
+            self._tune(connection, durable=durable)
+        if self._is_outdated:
+            self._raise_version()
+        return connection
+
+    def erase_deleted(self) -> None:
+        """Take what has been deleted out of the write-ahead log too. Call it without `lock`."""
+        if not self.path or self._empty_log():
+            return
+        with self.lock:
+            self._eraser = self._eraser or Eraser(self.path, self.lock, self._empty_log)
+        self._eraser.erase()
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
@@ -113,6 +144,40 @@ class Database:
     def damage(self, what: str) -> JournalError:
         return self.failure("read", f"{what} is damaged. Restore the file from a backup")
 
+    def _tune(self, connection: sqlite3.Connection, *, durable: bool) -> None:
+        """Set whether commits wait for the disk, and how long the write-ahead log gets before it starts over.
+
+        Starting over takes fsyncs of its own, but each fsync of a log that still grows is much slower.
+        """
+        log_bytes = 512 << 10 if durable else 4 << 20
+        # EXTRA is FULL with a write-ahead log, and is needed by a copy that has none, as from VACUUM INTO.
+        connection.execute(f"PRAGMA synchronous = {'EXTRA' if durable else 'NORMAL'}")
+        connection.execute(f"PRAGMA wal_autocheckpoint = {log_bytes // self._page_size}")
+        self._is_durable = durable
+
+    def _raise_version(self) -> None:
+        """Keep earlier releases out, before the file gets something that they would misread."""
+        part, version, _ = self._format
+        with self.transaction() as connection:
+            self._has_part()  # Refuses the file if a later release has written it since it was opened.
+            connection.execute("UPDATE agentcore_formats SET version = ? WHERE part = ?", (version, part))
+        self._is_outdated = False
+
+    def _empty_log(self) -> bool:
+        """One brief try, which returns whether the write-ahead log is now empty."""
+        with self.reporting("erase what was deleted from"), self.lock:
+            connection = self.connection
+            # This does the slow part, and finds a reader in the way, without keeping writers out.
+            [[_, pages, copied]] = connection.execute("PRAGMA wal_checkpoint(PASSIVE)")
+            if copied < pages:
+                return False
+            connection.execute(f"PRAGMA busy_timeout = {_EMPTYING_MILLISECONDS}")
+            try:
+                [[is_busy, _, _]] = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            finally:
+                connection.execute(f"PRAGMA busy_timeout = {_BUSY_SECONDS * 1000:.0f}")
+        return not is_busy
+
     def _disconnect(self) -> None:
         connection, self._connection = self._connection, None
         if connection is not None:
@@ -126,7 +191,9 @@ class Database:
             connection.execute(f"PRAGMA page_size = {self._page_size}")
             connection.execute("PRAGMA schema_version").fetchall()  # Reads the file's header.
             [[self._page_size]] = connection.execute("PRAGMA page_size")  # An existing file keeps its own.
-            self.tune(connection, durable=False)
+            connection.execute(_ZERO_FREED_SPACE)
+            connection.execute("PRAGMA fullfsync = ON")  # On macOS, a plain fsync stops at the drive's cache.
+            self._tune(connection, durable=False)
         return connection
 
     def _prepare(self) -> None:
@@ -163,7 +230,7 @@ class Database:
             return False
         query = "SELECT version FROM agentcore_formats WHERE part = ?"
         row = self.connection.execute(query, (part,)).fetchone()
-        if row and row[0] != version:
+        if row and row[0] not in range(1, version + 1):
             raise self.failure(
                 "use",
                 f"its {part} has format {row[0]}, and this release reads {version}. Upgrade agentcore-core",
@@ -171,6 +238,7 @@ class Database:
         # A column whose type has changed would match nothing, and every thread would seem empty.
         if row and not {*map(_words, schema)} <= {*map(_words, self._definitions().values())}:
             raise self.damage(f"the schema of its {part}")
+        self._is_outdated = row is not None and row[0] < version
         return row is not None
 
     def _definitions(self) -> dict[str, object]:

@@ -7,6 +7,8 @@ import threading
 import time
 from collections.abc import Callable, Hashable, Iterable, Mapping
 
+from agentcore._journal import entries
+from agentcore._journal.codec import encode
 from agentcore._journal.records import (
     DISPATCHED,
     GENESIS,
@@ -71,6 +73,8 @@ class Log:
         self.metadata: Mapping[str, Scalar] = {}
         """For the index."""
         self._is_locked = self._has_appended = False
+        self._unflushed: Record | None = None
+        """The last record that this writer added, unless it is known to be on the disk."""
         self._follow(None)
         try:
             self._is_locked = storage.try_lock(thread)
@@ -102,6 +106,7 @@ class Log:
             if not self.storage.append_records(self.thread, records, durable=durable):
                 raise self._busy()
             self._sequence, self._head = self._sequence + len(records), records[-1].digest
+            self._unflushed = None if durable else records[-1]
             return records
 
     def replace(self, drafts: Iterable[Draft]) -> None:
@@ -118,18 +123,18 @@ class Log:
     def hand_over(self) -> None:
         """Keep the lock, and leave the thread and its status to workers."""
         with self.lock:
-            self._describe(DISPATCHED)
+            self._conclude(DISPATCHED)
             self._has_appended = False
 
     def close(self, status: str | None = None) -> None:
-        """Let the thread go. If this writer has changed it, `status` goes in the index."""
+        """Let the thread go. If this writer has changed it, index `status` and flush everything."""
         with self.lock:
             self._give_way = None
             if not self.is_open:
                 return
             try:
                 if status and self._has_appended:
-                    self._describe(status)
+                    self._conclude(status)
             finally:
                 try:
                     if self._is_locked:
@@ -148,6 +153,14 @@ class Log:
 
     def _chain(self, drafts: Iterable[Draft]) -> list[Record]:
         return link(self._sequence, self._head, drafts)
+
+    def _conclude(self, status: str) -> None:
+        """Put the status in the index, and have everything on the disk before the caller hears of it."""
+        self._describe(status)
+        if self._unflushed and not self.storage.put_thread_flushes:
+            # Such a storage flushes only with a record. The lock's holder has every task already.
+            claim = (self._unflushed.namespace, self._unflushed.checkpoint, entries.CLAIM, encode([]))
+            self.append([claim], durable=True)
 
     def _describe(self, status: str) -> None:
         metadata = {**(self.info.metadata if self.info else {}), **self.metadata}

@@ -9,7 +9,7 @@ from agentcore._journal.labels import AGENT_LABEL, USER_LABEL
 from agentcore._kernel import Chain
 from agentcore.errors import JournalError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 Scalar = str | int | float | bool
 """A value of a thread's metadata."""

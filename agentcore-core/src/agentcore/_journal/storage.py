@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import cached_property
+from typing import ClassVar
 
 from agentcore._journal.images import ImageCache
 from agentcore._journal.records import Record, Scalar, ThreadInfo
@@ -18,11 +19,16 @@ def relay_of(thread: str) -> str:
 class Storage(ABC):
     """Keeps each thread's records. Every method may be called from any thread of the process."""
 
+    put_thread_flushes: ClassVar[bool] = False
+    """Whether `put_thread`, with any status but "running", has the entry and its thread's records on the disk
+    when it returns. If not, each run ends by appending one more record, with `durable`."""
+
     @abstractmethod
     def append_records(self, thread: str, records: Sequence[Record], *, durable: bool) -> bool:
-        """Add all of the records or none. With `durable`, they are on the disk when this returns.
+        """Add all of the records or none. Returns False if the thread has the first one's sequence number.
 
-        Returns False if the thread has the first one's sequence number already: that fences a stale writer.
+        That fences a stale writer. With `durable`, they and the thread's earlier records are on the disk when
+        this returns.
         """
 
     @abstractmethod

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import sys
 import tempfile
 from base64 import b64decode, b64encode
 from collections.abc import Iterator, Sequence
@@ -60,6 +61,7 @@ def export_thread(storage: Storage, thread: str, path: str, *, overwrite: bool) 
         except BaseException:
             os.unlink(draft)
             raise
+        _flush_folder_of(path)
     except OSError as error:
         raise JournalError(f"Cannot write {path}: {error.strerror}.") from error
     return verification
@@ -80,6 +82,17 @@ def import_thread(storage: Storage, path: str) -> Verification:
     with closing(Log(storage, info.id, reads_head=False)):
         _add(storage, info, _missing(storage, info.id, records))
     return verification
+
+
+def _flush_folder_of(path: str) -> None:
+    """Put the file's name on the disk too, since its thread may be erased next."""
+    if sys.platform == "win32":  # It cannot open a folder.
+        return
+    descriptor = os.open(os.path.dirname(path) or ".", os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def _is_sqlite(path: str) -> bool:
@@ -134,7 +147,7 @@ def _read_header(line: str) -> dict[str, Any]:
     if not isinstance(header, dict) or header.get("format") != FORMAT:
         raise JournalError(_NOT_AN_EXPORT)
     for field, known in (("version", VERSION), ("journal", FORMAT_VERSION)):
-        if isinstance(header.get(field), int) and header[field] != known:
+        if isinstance(header.get(field), int) and not 1 <= header[field] <= known:
             raise JournalError(
                 f"its {field} is {header[field]}, and this release reads {known}. Upgrade agentcore-core."
             )

@@ -24,6 +24,7 @@ from agentcore.checkpoint._overview import ThreadOverview
 from agentcore.errors import JournalError
 
 __all__ = [
+    "FORMAT_VERSION",
     "BaseCheckpointSaver",
     "CheckpointTuple",
     "Record",

@@ -16,6 +16,8 @@ _checkpoint_of = attrgetter("checkpoint")
 class InMemorySaver(BaseCheckpointSaver):
     """Keeps the same records as a file would, so what works here works there."""
 
+    put_thread_flushes = True  # There is no disk to wait for.
+
     def __init__(self) -> None:
         self._threads: dict[str, ThreadInfo] = {}
         self._logs: dict[str, list[Record]] = {}

@@ -120,6 +120,10 @@ class RowStore(BaseStore):
     def _renew(self, rows: list[Row]) -> None:
         """Starts these rows' time to live again, in a backend that has one."""
 
+    def _renewing(self) -> AbstractContextManager[object]:
+        """The `_access` in which `_renew` is called."""
+        return self._access(writes=True)
+
     def _prepare(self, ops: Iterable[Op]) -> _Batch:
         ops = [checked(op) for op in ops]
         changes = {(op.namespace, op.key): self._encode(op) for op in ops if isinstance(op, PutOp)}
@@ -158,7 +162,7 @@ class RowStore(BaseStore):
                     Row(namespace, key, put.value, vectors, old.created_at if old else now, now, put.ttl)
                 )
         if expiring := [row for row in used if row.ttl is not None]:
-            with self._access(writes=True):
+            with self._renewing():
                 self._renew(expiring)
         return results
 

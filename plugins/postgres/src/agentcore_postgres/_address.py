@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from inspect import iscoroutinefunction
 from typing import Any
 
 import psycopg
-from psycopg import pq, sql
+from psycopg import pq
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from agentcore import SettingError
@@ -37,13 +37,12 @@ class Address:
         conninfo, keywords = (_current(getattr(self.source, name)) for name in ("conninfo", "kwargs"))
         return _parse(conninfo or "") | _for_libpq(keywords or {})
 
-    def in_schema(self, schema: str) -> Address:
-        path = sql.Identifier(schema).as_string()
-        return replace(self, settings=tuple((dict(self.settings) | {"search_path": path}).items()))
 
+def address_of(source: Any, *, has_schema: bool) -> Address:
+    """A connection or a pool only lends its address, so its transactions stay the caller's.
 
-def address_of(source: Any) -> Address:
-    """A connection or a pool only lends its address, so its transactions stay the caller's."""
+    `has_schema` says that the schema is named, so that the search path does not matter.
+    """
     if isinstance(source, str):
         return Address(source)
     if isinstance(source, psycopg.Connection | psycopg.AsyncConnection):
@@ -54,6 +53,11 @@ def address_of(source: Any) -> Address:
     if not (hasattr(source, "conninfo") and hasattr(source, "getconn")):
         raise TypeError(f"Expected a URL, or a psycopg connection or pool, not {type(source).__name__}.")
     if source.closed or hasattr(source, "__aenter__"):
+        if getattr(source, "_configure", None) and not has_schema:
+            raise SettingError(
+                "The pool's `configure` may choose a schema, and it is not run on AgentCore's connections. "
+                "Name the schema, as in schema='public'."
+            )
         return Address(source)
     with source.connection() as connection:
         return Address(source, _settings_of(connection.pgconn))

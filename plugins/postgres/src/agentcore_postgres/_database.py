@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from hashlib import sha256
 from typing import Any, NamedTuple
 
@@ -13,10 +13,12 @@ from psycopg import sql
 from agentcore import SettingError
 from agentcore.errors import JournalError
 from agentcore_postgres._address import address_of
-from agentcore_postgres._pool import Cursor, LockLost, Pool
+from agentcore_postgres._pool import LockLost, Pool
+from agentcore_postgres._sessions import Cursor
 
-_POOL_SIZE = 4
-_FORMATS = "CREATE TABLE IF NOT EXISTS agentcore_formats (part text PRIMARY KEY, version integer NOT NULL)"
+_FORMATS = """
+    CREATE TABLE IF NOT EXISTS $schema.agentcore_formats (part text PRIMARY KEY, version integer NOT NULL)"""
+_SEARCH_PATH = "SELECT setting, reset_val, source FROM pg_settings WHERE name = 'search_path'"
 _HOLDERS = """
     SELECT pid FROM pg_locks JOIN pg_database ON pg_database.oid = database AND datname = current_database()
     WHERE locktype = 'advisory' AND granted AND objsubid = 1 AND (classid::int8 << 32) | objid::int8 = $1"""
@@ -27,29 +29,46 @@ class Format(NamedTuple):
 
     part: str
     version: int
+    """Earlier versions must have the same tables. They are read as they are, until the first write."""
     statements: tuple[str, ...]
     langgraph_table: str
     """Shows that LangGraph keeps the same part here."""
 
 
 class Database:
+    """One part's tables in one schema. Statements name them in full, as `$schema.TABLE`."""
+
     def __init__(self, source: Any, format: Format, schema: str | None, pool_size: int | None) -> None:
         if pool_size is not None and pool_size < 1:
             raise SettingError(f"pool_size is a number of connections, so at least 1, not {pool_size}.")
-        address = address_of(source).in_schema(schema) if schema else address_of(source)
-        self._pool: Pool | None = Pool.shared(address, pool_size or _POOL_SIZE, format.part)
+        address = address_of(source, has_schema=bool(schema))
+        self._format = format
         self._token = object()
+        self._is_outdated = False
         self.name = "PostgreSQL"
         """Tells one place from another, and holds no password."""
+        try:
+            self._pool: Pool | None = Pool.shared(address, pool_size, format.part)
+            has_pooler = self._pool.has_pooler()
+        except psycopg.Error as error:
+            raise self.failure("open", error) from None
         try:
             with self.cursor("open") as cursor:
                 info = cursor.connection.info
                 self.name = f"PostgreSQL database {info.dbname!r} at {info.host}:{info.port}"
-                self._schema = self._prepare(cursor, format, schema)
+                if has_pooler and not schema:
+                    self._check_search_path(cursor)
+                self._schema = self._whole_name(cursor, schema) if schema else self._default_schema(cursor)
+                self._quoted_schema = sql.Identifier(self._schema).as_string(cursor)
+                self._prepare(cursor)
                 self.name = f"schema {self._schema!r} of {self.name}"
         except BaseException:
             self.close()
             raise
+
+    def qualified(self, statement: str) -> str:
+        """The statement with the schema's name, so that no search path can lead it to another's tables."""
+        return statement.replace("$schema", self._quoted_schema)
 
     def close(self) -> None:
         pool, self._pool = self._pool, None
@@ -72,9 +91,15 @@ class Database:
         except psycopg.Error as error:
             raise self.failure(action, error) from None  # psycopg's error holds the connection's password.
 
+    def writing(self, thread: str | None = None) -> AbstractContextManager[Cursor]:
+        """`cursor`, for a write."""
+        if self._is_outdated:
+            self._raise_version()
+        return self.cursor("write to", thread)
+
     def fetch(self, query: str, *parameters: object) -> list[tuple[Any, ...]]:
         with self.cursor("read") as cursor:
-            return cursor.execute(query, parameters).fetchall()
+            return cursor.execute(self.qualified(query), parameters).fetchall()
 
     def try_lock(self, thread: str) -> bool:
         try:
@@ -106,30 +131,61 @@ class Database:
         """Advisory locks belong to the whole database, so the schema is part of the name."""
         return _lock_number(f"{self._schema}\0{thread}")
 
-    def _prepare(self, cursor: Cursor, format: Format, wanted: str | None) -> str:
-        """Makes the tables if they are missing, and returns their schema. Otherwise it only reads."""
-        if not self._has_part(cursor, format):
-            with cursor.connection.transaction():
-                # IF NOT EXISTS does not see what another process is still creating.
-                cursor.execute("SELECT pg_advisory_xact_lock($1)", (_lock_number("setup"),))
-                # Taking a table's lock, unlike an advisory one, brings this session's catalogs up to date.
-                exists = cursor.execute(
-                    "SELECT FROM pg_namespace WHERE nspname = $1::name", (wanted,)
-                ).rowcount
-                if wanted and not exists:
-                    cursor.execute(sql.SQL("CREATE SCHEMA {}").format(sql.Identifier(wanted)))
-                if not self._has_part(cursor, format):
-                    for statement in (_FORMATS, *format.statements):
-                        cursor.execute(statement)
-                    cursor.execute("INSERT INTO agentcore_formats VALUES ($1, $2)", format[:2])
-        return str(cursor.execute("SELECT current_schema()").fetchall()[0][0])
+    def _check_search_path(self, cursor: Cursor) -> None:
+        """Through a pooler, only the server's own search path is sure to be meant for this client."""
+        [(path, default, source)] = cursor.execute(_SEARCH_PATH).fetchall()
+        is_dropped = "search_path" in cursor.connection.info.options and source != "client"
+        if path != default or is_dropped:
+            raise self.failure(
+                "use",
+                "a pooler can lose a connection's search path, or pass on another client's. "
+                "Name the schema instead, as in schema='shop'",
+            )
 
-    def _has_part(self, cursor: Cursor, format: Format) -> bool:
-        query = "SELECT tablename FROM pg_tables WHERE schemaname = current_schema()"
-        tables = {name for (name,) in cursor.execute(query).fetchall()}
-        query = "SELECT version FROM agentcore_formats WHERE part = $1"
+    def _default_schema(self, cursor: Cursor) -> str:
+        [(schema,)] = cursor.execute("SELECT current_schema()").fetchall()
+        if schema is None:
+            raise self.failure("use", "no schema of its search path exists. Name one, as in schema='shop'")
+        return str(schema)
+
+    def _whole_name(self, cursor: Cursor, schema: str) -> str:
+        """PostgreSQL cuts a long name short, which could give two tenants one schema."""
+        [(kept,)] = cursor.execute("SELECT $1::text::name", (schema,)).fetchall()
+        if kept != schema:
+            raise SettingError(f"PostgreSQL would cut the schema's name to {kept!r}. Choose a shorter one.")
+        return schema
+
+    def _prepare(self, cursor: Cursor) -> None:
+        """Makes the tables if they are missing. Otherwise it only reads."""
+        if self._has_part(cursor):
+            return
+        with cursor.connection.transaction():
+            # IF NOT EXISTS does not see what another process is still creating.
+            cursor.execute("SELECT pg_advisory_xact_lock($1)", (_lock_number("setup"),))
+            # Taking a table's lock, unlike an advisory one, brings this session's catalogs up to date.
+            if not cursor.execute("SELECT FROM pg_namespace WHERE nspname = $1", (self._schema,)).rowcount:
+                cursor.execute(self.qualified("CREATE SCHEMA $schema"))
+            if not self._has_part(cursor):
+                for statement in (_FORMATS, *self._format.statements):
+                    cursor.execute(self.qualified(statement))
+                statement = self.qualified("INSERT INTO $schema.agentcore_formats VALUES ($1, $2)")
+                cursor.execute(statement, (self._format.part, self._format.version))
+
+    def _raise_version(self) -> None:
+        """Keep earlier releases out, before the tables get something that they would misread."""
+        statement = "UPDATE $schema.agentcore_formats SET version = $2 WHERE part = $1 AND version < $2"
+        with self.cursor("write to") as cursor:
+            cursor.execute(self.qualified(statement), (self._format.part, self._format.version))
+            self._has_part(cursor)  # Refuses them if a later release has written them since they were opened.
+        self._is_outdated = False
+
+    def _has_part(self, cursor: Cursor) -> bool:
+        format = self._format
+        query = "SELECT tablename FROM pg_tables WHERE schemaname = $1"
+        tables = {name for (name,) in cursor.execute(query, (self._schema,)).fetchall()}
+        query = self.qualified("SELECT version FROM $schema.agentcore_formats WHERE part = $1")
         row = cursor.execute(query, (format.part,)).fetchone() if "agentcore_formats" in tables else None
-        if row and row[0] != format.version:
+        if row and row[0] not in range(1, format.version + 1):
             raise self.failure(
                 "use",
                 f"its {format.part} has format {row[0]}, and this release reads {format.version}. "
@@ -140,6 +196,8 @@ class Database:
                 "use",
                 "it holds LangGraph's data. Give AgentCore a schema of its own, as in schema='agentcore'",
             )
+        if row and row[0] < format.version:
+            self._is_outdated = True
         return row is not None
 
 

@@ -15,14 +15,13 @@ from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 import psycopg
-from psycopg import pq
 
 from agentcore.errors import JournalError
 from agentcore_postgres._address import Address
+from agentcore_postgres._sessions import Cursor, PooledSession, Session, start_session
 
-Cursor = psycopg.RawCursor[tuple[Any, ...]]
-
-# Both ends give up on a silent peer after half a minute. That frees the threads of a machine that vanished.
+_DEFAULT_SIZE = 4
+# Like the server, the client gives up on a silent peer after half a minute.
 _CLIENT_DEFAULTS = {
     "fallback_application_name": "agentcore",
     "keepalives_idle": 15,
@@ -30,21 +29,6 @@ _CLIENT_DEFAULTS = {
     "keepalives_count": 3,
     "tcp_user_timeout": 30_000,
 }
-_SERVER_SETTINGS = {
-    "tcp_keepalives_idle": "15",
-    "tcp_keepalives_interval": "5",
-    "tcp_keepalives_count": "3",
-    "tcp_user_timeout": "30000",
-    "idle_session_timeout": "0",  # A connection is idle while its runs wait for a model.
-    "default_transaction_isolation": "read committed",
-}
-_CONFIGURE = """
-    SELECT set_config(name, value, false) FROM unnest($1::text[], $2::text[]) AS wanted (name, value)
-    WHERE current_setting(name, true) IS NOT NULL"""
-# Commits are durable unless a statement opts out. Any level but "off" is the administrator's choice.
-_BE_DURABLE = """
-    SELECT set_config('synchronous_commit', 'on', false)
-    WHERE current_setting('synchronous_commit') = 'off'"""
 
 
 class LockLost(psycopg.OperationalError):
@@ -56,13 +40,13 @@ class _Slot:
 
     def __init__(self) -> None:
         self.turn = threading.Lock()
-        self.cursor: Cursor | None = None
+        self.session: Session | None = None
 
 
 class _Hold(NamedTuple):
     slot: _Slot
-    cursor: Cursor
-    """Of the very connection that took the lock. The slot may have a newer one."""
+    session: Session
+    """The very one that took the lock. The slot may have a newer one."""
     owner: object
 
 
@@ -92,35 +76,55 @@ class Pool:
         weakref.finalize(self, _close_all, self._slots).atexit = False
 
     @classmethod
-    def shared(cls, address: Address, size: int, purpose: str) -> Pool:
-        """One for all who ask alike, so that compiling a graph for each request adds no connections."""
+    def shared(cls, address: Address, size: int | None, purpose: str) -> Pool:
+        """One for all who ask alike, so that compiling a graph for each request adds no connections.
+
+        Through a pooler, all purposes share one connection unless `size` is given. Runs that keep a server
+        connection and wait for a second could otherwise use up the pooler's, and wait for each other.
+        """
+        if size is not None:
+            return cls._under((address, size, purpose), address, size)
+        if pool := _pools.get(address):
+            return pool
+        pool = cls._under((address, _DEFAULT_SIZE, purpose), address, _DEFAULT_SIZE)
+        return cls._under(address, address, 1) if pool.has_pooler() else pool
+
+    @classmethod
+    def _under(cls, key: Hashable, address: Address, size: int) -> Pool:
         with _pools_lock:
-            return _pools.setdefault((address, size, purpose), cls(address, size))
+            return _pools.setdefault(key, cls(address, size))
+
+    def has_pooler(self) -> bool:
+        """Whether a pooler, such as PgBouncer, stands between this process and the server."""
+        with self._borrow(None) as slot:
+            return isinstance(self._live_session(slot), PooledSession)
 
     @contextmanager
     def cursor(self, lock: int | None = None) -> Iterator[Cursor]:
-        """In autocommit mode. While `lock` is held here, on its connection, or else LockLost."""
+        """For one transaction. While `lock` is held here, on its connection, or else LockLost."""
         hold = None if lock is None else self._holds.get(lock)
         with self._borrow(hold and hold.slot) as slot:
-            if hold is None:
-                yield self._live_cursor(slot)
-                return
+            session = hold.session if hold else self._live_session(slot)
             try:
-                yield hold.cursor
+                with session.use() as cursor:
+                    yield cursor
             except psycopg.Error as error:
-                if hold.cursor.connection.closed:
+                if hold and session.connection.closed:
                     raise LockLost from error
                 raise
 
     def try_lock(self, lock: int, owner: object) -> bool:
         with self._borrow(None) as slot:
-            cursor = self._live_cursor(slot)
+            session = self._live_session(slot)
             # The server would let one connection take a lock twice.
-            if self._holds.setdefault(lock, hold := _Hold(slot, cursor, owner)) is not hold:
+            if self._holds.setdefault(lock, hold := _Hold(slot, session, owner)) is not hold:
                 return False
             try:
-                if cursor.execute("SELECT pg_try_advisory_lock($1)", (lock,)).fetchone() == (True,):
-                    return True
+                with session.use() as cursor:
+                    session.locks.add(lock)
+                    if cursor.execute("SELECT pg_try_advisory_lock($1)", (lock,)).fetchone() == (True,):
+                        return True
+                    session.locks.remove(lock)
             except BaseException:
                 self._release(lock)  # Ctrl-C may have come after it was granted.
                 raise
@@ -139,11 +143,13 @@ class Pool:
                 self.unlock(lock)
 
     def _release(self, lock: int) -> None:
-        cursor = self._holds[lock].cursor
+        session = self._holds[lock].session
         try:
-            cursor.execute("SELECT pg_advisory_unlock($1)", (lock,))
+            with session.use() as cursor:
+                cursor.execute("SELECT pg_advisory_unlock($1)", (lock,))
+                session.locks.discard(lock)
         except BaseException as error:
-            cursor.connection.close()  # The only other way to let it go.
+            session.connection.close()  # The only other way to let it go.
             if not isinstance(error, psycopg.Error):
                 raise
         finally:
@@ -160,29 +166,24 @@ class Pool:
                 self._next = (self._next + 1) % len(self._slots)
                 slot = next((each for each in self._slots if not each.turn.locked()), self._slots[self._next])
             with slot.turn:
-                try:
-                    yield slot
-                except BaseException:
-                    if slot.cursor and _is_mid_statement(slot.cursor):
-                        slot.cursor.connection.close()
-                    raise
+                yield slot
         finally:
             _borrower.is_busy = False
             if _borrower.postponed:
                 _catch_up()
 
-    def _live_cursor(self, slot: _Slot) -> Cursor:
-        if slot.cursor:
-            connection = slot.cursor.connection
+    def _live_session(self, slot: _Slot) -> Session:
+        if slot.session:
+            connection = slot.session.connection
             try:
                 # Notices a restart without a round trip: one read for the server's farewell, one for the end.
                 connection.pgconn.consume_input()
                 connection.pgconn.consume_input()
-                return slot.cursor
+                return slot.session
             except psycopg.Error:
                 connection.close()
-        slot.cursor = _connect(self._address)
-        return slot.cursor
+        slot.session = _connect(self._address)
+        return slot.session
 
     def _start_again(self) -> None:
         self._holds.clear()
@@ -207,11 +208,7 @@ def _catch_up() -> None:
             work()
 
 
-def _is_mid_statement(cursor: Cursor) -> bool:
-    return cursor.connection.pgconn.transaction_status != pq.TransactionStatus.IDLE
-
-
-def _connect(address: Address) -> Cursor:
+def _connect(address: Address) -> Session:
     parameters: dict[str, Any] = _CLIENT_DEFAULTS | address.parameters() | {"client_encoding": "UTF8"}
     parameters.setdefault("connect_timeout", os.environ.get("PGCONNECT_TIMEOUT", 10))
     for is_last_try in (False, False, False, True):  # A process that forks all the time must connect too.
@@ -222,20 +219,16 @@ def _connect(address: Address) -> Cursor:
             break
         connection.close()  # A child got the socket before it was listed, and would keep its locks alive.
     try:
-        settings = _SERVER_SETTINGS | dict(address.settings)
-        cursor = psycopg.RawCursor(connection)
-        cursor.execute(_CONFIGURE, ([*settings], [*settings.values()])).execute(_BE_DURABLE)
+        return start_session(connection, dict(address.settings))
     except BaseException:
         connection.close()
         raise
-    cursor.format = pq.Format.BINARY
-    return cursor
 
 
 def _close_all(slots: list[_Slot]) -> None:
     for slot in slots:
-        if slot.cursor:
-            slot.cursor.connection.close()
+        if slot.session:
+            slot.session.connection.close()
 
 
 def _count_fork() -> None:

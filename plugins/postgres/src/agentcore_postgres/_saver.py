@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 from psycopg.errors import UniqueViolation
 
-from agentcore.checkpoint.base import BaseCheckpointSaver, Record, Scalar, ThreadInfo
+from agentcore.checkpoint.base import FORMAT_VERSION, BaseCheckpointSaver, Record, Scalar, ThreadInfo
 from agentcore_postgres._database import Database, Format, as_bytes, as_text, key_of
-from agentcore_postgres._pool import Cursor, postponed
+from agentcore_postgres._pool import postponed
+from agentcore_postgres._sessions import Cursor
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -20,30 +21,34 @@ if TYPE_CHECKING:
 # `thread` is the SHA-256 of a thread's id, and `labels` has one for each item of its metadata.
 _FORMAT = Format(
     "journal",
-    1,
+    FORMAT_VERSION,
     (
-        """CREATE TABLE agentcore_records (
+        """CREATE TABLE $schema.agentcore_records (
             thread bytea, sequence bigint, namespace bytea NOT NULL, checkpoint bigint NOT NULL,
             kind smallint NOT NULL, body bytea NOT NULL, previous bytea NOT NULL, digest bytea NOT NULL,
             PRIMARY KEY (thread, sequence))""",
         """CREATE INDEX agentcore_steps
-            ON agentcore_records (sha256(thread || namespace), checkpoint, sequence)""",
-        """CREATE TABLE agentcore_threads (
+            ON $schema.agentcore_records (sha256(thread || namespace), checkpoint, sequence)""",
+        """CREATE TABLE $schema.agentcore_threads (
             thread bytea PRIMARY KEY, id bytea NOT NULL, status text NOT NULL, metadata text NOT NULL,
             microseconds bigint NOT NULL, sequence bigint NOT NULL, labels bytea[] NOT NULL)""",
-        "CREATE INDEX agentcore_statuses ON agentcore_threads (status, microseconds)",
-        "CREATE INDEX agentcore_changes ON agentcore_threads (microseconds)",
-        "CREATE INDEX agentcore_labelled ON agentcore_threads USING gin (labels)",
+        "CREATE INDEX agentcore_statuses ON $schema.agentcore_threads (status, microseconds)",
+        "CREATE INDEX agentcore_changes ON $schema.agentcore_threads (microseconds)",
+        "CREATE INDEX agentcore_labelled ON $schema.agentcore_threads USING gin (labels)",
     ),
     langgraph_table="checkpoint_migrations",
 )
-_RECORDS = f"SELECT {', '.join(Record._fields)} FROM agentcore_records"
-_THREADS = f"SELECT {', '.join(ThreadInfo._fields)} FROM agentcore_threads"
+_RECORDS = f"SELECT {', '.join(Record._fields)} FROM $schema.agentcore_records"
+_THREADS = f"SELECT {', '.join(ThreadInfo._fields)} FROM $schema.agentcore_threads"
 # Lasts until the statement's own commit, and costs no round trip.
 _WITHOUT_FLUSH = " RETURNING set_config('synchronous_commit', 'off', true)"
-_PUT_THREAD = f"""
-    INSERT INTO agentcore_threads VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT (thread) DO UPDATE
-    SET (status, metadata, microseconds, sequence, labels) = ($3, $4, $5, $6, $7) {_WITHOUT_FLUSH}"""
+_PUT_THREAD = """
+    INSERT INTO $schema.agentcore_threads VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT (thread) DO UPDATE
+    SET (status, metadata, microseconds, sequence, labels) = ($3, $4, $5, $6, $7)"""
+_DELETE_RECORDS = "DELETE FROM $schema.agentcore_records WHERE thread = $1"
+_DELETE_THREAD = "DELETE FROM $schema.agentcore_threads WHERE thread = $1"
+_LATEST_FIRST = "ORDER BY microseconds DESC, id DESC"
+_PAGE = 256
 _ROWS_A_STATEMENT = 64
 _NO_BOUND = 1 << 62
 
@@ -54,6 +59,8 @@ class PostgresSaver(BaseCheckpointSaver):
     Opening makes the tables, in `schema` or else the first of the search path. A process opens at most
     `pool_size` connections for all its runs. As a context manager, it closes at the end.
     """
+
+    put_thread_flushes = True
 
     def __init__(
         self,
@@ -80,20 +87,20 @@ class PostgresSaver(BaseCheckpointSaver):
         self._database.close()
 
     def append_records(self, thread: str, records: Sequence[Record], *, durable: bool) -> bool:
-        with self._database.cursor("write to", thread) as cursor:
+        with self._database.writing(thread) as cursor:
             try:
                 with cursor.connection.transaction() if len(records) > _ROWS_A_STATEMENT else nullcontext():
-                    _insert(cursor, thread, records, durable=durable)
+                    self._insert(cursor, thread, records, durable=durable)
             except UniqueViolation:
                 return False
         return True
 
     def replace_records(self, thread: str, records: Sequence[Record]) -> None:
-        with self._database.cursor("write to", thread) as cursor, cursor.connection.transaction():
-            cursor.execute("DELETE FROM agentcore_records WHERE thread = $1", (key_of(thread),))
-            _insert(cursor, thread, records, durable=True)
+        with self._database.writing(thread) as cursor, cursor.connection.transaction():
+            cursor.execute(self._database.qualified(_DELETE_RECORDS), (key_of(thread),))
+            self._insert(cursor, thread, records, durable=True)
             if not records:
-                cursor.execute("DELETE FROM agentcore_threads WHERE thread = $1", (key_of(thread),))
+                cursor.execute(self._database.qualified(_DELETE_THREAD), (key_of(thread),))
 
     def last_record(self, thread: str) -> Record | None:
         query = f"{_RECORDS} WHERE thread = $1 ORDER BY sequence DESC LIMIT 1"
@@ -124,8 +131,12 @@ class PostgresSaver(BaseCheckpointSaver):
         if postponed(lambda: self.put_thread(info)):
             return
         row = (as_bytes(info.id), info.status, json.dumps(info.metadata), info.microseconds, info.sequence)
-        with self._database.cursor("write to", info.id) as cursor:
-            cursor.execute(_PUT_THREAD, (key_of(info.id), *row, _labels(info.metadata)))
+        # The server's log is flushed in order, so one flush takes all of the run's earlier commits with it.
+        statement = _PUT_THREAD + _WITHOUT_FLUSH if info.status == "running" else _PUT_THREAD
+        with self._database.writing(info.id) as cursor:
+            cursor.execute(
+                self._database.qualified(statement), (key_of(info.id), *row, _labels(info.metadata))
+            )
 
     def get_thread(self, thread: str) -> ThreadInfo | None:
         rows = self._database.fetch(f"{_THREADS} WHERE thread = $1", key_of(thread))
@@ -134,16 +145,24 @@ class PostgresSaver(BaseCheckpointSaver):
     def find_threads(
         self, *, status: str | None = None, metadata: Mapping[str, Scalar] | None = None
     ) -> Iterator[ThreadInfo]:
-        query = f"{_THREADS} WHERE (microseconds, id) < ($1, $2)"
+        condition = "true"
         wanted: list[object] = []
         for test, value in (("status =", status), ("labels @>", _labels(metadata) if metadata else None)):
             if value is not None:
                 wanted.append(value)
-                query += f" AND {test} ${len(wanted) + 2}"
-        query, bound = f"{query} ORDER BY microseconds DESC, id DESC LIMIT 256", (_NO_BOUND, b"")
-        while rows := self._database.fetch(query, *bound, *wanted):
-            yield from map(self._as_info, rows)
-            bound = (rows[-1][3], rows[-1][0])
+                condition += f" AND {test} ${len(wanted)}"
+        matching = f"WHERE {condition} {_LATEST_FIRST}"
+        first = self._database.fetch(f"{_THREADS} {matching} LIMIT {_PAGE}", *wanted)
+        yield from map(self._as_info, first)
+        if len(first) < _PAGE:
+            return
+        # The rest are listed at once. Paging by time would miss a thread that changes meanwhile.
+        seen = {row[0] for row in first}
+        listed = self._database.fetch(f"SELECT thread, id FROM $schema.agentcore_threads {matching}", *wanted)
+        rest = [thread for thread, id in listed if id not in seen]
+        query = f"{_THREADS} WHERE {condition} AND thread = ANY(${len(wanted) + 1}) {_LATEST_FIRST}"
+        for start in range(0, len(rest), _PAGE):
+            yield from map(self._as_info, self._database.fetch(query, *wanted, rest[start : start + _PAGE]))
 
     @property
     def location(self) -> Hashable:
@@ -158,6 +177,14 @@ class PostgresSaver(BaseCheckpointSaver):
 
     def is_locked(self, thread: str) -> bool:
         return self._database.is_locked(thread)
+
+    def _insert(self, cursor: Cursor, thread: str, records: Sequence[Record], *, durable: bool) -> None:
+        for start in range(0, len(records), _ROWS_A_STATEMENT):
+            some = records[start : start + _ROWS_A_STATEMENT]
+            values: list[object] = [key_of(thread)]
+            for record in some:
+                values += (record.sequence, as_bytes(record.namespace), *record[2:])
+            cursor.execute(self._database.qualified(_insert_statement(len(some), durable)), values)
 
     def _as_info(self, row: Sequence[Any]) -> ThreadInfo:
         try:
@@ -177,21 +204,12 @@ class AsyncPostgresSaver(PostgresSaver):
         """Does nothing: opening makes the tables."""
 
 
-def _insert(cursor: Cursor, thread: str, records: Sequence[Record], *, durable: bool) -> None:
-    for start in range(0, len(records), _ROWS_A_STATEMENT):
-        some = records[start : start + _ROWS_A_STATEMENT]
-        values: list[object] = [key_of(thread)]
-        for record in some:
-            values += (record.sequence, as_bytes(record.namespace), *record[2:])
-        cursor.execute(_insert_statement(len(some), durable), values)
-
-
 @cache
 def _insert_statement(count: int, durable: bool) -> str:
     width = len(Record._fields)
     rows = (", ".join(f"${2 + row * width + column}" for column in range(width)) for row in range(count))
     values = ", ".join(f"($1, {row})" for row in rows)
-    return f"INSERT INTO agentcore_records VALUES {values}{'' if durable else _WITHOUT_FLUSH}"
+    return f"INSERT INTO $schema.agentcore_records VALUES {values}{'' if durable else _WITHOUT_FLUSH}"
 
 
 def _as_record(row: Sequence[Any]) -> Record:

@@ -22,31 +22,31 @@ _FORMAT = Format(
     "store",
     1,
     (
-        """CREATE TABLE agentcore_items (
+        """CREATE TABLE $schema.agentcore_items (
             item bytea PRIMARY KEY, namespace bytea NOT NULL, key bytea NOT NULL, value bytea NOT NULL,
             vectors bytea[] NOT NULL, created_at float8 NOT NULL, updated_at float8 NOT NULL,
             ttl_minutes float8, expires_at float8, revision bigint NOT NULL)""",
-        "CREATE INDEX agentcore_namespaces ON agentcore_items (namespace)",
-        "CREATE INDEX agentcore_revisions ON agentcore_items (revision)",
-        "CREATE INDEX agentcore_expiry ON agentcore_items (expires_at) WHERE expires_at IS NOT NULL",
+        "CREATE INDEX agentcore_namespaces ON $schema.agentcore_items (namespace)",
+        "CREATE INDEX agentcore_revisions ON $schema.agentcore_items (revision)",
+        "CREATE INDEX agentcore_expiry ON $schema.agentcore_items (expires_at) WHERE expires_at IS NOT NULL",
     ),
     langgraph_table="store_migrations",
 )
 _NOW = "date_part('epoch', now())"  # The server's clock, on which all machines agree.
 _COLUMNS = "item, namespace, key, value, vectors, created_at, updated_at, ttl_minutes"
-_LIVE = f"FROM agentcore_items WHERE (expires_at IS NULL OR expires_at > {_NOW})"
+_LIVE = f"FROM $schema.agentcore_items WHERE (expires_at IS NULL OR expires_at > {_NOW})"
 _UNDER = f"{_LIVE} AND namespace >= $1 AND namespace < $2 ORDER BY revision DESC"
 _PUT = f"""
-    INSERT INTO agentcore_items ({_COLUMNS}, expires_at, revision)
+    INSERT INTO $schema.agentcore_items ({_COLUMNS}, expires_at, revision)
     VALUES ($1, $2, $3, $4, $5, $6, $7, $8, {_NOW} + $8::float8 * 60, {_NOW} * 1e6 + $9)
     ON CONFLICT (item) DO UPDATE
     SET (value, vectors, created_at, updated_at, ttl_minutes, expires_at, revision)
         = ($4, $5, $6, $7, $8, excluded.expires_at, excluded.revision)"""
-_ERASE = "DELETE FROM agentcore_items WHERE item = $1"
-_RENEW = f"UPDATE agentcore_items SET expires_at = {_NOW} + ttl_minutes * 60 WHERE item = $1"
+_ERASE = "DELETE FROM $schema.agentcore_items WHERE item = $1"
+_RENEW = f"UPDATE $schema.agentcore_items SET expires_at = {_NOW} + ttl_minutes * 60 WHERE item = $1"
 _SWEEP = f"""
-    DELETE FROM agentcore_items WHERE item IN (
-        SELECT item FROM agentcore_items WHERE expires_at <= {_NOW} FOR UPDATE SKIP LOCKED)"""
+    DELETE FROM $schema.agentcore_items WHERE item IN (
+        SELECT item FROM $schema.agentcore_items WHERE expires_at <= {_NOW} FOR UPDATE SKIP LOCKED)"""
 _FIRST_PAGE, _PAGE = 32, 512
 
 
@@ -108,12 +108,12 @@ class PostgresStore(ExpiringStore):
         yield
         if changes := self._changes.by_item:
             with (
-                self._database.cursor("write to") as cursor,
+                self._database.writing() as cursor,
                 cursor.connection.transaction() if len(changes) > 1 else nullcontext(),
             ):
                 # Everyone locks rows in the same order, so two batches cannot deadlock.
                 for item, (statement, parameters) in sorted(changes.items()):
-                    cursor.execute(statement, (item, *parameters))
+                    cursor.execute(self._database.qualified(statement), (item, *parameters))
 
     def _read(self, namespace: Namespace, key: str) -> Row | None:
         found = self._database.fetch(f"SELECT {_COLUMNS} {_LIVE} AND item = $1", _item(namespace, key))
@@ -150,8 +150,8 @@ class PostgresStore(ExpiringStore):
         self._changes.by_item |= {_item(row.namespace, row.key): (_RENEW, ()) for row in rows}
 
     def _sweep(self) -> int:
-        with self._database.cursor("write to") as cursor:
-            return cursor.execute(_SWEEP).rowcount
+        with self._database.writing() as cursor:
+            return cursor.execute(self._database.qualified(_SWEEP)).rowcount
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} on {self._database.name}>"

@@ -5,15 +5,14 @@ from __future__ import annotations
 import json
 import os
 import sqlite3
-import zlib
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from agentcore._journal import file_locks
 from agentcore._journal.database import FAILURES, Database
 from agentcore._journal.records import FORMAT_VERSION
 from agentcore.checkpoint.base import BaseCheckpointSaver, Record, Scalar, ThreadInfo
+from agentcore.checkpoint.sqlite._listing import as_info, checksum, find_threads
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -68,10 +67,6 @@ _SCAN = f"""{_SELECT.format(_PAGE.format("agentcore_steps"))}
     UNION ALL SELECT id{", NULL" * 8} FROM ({_PAGE.format("agentcore_steps_twin")})"""
 _UPDATE_IF_LABELLED_ALIKE = """UPDATE agentcore_threads
     SET status = ?2, microseconds = ?4, sequence = ?5, checksum = ?6 WHERE id = ?1 AND metadata = ?3"""
-_IS_COMMON = "SELECT 1 FROM agentcore_labels WHERE key = ? AND value = ? LIMIT 1 OFFSET 512"
-_THREADS_WITH_LABEL = """SELECT t.* FROM agentcore_labels CROSS JOIN agentcore_threads t ON id = thread
-    WHERE key = ? AND value = ?"""
-_AND_LABELLED = " AND (SELECT value FROM agentcore_labels WHERE thread = id AND key = ?) = ?"
 _OUT_OF_IDS = "a thread can take 2**32 records, and a file 2**31 threads. Go on in a new one"
 _NO_BOUND = 1 << 62
 
@@ -79,12 +74,13 @@ _NO_BOUND = 1 << 62
 class SqliteSaver(BaseCheckpointSaver):
     """Takes a path, or a sqlite3 or aiosqlite connection. As a context manager, it closes at the end."""
 
+    put_thread_flushes = True
+
     def __init__(self, conn: str | os.PathLike[str] | sqlite3.Connection | Any) -> None:
         self._database = Database(
             conn, part="journal", version=FORMAT_VERSION, schema=_SCHEMA, page_size=_PAGE_SIZE
         )
         self._lock_path = self._database.path and f"{self._database.path}-lock"
-        self._syncs: sqlite3.Connection | None = None  # The connection, while it is set to fsync commits.
 
     @classmethod
     def from_conn_string(cls, conn_string: str | os.PathLike[str]) -> Self:
@@ -101,7 +97,7 @@ class SqliteSaver(BaseCheckpointSaver):
         database = self._database
         try:
             with database.lock:
-                connection = self._connection(durable=durable)
+                connection = database.writer(durable=durable)
                 if len(records) == 1 and database.path:
                     connection.execute(_INSERT, (thread, *records[0]))
                 else:
@@ -118,13 +114,13 @@ class SqliteSaver(BaseCheckpointSaver):
         return True
 
     def last_record(self, thread: str) -> Record | None:
-        records = self._as_records(thread, self._fetch(_LAST, thread))
+        records = self._as_records(thread, self._database.fetch(_LAST, thread))
         return records[0] if records else None
 
     def scan_records(self, thread: str, namespace: str, upto: int | None = None) -> Iterator[Record]:
         # In growing pages: most callers want one record, and an open cursor would pin the write-ahead log.
         bound, page = (_NO_BOUND if upto is None else upto, _NO_BOUND), 2
-        while both := self._fetch(_SCAN, thread, namespace, *bound, page):
+        while both := self._database.fetch(_SCAN, thread, namespace, *bound, page):
             rows = [row for row in both if row[3] == namespace]
             if [row[0] for row in rows] != [row[0] for row in both if row[3] != namespace]:
                 raise self._damaged_index(thread)
@@ -135,7 +131,7 @@ class SqliteSaver(BaseCheckpointSaver):
 
     def read_records(self, thread: str) -> Iterator[Record]:
         expected, count, sequence = self._count(thread), 0, 0
-        while records := self._as_records(thread, self._fetch(_READ, thread, sequence)):
+        while records := self._as_records(thread, self._database.fetch(_READ, thread, sequence)):
             yield from records
             if not (isinstance(records[-1].sequence, int) and records[-1].sequence > sequence):
                 raise self._damaged_index(thread)
@@ -145,22 +141,30 @@ class SqliteSaver(BaseCheckpointSaver):
 
     def replace_records(self, thread: str, records: Sequence[Record]) -> None:
         with self._database.reporting("write to"), self._database.lock:
-            self._connection(durable=True)
+            self._database.writer(durable=True)
             with self._database.transaction() as connection:
-                connection.execute("PRAGMA secure_delete = ON")
                 connection.execute("DELETE FROM agentcore_records WHERE thread = ?", (thread,))
                 connection.executemany(_INSERT, [(thread, *record) for record in records])
                 if not records:
                     connection.execute("DELETE FROM agentcore_threads WHERE id = ?", (thread,))
                     connection.execute("DELETE FROM agentcore_labels WHERE thread = ?", (thread,))
 
+    def delete_thread(self, thread_id: str) -> None:
+        super().delete_thread(thread_id)
+        self._database.erase_deleted()
+
+    def prune_thread(self, thread_id: str) -> int:
+        dropped = super().prune_thread(thread_id)
+        self._database.erase_deleted()
+        return dropped
+
     def put_thread(self, info: ThreadInfo) -> None:
         metadata = json.dumps(info.metadata) if info.metadata else "{}"
         fields = (info.id, info.status, metadata, info.microseconds, info.sequence)
-        database, row = self._database, (*fields, _checksum(fields))
+        database, row = self._database, (*fields, checksum(fields))
         try:
             with database.lock:
-                connection = self._connection(durable=False)
+                connection = database.writer(durable=info.status != "running")
                 if database.path and connection.execute(_UPDATE_IF_LABELLED_ALIKE, row).rowcount:
                     return
                 labels = [(info.id, key, json.dumps(value)) for key, value in info.metadata.items()]
@@ -172,25 +176,13 @@ class SqliteSaver(BaseCheckpointSaver):
             raise database.failure("write to", error) from error
 
     def get_thread(self, thread: str) -> ThreadInfo | None:
-        rows = self._fetch("SELECT * FROM agentcore_threads WHERE id = ?", thread)
-        return self._as_info(rows[0]) if rows else None
+        rows = self._database.fetch("SELECT * FROM agentcore_threads WHERE id = ?", thread)
+        return as_info(self._database, rows[0]) if rows else None
 
     def find_threads(
         self, *, status: str | None = None, metadata: Mapping[str, Scalar] | None = None
     ) -> Iterator[ThreadInfo]:
-        labels = [(key, json.dumps(value)) for key, value in (metadata or {}).items()]
-        # SQLite cannot know which index to start from. From a common label, each page would sort all of it.
-        if rare := next((each for each in labels if not self._fetch(_IS_COMMON, *each)), ()):
-            query = _THREADS_WITH_LABEL
-        else:
-            query = "SELECT * FROM agentcore_threads WHERE 1"
-        query += f"{_AND_LABELLED * len(labels)}{'' if status is None else ' AND status = ?'}"
-        query += " AND (microseconds, id) < (?, ?) ORDER BY microseconds DESC, id DESC LIMIT 256"
-        wanted = [*rare, *chain.from_iterable(labels), *([] if status is None else [status])]
-        bound = (_NO_BOUND, "")
-        while rows := self._fetch(query, *wanted, *bound):
-            yield from map(self._as_info, rows)
-            bound = (rows[-1][3], rows[-1][0])
+        return find_threads(self._database, status, metadata or {})
 
     @property
     def location(self) -> Hashable:
@@ -214,15 +206,8 @@ class SqliteSaver(BaseCheckpointSaver):
         with self._database.reporting("lock"):
             return bool(self._lock_path) and file_locks.is_locked(self._lock_path, thread)
 
-    def _connection(self, *, durable: bool) -> sqlite3.Connection:
-        connection = self._database.connection
-        if durable != (self._syncs is connection):
-            self._database.tune(connection, durable=durable)
-            self._syncs = connection if durable else None
-        return connection
-
     def _count(self, thread: str) -> int:
-        tally, *dissent = self._fetch(_TALLIES, thread, 0)
+        tally, *dissent = self._database.fetch(_TALLIES, thread, 0)
         if dissent:
             raise self._damaged_index(thread)
         return int(tally[0])
@@ -232,21 +217,5 @@ class SqliteSaver(BaseCheckpointSaver):
             raise self._damaged_index(thread)
         return [Record._make(row[2:]) for row in rows]
 
-    def _as_info(self, row: Sequence[Any]) -> ThreadInfo:
-        if _checksum(row[:5]) != row[5]:
-            raise self._database.damage(f"the entry of thread {row[0]!r}")
-        return ThreadInfo(row[0], row[1], json.loads(row[2]), row[3], row[4])
-
     def _damaged_index(self, thread: str) -> Exception:
         return self._database.damage(f"the index of thread {thread!r}")
-
-    def _fetch(self, query: str, *parameters: object) -> list[Any]:
-        try:
-            with self._database.lock:
-                return self._database.connection.execute(query, parameters).fetchall()
-        except FAILURES as error:
-            raise self._database.failure("read", error) from error
-
-
-def _checksum(fields: Sequence[object]) -> int:
-    return zlib.crc32("\0".join(map(str, fields)).encode())

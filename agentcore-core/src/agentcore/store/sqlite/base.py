@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from typing import TYPE_CHECKING, Any
 
 from agentcore._journal.codec import decode, encode
@@ -52,6 +52,8 @@ class SqliteStore(ExpiringStore):
 
         super().__init__(index, ttl, deserializer)
         self._database = Database(conn, part="store", version=_FORMAT_VERSION, schema=_SCHEMA)
+        self._has_deleted = False
+        """Whether the current transaction has deleted a row."""
 
     @classmethod
     def from_conn_string(
@@ -70,14 +72,30 @@ class SqliteStore(ExpiringStore):
 
     def _sweep(self) -> int:
         with self._access(writes=True):
-            return self._execute("DELETE FROM agentcore_items WHERE expires_at <= ?", time.time()).rowcount
+            return self._delete("expires_at <= ?", time.time())
+
+    def _access(self, *, writes: bool) -> AbstractContextManager[None]:
+        return self._writing(durable=True) if writes else self._reading()
+
+    def _renewing(self) -> AbstractContextManager[None]:
+        return self._writing(durable=False)  # A read should not wait for the disk.
 
     @contextmanager
-    def _access(self, *, writes: bool) -> Iterator[None]:
-        database = self._database
-        action, guard = ("write to", database.transaction()) if writes else ("read", database.lock)
-        with database.reporting(action), guard:
+    def _reading(self) -> Iterator[None]:
+        with self._database.reporting("read"), self._database.lock:
             yield
+
+    @contextmanager
+    def _writing(self, *, durable: bool) -> Iterator[None]:
+        database = self._database
+        with database.reporting("write to"), database.lock:
+            database.writer(durable=durable)
+            self._has_deleted = False
+            with database.transaction():
+                yield
+            has_deleted = self._has_deleted
+        if has_deleted:
+            database.erase_deleted()
 
     def _read(self, namespace: Namespace, key: str) -> Row | None:
         query = f"SELECT {_COLUMNS} {_LIVE} AND {_AT_KEY}"
@@ -104,12 +122,17 @@ class SqliteStore(ExpiringStore):
         )
 
     def _erase(self, namespace: Namespace, key: str) -> None:
-        self._execute(f"DELETE FROM agentcore_items WHERE {_AT_KEY}", _spell(namespace), key)
+        self._delete(_AT_KEY, _spell(namespace), key)
 
     def _renew(self, rows: list[Row]) -> None:
         query = f"UPDATE agentcore_items SET expires_at = ? + ttl_minutes * 60 WHERE {_AT_KEY}"
         for row in rows:
             self._execute(query, time.time(), _spell(row.namespace), row.key)
+
+    def _delete(self, condition: str, *parameters: object) -> int:
+        count = self._execute(f"DELETE FROM agentcore_items WHERE {condition}", *parameters).rowcount
+        self._has_deleted |= count > 0
+        return count
 
     def _execute(self, query: str, *parameters: object) -> sqlite3.Cursor:
         return self._database.connection.execute(query, parameters)

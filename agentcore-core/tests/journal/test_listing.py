@@ -1,0 +1,54 @@
+"""A listing hides no thread and shows no wrong one."""
+
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from agentcore.checkpoint.base import ThreadInfo
+from agentcore.checkpoint.sqlite import SqliteSaver
+from agentcore.errors import JournalError
+
+
+@pytest.fixture
+def path(tmp_path):
+    with SqliteSaver(tmp_path / "db") as saver:
+        for time, user in enumerate(["ada", "bob", "eve"]):
+            saver.put_thread(ThreadInfo(f"{user}'s", "paused", {"user": user}, time, 0))
+    return tmp_path / "db"
+
+
+@pytest.mark.parametrize("tree", ["threads", "statuses", "changes", "labels", "labelled"])
+def test_a_full_listing_notices_an_index_that_has_lost_a_thread(path, tree):
+    with closing(sqlite3.connect(path)) as connection:
+        [[page]] = connection.execute(
+            "SELECT rootpage FROM sqlite_master WHERE name = ?", [f"agentcore_{tree}"]
+        )
+        [[page_size]] = connection.execute("PRAGMA page_size")
+    content = bytearray(path.read_bytes())
+    content[(page - 1) * page_size + 4] -= 1  # The page's count of cells.
+    path.write_bytes(content)
+    with SqliteSaver(path) as saver, pytest.raises(JournalError, match="Restore"):
+        list(saver.list_threads())
+
+
+@pytest.mark.parametrize("metadata", [None, {"user": "eve"}])
+def test_a_changed_label_does_not_list_a_thread_as_another_users(path, metadata):
+    path.write_bytes(path.read_bytes().replace(b'user"ada"', b'user"eve"'))
+    with closing(sqlite3.connect(path)) as connection:
+        connection.execute("REINDEX")
+    with SqliteSaver(path) as saver, pytest.raises(JournalError, match="index of its threads is damaged"):
+        list(saver.list_threads(metadata=metadata))
+
+
+@pytest.mark.parametrize("wanted", [{}, {"status": "running"}, {"metadata": {"user": "ada"}}])
+def test_a_thread_that_changes_during_a_long_listing_is_listed_once(tmp_path, wanted):
+    with SqliteSaver(tmp_path / "db") as saver:
+        infos = [ThreadInfo(str(time), "running", {"user": "ada"}, time, 0) for time in range(600)]
+        for info in infos:
+            saver.put_thread(info)
+        listed = []
+        for info in saver.find_threads(**wanted):
+            listed.append(int(info.id))
+            saver.put_thread(infos[len(listed) - 1]._replace(microseconds=1000 + len(listed)))
+    assert sorted(listed) == list(range(600))
