@@ -71,10 +71,12 @@ def test_each_role_reaches_only_its_procedures(shop):
     reads |= {"reviews", "receipt", "workload", "workloads", "pending"}
     decides = {"approve_capability", "revoke_capability", "reconcile", "approve_review", "reject_review"}
     asks = {"capabilities", "submit", "request_review", "find_review", "review", "receipt", "withdraw"}
-    wanted = {"auditor": reads, "reviewer": reads | decides, "requester": asks, "worker": {"claim", "finish"}}
+    wanted = {"auditor": reads, "reviewer": reads | decides, "requester": asks}
+    wanted["worker"] = {"claim", "confirm", "finish"}
     samples = {
         "roles": [],
         "operations": {},
+        "arguments": {},
         "effect": "deny",
         "action": shop.refund(),
         "tools": ["x"],
@@ -131,14 +133,14 @@ def test_an_input_must_fit_its_schema_and_is_not_quoted(shop):
     assert "private words" not in str([receipt, shop.admin.audit()])
 
 
-@pytest.mark.parametrize("reference", ["#", "#/nowhere", "file"])
-def test_a_schema_with_an_endless_or_outside_reference_refuses(shop, tmp_path, reference):
+@pytest.mark.parametrize("reference", ["#", "#/nowhere", "#/title", "file"])
+def test_an_endless_or_outside_reference_is_refused(shop, tmp_path, refused, reference):
     (outside := tmp_path / "schema.json").write_text("false")  # Read, it would switch the policy off.
-    shop.admin.set_policy(
-        "odd", "deny", when={"$ref": outside.as_uri() if reference == "file" else reference}
-    )
+    when = {"title": "Odd", "$ref": outside.as_uri() if reference == "file" else reference}
 
-    assert (shop.run().code, shop.paid) == ("SCHEMA_UNUSABLE", [])
+    assert refused(shop.admin.set_policy, "odd", "deny", when=when) == "SCHEMA_UNUSABLE"
+    contract = {"go": {"tool": "go", "input_schema": when}}
+    assert refused(shop.admin.register_capability, "odd", contract) == "SCHEMA_UNUSABLE"
 
 
 def test_a_wrong_schema_is_refused_at_once(shop):

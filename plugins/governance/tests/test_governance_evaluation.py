@@ -83,9 +83,9 @@ def test_with_every_guard_no_check_fails(failing_checks):
     assert failing_checks() == set()
 
 
-def retrying(worker, workload, attempt=Worker._attempt):
-    outcome = attempt(worker, workload)
-    return attempt(worker, workload) if outcome[0] == "unknown" else outcome
+def retrying(worker, workload, run=Worker._run):
+    receipt = run(worker, workload)
+    return run(worker, workload) if receipt.status == "unknown" else receipt
 
 
 REMOVALS = {
@@ -102,7 +102,7 @@ REMOVALS = {
     "policy": (_guards, "check_policies", lambda *_: (), {"policy_changed", "denied"}),
     "budget": (_guards, "reserve_budgets", lambda *_: (), {"budget_exhausted"}),
     "doubt": (_worker, "outcome_of", lambda error: "failed", {"response_lost", "unknown"}),
-    "one attempt": (Worker, "_attempt", retrying, {"response_lost", "unknown"}),
+    "one attempt": (Worker, "_run", retrying, {"response_lost", "unknown"}),
     "revocation": (_guards, "check_approved", lambda capability: None, {"capability_revoked"}),
     "hidden output": (_worker, "reference_to", str, {"allowed"}),
 }

@@ -209,3 +209,14 @@ def test_killing_the_worker_never_makes_a_second_effect(
     assert shop.admin.verify_audit()
     with closing(sqlite3.connect(shop.place)) as database:
         assert database.execute("PRAGMA integrity_check").fetchone() == ("ok",)
+
+
+@pytest.mark.parametrize(
+    ("cause", "status"),
+    [(TimeoutError, "unknown"), (ConnectionResetError, "unknown"), (ConnectionRefusedError, "failed")],
+)
+def test_a_tool_error_after_a_lost_request_is_unknown(shop, cause, status):
+    shop.failure = ToolError("The bank is not available.")
+    shop.failure.__cause__ = cause()
+
+    assert shop.run().status == status

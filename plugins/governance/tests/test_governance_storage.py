@@ -200,3 +200,15 @@ def test_a_dropped_postgres_connection_is_made_again(open_shop, postgres_url):
         other.execute(f"SELECT pg_terminate_backend(pid, 10000) FROM pg_stat_activity WHERE {others}")
 
     assert shop.run().status == "succeeded"
+
+
+def test_an_expired_action_leaves_the_write_ahead_log_too(shop, tmp_path, later):
+    def is_stored():
+        return any(b"private words" in file.read_bytes() for file in tmp_path.glob("governance.db*"))
+
+    shop.run(note="private words")
+    assert is_stored()
+
+    later(2 * 86_400)
+    shop.admin.whoami()
+    assert not is_stored()

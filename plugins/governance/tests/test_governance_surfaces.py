@@ -271,3 +271,9 @@ def test_the_list_of_reviews_shows_each_input_and_time(shop, pages):
     assert short["Input"] == {"code": '{"order": 17}'} and long["Input"]["code"].endswith("…")
     opened = [each.at for each in shop.admin.audit() if each.event == "review.opened"]
     assert [long["Time"].timestamp(), short["Time"].timestamp()] == pytest.approx(opened, abs=1e-5)
+
+
+def test_a_reviewer_sees_the_defaults_that_the_input_leaves_out(shop, pages):
+    review = shop.agent.request_review(shop.refund(), "k")
+
+    assert "{'order': 17, 'note': ''}" in str(pages["Reviews"].show({"id": review.id}))

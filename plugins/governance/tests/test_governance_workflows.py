@@ -166,7 +166,8 @@ def test_a_call_that_the_application_rejects_does_not_run_though_reviewed(shop, 
 
 
 def test_a_lost_response_is_unknown_to_the_agent_too(shop, agent):
-    shop.failure = OutcomeUnknownError()
+    shop.failure = ToolError("The bank is away.")
+    shop.failure.__cause__ = TimeoutError()
 
     assert agent.chat("Refund", thread="t").unknown
     assert agent.chat("Refund it again", thread="t").pending and shop.paid == [17]
@@ -240,3 +241,36 @@ def test_a_paused_action_of_format_1_goes_on(shop):
         assert graph.invoke(consent(paused), THREAD)["result"]["status"] == "succeeded"
     assert graph.invoke({"action": shop.refund()}, THREAD)["binding"] == paused["binding"]
     assert shop.paid == [17]
+
+
+def governed_credit(shop, model, paid, **options):
+    @tool(**options)
+    def credit(customer: Annotated[str, FromContext("customer")], order: int = 17):
+        """Credit an order."""
+        paid.append((customer, order))
+
+    shop.admin.register_capability("credits", {"credit": Operation.of(credit)})
+    shop.admin.approve_capability("credits")
+    return ChatAgent(
+        model, tools=govern(credit, shop.agent, "credits", worker=shop.runner, forward=["customer"])
+    )
+
+
+def test_an_approval_binds_what_is_forwarded_and_nothing_else(shop):
+    paid, model = [], MockModel([ToolCall(id="1", name="credit", args={}), "Done."])
+    with governed_credit(shop, model, paid, approve=True) as agent:
+        [approval] = agent.chat("Credit", thread="t", context={"customer": "bob", "visit": 1}).pending
+        with pytest.raises(ResumeError, match="customer"):
+            agent.approve(approval, context={"customer": "eve", "visit": 1})
+        agent.approve(approval, context={"customer": "bob", "visit": 2})
+
+    assert paid == [("bob", 17)]
+
+
+def test_once_per_reads_a_governed_call_as_its_tool_does(shop):
+    calls = [ToolCall(id=str(n), name="credit", args=args) for n, args in enumerate([{"order": 17}, {}])]
+    paid, model = [], MockModel([*calls, "Done."])
+    with governed_credit(shop, model, paid, once_per=["customer", "order"]) as agent:
+        agent.chat("Credit", thread="t", context={"customer": "bob"})
+
+    assert paid == [("bob", 17)]

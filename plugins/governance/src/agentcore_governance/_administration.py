@@ -9,6 +9,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from ._errors import GovernanceError
+from ._policies import check_policy
 from ._procedures import STAFF, procedure
 from ._records import (
     AuditEntry,
@@ -30,7 +31,7 @@ from ._records import (
     digest_of,
     entry_digest,
 )
-from ._schemas import check_condition, check_schema
+from ._schemas import check_schema
 from ._store import Store
 from ._targets import check_target
 
@@ -140,7 +141,7 @@ def set_policy(
     """Add or replace a policy. Deny beats escalate, which beats allow. With none, an action is denied."""
     check_target(target)
     policy = Policy(id=id, effect=effect, target=target, identity=identity, when=when or {})
-    check_condition(policy.when, id)
+    check_policy(store, policy)
     store.audit("policy.set", id, policy.model_dump_json())
     return store.put(policy)
 

@@ -121,6 +121,7 @@ class Client:
     workloads = _workloads.workloads
     pending = _workloads.pending
     claim = _workloads.claim
+    confirm = _workloads.confirm
     finish = _workloads.finish
     reconcile = _workloads.reconcile
 

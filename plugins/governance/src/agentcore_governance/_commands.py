@@ -26,7 +26,7 @@ from ._worker import Worker
 
 OK, FAILED, WAITING, NEEDS_REVIEW = 0, 1, 3, 4
 
-_WORKERS_ONLY = ("claim", "finish")
+_WORKERS_ONLY = ("claim", "confirm", "finish")
 _LISTS = ("roles", "targets")
 _JSON = ("action", "operations", "when")
 

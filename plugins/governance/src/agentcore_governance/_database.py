@@ -16,6 +16,7 @@ from ._errors import GovernanceError
 
 FORMAT = 1
 COLUMNS = "tenant, kind, id, position, status, label, due, body"
+_BUSY_SECONDS = 30
 _SCHEMA = (
     "CREATE TABLE governance_records (tenant TEXT NOT NULL, kind TEXT NOT NULL, id TEXT NOT NULL, "
     "position BIGINT NOT NULL, status TEXT NOT NULL, label TEXT NOT NULL, due DOUBLE PRECISION, "
@@ -39,6 +40,7 @@ class Database:
         self._dialect = _Postgres(place) if re.match("postgres(ql)?://", place) else _Sqlite(place)
         self._lock = threading.Lock()
         self._connection: Any = None
+        self._must_empty_log = False
         try:
             self._check_format(may_create)
         except BaseException:
@@ -61,6 +63,12 @@ class Database:
                     cause = str(error).partition("\n")[0]
                     raise GovernanceError(f"The governance database failed: {cause}", "DATABASE") from None
                 raise
+            if self._must_empty_log:
+                self._empty_log()
+
+    def empty_log_after_commit(self) -> None:
+        """SQLite's write-ahead log keeps what was removed. PostgreSQL's is for its server to recycle."""
+        self._must_empty_log = isinstance(self._dialect, _Sqlite)
 
     def close(self) -> None:
         with self._lock:
@@ -86,6 +94,16 @@ class Database:
                 f"The governance database did not confirm the call ({cause}), so it may have taken effect. "
                 "Ask again only with the same identity and key."
             ) from None
+
+    def _empty_log(self) -> None:
+        """It waits for nobody. While another process is in the way, each later call tries again."""
+        with suppress(sqlite3.Error):  # The call has taken effect, and must not look as if it had failed.
+            self._execute("PRAGMA busy_timeout = 0")
+            try:
+                is_busy, *_ = self._execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+                self._must_empty_log = bool(is_busy)
+            finally:
+                self._execute(f"PRAGMA busy_timeout = {_BUSY_SECONDS * 1000}")
 
     def _execute(self, statement: str, *parameters: object) -> Any:
         return self._connection.execute(statement.replace("?", self._dialect.placeholder), parameters)
@@ -134,7 +152,7 @@ class _Sqlite:
         except OSError as error:
             raise GovernanceError(f"Cannot create {self._file}: {error.strerror}.", "DATABASE") from None
         connection = sqlite3.connect(
-            self._file or ":memory:", timeout=30, isolation_level=None, check_same_thread=False
+            self._file or ":memory:", timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
         )
         connection.execute("PRAGMA synchronous = FULL")
         connection.execute("PRAGMA secure_delete = ON")

@@ -5,8 +5,10 @@ from __future__ import annotations
 from fnmatch import fnmatchcase
 
 from ._errors import GovernanceError
-from ._records import Action, Budget, Capability, Identity, Operation, Policy, Review, Rule, Workload
-from ._schemas import misfit
+from ._fields import changed_default, name_of, with_defaults
+from ._policies import Verdicts, check_permitted, escalating, judge
+from ._records import Action, Budget, Capability, Identity, Json, Operation, Review, Workload
+from ._schemas import Schema, misfit, usable_schemas
 from ._store import Store
 
 
@@ -17,7 +19,7 @@ def authorize(store: Store, workload: Workload, action: Action) -> Workload:
         check_role(store.require(Identity, workload.identity), action)
         operation = find_operation(store, action)
         check_input(operation, action)
-        escalated_by = check_policies(store, workload, action)
+        escalated_by = check_policies(judge(store, workload, action, operation), action)
         if awaits_review(store, workload, escalated_by):
             reason = f"Another identity must approve the review {workload.id}."
             verdict = {"status": "waiting", "code": "REVIEW_PENDING", "reason": reason}
@@ -58,23 +60,29 @@ def check_input(operation: Operation, action: Action) -> None:
         raise GovernanceError(f"The input does not fit the schema, where {problem}.", "INVALID_INPUT")
 
 
-def _covers(rule: Rule, workload: Workload) -> bool:
-    return fnmatchcase(workload.target, rule.target) and fnmatchcase(workload.identity, rule.identity)
-
-
-def applicable_policies(store: Store, workload: Workload, action: Action, effect: str) -> tuple[str, ...]:
-    covering = [each for each in store.all(Policy) if each.effect == effect and _covers(each, workload)]
-    return tuple(each.id for each in covering if not (each.when and misfit(action.input, each.when)))
-
-
-def check_policies(store: Store, workload: Workload, action: Action) -> tuple[str, ...]:
+def check_policies(verdicts: Verdicts, action: Action) -> tuple[str, ...]:
     """Returns the policies that escalate it."""
-    if denying := applicable_policies(store, workload, action, "deny"):
-        raise GovernanceError(f"The policy {denying[0]} denies {action.target}.", "POLICY_DENIED")
-    escalating = applicable_policies(store, workload, action, "escalate")
-    if not escalating and not applicable_policies(store, workload, action, "allow"):
-        raise GovernanceError(f"No policy allows {action.target}.", "POLICY_DENIED")
-    return escalating
+    check_permitted(verdicts, action.target)
+    return escalating(verdicts)
+
+
+def check_arguments(store: Store, workload: Workload, arguments: Json) -> None:
+    """Whether a claimed workload may run with what its tool has made of the input."""
+    action, operation = workload.action, workload.operation
+    assert action and operation
+    review = store.get(Review, workload.id)
+    for policy in check_policies(judge(store, workload, action, operation, arguments), action):
+        if review is None or policy not in review.escalated_by:
+            raise GovernanceError(f"The policy {policy} asks for a review of that.", "POLICY_DENIED")
+    if review:
+        with usable_schemas():
+            reviewed = with_defaults(action.input, Schema.of(operation.input_schema))
+        if path := changed_default(action.input, reviewed, arguments):
+            raise GovernanceError(
+                f"Its default for {name_of(path)} is not the contract's, which was reviewed. "
+                "Give that field, or register a capability for the tool as it is now.",
+                "POLICY_DENIED",
+            )
 
 
 def awaits_review(store: Store, workload: Workload, escalated_by: tuple[str, ...]) -> bool:
@@ -109,7 +117,7 @@ def check_reviewer(review: Review, reviewer: str, action_digest: str) -> None:
 
 
 def reserve_budgets(store: Store, workload: Workload, cost: int) -> tuple[str, ...]:
-    budgets = [budget for budget in store.all(Budget) if _covers(budget, workload)]
+    budgets = [budget for budget in store.all(Budget) if budget.covers(workload)]
     for budget in budgets:
         if budget.used + cost > budget.limit:
             raise GovernanceError(

@@ -11,7 +11,9 @@ from functools import cache
 from typing import Any
 
 from ._client import Client
+from ._fields import with_defaults
 from ._records import Action, Workload
+from ._schemas import Schema, usable_schemas
 
 Block = dict[str, Any]
 Fields = Mapping[str, Any]
@@ -93,6 +95,7 @@ class Reviews(_Page):
             "Requester": review.requester,
             "Time": _time(review.opened_at),
             **_action_facts(review.action),
+            **_default_facts(client, review.action),
             "Digest": {"code": review.action_digest},
             "Escalated by": ", ".join(review.escalated_by),
             "Reviewer": review.reviewer,
@@ -192,6 +195,16 @@ def _action_facts(action: Action | None) -> dict[str, Any]:
         return {"Input": "It was removed after the retention time."}
     parts = {"Input": action.input, "Context": action.context, "Constraints": action.constraints}
     return {"Action": action.target, **{label: {"code": part} for label, part in parts.items() if part}}
+
+
+def _default_facts(client: Client, action: Action | None) -> dict[str, Any]:
+    """A reviewer also approves what the input leaves to the operation's defaults."""
+    if action is None:
+        return {}
+    [capability] = [each for each in client.capabilities() if each.id == action.capability_id]
+    with usable_schemas():
+        filled = with_defaults(action.input, Schema.of(capability.operations[action.operation].input_schema))
+    return {"With its defaults": {"code": filled}} if filled != action.input else {}
 
 
 def _preview(action: Action) -> dict[str, str]:

@@ -97,7 +97,8 @@ class LocalTransport:
             store = Store(sql, self._tenant)
             if (token := store.get(Token, self._token_id)) is None:  # Unaudited: anyone could fill the log.
                 raise GovernanceError("The token is not one of this tenant's. Check both.", "UNAUTHENTICATED")
-            sweep(store)
+            if sweep(store):
+                self._plane._database.empty_log_after_commit()
             store.actor = token.identity
             sql("SAVEPOINT call")
             try:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from fnmatch import fnmatchcase
 from hashlib import sha256
 from typing import Annotated, Any, Literal
 
@@ -123,13 +124,17 @@ class Rule(Record):
     target: Pattern = "*"
     identity: Pattern = "*"
 
+    def covers(self, request: Receipt) -> bool:
+        """Whether the request's target and identity match its patterns."""
+        return fnmatchcase(request.target, self.target) and fnmatchcase(request.identity, self.identity)
+
 
 class Policy(Rule):
     """Allows, denies or escalates the requests whose target and identity match its patterns."""
 
     effect: Literal["allow", "deny", "escalate"]
     when: Json = {}
-    """A JSON Schema. The policy applies only to inputs that fit it."""
+    """A JSON Schema. An input that it cannot read is never allowed by it, and always denied or escalated."""
 
 
 class Budget(Rule):

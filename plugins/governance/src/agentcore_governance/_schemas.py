@@ -2,21 +2,137 @@
 
 from __future__ import annotations
 
-import json
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
 from ._errors import GovernanceError
 from ._records import Json
 
-# The keywords that check nothing by themselves, so the validator does not list them.
-_PASSIVE = {
-    *("$schema", "$id", "$anchor", "$dynamicAnchor", "$defs", "definitions", "$comment"),
-    *("then", "else", "minContains", "maxContains"),
-    *("title", "description", "default", "examples", "deprecated", "readOnly", "writeOnly"),
-}
 # The validator's messages for these quote the names of fields, and no value.
 _ABOUT_FIELDS = ("required", "dependentRequired", "additionalProperties", "unevaluatedProperties")
+_ABOUT_THE_SAME_VALUE = ("allOf", "anyOf", "oneOf", "not", "if", "then", "else")
+
+
+@dataclass(frozen=True)
+class Schema:
+    """A JSON Schema, or a part of one, that can follow its references. Use it inside `usable_schemas`."""
+
+    contents: Any
+    _resolver: Any
+    _validator: Any
+
+    @classmethod
+    def of(cls, contents: Json) -> Schema:
+        from jsonschema import Draft202012Validator
+        from referencing import Registry
+        from referencing.jsonschema import DRAFT202012
+
+        resolver = Registry[Any]().resolver_with_root(DRAFT202012.create_resource(contents))
+        return cls(contents, resolver, Draft202012Validator(contents, registry=Registry()))
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        """The schemas `true` and `false` have none."""
+        return self.contents if isinstance(self.contents, dict) else {}
+
+    @property
+    def types(self) -> list[str]:
+        names = self.keywords.get("type", [])
+        return [names] if isinstance(names, str) else list(names)
+
+    def accepts(self, value: Any) -> bool:
+        return bool(self._validator.evolve(schema=self.contents).is_valid(value))
+
+    def holds(self, keyword: str, value: Any) -> bool:
+        """Whether the value passes this one of its keywords."""
+        check = self._validator.VALIDATORS[keyword]
+        return next(check(self._validator, self.keywords[keyword], value, self.contents), None) is None
+
+    def listed(self, keyword: str) -> list[Schema]:
+        """The schemas under a keyword that takes a list of them, or just one."""
+        setting = self.keywords.get(keyword, [])
+        return [self._part(each) for each in (setting if isinstance(setting, list) else [setting])]
+
+    def named(self, keyword: str) -> dict[str, Schema]:
+        """The schemas under a keyword such as `properties`."""
+        return {name: self._part(each) for name, each in self.keywords.get(keyword, {}).items()}
+
+    def referred(self) -> list[Schema]:
+        references = [self.keywords[each] for each in ("$ref", "$dynamicRef") if each in self.keywords]
+        targets = [self._resolver.lookup(each) for each in references]
+        if not all(isinstance(each.contents, dict | bool) for each in targets):
+            raise _unusable()
+        return [replace(self, contents=each.contents, _resolver=each.resolver) for each in targets]
+
+    def describing(self, key: str | int) -> list[Schema]:
+        """The schemas that it has for an object's field, or for a list's item."""
+        if isinstance(key, int):
+            return self.listed("prefixItems")[key : key + 1] or self.listed("items")
+        found = [each for pattern, each in self.named("patternProperties").items() if re.search(pattern, key)]
+        if key in self.keywords.get("properties", ()):
+            found.append(self._part(self.keywords["properties"][key]))
+        return found or self.listed("additionalProperties")
+
+    def in_place(self) -> list[Schema]:
+        """It and those of its parts that are about the same value, and not about a field or an item."""
+
+        def parts_of(schema: Schema) -> list[Schema]:
+            parts = [each for keyword in _ABOUT_THE_SAME_VALUE for each in schema.listed(keyword)]
+            return [*parts, *schema.named("dependentSchemas").values()]
+
+        return self._reach(parts_of)
+
+    def throughout(self) -> list[Schema]:
+        """It and all of its parts."""
+        from referencing.jsonschema import DRAFT202012
+
+        return self._reach(lambda schema: map(schema._part, DRAFT202012.subresources_of(schema.contents)))
+
+    def check_references(self) -> None:
+        """Refuse one that leads back to itself without going into a field or an item, and so never ends."""
+        for part in self.throughout():
+            if any(
+                each.contents is part.contents for target in part.referred() for each in target.in_place()
+            ):
+                raise _unusable()
+
+    def _reach(self, parts_of: Callable[[Schema], Iterable[Schema]]) -> list[Schema]:
+        """Each part once, also those behind a reference."""
+        reached, waiting = dict[int, Schema](), [self]
+        while waiting:
+            schema = waiting.pop()
+            if id(schema.contents) not in reached:
+                reached[id(schema.contents)] = schema
+                waiting += [*parts_of(schema), *schema.referred()]
+        return list(reached.values())
+
+    def _part(self, contents: Any) -> Schema:
+        from referencing.jsonschema import DRAFT202012
+
+        resolver = self._resolver.in_subresource(DRAFT202012.create_resource(contents))
+        return Schema(contents, resolver, self._validator)
+
+
+@contextmanager
+def usable_schemas() -> Iterator[None]:
+    """Turns a reference that can't be followed into a refusal."""
+    from referencing.exceptions import Unresolvable
+
+    try:
+        yield
+    except (Unresolvable, RecursionError):
+        raise _unusable() from None
+
+
+def _unusable() -> GovernanceError:
+    return GovernanceError(
+        "A schema has a $ref that is endless, or not inside that schema. An admin must replace it.",
+        "SCHEMA_UNUSABLE",
+    )
 
 
 def check_schema(schema: Json, subject: str) -> None:
@@ -28,41 +144,17 @@ def check_schema(schema: Json, subject: str) -> None:
         raise GovernanceError(
             f"The schema of {subject} is wrong at {error.json_path}: {error.message}"
         ) from None
-
-
-def check_condition(schema: Json, policy: str) -> None:
-    """JSON Schema skips a keyword that it does not know, so a policy with one would cover too much."""
-    from jsonschema import Draft202012Validator
-    from referencing.jsonschema import DRAFT202012
-
-    check_schema(schema, policy)
-    known = {*Draft202012Validator.VALIDATORS, *_PASSIVE}
-    parts: list[Any] = [schema]
-    while parts:
-        if isinstance(part := parts.pop(), bool):
-            continue
-        if unknown := [key for key in part if key not in known]:
-            name = json.dumps(unknown[0][:100])
-            raise GovernanceError(
-                f"The `when` of {policy} has {name}, which JSON Schema does not check, so any input fits it. "
-                f'Correct the keyword, or if it is a field, write {{"properties": {{{name}: {{...}}}}}}.'
-            )
-        parts.extend(DRAFT202012.subresources_of(part))
+    with usable_schemas():
+        Schema.of(schema).check_references()
 
 
 def misfit(value: Json, schema: Json) -> str | None:
     """Where the value breaks the schema, or None. It names fields, but no value: the audit log stays."""
     from jsonschema import Draft202012Validator
     from referencing import Registry
-    from referencing.exceptions import Unresolvable
 
-    try:
+    with usable_schemas():
         errors = [*islice(Draft202012Validator(schema, registry=Registry()).iter_errors(value), 3)]
-    except (Unresolvable, RecursionError):
-        raise GovernanceError(
-            "A schema has a $ref that is endless, or not inside that schema. An admin must replace it.",
-            "SCHEMA_UNUSABLE",
-        ) from None
     return ", and ".join(map(_describe, errors)) or None
 
 

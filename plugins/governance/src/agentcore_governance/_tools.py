@@ -76,6 +76,8 @@ class _Governed:
             validate=self._check,
             injected={_CALL: ToolContext},
             needs_approval=self._asks_approval if callable(asks) else asks,
+            binds=list(self.forward) if self.original.binds is None else self.original.binds,
+            once_per=None if self.original.once_per is None else self._action_key,
             safe_to_repeat=False,  # The model's next try would have another key.
             timeout=None,
         )
@@ -86,9 +88,16 @@ class _Governed:
         return {name: value for name, value in arguments.items() if name not in self.original.injected}
 
     def _asks_approval(self, keywords: Mapping[str, Any]) -> bool:
+        return self.original.asks_approval(*self._as_original(keywords))
+
+    def _action_key(self, keywords: Mapping[str, Any]) -> object:
+        return self.original.action_key(*self._as_original(keywords))
+
+    def _as_original(self, keywords: Mapping[str, Any]) -> tuple[dict[str, Any], ToolContext[Any]]:
+        """The original's rules read arguments that it has parsed, and not the JSON."""
         arguments = dict(keywords)
         call = arguments.pop(_CALL)
-        return self.original.asks_approval(self.original.parse(arguments), call)
+        return self.original.parse(arguments), call
 
     def _call(self, /, **arguments: Any) -> dict[str, Any]:
         call: ToolContext[Any] = arguments.pop(_CALL)
@@ -135,7 +144,7 @@ class _Governed:
             raise ResumeError(
                 "A call under review can only be approved as it is, or rejected. It still waits."
             )
-        if not decision.approved:
+        if decision.approved is not True:
             return self.client.withdraw(id).model_copy(update={"reason": decision.reason})
         if review and review.status != "pending":
             receipt = self.client.invoke(action, key, wait=self.wait)

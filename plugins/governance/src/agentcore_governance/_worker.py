@@ -22,10 +22,14 @@ from agentcore import (
     Toolset,
     default_registry,
 )
+from agentcore.errors import is_outcome_unknown
 
+from ._arguments import arguments_of
 from ._client import Client, pauses
 from ._errors import GovernanceError
+from ._fields import with_defaults
 from ._records import Receipt, Workload
+from ._schemas import Schema
 
 ToolLike = Tool | Toolset | Callable[..., Any] | str
 Outcome = Literal["succeeded", "failed", "unknown"]
@@ -71,7 +75,7 @@ class Worker:
         """Run the oldest workload that is queued for these tools, if there is one."""
         with self._tools:
             workload = self._client.claim([tool.name for tool in self._tools], self._capabilities)
-            return workload and self._report(workload.id, *self._attempt(workload))
+            return workload and self._run(workload)
 
     def start(self) -> None:
         """Open the tools and work in the background until `stop`, as `with` does."""
@@ -127,7 +131,7 @@ class Worker:
                     _log.warning("The outcome of %s, %s, may not be recorded.", id, outcome)
                     raise
 
-    def _attempt(self, workload: Workload) -> tuple[Outcome, str]:
+    def _run(self, workload: Workload) -> Receipt:
         action, operation = workload.action, workload.operation
         assert action and operation
         [tool] = self._tools.only(operation.tool)
@@ -135,17 +139,30 @@ class Worker:
         tool = replace(tool, timeout=timeout, safe_to_repeat=False)
         context = {**action.context, "constraints": action.constraints, **self._context}
         try:
-            output = tool.run(tool.parse(action.input), ToolContext(context, idempotency_key=workload.id))
+            keywords = tool.parse(action.input)
+            arguments = arguments_of(tool, action.input, keywords)
+            if arguments != with_defaults(action.input, Schema.of(operation.input_schema)):
+                receipt = self._client.confirm(workload.id, arguments)
+                if receipt.status != "running":
+                    return receipt
+        except Exception as error:  # The tool has not started.
+            return self._report_error(workload, "failed", error)
+        try:
+            output = tool.run(keywords, ToolContext(context, idempotency_key=workload.id))
         except Exception as error:
-            # Its text may hold a key or the provider's output, so only its type goes anywhere.
-            _log.warning("The tool %s raised %s for %s.", tool.name, type(error).__name__, workload.id)
-            return outcome_of(error), f"error:{type(error).__name__}"
-        return "succeeded", reference_to(output)
+            return self._report_error(workload, outcome_of(error), error)
+        return self._report(workload.id, "succeeded", reference_to(output))
+
+    def _report_error(self, workload: Workload, outcome: Outcome, error: Exception) -> Receipt:
+        """The error's text may hold a key or the provider's output, so only its type goes anywhere."""
+        _log.warning("%s raised %s for %s.", workload.target, type(error).__name__, workload.id)
+        return self._report(workload.id, outcome, f"error:{type(error).__name__}")
 
 
 def outcome_of(error: Exception) -> Outcome:
-    """Only these say that nothing happened. Any other may have come after the provider acted."""
-    return "failed" if isinstance(error, ToolError | MissingSettingError) else "unknown"
+    """Only a refusal says that nothing happened, and not even that if it follows a request that was lost."""
+    is_refusal = isinstance(error, ToolError | MissingSettingError)
+    return "failed" if is_refusal and not is_outcome_unknown(error) else "unknown"
 
 
 def reference_to(output: object) -> str:

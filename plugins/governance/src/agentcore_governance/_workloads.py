@@ -11,6 +11,7 @@ from pydantic import Field
 
 from . import _guards as guards
 from ._errors import LATE_REPLAY, GovernanceError
+from ._policies import escalating, judge
 from ._procedures import STAFF, procedure
 from ._records import (
     PENDING,
@@ -18,6 +19,7 @@ from ._records import (
     Capability,
     Count,
     Identity,
+    Json,
     Name,
     PageSize,
     Receipt,
@@ -52,9 +54,10 @@ def move(store: Store, workload: Workload, *, actor: str | None = None, **change
     return store.put(workload, label=workload.target, due=due, evidence=(*workload.evidence, entry))
 
 
-def sweep(store: Store) -> None:
-    """Every call starts with this, so no timer is needed."""
-    for workload in store.overdue(Workload):
+def sweep(store: Store) -> bool:
+    """Every call starts with this, so no timer is needed. Returns whether it removed an action."""
+    overdue = store.overdue(Workload)
+    for workload in overdue:
         if workload.status == "running":
             reason = "Its worker did not report in time."
             move(store, workload, actor=SYSTEM, status="unknown", code="WORKER_LOST", reason=reason)
@@ -63,6 +66,7 @@ def sweep(store: Store) -> None:
         move(store, tombstone, actor=SYSTEM, status="expired", code=LATE_REPLAY)
         if review := store.get(Review, workload.id):
             store.put(review, action=None, reason="")
+    return any(workload.status != "running" for workload in overdue)
 
 
 def id_for(store: Store, key: str) -> str:
@@ -123,11 +127,10 @@ def request_review(store: Store, action: Action, key: Key) -> Review:
             return review
         raise GovernanceError("That key was submitted without a review. Read its receipt.", "CONFLICT")
     guards.check_role(store.require(Identity, store.actor), action)
-    guards.check_input(guards.find_operation(store, action), action)
+    operation = guards.find_operation(store, action)
+    guards.check_input(operation, action)
     workload = move(store, _new_request(store, action, key))
-    return guards.open_review(
-        store, workload, guards.applicable_policies(store, workload, action, "escalate")
-    )
+    return guards.open_review(store, workload, escalating(judge(store, workload, action, operation)))
 
 
 @procedure("requester")
@@ -228,6 +231,23 @@ def claim(store: Store, tools: Names, capabilities: Names | None = None) -> Work
             return move(store, workload, status="running", worker=store.actor)
         move(store, workload)
     return None
+
+
+@procedure("worker")
+def confirm(store: Store, id: Name, arguments: Json) -> Receipt:
+    """Judge what a tool has made of a claimed workload's input. It may start only if it is still running."""
+    workload = store.require(Workload, id)
+    if (workload.worker, workload.status) != (store.actor, "running"):
+        raise GovernanceError(f"{id} is {workload.status}, and not this worker's to start.", "CONFLICT")
+    try:
+        guards.check_arguments(store, workload, arguments)
+    except GovernanceError as refusal:
+        if refusal.code != "POLICY_DENIED":
+            raise
+        reason = f"Its tool reads the input otherwise than it was judged. {refusal}"
+        workload = guards.release_budgets(store, workload)
+        workload = move(store, workload, status="denied", code=refusal.code, reason=reason)
+    return workload.receipt()
 
 
 @procedure("worker")

@@ -107,7 +107,8 @@ class Bench:
     def resume(self, thread: str, paused: Any) -> tuple[str, str]:
         """The receipt's status and code."""
         consent = {"approved": True, "action_digest": paused["binding"]["action_digest"]}
-        return self._note(self.run(thread, Command(resume=consent))["result"])
+        [question] = paused["__interrupt__"]
+        return self._note(self.run(thread, Command(resume={question.id: consent}))["result"])
 
     def reviewed(self, thread: str, **input: bool) -> Any:
         self.approve(paused := self.propose(thread, **input))

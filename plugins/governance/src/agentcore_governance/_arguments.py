@@ -1,0 +1,91 @@
+"""What a tool is about to be called with, as JSON for the policies.
+
+That can differ from the input that they judged: a tool converts values, and its defaults may have changed.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import is_dataclass
+from decimal import Decimal
+from enum import Enum
+from ipaddress import IPv4Address, IPv6Address
+from math import isfinite
+from pathlib import PurePath
+from typing import Any
+from uuid import UUID
+
+from pydantic import AliasChoices, AnyUrl, BaseModel, RootModel
+from pydantic.fields import FieldInfo
+
+from agentcore import Tool
+
+from ._fields import with_defaults
+from ._records import Json, Operation
+from ._schemas import Schema
+
+_RESPELT = (AnyUrl, IPv4Address, IPv6Address, PurePath, UUID)
+"""Parsing gives these one spelling of several, which is the one to judge."""
+
+
+def arguments_of(tool: Tool, input: Json, keywords: Mapping[str, Any]) -> Json:
+    """`keywords` are what the tool has parsed from `input`."""
+    written = input
+    with suppress(Exception):  # Another's schema may be broken. What then lacks a default is unreadable.
+        written = with_defaults(input, Schema.of(Operation.of(tool).input_schema))
+    if tool.validate is None:  # It passes its input on, and only its schema knows the defaults.
+        return {name: value for name, value in written.items() if name not in tool.injected}
+    return _fields_as_json(keywords, written)
+
+
+def _as_json(parsed: Any, written: Any) -> Any:
+    """A value that JSON has no form for, such as a date or a secret, stays as it was `written`."""
+    if isinstance(parsed, Enum):
+        return _as_json(parsed.value, written)
+    if isinstance(parsed, RootModel):
+        return _as_json(parsed.root, written)
+    if parsed is None or isinstance(parsed, bool | int | str):
+        return parsed
+    if isinstance(parsed, float) or (isinstance(parsed, Decimal) and not isinstance(written, str)):
+        return float(parsed) if isfinite(parsed) else str(parsed)
+    if isinstance(parsed, _RESPELT):
+        return str(parsed)
+    if isinstance(parsed, BaseModel):
+        fields = type(parsed).model_fields
+        values = {_key_of(name, field): getattr(parsed, name) for name, field in fields.items()}
+        return _fields_as_json(values | (parsed.model_extra or {}), written)
+    if is_dataclass(parsed):
+        values = {name: getattr(parsed, name, None) for name in parsed.__dataclass_fields__}
+        return _fields_as_json(values, written)
+    if isinstance(parsed, Mapping):
+        known = written if isinstance(written, dict) else {}
+        entries = {str(_as_json(key, key)): value for key, value in parsed.items()}
+        return {key: _as_json(value, known.get(key)) for key, value in entries.items()}
+    if isinstance(parsed, list | tuple | set | frozenset):
+        return _items_as_json(parsed, written)
+    return written
+
+
+def _fields_as_json(parsed: Mapping[str, Any], written: Any) -> Json:
+    """A field that was neither given nor has a stated default stays here, as a factory may make a secret."""
+    if not isinstance(written, dict):
+        return {}
+    return {name: _as_json(parsed[name], value) for name, value in written.items() if name in parsed}
+
+
+def _items_as_json(parsed: list[Any] | tuple[Any, ...] | set[Any] | frozenset[Any], written: Any) -> Any:
+    is_aligned = isinstance(written, list) and len(written) == len(parsed)
+    counterparts = written if is_aligned else [None] * len(parsed)
+    items = [_as_json(each, counterpart) for each, counterpart in zip(parsed, counterparts, strict=True)]
+    is_reordered = isinstance(parsed, set | frozenset) and sorted(map(repr, items)) == sorted(
+        map(repr, counterparts)
+    )
+    return counterparts if is_reordered else items
+
+
+def _key_of(name: str, field: FieldInfo) -> str:
+    """The field's name in the schema."""
+    alias = field.validation_alias
+    choices = alias.choices if isinstance(alias, AliasChoices) else [alias]
+    return next((choice for choice in choices if isinstance(choice, str)), name)
