@@ -12,7 +12,6 @@ from agentcore import (
     ChatAgent,
     Command,
     FromContext,
-    OutcomeUnknownError,
     StateGraph,
     ToolCall,
     ToolError,
