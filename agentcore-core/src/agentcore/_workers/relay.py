@@ -1,18 +1,20 @@
 """What a job's caller and its workers pass each other beside the journal: settings, chunks and errors.
 
 The records lie in the checkpointer under a name that no index lists, and go when the job ends. They may hold
-a context, and so a secret, and a database keeps what it deletes for a while. So each is sealed with the job's
-key, which only the runtime has.
+a context, and so a secret or a user's rights, and a database keeps what it deletes for a while. So each is
+sealed with AES-GCM under the job's key, which only the runtime has. The seal also covers the record's thread,
+its topic, its sequence number and that of the topic's record before it, so a record opens nowhere else.
 """
 
 from __future__ import annotations
 
+import json
 import os
 import traceback
 from collections.abc import Iterator, Sequence
 from hashlib import shake_256
 from itertools import takewhile
-from typing import Any, Final, NamedTuple
+from typing import TYPE_CHECKING, Any, Final, NamedTuple
 
 from agentcore._journal.codec import decode, encode
 from agentcore._journal.records import DISPATCHED, GENESIS, Record
@@ -21,18 +23,21 @@ from agentcore._runtime.effects import class_and_text
 from agentcore._runtime.settings import Config
 from agentcore.errors import JournalError, UnstorableValueError, WorkerError
 
+if TYPE_CHECKING:
+    from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
 # The topics.
 ORDER: Final = "order"
 CHUNKS: Final = "chunks"
 """The arguments of `Stream.put`, or None where a pause is coming."""
 HELD: Final = "held"
 """`[task id, packed error]` of each task that has failed, and with None of each that has paused."""
-ENDING: Final = "ending"
+ENDING: Final = "outcome"
 """`[status, packed error or None]`. The index has the status too, but does not say which job wrote it."""
 BAGGAGE: Final = "baggage"
 """What a run's Companion has packed."""
 
-_NONCE_SIZE = 16
+_NONCE_SIZE = 12
 
 
 class Order(NamedTuple):
@@ -52,15 +57,35 @@ class Order(NamedTuple):
     early_answers: list[Any]
 
 
+class BrokenSealError(WorkerError):
+    """A record is not what the job's caller or workers put in its place. Trying again cannot help."""
+
+
+def require_cipher() -> type[AESGCM]:
+    """The cipher, from a library that only programs with workers install."""
+    try:
+        from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+    except ImportError as error:
+        raise WorkerError(
+            "To run on workers, AgentCore needs the package cryptography. "
+            "Install agentcore-core with its extra [workers]."
+        ) from error
+    return AESGCM
+
+
 class Relay:
+    """One job's records, by topic. Reading one that was changed or moved raises BrokenSealError."""
+
     def __init__(self, storage: Storage, thread: str, key: str) -> None:
         self._storage, self._thread, self._name = storage, thread, relay_of(thread)
-        self._key = bytes.fromhex(key)
-        self._tag = shake_256(self._key).hexdigest(8)  # Keeps out a straggler from the thread's last job.
+        secret = bytes.fromhex(key)
+        self._cipher = require_cipher()(secret)
+        self._tag = shake_256(secret).hexdigest(8)  # Keeps out a straggler from the thread's last job.
         self._read_upto: dict[str, int] = {}
 
     def open(self, order: Order) -> None:
-        self._storage.replace_records(self._name, self._sealed(1, ORDER, [encode([*order])]))
+        records = self._seal(ORDER, [encode([*order])], first=1, previous=0)
+        self._storage.replace_records(self._name, records)
 
     def close(self) -> None:
         if self._is_open():
@@ -74,7 +99,7 @@ class Relay:
     def put(self, topic: str, *encoded: bytes) -> None:
         """Does nothing once the job has ended."""
         while encoded and (last := self._storage.last_record(self._name)):
-            records = self._sealed(last.sequence + 1, topic, encoded)
+            records = self._seal(topic, encoded, first=last.sequence + 1, previous=self._newest(topic))
             if self._storage.append_records(self._name, records, durable=False):
                 return
 
@@ -89,22 +114,44 @@ class Relay:
         records = [*takewhile(lambda record: record.sequence > read_upto, scan)]
         if records:
             self._read_upto[topic] = records[0].sequence
-        return (decode(self._masked(r.body[:_NONCE_SIZE], r.body[_NONCE_SIZE:])) for r in reversed(records))
+        return self._unseal(topic, records[::-1], previous=read_upto)
 
     def _is_open(self) -> bool:
-        return next(self._storage.scan_records(self._name, self._tag + ORDER), None) is not None
+        return self._newest(ORDER) != 0
 
-    def _sealed(self, first: int, topic: str, bodies: Sequence[bytes]) -> list[Record]:
-        nonces = (os.urandom(_NONCE_SIZE) for _ in bodies)
-        return [
-            Record(first + at, self._tag + topic, 1, 0, nonce + self._masked(nonce, body), GENESIS, GENESIS)
-            for at, (nonce, body) in enumerate(zip(nonces, bodies, strict=True))
-        ]
+    def _newest(self, topic: str) -> int:
+        """The sequence number of the topic's last record, or 0."""
+        record = next(self._storage.scan_records(self._name, self._tag + topic), None)
+        return record.sequence if record else 0
 
-    def _masked(self, nonce: bytes, data: bytes) -> bytes:
-        """SHAKE-256 as a stream cipher, so masking twice unmasks."""
-        mask = shake_256(self._key + nonce).digest(len(data))
-        return (int.from_bytes(data, "big") ^ int.from_bytes(mask, "big")).to_bytes(len(data), "big")
+    def _seal(self, topic: str, bodies: Sequence[bytes], *, first: int, previous: int) -> list[Record]:
+        records = []
+        for sequence, body in enumerate(bodies, first):
+            nonce = os.urandom(_NONCE_SIZE)
+            sealed = nonce + self._cipher.encrypt(nonce, body, self._place(topic, sequence, previous))
+            records.append(Record(sequence, self._tag + topic, 1, 0, sealed, GENESIS, GENESIS))
+            previous = sequence
+        return records
+
+    def _unseal(self, topic: str, records: Sequence[Record], *, previous: int) -> Iterator[Any]:
+        from cryptography.exceptions import InvalidTag
+
+        for record in records:
+            nonce, sealed = record.body[:_NONCE_SIZE], record.body[_NONCE_SIZE:]
+            try:
+                body = self._cipher.decrypt(nonce, sealed, self._place(topic, record.sequence, previous))
+            except (InvalidTag, ValueError):  # The second is for a record that is too short to have a nonce.
+                raise BrokenSealError(
+                    f"A record that the caller and the workers of thread {self._thread!r} pass each other "
+                    "is not authentic, so it was not used. It was changed in the database, or written by "
+                    "another version of AgentCore. What has finished is kept: continue the thread with None."
+                ) from None
+            yield decode(body)
+            previous = record.sequence
+
+    def _place(self, topic: str, sequence: int, previous: int) -> bytes:
+        """What the seal covers besides the record's body."""
+        return json.dumps([self._thread, topic, sequence, previous]).encode()
 
 
 class WorkerTraceback(Exception):
