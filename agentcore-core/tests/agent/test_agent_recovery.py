@@ -244,3 +244,11 @@ def test_a_failures_cause_is_in_the_tool_and_not_in_a_library(model):
 def test_a_file_in_place_of_a_spec_gets_advice(model, spec, advice):
     with pytest.raises(SpecError, match=advice):
         ChatAgent(model, **({"tools": [spec]} if spec == "tools.py" else {"checkpointer": spec}))
+
+
+def test_a_message_whose_answer_a_crash_kept_from_its_caller_gets_it_once(model, saver, send):
+    agent = ChatAgent(model.says("First.").says("Second."), checkpointer=saver)
+    agent.chat("Pay", thread="t")
+    saver.put_thread(saver.get_thread("t")._replace(status="running", sequence=0))  # As the run began.
+
+    assert [send(agent, "Pay", thread="t").text for _ in range(2)] == ["First.", "Second."]

@@ -167,6 +167,8 @@ class Sending:
         if self._options.get("history"):
             raise ValueError("A thread has its own history. Pass thread= or history=, not both.")
         if turn := _earlier_turn(thread, question):
+            if thread.has_unreported_answer and not question.id:
+                thread.finish_run()
             self._repeat_reply(thread, turn)
             changes = []
         else:
@@ -265,7 +267,8 @@ def _earlier_turn(thread: Thread, question: Message) -> list[Message]:
     """The turn that this message began when it was sent before, if it was."""
     if not question.id:
         turn = last_turn(thread.values.get("messages", ()))
-        return turn if is_sent_again(question, turn) else []
+        is_unreported = thread.has_unreported_answer and sent_digest(turn[0]) == sent_digest(question)
+        return turn if is_unreported or is_sent_again(question, turn) else []
     messages = thread.values.get("messages", [])
     is_archived = question.id in thread.values.get("agent_archived_requests", ())
     if is_archived or any(message.id == question.id for message in messages):

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 from agentcore._agent.approvals import Approval, as_approved
 from agentcore._agent.calling import effect_key, noting_edit, result_message
 from agentcore._agent.errands import ERRAND_KEY, Errand
-from agentcore._agent.history import last_turn, why_abandoned
+from agentcore._agent.history import is_answered, last_turn, why_abandoned
 from agentcore._agent.marks import EDIT, unknown_calls
 from agentcore._agent.replies import approvals_among
 from agentcore._agent.state import MODEL, TOOLS
@@ -16,6 +16,7 @@ from agentcore._agent.teams import Team
 from agentcore._contract.messages import Message, ToolCall, as_message
 from agentcore._journal.history import Saved, Trail
 from agentcore._journal.ids import checkpoint_id
+from agentcore._journal.records import ThreadInfo
 from agentcore._runtime.ownership import check_owner, wrong_agent
 from agentcore._runtime.settings import HEAD_KEY, USER_KEY
 from agentcore.errors import ResumeError, ThreadBusyError
@@ -32,6 +33,7 @@ class Thread:
         self._graph, self._team, self.name = graph, team, name
         self._saver: Any = graph.checkpointer
         self._user: str | None = None
+        self._info: ThreadInfo | None = None
         self._refresh()
 
     def _refresh(self) -> None:
@@ -42,8 +44,8 @@ class Thread:
 
     def enter_as(self, user: str | None) -> str | None:
         """Check that this agent and user may continue the thread, and return whose it then is."""
-        info, names = self._saver.get_thread(str(self.name)), self._graph._agent_names
-        check_owner(info, names, user)
+        info = self._info = self._saver.get_thread(str(self.name))
+        check_owner(info, self._graph._agent_names, user)
         if info and info.agent is None:
             self._check_open_calls_are_ours()
         self._user = info.user if info and user is None else user
@@ -92,6 +94,20 @@ class Thread:
             stretches.append(values.get("messages", ())[: archive["count"]])
         # A protected message is in several: it takes its first place, and its last version.
         return [*{m.id: as_message(m) for stretch in reversed(stretches) for m in stretch}.values()]
+
+    @property
+    def has_unreported_answer(self) -> bool:
+        """Whether the last run got its answer, and crashed or was stopped before its caller had the reply."""
+        if (info := self._info) is None or info.status in ("finished", "paused"):
+            return False
+        if info.status == "running" and info.sequence == self._last_sequence:
+            return False  # The run that crashed had recorded nothing, so the answer is of an earlier one.
+        has_work_left = any(task.result is None for task in self.snapshot.tasks)
+        return not has_work_left and is_answered(last_turn(self.values.get("messages", ())))
+
+    def finish_run(self) -> None:
+        """Take the run that has an unreported answer to its end. The same message is then a new one."""
+        self._graph.invoke(None, self.config(Errand(self._team, None, self.name)))
 
     def abandon_open_calls(self) -> None:
         """Finish an unfinished step of tools. Only a run can: it holds the thread, and sees the effects."""
