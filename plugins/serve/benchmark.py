@@ -23,7 +23,7 @@ async def talk(url: str, turns: int, *, threads: bool) -> None:
     async def converse(number: int) -> None:
         messages: list[Any] = []
         for turn in range(turns):
-            messages.append({"role": "user", "content": f"Question {turn}"})
+            messages.append({"role": "user", "content": f"Question {number}.{turn}"})
             headers = {"x-thread-id": str(number)} if threads else {}
             chunks = await create(model="agent", messages=messages, stream=True, extra_headers=headers)
             text = "".join([chunk.choices[0].delta.content or "" async for chunk in chunks])

@@ -53,7 +53,7 @@ async def test_a_reply_has_the_whole_turns_usage_and_none_of_its_tool_calls(serv
 
 async def test_a_request_without_a_thread_stands_alone_and_leaves_nothing(serve, shop, stream):
     served = await serve()
-    assert await served.say("pay 1", stream=stream) == "Heard: Paid 1."
+    assert await served.say("Hi", stream=stream) == "Heard: Hi"
     assert await served.say("a", "b", "c", stream=stream) == "Heard: c"
     assert shop.heard == [("user", "a"), ("assistant", "b"), ("user", "c")]
     assert shop.threads == []

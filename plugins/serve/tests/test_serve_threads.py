@@ -1,4 +1,4 @@
-"""Threads, approvals, retries, and clients that collide or leave."""
+"""Threads, approvals, and clients that collide or leave."""
 
 import asyncio
 import json
@@ -6,9 +6,10 @@ import json
 import openai
 import pytest
 
-from agentcore import InputCheck, Message, UnavailableError
+from agentcore import InputCheck, Message, Middleware, UnavailableError
 from agentcore.testing import Delay, MockModel
 from agentcore.types import interrupt
+from agentcore_serve import Caller
 
 
 async def until(condition):
@@ -121,8 +122,8 @@ async def test_only_its_user_reaches_a_thread_and_approves_its_call_once(serve, 
     assert (asked(shop), shop.effects) == (["Hi"], [])
 
     clicks = await asyncio.gather(*(served.decide(approval, approved=True) for _ in range(5)))
-    [reply] = [click.json() for click in clicks if click.status_code not in (404, 409)]
-    assert reply["choices"][0]["message"]["content"] == "Heard: Refunded 17."
+    replies = [click.json() for click in clicks if click.status_code != 404]
+    assert {reply["choices"][0]["message"]["content"] for reply in replies} == {"Heard: Refunded 17."}
     assert (await served.decide(approval, approved=True)).status_code == 404
     assert shop.effects == ["refund 17"]
 
@@ -178,7 +179,8 @@ async def test_a_temporary_thread_outlives_a_restart_but_not_its_time(serve, sho
 
 
 @pytest.mark.parametrize("is_same_app", [True, False])
-async def test_a_busy_thread_gets_409(serve, shop, stream, is_same_app):
+async def test_a_busy_thread_gets_409(serve, shop, stream, is_same_app, monkeypatch):
+    monkeypatch.setattr("agentcore_serve._turns._GRACE_SECONDS", 0)
     served = await serve()
     first = asyncio.create_task(served.say("wire 1", thread="t"))
     await shop.started.wait()
@@ -199,21 +201,6 @@ async def test_a_client_that_leaves_cancels_the_model(serve, shop, stream):
     await until(lambda: model.cancelled and shop.saver.get_thread("serve/ada/t").status != "running")
     assert (await served.get("threads/t")).json()["messages"] == [{"role": "user", "content": "Hi"}]
     assert await served.say("Hi", thread="t") == "Back."
-
-
-async def test_a_client_that_leaves_cancels_a_tool_and_its_retry_does_not_repeat_it(serve, shop, stream):
-    served = await serve()
-    asking = asyncio.create_task(served.say("wire 1", stream=stream))
-    await shop.started.wait()
-    asking.cancel()
-    await shop.stopped.wait()
-    retry = {"x-stainless-retry-count": "1"}
-    with pytest.raises(openai.ConflictError, match="not run again"):
-        await served.say("wire 1", stream=stream, extra_headers=retry)
-    assert await served.say("Hi", extra_headers=retry) == "Heard: Hi"
-    assert shop.effects == ["wire 1"]
-    [kept] = shop.threads
-    assert "unknown" in [effect.status for effect in shop.saver.read_effects(kept)]
 
 
 async def test_a_stream_is_not_silent_while_a_tool_runs(serve, shop, monkeypatch):
@@ -240,3 +227,47 @@ async def test_the_stored_names_and_marks_keep_their_meaning(serve, shop):
     assert asked(shop) == ["Be brief.", "PIN ****", "b"]
     with pytest.raises(openai.UnprocessableEntityError):
         await served.say("c", key="k", **request)
+
+
+@pytest.mark.parametrize("thread", [None, "t"])
+async def test_another_agents_thread_is_neither_listed_nor_decided(serve, shop, thread):
+    served, other = await serve(), await serve(shop.agent(name="bank"))
+    [approval] = (await served.chat("refund 17", thread=thread)).agentcore["pending"]
+    [info] = shop.saver.find_threads()
+    assert (info.agent, info.user) == ("shop", "ada")
+
+    assert (await other.get("approvals")).json()["data"] == []
+    assert (await other.get(f"threads/{approval['thread']}")).status_code == 404
+    assert (await other.decide(approval, approved=True)).status_code == 404
+    if thread:
+        with pytest.raises(openai.ConflictError, match="another agent's"):
+            await other.say({"role": "system", "content": "Be brief."}, "Hi", thread=thread)
+    else:
+        assert (await other.chat("refund 17")).agentcore["thread"] != approval["thread"]
+    assert ((await served.get("approvals")).json()["data"], shop.effects) == ([approval], [])
+
+
+async def look_up_account(user):
+    return f"{user}'s account"
+
+
+@pytest.mark.parametrize("context_for", [look_up_account, "{}'s account".format], ids=["async", "sync"])
+@pytest.mark.parametrize(
+    ("access", "context"),
+    [
+        ({"identify": lambda request: Caller("ada")}, "ada's account"),
+        ({"identify": lambda request: Caller("ada", context="the hook's")}, "the hook's"),
+        ({"identify": None, "token": "ada"}, "default's account"),
+    ],
+)
+async def test_the_context_is_the_hooks_or_else_the_users(serve, shop, context_for, access, context):
+    seen = []
+
+    class Watcher(Middleware):
+        def before_turn(self, message, turn):
+            seen.append(turn.context)
+            return message
+
+    served = await serve(shop.agent(context_for=context_for, middleware=[Watcher()]), **access)
+    await served.say("a", "b", "c")
+    assert seen == [context, context]

@@ -24,8 +24,9 @@ from ._failures import Failure, failure_from
 from ._requests import ChatBody, DecisionBody, ignored_fields, read_body, read_conversation
 from ._resending import digest, is_instructions
 from ._responses import AsciiResponse, TurnResponse, describe_approval
+from ._retries import Attempt
 from ._threads import Thread, Threads, checked_name
-from ._turns import Events, Turn, Turns, temporary_thread
+from ._turns import Events, Turn, Turns, digest_of, temporary_thread
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -50,6 +51,7 @@ def create_app(
 
     It needs a `token`, an `identify` hook, or both. The hook, sync or async, turns Starlette's request into
     a `Caller`, or into None to refuse it. Without one, all who have the token are the user "default".
+    A turn's context is the caller's, or else what the agent's `context_for` gives for that user.
     `variables` are for the prompt. A client's system messages speak as the user unless `trust_system`.
     A stateless request's thread that is still needed goes after `keep_seconds` without a change.
     The other keywords are those of `agentcore.asgi.Guard`.
@@ -65,7 +67,8 @@ def create_app(
     if not keep_seconds > 0:
         raise SettingError(f"keep_seconds must be more than 0, not {keep_seconds}.")
     owned = ExitStack()
-    if not agent.graph.checkpointer:  # Its own memory cannot be listed or swept from outside.
+    lacks_checkpointer = not agent.graph.checkpointer
+    if lacks_checkpointer:  # Its own memory cannot be listed or swept from outside.
         agent = owned.enter_context(agent.variant(checkpointer=InMemorySaver()))
 
     @asynccontextmanager
@@ -73,7 +76,7 @@ def create_app(
         with owned:
             yield
 
-    threads = Threads(agent, keep_seconds)
+    threads = Threads(agent, keep_seconds, are_private=lacks_checkpointer)
     turns = Turns(agent, threads, dict(variables or {}), trust_system=trust_system)
     routes = _Api(agent, threads, turns, identify or _token_holder).routes()
     app = Starlette(routes=routes, exception_handlers={HTTPException: _no_such_route}, lifespan=lifespan)
@@ -139,22 +142,29 @@ class _Api:
     async def _chat(self, request: Request, caller: Caller) -> Response:
         body, headers = read_body(ChatBody, await request.body()), request.headers
         ignored, sent = ignored_fields(body, self._agent.name), read_conversation(body)
-        key = digest(given) if (given := headers.get("idempotency-key")) else None
+        key = _key_of(request)
         match [*{body.thread, *headers.getlist("x-thread-id")} - {None}]:
             case []:
                 thread = temporary_thread(caller.user, key, sent)
-            case [str(name)]:
-                thread = Thread(caller.user, checked_name(name))
+            case [str(given)]:
+                thread = Thread(caller.user, checked_name(given))
             case _:
                 raise Failure(400, "invalid_request", "The request names two threads. Name one.", "thread")
-        is_retry = headers.get("x-stainless-retry-count", "0") != "0"  # OpenAI's libraries send it.
-        turn = Turn(caller, thread, key, is_retry, ignored)
+        # Without a key, a field such as `user` or `seed` is all that sets equal messages apart.
+        parts = (digest_of(sent), key or body.model_extra)
+        name = None if thread.is_temporary else thread.name
+        attempt = Attempt(digest(self._agent.name, caller.user, name, *parts), key, _says_retry(request))
+        turn = Turn(caller, thread, attempt, ignored)
         return self._respond(turn, self._turns.chat(turn, sent), body)
 
     async def _decide(self, request: Request, caller: Caller) -> Response:
-        turn = Turn(caller, self._threads.existing(caller.user, request.path_params["thread"]))
+        thread = self._threads.existing(caller.user, request.path_params["thread"])
+        approval_id = request.path_params["approval"]
         body = read_body(DecisionBody, await request.body())
-        return self._respond(turn, self._turns.decide(turn, request.path_params["approval"], body), body)
+        turn = Turn(
+            caller, thread, Attempt(digest(thread.id, approval_id), _key_of(request), _says_retry(request))
+        )
+        return self._respond(turn, self._turns.decide(turn, approval_id, body), body)
 
     async def _list_approvals(self, request: Request, caller: Caller) -> Response:
         threads = await run_in_threadpool(self._threads.paused, caller.user)
@@ -187,6 +197,16 @@ class _Api:
         return TurnResponse(
             turn, events, self._agent.name, stream=bool(body.stream), with_usage=body.wants_usage
         )
+
+
+def _key_of(request: Request) -> str | None:
+    key = request.headers.get("idempotency-key")
+    return digest(key) if key else None
+
+
+def _says_retry(request: Request) -> bool:
+    """OpenAI's libraries count their retries in this header."""
+    return request.headers.get("x-stainless-retry-count", "0") != "0"
 
 
 async def _token_holder(request: Request) -> Caller:

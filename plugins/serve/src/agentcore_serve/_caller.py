@@ -12,10 +12,10 @@ class Caller:
     """What an `identify` hook makes of a request."""
 
     user: str
-    """Whose threads and approvals the request reaches. The journal records it with each decision."""
+    """Whose threads and approvals the request reaches. Its threads and decisions record it."""
     _: KW_ONLY
     context: Any = field(default=None, repr=False)
-    """The turn's `context=`, for tools and middleware. It is neither stored nor shown."""
+    """The turn's `context=`, which is neither stored nor shown. By default, the agent's for this user."""
     variables: Mapping[str, Any] = field(default_factory=dict)
     """For the prompt, over those that the app was given."""
     may_approve: bool = False

@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 
 import agentcore
-from agentcore.errors import ResumeError, ThreadBusyError
+from agentcore.errors import ResumeError, ThreadBusyError, ThreadOwnerError
 
 logger = logging.getLogger("agentcore.serve")
 
@@ -20,6 +20,7 @@ _MODEL_FAILED = (502, "model_failed", "The agent's model failed. The server's lo
 # client's, whose token was right.
 _KINDS: dict[type[Exception], tuple[int, str, str]] = {
     ThreadBusyError: (409, "thread_busy", "The thread is busy with another turn. Wait for its end."),
+    ThreadOwnerError: (409, "thread_taken", "That thread is another agent's or user's. Name a new one."),
     ResumeError: (409, "cannot_resume", "That turn or call cannot go on here. Read the thread."),
     agentcore.BudgetError: (400, "budget_exceeded", "The turn used up its budget. Ask for less at once."),
     agentcore.ContextTooLongError: (400, "context_length_exceeded", "The conversation is too long."),
@@ -50,6 +51,13 @@ class Failure(Exception):
 
     def response(self) -> JSONResponse:
         return JSONResponse(self.body, self.status, self.headers)
+
+
+def still_running() -> Failure:
+    """For a retry that has waited in vain for its first try. It ran nothing, so its client may try again."""
+    failure = Failure(409, "thread_busy", "The first try of this request is still running. Send it again.")
+    failure.headers["x-should-retry"] = "true"
+    return failure
 
 
 def failure_from(error: Exception) -> Failure:

@@ -16,7 +16,7 @@ from agentcore.chat_completions import ReplyEncoder
 
 from ._failures import failure_from
 from ._threads import Thread
-from ._turns import Events, Turn
+from ._turns import Events, Turn, is_open
 
 _HEARTBEAT_SECONDS = 15
 _STREAM_HEADERS = {
@@ -39,6 +39,24 @@ class TurnResponse(Response):
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self._send = send
+        async with aclosing(self._events):
+            try:
+                reply = await self._run_while_connected(receive)
+            except Exception as error:
+                failure = failure_from(error)
+                await self._events.aclose()  # Free the thread first, since the client may answer at once.
+                if self._is_open:
+                    await self._write(_event(failure.body), is_last=True)
+                else:
+                    await failure.response()(scope, receive, send)
+                return
+            if reply is None:
+                return
+            await (self._end_stream(reply) if self._is_streamed else self._whole(reply)(scope, receive, send))
+            await anext(self._events, None)  # This tells the turn that its reply was sent.
+
+    async def _run_while_connected(self, receive: Receive) -> Reply[Any] | None:
+        """None if the client has left, even as the turn ended."""
         running, leaving = asyncio.create_task(self._run()), asyncio.create_task(_disconnect(receive))
         tasks = (running, leaving)
         try:
@@ -51,27 +69,15 @@ class TurnResponse(Response):
                 task.cancel()
             await asyncio.wait(tasks)
         if running.cancelled():
-            return
-        # The end is sent only now that the thread is free, since the client may answer at once.
-        try:
-            reply = running.result()
-        except Exception as error:
-            failure = failure_from(error)
-            if self._is_open:
-                await self._write(_event(failure.body), is_last=True)
-            else:
-                await failure.response()(scope, receive, send)
-            return
-        await (self._end_stream(reply) if self._is_streamed else self._whole(reply)(scope, receive, send))
+            return None
+        reply = running.result()
+        return reply if leaving.cancelled() else None
 
     async def _run(self) -> Reply[Any]:
-        async with aclosing(self._events) as events:
-            async for event in events:
-                if isinstance(event, Reply):
-                    reply = event
-                elif self._is_streamed:
-                    await self._write(self._piece(event))
-        return reply
+        while not isinstance(event := await anext(self._events), Reply):
+            if self._is_streamed:
+                await self._write(self._piece(event))
+        return event
 
     def _piece(self, event: StreamEvent) -> str:
         """The agent's tool calls are left out: a client would try to run them."""
@@ -98,9 +104,8 @@ class TurnResponse(Response):
 
     def _extension(self, reply: Reply[Any]) -> dict[str, Any]:
         thread, details = self._turn.thread, event_to_dict(reply)
-        is_open = reply.pending or reply.interrupts or reply.unknown
         return {
-            "thread": thread.name if is_open or not thread.is_temporary else None,
+            "thread": thread.name if is_open(reply) or not thread.is_temporary else None,
             "pending": [describe_approval(approval, thread) for approval in reply.pending],
             "interrupts": details["interrupts"],
             "unknown": details["unknown"],

@@ -6,16 +6,20 @@ Otherwise a refused or redacted message would reach the model one turn later, wh
 from __future__ import annotations
 
 import asyncio
+import inspect
 from collections.abc import Sequence
 from typing import Any
 
 from agentcore import ChatAgent, GuardrailError, Message
 
+from ._caller import Caller
 
-async def screened(agent: ChatAgent[Any], history: Sequence[Message], context: Any) -> list[Message]:
+
+async def screened(agent: ChatAgent[Any], history: Sequence[Message], caller: Caller) -> list[Message]:
     """The history as a thread would hold it: redacted, and without refused messages or their answers."""
     kept: list[Message] = []
     is_refused = False
+    context = await _context_of(agent, caller) if history else None
     for message in history:
         if message.role == "user":
             await asyncio.sleep(0)  # A long history must not hold up other conversations.
@@ -26,3 +30,12 @@ async def screened(agent: ChatAgent[Any], history: Sequence[Message], context: A
         if not is_refused:
             kept.append(message)
     return kept
+
+
+async def _context_of(agent: ChatAgent[Any], caller: Caller) -> Any:
+    """The one that the caller's turn gets."""
+    context_for = agent._graphs.context_for
+    if caller.context is not None or context_for is None:
+        return caller.context
+    context = await asyncio.to_thread(context_for, caller.user)
+    return await context if inspect.isawaitable(context) else context

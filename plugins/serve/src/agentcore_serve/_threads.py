@@ -1,21 +1,22 @@
-"""Users' threads in the agent's checkpointer: their names, who holds them, and when temporary ones go."""
+"""Users' threads in the agent's checkpointer: their names, their labels, and when temporary ones go."""
 
 from __future__ import annotations
 
 import asyncio
 import re
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
 
 from agentcore import ChatAgent, Message
-from agentcore.checkpoint.base import BaseCheckpointSaver
-from agentcore.errors import ThreadBusyError
+from agentcore.chat_state import unknown_calls
+from agentcore.checkpoint.base import BaseCheckpointSaver, Scalar, ThreadInfo
+from agentcore.errors import JournalError, ThreadBusyError, ThreadOwnerError
 
 from ._failures import Failure
+from ._locks import Locks
 
 TEMPORARY = "~"
 """Starts the name of a stateless request's thread, and no name that a client may choose."""
@@ -24,6 +25,9 @@ _NAME = re.compile(r"[a-z0-9][\w.:@-]{0,127}", re.ASCII | re.IGNORECASE)
 _SWEEP_SECONDS = 60
 # In the metadata of a temporary thread.
 _IS_TEMPORARY, _KEEP_SECONDS = "agentcore_serve.temporary", "agentcore_serve.keep_seconds"
+_REQUEST = "agentcore_serve.request"
+# In that of any thread.
+_RECEIPT = "agentcore_serve.receipt"
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +46,27 @@ class Thread:
         return self.name.startswith(TEMPORARY)
 
 
+@dataclass(frozen=True, slots=True)
+class Receipt:
+    """Says that a thread's reply was sent to a client that was still there."""
+
+    sent_at: float
+    request: str
+    message: str
+    """The id of the reply's message."""
+
+    @classmethod
+    def of(cls, thread: ThreadInfo) -> Receipt | None:
+        if _RECEIPT not in thread.metadata:
+            return None
+        sent_at, request, message = str(thread.metadata[_RECEIPT]).split(" ", 2)
+        return cls(float(sent_at), request, message)
+
+    @property
+    def label(self) -> str:
+        return f"{self.sent_at} {self.request} {self.message}"
+
+
 def checked_name(name: str) -> str:
     if not _NAME.fullmatch(name):
         message = "A thread's name is 1 to 128 letters, digits and _.:@- and starts with a letter or digit."
@@ -50,64 +75,102 @@ def checked_name(name: str) -> str:
 
 
 class Threads:
-    """The agent must have a checkpointer."""
+    """The threads of one agent. Whoever changes a thread holds its id among the `locks`."""
 
-    def __init__(self, agent: ChatAgent[Any], keep_seconds: float) -> None:
+    def __init__(self, agent: ChatAgent[Any], keep_seconds: float, *, are_private: bool) -> None:
         saver = agent.graph.checkpointer
         assert isinstance(saver, BaseCheckpointSaver)
-        self._agent, self._saver, self._keep_seconds = agent, saver, keep_seconds
-        self._held: set[str] = set()
+        self.saver = saver
+        self.locks = Locks(saver)
+        self.keep_seconds = keep_seconds
+        self.are_private = are_private
+        """The agent came without a checkpointer, so they are in memory that only this app reaches."""
+        self._agent = agent
         self._next_sweep = 0.0
+
+    def info(self, thread: Thread) -> ThreadInfo | None:
+        """None if the name is free. Raises ThreadOwnerError if another agent or user has it."""
+        info = self.saver.get_thread(thread.id)
+        if info and not self._is_reachable(info, thread.user):
+            raise ThreadOwnerError(f"Thread {thread.id!r} belongs to another agent or user.")
+        return info
 
     def existing(self, user: str, name: str) -> Thread:
         thread = Thread(user, name)
-        if not _NAME.fullmatch(name.removeprefix(TEMPORARY)) or not self._saver.get_thread(thread.id):
+        info = self.saver.get_thread(thread.id) if _NAME.fullmatch(name.removeprefix(TEMPORARY)) else None
+        if info is None or not self._is_reachable(info, user):
             raise Failure(
                 404, "thread_not_found", "You have no such thread. A temporary one may have expired."
             )
         return thread
 
     def paused(self, user: str) -> list[Thread]:
-        prefix = Thread(user, "").id
-        ids = (info.id for info in self._saver.find_threads(status="paused"))
-        return [Thread(user, id.removeprefix(prefix)) for id in ids if id.startswith(prefix)]
+        found = (self._as_thread(info, user) for info in self.saver.find_threads(status="paused"))
+        return [thread for thread in found if thread]
+
+    def latest_of_request(self, user: str, request: str) -> Thread | None:
+        """The newest temporary thread that an equal request has left."""
+        found = (self._as_thread(i, user) for i in self.saver.find_threads(metadata={_REQUEST: request}))
+        return next(filter(None, found), None)
 
     def is_between_turns(self, thread: Thread) -> bool:
         return not self._agent.graph.get_state({"configurable": {"thread_id": thread.id}}).next
 
-    @contextmanager
-    def holding(self, thread: Thread) -> Iterator[None]:
-        """For a whole request. A run holds its thread against other processes, but only while it runs."""
-        if thread.id in self._held:
-            raise ThreadBusyError
-        self._held.add(thread.id)
-        try:
-            yield
-        finally:
-            self._held.remove(thread.id)
-
-    async def add(self, thread: Thread, messages: list[Message]) -> None:
-        """Store messages without a turn. This is also what marks a temporary thread for the sweep."""
-        metadata = {_IS_TEMPORARY: True, _KEEP_SECONDS: self._keep_seconds} if thread.is_temporary else {}
-        config = {"configurable": {"thread_id": thread.id}, "metadata": metadata}
+    async def add(self, thread: Thread, messages: list[Message], request: str) -> None:
+        """Store messages without a turn. This also labels a temporary thread, for retries and the sweep."""
+        labels = {_IS_TEMPORARY: True, _KEEP_SECONDS: self.keep_seconds, _REQUEST: request}
+        config = {"configurable": {"thread_id": thread.id}, "metadata": labels if thread.is_temporary else {}}
         await self._agent.graph.aupdate_state(config, {"messages": messages}, "model")
+
+    def add_receipt(self, thread: Thread, receipt: Receipt, *, keep_seconds: float | None = None) -> None:
+        """`keep_seconds` shortens the life of a temporary thread.
+
+        A receipt is no part of the conversation, so it is only in the index. If a crash loses it, the next
+        equal request gets the reply again.
+        """
+        info = self.saver.get_thread(thread.id)
+        if info is None or info.status not in ("finished", "paused"):  # Somebody else has come between.
+            return
+        labels: dict[str, Scalar] = {**info.metadata, _RECEIPT: receipt.label}
+        if keep_seconds is not None:
+            labels[_KEEP_SECONDS] = min(keep_seconds, self.keep_seconds)
+        self.saver.put_thread(info._replace(metadata=labels, microseconds=time.time_ns() // 1000))
 
     def forget(self, id: str) -> None:
         with suppress(ThreadBusyError):  # Then it is in use after all, and a later sweep gets it.
-            self._saver.delete_thread(id)
+            self.saver.delete_thread(id)
 
     async def sweep(self) -> None:
         """Requests drive this, since an app that is mounted hears of no start or stop."""
         if time.monotonic() < self._next_sweep:
             return
-        self._next_sweep = time.monotonic() + min(_SWEEP_SECONDS, self._keep_seconds)
-        for id in await asyncio.to_thread(self._expired):
-            if id not in self._held:
-                self.forget(id)
+        self._next_sweep = time.monotonic() + min(_SWEEP_SECONDS, self.keep_seconds)
+        for info in await asyncio.to_thread(self._expired):
+            with suppress(ThreadBusyError):
+                async with self.locks.holding(info.id, wait_seconds=0):
+                    if self.saver.get_thread(info.id) == info:  # Or a request has just used it.
+                        self.forget(info.id)
             await asyncio.sleep(0)
 
-    def _expired(self) -> list[str]:
-        now, found = time.time(), self._saver.find_threads(metadata={_IS_TEMPORARY: True})
-        return [
-            each.id for each in found if each.microseconds / 1e6 + float(each.metadata[_KEEP_SECONDS]) < now
-        ]
+    def _expired(self) -> list[ThreadInfo]:
+        now, found = time.time(), self.saver.find_threads(metadata={_IS_TEMPORARY: True})
+        old = [each for each in found if each.microseconds / 1e6 + float(each.metadata[_KEEP_SECONDS]) < now]
+        return [each for each in old if self.are_private or not self._has_unknown_outcome(each)]
+
+    def _has_unknown_outcome(self, info: ThreadInfo) -> bool:
+        """Then the thread is the only record of a call that may have taken effect, until it is reconciled."""
+        try:
+            thread = self.saver.read_thread(info.id)
+        except JournalError:  # It has no record yet, or is damaged.
+            return False
+        return bool(thread.unknown_effects or unknown_calls(thread.values.get("messages", ())))
+
+    def _is_reachable(self, info: ThreadInfo, user: str) -> bool:
+        return self._agent.owns(info) and info.user in (None, user)
+
+    def _as_thread(self, info: ThreadInfo, user: str) -> Thread | None:
+        """None unless it is one that this agent has served to this user."""
+        prefix = Thread(user, "").id
+        if info.id.startswith(prefix) and self._is_reachable(info, user):
+            return Thread(user, info.id.removeprefix(prefix))
+        return None

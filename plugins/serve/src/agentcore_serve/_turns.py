@@ -2,41 +2,74 @@
 
 from __future__ import annotations
 
+import asyncio
 import secrets
-from collections.abc import AsyncGenerator, Mapping
-from contextlib import aclosing
+import time
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing, asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 from agentcore import ChatAgent, Message, Reply, StreamEvent, ToolCall
+from agentcore.errors import ThreadBusyError
 
 from ._caller import Caller
-from ._failures import Failure
+from ._failures import Failure, still_running
+from ._locks import POLL_SECONDS
 from ._requests import Conversation, DecisionBody
-from ._resending import News, digest, find_news, is_instructions, new_instructions
+from ._resending import News, digest, find_news, is_instructions, last_question, new_instructions, request_of
+from ._retries import RETRY_SECONDS, Attempt, decisions_since
 from ._screening import screened
-from ._threads import TEMPORARY, Thread, Threads
+from ._threads import TEMPORARY, Receipt, Thread, Threads
 
 Events = AsyncGenerator[StreamEvent, None]
+"""A turn's events. Ask for more after the `Reply` only once it is sent, as that records its delivery."""
 
-_REMEMBERED_REQUESTS = 10_000
+_WAIT_SECONDS = 60
+"""How long a request waits for its first try to end."""
+_GRACE_SECONDS = 1
+"""How long it waits for another request's thread, which is held until just after that one's reply."""
+
+_HAS_CALLED_TOOLS = (
+    "An equal request has called tools on this thread, so this retry is not run. "
+    "Read the thread, and send an Idempotency-Key next time."
+)
+_MAY_HAVE_CALLED_TOOLS = (
+    "This retry would call a tool, and the server cannot tell whether its first try did. "
+    "Check before you send it anew. An agent with a checkpointer can tell."
+)
 
 
 @dataclass(slots=True)
 class Turn:
     caller: Caller
     thread: Thread
-    key: str | None = None
-    """The request's Idempotency-Key."""
-    is_retry: bool = False
-    """The client's library says that it has sent this request before."""
+    """A retry without a thread moves to that of its first try, before the first event."""
+    attempt: Attempt
     ignored: list[str] = field(default_factory=list)
     """The parts of the request that had no effect. It is whole by the first event."""
 
+    @property
+    def is_anonymous(self) -> bool:
+        """Whether the client has named neither a thread nor a key."""
+        return self.thread.is_temporary and self.attempt.key is None
+
 
 def temporary_thread(user: str, key: str | None, sent: Conversation) -> Thread:
-    """With a key, the same request comes to the same thread, which remembers its reply and its effects."""
-    return Thread(user, TEMPORARY + (digest(key, _digest_of(sent)) if key else secrets.token_hex(16)))
+    """With a key, the same request comes to the same thread, which remembers its reply and its effects.
+
+    Without one the name is new, since tools' idempotency keys derive from it.
+    """
+    return Thread(user, TEMPORARY + (digest(key, digest_of(sent)) if key else secrets.token_hex(16)))
+
+
+def digest_of(sent: Conversation) -> str:
+    return digest(sent.instructions, *(message.to_dict() for message in (*sent.earlier, sent.question)))
+
+
+def is_open(reply: Reply[Any]) -> bool:
+    """Whether a person still has something to settle on the reply's thread."""
+    return bool(reply.pending or reply.interrupts or reply.unknown)
 
 
 class Turns:
@@ -45,64 +78,137 @@ class Turns:
     ) -> None:
         self._agent, self._threads = agent, threads
         self._variables, self._system_role = variables, "system" if trust_system else "user"
-        self._have_called_tools: dict[str, None] = {}
-        """The latest such requests that had no key, oldest first."""
 
     async def chat(self, turn: Turn, sent: Conversation) -> Events:
-        thread, context = turn.thread, turn.caller.context
-        request = digest(thread.user, "" if thread.is_temporary else thread.name, _digest_of(sent))
-        if turn.is_retry and not turn.key and request in self._have_called_tools:
-            message = (
-                "This request has called tools, so it is not run again. Send an Idempotency-Key next time."
-            )
-            raise Failure(409, "unsafe_retry", message)
-        is_needed = not thread.is_temporary or turn.key is not None
-        has_called_tools = False
-        with self._threads.holding(thread):
-            try:
-                news = await self._prepare(
-                    turn, sent, await self._agent.ahistory(thread.id) if is_needed else []
-                )
-                variables = {**self._variables, **turn.caller.variables}
-                events = self._agent.astream(
-                    news.message,
-                    thread=thread.id,
-                    context=context,
-                    request_id=news.request_id,
-                    variables=variables if isinstance(news.message, Message) else None,
-                )
-                async with aclosing(events):
-                    async for event in events:
-                        if isinstance(event, ToolCall):
-                            has_called_tools = True
-                            self._remember(request)
-                        elif isinstance(event, Reply):  # Until here, the thread is the only record of calls.
-                            has_called_tools = bool(event.pending or event.interrupts or event.unknown)
-                        yield event
-            finally:
-                if not (is_needed or has_called_tools):
-                    self._threads.forget(thread.id)
+        async with self._holding_request(turn):
+            if turn.is_anonymous:
+                turn.thread = await self._thread_of_first_try(turn) or turn.thread
+            async with self._holding_thread(turn):
+                reply = None
+                try:
+                    async with aclosing(self._answer(turn, sent)) as events:
+                        async for event in events:
+                            if isinstance(event, Reply):
+                                reply = event
+                            else:
+                                yield event
+                    assert reply is not None
+                    receipt = _receipt_for(turn, reply)
+                    yield reply
+                    only_for_retries = turn.is_anonymous and not is_open(reply)
+                    keep_seconds = RETRY_SECONDS if only_for_retries else None
+                    self._threads.add_receipt(turn.thread, receipt, keep_seconds=keep_seconds)
+                finally:
+                    if turn.is_anonymous and not self._is_needed(turn, reply):
+                        self._threads.forget(turn.thread.id)
 
     async def decide(self, turn: Turn, approval_id: str, body: DecisionBody) -> Events:
-        caller = turn.caller
-        if body.approved and not caller.may_approve:
+        if body.approved and not turn.caller.may_approve:
             raise Failure(403, "may_not_approve", "Someone else must approve this call. You may reject it.")
-        with self._threads.holding(turn.thread):
-            waiting = {each.id: each for each in await self._agent.apending(turn.thread.id)}
-            if (approval := waiting.get(approval_id)) is None:
-                raise Failure(
-                    404, "approval_not_found", "No such call waits. It may be decided or withdrawn."
-                )
-            by = caller.user
-            decision = approval.approved(by=by) if body.approved else approval.rejected(body.reason, by=by)
-            async with aclosing(self._agent.astream(decision, context=caller.context)) as events:
+        async with self._holding_request(turn), self._holding_thread(turn):
+            news = await self._decision(turn, approval_id, body)
+            async with aclosing(self._run(turn, news)) as events:
                 async for event in events:
-                    yield event
+                    if isinstance(event, Reply):
+                        reply = event
+                    else:
+                        yield event
+            receipt = _receipt_for(turn, reply)
+            yield reply
+            self._threads.add_receipt(turn.thread, receipt)
+
+    @asynccontextmanager
+    async def _holding_request(self, turn: Turn) -> AsyncIterator[None]:
+        """Equal requests take turns, so a later one finds all that the first has done."""
+        lock = self._threads.locks.holding(turn.attempt.request, wait_seconds=_WAIT_SECONDS)
+        async with AsyncExitStack() as stack:
+            try:
+                await stack.enter_async_context(lock)
+            except ThreadBusyError:
+                raise still_running() from None
+            yield
+
+    def _holding_thread(self, turn: Turn) -> AbstractAsyncContextManager[None]:
+        """A run holds its thread too, but not while the request reads it and adds a history."""
+        is_patient = turn.attempt.says_retry or turn.thread.is_temporary
+        wait_seconds = _WAIT_SECONDS if is_patient else _GRACE_SECONDS
+        return self._threads.locks.holding(turn.thread.id, wait_seconds=wait_seconds)
+
+    async def _thread_of_first_try(self, turn: Turn) -> Thread | None:
+        threads, attempt = self._threads, turn.attempt
+        thread = await asyncio.to_thread(threads.latest_of_request, turn.caller.user, attempt.request)
+        if thread is None or (info := threads.info(thread)) is None:
+            return None
+        stored = await self._agent.ahistory(thread.id)
+        return thread if attempt.first_question(stored, info, threads.keep_seconds) else None
+
+    async def _answer(self, turn: Turn, sent: Conversation) -> Events:
+        attempt, info = turn.attempt, self._threads.info(turn.thread)
+        stored = await self._agent.ahistory(turn.thread.id) if info else []
+        if info and (question := attempt.first_question(stored, info, self._threads.keep_seconds)):
+            news = News(question, is_retry=True)
+        elif attempt.says_retry and not attempt.key and attempt.has_called_tools(stored):
+            raise Failure(409, "unsafe_retry", _HAS_CALLED_TOOLS)
+        else:
+            news = await self._prepare(turn, sent, stored)
+        # Without a checkpointer, the only record of a first try may have died with another process.
+        is_unsafe = (
+            attempt.says_retry
+            and self._threads.are_private
+            and attempt.request not in map(request_of, stored)
+        )
+        async with aclosing(self._run(turn, news)) as events:
+            async for event in events:
+                if is_unsafe and isinstance(event, ToolCall):  # Its tool has not started yet.
+                    raise Failure(409, "unsafe_retry", _MAY_HAVE_CALLED_TOOLS)
+                yield event
+
+    async def _decision(self, turn: Turn, approval_id: str, body: DecisionBody) -> News:
+        """What to send the agent: the decision, or for a retry of it the question that began its turn."""
+        thread, by = turn.thread, turn.caller.user
+        for approval in await self._agent.apending(thread.id):
+            if approval.id == approval_id:
+                if body.approved:
+                    return News(approval.approved(by=by))
+                return News(approval.rejected(body.reason, by=by))
+        info, stored = self._threads.info(thread), await self._agent.ahistory(thread.id)
+        question = last_question(stored)
+        if info and question and turn.attempt.lacks_reply(stored, info, self._threads.keep_seconds):
+            checkpoints = await asyncio.to_thread(self._threads.saver.read_checkpoints, thread.id)
+            for decision in decisions_since(question, checkpoints):
+                if (decision.id, decision.approved, decision.by) == (approval_id, body.approved, by):
+                    return News(question, is_retry=True)
+        raise Failure(404, "approval_not_found", "No such call waits. It may be decided or withdrawn.")
+
+    async def _run(self, turn: Turn, news: News) -> Events:
+        """Sent again under its own id, a stored question gets its turn's reply, or has that turn go on."""
+        caller, deadline = turn.caller, time.monotonic() + _WAIT_SECONDS
+        is_new = isinstance(news.message, Message) and not news.is_retry
+        while True:
+            events = self._agent.astream(
+                news.message,
+                thread=turn.thread.id,
+                user=caller.user,
+                context=caller.context,
+                request_id=news.request_id,
+                variables={**self._variables, **caller.variables} if is_new else None,
+            )
+            try:
+                async with aclosing(events):
+                    async for event in events:
+                        yield event
+                return
+            except ThreadBusyError:
+                if not news.is_retry:
+                    raise
+                if time.monotonic() >= deadline:
+                    raise still_running() from None
+            await asyncio.sleep(POLL_SECONDS)  # Workers go on with a turn whose server has died.
 
     async def _prepare(self, turn: Turn, sent: Conversation, stored: list[Message]) -> News:
         """Store the part of the request that comes before its message, and that the thread lacks."""
-        news = find_news(sent, stored, turn.key)
-        history = await screened(self._agent, news.history, turn.caller.context)
+        news = find_news(sent, stored, turn.attempt.key, turn.attempt.request)
+        history = await screened(self._agent, news.history, turn.caller)
         if len(history) < len(news.history):
             turn.ignored.append("refused_messages")
         if instructions := new_instructions(sent, stored, self._system_role):
@@ -110,18 +216,21 @@ class Turns:
             if not stored or (
                 isinstance(news.message, Message) and self._threads.is_between_turns(turn.thread)
             ):
-                history[:0] = await screened(self._agent, [instructions], turn.caller.context)
+                history[:0] = await screened(self._agent, [instructions], turn.caller)
             if not any(map(is_instructions, history)):
                 turn.ignored.append("system_messages")
         if history or (turn.thread.is_temporary and not stored):
-            await self._threads.add(turn.thread, history)
+            await self._threads.add(turn.thread, history, turn.attempt.request)
         return news
 
-    def _remember(self, request: str) -> None:
-        self._have_called_tools[request] = None
-        if len(self._have_called_tools) > _REMEMBERED_REQUESTS:
-            del self._have_called_tools[next(iter(self._have_called_tools))]
+    def _is_needed(self, turn: Turn, reply: Reply[Any] | None) -> bool:
+        """Whether a temporary thread must stay. A turn that called no tool is safe to run again."""
+        if self._threads.locks.is_wanted(turn.attempt.request) or (reply and is_open(reply)):
+            return True
+        messages = reply.messages if reply else self._agent.history(turn.thread.id)
+        return any(message.tool_calls for message in messages)
 
 
-def _digest_of(sent: Conversation) -> str:
-    return digest(sent.instructions, *(message.to_dict() for message in (*sent.earlier, sent.question)))
+def _receipt_for(turn: Turn, reply: Reply[Any]) -> Receipt:
+    """Made before the reply is sent, so that whatever a client sends in answer arrives after its time."""
+    return Receipt(time.time(), turn.attempt.request, str(reply.message.id))
