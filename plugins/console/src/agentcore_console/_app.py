@@ -32,8 +32,9 @@ def create_app(
 ) -> asgi.Guard:
     """The console over the threads of `checkpointer` or else the agent's, for those who have `token`.
 
-    `agent` is a ChatAgent or a compiled graph, which runs with `context`. `pages` are specs for the
-    registry's `console_pages`. The other keywords are those of `agentcore.asgi.Guard`.
+    `agent` is a ChatAgent or a compiled graph. It runs with `context` on threads that have no user, and
+    otherwise with what its `context_for` gives. `pages` are specs for the registry's `console_pages`.
+    The other keywords are those of `agentcore.asgi.Guard`.
     """
     if isinstance(agent, BaseCheckpointSaver | str):
         raise SettingError("The first argument is a ChatAgent or a graph. Pass threads as checkpointer=.")

@@ -22,7 +22,7 @@ def console(arguments: list[str]) -> int:
     add("agent", nargs="?", metavar="MODULE:ATTRIBUTE", help="a ChatAgent or a graph, to answer and to chat")
     add("--db", metavar="PATH", help="a SQLite file or a checkpointer's spec (default: the agent's or yours)")
     add(
-        "--context-from", metavar="MODULE:ATTRIBUTE", help="the context= of every run that the console starts"
+        "--context-from", metavar="MODULE:ATTRIBUTE", help="the context= of runs on threads that have no user"
     )
     add("--pages", metavar="NAME:ARGUMENT", action="append", default=[], help="set up a plugin's pages")
     asgi.add_flags(parser, port=8400, token_variable=TOKEN_VARIABLE)

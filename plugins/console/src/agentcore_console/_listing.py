@@ -11,7 +11,7 @@ from typing import TypeVar
 from agentcore.checkpoint.base import BaseCheckpointSaver, ThreadInfo
 from agentcore.errors import JournalError
 from agentcore_console._calls import read_calls, tokens_of
-from agentcore_console._values import clipped, conversation_in
+from agentcore_console._values import clipped, conversation_in, own_labels
 
 T = TypeVar("T")
 
@@ -66,7 +66,8 @@ class Listing:
         )
 
     def _has(self, info: ThreadInfo, words: list[str]) -> bool:
-        labels = " ".join([info.id, *(f"{key}={value}" for key, value in info.metadata.items())]).casefold()
+        metadata = [f"{key}={value}" for key, value in own_labels(info.metadata).items()]
+        labels = " ".join([info.id, info.agent or "", info.user or "", *metadata]).casefold()
         if not (missing := [word for word in words if word not in labels]):
             return True
         try:

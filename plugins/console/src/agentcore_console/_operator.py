@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from agentcore import ChatAgent, Decision, Regenerate, SettingError, ToolCall, Usage
-from agentcore.checkpoint.base import BaseCheckpointSaver, Record, RecordedCheckpoint
+from agentcore.checkpoint.base import BaseCheckpointSaver, Record, RecordedCheckpoint, ThreadInfo
 from agentcore.checkpoint.memory import InMemorySaver
 from agentcore.constants import START
 from agentcore.errors import ThreadBusyError
@@ -18,6 +18,10 @@ from agentcore_console._site import explain
 
 _PATIENCE_SECONDS = 0.5
 _WORKER = "agentcore-console"
+_WITHHELD = (
+    "This thread has a user, so the console's own context was not used. "
+    "If the run needs a context, give the ChatAgent context_for=."
+)
 
 
 def wait_for_runs() -> None:
@@ -55,7 +59,7 @@ class Operator:
             self.graph = agent.with_config()  # A copy.
             self.graph.checkpointer = self.saver
         self.can_chat = self._chat is not None
-        self._options: dict[str, Any] = {} if context is None else {"context": context}
+        self._context = context
         self._lock = threading.Lock()
         self._jobs: dict[str, Job] = {}
         """By thread, those that run, and those that failed last."""
@@ -64,6 +68,12 @@ class Operator:
         """The one that runs, or one that failed if the thread has not moved since."""
         job = self._jobs.get(thread)
         return job if job and (job.is_running or job.failed_at == self.saver.last_record(thread)) else None
+
+    def owns(self, info: ThreadInfo) -> bool:
+        """Whether a thread records this agent, or none. Only a ChatAgent can find a user's context."""
+        if self._chat:
+            return self._chat.owns(info)
+        return info.user is None and info.agent in (None, self.graph.name)
 
     def knows(self, checkpoints: list[RecordedCheckpoint]) -> bool:
         """Whether a thread may be this graph's. One database can hold those of several."""
@@ -87,11 +97,13 @@ class Operator:
             self._start(thread, lambda job: self._invoke(thread, command))
 
     def go_on(self, thread: str) -> None:
-        """A chat's own way on would drop open calls, and tell the model that they did not run."""
-        if self._chat and self.saver.read_thread(thread).next == ("model",):
-            self._start(thread, lambda job: self._turn(job, thread, Regenerate()))
-        else:
+        if self._chat is None:
             self._start(thread, lambda job: self._invoke(thread, None))
+        elif "tools" in self.saver.read_thread(thread).next:
+            # An update that changes nothing runs the open calls, which Regenerate would drop.
+            self._start(thread, lambda job: self._turn(job, thread, Command(update={"variables": {}})))
+        else:
+            self._start(thread, lambda job: self._turn(job, thread, Regenerate()))
 
     def reconcile(self, thread: str, call: ToolCall, result: str) -> None:
         self._chat_agent().reconcile(call, result, thread=thread)
@@ -101,9 +113,20 @@ class Operator:
             raise SettingError("That needs a ChatAgent, and the console was given a graph.")
         return self._chat
 
+    def _context_on(self, thread: str) -> Any:
+        """The console's own, unless the thread has a user. Given None, a ChatAgent finds that user's."""
+        info = self.saver.get_thread(thread)
+        return self._context if info is None or info.user is None else None
+
+    def _withholds_context(self, thread: str) -> bool:
+        """Whether the thread runs without any context, although the console has one."""
+        finds_context = self._chat is not None and self._chat.has_context_for
+        return not finds_context and self._context_on(thread) is not self._context
+
     def _turn(self, job: Job, thread: str, message: Any, **options: Any) -> None:
         job.sent = message if isinstance(message, str) else ""
-        for event in self._chat_agent().stream(message, thread=thread, **options, **self._options):
+        context = self._context_on(thread)
+        for event in self._chat_agent().stream(message, thread=thread, context=context, **options):
             if isinstance(event, str):
                 job.text += event
             elif isinstance(event, (Usage, ToolCall)):  # The message is whole, and the journal will show it.
@@ -111,7 +134,7 @@ class Operator:
 
     def _invoke(self, thread: str, input: Any) -> None:
         config, graph = {"configurable": {"thread_id": thread}}, self.graph
-        asyncio.run(graph.ainvoke(input, config, **self._options))  # It takes sync and async nodes alike.
+        asyncio.run(graph.ainvoke(input, config, context=self._context))  # For sync and async nodes alike.
 
     def _start(self, thread: str, work: Callable[[Job], None]) -> None:
         def run() -> None:
@@ -119,10 +142,13 @@ class Operator:
                 work(job)
                 del self._jobs[thread]
             except BaseException as error:
+                problem = explain(error)
                 try:
                     job.failed_at = self.saver.last_record(thread)
+                    if self._withholds_context(thread):
+                        problem += f" {_WITHHELD}"
                 finally:  # Last, so that a page which sees the job end also sees where.
-                    job.problem, job.text, job.is_running = explain(error), "", False
+                    job.problem, job.text, job.is_running = problem, "", False
 
         with self._lock:
             if (earlier := self._jobs.get(thread)) and earlier.is_running:

@@ -107,11 +107,17 @@ def _count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def own_labels(metadata: Mapping[str, Any]) -> dict[str, Any]:
+    """The application's part of a thread's metadata, without what AgentCore and its plugins keep there."""
+    return {key: value for key, value in metadata.items() if not key.startswith(("agentcore.", "agentcore_"))}
+
+
 FILTERS: dict[str, Any] = {
     "clipped": clipped,
     "code": as_code,
     "counted": _count,
     "duration": _duration,
     "moment": _moment,
+    "own_labels": own_labels,
     "text": as_text,
 }

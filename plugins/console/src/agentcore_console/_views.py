@@ -55,7 +55,7 @@ class Views:
     def thread(self, visit: Visit) -> Page:
         name = visit.query.get("id", "")
         values = self._standing(name)
-        if self._saver.get_thread(name) is None:
+        if (info := self._saver.get_thread(name)) is None:
             return Page("problem.html", {"problem": f"There is no thread {name!r}."}, 404)
         try:
             proof = self._saver.verify(name)
@@ -64,12 +64,15 @@ class Views:
         overview, checkpoints = self._saver.read_thread(name), self._saver.read_checkpoints(name)
         calls = read_calls(checkpoints, self._saver.read_effects(name), conversation_in(overview.values))
         run = Run(checkpoints, calls, _number(visit.query, "branch"))
-        operator = self._operator if self._operator and self._operator.knows(checkpoints) else None
+        operator = self._operator_of(info)
+        if operator and not operator.knows(checkpoints):
+            operator = None
         page = min(_number(visit.query, "page") or 1, run.pages)
         state = run.head.read_values()
         values |= {
+            "info": info,
             "overview": overview,
-            "waiting": waiting_in(overview),
+            "waiting": waiting_in(overview, info),
             "operator": operator,
             "can_go_on": _can_go_on(overview),
             "proof": proof,
@@ -86,7 +89,7 @@ class Views:
     def inbox(self, visit: Visit) -> Page:
         def row_of(info: ThreadInfo) -> Waiting | None:
             try:
-                return waiting_in(self._saver.read_thread(info.id)) or None
+                return waiting_in(self._saver.read_thread(info.id), info) or None
             except JournalError:  # The list of threads shows that it is damaged.
                 return None
 
@@ -96,7 +99,7 @@ class Views:
         threads = chain.from_iterable(self._saver.list_threads(status=status) for status in statuses)
         rows, later = one_page(threads, start, row_of)
         values = {"rows": rows, "start": start, "later": later, "version": version}
-        return Page("inbox.html", {**values, "operator": self._operator})
+        return Page("inbox.html", {**values, "operator_of": self._operator_of})
 
     def chat(self, visit: Visit) -> Page | Redirect:
         if not (self._operator and self._operator.can_chat):
@@ -105,11 +108,13 @@ class Views:
             return Redirect(address("/chat", id=f"chat-{secrets.token_hex(4)}"))
         values = self._standing(name) | {"operator": self._operator, "request_id": secrets.token_hex(16)}
         if self._saver.last_record(name):
-            overview = self._saver.read_thread(name)
+            overview, info = self._saver.read_thread(name), self._info(name)
             values |= {
+                "info": info,
+                "operator": self._operator_of(info),
                 "overview": overview,
                 "messages": conversation_in(overview.values),
-                "waiting": waiting_in(overview),
+                "waiting": waiting_in(overview, info),
                 "can_go_on": _can_go_on(overview),
             }
         return Page("chat.html", values)
@@ -184,11 +189,25 @@ class Views:
         return self._operator.job_on(thread) if self._operator else None
 
     def _waiting(self, visit: Visit) -> Waiting:
-        return waiting_in(self._saver.read_thread(visit.form.get("thread", "")))
+        thread = visit.form.get("thread", "")
+        return waiting_in(self._saver.read_thread(thread), self._info(thread))
+
+    def _info(self, thread: str) -> ThreadInfo:
+        if (info := self._saver.get_thread(thread)) is None:
+            raise AgentCoreError(f"There is no thread {thread!r}.")
+        return info
+
+    def _operator_of(self, info: ThreadInfo) -> Operator | None:
+        """None for another agent's thread, on which a page offers nothing that runs it."""
+        return self._operator if self._operator and self._operator.owns(info) else None
 
     def _operator_for(self, thread: str) -> Operator:
         if self._operator is None:
             raise AgentCoreError("That needs the agent's code. Start with: agentcore console app:agent")
+        if (info := self._saver.get_thread(thread)) and not self._operator.owns(info):
+            raise AgentCoreError(
+                f"Thread {thread!r} belongs to the agent {info.agent!r}. Start the console with that one."
+            )
         if self._saver.last_record(thread) and not self._operator.knows(self._saver.read_checkpoints(thread)):
             raise AgentCoreError(f"Thread {thread!r} is another graph's. Start the console with that one.")
         return self._operator

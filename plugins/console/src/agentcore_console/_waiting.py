@@ -8,14 +8,14 @@ from typing import Any
 
 from agentcore import Approval, ToolCall
 from agentcore.chat_state import as_approved, unknown_calls
-from agentcore.checkpoint.base import ThreadOverview
+from agentcore.checkpoint.base import ThreadInfo, ThreadOverview
 from agentcore.types import Interrupt, UnknownEffect
 from agentcore_console._values import conversation_in
 
 
 @dataclass(frozen=True)
 class Waiting:
-    thread: str
+    info: ThreadInfo
     approvals: list[Approval]
     questions: list[Interrupt]
     effects: tuple[UnknownEffect, ...]
@@ -26,6 +26,10 @@ class Waiting:
     """The model's calls, by the key of their effects."""
     answers: tuple[object, ...] = ()
 
+    @property
+    def thread(self) -> str:
+        return self.info.id
+
     def edit_of(self, call: ToolCall) -> Mapping[str, Any] | None:
         """The arguments that ran, if a reviewer changed them."""
         approved = as_approved(call, self.answers)
@@ -35,13 +39,13 @@ class Waiting:
         return bool(self.approvals or self.questions or self.effects or self.doubts)
 
 
-def waiting_in(thread: ThreadOverview) -> Waiting:
+def waiting_in(thread: ThreadOverview, info: ThreadInfo) -> Waiting:
     name = thread.thread_id
     if thread.status in ("running", "dispatched"):
-        return Waiting(name, [], [], (), {}, {})
+        return Waiting(info, [], [], (), {}, {})
     messages = conversation_in(thread.values)
     return Waiting(
-        name,
+        info,
         [replace(q.value, id=q.id, thread=name) for q in thread.interrupts if isinstance(q.value, Approval)],
         [q for q in thread.interrupts if not isinstance(q.value, Approval)],
         thread.unknown_effects,
