@@ -5,6 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from agentcore import ChatAgent, OutcomeUnknownError, ToolCall
+from agentcore.testing import MockModel
+
 SAVED = ("--tool", "bank:", "--thread", "t")
 
 
@@ -92,6 +95,20 @@ def test_a_script_finds_and_reconciles_a_call_that_was_cut_off(chat, mock):
     assert listing.returncode == 3 and "wire {} was cut off" in listing.stderr
     assert [chat("--reconcile", "It went through.", *SAVED).returncode for _ in range(2)] == [0, 1]
     assert chat("--pending", *SAVED).returncode == 0
+
+
+def test_another_agents_thread_is_reconciled_and_not_continued(chat):
+    def wire():
+        raise OutcomeUnknownError("Lost")
+
+    model, saved = MockModel([ToolCall(id="1", name="wire"), "Sorry.", "Hello."]), ("--db", "app.db")
+    with ChatAgent(model, tools=[wire], name="shop", checkpointer="sqlite:app.db") as agent:
+        agent.chat("Wire it", thread="default", user="ada")
+        refused = chat("hi", *saved)
+        assert refused.returncode == 1 and "belongs to the agent 'shop'" in refused.stderr
+        assert chat("--pending", *saved).returncode == 3
+        assert chat("--reconcile", "It went through.", *saved).returncode == 0
+        assert agent.chat("Hi", thread="default", user="ada").unknown == ()
 
 
 def test_what_a_tool_raised_shows_only_when_asked_for(chat, mock, monkeypatch):

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from agentcore import ChatAgent
 from agentcore.checkpoint.sqlite import SqliteSaver
 
 LANGGRAPH = Path(__file__).parents[3] / "agentcore-core/tests/journal/fixtures/langgraph.db"
@@ -59,6 +60,32 @@ def test_a_saved_chat_is_listed_and_shown_without_options(run):
     run("chat", "hello", "--thread", "greeting")
     assert run("threads", "list").stdout.split()[::3] == ["finished", "greeting"]
     assert '    - {"role": "user", "content": "hello"' in run("threads", "show", "greeting").stdout
+
+
+def test_a_threads_agent_and_user_are_listed_and_shown(run, threads):
+    with ChatAgent("mock:", name="shop", checkpointer="sqlite:app.db") as agent:
+        agent.chat("Hi", thread="t", user="ada\nstatus: x", metadata={"plan": "pro"})
+
+    for [data] in (threads("list"), threads("show", "t")):
+        assert (data["agent"], data["user"]) == ("shop", "ada\nstatus: x")
+    listed, shown = (run("threads", *action, "--db", "app.db").stdout for action in (["list"], ["show", "t"]))
+    assert listed.endswith('t  agent="shop"  user="ada\\nstatus: x"  {"plan": "pro"}\n')
+    assert 'agent:    shop\nuser:     ada\\nstatus: x\nmetadata: {"plan": "pro"}\n' in shown
+
+
+def test_an_erased_threads_lines_leave_the_history_of_the_terminal(chat, threads, monkeypatch):
+    Path("notes.txt").write_text("Notes")
+    chat("fail", "--db", "app.db")  # The next message withdraws it.
+    chat("My PIN is 1234", "--attach", "notes.txt", "--db", "app.db")
+    chat("Hello", "--db", "app.db", "--thread", "other")
+    lines = [
+        json.dumps({"version": 1, "text": text}) for text in ("fail", "My PIN is 1234 ", "Hello", "/new")
+    ]
+    Path("lines").write_text("\n".join(lines))
+    monkeypatch.setenv("AGENTCORE_HISTORY", "lines")
+
+    threads("erase", "default")
+    assert Path("lines").read_text().splitlines() == lines[2:]
 
 
 def test_threads_are_listed_by_status_and_metadata(app, threads):

@@ -24,6 +24,7 @@ from agentcore import (
     default_registry,
     load_prompt,
 )
+from agentcore.checkpoint.base import BaseCheckpointSaver
 from agentcore.commands import checkpointer_spec
 from agentcore_cli._input import checked
 from agentcore_cli._output import diverted_prints, notify
@@ -92,6 +93,15 @@ class Assembly:
         models = [*map(self._model, specs)]
         self._use(models)
         self._specs, self._models = specs, models
+
+    def stand_in_on(self, thread: str) -> ChatAgent[Any]:
+        """An agent without tools, under the name that the thread records. It is for reconciling only."""
+        saver = self._first.graph.checkpointer
+        assert isinstance(saver, BaseCheckpointSaver)
+        info = saver.get_thread(thread)
+        return ChatAgent(
+            self._first.model, checkpointer=saver, name=(info and info.agent) or self._first.name
+        )
 
     def close(self) -> None:
         with self._first:

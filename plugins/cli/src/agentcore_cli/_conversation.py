@@ -118,7 +118,8 @@ class Conversation:
         """Of the oldest call that was cut off."""
         if not (unknown := self.agent.unknown(self.thread)):
             raise AgentCoreError(f"No call on thread {self.thread} is known to be cut off.")
-        self.agent.reconcile(unknown[0], result, thread=self.thread)
+        with self.assembly.stand_in_on(self.thread) as agent:
+            agent.reconcile(unknown[0], result, thread=self.thread)
         notify(f"Recorded as the result of {describe(unknown[0])}")
         return Status.OK
 

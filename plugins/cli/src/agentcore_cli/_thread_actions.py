@@ -5,16 +5,17 @@ from __future__ import annotations
 import json
 import sys
 from argparse import Namespace
-from collections.abc import Iterator
-from contextlib import ExitStack, redirect_stdout
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, redirect_stdout, suppress
 from datetime import datetime, timezone
 from typing import Any
 
-from agentcore import AgentCoreError, SettingError, default_registry
-from agentcore.checkpoint.base import BaseCheckpointSaver, ThreadOverview, Verification
+from agentcore import AgentCoreError, Message, SettingError, default_registry
+from agentcore.checkpoint.base import BaseCheckpointSaver, Scalar, ThreadInfo, ThreadOverview, Verification
 from agentcore.checkpoint.memory import InMemorySaver
 from agentcore.commands import checkpointer_spec, load
 from agentcore.errors import JournalError
+from agentcore_cli._line_history import forget_lines, has_lines
 from agentcore_cli._output import Status, report_failure
 from agentcore_cli._stored import as_json, as_text, one_line, plain
 
@@ -39,17 +40,21 @@ class _Actions:
                         {
                             "thread_id": info.id,
                             "status": info.status,
+                            "agent": info.agent,
+                            "user": info.user,
                             "updated_at": time,
                             "metadata": info.metadata,
                         },
-                        f"{info.status:8}  {time:%Y-%m-%d %H:%M:%S}Z  {info.id}"
-                        + (f"  {as_text(info.metadata)}" if info.metadata else ""),
+                        "  ".join(
+                            [f"{info.status:8}", f"{time:%Y-%m-%d %H:%M:%S}Z", info.id, *_labels(info)]
+                        ),
                     )
 
     def do_show(self, options: Namespace) -> None:
         with self._open() as saver:
-            thread = saver.read_thread(options.thread)
-        self._report(thread, *_describe(thread))
+            thread, info = saver.read_thread(options.thread), saver.get_thread(options.thread)
+        owners = {"agent": info and info.agent, "user": info and info.user}
+        self._report(plain(thread) | owners, *_describe(thread, owners))
 
     def do_verify(self, options: Namespace) -> Status:
         if options.head is not None and options.thread is None:
@@ -135,7 +140,10 @@ class _Actions:
         with self._open() as saver:
             if not _exists(saver, options.thread):
                 raise AgentCoreError(f"There is no thread {options.thread!r}, so nothing was erased.")
+            said = _users_texts(saver, options.thread) if has_lines() else set()
             saver.delete_thread(options.thread)
+        if said:
+            forget_lines(lambda line: _is_among(line.strip(), said))
         self._report({"thread_id": options.thread, "erased": True}, f"{options.thread} erased")
 
     def _open(self, *, may_create: bool = False) -> BaseCheckpointSaver:
@@ -152,11 +160,26 @@ class _Actions:
         )
 
 
-def _describe(thread: ThreadOverview) -> Iterator[str]:
+def _labels(info: ThreadInfo) -> Iterator[str]:
+    if info.agent is not None:
+        yield f"agent={as_text(info.agent)}"
+    if info.user is not None:
+        yield f"user={as_text(info.user)}"
+    if metadata := _own_metadata(info.metadata):
+        yield as_text(metadata)
+
+
+def _own_metadata(metadata: Mapping[str, Scalar]) -> dict[str, Scalar]:
+    """The application's part, without what AgentCore and its plugins keep there."""
+    return {key: value for key, value in metadata.items() if not key.startswith(("agentcore.", "agentcore_"))}
+
+
+def _describe(thread: ThreadOverview, owners: Mapping[str, object]) -> Iterator[str]:
     yield f"thread:   {thread.thread_id}"
     yield f"status:   {thread.status}, at step {thread.step} since {thread.created_at}"
-    if thread.metadata:
-        yield f"metadata: {as_text(thread.metadata)}"
+    yield from (f"{f'{role}:':10}{name}" for role, name in owners.items() if name is not None)
+    if metadata := _own_metadata(thread.metadata):
+        yield f"metadata: {as_text(metadata)}"
     if thread.next:
         yield f"next:     {', '.join(thread.next)}"
     yield from (f"failed:   {node}: {error}" for node, error in thread.errors)
@@ -189,6 +212,24 @@ def _exists(saver: BaseCheckpointSaver, thread: str) -> bool:
         return bool(saver.get_thread(thread) or saver.last_record(thread))
     except JournalError:  # It is damaged, which is one reason to erase it.
         return True
+
+
+def _users_texts(saver: BaseCheckpointSaver, thread: str) -> set[str]:
+    """Also those that a later turn withdrew or dropped, which the state before each input still has."""
+    texts: set[str] = set()
+    with suppress(JournalError):
+        *earlier, latest = saver.read_checkpoints(thread)
+        for checkpoint in [*(each for each in earlier if each.source == "input"), latest]:
+            messages = checkpoint.read_values().get("messages")
+            for message in messages if isinstance(messages, list) else ():
+                if isinstance(message, Message) and message.role == "user":
+                    texts.add(message.text)
+    return texts
+
+
+def _is_among(line: str, texts: set[str]) -> bool:
+    """An attached text file comes before the line in its message."""
+    return any(text == line or text.endswith(f"\n\n{line}") for text in texts)
 
 
 def _find_graph(name: str) -> Any:

@@ -2,13 +2,8 @@
 
 from __future__ import annotations
 
-import json
-import os
 import sys
-from collections import deque
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
-from pathlib import Path
 
 from prompt_toolkit import PromptSession
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion, PathCompleter
@@ -18,8 +13,7 @@ from prompt_toolkit.input.typeahead import clear_typeahead
 from prompt_toolkit.key_binding import KeyBindings
 from prompt_toolkit.output import create_output
 
-_HISTORY_VERSION = 1
-_RECALLED_LINES = 1000
+from agentcore_cli._line_history import keep_line, recall_lines
 
 
 class LineEditor:
@@ -63,29 +57,11 @@ class _SlashCompleter(Completer):
 
 
 class _PrivateHistory(History):
-    """A line of JSON for each entry, in a file that only its owner reads. A chat goes on without it."""
-
     is_kept = False
 
     def load_history_strings(self) -> Iterator[str]:
-        with suppress(OSError), open(_history_path(), "rb") as file:
-            for line in reversed(deque(file, _RECALLED_LINES)):
-                with suppress(ValueError):  # A crash may have cut it.
-                    match json.loads(line):
-                        case {"version": version, "text": str(text)} if version == _HISTORY_VERSION:
-                            yield text
+        return recall_lines()
 
     def store_string(self, string: str) -> None:
-        if not self.is_kept:
-            return
-        with suppress(OSError):
-            (path := _history_path()).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with open(path, "a", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-                file.write(json.dumps({"version": _HISTORY_VERSION, "text": string}) + "\n")
-
-
-def _history_path() -> Path:
-    if given := os.environ.get("AGENTCORE_HISTORY"):
-        return Path(given)
-    base = os.environ.get("XDG_STATE_HOME") or os.environ.get("LOCALAPPDATA") or "~/.local/state"
-    return Path(os.path.expanduser(base), "agentcore", "history.jsonl")
+        if self.is_kept:
+            keep_line(string)
