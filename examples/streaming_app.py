@@ -4,8 +4,8 @@
     AGENTCORE_MODEL=openai:MODEL uvicorn streaming_app:app
     curl -N localhost:8000/threads/t1/messages --json '{"text": "Book a table for two", "request_id": "1"}'
 
-It has no sign-in, so anyone who reaches it can use any thread. In a real app, derive the thread's name and
-the `context=` from the signed-in user.
+It has no sign-in, so anyone who reaches it can use any thread. In a real app, derive the thread's name from
+the signed-in user, and pass that user as `user=`.
 """
 
 import json

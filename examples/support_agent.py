@@ -55,21 +55,23 @@ def main() -> None:
     with closing(sqlite3.connect("shop.db")) as shop:
         shop.executescript(SHOP)
 
-    thread, context = f"customer-{options.customer}", {"customer": options.customer}
+    thread = f"customer-{options.customer}"
     with ChatAgent(
         options.model,
         prompt=load_prompt(Path(__file__).with_name("support.md")),
         tools=[refund, sqlite_tools("shop.db", queries=[my_orders])],
         checkpointer="sqlite:chats.db",
+        # The thread records its user, so whoever approves a refund later does so for that customer.
+        context_for=lambda user: {"customer": int(user)},
     ) as agent:
         if options.action == "say":
-            reply = agent.chat(options.text, thread=thread, context=context)
+            reply = agent.chat(options.text, thread=thread, user=str(options.customer))
         elif not (waiting := agent.pending(thread)):
             raise SystemExit("Nothing waits for approval.")
         elif options.action == "approve":
-            reply = agent.approve(waiting[0], by=getpass.getuser(), context=context)
+            reply = agent.approve(waiting[0], by=getpass.getuser())
         else:
-            reply = agent.reject(waiting[0], options.text, by=getpass.getuser(), context=context)
+            reply = agent.reject(waiting[0], options.text, by=getpass.getuser())
 
     if reply.text:
         print(reply.text)
