@@ -35,11 +35,24 @@ def test_usage_is_the_last_running_total(gemini, ask):
 
 
 def test_calls_get_ids_of_their_own(gemini, ask):
-    same = {"functionCall": {"id": "x", "name": "now"}}
-    gemini.says(CALL, "and", CALL, same, same)
+    one_id = [{"functionCall": {"id": "x", "name": "now", "args": {"in": city}}} for city in ("Oslo", "Rome")]
+    gemini.says(CALL, "and", CALL, *one_id)
     calls = ask().tool_calls
     assert [call.name for call in calls] == ["pay", "pay", "now", "now"]
     assert len({call.id for call in calls}) == 4
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        [{"functionCall": {**CALL["functionCall"], "id": id}} for id in "ab"],
+        [{**CALL, "thoughtSignature": "c2lnbmVk"}, CALL],
+    ],
+    ids=["by id", "by signature"],
+)
+def test_calls_that_the_stream_repeats_are_delivered_once(gemini, ask, parts):
+    gemini.says(*parts, *parts)
+    assert [call.args for call in ask().tool_calls] == [{"amount": 1250}] * 2
 
 
 def test_without_parallel_calls_only_the_first_is_kept(gemini, ask):

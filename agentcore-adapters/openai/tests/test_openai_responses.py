@@ -236,3 +236,38 @@ def test_a_failure_inside_the_stream_hides_the_key(provider, model):
     provider.sends(ending(status="failed", error={"code": "server_error", "message": f"Lost {provider.key}"}))
     with pytest.raises(agentcore.UnavailableError, match=r"Lost \*\*\*"):
         model.invoke("Hi")
+
+
+def item_events(*items):
+    return [
+        {"type": f"response.output_item.{stage}", "item": item}
+        for item in items
+        for stage in ("added", "done")
+    ]
+
+
+@pytest.mark.parametrize(
+    "events",
+    [
+        [*item_events(THOUGHT, CALLED, CALLED), ending(THOUGHT, CALLED)],
+        [
+            *item_events(THOUGHT, CALLED),
+            ending(THOUGHT, CALLED, {**CALLED, "id": "fc_2", "arguments": '{"x":1}'}),
+        ],
+    ],
+    ids=["in the stream", "in the whole reply"],
+)
+def test_a_repeated_call_is_delivered_once_and_goes_back_once(provider, model, events):
+    provider.sends(*events).replies("ok")
+    reply = model.invoke("Hi")
+    assert reply.tool_calls == [CALL]
+    model.invoke(["Hi", reply, RESULT])
+    kinds = [item.get("type") for item in provider.requests[1]["input"]]
+    assert kinds == [None, "reasoning", "function_call", "function_call_output"]
+
+
+@pytest.mark.parametrize("difference", [{"call_id": "b"}, {"arguments": '{"x": 2}'}])
+def test_two_calls_that_differ_in_id_or_arguments_stay_two(provider, model, difference):
+    items = CALLED, {**CALLED, **difference}
+    provider.sends(*item_events(*items), ending(*items))
+    assert len({call.id for call in model.invoke("Hi").tool_calls}) == 2

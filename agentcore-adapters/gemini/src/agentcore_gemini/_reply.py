@@ -42,6 +42,8 @@ class ReplyDecoder:
         """How many pieces of the text the layout covers."""
         self._layout: list[dict[str, Any]] = []
         self._calls: dict[str, ToolCall] = {}
+        self._is_repeating = False
+        """Whether a signed call has come again, as the calls that followed it then may."""
         self._sources: dict[str, Source] = {}
         self._usages: list[Usage] = []
         self._running_usage: types.GenerateContentResponseUsageMetadata | None = None
@@ -130,11 +132,27 @@ class ReplyDecoder:
             raise UnsupportedError("Arguments in pieces are not read. Drop streamFunctionCallArguments.")
         if self._calls and self._request.parallel_tool_calls is False:
             return  # Gemini has no such switch. It asks again for the calls that it still needs.
+        if self._is_repeat(call, signature):
+            self._is_repeating |= bool(signature)
+            return
         # A result finds its call by id, so each needs one of its own.
         id = call.id if call.id and call.id not in self._calls else f"call_{os.urandom(12).hex()}"
         data = self._dialect.write(id=call.id, signature=signature)
         self._calls[id] = ToolCall(id=id, name=call.name or "", args=call.args or {}, provider_data=data)
         self._layout.append({"call": id})
+
+    def _is_repeat(self, call: types.FunctionCall, signature: str | None) -> bool:
+        """Whether a call has come before. Without an id, only a signature tells it from a second one."""
+        alike = [
+            self._dialect.read(earlier.provider_data)
+            for earlier in self._calls.values()
+            if earlier.name == call.name and earlier.args == (call.args or {})
+        ]
+        if call.id:
+            return any(data.get("id") == call.id for data in alike)
+        if signature:
+            return any(data.get("signature") == signature for data in alike)
+        return self._is_repeating and bool(alike)
 
     def _read_sources(self, grounding: types.GroundingMetadata) -> None:
         for chunk in grounding.grounding_chunks or ():

@@ -32,7 +32,7 @@ class ResponsesDecoder:
         self._max_tokens = max_tokens
         self._failures, self._owner, self._wants_json = failures, owner, wants_json
         self._items: list[Mapping[str, Any]] = []
-        self._calls_begun = 0
+        self._calls_begun: set[object] = set()
         self._in_aside = self._has_text = self._has_reasoning = False
         self._refusal: list[str] = []
         self._response: Mapping[str, Any] | None = None
@@ -68,8 +68,10 @@ class ResponsesDecoder:
             case "response.refusal.delta":
                 self._refusal.append(event["delta"])
             case "response.output_item.added":
-                self._in_aside = self._is_aside(event["item"])
-                self._calls_begun += event["item"]["type"] == "function_call"
+                item = event["item"]
+                self._in_aside = self._is_aside(item)
+                if item["type"] == "function_call":
+                    self._calls_begun.add(item.get("call_id") or item.get("id") or event.get("output_index"))
             case "response.output_item.done":
                 self._items.append(event["item"])
             case "response.completed" | "response.incomplete" | "response.failed" as kind:
@@ -87,7 +89,7 @@ class ResponsesDecoder:
         return self._wants_json and item.get("phase") == "commentary"
 
     def _conclude(self, response: Mapping[str, Any]) -> Iterator[Chunk]:
-        items = max(self._items, response.get("output") or [], key=len)
+        items = max(_without_repeats(self._items), _without_repeats(response.get("output") or []), key=len)
         said = [item for item in items if item["type"] == "message" and not self._is_aside(item)]
         parts = [part for item in said for part in item.get("content") or ()]
         calls = [item for item in items if item["type"] == "function_call"]
@@ -121,7 +123,7 @@ class ResponsesDecoder:
         if status != "completed" and (status != "incomplete" or reason not in (None, "max_output_tokens")):
             raise CutShortError(f"{source} stopped before the end of its reply ({reason or status!s:.40}).")
         is_cut = status == "incomplete" or any(call.get("status") == "incomplete" for call in calls)
-        if self._calls_begun > len(calls) or (calls and is_cut):
+        if len(self._calls_begun) > len(calls) or (calls and is_cut):
             raise CutShortError(f"{source} stopped inside a tool call, which did not run. Raise max_tokens.")
 
     def _outline(self, items: list[Mapping[str, Any]]) -> list[dict[str, Any]]:
@@ -155,12 +157,32 @@ def _thoughts(items: list[Mapping[str, Any]]) -> Iterator[str]:
             yield from (part["text"] for part in item.get("summary") or item.get("content") or ())
 
 
+def _without_repeats(items: list[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
+    """Some servers send a call twice. One that has no `call_id` is known by its item's id."""
+    kept: list[Mapping[str, Any]] = []
+    for item in items:
+        if item["type"] != "function_call" or not any(_is_same_call(item, earlier) for earlier in kept):
+            kept.append(item)
+    return kept
+
+
+def _is_same_call(item: Mapping[str, Any], earlier: Mapping[str, Any]) -> bool:
+    key = "call_id" if item.get("call_id") else "id"
+    if earlier["type"] != "function_call" or not item.get(key) or item[key] != earlier.get(key):
+        return False
+    return _decode_call(item, "") == _decode_call(earlier, "")
+
+
+def _decode_call(call: Mapping[str, Any], id: str) -> ToolCall:
+    return ToolCall.from_json(call.get("arguments") or "", id=id, name=call["name"])
+
+
 def _decode_calls(calls: list[Mapping[str, Any]]) -> Iterator[ToolCall]:
     taken = {"", None}
     for call in calls:  # A result finds its call by id, so each needs one of its own.
         id = f"call_{os.urandom(12).hex()}" if call.get("call_id") in taken else call["call_id"]
         taken.add(id)
-        yield ToolCall.from_json(call.get("arguments") or "", id=id, name=call["name"])
+        yield _decode_call(call, id)
 
 
 def _decode_usage(usage: Mapping[str, Any]) -> Usage:

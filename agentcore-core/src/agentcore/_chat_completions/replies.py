@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import json
-import os
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
 from typing import Any
 
 from .._contract import errors
 from .._contract.chunks import Chunk, Incomplete, Reasoning
-from .._contract.messages import Message, Source, ToolCall, Usage
+from .._contract.messages import Message, Source, Usage
+from .calls import CallCollector
 from .failures import decode_error, one_line
 
 
@@ -22,18 +20,6 @@ def decode_stream(chunks: Iterable[Mapping[str, Any] | str], source: str = "The 
     yield from decoder.finish()
 
 
-@dataclass(slots=True)
-class _PartialCall:
-    id: str
-    name: str = ""
-    arguments: list[str] = field(default_factory=list)
-    provider_data: dict[str, Any] = field(default_factory=dict)
-
-    def whole(self, id: str) -> ToolCall:
-        text = "".join(self.arguments)
-        return ToolCall.from_json(text, id=id, name=self.name, provider_data=self.provider_data)
-
-
 class StreamDecoder:
     """Decodes one reply, and does no I/O: `feed` it each chunk, then call `finish`.
 
@@ -42,9 +28,7 @@ class StreamDecoder:
 
     def __init__(self, source: str = "The model") -> None:
         self._source = source
-        self._calls: list[_PartialCall] = []
-        self._by_id: dict[str, _PartialCall] = {}
-        self._by_index: dict[int, _PartialCall] = {}
+        self._calls = CallCollector()
         self._refusal: list[str] = []
         self._cited: set[str] = set()
         self._usage: Mapping[str, Any] | None = None
@@ -100,9 +84,7 @@ class StreamDecoder:
                     f"{source} met its token limit inside a tool call, which did not run. Raise max_tokens."
                 )
             yield Incomplete()
-        for call in self._calls:
-            # A result finds its call by id, so each needs one of its own.
-            yield call.whole(call.id if self._by_id.get(call.id) is call else f"call_{os.urandom(12).hex()}")
+        yield from self._calls.calls()
 
     def _read_choice(self, choice: Mapping[str, Any]) -> list[Chunk]:
         self._finish_reason = choice.get("finish_reason") or self._finish_reason
@@ -117,9 +99,9 @@ class StreamDecoder:
         if refusal := delta.get("refusal"):
             self._refusal.append(str(refusal))
         for fragment in delta.get("tool_calls") or ():
-            self._read_fragment(fragment)
+            self._calls.add(fragment)
         if not delta.get("tool_calls") and any((call := delta.get("function_call") or {}).values()):
-            self._read_fragment({"function": call})  # The API's older form of a call.
+            self._calls.add({"function": call})  # The API's older form of a call.
         if notes := delta.get("annotations"):
             chunks += self._new_sources(note.get("url_citation") or note for note in notes)
         return chunks
@@ -129,37 +111,6 @@ class StreamDecoder:
             if isinstance(url := page.get("url"), str) and url not in self._cited:
                 self._cited.add(url)
                 yield Source(url, page.get("title") or "")
-
-    def _read_fragment(self, fragment: Mapping[str, Any]) -> None:
-        id, index, function = fragment.get("id") or "", fragment.get("index"), fragment.get("function") or {}
-        name, arguments = function.get("name") or "", function.get("arguments") or ""
-        if not isinstance(arguments, str):
-            arguments = json.dumps(arguments)
-        call = self._call_continued_by(id, index)
-        # With neither a new id nor a new index, a second call shows only by starting after a whole one.
-        if call is None or (name and arguments.startswith("{") and _is_whole(call)):
-            self._calls.append(call := _PartialCall(id))
-        if id:
-            self._by_id[id] = call
-        if index is not None:
-            self._by_index[index] = call
-        if name != call.name:
-            call.name += name
-        if arguments:
-            call.arguments.append(arguments)
-        if fragment.get("extra_content"):
-            call.provider_data["extra_content"] = fragment["extra_content"]
-
-    def _call_continued_by(self, id: str, index: int | None) -> _PartialCall | None:
-        """Servers omit or reuse `index`, and omit or repeat `id`."""
-        if index is None:
-            return self._by_id.get(id) if id else next(reversed(self._calls), None)
-        call = self._by_index.get(index)
-        return self._by_id.get(id) if call and id and id != call.id else call
-
-
-def _is_whole(call: _PartialCall) -> bool:
-    return bool(call.arguments) and call.whole(call.id).invalid_args is None
 
 
 def _decode_usage(usage: Mapping[str, Any]) -> Usage:
