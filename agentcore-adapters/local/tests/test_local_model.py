@@ -8,6 +8,7 @@ import pytest
 
 from agentcore import (
     Attachment,
+    ChatAgent,
     ContextTooLongError,
     Message,
     ModelError,
@@ -125,6 +126,14 @@ def test_a_conversation_too_long_is_an_error_and_the_model_goes_on(model):
     with pytest.raises(ContextTooLongError, match="1024 tokens"):
         model.invoke("1" * 1100)  # A token each, which only the engine can know.
     assert "Paris" in model.invoke(CAPITAL, max_tokens=6).content
+
+
+def test_a_chat_outgrows_the_context_and_goes_on(gguf_file):
+    agent = ChatAgent(LocalModel(gguf_file, context_size=256, max_tokens=6, temperature=0))
+    for digit in "123":
+        agent.chat(digit * 100, thread="t")
+    assert agent.chat(CAPITAL, thread="t").usage.input_tokens < 256
+    assert len(agent.history("t")) == 8
 
 
 def test_a_request_that_the_engine_rejects_is_a_model_error(model):

@@ -1,3 +1,7 @@
+import itertools
+import json
+import random
+
 import pytest
 
 import agentcore
@@ -25,6 +29,14 @@ FRAGMENTS = {
     "repeated id and name": [(0, "a", *F), (0, "a", "f", "{}}"), (1, "b", *G), (1, "b", "g", "2}")],
     "no id": [(0, None, *F), (1, None, *G), (0, None, *END_F), (1, None, *END_G)],
     "one id for both": [(0, "a", *F), (1, "a", *G), (0, "a", *END_F), (1, "a", *END_G)],
+    "changing id": [(0, "a", *F), (0, "b", *END_F), (1, "c", *G), (1, "d", "g", "2}")],
+    "arguments again": [
+        (0, "a", *F),
+        (0, None, *END_F),
+        (0, None, None, '{"x":{}}'),
+        (1, "b", "g", {"y": 2}),
+    ],
+    "name again": [(0, "a", *F), (0, None, *END_F), (0, "a", "f", ""), (1, "b", "g", {"y": 2})],
     "neither": [(None, None, "f", '{"x": {}}'), (None, "", "g", {"y": 2})],
 }
 
@@ -34,6 +46,39 @@ def test_fragments_become_the_calls_that_were_meant(fragments):
     calls = join_chunks(stream(*(part(*fragment) for fragment in fragments))).tool_calls
     assert [(call.name, call.args) for call in calls] == [("f", {"x": {}}), ("g", {"y": 2})]
     assert len({call.id for call in calls if call.id}) == 2
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_any_server_s_habits_give_the_calls_that_the_model_made(seed):
+    chance = random.Random(seed)
+    for _ in range(200):
+        indexes = chance.choice([range(4), [0] * 4, [None] * 4])
+        ids = chance.choice(["abcd", "aaaa", [None] * 4])
+        later_id = chance.choice([lambda id: None, lambda id: id, lambda id: id and str(chance.random())])
+        # Two calls that say the same can be told from a repeat only by their ids, or by their indexes alone.
+        may_be_equal = ids == "abcd" or (not ids[0] and indexes[1])
+        amounts = chance.choices(range(2), k=4) if may_be_equal else range(4)
+        made = [(chance.choice("fg"), {"pay": {"amount": amount}}) for amount in amounts][
+            : chance.randint(1, 4)
+        ]
+
+        fragments, repeats = [], []
+        for index, id, (name, args) in zip(indexes, ids, made, strict=False):
+            text = json.dumps(args)
+            cuts = [0, *sorted(chance.sample(range(len(text)), chance.randint(1, 5))), len(text)]
+            first, *rest = (text[start:end] for start, end in itertools.pairwise(cuts))
+            fragments += [(index, id, name, first), *((index, later_id(id), None, piece) for piece in rest)]
+            repeat = (index, id, name, json.dumps(args, indent=chance.choice([None, 1])))
+            chance.choice([fragments, repeats, []]).append(repeat)
+
+        calls = join_chunks(stream(*(part(*each) for each in fragments + repeats))).tool_calls
+        assert [(call.name, call.args) for call in calls] == made, fragments + repeats
+        assert len({call.id for call in calls if call.id}) == len(made)
+
+
+def test_a_whole_reply_that_lists_a_call_twice_under_one_id_has_it_once():
+    listed = [{"id": id, "function": {"name": "pay", "arguments": '{"cents": 900}'}} for id in "aab"]
+    assert [call.id for call in stream({"tool_calls": listed})] == ["a", "b"]
 
 
 def test_two_calls_without_arguments_or_ids_stay_apart():
@@ -96,6 +141,30 @@ def test_an_error_chunk_is_raised():
         list(
             decode_stream([{"error": {"code": 400, "type": "exceed_context_size_error", "message": "Long"}}])
         )
+
+
+@pytest.mark.parametrize(
+    ("status", "error", "kind"),
+    [
+        (413, {"message": "Too big.", "code": "rate_limit_exceeded"}, agentcore.ContextTooLongError),
+        (429, {"message": "Request too large for gpt on tokens per min."}, agentcore.ContextTooLongError),
+        (
+            400,
+            {"message": "Your input exceeds the context window of this model."},
+            agentcore.ContextTooLongError,
+        ),
+        (
+            400,
+            {"message": "Provider error", "metadata": {"raw": "prompt is too long"}},
+            agentcore.ContextTooLongError,
+        ),
+        (403, {"message": "Flagged.", "metadata": {"flagged_input": "..."}}, agentcore.RefusedError),
+        (500, {"message": "image input is not supported", "type": "server_error"}, agentcore.ModelError),
+        (429, {"message": "Slow down, or reduce the length of the messages."}, agentcore.RateLimitError),
+    ],
+)
+def test_a_refusal_of_content_is_told_from_a_passing_failure(status, error, kind):
+    assert type(decode_error({"error": error}, status=status)) is kind
 
 
 def test_a_web_page_is_left_out_of_an_error():

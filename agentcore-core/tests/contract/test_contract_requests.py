@@ -33,7 +33,6 @@ def add(a: int, b: int) -> int:
         ({}, "Hi", {"output_schema": {}}, "an output schema"),
         ({"structured_output": True}, "Hi", {"output_schema": {}, "tools": [add]}, "an .* with tools"),
         ({"images": False}, Message("user", [FILE, IMAGE]), {}, "images"),
-        ({"images": False}, Message("tool", IMAGE, tool_call_id="1"), {}, "images"),
         ({"files": False}, Message("user", [IMAGE, FILE]), {}, "files"),
     ],
 )

@@ -174,7 +174,7 @@ def test_the_variable_turns_content_on_unless_the_code_says_no(traces, monkeypat
         with observe(observer):
             MockModel("Hi").invoke(message)
     shown, hidden = map(attributes, traces.spans)
-    parts = [{"type": "text", "content": "Odd ?"}, {"type": "attachment", "mime_type": "image/png"}]
+    parts = [{"type": "text", "content": "Odd \ufffd"}, {"type": "attachment", "mime_type": "image/png"}]
     assert json.loads(shown["input.messages"]) == [{"role": "user", "parts": parts}]
     assert "input.messages" not in hidden
 

@@ -23,7 +23,7 @@ from agentcore._contract.models import Model
 from agentcore._contract.requests import ModelRequest
 from agentcore._contract.tools import Tool
 from agentcore._kernel import Task
-from agentcore._runtime.scope import check_wanted, is_wanted
+from agentcore._runtime.scope import branch_of, check_wanted, is_wanted
 from agentcore._threads import wait_for
 
 Pending = Coroutine[Any, Any, Message]
@@ -37,6 +37,7 @@ class Asker:
     """For one attempt at the model node."""
 
     _has_said_text = False
+    _probes = 0
     _seen: ModelRequest
     """The latest request, after the middleware."""
 
@@ -62,6 +63,14 @@ class Asker:
         """A call whose reply is no part of the conversation."""
         return self._call(mode, model, request, is_heard=False)
 
+    async def probe(self, mode: Mode, request: ModelRequest) -> Message:
+        """Send a step's request only to learn whether the provider takes it. Nobody hears the reply."""
+        # In a branch, so that a resume can never take a probe's recorded reply for the step's.
+        prober = Asker(branch_of(self._task, f"probe {self._probes}"), self._errand, self._role, self._meter)
+        self._probes += 1
+        step = ModelStep(number=self._meter.spent["steps"] + 1, model=self._role.model, request=request)
+        return await through(mode, self._role.hooks.around_step, step, self._errand.turn, prober._probe_step)
+
     @property
     def offered(self) -> Sequence[Tool]:
         """The tools that the model saw."""
@@ -75,6 +84,15 @@ class Asker:
     def _answer_step(self, mode: Mode, step: ModelStep) -> Pending:
         return self._answer(mode, step.model, step.request)
 
+    def _probe_step(self, mode: Mode, step: ModelStep) -> Pending:
+        return self.aside(mode, step.model, self._with_schema(step.model, step.request))
+
+    def _with_schema(self, model: Model, request: ModelRequest) -> ModelRequest:
+        output = self._role.output
+        if output and _keeps_to_schemas(model, with_tools=bool(request.tools)):
+            return replace(request, output_schema=output.schema)
+        return request
+
     def _answer(self, mode: Mode, model: Model, request: ModelRequest) -> Pending:
         if output := self._role.output:
             return self._answer_that_fits(mode, model, request, output)
@@ -83,9 +101,7 @@ class Asker:
     async def _answer_that_fits(
         self, mode: Mode, model: Model, request: ModelRequest, output: Output
     ) -> Message:
-        if _keeps_to_schemas(model, with_tools=bool(request.tools)):
-            request = replace(request, output_schema=output.schema)
-        first = request
+        first = request = self._with_schema(model, request)
         while not (reply := await self._call(mode, model, request, is_heard=True)).tool_calls:
             try:
                 self._errand.parsed = reply.text, output.read(reply.text)

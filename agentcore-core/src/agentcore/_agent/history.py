@@ -7,21 +7,27 @@ from dataclasses import replace
 from typing import Any
 
 from agentcore._agent.approvals import Approval
-from agentcore._agent.marks import sent_digest, unknown_outcome
+from agentcore._agent.marks import marked, sent_digest, unknown_outcome
+from agentcore._agent.omissions import WITHDRAWN
 from agentcore._contract.messages import Message, ToolCall, as_message
 from agentcore._runtime.scope import derive_id
-from agentcore.graph.message import RemoveMessage
 from agentcore.types import PregelTask, StateSnapshot
 
 TOOL_FAILED = "The tool failed with an unexpected error."
 """All that the model learns of an exception, whose text may hold secrets."""
-_PASSING_FAILURES = (
+_BLAMELESS_FAILURES = (
     "AuthenticationError",
     "CutShortError",
+    "MissingSettingError",
+    "ModelError",
     "QuotaError",
     "RateLimitError",
+    "SettingError",
     "UnavailableError",
+    "UnsupportedError",
 )
+"""These do not show that the user's message was at fault. If it was, the next turn will find that out."""
+_REFUSALS = ("ContextTooLongError", "RefusedError")
 
 
 def question_id(history: Sequence[Message]) -> str | None:
@@ -30,6 +36,11 @@ def question_id(history: Sequence[Message]) -> str | None:
         if message.role == "user":
             return message.id
     return None
+
+
+def question_place(history: Sequence[Message]) -> int | None:
+    """Where the user's latest message is."""
+    return next((at for at in reversed(range(len(history))) if history[at].role == "user"), None)
 
 
 def since_question(history: Sequence[Message]) -> tuple[Message, ...]:
@@ -59,16 +70,19 @@ def is_sent_again(question: Message, turn: Sequence[Message]) -> bool:
     return bool(turn) and not is_answered(turn) and sent_digest(turn[0]) == sent_digest(question)
 
 
-def changes_for(message: Message, thread: StateSnapshot) -> list[Message | RemoveMessage]:
+def changes_for(message: Message, thread: StateSnapshot) -> list[Message]:
     """What to write to a thread's messages so that the model answers a new `message` next."""
-    if not any(task.error and not str(task.error).startswith(_PASSING_FAILURES) for task in thread.tasks):
+    errors = [str(task.error) for task in thread.tasks if task.error]
+    if all(error.startswith(_BLAMELESS_FAILURES) for error in errors):
         return [message]
-    # What the model failed on may be the cause, as when it is too long, and would fail every later turn.
+    # What the turn failed on may be the cause, as when it is too long, and would fail every later turn.
     withdrawn = []
     for unanswered in map(as_message, reversed(thread.values.get("messages", ()))):
         if unanswered.role != "user":
             break
-        withdrawn.append(RemoveMessage(str(unanswered.id)))
+        withdrawn.append(marked(unanswered, {WITHDRAWN: True}))
+    if all(error.startswith(_REFUSALS) for error in errors):
+        withdrawn = withdrawn[:1]  # Leaving out those before it was tried, and did not help.
     return [*withdrawn, message]
 
 

@@ -4,33 +4,31 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from typing import TypeAlias
 
 from agentcore._agent import window
-from agentcore._agent.asking import COMPLAINT_TOKENS, Asker
+from agentcore._agent.asking import COMPLAINT_TOKENS, Asker, Pending
 from agentcore._agent.budgets import BudgetError, Meter, request_tokens
 from agentcore._agent.calling import no_such_tool
 from agentcore._agent.errands import Errand, depends_on_errand
+from agentcore._agent.fitting import Fitter
 from agentcore._agent.history import (
     answer_lost_calls,
     question_id,
+    question_place,
     with_distinct_call_ids,
 )
-from agentcore._agent.marks import (
-    COST,
-    REQUEST_PREFIX,
-    has_doubt,
-    is_in_doubt,
-    is_invalid_call,
-    latest_handoff,
-)
+from agentcore._agent.marks import COST, REQUEST_PREFIX, has_doubt, is_invalid_call
 from agentcore._agent.modes import Mode
+from agentcore._agent.omissions import View, has_attachments, has_omissions
+from agentcore._agent.refusals import Answer, Recovery, has_spoken, may_be_about_content
 from agentcore._agent.state import MODEL, TOOLS, CallOrder, ChatState
-from agentcore._contract.errors import CutShortError, ToolError
+from agentcore._agent.summaries import summarize
+from agentcore._contract.errors import ModelError, RefusedError, ToolError
 from agentcore._contract.frozen import EMPTY_DICT
 from agentcore._contract.injection import ToolContext
 from agentcore._contract.messages import Message, ToolCall, as_messages
-from agentcore._contract.models import Model
 from agentcore._contract.requests import ModelRequest, new_request
 from agentcore._journal.entries import Outcome
 from agentcore._kernel import Task
@@ -38,6 +36,9 @@ from agentcore.graph import Command, Send
 from agentcore.graph.message import REMOVE_ALL_MESSAGES, RemoveMessage
 
 Result: TypeAlias = ChatState | Command[str] | Outcome | None
+
+_LIMIT_CHECKPOINTS = 300
+"""For how many checkpoints a learned context limit holds. It is an estimate, and a server may be enlarged."""
 
 
 async def speak(mode: Mode, task: Task, errand: Errand, state: ChatState) -> Result:
@@ -71,6 +72,7 @@ class _Visit:
         question = question_id(history)
         self._meter = Meter(errand.team.first.budget, state.get("agent_spent"), question, errand.deadline)
         self._asker = Asker(task, errand, self.role, self._meter)
+        self._view = View(self.role.model)
 
     async def check_input(self, mode: Mode) -> bool:
         """Put the user's latest messages through the middleware. Returns whether that has changed any."""
@@ -87,26 +89,31 @@ class _Visit:
         kept = [self._replaced] if self._replaced else []
         return {"messages": [RemoveMessage(REMOVE_ALL_MESSAGES), *self._history, *kept]}
 
-    async def compress(self, mode: Mode, limits: window.ContextWindow) -> ChatState | None:
+    async def compress(self, mode: Mode, given: window.ContextWindow) -> ChatState | None:
+        """The update that brings the conversation within the window, if it needs one."""
         model, archive = self.role.model, self._state.get("agent_archive", {})
+        limits = window.narrowed(given, self._context_limit() or given.high)
         fixed_tokens = request_tokens(model, self._request(())) + (
             COMPLAINT_TOKENS if self.role.output else 0
         )
-        handoff = latest_handoff(self._history)
-
-        def must_stay(message: Message) -> bool:
-            return message is handoff or is_in_doubt(message)
-
-        if not (cut := window.plan_cut(limits, model, self._history, fixed_tokens, archive, must_stay)):
+        history = self._history
+        if has_omissions(history):
+            history = list(map(self._view.abridged, history))
+        plan_cut = partial(window.plan_cut, limits, model, history, fixed_tokens, archive)
+        if not (cut := plan_cut(spares_latest_turn=True)):
+            return None
+        if cut.size > limits.high:
+            # A model that loses this turn's calls may make them again, so that is the last resort.
+            if shortened := self._shorten_latest_turn(cut.size - limits.high):
+                return {"messages": shortened}
+            cut = plan_cut(spares_latest_turn=False) or cut
+        if cut.size > given.high:
+            raise window.overflow_error(given, cut)
+        if cut.size > limits.high:  # The learned limit is an estimate, so the provider decides.
             return None
         if limits.summarize:
-            writer = limits.summarize if isinstance(limits.summarize, Model) else model
-            for transcript in window.transcripts(limits, writer, cut.dropped):
-                request = window.summary_request(limits, archive, transcript)
-                summary = await self._asker.aside(mode, writer, request)
-                if not summary.text.strip():
-                    raise CutShortError("The model wrote no summary, so nothing was dropped. Try again.")
-                archive = {"summary": window.fit_summary(limits, model, summary.text)}
+            said = [message for message in cut.dropped if message.content or message.role != "user"]
+            archive = await summarize(limits, model, archive, said, partial(self._asker.aside, mode))
         ids = [str(message.id) for message in cut.dropped]
         return {
             "messages": [*map(RemoveMessage, ids)],
@@ -119,26 +126,99 @@ class _Visit:
             "agent_archived_requests": [id for id in ids if id.startswith(REQUEST_PREFIX)],
         }
 
+    def _shorten_latest_turn(self, excess: int) -> list[Message]:
+        """The messages to replace so that the turn loses `excess` tokens, or none if it cannot."""
+        turn = self._history[question_place(self._history) or 0 :]
+        fitter = self._fitter(turn)
+        room = fitter.size - excess
+        fitted = fitter.fit(max(room, 0) * 3 // 4)
+        return _changed(turn, fitted) if fitter.size <= room else []
+
     async def answer(self, mode: Mode) -> Result:
         task, errand = self._task, self._errand
         if self._meter.spent["steps"]:
             self._account_for_tools()
-        # Providers refuse a message of the model's that has nothing in it.
-        said = [m for m in self._history if m.content or m.tool_calls or m.role != "assistant"]
-        if archive := self._state.get("agent_archive"):
-            said[:0] = window.summary_messages(archive)
-        reply = await self._asker.reply(mode, self._request(said))
+        update: ChatState = {}
+        history = self._within_context_limit()
+        try:
+            reply = await self._ask(mode, history)
+        except ModelError as refusal:
+            if not self._may_recover_from(refusal):
+                raise
+            reply, history, too_long = await self._recover(mode, history, refusal)
+            if limit := self._limit_between(history, too_long):
+                update["agent_context_limit"] = limit
         errand.regenerates = False
         if reply.tool_calls:
             reply = with_distinct_call_ids(reply, task.activation)
         messages = [RemoveMessage(str(self._replaced.id)), reply] if self._replaced else [reply]
-        update: ChatState = {"messages": messages, "agent_spent": self._meter.spent}
+        if history is not self._history:
+            messages[:0] = _changed(self._history, history)
+        update["messages"] = messages
+        update["agent_spent"] = self._meter.spent
         orders = []
         for call in reply.tool_calls:
             errand.say(task, call)
-            orders.append(Send(TOOLS, self._order(call, reply)))
+            orders.append(Send(TOOLS, self._order(call, reply, history)))
         # An Outcome is what a Command would be read into.
         return Outcome([*update.items()], orders) if orders else update
+
+    def _ask(self, mode: Mode, history: Sequence[Message]) -> Pending:
+        return self._asker.reply(mode, self._request_for(history))
+
+    def _probe(self, mode: Mode, history: Sequence[Message]) -> Pending:
+        return self._asker.probe(mode, self._request_for(history))
+
+    def _may_recover_from(self, refusal: ModelError) -> bool:
+        if not may_be_about_content(refusal) or has_spoken(refusal):
+            return False
+        # A model that has read a request and declined, where only the question is new, has declined that.
+        has_declined = isinstance(refusal, RefusedError) and refusal.partial is not None
+        return not (
+            has_declined and [message.role for message in self._history[-2:]] == ["assistant", "user"]
+        )
+
+    async def _recover(self, mode: Mode, history: Sequence[Message], refusal: ModelError) -> Answer:
+        is_protected = window.protection(self.role.window, history)
+        ask, probe = partial(self._ask, mode), partial(self._probe, mode)
+        return await Recovery(self.role.model, self._view, is_protected, ask, probe).answer(history, refusal)
+
+    def _limit_between(
+        self, accepted: Sequence[Message], too_long: Sequence[Message]
+    ) -> window.ContextLimit | None:
+        # What an attachment takes of the context is unknown, so a request with one gives no measure.
+        if not too_long or any(map(has_attachments, self._view.messages(too_long))):
+            return None
+        tokens = max(self._tokens(too_long) * 9 // 10, self._tokens(accepted))
+        return {"model": self._view.key, "tokens": tokens, "checkpoint": self._task.ordinal}
+
+    def _context_limit(self) -> int | None:
+        limit = self._state.get("agent_context_limit")
+        if not limit or limit["model"] != self._view.key:
+            return None
+        return limit["tokens"] if self._task.ordinal - limit["checkpoint"] < _LIMIT_CHECKPOINTS else None
+
+    def _within_context_limit(self) -> Sequence[Message]:
+        """The conversation, marked so that the model does not have to refuse it again."""
+        history, limit = self._history, self._context_limit()
+        if limit is None or (excess := self._tokens(history) - limit) <= 0:
+            return history
+        fitter = self._fitter(history)
+        room = fitter.size - excess
+        return fitter.fit(room * 2 // 3) if room > 0 else history
+
+    def _fitter(self, history: Sequence[Message]) -> Fitter:
+        is_protected = window.protection(self.role.window, history)
+        return Fitter(history, self._view, self.role.model.count_tokens, is_protected)
+
+    def _tokens(self, history: Sequence[Message]) -> int:
+        return request_tokens(self.role.model, self._request_for(history))
+
+    def _request_for(self, history: Sequence[Message]) -> ModelRequest:
+        shown = self._view.messages(history)
+        if archive := self._state.get("agent_archive"):
+            shown = [*window.summary_messages(archive), *shown]
+        return self._request(shown)
 
     def _request(self, history: Sequence[Message]) -> ModelRequest:
         role = self.role
@@ -170,13 +250,15 @@ class _Visit:
                 "repairs",
             )
 
-    def _order(self, call: ToolCall, reply: Message) -> CallOrder:
+    def _order(self, call: ToolCall, reply: Message, history: Sequence[Message]) -> CallOrder:
         speaker, tool = self.role.definition.name, self.role.tools.get(call.name)
         order: CallOrder = {"call": call, "ask": False, "note": "", "refusal": "", "speaker": speaker}
         if reply.status == "incomplete":
             order["refusal"] = "The reply met its token limit, so this call may be cut off. It did not run."
         elif not self._asker.has_offered(call.name):
             order["refusal"] = no_such_tool(call, self._asker.offered)
+        elif tool and not tool.safe_to_repeat and self._view.is_finished_unseen(history, call):
+            order["refusal"] = "This very call has already run, so it did not run again. Go on without it."
         elif tool and not tool.safe_to_repeat and has_doubt(self._history, call.name):
             order["note"] = f"An earlier call to {call.name} was cut off, and may have taken effect."
             order["ask"] = True
@@ -186,3 +268,7 @@ class _Visit:
             with suppress(ToolError):  # Its task will tell the model.
                 order["ask"] = tool.asks_approval(tool.parse(call), ToolContext(self._errand.context))
         return order
+
+
+def _changed(before: Sequence[Message], after: Sequence[Message]) -> list[Message]:
+    return [new for old, new in zip(before, after, strict=True) if new is not old]

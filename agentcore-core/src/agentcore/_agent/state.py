@@ -6,7 +6,7 @@ import operator
 from typing import Annotated, Any, Final, TypedDict
 
 from agentcore._agent.budgets import Spent
-from agentcore._agent.window import Archive
+from agentcore._agent.window import Archive, ContextLimit
 from agentcore._contract.messages import ToolCall
 from agentcore.graph import add_messages
 
@@ -27,6 +27,8 @@ class ChatState(TypedDict, total=False):
     """Of what a context window has dropped: its `summary`, and where `agent.history` finds it."""
     agent_archived_requests: Annotated[list[str], operator.add]
     """The ids of the dropped messages that came with a `request_id`."""
+    agent_context_limit: ContextLimit
+    """What the thread has learned of its model's context, from a request that was too long."""
 
 
 class CallOrder(TypedDict):

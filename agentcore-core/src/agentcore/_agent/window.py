@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from itertools import pairwise
 from typing import NamedTuple, TypedDict
 
-from agentcore._agent.marks import PROTECTED
+from agentcore._agent.marks import PROTECTED, is_in_doubt, latest_handoff
 from agentcore._contract.errors import ContextTooLongError, SettingError
 from agentcore._contract.messages import Message
 from agentcore._contract.models import Model
@@ -56,9 +56,41 @@ class Archive(TypedDict, total=False):
     """How many of that checkpoint's messages were looked at, from the first."""
 
 
+class ContextLimit(TypedDict):
+    """A size that requests stay under, since a model has refused one that was a little larger."""
+
+    model: str
+    tokens: int
+    checkpoint: int
+    """The ordinal of the checkpoint at which it was learned."""
+
+
 class Cut(NamedTuple):
     position: int
     dropped: list[Message]
+    size: int
+    """The tokens of the request that is left."""
+
+
+def narrowed(window: ContextWindow, high: int) -> ContextWindow:
+    """The window with its marks lowered in proportion, if it is wider than `high`."""
+    if not 1 < high < window.high:
+        return window
+    return replace(window, high=high, low=max(_low_mark(window) * high // window.high, 1))
+
+
+def protection(window: ContextWindow | None, history: Sequence[Message]) -> Callable[[Message], bool]:
+    """Says which of a conversation's messages stay word for word, however long it gets."""
+    handoff = latest_handoff(history)
+    handoff_id = handoff and handoff.id
+
+    def is_protected(message: Message) -> bool:
+        if message.role == "system" or PROTECTED in message.extra or is_in_doubt(message):
+            return True
+        is_handoff = handoff is not None and message.id == handoff_id
+        return is_handoff or bool(window and window.protect and window.protect(message))
+
+    return is_protected
 
 
 def summary_messages(archive: Archive) -> list[Message]:
@@ -72,9 +104,13 @@ def plan_cut(
     history: Sequence[Message],
     fixed_tokens: int,
     archive: Archive,
-    must_stay: Callable[[Message], bool],
+    *,
+    spares_latest_turn: bool,
 ) -> Cut | None:
-    """What must go before the next request, if anything. `fixed_tokens` are the prompt's and the tools'."""
+    """What must go before the next request, if anything. `fixed_tokens` are the prompt's and the tools'.
+
+    What is left may still be too large for the window.
+    """
     sizes = [*map(model.count_tokens, history)]
     size = fixed_tokens + sum(sizes)
     summary_size = sum(map(model.count_tokens, summary_messages(archive)))
@@ -82,50 +118,61 @@ def plan_cut(
         return None
     size += max(summary_size, _summary_allowance(window) if window.summarize else 0)
 
-    def is_protected(message: Message) -> bool:
-        is_marked = message.role == "system" or PROTECTED in message.extra
-        return bool(is_marked or must_stay(message) or (window.protect and window.protect(message)))
-
-    cut = Cut(0, [])
-    for end, removable in _removable(history, is_protected):
+    is_protected = protection(window, history)
+    stretches = list(removable_turns(history, is_protected))
+    if not spares_latest_turn:
+        stretches += _removable_calls(history, is_protected)
+    position = 0
+    dropped: list[Message] = []
+    for end, removable in stretches:
         if size <= _low_mark(window):
             break
         size -= sum(sizes[at] for at in removable)
-        cut.dropped.extend(history[at] for at in removable)
-        cut = cut._replace(position=end)
-    if size > window.high:
-        raise ContextTooLongError(
-            f"The prompt, the tools, the protected messages and the latest exchange alone take about {size} "
-            f"tokens, and the window has {window.high}. Send less, lower max_tool_output, or widen it."
-        )
-    return cut
+        dropped.extend(history[at] for at in removable)
+        position = end
+    return Cut(position, dropped, size)
 
 
-def _removable(
+def overflow_error(window: ContextWindow, cut: Cut) -> ContextTooLongError:
+    return ContextTooLongError(
+        f"The prompt, the tools, the protected messages and the latest exchange alone take about {cut.size} "
+        f"tokens, and the window has {window.high}. Send less, or widen it."
+    )
+
+
+def removable_turns(
     history: Sequence[Message], is_protected: Callable[[Message], bool]
 ) -> Iterator[tuple[int, list[int]]]:
-    """Oldest first, the places that can go together, and where their stretch of the history ends.
+    """For each turn but the latest, oldest first: where it ends, and the places that can go together.
 
-    An earlier turn goes whole, and the latest one call by call. A call is never parted from its results, and
-    whatever stays keeps the user's message that led to it.
+    A call is never parted from its results, and whatever stays keeps the user's message that led to it.
     """
+    for turn in _turns(history)[:-1]:
+        going = [group for group in turn if not any(is_protected(history[at]) for at in group)]
+        if len(going) < len(turn) and history[turn[0].start].role == "user":
+            going = [group for group in going if group is not turn[0]]
+        yield turn[-1].stop, [at for group in going for at in group]
+
+
+def _removable_calls(
+    history: Sequence[Message], is_protected: Callable[[Message], bool]
+) -> Iterator[tuple[int, list[int]]]:
+    """The same within the latest turn, which goes call by call and keeps its last."""
+    for turn in _turns(history)[-1:]:
+        for group in turn[1:-1]:
+            if not any(is_protected(history[at]) for at in group):
+                yield group.stop, list(group)
+
+
+def _turns(history: Sequence[Message]) -> list[list[range]]:
+    """Each turn as groups of places. A group is one message, with the results of its calls."""
     starts = [at for at, message in enumerate(history) if message.role != "tool" or not at]
     turns: list[list[range]] = []
     for start, end in pairwise([*starts, len(history)]):
         if history[start].role == "user" or not turns:
             turns.append([])
         turns[-1].append(range(start, end))
-
-    def may_go(group: range) -> bool:
-        return not any(is_protected(history[at]) for at in group)
-
-    for turn in turns[:-1]:
-        going = [*filter(may_go, turn)]
-        if len(going) < len(turn) and history[turn[0].start].role == "user":
-            going = [group for group in going if group is not turn[0]]
-        yield turn[-1].stop, [at for group in going for at in group]
-    for group in filter(may_go, turns[-1][1:-1] if turns else ()):
-        yield group.stop, [*group]
+    return turns
 
 
 def transcripts(window: ContextWindow, model: Model, dropped: Sequence[Message]) -> Iterator[str]:

@@ -17,6 +17,8 @@ _SIGNATURES = {
     b"GIF8": "image/gif",
     b"%PDF-": "application/pdf",
 }
+RECOGNIZED_TYPES = frozenset({*_SIGNATURES.values(), "image/webp"})
+"""Those that a file's first bytes show."""
 
 
 @final
@@ -96,7 +98,7 @@ def read_part(part: Any) -> Any:
     if kind in ("image", "file", "audio", "video"):
         media_type, name = part.get("mime_type"), part.get("filename")
         if payload := part.get("base64") or part.get("data"):
-            media_type = media_type or _type_of_base64(payload) or _type_of_name(name or "") or _UNKNOWN
+            media_type = media_type or type_of_base64(payload) or _type_of_name(name or "") or _UNKNOWN
             url = f"data:{media_type};base64,{payload}"
         elif url := part.get("url", ""):
             media_type = media_type or _type_of_link(url) or _UNKNOWN
@@ -111,7 +113,7 @@ def _as_image(found: Attachment) -> Attachment:
     return found if found.is_image else Attachment(found.url, "image/*", found.name)
 
 
-def _type_of_base64(payload: str) -> str | None:
+def type_of_base64(payload: str) -> str | None:
     try:
         return _type_of_bytes(a2b_base64(payload[:16]))
     except ValueError:

@@ -7,11 +7,21 @@ from contextlib import aclosing
 from dataclasses import fields
 
 from .chunks import Chunk
-from .errors import ModelError, SettingError, UnsupportedError
+from .errors import (
+    AuthenticationError,
+    ModelError,
+    QuotaError,
+    RateLimitError,
+    SettingError,
+    UnavailableError,
+    UnsupportedError,
+)
 from .messages import Message
 from .models import Model, _Call
 from .registry import Registry, default_registry
 from .requests import Capabilities, ModelRequest
+
+_OUT_OF_SERVICE = (AuthenticationError, QuotaError, RateLimitError, UnavailableError)
 
 
 class FallbackModel(Model):
@@ -66,6 +76,10 @@ class FallbackModel(Model):
 
 
 class _InnerCall(_Call):
+    def _cleaned(self, request: ModelRequest) -> ModelRequest:
+        """The outer call has cleaned it. An image that this model cannot read is for the next one."""
+        return request
+
     def accept(self, chunk: Chunk) -> bool:
         """Even empty text goes on to the outer call, whose listener may then cancel."""
         super().accept(chunk)
@@ -94,9 +108,14 @@ class _Tries:
         return True
 
     def failure(self) -> ModelError:
-        """The last error of a model that was really asked, with the messages of all."""
+        """The last error of a model that was really asked, with the messages of all.
+
+        A model that is out of service comes first. It might have taken what the others refused, so their
+        refusal is no reason to shorten the conversation.
+        """
         asked = [error for error in self._errors if not isinstance(error, UnsupportedError)]
-        error = (asked or self._errors)[-1]
+        out_of_service = [error for error in asked if isinstance(error, _OUT_OF_SERVICE)]
+        error = (out_of_service or asked or self._errors)[-1]
         if len(self._errors) > 1:
             error.args = ("Every model failed. " + " ".join(map(str, self._errors)),)
         return error

@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from .._threads import iterate_in_thread
 from .chunks import Chunk, join_chunks
+from .cleaning import cleaned
 from .errors import ModelError, SettingError
 from .frozen import EMPTY_DICT
 from .listening import Listener, find_listener
-from .messages import Message, Usage, as_message
+from .messages import Message, ToolCall, Usage, as_message
 from .observing import Span, current_span
 from .requests import Capabilities, ModelRequest, ModelSettings, check_request, new_request
 from .retrying import retry_wait
@@ -140,7 +141,10 @@ class _Call:
         self._model, self._listener, self._retries = model, listener, 0
         self._span: Span | None = None
         self._chunks: list[Chunk] = []
-        self.request = prepared(model, request)
+        self.request = prepared(model, self._cleaned(request))
+
+    def _cleaned(self, request: ModelRequest) -> ModelRequest:
+        return cleaned(request, self._model.capabilities)
 
     def __enter__(self) -> None:
         if (parent := current_span.get()) and (model := self._model)._is_observed:
@@ -162,12 +166,22 @@ class _Call:
         return any(type(chunk) is not Usage for chunk in self._chunks)
 
     def accept(self, chunk: Chunk) -> bool:
+        if type(chunk) is ToolCall and self._has_delivered_call(chunk):
+            return False
         if self._listener:
             self._listener.hear(chunk)  # Even empty text, which gives it the chance to cancel.
         if not chunk:
             return False
         self._chunks.append(chunk)
         return True
+
+    def _has_delivered_call(self, call: ToolCall) -> bool:
+        """A call that is listed twice under one id is one call, and must not run twice."""
+        return bool(call.id) and any(
+            type(earlier) is ToolCall
+            and (earlier.id, earlier.name, earlier.args) == (call.id, call.name, call.args)
+            for earlier in self._chunks
+        )
 
     def wait_after(self, error: ModelError) -> float:
         """The seconds until the next try. Raises the error if there is to be none."""
