@@ -66,8 +66,8 @@ bench: install ## Time AgentCore beside its peers, and draw the chart
 docs: install ## Build the manual into build/manual
 	NO_MKDOCS_2_WARNING=1 "$(BIN)/mkdocs" build --strict
 
-api: install ## Add new public names to the snapshot in api/
-	"$(BIN)/python" scripts/check_api.py --update $(ARGS)
+api: install ## For a release: record in api/ what its docs show
+	"$(BIN)/python" scripts/check_api.py --release
 
 install: tools
 	@$(SYNC) </dev/null >&2

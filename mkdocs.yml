@@ -3,7 +3,7 @@ site_name: AgentCore
 site_description: A plugin-based agent SDK on a native C++20 graph runtime.
 site_dir: build/manual
 use_directory_urls: false  # So that it opens from the disk.
-watch: [README.md]
+watch: [README.md, CHANGELOG.md]
 hooks: [scripts/manual.py]
 
 theme:
@@ -57,6 +57,7 @@ nav:
       - Guarantees and limits: guarantees.md
       - migration.md
       - benchmarks.md
+      - changelog.md
   - Agents:
       - agents.md
       - agent-controls.md

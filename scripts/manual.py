@@ -1,8 +1,8 @@
 """MkDocs hooks that bring the rest of the checkout into the manual.
 
 Pages link to each other by their paths in the checkout. Whatever they link to outside docs/ joins the site:
-the README as its home, a package's README under packages/, and any other file under source/. A paragraph
-that is only a link to a source file shows that file.
+the README as its home, the changelog beside it, a package's README under packages/, and any other file under
+source/. A paragraph that is only a link to a source file shows that file.
 """
 
 import posixpath
@@ -17,6 +17,7 @@ from public_api.surface import Surface
 
 CHECKOUT = Path(__file__).resolve().parent.parent
 DOCS = CHECKOUT / "docs"
+_TOP_PAGES = {CHECKOUT / "README.md": "index.md", CHECKOUT / "CHANGELOG.md": "changelog.md"}
 
 _CODE_OR_LINK = re.compile(
     r"^(?P<fence>```+).*?^(?P=fence)|`[^`\n]*`"
@@ -33,8 +34,8 @@ def on_files(files: Files, config: MkDocsConfig) -> Files:
     site = _Site(files, config, {folder.parent.parent / "README.md" for folder in surface.folders})
     for file in [*files.documentation_pages()]:
         file.content_string = site.relink(DOCS / file.src_uri, file.src_uri)
-    for readme in (CHECKOUT / "README.md", *sorted(site.package_pages)):
-        site.include(readme)
+    for page in (*_TOP_PAGES, *sorted(site.package_pages)):
+        site.include(page)
 
     reference = {f"reference/{name}.md": text for name, text in write_reference(surface).items()}
     for uri, text in reference.items():
@@ -76,10 +77,8 @@ class _Site:
             path = file.relative_to(CHECKOUT).as_posix()
             uri = f"source/{path.replace('/.', '/').lstrip('.')}"  # Hosts tend to hide dotted names.
             content: str | bytes
-            if path == "README.md" or file in self.package_pages:
-                uri = self.uris[file] = (
-                    "index.md" if path == "README.md" else f"packages/{file.parent.name}.md"
-                )
+            if file in _TOP_PAGES or file in self.package_pages:
+                uri = self.uris[file] = _TOP_PAGES.get(file, f"packages/{file.parent.name}.md")
                 content = self.relink(file, uri)
             elif file.suffix in _LANGUAGES:
                 uri = self.uris[file] = f"{uri}.md"

@@ -5,12 +5,13 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from importlib import import_module
 from pathlib import Path
 
 import pytest
 
 CHECKOUT = Path(__file__).parent.parent
-PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
+PAGES = [CHECKOUT / "README.md", CHECKOUT / "CHANGELOG.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
 PACKAGE_PAGES = sorted(
     page
     for folder in ("agentcore-*", "agentcore-adapters/*", "plugins/*", "native", "benchmarks", "examples")
@@ -74,7 +75,7 @@ def test_the_table_of_stored_formats_has_every_fixture_with_a_version():
 
 @pytest.mark.processes
 @pytest.mark.skipif(sys.version_info < (3, 11), reason="A current mkdocstrings needs Python 3.11.")
-def test_the_manual_builds_strictly_with_every_public_name_and_nothing_from_elsewhere(tmp_path):
+def test_the_manual_builds_strictly_with_every_public_name_and_nothing_from_elsewhere(tmp_path, monkeypatch):
     command = [sys.executable, "-m", "mkdocs", "build", "--strict", "--site-dir", tmp_path]
     built = subprocess.run(command, cwd=CHECKOUT, capture_output=True, text=True)
     assert built.returncode == 0, built.stderr
@@ -83,6 +84,7 @@ def test_the_manual_builds_strictly_with_every_public_name_and_nothing_from_else
     }
 
     assert 'href="packages/openai.html"' in site["index.html"]
+    assert "The first release" in site["changelog.html"]
     assert "Clerk" in site["quickstart-cpp.html"]
     assert (
         re.findall(r'<(?:script|link|img)\b[^>]*\b(?:src|href)="(?:\w+:)?//[^"]*', "".join(site.values()))
@@ -91,7 +93,6 @@ def test_the_manual_builds_strictly_with_every_public_name_and_nothing_from_else
 
     described = {anchor for html in site.values() for anchor in re.findall(r'<h\d id="([^"]+)"', html)}
     assert "agentcore.graph.state.CompiledStateGraph.invoke" in described  # It comes from a private base.
-    for snapshot in (CHECKOUT / "api").glob("agentcore*.txt"):
-        for part in snapshot.read_text(encoding="utf-8").split("# module ")[1:]:
-            names = re.findall(r"^(?!from )(?:class |def |async def )?(\w+)", part.partition("\n")[2], re.M)
-            assert {f"{part.split()[0]}.{name}" for name in names} - described == set()
+    monkeypatch.syspath_prepend(CHECKOUT / "scripts")
+    surface = import_module("public_api.surface").Surface(CHECKOUT)
+    assert {surface.home(export.target).path for export in surface} - described == set()

@@ -1,1 +1,1 @@
-"""What the packages make public, for the snapshot in api/ and for the manual's reference."""
+"""What the packages make public, for the API check and for the manual's reference."""

@@ -1,14 +1,17 @@
-"""Lists the command line and the HTTP routes, one promise a line, so that a line that goes is a break."""
+"""Describes the command line and the HTTP routes as facts."""
 
 import argparse
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from tempfile import TemporaryDirectory
 from typing import Any
 from unittest import mock
 
+from .facts import EXISTS, REQUIRES, Fact, Scope
 
-def list_commands() -> str:
+
+def commands(scope: Scope) -> Iterator[Fact]:
     from agentcore_cli import main
 
     def parser_of(*command: str) -> argparse.ArgumentParser:
@@ -19,36 +22,39 @@ def list_commands() -> str:
         return shown.call_args.args[0]  # type: ignore[no-any-return]
 
     top = parser_of()
-    lines = [*describe_command("agentcore", top)]
-    for name in _subcommands(top):
-        lines.remove(f"agentcore {name}")  # The top's parser has only a stand-in for each command.
-        lines += describe_command(f"agentcore {name}", parser_of(name))
-    return "".join(f"{line}\n" for line in sorted(lines))
+    yield from describe_command("agentcore", top, scope)
+    for name in _subcommands(top):  # The top's parser has only a stand-in for each.
+        yield from describe_command(f"agentcore {name}", parser_of(name), scope)
 
 
-def describe_command(command: str, parser: argparse.ArgumentParser) -> Iterator[str]:
-    """The first line has all that is required, so that requiring more changes it."""
-    required = []
+def describe_command(command: str, parser: argparse.ArgumentParser, scope: Scope) -> Iterator[Fact]:
+    words = command.split()
+    if not scope.has(command, *words):
+        return
+    yield from (Fact(command, EXISTS), Fact(command, "is a command"))
+    position = 0
     for action in parser._actions:
         if isinstance(action, argparse._HelpAction | argparse._SubParsersAction):
             continue
-        value = "" if action.nargs == 0 else " VALUE"
-        spellings = [flag + value for flag in action.option_strings] or [action.dest.upper()]
+        flags = [flag for flag in action.option_strings if scope.has(f"{command} {flag}", words[-1], flag)]
+        position += not action.option_strings
+        for name in flags if action.option_strings else [f"argument {position}"]:
+            yield from (Fact(f"{command} {name}", claim) for claim in _claims(action))
         if action.required and action.nargs != "*":
-            required.append(spellings[-1])
-        has_default = action.default not in (None, argparse.SUPPRESS, [], "") and action.nargs != 0
-        notes = f" (default {action.default})" if has_default else ""
-        notes += (
-            " (several)" if action.nargs in ("*", "+") or isinstance(action, argparse._AppendAction) else ""
-        )
-        yield from (f"{command}: {spelling}{notes}" for spelling in spellings)
-        yield from (
-            f"{command}: {spellings[-1].removesuffix(value)} may be {choice}"
-            for choice in action.choices or ()
-        )
-    yield " ".join([command, *required])
+            name = action.option_strings[-1] if action.option_strings else f"argument {position}"
+            yield Fact(command, REQUIRES + name)
     for name, each in _subcommands(parser).items():
-        yield from describe_command(f"{command} {name}", each)
+        yield from describe_command(f"{command} {name}", each, scope)
+
+
+def _claims(action: argparse.Action) -> Iterator[str]:
+    yield EXISTS
+    yield "takes no value" if action.nargs == 0 else "takes a value"
+    if action.default not in (None, argparse.SUPPRESS, [], "") and action.nargs != 0:
+        yield f"defaults to {action.default}"
+    if action.nargs in ("*", "+") or isinstance(action, argparse._AppendAction):
+        yield "takes several"
+    yield from (f"may be {choice}" for choice in action.choices or ())
 
 
 def _subcommands(parser: argparse.ArgumentParser) -> dict[str, argparse.ArgumentParser]:
@@ -56,7 +62,7 @@ def _subcommands(parser: argparse.ArgumentParser) -> dict[str, argparse.Argument
     return {name: each for group in groups for name, each in group.choices.items()}
 
 
-def list_routes() -> str:
+def routes(scope: Scope) -> Iterator[Fact]:
     """The console's forms, and what its pages poll, are its own affair."""
     import agentcore_console
     import agentcore_serve
@@ -74,12 +80,15 @@ def list_routes() -> str:
             "governance": _routes(plane.create_app()),
             "serve": _routes(agentcore_serve.create_app(agent, token="unused")),
         }
-    return "".join(f"{name}: {route}\n" for name, routes in served.items() for route in routes)
+    for server, its_routes in served.items():
+        for route in its_routes:
+            if scope.has(route, *re.findall(r"[\w-]+", route.partition(" ")[2])):
+                yield from (Fact(route, EXISTS), Fact(route, f"is a route of {server}"))
 
 
 def _routes(guard: Any) -> list[str]:
     return sorted(
-        f"{method} {route.path}"
+        f"{method} {re.sub('{.*?}', '*', route.path)}"
         for route in guard.app.routes
         for method in getattr(route, "methods", ())
         if method != "HEAD"
