@@ -51,6 +51,11 @@ def test_a_wrong_setting_is_refused(settings):
     assert "secret" not in str(raised.value)
 
 
+def test_two_graphs_threads_never_share_a_workflow():
+    runtime = TemporalRuntime(task_queue="q")
+    assert runtime.workflow_id("shop", "eu/17") == "q/shop/eu/17" != runtime.workflow_id("shop/eu", "17")
+
+
 def test_a_missing_server_says_how_to_start_one_and_stores_nothing(graph):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import atexit
+import json
 import logging
 import os
 import time
@@ -87,6 +88,8 @@ class TemporalRuntime(GraphRuntime):
         if not isinstance(graph_name, str):
             raise TypeError("Give the graph's name, as in graph.name, and not the graph.")
         id = f"{self.task_queue}/{graph_name}/{thread}"
+        if "/" in self.task_queue + graph_name:  # Another graph's thread could then spell the same id.
+            return sha256(json.dumps([self.task_queue, graph_name, thread]).encode()).hexdigest()
         if id.isprintable() and len(id.encode()) <= _MAX_ID_BYTES:
             return id
         return sha256(id.encode(errors="surrogatepass")).hexdigest()
