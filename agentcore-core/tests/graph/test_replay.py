@@ -149,3 +149,82 @@ def test_the_proof_is_the_same_under_any_hash_seed():
         subprocess.check_output([sys.executable, "-c", program], env=each) for each in environments
     )
     assert first == second and b"None" not in first
+
+
+def with_session(saver, greeting="Hello"):
+    """A persistent subgraph greets and then asks. Beside it, another node asks too."""
+    builder = StateGraph(Log).add_edge(START, "greet").add_edge("greet", "ask")
+    builder.add_node("greet", lambda state: {"log": [f"{greeting} {len(state['log'])}"]})
+    builder.add_node("ask", lambda state: {"log": [interrupt("inside")]})
+    outer = StateGraph(Log).add_node("session", builder.compile(checkpointer=True))
+    outer.add_node("beside", lambda state: {"log": [interrupt("beside")]})
+    return outer.add_edge(START, "session").add_edge(START, "beside").compile(saver)
+
+
+def answer(graph, config, *values):
+    questions = [each for each in graph.get_state(config).interrupts if each.value in values]
+    assert len(questions) == len(values)
+    graph.invoke(Command(resume={each.id: "yes" for each in questions}), config)
+
+
+def fork_the_head(graph, thread):
+    graph.invoke(None, graph.get_state(thread).config)
+    answer(graph, thread, "inside", "beside")
+
+
+def edit_the_parent(graph, thread):
+    graph.update_state(thread, {"log": ["edit"]})
+    graph.invoke(None, thread)
+    answer(graph, thread, "inside", "beside")
+
+
+def edit_the_session_after_it_returned(graph, thread):
+    answer(graph, thread, "inside")
+    graph.update_state(
+        {"configurable": {**thread["configurable"], "checkpoint_ns": "session"}}, {"log": ["x"]}
+    )
+    answer(graph, thread, "beside")
+
+
+def go_back_and_then_answer_the_first_branch(graph, thread):
+    paused, before, *_ = graph.get_state_history(thread)
+    graph.invoke(None, before.config)
+    answer(graph, paused.config, "beside")
+    answer(graph, paused.config, "inside")
+
+
+@pytest.mark.parametrize(
+    "detour",
+    [
+        fork_the_head,
+        edit_the_parent,
+        edit_the_session_after_it_returned,
+        go_back_and_then_answer_the_first_branch,
+    ],
+)
+def test_a_persistent_subgraph_replays_after_edits_and_forks(saver, thread, detour):
+    graph = with_session(saver)
+    graph.invoke({"log": ["input"]}, thread)
+    detour(graph, thread)
+    assert not graph.get_state(thread).next
+    assert graph.replay(thread).departure is None
+
+
+@pytest.mark.parametrize("detour", [fork_the_head, edit_the_session_after_it_returned])
+def test_changed_code_in_a_persistent_subgraph_still_departs(saver, thread, detour):
+    graph = with_session(saver)
+    graph.invoke({"log": ["input"]}, thread)
+    detour(graph, thread)
+    assert with_session(saver, "Hi").replay(thread).departure.reason == "It wrote other values for 'log'."
+
+
+def test_a_subgraph_replays_with_the_results_that_it_took_from_a_cache(saver, thread):
+    def quote(state, runtime):
+        return {"log": [runtime.effect("quote", lambda: 7)]}
+
+    inner = StateGraph(Log).add_node(quote, cache_policy=CachePolicy(key_func=bool)).add_edge(START, "quote")
+    outer = StateGraph(Log).add_node("inner", inner.compile()).add_edge(START, "inner")
+    graph = outer.compile(saver, cache=InMemoryCache())
+    for _ in range(2):
+        graph.invoke({"log": []}, thread)
+    assert graph.replay(thread).departure is None

@@ -6,8 +6,9 @@ and no effect is performed.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass
+from itertools import dropwhile
 from typing import TYPE_CHECKING, Any
 
 from agentcore._journal import entries
@@ -34,45 +35,69 @@ async def replay(address: Address, context: Any, store: BaseStore | None) -> Rep
     if head is None or address.namespace:
         raise ValueError(f"There is no thread {address.thread!r} to replay, or the config names a subgraph.")
     branch = [head]
-    while branch[-1].header.parent:
-        branch.append(head.trail.require(branch[-1].header.parent))
-    subgraphs, steps = _Subgraphs(address), 0
+    while parent := _parent_of(branch[-1]):
+        branch.append(parent)
+    calls, steps = _RecordedCalls(address, branch), 0
     for start, end in reversed([*zip([*branch[1:], None], branch, strict=True)]):
         # Inputs, edits and forks came from outside, and the first checkpoint of a pruned thread is a given.
         if end.header.source == "loop" and (start or end.header.unsaved_opening):
-            segment = _Segment(address, start, end)
-            if departure := await segment.check(subgraphs, context, store):
+            segment = _Segment(address, calls, start, end)
+            if departure := await segment.check(context, store):
                 return Replay(steps, None, departure)
             steps += segment.steps
     return Replay(steps, head.header.proof.hex() if head.header.proof else None, None)
 
 
+@dataclass(frozen=True)
+class _Span:
+    """Where in the journal a replayed run lies. The numbers are records' sequence numbers."""
+
+    checkpoints: list[Saved]
+    """Newest first."""
+    given_before: int
+    """Work that was recorded before this met another state, and is taken as it is."""
+    ended_at: int
+
+    def end_of(self, task: Task) -> int:
+        """When one of the run's tasks had its result, at the latest."""
+        ended_at = self.ended_at
+        for saved in self.checkpoints:
+            if saved.ordinal > task.ordinal:
+                ended_at = min(ended_at, saved.record.sequence)
+            elif saved.ordinal == task.ordinal:
+                key = (task.run.graph._blueprint.nodes[task.origin].stored_name, task.send_index)
+                return _finished_tasks(saved, before=ended_at).get(key, ended_at)
+        return ended_at
+
+
 class _Segment:
     """From one saved checkpoint to the next: one step or, under "exit" durability, several."""
 
-    def __init__(self, address: Address, start: Saved | None, end: Saved) -> None:
-        self._address, self._start, self._end = address, start, end
+    def __init__(self, address: Address, calls: _RecordedCalls, start: Saved | None, end: Saved) -> None:
+        self._address, self._calls, self._start, self._end = address, calls, start, end
+        self._spans: dict[Run, _Span] = {}
         self.steps = 0
         self._nodes: tuple[str, ...] = ()
 
-    async def check(self, subgraphs: _Subgraphs, context: Any, store: BaseStore | None) -> Departure | None:
+    async def check(self, context: Any, store: BaseStore | None) -> Departure | None:
         address, start, end = self._address, self._start, self._end
         self._run = run = Run(address.graph, None, None, context, at=address)
         recorded = {key: value for key, value in (end.header.metadata or {}).items() if key != "parents"}
         run.settings = without_address(
             merge(merge(DEFAULTS, {"configurable": recorded, "metadata": recorded}), address.settings)
         )
-        run.is_replay, run.store, run.ledger.open_replayed = True, store, subgraphs.open
-        subgraphs.is_step_updated = bool(start and any(command.writes for command in start.notes.commands))
+        run.is_replay, run.store, run.ledger.open_replayed = True, store, self._open_subgraph
         run.ledger.salt = end.header.salt
         prover = Prover(start.header.proof if start else NOTHING_COMMITTED)
         try:
             for listener in (prover, self):
                 run.machine.listen(listener)
             _position(run, start, end)
+            given_before = _last_change(start) if start else 0
+            self._spans[run] = _Span([start] if start else [], given_before, end.record.sequence)
             if start:
                 run.ledger.load(start)
-                _recall_given(run, start)
+                _recall_given(run, start, given_before)
             if opening := end.header.unsaved_opening:
                 _open(run, opening[0], [*map(decode, opening[1:])])
             with suppress(RunCancelled):
@@ -90,6 +115,29 @@ class _Segment:
     def on_checkpoint(self, source: int) -> None:
         if self._run.machine.position()[1] >= self._end.header.step:
             self._run.machine.halt()
+
+    def _open_subgraph(self, run: Run) -> None:
+        """It runs again from its input, or from the last place where something outside had a say in it."""
+        assert run.caller is not None
+        above = self._spans[run.caller.run]
+        ended_at = above.end_of(run.caller)
+
+        def is_too_late(saved: Saved) -> bool:
+            """A session can be edited after its call has returned."""
+            return saved.header.source == "update" and saved.record.sequence > ended_at
+
+        checkpoints = list(dropwhile(is_too_late, self._calls.checkpoints_of(run, before=self._end)))
+        start, following = _restart_among(checkpoints, above.given_before)
+        given_before = max(above.given_before, _last_change(start) if start else 0)
+        self._spans[run] = _Span(checkpoints, given_before, ended_at)
+        run.machine.listen(_GivenTasks(run, checkpoints))
+        if start:
+            _position(run, start, following)
+            _recall_given(run, start, given_before)
+            run.has_resumed = True
+        else:
+            _position(run, following and _parent_of(following), following, keeps_lineage=False)
+            run.begin(run.input)
 
     def _difference(self, prover: Prover) -> str | None:
         run, end = self._run, self._end
@@ -132,15 +180,45 @@ def _open(run: Run, source: str, given: list[Any]) -> None:
     run.machine.fork(False)
 
 
-def _recall_given(run: Run, start: Saved) -> None:
-    """Take as they are the tasks that no code made, and those that ran before a Command changed the state."""
-    finished: set[TaskKey] = set()
-    outdated: set[TaskKey] = set()
+def _parent_of(saved: Saved) -> Saved | None:
+    return saved.trail.require(saved.header.parent) if saved.header.parent else None
+
+
+def _restart_among(checkpoints: list[Saved], given_before: int) -> tuple[Saved | None, Saved | None]:
+    """The newest checkpoint of a call that its input alone does not lead through, and the one after that."""
+    following = None
+    for saved in checkpoints:
+        header = saved.header
+        is_overtaken = saved.record.sequence < given_before
+        # Another branch may have taken the ordinals between them, and questions' ids derive from ordinals.
+        skips = following and following.ordinal - saved.ordinal != following.header.step - header.step
+        if header.source in ("update", "fork") or header.is_pruned or is_overtaken or skips:
+            return saved, following
+        following = saved
+    return None, following
+
+
+def _last_change(start: Saved) -> int:
+    """The sequence number of the record that last set the step's state: its checkpoint, or a Command."""
+    commands = (record for record in start.note_records if record.kind == entries.COMMAND)
+    updates = [record.sequence for record in commands if Outcome(*skim(record.body)).writes]
+    return max(updates, default=start.record.sequence)
+
+
+def _finished_tasks(start: Saved, *, before: int) -> dict[TaskKey, int]:
+    """Those of a step that finished before that sequence number, with the number of their last record."""
+    finished = {}
     for record in start.note_records:
-        if record.kind == entries.TASK and (task := TaskEntry(*skim(record.body))).status == "done":
-            finished.add((task.node, task.send_index))
-        elif record.kind == entries.COMMAND and Outcome(*skim(record.body)).writes:
-            outdated |= finished
+        if record.kind == entries.TASK and record.sequence < before:
+            task = TaskEntry(*skim(record.body))
+            if task.status == "done":
+                finished[task.node, task.send_index] = record.sequence
+    return finished
+
+
+def _recall_given(run: Run, start: Saved, given_before: int) -> None:
+    """Take as they are the tasks that no code made, and those that finished before the state was changed."""
+    outdated = _finished_tasks(start, before=given_before)
 
     def is_given(task: Task, entry: TaskEntry) -> bool:
         return entry.is_given or (entry.node, entry.send_index) in outdated
@@ -148,32 +226,47 @@ def _recall_given(run: Run, start: Saved) -> None:
     recall(run.machine, start, run.graph._blueprint, is_given, start.settled_tasks())
 
 
-class _Subgraphs:
-    """A subgraph runs again from the state that it was called on or from where it was edited or pruned."""
+class _GivenTasks:
+    """Listens to a subgraph, and gives each of its steps the results that came from a cache, say."""
 
-    def __init__(self, address: Address) -> None:
+    def __init__(self, run: Run, checkpoints: list[Saved]) -> None:
+        self._run = run
+        self._checkpoints = {saved.ordinal: saved for saved in checkpoints}
+
+    def on_checkpoint(self, source: int) -> None:
+        if saved := self._checkpoints.get(self._run.machine.position()[0]):
+            _recall_given(self._run, saved, 0)
+
+
+class _RecordedCalls:
+    """The calls of subgraphs that were made on one branch of a thread."""
+
+    def __init__(self, address: Address, branch: list[Saved]) -> None:
         self._address = address
-        self._calls: dict[str, dict[str, list[Saved]]] = {}
-        self.is_step_updated = False
-        """A Command changed the state in this step, perhaps after a subgraph had been called on it."""
+        # Of a pruned thread, only work on the branch is left from before its first checkpoint.
+        self._ordinals, self._first = {saved.ordinal for saved in branch}, branch[-1].ordinal
+        self._by_namespace: dict[str, dict[str, list[Saved]]] = {}
 
-    def open(self, run: Run) -> None:
-        made = list(self._checkpoints_of(run)) if run.saver and not run.graph._is_inline else []
-        edits = [each for each in made if each.header.source in ("update", "fork") or each.header.is_pruned]
-        if starts := edits or (made[-1:] if self.is_step_updated else []):
-            _position(run, starts[0], None)
-            _recall_given(run, starts[0])
-            run.has_resumed = True
-        else:
-            first = made[-1] if made else None
-            base = first.trail.require(first.header.parent) if first and first.header.parent else None
-            _position(run, base, first, keeps_lineage=False)
-            run.begin(run.input)
+    def checkpoints_of(self, run: Run, *, before: Saved) -> list[Saved]:
+        """Those that led to the call's result, newest first. After a fork, a session makes a call anew."""
+        if not run.saver or run.graph._is_inline:
+            return []
+        made = self._calls_in(run.namespace).get(run.call_id, ())
+        saved = next((each for each in made if each.record.sequence < before.record.sequence), None)
+        checkpoints = []
+        while saved and saved.caller and saved.caller.call == run.call_id:
+            checkpoints.append(saved)
+            saved = _parent_of(saved)
+        return checkpoints
 
-    def _checkpoints_of(self, run: Run) -> Iterator[Saved]:
-        """Newest first."""
-        if run.namespace not in self._calls:
-            calls = self._calls[run.namespace] = {}
-            for saved in Trail(self._address.saver, run.thread_id, run.namespace):
-                calls.setdefault(saved.caller.call if saved.caller else "", []).append(saved)
-        return iter(self._calls[run.namespace].get(run.call_id, ()))
+    def _calls_in(self, namespace: str) -> dict[str, list[Saved]]:
+        if namespace not in self._by_namespace:
+            calls: dict[str, list[Saved]] = {}
+            for saved in Trail(self._address.saver, self._address.thread, namespace):
+                if saved.caller and self._is_on_branch(saved.caller.root_checkpoint):
+                    calls.setdefault(saved.caller.call, []).append(saved)
+            self._by_namespace[namespace] = calls
+        return self._by_namespace[namespace]
+
+    def _is_on_branch(self, ordinal: int) -> bool:
+        return ordinal in self._ordinals or ordinal < self._first
