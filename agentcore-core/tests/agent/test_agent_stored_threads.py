@@ -52,6 +52,9 @@ def test_a_stored_chat_opens_whole_and_goes_on(tmp_path, paid, is_fresh):
         assert agent.chat("Note 0. " * 20, thread="t", request_id="0").text == "OK"
         [approval] = agent.pending("t")
         reply = agent.approve(approval)
+        departure = agent.graph.replay({"configurable": {"thread_id": "t"}}).departure
+    # The reply to the call that was cut off had other words when the fixture was made.
+    assert departure is None if is_fresh else departure.reason == "It wrote other values for 'messages'."
     assert "cut off" in approval.note
     assert (reply.agent, reply.history[0].text, paid) == ("billing", "Hello", [5])
     assert [call.args for call in reply.unknown] == [{"amount": 13}]

@@ -362,3 +362,14 @@ def test_tools_condition_routes_any_call():
     broken = AIMessage("", invalid_tool_calls=[{"name": "pay", "args": "{", "id": "c", "error": None}])
     assert tools_condition(turn("pay")) == tools_condition([broken]) == "tools"
     assert tools_condition({"chat": [AIMessage("Done.")]}, "chat") == END
+
+
+def test_a_call_that_a_message_lists_twice_runs_once(paid):
+    def pay(order: int) -> None:
+        """Pay."""
+        paid.append(order)
+
+    calls = [{"id": id, "name": "pay", "args": {"order": order}} for id, order in ["a1", "a1", "b1", "a2"]]
+    ToolNode([pay]).invoke([AIMessage("", tool_calls=calls)])
+
+    assert sorted(paid) == [1, 1, 2]

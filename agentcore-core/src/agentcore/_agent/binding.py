@@ -110,9 +110,9 @@ def _fields_of(value: Any) -> Mapping[Any, Any] | None:
     if dataclasses.is_dataclass(value):
         return {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)}
     if isinstance(value, tuple) and hasattr(value, "_fields"):
-        return dict(zip(value._fields, value, strict=True))
+        return {name: getattr(value, name) for name in value._fields}
     if isinstance(value, SimpleNamespace) or hasattr(type(value), "model_fields"):
-        return vars(value)
+        return dict(vars(value))
     return None
 
 

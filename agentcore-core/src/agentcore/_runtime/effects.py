@@ -36,6 +36,7 @@ from agentcore._runtime.watching import EffectWatcher, invocation_id
 from agentcore.errors import (
     GraphInterrupt,
     NotRecorded,
+    OutcomeUnknownError,
     ParentCommand,
     ResumeError,
     RunCancelled,
@@ -184,6 +185,8 @@ class Effect:
 
         if last and last.result:
             raise decode(last.result)
+        if last and last.status == "started":
+            raise OutcomeUnknownError(f"The effect {self._key!r} was cut off.")
         raise NotRecorded(f"It started the effect {self._key!r}, which has no recorded result.")
 
     def _begin(self) -> None:

@@ -53,6 +53,8 @@ def calls_of(message: Any) -> list[Call]:
     else:
         calls = [{**call, "type": "tool_call"} for call in getattr(message, "tool_calls", ())]
         broken = getattr(message, "invalid_tool_calls", [])
+    # Some providers list a call twice. Two equal calls without ids may be meant.
+    calls = [call for at, call in enumerate(calls) if not (call["id"] and call in calls[:at])]
     if (calls or broken) and _is_cut_off(message):
         # langchain-core completes cut JSON, so 1250 can arrive as a well-formed 12.
         problem = "Your reply met its token limit, so this call may be incomplete and did not run."
