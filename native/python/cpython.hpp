@@ -143,6 +143,7 @@ struct Names {
   py::handle config = intern("config");
   py::handle namespace_ = intern("namespace");
   py::handle overlap = intern("overlap");
+  py::handle mark_stop = intern("mark_stop");
   py::handle machine = intern("machine");
   py::handle join_calls = intern("join_calls");
   py::handle staged = intern("staged");

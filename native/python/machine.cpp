@@ -190,6 +190,7 @@ void Machine::wake(const Value& before, const Value& after, std::vector<NodeId>&
 
 void Machine::checkpointed(Source source) {
   refresh_mirrors();
+  if (kernel_.stops() && !run_.is_none()) call(run_.attr(names().mark_stop));
   if (!listeners_[kOnCheckpoint].empty()) notify(kOnCheckpoint, py::int_(static_cast<int>(source)));
   // Nodes written in C never look for signals, and a subgraph must notice that its parent was stopped.
   check(PyErr_CheckSignals());

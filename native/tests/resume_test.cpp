@@ -83,6 +83,26 @@ TEST(a_breakpoint_after_a_node_stops_once_its_step_has_committed) {
   CHECK_EQ(driver.next(), "c");
 }
 
+TEST(a_rearmed_run_stops_at_the_breakpoint_that_it_was_restored_to) {
+  Flow flow{{"a", "b"}};
+  for (const bool is_after : {false, true}) {
+    const auto set_breakpoint = [&](Driver& driver) {
+      is_after ? driver.run.break_after(flow.node("a")) : driver.run.break_before(flow.node("b"));
+    };
+    History history;
+    Driver first(flow, history);
+    set_breakpoint(first);
+    CHECK_EQ(first.start(), Stop::kBreakpoint);
+    CHECK_EQ(first.run.stops(), is_after);
+
+    Driver second(flow, history);
+    set_breakpoint(second);
+    second.run.rearm(first.run.stops());
+    CHECK_EQ(second.run.advance(), Stop::kBreakpoint);
+    CHECK_EQ(second.ran, "");
+  }
+}
+
 TEST(a_task_that_waits_commits_and_is_planned_again_without_its_edges) {
   Flow flow{{"poll", "after"}};
   flow.sends("__start__", {{"poll", "1"}});

@@ -11,6 +11,7 @@ leaves out as little as it can:
 
 from itertools import takewhile
 
+from .operations import Input
 from .programs import END, START
 from .turns import id_of, is_finished, is_send, snapshots_in
 
@@ -105,6 +106,39 @@ def ambiguous_answer(turn, langgraph, agentcore):
     if is_ambiguous := "multiple pending interrupts" in str(turn.after.error):
         langgraph["error"] = "ResumeError"
     return is_ambiguous
+
+
+# Runs that did not finish
+
+
+@skip
+def same_input_continues(turn):
+    """The input or the `Command` that an unfinished run was given, sent again, continues that run. LangGraph
+    starts again, or applies the `Command` twice."""
+    if not (turn.call and turn.call.input and turn.graph.checkpointer):
+        return False
+    has_failed = turn.last_call and turn.last_call.after.error
+    is_unfinished = has_failed or (not turn.command and turn.before.state and turn.before.state.tasks)
+    calls = [each.call for each in turn.earlier if each.call and each.call.input]
+    latest = calls[-1:] if turn.command else [call for call in calls if isinstance(call.input, Input)][-1:]
+    return is_unfinished and any(call.input == turn.call.input for call in latest)
+
+
+@skip
+def failure_passes_no_breakpoint(turn):
+    """Only a breakpoint that a run has paused at is passed. After a failure, the next call stops at one that
+    was not reported, and keeps those that the failed call gave. LangGraph goes past both."""
+    failed = turn.failures_since_last_pause()
+    if not (turn.continues and failed and turn.graph.checkpointer and turn.is_at_head):
+        return False
+    if any(each.call.before or each.call.after for each in failed):
+        return True
+    started = {task.name for each in failed for task in each.tasks if task.outcome == "failed"}
+    due = {task.name for state in snapshots_in(turn.start) for task in state.tasks}
+    due |= {target.node for target in turn.gotos}
+    marked = {*turn.call.before, *(name for graph in turn.graph.graphs() for name in graph.before)}
+    is_below = any(not task.questions for each in failed for task in each.having("paused"))
+    return is_below or (due - started) & marked
 
 
 # Edits and forks

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 from .engines import Sight, TaskRun
 from .operations import Call, Command, Edit
@@ -100,6 +101,15 @@ class Turn:
             for each in self.earlier
             if each.tasks or not each.stays or (each.edit and not each.after.error)
         ]
+
+    @property
+    def last_call(self):
+        return next((each for each in reversed(self.earlier) if each.call), None)
+
+    def failures_since_last_pause(self):
+        """The calls that have raised since one last returned."""
+        calls = (each for each in reversed(self.earlier) if each.call)
+        return [*takewhile(lambda each: each.after.error, calls)]
 
     def having(self, outcome):
         return [task for task in self.tasks if task.outcome == outcome]

@@ -57,9 +57,9 @@ def test_a_kill_inside_an_effect_leaves_it_unknown_and_the_thread_free(tmp_path,
 
     assert run_together(approve_and_die) == [-signal.SIGKILL]
     graph = payment(tmp_path)
-    with pytest.raises(ResumeError):
+    assert graph.invoke(Command(resume=True), THREAD)["__interrupt__"][0].value.key == "pay"
+    with pytest.raises(ResumeError, match="Reconciled"):
         graph.invoke(Command(resume=True), THREAD)
-    assert graph.invoke(None, THREAD)["__interrupt__"][0].value.key == "pay"
     assert graph.invoke(Command(resume=Reconciled(True, "found")), THREAD) == {"receipt": "found"}
     assert (tmp_path / "payments").read_text() == "paid\n"
 

@@ -66,6 +66,8 @@ class Run {
   [[nodiscard]] const Agenda<Value>& agenda() const { return agenda_; }
   [[nodiscard]] const Position& position() const { return position_; }
   [[nodiscard]] Id checkpoint() const { return checkpoint_id(origin_, position_.ordinal); }
+  // Whether the step that made this checkpoint stops the run: it has a breakpoint after it, or a task waits.
+  [[nodiscard]] bool stops() const { return stops_; }
   // Counts the coming step.
   [[nodiscard]] std::int64_t steps_left() const { return last_step_ - position_.step; }
 
@@ -107,6 +109,13 @@ class Run {
 
   // A task that waits runs again at once, as when a recorded run is replayed.
   void ignore_waits() { stops_for_waits_ = false; }
+
+  // A restored run passes the breakpoints at its checkpoint. This is for one that nobody has been told of:
+  // a breakpoint before the planned step holds. Give it the `stops()` that the checkpoint was made with.
+  void rearm(bool stops) {
+    resumed_ = false;
+    stops_ = stops;
+  }
 
   // Drops the planned step, and starts from the start node.
   void begin(Value input) {
@@ -173,6 +182,7 @@ class Run {
     for (;;) {
       if (phase_ == Phase::kPlanned) {
         if (step_.halted()) return Stop::kHalted;
+        if (stops_) return Stop::kBreakpoint;
         if (steps_left() <= 0) return Stop::kOutOfSteps;
         if (step_.tasks().empty()) return Stop::kDone;
         if (!std::exchange(resumed_, false) && any_marked(break_before_)) return Stop::kBreakpoint;
@@ -192,7 +202,8 @@ class Run {
         commit_edit();
         return Stop::kDone;
       }
-      if (commit()) return Stop::kBreakpoint;
+      commit();
+      if (stops_) return Stop::kBreakpoint;
       if (host_.should_yield()) return Stop::kYielded;
     }
   }
@@ -257,19 +268,17 @@ class Run {
     woken_.clear();
   }
 
-  // Returns whether the run stops after this step.
-  bool commit() {
-    bool stops = any_marked(break_after_);
+  void commit() {
+    stops_ = any_marked(break_after_);
     apply(step_.tasks());
     consume();
     schedule_woken();
     for (const Task<Value>& task : step_.tasks()) {
       follow(task);
-      stops |= task.outcome.waits && stops_for_waits_;
+      stops_ |= task.outcome.waits && stops_for_waits_;
     }
     release_if_idle();
     make_checkpoint(Source::kLoop, next_lineage());
-    return stops;
   }
 
   void consume() {
@@ -339,6 +348,7 @@ class Run {
   std::int64_t last_step_ = INT32_MAX;
   Phase phase_ = Phase::kPlanned;
   bool resumed_ = false;  // the step that a run resumes at has had its breakpoint
+  bool stops_ = false;
   bool stops_for_waits_ = true;
   std::vector<NodeId> due_;
   std::vector<NodeId> woken_;

@@ -9,6 +9,7 @@ from typing import Any
 
 from agentcore._journal.history import Saved, Trail
 from agentcore._journal.ids import ordinal_of
+from agentcore._journal.resumptions import BREAKPOINTS_KEY, STOPS_KEY
 
 _EPOCH = datetime.fromtimestamp(0, timezone.utc)
 
@@ -37,10 +38,15 @@ def _address_near(saved: Saved, ordinal: int) -> dict[str, Any]:
 def metadata_of(saved: Saved) -> dict[str, Any]:
     return {
         "parents": {},
-        **(saved.entry.metadata or {}),
+        **public_metadata(saved.entry.metadata or {}),
         "source": saved.header.source,
         "step": saved.header.step,
     }
+
+
+def public_metadata(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """A checkpoint's metadata without what only recovery reads."""
+    return {key: value for key, value in stored.items() if key not in (BREAKPOINTS_KEY, STOPS_KEY)}
 
 
 def time_of(saved: Saved) -> str:

@@ -136,14 +136,27 @@ class Saved:
 
     def earlier_effects(self) -> list[Record]:
         """An edit of the head keeps the lineage, and with it the effects of the steps that it replaced."""
-        effects: list[Record] = []
+        _, *replaced = self.versions()
+        records = (record for saved in reversed(replaced) for record in saved.note_records)
+        return [record for record in records if record.kind == entries.EFFECT]
+
+    def versions(self) -> Iterator[Saved]:
+        """This checkpoint, and then those that it replaced by edits or forks of the head."""
         saved = self
-        while saved.header.source in ("update", "fork") and saved.header.parent:
+        while saved.header.lineage == self.header.lineage:
+            yield saved
+            if saved.header.source not in ("update", "fork") or not saved.header.parent:
+                return
             saved = self.trail.require(saved.header.parent)
-            if saved.header.lineage != self.header.lineage:
-                break
-            effects[:0] = (record for record in saved.note_records if record.kind == entries.EFFECT)
-        return effects
+
+    def has_agenda(self) -> bool:
+        """Whether it was saved with work to do."""
+        agenda = Agenda(*self.header.agenda)
+        return bool(agenda.inputs or agenda.triggered or agenda.released or agenda.sends)
+
+    def has_work(self) -> bool:
+        """Whether it was saved with work to do, or a Command has given it some since."""
+        return self.has_agenda() or any(command.targets for command in self.notes.commands)
 
     def image(self) -> Image:
         if image := self.trail.storage._images.get(self.record.digest):

@@ -79,6 +79,11 @@ async def _follow(run: Run, stream: Stream) -> AsyncGenerator[Any, None]:
                     yield chunk
                 if not run.is_open:
                     return
+            if run.is_at_saved_breakpoint(stop):  # A consumer that leaves before it has not been told of it.
+                for chunk in stream.deliver(run):
+                    yield chunk
+                if not run.is_open:
+                    return
         except BaseException as error:
             await _stop(run, leg, error)
             raise
@@ -128,14 +133,14 @@ def _stop_of(outcome: int | BaseException) -> int:
 
 
 async def work_together(run: Run) -> None:
-    """Each task is an asyncio task. When one fails, the others are cancelled."""
+    """Each task is an asyncio task. When one fails, the others are cancelled, unless they are spared."""
     machine, settled = run.machine, asyncio.Event()
 
     async def see_through(task: Task) -> None:
         try:
             await work(machine, task)
         finally:
-            if not machine.running() or machine.error():
+            if not machine.running() or _cuts_off_others(run, machine.error()):
                 settled.set()
 
     start = asyncio.get_running_loop().create_task
@@ -148,6 +153,16 @@ async def work_together(run: Run) -> None:
         if machine.running():
             machine.halt()
             await _cancel(*workers)
+
+
+def _cuts_off_others(run: Run, error: BaseException | None) -> bool:
+    """Whether a task's error cancels the work beside it.
+
+    Not in a step that has answers. The error may be the refusal of one, while another is being acted on.
+    """
+    if error is None or isinstance(error, GraphInterrupt):
+        return False
+    return not (isinstance(error, Exception) and run.backlog is None and run.ledger.answers)
 
 
 async def work(machine: Machine, task: Task | None) -> None:
@@ -188,17 +203,15 @@ async def _attempt(machine: Machine, task: Task) -> None:
         raise
     finally:
         if (scope := task.scope) and (scope.calls or scope.must_be_known):
-            await _join_calls(scope, error)
+            await _join_calls(task.run, scope, error)
         del error  # Its traceback holds this frame.
 
 
-async def _join_calls(scope: Scope, error: BaseException | None) -> None:
+async def _join_calls(run: Run, scope: Scope, error: BaseException | None) -> None:
     calls: list[asyncio.Future[Any]] = []
     try:
         # A coroutine that the node has left running may start another call when one ends.
-        while (error is None or isinstance(error, GraphInterrupt)) and not all(
-            call.done() for call in scope.calls
-        ):
+        while not all(call.done() for call in scope.calls) and not _cuts_off_others(run, error):
             calls += map(asyncio.wrap_future, scope.calls[len(calls) :])
             await asyncio.wait(calls)
     finally:

@@ -16,6 +16,7 @@ from agentcore._runtime.blueprint import Executable, suggest
 from agentcore._runtime.inspection import Address
 from agentcore._runtime.opening import find_checkpoint, recall, take_up
 from agentcore._runtime.ownership import check_access
+from agentcore._runtime.recovery import Ending, ending_of
 from agentcore._runtime.run import Run
 from agentcore._runtime.settings import Config
 from agentcore.constants import END, START
@@ -31,16 +32,32 @@ def checked(steps: Sequence[Updates]) -> Sequence[Updates]:
     return steps
 
 
+class _Edit(Run):
+    ending = Ending.FINISHED
+    """Of the run whose checkpoint it edits."""
+
+    def _status(self) -> str:
+        status = super()._status()
+        # An edit of a subgraph leaves the root with work to do.
+        if status == "failed" or (status == "finished" and not self.namespace):
+            return status
+        # "paused" lets the next call pass a breakpoint, and an edit reports none.
+        return "paused" if self.ending in (Ending.FINISHED, Ending.PAUSED) else "stopped"
+
+
 def open_edit(graph: Executable, config: Config, updates: Updates) -> Run:
     """A driver completes the run."""
     place = Address(graph, config)
-    run = Run(place.graph, None, None, at=place)
+    run = _Edit(place.graph, None, None, at=place)
     try:
-        run.ledger.log = Log(place.saver, place.thread)
+        log = run.ledger.log = Log(place.saver, place.thread)
         check_access(run)
         trail = place.trail()
         saved = find_checkpoint(trail, place.checkpoint_id)
         is_head, guard = saved is trail.newest(), _SendGuard(run.machine)
+        if is_head:
+            root = Trail(place.saver, place.thread, "") if place.namespace else trail
+            run.ending = ending_of(log, root.newest())
         run.machine.listen(guard)  # Before the recorder, so that a refused edit is not saved.
         recorder = take_up(run, trail, saved)
         recorder.is_editing = True
@@ -58,7 +75,7 @@ def open_edit(graph: Executable, config: Config, updates: Updates) -> Run:
         drops_gotos = saved is not None and _replaces_sender(place.graph, saved, [node for node, _ in edits])
         run.machine.edit([edit for edit in edits if edit[0] != END], drops_gotos)
         if saved and is_head and place.namespace:
-            run.machine.listen(_Withdrawal(run.ledger.log, saved))
+            run.machine.listen(_Withdrawal(log, saved))
     except BaseException as error:
         run.abort(error)
         raise

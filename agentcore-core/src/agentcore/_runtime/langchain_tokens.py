@@ -67,7 +67,7 @@ class TokenHandler(BaseCallbackHandler):
         self._stream.wake()
 
 
-def with_handler(callbacks: Any, handler: TokenHandler) -> Any:
+def with_handler(callbacks: Any, handler: BaseCallbackHandler) -> Any:
     """`callbacks` is None, a list of handlers, or a callback manager."""
     if callbacks is None or isinstance(callbacks, list):
         return [*(other for other in callbacks or () if other is not handler), handler]

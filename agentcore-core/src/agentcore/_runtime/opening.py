@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from agentcore._controls import Command
 from agentcore._journal import entries
-from agentcore._journal.codec import decode, skim
+from agentcore._journal.codec import skim
+from agentcore._journal.dispatch import end_dispatch
 from agentcore._journal.entries import Agenda, Caller, EffectEntry, Outcome, TaskEntry
 from agentcore._journal.history import Saved, TaskKey, Trail, session_head
 from agentcore._journal.log import Log
+from agentcore._journal.resumptions import BREAKPOINTS_KEY, RESUMPTION, Resumption
+from agentcore._runtime import breakpoints
 from agentcore._runtime.ledger import catch_up
 from agentcore._runtime.ownership import check_access
 from agentcore._runtime.questions import match_answers
 from agentcore._runtime.recorder import Recorder
-from agentcore._runtime.scope import fingerprint, lineage
+from agentcore._runtime.recovery import Ending, digest_of, ending_of, is_sent_again, warn_of_unknown_effects
+from agentcore._runtime.scope import lineage
+from agentcore._runtime.settings import HEAD_KEY
 from agentcore.errors import EmptyInputError, InvalidUpdateError, ResumeError
 
 if TYPE_CHECKING:
@@ -25,84 +29,140 @@ if TYPE_CHECKING:
     from agentcore._runtime.run import Run
     from agentcore.checkpoint.base import BaseCheckpointSaver
 
+_Note = tuple[int, Sequence[Any]]
+"""A record's kind, and its fields."""
+
 
 def open_run(run: Run, saver: BaseCheckpointSaver, input: Any) -> None:
     """Leaves the machine ready to advance."""
-    ledger, last = run.ledger, None
     if run.caller is None:
-        ledger.log = Log(saver, run.thread_id, run.give_way)
-        # Any other thread may have begun an effect, and only a scan notices that damage hides its record.
-        if ledger.log.info and ledger.log.info.status == "finished":
-            last = ledger.log.last_read
-    elif any(task.attempt > 1 for task in lineage(run.caller)):
-        catch_up(run.caller)  # What an earlier attempt's subgraphs did must be there to find.
-    trail = Trail(saver, run.thread_id, run.namespace, last=last)
-    addressed = ledger.addressed.pop(run.namespace, None)
-    if run.is_session and not addressed:
-        root = lineage(run.caller)[-1].run.recorder
-        saved = session_head(trail, root.gap if root else None)
+        _open_root(run, saver, input)
     else:
-        saved = find_checkpoint(trail, addressed)
-    if run.caller is None:
-        check_access(run)
-    if saved and saved.caller and (addressed or not run.is_session or saved.caller.call == run.call_id):
-        input = None  # The calling task has run before, and this is where its call had got to.
-    elif saved and not run.caller and saved.note_records and _is_sent_again(saved, input):
-        input = None
+        _open_subgraph(run, run.caller, saver, input)
 
-    if saved is None or not (input is None or isinstance(input, Command)):
-        if isinstance(input, Command) and input.resume is not None:
-            raise ResumeError(f"Thread {run.thread_id!r} is empty, so it has no question to answer.")
-        take_up(run, trail, saved, is_new_call=True)
-        run.begin(input)
+
+def _open_root(run: Run, saver: BaseCheckpointSaver, input: Any) -> None:
+    ledger = run.ledger
+    log = ledger.log = Log(saver, run.thread_id, run.give_way)
+    check_access(run)
+    # Any other thread may have begun an effect, and only a scan notices that damage hides its record.
+    last = log.last_read if log.info and log.info.status == "finished" else None
+    trail = Trail(saver, run.thread_id, "", last=last)
+    addressed = ledger.addressed.pop("", None)
+    saved, head = find_checkpoint(trail, addressed), trail.newest()
+    if saved is None or head is None:
+        _begin(run, trail, None, input)
+        return
+    ending = ending_of(log, head)
+    # A caller that has read the head, as an agent does, has decided for itself what is new.
+    is_resent = is_sent_again(input, saved, head, ending) and HEAD_KEY not in run.settings["configurable"]
+    if is_resent:
+        saved, input, addressed = head, None, None
+        ledger.addressed.clear()
+    elif not (input is None or isinstance(input, Command)):
+        if saved.note_records:
+            warn_of_unknown_effects(saved)
+        _begin(run, trail, saved, input)
         return
 
-    # Naming a checkpoint starts a new branch there, unless it starts one already, or is being answered.
-    forks = bool(addressed) and not ledger.addressed and (input is None or input.resume is None)
-    forks &= saved is not trail.newest() or saved.header.source not in ("update", "fork")
+    # Going back to an older checkpoint is as deliberate as continuing a pause.
+    passes = saved is not head or (ending in (Ending.PAUSED, Ending.FINISHED) and not is_resent)
+    if passes:
+        assert log.last_read is not None
+        run.passed_before = log.last_read.sequence + 1
+    else:
+        run.passed_before = breakpoints.passed_before(head)
+        run.breakpoints = breakpoints.inherit(run.breakpoints, head)
+    forks = _forks(run, saved, addressed, input)
     recorder = take_up(run, trail, saved, forks=forks)
-    if run.caller is None:
-        ledger.load(saved)
+    ledger.load(saved)
+    notes = _resume(run, recorder, saved, input, forks=forks)
+    if not passes and head.has_work():
+        breakpoints.hold_unreported(run.machine, head, run.passed_before)
+
+    if saved is head and (input is not None or head.has_work()):
+        resumption = Resumption(
+            command="" if input is None else digest_of(input),
+            was_paused=ending in (Ending.PAUSED, Ending.SUSPENDED),
+            passes_breakpoints=passes,
+            breakpoints=breakpoints.as_stored(run.breakpoints),
+        )
+        notes.append((RESUMPTION, resumption))
+    elif saved is head and ending is Ending.CUT_SHORT:
+        # Only the result is left to give. From now on, the same input is new work.
+        end_dispatch(saver, run.thread_id, "finished", fences=False)
+    run.check_resumable()
+    recorder.note(notes)
+    _go_on(run, saved, forks=forks)
+
+
+def _open_subgraph(run: Run, caller: Task, saver: BaseCheckpointSaver, input: Any) -> None:
+    callers = lineage(caller)
+    root = callers[-1].run
+    if any(task.attempt > 1 for task in callers):
+        catch_up(caller)  # What an earlier attempt's subgraphs did must be there to find.
+    trail = Trail(saver, run.thread_id, run.namespace)
+    addressed = run.ledger.addressed.pop(run.namespace, None)
+    if run.is_session and not addressed:
+        saved = session_head(trail, root.recorder.gap if root.recorder else None)
+    else:
+        saved = find_checkpoint(trail, addressed)
+    if saved and saved.caller and (addressed or not run.is_session or saved.caller.call == run.call_id):
+        input = None  # The calling task has run before, and this is where its call had got to.
+    if saved is None or not (input is None or isinstance(input, Command)):
+        _begin(run, trail, saved, input)
+        return
+
+    forks = _forks(run, saved, addressed, input)
+    recorder = take_up(run, trail, saved, forks=forks)
+    notes = _resume(run, recorder, saved, input, forks=forks)
+    is_older = addressed and saved is not trail.newest()
+    if not is_older:
+        breakpoints.hold_unreported(run.machine, saved, root.passed_before)
+    recorder.note(notes)
+    _go_on(run, saved, forks=forks)
+
+
+def _begin(run: Run, trail: Trail, saved: Saved | None, input: Any) -> None:
+    if isinstance(input, Command) and input.resume is not None:
+        raise ResumeError(f"Thread {run.thread_id!r} is empty, so it has no question to answer.")
+    take_up(run, trail, saved, is_new_call=True)
+    run.begin(input)
+
+
+def _forks(run: Run, saved: Saved, addressed: str | None, command: Command[Any] | None) -> bool:
+    """Naming a checkpoint starts a new branch there, unless it starts one already, or is being answered."""
+    if not addressed or run.ledger.addressed or (command is not None and command.resume is not None):
+        return False
+    return saved is not saved.trail.newest() or saved.header.source not in ("update", "fork")
+
+
+def _resume(
+    run: Run, recorder: Recorder, saved: Saved, command: Command[Any] | None, *, forks: bool
+) -> list[_Note]:
+    """Give the machine the step's finished tasks and the command. Returns what to record of that."""
 
     def stays_finished(task: Task, entry: TaskEntry) -> bool:
         if forks:  # Only what an edit carried over, whose writes are in the checkpoint.
             return entry.is_given and saved.header.source in ("update", "fork") and not entry.detail[0]
-        return not any(task.id in namespace for namespace in ledger.addressed)
+        return not any(task.id in namespace for namespace in run.ledger.addressed)
 
     recall(run.machine, saved, run.graph._blueprint, stays_finished)
-    if input is not None:
-        _steer(run, recorder, saved, input, is_recorded=not forks)
     run.has_resumed = True
+    notes = [] if command is None else _steer(run, saved, command)
+    if not forks:
+        return notes
+    recorder.fork_commands = [[*fields] for kind, fields in notes if kind == entries.COMMAND]
+    return []
+
+
+def _go_on(run: Run, saved: Saved, *, forks: bool) -> None:
     if forks:
-        ledger.answers.clear()
+        run.ledger.answers.clear()
         # A breakpoint may be what approved an effect, and doing that again needs a new approval.
-        run.machine.fork(saved is not trail.newest() and _has_led_to_an_effect(saved))
+        run.machine.fork(saved is not saved.trail.newest() and _has_led_to_an_effect(saved))
     else:
         run.report_resume(saved.notes)
-
-
-def _is_sent_again(head: Saved, input: Any) -> bool:
-    """Whether a client is retrying the input of a run that was cut off inside an effect.
-
-    Started afresh, that run would do it again. Any other input goes ahead, with a warning.
-    """
-    if input is None or isinstance(input, Command):
-        return False
-    unknown = [effect.key for effect in head.latest_effects() if effect.status == "started"]
-    if not unknown:
-        return False
-    saved = head
-    while saved.header.source != "input" and not saved.header.unsaved_opening and saved.header.parent:
-        saved = saved.trail.require(saved.header.parent)
-    earlier = [*saved.agenda.inputs, *map(decode, (saved.header.unsaved_opening or ())[1:])]
-    if fingerprint(earlier) == fingerprint([input]):
-        return True
-    warnings.warn(
-        f"The new input on thread {head.trail.thread!r} leaves behind {', '.join(map(repr, unknown))}, which "
-        "was cut off and may have happened. To settle such an effect, continue with None first.",
-        stacklevel=2,
-    )
-    return False
 
 
 def _has_led_to_an_effect(saved: Saved) -> bool:
@@ -126,6 +186,8 @@ def take_up(
     if run.caller:
         calls = (saved.caller.revision if saved and saved.caller else 0) + is_new_call
         recorder.caller = Caller(run.call_id, lineage(run.caller)[-1].ordinal, calls if run.is_session else 0)
+    elif run.breakpoints != (None, None):
+        recorder.metadata[BREAKPOINTS_KEY] = breakpoints.as_stored(run.breakpoints)
     # A new call of a session is work of its caller's, whatever the session did before.
     restore(
         run.machine, saved, recorder.image.values(), newest, keeps_lineage=not (run.caller and is_new_call)
@@ -173,8 +235,8 @@ def recall(
                 machine.recall(task, entry.handler or entry.node, entry.detail)
 
 
-def _steer(run: Run, recorder: Recorder, saved: Saved, command: Command[Any], *, is_recorded: bool) -> None:
-    """Everything is checked before anything is recorded, so a refused command leaves no trace."""
+def _steer(run: Run, saved: Saved, command: Command[Any]) -> list[_Note]:
+    """Apply a command, and return what to record of it. So one that is refused leaves no trace."""
     if command.graph is not None:
         raise InvalidUpdateError("A Command that is given as an input has no parent graph to go to.")
     if run.graph._is_function and (command.update is not None or command.goto):
@@ -182,7 +244,7 @@ def _steer(run: Run, recorder: Recorder, saved: Saved, command: Command[Any], *,
             "An entrypoint has no keys to update or nodes to go to. Give it only a resume."
         )
     blueprint = run.graph._blueprint
-    notes: list[tuple[int, Sequence[Any]]] = []
+    notes: list[_Note] = []
     if command.resume is None and command.update is None and not command.goto:
         raise EmptyInputError("The Command is empty. Give it a resume, an update or a goto, or pass None.")
     if command.update is not None or command.goto:
@@ -199,7 +261,4 @@ def _steer(run: Run, recorder: Recorder, saved: Saved, command: Command[Any], *,
     if command.resume is not None:
         answers = match_answers(run.ledger, saved, command.resume)
         notes += ((entries.ANSWER, pair) for pair in answers.items())
-    if is_recorded:
-        recorder.note(notes)
-    else:
-        recorder.fork_commands = [[*fields] for kind, fields in notes if kind == entries.COMMAND]
+    return notes

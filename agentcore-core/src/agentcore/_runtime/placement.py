@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import os
 import re
+import sys
 from typing import TYPE_CHECKING, Any
 
 from agentcore import _kernel
@@ -146,7 +147,21 @@ class Placement:
             metadata["checkpoint_ns"] = self.namespace
         for stream in self.streams:
             config["callbacks"] = stream.add_callbacks(config["callbacks"])
+        if self.saver is not None and "langgraph.pregel" in sys.modules:
+            config["callbacks"] = self._guarded(config["callbacks"])
         return config
+
+    def _guarded(self, callbacks: Any) -> Any:
+        """With the handler that refuses a graph of LangGraph's, if the root has a checkpointer."""
+        from agentcore._runtime.foreign_graphs import foreign_graph_type
+
+        root = lineage(self.caller)[-1].run if self.caller else self
+        if not (root.graph.checkpointer and foreign_graph_type()):
+            return callbacks
+        from agentcore._runtime.foreign_calls import GUARD
+        from agentcore._runtime.langchain_tokens import with_handler
+
+        return with_handler(callbacks, GUARD)
 
     def parent_checkpoints(self) -> dict[str, str]:
         callers = reversed(lineage(self.caller))

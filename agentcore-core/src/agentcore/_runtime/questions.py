@@ -76,7 +76,7 @@ def match_answers(ledger: Ledger, saved: Saved, resume: Any) -> dict[str, Any]:
     open_questions = {question.id: question for question in notes.all_open_questions()}
     # A question that came from a breakpoint's early answer was never stored, but can be corrected too.
     choices = dict.fromkeys(notes.rejected) | open_questions
-    if isinstance(resume, dict) and resume and all(map(_looks_like_id, resume)):
+    if isinstance(resume, dict) and resume and all(map(looks_derived, resume)):
         answers = resume
     elif len(choices) > 1:
         raise ResumeError(
@@ -132,9 +132,9 @@ def _continues(saved: Saved, child: Saved) -> bool:
 
 
 def _has_work(saved: Saved) -> bool:
-    agenda = entries.Agenda(*saved.header.agenda)
-    return bool(agenda.inputs or agenda.triggered or agenda.released or agenda.sends or saved.notes.commands)
+    return saved.has_agenda() or bool(saved.notes.commands)
 
 
-def _looks_like_id(key: object) -> bool:
-    return isinstance(key, str) and len(key) == 32 and not key.strip("0123456789abcdef")
+def looks_derived(id: object) -> bool:
+    """Whether it has the form of the ids that `derive_id` makes."""
+    return isinstance(id, str) and len(id) == 32 and not id.strip("0123456789abcdef")

@@ -208,7 +208,7 @@ class Reporter:
         recorder = self._recorder
         if not (self._has_checkpoints and recorder):
             return
-        from agentcore._journal.descriptions import address
+        from agentcore._journal.descriptions import address, public_metadata
 
         step, tasks, parents = (
             self._machine.position()[1],
@@ -242,13 +242,14 @@ class Reporter:
                 described["result"] = result
             return described
 
+        metadata = public_metadata(recorder.metadata)
         payload = {
             "config": config_at(recorder.ordinal),
             "parent_config": config_at(recorder.parent),
             "values": self._blueprint.unwrap(
                 self._blueprint.state_view, self._machine.read(self._blueprint.state_view, False)
             ),
-            "metadata": {"parents": {}, **recorder.metadata, "source": recorder.source, "step": step},
+            "metadata": {"parents": {}, **metadata, "source": recorder.source, "step": step},
             "next": [task.node.name for task in tasks],
             "tasks": [*map(describe, tasks)],
         }

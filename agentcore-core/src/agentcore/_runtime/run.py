@@ -78,6 +78,8 @@ class Run(Placement):
     """A task returned `Command(wait=True)`."""
     revision = 0
     """Of a session's call that a backlog has opened: how many there have been."""
+    passed_before = 0
+    """Of a root: the breakpoints of the checkpoints before this record have been passed."""
     _deadline = (0, 0.0)
 
     def __init__(
@@ -231,6 +233,9 @@ class Run(Placement):
         """What its companion has packed in other processes, oldest first."""
         return ()
 
+    def check_resumable(self) -> None:
+        """Raise if it cannot go on with what its caller has given. Nothing has been recorded yet."""
+
     def report_resume(self, notes: StepNotes) -> None:
         for reporter in self.reporters:
             reporter.report_resume(notes)
@@ -238,6 +243,13 @@ class Run(Placement):
     def overlap(self) -> None:
         """The kernel is about to run several tasks, one after another, on this thread."""
         self.crew.watch()
+
+    def mark_stop(self) -> None:
+        """The kernel will stop at the checkpoint that it is about to announce."""
+        if self.recorder:
+            from agentcore._journal.resumptions import STOPS_KEY
+
+            self.recorder.metadata[STOPS_KEY] = True
 
     def back_off(self, task: Task) -> None:
         """Sleep before a retry, but not through a cancellation."""
@@ -273,6 +285,13 @@ class Run(Placement):
         return bool(statuses) and not (
             _kernel.TASK_PAUSED in statuses and statuses <= {_kernel.TASK_PAUSED, _kernel.TASK_DONE}
         )
+
+    def is_at_saved_breakpoint(self, stop: int) -> bool:
+        """Whether concluding would tell the thread's next caller that it may pass a breakpoint."""
+        if stop not in (_kernel.PAUSED, _kernel.BREAKPOINT) or self.caller or not self.graph.checkpointer:
+            return False
+        paused = (task for task in self.machine.tasks() if task.status == _kernel.TASK_PAUSED)
+        return not any(task.signal.interrupts for task in paused)
 
     def conclude(self, stop: int) -> None:
         """End the run where the machine stopped. Raises what its caller must see."""
@@ -382,11 +401,7 @@ class Run(Placement):
                     release(self)
 
     def _status(self) -> str:
-        if self.stop in _STATUSES or self.namespace:  # An edit of a subgraph leaves the root as it was.
-            return _STATUSES.get(self.stop, "paused")
-        if not self.machine.step_size():
-            return "finished"
-        return "paused" if self.stop == _kernel.DONE else "stopped"
+        return _STATUSES.get(self.stop) or ("stopped" if self.machine.step_size() else "finished")
 
     def output(self) -> Any:
         """The state as `invoke` returns it, without the interrupts."""

@@ -50,6 +50,10 @@ def _follow(run: Run, stream: Stream) -> Iterator[Any]:
                     yield from stream.deliver(run)
                     if not run.is_open:
                         return
+            if run.is_at_saved_breakpoint(stop):  # A consumer that leaves before it has not been told of it.
+                yield from stream.deliver(run)
+                if not run.is_open:
+                    return
         except BaseException as error:
             _stop(run, error)
             raise

@@ -91,6 +91,13 @@ class Handover(Run):
                 "Do that in this process, through graph.with_runtime(None)."
             )
 
+    def check_resumable(self) -> None:
+        due = sum(task.status != _kernel.TASK_DONE for task in self.machine.tasks())
+        if self.ledger.early_answers and due > 1:
+            raise ResumeError(
+                "Several tasks are about to run, and none has asked yet. Continue with None, then answer."
+            )
+
     def _is_behind_head(self) -> bool:
         return self.machine.position()[0] != self._head().ordinal
 
@@ -112,10 +119,6 @@ class Handover(Run):
         assert self.recorder and self.ledger.log
         self.recorder.catch_up()
         early_answers, self.ledger.early_answers = self.ledger.early_answers, []
-        if early_answers and sum(task.status != _kernel.TASK_DONE for task in self.machine.tasks()) > 1:
-            raise ResumeError(
-                "Several tasks are about to run, and none has asked yet. Continue with None, then answer."
-            )
         checkpoint, limit = self.machine.position()[0], self.settings.get("max_concurrency") or 0
         job = Job(*self._name, checkpoint, os.urandom(32).hex(), limit)
         self._relay = Relay(self.saver, self.thread_id, job.key)

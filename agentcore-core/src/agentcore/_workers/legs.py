@@ -10,6 +10,7 @@ from agentcore._journal.codec import encode
 from agentcore._journal.history import Saved, Trail
 from agentcore._journal.log import Log
 from agentcore._kernel import Machine
+from agentcore._runtime.breakpoints import passed_before
 from agentcore._runtime.opening import take_up
 from agentcore._runtime.run import Run
 from agentcore._runtime.streams import Stream
@@ -34,6 +35,7 @@ class Leg(Run):
     def take_up(self, trail: Trail) -> None:
         take_up(self, trail, self.head)
         self.ledger.load(self.head)
+        self.passed_before = passed_before(self.head)
 
     def baggage(self) -> list[Any]:
         return self._relay.take(BAGGAGE)

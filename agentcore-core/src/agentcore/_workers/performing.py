@@ -61,7 +61,7 @@ class _Performer(Leg):
             self.take_up(trail)
             if (task := self._single_out(task_id)) is None:
                 return _kernel.TASK_DONE, None
-            if self._may_have_paused(task):
+            if self._has_paused(task):
                 return _kernel.TASK_PAUSED, None
             if self.head.ordinal == self._order.first_checkpoint and not self.ledger.answers:
                 self.ledger.early_answers = self._order.early_answers
@@ -95,26 +95,13 @@ class _Performer(Leg):
         entry = self.head.notes.tasks.get((task.node.stored_name, task.send_index))
         return entry is not None and entry.status == "done"
 
-    def _may_have_paused(self, task: Task) -> bool:
-        """In an earlier try of this job. Running it again would resume it, and so pass any breakpoint."""
-        notes = [record for record in self.head.note_records if record.sequence > self._order.last_sequence]
-        if sum(note.kind == entries.CLAIM and skim(note.body) == [task.id] for note in notes) < 2:
-            return False
+    def _has_paused(self, task: Task) -> bool:
+        """In an earlier try of this job."""
         pause = [task.node.stored_name, task.send_index, "paused"]
-        is_saved = any(note.kind == entries.TASK and skim(note.body)[:3] == pause for note in notes)
-        # A subgraph saves its checkpoint before it finds that it must stop there.
-        return is_saved or _has_breakpoints(task.node.find_subgraph(), set())
+        notes = (note for note in self.head.note_records if note.sequence > self._order.last_sequence)
+        return any(note.kind == entries.TASK and skim(note.body)[:3] == pause for note in notes)
 
     async def _keep_sending(self) -> None:
         while self._stream:
             await asyncio.sleep(_CHUNK_SECONDS)
             self.send_chunks()
-
-
-def _has_breakpoints(graph: Executable | None, seen: set[int]) -> bool:
-    if graph is None or id(graph) in seen:
-        return False
-    seen.add(id(graph))
-    return bool(graph.interrupt_before_nodes or graph.interrupt_after_nodes) or any(
-        _has_breakpoints(node.find_subgraph(), seen) for node in graph._blueprint.nodes
-    )

@@ -15,6 +15,7 @@ from agentcore._journal.log import Log
 from agentcore._journal.records import DISPATCHED
 from agentcore._kernel import Task
 from agentcore._runtime import async_driver
+from agentcore._runtime.breakpoints import hold_unreported
 from agentcore._runtime.opening import recall
 from agentcore._workers.jobs import Job, Step, shared_saver_of
 from agentcore._workers.legs import Leg, questions_of
@@ -111,6 +112,8 @@ class _Planner(Leg):
         try:
             leg.take_up(trail)
             recall(leg.machine, head, graph._blueprint)
+            if head.ordinal != order.first_checkpoint:  # The caller has seen to the first one's breakpoints.
+                hold_unreported(leg.machine, head, leg.passed_before)
             return await leg._advance(dict(relay.take(HELD)))
         except Exception as error:
             leg._blame_lone_task(error)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, cast
@@ -163,6 +164,10 @@ class CompiledStateGraph(Detailed, Threaded, LooselyGeneric, Generic[StateT, Con
 
     def _adopt(self, nodes: Mapping[str, NodeSpec]) -> None:
         self.nodes = dict(nodes)
+        if self.checkpointer and "langgraph.pregel" in sys.modules:
+            from agentcore._runtime.foreign_graphs import refuse_foreign_nodes
+
+            refuse_foreign_nodes(nodes)
         inner = (getattr(spec.runnable, "graph", spec.runnable) for spec in nodes.values())
         self._has_sessions = any(spec.session for spec in nodes.values()) or any(
             isinstance(graph, Executable) and graph._has_sessions for graph in inner

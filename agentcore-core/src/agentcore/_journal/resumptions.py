@@ -1,0 +1,46 @@
+"""What the journal keeps so that a run that was cut short can be taken up as its caller meant it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Final, NamedTuple
+
+from agentcore._journal.codec import skim
+from agentcore._journal.shapes import malformed
+
+if TYPE_CHECKING:
+    from agentcore._journal.history import Saved
+
+RESUMPTION: Final = 11
+"""The kind of record that holds a Resumption. It belongs to the root's step."""
+
+# These two are in a checkpoint's metadata, since a record of their own could be lost in a crash.
+BREAKPOINTS_KEY: Final = "__breakpoints"
+"""`[before, after]`, if the call that made the checkpoint gave breakpoints."""
+STOPS_KEY: Final = "__stops"
+"""True if the step that made the checkpoint ends its run: it has a breakpoint after it, or a task waits."""
+
+
+class Resumption(NamedTuple):
+    """A call has continued the thread from this checkpoint."""
+
+    command: str
+    """The digest of the Command that it was given, if any."""
+    was_paused: bool
+    passes_breakpoints: bool
+    """It passes those of every checkpoint before this record, in all namespaces."""
+    breakpoints: Sequence[Any]
+    """`[before, after]`, as the call gave them."""
+
+
+def resumptions_of(saved: Saved) -> dict[int, Resumption]:
+    """Those of a checkpoint by their sequence numbers, newest first."""
+    resumptions = {}
+    for record in reversed(saved.note_records):
+        if record.kind == RESUMPTION:
+            match skim(record.body):
+                case [str(), bool(), bool(), [_, _]] as fields:
+                    resumptions[record.sequence] = Resumption(*fields)
+                case _:
+                    raise malformed(record, saved.trail.thread)
+    return resumptions

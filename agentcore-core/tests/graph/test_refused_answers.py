@@ -1,0 +1,102 @@
+"""Of several answers that are given at once, one that is refused does not cut the others off."""
+
+import asyncio
+import operator
+import time
+from typing import Annotated, TypedDict
+
+import pytest
+
+from agentcore.errors import ResumeError
+from agentcore.func import entrypoint, task
+from agentcore.graph import START, StateGraph
+from agentcore.types import Command, interrupt
+
+
+class Log(TypedDict):
+    log: Annotated[list, operator.add]
+
+
+def by_schema():
+    interrupt("File?", response_schema=bool)
+
+
+def by_hand():
+    if interrupt("File?") is not True:
+        raise ResumeError("That answer is not yours to give.")
+
+
+def side_by_side(saver, **nodes):
+    builder = StateGraph(Log)
+    for name, node in nodes.items():
+        builder.add_node(name, node).add_edge(START, name)
+    return builder.compile(saver)
+
+
+def as_nodes(saver, mail, file):
+    return side_by_side(saver, mail=mail, file=file)
+
+
+def in_one_subgraph(saver, mail, file):
+    return side_by_side(saver, both=as_nodes(None, mail, file))
+
+
+def in_two_subgraphs(saver, mail, file):
+    return as_nodes(saver, side_by_side(None, mail=mail), side_by_side(None, file=file))
+
+
+def answer_twice(driver, graph, thread):
+    """The second time puts the refused answer right."""
+    driver.invoke(graph, {"log": []}, thread)
+    asked = graph.get_state(thread).interrupts
+    with pytest.raises((ValueError, ResumeError)):
+        driver.invoke(graph, Command(resume={q.id: q.value == "Mail?" or "perhaps" for q in asked}), thread)
+    [question] = graph.get_state(thread).interrupts
+    assert question.value == "File?"
+    driver.invoke(graph, Command(resume={question.id: True}), thread)
+    assert not graph.get_state(thread).next
+
+
+@pytest.mark.parametrize("refuse", [by_schema, by_hand])
+@pytest.mark.parametrize("build", [as_nodes, in_one_subgraph, in_two_subgraphs])
+def test_the_other_answered_node_finishes(driver, saver, thread, build, refuse):
+    mails = []
+
+    def mail(state):
+        mails.append(interrupt("Mail?"))
+        time.sleep(0.02)
+
+    answer_twice(driver, build(saver, mail, lambda state: refuse()), thread)
+    assert mails == [True]
+
+
+async def test_the_other_answered_task_of_an_entrypoint_finishes(saver, thread):
+    mails = []
+
+    @task
+    async def mail():
+        mails.append(interrupt("Mail?"))
+        await asyncio.sleep(0.02)
+
+    @task
+    async def file():
+        by_schema()
+
+    @entrypoint(saver)
+    async def workflow(_):
+        await asyncio.gather(mail(), file())
+
+    asked = (await workflow.ainvoke(0, thread))["__interrupt__"]
+    ids = {question.value: question.id for question in asked}
+    with pytest.raises(ValueError, match="boolean"):
+        await workflow.ainvoke(Command(resume={ids["Mail?"]: True, ids["File?"]: "perhaps"}), thread)
+    await workflow.ainvoke(Command(resume={ids["File?"]: True}), thread)
+    assert (mails, workflow.get_state(thread).next) == ([True], ())
+
+
+async def test_without_answers_a_failure_still_cancels_its_async_siblings(saver, thread):
+    async def hang(state):
+        await asyncio.Event().wait()
+
+    with pytest.raises(ZeroDivisionError):
+        await side_by_side(saver, hang=hang, fail=lambda state: 1 / 0).ainvoke({"log": []}, thread)
