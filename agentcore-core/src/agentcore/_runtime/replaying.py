@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from agentcore._journal import entries
 from agentcore._journal.canonical import canonical
 from agentcore._journal.codec import decode, skim
-from agentcore._journal.entries import Agenda, Outcome, TaskEntry
+from agentcore._journal.entries import Agenda, CheckpointEntry, Outcome, TaskEntry
 from agentcore._journal.history import Saved, TaskKey, Trail
 from agentcore._runtime import async_driver
 from agentcore._runtime.inspection import Address
@@ -55,7 +55,7 @@ class _Span:
     checkpoints: list[Saved]
     """Newest first."""
     given_before: int
-    """Work that was recorded before this met another state, and is taken as it is."""
+    """Work that was recorded before this is taken as it is: the state that it met has changed or is gone."""
     ended_at: int
 
     def end_of(self, task: Task) -> int:
@@ -93,7 +93,7 @@ class _Segment:
             for listener in (prover, self):
                 run.machine.listen(listener)
             _position(run, start, end)
-            given_before = _last_change(start) if start else 0
+            given_before = max(_last_change(start), self._calls.pruned_before) if start else 0
             self._spans[run] = _Span([start] if start else [], given_before, end.record.sequence)
             if start:
                 run.ledger.load(start)
@@ -205,6 +205,17 @@ def _last_change(start: Saved) -> int:
     return max(updates, default=start.record.sequence)
 
 
+def _last_pruned(address: Address) -> int:
+    """The sequence number of the last checkpoint that pruning has kept. Those come first in a thread."""
+    last = 0
+    for record in address.saver.read_records(address.thread):
+        if record.kind == entries.CHECKPOINT:
+            if not CheckpointEntry(*skim(record.body)).is_pruned:
+                break
+            last = record.sequence
+    return last
+
+
 def _finished_tasks(start: Saved, *, before: int) -> dict[TaskKey, int]:
     """Those of a step that finished before that sequence number, with the number of their last record."""
     finished = {}
@@ -246,6 +257,8 @@ class _RecordedCalls:
         # Of a pruned thread, only work on the branch is left from before its first checkpoint.
         self._ordinals, self._first = {saved.ordinal for saved in branch}, branch[-1].ordinal
         self._by_namespace: dict[str, dict[str, list[Saved]]] = {}
+        self.pruned_before = _last_pruned(address) if branch[-1].header.is_pruned else 0
+        """The calls of the tasks that finished before this sequence number may be gone."""
 
     def checkpoints_of(self, run: Run, *, before: Saved) -> list[Saved]:
         """Those that led to the call's result, newest first. After a fork, a session makes a call anew."""
