@@ -43,7 +43,7 @@ OUR_PACKAGES = frozenset(
 def class_name(cls: type) -> str:
     """The name that is stored: "module:Class", or for one of ours "package:Class", which survives a move.
 
-    One of ours that is renamed, or has a namesake in its package, sets `__stored_name__` in its body.
+    One of ours that is renamed, or has a namesake in its package, has its name as `__stored_name__`.
     """
     package = cls.__module__.partition(".")[0]
     if package not in OUR_PACKAGES:

@@ -15,14 +15,15 @@ _MOST_GUESSES = 100
 class Node(NamedTuple):
     """A node of a drawing."""
 
-    __stored_name__ = "agentcore:DrawnNode"  # type: ignore[misc]
-
     id: str
     """Its name, after those of the subgraphs that it is in: "outer:inner"."""
     name: str
     data: Any = None
     """What the node runs."""
     metadata: dict[str, Any] | None = None
+
+
+Node.__stored_name__ = "agentcore:DrawnNode"  # type: ignore[attr-defined]  # The runtime has a Node too.
 
 
 def notes_on(node: Node) -> list[str]:
