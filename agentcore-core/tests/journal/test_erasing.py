@@ -112,6 +112,19 @@ def test_a_long_read_holds_up_no_writer_and_the_text_goes_when_it_ends(path):
         assert any(not is_in_files(path) or time.sleep(0.02) for _ in range(1000))
 
 
+def test_discarded_threads_leave_the_files_together_a_moment_later(path):
+    statements = []
+    with SqliteSaver(path) as saver:
+        saver._database.connection.set_trace_callback(statements.append)
+        with saver._database.lock:  # Keeps the background waiting, however slow this machine is.
+            for thread in "abc":
+                say(saver, thread, SECRET)
+                saver.discard_thread(thread)
+        assert list(saver.list_threads()) == []
+        assert any(not is_in_files(path) or time.sleep(0.02) for _ in range(1000))
+    assert statements.count("PRAGMA wal_checkpoint(TRUNCATE)") == 1
+
+
 def test_closing_erases_what_a_reader_has_just_let_go(path):
     with SqliteSaver(path):
         with SqliteSaver(path) as saver:

@@ -139,7 +139,8 @@ def test_finished_threads_go_on_under_the_same_graphs(source, tmp_path, is_fixtu
     source = source if is_fixture else write_threads(tmp_path / "live?.db")
     before = source.read_bytes()
     with SqliteSaver(tmp_path / "ours.db") as saver:
-        left = {thread: reason for thread, reason in saver.import_langgraph(source).items() if reason}
+        reasons = saver.import_langgraph(source, metadata=["user"])
+        left = {thread: reason for thread, reason in reasons.items() if reason}
         assert {thread: reason.partition(".")[0] for thread, reason in left.items()} == {
             "paused": "it is paused",
             "failed": "it has failed",
@@ -230,3 +231,9 @@ def test_another_kind_of_file_is_refused(tmp_path, content):
     with pytest.raises(JournalError, match="Cannot read"):
         InMemorySaver().import_langgraph(tmp_path / "db")
     assert (tmp_path / "db").exists() == (content is not None)
+
+
+def test_an_entry_of_the_config_is_not_taken_unless_it_is_named(source, tmp_path):
+    with SqliteSaver(tmp_path / "ours.db") as saver:
+        saver.import_langgraph(source)
+        assert [info.metadata for info in saver.list_threads()] == [{}] * 6

@@ -64,7 +64,6 @@ class Database:
         self._is_durable = False
         """Whether the connection's commits wait for the disk."""
         self._eraser: Eraser | None = None
-        """Made when another connection is first in the way."""
         with self.reporting("open"):
             with _forks.lock:
                 _forks.databases.add(self)
@@ -114,11 +113,13 @@ class Database:
 
     def erase_deleted(self) -> None:
         """Take what has been deleted out of the write-ahead log too. Call it without `lock`."""
-        if not self.path or self._empty_log():
-            return
-        with self.lock:
-            self._eraser = self._eraser or Eraser(self.path, self.lock, self._empty_log)
-        self._eraser.erase()
+        if self.path and not self._empty_log():
+            self._get_eraser().erase()
+
+    def erase_deleted_soon(self) -> None:
+        """`erase_deleted` in the background, for a caller who deletes all the time."""
+        if self.path:
+            self._get_eraser().erase_soon()
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
@@ -162,6 +163,12 @@ class Database:
             self._has_part()  # Refuses the file if a later release has written it since it was opened.
             connection.execute("UPDATE agentcore_formats SET version = ? WHERE part = ?", (version, part))
         self._is_outdated = False
+
+    def _get_eraser(self) -> Eraser:
+        """Made when first needed: it refers back, which keeps a dropped database open until a collection."""
+        with self.lock:
+            self._eraser = self._eraser or Eraser(self.path, self.lock, self._empty_log)
+            return self._eraser
 
     def _empty_log(self) -> bool:
         """One brief try, which returns whether the write-ahead log is now empty."""

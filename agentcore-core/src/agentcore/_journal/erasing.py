@@ -13,8 +13,8 @@ from agentcore.errors import JournalError
 
 _WAIT_SECONDS = 1.0
 """How long a caller waits for other connections. Their ordinary statements end well within it."""
-_RETRY_SECONDS = 0.25
-"""Between tries in the background, each of which holds up the file's writers for a moment."""
+_RETRY_SECONDS = 0.5
+"""Before each try in the background, which takes several flushes and holds up writers for a moment."""
 
 
 class Eraser:
@@ -30,11 +30,17 @@ class Eraser:
         self._lock = lock
         self._empty_log = empty_log
         self._retrying: threading.Thread | None = None
+        self._is_held_up = False
+        """Whether a caller has waited in vain since the log was last emptied. The next one need not."""
 
     def erase(self) -> None:
         """Try for a moment, and then go on trying in the background."""
-        if self._is_retrying() or self._try_for(_WAIT_SECONDS):
-            return
+        if self._is_held_up or not self._try_for(_WAIT_SECONDS):
+            self._is_held_up = True
+            self.erase_soon()
+
+    def erase_soon(self) -> None:
+        """In the background, once for all who ask meanwhile."""
         with self._lock:
             if not self._is_retrying():
                 self._retrying = threading.Thread(target=self._retry, name="agentcore-eraser", daemon=True)
@@ -82,4 +88,5 @@ class Eraser:
 
     def _stop_retrying(self) -> None:
         self._retrying = None
+        self._is_held_up = False
         atexit.unregister(self.finish)

@@ -7,8 +7,6 @@ import threading
 import time
 from collections.abc import Callable, Hashable, Iterable, Mapping
 
-from agentcore._journal import entries
-from agentcore._journal.codec import encode
 from agentcore._journal.records import (
     DISPATCHED,
     GENESIS,
@@ -24,6 +22,9 @@ from agentcore.errors import RunCancelled, ThreadBusyError
 
 Draft = tuple[str, int, int, bytes]
 """A record's namespace, checkpoint, kind and body."""
+
+FLUSH: Draft = ("\x1fflush", 0, 0, b"")
+"""Says nothing, in a namespace that no run reads. It is for a storage that flushes only with a record."""
 
 # Locks of the operating system belong to a whole process, so its own writers meet here.
 _writers: dict[tuple[Hashable, str], Log] = {}
@@ -73,8 +74,7 @@ class Log:
         self.metadata: Mapping[str, Scalar] = {}
         """For the index."""
         self._is_locked = self._has_appended = False
-        self._unflushed: Record | None = None
-        """The last record that this writer added, unless it is known to be on the disk."""
+        self._has_unflushed_records = False
         self._follow(None)
         try:
             self._is_locked = storage.try_lock(thread)
@@ -106,7 +106,7 @@ class Log:
             if not self.storage.append_records(self.thread, records, durable=durable):
                 raise self._busy()
             self._sequence, self._head = self._sequence + len(records), records[-1].digest
-            self._unflushed = None if durable else records[-1]
+            self._has_unflushed_records = not durable
             return records
 
     def replace(self, drafts: Iterable[Draft]) -> None:
@@ -157,10 +157,8 @@ class Log:
     def _conclude(self, status: str) -> None:
         """Put the status in the index, and have everything on the disk before the caller hears of it."""
         self._describe(status)
-        if self._unflushed and not self.storage.put_thread_flushes:
-            # Such a storage flushes only with a record. The lock's holder has every task already.
-            claim = (self._unflushed.namespace, self._unflushed.checkpoint, entries.CLAIM, encode([]))
-            self.append([claim], durable=True)
+        if self._has_unflushed_records and not self.storage.put_thread_flushes:
+            self.append([FLUSH], durable=True)
 
     def _describe(self, status: str) -> None:
         metadata = {**(self.info.metadata if self.info else {}), **self.metadata}

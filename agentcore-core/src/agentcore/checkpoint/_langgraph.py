@@ -35,12 +35,15 @@ _HEADS = """SELECT checkpoint_ns, max(checkpoint_id) FROM checkpoints
 _AT = "WHERE thread_id = ? AND checkpoint_ns = ? AND checkpoint_id = ?"
 
 
-def import_langgraph(storage: Storage, path: str, threads: Iterable[str] | None) -> dict[str, str | None]:
+def import_langgraph(
+    storage: Storage, path: str, threads: Iterable[str] | None, kept_keys: set[str]
+) -> dict[str, str | None]:
     try:
         with closing(_open(path)) as source:
             found = [str(row[0]) for row in source.execute("SELECT DISTINCT thread_id FROM checkpoints")]
             return {
-                each: _import_one(storage, source, each) for each in (found if threads is None else threads)
+                each: _import_one(storage, source, each, kept_keys)
+                for each in (found if threads is None else threads)
             }
     except sqlite3.Error as error:
         raise JournalError(f"Cannot read {path} as the file of LangGraph's SqliteSaver: {error}.") from error
@@ -59,7 +62,7 @@ def _open(path: str) -> sqlite3.Connection:
     return source
 
 
-def _import_one(storage: Storage, source: sqlite3.Connection, thread: str) -> str | None:
+def _import_one(storage: Storage, source: sqlite3.Connection, thread: str, kept_keys: set[str]) -> str | None:
     """None, or why the thread was left. Only a failure of either database is raised."""
     try:
         log = Log(storage, thread, reads_head=False)
@@ -70,7 +73,7 @@ def _import_one(storage: Storage, source: sqlite3.Connection, thread: str) -> st
             return "it is already present"
         try:
             converted = {
-                namespace: _convert(source, (thread, namespace, checkpoint_id))
+                namespace: _convert(source, (thread, namespace, checkpoint_id), kept_keys)
                 for namespace, checkpoint_id in source.execute(_HEADS, (thread,)).fetchall()
             }
         except JournalError as refusal:
@@ -91,7 +94,7 @@ def _import_one(storage: Storage, source: sqlite3.Connection, thread: str) -> st
     return None
 
 
-def _convert(source: sqlite3.Connection, place: tuple[str, str, str]) -> CheckpointEntry:
+def _convert(source: sqlite3.Connection, place: tuple[str, str, str], kept_keys: set[str]) -> CheckpointEntry:
     form, body, notes = source.execute(
         f"SELECT type, checkpoint, metadata FROM checkpoints {_AT}", place
     ).fetchone()
@@ -114,6 +117,8 @@ def _convert(source: sqlite3.Connection, place: tuple[str, str, str]) -> Checkpo
     image, state = Image(), _state(channels)
     image.update(state)
     labels = {key: value for key, value in metadata.items() if key not in _OWN_METADATA}
+    # LangGraph saves `configurable` among the metadata, so any entry that was not asked for may be a secret.
+    kept = {key: value for key, value in labels.items() if key in kept_keys}
     return CheckpointEntry(
         source="update",
         parent=0,
@@ -124,7 +129,7 @@ def _convert(source: sqlite3.Connection, place: tuple[str, str, str]) -> Checkpo
         delta=image.snapshot(),
         agenda=[*map(list, Agenda(_last_ran(checkpoint["versions_seen"]), joins=[j for j in joins if j[2]]))],
         last_task=None,
-        metadata=checkpoint_metadata({"configurable": labels, "metadata": {}}) or None,
+        metadata=checkpoint_metadata({"configurable": labels, "metadata": kept}) or None,
         caller=None if is_root else [*Caller("", 1, 1)],
         gap=None,
         proof=sha256(canonical(state)).digest() if is_root else None,

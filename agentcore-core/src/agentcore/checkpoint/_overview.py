@@ -108,7 +108,7 @@ def reconcile(
         answered = [each for each in questions if _is_about(each, chosen)]
         end = cut_off[chosen]._replace(status="done" if verdict.done else "failed", result=verdict.result)
         answers = [("", head.ordinal, entries.ANSWER, encode([each.id, verdict])) for each in answered]
-        log.append([*answers, *effect_drafts(end, head.ordinal)], durable=True)
+        log.append([*answers, *effect_drafts(end, head.ordinal)], durable=False)
         log.close("paused" if len(questions) > len(answered) or len(cut_off) > 1 else "stopped")
     return chosen
 

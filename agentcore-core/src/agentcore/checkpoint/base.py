@@ -157,17 +157,22 @@ class BaseCheckpointSaver(Storage, Closing):
         return import_thread(self, os.path.expanduser(path))
 
     def import_langgraph(
-        self, path: str | os.PathLike[str], *, threads: Iterable[str] | None = None
+        self,
+        path: str | os.PathLike[str],
+        *,
+        threads: Iterable[str] | None = None,
+        metadata: Iterable[str] = (),
     ) -> dict[str, str | None]:
         """Take the latest state of finished threads, by default all, from LangGraph's SQLite file.
 
         Returns, by thread id, None if it was taken and otherwise why not. Import the states' classes first.
+        `metadata` names the entries to keep, besides those of `configurable` that a run would save.
         """
         from agentcore.checkpoint._langgraph import import_langgraph
 
-        return import_langgraph(
-            self, os.path.expanduser(path), [threads] if isinstance(threads, str) else threads
-        )
+        threads = [threads] if isinstance(threads, str) else threads
+        kept_keys = {metadata} if isinstance(metadata, str) else set(metadata)
+        return import_langgraph(self, os.path.expanduser(path), threads, kept_keys)
 
     def prune_thread(self, thread_id: str) -> int:
         """Drop a thread's history, and return how many records went. It can go on, and no effect repeats."""
@@ -194,6 +199,10 @@ class BaseCheckpointSaver(Storage, Closing):
             self._images.clear()
         finally:
             log.close()
+
+    def discard_thread(self, thread_id: str) -> None:
+        """`delete_thread` for a temporary thread. Cheaper, as its text may stay on the disk a moment."""
+        self.delete_thread(thread_id)
 
     async def aget_tuple(self, config: Config) -> CheckpointTuple | None:
         """`get_tuple` for asyncio."""

@@ -153,6 +153,10 @@ class SqliteSaver(BaseCheckpointSaver):
         super().delete_thread(thread_id)
         self._database.erase_deleted()
 
+    def discard_thread(self, thread_id: str) -> None:
+        super().delete_thread(thread_id)
+        self._database.erase_deleted_soon()
+
     def prune_thread(self, thread_id: str) -> int:
         dropped = super().prune_thread(thread_id)
         self._database.erase_deleted()
