@@ -1,8 +1,10 @@
 """A breakpoint is an approval: however a run ends, the next passes only one that a caller was told of."""
 
 import asyncio
+import shutil
 from functools import partial
 from itertools import count
+from pathlib import Path
 
 import pytest
 
@@ -257,6 +259,35 @@ def test_each_of_several_is_passed_by_its_own_call():
     assert crashes(shop.saver, 3, partial(graph.invoke, None, THREAD))  # Just after "ship" is saved.
     graph.invoke(None, THREAD)
     check_it_waits_for_one_approval(shop, graph)
+
+
+@pytest.mark.parametrize("side", ["before", "after"])
+@pytest.mark.parametrize("place", ["root", "subgraph"])
+@pytest.mark.parametrize("is_sent_again", [False, True])
+def test_one_that_the_first_release_reported_is_passed_by_one_call(tmp_path, side, place, is_sent_again):
+    thread, shop = {"configurable": {"thread_id": f"{side} {place}"}}, Shop()
+    build = before if side == "before" else after
+    fixture = Path(__file__).parent / "fixtures" / "breakpoints-v1.db"
+    with SqliteSaver(shutil.copy(fixture, tmp_path)) as shop.saver:
+        graph = build(shop) if place == "root" else shop.line(build(shop, checkpointer=None))
+        if is_sent_again:
+            graph.invoke({"log": []}, thread)
+        assert shop.paid == []
+        assert graph.invoke(None, thread) == {"log": ["quoted", "paid"]}
+
+
+@every_kind
+@every_place
+def test_pruning_neither_reports_one_nor_takes_a_report_back(build, place):
+    for writes in count(2):
+        graph = place(build, shop := Shop())
+        has_crashed = crashes(shop.saver, writes, partial(graph.invoke, ORDER, THREAD))
+        shop.saver.prune_thread("t")
+        if has_crashed:
+            graph.invoke(None, THREAD)
+        check_it_waits_for_one_approval(shop, graph)
+        if not has_crashed:
+            break
 
 
 class Forgetful(ByHand):

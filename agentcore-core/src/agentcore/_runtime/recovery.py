@@ -8,16 +8,16 @@ from __future__ import annotations
 
 import sys
 import warnings
-from collections.abc import Iterator
 from enum import Enum, auto
 from typing import Any
 
 from agentcore._controls import Command, UnknownEffect
 from agentcore._journal import entries
-from agentcore._journal.codec import decode, skim
-from agentcore._journal.history import Saved, Trail
+from agentcore._journal.codec import skim
+from agentcore._journal.history import Saved
 from agentcore._journal.log import Log
 from agentcore._journal.resumptions import resumptions_of
+from agentcore._journal.runs import checkpoints_of_run, opening_of_run
 from agentcore._runtime.questions import looks_derived
 from agentcore._runtime.scope import fingerprint
 
@@ -39,22 +39,22 @@ def ending_of(log: Log, head: Saved | None) -> Ending:
     info, last = log.info, log.last_read
     if head is None or last is None or info is None or info.status == "finished":
         return Ending.FINISHED
+    note = head.note_records[-1] if head.note_records else None
     # A claim on all tasks ends a job that was cancelled, paused by an operator, or lost.
-    is_job_ended_early = last.kind == entries.CLAIM and not skim(last.body)
+    has_job_ended_early = note is not None and note.kind == entries.CLAIM and not skim(note.body)
     if not head.has_work():
         # The run reached its end. Unless that was kept from its caller, the status is of something later.
         has_crashed = info.status == "running" and info.sequence < last.sequence
-        is_unreported = has_crashed or is_job_ended_early or info.status == "failed"
+        is_unreported = has_crashed or has_job_ended_early or info.status == "failed"
         return Ending.CUT_SHORT if is_unreported else Ending.FINISHED
     if info.status != "paused":
         return Ending.CUT_SHORT
-    is_just_reconciled = last.kind in (entries.EFFECT, entries.ACTION)
-    has_unknown_effect = any(
-        isinstance(each.value, UnknownEffect) for each in head.notes.all_open_questions()
-    )
-    return (
-        Ending.SUSPENDED if is_job_ended_early or is_just_reconciled or has_unknown_effect else Ending.PAUSED
-    )
+    is_just_reconciled = note is not None and note.kind == entries.EFFECT
+    questions = head.notes.all_open_questions()
+    has_unknown_effect = any(isinstance(question.value, UnknownEffect) for question in questions)
+    if has_job_ended_early or is_just_reconciled or has_unknown_effect:
+        return Ending.SUSPENDED
+    return Ending.PAUSED
 
 
 def is_sent_again(input: Any, start: Saved, head: Saved, ending: Ending) -> bool:
@@ -64,13 +64,11 @@ def is_sent_again(input: Any, start: Saved, head: Saved, ending: Ending) -> bool
     if isinstance(input, Command):
         # After a pause, an equal answer is meant for the next question.
         return ending is Ending.CUT_SHORT and start is head and _is_latest_command(input, head)
-    *_, first = _checkpoints_of_run(head)
-    if _ends_earlier_work(first, head):
-        return False
-    if start is not head and start.ordinal != first.header.parent:
+    opening = opening_of_run(head)
+    if opening is None or (start is not head and start.ordinal != opening.parent):
         return False
     digest = digest_of(input)
-    return bool(digest) and digest in map(digest_of, _inputs_at(first))
+    return bool(digest) and digest == digest_of(opening.input)
 
 
 def digest_of(input: Any) -> str:
@@ -96,46 +94,13 @@ def _is_latest_command(command: Command[Any], head: Saved) -> bool:
     """Whether the run was given it, and has not paused since."""
     if head.notes.rejected and command.update is None and not command.goto:
         return False  # The question is open again, and takes any answer.
-    for saved in _checkpoints_of_run(head):
+    for saved in checkpoints_of_run(head):
         for resumption in resumptions_of(saved).values():
             if resumption.command:
                 return resumption.command == digest_of(command)
             if resumption.was_paused:
                 return False
     return False
-
-
-def _checkpoints_of_run(head: Saved) -> Iterator[Saved]:
-    """Newest first, back to where the work began: at an input, at a fork, or at the end of earlier work."""
-    saved = head
-    yield saved
-    while saved.header.parent and not (_has_input(saved) or _ends_earlier_work(saved, head)):
-        parent, gap = saved.trail.require(saved.header.parent), saved.header.gap
-        is_fork_of_older = gap and gap != parent.header.gap and gap[0] != gap[1]
-        if is_fork_of_older:
-            return
-        saved = parent
-        yield saved
-
-
-def _ends_earlier_work(saved: Saved, head: Saved) -> bool:
-    """Whether a run finished there, and an edit or a Command then gave the thread more to do."""
-    return not saved.has_agenda() and (saved is not head or bool(saved.notes.commands))
-
-
-def _has_input(saved: Saved) -> bool:
-    opening = saved.header.unsaved_opening
-    return opening[0] == "input" if opening else saved.header.source == "input"
-
-
-def _inputs_at(saved: Saved) -> list[Any]:
-    """The input that a checkpoint was made for, if any. A class that is gone must not stop a new input."""
-    if not _has_input(saved):
-        return []
-    if opening := saved.header.unsaved_opening:
-        return [decode(opening[1], lenient=True)]
-    trail = Trail(saved.trail.storage, saved.trail.thread, "", saved.ordinal, lenient=True)
-    return list(trail.require(saved.ordinal).agenda.inputs)
 
 
 def _without_made_up_ids(value: Any, message_type: type[Any], depth: int = 4) -> Any:
