@@ -27,13 +27,10 @@ _DIRECT_SETTINGS = {
     "default_transaction_isolation": "read committed",
 }
 _POOLED_SETTINGS = {"idle_in_transaction_session_timeout": "0", "transaction_timeout": "0"}
+_GREETING = """SELECT pg_backend_pid(),
+    array(SELECT name FROM unnest(%s::text[]) AS name WHERE current_setting(name, true) IS NULL)"""
 # Commits are durable unless a statement opts out. Any level but "off" is the administrator's choice.
-_CONFIGURE = sql.SQL("""
-    SELECT set_config(name, value, {is_local})
-    FROM unnest({names}::text[], {values}::text[]) AS wanted (name, value)
-    WHERE current_setting(name, true) IS NOT NULL;
-    SELECT set_config('synchronous_commit', 'on', {is_local})
-    WHERE current_setting('synchronous_commit') = 'off'""")
+_DURABLE_LEVEL = sql.SQL("coalesce(nullif(current_setting('synchronous_commit'), 'off'), 'on')")
 
 
 class Session:
@@ -109,14 +106,17 @@ class PooledSession(Session):
 
 def start_session(connection: psycopg.Connection[Any], settings: Mapping[str, str]) -> Session:
     """Takes a new connection in autocommit mode, and settings to apply besides our own."""
+    [(process, unknown)] = connection.execute(_GREETING, ([*_DIRECT_SETTINGS, *_POOLED_SETTINGS],)).fetchall()
     # A pooler makes up the process id that it greets a client with, as that must not change with the server.
-    [(process,)] = connection.execute("SELECT pg_backend_pid()").fetchall()
-    if process != connection.info.backend_pid:
-        return PooledSession(connection, _configuring(connection, {**_POOLED_SETTINGS, **settings}, True))
-    connection.execute(_configuring(connection, {**_DIRECT_SETTINGS, **settings}, False))
+    is_pooled = process != connection.info.backend_pid
+    wanted = {**(_POOLED_SETTINGS if is_pooled else _DIRECT_SETTINGS), **settings}
+    calls = (
+        sql.SQL("set_config({}, {}, {})").format(name, value, is_pooled)
+        for name, value in (*wanted.items(), ("synchronous_commit", _DURABLE_LEVEL))
+        if name not in unknown  # To an older server.
+    )
+    configure = sql.SQL("SELECT {}").format(sql.SQL(", ").join(calls)).as_string(connection)
+    if is_pooled:
+        return PooledSession(connection, configure)
+    connection.execute(configure)
     return Session(connection)
-
-
-def _configuring(connection: psycopg.Connection[Any], settings: Mapping[str, str], is_local: bool) -> str:
-    statements = _CONFIGURE.format(names=list(settings), values=list(settings.values()), is_local=is_local)
-    return statements.as_string(connection)
