@@ -89,7 +89,7 @@ def replay_of(generator):
 
 @pytest.mark.parametrize(
     ("generator", "seeds"),
-    [(Generator, (*range(100), *RARE_SEEDS)), (SessionGenerator, (*range(25), 387, 664))],
+    [(Generator, (*range(100), *RARE_SEEDS)), (SessionGenerator, (*range(25), 387, 664, 1485))],
 )
 def test_unchanged_code_never_departs(generator, seeds):
     steps = 0

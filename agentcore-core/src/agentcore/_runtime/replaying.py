@@ -254,8 +254,9 @@ class _RecordedCalls:
 
     def __init__(self, address: Address, branch: list[Saved]) -> None:
         self._address = address
-        # Of a pruned thread, only work on the branch is left from before its first checkpoint.
-        self._ordinals, self._first = {saved.ordinal for saved in branch}, branch[-1].ordinal
+        left_behind = {saved.header.parent for saved in branch if saved.header.source == "fork"}
+        self._ordinals = {saved.ordinal for saved in branch} - left_behind
+        self._first = branch[-1].ordinal
         self._by_namespace: dict[str, dict[str, list[Saved]]] = {}
         self.pruned_before = _last_pruned(address) if branch[-1].header.is_pruned else 0
         """The calls of the tasks that finished before this sequence number may be gone."""
@@ -282,4 +283,5 @@ class _RecordedCalls:
         return self._by_namespace[namespace]
 
     def _is_on_branch(self, ordinal: int) -> bool:
+        """Of the work before a pruned thread's first checkpoint, only the branch's own is left."""
         return ordinal in self._ordinals or ordinal < self._first
