@@ -155,3 +155,15 @@ def test_a_request_that_is_overtaken_by_its_duplicate_leaves_the_approval_waitin
     assert second == replies[0]
     assert first.approve(second.pending[0]).text == "Credited bob."
     assert paid == ["bob"]
+
+
+def test_reconciling_does_not_take_a_thread_without_owners(saver):
+    def pay() -> None:
+        raise TimeoutError
+
+    model = MockModel([ToolCall(id="1", name="pay"), "Sorry."])
+    [call] = ChatAgent(model, tools=[pay], checkpointer=saver, name="shop").chat("Pay", thread="t").unknown
+    saver.put_thread(saver.get_thread("t")._replace(metadata={}))
+    ChatAgent("mock:", checkpointer=saver).reconcile(call, "Paid.", thread="t")
+
+    assert saver.get_thread("t").agent is None

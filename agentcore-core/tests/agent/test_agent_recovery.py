@@ -9,7 +9,9 @@ from agentcore import (
     AuthenticationError,
     ChatAgent,
     ContextTooLongError,
+    Middleware,
     ModelError,
+    Regenerate,
     SpecError,
     UnavailableError,
     tool,
@@ -139,7 +141,7 @@ def test_a_cut_off_tool_that_is_safe_to_repeat_raises_no_doubt(model, pay):
     agent = ChatAgent(model, tools=[tool(pay, safe_to_repeat=True)])
     with pytest.raises(KeyboardInterrupt):
         agent.chat("Pay", thread="t")
-    reply = agent.chat("Pay", thread="t")
+    reply = agent.chat("Try again", thread="t")
     assert (reply.text, reply.unknown) == ("Done.", ())
 
 
@@ -252,3 +254,29 @@ def test_a_message_whose_answer_a_crash_kept_from_its_caller_gets_it_once(model,
     saver.put_thread(saver.get_thread("t")._replace(status="running", sequence=0))  # As the run began.
 
     assert [send(agent, "Pay", thread="t").text for _ in range(2)] == ["First.", "Second."]
+
+
+@pytest.mark.parametrize("again", ["decision", "message", "regenerate"])
+def test_a_call_that_was_approved_just_before_a_crash_runs_without_a_new_approval(
+    model, refund, saver, paid, send, again
+):
+    crashes = []
+
+    class Crash(Middleware):
+        def around_tool(self, call, proceed, turn):
+            if crashes:
+                raise crashes.pop()
+            return proceed(call)
+
+    model.calls(("refund", {"order": 1})).says("Done.")
+    agent = ChatAgent(model, tools=[refund], checkpointer=saver, middleware=[Crash()])
+    decision = agent.chat("Refund 1", thread="t").pending[0].approved()
+    crashes.append(KeyboardInterrupt())
+    with pytest.raises(KeyboardInterrupt):
+        agent.chat(decision)
+    saver.put_thread(saver.get_thread("t")._replace(status="running", sequence=0))  # As a kill leaves it.
+    message = {"decision": decision, "message": "Refund 1", "regenerate": Regenerate()}[again]
+
+    assert (send(agent, message, thread="t").text, paid) == ("Done.", [1])
+    with pytest.raises(ResumeError, match="settled"):
+        agent.chat(decision)

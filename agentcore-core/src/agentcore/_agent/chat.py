@@ -142,9 +142,9 @@ class ChatAgent(Generic[OutputT]):
         return self._definition.role(None, self._definition, {}).tools
 
     @property
-    def has_context_for(self) -> bool:
-        """Whether the agent can find a thread's context from its user."""
-        return self._graphs.context_for is not None
+    def context_for(self) -> Callable[[str], Any] | None:
+        """The function, sync or async, that gives a user's context, if the agent has one."""
+        return self._graphs.context_for
 
     def owns(self, thread: ThreadInfo) -> bool:
         """Whether a thread of a listing is this agent's, or records no agent."""

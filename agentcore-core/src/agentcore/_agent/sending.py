@@ -180,6 +180,10 @@ class Sending:
 
     def _go_on(self, thread: Thread, changes: list[Any]) -> None:
         """With no changes, the latest turn continues with the results that it has so far."""
+        variables = {**thread.values.get("variables", {}), **(self._options.get("variables") or {})}
+        if not changes and thread.can_run_open_calls and variables == thread.values.get("variables", {}):
+            self.input, self.config = None, thread.config(self.errand)
+            return
         thread.abandon_open_calls()
         self.input, self.config = {**self._new_turn(changes), "agent_spent": {}}, thread.config(self.errand)
 
@@ -237,6 +241,9 @@ class Sending:
             return
         self.input = Command(resume={answer.id: answer} if answer.id else answer)
         approval = next((each for each in thread.pending if answer.id in ("", each.id)), None)
+        if approval is None and thread.has_crashed_after(answer):
+            self._finish_turn(thread)
+            return
         if approval is None:
             raise ResumeError(
                 f"That call is settled: it was decided or withdrawn, and no longer waits on {thread.name!r}. "
@@ -255,6 +262,14 @@ class Sending:
                 )
             if answer.args is not None:
                 tool.parse(answer.args)
+
+    def _finish_turn(self, thread: Thread) -> None:
+        """Take the latest turn as far as the run that crashed would have."""
+        if thread.has_unreported_answer:
+            thread.finish_run()
+        self._repeat_reply(thread, last_turn(thread.values["messages"]))
+        if not self.is_repeated:
+            self._go_on(thread, [])
 
     def _forget_standalone_thread(self) -> None:
         if isinstance(self._thread, str) and self._thread.startswith(_STANDALONE):

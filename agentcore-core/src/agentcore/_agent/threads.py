@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
-from agentcore._agent.approvals import Approval, as_approved
+from agentcore._agent.approvals import Approval, Decision, as_approved
 from agentcore._agent.calling import effect_key, noting_edit, result_message
 from agentcore._agent.errands import ERRAND_KEY, Errand
 from agentcore._agent.history import is_answered, last_turn, why_abandoned
@@ -109,6 +109,23 @@ class Thread:
         """Take the run that has an unreported answer to its end. The same message is then a new one."""
         self._graph.invoke(None, self.config(Errand(self._team, None, self.name)))
 
+    def has_crashed_after(self, decision: Decision) -> bool:
+        """Whether the last run was given this very decision, and crashed without cutting a call off."""
+        if self._info is None or self._info.status != "running" or self._cut_off():
+            return False
+        for saved in Trail(self._saver, str(self.name), ""):
+            if decision in saved.notes.answers.values():
+                return True
+            if saved.header.source == "input" or saved.notes.answers:
+                break
+        return False
+
+    @property
+    def can_run_open_calls(self) -> bool:
+        """Whether it stands in a step of tools in which nothing has failed or was cut off."""
+        has_failed = any(task.error for task in self.snapshot.tasks)
+        return TOOLS in self.snapshot.next and not has_failed and not self._cut_off()
+
     def abandon_open_calls(self) -> None:
         """Finish an unfinished step of tools. Only a run can: it holds the thread, and sees the effects."""
         if reasons := {task.id: why_abandoned(task) for task in self.snapshot.tasks if task.name == TOOLS}:
@@ -135,6 +152,10 @@ class Thread:
 
     def reconcile(self, call: ToolCall, result: object) -> None:
         self.enter_as(None)
+        if self._info and self._info.agent is None:
+            # Any agent may record a verdict, as the command line's does. That must not make it the owner.
+            self._graph = self._graph.with_config()
+            self._graph._agent_names = ()
         if call in self.unknown():  # A wrong call must withdraw no approval.
             self.abandon_open_calls()
         if (doubt := dict(reversed(self._doubts())).get(call)) is None:

@@ -99,9 +99,6 @@ class Operator:
     def go_on(self, thread: str) -> None:
         if self._chat is None:
             self._start(thread, lambda job: self._invoke(thread, None))
-        elif "tools" in self.saver.read_thread(thread).next:
-            # An update that changes nothing runs the open calls, which Regenerate would drop.
-            self._start(thread, lambda job: self._turn(job, thread, Command(update={"variables": {}})))
         else:
             self._start(thread, lambda job: self._turn(job, thread, Regenerate()))
 
@@ -120,7 +117,7 @@ class Operator:
 
     def _withholds_context(self, thread: str) -> bool:
         """Whether the thread runs without any context, although the console has one."""
-        finds_context = self._chat is not None and self._chat.has_context_for
+        finds_context = self._chat is not None and self._chat.context_for is not None
         return not finds_context and self._context_on(thread) is not self._context
 
     def _turn(self, job: Job, thread: str, message: Any, **options: Any) -> None:

@@ -34,7 +34,7 @@ async def screened(agent: ChatAgent[Any], history: Sequence[Message], caller: Ca
 
 async def _context_of(agent: ChatAgent[Any], caller: Caller) -> Any:
     """The one that the caller's turn gets."""
-    context_for = agent._graphs.context_for
+    context_for = agent.context_for
     if caller.context is not None or context_for is None:
         return caller.context
     context = await asyncio.to_thread(context_for, caller.user)
