@@ -13,7 +13,7 @@ import pytest
 from agentcore import workers
 from agentcore._journal.codec import encode
 from agentcore._journal.storage import relay_of
-from agentcore._workers.relay import BAGGAGE, CHUNKS, ORDER, BrokenSealError, Order, Relay
+from agentcore._workers.relay import BAGGAGE, CHUNKS, HELD, ORDER, BrokenSealError, Order, Relay
 from agentcore.checkpoint.sqlite import SqliteSaver
 from agentcore.errors import WorkerError
 from agentcore.graph import START, StateGraph
@@ -121,6 +121,26 @@ def test_a_changed_context_fails_the_job_before_a_node_sees_it(saver):
     assert graph.invoke(None, THREAD, context={"is_staff": False}) == {"log": [{"is_staff": False}]}
 
 
+@pytest.mark.parametrize("is_done", [False, True])
+def test_a_changed_record_of_a_task_fails_the_job_and_repeats_no_task(saver, is_done):
+    class Careless(ThreadRuntime):
+        async def _perform(self, job, task):
+            if is_done:
+                await super()._perform(job, task)
+            Relay(saver, job.thread, job.key).put(HELD, encode([task, None]))
+            rewrite(saver, flip_the_last)
+            await super()._perform(job, task)
+
+    ran = []
+    graph = one_node(lambda state: ran.append("node"), saver)
+    with pytest.raises(WorkerError, match="not authentic"):
+        (careless := Careless()).serve(graph).invoke({}, THREAD)
+    careless.join()
+
+    graph.invoke(None, THREAD)
+    assert ran == ["node"]
+
+
 def test_a_changed_chunk_ends_the_stream(saver):
     class Careless(ThreadRuntime):
         def submit(self, job):
@@ -163,6 +183,7 @@ def test_workers_without_cryptography_name_the_extra(saver, monkeypatch):
 
     with pytest.raises(WorkerError, match=r"agentcore-core with its extra \[workers\]"):
         ThreadRuntime().serve(one_node(lambda state: None, saver)).invoke({}, THREAD)
+    assert saver.get_thread("t") is None
 
 
 @pytest.mark.processes

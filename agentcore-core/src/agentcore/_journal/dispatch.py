@@ -8,8 +8,8 @@ from contextlib import closing
 
 from agentcore._journal import entries
 from agentcore._journal.codec import encode
-from agentcore._journal.log import Log
-from agentcore._journal.records import DISPATCHED, Record, digest_of
+from agentcore._journal.log import FLUSH, Log
+from agentcore._journal.records import DISPATCHED, Record, digest_of, link
 from agentcore._journal.storage import Storage, relay_of
 
 
@@ -23,6 +23,10 @@ def reclaim(storage: Storage, thread: str, *, unless: Callable[[], bool] = lambd
 
 def end_dispatch(storage: Storage, thread: str, status: str, *, fences: bool) -> None:
     """With `fences`, a claim on every task comes first, so that those still running record nothing more."""
+    needs_flush = not (fences or storage.put_thread_flushes)
+    while needs_flush and (last := storage.last_record(thread)):
+        flush = link(last.sequence, last.digest, [FLUSH])
+        needs_flush = not storage.append_records(thread, flush, durable=True)
     while (last := storage.last_record(thread)) and fences:
         checkpoint = next(storage.scan_records(thread, "")).checkpoint
         fields = (last.sequence + 1, "", checkpoint, entries.CLAIM, encode([]), last.digest)

@@ -70,6 +70,9 @@ class GraphRuntime(ABC):
 
 
 def shared_saver_of(graph: Executable) -> BaseCheckpointSaver:
+    from agentcore._workers.relay import require_cipher
+
+    require_cipher()
     saver = graph.checkpointer
     if not saver or saver is True or not saver._is_shared:
         raise ValueError(

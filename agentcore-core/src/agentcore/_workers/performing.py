@@ -15,7 +15,7 @@ from agentcore._runtime import async_driver
 from agentcore._workers.jobs import Job, shared_saver_of
 from agentcore._workers.legs import Leg
 from agentcore._workers.logs import TaskLog
-from agentcore._workers.relay import BAGGAGE, HELD, ORDER, Order, Relay, pack_error
+from agentcore._workers.relay import BAGGAGE, HELD, ORDER, BrokenSealError, Order, Relay, pack_error
 from agentcore.errors import RunCancelled, WorkerError
 
 if TYPE_CHECKING:
@@ -36,7 +36,11 @@ async def perform(graph: Executable, job: Job, task: str) -> None:
     log = TaskLog(saver, job.thread, task, relay.is_current)
     error: BaseException | None
     orders = relay.fetch(ORDER)
-    if task in dict(relay.take(HELD)) or not log.claim(job.checkpoint):
+    try:
+        held = dict(relay.take(HELD))
+    except BrokenSealError:
+        return  # The next `plan` reads the same record, and fails the job.
+    if task in held or not log.claim(job.checkpoint):
         return
     try:
         trail = Trail(saver, job.thread, "")

@@ -101,7 +101,7 @@ class _Planner(Leg):
     @classmethod
     async def plan(cls, graph: Executable, job: Job, relay: Relay, log: PlannerLog) -> Step:
         order, trail = Order(*relay.take(ORDER)[0]), Trail(log.storage, job.thread, "")
-        head = trail.newest()
+        held, head = dict(relay.take(HELD)), trail.newest()
         assert head is not None
         has_stopped = any(record.kind == entries.BREAKPOINT for record in head.note_records)
         if head.ordinal != job.checkpoint and has_stopped:  # An earlier try came this far.
@@ -114,7 +114,7 @@ class _Planner(Leg):
             recall(leg.machine, head, graph._blueprint)
             if head.ordinal != order.first_checkpoint:  # The caller has seen to the first one's breakpoints.
                 hold_unreported(leg.machine, head, leg.passed_before)
-            return await leg._advance(dict(relay.take(HELD)))
+            return await leg._advance(held)
         except Exception as error:
             leg._blame_lone_task(error)
             raise
