@@ -178,7 +178,7 @@ void Machine::add_write(Outcome<Value>& outcome, NodeId writer, py::handle name,
   }
   if (is_reduced && task && program_.keys[*key].prepare) {
     write.value = call(program_.keys[*key].prepare, write.value, or_none(kernel_.state().get(*key)),
-                       text_of(attempt_of(task).activation));
+                       text_of(attempt_of(task).activation), attempt_of(task).run);
   }
   outcome.writes.push_back(std::move(write));
 }

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias, TypedDict
 from agentcore._agent.approvals import Decision
 from agentcore._agent.events import Sink
 from agentcore._agent.history import given_history
-from agentcore._agent.marks import PROTECTED, REQUEST_PREFIX, marked
+from agentcore._agent.marks import PROTECTED, marked, request_message_id
 from agentcore._agent.prompts import Variables
 from agentcore._contract.attachments import Attachment
 from agentcore._contract.messages import Message, as_message
@@ -72,7 +72,7 @@ def question_from(given: str | Message, options: ChatOptions) -> Message:
     if options.get("protect"):
         question = marked(question, {PROTECTED: True})
     if (request_id := options.get("request_id")) is not None:
-        question = question.with_id(f"{REQUEST_PREFIX}{request_id}")
+        question = question.with_id(request_message_id(request_id))
     return question
 
 

@@ -12,6 +12,7 @@ from typing import Any
 
 from agentcore._agent.calling import error_message, noting_edit
 from agentcore._contract.messages import Message, ToolCall
+from agentcore._runtime.id_suffixes import BLANK
 from agentcore._runtime.scope import derive_id
 
 REQUEST_PREFIX = "request:"
@@ -20,6 +21,20 @@ REQUEST_PREFIX = "request:"
 CAUSE, COST, DIGEST, EDIT, HANDOFF, OUTCOME, PROTECTED = (
     f"agentcore.{name}" for name in ("cause", "cost", "digest", "edit", "handoff", "outcome", "protected")
 )
+
+
+def request_message_id(request_id: str) -> str:
+    """The id that a message is sent with. The thread puts its own suffix in place of the blank one."""
+    return f"{REQUEST_PREFIX}{request_id}~{BLANK}"
+
+
+def is_stored_as(sent_id: str, stored_id: object) -> bool:
+    """Whether a message that is sent with the first id is the one that a thread has under the second."""
+    if not (isinstance(sent_id, str) and isinstance(stored_id, str) and sent_id.endswith(f"~{BLANK}")):
+        return stored_id == sent_id
+    stem = sent_id.removesuffix(BLANK)
+    # Version 1 of the journal has no suffixes.
+    return stored_id[: -len(BLANK)] == stem or f"{stored_id}~" == stem
 
 
 def marked(message: Message, marks: Mapping[str, Any]) -> Message:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from itertools import takewhile
 from typing import TYPE_CHECKING, Any, Final
 
@@ -23,7 +24,7 @@ from agentcore._agent.inputs import (
     question_from,
     user_from,
 )
-from agentcore._agent.marks import sent_digest, unknown_calls
+from agentcore._agent.marks import is_stored_as, sent_digest, unknown_calls
 from agentcore._agent.middleware import Hooks
 from agentcore._agent.modes import Mode
 from agentcore._agent.recording import FLEETING
@@ -285,10 +286,11 @@ def _earlier_turn(thread: Thread, question: Message) -> list[Message]:
         is_unreported = thread.has_unreported_answer and sent_digest(turn[0]) == sent_digest(question)
         return turn if is_unreported or is_sent_again(question, turn) else []
     messages = thread.values.get("messages", [])
-    is_archived = question.id in thread.values.get("agent_archived_requests", ())
-    if is_archived or any(message.id == question.id for message in messages):
+    is_its_id = partial(is_stored_as, question.id)
+    is_archived = any(map(is_its_id, thread.values.get("agent_archived_requests", ())))
+    if is_archived or any(is_its_id(message.id) for message in messages):
         messages = thread.history()  # A window may have dropped the message, or just its answer.
-    at = next((at for at, message in enumerate(messages) if message.id == question.id), None)
+    at = next((at for at, message in enumerate(messages) if is_its_id(message.id)), None)
     if at is None and is_archived:
         raise ResumeError("That request was answered, and its reply has been pruned since.")
     if at is None:

@@ -116,6 +116,8 @@ class CheckpointEntry(NamedTuple):
     """Of the root: random, so that no other thread of this name ever has its idempotency keys."""
     is_pruned: bool = False
     """What came before it has been dropped."""
+    has_id_suffix: bool = False
+    """Of the root: the step after it ends its messages' ids with the thread's suffix."""
 
 
 class EffectEntry(NamedTuple):

@@ -15,6 +15,7 @@ from agentcore._journal.entries import Caller
 from agentcore._journal.images import Image
 from agentcore._journal.log import Log
 from agentcore._kernel import SOURCES, Machine
+from agentcore._runtime.id_suffixes import suffix_of
 from agentcore._runtime.proof import Prover
 from agentcore._runtime.recorder import Recorder
 from agentcore._runtime.scope import lineage
@@ -44,7 +45,7 @@ class Backlog:
         self._calls: dict[str, _Call] = {}
         self._log: Log | None = None
         self._lock = threading.RLock()
-        self._prover = Prover()
+        self._prover = Prover(suffix_of(root))
         root.machine.listen(self._prover)
 
     def open(self, run: Run, input: Any) -> bool:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from agentcore._journal.entries import Outcome
     from agentcore._kernel import KnowledgeFilter, Program, Task
     from agentcore._policies import Limits, RetryPolicy
+    from agentcore._runtime.run import Run
     from agentcore._workers.jobs import GraphRuntime
     from agentcore.cache.base import BaseCache
     from agentcore.checkpoint.base import BaseCheckpointSaver
@@ -28,8 +29,8 @@ class Key(NamedTuple):
     name: str
     reducer: Callable[[Any, Any], Any] | None = None
     initial: Callable[[], Any] | None = None
-    prepare: Callable[[Any, Any, str], Any] | None = None
-    """Given an update, the key's value and the writer's activation, returns the update to keep."""
+    prepare: Callable[[Any, Any, str, Run], Any] | None = None
+    """Given an update, the key's value, and the writer's activation and run, returns the update to keep."""
 
 
 def with_patch(knowledge: KnowledgeBase, patch: KnowledgeBase) -> KnowledgeBase:
@@ -38,7 +39,7 @@ def with_patch(knowledge: KnowledgeBase, patch: KnowledgeBase) -> KnowledgeBase:
     return merged
 
 
-def _only_a_patch(update: Any, knowledge: Any, activation: str) -> KnowledgeBase:
+def _only_a_patch(update: Any, knowledge: Any, activation: str, run: Run) -> KnowledgeBase:
     if type(update) is not KnowledgeBase:
         raise InvalidUpdateError(
             f"The key {KNOWLEDGE!r} is reserved. Write through runtime.intelligence or runtime.knowledge."

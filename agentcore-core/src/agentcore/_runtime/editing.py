@@ -13,6 +13,7 @@ from agentcore._journal.history import Saved, Trail
 from agentcore._journal.log import Draft, Log
 from agentcore._kernel import TASK_DONE, Machine
 from agentcore._runtime.blueprint import Executable, suggest
+from agentcore._runtime.id_suffixes import suffix_for
 from agentcore._runtime.inspection import Address
 from agentcore._runtime.opening import find_checkpoint, recall, take_up
 from agentcore._runtime.ownership import check_access
@@ -61,6 +62,8 @@ def open_edit(graph: Executable, config: Config, updates: Updates) -> Run:
         run.machine.listen(guard)  # Before the recorder, so that a refused edit is not saved.
         recorder = take_up(run, trail, saved)
         recorder.is_editing = True
+        if place.namespace and (root_head := Trail(place.saver, place.thread, "").newest()):
+            run.ledger.id_suffix = suffix_for(place.thread, root_head.header.salt)
         if saved:
             recorder.caller = saved.caller
             if saved.parents:

@@ -23,6 +23,8 @@ class Ledger:
         self.log: Log | None = None
         """Without one, the ledger lasts for the run, which is enough for its retries."""
         self.salt = b""
+        self.id_suffix = ""
+        """Of the ids that this step gives to messages. See id_suffixes.py."""
         self.answers: dict[str, Any] = {}
         self.early_answers: list[Any] = []
         """An answer given at a breakpoint, for the first question that comes."""

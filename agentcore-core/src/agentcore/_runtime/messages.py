@@ -11,7 +11,8 @@ from agentcore._contract.chunks import Chunk, Reasoning, join_chunks
 from agentcore._contract.listening import Listener, listener_source
 from agentcore._contract.messages import Message, ToolCall
 from agentcore._kernel import Task
-from agentcore._runtime.scope import check_wanted, derive_id, scope_of
+from agentcore._runtime.id_suffixes import message_id, suffix_of
+from agentcore._runtime.scope import check_wanted, scope_of
 
 if TYPE_CHECKING:
     from agentcore._runtime.streams import Stream
@@ -32,7 +33,8 @@ def watch(task: Task, stream: Stream) -> None:
 
     def listen() -> Listener:
         check_wanted(task)
-        reply_id = derive_id(task.activation, task.attempt, "reply", scope_of(task).count("reply"))
+        count = scope_of(task).count("reply")
+        reply_id = message_id(suffix_of(task.run), task.activation, task.attempt, "reply", count)
         metadata = task.run.machine.config_of(task)["metadata"]
 
         def hear(chunk: Chunk) -> None:

@@ -253,7 +253,8 @@ def _steer(run: Run, saved: Saved, command: Command[Any]) -> list[_Note]:
         seed = f"{saved.header.lineage.hex()} {len(saved.notes.commands)}"
         preparers = {key.name: key.prepare for key in blueprint.keys if key.prepare}
         prepared = [
-            [k, preparers[k](value, state.get(k), seed) if k in preparers else value] for k, value in writes
+            [k, preparers[k](value, state.get(k), seed, run) if k in preparers else value]
+            for k, value in writes
         ]
         outcome = Outcome(prepared, targets)
         run.machine.steer(outcome)

@@ -6,6 +6,7 @@ from hashlib import sha256
 from typing import Any
 
 from agentcore._journal.canonical import canonical
+from agentcore._runtime.id_suffixes import blanked
 from agentcore.errors import UnstorableValueError
 
 NOTHING_COMMITTED = bytes(32)
@@ -14,7 +15,10 @@ NOTHING_COMMITTED = bytes(32)
 class Prover:
     """Listens to a machine."""
 
-    def __init__(self, digest: bytes | None = NOTHING_COMMITTED, *, is_required: bool = True) -> None:
+    def __init__(
+        self, id_suffix: str, digest: bytes | None = NOTHING_COMMITTED, *, is_required: bool = True
+    ) -> None:
+        self.id_suffix = id_suffix
         self.digest = digest
         """None once a value had no exact encoding. If the proof `is_required`, such a value raises."""
         self._is_required = is_required
@@ -26,7 +30,7 @@ class Prover:
             if len(writes) > 1:
                 writes.sort(key=lambda write: str(write[0]))
         try:
-            self.digest = sha256(self.digest + canonical(results)).digest()
+            self.digest = sha256(self.digest + blanked(canonical(results), self.id_suffix)).digest()
         except UnstorableValueError as error:
             if self._is_required:
                 raise refusal(

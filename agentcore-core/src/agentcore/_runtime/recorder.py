@@ -14,6 +14,7 @@ from agentcore._journal.entries import Agenda, Caller, EffectEntry, Outcome, Tas
 from agentcore._journal.ids import checkpoint_id
 from agentcore._journal.images import WORTH_SPLICING, Image
 from agentcore._kernel import SOURCES, TASK_DONE, TASK_FAILED, TASK_PAUSED, Task
+from agentcore._runtime.id_suffixes import suffix_for
 from agentcore._runtime.proof import NOTHING_COMMITTED, Prover, refusal
 from agentcore._runtime.scope import lineage
 from agentcore._runtime.settings import checkpoint_metadata
@@ -60,11 +61,14 @@ class Recorder:
         self._above = next(filter(None, recorders_above), None)
         parent = recorders_above[0] if recorders_above else None
         self._base = parent.image if parent and parent._is_eager else None
-        self._salt = b""
+        self._salt, id_suffix = b"", ""
         if not run.namespace:
             self._salt = run.ledger.salt = (start and start.header.salt) or os.urandom(12)
+            id_suffix = suffix_for(run.thread_id, b"" if run.is_anonymous else self._salt)
+            run.ledger.id_suffix = id_suffix if start is None or start.header.has_id_suffix else ""
         # A subgraph needs no proof, since what it did reaches the root as a write.
-        self.prover = Prover(None if run.namespace else start.header.proof if start else NOTHING_COMMITTED)
+        proof = None if run.namespace else start.header.proof if start else NOTHING_COMMITTED
+        self.prover = Prover(id_suffix, proof)
         self._proof: bytes | None = None
         """As of the current checkpoint."""
         self.source = start.header.source if start else "loop"
@@ -87,6 +91,8 @@ class Recorder:
         self.source, self.parent, self._proof = SOURCES[source], self.ordinal, self.prover.digest
         position = self._machine.position()
         self.ordinal = position[0]
+        if self._ledger and self.source in ("input", "loop"):  # An edit or a fork goes on with the old step.
+            self._ledger.id_suffix = self.prover.id_suffix
         if self._new_gap:
             self.gap, self._new_gap = self._new_gap, None
         tasks, self._unsaved_tasks, self._ended_below = self._unsaved_tasks, [], []
@@ -221,6 +227,8 @@ class Recorder:
                     self._proof,
                     self._unsaved_opening,
                     self._salt,
+                    False,
+                    bool(self._ledger and self._ledger.id_suffix),
                 ]
             )
         except UnstorableValueError as error:

@@ -16,7 +16,9 @@ from agentcore._journal.canonical import canonical
 from agentcore._journal.codec import decode, skim
 from agentcore._journal.entries import Agenda, CheckpointEntry, Outcome, TaskEntry
 from agentcore._journal.history import Saved, TaskKey, Trail
+from agentcore._kernel import SOURCES
 from agentcore._runtime import async_driver
+from agentcore._runtime.id_suffixes import suffix_for
 from agentcore._runtime.inspection import Address
 from agentcore._runtime.opening import find_checkpoint, recall, restore
 from agentcore._runtime.proof import NOTHING_COMMITTED, Prover
@@ -76,6 +78,7 @@ class _Segment:
     def __init__(self, address: Address, calls: _RecordedCalls, start: Saved | None, end: Saved) -> None:
         self._address, self._calls, self._start, self._end = address, calls, start, end
         self._spans: dict[Run, _Span] = {}
+        self._id_suffix = suffix_for(address.thread, end.header.salt) if end.header.has_id_suffix else ""
         self.steps = 0
         self._nodes: tuple[str, ...] = ()
 
@@ -88,7 +91,8 @@ class _Segment:
         )
         run.is_replay, run.store, run.ledger.open_replayed = True, store, self._open_subgraph
         run.ledger.salt = end.header.salt
-        prover = Prover(start.header.proof if start else NOTHING_COMMITTED)
+        run.ledger.id_suffix = self._id_suffix if start is None or start.header.has_id_suffix else ""
+        prover = Prover(self._id_suffix, start.header.proof if start else NOTHING_COMMITTED)
         try:
             for listener in (prover, self):
                 run.machine.listen(listener)
@@ -113,6 +117,8 @@ class _Segment:
         self.steps += any(task.node.action for task in self._run.machine.tasks())
 
     def on_checkpoint(self, source: int) -> None:
+        if SOURCES[source] in ("input", "loop"):  # As a recorder does.
+            self._run.ledger.id_suffix = self._id_suffix
         if self._run.machine.position()[1] >= self._end.header.step:
             self._run.machine.halt()
 

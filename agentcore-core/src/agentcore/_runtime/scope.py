@@ -175,11 +175,16 @@ def is_own_strand(task: Task) -> bool:
 
 
 def fingerprint(value: object) -> str:
-    """Equal for equal values, and empty for one that cannot be stored."""
-    from agentcore._journal.canonical import canonical
+    """Equal for equal values, and empty for one that cannot be stored.
 
+    Inside a task it is also equal between threads, for values that hold their own thread's ids.
+    """
+    from agentcore._journal.canonical import canonical
+    from agentcore._runtime.id_suffixes import blanked, suffix_of
+
+    task = current_task.get()
     try:
-        return derive_id(canonical(value).hex())
+        return derive_id(blanked(canonical(value), suffix_of(task.run) if task else "").hex())
     except UnstorableValueError:
         return ""
 

@@ -11,6 +11,7 @@ from typing import Any
 from agentcore._kernel import Task
 from agentcore._policies import CachePolicy
 from agentcore._runtime.blueprint import Call
+from agentcore._runtime.id_suffixes import BLANK, suffix_of, with_suffix
 from agentcore._runtime.scope import derive_id, running_task, scope_of
 from agentcore._runtime.settings import thread_id_of
 from agentcore.cache.base import BaseCache, FullKey, Namespace
@@ -77,25 +78,33 @@ def _through_cache(
     def function(input: Any, *arguments: Any, **keywords: Any) -> Any:
         task, cache, key = locate(input)
         if cache is not None and (found := cache.get([key])):
-            scope_of(task).is_cached = scope_of(task).is_given = True
-            return found[key]
+            return _reused(task, found[key])
         result = call.function(input, *arguments, **keywords)
         if cache is not None and _is_reusable(task):
-            cache.set({key: (result, ttl)})
+            cache.set({key: (_for_any_thread(task, result), ttl)})
         return result
 
     async def coroutine_function(input: Any, *arguments: Any, **keywords: Any) -> Any:
         assert call.coroutine_function is not None
         task, cache, key = locate(input)
         if cache is not None and (found := await cache.aget([key])):
-            scope_of(task).is_cached = scope_of(task).is_given = True
-            return found[key]
+            return _reused(task, found[key])
         result = await call.coroutine_function(input, *arguments, **keywords)
         if cache is not None and _is_reusable(task):
-            await cache.aset({key: (result, ttl)})
+            await cache.aset({key: (_for_any_thread(task, result), ttl)})
         return result
 
     return call._replace(function=function, coroutine_function=coroutine_function)
+
+
+def _for_any_thread(task: Task, result: Any) -> Any:
+    """Another thread that reuses a message must give it an id of its own."""
+    return with_suffix(result, suffix_of(task.run), BLANK)
+
+
+def _reused(task: Task, result: Any) -> Any:
+    scope_of(task).is_cached = scope_of(task).is_given = True
+    return with_suffix(result, BLANK, suffix_of(task.run))
 
 
 def _is_reusable(task: Task) -> bool:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from agentcore import _kernel
 from agentcore._journal import ids
 from agentcore._runtime import sync_driver
+from agentcore._runtime.id_suffixes import blanked, suffix_of
 from agentcore._runtime.run import Run
 from agentcore._runtime.settings import Config, merge
 from agentcore._runtime.staging import committed
@@ -91,7 +92,7 @@ def _proving(run: Run, stream: Stream | None) -> tuple[Run, Stream, Prover]:
     assert stream is not None
     if run.recorder and not run.namespace:
         return run, stream, run.recorder.prover
-    run.machine.listen(prover := Prover(is_required=False))
+    run.machine.listen(prover := Prover(suffix_of(run), is_required=False))
     return run, stream, prover
 
 
@@ -112,11 +113,11 @@ def _details(run: Run, trace: Sequence[dict[str, Any]], prover: Prover) -> dict[
         "trace": trace,
         "intelligence": Intelligence(committed(run.machine, blueprint)).snapshot(),
         "summary": summary,
-        "proof": _proof(prover.digest, state),
+        "proof": _proof(prover, state),
     }
 
 
-def _proof(trace: bytes | None, state: Any) -> dict[str, str | None]:
+def _proof(prover: Prover, state: Any) -> dict[str, str | None]:
     """The digests are None if a value has no exact encoding, since they would then prove nothing."""
     from hashlib import sha256
 
@@ -124,8 +125,8 @@ def _proof(trace: bytes | None, state: Any) -> dict[str, str | None]:
 
     names = ("snapshot_digest", "trace_digest", "combined_digest")
     with suppress(UnstorableValueError):
-        if trace is not None:
-            snapshot = sha256(canonical(state)).digest()
+        if (trace := prover.digest) is not None:
+            snapshot = sha256(blanked(canonical(state), prover.id_suffix)).digest()
             return dict(
                 zip(names, (snapshot.hex(), trace.hex(), sha256(snapshot + trace).hexdigest()), strict=True)
             )

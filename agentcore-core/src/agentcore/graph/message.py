@@ -7,11 +7,14 @@ import sys
 from dataclasses import dataclass
 from functools import partial
 from operator import attrgetter
-from typing import Annotated, Any, ClassVar, Final, TypeAlias, TypedDict
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Final, TypeAlias, TypedDict
 
 from agentcore._contract.messages import Message, as_message
 from agentcore._kernel import have_other_ids
-from agentcore._runtime.scope import derive_id
+from agentcore._runtime.id_suffixes import BLANK, message_id, suffix_of
+
+if TYPE_CHECKING:
+    from agentcore._runtime.run import Run
 
 __all__ = ["REMOVE_ALL_MESSAGES", "AnyMessage", "Messages", "MessagesState", "RemoveMessage", "add_messages"]
 
@@ -128,22 +131,26 @@ def _renamed(message: Any, id: str) -> Any:
     return message
 
 
-def _give_ids(update: Any, current: Any, activation: str) -> Any:
-    """Name a write's messages before it is streamed or stored, the same way in every run.
+def _give_ids(update: Any, current: Any, activation: str, run: Run) -> Any:
+    """Name a write's messages before it is streamed or stored, the same way in every run of a thread.
 
     An id depends on the message before, so it is new even when a caller passes a whole history in again.
+    One that is given with a blank suffix gets the thread's.
     """
     if update is None:
         return None
     named: list[Any] = []
+    suffix = suffix_of(run)
     previous = getattr(current[-1], "id", None) if isinstance(current, list) and current else None
     for item in update if isinstance(update, list) else [update]:
         if isinstance(item, dict):
-            previous = item.get("id") or derive_id(activation, previous, item.get("content"))
+            previous = item.get("id") or message_id(suffix, activation, previous, item.get("content"))
             named.append(item if item.get("id") else {**item, "id": previous})
             continue
         item = item if hasattr(item, "id") else _as_message(item)
-        previous = item.id or derive_id(activation, previous, getattr(item, "content", None))
+        if suffix and type(item.id) is str and item.id.endswith(BLANK):
+            item = _renamed(item, item.id.removesuffix(BLANK) + suffix)
+        previous = item.id or message_id(suffix, activation, previous, getattr(item, "content", None))
         named.append(item if item.id else _renamed(item, previous))
     return named if isinstance(update, list) else named[0]
 
