@@ -251,3 +251,15 @@ def test_an_input_of_messages_is_recognised(kind, schema, is_same_object, durabi
     again = graph.invoke(sent if is_same_object else make("Refund me"), THREAD)
     assert (len(again["messages"]), len(shop.paid)) == (1, 1)
     assert len(graph.invoke(make("And the other order"), THREAD)["messages"]) == 2
+
+
+def test_an_unfinished_run_knows_its_input_after_a_prune():
+    shop = Shop()
+    graph = shop.line(shop.pay, fail_once(ValueError()), ship)
+    with pytest.raises(ValueError):
+        graph.invoke(ORDER, THREAD)
+    assert shop.saver.prune_thread("t") > 0
+
+    assert graph.invoke(ORDER, THREAD) == {"log": ["order 17", "paid", "shipped"]}
+    assert shop.paid == ["paid"]
+    assert graph.replay(THREAD).departure is None

@@ -28,6 +28,8 @@ CLAIM: Final = 9
 """`[task id]`: a worker takes the task over, and any that had it may write no more. `[]` is for all tasks."""
 ACTION: Final = 10
 """A copy of an EffectEntry, in the namespace of its action. See actions.py."""
+RESUMPTION: Final = 11
+"""A call has continued the thread. See resumptions.py."""
 
 
 class Outcome(NamedTuple):

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any
 
 from agentcore._journal import entries
 from agentcore._journal.codec import encode
 from agentcore._journal.history import Saved, Trail, session_head
 from agentcore._journal.log import Draft, Log
 from agentcore._journal.records import Record
+from agentcore._journal.runs import opening_of_run
 from agentcore._journal.storage import Storage
 
 
@@ -29,6 +31,7 @@ def prune(storage: Storage, thread: str) -> int:
             return 0
         drafts: list[Draft] = [("", 0, entries.ANCHOR, encode([])), *actions]
         drafts += _rewritten(head, head.earlier_effects())
+        open_steps = {version.ordinal for version in head.versions()}  # An edit leaves its step open.
         for namespace in dict.fromkeys(filter(None, namespaces)):
             trail = Trail(storage, thread, namespace, lenient=True)
             newest = trail.newest()
@@ -37,7 +40,7 @@ def prune(storage: Storage, thread: str) -> int:
             if (
                 newest
                 and newest.caller
-                and (newest.caller.revision or newest.caller.root_checkpoint == head.ordinal)
+                and (newest.caller.revision or newest.caller.root_checkpoint in open_steps)
             ):
                 drafts += _rewritten(newest, [])
         if len(drafts) >= len(namespaces):
@@ -58,9 +61,15 @@ def _rewritten(saved: Saved, earlier: list[Record]) -> Iterator[Draft]:
         agenda=[*saved.agenda],
         last_task=None,
         gap=None,
-        unsaved_opening=None,
+        unsaved_opening=_opening(saved),
         is_pruned=True,
     )
     yield saved.trail.namespace, saved.ordinal, entries.CHECKPOINT, encode([*entry])
     for record in (*earlier, *saved.note_records):
         yield saved.trail.namespace, saved.ordinal, record.kind, record.body
+
+
+def _opening(saved: Saved) -> list[Any] | None:
+    """An unfinished run keeps its input, by which it is known if that is sent again."""
+    opening = opening_of_run(saved) if saved.has_work() and not saved.trail.namespace else None
+    return ["input", encode(opening.input)] if opening else None

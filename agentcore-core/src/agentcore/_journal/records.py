@@ -10,6 +10,7 @@ from agentcore._kernel import Chain
 from agentcore.errors import JournalError
 
 FORMAT_VERSION = 2
+"""The version of what records hold. Every earlier one is read as it is."""
 
 Scalar = str | int | float | bool
 """A value of a thread's metadata."""

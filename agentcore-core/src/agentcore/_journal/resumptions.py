@@ -6,13 +6,11 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Final, NamedTuple
 
 from agentcore._journal.codec import skim
+from agentcore._journal.entries import RESUMPTION
 from agentcore._journal.shapes import malformed
 
 if TYPE_CHECKING:
     from agentcore._journal.history import Saved
-
-RESUMPTION: Final = 11
-"""The kind of record that holds a Resumption. It belongs to the root's step."""
 
 # These two are in a checkpoint's metadata, since a record of their own could be lost in a crash.
 BREAKPOINTS_KEY: Final = "__breakpoints"

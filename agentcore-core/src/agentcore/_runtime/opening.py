@@ -12,7 +12,7 @@ from agentcore._journal.dispatch import end_dispatch
 from agentcore._journal.entries import Agenda, Caller, EffectEntry, Outcome, TaskEntry
 from agentcore._journal.history import Saved, TaskKey, Trail, session_head
 from agentcore._journal.log import Log
-from agentcore._journal.resumptions import BREAKPOINTS_KEY, RESUMPTION, Resumption
+from agentcore._journal.resumptions import BREAKPOINTS_KEY, Resumption
 from agentcore._runtime import breakpoints
 from agentcore._runtime.ledger import catch_up
 from agentcore._runtime.ownership import check_access
@@ -87,7 +87,7 @@ def _open_root(run: Run, saver: BaseCheckpointSaver, input: Any) -> None:
             passes_breakpoints=passes,
             breakpoints=breakpoints.as_stored(run.breakpoints),
         )
-        notes.append((RESUMPTION, resumption))
+        notes.append((entries.RESUMPTION, resumption))
     elif saved is head and ending is Ending.CUT_SHORT:
         # Only the result is left to give. From now on, the same input is new work.
         end_dispatch(saver, run.thread_id, "finished", fences=False)

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from agentcore._journal import entries
 from agentcore._journal.canonical import canonical
 from agentcore._journal.codec import decode, skim
+from agentcore._journal.descriptions import public_metadata
 from agentcore._journal.entries import Agenda, CheckpointEntry, Outcome, TaskEntry
 from agentcore._journal.history import Saved, TaskKey, Trail
 from agentcore._kernel import SOURCES
@@ -42,7 +43,9 @@ async def replay(address: Address, context: Any, store: BaseStore | None) -> Rep
     calls, steps = _RecordedCalls(address, branch), 0
     for start, end in reversed([*zip([*branch[1:], None], branch, strict=True)]):
         # Inputs, edits and forks came from outside, and the first checkpoint of a pruned thread is a given.
-        if end.header.source == "loop" and (start or end.header.unsaved_opening):
+        if end.header.source == "loop" and (
+            start or (end.header.unsaved_opening and not end.header.is_pruned)
+        ):
             segment = _Segment(address, calls, start, end)
             if departure := await segment.check(context, store):
                 return Replay(steps, None, departure)
@@ -85,7 +88,8 @@ class _Segment:
     async def check(self, context: Any, store: BaseStore | None) -> Departure | None:
         address, start, end = self._address, self._start, self._end
         self._run = run = Run(address.graph, None, None, context, at=address)
-        recorded = {key: value for key, value in (end.header.metadata or {}).items() if key != "parents"}
+        recorded = public_metadata(end.header.metadata or {})
+        recorded.pop("parents", None)
         run.settings = without_address(
             merge(merge(DEFAULTS, {"configurable": recorded, "metadata": recorded}), address.settings)
         )
