@@ -165,7 +165,7 @@ class CompiledStateGraph(Detailed, Threaded, LooselyGeneric, Generic[StateT, Con
     def _adopt(self, nodes: Mapping[str, NodeSpec]) -> None:
         self.nodes = dict(nodes)
         if self.checkpointer and "langgraph.pregel" in sys.modules:
-            from agentcore._runtime.foreign_graphs import refuse_foreign_nodes
+            from agentcore.graph._foreign_nodes import refuse_foreign_nodes
 
             refuse_foreign_nodes(nodes)
         inner = (getattr(spec.runnable, "graph", spec.runnable) for spec in nodes.values())
