@@ -96,6 +96,10 @@ class File:
             with closing(self.connect("rw" if write else "ro", self.timeout)) as connection:
                 database = Database(connection, recursive_triggers=False, execute_plugins=False)
                 connection.execute(f"pragma foreign_keys = {write}")
+                if write:
+                    # With less, a power cut can bring the rollback journal back, and undo the commit.
+                    connection.execute("pragma synchronous = extra")
+                    connection.execute("pragma secure_delete = on")
                 connection.execute("begin immediate" if write else "begin")
                 connection.set_authorizer(authorize)
                 with _interrupted(connection, lambda: context.is_cancelled or time.monotonic() > deadline):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import agentcore
 
-agentcore.require_contract(1)
+agentcore.require_contract(2)
 
 if TYPE_CHECKING:
     from ._client import Client

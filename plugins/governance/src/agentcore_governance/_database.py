@@ -155,6 +155,7 @@ class _Sqlite:
             self._file or ":memory:", timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
         )
         connection.execute("PRAGMA synchronous = FULL")
+        connection.execute("PRAGMA fullfsync = ON")  # On macOS, a plain fsync stops at the drive's cache.
         connection.execute("PRAGMA secure_delete = ON")
         return connection
 
@@ -181,7 +182,8 @@ class _Postgres:
 
         if not _SPILT_PASSWORD.match(self._url):
             with suppress(psycopg.ProgrammingError, UnicodeError):  # These quote the URL, password and all.
-                return psycopg.connect(self._url, autocommit=True)
+                # A prepared statement belongs to a session, which a pooler shares among its clients.
+                return psycopg.connect(self._url, autocommit=True, prepare_threshold=None)
         raise GovernanceError(
             "Cannot read the PostgreSQL URL, which is not shown as it may hold a password. "
             "Write each @, / and % inside a part as %40, %2F and %25.",
@@ -191,4 +193,9 @@ class _Postgres:
     def begin(self, sql: Sql, tenant: str) -> None:
         # Each statement must see what the lock's last holder did.
         sql("BEGIN ISOLATION LEVEL READ COMMITTED")
+        sql("SET LOCAL search_path TO DEFAULT")  # Behind a pooler, another client may have changed it.
+        sql(
+            "SELECT set_config('synchronous_commit', 'on', true) "
+            "WHERE current_setting('synchronous_commit') = 'off'"
+        )
         sql("SELECT pg_advisory_xact_lock(hashtext('agentcore_governance'), hashtext(?))", tenant)

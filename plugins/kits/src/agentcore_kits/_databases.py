@@ -26,6 +26,11 @@ class Database:
     def transaction(self, *, writes: bool = False) -> Iterator[sqlite3.Connection]:
         """Each has a connection of its own, so nothing is left to close or is tied to a thread."""
         with closing(sqlite3.connect(self.path, timeout=_WAIT_SECONDS, isolation_level=None)) as db:
+            if writes:
+                db.execute(
+                    "PRAGMA synchronous = EXTRA"
+                )  # Or a power cut can bring the rollback journal back.
+                db.execute("PRAGMA secure_delete = ON")
             db.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
             if self._is_blank(db):
                 db.execute("ROLLBACK")  # A reader cannot wait for the write lock.
