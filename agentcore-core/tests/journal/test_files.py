@@ -22,7 +22,7 @@ THREAD = {"configurable": {"thread_id": "t"}}
 
 
 def shop(saver, payments=None):
-    """Pauses with a bit of everything in its journal. fixtures/journal-v1.db is its thread at that pause."""
+    """Pauses with a bit of everything in its journal. fixtures/journal-v*.db is its thread at that pause."""
 
     def pay(state, runtime):
         amount = interrupt("how much?")
@@ -47,10 +47,10 @@ def pause_shop(path):
     return path
 
 
-@pytest.mark.parametrize("is_fixture", [True, False], ids=["format 1", "current"])
-def test_a_paused_thread_opens_whole_and_goes_on(tmp_path, is_fixture):
-    fixture, payments = Path(__file__).parent / "fixtures" / "journal-v1.db", []
-    with SqliteSaver(shutil.copy(fixture, tmp_path) if is_fixture else pause_shop(tmp_path / "db")) as saver:
+@pytest.mark.parametrize("version", [1, 2, None])
+def test_a_paused_thread_opens_whole_and_goes_on(tmp_path, version):
+    fixture, payments = Path(__file__).parent / "fixtures" / f"journal-v{version}.db", []
+    with SqliteSaver(shutil.copy(fixture, tmp_path) if version else pause_shop(tmp_path / "db")) as saver:
         graph = shop(saver, payments)
         assert [each.next for each in graph.get_state_history(THREAD)] == [
             ("checkout", "pack"),

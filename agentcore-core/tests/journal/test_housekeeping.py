@@ -22,7 +22,7 @@ def saver(request, tmp_path):
 
 
 def shop(saver, transfer=lambda: "R-1"):
-    """Pays inside a subgraph, then asks. fixtures/thread-v1.jsonl is its thread at that question."""
+    """Pays inside a subgraph, then asks. fixtures/thread-v*.jsonl is its thread at that question."""
 
     def pay(state, runtime):
         return {"receipt": runtime.effect("transfer", transfer), "mailed": interrupt("mail it?")}
@@ -128,10 +128,10 @@ def exported(tmp_path):
     return tmp_path / "t.jsonl"
 
 
-@pytest.mark.parametrize("is_fixture", [True, False], ids=["version 1", "current"])
-def test_an_exported_thread_goes_on_elsewhere(saver, exported, is_fixture):
+@pytest.mark.parametrize("version", [1, 2, None])
+def test_an_exported_thread_goes_on_elsewhere(saver, exported, version):
     imported = saver.import_thread(
-        Path(__file__).parent / "fixtures/thread-v1.jsonl" if is_fixture else exported
+        Path(__file__).parent / f"fixtures/thread-v{version}.jsonl" if version else exported
     )
     assert imported == saver.verify("t")
     assert [info.id for info in saver.list_threads(status="paused", metadata={"user": "adä"})] == ["t"]

@@ -247,8 +247,9 @@ def refund(state, runtime):
     return {"receipt": receipt, "mailed": interrupt("mail it?")}
 
 
-def test_format_1_opens(url, sql):
-    sql((HERE / "fixtures" / "format-1.sql").read_text())
+@pytest.mark.parametrize("version", [1, 2])
+def test_each_format_opens(url, sql, version):
+    sql((HERE / "fixtures" / f"format-{version}.sql").read_text())
     graph = graph_of(url, refund)
     assert [
         info.id for info in graph.checkpointer.find_threads(status="paused", metadata={"user": "ann"})
