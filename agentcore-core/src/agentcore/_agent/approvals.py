@@ -10,7 +10,6 @@ from typing import Any
 from agentcore._agent.binding import Binding
 from agentcore._contract.frozen import thaw
 from agentcore._contract.messages import ToolCall
-from agentcore._journal.kinds import register_type
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,8 +81,3 @@ def as_approved(call: ToolCall, answers: Iterable[object]) -> ToolCall:
         ):
             return replace(call, args=answer.args)
     return call
-
-
-# Under their public names, so that stored threads outlive this module's.
-register_type(Approval, name="agentcore:Approval")
-register_type(Decision, name="agentcore:Decision")

@@ -275,7 +275,7 @@ class Sending:
     def _forget_standalone_thread(self) -> None:
         if isinstance(self._thread, str) and self._thread.startswith(_STANDALONE):
             saver: Any = self.graph.checkpointer
-            saver.delete_thread(self._thread)
+            saver.discard_thread(self._thread)
             self._thread = None
 
 

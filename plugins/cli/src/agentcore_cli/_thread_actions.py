@@ -119,7 +119,7 @@ class _Actions:
             if not options.langgraph:
                 self._report_log(saver.import_thread(options.file), "imported")
                 return
-            refusals = saver.import_langgraph(options.file)
+            refusals = saver.import_langgraph(options.file, metadata=options.metadata)
         for thread, reason in refusals.items():
             self._report(
                 {"thread_id": thread, "imported": reason is None, "reason": reason},

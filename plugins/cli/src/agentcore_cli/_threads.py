@@ -66,6 +66,7 @@ def _parser() -> argparse.ArgumentParser:
     add = action("import", "add an exported thread, or LangGraph's threads", takes_thread=False).add_argument
     add("file", metavar="FILE", type=non_empty)
     add("--langgraph", action="store_true", help="FILE is LangGraph's SQLite file: take its finished threads")
+    add("--metadata", action="append", default=[], metavar="KEY", help="keep this metadata entry; repeatable")
     add("--module", action="append", default=[], help="import this first, for its classes; repeatable")
 
     action("prune", "drop a thread's history, and keep what it needs to go on")

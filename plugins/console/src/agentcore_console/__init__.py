@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import agentcore
 from agentcore_console._command import console
 
-agentcore.require_contract(1)
+agentcore.require_contract(2)
 
 if TYPE_CHECKING:
     from agentcore_console._app import create_app

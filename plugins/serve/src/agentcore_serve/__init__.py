@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import agentcore
 
-agentcore.require_contract(1)
+agentcore.require_contract(2)
 
 from ._caller import Caller  # noqa: E402
 from ._command import serve_command  # noqa: E402

@@ -138,7 +138,7 @@ class Threads:
 
     def forget(self, id: str) -> None:
         with suppress(ThreadBusyError):  # Then it is in use after all, and a later sweep gets it.
-            self.saver.delete_thread(id)
+            self.saver.discard_thread(id)
 
     async def sweep(self) -> None:
         """Requests drive this, since an app that is mounted hears of no start or stop."""
