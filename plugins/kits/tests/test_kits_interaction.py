@@ -9,11 +9,13 @@ from pathlib import Path
 
 import pytest
 
-from agentcore import ChatAgent, Command, ToolCall
+from agentcore import START, ChatAgent, Command, StateGraph, ToolCall
 from agentcore.checkpoint.sqlite import SqliteSaver
 from agentcore.errors import ResumeError
-from agentcore.func import entrypoint
+from agentcore.func import entrypoint, task
+from agentcore.runtime import get_runtime
 from agentcore.testing import MockModel
+from agentcore.types import RetryPolicy, interrupt
 from agentcore_kits.interaction import InvalidAnswerError, Question, choose, confirm, fill
 from agentcore_kits.rules import Issue, Rule, Rules
 
@@ -146,3 +148,134 @@ def test_a_question_of_format_1_can_be_read_and_answered(tmp_path):
             return choose("Size?", ["S", "M"])
 
         assert order.invoke(Command(resume={question.id: "S"}), THREAD) == "S"
+
+
+class Till:
+    """Asks about an amount that changes behind the thread's back."""
+
+    def __init__(self):
+        self.amount, self.paid = 5, []
+
+    def ask_and_pay(self):
+        amount = self.amount
+        if agreed := confirm(f"Pay {amount}?"):
+            get_runtime().effect(f"pay {amount}", lambda: self.paid.append(amount))
+        return agreed
+
+
+def reply(graph, question, value):
+    return graph.invoke(Command(resume={question.id: value}), THREAD)
+
+
+@pytest.mark.parametrize("agrees", [True, False])
+@pytest.mark.parametrize("place", ["node", "task", "subgraph"])
+def test_a_changed_question_is_asked_anew(place, agrees):
+    till = Till()
+    work = {
+        "node": till.ask_and_pay,
+        "task": lambda: task(lambda: till.ask_and_pay(), name="pay")().result(),
+        "subgraph": lambda: entrypoint()(lambda _: till.ask_and_pay()).invoke("go"),
+    }
+    graph, question = asking(work[place])
+    for till.amount in (500, 5, 50):
+        [anew] = reply(graph, question, True)["__interrupt__"]
+        assert (anew.value.text, till.paid) == (f"Pay {till.amount}?", [])
+        with pytest.raises(ResumeError, match="not open"):
+            reply(graph, question, True)
+        question = anew
+    assert reply(graph, question, agrees) is agrees
+    assert till.paid == [50] * agrees
+    assert graph.replay(THREAD).departure is None
+
+
+def test_a_late_answer_does_not_reach_a_question_that_was_shown_again_changed():
+    till = Till()
+    graph, seen = asking(till.ask_and_pay)
+    assert graph.invoke(None, THREAD)["__interrupt__"] == [seen]
+    till.amount = 500
+    graph.invoke(None, THREAD)
+    with pytest.raises(ResumeError, match="not open"):
+        reply(graph, seen, True)
+
+
+def test_a_yes_does_not_outlive_an_edit_of_the_state():
+    builder = StateGraph(dict).add_node("ask", lambda state: {"agreed": confirm(f"Pay {state['amount']}?")})
+    graph = builder.add_edge(START, "ask").compile("memory:")
+    graph.invoke({"amount": 5}, THREAD)
+    graph.update_state(THREAD, {"amount": 500})
+    [question] = graph.invoke(Command(resume=True), THREAD)["__interrupt__"]
+    assert question.value.text == "Pay 500?"
+
+
+def test_a_tools_changed_question_is_asked_anew_even_after_a_later_one():
+    till = Till()
+
+    def pay() -> bool:
+        return confirm(f"Pay {till.amount}?") and get_runtime().now() and confirm("Sure?")
+
+    agent = ChatAgent(MockModel([ToolCall(id="1", name="pay"), "Ok."]), tools=[pay])
+    [question] = agent.chat("Pay", thread="t").interrupts
+    [question] = agent.chat(Command(resume={question.id: True}), thread="t").interrupts
+    till.amount = 500
+    [question] = agent.chat(Command(resume={question.id: True}), thread="t").interrupts
+    assert question.value.text == "Pay 500?"
+
+
+def test_a_write_ahead_of_the_question_has_not_acted_on_its_answer():
+    till = Till()
+
+    def reserve_and_pay():
+        get_runtime().effect(f"reserve {till.amount}", lambda: None)
+        return till.ask_and_pay()
+
+    graph, question = asking(reserve_and_pay)
+    till.amount = 500
+    assert reply(graph, question, True)["__interrupt__"][0].value.text == "Pay 500?"
+
+
+@pytest.mark.parametrize("then", ["pause", "retry"])
+@pytest.mark.parametrize("place", ["node", "task", "subgraph"])
+def test_an_answer_that_was_acted_on_stays(then, place):
+    paid, faults = [], [ConnectionRefusedError()] * (then == "retry")
+
+    def pay():
+        get_runtime().effect("pay", lambda: paid.append(5))
+
+    work = {
+        "node": pay,
+        "task": lambda: task(lambda: paid.append(5), name="pay")().result(),
+        "subgraph": lambda: entrypoint()(lambda _: pay()).invoke("go"),
+    }
+
+    @entrypoint("memory:", retry_policy=RetryPolicy(0, jitter=False))
+    def graph(_):
+        if agreed := confirm(f"Pay 5? You have paid {sum(paid)}."):
+            work[place]()
+        if faults:
+            raise faults.pop()
+        return agreed, confirm("A receipt?")
+
+    [question] = graph.invoke("go", THREAD)["__interrupt__"]
+    [question] = reply(graph, question, True)["__interrupt__"]
+    assert question.value.text == "A receipt?"
+    assert (reply(graph, question, False), paid) == ((True, False), [5])
+    assert graph.replay(THREAD).departure is None
+
+
+def test_a_plain_interrupt_keeps_its_answer_whatever_it_now_asks():
+    till = Till()
+    graph, question = asking(lambda: interrupt(till.amount))
+    till.amount = 500
+    assert reply(graph, question, "yes") == "yes"
+
+
+def test_a_stored_question_of_format_1_is_asked_anew_if_it_has_changed(tmp_path):
+    with SqliteSaver(shutil.copy(Path(__file__).parent / "fixtures/question-1.db", tmp_path)) as saver:
+
+        @entrypoint(saver)
+        def order(_):
+            return choose("Size of the hat?", ["S", "M"])
+
+        [question] = saver.read_thread("t").interrupts
+        [question] = reply(order, question, "S")["__interrupt__"]
+        assert reply(order, question, "M") == "M"

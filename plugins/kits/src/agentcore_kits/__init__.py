@@ -4,7 +4,7 @@ import os
 
 import agentcore
 
-agentcore.require_contract(1)
+agentcore.require_contract(2)
 
 
 @agentcore.hookimpl

@@ -54,7 +54,7 @@ def choose(text: str, options: Sequence[str]) -> str:
     if isinstance(options, str) or not options or not all(isinstance(each, str) for each in options):
         raise ValueError(f"The options of {text!r} must be a list of texts, with at least one.")
     question = Question("choice", text, tuple(options))
-    answer = interrupt(question, response_schema={"type": "string", "enum": [*options]})
+    answer = interrupt(question, response_schema={"type": "string", "enum": [*options]}, ask_if_changed=True)
     if not isinstance(answer, str) or answer not in options:
         raise InvalidAnswerError(Report([Issue("", f"Choose one of {', '.join(map(repr, options))}.")]))
     return answer
@@ -71,7 +71,7 @@ def fill(text: str, form: type[T], rules: Rules | None = None) -> T:
 def _ask(question: Question, form: type[T]) -> T:
     adapter = TypeAdapter(form)
     schema = adapter.json_schema()
-    answer = interrupt(question, response_schema=schema)
+    answer = interrupt(question, response_schema=schema, ask_if_changed=True)
     issues = [*_stray_fields(answer, schema)]
     try:
         value = adapter.validate_python(answer)
