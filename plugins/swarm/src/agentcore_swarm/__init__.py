@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import agentcore
 
-agentcore.require_contract(1)
+agentcore.require_contract(2)
 
 from ._command import swarm_command  # noqa: E402
 

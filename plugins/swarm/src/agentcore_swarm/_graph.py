@@ -15,6 +15,7 @@ from typing import Any, Final, TypeAlias
 from agentcore import Message
 from agentcore.checkpoint.base import BaseCheckpointSaver
 from agentcore.config import get_config
+from agentcore.errors import GraphInterrupt
 from agentcore.graph import END, START, CompiledStateGraph, Send, StateGraph
 from agentcore.runtime import Runtime
 from agentcore.types import interrupt
@@ -25,6 +26,7 @@ from ._config import config_from
 from ._equipment import Equipment, member_of
 from ._errors import ValidationError
 from ._events import announce
+from ._expiry import has_expired, note_pause
 from ._given import GIVEN_KEY, Given, merged
 from ._middleware import called
 from ._reasoning import reason
@@ -144,6 +146,8 @@ class _Nodes:
 
     async def review(self, state: SwarmState, runtime: Runtime[Any]) -> SwarmState:
         """Between supersteps: obeys a request, asks a person if need be, and ends the run or lets it on."""
+        if state.get("outcome"):
+            return {}
         requests = Requests(self.saver, run_id_in(runtime))
         request = runtime.effect("requests", requests.read, safe_to_repeat=True)
         if request == CANCEL:
@@ -166,6 +170,15 @@ class _Nodes:
         return writes
 
     async def agent(self, order: dict[str, Any], runtime: Runtime[Any]) -> SwarmState:
+        if has_expired(self.saver, runtime):
+            return {"outcome": RunStatus.TIMED_OUT.value}
+        try:
+            return await self._take_turn(order, runtime)
+        except GraphInterrupt:
+            note_pause(runtime)
+            raise
+
+    async def _take_turn(self, order: dict[str, Any], runtime: Runtime[Any]) -> SwarmState:
         equipment, config = self.equipment, config_from(order["member"]["config"])
         snapshot, tools = snapshot_of(order, runtime), equipment.tools_for(config)
         find_model = partial(equipment.routing.model_for, config, self._checked(order["given"]))
@@ -184,6 +197,8 @@ class _Nodes:
 
     async def barrier(self, state: SwarmState, runtime: Runtime[Any]) -> SwarmState:
         """Trust changes by the superstep's sum, so the order of the agents has no say in the clamping."""
+        if state.get("outcome"):
+            return {}
         self._checked(state["given"])
         turns = [each for each in contributions_in(state) if each.superstep == state["superstep"]]
         before = replace(snapshot_of(state, runtime), superstep=state["superstep"] + 1)

@@ -21,6 +21,11 @@ def fold_trust(score: float, delta: float) -> float:
     return round(float(min(max(score + delta, 0), 1)), 9)
 
 
+def _latest(earlier: str, later: str) -> str:
+    """Several agents of a superstep may each find that the run has timed out."""
+    return later
+
+
 class Member(TypedDict):
     config: dict[str, Any]
     """The fields of an AgentConfig."""
@@ -58,7 +63,7 @@ class SwarmState(Opening, total=False):
     halted: list[str]
     accepted: dict[str, float] | None
     """The `trust_score` and the `threshold` that a person has let pass."""
-    outcome: str
+    outcome: Annotated[str, _latest]
     """A RunStatus, once the run has ended."""
 
 

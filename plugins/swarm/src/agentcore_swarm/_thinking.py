@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import json
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property, partial
@@ -9,6 +10,7 @@ from hashlib import sha256
 from typing import Any
 
 from agentcore import Chunk, Message, Model, ModelRequest, ToolCall, ToolError, Toolset, Usage
+from agentcore.errors import is_outcome_unknown
 from agentcore.prebuilt import ToolNode
 from agentcore.runtime import Runtime
 
@@ -21,8 +23,10 @@ async def think(
     agent: Agent, snapshot: AgentState, find_model: Callable[[], Model], tools: Toolset, runtime: Runtime[Any]
 ) -> tuple[StateUpdate, Contribution]:
     gateway = _Recorded(find_model, runtime)
-    bound = agent.bind(clock=runtime.now, gateway=gateway, tool_invoker=partial(_call_tool, tools))
+    invoker = _ToolInvoker(tools)
+    bound = agent.bind(clock=runtime.now, gateway=gateway, tool_invoker=invoker)
     update = await thought_of(bound, snapshot)
+    invoker.check_outcomes_known()
     return update, Contribution(
         agent_id=agent.id, superstep=snapshot.superstep, usage=gateway.usage, is_mock=gateway.is_mock
     )
@@ -59,14 +63,35 @@ class _Recorded(Model):
         return reply
 
 
-async def _call_tool(tools: Toolset, name: str, args: Mapping[str, Any]) -> str:
-    # The id follows from the arguments, so concurrent calls find their results again in any order.
-    call = ToolCall(id=_digest(json.dumps(args, sort_keys=True, default=str)), name=name, args=args)
-    node = ToolNode(tools, handle_tool_errors=ToolError)
-    [reply] = await node.ainvoke([Message("assistant", tool_calls=[call])])
-    if reply.status == "error":
-        raise ToolError(reply.text)
-    return str(reply.text)
+class _ToolInvoker:
+    """Calls a turn's tools. Once a call has lost its answer, the turn fails, and a resume asks about it."""
+
+    def __init__(self, tools: Toolset) -> None:
+        self._tools = tools
+        self._lost_answer: Exception | None = None
+
+    async def __call__(self, name: str, args: Mapping[str, Any]) -> str:
+        if self._lost_answer:
+            await asyncio.sleep(0)  # So that the turn's timeout can end an endless loop of retries.
+            raise self._lost_answer
+        # The id follows from the arguments, so concurrent calls find their results again in any order.
+        call = ToolCall(id=_digest(json.dumps(args, sort_keys=True, default=str)), name=name, args=args)
+        node = ToolNode(self._tools, handle_tool_errors=ToolError)
+        try:
+            [reply] = await node.ainvoke([Message("assistant", tool_calls=[call])])
+        except Exception as error:
+            tool = self._tools.get(name)
+            if tool and not tool.safe_to_repeat and is_outcome_unknown(error):
+                self._lost_answer = error
+            raise
+        if reply.status == "error":
+            raise ToolError(reply.text)
+        return str(reply.text)
+
+    def check_outcomes_known(self) -> None:
+        """Raise the error of a call that may have taken effect, even if `think` has caught it."""
+        if self._lost_answer:
+            raise self._lost_answer
 
 
 def _key(prompt: object) -> str:
