@@ -279,3 +279,16 @@ def test_a_stored_question_of_format_1_is_asked_anew_if_it_has_changed(tmp_path)
         [question] = saver.read_thread("t").interrupts
         [question] = reply(order, question, "S")["__interrupt__"]
         assert reply(order, question, "M") == "M"
+
+
+@pytest.mark.parametrize("agrees", [True, False])
+def test_an_answer_that_was_acted_on_allows_no_new_effect_once_its_question_has_changed(agrees):
+    till = Till()
+    graph, question = asking(lambda: (till.ask_and_pay(), confirm("A receipt?")))
+    [question] = reply(graph, question, True)["__interrupt__"]
+    till.amount = 500
+    [question] = reply(graph, question, False)["__interrupt__"]
+    assert (question.value.text, till.paid) == ("Pay 500?", [5])
+    assert reply(graph, question, agrees) == (agrees, False)
+    assert till.paid == [5] + [500] * agrees
+    assert graph.replay(THREAD).departure is None

@@ -8,12 +8,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from itertools import takewhile
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from agentcore._controls import Interrupt
 from agentcore._journal import entries
 from agentcore._journal.codec import skim
 from agentcore._journal.entries import EffectEntry
-from agentcore._runtime.scope import derive_id, enclosing_of, fingerprint, lineage
+from agentcore._runtime.scope import derive_id, enclosing_of, fingerprint, lineage, scope_of
 from agentcore._runtime.watching import invocation_id
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ _OBSERVATIONS = ("now", "random")
 """The keys of the runtime's own effects, which act on nothing."""
 
 
-def current_id(task: Task, question: str, value: object) -> str:
+def current_id(task: Task, question: str, value: object, schema: dict[str, Any] | None) -> str:
     """The id under which the task asks `value` now, in the place where it first asked `question`."""
     ledger = task.run.ledger
     earlier = ledger.earlier_questions()
@@ -37,6 +38,9 @@ def current_id(task: Task, question: str, value: object) -> str:
     if shown <= {fingerprint(value)}:
         return question
     if question in ledger.answers and _was_acted_on(task, question):
+        scope = scope_of(task)
+        if scope.changed_question is None:
+            scope.changed_question = Interrupt(value, _next_id(question), response_schema=schema)
         return question
     return _next_id(question)
 

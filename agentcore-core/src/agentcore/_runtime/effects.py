@@ -19,6 +19,7 @@ from agentcore._journal import entries
 from agentcore._journal.entries import ActionTry, EffectEntry
 from agentcore._kernel import Task, current_task
 from agentcore._runtime.scope import (
+    ask_changed_question,
     attempt_scope_of,
     branch_of,
     check_wanted,
@@ -193,6 +194,8 @@ class Effect:
         """The work comes next, in the effect's branch, and then `_finish` or `_fail`."""
         branch = self._branch
         check_wanted(branch)
+        if self._ledger.answers and self._acts_on_answers:
+            ask_changed_question(self._task)
         if self._ledger.log:
             self._began = time.time_ns() // 1000
         if not self._is_safe:

@@ -32,7 +32,7 @@ def interrupt(value: Any, *, response_schema: Any = None, ask_if_changed: bool =
     as `response_schema`, the answer is validated as one; a dict is only passed on, as JSON Schema.
 
     With `ask_if_changed`, an answer holds only for the `value` that was shown. If the node now has another,
-    the run pauses again under a new id, unless an effect has already acted on the answer.
+    the run pauses again under a new id, though an answer stays for the effects that have acted on it.
     """
     task = running_task("interrupt()")
     check_wanted(task)
@@ -40,15 +40,15 @@ def interrupt(value: Any, *, response_schema: Any = None, ask_if_changed: bool =
     # Coroutines beside the node's own reach their questions in any order, so there the value counts.
     label = _LABEL + (fingerprint(value) if is_side_strand(task) else "")
     question = _question_id(task, label, scope.count(label))
-    if ask_if_changed:
-        from agentcore._runtime.changed_questions import current_id
-
-        question = current_id(task, question, value)
     adapter = None
     if response_schema is not None and not isinstance(response_schema, dict):
         from pydantic import TypeAdapter
 
         adapter = TypeAdapter(response_schema)
+    if ask_if_changed:
+        from agentcore._runtime.changed_questions import current_id
+
+        question = current_id(task, question, value, adapter.json_schema() if adapter else response_schema)
     if question not in ledger.answers:
         # An early answer was given before anyone saw this value.
         early_answers = [] if ask_if_changed else ledger.early_answers

@@ -30,6 +30,8 @@ class Scope:
     staged: Staging | None = None
     """There once it has read or written knowledge."""
     effects_begun = 0
+    changed_question: Interrupt | None = None
+    """One that kept its answer for what was already done. It must be asked before any new effect."""
 
     # Of a branch.
     trunk: Task | None = None
@@ -144,6 +146,15 @@ def is_wanted(task: Task) -> bool:
 def check_wanted(task: Task) -> None:
     if not is_wanted(task):
         raise RunCancelled
+
+
+def ask_changed_question(task: Task | None) -> None:
+    """Pause if the task, or one that it is in, goes on an answer that was given to another question."""
+    while task is not None:
+        scope = scope_of(task)
+        if scope.changed_question:
+            raise GraphInterrupt([scope.changed_question])
+        task = scope.trunk or task.run.caller
 
 
 def show_progress(task: Task, *, heartbeat: bool = False) -> None:
