@@ -263,3 +263,17 @@ def test_an_unfinished_run_knows_its_input_after_a_prune():
     assert graph.invoke(ORDER, THREAD) == {"log": ["order 17", "paid", "shipped"]}
     assert shop.paid == ["paid"]
     assert graph.replay(THREAD).departure is None
+
+
+def test_pruning_a_crashed_thread_at_any_point_repeats_nothing():
+    for writes in count(1):
+        shop = Shop()
+        send = partial((graph := plain(shop)).invoke, ORDER, THREAD)
+        if not crashes(shop.saver, writes, send):
+            assert writes > 4
+            return
+        if shop.saver.last_record("t"):
+            shop.saver.prune_thread("t")
+
+        assert shop.settle(graph, send()) == {"log": ["order 17", "paid", "shipped"]}
+        assert shop.paid == ["paid"]

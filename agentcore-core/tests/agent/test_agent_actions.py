@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+from decimal import Decimal
 from typing import Annotated
 
 import pytest
@@ -220,3 +221,57 @@ def test_a_reconciled_result_is_the_first_result(saver, thread, refund, failures
 def test_a_key_that_is_no_parameter_is_refused(refund, once_per):
     with pytest.raises(ToolDefinitionError, match="once_per"):
         tool(refund, once_per=once_per)
+
+
+@pytest.mark.parametrize(
+    ("amounts", "payments"),
+    [([20, 20.0, "20.00", None], 1), ([19.9, "19.90"], 1), ([19.9, 19.91], 2)],
+)
+@pytest.mark.parametrize("kind", [float, Decimal])
+def test_equal_numbers_are_one_action(saver, paid, amounts, payments, kind):
+    @tool(once_per="amount")
+    def pay(amount: kind = 20) -> None:
+        paid.append(amount)
+
+    asked = [ToolCall(id="1", name="pay", args={} if n is None else {"amount": n}) for n in amounts]
+    ChatAgent(MockModel([*asked, "Done."]), tools=[pay], checkpointer=saver).chat("Pay", thread="t")
+
+    assert len(paid) == payments
+
+
+def test_calls_that_leave_the_key_out_are_not_taken_for_one_action(saver, paid):
+    @tool(once_per="reference")
+    def refund(order: int, reference: str | None = None) -> None:
+        paid.append(order)
+
+    ChatAgent(MockModel(clerk), tools=[refund], checkpointer=saver).chat("17 18", thread="t")
+
+    assert sorted(paid) == [17, 18]
+
+
+@pytest.mark.parametrize("edit", [None, {"order": 17}])
+@pytest.mark.parametrize("goes_ahead", [False, True])
+def test_an_approval_from_before_an_answer_was_lost_is_asked_again(
+    shop, failures, paid, thread, edit, goes_ahead
+):
+    agent = shop({"approve": True})
+    first, second = agent.chat("17 18" if edit else "17 17", thread="t").pending
+    failures.append(TimeoutError())
+    agent.approve(first)
+    [warning] = agent.approve(second, args=edit).pending
+    assert "cut off" in warning.note and paid == [17]
+
+    assert not (agent.approve if goes_ahead else agent.reject)(warning).pending
+    assert paid == [17] * (1 + goes_ahead)
+    assert agent.graph.replay(thread).departure is None
+
+
+@pytest.mark.parametrize(("done", "answer"), [(True, "The bank's word."), (False, "Receipt 2.")])
+def test_reconciling_settles_the_action(shop, saver, failures, done, answer):
+    agent = shop()
+    failures.append(TimeoutError())
+    [call] = agent.chat("17", thread="t").unknown
+    agent.reconcile(call, "The bank's word.", thread="t", done=done)
+
+    assert saver.get_thread("t").status == "finished"
+    assert agent.chat("17", thread="t").text.endswith(answer)

@@ -5,10 +5,21 @@ from typing import Annotated
 
 import pytest
 
-from agentcore import ChatAgent, FromContext, Message, Middleware, ToolCall, ToolContext, ToolError, tool
+from agentcore import (
+    ChatAgent,
+    FromContext,
+    Message,
+    Middleware,
+    SettingError,
+    ToolCall,
+    ToolContext,
+    ToolError,
+    tool,
+)
 from agentcore.errors import ResumeError
 from agentcore.graph import START, MessagesState, StateGraph
 from agentcore.prebuilt import ToolNode, ToolRuntime
+from agentcore.runtime import get_runtime
 from agentcore.testing import MockModel
 from agentcore.types import Command
 
@@ -218,3 +229,105 @@ def test_a_tool_nodes_wrapper_judges_a_reviewers_edit(plain_credit, saver, threa
     graph.invoke(Command(resume={question.id: question.value.approved(args={"amount": amount})}), thread)
 
     assert paid == expected
+
+
+class Row:
+    """As an ORM's, with state of its own beside its id."""
+
+    __slots__ = ("id", "loaded_at")
+
+    def __init__(self, id, loaded_at=0):
+        self.id, self.loaded_at = id, loaded_at
+
+
+@pytest.mark.parametrize("binds", [None, ["customer"]])
+def test_an_ordinary_object_is_known_by_its_id(credit, saver, paid, binds):
+    agent = agent_with(replace(credit, binds=binds), saver, 50)
+    [approval] = agent.chat("Credit me", thread="t", context={**BOB, "customer": Row(7)}).pending
+
+    with pytest.raises(ResumeError, match="another 'customer'"):
+        agent.approve(approval, context={**BOB, "customer": Row(8)})
+    agent.approve(approval, context={**BOB, "customer": Row(7, loaded_at=1)})
+    assert [customer.id for customer, _ in paid] == [7]
+
+
+@pytest.mark.parametrize("key", ["custmer", "bank"])
+def test_binding_a_key_that_would_match_anything_is_an_error(credit, saver, paid, key):
+    with pytest.raises(SettingError, match=key):
+        agent_with(replace(credit, binds=[key]), saver, 50).chat("Credit me", thread="t", context=BOB)
+
+    assert paid == []
+
+
+def test_tools_that_are_made_from_the_context_bind_all_of_it(saver, paid):
+    def tools_for(context):
+        def credit(amount: int) -> None:
+            paid.append(context["customer"])
+
+        return [tool(credit, approve=True)]
+
+    agent = agent_with(tools_for(BOB)[0], saver, 50).variant(tools=tools_for)
+    [approval] = agent.chat("Credit me", thread="t", context=BOB).pending
+    with pytest.raises(ResumeError, match="another 'customer'"):
+        agent.approve(approval, context=ADA)
+    agent.approve(approval, context=BOB_LATER)
+
+    assert paid == ["bob-4711"]
+
+
+def test_what_the_turns_other_tools_take_is_bound_too(plain_credit, saver, paid):
+    def balance(customer: Annotated[str, FromContext("customer")]) -> None: ...
+
+    agent = agent_with(plain_credit, saver, 50).variant(tools=[plain_credit, balance])
+    [approval] = agent.chat("Credit me", thread="t", context={**BOB, "request": 1}).pending
+    with pytest.raises(ResumeError, match="another 'customer'"):
+        agent.approve(approval, context=ADA)
+    agent.approve(approval, context={**BOB, "request": 2})
+
+    assert paid == [50]
+
+
+def test_a_rejection_inside_a_command_lets_no_tool_act_for_the_reviewer(credit, saver):
+    agent = agent_with(credit, saver, 50)
+    [approval] = agent.chat("Credit me", thread="t", context=BOB).pending
+    agent.chat(Command(resume={approval.id: approval.rejected()}), thread="t", context=ADA)
+
+    assert agent.model.requests[-1].tool_choice == "none"
+
+
+def test_a_decision_stays_bound_after_an_edit_of_the_state(saver, thread, paid):
+    @tool(approve=True)
+    def credit(amount: int) -> None:
+        paid.append(get_runtime().context["customer"])
+
+    graph = StateGraph(MessagesState).add_node(ToolNode([credit])).add_edge(START, "tools").compile(saver)
+    [question] = graph.invoke({"messages": [asks_for(50)]}, thread, context=BOB)["__interrupt__"]
+    graph.update_state(thread, {"messages": []})
+
+    with pytest.raises(ResumeError, match="another 'customer'"):
+        graph.invoke(Command(resume=question.value.approved()), thread, context=ADA)
+    assert paid == []
+
+
+@pytest.mark.parametrize("takes", ["runtime", "config"])
+def test_a_tool_that_gets_the_config_binds_its_entries(saver, paid, takes):
+    langchain = pytest.importorskip("langchain_core.tools")
+    config_type = pytest.importorskip("langchain_core.runnables").RunnableConfig
+
+    def by_runtime(amount: int, runtime: ToolRuntime) -> None:
+        paid.append(runtime.config["configurable"]["user_id"])
+
+    def by_config(amount: int, config: config_type) -> None:
+        paid.append(config["configurable"]["user_id"])
+
+    credit = langchain.tool("credit", description="Credit.")(by_config if takes == "config" else by_runtime)
+    credit.metadata = {"approve": True}
+    graph = StateGraph(MessagesState).add_node(ToolNode([credit])).add_edge(START, "tools").compile(saver)
+    bob, ada = ({"configurable": {"thread_id": "t", "user_id": user, "jwt": user}} for user in ("bob", "ada"))
+    [question] = graph.invoke({"messages": [asks_for(50)]}, bob)["__interrupt__"]
+    decision = Command(resume={question.id: question.value.approved()})
+
+    with pytest.raises(ResumeError, match=r"another 'configurable\.user_id' in"):
+        graph.invoke(decision, ada)
+    graph.invoke(decision, bob)
+    assert paid == ["bob"]

@@ -6,7 +6,17 @@ from typing import Annotated
 
 import pytest
 
-from agentcore import Budget, ChatAgent, ContextWindow, FromContext, OutcomeUnknownError, Prices, ToolCall, Usage, tool
+from agentcore import (
+    Budget,
+    ChatAgent,
+    ContextWindow,
+    FromContext,
+    OutcomeUnknownError,
+    Prices,
+    ToolCall,
+    Usage,
+    tool,
+)
 from agentcore.errors import ResumeError
 from agentcore.testing import MockModel
 
@@ -71,7 +81,9 @@ def bank(path, paid):
 
     def answer(request):
         last = request.messages[-1]
-        return ToolCall(id="1", name="refund", args={"order": last.text}) if last.role == "user" else last.text
+        return (
+            ToolCall(id="1", name="refund", args={"order": last.text}) if last.role == "user" else last.text
+        )
 
     return ChatAgent(
         MockModel(answer),

@@ -1,11 +1,13 @@
 """A payment whose answer is lost is never made again unasked, whoever would try it again."""
 
 import asyncio
+import sys
+from contextlib import suppress
 
 import httpx
 import pytest
 
-from agentcore import ChatAgent, Message, Middleware, ToolCall, ToolError, tool
+from agentcore import ChatAgent, Message, Middleware, OutcomeUnknownError, ToolCall, ToolError, tool
 from agentcore.func import entrypoint, task
 from agentcore.graph import START, MessagesState, StateGraph
 from agentcore.prebuilt import ToolNode
@@ -160,4 +162,77 @@ def test_an_agent_without_a_thread_does_not_try_again(pay, paid):
     model = MockModel([ToolCall(id="1", name="pay"), ToolCall(id="2", name="pay"), "Sorry."])
 
     assert len(ChatAgent(model, tools=[pay]).chat("Pay").unknown) == 1
+    assert paid == [1]
+
+
+@pytest.fixture
+def slow_pay(paid):
+    async def pay() -> str:
+        paid.append(1)
+        await asyncio.Event().wait()
+
+    return pay
+
+
+async def until_paid(paid, work):
+    """Gives `work` up as a timeout does, once it has paid."""
+    running, count = asyncio.ensure_future(work), len(paid)
+    while len(paid) == count and not running.done():
+        await asyncio.sleep(0)
+    return await asyncio.wait_for(running, 0)
+
+
+async def test_middleware_that_times_a_tool_out_cannot_repeat_or_hide_it(saver, slow_pay, paid):
+    class Impatient(Middleware):
+        async def around_tool(self, call, proceed, turn):
+            for _ in range(2):
+                with suppress(asyncio.TimeoutError):
+                    await until_paid(paid, proceed(call))
+            raise ToolError("It took too long.")
+
+    model = MockModel([ToolCall(id="1", name="pay"), "Sorry."])
+    agent = ChatAgent(model, tools=[slow_pay], checkpointer=saver, middleware=[Impatient()])
+
+    assert len((await agent.achat("Pay", thread="t")).unknown) == 1
+    assert paid == [1]
+
+
+async def test_a_wrapper_that_times_a_tool_out_cannot_repeat_or_hide_it(saver, thread, slow_pay, paid):
+    async def impatient(request, execute):
+        for _ in range(2):
+            with suppress(Exception):
+                await until_paid(paid, execute(request))
+        return Message("tool", "It took too long.", tool_call_id="a", status="error")
+
+    graph = one_node(ToolNode([tool(slow_pay)], awrap_tool_call=impatient), saver, MessagesState)
+    with pytest.raises(OutcomeUnknownError):
+        await graph.ainvoke(CALL, thread)
+
+    assert paid == [1]
+
+
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="asyncio.timeout came with Python 3.11.")
+async def test_a_node_that_times_an_effect_out_and_tries_again_pauses(saver, thread, slow_pay, paid):
+    async def node(state, runtime):
+        for _ in range(3):
+            with suppress(TimeoutError):
+                async with asyncio.timeout(0):
+                    await runtime.aeffect("pay", slow_pay)
+
+    [question] = (await one_node(node, saver).ainvoke({}, thread))["__interrupt__"]
+
+    assert (question.value.key, paid) == ("pay", [1])
+
+
+@pytest.mark.parametrize("order", [("pay", "billing"), ("billing", "pay")])
+def test_a_lost_answer_guards_its_tool_inside_and_outside_an_inner_agent(saver, pay, paid, order):
+    def pays_once(request):
+        return ToolCall(id="1", name="pay") if request.messages[-1].role == "user" else "It failed."
+
+    billing = ChatAgent(MockModel(pays_once), tools=[pay], name="billing")
+    calls = [ToolCall(id=n, name=n, args={"request": "Pay"} if n == "billing" else {}) for n in order]
+    desk = ChatAgent(MockModel(calls), tools=[pay, billing.as_tool()], checkpointer=saver)
+    [approval] = desk.chat("Pay", thread="t").pending
+
+    assert approval.name == "pay" and "cut off" in approval.note
     assert paid == [1]

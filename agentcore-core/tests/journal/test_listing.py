@@ -7,7 +7,8 @@ import pytest
 
 from agentcore.checkpoint.base import ThreadInfo
 from agentcore.checkpoint.sqlite import SqliteSaver
-from agentcore.errors import JournalError
+from agentcore.errors import JournalError, ThreadBusyError
+from agentcore.graph import START, StateGraph
 
 
 @pytest.fixture
@@ -52,3 +53,17 @@ def test_a_thread_that_changes_during_a_long_listing_is_listed_once(tmp_path, wa
             listed.append(int(info.id))
             saver.put_thread(infos[len(listed) - 1]._replace(microseconds=1000 + len(listed)))
     assert sorted(listed) == list(range(600))
+
+
+def test_labelling_a_thread_takes_its_lock_and_revives_none(saver, thread):
+    def label_it(state):
+        with pytest.raises(ThreadBusyError):
+            saver.label_thread("t", {"plan": "free"})
+
+    StateGraph(dict).add_node(label_it).add_edge(START, "label_it").compile(saver).invoke({}, thread)
+    saver.label_thread("t", {"plan": "pro"})
+    assert [info.status for info in saver.list_threads(metadata={"plan": "pro"})] == ["finished"]
+
+    saver.delete_thread("t")
+    saver.label_thread("t", {"plan": "pro"})
+    assert saver.get_thread("t") is None

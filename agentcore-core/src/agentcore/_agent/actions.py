@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import time
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import replace
+from dataclasses import is_dataclass, replace
+from decimal import Decimal
 from typing import Any
 
 from agentcore._agent.calling import effect_key, error_message, result_message, tool_effect
@@ -25,6 +26,34 @@ _POLL_SECONDS = 0.02
 _REPEATED = "An earlier call has already done this, so this one did not run. The earlier result:\n"
 
 
+def action_of(task: Task, tool: Tool, call: ToolCall, arguments: Mapping[str, Any]) -> Action | None:
+    """The call's action. None if its tool has no `once_per`, or that finds nothing to know the call by."""
+    if tool.once_per is None:
+        return None
+    key = tool.action_key(arguments, ToolContext(task.run.context))
+    parts = key if isinstance(key, (list, tuple)) else [key]
+    if parts and all(part is None for part in parts):
+        return None
+    if not (digest := fingerprint(_normalized(key))):
+        raise ToolDefinitionError(f"The once_per of {tool.name} must give plain data, such as an id.")
+    return Action(task, tool, call, derive_id(tool.name, digest))
+
+
+def _normalized(key: object) -> object:
+    """The key with each number in one form, since 20, 20.0 and Decimal("20.00") are stored differently."""
+    if isinstance(key, (float, Decimal)) and (number := Decimal(str(key))).is_finite():
+        return int(number) if number == number.to_integral_value() else number.normalize()
+    if isinstance(key, (list, tuple)):
+        return [_normalized(item) for item in key]
+    if isinstance(key, Mapping):
+        return {name: _normalized(item) for name, item in key.items()}
+    if is_dataclass(key) or hasattr(type(key), "model_fields"):
+        from pydantic import TypeAdapter
+
+        return _normalized(TypeAdapter(type(key)).dump_python(key))
+    return key
+
+
 class Action:
     """What a call of a tool with `once_per` does, and what the thread's other calls have made of that.
 
@@ -32,13 +61,12 @@ class Action:
     intent, and then gives way to any call whose intent came before.
     """
 
-    def __init__(self, task: Task, tool: Tool, call: ToolCall, arguments: Mapping[str, Any]) -> None:
+    def __init__(self, task: Task, tool: Tool, call: ToolCall, digest: str) -> None:
         """`call` is the model's own, by which a later run finds its effect again."""
-        key = fingerprint(tool.action_key(arguments, ToolContext(task.run.context)))
-        if not key:
-            raise ToolDefinitionError(f"The once_per of {tool.name} must give plain data, such as an id.")
-        self._task, self._tool, self._call = task, tool, call
-        self._digest = derive_id(tool.name, key)
+        self._task = task
+        self._tool = tool
+        self._call = call
+        self.digest = digest
         tries = self._tries()
         self._first = _first_success(tries)
         # A replay reads the whole thread, and so also what came after this call.
@@ -64,7 +92,7 @@ class Action:
             # It is recorded too, so that the thread shows the call.
             effect = tool_effect(self._task, replace(self._tool, safe_to_repeat=True), self._call)
             return await mode.perform(effect, repeat)
-        effect = tool_effect(self._task, self._tool, self._call, action=self._digest)
+        effect = tool_effect(self._task, self._tool, self._call, action=self.digest)
         return await mode.perform(effect, self._work_unless_beaten, mode, effect.identity, work)
 
     async def _work_unless_beaten(self, mode: Mode, identity: str, work: Callable[[], Awaitable[Any]]) -> Any:
@@ -91,10 +119,10 @@ class Action:
         """All that the thread has of the effects that have tried the action, oldest first."""
         root = lineage(self._task)[-1].run
         if root.saver is None:
-            return list(root.ledger.unsaved_actions.get(self._digest, ()))
+            return list(root.ledger.unsaved_actions.get(self.digest, ()))
         from agentcore._journal.actions import read_action
 
-        return read_action(root.saver, root.thread_id, self._digest)
+        return read_action(root.saver, root.thread_id, self.digest)
 
     def _open_rivals(self, tries: list[ActionTry]) -> list[ActionTry]:
         """The last entry of each other call that has begun the action, and has not ended."""

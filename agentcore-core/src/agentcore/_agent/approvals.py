@@ -47,12 +47,21 @@ class Approval:
     def approved(self, *, args: Mapping[str, Any] | None = None, by: str | None = None) -> Decision:
         """The decision to run the call, with `args` over its own. Nothing happens until a run is given it."""
         edited = None if args is None else {**thaw(self.args), **args}
-        return Decision(approved=True, digest=self.digest, by=by, args=edited, id=self.id, thread=self.thread)
+        return replace(self._decision(approved=True, by=by), args=edited)
 
     def rejected(self, reason: str = "", *, by: str | None = None) -> Decision:
         """The decision not to run the call. The model reads the reason."""
+        return replace(self._decision(approved=False, by=by), reason=reason)
+
+    def _decision(self, *, approved: bool, by: str | None) -> Decision:
         return Decision(
-            approved=False, digest=self.digest, by=by, reason=reason, id=self.id, thread=self.thread
+            approved=approved,
+            digest=self.digest,
+            by=by,
+            id=self.id,
+            thread=self.thread,
+            note=self.note,
+            binding=self.binding,
         )
 
 
@@ -69,6 +78,10 @@ class Decision:
     """All the arguments to run the call with, if the reviewer has edited them."""
     id: str = ""
     thread: str | None = None
+    note: str = field(default="", repr=False)
+    """The approval's note, which the person has seen."""
+    binding: Binding = field(default=(), repr=False)
+    """The approval's binding, which holds even if the call is asked about afresh."""
 
 
 def as_approved(call: ToolCall, answers: Iterable[object]) -> ToolCall:

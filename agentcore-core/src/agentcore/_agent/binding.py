@@ -1,19 +1,21 @@
 """Ties an approval to whom its call acts for: the plain values that the tool takes from the context.
 
-The context is never stored, so an approval keeps only a digest of each value. Clients and connections are not
-plain, and are left out. So are credentials, which may rotate while the call waits.
+The context is never stored, so an approval keeps only a digest of each value. Of an object that is no
+record, only its identifiers count. Credentials are left out, since they may rotate while the call waits.
 """
 
 from __future__ import annotations
 
 import dataclasses
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from enum import Enum
+from inspect import ismemberdescriptor
 from numbers import Number
 from types import SimpleNamespace
 from typing import Any, TypeAlias
 
+from agentcore._contract.errors import SettingError
 from agentcore._contract.injection import FromContext, WholeContext
 from agentcore._contract.messages import ToolCall
 from agentcore._runtime.scope import derive_id
@@ -24,6 +26,13 @@ Binding: TypeAlias = tuple[tuple[str, str], ...]
 
 _WHOLE = ""
 """The key of a context that is one value, such as a customer's id."""
+_CONFIGURABLE = "configurable."
+"""Starts the key of an entry of the config."""
+_RUNTIME_ENTRIES = ("__", "checkpoint_", "langgraph_", "run_id", "thread_id")
+_IDENTIFIERS = (
+    *("id", "pk", "uuid", "name", "username", "email"),
+    *("account_id", "customer_id", "tenant_id", "user_id"),
+)
 _DEEPEST = 8
 _TEXTUAL_MODULES = ("datetime", "ipaddress", "pathlib", "uuid")
 _WORD_START = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|[- .]")
@@ -33,74 +42,121 @@ _CREDENTIAL = re.compile(
 )
 
 
-def default_keys(context: Any, markers: Collection[object]) -> list[str]:
-    """The keys that an approval binds, for a tool whose hidden parameters have these markers."""
-    keys = [marker.key for marker in markers if isinstance(marker, FromContext)]
-    if any(isinstance(marker, type) and issubclass(marker, WholeContext) for marker in markers):
-        keys += _all_keys(context)
-    return [key for key in keys if _plain(_value_of(context, key), key) is not None]
+def keys_taken(markers: Iterable[object], context: Any) -> list[str]:
+    """The keys of the context that hidden parameters with these markers can read."""
+    keys: list[str] = []
+    for marker in markers:
+        if isinstance(marker, FromContext):
+            keys.append(marker.key)
+        elif isinstance(marker, type) and issubclass(marker, WholeContext):
+            keys += all_keys(context)
+    return keys
 
 
-def bind(call: ToolCall, context: Any, keys: Iterable[str]) -> Binding:
-    """The digests of those keys' values. The call's id salts them."""
-    texts = {key: _plain(_value_of(context, key)) for key in keys}
-    return tuple((key, derive_id(call.id, key, text)) for key, text in texts.items())
-
-
-def differing_keys(binding: Binding, call: ToolCall, context: Any) -> list[str]:
-    """The keys under which `context` has other values than were bound."""
-    now = dict(bind(call, context, dict(binding)))
-    return [key for key, digest in binding if now[key] != digest]
-
-
-def check_binding(binding: Binding, call: ToolCall, context: Any) -> None:
-    """Raise ResumeError unless `context` has the values that were bound."""
-    if keys := differing_keys(binding, call, context):
-        what = "context" if keys == [_WHOLE] else f"{', '.join(map(repr, keys))} in the context"
-        raise ResumeError(
-            f"The call to {call.name} was made with another {what}, so it still waits. Approve it with the "
-            "context that it was made with, or reject it. The tool's binds= can name the keys that count."
-        )
-
-
-def _all_keys(context: Any) -> list[str]:
-    fields = _fields_of(context)
-    if fields is None and _plain(context) is not None:
+def all_keys(context: Any) -> list[str]:
+    """Every key or attribute of a context."""
+    if _is_scalar(context) or type(context) in (list, tuple, set, frozenset):
         return [_WHOLE]
-    if fields is None:
-        fields = getattr(context, "__dict__", {})  # An object of the application's own class.
+    fields = _fields_of(context)
+    if fields is None:  # An object of the application's own class.
+        slots = [
+            name for name in dir(type(context)) if ismemberdescriptor(getattr(type(context), name, None))
+        ]
+        fields = dict.fromkeys([*getattr(context, "__dict__", ()), *slots, *_IDENTIFIERS])
     return [key for key in fields if isinstance(key, str)]
 
 
-def _value_of(context: Any, key: str) -> Any:
-    if key == _WHOLE:
-        return context
-    return context.get(key) if isinstance(context, Mapping) else getattr(context, key, None)
+def configurable_keys(configurable: Mapping[str, Any]) -> list[str]:
+    """The keys for the application's own entries of a config, which LangGraph's tools use as a context."""
+    own = (key for key in configurable if not key.startswith(_RUNTIME_ENTRIES))
+    return [_CONFIGURABLE + key for key in own]
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class CallerValues:
+    """What a run's caller has passed, and its tools can read."""
+
+    context: Any
+    configurable: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+
+    def bind_plain(self, call: ToolCall, keys: Iterable[str]) -> Binding:
+        """Bind those of the keys that have plain values, other than credentials."""
+        return self._bind(call, [key for key in keys if _plain(self._value(key), key) is not None])
+
+    def bind_all(self, call: ToolCall, keys: Sequence[str]) -> Binding:
+        """Bind the keys that a tool names. One that would match anything is an error."""
+        for key in keys:
+            if _plain(self._value(key)) is None:
+                raise SettingError(
+                    f"{call.name} binds {key!r}, and the context has no plain value under that key. "
+                    "Check its spelling, and give it an id or a record."
+                )
+        return self._bind(call, keys)
+
+    def differing_keys(self, binding: Binding, call: ToolCall) -> list[str]:
+        """The keys that have other values now than were bound."""
+        now = dict(self._bind(call, dict(binding)))
+        return [key for key, digest in binding if now[key] != digest]
+
+    def check(self, binding: Binding, call: ToolCall) -> None:
+        """Raise ResumeError unless these are the values that were bound."""
+        if keys := self.differing_keys(binding, call):
+            what = "context" if keys == [_WHOLE] else f"{', '.join(map(repr, keys))} in the context"
+            raise ResumeError(
+                f"The call to {call.name} was made with another {what}, so it still waits. Approve it with "
+                "the context that it was made with, or reject it. Its tool's binds= names what counts."
+            )
+
+    def _bind(self, call: ToolCall, keys: Iterable[str]) -> Binding:
+        texts = {key: _plain(self._value(key)) for key in keys}
+        return tuple((key, derive_id(call.id, key, text)) for key, text in texts.items())
+
+    def _value(self, key: str) -> Any:
+        if key == _WHOLE:
+            return self.context
+        if key.startswith(_CONFIGURABLE):
+            return self.configurable.get(key.removeprefix(_CONFIGURABLE))
+        return self.context.get(key) if isinstance(self.context, Mapping) else _attribute(self.context, key)
 
 
 def _plain(value: Any, name: object = "", depth: int = 0) -> str | None:
     """A text that is equal for equal plain data, in any process. None if the value has no plain part."""
     if isinstance(value, Enum):
         value = value.value
-    if (
-        isinstance(value, (str, bytes, Number))
-        or type(value).__module__.partition(".")[0] in _TEXTUAL_MODULES
-    ):
+    if _is_scalar(value):
         # As text, so that the customer 7 is also the customer "7" that a user's name gives.
         return None if _is_credential(name) else repr(str(value))
-    if depth == _DEEPEST:
+    if value is None or depth == _DEEPEST:
         return None
-    if (fields := _fields_of(value)) is not None:
-        inner = {key: _plain(item, key, depth + 1) for key, item in fields.items()}
-        parts = sorted(f"{key}: {text}" for key, text in inner.items() if text is not None)
-    elif isinstance(value, (Sequence, set, frozenset)):
+    fields = _fields_of(value)
+    if fields is None and isinstance(value, (Sequence, set, frozenset)):
         texts = (_plain(item, name, depth + 1) for item in value)
         parts = [text for text in texts if text is not None]
         if not isinstance(value, Sequence):
             parts.sort()
     else:
-        return None
+        fields = _identifiers_of(value) if fields is None else fields
+        inner = {key: _plain(item, key, depth + 1) for key, item in fields.items()}
+        parts = sorted(f"{key}: {text}" for key, text in inner.items() if text is not None)
     return f"[{', '.join(parts)}]" if parts else None
+
+
+def _is_scalar(value: Any) -> bool:
+    is_textual = type(value).__module__.partition(".")[0] in _TEXTUAL_MODULES
+    return is_textual or isinstance(value, (str, bytes, Number, Enum))
+
+
+def _identifiers_of(value: Any) -> dict[str, Any]:
+    """The attributes that identify an object, such as an ORM's row. The others may be a client's state."""
+    attributes = {name: _attribute(value, name) for name in _IDENTIFIERS}
+    return {name: each for name, each in attributes.items() if _is_scalar(each)}
+
+
+def _attribute(value: Any, name: str) -> Any:
+    try:
+        return getattr(value, name)
+    except Exception:  # A property may raise anything.
+        return None
 
 
 def _fields_of(value: Any) -> Mapping[Any, Any] | None:

@@ -297,18 +297,21 @@ class ChatAgent(Generic[OutputT]):
         """`unknown` for asyncio."""
         return await in_thread(self.unknown, thread)
 
-    def reconcile(self, call: ToolCall, result: object, *, thread: str) -> None:
+    def reconcile(self, call: ToolCall, result: object, *, thread: str, done: bool | None = None) -> None:
         """Say what became of a call that was cut off. The model reads `result` as that call's.
 
         Its tool then stops needing approval on that account. Like a new message, this ends a waiting turn.
+        For a tool with `once_per`, `done` says whether the action happened. Without it, a repeat still asks.
         """
         if not isinstance(call, ToolCall):
             raise TypeError("Give one item of reply.unknown, or of agent.unknown(thread).")
-        self._graphs.thread(thread).reconcile(call, result)
+        self._graphs.thread(thread).reconcile(call, result, done)
 
-    async def areconcile(self, call: ToolCall, result: object, *, thread: str) -> None:
+    async def areconcile(
+        self, call: ToolCall, result: object, *, thread: str, done: bool | None = None
+    ) -> None:
         """`reconcile` for asyncio."""
-        await in_thread(self.reconcile, call, result, thread=thread)
+        await in_thread(self.reconcile, call, result, thread=thread, done=done)
 
     def as_tool(self, *, variables: Variables | None = None, **options: Unpack[ToolOptions]) -> Tool:
         """This agent as a tool, under its name and description. The keywords are those of `tool`.

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import Field
 
 from agentcore._agent.errands import ERRAND_KEY, Errand
-from agentcore._agent.marks import COST
+from agentcore._agent.marks import COST, tools_in_doubt
 from agentcore._agent.prompts import Variables
 from agentcore._agent.replies import reply_from
 from agentcore._agent.teams import Team
@@ -15,7 +15,8 @@ from agentcore._agent.threads import Graph
 from agentcore._contract.errors import OutcomeUnknownError
 from agentcore._contract.injection import ToolContext
 from agentcore._contract.messages import Message
-from agentcore._kernel import current_task
+from agentcore._kernel import Task, current_task
+from agentcore._runtime.scope import lineage
 from agentcore.errors import JournalError, ResumeError
 
 Request = Annotated[
@@ -29,9 +30,11 @@ class Delegate:
     def __init__(self, team: Team, graph: Graph, variables: Variables) -> None:
         self._team, self._graph, self._variables = team, graph, dict(variables)
         self.may_ask = team.may_ask
+        self.inner_tools = team.tool_names
 
     async def __call__(self, request: Request, call: ToolContext[object]) -> Message:
         errand = Errand(self._team, call.context, call.thread)
+        errand.outer_doubts = self._outer_doubts()
         input = {
             "messages": [Message("user", request)],
             "variables": {**_callers_variables(), **self._variables},
@@ -55,9 +58,24 @@ class Delegate:
             "tool", reply.text, usage=reply.usage, extra={} if reply.cost is None else {COST: reply.cost}
         )
 
+    def _outer_doubts(self) -> frozenset[str]:
+        """A doubt about this agent itself is left out, since its caller has already asked a person."""
+        names: set[str] = set()
+        for task in lineage(current_task.get()):
+            messages = _state_of(task).get("messages")
+            if isinstance(messages, list):
+                ours = [message for message in messages if isinstance(message, Message)]
+                names |= tools_in_doubt(ours, except_agent_with=self.inner_tools)
+        return frozenset(names)
+
+
+def _state_of(task: Task) -> dict[str, Any]:
+    state: dict[str, Any] = task.run.machine.read(task.run.graph._blueprint.state_view, False)
+    return state
+
 
 def _callers_variables() -> Variables:
     task = current_task.get()
-    state = task.run.machine.read(task.run.graph._blueprint.state_view, False) if task else {}
+    state = _state_of(task) if task else {}
     variables: Variables = state.get("variables", {})
     return variables

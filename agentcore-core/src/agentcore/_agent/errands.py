@@ -46,6 +46,8 @@ class Errand:
     """Raised once the step's other tools have finished: a task that raised would cut off their payments."""
     parsed: tuple[str, Any] | None = None
     """The text of the latest structured answer, and its value."""
+    outer_doubts: frozenset[str] = frozenset()
+    """Of an inner agent: the tools that may have acted unseen in the conversations above it."""
     _origin: str | None = None
     _errors_received = 0
 

@@ -65,7 +65,7 @@ def is_answered(turn: Sequence[Message]) -> bool:
     return bool(turn) and turn[-1].role == "assistant" and not turn[-1].tool_calls
 
 
-def is_sent_again(question: Message, turn: Sequence[Message]) -> bool:
+def repeats_open_question(question: Message, turn: Sequence[Message]) -> bool:
     """Whether a message without an id repeats the one whose turn has not ended."""
     return bool(turn) and not is_answered(turn) and sent_digest(turn[0]) == sent_digest(question)
 

@@ -21,6 +21,7 @@ REQUEST_PREFIX = "request:"
 CAUSE, COST, DIGEST, EDIT, HANDOFF, OUTCOME, PROTECTED = (
     f"agentcore.{name}" for name in ("cause", "cost", "digest", "edit", "handoff", "outcome", "protected")
 )
+INNER_TOOLS = "agentcore.inner_tools"
 
 
 def request_message_id(request_id: str) -> str:
@@ -47,13 +48,23 @@ def sent_digest(question: Message) -> str:
     return digest
 
 
-def unknown_outcome(call: ToolCall, edit: Mapping[str, Any] | None = None) -> Message:
-    """The reply to a call that was cut off, until someone reconciles it. `edit` is a reviewer's arguments."""
+def unknown_outcome(
+    call: ToolCall, edit: Mapping[str, Any] | None = None, inner_tools: Sequence[str] = ()
+) -> Message:
+    """The reply to a call that was cut off, until someone reconciles it.
+
+    `edit` is a reviewer's arguments. If the tool is an agent, `inner_tools` are those that it may have used.
+    """
     text = (
         "The call was cut off, and its outcome is unknown: it may have taken effect. Do not just repeat it."
     )
     reply = noting_edit(error_message(call, text), edit)
-    return marked(reply, {OUTCOME: "unknown", **({} if edit is None else {EDIT: edit})})
+    marks: dict[str, Any] = {OUTCOME: "unknown"}
+    if edit is not None:
+        marks[EDIT] = edit
+    if inner_tools:
+        marks[INNER_TOOLS] = list(inner_tools)
+    return marked(reply, marks)
 
 
 def invalid_call(call: ToolCall, error: object) -> Message:
@@ -87,8 +98,17 @@ def unknown_calls(history: Sequence[Message]) -> list[tuple[ToolCall, Message]]:
     return found
 
 
-def has_doubt(history: Sequence[Message], tool_name: str) -> bool:
-    return bool(found := unknown_calls(history)) and any(call.name == tool_name for call, _ in found)
+def tools_in_doubt(history: Sequence[Message], except_agent_with: Sequence[str] = ()) -> set[str]:
+    """The names of the tools that may have acted unseen: in a call that was cut off, or inside one.
+
+    The calls to an agent whose tools are `except_agent_with` are left out.
+    """
+    names: set[str] = set()
+    for call, result in unknown_calls(history):
+        inner = list(result.extra.get(INNER_TOOLS, ()))
+        if not inner or inner != list(except_agent_with):
+            names.update((call.name, *inner))
+    return names
 
 
 def _call_answered_at(history: Sequence[Message], at: int) -> ToolCall | None:

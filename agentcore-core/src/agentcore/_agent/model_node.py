@@ -19,10 +19,10 @@ from agentcore._agent.history import (
     question_place,
     with_distinct_call_ids,
 )
-from agentcore._agent.marks import COST, REQUEST_PREFIX, has_doubt, is_invalid_call
+from agentcore._agent.marks import COST, REQUEST_PREFIX, is_invalid_call, tools_in_doubt
 from agentcore._agent.modes import Mode
 from agentcore._agent.omissions import View, has_attachments, has_omissions
-from agentcore._agent.refusals import Answer, Recovery, has_spoken, may_be_about_content
+from agentcore._agent.refusals import Answer, RefusalSearch, has_spoken, may_be_about_content
 from agentcore._agent.state import MODEL, TOOLS, CallOrder, ChatState
 from agentcore._agent.summaries import summarize
 from agentcore._contract.errors import ModelError, RefusedError, ToolError
@@ -181,7 +181,9 @@ class _Visit:
     async def _recover(self, mode: Mode, history: Sequence[Message], refusal: ModelError) -> Answer:
         is_protected = window.protection(self.role.window, history)
         ask, probe = partial(self._ask, mode), partial(self._probe, mode)
-        return await Recovery(self.role.model, self._view, is_protected, ask, probe).answer(history, refusal)
+        return await RefusalSearch(self.role.model, self._view, is_protected, ask, probe).answer(
+            history, refusal
+        )
 
     def _limit_between(
         self, accepted: Sequence[Message], too_long: Sequence[Message]
@@ -259,7 +261,11 @@ class _Visit:
             order["refusal"] = no_such_tool(call, self._asker.offered)
         elif tool and not tool.safe_to_repeat and self._view.is_finished_unseen(history, call):
             order["refusal"] = "This very call has already run, so it did not run again. Go on without it."
-        elif tool and not tool.safe_to_repeat and has_doubt(self._history, call.name):
+        elif (
+            tool
+            and not tool.safe_to_repeat
+            and call.name in tools_in_doubt(self._history) | self._errand.outer_doubts
+        ):
             order["note"] = f"An earlier call to {call.name} was cut off, and may have taken effect."
             order["ask"] = True
             if self._task.run.saver is None:  # Without a thread, no answer could come.

@@ -72,7 +72,7 @@ class _Suspect(NamedTuple):
     omission: Omission
 
 
-class Recovery:
+class RefusalSearch:
     """The further calls for one refused reply.
 
     `ask` gets the turn's reply to a conversation, and `probe` gets one that nobody hears.

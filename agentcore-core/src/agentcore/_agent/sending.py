@@ -10,9 +10,9 @@ from itertools import takewhile
 from typing import TYPE_CHECKING, Any, Final
 
 from agentcore._agent.approvals import Decision
-from agentcore._agent.binding import check_binding, differing_keys
+from agentcore._agent.binding import CallerValues
 from agentcore._agent.errands import ERRAND_KEY, Errand
-from agentcore._agent.history import changes_for, is_answered, is_sent_again, last_turn
+from agentcore._agent.history import changes_for, is_answered, last_turn, repeats_open_question
 from agentcore._agent.inputs import (
     CHAT_OPTIONS,
     MESSAGE_OPTIONS,
@@ -238,11 +238,16 @@ class Sending:
         asked_at = max((at for at, message in enumerate(messages) if message.tool_calls), default=0)
         role = self.errand.role_after(messages[:asked_at])  # Not after a handoff beside the waiting call.
         self.input, self.config = answer, thread.config(self.errand)
+        values = CallerValues(self.errand.context)
+        # Anyone may reject a call, but the rest of the turn must not act for whoever that was.
+        self.errand.forbids_tools = any(values.differing_keys(a.binding, a.call) for a in thread.pending)
         if not isinstance(answer, Decision):
             return
         self.input = Command(resume={answer.id: answer} if answer.id else answer)
         approval = next((each for each in thread.pending if answer.id in ("", each.id)), None)
         if approval is None and thread.has_crashed_after(answer):
+            calls = [call for message in last_turn(messages) for call in message.tool_calls]
+            self.errand.forbids_tools = all(values.differing_keys(answer.binding, call) for call in calls)
             self._finish_turn(thread)
             return
         if approval is None:
@@ -250,17 +255,15 @@ class Sending:
                 f"That call is settled: it was decided or withdrawn, and no longer waits on {thread.name!r}. "
                 "If the turn failed after that, regenerate(thread) continues it."
             )
-        call, context = approval.call, self.errand.context
-        if not answer.approved:
-            # Anyone may reject a call, but the rest of the turn must not act for whoever that was.
-            self.errand.forbids_tools = bool(differing_keys(approval.binding, call, context))
-        elif answer.id and call in messages[asked_at].tool_calls:  # Or it is an inner agent's.
-            check_binding(approval.binding, call, context)
+        call = approval.call
+        is_own_call = call in messages[asked_at].tool_calls  # Or it is an inner agent's.
+        if answer.approved and answer.id and is_own_call:
             if (tool := role.tools.get(call.name)) is None:
                 raise ResumeError(
                     f"{call.name} is not on offer here, so the call still waits. "
                     "Approve it with the context that it needs, or reject it."
                 )
+            values.check(approval.binding, call)
             if answer.args is not None:
                 tool.parse(answer.args)
 
@@ -284,7 +287,7 @@ def _earlier_turn(thread: Thread, question: Message) -> list[Message]:
     if not question.id:
         turn = last_turn(thread.values.get("messages", ()))
         is_unreported = thread.has_unreported_answer and sent_digest(turn[0]) == sent_digest(question)
-        return turn if is_unreported or is_sent_again(question, turn) else []
+        return turn if is_unreported or repeats_open_question(question, turn) else []
     messages = thread.values.get("messages", [])
     is_its_id = partial(is_stored_as, question.id)
     is_archived = any(map(is_its_id, thread.values.get("agent_archived_requests", ())))

@@ -57,6 +57,17 @@ class Team:
         """Whether a turn can do something that must not be repeated."""
         return self._may_have(lambda tool: not tool.safe_to_repeat)
 
+    @property
+    def tool_names(self) -> list[str]:
+        """The names of the team's fixed tools that are not safe to repeat, with those of its inner agents."""
+        unsafe = [tool for role in self._fixed.values() for tool in role.tools if not tool.safe_to_repeat]
+        return sorted({name for tool in unsafe for name in (tool.name, *inner_tools(tool))})
+
+    def inner_tools_of(self, tool_name: str) -> Sequence[str]:
+        """`inner_tools` for one of the team's fixed tools, by its name."""
+        found = (role.tools.get(tool_name) for role in self._fixed.values())
+        return next((inner_tools(tool) for tool in found if tool), ())
+
     def _may_have(self, fits: Callable[[Tool], bool]) -> bool:
         """The tools that a function of the context will give cannot be known."""
         roles = self._fixed.values()
@@ -91,6 +102,12 @@ class Team:
             description=f"Hand the conversation to {name}. {member.description if member else ''}".strip(),
             safe_to_repeat=True,
         )
+
+
+def inner_tools(tool: Tool) -> Sequence[str]:
+    """If the tool is an agent, the names of the tools with which that may act."""
+    names: Sequence[str] = getattr(tool.function, "inner_tools", ())
+    return names
 
 
 def _may_ask(tool: Tool) -> bool:

@@ -14,11 +14,12 @@ from agentcore._agent.replies import approvals_among
 from agentcore._agent.state import MODEL, TOOLS
 from agentcore._agent.teams import Team
 from agentcore._contract.messages import Message, ToolCall, as_message
+from agentcore._journal.actions import settle_action
 from agentcore._journal.history import Saved, Trail
 from agentcore._journal.ids import checkpoint_id
 from agentcore._journal.records import ThreadInfo
 from agentcore._runtime.ownership import check_owner, wrong_agent
-from agentcore._runtime.settings import HEAD_KEY, USER_KEY
+from agentcore._runtime.settings import LAST_SEQUENCE_KEY, USER_KEY
 from agentcore.errors import ResumeError, ThreadBusyError
 from agentcore.graph import CompiledStateGraph
 from agentcore.types import StateSnapshot
@@ -78,7 +79,7 @@ class Thread:
         return {
             "configurable": {
                 "thread_id": self.name,
-                HEAD_KEY: self._last_sequence,
+                LAST_SEQUENCE_KEY: self._last_sequence,
                 USER_KEY: self._user,
                 ERRAND_KEY: errand,
             }
@@ -150,7 +151,7 @@ class Thread:
         asked = next(m.tool_calls for m in reversed(last_turn(self.values["messages"])) if m.tool_calls)
         return [as_approved(call, head.notes.answers.values()) for call in asked if effect_key(call) in keys]
 
-    def reconcile(self, call: ToolCall, result: object) -> None:
+    def reconcile(self, call: ToolCall, result: object, done: bool | None) -> None:
         self.enter_as(None)
         if self._info and self._info.agent is None:
             # Any agent may record a verdict, as the command line's does. That must not make it the owner.
@@ -165,6 +166,8 @@ class Thread:
         reply = noting_edit(result_message(call, result), doubt.extra.get(EDIT))
         update = {"messages": [reply.with_id(doubt.id)]}
         self._graph.update_state({"configurable": {"thread_id": self.name}}, update, MODEL)
+        if done is not None:
+            settle_action(self._saver, str(self.name), effect_key(call), done=done, result=reply)
 
     def _read(self, **place: str) -> StateSnapshot:
         return self._graph.get_state({"configurable": {"thread_id": self.name, **place}})

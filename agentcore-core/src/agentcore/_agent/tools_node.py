@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from agentcore._agent.actions import Action
+from agentcore._agent.binding import all_keys, keys_taken
 from agentcore._agent.calling import (
     as_reply,
     earlier_decision,
@@ -26,13 +27,17 @@ from agentcore._agent.marks import CAUSE, HANDOFF, invalid_call, marked, unknown
 from agentcore._agent.middleware import through
 from agentcore._agent.modes import Mode
 from agentcore._agent.state import CallOrder, ChatState
+from agentcore._agent.teams import inner_tools
 from agentcore._contract.attachments import Attachment
 from agentcore._contract.errors import ToolArgumentsError, ToolError
 from agentcore._contract.frozen import thaw
+from agentcore._contract.injection import FromContext
 from agentcore._contract.messages import Message, ToolCall
 from agentcore._contract.observing import current_span
 from agentcore._contract.tools import Tool
+from agentcore._contract.toolsets import Toolset
 from agentcore._kernel import Task, current_task
+from agentcore._runtime.effects import is_cancellation
 from agentcore._runtime.scope import branch_of
 from agentcore._runtime.tool_context import tool_context
 from agentcore.errors import JournalError, OutcomeUnknownError, ResumeError, is_outcome_unknown
@@ -48,9 +53,9 @@ async def answer_call(mode: Mode, task: Task, errand: Errand, order: CallOrder) 
         depends_on_errand(task)
         reason = errand.abandons.get(task.id, "The call has no result.")
         is_checked = bool(errand.team.hooks(order["speaker"]).around_tool)
-        return {
-            "messages": [_abandon(branch_of(task, _BRANCH), order["call"], reason, is_checked=is_checked)]
-        }
+        inner = errand.team.inner_tools_of(order["call"].name)
+        reply = _abandon(branch_of(task, _BRANCH), order["call"], reason, inner, is_checked=is_checked)
+        return {"messages": [reply]}
     token = current_task.set(branch_of(task, _BRANCH)) if errand.recording.needs_branch(mode) else None
     try:
         reply = await _Call(task, errand, order).answer(mode)
@@ -62,12 +67,12 @@ async def answer_call(mode: Mode, task: Task, errand: Errand, order: CallOrder) 
     return {"messages": [reply]}
 
 
-def _abandon(branch: Task, call: ToolCall, reason: str, *, is_checked: bool) -> Message:
+def _abandon(branch: Task, call: ToolCall, reason: str, inner: Sequence[str], *, is_checked: bool) -> Message:
     """Answer a call that an earlier run left open, without running its tool."""
     last, decision = last_execution(branch, call), earlier_decision(branch)
     edit = decision.args if decision else None
     if last and last.status == "started":
-        return unknown_outcome(call, edit)
+        return unknown_outcome(call, edit, inner)
     if last and last.status == "done":
         if not is_checked:
             return as_reply(call, last.result, edit)
@@ -124,7 +129,7 @@ class _Call:
                 raise ToolArgumentsError(self._order["refusal"])
             tool = find_tool(self._role.tools, call)
             arguments = tool.parse(call)
-            action = self._gate.admit(tool, call, arguments, tool.injected.values())
+            action = self._gate.admit(tool, call, arguments, partial(self._readable_keys, tool))
         except CallEdited as edit:
             _check_edit(tool, edit.arguments)
             raise
@@ -137,6 +142,16 @@ class _Call:
             return await self._execute(mode, tool, arguments, edited, action)
         with self._role.tools:  # What a function of the context gave may not be open yet.
             return await self._execute(mode, tool, arguments, edited, action)
+
+    def _readable_keys(self, tool: Tool) -> list[str]:
+        """What the tool can read of the context, and what the turn's later calls will take from it."""
+        context = self._errand.context
+        if not isinstance(self._role.definition.tools, Toolset):
+            return all_keys(
+                context
+            )  # A function of the context has made the tools, which may hold any of it.
+        named = [marker for marker in self._role.markers if isinstance(marker, FromContext)]
+        return keys_taken([*tool.injected.values(), *named], context)
 
     async def _execute(
         self,
@@ -156,8 +171,12 @@ class _Call:
         except OutcomeUnknownError as error:
             self._errand.errors.append(error)
             if not tool.safe_to_repeat:
-                self._doubt = unknown_outcome(call, edit)
+                self._doubt = unknown_outcome(call, edit, inner_tools(tool))
             return self._doubt or error_message(call, "It gave no answer.")
+        except BaseException as error:
+            if is_cancellation(error) and not tool.safe_to_repeat:  # Middleware may take it for a timeout.
+                self._doubt = unknown_outcome(call, edit, inner_tools(tool))
+            raise
         self._has_run = True
         return as_reply(call, reply, edit)
 

@@ -6,16 +6,17 @@ into a namespace named after the action. So any later step, subgraph or fork fin
 
 from __future__ import annotations
 
+from contextlib import closing
 from typing import TYPE_CHECKING
 
 from agentcore._journal import entries
-from agentcore._journal.codec import decode, encode
+from agentcore._journal.codec import decode, encode, skim
 from agentcore._journal.entries import ActionTry, EffectEntry
-from agentcore._journal.records import check
+from agentcore._journal.log import Draft, Log
+from agentcore._journal.records import Record, check
 from agentcore._journal.shapes import well_formed
 
 if TYPE_CHECKING:
-    from agentcore._journal.log import Draft
     from agentcore._journal.storage import Storage
 
 _PREFIX = "action::"  # No subgraph's namespace has two colons in a row.
@@ -37,3 +38,25 @@ def read_action(storage: Storage, thread: str, action: str) -> list[ActionTry]:
         fields = well_formed(decode(check(record, thread).body), record, thread)
         tries.append(ActionTry(EffectEntry(*fields), record.checkpoint))
     return tries[::-1]
+
+
+def settle_action(storage: Storage, thread: str, key: str, *, done: bool, result: object) -> None:
+    """Record what became of the action whose effect has this key, and was cut off.
+
+    If several were, nothing tells them apart, and all stay unknown.
+    """
+    with closing(Log(storage, thread)) as log:
+        latest: dict[str, tuple[Record, EffectEntry]] = {}
+        for record in storage.read_records(thread):
+            if record.kind == entries.ACTION:
+                effect = EffectEntry(*well_formed(skim(check(record, thread).body), record, thread))
+                latest[effect.identity] = record, effect
+        cut_off = [
+            (r, effect) for r, effect in latest.values() if (effect.key, effect.status) == (key, "started")
+        ]
+        if len(cut_off) != 1 or log.info is None:
+            return
+        [(record, effect)], status = cut_off, log.info.status
+        end = effect._replace(status="done" if done else "failed", result=result if done else None)
+        log.append([(record.namespace, record.checkpoint, entries.ACTION, encode([*end]))], durable=True)
+        log.close(status)

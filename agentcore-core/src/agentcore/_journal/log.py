@@ -114,11 +114,22 @@ class Log:
         with self.lock:
             if not self.is_open:
                 raise RunCancelled
+            info = self.info
+            has_crashed_since_entry = info and info.status == "running" and info.sequence < self._sequence
             records = self._chain(drafts)
             self.storage.replace_records(self.thread, records)
             self._sequence, self._head = records[-1].sequence, records[-1].digest
-            if self.info:
+            # The entry of a run that crashed must go on showing that records came after it.
+            if self.info and not has_crashed_since_entry:
                 self.storage.put_thread(self.info._replace(sequence=self._sequence))
+
+    def mark(self, status: str) -> None:
+        """Change the thread's status, and flush its records, without adding any."""
+        with self.lock:
+            self._has_unflushed_records = True  # The writer that left them may have crashed.
+            self._has_appended, had_appended = True, self._has_appended
+            self._conclude(status)
+            self._has_appended = had_appended
 
     def hand_over(self) -> None:
         """Keep the lock, and leave the thread and its status to workers."""

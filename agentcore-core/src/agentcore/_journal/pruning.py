@@ -30,7 +30,8 @@ def prune(storage: Storage, thread: str) -> int:
         if (head := Trail(storage, thread, "", lenient=True).newest()) is None:
             return 0
         drafts: list[Draft] = [("", 0, entries.ANCHOR, encode([])), *actions]
-        drafts += _rewritten(head, head.earlier_effects())
+        is_finished = log.info is not None and log.info.status == "finished"
+        drafts += _rewritten(head, head.earlier_effects(), None if is_finished else _opening(head))
         open_steps = {version.ordinal for version in head.versions()}  # An edit leaves its step open.
         for namespace in dict.fromkeys(filter(None, namespaces)):
             trail = Trail(storage, thread, namespace, lenient=True)
@@ -52,7 +53,7 @@ def prune(storage: Storage, thread: str) -> int:
         log.close()
 
 
-def _rewritten(saved: Saved, earlier: list[Record]) -> Iterator[Draft]:
+def _rewritten(saved: Saved, earlier: list[Record], opening: list[Any] | None = None) -> Iterator[Draft]:
     """The checkpoint as one that stands alone, and then its step."""
     entry = saved.entry._replace(
         parent=0,
@@ -61,7 +62,7 @@ def _rewritten(saved: Saved, earlier: list[Record]) -> Iterator[Draft]:
         agenda=[*saved.agenda],
         last_task=None,
         gap=None,
-        unsaved_opening=_opening(saved),
+        unsaved_opening=opening,
         is_pruned=True,
     )
     yield saved.trail.namespace, saved.ordinal, entries.CHECKPOINT, encode([*entry])
@@ -71,5 +72,5 @@ def _rewritten(saved: Saved, earlier: list[Record]) -> Iterator[Draft]:
 
 def _opening(saved: Saved) -> list[Any] | None:
     """An unfinished run keeps its input, by which it is known if that is sent again."""
-    opening = opening_of_run(saved) if saved.has_work() and not saved.trail.namespace else None
+    opening = opening_of_run(saved)
     return ["input", encode(opening.input)] if opening else None

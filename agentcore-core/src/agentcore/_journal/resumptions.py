@@ -32,7 +32,7 @@ class Resumption(NamedTuple):
 
 
 def resumptions_of(saved: Saved) -> dict[int, Resumption]:
-    """Those of a checkpoint by their sequence numbers, newest first."""
+    """The calls that have continued from a checkpoint, by their sequence numbers, newest first."""
     resumptions = {}
     for record in reversed(saved.note_records):
         if record.kind == RESUMPTION:

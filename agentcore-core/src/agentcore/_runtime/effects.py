@@ -52,6 +52,12 @@ def idempotency_key(task: Task) -> str:
     return derive_id(task.run.thread_id, task.run.ledger.salt.hex(), task.activation)
 
 
+def is_cancellation(error: BaseException) -> bool:
+    """Whether asyncio has cancelled the work, as its timeouts do. It is not imported for that."""
+    asyncio = sys.modules.get("asyncio")
+    return asyncio is not None and isinstance(error, asyncio.CancelledError)
+
+
 class Effect:
     """One effect of a task. Making it takes its place in the task's order of calls, so do that in order."""
 
@@ -224,6 +230,8 @@ class Effect:
                 self._record("started" if is_unknown else "failed", stored)
             elif isinstance(error, (GraphInterrupt, ParentCommand)) and not self._is_safe:
                 self._record("paused")
+            elif is_cancellation(error) and not self._is_safe:  # The node may take it for a timeout.
+                self._ledger.cut_off[self._likeness] = self
 
     def _finish(self, result: T) -> T:
         self._leave(result, None)

@@ -27,7 +27,10 @@ def suffix_for(thread: str, salt: bytes) -> str:
 
 
 def suffix_of(run: Run) -> str:
-    """Empty in a step that version 1 of the journal began, whose ids must come out as they did then."""
+    """The suffix of the run's thread.
+
+    It is empty in a step that version 1 of the journal began, whose ids must come out as they did then.
+    """
     while run.caller:
         run = run.caller.run
     if run.saver is None or run.is_anonymous:

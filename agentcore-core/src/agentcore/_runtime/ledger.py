@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -36,6 +37,7 @@ class Ledger:
         self.unsaved_actions: dict[str, list[ActionTry]] = {}
         """Without a log, what the journal's index of actions would hold."""
         self._loaded: Sequence[Record] = ()
+        self._lock = threading.Lock()
         self._asked: list[Interrupt] | None = None
         self.addressed: dict[str, str] = {}
         """By namespace, the checkpoints that the caller has asked to run from."""
@@ -50,12 +52,15 @@ class Ledger:
 
     def earlier_questions(self) -> list[Interrupt]:
         """All that earlier runs of this step have paused with, oldest first, whether answered or not."""
-        if self._asked is None:
-            from agentcore._journal.codec import decode
+        from agentcore._journal.codec import decode
 
-            tasks = (TaskEntry(*decode(each.body)) for each in self._loaded if each.kind == TASK)
-            self._asked = [question for task in tasks if task.status == "paused" for question in task.detail]
-        return self._asked
+        with self._lock:  # A step's tasks all ask at once.
+            if self._asked is None:
+                # Each run records a task that still waits again, with the same bytes.
+                bodies = dict.fromkeys(each.body for each in self._loaded if each.kind == TASK)
+                tasks = [TaskEntry(*decode(body)) for body in bodies]
+                self._asked = [asked for task in tasks if task.status == "paused" for asked in task.detail]
+            return self._asked
 
     def end_step(self) -> None:
         if self.early_answers:

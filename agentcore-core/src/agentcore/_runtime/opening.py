@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 from agentcore._controls import Command
 from agentcore._journal import entries
 from agentcore._journal.codec import skim
-from agentcore._journal.dispatch import end_dispatch
 from agentcore._journal.entries import Agenda, Caller, EffectEntry, Outcome, TaskEntry
 from agentcore._journal.history import Saved, TaskKey, Trail, session_head
 from agentcore._journal.log import Log
@@ -18,9 +17,15 @@ from agentcore._runtime.ledger import catch_up
 from agentcore._runtime.ownership import check_access
 from agentcore._runtime.questions import match_answers
 from agentcore._runtime.recorder import Recorder
-from agentcore._runtime.recovery import Ending, digest_of, ending_of, is_sent_again, warn_of_unknown_effects
+from agentcore._runtime.recovery import (
+    Ending,
+    ending_of,
+    input_digest,
+    is_sent_again,
+    warn_of_unknown_effects,
+)
 from agentcore._runtime.scope import lineage
-from agentcore._runtime.settings import HEAD_KEY
+from agentcore._runtime.settings import LAST_SEQUENCE_KEY
 from agentcore.errors import EmptyInputError, InvalidUpdateError, ResumeError
 
 if TYPE_CHECKING:
@@ -55,7 +60,9 @@ def _open_root(run: Run, saver: BaseCheckpointSaver, input: Any) -> None:
         return
     ending = ending_of(log, head)
     # A caller that has read the head, as an agent does, has decided for itself what is new.
-    is_resent = is_sent_again(input, saved, head, ending) and HEAD_KEY not in run.settings["configurable"]
+    is_resent = LAST_SEQUENCE_KEY not in run.settings["configurable"] and is_sent_again(
+        input, saved, head, ending
+    )
     if is_resent:
         saved, input, addressed = head, None, None
         ledger.addressed.clear()
@@ -82,7 +89,7 @@ def _open_root(run: Run, saver: BaseCheckpointSaver, input: Any) -> None:
 
     if saved is head and (input is not None or head.has_work()):
         resumption = Resumption(
-            command="" if input is None else digest_of(input),
+            command="" if input is None else input_digest(input),
             was_paused=ending in (Ending.PAUSED, Ending.SUSPENDED),
             passes_breakpoints=passes,
             breakpoints=breakpoints.as_stored(run.breakpoints),
@@ -90,7 +97,7 @@ def _open_root(run: Run, saver: BaseCheckpointSaver, input: Any) -> None:
         notes.append((entries.RESUMPTION, resumption))
     elif saved is head and ending is Ending.CUT_SHORT:
         # Only the result is left to give. From now on, the same input is new work.
-        end_dispatch(saver, run.thread_id, "finished", fences=False)
+        log.mark("finished")
     run.check_resumable()
     recorder.note(notes)
     _go_on(run, saved, forks=forks)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from agentcore._journal.labels import AGENT_LABEL, USER_LABEL
 from agentcore._journal.records import ThreadInfo
-from agentcore._runtime.settings import HEAD_KEY, USER_KEY
+from agentcore._runtime.settings import LAST_SEQUENCE_KEY, USER_KEY
 from agentcore.errors import ThreadBusyError, ThreadOwnerError
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ def check_access(run: Run) -> None:
     agent_names, user = run.graph._agent_names, configurable.get(USER_KEY)
     check_owner(log.info, agent_names, user)
     last_sequence = log.last_read.sequence if log.last_read else 0
-    if configurable.get(HEAD_KEY, last_sequence) != last_sequence:
+    if configurable.get(LAST_SEQUENCE_KEY, last_sequence) != last_sequence:
         raise ThreadBusyError(f"Another run has just written thread {run.thread_id!r}. Try again.")
     if agent_names:
         log.metadata = {**log.metadata, AGENT_LABEL: agent_names[0]}

@@ -67,11 +67,11 @@ def is_sent_again(input: Any, start: Saved, head: Saved, ending: Ending) -> bool
     opening = opening_of_run(head)
     if opening is None or (start is not head and start.ordinal != opening.parent):
         return False
-    digest = digest_of(input)
-    return bool(digest) and digest == digest_of(opening.input)
+    digest = input_digest(input)
+    return bool(digest) and digest == input_digest(opening.input)
 
 
-def digest_of(input: Any) -> str:
+def input_digest(input: Any) -> str:
     """Equal for an input and the same one sent again, and empty for one that cannot be stored."""
     if isinstance(input, Command):
         input = vars(input)
@@ -97,7 +97,7 @@ def _is_latest_command(command: Command[Any], head: Saved) -> bool:
     for saved in checkpoints_of_run(head):
         for resumption in resumptions_of(saved).values():
             if resumption.command:
-                return resumption.command == digest_of(command)
+                return resumption.command == input_digest(command)
             if resumption.was_paused:
                 return False
     return False

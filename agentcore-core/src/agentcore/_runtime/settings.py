@@ -11,14 +11,14 @@ Config = Mapping[str, Any]
 
 TASK_KEY = "__task"
 """In a task's `configurable`. It lets a graph that is given the config on another thread find its caller."""
-HEAD_KEY = "__head"
+LAST_SEQUENCE_KEY = "__last_sequence"
 """In a root's `configurable`: the sequence number of the record that must still be the last, or 0."""
 USER_KEY = "__user"
 """In a root's `configurable`: the user that the thread must belong to."""
 COMPANION_KEY = "__companion"
 """In a root's `configurable`: the Companion that its caller has given it."""
 ADDRESS_KEYS = ("checkpoint_ns", "checkpoint_id", "checkpoint_map")
-_OWN_KEYS = (TASK_KEY, HEAD_KEY, USER_KEY, *ADDRESS_KEYS)
+_OWN_KEYS = (TASK_KEY, LAST_SEQUENCE_KEY, USER_KEY, *ADDRESS_KEYS)
 
 DEFAULTS: Config = {
     "tags": [],

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import builtins
 import os
+import time
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import Any, NamedTuple, NoReturn
 
 from agentcore._closing import Closing
@@ -203,6 +204,14 @@ class BaseCheckpointSaver(Storage, Closing):
     def discard_thread(self, thread_id: str) -> None:
         """`delete_thread` for a temporary thread. Cheaper, as its text may stay on the disk a moment."""
         self.delete_thread(thread_id)
+
+    def label_thread(self, thread_id: str, metadata: Mapping[str, Scalar]) -> None:
+        """Add to the metadata of a thread, if it exists. Raises ThreadBusyError while a run writes it."""
+        with closing(Log(self, str(thread_id), reads_head=False)) as log:
+            check_not_dispatched(info := self.get_thread(log.thread))
+            if info is not None:
+                now = time.time_ns() // 1000
+                self.put_thread(info._replace(metadata={**info.metadata, **metadata}, microseconds=now))
 
     async def aget_tuple(self, config: Config) -> CheckpointTuple | None:
         """`get_tuple` for asyncio."""

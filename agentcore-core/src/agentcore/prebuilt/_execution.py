@@ -7,15 +7,17 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from agentcore._agent.binding import all_keys, configurable_keys
 from agentcore._agent.calling import error_message, execute
 from agentcore._agent.gate import CallEdited, Gate
 from agentcore._agent.modes import Mode, run_blocking
 from agentcore._contract.errors import ToolError
 from agentcore._contract.frozen import thaw
 from agentcore._contract.messages import ToolCall
-from agentcore.errors import ParentCommand, is_outcome_unknown
+from agentcore._runtime.effects import is_cancellation
+from agentcore.errors import OutcomeUnknownError, ParentCommand, is_outcome_unknown
 from agentcore.prebuilt._failures import Failures, ToolInvocationError
-from agentcore.prebuilt._injection import values_for
+from agentcore.prebuilt._injection import ToolRuntime, values_for
 from agentcore.prebuilt._replies import Replies
 from agentcore.prebuilt._tools import LangchainTool, OwnTool, adapt, as_tool_call
 
@@ -85,7 +87,7 @@ class Execution:
         injected = values_for(tool.markers, tool.optional, runtime, replies.messages_key)
         try:
             arguments = tool.check(request.tool_call) | injected
-            action = self._gate.admit(tool.terms, call, arguments, tool.markers.values())
+            action = self._gate.admit(tool.terms, call, arguments, partial(_readable_keys, tool, runtime))
         except ToolInvocationError as error:
             return self._failure_reply(call, error)
         except ToolError as rejection:
@@ -101,6 +103,10 @@ class Execution:
                     self._lost_answer = error
                     raise
                 return self._failure_reply(call, error)
+            except BaseException as error:
+                if is_cancellation(error) and not tool.terms.safe_to_repeat:  # As by a wrapper's timeout.
+                    self._lost_answer = OutcomeUnknownError(f"The call to {call.name} was cancelled.")
+                raise
             return replies.storable(call, result)
 
         result = await (action.perform(mode, work) if action else execute(mode, tool.terms, call, work))
@@ -113,3 +119,11 @@ class Execution:
 
     def _failure_reply(self, call: ToolCall, error: Exception) -> Any:
         return self._replies.storable(call, self._failures.reply(call, error))
+
+
+def _readable_keys(tool: OwnTool | LangchainTool, runtime: ToolRuntime) -> list[str]:
+    """Any tool here can reach the whole context through `get_runtime`, and some are given the config."""
+    keys = all_keys(runtime.context)
+    if tool.takes_config or ToolRuntime in tool.markers.values():
+        keys += configurable_keys(runtime.config["configurable"])
+    return keys

@@ -41,7 +41,7 @@ def adapt(given: Any) -> OwnTool | LangchainTool:
 
 
 class OwnTool:
-    return_direct = False
+    return_direct = takes_config = False
 
     def __init__(self, source: Tool) -> None:
         self.source = self.terms = self.for_own_model = source
@@ -81,6 +81,14 @@ class LangchainTool:
             once_per=metadata.get("once_per"),
             safe_to_repeat=metadata.get("safe_to_repeat") is True,
             parameters={"type": "object", "properties": source.args if "once_per" in metadata else {}},
+        )
+
+    @cached_property
+    def takes_config(self) -> bool:
+        """Whether one of its parameters gets the run's config."""
+        function = _function_of(self.source)
+        return any(
+            "RunnableConfig" in str(p.annotation) for p in inspect.signature(function).parameters.values()
         )
 
     @cached_property
@@ -126,13 +134,17 @@ def as_tool_call(call: Mapping[str, Any]) -> ToolCall:
     return ToolCall(id=call.get("id") or "", name=call.get("name") or "", args=args)
 
 
+def _function_of(source: Any) -> Any:
+    return getattr(source, "func", None) or getattr(source, "coroutine", None) or source._run
+
+
 def _hidden_parameters(source: Any) -> tuple[dict[str, Any], set[str]]:
     """The marker of each, and the names of the parameters that have defaults."""
     from langchain_core.tools.base import get_all_basemodel_annotations
 
     from agentcore._contract.signatures import _find_marker
 
-    function = getattr(source, "func", None) or getattr(source, "coroutine", None) or source._run
+    function = _function_of(source)
     schema, hints = source.get_input_schema(), {}
     with suppress(NameError, TypeError):  # Then the schema has what there is to know.
         hints = get_type_hints(function, include_extras=True)

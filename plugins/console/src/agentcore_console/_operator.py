@@ -102,8 +102,8 @@ class Operator:
         else:
             self._start(thread, lambda job: self._turn(job, thread, Regenerate()))
 
-    def reconcile(self, thread: str, call: ToolCall, result: str) -> None:
-        self._chat_agent().reconcile(call, result, thread=thread)
+    def reconcile(self, thread: str, call: ToolCall, result: str, *, done: bool) -> None:
+        self._chat_agent().reconcile(call, result, thread=thread, done=done)
 
     def _chat_agent(self) -> ChatAgent[Any]:
         if self._chat is None:
@@ -113,7 +113,9 @@ class Operator:
     def _context_on(self, thread: str) -> Any:
         """The console's own, unless the thread has a user. Given None, a ChatAgent finds that user's."""
         info = self.saver.get_thread(thread)
-        return self._context if info is None or info.user is None else None
+        # A served thread names its user, even if it has not run since threads began to record one.
+        has_user = info is not None and (info.user is not None or thread.startswith("serve/"))
+        return None if has_user else self._context
 
     def _withholds_context(self, thread: str) -> bool:
         """Whether the thread runs without any context, although the console has one."""
@@ -131,7 +133,8 @@ class Operator:
 
     def _invoke(self, thread: str, input: Any) -> None:
         config, graph = {"configurable": {"thread_id": thread}}, self.graph
-        asyncio.run(graph.ainvoke(input, config, context=self._context))  # For sync and async nodes alike.
+        context = self._context_on(thread)
+        asyncio.run(graph.ainvoke(input, config, context=context))  # For sync and async nodes alike.
 
     def _start(self, thread: str, work: Callable[[Job], None]) -> None:
         def run() -> None:

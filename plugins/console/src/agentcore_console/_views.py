@@ -153,7 +153,7 @@ class Views:
         if call := waiting.doubts.get(id):
             verdict = "The call took effect." if done else "The call did not take effect."
             result = f"{verdict} {form.get('value', '')}".strip()
-            self._operator_for(waiting.thread).reconcile(waiting.thread, call, result)
+            self._operator_for(waiting.thread).reconcile(waiting.thread, call, result, done=done)
         elif id in [effect.idempotency_key for effect in waiting.effects]:
             self._saver.reconcile(waiting.thread, id, done=done, result=_value(form) if done else None)
         else:

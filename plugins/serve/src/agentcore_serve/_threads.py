@@ -25,7 +25,7 @@ _NAME = re.compile(r"[a-z0-9][\w.:@-]{0,127}", re.ASCII | re.IGNORECASE)
 _SWEEP_SECONDS = 60
 # In the metadata of a temporary thread.
 _IS_TEMPORARY, _KEEP_SECONDS = "agentcore_serve.temporary", "agentcore_serve.keep_seconds"
-_REQUEST = "agentcore_serve.request"
+REQUEST_LABEL = "agentcore_serve.request"
 # In that of any thread.
 _RECEIPT = "agentcore_serve.receipt"
 
@@ -110,7 +110,7 @@ class Threads:
 
     def latest_of_request(self, user: str, request: str) -> Thread | None:
         """The newest temporary thread that an equal request has left."""
-        found = (self._as_thread(i, user) for i in self.saver.find_threads(metadata={_REQUEST: request}))
+        found = (self._as_thread(i, user) for i in self.saver.find_threads(metadata={REQUEST_LABEL: request}))
         return next(filter(None, found), None)
 
     def is_between_turns(self, thread: Thread) -> bool:
@@ -118,7 +118,7 @@ class Threads:
 
     async def add(self, thread: Thread, messages: list[Message], request: str) -> None:
         """Store messages without a turn. This also labels a temporary thread, for retries and the sweep."""
-        labels = {_IS_TEMPORARY: True, _KEEP_SECONDS: self.keep_seconds, _REQUEST: request}
+        labels = {_IS_TEMPORARY: True, _KEEP_SECONDS: self.keep_seconds, REQUEST_LABEL: request}
         config = {"configurable": {"thread_id": thread.id}, "metadata": labels if thread.is_temporary else {}}
         await self._agent.graph.aupdate_state(config, {"messages": messages}, "model")
 
@@ -131,10 +131,11 @@ class Threads:
         info = self.saver.get_thread(thread.id)
         if info is None or info.status not in ("finished", "paused"):  # Somebody else has come between.
             return
-        labels: dict[str, Scalar] = {**info.metadata, _RECEIPT: receipt.label}
+        labels: dict[str, Scalar] = {_RECEIPT: receipt.label}
         if keep_seconds is not None:
             labels[_KEEP_SECONDS] = min(keep_seconds, self.keep_seconds)
-        self.saver.put_thread(info._replace(metadata=labels, microseconds=time.time_ns() // 1000))
+        with suppress(ThreadBusyError):  # Then too.
+            self.saver.label_thread(thread.id, labels)
 
     def forget(self, id: str) -> None:
         with suppress(ThreadBusyError):  # Then it is in use after all, and a later sweep gets it.
