@@ -38,6 +38,12 @@ def is_stored_as(sent_id: str, stored_id: object) -> bool:
     return stored_id[: -len(BLANK)] == stem or f"{stored_id}~" == stem
 
 
+def is_among(sent_id: str, stored_ids: Sequence[str]) -> bool:
+    """`is_stored_as` for many ids. A long chat has thousands, so one search of them all comes first."""
+    stem = str(sent_id).removesuffix(f"~{BLANK}")
+    return stem in "\0".join(stored_ids) and any(is_stored_as(sent_id, each) for each in stored_ids)
+
+
 def marked(message: Message, marks: Mapping[str, Any]) -> Message:
     return replace(message, extra={**message.extra, **marks})
 

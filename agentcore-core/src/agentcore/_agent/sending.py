@@ -24,7 +24,7 @@ from agentcore._agent.inputs import (
     question_from,
     user_from,
 )
-from agentcore._agent.marks import is_stored_as, sent_digest, unknown_calls
+from agentcore._agent.marks import is_among, is_stored_as, sent_digest, unknown_calls
 from agentcore._agent.middleware import Hooks
 from agentcore._agent.modes import Mode
 from agentcore._agent.recording import FLEETING
@@ -290,7 +290,7 @@ def _earlier_turn(thread: Thread, question: Message) -> list[Message]:
         return turn if is_unreported or repeats_open_question(question, turn) else []
     messages = thread.values.get("messages", [])
     is_its_id = partial(is_stored_as, question.id)
-    is_archived = any(map(is_its_id, thread.values.get("agent_archived_requests", ())))
+    is_archived = is_among(question.id, thread.values.get("agent_archived_requests", ()))
     if is_archived or any(is_its_id(message.id) for message in messages):
         messages = thread.history()  # A window may have dropped the message, or just its answer.
     at = next((at for at, message in enumerate(messages) if is_its_id(message.id)), None)
