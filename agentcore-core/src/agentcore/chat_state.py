@@ -1,7 +1,58 @@
 """A ChatAgent's state, for code that has a thread or the agent's graph, and no `Reply`."""
 
-from agentcore._agent.approvals import as_approved
-from agentcore._agent.marks import failure_cause, is_invalid_call, unknown_calls
-from agentcore._agent.state import ChatState
+from __future__ import annotations
 
-__all__ = ["ChatState", "as_approved", "failure_cause", "is_invalid_call", "unknown_calls"]
+from collections.abc import Sequence
+from typing import Any
+
+from agentcore._agent import calling, history
+from agentcore._agent.approvals import Approval, as_approved
+from agentcore._agent.marks import failure_cause, is_invalid_call, unknown_calls
+from agentcore._agent.replies import approvals_among
+from agentcore._agent.state import ChatState
+from agentcore._contract.messages import Message, ToolCall
+from agentcore.types import Interrupt
+
+__all__ = [
+    "ChatState",
+    "as_approved",
+    "effect_key",
+    "failure_cause",
+    "is_answered",
+    "is_invalid_call",
+    "split_interrupts",
+    "tool_name_in",
+    "unknown_calls",
+]
+
+
+def is_answered(messages: Sequence[Any]) -> bool:
+    """Whether a conversation ends with the model's answer: a message of its own that calls no tool."""
+    return history.is_answered(history.last_turn(messages))
+
+
+def split_interrupts(
+    interrupts: Sequence[Interrupt], thread: str
+) -> tuple[tuple[Approval, ...], tuple[Interrupt, ...]]:
+    """A thread's open questions as a `Reply` has them: its `pending` approvals, and its other `interrupts`.
+
+    Each approval has its `id` and its `thread`, so its decision can be given to the agent as it is.
+    """
+    others = tuple(question for question in interrupts if not isinstance(question.value, Approval))
+    return approvals_among(interrupts, thread), others
+
+
+def effect_key(call: ToolCall | Message) -> str:
+    """The key of the effect that runs a tool call. `call` is the call, or the tool message that answers it.
+
+    It is the `key` of a `RecordedEffect` or an `UnknownEffect`. A model may use a call's id again in a later
+    step, and the two effects then have the same key.
+    """
+    if isinstance(call, Message):
+        call = ToolCall(id=call.tool_call_id or "", name=call.name or "", args={})
+    return calling.effect_key(call)
+
+
+def tool_name_in(key: str) -> str:
+    """The name of the tool that an effect ran, from the key of an effect whose stage is "tool"."""
+    return key.partition(":")[0]

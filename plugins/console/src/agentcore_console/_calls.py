@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from agentcore import Message, ToolCall, Usage
-from agentcore.chat_state import as_approved, failure_cause, is_invalid_call
+from agentcore.chat_state import as_approved, effect_key, failure_cause, is_invalid_call, tool_name_in
 from agentcore.checkpoint.base import RecordedCheckpoint, RecordedEffect
 from agentcore_console._values import as_code, as_text, message_in, messages_in
 
@@ -39,7 +39,7 @@ def read_calls(
     conversation: Sequence[Message],
 ) -> list[Call]:
     """In the order of the root's steps. A failed tool is an effect that returned an error message."""
-    results = {_key(each.name, each.tool_call_id): each for each in conversation if each.role == "tool"}
+    results = {effect_key(each): each for each in conversation if each.role == "tool"}
     effects_at: dict[str, list[RecordedEffect]] = {}
     for effect in effects:
         effects_at.setdefault(effect.checkpoint_id, []).append(effect)
@@ -54,10 +54,10 @@ def read_calls(
             message = message_in(effect.result)
             call = asked.get(effect.key)
             calls.append(_from_effect(effect, message, call and as_approved(call, checkpoint.answers)))
-            asked.update((_key(call.name, call.id), call) for call in (message.tool_calls if message else ()))
+            asked.update((effect_key(call), call) for call in (message.tool_calls if message else ()))
         for message in _written(checkpoint):
-            asked.update((_key(call.name, call.id), call) for call in message.tool_calls)
-            if message.status == "error" and (key := _key(message.name, message.tool_call_id)) not in ran:
+            asked.update((effect_key(call), call) for call in message.tool_calls)
+            if message.status == "error" and (key := effect_key(message)) not in ran:
                 ran.add(key)  # A subgraph's message is written again by its caller.
                 calls.append(_refused(message, asked.get(key), checkpoint))
     return calls
@@ -66,10 +66,6 @@ def read_calls(
 def tokens_of(calls: Sequence[Call]) -> Usage:
     """A tool that is an agent reports its model's calls again."""
     return sum((call.usage for call in calls if call.usage and call.stage != "tool"), Usage())
-
-
-def _key(name: str | None, call_id: str | None) -> str:
-    return f"{name}:{call_id}"
 
 
 def _written(checkpoint: RecordedCheckpoint) -> Iterator[Message]:
@@ -86,7 +82,7 @@ def _from_effect(effect: RecordedEffect, message: Message | None, call: ToolCall
         result = "\n".join(filter(None, (message.text, *wishes)))
     return Call(
         stage=effect.stage,
-        name=effect.key.partition(":")[0] if effect.stage == "tool" else effect.key,
+        name=tool_name_in(effect.key) if effect.stage == "tool" else effect.key,
         status="reconciled"
         if status == "done" and effect.seconds is None and effect.microseconds
         else status,

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from agentcore import Approval, ToolCall
-from agentcore.chat_state import as_approved, unknown_calls
+from agentcore.chat_state import as_approved, effect_key, split_interrupts, unknown_calls
 from agentcore.checkpoint.base import ThreadInfo, ThreadOverview
 from agentcore.types import Interrupt, UnknownEffect
 from agentcore_console._values import conversation_in
@@ -16,8 +16,8 @@ from agentcore_console._values import conversation_in
 @dataclass(frozen=True)
 class Waiting:
     info: ThreadInfo
-    approvals: list[Approval]
-    questions: list[Interrupt]
+    approvals: tuple[Approval, ...]
+    questions: tuple[Interrupt, ...]
     effects: tuple[UnknownEffect, ...]
     """Cut off in the thread's unfinished step."""
     doubts: dict[str, ToolCall]
@@ -40,16 +40,16 @@ class Waiting:
 
 
 def waiting_in(thread: ThreadOverview, info: ThreadInfo) -> Waiting:
-    name = thread.thread_id
     if thread.status in ("running", "dispatched"):
-        return Waiting(info, [], [], (), {}, {})
+        return Waiting(info, (), (), (), {}, {})
     messages = conversation_in(thread.values)
+    approvals, questions = split_interrupts(thread.interrupts, thread.thread_id)
     return Waiting(
-        info,
-        [replace(q.value, id=q.id, thread=name) for q in thread.interrupts if isinstance(q.value, Approval)],
-        [q for q in thread.interrupts if not isinstance(q.value, Approval)],
-        thread.unknown_effects,
-        {str(result.id): call for call, result in unknown_calls(messages)},
-        {f"{call.name}:{call.id}": call for message in messages for call in message.tool_calls},
-        thread.answers,
+        info=info,
+        approvals=approvals,
+        questions=questions,
+        effects=thread.unknown_effects,
+        doubts={str(result.id): call for call, result in unknown_calls(messages)},
+        calls={effect_key(call): call for message in messages for call in message.tool_calls},
+        answers=thread.answers,
     )

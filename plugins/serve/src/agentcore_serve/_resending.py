@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from hashlib import sha256
 
 from agentcore import Decision, Message, Regenerate
+from agentcore.chat_state import is_answered
 
 from ._failures import Failure
 from ._requests import Conversation
@@ -43,10 +44,6 @@ def digest(*values: object) -> str:
 
 def is_instructions(message: Message) -> bool:
     return _INSTRUCTIONS in message.extra
-
-
-def is_answered(stored: Sequence[Message]) -> bool:
-    return stored[-1].role == "assistant" and not stored[-1].tool_calls
 
 
 def last_question(stored: Sequence[Message]) -> Message | None:

@@ -12,9 +12,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from agentcore import Decision, Message
+from agentcore.chat_state import is_answered
 from agentcore.checkpoint.base import RecordedCheckpoint, ThreadInfo
 
-from ._resending import is_answered, last_question, request_of
+from ._resending import last_question, request_of
 from ._threads import Receipt
 
 RETRY_SECONDS = 30 * 60

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta, timezone
 from enum import Enum
 from typing import Any
 
 from agentcore import Approval, Usage
+from agentcore.chat_state import split_interrupts
 from agentcore.checkpoint.base import ThreadInfo
 from agentcore.types import Interrupt, StateSnapshot
 
@@ -97,6 +98,7 @@ def result_of(thread: ThreadInfo, snapshot: StateSnapshot, error: Exception | No
         reason = why_it_waits(questions) if status is RunStatus.PAUSED else _REASONS.get(status, "")
     contributions, team = contributions_in(state), state.get("team", {})
     has_answer = status in (RunStatus.COMPLETED, RunStatus.EXHAUSTED)
+    pending, interrupts = split_interrupts(questions, thread.id)
     return RunResult(
         run_id=thread.id,
         status=status,
@@ -110,12 +112,8 @@ def result_of(thread: ThreadInfo, snapshot: StateSnapshot, error: Exception | No
         agents=tuple(config_from(member["config"]) for member in team.values()),
         contributions=contributions,
         context=state.get("context", {}),
-        pending=tuple(
-            replace(each.value, id=each.id, thread=thread.id)
-            for each in questions
-            if isinstance(each.value, Approval)
-        ),
-        interrupts=tuple(each for each in questions if not isinstance(each.value, Approval)),
+        pending=pending,
+        interrupts=interrupts,
         expires_at=_deadline(thread, snapshot) if status is RunStatus.PAUSED else None,
         error=error,
     )
