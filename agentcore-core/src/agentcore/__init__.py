@@ -49,6 +49,7 @@ if TYPE_CHECKING:
     from agentcore._contract.requests import Capabilities, ModelRequest, ModelSettings
     from agentcore._contract.tools import Tool, tool
     from agentcore._contract.toolsets import Toolset
+    from agentcore._threads import run_blocking
     from agentcore.errors import ResumeError, ThreadBusyError
     from agentcore.graph import (
         END,
@@ -168,6 +169,7 @@ __all__ = [
     "join_chunks",
     "observe",
     "require_contract",
+    "run_blocking",
     "tool",
 ]
 
@@ -216,6 +218,7 @@ _EXPORTS = {
     "agentcore._contract.requests": ("Capabilities", "ModelRequest", "ModelSettings"),
     "agentcore._contract.tools": ("Tool", "tool"),
     "agentcore._contract.toolsets": ("Toolset",),
+    "agentcore._threads": ("run_blocking",),
     "agentcore.errors": ("ResumeError", "ThreadBusyError"),
     "agentcore.graph": (
         "Command",

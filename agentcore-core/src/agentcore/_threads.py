@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import contextvars
 import os
+import sys
 import threading
 import time
 from collections.abc import AsyncGenerator, Callable, Coroutine, Iterable
@@ -183,6 +184,59 @@ async def iterate_in_thread(produce: Callable[[], Iterable[T]]) -> AsyncGenerato
             yield arrival[0]
     finally:
         wanted = False
+
+
+def run_blocking(coroutine: Coroutine[Any, Any, T]) -> T:
+    """Run a coroutine to its end from blocking code, and return its result or raise its error.
+
+    Unlike `asyncio.run`, it also works while an event loop is running, as in a notebook. The coroutine then
+    runs on another OS thread, and that loop waits. Either way it has a new event loop, and a copy of the
+    caller's context variables. Ctrl-C cancels it, and is raised once it has cleaned up.
+    """
+    import asyncio
+
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        run = _run_on_new_loop  # Called below, so that its errors do not have this one as their context.
+    else:
+        run = _run_on_worker
+    return run(coroutine)
+
+
+def _run_on_new_loop(coroutine: Coroutine[Any, Any, T]) -> T:
+    import asyncio
+
+    if sys.version_info >= (3, 11):
+        # With a factory, it leaves alone the loop that the program has set for this OS thread.
+        with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
+            return runner.run(coroutine)
+    else:
+        return asyncio.run(coroutine)
+
+
+def _run_on_worker(coroutine: Coroutine[Any, Any, T]) -> T:
+    import asyncio
+    from concurrent.futures import Future, wait
+
+    interruption: Future[None] = Future()
+    outcome: Future[T] = Future()
+
+    async def until_interrupted() -> T:
+        task = asyncio.current_task()
+        assert task is not None
+        asyncio.wrap_future(interruption).add_done_callback(lambda _: task.cancel())
+        return await coroutine
+
+    try:
+        submit(lambda: _run_on_new_loop(until_interrupted()), outcome)
+        wait([outcome])
+    except BaseException:
+        if not outcome.cancel():  # It has started.
+            interruption.set_result(None)
+            wait([outcome])
+        raise
+    return outcome.result()
 
 
 def wait_for(

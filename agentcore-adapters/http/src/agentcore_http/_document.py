@@ -12,10 +12,10 @@ from urllib.parse import unquote
 
 import yaml
 
-from agentcore import SettingError, Tool, ToolContext, ToolError
+from agentcore import SettingError, ToolContext, ToolError, run_blocking
 from agentcore.text import decode
 
-from ._sending import Reply, Request, send
+from ._sending import Request, send
 from ._service import Policy, Preset, shown
 
 _MAX_BYTES = 20_000_000
@@ -93,12 +93,8 @@ def from_url(url: str, presets: tuple[Preset, ...], policy: Policy) -> Document:
     values = [(p.place, p.name, p.prefix + p.resolve(ToolContext())) for p in presets]
     headers = {name.lower(): text for place, name, text in values if place == "header"}
     request = Request("GET", url, headers, {name: text for place, name, text in values if place == "query"})
-
-    async def fetch() -> Reply:
-        return await send(request, replace(policy, max_bytes=_MAX_BYTES + 1), ToolContext())
-
     try:
-        reply: Reply = Tool(fetch, name="fetch").run({})  # A tool can wait even inside a running loop.
+        reply = run_blocking(send(request, replace(policy, max_bytes=_MAX_BYTES + 1), ToolContext()))
     except ToolError as error:
         raise SettingError(f"{shown(url)} can't be fetched. {error}") from None
     if reply.status != 200 or (reply.flaw and len(reply.body) <= _MAX_BYTES):

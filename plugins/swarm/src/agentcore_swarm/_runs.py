@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import asyncio
 import uuid
-from collections.abc import Coroutine, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Mapping
 from contextlib import aclosing, suppress
 from datetime import datetime, timezone
 from typing import TYPE_CHECKING, Any
 
-from agentcore import Decision, SettingError
+from agentcore import Decision, SettingError, run_blocking
 from agentcore.checkpoint.base import ThreadInfo
 from agentcore.errors import JobCancelledError, JournalError, ResumeError, ThreadBusyError, WorkerError
 from agentcore.graph import Command
@@ -75,7 +73,7 @@ class Runs(Wiring):
 
         `answer` is for a question from inside an agent: `approval.approved()`, or `{interrupt.id: value}`.
         """
-        return wait_for(self.aresume(run_id, answer))
+        return run_blocking(self.aresume(run_id, answer))
 
     async def aresume(self, run_id: str, answer: Any = None) -> RunResult:
         """`resume` for asyncio."""
@@ -92,7 +90,7 @@ class Runs(Wiring):
         self, run_id: str, *, updates: Mapping[str, Any] | None = None, trust_delta: float = 0.0
     ) -> RunResult:
         """Merge `updates` into the context, fold `trust_delta` into the score, and resume."""
-        return wait_for(self.aedit_resume(run_id, updates=updates, trust_delta=trust_delta))
+        return run_blocking(self.aedit_resume(run_id, updates=updates, trust_delta=trust_delta))
 
     async def aedit_resume(
         self, run_id: str, *, updates: Mapping[str, Any] | None = None, trust_delta: float = 0.0
@@ -220,18 +218,6 @@ class Runs(Wiring):
                 with suppress(WorkerError):
                     runtime.cancel(self._graph_of(run_id).name, run_id)
         return self._read(run_id)
-
-
-def wait_for(work: Coroutine[Any, Any, RunResult]) -> RunResult:
-    """A blocking call is its async twin on a loop of its own, which in a notebook needs a thread too."""
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        pass
-    else:
-        with ThreadPoolExecutor(1) as thread:
-            return thread.submit(asyncio.run, work).result()
-    return asyncio.run(work)
 
 
 def _config(run_id: str) -> dict[str, Any]:

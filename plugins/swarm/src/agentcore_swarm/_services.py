@@ -7,11 +7,13 @@ from collections.abc import Iterable
 from hashlib import sha256
 from typing import TYPE_CHECKING
 
+from agentcore import run_blocking
+
 from ._agent import Agent
 from ._equipment import member_of
 from ._errors import ValidationError
 from ._results import RunResult
-from ._runs import Runs, wait_for
+from ._runs import Runs
 from ._state import Opening
 from ._wiring import Collaborators
 
@@ -24,7 +26,7 @@ class Korch(Runs):
 
     def run(self, objective: str, *, max_supersteps: int = 10, run_id: str | None = None) -> RunResult:
         """Classify the objective, plan a team, and run that until it ends, fails or pauses."""
-        return wait_for(self.arun(objective, max_supersteps=max_supersteps, run_id=run_id))
+        return run_blocking(self.arun(objective, max_supersteps=max_supersteps, run_id=run_id))
 
     async def arun(self, objective: str, *, max_supersteps: int = 10, run_id: str | None = None) -> RunResult:
         """`run` for asyncio."""
@@ -67,7 +69,7 @@ class Swarm(Runs):
 
     def run(self, *, max_supersteps: int = 10, run_id: str | None = None) -> RunResult:
         """Run the team until it ends, fails or pauses."""
-        return wait_for(self.arun(max_supersteps=max_supersteps, run_id=run_id))
+        return run_blocking(self.arun(max_supersteps=max_supersteps, run_id=run_id))
 
     async def arun(self, *, max_supersteps: int = 10, run_id: str | None = None) -> RunResult:
         """`run` for asyncio."""

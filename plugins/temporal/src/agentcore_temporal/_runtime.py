@@ -9,7 +9,6 @@ import logging
 import os
 import time
 from collections.abc import Awaitable, Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from hashlib import sha256
 from typing import Any, TypeVar
@@ -20,7 +19,7 @@ from temporalio.client import Client, WorkflowExecutionStatus, WorkflowFailureEr
 from temporalio.envconfig import ClientConfig
 from temporalio.service import RPCError, RPCStatusCode
 
-from agentcore import SettingError
+from agentcore import SettingError, run_blocking
 from agentcore.errors import WorkerError
 from agentcore.workers import GraphRuntime, Job
 
@@ -203,8 +202,7 @@ class TemporalRuntime(GraphRuntime):
             except RPCError as error:
                 raise self._refusal(error) from error
 
-        with ThreadPoolExecutor(1) as thread:  # This one may have an event loop running.
-            return thread.submit(asyncio.run, asking()).result()
+        return run_blocking(asking())
 
     def _refusal(self, error: RPCError) -> WorkerError:
         if error.status == RPCStatusCode.UNAVAILABLE:
