@@ -18,7 +18,7 @@ from agentcore._journal.log import Log, check_not_dispatched
 from agentcore._journal.records import FORMAT_VERSION, Record, Scalar, ThreadInfo
 from agentcore._journal.storage import Storage, relay_of
 from agentcore._journal.verifying import Verification, check_head, read_verified
-from agentcore.checkpoint import _overview
+from agentcore.checkpoint import _overview, _side_records
 from agentcore.checkpoint._checkpoints import RecordedCheckpoint, RecordedTask, read_checkpoints
 from agentcore.checkpoint._effects import RecordedEffect, read_effects
 from agentcore.checkpoint._overview import ThreadOverview
@@ -212,6 +212,22 @@ class BaseCheckpointSaver(Storage, Closing):
             if info is not None:
                 now = time.time_ns() // 1000
                 self.put_thread(info._replace(metadata={**info.metadata, **metadata}, microseconds=now))
+
+    def add_side_record(self, thread_id: str, key: str, body: bytes) -> bool:
+        """Keep a small value beside a thread, durably, even while a run writes the thread.
+
+        Returns False, and changes nothing, if the thread has one under this key. A key has the form
+        PACKAGE/VERSION/NAME, as in "shop/1/stop", and any other raises ValueError.
+        """
+        return _side_records.add(self, str(thread_id), key, body)
+
+    def get_side_record(self, thread_id: str, key: str) -> bytes | None:
+        """The body that `add_side_record` was given in any process, or None."""
+        return _side_records.get(self, str(thread_id), key)
+
+    def delete_side_record(self, thread_id: str, key: str) -> None:
+        """Forget a side record, if there is one. Deleting its thread does not."""
+        _side_records.delete(self, str(thread_id), key)
 
     async def aget_tuple(self, config: Config) -> CheckpointTuple | None:
         """`get_tuple` for asyncio."""

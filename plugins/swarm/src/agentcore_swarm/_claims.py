@@ -8,7 +8,6 @@ from contextlib import ExitStack, contextmanager
 from agentcore.checkpoint.base import BaseCheckpointSaver
 
 from ._errors import ValidationError
-from ._requests import name_beside
 
 _Place = tuple[Hashable, str]
 
@@ -20,7 +19,9 @@ _driven: list[_Place] = []
 def new_id(saver: BaseCheckpointSaver, run_id: str) -> Iterator[None]:
     """Of two starts with one id, lets one in. The thread's own lock would let the second in afterwards."""
     taken = ValidationError(f"The id {run_id!r} is taken. Choose another, or use result or resume.")
-    place, claim, lock = (saver.location, run_id), object(), name_beside(run_id, "start")
+    place = (saver.location, run_id)
+    claim = object()
+    lock = f"agentcore-swarm/1/start/{run_id}"
     if _starting.setdefault(place, claim) is not claim:
         raise taken
     with ExitStack() as held:

@@ -180,8 +180,9 @@ class Runs(Wiring):
         except Exception as error:
             thread = saver.get_thread(run_id)
             if not (isinstance(error, JobCancelledError) or (thread and thread.status == "failed")):
-                if isinstance(error, WorkerError) and str(error).endswith("with None."):
-                    raise WorkerError(f"{error} For a swarm, that is resume({run_id!r}).") from None
+                if isinstance(error, WorkerError) and thread:
+                    advice = f"To continue a swarm's run, call resume({run_id!r})."
+                    raise WorkerError(f"{error} {advice}") from error.__cause__
                 raise
             failure = error
         result = self._settled(self._read(run_id, failure))
