@@ -50,6 +50,7 @@ if TYPE_CHECKING:
     from agentcore._contract.tools import Tool, tool
     from agentcore._contract.toolsets import Toolset
     from agentcore._threads import run_blocking
+    from agentcore.checkpoint._plain_data import as_plain_data
     from agentcore.errors import ResumeError, ThreadBusyError
     from agentcore.graph import (
         END,
@@ -161,6 +162,7 @@ __all__ = [
     "Usage",
     "add_messages",
     "as_message",
+    "as_plain_data",
     "current_invocation",
     "default_registry",
     "event_to_dict",
@@ -219,6 +221,7 @@ _EXPORTS = {
     "agentcore._contract.tools": ("Tool", "tool"),
     "agentcore._contract.toolsets": ("Toolset",),
     "agentcore._threads": ("run_blocking",),
+    "agentcore.checkpoint._plain_data": ("as_plain_data",),
     "agentcore.errors": ("ResumeError", "ThreadBusyError"),
     "agentcore.graph": (
         "Command",

@@ -10,14 +10,14 @@ from contextlib import ExitStack, redirect_stdout, suppress
 from datetime import datetime, timezone
 from typing import Any
 
-from agentcore import AgentCoreError, Message, SettingError, default_registry
+from agentcore import AgentCoreError, Message, SettingError, as_plain_data, default_registry
 from agentcore.checkpoint.base import BaseCheckpointSaver, Scalar, ThreadInfo, ThreadOverview, Verification
 from agentcore.checkpoint.memory import InMemorySaver
 from agentcore.commands import checkpointer_spec, load
 from agentcore.errors import JournalError
 from agentcore_cli._line_history import forget_lines, has_lines
 from agentcore_cli._output import Status, report_failure
-from agentcore_cli._stored import as_json, as_text, one_line, plain
+from agentcore_cli._stored import as_json, as_text, one_line
 
 
 def run(options: Namespace) -> int:
@@ -54,7 +54,7 @@ class _Actions:
         with self._open() as saver:
             thread, info = saver.read_thread(options.thread), saver.get_thread(options.thread)
         owners = {"agent": info and info.agent, "user": info and info.user}
-        self._report(plain(thread) | owners, *_describe(thread, owners))
+        self._report(as_plain_data(thread) | owners, *_describe(thread, owners))
 
     def do_verify(self, options: Namespace) -> Status:
         if options.head is not None and options.thread is None:
@@ -88,7 +88,7 @@ class _Actions:
             text = f"replays as recorded: {replay.steps} steps, proof {replay.proof}"
         else:
             text = "has no recorded step to replay. A pruned or imported thread starts from its latest state."
-        self._report({"thread_id": options.thread, **plain(replay)}, f"{options.thread} {text}")
+        self._report({"thread_id": options.thread, **as_plain_data(replay)}, f"{options.thread} {text}")
         return Status.OK if replay.steps and not departure else Status.FAILED
 
     def do_reconcile(self, options: Namespace) -> None:
@@ -187,7 +187,7 @@ def _describe(thread: ThreadOverview, owners: Mapping[str, object]) -> Iterator[
     for effect in thread.unknown_effects:
         yield f"unknown:  {effect.key}, in {effect.node} (idempotency key {effect.idempotency_key})"
     yield "values:"
-    for key, value in plain(thread.values).items():
+    for key, value in as_plain_data(thread.values).items():
         if isinstance(value, list) and any(isinstance(item, dict) for item in value):
             yield f"  {key}:"
             yield from (f"    - {as_text(item)}" for item in value)

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import dataclasses
-import enum
 import json
-from collections import deque
 from collections.abc import Mapping
 from datetime import datetime, timezone
 from typing import Any
 
-from agentcore import Message, ToolCall, as_message
+from agentcore import Message, as_message, as_plain_data
 from agentcore.checkpoint import StoredObject
 
 KNOWLEDGE = "__knowledge__"
@@ -26,7 +23,8 @@ _UNSEEN = {
 
 def as_code(value: object, *, indent: int | None = 2) -> str:
     """JSON, where an object is its class's name and its fields."""
-    return json.dumps(_plain(value), ensure_ascii=False, indent=indent).translate(_UNSEEN)
+    data = as_plain_data(value, class_names=True)
+    return json.dumps(data, ensure_ascii=False, indent=indent).translate(_UNSEEN)
 
 
 def as_text(value: object) -> str:
@@ -60,31 +58,6 @@ def messages_in(value: object) -> list[Message]:
 
 def conversation_in(state: Mapping[str, Any]) -> list[Message]:
     return messages_in(state.get("messages") if isinstance(state, Mapping) else state)
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, enum.Enum):
-        return f"{type(value).__name__}.{value.name}"
-    if isinstance(value, int) and value.bit_length() > 2048:  # Python limits the length of decimal numbers.
-        return hex(value)
-    if value is None or isinstance(value, (str, int, float)):
-        return value
-    if isinstance(value, StoredObject):
-        return {value.name: _plain(value.data)}
-    if isinstance(value, (Message, ToolCall)):
-        return _plain(value.to_dict())
-    if isinstance(value, Mapping):
-        return {key if isinstance(key, str) else repr(key): _plain(item) for key, item in value.items()}
-    if dataclasses.is_dataclass(value):
-        fields = {each.name: getattr(value, each.name, None) for each in dataclasses.fields(value)}
-        return {type(value).__name__: _plain(fields)}
-    if hasattr(value, "__pydantic_fields__"):
-        return {type(value).__name__: _plain(vars(value))}
-    if isinstance(value, (list, tuple, deque)):
-        return [*map(_plain, value)]
-    if isinstance(value, (set, frozenset)):
-        return sorted(map(_plain, value), key=repr)
-    return repr(value) if isinstance(value, BaseException) else str(value)
 
 
 def _duration(seconds: float | None) -> str:
