@@ -68,7 +68,7 @@ def test_a_new_admin_token_takes_no_role_away(shop):
 def test_listing_what_is_pending_does_not_read_the_history(shop):
     def steps():
         counted = []
-        shop.plane._database._connection.set_progress_handler(lambda: counted.append(1), 1)
+        shop.plane._database._dialect.connection.set_progress_handler(lambda: counted.append(1), 1)
         assert len(shop.admin.pending()) == 1
         return len(counted)
 

@@ -5,24 +5,20 @@ from __future__ import annotations
 import os
 import re
 import sqlite3
-import threading
 import time
-import weakref
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from agentcore._journal.erasing import Eraser
 from agentcore._threads import wait_for
 from agentcore.errors import JournalError
+from agentcore.sqlite_file import SqliteFile
 
 _BUSY_SECONDS = 30.0
 _EMPTYING_MILLISECONDS = 20
 """How long a try to empty the write-ahead log waits for readers. No connection can write meanwhile."""
 _ADDRESS = re.compile(r"://|\b(host|dbname|password)\s*=|:[^/\\]*@", re.IGNORECASE)
-
-# For every write, and not only deletions: a row that moves to another page leaves a copy behind.
-_ZERO_FREED_SPACE = "PRAGMA secure_delete = ON"
 
 FAILURES = (sqlite3.Error, OSError, UnicodeDecodeError)
 """What a call to SQLite may raise: the last when its message quotes a damaged file."""
@@ -34,8 +30,8 @@ _ADVICE = {
 }
 
 
-class Database:
-    """A connection in autocommit mode that any thread may use while it holds `lock`.
+class Database(SqliteFile):
+    """A SQLite file that holds one of our stored formats. Once it is closed, it stays closed.
 
     `source` is a path, or a sqlite3 or aiosqlite connection. A connection to a file only lends its path,
     so that the caller's transactions and thread stay theirs; and only such a file may hold other tables.
@@ -46,8 +42,8 @@ class Database:
     def __init__(
         self, source: Any, *, part: str, version: int, schema: Sequence[str], page_size: int = 4096
     ) -> None:
-        self.lock = threading.RLock()
-        self._format, self._page_size = (part, version, schema), page_size
+        self._format = (part, version, schema)
+        self._page_size = page_size
         self._is_lent = not isinstance(source, (str, os.PathLike))
         path = _path_of(source) if self._is_lent else os.fspath(source)
         if _ADDRESS.search(path) and not os.path.exists(os.path.expanduser(path)):
@@ -55,37 +51,33 @@ class Database:
                 "The path of a SQLite file looks like a server's address. For PostgreSQL, use its own saver "
                 "or store, or the spec postgres://USER@HOST/DATABASE or 'postgres:host=HOST dbname=DATABASE'."
             )
-        self.path = "" if path in ("", ":memory:") else os.path.realpath(os.path.expanduser(path))
-        """Empty for a database in memory."""
+        super().__init__(path or ":memory:", timeout=_BUSY_SECONDS)
         self._is_shared = not self.path and isinstance(source, sqlite3.Connection)
-        self._connection: sqlite3.Connection | None = source if self._is_shared else None
         self._is_closed = False
         self._is_outdated = False
         self._is_durable = False
         """Whether the connection's commits wait for the disk."""
         self._eraser: Eraser | None = None
-        with self.reporting("open"):
-            with _forks.lock:
-                _forks.databases.add(self)
-                if self.path and not os.path.exists(self.path):  # Conversations are private.
-                    os.close(os.open(self.path, os.O_CREAT | os.O_WRONLY, 0o600))
-            with self.lock:
-                try:
-                    if self._is_shared:
-                        self.connection.execute(_ZERO_FREED_SPACE)
-                    self._prepare()
-                except BaseException:
-                    self.close()
-                    raise
+        with self.reporting("open"), self.lock:
+            try:
+                if self._is_shared:
+                    self._connection = source
+                    source.execute("PRAGMA secure_delete = ON")  # As `connect` does for our own.
+                self._prepare()
+            except BaseException:
+                self.close()
+                raise
 
-    @property
-    def connection(self) -> sqlite3.Connection:
-        """Good while `lock` is held: after a fork, there is a new one."""
-        if self._connection is None:
-            if self._is_closed:
-                raise sqlite3.ProgrammingError("it has been closed")
-            self._connection = self._connect()
-        return self._connection
+    def connect(self) -> sqlite3.Connection:
+        if self._is_closed:
+            raise sqlite3.ProgrammingError("it has been closed")
+        connection = super().connect()
+        with suppress(sqlite3.DatabaseError):  # Of a file that is no database; _prepare says so.
+            connection.execute(f"PRAGMA page_size = {self._page_size}")
+            connection.execute("PRAGMA schema_version").fetchall()  # Reads the file's header.
+            [[self._page_size]] = connection.execute("PRAGMA page_size")  # An existing file keeps its own.
+            self._tune(connection, durable=False)
+        return connection
 
     def close(self) -> None:
         if not self._is_shared:
@@ -93,7 +85,7 @@ class Database:
                 self._eraser.finish()
             with self.lock:
                 self._is_closed = True
-                self._disconnect()
+                super().close()
 
     def fetch(self, query: str, *parameters: object) -> list[Any]:
         try:
@@ -185,24 +177,6 @@ class Database:
                 connection.execute(f"PRAGMA busy_timeout = {_BUSY_SECONDS * 1000:.0f}")
         return not is_busy
 
-    def _disconnect(self) -> None:
-        connection, self._connection = self._connection, None
-        if connection is not None:
-            connection.close()
-
-    def _connect(self) -> sqlite3.Connection:
-        connection = sqlite3.connect(
-            self.path or ":memory:", timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
-        )
-        with suppress(sqlite3.DatabaseError):  # Of a file that is no database; _prepare says so.
-            connection.execute(f"PRAGMA page_size = {self._page_size}")
-            connection.execute("PRAGMA schema_version").fetchall()  # Reads the file's header.
-            [[self._page_size]] = connection.execute("PRAGMA page_size")  # An existing file keeps its own.
-            connection.execute(_ZERO_FREED_SPACE)
-            connection.execute("PRAGMA fullfsync = ON")  # On macOS, a plain fsync stops at the drive's cache.
-            self._tune(connection, durable=False)
-        return connection
-
     def _prepare(self) -> None:
         part, version, schema = self._format
         # Processes that open a new file at once can be told "locked" despite the busy timeout.
@@ -250,35 +224,6 @@ class Database:
 
     def _definitions(self) -> dict[str, object]:
         return dict(self.connection.execute("SELECT name, sql FROM sqlite_master").fetchall())
-
-
-class _ForkGuard:
-    """Closes every connection to a file before a fork, once its statement or transaction has ended.
-
-    SQLite notes a file's locks once for the whole process. A child that inherited those notes would take no
-    locks of its own, even on a new connection, and its parent would delete the write-ahead log under it.
-    """
-
-    def __init__(self) -> None:
-        self.lock = threading.RLock()
-        self.databases: weakref.WeakSet[Database] = weakref.WeakSet()
-        self._held = ExitStack()
-
-    def before(self) -> None:
-        self.lock.acquire()
-        for database in self.databases:
-            self._held.enter_context(database.lock)
-            if database.path:
-                database._disconnect()
-
-    def after(self) -> None:
-        self._held.close()
-        self.lock.release()
-
-
-_forks = _ForkGuard()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_forks.before, after_in_parent=_forks.after, after_in_child=_forks.after)
 
 
 def _words(statement: object) -> tuple[str, ...]:

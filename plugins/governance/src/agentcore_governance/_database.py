@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from agentcore import OutcomeUnknownError
+from agentcore.sqlite_file import SqliteFile
 
 from ._errors import GovernanceError
 
@@ -35,11 +36,11 @@ Sql = Callable[..., Any]
 
 
 class Database:
+    """The governance records in a SQLite file or at a PostgreSQL URL."""
+
     def __init__(self, place: str | os.PathLike[str], *, may_create: bool = True) -> None:
         place = os.fspath(place)
         self._dialect = _Postgres(place) if re.match("postgres(ql)?://", place) else _Sqlite(place)
-        self._lock = threading.Lock()
-        self._connection: Any = None
         self._must_empty_log = False
         try:
             self._check_format(may_create)
@@ -50,14 +51,14 @@ class Database:
     @contextmanager
     def transaction(self, tenant: str) -> Iterator[Sql]:
         """No other transaction of this tenant runs meanwhile, in any process. That makes budgets exact."""
-        with self._lock:
+        with self._dialect.lock:
             try:
                 self._begin(tenant)
                 yield self._execute
                 self._commit()
             except BaseException as error:
                 with suppress(self._dialect.error):
-                    if self._connection:
+                    if self._dialect.is_open:
                         self._execute("ROLLBACK")
                 if isinstance(error, self._dialect.error):
                     cause = str(error).partition("\n")[0]
@@ -71,18 +72,13 @@ class Database:
         self._must_empty_log = isinstance(self._dialect, _Sqlite)
 
     def close(self) -> None:
-        with self._lock:
-            if self._connection:
-                self._connection.close()
-            self._connection = None
+        self._dialect.close()
 
     def _begin(self, tenant: str) -> None:
-        if self._connection:
+        if self._dialect.is_open:
             with suppress(self._dialect.error):  # The server may have dropped an idle connection.
                 return self._dialect.begin(self._execute, tenant)
-            self._connection.close()
-            self._connection = None
-        self._connection = self._dialect.connect()
+            self._dialect.close()
         return self._dialect.begin(self._execute, tenant)
 
     def _commit(self) -> None:
@@ -106,7 +102,7 @@ class Database:
                 self._execute(f"PRAGMA busy_timeout = {_BUSY_SECONDS * 1000}")
 
     def _execute(self, statement: str, *parameters: object) -> Any:
-        return self._connection.execute(statement.replace("?", self._dialect.placeholder), parameters)
+        return self._dialect.connection.execute(statement.replace("?", self._dialect.placeholder), parameters)
 
     def _check_format(self, may_create: bool) -> None:
         with self.transaction("") as sql:
@@ -121,7 +117,7 @@ class Database:
                     sql(statement)
             require_format(sql("SELECT max(version) FROM governance_format").fetchone()[0], "The database")
         if isinstance(self._dialect, _Sqlite):  # Only now, so that a refused file is untouched.
-            with suppress(sqlite3.OperationalError):  # Another process is doing the same.
+            with self._dialect.lock, suppress(sqlite3.OperationalError):  # Another process is doing the same.
                 self._execute("PRAGMA journal_mode = WAL")
 
 
@@ -134,29 +130,24 @@ def require_format(version: object, subject: str) -> None:
         )
 
 
-class _Sqlite:
-    placeholder, error = "?", sqlite3.Error
+class _Sqlite(SqliteFile):
+    placeholder = "?"
+    error = sqlite3.Error
     has_table = "SELECT count(*) FROM sqlite_master WHERE name = ?"
 
     def __init__(self, path: str) -> None:
         if "://" in path or "password=" in path:
             raise GovernanceError("The database must be a SQLite file's path or a postgresql:// URL.")
         path = path.removeprefix("sqlite:")
-        self._file = None if path in (":memory:", "memory:") else os.path.abspath(os.path.expanduser(path))
+        super().__init__(":memory:" if path == "memory:" else path, timeout=_BUSY_SECONDS)
 
-    def connect(self) -> Any:
+    def connect(self) -> sqlite3.Connection:
         try:
-            with suppress(FileExistsError):  # Closing a file that is in use would drop SQLite's locks on it.
-                if self._file:
-                    os.close(os.open(self._file, os.O_CREAT | os.O_EXCL, 0o600))
-        except OSError as error:
-            raise GovernanceError(f"Cannot create {self._file}: {error.strerror}.", "DATABASE") from None
-        connection = sqlite3.connect(
-            self._file or ":memory:", timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
-        )
+            connection = super().connect()
+        except sqlite3.OperationalError as error:
+            action = "open" if os.path.exists(self.path) else "create"
+            raise GovernanceError(f"Cannot {action} {self.path}: {error}.", "DATABASE") from None
         connection.execute("PRAGMA synchronous = FULL")
-        connection.execute("PRAGMA fullfsync = ON")  # On macOS, a plain fsync stops at the drive's cache.
-        connection.execute("PRAGMA secure_delete = ON")
         return connection
 
     def begin(self, sql: Sql, tenant: str) -> None:
@@ -164,6 +155,8 @@ class _Sqlite:
 
 
 class _Postgres:
+    """Keeps its connection as a `SqliteFile` does: it is made when needed, and used under `lock`."""
+
     placeholder = "%s"
     has_table = "SELECT to_regclass(?) IS NOT NULL"
 
@@ -175,9 +168,28 @@ class _Postgres:
                 "PostgreSQL needs psycopg. Install agentcore-governance with its extra [postgres].",
                 "DATABASE",
             ) from None
-        self.error, self._url = psycopg.Error, url.strip()
+        self.error = psycopg.Error
+        self.lock = threading.RLock()
+        self._url = url.strip()
+        self._connection: Any = None
 
-    def connect(self) -> Any:
+    @property
+    def connection(self) -> Any:
+        if self._connection is None:
+            self._connection = self._connect()
+        return self._connection
+
+    @property
+    def is_open(self) -> bool:
+        return self._connection is not None
+
+    def close(self) -> None:
+        with self.lock:
+            if self._connection is not None:
+                self._connection.close()
+            self._connection = None
+
+    def _connect(self) -> Any:
         import psycopg
 
         if not _SPILT_PASSWORD.match(self._url):

@@ -8,6 +8,8 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from agentcore.sqlite_file import SqliteFile
+
 _WAIT_SECONDS = 60
 
 
@@ -25,12 +27,12 @@ class Database:
     @contextmanager
     def transaction(self, *, writes: bool = False) -> Iterator[sqlite3.Connection]:
         """Each has a connection of its own, so nothing is left to close or is tied to a thread."""
-        with closing(sqlite3.connect(self.path, timeout=_WAIT_SECONDS, isolation_level=None)) as db:
+        file = SqliteFile(self.path, timeout=_WAIT_SECONDS)
+        with file.lock, closing(file):
+            db = file.connection
             if writes:
-                db.execute(
-                    "PRAGMA synchronous = EXTRA"
-                )  # Or a power cut can bring the rollback journal back.
-                db.execute("PRAGMA secure_delete = ON")
+                # With less, a power cut can bring the rollback journal back.
+                db.execute("PRAGMA synchronous = EXTRA")
             db.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
             if self._is_blank(db):
                 db.execute("ROLLBACK")  # A reader cannot wait for the write lock.
