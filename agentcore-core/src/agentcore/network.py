@@ -10,8 +10,8 @@ from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
 from urllib.parse import quote, quote_plus, unquote, urlsplit
 
-from ._contract.errors import SettingError
-from ._contract.outcomes import GATEWAY_FAILURES
+from ._contract.errors import CutShortError, ModelError, SettingError, UnavailableError
+from ._contract.outcomes import GATEWAY_FAILURES, class_names, was_never_sent
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
@@ -21,11 +21,13 @@ __all__ = [
     "Origin",
     "PerLoop",
     "check_key",
+    "decode_transport_error",
     "hide_secrets",
     "hide_url_secrets",
     "origin_of",
     "retry_after",
     "system_reason",
+    "was_never_sent",
 ]
 
 _T = TypeVar("_T")
@@ -37,6 +39,9 @@ _URL_AUTHORITY = re.compile(r"://\S+")
 _HOST = re.compile(r"([\w.-]+|\[[\w:]+\])(:\d+)?([/?#]|$)")
 _URL_QUERY = re.compile(r"(?<=\S)[?#]\S+")
 _PASSWORD_SETTING = re.compile(r"(password=)('[^']*'|\S+)", re.IGNORECASE)
+# Classes are known by their names, as a caller's client may be built on httpx, one of its forks, or aiohttp.
+_TIMEOUTS = frozenset({"APITimeoutError", "TimeoutError", "TimeoutException"})
+_CONNECTION_FAILURES = frozenset({"APIConnectionError", "RequestError", "TransportError"})
 _CLOSERS = "'\"`)]}>,.;:"
 
 
@@ -127,6 +132,34 @@ def system_reason(error: BaseException) -> str | None:
             reason = cause.strerror
         cause = cause and (cause.__cause__ or cause.__context__)
     return reason
+
+
+def decode_transport_error(
+    error: BaseException, source: str, *, is_midway: bool = False, address: str = "the address"
+) -> ModelError | None:
+    """The error for a model's request that timed out or had no working connection. None for any other.
+
+    `source` is the subject of the message, and `address` says what the user should check. `is_midway` says
+    that the reply had begun. The message quotes nothing of `error`, which may hold a key.
+    """
+    names = class_names(error)
+    if names & _TIMEOUTS:
+        return UnavailableError(
+            f"{source} did not answer in time. Check the address, or raise timeout or connect_timeout.",
+            retryable=False,  # Each try would take as long again.
+        )
+    # Other libraries have a ClientError too, for a request that the server has refused.
+    is_from_aiohttp = "ClientError" in names and type(error).__module__.startswith("aiohttp.")
+    if not (names & _CONNECTION_FAILURES or is_from_aiohttp):
+        return None
+    reason = f" ({said})" if (said := system_reason(error)) else ""
+    if is_midway:  # It is retried only if nothing of it was delivered.
+        return CutShortError(
+            f"{source} hung up before the end of its reply{reason}. Try again.", retryable=True
+        )
+    return UnavailableError(
+        f"{source} cannot be reached, or hung up{reason}. Check the network, and {address}."
+    )
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:

@@ -12,8 +12,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import httpx
 import pytest
 
-from agentcore import ToolError, UnavailableError
+from agentcore import CutShortError, ToolError, UnavailableError
 from agentcore.errors import is_outcome_unknown
+from agentcore.network import decode_transport_error, was_never_sent
 
 
 class Bank(BaseHTTPRequestHandler):
@@ -168,3 +169,47 @@ def test_a_ring_of_causes_ends():
     first.__cause__, second.__cause__ = second, first
 
     assert not is_outcome_unknown(first)
+
+
+def httpx_error(url, timeout=30, **options):
+    with pytest.raises(httpx.HTTPError) as raised:
+        httpx.post(
+            url, content="{}", timeout=timeout, trust_env=False, verify=False, **options
+        ).raise_for_status()
+    return raised.value
+
+
+def test_a_refused_connection_or_tunnel_was_never_sent(bank, closed_port):
+    assert was_never_sent(httpx_error(closed_port))
+    tunnel = httpx_error(closed_port.replace("http:", "https:"), proxy=bank)
+    assert isinstance(tunnel, httpx.ProxyError) and was_never_sent(tunnel)
+
+
+@pytest.mark.parametrize("path", ["/reset", "/hang-up", "/half", "/502"])
+def test_a_request_that_the_server_has_read_was_sent(bank, path):
+    assert not was_never_sent(httpx_error(bank + path))
+
+
+def test_a_local_protocol_error_does_not_show_that_nothing_was_sent():
+    assert not was_never_sent(httpx.LocalProtocolError("Invalid input in state CLOSED"))
+
+
+def test_an_error_that_only_wraps_a_refusal_may_follow_other_requests(closed_port):
+    wrapper = ToolError("The second request failed.")
+    wrapper.__cause__ = httpx_error(closed_port)
+    assert not was_never_sent(wrapper)
+
+
+def test_a_transports_failure_becomes_the_models_error(bank, closed_port):
+    refused = decode_transport_error(httpx_error(closed_port), "Acme", address="ACME_URL")
+    assert (type(refused), refused.retryable) == (UnavailableError, True)
+    assert str(refused).startswith("Acme cannot be reached, or hung up (Connection refused).")
+    assert str(refused).endswith("and ACME_URL.")
+
+    silent = decode_transport_error(httpx_error(f"{bank}/silence", 0.05), "Acme")
+    assert (type(silent), silent.retryable) == (UnavailableError, False)
+
+    torn = decode_transport_error(httpx_error(f"{bank}/half"), "Acme", is_midway=True)
+    assert (type(torn), torn.retryable) == (CutShortError, True)
+
+    assert decode_transport_error(httpx_error(f"{bank}/502"), "Acme") is None

@@ -2,7 +2,7 @@
 
 import agentcore
 
-agentcore.require_contract(1)
+agentcore.require_contract(2)
 
 from ._embedder import GeminiEmbedder  # noqa: E402
 from ._model import GeminiModel  # noqa: E402

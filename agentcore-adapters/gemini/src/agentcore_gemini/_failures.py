@@ -12,7 +12,7 @@ from google.genai import errors as sdk_errors
 
 from agentcore import AuthenticationError, CutShortError, ModelError, UnavailableError
 from agentcore.chat_completions import decode_error
-from agentcore.network import system_reason
+from agentcore.network import decode_transport_error
 
 from ._endpoint import Endpoint
 
@@ -41,22 +41,8 @@ def _translate(error: Exception, endpoint: Endpoint, is_midway: bool) -> ModelEr
     source = endpoint.source
     if isinstance(error, sdk_errors.APIError):
         return _from_response(error, endpoint)
-    # By name, as a caller's client may be built on httpx2, httpx or aiohttp.
-    kinds = {kind.__name__ for kind in type(error).__mro__}
-    if kinds & {"TimeoutException", "TimeoutError"}:  # Not retried: each try would take as long again.
-        return UnavailableError(
-            f"{source} did not answer in time. Check the address, or raise timeout or connect_timeout.",
-            retryable=False,
-        )
-    if kinds & {"RequestError", "TransportError", "ClientError"}:
-        reason = f" ({said})" if (said := system_reason(error)) else ""
-        if is_midway:  # It is retried only if nothing of it was delivered.
-            return CutShortError(
-                f"{source} hung up before the end of its reply{reason}. Try again.", retryable=True
-            )
-        return UnavailableError(
-            f"{source} cannot be reached, or hung up{reason}. Check the network, and the address."
-        )
+    if failure := decode_transport_error(error, source, is_midway=is_midway):
+        return failure
     if isinstance(error, auth_errors.GoogleAuthError):
         state = "found" if isinstance(error, auth_errors.DefaultCredentialsError) else "renewed"
         return AuthenticationError(

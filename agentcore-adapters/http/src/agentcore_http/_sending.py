@@ -23,7 +23,7 @@ from urllib.request import getproxies, proxy_bypass
 import httpx
 
 from agentcore import OutcomeUnknownError, ToolContext, ToolError
-from agentcore.network import retry_after
+from agentcore.network import retry_after, was_never_sent
 
 from ._service import SAFE_METHODS, Policy, origin_of, shown
 from ._styles import escape
@@ -31,7 +31,6 @@ from ._styles import escape
 _MAX_REDIRECTS = 5
 _POLL_SECONDS = 0.05
 _PASSING_FAILURES = {408, 429, 502, 503, 504}
-_NOT_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.ProxyError)
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -128,7 +127,7 @@ class _Exchange:
             try:
                 return await self._follow(transport, url)
             except httpx.TransportError as error:
-                self._may_have_arrived = not isinstance(error, _NOT_SENT)
+                self._may_have_arrived = not was_never_sent(error)
                 cause = f"{type(error).__name__}: {error}".rstrip(": .")[:300]
                 return self.give_up(f"The connection to {url.netloc.decode()} failed ({cause})")
 

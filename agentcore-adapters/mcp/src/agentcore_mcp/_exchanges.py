@@ -10,9 +10,10 @@ import httpx2
 from mcp import types
 from mcp.shared.exceptions import MCPError
 
+from agentcore.network import was_never_sent
+
 from ._secrets import Secrets
 
-_NEVER_CONNECTED = (httpx2.ConnectError, httpx2.ConnectTimeout)
 _UNREADABLE = (types.CONNECTION_CLOSED, types.REQUEST_TIMEOUT, types.PARSE_ERROR)
 
 _current: ContextVar[Exchange | None] = ContextVar("mcp_exchange", default=None)
@@ -43,7 +44,7 @@ class Exchange:
 
     def may_have_run(self, error: BaseException) -> bool:
         """Whether `error` leaves open what the server did."""
-        if self.was_refused or (self.status is None and isinstance(error.__cause__, _NEVER_CONNECTED)):
+        if self.was_refused or (self.status is None and was_never_sent(error.__cause__)):
             return False
         if self.is_foreign or (self.status or 0) >= 500:
             return True
@@ -53,7 +54,7 @@ class Exchange:
         """The cause in a few words, with no secret."""
         while members := getattr(error, "exceptions", None):  # Task groups nest what they raise.
             error = members[0]
-        if isinstance(error.__cause__, _NEVER_CONNECTED):
+        if was_never_sent(error.__cause__):
             text = f"no connection: {error.__cause__}"
         elif isinstance(error, MCPError):
             text = error.message

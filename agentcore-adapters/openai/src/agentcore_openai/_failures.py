@@ -12,7 +12,7 @@ import openai
 
 import agentcore
 from agentcore.chat_completions import decode_error
-from agentcore.network import system_reason
+from agentcore.network import decode_transport_error
 
 from ._endpoint import Endpoint
 from ._preset import Preset
@@ -34,26 +34,11 @@ class Failures:
 
     def raised(self, error: Exception, *, is_midway: bool) -> agentcore.ModelError | None:
         """The error for a failure of the SDK, of its HTTP library or of decoding. None for any other."""
-        # By name, as a caller's client may be built on httpx2 or httpx.
-        kinds = {kind.__name__ for kind in type(error).__mro__}
         if isinstance(error, openai.APIStatusError):
             return self.reported(error.body, error.status_code, error.response.headers)
-        if kinds & {"APITimeoutError", "TimeoutException"}:
-            return agentcore.UnavailableError(
-                f"{self.source} did not answer in time. "
-                "Check the address, or raise timeout or connect_timeout.",
-                retryable=False,  # Each try would take as long again.
-            )
-        if kinds & {"APIConnectionError", "RequestError"}:
-            reason = f" ({said})" if (said := system_reason(error)) else ""
-            if is_midway:  # It is retried only if nothing of it was delivered.
-                return agentcore.CutShortError(
-                    f"{self.source} hung up before the end of its reply{reason}. Try again.", retryable=True
-                )
-            return agentcore.UnavailableError(
-                f"{self.source} cannot be reached, or hung up{reason}. "
-                f"Check the network, and the address in {self.preset.url_variable} or base_url."
-            )
+        address = f"the address in {self.preset.url_variable} or base_url"
+        if failure := decode_transport_error(error, self.source, is_midway=is_midway, address=address):
+            return failure
         if isinstance(error, openai.APIError):
             return self.reported(error.body)
         if isinstance(error, UnicodeEncodeError):

@@ -49,7 +49,7 @@ def is_outcome_unknown(error: BaseException) -> bool:
         seen.add(id(error))
         if error.__traceback__ and error.__traceback__.tb_frame in callers:
             return False  # A caller was handling it before this work began.
-        names = {base.__name__ for base in type(error).__mro__}
+        names = class_names(error)
         if names & _NOT_SENT:
             is_connecting = True
         elif names & _NO_ANSWER or _has_gateway_status(error):
@@ -60,6 +60,23 @@ def is_outcome_unknown(error: BaseException) -> bool:
         return any(is_unknown(cause, is_connecting) for cause in _causes(error))
 
     return is_unknown(error, is_connecting=False)
+
+
+def was_never_sent(error: BaseException | None) -> bool:
+    """Whether `error` is an HTTP client's own report that its request did not leave, as for a refused port.
+
+    The error's causes do not count: code that wraps such an error may have sent other requests before.
+    """
+    # Over HTTP/2, a LocalProtocolError can also come while the response is read.
+    names = class_names(error) - {"LocalProtocolError"}
+    # httpx raises this only while it sets up a tunnel. The ProxyError of requests can come later too.
+    is_tunnel_refused = {"ProxyError", "TransportError"} <= names
+    return is_tunnel_refused or bool(names & _NOT_SENT)
+
+
+def class_names(error: BaseException | None) -> set[str]:
+    """The names of an error's class and of its bases."""
+    return {base.__name__ for base in type(error).__mro__}
 
 
 def _callers_of_handler(error: BaseException) -> Iterator[FrameType]:

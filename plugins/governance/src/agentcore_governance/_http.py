@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import httpx
 
 from agentcore import OutcomeUnknownError
-from agentcore.network import hide_secrets, origin_of, system_reason
+from agentcore.network import hide_secrets, origin_of, system_reason, was_never_sent
 
 from ._errors import GovernanceError
 from ._procedures import Procedure
@@ -34,13 +34,13 @@ class HttpTransport:
     def call(self, procedure: Procedure[Any, R], arguments: Record) -> R:
         try:
             response = self._http.post(procedure.name, content=arguments.model_dump_json())
-        except (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout) as error:
+        except httpx.HTTPError as error:
+            if not was_never_sent(error):
+                raise self._lost(procedure, type(error).__name__) from None
             cause = system_reason(error) or type(error).__name__
             raise GovernanceError(
                 f"Cannot reach the control plane at {self._address}: {cause}. Is it running?", "UNAVAILABLE"
             ) from None
-        except httpx.HTTPError as error:
-            raise self._lost(procedure, type(error).__name__) from None
         with suppress(ValueError, KeyError, TypeError):
             if response.is_success:
                 return procedure.result.validate_json(response.content, extra="ignore")  # A later release's.
