@@ -2,32 +2,40 @@
 
 from __future__ import annotations
 
+import threading
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import aclosing, suppress
 from datetime import datetime, timezone
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypedDict
 
-from agentcore import Decision, SettingError, run_blocking
-from agentcore.checkpoint.base import ThreadInfo
+import agentcore
+from agentcore import Decision, Registry, SettingError, default_registry, run_blocking
+from agentcore.checkpoint.base import BaseCheckpointSaver, ThreadInfo
 from agentcore.errors import JobCancelledError, JournalError, ResumeError, ThreadBusyError, WorkerError
 from agentcore.graph import Command
 
+from ._backend import Backend
 from ._checks import check_text
 from ._claims import driving, is_driven, new_id
-from ._errors import ValidationError
-from ._events import Event, EventHandler
+from ._equipment import Connector, Equipment
+from ._errors import ConfigurationError, ValidationError
+from ._events import Event, EventHandler, Handlers
 from ._given import GIVEN_KEY, Given, merged
-from ._graph import AGENT, REVIEW, Graph, check_opening
+from ._graph import AGENT, REVIEW, Graph, build, check_opening
+from ._middleware import Middleware
 from ._requests import CANCEL, PAUSE, Requests
 from ._results import FINAL, RunResult, RunStatus, result_of
 from ._review import RESUME, fault_in, is_review, writes_of_edit
+from ._routing import Gateway, Router, Routing
+from ._settings import Settings
 from ._state import FORMAT, Opening, SwarmState
 from ._updates import StateUpdate
-from ._wiring import Wiring
 
 if TYPE_CHECKING:
     from typing_extensions import Self
+
+    from agentcore.workers import GraphRuntime
 
 
 _NAME_KEY = "swarm"
@@ -35,7 +43,92 @@ _NAME_KEY = "swarm"
 _NOT_THE_RUNS_FAULT = (JournalError, ResumeError, SettingError, ThreadBusyError)
 
 
-class Runs(Wiring):
+class Collaborators(TypedDict, total=False):
+    """The keywords of `Korch`, which `Swarm` takes too."""
+
+    settings: Settings | None
+    model_gateway: Gateway | None
+    runtime: str | GraphRuntime | None
+    router: Router | None
+    repository: str | BaseCheckpointSaver | None
+    middleware: Sequence[Middleware | agentcore.Middleware]
+    connectors: Iterable[Connector] | str | None
+    registry: Registry
+    name: str | None
+
+
+class Runs:
+    """What `Korch` and `Swarm` share: everything about a run but where its team comes from."""
+
+    def __init__(
+        self,
+        *,
+        settings: Settings | None = None,
+        model_gateway: Gateway | None = None,
+        runtime: str | GraphRuntime | None = None,
+        router: Router | None = None,
+        repository: str | BaseCheckpointSaver | None = None,
+        middleware: Sequence[Middleware | agentcore.Middleware] = (),
+        connectors: Iterable[Connector] | str | None = None,
+        registry: Registry = default_registry,
+        name: str | None = None,
+    ) -> None:
+        """Choose the collaborators. What is left out comes from `settings`, or else from the environment.
+
+        Args:
+            settings: The defaults for the model, the runtime, the repository and pauses.
+            model_gateway: The model of each agent that the router has none for.
+            runtime: "local", "temporal", or another runtime or its spec.
+            router: Chooses a model for each agent.
+            repository: The checkpointer that keeps the runs, or its spec.
+            middleware: Runs around each superstep, or around an agent's reasoning.
+            connectors: The tools that agents may be given.
+            registry: Resolves the specs.
+            name: The graph's name, by which workers find it.
+
+        Raises:
+            ConfigurationError: A collaborator is of the wrong kind.
+        """
+        if not isinstance(settings, Settings | None):
+            raise ConfigurationError(f"settings is a Settings, not {type(settings).__name__}.")
+        if not isinstance(repository, str | BaseCheckpointSaver | None):
+            raise ConfigurationError(
+                f"repository is a checkpointer or its spec, not {type(repository).__name__}."
+            )
+        self._settings = settings = settings or Settings.from_env()
+        routing = Routing(model_gateway, settings.model, router, registry)
+        self._equipment = Equipment(routing, connectors, middleware, registry)
+        self._backend = Backend(
+            repository or settings.repository,
+            runtime or settings.runtime,
+            registry,
+            self._equipment.resources,
+        )
+        self._name = name
+        self._handlers = Handlers()
+        self._graph: Graph | None = None
+        self._lock = threading.RLock()
+
+    @property
+    def graph(self) -> Graph:
+        """The ordinary compiled graph that runs it. Its nodes are async, and a run's id is its thread's."""
+        with self._lock:
+            if self._graph is None:
+                builder = build(self._equipment, self._backend.saver, self._opening())
+                name = self._name or self._describe()[0]
+                self._graph = self._backend.on_runtime(builder.compile(self._backend.saver, name=name))
+            return self._graph
+
+    def close(self) -> None:
+        """Close the connectors, and a repository that was given as a spec. Leaving `with` does so too."""
+        self._equipment.resources.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
     def on(self, event: str, handler: EventHandler) -> Self:
         """Call `handler`, sync or async, with each such `Event` of the runs that this object drives."""
         self._handlers.add(event, handler)
@@ -46,7 +139,9 @@ class Runs(Wiring):
         return self._settled(self._read(run_id))
 
     def _settled(self, result: RunResult) -> RunResult:
-        run_id, requests = result.run_id, Requests(self._saver, result.run_id)
+        """The result, after ending a waiting run that was cancelled or whose pause has expired."""
+        run_id = result.run_id
+        requests = Requests(self._backend.saver, run_id)
         if result.status not in (*FINAL, RunStatus.RUNNING):
             if requests.read() == CANCEL:
                 result = self._end(run_id, RunStatus.CANCELLED)
@@ -59,13 +154,13 @@ class Runs(Wiring):
     def pause(self, run_id: str) -> RunResult:
         """Ask a running run to pause at its next barrier, and return at once. Any other is left be."""
         if self.result(run_id).status is RunStatus.RUNNING:
-            Requests(self._saver, run_id).make(PAUSE)
+            Requests(self._backend.saver, run_id).make(PAUSE)
         return self.result(run_id)
 
     def cancel(self, run_id: str) -> RunResult:
         """End a run: a running one at its next barrier, and any other now. An ended run stays as it is."""
         if self.result(run_id).status not in FINAL:
-            Requests(self._saver, run_id).make(CANCEL)
+            Requests(self._backend.saver, run_id).make(CANCEL)
         return self.result(run_id)
 
     def resume(self, run_id: str, answer: Any = None) -> RunResult:
@@ -111,10 +206,26 @@ class Runs(Wiring):
             )
         return await self._go_on(run_id, given, writes_of_edit(edit, result.supersteps))
 
+    def _describe(self) -> tuple[str, Opening]:
+        """The graph's name unless one was given, and what this object puts in each of its runs."""
+        raise NotImplementedError
+
+    def _opening(self) -> Opening:
+        """The input of a new run, before the arguments of `run`."""
+        return {
+            "team": {},
+            "edges": [],
+            "max_supersteps": 10,
+            "hitl_threshold": self._settings.hitl_threshold,
+            "pause_timeout_seconds": self._settings.pause_timeout_seconds,
+            **self._describe()[1],
+        }
+
     def _graph_of(self, run_id: str) -> Graph:
         """Under the name that the run began with, so that it goes back to the workers that have its code."""
-        graph, thread = self.graph.with_config(), self._saver.get_thread(run_id)
-        graph.name = str(thread.metadata.get(_NAME_KEY, graph.name)) if thread else graph.name
+        graph = self.graph.with_config()
+        if thread := self._backend.saver.get_thread(run_id):
+            graph.name = str(thread.metadata.get(_NAME_KEY, graph.name))
         return graph
 
     async def _start(self, arguments: Opening, run_id: str | None) -> RunResult:
@@ -125,8 +236,8 @@ class Runs(Wiring):
         check_text("run_id", run_id)
         opening["given"] = self._equipment.for_new_run({}, plans=not opening["team"])
         self._equipment.check(opening["given"], opening["team"])
-        with new_id(self._saver, run_id):
-            Requests(self._saver, run_id).withdraw(PAUSE, CANCEL)  # An erased run's.
+        with new_id(self._backend.saver, run_id):
+            Requests(self._backend.saver, run_id).withdraw(PAUSE, CANCEL)  # An erased run's.
             return await self._drive(
                 Event("started", run_id, {"objective": opening["objective"]}), opening, {}
             )
@@ -146,7 +257,8 @@ class Runs(Wiring):
 
     async def _go_on(self, run_id: str, given: Given, writes: SwarmState) -> RunResult:
         """With no question to answer. Unlike None, an empty update marks the thread as running at once."""
-        Requests(self._saver, run_id).withdraw(PAUSE)  # Made before the run stopped, and now overruled.
+        # A pause that was asked for before the run stopped is now overruled.
+        Requests(self._backend.saver, run_id).withdraw(PAUSE)
         return await self._resume_with(run_id, given, Command(update=writes))
 
     async def _resume_with(self, run_id: str, given: Given, command: Command[Any]) -> RunResult:
@@ -154,7 +266,8 @@ class Runs(Wiring):
 
     def _is_abandoned(self, thread: ThreadInfo) -> bool:
         """Whether it was handed to workers, and has since lost both its caller and its job."""
-        runtime, saver = self.graph.runtime, self._saver
+        runtime = self.graph.runtime
+        saver = self._backend.saver
         if thread.status != "dispatched" or runtime is None:
             return False
         if is_driven(saver, thread.id):  # It may be about to submit.
@@ -165,8 +278,12 @@ class Runs(Wiring):
         return False
 
     async def _drive(self, first: Event, input: Opening | Command[Any], given: Given) -> RunResult:
-        run_id, saver, failure = first.run_id, self._saver, None
-        graph, before = self._graph_of(run_id), saver.last_record(run_id)
+        """Run the graph until it stops, and tell the handlers. A run's own failure goes in its result."""
+        run_id = first.run_id
+        saver = self._backend.saver
+        graph = self._graph_of(run_id)
+        before = saver.last_record(run_id)
+        failure = None
         config = {
             "configurable": {"thread_id": run_id, GIVEN_KEY: given},
             "metadata": {_NAME_KEY: graph.name},
@@ -191,7 +308,9 @@ class Runs(Wiring):
         return result
 
     def _read(self, run_id: str, error: Exception | None = None) -> RunResult:
-        graph, saver = self.graph, self._saver
+        """Where a run stands, without changing it. `error` is what has just failed it."""
+        graph = self.graph
+        saver = self._backend.saver
         check_text("run_id", run_id)
         # The status is read before the state: a run that ends meanwhile then shows its outcome.
         overview = saver.last_record(run_id) and saver.read_thread(run_id)
@@ -212,8 +331,8 @@ class Runs(Wiring):
     def _end(self, run_id: str, status: RunStatus) -> RunResult:
         """As an edit, so that no agent's code is needed and none runs."""
         with suppress(ThreadBusyError):  # Whoever has just taken the thread will find the same cause.
-            if (thread := self._saver.get_thread(run_id)) and self._is_abandoned(thread):
-                self._saver.reclaim_thread(run_id)
+            if (thread := self._backend.saver.get_thread(run_id)) and self._is_abandoned(thread):
+                self._backend.saver.reclaim_thread(run_id)
             self.graph.update_state(_config(run_id), {"outcome": status.value}, REVIEW)
             if runtime := self.graph.runtime:  # It may be waiting for an answer.
                 with suppress(WorkerError):

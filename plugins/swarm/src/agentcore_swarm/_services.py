@@ -13,9 +13,8 @@ from ._agent import Agent
 from ._equipment import member_of
 from ._errors import ValidationError
 from ._results import RunResult
-from ._runs import Runs
+from ._runs import Collaborators, Runs
 from ._state import Opening
-from ._wiring import Collaborators
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
@@ -55,7 +54,8 @@ class Swarm(Runs):
             raise ValidationError(f"add takes an Agent, such as Agent('lead', role='lead'), not {agent!r}.")
         if agent.id in self._equipment.agents:
             raise ValidationError(f"The swarm has an agent {agent.id!r} already. Give each an id of its own.")
-        self._equipment.agents[agent.id], self._graph = agent, None
+        self._equipment.agents[agent.id] = agent
+        self._graph = None
         return self
 
     def edges(self, edges: Iterable[tuple[str, str]]) -> Self:
@@ -64,7 +64,8 @@ class Swarm(Runs):
         for pair in pairs:
             if not (isinstance(pair, (tuple, list)) and [*map(type, pair)] == [str, str]):
                 raise ValidationError(f"edges takes a list of pairs such as [('a', 'b')], and got {pair!r}.")
-        self._edges, self._graph = [*self._edges, *map(list, pairs)], None
+        self._edges = self._edges + [list(pair) for pair in pairs]
+        self._graph = None
         return self
 
     def run(self, *, max_supersteps: int = 10, run_id: str | None = None) -> RunResult:
@@ -79,9 +80,9 @@ class Swarm(Runs):
         team = {id: member_of(agent) for id, agent in self._equipment.agents.items()}
         if not team:
             raise ValidationError("The swarm has no agents. Add one, or let Korch().run(...) plan a team.")
-        for id in (id for edge in self._edges for id in edge if id not in team):
+        if unknown := [id for edge in self._edges for id in edge if id not in team]:
             raise ValidationError(
-                f"An edge names the unknown agent {id!r}. The agents are {', '.join(team)}."
+                f"An edge names the unknown agent {unknown[0]!r}. The agents are {', '.join(team)}."
             )
         own: Opening = {"objective": self._objective, "team": team, "edges": self._edges}
         return f"swarm-{sha256(json.dumps(own, default=repr).encode()).hexdigest()[:12]}", own
