@@ -1,4 +1,4 @@
-"""A call without a thread records nothing, and its tools and models can't tell."""
+"""A call without a thread stores nothing, and its tools and models can't tell."""
 
 import asyncio
 import dataclasses

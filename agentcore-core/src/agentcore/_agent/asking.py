@@ -14,6 +14,7 @@ from agentcore._agent.middleware import ModelStep, through
 from agentcore._agent.modes import Mode
 from agentcore._agent.output import Output, OutputError
 from agentcore._agent.roles import Role
+from agentcore._agent.state import MODEL
 from agentcore._contract.chunks import Chunk, Reasoning
 from agentcore._contract.errors import ModelError
 from agentcore._contract.fallbacks import members_of
@@ -23,6 +24,7 @@ from agentcore._contract.models import Model
 from agentcore._contract.requests import ModelRequest
 from agentcore._contract.tools import Tool
 from agentcore._kernel import Task
+from agentcore._runtime.effects import Effect
 from agentcore._runtime.scope import branch_of, check_wanted, is_wanted
 from agentcore._threads import wait_for
 
@@ -141,7 +143,8 @@ class Asker:
         is_live = is_heard and not self._role.hooks.holds_text
         is_plain = is_live and not errand.is_streamed
         work = self._invoke if is_plain else partial(self._invoke_overheard, is_live)
-        reply = await errand.recording.call_model(mode, self._task, work, mode, model, request)
+        effect = Effect(self._task, MODEL, safe_to_repeat=True, stage="model")
+        reply = await mode.perform(effect, work, mode, model, request)
         meter.spent["steps"] += is_heard
         meter.charge_call(model, request, reply)
         if reply.usage:

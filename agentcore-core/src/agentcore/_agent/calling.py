@@ -14,7 +14,7 @@ from agentcore._agent.approvals import Decision
 from agentcore._agent.modes import Mode
 from agentcore._contract.attachments import Attachment
 from agentcore._contract.errors import ToolError
-from agentcore._contract.messages import Message, ToolCall, new_message
+from agentcore._contract.messages import Message, ToolCall
 from agentcore._contract.tools import Tool
 from agentcore._contract.toolsets import Toolset
 from agentcore._journal.entries import EffectEntry
@@ -100,7 +100,7 @@ def result_message(call: ToolCall, result: object) -> Message:
     items = [result] if type(result) is Attachment else result
     if isinstance(items, (list, tuple)) and Attachment in map(type, items):
         return Message("tool", [*map(_part, items)], name=call.name, tool_call_id=call.id)
-    return new_message("tool", _text(result), name=call.name, tool_call_id=call.id)
+    return Message("tool", _text(result), name=call.name, tool_call_id=call.id)
 
 
 def error_message(call: ToolCall, error: object) -> Message:

@@ -124,7 +124,6 @@ class ChatAgent(Generic[OutputT]):
                 threaded,
                 self._loop.compile(False),
                 may_ask=team.may_ask or bool(runtime),
-                is_watched=team.has_middleware or bool(observers),
                 context_for=context_for,
             )
             self.graph = threaded if saver else self._loop.compile()

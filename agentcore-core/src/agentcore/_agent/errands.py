@@ -9,7 +9,6 @@ from functools import cached_property
 from typing import Any, Final
 
 from agentcore._agent.middleware import TurnInfo
-from agentcore._agent.recording import RECORDED, Recording
 from agentcore._agent.roles import Role
 from agentcore._agent.teams import Team
 from agentcore._kernel import Task
@@ -30,7 +29,6 @@ class AgentEvent:
 
 
 class Errand:
-    recording: Recording = RECORDED
     is_streamed = False
     is_checked = False
     """The user's message has been through the middleware."""

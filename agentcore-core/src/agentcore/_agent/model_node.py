@@ -29,7 +29,7 @@ from agentcore._contract.errors import ModelError, RefusedError, ToolError
 from agentcore._contract.frozen import EMPTY_DICT
 from agentcore._contract.injection import ToolContext
 from agentcore._contract.messages import Message, ToolCall, as_messages
-from agentcore._contract.requests import ModelRequest, new_request
+from agentcore._contract.requests import ModelRequest
 from agentcore._journal.entries import Outcome
 from agentcore._kernel import Task
 from agentcore.graph import Command, Send
@@ -233,7 +233,7 @@ class _Visit:
                 messages.insert(0, output.instruction)
         if self._errand.forbids_tools and role.offer:
             return ModelRequest(messages, role.offer, tool_choice="none")
-        return new_request(messages, role.offer)
+        return ModelRequest(messages, role.offer)
 
     def _account_for_tools(self) -> None:
         meter, is_repair = self._meter, False

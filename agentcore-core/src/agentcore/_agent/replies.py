@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Generic
 
@@ -11,8 +11,8 @@ from agentcore._agent.budgets import NO_USAGE
 from agentcore._agent.errands import Errand
 from agentcore._agent.history import since_question
 from agentcore._agent.marks import unknown_calls
-from agentcore._agent.output import OutputError
-from agentcore._contract.frozen import EMPTY_DICT, assemble
+from agentcore._agent.output import Output, OutputError
+from agentcore._contract.frozen import EMPTY_DICT
 from agentcore._contract.messages import Message, ToolCall, Usage, as_messages
 from agentcore._runtime.reporter import INTERRUPT
 from agentcore.graph._typing import OutputT
@@ -71,40 +71,54 @@ class Reply(Generic[OutputT]):
 
 
 def approvals_among(questions: Iterable[Interrupt], thread: str | None) -> tuple[Approval, ...]:
-    return tuple(replace(q.value, id=q.id, thread=thread) for q in questions if isinstance(q.value, Approval))
+    """The questions that ask to approve a call, each with the id and the thread to answer it under."""
+    return tuple(
+        replace(question.value, id=question.id, thread=thread)
+        for question in questions
+        if isinstance(question.value, Approval)
+    )
 
 
 def reply_from(state: Mapping[str, Any], errand: Errand, thread: str | None) -> Reply[Any]:
-    """Reads what the graph's `invoke` returns."""
-    questions, spent = state.get(INTERRUPT, ()), state.get("agent_spent", EMPTY_DICT)
+    """The reply for a state that the graph's `invoke` has returned."""
+    questions = state.get(INTERRUPT, ())
+    spent = state.get("agent_spent", EMPTY_DICT)
     history = as_messages(state["messages"])
-    role, messages = errand.role_after(history), since_question(history)
-    value = NO_VALUE if questions or not messages else messages[-1].text
-    if role.output and value is not NO_VALUE:
-        try:
-            value = (
-                errand.parsed[1] if errand.parsed and errand.parsed[0] == value else role.output.read(value)
-            )
-        except ValueError as problem:  # Middleware has changed it.
-            raise OutputError(f"The answer does not fit the output. {problem}", value) from problem
-    usage = spent["usage"] if spent else NO_USAGE
+    role = errand.role_after(history)
+    messages = since_question(history)
+    has_answer = bool(messages) and not questions
+    return Reply(
+        messages=messages,
+        history=tuple(history),
+        usage=_usage(spent, messages),
+        cost=spent.get("cost"),
+        agent=role.definition.name,
+        thread=thread,
+        pending=approvals_among(questions, thread),
+        interrupts=tuple(question for question in questions if not isinstance(question.value, Approval)),
+        unknown=tuple(call for call, _ in unknown_calls(history)),
+        errors=tuple(errand.errors),
+        _value=_value(messages[-1].text, role.output, errand) if has_answer else NO_VALUE,
+    )
+
+
+def _value(text: str, output: Output | None, errand: Errand) -> Any:
+    """The answer as the agent's output type, if it has one."""
+    if output is None:
+        return text
+    if errand.parsed and errand.parsed[0] == text:
+        return errand.parsed[1]
+    try:
+        return output.read(text)
+    except ValueError as problem:  # Middleware has changed it.
+        raise OutputError(f"The answer does not fit the output. {problem}", text) from problem
+
+
+def _usage(spent: Mapping[str, Any], messages: Sequence[Message]) -> Usage:
+    """The turn's usage: what its account has, and what the messages add to that."""
+    usage: Usage = spent["usage"] if spent else NO_USAGE
     for message in reversed(messages):
         if spent and message.role != "tool":  # The account has all but the results that no model has read.
             break
         usage += message.usage or NO_USAGE
-    fields = {
-        "messages": messages,
-        "history": tuple(history),
-        "usage": usage,
-        "cost": spent.get("cost"),
-        "agent": role.definition.name,
-        "thread": thread,
-        "errors": tuple(errand.errors),
-        "_value": value,
-    }
-    if questions:
-        fields["pending"] = approvals_among(questions, thread)
-        fields["interrupts"] = tuple(q for q in questions if not isinstance(q.value, Approval))
-    if in_doubt := unknown_calls(history):
-        fields["unknown"] = tuple(call for call, _ in in_doubt)
-    return assemble(Reply, fields)
+    return usage

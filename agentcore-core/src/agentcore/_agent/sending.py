@@ -27,13 +27,10 @@ from agentcore._agent.inputs import (
 from agentcore._agent.marks import is_among, is_stored_as, sent_digest, unknown_calls
 from agentcore._agent.middleware import Hooks
 from agentcore._agent.modes import Mode
-from agentcore._agent.recording import FLEETING
 from agentcore._agent.replies import Reply, reply_from
 from agentcore._agent.teams import Team
 from agentcore._agent.threads import Graph, Thread
 from agentcore._contract.messages import Message, as_message, as_messages
-from agentcore._contract.observing import current_span
-from agentcore._kernel import current_task
 from agentcore._runtime.blueprint import suggest
 from agentcore._runtime.reporter import INTERRUPT
 from agentcore._runtime.settings import USER_KEY
@@ -53,8 +50,6 @@ class Graphs:
     threaded: Graph
     unsaved: Graph
     may_ask: bool
-    is_watched: bool
-    """By the agent's own middleware or observers."""
     context_for: Callable[[str], Any] | None
 
     def thread(self, name: str) -> Thread:
@@ -161,8 +156,6 @@ class Sending:
             self.config["configurable"] |= {"thread_id": self._thread, USER_KEY: self._user}
         else:
             self.graph = self._graphs.unsaved
-            if not (self._graphs.is_watched or current_task.get() or current_span.get()):
-                self.errand.recording = FLEETING
 
     async def _begin_on(self, mode: Mode, thread: Thread, question: Message) -> None:
         if self._options.get("history"):

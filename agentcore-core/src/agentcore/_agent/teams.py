@@ -44,10 +44,6 @@ class Team:
         return name in self._members
 
     @property
-    def has_middleware(self) -> bool:
-        return any(member.middleware for member in self._members.values())
-
-    @property
     def may_ask(self) -> bool:
         """Whether a turn can come to wait for an approval."""
         return self._may_have(_may_ask)

@@ -14,6 +14,7 @@ from agentcore._agent.calling import (
     as_reply,
     earlier_decision,
     error_message,
+    execute,
     find_tool,
     last_execution,
     noting_edit,
@@ -56,12 +57,11 @@ async def answer_call(mode: Mode, task: Task, errand: Errand, order: CallOrder) 
         inner = errand.team.inner_tools_of(order["call"].name)
         reply = _abandon(branch_of(task, _BRANCH), order["call"], reason, inner, is_checked=is_checked)
         return {"messages": [reply]}
-    token = current_task.set(branch_of(task, _BRANCH)) if errand.recording.needs_branch(mode) else None
+    token = current_task.set(branch_of(task, _BRANCH))
     try:
         reply = await _Call(task, errand, order).answer(mode)
     finally:
-        if token:
-            current_task.reset(token)
+        current_task.reset(token)
     if errand.is_streamed:
         errand.say(task, result_event(reply))
     return {"messages": [reply]}
@@ -167,7 +167,7 @@ class _Call:
             if action:
                 reply = await action.perform(mode, work)
             else:
-                reply = await self._errand.recording.call_tool(mode, self._task, tool, call, work)
+                reply = await execute(mode, tool, call, work)
         except OutcomeUnknownError as error:
             self._errand.errors.append(error)
             if not tool.safe_to_repeat:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from .messages import Message, Source, ToolCall, Usage, new_message
+from .messages import Message, Source, ToolCall, Usage
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +39,8 @@ def join_chunks(chunks: Iterable[Chunk], *, id: str | None = None, name: str | N
     calls: list[ToolCall] = []
     sources: list[Source] = []
     provider_data: dict[str, Any] = {}
-    usage, status = None, "success"
+    usage: Usage | None = None
+    status = "success"
     for chunk in chunks:
         if isinstance(chunk, str):
             text.append(chunk)
@@ -60,8 +61,6 @@ def join_chunks(chunks: Iterable[Chunk], *, id: str | None = None, name: str | N
                 f"A model yielded {type(chunk).__name__}. "
                 "It may yield text, ToolCall, Usage, Reasoning, Source, ProviderData or Incomplete."
             )
-    if status == "success" and not (reasoning or sources or provider_data):
-        return new_message("assistant", "".join(text), id=id, name=name, tool_calls=calls, usage=usage)
     return Message(
         "assistant",
         "".join(text),
@@ -71,6 +70,6 @@ def join_chunks(chunks: Iterable[Chunk], *, id: str | None = None, name: str | N
         status=status,
         reasoning="".join(reasoning),
         usage=usage,
-        sources=sources and dict.fromkeys(sources),
+        sources=dict.fromkeys(sources),
         provider_data=provider_data,
     )

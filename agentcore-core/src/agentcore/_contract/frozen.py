@@ -79,13 +79,3 @@ def thaw(value: Any) -> Any:
     if type(value) is tuple:
         return tuple(map(thaw, value))
     return value
-
-
-def assemble(cls: type[T], fields: dict[str, Any]) -> T:
-    """An instance of a frozen dataclass without slots, whose constructor would pay for every field.
-
-    It keeps `fields` unchecked. One that is left out reads as the class's default.
-    """
-    instance = object.__new__(cls)
-    object.__setattr__(instance, "__dict__", fields)
-    return instance

@@ -18,6 +18,7 @@ _ROLE_OF_NAME = {
     "developer": "system",
 }
 _set = object.__setattr__
+"""How a frozen class sets its own fields, in `__init__`."""
 
 
 class _ReadsByKey:
@@ -120,11 +121,11 @@ class ToolCall(_ReadsByKey):
             raise TypeError(
                 f"The args of a call to {name!r} must be a dict. For text, use ToolCall.from_json."
             )
-        draft: Any = self
-        _set(draft, "__class__", _CallDraft)
-        draft.id, draft.name, draft.args, draft.invalid_args = id, name, args, invalid_args
-        draft.provider_data = freeze(provider_data) if provider_data else EMPTY_DICT
-        draft.__class__ = ToolCall
+        _set(self, "id", id)
+        _set(self, "name", name)
+        _set(self, "args", args)
+        _set(self, "invalid_args", invalid_args)
+        _set(self, "provider_data", freeze(provider_data) if provider_data else EMPTY_DICT)
 
     @property
     def type(self) -> str:
@@ -150,7 +151,8 @@ class ToolCall(_ReadsByKey):
         call = data.get("function") or data
         if "name" not in call:
             raise ValueError(f"A tool call needs a 'name'; this one has only {list(call)}.")
-        id, name = data.get("id") or "", call["name"] or ""
+        id = data.get("id") or ""
+        name = call["name"] or ""
         args = call.get("args", call.get("arguments")) or EMPTY_DICT
         provider_data = data.get("provider_data", EMPTY_DICT)
         if "extra_content" in data:
@@ -214,21 +216,18 @@ class Message(_ReadsByKey):
         provider_data: Mapping[str, Any] = EMPTY_DICT,
         extra: Mapping[str, Any] = EMPTY_DICT,
     ) -> None:
-        draft: Any = self
-        _set(draft, "__class__", _Draft)
-        draft.role = role if role in _TYPE_OF_ROLE else _role_named(role)
-        draft.content = content if type(content) is str else _frozen_content(content)
-        draft.id = id
-        draft.name = name
-        draft.tool_calls = FrozenList(map(_as_call, tool_calls)) if tool_calls else EMPTY_LIST
-        draft.tool_call_id = tool_call_id
-        draft.status = status
-        draft.reasoning = reasoning
-        draft.usage = usage
-        draft.sources = FrozenList(map(_as_source, sources)) if sources else EMPTY_LIST
-        draft.provider_data = freeze(provider_data) if provider_data else EMPTY_DICT
-        draft.extra = freeze(extra) if extra else EMPTY_DICT
-        draft.__class__ = Message
+        _set(self, "role", role if role in _TYPE_OF_ROLE else _role_named(role))
+        _set(self, "content", content if type(content) is str else _frozen_content(content))
+        _set(self, "id", id)
+        _set(self, "name", name)
+        _set(self, "tool_calls", FrozenList(map(_as_call, tool_calls)) if tool_calls else EMPTY_LIST)
+        _set(self, "tool_call_id", tool_call_id)
+        _set(self, "status", status)
+        _set(self, "reasoning", reasoning)
+        _set(self, "usage", usage)
+        _set(self, "sources", FrozenList(map(_as_source, sources)) if sources else EMPTY_LIST)
+        _set(self, "provider_data", freeze(provider_data) if provider_data else EMPTY_DICT)
+        _set(self, "extra", freeze(extra) if extra else EMPTY_DICT)
 
     @property
     def type(self) -> str:
@@ -255,21 +254,12 @@ class Message(_ReadsByKey):
 
     def with_id(self, id: str | None) -> Message:
         """The same message under another id."""
-        copy: Any = _Draft()
-        copy.role = self.role
-        copy.content = self.content
-        copy.id = id
-        copy.name = self.name
-        copy.tool_calls = self.tool_calls
-        copy.tool_call_id = self.tool_call_id
-        copy.status = self.status
-        copy.reasoning = self.reasoning
-        copy.usage = self.usage
-        copy.sources = self.sources
-        copy.provider_data = self.provider_data
-        copy.extra = self.extra
-        copy.__class__ = Message
-        return copy  # type: ignore[no-any-return]
+        # Each message that a graph writes comes through here, and `replace` would check its fields anew.
+        copy = object.__new__(Message)
+        for name in self.__slots__:
+            _set(copy, name, getattr(self, name))
+        _set(copy, "id", id)
+        return copy
 
     def to_dict(self) -> dict[str, Any]:
         """The message as plain data, without its defaults. `from_dict` gives back an equal message."""
@@ -305,7 +295,7 @@ class Message(_ReadsByKey):
         if role is None:
             raise ValueError(f"A message needs a 'role' and a 'content'; this one has {list(data)}.")
         fields = {}
-        for key in [*rest]:
+        for key in list(rest):
             if _fits_field(key, rest[key]) and (value := rest.pop(key)) is not None:
                 fields[key] = value
         if "usage" in fields and not isinstance(fields["usage"], Usage):
@@ -338,40 +328,6 @@ class Message(_ReadsByKey):
         return _show(self)
 
 
-class _Draft(_ReadsByKey):
-    """What a message is while it is being built: the same slots, but writable.
-
-    A turn builds several messages, and `object.__setattr__` for each field would triple their cost.
-    """
-
-    __slots__ = Message.__slots__
-
-
-class _CallDraft(_ReadsByKey):
-    __slots__ = ToolCall.__slots__
-
-
-def new_message(
-    role: str,
-    text: str,
-    *,
-    id: str | None = None,
-    name: str | None = None,
-    tool_calls: Sequence[ToolCall] = (),
-    tool_call_id: str | None = None,
-    usage: Usage | None = None,
-) -> Message:
-    """`Message(...)` in half the time, for the usual fields. It neither checks nor converts them."""
-    draft: Any = _Draft()
-    draft.role, draft.content, draft.id = role, text, id
-    draft.name, draft.tool_call_id, draft.usage = name, tool_call_id, usage
-    draft.tool_calls = FrozenList(tool_calls) if tool_calls else EMPTY_LIST
-    draft.status, draft.reasoning, draft.sources = "success", "", EMPTY_LIST
-    draft.provider_data = draft.extra = EMPTY_DICT
-    draft.__class__ = Message
-    return draft  # type: ignore[no-any-return]
-
-
 def as_message(value: object) -> Message:
     """Make a message of a text (the user's), a `(role, text)` pair, a dict, or a langchain-core message."""
     if type(value) is Message:
@@ -391,14 +347,18 @@ def as_message(value: object) -> Message:
 
 
 def as_messages(values: Sequence[object]) -> list[Message]:
-    """A new list. A long chat is nearly always made of Messages, and then takes no call for each."""
+    """A new list of the values, each as a Message."""
+    # A long chat is nearly always made of Messages, and then takes no call for each.
     if countOf(map(type, values), Message) == len(values):
-        return [*values]  # type: ignore[list-item]
-    return [*map(as_message, values)]
+        return list(values)  # type: ignore[arg-type]
+    return [as_message(value) for value in values]
 
 
 def attribute_reader(source: Any) -> Callable[[str], Any]:
-    """Gives a foreign message's attributes, or None. pydantic takes microseconds to find one missing."""
+    """A function that gives a foreign message's attribute by its name, or None.
+
+    `getattr` is too slow for langchain-core's messages: pydantic takes microseconds to find one missing.
+    """
     if not type(source).__module__.startswith("langchain_core.messages"):
         return lambda name: getattr(source, name, None)
     return {**vars(source), **(source.__pydantic_extra__ or EMPTY_DICT)}.get

@@ -17,7 +17,7 @@ from .frozen import EMPTY_DICT
 from .listening import Listener, find_listener
 from .messages import Message, ToolCall, Usage, as_message
 from .observing import Span, current_span
-from .requests import Capabilities, ModelRequest, ModelSettings, check_request, new_request
+from .requests import Capabilities, ModelRequest, ModelSettings, check_request
 from .retrying import retry_wait
 from .toolsets import Toolset
 
@@ -210,7 +210,7 @@ def as_request(prompt: Prompt, settings: dict[str, Any]) -> ModelRequest:
         messages = tuple(map(as_message, prompt))
     else:
         messages = (as_message(prompt),)
-    return ModelRequest(messages, **settings) if settings else new_request(messages)
+    return ModelRequest(messages, **settings)
 
 
 def prepared(model: Model, request: ModelRequest) -> ModelRequest:

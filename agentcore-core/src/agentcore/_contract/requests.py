@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypedDict
 
 from .attachments import Attachment
 from .errors import ContextTooLongError, SettingError, UnsupportedError
-from .frozen import assemble
 from .messages import Message
 from .tools import Tool
 
@@ -44,11 +43,6 @@ class ModelRequest:
     """The longest silence in the reply, in seconds."""
     options: Mapping[str, Any] | None = None
     """Passed to the provider as they are, over what the adapter would send."""
-
-
-def new_request(messages: Sequence[Message], tools: Sequence[Tool] = ()) -> ModelRequest:
-    """`ModelRequest(messages, tools)`, in a fraction of the time."""
-    return assemble(ModelRequest, {"messages": messages, "tools": tools})
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -88,10 +82,10 @@ class ModelSettings(TypedDict, total=False):
 
 def check_request(model: Model, request: ModelRequest) -> None:
     """Raise unless the model can serve the request."""
-    can, choice = model.capabilities, request.tool_choice
-    if choice not in (None, "auto", "none") and not any(
-        choice in ("required", t.name) for t in request.tools
-    ):
+    can = model.capabilities
+    choice = request.tool_choice
+    needs_tool = choice not in (None, "auto", "none")
+    if needs_tool and not any(choice in ("required", tool.name) for tool in request.tools):
         raise SettingError(f"tool_choice={choice!r} needs such a tool among the request's tools.")
     if lack := _lack(can, request):
         raise UnsupportedError(
@@ -107,6 +101,7 @@ def check_request(model: Model, request: ModelRequest) -> None:
 
 
 def _lack(can: Capabilities, request: ModelRequest) -> str | None:
+    """The first thing that the request needs and the model lacks, in words."""
     if request.tools and not can.tools:
         return "tools"
     if request.search and not can.search:
@@ -117,7 +112,8 @@ def _lack(can: Capabilities, request: ModelRequest) -> str | None:
         if request.tools and not can.structured_output_with_tools:
             return "an output schema together with tools"
     if not (can.images and can.files):
-        for part in (p for m in request.messages if not isinstance(m.content, str) for p in m.parts):
+        with_parts = (message for message in request.messages if not isinstance(message.content, str))
+        for part in (part for message in with_parts for part in message.parts):
             if isinstance(part, Attachment) and not (can.images if part.is_image else can.files):
                 return "images" if part.is_image else "files"
     return None

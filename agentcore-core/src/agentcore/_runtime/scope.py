@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import sys
 import time
-from _blake2 import blake2b  # hashlib has this very one, but loads OpenSSL too.
 from collections.abc import Callable
 from contextlib import suppress
 from contextvars import ContextVar
@@ -21,7 +20,6 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _probe: ContextVar[object] = ContextVar("probe")
-_EMPTY_DIGEST = blake2b(digest_size=16)
 
 
 class Scope:
@@ -213,6 +211,7 @@ def private_copy(task: Task, value: T) -> T:
 
 def derive_id(*parts: object) -> str:
     """32 hex digits that depend on the parts alone."""
-    digest = _EMPTY_DIGEST.copy()
-    digest.update("\0".join(map(str, parts)).encode("utf-8", "surrogatepass"))
-    return digest.hexdigest()
+    import hashlib  # It loads OpenSSL, which a plain run does not need.
+
+    text = "\0".join(map(str, parts))
+    return hashlib.blake2b(text.encode("utf-8", "surrogatepass"), digest_size=16).hexdigest()

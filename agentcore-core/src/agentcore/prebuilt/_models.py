@@ -10,7 +10,7 @@ from agentcore._agent.modes import Mode
 from agentcore._contract.errors import ModelError
 from agentcore._contract.messages import Message
 from agentcore._contract.models import Model
-from agentcore._contract.requests import ModelRequest, new_request
+from agentcore._contract.requests import ModelRequest
 from agentcore._contract.tools import Tool
 from agentcore.prebuilt._conversation import translated
 from agentcore.prebuilt._tools import LangchainTool, OwnTool
@@ -43,7 +43,7 @@ class OwnModel:
         self._model, self._tools = model, tools
 
     async def reply(self, mode: Mode, prompt: Any, config: Any) -> Any:
-        return await mode.invoke(self._model, new_request(_own_messages(prompt), self._tools))
+        return await mode.invoke(self._model, ModelRequest(_own_messages(prompt), self._tools))
 
     async def fill(self, mode: Mode, schema: Any, messages: list[Any], config: Any) -> Any:
         """Every model that serves an agent can call a tool, so the schema is offered as one."""
