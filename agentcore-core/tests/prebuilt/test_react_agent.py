@@ -265,3 +265,9 @@ def test_a_chat_agent_sends_langchain_parts_here():
         ChatAgent("mock:", tools=[langchain_tool(pay_into([]))])
     with pytest.raises(TypeError, match="create_react_agent"):
         ChatAgent(ScriptedChat(turns=[]))
+
+
+def test_the_model_reads_no_more_of_a_result_than_its_tools_max_output():
+    model = Scripted([ToolCall(id="1", name="read")], ["Done"])
+    create_react_agent(model, [tool(lambda: "x" * 100, name="read", max_output=10)]).invoke(HELLO)
+    assert model.requests[-1].messages[-1].text == "x" * 10 + "\n[90 more characters are left out.]"

@@ -373,3 +373,37 @@ def test_a_call_that_a_message_lists_twice_runs_once(paid):
     ToolNode([pay]).invoke([AIMessage("", tool_calls=calls)])
 
     assert sorted(paid) == [1, 1, 2]
+
+
+CAPPED = "0123\n[6 more characters are left out.]"
+PICTURE = {"type": "image_url", "image_url": {"url": "https://shop.example/a.png"}}
+
+
+@pytest.mark.parametrize(
+    ("result", "shown"),
+    [
+        ("0123", "0123"),
+        ("0123456789", CAPPED),
+        (Command(update={"messages": [ToolMessage("0123456789", tool_call_id="c0")]}), CAPPED),
+        (
+            ToolMessage([{"type": "text", "text": "0123456789"}, PICTURE], tool_call_id="c0"),
+            [{"type": "text", "text": CAPPED}, PICTURE],
+        ),
+    ],
+    ids=["short", "long", "in a command", "beside an image"],
+)
+def test_a_result_is_cut_at_its_tools_max_output(run, result, shown):
+    node = ToolNode([tool(lambda: result, name="read", max_output=4)])
+    assert replies(run(graph_of(node), turn("read"))) == [shown]
+
+
+def test_a_wrapper_sees_a_result_before_it_is_cut(run):
+    seen = []
+
+    def note(request, execute):
+        seen.append(execute(request))
+        return seen[0]
+
+    node = ToolNode([tool(lambda: "0123456789", name="read", max_output=4)], wrap_tool_call=note)
+    assert replies(run(graph_of(node), turn("read"))) == [CAPPED]
+    assert seen[0].content == "0123456789"

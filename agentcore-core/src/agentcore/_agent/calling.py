@@ -1,7 +1,4 @@
-"""The steps of one tool call inside a node: find, execute, reply. gate.py comes before it runs.
-
-A step that refuses a call raises ToolError, whose text is for the model.
-"""
+"""The parts of a tool call: its effect, and the messages that reply to it. pipeline.py has their order."""
 
 from __future__ import annotations
 
@@ -13,10 +10,8 @@ from typing import Any, TypeVar
 from agentcore._agent.approvals import Decision
 from agentcore._agent.modes import Mode
 from agentcore._contract.attachments import Attachment
-from agentcore._contract.errors import ToolError
 from agentcore._contract.messages import Message, ToolCall
 from agentcore._contract.tools import Tool
-from agentcore._contract.toolsets import Toolset
 from agentcore._journal.entries import EffectEntry
 from agentcore._kernel import Task, current_task
 from agentcore._runtime.effects import Effect
@@ -25,35 +20,27 @@ from agentcore._runtime.questions import next_answer
 T = TypeVar("T")
 
 
-def find_tool(tools: Toolset, call: ToolCall) -> Tool:
-    """The tool that a call names. `tool.parse(call)` then gives its arguments."""
-    if (tool := tools.get(call.name)) is None:
-        raise ToolError(no_such_tool(call, tools))
-    return tool
-
-
-def no_such_tool(call: ToolCall, offered: Iterable[Tool]) -> str:
-    names = ", ".join(tool.name for tool in offered)
+def no_such_tool(call: ToolCall, offered: Iterable[str]) -> str:
+    """Tells the model that its call names none of the tools that are offered."""
+    names = ", ".join(offered)
     offer = f"The tools are: {names}." if names else "There are none."
     return f"There is no tool named {call.name!r}. {offer}"
 
 
 def earlier_decision(task: Task) -> Decision | None:
-    """The one that an approval would now be given, if an earlier run of the task has asked."""
+    """The decision that an approval would now be given, if an earlier run of the task has asked."""
     answer = next_answer(task)
     return answer if isinstance(answer, Decision) else None
 
 
-def execute(
-    mode: Mode, tool: Tool, call: ToolCall, work: Callable[..., Awaitable[T]], *arguments: Any
-) -> Awaitable[T]:
+def execute(mode: Mode, tool: Tool, call: ToolCall, work: Callable[[], Awaitable[T]]) -> Awaitable[T]:
     """Do `work` as the call's effect: once it has returned, a re-run of the node gets the same result.
 
     The journal stores that result, so let `work` return the tool message and not the tool's own value.
     """
     if (task := current_task.get()) is None:
-        return work(*arguments)
-    return mode.perform(tool_effect(task, tool, call), work, *arguments)
+        return work()
+    return mode.perform(tool_effect(task, tool, call), work)
 
 
 def tool_effect(task: Task, tool: Tool, call: ToolCall, *, action: str = "") -> Effect:
@@ -71,36 +58,46 @@ def tool_effect(task: Task, tool: Tool, call: ToolCall, *, action: str = "") -> 
 
 
 def last_execution(task: Task, call: ToolCall) -> EffectEntry | None:
-    """In place of `execute`: what earlier runs of the task recorded of the call, if anything."""
+    """What earlier runs of the task recorded of the call, if anything. Use it in place of `execute`."""
     last = None
-    while entry := Effect(
-        task, effect_key(call), safe_to_repeat=True
-    ).last_entry:  # Middleware may have retried.
+    # Middleware may have retried, and each try is an effect.
+    while entry := Effect(task, effect_key(call), safe_to_repeat=True).last_entry:
         last = entry
     return last
 
 
 def as_reply(call: ToolCall, recorded: object, edit: Mapping[str, Any] | None = None) -> Message:
-    """What an effect gives is the tool message, unless someone reconciled it with the tool's own result."""
+    """The tool message for an effect's result, which is one already unless a person has reconciled it."""
     return recorded if isinstance(recorded, Message) else noting_edit(result_message(call, recorded), edit)
 
 
 def noting_edit(reply: Message, edit: Mapping[str, Any] | None) -> Message:
-    """The conversation keeps the model's own call, so its result must name the arguments that ran."""
+    """The reply with a note of a reviewer's arguments, since the conversation keeps the model's own call."""
     if edit is None:
         return reply
-    note, content = f"The reviewer changed the arguments to {_to_json(edit)}.\n", reply.content
+    note = f"The reviewer changed the arguments to {_to_json(edit)}.\n"
+    content = reply.content
     return replace(reply, content=note + content if isinstance(content, str) else [note, *content])
 
 
 def result_message(call: ToolCall, result: object) -> Message:
-    """Text and attachments stay, and the rest becomes JSON. The tool has run, so no value is refused."""
+    """The tool message for a tool's result. Text and attachments stay, and the rest becomes JSON.
+
+    The tool has run, so no value is refused.
+    """
     if type(result) is Message:  # An agent's answer.
         return replace(result, role="tool", id=None, name=call.name, tool_call_id=call.id, tool_calls=())
     items = [result] if type(result) is Attachment else result
     if isinstance(items, (list, tuple)) and Attachment in map(type, items):
-        return Message("tool", [*map(_part, items)], name=call.name, tool_call_id=call.id)
+        return Message("tool", [_part(item) for item in items], name=call.name, tool_call_id=call.id)
     return Message("tool", _text(result), name=call.name, tool_call_id=call.id)
+
+
+def capped_text(text: str, limit: int) -> str:
+    """At most `limit` characters of a result, and a note of how many more there were."""
+    if len(text) <= limit:
+        return text
+    return f"{text[:limit]}\n[{len(text) - limit} more characters are left out.]"
 
 
 def error_message(call: ToolCall, error: object) -> Message:

@@ -258,7 +258,7 @@ class _Visit:
         if reply.status == "incomplete":
             order["refusal"] = "The reply met its token limit, so this call may be cut off. It did not run."
         elif not self._asker.has_offered(call.name):
-            order["refusal"] = no_such_tool(call, self._asker.offered)
+            order["refusal"] = no_such_tool(call, (each.name for each in self._asker.offered))
         elif tool and not tool.safe_to_repeat and self._view.is_finished_unseen(history, call):
             order["refusal"] = "This very call has already run, so it did not run again. Go on without it."
         elif (

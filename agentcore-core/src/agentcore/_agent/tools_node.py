@@ -1,22 +1,23 @@
-"""The node that answers one tool call: it is parsed, authorized, executed and checked, in that order."""
+"""The node that answers a ChatAgent's tool call: the shared pipeline, inside the agent's middleware."""
 
 from __future__ import annotations
 
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 from agentcore._agent.actions import Action
 from agentcore._agent.binding import all_keys, keys_taken
 from agentcore._agent.calling import (
     as_reply,
+    capped_text,
     earlier_decision,
     error_message,
-    execute,
-    find_tool,
     last_execution,
+    no_such_tool,
     noting_edit,
     result_message,
 )
@@ -27,6 +28,7 @@ from agentcore._agent.history import TOOL_FAILED
 from agentcore._agent.marks import CAUSE, HANDOFF, invalid_call, marked, unknown_outcome
 from agentcore._agent.middleware import through
 from agentcore._agent.modes import Mode
+from agentcore._agent.pipeline import CallPipeline, CutOffCall, ParsedCall
 from agentcore._agent.state import CallOrder, ChatState
 from agentcore._agent.teams import inner_tools
 from agentcore._contract.attachments import Attachment
@@ -38,10 +40,9 @@ from agentcore._contract.observing import current_span
 from agentcore._contract.tools import Tool
 from agentcore._contract.toolsets import Toolset
 from agentcore._kernel import Task, current_task
-from agentcore._runtime.effects import is_cancellation
 from agentcore._runtime.scope import branch_of
 from agentcore._runtime.tool_context import tool_context
-from agentcore.errors import JournalError, OutcomeUnknownError, ResumeError, is_outcome_unknown
+from agentcore.errors import JournalError, OutcomeUnknownError, ResumeError
 
 _RUNTIME_ERRORS = (JournalError, ResumeError)
 """These are about the thread and not the tool, so they end the run at once."""
@@ -59,7 +60,7 @@ async def answer_call(mode: Mode, task: Task, errand: Errand, order: CallOrder) 
         return {"messages": [reply]}
     token = current_task.set(branch_of(task, _BRANCH))
     try:
-        reply = await _Call(task, errand, order).answer(mode)
+        reply = await _AgentCall(task, errand, order).answer(mode)
     finally:
         current_task.reset(token)
     if errand.is_streamed:
@@ -82,139 +83,118 @@ def _abandon(branch: Task, call: ToolCall, reason: str, inner: Sequence[str], *,
     return error_message(call, reason)
 
 
-class _Call:
-    _has_run = False
-    _doubt: Message | None = None
+class _AgentCall(CallPipeline[ToolCall, Tool, Message]):
+    """One call of a ChatAgent's model. Whatever becomes of it, the model gets a tool message."""
 
     def __init__(self, task: Task, errand: Errand, order: CallOrder) -> None:
-        self._task, self._errand, self._order, self._call = task, errand, order, order["call"]
+        self._task = task
+        self._errand = errand
+        self._call = order["call"]
+        self._refusal = order["refusal"]
         self._role = errand.role(order["speaker"])
-        self._hooks = self._role.hooks.around_tool
-        self._gate = Gate(self._call, must_ask=order["ask"], note=order["note"])
+        self._has_run = False
+        gate = Gate(self._call, must_ask=order["ask"], note=order["note"])
+        super().__init__(gate, has_middleware=bool(self._role.hooks.around_tool))
 
     async def answer(self, mode: Mode) -> Message:
-        errand, call, hooks = self._errand, self._call, self._hooks
+        """The call's tool message, as the thread will hold it."""
+        call = self._call
         try:
-            reply = await self._through_middleware(mode)
+            reply = await self._with_edits(partial(self._through_middleware, mode), call)
         except _RUNTIME_ERRORS:
             raise
         except ToolError as refusal:
             reply = error_message(call, refusal)
         except Exception as error:
-            errand.failure = errand.failure or error
+            self._errand.failure = self._errand.failure or error
             depends_on_errand(self._task)
             outcome = "has run, but its result was lost" if self._has_run else "did not run"
             reply = error_message(call, f"The tool {outcome}, because of an unexpected error.")
-        if self._doubt:  # Whatever the middleware made of that.
-            return self._doubt
+        if self._cut_off:
+            return self._cut_off_reply(self._cut_off)
         if reply.role != "tool" or reply.tool_call_id != call.id:
             reply = replace(reply, role="tool", name=call.name, tool_call_id=call.id, tool_calls=())
         if reply.status == "success" and (target := self._role.targets.get(call.name)):
             return marked(reply, {HANDOFF: target})
-        return self._fit(reply, self._role.tools.get(call.name)) if hooks else reply
+        return self._cap(call, self._role.tools.get(call.name), reply) if self._has_middleware else reply
 
-    async def _through_middleware(self, mode: Mode) -> Message:
-        call = self._call
-        while True:
-            try:
-                return await through(mode, self._hooks, call, self._errand.turn, self._run)
-            except CallEdited as edit:
-                call = replace(call, args=edit.arguments)
+    async def _through_middleware(self, mode: Mode, call: ToolCall) -> Message:
+        return await through(mode, self._role.hooks.around_tool, call, self._errand.turn, self._proceed)
 
-    async def _run(self, mode: Mode, call: ToolCall) -> Message:
-        if self._doubt:  # Middleware that retries must not repeat what may have happened.
-            return self._doubt
-        try:
-            if self._order["refusal"]:
-                raise ToolArgumentsError(self._order["refusal"])
-            tool = find_tool(self._role.tools, call)
-            arguments = tool.parse(call)
-            action = self._gate.admit(tool, call, arguments, partial(self._readable_keys, tool))
-        except CallEdited as edit:
-            _check_edit(tool, edit.arguments)
-            raise
-        except ToolArgumentsError as error:
-            return invalid_call(call, error)
-        except ToolError as error:
-            return error_message(call, error)
-        edited = thaw(call.args) if self._gate.is_edited else None
-        if self._role.definition.is_fixed:
-            return await self._execute(mode, tool, arguments, edited, action)
-        with self._role.tools:  # What a function of the context gave may not be open yet.
-            return await self._execute(mode, tool, arguments, edited, action)
+    def _edited(self, request: ToolCall, arguments: Mapping[str, Any]) -> ToolCall:
+        return replace(request, args=arguments)
+
+    def _find(self, request: ToolCall) -> Tool:
+        if self._refusal:
+            raise ToolArgumentsError(self._refusal)
+        if (tool := self._role.tools.get(request.name)) is None:
+            raise ToolError(no_such_tool(request, (each.name for each in self._role.tools)))
+        return tool
+
+    def _parse(self, tool: Tool, request: ToolCall) -> ParsedCall:
+        arguments = tool.parse(request)
+        return ParsedCall(
+            call=request,
+            recorded_as=self._call,
+            tool=tool,
+            arguments=arguments,
+            readable_keys=partial(self._readable_keys, tool),
+            invoke=partial(self._invoke, tool, arguments),
+        )
 
     def _readable_keys(self, tool: Tool) -> list[str]:
         """What the tool can read of the context, and what the turn's later calls will take from it."""
         context = self._errand.context
         if not isinstance(self._role.definition.tools, Toolset):
-            return all_keys(
-                context
-            )  # A function of the context has made the tools, which may hold any of it.
+            # A function of the context has made the tools, which may hold any of it.
+            return all_keys(context)
         named = [marker for marker in self._role.markers if isinstance(marker, FromContext)]
         return keys_taken([*tool.injected.values(), *named], context)
 
-    async def _execute(
-        self,
-        mode: Mode,
-        tool: Tool,
-        arguments: dict[str, Any],
-        edit: Mapping[str, Any] | None,
-        action: Action | None,
-    ) -> Message:
-        call = self._call  # The model's own, by which a later run finds the effect again.
-        work = partial(self._work, mode, tool, arguments, edit)
+    def _approve(self, parsed: ParsedCall) -> Action | None:
         try:
-            if action:
-                reply = await action.perform(mode, work)
-            else:
-                reply = await execute(mode, tool, call, work)
-        except OutcomeUnknownError as error:
-            self._errand.errors.append(error)
-            if not tool.safe_to_repeat:
-                self._doubt = unknown_outcome(call, edit, inner_tools(tool))
-            return self._doubt or error_message(call, "It gave no answer.")
-        except BaseException as error:
-            if is_cancellation(error) and not tool.safe_to_repeat:  # Middleware may take it for a timeout.
-                self._doubt = unknown_outcome(call, edit, inner_tools(tool))
+            return super()._approve(parsed)
+        except CallEdited as edit:
+            _check_edit(parsed.tool, edit.arguments)
             raise
-        self._has_run = True
-        return as_reply(call, reply, edit)
 
-    async def _work(
-        self, mode: Mode, tool: Tool, arguments: dict[str, Any], edit: Mapping[str, Any] | None
-    ) -> Message:
-        call, errand = self._call, self._errand
-        if errand.deadline is not None and time.monotonic() > errand.deadline:
-            return error_message(call, "The turn ran out of time, so the call did not run.")
-        context = tool_context(call.name, call.id)
-        try:
-            result = await tool.arun(arguments, context) if mode.is_async else tool.run(arguments, context)
-            reply = result_message(call, result)
-        except (OutcomeUnknownError, *_RUNTIME_ERRORS):
-            raise
-        except Exception as error:
-            reply = self._failure(tool, error)
-        reply = noting_edit(reply, edit)
-        # A check must see it whole; the journal need not.
-        return reply if self._hooks else self._fit(reply, tool)
+    async def _run(self, mode: Mode, parsed: ParsedCall, action: Action | None) -> Message:
+        # What a function of the context gave may not be open yet.
+        with nullcontext() if self._role.definition.is_fixed else self._role.tools:
+            try:
+                recorded = await super()._run(mode, parsed, action)
+            except OutcomeUnknownError as error:
+                self._errand.errors.append(error)
+                if self._cut_off:
+                    return self._cut_off_reply(self._cut_off)
+                return error_message(self._call, "It gave no answer.")
+            self._has_run = True
+            return as_reply(self._call, recorded, self._edit_of(parsed))
 
-    def _failure(self, tool: Tool, error: Exception) -> Message:
-        """What the model is told of a tool's exception. Raises if the tool may have acted all the same."""
-        if not tool.safe_to_repeat and is_outcome_unknown(error):
-            raise OutcomeUnknownError(f"{tool.name} got no answer: {type(error).__name__}.") from error
-        if isinstance(error, ToolError):
-            return error_message(self._call, error)
-        self._errand.errors.append(error)
-        return marked(error_message(self._call, TOOL_FAILED), {CAUSE: _report(tool, error)})
+    async def _work(self, mode: Mode, parsed: ParsedCall) -> Any:
+        deadline = self._errand.deadline
+        if deadline is not None and time.monotonic() > deadline:
+            return error_message(self._call, "The turn ran out of time, so the call did not run.")
+        return await super()._work(mode, parsed)
 
-    def _fit(self, reply: Message, tool: Tool | None) -> Message:
-        """Make a result one that the model can take."""
+    async def _invoke(self, tool: Tool, arguments: Mapping[str, Any], mode: Mode) -> Message:
+        context = tool_context(self._call.name, self._call.id)
+        result = await tool.arun(arguments, context) if mode.is_async else tool.run(arguments, context)
+        return result_message(self._call, result)
+
+    def _raise_unknown(self, parsed: ParsedCall, error: Exception) -> NoReturn:
+        if isinstance(error, (OutcomeUnknownError, *_RUNTIME_ERRORS)):
+            raise error
+        raise OutcomeUnknownError(f"{parsed.tool.name} got no answer: {type(error).__name__}.") from error
+
+    def _cap(self, call: ToolCall, tool: Tool | None, reply: Message) -> Message:
+        """The reply, cut to its limit and without the attachments that the model cannot read."""
         limit = (tool.max_output if tool else None) or self._role.definition.max_tool_output
         if isinstance(reply.content, str) and len(reply.content) <= limit:
             return reply
-        text, kept, can = reply.text, [], self._role.model.capabilities
-        if len(text) > limit:
-            text = f"{text[:limit]}\n[{len(text) - limit} more characters are left out.]"
+        text = capped_text(reply.text, limit)
+        can = self._role.model.capabilities
+        kept = []
         for part in (part for part in reply.parts if isinstance(part, Attachment)):
             if can.images if part.is_image else can.files:
                 kept.append(part)
@@ -223,8 +203,32 @@ class _Call:
         texts = [{"type": "text", "text": text}] if text else []
         return replace(reply, content=[*texts, *kept] if kept else text)
 
+    def _reply(self, parsed: ParsedCall, result: Message) -> Message:
+        return noting_edit(result, self._edit_of(parsed))
+
+    def _refusal_reply(self, request: ToolCall, refusal: ToolError) -> Message:
+        if isinstance(refusal, ToolArgumentsError):
+            return invalid_call(request, refusal)
+        return error_message(request, refusal)
+
+    def _failure_reply(self, parsed: ParsedCall, error: Exception) -> Message:
+        if isinstance(error, (OutcomeUnknownError, *_RUNTIME_ERRORS)):
+            raise error
+        if isinstance(error, ToolError):
+            return error_message(self._call, error)
+        self._errand.errors.append(error)
+        return marked(error_message(self._call, TOOL_FAILED), {CAUSE: _report(parsed.tool, error)})
+
+    def _cut_off_reply(self, cut_off: CutOffCall) -> Message:
+        return unknown_outcome(self._call, self._edit_of(cut_off.parsed), inner_tools(cut_off.parsed.tool))
+
+    def _edit_of(self, parsed: ParsedCall) -> Mapping[str, Any] | None:
+        """The call's arguments, if a reviewer has changed them."""
+        return thaw(parsed.call.args) if self._gate.is_edited else None
+
 
 def _check_edit(tool: Tool, arguments: Mapping[str, Any]) -> None:
+    """Refuse a reviewer's arguments that do not fit the tool."""
     try:
         tool.parse(arguments)
     except ToolArgumentsError as error:
@@ -232,7 +236,10 @@ def _check_edit(tool: Tool, arguments: Mapping[str, Any]) -> None:
 
 
 def _report(tool: Tool, error: Exception) -> str:
-    """Observers get the exception. The log and the returned cause lack its text, which may hold a key."""
+    """Log a tool's unexpected error, and return its type and place.
+
+    Only observers get the exception itself, since its text may hold a key.
+    """
     import logging
     import os
     import sysconfig
@@ -246,6 +253,9 @@ def _report(tool: Tool, error: Exception) -> str:
     place = next((at for at in reversed(frames) if not at.filename.startswith(libraries)), frames[-1])
     logging.getLogger("agentcore").warning(
         "The tool %s raised %s at %s:%s. The model was told only that it failed.",
-        *(tool.name, type(error).__name__, place.filename, place.lineno),
+        tool.name,
+        type(error).__name__,
+        place.filename,
+        place.lineno,
     )
     return f"{type(error).__name__} at {os.path.basename(place.filename)}:{place.lineno}"

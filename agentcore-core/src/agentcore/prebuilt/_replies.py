@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
-from agentcore._agent.calling import result_message
-from agentcore._contract.messages import Message, ToolCall
+from agentcore._agent.calling import capped_text, result_message
+from agentcore._contract.messages import Message, ToolCall, as_message
 from agentcore._controls import Command, Send
 from agentcore.graph.message import REMOVE_ALL_MESSAGES
 from agentcore.prebuilt._conversation import read, translated
@@ -14,6 +16,8 @@ from agentcore.prebuilt._conversation import read, translated
 
 @dataclass(frozen=True, slots=True)
 class Replies:
+    """Makes replies in the form that a node's state takes."""
+
     messages_key: str
     is_list: bool
     """Whether the state is just the list of messages."""
@@ -49,7 +53,16 @@ class Replies:
             )
         return items if isinstance(result, list) else items[0]
 
+    def capped(self, call: ToolCall, reply: Any, limit: int) -> Any:
+        """The reply with at most `limit` characters of text in the call's tool message."""
+        if isinstance(reply, list):
+            return [self.capped(call, item, limit) for item in reply]
+        if isinstance(reply, Command):
+            return self._changing_reply(call, reply, partial(_capped, limit=limit))
+        return _capped(reply, limit) if read(reply, "tool_call_id") is not None else reply
+
     def combined(self, results: list[Any]) -> Any:
+        """The node's result, from the replies to all its calls."""
         items = [item for each in results for item in (each if isinstance(each, (list, tuple)) else [each])]
         if not any(isinstance(item, Command) for item in items):
             return self._update(items)
@@ -68,7 +81,9 @@ class Replies:
         if not isinstance(item, Command):
             return [item]
         written = item.update.get(self.messages_key) if isinstance(item.update, dict) else item.update
-        return written if isinstance(written, list) else [] if written is None else [written]
+        if written is None:
+            return []
+        return written if isinstance(written, list) else [written]
 
     def _named(self, call: ToolCall, item: Any) -> Any:
         """A command whose reply bears the tool's name."""
@@ -77,22 +92,43 @@ class Replies:
         if item.graph is None and isinstance(item.update, list) != self.is_list:
             wanted = "a list of messages" if self.is_list else "a dict"
             raise ValueError(f"The state is {wanted}, so the update of {call.name!r}'s Command must be too.")
-        messages = self._messages(item)
+        return self._changing_reply(call, item, partial(renamed, name=call.name))
+
+    def _changing_reply(self, call: ToolCall, command: Command[Any], change: Callable[[Any], Any]) -> Any:
+        """The command, with `change` applied to the call's tool message in its update."""
+        if not isinstance(command.update, (dict, list)):
+            return command
+        messages = self._messages(command)
         if not any(read(message, "tool_call_id") == call.id for message in messages):
-            return item
-        named = [
-            renamed(each, call.name) if read(each, "tool_call_id") == call.id else each for each in messages
-        ]
-        update = named if isinstance(item.update, list) else {**item.update, self.messages_key: named}
-        return replace(item, update=update)
+            return command
+        changed = [change(each) if read(each, "tool_call_id") == call.id else each for each in messages]
+        if isinstance(command.update, list):
+            return replace(command, update=changed)
+        return replace(command, update={**command.update, self.messages_key: changed})
 
 
 def renamed(message: Any, name: str | None) -> Any:
+    """A copy of a message of any kind, with this `name`."""
+    return _with_fields(message, name=name)
+
+
+def _capped(message: Any, limit: int) -> Any:
+    """A message of any kind with its text cut to `limit`. Its other parts stay."""
+    ours = as_message(message)
+    if len(ours.text) <= limit:
+        return message
+    text = capped_text(ours.text, limit)
+    parts = () if isinstance(ours.content, str) else read(message, "content")
+    others = [part for part in parts if not isinstance(part, str) and read(part, "type") != "text"]
+    return _with_fields(message, content=[{"type": "text", "text": text}, *others] if others else text)
+
+
+def _with_fields(message: Any, **fields: Any) -> Any:
     if isinstance(message, dict):
-        return {**message, "name": name}
+        return {**message, **fields}
     if isinstance(message, Message):
-        return replace(message, name=name)
-    return message.model_copy(update={"name": name})
+        return replace(message, **fields)
+    return message.model_copy(update=fields)
 
 
 def _is_reply(value: Any) -> bool:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal
 
@@ -19,7 +18,7 @@ from agentcore._runtime.scope import branch_of, scope_of
 from agentcore._threads import wait_for
 from agentcore.prebuilt._bases import Runnable
 from agentcore.prebuilt._conversation import Call, calls_of, last_turn, read, speaks_langchain
-from agentcore.prebuilt._execution import Execution
+from agentcore.prebuilt._execution import Execution, ToolCallRequest
 from agentcore.prebuilt._failures import Failures, Handling, ToolInvocationError
 from agentcore.prebuilt._injection import InjectedState, InjectedStore, ToolRuntime
 from agentcore.prebuilt._replies import Replies
@@ -35,23 +34,6 @@ __all__ = [
     "ToolRuntime",
     "tools_condition",
 ]
-
-
-@dataclass
-class ToolCallRequest:
-    """What `wrap_tool_call` gets, and passes on to `execute`."""
-
-    tool_call: dict[str, Any]
-    tool: Any
-    """None if the node has no tool of that name."""
-    state: Any
-    runtime: ToolRuntime
-
-    def override(self, **changes: Any) -> ToolCallRequest:
-        """A copy with another `tool_call`, `tool` or `state`."""
-        if "state" in changes and isinstance(self.runtime, ToolRuntime):
-            changes.setdefault("runtime", replace(self.runtime, state=changes["state"]))
-        return replace(self, **changes)
 
 
 class ToolNode(Runnable):
@@ -76,14 +58,18 @@ class ToolNode(Runnable):
         wrap_tool_call: Callable[..., Any] | None = None,
         awrap_tool_call: Callable[..., Any] | None = None,
     ) -> None:
-        self.name, self.tags, self._messages_key = name, tags, messages_key
+        self.name = name
+        self.tags = tags
+        self._messages_key = messages_key
         self._failures = Failures(handle_tool_errors)
-        self._wrap, self._awrap = wrap_tool_call, awrap_tool_call
+        self._wrap = wrap_tool_call
+        self._awrap = awrap_tool_call
         given = [tools] if isinstance(tools, Toolset) else tools
         built = [default_registry.tools.build(each) if isinstance(each, str) else each for each in given]
         self._toolsets = [each for each in built if isinstance(each, Toolset)]
         members = (one for each in built for one in (each if isinstance(each, Toolset) else [each]))
-        adapted = [*map(adapt, {id(member): member for member in members}.values())]
+        distinct = {id(member): member for member in members}
+        adapted = [adapt(member) for member in distinct.values()]
         self._tools = {tool.name: tool for tool in adapted}
         for tool in adapted:
             if self._tools[tool.name] is not tool:
@@ -115,7 +101,7 @@ class ToolNode(Runnable):
                 runtime.stream_writer,
                 call["id"],
                 runtime.store,
-                [*self.tools_by_name.values()],
+                list(self.tools_by_name.values()),
                 runtime.execution_info,
             )
             request = ToolCallRequest(call, self.tools_by_name.get(call["name"]), state, details)
@@ -127,11 +113,14 @@ class ToolNode(Runnable):
 
     def _read(self, input: Any, task: Task | None) -> tuple[list[Call], Any, Any]:
         """The calls, the state, and the model's message, if that is known."""
-        sent, state = None, input
+        sent = None
+        state = input
         if isinstance(input, list) and input and str(read(input[-1], "type")).endswith("tool_call"):
-            sent, state = input, _graph_state(task) if task else {}
+            sent = input
+            state = _graph_state(task) if task else {}
         elif isinstance(input, Mapping) and input.get("__type") == "tool_call_with_context":
-            sent, state = [input["tool_call"]], input["state"]
+            sent = [input["tool_call"]]
+            state = input["state"]
         turn = last_turn(_messages_of(state, self._messages_key))
         if sent is None:
             if turn is None:
@@ -156,19 +145,20 @@ class ToolNode(Runnable):
         if request.tool_call.get("type") == "invalid_tool_call":
             problem = request.tool_call.get("error") or "The call is malformed, and did not run."
             return replies.storable(call, error_message(call, problem))
-        execution = Execution(request, self._tools, self._failures, replies)
+        is_wrapped = bool(self._wrap or self._awrap)
+        execution = Execution(request, self._tools, self._failures, replies, is_wrapped=is_wrapped)
         token = current_task.set(branch)
         try:
-            if not self._wrap and not self._awrap:
-                return await execution.run(mode)
+            if not is_wrapped:
+                return await execution.answer(mode)
             # The wrapper's result is recorded too: one that tried twice must not start over on a resume.
             runtime: Runtime[Any] = get_runtime() if branch else Runtime()
             if self._awrap and (mode.is_async or not self._wrap):
-                work = partial(execution.run_wrapped, AWAITING, self._awrap)
+                work = partial(execution.answer_wrapped, AWAITING, self._awrap)
                 effect = runtime.aeffect("wrap_tool_call", work, safe_to_repeat=True)
                 return await effect if mode.is_async else wait_for(effect)  # type: ignore[arg-type]
             assert self._wrap is not None
-            work = partial(execution.run_wrapped, BLOCKING, self._wrap)
+            work = partial(execution.answer_wrapped, BLOCKING, self._wrap)
             return await mode.call(
                 runtime.effect,
                 "wrap_tool_call",
@@ -205,6 +195,6 @@ def _graph_state(task: Task) -> Any:
 
 
 def _branch_for(task: Task, call: Call) -> Task:
-    """A call's questions and effects are counted apart from its siblings', whichever thread comes first."""
+    """A branch for the call, in which its questions and effects are counted apart from its siblings'."""
     label = f"{task.node.name}|call {call['name']}:{call['id']}"
     return branch_of(task, f"{label}|{scope_of(task).count(label)}")
