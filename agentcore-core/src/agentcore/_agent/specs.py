@@ -9,6 +9,7 @@ from contextlib import ExitStack
 from functools import lru_cache
 from typing import Any, TypeAlias
 
+from agentcore._agent.context_functions import check_context_function, is_context_function
 from agentcore._contract.errors import SettingError, ToolDefinitionError
 from agentcore._contract.fallbacks import as_model
 from agentcore._contract.injection import is_from_context
@@ -34,7 +35,8 @@ class SpecCache:
     """Builds each spec once, and keeps the toolsets open until it is closed."""
 
     def __init__(self, registry: Registry, settings: Mapping[str, Any]) -> None:
-        self.registry, self._settings = registry, settings
+        self.registry = registry
+        self._settings = settings
         self.resources = ExitStack()
         self._models: dict[object, Model] = {}
         self._toolsets: dict[str, Toolset] = {}
@@ -64,9 +66,9 @@ class SpecCache:
         items = [given] if isinstance(given, (str, Tool, Toolset)) else given
         tools = Toolset(map(self._tool, items))
         for each in tools:
-            for name in (name for name, marker in each.injected.items() if not is_from_context(marker)):
+            if unfilled := [name for name, marker in each.injected.items() if not is_from_context(marker)]:
                 raise ToolDefinitionError(
-                    f"A ChatAgent cannot fill {each.name}'s injected parameter {name}. "
+                    f"A ChatAgent cannot fill {each.name}'s injected parameter {unfilled[0]}. "
                     "Annotate it with ToolContext, or with FromContext(key)."
                 )
         return tools
@@ -91,7 +93,8 @@ def with_prompt_file(
     prompt: Any, model: Any, settings: Mapping[str, Any], tools: Any
 ) -> tuple[Any, Any, Any]:
     """The model, its settings and the tools, with those that a prompt file names."""
-    named_model, defaults = getattr(prompt, "model", None), getattr(prompt, "settings", {})
+    named_model = getattr(prompt, "model", None)
+    defaults = getattr(prompt, "settings", {})
     if model is None and (model := named_model) is None:
         raise SettingError("An agent needs a model, such as 'openai:MODEL', or a prompt file that names one.")
     if isinstance(model, Model) and settings:
@@ -100,7 +103,8 @@ def with_prompt_file(
         defaults = {key: value for key, value in defaults.items() if key in SHARED_SETTINGS}
     if named := tuple(getattr(prompt, "tools", ())):
         given = tools
-        if callable(given) and not isinstance(given, Tool):
+        if is_context_function(given):
+            check_context_function("tools", given)
             tools = lambda context: [*named, *given(context)]  # noqa: E731
         else:
             tools = [*named, *([given] if isinstance(given, (str, Tool, Toolset)) else given)]
