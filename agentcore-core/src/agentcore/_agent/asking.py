@@ -9,12 +9,12 @@ from functools import partial
 from typing import Any
 
 from agentcore._agent.budgets import Meter, request_tokens
-from agentcore._agent.errands import Errand
 from agentcore._agent.middleware import ModelStep, through
 from agentcore._agent.modes import Mode
 from agentcore._agent.output import Output, OutputError
 from agentcore._agent.roles import Role
 from agentcore._agent.state import MODEL
+from agentcore._agent.turn import ParsedAnswer, Turn
 from agentcore._contract.chunks import Chunk, Reasoning
 from agentcore._contract.errors import ModelError
 from agentcore._contract.fallbacks import members_of
@@ -36,29 +36,34 @@ COMPLAINT_TOKENS = 170
 
 
 class Asker:
-    """For one attempt at the model node."""
+    """Calls the model, for one attempt at its node."""
 
     _has_said_text = False
     _probes = 0
     _seen: ModelRequest
     """The latest request, after the middleware."""
 
-    def __init__(self, task: Task, errand: Errand, role: Role, meter: Meter) -> None:
-        self._task, self._errand, self._role, self._meter = task, errand, role, meter
+    def __init__(self, task: Task, turn: Turn, role: Role, meter: Meter) -> None:
+        self._task = task
+        self._turn = turn
+        self._role = role
+        self._meter = meter
 
     async def reply(self, mode: Mode, request: ModelRequest) -> Message:
         """The step's message, as the thread will hold it."""
-        model, errand, self._seen = self._role.model, self._errand, request
+        model = self._role.model
+        turn = self._turn
+        self._seen = request
         if hooks := self._role.hooks.around_step:
             step = ModelStep(number=self._meter.spent["steps"] + 1, model=model, request=request)
-            reply = await through(mode, hooks, step, errand.turn, self._answer_step)
+            reply = await through(mode, hooks, step, turn.info, self._answer_step)
         else:
             reply = await self._answer(mode, model, request)
-        if errand.is_streamed:
+        if turn.is_streamed:
             held = () if self._has_said_text else (Reasoning(reply.reasoning), reply.text)
             for event in (*held, *reply.sources):
                 if getattr(event, "text", event):
-                    errand.say(self._task, event)
+                    turn.emit(self._task, event)
         return reply
 
     def aside(self, mode: Mode, model: Model, request: ModelRequest) -> Pending:
@@ -68,10 +73,10 @@ class Asker:
     async def probe(self, mode: Mode, request: ModelRequest) -> Message:
         """Send a step's request only to learn whether the provider takes it. Nobody hears the reply."""
         # In a branch, so that a resume can never take a probe's recorded reply for the step's.
-        prober = Asker(branch_of(self._task, f"probe {self._probes}"), self._errand, self._role, self._meter)
+        prober = Asker(branch_of(self._task, f"probe {self._probes}"), self._turn, self._role, self._meter)
         self._probes += 1
         step = ModelStep(number=self._meter.spent["steps"] + 1, model=self._role.model, request=request)
-        return await through(mode, self._role.hooks.around_step, step, self._errand.turn, prober._probe_step)
+        return await through(mode, self._role.hooks.around_step, step, self._turn.info, prober._probe_step)
 
     @property
     def offered(self) -> Sequence[Tool]:
@@ -106,7 +111,7 @@ class Asker:
         first = request = self._with_schema(model, request)
         while not (reply := await self._call(mode, model, request, is_heard=True)).tool_calls:
             try:
-                self._errand.parsed = reply.text, output.read(reply.text)
+                self._turn.progress.parsed_answer = ParsedAnswer(reply.text, output.read(reply.text))
                 break
             except ValueError as problem:
                 request = self._repair_request(model, first, output, reply, problem)
@@ -115,7 +120,7 @@ class Asker:
     def _repair_request(
         self, model: Model, request: ModelRequest, output: Output, reply: Message, problem: ValueError
     ) -> ModelRequest:
-        """The failed tries stay out of the conversation. The journal has them."""
+        """The request for another try at an answer. Failed tries are in the journal, not the conversation."""
         if reply.status == "incomplete":
             raise OutputError(
                 "The model met its token limit inside its answer. Raise max_tokens.", reply.text
@@ -134,29 +139,31 @@ class Asker:
 
     def _call(self, mode: Mode, model: Model, request: ModelRequest, *, is_heard: bool) -> Pending:
         if hooks := self._role.hooks.around_model:
-            return through(mode, hooks, request, self._errand.turn, partial(self._send, model, is_heard))
+            return through(mode, hooks, request, self._turn.info, partial(self._send, model, is_heard))
         return self._send(model, is_heard, mode, request)
 
     async def _send(self, model: Model, is_heard: bool, mode: Mode, request: ModelRequest) -> Message:
-        meter, errand = self._meter, self._errand
+        """Call the model as an effect, within the budget. A reply that `is_heard` is the step's own."""
+        meter = self._meter
+        turn = self._turn
         request = self._seen = meter.admit(model, request)
         is_live = is_heard and not self._role.hooks.holds_text
-        is_plain = is_live and not errand.is_streamed
+        is_plain = is_live and not turn.is_streamed
         work = self._invoke if is_plain else partial(self._invoke_overheard, is_live)
         effect = Effect(self._task, MODEL, safe_to_repeat=True, stage="model")
         reply = await mode.perform(effect, work, mode, model, request)
         meter.spent["steps"] += is_heard
         meter.charge_call(model, request, reply)
         if reply.usage:
-            errand.say(self._task, reply.usage)
+            turn.emit(self._task, reply.usage)
         return reply
 
     async def _invoke_overheard(
         self, is_live: bool, mode: Mode, model: Model, request: ModelRequest
     ) -> Message:
-        """Decides what the graph's `messages` stream and the agent's own hear of a call."""
+        """Call the model, and decide what the graph's `messages` stream and the agent's own hear of it."""
         try:
-            with listening(self._listener(is_live) if self._errand.is_streamed else None):
+            with listening(self._listener(is_live) if self._turn.is_streamed else None):
                 return await self._invoke(mode, model, request)
         except ModelError as error:
             if self._role.hooks.holds_text:
@@ -166,7 +173,7 @@ class Asker:
     async def _invoke(self, mode: Mode, model: Model, request: ModelRequest) -> Message:
         deadline = self._meter.deadline
         # A thread that waits on a socket cannot be stopped, and a coroutine can.
-        can_stop_better = self._errand.is_streamed and type(model).agenerate is not Model.agenerate
+        can_stop_better = self._turn.is_streamed and type(model).agenerate is not Model.agenerate
         if not mode.is_async and deadline is None and not can_stop_better:
             return model.invoke(request)
         reply = model.ainvoke(request) if deadline is None else self._before(deadline, model, request)
@@ -181,8 +188,9 @@ class Asker:
             raise self._meter.out_of_time() from None
 
     def _listener(self, is_live: bool) -> Listener:
-        outer, output = find_listener() if is_live else None, self._role.output
-        tell = output.follower(partial(self._errand.say, self._task)) if output else self._tell_text
+        outer = find_listener() if is_live else None
+        output = self._role.output
+        tell = output.follower(partial(self._turn.emit, self._task)) if output else self._tell_text
 
         def hear(chunk: Chunk) -> None:
             check_wanted(self._task)  # Raising here closes the model's connection.
@@ -196,10 +204,13 @@ class Asker:
     def _tell_text(self, chunk: Chunk) -> None:
         if isinstance(chunk, (str, Reasoning)):
             self._has_said_text = True
-            self._errand.say(self._task, chunk)
+            self._turn.emit(self._task, chunk)
 
 
 def _keeps_to_schemas(model: Model, *, with_tools: bool) -> bool:
-    """Of a list of models, all must: a schema would make the list pass over one that does not."""
+    """Whether the model keeps to an output schema.
+
+    Of a list of models, all must: a schema would make the list pass over one that does not.
+    """
     cans = (member.capabilities for member in members_of(model))
     return all(can.structured_output and (can.structured_output_with_tools or not with_tools) for can in cans)

@@ -41,16 +41,13 @@ if TYPE_CHECKING:
 
 
 class ChatAgent(Generic[OutputT]):
-    """A model, with a prompt, tools and threads. Any number of threads and tasks may use it at once.
+    """A model, with a prompt, tools and threads. Many OS threads and tasks may use it at once.
 
-    Models, tools, observers and the checkpointer are objects or specs, which `registry` resolves. A list of
-    models is a list of fallbacks. The model, the prompt and the tools may each be a function of a call's
-    `context`. A prompt that is text is the system message as it stands; a template is filled from the
-    thread's variables; a prompt file also brings its model, settings and tools. Without a checkpointer,
-    threads last as long as the agent. With a `runtime`, workers call the model and the tools.
-
-    A thread belongs to the agent of this `name`, which also takes those of its earlier names, `aliases`. A
-    call that passes no context gets `context_for(user)`, for the user that its thread belongs to.
+    Example:
+        agent = ChatAgent("openai:MODEL", prompt="Be brief.", tools=[refund], checkpointer="sqlite:chats.db")
+        reply = agent.chat("Refund order 17", thread="t1")
+        if reply.pending:
+            reply = agent.approve(reply.pending[0])
     """
 
     _definition: Definition
@@ -81,6 +78,39 @@ class ChatAgent(Generic[OutputT]):
         runtime: str | GraphRuntime | None = None,
         registry: Registry = default_registry,
     ) -> None:
+        """Make an agent, and open its toolsets and its checkpointer.
+
+        Models, tools, observers, the checkpointer and the runtime are objects, or specs such as
+        "sqlite:chats.db". The model, the prompt and the tools may each be a function of a call's `context`.
+
+        Args:
+            model: The model, or a list of models to fall back through. A prompt file may name it instead.
+            prompt: Text, which is the system message as it stands, or a template, which is filled from the
+                thread's variables. A prompt file also brings its model, settings and tools.
+            tools: Typed functions, tools, toolsets and specs. A function that chooses them is a lambda, or
+                is annotated to return tools.
+            output: The type of the answer, which `reply.value` then has. By default it is text.
+            checkpointer: Where threads are stored. Without one, they last as long as the agent.
+            settings: Keywords for the model's spec, such as `{"temperature": 0}`.
+            window: Keeps a long conversation within a number of tokens.
+            budget: The limits of one turn.
+            max_tool_output: The characters of a result that the model reads. A tool's `max_output` wins.
+            middleware: Hooks around turns, steps, model calls and tool calls. The first is outermost.
+            observers: Are told of each run and of each call in it, as for tracing.
+            sinks: Functions that get every event of every turn.
+            handoffs: The agents to which the model may hand the conversation. A name hands it back.
+            name: The name that its threads record. An agent of another name cannot continue them.
+            description: What other agents' models are told of it, as a handoff or a tool.
+            aliases: Its earlier names, whose threads it also takes.
+            context_for: Gives the context for a thread's user, when a call passes none.
+            runtime: The workers that call the model and the tools, if not this process.
+            registry: Where specs are resolved.
+
+        Raises:
+            SettingError: There is no model, or the settings do not fit it.
+            ToolDefinitionError: A tool cannot be made, or two have one name.
+            TypeError: An argument is of the wrong kind, such as a tool that is not in a list.
+        """
         self._arguments = {key: value for key, value in locals().items() if key != "self"}
         for key in ("middleware", "observers", "sinks", "handoffs", "aliases"):
             if not isinstance(self._arguments[key], (list, tuple)):
@@ -128,7 +158,9 @@ class ChatAgent(Generic[OutputT]):
             )
             self.graph = threaded if saver else self._loop.compile()
             specs.resources = resources.pop_all()
-        self.name, self._sinks, self._specs = name, tuple(sinks), specs
+        self.name = name
+        self._sinks = tuple(sinks)
+        self._specs = specs
 
     @property
     def model(self) -> Model:
@@ -155,7 +187,7 @@ class ChatAgent(Generic[OutputT]):
         In place of a message, a `Decision` or a `Command(resume=...)` continues the turn that waits for it.
         """
         if self._sinks or options.get("sinks"):
-            return [*self.stream(message, **options)][-1]  # type: ignore[return-value]
+            return list(self.stream(message, **options))[-1]  # type: ignore[return-value]
         with Sending(self._graphs, message, options) as sending:
             run_blocking(sending.prepare(BLOCKING))
             if not sending.is_repeated:
@@ -177,8 +209,9 @@ class ChatAgent(Generic[OutputT]):
 
         Skip events of a type that you do not know. Closing the stream stops the turn.
         """
-        sinks, reader = (*self._sinks, *options.get("sinks", ())), StreamReader()
-        with Sending(self._graphs, message, options) as sending:
+        sinks = (*self._sinks, *options.get("sinks", ()))
+        reader = StreamReader()
+        with Sending(self._graphs, message, options, is_streamed=True) as sending:
             run_blocking(sending.prepare(BLOCKING))
             if not sending.is_repeated:
                 with closing(self._run(sending.graph.stream, sending, reader)) as chunks:
@@ -193,8 +226,9 @@ class ChatAgent(Generic[OutputT]):
         self, message: Input, **options: Unpack[ChatOptions]
     ) -> AsyncGenerator[StreamEvent, None]:
         """`stream` for asyncio."""
-        sinks, reader = (*self._sinks, *options.get("sinks", ())), StreamReader()
-        with Sending(self._graphs, message, options) as sending:
+        sinks = (*self._sinks, *options.get("sinks", ()))
+        reader = StreamReader()
+        with Sending(self._graphs, message, options, is_streamed=True) as sending:
             await sending.prepare(AWAITING)
             if not sending.is_repeated:
                 async with aclosing(self._run(sending.graph.astream, sending, reader)) as chunks:
@@ -357,15 +391,17 @@ class ChatAgent(Generic[OutputT]):
         self.close()
 
     def _run(self, drive: Callable[..., Any], sending: Sending, reader: StreamReader | None = None) -> Any:
-        errand = sending.errand
-        options: dict[str, Any] = {} if errand.context is None else {"context": errand.context}
+        """Start the prepared run with `drive`, which is its graph's `invoke`, `stream` or a twin."""
+        context = sending.turn.context
+        options: dict[str, Any] = {} if context is None else {"context": context}
         if self._observers:
             options["observers"] = self._observers
         if reader:
-            errand.is_streamed, options["stream_mode"] = True, reader.MODES
+            options["stream_mode"] = reader.MODES
         return drive(sending.input, sending.config, **options)
 
     def _waiting(self, approval: Approval | str, options: TurnOptions) -> Approval:
+        """The approval that was given as itself or by its id."""
         if isinstance(approval, Approval):
             return approval
         if not isinstance(approval, str) or (thread := options.get("thread")) is None:

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Annotated, Any
 
 from pydantic import Field
 
-from agentcore._agent.errands import ERRAND_KEY, Errand
 from agentcore._agent.marks import COST, tools_in_doubt
 from agentcore._agent.prompts import Variables
 from agentcore._agent.replies import reply_from
 from agentcore._agent.teams import Team
 from agentcore._agent.threads import Graph
+from agentcore._agent.transport import run_config
+from agentcore._agent.turn import Turn
 from agentcore._contract.errors import OutcomeUnknownError
 from agentcore._contract.injection import ToolContext
 from agentcore._contract.messages import Message
@@ -28,38 +30,41 @@ class Delegate:
     """Runs the agent as a subgraph: its effects are in the caller's thread, and its approvals go up."""
 
     def __init__(self, team: Team, graph: Graph, variables: Variables) -> None:
-        self._team, self._graph, self._variables = team, graph, dict(variables)
+        self._team = team
+        self._graph = graph
+        self._variables = dict(variables)
         self.may_ask = team.may_ask
         self.inner_tools = team.tool_names
 
     async def __call__(self, request: Request, call: ToolContext[object]) -> Message:
-        errand = Errand(self._team, call.context, call.thread)
-        errand.outer_doubts = self._outer_doubts()
+        turn = Turn.begin(self._team, call.context, call.thread)
+        turn = replace(turn, outer_unknown_tools=self._outer_unknown_tools())
         input = {
             "messages": [Message("user", request)],
             "variables": {**_callers_variables(), **self._variables},
         }
         try:
-            state = await self._graph.ainvoke(
-                input, {"configurable": {ERRAND_KEY: errand}}, context=call.context
-            )
+            state = await self._graph.ainvoke(input, run_config(turn), context=call.context)
         except (JournalError, ResumeError):
             raise
         except Exception as error:
-            if self._team.may_act and not errand.is_at_first_step:
+            if self._team.may_act and not turn.progress.is_at_first_step:
                 raise OutcomeUnknownError(
                     "The inner agent failed, perhaps after its tools had run."
                 ) from error
             raise
-        reply = reply_from(state, errand, None)
+        reply = reply_from(state, turn, None)
         if reply.unknown:
             raise OutcomeUnknownError(f"The inner agent's call to {reply.unknown[0].name} was cut off.")
         return Message(
             "tool", reply.text, usage=reply.usage, extra={} if reply.cost is None else {COST: reply.cost}
         )
 
-    def _outer_doubts(self) -> frozenset[str]:
-        """A doubt about this agent itself is left out, since its caller has already asked a person."""
+    def _outer_unknown_tools(self) -> frozenset[str]:
+        """The tools that may have acted unseen in the conversations above.
+
+        A cut-off call of this agent itself is left out, since its caller has already asked a person.
+        """
         names: set[str] = set()
         for task in lineage(current_task.get()):
             messages = _state_of(task).get("messages")

@@ -8,11 +8,11 @@ from dataclasses import asdict, dataclass
 from typing import Any, Final, TypeAlias
 
 from agentcore._agent.approvals import Approval
-from agentcore._agent.errands import AgentEvent
 from agentcore._agent.history import last_turn
 from agentcore._agent.modes import Mode
 from agentcore._agent.output import PartialOutput
 from agentcore._agent.replies import NO_VALUE, Reply
+from agentcore._agent.turn import AgentEvent
 from agentcore._contract.chunks import Reasoning
 from agentcore._contract.frozen import thaw
 from agentcore._contract.injection import ToolProgress
@@ -32,8 +32,13 @@ class ToolResult:
 
 
 def result_event(message: Message) -> ToolResult:
-    id, name, is_error = message.tool_call_id or "", message.name or "", message.status == "error"
-    return ToolResult(call_id=id, name=name, text=message.text, is_error=is_error)
+    """The event for a tool message."""
+    return ToolResult(
+        call_id=message.tool_call_id or "",
+        name=message.name or "",
+        text=message.text,
+        is_error=message.status == "error",
+    )
 
 
 StreamEvent: TypeAlias = (
@@ -83,11 +88,11 @@ def event_to_dict(event: StreamEvent) -> dict[str, Any]:
         "cost": event.cost,
         "agent": event.agent,
         "thread": event.thread,
-        "pending": [*map(event_to_dict, event.pending)],
+        "pending": [event_to_dict(approval) for approval in event.pending],
         "interrupts": [
             {"id": q.id, "value": to_jsonable_python(q.value, fallback=str)} for q in event.interrupts
         ],
-        "unknown": [*map(event_to_dict, event.unknown)],
+        "unknown": [event_to_dict(call) for call in event.unknown],
     }
 
 

@@ -5,13 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
-from typing import TypeAlias
 
 from agentcore._agent import window
 from agentcore._agent.asking import COMPLAINT_TOKENS, Asker, Pending
 from agentcore._agent.budgets import BudgetError, Meter, request_tokens
 from agentcore._agent.calling import no_such_tool
-from agentcore._agent.errands import Errand, depends_on_errand
 from agentcore._agent.fitting import Fitter
 from agentcore._agent.history import (
     answer_lost_calls,
@@ -21,81 +19,90 @@ from agentcore._agent.history import (
 )
 from agentcore._agent.marks import COST, REQUEST_PREFIX, is_invalid_call, tools_in_doubt
 from agentcore._agent.modes import Mode
+from agentcore._agent.next_steps import FinishTurn, NextStep, RewriteHistory, RunTools, StopRun
 from agentcore._agent.omissions import View, has_attachments, has_omissions
 from agentcore._agent.refusals import Answer, RefusalSearch, has_spoken, may_be_about_content
-from agentcore._agent.state import MODEL, TOOLS, CallOrder, ChatState
+from agentcore._agent.state import CallOrder, ChatState
 from agentcore._agent.summaries import summarize
+from agentcore._agent.turn import AbandonRequest, Turn, keep_result_on_replay
 from agentcore._contract.errors import ModelError, RefusedError, ToolError
 from agentcore._contract.frozen import EMPTY_DICT
 from agentcore._contract.injection import ToolContext
 from agentcore._contract.messages import Message, ToolCall, as_messages
 from agentcore._contract.requests import ModelRequest
-from agentcore._journal.entries import Outcome
 from agentcore._kernel import Task
-from agentcore.graph import Command, Send
 from agentcore.graph.message import REMOVE_ALL_MESSAGES, RemoveMessage
-
-Result: TypeAlias = ChatState | Command[str] | Outcome | None
 
 _LIMIT_CHECKPOINTS = 300
 """For how many checkpoints a learned context limit holds. It is an estimate, and a server may be enlarged."""
 
 
-async def speak(mode: Mode, task: Task, errand: Errand, state: ChatState) -> Result:
-    if errand.abandons is not None:
-        depends_on_errand(task)
-        return None
+async def take_step(mode: Mode, task: Task, turn: Turn, state: ChatState) -> NextStep:
+    """Have the model reply to the conversation, unless that must first be mended or compressed."""
+    if isinstance(turn.request, AbandonRequest):
+        keep_result_on_replay(task)
+        return StopRun()
+    progress = turn.progress
     history = as_messages(state["messages"])
-    errand.is_at_first_step = not history or history[-1].role == "user"
-    if errand.failure:
-        raise errand.failure
-    visit = _Visit(task, errand, state, history)
-    if not errand.is_mended:
+    progress.is_at_first_step = not history or history[-1].role == "user"
+    if progress.failure:
+        raise progress.failure
+    step = _Step(task, turn, state, history)
+    if not progress.is_history_mended:
         # An input that went straight to the graph is unchecked, and may have left calls without results.
-        is_changed = not errand.is_checked and await visit.check_input(mode)
-        errand.is_mended = True
+        is_changed = not progress.is_input_checked and await step.check_input(mode)
+        progress.is_history_mended = True
         if answer_lost_calls(history) or is_changed:
-            return Command(update=visit.rewritten(), goto=MODEL)
-    if (limits := visit.role.window) and (update := await visit.compress(mode, limits)):
-        return Command(update=update, goto=MODEL)
-    return await visit.answer(mode)
+            return RewriteHistory(step.rewritten())
+    if (limits := step.role.window) and (update := await step.compress(mode, limits)):
+        return RewriteHistory(update)
+    return await step.answer(mode)
 
 
-class _Visit:
-    def __init__(self, task: Task, errand: Errand, state: ChatState, history: list[Message]) -> None:
-        self._task, self._errand, self._state, self._history = task, errand, state, history
-        self.role = errand.role_after(history)
+class _Step:
+    """One attempt at the model's node. It works on `history` in place."""
+
+    def __init__(self, task: Task, turn: Turn, state: ChatState, history: list[Message]) -> None:
+        self._task = task
+        self._turn = turn
+        self._state = state
+        self._history = history
+        self.role = turn.role_after(history)
         self._replaced: Message | None = None
-        if errand.regenerates:  # The old answer goes only with the new one, so a failure loses nothing.
-            depends_on_errand(task)
+        if turn.replaces_answer:  # The old answer goes only with the new one, so a failure loses nothing.
+            keep_result_on_replay(task)
             self._replaced = history.pop()
         question = question_id(history)
-        self._meter = Meter(errand.team.first.budget, state.get("agent_spent"), question, errand.deadline)
-        self._asker = Asker(task, errand, self.role, self._meter)
+        self._meter = Meter(turn.team.first.budget, state.get("agent_spent"), question, turn.deadline)
+        self._asker = Asker(task, turn, self.role, self._meter)
         self._view = View(self.role.model)
 
     async def check_input(self, mode: Mode) -> bool:
         """Put the user's latest messages through the middleware. Returns whether that has changed any."""
-        history, errand, is_changed = self._history, self._errand, False
+        history = self._history
+        is_changed = False
         at = len(history) - 1
         while at >= 0 and history[at].role == "user":
-            checked = await self.role.hooks.check_input(mode, history[at], errand.turn)
-            is_changed, history[at] = is_changed or checked != history[at], checked
+            checked = await self.role.hooks.check_input(mode, history[at], self._turn.info)
+            is_changed |= checked != history[at]
+            history[at] = checked
             at -= 1
-        errand.is_checked = True
+        self._turn.progress.is_input_checked = True
         return is_changed
 
     def rewritten(self) -> ChatState:
+        """The update that stores the history as it now stands."""
         kept = [self._replaced] if self._replaced else []
         return {"messages": [RemoveMessage(REMOVE_ALL_MESSAGES), *self._history, *kept]}
 
     async def compress(self, mode: Mode, given: window.ContextWindow) -> ChatState | None:
         """The update that brings the conversation within the window, if it needs one."""
-        model, archive = self.role.model, self._state.get("agent_archive", {})
+        model = self.role.model
+        archive = self._state.get("agent_archive", {})
         limits = window.narrowed(given, self._context_limit() or given.high)
-        fixed_tokens = request_tokens(model, self._request(())) + (
-            COMPLAINT_TOKENS if self.role.output else 0
-        )
+        fixed_tokens = request_tokens(model, self._request(()))
+        if self.role.output:
+            fixed_tokens += COMPLAINT_TOKENS
         history = self._history
         if has_omissions(history):
             history = list(map(self._view.abridged, history))
@@ -116,7 +123,7 @@ class _Visit:
             archive = await summarize(limits, model, archive, said, partial(self._asker.aside, mode))
         ids = [str(message.id) for message in cut.dropped]
         return {
-            "messages": [*map(RemoveMessage, ids)],
+            "messages": [RemoveMessage(id) for id in ids],
             "agent_spent": self._meter.spent,
             "agent_archive": {
                 "summary": archive.get("summary", ""),
@@ -128,14 +135,14 @@ class _Visit:
 
     def _shorten_latest_turn(self, excess: int) -> list[Message]:
         """The messages to replace so that the turn loses `excess` tokens, or none if it cannot."""
-        turn = self._history[question_place(self._history) or 0 :]
-        fitter = self._fitter(turn)
+        messages = self._history[question_place(self._history) or 0 :]
+        fitter = self._fitter(messages)
         room = fitter.size - excess
         fitted = fitter.fit(max(room, 0) * 3 // 4)
-        return _changed(turn, fitted) if fitter.size <= room else []
+        return _changed(messages, fitted) if fitter.size <= room else []
 
-    async def answer(self, mode: Mode) -> Result:
-        task, errand = self._task, self._errand
+    async def answer(self, mode: Mode) -> RunTools | FinishTurn:
+        """Get the model's reply. If the provider refuses the conversation, find one that it takes."""
         if self._meter.spent["steps"]:
             self._account_for_tools()
         update: ChatState = {}
@@ -148,9 +155,9 @@ class _Visit:
             reply, history, too_long = await self._recover(mode, history, refusal)
             if limit := self._limit_between(history, too_long):
                 update["agent_context_limit"] = limit
-        errand.regenerates = False
+        self._turn.progress.has_new_reply = True
         if reply.tool_calls:
-            reply = with_distinct_call_ids(reply, task.activation)
+            reply = with_distinct_call_ids(reply, self._task.activation)
         messages = [RemoveMessage(str(self._replaced.id)), reply] if self._replaced else [reply]
         if history is not self._history:
             messages[:0] = _changed(self._history, history)
@@ -158,10 +165,9 @@ class _Visit:
         update["agent_spent"] = self._meter.spent
         orders = []
         for call in reply.tool_calls:
-            errand.say(task, call)
-            orders.append(Send(TOOLS, self._order(call, reply, history)))
-        # An Outcome is what a Command would be read into.
-        return Outcome([*update.items()], orders) if orders else update
+            self._turn.emit(self._task, call)
+            orders.append(self._order(call, reply, history))
+        return RunTools(update, orders) if orders else FinishTurn(update)
 
     def _ask(self, mode: Mode, history: Sequence[Message]) -> Pending:
         return self._asker.reply(mode, self._request_for(history))
@@ -180,14 +186,15 @@ class _Visit:
 
     async def _recover(self, mode: Mode, history: Sequence[Message], refusal: ModelError) -> Answer:
         is_protected = window.protection(self.role.window, history)
-        ask, probe = partial(self._ask, mode), partial(self._probe, mode)
-        return await RefusalSearch(self.role.model, self._view, is_protected, ask, probe).answer(
-            history, refusal
-        )
+        ask = partial(self._ask, mode)
+        probe = partial(self._probe, mode)
+        search = RefusalSearch(self.role.model, self._view, is_protected, ask, probe)
+        return await search.answer(history, refusal)
 
     def _limit_between(
         self, accepted: Sequence[Message], too_long: Sequence[Message]
     ) -> window.ContextLimit | None:
+        """An estimate of the model's context, from a request that it took and one that was too long."""
         # What an attachment takes of the context is unknown, so a request with one gives no measure.
         if not too_long or any(map(has_attachments, self._view.messages(too_long))):
             return None
@@ -195,6 +202,7 @@ class _Visit:
         return {"model": self._view.key, "tokens": tokens, "checkpoint": self._task.ordinal}
 
     def _context_limit(self) -> int | None:
+        """The limit in tokens that the thread has learned for this model, if that still holds."""
         limit = self._state.get("agent_context_limit")
         if not limit or limit["model"] != self._view.key:
             return None
@@ -202,7 +210,8 @@ class _Visit:
 
     def _within_context_limit(self) -> Sequence[Message]:
         """The conversation, marked so that the model does not have to refuse it again."""
-        history, limit = self._history, self._context_limit()
+        history = self._history
+        limit = self._context_limit()
         if limit is None or (excess := self._tokens(history) - limit) <= 0:
             return history
         fitter = self._fitter(history)
@@ -231,12 +240,14 @@ class _Visit:
                 messages[0] = Message("system", f"{messages[0].text}\n\n{output.instruction.text}")
             else:
                 messages.insert(0, output.instruction)
-        if self._errand.forbids_tools and role.offer:
+        if self._turn.forbids_tools and role.offer:
             return ModelRequest(messages, role.offer, tool_choice="none")
         return ModelRequest(messages, role.offer)
 
     def _account_for_tools(self) -> None:
-        meter, is_repair = self._meter, False
+        """Charge what the last step's tools spent, and count a repair if any of its calls was malformed."""
+        meter = self._meter
+        is_repair = False
         for result in reversed(self._history):
             if result.role != "tool":
                 break
@@ -253,7 +264,9 @@ class _Visit:
             )
 
     def _order(self, call: ToolCall, reply: Message, history: Sequence[Message]) -> CallOrder:
-        speaker, tool = self.role.definition.name, self.role.tools.get(call.name)
+        """What a call's task is to do: run it, ask a person first, or refuse it."""
+        speaker = self.role.definition.name
+        tool = self.role.tools.get(call.name)
         order: CallOrder = {"call": call, "ask": False, "note": "", "refusal": "", "speaker": speaker}
         if reply.status == "incomplete":
             order["refusal"] = "The reply met its token limit, so this call may be cut off. It did not run."
@@ -264,7 +277,7 @@ class _Visit:
         elif (
             tool
             and not tool.safe_to_repeat
-            and call.name in tools_in_doubt(self._history) | self._errand.outer_doubts
+            and call.name in tools_in_doubt(self._history) | self._turn.outer_unknown_tools
         ):
             order["note"] = f"An earlier call to {call.name} was cut off, and may have taken effect."
             order["ask"] = True
@@ -272,9 +285,10 @@ class _Visit:
                 order["refusal"] = f"{order['note']} So this one did not run."
         elif tool and tool.needs_approval:
             with suppress(ToolError):  # Its task will tell the model.
-                order["ask"] = tool.asks_approval(tool.parse(call), ToolContext(self._errand.context))
+                order["ask"] = tool.asks_approval(tool.parse(call), ToolContext(self._turn.context))
         return order
 
 
 def _changed(before: Sequence[Message], after: Sequence[Message]) -> list[Message]:
+    """The messages of `after` that replace one of `before`."""
     return [new for old, new in zip(before, after, strict=True) if new is not old]

@@ -8,10 +8,10 @@ from typing import Any, Generic
 
 from agentcore._agent.approvals import Approval
 from agentcore._agent.budgets import NO_USAGE
-from agentcore._agent.errands import Errand
 from agentcore._agent.history import since_question
 from agentcore._agent.marks import unknown_calls
 from agentcore._agent.output import Output, OutputError
+from agentcore._agent.turn import Turn
 from agentcore._contract.frozen import EMPTY_DICT
 from agentcore._contract.messages import Message, ToolCall, Usage, as_messages
 from agentcore._runtime.reporter import INTERRUPT
@@ -79,12 +79,12 @@ def approvals_among(questions: Iterable[Interrupt], thread: str | None) -> tuple
     )
 
 
-def reply_from(state: Mapping[str, Any], errand: Errand, thread: str | None) -> Reply[Any]:
+def reply_from(state: Mapping[str, Any], turn: Turn, thread: str | None) -> Reply[Any]:
     """The reply for a state that the graph's `invoke` has returned."""
     questions = state.get(INTERRUPT, ())
     spent = state.get("agent_spent", EMPTY_DICT)
     history = as_messages(state["messages"])
-    role = errand.role_after(history)
+    role = turn.role_after(history)
     messages = since_question(history)
     has_answer = bool(messages) and not questions
     return Reply(
@@ -97,17 +97,18 @@ def reply_from(state: Mapping[str, Any], errand: Errand, thread: str | None) -> 
         pending=approvals_among(questions, thread),
         interrupts=tuple(question for question in questions if not isinstance(question.value, Approval)),
         unknown=tuple(call for call, _ in unknown_calls(history)),
-        errors=tuple(errand.errors),
-        _value=_value(messages[-1].text, role.output, errand) if has_answer else NO_VALUE,
+        errors=tuple(turn.progress.tool_errors),
+        _value=_value(messages[-1].text, role.output, turn) if has_answer else NO_VALUE,
     )
 
 
-def _value(text: str, output: Output | None, errand: Errand) -> Any:
+def _value(text: str, output: Output | None, turn: Turn) -> Any:
     """The answer as the agent's output type, if it has one."""
     if output is None:
         return text
-    if errand.parsed and errand.parsed[0] == text:
-        return errand.parsed[1]
+    parsed = turn.progress.parsed_answer
+    if parsed and parsed.text == text:
+        return parsed.value
     try:
         return output.read(text)
     except ValueError as problem:  # Middleware has changed it.

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import takewhile
 from typing import TYPE_CHECKING, Any, Final
 
 from agentcore._agent.approvals import Decision
 from agentcore._agent.binding import CallerValues
-from agentcore._agent.errands import ERRAND_KEY, Errand
 from agentcore._agent.history import changes_for, is_answered, last_turn, repeats_open_question
 from agentcore._agent.inputs import (
     CHAT_OPTIONS,
@@ -30,10 +29,11 @@ from agentcore._agent.modes import Mode
 from agentcore._agent.replies import Reply, reply_from
 from agentcore._agent.teams import Team
 from agentcore._agent.threads import Graph, Thread
+from agentcore._agent.transport import run_config
+from agentcore._agent.turn import AnswerRequest, RegenerationRequest, Turn, TurnRequest
 from agentcore._contract.messages import Message, as_message, as_messages
 from agentcore._runtime.blueprint import suggest
 from agentcore._runtime.reporter import INTERRUPT
-from agentcore._runtime.settings import USER_KEY
 from agentcore.errors import ResumeError, ThreadBusyError
 from agentcore.types import Command
 
@@ -46,10 +46,14 @@ _STANDALONE: Final = "__standalone__"
 
 @dataclass(frozen=True, slots=True)
 class Graphs:
+    """An agent's compiled graphs, and what a call needs in order to choose and start one."""
+
     team: Team
     threaded: Graph
     unsaved: Graph
+    """For a call without a thread that can never wait."""
     may_ask: bool
+    """Whether a call without a thread needs a temporary one."""
     context_for: Callable[[str], Any] | None
 
     def thread(self, name: str) -> Thread:
@@ -67,14 +71,19 @@ class Sending:
     """The request was sent before, and the reply is that of the first time."""
     input: Any
     config: dict[str, Any]
-    errand: Errand
+    turn: Turn
     _question: Message | None = None
 
-    def __init__(self, graphs: Graphs, message: Input, options: ChatOptions) -> None:
+    def __init__(
+        self, graphs: Graphs, message: Input, options: ChatOptions, *, is_streamed: bool = False
+    ) -> None:
         for name in options:
             if name not in CHAT_OPTIONS:
                 raise TypeError(f"A chat has no option {name!r}. {suggest(name, CHAT_OPTIONS)}")
-        self._graphs, self._message, self._options = graphs, message, options
+        self._graphs = graphs
+        self._message = message
+        self._options = options
+        self._is_streamed = is_streamed
         self._thread = options.get("thread")
         if self._thread is None and isinstance(message, Decision):
             self._thread = message.thread
@@ -82,43 +91,53 @@ class Sending:
         self.graph = graphs.threaded
 
     async def prepare(self, mode: Mode) -> None:
-        message, options = self._message, self._options
+        """Read the thread, check what was sent, and settle the run's graph, input, turn and config."""
+        message = self._message
+        options = self._options
         metadata = metadata_from(options)
         thread = None if self._thread is None else self._graphs.thread(self._thread)
         if thread:
             self._user = thread.enter_as(self._user)
-        self.errand = Errand(self._graphs.team, await self._context(mode), self._thread)
-        self.errand.is_checked = True
+        turn = Turn.begin(self._graphs.team, await self._context(mode), self._thread)
+        turn.progress.is_input_checked = True  # That is done below, before anything is stored.
+        self.turn = replace(turn, is_streamed=self._is_streamed)
         if isinstance(message, (Decision, Command, Regenerate)):
             self._continue(thread, message)
         elif thread is None:
-            question, history = question_from(message, options), history_from(options)
+            question = question_from(message, options)
+            history = history_from(options)
             if hooks := self._input_hooks({"messages": history}):
-                question = await hooks.check_input(mode, question, self.errand.turn)
+                question = await hooks.check_input(mode, question, self.turn.info)
             self._begin_alone(history, question)
         else:
             self._question = question_from(message, options)
             await self._begin_on(mode, thread, self._question)
-        if metadata and not self.is_repeated:
+        if thread:
+            self.config = thread.config(self.turn)
+        else:
+            self.config = run_config(self.turn, thread=self._thread, user=self._user)
+        if metadata:
             self.config["metadata"] = metadata
 
     async def _context(self, mode: Mode) -> Any:
-        """The caller's own, or else the one of the thread's user."""
-        context, context_for = self._options.get("context"), self._graphs.context_for
+        """The call's context: the caller's own, or else that of the thread's user."""
+        context = self._options.get("context")
+        context_for = self._graphs.context_for
         if context is None and context_for and self._user is not None:
             return await mode.call(context_for, self._user)
         return context
 
     def finish(self, state: Mapping[str, Any]) -> None:
-        if self.errand.failure:
-            raise self.errand.failure
+        """Make the reply from the state that the run has returned."""
+        if self.turn.progress.failure:
+            raise self.turn.progress.failure
         if not state.get(INTERRUPT):
             self._forget_standalone_thread()
         elif self._thread is None:
             raise ResumeError(
                 "A tool has paused with a question, which only a thread can hold. Pass thread=."
             )
-        self.reply = reply_from(state, self.errand, self._thread)
+        self.reply = reply_from(state, self.turn, self._thread)
 
     def __enter__(self) -> Self:
         return self
@@ -134,13 +153,13 @@ class Sending:
             return False
         thread = self._graphs.thread(self._thread)
         thread.enter_as(self._user)
-        if turn := _earlier_turn(thread, self._question):
-            self._repeat_reply(thread, turn)
+        if turn_messages := _earlier_turn(thread, self._question):
+            self._repeat_reply(thread, turn_messages)
         return self.is_repeated
 
     def _continue(self, thread: Thread | None, message: Decision | Command[Any] | Regenerate) -> None:
-        for name in filter(self._options.get, MESSAGE_OPTIONS):
-            raise ValueError(f"{name}= goes with a message. A turn that has begun keeps what it has.")
+        if misplaced := [name for name in MESSAGE_OPTIONS if self._options.get(name)]:
+            raise ValueError(f"{misplaced[0]}= goes with a message. A turn that has begun keeps what it has.")
         if thread is None:
             raise ResumeError("Say which thread to continue: pass thread=.")
         if isinstance(message, Regenerate):
@@ -150,40 +169,38 @@ class Sending:
 
     def _begin_alone(self, history: list[Message], question: Message) -> None:
         self.input = self._new_turn([*history, question])
-        self.config = {"configurable": {ERRAND_KEY: self.errand}}
         if self._graphs.may_ask or (history and unknown_calls(history)):
             self._thread = f"{_STANDALONE}{os.urandom(16).hex()}"
-            self.config["configurable"] |= {"thread_id": self._thread, USER_KEY: self._user}
         else:
             self.graph = self._graphs.unsaved
 
     async def _begin_on(self, mode: Mode, thread: Thread, question: Message) -> None:
         if self._options.get("history"):
             raise ValueError("A thread has its own history. Pass thread= or history=, not both.")
-        if turn := _earlier_turn(thread, question):
+        if turn_messages := _earlier_turn(thread, question):
             if thread.has_unreported_answer and not question.id:
                 thread.finish_run()
-            self._repeat_reply(thread, turn)
+            self._repeat_reply(thread, turn_messages)
             changes = []
         else:
             if hooks := self._input_hooks(thread.values):
-                question = await hooks.check_input(mode, question, self.errand.turn)
+                question = await hooks.check_input(mode, question, self.turn.info)
             changes = changes_for(question, thread.snapshot)
         if not self.is_repeated:
             self._go_on(thread, changes)
 
     def _go_on(self, thread: Thread, changes: list[Any]) -> None:
-        """With no changes, the latest turn continues with the results that it has so far."""
+        """Set the run's input. With no changes, the latest turn continues with the results that it has."""
         variables = {**thread.values.get("variables", {}), **(self._options.get("variables") or {})}
         if not changes and thread.can_run_open_calls and variables == thread.values.get("variables", {}):
-            self.input, self.config = None, thread.config(self.errand)
+            self.input = None
             return
         thread.abandon_open_calls()
-        self.input, self.config = {**self._new_turn(changes), "agent_spent": {}}, thread.config(self.errand)
+        self.input = {**self._new_turn(changes), "agent_spent": {}}
 
     def _input_hooks(self, state: Mapping[str, Any]) -> Hooks | None:
-        """Those that must see the message, if any. Raises if the turn lacks a context or a variable."""
-        role = self.errand.role_after(state.get("messages", ()))
+        """The hooks that must see the message, if any. Raises if the turn lacks a context or a variable."""
+        role = self.turn.role_after(state.get("messages", ()))
         if self._thread is not None or self._graphs.may_ask:  # A missing variable must cost no approval.
             role.render.messages({**state.get("variables", {}), **(self._options.get("variables") or {})}, ())
         return role.hooks if role.hooks.before_turn else None
@@ -192,55 +209,50 @@ class Sending:
         variables = self._options.get("variables")
         return {"messages": messages, "variables": dict(variables)} if variables else {"messages": messages}
 
-    def _repeat_reply(self, thread: Thread, turn: list[Message]) -> None:
-        if reply := self._earlier_reply(thread, turn):
-            self.reply, self.is_repeated = reply, True
+    def _repeat_reply(self, thread: Thread, turn_messages: list[Message]) -> None:
+        if reply := self._earlier_reply(thread, turn_messages):
+            self.reply = reply
+            self.is_repeated = True
 
-    def _earlier_reply(self, thread: Thread, turn: list[Message]) -> Reply[Any] | None:
-        """None if that turn is the latest and has failed or was stopped, so that it goes on now."""
-        if last_turn(thread.values["messages"])[0].id == turn[0].id:
+    def _earlier_reply(self, thread: Thread, turn_messages: list[Message]) -> Reply[Any] | None:
+        """The reply that a turn gave. None if it is the latest and was cut short, so that it goes on now."""
+        if last_turn(thread.values["messages"])[0].id == turn_messages[0].id:
             state = {**thread.values, INTERRUPT: thread.snapshot.interrupts}
-            return (
-                reply_from(state, self.errand, thread.name) if is_answered(turn) or state[INTERRUPT] else None
-            )
-        if not is_answered(turn):
-            ran = ", ".join(dict.fromkeys(str(message.name) for message in turn if message.role == "tool"))
-            raise ResumeError(
-                "That request was never answered, and the thread has moved on. "
-                + (
-                    f"It had called {ran}, so read the history before you ask again."
-                    if ran
-                    else "Send it anew."
-                )
-            )
-        return reply_from({**thread.values, "messages": turn, "agent_spent": {}}, self.errand, thread.name)
+            has_reply = is_answered(turn_messages) or state[INTERRUPT]
+            return reply_from(state, self.turn, thread.name) if has_reply else None
+        if not is_answered(turn_messages):
+            raise _never_answered(turn_messages)
+        state = {**thread.values, "messages": turn_messages, "agent_spent": {}}
+        return reply_from(state, self.turn, thread.name)
 
     def _regenerate(self, thread: Thread) -> None:
-        turn = last_turn(thread.values.get("messages", ()))
-        if not turn or thread.snapshot.interrupts:
+        turn_messages = last_turn(thread.values.get("messages", ()))
+        if not turn_messages or thread.snapshot.interrupts:
             raise ResumeError(f"Thread {thread.name!r} is empty or waits, so it has no answer to redo.")
-        self.errand.role_after(thread.values["messages"])  # A missing context must cost nothing.
-        if is_answered(turn):
-            self.errand.regenerates = True
-            self.errand.forbids_tools = any(message.role == "tool" for message in turn)
+        self.turn.role_after(thread.values["messages"])  # A missing context must cost nothing.
+        if is_answered(turn_messages):
+            has_called_tools = any(message.role == "tool" for message in turn_messages)
+            self._ask_for(RegenerationRequest(forbids_tools=has_called_tools))
         self._go_on(thread, [])
 
     def _answer(self, thread: Thread, answer: Decision | Command[Any]) -> None:
-        """An answer is used once, so whatever would make its run fail is looked for first."""
+        """Continue a waiting turn. An answer is used once, so what would fail its run is checked first."""
         messages = as_messages(thread.values.get("messages", ()))
         asked_at = max((at for at, message in enumerate(messages) if message.tool_calls), default=0)
-        role = self.errand.role_after(messages[:asked_at])  # Not after a handoff beside the waiting call.
-        self.input, self.config = answer, thread.config(self.errand)
-        values = CallerValues(self.errand.context)
+        role = self.turn.role_after(messages[:asked_at])  # Not after a handoff beside the waiting call.
+        self.input = answer
+        values = CallerValues(self.turn.context)
         # Anyone may reject a call, but the rest of the turn must not act for whoever that was.
-        self.errand.forbids_tools = any(values.differing_keys(a.binding, a.call) for a in thread.pending)
+        is_stranger = any(values.differing_keys(each.binding, each.call) for each in thread.pending)
+        self._ask_for(AnswerRequest(forbids_tools=is_stranger))
         if not isinstance(answer, Decision):
             return
         self.input = Command(resume={answer.id: answer} if answer.id else answer)
         approval = next((each for each in thread.pending if answer.id in ("", each.id)), None)
         if approval is None and thread.has_crashed_after(answer):
             calls = [call for message in last_turn(messages) for call in message.tool_calls]
-            self.errand.forbids_tools = all(values.differing_keys(answer.binding, call) for call in calls)
+            is_stranger = all(values.differing_keys(answer.binding, call) for call in calls)
+            self._ask_for(AnswerRequest(forbids_tools=is_stranger))
             self._finish_turn(thread)
             return
         if approval is None:
@@ -260,6 +272,9 @@ class Sending:
             if answer.args is not None:
                 tool.parse(answer.args)
 
+    def _ask_for(self, request: TurnRequest) -> None:
+        self.turn = replace(self.turn, request=request)
+
     def _finish_turn(self, thread: Thread) -> None:
         """Take the latest turn as far as the run that crashed would have."""
         if thread.has_unreported_answer:
@@ -275,12 +290,21 @@ class Sending:
             self._thread = None
 
 
+def _never_answered(turn_messages: list[Message]) -> ResumeError:
+    """The error for a request that is sent again after its thread has gone on without answering it."""
+    called = dict.fromkeys(str(message.name) for message in turn_messages if message.role == "tool")
+    advice = "Send it anew."
+    if called:
+        advice = f"It had called {', '.join(called)}, so read the history before you ask again."
+    return ResumeError(f"That request was never answered, and the thread has moved on. {advice}")
+
+
 def _earlier_turn(thread: Thread, question: Message) -> list[Message]:
     """The turn that this message began when it was sent before, if it was."""
     if not question.id:
-        turn = last_turn(thread.values.get("messages", ()))
-        is_unreported = thread.has_unreported_answer and sent_digest(turn[0]) == sent_digest(question)
-        return turn if is_unreported or repeats_open_question(question, turn) else []
+        latest = last_turn(thread.values.get("messages", ()))
+        is_unreported = thread.has_unreported_answer and sent_digest(latest[0]) == sent_digest(question)
+        return latest if is_unreported or repeats_open_question(question, latest) else []
     messages = thread.values.get("messages", [])
     is_its_id = partial(is_stored_as, question.id)
     is_archived = is_among(question.id, thread.values.get("agent_archived_requests", ()))

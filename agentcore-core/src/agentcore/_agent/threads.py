@@ -3,23 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 from agentcore._agent.approvals import Approval, Decision, as_approved
 from agentcore._agent.calling import effect_key, noting_edit, result_message
-from agentcore._agent.errands import ERRAND_KEY, Errand
 from agentcore._agent.history import is_answered, last_turn, why_abandoned
 from agentcore._agent.marks import EDIT, unknown_calls
 from agentcore._agent.replies import approvals_among
 from agentcore._agent.state import MODEL, TOOLS
 from agentcore._agent.teams import Team
+from agentcore._agent.transport import run_config
+from agentcore._agent.turn import AbandonRequest, Turn
 from agentcore._contract.messages import Message, ToolCall, as_message
 from agentcore._journal.actions import settle_action
 from agentcore._journal.history import Saved, Trail
 from agentcore._journal.ids import checkpoint_id
 from agentcore._journal.records import ThreadInfo
 from agentcore._runtime.ownership import check_owner, wrong_agent
-from agentcore._runtime.settings import LAST_SEQUENCE_KEY, USER_KEY
 from agentcore.errors import ResumeError, ThreadBusyError
 from agentcore.graph import CompiledStateGraph
 from agentcore.types import StateSnapshot
@@ -74,16 +75,9 @@ class Thread:
     def pending(self) -> tuple[Approval, ...]:
         return approvals_among(self.snapshot.interrupts, self.name)
 
-    def config(self, errand: Errand) -> dict[str, Any]:
-        """For a run that rests on what was read here, and so is refused if another has come between."""
-        return {
-            "configurable": {
-                "thread_id": self.name,
-                LAST_SEQUENCE_KEY: self._last_sequence,
-                USER_KEY: self._user,
-                ERRAND_KEY: errand,
-            }
-        }
+    def config(self, turn: Turn) -> dict[str, Any]:
+        """The config for a run that rests on what was read here. It is refused if another came between."""
+        return run_config(turn, thread=self.name, user=self._user, last_sequence=self._last_sequence)
 
     def history(self) -> list[Message]:
         """With what a context window has dropped. Each compression names the checkpoint before it."""
@@ -108,7 +102,7 @@ class Thread:
 
     def finish_run(self) -> None:
         """Take the run that has an unreported answer to its end. The same message is then a new one."""
-        self._graph.invoke(None, self.config(Errand(self._team, None, self.name)))
+        self._graph.invoke(None, self.config(Turn.begin(self._team, None, self.name)))
 
     def has_crashed_after(self, decision: Decision) -> bool:
         """Whether the last run was given this very decision, and crashed without cutting a call off."""
@@ -130,9 +124,8 @@ class Thread:
     def abandon_open_calls(self) -> None:
         """Finish an unfinished step of tools. Only a run can: it holds the thread, and sees the effects."""
         if reasons := {task.id: why_abandoned(task) for task in self.snapshot.tasks if task.name == TOOLS}:
-            errand = Errand(self._team, None, self.name)
-            errand.abandons = reasons
-            settled = self._graph.invoke(None, self.config(errand))
+            turn = replace(Turn.begin(self._team, None, self.name), request=AbandonRequest(reasons))
+            settled = self._graph.invoke(None, self.config(turn))
             self._refresh()
             if self.values["messages"][-1].id != settled["messages"][-1].id:
                 raise ThreadBusyError(f"Another run has just written thread {self.name!r}. Try again.")

@@ -21,7 +21,6 @@ from agentcore._agent.calling import (
     noting_edit,
     result_message,
 )
-from agentcore._agent.errands import Errand, depends_on_errand
 from agentcore._agent.events import result_event
 from agentcore._agent.gate import CallEdited, Gate
 from agentcore._agent.history import TOOL_FAILED
@@ -31,6 +30,7 @@ from agentcore._agent.modes import Mode
 from agentcore._agent.pipeline import CallPipeline, CutOffCall, ParsedCall
 from agentcore._agent.state import CallOrder, ChatState
 from agentcore._agent.teams import inner_tools
+from agentcore._agent.turn import AbandonRequest, Turn, keep_result_on_replay
 from agentcore._contract.attachments import Attachment
 from agentcore._contract.errors import ToolArgumentsError, ToolError
 from agentcore._contract.frozen import thaw
@@ -50,27 +50,29 @@ _BRANCH = "call"
 """In it, a call's questions and effects keep their identity on whatever thread or asyncio task they run."""
 
 
-async def answer_call(mode: Mode, task: Task, errand: Errand, order: CallOrder) -> ChatState:
-    if errand.abandons is not None:
-        depends_on_errand(task)
-        reason = errand.abandons.get(task.id, "The call has no result.")
-        is_checked = bool(errand.team.hooks(order["speaker"]).around_tool)
-        inner = errand.team.inner_tools_of(order["call"].name)
+async def answer_call(mode: Mode, task: Task, turn: Turn, order: CallOrder) -> ChatState:
+    """Give one of the model's calls its tool message."""
+    if isinstance(turn.request, AbandonRequest):
+        keep_result_on_replay(task)
+        reason = turn.request.reasons.get(task.id, "The call has no result.")
+        is_checked = bool(turn.team.hooks(order["speaker"]).around_tool)
+        inner = turn.team.inner_tools_of(order["call"].name)
         reply = _abandon(branch_of(task, _BRANCH), order["call"], reason, inner, is_checked=is_checked)
         return {"messages": [reply]}
     token = current_task.set(branch_of(task, _BRANCH))
     try:
-        reply = await _AgentCall(task, errand, order).answer(mode)
+        reply = await _AgentCall(task, turn, order).answer(mode)
     finally:
         current_task.reset(token)
-    if errand.is_streamed:
-        errand.say(task, result_event(reply))
+    if turn.is_streamed:
+        turn.emit(task, result_event(reply))
     return {"messages": [reply]}
 
 
 def _abandon(branch: Task, call: ToolCall, reason: str, inner: Sequence[str], *, is_checked: bool) -> Message:
     """Answer a call that an earlier run left open, without running its tool."""
-    last, decision = last_execution(branch, call), earlier_decision(branch)
+    last = last_execution(branch, call)
+    decision = earlier_decision(branch)
     edit = decision.args if decision else None
     if last and last.status == "started":
         return unknown_outcome(call, edit, inner)
@@ -86,12 +88,12 @@ def _abandon(branch: Task, call: ToolCall, reason: str, inner: Sequence[str], *,
 class _AgentCall(CallPipeline[ToolCall, Tool, Message]):
     """One call of a ChatAgent's model. Whatever becomes of it, the model gets a tool message."""
 
-    def __init__(self, task: Task, errand: Errand, order: CallOrder) -> None:
+    def __init__(self, task: Task, turn: Turn, order: CallOrder) -> None:
         self._task = task
-        self._errand = errand
+        self._turn = turn
         self._call = order["call"]
         self._refusal = order["refusal"]
-        self._role = errand.role(order["speaker"])
+        self._role = turn.role(order["speaker"])
         self._has_run = False
         gate = Gate(self._call, must_ask=order["ask"], note=order["note"])
         super().__init__(gate, has_middleware=bool(self._role.hooks.around_tool))
@@ -106,8 +108,9 @@ class _AgentCall(CallPipeline[ToolCall, Tool, Message]):
         except ToolError as refusal:
             reply = error_message(call, refusal)
         except Exception as error:
-            self._errand.failure = self._errand.failure or error
-            depends_on_errand(self._task)
+            progress = self._turn.progress
+            progress.failure = progress.failure or error
+            keep_result_on_replay(self._task)
             outcome = "has run, but its result was lost" if self._has_run else "did not run"
             reply = error_message(call, f"The tool {outcome}, because of an unexpected error.")
         if self._cut_off:
@@ -119,7 +122,7 @@ class _AgentCall(CallPipeline[ToolCall, Tool, Message]):
         return self._cap(call, self._role.tools.get(call.name), reply) if self._has_middleware else reply
 
     async def _through_middleware(self, mode: Mode, call: ToolCall) -> Message:
-        return await through(mode, self._role.hooks.around_tool, call, self._errand.turn, self._proceed)
+        return await through(mode, self._role.hooks.around_tool, call, self._turn.info, self._proceed)
 
     def _edited(self, request: ToolCall, arguments: Mapping[str, Any]) -> ToolCall:
         return replace(request, args=arguments)
@@ -144,7 +147,7 @@ class _AgentCall(CallPipeline[ToolCall, Tool, Message]):
 
     def _readable_keys(self, tool: Tool) -> list[str]:
         """What the tool can read of the context, and what the turn's later calls will take from it."""
-        context = self._errand.context
+        context = self._turn.context
         if not isinstance(self._role.definition.tools, Toolset):
             # A function of the context has made the tools, which may hold any of it.
             return all_keys(context)
@@ -164,7 +167,7 @@ class _AgentCall(CallPipeline[ToolCall, Tool, Message]):
             try:
                 recorded = await super()._run(mode, parsed, action)
             except OutcomeUnknownError as error:
-                self._errand.errors.append(error)
+                self._turn.progress.tool_errors.append(error)
                 if self._cut_off:
                     return self._cut_off_reply(self._cut_off)
                 return error_message(self._call, "It gave no answer.")
@@ -172,7 +175,7 @@ class _AgentCall(CallPipeline[ToolCall, Tool, Message]):
             return as_reply(self._call, recorded, self._edit_of(parsed))
 
     async def _work(self, mode: Mode, parsed: ParsedCall) -> Any:
-        deadline = self._errand.deadline
+        deadline = self._turn.deadline
         if deadline is not None and time.monotonic() > deadline:
             return error_message(self._call, "The turn ran out of time, so the call did not run.")
         return await super()._work(mode, parsed)
@@ -216,7 +219,7 @@ class _AgentCall(CallPipeline[ToolCall, Tool, Message]):
             raise error
         if isinstance(error, ToolError):
             return error_message(self._call, error)
-        self._errand.errors.append(error)
+        self._turn.progress.tool_errors.append(error)
         return marked(error_message(self._call, TOOL_FAILED), {CAUSE: _report(parsed.tool, error)})
 
     def _cut_off_reply(self, cut_off: CutOffCall) -> Message:
