@@ -84,7 +84,8 @@ class Meter:
         self, budget: Budget, stored: Spent | None, question: str | None, deadline: float | None
     ) -> None:
         """The `stored` account counts only if it is that of this `question`."""
-        self._budget, self.deadline = budget, deadline
+        self._budget = budget
+        self.deadline = deadline
         self.spent: Spent = {"steps": 0, "repairs": 0, "usage": NO_USAGE, "question": question}
         if stored and stored.get("question") == question:
             self.spent.update(stored)
@@ -94,7 +95,8 @@ class Meter:
 
     def admit(self, model: Model, request: ModelRequest) -> ModelRequest:
         """The request, with its reply capped to what is left. Raises if nothing is."""
-        budget, spent = self._budget, self.spent
+        budget = self._budget
+        spent = self.spent
         if spent["steps"] >= budget.steps:
             raise BudgetError(
                 f"The model was called {spent['steps']} times in a row without an answer. "
@@ -137,7 +139,9 @@ class Meter:
 
     def _reply_allowances(self, model: Model, asked: Usage) -> list[tuple[float, str]]:
         """The tokens that each limit leaves for the reply."""
-        budget, spent, allowances = self._budget, self.spent, []
+        budget = self._budget
+        spent = self.spent
+        allowances = []
         if budget.tokens is not None:
             allowances.append(
                 (float(budget.tokens - spent["usage"].total_tokens - asked.total_tokens), "tokens")

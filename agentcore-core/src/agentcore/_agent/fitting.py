@@ -27,7 +27,9 @@ class Fitter:
         is_protected: Callable[[Message], bool],
     ) -> None:
         self._history = list(history)
-        self._view, self._count_tokens, self._is_protected = view, count_tokens, is_protected
+        self._view = view
+        self._count_tokens = count_tokens
+        self._is_protected = is_protected
         question = question_place(history)
         self._sizes = {
             at: self._size_of(history[at])

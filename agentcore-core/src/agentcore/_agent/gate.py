@@ -54,7 +54,8 @@ class Gate:
         """
         task = current_task.get()
         action = action_of(task, tool, self._call, arguments) if task else None
-        approved_edit, self._approved_edit = self._approved_edit, None
+        approved_edit = self._approved_edit
+        self._approved_edit = None
         is_approved = approved_edit is not None and approved_edit == Approval(call).digest
         if not is_approved and self._needs_approval(task, tool, arguments, action):
             note = _WARNING if action and action.is_unknown else self._note

@@ -26,6 +26,8 @@ class GuardrailError(AgentCoreError):
 
 
 class _Guardrail(Middleware):
+    """Middleware that puts texts through a check. A subclass says which texts."""
+
     def __init__(self, check: Check) -> None:
         """`check` gets a text. It returns True or None to pass it, False to refuse it, or its replacement."""
         self._check = check

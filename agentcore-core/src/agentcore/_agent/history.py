@@ -31,7 +31,7 @@ _REFUSALS = ("ContextTooLongError", "RefusedError")
 
 
 def question_id(history: Sequence[Message]) -> str | None:
-    """Of the user's latest message."""
+    """The id of the user's latest message."""
     for message in reversed(history):
         if message.role == "user":
             return message.id

@@ -65,7 +65,7 @@ def question_from(given: str | Message, options: ChatOptions) -> Message:
         raise ValueError(f"An agent is sent the user's messages, and this one's role is {question.role!r}.")
     if not options:
         return question
-    if attachments := [*map(_as_attachment, options.get("attachments", ()))]:
+    if attachments := [_as_attachment(each) for each in options.get("attachments", ())]:
         text = [{"type": "text", "text": question.text}] if question.text else []
         parts = text if isinstance(question.content, str) else question.content
         question = replace(question, content=[*parts, *attachments])
@@ -77,7 +77,7 @@ def question_from(given: str | Message, options: ChatOptions) -> Message:
 
 
 def history_from(options: ChatOptions) -> list[Message]:
-    """Of a call without a thread."""
+    """The `history` option of a call without a thread, checked."""
     if options.get("request_id") is not None:
         raise ValueError("A request_id needs a thread, which is what remembers the reply.")
     return given_history(options["history"]) if "history" in options else []

@@ -49,7 +49,7 @@ def marked(message: Message, marks: Mapping[str, Any]) -> Message:
 
 
 def sent_digest(question: Message) -> str:
-    """Of a user's message as it was sent, though middleware has changed it since."""
+    """The digest of a user's message as it was sent, though middleware has changed it since."""
     digest: str = question.extra.get(DIGEST) or derive_id(question.content)
     return digest
 

@@ -89,8 +89,10 @@ class Hooks:
             return tuple(getattr(each, name) for each in middleware if getattr(type(each), name) is not base)
 
         self.holds_text = any(each.holds_text for each in middleware)
-        self.before_turn, self.around_step = overriding("before_turn"), overriding("around_step")
-        self.around_model, self.around_tool = overriding("around_model"), overriding("around_tool")
+        self.before_turn = overriding("before_turn")
+        self.around_step = overriding("around_step")
+        self.around_model = overriding("around_model")
+        self.around_tool = overriding("around_tool")
 
     async def check_input(self, mode: Mode, message: Message, turn: TurnInfo) -> Message:
         for hook in self.before_turn:
@@ -124,7 +126,8 @@ async def _call_blocking_hook(hook: Hook, value: Any, turn: TurnInfo, rest: Inne
     """The hook gets a thread. The rest comes back to this loop, to which tools and clients may be tied."""
     import asyncio
 
-    loop, is_over = asyncio.get_running_loop(), False
+    loop = asyncio.get_running_loop()
+    is_over = False
     try:
         return await in_thread(
             hook, value, lambda v: wait_for(rest(AWAITING, v), lambda: is_over, loop), turn

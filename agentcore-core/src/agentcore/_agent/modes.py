@@ -27,6 +27,8 @@ def run_blocking(coroutine: Coroutine[Any, Any, T]) -> T:
 
 
 class Blocking:
+    """The mode of `invoke`: each method does its work on the calling OS thread, and never suspends."""
+
     is_async = False
 
     async def invoke(self, runnable: Any, *arguments: Any) -> Any:
@@ -44,7 +46,8 @@ class Blocking:
     async def gather(self, works: Sequence[Work[T]], limit: int) -> list[T]:
         """Do the works, `limit` at once. Each runs to its end, whatever becomes of the others."""
         outcomes: list[Any] = [None] * len(works)
-        waiting, context = iter(list(enumerate(works))), copy_context()
+        waiting = iter(list(enumerate(works)))
+        context = copy_context()
 
         def serve(done: Future[None]) -> None:
             for place, work in waiting:
@@ -65,6 +68,8 @@ class Blocking:
 
 
 class Awaiting:
+    """The mode of `ainvoke`: coroutines are awaited, and blocking functions get an OS thread."""
+
     is_async = True
 
     async def invoke(self, runnable: Any, *arguments: Any) -> Any:
@@ -96,11 +101,12 @@ class Awaiting:
 
 
 Mode = Blocking | Awaiting
-BLOCKING, AWAITING = Blocking(), Awaiting()
+BLOCKING = Blocking()
+AWAITING = Awaiting()
 
 
 def _results(outcomes: Sequence[Any]) -> list[Any]:
-    """Raises the first failure, or else pauses with the questions of all."""
+    """The works' results. Raises the first failure, or else pauses with the questions of all."""
     signals = [outcome for outcome in outcomes if isinstance(outcome, BaseException)]
     pauses = [signal for signal in signals if isinstance(signal, GraphInterrupt)]
     for signal in signals:

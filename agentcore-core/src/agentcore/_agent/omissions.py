@@ -87,7 +87,7 @@ class View:
         return shown
 
     def shown_places(self, history: Sequence[Message]) -> list[int]:
-        """Of the messages that are not left out whole."""
+        """The places of the messages that are not left out whole."""
         places = []
         is_hidden = False
         for at, message in enumerate(history):
@@ -130,7 +130,7 @@ class View:
         return False
 
     def _gap_note(self, hidden: Sequence[Message]) -> str:
-        """It lists the latest calls, so that the model does not take them for still to be made."""
+        """The note for a gap. It lists the latest calls, so that the model does not make them again."""
         finished = []
         calls: dict[str | None, ToolCall] = {}
         for message in hidden:

@@ -48,7 +48,8 @@ class Output:
 
     def __init__(self, given: Any) -> None:
         source = given if isinstance(given, OutputSchema) else _schema_of(given)
-        self._parse, schema = source.parse, dict(source.json_schema)
+        self._parse = source.parse
+        schema = dict(source.json_schema)
         # Providers take only an object.
         self._is_wrapped = schema.get("type") != "object"
         if self._is_wrapped:

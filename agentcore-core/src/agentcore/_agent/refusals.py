@@ -58,6 +58,8 @@ def _names_attachment(error: ModelError) -> bool:
 
 
 class Answer(NamedTuple):
+    """A reply that came after a refusal, and what the search for it has learned."""
+
     reply: Message
     history: History
     """With the marks that the thread is to keep."""
@@ -81,14 +83,17 @@ class RefusalSearch:
     def __init__(
         self, model: Model, view: View, is_protected: Callable[[Message], bool], ask: Ask, probe: Ask
     ) -> None:
-        self._model, self._view, self._is_protected = model, view, is_protected
-        self._ask, self._probe = ask, probe
+        self._model = model
+        self._view = view
+        self._is_protected = is_protected
+        self._ask = ask
+        self._probe = probe
         self._calls_left = MAX_EXTRA_CALLS
         self._shares = iter(_SHARES)
         self._too_long: History = ()
 
     async def answer(self, history: History, refusal: ModelError) -> Answer:
-        """Raises the refusal if nothing that can be left out is its cause."""
+        """Get a reply with less of the history. Raises the refusal if leaving things out does not help."""
         if isinstance(refusal, ContextTooLongError):
             return await self._answer_shorter(history, refusal)
         return await self._answer_without_cause(history, refusal)
@@ -143,7 +148,7 @@ class RefusalSearch:
         return left_out
 
     async def _is_still_refused(self, history: History) -> bool:
-        """If it is not, the refusal was a passing one, and what was left out had no part in it."""
+        """Whether the refusal comes again. If not, what was left out had no part in it."""
         try:
             return self._calls_left > 0 and not await self._accepts(history)
         except (BudgetError, ModelError):  # The reply is here, and is not given up for want of a proof.

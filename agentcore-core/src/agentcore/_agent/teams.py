@@ -18,20 +18,12 @@ class Team:
     """An agent and all that it can hand a conversation to. The first one's limits and middleware bind all."""
 
     def __init__(self, first: Definition) -> None:
-        self.first, self._members = first, {first.name: first}
-        for member in (found := [first]):
-            for target in member.handoffs:
-                if (
-                    not isinstance(target, str)
-                    and self._members.setdefault(target.name, target) is not target
-                ):
-                    raise SettingError(f"Two agents are named {target.name!r}. Give each a name= of its own.")
-                if not isinstance(target, str) and target not in found:
-                    found.append(target)
+        self.first = first
+        self._members = _members_from(first)
+        found = self._members.values()
         self.sole_speaker = first.name if len(found) == 1 else None
-        self._missing = [
-            t for m in found for t in m.handoffs if isinstance(t, str) and t not in self._members
-        ]
+        named = (target for member in found for target in member.handoffs if isinstance(target, str))
+        self._missing = [name for name in named if name not in self._members]
         self._handoffs = {
             member: {self._handoff_tool(name): name for name in map(_name_of, member.handoffs)}
             for member in found
@@ -65,7 +57,7 @@ class Team:
         return next((inner_tools(tool) for tool in found if tool), ())
 
     def _may_have(self, fits: Callable[[Tool], bool]) -> bool:
-        """The tools that a function of the context will give cannot be known."""
+        """Whether some tool may fit. Any may, if a member has a function of the context."""
         roles = self._fixed.values()
         return len(roles) < len(self._members) or any(fits(tool) for role in roles for tool in role.tools)
 
@@ -75,10 +67,10 @@ class Team:
         return handoff.extra[HANDOFF] if handoff else self.first.name
 
     def role(self, speaker: str, context: Any) -> Role:
-        """Raises if the context lacks what one of the agent's tools needs."""
-        for name in self._missing:
+        """The agent of that name, for a context. Raises if that lacks what one of its tools needs."""
+        if self._missing:
             raise SettingError(
-                f"A handoff names {name!r}, and the agents here are {', '.join(self._members)}. "
+                f"A handoff names {self._missing[0]!r}, and the agents here are {', '.join(self._members)}. "
                 "A name serves to hand back, so begin the chat with the agent that lists the others."
             )
         member = self._members.get(speaker, self.first)
@@ -100,6 +92,22 @@ class Team:
         )
 
 
+def _members_from(first: Definition) -> dict[str, Definition]:
+    """An agent and all that its handoffs lead to, by name."""
+    members = {first.name: first}
+    unvisited = [first]
+    while unvisited:
+        for target in unvisited.pop(0).handoffs:
+            if isinstance(target, str):
+                continue
+            if target.name not in members:
+                members[target.name] = target
+                unvisited.append(target)
+            elif members[target.name] is not target:
+                raise SettingError(f"Two agents are named {target.name!r}. Give each a name= of its own.")
+    return members
+
+
 def inner_tools(tool: Tool) -> Sequence[str]:
     """If the tool is an agent, the names of the tools with which that may act."""
     names: Sequence[str] = getattr(tool.function, "inner_tools", ())
@@ -107,7 +115,10 @@ def inner_tools(tool: Tool) -> Sequence[str]:
 
 
 def _may_ask(tool: Tool) -> bool:
-    """One with `once_per` asks if its action's outcome is unknown, and an agent if any of its tools does."""
+    """Whether a call of the tool can come to wait for an approval.
+
+    One with `once_per` asks if its action's outcome is unknown, and an agent if any of its tools does.
+    """
     return bool(tool.needs_approval or tool.once_per is not None or getattr(tool.function, "may_ask", False))
 
 

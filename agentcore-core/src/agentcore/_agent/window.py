@@ -66,6 +66,8 @@ class ContextLimit(TypedDict):
 
 
 class Cut(NamedTuple):
+    """What a window is to drop from a conversation."""
+
     position: int
     dropped: list[Message]
     size: int
@@ -94,7 +96,10 @@ def protection(window: ContextWindow | None, history: Sequence[Message]) -> Call
 
 
 def summary_messages(archive: Archive) -> list[Message]:
-    """As the user's, since it may quote users and tools, who must not gain the system's authority by it."""
+    """The messages that show the model an archive's summary.
+
+    It speaks as the user, since it may quote users and tools, who must not gain the system's authority by it.
+    """
     return [Message("user", _SUMMARY_HEADING + archive["summary"])] if archive.get("summary") else []
 
 
@@ -111,7 +116,7 @@ def plan_cut(
 
     What is left may still be too large for the window.
     """
-    sizes = [*map(model.count_tokens, history)]
+    sizes = [model.count_tokens(message) for message in history]
     size = fixed_tokens + sum(sizes)
     summary_size = sum(map(model.count_tokens, summary_messages(archive)))
     if size + summary_size <= window.high:
@@ -185,14 +190,18 @@ def transcripts(window: ContextWindow, model: Model, dropped: Sequence[Message])
         line = _within(model, f"{message.role}: {message.text}{calls}", room)
         if (size := model.count_tokens(Message("user", line))) > left and lines:
             yield "\n".join(lines)
-            lines, left = [], room
+            lines = []
+            left = room
         lines.append(line)
         left -= size
     yield "\n".join(lines)
 
 
 def summary_request(window: ContextWindow, archive: Archive, transcript: str) -> ModelRequest:
-    """It has no `max_tokens`, which a model might spend on thinking alone. `fit_summary` is the limit."""
+    """The request for a summary.
+
+    It has no `max_tokens`, which a model might spend on thinking alone. `fit_summary` is the limit.
+    """
     task = Message("system", _SUMMARY_TASK.format(words=_summary_allowance(window) // 3))
     return ModelRequest([task, *summary_messages(archive), Message("user", transcript)])
 

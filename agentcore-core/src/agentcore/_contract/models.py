@@ -28,7 +28,9 @@ Prompt: TypeAlias = Any
 """A ModelRequest, a rendered prompt, one message, or a list of what `as_message` reads."""
 
 _NOT_CHUNKS: tuple[type, ...] = (Message, AsyncGeneratorType, CoroutineType)
-_BYTES_PER_TOKEN, _TOKENS_PER_MESSAGE, _TOKENS_PER_ATTACHMENT = 3, 4, 1000
+_BYTES_PER_TOKEN = 3
+_TOKENS_PER_MESSAGE = 4
+_TOKENS_PER_ATTACHMENT = 1000
 
 
 class Model(ABC):
@@ -138,7 +140,9 @@ class _Call:
     """All of one call but the waiting, so that blocking and async calls share it."""
 
     def __init__(self, model: Model, request: ModelRequest, listener: Listener | None) -> None:
-        self._model, self._listener, self._retries = model, listener, 0
+        self._model = model
+        self._listener = listener
+        self._retries = 0
         self._span: Span | None = None
         self._chunks: list[Chunk] = []
         self.request = prepared(model, self._cleaned(request))
@@ -157,7 +161,8 @@ class _Call:
             try:
                 reply = None if error else self.reply()
             except TypeError as unknown_chunk:
-                error, reply = unknown_chunk, None
+                error = unknown_chunk
+                reply = None
             self._span.close(error, reply)
 
     @property

@@ -13,10 +13,14 @@ from agentcore._runtime.streams import emit
 
 
 class _TaskToolContext(ToolContext[Any]):
+    """A ToolContext that takes its key, its cancellation and its stream from the running task."""
+
     def __init__(self, task: Task, name: str, call_id: str) -> None:
         run = task.run
         self.context, self.call_id, self.thread = run.context, call_id, thread_id_of(run.settings)
-        self._task, self._name, self._is_abandoned = task, name, False
+        self._task = task
+        self._name = name
+        self._is_abandoned = False
 
     @property
     def idempotency_key(self) -> str:
@@ -32,6 +36,6 @@ class _TaskToolContext(ToolContext[Any]):
 
 
 def tool_context(name: str, call_id: str = "") -> ToolContext[Any]:
-    """Ask inside the call's effect, whose idempotency key it then has."""
+    """The context for a tool's call. Make it inside the call's effect, whose idempotency key it then has."""
     task = current_task.get()
     return _TaskToolContext(task, name, call_id) if task else ToolContext(call_id=call_id)

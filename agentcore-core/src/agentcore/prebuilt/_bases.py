@@ -14,7 +14,8 @@ if HAS_LANGCHAIN and not TYPE_CHECKING:
     from langchain_core.runnables import Runnable
     from langchain_core.tools import base
 
-    HiddenArgument, ToolException = base.InjectedToolArg, base.ToolException
+    HiddenArgument = base.InjectedToolArg
+    ToolException = base.ToolException
     HiddenType = getattr(base, "_DirectlyInjectedToolArg", HiddenArgument)  # New in its 1.0.
 else:
 

@@ -10,7 +10,7 @@ from agentcore._contract.frozen import thaw
 from agentcore._contract.messages import Message, ToolCall, as_message, attribute_reader
 from agentcore.prebuilt._bases import HAS_LANGCHAIN
 
-Call = dict[str, Any]
+CallDict = dict[str, Any]
 """A tool call as LangGraph programs know it. One of type "invalid_tool_call" has an "error"."""
 
 _OURS = "agentcore"
@@ -35,7 +35,7 @@ def last_turn(messages: Sequence[Any]) -> Any:
     return next(filter(is_from_model, reversed(messages)), None)
 
 
-def calls_of(message: Any) -> list[Call]:
+def calls_of(message: Any) -> list[CallDict]:
     """All of a message's calls, with those that must not run marked as invalid."""
     if isinstance(message, Mapping) and is_from_model(message):
         message = as_message(message)
@@ -66,7 +66,8 @@ def calls_of(message: Any) -> list[Call]:
 
 def unanswered_calls(messages: Sequence[Any]) -> list[Any]:
     """The ids of the calls, anywhere in a conversation, that no message answers."""
-    answered, asked = set(), list[Any]()
+    answered = set()
+    asked = list[Any]()
     for message in messages:
         if type(message) is Message:
             answered.add(message.tool_call_id)
@@ -79,7 +80,7 @@ def unanswered_calls(messages: Sequence[Any]) -> list[Any]:
     return [id for id in ids if (id or "") not in answered]
 
 
-def _invalid(call: Mapping[str, Any], problem: str) -> Call:
+def _invalid(call: Mapping[str, Any], problem: str) -> CallDict:
     return {**call, "type": "invalid_tool_call", "error": problem}
 
 
@@ -132,7 +133,8 @@ def _to_langchain(message: Message) -> Any:
             "input_token_details": {"cache_read": usage.cached_tokens},
             "output_token_details": {"reasoning": usage.reasoning_tokens},
         }
-    valid, invalid = [], []
+    valid = []
+    invalid = []
     for call in message.tool_calls:
         if call.invalid_args is None:
             valid.append({"name": call.name, "args": thaw(call.args), "id": call.id})

@@ -24,7 +24,10 @@ class ToolInvocationError(ToolArgumentsError, ToolException):
 
     def __init__(self, tool_name: str, source: Exception, tool_kwargs: dict[str, Any], message: str) -> None:
         super().__init__(message)
-        self.tool_name, self.source, self.tool_kwargs, self.message = tool_name, source, tool_kwargs, message
+        self.tool_name = tool_name
+        self.source = source
+        self.tool_kwargs = tool_kwargs
+        self.message = message
 
 
 def is_bad_answer(error: BaseException) -> bool:
@@ -33,6 +36,8 @@ def is_bad_answer(error: BaseException) -> bool:
 
 
 class Failures:
+    """A node's `handle_tool_errors`: the exceptions that it handles, and the text for them."""
+
     def __init__(self, handling: Handling) -> None:
         self._text: Callable[[Exception], Any] | None = None
         self._kinds: tuple[type, ...] = (Exception,) if handling else ()
@@ -43,7 +48,8 @@ class Failures:
         elif callable(handling):
             hint = hints_of(handling)[0] or Exception
             is_union = get_origin(hint) in (Union, UnionType)
-            self._text, self._kinds = handling, get_args(hint) if is_union else (hint,)
+            self._text = handling
+            self._kinds = get_args(hint) if is_union else (hint,)
         for kind in self._kinds:
             if not (isinstance(kind, type) and issubclass(kind, BaseException)):
                 raise ValueError(

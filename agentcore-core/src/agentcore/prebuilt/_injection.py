@@ -19,6 +19,8 @@ _ABSENT = object()
 
 
 class _Unchecked(Injected):
+    """A marker of a parameter whose value pydantic neither validates nor dumps."""
+
     @classmethod
     def __get_pydantic_core_schema__(cls, source: Any, handler: Any) -> Any:
         """langchain-core validates and dumps each argument. For a state that is slow, and can fail."""

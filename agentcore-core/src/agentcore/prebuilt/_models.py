@@ -21,7 +21,7 @@ Tools = Sequence[OwnTool | LangchainTool]
 def adapt_model(
     model: Any, tools: Tools, built_in: Sequence[Any], *, bind: bool
 ) -> OwnModel | LangchainModel:
-    """`built_in` are the provider's own tools, as dicts."""
+    """A model of either kind behind one interface. `built_in` are the provider's own tools, as dicts."""
     if isinstance(model, Model):
         if built_in:
             raise ValueError("A tool given as a dict needs a langchain-core chat model. Give a function.")
@@ -37,16 +37,19 @@ def adapt_model(
 
 
 class OwnModel:
+    """One of our models, as `create_react_agent` calls it."""
+
     is_langchain = False
 
     def __init__(self, model: Model, tools: Sequence[Tool]) -> None:
-        self._model, self._tools = model, tools
+        self._model = model
+        self._tools = tools
 
     async def reply(self, mode: Mode, prompt: Any, config: Any) -> Any:
         return await mode.invoke(self._model, ModelRequest(_own_messages(prompt), self._tools))
 
     async def fill(self, mode: Mode, schema: Any, messages: list[Any], config: Any) -> Any:
-        """Every model that serves an agent can call a tool, so the schema is offered as one."""
+        """Get an answer that fits the schema. That is offered as a tool, which every model can call."""
         from pydantic import TypeAdapter
 
         adapter = None if isinstance(schema, dict) else TypeAdapter(schema)
@@ -67,6 +70,8 @@ class OwnModel:
 
 
 class LangchainModel:
+    """A langchain-core chat model, as `create_react_agent` calls it."""
+
     is_langchain = True
 
     def __init__(self, model: Any) -> None:

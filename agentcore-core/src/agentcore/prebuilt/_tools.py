@@ -20,7 +20,7 @@ from agentcore._contract.tools import Tool, tool
 from agentcore._controls import Command
 from agentcore._runtime.tool_context import tool_context
 from agentcore.prebuilt._bases import HAS_LANGCHAIN, HiddenArgument, HiddenType, Runnable
-from agentcore.prebuilt._conversation import Call
+from agentcore.prebuilt._conversation import CallDict
 from agentcore.prebuilt._failures import ToolInvocationError, is_bad_answer
 from agentcore.prebuilt._injection import ToolRuntime
 
@@ -41,11 +41,14 @@ def adapt(given: Any) -> OwnTool | LangchainTool:
 
 
 class OwnTool:
+    """One of our tools, as a ToolNode uses it. `terms` is the Tool that says how it may run."""
+
     return_direct = takes_config = False
 
     def __init__(self, source: Tool) -> None:
         self.source = self.terms = self.for_own_model = source
-        self.name, self.markers = source.name, source.injected
+        self.name = source.name
+        self.markers = source.injected
         parameters = inspect.signature(source.function).parameters if self.markers else {}
         self.optional = {name for name, each in parameters.items() if each.default is not each.empty}
 
@@ -56,21 +59,25 @@ class OwnTool:
         schema = thaw(self.source.parameters)
         return StructuredTool(name=self.name, description=self.source.description, args_schema=schema)
 
-    def check(self, call: Call) -> dict[str, Any]:
+    def check(self, call: CallDict) -> dict[str, Any]:
         try:
             return self.source.parse(call["args"])
         except ToolArgumentsError as error:
             raise ToolInvocationError(self.name, error, call["args"], str(error)) from None
 
-    async def run(self, mode: Mode, call: Call, arguments: dict[str, Any], config: Any) -> Any:
-        source, context = self.source, tool_context(self.name, call["id"] or "")
+    async def run(self, mode: Mode, call: CallDict, arguments: dict[str, Any], config: Any) -> Any:
+        source = self.source
+        context = tool_context(self.name, call["id"] or "")
         return await source.arun(arguments, context) if mode.is_async else source.run(arguments, context)
 
 
 class LangchainTool:
+    """A langchain-core tool, as a ToolNode uses it. Its `terms` come from its metadata."""
+
     def __init__(self, source: Any) -> None:
         self.source = self.for_langchain_model = source
-        self.name, self.return_direct = source.name, source.return_direct
+        self.name = source.name
+        self.return_direct = source.return_direct
         self.markers, self.optional = _hidden_parameters(source)
         metadata = source.metadata or {}
         self.terms = Tool(
@@ -98,17 +105,15 @@ class LangchainTool:
         described = convert_to_openai_tool(self.source)["function"]
         return replace(self.terms, description=self.source.description, parameters=described["parameters"])
 
-    def check(self, call: Call) -> dict[str, Any]:
+    def check(self, call: CallDict) -> dict[str, Any]:
         """The tool validates the rest when it is invoked."""
         return {name: value for name, value in call["args"].items() if name not in self.markers}
 
-    async def run(self, mode: Mode, call: Call, arguments: dict[str, Any], config: Any) -> Any:
+    async def run(self, mode: Mode, call: CallDict, arguments: dict[str, Any], config: Any) -> Any:
         from pydantic import ValidationError
 
-        source, full_call = (
-            _passing_commands(self.source),
-            {**call, "args": arguments, "id": call["id"] or ""},
-        )
+        source = _passing_commands(self.source)
+        full_call = {**call, "args": arguments, "id": call["id"] or ""}
         try:
             if getattr(source, "coroutine", None) and not getattr(source, "func", None):
                 result = await mode.call(AWAITING.invoke, source, full_call, config)
@@ -145,7 +150,8 @@ def _hidden_parameters(source: Any) -> tuple[dict[str, Any], set[str]]:
     from agentcore._contract.signatures import _find_marker
 
     function = _function_of(source)
-    schema, hints = source.get_input_schema(), {}
+    schema = source.get_input_schema()
+    hints = {}
     with suppress(NameError, TypeError):  # Then the schema has what there is to know.
         hints = get_type_hints(function, include_extras=True)
     hints |= get_all_basemodel_annotations(schema)
@@ -185,6 +191,8 @@ def _parcel_class() -> Any:
     from langchain_core.messages.tool import ToolOutputMixin
 
     class Parcel(ToolOutputMixin):
+        """A result that langchain-core passes on as it is."""
+
         def __init__(self, value: Any) -> None:
             self.value = value
 

@@ -20,7 +20,7 @@ from agentcore.graph.message import add_messages
 from agentcore.graph.state import CompiledStateGraph, StateGraph
 from agentcore.managed import RemainingSteps
 from agentcore.prebuilt._conversation import (
-    Call,
+    CallDict,
     calls_of,
     last_turn,
     read,
@@ -155,12 +155,16 @@ class _Node:
 
 
 class _Agent:
+    """The model's side of `create_react_agent`: its prompt, its reply and its structured answer."""
+
     def __init__(
         self, model: Any, node: ToolNode, built_in: list[Any], prompt: Any, answer: Any, name: str | None
     ) -> None:
-        self._tools, self._built_in = [*node._tools.values()], built_in
+        self._tools = list(node._tools.values())
+        self._built_in = built_in
         self.direct = {tool.name for tool in self._tools if tool.return_direct}
-        self._answer, self._name = answer, name
+        self._answer = answer
+        self._name = name
         self._prompt: Any = Message("system", prompt) if isinstance(prompt, str) else prompt
         shapes = ("content", "as_messages", "invoke", "__call__")
         if prompt is not None and not any(hasattr(self._prompt, shape) for shape in shapes):
@@ -170,7 +174,7 @@ class _Agent:
         self._choose = model if callable(model) and not hasattr(model, "invoke") else None
         self._fixed = None if self._choose else self._adapt(model, bind=True)
 
-    def ends_run(self, call: Call) -> bool:
+    def ends_run(self, call: CallDict) -> bool:
         return call["name"] in self.direct and "error" not in call
 
     async def ask(self, mode: Mode, state: Any, config: Any) -> dict[str, Any]:
@@ -188,9 +192,11 @@ class _Agent:
         return {"messages": [translated(reply, to_langchain=is_langchain)]}
 
     async def structure(self, mode: Mode, state: Any, config: Any) -> dict[str, Any]:
-        messages, schema = list(read(state, "messages")), self._answer
+        messages = list(read(state, "messages"))
+        schema = self._answer
         if isinstance(schema, tuple):
-            messages, schema = [Message("system", schema[0]), *messages], schema[1]
+            instructions, schema = schema
+            messages.insert(0, Message("system", instructions))
         model = await self._model_for(mode, state)
         return {"structured_response": await model.fill(mode, schema, messages, config)}
 
@@ -213,14 +219,14 @@ class _Agent:
                 return prompt.as_messages({**known, "messages": messages})
             return [*prompt.as_messages(known), *messages]
         if not hasattr(prompt, "invoke") and not callable(prompt):
-            return [*messages] if prompt is None else [prompt, *messages]
+            return list(messages) if prompt is None else [prompt, *messages]
         if hasattr(prompt, "invoke"):
             is_langchain = hasattr(prompt, "get_name")
             messages = [translated(message, to_langchain=is_langchain) for message in messages]
             return await mode.invoke(prompt, _with_messages(state, messages), *([config] * is_langchain))
         runtime: Runtime[Any] = get_runtime()
         offered = {"config": config, "runtime": runtime, "store": runtime.store}
-        wanted = [*inspect.signature(prompt).parameters][1:]
+        wanted = list(inspect.signature(prompt).parameters)[1:]
         keywords = {name: offered[name] for name in wanted if name in offered}
         state = _with_messages(state, messages)
         made = await mode.call(prompt, state, **keywords)
@@ -228,9 +234,10 @@ class _Agent:
         return await mode.invoke(made, state, config) if hasattr(made, "invoke") else made
 
 
-def _open_calls(messages: Sequence[Any]) -> list[Call]:
-    """Those of the last turn that nothing after it answers. Some models use an id again in each turn."""
-    turn, answered = last_turn(messages), set()
+def _open_calls(messages: Sequence[Any]) -> list[CallDict]:
+    """The last turn's calls that no later message answers. Some models use an id again in each turn."""
+    turn = last_turn(messages)
+    answered = set()
     for message in reversed(messages):
         if message is turn:
             break

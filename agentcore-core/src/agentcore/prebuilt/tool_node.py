@@ -17,7 +17,7 @@ from agentcore._kernel import Task, current_task
 from agentcore._runtime.scope import branch_of, scope_of
 from agentcore._threads import wait_for
 from agentcore.prebuilt._bases import Runnable
-from agentcore.prebuilt._conversation import Call, calls_of, last_turn, read, speaks_langchain
+from agentcore.prebuilt._conversation import CallDict, calls_of, last_turn, read, speaks_langchain
 from agentcore.prebuilt._execution import Execution, ToolCallRequest
 from agentcore.prebuilt._failures import Failures, Handling, ToolInvocationError
 from agentcore.prebuilt._injection import InjectedState, InjectedStore, ToolRuntime
@@ -111,7 +111,7 @@ class ToolNode(Runnable):
                 await mode.call(opened.enter_context, toolset)
             return replies.combined(await mode.gather(works, config.get("max_concurrency") or len(works)))
 
-    def _read(self, input: Any, task: Task | None) -> tuple[list[Call], Any, Any]:
+    def _read(self, input: Any, task: Task | None) -> tuple[list[CallDict], Any, Any]:
         """The calls, the state, and the model's message, if that is known."""
         sent = None
         state = input
@@ -133,7 +133,7 @@ class ToolNode(Runnable):
         calls = [refused.get(call.get("id")) or _as_dict(call) for call in sent]
         return calls, state, turn
 
-    def _config_for(self, call: Call, config: Any) -> dict[str, Any]:
+    def _config_for(self, call: CallDict, config: Any) -> dict[str, Any]:
         metadata = {**(config.get("metadata") or {}), "lc_tool_call_id": call["id"]}
         tags = [*(config.get("tags") or ()), *(self.tags or ())]
         return {"configurable": {}, **config, "metadata": metadata, "tags": tags}
@@ -180,7 +180,7 @@ def _messages_of(state: Any, key: str) -> Any:
     return state if isinstance(state, list) else read(state, key) or ()
 
 
-def _as_dict(call: Call | ToolCall) -> Call:
+def _as_dict(call: CallDict | ToolCall) -> CallDict:
     if isinstance(call, dict):
         return call
     is_valid = call.invalid_args is None
@@ -194,7 +194,7 @@ def _graph_state(task: Task) -> Any:
     return build(**values) if build else blueprint.unwrap(view, values)
 
 
-def _branch_for(task: Task, call: Call) -> Task:
+def _branch_for(task: Task, call: CallDict) -> Task:
     """A branch for the call, in which its questions and effects are counted apart from its siblings'."""
     label = f"{task.node.name}|call {call['name']}:{call['id']}"
     return branch_of(task, f"{label}|{scope_of(task).count(label)}")
