@@ -27,4 +27,4 @@ def get_stream_writer() -> Callable[[Any], None]:
 
 def get_store() -> BaseStore | None:
     """The store that the graph was compiled with."""
-    return running_task("get_store()").run.store
+    return running_task("get_store()").run.place.store

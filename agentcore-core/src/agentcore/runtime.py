@@ -62,7 +62,7 @@ class Runtime(Generic[ContextT]):
     def _of(cls, task: Task) -> Runtime[Any]:
         runtime: Runtime[Any] = object.__new__(cls)
         run = task.run
-        runtime._task, runtime.context, runtime.store = task, run.context, run.store
+        runtime._task, runtime.context, runtime.store = task, run.place.context, run.place.store
         return runtime
 
     @cached_property
@@ -83,12 +83,12 @@ class Runtime(Generic[ContextT]):
         """The ids and the attempt of the running task, or None outside a graph."""
         if (task := self._task) is None:
             return None
-        run, run_id = task.run, task.run.settings.get("run_id")
+        run, run_id = task.run, task.run.place.settings.get("run_id")
         return ExecutionInfo(
-            _kernel.checkpoint_id(run.origin, task.ordinal),
-            f"{run.prefix}{task.node.stored_name}:{task.id}",
+            _kernel.checkpoint_id(run.place.origin, task.ordinal),
+            f"{run.place.prefix}{task.node.stored_name}:{task.id}",
             task.id,
-            thread_id_of(run.settings),
+            thread_id_of(run.place.settings),
             run_id and str(run_id),
             task.attempt,
             attempt_scope_of(task).first_attempt_time,

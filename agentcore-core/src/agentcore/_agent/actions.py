@@ -30,7 +30,7 @@ def action_of(task: Task, tool: Tool, call: ToolCall, arguments: Mapping[str, An
     """The call's action. None if its tool has no `once_per`, or that finds nothing to know the call by."""
     if tool.once_per is None:
         return None
-    key = tool.action_key(arguments, ToolContext(task.run.context))
+    key = tool.action_key(arguments, ToolContext(task.run.place.context))
     parts = key if isinstance(key, (list, tuple)) else [key]
     if parts and all(part is None for part in parts):
         return None
@@ -122,7 +122,7 @@ class Action:
             return list(root.ledger.unsaved_actions.get(self.digest, ()))
         from agentcore._journal.actions import read_action
 
-        return read_action(root.saver, root.thread_id, self.digest)
+        return read_action(root.saver, root.place.thread_id, self.digest)
 
     def _open_rivals(self, tries: list[ActionTry]) -> list[ActionTry]:
         """The last entry of each other call that has begun the action, and has not ended."""

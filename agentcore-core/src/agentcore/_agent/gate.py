@@ -75,7 +75,7 @@ class Gate:
             return True
         if not tool.needs_approval:
             return False
-        return tool.asks_approval(arguments, ToolContext(task.run.context if task else None))
+        return tool.asks_approval(arguments, ToolContext(task.run.place.context if task else None))
 
     def _must_warn(self, task: Task, action: Action) -> bool:
         """Whether the call was approved by someone who did not know that its action may have happened."""
@@ -94,7 +94,7 @@ class Gate:
     ) -> None:
         """Pause for a decision on the call. Any other answer leaves the question open."""
         task = running_task("An approval")
-        values = CallerValues(task.run.context, task.run.settings["configurable"])
+        values = CallerValues(task.run.place.context, task.run.place.settings["configurable"])
         binding = _first_binding(task, call)
         if binding is None and tool.binds is None:
             binding = values.bind_plain(call, readable_keys())

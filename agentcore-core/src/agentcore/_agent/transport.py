@@ -43,11 +43,11 @@ def run_config(
 def turn_of(task: Task, team: Team) -> Turn:
     """The turn that the task's run was given, or a plain one if the graph was run directly or as a node."""
     run = task.run
-    given: _Carrier | None = run.settings["configurable"].get(COMPANION_KEY)
-    if given and given.claim(run.origin):
+    given: _Carrier | None = run.place.settings["configurable"].get(COMPANION_KEY)
+    if given and given.claim(run.place.origin):
         return given.turn
     if "companion" not in vars(run):
-        made = _Carrier(Turn.begin(team, run.context, thread_id_of(run.settings)))
+        made = _Carrier(Turn.begin(team, run.place.context, thread_id_of(run.place.settings)))
         for packed in run.baggage():
             made.unpack(packed)
         vars(run).setdefault("companion", made)  # Another task of the step may have been first.

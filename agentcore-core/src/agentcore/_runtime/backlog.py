@@ -50,8 +50,10 @@ class Backlog:
 
     def open(self, run: Run, input: Any) -> bool:
         """Start the root or a session's call. False if the run has to find its place in the journal."""
-        last = self._calls.get(run.namespace)
-        if self._log or (last and last.run.call_id == run.call_id):  # A retry takes up the call that it made.
+        last = self._calls.get(run.place.namespace)
+        if self._log or (
+            last and last.run.place.call_id == run.place.call_id
+        ):  # A retry takes up the call that it made.
             return False
         if last:
             last.restore(run.machine, keeps_lineage=False)
@@ -66,26 +68,26 @@ class Backlog:
             if self._log:
                 self.write_out(run)
                 return
-            last = self._calls.get(run.namespace)
+            last = self._calls.get(run.place.namespace)
             image = last.image.copy() if last else Image()
             image.update(run.machine.read(run.graph._blueprint.stored_view, False))
-            self._calls[run.namespace] = _Call(run, image)
+            self._calls[run.place.namespace] = _Call(run, image)
 
     def release(self, run: Run) -> None:
         """A run is closing. One that has a recorder keeps its session until that is done."""
         if run.is_unrecorded:
-            self.sessions_in_use.pop(run.namespace, None)
-        if run.caller is None:
+            self.sessions_in_use.pop(run.place.namespace, None)
+        if run.place.caller is None:
             self._calls = {}  # They refer back to it, which would leave them to the cycle collector.
 
     def write_out(self, run: Run) -> None:
         """Record from now on. Of the open runs, that starts with this one and its callers."""
-        root, *subgraphs = *(task.run for task in reversed(lineage(run.caller))), run
+        root, *subgraphs = *(task.run for task in reversed(lineage(run.place.caller))), run
         with self._lock:
             if not root.is_open:
                 return
             if self._log is None:
-                self._log = Log(root.graph._holding.saver, root.thread_id, root.give_way)
+                self._log = Log(root.graph._holding.saver, root.place.thread_id, root.give_way)
                 for call in self._calls.values():  # First, so that a root that can't be saved loses none.
                     self._record_call(call, self._log)
                 self._record_root(root, self._log)
@@ -103,7 +105,7 @@ class Backlog:
 
     def _record_call(self, call: _Call, log: Log) -> None:
         run = copy.copy(call.run)  # Its caller may still be reading the output.
-        run.machine = Machine(run.graph._program, None, run.origin, None, 0)
+        run.machine = Machine(run.graph._program, None, run.place.origin, None, 0)
         call.restore(run.machine, keeps_lineage=True)
         _record(run, log).close(has_ended=True)
 
@@ -111,6 +113,6 @@ class Backlog:
 def _record(run: Run, log: Log) -> Recorder:
     run.is_unrecorded = False
     recorder = run.recorder = Recorder(run, log, "exit")
-    if run.caller:
-        recorder.caller = Caller(run.call_id, lineage(run.caller)[-1].ordinal, run.revision)
+    if run.place.caller:
+        recorder.caller = Caller(run.place.call_id, lineage(run.place.caller)[-1].ordinal, run.revision)
     return recorder

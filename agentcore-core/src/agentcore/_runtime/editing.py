@@ -17,6 +17,7 @@ from agentcore._runtime.id_suffixes import suffix_for
 from agentcore._runtime.inspection import Address
 from agentcore._runtime.opening import find_checkpoint, recall, take_up
 from agentcore._runtime.ownership import check_access
+from agentcore._runtime.place import place_at
 from agentcore._runtime.recovery import Ending, ending_of
 from agentcore._runtime.run import Run
 from agentcore._runtime.settings import Config
@@ -40,7 +41,7 @@ class _Edit(Run):
     def _status(self) -> str:
         status = super()._status()
         # An edit of a subgraph leaves the root with work to do.
-        if status == "failed" or (status == "finished" and not self.namespace):
+        if status == "failed" or (status == "finished" and not self.place.namespace):
             return status
         # "paused" lets the next call pass a breakpoint, and an edit reports none.
         return "paused" if self.ending in (Ending.FINISHED, Ending.PAUSED) else "stopped"
@@ -48,36 +49,39 @@ class _Edit(Run):
 
 def open_edit(graph: Executable, config: Config, updates: Updates) -> Run:
     """A driver completes the run."""
-    place = Address(graph, config)
-    run = _Edit(place.graph, None, None, at=place)
+    address = Address(graph, config)
+    run = _Edit(address.graph, place_at(address), None)
+    run.saver = address.saver
     try:
-        log = run.ledger.log = Log(place.saver, place.thread)
+        log = run.ledger.log = Log(address.saver, address.thread)
         check_access(run)
-        trail = place.trail()
-        saved = find_checkpoint(trail, place.checkpoint_id)
+        trail = address.trail()
+        saved = find_checkpoint(trail, address.checkpoint_id)
         is_head, guard = saved is trail.newest(), _SendGuard(run.machine)
         if is_head:
-            root = Trail(place.saver, place.thread, "") if place.namespace else trail
+            root = Trail(address.saver, address.thread, "") if address.namespace else trail
             run.ending = ending_of(log, root.newest())
         run.machine.listen(guard)  # Before the recorder, so that a refused edit is not saved.
         recorder = take_up(run, trail, saved)
         recorder.is_editing = True
-        if place.namespace and (root_head := Trail(place.saver, place.thread, "").newest()):
-            run.ledger.id_suffix = suffix_for(place.thread, root_head.header.salt)
+        if address.namespace and (root_head := Trail(address.saver, address.thread, "").newest()):
+            run.ledger.id_suffix = suffix_for(address.thread, root_head.header.salt)
         if saved:
             recorder.caller = saved.caller
             if saved.parents:
                 recorder.metadata["parents"] = saved.parents
             if is_head:
                 guard.remember(saved)
-            if is_head and _can_commit(place, saved):
-                recall(run.machine, saved, place.graph._blueprint)
-        edits = [(_edited_node(place.graph, saved, node), value) for value, node, *_ in updates]
+            if is_head and _can_commit(address, saved):
+                recall(run.machine, saved, address.graph._blueprint)
+        edits = [(_edited_node(address.graph, saved, node), value) for value, node, *_ in updates]
         if any(node == END and value is not None for node, value in edits):
             raise InvalidUpdateError("An update as END only clears what is next, so its values must be None.")
-        drops_gotos = saved is not None and _replaces_sender(place.graph, saved, [node for node, _ in edits])
+        drops_gotos = saved is not None and _replaces_sender(
+            address.graph, saved, [node for node, _ in edits]
+        )
         run.machine.edit([edit for edit in edits if edit[0] != END], drops_gotos)
-        if saved and is_head and place.namespace:
+        if saved and is_head and address.namespace:
             run.machine.listen(_Withdrawal(log, saved))
     except BaseException as error:
         run.abort(error)
@@ -140,7 +144,7 @@ def config_after(run: Run) -> dict[str, Any]:
     assert run.recorder is not None
     checkpoint_id = run.recorder.checkpoint_id(run.recorder.ordinal)
     return descriptions.address(
-        run.thread_id, run.namespace, checkpoint_id, run.recorder.metadata.get("parents", {})
+        run.place.thread_id, run.place.namespace, checkpoint_id, run.recorder.metadata.get("parents", {})
     )
 
 
@@ -151,11 +155,11 @@ def _replaces_sender(graph: Executable, saved: Saved, nodes: Sequence[str]) -> b
     return is_sender and not saved.notes.tasks and not saved.effects()
 
 
-def _can_commit(place: Address, saved: Saved) -> bool:
+def _can_commit(address: Address, saved: Saved) -> bool:
     """If the finished tasks' writes conflict, an edit is the way out, and must not trip over them."""
     if saved.notes.tasks:
-        machine = place.load(saved)
-        recall(machine, saved, place.graph._blueprint)
+        machine = address.load(saved)
+        recall(machine, saved, address.graph._blueprint)
         try:
             machine.read(0, True)
         except Exception:

@@ -49,7 +49,7 @@ T = TypeVar("T")
 
 
 def idempotency_key(task: Task) -> str:
-    return derive_id(task.run.thread_id, task.run.ledger.salt.hex(), task.activation)
+    return derive_id(task.run.place.thread_id, task.run.ledger.salt.hex(), task.activation)
 
 
 def is_cancellation(error: BaseException) -> bool:
@@ -263,7 +263,7 @@ class Effect:
 
     def _record(self, status: str, result: Any = None, knowledge: Any = None) -> None:
         branch = root = self._branch
-        while caller := root.run.caller:
+        while caller := root.run.place.caller:
             root = caller
         if not root.run.is_open:
             raise RunCancelled

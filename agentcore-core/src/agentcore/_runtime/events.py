@@ -25,12 +25,12 @@ def event_of(task: Task, sequence: int, started_ns: int) -> dict[str, Any]:
     result = "waiting" if waits or task.status == _kernel.TASK_PAUSED else "success"
     return {
         "sequence": sequence,
-        "run_id": chain[-1].run.thread_id,
+        "run_id": chain[-1].run.place.thread_id,
         "graph_name": run.graph.name,
         "node_name": task.node.name,
         "node_kind": task.node.kind,
         "result": "hard_fail" if task.status == _kernel.TASK_FAILED else result,
-        "checkpoint_id": _kernel.checkpoint_id(run.origin, task.ordinal),
+        "checkpoint_id": _kernel.checkpoint_id(run.place.origin, task.ordinal),
         "ts_start_ns": started_ns or ended_ns,
         "ts_end_ns": ended_ns,
         "duration_ns": ended_ns - (started_ns or ended_ns),
@@ -45,5 +45,5 @@ def _session_of(task: Task) -> dict[str, Any]:
 
     run = task.run
     caller = run.recorder.caller if run.recorder else None
-    session = run.namespace.rpartition("|")[2].partition(":@")[2]
+    session = run.place.namespace.rpartition("|")[2].partition(":@")[2]
     return {"session_id": unquote(session), "session_revision": caller.revision if caller else 0}

@@ -31,10 +31,10 @@ def suffix_of(run: Run) -> str:
 
     It is empty in a step that version 1 of the journal began, whose ids must come out as they did then.
     """
-    while run.caller:
-        run = run.caller.run
-    if run.saver is None or run.is_anonymous:
-        return suffix_for(run.thread_id, b"")
+    while run.place.caller:
+        run = run.place.caller.run
+    if run.place.is_anonymous:
+        return suffix_for(run.place.thread_id, b"")
     return run.ledger.id_suffix
 
 

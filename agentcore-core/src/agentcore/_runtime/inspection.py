@@ -15,7 +15,7 @@ from agentcore._kernel import Machine, Task
 from agentcore._runtime import settings as configs
 from agentcore._runtime.blueprint import ROOT, Executable
 from agentcore._runtime.opening import recall, restore
-from agentcore._runtime.placement import session_namespace
+from agentcore._runtime.place import session_namespace
 from agentcore._runtime.reporter import as_result, subgraph_address
 from agentcore._runtime.settings import Config
 from agentcore._runtime.snapshots import PregelTask, StateSnapshot

@@ -40,19 +40,19 @@ _Note = tuple[int, Sequence[Any]]
 
 def open_run(run: Run, saver: BaseCheckpointSaver, input: Any) -> None:
     """Leaves the machine ready to advance."""
-    if run.caller is None:
+    if run.place.caller is None:
         _open_root(run, saver, input)
     else:
-        _open_subgraph(run, run.caller, saver, input)
+        _open_subgraph(run, run.place.caller, saver, input)
 
 
 def _open_root(run: Run, saver: BaseCheckpointSaver, input: Any) -> None:
     ledger = run.ledger
-    log = ledger.log = Log(saver, run.thread_id, run.give_way)
+    log = ledger.log = Log(saver, run.place.thread_id, run.give_way)
     check_access(run)
     # Any other thread may have begun an effect, and only a scan notices that damage hides its record.
     last = log.last_read if log.info and log.info.status == "finished" else None
-    trail = Trail(saver, run.thread_id, "", last=last)
+    trail = Trail(saver, run.place.thread_id, "", last=last)
     addressed = ledger.addressed.pop("", None)
     saved, head = find_checkpoint(trail, addressed), trail.newest()
     if saved is None or head is None:
@@ -60,7 +60,7 @@ def _open_root(run: Run, saver: BaseCheckpointSaver, input: Any) -> None:
         return
     ending = ending_of(log, head)
     # A caller that has read the head, as an agent does, has decided for itself what is new.
-    is_resent = LAST_SEQUENCE_KEY not in run.settings["configurable"] and is_sent_again(
+    is_resent = LAST_SEQUENCE_KEY not in run.place.settings["configurable"] and is_sent_again(
         input, saved, head, ending
     )
     if is_resent:
@@ -108,13 +108,17 @@ def _open_subgraph(run: Run, caller: Task, saver: BaseCheckpointSaver, input: An
     root = callers[-1].run
     if any(task.attempt > 1 for task in callers):
         catch_up(caller)  # What an earlier attempt's subgraphs did must be there to find.
-    trail = Trail(saver, run.thread_id, run.namespace)
-    addressed = run.ledger.addressed.pop(run.namespace, None)
-    if run.is_session and not addressed:
+    trail = Trail(saver, run.place.thread_id, run.place.namespace)
+    addressed = run.ledger.addressed.pop(run.place.namespace, None)
+    if run.place.is_session and not addressed:
         saved = session_head(trail, root.recorder.gap if root.recorder else None)
     else:
         saved = find_checkpoint(trail, addressed)
-    if saved and saved.caller and (addressed or not run.is_session or saved.caller.call == run.call_id):
+    if (
+        saved
+        and saved.caller
+        and (addressed or not run.place.is_session or saved.caller.call == run.place.call_id)
+    ):
         input = None  # The calling task has run before, and this is where its call had got to.
     if saved is None or not (input is None or isinstance(input, Command)):
         _begin(run, trail, saved, input)
@@ -132,7 +136,7 @@ def _open_subgraph(run: Run, caller: Task, saver: BaseCheckpointSaver, input: An
 
 def _begin(run: Run, trail: Trail, saved: Saved | None, input: Any) -> None:
     if isinstance(input, Command) and input.resume is not None:
-        raise ResumeError(f"Thread {run.thread_id!r} is empty, so it has no question to answer.")
+        raise ResumeError(f"Thread {run.place.thread_id!r} is empty, so it has no question to answer.")
     take_up(run, trail, saved, is_new_call=True)
     run.begin(input)
 
@@ -190,14 +194,20 @@ def take_up(
     newest = head.ordinal if (head := trail.newest()) else 0
     gap = [saved.ordinal, newest] if saved and (forks or saved.ordinal != newest) else None
     run.recorder = recorder = Recorder(run, run.ledger.log, run.durability, saved, gap)
-    if run.caller:
+    if run.place.caller:
         calls = (saved.caller.revision if saved and saved.caller else 0) + is_new_call
-        recorder.caller = Caller(run.call_id, lineage(run.caller)[-1].ordinal, calls if run.is_session else 0)
+        recorder.caller = Caller(
+            run.place.call_id, lineage(run.place.caller)[-1].ordinal, calls if run.place.is_session else 0
+        )
     elif run.breakpoints != (None, None):
         recorder.metadata[BREAKPOINTS_KEY] = breakpoints.as_stored(run.breakpoints)
     # A new call of a session is work of its caller's, whatever the session did before.
     restore(
-        run.machine, saved, recorder.image.values(), newest, keeps_lineage=not (run.caller and is_new_call)
+        run.machine,
+        saved,
+        recorder.image.values(),
+        newest,
+        keeps_lineage=not (run.place.caller and is_new_call),
     )
     run.prepare()
     return recorder

@@ -19,13 +19,13 @@ def check_access(run: Run) -> None:
 
     A thread that has no agent or user yet takes the run's, with its first record.
     """
-    log, configurable = run.ledger.log, run.settings["configurable"]
+    log, configurable = run.ledger.log, run.place.settings["configurable"]
     assert log is not None
     agent_names, user = run.graph._agent_names, configurable.get(USER_KEY)
     check_owner(log.info, agent_names, user)
     last_sequence = log.last_read.sequence if log.last_read else 0
     if configurable.get(LAST_SEQUENCE_KEY, last_sequence) != last_sequence:
-        raise ThreadBusyError(f"Another run has just written thread {run.thread_id!r}. Try again.")
+        raise ThreadBusyError(f"Another run has just written thread {run.place.thread_id!r}. Try again.")
     if agent_names:
         log.metadata = {**log.metadata, AGENT_LABEL: agent_names[0]}
     if user is not None:

@@ -43,13 +43,13 @@ class Recorder:
     ) -> None:
         """`gap` is the steps that the run leaves behind, if it does not go on from the head."""
         self._machine, self._blueprint, self._log = run.machine, run.graph._blueprint, log
-        self._namespace = run.namespace
-        self._ledger = None if run.caller else run.ledger
+        self._namespace = run.place.namespace
+        self._ledger = None if run.place.caller else run.ledger
         self._is_eager, self._is_strict = durability != "exit", durability == "sync"
-        self.metadata = checkpoint_metadata(run.settings)
-        if not run.caller:
+        self.metadata = checkpoint_metadata(run.place.settings)
+        if not run.place.caller:
             log.metadata = {**log.metadata, **self.metadata}
-        if parents := run.parent_checkpoints():
+        if parents := run.place.parent_checkpoints():
             self.metadata["parents"] = parents
         self.caller: Caller | None = None
         self.is_editing = False
@@ -57,17 +57,17 @@ class Recorder:
         """The Outcome of the Command that a fork was given, if any."""
 
         self.image = start.image() if start else Image()
-        recorders_above = [task.run.recorder for task in lineage(run.caller)]
+        recorders_above = [task.run.recorder for task in lineage(run.place.caller)]
         self._above = next(filter(None, recorders_above), None)
         parent = recorders_above[0] if recorders_above else None
         self._base = parent.image if parent and parent._is_eager else None
         self._salt, id_suffix = b"", ""
-        if not run.namespace:
+        if not run.place.namespace:
             self._salt = run.ledger.salt = (start and start.header.salt) or os.urandom(12)
-            id_suffix = suffix_for(run.thread_id, b"" if run.is_anonymous else self._salt)
+            id_suffix = suffix_for(run.place.thread_id, b"" if run.place.is_anonymous else self._salt)
             run.ledger.id_suffix = id_suffix if start is None or start.header.has_id_suffix else ""
         # A subgraph needs no proof, since what it did reaches the root as a write.
-        proof = None if run.namespace else start.header.proof if start else NOTHING_COMMITTED
+        proof = None if run.place.namespace else start.header.proof if start else NOTHING_COMMITTED
         self.prover = Prover(id_suffix, proof)
         self._proof: bytes | None = None
         """As of the current checkpoint."""
@@ -84,7 +84,7 @@ class Recorder:
         self._failure: str | None = None
         """Why the image is ahead of the log, while it is."""
         self._machine.listen(self)
-        if not run.namespace:
+        if not run.place.namespace:
             self._machine.listen(self.prover)
 
     def on_checkpoint(self, source: int) -> None:

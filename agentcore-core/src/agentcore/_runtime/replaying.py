@@ -7,7 +7,7 @@ and no effect is performed.
 from __future__ import annotations
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import dropwhile
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +22,7 @@ from agentcore._runtime import async_driver
 from agentcore._runtime.id_suffixes import suffix_for
 from agentcore._runtime.inspection import Address
 from agentcore._runtime.opening import find_checkpoint, recall, restore
+from agentcore._runtime.place import place_at
 from agentcore._runtime.proof import NOTHING_COMMITTED, Prover
 from agentcore._runtime.run import Run
 from agentcore._runtime.settings import DEFAULTS, merge, without_address
@@ -87,13 +88,14 @@ class _Segment:
 
     async def check(self, context: Any, store: BaseStore | None) -> Departure | None:
         address, start, end = self._address, self._start, self._end
-        self._run = run = Run(address.graph, None, None, context, at=address)
         recorded = public_metadata(end.header.metadata or {})
         recorded.pop("parents", None)
-        run.settings = without_address(
+        settings = without_address(
             merge(merge(DEFAULTS, {"configurable": recorded, "metadata": recorded}), address.settings)
         )
-        run.is_replay, run.store, run.ledger.open_replayed = True, store, self._open_subgraph
+        place = replace(place_at(address, context), settings=settings, store=store)
+        self._run = run = Run(address.graph, place, None)
+        run.is_replay, run.saver, run.ledger.open_replayed = True, address.saver, self._open_subgraph
         run.ledger.salt = end.header.salt
         run.ledger.id_suffix = self._id_suffix if start is None or start.header.has_id_suffix else ""
         prover = Prover(self._id_suffix, start.header.proof if start else NOTHING_COMMITTED)
@@ -128,9 +130,9 @@ class _Segment:
 
     def _open_subgraph(self, run: Run) -> None:
         """It runs again from its input, or from the last place where something outside had a say in it."""
-        assert run.caller is not None
-        above = self._spans[run.caller.run]
-        ended_at = above.end_of(run.caller)
+        assert run.place.caller is not None
+        above = self._spans[run.place.caller.run]
+        ended_at = above.end_of(run.place.caller)
 
         def is_too_late(saved: Saved) -> bool:
             """A session can be edited after its call has returned."""
@@ -275,10 +277,10 @@ class _RecordedCalls:
         """Those that led to the call's result, newest first. After a fork, a session makes a call anew."""
         if not run.saver or run.graph._is_inline:
             return []
-        made = self._calls_in(run.namespace).get(run.call_id, ())
+        made = self._calls_in(run.place.namespace).get(run.place.call_id, ())
         saved = next((each for each in made if each.record.sequence < before.record.sequence), None)
         checkpoints = []
-        while saved and saved.caller and saved.caller.call == run.call_id:
+        while saved and saved.caller and saved.caller.call == run.place.call_id:
             checkpoints.append(saved)
             saved = _parent_of(saved)
         return checkpoints

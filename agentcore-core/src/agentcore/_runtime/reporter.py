@@ -28,12 +28,12 @@ class Reporter:
     def __init__(self, run: Run, stream: Stream) -> None:
         self.stream, self._modes = stream, stream.modes
         self._machine, self._blueprint = run.machine, run.graph._blueprint
-        self._is_subgraph = run.caller is not None
-        self._is_owner = stream.owner == run.origin
+        self._is_subgraph = run.place.caller is not None
+        self._is_owner = stream.owner == run.place.origin
         self._is_function, self._is_inline = run.graph._is_function, run.graph._is_inline
-        self._recorder, self._thread, self._namespace = run.recorder, run.thread_id, run.namespace
-        shown = shown_task(run.caller).run if run.caller and self._is_inline else run
-        self.namespace = tuple(shown.namespace.split("|")) if shown.namespace else ()
+        self._recorder, self._thread, self._namespace = run.recorder, run.place.thread_id, run.place.namespace
+        shown = shown_task(run.place.caller).run if run.place.caller and self._is_inline else run
+        self.namespace = tuple(shown.place.namespace.split("|")) if shown.place.namespace else ()
         self._keys = stream.output_keys if self._is_owner else None
         self._started: dict[str, int] = {}
         self._has_tasks = not self._modes.isdisjoint(("tasks", "debug"))

@@ -12,20 +12,17 @@ from agentcore import _kernel
 from agentcore._contract.observing import Observer, current_span, watched_by
 from agentcore._controls import Command, Interrupt
 from agentcore._journal import entries
-from agentcore._journal.ids import origin_of
-from agentcore._kernel import Machine, Task, current_task
+from agentcore._kernel import Machine, Task
 from agentcore._runtime.crew import Crew
 from agentcore._runtime.ledger import Ledger
-from agentcore._runtime.placement import Placement, find_caller
-from agentcore._runtime.scope import lineage
-from agentcore._runtime.settings import Config, without_address
+from agentcore._runtime.place import Place
+from agentcore._runtime.settings import identifiers, without_address
 from agentcore._runtime.watching import RunWatcher
 from agentcore.errors import (
     EmptyInputError,
     GraphInterrupt,
     GraphRecursionError,
     InvalidUpdateError,
-    NotRecorded,
     ParentCommand,
     ResumeError,
     RunCancelled,
@@ -34,8 +31,8 @@ from agentcore.errors import (
 
 if TYPE_CHECKING:
     from agentcore._journal.history import StepNotes
+    from agentcore._runtime.backlog import Backlog
     from agentcore._runtime.blueprint import Executable
-    from agentcore._runtime.inspection import Address
     from agentcore._runtime.recorder import Recorder
     from agentcore._runtime.reporter import Reporter
     from agentcore._runtime.streams import Stream
@@ -57,13 +54,13 @@ class Companion(Protocol):
     def unpack(self, packed: Any) -> None: ...
 
 
-class Run(Placement):
+class Run:
     """Make one, `open` it, let a driver advance its machine, and end it with `conclude` or `abort`."""
 
     # What every run sets. Past thirty attributes, CPython would give each run a dict to build and search.
     __slots__ = (
-        *("graph", "settings", "thread_id", "namespace", "origin", "context", "store", "cache", "saver"),
-        *("durability", "streams", "is_replay", "backlog", "caller", "call", "input", "machine", "stop"),
+        *("__dict__", "__weakref__", "graph", "place", "saver"),
+        *("durability", "streams", "is_replay", "backlog", "input", "machine", "stop"),
         *("is_open", "has_resumed", "interrupts", "breakpoints", "recorder", "reporters", "observers"),
         *("watcher", "handover", "is_unrecorded", "steps_taken"),
     )
@@ -82,19 +79,11 @@ class Run(Placement):
     """Of a root: the breakpoints of the checkpoints before this record have been passed."""
     _deadline = (0, 0.0)
 
-    def __init__(
-        self,
-        graph: Executable,
-        input: Any,
-        config: Config | None,
-        context: Any = None,
-        session: str | None = None,
-        at: Address | None = None,
-    ) -> None:
-        """A `session` names a subgraph's lasting state, and `at` is where an edit goes."""
-        self.graph, self.input = graph, input
-        self.caller, self.call, self.namespace = None, 0, ""
-        self.durability, self.streams, self.is_replay = "async", (), False
+    def __init__(self, graph: Executable, place: Place, input: Any) -> None:
+        self.graph, self.place, self.input = graph, place, input
+        self.durability, self.is_replay = "async", False
+        self.streams: tuple[Stream, ...] = ()
+        self.saver: BaseCheckpointSaver | None = None
         self.is_open, self.has_resumed, self.stop = True, False, _kernel.YIELDED
         self.interrupts: tuple[Interrupt, ...] = ()
         self.breakpoints: tuple[Names, Names] = (None, None)
@@ -104,31 +93,78 @@ class Run(Placement):
         self.watcher: RunWatcher | None = None
         self.handover: Handover | None = None
         """Set while workers have the run. Drivers then leave the waiting to it."""
-        self.backlog, self.is_unrecorded = None, False
+        self.backlog: Backlog | None = None
+        self.is_unrecorded = False
         """Whether its backlog has yet to give it a recorder."""
         self.steps_taken = 0
         """By other processes, since the input."""
 
-        running = current_task.get()
-        if at:
-            self.place_at(at, context)
-        elif (running or config) and (caller := find_caller(graph, config)):
-            self.place_under(caller, config, context, session)
-        elif running and running.run.is_replay:
-            raise NotRecorded("It ran a graph on a thread of its own, outside any effect.")
-        else:
-            self.place_as_root(input, config, context)
-        if graph.context_schema is not None and type(self.context) is dict:
-            self.context = graph.context_schema(**self.context)
-        self.origin = origin_of(self.thread_id, self.namespace)
-        self.machine = Machine(graph._program, self, self.origin, self.caller, self.call)
+        if caller := place.caller:
+            parent = caller.run
+            self.durability, self.backlog, self.is_replay = (
+                parent.durability,
+                parent.backlog,
+                parent.is_replay,
+            )
+            self.saver = None if graph.checkpointer is False else parent.saver
+            if parent.streams:
+                self.streams = tuple(each for each in parent.streams if each.subgraphs or graph._is_inline)
+        elif not place.is_anonymous:
+            checkpointer = graph.checkpointer
+            self.saver = checkpointer if checkpointer and checkpointer is not True else graph._holding.saver
+        elif graph._has_sessions or place.thread_id in graph._holding.waiting:
+            self.saver, self.durability = graph._holding.saver, "exit"
+        self.machine = Machine(graph._program, self, place.origin, caller, place.call)
+
+    @property
+    def namespace(self) -> str:
+        """The kernel names its tasks' namespaces after this."""
+        return self.place.namespace
+
+    @property
+    def config(self) -> dict[str, Any]:
+        """What all of its tasks' configs share. The kernel asks once, when a task first needs its own.
+
+        It copies `metadata` and `configurable` for each task.
+        """
+        settings = self.place.settings
+        config = {**settings, "tags": list(settings["tags"])}
+        if settings["configurable"]:
+            config["configurable"] = without_address(settings)["configurable"]
+            config["metadata"] = {**identifiers(settings), **settings["metadata"]}
+        if namespace := self.place.namespace:
+            config["metadata"] = {**config["metadata"], "checkpoint_ns": namespace}
+        for stream in self.streams:
+            config["callbacks"] = stream.add_callbacks(config["callbacks"])
+        if self.saver is not None and "langgraph.pregel" in sys.modules:
+            config["callbacks"] = self._guarded(config["callbacks"])
+        return config
+
+    def _guarded(self, callbacks: Any) -> Any:
+        """With the handler that refuses a graph of LangGraph's, if the root has a checkpointer."""
+        from agentcore._runtime.foreign_graphs import foreign_graph_type
+
+        if not (self.root.graph.checkpointer and foreign_graph_type()):
+            return callbacks
+        from agentcore._runtime.foreign_calls import GUARD
+        from agentcore._runtime.langchain_tokens import with_handler
+
+        return with_handler(callbacks, GUARD)
+
+    @property
+    def root(self) -> Run:
+        """The run that its callers lead up to, which may be itself."""
+        run = self
+        while caller := run.place.caller:
+            run = caller.run
+        return run
 
     @property
     def ledger(self) -> Ledger:
         if self.backlog:  # What goes into the ledger must reach the journal too.
             self.backlog.write_out(self)
         # Made on first use, which may be on two threads at once.
-        root = vars(lineage(self.caller)[-1].run if self.caller else self)
+        root = vars(self.root)
         ledger: Ledger = root.get("_ledger") or root.setdefault("_ledger", Ledger())
         return ledger
 
@@ -162,12 +198,12 @@ class Run(Placement):
             self.input = None
 
     def _open_saved(self, saver: BaseCheckpointSaver) -> None:
-        if (self.backlog or self.is_anonymous) and self._open_unrecorded():
+        if (self.backlog or self.place.is_anonymous) and self._open_unrecorded():
             return
         from agentcore._runtime.opening import open_run
 
-        if self.caller is None:
-            place = self.settings["configurable"]
+        if self.place.caller is None:
+            place = self.place.settings["configurable"]
             self.ledger.addressed.update(place.get("checkpoint_map") or ())
             if place.get("checkpoint_id") and not place.get("checkpoint_ns"):
                 self.ledger.addressed[""] = place["checkpoint_id"]
@@ -178,25 +214,25 @@ class Run(Placement):
         is_new = self.input is not None and not isinstance(self.input, Command)
         if not is_new or self.streams or self.durability != "exit":
             return False
-        if self.backlog is None and without_address(self.settings) is self.settings:
+        if self.backlog is None and without_address(self.place.settings) is self.place.settings:
             from agentcore._runtime.backlog import Backlog
 
             self.backlog = Backlog(self)
-        if self.backlog is None or (self.caller and not self.is_session):
+        if self.backlog is None or (self.place.caller and not self.place.is_session):
             return False
         self._claim_session(self.backlog.sessions_in_use)
         return self.backlog.open(self, self.input)
 
     def _claim_session(self, in_use: dict[str, object]) -> None:
-        if self.is_session and in_use.setdefault(self.namespace, self) is not self:
+        if self.place.is_session and in_use.setdefault(self.place.namespace, self) is not self:
             raise ThreadBusyError(
-                f"Two tasks use the subgraph session {self.namespace!r} at once. Add the subgraph as a node, "
-                "whose tasks then take turns, or give each task a session of its own."
+                f"Two tasks use the subgraph session {self.place.namespace!r} at once. Add the subgraph as a "
+                "node, whose tasks then take turns, or give each task a session of its own."
             )
 
     def prepare(self) -> None:
         """Apply the limits, breakpoints and streams. The machine is at its checkpoint by now."""
-        graph, settings = self.graph, self.settings
+        graph, settings = self.graph, self.place.settings
         if (limit := settings["recursion_limit"]) < 1:
             raise ValueError("recursion_limit must be at least 1.")
         # langchain-core's models and tools find the node's config in this variable.
@@ -288,7 +324,11 @@ class Run(Placement):
 
     def is_at_saved_breakpoint(self, stop: int) -> bool:
         """Whether concluding would tell the thread's next caller that it may pass a breakpoint."""
-        if stop not in (_kernel.PAUSED, _kernel.BREAKPOINT) or self.caller or not self.graph.checkpointer:
+        if (
+            stop not in (_kernel.PAUSED, _kernel.BREAKPOINT)
+            or self.place.caller
+            or not self.graph.checkpointer
+        ):
             return False
         paused = (task for task in self.machine.tasks() if task.status == _kernel.TASK_PAUSED)
         return not any(task.signal.interrupts for task in paused)
@@ -298,7 +338,7 @@ class Run(Placement):
         self.stop, machine = stop, self.machine
         if stop == _kernel.DONE:
             try:
-                if self.backlog and self.caller and self.is_unrecorded:
+                if self.backlog and self.place.caller and self.is_unrecorded:
                     self.backlog.keep(self)
             finally:
                 self._close()
@@ -311,7 +351,7 @@ class Run(Placement):
             self._close(signal)
         if isinstance(signal, GraphInterrupt):
             self.interrupts = signal.interrupts
-            if self.caller is None:
+            if self.place.caller is None:
                 has_writes = any(
                     task.status == _kernel.TASK_DONE and machine.writes_of(task) for task in machine.tasks()
                 )
@@ -332,7 +372,7 @@ class Run(Placement):
             paused = (task for task in machine.tasks() if task.status == _kernel.TASK_PAUSED)
             return GraphInterrupt([question for task in paused for question in task.signal.interrupts])
         if stop == _kernel.EXITED:
-            if self.caller is None:
+            if self.place.caller is None:
                 return InvalidUpdateError(
                     "A node returned Command(graph=Command.PARENT), but there is no parent graph."
                 )
@@ -341,13 +381,13 @@ class Run(Placement):
             )
         if stop == _kernel.OUT_OF_STEPS:
             return GraphRecursionError(
-                f"Recursion limit of {self.settings['recursion_limit']} reached before the end. "
+                f"Recursion limit of {self.place.settings['recursion_limit']} reached before the end. "
                 "If it needs more steps, raise 'recursion_limit' in its config."
             )
         return RunCancelled()
 
     def _record_stop(self, signal: BaseException) -> None:
-        if self.backlog and (self.caller or isinstance(signal, GraphInterrupt)):
+        if self.backlog and (self.place.caller or isinstance(signal, GraphInterrupt)):
             self.backlog.write_out(self)
         if self.has_waited and self.saver is None and isinstance(signal, GraphInterrupt):
             from agentcore._runtime.holding import hold
@@ -357,7 +397,7 @@ class Run(Placement):
         for task in tasks:
             if task.status == _kernel.TASK_FAILED and (question := self.ledger.last_answers.get(task.id)):
                 notes.append((entries.REJECTION, [question]))
-        if isinstance(signal, GraphInterrupt) and not signal.interrupts and self.caller is None:
+        if isinstance(signal, GraphInterrupt) and not signal.interrupts and self.place.caller is None:
             notes.append((entries.BREAKPOINT, []))
         if notes and tasks:
             self.ledger.note(tasks[0], notes)
@@ -366,7 +406,7 @@ class Run(Placement):
         """End the run early. What has finished is kept; a node that still runs can record nothing more."""
         self.was_stopped = self.is_open
         try:
-            if self.backlog and self.caller:
+            if self.backlog and self.place.caller:
                 self.backlog.write_out(self)
             if isinstance(error, Exception):
                 self.stop = _kernel.FAILED
@@ -391,11 +431,11 @@ class Run(Placement):
             if self.recorder and ledger.log and ledger.log.is_open:
                 self.recorder.close(has_ended=self.stop in (_kernel.DONE, _kernel.EXITED))
         finally:
-            if ledger.sessions_in_use.get(self.namespace) is self:
-                del ledger.sessions_in_use[self.namespace]
-            if self.caller is None and ledger.log:
+            if ledger.sessions_in_use.get(self.place.namespace) is self:
+                del ledger.sessions_in_use[self.place.namespace]
+            if self.place.caller is None and ledger.log:
                 ledger.log.close(self._status())
-                if self.is_anonymous:
+                if self.place.is_anonymous:
                     from agentcore._runtime.holding import release
 
                     release(self)

@@ -127,7 +127,7 @@ def lineage(task: Task | None) -> list[Task]:
     tasks = []
     while task is not None:
         tasks.append(task)
-        task = task.run.caller
+        task = task.run.place.caller
     return tasks
 
 
@@ -137,7 +137,7 @@ def is_wanted(task: Task) -> bool:
     while each is not None:
         if (scope := each.scope) and (scope.owner or scope).is_abandoned:
             return False
-        each = each.run.caller
+        each = each.run.place.caller
     return not task.run.machine.is_halted()
 
 
@@ -152,7 +152,7 @@ def ask_changed_question(task: Task | None) -> None:
         scope = scope_of(task)
         if scope.changed_question:
             raise GraphInterrupt([scope.changed_question])
-        task = scope.trunk or task.run.caller
+        task = scope.trunk or task.run.place.caller
 
 
 def show_progress(task: Task, *, heartbeat: bool = False) -> None:
@@ -202,7 +202,7 @@ def private_copy(task: Task, value: T) -> T:
     """What a retry is given again must not show what an earlier attempt did to it."""
     each: Task | None = task
     while each is not None and not each.node.retry_policies:
-        each = each.run.caller
+        each = each.run.place.caller
     if each is not None:
         with suppress(Exception):  # Such as a connection, which only a graph without a checkpointer can keep.
             return deepcopy(value)

@@ -77,7 +77,7 @@ def staging_of(task: Task) -> Staging:
     scope = scope_of(enclosing_of(task))
     if scope.staged is None:
         run = task.run
-        caller = run.caller if run.graph._is_inline and not scope.trunk else None
+        caller = run.place.caller if run.graph._is_inline and not scope.trunk else None
         above = scope.trunk or caller
         seen = staging_of(above).view if above else committed(run.machine, run.graph._blueprint)
         vars(scope).setdefault("staged", Staging(seen, caller))  # Threads may race.

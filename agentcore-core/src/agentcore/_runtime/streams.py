@@ -59,7 +59,7 @@ class Stream:
         self._token_handler: Any = None
 
     def reporter(self, run: Run) -> Reporter:
-        self.owner = self.owner or run.origin
+        self.owner = self.owner or run.place.origin
         return Reporter(run, self)
 
     def is_live(self) -> bool:
@@ -112,7 +112,7 @@ class Stream:
             return
         if run.has_work_left():
             raise ThreadBusyError(
-                f"Another run took over thread {run.thread_id!r} while this stream was suspended, "
+                f"Another run took over thread {run.place.thread_id!r} while this stream was suspended, "
                 "so it cannot go on. To continue the thread, start a new stream with None."
             )
         yield from self.drain()

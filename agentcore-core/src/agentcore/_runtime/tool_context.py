@@ -16,8 +16,10 @@ class _TaskToolContext(ToolContext[Any]):
     """A ToolContext that takes its key, its cancellation and its stream from the running task."""
 
     def __init__(self, task: Task, name: str, call_id: str) -> None:
-        run = task.run
-        self.context, self.call_id, self.thread = run.context, call_id, thread_id_of(run.settings)
+        place = task.run.place
+        self.context = place.context
+        self.call_id = call_id
+        self.thread = thread_id_of(place.settings)
         self._task = task
         self._name = name
         self._is_abandoned = False

@@ -16,14 +16,14 @@ if TYPE_CHECKING:
 def invocation_id(task: Task) -> str:
     """Of a node's task, or of an effect's branch. A retry or a resume keeps it."""
     run = task.run
-    return derive_id("invocation", run.thread_id, run.ledger.salt.hex(), enclosing_of(task).activation)
+    return derive_id("invocation", run.place.thread_id, run.ledger.salt.hex(), enclosing_of(task).activation)
 
 
 class RunWatcher:
     """Listens to the machine of an observed run."""
 
     def __init__(self, run: Run, outer: Span) -> None:
-        self._span = outer.open("run", run.graph.name, run.graph, thread=thread_id_of(run.settings))
+        self._span = outer.open("run", run.graph.name, run.graph, thread=thread_id_of(run.place.settings))
         self._nodes: dict[str, Span] = {}
 
     def on_start(self, task: Task) -> None:

@@ -20,6 +20,7 @@ from agentcore._journal.history import Saved, Trail
 from agentcore._journal.records import DISPATCHED
 from agentcore._kernel import Machine
 from agentcore._runtime.opening import recall, restore
+from agentcore._runtime.place import place_of
 from agentcore._runtime.run import Run
 from agentcore._runtime.settings import COMPANION_KEY, Config, without_address
 from agentcore._threads import in_thread
@@ -62,8 +63,8 @@ class Handover(Run):
         self, graph: Executable, input: Any, config: Config | None, context: Any, runtime: GraphRuntime
     ) -> None:
         shared_saver_of(graph)
-        super().__init__(graph, input, config, context)
-        self._runtime, self._name = runtime, (graph.name, self.thread_id)
+        super().__init__(graph, place_of(graph, input, config, context), input)
+        self._runtime, self._name = runtime, (graph.name, self.place.thread_id)
         self._is_submitted, self._is_answer = False, isinstance(input, Command) and input.resume is not None
         self._news_at = self._checked_at = time.monotonic()
         self._held_until = 0.0
@@ -71,8 +72,8 @@ class Handover(Run):
     def open(self, durability: str | None = None, stream: Stream | None = None) -> None:
         self._runtime.connect()
         self._travelling = self._travelling_settings()
-        if (info := self.saver.get_thread(self.thread_id)) and info.status == DISPATCHED:
-            reclaim(self.saver, self.thread_id, unless=lambda: self._runtime.is_running(*self._name))
+        if (info := self.saver.get_thread(self.place.thread_id)) and info.status == DISPATCHED:
+            reclaim(self.saver, self.place.thread_id, unless=lambda: self._runtime.is_running(*self._name))
         super().open("async" if durability in ("exit", "fast") else durability, stream)
         try:
             # Where nothing is left to run, the usual driver finds the same stop again.
@@ -102,11 +103,11 @@ class Handover(Run):
         return self.machine.position()[0] != self._head().ordinal
 
     def _travelling_settings(self) -> Config:
-        settings = without_address(self.settings)
+        settings = without_address(self.place.settings)
         configurable = dict(settings["configurable"])
         self.companion = configurable.pop(COMPANION_KEY, None)
         settings = {**settings, "configurable": configurable}
-        for name, value in (*configurable.items(), *settings.items(), ("context", self.context)):
+        for name, value in (*configurable.items(), *settings.items(), ("context", self.place.context)):
             try:
                 encode(value)
             except UnstorableValueError as error:
@@ -119,14 +120,14 @@ class Handover(Run):
         assert self.recorder and self.ledger.log
         self.recorder.catch_up()
         early_answers, self.ledger.early_answers = self.ledger.early_answers, []
-        checkpoint, limit = self.machine.position()[0], self.settings.get("max_concurrency") or 0
+        checkpoint, limit = self.machine.position()[0], self.place.settings.get("max_concurrency") or 0
         job = Job(*self._name, checkpoint, os.urandom(32).hex(), limit)
-        self._relay = Relay(self.saver, self.thread_id, job.key)
-        last = self.saver.last_record(self.thread_id)
+        self._relay = Relay(self.saver, self.place.thread_id, job.key)
+        last = self.saver.last_record(self.place.thread_id)
         self._relay.open(
             Order(
                 self._travelling,
-                self.context,
+                self.place.context,
                 self.durability,
                 self.breakpoints,
                 stream.wishes() if stream else None,
@@ -197,7 +198,7 @@ class Handover(Run):
         job, self._job, self.handover = self._job, None, None
         try:
             if job and self._relay.is_current():
-                end_dispatch(self.saver, self.thread_id, "stopped", fences=True)
+                end_dispatch(self.saver, self.place.thread_id, "stopped", fences=True)
                 with suppress(Exception):  # The workers can record nothing more, and will find that out.
                     self._runtime.cancel(*self._name)
             if job:
@@ -233,8 +234,8 @@ class Handover(Run):
         if is_given_up:
             reason = self._runtime.explain(*self._name) or "Do its workers use this same database?"
             raise WorkerError(
-                f"The runtime gave up on thread {self.thread_id!r}. {reason} What has finished is kept: "
-                "continue the thread with None."
+                f"The runtime gave up on thread {self.place.thread_id!r}. {reason} What has finished is "
+                "kept: continue the thread with None."
             )
         return min(_POLL_SECONDS[0] + (now - self._news_at) / 20, _POLL_SECONDS[1])
 
@@ -258,7 +259,7 @@ class Handover(Run):
         self.recorder.prover.digest = head.header.proof
         self._job = self.recorder = None
         self.machine.close()
-        self.machine, self.reporters = Machine(self.graph._program, self, self.origin, None, 0), ()
+        self.machine, self.reporters = Machine(self.graph._program, self, self.place.origin, None, 0), ()
         values = head.image().values()
         restore(self.machine, head, values, head.ordinal)
         super().prepare()
@@ -272,12 +273,12 @@ class Handover(Run):
             self._ending = unpack_error(failure)
         elif not status:
             self._ending = WorkerError(
-                f"This call has lost track of its run on thread {self.thread_id!r}. get_state shows where "
-                "the thread stands. If it has work left, continue it with None."
+                f"This call has lost track of its run on thread {self.place.thread_id!r}. get_state shows "
+                "where the thread stands. If it has work left, continue it with None."
             )
         else:
             self._ending = JobCancelledError(
-                f"The run of thread {self.thread_id!r} was cancelled. To go on, continue it with None."
+                f"The run of thread {self.place.thread_id!r} was cancelled. To go on, continue it with None."
             )
 
     def _chunks(self) -> Iterator[Any]:
@@ -299,7 +300,7 @@ class Handover(Run):
         return ending or super()._signal_for(stop)
 
     def _head(self) -> Saved:
-        head = Trail(self.saver, self.thread_id, "").newest()
+        head = Trail(self.saver, self.place.thread_id, "").newest()
         if head is None:
-            raise ResumeError(f"Thread {self.thread_id!r} has been deleted.")
+            raise ResumeError(f"Thread {self.place.thread_id!r} has been deleted.")
         return head

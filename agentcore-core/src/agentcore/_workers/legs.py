@@ -12,6 +12,7 @@ from agentcore._journal.log import Log
 from agentcore._kernel import Machine
 from agentcore._runtime.breakpoints import passed_before
 from agentcore._runtime.opening import take_up
+from agentcore._runtime.place import place_of
 from agentcore._runtime.run import Run
 from agentcore._runtime.streams import Stream
 from agentcore._workers.relay import BAGGAGE, CHUNKS, Order, Relay
@@ -25,7 +26,7 @@ class Leg(Run):
     is_async = True
 
     def __init__(self, graph: Executable, order: Order, relay: Relay, log: Log, head: Saved) -> None:
-        super().__init__(graph, None, order.settings, order.context)
+        super().__init__(graph, place_of(graph, None, order.settings, order.context), None)
         self._order, self._relay, self.head = order, relay, head
         self._stream = order.stream and _RelayedStream(**order.stream)
         self.durability, self.breakpoints = order.durability, (order.breakpoints[0], order.breakpoints[1])

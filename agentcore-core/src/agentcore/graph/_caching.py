@@ -45,7 +45,7 @@ def cached(call: Call, namespace: Namespace, policy: CachePolicy) -> Call:
     """In the cache that the graph was compiled with."""
     pick = policy.key_func or (lambda input: input)
     return _through_cache(
-        call, namespace, lambda task: task.run.cache, lambda task, input: pick(input), policy.ttl
+        call, namespace, lambda task: task.run.place.cache, lambda task, input: pick(input), policy.ttl
     )
 
 
@@ -58,7 +58,7 @@ def memoized(call: Call, name: str, read_keys: Sequence[str] | None, size: int) 
     def pick(task: Task, input: Any) -> Any:
         values = input if isinstance(input, dict) or read_keys is None else vars(input)
         read = values if read_keys is None else {key: values[key] for key in read_keys if key in values}
-        return [thread_id_of(task.run.settings), read]
+        return [thread_id_of(task.run.place.settings), read]
 
     return _through_cache(call, (name,), lambda task: cache, pick, None)
 

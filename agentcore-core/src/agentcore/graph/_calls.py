@@ -118,7 +118,7 @@ def _providers() -> Mapping[str, Provider]:
     return {
         "runtime": Runtime._of,
         "writer": lambda task: partial(emit, task, "custom"),
-        "store": lambda task: task.run.store,
+        "store": lambda task: task.run.place.store,
         "previous": lambda task: Runtime._of(task).previous,
         "error": lambda task: NodeError(task.run.graph._blueprint.nodes[task.origin].name, task.signal),
     }

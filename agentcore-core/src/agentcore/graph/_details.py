@@ -90,7 +90,7 @@ def _proving(run: Run, stream: Stream | None) -> tuple[Run, Stream, Prover]:
     from agentcore._runtime.proof import Prover
 
     assert stream is not None
-    if run.recorder and not run.namespace:
+    if run.recorder and not run.place.namespace:
         return run, stream, run.recorder.prover
     run.machine.listen(prover := Prover(suffix_of(run), is_required=False))
     return run, stream, prover
@@ -104,8 +104,8 @@ def _details(run: Run, trace: Sequence[dict[str, Any]], prover: Prover) -> dict[
     summary = {
         "status": "completed" if run.stop == _kernel.DONE else "paused",
         "steps_executed": sum(not event["namespaces"] for event in trace),
-        "run_id": run.thread_id,
-        "checkpoint_id": _kernel.checkpoint_id(run.origin, run.machine.position()[0]),
+        "run_id": run.place.thread_id,
+        "checkpoint_id": _kernel.checkpoint_id(run.place.origin, run.machine.position()[0]),
         "interrupts": list(run.interrupts),
     }
     return {

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, NoReturn, TypedDict
 
 from agentcore._runtime import sync_driver
 from agentcore._runtime.blueprint import Executable, suggest
-from agentcore._runtime.placement import find_caller
+from agentcore._runtime.place import find_caller, place_of
 from agentcore._runtime.reporter import INTERRUPT, picked
 from agentcore._runtime.run import Names, Run
 from agentcore._runtime.settings import Config, merge
@@ -68,7 +68,7 @@ class Runnable(Executable):
         continues the thread in `config`. In a `stream_mode` other than "values", it lists the chunks.
         """
         if not (options or self.debug or self.runtime):
-            run = Run(self, input, config)
+            run = Run(self, place_of(self, input, config), input)
             run.open()
         else:
             run, stream = self._open(input, config, options, is_invoke=True)
@@ -85,7 +85,7 @@ class Runnable(Executable):
         from agentcore._runtime import async_driver
 
         if not (options or self.debug or self.runtime):
-            run = Run(self, input, config)
+            run = Run(self, place_of(self, input, config), input)
             run.open()
         else:
             run, stream = await self._aopen(input, config, options, is_invoke=True)
@@ -217,7 +217,7 @@ class Runnable(Executable):
 
             run: Run = Handover(self, input, config, options.get("context"), self.runtime)
         else:
-            run = Run(self, input, config, options.get("context"))
+            run = Run(self, place_of(self, input, config, options.get("context")), input)
         run.breakpoints = options.get("interrupt_before"), options.get("interrupt_after")
         run.observers = options.get("observers", ())
         run.open(options.get("durability"), stream)

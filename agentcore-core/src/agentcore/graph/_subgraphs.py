@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from agentcore._runtime import sync_driver
+from agentcore._runtime.place import place_of
 from agentcore._runtime.run import Run
 from agentcore._runtime.staging import staging_of
 from agentcore.errors import InvalidUpdateError
@@ -46,9 +47,9 @@ class MappedSubgraph:
         return self._map_output(run.output())
 
     def _open(self, state: Any) -> Run:
-        run = Run(
-            self.graph, self._map_input(state), None, session=self.session(state) if self.session else None
-        )
+        input = self._map_input(state)
+        session = self.session(state) if self.session else None
+        run = Run(self.graph, place_of(self.graph, input, None, None, session), input)
         if self._propagates:
             run.machine.listen(_Propagation())
         run.open()
@@ -79,8 +80,8 @@ class _Propagation:
     """Makes the caller's knowledge graph a write of the start node's."""
 
     def on_start(self, task: Task) -> None:
-        if task.node.action is None and task.run.caller:
-            staging_of(task).merge(staging_of(task.run.caller).view.graph())
+        if task.node.action is None and task.run.place.caller:
+            staging_of(task).merge(staging_of(task.run.place.caller).view.graph())
 
 
 def _as_dict(state: Any) -> Mapping[Any, Any]:
