@@ -4,7 +4,7 @@ import pytest
 
 pytest.importorskip("langgraph", reason="LangGraph, the oracle, is not installed. It needs Python 3.11.")
 
-from agentcore._runtime import opening
+from agentcore._runtime.recording import opening
 from agentcore.graph import StateGraph
 from agentcore.graph.state import CompiledStateGraph
 

@@ -70,7 +70,7 @@ class Action:
         tries = self._tries()
         self._first = _first_success(tries)
         # A replay reads the whole thread, and so also what came after this call.
-        rivals = [] if task.run.is_replay else self._open_rivals(tries)
+        rivals = [] if task.run.journal.is_replay else self._open_rivals(tries)
         self._unknown = {each.effect.identity for each in rivals if not self._may_be_running(each)}
 
     @property
@@ -118,11 +118,11 @@ class Action:
     def _tries(self) -> list[ActionTry]:
         """All that the thread has of the effects that have tried the action, oldest first."""
         root = lineage(self._task)[-1].run
-        if root.saver is None:
+        if root.journal.saver is None:
             return list(root.ledger.unsaved_actions.get(self.digest, ()))
         from agentcore._journal.actions import read_action
 
-        return read_action(root.saver, root.place.thread_id, self.digest)
+        return read_action(root.journal.saver, root.place.thread_id, self.digest)
 
     def _open_rivals(self, tries: list[ActionTry]) -> list[ActionTry]:
         """The last entry of each other call that has begun the action, and has not ended."""

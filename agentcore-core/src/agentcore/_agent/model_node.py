@@ -281,7 +281,7 @@ class _Step:
         ):
             order["note"] = f"An earlier call to {call.name} was cut off, and may have taken effect."
             order["ask"] = True
-            if self._task.run.saver is None:  # Without a thread, no answer could come.
+            if self._task.run.journal.saver is None:  # Without a thread, no answer could come.
                 order["refusal"] = f"{order['note']} So this one did not run."
         elif tool and tool.needs_approval:
             with suppress(ToolError):  # Its task will tell the model.

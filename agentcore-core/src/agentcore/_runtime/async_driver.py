@@ -162,7 +162,7 @@ def _cuts_off_others(run: Run, error: BaseException | None) -> bool:
     """
     if error is None or isinstance(error, GraphInterrupt):
         return False
-    return not (isinstance(error, Exception) and run.backlog is None and run.ledger.answers)
+    return not (isinstance(error, Exception) and run.ledger.answers)
 
 
 async def work(machine: Machine, task: Task | None) -> None:

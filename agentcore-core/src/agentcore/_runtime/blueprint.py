@@ -7,7 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from agentcore._controls import Command, Overwrite, Send
-from agentcore._kernel import KnowledgeBase, current_task
+from agentcore._kernel import BREAKPOINT, DONE, PAUSED, KnowledgeBase, current_task
 from agentcore.errors import GraphInterrupt, InvalidUpdateError, ParentCommand, UnknownNodeError
 
 if TYPE_CHECKING:
@@ -259,6 +259,10 @@ class Executable:
     """It is a task: it has no checkpoints, and streams as a part of its caller."""
 
 
+MAX_HELD_RUNS = 1000
+"""Past this, a graph forgets the run that has waited longest."""
+
+
 class Holding:
     """Where a graph without a checkpointer keeps its sessions, and the runs that wait."""
 
@@ -273,6 +277,17 @@ class Holding:
         return (
             given if given in self.waiting else next((held for held, name in waiting if name == given), None)
         )
+
+    def release(self, thread: str, given: str | None, stop: int) -> None:
+        """After a run of a made-up thread: keep the thread if it can go on, and forget it if not."""
+        if stop in (PAUSED, BREAKPOINT):
+            self.waiting.setdefault(thread, given)
+            forgotten = list(self.waiting)[:-MAX_HELD_RUNS]
+        else:
+            forgotten = [thread] if stop == DONE or thread not in self.waiting else []
+        for each in forgotten:
+            self.waiting.pop(each, None)
+            self.saver.replace_records(each, ())
 
     @property
     def saver(self) -> BaseCheckpointSaver:

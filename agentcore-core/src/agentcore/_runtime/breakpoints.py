@@ -43,17 +43,12 @@ def hold_unreported(machine: Machine, saved: Saved, passed_before: int) -> None:
     machine.rearm(stops)
 
 
-def inherit(given: tuple[Names, Names], head: Saved) -> tuple[Names, Names]:
-    """A call's breakpoints. Those that it leaves out are taken from the call whose run it takes up."""
-    before, after = _of_latest_call(head)
-    return before if given[0] is None else given[0], after if given[1] is None else given[1]
-
-
 def as_stored(breakpoints: tuple[Names, Names]) -> list[Any]:
     return [names if names is None or isinstance(names, str) else list(names) for names in breakpoints]
 
 
-def _of_latest_call(head: Saved) -> Any:
+def of_latest_call(head: Saved) -> Any:
+    """The breakpoints, before and after, of the last call that worked on the head."""
     for saved in head.versions():
         if resumptions := resumptions_of(saved):
             return resumptions[max(resumptions)].breakpoints

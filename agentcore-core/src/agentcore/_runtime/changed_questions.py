@@ -32,7 +32,7 @@ def current_id(task: Task, question: str, value: object, schema: dict[str, Any] 
     asked = {each.id for each in earlier}
     while _next_id(question) in asked:
         question = _next_id(question)
-    if ledger.open_replayed:  # A replay takes the answer that the run took.
+    if task.run.journal.is_replay:  # A replay takes the answer that the run took.
         return question
     shown = {fingerprint(each.value) for each in earlier if each.id == question}
     if shown <= {fingerprint(value)}:

@@ -15,9 +15,9 @@ from agentcore._kernel import TASK_DONE, Machine
 from agentcore._runtime.blueprint import Executable, suggest
 from agentcore._runtime.id_suffixes import suffix_for
 from agentcore._runtime.inspection import Address
-from agentcore._runtime.opening import find_checkpoint, recall, take_up
-from agentcore._runtime.ownership import check_access
 from agentcore._runtime.place import place_at
+from agentcore._runtime.recording.live import LiveJournal
+from agentcore._runtime.recording.opening import find_checkpoint, recall
 from agentcore._runtime.recovery import Ending, ending_of
 from agentcore._runtime.run import Run
 from agentcore._runtime.settings import Config
@@ -34,45 +34,44 @@ def checked(steps: Sequence[Updates]) -> Sequence[Updates]:
     return steps
 
 
-class _Edit(Run):
-    ending = Ending.FINISHED
-    """Of the run whose checkpoint it edits."""
+class _EditJournal(LiveJournal):
+    """Leaves the thread's status as near as it can to how the edited run ended."""
 
-    def _status(self) -> str:
-        status = super()._status()
+    _ending = Ending.FINISHED
+
+    def read_ending(self, log: Log, root_head: Saved | None) -> None:
+        """For an edit of the head. Call it before anything is written."""
+        self._ending = ending_of(log, root_head)
+
+    def _status(self, run: Run) -> str:
+        status = super()._status(run)
         # An edit of a subgraph leaves the root with work to do.
-        if status == "failed" or (status == "finished" and not self.place.namespace):
+        if status == "failed" or (status == "finished" and not run.place.namespace):
             return status
         # "paused" lets the next call pass a breakpoint, and an edit reports none.
-        return "paused" if self.ending in (Ending.FINISHED, Ending.PAUSED) else "stopped"
+        return "paused" if self._ending in (Ending.FINISHED, Ending.PAUSED) else "stopped"
 
 
 def open_edit(graph: Executable, config: Config, updates: Updates) -> Run:
     """A driver completes the run."""
     address = Address(graph, config)
-    run = _Edit(address.graph, place_at(address), None)
-    run.saver = address.saver
+    journal = _EditJournal(address.saver, "async")
+    run = Run(address.graph, place_at(address), journal)
     try:
-        log = run.ledger.log = Log(address.saver, address.thread)
-        check_access(run)
+        log = journal.lock_thread(run)
         trail = address.trail()
         saved = find_checkpoint(trail, address.checkpoint_id)
         is_head, guard = saved is trail.newest(), _SendGuard(run.machine)
         if is_head:
             root = Trail(address.saver, address.thread, "") if address.namespace else trail
-            run.ending = ending_of(log, root.newest())
+            journal.read_ending(log, root.newest())
         run.machine.listen(guard)  # Before the recorder, so that a refused edit is not saved.
-        recorder = take_up(run, trail, saved)
-        recorder.is_editing = True
+        journal.take_up(run, trail, saved).begin_edit(saved)
         if address.namespace and (root_head := Trail(address.saver, address.thread, "").newest()):
-            run.ledger.id_suffix = suffix_for(address.thread, root_head.header.salt)
-        if saved:
-            recorder.caller = saved.caller
-            if saved.parents:
-                recorder.metadata["parents"] = saved.parents
-            if is_head:
-                guard.remember(saved)
-            if is_head and _can_commit(address, saved):
+            run.ledger.set_id_suffix(suffix_for(address.thread, root_head.header.salt))
+        if saved and is_head:
+            guard.remember(saved)
+            if _can_commit(address, saved):
                 recall(run.machine, saved, address.graph._blueprint)
         edits = [(_edited_node(address.graph, saved, node), value) for value, node, *_ in updates]
         if any(node == END and value is not None for node, value in edits):
@@ -141,11 +140,12 @@ class _Withdrawal:
 
 def config_after(run: Run) -> dict[str, Any]:
     """The config of the checkpoint that an edit made."""
-    assert run.recorder is not None
-    checkpoint_id = run.recorder.checkpoint_id(run.recorder.ordinal)
-    return descriptions.address(
-        run.place.thread_id, run.place.namespace, checkpoint_id, run.recorder.metadata.get("parents", {})
-    )
+    place = run.place
+    recorder = run.journal.recorder
+    assert recorder is not None
+    checkpoint_id = recorder.checkpoint_id(recorder.ordinal)
+    parents = recorder.metadata.get("parents", {})
+    return descriptions.address(place.thread_id, place.namespace, checkpoint_id, parents)
 
 
 def _replaces_sender(graph: Executable, saved: Saved, nodes: Sequence[str]) -> bool:

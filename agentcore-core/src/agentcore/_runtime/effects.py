@@ -97,6 +97,8 @@ class Effect:
         self._branch = branch_of(task, f"{label}|{count}", is_effect=True)
         around = scope_of(enclosing_of(task)) if scope.trunk else scope
         self._place = around.effects_begun = around.effects_begun + 1
+        run.journal.start_recording(run)
+        self._journal = run.root.journal
         self._ledger = run.ledger
         self._history = self._ledger.effects.setdefault(self._branch.activation, [])
         self._began = 0
@@ -167,7 +169,7 @@ class Effect:
                 f"The effect {self._key!r} needs a function to call, such as `lambda: pay(order)`."
             )
         last = self._history[-1] if self._history else None
-        if self._ledger.open_replayed and not (last and last.status == "done"):
+        if self._journal.is_replay and not (last and last.status == "done"):
             self._replay_unfinished(last)
         if last is None or last.status in ("failed", "paused"):
             # A node that catches a timeout and tries again must not repeat what may have happened.
@@ -202,7 +204,7 @@ class Effect:
         check_wanted(branch)
         if self._ledger.answers and self._acts_on_answers:
             ask_changed_question(self._task)
-        if self._ledger.log:
+        if self._journal.log:
             self._began = time.time_ns() // 1000
         if not self._is_safe:
             self._record("started")
@@ -226,7 +228,7 @@ class Effect:
                 is_unknown = not self._is_safe and is_outcome_unknown(error)
                 if is_unknown:
                     self._ledger.cut_off[self._likeness] = self
-                stored = class_and_text(error) if self._ledger.log else b""
+                stored = class_and_text(error) if self._journal.log else b""
                 self._record("started" if is_unknown else "failed", stored)
             elif isinstance(error, (GraphInterrupt, ParentCommand)) and not self._is_safe:
                 self._record("paused")
@@ -278,9 +280,9 @@ class Effect:
             knowledge=knowledge,
             action=self._action,
         )
-        if self._ledger.log:
+        if self._journal.log:
             entry = self._for_journal(entry, root)
-            self._ledger.note(branch, [(entries.EFFECT, entry)], durable=not self._is_safe)
+            self._journal.note(branch, [(entries.EFFECT, entry)], durable=not self._is_safe)
         elif self._action:
             tried = ActionTry(entry._replace(parent=invocation_id(self._task)), root.ordinal)
             self._ledger.unsaved_actions.setdefault(self._action, []).append(tried)

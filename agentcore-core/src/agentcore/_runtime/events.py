@@ -44,6 +44,6 @@ def _session_of(task: Task) -> dict[str, Any]:
     from urllib.parse import unquote
 
     run = task.run
-    caller = run.recorder.caller if run.recorder else None
+    caller = run.journal.recorder.caller if run.journal.recorder else None
     session = run.place.namespace.rpartition("|")[2].partition(":@")[2]
     return {"session_id": unquote(session), "session_revision": caller.revision if caller else 0}

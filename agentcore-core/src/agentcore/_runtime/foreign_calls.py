@@ -21,7 +21,7 @@ class ForeignCallGuard(BaseCallbackHandler):
         task = current_task.get()
         if task is None or not any(tag.startswith("graph:step:") for tag in details.get("tags") or ()):
             return
-        if task.run.saver is not None and not _is_in_effect(task):
+        if task.run.journal.saver is not None and not _is_in_effect(task):
             raise refusal(task.node.name)
 
 

@@ -14,8 +14,8 @@ from agentcore._journal.ids import ordinal_of, origin_of
 from agentcore._kernel import Machine, Task
 from agentcore._runtime import settings as configs
 from agentcore._runtime.blueprint import ROOT, Executable
-from agentcore._runtime.opening import recall, restore
 from agentcore._runtime.place import session_namespace
+from agentcore._runtime.recording.opening import recall, restore
 from agentcore._runtime.reporter import as_result, subgraph_address
 from agentcore._runtime.settings import Config
 from agentcore._runtime.snapshots import PregelTask, StateSnapshot
@@ -38,7 +38,7 @@ class Address:
         if caller and not isinstance(graph.checkpointer, bool) and graph.checkpointer:
             self.namespace = ""  # A node has asked its own graph about the thread.
         elif caller:  # A node has asked about the subgraph that it calls.
-            saver = caller.run.saver
+            saver = caller.run.journal.saver
         else:
             self.graph = _graph_in(graph, self.namespace)
         if self.graph.checkpointer is True:

@@ -1,29 +1,31 @@
-"""What a run shares with its subgraphs: the thread's log, and the answers and effects of the root's step."""
+"""What a run shares with its subgraphs: the step's answers and effects, and the sessions in use."""
 
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from agentcore._journal.entries import TASK, ActionTry, EffectEntry, TaskEntry
-from agentcore._runtime.scope import lineage
+from agentcore.errors import ThreadBusyError
 
 if TYPE_CHECKING:
     from agentcore._controls import Interrupt
     from agentcore._journal.history import Saved
-    from agentcore._journal.log import Log
     from agentcore._journal.records import Record
-    from agentcore._kernel import Task
     from agentcore._runtime.effects import Effect
-    from agentcore._runtime.run import Run
+    from agentcore._runtime.place import Place
 
 
 class Ledger:
+    """The memory of the root's step. It writes nothing: a journal fills it from the thread on a resume.
+
+    Without a thread it lasts for the run, which is enough for retries.
+    """
+
     def __init__(self) -> None:
-        self.log: Log | None = None
-        """Without one, the ledger lasts for the run, which is enough for its retries."""
         self.salt = b""
+        """Tells the thread from an erased one of the same name."""
         self.id_suffix = ""
         """Of the ids that this step gives to messages. See id_suffixes.py."""
         self.answers: dict[str, Any] = {}
@@ -41,12 +43,43 @@ class Ledger:
         self._asked: list[Interrupt] | None = None
         self.addressed: dict[str, str] = {}
         """By namespace, the checkpoints that the caller has asked to run from."""
-        self.sessions_in_use: dict[str, object] = {}
-        self.open_replayed: Callable[[Run], None] | None = None
-        """In a replay, which performs no effect: what starts a subgraph."""
+        self.passed_before = 0
+        """The breakpoints of the checkpoints before this record have been passed."""
+        self._sessions_in_use: dict[str, object] = {}
 
-    def load(self, saved: Saved) -> None:
+    def set_salt(self, salt: bytes) -> None:
+        self.salt = salt
+
+    def set_id_suffix(self, id_suffix: str) -> None:
+        self.id_suffix = id_suffix
+
+    def address(self, configurable: Mapping[str, Any]) -> None:
+        """Take in the checkpoints that the root's config names."""
+        self.addressed.update(configurable.get("checkpoint_map") or ())
+        if configurable.get("checkpoint_id") and not configurable.get("checkpoint_ns"):
+            self.addressed[""] = configurable["checkpoint_id"]
+
+    def claim_session(self, place: Place, claimant: object) -> None:
+        """Become the only user of the place's session, if it has one. Raises ThreadBusyError."""
+        if place.is_session and self._sessions_in_use.setdefault(place.namespace, claimant) is not claimant:
+            raise ThreadBusyError(
+                f"Two tasks use the subgraph session {place.namespace!r} at once. Add the subgraph as a "
+                "node, whose tasks then take turns, or give each task a session of its own."
+            )
+
+    def release_session(self, place: Place, claimant: object) -> None:
+        if self._sessions_in_use.get(place.namespace) is claimant:
+            del self._sessions_in_use[place.namespace]
+
+    def take_early_answers(self) -> list[Any]:
+        """Remove them, for a worker to use."""
+        answers = self.early_answers
+        self.early_answers = []
+        return answers
+
+    def load(self, saved: Saved, passed_before: int = 0) -> None:
         """Take up the step after a checkpoint."""
+        self.passed_before = passed_before
         self.answers, self.effects = dict(saved.notes.answers), saved.effects()
         self._loaded, self._asked = saved.note_records, None
 
@@ -76,15 +109,3 @@ class Ledger:
             self._loaded, self._asked = (), None
         if self.answers or self.effects:
             self.answers, self.last_answers, self.effects, self.cut_off = {}, {}, {}, {}
-
-    def note(self, task: Task, notes: Iterable[tuple[int, Sequence[Any]]], *, durable: bool = False) -> None:
-        """Record something that a task did, in the root's step."""
-        if root := lineage(task)[-1].run.recorder:
-            catch_up(task)
-            root.note(notes, durable=durable)
-
-
-def catch_up(task: Task) -> None:
-    """Under "exit" durability, save the steps that a task belongs to."""
-    if recorder := next(filter(None, (each.run.recorder for each in lineage(task))), None):
-        recorder.catch_up()

@@ -11,16 +11,16 @@ from agentcore._runtime.settings import LAST_SEQUENCE_KEY, USER_KEY
 from agentcore.errors import ThreadBusyError, ThreadOwnerError
 
 if TYPE_CHECKING:
+    from agentcore._journal.log import Log
     from agentcore._runtime.run import Run
 
 
-def check_access(run: Run) -> None:
+def check_access(run: Run, log: Log) -> None:
     """Refuse a root run on someone else's thread, or on one that has changed since its caller read it.
 
     A thread that has no agent or user yet takes the run's, with its first record.
     """
-    log, configurable = run.ledger.log, run.place.settings["configurable"]
-    assert log is not None
+    configurable = run.place.settings["configurable"]
     agent_names, user = run.graph._agent_names, configurable.get(USER_KEY)
     check_owner(log.info, agent_names, user)
     last_sequence = log.last_read.sequence if log.last_read else 0

@@ -88,7 +88,7 @@ def place_of(
     running = current_task.get()
     if (running or config) and (caller := find_caller(graph, config)):
         return _place_under(caller, graph, config, context, session)
-    if running and running.run.is_replay:
+    if running and running.run.journal.is_replay:
         raise NotRecorded("It ran a graph on a thread of its own, outside any effect.")
 
     settings = configs.merge(configs.DEFAULTS, graph.config) if graph.config else configs.DEFAULTS
@@ -155,9 +155,9 @@ def _place_under(
     store = above.store
     cache = above.cache
     # A replay must not reach the graph's own store or cache.
-    if store is None and graph.store is not None and not parent.is_replay:
+    if store is None and graph.store is not None and not parent.journal.is_replay:
         store = graph.store
-    if cache is None and graph.cache is not None and not parent.is_replay:
+    if cache is None and graph.cache is not None and not parent.journal.is_replay:
         cache = graph.cache
 
     call = parent.machine.count_subgraph(caller)

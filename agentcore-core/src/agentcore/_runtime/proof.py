@@ -23,6 +23,10 @@ class Prover:
         """None once a value had no exact encoding. If the proof `is_required`, such a value raises."""
         self._is_required = is_required
 
+    def continue_from(self, digest: bytes | None) -> None:
+        """Go on from the proof of steps that it did not hear, or from None if they have none."""
+        self.digest = digest
+
     def on_commit(self, results: list[Any]) -> None:
         if self.digest is None or not results:
             return

@@ -36,7 +36,10 @@ def interrupt(value: Any, *, response_schema: Any = None, ask_if_changed: bool =
     """
     task = running_task("interrupt()")
     check_wanted(task)
-    scope, ledger = scope_of(task), task.run.ledger
+    run = task.run
+    run.journal.start_recording(run)
+    scope = scope_of(task)
+    ledger = run.ledger
     # Coroutines beside the node's own reach their questions in any order, so there the value counts.
     label = _LABEL + (fingerprint(value) if is_side_strand(task) else "")
     question = _question_id(task, label, scope.count(label))
@@ -57,7 +60,7 @@ def interrupt(value: Any, *, response_schema: Any = None, ask_if_changed: bool =
         except IndexError:
             schema = adapter.json_schema() if adapter else response_schema
             raise GraphInterrupt([Interrupt(value, question, response_schema=schema)]) from None
-        ledger.note(task, [(entries.ANSWER, (question, answer))])
+        run.journal.note(task, [(entries.ANSWER, (question, answer))])
         ledger.answers[question] = answer
     ledger.last_answers[scope.task_id] = question
     answer = private_copy(task, ledger.answers[question])

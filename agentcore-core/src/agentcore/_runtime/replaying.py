@@ -21,9 +21,10 @@ from agentcore._kernel import SOURCES
 from agentcore._runtime import async_driver
 from agentcore._runtime.id_suffixes import suffix_for
 from agentcore._runtime.inspection import Address
-from agentcore._runtime.opening import find_checkpoint, recall, restore
 from agentcore._runtime.place import place_at
 from agentcore._runtime.proof import NOTHING_COMMITTED, Prover
+from agentcore._runtime.recording.opening import find_checkpoint, recall, restore
+from agentcore._runtime.recording.replay import ReplayJournal
 from agentcore._runtime.run import Run
 from agentcore._runtime.settings import DEFAULTS, merge, without_address
 from agentcore._runtime.snapshots import Departure, Replay
@@ -94,10 +95,9 @@ class _Segment:
             merge(merge(DEFAULTS, {"configurable": recorded, "metadata": recorded}), address.settings)
         )
         place = replace(place_at(address, context), settings=settings, store=store)
-        self._run = run = Run(address.graph, place, None)
-        run.is_replay, run.saver, run.ledger.open_replayed = True, address.saver, self._open_subgraph
-        run.ledger.salt = end.header.salt
-        run.ledger.id_suffix = self._id_suffix if start is None or start.header.has_id_suffix else ""
+        self._run = run = Run(address.graph, place, ReplayJournal(address.saver, self._open_subgraph))
+        run.ledger.set_salt(end.header.salt)
+        run.ledger.set_id_suffix(self._id_suffix if start is None or start.header.has_id_suffix else "")
         prover = Prover(self._id_suffix, start.header.proof if start else NOTHING_COMMITTED)
         try:
             for listener in (prover, self):
@@ -124,11 +124,11 @@ class _Segment:
 
     def on_checkpoint(self, source: int) -> None:
         if SOURCES[source] in ("input", "loop"):  # As a recorder does.
-            self._run.ledger.id_suffix = self._id_suffix
+            self._run.ledger.set_id_suffix(self._id_suffix)
         if self._run.machine.position()[1] >= self._end.header.step:
             self._run.machine.halt()
 
-    def _open_subgraph(self, run: Run) -> None:
+    def _open_subgraph(self, run: Run, input: Any) -> None:
         """It runs again from its input, or from the last place where something outside had a say in it."""
         assert run.place.caller is not None
         above = self._spans[run.place.caller.run]
@@ -146,10 +146,10 @@ class _Segment:
         if start:
             _position(run, start, following)
             _recall_given(run, start, given_before)
-            run.has_resumed = True
+            run.mark_resumed()
         else:
             _position(run, following and _parent_of(following), following, keeps_lineage=False)
-            run.begin(run.input)
+            run.begin(input)
 
     def _difference(self, prover: Prover) -> str | None:
         run, end = self._run, self._end
@@ -181,6 +181,7 @@ def _position(run: Run, start: Saved | None, next_saved: Saved | None, *, keeps_
     )
     restore(run.machine, start, start.image().values() if start else {}, newest, keeps_lineage=keeps_lineage)
     run.prepare()
+    run.machine.ignore_waits()
 
 
 def _open(run: Run, source: str, given: list[Any]) -> None:
@@ -275,7 +276,7 @@ class _RecordedCalls:
 
     def checkpoints_of(self, run: Run, *, before: Saved) -> list[Saved]:
         """Those that led to the call's result, newest first. After a fork, a session makes a call anew."""
-        if not run.saver or run.graph._is_inline:
+        if not run.journal.saver or run.graph._is_inline:
             return []
         made = self._calls_in(run.place.namespace).get(run.place.call_id, ())
         saved = next((each for each in made if each.record.sequence < before.record.sequence), None)

@@ -31,14 +31,20 @@ class Reporter:
         self._is_subgraph = run.place.caller is not None
         self._is_owner = stream.owner == run.place.origin
         self._is_function, self._is_inline = run.graph._is_function, run.graph._is_inline
-        self._recorder, self._thread, self._namespace = run.recorder, run.place.thread_id, run.place.namespace
+        self._recorder, self._thread, self._namespace = (
+            run.journal.recorder,
+            run.place.thread_id,
+            run.place.namespace,
+        )
         shown = shown_task(run.place.caller).run if run.place.caller and self._is_inline else run
         self.namespace = tuple(shown.place.namespace.split("|")) if shown.place.namespace else ()
         self._keys = stream.output_keys if self._is_owner else None
         self._started: dict[str, int] = {}
         self._has_tasks = not self._modes.isdisjoint(("tasks", "debug"))
         self._has_endings = self._has_tasks or "events" in self._modes
-        self._has_checkpoints = bool(run.recorder) and not self._modes.isdisjoint(("checkpoints", "debug"))
+        self._has_checkpoints = bool(run.journal.recorder) and not self._modes.isdisjoint(
+            ("checkpoints", "debug")
+        )
         self._is_first_step, self._has_written = True, False
 
         self._messages = None
@@ -50,7 +56,7 @@ class Reporter:
         has_states = self._has_checkpoints or ("values" in self._modes and not self._is_inline)
         self.on_checkpoint = self._report_checkpoint if has_states else None
         self.on_commit = self._note_writes if "values" in self._modes else None
-        self.on_step = self._report_step if self._has_tasks or run.recorder else None
+        self.on_step = self._report_step if self._has_tasks or run.journal.recorder else None
         self.on_start = self._watch_attempt if not self._modes.isdisjoint(("events", "messages")) else None
 
     def report_resume(self, notes: StepNotes) -> None:

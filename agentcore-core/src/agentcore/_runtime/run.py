@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from agentcore import _kernel
 from agentcore._contract.observing import Observer, current_span, watched_by
-from agentcore._controls import Command, Interrupt
-from agentcore._journal import entries
+from agentcore._controls import Interrupt
 from agentcore._kernel import Machine, Task
 from agentcore._runtime.crew import Crew
 from agentcore._runtime.ledger import Ledger
@@ -24,27 +23,20 @@ from agentcore.errors import (
     GraphRecursionError,
     InvalidUpdateError,
     ParentCommand,
-    ResumeError,
     RunCancelled,
-    ThreadBusyError,
 )
 
 if TYPE_CHECKING:
     from agentcore._journal.history import StepNotes
-    from agentcore._runtime.backlog import Backlog
     from agentcore._runtime.blueprint import Executable
-    from agentcore._runtime.recorder import Recorder
+    from agentcore._runtime.recording.journal import RunJournal
     from agentcore._runtime.reporter import Reporter
     from agentcore._runtime.streams import Stream
     from agentcore._workers.handover import Handover
-    from agentcore.checkpoint.base import BaseCheckpointSaver
 
 Names = Sequence[str] | str | None
-
-_DURABILITIES = {"sync": "sync", "async": "async", "exit": "exit"}
-_DURABILITIES |= {"strict": "sync", "balanced": "async", "fast": "exit"}
-_STATUSES = dict.fromkeys((_kernel.PAUSED, _kernel.BREAKPOINT), "paused")
-_STATUSES |= dict.fromkeys((_kernel.FAILED, _kernel.EXITED, _kernel.OUT_OF_STEPS), "failed")
+Breakpoints = tuple[Names, Names]
+"""The nodes to stop before, and those to stop after."""
 
 
 class Companion(Protocol):
@@ -55,14 +47,29 @@ class Companion(Protocol):
 
 
 class Run:
-    """Make one, `open` it, let a driver advance its machine, and end it with `conclude` or `abort`."""
+    """One call of a graph: its machine, its place, its journal and whoever listens to it.
 
-    # What every run sets. Past thirty attributes, CPython would give each run a dict to build and search.
+    Make one, `open` it, let a driver advance its machine, and end it with `conclude` or `abort`.
+    """
+
+    # What every run sets. A slot is the fastest attribute to set and to find.
     __slots__ = (
-        *("__dict__", "__weakref__", "graph", "place", "saver"),
-        *("durability", "streams", "is_replay", "backlog", "input", "machine", "stop"),
-        *("is_open", "has_resumed", "interrupts", "breakpoints", "recorder", "reporters", "observers"),
-        *("watcher", "handover", "is_unrecorded", "steps_taken"),
+        "__dict__",
+        "breakpoints",
+        "graph",
+        "handover",
+        "has_resumed",
+        "interrupts",
+        "is_open",
+        "journal",
+        "machine",
+        "observers",
+        "place",
+        "reporters",
+        "steps_taken",
+        "stop",
+        "streams",
+        "watcher",
     )
 
     # What most runs neither set nor read.
@@ -71,49 +78,39 @@ class Run:
     is_suspended = False
     """Its stream is waiting for the consumer."""
     was_stopped = False
-    has_waited = False
-    """A task returned `Command(wait=True)`."""
-    revision = 0
-    """Of a session's call that a backlog has opened: how many there have been."""
-    passed_before = 0
-    """Of a root: the breakpoints of the checkpoints before this record have been passed."""
     _deadline = (0, 0.0)
 
-    def __init__(self, graph: Executable, place: Place, input: Any) -> None:
-        self.graph, self.place, self.input = graph, place, input
-        self.durability, self.is_replay = "async", False
-        self.streams: tuple[Stream, ...] = ()
-        self.saver: BaseCheckpointSaver | None = None
-        self.is_open, self.has_resumed, self.stop = True, False, _kernel.YIELDED
+    def __init__(
+        self,
+        graph: Executable,
+        place: Place,
+        journal: RunJournal,
+        stream: Stream | None = None,
+        breakpoints: Breakpoints = (None, None),
+        observers: Sequence[Observer] = (),
+    ) -> None:
+        self.graph = graph
+        self.place = place
+        self.journal = journal
+        self.breakpoints = breakpoints
+        self.observers = observers
+        self.is_open = True
+        self.has_resumed = False
+        self.stop = _kernel.YIELDED
         self.interrupts: tuple[Interrupt, ...] = ()
-        self.breakpoints: tuple[Names, Names] = (None, None)
-        self.recorder: Recorder | None = None
         self.reporters: tuple[Reporter, ...] = ()
-        self.observers: Sequence[Observer] = ()
         self.watcher: RunWatcher | None = None
         self.handover: Handover | None = None
         """Set while workers have the run. Drivers then leave the waiting to it."""
-        self.backlog: Backlog | None = None
-        self.is_unrecorded = False
-        """Whether its backlog has yet to give it a recorder."""
         self.steps_taken = 0
         """By other processes, since the input."""
 
-        if caller := place.caller:
-            parent = caller.run
-            self.durability, self.backlog, self.is_replay = (
-                parent.durability,
-                parent.backlog,
-                parent.is_replay,
-            )
-            self.saver = None if graph.checkpointer is False else parent.saver
-            if parent.streams:
-                self.streams = tuple(each for each in parent.streams if each.subgraphs or graph._is_inline)
-        elif not place.is_anonymous:
-            checkpointer = graph.checkpointer
-            self.saver = checkpointer if checkpointer and checkpointer is not True else graph._holding.saver
-        elif graph._has_sessions or place.thread_id in graph._holding.waiting:
-            self.saver, self.durability = graph._holding.saver, "exit"
+        caller = place.caller
+        self.streams: tuple[Stream, ...] = ()
+        if caller and caller.run.streams:
+            self.streams = _inherited_streams(caller.run, graph)
+        if stream:
+            self.streams += (stream,)
         self.machine = Machine(graph._program, self, place.origin, caller, place.call)
 
     @property
@@ -136,7 +133,7 @@ class Run:
             config["metadata"] = {**config["metadata"], "checkpoint_ns": namespace}
         for stream in self.streams:
             config["callbacks"] = stream.add_callbacks(config["callbacks"])
-        if self.saver is not None and "langgraph.pregel" in sys.modules:
+        if self.journal.saver is not None and "langgraph.pregel" in sys.modules:
             config["callbacks"] = self._guarded(config["callbacks"])
         return config
 
@@ -161,9 +158,8 @@ class Run:
 
     @property
     def ledger(self) -> Ledger:
-        if self.backlog:  # What goes into the ledger must reach the journal too.
-            self.backlog.write_out(self)
-        # Made on first use, which may be on two threads at once.
+        """What it shares with its root and all of the root's subgraphs."""
+        # Made on first use, which may be on two OS threads at once.
         root = vars(self.root)
         ledger: Ledger = root.get("_ledger") or root.setdefault("_ledger", Ledger())
         return ledger
@@ -172,63 +168,26 @@ class Run:
     def crew(self) -> Crew:
         return Crew(self.machine)
 
-    def open(self, durability: str | None = None, stream: Stream | None = None) -> None:
+    def open(self, input: Any) -> None:
         """Take the thread, and give the machine its input. If this raises, the run is over."""
         try:
-            if durability is not None:
-                if durability not in _DURABILITIES:
-                    raise ValueError(f"durability is one of {', '.join(_DURABILITIES)}, not {durability!r}.")
-                self.durability = _DURABILITIES[durability]
-            if stream is not None:
-                self.streams += (stream,)
-            if self.is_replay and (open_replayed := self.ledger.open_replayed):
-                open_replayed(self)
-            elif self.saver is None or self.graph._is_inline:
-                if isinstance(self.input, Command) and self.input.resume is not None:
-                    raise ResumeError("Command(resume=...) needs a checkpointer, and this graph has none.")
-                self.prepare()
-                self.begin(self.input)
-            else:
-                self._open_saved(self.saver)
+            self.journal.open(self, input)
         except BaseException as error:
             self.was_stopped = self.is_open
-            self._close(error)
+            self.close(error)
             raise
-        finally:
-            self.input = None
 
-    def _open_saved(self, saver: BaseCheckpointSaver) -> None:
-        if (self.backlog or self.place.is_anonymous) and self._open_unrecorded():
-            return
-        from agentcore._runtime.opening import open_run
+    def inherit_breakpoints(self, before: Names, after: Names) -> None:
+        """Take those that its call leaves out from the call whose run it continues."""
+        own_before, own_after = self.breakpoints
+        self.breakpoints = (
+            before if own_before is None else own_before,
+            after if own_after is None else own_after,
+        )
 
-        if self.place.caller is None:
-            place = self.place.settings["configurable"]
-            self.ledger.addressed.update(place.get("checkpoint_map") or ())
-            if place.get("checkpoint_id") and not place.get("checkpoint_ns"):
-                self.ledger.addressed[""] = place["checkpoint_id"]
-        self._claim_session(self.ledger.sessions_in_use)
-        open_run(self, saver, self.input)
-
-    def _open_unrecorded(self) -> bool:
-        is_new = self.input is not None and not isinstance(self.input, Command)
-        if not is_new or self.streams or self.durability != "exit":
-            return False
-        if self.backlog is None and without_address(self.place.settings) is self.place.settings:
-            from agentcore._runtime.backlog import Backlog
-
-            self.backlog = Backlog(self)
-        if self.backlog is None or (self.place.caller and not self.place.is_session):
-            return False
-        self._claim_session(self.backlog.sessions_in_use)
-        return self.backlog.open(self, self.input)
-
-    def _claim_session(self, in_use: dict[str, object]) -> None:
-        if self.place.is_session and in_use.setdefault(self.place.namespace, self) is not self:
-            raise ThreadBusyError(
-                f"Two tasks use the subgraph session {self.place.namespace!r} at once. Add the subgraph as a "
-                "node, whose tasks then take turns, or give each task a session of its own."
-            )
+    def mark_resumed(self) -> None:
+        """Its machine was given a saved state, so it has an output even if no task writes one."""
+        self.has_resumed = True
 
     def prepare(self) -> None:
         """Apply the limits, breakpoints and streams. The machine is at its checkpoint by now."""
@@ -243,9 +202,7 @@ class Run:
         self.machine.configure(limit, settings.get("max_concurrency") or 0, variable)
         before = self.breakpoints[0] or graph.interrupt_before_nodes
         after = self.breakpoints[1] or graph.interrupt_after_nodes
-        if self.is_replay:
-            self.machine.ignore_waits()
-        elif before or after:
+        if (before or after) and not self.journal.is_replay:
             self.machine.add_breakpoints(self._node_names(before), self._node_names(after))
         for stream in self.streams:
             self.reporters += (stream.reporter(self),)
@@ -269,9 +226,6 @@ class Run:
         """What its companion has packed in other processes, oldest first."""
         return ()
 
-    def check_resumable(self) -> None:
-        """Raise if it cannot go on with what its caller has given. Nothing has been recorded yet."""
-
     def report_resume(self, notes: StepNotes) -> None:
         for reporter in self.reporters:
             reporter.report_resume(notes)
@@ -282,10 +236,8 @@ class Run:
 
     def mark_stop(self) -> None:
         """The kernel will stop at the checkpoint that it is about to announce."""
-        if self.recorder:
-            from agentcore._journal.resumptions import STOPS_KEY
-
-            self.recorder.metadata[STOPS_KEY] = True
+        if recorder := self.journal.recorder:
+            recorder.mark_stop()
 
     def back_off(self, task: Task) -> None:
         """Sleep before a retry, but not through a cancellation."""
@@ -337,18 +289,14 @@ class Run:
         """End the run where the machine stopped. Raises what its caller must see."""
         self.stop, machine = stop, self.machine
         if stop == _kernel.DONE:
-            try:
-                if self.backlog and self.place.caller and self.is_unrecorded:
-                    self.backlog.keep(self)
-            finally:
-                self._close()
+            self.close()
             return
         signal = self._signal_for(stop)
         try:
             if self.is_open:
-                self._record_stop(signal)
+                self.journal.record_stop(self, signal)
         finally:
-            self._close(signal)
+            self.close(signal)
         if isinstance(signal, GraphInterrupt):
             self.interrupts = signal.interrupts
             if self.place.caller is None:
@@ -386,63 +334,31 @@ class Run:
             )
         return RunCancelled()
 
-    def _record_stop(self, signal: BaseException) -> None:
-        if self.backlog and (self.place.caller or isinstance(signal, GraphInterrupt)):
-            self.backlog.write_out(self)
-        if self.has_waited and self.saver is None and isinstance(signal, GraphInterrupt):
-            from agentcore._runtime.holding import hold
-
-            hold(self)
-        tasks, notes = self.machine.tasks(), []
-        for task in tasks:
-            if task.status == _kernel.TASK_FAILED and (question := self.ledger.last_answers.get(task.id)):
-                notes.append((entries.REJECTION, [question]))
-        if isinstance(signal, GraphInterrupt) and not signal.interrupts and self.place.caller is None:
-            notes.append((entries.BREAKPOINT, []))
-        if notes and tasks:
-            self.ledger.note(tasks[0], notes)
-
     def abort(self, error: BaseException | None = None) -> None:
         """End the run early. What has finished is kept; a node that still runs can record nothing more."""
         self.was_stopped = self.is_open
         try:
-            if self.backlog and self.place.caller:
-                self.backlog.write_out(self)
+            self.journal.record_abort(self, error)
             if isinstance(error, Exception):
                 self.stop = _kernel.FAILED
-                if self.recorder:
-                    self.recorder.forget_lone_task()
         finally:
-            self._close(error)
+            self.close(error)
 
-    def _close(self, error: BaseException | None = None) -> None:
+    def close(self, error: BaseException | None = None) -> None:
+        """The last part of every ending: tell the observers, halt the machine, and close the journal."""
         if not self.is_open:
             return
         self.is_open = False
         if self.watcher:
             self.watcher.close(self.stop, error)
         self.machine.close()
-        if self.backlog:
-            self.backlog.release(self)
-        if (self.saver is None and self.recorder is None) or self.is_unrecorded:
-            return
-        ledger = self.ledger
-        try:
-            if self.recorder and ledger.log and ledger.log.is_open:
-                self.recorder.close(has_ended=self.stop in (_kernel.DONE, _kernel.EXITED))
-        finally:
-            if ledger.sessions_in_use.get(self.place.namespace) is self:
-                del ledger.sessions_in_use[self.place.namespace]
-            if self.place.caller is None and ledger.log:
-                ledger.log.close(self._status())
-                if self.place.is_anonymous:
-                    from agentcore._runtime.holding import release
-
-                    release(self)
-
-    def _status(self) -> str:
-        return _STATUSES.get(self.stop) or ("stopped" if self.machine.step_size() else "finished")
+        self.journal.close(self)
 
     def output(self) -> Any:
         """The state as `invoke` returns it, without the interrupts."""
         return self.machine.output(self.has_resumed)
+
+
+def _inherited_streams(parent: Run, graph: Executable) -> tuple[Stream, ...]:
+    """Those of a parent's streams that show its subgraph. A `@task` streams as a part of its caller."""
+    return tuple(stream for stream in parent.streams if stream.subgraphs or graph._is_inline)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator, Iterator, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -19,9 +19,10 @@ from agentcore._journal.dispatch import end_dispatch, reclaim
 from agentcore._journal.history import Saved, Trail
 from agentcore._journal.records import DISPATCHED
 from agentcore._kernel import Machine
-from agentcore._runtime.opening import recall, restore
-from agentcore._runtime.place import place_of
-from agentcore._runtime.run import Run
+from agentcore._runtime.recording.choosing import durability_named
+from agentcore._runtime.recording.live import LiveJournal
+from agentcore._runtime.recording.opening import recall, restore
+from agentcore._runtime.run import Breakpoints, Run
 from agentcore._runtime.settings import COMPANION_KEY, Config, without_address
 from agentcore._threads import in_thread
 from agentcore._workers.jobs import GraphRuntime, Job, shared_saver_of
@@ -37,9 +38,11 @@ from agentcore.errors import (
 )
 
 if TYPE_CHECKING:
+    from agentcore._contract.observing import Observer
     from agentcore._runtime.blueprint import Executable
+    from agentcore._runtime.place import Place
+    from agentcore._runtime.recording.recorder import Recorder
     from agentcore._runtime.streams import Stream
-    from agentcore.checkpoint.base import BaseCheckpointSaver
 
 _POLL_SECONDS = 0.005, 0.2
 """The least and the most time between two looks at the database."""
@@ -51,8 +54,61 @@ _LINGER_SECONDS = 5.0
 _STOPS = {"finished": _kernel.DONE, "paused": _kernel.PAUSED}
 
 
+class _CallersJournal(LiveJournal):
+    """Records the opening of the run. It then keeps the thread's lock, and leaves the writing to workers."""
+
+    first_step = 0
+    """From which the recursion limit counts."""
+    _is_answer = False
+
+    def open(self, run: Run, input: Any) -> None:
+        self._is_answer = isinstance(input, Command) and input.resume is not None
+        super().open(run, input)
+
+    def take_up(
+        self, run: Run, trail: Trail, saved: Saved | None, *, forks: bool = False, is_new_call: bool = False
+    ) -> Recorder:
+        recorder = super().take_up(run, trail, saved, forks=forks, is_new_call=is_new_call)
+        ordinal, self.first_step, _ = run.machine.position()
+        if run.ledger.addressed or (self._is_answer and ordinal != self.read_head(run).ordinal):
+            raise ResumeError(
+                "Workers neither run from a subgraph's checkpoint nor answer at an older one. "
+                "Do that in this process, through graph.with_runtime(None)."
+            )
+        return recorder
+
+    def check_resumable(self, run: Run) -> None:
+        due = sum(task.status != _kernel.TASK_DONE for task in run.machine.tasks())
+        if run.ledger.early_answers and due > 1:
+            raise ResumeError(
+                "Several tasks are about to run, and none has asked yet. Continue with None, then answer."
+            )
+
+    def write_opening(self) -> None:
+        """Write all that the workers must find in the thread."""
+        assert self.recorder
+        self.recorder.catch_up()
+
+    def hand_over(self) -> None:
+        """Mark the thread as the workers'."""
+        assert self.log
+        self.log.hand_over()
+
+    def stop_recording(self, head: Saved) -> None:
+        """The workers have recorded the run up to `head`, and nothing is left to add."""
+        assert self.recorder
+        self.recorder.prover.continue_from(head.header.proof)
+        self.recorder = None
+
+    def read_head(self, run: Run) -> Saved:
+        head = Trail(self.saver, run.place.thread_id, "").newest()
+        if head is None:
+            raise ResumeError(f"Thread {run.place.thread_id!r} has been deleted.")
+        return head
+
+
 class Handover(Run):
-    saver: BaseCheckpointSaver
+    journal: _CallersJournal
     _job: Job | None = None
     """While the workers have the thread."""
     _ending: BaseException | None = None
@@ -60,47 +116,40 @@ class Handover(Run):
     _away_since: float | None = None
 
     def __init__(
-        self, graph: Executable, input: Any, config: Config | None, context: Any, runtime: GraphRuntime
+        self,
+        graph: Executable,
+        place: Place,
+        runtime: GraphRuntime,
+        durability: str | None = None,
+        stream: Stream | None = None,
+        breakpoints: Breakpoints = (None, None),
+        observers: Sequence[Observer] = (),
     ) -> None:
-        shared_saver_of(graph)
-        super().__init__(graph, place_of(graph, input, config, context), input)
-        self._runtime, self._name = runtime, (graph.name, self.place.thread_id)
-        self._is_submitted, self._is_answer = False, isinstance(input, Command) and input.resume is not None
+        self._saver = shared_saver_of(graph)
+        # Workers meet only in the journal, so each step must be there.
+        is_strict = durability is not None and durability_named(durability) == "sync"
+        journal = _CallersJournal(self._saver, "sync" if is_strict else "async")
+        super().__init__(graph, place, journal, stream, breakpoints, observers)
+        self._runtime = runtime
+        self._name = (graph.name, place.thread_id)
+        self._stream = stream
+        self._is_submitted = False
         self._news_at = self._checked_at = time.monotonic()
         self._held_until = 0.0
 
-    def open(self, durability: str | None = None, stream: Stream | None = None) -> None:
+    def open(self, input: Any) -> None:
         self._runtime.connect()
         self._travelling = self._travelling_settings()
-        if (info := self.saver.get_thread(self.place.thread_id)) and info.status == DISPATCHED:
-            reclaim(self.saver, self.place.thread_id, unless=lambda: self._runtime.is_running(*self._name))
-        super().open("async" if durability in ("exit", "fast") else durability, stream)
+        if (info := self._saver.get_thread(self.place.thread_id)) and info.status == DISPATCHED:
+            reclaim(self._saver, self.place.thread_id, unless=lambda: self._runtime.is_running(*self._name))
+        super().open(input)
         try:
             # Where nothing is left to run, the usual driver finds the same stop again.
             if announce(self.machine) == _kernel.YIELDED:
-                self._hand_over(stream)
+                self._hand_over(self._stream)
         except BaseException as error:
             self.abort(error)
             raise
-
-    def prepare(self) -> None:
-        super().prepare()
-        self._first_step = self.machine.position()[1]
-        if self.ledger.addressed or (self._is_answer and self._is_behind_head()):
-            raise ResumeError(
-                "Workers neither run from a subgraph's checkpoint nor answer at an older one. "
-                "Do that in this process, through graph.with_runtime(None)."
-            )
-
-    def check_resumable(self) -> None:
-        due = sum(task.status != _kernel.TASK_DONE for task in self.machine.tasks())
-        if self.ledger.early_answers and due > 1:
-            raise ResumeError(
-                "Several tasks are about to run, and none has asked yet. Continue with None, then answer."
-            )
-
-    def _is_behind_head(self) -> bool:
-        return self.machine.position()[0] != self._head().ordinal
 
     def _travelling_settings(self) -> Config:
         settings = without_address(self.place.settings)
@@ -117,21 +166,20 @@ class Handover(Run):
         return settings
 
     def _hand_over(self, stream: Stream | None) -> None:
-        assert self.recorder and self.ledger.log
-        self.recorder.catch_up()
-        early_answers, self.ledger.early_answers = self.ledger.early_answers, []
+        self.journal.write_opening()
+        early_answers = self.ledger.take_early_answers()
         checkpoint, limit = self.machine.position()[0], self.place.settings.get("max_concurrency") or 0
         job = Job(*self._name, checkpoint, os.urandom(32).hex(), limit)
-        self._relay = Relay(self.saver, self.place.thread_id, job.key)
-        last = self.saver.last_record(self.place.thread_id)
+        self._relay = Relay(self._saver, self.place.thread_id, job.key)
+        last = self._saver.last_record(self.place.thread_id)
         self._relay.open(
             Order(
                 self._travelling,
                 self.place.context,
-                self.durability,
+                self.journal.durability,
                 self.breakpoints,
                 stream.wishes() if stream else None,
-                self._first_step,
+                self.journal.first_step,
                 checkpoint,
                 last.sequence if last else 0,
                 early_answers,
@@ -140,7 +188,7 @@ class Handover(Run):
         if self.companion:
             self._relay.put(BAGGAGE, encode(self.companion.pack()))
         self._job, self.handover = job, self
-        self.ledger.log.hand_over()
+        self.journal.hand_over()
 
     def complete(self) -> None:
         for _ in self.follow():
@@ -198,7 +246,7 @@ class Handover(Run):
         job, self._job, self.handover = self._job, None, None
         try:
             if job and self._relay.is_current():
-                end_dispatch(self.saver, self.place.thread_id, "stopped", fences=True)
+                end_dispatch(self._saver, self.place.thread_id, "stopped", fences=True)
                 with suppress(Exception):  # The workers can record nothing more, and will find that out.
                     self._runtime.cancel(*self._name)
             if job:
@@ -249,20 +297,19 @@ class Handover(Run):
 
     def _catch_up(self) -> None:
         """Bring a new machine to where the job has stopped."""
-        assert self.recorder
-        head, blueprint = self._head(), self.graph._blueprint
+        head, blueprint = self.journal.read_head(self), self.graph._blueprint
         status, failure = (self._relay.take(ENDING) or [("", None)])[-1]
         if self.companion:
             for packed in self._relay.take(BAGGAGE)[1:]:  # The first is its own.
                 self.companion.unpack(packed)
         self._relay.close()
-        self.recorder.prover.digest = head.header.proof
-        self._job = self.recorder = None
+        self.journal.stop_recording(head)
+        self._job = None
         self.machine.close()
         self.machine, self.reporters = Machine(self.graph._program, self, self.place.origin, None, 0), ()
         values = head.image().values()
         restore(self.machine, head, values, head.ordinal)
-        super().prepare()
+        self.prepare()
         recall(self.machine, head, blueprint)
         shown = self.machine.read(blueprint.output_view, False)
         self.has_resumed |= not values.keys().isdisjoint(shown)  # So `output` knows that there is one.
@@ -298,9 +345,3 @@ class Handover(Run):
     def _signal_for(self, stop: int) -> BaseException:
         ending, self._ending = self._ending, None
         return ending or super()._signal_for(stop)
-
-    def _head(self) -> Saved:
-        head = Trail(self.saver, self.place.thread_id, "").newest()
-        if head is None:
-            raise ResumeError(f"Thread {self.place.thread_id!r} has been deleted.")
-        return head

@@ -62,10 +62,11 @@ class GraphRuntime(ABC):
 
     def start(self, graph: Executable, input: Any, config: Config, *, context: Any = None) -> None:
         """`invoke` the graph here, without waiting. `get_state` shows how far it has come."""
+        from agentcore._runtime.place import place_of
         from agentcore._workers.handover import Handover
 
-        run = Handover(graph, input, config, context, self)
-        run.open()
+        run = Handover(graph, place_of(graph, input, config, context), self)
+        run.open(input)
         run.leave()
 
 

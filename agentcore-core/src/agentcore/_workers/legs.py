@@ -11,10 +11,11 @@ from agentcore._journal.history import Saved, Trail
 from agentcore._journal.log import Log
 from agentcore._kernel import Machine
 from agentcore._runtime.breakpoints import passed_before
-from agentcore._runtime.opening import take_up
 from agentcore._runtime.place import place_of
+from agentcore._runtime.recording.live import LiveJournal
 from agentcore._runtime.run import Run
 from agentcore._runtime.streams import Stream
+from agentcore._workers.jobs import shared_saver_of
 from agentcore._workers.relay import BAGGAGE, CHUNKS, Order, Relay
 from agentcore.errors import UnstorableValueError
 
@@ -23,20 +24,20 @@ if TYPE_CHECKING:
 
 
 class Leg(Run):
+    journal: LiveJournal
     is_async = True
 
     def __init__(self, graph: Executable, order: Order, relay: Relay, log: Log, head: Saved) -> None:
-        super().__init__(graph, place_of(graph, None, order.settings, order.context), None)
+        journal = LiveJournal(shared_saver_of(graph), order.durability, log)
+        super().__init__(graph, place_of(graph, None, order.settings, order.context), journal)
         self._order, self._relay, self.head = order, relay, head
         self._stream = order.stream and _RelayedStream(**order.stream)
-        self.durability, self.breakpoints = order.durability, (order.breakpoints[0], order.breakpoints[1])
+        self.breakpoints = order.breakpoints[0], order.breakpoints[1]
         self.steps_taken = head.header.step - order.first_step
-        self.ledger.log = log
 
     def take_up(self, trail: Trail) -> None:
-        take_up(self, trail, self.head)
-        self.ledger.load(self.head)
-        self.passed_before = passed_before(self.head)
+        self.journal.take_up(self, trail, self.head)
+        self.ledger.load(self.head, passed_before(self.head))
 
     def baggage(self) -> list[Any]:
         return self._relay.take(BAGGAGE)

@@ -68,13 +68,13 @@ class _Performer(Leg):
             if self._has_paused(task):
                 return _kernel.TASK_PAUSED, None
             if self.head.ordinal == self._order.first_checkpoint and not self.ledger.answers:
-                self.ledger.early_answers = self._order.early_answers
+                self.ledger.early_answers.extend(self._order.early_answers)
             self.enter_step()
             await async_driver.work_together(self)
             task = next(task for task in self.machine.tasks() if task.id == task_id)
             self.stop = _kernel.DONE if task.status == _kernel.TASK_DONE else self.stop
             if task.status == _kernel.TASK_FAILED:
-                self._record_stop(task.signal)
+                self.journal.record_stop(self, task.signal)
             return task.status, task.signal
         finally:
             sending.cancel()
@@ -82,7 +82,7 @@ class _Performer(Leg):
                 if self.companion:
                     self._relay.put(BAGGAGE, encode(self.companion.pack()))
             finally:
-                self._close(self.machine.error())
+                self.close(self.machine.error())
             self.send_chunks()
 
     def _single_out(self, task_id: str) -> Task | None:

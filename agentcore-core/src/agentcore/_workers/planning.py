@@ -16,7 +16,7 @@ from agentcore._journal.records import DISPATCHED
 from agentcore._kernel import Task
 from agentcore._runtime import async_driver
 from agentcore._runtime.breakpoints import hold_unreported
-from agentcore._runtime.opening import recall
+from agentcore._runtime.recording.opening import recall
 from agentcore._workers.jobs import Job, Step, shared_saver_of
 from agentcore._workers.legs import Leg, questions_of
 from agentcore._workers.logs import PlannerLog
@@ -113,7 +113,7 @@ class _Planner(Leg):
             leg.take_up(trail)
             recall(leg.machine, head, graph._blueprint)
             if head.ordinal != order.first_checkpoint:  # The caller has seen to the first one's breakpoints.
-                hold_unreported(leg.machine, head, leg.passed_before)
+                hold_unreported(leg.machine, head, leg.ledger.passed_before)
             return await leg._advance(held)
         except Exception as error:
             leg._blame_lone_task(error)
@@ -143,16 +143,16 @@ class _Planner(Leg):
         unfinished = {task.id for task in tasks}  # One try of a task may fail, and yet the task be saved.
         if failures := [failure for task, failure in held.items() if failure and task in unfinished]:
             raise _TaskFailed(Step("failed", checkpoint), failures[0])
-        self._record_stop(GraphInterrupt(questions_of(self, self.head)))
+        self.journal.record_stop(self, GraphInterrupt(questions_of(self, self.head)))
         return Step("paused", checkpoint)
 
     def _blame_lone_task(self, error: Exception) -> None:
         """Its step could not commit. Recalling it would only bring the error back."""
-        if self.is_open and self.recorder and self.machine.position()[0] == self.head.ordinal:
+        if self.is_open and self.journal.recorder and self.machine.position()[0] == self.head.ordinal:
             tasks = self.machine.tasks()
             if len(tasks) == 1 and tasks[0].status == _kernel.TASK_DONE and tasks[0].node.action:
                 node = self.graph._blueprint.nodes[tasks[0].origin].stored_name
                 with suppress(Exception):
-                    self.recorder.note(
+                    self.journal.recorder.note(
                         [(entries.TASK, TaskEntry(node, tasks[0].send_index, "failed", repr(error)))]
                     )

@@ -90,8 +90,8 @@ def _proving(run: Run, stream: Stream | None) -> tuple[Run, Stream, Prover]:
     from agentcore._runtime.proof import Prover
 
     assert stream is not None
-    if run.recorder and not run.place.namespace:
-        return run, stream, run.recorder.prover
+    if run.journal.recorder and not run.place.namespace:
+        return run, stream, run.journal.recorder.prover
     run.machine.listen(prover := Prover(suffix_of(run), is_required=False))
     return run, stream, prover
 

@@ -40,7 +40,7 @@ class ResultReader:
                 targets += _targets(command.goto)
                 waits |= command.wait
         for task in lineage(current_task.get()) if waits else ():
-            task.run.has_waited = True
+            task.run.journal.expect_wait()
         return Outcome(writes, targets, (), waits, exits or None)
 
     def drop(self, key: object) -> None:

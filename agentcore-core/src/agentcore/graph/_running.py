@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal, NoReturn, TypedDict
 from agentcore._runtime import sync_driver
 from agentcore._runtime.blueprint import Executable, suggest
 from agentcore._runtime.place import find_caller, place_of
+from agentcore._runtime.recording.choosing import choose_journal
 from agentcore._runtime.reporter import INTERRUPT, picked
 from agentcore._runtime.run import Names, Run
 from agentcore._runtime.settings import Config, merge
@@ -68,8 +69,9 @@ class Runnable(Executable):
         continues the thread in `config`. In a `stream_mode` other than "values", it lists the chunks.
         """
         if not (options or self.debug or self.runtime):
-            run = Run(self, place_of(self, input, config), input)
-            run.open()
+            place = place_of(self, input, config)
+            run = Run(self, place, choose_journal(self, place, input))
+            run.open(input)
         else:
             run, stream = self._open(input, config, options, is_invoke=True)
             if stream:
@@ -85,8 +87,9 @@ class Runnable(Executable):
         from agentcore._runtime import async_driver
 
         if not (options or self.debug or self.runtime):
-            run = Run(self, place_of(self, input, config), input)
-            run.open()
+            place = place_of(self, input, config)
+            run = Run(self, place, choose_journal(self, place, input))
+            run.open(input)
         else:
             run, stream = await self._aopen(input, config, options, is_invoke=True)
             if stream:
@@ -212,15 +215,18 @@ class Runnable(Executable):
             )
             raise TypeError(f"A run has no option {name!r}. {advice}")
         stream = self._stream_for(options, is_invoke=is_invoke)
-        if self.runtime and not find_caller(self, config):
+        place = place_of(self, input, config, options.get("context"))
+        durability = options.get("durability")
+        breakpoints = options.get("interrupt_before"), options.get("interrupt_after")
+        observers = options.get("observers", ())
+        if self.runtime and place.caller is None:
             from agentcore._workers.handover import Handover
 
-            run: Run = Handover(self, input, config, options.get("context"), self.runtime)
+            run: Run = Handover(self, place, self.runtime, durability, stream, breakpoints, observers)
         else:
-            run = Run(self, place_of(self, input, config, options.get("context")), input)
-        run.breakpoints = options.get("interrupt_before"), options.get("interrupt_after")
-        run.observers = options.get("observers", ())
-        run.open(options.get("durability"), stream)
+            journal = choose_journal(self, place, input, durability, is_streamed=stream is not None)
+            run = Run(self, place, journal, stream, breakpoints, observers)
+        run.open(input)
         return run, stream
 
     def _stream_for(self, options: RunOptions, *, is_invoke: bool) -> Stream | None:

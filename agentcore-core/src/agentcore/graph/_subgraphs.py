@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from agentcore._runtime import sync_driver
 from agentcore._runtime.place import place_of
+from agentcore._runtime.recording.choosing import choose_journal
 from agentcore._runtime.run import Run
 from agentcore._runtime.staging import staging_of
 from agentcore.errors import InvalidUpdateError
@@ -49,10 +50,11 @@ class MappedSubgraph:
     def _open(self, state: Any) -> Run:
         input = self._map_input(state)
         session = self.session(state) if self.session else None
-        run = Run(self.graph, place_of(self.graph, input, None, None, session), input)
+        place = place_of(self.graph, input, None, session=session)
+        run = Run(self.graph, place, choose_journal(self.graph, place, input))
         if self._propagates:
             run.machine.listen(_Propagation())
-        run.open()
+        run.open(input)
         return run
 
     def _session_of(self, state: Any) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from agentcore._journal import entries
@@ -13,7 +13,8 @@ from agentcore._journal.codec import encode
 from agentcore._journal.entries import Agenda, Caller, EffectEntry, Outcome, TaskEntry
 from agentcore._journal.ids import checkpoint_id
 from agentcore._journal.images import WORTH_SPLICING, Image
-from agentcore._kernel import SOURCES, TASK_DONE, TASK_FAILED, TASK_PAUSED, Task
+from agentcore._journal.resumptions import STOPS_KEY
+from agentcore._kernel import SOURCES, TASK_DONE, TASK_FAILED, TASK_PAUSED, Machine, Task
 from agentcore._runtime.id_suffixes import suffix_for
 from agentcore._runtime.proof import NOTHING_COMMITTED, Prover, refusal
 from agentcore._runtime.scope import lineage
@@ -36,38 +37,53 @@ class Recorder:
     def __init__(
         self,
         run: Run,
+        machine: Machine,
         log: Log,
         durability: str,
-        start: Saved | None = None,
-        gap: Sequence[int] | None = None,
+        *,
+        start: Saved | None,
+        gap: Sequence[int] | None,
+        revision: int,
+        metadata: Mapping[str, Any],
     ) -> None:
-        """`gap` is the steps that the run leaves behind, if it does not go on from the head."""
-        self._machine, self._blueprint, self._log = run.machine, run.graph._blueprint, log
-        self._namespace = run.place.namespace
-        self._ledger = None if run.place.caller else run.ledger
-        self._is_eager, self._is_strict = durability != "exit", durability == "sync"
-        self.metadata = checkpoint_metadata(run.place.settings)
-        if not run.place.caller:
-            log.metadata = {**log.metadata, **self.metadata}
-        if parents := run.place.parent_checkpoints():
-            self.metadata["parents"] = parents
+        """Only a RunJournal makes one.
+
+        `start` is the checkpoint that the run goes on from, and `gap` the steps that it leaves behind if that
+        is not the head. `revision` counts a session's calls, and `metadata` is added to each checkpoint's.
+        """
+        place = run.place
+        self._machine = machine
+        self._blueprint = run.graph._blueprint
+        self._log = log
+        self._namespace = place.namespace
+        self._ledger = None if place.caller else run.ledger
+        self._is_eager = durability != "exit"
+        self._is_strict = durability == "sync"
+        self.metadata = checkpoint_metadata(place.settings)
         self.caller: Caller | None = None
-        self.is_editing = False
-        self.fork_commands: Sequence[Any] = ()
+        if place.caller:
+            self.metadata["parents"] = place.parent_checkpoints()
+            self.caller = Caller(place.call_id, lineage(place.caller)[-1].ordinal, revision)
+        else:
+            log.metadata = {**log.metadata, **self.metadata}
+        self.metadata.update(metadata)
+        self._is_editing = False
+        self._fork_commands: Sequence[Any] = ()
         """The Outcome of the Command that a fork was given, if any."""
 
         self.image = start.image() if start else Image()
-        recorders_above = [task.run.recorder for task in lineage(run.place.caller)]
+        recorders_above = [task.run.journal.recorder for task in lineage(place.caller)]
         self._above = next(filter(None, recorders_above), None)
         parent = recorders_above[0] if recorders_above else None
         self._base = parent.image if parent and parent._is_eager else None
         self._salt, id_suffix = b"", ""
-        if not run.place.namespace:
-            self._salt = run.ledger.salt = (start and start.header.salt) or os.urandom(12)
-            id_suffix = suffix_for(run.place.thread_id, b"" if run.place.is_anonymous else self._salt)
-            run.ledger.id_suffix = id_suffix if start is None or start.header.has_id_suffix else ""
+        if not place.namespace:
+            self._salt = (start and start.header.salt) or run.ledger.salt or os.urandom(12)
+            run.ledger.set_salt(self._salt)
+            id_suffix = suffix_for(place.thread_id, b"" if place.is_anonymous else self._salt)
+            run.ledger.set_id_suffix(id_suffix if start is None or start.header.has_id_suffix else "")
         # A subgraph needs no proof, since what it did reaches the root as a write.
-        proof = None if run.place.namespace else start.header.proof if start else NOTHING_COMMITTED
+        proof = None if place.namespace else start.header.proof if start else NOTHING_COMMITTED
         self.prover = Prover(id_suffix, proof)
         self._proof: bytes | None = None
         """As of the current checkpoint."""
@@ -84,15 +100,31 @@ class Recorder:
         self._failure: str | None = None
         """Why the image is ahead of the log, while it is."""
         self._machine.listen(self)
-        if not run.place.namespace:
+        if not place.namespace:
             self._machine.listen(self.prover)
+
+    def begin_edit(self, edited: Saved | None) -> None:
+        """The coming step is an edit, whose checkpoint has the same callers as the one that it edits."""
+        self._is_editing = True
+        if edited:
+            self.caller = edited.caller
+            if edited.parents:
+                self.metadata["parents"] = edited.parents
+
+    def begin_fork(self, commands: Sequence[Any]) -> None:
+        """The coming checkpoint is a fork, which was given these Outcomes of a Command."""
+        self._fork_commands = commands
+
+    def mark_stop(self) -> None:
+        """The run will stop at a breakpoint of the coming checkpoint."""
+        self.metadata[STOPS_KEY] = True
 
     def on_checkpoint(self, source: int) -> None:
         self.source, self.parent, self._proof = SOURCES[source], self.ordinal, self.prover.digest
         position = self._machine.position()
         self.ordinal = position[0]
         if self._ledger and self.source in ("input", "loop"):  # An edit or a fork goes on with the old step.
-            self._ledger.id_suffix = self.prover.id_suffix
+            self._ledger.set_id_suffix(self.prover.id_suffix)
         if self._new_gap:
             self.gap, self._new_gap = self._new_gap, None
         tasks, self._unsaved_tasks, self._ended_below = self._unsaved_tasks, [], []
@@ -101,16 +133,16 @@ class Recorder:
         elif self.source != "loop" and not self._namespace:
             self._keep_opening()
         if self.source in ("update", "fork"):  # It may carry finished tasks over.
-            self.is_editing = False
+            self._is_editing = False
             self.adopt_settled_tasks(are_given=True)
         elif self._ledger and self.source == "loop":
             self._ledger.end_step()
 
     def on_settle(self, task: Task) -> None:
         entry = self._entry_of(task, task.scope is not None and task.scope.is_given)
-        if entry is None or (self.is_editing and task.status != TASK_DONE):
+        if entry is None or (self._is_editing and task.status != TASK_DONE):
             return
-        if self.is_editing or (task.status == TASK_DONE and self._machine.step_size() == 1):
+        if self._is_editing or (task.status == TASK_DONE and self._machine.step_size() == 1):
             # A step's only task is followed at once by the checkpoint, and travels in its record.
             self._unsaved_tasks.append(entry)
         elif self._is_eager:
@@ -158,21 +190,24 @@ class Recorder:
     def _write_unsaved(self) -> None:
         with self._log.lock:
             position = self._machine.position()
-            if position[0] > self._saved_ordinal and not self._failure and not self.is_editing:
+            if position[0] > self._saved_ordinal and not self._failure and not self._is_editing:
                 self.ordinal = position[0]
                 self._save(position, self._machine.read(self._blueprint.stored_view, False), None)
             tasks, self._unsaved_tasks = self._unsaved_tasks, []
-            if tasks and not self._failure and not self.is_editing:
+            if tasks and not self._failure and not self._is_editing:
                 self._append([*map(self._task_draft, tasks)])
             while self._ended_below:
                 self._ended_below.pop()._write_unsaved()
 
     def forget_lone_task(self) -> None:
-        """Its step could not commit. Recalling it would only bring the error back."""
+        """Drop the result of a step's only task, which could not commit. It would fail again if recalled."""
         if self._machine.step_size() == 1:
             self._unsaved_tasks.clear()
 
     def close(self, *, has_ended: bool) -> None:
+        """Write what is left, unless the thread has been let go."""
+        if not self._log.is_open:
+            return
         is_lasting = not self.caller or self.caller.revision
         if has_ended and self._above and not (self._is_eager or is_lasting):
             self._above._ended_below.append(self)
@@ -186,7 +221,7 @@ class Recorder:
 
     def _keep_opening(self) -> None:
         """A replay needs the input or the command, though its checkpoint will not be saved."""
-        inputs = Agenda(*self._machine.agenda()).inputs if self.source == "input" else self.fork_commands
+        inputs = Agenda(*self._machine.agenda()).inputs if self.source == "input" else self._fork_commands
         try:
             self._unsaved_opening = [self.source, *map(encode, inputs)]
         except UnstorableValueError as error:

@@ -1,0 +1,1 @@
+"""Whether and how a run is recorded. Start at journal.py."""

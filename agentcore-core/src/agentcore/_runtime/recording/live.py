@@ -1,0 +1,83 @@
+"""The journal of a run that is recorded as it goes."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from agentcore._journal.log import Log
+from agentcore._journal.resumptions import BREAKPOINTS_KEY
+from agentcore._runtime import breakpoints
+from agentcore._runtime.ownership import check_access
+from agentcore._runtime.recording.journal import RunJournal
+from agentcore._runtime.recording.opening import open_root, open_subgraph, restore
+
+if TYPE_CHECKING:
+    from agentcore._journal.history import Saved, Trail
+    from agentcore._runtime.recording.recorder import Recorder
+    from agentcore._runtime.run import Run
+    from agentcore.checkpoint.base import BaseCheckpointSaver
+
+
+class LiveJournal(RunJournal):
+    """Finds the run's checkpoint in its thread, and records from there."""
+
+    saver: BaseCheckpointSaver
+
+    def __init__(self, saver: BaseCheckpointSaver, durability: str, log: Log | None = None) -> None:
+        """A worker brings its own `log`, since it writes without the thread's lock."""
+        self.saver = saver
+        self.durability = durability
+        self.log = log
+
+    def open(self, run: Run, input: Any) -> None:
+        if caller := run.place.caller:
+            caller.run.journal.start_recording(caller.run)
+            run.ledger.claim_session(run.place, self)
+            open_subgraph(run, self, caller, input)
+        else:
+            run.ledger.address(run.place.settings["configurable"])
+            open_root(run, self, self.lock_thread(run), input)
+
+    def lock_thread(self, run: Run) -> Log:
+        """Become the thread's one writer. Raises ThreadBusyError or ThreadOwnerError."""
+        self.log = Log(self.saver, run.place.thread_id, run.give_way)
+        check_access(run, self.log)
+        return self.log
+
+    def take_up(
+        self, run: Run, trail: Trail, saved: Saved | None, *, forks: bool = False, is_new_call: bool = False
+    ) -> Recorder:
+        """Bring the machine to a checkpoint, with a recorder that goes on from there."""
+        place = run.place
+        log = run.root.journal.log
+        assert log is not None
+        head = trail.newest()
+        newest = head.ordinal if head else 0
+        gap = [saved.ordinal, newest] if saved and (forks or saved.ordinal != newest) else None
+        revision = 0
+        if place.is_session:
+            revision = (saved.caller.revision if saved and saved.caller else 0) + is_new_call
+        metadata = {}
+        if place.caller is None and run.breakpoints != (None, None):
+            metadata[BREAKPOINTS_KEY] = breakpoints.as_stored(run.breakpoints)
+        recorder = self._make_recorder(
+            run, run.machine, log, self.durability, start=saved, gap=gap, revision=revision, metadata=metadata
+        )
+        # A new call of a session is work of its caller's, whatever the session did before.
+        keeps_lineage = not (place.caller and is_new_call)
+        restore(run.machine, saved, recorder.image.values(), newest, keeps_lineage=keeps_lineage)
+        run.prepare()
+        return recorder
+
+    def check_resumable(self, run: Run) -> None:
+        """Raise if the run cannot go on with what its caller has given. Nothing has been recorded yet."""
+
+    def start_recording(self, run: Run) -> None:
+        """It has been recording since it opened, and so have its callers."""
+
+    def close(self, run: Run) -> None:
+        try:
+            super().close(run)
+        finally:
+            if run.place.is_session:
+                run.ledger.release_session(run.place, self)
