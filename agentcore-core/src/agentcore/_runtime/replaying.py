@@ -18,7 +18,7 @@ from agentcore._journal.descriptions import public_metadata
 from agentcore._journal.entries import Agenda, CheckpointEntry, Outcome, TaskEntry
 from agentcore._journal.history import Saved, TaskKey, Trail
 from agentcore._kernel import SOURCES
-from agentcore._runtime import async_driver
+from agentcore._runtime.drivers import asynchronous
 from agentcore._runtime.id_suffixes import suffix_for
 from agentcore._runtime.inspection import Address
 from agentcore._runtime.place import place_at
@@ -111,7 +111,7 @@ class _Segment:
             if opening := end.header.unsaved_opening:
                 _open(run, opening[0], [*map(decode, opening[1:])])
             with suppress(RunCancelled):
-                await async_driver.complete(run)
+                await asynchronous.complete(run)
             reason = self._difference(prover)
         except (Exception, NotRecorded) as error:
             run.abort()

@@ -95,8 +95,7 @@ class Reporter:
         if self._has_tasks and not (at_breakpoint or leaves):
             self._put_task_event("task_result", task, self._result_of(task))
         if "events" in self._modes:
-            self.stream.events_made += 1
-            event = event_of(task, self.stream.events_made, self._started.pop(task.id, 0))
+            event = event_of(task, self.stream.count_event(), self._started.pop(task.id, 0))
             self.stream.put(self.namespace, "events", event)
 
     def _watch_attempt(self, task: Task) -> None:

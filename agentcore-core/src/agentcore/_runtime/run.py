@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import sys
 import time
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -12,7 +13,7 @@ from agentcore import _kernel
 from agentcore._contract.observing import Observer, current_span, watched_by
 from agentcore._controls import Interrupt
 from agentcore._kernel import Machine, Task
-from agentcore._runtime.crew import Crew
+from agentcore._runtime.drivers.pool import TaskPool
 from agentcore._runtime.ledger import Ledger
 from agentcore._runtime.place import Place
 from agentcore._runtime.settings import identifiers, without_address
@@ -32,7 +33,6 @@ if TYPE_CHECKING:
     from agentcore._runtime.recording.journal import RunJournal
     from agentcore._runtime.reporter import Reporter
     from agentcore._runtime.streams import Stream
-    from agentcore._workers.handover import Handover
 
 Names = Sequence[str] | str | None
 Breakpoints = tuple[Names, Names]
@@ -49,7 +49,7 @@ class Companion(Protocol):
 class Run:
     """One call of a graph: its machine, its place, its journal and whoever listens to it.
 
-    Make one, `open` it, let a driver advance its machine, and end it with `conclude` or `abort`.
+    Make one and `open` it. A driver then owns it, advances its machine, and calls `conclude` or `abort`.
     """
 
     # What every run sets. A slot is the fastest attribute to set and to find.
@@ -57,7 +57,6 @@ class Run:
         "__dict__",
         "breakpoints",
         "graph",
-        "handover",
         "has_resumed",
         "interrupts",
         "is_open",
@@ -66,7 +65,6 @@ class Run:
         "observers",
         "place",
         "reporters",
-        "steps_taken",
         "stop",
         "streams",
         "watcher",
@@ -75,10 +73,9 @@ class Run:
     # What most runs neither set nor read.
     companion: Companion | None = None
     is_async = False
-    is_suspended = False
-    """Its stream is waiting for the consumer."""
     was_stopped = False
     _deadline = (0, 0.0)
+    _read_baggage: Callable[[], Sequence[Any]] | None = None
 
     def __init__(
         self,
@@ -100,10 +97,6 @@ class Run:
         self.interrupts: tuple[Interrupt, ...] = ()
         self.reporters: tuple[Reporter, ...] = ()
         self.watcher: RunWatcher | None = None
-        self.handover: Handover | None = None
-        """Set while workers have the run. Drivers then leave the waiting to it."""
-        self.steps_taken = 0
-        """By other processes, since the input."""
 
         caller = place.caller
         self.streams: tuple[Stream, ...] = ()
@@ -165,8 +158,8 @@ class Run:
         return ledger
 
     @cached_property
-    def crew(self) -> Crew:
-        return Crew(self.machine)
+    def pool(self) -> TaskPool:
+        return TaskPool(self.machine)
 
     def open(self, input: Any) -> None:
         """Take the thread, and give the machine its input. If this raises, the run is over."""
@@ -189,15 +182,18 @@ class Run:
         """Its machine was given a saved state, so it has an output even if no task writes one."""
         self.has_resumed = True
 
-    def prepare(self) -> None:
-        """Apply the limits, breakpoints and streams. The machine is at its checkpoint by now."""
+    def prepare(self, steps_taken: int = 0) -> None:
+        """Apply the limits, breakpoints and streams. The machine is at its checkpoint by now.
+
+        `steps_taken` by other processes, since the input, count against the recursion limit.
+        """
         graph, settings = self.graph, self.place.settings
         if (limit := settings["recursion_limit"]) < 1:
             raise ValueError("recursion_limit must be at least 1.")
         # langchain-core's models and tools find the node's config in this variable.
         langchain = sys.modules.get("langchain_core.runnables.config")
         variable = getattr(langchain, "var_child_runnable_config", None) if langchain else None
-        limit -= self.steps_taken
+        limit -= steps_taken
         limit = limit if limit < sys.maxsize else sys.maxsize
         self.machine.configure(limit, settings.get("max_concurrency") or 0, variable)
         before = self.breakpoints[0] or graph.interrupt_before_nodes
@@ -205,12 +201,36 @@ class Run:
         if (before or after) and not self.journal.is_replay:
             self.machine.add_breakpoints(self._node_names(before), self._node_names(after))
         for stream in self.streams:
-            self.reporters += (stream.reporter(self),)
-            self.machine.listen(self.reporters[-1])
+            self._report_to(stream)
         span = watched_by(self.observers) if self.observers else current_span.get()
         if span and not (self.watcher or graph._is_inline):  # A `@task` is reported as its effect.
             self.watcher = RunWatcher(self, span)
             self.machine.listen(self.watcher)
+
+    def add_stream(self, stream: Stream) -> None:
+        """Tell a stream of what the run and its subgraphs do from now on."""
+        self.streams += (stream,)
+        self._report_to(stream)
+
+    def mute(self) -> None:
+        """Tell its streams nothing of how it ends."""
+        self.reporters = ()
+
+    def _report_to(self, stream: Stream) -> None:
+        reporter = stream.reporter(self)
+        self.reporters += (reporter,)
+        self.machine.listen(reporter)
+
+    def drive_async(self, outbox: deque[Any] | None = None) -> None:
+        """Have the machine leave every task to an asyncio driver, and wait while `outbox` has chunks."""
+        self.is_async = True
+        self.machine.drive(_kernel.INLINE_NONE, True, outbox)
+
+    def replace_machine(self) -> None:
+        """Start over with an empty machine, to be restored to where other processes have taken the run."""
+        self.machine.close()
+        self.reporters = ()
+        self.machine = Machine(self.graph._program, self, self.place.origin, None, 0)
 
     def _node_names(self, names: Sequence[str] | str) -> Sequence[str]:
         if names == "*":
@@ -224,7 +244,11 @@ class Run:
 
     def baggage(self) -> Sequence[Any]:
         """What its companion has packed in other processes, oldest first."""
-        return ()
+        return self._read_baggage() if self._read_baggage else ()
+
+    def take_baggage_from(self, read: Callable[[], Sequence[Any]]) -> None:
+        """On a worker, `read` fetches what other processes have packed."""
+        self._read_baggage = read
 
     def report_resume(self, notes: StepNotes) -> None:
         for reporter in self.reporters:
@@ -232,7 +256,7 @@ class Run:
 
     def overlap(self) -> None:
         """The kernel is about to run several tasks, one after another, on this thread."""
-        self.crew.watch()
+        self.pool.watch()
 
     def mark_stop(self) -> None:
         """The kernel will stop at the checkpoint that it is about to announce."""
@@ -264,7 +288,8 @@ class Run:
 
     def give_way(self) -> None:
         """Another run wants the thread. A stream that is suspended between tasks lets it have it."""
-        if self.is_suspended and self.is_open and not self.machine.running():
+        is_suspended = any(stream.is_suspended for stream in self.streams)
+        if is_suspended and self.is_open and not self.machine.running():
             self.abort()
 
     def has_work_left(self) -> bool:
@@ -285,13 +310,17 @@ class Run:
         paused = (task for task in self.machine.tasks() if task.status == _kernel.TASK_PAUSED)
         return not any(task.signal.interrupts for task in paused)
 
-    def conclude(self, stop: int) -> None:
-        """End the run where the machine stopped. Raises what its caller must see."""
-        self.stop, machine = stop, self.machine
+    def conclude(self, stop: int, signal: BaseException | None = None) -> None:
+        """End the run where the machine stopped. Raises what its caller must see.
+
+        If it stopped on workers, `signal` is their error or their questions.
+        """
+        self.stop = stop
         if stop == _kernel.DONE:
             self.close()
             return
-        signal = self._signal_for(stop)
+        machine = self.machine
+        signal = signal or self._signal_for(stop)
         try:
             if self.is_open:
                 self.journal.record_stop(self, signal)
@@ -343,6 +372,11 @@ class Run:
                 self.stop = _kernel.FAILED
         finally:
             self.close(error)
+
+    def close_at(self, stop: int, error: BaseException | None = None) -> None:
+        """End a worker's part of the run. It is the job's caller who raises the error."""
+        self.stop = stop
+        self.close(error)
 
     def close(self, error: BaseException | None = None) -> None:
         """The last part of every ending: tell the observers, halt the machine, and close the journal."""

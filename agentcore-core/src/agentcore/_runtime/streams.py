@@ -53,9 +53,11 @@ class Stream:
         self.owner: str | None = None
         """The origin of the run that the consumer started."""
         self.seen_messages: set[object] = set()
-        self.events_made = 0
+        self._events_made = 0
         self.has_pause = False
         """A question has come, and the driver has yet to linger for it."""
+        self.is_suspended = False
+        """It has yielded a chunk, and is waiting for the consumer."""
         self._token_handler: Any = None
 
     def reporter(self, run: Run) -> Reporter:
@@ -80,7 +82,7 @@ class Stream:
             chunk = (mode, chunk)
         self.outbox.append(chunk)
 
-    def wishes(self) -> dict[str, Any]:
+    def keywords(self) -> dict[str, Any]:
         """The keywords of a Stream that is given the same chunks, for `put_relayed`."""
         version = "v2" if self.is_v2 else "v1"
         return {
@@ -92,22 +94,34 @@ class Stream:
 
     def put_relayed(self, namespace: tuple[str, ...], mode: str, chunk: Any, extra: dict[str, Any]) -> None:
         if mode == "events":  # Each worker counts only its own.
-            chunk["sequence"] = self.events_made = self.events_made + 1
+            chunk["sequence"] = self.count_event()
         self.put(namespace, mode, chunk, **extra)
+
+    def count_event(self) -> int:
+        """The sequence number for a new event."""
+        self._events_made += 1
+        return self._events_made
+
+    def wake_with(self, wake: Callable[[], None]) -> None:
+        """The driver says how to wake it."""
+        self.wake = wake
 
     def expect_pause(self) -> None:
         self.has_pause = True
+
+    def clear_pause(self) -> None:
+        self.has_pause = False
 
     def deliver(self, run: Run) -> Iterator[Any]:
         """Yield what has come. Meanwhile the run may give way to another, and is then no longer open."""
         outbox = self.outbox
         while outbox and not self.has_pause:
-            run.is_suspended = True
+            self.is_suspended = True
             try:
                 yield outbox[0]  # It stays in, which holds the machine back from its next step.
             finally:
                 outbox.popleft()
-                run.is_suspended = False
+                self.is_suspended = False
         if run.is_open:
             return
         if run.has_work_left():

@@ -63,11 +63,11 @@ class GraphRuntime(ABC):
     def start(self, graph: Executable, input: Any, config: Config, *, context: Any = None) -> None:
         """`invoke` the graph here, without waiting. `get_state` shows how far it has come."""
         from agentcore._runtime.place import place_of
-        from agentcore._workers.handover import Handover
+        from agentcore._workers.remote import RemoteDriver
 
-        run = Handover(graph, place_of(graph, input, config, context), self)
-        run.open(input)
-        run.leave()
+        driver = RemoteDriver(graph, place_of(graph, input, config, context), self)
+        driver.open(input)
+        driver.leave()
 
 
 def shared_saver_of(graph: Executable) -> BaseCheckpointSaver:

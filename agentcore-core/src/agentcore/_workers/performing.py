@@ -11,11 +11,11 @@ from agentcore._journal.codec import encode, skim
 from agentcore._journal.entries import Outcome
 from agentcore._journal.history import Trail
 from agentcore._kernel import Task
-from agentcore._runtime import async_driver
+from agentcore._runtime.drivers import asynchronous
 from agentcore._workers.jobs import Job, shared_saver_of
-from agentcore._workers.legs import Leg
 from agentcore._workers.logs import TaskLog
 from agentcore._workers.relay import BAGGAGE, HELD, ORDER, BrokenSealError, Order, Relay, pack_error
+from agentcore._workers.worker import WorkerDriver
 from agentcore.errors import RunCancelled, WorkerError
 
 if TYPE_CHECKING:
@@ -44,8 +44,10 @@ async def perform(graph: Executable, job: Job, task: str) -> None:
         return
     try:
         trail = Trail(saver, job.thread, "")
-        leg = _Performer(graph, Order(*next(orders)), relay, log, trail.require(job.checkpoint))
-        status, error = await leg.perform(trail, task)
+        order = Order(*next(orders))
+        head = trail.require(job.checkpoint)
+        performer = _Performer(graph, order, relay, log, head, graph._worker_observers)
+        status, error = await performer.perform(trail, task)
     except (Exception, RunCancelled) as raised:
         status, error = _kernel.TASK_FAILED, raised
     if log.is_fenced or status == _kernel.TASK_DONE:
@@ -56,10 +58,13 @@ async def perform(graph: Executable, job: Job, task: str) -> None:
     relay.put(HELD, encode([task, pack_error(failure) if status == _kernel.TASK_FAILED else None]))
 
 
-class _Performer(Leg):
+class _Performer(WorkerDriver):
+    """Runs one task of the step, and takes the others for done."""
+
     async def perform(self, trail: Trail, task_id: str) -> tuple[int, BaseException | None]:
         """Returns the task's status, and why it failed."""
-        self.observers = self.graph._worker_observers
+        run = self.run
+        stop = _kernel.YIELDED
         sending = asyncio.ensure_future(self._keep_sending())
         try:
             self.take_up(trail)
@@ -67,42 +72,43 @@ class _Performer(Leg):
                 return _kernel.TASK_DONE, None
             if self._has_paused(task):
                 return _kernel.TASK_PAUSED, None
-            if self.head.ordinal == self._order.first_checkpoint and not self.ledger.answers:
-                self.ledger.early_answers.extend(self._order.early_answers)
+            if self._head.ordinal == self._order.first_checkpoint and not run.ledger.answers:
+                run.ledger.early_answers.extend(self._order.early_answers)
             self.enter_step()
-            await async_driver.work_together(self)
-            task = next(task for task in self.machine.tasks() if task.id == task_id)
-            self.stop = _kernel.DONE if task.status == _kernel.TASK_DONE else self.stop
-            if task.status == _kernel.TASK_FAILED:
-                self.journal.record_stop(self, task.signal)
+            await asynchronous.work_together(run)
+            task = next(task for task in run.machine.tasks() if task.id == task_id)
+            if task.status == _kernel.TASK_DONE:
+                stop = _kernel.DONE
+            elif task.status == _kernel.TASK_FAILED:
+                run.journal.record_stop(run, task.signal)
             return task.status, task.signal
         finally:
             sending.cancel()
             try:
-                if self.companion:
-                    self._relay.put(BAGGAGE, encode(self.companion.pack()))
+                if run.companion:
+                    self._relay.put(BAGGAGE, encode(run.companion.pack()))
             finally:
-                self.close(self.machine.error())
+                run.close_at(stop, run.machine.error())
             self.send_chunks()
 
     def _single_out(self, task_id: str) -> Task | None:
         """Have the machine take the step's other tasks for done. Returns this one, if it is still to run."""
         due = None
-        for task in self.machine.tasks():
+        for task in self.run.machine.tasks():
             if task.id != task_id:
-                self.machine.recall(task, task.node.name, Outcome())
+                self.run.machine.recall(task, task.node.name, Outcome())
             elif not self._has_finished(task):
                 due = task
         return due
 
     def _has_finished(self, task: Task) -> bool:
-        entry = self.head.notes.tasks.get((task.node.stored_name, task.send_index))
+        entry = self._head.notes.tasks.get((task.node.stored_name, task.send_index))
         return entry is not None and entry.status == "done"
 
     def _has_paused(self, task: Task) -> bool:
         """In an earlier try of this job."""
         pause = [task.node.stored_name, task.send_index, "paused"]
-        notes = (note for note in self.head.note_records if note.sequence > self._order.last_sequence)
+        notes = (note for note in self._head.note_records if note.sequence > self._order.last_sequence)
         return any(note.kind == entries.TASK and skim(note.body)[:3] == pause for note in notes)
 
     async def _keep_sending(self) -> None:

@@ -14,13 +14,13 @@ from agentcore._journal.history import Trail
 from agentcore._journal.log import Log
 from agentcore._journal.records import DISPATCHED
 from agentcore._kernel import Task
-from agentcore._runtime import async_driver
 from agentcore._runtime.breakpoints import hold_unreported
+from agentcore._runtime.drivers import asynchronous
 from agentcore._runtime.recording.opening import recall
 from agentcore._workers.jobs import Job, Step, shared_saver_of
-from agentcore._workers.legs import Leg, questions_of
 from agentcore._workers.logs import PlannerLog
 from agentcore._workers.relay import ENDING, HELD, ORDER, Order, Relay, pack_error
+from agentcore._workers.worker import WorkerDriver, questions_of
 from agentcore.errors import GraphInterrupt, ThreadBusyError, WorkerError
 
 if TYPE_CHECKING:
@@ -97,7 +97,9 @@ class _TaskFailed(Exception):
     """Its arguments are the job's last Step, and the task's packed error."""
 
 
-class _Planner(Leg):
+class _Planner(WorkerDriver):
+    """Commits the step whose tasks are done, and runs nothing but the start's routers."""
+
     @classmethod
     async def plan(cls, graph: Executable, job: Job, relay: Relay, log: PlannerLog) -> Step:
         order, trail = Order(*relay.take(ORDER)[0]), Trail(log.storage, job.thread, "")
@@ -108,51 +110,53 @@ class _Planner(Leg):
             return Step("paused", head.ordinal)
         # The runtime limits how many tasks run at once, and `flush` makes the step durable.
         settings = {**order.settings, "max_concurrency": 0}
-        leg = cls(graph, order._replace(settings=settings, durability="async"), relay, log, head)
+        planner = cls(graph, order._replace(settings=settings, durability="async"), relay, log, head)
         try:
-            leg.take_up(trail)
-            recall(leg.machine, head, graph._blueprint)
+            planner.take_up(trail)
+            recall(planner.run.machine, head, graph._blueprint)
             if head.ordinal != order.first_checkpoint:  # The caller has seen to the first one's breakpoints.
-                hold_unreported(leg.machine, head, leg.ledger.passed_before)
-            return await leg._advance(held)
+                hold_unreported(planner.run.machine, head, planner.run.ledger.passed_before)
+            return await planner._advance(held)
         except Exception as error:
-            leg._blame_lone_task(error)
+            planner._blame_lone_task(error)
             raise
         finally:
-            leg.abort()
+            planner.run.abort()
             log.flush(durable=order.durability == "sync")
-            leg.send_chunks()
+            planner.send_chunks()
 
     async def _advance(self, held: dict[str, Any]) -> Step:
-        machine, stop = self.machine, self.enter_step()
+        machine = self.run.machine
+        stop = self.enter_step()
         while stop == _kernel.WAITING:
             claimed = [*iter(machine.claim, None)]
             if tasks := [task for task in claimed if task.node.action]:
                 return self._step_of(tasks, held)
-            await async_driver.work(machine, claimed[0])  # The start only routes, and has no record.
+            await asynchronous.work(machine, claimed[0])  # The start only routes, and has no record.
             stop = machine.advance()
         checkpoint = machine.position()[0]
-        self.reporters = ()  # The caller reports the stop.
-        self.conclude(stop)
+        self.run.mute()  # The caller reports the stop.
+        self.run.conclude(stop)
         return Step("finished" if stop == _kernel.DONE else "paused", checkpoint)
 
     def _step_of(self, tasks: list[Task], held: dict[str, Any]) -> Step:
-        checkpoint = self.machine.position()[0]
+        checkpoint = self.run.machine.position()[0]
         if due := [task for task in tasks if task.id not in held][:MAX_TASKS]:
             return Step("running", checkpoint, {task.id: task.node.name for task in due})
         unfinished = {task.id for task in tasks}  # One try of a task may fail, and yet the task be saved.
         if failures := [failure for task, failure in held.items() if failure and task in unfinished]:
             raise _TaskFailed(Step("failed", checkpoint), failures[0])
-        self.journal.record_stop(self, GraphInterrupt(questions_of(self, self.head)))
+        self._journal.record_stop(self.run, GraphInterrupt(questions_of(self.run, self._head)))
         return Step("paused", checkpoint)
 
     def _blame_lone_task(self, error: Exception) -> None:
-        """Its step could not commit. Recalling it would only bring the error back."""
-        if self.is_open and self.journal.recorder and self.machine.position()[0] == self.head.ordinal:
-            tasks = self.machine.tasks()
-            if len(tasks) == 1 and tasks[0].status == _kernel.TASK_DONE and tasks[0].node.action:
-                node = self.graph._blueprint.nodes[tasks[0].origin].stored_name
-                with suppress(Exception):
-                    self.journal.recorder.note(
-                        [(entries.TASK, TaskEntry(node, tasks[0].send_index, "failed", repr(error)))]
-                    )
+        """Record a step's only task as failed if it could not commit. It would fail again if recalled."""
+        run = self.run
+        recorder = self._journal.recorder
+        if not (run.is_open and recorder and run.machine.position()[0] == self._head.ordinal):
+            return
+        tasks = run.machine.tasks()
+        if len(tasks) == 1 and tasks[0].status == _kernel.TASK_DONE and tasks[0].node.action:
+            node = run.graph._blueprint.nodes[tasks[0].origin].stored_name
+            with suppress(Exception):
+                recorder.note([(entries.TASK, TaskEntry(node, tasks[0].send_index, "failed", repr(error)))])

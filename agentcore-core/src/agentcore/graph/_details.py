@@ -8,12 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 from agentcore import _kernel
 from agentcore._journal import ids
-from agentcore._runtime import sync_driver
 from agentcore._runtime.id_suffixes import blanked, suffix_of
 from agentcore._runtime.run import Run
 from agentcore._runtime.settings import Config, merge
 from agentcore._runtime.staging import committed
-from agentcore._runtime.streams import Stream
 from agentcore.errors import EmptyInputError, UnstorableValueError
 from agentcore.graph._running import NO_INPUT, Runnable, RunOptions
 
@@ -28,17 +26,17 @@ class Detailed(Runnable):
         self, input: Any = NO_INPUT, config: Config | None = None, **options: Unpack[RunOptions]
     ) -> dict[str, Any]:
         """`invoke`, returning `{state, trace, intelligence, summary, proof}`. The trace is of `events`."""
-        run, stream, prover = _proving(*self._open(input, config, _traced(options), is_invoke=False))
-        return _details(run, list(sync_driver.follow(run, stream)), prover)
+        driver = self._open(input, config, _traced(options), is_invoke=False)
+        prover = _prover_of(driver.run)
+        return _details(driver.run, list(driver.follow()), prover)
 
     async def ainvoke_with_metadata(
         self, input: Any = NO_INPUT, config: Config | None = None, **options: Unpack[RunOptions]
     ) -> dict[str, Any]:
         """`invoke_with_metadata` for asyncio."""
-        from agentcore._runtime import async_driver
-
-        run, stream, prover = _proving(*await self._aopen(input, config, _traced(options), is_invoke=False))
-        return _details(run, [event async for event in async_driver.follow(run, stream)], prover)
+        driver = await self._aopen(input, config, _traced(options), is_invoke=False)
+        prover = _prover_of(driver.run)
+        return _details(driver.run, [event async for event in driver.afollow()], prover)
 
     invoke_until_pause_with_metadata = invoke_with_metadata
     ainvoke_until_pause_with_metadata = ainvoke_with_metadata
@@ -86,14 +84,14 @@ def _traced(options: RunOptions) -> RunOptions:
     return {"include_subgraphs": True, **options, "stream_mode": "events"}
 
 
-def _proving(run: Run, stream: Stream | None) -> tuple[Run, Stream, Prover]:
+def _prover_of(run: Run) -> Prover:
+    """That of its recorder, or else a new one that listens to its machine."""
     from agentcore._runtime.proof import Prover
 
-    assert stream is not None
     if run.journal.recorder and not run.place.namespace:
-        return run, stream, run.journal.recorder.prover
+        return run.journal.recorder.prover
     run.machine.listen(prover := Prover(suffix_of(run), is_required=False))
-    return run, stream, prover
+    return prover
 
 
 def _details(run: Run, trace: Sequence[dict[str, Any]], prover: Prover) -> dict[str, Any]:

@@ -9,8 +9,9 @@ from contextvars import copy_context
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, TypedDict
 
-from agentcore._runtime import sync_driver
 from agentcore._runtime.blueprint import Executable, suggest
+from agentcore._runtime.drivers import blocking
+from agentcore._runtime.drivers.driver import Driver, LocalDriver
 from agentcore._runtime.place import find_caller, place_of
 from agentcore._runtime.recording.choosing import choose_journal
 from agentcore._runtime.reporter import INTERRUPT, picked
@@ -72,31 +73,33 @@ class Runnable(Executable):
             place = place_of(self, input, config)
             run = Run(self, place, choose_journal(self, place, input))
             run.open(input)
-        else:
-            run, stream = self._open(input, config, options, is_invoke=True)
-            if stream:
-                chunks = list(sync_driver.follow(run, stream))
-                return chunks if stream.is_wanted else _result(run, options)
-        sync_driver.complete(run)
-        return _result(run, options) if options or run.interrupts else run.output()
+            blocking.complete(run)
+            return _result(run, options) if run.interrupts else run.output()
+        driver = self._open(input, config, options, is_invoke=True)
+        if stream := driver.stream:
+            chunks = list(driver.follow())
+            return chunks if stream.is_wanted else _result(driver.run, options)
+        driver.complete()
+        return _result(driver.run, options)
 
     async def ainvoke(
         self, input: Any = NO_INPUT, config: Config | None = None, **options: Unpack[RunOptions]
     ) -> Any:
         """`invoke` for asyncio. Sync nodes run on threads."""
-        from agentcore._runtime import async_driver
+        from agentcore._runtime.drivers import asynchronous
 
         if not (options or self.debug or self.runtime):
             place = place_of(self, input, config)
             run = Run(self, place, choose_journal(self, place, input))
             run.open(input)
-        else:
-            run, stream = await self._aopen(input, config, options, is_invoke=True)
-            if stream:
-                chunks = [chunk async for chunk in async_driver.follow(run, stream)]
-                return chunks if stream.is_wanted else _result(run, options)
-        await async_driver.complete(run)
-        return _result(run, options)
+            await asynchronous.complete(run)
+            return _result(run, options)
+        driver = await self._aopen(input, config, options, is_invoke=True)
+        if stream := driver.stream:
+            chunks = [chunk async for chunk in driver.afollow()]
+            return chunks if stream.is_wanted else _result(driver.run, options)
+        await driver.acomplete()
+        return _result(driver.run, options)
 
     def stream(
         self, input: Any = NO_INPUT, config: Config | None = None, **options: Unpack[RunOptions]
@@ -105,19 +108,15 @@ class Runnable(Executable):
 
         A list of modes gives `(mode, chunk)`. No step starts before the consumer asks for more.
         """
-        run, stream = self._open(input, config, options, is_invoke=False)
-        assert stream is not None
-        yield from sync_driver.follow(run, stream)
+        driver = self._open(input, config, options, is_invoke=False)
+        yield from driver.follow()
 
     async def astream(
         self, input: Any = NO_INPUT, config: Config | None = None, **options: Unpack[RunOptions]
     ) -> AsyncGenerator[Any, None]:
         """`stream` for asyncio."""
-        from agentcore._runtime import async_driver
-
-        run, stream = await self._aopen(input, config, options, is_invoke=False)
-        assert stream is not None
-        async with aclosing(async_driver.follow(run, stream)) as chunks:
+        driver = await self._aopen(input, config, options, is_invoke=False)
+        async with aclosing(driver.afollow()) as chunks:
             async for chunk in chunks:
                 yield chunk
 
@@ -181,9 +180,7 @@ class Runnable(Executable):
 
     stream_events = astream_log = astream_events
 
-    def _open(
-        self, input: Any, config: Config | None, options: RunOptions, *, is_invoke: bool
-    ) -> tuple[Run, Stream | None]:
+    def _open(self, input: Any, config: Config | None, options: RunOptions, *, is_invoke: bool) -> Driver:
         for pause in _pauses(options.get("wait_if_busy", 0)):
             with suppress(ThreadBusyError):
                 return self._try_open(input, config, options, is_invoke=is_invoke)
@@ -192,7 +189,7 @@ class Runnable(Executable):
 
     async def _aopen(
         self, input: Any, config: Config | None, options: RunOptions, *, is_invoke: bool
-    ) -> tuple[Run, Stream | None]:
+    ) -> Driver:
         import asyncio
 
         if self.runtime and not find_caller(self, config):
@@ -203,9 +200,7 @@ class Runnable(Executable):
             await asyncio.sleep(pause)
         return self._try_open(input, config, options, is_invoke=is_invoke)
 
-    def _try_open(
-        self, input: Any, config: Config | None, options: RunOptions, *, is_invoke: bool
-    ) -> tuple[Run, Stream | None]:
+    def _try_open(self, input: Any, config: Config | None, options: RunOptions, *, is_invoke: bool) -> Driver:
         for name in options.keys() - RunOptions.__annotations__.keys():
             is_setting = name in ("thread_id", "checkpoint_id", "recursion_limit", "max_concurrency")
             advice = (
@@ -220,14 +215,14 @@ class Runnable(Executable):
         breakpoints = options.get("interrupt_before"), options.get("interrupt_after")
         observers = options.get("observers", ())
         if self.runtime and place.caller is None:
-            from agentcore._workers.handover import Handover
+            from agentcore._workers.remote import RemoteDriver
 
-            run: Run = Handover(self, place, self.runtime, durability, stream, breakpoints, observers)
-        else:
-            journal = choose_journal(self, place, input, durability, is_streamed=stream is not None)
-            run = Run(self, place, journal, stream, breakpoints, observers)
+            remote = RemoteDriver(self, place, self.runtime, durability, stream, breakpoints, observers)
+            return remote.open(input)
+        journal = choose_journal(self, place, input, durability, is_streamed=stream is not None)
+        run = Run(self, place, journal, stream, breakpoints, observers)
         run.open(input)
-        return run, stream
+        return LocalDriver(run, stream)
 
     def _stream_for(self, options: RunOptions, *, is_invoke: bool) -> Stream | None:
         modes: Any = options.get("stream_mode")

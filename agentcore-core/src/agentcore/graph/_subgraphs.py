@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from agentcore._runtime import sync_driver
+from agentcore._runtime.drivers import blocking
 from agentcore._runtime.place import place_of
 from agentcore._runtime.recording.choosing import choose_journal
 from agentcore._runtime.run import Run
@@ -38,13 +38,13 @@ class MappedSubgraph:
         self._propagates = propagates
 
     def invoke(self, state: Any, config: object = None) -> Any:
-        sync_driver.complete(run := self._open(state))
+        blocking.complete(run := self._open(state))
         return self._map_output(run.output())
 
     async def ainvoke(self, state: Any, config: object = None) -> Any:
-        from agentcore._runtime import async_driver
+        from agentcore._runtime.drivers import asynchronous
 
-        await async_driver.complete(run := self._open(state))
+        await asynchronous.complete(run := self._open(state))
         return self._map_output(run.output())
 
     def _open(self, state: Any) -> Run:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import AsyncIterator, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from agentcore._runtime import sync_driver
 from agentcore._runtime.blueprint import Executable
+from agentcore._runtime.drivers import blocking
 from agentcore._runtime.settings import Config
 from agentcore._threads import wait_for
 
@@ -52,7 +52,7 @@ class Threaded(Executable):
         from agentcore._runtime import editing
 
         for updates in editing.checked(supersteps):
-            sync_driver.complete(run := editing.open_edit(self, config, updates))
+            blocking.complete(run := editing.open_edit(self, config, updates))
             config = editing.config_after(run)
         return dict(config)
 
@@ -94,9 +94,10 @@ class Threaded(Executable):
         self, config: Config, supersteps: Sequence[Sequence[Sequence[Any]]]
     ) -> dict[str, Any]:
         """`bulk_update_state` for asyncio."""
-        from agentcore._runtime import async_driver, editing
+        from agentcore._runtime import editing
+        from agentcore._runtime.drivers import asynchronous
 
         for updates in editing.checked(supersteps):
-            await async_driver.complete(run := editing.open_edit(self, config, updates))
+            await asynchronous.complete(run := editing.open_edit(self, config, updates))
             config = editing.config_after(run)
         return dict(config)

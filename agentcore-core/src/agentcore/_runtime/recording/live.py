@@ -23,11 +23,14 @@ class LiveJournal(RunJournal):
 
     saver: BaseCheckpointSaver
 
-    def __init__(self, saver: BaseCheckpointSaver, durability: str, log: Log | None = None) -> None:
-        """A worker brings its own `log`, since it writes without the thread's lock."""
+    def __init__(
+        self, saver: BaseCheckpointSaver, durability: str, log: Log | None = None, steps_taken: int = 0
+    ) -> None:
+        """A worker brings a `log` that needs no lock, and says how many steps its job has taken."""
         self.saver = saver
         self.durability = durability
         self.log = log
+        self._steps_taken = steps_taken
 
     def open(self, run: Run, input: Any) -> None:
         if caller := run.place.caller:
@@ -66,7 +69,7 @@ class LiveJournal(RunJournal):
         # A new call of a session is work of its caller's, whatever the session did before.
         keeps_lineage = not (place.caller and is_new_call)
         restore(run.machine, saved, recorder.image.values(), newest, keeps_lineage=keeps_lineage)
-        run.prepare()
+        run.prepare(self._steps_taken)
         return recorder
 
     def check_resumable(self, run: Run) -> None:

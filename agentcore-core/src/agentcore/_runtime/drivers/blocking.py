@@ -12,9 +12,6 @@ from agentcore._runtime.streams import GRACE_SECONDS, LINGER_SECONDS, Stream
 
 def complete(run: Run) -> None:
     """Take an open run to its end, on this thread."""
-    if run.handover:
-        run.handover.complete()
-        return
     if run.graph.step_timeout:  # Only a worker can be left behind.
         run.machine.drive(INLINE_NONE, False, None)
     try:
@@ -28,14 +25,12 @@ def complete(run: Run) -> None:
 
 
 def follow(run: Run, stream: Stream) -> Iterator[Any]:
-    """Yield an open run's chunks. In this process, no step starts before the consumer asks for more."""
-    return run.handover.follow() if run.handover else _follow(run, stream)
-
-
-def _follow(run: Run, stream: Stream) -> Iterator[Any]:
-    machine, outbox, crew = run.machine, stream.outbox, run.crew
+    """Yield an open run's chunks. No step starts before the consumer asks for more."""
+    machine = run.machine
+    pool = run.pool
+    outbox = stream.outbox
     machine.drive(INLINE_NONE if stream.is_live() or run.graph.step_timeout else INLINE_LONE, False, outbox)
-    stream.wake = crew.wake
+    stream.wake_with(pool.wake)
     try:
         try:
             while (stop := machine.advance()) <= WAITING:
@@ -44,8 +39,8 @@ def _follow(run: Run, stream: Stream) -> Iterator[Any]:
                 if stop == WAITING and not outbox:
                     _wait(run)
                 elif stream.has_pause:
-                    stream.has_pause = False
-                    crew.wait_until_idle(LINGER_SECONDS)
+                    stream.clear_pause()
+                    pool.wait_until_idle(LINGER_SECONDS)
                 else:
                     yield from stream.deliver(run)
                     if not run.is_open:
@@ -72,8 +67,8 @@ def _check_interrupted(run: Run) -> None:
 
 
 def _wait(run: Run) -> None:
-    run.crew.start()
-    run.crew.wait(run.seconds_left())
+    run.pool.start()
+    run.pool.wait(run.seconds_left())
     if run.seconds_left() == 0 and run.machine.running():
         raise TimeoutError(run.step_timeout_message())
 
@@ -82,6 +77,6 @@ def _stop(run: Run, error: BaseException) -> None:
     try:
         run.machine.halt()
         if run.machine.running():
-            run.crew.wait_until_idle(GRACE_SECONDS)
+            run.pool.wait_until_idle(GRACE_SECONDS)
     finally:
         run.abort(error)

@@ -1,4 +1,4 @@
-"""The workers' side of a job. Each leg rebuilds the run from the journal, does one thing, and leaves."""
+"""The workers' side of a job. Each call rebuilds the run from the journal, does one thing, and leaves."""
 
 from __future__ import annotations
 
@@ -20,36 +20,49 @@ from agentcore._workers.relay import BAGGAGE, CHUNKS, Order, Relay
 from agentcore.errors import UnstorableValueError
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from agentcore._contract.observing import Observer
     from agentcore._runtime.blueprint import Executable
 
 
-class Leg(Run):
-    journal: LiveJournal
-    is_async = True
+class WorkerDriver:
+    """Owns a job's run on a worker, for one `plan` or one `perform`."""
 
-    def __init__(self, graph: Executable, order: Order, relay: Relay, log: Log, head: Saved) -> None:
-        journal = LiveJournal(shared_saver_of(graph), order.durability, log)
-        super().__init__(graph, place_of(graph, None, order.settings, order.context), journal)
-        self._order, self._relay, self.head = order, relay, head
-        self._stream = order.stream and _RelayedStream(**order.stream)
-        self.breakpoints = order.breakpoints[0], order.breakpoints[1]
-        self.steps_taken = head.header.step - order.first_step
+    def __init__(
+        self,
+        graph: Executable,
+        order: Order,
+        relay: Relay,
+        log: Log,
+        head: Saved,
+        observers: Sequence[Observer] = (),
+    ) -> None:
+        self._order = order
+        self._relay = relay
+        self._head = head
+        self._stream = _RelayedStream(**order.stream) if order.stream else None
+        steps_taken = head.header.step - order.first_step
+        self._journal = LiveJournal(shared_saver_of(graph), order.durability, log, steps_taken)
+        place = place_of(graph, None, order.settings, order.context)
+        before, after = order.breakpoints
+        self.run = Run(graph, place, self._journal, breakpoints=(before, after), observers=observers)
+        self.run.drive_async()
+        self.run.take_baggage_from(lambda: relay.take(BAGGAGE))
 
     def take_up(self, trail: Trail) -> None:
-        self.journal.take_up(self, trail, self.head)
-        self.ledger.load(self.head, passed_before(self.head))
-
-    def baggage(self) -> list[Any]:
-        return self._relay.take(BAGGAGE)
+        """Bring the run to the job's checkpoint, with the answers and effects of its step."""
+        self._journal.take_up(self.run, trail, self._head)
+        self.run.ledger.load(self._head, passed_before(self._head))
 
     def enter_step(self) -> int:
         """Advance. Whoever planned the step has told the stream of it, so that listens only afterwards."""
-        if (stop := announce(self.machine)) != _kernel.YIELDED:
+        run = self.run
+        if (stop := announce(run.machine)) != _kernel.YIELDED:
             return stop
         if self._stream:
-            self.streams, self.reporters = (self._stream,), (self._stream.reporter(self),)
-            self.machine.listen(self.reporters[0])
-        return self.machine.advance()
+            run.add_stream(self._stream)
+        return run.machine.advance()
 
     def send_chunks(self) -> None:
         if self._stream:

@@ -1,8 +1,8 @@
-"""Worker threads for a sync run, hired only when they help.
+"""The OS threads of a blocking run, which start only when they help.
 
-Parallel tasks start one after another on one thread, which is fastest for quick ones. A watchman looks
-every millisecond, and when it finds the same task still running, it gives the rest workers. It hires in
-doubling batches, or one slow commit would cost a wide step thousands of threads.
+Parallel tasks start one after another on one OS thread, which is fastest for quick ones. A monitor looks
+every millisecond, and when it finds the same task still running, it grows the pool for the rest. It does so
+in doubling batches, or one slow commit would cost a wide step thousands of OS threads.
 """
 
 from __future__ import annotations
@@ -20,23 +20,25 @@ _IDLE_TICKS = 100
 _FIRST_BATCH = 32
 
 
-class Crew:
+class TaskPool:
+    """The OS threads that take a machine's tasks."""
+
     def __init__(self, machine: Machine) -> None:
         self._machine = machine
         self._news: SimpleQueue[None] = SimpleQueue()
         self._workers: list[None] = []  # A counter that threads can share.
 
     def watch(self) -> None:
-        _watchman.add(self)
+        _monitor.add(self)
 
     def start(self) -> None:
         """Have the step's tasks run off the calling thread, unless they already do."""
         if not self._workers and (waiting := self._machine.claimable()):
-            self.hire(1)
+            self.grow(1)
             if waiting > 1:
                 self.watch()
 
-    def hire(self, count: int) -> None:
+    def grow(self, count: int) -> None:
         for _ in range(count):
             self._workers.append(None)
             spawn(self._work)
@@ -64,37 +66,39 @@ class Crew:
             self.wake()
 
 
-class _Watchman:
+class _Monitor:
+    """Grows the pools whose tasks wait behind a slow one. A process has one."""
+
     def __init__(self) -> None:
-        self._claims: dict[Crew, int] = {}  # How far each had come at the last look.
-        self._on_duty = threading.Lock()
+        self._claims: dict[TaskPool, int] = {}  # How far each had come at the last look.
+        self._running = threading.Lock()
 
-    def add(self, crew: Crew) -> None:
-        self._claims[crew] = -1
-        if self._on_duty.acquire(blocking=False):
-            spawn(self._patrol)
+    def add(self, pool: TaskPool) -> None:
+        self._claims[pool] = -1
+        if self._running.acquire(blocking=False):
+            spawn(self._watch)
 
-    def _patrol(self) -> None:
+    def _watch(self) -> None:
         while True:
             idle = 0
             while idle < _IDLE_TICKS:
                 time.sleep(_TICK_SECONDS)
                 idle = 0 if self._claims else idle + 1
                 self._look()
-            self._on_duty.release()
-            if not (self._claims and self._on_duty.acquire(blocking=False)):
+            self._running.release()
+            if not (self._claims and self._running.acquire(blocking=False)):
                 return
 
     def _look(self) -> None:
-        for crew in list(self._claims):
-            before, machine = self._claims.pop(crew), crew._machine
+        for pool in list(self._claims):
+            before, machine = self._claims.pop(pool), pool._machine
             if not (waiting := machine.claimable()):
                 continue
             if machine.claims() == before:
-                crew.hire(min(waiting, max(_FIRST_BATCH, len(crew._workers))))
-            self._claims.setdefault(crew, machine.claims())
+                pool.grow(min(waiting, max(_FIRST_BATCH, len(pool._workers))))
+            self._claims.setdefault(pool, machine.claims())
 
 
-_watchman = _Watchman()
+_monitor = _Monitor()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_watchman.__init__)  # type: ignore[misc]
+    os.register_at_fork(after_in_child=_monitor.__init__)  # type: ignore[misc]

@@ -14,7 +14,7 @@ from contextlib import suppress
 from contextvars import Context
 from typing import Any
 
-from agentcore._kernel import FAILED, INLINE_NONE, WAITING, Machine, Task
+from agentcore._kernel import FAILED, WAITING, Machine, Task
 from agentcore._policies import Limits
 from agentcore._runtime.run import Run
 from agentcore._runtime.scope import Scope, scope_of
@@ -29,52 +29,44 @@ _abandoned: set[asyncio.Future[Any]] = set()
 
 async def complete(run: Run) -> None:
     """Take an open run to its end."""
-    if run.handover:
-        await run.handover.acomplete()
-        return
-    run.is_async = True
-    run.machine.drive(INLINE_NONE, True, None)
+    run.drive_async()
     ended = asyncio.Event()
-    leg = _start_leg(run, ended)
+    advancing = _start_advancing(run, ended)
     try:
         await ended.wait()
-        stop = _stop_of(leg.result())
+        stop = _stop_of(advancing.result())
     except BaseException as error:
-        await _stop(run, leg, error)
+        await _stop(run, advancing, error)
         raise
     run.conclude(stop)
 
 
-def follow(run: Run, stream: Stream) -> AsyncGenerator[Any, None]:
-    """Yield an open run's chunks. In this process, no step starts before the consumer asks for more."""
-    return run.handover.afollow() if run.handover else _follow(run, stream)
-
-
-async def _follow(run: Run, stream: Stream) -> AsyncGenerator[Any, None]:
+async def follow(run: Run, stream: Stream) -> AsyncGenerator[Any, None]:
+    """Yield an open run's chunks. No step starts before the consumer asks for more."""
     loop, news = asyncio.get_running_loop(), asyncio.Event()
 
     def wake(_: object = None) -> None:
         with suppress(RuntimeError):  # The loop has closed.
             loop.call_soon_threadsafe(news.set)
 
-    run.is_async = True
-    run.machine.drive(INLINE_NONE, True, stream.outbox)
-    stream.wake, leg = wake, None
+    run.drive_async(stream.outbox)
+    stream.wake_with(wake)
+    advancing = None
     try:
         try:
             while True:
-                if leg is None:
-                    leg = _start_leg(run, news)
-                while not (stream.outbox or leg.done()):
+                if advancing is None:
+                    advancing = _start_advancing(run, news)
+                while not (stream.outbox or advancing.done()):
                     news.clear()
                     await news.wait()
                 if stream.has_pause:
-                    stream.has_pause = False
-                    await asyncio.wait([leg], timeout=LINGER_SECONDS)
-                if leg.done():
-                    if (stop := _stop_of(leg.result())) > WAITING:
+                    stream.clear_pause()
+                    await asyncio.wait([advancing], timeout=LINGER_SECONDS)
+                if advancing.done():
+                    if (stop := _stop_of(advancing.result())) > WAITING:
                         break
-                    leg = None
+                    advancing = None
                 for chunk in stream.deliver(run):
                     yield chunk
                 if not run.is_open:
@@ -85,7 +77,7 @@ async def _follow(run: Run, stream: Stream) -> AsyncGenerator[Any, None]:
                 if not run.is_open:
                     return
         except BaseException as error:
-            await _stop(run, leg, error)
+            await _stop(run, advancing, error)
             raise
         run.conclude(stop)
     except (GeneratorExit, asyncio.CancelledError):
@@ -98,10 +90,10 @@ async def _follow(run: Run, stream: Stream) -> AsyncGenerator[Any, None]:
         yield chunk
 
 
-def _start_leg(run: Run, ended: asyncio.Event) -> asyncio.Task[int | BaseException]:
-    leg = asyncio.create_task(_advance(run, ended))
-    leg.add_done_callback(lambda _: ended.set())  # In case it is cancelled before it starts.
-    return leg
+def _start_advancing(run: Run, ended: asyncio.Event) -> asyncio.Task[int | BaseException]:
+    advancing = asyncio.create_task(_advance(run, ended))
+    advancing.add_done_callback(lambda _: ended.set())  # In case it is cancelled before it starts.
+    return advancing
 
 
 async def _advance(run: Run, ended: asyncio.Event) -> int | BaseException:
@@ -279,10 +271,10 @@ async def _cancel(*tasks: asyncio.Future[Any]) -> None:
         await asyncio.wait(running, timeout=GRACE_SECONDS)
 
 
-async def _stop(run: Run, leg: asyncio.Future[Any] | None, error: BaseException) -> None:
+async def _stop(run: Run, advancing: asyncio.Future[Any] | None, error: BaseException) -> None:
     try:
         run.machine.halt()
-        if leg is not None:
-            await _cancel(leg)
+        if advancing is not None:
+            await _cancel(advancing)
     finally:
         run.abort(error)

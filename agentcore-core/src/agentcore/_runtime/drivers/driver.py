@@ -1,0 +1,57 @@
+"""What a caller needs of whoever waits for its run, in this process or on workers."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncGenerator, Iterator
+from typing import TYPE_CHECKING, Any, Protocol
+
+from agentcore._runtime.drivers import blocking
+
+if TYPE_CHECKING:
+    from agentcore._runtime.run import Run
+    from agentcore._runtime.streams import Stream
+
+
+class Driver(Protocol):
+    """Owns an open run, and takes it to its end. Call one of the four methods, once."""
+
+    run: Run
+    stream: Stream | None
+
+    def complete(self) -> None:
+        """Block until the run has ended. Raises what its caller must see."""
+
+    async def acomplete(self) -> None:
+        """`complete` for asyncio."""
+
+    def follow(self) -> Iterator[Any]:
+        """`complete`, yielding the chunks of its stream as they come."""
+
+    def afollow(self) -> AsyncGenerator[Any, None]:
+        """`follow` for asyncio."""
+
+
+class LocalDriver:
+    """Runs the tasks in this process. asyncio is imported only by the calls that need it."""
+
+    def __init__(self, run: Run, stream: Stream | None) -> None:
+        self.run = run
+        self.stream = stream
+
+    def complete(self) -> None:
+        blocking.complete(self.run)
+
+    async def acomplete(self) -> None:
+        from agentcore._runtime.drivers import asynchronous
+
+        await asynchronous.complete(self.run)
+
+    def follow(self) -> Iterator[Any]:
+        assert self.stream is not None
+        return blocking.follow(self.run, self.stream)
+
+    def afollow(self) -> AsyncGenerator[Any, None]:
+        from agentcore._runtime.drivers import asynchronous
+
+        assert self.stream is not None
+        return asynchronous.follow(self.run, self.stream)
