@@ -38,9 +38,7 @@ def current_id(task: Task, question: str, value: object, schema: dict[str, Any] 
     if shown <= {fingerprint(value)}:
         return question
     if question in ledger.answers and _was_acted_on(task, question):
-        scope = scope_of(task)
-        if scope.changed_question is None:
-            scope.changed_question = Interrupt(value, _next_id(question), response_schema=schema)
+        scope_of(task).hold_question(Interrupt(value, _next_id(question), response_schema=schema))
         return question
     return _next_id(question)
 

@@ -96,7 +96,7 @@ class Effect:
             )
         self._branch = branch_of(task, f"{label}|{count}", is_effect=True)
         around = scope_of(enclosing_of(task)) if scope.trunk else scope
-        self._place = around.effects_begun = around.effects_begun + 1
+        self._place = around.count_effect()
         run.journal.start_recording(run)
         self._journal = run.root.journal
         self._ledger = run.ledger

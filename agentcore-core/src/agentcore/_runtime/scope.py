@@ -67,6 +67,28 @@ class Scope:
     def counted(self, label: str) -> int:
         return self._counts.get(label, 0)
 
+    def count_effect(self) -> int:
+        """The place of a new effect among those begun in this scope, from 1."""
+        self.effects_begun += 1
+        return self.effects_begun
+
+    def mark_cached(self) -> None:
+        """The attempt's result came from a cache, so a replay takes it as it is."""
+        self.is_cached = True
+        self.is_given = True
+
+    def hold_question(self, question: Interrupt) -> None:
+        """Keep a changed question until the next new effect. Only the first is kept."""
+        if self.changed_question is None:
+            self.changed_question = question
+
+    def abandon(self) -> None:
+        """A timeout has given up on the attempt, which may start nothing more."""
+        self.is_abandoned = True
+
+    def drop_unfinished_calls(self) -> None:
+        self.calls = [call for call in self.calls if call.done()]
+
     def join_calls(self, error: BaseException | None) -> None:
         """An attempt lasts as long as its calls do, and pauses with the questions of all of them."""
         if error is None and not (self.calls or self.must_be_known):

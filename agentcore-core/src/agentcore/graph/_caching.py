@@ -103,7 +103,7 @@ def _for_any_thread(task: Task, result: Any) -> Any:
 
 
 def _reused(task: Task, result: Any) -> Any:
-    scope_of(task).is_cached = scope_of(task).is_given = True
+    scope_of(task).mark_cached()
     return with_suffix(result, BLANK, suffix_of(task.run))
 
 

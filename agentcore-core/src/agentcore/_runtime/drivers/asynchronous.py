@@ -212,7 +212,7 @@ async def _join_calls(run: Run, scope: Scope, error: BaseException | None) -> No
         for call in calls:
             if call.done() and not call.cancelled():
                 call.exception()  # Tells asyncio that it has been seen.
-    scope.calls = [call for call in scope.calls if call.done()]
+    scope.drop_unfinished_calls()
     scope.join_calls(error)
 
 
@@ -257,7 +257,7 @@ async def _limited(task: Task, attempt: Awaitable[Any], limits: Limits) -> Any:
                 return result
     finally:
         if not running.done():
-            scope.is_abandoned = True
+            scope.abandon()
             await _cancel(running)
 
 
