@@ -172,6 +172,44 @@ def test_without_a_thread_an_effect_beside_sessions_is_not_repeated_after_a_paus
     assert len(paid) == 1
 
 
+def test_without_a_thread_reading_the_idempotency_key_saves_nothing_and_it_survives_a_pause(driver):
+    keys, saved = [], []
+
+    def ask(state, runtime):
+        if state["n"] == 1:
+            keys.append(runtime.idempotency_key)
+            saved.append(len(list(graph._holding.saver.find_threads())))
+            interrupt("?")
+
+    graph = rounds(ask)
+    driver.invoke(graph, {"user": "a", "n": 0})
+    driver.invoke(graph, Command(resume=True))
+    assert saved == [0, 1]
+    assert keys[0] == keys[1]
+
+
+def test_without_a_thread_a_session_that_ends_after_a_sibling_has_asked_is_kept(driver):
+    started, asked = threading.Event(), threading.Event()
+    visited = []
+
+    def visit(state):
+        if state["note"] == "1":
+            started.set()
+            assert asked.wait(30)
+        if state["note"] == "2":
+            assert started.wait(30)
+            try:
+                interrupt("?")
+            finally:
+                asked.set()
+        visited.append(state["note"])
+
+    graph = sessions(visit)
+    assert "__interrupt__" in driver.invoke(graph, calls("a1", "b2", "a3"))
+    assert driver.invoke(graph, Command(resume=True))["last"] == ["1", "3"]
+    assert sorted(visited) == ["1", "2", "3"]
+
+
 def test_without_a_thread_a_retried_call_goes_on_from_its_session(driver):
     failures = [ConnectionError()]
 
