@@ -147,6 +147,11 @@ def test_a_member_of_a_group_counts():
     assert not is_outcome_unknown(group("Some failed.", [KeyError()]))
 
 
+def test_a_protocol_error_of_the_clients_own_is_unknown():
+    """Over HTTP/2, it can come after the request was sent."""
+    assert is_outcome_unknown(httpx.LocalProtocolError("The stream is closed."))
+
+
 def test_a_command_that_timed_out_is_unknown():
     assert is_unknown_after(lambda: subprocess.run([sys.executable, "-c", "while True: pass"], timeout=0.01))
 

@@ -13,7 +13,7 @@ GATEWAY_FAILURES = frozenset({502, 504, 520, 524})
 # Classes are known by their names, so that no client is imported, and its forks and subclasses count too.
 _NOT_SENT = frozenset(
     {
-        *("ConnectError", "ConnectTimeout", "LocalProtocolError", "PoolTimeout"),  # httpx, requests
+        *("ConnectError", "ConnectTimeout", "PoolTimeout"),  # httpx, requests
         *("ConnectTimeoutError", "EndpointConnectionError", "NewConnectionError"),  # urllib3, botocore
         *("ClientConnectorError", "ConnectionTimeoutError"),  # aiohttp
     }
@@ -67,8 +67,7 @@ def was_never_sent(error: BaseException | None) -> bool:
 
     The error's causes do not count: code that wraps such an error may have sent other requests before.
     """
-    # Over HTTP/2, a LocalProtocolError can also come while the response is read.
-    names = class_names(error) - {"LocalProtocolError"}
+    names = class_names(error)
     # httpx raises this only while it sets up a tunnel. The ProxyError of requests can come later too.
     is_tunnel_refused = {"ProxyError", "TransportError"} <= names
     return is_tunnel_refused or bool(names & _NOT_SENT)
