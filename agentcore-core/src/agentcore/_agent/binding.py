@@ -16,6 +16,7 @@ from types import SimpleNamespace
 from typing import Any, TypeAlias
 
 from agentcore._contract.errors import SettingError
+from agentcore._contract.fields import fields_of_record
 from agentcore._contract.injection import FromContext, WholeContext
 from agentcore._contract.messages import ToolCall
 from agentcore._runtime.scope import derive_id
@@ -160,16 +161,12 @@ def _attribute(value: Any, name: str) -> Any:
 
 
 def _fields_of(value: Any) -> Mapping[Any, Any] | None:
-    """The fields of a value that is a record: a mapping, a dataclass, a named tuple or a pydantic model."""
+    """The items of a mapping or a namespace, or the fields of a record. None for any other value."""
     if isinstance(value, Mapping):
         return value
-    if dataclasses.is_dataclass(value):
-        return {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)}
-    if isinstance(value, tuple) and hasattr(value, "_fields"):
-        return {name: getattr(value, name) for name in value._fields}
-    if isinstance(value, SimpleNamespace) or hasattr(type(value), "model_fields"):
-        return dict(vars(value))
-    return None
+    if isinstance(value, SimpleNamespace):
+        return vars(value)
+    return fields_of_record(value)
 
 
 def _is_credential(name: object) -> bool:

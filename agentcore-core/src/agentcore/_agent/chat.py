@@ -12,7 +12,7 @@ from agentcore._agent.events import Sink, StreamEvent, StreamReader, deliver, la
 from agentcore._agent.inputs import ChatOptions, Input, Regenerate, TurnOptions
 from agentcore._agent.loop import build_loop
 from agentcore._agent.middleware import Middleware, TurnInfo
-from agentcore._agent.modes import AWAITING, BLOCKING, run_blocking
+from agentcore._agent.modes import AWAITING, BLOCKING, run_unsuspended
 from agentcore._agent.output import OutputSchema
 from agentcore._agent.prompts import Variables
 from agentcore._agent.replies import Reply
@@ -189,7 +189,7 @@ class ChatAgent(Generic[OutputT]):
         if self._sinks or options.get("sinks"):
             return list(self.stream(message, **options))[-1]  # type: ignore[return-value]
         with Sending(self._graphs, message, options) as sending:
-            run_blocking(sending.prepare(BLOCKING))
+            run_unsuspended(sending.prepare(BLOCKING))
             if not sending.is_repeated:
                 sending.finish(self._run(sending.graph.invoke, sending))
         return sending.reply
@@ -212,15 +212,15 @@ class ChatAgent(Generic[OutputT]):
         sinks = (*self._sinks, *options.get("sinks", ()))
         reader = StreamReader()
         with Sending(self._graphs, message, options, is_streamed=True) as sending:
-            run_blocking(sending.prepare(BLOCKING))
+            run_unsuspended(sending.prepare(BLOCKING))
             if not sending.is_repeated:
                 with closing(self._run(sending.graph.stream, sending, reader)) as chunks:
                     for chunk in chunks:
                         if (event := reader.read(*chunk)) is not None:
-                            yield run_blocking(deliver(BLOCKING, sinks, event)) if sinks else event
+                            yield run_unsuspended(deliver(BLOCKING, sinks, event)) if sinks else event
                 sending.finish(reader.state)
         for event in last_events(sending.reply, is_repeated=sending.is_repeated):
-            yield run_blocking(deliver(BLOCKING, sinks, event))
+            yield run_unsuspended(deliver(BLOCKING, sinks, event))
 
     async def astream(
         self, message: Input, **options: Unpack[ChatOptions]
@@ -252,7 +252,7 @@ class ChatAgent(Generic[OutputT]):
     def check_input(self, message: str | Message, *, context: Any = None) -> Message:
         """Put a message through the `before_turn` hooks alone, as for one of a history that a client sent."""
         turn = TurnInfo(context=context, thread=None)
-        return run_blocking(self._definition.hooks.check_input(BLOCKING, as_message(message), turn))
+        return run_unsuspended(self._definition.hooks.check_input(BLOCKING, as_message(message), turn))
 
     async def acheck_input(self, message: str | Message, *, context: Any = None) -> Message:
         """`check_input` for asyncio."""

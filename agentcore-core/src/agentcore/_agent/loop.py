@@ -6,7 +6,7 @@ from collections.abc import Callable, Coroutine
 from typing import Any
 
 from agentcore._agent.model_node import take_step
-from agentcore._agent.modes import AWAITING, BLOCKING, Mode, run_blocking
+from agentcore._agent.modes import AWAITING, BLOCKING, Mode, run_unsuspended
 from agentcore._agent.next_steps import FinishTurn, RewriteHistory, RunTools, StopRun
 from agentcore._agent.state import MODEL, TOOLS, ChatState
 from agentcore._agent.teams import Team
@@ -27,7 +27,7 @@ def _node(team: Team, work: Callable[[Mode, Task, Turn, Any], Coroutine[Any, Any
 
     def invoke(input: Any) -> Any:
         task: Any = current_task.get()
-        return run_blocking(work(BLOCKING, task, turn_of(task, team), input))
+        return run_unsuspended(work(BLOCKING, task, turn_of(task, team), input))
 
     def ainvoke(input: Any) -> Coroutine[Any, Any, Any]:
         task: Any = current_task.get()

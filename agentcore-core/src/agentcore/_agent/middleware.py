@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from agentcore._agent.marks import DIGEST, marked, sent_digest
-from agentcore._agent.modes import AWAITING, BLOCKING, Mode, run_blocking
+from agentcore._agent.modes import AWAITING, BLOCKING, Mode, run_unsuspended
 from agentcore._contract.messages import Message, ToolCall
 from agentcore._contract.models import Model
 from agentcore._contract.requests import ModelRequest
@@ -118,7 +118,7 @@ async def through(
     elif mode.is_async:
         result = await _call_blocking_hook(hook, value, turn, rest)
     else:
-        result = hook(value, lambda value: run_blocking(rest(BLOCKING, value)), turn)
+        result = hook(value, lambda value: run_unsuspended(rest(BLOCKING, value)), turn)
     return _as_result(hook, result)
 
 

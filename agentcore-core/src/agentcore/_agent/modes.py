@@ -17,7 +17,7 @@ T = TypeVar("T")
 Work = Callable[[], Coroutine[Any, Any, T]]
 
 
-def run_blocking(coroutine: Coroutine[Any, Any, T]) -> T:
+def run_unsuspended(coroutine: Coroutine[Any, Any, T]) -> T:
     """Run a coroutine of the blocking mode."""
     try:
         coroutine.send(None)
@@ -52,13 +52,13 @@ class Blocking:
         def serve(done: Future[None]) -> None:
             for place, work in waiting:
                 try:
-                    outcomes[place] = context.copy().run(run_blocking, work())
+                    outcomes[place] = context.copy().run(run_unsuspended, work())
                 except BaseException as error:
                     outcomes[place] = error
             done.set_result(None)
 
         if len(works) == 1:
-            return [context.run(run_blocking, works[0]())]
+            return [context.run(run_unsuspended, works[0]())]
         workers = [Future[None]() for _ in works[:limit]]
         for worker in workers:
             spawn(partial(serve, worker))

@@ -114,17 +114,20 @@ class Log:
         with self.lock:
             if not self.is_open:
                 raise RunCancelled
-            info = self.info
-            has_crashed_since_entry = info and info.status == "running" and info.sequence < self._sequence
+            has_crashed = self.has_crashed_run()
             records = self._chain(drafts)
             self.storage.replace_records(self.thread, records)
             self._sequence, self._head = records[-1].sequence, records[-1].digest
             # The entry of a run that crashed must go on showing that records came after it.
-            if self.info and not has_crashed_since_entry:
+            if self.info and not has_crashed:
                 self.storage.put_thread(self.info._replace(sequence=self._sequence))
 
+    def has_crashed_run(self) -> bool:
+        """Whether the last run wrote records and never gave its status. Ask before writing anything."""
+        return self.info is not None and self.info.status == "running" and self.info.sequence < self._sequence
+
     def mark(self, status: str) -> None:
-        """Change the thread's status, and flush its records, without adding any."""
+        """Change the thread's status and flush its records, although this writer has added none."""
         with self.lock:
             self._has_unflushed_records = True  # The writer that left them may have crashed.
             self._has_appended, had_appended = True, self._has_appended

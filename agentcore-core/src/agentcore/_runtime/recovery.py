@@ -44,8 +44,7 @@ def ending_of(log: Log, head: Saved | None) -> Ending:
     has_job_ended_early = note is not None and note.kind == entries.CLAIM and not skim(note.body)
     if not head.has_work():
         # The run reached its end. Unless that was kept from its caller, the status is of something later.
-        has_crashed = info.status == "running" and info.sequence < last.sequence
-        is_unreported = has_crashed or has_job_ended_early or info.status == "failed"
+        is_unreported = log.has_crashed_run() or has_job_ended_early or info.status == "failed"
         return Ending.CUT_SHORT if is_unreported else Ending.FINISHED
     if info.status != "paused":
         return Ending.CUT_SHORT

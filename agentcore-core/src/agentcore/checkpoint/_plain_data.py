@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import enum
 import math
 from collections import deque
@@ -10,6 +9,7 @@ from collections.abc import Mapping
 from datetime import date, time
 from typing import Any
 
+from agentcore._contract.fields import fields_of_record
 from agentcore._contract.messages import Message, ToolCall
 from agentcore._journal.kinds import StoredObject
 
@@ -38,26 +38,13 @@ def as_plain_data(value: object, *, class_names: bool = False) -> Any:
         return convert(value.to_dict())
     if isinstance(value, Mapping):
         return {key if isinstance(key, str) else repr(key): convert(item) for key, item in value.items()}
-    if (fields := _fields_of(value)) is not None:
+    if (fields := fields_of_record(value)) is not None:
         return convert({type(value).__name__: fields} if class_names else fields)
     if isinstance(value, (list, tuple, deque)):
         return [convert(item) for item in value]
     if isinstance(value, (set, frozenset)):
         return sorted(map(convert, value), key=repr)
     return _as_scalar(value)
-
-
-def _fields_of(value: object) -> Mapping[str, object] | None:
-    """The fields of a named tuple, a dataclass or a pydantic model, and None for any other value."""
-    if isinstance(value, type):
-        return None
-    if isinstance(value, tuple) and hasattr(value, "_asdict"):
-        return dict(value._asdict())
-    if dataclasses.is_dataclass(value):
-        return {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)}
-    if hasattr(value, "__pydantic_fields__"):
-        return vars(value)
-    return None
 
 
 def _as_scalar(value: object) -> str | int | float | None:

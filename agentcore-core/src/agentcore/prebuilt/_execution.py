@@ -11,7 +11,7 @@ from agentcore._agent.actions import Action
 from agentcore._agent.binding import all_keys, configurable_keys
 from agentcore._agent.calling import error_message, no_such_tool
 from agentcore._agent.gate import Gate
-from agentcore._agent.modes import Mode, run_blocking
+from agentcore._agent.modes import Mode, run_unsuspended
 from agentcore._agent.pipeline import CallPipeline, CutOffCall, ParsedCall
 from agentcore._contract.errors import ToolError
 from agentcore._contract.frozen import thaw
@@ -73,7 +73,7 @@ class Execution(CallPipeline[ToolCallRequest, OwnTool | LangchainTool, Any]):
         async def through_wrapper(request: ToolCallRequest) -> Any:
             if mode.is_async:
                 return await wrapper(request, partial(self._proceed, mode))
-            return wrapper(request, lambda request: run_blocking(self._proceed(mode, request)))
+            return wrapper(request, lambda request: run_unsuspended(self._proceed(mode, request)))
 
         try:
             reply = await self._with_edits(through_wrapper, self._request)

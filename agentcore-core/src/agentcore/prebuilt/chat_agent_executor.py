@@ -9,7 +9,7 @@ import types
 from collections.abc import Callable, Coroutine, Iterable, Sequence
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypedDict
 
-from agentcore._agent.modes import AWAITING, BLOCKING, Mode, run_blocking
+from agentcore._agent.modes import AWAITING, BLOCKING, Mode, run_unsuspended
 from agentcore._contract.messages import Message
 from agentcore._contract.registry import default_registry
 from agentcore._contract.toolsets import Toolset
@@ -148,7 +148,7 @@ class _Node:
         self._step = step
 
     def invoke(self, state: Any, config: Any) -> Any:
-        return run_blocking(self._step(BLOCKING, state, config))
+        return run_unsuspended(self._step(BLOCKING, state, config))
 
     async def ainvoke(self, state: Any, config: Any) -> Any:
         return await self._step(AWAITING, state, config)

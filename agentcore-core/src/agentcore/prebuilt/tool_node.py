@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, Literal
 
 from agentcore._agent.calling import error_message
-from agentcore._agent.modes import AWAITING, BLOCKING, Mode, run_blocking
+from agentcore._agent.modes import AWAITING, BLOCKING, Mode, run_unsuspended
 from agentcore._contract.errors import ToolDefinitionError
 from agentcore._contract.messages import ToolCall
 from agentcore._contract.registry import default_registry
@@ -81,7 +81,7 @@ class ToolNode(Runnable):
 
         Outside a graph, `runtime` gives the tools a store and a context.
         """
-        return run_blocking(self._run(BLOCKING, input, config or {}, runtime))
+        return run_unsuspended(self._run(BLOCKING, input, config or {}, runtime))
 
     async def ainvoke(self, input: Any, config: Any = None, *, runtime: Runtime[Any] | None = None) -> Any:
         """`invoke` for asyncio."""
@@ -162,7 +162,7 @@ class ToolNode(Runnable):
             return await mode.call(
                 runtime.effect,
                 "wrap_tool_call",
-                lambda: run_blocking(work()),
+                lambda: run_unsuspended(work()),
                 safe_to_repeat=True,
             )
         finally:
