@@ -275,3 +275,15 @@ def test_reconciling_settles_the_action(shop, saver, failures, done, answer):
 
     assert saver.get_thread("t").status == "finished"
     assert agent.chat("17", thread="t").text.endswith(answer)
+
+
+def test_huge_and_long_numbers_are_compared_exactly(saver, paid):
+    @tool(once_per="amount")
+    def pay(amount: Decimal) -> None:
+        paid.append(amount)
+
+    amounts = ["1e999999999", "10e999999998", f"0.{'1' * 40}1", f"0.{'1' * 40}2"]
+    asked = [ToolCall(id="1", name="pay", args={"amount": amount}) for amount in amounts]
+    ChatAgent(MockModel([*asked, "Done."]), tools=[pay], checkpointer=saver).chat("Pay", thread="t")
+
+    assert len(paid) == 3

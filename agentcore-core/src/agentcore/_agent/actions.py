@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import is_dataclass, replace
-from decimal import Decimal
+from decimal import MAX_EMAX, MAX_PREC, MIN_EMIN, Context, Decimal
 from typing import Any
 
 from agentcore._agent.calling import effect_key, error_message, result_message, tool_effect
@@ -23,6 +23,9 @@ from agentcore._runtime.watching import invocation_id
 _PATIENCE_SECONDS = 60.0
 """How long a call waits for another of its step to finish the same action."""
 _POLL_SECONDS = 0.02
+_MOST_DIGITS = 400
+_EXACT = Context(prec=MAX_PREC, Emax=MAX_EMAX, Emin=MIN_EMIN)
+"""The default context would round a long number, and so take two actions for one."""
 _REPEATED = "An earlier call has already done this, so this one did not run. The earlier result:\n"
 
 
@@ -42,7 +45,9 @@ def action_of(task: Task, tool: Tool, call: ToolCall, arguments: Mapping[str, An
 def _normalized(key: object) -> object:
     """The key with each number in one form, since 20, 20.0 and Decimal("20.00") are stored differently."""
     if isinstance(key, (float, Decimal)) and (number := Decimal(str(key))).is_finite():
-        return int(number) if number == number.to_integral_value() else number.normalize()
+        # A model may write 1e999999999, whose digits would take all memory.
+        is_integer = number.adjusted() < _MOST_DIGITS and number == number.to_integral_value()
+        return int(number) if is_integer else number.normalize(_EXACT)
     if isinstance(key, (list, tuple)):
         return [_normalized(item) for item in key]
     if isinstance(key, Mapping):
