@@ -19,9 +19,9 @@ import msgpack
 import pytest
 
 from agentcore import Attachment, ChatAgent, RateLimitError, Source, ToolCall, tool
-from agentcore._journal import kinds
-from agentcore._journal.canonical import canonical
-from agentcore._journal.codec import decode, encode
+from agentcore._journal.values import kinds
+from agentcore._journal.values.canonical import canonical
+from agentcore._journal.values.codec import decode, encode
 from agentcore.checkpoint import StoredObject
 from agentcore.checkpoint.memory import InMemorySaver
 from agentcore.checkpoint.sqlite import SqliteSaver

@@ -6,9 +6,9 @@ from xml.etree import ElementTree
 
 import pytest
 
-from agentcore._drawing.layout import Box, Link, arrange
 from agentcore.func import entrypoint
 from agentcore.graph import END, START, StateGraph
+from agentcore.graph._drawing.layout import Box, Link, arrange
 from agentcore.types import Command
 
 SVG = "{http://www.w3.org/2000/svg}"

@@ -2,9 +2,9 @@
 
 from contextlib import suppress
 
-from agentcore._journal.codec import decode
-from agentcore._journal.history import Trail
-from agentcore._journal.records import digest_of
+from agentcore._journal.log.history import Trail
+from agentcore._journal.log.records import digest_of
+from agentcore._journal.values.codec import decode
 from agentcore.checkpoint.memory import InMemorySaver
 from agentcore.errors import JournalError
 from agentcore.graph import START, StateGraph

@@ -18,8 +18,8 @@ import atheris
 import msgpack
 
 with atheris.instrument_imports(include=["agentcore"]):
-    from agentcore._journal.codec import encode
-    from agentcore._journal.standard_types import STANDARD_TYPES
+    from agentcore._journal.values.codec import encode
+    from agentcore._journal.values.standard_types import STANDARD_TYPES
 
     from .decoding import RECORDS, read_journal, read_value
     from .specimens import STORABLE

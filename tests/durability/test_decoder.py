@@ -8,10 +8,10 @@ import resource
 import msgpack
 import pytest
 
-from agentcore._journal import entries
-from agentcore._journal.codec import decode, encode
-from agentcore._journal.entries import CheckpointEntry
-from agentcore._journal.history import Trail
+from agentcore._journal.log import entries
+from agentcore._journal.log.entries import CheckpointEntry
+from agentcore._journal.log.history import Trail
+from agentcore._journal.values.codec import decode, encode
 from agentcore.errors import JournalError
 
 from .decoding import RECORDS, THREAD, journal_with

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from agentcore._journal import entries
+from agentcore._journal.log import entries
 from agentcore.checkpoint.sqlite import SqliteSaver
 from agentcore.errors import JournalError
 from agentcore.graph import START, StateGraph

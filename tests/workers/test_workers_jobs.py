@@ -9,7 +9,7 @@ from typing import Annotated, TypedDict
 import pytest
 
 from agentcore import ChatAgent, Middleware, workers
-from agentcore._journal.storage import relay_of
+from agentcore._journal.log.storage import relay_of
 from agentcore._workers import planning
 from agentcore.checkpoint.memory import InMemorySaver
 from agentcore.checkpoint.sqlite import SqliteSaver

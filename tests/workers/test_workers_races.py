@@ -8,8 +8,8 @@ from itertools import count
 import pytest
 
 from agentcore import workers
-from agentcore._journal import entries
-from agentcore._journal.storage import relay_of
+from agentcore._journal.log import entries
+from agentcore._journal.log.storage import relay_of
 from agentcore.checkpoint.sqlite import SqliteSaver
 from agentcore.errors import JournalError, WorkerError
 from agentcore.graph import START, StateGraph

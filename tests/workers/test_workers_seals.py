@@ -11,8 +11,8 @@ from typing import Annotated, TypedDict
 import pytest
 
 from agentcore import workers
-from agentcore._journal.codec import encode
-from agentcore._journal.storage import relay_of
+from agentcore._journal.log.storage import relay_of
+from agentcore._journal.values.codec import encode
 from agentcore._workers.relay import BAGGAGE, CHUNKS, HELD, ORDER, BrokenSealError, Order, Relay
 from agentcore.checkpoint.sqlite import SqliteSaver
 from agentcore.errors import WorkerError

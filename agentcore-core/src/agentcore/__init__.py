@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from agentcore._agent.output import OutputError, OutputSchema, PartialOutput
     from agentcore._agent.replies import Reply
     from agentcore._agent.window import ContextWindow
+    from agentcore._concurrency.bridges import run_blocking
     from agentcore._contract.attachments import Attachment
     from agentcore._contract.chunks import Chunk, Incomplete, ProviderData, Reasoning, join_chunks
     from agentcore._contract.embedders import Embedder
@@ -49,7 +50,6 @@ if TYPE_CHECKING:
     from agentcore._contract.requests import Capabilities, ModelRequest, ModelSettings
     from agentcore._contract.tools import Tool, tool
     from agentcore._contract.toolsets import Toolset
-    from agentcore._threads import run_blocking
     from agentcore.checkpoint._plain_data import as_plain_data
     from agentcore.errors import ResumeError, ThreadBusyError
     from agentcore.graph import (
@@ -220,7 +220,7 @@ _EXPORTS = {
     "agentcore._contract.requests": ("Capabilities", "ModelRequest", "ModelSettings"),
     "agentcore._contract.tools": ("Tool", "tool"),
     "agentcore._contract.toolsets": ("Toolset",),
-    "agentcore._threads": ("run_blocking",),
+    "agentcore._concurrency.bridges": ("run_blocking",),
     "agentcore.checkpoint._plain_data": ("as_plain_data",),
     "agentcore.errors": ("ResumeError", "ThreadBusyError"),
     "agentcore.graph": (

@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
 from contextvars import Context, ContextVar
 from typing import Any, Final, final
 
-from agentcore._controls import Send
-from agentcore._journal.entries import Outcome
-from agentcore._journal.log import Draft
-from agentcore._journal.records import Record
+from agentcore._journal.log.entries import Outcome
+from agentcore._journal.log.records import Record
+from agentcore._journal.log.writer import Draft
 from agentcore._runtime.blueprint import Blueprint, Node
 from agentcore._runtime.run import Run
-from agentcore._runtime.scope import Scope
+from agentcore._runtime.tasks.scope import Scope
+from agentcore._types.controls import Send
 
 # Why `advance` returned, unless it was halted; see Stop in agentcore/run.hpp. Only the first two go on.
 YIELDED: Final[int]

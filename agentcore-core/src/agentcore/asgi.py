@@ -11,9 +11,9 @@ A whole command:
     asgi.run(asgi.Guard(app, token=token, **asgi.guard_settings(flags)), flags.host, flags.port)
 """
 
-from ._asgi.flags import add_flags, guard_settings
-from ._asgi.guard import Guard, GuardSettings
-from ._asgi.running import run
-from ._asgi.tokens import find_token, read_token
+from agentcore._toolkit.asgi.flags import add_flags, guard_settings
+from agentcore._toolkit.asgi.guard import Guard, GuardSettings
+from agentcore._toolkit.asgi.running import run
+from agentcore._toolkit.asgi.tokens import find_token, read_token
 
 __all__ = ["Guard", "GuardSettings", "add_flags", "find_token", "guard_settings", "read_token", "run"]

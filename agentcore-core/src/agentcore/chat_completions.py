@@ -3,9 +3,9 @@
 An adapter adds the transport: it sends `encode_request(request)`, and decodes the chunks that come back.
 """
 
-from ._chat_completions.failures import decode_error
-from ._chat_completions.replies import StreamDecoder, decode_stream
-from ._chat_completions.reply_encoder import ReplyEncoder
-from ._chat_completions.requests import encode_request
+from agentcore._toolkit.chat_completions.failures import decode_error
+from agentcore._toolkit.chat_completions.replies import StreamDecoder, decode_stream
+from agentcore._toolkit.chat_completions.reply_encoder import ReplyEncoder
+from agentcore._toolkit.chat_completions.requests import encode_request
 
 __all__ = ["ReplyEncoder", "StreamDecoder", "decode_error", "decode_stream", "encode_request"]

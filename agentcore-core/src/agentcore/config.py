@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from agentcore._runtime.scope import running_task
+from agentcore._runtime.tasks.scope import running_task
 from agentcore.runtime import Runtime
 
 if TYPE_CHECKING:

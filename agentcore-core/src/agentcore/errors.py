@@ -10,7 +10,7 @@ from agentcore._contract.errors import AgentCoreError, OutcomeUnknownError
 from agentcore._contract.outcomes import is_outcome_unknown
 
 if TYPE_CHECKING:
-    from agentcore._controls import Command, Interrupt
+    from agentcore._types.controls import Command, Interrupt
 
 __all__ = [
     "AgentCoreError",

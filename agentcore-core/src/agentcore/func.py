@@ -13,12 +13,12 @@ from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, get_args, get_origin, overload
 
-from agentcore._journal.entries import Outcome
-from agentcore._policies import CachePolicy, Limits, RetryPolicy, first_covering
+from agentcore._concurrency.bridges import submit, wait_for
+from agentcore._journal.log.entries import Outcome
 from agentcore._runtime.blueprint import KNOWLEDGE_KEY, ROOT, Blueprint, Call, Key, Node, View
-from agentcore._runtime.effects import Effect
-from agentcore._runtime.scope import attempt_scope_of, running_task, show_progress
-from agentcore._threads import submit, wait_for
+from agentcore._runtime.tasks.effects import Effect
+from agentcore._runtime.tasks.scope import attempt_scope_of, running_task, show_progress
+from agentcore._types.policies import CachePolicy, Limits, RetryPolicy, first_covering
 from agentcore.constants import START
 from agentcore.errors import is_outcome_unknown
 from agentcore.graph import _caching, _calls
@@ -28,7 +28,7 @@ from agentcore.graph._specs import NodeSpec, Policies
 from agentcore.runtime import _PREVIOUS
 
 if TYPE_CHECKING:
-    from agentcore._policies import Timeout
+    from agentcore._types.policies import Timeout
     from agentcore.cache.base import BaseCache
     from agentcore.checkpoint.base import BaseCheckpointSaver
     from agentcore.store.base import BaseStore

@@ -10,8 +10,8 @@ from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
 from urllib.parse import quote, quote_plus, unquote, urlsplit
 
-from ._contract.errors import CutShortError, ModelError, SettingError, UnavailableError
-from ._contract.outcomes import GATEWAY_FAILURES, class_names, was_never_sent
+from agentcore._contract.errors import CutShortError, ModelError, SettingError, UnavailableError
+from agentcore._contract.outcomes import GATEWAY_FAILURES, class_names, was_never_sent
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from agentcore import _kernel
 from agentcore._kernel import Task, current_task
-from agentcore._runtime.effects import Effect, idempotency_key
-from agentcore._runtime.scope import attempt_scope_of, lineage, running_task, show_progress
 from agentcore._runtime.settings import thread_id_of
-from agentcore._runtime.streams import emit
+from agentcore._runtime.streams.stream import emit
+from agentcore._runtime.tasks.effects import Effect, idempotency_key
+from agentcore._runtime.tasks.scope import attempt_scope_of, lineage, running_task, show_progress
 
 if TYPE_CHECKING:
     from datetime import datetime

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Any, Literal, TypeAlias
 
-from agentcore._controls import Command, Interrupt, Overwrite, Reconciled, Send, UnknownEffect
-from agentcore._policies import CachePolicy, RetryPolicy, TimeoutPolicy
-from agentcore._runtime.questions import interrupt
-from agentcore._runtime.snapshots import (
+from agentcore._runtime.tasks.questions import interrupt
+from agentcore._types.controls import Command, Interrupt, Overwrite, Reconciled, Send, UnknownEffect
+from agentcore._types.policies import CachePolicy, RetryPolicy, TimeoutPolicy
+from agentcore._types.snapshots import (
     Departure,
     GraphOutput,
     PregelTask,

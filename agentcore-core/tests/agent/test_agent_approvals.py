@@ -3,8 +3,8 @@ import dataclasses
 import pytest
 
 from agentcore import Approval, ChatAgent, Command, ToolCall
-from agentcore._journal import entries
-from agentcore._journal.codec import decode
+from agentcore._journal.log import entries
+from agentcore._journal.values.codec import decode
 from agentcore.checkpoint.memory import InMemorySaver
 from agentcore.errors import ResumeError
 

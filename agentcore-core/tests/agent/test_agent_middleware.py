@@ -22,8 +22,8 @@ from agentcore import (
     flush_observers,
     tool,
 )
-from agentcore._journal import entries
-from agentcore._journal.codec import decode
+from agentcore._journal.log import entries
+from agentcore._journal.values.codec import decode
 from agentcore.checkpoint.memory import InMemorySaver
 from agentcore.errors import ResumeError
 

@@ -9,8 +9,8 @@ import threading
 
 import pytest
 
-from agentcore import _threads
-from agentcore._threads import in_thread, spawn, wait_for
+from agentcore._concurrency import bridges as _threads
+from agentcore._concurrency.bridges import in_thread, spawn, wait_for
 
 who = contextvars.ContextVar("who")
 
@@ -101,7 +101,7 @@ def test_ctrl_c_cancels_the_coroutine():
 def test_a_forked_child_starts_its_own_threads():
     program = """
 import os, signal
-from agentcore._threads import in_thread, wait_for
+from agentcore._concurrency.bridges import in_thread, wait_for
 wait_for(in_thread(int))
 if os.fork() == 0:
     signal.alarm(30)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from langchain_core.messages import AIMessage
 
 from agentcore import Message
-from agentcore._journal.images import Image
+from agentcore._journal.values.images import Image
 from agentcore.checkpoint.memory import InMemorySaver
 from agentcore.checkpoint.sqlite import SqliteSaver
 from agentcore.graph import START, MessagesState, Send, StateGraph, add_messages

@@ -5,8 +5,8 @@ import dataclasses
 import msgpack
 import pytest
 
-from agentcore._journal.canonical import canonical
-from agentcore._journal.codec import encode
+from agentcore._journal.values.canonical import canonical
+from agentcore._journal.values.codec import encode
 from agentcore.checkpoint import register_type
 
 SIZES = [0, 1, 15, 16, 31, 32, 255, 256, 65535, 65536]

@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from agentcore._journal import erasing
+from agentcore._journal.sqlite import erasing
 from agentcore.checkpoint.sqlite import SqliteSaver
 from agentcore.graph import START, StateGraph
 from agentcore.store.sqlite import SqliteStore

@@ -10,7 +10,7 @@ import aiosqlite
 import pytest
 
 from agentcore import Message
-from agentcore._journal.records import GENESIS
+from agentcore._journal.log.records import GENESIS
 from agentcore.checkpoint.sqlite import SqliteSaver
 from agentcore.checkpoint.sqlite.aio import AsyncSqliteSaver
 from agentcore.errors import JournalError, ThreadBusyError

@@ -24,7 +24,7 @@ from hypothesis import strategies as st
 from langchain_core.messages import AIMessage
 
 from agentcore import Message, ToolCall
-from agentcore._journal.codec import MAX_CONTAINER_DEPTH, MAX_OBJECT_DEPTH, decode, encode
+from agentcore._journal.values.codec import MAX_CONTAINER_DEPTH, MAX_OBJECT_DEPTH, decode, encode
 from agentcore.checkpoint import register_type
 from agentcore.checkpoint.memory import InMemorySaver
 from agentcore.errors import JournalError, UnstorableValueError

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from agentcore._journal.codec import decode, encode
-from agentcore._journal.history import Trail
-from agentcore._journal.kinds import StoredObject
+from agentcore._journal.log.history import Trail
+from agentcore._journal.values.codec import decode, encode
+from agentcore._journal.values.kinds import StoredObject
 from agentcore.checkpoint.sqlite import SqliteSaver
 from agentcore.errors import JournalError
 from agentcore.graph import START, StateGraph

@@ -14,11 +14,11 @@ from agentcore._contract.errors import ToolDefinitionError
 from agentcore._contract.injection import ToolContext
 from agentcore._contract.messages import Message, ToolCall, as_message
 from agentcore._contract.tools import Tool
-from agentcore._controls import Command
-from agentcore._journal.entries import ActionTry, EffectEntry
+from agentcore._journal.log.entries import ActionTry, EffectEntry
 from agentcore._kernel import Task
-from agentcore._runtime.scope import check_wanted, derive_id, fingerprint, lineage
+from agentcore._runtime.tasks.scope import check_wanted, derive_id, fingerprint, lineage
 from agentcore._runtime.watching import invocation_id
+from agentcore._types.controls import Command
 
 _PATIENCE_SECONDS = 60.0
 """How long a call waits for another of its step to finish the same action."""
@@ -125,7 +125,7 @@ class Action:
         root = lineage(self._task)[-1].run
         if root.journal.saver is None:
             return list(root.ledger.unsaved_actions.get(self.digest, ()))
-        from agentcore._journal.actions import read_action
+        from agentcore._journal.log.actions import read_action
 
         return read_action(root.journal.saver, root.place.thread_id, self.digest)
 

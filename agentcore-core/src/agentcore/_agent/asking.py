@@ -15,6 +15,7 @@ from agentcore._agent.output import Output, OutputError
 from agentcore._agent.roles import Role
 from agentcore._agent.state import MODEL
 from agentcore._agent.turn import ParsedAnswer, Turn
+from agentcore._concurrency.bridges import wait_for
 from agentcore._contract.chunks import Chunk, Reasoning
 from agentcore._contract.errors import ModelError
 from agentcore._contract.fallbacks import members_of
@@ -24,9 +25,8 @@ from agentcore._contract.models import Model
 from agentcore._contract.requests import ModelRequest
 from agentcore._contract.tools import Tool
 from agentcore._kernel import Task
-from agentcore._runtime.effects import Effect
-from agentcore._runtime.scope import branch_of, check_wanted, is_wanted
-from agentcore._threads import wait_for
+from agentcore._runtime.tasks.effects import Effect
+from agentcore._runtime.tasks.scope import branch_of, check_wanted, is_wanted
 
 Pending = Coroutine[Any, Any, Message]
 

@@ -12,10 +12,10 @@ from agentcore._agent.modes import Mode
 from agentcore._contract.attachments import Attachment
 from agentcore._contract.messages import Message, ToolCall
 from agentcore._contract.tools import Tool
-from agentcore._journal.entries import EffectEntry
+from agentcore._journal.log.entries import EffectEntry
 from agentcore._kernel import Task, current_task
-from agentcore._runtime.effects import Effect
-from agentcore._runtime.questions import next_answer
+from agentcore._runtime.tasks.effects import Effect
+from agentcore._runtime.tasks.questions import next_answer
 
 T = TypeVar("T")
 

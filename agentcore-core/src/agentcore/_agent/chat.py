@@ -22,13 +22,13 @@ from agentcore._agent.specs import ModelLike, SpecCache, ToolLike, with_prompt_f
 from agentcore._agent.teams import Team
 from agentcore._agent.threads import Graph
 from agentcore._agent.window import ContextWindow
+from agentcore._concurrency.bridges import in_thread
 from agentcore._contract.messages import Message, ToolCall, as_message
 from agentcore._contract.models import Model
 from agentcore._contract.observing import Observer
 from agentcore._contract.registry import Registry, default_registry
 from agentcore._contract.tools import Tool, ToolOptions, tool
 from agentcore._contract.toolsets import Toolset
-from agentcore._threads import in_thread
 from agentcore.checkpoint.memory import InMemorySaver
 from agentcore.errors import ResumeError
 from agentcore.graph._typing import OutputT

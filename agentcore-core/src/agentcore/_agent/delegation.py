@@ -18,7 +18,7 @@ from agentcore._contract.errors import OutcomeUnknownError
 from agentcore._contract.injection import ToolContext
 from agentcore._contract.messages import Message
 from agentcore._kernel import Task, current_task
-from agentcore._runtime.scope import lineage
+from agentcore._runtime.tasks.scope import lineage
 from agentcore.errors import JournalError, ResumeError
 
 Request = Annotated[

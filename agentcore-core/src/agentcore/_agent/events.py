@@ -17,7 +17,7 @@ from agentcore._contract.chunks import Reasoning
 from agentcore._contract.frozen import thaw
 from agentcore._contract.injection import ToolProgress
 from agentcore._contract.messages import Message, Source, ToolCall, Usage
-from agentcore._runtime.reporter import INTERRUPT
+from agentcore._runtime.streams.reporter import INTERRUPT
 from agentcore.types import Interrupt, StreamMode
 
 

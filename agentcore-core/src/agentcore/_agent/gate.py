@@ -15,7 +15,7 @@ from agentcore._contract.injection import ToolContext
 from agentcore._contract.messages import ToolCall
 from agentcore._contract.tools import Tool
 from agentcore._kernel import Task, current_task
-from agentcore._runtime.scope import running_task
+from agentcore._runtime.tasks.scope import running_task
 from agentcore.errors import GraphBubbleUp, ResumeError
 from agentcore.types import interrupt
 

@@ -11,9 +11,9 @@ from typing import TypeAlias
 
 from agentcore._agent.calling import error_message
 from agentcore._agent.middleware import Middleware, ModelStep, TurnInfo
+from agentcore._concurrency.bridges import wait_for
 from agentcore._contract.errors import AgentCoreError
 from agentcore._contract.messages import Message, ToolCall
-from agentcore._threads import wait_for
 
 Verdict: TypeAlias = bool | str | None
 Check: TypeAlias = Callable[[str], Verdict | Awaitable[Verdict]]

@@ -14,7 +14,7 @@ from agentcore._agent.marks import PROTECTED, marked, request_message_id
 from agentcore._agent.prompts import Variables
 from agentcore._contract.attachments import Attachment
 from agentcore._contract.messages import Message, as_message
-from agentcore._journal.records import Scalar
+from agentcore._journal.log.records import Scalar
 from agentcore._runtime.settings import is_storable_label
 from agentcore.types import Command
 

@@ -13,7 +13,7 @@ from agentcore._agent.teams import Team
 from agentcore._agent.tools_node import answer_call
 from agentcore._agent.transport import turn_of
 from agentcore._agent.turn import Turn
-from agentcore._journal.entries import Outcome
+from agentcore._journal.log.entries import Outcome
 from agentcore._kernel import Task, current_task
 from agentcore._runtime.blueprint import Call
 from agentcore.graph import END, START, Command, Send, StateGraph

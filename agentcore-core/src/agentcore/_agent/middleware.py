@@ -8,10 +8,10 @@ from typing import Any
 
 from agentcore._agent.marks import DIGEST, marked, sent_digest
 from agentcore._agent.modes import AWAITING, BLOCKING, Mode, run_unsuspended
+from agentcore._concurrency.bridges import in_thread, wait_for
 from agentcore._contract.messages import Message, ToolCall
 from agentcore._contract.models import Model
 from agentcore._contract.requests import ModelRequest
-from agentcore._threads import in_thread, wait_for
 from agentcore.graph._calls import is_async
 
 Hook = Callable[..., Any]

@@ -8,8 +8,8 @@ from contextvars import copy_context
 from functools import partial
 from typing import Any, TypeVar
 
-from agentcore._runtime.effects import Effect
-from agentcore._threads import in_thread, spawn, wait_for
+from agentcore._concurrency.bridges import in_thread, spawn, wait_for
+from agentcore._runtime.tasks.effects import Effect
 from agentcore.errors import GraphInterrupt
 from agentcore.graph._calls import is_async
 

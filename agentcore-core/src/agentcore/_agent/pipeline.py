@@ -19,7 +19,7 @@ from agentcore._agent.modes import Mode
 from agentcore._contract.errors import ToolError
 from agentcore._contract.messages import ToolCall
 from agentcore._contract.tools import Tool
-from agentcore._runtime.effects import is_cancellation
+from agentcore._runtime.tasks.effects import is_cancellation
 from agentcore.errors import is_outcome_unknown
 
 RequestT = TypeVar("RequestT")

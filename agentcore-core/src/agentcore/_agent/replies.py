@@ -14,7 +14,7 @@ from agentcore._agent.output import Output, OutputError
 from agentcore._agent.turn import Turn
 from agentcore._contract.frozen import EMPTY_DICT
 from agentcore._contract.messages import Message, ToolCall, Usage, as_messages
-from agentcore._runtime.reporter import INTERRUPT
+from agentcore._runtime.streams.reporter import INTERRUPT
 from agentcore.graph._typing import OutputT
 from agentcore.types import Interrupt
 

@@ -33,7 +33,7 @@ from agentcore._agent.transport import run_config
 from agentcore._agent.turn import AnswerRequest, RegenerationRequest, Turn, TurnRequest
 from agentcore._contract.messages import Message, as_message, as_messages
 from agentcore._runtime.blueprint import suggest
-from agentcore._runtime.reporter import INTERRUPT
+from agentcore._runtime.streams.reporter import INTERRUPT
 from agentcore.errors import ResumeError, ThreadBusyError
 from agentcore.types import Command
 

@@ -16,11 +16,11 @@ from agentcore._agent.teams import Team
 from agentcore._agent.transport import run_config
 from agentcore._agent.turn import AbandonRequest, Turn
 from agentcore._contract.messages import Message, ToolCall, as_message
-from agentcore._journal.actions import settle_action
-from agentcore._journal.history import Saved, Trail
-from agentcore._journal.ids import checkpoint_id
-from agentcore._journal.records import ThreadInfo
-from agentcore._runtime.ownership import check_owner, wrong_agent
+from agentcore._journal.log.actions import settle_action
+from agentcore._journal.log.history import Saved, Trail
+from agentcore._journal.log.ids import checkpoint_id
+from agentcore._journal.log.records import ThreadInfo
+from agentcore._runtime.recording.ownership import check_owner, wrong_agent
 from agentcore.errors import ResumeError, ThreadBusyError
 from agentcore.graph import CompiledStateGraph
 from agentcore.types import StateSnapshot

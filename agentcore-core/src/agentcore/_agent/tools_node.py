@@ -40,8 +40,8 @@ from agentcore._contract.observing import current_span
 from agentcore._contract.tools import Tool
 from agentcore._contract.toolsets import Toolset
 from agentcore._kernel import Task, current_task
-from agentcore._runtime.scope import branch_of
-from agentcore._runtime.tool_context import tool_context
+from agentcore._runtime.tasks.scope import branch_of
+from agentcore._runtime.tasks.tool_context import tool_context
 from agentcore.errors import JournalError, OutcomeUnknownError, ResumeError
 
 _RUNTIME_ERRORS = (JournalError, ResumeError)

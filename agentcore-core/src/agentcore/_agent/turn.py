@@ -14,8 +14,8 @@ from agentcore._agent.middleware import TurnInfo
 from agentcore._agent.roles import Role
 from agentcore._agent.teams import Team
 from agentcore._kernel import Task
-from agentcore._runtime.scope import scope_of
-from agentcore._runtime.streams import emit
+from agentcore._runtime.streams.stream import emit
+from agentcore._runtime.tasks.scope import scope_of
 
 
 @dataclass(frozen=True, slots=True)

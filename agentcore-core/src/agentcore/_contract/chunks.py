@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from .messages import Message, Source, ToolCall, Usage
+from agentcore._contract.messages import Message, Source, ToolCall, Usage
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,9 +10,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from .attachments import RECOGNIZED_TYPES, Attachment, read_part, type_of_base64
-from .messages import Message
-from .requests import Capabilities, ModelRequest
+from agentcore._contract.attachments import RECOGNIZED_TYPES, Attachment, read_part, type_of_base64
+from agentcore._contract.messages import Message
+from agentcore._contract.requests import Capabilities, ModelRequest
 
 
 def cleaned(request: ModelRequest, can: Capabilities) -> ModelRequest:

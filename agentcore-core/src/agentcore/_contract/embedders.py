@@ -6,9 +6,9 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
-from .._threads import in_thread
-from .errors import ModelError
-from .retrying import retry_wait
+from agentcore._concurrency.bridges import in_thread
+from agentcore._contract.errors import ModelError
+from agentcore._contract.retrying import retry_wait
 
 
 class Embedder(ABC):

@@ -2,7 +2,7 @@
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .messages import Message
+    from agentcore._contract.messages import Message
 
 
 class AgentCoreError(Exception):

@@ -6,8 +6,8 @@ from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import aclosing
 from dataclasses import fields
 
-from .chunks import Chunk
-from .errors import (
+from agentcore._contract.chunks import Chunk
+from agentcore._contract.errors import (
     AuthenticationError,
     ModelError,
     QuotaError,
@@ -16,10 +16,10 @@ from .errors import (
     UnavailableError,
     UnsupportedError,
 )
-from .messages import Message
-from .models import Model, _Call
-from .registry import Registry, default_registry
-from .requests import Capabilities, ModelRequest
+from agentcore._contract.messages import Message
+from agentcore._contract.models import Model, _Call
+from agentcore._contract.registry import Registry, default_registry
+from agentcore._contract.requests import Capabilities, ModelRequest
 
 _OUT_OF_SERVICE = (AuthenticationError, QuotaError, RateLimitError, UnavailableError)
 

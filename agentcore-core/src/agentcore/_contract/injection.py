@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from .errors import MissingSettingError
+from agentcore._contract.errors import MissingSettingError
 
 ContextT = TypeVar("ContextT")
 

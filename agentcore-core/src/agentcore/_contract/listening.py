@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
-    from .chunks import Chunk
+    from agentcore._contract.chunks import Chunk
 
 
 class Listener(NamedTuple):

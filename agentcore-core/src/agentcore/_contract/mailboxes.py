@@ -13,8 +13,8 @@ from contextvars import Context, copy_context
 from functools import cache, partial
 from typing import Any
 
-from .._threads import spawn, wait_for
-from .observing import current_span, identity_of
+from agentcore._concurrency.bridges import spawn, wait_for
+from agentcore._contract.observing import current_span, identity_of
 
 CAPACITY = 10_000
 """How far an observer may fall behind before it misses something."""

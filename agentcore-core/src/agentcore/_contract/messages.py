@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from operator import countOf
 from typing import Any, NoReturn, final
 
-from .attachments import Attachment, read_part
-from .frozen import EMPTY_DICT, EMPTY_LIST, FrozenList, freeze, thaw
+from agentcore._contract.attachments import Attachment, read_part
+from agentcore._contract.frozen import EMPTY_DICT, EMPTY_LIST, FrozenList, freeze, thaw
 
 _TYPE_OF_ROLE = {"system": "system", "user": "human", "assistant": "ai", "tool": "tool"}
 _ROLE_OF_NAME = {

@@ -9,17 +9,17 @@ from dataclasses import replace
 from types import AsyncGeneratorType, CoroutineType
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from .._threads import iterate_in_thread
-from .chunks import Chunk, join_chunks
-from .cleaning import cleaned
-from .errors import ModelError, SettingError
-from .frozen import EMPTY_DICT
-from .listening import Listener, find_listener
-from .messages import Message, ToolCall, Usage, as_message
-from .observing import Span, current_span
-from .requests import Capabilities, ModelRequest, ModelSettings, check_request
-from .retrying import retry_wait
-from .toolsets import Toolset
+from agentcore._concurrency.bridges import iterate_in_thread
+from agentcore._contract.chunks import Chunk, join_chunks
+from agentcore._contract.cleaning import cleaned
+from agentcore._contract.errors import ModelError, SettingError
+from agentcore._contract.frozen import EMPTY_DICT
+from agentcore._contract.listening import Listener, find_listener
+from agentcore._contract.messages import Message, ToolCall, Usage, as_message
+from agentcore._contract.observing import Span, current_span
+from agentcore._contract.requests import Capabilities, ModelRequest, ModelSettings, check_request
+from agentcore._contract.retrying import retry_wait
+from agentcore._contract.toolsets import Toolset
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack

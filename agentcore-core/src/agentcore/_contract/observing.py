@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from types import BuiltinMethodType, MethodType
 from typing import Any, TypeAlias
 
-from .errors import SettingError
+from agentcore._contract.errors import SettingError
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -97,7 +97,7 @@ class Span:
         )
 
     def _tell(self, invocation: Invocation) -> None:
-        from .mailboxes import post
+        from agentcore._contract.mailboxes import post
 
         for observer in self.observers:
             post(observer, invocation)

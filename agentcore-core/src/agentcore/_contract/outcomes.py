@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from types import FrameType
 
-from .errors import ModelError
+from agentcore._contract.errors import ModelError
 
 GATEWAY_FAILURES = frozenset({502, 504, 520, 524})
 """The HTTP statuses with which a proxy says that the service behind it gave no usable answer."""

@@ -9,7 +9,7 @@ from typing import Any
 
 import pluggy
 
-from .errors import PluginError
+from agentcore._contract.errors import PluginError
 
 _PROJECT = "agentcore"
 

@@ -7,16 +7,16 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
-from .errors import AgentCoreError, PluginError, SpecError
-from .settings import call_factory
-from .tools import Tool
-from .toolsets import Toolset
+from agentcore._contract.errors import AgentCoreError, PluginError, SpecError
+from agentcore._contract.settings import call_factory
+from agentcore._contract.tools import Tool
+from agentcore._contract.toolsets import Toolset
 
 if TYPE_CHECKING:
-    from .embedders import Embedder
-    from .models import Model
-    from .observing import Observer
-    from .plugins import Plugin
+    from agentcore._contract.embedders import Embedder
+    from agentcore._contract.models import Model
+    from agentcore._contract.observing import Observer
+    from agentcore._contract.plugins import Plugin
 
 T = TypeVar("T")
 _Key = tuple[str, str]  # A kind, and a name of that kind.
@@ -243,7 +243,7 @@ class Registry:
 
     def _plugins(self) -> list[Plugin]:
         if self._installed is None:
-            from .plugins import find_plugins
+            from agentcore._contract.plugins import find_plugins
 
             found = find_plugins()
             with self._lock:
@@ -266,7 +266,7 @@ class Registry:
 
     def _collect(self, plugin: object) -> Mapping[_Key, Any]:
         """Run a hook on a layer of its own, so that one that fails halfway adds nothing."""
-        from .plugins import call_register
+        from agentcore._contract.plugins import call_register
 
         layer = Registry(self)
         call_register(plugin, layer)

@@ -6,13 +6,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, TypedDict
 
-from .attachments import Attachment
-from .errors import ContextTooLongError, SettingError, UnsupportedError
-from .messages import Message
-from .tools import Tool
+from agentcore._contract.attachments import Attachment
+from agentcore._contract.errors import ContextTooLongError, SettingError, UnsupportedError
+from agentcore._contract.messages import Message
+from agentcore._contract.tools import Tool
 
 if TYPE_CHECKING:
-    from .models import Model
+    from agentcore._contract.models import Model
 
 
 @dataclass(frozen=True)

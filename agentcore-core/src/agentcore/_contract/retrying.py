@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .errors import ModelError
+from agentcore._contract.errors import ModelError
 
 _FIRST_WAIT_SECONDS = 0.25
 _LONGEST_WAIT_SECONDS = 60.0

@@ -8,8 +8,8 @@ from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any, get_type_hints
 
-from .errors import MissingSettingError, PluginError, SettingError
-from .tools import Tool
+from agentcore._contract.errors import MissingSettingError, PluginError, SettingError
+from agentcore._contract.tools import Tool
 
 _Parameter = inspect.Parameter
 _TEXT_ANNOTATIONS = (_Parameter.empty, str, str | None, "str", "str | None")
@@ -18,7 +18,7 @@ _TEXT_ANNOTATIONS = (_Parameter.empty, str, str | None, "str", "str | None")
 @cache
 def _shared_settings() -> dict[str, _Parameter]:
     """What a factory takes as `**settings: Unpack[ModelSettings]`."""
-    from .requests import ModelSettings
+    from agentcore._contract.requests import ModelSettings
 
     return {
         name: _Parameter(name, _Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
@@ -59,7 +59,7 @@ def call_factory(factory: Callable[..., Any], prefix: str, argument: str, settin
             value = [value]  # One text, as `invoke` takes it, and not a JSON list.
         is_text = isinstance(value, str) and key in named and named[key].annotation not in _TEXT_ANNOTATIONS
         if is_shared or is_text:
-            from .signatures import parse_setting  # It imports pydantic.
+            from agentcore._contract.signatures import parse_setting  # It imports pydantic.
 
             try:
                 keywords[key] = parse_setting(factory, named[key], value)

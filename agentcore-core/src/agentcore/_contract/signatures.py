@@ -13,8 +13,8 @@ from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
 import pydantic
 from pydantic.json_schema import GenerateJsonSchema
 
-from .docstrings import split_docstring
-from .errors import ToolDefinitionError
+from agentcore._contract.docstrings import split_docstring
+from agentcore._contract.errors import ToolDefinitionError
 
 
 @dataclass(frozen=True, slots=True)

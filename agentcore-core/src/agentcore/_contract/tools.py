@@ -10,11 +10,11 @@ from functools import partial
 from types import CoroutineType
 from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, overload
 
-from .._threads import in_thread, wait_for
-from .errors import OutcomeUnknownError, ToolArgumentsError, ToolDefinitionError, ToolError
-from .frozen import EMPTY_DICT, freeze, thaw
-from .injection import FromContext, Injected, ToolContext, is_from_context
-from .messages import ToolCall
+from agentcore._concurrency.bridges import in_thread, wait_for
+from agentcore._contract.errors import OutcomeUnknownError, ToolArgumentsError, ToolDefinitionError, ToolError
+from agentcore._contract.frozen import EMPTY_DICT, freeze, thaw
+from agentcore._contract.injection import FromContext, Injected, ToolContext, is_from_context
+from agentcore._contract.messages import ToolCall
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -247,7 +247,7 @@ def tool(
     if not callable(function):
         advice = getattr(function, "_tool_advice", "Give a function.")  # From what only looks like a tool.
         raise ToolDefinitionError(f"Cannot make a tool of this {type(function).__name__}. {advice}")
-    from .signatures import read_signature  # It imports pydantic.
+    from agentcore._contract.signatures import read_signature  # It imports pydantic.
 
     signature = read_signature(function, Injected)
     described = Tool(

@@ -8,8 +8,8 @@ from contextlib import ExitStack
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from .errors import ToolDefinitionError
-from .tools import LONGEST_NAME, Tool, ToolOptions, tool, with_options
+from agentcore._contract.errors import ToolDefinitionError
+from agentcore._contract.tools import LONGEST_NAME, Tool, ToolOptions, tool, with_options
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack

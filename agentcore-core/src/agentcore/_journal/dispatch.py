@@ -6,11 +6,11 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 
-from agentcore._journal import entries
-from agentcore._journal.codec import encode
-from agentcore._journal.log import FLUSH, Log
-from agentcore._journal.records import DISPATCHED, Record, digest_of, link
-from agentcore._journal.storage import Storage, relay_of
+from agentcore._journal.log import entries
+from agentcore._journal.log.records import DISPATCHED, Record, digest_of, link
+from agentcore._journal.log.storage import Storage, relay_of
+from agentcore._journal.log.writer import FLUSH, Log
+from agentcore._journal.values.codec import encode
 
 
 def reclaim(storage: Storage, thread: str, *, unless: Callable[[], bool] = lambda: False) -> None:

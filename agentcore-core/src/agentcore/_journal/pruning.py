@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from agentcore._journal import entries
-from agentcore._journal.codec import encode
-from agentcore._journal.history import Saved, Trail, session_head
-from agentcore._journal.log import Draft, Log
-from agentcore._journal.records import Record
-from agentcore._journal.runs import opening_of_run
-from agentcore._journal.storage import Storage
+from agentcore._journal.log import entries
+from agentcore._journal.log.history import Saved, Trail, session_head
+from agentcore._journal.log.records import Record
+from agentcore._journal.log.runs import opening_of_run
+from agentcore._journal.log.storage import Storage
+from agentcore._journal.log.writer import Draft, Log
+from agentcore._journal.values.codec import encode
 
 
 def prune(storage: Storage, thread: str) -> int:

@@ -12,9 +12,9 @@ from contextlib import closing, suppress
 from hashlib import sha256
 from typing import Any, TextIO
 
-from agentcore._journal.log import Log
-from agentcore._journal.records import DISPATCHED, FORMAT_VERSION, Record, ThreadInfo
-from agentcore._journal.storage import Storage
+from agentcore._journal.log.records import DISPATCHED, FORMAT_VERSION, Record, ThreadInfo
+from agentcore._journal.log.storage import Storage
+from agentcore._journal.log.writer import Log
 from agentcore._journal.verifying import Verification, has_digest, read_verified, verify_chain
 from agentcore.errors import JournalError, ThreadBusyError
 from agentcore.text import detect_encoding

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import filterfalse, islice, zip_longest
 
-from agentcore._journal import entries
-from agentcore._journal.codec import skim
-from agentcore._journal.entries import CheckpointEntry
-from agentcore._journal.records import GENESIS, Record, ThreadInfo, check, check_length
-from agentcore._journal.storage import Storage
+from agentcore._journal.log import entries
+from agentcore._journal.log.entries import CheckpointEntry
+from agentcore._journal.log.records import GENESIS, Record, ThreadInfo, check, check_length
+from agentcore._journal.log.storage import Storage
+from agentcore._journal.values.codec import skim
 from agentcore.errors import JournalError
 
 

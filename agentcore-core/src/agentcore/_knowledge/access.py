@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from agentcore._journal.codec import encode
+from agentcore._journal.values.codec import encode
 from agentcore._kernel import KnowledgeBase, Task, current_task
-from agentcore._runtime.scope import attempt_scope_of, lineage
-from agentcore._runtime.staging import stage, staging_of
+from agentcore._runtime.tasks.scope import attempt_scope_of, lineage
+from agentcore._runtime.tasks.staging import stage, staging_of
 from agentcore.errors import UnstorableValueError
 
 _PAYLOADS = frozenset({"payload", "result", "statement", "content", "summary"})

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from agentcore._journal.codec import decode
+from agentcore._journal.values.codec import decode
 from agentcore._kernel import KnowledgeFilter
 from agentcore._knowledge.access import Access
 from agentcore._knowledge.filters import (

@@ -6,7 +6,7 @@ import sys
 from functools import partial
 from typing import Any
 
-from agentcore._journal.codec import decode
+from agentcore._journal.values.codec import decode
 from agentcore._kernel import KnowledgeBase, KnowledgeFilter
 
 _KINDS = ("tasks", "claims", "evidence", "decisions", "memories", "entities", "triples")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from agentcore._journal.codec import decode
+from agentcore._journal.values.codec import decode
 from agentcore._kernel import KnowledgeBase, KnowledgeFilter
 from agentcore._knowledge.access import Access
 from agentcore._knowledge.filters import at_least, limit_of, triple_filter

@@ -6,16 +6,16 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from agentcore._controls import Command, Overwrite, Send
 from agentcore._kernel import BREAKPOINT, DONE, PAUSED, KnowledgeBase, current_task
+from agentcore._types.controls import Command, Overwrite, Send
 from agentcore.errors import GraphInterrupt, InvalidUpdateError, ParentCommand, UnknownNodeError
 
 if TYPE_CHECKING:
     from agentcore._contract.observing import Observer
-    from agentcore._journal.entries import Outcome
+    from agentcore._journal.log.entries import Outcome
     from agentcore._kernel import KnowledgeFilter, Program, Task
-    from agentcore._policies import Limits, RetryPolicy
     from agentcore._runtime.run import Run
+    from agentcore._types.policies import Limits, RetryPolicy
     from agentcore._workers.jobs import GraphRuntime
     from agentcore.cache.base import BaseCache
     from agentcore.checkpoint.base import BaseCheckpointSaver
@@ -179,7 +179,7 @@ class Blueprint:
         )
 
     def same_send(self, left: Send, right: Send) -> bool:
-        from agentcore._runtime.scope import fingerprint
+        from agentcore._runtime.tasks.scope import fingerprint
 
         return fingerprint(left.arg) == fingerprint(right.arg)
 

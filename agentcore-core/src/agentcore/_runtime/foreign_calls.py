@@ -8,7 +8,7 @@ from langchain_core.callbacks import BaseCallbackHandler
 
 from agentcore._kernel import Task, current_task
 from agentcore._runtime.foreign_graphs import refusal
-from agentcore._runtime.scope import enclosing_of, lineage, scope_of
+from agentcore._runtime.tasks.scope import enclosing_of, lineage, scope_of
 
 
 class ForeignCallGuard(BaseCallbackHandler):

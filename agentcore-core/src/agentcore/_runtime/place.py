@@ -9,17 +9,17 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Final
 
 from agentcore import _kernel
-from agentcore._controls import Command
-from agentcore._journal.ids import origin_of
+from agentcore._journal.log.ids import origin_of
 from agentcore._kernel import Task, current_task
 from agentcore._runtime import settings as configs
-from agentcore._runtime.scope import is_wanted, lineage, scope_of
 from agentcore._runtime.settings import Config
+from agentcore._runtime.tasks.scope import is_wanted, lineage, scope_of
+from agentcore._types.controls import Command
 from agentcore.errors import NotRecorded, RunCancelled
 
 if TYPE_CHECKING:
     from agentcore._runtime.blueprint import Executable
-    from agentcore._runtime.inspection import Address
+    from agentcore._runtime.threads.inspection import Address
     from agentcore.cache.base import BaseCache
     from agentcore.store.base import BaseStore
 

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from agentcore import _kernel
 from agentcore._contract.observing import Observer, current_span, watched_by
-from agentcore._controls import Interrupt
 from agentcore._kernel import Machine, Task
 from agentcore._runtime.drivers.pool import TaskPool
-from agentcore._runtime.ledger import Ledger
 from agentcore._runtime.place import Place
 from agentcore._runtime.settings import identifiers, without_address
+from agentcore._runtime.tasks.ledger import Ledger
 from agentcore._runtime.watching import RunWatcher
+from agentcore._types.controls import Interrupt
 from agentcore.errors import (
     EmptyInputError,
     GraphInterrupt,
@@ -28,11 +28,11 @@ from agentcore.errors import (
 )
 
 if TYPE_CHECKING:
-    from agentcore._journal.history import StepNotes
+    from agentcore._journal.log.history import StepNotes
     from agentcore._runtime.blueprint import Executable
     from agentcore._runtime.recording.journal import RunJournal
-    from agentcore._runtime.reporter import Reporter
-    from agentcore._runtime.streams import Stream
+    from agentcore._runtime.streams.reporter import Reporter
+    from agentcore._runtime.streams.stream import Stream
 
 Names = Sequence[str] | str | None
 Breakpoints = tuple[Names, Names]
@@ -137,7 +137,7 @@ class Run:
         if not (self.root.graph.checkpointer and foreign_graph_type()):
             return callbacks
         from agentcore._runtime.foreign_calls import GUARD
-        from agentcore._runtime.langchain_tokens import with_handler
+        from agentcore._runtime.streams.langchain_tokens import with_handler
 
         return with_handler(callbacks, GUARD)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from agentcore._journal.labels import LABEL_PREFIX
+from agentcore._journal.log.labels import LABEL_PREFIX
 
 Config = Mapping[str, Any]
 

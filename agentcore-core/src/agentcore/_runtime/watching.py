@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from agentcore._contract.observing import Span, current_span
 from agentcore._kernel import DONE, EXITED, TASK_DONE, Task
-from agentcore._runtime.scope import derive_id, enclosing_of
 from agentcore._runtime.settings import thread_id_of
+from agentcore._runtime.tasks.scope import derive_id, enclosing_of
 
 if TYPE_CHECKING:
     from agentcore._runtime.run import Run

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from agentcore import _kernel
-from agentcore._controls import Command
-from agentcore._journal.history import Saved, Trail
+from agentcore._journal.log.history import Saved, Trail
 from agentcore._runtime.recording.live import LiveJournal
+from agentcore._types.controls import Command
 from agentcore.errors import ResumeError
 
 if TYPE_CHECKING:

@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from itertools import takewhile
 
-from agentcore._journal import entries
-from agentcore._journal.codec import encode, skim
-from agentcore._journal.log import Draft, Log
-from agentcore._journal.records import Record
-from agentcore._journal.storage import Storage
+from agentcore._journal.log import entries
+from agentcore._journal.log.records import Record
+from agentcore._journal.log.storage import Storage
+from agentcore._journal.log.writer import Draft, Log
+from agentcore._journal.values.codec import encode, skim
 from agentcore.errors import JournalError, RunCancelled, ThreadBusyError
 
 

@@ -6,10 +6,10 @@ import asyncio
 from typing import TYPE_CHECKING
 
 from agentcore import _kernel
-from agentcore._journal import entries
-from agentcore._journal.codec import encode, skim
-from agentcore._journal.entries import Outcome
-from agentcore._journal.history import Trail
+from agentcore._journal.log import entries
+from agentcore._journal.log.entries import Outcome
+from agentcore._journal.log.history import Trail
+from agentcore._journal.values.codec import encode, skim
 from agentcore._kernel import Task
 from agentcore._runtime.drivers import asynchronous
 from agentcore._workers.jobs import Job, shared_saver_of

@@ -6,16 +6,16 @@ from contextlib import ExitStack, closing, suppress
 from typing import TYPE_CHECKING, Any
 
 from agentcore import _kernel
-from agentcore._journal import entries
-from agentcore._journal.codec import encode
 from agentcore._journal.dispatch import end_dispatch
-from agentcore._journal.entries import TaskEntry
-from agentcore._journal.history import Trail
-from agentcore._journal.log import Log
-from agentcore._journal.records import DISPATCHED
+from agentcore._journal.log import entries
+from agentcore._journal.log.entries import TaskEntry
+from agentcore._journal.log.history import Trail
+from agentcore._journal.log.records import DISPATCHED
+from agentcore._journal.log.writer import Log
+from agentcore._journal.values.codec import encode
 from agentcore._kernel import Task
-from agentcore._runtime.breakpoints import hold_unreported
 from agentcore._runtime.drivers import asynchronous
+from agentcore._runtime.recording.breakpoints import hold_unreported
 from agentcore._runtime.recording.opening import recall
 from agentcore._workers.jobs import Job, Step, shared_saver_of
 from agentcore._workers.logs import PlannerLog

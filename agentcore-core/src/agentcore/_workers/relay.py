@@ -16,11 +16,11 @@ from hashlib import shake_256
 from itertools import takewhile
 from typing import TYPE_CHECKING, Any, Final, NamedTuple
 
-from agentcore._journal.codec import decode, encode
-from agentcore._journal.records import DISPATCHED, GENESIS, Record
-from agentcore._journal.storage import Storage, relay_of
-from agentcore._runtime.effects import class_and_text
+from agentcore._journal.log.records import DISPATCHED, GENESIS, Record
+from agentcore._journal.log.storage import Storage, relay_of
+from agentcore._journal.values.codec import decode, encode
 from agentcore._runtime.settings import Config
+from agentcore._runtime.tasks.effects import class_and_text
 from agentcore.errors import JournalError, UnstorableValueError, WorkerError
 
 if TYPE_CHECKING:

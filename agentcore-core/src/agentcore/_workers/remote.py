@@ -13,15 +13,15 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from agentcore import _kernel
-from agentcore._journal.codec import encode
+from agentcore._concurrency.bridges import in_thread
 from agentcore._journal.dispatch import end_dispatch, reclaim
-from agentcore._journal.records import DISPATCHED
+from agentcore._journal.log.records import DISPATCHED
+from agentcore._journal.values.codec import encode
 from agentcore._runtime.drivers.driver import Driver, LocalDriver
 from agentcore._runtime.recording.choosing import durability_named
 from agentcore._runtime.recording.opening import recall, restore
 from agentcore._runtime.run import Breakpoints, Companion, Run
 from agentcore._runtime.settings import COMPANION_KEY, Config, without_address
-from agentcore._threads import in_thread
 from agentcore._workers.handover import HandoverJournal
 from agentcore._workers.jobs import GraphRuntime, Job, shared_saver_of
 from agentcore._workers.relay import BAGGAGE, CHUNKS, ENDING, Order, Relay, unpack_error
@@ -38,7 +38,7 @@ if TYPE_CHECKING:
     from agentcore._contract.observing import Observer
     from agentcore._runtime.blueprint import Executable
     from agentcore._runtime.place import Place
-    from agentcore._runtime.streams import Stream
+    from agentcore._runtime.streams.stream import Stream
 
 _POLL_SECONDS = 0.005, 0.2
 """The least and the most time between two looks at the database."""

@@ -5,16 +5,16 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from agentcore import _kernel
-from agentcore._controls import Interrupt
-from agentcore._journal.codec import encode
-from agentcore._journal.history import Saved, Trail
-from agentcore._journal.log import Log
+from agentcore._journal.log.history import Saved, Trail
+from agentcore._journal.log.writer import Log
+from agentcore._journal.values.codec import encode
 from agentcore._kernel import Machine
-from agentcore._runtime.breakpoints import passed_before
 from agentcore._runtime.place import place_of
+from agentcore._runtime.recording.breakpoints import passed_before
 from agentcore._runtime.recording.live import LiveJournal
 from agentcore._runtime.run import Run
-from agentcore._runtime.streams import Stream
+from agentcore._runtime.streams.stream import Stream
+from agentcore._types.controls import Interrupt
 from agentcore._workers.jobs import shared_saver_of
 from agentcore._workers.relay import BAGGAGE, CHUNKS, Order, Relay
 from agentcore.errors import UnstorableValueError

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from agentcore._journal import entries
-from agentcore._journal.entries import Outcome, TaskEntry
-from agentcore._journal.history import Saved, Trail
+from agentcore._journal.log import entries
+from agentcore._journal.log.entries import Outcome, TaskEntry
+from agentcore._journal.log.history import Saved, Trail
 from agentcore._journal.verifying import no_such_thread
 from agentcore._knowledge.reading import with_plain_knowledge
 from agentcore.checkpoint._overview import planned_tasks

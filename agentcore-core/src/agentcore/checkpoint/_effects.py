@@ -5,12 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from agentcore._journal import entries
-from agentcore._journal.codec import decode
-from agentcore._journal.entries import EffectEntry
-from agentcore._journal.history import Trail
-from agentcore._journal.kinds import StoredObject
-from agentcore._journal.shapes import well_formed
+from agentcore._journal.log import entries
+from agentcore._journal.log.entries import EffectEntry
+from agentcore._journal.log.history import Trail
+from agentcore._journal.log.shapes import well_formed
+from agentcore._journal.values.codec import decode
+from agentcore._journal.values.kinds import StoredObject
 from agentcore._journal.verifying import read_verified
 from agentcore.checkpoint._overview import is_being_written
 

@@ -12,13 +12,13 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-from agentcore._journal import entries
-from agentcore._journal.canonical import canonical
-from agentcore._journal.codec import encode
-from agentcore._journal.entries import Agenda, Caller, CheckpointEntry
-from agentcore._journal.images import Image
-from agentcore._journal.log import Draft, Log
-from agentcore._journal.storage import Storage
+from agentcore._journal.log import entries
+from agentcore._journal.log.entries import Agenda, Caller, CheckpointEntry
+from agentcore._journal.log.storage import Storage
+from agentcore._journal.log.writer import Draft, Log
+from agentcore._journal.values.canonical import canonical
+from agentcore._journal.values.codec import encode
+from agentcore._journal.values.images import Image
 from agentcore._runtime.blueprint import ROOT
 from agentcore._runtime.settings import checkpoint_metadata
 from agentcore.checkpoint._langgraph_values import revive, skim

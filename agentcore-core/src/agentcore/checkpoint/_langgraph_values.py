@@ -18,9 +18,9 @@ from uuid import UUID
 
 import msgpack
 
-from agentcore._journal import kinds
-from agentcore._journal.codec import MAX_OBJECT_DEPTH
-from agentcore._journal.standard_types import STANDARD_TYPES
+from agentcore._journal.values import kinds
+from agentcore._journal.values.codec import MAX_OBJECT_DEPTH
+from agentcore._journal.values.standard_types import STANDARD_TYPES
 from agentcore.errors import JournalError
 
 # LangGraph's msgpack extensions. The first six hold `[module, name, data]`.

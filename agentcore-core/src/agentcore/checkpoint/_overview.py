@@ -7,16 +7,16 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from agentcore._controls import Interrupt, Reconciled, UnknownEffect
-from agentcore._journal import descriptions, entries
-from agentcore._journal.actions import effect_drafts
-from agentcore._journal.codec import encode
-from agentcore._journal.entries import EffectEntry
-from agentcore._journal.history import Saved, TaskKey, Trail
-from agentcore._journal.log import Log, _writers
-from agentcore._journal.records import DISPATCHED, Scalar, ThreadInfo
+from agentcore._journal.log import descriptions, entries
+from agentcore._journal.log.actions import effect_drafts
+from agentcore._journal.log.entries import EffectEntry
+from agentcore._journal.log.history import Saved, TaskKey, Trail
+from agentcore._journal.log.records import DISPATCHED, Scalar, ThreadInfo
+from agentcore._journal.log.writer import Log, _writers
+from agentcore._journal.values.codec import encode
 from agentcore._journal.verifying import no_such_thread
 from agentcore._knowledge.reading import with_plain_knowledge
+from agentcore._types.controls import Interrupt, Reconciled, UnknownEffect
 from agentcore.constants import START
 from agentcore.errors import ResumeError
 

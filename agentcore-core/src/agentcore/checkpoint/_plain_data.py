@@ -11,7 +11,7 @@ from typing import Any
 
 from agentcore._contract.fields import fields_of_record
 from agentcore._contract.messages import Message, ToolCall
-from agentcore._journal.kinds import StoredObject
+from agentcore._journal.values.kinds import StoredObject
 
 _MOST_DECIMAL_BITS = 2048
 """Python refuses to write a much longer integer in decimal."""

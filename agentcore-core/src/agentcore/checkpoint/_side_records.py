@@ -9,8 +9,8 @@ from __future__ import annotations
 import re
 from hashlib import sha256
 
-from agentcore._journal.records import GENESIS, Record
-from agentcore._journal.storage import Storage
+from agentcore._journal.log.records import GENESIS, Record
+from agentcore._journal.log.storage import Storage
 from agentcore.errors import JournalError
 
 _KEY = re.compile(r"[\w.-]+/\d+/[\w.-]+")

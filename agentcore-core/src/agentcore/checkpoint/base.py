@@ -9,15 +9,15 @@ from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from contextlib import closing, suppress
 from typing import Any, NamedTuple, NoReturn
 
-from agentcore._closing import Closing
-from agentcore._controls import Reconciled, UnknownEffect
-from agentcore._journal import descriptions
-from agentcore._journal.entries import Outcome
-from agentcore._journal.history import Saved, Trail
-from agentcore._journal.log import Log, check_not_dispatched
-from agentcore._journal.records import FORMAT_VERSION, Record, Scalar, ThreadInfo
-from agentcore._journal.storage import Storage, relay_of
+from agentcore._journal.log import descriptions
+from agentcore._journal.log.entries import Outcome
+from agentcore._journal.log.history import Saved, Trail
+from agentcore._journal.log.records import FORMAT_VERSION, Record, Scalar, ThreadInfo
+from agentcore._journal.log.storage import Storage, relay_of
+from agentcore._journal.log.writer import Log, check_not_dispatched
 from agentcore._journal.verifying import Verification, check_head, read_verified
+from agentcore._toolkit.closing import Closing
+from agentcore._types.controls import Reconciled, UnknownEffect
 from agentcore.checkpoint import _overview, _side_records
 from agentcore.checkpoint._checkpoints import RecordedCheckpoint, RecordedTask, read_checkpoints
 from agentcore.checkpoint._effects import RecordedEffect, read_effects

@@ -3,8 +3,8 @@
 It is cheap to import, since `agentcore --help` imports every command. A server adds `agentcore.asgi`.
 """
 
-from ._database import checkpointer_spec
-from ._loading import load
-from ._text import key_value, printable
+from agentcore.commands._database import checkpointer_spec
+from agentcore.commands._loading import load
+from agentcore.commands._text import key_value, printable
 
 __all__ = ["checkpointer_spec", "key_value", "load", "printable"]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 
-from .._contract.errors import SettingError
+from agentcore._contract.errors import SettingError
 
 _OTHER_SPEC = re.compile(r"(?!sqlite:.)[\w-]{2,}:")  # One letter is a drive.
 _ADDRESS = re.compile(r"://|\b(host|dbname|password)\s*=", re.IGNORECASE)

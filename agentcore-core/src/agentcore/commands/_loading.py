@@ -9,8 +9,8 @@ from contextlib import redirect_stdout
 from types import ModuleType
 from typing import Any
 
-from .._contract.errors import SettingError
-from .._seen_classes import loaded_scripts
+from agentcore._contract.errors import SettingError
+from agentcore._journal.values.class_names import loaded_scripts
 
 
 def load(target: str) -> Any:

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
         IntelligenceSubscription,
         KnowledgeSubscription,
     )
-    from agentcore.graph._handlers import GraphModels, GraphTools
+    from agentcore.graph._extensions.handlers import GraphModels, GraphTools
     from agentcore.graph.message import MessagesState, add_messages
     from agentcore.graph.state import CompiledStateGraph
     from agentcore.runtime import Runtime as RuntimeContext
@@ -40,8 +40,8 @@ _HOMES = {
     "Command": "agentcore.types",
     "Send": "agentcore.types",
     "CompiledStateGraph": "agentcore.graph.state",
-    "GraphModels": "agentcore.graph._handlers",
-    "GraphTools": "agentcore.graph._handlers",
+    "GraphModels": "agentcore.graph._extensions.handlers",
+    "GraphTools": "agentcore.graph._extensions.handlers",
     "MessagesState": "agentcore.graph.message",
     "add_messages": "agentcore.graph.message",
     "RuntimeContext": "agentcore.runtime",

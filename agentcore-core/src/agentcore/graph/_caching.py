@@ -9,11 +9,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from agentcore._kernel import Task
-from agentcore._policies import CachePolicy
 from agentcore._runtime.blueprint import Call
-from agentcore._runtime.id_suffixes import BLANK, suffix_of, with_suffix
-from agentcore._runtime.scope import derive_id, running_task, scope_of
 from agentcore._runtime.settings import thread_id_of
+from agentcore._runtime.tasks.id_suffixes import BLANK, suffix_of, with_suffix
+from agentcore._runtime.tasks.scope import derive_id, running_task, scope_of
+from agentcore._types.policies import CachePolicy
 from agentcore.cache.base import BaseCache, FullKey, Namespace
 from agentcore.errors import UnstorableValueError
 
@@ -115,7 +115,7 @@ def _is_reusable(task: Task) -> bool:
 def _digest(value: Any) -> str:
     from hashlib import sha256
 
-    from agentcore._journal.canonical import canonical
+    from agentcore._journal.values.canonical import canonical
 
     try:
         return sha256(canonical(value)).hexdigest()

@@ -11,9 +11,9 @@ from contextlib import suppress
 from functools import cache, partial
 from typing import Any, Literal, NoReturn, get_args, get_origin
 
-from agentcore._controls import Command
 from agentcore._kernel import Task
 from agentcore._runtime.blueprint import Call, Executable
+from agentcore._types.controls import Command
 from agentcore.errors import NodeError
 
 Provider = Callable[[Task], Any] | None
@@ -58,7 +58,7 @@ def read_call(
         return action
     if isinstance(action, Executable):
         return Call(action.invoke, action.ainvoke)  # type: ignore[attr-defined]
-    from agentcore._threads import in_thread, off_loop
+    from agentcore._concurrency.bridges import in_thread, off_loop
 
     if hasattr(action, "invoke") and not isinstance(action, type):
         return Call(
@@ -112,7 +112,7 @@ def _read_parameters(
 @cache
 def _providers() -> Mapping[str, Provider]:
     """What fills each parameter but the config, which the kernel builds."""
-    from agentcore._runtime.streams import emit
+    from agentcore._runtime.streams.stream import emit
     from agentcore.runtime import Runtime
 
     return {

@@ -12,18 +12,18 @@ from agentcore._kernel import Program
 from agentcore._runtime.blueprint import Blueprint, Executable, Holding
 from agentcore._runtime.settings import Config, merge
 from agentcore.graph._caching import namespace_of
-from agentcore.graph._details import Detailed
+from agentcore.graph._extensions.details import Detailed
 from agentcore.graph._threaded import Threaded
 from agentcore.graph._typing import ContextT, InputT, LooselyGeneric, OutputT, StateT
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
-    from agentcore._drawing import Drawing
     from agentcore._workers.jobs import GraphRuntime
     from agentcore.cache.base import BaseCache, Namespace
     from agentcore.checkpoint.base import BaseCheckpointSaver
-    from agentcore.graph._handlers import GraphModels, GraphTools
+    from agentcore.graph._drawing import Drawing
+    from agentcore.graph._extensions.handlers import GraphModels, GraphTools
     from agentcore.graph._specs import NodeSpec
     from agentcore.graph.state import StateGraph
     from agentcore.store.base import BaseStore
@@ -78,7 +78,7 @@ class CompiledStateGraph(Detailed, Threaded, LooselyGeneric, Generic[StateT, Con
 
     def get_graph(self, config: Config | None = None, *, xray: bool | int = False) -> Drawing:
         """Its nodes and edges, to draw as Mermaid or SVG. `xray` opens subgraphs, to that depth."""
-        from agentcore._drawing import draw
+        from agentcore.graph._drawing import draw
 
         return draw(self, xray)
 
@@ -107,14 +107,14 @@ class CompiledStateGraph(Detailed, Threaded, LooselyGeneric, Generic[StateT, Con
     @cached_property
     def models(self) -> GraphModels:
         """The models that its nodes can call by name: its own, over those of the installed plugins."""
-        from agentcore.graph._handlers import GraphModels
+        from agentcore.graph._extensions.handlers import GraphModels
 
         return GraphModels()
 
     @cached_property
     def tools(self) -> GraphTools:
         """The tools that its nodes can call by name."""
-        from agentcore.graph._handlers import GraphTools
+        from agentcore.graph._extensions.handlers import GraphTools
 
         return GraphTools()
 

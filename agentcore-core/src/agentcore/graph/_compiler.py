@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
-from agentcore._policies import RetryPolicy, first_covering
 from agentcore._runtime.blueprint import (
     KNOWLEDGE_KEY,
     Blueprint,
@@ -17,9 +16,10 @@ from agentcore._runtime.blueprint import (
     suggest,
     unknown_node,
 )
+from agentcore._types.policies import RetryPolicy, first_covering
 from agentcore.constants import END, START
 from agentcore.graph import _caching, _calls
-from agentcore.graph._joins import Joins
+from agentcore.graph._extensions.joins import Joins
 from agentcore.graph._results import ResultReader, resolve_route
 from agentcore.graph._specs import BranchSpec, NodeSpec, Policies
 

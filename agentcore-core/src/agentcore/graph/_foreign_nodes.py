@@ -7,8 +7,8 @@ from typing import Any
 
 from agentcore._runtime.blueprint import Executable
 from agentcore._runtime.foreign_graphs import foreign_graph_type, refusal
+from agentcore.graph._extensions.sessions import MappedSubgraph
 from agentcore.graph._specs import NodeSpec
-from agentcore.graph._subgraphs import MappedSubgraph
 
 
 def refuse_foreign_nodes(nodes: Mapping[str, NodeSpec]) -> None:

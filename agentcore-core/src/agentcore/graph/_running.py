@@ -14,10 +14,10 @@ from agentcore._runtime.drivers import blocking
 from agentcore._runtime.drivers.driver import Driver, LocalDriver
 from agentcore._runtime.place import find_caller, place_of
 from agentcore._runtime.recording.choosing import choose_journal
-from agentcore._runtime.reporter import INTERRUPT, picked
 from agentcore._runtime.run import Names, Run
 from agentcore._runtime.settings import Config, merge
-from agentcore._runtime.streams import Stream
+from agentcore._runtime.streams.reporter import INTERRUPT, picked
+from agentcore._runtime.streams.stream import Stream
 from agentcore.errors import ThreadBusyError
 
 if TYPE_CHECKING:
@@ -259,7 +259,7 @@ def _result(run: Run, options: RunOptions) -> Any:
         if keys := options.get("output_keys"):
             value = picked(run.machine.read(blueprint.state_view, False), keys)
         if options.get("version") == "v2":
-            from agentcore._runtime.snapshots import GraphOutput
+            from agentcore._types.snapshots import GraphOutput
 
             build = blueprint.views[blueprint.output_view].build
             return GraphOutput(

@@ -11,8 +11,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Annotated, Any, ClassVar, get_args, get_origin
 
+from agentcore._journal.values.class_names import see_annotation
 from agentcore._runtime.blueprint import ROOT, Key, View
-from agentcore._seen_classes import see_annotation
 from agentcore.managed.is_last_step import _Managed
 
 _CONCRETE: dict[Any, type] = {

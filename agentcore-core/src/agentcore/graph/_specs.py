@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from agentcore._kernel import KnowledgeFilter
-from agentcore._policies import CachePolicy, Limits, RetryPolicy
+from agentcore._types.policies import CachePolicy, Limits, RetryPolicy
 
 
 class Policies(NamedTuple):

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import AsyncIterator, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+from agentcore._concurrency.bridges import wait_for
 from agentcore._runtime.blueprint import Executable
 from agentcore._runtime.drivers import blocking
 from agentcore._runtime.settings import Config
-from agentcore._threads import wait_for
 
 if TYPE_CHECKING:
-    from agentcore._runtime.snapshots import Replay, StateSnapshot
+    from agentcore._types.snapshots import Replay, StateSnapshot
     from agentcore.store.base import BaseStore
 
 
@@ -20,7 +20,7 @@ class Threaded(Executable):
 
     def get_state(self, config: Config, *, subgraphs: bool = False) -> StateSnapshot:
         """A thread as it stands, or at the checkpoint that `config` names. An unknown thread is empty."""
-        from agentcore._runtime import inspection
+        from agentcore._runtime.threads import inspection
 
         return inspection.get_state(inspection.Address(self, config), subgraphs=subgraphs)
 
@@ -33,7 +33,7 @@ class Threaded(Executable):
         limit: int | None = None,
     ) -> Iterator[StateSnapshot]:
         """A thread's checkpoints on all of its branches, newest first. `filter` matches their metadata."""
-        from agentcore._runtime import inspection
+        from agentcore._runtime.threads import inspection
 
         return inspection.get_history(inspection.Address(self, config), filter, before, limit)
 
@@ -49,7 +49,7 @@ class Threaded(Executable):
         self, config: Config, supersteps: Sequence[Sequence[Sequence[Any]]]
     ) -> dict[str, Any]:
         """`update_state` for several steps, each a list of `(values, as_node)` that commit together."""
-        from agentcore._runtime import editing
+        from agentcore._runtime.threads import editing
 
         for updates in editing.checked(supersteps):
             blocking.complete(run := editing.open_edit(self, config, updates))
@@ -66,7 +66,7 @@ class Threaded(Executable):
 
     async def areplay(self, config: Config, *, context: Any = None, store: BaseStore | None = None) -> Replay:
         """`replay` for asyncio."""
-        from agentcore._runtime import inspection, replaying
+        from agentcore._runtime.threads import inspection, replaying
 
         return await replaying.replay(inspection.Address(self, config), context, store)
 
@@ -94,8 +94,8 @@ class Threaded(Executable):
         self, config: Config, supersteps: Sequence[Sequence[Sequence[Any]]]
     ) -> dict[str, Any]:
         """`bulk_update_state` for asyncio."""
-        from agentcore._runtime import editing
         from agentcore._runtime.drivers import asynchronous
+        from agentcore._runtime.threads import editing
 
         for updates in editing.checked(supersteps):
             await asynchronous.complete(run := editing.open_edit(self, config, updates))

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Final, TypeAlias, Ty
 
 from agentcore._contract.messages import Message, as_message
 from agentcore._kernel import have_other_ids
-from agentcore._runtime.id_suffixes import BLANK, message_id, suffix_of
+from agentcore._runtime.tasks.id_suffixes import BLANK, message_id, suffix_of
 
 if TYPE_CHECKING:
     from agentcore._runtime.run import Run

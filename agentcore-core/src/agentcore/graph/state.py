@@ -6,8 +6,8 @@ from collections.abc import Hashable, Mapping, Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Generic, Literal
 
-from agentcore._policies import CachePolicy, Limits, RetryPolicy
 from agentcore._runtime.blueprint import unknown_node
+from agentcore._types.policies import CachePolicy, Limits, RetryPolicy
 from agentcore.constants import END, START
 from agentcore.graph import _calls
 from agentcore.graph._schemas import Layout
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
     from agentcore._kernel import KnowledgeFilter
     from agentcore._knowledge.rules import IntelligenceSubscription, KnowledgeSubscription
-    from agentcore._policies import Timeout
+    from agentcore._types.policies import Timeout
     from agentcore._workers.jobs import GraphRuntime
     from agentcore.cache.base import BaseCache
     from agentcore.checkpoint.base import BaseCheckpointSaver
@@ -135,7 +135,7 @@ class StateGraph(LooselyGeneric, Generic[StateT, ContextT, InputT, OutputT]):
 
         `merge` says how the branches' writes to a key without a reducer combine. By default they must agree.
         """
-        from agentcore.graph._joins import check_strategies
+        from agentcore.graph._extensions.joins import check_strategies
 
         check_strategies(merge or {})
         return self.add_node(name, action)._amend(name, kind="aggregate", merge=dict(merge or {}))
@@ -161,7 +161,7 @@ class StateGraph(LooselyGeneric, Generic[StateT, ContextT, InputT, OutputT]):
         names the node in the child's events. With `propagate_knowledge_graph`, each call starts by copying
         this graph's entities and triples in; none come back.
         """
-        from agentcore.graph._subgraphs import MappedSubgraph
+        from agentcore.graph._extensions.sessions import MappedSubgraph
 
         child = graph.compile() if isinstance(graph, StateGraph) else graph
         action = MappedSubgraph(

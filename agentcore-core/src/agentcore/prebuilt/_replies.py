@@ -9,7 +9,7 @@ from typing import Any
 
 from agentcore._agent.calling import capped_text, result_message
 from agentcore._contract.messages import Message, ToolCall, as_message
-from agentcore._controls import Command, Send
+from agentcore._types.controls import Command, Send
 from agentcore.graph.message import REMOVE_ALL_MESSAGES
 from agentcore.prebuilt._conversation import read, translated
 

@@ -17,8 +17,8 @@ from agentcore._contract.frozen import thaw
 from agentcore._contract.injection import Injected
 from agentcore._contract.messages import ToolCall
 from agentcore._contract.tools import Tool, tool
-from agentcore._controls import Command
-from agentcore._runtime.tool_context import tool_context
+from agentcore._runtime.tasks.tool_context import tool_context
+from agentcore._types.controls import Command
 from agentcore.prebuilt._bases import HAS_LANGCHAIN, HiddenArgument, HiddenType, Runnable
 from agentcore.prebuilt._conversation import CallDict
 from agentcore.prebuilt._failures import ToolInvocationError, is_bad_answer

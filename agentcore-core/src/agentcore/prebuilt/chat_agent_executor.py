@@ -13,7 +13,7 @@ from agentcore._agent.modes import AWAITING, BLOCKING, Mode, run_unsuspended
 from agentcore._contract.messages import Message
 from agentcore._contract.registry import default_registry
 from agentcore._contract.toolsets import Toolset
-from agentcore._controls import Send
+from agentcore._types.controls import Send
 from agentcore.constants import END, START
 from agentcore.graph._schemas import fields_of
 from agentcore.graph.message import add_messages

@@ -9,13 +9,13 @@ from typing import Any, Literal
 
 from agentcore._agent.calling import error_message
 from agentcore._agent.modes import AWAITING, BLOCKING, Mode, run_unsuspended
+from agentcore._concurrency.bridges import wait_for
 from agentcore._contract.errors import ToolDefinitionError
 from agentcore._contract.messages import ToolCall
 from agentcore._contract.registry import default_registry
 from agentcore._contract.toolsets import Toolset
 from agentcore._kernel import Task, current_task
-from agentcore._runtime.scope import branch_of, scope_of
-from agentcore._threads import wait_for
+from agentcore._runtime.tasks.scope import branch_of, scope_of
 from agentcore.prebuilt._bases import Runnable
 from agentcore.prebuilt._conversation import CallDict, calls_of, last_turn, read, speaks_langchain
 from agentcore.prebuilt._execution import Execution, ToolCallRequest

@@ -6,8 +6,8 @@ import threading
 from abc import abstractmethod
 from contextlib import suppress
 
-from agentcore._closing import Closing
-from agentcore._threads import in_thread
+from agentcore._concurrency.bridges import in_thread
+from agentcore._toolkit.closing import Closing
 from agentcore.errors import JournalError
 from agentcore.store._rows import Row, RowStore
 from agentcore.store.base import IndexConfig, TTLConfig

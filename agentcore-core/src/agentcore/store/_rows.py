@@ -12,8 +12,8 @@ from datetime import datetime, timezone
 from itertools import islice
 from typing import Any, NamedTuple
 
-from agentcore._journal.codec import decode, encode
-from agentcore._threads import in_thread
+from agentcore._concurrency.bridges import in_thread
+from agentcore._journal.values.codec import decode, encode
 from agentcore.errors import UnstorableValueError
 from agentcore.store._fields import texts_at
 from agentcore.store._filters import compile_filter, meets

@@ -12,7 +12,7 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
-from agentcore._threads import in_thread, wait_for
+from agentcore._concurrency.bridges import in_thread, wait_for
 
 Vectors = dict[str, bytes]
 """By text."""

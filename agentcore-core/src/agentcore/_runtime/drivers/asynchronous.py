@@ -15,10 +15,10 @@ from contextvars import Context
 from typing import Any
 
 from agentcore._kernel import FAILED, WAITING, Machine, Task
-from agentcore._policies import Limits
 from agentcore._runtime.run import Run
-from agentcore._runtime.scope import Scope, scope_of
-from agentcore._runtime.streams import GRACE_SECONDS, LINGER_SECONDS, Stream
+from agentcore._runtime.streams.stream import GRACE_SECONDS, LINGER_SECONDS, Stream
+from agentcore._runtime.tasks.scope import Scope, scope_of
+from agentcore._types.policies import Limits
 from agentcore.errors import GraphInterrupt, NodeTimeoutError
 
 _TURN_SECONDS = 0.002

@@ -7,7 +7,7 @@ from typing import Any
 
 from agentcore._kernel import INLINE_LONE, INLINE_NONE, WAITING
 from agentcore._runtime.run import Run
-from agentcore._runtime.streams import GRACE_SECONDS, LINGER_SECONDS, Stream
+from agentcore._runtime.streams.stream import GRACE_SECONDS, LINGER_SECONDS, Stream
 
 
 def complete(run: Run) -> None:

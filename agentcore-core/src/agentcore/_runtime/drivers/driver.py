@@ -9,7 +9,7 @@ from agentcore._runtime.drivers import blocking
 
 if TYPE_CHECKING:
     from agentcore._runtime.run import Run
-    from agentcore._runtime.streams import Stream
+    from agentcore._runtime.streams.stream import Stream
 
 
 class Driver(Protocol):

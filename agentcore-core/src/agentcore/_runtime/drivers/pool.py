@@ -12,8 +12,8 @@ import threading
 import time
 from queue import Empty, SimpleQueue
 
+from agentcore._concurrency.bridges import spawn
 from agentcore._kernel import Machine
-from agentcore._threads import spawn
 
 _TICK_SECONDS = 0.001
 _IDLE_TICKS = 100

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from agentcore._controls import Command
 from agentcore._runtime.recording.journal import RunJournal
 from agentcore._runtime.recording.replay import ReplayJournal
 from agentcore._runtime.recording.unrecorded import NoJournal, TaskJournal
 from agentcore._runtime.settings import without_address
+from agentcore._types.controls import Command
 
 if TYPE_CHECKING:
     from agentcore._runtime.blueprint import Executable

@@ -11,13 +11,13 @@ import os
 import threading
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from agentcore._journal.images import Image
-from agentcore._journal.log import Log
+from agentcore._journal.log.writer import Log
+from agentcore._journal.values.images import Image
 from agentcore._kernel import DONE, SOURCES, Machine
-from agentcore._runtime.id_suffixes import suffix_of
-from agentcore._runtime.proof import Prover
 from agentcore._runtime.recording.live import LiveJournal
-from agentcore._runtime.scope import lineage
+from agentcore._runtime.recording.proof import Prover
+from agentcore._runtime.tasks.id_suffixes import suffix_of
+from agentcore._runtime.tasks.scope import lineage
 
 if TYPE_CHECKING:
     from agentcore._runtime.recording.recorder import Recorder

@@ -6,14 +6,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from agentcore import _kernel
-from agentcore._journal import entries
-from agentcore._runtime.scope import lineage
+from agentcore._journal.log import entries
 from agentcore._runtime.settings import thread_id_of
+from agentcore._runtime.tasks.scope import lineage
 from agentcore.errors import GraphInterrupt
 
 if TYPE_CHECKING:
-    from agentcore._journal.history import Saved
-    from agentcore._journal.log import Log
+    from agentcore._journal.log.history import Saved
+    from agentcore._journal.log.writer import Log
     from agentcore._kernel import Machine, Task
     from agentcore._runtime.recording.deferred import Deferral
     from agentcore._runtime.recording.recorder import Recorder

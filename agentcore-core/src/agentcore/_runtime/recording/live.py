@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from agentcore._journal.log import Log
-from agentcore._journal.resumptions import BREAKPOINTS_KEY
-from agentcore._runtime import breakpoints
-from agentcore._runtime.ownership import check_access
+from agentcore._journal.log.resumptions import BREAKPOINTS_KEY
+from agentcore._journal.log.writer import Log
+from agentcore._runtime.recording import breakpoints
 from agentcore._runtime.recording.journal import RunJournal
 from agentcore._runtime.recording.opening import open_root, open_subgraph, restore
+from agentcore._runtime.recording.ownership import check_access
 
 if TYPE_CHECKING:
-    from agentcore._journal.history import Saved, Trail
+    from agentcore._journal.log.history import Saved, Trail
     from agentcore._runtime.recording.recorder import Recorder
     from agentcore._runtime.run import Run
     from agentcore.checkpoint.base import BaseCheckpointSaver

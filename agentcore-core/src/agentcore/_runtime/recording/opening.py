@@ -5,28 +5,28 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from agentcore._controls import Command
-from agentcore._journal import entries
-from agentcore._journal.codec import skim
-from agentcore._journal.entries import Agenda, EffectEntry, Outcome, TaskEntry
-from agentcore._journal.history import Saved, TaskKey, Trail, session_head
-from agentcore._journal.resumptions import Resumption
-from agentcore._runtime import breakpoints
-from agentcore._runtime.questions import match_answers
+from agentcore._journal.log import entries
+from agentcore._journal.log.entries import Agenda, EffectEntry, Outcome, TaskEntry
+from agentcore._journal.log.history import Saved, TaskKey, Trail, session_head
+from agentcore._journal.log.resumptions import Resumption
+from agentcore._journal.values.codec import skim
+from agentcore._runtime.recording import breakpoints
 from agentcore._runtime.recording.journal import Note, catch_up
-from agentcore._runtime.recovery import (
+from agentcore._runtime.recording.recovery import (
     Ending,
     ending_of,
     input_digest,
     is_sent_again,
     warn_of_unknown_effects,
 )
-from agentcore._runtime.scope import lineage
 from agentcore._runtime.settings import LAST_SEQUENCE_KEY
+from agentcore._runtime.tasks.questions import match_answers
+from agentcore._runtime.tasks.scope import lineage
+from agentcore._types.controls import Command
 from agentcore.errors import EmptyInputError, InvalidUpdateError, ResumeError
 
 if TYPE_CHECKING:
-    from agentcore._journal.log import Log
+    from agentcore._journal.log.writer import Log
     from agentcore._kernel import Machine, Task
     from agentcore._runtime.blueprint import Blueprint
     from agentcore._runtime.recording.live import LiveJournal

@@ -7,23 +7,23 @@ import time
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from agentcore._journal import entries
-from agentcore._journal.actions import effect_drafts
-from agentcore._journal.codec import encode
-from agentcore._journal.entries import Agenda, Caller, EffectEntry, Outcome, TaskEntry
-from agentcore._journal.ids import checkpoint_id
-from agentcore._journal.images import WORTH_SPLICING, Image
-from agentcore._journal.resumptions import STOPS_KEY
+from agentcore._journal.log import entries
+from agentcore._journal.log.actions import effect_drafts
+from agentcore._journal.log.entries import Agenda, Caller, EffectEntry, Outcome, TaskEntry
+from agentcore._journal.log.ids import checkpoint_id
+from agentcore._journal.log.resumptions import STOPS_KEY
+from agentcore._journal.values.codec import encode
+from agentcore._journal.values.images import WORTH_SPLICING, Image
 from agentcore._kernel import SOURCES, TASK_DONE, TASK_FAILED, TASK_PAUSED, Machine, Task
-from agentcore._runtime.id_suffixes import suffix_for
-from agentcore._runtime.proof import NOTHING_COMMITTED, Prover, refusal
-from agentcore._runtime.scope import lineage
+from agentcore._runtime.recording.proof import NOTHING_COMMITTED, Prover, refusal
 from agentcore._runtime.settings import checkpoint_metadata
+from agentcore._runtime.tasks.id_suffixes import suffix_for
+from agentcore._runtime.tasks.scope import lineage
 from agentcore.errors import JournalError, UnstorableValueError
 
 if TYPE_CHECKING:
-    from agentcore._journal.history import Saved
-    from agentcore._journal.log import Draft, Log
+    from agentcore._journal.log.history import Saved
+    from agentcore._journal.log.writer import Draft, Log
     from agentcore._runtime.run import Run
 
 _Fields = list[Any]

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from agentcore._controls import Command
 from agentcore._runtime.recording.journal import RunJournal
-from agentcore._runtime.scope import lineage
+from agentcore._runtime.tasks.scope import lineage
+from agentcore._types.controls import Command
 from agentcore.errors import GraphInterrupt, ResumeError
 
 if TYPE_CHECKING:
-    from agentcore._journal.log import Log
+    from agentcore._journal.log.writer import Log
     from agentcore._runtime.run import Run
     from agentcore.checkpoint.base import BaseCheckpointSaver
 
@@ -56,7 +56,7 @@ class NoJournal(RunJournal):
                 recorder.adopt_settled_tasks()
 
     def _open_held_thread(self, root: Run) -> Log:
-        from agentcore._journal.log import Log
+        from agentcore._journal.log.writer import Log
 
         self.saver = root.graph._holding.saver
         self.durability = "exit"

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from agentcore._postgres import loader
+from agentcore._toolkit.postgres import loader
 
 if TYPE_CHECKING:
     from agentcore_postgres import AsyncPostgresSaver, PostgresSaver

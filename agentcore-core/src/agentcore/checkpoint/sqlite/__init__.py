@@ -8,9 +8,9 @@ import sqlite3
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from agentcore._journal import file_locks
-from agentcore._journal.database import FAILURES, Database
-from agentcore._journal.records import FORMAT_VERSION
+from agentcore._journal.log.records import FORMAT_VERSION
+from agentcore._journal.sqlite import file_locks
+from agentcore._journal.sqlite.database import FAILURES, Database
 from agentcore.checkpoint.base import BaseCheckpointSaver, Record, Scalar, ThreadInfo
 from agentcore.checkpoint.sqlite._listing import as_info, checksum, find_threads
 

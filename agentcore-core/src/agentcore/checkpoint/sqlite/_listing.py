@@ -8,8 +8,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, groupby
 from typing import Any
 
-from agentcore._journal.database import Database
-from agentcore._journal.records import Scalar, ThreadInfo
+from agentcore._journal.log.records import Scalar, ThreadInfo
+from agentcore._journal.sqlite.database import Database
 
 _PAGE = 256
 _IS_COMMON = "SELECT 1 FROM agentcore_labels WHERE key = ? AND value = ? LIMIT 1 OFFSET 512"

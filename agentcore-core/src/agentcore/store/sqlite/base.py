@@ -8,7 +8,7 @@ from collections.abc import Generator, Iterable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from typing import TYPE_CHECKING, Any
 
-from agentcore._journal.codec import decode, encode
+from agentcore._journal.values.codec import decode, encode
 from agentcore.store.backend import ExpiringStore, Namespace, Row
 from agentcore.store.base import IndexConfig, TTLConfig
 
@@ -48,7 +48,7 @@ class SqliteStore(ExpiringStore):
         index: IndexConfig | None = None,
         ttl: TTLConfig | None = None,
     ) -> None:
-        from agentcore._journal.database import Database
+        from agentcore._journal.sqlite.database import Database
 
         super().__init__(index, ttl, deserializer)
         self._database = Database(conn, part="store", version=_FORMAT_VERSION, schema=_SCHEMA)

@@ -1,0 +1,1 @@
+"""OS threads and event loops: the bridges between blocking and asyncio code."""

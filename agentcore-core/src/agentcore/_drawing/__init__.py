@@ -1,5 +1,0 @@
-"""Pictures of graphs: an outline is read from the graph, and a drawing renders it."""
-
-from agentcore._drawing.drawing import Drawing, draw
-
-__all__ = ["Drawing", "draw"]

@@ -1,0 +1,1 @@
+"""A thread's chained log: its records, its writer and its readers."""

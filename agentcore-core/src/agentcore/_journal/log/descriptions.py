@@ -1,0 +1,83 @@
+"""A checkpoint's address, metadata and time, in the dicts that the public API promises."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import datetime, timedelta, timezone
+from itertools import islice
+from typing import Any
+
+from agentcore._journal.log.history import Saved, Trail
+from agentcore._journal.log.ids import ordinal_of
+from agentcore._journal.log.resumptions import BREAKPOINTS_KEY, STOPS_KEY
+
+_EPOCH = datetime.fromtimestamp(0, timezone.utc)
+
+
+def address(thread: str, namespace: str, checkpoint_id: str, parents: Mapping[str, str]) -> dict[str, Any]:
+    """The config that names a checkpoint. `parents` has the checkpoint of each graph above."""
+    place: dict[str, Any] = {"thread_id": thread, "checkpoint_ns": namespace, "checkpoint_id": checkpoint_id}
+    if parents:
+        place["checkpoint_map"] = {**parents, namespace: checkpoint_id}
+    return {"configurable": place}
+
+
+def config_of(saved: Saved) -> dict[str, Any]:
+    return _address_near(saved, saved.ordinal)
+
+
+def parent_config_of(saved: Saved) -> dict[str, Any] | None:
+    return _address_near(saved, saved.header.parent) if saved.header.parent else None
+
+
+def _address_near(saved: Saved, ordinal: int) -> dict[str, Any]:
+    trail = saved.trail
+    return address(trail.thread, trail.namespace, trail.checkpoint_id(ordinal), saved.parents)
+
+
+def metadata_of(saved: Saved) -> dict[str, Any]:
+    return {
+        "parents": {},
+        **public_metadata(saved.entry.metadata or {}),
+        "source": saved.header.source,
+        "step": saved.header.step,
+    }
+
+
+def public_metadata(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """A checkpoint's metadata without what only recovery reads."""
+    return {key: value for key, value in stored.items() if key not in (BREAKPOINTS_KEY, STOPS_KEY)}
+
+
+def time_of(saved: Saved) -> str:
+    return (_EPOCH + timedelta(microseconds=saved.header.microseconds)).isoformat()
+
+
+def trail_before(trail: Trail, before: Mapping[str, Any] | None) -> Trail:
+    """One for `select`, that starts near `before` if nothing later can bear on the steps that precede it.
+
+    A step's only task is stored in the checkpoint that follows, which after a fork can be any later one.
+    """
+    end = (before or {}).get("configurable", {}).get("checkpoint_id")
+    if end and (newest := trail.newest()) and not newest.header.gap and ordinal_of(end) < newest.ordinal:
+        return Trail(trail.storage, trail.thread, trail.namespace, ordinal_of(end))
+    return trail
+
+
+def select(
+    checkpoints: Iterable[Saved],
+    config: Mapping[str, Any] | None,
+    filter: Mapping[str, Any] | None,
+    before: Mapping[str, Any] | None,
+    limit: int | None,
+) -> Iterator[Saved]:
+    """The checkpoints that a query of history asks for."""
+    only, end = ((given or {}).get("configurable", {}).get("checkpoint_id") for given in (config, before))
+    found = (
+        saved
+        for saved in checkpoints
+        if (not only or saved.id == only)
+        and (not end or saved.ordinal < ordinal_of(end))
+        and (not filter or all(metadata_of(saved).get(key) == value for key, value in filter.items()))
+    )
+    return islice(found, 1 if only and limit is None else limit)

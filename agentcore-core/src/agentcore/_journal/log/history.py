@@ -1,0 +1,282 @@
+"""Reads one namespace of a thread: its checkpoints, their states, and what happened in their steps."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cache, cached_property, partial
+from typing import Any
+
+from agentcore._journal.log import entries
+from agentcore._journal.log.entries import Agenda, Caller, CheckpointEntry, EffectEntry, Outcome, TaskEntry
+from agentcore._journal.log.ids import checkpoint_id, ordinal_of
+from agentcore._journal.log.records import Record, check
+from agentcore._journal.log.shapes import malformed, well_formed
+from agentcore._journal.log.storage import Storage
+from agentcore._journal.values.codec import decode, skim
+from agentcore._journal.values.images import Image, is_abridged
+from agentcore._types.controls import Interrupt
+from agentcore.errors import JournalError
+
+TaskKey = tuple[str, int | None]
+"""A task's node, and its place among the Sends."""
+
+
+@dataclass
+class StepNotes:
+    """What happened after a checkpoint, and before the next."""
+
+    tasks: dict[TaskKey, TaskEntry] = field(default_factory=dict)
+    """How each settled last."""
+    asked: dict[TaskKey, list[Interrupt]] = field(default_factory=dict)
+    """What each asked when it last paused, even if it has finished since."""
+    commands: list[Outcome] = field(default_factory=list)
+    answers: dict[str, Any] = field(default_factory=dict)
+    rejected: set[str] = field(default_factory=set)
+    at_breakpoint: bool = False
+
+    def open_questions(self, task: TaskKey) -> list[Interrupt]:
+        """Those without an answer that the task has accepted."""
+        if task in self.tasks and self.tasks[task].status == "done":
+            return []
+        asked = self.asked.get(task, ())
+        return [q for q in asked if q.id not in self.answers or q.id in self.rejected]
+
+    def all_open_questions(self) -> list[Interrupt]:
+        return [question for task in self.tasks for question in self.open_questions(task)]
+
+
+class Saved:
+    """One checkpoint."""
+
+    def __init__(self, trail: Trail, record: Record, notes: list[Record]) -> None:
+        self.trail, self.record, self.ordinal = trail, record, record.checkpoint
+        self.note_records = notes
+        fields = skim(record.body)
+        if record.digest not in trail.storage._images:  # Those are of records that were made or checked here.
+            well_formed(fields, record, trail.thread)
+        self.header = CheckpointEntry(*fields)
+        """The entry without its objects. It serves to walk the log, where those may be large or unknown."""
+        if self.header.parent >= self.ordinal:  # Walking up from it would never end.
+            raise malformed(record, trail.thread)
+        self.caller = Caller(*self.header.caller) if self.header.caller else None
+        self.children: list[Saved] = []
+        """Those that the trail has passed on its way here."""
+
+    @cached_property
+    def entry(self) -> CheckpointEntry:
+        return CheckpointEntry(*self._decode(self.record))
+
+    @property
+    def id(self) -> str:
+        return self.trail.checkpoint_id(self.ordinal)
+
+    @property
+    def parents(self) -> dict[str, str]:
+        """By namespace, the id of each graph's checkpoint above it, from the root down."""
+        parents: dict[str, str] = (self.header.metadata or {}).get("parents", {})
+        return parents
+
+    @property
+    def agenda(self) -> Agenda:
+        agenda = Agenda(*self.header.agenda)
+        if not (agenda.inputs or agenda.sends):  # The rest holds no objects.
+            return agenda
+        agenda = Agenda(*self.entry.agenda)
+        if any(map(is_abridged, agenda.inputs)):
+            image = self.base_image() if self.trail.namespace else self.image()
+            agenda = agenda._replace(inputs=[image.expand(agenda.inputs[0], lenient=self.trail.is_lenient)])
+        if any(is_abridged(send) for send, *_ in agenda.sends):
+            expand = partial(self.image().expand, lenient=self.trail.is_lenient)
+            agenda = agenda._replace(sends=[[expand(send), *rest] for send, *rest in agenda.sends])
+        return agenda
+
+    @cached_property
+    def notes(self) -> StepNotes:
+        notes = StepNotes()
+        for record in self.note_records:
+            if record.kind == entries.TASK:
+                task = self._task_from(self._decode(record))
+                notes.tasks[task.node, task.send_index] = task
+                if task.status == "paused":
+                    notes.asked[task.node, task.send_index] = task.detail
+            elif record.kind == entries.COMMAND:
+                notes.commands.append(Outcome(*self._decode(record)))
+            elif record.kind == entries.ANSWER:
+                question, notes.answers[question] = self._decode(record)
+                notes.rejected.discard(question)
+            elif record.kind == entries.REJECTION:
+                notes.rejected.update(self._decode(record))
+            notes.at_breakpoint = record.kind == entries.BREAKPOINT
+        return notes
+
+    def settled_tasks(self) -> dict[TaskKey, TaskEntry]:
+        """The step's tasks as history shows them, with the one that is stored in the next checkpoint."""
+        tasks = dict(self.notes.tasks)
+        for child in reversed(self.children):
+            if child.header.last_task:
+                task = self._task_from(child.entry.last_task or ())
+                key = (task.node, task.send_index)
+                if key not in tasks or tasks[key].status != "done":  # A later edit rewrites no history.
+                    tasks[key] = task
+        return tasks
+
+    def effects(self) -> dict[str, list[EffectEntry]]:
+        """By identity, all that is recorded of the effects of the step after it."""
+        effects: dict[str, list[EffectEntry]] = {}
+        for record in (*self.earlier_effects(), *self.note_records):
+            if record.kind == entries.EFFECT:
+                effect = EffectEntry(*self._decode(record))
+                effects.setdefault(effect.identity, []).append(effect)
+        return effects
+
+    def latest_effects(self) -> list[EffectEntry]:
+        """Each of `effects` as it now stands."""
+        return [history[-1] for history in self.effects().values()]
+
+    def earlier_effects(self) -> list[Record]:
+        """An edit of the head keeps the lineage, and with it the effects of the steps that it replaced."""
+        _, *replaced = self.versions()
+        records = (record for saved in reversed(replaced) for record in saved.note_records)
+        return [record for record in records if record.kind == entries.EFFECT]
+
+    def versions(self) -> Iterator[Saved]:
+        """This checkpoint, and then those that it replaced by edits or forks of the head."""
+        saved = self
+        while saved.header.lineage == self.header.lineage:
+            yield saved
+            if saved.header.source not in ("update", "fork") or not saved.header.parent:
+                return
+            saved = self.trail.require(saved.header.parent)
+
+    def has_agenda(self) -> bool:
+        """Whether it was saved with work to do."""
+        agenda = Agenda(*self.header.agenda)
+        return bool(agenda.inputs or agenda.triggered or agenda.released or agenda.sends)
+
+    def has_work(self) -> bool:
+        """Whether it was saved with work to do, or a Command has given it some since."""
+        return self.has_agenda() or any(command.targets for command in self.notes.commands)
+
+    def image(self) -> Image:
+        if image := self.trail.storage._images.get(self.record.digest):
+            return image
+        chain = [self]
+        while not chain[-1].header.is_snapshot:
+            chain.append(self.trail.require(chain[-1].header.parent))
+        cost = sum(len(saved.record.body) for saved in chain)
+        return Image.replay(((saved.header.delta, saved.base_image) for saved in reversed(chain)), cost)
+
+    def base_image(self) -> Image:
+        """Of a subgraph: its caller's state, from which its input and its keys' first values differ."""
+        if not (parents := self.parents):
+            return Image()
+        namespace, ordinal = [*parents][-1], ordinal_of([*parents.values()][-1])
+        base = Trail(self.trail.storage, self.trail.thread, namespace, ordinal).require(ordinal)
+        if len(base.parents) >= len(parents):
+            raise malformed(self.record, self.trail.thread)  # Walking up from it might never end.
+        return base.image()
+
+    def _task_from(self, fields: Sequence[Any]) -> TaskEntry:
+        task = TaskEntry(*fields)
+        if task.status != "done":
+            return task
+        image = cache(self.image)
+
+        def expand(value: Any, key: object = None) -> Any:
+            return image().expand(value, lenient=self.trail.is_lenient) if is_abridged(value) else value
+
+        return task._replace(detail=Outcome(*task.detail).map_values(expand))
+
+    def _decode(self, record: Record) -> Any:
+        return well_formed(decode(record.body, lenient=self.trail.is_lenient), record, self.trail.thread)
+
+
+class Trail:
+    """A namespace's checkpoints, newest first. It reads only as far back as it is asked to."""
+
+    def __init__(
+        self,
+        storage: Storage,
+        thread: str,
+        namespace: str,
+        upto: int | None = None,
+        *,
+        lenient: bool = False,
+        last: Record | None = None,
+    ) -> None:
+        """With `lenient`, an object whose class is not imported reads as a StoredObject.
+
+        `last` is the thread's last record, if that is at hand. A finished run leaves its newest checkpoint
+        there, and then the next needs no scan.
+        """
+        self.is_lenient = lenient
+        self.storage, self.thread, self.namespace = storage, thread, namespace
+        if last and last.kind == entries.CHECKPOINT and last.namespace == namespace and upto is None:
+            self._records = _scan_from(last, storage, thread)
+        else:
+            self._records = storage.scan_records(thread, namespace, upto)
+        self._read: list[Saved] = []
+        self._by_ordinal: dict[int, Saved] = {}
+        self._orphans: dict[int, list[Saved]] = {}
+
+    def __iter__(self) -> Iterator[Saved]:
+        index = 0
+        while index < len(self._read) or self._read_next():
+            yield self._read[index]
+            index += 1
+
+    def newest(self) -> Saved | None:
+        return self._read[0] if self._read or self._read_next() else None
+
+    def get(self, ordinal: int) -> Saved | None:
+        while (not self._read or self._read[-1].ordinal > ordinal) and self._read_next():
+            pass
+        return self._by_ordinal.get(ordinal)
+
+    def require(self, ordinal: int) -> Saved:
+        if saved := self.get(ordinal):
+            return saved
+        raise JournalError(f"Thread {self.thread!r} has lost checkpoint {ordinal}. Restore it from a backup.")
+
+    def find(self, checkpoint_id: str | None) -> Saved | None:
+        """The checkpoint of that id, or with None the newest."""
+        if checkpoint_id is None:
+            return self.newest()
+        saved = self.get(ordinal_of(checkpoint_id))
+        return saved if saved and saved.id == checkpoint_id else None
+
+    def checkpoint_id(self, ordinal: int) -> str:
+        return checkpoint_id(self.thread, self.namespace, ordinal)
+
+    def _read_next(self) -> bool:
+        notes: list[Record] = []
+        for record in self._records:
+            if check(record, self.thread).kind != entries.CHECKPOINT:
+                notes.append(record)
+                continue
+            saved = Saved(self, record, notes[::-1])
+            saved.children = self._orphans.pop(saved.ordinal, [])
+            self._orphans.setdefault(saved.header.parent, []).append(saved)
+            self._read.append(saved)
+            self._by_ordinal[saved.ordinal] = saved
+            return True
+        return False
+
+
+def _scan_from(newest: Record, storage: Storage, thread: str) -> Iterator[Record]:
+    yield newest
+    for record in storage.scan_records(thread, newest.namespace, newest.checkpoint):
+        if record.sequence < newest.sequence or record.checkpoint < newest.checkpoint:
+            yield record
+
+
+def session_head(trail: Trail, gap: Sequence[int] | None) -> Saved | None:
+    """A session's newest checkpoint that the root's branch has not left behind. `gap` is its latest."""
+    for saved in trail:
+        made_at = saved.caller.root_checkpoint if saved.caller else None
+        while gap and made_at is not None and made_at < gap[0]:
+            gap = Trail(trail.storage, trail.thread, "", gap[0]).require(gap[0]).header.gap
+        if not gap or made_at is None or made_at > gap[1]:
+            return saved
+    return None

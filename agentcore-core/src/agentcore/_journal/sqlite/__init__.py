@@ -1,0 +1,1 @@
+"""What the stored formats share when they live in a SQLite file."""

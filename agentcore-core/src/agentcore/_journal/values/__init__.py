@@ -1,0 +1,1 @@
+"""Turns values and states into bytes, and back."""

@@ -1,0 +1,96 @@
+"""Values as bytes: each comes back equal and of the same type, or is refused.
+
+Plain data is msgpack's own. Anything else is an extension that holds `[type name, data]`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import msgpack
+
+from agentcore._journal.values.kinds import StoredObject, current_name, dump, find_class, load
+from agentcore._kernel import Encoder
+from agentcore.errors import JournalError, UnstorableValueError
+
+MAX_CONTAINER_DEPTH = 200
+"""Of lists and dicts, directly inside each other."""
+MAX_OBJECT_DEPTH = 50
+"""Of all other values, inside each other."""
+MAX_BYTES = 256 << 20
+"""Of one value. A part that it holds in several places counts each time, since it is stored each time."""
+
+_OBJECT = 1
+_UNPACK_OPTIONS: dict[str, Any] = {"strict_map_key": False, "unicode_errors": "surrogatepass"}
+
+
+def _refusal(limit: str) -> UnstorableValueError:
+    if limit == "bytes":
+        return UnstorableValueError(
+            f"it takes more than {MAX_BYTES >> 20} MB, counting a shared part each time. Keep it in a file."
+        )
+    most = f"{MAX_OBJECT_DEPTH} objects" if limit == "objects" else f"{MAX_CONTAINER_DEPTH} lists and dicts"
+    return UnstorableValueError(f"it contains itself, or is nested more than {most} deep. Flatten it.")
+
+
+def make_encoder(dump: Callable[[object], list[Any]], *, sorts_maps: bool) -> Callable[[object], bytes]:
+    return Encoder(dump, _refusal, MAX_CONTAINER_DEPTH, MAX_OBJECT_DEPTH, MAX_BYTES, sorts_maps).encode
+
+
+encode = make_encoder(dump, sorts_maps=False)
+"""The bytes that `decode` turns back into the value. Raises UnstorableValueError."""
+
+
+def decode(data: bytes, *, lenient: bool = False) -> Any:
+    """A fresh copy of what was encoded. Raises JournalError.
+
+    With `lenient`, an object whose class is not imported comes back as a StoredObject.
+    """
+    return _unpack(data, _load_leniently if lenient else _load_outermost)
+
+
+def skim(data: bytes) -> Any:
+    """The plain data alone. Objects stay undecoded, so their classes need not exist."""
+    return _unpack(data, lambda code, payload: None)
+
+
+def _unpack(data: bytes, on_extension: Any) -> Any:
+    try:
+        return msgpack.unpackb(data, ext_hook=on_extension, **_UNPACK_OPTIONS)
+    except JournalError:
+        raise
+    except Exception as error:
+        raise JournalError(f"A stored value cannot be read ({type(error).__name__}: {error}).") from error
+
+
+def _loader(depth: int, *, lenient: bool) -> Any:
+    inner = _loader(depth + 1, lenient=lenient) if depth < MAX_OBJECT_DEPTH else None
+
+    def load_extension(code: int, payload: bytes) -> Any:
+        if code != _OBJECT or inner is None:
+            raise ValueError(f"extension {code} at depth {depth}")
+        name, data = msgpack.unpackb(payload, ext_hook=inner, **_UNPACK_OPTIONS)
+        if lenient and find_class(name) is None:
+            return StoredObject(current_name(name), data)
+        return load(name, data)
+
+    return load_extension
+
+
+_load_outermost, _load_leniently = _loader(0, lenient=False), _loader(0, lenient=True)
+
+
+def list_header(length: int) -> bytes:
+    """What an encoded list starts with. Its items' encodings follow, one after another."""
+    if length < 16:
+        return bytes([0x90 + length])
+    return b"\xdc" + length.to_bytes(2, "big") if length < 1 << 16 else b"\xdd" + length.to_bytes(4, "big")
+
+
+def knowledge_header(size: int) -> bytes:
+    """What can stand before that many bytes of a KnowledgeBase. It has the same length for any size."""
+    if size > MAX_BYTES:
+        raise _refusal("bytes")
+    inner = b"\x92\xa9Knowledge\xc6" + size.to_bytes(4, "big")
+    return b"\xc9" + (len(inner) + size).to_bytes(4, "big") + bytes([_OBJECT]) + inner

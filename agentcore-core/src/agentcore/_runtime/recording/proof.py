@@ -1,0 +1,53 @@
+"""The proof: a digest of the writes that a thread has committed, in commit order, which equal runs share."""
+
+from __future__ import annotations
+
+from hashlib import sha256
+from typing import Any
+
+from agentcore._journal.values.canonical import canonical
+from agentcore._runtime.tasks.id_suffixes import blanked
+from agentcore.errors import UnstorableValueError
+
+NOTHING_COMMITTED = bytes(32)
+
+
+class Prover:
+    """Listens to a machine."""
+
+    def __init__(
+        self, id_suffix: str, digest: bytes | None = NOTHING_COMMITTED, *, is_required: bool = True
+    ) -> None:
+        self.id_suffix = id_suffix
+        self.digest = digest
+        """None once a value had no exact encoding. If the proof `is_required`, such a value raises."""
+        self._is_required = is_required
+
+    def continue_from(self, digest: bytes | None) -> None:
+        """Go on from the proof of steps that it did not hear, or from None if they have none."""
+        self.digest = digest
+
+    def on_commit(self, results: list[Any]) -> None:
+        if self.digest is None or not results:
+            return
+        for _, writes in results:
+            if len(writes) > 1:
+                writes.sort(key=lambda write: str(write[0]))
+        try:
+            self.digest = sha256(self.digest + blanked(canonical(results), self.id_suffix)).digest()
+        except UnstorableValueError as error:
+            if self._is_required:
+                raise refusal(
+                    [write for _, writes in results for write in writes], "a write", error
+                ) from None
+            self.digest = None
+
+
+def refusal(writes: list[Any], otherwise: str, error: UnstorableValueError) -> UnstorableValueError:
+    """Say which key holds the value that was refused, or else which part of the record."""
+    for key, value in writes:
+        try:
+            canonical(value)
+        except UnstorableValueError as cause:
+            return UnstorableValueError(f"Cannot save the key {key!r}: {cause}")
+    return UnstorableValueError(f"Cannot save {otherwise}: {error}")

@@ -1,0 +1,77 @@
+"""The `messages` stream mode: models' tokens, and the new messages that nodes return."""
+
+from __future__ import annotations
+
+import dataclasses
+import sys
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from agentcore._contract.chunks import Chunk, Reasoning, join_chunks
+from agentcore._contract.listening import Listener, listener_source
+from agentcore._contract.messages import Message, ToolCall
+from agentcore._kernel import Task
+from agentcore._runtime.tasks.id_suffixes import message_id, suffix_of
+from agentcore._runtime.tasks.scope import check_wanted, scope_of
+
+if TYPE_CHECKING:
+    from agentcore._runtime.streams.stream import Stream
+
+
+def watch(task: Task, stream: Stream) -> None:
+    """Note the messages that a node is given, and have our own models report their tokens.
+
+    langchain-core's models do that through a callback.
+    """
+    from agentcore._runtime.streams.stream import emit
+
+    if task.node.action is None:
+        return
+    machine, takes_state = task.run.machine, not (task.send or task.run.graph._is_function)
+    given = machine.read(task.node.view, False) if takes_state else machine.input_of(task)
+    stream.seen_messages.update(message.id for message in _find_messages(given))
+
+    def listen() -> Listener:
+        check_wanted(task)
+        count = scope_of(task).count("reply")
+        reply_id = message_id(suffix_of(task.run), task.activation, task.attempt, "reply", count)
+        metadata = task.run.machine.config_of(task)["metadata"]
+
+        def hear(chunk: Chunk) -> None:
+            check_wanted(task)  # Raising here closes the model's connection.
+            if chunk and isinstance(chunk, (str, Reasoning, ToolCall)):
+                for stream in task.run.streams:
+                    stream.seen_messages.add(reply_id)
+                emit(task, "messages", (join_chunks([chunk], id=reply_id), metadata))
+
+        return Listener(reply_id, hear)
+
+    listener_source.set(listen)
+
+
+def report_returned(task: Task, stream: Stream, namespace: tuple[str, ...]) -> None:
+    """Only message objects count: a pair or a dict is how a node repeats what it has streamed."""
+    machine, seen = task.run.machine, stream.seen_messages
+    if next(_find_messages(task.result), None) is None:
+        return
+    metadata = machine.config_of(task)["metadata"]
+    for message in _find_messages([value for _, value in machine.writes_of(task)]):
+        if message.id is None or message.id not in seen:
+            seen.add(message.id)
+            stream.put(namespace, "messages", (message, metadata))
+
+
+def _find_messages(value: Any, depth: int = 4) -> Iterator[Any]:
+    langchain = sys.modules.get("langchain_core.messages.base")
+    if type(value) is Message or (langchain and isinstance(value, langchain.BaseMessage)):
+        yield value
+        return
+    if isinstance(value, dict):
+        value = list(value.values())
+    elif dataclasses.is_dataclass(value):
+        value = [getattr(value, field.name, None) for field in dataclasses.fields(value)]
+    elif hasattr(value, "__pydantic_fields_set__"):
+        value = list(vars(value).values())
+    if depth and isinstance(value, (list, tuple)):
+        for item in value:
+            yield from _find_messages(item, depth - 1)

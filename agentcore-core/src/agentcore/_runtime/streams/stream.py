@@ -1,0 +1,156 @@
+"""A stream: the chunks that a run and its subgraphs have made, on their way to the consumer."""
+
+from __future__ import annotations
+
+import sys
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from agentcore._kernel import Task
+from agentcore._runtime.blueprint import suggest
+from agentcore._runtime.streams.reporter import Reporter
+from agentcore._runtime.tasks.scope import attempt_scope_of, show_progress
+from agentcore.errors import ThreadBusyError
+
+if TYPE_CHECKING:
+    from agentcore._runtime.run import Run
+
+MODES = ("values", "updates", "custom", "messages", "tasks", "checkpoints", "debug", "events")
+
+GRACE_SECONDS = 0.5
+"""How long a stopped run waits for its running tasks."""
+LINGER_SECONDS = 0.25
+"""How long a pause is held back for its run to end, so that the consumer can resume the thread at once."""
+
+
+class Stream:
+    def __init__(
+        self,
+        modes: str | Sequence[str],
+        *,
+        subgraphs: bool = False,
+        names_namespace: bool = False,
+        version: str = "v1",
+        output_keys: str | Sequence[str] | None = None,
+        printed: str | Sequence[str] = (),
+    ) -> None:
+        self._names_mode, self._names_namespace = not isinstance(modes, str), names_namespace
+        self._yielded, self._printed = (
+            {each} if isinstance(each, str) else {*each} for each in (modes, printed)
+        )
+        self.modes = self._yielded | self._printed
+        self.is_wanted = bool(self._yielded)
+        """False if it only prints."""
+        for mode in self.modes.difference(MODES):
+            raise ValueError(f"{mode!r} is not a stream mode. {suggest(mode, MODES)}")
+        if version not in ("v1", "v2"):
+            raise ValueError(f"version is 'v1' or 'v2', not {version!r}.")
+        self.subgraphs, self.is_v2, self.output_keys = subgraphs, version == "v2", output_keys
+        self.outbox: deque[Any] = deque()
+        self.wake: Callable[[], None] = lambda: None
+        """Tells the driver that a chunk has come while tasks run. Any thread may call it."""
+        self.owner: str | None = None
+        """The origin of the run that the consumer started."""
+        self.seen_messages: set[object] = set()
+        self._events_made = 0
+        self.has_pause = False
+        """A question has come, and the driver has yet to linger for it."""
+        self.is_suspended = False
+        """It has yielded a chunk, and is waiting for the consumer."""
+        self._token_handler: Any = None
+
+    def reporter(self, run: Run) -> Reporter:
+        self.owner = self.owner or run.place.origin
+        return Reporter(run, self)
+
+    def is_live(self) -> bool:
+        """Whether chunks can arrive while a node runs."""
+        may_call_tasks = "agentcore.func" in sys.modules
+        return self.subgraphs or may_call_tasks or not self.modes.isdisjoint(("custom", "messages"))
+
+    def put(self, namespace: tuple[str, ...], mode: str, chunk: Any, **extra: Any) -> None:
+        if mode in self._printed:
+            print(f"[{mode}]", *namespace, repr(chunk))
+            if mode not in self._yielded:
+                return
+        if self.is_v2:
+            chunk = {"type": mode, "ns": namespace, "data": chunk, **extra}
+        elif self._names_namespace:
+            chunk = (namespace, mode, chunk) if self._names_mode else (namespace, chunk)
+        elif self._names_mode:
+            chunk = (mode, chunk)
+        self.outbox.append(chunk)
+
+    def keywords(self) -> dict[str, Any]:
+        """The keywords of a Stream that is given the same chunks, for `put_relayed`."""
+        version = "v2" if self.is_v2 else "v1"
+        return {
+            "modes": [*self.modes],
+            "subgraphs": self.subgraphs,
+            "version": version,
+            "output_keys": self.output_keys,
+        }
+
+    def put_relayed(self, namespace: tuple[str, ...], mode: str, chunk: Any, extra: dict[str, Any]) -> None:
+        if mode == "events":  # Each worker counts only its own.
+            chunk["sequence"] = self.count_event()
+        self.put(namespace, mode, chunk, **extra)
+
+    def count_event(self) -> int:
+        """The sequence number for a new event."""
+        self._events_made += 1
+        return self._events_made
+
+    def wake_with(self, wake: Callable[[], None]) -> None:
+        """The driver says how to wake it."""
+        self.wake = wake
+
+    def expect_pause(self) -> None:
+        self.has_pause = True
+
+    def clear_pause(self) -> None:
+        self.has_pause = False
+
+    def deliver(self, run: Run) -> Iterator[Any]:
+        """Yield what has come. Meanwhile the run may give way to another, and is then no longer open."""
+        outbox = self.outbox
+        while outbox and not self.has_pause:
+            self.is_suspended = True
+            try:
+                yield outbox[0]  # It stays in, which holds the machine back from its next step.
+            finally:
+                outbox.popleft()
+                self.is_suspended = False
+        if run.is_open:
+            return
+        if run.has_work_left():
+            raise ThreadBusyError(
+                f"Another run took over thread {run.place.thread_id!r} while this stream was suspended, "
+                "so it cannot go on. To continue the thread, start a new stream with None."
+            )
+        yield from self.drain()
+
+    def drain(self) -> Iterator[Any]:
+        while self.outbox:
+            yield self.outbox.popleft()
+
+    def add_callbacks(self, callbacks: Any) -> Any:
+        """Add the handler that makes langchain-core's models stream their tokens here."""
+        if "messages" not in self.modes or "langchain_core.callbacks" not in sys.modules:
+            return callbacks
+        from agentcore._runtime.streams.langchain_tokens import TokenHandler, with_handler
+
+        self._token_handler = self._token_handler or TokenHandler(self)
+        return with_handler(callbacks, self._token_handler)
+
+
+def emit(task: Task, mode: str, chunk: Any) -> None:
+    """Send a chunk from inside a node to each stream that wants its mode."""
+    run = task.run
+    if run.is_open and not attempt_scope_of(task).is_abandoned:
+        show_progress(task)
+        for reporter in run.reporters:
+            if mode in reporter.stream.modes:
+                reporter.stream.put(reporter.namespace, mode, chunk)
+                reporter.stream.wake()

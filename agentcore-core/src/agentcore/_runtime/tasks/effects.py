@@ -1,0 +1,312 @@
+"""Effects: work in the outside world that must not happen twice.
+
+The intent is recorded before, and the result after. So an effect that has only an intent was cut off: its
+outcome is unknown, and the run pauses until someone says what happened.
+"""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from types import CoroutineType
+from typing import Any, NoReturn, TypeVar
+
+from agentcore._contract.observing import current_span
+from agentcore._journal.log import entries
+from agentcore._journal.log.entries import ActionTry, EffectEntry
+from agentcore._kernel import Task, current_task
+from agentcore._runtime.tasks.scope import (
+    ask_changed_question,
+    attempt_scope_of,
+    branch_of,
+    check_wanted,
+    derive_id,
+    enclosing_of,
+    fingerprint,
+    is_own_strand,
+    is_side_strand,
+    lineage,
+    private_copy,
+    scope_of,
+)
+from agentcore._runtime.tasks.staging import staging_of
+from agentcore._runtime.watching import EffectWatcher, invocation_id
+from agentcore._types.controls import Interrupt, Reconciled, UnknownEffect
+from agentcore.errors import (
+    GraphInterrupt,
+    NotRecorded,
+    OutcomeUnknownError,
+    ParentCommand,
+    ResumeError,
+    RunCancelled,
+    UnstorableValueError,
+    is_outcome_unknown,
+)
+
+T = TypeVar("T")
+
+
+def idempotency_key(task: Task) -> str:
+    return derive_id(task.run.place.thread_id, task.run.ledger.salt.hex(), task.activation)
+
+
+def is_cancellation(error: BaseException) -> bool:
+    """Whether asyncio has cancelled the work, as its timeouts do. It is not imported for that."""
+    asyncio = sys.modules.get("asyncio")
+    return asyncio is not None and isinstance(error, asyncio.CancelledError)
+
+
+class Effect:
+    """One effect of a task. Making it takes its place in the task's order of calls, so do that in order."""
+
+    def __init__(
+        self,
+        task: Task,
+        key: str,
+        *,
+        safe_to_repeat: bool,
+        arguments: Any = None,
+        acts_on_answers: bool = True,
+        action: str = "",
+        stage: str = "effect",
+        name: str = "",
+        subject: Any = None,
+        input: Any = None,
+    ) -> None:
+        """`arguments`, where they are known, tell it from another call in the same place.
+
+        Under `action`, the rest of the thread can look it up. The last four are for its Invocation.
+        """
+        self._task, self._stage, self._shown = task, stage, (name or key, subject, input)
+        self._key, self._is_safe, self._acts_on_answers = key, safe_to_repeat, acts_on_answers
+        run, scope = task.run, scope_of(task)
+        is_beside = run.is_async and is_side_strand(task)
+        needs_print = arguments is not None and (is_beside or not safe_to_repeat)
+        self._fingerprint = fingerprint(arguments) if needs_print else ""
+        # Coroutines beside the node's own reach their calls in any order, so there the arguments count.
+        label = f"{task.node.stored_name}|{key}|{self._fingerprint if is_beside else ''}"
+        count = scope.count(label)
+        self._action, self._likeness = action, (task.activation, label, self._fingerprint)
+        if count and is_beside and arguments is None and not safe_to_repeat:
+            raise ValueError(
+                f"Concurrent coroutines use the effect key {key!r}, so a resume could not tell their effects "
+                f"apart. Give each its own, as in f'{key} {{order_id}}'."
+            )
+        self._branch = branch_of(task, f"{label}|{count}", is_effect=True)
+        around = scope_of(enclosing_of(task)) if scope.trunk else scope
+        self._place = around.count_effect()
+        run.journal.start_recording(run)
+        self._journal = run.root.journal
+        self._ledger = run.ledger
+        self._history = self._ledger.effects.setdefault(self._branch.activation, [])
+        self._began = 0
+        """In microseconds since 1970, once its function is about to run. Only a journal needs it."""
+
+    def run(self, function: Callable[[], T]) -> T:
+        if self._is_done(function):
+            return self._recalled()  # type: ignore[no-any-return]
+        self._begin()
+        try:
+            result = function()
+            if isinstance(result, CoroutineType):
+                result.close()
+                raise TypeError(
+                    f"The effect {self._key!r} is async, and has not run. Use `await runtime.aeffect`."
+                )
+        except BaseException as error:
+            self._fail(error)
+            raise
+        return self._finish(result)
+
+    async def arun(self, function: Callable[..., Awaitable[T]], *arguments: Any) -> T:
+        if is_own_strand(self._task):
+            return await self.around(function, *arguments)
+        # When one branch of a `gather` pauses, the node ends; the others' effects must still be recorded.
+        ended = sys.modules["asyncio"].get_running_loop().create_future()
+        attempt_scope_of(self._branch).calls.append(ended)
+        try:
+            return await self.around(function, *arguments)
+        finally:
+            ended.cancel()
+
+    async def around(self, function: Callable[..., Awaitable[T]], *arguments: Any) -> T:
+        """`run` for a coroutine. Unlike `arun` it needs no event loop, and cannot outlast its node."""
+        if self._is_done(function):
+            return self._recalled()  # type: ignore[no-any-return]
+        self._begin()
+        try:
+            result = await function(*arguments)
+        except BaseException as error:
+            self._fail(error)
+            raise
+        return self._finish(result)
+
+    @property
+    def identity(self) -> str:
+        """What its records are known by."""
+        return self._branch.activation
+
+    @property
+    def last_entry(self) -> EffectEntry | None:
+        """Its state, if an earlier attempt or run came this far."""
+        return self._history[-1] if self._history else None
+
+    def question(self) -> Interrupt | None:
+        """What to ask, if its outcome is unknown."""
+        if self._is_safe or not self._history or self._history[-1].status != "started":
+            return None
+        key = idempotency_key(self._branch)
+        return Interrupt(
+            UnknownEffect(self._key, self._branch.node.name, key), derive_id(key, len(self._history))
+        )
+
+    def _is_done(self, function: object) -> bool:
+        """Pauses the run if that is unknown."""
+        if not callable(function):
+            raise TypeError(
+                f"The effect {self._key!r} needs a function to call, such as `lambda: pay(order)`."
+            )
+        last = self._history[-1] if self._history else None
+        if self._journal.is_replay and not (last and last.status == "done"):
+            self._replay_unfinished(last)
+        if last is None or last.status in ("failed", "paused"):
+            # A node that catches a timeout and tries again must not repeat what may have happened.
+            lost = self._ledger.cut_off.get(self._likeness)
+            if lost and (question := lost.question()):
+                raise GraphInterrupt([question])
+            return False
+        if last.fingerprint != self._fingerprint and not self._is_safe:
+            raise ResumeError(
+                f"{self._key!r} was called here before, with other arguments, so neither its result nor a "
+                "second call would be right. Restore the earlier arguments, or start with a new input."
+            )
+        if question := self.question():
+            verdict = self._ledger.answers.get(question.id)
+            if not isinstance(verdict, Reconciled):
+                raise GraphInterrupt([question])
+            self._record("done", verdict.result) if verdict.done else self._record("failed")
+        return self._history[-1].status == "done"
+
+    def _replay_unfinished(self, last: EffectEntry | None) -> NoReturn:
+        from agentcore._journal.values.codec import decode
+
+        if last and last.result:
+            raise decode(last.result)
+        if last and last.status == "started":
+            raise OutcomeUnknownError(f"The effect {self._key!r} was cut off.")
+        raise NotRecorded(f"It started the effect {self._key!r}, which has no recorded result.")
+
+    def _begin(self) -> None:
+        """The work comes next, in the effect's branch, and then `_finish` or `_fail`."""
+        branch = self._branch
+        check_wanted(branch)
+        if self._ledger.answers and self._acts_on_answers:
+            ask_changed_question(self._task)
+        if self._journal.log:
+            self._began = time.time_ns() // 1000
+        if not self._is_safe:
+            self._record("started")
+            self._settle_answers()
+            for task in lineage(branch):
+                if task.node.error_handler is not None:  # A handler would carry on past an unknown outcome.
+                    attempt_scope_of(task).must_be_known.append(self.question)
+        span = current_span.get()
+        self._watcher = span and EffectWatcher(span, branch, self._stage, *self._shown)
+        self._token = current_task.set(branch)
+
+    def _leave(self, result: Any, error: BaseException | None) -> None:
+        current_task.reset(self._token)
+        if self._watcher:
+            self._watcher.close(result, error)
+
+    def _fail(self, error: BaseException) -> None:
+        self._leave(None, error)
+        with suppress(RunCancelled):
+            if isinstance(error, Exception):
+                is_unknown = not self._is_safe and is_outcome_unknown(error)
+                if is_unknown:
+                    self._ledger.cut_off[self._likeness] = self
+                stored = class_and_text(error) if self._journal.log else b""
+                self._record("started" if is_unknown else "failed", stored)
+            elif isinstance(error, (GraphInterrupt, ParentCommand)) and not self._is_safe:
+                self._record("paused")
+            elif is_cancellation(error) and not self._is_safe:  # The node may take it for a timeout.
+                self._ledger.cut_off[self._likeness] = self
+
+    def _finish(self, result: T) -> T:
+        self._leave(result, None)
+        staged = scope_of(self._branch).staged
+        try:
+            self._record("done", private_copy(self._branch, result), staged and staged.hand_over())
+        except UnstorableValueError as error:
+            raise UnstorableValueError(
+                f"{self._key!r} has run, but its result cannot be saved: {error}"
+            ) from None
+        if staged or self._ledger.last_answers:
+            self._take_effect()
+        return result
+
+    def _recalled(self) -> Any:
+        self._take_effect()
+        return private_copy(self._branch, self._history[-1].result)
+
+    def _take_effect(self) -> None:
+        self._settle_answers()
+        if patch := self._history[-1].knowledge:
+            staging_of(self._task).merge(patch, self._place)
+
+    def _settle_answers(self) -> None:
+        """An answer that was acted on can no longer be replaced."""
+        if self._ledger.last_answers and self._acts_on_answers:
+            for task in lineage(self._branch):
+                self._ledger.last_answers.pop(scope_of(task).task_id, None)
+
+    def _record(self, status: str, result: Any = None, knowledge: Any = None) -> None:
+        branch = root = self._branch
+        while caller := root.run.place.caller:
+            root = caller
+        if not root.run.is_open:
+            raise RunCancelled
+        arguments = "" if self._is_safe else self._fingerprint
+        entry = EffectEntry(
+            branch.activation,
+            self._key,
+            status,
+            result,
+            branch.node.name,
+            fingerprint=arguments,
+            knowledge=knowledge,
+            action=self._action,
+        )
+        if self._journal.log:
+            entry = self._for_journal(entry, root)
+            self._journal.note(branch, [(entries.EFFECT, entry)], durable=not self._is_safe)
+        elif self._action:
+            tried = ActionTry(entry._replace(parent=invocation_id(self._task)), root.ordinal)
+            self._ledger.unsaved_actions.setdefault(self._action, []).append(tried)
+        self._history.append(entry)
+
+    def _for_journal(self, entry: EffectEntry, root: Task) -> EffectEntry:
+        """With what only the readers of a thread need."""
+        has_ended = self._began and entry.status != "started"
+        return entry._replace(
+            idempotency_key="" if self._is_safe else idempotency_key(self._branch),
+            task="" if self._is_safe else scope_of(root).task_activation,
+            stage=self._stage,
+            invocation=invocation_id(self._branch),
+            parent=invocation_id(self._task),
+            microseconds=self._began,
+            duration=max(time.time_ns() // 1000 - self._began, 0) if has_ended else None,
+        )
+
+
+def class_and_text(error: Exception) -> bytes:
+    """The encoding of just those. Its attributes may hold a request, and so a key."""
+    from agentcore._journal.values.class_names import class_name
+    from agentcore._journal.values.codec import encode
+    from agentcore._journal.values.kinds import StoredObject
+    from agentcore.network import hide_url_secrets
+
+    return encode(StoredObject(class_name(type(error)), [[hide_url_secrets(str(error))], {}]))

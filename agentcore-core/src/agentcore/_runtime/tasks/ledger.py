@@ -1,0 +1,111 @@
+"""What a run shares with its subgraphs: the step's answers and effects, and the sessions in use."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from agentcore._journal.log.entries import TASK, ActionTry, EffectEntry, TaskEntry
+from agentcore.errors import ThreadBusyError
+
+if TYPE_CHECKING:
+    from agentcore._journal.log.history import Saved
+    from agentcore._journal.log.records import Record
+    from agentcore._runtime.place import Place
+    from agentcore._runtime.tasks.effects import Effect
+    from agentcore._types.controls import Interrupt
+
+
+class Ledger:
+    """The memory of the root's step. It writes nothing: a journal fills it from the thread on a resume.
+
+    Without a thread it lasts for the run, which is enough for retries.
+    """
+
+    def __init__(self) -> None:
+        self.salt = b""
+        """Tells the thread from an erased one of the same name."""
+        self.id_suffix = ""
+        """Of the ids that this step gives to messages. See id_suffixes.py."""
+        self.answers: dict[str, Any] = {}
+        self.early_answers: list[Any] = []
+        """An answer given at a breakpoint, for the first question that comes."""
+        self.last_answers: dict[str, str] = {}
+        """By task id, the answer that the task would reject by failing now."""
+        self.effects: dict[str, list[EffectEntry]] = {}
+        self.cut_off: dict[tuple[str, str, str], Effect] = {}
+        """The effects that have lost their answer in this step, by their task, key and arguments."""
+        self.unsaved_actions: dict[str, list[ActionTry]] = {}
+        """Without a log, what the journal's index of actions would hold."""
+        self._loaded: Sequence[Record] = ()
+        self._lock = threading.Lock()
+        self._asked: list[Interrupt] | None = None
+        self.addressed: dict[str, str] = {}
+        """By namespace, the checkpoints that the caller has asked to run from."""
+        self.passed_before = 0
+        """The breakpoints of the checkpoints before this record have been passed."""
+        self._sessions_in_use: dict[str, object] = {}
+
+    def set_salt(self, salt: bytes) -> None:
+        self.salt = salt
+
+    def set_id_suffix(self, id_suffix: str) -> None:
+        self.id_suffix = id_suffix
+
+    def address(self, configurable: Mapping[str, Any]) -> None:
+        """Take in the checkpoints that the root's config names."""
+        self.addressed.update(configurable.get("checkpoint_map") or ())
+        if configurable.get("checkpoint_id") and not configurable.get("checkpoint_ns"):
+            self.addressed[""] = configurable["checkpoint_id"]
+
+    def claim_session(self, place: Place, claimant: object) -> None:
+        """Become the only user of the place's session, if it has one. Raises ThreadBusyError."""
+        if place.is_session and self._sessions_in_use.setdefault(place.namespace, claimant) is not claimant:
+            raise ThreadBusyError(
+                f"Two tasks use the subgraph session {place.namespace!r} at once. Add the subgraph as a "
+                "node, whose tasks then take turns, or give each task a session of its own."
+            )
+
+    def release_session(self, place: Place, claimant: object) -> None:
+        if self._sessions_in_use.get(place.namespace) is claimant:
+            del self._sessions_in_use[place.namespace]
+
+    def take_early_answers(self) -> list[Any]:
+        """Remove them, for a worker to use."""
+        answers = self.early_answers
+        self.early_answers = []
+        return answers
+
+    def load(self, saved: Saved, passed_before: int = 0) -> None:
+        """Take up the step after a checkpoint."""
+        self.passed_before = passed_before
+        self.answers, self.effects = dict(saved.notes.answers), saved.effects()
+        self._loaded, self._asked = saved.note_records, None
+
+    def earlier_questions(self) -> list[Interrupt]:
+        """All that earlier runs of this step have paused with, oldest first, whether answered or not."""
+        from agentcore._journal.values.codec import decode
+
+        with self._lock:  # A step's tasks all ask at once.
+            if self._asked is None:
+                # Each run records a task that still waits again, with the same bytes.
+                bodies = dict.fromkeys(each.body for each in self._loaded if each.kind == TASK)
+                tasks = [TaskEntry(*decode(body)) for body in bodies]
+                self._asked = [asked for task in tasks if task.status == "paused" for asked in task.detail]
+            return self._asked
+
+    def end_step(self) -> None:
+        if self.early_answers:
+            import warnings
+
+            self.early_answers.clear()
+            warnings.warn(
+                "The resume value was not used: the step that it resumed asked no question. "
+                "Continue from a breakpoint with None.",
+                stacklevel=2,
+            )
+        if self._loaded:
+            self._loaded, self._asked = (), None
+        if self.answers or self.effects:
+            self.answers, self.last_answers, self.effects, self.cut_off = {}, {}, {}, {}

@@ -1,0 +1,43 @@
+"""The ToolContext of a tool that a node calls."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from agentcore._contract.injection import ToolContext, ToolProgress
+from agentcore._kernel import Task, current_task
+from agentcore._runtime.settings import thread_id_of
+from agentcore._runtime.streams.stream import emit
+from agentcore._runtime.tasks.effects import idempotency_key
+from agentcore._runtime.tasks.scope import is_wanted
+
+
+class _TaskToolContext(ToolContext[Any]):
+    """A ToolContext that takes its key, its cancellation and its stream from the running task."""
+
+    def __init__(self, task: Task, name: str, call_id: str) -> None:
+        place = task.run.place
+        self.context = place.context
+        self.call_id = call_id
+        self.thread = thread_id_of(place.settings)
+        self._task = task
+        self._name = name
+        self._is_abandoned = False
+
+    @property
+    def idempotency_key(self) -> str:
+        return idempotency_key(self._task)
+
+    @property
+    def is_cancelled(self) -> bool:
+        return super().is_cancelled or not is_wanted(self._task)
+
+    def progress(self, message: str = "", fraction: float | None = None) -> None:
+        report = ToolProgress(call_id=self.call_id, name=self._name, message=message, fraction=fraction)
+        emit(self._task, "custom", report)
+
+
+def tool_context(name: str, call_id: str = "") -> ToolContext[Any]:
+    """The context for a tool's call. Make it inside the call's effect, whose idempotency key it then has."""
+    task = current_task.get()
+    return _TaskToolContext(task, name, call_id) if task else ToolContext(call_id=call_id)

@@ -1,0 +1,185 @@
+"""Edits a thread from outside: a run whose only step takes given values as its nodes' results."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from operator import attrgetter
+from typing import Any
+
+from agentcore._journal.log import descriptions, entries
+from agentcore._journal.log.entries import Agenda
+from agentcore._journal.log.history import Saved, Trail
+from agentcore._journal.log.writer import Draft, Log
+from agentcore._journal.values.codec import encode
+from agentcore._kernel import TASK_DONE, Machine
+from agentcore._runtime.blueprint import Executable, suggest
+from agentcore._runtime.place import place_at
+from agentcore._runtime.recording.live import LiveJournal
+from agentcore._runtime.recording.opening import find_checkpoint, recall
+from agentcore._runtime.recording.recovery import Ending, ending_of
+from agentcore._runtime.run import Run
+from agentcore._runtime.settings import Config
+from agentcore._runtime.tasks.id_suffixes import suffix_for
+from agentcore._runtime.threads.inspection import Address
+from agentcore.constants import END, START
+from agentcore.errors import InvalidUpdateError
+
+Updates = Sequence[Sequence[Any]]
+"""Pairs of values and a node."""
+
+
+def checked(steps: Sequence[Updates]) -> Sequence[Updates]:
+    if not steps or not all(steps):
+        raise ValueError("No updates provided: give a list of steps, each a list of (values, as_node).")
+    return steps
+
+
+class _EditJournal(LiveJournal):
+    """Leaves the thread's status as near as it can to how the edited run ended."""
+
+    _ending = Ending.FINISHED
+
+    def read_ending(self, log: Log, root_head: Saved | None) -> None:
+        """For an edit of the head. Call it before anything is written."""
+        self._ending = ending_of(log, root_head)
+
+    def _status(self, run: Run) -> str:
+        status = super()._status(run)
+        # An edit of a subgraph leaves the root with work to do.
+        if status == "failed" or (status == "finished" and not run.place.namespace):
+            return status
+        # "paused" lets the next call pass a breakpoint, and an edit reports none.
+        return "paused" if self._ending in (Ending.FINISHED, Ending.PAUSED) else "stopped"
+
+
+def open_edit(graph: Executable, config: Config, updates: Updates) -> Run:
+    """A driver completes the run."""
+    address = Address(graph, config)
+    journal = _EditJournal(address.saver, "async")
+    run = Run(address.graph, place_at(address), journal)
+    try:
+        log = journal.lock_thread(run)
+        trail = address.trail()
+        saved = find_checkpoint(trail, address.checkpoint_id)
+        is_head, guard = saved is trail.newest(), _SendGuard(run.machine)
+        if is_head:
+            root = Trail(address.saver, address.thread, "") if address.namespace else trail
+            journal.read_ending(log, root.newest())
+        run.machine.listen(guard)  # Before the recorder, so that a refused edit is not saved.
+        journal.take_up(run, trail, saved).begin_edit(saved)
+        if address.namespace and (root_head := Trail(address.saver, address.thread, "").newest()):
+            run.ledger.set_id_suffix(suffix_for(address.thread, root_head.header.salt))
+        if saved and is_head:
+            guard.remember(saved)
+            if _can_commit(address, saved):
+                recall(run.machine, saved, address.graph._blueprint)
+        edits = [(_edited_node(address.graph, saved, node), value) for value, node, *_ in updates]
+        if any(node == END and value is not None for node, value in edits):
+            raise InvalidUpdateError("An update as END only clears what is next, so its values must be None.")
+        drops_gotos = saved is not None and _replaces_sender(
+            address.graph, saved, [node for node, _ in edits]
+        )
+        run.machine.edit([edit for edit in edits if edit[0] != END], drops_gotos)
+        if saved and is_head and address.namespace:
+            run.machine.listen(_Withdrawal(log, saved))
+    except BaseException as error:
+        run.abort(error)
+        raise
+    return run
+
+
+class _SendGuard:
+    """Refuses an edit that swaps a Send that has had an effect for others: one might be it again, changed."""
+
+    def __init__(self, machine: Machine) -> None:
+        self._machine = machine
+        self._before: set[str] = set()
+        self._acted: dict[str, str] = {}
+
+    def remember(self, saved: Saved) -> None:
+        self._before = {task.activation for task in self._machine.tasks() if task.send}
+        happened = (effect for effect in saved.latest_effects() if effect.status in ("started", "done"))
+        self._acted = {effect.task: effect.key for effect in happened if effect.task in self._before}
+
+    def on_checkpoint(self, source: int) -> None:
+        sends = zip(
+            filter(attrgetter("send"), self._machine.tasks()),
+            Agenda(*self._machine.agenda()).sends,
+            strict=True,
+        )
+        # A finished Send without a router may be in the plan only because it was carried over.
+        after = {task.activation for task, (_, router, _) in sends if router or task.status != TASK_DONE}
+        if after - self._before and (lost := self._acted.keys() - after):
+            raise InvalidUpdateError(
+                f"This edit replaces a Send whose effect {self._acted[min(lost)]!r} has happened with other "
+                "Sends, which might repeat it. To change the state and keep the Sends, continue with "
+                "Command(update=...)."
+            )
+
+
+class _Withdrawal:
+    """An edit of a subgraph clears its questions, which the tasks above it were paused with too."""
+
+    def __init__(self, log: Log, edited: Saved) -> None:
+        self._log, self._edited = log, edited
+
+    def on_checkpoint(self, source: int) -> None:
+        withdrawn = {question.id for asked in self._edited.notes.asked.values() for question in asked}
+        drafts: list[Draft] = []
+        for namespace, checkpoint_id in self._edited.parents.items():
+            above = Trail(self._log.storage, self._log.thread, namespace).find(checkpoint_id)
+            for task in above.notes.tasks.values() if above else ():
+                if above and task.status == "paused" and any(each.id in withdrawn for each in task.detail):
+                    rest = task._replace(detail=[each for each in task.detail if each.id not in withdrawn])
+                    drafts.append((namespace, above.ordinal, entries.TASK, encode([*rest])))
+                    if len(withdrawn) == 1 and not above.notes.answers:  # An answer can then only be for it.
+                        drafts.append((namespace, above.ordinal, entries.BREAKPOINT, encode([])))
+        if drafts:
+            self._log.append(drafts, durable=False)
+
+
+def config_after(run: Run) -> dict[str, Any]:
+    """The config of the checkpoint that an edit made."""
+    place = run.place
+    recorder = run.journal.recorder
+    assert recorder is not None
+    checkpoint_id = recorder.checkpoint_id(recorder.ordinal)
+    parents = recorder.metadata.get("parents", {})
+    return descriptions.address(place.thread_id, place.namespace, checkpoint_id, parents)
+
+
+def _replaces_sender(graph: Executable, saved: Saved, nodes: Sequence[str]) -> bool:
+    """Until their step has begun, Sends go with the result that made them, as an edited-out call must."""
+    ids = graph._blueprint.node_ids
+    is_sender = not {*map(ids.get, nodes)}.isdisjoint(map(ids.get, saved.agenda.last_ran))
+    return is_sender and not saved.notes.tasks and not saved.effects()
+
+
+def _can_commit(address: Address, saved: Saved) -> bool:
+    """If the finished tasks' writes conflict, an edit is the way out, and must not trip over them."""
+    if saved.notes.tasks:
+        machine = address.load(saved)
+        recall(machine, saved, address.graph._blueprint)
+        try:
+            machine.read(0, True)
+        except Exception:
+            return False
+    return True
+
+
+def _edited_node(graph: Executable, saved: Saved | None, name: str | None) -> str:
+    known = graph._blueprint.node_ids
+    if name is None:
+        last_ran = (saved.agenda.last_ran if saved else None) or [START]
+        if graph._is_function:
+            return graph.name
+        if len(last_ran) > 1:
+            raise InvalidUpdateError(
+                f"Pass as_node, to say whose update this is: {' and '.join(last_ran)} ran together."
+            )
+        return last_ran[0]
+    if name not in known and name != END:
+        raise InvalidUpdateError(
+            f"as_node names the unknown node {name!r}. {suggest(name, graph._blueprint.node_names)}"
+        )
+    return name

@@ -1,0 +1,203 @@
+"""The middleware that turns a request away before the app sees it."""
+
+from __future__ import annotations
+
+import hmac
+import json
+import re
+from collections.abc import Awaitable, Callable, Iterable, MutableMapping, Sequence
+from typing import Any, TypedDict
+
+from agentcore._contract.errors import SettingError
+from agentcore.network import Origin, check_key, origin_of
+
+Event = MutableMapping[str, Any]
+Receive = Callable[[], Awaitable[Event]]
+Send = Callable[[Event], Awaitable[None]]
+App = Callable[[Event, Receive, Send], Awaitable[None]]
+
+MAX_BODY = 1024 * 1024
+
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+_HOST = re.compile(r"(?:\[(?P<address>[0-9a-f:.]+)\]|(?P<name>[\w.-]+))(?::\d{1,5})?", re.ASCII)
+
+
+class GuardSettings(TypedDict, total=False):
+    """The keywords of `Guard` other than the token, for a function that builds an app to pass on."""
+
+    hosts: Sequence[str]
+    origins: Sequence[str]
+    max_body: int
+
+
+class _Refusal(Exception):
+    def __init__(self, status: int, code: str, message: str) -> None:
+        self.status, self.code, self.message = status, code, message
+
+
+class Guard:
+    """ASGI middleware that checks, in this order, a request's Host, Origin, token and size.
+
+    `hosts`: the names that the server goes by, besides localhost, 127.0.0.1 and ::1, on any port. Another
+    Host gets 400, which stops DNS rebinding. "*" allows all.
+    `origins`: the other sites whose pages may call, as in "https://chat.example.com". They get CORS
+    headers, without cookies. Any other Origin but the server's own gets 403, as does "null", which
+    browsers also send with the forms of a page that has `Referrer-Policy: no-referrer`.
+    `token`: what `Authorization: Bearer` must hold, or the request gets 401. With None, nothing is asked,
+    and signing in is the app's job.
+    `max_body`: the most bytes in a body, declared or chunked. More gets 413. The body is read whole first,
+    so the app never starts on a request that is then refused.
+
+    A refusal is JSON: `{"error": {"message": ..., "type": ..., "param": null, "code": ...}}`.
+    """
+
+    def __init__(
+        self,
+        app: App,
+        *,
+        token: str | None = None,
+        hosts: Sequence[str] = (),
+        origins: Sequence[str] = (),
+        max_body: int = MAX_BODY,
+    ) -> None:
+        self.app = app
+        self._token = None if token is None else check_key(token, "The token")
+        if token is not None and not self._token:
+            raise SettingError("The token is empty. Give one, or None for a server that asks for none.")
+        if max_body < 1:
+            raise SettingError(f"The limit on a body must be 1 byte or more, not {max_body}.")
+        self._hosts = {_allowed_host(host) for host in (*_LOOPBACK, *_each(hosts))}
+        self._origins = {_allowed_origin(origin) for origin in _each(origins)}
+        self._max_body = max_body
+
+    async def __call__(self, scope: Event, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            return await self.app(scope, receive, send)
+        try:
+            host = self._checked_host(scope)
+            if site := self._other_site(scope, host):
+                send = _sharing_with(site, send)
+                if scope.get("method") == "OPTIONS" and _header(scope, b"access-control-request-method"):
+                    return await _answer_preflight(scope, send)  # Browsers send no token with it.
+            self._check_token(scope)
+            events = await self._read_body(scope, receive) if scope["type"] == "http" else []
+        except _Refusal as refusal:
+            return await _refuse(scope, refusal, send)
+        if events is None:
+            return None
+
+        async def replay() -> Event:
+            return events.pop() if events else await receive()
+
+        return await self.app(scope, replay, send)
+
+    def _checked_host(self, scope: Event) -> str:
+        host = _header(scope, b"host").lower()
+        if "*" not in self._hosts and _name_in(host) not in self._hosts:
+            message = "This server does not go by the name in the Host header. Add it with --allow-host."
+            raise _Refusal(400, "host_not_allowed", message)
+        return host
+
+    def _other_site(self, scope: Event, host: str) -> str | None:
+        """The request's Origin, if that is one of the other sites that are allowed."""
+        if not (site := _header(scope, b"origin")):
+            return None
+        if origin := origin_of(site):
+            if origin in self._origins:
+                return site
+            if origin == origin_of(f"{origin.scheme}://{host}"):  # A proxy in front may have ended TLS.
+                return None
+        message = "Pages of that site may not call this server. Add it with --allow-origin."
+        raise _Refusal(403, "origin_not_allowed", message)
+
+    def _check_token(self, scope: Event) -> None:
+        if self._token is None:
+            return
+        scheme, _, given = _header(scope, b"authorization").partition(" ")
+        if scheme.lower() != "bearer" or not hmac.compare_digest(
+            given.strip().encode(), self._token.encode()
+        ):
+            raise _Refusal(
+                401, "invalid_api_key", "Send this server's token as `Authorization: Bearer TOKEN`."
+            )
+
+    async def _read_body(self, scope: Event, receive: Receive) -> list[Event] | None:
+        """The body as one event, or None if the client left before its end."""
+        too_large = _Refusal(413, "request_too_large", f"A body may hold at most {self._max_body} bytes.")
+        declared = _header(scope, b"content-length")
+        if declared.isdecimal() and float(declared) > self._max_body:  # int() refuses thousands of digits.
+            raise too_large
+        body = bytearray()
+        while (event := await receive())["type"] == "http.request":
+            body += event.get("body", b"")
+            if len(body) > self._max_body:
+                raise too_large
+            if not event.get("more_body"):
+                return [{"type": "http.request", "body": bytes(body), "more_body": False}]
+        return None
+
+
+def _header(scope: Event, name: bytes) -> str:
+    """Repeats are joined, as HTTP says, so a second Host or Origin cannot hide behind the first."""
+    return b", ".join(value for key, value in scope["headers"] if key == name).decode("latin-1")
+
+
+def _each(values: Sequence[str]) -> Iterable[str]:
+    return [values] if isinstance(values, str) else values
+
+
+def _name_in(host: str) -> str | None:
+    found = _HOST.fullmatch(host)
+    return found["address"] or found["name"].removesuffix(".") if found else None
+
+
+def _allowed_host(host: str) -> str:
+    if name := "*" if host == "*" else _name_in(host.lower()) or _name_in(f"[{host.lower()}]"):
+        return name
+    raise SettingError(f"{host!r} is no host. Write only a name or an address, as in chat.example.com.")
+
+
+def _allowed_origin(site: str) -> Origin:
+    if origin := origin_of(site):
+        return origin
+    raise SettingError(f"{site!r} is no origin. Write it with its scheme, as in https://chat.example.com.")
+
+
+def _sharing_with(site: str, send: Send) -> Send:
+    headers = [
+        (b"access-control-allow-origin", site.encode("latin-1")),
+        (b"access-control-expose-headers", b"*"),
+        (b"vary", b"Origin"),
+    ]
+
+    async def share(event: Event) -> None:
+        if event["type"] == "http.response.start":
+            event = {**event, "headers": [*event.get("headers", ()), *headers]}
+        await send(event)
+
+    return share
+
+
+async def _answer_preflight(scope: Event, send: Send) -> None:
+    headers = [
+        (b"access-control-allow-methods", _header(scope, b"access-control-request-method").encode("latin-1")),
+        (
+            b"access-control-allow-headers",
+            _header(scope, b"access-control-request-headers").encode("latin-1"),
+        ),
+    ]
+    await send({"type": "http.response.start", "status": 204, "headers": headers})
+    await send({"type": "http.response.body"})
+
+
+async def _refuse(scope: Event, refusal: _Refusal, send: Send) -> None:
+    if scope["type"] == "websocket":
+        await send({"type": "websocket.close", "code": 1008})
+        return
+    error = {"message": refusal.message, "type": "invalid_request_error", "param": None, "code": refusal.code}
+    body = json.dumps({"error": error}).encode()
+    headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
+    if refusal.status == 401:
+        headers.append((b"www-authenticate", b"Bearer"))
+    await send({"type": "http.response.start", "status": refusal.status, "headers": headers})
+    await send({"type": "http.response.body", "body": body})

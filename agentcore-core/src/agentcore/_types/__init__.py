@@ -1,0 +1,1 @@
+"""The plain values that graphs take and give. `agentcore.types` exports them."""

@@ -1,0 +1,1 @@
+"""What a graph offers beyond LangGraph's API: joins, sessions, run details and handlers."""

@@ -1,0 +1,96 @@
+"""`add_subgraph`: a graph as a node, with its keys renamed and its state kept in sessions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from agentcore._runtime.drivers import blocking
+from agentcore._runtime.place import place_of
+from agentcore._runtime.recording.choosing import choose_journal
+from agentcore._runtime.run import Run
+from agentcore._runtime.tasks.staging import staging_of
+from agentcore.errors import InvalidUpdateError
+
+if TYPE_CHECKING:
+    from agentcore._kernel import Task
+    from agentcore.graph._compiled import CompiledStateGraph
+
+
+class MappedSubgraph:
+    def __init__(
+        self,
+        graph: CompiledStateGraph[Any, Any, Any, Any],
+        inputs: Mapping[str, str],
+        outputs: Mapping[str, str],
+        session_mode: str,
+        session_id_from: str | None,
+        propagates: bool,
+    ) -> None:
+        if session_mode not in ("ephemeral", "persistent"):
+            raise ValueError(f"session_mode is 'ephemeral' or 'persistent', not {session_mode!r}.")
+        if (session_mode == "persistent") != (session_id_from is not None):
+            raise ValueError(
+                "session_mode='persistent' and session_id_from go together: give both, or neither."
+            )
+        self.graph, self._inputs, self._outputs, self._session_key = graph, inputs, outputs, session_id_from
+        self.session: Callable[[Any], str] | None = self._session_of if session_id_from else None
+        self._propagates = propagates
+
+    def invoke(self, state: Any, config: object = None) -> Any:
+        blocking.complete(run := self._open(state))
+        return self._map_output(run.output())
+
+    async def ainvoke(self, state: Any, config: object = None) -> Any:
+        from agentcore._runtime.drivers import asynchronous
+
+        await asynchronous.complete(run := self._open(state))
+        return self._map_output(run.output())
+
+    def _open(self, state: Any) -> Run:
+        input = self._map_input(state)
+        session = self.session(state) if self.session else None
+        place = place_of(self.graph, input, None, session=session)
+        run = Run(self.graph, place, choose_journal(self.graph, place, input))
+        if self._propagates:
+            run.machine.listen(_Propagation())
+        run.open(input)
+        return run
+
+    def _session_of(self, state: Any) -> str:
+        session = _as_dict(state).get(self._session_key)
+        if session is None or session == "":
+            raise InvalidUpdateError(
+                f"The key {self._session_key!r} names the subgraph's session, and has no value."
+            )
+        name = str(session)
+        if name.isascii() and name.isalnum():
+            return name
+        from urllib.parse import quote
+
+        return quote(name, safe="")
+
+    def _map_input(self, state: Any) -> Any:
+        values = _as_dict(state)
+        return {inner: values[outer] for outer, inner in self._inputs.items() if outer in values}
+
+    def _map_output(self, output: Any) -> Any:
+        return {outer: output[inner] for outer, inner in self._outputs.items() if inner in (output or ())}
+
+
+class _Propagation:
+    """Makes the caller's knowledge graph a write of the start node's."""
+
+    def on_start(self, task: Task) -> None:
+        if task.node.action is None and task.run.place.caller:
+            staging_of(task).merge(staging_of(task.run.place.caller).view.graph())
+
+
+def _as_dict(state: Any) -> Mapping[Any, Any]:
+    if isinstance(state, dict):
+        return state
+    return (
+        vars(state)
+        if hasattr(state, "__dict__")
+        else {name: getattr(state, name) for name in state.__slots__}
+    )
