@@ -13,7 +13,7 @@ import pytest
 from agentcore import workers
 from agentcore._journal.log.storage import relay_of
 from agentcore._journal.values.codec import encode
-from agentcore._workers.relay import BAGGAGE, CHUNKS, HELD, ORDER, BrokenSealError, Order, Relay
+from agentcore._workers.relay import CHUNKS, DEPENDENCIES, HELD, ORDER, BrokenSealError, Order, Relay
 from agentcore.checkpoint.sqlite import SqliteSaver
 from agentcore.errors import WorkerError
 from agentcore.graph import START, StateGraph
@@ -56,7 +56,7 @@ def open_relay(saver, thread="t"):
     relay = Relay(saver, thread, KEY)
     relay.open(Order({}, {"is_staff": False}, "sync", ((), ()), None, 0, 1, 0, []))
     relay.put(CHUNKS, encode("first"), encode("second"))
-    relay.put(BAGGAGE, encode("baggage"))
+    relay.put(DEPENDENCIES, encode("baggage"))
     relay.put(CHUNKS, encode("third"))
     return relay
 
@@ -66,7 +66,7 @@ def test_each_topic_is_read_in_order_and_once(saver):
     assert relay.take(CHUNKS) == ["first", "second", "third"]
 
     Relay(saver, "t", KEY).put(CHUNKS, encode("fourth"))
-    assert (relay.take(CHUNKS), relay.take(BAGGAGE)) == (["fourth"], ["baggage"])
+    assert (relay.take(CHUNKS), relay.take(DEPENDENCIES)) == (["fourth"], ["baggage"])
 
 
 def test_a_change_to_any_byte_is_noticed(saver):

@@ -15,14 +15,15 @@ from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, get_args, ge
 
 from agentcore._concurrency.bridges import submit, wait_for
 from agentcore._journal.log.entries import Outcome
-from agentcore._runtime.blueprint import KNOWLEDGE_KEY, ROOT, Blueprint, Call, Key, Node, View
+from agentcore._journal.values.keys import ROOT
+from agentcore._runtime.blueprint import KNOWLEDGE_KEY, Blueprint, Callee, Key, Node, View
 from agentcore._runtime.tasks.effects import Effect
 from agentcore._runtime.tasks.scope import attempt_scope_of, running_task, show_progress
 from agentcore._types.policies import CachePolicy, Limits, RetryPolicy, first_covering
 from agentcore.constants import START
 from agentcore.errors import is_outcome_unknown
 from agentcore.graph import _caching, _calls
-from agentcore.graph._compiled import CompiledStateGraph
+from agentcore.graph._compiled import CompiledStateGraph, GraphParts
 from agentcore.graph._compiler import with_policies
 from agentcore.graph._specs import NodeSpec, Policies
 from agentcore.runtime import _PREVIOUS
@@ -77,14 +78,19 @@ class entrypoint:
         name = _calls.name_of(function)
         call = _calls.read_call(function, name, (*_calls.NODE_PARAMETERS, "previous"))
         blueprint = _blueprint_of(function, name, call, self._policies, (ROOT, _PREVIOUS), _entrypoint_writes)
-        graph: CompiledStateGraph = CompiledStateGraph(blueprint, name, *self._resources)
-        graph._is_function = True
         takes, gives = _calls.hints_of(function)
         if entrypoint.final in (gives, get_origin(gives)):
             gives = next(iter(get_args(gives)), None)
-        graph._boundary = takes or Any, gives or Any
-        graph._adopt({name: NodeSpec(runnable=function, input_schema=None)})
-        return graph
+        parts = GraphParts(
+            blueprint,
+            name,
+            *self._resources,
+            nodes={name: NodeSpec(runnable=function, input_schema=None)},
+            input_schema=takes or Any,
+            output_schema=gives or Any,
+            is_function=True,
+        )
+        return CompiledStateGraph(parts)
 
 
 def _entrypoint_writes(result: Any) -> list[tuple[str, Any]]:
@@ -127,11 +133,8 @@ class Task(Generic[P, T]):
         call = _calls.read_call(
             apply_async if self._is_async else lambda call: function(*call[0], **call[1]), name
         )
-        graph: CompiledStateGraph = CompiledStateGraph(
-            _blueprint_of(function, name, call, policies, (ROOT,), lambda result: [(ROOT, result)]), name
-        )
-        graph._is_function = graph._is_inline = True
-        return graph
+        blueprint = _blueprint_of(function, name, call, policies, (ROOT,), lambda result: [(ROOT, result)])
+        return CompiledStateGraph(GraphParts(blueprint, name, is_function=True, is_inline=True))
 
     def __call__(self, *arguments: P.args, **keywords: P.kwargs) -> TaskFuture[T]:
         caller = running_task(f"The task {self.__name__!r}")
@@ -203,7 +206,7 @@ def task(
 def _blueprint_of(
     function: Any,
     name: str,
-    call: Call,
+    call: Callee,
     policies: Policies,
     keys: tuple[str, ...],
     as_writes: Callable[[Any], Any],

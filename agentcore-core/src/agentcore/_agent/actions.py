@@ -16,7 +16,8 @@ from agentcore._contract.messages import Message, ToolCall, as_message
 from agentcore._contract.tools import Tool
 from agentcore._journal.log.entries import ActionTry, EffectEntry
 from agentcore._kernel import Task
-from agentcore._runtime.tasks.scope import check_wanted, derive_id, fingerprint, lineage
+from agentcore._runtime.tasks.ids import derive_id, fingerprint
+from agentcore._runtime.tasks.scope import check_wanted, lineage
 from agentcore._runtime.watching import invocation_id
 from agentcore._types.controls import Command
 

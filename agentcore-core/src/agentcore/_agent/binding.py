@@ -19,7 +19,7 @@ from agentcore._contract.errors import SettingError
 from agentcore._contract.fields import fields_of_record
 from agentcore._contract.injection import FromContext, WholeContext
 from agentcore._contract.messages import ToolCall
-from agentcore._runtime.tasks.scope import derive_id
+from agentcore._runtime.tasks.ids import derive_id
 from agentcore.errors import ResumeError
 
 Binding: TypeAlias = tuple[tuple[str, str], ...]

@@ -36,7 +36,7 @@ from agentcore.graph._typing import OutputT
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
 
-    from agentcore._workers.jobs import GraphRuntime
+    from agentcore._workers.runtime import GraphRuntime
     from agentcore.checkpoint.base import BaseCheckpointSaver, ThreadInfo
 
 
@@ -143,8 +143,8 @@ class ChatAgent(Generic[OutputT]):
                 resources.callback(close)
             self._loop = build_loop(team)
             threaded = self._loop.compile(saver or InMemorySaver())
-            threaded._worker_observers = self._observers
-            threaded._agent_names = (name, *aliases)
+            threaded._observe_on_workers(self._observers)
+            threaded._serve_agents((name, *aliases))
             if runtime is not None:
                 threaded = threaded.with_runtime(
                     registry.runtimes.build(runtime) if isinstance(runtime, str) else runtime
@@ -375,7 +375,7 @@ class ChatAgent(Generic[OutputT]):
         variant: ChatAgent[Any] = ChatAgent(**{**self._arguments, **shared, **changes})
         if "checkpointer" not in changes:
             threaded = variant._graphs.threaded
-            threaded._agent_names = (*self._graphs.threaded._agent_names, *threaded._agent_names)
+            threaded._serve_agents((*self._graphs.threaded._agent_names, *threaded._agent_names))
             if self.graph is not self._graphs.threaded:
                 variant.graph = variant._loop.compile()
         return variant
@@ -392,8 +392,7 @@ class ChatAgent(Generic[OutputT]):
 
     def _run(self, drive: Callable[..., Any], sending: Sending, reader: StreamReader | None = None) -> Any:
         """Start the prepared run with `drive`, which is its graph's `invoke`, `stream` or a twin."""
-        context = sending.turn.context
-        options: dict[str, Any] = {} if context is None else {"context": context}
+        options = sending.run_options
         if self._observers:
             options["observers"] = self._observers
         if reader:

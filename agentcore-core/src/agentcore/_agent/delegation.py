@@ -12,7 +12,7 @@ from agentcore._agent.prompts import Variables
 from agentcore._agent.replies import reply_from
 from agentcore._agent.teams import Team
 from agentcore._agent.threads import Graph
-from agentcore._agent.transport import run_config
+from agentcore._agent.transport import run_options
 from agentcore._agent.turn import Turn
 from agentcore._contract.errors import OutcomeUnknownError
 from agentcore._contract.injection import ToolContext
@@ -44,7 +44,7 @@ class Delegate:
             "variables": {**_callers_variables(), **self._variables},
         }
         try:
-            state = await self._graph.ainvoke(input, run_config(turn), context=call.context)
+            state = await self._graph.ainvoke(input, **run_options(turn))
         except (JournalError, ResumeError):
             raise
         except Exception as error:

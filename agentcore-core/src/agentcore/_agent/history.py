@@ -10,7 +10,7 @@ from agentcore._agent.approvals import Approval
 from agentcore._agent.marks import marked, sent_digest, unknown_outcome
 from agentcore._agent.omissions import WITHDRAWN
 from agentcore._contract.messages import Message, ToolCall, as_message
-from agentcore._runtime.tasks.scope import derive_id
+from agentcore._runtime.tasks.ids import derive_id
 from agentcore.types import PregelTask, StateSnapshot
 
 TOOL_FAILED = "The tool failed with an unexpected error."

@@ -15,11 +15,11 @@ from agentcore._agent.transport import turn_of
 from agentcore._agent.turn import Turn
 from agentcore._journal.log.entries import Outcome
 from agentcore._kernel import Task, current_task
-from agentcore._runtime.blueprint import Call
+from agentcore._runtime.blueprint import Callee
 from agentcore.graph import END, START, Command, Send, StateGraph
 
 
-def _node(team: Team, work: Callable[[Mode, Task, Turn, Any], Coroutine[Any, Any, Any]]) -> Call:
+def _node(team: Team, work: Callable[[Mode, Task, Turn, Any], Coroutine[Any, Any, Any]]) -> Callee:
     """A node that does `work` in the mode of its run, and gives it the run's turn.
 
     Unlike an object with `invoke`, it takes no config, which the kernel would have to build.
@@ -33,7 +33,7 @@ def _node(team: Team, work: Callable[[Mode, Task, Turn, Any], Coroutine[Any, Any
         task: Any = current_task.get()
         return work(AWAITING, task, turn_of(task, team), input)
 
-    return Call(invoke, ainvoke)
+    return Callee(invoke, ainvoke)
 
 
 async def _model_node(mode: Mode, task: Task, turn: Turn, state: ChatState) -> object:

@@ -12,8 +12,7 @@ from typing import Any
 
 from agentcore._agent.calling import error_message, noting_edit
 from agentcore._contract.messages import Message, ToolCall
-from agentcore._runtime.tasks.id_suffixes import BLANK
-from agentcore._runtime.tasks.scope import derive_id
+from agentcore._runtime.tasks.ids import BLANK, derive_id
 
 REQUEST_PREFIX = "request:"
 """Starts the id of a message that came with a `request_id`."""

@@ -29,16 +29,19 @@ from agentcore._agent.modes import Mode
 from agentcore._agent.replies import Reply, reply_from
 from agentcore._agent.teams import Team
 from agentcore._agent.threads import Graph, Thread
-from agentcore._agent.transport import run_config
+from agentcore._agent.transport import run_options
 from agentcore._agent.turn import AnswerRequest, RegenerationRequest, Turn, TurnRequest
 from agentcore._contract.messages import Message, as_message, as_messages
-from agentcore._runtime.blueprint import suggest
 from agentcore._runtime.streams.reporter import INTERRUPT
+from agentcore._runtime.terms import Access
+from agentcore._types.suggestions import suggest
 from agentcore.errors import ResumeError, ThreadBusyError
 from agentcore.types import Command
 
 if TYPE_CHECKING:
     from typing_extensions import Self
+
+    from agentcore.graph._starting import RunOptions
 
 _STANDALONE: Final = "__standalone__"
 """Starts the name of a thread that exists only so that a call without one can wait for approval."""
@@ -71,6 +74,7 @@ class Sending:
     """The request was sent before, and the reply is that of the first time."""
     input: Any
     config: dict[str, Any]
+    run_options: RunOptions
     turn: Turn
     _question: Message | None = None
 
@@ -112,10 +116,10 @@ class Sending:
         else:
             self._question = question_from(message, options)
             await self._begin_on(mode, thread, self._question)
-        if thread:
-            self.config = thread.config(self.turn)
-        else:
-            self.config = run_config(self.turn, thread=self._thread, user=self._user)
+        self.run_options = run_options(self.turn, thread.access if thread else Access(self._user))
+        self.config = {}
+        if self._thread is not None:
+            self.config["configurable"] = {"thread_id": self._thread}
         if metadata:
             self.config["metadata"] = metadata
 

@@ -13,7 +13,7 @@ from agentcore._agent.marks import EDIT, unknown_calls
 from agentcore._agent.replies import approvals_among
 from agentcore._agent.state import MODEL, TOOLS
 from agentcore._agent.teams import Team
-from agentcore._agent.transport import run_config
+from agentcore._agent.transport import run_options
 from agentcore._agent.turn import AbandonRequest, Turn
 from agentcore._contract.messages import Message, ToolCall, as_message
 from agentcore._journal.log.actions import settle_action
@@ -21,6 +21,7 @@ from agentcore._journal.log.history import Saved, Trail
 from agentcore._journal.log.ids import checkpoint_id
 from agentcore._journal.log.records import ThreadInfo
 from agentcore._runtime.recording.ownership import check_owner, wrong_agent
+from agentcore._runtime.terms import Access
 from agentcore.errors import ResumeError, ThreadBusyError
 from agentcore.graph import CompiledStateGraph
 from agentcore.types import StateSnapshot
@@ -75,9 +76,14 @@ class Thread:
     def pending(self) -> tuple[Approval, ...]:
         return approvals_among(self.snapshot.interrupts, self.name)
 
-    def config(self, turn: Turn) -> dict[str, Any]:
-        """The config for a run that rests on what was read here. It is refused if another came between."""
-        return run_config(turn, thread=self.name, user=self._user, last_sequence=self._last_sequence)
+    @property
+    def access(self) -> Access:
+        """The terms for a run that rests on what was read here. It is refused if another came between."""
+        return Access(self._user, self._last_sequence)
+
+    def _continue(self, turn: Turn) -> Any:
+        config = {"configurable": {"thread_id": self.name}}
+        return self._graph.invoke(None, config, **run_options(turn, self.access))
 
     def history(self) -> list[Message]:
         """With what a context window has dropped. Each compression names the checkpoint before it."""
@@ -102,7 +108,7 @@ class Thread:
 
     def finish_run(self) -> None:
         """Take the run that has an unreported answer to its end. The same message is then a new one."""
-        self._graph.invoke(None, self.config(Turn.begin(self._team, None, self.name)))
+        self._continue(Turn.begin(self._team, None, self.name))
 
     def has_crashed_after(self, decision: Decision) -> bool:
         """Whether the last run was given this very decision, and crashed without cutting a call off."""
@@ -125,7 +131,7 @@ class Thread:
         """Finish an unfinished step of tools. Only a run can: it holds the thread, and sees the effects."""
         if reasons := {task.id: why_abandoned(task) for task in self.snapshot.tasks if task.name == TOOLS}:
             turn = replace(Turn.begin(self._team, None, self.name), request=AbandonRequest(reasons))
-            settled = self._graph.invoke(None, self.config(turn))
+            settled = self._continue(turn)
             self._refresh()
             if self.values["messages"][-1].id != settled["messages"][-1].id:
                 raise ThreadBusyError(f"Another run has just written thread {self.name!r}. Try again.")
@@ -149,7 +155,7 @@ class Thread:
         if self._info and self._info.agent is None:
             # Any agent may record a verdict, as the command line's does. That must not make it the owner.
             self._graph = self._graph.with_config()
-            self._graph._agent_names = ()
+            self._graph._serve_agents(())
         if call in self.unknown():  # A wrong call must withdraw no approval.
             self.abandon_open_calls()
         if (doubt := dict(reversed(self._doubts())).get(call)) is None:

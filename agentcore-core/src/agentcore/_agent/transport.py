@@ -8,7 +8,7 @@ from __future__ import annotations
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from agentcore._agent.teams import Team
 from agentcore._agent.turn import (
@@ -20,57 +20,34 @@ from agentcore._agent.turn import (
     TurnRequest,
 )
 from agentcore._kernel import Task
-from agentcore._runtime.settings import COMPANION_KEY, LAST_SEQUENCE_KEY, USER_KEY, thread_id_of
+from agentcore._runtime.settings import thread_id_of
+from agentcore._runtime.terms import Access
+
+if TYPE_CHECKING:
+    from agentcore.graph._starting import RunOptions
 
 
-def run_config(
-    turn: Turn, *, thread: str | None = None, user: str | None = None, last_sequence: int | None = None
-) -> dict[str, Any]:
-    """The config for a run of the agent's graph.
-
-    With `last_sequence`, the run is refused unless that is still the thread's last record.
-    """
-    configurable: dict[str, Any] = {}
-    if thread is not None:
-        configurable["thread_id"] = thread
-        configurable[USER_KEY] = user
-    if last_sequence is not None:
-        configurable[LAST_SEQUENCE_KEY] = last_sequence
-    configurable[COMPANION_KEY] = _Carrier(turn)
-    return {"configurable": configurable}
+def run_options(turn: Turn, access: Access | None = None) -> RunOptions:
+    """The options that give a turn to a run of the agent's graph."""
+    return {"context": turn.context, "_dependencies": _PackableTurn(turn), "_access": access}
 
 
 def turn_of(task: Task, team: Team) -> Turn:
     """The turn that the task's run was given, or a plain one if the graph was run directly or as a node."""
-    run = task.run
-    given: _Carrier | None = run.place.settings["configurable"].get(COMPANION_KEY)
-    if given and given.claim(run.place.origin):
-        return given.turn
-    if "companion" not in vars(run):
-        made = _Carrier(Turn.begin(team, run.place.context, thread_id_of(run.place.settings)))
-        for packed in run.baggage():
-            made.unpack(packed)
-        vars(run).setdefault("companion", made)  # Another task of the step may have been first.
-    carrier: _Carrier = vars(run)["companion"]
-    return carrier.turn
+    place = task.run.place
+
+    def begin_turn() -> _PackableTurn:
+        return _PackableTurn(Turn.begin(team, place.context, thread_id_of(place.settings)))
+
+    return task.run.require_dependencies(begin_turn).turn
 
 
-class _Carrier:
-    """A turn as a run's companion, which the runtime packs for a worker and for that worker's caller."""
+class _PackableTurn:
+    """A turn as a run's Dependencies, which the runtime packs for a worker and for that worker's caller."""
 
     def __init__(self, turn: Turn) -> None:
         self.turn = turn
-        self._origin: str | None = None
         self._errors_received = 0
-
-    def claim(self, origin: str) -> bool:
-        """Whether the turn is for the run of this origin, which is the first to ask.
-
-        A graph inside a tool inherits the config, and must not take the turn for its own.
-        """
-        if self._origin is None:
-            self._origin = origin
-        return self._origin == origin
 
     def pack(self) -> list[Any]:
         """What another process needs to know, as plain data. That may run another release."""

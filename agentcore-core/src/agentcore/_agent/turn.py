@@ -140,4 +140,4 @@ class Turn:
 
 def keep_result_on_replay(task: Task) -> None:
     """Have a replay take the task's result as it is, since that rests on a Turn, which is not recorded."""
-    scope_of(task).is_given = True
+    scope_of(task).mark_given()

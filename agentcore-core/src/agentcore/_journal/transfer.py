@@ -19,7 +19,8 @@ from agentcore._journal.verifying import Verification, has_digest, read_verified
 from agentcore.errors import JournalError, ThreadBusyError
 from agentcore.text import detect_encoding
 
-FORMAT, VERSION = "agentcore-thread", 1
+FORMAT = "agentcore-thread"
+VERSION = 1
 
 _MAX_HEADER_LENGTH = 16 << 20
 _NOT_AN_EXPORT = "it is not an exported thread. Make one with export_thread or `agentcore threads export`."
@@ -114,7 +115,8 @@ def _as_line(record: Record) -> dict[str, Any]:
 
 
 def _from_line(line: dict[str, Any]) -> Record:
-    previous, digest = bytes.fromhex(line["previous"]), bytes.fromhex(line["digest"])
+    previous = bytes.fromhex(line["previous"])
+    digest = bytes.fromhex(line["digest"])
     return Record(**{**line, "body": b64decode(line["body"]), "previous": previous, "digest": digest})
 
 

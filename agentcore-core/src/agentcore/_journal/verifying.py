@@ -121,7 +121,8 @@ def _header_of(record: Record, thread: str) -> CheckpointEntry:
 
 def _check_indexes(storage: Storage, thread: str, records: Sequence[Record]) -> None:
     """Runs read through the indexes, so a sound log is not enough."""
-    end, last = records[-1], storage.last_record(thread)
+    end = records[-1]
+    last = storage.last_record(thread)
     if last is None or (last.sequence <= end.sequence and last != end):
         raise _fault(thread, end.sequence, "is the last, and the index says otherwise")
     namespaces: dict[str, list[Record]] = {}

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any, TypedDict
 
 from agentcore._kernel import KnowledgeFilter
-from agentcore._runtime.blueprint import suggest
+from agentcore._types.suggestions import suggest
 
 NO_LIMIT = sys.maxsize
 

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, TypeVar
 
 from agentcore._kernel import KnowledgeFilter
 from agentcore._knowledge.filters import ALL_FILTERS, at_least, general_filter, triple_filter
-from agentcore._runtime.blueprint import suggest
+from agentcore._types.suggestions import suggest
 
 T = TypeVar("T")
 

@@ -2,44 +2,42 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from agentcore._kernel import BREAKPOINT, DONE, PAUSED, KnowledgeBase, current_task
+from agentcore._journal.values.keys import KNOWLEDGE, ROOT
+from agentcore._kernel import KnowledgeBase, current_task
+from agentcore._runtime.tasks.ids import fingerprint
 from agentcore._types.controls import Command, Overwrite, Send
+from agentcore._types.suggestions import suggest
 from agentcore.errors import GraphInterrupt, InvalidUpdateError, ParentCommand, UnknownNodeError
 
 if TYPE_CHECKING:
-    from agentcore._contract.observing import Observer
     from agentcore._journal.log.entries import Outcome
-    from agentcore._kernel import KnowledgeFilter, Program, Task
-    from agentcore._runtime.run import Run
+    from agentcore._kernel import KnowledgeFilter, Task
+    from agentcore._runtime.executable import Executable
     from agentcore._types.policies import Limits, RetryPolicy
-    from agentcore._workers.jobs import GraphRuntime
-    from agentcore.cache.base import BaseCache
-    from agentcore.checkpoint.base import BaseCheckpointSaver
-    from agentcore.store.base import BaseStore
-
-ROOT = "__root__"
-"""The only key of a schema that has no fields."""
 
 
 class Key(NamedTuple):
+    """One key of the state."""
+
     name: str
     reducer: Callable[[Any, Any], Any] | None = None
     initial: Callable[[], Any] | None = None
-    prepare: Callable[[Any, Any, str, Run], Any] | None = None
-    """Given an update, the key's value, and the writer's activation and run, returns the update to keep."""
+    prepare: Callable[[Any, Any, str, Any], Any] | None = None
+    """Given an update, the key's value, and the writer's activation and Run, returns the update to keep."""
 
 
 def with_patch(knowledge: KnowledgeBase, patch: KnowledgeBase) -> KnowledgeBase:
+    """A copy of `knowledge` that has the patch's records too."""
     merged = knowledge.copy()
     merged.merge(patch)
     return merged
 
 
-def _only_a_patch(update: Any, knowledge: Any, activation: str, run: Run) -> KnowledgeBase:
+def _only_a_patch(update: Any, knowledge: Any, activation: str, run: object) -> KnowledgeBase:
     if type(update) is not KnowledgeBase:
         raise InvalidUpdateError(
             f"The key {KNOWLEDGE!r} is reserved. Write through runtime.intelligence or runtime.knowledge."
@@ -47,7 +45,6 @@ def _only_a_patch(update: Any, knowledge: Any, activation: str, run: Run) -> Kno
     return update
 
 
-KNOWLEDGE = "__knowledge__"
 KNOWLEDGE_KEY = Key(KNOWLEDGE, with_patch, prepare=_only_a_patch)
 """Every graph has this hidden key. It has no value, and so no cost, until a task writes a record."""
 
@@ -66,7 +63,7 @@ class View(NamedTuple):
     """Keys that hold the remaining steps or, if flagged, whether this is the last."""
 
 
-class Call(NamedTuple):
+class Callee(NamedTuple):
     """How to call a node or a router. Its input is the first argument, and the providers give the rest."""
 
     function: Callable[..., Any]
@@ -79,7 +76,9 @@ class Call(NamedTuple):
 
 
 class Router(NamedTuple):
-    call: Call
+    """A conditional edge: a function that names the nodes to run next."""
+
+    call: Callee
     view: int
     sees_undeclared: bool
     targets: dict[Any, int | None]
@@ -89,8 +88,10 @@ class Router(NamedTuple):
 
 
 class Node(NamedTuple):
+    """One node, with its routers and its policies."""
+
     name: str
-    action: Call | None
+    action: Callee | None
     """None for START, which only routes, and which streams don't show."""
     view: int
     routers: tuple[Router, ...]
@@ -125,10 +126,13 @@ class Node(NamedTuple):
 
 
 class Blueprint:
-    """Keys and nodes are known to the kernel by their index, and node 0 takes the input."""
+    """A whole graph. The kernel knows keys, views and nodes by their index, and node 0 takes the input."""
 
-    command_type, send_type, overwrite_type = Command, Send, Overwrite
-    pause_type, exit_type = GraphInterrupt, ParentCommand
+    command_type = Command
+    send_type = Send
+    overwrite_type = Overwrite
+    pause_type = GraphInterrupt
+    exit_type = ParentCommand
 
     def __init__(
         self,
@@ -143,9 +147,14 @@ class Blueprint:
         state_view: int,
         stored_view: int,
     ) -> None:
-        self.keys, self.views, self.nodes = tuple(keys), tuple(views), tuple(nodes)
-        self.edges, self.joins = tuple(edges), tuple(joins)
-        self.input_view, self.output_view, self.state_view = input_view, output_view, state_view
+        self.keys = tuple(keys)
+        self.views = tuple(views)
+        self.nodes = tuple(nodes)
+        self.edges = tuple(edges)
+        self.joins = tuple(joins)
+        self.input_view = input_view
+        self.output_view = output_view
+        self.state_view = state_view
         self.stored_view = stored_view
         """Every key, with those that only the runtime sees."""
         self.key_ids = {key.name: index for index, key in enumerate(self.keys)}
@@ -161,6 +170,7 @@ class Blueprint:
         self.takes_dicts = not self.views[state_view].is_root
 
     def node_id(self, name: object) -> int:
+        """The index of the node with that name or alias. Raises UnknownNodeError."""
         if isinstance(name, str) and name in self.node_ids:
             return self.node_ids[name]
         if (task := current_task.get()) and task.run.graph._blueprint is self:
@@ -169,6 +179,7 @@ class Blueprint:
         raise UnknownNodeError(f"{error} If it was renamed, give the new node aliases=[{name!r}].")
 
     def join_id(self, sources: Sequence[str], target: str) -> int:
+        """The index of the edge from all of `sources` to `target`. Raises UnknownNodeError."""
         wanted = ({*map(self.node_id, sources)}, self.node_id(target))
         for index, (join_sources, join_target) in enumerate(self.joins):
             if ({*join_sources}, join_target) == wanted:
@@ -179,11 +190,11 @@ class Blueprint:
         )
 
     def same_send(self, left: Send, right: Send) -> bool:
-        from agentcore._runtime.tasks.scope import fingerprint
-
+        """Whether two Sends to one node are the same work. The kernel asks after an edit."""
         return fingerprint(left.arg) == fingerprint(right.arg)
 
     def conflict(self, key: str, overwrites: bool) -> InvalidUpdateError:
+        """The error that the kernel raises when a step's writes to a key cannot be combined."""
         if overwrites:
             return InvalidUpdateError(
                 f"At key {key!r}: two tasks of one step each gave an Overwrite. Let only one."
@@ -194,6 +205,7 @@ class Blueprint:
         )
 
     def public(self, writes: Iterable[Sequence[Any]]) -> list[Sequence[Any]]:
+        """Those of the `[key, value]` pairs that callers may see."""
         return [write for write in writes if write[0] not in self.hidden_keys]
 
     def unwrap(self, view: int, values: dict[str, Any]) -> Any:
@@ -202,6 +214,7 @@ class Blueprint:
 
 
 def _woken(subscribers: Iterable[Node], before: KnowledgeBase | None, after: KnowledgeBase) -> list[str]:
+    """The nodes that subscribe to knowledge which a step has changed."""
     earlier = before or KnowledgeBase()
     return [
         node.name
@@ -211,86 +224,9 @@ def _woken(subscribers: Iterable[Node], before: KnowledgeBase | None, after: Kno
 
 
 def unknown_node(name: object, known: Iterable[str], referrer: str) -> UnknownNodeError:
+    """The error for a name that is no node's. `referrer` says where the name came from."""
     if (word := str(name).upper()) in ("START", "END"):
         return UnknownNodeError(
             f"{referrer} names the unknown node {name!r}. Import {word} from agentcore.graph."
         )
     return UnknownNodeError(f"{referrer} names the unknown node {name!r}. {suggest(name, known)}")
-
-
-def suggest(name: object, known: Iterable[str]) -> str:
-    """A sentence that offers the nearest name, or lists the choices."""
-    from difflib import get_close_matches
-
-    choices = {str(choice).lower(): choice for choice in known}
-    if nearest := get_close_matches(str(name).lower(), choices, n=1):
-        return f"Did you mean {choices[nearest[0]]!r}?"
-    listed = ", ".join(map(repr, list(choices.values())[:20]))
-    return f"The choices are {listed}{', ...' * (len(choices) > 20)}." if choices else "There are none."
-
-
-class Executable:
-    """What a run needs from a compiled graph."""
-
-    name: str
-    checkpointer: BaseCheckpointSaver | bool | None
-    store: BaseStore | None
-    cache: BaseCache | None
-    config: Mapping[str, Any] | None
-    context_schema: type[Any] | None
-    interrupt_before_nodes: Sequence[str] | str
-    interrupt_after_nodes: Sequence[str] | str
-    step_timeout: float | None = None
-    """Seconds for each step. Past them the run stops, as if cancelled, and raises TimeoutError."""
-    runtime: GraphRuntime | None = None
-    """Where its tasks run, if not in the caller's process. As a subgraph, it runs where its caller does."""
-
-    _worker_observers: Sequence[Observer] = ()
-    _agent_names: Sequence[str] = ()
-    """Of a ChatAgent's graph: the name that its threads record, and then the others that it answers to."""
-    _blueprint: Blueprint
-    _program: Program
-    _holding: Holding
-    _has_sessions = False
-    """It, or a graph inside it, keeps persistent sessions, and so needs a journal."""
-    _is_function = False
-    """It is an entrypoint or a task: its state is private, and callers see what it returns."""
-    _is_inline = False
-    """It is a task: it has no checkpoints, and streams as a part of its caller."""
-
-
-MAX_HELD_RUNS = 1000
-"""Past this, a graph forgets the run that has waited longest."""
-
-
-class Holding:
-    """Where a graph without a checkpointer keeps its sessions, and the runs that wait."""
-
-    def __init__(self) -> None:
-        self.waiting: dict[str, str | None] = {}
-        """The made-up thread of each paused run, oldest first, and the thread id that its caller gave."""
-        self._saver: dict[None, BaseCheckpointSaver] = {}
-
-    def find(self, given: str | None) -> str | None:
-        """The paused run of that id, or else the latest that was started with it."""
-        waiting = reversed(self.waiting.copy().items())
-        return (
-            given if given in self.waiting else next((held for held, name in waiting if name == given), None)
-        )
-
-    def release(self, thread: str, given: str | None, stop: int) -> None:
-        """After a run of a made-up thread: keep the thread if it can go on, and forget it if not."""
-        if stop in (PAUSED, BREAKPOINT):
-            self.waiting.setdefault(thread, given)
-            forgotten = list(self.waiting)[:-MAX_HELD_RUNS]
-        else:
-            forgotten = [thread] if stop == DONE or thread not in self.waiting else []
-        for each in forgotten:
-            self.waiting.pop(each, None)
-            self.saver.replace_records(each, ())
-
-    @property
-    def saver(self) -> BaseCheckpointSaver:
-        from agentcore.checkpoint.memory import InMemorySaver
-
-        return self._saver.get(None) or self._saver.setdefault(None, InMemorySaver())

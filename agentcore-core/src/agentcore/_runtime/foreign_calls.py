@@ -12,7 +12,10 @@ from agentcore._runtime.tasks.scope import enclosing_of, lineage, scope_of
 
 
 class ForeignCallGuard(BaseCallbackHandler):
-    """Such a graph inherits the node's callbacks, and tells them of each of its tasks before that starts."""
+    """Refuses a graph of LangGraph's before its first task starts.
+
+    Such a graph inherits the node's callbacks, and tells them of each of its tasks.
+    """
 
     run_inline = raise_error = True
     ignore_llm = ignore_chat_model = ignore_retriever = ignore_agent = ignore_custom_event = True
@@ -29,6 +32,6 @@ GUARD = ForeignCallGuard()
 
 
 def _is_in_effect(task: Task) -> bool:
-    """An effect is recorded as a whole, whatever it runs. A `@task` is a graph inside one."""
+    """Whether the task is inside an effect, which is recorded as a whole. A `@task` is inside one."""
     innermost = next(each for each in lineage(task) if not each.run.graph._is_inline)
     return scope_of(enclosing_of(innermost)).is_effect

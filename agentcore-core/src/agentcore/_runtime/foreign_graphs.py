@@ -9,7 +9,7 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-from agentcore._runtime.blueprint import Executable
+from agentcore._runtime.executable import Executable
 
 
 def foreign_graph_type() -> type[Any] | None:

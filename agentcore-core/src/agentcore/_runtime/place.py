@@ -18,8 +18,7 @@ from agentcore._types.controls import Command
 from agentcore.errors import NotRecorded, RunCancelled
 
 if TYPE_CHECKING:
-    from agentcore._runtime.blueprint import Executable
-    from agentcore._runtime.threads.inspection import Address
+    from agentcore._runtime.executable import Executable
     from agentcore.cache.base import BaseCache
     from agentcore.store.base import BaseStore
 
@@ -32,7 +31,7 @@ if hasattr(os, "register_at_fork"):
 
 
 def session_namespace(namespace: str) -> str:
-    """Without the ids of tasks, a namespace is the same for every call."""
+    """The namespace without the ids of tasks, which is the same for every call."""
     return _TASK_ID.sub("", namespace)
 
 
@@ -94,28 +93,16 @@ def place_of(
     settings = configs.merge(configs.DEFAULTS, graph.config) if graph.config else configs.DEFAULTS
     if config:
         settings = configs.merge(settings, config)
-    thread_id, is_anonymous = None, True
+    thread_id = None
+    is_anonymous = True
     if graph.checkpointer or graph._has_sessions or graph._holding.waiting:
         thread_id, is_anonymous = _existing_thread(graph, input, settings)
     if thread_id is None:
         thread_id = f"{_process_id[-1]}{next(_run_numbers)}"
     if graph.context_schema is not None:
-        context = _typed_context(graph, context)
+        context = typed_context(graph, context)
     origin = origin_of(thread_id, "")
     return Place(thread_id, "", origin, settings, context, graph.store, graph.cache, is_anonymous)
-
-
-def place_at(address: Address, context: Any = None) -> Place:
-    """The place of an edit or a replay, which reaches into a namespace without a caller."""
-    return Place(
-        address.thread,
-        address.namespace,
-        origin_of(address.thread, address.namespace),
-        address.settings,
-        _typed_context(address.graph, context),
-        address.root.store,
-        cache=None,
-    )
 
 
 def _existing_thread(graph: Executable, input: Any, settings: Config) -> tuple[str | None, bool]:
@@ -135,6 +122,7 @@ def _existing_thread(graph: Executable, input: Any, settings: Config) -> tuple[s
 def _place_under(
     caller: Task, graph: Executable, config: Config | None, context: Any, session: str | None
 ) -> Place:
+    """The place of a subgraph, which inherits from the task that calls it."""
     if not is_wanted(caller):
         raise RunCancelled
     parent = caller.run
@@ -151,7 +139,7 @@ def _place_under(
     if context is None:
         context = above.context
     if graph.context_schema is not None:
-        context = _typed_context(graph, context)
+        context = typed_context(graph, context)
     store = above.store
     cache = above.cache
     # A replay must not reach the graph's own store or cache.
@@ -174,8 +162,8 @@ def _place_under(
     )
 
 
-def _typed_context(graph: Executable, context: Any) -> Any:
-    """A dict becomes the graph's `context_schema`."""
+def typed_context(graph: Executable, context: Any) -> Any:
+    """The context, as the graph's `context_schema` if it was given as a dict."""
     if graph.context_schema is not None and type(context) is dict:
         return graph.context_schema(**context)
     return context
@@ -184,16 +172,20 @@ def _typed_context(graph: Executable, context: Any) -> Any:
 def find_caller(graph: Executable, config: Config | None) -> Task | None:
     """The task that makes a run a subgraph. A config with a thread of its own starts a separate run."""
     task = current_task.get()
-    if config and isinstance(config, dict) and (place := config.get("configurable")):
-        if (given := place.get(configs.TASK_KEY)) is not None:
+    if config and isinstance(config, dict) and (configurable := config.get("configurable")):
+        if (given := configurable.get(configs.TASK_KEY)) is not None:
             # Inside one of the task's effects, the running branch says more than the config does.
             if task is None or scope_of(task).task_id != scope_of(given).task_id:
                 task = given
             callers_thread = task.run.place.settings["configurable"].get("thread_id")
-            if graph.checkpointer and place.get("thread_id") != callers_thread:
+            if graph.checkpointer and configurable.get("thread_id") != callers_thread:
                 return None
-        elif place.get("thread_id") is not None or place.get("checkpoint_id") or place.get("checkpoint_ns"):
+        elif (
+            configurable.get("thread_id") is not None
+            or configurable.get("checkpoint_id")
+            or configurable.get("checkpoint_ns")
+        ):
             return None
     if task is not None and not task.run.is_open and not task.run.was_stopped:
-        return None  # A thread or an asyncio task has outlived the run that started it.
+        return None  # An OS thread or an asyncio task has outlived the run that started it.
     return task

@@ -5,17 +5,21 @@ from __future__ import annotations
 import sys
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from agentcore import _kernel
-from agentcore._contract.observing import Observer, current_span, watched_by
+from agentcore._contract.observing import current_span, watched_by
+from agentcore._journal.log.entries import Outcome
 from agentcore._kernel import Machine, Task
 from agentcore._runtime.drivers.pool import TaskPool
 from agentcore._runtime.place import Place
 from agentcore._runtime.settings import identifiers, without_address
+from agentcore._runtime.streams.reporter import Reporter
+from agentcore._runtime.tasks.ids import suffix_for
 from agentcore._runtime.tasks.ledger import Ledger
+from agentcore._runtime.terms import DEFAULT_TERMS, Dependencies, NodeNames, Terms
 from agentcore._runtime.watching import RunWatcher
 from agentcore._types.controls import Interrupt
 from agentcore.errors import (
@@ -25,25 +29,16 @@ from agentcore.errors import (
     InvalidUpdateError,
     ParentCommand,
     RunCancelled,
+    ThreadBusyError,
 )
 
 if TYPE_CHECKING:
     from agentcore._journal.log.history import StepNotes
-    from agentcore._runtime.blueprint import Executable
-    from agentcore._runtime.recording.journal import RunJournal
-    from agentcore._runtime.streams.reporter import Reporter
+    from agentcore._runtime.executable import Executable
+    from agentcore._runtime.run_journal import RunJournal
     from agentcore._runtime.streams.stream import Stream
 
-Names = Sequence[str] | str | None
-Breakpoints = tuple[Names, Names]
-"""The nodes to stop before, and those to stop after."""
-
-
-class Companion(Protocol):
-    """What a run's nodes share in memory. Between workers and their caller, it travels packed."""
-
-    def pack(self) -> Any: ...
-    def unpack(self, packed: Any) -> None: ...
+D = TypeVar("D", bound=Dependencies)
 
 
 class Run:
@@ -55,27 +50,28 @@ class Run:
     # What every run sets. A slot is the fastest attribute to set and to find.
     __slots__ = (
         "__dict__",
-        "breakpoints",
         "graph",
         "has_resumed",
         "interrupts",
         "is_open",
         "journal",
         "machine",
-        "observers",
         "place",
         "reporters",
         "stop",
         "streams",
+        "terms",
         "watcher",
     )
 
     # What most runs neither set nor read.
-    companion: Companion | None = None
     is_async = False
     was_stopped = False
-    _deadline = (0, 0.0)
-    _read_baggage: Callable[[], Sequence[Any]] | None = None
+    _timed_ordinal = 0
+    """The checkpoint of the step that `_deadline` is for."""
+    _deadline = 0.0
+    _made_dependencies: Dependencies | None = None
+    _read_packed: Callable[[], Sequence[Any]] | None = None
 
     def __init__(
         self,
@@ -83,14 +79,12 @@ class Run:
         place: Place,
         journal: RunJournal,
         stream: Stream | None = None,
-        breakpoints: Breakpoints = (None, None),
-        observers: Sequence[Observer] = (),
+        terms: Terms = DEFAULT_TERMS,
     ) -> None:
         self.graph = graph
         self.place = place
         self.journal = journal
-        self.breakpoints = breakpoints
-        self.observers = observers
+        self.terms = terms
         self.is_open = True
         self.has_resumed = False
         self.stop = _kernel.YIELDED
@@ -108,7 +102,7 @@ class Run:
 
     @property
     def namespace(self) -> str:
-        """The kernel names its tasks' namespaces after this."""
+        """Its place's namespace. The kernel names its tasks' namespaces after it."""
         return self.place.namespace
 
     @property
@@ -131,7 +125,7 @@ class Run:
         return config
 
     def _guarded(self, callbacks: Any) -> Any:
-        """With the handler that refuses a graph of LangGraph's, if the root has a checkpointer."""
+        """The callbacks, with a handler that refuses LangGraph's graphs if the root has a checkpointer."""
         from agentcore._runtime.foreign_graphs import foreign_graph_type
 
         if not (self.root.graph.checkpointer and foreign_graph_type()):
@@ -157,8 +151,39 @@ class Run:
         ledger: Ledger = root.get("_ledger") or root.setdefault("_ledger", Ledger())
         return ledger
 
+    @property
+    def id_suffix(self) -> str:
+        """What the ids of its thread's messages end with.
+
+        It is empty in a step that version 1 of the journal began, whose ids must come out as they did then.
+        """
+        root = self.root
+        if root.place.is_anonymous:
+            return suffix_for(root.place.thread_id, b"")
+        return root.ledger.id_suffix
+
+    @property
+    def dependencies(self) -> Dependencies | None:
+        """What its nodes share in memory: what its caller gave, or what a node has made since."""
+        return self.terms.dependencies or self._made_dependencies
+
+    def require_dependencies(self, make: Callable[[], D]) -> D:
+        """Its dependencies. If it has none, they are made, and given what other processes have packed."""
+        if self.dependencies is None:
+            made = make()
+            if self._read_packed:
+                for packed in self._read_packed():
+                    made.unpack(packed)
+            vars(self).setdefault("_made_dependencies", made)  # Another task of the step may have been first.
+        return cast("D", self.dependencies)
+
+    def take_dependencies_from(self, read_packed: Callable[[], Sequence[Any]]) -> None:
+        """On a worker, say how to fetch what other processes have packed, oldest first."""
+        self._read_packed = read_packed
+
     @cached_property
     def pool(self) -> TaskPool:
+        """The OS threads for its tasks, under a blocking driver."""
         return TaskPool(self.machine)
 
     def open(self, input: Any) -> None:
@@ -170,16 +195,15 @@ class Run:
             self.close(error)
             raise
 
-    def inherit_breakpoints(self, before: Names, after: Names) -> None:
-        """Take those that its call leaves out from the call whose run it continues."""
-        own_before, own_after = self.breakpoints
-        self.breakpoints = (
-            before if own_before is None else own_before,
-            after if own_after is None else own_after,
-        )
+    def inherit_breakpoints(self, before: NodeNames, after: NodeNames) -> None:
+        """Take the breakpoints of the call that it continues, where its own call names none."""
+        if self.terms.stop_before is None:
+            self.terms = self.terms._replace(stop_before=before)
+        if self.terms.stop_after is None:
+            self.terms = self.terms._replace(stop_after=after)
 
     def mark_resumed(self) -> None:
-        """Its machine was given a saved state, so it has an output even if no task writes one."""
+        """Note that its machine was given a saved state, so it has an output even if no task writes one."""
         self.has_resumed = True
 
     def prepare(self, steps_taken: int = 0) -> None:
@@ -187,7 +211,9 @@ class Run:
 
         `steps_taken` by other processes, since the input, count against the recursion limit.
         """
-        graph, settings = self.graph, self.place.settings
+        graph = self.graph
+        settings = self.place.settings
+        terms = self.terms
         if (limit := settings["recursion_limit"]) < 1:
             raise ValueError("recursion_limit must be at least 1.")
         # langchain-core's models and tools find the node's config in this variable.
@@ -196,15 +222,15 @@ class Run:
         limit -= steps_taken
         limit = limit if limit < sys.maxsize else sys.maxsize
         self.machine.configure(limit, settings.get("max_concurrency") or 0, variable)
-        before = self.breakpoints[0] or graph.interrupt_before_nodes
-        after = self.breakpoints[1] or graph.interrupt_after_nodes
+        before = terms.stop_before or graph.interrupt_before_nodes
+        after = terms.stop_after or graph.interrupt_after_nodes
         if (before or after) and not self.journal.is_replay:
             self.machine.add_breakpoints(self._node_names(before), self._node_names(after))
         for stream in self.streams:
             self._report_to(stream)
-        span = watched_by(self.observers) if self.observers else current_span.get()
+        span = watched_by(terms.observers) if terms.observers else current_span.get()
         if span and not (self.watcher or graph._is_inline):  # A `@task` is reported as its effect.
-            self.watcher = RunWatcher(self, span)
+            self.watcher = RunWatcher(graph, self.place, span)
             self.machine.listen(self.watcher)
 
     def add_stream(self, stream: Stream) -> None:
@@ -217,7 +243,7 @@ class Run:
         self.reporters = ()
 
     def _report_to(self, stream: Stream) -> None:
-        reporter = stream.reporter(self)
+        reporter = Reporter(stream, self.graph, self.place, self.machine, self.journal.recorder)
         self.reporters += (reporter,)
         self.machine.listen(reporter)
 
@@ -238,28 +264,22 @@ class Run:
         return [names] if isinstance(names, str) else names
 
     def begin(self, input: Any) -> None:
+        """Give the machine a new input."""
         if input is None:
             raise EmptyInputError("There is no input, and no saved run to resume. Pass an input, such as {}.")
         self.machine.begin(input)
 
-    def baggage(self) -> Sequence[Any]:
-        """What its companion has packed in other processes, oldest first."""
-        return self._read_baggage() if self._read_baggage else ()
-
-    def take_baggage_from(self, read: Callable[[], Sequence[Any]]) -> None:
-        """On a worker, `read` fetches what other processes have packed."""
-        self._read_baggage = read
-
     def report_resume(self, notes: StepNotes) -> None:
+        """Tell its streams of the checkpoint that it goes on from."""
         for reporter in self.reporters:
             reporter.report_resume(notes)
 
     def overlap(self) -> None:
-        """The kernel is about to run several tasks, one after another, on this thread."""
+        """Have the pool help if a task is slow. The kernel is about to run several on this OS thread."""
         self.pool.watch()
 
     def mark_stop(self) -> None:
-        """The kernel will stop at the checkpoint that it is about to announce."""
+        """Tell the recorder that the kernel will stop at the checkpoint that it is about to announce."""
         if recorder := self.journal.recorder:
             recorder.mark_stop()
 
@@ -272,13 +292,14 @@ class Run:
             time.sleep(min(left, 0.05))
 
     def seconds_left(self) -> float | None:
-        """Of the graph's `step_timeout`, which runs from when a driver first waits for the step."""
+        """What is left of the graph's `step_timeout`, counted from a driver's first wait for the step."""
         if not self.graph.step_timeout:
             return None
-        ordinal = self.machine.position()[0]
-        if self._deadline[0] != ordinal:
-            self._deadline = ordinal, time.monotonic() + self.graph.step_timeout
-        return max(0, self._deadline[1] - time.monotonic())
+        ordinal, _, _ = self.machine.position()
+        if self._timed_ordinal != ordinal:
+            self._timed_ordinal = ordinal
+            self._deadline = time.monotonic() + self.graph.step_timeout
+        return max(0, self._deadline - time.monotonic())
 
     def step_timeout_message(self) -> str:
         nodes = dict.fromkeys(
@@ -287,12 +308,24 @@ class Run:
         return f"{', '.join(nodes)} did not finish within the step_timeout of {self.graph.step_timeout} s."
 
     def give_way(self) -> None:
-        """Another run wants the thread. A stream that is suspended between tasks lets it have it."""
+        """End the run for another that wants its thread, if its stream is suspended between tasks."""
         is_suspended = any(stream.is_suspended for stream in self.streams)
         if is_suspended and self.is_open and not self.machine.running():
             self.abort()
 
-    def has_work_left(self) -> bool:
+    def deliver(self, stream: Stream) -> Iterator[Any]:
+        """Yield the stream's chunks. Meanwhile the run may give way to another, and is then closed."""
+        yield from stream.deliver()
+        if self.is_open:
+            return
+        if self._has_work_left():
+            raise ThreadBusyError(
+                f"Another run took over thread {self.place.thread_id!r} while this stream was suspended, "
+                "so it cannot go on. To continue the thread, start a new stream with None."
+            )
+        yield from stream.drain()
+
+    def _has_work_left(self) -> bool:
         """Whether a task is planned that has not had its turn."""
         statuses = {task.status for task in self.machine.tasks()}
         return bool(statuses) and not (
@@ -301,11 +334,8 @@ class Run:
 
     def is_at_saved_breakpoint(self, stop: int) -> bool:
         """Whether concluding would tell the thread's next caller that it may pass a breakpoint."""
-        if (
-            stop not in (_kernel.PAUSED, _kernel.BREAKPOINT)
-            or self.place.caller
-            or not self.graph.checkpointer
-        ):
+        is_saved_root = self.place.caller is None and self.graph.checkpointer
+        if not is_saved_root or stop not in (_kernel.PAUSED, _kernel.BREAKPOINT):
             return False
         paused = (task for task in self.machine.tasks() if task.status == _kernel.TASK_PAUSED)
         return not any(task.signal.interrupts for task in paused)
@@ -342,6 +372,7 @@ class Run:
             del signal  # Its traceback holds this frame.
 
     def _signal_for(self, stop: int) -> BaseException:
+        """The exception that tells a caller why the machine has stopped before its end."""
         machine = self.machine
         if stop == _kernel.FAILED:
             return machine.error() or RunCancelled()
@@ -353,9 +384,8 @@ class Run:
                 return InvalidUpdateError(
                     "A node returned Command(graph=Command.PARENT), but there is no parent graph."
                 )
-            return ParentCommand(
-                *(each for task in machine.tasks() for each in machine.outcome_of(task)[4] or ())
-            )
+            outcomes = (Outcome(*machine.outcome_of(task)) for task in machine.tasks())
+            return ParentCommand(*(each for outcome in outcomes for each in outcome.exit or ()))
         if stop == _kernel.OUT_OF_STEPS:
             return GraphRecursionError(
                 f"Recursion limit of {self.place.settings['recursion_limit']} reached before the end. "

@@ -10,15 +10,9 @@ from agentcore._journal.log.labels import LABEL_PREFIX
 Config = Mapping[str, Any]
 
 TASK_KEY = "__task"
-"""In a task's `configurable`. It lets a graph that is given the config on another thread find its caller."""
-LAST_SEQUENCE_KEY = "__last_sequence"
-"""In a root's `configurable`: the sequence number of the record that must still be the last, or 0."""
-USER_KEY = "__user"
-"""In a root's `configurable`: the user that the thread must belong to."""
-COMPANION_KEY = "__companion"
-"""In a root's `configurable`: the Companion that its caller has given it."""
+"""In a task's `configurable`. With it, a graph that is called on another OS thread finds its caller."""
 ADDRESS_KEYS = ("checkpoint_ns", "checkpoint_id", "checkpoint_map")
-_OWN_KEYS = (TASK_KEY, LAST_SEQUENCE_KEY, USER_KEY, *ADDRESS_KEYS)
+_OWN_KEYS = (TASK_KEY, *ADDRESS_KEYS)
 
 DEFAULTS: Config = {
     "tags": [],
@@ -67,7 +61,7 @@ def merge(base: Config, extra: Config | None) -> Config:
 
 
 def without_address(settings: Config) -> Config:
-    """For a subgraph, which has its own place in the thread."""
+    """The settings without the running task and any checkpoint. A subgraph has its own place."""
     configurable = settings["configurable"]
     if configurable.keys().isdisjoint(_OWN_KEYS):
         return settings

@@ -7,23 +7,25 @@ from typing import TYPE_CHECKING, Any
 from agentcore._contract.observing import Span, current_span
 from agentcore._kernel import DONE, EXITED, TASK_DONE, Task
 from agentcore._runtime.settings import thread_id_of
-from agentcore._runtime.tasks.scope import derive_id, enclosing_of
+from agentcore._runtime.tasks.ids import derive_id
+from agentcore._runtime.tasks.scope import enclosing_of
 
 if TYPE_CHECKING:
-    from agentcore._runtime.run import Run
+    from agentcore._runtime.executable import Executable
+    from agentcore._runtime.place import Place
 
 
 def invocation_id(task: Task) -> str:
-    """Of a node's task, or of an effect's branch. A retry or a resume keeps it."""
+    """The id that observers get for a node's task or an effect's branch. A retry or a resume keeps it."""
     run = task.run
     return derive_id("invocation", run.place.thread_id, run.ledger.salt.hex(), enclosing_of(task).activation)
 
 
 class RunWatcher:
-    """Listens to the machine of an observed run."""
+    """Listens to the machine of an observed run, and opens a span for the run and for each attempt."""
 
-    def __init__(self, run: Run, outer: Span) -> None:
-        self._span = outer.open("run", run.graph.name, run.graph, thread=thread_id_of(run.place.settings))
+    def __init__(self, graph: Executable, place: Place, outer: Span) -> None:
+        self._span = outer.open("run", graph.name, graph, thread=thread_id_of(place.settings))
         self._nodes: dict[str, Span] = {}
 
     def on_start(self, task: Task) -> None:
@@ -40,15 +42,20 @@ class RunWatcher:
 
     def close(self, stop: int, error: BaseException | None) -> None:
         while self._nodes:
-            self._nodes.popitem()[1].close(None, status="cancelled")
-        self._span.close(error, status="done" if stop in (DONE, EXITED) else None if error else "cancelled")
+            _, span = self._nodes.popitem()
+            span.close(None, status="cancelled")
+        if stop in (DONE, EXITED):
+            self._span.close(error, status="done")
+        else:
+            self._span.close(error, status=None if error else "cancelled")
 
 
 class EffectWatcher:
-    """Lasts from the start of an observed effect's work to `close`, in that work's context."""
+    """The span of an observed effect. It lasts from the start of the work to `close`, in its context."""
 
     def __init__(self, outer: Span, branch: Task, stage: str, name: str, subject: Any, input: Any) -> None:
-        self._is_model, id = stage == "model", invocation_id(branch)
+        self._is_model = stage == "model"
+        id = invocation_id(branch)
         if self._is_model:  # A Model reports itself, and takes the effect's id.
             self._span = Span(outer.observers, outer.invocation, id)
         else:

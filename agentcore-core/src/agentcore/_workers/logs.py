@@ -16,7 +16,10 @@ from agentcore.errors import JournalError, RunCancelled, ThreadBusyError
 
 
 class _GuestLog(Log):
-    """Make it before reading the thread, so that any record that the reader has missed fences the writer."""
+    """A writer without the thread's lock, which is fenced once the thread has left its job.
+
+    Make it before reading the thread, so that any record that the reader has missed fences the writer.
+    """
 
     is_fenced = False
     fault: JournalError | None = None
@@ -24,8 +27,11 @@ class _GuestLog(Log):
 
     def __init__(self, storage: Storage, thread: str, is_current: Callable[[], bool]) -> None:
         """`is_current` tells whether the thread is still with the writer's job."""
-        self.storage, self.thread, self.lock = storage, thread, threading.RLock()
-        self._is_open, self._is_current = True, is_current
+        self.storage = storage
+        self.thread = thread
+        self.lock = threading.RLock()
+        self._is_open = True
+        self._is_current = is_current
         self.metadata = {}
         self._read_head()
 
@@ -38,9 +44,10 @@ class _GuestLog(Log):
             self._is_open = False
 
     def _write(self, records: list[Record], *, durable: bool) -> bool:
-        """Once the job is over, pruning or deleting may free a sequence number, which then fences nobody.
+        """Append the records if the thread is still the job's, and return whether that worked.
 
-        An effect may follow a durable write, and the writer may have stalled inside it. So it asks again.
+        It must ask, since pruning or deleting may free a sequence number, which then fences nobody. It asks
+        again after a durable write: an effect may follow, and the writer may have stalled inside the write.
         """
         try:
             if self._is_current():
@@ -68,13 +75,15 @@ class PlannerLog(_GuestLog):
                 raise RunCancelled
             records = self._chain(drafts)
             self._unwritten += records
-            self._sequence, self._head = records[-1].sequence, records[-1].digest
+            self._sequence = records[-1].sequence
+            self._head = records[-1].digest
             if durable:  # An effect is about to start.
                 self.flush(durable=True)
             return records
 
     def flush(self, *, durable: bool) -> None:
-        records, self._unwritten = self._unwritten, []
+        records = self._unwritten
+        self._unwritten = []
         if records and not self._write(records, durable=durable):
             self.is_fenced = True
         if self.is_fenced:
@@ -104,7 +113,8 @@ class TaskLog(_GuestLog):
                 self._check_subgraphs(drafts)
                 records = self._chain(drafts)
                 if self._write(records, durable=durable):
-                    self._sequence, self._head = records[-1].sequence, records[-1].digest
+                    self._sequence = records[-1].sequence
+                    self._head = records[-1].digest
                     return records
                 self._catch_up()
             raise RunCancelled
@@ -120,7 +130,7 @@ class TaskLog(_GuestLog):
         )
 
     def _check_subgraphs(self, drafts: list[Draft]) -> None:
-        """Two tasks that call one session do not meet in memory, as they would in one process."""
+        """Refuse a session that another task is using. On workers, only their records can show that."""
         for namespace, checkpoint, kind, _ in drafts:
             if kind == entries.CHECKPOINT:
                 newest = next(self.storage.scan_records(self.thread, namespace), None)

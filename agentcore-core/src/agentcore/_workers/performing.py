@@ -14,12 +14,12 @@ from agentcore._kernel import Task
 from agentcore._runtime.drivers import asynchronous
 from agentcore._workers.jobs import Job, shared_saver_of
 from agentcore._workers.logs import TaskLog
-from agentcore._workers.relay import BAGGAGE, HELD, ORDER, BrokenSealError, Order, Relay, pack_error
+from agentcore._workers.relay import DEPENDENCIES, HELD, ORDER, BrokenSealError, Order, Relay, pack_error
 from agentcore._workers.worker import WorkerDriver
 from agentcore.errors import RunCancelled, WorkerError
 
 if TYPE_CHECKING:
-    from agentcore._runtime.blueprint import Executable
+    from agentcore._runtime.executable import Executable
 
 _CHUNK_SECONDS = 0.02
 """How often a running task's chunks are sent."""
@@ -29,7 +29,7 @@ async def perform(graph: Executable, job: Job, task: str) -> None:
     """Run one task of a Step, and record how it ended. It is safe to repeat, also beside an earlier try.
 
     The later try takes the task over. It repeats no finished effect, and pauses at one that was cut off.
-    Blocking nodes run on threads. If this raises, try again.
+    Blocking nodes run on OS threads. If this raises, try again.
     """
     saver = shared_saver_of(graph)
     relay = Relay(saver, job.thread, job.key)
@@ -49,7 +49,8 @@ async def perform(graph: Executable, job: Job, task: str) -> None:
         performer = _Performer(graph, order, relay, log, head, graph._worker_observers)
         status, error = await performer.perform(trail, task)
     except (Exception, RunCancelled) as raised:
-        status, error = _kernel.TASK_FAILED, raised
+        status = _kernel.TASK_FAILED
+        error = raised
     if log.is_fenced or status == _kernel.TASK_DONE:
         return
     if log.fault:
@@ -62,7 +63,7 @@ class _Performer(WorkerDriver):
     """Runs one task of the step, and takes the others for done."""
 
     async def perform(self, trail: Trail, task_id: str) -> tuple[int, BaseException | None]:
-        """Returns the task's status, and why it failed."""
+        """Run the task, and return its status and why it failed."""
         run = self.run
         stop = _kernel.YIELDED
         sending = asyncio.ensure_future(self._keep_sending())
@@ -85,8 +86,8 @@ class _Performer(WorkerDriver):
         finally:
             sending.cancel()
             try:
-                if run.companion:
-                    self._relay.put(BAGGAGE, encode(run.companion.pack()))
+                if run.dependencies:
+                    self._relay.put(DEPENDENCIES, encode(run.dependencies.pack()))
             finally:
                 run.close_at(stop, run.machine.error())
             self.send_chunks()
@@ -106,7 +107,7 @@ class _Performer(WorkerDriver):
         return entry is not None and entry.status == "done"
 
     def _has_paused(self, task: Task) -> bool:
-        """In an earlier try of this job."""
+        """Whether an earlier try of this job has recorded the task's pause."""
         pause = [task.node.stored_name, task.send_index, "paused"]
         notes = (note for note in self._head.note_records if note.sequence > self._order.last_sequence)
         return any(note.kind == entries.TASK and skim(note.body)[:3] == pause for note in notes)

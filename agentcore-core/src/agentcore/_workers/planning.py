@@ -16,7 +16,7 @@ from agentcore._journal.values.codec import encode
 from agentcore._kernel import Task
 from agentcore._runtime.drivers import asynchronous
 from agentcore._runtime.recording.breakpoints import hold_unreported
-from agentcore._runtime.recording.opening import recall
+from agentcore._runtime.recording.restoring import recall
 from agentcore._workers.jobs import Job, Step, shared_saver_of
 from agentcore._workers.logs import PlannerLog
 from agentcore._workers.relay import ENDING, HELD, ORDER, Order, Relay, pack_error
@@ -24,7 +24,7 @@ from agentcore._workers.worker import WorkerDriver, questions_of
 from agentcore.errors import GraphInterrupt, ThreadBusyError, WorkerError
 
 if TYPE_CHECKING:
-    from agentcore._runtime.blueprint import Executable
+    from agentcore._runtime.executable import Executable
     from agentcore.checkpoint.base import BaseCheckpointSaver
 
 MAX_TASKS = 500
@@ -42,13 +42,15 @@ async def plan(graph: Executable, job: Job) -> Step:
     if not relay.is_current():
         return _ended(saver, job)
     try:
-        step, failure = await _Planner.plan(graph, job, relay, log), None
+        step = await _Planner.plan(graph, job, relay, log)
+        failure = None
     except _TaskFailed as failed:
         step, failure = failed.args
     except Exception as error:
         if log.fault or (log.is_fenced and relay.is_current()):
             raise
-        step, failure = Step("failed", job.checkpoint), pack_error(error)
+        step = Step("failed", job.checkpoint)
+        failure = pack_error(error)
     if step.tasks or _end(saver, job, relay, step.status, failure, fences=False):
         return step
     return _ended(saver, job)
@@ -78,7 +80,7 @@ def _ended(saver: BaseCheckpointSaver, job: Job) -> Step:
 def _end(
     saver: BaseCheckpointSaver, job: Job, relay: Relay, status: str, failure: Any, *, fences: bool
 ) -> bool:
-    """Returns False if the job had ended already."""
+    """End the job with a status. Returns False if it had ended already."""
     if not relay.is_current():  # Taking the lock would disturb whoever has the thread now.
         return False
     relay.put(ENDING, encode([status, failure]))
@@ -102,8 +104,11 @@ class _Planner(WorkerDriver):
 
     @classmethod
     async def plan(cls, graph: Executable, job: Job, relay: Relay, log: PlannerLog) -> Step:
-        order, trail = Order(*relay.take(ORDER)[0]), Trail(log.storage, job.thread, "")
-        held, head = dict(relay.take(HELD)), trail.newest()
+        """Rebuild the job's run at the thread's head, and advance it until it has tasks or stops."""
+        order = Order(*relay.take(ORDER)[0])
+        trail = Trail(log.storage, job.thread, "")
+        held = dict(relay.take(HELD))
+        head = trail.newest()
         assert head is not None
         has_stopped = any(record.kind == entries.BREAKPOINT for record in head.note_records)
         if head.ordinal != job.checkpoint and has_stopped:  # An earlier try came this far.
@@ -134,13 +139,14 @@ class _Planner(WorkerDriver):
                 return self._step_of(tasks, held)
             await asynchronous.work(machine, claimed[0])  # The start only routes, and has no record.
             stop = machine.advance()
-        checkpoint = machine.position()[0]
+        checkpoint, _, _ = machine.position()
         self.run.mute()  # The caller reports the stop.
         self.run.conclude(stop)
         return Step("finished" if stop == _kernel.DONE else "paused", checkpoint)
 
     def _step_of(self, tasks: list[Task], held: dict[str, Any]) -> Step:
-        checkpoint = self.run.machine.position()[0]
+        """The tasks that are still to run. If all are `held`, the job has failed or paused."""
+        checkpoint, _, _ = self.run.machine.position()
         if due := [task for task in tasks if task.id not in held][:MAX_TASKS]:
             return Step("running", checkpoint, {task.id: task.node.name for task in due})
         unfinished = {task.id for task in tasks}  # One try of a task may fail, and yet the task be saved.
@@ -153,7 +159,8 @@ class _Planner(WorkerDriver):
         """Record a step's only task as failed if it could not commit. It would fail again if recalled."""
         run = self.run
         recorder = self._journal.recorder
-        if not (run.is_open and recorder and run.machine.position()[0] == self._head.ordinal):
+        ordinal, _, _ = run.machine.position()
+        if not (run.is_open and recorder and ordinal == self._head.ordinal):
             return
         tasks = run.machine.tasks()
         if len(tasks) == 1 and tasks[0].status == _kernel.TASK_DONE and tasks[0].node.action:

@@ -34,8 +34,8 @@ HELD: Final = "held"
 """`[task id, packed error]` of each task that has failed, and with None of each that has paused."""
 ENDING: Final = "outcome"
 """`[status, packed error or None]`. The index has the status too, but does not say which job wrote it."""
-BAGGAGE: Final = "baggage"
-"""What a run's Companion has packed."""
+DEPENDENCIES: Final = "baggage"
+"""What a run's Dependencies have packed. Workers of another release know the topic by this name."""
 
 _NONCE_SIZE = 12
 
@@ -77,13 +77,16 @@ class Relay:
     """One job's records, by topic. Reading one that was changed or moved raises BrokenSealError."""
 
     def __init__(self, storage: Storage, thread: str, key: str) -> None:
-        self._storage, self._thread, self._name = storage, thread, relay_of(thread)
+        self._storage = storage
+        self._thread = thread
+        self._name = relay_of(thread)
         secret = bytes.fromhex(key)
         self._cipher = require_cipher()(secret)
         self._tag = shake_256(secret).hexdigest(8)  # Keeps out a straggler from the thread's last job.
         self._read_upto: dict[str, int] = {}
 
     def open(self, order: Order) -> None:
+        """Start the job's records with its order, in place of those of any earlier job."""
         records = self._seal(ORDER, [encode([*order])], first=1, previous=0)
         self._storage.replace_records(self._name, records)
 
@@ -97,7 +100,7 @@ class Relay:
         return info is not None and info.status == DISPATCHED and self._is_open()
 
     def put(self, topic: str, *encoded: bytes) -> None:
-        """Does nothing once the job has ended."""
+        """Add encoded values to a topic. It does nothing once the job has ended."""
         while encoded and (last := self._storage.last_record(self._name)):
             records = self._seal(topic, encoded, first=last.sequence + 1, previous=self._newest(topic))
             if self._storage.append_records(self._name, records, durable=False):
@@ -137,7 +140,8 @@ class Relay:
         from cryptography.exceptions import InvalidTag
 
         for record in records:
-            nonce, sealed = record.body[:_NONCE_SIZE], record.body[_NONCE_SIZE:]
+            nonce = record.body[:_NONCE_SIZE]
+            sealed = record.body[_NONCE_SIZE:]
             try:
                 body = self._cipher.decrypt(nonce, sealed, self._place(topic, record.sequence, previous))
             except (InvalidTag, ValueError):  # The second is for a record that is too short to have a nonce.
@@ -159,6 +163,7 @@ class WorkerTraceback(Exception):
 
 
 def pack_error(error: Exception) -> list[Any]:
+    """An error as plain data, for `unpack_error` in another process."""
     try:
         encoded = encode(error)
     except UnstorableValueError:

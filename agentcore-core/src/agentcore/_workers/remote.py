@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import AsyncGenerator, Iterator, Sequence
+from collections.abc import AsyncGenerator, Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -19,12 +19,14 @@ from agentcore._journal.log.records import DISPATCHED
 from agentcore._journal.values.codec import encode
 from agentcore._runtime.drivers.driver import Driver, LocalDriver
 from agentcore._runtime.recording.choosing import durability_named
-from agentcore._runtime.recording.opening import recall, restore
-from agentcore._runtime.run import Breakpoints, Companion, Run
-from agentcore._runtime.settings import COMPANION_KEY, Config, without_address
+from agentcore._runtime.recording.restoring import recall, restore
+from agentcore._runtime.run import Run
+from agentcore._runtime.settings import Config, without_address
+from agentcore._runtime.terms import DEFAULT_TERMS, Terms
 from agentcore._workers.handover import HandoverJournal
-from agentcore._workers.jobs import GraphRuntime, Job, shared_saver_of
-from agentcore._workers.relay import BAGGAGE, CHUNKS, ENDING, Order, Relay, unpack_error
+from agentcore._workers.jobs import Job, shared_saver_of
+from agentcore._workers.relay import CHUNKS, DEPENDENCIES, ENDING, Order, Relay, unpack_error
+from agentcore._workers.runtime import GraphRuntime
 from agentcore._workers.worker import announce, questions_of
 from agentcore.errors import (
     GraphInterrupt,
@@ -35,13 +37,12 @@ from agentcore.errors import (
 )
 
 if TYPE_CHECKING:
-    from agentcore._contract.observing import Observer
-    from agentcore._runtime.blueprint import Executable
+    from agentcore._runtime.executable import Executable
     from agentcore._runtime.place import Place
     from agentcore._runtime.streams.stream import Stream
 
-_POLL_SECONDS = 0.005, 0.2
-"""The least and the most time between two looks at the database."""
+_MIN_POLL_SECONDS = 0.005
+_MAX_POLL_SECONDS = 0.2
 _LIVENESS_SECONDS = 2.0
 _OUTAGE_SECONDS = 120.0
 """How long a caller waits for a database that is away. Giving up stops the job, and so cuts effects off."""
@@ -54,7 +55,6 @@ class RemoteDriver:
     """Owns a run whose tasks workers do. It waits by polling the database."""
 
     _relay: Relay
-    _companion: Companion | None = None
     _job: Job | None = None
     """While the workers have the thread."""
     _stop = _kernel.FAILED
@@ -69,14 +69,13 @@ class RemoteDriver:
         runtime: GraphRuntime,
         durability: str | None = None,
         stream: Stream | None = None,
-        breakpoints: Breakpoints = (None, None),
-        observers: Sequence[Observer] = (),
+        terms: Terms = DEFAULT_TERMS,
     ) -> None:
         self._saver = shared_saver_of(graph)
         # Workers meet only in the journal, so each step must be there.
         is_strict = durability is not None and durability_named(durability) == "sync"
         self._journal = HandoverJournal(self._saver, "sync" if is_strict else "async")
-        self.run = Run(graph, place, self._journal, stream, breakpoints, observers)
+        self.run = Run(graph, place, self._journal, stream, terms)
         self._runtime = runtime
         self._thread = place.thread_id
         self._name = (graph.name, place.thread_id)
@@ -104,10 +103,9 @@ class RemoteDriver:
         return self
 
     def _travelling_settings(self) -> Config:
+        """The settings for the workers. Raises UnstorableValueError for one that cannot be sent."""
         settings = without_address(self.run.place.settings)
-        configurable = dict(settings["configurable"])
-        self._companion = configurable.pop(COMPANION_KEY, None)
-        settings = {**settings, "configurable": configurable}
+        configurable = settings["configurable"]
         for name, value in (*configurable.items(), *settings.items(), ("context", self.run.place.context)):
             try:
                 encode(value)
@@ -118,6 +116,7 @@ class RemoteDriver:
         return settings
 
     def _hand_over(self, settings: Config) -> None:
+        """Leave an order for the workers, and mark the thread as theirs."""
         self._journal.write_opening()
         early_answers = self.run.ledger.take_early_answers()
         checkpoint, _, _ = self.run.machine.position()
@@ -130,7 +129,7 @@ class RemoteDriver:
                 settings=settings,
                 context=self.run.place.context,
                 durability=self._journal.durability,
-                breakpoints=self.run.breakpoints,
+                breakpoints=(self.run.terms.stop_before, self.run.terms.stop_after),
                 stream=self.stream.keywords() if self.stream else None,
                 first_step=self._journal.first_step,
                 first_checkpoint=checkpoint,
@@ -138,8 +137,8 @@ class RemoteDriver:
                 early_answers=early_answers,
             )
         )
-        if self._companion:
-            self._relay.put(BAGGAGE, encode(self._companion.pack()))
+        if dependencies := self.run.dependencies:
+            self._relay.put(DEPENDENCIES, encode(dependencies.pack()))
         self._job = job
         self._journal.hand_over()
 
@@ -166,7 +165,11 @@ class RemoteDriver:
 
         looking = None
         try:
-            while pause := await asyncio.shield(looking := asyncio.ensure_future(in_thread(self._look))):
+            while True:
+                looking = asyncio.ensure_future(in_thread(self._look))
+                pause = await asyncio.shield(looking)
+                if not pause:
+                    break
                 for chunk in self._chunks():
                     yield chunk
                 await asyncio.sleep(pause)
@@ -194,6 +197,7 @@ class RemoteDriver:
             self._abort()
 
     def _abort(self, error: BaseException | None = None) -> None:
+        """Stop the job if the workers still have it, and end the run."""
         job = self._job
         self._job = None
         try:
@@ -216,12 +220,13 @@ class RemoteDriver:
         is_given_up = self._is_given_up()
         now = time.monotonic()
         try:
-            is_current, chunks = self._relay.is_current(), self._relay.fetch(CHUNKS) if stream else ()
+            is_current = self._relay.is_current()
+            chunks = self._relay.fetch(CHUNKS) if stream else ()
         except JournalError:
             self._away_since = self._away_since or now
             if now > self._away_since + _OUTAGE_SECONDS:
                 raise
-            return _POLL_SECONDS[1]
+            return _MAX_POLL_SECONDS
         self._away_since = None
         for arguments in chunks:
             self._news_at = now
@@ -238,7 +243,7 @@ class RemoteDriver:
                 f"The runtime gave up on thread {self._thread!r}. {reason} What has finished is "
                 "kept: continue the thread with None."
             )
-        return min(_POLL_SECONDS[0] + (now - self._news_at) / 20, _POLL_SECONDS[1])
+        return min(_MIN_POLL_SECONDS + (now - self._news_at) / 20, _MAX_POLL_SECONDS)
 
     def _is_given_up(self) -> bool:
         if time.monotonic() < self._checked_at + _LIVENESS_SECONDS:
@@ -254,9 +259,9 @@ class RemoteDriver:
         blueprint = run.graph._blueprint
         head = self._journal.read_head(run)
         status, failure = (self._relay.take(ENDING) or [("", None)])[-1]
-        if self._companion:
-            for packed in self._relay.take(BAGGAGE)[1:]:  # The first is its own.
-                self._companion.unpack(packed)
+        if dependencies := run.dependencies:
+            for packed in self._relay.take(DEPENDENCIES)[1:]:  # The first is its own.
+                dependencies.unpack(packed)
         self._relay.close()
         self._journal.stop_recording(head)
         self._job = None
@@ -287,7 +292,7 @@ class RemoteDriver:
             yield from self.stream.drain()
 
     def _last_chunks(self) -> Iterator[Any]:
-        """The thread is let go first, so that the consumer can resume it from inside the loop."""
+        """Conclude the run, and yield what is left. In that order, the consumer can resume the thread."""
         self._held_until = 0.0
         try:
             self._conclude()

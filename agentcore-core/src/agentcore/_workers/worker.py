@@ -14,16 +14,17 @@ from agentcore._runtime.recording.breakpoints import passed_before
 from agentcore._runtime.recording.live import LiveJournal
 from agentcore._runtime.run import Run
 from agentcore._runtime.streams.stream import Stream
+from agentcore._runtime.terms import Terms
 from agentcore._types.controls import Interrupt
 from agentcore._workers.jobs import shared_saver_of
-from agentcore._workers.relay import BAGGAGE, CHUNKS, Order, Relay
+from agentcore._workers.relay import CHUNKS, DEPENDENCIES, Order, Relay
 from agentcore.errors import UnstorableValueError
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
     from agentcore._contract.observing import Observer
-    from agentcore._runtime.blueprint import Executable
+    from agentcore._runtime.executable import Executable
 
 
 class WorkerDriver:
@@ -46,9 +47,9 @@ class WorkerDriver:
         self._journal = LiveJournal(shared_saver_of(graph), order.durability, log, steps_taken)
         place = place_of(graph, None, order.settings, order.context)
         before, after = order.breakpoints
-        self.run = Run(graph, place, self._journal, breakpoints=(before, after), observers=observers)
+        self.run = Run(graph, place, self._journal, terms=Terms(before, after, observers))
         self.run.drive_async()
-        self.run.take_baggage_from(lambda: relay.take(BAGGAGE))
+        self.run.take_dependencies_from(lambda: relay.take(DEPENDENCIES))
 
     def take_up(self, trail: Trail) -> None:
         """Bring the run to the job's checkpoint, with the answers and effects of its step."""
@@ -56,7 +57,10 @@ class WorkerDriver:
         self.run.ledger.load(self._head, passed_before(self._head))
 
     def enter_step(self) -> int:
-        """Advance. Whoever planned the step has told the stream of it, so that listens only afterwards."""
+        """Advance into the planned step, and return why the machine stopped.
+
+        Whoever planned the step has told the stream of it, so the stream listens only afterwards.
+        """
         run = self.run
         if (stop := announce(run.machine)) != _kernel.YIELDED:
             return stop
@@ -92,7 +96,7 @@ def announce(machine: Machine) -> int:
 
 
 def questions_of(run: Run, head: Saved) -> list[Interrupt]:
-    """The open ones, in the order of their tasks."""
+    """The open questions of a step, in the order of their tasks."""
     nodes = run.graph._blueprint.nodes
     keys = ((nodes[task.origin].stored_name, task.send_index) for task in run.machine.tasks())
     return [question for key in keys for question in head.notes.open_questions(key)]

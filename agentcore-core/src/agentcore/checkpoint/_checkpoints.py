@@ -66,7 +66,9 @@ def read_checkpoints(
 
 
 def _describe(saved: Saved) -> RecordedCheckpoint:
-    header, notes, settled = saved.header, saved.notes, saved.settled_tasks()
+    header = saved.header
+    notes = saved.notes
+    settled = saved.settled_tasks()
     # The start node has no record, nor has any task of a step that committed under "exit" durability.
     unrecorded = "done" if any(child.header.source == "loop" for child in saved.children) else "pending"
     return RecordedCheckpoint(

@@ -19,14 +19,16 @@ from agentcore._journal.log.writer import Draft, Log
 from agentcore._journal.values.canonical import canonical
 from agentcore._journal.values.codec import encode
 from agentcore._journal.values.images import Image
-from agentcore._runtime.blueprint import ROOT
+from agentcore._journal.values.keys import ROOT
 from agentcore._runtime.settings import checkpoint_metadata
 from agentcore.checkpoint._langgraph_values import revive, skim
 from agentcore.constants import END, START
 from agentcore.errors import JournalError, ThreadBusyError
 
 _CHECKPOINT_VERSION = 4
-_TRIGGER, _JOIN, _SENDS = "branch:to:", "join:", "__pregel_tasks"
+_TRIGGER = "branch:to:"
+_JOIN = "join:"
+_SENDS = "__pregel_tasks"
 _OWN_METADATA = ("source", "step", "parents")
 
 # A namespace with a task's id in it served one call. The others are the root and its persistent subgraphs.
@@ -100,7 +102,8 @@ def _convert(source: sqlite3.Connection, place: tuple[str, str, str], kept_keys:
     ).fetchone()
     if form != "msgpack":
         raise JournalError(f"it is stored as {form!r}, and only unencrypted msgpack is read")
-    checkpoint, metadata = skim(body), json.loads(notes or "{}")
+    checkpoint = skim(body)
+    metadata = json.loads(notes or "{}")
     if checkpoint["v"] != _CHECKPOINT_VERSION:
         raise JournalError(
             f"its checkpoint has version {checkpoint['v']!r}, and only {_CHECKPOINT_VERSION} is read. "
@@ -108,13 +111,15 @@ def _convert(source: sqlite3.Connection, place: tuple[str, str, str], kept_keys:
         )
     if any(updates for updates, _ in metadata.get("counters_since_delta_snapshot", {}).values()):
         raise JournalError("it has a DeltaChannel, whose value only its reducer can rebuild")
-    channels, is_root = checkpoint["channel_values"], not place[1]
+    channels = checkpoint["channel_values"]
+    is_root = not place[1]
     joins = [_join(name, value) for name, value in channels.items() if name.startswith(_JOIN)]
     if is_root:
         _check_finished(
             channels, joins, {row[0] for row in source.execute(f"SELECT channel FROM writes {_AT}", place)}
         )
-    image, state = Image(), _state(channels)
+    image = Image()
+    state = _state(channels)
     image.update(state)
     labels = {key: value for key, value in metadata.items() if key not in _OWN_METADATA}
     # LangGraph saves `configurable` among the metadata, so any entry that was not asked for may be a secret.

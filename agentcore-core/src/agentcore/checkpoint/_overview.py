@@ -70,7 +70,8 @@ def with_true_status(saver: BaseCheckpointSaver, info: ThreadInfo) -> ThreadInfo
 
 
 def read_thread(saver: BaseCheckpointSaver, thread: str) -> ThreadOverview:
-    head, info = Trail(saver, thread, "", lenient=True).newest(), saver.get_thread(thread)
+    head = Trail(saver, thread, "", lenient=True).newest()
+    info = saver.get_thread(thread)
     if head is None or info is None:
         raise no_such_thread(thread)
     settled = head.notes.tasks

@@ -26,8 +26,10 @@ class InMemorySaver(BaseCheckpointSaver):
 
     def append_records(self, thread: str, records: Sequence[Record], *, durable: bool) -> bool:
         if thread not in self._logs:
-            self._steps[thread], self._logs[thread] = {}, []
-        log, namespaces = self._logs[thread], self._steps[thread]
+            self._steps[thread] = {}
+            self._logs[thread] = []
+        log = self._logs[thread]
+        namespaces = self._steps[thread]
         if log and records[0].sequence <= log[-1].sequence:
             return False
         log += records
@@ -45,7 +47,8 @@ class InMemorySaver(BaseCheckpointSaver):
         if records:
             fresh = InMemorySaver()
             fresh.append_records(thread, records, durable=False)
-            self._steps[thread], self._logs[thread] = fresh._steps[thread], fresh._logs[thread]
+            self._steps[thread] = fresh._steps[thread]
+            self._logs[thread] = fresh._logs[thread]
         else:
             for table in (self._threads, self._logs, self._steps):
                 table.pop(thread, None)

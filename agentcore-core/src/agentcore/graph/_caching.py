@@ -9,10 +9,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from agentcore._kernel import Task
-from agentcore._runtime.blueprint import Call
+from agentcore._runtime.blueprint import Callee
 from agentcore._runtime.settings import thread_id_of
-from agentcore._runtime.tasks.id_suffixes import BLANK, suffix_of, with_suffix
-from agentcore._runtime.tasks.scope import derive_id, running_task, scope_of
+from agentcore._runtime.tasks.ids import BLANK, derive_id, with_suffix
+from agentcore._runtime.tasks.scope import running_task, scope_of
 from agentcore._types.policies import CachePolicy
 from agentcore.cache.base import BaseCache, FullKey, Namespace
 from agentcore.errors import UnstorableValueError
@@ -41,7 +41,7 @@ def namespace_of(action: Any, name: str) -> Namespace:
     return (type(action).__qualname__, token, name)
 
 
-def cached(call: Call, namespace: Namespace, policy: CachePolicy) -> Call:
+def cached(call: Callee, namespace: Namespace, policy: CachePolicy) -> Callee:
     """In the cache that the graph was compiled with."""
     pick = policy.key_func or (lambda input: input)
     return _through_cache(
@@ -49,7 +49,7 @@ def cached(call: Call, namespace: Namespace, policy: CachePolicy) -> Call:
     )
 
 
-def memoized(call: Call, name: str, read_keys: Sequence[str] | None, size: int) -> Call:
+def memoized(call: Callee, name: str, read_keys: Sequence[str] | None, size: int) -> Callee:
     """In a small cache of the node's own, in which each thread finds only its own results."""
     from agentcore.cache.memory import InMemoryCache
 
@@ -64,12 +64,12 @@ def memoized(call: Call, name: str, read_keys: Sequence[str] | None, size: int) 
 
 
 def _through_cache(
-    call: Call,
+    call: Callee,
     namespace: Namespace,
     cache_of: Callable[[Task], BaseCache | None],
     pick: Callable[[Task, Any], Any],
     ttl: float | None,
-) -> Call:
+) -> Callee:
     def locate(input: Any) -> tuple[Task, BaseCache | None, FullKey]:
         task = running_task("A cached node")
         cache = cache_of(task)
@@ -99,12 +99,12 @@ def _through_cache(
 
 def _for_any_thread(task: Task, result: Any) -> Any:
     """Another thread that reuses a message must give it an id of its own."""
-    return with_suffix(result, suffix_of(task.run), BLANK)
+    return with_suffix(result, task.run.id_suffix, BLANK)
 
 
 def _reused(task: Task, result: Any) -> Any:
     scope_of(task).mark_cached()
-    return with_suffix(result, BLANK, suffix_of(task.run))
+    return with_suffix(result, BLANK, task.run.id_suffix)
 
 
 def _is_reusable(task: Task) -> bool:

@@ -12,7 +12,8 @@ from functools import cache, partial
 from typing import Any, Literal, NoReturn, get_args, get_origin
 
 from agentcore._kernel import Task
-from agentcore._runtime.blueprint import Call, Executable
+from agentcore._runtime.blueprint import Callee
+from agentcore._runtime.executable import Executable
 from agentcore._types.controls import Command
 from agentcore.errors import NodeError
 
@@ -52,16 +53,16 @@ def is_async(function: Any) -> bool:
 
 def read_call(
     action: Any, name: str, offered: tuple[str, ...] = NODE_PARAMETERS, *, is_router: bool = False
-) -> Call:
+) -> Callee:
     """A graph, or anything else with `invoke(input, config)`, is called that way."""
-    if isinstance(action, Call):
+    if isinstance(action, Callee):
         return action
     if isinstance(action, Executable):
-        return Call(action.invoke, action.ainvoke)  # type: ignore[attr-defined]
+        return Callee(action.invoke, action.ainvoke)  # type: ignore[attr-defined]
     from agentcore._concurrency.bridges import in_thread, off_loop
 
     if hasattr(action, "invoke") and not isinstance(action, type):
-        return Call(
+        return Callee(
             action.invoke, getattr(action, "ainvoke", None) or partial(in_thread, action.invoke), (None,)
         )
     if not callable(action):
@@ -72,9 +73,9 @@ def read_call(
         )
     providers, keywords = _read_parameters(action, name, offered)
     if is_async(action):
-        return Call(partial(_refuse_sync, name), action, providers, keywords)
+        return Callee(partial(_refuse_sync, name), action, providers, keywords)
     # A router only decides, so it runs on the event loop. A node may block.
-    return Call(action, None if is_router else off_loop(action), providers, keywords)
+    return Callee(action, None if is_router else off_loop(action), providers, keywords)
 
 
 def _refuse_sync(name: str, *arguments: object, **keywords: object) -> NoReturn:

@@ -1,25 +1,36 @@
-"""The compiled graph."""
+"""The compiled graph: every public method, each of which leaves its work to another module."""
 
 from __future__ import annotations
 
 import copy
 import sys
-from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, Generic, cast
+from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterator, Mapping, Sequence
+from contextlib import aclosing
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, NoReturn, cast
 
+from agentcore._concurrency.bridges import wait_for
 from agentcore._kernel import Program
-from agentcore._runtime.blueprint import Blueprint, Executable, Holding
+from agentcore._runtime.blueprint import Blueprint
+from agentcore._runtime.drivers import blocking
+from agentcore._runtime.executable import Executable
+from agentcore._runtime.holding import Holding
+from agentcore._runtime.place import place_of
+from agentcore._runtime.recording.choosing import choose_journal
+from agentcore._runtime.run import Run
 from agentcore._runtime.settings import Config, merge
+from agentcore.graph import _batches
 from agentcore.graph._caching import namespace_of
-from agentcore.graph._extensions.details import Detailed
-from agentcore.graph._threaded import Threaded
-from agentcore.graph._typing import ContextT, InputT, LooselyGeneric, OutputT, StateT
+from agentcore.graph._extensions import details
+from agentcore.graph._starting import GraphCall, RunOptions, result_of
+from agentcore.graph._typing import ContextT, InputT, OutputT, StateT
 
 if TYPE_CHECKING:
-    from typing_extensions import Self
+    from typing_extensions import Self, Unpack
 
-    from agentcore._workers.jobs import GraphRuntime
+    from agentcore._contract.observing import Observer
+    from agentcore._types.snapshots import Replay, StateSnapshot
+    from agentcore._workers.runtime import GraphRuntime
     from agentcore.cache.base import BaseCache, Namespace
     from agentcore.checkpoint.base import BaseCheckpointSaver
     from agentcore.graph._drawing import Drawing
@@ -28,28 +39,312 @@ if TYPE_CHECKING:
     from agentcore.graph.state import StateGraph
     from agentcore.store.base import BaseStore
 
+NO_INPUT: Any = {}
+"""What an omitted input is. Nothing writes to an input, so all calls can share it."""
 
-class CompiledStateGraph(Detailed, Threaded, LooselyGeneric, Generic[StateT, ContextT, InputT, OutputT]):
-    """What `StateGraph.compile` and `@entrypoint` make. Many threads and tasks may run it at once."""
+
+class GraphParts(NamedTuple):
+    """What a builder, an entrypoint or a task makes a compiled graph from."""
+
+    blueprint: Blueprint
+    name: str
+    checkpointer: BaseCheckpointSaver | str | bool | None = None
+    store: BaseStore | str | None = None
+    cache: BaseCache | None = None
+    context_schema: type[Any] | None = None
+    nodes: Mapping[str, NodeSpec] = {}
+    input_schema: Any = Any
+    output_schema: Any = Any
+    builder: StateGraph | None = None
+    interrupt_before: Sequence[str] | str = ()
+    interrupt_after: Sequence[str] | str = ()
+    config: Config | None = None
+    debug: bool = False
+    is_function: bool = False
+    is_inline: bool = False
+
+
+class CompiledStateGraph(Executable, Generic[StateT, ContextT, InputT, OutputT]):
+    """A graph that is ready to run, as `StateGraph.compile` and `@entrypoint` make it.
+
+    Many OS threads and asyncio tasks may run it at once. Each method that waits has a twin for asyncio,
+    whose name starts with "a".
+
+    ```python
+    graph = builder.compile(checkpointer="sqlite:orders.db")
+    config = {"configurable": {"thread_id": "order-17"}}
+    state = graph.invoke({"order": 17}, config)
+    graph.get_state(config).next  # The nodes that are left, if it paused.
+    ```
+    """
 
     builder: StateGraph[StateT, ContextT, InputT, OutputT]
-    _boundary: tuple[Any, Any]
-    """The types of the input and the output."""
+    """What it was compiled from. An entrypoint has none."""
+    runtime: GraphRuntime | None = None
+    """Where its tasks run, if not in the caller's process. As a subgraph, it runs where its caller does."""
 
-    def __init__(
+    def __init__(self, _parts: GraphParts) -> None:
+        self.name = _parts.name
+        self.checkpointer = _as_checkpointer(_parts.checkpointer)
+        self.store = _as_store(_parts.store)
+        self.cache = _parts.cache
+        self.context_schema = _parts.context_schema
+        self.config = _parts.config
+        self.debug = _parts.debug
+        self.interrupt_before_nodes = _parts.interrupt_before or []
+        self.interrupt_after_nodes = _parts.interrupt_after or []
+        self.nodes = dict(_parts.nodes)
+        if _parts.builder is not None:
+            self.builder = _parts.builder
+        self._blueprint = _parts.blueprint
+        self._program = Program(_parts.blueprint)
+        self._holding = Holding()
+        self._has_sessions = any(map(_has_sessions, self.nodes.values()))
+        self._is_function = _parts.is_function
+        self._is_inline = _parts.is_inline
+        self._input_schema = _parts.input_schema
+        self._output_schema = _parts.output_schema
+        if self.checkpointer and "langgraph.pregel" in sys.modules:
+            from agentcore.graph._foreign_nodes import refuse_foreign_nodes
+
+            refuse_foreign_nodes(self.nodes)
+
+    def __class_getitem__(cls, arguments: object) -> Any:
+        """Take any number of type arguments at run time, as in `CompiledStateGraph[State]`."""
+        return cls
+
+    # Running it.
+
+    def invoke(
+        self, input: Any = NO_INPUT, config: Config | None = None, **options: Unpack[RunOptions]
+    ) -> Any:
+        """Run until the graph ends or pauses, and return its state.
+
+        Args:
+            input: The first update of the state. None, or a Command, continues the thread in `config`.
+            config: The call's settings, such as `{"configurable": {"thread_id": "1"}}`.
+            options: `context`, `durability`, `interrupt_before`, `interrupt_after`, `wait_if_busy`,
+                `observers`, and those of `stream`.
+
+        Returns:
+            The state. A paused run's also has "__interrupt__", its questions. In a `stream_mode` other than
+            "values", the list of the chunks.
+
+        Raises:
+            ThreadBusyError: Another run has the thread.
+            ResumeError: A Command answers a question that is not open.
+            GraphRecursionError: The run needs more steps than the config's `recursion_limit`.
+        """
+        if not (options or self.debug or self.runtime):
+            place = place_of(self, input, config)
+            run = Run(self, place, choose_journal(self, place, input))
+            run.open(input)
+            blocking.complete(run)
+            return result_of(run, options) if run.interrupts else run.output()
+        driver = GraphCall(self, self.runtime, input, config, options, is_invoke=True).open()
+        if stream := driver.stream:
+            chunks = list(driver.follow())
+            return chunks if stream.is_wanted else result_of(driver.run, options)
+        driver.complete()
+        return result_of(driver.run, options)
+
+    async def ainvoke(
+        self, input: Any = NO_INPUT, config: Config | None = None, **options: Unpack[RunOptions]
+    ) -> Any:
+        """`invoke` for asyncio. Blocking nodes run on OS threads."""
+        from agentcore._runtime.drivers import asynchronous
+
+        if not (options or self.debug or self.runtime):
+            place = place_of(self, input, config)
+            run = Run(self, place, choose_journal(self, place, input))
+            run.open(input)
+            await asynchronous.complete(run)
+            return result_of(run, options)
+        driver = await GraphCall(self, self.runtime, input, config, options, is_invoke=True).aopen()
+        if stream := driver.stream:
+            chunks = [chunk async for chunk in driver.afollow()]
+            return chunks if stream.is_wanted else result_of(driver.run, options)
+        await driver.acomplete()
+        return result_of(driver.run, options)
+
+    def stream(
+        self, input: Any = NO_INPUT, config: Config | None = None, **options: Unpack[RunOptions]
+    ) -> Generator[Any, None, None]:
+        """Run, and yield chunks as they happen: by default `{node: update}` for each task that ends.
+
+        It takes and raises what `invoke` does. `stream_mode` chooses the chunks, and a list of modes gives
+        `(mode, chunk)`. No step starts before the consumer asks for more.
+        """
+        driver = GraphCall(self, self.runtime, input, config, options, is_invoke=False).open()
+        yield from driver.follow()
+
+    async def astream(
+        self, input: Any = NO_INPUT, config: Config | None = None, **options: Unpack[RunOptions]
+    ) -> AsyncGenerator[Any, None]:
+        """`stream` for asyncio."""
+        driver = await GraphCall(self, self.runtime, input, config, options, is_invoke=False).aopen()
+        async with aclosing(driver.afollow()) as chunks:
+            async for chunk in chunks:
+                yield chunk
+
+    def batch(
         self,
-        _blueprint: Blueprint,
-        _name: str,
-        _checkpointer: BaseCheckpointSaver | str | bool | None = None,
-        _store: BaseStore | str | None = None,
-        _cache: BaseCache | None = None,
-        _context_schema: type[Any] | None = None,
-    ) -> None:
-        self._blueprint, self._program, self._holding = _blueprint, Program(_blueprint), Holding()
-        self.name, self.checkpointer, self.store = _name, _as_checkpointer(_checkpointer), _as_store(_store)
-        self.cache, self.context_schema = _cache, _context_schema
-        self.config, self.interrupt_before_nodes, self.interrupt_after_nodes = None, [], []
-        self.nodes: dict[str, NodeSpec] = {}
+        inputs: Sequence[Any],
+        config: Config | Sequence[Config] | None = None,
+        *,
+        return_exceptions: bool = False,
+        **options: Unpack[RunOptions],
+    ) -> list[Any]:
+        """`invoke` each input, with one config or one each. At most `max_concurrency` run at once, or 32."""
+        invoke = partial(self.invoke, **options)
+        return _batches.run_batch(invoke, inputs, config, return_exceptions=return_exceptions)
+
+    async def abatch(
+        self,
+        inputs: Sequence[Any],
+        config: Config | Sequence[Config] | None = None,
+        *,
+        return_exceptions: bool = False,
+        **options: Unpack[RunOptions],
+    ) -> list[Any]:
+        """`batch` for asyncio. Without `max_concurrency`, all run at once."""
+        invoke = partial(self.ainvoke, **options)
+        return await _batches.arun_batch(invoke, inputs, config, return_exceptions=return_exceptions)
+
+    def astream_events(self, *arguments: object, **keywords: object) -> NoReturn:
+        """LangGraph's callback events, which AgentCore does not have."""
+        raise NotImplementedError(
+            "AgentCore has no astream_events. Use astream with stream_mode='messages' for tokens, "
+            "'tasks' for the start and end of nodes, and 'custom' for events of your own."
+        )
+
+    stream_events = astream_log = astream_events
+
+    # Running it for its details.
+
+    def invoke_with_metadata(
+        self, input: Any = NO_INPUT, config: Config | None = None, **options: Unpack[RunOptions]
+    ) -> dict[str, Any]:
+        """`invoke`, returning `{state, trace, intelligence, summary, proof}`. The trace is of `events`."""
+        call = GraphCall(self, self.runtime, input, config, details.traced(options), is_invoke=False)
+        return details.collect(call.open())
+
+    async def ainvoke_with_metadata(
+        self, input: Any = NO_INPUT, config: Config | None = None, **options: Unpack[RunOptions]
+    ) -> dict[str, Any]:
+        """`invoke_with_metadata` for asyncio."""
+        call = GraphCall(self, self.runtime, input, config, details.traced(options), is_invoke=False)
+        return await details.acollect(await call.aopen())
+
+    invoke_until_pause_with_metadata = invoke_with_metadata
+    ainvoke_until_pause_with_metadata = ainvoke_with_metadata
+
+    def resume_with_metadata(
+        self, checkpoint_id: str, config: Config | None = None, **options: Unpack[RunOptions]
+    ) -> dict[str, Any]:
+        """Continue from the pause that a summary's `checkpoint_id` names.
+
+        Without a thread in `config`, it is looked for among all of the checkpointer's.
+        """
+        config = details.config_to_resume(self, checkpoint_id, config)
+        return self.invoke_with_metadata(None, config, **options)
+
+    async def aresume_with_metadata(
+        self, checkpoint_id: str, config: Config | None = None, **options: Unpack[RunOptions]
+    ) -> dict[str, Any]:
+        """`resume_with_metadata` for asyncio."""
+        config = details.config_to_resume(self, checkpoint_id, config)
+        return await self.ainvoke_with_metadata(None, config, **options)
+
+    # Reading and editing its threads. The journal's code is imported when one of these first needs it.
+
+    def get_state(self, config: Config, *, subgraphs: bool = False) -> StateSnapshot:
+        """A thread as it stands, or at the checkpoint that `config` names. An unknown thread is empty."""
+        from agentcore._runtime.threads import inspection
+
+        return inspection.get_state(inspection.Address(self, config), subgraphs=subgraphs)
+
+    def get_state_history(
+        self,
+        config: Config,
+        *,
+        filter: Config | None = None,
+        before: Config | None = None,
+        limit: int | None = None,
+    ) -> Iterator[StateSnapshot]:
+        """A thread's checkpoints on all of its branches, newest first. `filter` matches their metadata."""
+        from agentcore._runtime.threads import inspection
+
+        return inspection.get_history(inspection.Address(self, config), filter, before, limit)
+
+    def update_state(self, config: Config, values: Any, as_node: str | None = None) -> dict[str, Any]:
+        """Save a checkpoint as if `as_node` had returned `values`, and return its config.
+
+        By default that is the node that ran last. Its edges and routers decide afresh what is next. Editing
+        an older checkpoint forks the thread.
+        """
+        return self.bulk_update_state(config, [[(values, as_node)]])
+
+    def bulk_update_state(
+        self, config: Config, supersteps: Sequence[Sequence[Sequence[Any]]]
+    ) -> dict[str, Any]:
+        """`update_state` for several steps, each a list of `(values, as_node)` that commit together."""
+        from agentcore._runtime.threads import editing
+
+        for updates in editing.checked(supersteps):
+            run = editing.open_edit(self, config, updates)
+            blocking.complete(run)
+            config = editing.config_after(run)
+        return dict(config)
+
+    def replay(self, config: Config, *, context: Any = None, store: BaseStore | None = None) -> Replay:
+        """Run a thread's recorded steps again with today's code, up to the first that comes out differently.
+
+        Effects give their recorded results, and nothing is saved. What nodes do outside effects does happen
+        again, so they get no store unless one is passed.
+        """
+        return wait_for(self.areplay(config, context=context, store=store))
+
+    async def areplay(self, config: Config, *, context: Any = None, store: BaseStore | None = None) -> Replay:
+        """`replay` for asyncio."""
+        from agentcore._runtime.threads import inspection, replaying
+
+        return await replaying.replay(inspection.Address(self, config), context, store)
+
+    async def aget_state(self, config: Config, *, subgraphs: bool = False) -> StateSnapshot:
+        """`get_state` for asyncio."""
+        return self.get_state(config, subgraphs=subgraphs)
+
+    async def aget_state_history(
+        self,
+        config: Config,
+        *,
+        filter: Config | None = None,
+        before: Config | None = None,
+        limit: int | None = None,
+    ) -> AsyncIterator[StateSnapshot]:
+        """`get_state_history` for asyncio."""
+        for snapshot in self.get_state_history(config, filter=filter, before=before, limit=limit):
+            yield snapshot
+
+    async def aupdate_state(self, config: Config, values: Any, as_node: str | None = None) -> dict[str, Any]:
+        """`update_state` for asyncio."""
+        return await self.abulk_update_state(config, [[(values, as_node)]])
+
+    async def abulk_update_state(
+        self, config: Config, supersteps: Sequence[Sequence[Sequence[Any]]]
+    ) -> dict[str, Any]:
+        """`bulk_update_state` for asyncio."""
+        from agentcore._runtime.drivers import asynchronous
+        from agentcore._runtime.threads import editing
+
+        for updates in editing.checked(supersteps):
+            run = editing.open_edit(self, config, updates)
+            await asynchronous.complete(run)
+            config = editing.config_after(run)
+        return dict(config)
+
+    # Its variants, its parts and its schemas.
 
     def get_name(self) -> str:
         """Its `name`."""
@@ -64,7 +359,8 @@ class CompiledStateGraph(Detailed, Threaded, LooselyGeneric, Generic[StateT, Con
     def with_runtime(self, runtime: GraphRuntime | str | None) -> Self:
         """The same graph, run by a runtime's workers, such as "temporal:", or with None in the caller."""
         from agentcore._contract.registry import default_registry
-        from agentcore._workers.jobs import GraphRuntime, shared_saver_of
+        from agentcore._workers.jobs import shared_saver_of
+        from agentcore._workers.runtime import GraphRuntime
 
         graph = self._twin()
         graph.runtime = default_registry.runtimes.build(runtime) if isinstance(runtime, str) else runtime
@@ -123,22 +419,21 @@ class CompiledStateGraph(Detailed, Threaded, LooselyGeneric, Generic[StateT, Con
     ) -> Iterator[tuple[str, Any]]:
         """The graphs that its nodes are or call, by the node's name, or by a path such as "outer|inner"."""
         for node in self._blueprint.nodes:
-            if isinstance(inner := node.find_subgraph(), CompiledStateGraph) and inner is not self:
-                deeper = inner.get_subgraphs(recurse=True) if recurse else ()
-                for path, graph in (
-                    (node.name, inner),
-                    *((f"{node.name}|{path}", graph) for path, graph in deeper),
-                ):
-                    if namespace in (None, path):
-                        yield path, graph
+            inner = node.find_subgraph()
+            if not isinstance(inner, CompiledStateGraph) or inner is self:
+                continue
+            found = [(node.name, inner)]
+            if recurse:
+                found += [(f"{node.name}|{path}", graph) for path, graph in inner.get_subgraphs(recurse=True)]
+            yield from ((path, graph) for path, graph in found if namespace in (None, path))
 
     def get_input_jsonschema(self) -> dict[str, Any]:
         """The JSON Schema of what `invoke` takes."""
-        return {"title": "LangGraphInput", **_json_schema(self._boundary[0])}
+        return {"title": "LangGraphInput", **_json_schema(self._input_schema)}
 
     def get_output_jsonschema(self) -> dict[str, Any]:
         """The JSON Schema of what `invoke` returns."""
-        return {"title": "LangGraphOutput", **_json_schema(self._boundary[1])}
+        return {"title": "LangGraphOutput", **_json_schema(self._output_schema)}
 
     def get_context_jsonschema(self) -> dict[str, Any] | None:
         """The JSON Schema of `context=`, if the graph has one."""
@@ -162,16 +457,12 @@ class CompiledStateGraph(Detailed, Threaded, LooselyGeneric, Generic[StateT, Con
         chosen = ((name, spec) for name, spec in self.nodes.items() if nodes is None or name in nodes)
         return self.cache, [namespace_of(spec.runnable, name) for name, spec in chosen]
 
-    def _adopt(self, nodes: Mapping[str, NodeSpec]) -> None:
-        self.nodes = dict(nodes)
-        if self.checkpointer and "langgraph.pregel" in sys.modules:
-            from agentcore.graph._foreign_nodes import refuse_foreign_nodes
+    def _serve_agents(self, names: Sequence[str]) -> None:
+        """Be a ChatAgent's graph, whose threads record the first name and may have any of them."""
+        self._agent_names = names
 
-            refuse_foreign_nodes(nodes)
-        inner = (getattr(spec.runnable, "graph", spec.runnable) for spec in nodes.values())
-        self._has_sessions = any(spec.session for spec in nodes.values()) or any(
-            isinstance(graph, Executable) and graph._has_sessions for graph in inner
-        )
+    def _observe_on_workers(self, observers: Sequence[Observer]) -> None:
+        self._worker_observers = observers
 
     def _twin(self) -> Self:
         graph = copy.copy(self)
@@ -180,6 +471,12 @@ class CompiledStateGraph(Detailed, Threaded, LooselyGeneric, Generic[StateT, Con
 
     def __repr__(self) -> str:
         return f"<CompiledStateGraph {self.name!r}: {', '.join(self.nodes)}>"
+
+
+def _has_sessions(node: NodeSpec) -> bool:
+    """Whether a node, or a graph inside it, keeps persistent sessions."""
+    inner = getattr(node.runnable, "graph", node.runnable)
+    return bool(node.session) or (isinstance(inner, Executable) and inner._has_sessions)
 
 
 def _as_store(given: BaseStore | str | None) -> BaseStore | None:
@@ -211,7 +508,7 @@ def _as_checkpointer(given: BaseCheckpointSaver | str | bool | None) -> BaseChec
 def _json_schema(schema: Any) -> dict[str, Any]:
     import pydantic
 
-    from agentcore._runtime.blueprint import ROOT
+    from agentcore._journal.values.keys import ROOT
     from agentcore.graph._schemas import fields_of
 
     try:

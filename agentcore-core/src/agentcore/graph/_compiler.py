@@ -6,17 +6,9 @@ from collections.abc import Iterable
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
-from agentcore._runtime.blueprint import (
-    KNOWLEDGE_KEY,
-    Blueprint,
-    Call,
-    Node,
-    Router,
-    View,
-    suggest,
-    unknown_node,
-)
+from agentcore._runtime.blueprint import KNOWLEDGE_KEY, Blueprint, Callee, Node, Router, View, unknown_node
 from agentcore._types.policies import RetryPolicy, first_covering
+from agentcore._types.suggestions import suggest
 from agentcore.constants import END, START
 from agentcore.graph import _caching, _calls
 from agentcore.graph._extensions.joins import Joins
@@ -130,7 +122,7 @@ class _Compiler:
     def _intern(self, view: View) -> int:
         return self._views.setdefault(view, len(self._views))
 
-    def _bare_node(self, name: str, action: Call | None, schema: Any) -> Node:
+    def _bare_node(self, name: str, action: Callee | None, schema: Any) -> Node:
         reader = ResultReader(name, None if self._layout.is_open else self._layout.keys)
         routers = self._graph.branches.get(name, {}).items()
         return Node(

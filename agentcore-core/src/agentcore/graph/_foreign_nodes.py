@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from agentcore._runtime.blueprint import Executable
+from agentcore._runtime.executable import Executable
 from agentcore._runtime.foreign_graphs import foreign_graph_type, refusal
 from agentcore.graph._extensions.sessions import MappedSubgraph
 from agentcore.graph._specs import NodeSpec

@@ -8,10 +8,12 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from agentcore._journal.log.entries import Outcome
+from agentcore._journal.values.keys import ROOT
 from agentcore._kernel import current_task
-from agentcore._runtime.blueprint import ROOT, suggest, unknown_node
+from agentcore._runtime.blueprint import unknown_node
 from agentcore._runtime.tasks.scope import lineage
 from agentcore._types.controls import Command, Send
+from agentcore._types.suggestions import suggest
 from agentcore.constants import END, START
 from agentcore.errors import InvalidUpdateError
 

@@ -12,7 +12,8 @@ from contextlib import suppress
 from typing import Annotated, Any, ClassVar, get_args, get_origin
 
 from agentcore._journal.values.class_names import see_annotation
-from agentcore._runtime.blueprint import ROOT, Key, View
+from agentcore._journal.values.keys import ROOT
+from agentcore._runtime.blueprint import Key, View
 from agentcore.managed.is_last_step import _Managed
 
 _CONCRETE: dict[Any, type] = {

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Final, TypeAlias, Ty
 
 from agentcore._contract.messages import Message, as_message
 from agentcore._kernel import have_other_ids
-from agentcore._runtime.tasks.id_suffixes import BLANK, message_id, suffix_of
+from agentcore._runtime.tasks.ids import BLANK, message_id
 
 if TYPE_CHECKING:
     from agentcore._runtime.run import Run
@@ -140,7 +140,7 @@ def _give_ids(update: Any, current: Any, activation: str, run: Run) -> Any:
     if update is None:
         return None
     named: list[Any] = []
-    suffix = suffix_of(run)
+    suffix = run.id_suffix
     previous = getattr(current[-1], "id", None) if isinstance(current, list) and current else None
     for item in update if isinstance(update, list) else [update]:
         if isinstance(item, dict):

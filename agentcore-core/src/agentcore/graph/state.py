@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from agentcore._kernel import KnowledgeFilter
     from agentcore._knowledge.rules import IntelligenceSubscription, KnowledgeSubscription
     from agentcore._types.policies import Timeout
-    from agentcore._workers.jobs import GraphRuntime
+    from agentcore._workers.runtime import GraphRuntime
     from agentcore.cache.base import BaseCache
     from agentcore.checkpoint.base import BaseCheckpointSaver
     from agentcore.graph._compiled import CompiledStateGraph
@@ -272,25 +272,27 @@ class StateGraph(LooselyGeneric, Generic[StateT, ContextT, InputT, OutputT]):
             for names in (interrupt_before, interrupt_after)
         ]
         self.validate([name for names in stops for name in names if name != "*"])
-        from agentcore.graph._compiled import CompiledStateGraph
+        from agentcore.graph._compiled import CompiledStateGraph, GraphParts
         from agentcore.graph._compiler import make_blueprint
 
         workers = worker_count or self.worker_count
-        graph: CompiledStateGraph[StateT, ContextT, InputT, OutputT] = CompiledStateGraph(
+        parts = GraphParts(
             make_blueprint(self),
             name or self.name or "LangGraph",
             checkpointer,
             store,
             cache,
             self.context_schema,
+            nodes=self.nodes,
+            input_schema=self.input_schema,
+            output_schema=self.output_schema,
+            builder=self,
+            interrupt_before=interrupt_before or (),
+            interrupt_after=interrupt_after or (),
+            config={"max_concurrency": workers} if workers else None,
+            debug=debug,
         )
-        graph.builder, graph.debug, graph._boundary = self, debug, (self.input_schema, self.output_schema)
-        graph.interrupt_before_nodes, graph.interrupt_after_nodes = (
-            interrupt_before or [],
-            interrupt_after or [],
-        )
-        graph.config = {"max_concurrency": workers} if workers else None
-        graph._adopt(self.nodes)
+        graph: CompiledStateGraph[StateT, ContextT, InputT, OutputT] = CompiledStateGraph(parts)
         return graph if runtime is None else graph.with_runtime(runtime)
 
     if not TYPE_CHECKING:

@@ -71,7 +71,8 @@ class Database:
         return statement.replace("$schema", self._quoted_schema)
 
     def close(self) -> None:
-        pool, self._pool = self._pool, None
+        pool = self._pool
+        self._pool = None
         if pool:
             pool.unlock_all(self._token)
 

@@ -202,7 +202,8 @@ def postponed(work: Callable[[], object]) -> bool:
 
 
 def _catch_up() -> None:
-    waiting, _borrower.postponed = _borrower.postponed, []
+    waiting = _borrower.postponed
+    _borrower.postponed = []
     for work in waiting:
         with suppress(JournalError):  # Its caller has gone.
             work()

@@ -113,16 +113,19 @@ class PostgresSaver(BaseCheckpointSaver):
         )
         place = key_of(thread) + as_bytes(namespace)
         # In growing pages: most callers want a few records, and an open cursor would hold a connection.
-        bound, page = (_NO_BOUND if upto is None else upto, _NO_BOUND), 4
+        bound = (_NO_BOUND if upto is None else upto, _NO_BOUND)
+        page = 4
         while True:
             records = [*map(_as_record, self._database.fetch(f"{query}{page}", place, *bound))]
             yield from records
             if len(records) < page:
                 return
-            bound, page = (records[-1].checkpoint, records[-1].sequence), min(page * 8, 1024)
+            bound = (records[-1].checkpoint, records[-1].sequence)
+            page = min(page * 8, 1024)
 
     def read_records(self, thread: str) -> Iterator[Record]:
-        query, sequence = f"{_RECORDS} WHERE thread = $1 AND sequence > $2 ORDER BY sequence LIMIT 1024", 0
+        query = f"{_RECORDS} WHERE thread = $1 AND sequence > $2 ORDER BY sequence LIMIT 1024"
+        sequence = 0
         while rows := self._database.fetch(query, key_of(thread), sequence):
             yield from map(_as_record, rows)
             sequence = rows[-1][0]

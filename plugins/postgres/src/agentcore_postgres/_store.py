@@ -47,7 +47,8 @@ _RENEW = f"UPDATE $schema.agentcore_items SET expires_at = {_NOW} + ttl_minutes 
 _SWEEP = f"""
     DELETE FROM $schema.agentcore_items WHERE item IN (
         SELECT item FROM $schema.agentcore_items WHERE expires_at <= {_NOW} FOR UPDATE SKIP LOCKED)"""
-_FIRST_PAGE, _PAGE = 32, 512
+_FIRST_PAGE = 32
+_PAGE = 512
 
 
 class PoolConfig(TypedDict, total=False):

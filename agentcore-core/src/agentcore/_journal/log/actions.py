@@ -56,7 +56,8 @@ def settle_action(storage: Storage, thread: str, key: str, *, done: bool, result
         ]
         if len(cut_off) != 1 or log.info is None:
             return
-        [(record, effect)], status = cut_off, log.info.status
+        [(record, effect)] = cut_off
+        status = log.info.status
         end = effect._replace(status="done" if done else "failed", result=result if done else None)
         log.append([(record.namespace, record.checkpoint, entries.ACTION, encode([*end]))], durable=True)
         log.close(status)

@@ -50,7 +50,9 @@ class Saved:
     """One checkpoint."""
 
     def __init__(self, trail: Trail, record: Record, notes: list[Record]) -> None:
-        self.trail, self.record, self.ordinal = trail, record, record.checkpoint
+        self.trail = trail
+        self.record = record
+        self.ordinal = record.checkpoint
         self.note_records = notes
         fields = skim(record.body)
         if record.digest not in trail.storage._images:  # Those are of records that were made or checked here.
@@ -171,7 +173,8 @@ class Saved:
         """Of a subgraph: its caller's state, from which its input and its keys' first values differ."""
         if not (parents := self.parents):
             return Image()
-        namespace, ordinal = [*parents][-1], ordinal_of([*parents.values()][-1])
+        namespace = [*parents][-1]
+        ordinal = ordinal_of([*parents.values()][-1])
         base = Trail(self.trail.storage, self.trail.thread, namespace, ordinal).require(ordinal)
         if len(base.parents) >= len(parents):
             raise malformed(self.record, self.trail.thread)  # Walking up from it might never end.
@@ -211,7 +214,9 @@ class Trail:
         there, and then the next needs no scan.
         """
         self.is_lenient = lenient
-        self.storage, self.thread, self.namespace = storage, thread, namespace
+        self.storage = storage
+        self.thread = thread
+        self.namespace = namespace
         if last and last.kind == entries.CHECKPOINT and last.namespace == namespace and upto is None:
             self._records = _scan_from(last, storage, thread)
         else:

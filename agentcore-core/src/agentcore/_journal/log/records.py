@@ -66,7 +66,8 @@ class ThreadInfo(NamedTuple):
 
 
 _chain = Chain(Record, sha256)
-digest_of, link = _chain.digest_of, _chain.link
+digest_of = _chain.digest_of
+link = _chain.link
 
 
 def check(record: Record, thread: str) -> Record:

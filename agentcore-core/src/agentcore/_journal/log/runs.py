@@ -34,7 +34,8 @@ def checkpoints_of_run(head: Saved) -> Iterator[Saved]:
     saved = head
     yield saved
     while saved.header.parent and not (_has_input(saved) or _ends_earlier_work(saved, head)):
-        parent, gap = saved.trail.require(saved.header.parent), saved.header.gap
+        parent = saved.trail.require(saved.header.parent)
+        gap = saved.header.gap
         is_fork_of_older = gap and gap != parent.header.gap and gap[0] != gap[1]
         if is_fork_of_older:
             return

@@ -45,8 +45,12 @@ def _anything(value: object) -> bool:
     return True
 
 
-_text, _flag, _list, _ordinal = _is(str), _is(bool), _is(list, tuple), _within(0, 1 << 48)
-_names, _time = _list_of(_text), _within(0, 1 << 57)
+_text = _is(str)
+_flag = _is(bool)
+_list = _is(list, tuple)
+_ordinal = _within(0, 1 << 48)
+_names = _list_of(_text)
+_time = _within(0, 1 << 57)
 _outcome = _fields(_list_of(_fields(_anything, _anything)), _list, _list, _flag, _anything, optional=5)
 _details = {"done": _outcome, "paused": _list, "failed": _text}
 _task_fields = _fields(_text, _or_none(_ordinal), _text, _anything, _or_none(_text), _flag, optional=2)

@@ -63,7 +63,8 @@ class Log:
 
         Without `reads_head` it only holds the lock, which works on a damaged thread too.
         """
-        self.storage, self.thread = storage, thread
+        self.storage = storage
+        self.thread = thread
         self.lock = threading.RLock()
         self._give_way = give_way
         self._key = (storage.location, thread)
@@ -94,6 +95,10 @@ class Log:
         """False in a forked child too, where the lock does not reach."""
         return _writers.get(self._key) is self
 
+    def add_metadata(self, metadata: Mapping[str, Scalar]) -> None:
+        """Have the thread's row in the index say this too, from the next time that it is written."""
+        self.metadata = {**self.metadata, **metadata}
+
     def append(self, drafts: Iterable[Draft], *, durable: bool) -> list[Record]:
         """Add all of the records or none."""
         with self.lock:
@@ -105,7 +110,8 @@ class Log:
             records = link(self._sequence, self._head, drafts)
             if not self.storage.append_records(self.thread, records, durable=durable):
                 raise self._busy()
-            self._sequence, self._head = self._sequence + len(records), records[-1].digest
+            self._sequence = self._sequence + len(records)
+            self._head = records[-1].digest
             self._has_unflushed_records = not durable
             return records
 
@@ -117,7 +123,8 @@ class Log:
             has_crashed = self.has_crashed_run()
             records = self._chain(drafts)
             self.storage.replace_records(self.thread, records)
-            self._sequence, self._head = records[-1].sequence, records[-1].digest
+            self._sequence = records[-1].sequence
+            self._head = records[-1].digest
             # The entry of a run that crashed must go on showing that records came after it.
             if self.info and not has_crashed:
                 self.storage.put_thread(self.info._replace(sequence=self._sequence))

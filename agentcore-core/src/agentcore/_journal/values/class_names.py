@@ -56,7 +56,8 @@ def names_of_module(name: str) -> list[str]:
     if name == "__main__":
         return [name, *loaded_scripts]
     main = sys.modules.get("__main__")
-    spec, file = getattr(main, "__spec__", None), getattr(main, "__file__", None) or ""
+    spec = getattr(main, "__spec__", None)
+    file = getattr(main, "__file__", None) or ""
     own_name = spec.name if spec else os.path.basename(file).removesuffix(".py")
     return ["__main__", name] if name and name == own_name else [name]
 

@@ -78,7 +78,8 @@ def _loader(depth: int, *, lenient: bool) -> Any:
     return load_extension
 
 
-_load_outermost, _load_leniently = _loader(0, lenient=False), _loader(0, lenient=True)
+_load_outermost = _loader(0, lenient=False)
+_load_leniently = _loader(0, lenient=True)
 
 
 def list_header(length: int) -> bytes:

@@ -61,7 +61,8 @@ class _Growing:
         return b"".join((self.header, *self.pieces))
 
     def grown(self, header: bytes, tail: bytes, value: Any) -> tuple[_Growing, list[Any]]:
-        pieces, end = [*self.pieces, tail], self.size - len(self.header) + len(header)
+        pieces = [*self.pieces, tail]
+        end = self.size - len(self.header) + len(header)
         while len(pieces) > 1 and len(pieces[-2]) < 2 * len(pieces[-1]):  # Keeps them few, and copying rare.
             pieces[-2:] = [pieces[-2] + pieces[-1]]
         new = _Growing(header, tuple(pieces), end + len(tail), value)
@@ -92,12 +93,15 @@ class Image:
                     encodings[key] = _splice(encodings.get(key) or base()._encoding(key), change)
         image = cls()
         image._keys = {key: bytes(data) for key, data in encodings.items()}
-        image.size, image.replay_cost = sum(map(len, encodings.values())), cost
+        image.size = sum(map(len, encodings.values()))
+        image.replay_cost = cost
         return image
 
     def copy(self) -> Image:
         image = Image()
-        image._keys, image.size, image.replay_cost = self._keys.copy(), self.size, self.replay_cost
+        image._keys = self._keys.copy()
+        image.size = self.size
+        image.replay_cost = self.replay_cost
         return image
 
     def values(self, *, lenient: bool = False) -> dict[str, Any]:
@@ -139,6 +143,14 @@ class Image:
             if change or not old:
                 delta[key] = change
         return delta
+
+    def restart_chain(self) -> None:
+        """Note that a snapshot is being stored, from which readers will start."""
+        self.replay_cost = 0
+
+    def extend_chain(self, size: int) -> None:
+        """Note that a record of that many bytes has been stored, which readers must apply too."""
+        self.replay_cost += size
 
     def needs_snapshot(self) -> bool:
         """Keeps a read within a few times the state's size, and snapshots to a fraction of the log."""
@@ -256,7 +268,8 @@ def _store(value: Any, encoding: bytes) -> _Stored:
 class ImageCache:
     """The images where recent runs ended, so that a thread's next turn replays and decodes nothing."""
 
-    _MAX_COUNT, _MAX_BYTES = 1024, 32 << 20
+    _MAX_COUNT = 1024
+    _MAX_BYTES = 32 << 20
 
     def __init__(self) -> None:
         self._images: OrderedDict[bytes, Image] = OrderedDict()

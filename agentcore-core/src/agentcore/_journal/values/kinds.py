@@ -179,7 +179,8 @@ def _form_by_kind(cls: type) -> _Form | None:
         return _Form(name, _dump_member, _load_member)
     if issubclass(cls, tuple) and hasattr(cls, "_fields"):
         return _Form(name, _dump_named_tuple, _load_named_tuple)
-    natives, slots = native_bases(cls), slots_of(cls)
+    natives = native_bases(cls)
+    slots = slots_of(cls)
     if issubclass(cls, Exception) and all(base.__module__ == "builtins" for base in natives):
         return _Form(name, partial(_dump_exception, slots), partial(_load_exception, slots))
     if natives:

@@ -43,7 +43,8 @@ async def complete(run: Run) -> None:
 
 async def follow(run: Run, stream: Stream) -> AsyncGenerator[Any, None]:
     """Yield an open run's chunks. No step starts before the consumer asks for more."""
-    loop, news = asyncio.get_running_loop(), asyncio.Event()
+    loop = asyncio.get_running_loop()
+    news = asyncio.Event()
 
     def wake(_: object = None) -> None:
         with suppress(RuntimeError):  # The loop has closed.
@@ -67,12 +68,12 @@ async def follow(run: Run, stream: Stream) -> AsyncGenerator[Any, None]:
                     if (stop := _stop_of(advancing.result())) > WAITING:
                         break
                     advancing = None
-                for chunk in stream.deliver(run):
+                for chunk in run.deliver(stream):
                     yield chunk
                 if not run.is_open:
                     return
             if run.is_at_saved_breakpoint(stop):  # A consumer that leaves before it has not been told of it.
-                for chunk in stream.deliver(run):
+                for chunk in run.deliver(stream):
                     yield chunk
                 if not run.is_open:
                     return
@@ -98,7 +99,8 @@ def _start_advancing(run: Run, ended: asyncio.Event) -> asyncio.Task[int | BaseE
 
 async def _advance(run: Run, ended: asyncio.Event) -> int | BaseException:
     """Until the machine stops or yields. An error is returned: a task would let Ctrl-C stop its loop."""
-    machine, has_timeout = run.machine, run.graph.step_timeout
+    machine = run.machine
+    has_timeout = run.graph.step_timeout
     turn_ends = time.monotonic() + _TURN_SECONDS
     try:
         while (stop := machine.advance()) == WAITING:
@@ -126,7 +128,8 @@ def _stop_of(outcome: int | BaseException) -> int:
 
 async def work_together(run: Run) -> None:
     """Each task is an asyncio task. When one fails, the others are cancelled, unless they are spared."""
-    machine, settled = run.machine, asyncio.Event()
+    machine = run.machine
+    settled = asyncio.Event()
 
     async def see_through(task: Task) -> None:
         try:
@@ -220,16 +223,19 @@ async def _join_calls(run: Run, scope: Scope, error: BaseException | None) -> No
 def _within(context: Context, awaitable: Awaitable[Any]) -> Generator[Any, Any, Any]:
     """Await in the task's context. An asyncio task would do that too, at ten times the cost of a step."""
     steps: Any = awaitable if type(awaitable) is types.CoroutineType else awaitable.__await__()
-    resume, value = steps.send, None
+    resume = steps.send
+    value = None
     while True:
         try:
             suspension = context.run(resume, value)
         except StopIteration as done:
             return done.value
         try:
-            resume, value = steps.send, (yield suspension)
+            resume = steps.send
+            value = yield suspension
         except BaseException as error:
-            resume, value = steps.throw, error
+            resume = steps.throw
+            value = error
 
 
 async def _limited(task: Task, attempt: Awaitable[Any], limits: Limits) -> Any:
@@ -239,12 +245,15 @@ async def _limited(task: Task, attempt: Awaitable[Any], limits: Limits) -> Any:
         except BaseException as error:
             return None, error
 
-    scope, started = scope_of(task), time.monotonic()
+    scope = scope_of(task)
+    started = time.monotonic()
     running = asyncio.ensure_future(outcome())
     try:
         while True:
             alive = max(started, scope.last_heartbeat if limits.needs_heartbeat else scope.last_progress)
-            run_ends, idle_ends, now = started + limits.run, alive + limits.idle, time.monotonic()
+            run_ends = started + limits.run
+            idle_ends = alive + limits.idle
+            now = time.monotonic()
             if now >= run_ends:
                 raise NodeTimeoutError(task.node.name, now - started, "run", limits.run)
             if now >= idle_ends:

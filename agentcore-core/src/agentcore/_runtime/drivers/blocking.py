@@ -42,11 +42,11 @@ def follow(run: Run, stream: Stream) -> Iterator[Any]:
                     stream.clear_pause()
                     pool.wait_until_idle(LINGER_SECONDS)
                 else:
-                    yield from stream.deliver(run)
+                    yield from run.deliver(stream)
                     if not run.is_open:
                         return
             if run.is_at_saved_breakpoint(stop):  # A consumer that leaves before it has not been told of it.
-                yield from stream.deliver(run)
+                yield from run.deliver(stream)
                 if not run.is_open:
                     return
         except BaseException as error:

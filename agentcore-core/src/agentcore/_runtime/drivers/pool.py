@@ -91,7 +91,8 @@ class _Monitor:
 
     def _look(self) -> None:
         for pool in list(self._claims):
-            before, machine = self._claims.pop(pool), pool._machine
+            before = self._claims.pop(pool)
+            machine = pool._machine
             if not (waiting := machine.claimable()):
                 continue
             if machine.claims() == before:

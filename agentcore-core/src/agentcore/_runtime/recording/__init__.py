@@ -1,1 +1,1 @@
-"""Whether and how a run is recorded. Start at journal.py."""
+"""The kinds of RunJournal, and what they write and restore. Start at choosing.py."""

@@ -7,7 +7,8 @@ that it passes the breakpoints so far, and any other stops at them again.
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from agentcore._journal.log import entries
 from agentcore._journal.log.entries import Agenda
@@ -16,7 +17,7 @@ from agentcore._journal.log.resumptions import BREAKPOINTS_KEY, STOPS_KEY, resum
 
 if TYPE_CHECKING:
     from agentcore._kernel import Machine
-    from agentcore._runtime.run import Names
+    from agentcore._runtime.terms import NodeNames, Terms
 
 
 def passed_before(head: Saved) -> int:
@@ -43,17 +44,20 @@ def hold_unreported(machine: Machine, saved: Saved, passed_before: int) -> None:
     machine.rearm(stops)
 
 
-def as_stored(breakpoints: tuple[Names, Names]) -> list[Any]:
+def as_stored(terms: Terms) -> list[NodeNames]:
+    """A call's breakpoints, before and after, as its records keep them."""
+    breakpoints = (terms.stop_before, terms.stop_after)
     return [names if names is None or isinstance(names, str) else list(names) for names in breakpoints]
 
 
-def of_latest_call(head: Saved) -> Any:
+def of_latest_call(head: Saved) -> Sequence[NodeNames]:
     """The breakpoints, before and after, of the last call that worked on the head."""
     for saved in head.versions():
         if resumptions := resumptions_of(saved):
             return resumptions[max(resumptions)].breakpoints
         if stored := (saved.header.metadata or {}).get(BREAKPOINTS_KEY):
-            return stored
+            before, after = stored
+            return before, after
     return None, None
 
 

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from agentcore._runtime.recording.journal import RunJournal
 from agentcore._runtime.recording.replay import ReplayJournal
 from agentcore._runtime.recording.unrecorded import NoJournal, TaskJournal
+from agentcore._runtime.run_journal import RunJournal
 from agentcore._runtime.settings import without_address
 from agentcore._types.controls import Command
 
 if TYPE_CHECKING:
-    from agentcore._runtime.blueprint import Executable
+    from agentcore._runtime.executable import Executable
     from agentcore._runtime.place import Place
     from agentcore.checkpoint.base import BaseCheckpointSaver
 
@@ -50,8 +50,8 @@ def choose_journal(
         durability = durability or above.durability
         if graph._is_inline:
             return TaskJournal(saver, durability)
-        if above.deferral and place.is_session and _can_defer(input, durability, is_streamed):
-            return above.deferral.new_journal()
+        if place.is_session and _can_defer(input, durability, is_streamed):
+            return above.deferred_journal() or _live(saver, durability)
         return _live(saver, durability)
 
     if not place.is_anonymous:
@@ -63,9 +63,9 @@ def choose_journal(
         return NoJournal()
     durability = durability or "exit"
     if _can_defer(input, durability, is_streamed) and without_address(place.settings) is place.settings:
-        from agentcore._runtime.recording.deferred import Deferral
+        from agentcore._runtime.recording.deferred import Deferral, DeferredJournal
 
-        return Deferral(graph._holding.saver).new_journal()
+        return DeferredJournal(Deferral(graph._holding.saver))
     return _live(graph._holding.saver, durability)
 
 

@@ -16,7 +16,6 @@ from agentcore._journal.values.images import Image
 from agentcore._kernel import DONE, SOURCES, Machine
 from agentcore._runtime.recording.live import LiveJournal
 from agentcore._runtime.recording.proof import Prover
-from agentcore._runtime.tasks.id_suffixes import suffix_of
 from agentcore._runtime.tasks.scope import lineage
 
 if TYPE_CHECKING:
@@ -34,9 +33,10 @@ class _FinishedCall(NamedTuple):
     """Of its state, whose values its caller may go on to change."""
 
     def restore(self, machine: Machine, *, keeps_lineage: bool) -> None:
-        ordinal, step, line = self.run.machine.position()
+        ordinal, step, lineage_digest = self.run.machine.position()
         agenda = self.run.machine.agenda()
-        machine.restore(self.image.values(), agenda, ordinal, step, line if keeps_lineage else None, ordinal)
+        kept_lineage = lineage_digest if keeps_lineage else None
+        machine.restore(self.image.values(), agenda, ordinal, step, kept_lineage, ordinal)
 
 
 class Deferral:
@@ -50,14 +50,10 @@ class Deferral:
         self.log: Log | None = None
         """Set once recording has started."""
 
-    def new_journal(self) -> DeferredJournal:
-        return DeferredJournal(self)
-
 
 class DeferredJournal(LiveJournal):
     """A live journal that makes its recorder only when `start_recording` is called."""
 
-    deferral: Deferral
     _prover: Prover
     """Of a root. It follows the steps that no recorder has heard."""
 
@@ -74,7 +70,7 @@ class DeferredJournal(LiveJournal):
         else:
             # An idempotency key that is read now must be the same after a pause.
             run.ledger.set_salt(os.urandom(12))
-            self._prover = Prover(suffix_of(run))
+            self._prover = Prover(run.id_suffix)
             run.machine.listen(self._prover)
         last = self.deferral.last_calls.get(place.namespace)
         is_retry = last and last.run.place.call_id == place.call_id  # It takes up the call that it made.
@@ -87,6 +83,9 @@ class DeferredJournal(LiveJournal):
         run.begin(input)
         self._revision = (last.journal._revision if last else 0) + 1
         self._is_deferring = True
+
+    def deferred_journal(self) -> DeferredJournal:
+        return DeferredJournal(self.deferral)
 
     def start_recording(self, run: Run) -> None:
         callers = [task.run for task in reversed(lineage(run.place.caller))]
@@ -144,7 +143,7 @@ class DeferredJournal(LiveJournal):
         recorder.adopt_settled_tasks()
 
     def _record_finished(self, call: _FinishedCall, log: Log) -> None:
-        """Its caller may still be reading the output, so the state is put on another machine."""
+        """Record a call that has ended, from a new machine, since its caller may still be reading its own."""
         run = call.run
         machine = Machine(run.graph._program, None, run.place.origin, None, 0)
         call.restore(machine, keeps_lineage=True)

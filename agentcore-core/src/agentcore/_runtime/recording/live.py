@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 from agentcore._journal.log.resumptions import BREAKPOINTS_KEY
 from agentcore._journal.log.writer import Log
 from agentcore._runtime.recording import breakpoints
-from agentcore._runtime.recording.journal import RunJournal
-from agentcore._runtime.recording.opening import open_root, open_subgraph, restore
+from agentcore._runtime.recording.opening import open_root, open_subgraph
 from agentcore._runtime.recording.ownership import check_access
+from agentcore._runtime.recording.restoring import restore
+from agentcore._runtime.run_journal import RunJournal
 
 if TYPE_CHECKING:
     from agentcore._journal.log.history import Saved, Trail
@@ -44,7 +45,7 @@ class LiveJournal(RunJournal):
     def lock_thread(self, run: Run) -> Log:
         """Become the thread's one writer. Raises ThreadBusyError or ThreadOwnerError."""
         self.log = Log(self.saver, run.place.thread_id, run.give_way)
-        check_access(run, self.log)
+        check_access(self.log, run.graph._agent_names, run.terms.access)
         return self.log
 
     def take_up(
@@ -61,8 +62,8 @@ class LiveJournal(RunJournal):
         if place.is_session:
             revision = (saved.caller.revision if saved and saved.caller else 0) + is_new_call
         metadata = {}
-        if place.caller is None and run.breakpoints != (None, None):
-            metadata[BREAKPOINTS_KEY] = breakpoints.as_stored(run.breakpoints)
+        if place.caller is None and (run.terms.stop_before, run.terms.stop_after) != (None, None):
+            metadata[BREAKPOINTS_KEY] = breakpoints.as_stored(run.terms)
         recorder = self._make_recorder(
             run, run.machine, log, self.durability, start=saved, gap=gap, revision=revision, metadata=metadata
         )
@@ -76,7 +77,7 @@ class LiveJournal(RunJournal):
         """Raise if the run cannot go on with what its caller has given. Nothing has been recorded yet."""
 
     def start_recording(self, run: Run) -> None:
-        """It has been recording since it opened, and so have its callers."""
+        """Do nothing: it has been recording since it opened, and so have its callers."""
 
     def close(self, run: Run) -> None:
         try:

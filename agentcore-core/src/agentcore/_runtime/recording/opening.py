@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from agentcore._journal.log import entries
-from agentcore._journal.log.entries import Agenda, EffectEntry, Outcome, TaskEntry
-from agentcore._journal.log.history import Saved, TaskKey, Trail, session_head
+from agentcore._journal.log.entries import EffectEntry, Outcome, TaskEntry
+from agentcore._journal.log.history import Saved, Trail, session_head
 from agentcore._journal.log.resumptions import Resumption
 from agentcore._journal.values.codec import skim
 from agentcore._runtime.recording import breakpoints
-from agentcore._runtime.recording.journal import Note, catch_up
 from agentcore._runtime.recording.recovery import (
     Ending,
     ending_of,
@@ -19,7 +17,8 @@ from agentcore._runtime.recording.recovery import (
     is_sent_again,
     warn_of_unknown_effects,
 )
-from agentcore._runtime.settings import LAST_SEQUENCE_KEY
+from agentcore._runtime.recording.restoring import find_checkpoint, recall
+from agentcore._runtime.run_journal import Note, catch_up
 from agentcore._runtime.tasks.questions import match_answers
 from agentcore._runtime.tasks.scope import lineage
 from agentcore._types.controls import Command
@@ -27,8 +26,7 @@ from agentcore.errors import EmptyInputError, InvalidUpdateError, ResumeError
 
 if TYPE_CHECKING:
     from agentcore._journal.log.writer import Log
-    from agentcore._kernel import Machine, Task
-    from agentcore._runtime.blueprint import Blueprint
+    from agentcore._kernel import Task
     from agentcore._runtime.recording.live import LiveJournal
     from agentcore._runtime.recording.recorder import Recorder
     from agentcore._runtime.run import Run
@@ -41,17 +39,20 @@ def open_root(run: Run, journal: LiveJournal, log: Log, input: Any) -> None:
     last = log.last_read if log.info and log.info.status == "finished" else None
     trail = Trail(journal.saver, run.place.thread_id, "", last=last)
     addressed = ledger.addressed.pop("", None)
-    saved, head = find_checkpoint(trail, addressed), trail.newest()
+    saved = find_checkpoint(trail, addressed)
+    head = trail.newest()
     if saved is None or head is None:
         _begin(run, journal, trail, None, input)
         return
     ending = ending_of(log, head)
     # A caller that has read the head, as an agent does, has decided for itself what is new.
-    is_resent = LAST_SEQUENCE_KEY not in run.place.settings["configurable"] and is_sent_again(
-        input, saved, head, ending
-    )
+    access = run.terms.access
+    has_read_head = access is not None and access.last_sequence is not None
+    is_resent = not has_read_head and is_sent_again(input, saved, head, ending)
     if is_resent:
-        saved, input, addressed = head, None, None
+        saved = head
+        input = None
+        addressed = None
         ledger.addressed.clear()
     elif not (input is None or isinstance(input, Command)):
         if saved.note_records:
@@ -79,7 +80,7 @@ def open_root(run: Run, journal: LiveJournal, log: Log, input: Any) -> None:
             command="" if input is None else input_digest(input),
             was_paused=ending in (Ending.PAUSED, Ending.SUSPENDED),
             passes_breakpoints=passes,
-            breakpoints=breakpoints.as_stored(run.breakpoints),
+            breakpoints=breakpoints.as_stored(run.terms),
         )
         notes.append((entries.RESUMPTION, resumption))
     elif saved is head and ending is Ending.CUT_SHORT:
@@ -123,6 +124,7 @@ def open_subgraph(run: Run, journal: LiveJournal, caller: Task, input: Any) -> N
 
 
 def _begin(run: Run, journal: LiveJournal, trail: Trail, saved: Saved | None, input: Any) -> None:
+    """Start a new call on top of `saved`, or on an empty namespace."""
     if isinstance(input, Command) and input.resume is not None:
         raise ResumeError(f"Thread {run.place.thread_id!r} is empty, so it has no question to answer.")
     journal.take_up(run, trail, saved, is_new_call=True)
@@ -130,7 +132,10 @@ def _begin(run: Run, journal: LiveJournal, trail: Trail, saved: Saved | None, in
 
 
 def _forks(run: Run, saved: Saved, addressed: str | None, command: Command[Any] | None) -> bool:
-    """Naming a checkpoint starts a new branch there, unless it starts one already, or is being answered."""
+    """Whether the call starts a new branch.
+
+    Naming a checkpoint does, unless that checkpoint starts a branch already, or is being answered.
+    """
     if not addressed or run.ledger.addressed or (command is not None and command.resume is not None):
         return False
     return saved is not saved.trail.newest() or saved.header.source not in ("update", "fork")
@@ -143,7 +148,8 @@ def _resume(
 
     def stays_finished(task: Task, entry: TaskEntry) -> bool:
         if forks:  # Only what an edit carried over, whose writes are in the checkpoint.
-            return entry.is_given and saved.header.source in ("update", "fork") and not entry.detail[0]
+            is_carried_over = entry.is_given and saved.header.source in ("update", "fork")
+            return is_carried_over and not Outcome(*entry.detail).writes
         return not any(task.id in namespace for namespace in run.ledger.addressed)
 
     recall(run.machine, saved, run.graph._blueprint, stays_finished)
@@ -156,6 +162,7 @@ def _resume(
 
 
 def _go_on(run: Run, saved: Saved, *, forks: bool) -> None:
+    """Have the machine fork, or tell the streams that the step goes on."""
     if forks:
         run.ledger.answers.clear()
         # A breakpoint may be what approved an effect, and doing that again needs a new approval.
@@ -165,6 +172,7 @@ def _go_on(run: Run, saved: Saved, *, forks: bool) -> None:
 
 
 def _has_led_to_an_effect(saved: Saved) -> bool:
+    """Whether an effect was begun in the checkpoint's step, or in any step after it."""
     later = [saved]
     for each in later:
         effects = (record for record in each.note_records if record.kind == entries.EFFECT)
@@ -172,45 +180,6 @@ def _has_led_to_an_effect(saved: Saved) -> bool:
             return True
         later += each.children
     return False
-
-
-def find_checkpoint(trail: Trail, checkpoint_id: str | None) -> Saved | None:
-    saved = trail.find(checkpoint_id)
-    if saved is None and checkpoint_id is not None:
-        raise ValueError(
-            f"Thread {trail.thread!r} has no checkpoint {checkpoint_id!r}. See get_state_history."
-        )
-    return saved
-
-
-def restore(
-    machine: Machine, saved: Saved | None, values: dict[str, Any], newest: int, *, keeps_lineage: bool = True
-) -> None:
-    if saved is None:
-        if newest:  # The namespace has only abandoned checkpoints, whose ordinals stay taken.
-            machine.restore(values, Agenda(), 0, -2, None, newest)
-        return
-    header = saved.header
-    machine.restore(
-        values, saved.agenda, saved.ordinal, header.step, header.lineage if keeps_lineage else None, newest
-    )
-    for command in saved.notes.commands:
-        machine.steer(command)
-
-
-def recall(
-    machine: Machine,
-    saved: Saved,
-    blueprint: Blueprint,
-    is_wanted: Callable[[Task, TaskEntry], bool] = lambda task, entry: True,
-    settled: Mapping[TaskKey, TaskEntry] | None = None,
-) -> None:
-    """Mark the step's finished tasks so."""
-    if settled := settled or saved.notes.tasks:
-        for task in machine.tasks():
-            entry = settled.get((blueprint.nodes[task.origin].stored_name, task.send_index))
-            if entry and entry.status == "done" and is_wanted(task, entry):
-                machine.recall(task, entry.handler or entry.node, entry.detail)
 
 
 def _steer(run: Run, saved: Saved, command: Command[Any]) -> list[Note]:
@@ -231,8 +200,8 @@ def _steer(run: Run, saved: Saved, command: Command[Any]) -> list[Note]:
         seed = f"{saved.header.lineage.hex()} {len(saved.notes.commands)}"
         preparers = {key.name: key.prepare for key in blueprint.keys if key.prepare}
         prepared = [
-            [k, preparers[k](value, state.get(k), seed, run) if k in preparers else value]
-            for k, value in writes
+            [key, preparers[key](value, state.get(key), seed, run) if key in preparers else value]
+            for key, value in writes
         ]
         outcome = Outcome(prepared, targets)
         run.machine.steer(outcome)

@@ -7,29 +7,27 @@ from typing import TYPE_CHECKING
 
 from agentcore._journal.log.labels import AGENT_LABEL, USER_LABEL
 from agentcore._journal.log.records import ThreadInfo
-from agentcore._runtime.settings import LAST_SEQUENCE_KEY, USER_KEY
+from agentcore._runtime.terms import Access
 from agentcore.errors import ThreadBusyError, ThreadOwnerError
 
 if TYPE_CHECKING:
     from agentcore._journal.log.writer import Log
-    from agentcore._runtime.run import Run
 
 
-def check_access(run: Run, log: Log) -> None:
+def check_access(log: Log, agent_names: Sequence[str], access: Access | None) -> None:
     """Refuse a root run on someone else's thread, or on one that has changed since its caller read it.
 
     A thread that has no agent or user yet takes the run's, with its first record.
     """
-    configurable = run.place.settings["configurable"]
-    agent_names, user = run.graph._agent_names, configurable.get(USER_KEY)
+    user, expected_sequence = access or Access()
     check_owner(log.info, agent_names, user)
     last_sequence = log.last_read.sequence if log.last_read else 0
-    if configurable.get(LAST_SEQUENCE_KEY, last_sequence) != last_sequence:
-        raise ThreadBusyError(f"Another run has just written thread {run.place.thread_id!r}. Try again.")
+    if expected_sequence not in (None, last_sequence):
+        raise ThreadBusyError(f"Another run has just written thread {log.thread!r}. Try again.")
     if agent_names:
-        log.metadata = {**log.metadata, AGENT_LABEL: agent_names[0]}
+        log.add_metadata({AGENT_LABEL: agent_names[0]})
     if user is not None:
-        log.metadata = {**log.metadata, USER_LABEL: user}
+        log.add_metadata({USER_LABEL: user})
 
 
 def check_owner(info: ThreadInfo | None, agent_names: Sequence[str], user: str | None) -> None:

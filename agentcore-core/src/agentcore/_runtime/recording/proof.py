@@ -6,14 +6,14 @@ from hashlib import sha256
 from typing import Any
 
 from agentcore._journal.values.canonical import canonical
-from agentcore._runtime.tasks.id_suffixes import blanked
+from agentcore._runtime.tasks.ids import blanked
 from agentcore.errors import UnstorableValueError
 
 NOTHING_COMMITTED = bytes(32)
 
 
 class Prover:
-    """Listens to a machine."""
+    """Listens to a machine, and extends the proof with the writes of each step."""
 
     def __init__(
         self, id_suffix: str, digest: bytes | None = NOTHING_COMMITTED, *, is_required: bool = True
@@ -37,14 +37,13 @@ class Prover:
             self.digest = sha256(self.digest + blanked(canonical(results), self.id_suffix)).digest()
         except UnstorableValueError as error:
             if self._is_required:
-                raise refusal(
-                    [write for _, writes in results for write in writes], "a write", error
-                ) from None
+                all_writes = [write for _, writes in results for write in writes]
+                raise refusal(all_writes, "a write", error) from None
             self.digest = None
 
 
 def refusal(writes: list[Any], otherwise: str, error: UnstorableValueError) -> UnstorableValueError:
-    """Say which key holds the value that was refused, or else which part of the record."""
+    """The error that names the key whose value was refused, or else the part that `otherwise` names."""
     for key, value in writes:
         try:
             canonical(value)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from agentcore._journal.log import entries
 from agentcore._journal.log.actions import effect_drafts
+from agentcore._journal.log.descriptions import address
 from agentcore._journal.log.entries import Agenda, Caller, EffectEntry, Outcome, TaskEntry
 from agentcore._journal.log.ids import checkpoint_id
 from agentcore._journal.log.resumptions import STOPS_KEY
@@ -17,26 +18,37 @@ from agentcore._journal.values.images import WORTH_SPLICING, Image
 from agentcore._kernel import SOURCES, TASK_DONE, TASK_FAILED, TASK_PAUSED, Machine, Task
 from agentcore._runtime.recording.proof import NOTHING_COMMITTED, Prover, refusal
 from agentcore._runtime.settings import checkpoint_metadata
-from agentcore._runtime.tasks.id_suffixes import suffix_for
+from agentcore._runtime.tasks.ids import suffix_for
 from agentcore._runtime.tasks.scope import lineage
 from agentcore.errors import JournalError, UnstorableValueError
 
 if TYPE_CHECKING:
     from agentcore._journal.log.history import Saved
     from agentcore._journal.log.writer import Draft, Log
-    from agentcore._runtime.run import Run
+    from agentcore._runtime.blueprint import Blueprint
+    from agentcore._runtime.place import Place
+    from agentcore._runtime.tasks.ledger import Ledger
 
 _Fields = list[Any]
 """Those of a TaskEntry, as they are stored."""
+# A step saves a list of an Agenda's fields, since making the named tuple would slow it down.
+_INPUTS = Agenda._fields.index("inputs")
+_SENDS = Agenda._fields.index("sends")
+_DETAIL = TaskEntry._fields.index("detail")
 _UNSAVED = "The checkpoint could not be saved."
 
 
 class Recorder:
-    """Listens to the machine. Under "exit" durability it writes only when told to catch up."""
+    """Listens to a machine, and turns its checkpoints and tasks into records.
+
+    Under "exit" durability it writes only when told to catch up.
+    """
 
     def __init__(
         self,
-        run: Run,
+        place: Place,
+        blueprint: Blueprint,
+        ledger: Ledger,
         machine: Machine,
         log: Log,
         durability: str,
@@ -51,12 +63,11 @@ class Recorder:
         `start` is the checkpoint that the run goes on from, and `gap` the steps that it leaves behind if that
         is not the head. `revision` counts a session's calls, and `metadata` is added to each checkpoint's.
         """
-        place = run.place
         self._machine = machine
-        self._blueprint = run.graph._blueprint
+        self._blueprint = blueprint
         self._log = log
         self._namespace = place.namespace
-        self._ledger = None if place.caller else run.ledger
+        self._ledger = None if place.caller else ledger
         self._is_eager = durability != "exit"
         self._is_strict = durability == "sync"
         self.metadata = checkpoint_metadata(place.settings)
@@ -65,7 +76,7 @@ class Recorder:
             self.metadata["parents"] = place.parent_checkpoints()
             self.caller = Caller(place.call_id, lineage(place.caller)[-1].ordinal, revision)
         else:
-            log.metadata = {**log.metadata, **self.metadata}
+            log.add_metadata(self.metadata)
         self.metadata.update(metadata)
         self._is_editing = False
         self._fork_commands: Sequence[Any] = ()
@@ -76,14 +87,17 @@ class Recorder:
         self._above = next(filter(None, recorders_above), None)
         parent = recorders_above[0] if recorders_above else None
         self._base = parent.image if parent and parent._is_eager else None
-        self._salt, id_suffix = b"", ""
+        self._salt = b""
+        id_suffix = ""
         if not place.namespace:
-            self._salt = (start and start.header.salt) or run.ledger.salt or os.urandom(12)
-            run.ledger.set_salt(self._salt)
+            self._salt = (start and start.header.salt) or ledger.salt or os.urandom(12)
+            ledger.set_salt(self._salt)
             id_suffix = suffix_for(place.thread_id, b"" if place.is_anonymous else self._salt)
-            run.ledger.set_id_suffix(id_suffix if start is None or start.header.has_id_suffix else "")
+            ledger.set_id_suffix(id_suffix if start is None or start.header.has_id_suffix else "")
         # A subgraph needs no proof, since what it did reaches the root as a write.
-        proof = None if place.namespace else start.header.proof if start else NOTHING_COMMITTED
+        proof = None
+        if not place.namespace:
+            proof = start.header.proof if start else NOTHING_COMMITTED
         self.prover = Prover(id_suffix, proof)
         self._proof: bytes | None = None
         """As of the current checkpoint."""
@@ -120,14 +134,20 @@ class Recorder:
         self.metadata[STOPS_KEY] = True
 
     def on_checkpoint(self, source: int) -> None:
-        self.source, self.parent, self._proof = SOURCES[source], self.ordinal, self.prover.digest
+        """Save the checkpoint that the machine has just made."""
+        self.source = SOURCES[source]
+        self.parent = self.ordinal
+        self._proof = self.prover.digest
         position = self._machine.position()
-        self.ordinal = position[0]
+        self.ordinal, _, _ = position
         if self._ledger and self.source in ("input", "loop"):  # An edit or a fork goes on with the old step.
             self._ledger.set_id_suffix(self.prover.id_suffix)
         if self._new_gap:
-            self.gap, self._new_gap = self._new_gap, None
-        tasks, self._unsaved_tasks, self._ended_below = self._unsaved_tasks, [], []
+            self.gap = self._new_gap
+            self._new_gap = None
+        tasks = self._unsaved_tasks
+        self._unsaved_tasks = []
+        self._ended_below = []
         if self._is_eager:
             self._save(position, self._machine.written(), tasks[0] if tasks else None)
         elif self.source != "loop" and not self._namespace:
@@ -139,6 +159,7 @@ class Recorder:
             self._ledger.end_step()
 
     def on_settle(self, task: Task) -> None:
+        """Save how a task has ended, or keep that for the coming checkpoint's record."""
         entry = self._entry_of(task, task.scope is not None and task.scope.is_given)
         if entry is None or (self._is_editing and task.status != TASK_DONE):
             return
@@ -167,6 +188,7 @@ class Recorder:
         return [*entry._replace(detail=hide_url_secrets(entry.detail))]
 
     def note(self, notes: Iterable[tuple[int, Sequence[Any]]], *, durable: bool = False) -> None:
+        """Add records to the current step. Each note is a record's kind and its fields."""
         if self._failure:  # Nothing would find the note again.
             raise JournalError(f"{self._failure} So nothing can be recorded in this step.")
         drafts: list[Draft] = []
@@ -190,10 +212,12 @@ class Recorder:
     def _write_unsaved(self) -> None:
         with self._log.lock:
             position = self._machine.position()
-            if position[0] > self._saved_ordinal and not self._failure and not self._is_editing:
-                self.ordinal = position[0]
+            ordinal, _, _ = position
+            if ordinal > self._saved_ordinal and not self._failure and not self._is_editing:
+                self.ordinal = ordinal
                 self._save(position, self._machine.read(self._blueprint.stored_view, False), None)
-            tasks, self._unsaved_tasks = self._unsaved_tasks, []
+            tasks = self._unsaved_tasks
+            self._unsaved_tasks = []
             if tasks and not self._failure and not self._is_editing:
                 self._append([*map(self._task_draft, tasks)])
             while self._ended_below:
@@ -216,11 +240,14 @@ class Recorder:
         if not self._failure and self._digest and is_lasting:
             self._log.storage._images.put(self._digest, self.image, replacing=self._first_digest)
 
-    def checkpoint_id(self, ordinal: int) -> str:
-        return checkpoint_id(self._log.thread, self._namespace, ordinal)
+    def config_at(self, ordinal: int) -> dict[str, Any]:
+        """The config that names one of the run's checkpoints."""
+        thread = self._log.thread
+        id = checkpoint_id(thread, self._namespace, ordinal)
+        return address(thread, self._namespace, id, self.metadata.get("parents", {}))
 
     def _keep_opening(self) -> None:
-        """A replay needs the input or the command, though its checkpoint will not be saved."""
+        """Keep the run's input or command for a replay, since its own checkpoint will not be saved."""
         inputs = Agenda(*self._machine.agenda()).inputs if self.source == "input" else self._fork_commands
         try:
             self._unsaved_opening = [self.source, *map(encode, inputs)]
@@ -229,29 +256,35 @@ class Recorder:
             raise _refusal(error, None, inputs) from None
 
     def _save(self, position: tuple[int, int, bytes], values: dict[str, Any], task: _Fields | None) -> None:
-        image, self._failure = self.image, _UNSAVED
-        ordinal, step, line = position
+        """Write a checkpoint: the changed `values`, the agenda, and its step's only `task`, if any."""
+        image = self.image
+        self._failure = _UNSAVED
+        ordinal, step, lineage_digest = position
         agenda = self._machine.agenda()
-        inputs, sends = agenda[2], agenda[3]
+        inputs = agenda[_INPUTS]
+        sends = agenda[_SENDS]
         try:
             last_task = task and self._abridged(task)
         except UnstorableValueError as error:
             raise _refusal(error, task, ()) from None
         delta = image.update(values, self._base)
-        if is_snapshot := not self._saved_ordinal or image.needs_snapshot():
-            delta, image.replay_cost = image.snapshot(), 0
+        is_snapshot = not self._saved_ordinal or image.needs_snapshot()
+        if is_snapshot:
+            delta = image.snapshot()
+            image.restart_chain()
         try:
             if inputs:
-                agenda[2] = [(self._base or (Image() if self._namespace else image)).abridge(inputs[0])]
+                known = self._base or (Image() if self._namespace else image)
+                agenda[_INPUTS] = [known.abridge(inputs[0])]
             if sends:
-                agenda[3] = [[image.abridge(send), *rest] for send, *rest in sends]
+                agenda[_SENDS] = [[image.abridge(send), *rest] for send, *rest in sends]
             body = encode(
                 [  # The fields of a CheckpointEntry.
                     self.source,
                     self._saved_ordinal,
                     step,
                     time.time_ns() // 1000,
-                    line,
+                    lineage_digest,
                     is_snapshot,
                     delta,
                     agenda,
@@ -274,13 +307,20 @@ class Recorder:
         except JournalError as error:
             self._failure = str(error) or _UNSAVED
             raise
-        image.replay_cost += len(body)
-        self._saved_ordinal, self._unsaved_opening, self._failure = ordinal, None, None
+        image.extend_chain(len(body))
+        self._saved_ordinal = ordinal
+        self._unsaved_opening = None
+        self._failure = None
 
     def _abridged(self, fields: _Fields) -> _Fields:
-        if self.image.size < WORTH_SPLICING or (task := TaskEntry(*fields)).status != "done":
+        """A task's entry, with the large values that the state has too given by reference."""
+        if self.image.size < WORTH_SPLICING:
             return fields
-        return [*fields[:3], Outcome(*task.detail).map_values(self.image.abridge), *fields[4:]]
+        task = TaskEntry(*fields)
+        if task.status != "done":
+            return fields
+        outcome = Outcome(*task.detail).map_values(self.image.abridge)
+        return [*fields[:_DETAIL], outcome, *fields[_DETAIL + 1 :]]
 
     def _task_draft(self, task: _Fields) -> Draft:
         try:
@@ -294,8 +334,10 @@ class Recorder:
 
 
 def _refusal(error: UnstorableValueError, fields: _Fields | None, inputs: Sequence[Any]) -> Exception:
+    """The error for a value that cannot be stored, saying where in the task or the input it is."""
     task = TaskEntry(*fields) if fields else None
     writes = [*Outcome(*task.detail).writes] if task and task.status == "done" else []
     writes += (pair for input in inputs if isinstance(input, dict) for pair in input.items())
-    part = "the input" if inputs else f"what {task.node!r} sent or asked" if task else "a Send"
-    return refusal(writes, part, error)
+    if inputs:
+        return refusal(writes, "the input", error)
+    return refusal(writes, f"what {task.node!r} sent or asked" if task else "a Send", error)

@@ -17,8 +17,7 @@ from agentcore._journal.log.resumptions import resumptions_of
 from agentcore._journal.log.runs import checkpoints_of_run, opening_of_run
 from agentcore._journal.log.writer import Log
 from agentcore._journal.values.codec import skim
-from agentcore._runtime.tasks.questions import looks_derived
-from agentcore._runtime.tasks.scope import fingerprint
+from agentcore._runtime.tasks.ids import fingerprint, looks_derived
 from agentcore._types.controls import Command, UnknownEffect
 
 
@@ -35,8 +34,9 @@ class Ending(Enum):
 
 
 def ending_of(log: Log, head: Saved | None) -> Ending:
-    """Ask before the log has written anything."""
-    info, last = log.info, log.last_read
+    """How the last run of the log's thread ended. Ask before the log has written anything."""
+    info = log.info
+    last = log.last_read
     if head is None or last is None or info is None or info.status == "finished":
         return Ending.FINISHED
     note = head.note_records[-1] if head.note_records else None
@@ -71,7 +71,7 @@ def is_sent_again(input: Any, start: Saved, head: Saved, ending: Ending) -> bool
 
 
 def input_digest(input: Any) -> str:
-    """Equal for an input and the same one sent again, and empty for one that cannot be stored."""
+    """A digest that an input shares with the same one sent again. It is empty if it cannot be stored."""
     if isinstance(input, Command):
         input = vars(input)
     if messages := sys.modules.get("langchain_core.messages.base"):
@@ -80,7 +80,7 @@ def input_digest(input: Any) -> str:
 
 
 def warn_of_unknown_effects(head: Saved) -> None:
-    """For a new input, which leaves the head's step behind."""
+    """Warn if a new input leaves behind an effect of the head's step whose outcome is unknown."""
     if unknown := [effect.key for effect in head.latest_effects() if effect.status == "started"]:
         warnings.warn(
             f"The new input on thread {head.trail.thread!r} leaves behind {', '.join(map(repr, unknown))}, "
@@ -103,7 +103,7 @@ def _is_latest_command(command: Command[Any], head: Saved) -> bool:
 
 
 def _without_made_up_ids(value: Any, message_type: type[Any], depth: int = 4) -> Any:
-    """Ids that the caller did not choose tell nothing of langchain-core's messages.
+    """The value, without those ids of langchain-core's messages that the caller did not choose.
 
     That library gives each new message a random one. Where it does not, `add_messages` names it in place.
     """

@@ -1,11 +1,11 @@
-"""The journal of a run that is replayed. See replaying.py."""
+"""The journal of a run that is replayed. See threads/replaying.py."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from agentcore._runtime.recording.journal import RunJournal
+from agentcore._runtime.run_journal import RunJournal
 
 if TYPE_CHECKING:
     from agentcore._runtime.run import Run

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from agentcore._runtime.recording.journal import RunJournal
+from agentcore._runtime.run_journal import RunJournal
 from agentcore._runtime.tasks.scope import lineage
 from agentcore._types.controls import Command
 from agentcore.errors import GraphInterrupt, ResumeError

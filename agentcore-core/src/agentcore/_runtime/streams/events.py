@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from itertools import pairwise
 from typing import Any
 
 from agentcore import _kernel
@@ -11,7 +12,9 @@ from agentcore._runtime.tasks.scope import lineage
 
 
 def event_of(task: Task, sequence: int, started_ns: int) -> dict[str, Any]:
-    run, ended_ns = task.run, time.time_ns()
+    """The event of a task that has just ended."""
+    run = task.run
+    ended_ns = time.time_ns()
     writes, _, _, waits, _ = run.machine.outcome_of(task)
     chain = lineage(task)
     namespaces = [
@@ -20,7 +23,7 @@ def event_of(task: Task, sequence: int, started_ns: int) -> dict[str, Any]:
             "node_name": caller.node.label or caller.node.name,
             **_session_of(callee),
         }
-        for callee, caller in zip(chain, chain[1:], strict=False)  # noqa: RUF007
+        for callee, caller in pairwise(chain)
     ]
     result = "waiting" if waits or task.status == _kernel.TASK_PAUSED else "success"
     return {
@@ -45,5 +48,6 @@ def _session_of(task: Task) -> dict[str, Any]:
 
     run = task.run
     caller = run.journal.recorder.caller if run.journal.recorder else None
-    session = run.place.namespace.rpartition("|")[2].partition(":@")[2]
+    *_, innermost = run.place.namespace.split("|")
+    _, _, session = innermost.partition(":@")
     return {"session_id": unquote(session), "session_revision": caller.revision if caller else 0}

@@ -18,6 +18,8 @@ T = TypeVar("T")
 
 
 class TokenHandler(BaseCallbackHandler):
+    """Puts the tokens of the chat models that a run calls into its stream."""
+
     run_inline = True
 
     def __init__(self, stream: Stream) -> None:
@@ -25,7 +27,8 @@ class TokenHandler(BaseCallbackHandler):
         self._calls: dict[UUID, tuple[tuple[str, ...], dict[str, Any]]] = {}
 
     def on_chat_model_start(self, serialized: Any, messages: Any, *, run_id: UUID, **details: Any) -> None:
-        metadata, tags = details.get("metadata") or {}, details.get("tags") or []
+        metadata = details.get("metadata") or {}
+        tags = details.get("tags") or []
         if TAG_NOSTREAM in tags or "langgraph_checkpoint_ns" not in metadata:
             return
         namespace = tuple(metadata["langgraph_checkpoint_ns"].split("|")[:-1])
@@ -68,7 +71,7 @@ class TokenHandler(BaseCallbackHandler):
 
 
 def with_handler(callbacks: Any, handler: BaseCallbackHandler) -> Any:
-    """`callbacks` is None, a list of handlers, or a callback manager."""
+    """The callbacks with one more handler. They may be None, a list of handlers, or a callback manager."""
     if callbacks is None or isinstance(callbacks, list):
         return [*(other for other in callbacks or () if other is not handler), handler]
     manager = callbacks.copy()

@@ -11,7 +11,7 @@ from agentcore._contract.chunks import Chunk, Reasoning, join_chunks
 from agentcore._contract.listening import Listener, listener_source
 from agentcore._contract.messages import Message, ToolCall
 from agentcore._kernel import Task
-from agentcore._runtime.tasks.id_suffixes import message_id, suffix_of
+from agentcore._runtime.tasks.ids import message_id
 from agentcore._runtime.tasks.scope import check_wanted, scope_of
 
 if TYPE_CHECKING:
@@ -27,14 +27,15 @@ def watch(task: Task, stream: Stream) -> None:
 
     if task.node.action is None:
         return
-    machine, takes_state = task.run.machine, not (task.send or task.run.graph._is_function)
+    machine = task.run.machine
+    takes_state = not (task.send or task.run.graph._is_function)
     given = machine.read(task.node.view, False) if takes_state else machine.input_of(task)
     stream.seen_messages.update(message.id for message in _find_messages(given))
 
     def listen() -> Listener:
         check_wanted(task)
         count = scope_of(task).count("reply")
-        reply_id = message_id(suffix_of(task.run), task.activation, task.attempt, "reply", count)
+        reply_id = message_id(task.run.id_suffix, task.activation, task.attempt, "reply", count)
         metadata = task.run.machine.config_of(task)["metadata"]
 
         def hear(chunk: Chunk) -> None:
@@ -50,8 +51,12 @@ def watch(task: Task, stream: Stream) -> None:
 
 
 def report_returned(task: Task, stream: Stream, namespace: tuple[str, ...]) -> None:
-    """Only message objects count: a pair or a dict is how a node repeats what it has streamed."""
-    machine, seen = task.run.machine, stream.seen_messages
+    """Stream the new messages that a node has returned.
+
+    Only message objects count: a pair or a dict is how a node repeats what it has streamed.
+    """
+    machine = task.run.machine
+    seen = stream.seen_messages
     if next(_find_messages(task.result), None) is None:
         return
     metadata = machine.config_of(task)["metadata"]
@@ -62,6 +67,7 @@ def report_returned(task: Task, stream: Stream, namespace: tuple[str, ...]) -> N
 
 
 def _find_messages(value: Any, depth: int = 4) -> Iterator[Any]:
+    """Our messages and langchain-core's in a value, down to `depth` levels of containers."""
     langchain = sys.modules.get("langchain_core.messages.base")
     if type(value) is Message or (langchain and isinstance(value, langchain.BaseMessage)):
         yield value

@@ -6,8 +6,9 @@ import time
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from agentcore._kernel import SOURCES, TASK_DONE, TASK_FAILED, TASK_PAUSED, Task
-from agentcore._runtime.blueprint import ROOT
+from agentcore._journal.log.entries import Outcome
+from agentcore._journal.values.keys import ROOT
+from agentcore._kernel import SOURCES, TASK_DONE, TASK_FAILED, TASK_PAUSED, Machine, Task
 from agentcore._runtime.settings import checkpoint_metadata
 from agentcore._runtime.streams.events import event_of
 from agentcore._runtime.tasks.scope import lineage
@@ -16,36 +17,39 @@ from agentcore.constants import END
 
 if TYPE_CHECKING:
     from agentcore._journal.log.history import StepNotes
-    from agentcore._runtime.run import Run
+    from agentcore._runtime.executable import Executable
+    from agentcore._runtime.place import Place
+    from agentcore._runtime.recording.recorder import Recorder
     from agentcore._runtime.streams.stream import Stream
 
 INTERRUPT = "__interrupt__"
 
 
 class Reporter:
-    """Listens to the machine, with only the hooks that the stream's modes need."""
+    """Listens to a run's machine for one stream, with only the hooks that the stream's modes need."""
 
-    def __init__(self, run: Run, stream: Stream) -> None:
-        self.stream, self._modes = stream, stream.modes
-        self._machine, self._blueprint = run.machine, run.graph._blueprint
-        self._is_subgraph = run.place.caller is not None
-        self._is_owner = stream.owner == run.place.origin
-        self._is_function, self._is_inline = run.graph._is_function, run.graph._is_inline
-        self._recorder, self._thread, self._namespace = (
-            run.journal.recorder,
-            run.place.thread_id,
-            run.place.namespace,
-        )
-        shown = shown_task(run.place.caller).run if run.place.caller and self._is_inline else run
-        self.namespace = tuple(shown.place.namespace.split("|")) if shown.place.namespace else ()
-        self._keys = stream.output_keys if self._is_owner else None
+    def __init__(
+        self, stream: Stream, graph: Executable, place: Place, machine: Machine, recorder: Recorder | None
+    ) -> None:
+        self.stream = stream
+        self._modes = stream.modes
+        self._machine = machine
+        self._blueprint = graph._blueprint
+        self._recorder = recorder
+        self._place = place
+        self._is_subgraph = place.caller is not None
+        self._is_outermost = stream.attach(place.origin)
+        self._is_function = graph._is_function
+        self._is_inline = graph._is_inline
+        shown = shown_task(place.caller).run.place if place.caller and self._is_inline else place
+        self.namespace = tuple(shown.namespace.split("|")) if shown.namespace else ()
+        self._keys = stream.output_keys if self._is_outermost else None
         self._started: dict[str, int] = {}
         self._has_tasks = not self._modes.isdisjoint(("tasks", "debug"))
         self._has_endings = self._has_tasks or "events" in self._modes
-        self._has_checkpoints = bool(run.journal.recorder) and not self._modes.isdisjoint(
-            ("checkpoints", "debug")
-        )
-        self._is_first_step, self._has_written = True, False
+        self._has_checkpoints = bool(recorder) and not self._modes.isdisjoint(("checkpoints", "debug"))
+        self._is_first_step = True
+        self._has_written = False
 
         self._messages = None
         if "messages" in self._modes:
@@ -56,7 +60,7 @@ class Reporter:
         has_states = self._has_checkpoints or ("values" in self._modes and not self._is_inline)
         self.on_checkpoint = self._report_checkpoint if has_states else None
         self.on_commit = self._note_writes if "values" in self._modes else None
-        self.on_step = self._report_step if self._has_tasks or run.journal.recorder else None
+        self.on_step = self._report_step if self._has_tasks or recorder else None
         self.on_start = self._watch_attempt if not self._modes.isdisjoint(("events", "messages")) else None
 
     def report_resume(self, notes: StepNotes) -> None:
@@ -71,8 +75,10 @@ class Reporter:
             self.stream.put((), "updates", {INTERRUPT: ()})
 
     def on_settle(self, task: Task) -> None:
-        machine, status = self._machine, task.status
-        leaves = self._is_subgraph and status == TASK_DONE and machine.outcome_of(task)[4]
+        """Report a task's update or question, and its end."""
+        machine = self._machine
+        status = task.status
+        leaves = self._is_subgraph and status == TASK_DONE and Outcome(*machine.outcome_of(task)).exit
         if status == TASK_DONE:
             if task.node.action:
                 if self._messages:
@@ -87,7 +93,9 @@ class Reporter:
         if self._has_endings and task.node.action:
             self._put_ending(task, leaves=bool(leaves))
         # The last task's worker wakes the driver anyway, and by then the step has settled.
-        if not self._is_owner or (machine.step_size() > 1 and (machine.running() > 1 or machine.claimable())):
+        if not self._is_outermost or (
+            machine.step_size() > 1 and (machine.running() > 1 or machine.claimable())
+        ):
             self.stream.wake()
 
     def _put_ending(self, task: Task, *, leaves: bool) -> None:
@@ -112,11 +120,12 @@ class Reporter:
         if is_fork or (SOURCES[source] == "loop" and self._has_written):
             self._put_values()
         self._put_checkpoint()
-        if not self._is_owner:
+        if not self._is_outermost:
             self.stream.wake()
 
     def _report_step(self) -> None:
-        is_first, self._is_first_step = self._is_first_step, False
+        is_first = self._is_first_step
+        self._is_first_step = False
         tasks = [task for task in self._planned() if task.node.action] if is_first or self._has_tasks else ()
         if self._has_tasks:
             for task in tasks:
@@ -124,11 +133,11 @@ class Reporter:
         for task in tasks:
             if task.status == TASK_DONE and "updates" in self._modes:
                 self._put_update(task, is_cached=True)
-        if not self._is_owner:
+        if not self._is_outermost:
             self.stream.wake()
 
     def _planned(self) -> list[Task]:
-        """Sends are listed first, though they commit last."""
+        """The step's tasks. Sends are listed first, though they commit last."""
         return sorted(self._machine.tasks(), key=lambda task: task.send is None)
 
     def _state(self) -> Any:
@@ -164,6 +173,7 @@ class Reporter:
         return [write for write in public if write[0] in keys]
 
     def _update_from(self, writes: list[Any]) -> Any:
+        """A task's writes as its update: a dict, a bare value, or a list if it wrote a key twice."""
         update = dict(writes)
         if ROOT in update or isinstance(self._keys, str):
             return writes[0][1] if len(writes) == 1 else [value for _, value in writes] or None
@@ -213,52 +223,36 @@ class Reporter:
         recorder = self._recorder
         if not (self._has_checkpoints and recorder):
             return
-        from agentcore._journal.log.descriptions import address, public_metadata
+        from agentcore._journal.log.descriptions import public_metadata
 
-        step, tasks, parents = (
-            self._machine.position()[1],
-            self._planned(),
-            recorder.metadata.get("parents", {}),
-        )
-
-        def config_at(ordinal: int) -> dict[str, Any] | None:
-            return (
-                address(self._thread, self._namespace, recorder.checkpoint_id(ordinal), parents)
-                if ordinal
-                else None
-            )
-
-        def describe(task: Task) -> dict[str, Any]:
-            described: dict[str, Any] = {
-                "id": task.id,
-                "name": task.node.name,
-                "interrupts": (),
-                "state": None,
-            }
-            if task.node.find_subgraph():
-                described["state"] = subgraph_address(self._thread, self._namespace, task)
-            key = (task.node.stored_name, task.send_index)
-            if notes and (entry := notes.tasks.get(key)):
-                described["interrupts"] = tuple(map(_as_dict, notes.asked.get(key, ())))
-                if entry.status == "failed":
-                    del described["interrupts"]
-                    described["error"] = entry.detail
-            if result := self._writes_by_key(task):
-                described["result"] = result
-            return described
-
+        _, step, _ = self._machine.position()
+        tasks = self._planned()
+        view = self._blueprint.state_view
         metadata = public_metadata(recorder.metadata)
         payload = {
-            "config": config_at(recorder.ordinal),
-            "parent_config": config_at(recorder.parent),
-            "values": self._blueprint.unwrap(
-                self._blueprint.state_view, self._machine.read(self._blueprint.state_view, False)
-            ),
+            "config": recorder.config_at(recorder.ordinal),
+            "parent_config": recorder.config_at(recorder.parent) if recorder.parent else None,
+            "values": self._blueprint.unwrap(view, self._machine.read(view, False)),
             "metadata": {"parents": {}, **metadata, "source": recorder.source, "step": step},
             "next": [task.node.name for task in tasks],
-            "tasks": [*map(describe, tasks)],
+            "tasks": [self._describe(task, notes) for task in tasks],
         }
         self._put_event("checkpoints", "checkpoint", step, payload)
+
+    def _describe(self, task: Task, notes: StepNotes | None) -> dict[str, Any]:
+        """A planned task as a checkpoint's chunk lists it, with what an earlier run has `notes` of."""
+        described: dict[str, Any] = {"id": task.id, "name": task.node.name, "interrupts": (), "state": None}
+        if task.node.find_subgraph():
+            described["state"] = subgraph_address(self._place.thread_id, self._place.namespace, task)
+        key = (task.node.stored_name, task.send_index)
+        if notes and (entry := notes.tasks.get(key)):
+            described["interrupts"] = tuple(map(_as_dict, notes.asked.get(key, ())))
+            if entry.status == "failed":
+                del described["interrupts"]
+                described["error"] = entry.detail
+        if result := self._writes_by_key(task):
+            described["result"] = result
+        return described
 
     def _put_event(self, mode: str, kind: str, step: int, payload: dict[str, Any]) -> None:
         if mode in self._modes:
@@ -272,12 +266,12 @@ class Reporter:
 
 
 def shown_task(task: Task) -> Task:
-    """A `@task` streams as a part of the node that called it."""
+    """The task that streams show for this one. A `@task` is a part of the node that called it."""
     return next(each for each in lineage(task) if not each.run.graph._is_inline)
 
 
 def picked(values: dict[str, Any], output_keys: str | Sequence[str]) -> Any:
-    """One key gives its value, and a list of them a dict."""
+    """The value of one key, or a dict of those of several."""
     if isinstance(output_keys, str):
         return values.get(output_keys)
     return {key: values[key] for key in output_keys if key in values}
@@ -292,6 +286,7 @@ def as_result(writes: Iterable[Sequence[Any]]) -> dict[str, Any]:
 
 
 def subgraph_address(thread: str, namespace: str, task: Task) -> dict[str, Any]:
+    """The config that names the subgraph which a task calls."""
     prefix = f"{namespace}|" if namespace else ""
     return {
         "configurable": {"thread_id": thread, "checkpoint_ns": f"{prefix}{task.node.stored_name}:{task.id}"}

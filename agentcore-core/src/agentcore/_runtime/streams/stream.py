@@ -5,16 +5,11 @@ from __future__ import annotations
 import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from agentcore._kernel import Task
-from agentcore._runtime.blueprint import suggest
-from agentcore._runtime.streams.reporter import Reporter
 from agentcore._runtime.tasks.scope import attempt_scope_of, show_progress
-from agentcore.errors import ThreadBusyError
-
-if TYPE_CHECKING:
-    from agentcore._runtime.run import Run
+from agentcore._types.suggestions import suggest
 
 MODES = ("values", "updates", "custom", "messages", "tasks", "checkpoints", "debug", "events")
 
@@ -25,6 +20,8 @@ LINGER_SECONDS = 0.25
 
 
 class Stream:
+    """The outbox of one call of `stream`, and the form that its options give to each chunk."""
+
     def __init__(
         self,
         modes: str | Sequence[str],
@@ -35,23 +32,25 @@ class Stream:
         output_keys: str | Sequence[str] | None = None,
         printed: str | Sequence[str] = (),
     ) -> None:
-        self._names_mode, self._names_namespace = not isinstance(modes, str), names_namespace
-        self._yielded, self._printed = (
-            {each} if isinstance(each, str) else {*each} for each in (modes, printed)
-        )
+        self._names_mode = not isinstance(modes, str)
+        self._names_namespace = names_namespace
+        self._yielded = _as_set(modes)
+        self._printed = _as_set(printed)
         self.modes = self._yielded | self._printed
         self.is_wanted = bool(self._yielded)
         """False if it only prints."""
-        for mode in self.modes.difference(MODES):
+        if unknown := self.modes.difference(MODES):
+            mode = unknown.pop()
             raise ValueError(f"{mode!r} is not a stream mode. {suggest(mode, MODES)}")
         if version not in ("v1", "v2"):
             raise ValueError(f"version is 'v1' or 'v2', not {version!r}.")
-        self.subgraphs, self.is_v2, self.output_keys = subgraphs, version == "v2", output_keys
+        self.subgraphs = subgraphs
+        self.is_v2 = version == "v2"
+        self.output_keys = output_keys
         self.outbox: deque[Any] = deque()
         self.wake: Callable[[], None] = lambda: None
-        """Tells the driver that a chunk has come while tasks run. Any thread may call it."""
-        self.owner: str | None = None
-        """The origin of the run that the consumer started."""
+        """Tells the driver that a chunk has come while tasks run. Any OS thread may call it."""
+        self._first_origin: str | None = None
         self.seen_messages: set[object] = set()
         self._events_made = 0
         self.has_pause = False
@@ -60,9 +59,10 @@ class Stream:
         """It has yielded a chunk, and is waiting for the consumer."""
         self._token_handler: Any = None
 
-    def reporter(self, run: Run) -> Reporter:
-        self.owner = self.owner or run.place.origin
-        return Reporter(run, self)
+    def attach(self, origin: str) -> bool:
+        """Take on the run of that origin. Returns whether it is the first, which the consumer started."""
+        self._first_origin = self._first_origin or origin
+        return self._first_origin == origin
 
     def is_live(self) -> bool:
         """Whether chunks can arrive while a node runs."""
@@ -70,6 +70,7 @@ class Stream:
         return self.subgraphs or may_call_tasks or not self.modes.isdisjoint(("custom", "messages"))
 
     def put(self, namespace: tuple[str, ...], mode: str, chunk: Any, **extra: Any) -> None:
+        """Print a chunk or add it to the outbox, in the form that the consumer asked for."""
         if mode in self._printed:
             print(f"[{mode}]", *namespace, repr(chunk))
             if mode not in self._yielded:
@@ -93,6 +94,7 @@ class Stream:
         }
 
     def put_relayed(self, namespace: tuple[str, ...], mode: str, chunk: Any, extra: dict[str, Any]) -> None:
+        """`put` for a chunk that a worker has made."""
         if mode == "events":  # Each worker counts only its own.
             chunk["sequence"] = self.count_event()
         self.put(namespace, mode, chunk, **extra)
@@ -112,8 +114,8 @@ class Stream:
     def clear_pause(self) -> None:
         self.has_pause = False
 
-    def deliver(self, run: Run) -> Iterator[Any]:
-        """Yield what has come. Meanwhile the run may give way to another, and is then no longer open."""
+    def deliver(self) -> Iterator[Any]:
+        """Yield the chunks that have come, up to a pause, while the run goes on."""
         outbox = self.outbox
         while outbox and not self.has_pause:
             self.is_suspended = True
@@ -122,16 +124,9 @@ class Stream:
             finally:
                 outbox.popleft()
                 self.is_suspended = False
-        if run.is_open:
-            return
-        if run.has_work_left():
-            raise ThreadBusyError(
-                f"Another run took over thread {run.place.thread_id!r} while this stream was suspended, "
-                "so it cannot go on. To continue the thread, start a new stream with None."
-            )
-        yield from self.drain()
 
     def drain(self) -> Iterator[Any]:
+        """Yield all the chunks that are left."""
         while self.outbox:
             yield self.outbox.popleft()
 
@@ -143,6 +138,10 @@ class Stream:
 
         self._token_handler = self._token_handler or TokenHandler(self)
         return with_handler(callbacks, self._token_handler)
+
+
+def _as_set(modes: str | Sequence[str]) -> set[str]:
+    return {modes} if isinstance(modes, str) else set(modes)
 
 
 def emit(task: Task, mode: str, chunk: Any) -> None:

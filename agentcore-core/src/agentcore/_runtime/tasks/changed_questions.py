@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Any
 from agentcore._journal.log import entries
 from agentcore._journal.log.entries import EffectEntry
 from agentcore._journal.values.codec import skim
-from agentcore._runtime.tasks.scope import derive_id, enclosing_of, fingerprint, lineage, scope_of
+from agentcore._runtime.tasks.ids import derive_id, fingerprint
+from agentcore._runtime.tasks.scope import enclosing_of, lineage, scope_of
 from agentcore._runtime.watching import invocation_id
 from agentcore._types.controls import Interrupt
 
@@ -50,10 +51,10 @@ def _next_id(question: str) -> str:
 def _was_acted_on(task: Task, question: str) -> bool:
     """Whether the task has had an effect since it got the answer."""
     ledger = task.run.ledger
-    before_answer = takewhile(lambda record: not _is_answer(record, question), ledger._loaded)
+    before_answer = takewhile(lambda record: not _is_answer(record, question), ledger.earlier_records)
     is_retry = any(each.attempt > 1 for each in lineage(task))
     # In a first attempt, what this run has added came ahead of the question.
-    identities = set(ledger.effects) if is_retry else _effects_among(ledger._loaded)
+    identities = set(ledger.effects) if is_retry else _effects_among(ledger.earlier_records)
     histories = (ledger.effects.get(identity) for identity in identities - _effects_among(before_answer))
     return any(_is_act_of(task, history[-1]) for history in histories if history)
 

@@ -17,16 +17,15 @@ from agentcore._contract.observing import current_span
 from agentcore._journal.log import entries
 from agentcore._journal.log.entries import ActionTry, EffectEntry
 from agentcore._kernel import Task, current_task
+from agentcore._runtime.tasks.ids import derive_id, fingerprint
 from agentcore._runtime.tasks.scope import (
     ask_changed_question,
     attempt_scope_of,
     branch_of,
     check_wanted,
-    derive_id,
     enclosing_of,
-    fingerprint,
-    is_own_strand,
-    is_side_strand,
+    is_own_coroutine,
+    is_side_coroutine,
     lineage,
     private_copy,
     scope_of,
@@ -49,6 +48,7 @@ T = TypeVar("T")
 
 
 def idempotency_key(task: Task) -> str:
+    """A key that is the same for each try of a task or an effect, and differs from any other's."""
     return derive_id(task.run.place.thread_id, task.run.ledger.salt.hex(), task.activation)
 
 
@@ -79,17 +79,23 @@ class Effect:
 
         Under `action`, the rest of the thread can look it up. The last four are for its Invocation.
         """
-        self._task, self._stage, self._shown = task, stage, (name or key, subject, input)
-        self._key, self._is_safe, self._acts_on_answers = key, safe_to_repeat, acts_on_answers
-        run, scope = task.run, scope_of(task)
-        is_beside = run.is_async and is_side_strand(task)
-        needs_print = arguments is not None and (is_beside or not safe_to_repeat)
-        self._fingerprint = fingerprint(arguments) if needs_print else ""
+        self._task = task
+        self._stage = stage
+        self._shown = (name or key, subject, input)
+        self._key = key
+        self._is_safe = safe_to_repeat
+        self._acts_on_answers = acts_on_answers
+        run = task.run
+        scope = scope_of(task)
+        is_side = run.is_async and is_side_coroutine(task)
+        needs_fingerprint = arguments is not None and (is_side or not safe_to_repeat)
+        self._fingerprint = fingerprint(arguments) if needs_fingerprint else ""
         # Coroutines beside the node's own reach their calls in any order, so there the arguments count.
-        label = f"{task.node.stored_name}|{key}|{self._fingerprint if is_beside else ''}"
+        label = f"{task.node.stored_name}|{key}|{self._fingerprint if is_side else ''}"
         count = scope.count(label)
-        self._action, self._likeness = action, (task.activation, label, self._fingerprint)
-        if count and is_beside and arguments is None and not safe_to_repeat:
+        self._action = action
+        self._signature = (task.activation, label, self._fingerprint)
+        if count and is_side and arguments is None and not safe_to_repeat:
             raise ValueError(
                 f"Concurrent coroutines use the effect key {key!r}, so a resume could not tell their effects "
                 f"apart. Give each its own, as in f'{key} {{order_id}}'."
@@ -105,6 +111,7 @@ class Effect:
         """In microseconds since 1970, once its function is about to run. Only a journal needs it."""
 
     def run(self, function: Callable[[], T]) -> T:
+        """Call the function and record its result, or give the result that is already recorded."""
         if self._is_done(function):
             return self._recalled()  # type: ignore[no-any-return]
         self._begin()
@@ -121,7 +128,8 @@ class Effect:
         return self._finish(result)
 
     async def arun(self, function: Callable[..., Awaitable[T]], *arguments: Any) -> T:
-        if is_own_strand(self._task):
+        """`run` for asyncio."""
+        if is_own_coroutine(self._task):
             return await self.around(function, *arguments)
         # When one branch of a `gather` pauses, the node ends; the others' effects must still be recorded.
         ended = sys.modules["asyncio"].get_running_loop().create_future()
@@ -163,7 +171,7 @@ class Effect:
         )
 
     def _is_done(self, function: object) -> bool:
-        """Pauses the run if that is unknown."""
+        """Whether an earlier attempt or run has done the effect. Pauses the run if that is unknown."""
         if not callable(function):
             raise TypeError(
                 f"The effect {self._key!r} needs a function to call, such as `lambda: pay(order)`."
@@ -173,8 +181,8 @@ class Effect:
             self._replay_unfinished(last)
         if last is None or last.status in ("failed", "paused"):
             # A node that catches a timeout and tries again must not repeat what may have happened.
-            lost = self._ledger.cut_off.get(self._likeness)
-            if lost and (question := lost.question()):
+            ask = self._ledger.cut_off.get(self._signature)
+            if ask and (question := ask()):
                 raise GraphInterrupt([question])
             return False
         if last.fingerprint != self._fingerprint and not self._is_safe:
@@ -186,10 +194,14 @@ class Effect:
             verdict = self._ledger.answers.get(question.id)
             if not isinstance(verdict, Reconciled):
                 raise GraphInterrupt([question])
-            self._record("done", verdict.result) if verdict.done else self._record("failed")
+            if verdict.done:
+                self._record("done", verdict.result)
+            else:
+                self._record("failed")
         return self._history[-1].status == "done"
 
     def _replay_unfinished(self, last: EffectEntry | None) -> NoReturn:
+        """Raise what the effect raised when it was recorded, or why a replay cannot go on."""
         from agentcore._journal.values.codec import decode
 
         if last and last.result:
@@ -199,7 +211,7 @@ class Effect:
         raise NotRecorded(f"It started the effect {self._key!r}, which has no recorded result.")
 
     def _begin(self) -> None:
-        """The work comes next, in the effect's branch, and then `_finish` or `_fail`."""
+        """Record the intent, and enter the effect's branch. `_finish` or `_fail` must follow the work."""
         branch = self._branch
         check_wanted(branch)
         if self._ledger.answers and self._acts_on_answers:
@@ -227,13 +239,13 @@ class Effect:
             if isinstance(error, Exception):
                 is_unknown = not self._is_safe and is_outcome_unknown(error)
                 if is_unknown:
-                    self._ledger.cut_off[self._likeness] = self
+                    self._ledger.cut_off[self._signature] = self.question
                 stored = class_and_text(error) if self._journal.log else b""
                 self._record("started" if is_unknown else "failed", stored)
             elif isinstance(error, (GraphInterrupt, ParentCommand)) and not self._is_safe:
                 self._record("paused")
             elif is_cancellation(error) and not self._is_safe:  # The node may take it for a timeout.
-                self._ledger.cut_off[self._likeness] = self
+                self._ledger.cut_off[self._signature] = self.question
 
     def _finish(self, result: T) -> T:
         self._leave(result, None)
@@ -258,12 +270,13 @@ class Effect:
             staging_of(self._task).merge(patch, self._place)
 
     def _settle_answers(self) -> None:
-        """An answer that was acted on can no longer be replaced."""
+        """Keep the answers that the effect has acted on from being replaced."""
         if self._ledger.last_answers and self._acts_on_answers:
             for task in lineage(self._branch):
                 self._ledger.last_answers.pop(scope_of(task).task_id, None)
 
     def _record(self, status: str, result: Any = None, knowledge: Any = None) -> None:
+        """Add a state of the effect to its history, and to the journal if the run has one."""
         branch = root = self._branch
         while caller := root.run.place.caller:
             root = caller
@@ -289,7 +302,7 @@ class Effect:
         self._history.append(entry)
 
     def _for_journal(self, entry: EffectEntry, root: Task) -> EffectEntry:
-        """With what only the readers of a thread need."""
+        """The entry, with what only the readers of a thread need."""
         has_ended = self._began and entry.status != "started"
         return entry._replace(
             idempotency_key="" if self._is_safe else idempotency_key(self._branch),
@@ -303,7 +316,7 @@ class Effect:
 
 
 def class_and_text(error: Exception) -> bytes:
-    """The encoding of just those. Its attributes may hold a request, and so a key."""
+    """An error's class and text, encoded. Its attributes are left out, since they may hold a key."""
     from agentcore._journal.values.class_names import class_name
     from agentcore._journal.values.codec import encode
     from agentcore._journal.values.kinds import StoredObject

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from agentcore._journal.log.entries import TASK, ActionTry, EffectEntry, TaskEntry
@@ -13,7 +13,6 @@ if TYPE_CHECKING:
     from agentcore._journal.log.history import Saved
     from agentcore._journal.log.records import Record
     from agentcore._runtime.place import Place
-    from agentcore._runtime.tasks.effects import Effect
     from agentcore._types.controls import Interrupt
 
 
@@ -27,18 +26,19 @@ class Ledger:
         self.salt = b""
         """Tells the thread from an erased one of the same name."""
         self.id_suffix = ""
-        """Of the ids that this step gives to messages. See id_suffixes.py."""
+        """Of the ids that this step gives to messages. See ids.py."""
         self.answers: dict[str, Any] = {}
         self.early_answers: list[Any] = []
         """An answer given at a breakpoint, for the first question that comes."""
         self.last_answers: dict[str, str] = {}
         """By task id, the answer that the task would reject by failing now."""
         self.effects: dict[str, list[EffectEntry]] = {}
-        self.cut_off: dict[tuple[str, str, str], Effect] = {}
-        """The effects that have lost their answer in this step, by their task, key and arguments."""
+        self.cut_off: dict[tuple[str, str, str], Callable[[], Interrupt | None]] = {}
+        """The `question` of each effect that lost its answer in this step, by its task, key and arguments."""
         self.unsaved_actions: dict[str, list[ActionTry]] = {}
         """Without a log, what the journal's index of actions would hold."""
-        self._loaded: Sequence[Record] = ()
+        self.earlier_records: Sequence[Record] = ()
+        """What earlier runs have recorded of this step."""
         self._lock = threading.Lock()
         self._asked: list[Interrupt] | None = None
         self.addressed: dict[str, str] = {}
@@ -80,8 +80,10 @@ class Ledger:
     def load(self, saved: Saved, passed_before: int = 0) -> None:
         """Take up the step after a checkpoint."""
         self.passed_before = passed_before
-        self.answers, self.effects = dict(saved.notes.answers), saved.effects()
-        self._loaded, self._asked = saved.note_records, None
+        self.answers = dict(saved.notes.answers)
+        self.effects = saved.effects()
+        self.earlier_records = saved.note_records
+        self._asked = None
 
     def earlier_questions(self) -> list[Interrupt]:
         """All that earlier runs of this step have paused with, oldest first, whether answered or not."""
@@ -90,12 +92,13 @@ class Ledger:
         with self._lock:  # A step's tasks all ask at once.
             if self._asked is None:
                 # Each run records a task that still waits again, with the same bytes.
-                bodies = dict.fromkeys(each.body for each in self._loaded if each.kind == TASK)
+                bodies = dict.fromkeys(each.body for each in self.earlier_records if each.kind == TASK)
                 tasks = [TaskEntry(*decode(body)) for body in bodies]
                 self._asked = [asked for task in tasks if task.status == "paused" for asked in task.detail]
             return self._asked
 
     def end_step(self) -> None:
+        """Forget the step that has just been committed."""
         if self.early_answers:
             import warnings
 
@@ -105,7 +108,11 @@ class Ledger:
                 "Continue from a breakpoint with None.",
                 stacklevel=2,
             )
-        if self._loaded:
-            self._loaded, self._asked = (), None
+        if self.earlier_records:
+            self.earlier_records = ()
+            self._asked = None
         if self.answers or self.effects:
-            self.answers, self.last_answers, self.effects, self.cut_off = {}, {}, {}, {}
+            self.answers = {}
+            self.last_answers = {}
+            self.effects = {}
+            self.cut_off = {}

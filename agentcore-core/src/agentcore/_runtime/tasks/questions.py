@@ -5,11 +5,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from agentcore._journal.log import entries
+from agentcore._runtime.tasks.ids import derive_id, fingerprint, looks_derived
 from agentcore._runtime.tasks.scope import (
     check_wanted,
-    derive_id,
-    fingerprint,
-    is_side_strand,
+    is_side_coroutine,
     private_copy,
     running_task,
     scope_of,
@@ -41,7 +40,7 @@ def interrupt(value: Any, *, response_schema: Any = None, ask_if_changed: bool =
     scope = scope_of(task)
     ledger = run.ledger
     # Coroutines beside the node's own reach their questions in any order, so there the value counts.
-    label = _LABEL + (fingerprint(value) if is_side_strand(task) else "")
+    label = _LABEL + (fingerprint(value) if is_side_coroutine(task) else "")
     question = _question_id(task, label, scope.count(label))
     adapter = None
     if response_schema is not None and not isinstance(response_schema, dict):
@@ -68,7 +67,7 @@ def interrupt(value: Any, *, response_schema: Any = None, ask_if_changed: bool =
 
 
 def next_answer(task: Task) -> Any:
-    """What `interrupt` would return now, outside a side strand, or None if it would pause."""
+    """What `interrupt` would return now, in the node's own coroutine, or None if it would pause."""
     if not (answers := task.run.ledger.answers):
         return None
     return answers.get(_question_id(task, _LABEL, scope_of(task).counted(_LABEL)))
@@ -80,7 +79,8 @@ def _question_id(task: Task, label: str, count: int) -> str:
 
 def match_answers(ledger: Ledger, saved: Saved, resume: Any) -> dict[str, Any]:
     """Give a resume value to the ledger, and return the answers to record. Raises ResumeError."""
-    notes, thread = saved.notes, saved.trail.thread
+    notes = saved.notes
+    thread = saved.trail.thread
     if any(_continues(saved, child) for child in saved.children):
         raise ResumeError(
             f"Thread {thread!r} has moved on from that checkpoint, so its questions are settled."
@@ -145,8 +145,3 @@ def _continues(saved: Saved, child: Saved) -> bool:
 
 def _has_work(saved: Saved) -> bool:
     return saved.has_agenda() or bool(saved.notes.commands)
-
-
-def looks_derived(id: object) -> bool:
-    """Whether it has the form of the ids that `derive_id` makes."""
-    return isinstance(id, str) and len(id) == 32 and not id.strip("0123456789abcdef")

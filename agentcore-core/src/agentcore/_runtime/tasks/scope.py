@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from agentcore._kernel import Task, current_task
 from agentcore._types.controls import Interrupt
-from agentcore.errors import GraphInterrupt, RunCancelled, UnstorableValueError
+from agentcore.errors import GraphInterrupt, RunCancelled
 
 if TYPE_CHECKING:
     from agentcore._runtime.tasks.staging import Staging
@@ -23,10 +23,13 @@ _probe: ContextVar[object] = ContextVar("probe")
 
 
 class Scope:
-    """Made only when a node uses something that needs it. A branch, such as an effect, has its own."""
+    """What one attempt of a task has counted, staged and started. It is made when a node first needs it.
+
+    A branch is a part of a task with an identity of its own, such as an effect. It has its own scope too.
+    """
 
     staged: Staging | None = None
-    """There once it has read or written knowledge."""
+    """Its writes of knowledge, once it has read or written any."""
     effects_begun = 0
     changed_question: Interrupt | None = None
     """One that kept its answer for what was already done. It must be asked before any new effect."""
@@ -43,11 +46,13 @@ class Scope:
     is_given = False
     """Its result depends on more than the record has, so a replay takes it as it is."""
     is_abandoned = False
-    last_heartbeat = last_progress = 0.0
+    last_heartbeat = 0.0
+    last_progress = 0.0
 
     def __init__(self, task_id: str, task_activation: str, owner: Scope | None = None) -> None:
-        self.task_id, self.task_activation = task_id, task_activation
-        """Of the step's task, also in a branch."""
+        """The id and the activation are those of the step's task, also in a branch."""
+        self.task_id = task_id
+        self.task_activation = task_activation
         self._counts: dict[str, int] = {}
         if owner:
             self.owner = owner
@@ -77,6 +82,20 @@ class Scope:
         self.is_cached = True
         self.is_given = True
 
+    def mark_given(self) -> None:
+        """The attempt's result rests on something that is not recorded, so a replay takes it as it is."""
+        self.is_given = True
+
+    def begin_staging(self, staging: Staging) -> Staging:
+        """Take `staging` as its own, unless another OS thread was first. Returns the one that holds."""
+        staged: Staging = vars(self).setdefault("staged", staging)
+        return staged
+
+    def note_progress(self, now: float, *, is_heartbeat: bool) -> None:
+        self.last_progress = now
+        if is_heartbeat:
+            self.last_heartbeat = now
+
     def hold_question(self, question: Interrupt) -> None:
         """Keep a changed question until the next new effect. Only the first is kept."""
         if self.changed_question is None:
@@ -90,7 +109,7 @@ class Scope:
         self.calls = [call for call in self.calls if call.done()]
 
     def join_calls(self, error: BaseException | None) -> None:
-        """An attempt lasts as long as its calls do, and pauses with the questions of all of them."""
+        """Wait for the calls that the attempt has started, and pause with the questions of all of them."""
         if error is None and not (self.calls or self.must_be_known):
             return
         if not (error is None or isinstance(error, (Exception, GraphInterrupt))):
@@ -98,20 +117,26 @@ class Scope:
         signals = [*(call.exception() for call in self.calls if not call.cancelled()), error]
         # Coroutines that it leaves behind may start nothing more.
         self.is_abandoned |= error is not None
-        pauses = [] if isinstance(error, Exception) else [s for s in signals if isinstance(s, GraphInterrupt)]
+        pauses = []
+        if not isinstance(error, Exception):
+            pauses = [signal for signal in signals if isinstance(signal, GraphInterrupt)]
         questions = [question for pause in pauses for question in pause.interrupts]
         questions += filter(None, (ask() for ask in self.must_be_known))
-        self.calls, self.must_be_known = [], []
+        self.calls = []
+        self.must_be_known = []
         if pauses or questions:
-            raise GraphInterrupt([*{question.id: question for question in questions}.values()])
+            by_id = {question.id: question for question in questions}
+            raise GraphInterrupt(list(by_id.values()))
 
     def for_retry(self) -> Scope:
+        """The scope of the next attempt."""
         scope = Scope(self.task_id, self.task_activation)
         scope.first_attempt_time = self.first_attempt_time
         return scope
 
 
 def scope_of(task: Task) -> Scope:
+    """The scope of a task or a branch, which is made if it has none yet."""
     if (scope := task.scope) is None:
         scope = task.scope = Scope(task.id, task.activation)
     return scope
@@ -131,14 +156,17 @@ def enclosing_of(task: Task) -> Task:
 
 
 def branch_of(task: Task, label: str, is_effect: bool = False) -> Task:
+    """A new branch of the task, whose identity derives from the label."""
     above = task.scope or scope_of(task)
     branch = task.run.machine.branch(task, label)
     scope = branch.scope = Scope(above.task_id, above.task_activation, above.owner or above)
-    scope.trunk, scope.is_effect = task, is_effect
+    scope.trunk = task
+    scope.is_effect = is_effect
     return branch
 
 
 def running_task(needed_by: str) -> Task:
+    """The task that the caller runs in. Outside of any, the error names what `needed_by` says."""
     if (task := current_task.get()) is None:
         raise RuntimeError(f"{needed_by} works only inside a graph's node, an entrypoint or a task.")
     return task
@@ -164,6 +192,7 @@ def is_wanted(task: Task) -> bool:
 
 
 def check_wanted(task: Task) -> None:
+    """Raise RunCancelled unless the task `is_wanted`."""
     if not is_wanted(task):
         raise RunCancelled
 
@@ -181,47 +210,30 @@ def show_progress(task: Task, *, heartbeat: bool = False) -> None:
     """Tell the idle timeouts above the task that it is alive."""
     now = time.monotonic()
     for each in lineage(task):
-        scope = attempt_scope_of(each)
-        scope.last_progress = now
-        if heartbeat:
-            scope.last_heartbeat = now
+        attempt_scope_of(each).note_progress(now, is_heartbeat=heartbeat)
 
 
-def is_side_strand(task: Task) -> bool:
+def is_side_coroutine(task: Task) -> bool:
     """Whether this is an asyncio task that the node has started, whose turn may come at any time."""
     asyncio = sys.modules.get("asyncio")
     if not (task.run.is_async and asyncio and asyncio._get_running_loop()) or scope_of(task).owner:
         return False
-    return not is_own_strand(task)
+    return not is_own_coroutine(task)
 
 
-def is_own_strand(task: Task) -> bool:
+def is_own_coroutine(task: Task) -> bool:
     """Whether this is the node's own coroutine, which alone runs in the attempt's very context."""
     while (scope := task.scope) and scope.trunk:
         task = scope.trunk
-    token = _probe.set(mark := object())
+    mark = object()
+    token = _probe.set(mark)
     is_own = task.context is not None and task.context.get(_probe) is mark
     _probe.reset(token)
     return is_own
 
 
-def fingerprint(value: object) -> str:
-    """Equal for equal values, and empty for one that cannot be stored.
-
-    Inside a task it is also equal between threads, for values that hold their own thread's ids.
-    """
-    from agentcore._journal.values.canonical import canonical
-    from agentcore._runtime.tasks.id_suffixes import blanked, suffix_of
-
-    task = current_task.get()
-    try:
-        return derive_id(blanked(canonical(value), suffix_of(task.run) if task else "").hex())
-    except UnstorableValueError:
-        return ""
-
-
 def private_copy(task: Task, value: T) -> T:
-    """What a retry is given again must not show what an earlier attempt did to it."""
+    """A copy of the value if the task may be retried, so that no attempt sees another's changes to it."""
     each: Task | None = task
     while each is not None and not each.node.retry_policies:
         each = each.run.place.caller
@@ -229,11 +241,3 @@ def private_copy(task: Task, value: T) -> T:
         with suppress(Exception):  # Such as a connection, which only a graph without a checkpointer can keep.
             return deepcopy(value)
     return value
-
-
-def derive_id(*parts: object) -> str:
-    """32 hex digits that depend on the parts alone."""
-    import hashlib  # It loads OpenSSL, which a plain run does not need.
-
-    text = "\0".join(map(str, parts))
-    return hashlib.blake2b(text.encode("utf-8", "surrogatepass"), digest_size=16).hexdigest()

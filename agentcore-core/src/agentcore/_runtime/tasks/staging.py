@@ -7,8 +7,9 @@ from bisect import bisect_left
 from collections import deque
 from typing import Any
 
+from agentcore._journal.values.keys import KNOWLEDGE
 from agentcore._kernel import TASK_DONE, TASK_FAILED, TASK_PAUSED, KnowledgeBase, Machine, Task
-from agentcore._runtime.blueprint import KNOWLEDGE, Blueprint, with_patch
+from agentcore._runtime.blueprint import Blueprint, with_patch
 from agentcore._runtime.tasks.scope import enclosing_of, scope_of
 
 
@@ -20,7 +21,9 @@ class Staging:
 
     def __init__(self, seen: KnowledgeBase, caller: Task | None) -> None:
         """`caller` is of a `@task`, which has no state of its own."""
-        self._seen, self._caller, self._lock = seen.copy(), caller, threading.Lock()
+        self._seen = seen.copy()
+        self._caller = caller
+        self._lock = threading.Lock()
         self._places: list[tuple[int, bool]] = []
         self._patches: list[KnowledgeBase] = []
         self._views: deque[tuple[int, KnowledgeBase]] = deque(maxlen=64)
@@ -32,7 +35,8 @@ class Staging:
         with self._lock:
             count, view = self._views[-1] if self._views else (0, self._seen)
             while count < len(self._patches):
-                count, view = count + 1, with_patch(view, self._patches[count])
+                view = with_patch(view, self._patches[count])
+                count += 1
                 self._views.append((count, view))
             return view
 
@@ -74,22 +78,25 @@ class Staging:
 
 
 def staging_of(task: Task) -> Staging:
+    """The staged writes of the effect or the attempt that a task is in."""
     scope = scope_of(enclosing_of(task))
     if scope.staged is None:
         run = task.run
         caller = run.place.caller if run.graph._is_inline and not scope.trunk else None
         above = scope.trunk or caller
         seen = staging_of(above).view if above else committed(run.machine, run.graph._blueprint)
-        vars(scope).setdefault("staged", Staging(seen, caller))  # Threads may race.
-    assert scope.staged is not None
+        return scope.begin_staging(Staging(seen, caller))
     return scope.staged
 
 
 def stage(task: Task, kind: str, fields: dict[str, Any]) -> None:
-    if (task := enclosing_of(task)).status in (TASK_DONE, TASK_PAUSED, TASK_FAILED):
+    """Add a record to what the task will commit."""
+    task = enclosing_of(task)
+    if task.status in (TASK_DONE, TASK_PAUSED, TASK_FAILED):
         raise RuntimeError(f"Node {task.node.name!r} has ended, so this write would be lost. Make it sooner.")
     staging_of(task).upsert(kind, fields, scope_of(task).effects_begun)
 
 
 def committed(machine: Machine, blueprint: Blueprint) -> KnowledgeBase:
+    """The knowledge in a machine's state."""
     return machine.read(blueprint.stored_view, False).get(KNOWLEDGE) or KnowledgeBase()

@@ -6,21 +6,21 @@ from collections.abc import Sequence
 from operator import attrgetter
 from typing import Any
 
-from agentcore._journal.log import descriptions, entries
+from agentcore._journal.log import entries
 from agentcore._journal.log.entries import Agenda
 from agentcore._journal.log.history import Saved, Trail
 from agentcore._journal.log.writer import Draft, Log
 from agentcore._journal.values.codec import encode
 from agentcore._kernel import TASK_DONE, Machine
-from agentcore._runtime.blueprint import Executable, suggest
-from agentcore._runtime.place import place_at
+from agentcore._runtime.executable import Executable
 from agentcore._runtime.recording.live import LiveJournal
-from agentcore._runtime.recording.opening import find_checkpoint, recall
 from agentcore._runtime.recording.recovery import Ending, ending_of
+from agentcore._runtime.recording.restoring import find_checkpoint, recall
 from agentcore._runtime.run import Run
 from agentcore._runtime.settings import Config
-from agentcore._runtime.tasks.id_suffixes import suffix_for
+from agentcore._runtime.tasks.ids import suffix_for
 from agentcore._runtime.threads.inspection import Address
+from agentcore._types.suggestions import suggest
 from agentcore.constants import END, START
 from agentcore.errors import InvalidUpdateError
 
@@ -29,6 +29,7 @@ Updates = Sequence[Sequence[Any]]
 
 
 def checked(steps: Sequence[Updates]) -> Sequence[Updates]:
+    """The steps of a bulk update. Raises ValueError if there is none, or an empty one."""
     if not steps or not all(steps):
         raise ValueError("No updates provided: give a list of steps, each a list of (values, as_node).")
     return steps
@@ -53,15 +54,16 @@ class _EditJournal(LiveJournal):
 
 
 def open_edit(graph: Executable, config: Config, updates: Updates) -> Run:
-    """A driver completes the run."""
+    """Open the run that commits one step of updates. A driver then completes it."""
     address = Address(graph, config)
     journal = _EditJournal(address.saver, "async")
-    run = Run(address.graph, place_at(address), journal)
+    run = Run(address.graph, address.place(), journal)
     try:
         log = journal.lock_thread(run)
         trail = address.trail()
         saved = find_checkpoint(trail, address.checkpoint_id)
-        is_head, guard = saved is trail.newest(), _SendGuard(run.machine)
+        is_head = saved is trail.newest()
+        guard = _SendGuard(run.machine)
         if is_head:
             root = Trail(address.saver, address.thread, "") if address.namespace else trail
             journal.read_ending(log, root.newest())
@@ -118,18 +120,21 @@ class _SendGuard:
 
 
 class _Withdrawal:
-    """An edit of a subgraph clears its questions, which the tasks above it were paused with too."""
+    """Takes an edited subgraph's questions from the tasks above it, which were paused with them too."""
 
     def __init__(self, log: Log, edited: Saved) -> None:
-        self._log, self._edited = log, edited
+        self._log = log
+        self._edited = edited
 
     def on_checkpoint(self, source: int) -> None:
         withdrawn = {question.id for asked in self._edited.notes.asked.values() for question in asked}
         drafts: list[Draft] = []
         for namespace, checkpoint_id in self._edited.parents.items():
             above = Trail(self._log.storage, self._log.thread, namespace).find(checkpoint_id)
-            for task in above.notes.tasks.values() if above else ():
-                if above and task.status == "paused" and any(each.id in withdrawn for each in task.detail):
+            if above is None:
+                continue
+            for task in above.notes.tasks.values():
+                if task.status == "paused" and any(each.id in withdrawn for each in task.detail):
                     rest = task._replace(detail=[each for each in task.detail if each.id not in withdrawn])
                     drafts.append((namespace, above.ordinal, entries.TASK, encode([*rest])))
                     if len(withdrawn) == 1 and not above.notes.answers:  # An answer can then only be for it.
@@ -140,23 +145,23 @@ class _Withdrawal:
 
 def config_after(run: Run) -> dict[str, Any]:
     """The config of the checkpoint that an edit made."""
-    place = run.place
     recorder = run.journal.recorder
     assert recorder is not None
-    checkpoint_id = recorder.checkpoint_id(recorder.ordinal)
-    parents = recorder.metadata.get("parents", {})
-    return descriptions.address(place.thread_id, place.namespace, checkpoint_id, parents)
+    return recorder.config_at(recorder.ordinal)
 
 
 def _replaces_sender(graph: Executable, saved: Saved, nodes: Sequence[str]) -> bool:
-    """Until their step has begun, Sends go with the result that made them, as an edited-out call must."""
+    """Whether the edit replaces the result that made the planned Sends, before their step has begun.
+
+    The Sends then go with that result, as an edited-out tool call must.
+    """
     ids = graph._blueprint.node_ids
     is_sender = not {*map(ids.get, nodes)}.isdisjoint(map(ids.get, saved.agenda.last_ran))
     return is_sender and not saved.notes.tasks and not saved.effects()
 
 
 def _can_commit(address: Address, saved: Saved) -> bool:
-    """If the finished tasks' writes conflict, an edit is the way out, and must not trip over them."""
+    """Whether the finished tasks' writes can commit. If not, an edit is the way out, and must drop them."""
     if saved.notes.tasks:
         machine = address.load(saved)
         recall(machine, saved, address.graph._blueprint)
@@ -168,6 +173,7 @@ def _can_commit(address: Address, saved: Saved) -> bool:
 
 
 def _edited_node(graph: Executable, saved: Saved | None, name: str | None) -> str:
+    """The node that an update is made as: the one named, or else the one that ran last."""
     known = graph._blueprint.node_ids
     if name is None:
         last_ran = (saved.agenda.last_ran if saved else None) or [START]

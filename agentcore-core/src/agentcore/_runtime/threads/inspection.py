@@ -11,11 +11,12 @@ from agentcore._journal.log import descriptions
 from agentcore._journal.log.entries import Outcome
 from agentcore._journal.log.history import Saved, Trail
 from agentcore._journal.log.ids import ordinal_of, origin_of
+from agentcore._journal.values.keys import ROOT
 from agentcore._kernel import Machine, Task
 from agentcore._runtime import settings as configs
-from agentcore._runtime.blueprint import ROOT, Executable
-from agentcore._runtime.place import session_namespace
-from agentcore._runtime.recording.opening import recall, restore
+from agentcore._runtime.executable import Executable
+from agentcore._runtime.place import Place, session_namespace, typed_context
+from agentcore._runtime.recording.restoring import recall, restore
 from agentcore._runtime.settings import Config
 from agentcore._runtime.streams.reporter import as_result, subgraph_address
 from agentcore._types.snapshots import PregelTask, StateSnapshot
@@ -29,11 +30,12 @@ class Address:
     """The namespace of a thread that a config names, and the graph that runs in it."""
 
     def __init__(self, graph: Executable, config: Config, saver: BaseCheckpointSaver | None = None) -> None:
-        self.root, self.config = graph, config
+        self.root = graph
+        self.config = config
         self.settings = configs.merge(configs.merge(configs.DEFAULTS, graph.config), config)
-        place = self.settings["configurable"]
-        caller = place.get(configs.TASK_KEY)
-        self.namespace: str = place.get("checkpoint_ns") or ""
+        configurable = self.settings["configurable"]
+        caller = configurable.get(configs.TASK_KEY)
+        self.namespace: str = configurable.get("checkpoint_ns") or ""
         self.graph = graph
         if caller and not isinstance(graph.checkpointer, bool) and graph.checkpointer:
             self.namespace = ""  # A node has asked its own graph about the thread.
@@ -48,27 +50,42 @@ class Address:
             raise ValueError("No checkpointer set. Threads need one: compile(checkpointer=InMemorySaver()).")
         self.saver: BaseCheckpointSaver = found
         self.thread = configs.require_thread_id(self.settings)
-        self.checkpoint_id: str | None = place.get("checkpoint_id")
+        self.checkpoint_id: str | None = configurable.get("checkpoint_id")
 
     def trail(self, *, near_checkpoint: bool = False) -> Trail:
+        """The namespace's checkpoints, or with `near_checkpoint` only those up to the one that is named."""
         # One past it, because a step's only task is stored in the checkpoint that follows.
         upto = ordinal_of(self.checkpoint_id) + 1 if near_checkpoint and self.checkpoint_id else None
         return Trail(self.saver, self.thread, self.namespace, upto)
 
+    def place(self, context: Any = None) -> Place:
+        """The place of an edit or a replay, which reaches into the namespace without a caller."""
+        return Place(
+            self.thread,
+            self.namespace,
+            origin_of(self.thread, self.namespace),
+            self.settings,
+            typed_context(self.graph, context),
+            self.root.store,
+            cache=None,
+        )
+
     def load(self, saved: Saved) -> Machine:
+        """A machine at that checkpoint, to read from. It belongs to no run."""
         machine = Machine(self.graph._program, None, origin_of(self.thread, self.namespace), None, 0)
         restore(machine, saved, saved.image().values(), saved.ordinal)
         return machine
 
 
 def _graph_in(graph: Executable, namespace: str) -> Executable:
+    """The subgraph that runs in a namespace."""
     for part in namespace.split("|") if namespace else ():
-        name, blueprint = part.partition(":")[0], graph._blueprint
+        name = part.partition(":")[0]
+        blueprint = graph._blueprint
         if name.isdigit() and name not in blueprint.node_ids:
             continue  # A task's second call.
-        inner = (
-            blueprint.nodes[blueprint.node_ids[name]].find_subgraph() if name in blueprint.node_ids else None
-        )
+        node_id = blueprint.node_ids.get(name)
+        inner = None if node_id is None else blueprint.nodes[node_id].find_subgraph()
         if inner is None:
             raise ValueError(
                 f"Subgraph {session_namespace(namespace)} not found: {name!r} names no graph in its code."
@@ -77,33 +94,37 @@ def _graph_in(graph: Executable, namespace: str) -> Executable:
     return graph
 
 
-def get_state(place: Address, *, subgraphs: bool) -> StateSnapshot:
-    if saved := place.trail(near_checkpoint=True).find(place.checkpoint_id):
-        return _snapshot(place, saved, is_live=place.checkpoint_id is None, subgraphs=subgraphs)
+def get_state(address: Address, *, subgraphs: bool) -> StateSnapshot:
+    """The snapshot at an address. That of an unknown thread is empty."""
+    if saved := address.trail(near_checkpoint=True).find(address.checkpoint_id):
+        return _snapshot(address, saved, is_live=address.checkpoint_id is None, subgraphs=subgraphs)
     config = {
-        **place.config,
-        "configurable": {**place.config.get("configurable", {}), "thread_id": place.thread},
+        **address.config,
+        "configurable": {**address.config.get("configurable", {}), "thread_id": address.thread},
     }
-    if place.namespace:
-        config["configurable"]["checkpoint_ns"] = place.namespace
+    if address.namespace:
+        config["configurable"]["checkpoint_ns"] = address.namespace
     return StateSnapshot({}, (), config, None, None, None, (), ())
 
 
 def get_history(
-    place: Address, filter: Config | None, before: Config | None, limit: int | None
+    address: Address, filter: Config | None, before: Config | None, limit: int | None
 ) -> Iterator[StateSnapshot]:
-    trail = descriptions.trail_before(place.trail(near_checkpoint=True), before)
-    for saved in descriptions.select(trail, place.settings, filter, before, limit):
-        yield _snapshot(place, saved, is_live=False, subgraphs=False)
+    """The snapshots of an address's checkpoints, newest first."""
+    trail = descriptions.trail_before(address.trail(near_checkpoint=True), before)
+    for saved in descriptions.select(trail, address.settings, filter, before, limit):
+        yield _snapshot(address, saved, is_live=False, subgraphs=False)
 
 
-def _snapshot(place: Address, saved: Saved, *, is_live: bool, subgraphs: bool) -> StateSnapshot:
-    """Live, it shows the step as far as it has come. Otherwise it shows the checkpoint as it was saved."""
-    blueprint, machine = place.graph._blueprint, place.load(saved)
+def _snapshot(address: Address, saved: Saved, *, is_live: bool, subgraphs: bool) -> StateSnapshot:
+    """A checkpoint as it was saved, or with `is_live` as far as its step has come since."""
+    blueprint = address.graph._blueprint
+    machine = address.load(saved)
     # Sends come first, then the nodes in the order that they were added.
     planned = sorted(machine.tasks(), key=lambda task: (task.send is None, task.send_index or 0, task.origin))
     settled = saved.settled_tasks()
-    values, finished = machine.read(blueprint.state_view, False), set()
+    values = machine.read(blueprint.state_view, False)
+    finished = set()
     if is_live:
         recall(machine, saved, blueprint)
         with suppress(Exception):  # Writes that cannot commit must not hide the thread.
@@ -114,15 +135,17 @@ def _snapshot(place: Address, saved: Saved, *, is_live: bool, subgraphs: bool) -
 
     def describe(task: Task) -> PregelTask:
         key = (task.node.stored_name, task.send_index)
-        entry, state, result = settled.get(key), None, None
+        entry = settled.get(key)
+        state = None
+        result = None
         if entry and entry.status == "done":
-            result = _result(place.graph, Outcome(*entry.detail).writes)
+            result = _result(address.graph, Outcome(*entry.detail).writes)
         elif task.node.name == START and any(child.header.source == "loop" for child in saved.children):
-            result = _result(place.graph, _input_writes(place.graph, saved.agenda.inputs[0]))
+            result = _result(address.graph, _input_writes(address.graph, saved.agenda.inputs[0]))
         if task.node.find_subgraph():
-            state = subgraph_address(place.thread, place.namespace, task)
+            state = subgraph_address(address.thread, address.namespace, task)
             if subgraphs:
-                state = get_state(Address(place.root, state, place.saver), subgraphs=True)  # type: ignore[assignment]
+                state = get_state(Address(address.root, state, address.saver), subgraphs=True)  # type: ignore[assignment]
         return PregelTask(
             task.id,
             task.node.name,
@@ -147,12 +170,13 @@ def _snapshot(place: Address, saved: Saved, *, is_live: bool, subgraphs: bool) -
 
 
 def _result(graph: Executable, writes: Sequence[Sequence[Any]]) -> Any:
-    result, blueprint = as_result(graph._blueprint.public(writes)), graph._blueprint
+    result = as_result(graph._blueprint.public(writes))
+    blueprint = graph._blueprint
     return result.get(ROOT) if blueprint.views[blueprint.state_view].is_root else result
 
 
 def _input_writes(graph: Executable, input: Any) -> list[Sequence[Any]]:
-    """The start node's writes are not stored, since the input says as much."""
+    """The writes of the start node. They are not stored, since the input says as much."""
     blueprint = graph._blueprint
     view = blueprint.views[blueprint.input_view]
     names = {blueprint.keys[index].name for index in view.keys}

@@ -19,13 +19,12 @@ from agentcore._journal.values.canonical import canonical
 from agentcore._journal.values.codec import decode, skim
 from agentcore._kernel import SOURCES
 from agentcore._runtime.drivers import asynchronous
-from agentcore._runtime.place import place_at
-from agentcore._runtime.recording.opening import find_checkpoint, recall, restore
 from agentcore._runtime.recording.proof import NOTHING_COMMITTED, Prover
 from agentcore._runtime.recording.replay import ReplayJournal
+from agentcore._runtime.recording.restoring import find_checkpoint, recall, restore
 from agentcore._runtime.run import Run
 from agentcore._runtime.settings import DEFAULTS, merge, without_address
-from agentcore._runtime.tasks.id_suffixes import suffix_for
+from agentcore._runtime.tasks.ids import suffix_for
 from agentcore._runtime.threads.inspection import Address
 from agentcore._types.snapshots import Departure, Replay
 from agentcore.errors import NotRecorded, RunCancelled
@@ -36,14 +35,17 @@ if TYPE_CHECKING:
 
 
 async def replay(address: Address, context: Any, store: BaseStore | None) -> Replay:
+    """Replay the branch that leads to the addressed checkpoint, from its oldest step on."""
     head = find_checkpoint(address.trail(near_checkpoint=True), address.checkpoint_id)
     if head is None or address.namespace:
         raise ValueError(f"There is no thread {address.thread!r} to replay, or the config names a subgraph.")
     branch = [head]
     while parent := _parent_of(branch[-1]):
         branch.append(parent)
-    calls, steps = _RecordedCalls(address, branch), 0
-    for start, end in reversed([*zip([*branch[1:], None], branch, strict=True)]):
+    calls = _RecordedCalls(address, branch)
+    steps = 0
+    oldest_first = branch[::-1]
+    for start, end in zip([None, *oldest_first], oldest_first, strict=False):
         # Inputs, edits and forks came from outside, and the first checkpoint of a pruned thread is a given.
         if end.header.source == "loop" and (
             start or (end.header.unsaved_opening and not end.header.is_pruned)
@@ -56,7 +58,7 @@ async def replay(address: Address, context: Any, store: BaseStore | None) -> Rep
 
 
 @dataclass(frozen=True)
-class _Span:
+class _Extent:
     """Where in the journal a replayed run lies. The numbers are records' sequence numbers."""
 
     checkpoints: list[Saved]
@@ -81,20 +83,26 @@ class _Segment:
     """From one saved checkpoint to the next: one step or, under "exit" durability, several."""
 
     def __init__(self, address: Address, calls: _RecordedCalls, start: Saved | None, end: Saved) -> None:
-        self._address, self._calls, self._start, self._end = address, calls, start, end
-        self._spans: dict[Run, _Span] = {}
+        self._address = address
+        self._calls = calls
+        self._start = start
+        self._end = end
+        self._extents: dict[Run, _Extent] = {}
         self._id_suffix = suffix_for(address.thread, end.header.salt) if end.header.has_id_suffix else ""
         self.steps = 0
         self._nodes: tuple[str, ...] = ()
 
     async def check(self, context: Any, store: BaseStore | None) -> Departure | None:
-        address, start, end = self._address, self._start, self._end
+        """Run the segment again, and say how it differs from its record, if it does."""
+        address = self._address
+        start = self._start
+        end = self._end
         recorded = public_metadata(end.header.metadata or {})
         recorded.pop("parents", None)
         settings = without_address(
             merge(merge(DEFAULTS, {"configurable": recorded, "metadata": recorded}), address.settings)
         )
-        place = replace(place_at(address, context), settings=settings, store=store)
+        place = replace(address.place(context), settings=settings, store=store)
         self._run = run = Run(address.graph, place, ReplayJournal(address.saver, self._open_subgraph))
         run.ledger.set_salt(end.header.salt)
         run.ledger.set_id_suffix(self._id_suffix if start is None or start.header.has_id_suffix else "")
@@ -104,12 +112,13 @@ class _Segment:
                 run.machine.listen(listener)
             _position(run, start, end)
             given_before = max(_last_change(start), self._calls.pruned_before) if start else 0
-            self._spans[run] = _Span([start] if start else [], given_before, end.record.sequence)
+            self._extents[run] = _Extent([start] if start else [], given_before, end.record.sequence)
             if start:
                 run.ledger.load(start)
                 _recall_given(run, start, given_before)
             if opening := end.header.unsaved_opening:
-                _open(run, opening[0], [*map(decode, opening[1:])])
+                source, *given = opening
+                _open(run, source, [decode(each) for each in given])
             with suppress(RunCancelled):
                 await asynchronous.complete(run)
             reason = self._difference(prover)
@@ -129,9 +138,9 @@ class _Segment:
             self._run.machine.halt()
 
     def _open_subgraph(self, run: Run, input: Any) -> None:
-        """It runs again from its input, or from the last place where something outside had a say in it."""
+        """Start a subgraph from its input, or from the last place where something outside had a say in it."""
         assert run.place.caller is not None
-        above = self._spans[run.place.caller.run]
+        above = self._extents[run.place.caller.run]
         ended_at = above.end_of(run.place.caller)
 
         def is_too_late(saved: Saved) -> bool:
@@ -141,7 +150,7 @@ class _Segment:
         checkpoints = list(dropwhile(is_too_late, self._calls.checkpoints_of(run, before=self._end)))
         start, following = _restart_among(checkpoints, above.given_before)
         given_before = max(above.given_before, _last_change(start) if start else 0)
-        self._spans[run] = _Span(checkpoints, given_before, ended_at)
+        self._extents[run] = _Extent(checkpoints, given_before, ended_at)
         run.machine.listen(_GivenTasks(run, checkpoints))
         if start:
             _position(run, start, following)
@@ -152,16 +161,21 @@ class _Segment:
             run.begin(input)
 
     def _difference(self, prover: Prover) -> str | None:
-        run, end = self._run, self._end
+        """How the run has ended otherwise than the record says, as a sentence."""
+        run = self._run
+        end = self._end
         if run.interrupts:
             return f"It asked a question that has no recorded answer: {run.interrupts[0].value!r:.200}."
         if run.machine.position()[1] < end.header.step:
             return "It ended early."
-        now, then = run.machine.read(run.graph._blueprint.stored_view, False), end.image().values()
+        now = run.machine.read(run.graph._blueprint.stored_view, False)
+        then = end.image().values()
         keys = [key for key in then if key in now and canonical(now[key]) != canonical(then[key])]
         if keys or (end.header.proof and prover.digest != end.header.proof):
-            return f"It wrote other values{' for ' * bool(keys)}{', '.join(map(repr, keys))}."
-        planned, recorded = _next_of(Agenda(*run.machine.agenda()), run), _next_of(end.agenda, run)
+            which = f" for {', '.join(map(repr, keys))}" if keys else ""
+            return f"It wrote other values{which}."
+        planned = _next_of(Agenda(*run.machine.agenda()), run)
+        recorded = _next_of(end.agenda, run)
         if canonical(planned) != canonical(recorded):
             return f"It went on to {planned!r:.200}, not to {recorded!r:.200}."
         return None
@@ -176,9 +190,9 @@ def _next_of(agenda: Agenda, run: Run) -> list[Any]:
 def _position(run: Run, start: Saved | None, next_saved: Saved | None, *, keeps_lineage: bool = True) -> None:
     """Restore a checkpoint so that the coming ones get the ordinals, and so the ids, that they had."""
     step = start.header.step if start else -2
-    newest = (
-        next_saved.ordinal - (next_saved.header.step - step) if next_saved else start.ordinal if start else 0
-    )
+    newest = start.ordinal if start else 0
+    if next_saved:
+        newest = next_saved.ordinal - (next_saved.header.step - step)
     restore(run.machine, start, start.image().values() if start else {}, newest, keeps_lineage=keeps_lineage)
     run.prepare()
     run.machine.ignore_waits()

@@ -119,7 +119,8 @@ class SqliteSaver(BaseCheckpointSaver):
 
     def scan_records(self, thread: str, namespace: str, upto: int | None = None) -> Iterator[Record]:
         # In growing pages: most callers want one record, and an open cursor would pin the write-ahead log.
-        bound, page = (_NO_BOUND if upto is None else upto, _NO_BOUND), 2
+        bound = (_NO_BOUND if upto is None else upto, _NO_BOUND)
+        page = 2
         while both := self._database.fetch(_SCAN, thread, namespace, *bound, page):
             rows = [row for row in both if row[3] == namespace]
             if [row[0] for row in rows] != [row[0] for row in both if row[3] != namespace]:
@@ -127,15 +128,19 @@ class SqliteSaver(BaseCheckpointSaver):
             yield from (records := self._as_records(thread, rows))
             if len(records) < page:
                 return
-            bound, page = (records[-1].checkpoint, records[-1].sequence), min(page * 8, 1024)
+            bound = (records[-1].checkpoint, records[-1].sequence)
+            page = min(page * 8, 1024)
 
     def read_records(self, thread: str) -> Iterator[Record]:
-        expected, count, sequence = self._count(thread), 0, 0
+        expected = self._count(thread)
+        count = 0
+        sequence = 0
         while records := self._as_records(thread, self._database.fetch(_READ, thread, sequence)):
             yield from records
             if not (isinstance(records[-1].sequence, int) and records[-1].sequence > sequence):
                 raise self._damaged_index(thread)
-            count, sequence = count + len(records), records[-1].sequence
+            count = count + len(records)
+            sequence = records[-1].sequence
         if count < expected <= self._count(thread):  # Not because it was pruned or erased meanwhile.
             raise self._damaged_index(thread)
 
@@ -165,7 +170,8 @@ class SqliteSaver(BaseCheckpointSaver):
     def put_thread(self, info: ThreadInfo) -> None:
         metadata = json.dumps(info.metadata) if info.metadata else "{}"
         fields = (info.id, info.status, metadata, info.microseconds, info.sequence)
-        database, row = self._database, (*fields, checksum(fields))
+        database = self._database
+        row = (*fields, checksum(fields))
         try:
             with database.lock:
                 connection = database.writer(durable=info.status != "running")

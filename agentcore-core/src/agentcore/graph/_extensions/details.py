@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -10,78 +10,53 @@ from agentcore import _kernel
 from agentcore._journal.log import ids
 from agentcore._runtime.run import Run
 from agentcore._runtime.settings import Config, merge
-from agentcore._runtime.tasks.id_suffixes import blanked, suffix_of
+from agentcore._runtime.tasks.ids import blanked
 from agentcore._runtime.tasks.staging import committed
 from agentcore.errors import EmptyInputError, UnstorableValueError
-from agentcore.graph._running import NO_INPUT, Runnable, RunOptions
+from agentcore.graph._starting import RunOptions
 
 if TYPE_CHECKING:
-    from typing_extensions import Unpack
-
+    from agentcore._runtime.drivers.driver import Driver
+    from agentcore._runtime.executable import Executable
     from agentcore._runtime.recording.proof import Prover
 
 
-class Detailed(Runnable):
-    def invoke_with_metadata(
-        self, input: Any = NO_INPUT, config: Config | None = None, **options: Unpack[RunOptions]
-    ) -> dict[str, Any]:
-        """`invoke`, returning `{state, trace, intelligence, summary, proof}`. The trace is of `events`."""
-        driver = self._open(input, config, _traced(options), is_invoke=False)
-        prover = _prover_of(driver.run)
-        return _details(driver.run, list(driver.follow()), prover)
-
-    async def ainvoke_with_metadata(
-        self, input: Any = NO_INPUT, config: Config | None = None, **options: Unpack[RunOptions]
-    ) -> dict[str, Any]:
-        """`invoke_with_metadata` for asyncio."""
-        driver = await self._aopen(input, config, _traced(options), is_invoke=False)
-        prover = _prover_of(driver.run)
-        return _details(driver.run, [event async for event in driver.afollow()], prover)
-
-    invoke_until_pause_with_metadata = invoke_with_metadata
-    ainvoke_until_pause_with_metadata = ainvoke_with_metadata
-
-    def resume_with_metadata(
-        self, checkpoint_id: str, config: Config | None = None, **options: Unpack[RunOptions]
-    ) -> dict[str, Any]:
-        """Continue from the pause that a summary's `checkpoint_id` names.
-
-        Without a thread in `config`, it is looked for among all of the checkpointer's.
-        """
-        return self.invoke_with_metadata(None, self._config_to_resume(checkpoint_id, config), **options)
-
-    async def aresume_with_metadata(
-        self, checkpoint_id: str, config: Config | None = None, **options: Unpack[RunOptions]
-    ) -> dict[str, Any]:
-        """`resume_with_metadata` for asyncio."""
-        return await self.ainvoke_with_metadata(
-            None, self._config_to_resume(checkpoint_id, config), **options
-        )
-
-    def _config_to_resume(self, checkpoint_id: str, config: Config | None) -> Config:
-        from agentcore._journal.log.history import Trail
-
-        saver = (
-            self.checkpointer if self.checkpointer and self.checkpointer is not True else self._holding.saver
-        )
-        given = merge({"configurable": {}}, config)["configurable"].get("thread_id")
-        ordinal = ids.ordinal_of(checkpoint_id)
-        for thread in (
-            [str(given)]
-            if given is not None and self.checkpointer
-            else (info.id for info in saver.find_threads(status="paused"))
-        ):
-            if ids.checkpoint_id(thread, "", ordinal) == checkpoint_id:
-                head = Trail(saver, thread, "").newest()
-                if head and head.ordinal == ordinal:
-                    return merge(config or {}, {"configurable": {"thread_id": thread}})
-        raise EmptyInputError(
-            f"No run is paused at checkpoint {checkpoint_id!r}: it has moved on, or never was."
-        )
-
-
-def _traced(options: RunOptions) -> RunOptions:
+def traced(options: RunOptions) -> RunOptions:
+    """The options of a call whose chunks are the events of its trace."""
     return {"include_subgraphs": True, **options, "stream_mode": "events"}
+
+
+def collect(driver: Driver) -> dict[str, Any]:
+    """Take an open, `traced` run to its end, and return its details."""
+    prover = _prover_of(driver.run)
+    return _details(driver.run, list(driver.follow()), prover)
+
+
+async def acollect(driver: Driver) -> dict[str, Any]:
+    """`collect` for asyncio."""
+    prover = _prover_of(driver.run)
+    return _details(driver.run, [event async for event in driver.afollow()], prover)
+
+
+def config_to_resume(graph: Executable, checkpoint_id: str, config: Config | None) -> Config:
+    """The config, with the thread that is paused at that checkpoint. Raises EmptyInputError if none is."""
+    from agentcore._journal.log.history import Trail
+
+    checkpointer = graph.checkpointer
+    saver = checkpointer if checkpointer and checkpointer is not True else graph._holding.saver
+    given = merge({"configurable": {}}, config)["configurable"].get("thread_id")
+    threads: Iterable[str]
+    if given is not None and checkpointer:
+        threads = [str(given)]
+    else:
+        threads = (info.id for info in saver.find_threads(status="paused"))
+    ordinal = ids.ordinal_of(checkpoint_id)
+    for thread in threads:
+        if ids.checkpoint_id(thread, "", ordinal) == checkpoint_id:
+            head = Trail(saver, thread, "").newest()
+            if head and head.ordinal == ordinal:
+                return merge(config or {}, {"configurable": {"thread_id": thread}})
+    raise EmptyInputError(f"No run is paused at checkpoint {checkpoint_id!r}: it has moved on, or never was.")
 
 
 def _prover_of(run: Run) -> Prover:
@@ -90,7 +65,7 @@ def _prover_of(run: Run) -> Prover:
 
     if run.journal.recorder and not run.place.namespace:
         return run.journal.recorder.prover
-    run.machine.listen(prover := Prover(suffix_of(run), is_required=False))
+    run.machine.listen(prover := Prover(run.id_suffix, is_required=False))
     return prover
 
 

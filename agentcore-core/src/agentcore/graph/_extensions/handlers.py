@@ -18,9 +18,9 @@ from agentcore._contract.models import Model
 from agentcore._contract.registry import Registry, default_registry
 from agentcore._contract.tools import Tool
 from agentcore._kernel import current_task
-from agentcore._runtime.blueprint import suggest
 from agentcore._runtime.tasks.effects import Effect
 from agentcore._runtime.tasks.tool_context import tool_context
+from agentcore._types.suggestions import suggest
 from agentcore.errors import HandlerError, OutcomeUnknownError, is_outcome_unknown
 
 _DEFAULT_POLICY = {"retry_limit": 0, "timeout_ms": 0}

@@ -12,9 +12,10 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from agentcore._journal.log.entries import Outcome
-from agentcore._runtime.blueprint import Key, Node, suggest
+from agentcore._runtime.blueprint import Key, Node
 from agentcore._runtime.tasks.scope import running_task
 from agentcore._types.controls import Overwrite
+from agentcore._types.suggestions import suggest
 from agentcore.constants import START
 from agentcore.errors import InvalidUpdateError
 

@@ -1,4 +1,4 @@
-"""The one interface through which a run reaches its thread's journal."""
+"""The one interface through which a run reaches its thread's journal. `recording/` has its kinds."""
 
 from __future__ import annotations
 
@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from agentcore._journal.log.history import Saved
     from agentcore._journal.log.writer import Log
     from agentcore._kernel import Machine, Task
-    from agentcore._runtime.recording.deferred import Deferral
     from agentcore._runtime.recording.recorder import Recorder
     from agentcore._runtime.run import Run
     from agentcore.checkpoint.base import BaseCheckpointSaver
@@ -49,13 +48,15 @@ class RunJournal:
     """The thread's writer. Only a root has it."""
     recorder: Recorder | None = None
     """Set while the run's steps are being recorded."""
-    deferral: Deferral | None = None
-    """Set if the run's sessions may put their recording off."""
     is_replay = False
 
     def open(self, run: Run, input: Any) -> None:
         """Bring the run's machine to where it starts, and give it the input."""
         raise NotImplementedError
+
+    def deferred_journal(self) -> RunJournal | None:
+        """A journal for one of the run's sessions that puts its recording off, if they may do that."""
+        return None
 
     def start_recording(self, run: Run) -> None:
         """Stop putting records off, for the run and its callers. An effect or a question is coming."""
@@ -124,7 +125,16 @@ class RunJournal:
         from agentcore._runtime.recording.recorder import Recorder
 
         self.recorder = Recorder(
-            run, machine, log, durability, start=start, gap=gap, revision=revision, metadata=metadata or {}
+            run.place,
+            run.graph._blueprint,
+            run.ledger,
+            machine,
+            log,
+            durability,
+            start=start,
+            gap=gap,
+            revision=revision,
+            metadata=metadata or {},
         )
         return self.recorder
 

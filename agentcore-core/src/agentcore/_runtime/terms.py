@@ -1,0 +1,44 @@
+"""What a caller asks of one run, beside its input and its config. Subgraphs inherit none of it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+if TYPE_CHECKING:
+    from agentcore._contract.observing import Observer
+
+NodeNames = Sequence[str] | str | None
+"""Some nodes, one node, "*" for all, or None for the graph's own choice."""
+
+
+class Access(NamedTuple):
+    """The conditions under which a run may write its thread. `recording/ownership.py` checks them."""
+
+    user: str | None = None
+    """Whom the thread must belong to. A thread without a user becomes theirs."""
+    last_sequence: int | None = None
+    """The sequence number of the record that must still be the thread's last, or 0 for an empty thread."""
+
+
+class Dependencies(Protocol):
+    """What a run's nodes share in memory, such as an agent's turn. It is never stored.
+
+    Between workers and their caller, it travels packed as plain data.
+    """
+
+    def pack(self) -> Any: ...
+    def unpack(self, packed: Any) -> None: ...
+
+
+class Terms(NamedTuple):
+    """The terms of one run. Most runs have the defaults."""
+
+    stop_before: NodeNames = None
+    stop_after: NodeNames = None
+    observers: Sequence[Observer] = ()
+    access: Access | None = None
+    dependencies: Dependencies | None = None
+
+
+DEFAULT_TERMS = Terms()

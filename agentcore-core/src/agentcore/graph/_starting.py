@@ -1,0 +1,182 @@
+"""Turns a call of a graph, with its options, into an open run and the driver that waits for it."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, Literal, TypedDict
+
+from agentcore._runtime.drivers.driver import Driver, LocalDriver
+from agentcore._runtime.place import find_caller, place_of
+from agentcore._runtime.recording.choosing import choose_journal
+from agentcore._runtime.run import Run
+from agentcore._runtime.settings import Config
+from agentcore._runtime.streams.reporter import INTERRUPT, picked
+from agentcore._runtime.streams.stream import Stream
+from agentcore._runtime.terms import Access, Dependencies, NodeNames, Terms
+from agentcore._types.suggestions import suggest
+from agentcore.errors import ThreadBusyError
+
+if TYPE_CHECKING:
+    from agentcore._contract.observing import Observer
+    from agentcore._runtime.executable import Executable
+    from agentcore._workers.runtime import GraphRuntime
+    from agentcore.types import Durability, StreamMode
+
+_SETTINGS = ("thread_id", "checkpoint_id", "recursion_limit", "max_concurrency")
+"""What callers mistake for options."""
+
+
+class RunOptions(TypedDict, total=False):
+    """The keywords of `invoke` and `stream`."""
+
+    context: Any
+    """For nodes to read as `runtime.context`. A dict becomes the graph's `context_schema`."""
+    durability: Durability | None
+    interrupt_before: NodeNames
+    interrupt_after: NodeNames
+    stream_mode: StreamMode | Sequence[StreamMode] | None
+    subgraphs: bool
+    """Stream what subgraphs do too. Each chunk then comes with its namespace."""
+    output_keys: str | Sequence[str] | None
+    print_mode: StreamMode | Sequence[StreamMode]
+    """Modes to print as the run goes."""
+    version: Literal["v1", "v2"]
+    """With "v2", every chunk is `{type, ns, data}`, and `invoke` returns a GraphOutput."""
+    debug: bool | None
+    include_subgraphs: bool
+    """Like `subgraphs`, for events: those name their namespaces themselves, and come bare."""
+    wait_if_busy: float
+    """Seconds to wait for another run of the thread to end, before ThreadBusyError."""
+    observers: Sequence[Observer]
+    """Told of this run and all inside it, as under `agentcore.observe`."""
+    _access: Access | None
+    _dependencies: Dependencies | None
+
+
+_OPTIONS = frozenset(RunOptions.__annotations__)
+
+
+class GraphCall:
+    """One call of a graph with options. It checks them, opens the run, and shapes the result."""
+
+    def __init__(
+        self,
+        graph: Executable,
+        runtime: GraphRuntime | None,
+        input: Any,
+        config: Config | None,
+        options: RunOptions,
+        *,
+        is_invoke: bool,
+    ) -> None:
+        if not _OPTIONS.issuperset(options):
+            raise _unknown_option(next(name for name in options if name not in _OPTIONS))
+        self._graph = graph
+        self._runtime = runtime
+        self._input = input
+        self._config = config
+        self._options = options
+        self._is_invoke = is_invoke
+
+    def open(self) -> Driver:
+        """Open the run, waiting for a busy thread as long as the options allow."""
+        for pause in self._pauses():
+            with suppress(ThreadBusyError):
+                return self._try_open()
+            time.sleep(pause)
+        return self._try_open()
+
+    async def aopen(self) -> Driver:
+        """`open` for asyncio."""
+        import asyncio
+
+        if self._runtime and not find_caller(self._graph, self._config):
+            await asyncio.to_thread(self._runtime.connect)
+        for pause in self._pauses():
+            with suppress(ThreadBusyError):
+                return self._try_open()
+            await asyncio.sleep(pause)
+        return self._try_open()
+
+    def _try_open(self) -> Driver:
+        graph = self._graph
+        options = self._options
+        stream = self._new_stream()
+        place = place_of(graph, self._input, self._config, options.get("context"))
+        durability = options.get("durability")
+        terms = Terms(
+            stop_before=options.get("interrupt_before"),
+            stop_after=options.get("interrupt_after"),
+            observers=options.get("observers", ()),
+            access=options.get("_access"),
+            dependencies=options.get("_dependencies"),
+        )
+        if self._runtime and place.caller is None:
+            from agentcore._workers.remote import RemoteDriver
+
+            return RemoteDriver(graph, place, self._runtime, durability, stream, terms).open(self._input)
+        journal = choose_journal(graph, place, self._input, durability, is_streamed=stream is not None)
+        run = Run(graph, place, journal, stream, terms)
+        run.open(self._input)
+        return LocalDriver(run, stream)
+
+    def _new_stream(self) -> Stream | None:
+        """The stream that the options ask for. An `invoke` that prints nothing needs none."""
+        options = self._options
+        modes: str | Sequence[str] | None = options.get("stream_mode")
+        printed: str | Sequence[str] = options.get("print_mode") or ()
+        if not printed and (options.get("debug") or self._graph.debug):
+            printed = ("updates", "values")
+        if self._is_invoke and modes in (None, "values"):
+            if not printed:
+                return None
+            modes = ()
+        elif modes is None:
+            modes = "events" if "include_subgraphs" in options else self._graph.stream_mode
+        return Stream(
+            modes,
+            subgraphs=options.get("subgraphs", False) or options.get("include_subgraphs", False),
+            names_namespace=options.get("subgraphs", False),
+            version=options.get("version", "v1"),
+            output_keys=options.get("output_keys"),
+            printed=printed,
+        )
+
+    def _pauses(self) -> Iterator[float]:
+        """The seconds between tries at the thread's lock, which may be another process's."""
+        deadline = time.monotonic() + self._options.get("wait_if_busy", 0)
+        pause = 0.001
+        while time.monotonic() < deadline:
+            pause = min(1.5 * pause, 0.05)
+            yield pause
+
+
+def result_of(run: Run, options: RunOptions) -> Any:
+    """What `invoke` returns for a run that has ended or paused."""
+    value = None if run.interrupts and run.graph._is_function else run.output()
+    if options:
+        blueprint = run.graph._blueprint
+        keys = options.get("output_keys")
+        if keys:
+            value = picked(run.machine.read(blueprint.state_view, False), keys)
+        if options.get("version") == "v2":
+            from agentcore._types.snapshots import GraphOutput
+
+            build = blueprint.views[blueprint.output_view].build
+            if build and value is not None and not keys:
+                value = build(**value)
+            return GraphOutput(value, run.interrupts)
+    if run.interrupts:
+        state = value if isinstance(value, dict) else {}
+        return {**state, INTERRUPT: list(run.interrupts)}
+    return value
+
+
+def _unknown_option(name: str) -> TypeError:
+    if name in _SETTINGS:
+        advice = f"It goes in the config: {{{name!r}: ...}}."
+    else:
+        advice = suggest(name, [each for each in RunOptions.__annotations__ if not each.startswith("_")])
+    return TypeError(f"A run has no option {name!r}. {advice}")
