@@ -14,7 +14,10 @@ from agentcore._journal.values.codec import encode
 
 
 def reclaim(storage: Storage, thread: str, *, unless: Callable[[], bool] = lambda: False) -> None:
-    """Raises ThreadBusyError while a caller waits for the job. `unless` is asked under the thread's lock."""
+    """Stop a dispatched thread, unless `unless` says otherwise under its lock.
+
+    Raises ThreadBusyError while a caller waits for the job.
+    """
     with closing(Log(storage, thread, reads_head=False)):
         if (info := storage.get_thread(thread)) and info.status == DISPATCHED and not unless():
             storage.replace_records(relay_of(thread), ())  # A worker looks there before it claims a task.
@@ -22,7 +25,10 @@ def reclaim(storage: Storage, thread: str, *, unless: Callable[[], bool] = lambd
 
 
 def end_dispatch(storage: Storage, thread: str, status: str, *, fences: bool) -> None:
-    """With `fences`, a claim on every task comes first, so that those still running record nothing more."""
+    """Give a dispatched thread its last status, durably.
+
+    With `fences`, a claim on every task comes first, so that those still running record nothing more.
+    """
     needs_flush = not (fences or storage.put_thread_flushes)
     while needs_flush and (last := storage.last_record(thread)):
         flush = link(last.sequence, last.digest, [FLUSH])

@@ -15,9 +15,9 @@ from agentcore._journal.values.codec import encode
 
 
 def prune(storage: Storage, thread: str) -> int:
-    """Keep the head with its step's tasks, answers and effects, unfinished subgraphs, sessions and actions.
+    """Drop all but the head, and return how many records fewer the thread has.
 
-    Returns how many records fewer the thread has.
+    It keeps the step's tasks, answers and effects, unfinished subgraphs, sessions and actions.
     """
     log = Log(storage, thread)
     try:
@@ -38,11 +38,8 @@ def prune(storage: Storage, thread: str) -> int:
             newest = trail.newest()
             if newest and newest.caller and newest.caller.revision:
                 newest = session_head(trail, head.header.gap)
-            if (
-                newest
-                and newest.caller
-                and (newest.caller.revision or newest.caller.root_checkpoint in open_steps)
-            ):
+            caller = newest.caller if newest else None
+            if newest and caller and (caller.revision or caller.root_checkpoint in open_steps):
                 drafts += _rewritten(newest, [])
         if len(drafts) >= len(namespaces):
             return 0
@@ -59,18 +56,18 @@ def _rewritten(saved: Saved, earlier: list[Record], opening: list[Any] | None = 
         parent=0,
         is_snapshot=True,
         delta=saved.image().snapshot(),
-        agenda=[*saved.agenda],
+        agenda=list(saved.agenda),
         last_task=None,
         gap=None,
         unsaved_opening=opening,
         is_pruned=True,
     )
-    yield saved.trail.namespace, saved.ordinal, entries.CHECKPOINT, encode([*entry])
+    yield saved.trail.namespace, saved.ordinal, entries.CHECKPOINT, encode(list(entry))
     for record in (*earlier, *saved.note_records):
         yield saved.trail.namespace, saved.ordinal, record.kind, record.body
 
 
 def _opening(saved: Saved) -> list[Any] | None:
-    """An unfinished run keeps its input, by which it is known if that is sent again."""
+    """The input of an unfinished run, by which that run is known if the input is sent again."""
     opening = opening_of_run(saved)
     return ["input", encode(opening.input)] if opening else None

@@ -28,16 +28,16 @@ _EXPORT_AGAIN = "Export the thread again."
 
 
 def export_thread(storage: Storage, thread: str, path: str, *, overwrite: bool) -> Verification:
+    """Verify a thread, and write it to a private file that appears whole or not at all."""
     info, records, verification = read_verified(storage, thread)
+    # A run may have begun since, and no worker will run the copy.
+    keeps_status = storage.get_thread(thread) == info and info.status != DISPATCHED
     header = {
         "format": FORMAT,
         "version": VERSION,
         "journal": FORMAT_VERSION,
         "thread": thread,
-        # A run may have begun since, and no worker will run the copy.
-        "status": info.status
-        if storage.get_thread(thread) == info and info.status != DISPATCHED
-        else "running",
+        "status": info.status if keeps_status else "running",
         "metadata": info.metadata,
         "microseconds": info.microseconds,
         "records": verification.records,
@@ -69,6 +69,7 @@ def export_thread(storage: Storage, thread: str, path: str, *, overwrite: bool) 
 
 
 def import_thread(storage: Storage, path: str) -> Verification:
+    """Verify an exported thread, and add the records that the storage lacks."""
     try:
         with open(path, "rb") as probe:
             encoding = detect_encoding(probe.read(4))
@@ -121,11 +122,12 @@ def _from_line(line: dict[str, Any]) -> Record:
 
 
 def _seal(header: dict[str, Any]) -> str:
-    """The chain leaves out the thread's id, from which its idempotency keys derive."""
+    """A digest of the header. The chain leaves out the thread's id, from which idempotency keys derive."""
     return sha256(json.dumps(header, sort_keys=True).encode()).hexdigest()
 
 
 def _read(file: TextIO) -> tuple[ThreadInfo, list[Record], Verification]:
+    """The thread in an exported file. Raises JournalError with the end of a sentence about the file."""
     # In bounded pieces, so that a huge file of another kind is refused quickly.
     pieces = enumerate(iter(lambda: file.readline(_MAX_HEADER_LENGTH), ""), 1)
     number, line = next(((number, line) for number, line in pieces if line.strip()), (0, ""))
@@ -143,6 +145,7 @@ def _read(file: TextIO) -> tuple[ThreadInfo, list[Record], Verification]:
 
 
 def _read_header(line: str) -> dict[str, Any]:
+    """The first line of an export, checked against its seal."""
     header = None
     with suppress(ValueError, RecursionError):
         header = json.loads(line)
@@ -169,7 +172,7 @@ def _read_records(file: TextIO, first_number: int) -> Iterator[Record]:
 
 
 def _missing(storage: Storage, thread: str, records: Sequence[Record]) -> Sequence[Record]:
-    """Those that the storage lacks. Raises unless one log is the start of the other."""
+    """The records that the storage lacks. Raises unless one log is the start of the other."""
     if storage.last_record(thread) is None:
         return records
     try:
@@ -188,7 +191,7 @@ def _missing(storage: Storage, thread: str, records: Sequence[Record]) -> Sequen
 
 
 def _add(storage: Storage, info: ThreadInfo, records: Sequence[Record]) -> None:
-    """In a run's order, so that a crash on the way leaves what a run's would."""
+    """Write in a run's order, so that a crash on the way leaves what a run's would."""
     if not records:
         return
     last = storage.last_record(info.id)

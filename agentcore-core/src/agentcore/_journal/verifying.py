@@ -31,7 +31,7 @@ def no_such_thread(thread: str) -> JournalError:
 
 
 def read_verified(storage: Storage, thread: str) -> tuple[ThreadInfo, list[Record], Verification]:
-    """It takes no lock: what a writer adds meanwhile is left out."""
+    """Read a whole thread and check it. It takes no lock: what a writer adds meanwhile is left out."""
     info = storage.get_thread(thread)
     records = list(storage.read_records(thread))
     if not records and not (info and info.sequence):
@@ -74,6 +74,7 @@ def verify_chain(thread: str, records: Sequence[Record]) -> Verification:
 
 
 def check_head(thread: str, records: Sequence[Record], head: str) -> None:
+    """Raise JournalError unless an earlier verification's head is still in the chain."""
     wanted = head.strip().lower()
     if len(wanted) != 64 or wanted.strip("0123456789abcdef"):
         raise JournalError("A head digest is 64 hexadecimal digits. Pass one that verify gave.")
@@ -86,7 +87,7 @@ def check_head(thread: str, records: Sequence[Record], head: str) -> None:
 
 
 def has_digest(records: Sequence[Record], digest: bytes) -> bool:
-    """An anchor vouches for the last record that pruning dropped."""
+    """Whether a record has the digest, or an anchor vouches for it as the last that pruning dropped."""
     is_anchored = records[0].kind == entries.ANCHOR and records[0].previous == digest
     return is_anchored or any(record.digest == digest for record in records)
 
@@ -99,7 +100,7 @@ def _is_intact(record: Record) -> bool:
 
 
 def _why_changed(record: Record, records: Sequence[Record]) -> str:
-    """A record that was only renumbered is intact under its old number."""
+    """What is wrong with a record that fails its digest. A renumbered one passes under its old number."""
     for each in islice(filterfalse(_is_intact, records), 16):  # Its old place is wrong too.
         if _is_intact(record._replace(sequence=each.sequence)):
             return f"is out of order: record {each.sequence} stands in its place"
@@ -120,7 +121,7 @@ def _header_of(record: Record, thread: str) -> CheckpointEntry:
 
 
 def _check_indexes(storage: Storage, thread: str, records: Sequence[Record]) -> None:
-    """Runs read through the indexes, so a sound log is not enough."""
+    """Check that the indexes give the same records as the log, since runs read through them."""
     end = records[-1]
     last = storage.last_record(thread)
     if last is None or (last.sequence <= end.sequence and last != end):

@@ -180,9 +180,9 @@ class Blueprint:
 
     def join_id(self, sources: Sequence[str], target: str) -> int:
         """The index of the edge from all of `sources` to `target`. Raises UnknownNodeError."""
-        wanted = ({*map(self.node_id, sources)}, self.node_id(target))
+        wanted = (set(map(self.node_id, sources)), self.node_id(target))
         for index, (join_sources, join_target) in enumerate(self.joins):
-            if ({*join_sources}, join_target) == wanted:
+            if (set(join_sources), join_target) == wanted:
                 return index
         raise UnknownNodeError(
             f"The saved thread waits at the edge {list(sources)} -> {target!r}, which this graph lacks. "

@@ -134,7 +134,7 @@ class _Planner(WorkerDriver):
         machine = self.run.machine
         stop = self.enter_step()
         while stop == _kernel.WAITING:
-            claimed = [*iter(machine.claim, None)]
+            claimed = list(iter(machine.claim, None))
             if tasks := [task for task in claimed if task.node.action]:
                 return self._step_of(tasks, held)
             await asynchronous.work(machine, claimed[0])  # The start only routes, and has no record.

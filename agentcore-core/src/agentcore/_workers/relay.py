@@ -87,7 +87,7 @@ class Relay:
 
     def open(self, order: Order) -> None:
         """Start the job's records with its order, in place of those of any earlier job."""
-        records = self._seal(ORDER, [encode([*order])], first=1, previous=0)
+        records = self._seal(ORDER, [encode(list(order))], first=1, previous=0)
         self._storage.replace_records(self._name, records)
 
     def close(self) -> None:
@@ -108,13 +108,13 @@ class Relay:
 
     def take(self, topic: str) -> list[Any]:
         """What has come since this object last asked, oldest first."""
-        return [*self.fetch(topic)]
+        return list(self.fetch(topic))
 
     def fetch(self, topic: str) -> Iterator[Any]:
         """`take` for a reader that tells the database's errors, raised now, from those of decoding."""
         read_upto = self._read_upto.get(topic, 0)
         scan = self._storage.scan_records(self._name, self._tag + topic)
-        records = [*takewhile(lambda record: record.sequence > read_upto, scan)]
+        records = list(takewhile(lambda record: record.sequence > read_upto, scan))
         if records:
             self._read_upto[topic] = records[0].sequence
         return self._unseal(topic, records[::-1], previous=read_upto)

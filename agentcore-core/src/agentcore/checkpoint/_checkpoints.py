@@ -14,7 +14,7 @@ from agentcore._knowledge.reading import with_plain_knowledge
 from agentcore.checkpoint._overview import planned_tasks
 
 if TYPE_CHECKING:
-    from agentcore.checkpoint.base import BaseCheckpointSaver
+    from agentcore._journal.log.storage import Storage
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,16 +56,15 @@ class RecordedCheckpoint:
         return with_plain_knowledge(self._saved.image().values(lenient=True))
 
 
-def read_checkpoints(
-    saver: BaseCheckpointSaver, thread: str, namespaces: Iterable[str]
-) -> list[RecordedCheckpoint]:
+def read_checkpoints(saver: Storage, thread: str, namespaces: Iterable[str]) -> list[RecordedCheckpoint]:
     found = [saved for namespace in namespaces for saved in Trail(saver, thread, namespace, lenient=True)]
     if not found:
         raise no_such_thread(thread)
-    return [*map(_describe, sorted(found, key=lambda saved: saved.record.sequence))]
+    return list(map(_describe, sorted(found, key=lambda saved: saved.record.sequence)))
 
 
 def _describe(saved: Saved) -> RecordedCheckpoint:
+    """A stored checkpoint as the public readers show it."""
     header = saved.header
     notes = saved.notes
     settled = saved.settled_tasks()

@@ -15,7 +15,7 @@ from agentcore._journal.verifying import read_verified
 from agentcore.checkpoint._overview import is_being_written
 
 if TYPE_CHECKING:
-    from agentcore.checkpoint.base import BaseCheckpointSaver
+    from agentcore._journal.log.storage import Storage
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,11 +46,13 @@ class RecordedEffect:
     """How long that took, if it ran to an end."""
 
 
-def read_effects(saver: BaseCheckpointSaver, thread: str) -> list[RecordedEffect]:
+def read_effects(saver: Storage, thread: str) -> list[RecordedEffect]:
+    """Verify a thread, and list its effects in the order that they were first recorded."""
     was_running = is_being_written(saver, thread)  # A run may end, or begin, while the records are read.
     histories: dict[str, list[EffectEntry]] = {}
     places: dict[str, int] = {}
-    for record in read_verified(saver, thread)[1]:
+    _, records, _ = read_verified(saver, thread)
+    for record in records:
         if record.kind == entries.EFFECT:
             entry = EffectEntry(*well_formed(decode(record.body, lenient=True), record, thread))
             histories.setdefault(entry.identity, []).append(entry)
@@ -61,6 +63,7 @@ def read_effects(saver: BaseCheckpointSaver, thread: str) -> list[RecordedEffect
 
 
 def _summary(history: list[EffectEntry], unfinished: str, checkpoint_id: str) -> RecordedEffect:
+    """An effect as its entries leave it. One with only an intent gets the status `unfinished`."""
     last = history[-1]
     tried = next((each for each in reversed(history) if each.microseconds), last)
     return RecordedEffect(
@@ -83,5 +86,7 @@ def _summary(history: list[EffectEntry], unfinished: str, checkpoint_id: str) ->
 def _error(encoded: bytes) -> str:
     error = decode(encoded, lenient=True)
     if isinstance(error, StoredObject):
-        return f"{error.name.rpartition(':')[2]}: {error.data[0][0]}"
+        _, _, class_name = error.name.rpartition(":")
+        arguments, _ = error.data
+        return f"{class_name}: {arguments[0]}"
     return f"{type(error).__qualname__}: {error.args[0]}"

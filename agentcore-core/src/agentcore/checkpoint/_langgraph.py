@@ -40,6 +40,7 @@ _AT = "WHERE thread_id = ? AND checkpoint_ns = ? AND checkpoint_id = ?"
 def import_langgraph(
     storage: Storage, path: str, threads: Iterable[str] | None, kept_keys: set[str]
 ) -> dict[str, str | None]:
+    """Import threads, and return for each None or why it was left."""
     try:
         with closing(_open(path)) as source:
             found = [str(row[0]) for row in source.execute("SELECT DISTINCT thread_id FROM checkpoints")]
@@ -65,7 +66,7 @@ def _open(path: str) -> sqlite3.Connection:
 
 
 def _import_one(storage: Storage, source: sqlite3.Connection, thread: str, kept_keys: set[str]) -> str | None:
-    """None, or why the thread was left. Only a failure of either database is raised."""
+    """Import a thread, and return None or why it was left. Only a failure of either database is raised."""
     try:
         log = Log(storage, thread, reads_head=False)
     except ThreadBusyError:
@@ -84,8 +85,10 @@ def _import_one(storage: Storage, source: sqlite3.Connection, thread: str, kept_
             return f"its checkpoint is damaged ({type(error).__name__})"
         if "" not in converted:
             return "it is not in the file"
-        log.metadata = converted[""].metadata or {}
-        drafts: list[Draft] = [(at, 1, entries.CHECKPOINT, encode([*each])) for at, each in converted.items()]
+        log.add_metadata(converted[""].metadata or {})
+        drafts: list[Draft] = [
+            (at, 1, entries.CHECKPOINT, encode(list(each))) for at, each in converted.items()
+        ]
         try:
             log.append(drafts, durable=True)
         except JournalError:
@@ -97,6 +100,7 @@ def _import_one(storage: Storage, source: sqlite3.Connection, thread: str, kept_
 
 
 def _convert(source: sqlite3.Connection, place: tuple[str, str, str], kept_keys: set[str]) -> CheckpointEntry:
+    """The checkpoint at a thread, namespace and id, as one of ours. Raises JournalError to refuse it."""
     form, body, notes = source.execute(
         f"SELECT type, checkpoint, metadata FROM checkpoints {_AT}", place
     ).fetchone()
@@ -112,7 +116,8 @@ def _convert(source: sqlite3.Connection, place: tuple[str, str, str], kept_keys:
     if any(updates for updates, _ in metadata.get("counters_since_delta_snapshot", {}).values()):
         raise JournalError("it has a DeltaChannel, whose value only its reducer can rebuild")
     channels = checkpoint["channel_values"]
-    is_root = not place[1]
+    _, namespace, _ = place
+    is_root = not namespace
     joins = [_join(name, value) for name, value in channels.items() if name.startswith(_JOIN)]
     if is_root:
         _check_finished(
@@ -124,6 +129,8 @@ def _convert(source: sqlite3.Connection, place: tuple[str, str, str], kept_keys:
     labels = {key: value for key, value in metadata.items() if key not in _OWN_METADATA}
     # LangGraph saves `configurable` among the metadata, so any entry that was not asked for may be a secret.
     kept = {key: value for key, value in labels.items() if key in kept_keys}
+    waiting_joins = [[sources, target, arrived] for sources, target, arrived in joins if arrived]
+    agenda = Agenda(_last_ran(checkpoint["versions_seen"]), joins=waiting_joins)
     return CheckpointEntry(
         source="update",
         parent=0,
@@ -132,10 +139,10 @@ def _convert(source: sqlite3.Connection, place: tuple[str, str, str], kept_keys:
         lineage=sha256(checkpoint["id"].encode()).digest()[:16],
         is_snapshot=True,
         delta=image.snapshot(),
-        agenda=[*map(list, Agenda(_last_ran(checkpoint["versions_seen"]), joins=[j for j in joins if j[2]]))],
+        agenda=[list(field) for field in agenda],
         last_task=None,
         metadata=checkpoint_metadata({"configurable": labels, "metadata": kept}) or None,
-        caller=None if is_root else [*Caller("", 1, 1)],
+        caller=None if is_root else list(Caller("", 1, 1)),
         gap=None,
         proof=sha256(canonical(state)).digest() if is_root else None,
     )
@@ -146,25 +153,28 @@ def _join(channel: str, value: Any) -> list[Any]:
     _, sources, target = channel.split(":")
     value = revive(value)
     arrived = value[0] if isinstance(value, list) else value  # A deferred node's join has a flag too.
-    if not arrived <= {*sources.split("+")}:
+    if not arrived <= set(sources.split("+")):
         raise JournalError(f"it waits at {channel}, whose sources have '+' in their names")
     return [sources.split("+"), target, sorted(arrived)]
 
 
 def _check_finished(channels: dict[str, Any], joins: list[list[Any]], written: set[str]) -> None:
+    """Raise JournalError if the checkpoint has work left, which only LangGraph could do."""
     is_due = any(name == START or name.startswith(_TRIGGER) for name in channels) or channels.get(_SENDS)
-    if (
-        is_due
-        or any(len(sources) == len(arrived) for sources, _, arrived in joins)
-        or written - {"__resume__"}
-    ):
-        state = (
-            "is paused" if "__interrupt__" in written else "has failed" if "__error__" in written else None
-        )
-        raise JournalError(f"it {state or 'is mid-run, or at a breakpoint'}. Finish it under LangGraph first")
+    has_full_join = any(len(sources) == len(arrived) for sources, _, arrived in joins)
+    if not (is_due or has_full_join or written - {"__resume__"}):
+        return
+    if "__interrupt__" in written:
+        state = "is paused"
+    elif "__error__" in written:
+        state = "has failed"
+    else:
+        state = "is mid-run, or at a breakpoint"
+    raise JournalError(f"it {state}. Finish it under LangGraph first")
 
 
 def _state(channels: dict[str, Any]) -> dict[str, Any]:
+    """The state's keys among LangGraph's channels."""
     state = {}
     for name, value in channels.items():
         if name in (START, _SENDS) or name.startswith((_TRIGGER, _JOIN)):

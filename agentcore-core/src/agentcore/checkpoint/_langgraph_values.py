@@ -53,6 +53,7 @@ def _unpack(data: bytes, depth: int) -> Any:
 
 
 def _rebuild(depth: int, code: int, payload: bytes) -> Any:
+    """The object that one of LangGraph's extensions holds."""
     if code > _DELTA_SNAPSHOT:
         raise JournalError("it is kept outside its checkpoint, in a form that only LangGraph reads")
     content = _unpack(payload, depth)
@@ -67,11 +68,14 @@ def _rebuild(depth: int, code: int, payload: bytes) -> Any:
         return _SPECIAL[standard](data)
     if standard in STANDARD_TYPES and _VALUE_TYPES.fullmatch(standard):
         cls: Any = kinds.find_class(standard)
-        return cls(*data) if code == _ARGUMENTS else cls(**data) if code == _KEYWORDS else cls(data)
+        if code == _ARGUMENTS:
+            return cls(*data)
+        return cls(**data) if code == _KEYWORDS else cls(data)
     return _rebuild_instance(code, module, name, data)
 
 
 def _rebuild_instance(code: int, module: str, name: str, data: Any) -> Any:
+    """An enum's member, a pydantic model, a named tuple or a dataclass, of a class that is imported."""
     if module.startswith("langchain_core."):
         _import("langchain_core")
     cls: Any = kinds.find_class(f"{module}:{name}")

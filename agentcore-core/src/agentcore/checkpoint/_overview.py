@@ -12,7 +12,7 @@ from agentcore._journal.log.actions import effect_drafts
 from agentcore._journal.log.entries import EffectEntry
 from agentcore._journal.log.history import Saved, TaskKey, Trail
 from agentcore._journal.log.records import DISPATCHED, Scalar, ThreadInfo
-from agentcore._journal.log.writer import Log, _writers
+from agentcore._journal.log.writer import Log, has_writer
 from agentcore._journal.values.codec import encode
 from agentcore._journal.verifying import no_such_thread
 from agentcore._knowledge.reading import with_plain_knowledge
@@ -21,7 +21,7 @@ from agentcore.constants import START
 from agentcore.errors import ResumeError
 
 if TYPE_CHECKING:
-    from agentcore.checkpoint.base import BaseCheckpointSaver
+    from agentcore._journal.log.storage import Storage
 
 _NONE_IN_STEP = (
     "It has none in its unfinished step. For a call that a chat has moved past, use the agent's reconcile, "
@@ -53,15 +53,18 @@ class ThreadOverview:
     """Those that the next step's questions have been given."""
 
 
-def is_being_written(saver: BaseCheckpointSaver, thread: str) -> bool | None:
-    if (saver.location, thread) in _writers or (
-        (info := saver.get_thread(thread)) and info.status == DISPATCHED
-    ):
+def is_being_written(saver: Storage, thread: str) -> bool | None:
+    """Whether a run has the thread, here, elsewhere or on workers. None if the saver cannot tell."""
+    if has_writer(saver, thread):
+        return True
+    info = saver.get_thread(thread)
+    if info and info.status == DISPATCHED:
         return True
     return saver.is_locked(thread)
 
 
-def with_true_status(saver: BaseCheckpointSaver, info: ThreadInfo) -> ThreadInfo:
+def with_true_status(saver: Storage, info: ThreadInfo) -> ThreadInfo:
+    """The entry, with "crashed" for "running" if no run holds the thread any more."""
     if info.status != "running" or is_being_written(saver, info.id) is not False:
         return info
     # A run writes its status before it lets go, so one that has only just ended has changed the entry.
@@ -69,7 +72,8 @@ def with_true_status(saver: BaseCheckpointSaver, info: ThreadInfo) -> ThreadInfo
     return info._replace(status="crashed") if latest == info else latest
 
 
-def read_thread(saver: BaseCheckpointSaver, thread: str) -> ThreadOverview:
+def read_thread(saver: Storage, thread: str) -> ThreadOverview:
+    """Describe a thread at its newest checkpoint. Raises JournalError if there is none."""
     head = Trail(saver, thread, "", lenient=True).newest()
     info = saver.get_thread(thread)
     if head is None or info is None:
@@ -95,9 +99,8 @@ def read_thread(saver: BaseCheckpointSaver, thread: str) -> ThreadOverview:
     )
 
 
-def reconcile(
-    saver: BaseCheckpointSaver, thread: str, effect: UnknownEffect | str, verdict: Reconciled
-) -> UnknownEffect:
+def reconcile(saver: Storage, thread: str, effect: UnknownEffect | str, verdict: Reconciled) -> UnknownEffect:
+    """Record the verdict on an unknown effect, and return which effect that was."""
     with closing(Log(saver, thread)) as log:
         head = Trail(saver, thread, "", lenient=True).newest()
         if head is None:
@@ -115,6 +118,7 @@ def reconcile(
 
 
 def planned_tasks(head: Saved) -> Iterator[TaskKey]:
+    """The tasks of the step after a checkpoint, Sends first."""
     agenda = head.agenda
     targets = [target for command in head.notes.commands for target in command.targets]
     sends = [*(send for send, *_ in agenda.sends), *(each for each in targets if not isinstance(each, str))]

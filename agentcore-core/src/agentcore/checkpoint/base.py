@@ -98,13 +98,6 @@ class BaseCheckpointSaver(Storage, Closing):
         infos = (_overview.with_true_status(self, info) for info in found)
         return (info for info in infos if status in (None, info.status))
 
-    def is_locked(self, thread: str) -> bool | None:
-        """Whether another process holds the thread, or None if only taking its lock would tell.
-
-        A checkpointer that overrides `try_lock` should override this too.
-        """
-        return False if type(self).try_lock is Storage.try_lock else None
-
     def read_thread(self, thread_id: str) -> ThreadOverview:
         """Where a thread stands, read without its graph or its classes."""
         return _overview.read_thread(self, str(thread_id))
@@ -256,9 +249,9 @@ class BaseCheckpointSaver(Storage, Closing):
     put_writes = aput = aput_writes = get_next_version = put
 
     def _namespaces(self, thread: str, only: str | None) -> builtins.list[str]:
-        return (
-            [only] if only is not None else [*{record.namespace: 0 for record in self.read_records(thread)}]
-        )
+        if only is not None:
+            return [only]
+        return builtins.list(dict.fromkeys(record.namespace for record in self.read_records(thread)))
 
 
 def _as_tuple(saved: Saved) -> CheckpointTuple:

@@ -14,7 +14,7 @@ _checkpoint_of = attrgetter("checkpoint")
 
 
 class InMemorySaver(BaseCheckpointSaver):
-    """Keeps the same records as a file would, so what works here works there."""
+    """A checkpointer in this process's memory. It keeps the same records as a file would."""
 
     put_thread_flushes = True  # There is no disk to wait for.
 
@@ -38,7 +38,7 @@ class InMemorySaver(BaseCheckpointSaver):
             if steps and steps[-1].checkpoint <= record.checkpoint:
                 steps.append(record)
             else:  # A new list, so that a scan that is under way keeps its place.
-                steps = [*(steps or ())]
+                steps = list(steps or ())
                 insort(steps, record, key=_checkpoint_of)
                 namespaces[record.namespace] = steps
         return True
@@ -82,7 +82,7 @@ class InMemorySaver(BaseCheckpointSaver):
 
 
 def _typed(metadata: Mapping[str, Scalar]) -> set[tuple[str, str]]:
-    """So that 1 matches neither True nor 1.0, as in a database."""
+    """Metadata as pairs in which 1 matches neither True nor 1.0, as in a database."""
     return {(key, repr(value)) for key, value in metadata.items()}
 
 

@@ -39,7 +39,7 @@ class Address:
 
 
 def address_of(source: Any, *, has_schema: bool) -> Address:
-    """A connection or a pool only lends its address, so its transactions stay the caller's.
+    """The address of a URL, a connection or a pool. Their transactions stay the caller's.
 
     `has_schema` says that the schema is named, so that the search path does not matter.
     """
@@ -80,7 +80,7 @@ def _parse(conninfo: str) -> dict[str, Any]:
 
 
 def _for_libpq(keywords: Mapping[str, Any]) -> dict[str, Any]:
-    """Without psycopg's own, such as `row_factory`."""
+    """The keywords without psycopg's own, such as `row_factory`."""
     return {key: value for key, value in keywords.items() if key in _KEYWORDS and value is not None}
 
 
@@ -91,7 +91,7 @@ def _current(value: Any) -> Any:
 
 
 def _settings_of(connection: pq.abc.PGconn) -> tuple[tuple[str, str], ...]:
-    """Through libpq, which needs no event loop and starts no transaction."""
+    """A connection's role and search path, read through libpq, which starts no transaction."""
     if connection.transaction_status not in (pq.TransactionStatus.IDLE, pq.TransactionStatus.INTRANS) or (
         connection.pipeline_status
     ):

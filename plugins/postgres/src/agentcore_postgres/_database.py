@@ -129,11 +129,11 @@ class Database:
         raise self.failure(action, "it has been closed. Use it inside its `with` block")
 
     def _lock_of(self, thread: str) -> int:
-        """Advisory locks belong to the whole database, so the schema is part of the name."""
+        """The number of a thread's advisory lock. The schema counts, as locks span the whole database."""
         return _lock_number(f"{self._schema}\0{thread}")
 
     def _check_search_path(self, cursor: Cursor) -> None:
-        """Through a pooler, only the server's own search path is sure to be meant for this client."""
+        """Refuse any search path but the server's own. Through a pooler, it may be another client's."""
         [(path, default, source)] = cursor.execute(_SEARCH_PATH).fetchall()
         is_dropped = "search_path" in cursor.connection.info.options and source != "client"
         if path != default or is_dropped:
@@ -150,14 +150,14 @@ class Database:
         return str(schema)
 
     def _whole_name(self, cursor: Cursor, schema: str) -> str:
-        """PostgreSQL cuts a long name short, which could give two tenants one schema."""
+        """Return the schema's name, unless PostgreSQL would cut it short and so give two tenants one."""
         [(kept,)] = cursor.execute("SELECT $1::text::name", (schema,)).fetchall()
         if kept != schema:
             raise SettingError(f"PostgreSQL would cut the schema's name to {kept!r}. Choose a shorter one.")
         return schema
 
     def _prepare(self, cursor: Cursor) -> None:
-        """Makes the tables if they are missing. Otherwise it only reads."""
+        """Make the tables if they are missing. Otherwise, only read."""
         if self._has_part(cursor):
             return
         with cursor.connection.transaction():
@@ -181,6 +181,7 @@ class Database:
         self._is_outdated = False
 
     def _has_part(self, cursor: Cursor) -> bool:
+        """Whether the schema has the part's tables. Raises if they are LangGraph's, or too new."""
         format = self._format
         query = "SELECT tablename FROM pg_tables WHERE schemaname = $1"
         tables = {name for (name,) in cursor.execute(query, (self._schema,)).fetchall()}
@@ -207,7 +208,7 @@ def _lock_number(name: str) -> int:
 
 
 def as_bytes(text: str) -> bytes:
-    """Names are kept as bytea, as PostgreSQL's text has no NUL and depends on the database's encoding."""
+    """A name as bytea, since PostgreSQL's text has no NUL and depends on the database's encoding."""
     return text.encode("utf-8", "surrogatepass")
 
 
@@ -216,5 +217,5 @@ def as_text(data: bytes) -> str:
 
 
 def key_of(text: str) -> bytes:
-    """Stands for a name of any length in an index, whose entries are limited."""
+    """What stands for a name of any length in an index, whose entries are limited."""
     return sha256(as_bytes(text)).digest()

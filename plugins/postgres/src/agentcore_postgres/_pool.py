@@ -44,6 +44,8 @@ class _Slot:
 
 
 class _Hold(NamedTuple):
+    """An advisory lock that this process holds, and where."""
+
     slot: _Slot
     session: Session
     """The very one that took the lock. The slot may have a newer one."""
@@ -51,6 +53,8 @@ class _Hold(NamedTuple):
 
 
 class _Borrower(threading.local):
+    """Whether an OS thread is using a connection, and what has been put off until it is done."""
+
     is_busy = False
 
     def __init__(self) -> None:
@@ -77,7 +81,7 @@ class Pool:
 
     @classmethod
     def shared(cls, address: Address, size: int | None, purpose: str) -> Pool:
-        """One for all who ask alike, so that compiling a graph for each request adds no connections.
+        """The pool for an address, which all who ask alike share. Compiling a graph adds no connections.
 
         Through a pooler, all purposes share one connection unless `size` is given. Runs that keep a server
         connection and wait for a second could otherwise use up the pooler's, and wait for each other.
@@ -101,7 +105,7 @@ class Pool:
 
     @contextmanager
     def cursor(self, lock: int | None = None) -> Iterator[Cursor]:
-        """For one transaction. While `lock` is held here, on its connection, or else LockLost."""
+        """A cursor for one transaction: that of `lock`'s connection, if it is held. Raises LockLost."""
         hold = None if lock is None else self._holds.get(lock)
         with self._borrow(hold and hold.slot) as slot:
             session = hold.session if hold else self._live_session(slot)
@@ -114,6 +118,7 @@ class Pool:
                 raise
 
     def try_lock(self, lock: int, owner: object) -> bool:
+        """Take an advisory lock on any connection, or return False."""
         with self._borrow(None) as slot:
             session = self._live_session(slot)
             # The server would let one connection take a lock twice.
@@ -143,6 +148,7 @@ class Pool:
                 self.unlock(lock)
 
     def _release(self, lock: int) -> None:
+        """Give a lock up, if need be by ending its connection. The caller has its slot's turn."""
         session = self._holds[lock].session
         try:
             with session.use() as cursor:
@@ -173,6 +179,7 @@ class Pool:
                 _catch_up()
 
     def _live_session(self, slot: _Slot) -> Session:
+        """The slot's session, which is replaced if the server has ended it."""
         if slot.session:
             connection = slot.session.connection
             try:
@@ -210,6 +217,7 @@ def _catch_up() -> None:
 
 
 def _connect(address: Address) -> Session:
+    """Open a connection that no forked child has a copy of."""
     parameters: dict[str, Any] = _CLIENT_DEFAULTS | address.parameters() | {"client_encoding": "UTF8"}
     parameters.setdefault("connect_timeout", os.environ.get("PGCONNECT_TIMEOUT", 10))
     for is_last_try in (False, False, False, True):  # A process that forks all the time must connect too.
@@ -238,7 +246,10 @@ def _count_fork() -> None:
 
 
 def _disown_connections() -> None:
-    """A child's copy of a socket would keep a dead parent's locks, and its goodbye would end a live one's."""
+    """Close a forked child's copies of the sockets, without a word to the server.
+
+    A copy would keep a dead parent's locks, and its goodbye would end a live parent's.
+    """
     global _pools_lock
     _pools_lock = threading.RLock()
     for connection in _connections:

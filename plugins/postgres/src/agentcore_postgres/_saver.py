@@ -116,7 +116,7 @@ class PostgresSaver(BaseCheckpointSaver):
         bound = (_NO_BOUND if upto is None else upto, _NO_BOUND)
         page = 4
         while True:
-            records = [*map(_as_record, self._database.fetch(f"{query}{page}", place, *bound))]
+            records = list(map(_as_record, self._database.fetch(f"{query}{page}", place, *bound)))
             yield from records
             if len(records) < page:
                 return
@@ -190,10 +190,11 @@ class PostgresSaver(BaseCheckpointSaver):
             cursor.execute(self._database.qualified(_insert_statement(len(some), durable)), values)
 
     def _as_info(self, row: Sequence[Any]) -> ThreadInfo:
+        id, status, metadata, microseconds, sequence = row
         try:
-            return ThreadInfo(as_text(row[0]), row[1], dict(json.loads(row[2])), row[3], row[4])
+            return ThreadInfo(as_text(id), status, dict(json.loads(metadata)), microseconds, sequence)
         except (TypeError, ValueError) as error:
-            name = row[0].decode(errors="replace")
+            name = id.decode(errors="replace")
             raise self._database.failure("read", f"the entry of thread {name!r} is damaged") from error
 
     def __repr__(self) -> str:
@@ -216,8 +217,9 @@ def _insert_statement(count: int, durable: bool) -> str:
 
 
 def _as_record(row: Sequence[Any]) -> Record:
+    sequence, namespace, *rest = row
     # A damaged namespace is for the record's digest to report.
-    return Record(row[0], row[1].decode(errors="replace"), *row[2:])
+    return Record(sequence, namespace.decode(errors="replace"), *rest)
 
 
 def _labels(metadata: Mapping[str, Scalar]) -> list[bytes]:

@@ -62,12 +62,14 @@ class PoolConfig(TypedDict, total=False):
 
 
 class _Changes(threading.local):
+    """The writes that an OS thread's batch has gathered."""
+
     by_item: dict[bytes, tuple[str, tuple[object, ...]]]
     """The statement, and its other parameters, that this thread's batch will end with."""
 
 
 class PostgresStore(ExpiringStore):
-    """Takes what `PostgresSaver` takes. Searches list the items that were put last first."""
+    """A store in PostgreSQL. It takes what `PostgresSaver` takes, and searches list the latest put first."""
 
     def __init__(
         self,
@@ -175,4 +177,5 @@ def _item(namespace: Namespace, key: str) -> bytes:
 
 
 def _as_row(columns: Sequence[Any]) -> Row:
-    return Row(_labels(columns[1]), as_text(columns[2]), *columns[3:])
+    _, namespace, key, *rest = columns
+    return Row(_labels(namespace), as_text(key), *rest)

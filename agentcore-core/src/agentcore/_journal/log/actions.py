@@ -24,7 +24,7 @@ _PREFIX = "action::"  # No subgraph's namespace has two colons in a row.
 
 def effect_drafts(effect: EffectEntry, checkpoint: int) -> list[Draft]:
     """The records of an effect in the step after the root's `checkpoint`. Append them together."""
-    body = encode([*effect])
+    body = encode(list(effect))
     drafts: list[Draft] = [("", checkpoint, entries.EFFECT, body)]
     if effect.action:
         drafts.append((_PREFIX + effect.action, checkpoint, entries.ACTION, body))
@@ -52,12 +52,14 @@ def settle_action(storage: Storage, thread: str, key: str, *, done: bool, result
                 effect = EffectEntry(*well_formed(skim(check(record, thread).body), record, thread))
                 latest[effect.identity] = record, effect
         cut_off = [
-            (r, effect) for r, effect in latest.values() if (effect.key, effect.status) == (key, "started")
+            (record, effect)
+            for record, effect in latest.values()
+            if effect.key == key and effect.status == "started"
         ]
         if len(cut_off) != 1 or log.info is None:
             return
         [(record, effect)] = cut_off
         status = log.info.status
         end = effect._replace(status="done" if done else "failed", result=result if done else None)
-        log.append([(record.namespace, record.checkpoint, entries.ACTION, encode([*end]))], durable=True)
+        log.append([(record.namespace, record.checkpoint, entries.ACTION, encode(list(end)))], durable=True)
         log.close(status)

@@ -36,6 +36,7 @@ def _address_near(saved: Saved, ordinal: int) -> dict[str, Any]:
 
 
 def metadata_of(saved: Saved) -> dict[str, Any]:
+    """A checkpoint's metadata, as LangGraph's API has it."""
     return {
         "parents": {},
         **public_metadata(saved.entry.metadata or {}),
@@ -54,11 +55,11 @@ def time_of(saved: Saved) -> str:
 
 
 def trail_before(trail: Trail, before: Mapping[str, Any] | None) -> Trail:
-    """One for `select`, that starts near `before` if nothing later can bear on the steps that precede it.
+    """A trail for `select`, which starts near `before` if nothing later bears on the steps up to there.
 
     A step's only task is stored in the checkpoint that follows, which after a fork can be any later one.
     """
-    end = (before or {}).get("configurable", {}).get("checkpoint_id")
+    end = _checkpoint_id_in(before)
     if end and (newest := trail.newest()) and not newest.header.gap and ordinal_of(end) < newest.ordinal:
         return Trail(trail.storage, trail.thread, trail.namespace, ordinal_of(end))
     return trail
@@ -72,7 +73,8 @@ def select(
     limit: int | None,
 ) -> Iterator[Saved]:
     """The checkpoints that a query of history asks for."""
-    only, end = ((given or {}).get("configurable", {}).get("checkpoint_id") for given in (config, before))
+    only = _checkpoint_id_in(config)
+    end = _checkpoint_id_in(before)
     found = (
         saved
         for saved in checkpoints
@@ -81,3 +83,8 @@ def select(
         and (not filter or all(metadata_of(saved).get(key) == value for key, value in filter.items()))
     )
     return islice(found, 1 if only and limit is None else limit)
+
+
+def _checkpoint_id_in(config: Mapping[str, Any] | None) -> str | None:
+    checkpoint_id: str | None = (config or {}).get("configurable", {}).get("checkpoint_id")
+    return checkpoint_id

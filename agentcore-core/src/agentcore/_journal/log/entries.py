@@ -47,9 +47,8 @@ class Outcome(NamedTuple):
     def map_values(self, change: Callable[..., Any]) -> list[Any]:
         """Its fields, with `change(value, key)` for each write and `change(target)` for each target."""
         writes = [[key, change(value, key)] for key, value in self.writes]
-        targets, routed = (
-            [each if isinstance(each, str) else change(each) for each in part] for part in self[1:3]
-        )
+        targets = [each if isinstance(each, str) else change(each) for each in self.targets]
+        routed = [change(send) for send in self.routed_sends]
         return [writes, targets, routed, self.waits, self.exit]
 
 
@@ -94,6 +93,8 @@ class Caller(NamedTuple):
 
 
 class CheckpointEntry(NamedTuple):
+    """The state between two steps, as its changes since the parent, and the work that is next."""
+
     source: str
     parent: int
     """Its ordinal, or 0."""
@@ -111,7 +112,7 @@ class CheckpointEntry(NamedTuple):
     gap: Sequence[int] | None
     """The first and last ordinal of the steps that this branch's latest fork left behind."""
     proof: bytes | None = None
-    """Of the root: the digest of all that its branch has committed. See _runtime/proof.py."""
+    """Of the root: the digest of all that its branch has committed. See _runtime/recording/proof.py."""
     unsaved_opening: Sequence[Any] | None = None
     """Under "exit" durability, how the run began: "input" and its encoding, or "fork" and any Outcome's."""
     salt: bytes = b""

@@ -36,18 +36,18 @@ class StepNotes:
     at_breakpoint: bool = False
 
     def open_questions(self, task: TaskKey) -> list[Interrupt]:
-        """Those without an answer that the task has accepted."""
+        """A task's questions that have no answer, or one that the task has rejected."""
         if task in self.tasks and self.tasks[task].status == "done":
             return []
         asked = self.asked.get(task, ())
-        return [q for q in asked if q.id not in self.answers or q.id in self.rejected]
+        return [each for each in asked if each.id not in self.answers or each.id in self.rejected]
 
     def all_open_questions(self) -> list[Interrupt]:
         return [question for task in self.tasks for question in self.open_questions(task)]
 
 
 class Saved:
-    """One checkpoint."""
+    """One stored checkpoint, with the records of the step after it. It decodes only what is asked for."""
 
     def __init__(self, trail: Trail, record: Record, notes: list[Record]) -> None:
         self.trail = trail
@@ -81,6 +81,7 @@ class Saved:
 
     @property
     def agenda(self) -> Agenda:
+        """The work that it leaves to do, with its inputs and Sends whole."""
         agenda = Agenda(*self.header.agenda)
         if not (agenda.inputs or agenda.sends):  # The rest holds no objects.
             return agenda
@@ -95,6 +96,7 @@ class Saved:
 
     @cached_property
     def notes(self) -> StepNotes:
+        """What the records of its step say."""
         notes = StepNotes()
         for record in self.note_records:
             if record.kind == entries.TASK:
@@ -105,7 +107,8 @@ class Saved:
             elif record.kind == entries.COMMAND:
                 notes.commands.append(Outcome(*self._decode(record)))
             elif record.kind == entries.ANSWER:
-                question, notes.answers[question] = self._decode(record)
+                question, answer = self._decode(record)
+                notes.answers[question] = answer
                 notes.rejected.discard(question)
             elif record.kind == entries.REJECTION:
                 notes.rejected.update(self._decode(record))
@@ -137,7 +140,7 @@ class Saved:
         return [history[-1] for history in self.effects().values()]
 
     def earlier_effects(self) -> list[Record]:
-        """An edit of the head keeps the lineage, and with it the effects of the steps that it replaced."""
+        """The effect records of the steps that edits of the head have replaced, and which still count."""
         _, *replaced = self.versions()
         records = (record for saved in reversed(replaced) for record in saved.note_records)
         return [record for record in records if record.kind == entries.EFFECT]
@@ -161,6 +164,7 @@ class Saved:
         return self.has_agenda() or any(command.targets for command in self.notes.commands)
 
     def image(self) -> Image:
+        """Its state, encoded: from the cache, or from the deltas since the last snapshot."""
         if image := self.trail.storage._images.get(self.record.digest):
             return image
         chain = [self]
@@ -170,17 +174,18 @@ class Saved:
         return Image.replay(((saved.header.delta, saved.base_image) for saved in reversed(chain)), cost)
 
     def base_image(self) -> Image:
-        """Of a subgraph: its caller's state, from which its input and its keys' first values differ."""
+        """The state of a subgraph's caller, from which its input and its keys' first values differ."""
         if not (parents := self.parents):
             return Image()
-        namespace = [*parents][-1]
-        ordinal = ordinal_of([*parents.values()][-1])
+        *_, namespace = parents
+        ordinal = ordinal_of(parents[namespace])
         base = Trail(self.trail.storage, self.trail.thread, namespace, ordinal).require(ordinal)
         if len(base.parents) >= len(parents):
             raise malformed(self.record, self.trail.thread)  # Walking up from it might never end.
         return base.image()
 
     def _task_from(self, fields: Sequence[Any]) -> TaskEntry:
+        """A task's entry, with its abridged values whole again."""
         task = TaskEntry(*fields)
         if task.status != "done":
             return task
@@ -255,6 +260,7 @@ class Trail:
         return checkpoint_id(self.thread, self.namespace, ordinal)
 
     def _read_next(self) -> bool:
+        """Read one more checkpoint, with its step. Returns False at the start of the namespace."""
         notes: list[Record] = []
         for record in self._records:
             if check(record, self.thread).kind != entries.CHECKPOINT:
@@ -270,6 +276,7 @@ class Trail:
 
 
 def _scan_from(newest: Record, storage: Storage, thread: str) -> Iterator[Record]:
+    """A scan that starts with a record at hand, and asks the storage only if it is taken further."""
     yield newest
     for record in storage.scan_records(thread, newest.namespace, newest.checkpoint):
         if record.sequence < newest.sequence or record.checkpoint < newest.checkpoint:
@@ -280,8 +287,11 @@ def session_head(trail: Trail, gap: Sequence[int] | None) -> Saved | None:
     """A session's newest checkpoint that the root's branch has not left behind. `gap` is its latest."""
     for saved in trail:
         made_at = saved.caller.root_checkpoint if saved.caller else None
-        while gap and made_at is not None and made_at < gap[0]:
-            gap = Trail(trail.storage, trail.thread, "", gap[0]).require(gap[0]).header.gap
-        if not gap or made_at is None or made_at > gap[1]:
+        if made_at is None:
+            return saved
+        while gap and made_at < min(gap):
+            forked_at = min(gap)
+            gap = Trail(trail.storage, trail.thread, "", forked_at).require(forked_at).header.gap
+        if not gap or made_at > max(gap):
             return saved
     return None

@@ -15,7 +15,7 @@ def checkpoint_id(thread: str, namespace: str, ordinal: int) -> str:
 
 
 def ordinal_of(checkpoint_id: str) -> int:
-    """0 for text that is no checkpoint id."""
+    """A checkpoint's place in its namespace, read from its id. It is 0 for text that is no such id."""
     try:
         return int(checkpoint_id[:8] + checkpoint_id[9:13], 16)
     except (ValueError, TypeError):

@@ -84,6 +84,7 @@ def check(record: Record, thread: str) -> Record:
 
 
 def check_length(info: ThreadInfo | None, last_sequence: int) -> None:
+    """Raise JournalError if the log is shorter than the index says that it once was."""
     if info and info.sequence > last_sequence:
         raise JournalError(
             f"Thread {info.id!r} had {info.sequence} records, and now ends at {last_sequence}. "

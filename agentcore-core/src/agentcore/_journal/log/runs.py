@@ -19,24 +19,28 @@ class Opening(NamedTuple):
 
 
 def opening_of_run(head: Saved) -> Opening | None:
-    """None if the work did not begin with an input."""
+    """How the work at the head began, or None if that was not with an input."""
     *_, first = checkpoints_of_run(head)
     if not _has_input(first) or _ends_earlier_work(first, head):
         return None
     if unsaved := first.header.unsaved_opening:
-        return Opening(decode(unsaved[1], lenient=True), first.header.parent)
+        _, encoded_input = unsaved
+        return Opening(decode(encoded_input, lenient=True), first.header.parent)
     trail = Trail(head.trail.storage, head.trail.thread, "", first.ordinal, lenient=True)
     return Opening(trail.require(first.ordinal).agenda.inputs[0], first.header.parent)
 
 
 def checkpoints_of_run(head: Saved) -> Iterator[Saved]:
-    """Newest first, back to an input, to a fork of an older checkpoint, or to the end of earlier work."""
+    """The checkpoints of the work at the head, newest first.
+
+    They go back to an input, to a fork of an older checkpoint, or to the end of earlier work.
+    """
     saved = head
     yield saved
     while saved.header.parent and not (_has_input(saved) or _ends_earlier_work(saved, head)):
         parent = saved.trail.require(saved.header.parent)
         gap = saved.header.gap
-        is_fork_of_older = gap and gap != parent.header.gap and gap[0] != gap[1]
+        is_fork_of_older = gap and gap != parent.header.gap and min(gap) != max(gap)
         if is_fork_of_older:
             return
         saved = parent

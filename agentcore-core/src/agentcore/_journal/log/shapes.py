@@ -34,6 +34,7 @@ def _dict_of(test: _Test) -> _Test:
 
 
 def _fields(*tests: _Test, optional: int = 0) -> _Test:
+    """A test of a list with one test for each item, of which the last `optional` may be missing."""
     return lambda value: (
         type(value) in (list, tuple)
         and len(tests) - optional <= len(value) <= len(tests)
@@ -55,14 +56,22 @@ _outcome = _fields(_list_of(_fields(_anything, _anything)), _list, _list, _flag,
 _details = {"done": _outcome, "paused": _list, "failed": _text}
 _task_fields = _fields(_text, _or_none(_ordinal), _text, _anything, _or_none(_text), _flag, optional=2)
 _agenda = _fields(
-    *(_names, _names, _list, _list_of(_fields(_anything, _anything, _is(int))), _names, _names),
-    _list_of(_fields(_names, _text, _names)),
+    _names,  # last_ran
+    _names,  # triggered
+    _list,  # inputs
+    _list_of(_fields(_anything, _anything, _is(int))),  # sends
+    _names,  # released
+    _names,  # held
+    _list_of(_fields(_names, _text, _names)),  # joins
     optional=7,
 )
 
 
 def _task(value: Any) -> bool:
-    return _task_fields(value) and value[2] in _details and _details[value[2]](value[3])
+    if not _task_fields(value):
+        return False
+    task = entries.TaskEntry(*value)
+    return task.status in _details and _details[task.status](task.detail)
 
 
 def _metadata(value: Any) -> bool:
@@ -71,18 +80,39 @@ def _metadata(value: Any) -> bool:
 
 _parents = _dict_of(_text)
 _effect = _fields(
-    *(_text, _text, _text, _anything, *[_text] * 7, _or_none(_is(KnowledgeBase)), _time, _or_none(_time)),
-    _text,
+    _text,  # identity
+    _text,  # key
+    _text,  # status
+    _anything,  # result
+    *[_text] * 7,  # From node to parent.
+    _or_none(_is(KnowledgeBase)),  # knowledge
+    _time,  # microseconds
+    _or_none(_time),  # duration
+    _text,  # action
     optional=12,
 )
+_checkpoint = _fields(
+    _text,  # source
+    _ordinal,  # parent
+    _within(-1, 1 << 48),  # step
+    _time,  # microseconds
+    _is(bytes),  # lineage
+    _flag,  # is_snapshot
+    _is(dict),  # delta
+    _agenda,
+    _or_none(_task),  # last_task
+    _or_none(_metadata),
+    _or_none(_fields(_text, _ordinal, _ordinal)),  # caller
+    _or_none(_fields(_ordinal, _ordinal)),  # gap
+    _or_none(_is(bytes)),  # proof
+    _or_none(_list),  # unsaved_opening
+    _is(bytes),  # salt
+    _flag,  # is_pruned
+    _flag,  # has_id_suffix
+    optional=5,
+)
 _SHAPES = {
-    entries.CHECKPOINT: _fields(
-        *(_text, _ordinal, _within(-1, 1 << 48), _time, _is(bytes), _flag),
-        *(lambda delta: type(delta) is dict, _agenda, _or_none(_task), _or_none(_metadata)),
-        *(_or_none(_fields(_text, _ordinal, _ordinal)), _or_none(_fields(_ordinal, _ordinal))),
-        *(_or_none(_is(bytes)), _or_none(_list), _is(bytes), _flag, _flag),
-        optional=5,
-    ),
+    entries.CHECKPOINT: _checkpoint,
     entries.TASK: _task,
     entries.COMMAND: _outcome,
     entries.ANSWER: _fields(_text, _anything),

@@ -17,7 +17,7 @@ def relay_of(thread: str) -> str:
 
 
 class Storage(ABC):
-    """Keeps each thread's records. Every method may be called from any thread of the process."""
+    """Keeps each thread's records. Every method may be called from any OS thread."""
 
     put_thread_flushes: ClassVar[bool] = False
     """Whether `put_thread`, with any status but "running", has the entry and its thread's records on the disk
@@ -75,6 +75,13 @@ class Storage(ABC):
 
     def unlock(self, thread: str) -> None:  # noqa: B027
         """Undo `try_lock`."""
+
+    def is_locked(self, thread: str) -> bool | None:
+        """Whether another process holds the thread, or None if only taking its lock would tell.
+
+        A checkpointer that overrides `try_lock` should override this too.
+        """
+        return False if type(self).try_lock is Storage.try_lock else None
 
     @property
     def _is_shared(self) -> bool:

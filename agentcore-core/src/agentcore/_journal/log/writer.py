@@ -39,6 +39,11 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_forget_parents_writers)
 
 
+def has_writer(storage: Storage, thread: str) -> bool:
+    """Whether a Log of this process holds the thread."""
+    return (storage.location, thread) in _writers
+
+
 def check_not_dispatched(info: ThreadInfo | None) -> None:
     if info and info.status == DISPATCHED:
         raise ThreadBusyError(

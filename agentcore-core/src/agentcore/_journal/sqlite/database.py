@@ -34,7 +34,7 @@ class Database(SqliteFile):
     """A SQLite file that holds one of our stored formats. Once it is closed, it stays closed.
 
     `source` is a path, or a sqlite3 or aiosqlite connection. A connection to a file only lends its path,
-    so that the caller's transactions and thread stay theirs; and only such a file may hold other tables.
+    so that the caller's transactions and OS thread stay theirs; and only such a file may hold other tables.
     `part` names the format, so that several can share a file. `page_size` is that of a file that is new.
     A file of an earlier `version` must have the same schema. It is read as it is, until the first write.
     """
@@ -69,6 +69,7 @@ class Database(SqliteFile):
                 raise
 
     def connect(self) -> sqlite3.Connection:
+        """Make a connection, with our page size and settings. Raises once the database is closed."""
         if self._is_closed:
             raise sqlite3.ProgrammingError("it has been closed")
         connection = super().connect()
@@ -88,6 +89,7 @@ class Database(SqliteFile):
                 super().close()
 
     def fetch(self, query: str, *parameters: object) -> list[Any]:
+        """The rows of one query. Raises JournalError."""
         try:
             with self.lock:
                 return self.connection.execute(query, parameters).fetchall()
@@ -115,7 +117,7 @@ class Database(SqliteFile):
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
-        """Holds the lock, and commits at the end unless the block raises."""
+        """Hold the lock, and commit at the end unless the block raises."""
         with self.lock, self.connection as connection:
             if not connection.in_transaction:
                 connection.execute("BEGIN IMMEDIATE")
@@ -123,13 +125,14 @@ class Database(SqliteFile):
 
     @contextmanager
     def reporting(self, action: str) -> Iterator[None]:
-        """Turns the errors of SQLite and the operating system into one that names the file."""
+        """Turn the errors of SQLite and the operating system into one that names the file."""
         try:
             yield
         except FAILURES as error:
             raise self.failure(action, error) from error
 
     def failure(self, action: str, cause: object) -> JournalError:
+        """The error for something that could not be done to the file, with advice if there is any."""
         reason = str(getattr(cause, "strerror", None) or cause)
         advice = "".join(f" {advice}." for sign, advice in _ADVICE.items() if sign in reason)
         return JournalError(f"Cannot {action} {self.path or 'the database in memory'}: {reason}.{advice}")
@@ -157,7 +160,7 @@ class Database(SqliteFile):
         self._is_outdated = False
 
     def _get_eraser(self) -> Eraser:
-        """Made when first needed: it refers back, which keeps a dropped database open until a collection."""
+        """The eraser, made on first use: it refers back, which keeps a dropped database open for longer."""
         with self.lock:
             self._eraser = self._eraser or Eraser(self.path, self.lock, self._empty_log)
             return self._eraser
@@ -178,6 +181,7 @@ class Database(SqliteFile):
         return not is_busy
 
     def _prepare(self) -> None:
+        """Make the part's tables, unless the file has them."""
         part, version, schema = self._format
         # Processes that open a new file at once can be told "locked" despite the busy timeout.
         deadline = time.monotonic() + _BUSY_SECONDS
@@ -199,6 +203,7 @@ class Database(SqliteFile):
                 time.sleep(0.01)
 
     def _has_part(self) -> bool:
+        """Whether the file has the part's tables. Raises if it is foreign, too new or damaged."""
         part, version, schema = self._format
         tables = set(self._definitions())
         if "agentcore_formats" not in tables:
@@ -217,7 +222,7 @@ class Database(SqliteFile):
                 f"its {part} has format {row[0]}, and this release reads {version}. Upgrade agentcore-core",
             )
         # A column whose type has changed would match nothing, and every thread would seem empty.
-        if row and not {*map(_words, schema)} <= {*map(_words, self._definitions().values())}:
+        if row and not set(map(_words, schema)) <= set(map(_words, self._definitions().values())):
             raise self.damage(f"the schema of its {part}")
         self._is_outdated = row is not None and row[0] < version
         return row is not None
@@ -231,9 +236,9 @@ def _words(statement: object) -> tuple[str, ...]:
 
 
 def _path_of(connection: Any) -> str:
-    query = (
-        "PRAGMA database_list"  # "main" is first. A SELECT would lock the file, which must not cross a fork.
-    )
+    """The file that somebody else's connection has open, or "" for a database in memory."""
+    # "main" is first. A SELECT would lock the file, which must not cross a fork.
+    query = "PRAGMA database_list"
 
     async def ask() -> Any:
         with suppress(RuntimeError):  # It has been started already.
@@ -241,7 +246,10 @@ def _path_of(connection: Any) -> str:
         return await (await connection.execute(query)).fetchall()
 
     if isinstance(connection, sqlite3.Connection):
-        return str(connection.execute(query).fetchall()[0][2])
-    if hasattr(connection, "__await__"):
-        return str(wait_for(ask())[0][2])
-    raise TypeError(f"Expected a path or a SQLite connection, not {type(connection).__name__}.")
+        databases = connection.execute(query).fetchall()
+    elif hasattr(connection, "__await__"):
+        databases = wait_for(ask())
+    else:
+        raise TypeError(f"Expected a path or a SQLite connection, not {type(connection).__name__}.")
+    _, _, path = databases[0]
+    return str(path)

@@ -74,7 +74,7 @@ class Eraser:
     def _retry(self) -> None:
         while True:
             time.sleep(_RETRY_SECONDS)
-            # Under the lock, so that no deletion counts on this thread after its last try.
+            # Under the lock, so that no deletion counts on this OS thread after its last try.
             with self._lock, suppress(JournalError):
                 if self._retrying is not threading.current_thread():
                     return

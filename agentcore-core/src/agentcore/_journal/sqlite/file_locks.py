@@ -16,6 +16,8 @@ from hashlib import sha256
 
 @dataclass
 class _LockFile:
+    """An open lock file, and how many of its bytes this process has locked."""
+
     descriptor: int
     held: int = 0
 
@@ -26,6 +28,7 @@ _guard = threading.Lock()
 
 
 def try_lock(path: str, name: str) -> bool:
+    """Lock the name's byte of the file, or return False if another process has it."""
     with _guard:
         file = _open(path)
         try:
@@ -63,7 +66,8 @@ def is_locked(path: str, name: str) -> bool | None:
             answer = layout.unpack(fcntl.fcntl(descriptor, fcntl.F_GETLK, layout.pack(*query)))
         finally:
             _close_if_unused(path)
-    return bool(answer[3 if is_bsd else 0] != fcntl.F_UNLCK)
+    lock_type = answer[3 if is_bsd else 0]
+    return bool(lock_type != fcntl.F_UNLCK)
 
 
 def _open(path: str) -> _LockFile:
@@ -98,7 +102,8 @@ def _forget_parents_locks() -> None:
     global _guard
     _guard = threading.Lock()
     while _files:
-        os.close(_files.popitem()[1].descriptor)
+        _, file = _files.popitem()
+        os.close(file.descriptor)
 
 
 if hasattr(os, "register_at_fork"):

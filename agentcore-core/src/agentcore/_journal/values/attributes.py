@@ -8,12 +8,12 @@ from typing import Any
 
 
 def native_bases(cls: type) -> list[type]:
-    """Those written in C, whose instances hold more than attributes show."""
+    """A class's bases that are written in C, whose instances hold more than attributes show."""
     return [base for base in cls.__mro__[:-1] if isinstance(vars(base).get("__new__"), BuiltinFunctionType)]
 
 
 def slots_of(cls: type) -> dict[str, MemberDescriptorType]:
-    """With the fields of built-in exceptions, such as `filename`, but not AttributeError.obj."""
+    """A class's slots by name, with built-in exceptions' fields such as `filename`, but not `obj`."""
     return {
         name: slot
         for base in reversed(cls.__mro__)

@@ -8,7 +8,7 @@ from agentcore._journal.values.kinds import dump
 
 
 def _dump_under_first_name(value: object) -> list[Any]:
-    """Stored threads hold digests, and a resume or a replay must arrive at the same ones."""
+    """`dump`, under the class's first name. A resume or a replay must arrive at the stored digests."""
     name, data = dump(value)
     return [FIRST_NAMES.get(name, name), data]
 

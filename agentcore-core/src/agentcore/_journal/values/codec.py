@@ -65,6 +65,7 @@ def _unpack(data: bytes, on_extension: Any) -> Any:
 
 
 def _loader(depth: int, *, lenient: bool) -> Any:
+    """The hook that loads msgpack's extensions at that depth of objects."""
     inner = _loader(depth + 1, lenient=lenient) if depth < MAX_OBJECT_DEPTH else None
 
     def load_extension(code: int, payload: bytes) -> Any:

@@ -61,6 +61,7 @@ class _Growing:
         return b"".join((self.header, *self.pieces))
 
     def grown(self, header: bytes, tail: bytes, value: Any) -> tuple[_Growing, list[Any]]:
+        """The encoding with a new header and more at its end, and the splices that make it from this one."""
         pieces = [*self.pieces, tail]
         end = self.size - len(self.header) + len(header)
         while len(pieces) > 1 and len(pieces[-2]) < 2 * len(pieces[-1]):  # Keeps them few, and copying rare.
@@ -153,7 +154,10 @@ class Image:
         self.replay_cost += size
 
     def needs_snapshot(self) -> bool:
-        """Keeps a read within a few times the state's size, and snapshots to a fraction of the log."""
+        """Whether the next checkpoint should hold the whole state.
+
+        This keeps a read within a few times the state's size, and snapshots to a fraction of the log.
+        """
         return self.replay_cost > 5 * self.size + 8192
 
     def snapshot(self) -> dict[str, Change]:
@@ -184,6 +188,7 @@ class Image:
         return value
 
     def _excerpt(self, value: Any, key: Any) -> Any:
+        """An Excerpt for the value if it is much like a key of the state, and otherwise the value."""
         if (
             type(value) in _SMALL
             or type(value) is KnowledgeBase
@@ -192,7 +197,8 @@ class Image:
             return value
         old = self._keys.get(key)
         if isinstance(old, _Growing) and (appended := _append(old, value)):
-            return Excerpt(key, appended[1])
+            _, change = appended
+            return Excerpt(key, change)
         encoding = encode(value)
         # What is small beside the key is an item for its reducer, and not worth a look at all of that key.
         if len(encoding) < WORTH_SPLICING or 4 * len(encoding) < (
@@ -216,6 +222,7 @@ def is_abridged(value: Any) -> bool:
 
 
 def _advance(old: _Stored, value: Any) -> tuple[_Stored, Change]:
+    """A key's new encoding, and the change that leads there from its old one."""
     if type(old) is _Growing and (appended := _append(old, value)):
         return appended
     encoding = encode(value)
@@ -247,7 +254,7 @@ def _append(old: _Growing, value: Any) -> tuple[_Stored, list[Any]] | None:
 
 
 def _splice(encoding: bytearray, change: list[Any]) -> bytearray:
-    if type(change) is not list or [*map(type, change)] != [int, int, bytes] * (len(change) // 3):
+    if type(change) is not list or list(map(type, change)) != [int, int, bytes] * (len(change) // 3):
         raise JournalError("A record's splices are malformed. Restore the journal from a backup.")
     for at in range(0, len(change), 3):
         offset, removed, inserted = change[at : at + 3]
@@ -291,7 +298,8 @@ class ImageCache:
             self._images[digest] = image
             self._bytes += image.size
             while len(self._images) > self._MAX_COUNT or self._bytes > self._MAX_BYTES:
-                self._bytes -= self._images.popitem(last=False)[1].size
+                _, oldest = self._images.popitem(last=False)
+                self._bytes -= oldest.size
 
     def clear(self) -> None:
         with self._lock:

@@ -40,6 +40,8 @@ class StoredObject:
 
 
 class _Form(NamedTuple):
+    """How the instances of one class are stored, and under which name."""
+
     name: str
     dump: Callable[[Any], Any]
     load: Callable[[Any, Any], Any]  # takes the class, then the data
@@ -100,6 +102,7 @@ def dump(value: object) -> list[Any]:
 
 
 def load(name: str, data: Any) -> Any:
+    """The object that `dump` described so. Raises JournalError if its class is not imported."""
     cls = find_class(name)
     if cls is None:
         raise _not_imported(current_name(name))
@@ -115,6 +118,7 @@ def current_name(name: str) -> str:
 
 
 def find_class(name: str) -> type | None:
+    """The class that was stored under a name, or None if this process does not have it."""
     name = current_name(name)
     if cls := _registered.get(name) or seen_classes.get(name):
         return cls
@@ -136,7 +140,7 @@ def find_class(name: str) -> type | None:
 
 
 def _find_ours(name: str) -> type | None:
-    """In whichever of its package's modules it lives today."""
+    """One of our own classes, in whichever of its package's modules it lives today."""
     package, _, attribute = name.partition(":")
     if package not in sys.modules:
         return None
@@ -170,6 +174,7 @@ def _form(cls: type) -> _Form | None:
 
 
 def _form_by_kind(cls: type) -> _Form | None:
+    """How to store a class that nobody has registered, or None if it would not come back as itself."""
     name = class_name(cls)
     # Python moves standard classes between private modules, so they go by their public one.
     public_name = f"{cls.__module__.partition('.')[0]}:{cls.__qualname__}".removeprefix("builtins:")
@@ -210,9 +215,10 @@ def _dump_named_tuple(value: Any) -> dict[str, Any]:
 
 
 def _load_named_tuple(cls: Any, stored: dict[str, Any]) -> Any:
-    """Without `__new__`, which may have changed the fields once already."""
+    """Rebuild it without `__new__`, which may have changed the fields once already."""
     fields = getattr(cls, "_field_defaults", {}) | stored
-    for name in {*fields}.symmetric_difference(cls._fields):
+    if differing := set(fields).symmetric_difference(cls._fields):
+        name = differing.pop()
         if name in fields:
             raise JournalError(f"A saved {class_name(cls)} has the field {name!r}. Put that back.")
         raise _needs_default(cls, name)
@@ -244,7 +250,7 @@ def _dump_dataclass(slots: dict[str, Any], value: Any) -> dict[str, Any]:
 
 
 def _load_dataclass(slots: dict[str, Any], cls: Any, attributes: dict[str, Any]) -> Any:
-    """Without `__init__`, which would run `__post_init__` a second time. Added fields get their defaults."""
+    """Rebuild it without `__init__` and `__post_init__`. Added fields get their defaults."""
     value = object.__new__(cls)
     if not hasattr(value, "__dict__") and (extra := attributes.keys() - slots.keys()):
         raise JournalError(f"A saved {class_name(cls)} has the field {extra.pop()!r}. Put that back.")
@@ -262,14 +268,14 @@ def _load_dataclass(slots: dict[str, Any], cls: Any, attributes: dict[str, Any])
 
 
 def _dump_model(model: Any) -> list[Any]:
-    for name in type(model).__pydantic_fields__.keys() - model.__dict__.keys():
-        raise _lacks(model, name)
+    if missing := type(model).__pydantic_fields__.keys() - model.__dict__.keys():
+        raise _lacks(model, missing.pop())
     unset = [name for name in model.__dict__ if name not in model.__pydantic_fields_set__]
     return [model.__dict__, unset, model.__pydantic_extra__, model.__pydantic_private__]
 
 
 def _load_model(cls: Any, data: list[Any]) -> Any:
-    """Without validators, which have had their turn. Added fields get their defaults."""
+    """Rebuild a pydantic model without validators, which have run. Added fields get their defaults."""
     fields, unset, extra, private = checked(data, dict, list, dict | None, dict | None)
     were_set = {*fields, *(extra or ())}.difference(unset)
     for name, field in cls.__pydantic_fields__.items():

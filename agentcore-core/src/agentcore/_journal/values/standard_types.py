@@ -22,6 +22,7 @@ _Loader = Callable[[Any, Any], Any]
 
 
 def checked(data: Any, *kinds: Any) -> Any:
+    """Return the data if it is a list with one item of each kind, and otherwise raise TypeError."""
     if type(data) is not list or len(data) != len(kinds) or not all(map(isinstance, data, kinds)):
         raise TypeError("its parts are not those of its type")
     return data
@@ -122,7 +123,7 @@ STANDARD_TYPES: dict[str, tuple[Callable[[Any], Any], _Loader]] = {
     "complex": (_parts("real", "imag"), _from_many(float, float)),
     "range": (_parts("start", "stop", "step"), _from_many(int, int, int)),
     "collections:Counter": (_plain, _from_one(dict)),
-    "collections:OrderedDict": (lambda value: [*map(list, _plain(value).items())], _load_ordered),
+    "collections:OrderedDict": (lambda value: list(map(list, _plain(value).items())), _load_ordered),
     "collections:defaultdict": (_dump_defaultdict, _load_defaultdict),
     "collections:deque": (lambda value: [list(value), value.maxlen], _from_many(list, (int, type(None)))),
     "datetime:date": (_parts("year", "month", "day"), _from_many(int, int, int)),

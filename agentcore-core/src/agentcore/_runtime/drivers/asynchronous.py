@@ -98,7 +98,7 @@ def _start_advancing(run: Run, ended: asyncio.Event) -> asyncio.Task[int | BaseE
 
 
 async def _advance(run: Run, ended: asyncio.Event) -> int | BaseException:
-    """Until the machine stops or yields. An error is returned: a task would let Ctrl-C stop its loop."""
+    """Advance until the machine stops or yields. An error is returned, so that Ctrl-C spares the loop."""
     machine = run.machine
     has_timeout = run.graph.step_timeout
     turn_ends = time.monotonic() + _TURN_SECONDS
@@ -127,7 +127,7 @@ def _stop_of(outcome: int | BaseException) -> int:
 
 
 async def work_together(run: Run) -> None:
-    """Each task is an asyncio task. When one fails, the others are cancelled, unless they are spared."""
+    """Run the step's tasks, each as an asyncio task. One that fails may cancel the others."""
     machine = run.machine
     settled = asyncio.Event()
 
@@ -182,6 +182,7 @@ async def work(machine: Machine, task: Task | None) -> None:
 
 
 async def _attempt(machine: Machine, task: Task) -> None:
+    """Run one attempt of a task: its node, its routers, and the calls that it has started."""
     error = None
     try:
         if task.delay:
@@ -203,6 +204,7 @@ async def _attempt(machine: Machine, task: Task) -> None:
 
 
 async def _join_calls(run: Run, scope: Scope, error: BaseException | None) -> None:
+    """Wait for an attempt's calls, or cancel them if its error cuts them off."""
     calls: list[asyncio.Future[Any]] = []
     try:
         # A coroutine that the node has left running may start another call when one ends.
@@ -239,6 +241,8 @@ def _within(context: Context, awaitable: Awaitable[Any]) -> Generator[Any, Any, 
 
 
 async def _limited(task: Task, attempt: Awaitable[Any], limits: Limits) -> Any:
+    """Await an attempt, and raise NodeTimeoutError once it is past its run or idle timeout."""
+
     async def outcome() -> tuple[Any, BaseException | None]:
         try:
             return await attempt, None

@@ -88,8 +88,8 @@ class DeferredJournal(LiveJournal):
         return DeferredJournal(self.deferral)
 
     def start_recording(self, run: Run) -> None:
-        callers = [task.run for task in reversed(lineage(run.place.caller))]
-        root, *subgraphs = *callers, run
+        runs = [task.run for task in reversed(lineage(run.place.caller))] + [run]
+        root, *subgraphs = runs
         deferral = self.deferral
         with deferral.lock:
             if not root.is_open:

@@ -185,7 +185,7 @@ class Recorder:
         from agentcore.network import hide_url_secrets
 
         entry = TaskEntry(*fields)
-        return [*entry._replace(detail=hide_url_secrets(entry.detail))]
+        return list(entry._replace(detail=hide_url_secrets(entry.detail)))
 
     def note(self, notes: Iterable[tuple[int, Sequence[Any]]], *, durable: bool = False) -> None:
         """Add records to the current step. Each note is a record's kind and its fields."""
@@ -196,7 +196,7 @@ class Recorder:
             if isinstance(fields, EffectEntry):
                 drafts += effect_drafts(fields, self.ordinal)
             else:
-                drafts.append((self._namespace, self.ordinal, kind, encode([*fields])))
+                drafts.append((self._namespace, self.ordinal, kind, encode(list(fields))))
             durable |= kind == entries.ANSWER  # A rejection that is lost would let the call wait again.
         self._append(drafts, durable)
 
@@ -219,7 +219,7 @@ class Recorder:
             tasks = self._unsaved_tasks
             self._unsaved_tasks = []
             if tasks and not self._failure and not self._is_editing:
-                self._append([*map(self._task_draft, tasks)])
+                self._append(list(map(self._task_draft, tasks)))
             while self._ended_below:
                 self._ended_below.pop()._write_unsaved()
 
@@ -290,7 +290,7 @@ class Recorder:
                     agenda,
                     last_task,
                     self.metadata or None,
-                    self.caller and [*self.caller],
+                    self.caller and list(self.caller),
                     self.gap,
                     self._proof,
                     self._unsaved_opening,
@@ -336,7 +336,7 @@ class Recorder:
 def _refusal(error: UnstorableValueError, fields: _Fields | None, inputs: Sequence[Any]) -> Exception:
     """The error for a value that cannot be stored, saying where in the task or the input it is."""
     task = TaskEntry(*fields) if fields else None
-    writes = [*Outcome(*task.detail).writes] if task and task.status == "done" else []
+    writes = list(Outcome(*task.detail).writes) if task and task.status == "done" else []
     writes += (pair for input in inputs if isinstance(input, dict) for pair in input.items())
     if inputs:
         return refusal(writes, "the input", error)

@@ -176,7 +176,8 @@ class Reporter:
         """A task's writes as its update: a dict, a bare value, or a list if it wrote a key twice."""
         update = dict(writes)
         if ROOT in update or isinstance(self._keys, str):
-            return writes[0][1] if len(writes) == 1 else [value for _, value in writes] or None
+            values = [value for _, value in writes]
+            return values[0] if len(values) == 1 else values or None
         return (update or None) if len(update) == len(writes) else [{key: value} for key, value in writes]
 
     def _put_update(self, task: Task, is_cached: bool) -> None:
@@ -207,7 +208,7 @@ class Reporter:
             "name": task.node.name,
             "error": task.signal if task.status == TASK_FAILED else None,
             "result": self._writes_by_key(task),
-            "interrupts": [*map(_as_dict, interrupts)],
+            "interrupts": list(map(_as_dict, interrupts)),
         }
 
     def _writes_by_key(self, task: Task) -> dict[str, Any]:

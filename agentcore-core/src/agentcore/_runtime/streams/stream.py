@@ -87,7 +87,7 @@ class Stream:
         """The keywords of a Stream that is given the same chunks, for `put_relayed`."""
         version = "v2" if self.is_v2 else "v1"
         return {
-            "modes": [*self.modes],
+            "modes": list(self.modes),
             "subgraphs": self.subgraphs,
             "version": version,
             "output_keys": self.output_keys,

@@ -136,7 +136,7 @@ class _Withdrawal:
             for task in above.notes.tasks.values():
                 if task.status == "paused" and any(each.id in withdrawn for each in task.detail):
                     rest = task._replace(detail=[each for each in task.detail if each.id not in withdrawn])
-                    drafts.append((namespace, above.ordinal, entries.TASK, encode([*rest])))
+                    drafts.append((namespace, above.ordinal, entries.TASK, encode(list(rest))))
                     if len(withdrawn) == 1 and not above.notes.answers:  # An answer can then only be for it.
                         drafts.append((namespace, above.ordinal, entries.BREAKPOINT, encode([])))
         if drafts:
@@ -156,7 +156,7 @@ def _replaces_sender(graph: Executable, saved: Saved, nodes: Sequence[str]) -> b
     The Sends then go with that result, as an edited-out tool call must.
     """
     ids = graph._blueprint.node_ids
-    is_sender = not {*map(ids.get, nodes)}.isdisjoint(map(ids.get, saved.agenda.last_ran))
+    is_sender = not set(map(ids.get, nodes)).isdisjoint(map(ids.get, saved.agenda.last_ran))
     return is_sender and not saved.notes.tasks and not saved.effects()
 
 

@@ -134,7 +134,8 @@ class _Segment:
     def on_checkpoint(self, source: int) -> None:
         if SOURCES[source] in ("input", "loop"):  # As a recorder does.
             self._run.ledger.set_id_suffix(self._id_suffix)
-        if self._run.machine.position()[1] >= self._end.header.step:
+        _, step, _ = self._run.machine.position()
+        if step >= self._end.header.step:
             self._run.machine.halt()
 
     def _open_subgraph(self, run: Run, input: Any) -> None:
@@ -166,7 +167,8 @@ class _Segment:
         end = self._end
         if run.interrupts:
             return f"It asked a question that has no recorded answer: {run.interrupts[0].value!r:.200}."
-        if run.machine.position()[1] < end.header.step:
+        _, step, _ = run.machine.position()
+        if step < end.header.step:
             return "It ended early."
         now = run.machine.read(run.graph._blueprint.stored_view, False)
         then = end.image().values()

@@ -69,10 +69,22 @@ _UPDATE_IF_LABELLED_ALIKE = """UPDATE agentcore_threads
     SET status = ?2, microseconds = ?4, sequence = ?5, checksum = ?6 WHERE id = ?1 AND metadata = ?3"""
 _OUT_OF_IDS = "a thread can take 2**32 records, and a file 2**31 threads. Go on in a new one"
 _NO_BOUND = 1 << 62
+_ID, _THREAD, _SEQUENCE, _NAMESPACE = range(4)  # The first columns of a record's row.
 
 
 class SqliteSaver(BaseCheckpointSaver):
-    """Takes a path, or a sqlite3 or aiosqlite connection. As a context manager, it closes at the end."""
+    """A checkpointer on a SQLite file. As a context manager, it closes at the end.
+
+    ```python
+    graph = builder.compile(checkpointer=SqliteSaver("chats.db"))
+    ```
+
+    Args:
+        conn: A path, ":memory:", or a sqlite3 or aiosqlite connection. A missing file is made.
+
+    Raises:
+        JournalError: The file cannot be opened, is another program's, or is from a later release.
+    """
 
     put_thread_flushes = True
 
@@ -122,8 +134,9 @@ class SqliteSaver(BaseCheckpointSaver):
         bound = (_NO_BOUND if upto is None else upto, _NO_BOUND)
         page = 2
         while both := self._database.fetch(_SCAN, thread, namespace, *bound, page):
-            rows = [row for row in both if row[3] == namespace]
-            if [row[0] for row in rows] != [row[0] for row in both if row[3] != namespace]:
+            rows = [row for row in both if row[_NAMESPACE] == namespace]
+            twin_ids = [row[_ID] for row in both if row[_NAMESPACE] != namespace]
+            if [row[_ID] for row in rows] != twin_ids:
                 raise self._damaged_index(thread)
             yield from (records := self._as_records(thread, rows))
             if len(records) < page:
@@ -217,15 +230,16 @@ class SqliteSaver(BaseCheckpointSaver):
             return bool(self._lock_path) and file_locks.is_locked(self._lock_path, thread)
 
     def _count(self, thread: str) -> int:
+        """How many records the thread has. Raises JournalError if the table and its index disagree."""
         tally, *dissent = self._database.fetch(_TALLIES, thread, 0)
         if dissent:
             raise self._damaged_index(thread)
         return int(tally[0])
 
     def _as_records(self, thread: str, rows: Sequence[Any]) -> list[Record]:
-        if any(row[1] != thread for row in rows):  # Another thread's record would match its digest.
+        if any(row[_THREAD] != thread for row in rows):  # Another thread's record would match its digest.
             raise self._damaged_index(thread)
-        return [Record._make(row[2:]) for row in rows]
+        return [Record._make(row[_SEQUENCE:]) for row in rows]
 
     def _damaged_index(self, thread: str) -> Exception:
         return self._database.damage(f"the index of thread {thread!r}")

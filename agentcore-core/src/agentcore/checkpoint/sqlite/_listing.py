@@ -27,6 +27,7 @@ _INDEX = "the index of its threads"
 def find_threads(
     database: Database, status: str | None, metadata: Mapping[str, Scalar]
 ) -> Iterator[ThreadInfo]:
+    """The threads with that status and metadata, latest change first."""
     labels = _labels(metadata)
     for row in _rows(database, status, labels):
         info = as_info(database, row)
@@ -55,6 +56,7 @@ def _labels(metadata: Mapping[str, Scalar]) -> list[tuple[str, str]]:
 
 
 def _rows(database: Database, status: str | None, labels: list[tuple[str, str]]) -> Iterator[Sequence[Any]]:
+    """The rows of the threads that have the status and all of the labels."""
     conditions = _AND_LABELLED * len(labels) + ("" if status is None else " AND status = ?")
     wanted = [*chain.from_iterable(labels), *([] if status is None else [status])]
     # SQLite cannot know which index to start from. From a common label, it would sort all of it for a page.
