@@ -12,7 +12,9 @@ from typing import Any
 from agentcore import ChatAgent
 from agentcore.testing import MockModel
 
-CONVERSATIONS, TURNS, WORDS = 100, 10, 20
+CONVERSATIONS = 100
+TURNS = 10
+WORDS = 20
 
 agent = ChatAgent(MockModel("word " * WORDS), checkpointer=os.environ.get("BENCHMARK_CHECKPOINTER"))
 
@@ -53,7 +55,8 @@ def measure(checkpointer: str, turns: int, *, threads: bool) -> tuple[float, flo
     ):
         try:
             assert server.stderr
-            url, start = server.stderr.readline().split()[-1], time.perf_counter()
+            url = server.stderr.readline().split()[-1]
+            start = time.perf_counter()
             asyncio.run(talk(url, turns, threads=threads))
             seconds = time.perf_counter() - start
         finally:

@@ -26,7 +26,7 @@ from ._resending import digest, is_instructions
 from ._responses import AsciiResponse, TurnResponse, describe_approval
 from ._retries import Attempt
 from ._threads import Thread, Threads, checked_name
-from ._turns import Events, Turn, Turns, digest_of, temporary_thread
+from ._turns import Events, ServedTurn, TurnRunner, digest_of, temporary_thread
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -47,14 +47,27 @@ def create_app(
     keep_seconds: float = 24 * 60 * 60,
     **guard: Unpack[asgi.GuardSettings],
 ) -> ASGIApp:
-    """The agent as an ASGI app with OpenAI's Chat Completions under /v1, to run or to mount.
+    """Make an ASGI app that serves the agent as OpenAI's Chat Completions under /v1.
 
-    It needs a `token`, an `identify` hook, or both. The hook, sync or async, turns Starlette's request into
-    a `Caller`, or into None to refuse it. Without one, all who have the token are the user "default".
-    A turn's context is the caller's, or else what the agent's `context_for` gives for that user.
-    `variables` are for the prompt. A client's system messages speak as the user unless `trust_system`.
-    A stateless request's thread that is still needed goes after `keep_seconds` without a change.
-    The other keywords are those of `agentcore.asgi.Guard`.
+    The app can be run or mounted. It needs a `token`, an `identify` hook, or both.
+
+    Example:
+        app = create_app(agent, token=os.environ["AGENTCORE_SERVE_TOKEN"])
+
+    Args:
+        agent: The agent to serve. If it has no checkpointer, its threads stay in the app's memory.
+        token: The bearer token that every request must carry.
+        identify: A function, sync or async, that turns Starlette's request into a `Caller`, or into None
+            to refuse it. Without it, everyone who has the token is the user "default".
+        variables: Values for the prompt's variables. A caller's own override them.
+        trust_system: Whether a client's system messages keep their role. Otherwise they speak as the user.
+        keep_seconds: How long the thread of a stateless request is kept without a change, if it is still
+            needed after its reply.
+        **guard: The settings of `agentcore.asgi.Guard`, such as `hosts`, `origins` and `max_body`.
+
+    Raises:
+        SettingError: The agent is not a `ChatAgent`, there is neither a token nor a hook, or a setting
+            is invalid.
     """
     if not isinstance(agent, ChatAgent):
         raise SettingError(f"Only a ChatAgent can be served, and this is a {type(agent).__name__}.")
@@ -77,7 +90,7 @@ def create_app(
             yield
 
     threads = Threads(agent, keep_seconds, are_private=lacks_checkpointer)
-    turns = Turns(agent, threads, dict(variables or {}), trust_system=trust_system)
+    turns = TurnRunner(agent, threads, dict(variables or {}), trust_system=trust_system)
     routes = _Api(agent, threads, turns, identify or _token_holder).routes()
     app = Starlette(routes=routes, exception_handlers={HTTPException: _no_such_route}, lifespan=lifespan)
     guard.setdefault("max_body", MAX_BODY)
@@ -85,8 +98,15 @@ def create_app(
 
 
 class _Api:
-    def __init__(self, agent: ChatAgent[Any], threads: Threads, turns: Turns, identify: Identify) -> None:
-        self._agent, self._threads, self._turns, self._identify = agent, threads, turns, identify
+    """The routes under /v1 and their handlers."""
+
+    def __init__(
+        self, agent: ChatAgent[Any], threads: Threads, turns: TurnRunner, identify: Identify
+    ) -> None:
+        self._agent = agent
+        self._threads = threads
+        self._turns = turns
+        self._identify = identify
         self._model = {
             "id": agent.name,
             "object": "model",
@@ -107,6 +127,8 @@ class _Api:
     def _route(
         self, method: str, path: str, handle: Callable[[Request, Caller], Awaitable[Response]]
     ) -> Route:
+        """Make a route that identifies the caller first, and answers any error in OpenAI's shape."""
+
         async def endpoint(request: Request) -> Response:
             try:
                 caller = await self._caller(request)
@@ -118,6 +140,7 @@ class _Api:
         return Route(path, endpoint, methods=[method])
 
     async def _caller(self, request: Request) -> Caller:
+        """Ask the identify hook who sent the request. A sync hook runs off the event loop."""
         if inspect.iscoroutinefunction(self._identify):
             found: object = self._identify(request)
         else:
@@ -140,30 +163,24 @@ class _Api:
         return AsciiResponse(self._model)
 
     async def _chat(self, request: Request, caller: Caller) -> Response:
-        body, headers = read_body(ChatBody, await request.body()), request.headers
-        ignored, sent = ignored_fields(body, self._agent.name), read_conversation(body)
+        body = read_body(ChatBody, await request.body())
+        ignored = ignored_fields(body, self._agent.name)
+        sent = read_conversation(body)
         key = _key_of(request)
-        match [*{body.thread, *headers.getlist("x-thread-id")} - {None}]:
-            case []:
-                thread = temporary_thread(caller.user, key, sent)
-            case [str(given)]:
-                thread = Thread(caller.user, checked_name(given))
-            case _:
-                raise Failure(400, "invalid_request", "The request names two threads. Name one.", "thread")
+        name = _thread_name(request, body)
+        thread = temporary_thread(caller.user, key, sent) if name is None else Thread(caller.user, name)
         # Without a key, a field such as `user` or `seed` is all that sets equal messages apart.
-        parts = (digest_of(sent), key or body.model_extra)
-        name = None if thread.is_temporary else thread.name
-        attempt = Attempt(digest(self._agent.name, caller.user, name, *parts), key, _says_retry(request))
-        turn = Turn(caller, thread, attempt, ignored)
+        request_digest = digest(self._agent.name, caller.user, name, digest_of(sent), key or body.model_extra)
+        attempt = Attempt(request_digest, key, _says_retry(request))
+        turn = ServedTurn(caller, thread, attempt, ignored)
         return self._respond(turn, self._turns.chat(turn, sent), body)
 
     async def _decide(self, request: Request, caller: Caller) -> Response:
         thread = self._threads.existing(caller.user, request.path_params["thread"])
         approval_id = request.path_params["approval"]
         body = read_body(DecisionBody, await request.body())
-        turn = Turn(
-            caller, thread, Attempt(digest(thread.id, approval_id), _key_of(request), _says_retry(request))
-        )
+        attempt = Attempt(digest(thread.id, approval_id), _key_of(request), _says_retry(request))
+        turn = ServedTurn(caller, thread, attempt)
         return self._respond(turn, self._turns.decide(turn, approval_id, body), body)
 
     async def _list_approvals(self, request: Request, caller: Caller) -> Response:
@@ -172,15 +189,14 @@ class _Api:
         return AsciiResponse({"object": "list", "data": waiting})
 
     async def _get_thread(self, request: Request, caller: Caller) -> Response:
-        """Without the tools' results, which may hold more than the user should see."""
+        """Describe a thread. Tools' results are left out: they may hold more than the user should see."""
         thread = self._threads.existing(caller.user, request.path_params["thread"])
-        said = (
-            m for m in await self._agent.ahistory(thread.id) if m.role in ("user", "assistant") and m.content
-        )
         messages = [
-            {"role": m.role, "content": m.to_dict()["content"]} for m in said if not is_instructions(m)
+            {"role": message.role, "content": message.to_dict()["content"]}
+            for message in await self._agent.ahistory(thread.id)
+            if message.role in ("user", "assistant") and message.content and not is_instructions(message)
         ]
-        unknown = [*map(event_to_dict, await run_in_threadpool(self._agent.unknown, thread.id))]
+        unknown = [event_to_dict(call) for call in await run_in_threadpool(self._agent.unknown, thread.id)]
         return AsciiResponse(
             {
                 "id": thread.name,
@@ -193,19 +209,28 @@ class _Api:
     async def _pending(self, thread: Thread) -> list[dict[str, Any]]:
         return [describe_approval(approval, thread) for approval in await self._agent.apending(thread.id)]
 
-    def _respond(self, turn: Turn, events: Events, body: ChatBody | DecisionBody) -> Response:
+    def _respond(self, turn: ServedTurn, events: Events, body: ChatBody | DecisionBody) -> Response:
         return TurnResponse(
             turn, events, self._agent.name, stream=bool(body.stream), with_usage=body.wants_usage
         )
 
 
+def _thread_name(request: Request, body: ChatBody) -> str | None:
+    """Return the thread that the request names in its body or a header, or None if it is stateless."""
+    names = {name for name in (body.thread, *request.headers.getlist("x-thread-id")) if name is not None}
+    if len(names) > 1:
+        raise Failure(400, "invalid_request", "The request names two threads. Name one.", "thread")
+    return checked_name(names.pop()) if names else None
+
+
 def _key_of(request: Request) -> str | None:
+    """Return the digest of the request's Idempotency-Key, if it has one."""
     key = request.headers.get("idempotency-key")
     return digest(key) if key else None
 
 
 def _says_retry(request: Request) -> bool:
-    """OpenAI's libraries count their retries in this header."""
+    """Whether the client says that this is a retry. OpenAI's libraries count theirs in a header."""
     return request.headers.get("x-stainless-retry-count", "0") != "0"
 
 

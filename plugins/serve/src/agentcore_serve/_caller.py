@@ -9,15 +9,22 @@ from typing import Any
 
 @dataclass(frozen=True, slots=True)
 class Caller:
-    """What an `identify` hook makes of a request."""
+    """The user who sent a request, as an `identify` hook returns it.
+
+    Example:
+        Caller("ada", context={"customer": "ada"}, may_approve=True)
+
+    Raises:
+        ValueError: The user is empty, or is not a string.
+    """
 
     user: str
-    """Whose threads and approvals the request reaches. Its threads and decisions record it."""
+    """The user whose threads and approvals the request reaches. Threads and decisions record this name."""
     _: KW_ONLY
     context: Any = field(default=None, repr=False)
     """The turn's `context=`, which is neither stored nor shown. By default, the agent's for this user."""
     variables: Mapping[str, Any] = field(default_factory=dict)
-    """For the prompt, over those that the app was given."""
+    """Values for the prompt's variables, which override those that the app was given."""
     may_approve: bool = False
     """Whether this user may approve the calls that wait on their threads. Anyone may reject their own."""
 

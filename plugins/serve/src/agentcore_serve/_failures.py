@@ -1,4 +1,4 @@
-"""What a client is told of a failure, and what the log is."""
+"""Turns an exception into an error for the client and a line for the log."""
 
 from __future__ import annotations
 
@@ -16,8 +16,8 @@ from agentcore.errors import ResumeError, ThreadBusyError, ThreadOwnerError
 logger = logging.getLogger("agentcore.serve")
 
 _MODEL_FAILED = (502, "model_failed", "The agent's model failed. The server's log has the cause.")
-# In our own words: an exception's text may quote a provider, a path or a key. The provider's 401 is not the
-# client's, whose token was right.
+# The status, code and message for each kind of exception. The messages are fixed, because an exception's text
+# may quote a provider, a path or a key. A provider's 401 is not passed on: the client's token was right.
 _KINDS: dict[type[Exception], tuple[int, str, str]] = {
     ThreadBusyError: (409, "thread_busy", "The thread is busy with another turn. Wait for its end."),
     ThreadOwnerError: (409, "thread_taken", "That thread is another agent's or user's. Name a new one."),
@@ -54,14 +54,17 @@ class Failure(Exception):
 
 
 def still_running() -> Failure:
-    """For a retry that has waited in vain for its first try. It ran nothing, so its client may try again."""
+    """Make the error for a retry whose first try did not end in time.
+
+    The retry has run nothing, so its client may try again.
+    """
     failure = Failure(409, "thread_busy", "The first try of this request is still running. Send it again.")
     failure.headers["x-should-retry"] = "true"
     return failure
 
 
 def failure_from(error: Exception) -> Failure:
-    """Also logs what is the server's or the model's fault."""
+    """Turn an exception into the client's error, and log it if the server or the model is at fault."""
     if isinstance(error, Failure):
         return error
     if isinstance(error, agentcore.GuardrailError):  # Its text is the reason that a check gives the user.
@@ -79,7 +82,10 @@ def failure_from(error: Exception) -> Failure:
 
 
 def _for_the_log(error: Exception) -> str:
-    """Our own errors hold no keys. Of any other, only the type and the place are safe."""
+    """Describe an error without leaking a key.
+
+    Our own errors hold none, so their text is shown. Of any other, only the type and the place are safe.
+    """
     if type(error).__module__.startswith(("agentcore.", "agentcore_prompts.")):
         return f"{type(error).__name__}: {str(error)!r}"
     frames = traceback.extract_tb(error.__traceback__)[-1:]

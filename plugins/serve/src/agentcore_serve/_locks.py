@@ -12,12 +12,13 @@ from agentcore.errors import ThreadBusyError
 
 POLL_SECONDS = 0.05
 
-# A checkpointer's lock belongs to a whole process, so the requests of one process meet here first.
+# The locks that this process holds, by checkpointer and name. A checkpointer's lock belongs to a whole
+# process, so it cannot keep two requests of one process apart.
 _holders: dict[tuple[Hashable, str], object] = {}
 
 
 class Locks:
-    """They are the checkpointer's own locks, under names that no thread has."""
+    """The named locks of one app. They are the checkpointer's own, under names that no thread has."""
 
     def __init__(self, saver: BaseCheckpointSaver) -> None:
         self._saver = saver
@@ -25,7 +26,7 @@ class Locks:
 
     @asynccontextmanager
     async def holding(self, name: str, *, wait_seconds: float) -> AsyncIterator[None]:
-        """Raises ThreadBusyError if someone else still has the lock after `wait_seconds`."""
+        """Hold a lock. Raises ThreadBusyError if someone else still has it after `wait_seconds`."""
         deadline = time.monotonic() + wait_seconds
         self._wanted.append(name)
         try:
@@ -45,7 +46,9 @@ class Locks:
         return name in self._wanted
 
     def _try_lock(self, name: str) -> bool:
-        key, claim = (self._saver.location, name), object()
+        """Claim the lock within this process, and then in the checkpointer."""
+        key = (self._saver.location, name)
+        claim = object()
         if _holders.setdefault(key, claim) is not claim:
             return False
         is_locked = False

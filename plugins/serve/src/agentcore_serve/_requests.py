@@ -19,7 +19,7 @@ _FIELD_NAME = re.compile(r"[\w.-]{1,64}", re.ASCII)
 _DATA_URL = re.compile(r"data:[\w.+-]{1,60}/[\w.+-]{1,100}(?:;[\w-]+=[\w.-]+){0,3};base64,", re.ASCII)
 _ROLES = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}
 
-# What would change the meaning of the reply, with the values that ask for nothing.
+# The fields that would change the meaning of the reply, each with its harmless values. Any other is refused.
 _REFUSED: dict[str, tuple[Any, ...]] = {
     "tools": ([],),
     "functions": ([],),
@@ -38,6 +38,8 @@ _REFUSED: dict[str, tuple[Any, ...]] = {
 
 
 class _Body(pydantic.BaseModel, strict=True):
+    """The fields of every request that gets a reply."""
+
     stream: bool | None = None
     stream_options: dict[str, Any] | None = None
 
@@ -47,13 +49,18 @@ class _Body(pydantic.BaseModel, strict=True):
 
 
 class ChatBody(_Body, extra="allow"):
+    """The body of a Chat Completions request."""
+
     messages: list[dict[str, Any]] = pydantic.Field(min_length=1, max_length=_MAX_MESSAGES)
     model: str | None = None
     thread: str | None = None
 
 
 class DecisionBody(_Body, extra="forbid"):
-    """It takes no edited arguments, since those would get round the agent's middleware."""
+    """The body of a request that approves or rejects a call.
+
+    It takes no edited arguments, since those would get round the agent's middleware.
+    """
 
     approved: bool
     reason: str = ""
@@ -69,10 +76,13 @@ class Conversation:
     instructions: str
     """The text of its system messages."""
     earlier: list[Message]
+    """The user's and the assistant's messages before the last."""
     question: Message
+    """The last message, which is the user's."""
 
 
 def read_body(kind: type[_BodyT], data: bytes) -> _BodyT:
+    """Parse a request's JSON. Raises a Failure that names the first invalid field."""
     try:
         return kind.model_validate_json(data.removeprefix(b"\xef\xbb\xbf"))
     except pydantic.ValidationError as error:
@@ -82,7 +92,10 @@ def read_body(kind: type[_BodyT], data: bytes) -> _BodyT:
 
 
 def ignored_fields(body: ChatBody, model: str) -> list[str]:
-    """The fields that have no effect, such as those for sampling. Raises for one that must have."""
+    """List the fields that have no effect, such as those for sampling.
+
+    Raises a Failure for a field that cannot be ignored without changing the meaning of the reply.
+    """
     given = {name: value for name, value in (body.model_extra or {}).items() if value is not None}
     for name, harmless in _REFUSED.items():
         if name in given and given.pop(name) not in harmless:
@@ -90,11 +103,12 @@ def ignored_fields(body: ChatBody, model: str) -> list[str]:
                 f"This agent has its own tools, model and output, and cannot honour {name}. Leave it out."
             )
             raise Failure(400, "unsupported_parameter", message, name)
-    names = [*filter(_FIELD_NAME.fullmatch, given)][:_MAX_IGNORED]  # They go into a header.
+    names = [name for name in given if _FIELD_NAME.fullmatch(name)][:_MAX_IGNORED]  # They go into a header.
     return names if body.model in (None, model) else ["model", *names]
 
 
 def read_conversation(body: ChatBody) -> Conversation:
+    """Split a request's messages into its instructions, its history and its question."""
     messages = [_message(given, f"messages.{at}") for at, given in enumerate(body.messages)]
     dialogue = [message for message in messages if message.role != "system"]
     if not dialogue or dialogue[-1].role != "user" or not dialogue[-1].content:
@@ -102,11 +116,14 @@ def read_conversation(body: ChatBody) -> Conversation:
             400, "invalid_request", "End with a message of the user's that is not empty.", "messages"
         )
     instructions = "\n\n".join(m.text for m in messages if m.role == "system" and m.text.strip())
-    return Conversation(instructions, [message for message in dialogue[:-1] if message.content], dialogue[-1])
+    *earlier, question = dialogue
+    return Conversation(instructions, [message for message in earlier if message.content], question)
 
 
 def _message(given: dict[str, Any], place: str) -> Message:
-    role, content = _ROLES.get(str(given.get("role"))), given.get("content")
+    """Read one message. `place` is its path in the body, which errors name."""
+    role = _ROLES.get(str(given.get("role")))
+    content = given.get("content")
     if role is None or given.get("tool_calls") or given.get("function_call"):
         message = "Send only system, user and assistant messages, without tool calls: the agent runs its own."
         raise Failure(400, "unsupported_parameter", message, place)
@@ -133,9 +150,13 @@ def _part(part: object, role: str, place: str) -> dict[str, Any]:
 
 
 def _attachment(url: str, name: str | None, place: str) -> dict[str, Any]:
-    """A link would be fetched with the server's place in the network, or with its provider account."""
+    """Read an attachment from a data URL.
+
+    A link is refused: it would be fetched from inside the server's network, or with its provider account.
+    """
     try:
-        if (head := _DATA_URL.match(url)) and b64decode(url[head.end() :], validate=True):
+        head = _DATA_URL.match(url)
+        if head and b64decode(url[head.end() :], validate=True):
             return Attachment.from_url(url, name=name).to_dict()
     except ValueError:
         pass

@@ -22,20 +22,21 @@ _SENT = "agentcore_serve.sent"
 _INSTRUCTIONS = "agentcore_serve.instructions"
 """The same, for the message that holds a client's system messages."""
 _KEY = "agentcore_serve.key"
+"""The digest of the Idempotency-Key that a question came with."""
 _REQUEST = "agentcore_serve.request"
 """The digest of the request that a question came in."""
 
 
 @dataclass(frozen=True, slots=True)
-class News:
+class NewInput:
     """What a request adds to its thread."""
 
     message: Message | Regenerate | Decision
     request_id: str | None = None
     history: list[Message] = field(default_factory=list)
-    """To store before the message."""
+    """The messages to store before it."""
     is_retry: bool = False
-    """The message is one that the thread has already."""
+    """Whether the thread has the message already."""
 
 
 def digest(*values: object) -> str:
@@ -43,6 +44,7 @@ def digest(*values: object) -> str:
 
 
 def is_instructions(message: Message) -> bool:
+    """Whether a stored message holds a client's system messages."""
     return _INSTRUCTIONS in message.extra
 
 
@@ -51,40 +53,48 @@ def last_question(stored: Sequence[Message]) -> Message | None:
 
 
 def request_of(message: Message) -> str | None:
+    """Return the digest of the request that a stored question came in."""
     return message.extra.get(_REQUEST)
 
 
-def find_news(sent: Conversation, stored: Sequence[Message], key: str | None, request: str) -> News:
-    question = _marked(sent.question, {_REQUEST: request, **({_KEY: key} if key else {})})
+def find_new_input(sent: Conversation, stored: Sequence[Message], key: str | None, request: str) -> NewInput:
+    """Compare a request's messages with its thread's, and return what the request adds.
+
+    Raises a Failure if the key came with another message before, or if the client's history has left
+    the thread's.
+    """
+    labels = {_REQUEST: request, _KEY: key} if key else {_REQUEST: request}
+    question = _labelled(sent.question, labels)
+    question_digest = _sent_digest(question)
     asked = list(filter(_is_question, stored))
-    if key and (first := next((message for message in asked if message.extra.get(_KEY) == key), None)):
-        if _sent_digest(first) != _sent_digest(question):
+    first_with_key = next((message for message in asked if key and message.extra.get(_KEY) == key), None)
+    if first_with_key is not None:
+        if _sent_digest(first_with_key) != question_digest:
             raise Failure(
                 422, "key_reused", "That Idempotency-Key came with another message. Make a new one."
             )
-        return News(question, key)
+        return NewInput(question, key)
     if not asked:
         known = {message.text for message in stored}  # A greeting, stored before a message that was refused.
-        return News(
-            question, key, [_marked(m, {}) for m in sent.earlier if m.role == "user" or m.text not in known]
-        )
-    ours = [*map(_sent_digest, asked)]
+        missing = [message for message in sent.earlier if message.role == "user" or message.text not in known]
+        return NewInput(question, key, [_labelled(message, {}) for message in missing])
+
+    ours = [_sent_digest(message) for message in asked]
     resent = [_sent_digest(message) for message in sent.earlier if message.role == "user"]
     # A first turn that is sent again also comes alone, and taking it as new would repeat its tools.
-    if not resent and (key or ours != [_sent_digest(question)]):
-        return News(question, key)
+    if not resent and (key or ours != [question_digest]):
+        return NewInput(question, key)
 
-    shared = [*filter(set(ours).__contains__, resent)]  # A client also keeps messages that were refused.
-    is_level, is_one_behind = shared[-1:] == ours[-1:], shared[-1:] == ours[-2:-1]
+    in_thread = set(ours)
+    shared = [each for each in resent if each in in_thread]  # A client also keeps messages that were refused.
+    is_level = shared[-1:] == ours[-1:]
+    is_one_behind = shared[-1:] == ours[-2:-1]
     # Both hold after the same words twice, and then only the count can tell.
-    if (
-        _sent_digest(question) == ours[-1]
-        and is_one_behind
-        and (not is_level or len(shared) == len(ours) - 1)
-    ):
-        return News(Regenerate() if is_answered(stored) else question)
+    lacks_last_question = is_one_behind and (not is_level or len(shared) == len(ours) - 1)
+    if lacks_last_question and question_digest == ours[-1]:
+        return NewInput(Regenerate() if is_answered(stored) else question)
     if is_level or (is_one_behind and not is_answered(stored)):
-        return News(question, key)
+        return NewInput(question, key)
     raise Failure(
         409,
         "history_mismatch",
@@ -95,22 +105,23 @@ def find_news(sent: Conversation, stored: Sequence[Message], key: str | None, re
 
 
 def new_instructions(sent: Conversation, stored: Sequence[Message], role: str) -> Message | None:
-    """The client's system messages as one of this role, unless they are the latest that the thread has."""
-    mark = digest(sent.instructions)
+    """Return the client's system messages as one message, unless they are the thread's latest already."""
+    sent_digest = digest(sent.instructions)
     latest = next((m.extra[_INSTRUCTIONS] for m in reversed(stored) if is_instructions(m)), None)
-    if not sent.instructions or mark == latest:
+    if not sent.instructions or sent_digest == latest:
         return None
-    return Message(role, sent.instructions, extra={_INSTRUCTIONS: mark})
+    return Message(role, sent.instructions, extra={_INSTRUCTIONS: sent_digest})
 
 
 def _is_question(message: Message) -> bool:
     return message.role == "user" and not is_instructions(message)
 
 
-def _marked(message: Message, marks: Mapping[str, str]) -> Message:
+def _labelled(message: Message, labels: Mapping[str, str]) -> Message:
+    """Add its digest and these labels to a user's message, so that it is recognised when it is resent."""
     if message.role != "user":
         return message
-    return replace(message, extra={_SENT: _sent_digest(message), **marks})
+    return replace(message, extra={_SENT: _sent_digest(message), **labels})
 
 
 def _sent_digest(message: Message) -> str:

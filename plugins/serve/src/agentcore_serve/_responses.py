@@ -16,7 +16,7 @@ from agentcore.chat_completions import ReplyEncoder
 
 from ._failures import failure_from
 from ._threads import Thread
-from ._turns import Events, Turn, is_open
+from ._turns import Events, ServedTurn, is_open
 
 _HEARTBEAT_SECONDS = 15
 _STREAM_HEADERS = {
@@ -27,17 +27,28 @@ _STREAM_HEADERS = {
 
 
 class TurnResponse(Response):
-    """The turn runs as this is sent. The status waits for its first event, so a refusal gets its own."""
+    """A response that runs its turn while it is sent.
 
-    def __init__(self, turn: Turn, events: Events, model: str, *, stream: bool, with_usage: bool) -> None:
+    The status line waits for the turn's first event, so that a refusal can have a status of its own.
+    """
+
+    def __init__(
+        self, turn: ServedTurn, events: Events, model: str, *, stream: bool, with_usage: bool
+    ) -> None:
         super().__init__()
-        self._turn, self._events, self._encoder = turn, events, ReplyEncoder(model)
-        self._is_streamed, self._with_usage = stream, with_usage
-        self._is_open = self._has_text = False
+        self._turn = turn
+        self._events = events
+        self._encoder = ReplyEncoder(model)
+        self._is_streamed = stream
+        self._with_usage = with_usage
+        self._has_started = False
+        """Whether the stream's status line and headers have been sent."""
+        self._has_text = False
         self._gap = ""
-        """What parts the next text from that of the model's previous message."""
+        """The separator to send before the next text, if that begins another message of the model."""
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Run the turn and send its reply. An error after a stream has begun is its last event."""
         self._send = send
         async with aclosing(self._events):
             try:
@@ -45,24 +56,28 @@ class TurnResponse(Response):
             except Exception as error:
                 failure = failure_from(error)
                 await self._events.aclose()  # Free the thread first, since the client may answer at once.
-                if self._is_open:
+                if self._has_started:
                     await self._write(_event(failure.body), is_last=True)
                 else:
                     await failure.response()(scope, receive, send)
                 return
             if reply is None:
                 return
-            await (self._end_stream(reply) if self._is_streamed else self._whole(reply)(scope, receive, send))
+            if self._is_streamed:
+                await self._end_stream(reply)
+            else:
+                await self._whole(reply)(scope, receive, send)
             await anext(self._events, None)  # This tells the turn that its reply was sent.
 
     async def _run_while_connected(self, receive: Receive) -> Reply[Any] | None:
-        """None if the client has left, even as the turn ended."""
-        running, leaving = asyncio.create_task(self._run()), asyncio.create_task(_disconnect(receive))
+        """Run the turn and return its reply, or None if the client has left, even as the turn ended."""
+        running = asyncio.create_task(self._run())
+        leaving = asyncio.create_task(_wait_for_disconnect(receive))
         tasks = (running, leaving)
         try:
             while not any(task.done() for task in tasks):
                 await asyncio.wait(tasks, timeout=_HEARTBEAT_SECONDS, return_when=asyncio.FIRST_COMPLETED)
-                if self._is_open and not any(task.done() for task in tasks):
+                if self._has_started and not any(task.done() for task in tasks):
                     await self._write(": working\n\n")  # Proxies close a connection that is silent.
         finally:
             for task in tasks:
@@ -80,14 +95,17 @@ class TurnResponse(Response):
         return event
 
     def _piece(self, event: StreamEvent) -> str:
-        """The agent's tool calls are left out: a client would try to run them."""
+        """Encode an event for the stream. Tool calls are left out, since a client would try to run them."""
         if isinstance(event, ToolCall) and self._has_text:
             self._gap = "\n\n"
         elif event and isinstance(event, str):
-            event, self._gap, self._has_text = self._gap + event, "", True
-        if isinstance(event, (str, Reasoning, Source)) and (encoded := self._encoder.event(event)):
-            return _event(encoded)
-        return ""
+            event = self._gap + event
+            self._gap = ""
+            self._has_text = True
+        if not isinstance(event, (str, Reasoning, Source)):
+            return ""
+        encoded = self._encoder.event(event)
+        return _event(encoded) if encoded else ""
 
     async def _end_stream(self, reply: Reply[Any]) -> None:
         self._gap = "\n\n" if self._has_text else ""
@@ -103,7 +121,9 @@ class TurnResponse(Response):
         return AsciiResponse({**body, "agentcore": self._extension(reply)}, headers=self._own_headers())
 
     def _extension(self, reply: Reply[Any]) -> dict[str, Any]:
-        thread, details = self._turn.thread, event_to_dict(reply)
+        """Build the `agentcore` field of a reply, which has what Chat Completions has no place for."""
+        thread = self._turn.thread
+        details = event_to_dict(reply)
         return {
             "thread": thread.name if is_open(reply) or not thread.is_temporary else None,
             "pending": [describe_approval(approval, thread) for approval in reply.pending],
@@ -116,16 +136,21 @@ class TurnResponse(Response):
         return {"x-agentcore-ignored": ", ".join(self._turn.ignored)} if self._turn.ignored else {}
 
     async def _write(self, text: str, *, is_last: bool = False) -> None:
-        if not self._is_open:
-            self._is_open = True
-            headers = [(k.encode(), v.encode()) for k, v in (_STREAM_HEADERS | self._own_headers()).items()]
+        """Send text on the stream, after the status line and headers if this is the first."""
+        if not self._has_started:
+            self._has_started = True
+            given = _STREAM_HEADERS | self._own_headers()
+            headers = [(name.encode(), value.encode()) for name, value in given.items()]
             await self._send({"type": "http.response.start", "status": 200, "headers": headers})
         if text:
             await self._send({"type": "http.response.body", "body": text.encode(), "more_body": not is_last})
 
 
 class AsciiResponse(JSONResponse):
-    """A model's text may hold half of a surrogate pair, which UTF-8 cannot spell and an escape can."""
+    """A JSON response in ASCII.
+
+    A model's text may hold half of a surrogate pair, which an escape can spell and UTF-8 cannot.
+    """
 
     def render(self, content: Any) -> bytes:
         return _json(content).encode()
@@ -135,8 +160,11 @@ def describe_approval(approval: Approval, thread: Thread) -> dict[str, Any]:
     return {**event_to_dict(approval), "thread": thread.name}
 
 
-def _notice(reply: Reply[Any], turn: Turn) -> str:
-    """For a front end that shows only text. What the model wrote is in a code block, so it stays text."""
+def _notice(reply: Reply[Any], turn: ServedTurn) -> str:
+    """Say in words what the turn waits for, for a front end that shows only text.
+
+    What the model wrote goes in a code block, so that it is not read as Markdown.
+    """
     notices = []
     for approval in reply.pending:
         lines = [_json({"tool": approval.name, "args": approval.args})]
@@ -144,9 +172,8 @@ def _notice(reply: Reply[Any], turn: Turn) -> str:
             lines.append(_json({"note": approval.note}))
         if turn.caller.may_approve:
             lines.append(f'POST /v1/threads/{turn.thread.name}/approvals/{approval.id} {{"approved": true}}')
-        notices.append(
-            "This call waits for approval, and has not run:\n" + "".join(f"\n    {x}" for x in lines)
-        )
+        code_block = "".join(f"\n    {line}" for line in lines)
+        notices.append(f"This call waits for approval, and has not run:\n{code_block}")
     if reply.interrupts:
         notices.append("The agent waits for an answer from its operator.")
     return "\n\n".join(notices)
@@ -160,6 +187,6 @@ def _event(data: object) -> str:
     return f"data: {_json(data)}\n\n"
 
 
-async def _disconnect(receive: Receive) -> None:
+async def _wait_for_disconnect(receive: Receive) -> None:
     while (await receive())["type"] != "http.disconnect":
         pass

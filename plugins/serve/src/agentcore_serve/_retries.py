@@ -31,14 +31,15 @@ class Attempt:
     key: str | None = None
     """The digest of its Idempotency-Key."""
     says_retry: bool = False
-    """The client's library says that it has sent this request before."""
+    """Whether the client's library says that it has sent this request before."""
     arrived_at: float = field(default_factory=time.time)
 
     def first_question(
         self, stored: Sequence[Message], thread: ThreadInfo, keep_seconds: float
     ) -> Message | None:
-        """The thread's last question, if this is a retry of the request that asked it."""
-        question, receipt = last_question(stored), Receipt.of(thread)
+        """Return the thread's last question, if this is a retry of the request that asked it."""
+        question = last_question(stored)
+        receipt = Receipt.of(thread)
         if question is None:
             return None
         # A request for a new answer stores no question, so only the receipt names it.
@@ -56,7 +57,7 @@ class Attempt:
         return self.arrived_at < receipt.sent_at + (RETRY_SECONDS if self.says_retry else 0)
 
     def has_called_tools(self, stored: Sequence[Message]) -> bool:
-        """Whether any turn of an equal request on this thread has."""
+        """Whether an equal request has called tools in any turn of this thread."""
         is_same = False
         for message in stored:
             if message.role == "user":
@@ -67,7 +68,7 @@ class Attempt:
 
 
 def decisions_since(question: Message, checkpoints: Sequence[RecordedCheckpoint]) -> Iterator[Decision]:
-    """Those of a thread's last turn, which `question` began."""
+    """Yield the decisions of a thread's last turn, which `question` began, from the last checkpoint back."""
     for checkpoint in reversed(checkpoints):
         if not checkpoint.namespace:
             asked = last_question(checkpoint.read_values().get("messages", ()))

@@ -16,7 +16,7 @@ from ._caller import Caller
 
 
 async def screened(agent: ChatAgent[Any], history: Sequence[Message], caller: Caller) -> list[Message]:
-    """The history as a thread would hold it: redacted, and without refused messages or their answers."""
+    """Return the history as a thread would hold it: redacted, and without refused turns."""
     kept: list[Message] = []
     is_refused = False
     context = await _context_of(agent, caller) if history else None
@@ -24,7 +24,8 @@ async def screened(agent: ChatAgent[Any], history: Sequence[Message], caller: Ca
         if message.role == "user":
             await asyncio.sleep(0)  # A long history must not hold up other conversations.
             try:
-                message, is_refused = await agent.acheck_input(message, context=context), False
+                message = await agent.acheck_input(message, context=context)
+                is_refused = False
             except GuardrailError:
                 is_refused = True
         if not is_refused:
@@ -33,7 +34,7 @@ async def screened(agent: ChatAgent[Any], history: Sequence[Message], caller: Ca
 
 
 async def _context_of(agent: ChatAgent[Any], caller: Caller) -> Any:
-    """The one that the caller's turn gets."""
+    """Return the context of the caller's turn: their own, or else the agent's for that user."""
     context_for = agent.context_for
     if caller.context is not None or context_for is None:
         return caller.context

@@ -19,26 +19,29 @@ from ._failures import Failure
 from ._locks import Locks
 
 TEMPORARY = "~"
-"""Starts the name of a stateless request's thread, and no name that a client may choose."""
+"""The prefix of a stateless request's thread. No name that a client may choose starts with it."""
 
 _NAME = re.compile(r"[a-z0-9][\w.:@-]{0,127}", re.ASCII | re.IGNORECASE)
 _SWEEP_SECONDS = 60
-# In the metadata of a temporary thread.
-_IS_TEMPORARY, _KEEP_SECONDS = "agentcore_serve.temporary", "agentcore_serve.keep_seconds"
-REQUEST_LABEL = "agentcore_serve.request"
-# In that of any thread.
+# Keys in the metadata of a temporary thread.
+_IS_TEMPORARY = "agentcore_serve.temporary"
+_KEEP_SECONDS = "agentcore_serve.keep_seconds"
+_REQUEST = "agentcore_serve.request"
+# A key in the metadata of any thread.
 _RECEIPT = "agentcore_serve.receipt"
 
 
 @dataclass(frozen=True, slots=True)
 class Thread:
+    """One of a user's threads."""
+
     user: str
     name: str
     """What its user calls it."""
 
     @property
     def id(self) -> str:
-        """What the checkpointer calls it. The user is a part of this, so no name leads to another's."""
+        """Its id in the checkpointer. This includes the user, so no name leads to another's thread."""
         return f"serve/{quote(self.user, safe='@')}/{self.name}"
 
     @property
@@ -48,7 +51,7 @@ class Thread:
 
 @dataclass(frozen=True, slots=True)
 class Receipt:
-    """Says that a thread's reply was sent to a client that was still there."""
+    """A record that a thread's reply was sent to a client that was still there."""
 
     sent_at: float
     request: str
@@ -57,6 +60,7 @@ class Receipt:
 
     @classmethod
     def of(cls, thread: ThreadInfo) -> Receipt | None:
+        """Read the receipt in a thread's metadata, if there is one."""
         if _RECEIPT not in thread.metadata:
             return None
         sent_at, request, message = str(thread.metadata[_RECEIPT]).split(" ", 2)
@@ -64,10 +68,12 @@ class Receipt:
 
     @property
     def label(self) -> str:
+        """The receipt as it is stored in a thread's metadata."""
         return f"{self.sent_at} {self.request} {self.message}"
 
 
 def checked_name(name: str) -> str:
+    """Return a thread's name as a client gave it, or raise a Failure if it is not allowed."""
     if not _NAME.fullmatch(name):
         message = "A thread's name is 1 to 128 letters, digits and _.:@- and starts with a letter or digit."
         raise Failure(400, "invalid_request", message, "thread")
@@ -84,18 +90,22 @@ class Threads:
         self.locks = Locks(saver)
         self.keep_seconds = keep_seconds
         self.are_private = are_private
-        """The agent came without a checkpointer, so they are in memory that only this app reaches."""
+        """Whether they are in memory that only this app reaches, as the agent has no checkpointer."""
         self._agent = agent
         self._next_sweep = 0.0
 
     def info(self, thread: Thread) -> ThreadInfo | None:
-        """None if the name is free. Raises ThreadOwnerError if another agent or user has it."""
+        """Look a thread up. Returns None if its name is free.
+
+        Raises ThreadOwnerError if another agent or user has it.
+        """
         info = self.saver.get_thread(thread.id)
         if info and not self._is_reachable(info, thread.user):
             raise ThreadOwnerError(f"Thread {thread.id!r} belongs to another agent or user.")
         return info
 
     def existing(self, user: str, name: str) -> Thread:
+        """Return the user's thread of this name, or raise a 404 Failure."""
         thread = Thread(user, name)
         info = self.saver.get_thread(thread.id) if _NAME.fullmatch(name.removeprefix(TEMPORARY)) else None
         if info is None or not self._is_reachable(info, user):
@@ -105,25 +115,28 @@ class Threads:
         return thread
 
     def paused(self, user: str) -> list[Thread]:
+        """List the user's threads that wait for a decision or an answer."""
         found = (self._as_thread(info, user) for info in self.saver.find_threads(status="paused"))
         return [thread for thread in found if thread]
 
     def latest_of_request(self, user: str, request: str) -> Thread | None:
-        """The newest temporary thread that an equal request has left."""
-        found = (self._as_thread(i, user) for i in self.saver.find_threads(metadata={REQUEST_LABEL: request}))
-        return next(filter(None, found), None)
+        """Find the newest temporary thread that an equal request has left."""
+        for info in self.saver.find_threads(metadata={_REQUEST: request}):
+            if thread := self._as_thread(info, user):
+                return thread
+        return None
 
     def is_between_turns(self, thread: Thread) -> bool:
         return not self._agent.graph.get_state({"configurable": {"thread_id": thread.id}}).next
 
     async def add(self, thread: Thread, messages: list[Message], request: str) -> None:
         """Store messages without a turn. This also labels a temporary thread, for retries and the sweep."""
-        labels = {_IS_TEMPORARY: True, _KEEP_SECONDS: self.keep_seconds, REQUEST_LABEL: request}
+        labels = {_IS_TEMPORARY: True, _KEEP_SECONDS: self.keep_seconds, _REQUEST: request}
         config = {"configurable": {"thread_id": thread.id}, "metadata": labels if thread.is_temporary else {}}
         await self._agent.graph.aupdate_state(config, {"messages": messages}, "model")
 
     def add_receipt(self, thread: Thread, receipt: Receipt, *, keep_seconds: float | None = None) -> None:
-        """`keep_seconds` shortens the life of a temporary thread.
+        """Record that a reply was sent. `keep_seconds` shortens the life of a temporary thread.
 
         A receipt is no part of the conversation, so it is only in the index. If a crash loses it, the next
         equal request gets the reply again.
@@ -134,15 +147,19 @@ class Threads:
         labels: dict[str, Scalar] = {_RECEIPT: receipt.label}
         if keep_seconds is not None:
             labels[_KEEP_SECONDS] = min(keep_seconds, self.keep_seconds)
-        with suppress(ThreadBusyError):  # Then too.
+        with suppress(ThreadBusyError):  # Somebody else is changing the thread now.
             self.saver.label_thread(thread.id, labels)
 
     def forget(self, id: str) -> None:
+        """Delete a temporary thread."""
         with suppress(ThreadBusyError):  # Then it is in use after all, and a later sweep gets it.
             self.saver.discard_thread(id)
 
     async def sweep(self) -> None:
-        """Requests drive this, since an app that is mounted hears of no start or stop."""
+        """Delete the temporary threads that have expired, unless that was done a moment ago.
+
+        Requests drive this, since an app that is mounted hears of no start or stop.
+        """
         if time.monotonic() < self._next_sweep:
             return
         self._next_sweep = time.monotonic() + min(_SWEEP_SECONDS, self.keep_seconds)
@@ -154,12 +171,16 @@ class Threads:
             await asyncio.sleep(0)
 
     def _expired(self) -> list[ThreadInfo]:
-        now, found = time.time(), self.saver.find_threads(metadata={_IS_TEMPORARY: True})
+        now = time.time()
+        found = self.saver.find_threads(metadata={_IS_TEMPORARY: True})
         old = [each for each in found if each.microseconds / 1e6 + float(each.metadata[_KEEP_SECONDS]) < now]
         return [each for each in old if self.are_private or not self._has_unknown_outcome(each)]
 
     def _has_unknown_outcome(self, info: ThreadInfo) -> bool:
-        """Then the thread is the only record of a call that may have taken effect, until it is reconciled."""
+        """Whether the thread has a call that may or may not have taken effect.
+
+        The thread is the only record of that call, so it stays until the call is reconciled.
+        """
         try:
             thread = self.saver.read_thread(info.id)
         except JournalError:  # It has no record yet, or is damaged.
@@ -170,7 +191,7 @@ class Threads:
         return self._agent.owns(info) and info.user in (None, user)
 
     def _as_thread(self, info: ThreadInfo, user: str) -> Thread | None:
-        """None unless it is one that this agent has served to this user."""
+        """Return the stored thread as this user's, or None if this agent has not served it to them."""
         prefix = Thread(user, "").id
         if info.id.startswith(prefix) and self._is_reachable(info, user):
             return Thread(user, info.id.removeprefix(prefix))

@@ -17,7 +17,15 @@ from ._caller import Caller
 from ._failures import Failure, still_running
 from ._locks import POLL_SECONDS
 from ._requests import Conversation, DecisionBody
-from ._resending import News, digest, find_news, is_instructions, last_question, new_instructions, request_of
+from ._resending import (
+    NewInput,
+    digest,
+    find_new_input,
+    is_instructions,
+    last_question,
+    new_instructions,
+    request_of,
+)
 from ._retries import RETRY_SECONDS, Attempt, decisions_since
 from ._screening import screened
 from ._threads import TEMPORARY, Receipt, Thread, Threads
@@ -41,13 +49,17 @@ _MAY_HAVE_CALLED_TOOLS = (
 
 
 @dataclass(slots=True)
-class Turn:
+class ServedTurn:
+    """A turn as one request asks for it: who sent the request, on which thread, and what became of it."""
+
     caller: Caller
     thread: Thread
-    """A retry without a thread moves to that of its first try, before the first event."""
+    """Where the turn runs. Before its first event, a stateless retry moves to its first try's thread."""
     attempt: Attempt
     ignored: list[str] = field(default_factory=list)
-    """The parts of the request that had no effect. It is whole by the first event."""
+    """The parts of the request that had no effect. The list is complete by the first event."""
+    reply: Reply[Any] | None = None
+    """The agent's reply, once there is one."""
 
     @property
     def is_anonymous(self) -> bool:
@@ -56,8 +68,9 @@ class Turn:
 
 
 def temporary_thread(user: str, key: str | None, sent: Conversation) -> Thread:
-    """With a key, the same request comes to the same thread, which remembers its reply and its effects.
+    """Name the thread of a stateless request.
 
+    With a key, the same request comes to the same thread, which remembers its reply and its effects.
     Without one the name is new, since tools' idempotency keys derive from it.
     """
     return Thread(user, TEMPORARY + (digest(key, digest_of(sent)) if key else secrets.token_hex(16)))
@@ -72,54 +85,64 @@ def is_open(reply: Reply[Any]) -> bool:
     return bool(reply.pending or reply.interrupts or reply.unknown)
 
 
-class Turns:
+class TurnRunner:
+    """Runs the turns of one agent, so that a request that is sent again does not repeat its tools."""
+
     def __init__(
         self, agent: ChatAgent[Any], threads: Threads, variables: Mapping[str, Any], *, trust_system: bool
     ) -> None:
-        self._agent, self._threads = agent, threads
-        self._variables, self._system_role = variables, "system" if trust_system else "user"
+        self._agent = agent
+        self._threads = threads
+        self._variables = variables
+        self._system_role = "system" if trust_system else "user"
 
-    async def chat(self, turn: Turn, sent: Conversation) -> Events:
+    async def chat(self, turn: ServedTurn, sent: Conversation) -> Events:
+        """Answer a request's messages. An anonymous request's thread is deleted unless it is still needed."""
         async with self._holding_request(turn):
             if turn.is_anonymous:
                 turn.thread = await self._thread_of_first_try(turn) or turn.thread
             async with self._holding_thread(turn):
-                reply = None
+                events = self._deliver(turn, self._answer(turn, sent), expires_early=turn.is_anonymous)
                 try:
-                    async with aclosing(self._answer(turn, sent)) as events:
+                    async with aclosing(events):
                         async for event in events:
-                            if isinstance(event, Reply):
-                                reply = event
-                            else:
-                                yield event
-                    assert reply is not None
-                    receipt = _receipt_for(turn, reply)
-                    yield reply
-                    only_for_retries = turn.is_anonymous and not is_open(reply)
-                    keep_seconds = RETRY_SECONDS if only_for_retries else None
-                    self._threads.add_receipt(turn.thread, receipt, keep_seconds=keep_seconds)
+                            yield event
                 finally:
-                    if turn.is_anonymous and not self._is_needed(turn, reply):
+                    if turn.is_anonymous and not self._is_needed(turn):
                         self._threads.forget(turn.thread.id)
 
-    async def decide(self, turn: Turn, approval_id: str, body: DecisionBody) -> Events:
+    async def decide(self, turn: ServedTurn, approval_id: str, body: DecisionBody) -> Events:
+        """Approve or reject a call that waits, and run the rest of its turn."""
         if body.approved and not turn.caller.may_approve:
             raise Failure(403, "may_not_approve", "Someone else must approve this call. You may reject it.")
         async with self._holding_request(turn), self._holding_thread(turn):
-            news = await self._decision(turn, approval_id, body)
-            async with aclosing(self._run(turn, news)) as events:
+            new_input = await self._decision(turn, approval_id, body)
+            async with aclosing(self._deliver(turn, self._run(turn, new_input))) as events:
                 async for event in events:
-                    if isinstance(event, Reply):
-                        reply = event
-                    else:
-                        yield event
-            receipt = _receipt_for(turn, reply)
-            yield reply
-            self._threads.add_receipt(turn.thread, receipt)
+                    yield event
+
+    async def _deliver(self, turn: ServedTurn, events: Events, *, expires_early: bool = False) -> Events:
+        """Pass on a run's events, with its reply once the run has ended, and then store the reply's receipt.
+
+        With `expires_early`, a thread that has nothing left to settle is kept only as long as retries come.
+        """
+        async with aclosing(events):
+            async for event in events:
+                if isinstance(event, Reply):
+                    turn.reply = event
+                else:
+                    yield event
+        reply = turn.reply
+        assert reply is not None
+        # Made before the reply is sent, so that whatever a client sends in answer arrives after its time.
+        receipt = Receipt(time.time(), turn.attempt.request, str(reply.message.id))
+        yield reply
+        keep_seconds = RETRY_SECONDS if expires_early and not is_open(reply) else None
+        self._threads.add_receipt(turn.thread, receipt, keep_seconds=keep_seconds)
 
     @asynccontextmanager
-    async def _holding_request(self, turn: Turn) -> AsyncIterator[None]:
-        """Equal requests take turns, so a later one finds all that the first has done."""
+    async def _holding_request(self, turn: ServedTurn) -> AsyncIterator[None]:
+        """Hold the request's lock, so that an equal request waits and then finds all that this one did."""
         lock = self._threads.locks.holding(turn.attempt.request, wait_seconds=_WAIT_SECONDS)
         async with AsyncExitStack() as stack:
             try:
@@ -128,69 +151,85 @@ class Turns:
                 raise still_running() from None
             yield
 
-    def _holding_thread(self, turn: Turn) -> AbstractAsyncContextManager[None]:
-        """A run holds its thread too, but not while the request reads it and adds a history."""
+    def _holding_thread(self, turn: ServedTurn) -> AbstractAsyncContextManager[None]:
+        """Hold the thread's lock for the whole request.
+
+        A run holds its thread too, but not while the request reads it and adds a history.
+        """
         is_patient = turn.attempt.says_retry or turn.thread.is_temporary
         wait_seconds = _WAIT_SECONDS if is_patient else _GRACE_SECONDS
         return self._threads.locks.holding(turn.thread.id, wait_seconds=wait_seconds)
 
-    async def _thread_of_first_try(self, turn: Turn) -> Thread | None:
-        threads, attempt = self._threads, turn.attempt
-        thread = await asyncio.to_thread(threads.latest_of_request, turn.caller.user, attempt.request)
-        if thread is None or (info := threads.info(thread)) is None:
+    async def _thread_of_first_try(self, turn: ServedTurn) -> Thread | None:
+        """Find the temporary thread of this request's first try, if the request is a retry."""
+        attempt = turn.attempt
+        thread = await asyncio.to_thread(self._threads.latest_of_request, turn.caller.user, attempt.request)
+        if thread is None:
+            return None
+        info = self._threads.info(thread)
+        if info is None:
             return None
         stored = await self._agent.ahistory(thread.id)
-        return thread if attempt.first_question(stored, info, threads.keep_seconds) else None
+        return thread if attempt.first_question(stored, info, self._threads.keep_seconds) else None
 
-    async def _answer(self, turn: Turn, sent: Conversation) -> Events:
-        attempt, info = turn.attempt, self._threads.info(turn.thread)
+    async def _answer(self, turn: ServedTurn, sent: Conversation) -> Events:
+        """Run the turn that a request's messages ask for, unless it is a retry that could repeat a tool."""
+        attempt = turn.attempt
+        info = self._threads.info(turn.thread)
         stored = await self._agent.ahistory(turn.thread.id) if info else []
-        if info and (question := attempt.first_question(stored, info, self._threads.keep_seconds)):
-            news = News(question, is_retry=True)
+        question = attempt.first_question(stored, info, self._threads.keep_seconds) if info else None
+        if question:
+            new_input = NewInput(question, is_retry=True)
         elif attempt.says_retry and not attempt.key and attempt.has_called_tools(stored):
             raise Failure(409, "unsafe_retry", _HAS_CALLED_TOOLS)
         else:
-            news = await self._prepare(turn, sent, stored)
+            new_input = await self._prepare(turn, sent, stored)
         # Without a checkpointer, the only record of a first try may have died with another process.
         is_unsafe = (
             attempt.says_retry
             and self._threads.are_private
             and attempt.request not in map(request_of, stored)
         )
-        async with aclosing(self._run(turn, news)) as events:
+        async with aclosing(self._run(turn, new_input)) as events:
             async for event in events:
                 if is_unsafe and isinstance(event, ToolCall):  # Its tool has not started yet.
                     raise Failure(409, "unsafe_retry", _MAY_HAVE_CALLED_TOOLS)
                 yield event
 
-    async def _decision(self, turn: Turn, approval_id: str, body: DecisionBody) -> News:
-        """What to send the agent: the decision, or for a retry of it the question that began its turn."""
-        thread, by = turn.thread, turn.caller.user
+    async def _decision(self, turn: ServedTurn, approval_id: str, body: DecisionBody) -> NewInput:
+        """Return what to send the agent: the decision, or for a retry the question that began its turn."""
+        thread = turn.thread
+        by = turn.caller.user
         for approval in await self._agent.apending(thread.id):
             if approval.id == approval_id:
                 if body.approved:
-                    return News(approval.approved(by=by))
-                return News(approval.rejected(body.reason, by=by))
-        info, stored = self._threads.info(thread), await self._agent.ahistory(thread.id)
+                    return NewInput(approval.approved(by=by))
+                return NewInput(approval.rejected(body.reason, by=by))
+        info = self._threads.info(thread)
+        stored = await self._agent.ahistory(thread.id)
         question = last_question(stored)
         if info and question and turn.attempt.lacks_reply(stored, info, self._threads.keep_seconds):
             checkpoints = await asyncio.to_thread(self._threads.saver.read_checkpoints, thread.id)
             for decision in decisions_since(question, checkpoints):
                 if (decision.id, decision.approved, decision.by) == (approval_id, body.approved, by):
-                    return News(question, is_retry=True)
+                    return NewInput(question, is_retry=True)
         raise Failure(404, "approval_not_found", "No such call waits. It may be decided or withdrawn.")
 
-    async def _run(self, turn: Turn, news: News) -> Events:
-        """Sent again under its own id, a stored question gets its turn's reply, or has that turn go on."""
-        caller, deadline = turn.caller, time.monotonic() + _WAIT_SECONDS
-        is_new = isinstance(news.message, Message) and not news.is_retry
+    async def _run(self, turn: ServedTurn, new_input: NewInput) -> Events:
+        """Send the agent its input, and yield its events. A retry waits for a thread that is busy.
+
+        A stored question that is sent again under its own id gets its turn's reply, or continues that turn.
+        """
+        caller = turn.caller
+        deadline = time.monotonic() + _WAIT_SECONDS
+        is_new = isinstance(new_input.message, Message) and not new_input.is_retry
         while True:
             events = self._agent.astream(
-                news.message,
+                new_input.message,
                 thread=turn.thread.id,
                 user=caller.user,
                 context=caller.context,
-                request_id=news.request_id,
+                request_id=new_input.request_id,
                 variables={**self._variables, **caller.variables} if is_new else None,
             )
             try:
@@ -199,38 +238,34 @@ class Turns:
                         yield event
                 return
             except ThreadBusyError:
-                if not news.is_retry:
+                if not new_input.is_retry:
                     raise
                 if time.monotonic() >= deadline:
                     raise still_running() from None
             await asyncio.sleep(POLL_SECONDS)  # Workers go on with a turn whose server has died.
 
-    async def _prepare(self, turn: Turn, sent: Conversation, stored: list[Message]) -> News:
+    async def _prepare(self, turn: ServedTurn, sent: Conversation, stored: list[Message]) -> NewInput:
         """Store the part of the request that comes before its message, and that the thread lacks."""
-        news = find_news(sent, stored, turn.attempt.key, turn.attempt.request)
-        history = await screened(self._agent, news.history, turn.caller)
-        if len(history) < len(news.history):
+        new_input = find_new_input(sent, stored, turn.attempt.key, turn.attempt.request)
+        history = await screened(self._agent, new_input.history, turn.caller)
+        if len(history) < len(new_input.history):
             turn.ignored.append("refused_messages")
         if instructions := new_instructions(sent, stored, self._system_role):
             # Nothing may come between a call and its result, or between a question and its answer.
             if not stored or (
-                isinstance(news.message, Message) and self._threads.is_between_turns(turn.thread)
+                isinstance(new_input.message, Message) and self._threads.is_between_turns(turn.thread)
             ):
-                history[:0] = await screened(self._agent, [instructions], turn.caller)
+                history = await screened(self._agent, [instructions], turn.caller) + history
             if not any(map(is_instructions, history)):
                 turn.ignored.append("system_messages")
         if history or (turn.thread.is_temporary and not stored):
             await self._threads.add(turn.thread, history, turn.attempt.request)
-        return news
+        return new_input
 
-    def _is_needed(self, turn: Turn, reply: Reply[Any] | None) -> bool:
+    def _is_needed(self, turn: ServedTurn) -> bool:
         """Whether a temporary thread must stay. A turn that called no tool is safe to run again."""
+        reply = turn.reply
         if self._threads.locks.is_wanted(turn.attempt.request) or (reply and is_open(reply)):
             return True
         messages = reply.messages if reply else self._agent.history(turn.thread.id)
         return any(message.tool_calls for message in messages)
-
-
-def _receipt_for(turn: Turn, reply: Reply[Any]) -> Receipt:
-    """Made before the reply is sent, so that whatever a client sends in answer arrives after its time."""
-    return Receipt(time.time(), turn.attempt.request, str(reply.message.id))
