@@ -46,8 +46,9 @@ class Assembly:
         self._window: int | None = 0 if is_alone and options.window is None else options.window
         self.prompt = _prompt(options)
         file = PromptFile(())
-        if isinstance(self.prompt, PromptFile):
-            file, self.prompt = self.prompt, replace(self.prompt, model=None, settings={}, tools=())
+        if isinstance(self.prompt, PromptFile):  # Its model, settings and tools join the options' below.
+            file = self.prompt
+            self.prompt = replace(file, model=None, settings={}, tools=())
 
         default = file.model or os.environ.get("AGENTCORE_MODEL", "").strip() or DEFAULT_MODEL
         self._specs: Sequence[str] = options.model or [default]
@@ -55,30 +56,35 @@ class Assembly:
             (file.model or self._specs[0], file.settings),
             (self._specs[0], dict(options.option)),
         ]
-        self._models = [*map(self._model, self._specs)]
+        """The file's settings and then the options', each with the spec of the model that they are for."""
+        self._models = [self._model(spec) for spec in self._specs]
 
         sources = [(spec, Path(file.source or "").parent) for spec in file.tools]
         sources += [(spec, Path()) for spec in options.tool]
         with diverted_prints(notify):
-            tools = Toolset(toolset_from(*source) for source in dict.fromkeys(sources))
+            tools = Toolset(toolset_from(spec, folder) for spec, folder in dict.fromkeys(sources))
         may_create = not options.is_settling
         checkpointer = checkpointer_spec(options.db, may_create=may_create) if self.is_saved else "memory:"
-        self._first: ChatAgent[Any] = ChatAgent(
-            _joined(self._models), prompt=self.prompt, tools=tools, checkpointer=checkpointer
+        self._base: ChatAgent[Any] = ChatAgent(
+            _with_fallbacks(self._models), prompt=self.prompt, tools=tools, checkpointer=checkpointer
         )
-        self.agent, self._variant = self._first, ExitStack()
+        """The agent that owns the tools and the checkpointer."""
+        self.agent = self._base
+        """The agent to chat with. Once models are loaded, it is a variant of the base."""
+        self._variant = ExitStack()
 
     @property
     def model_names(self) -> str:
         names = (
-            f"{spec.partition(':')[0]}:{model.name}" if model.name and isinstance(model.name, str) else spec
+            f"{_provider(spec)}:{model.name}" if model.name and isinstance(model.name, str) else spec
             for spec, model in zip(self._specs, self._models, strict=True)
         )
         return ", then ".join(names)
 
     @property
     def banner(self) -> str:
-        if self._specs[0].partition(":")[0] == "local":
+        """The line that names the models when a chat starts."""
+        if _provider(self._specs[0]) == "local":
             advice = "For a stronger one, set AGENTCORE_MODEL or pass -m, as in -m openai:MODEL."
         else:
             advice = "For another or a stronger one, set AGENTCORE_MODEL or pass -m."
@@ -90,43 +96,43 @@ class Assembly:
 
     def switch(self, specs: Sequence[str]) -> None:
         """Go on with these models. If that fails, the present ones stay."""
-        models = [*map(self._model, specs)]
+        models = [self._model(spec) for spec in specs]
         self._use(models)
-        self._specs, self._models = specs, models
+        self._specs = specs
+        self._models = models
 
     def stand_in_on(self, thread: str) -> ChatAgent[Any]:
-        """An agent without tools, under the name that the thread records. It is for reconciling only."""
-        saver = self._first.graph.checkpointer
+        """Make an agent without tools, under the name that the thread records. It is only for reconciling."""
+        saver = self._base.graph.checkpointer
         assert isinstance(saver, BaseCheckpointSaver)
         info = saver.get_thread(thread)
-        return ChatAgent(
-            self._first.model, checkpointer=saver, name=(info and info.agent) or self._first.name
-        )
+        return ChatAgent(self._base.model, checkpointer=saver, name=(info and info.agent) or self._base.name)
 
     def close(self) -> None:
-        with self._first:
+        with self._base:
             self._variant.close()
 
     def _model(self, spec: str) -> Model:
-        """A key or an address goes only to the provider that it was given for."""
+        """Build a model with its settings. A key or an address goes only to the provider it was given for."""
         settings = {
             key: value
             for owner, given in self._settings
             for key, value in given.items()
-            if key in _PORTABLE_SETTINGS or owner.partition(":")[0] == spec.partition(":")[0]
+            if key in _PORTABLE_SETTINGS or _provider(owner) == _provider(spec)
         }
         return default_registry.models.build(spec, **settings)
 
     def _use(self, models: Sequence[Model]) -> None:
+        """Load the first model, and make the chat's agent a variant whose window fits these models."""
         try:
             if load := getattr(models[0], "load", None):
                 load()
         except ModelError:
-            if len(models) == 1:
+            if len(models) == 1:  # Otherwise a fallback can answer.
                 raise
-        model = _joined(models)
+        model = _with_fallbacks(models)
         tokens = self._room_in(model) if self._window is None else self._window
-        agent = self._first.variant(
+        agent = self._base.variant(
             model=model,
             window=ContextWindow(tokens) if tokens else None,
             # A character for each token: one result then takes about a third of the window.
@@ -136,20 +142,27 @@ class Assembly:
         self.agent = self._variant.enter_context(agent)
 
     def _room_in(self, model: Model) -> int | None:
-        """The tokens of its context that a request may take. The rest is for the reply."""
-        if not (size := model.capabilities.context_size):
+        """Return how many tokens of the model's context a request may take. The rest is for the reply."""
+        size = model.capabilities.context_size
+        if not size:
             return None
         limits = [str(given.get("max_tokens")) for _, given in reversed(self._settings)]
         reply = next((int(limit) for limit in limits if limit.isdecimal()), 0)
         return size - min(max(reply, size // 4), size // 2)
 
 
-def _joined(models: Sequence[Model]) -> Model:
+def _provider(spec: str) -> str:
+    return spec.partition(":")[0]
+
+
+def _with_fallbacks(models: Sequence[Model]) -> Model:
     return FallbackModel(models) if len(models) > 1 else models[0]
 
 
 def _prompt(options: argparse.Namespace) -> Any:
-    if (name := options.prompt) is None:
+    """Load the prompt that `--system` or `--prompt` gives. A file wins over a plugin's prompt."""
+    name = options.prompt
+    if name is None:
         return PromptTemplate(checked(options.system)) if options.system else None
     path = os.path.expanduser(name)
     if not os.path.isfile(path) and name.partition(":")[0] in default_registry.prompts:

@@ -9,8 +9,11 @@ from agentcore import AgentCoreError, Attachment, Capabilities
 from agentcore.text import decode
 
 
-def read_attachment(source: str, can: Capabilities) -> str | Attachment:
-    """A text file gives text for the message itself, which every model reads."""
+def read_attachment(source: str, capabilities: Capabilities) -> str | Attachment:
+    """Read a file or a URL to send with a message.
+
+    A text file is returned as text for the message itself, which every model reads.
+    """
     try:
         if source.lower().startswith(("http://", "https://")):
             found = Attachment.from_url(source)
@@ -19,12 +22,13 @@ def read_attachment(source: str, can: Capabilities) -> str | Attachment:
     except (OSError, ValueError) as error:
         cause = f"{error.strerror}. Check the path." if isinstance(error, OSError) else error
         raise AgentCoreError(f"Cannot attach {source}: {cause}") from None
-    if found.media_type != "application/pdf" and (data := found.data) is not None:
+    if found.media_type != "application/pdf" and found.data is not None:
         with suppress(UnicodeError):
-            if "\0" not in (text := decode(data)):
+            text = decode(found.data)
+            if "\0" not in text:
                 return f"The file {found.name}:\n\n" + text.replace("\r\n", "\n").strip("\n")
     if found.media_type.startswith("text/") and found.data is not None:
         raise AgentCoreError(f"Cannot attach {source}: it is not UTF-8 or UTF-16 text. Save it as UTF-8.")
-    if not (can.images if found.is_image else can.files):
+    if not (capabilities.images if found.is_image else capabilities.files):
         raise AgentCoreError(f"Cannot attach {source}: the model reads no {found.media_type}. Try another.")
     return found

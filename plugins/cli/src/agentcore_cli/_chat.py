@@ -33,6 +33,7 @@ def chat(arguments: list[str]) -> int:
 
 
 def _run(options: argparse.Namespace, view: View) -> Status:
+    """Do what the options ask: settle a call, answer one message, or chat on a terminal or a pipe."""
     # These import the runtime, which --help can spare.
     from agentcore_cli._assembly import Assembly
     from agentcore_cli._conversation import Conversation
@@ -69,6 +70,7 @@ def _run(options: argparse.Namespace, view: View) -> Status:
 
 
 def _view(options: argparse.Namespace) -> View:
+    """Choose how replies are shown: as JSON, as plain text, or drawn on the terminal."""
     from agentcore_cli._views import JsonView, View
 
     if options.json:
@@ -81,12 +83,15 @@ def _view(options: argparse.Namespace) -> View:
 
 
 class _JsonParser(argparse.ArgumentParser):
+    """A parser that reports a usage error as a line of JSON, for `--json`."""
+
     def error(self, message: str) -> NoReturn:
         print(json.dumps({"type": "error", "error": "UsageError", "message": message}))
         self.exit(2)
 
 
 def _parse(arguments: list[str]) -> argparse.Namespace:
+    """Parse the options, check how they combine, and add `is_saved` and `is_settling` to them."""
     parser = _parser(_JsonParser if "--json" in arguments else argparse.ArgumentParser)
     options = parser.parse_intermixed_args(arguments)
     options.is_saved = bool(options.db or options.thread)
@@ -123,7 +128,12 @@ def _parser(kind: type[argparse.ArgumentParser]) -> argparse.ArgumentParser:
         help="such as openai:MODEL (default: the prompt's, AGENTCORE_MODEL, local:). More are fallbacks",
     )
     add_repeatable("--option", metavar="KEY=VALUE", type=key_value, help="a setting of the model")
-    add("--window", metavar="TOKENS", type=_tokens, help="drop the oldest messages past this size; 0: never")
+    add(
+        "--window",
+        metavar="TOKENS",
+        type=_token_count,
+        help="drop the oldest messages past this size; 0: never",
+    )
     prompt = parser.add_mutually_exclusive_group().add_argument
     prompt("--system", metavar="TEXT", help="the system prompt, which may have {variables}")
     prompt("--prompt", metavar="FILE", type=non_empty, help="a prompt file, or the name of a plugin's prompt")
@@ -142,18 +152,20 @@ def _parser(kind: type[argparse.ArgumentParser]) -> argparse.ArgumentParser:
     action("--approve", metavar="ID", type=non_empty, help="run this call, and finish the turn")
     action("--reject", metavar="ID", type=non_empty, help="refuse this call, and finish the turn")
     action("--reconcile", metavar="RESULT", type=non_empty, help="say what became of a call that was cut off")
-    approvals.add_argument("--args", metavar="JSON", type=_object, help="with --approve: arguments to change")
+    approvals.add_argument(
+        "--args", metavar="JSON", type=_json_argument, help="with --approve: arguments to change"
+    )
     approvals.add_argument("--reason", metavar="TEXT", default="", help="with --reject: why, for the model")
     return parser
 
 
-def _tokens(argument: str) -> int:
+def _token_count(argument: str) -> int:
     if not argument.isdecimal() or int(argument) == 1:
         raise argparse.ArgumentTypeError("give a number of tokens such as 8000, or 0 for no limit")
     return int(argument)
 
 
-def _object(argument: str) -> dict[str, Any]:
+def _json_argument(argument: str) -> dict[str, Any]:
     try:
         return json_object(argument)
     except AgentCoreError as error:
@@ -161,6 +173,7 @@ def _object(argument: str) -> dict[str, Any]:
 
 
 def _only_message(given: str | None) -> str | None:
+    """Return the message that the command line gives, if any. "-" reads it from standard input."""
     if given is None:
         return None
     message = "".join(piped_lines()).strip("\n") if given == "-" else checked(given)

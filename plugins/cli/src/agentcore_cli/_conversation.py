@@ -26,10 +26,16 @@ from agentcore_cli._input import checked, user_name
 from agentcore_cli._output import Status, notify, report_failure
 from agentcore_cli._views import View, describe
 
-Step: TypeAlias = Message | Regenerate | Approval | Decision
+TurnInput: TypeAlias = Message | Regenerate | Approval | Decision
+"""What starts or continues a turn. An `Approval` is put to the reviewer first."""
 
 
 class Conversation:
+    """A chat with the agent, on one thread at a time.
+
+    `review` decides a call that needs approval. Without it, or if it returns None, the call is left waiting.
+    """
+
     def __init__(
         self,
         assembly: Assembly,
@@ -38,42 +44,50 @@ class Conversation:
         view: View,
         review: Callable[[Approval], Decision | None] | None,
     ) -> None:
-        """Without `review`, or if it gives None, a call that needs approval is left waiting."""
-        self.assembly, self.thread, self.view = assembly, thread, view
-        self._given, self._variables, self._review = variables, variables, review
+        self.assembly = assembly
+        self.thread = thread
+        self.view = view
         self.usage = Usage()
-        """Of this process, on all threads."""
+        """The tokens that this process has spent, on all threads."""
         self.attached: list[str | Attachment] = []
-        """For the next message."""
-        self._replies: dict[str, Reply[Any]] = {}
+        """What goes with the next message."""
+        self._given_variables = variables
+        self._variables = variables
+        self._review = review
+        self._last_replies: dict[str, Reply[Any]] = {}
 
     @property
     def agent(self) -> ChatAgent[Any]:
         return self.assembly.agent
 
     def check_variables(self) -> None:
-        if hasattr(prompt := self.assembly.prompt, "variables"):
+        """Format the prompt once, so that a missing variable is reported before a model is loaded."""
+        prompt = self.assembly.prompt
+        if hasattr(prompt, "variables"):
             history = {"history": ()} if "history" in getattr(prompt, "placeholders", ()) else {}
             prompt.format({**self._stored_variables(), **self._variables, **history})
 
     def move_to(self, thread: str) -> None:
-        """A thread with no variables of its own takes this one's."""
+        """Go on in another thread. If it has no variables of its own, it takes the present thread's."""
         variables = {**self._stored_variables(), **self._variables}
         self.thread = thread
-        self._variables = self._given if self._stored_variables() else variables
+        self._variables = self._given_variables if self._stored_variables() else variables
 
     def attach(self, source: str) -> None:
         self.attached.append(read_attachment(source, self.agent.model.capabilities))
 
     def answer(self, texts: Iterable[str]) -> Status:
-        """Answer each in turn, and stop at the first that fails or has to wait."""
+        """Answer each message in turn, and stop at the first that fails or has to wait."""
         for text in texts:
-            if status := self.say(text):
+            status = self.say(text)
+            if status != Status.OK:
                 return status
         return Status.OK
 
     def say(self, text: str) -> Status:
-        text = "\n\n".join([*(each for each in self.attached if isinstance(each, str)), checked(text)])
+        """Send a message with whatever is attached, and finish its turn."""
+        attached_texts = [each for each in self.attached if isinstance(each, str)]
+        text = "\n\n".join([*attached_texts, checked(text)])
         files = [each for each in self.attached if isinstance(each, Attachment)]
         self.attached = []
         return self.take_turn(Message("user", [{"type": "text", "text": text}, *files] if files else text))
@@ -82,22 +96,25 @@ class Conversation:
         """Finish the last turn if it is open, and else have its answer given anew."""
         if waiting := self.agent.pending(self.thread):
             return self.take_turn(waiting[0])
-        if not (history := self.agent.history(self.thread)):
+        history = self.agent.history(self.thread)
+        if not history:
             raise AgentCoreError("There is nothing to retry yet.")
         if history[-1].role == "assistant" and not history[-1].tool_calls:
             return self.take_turn(Regenerate())
         return self.take_turn(next(message for message in reversed(history) if message.role == "user"))
 
-    def take_turn(self, step: Step) -> Status:
+    def take_turn(self, given: TurnInput) -> Status:
+        """Run a turn to its end, and have each call that needs approval reviewed on the way."""
         while True:
-            if isinstance(step, Approval):
-                if not (decision := self._review and self._review(step)):
+            if isinstance(given, Approval):
+                decision = self._review(given) if self._review else None
+                if decision is None:
                     return self._leave_waiting()
-                step = decision
-            reply = self._send(step)
+                given = decision
+            reply = self._send(given)
             if not reply.pending:
                 break
-            step = reply.pending[0]
+            given = reply.pending[0]
         if reply.interrupts:
             notify("The turn waits on a question that cannot be answered here. A new message goes ahead.")
             return Status.WAITING
@@ -106,6 +123,7 @@ class Conversation:
         return Status.OK
 
     def list_pending(self) -> Status:
+        """List the calls that wait for approval, and those whose outcome is unknown."""
         waiting = self.agent.pending(self.thread)
         for approval in waiting:
             self.view.list_approval(approval)
@@ -115,8 +133,9 @@ class Conversation:
         return Status.WAITING if waiting or unknown else Status.OK
 
     def reconcile(self, result: str) -> Status:
-        """Of the oldest call that was cut off."""
-        if not (unknown := self.agent.unknown(self.thread)):
+        """Record the result of the oldest call that was cut off."""
+        unknown = self.agent.unknown(self.thread)
+        if not unknown:
             raise AgentCoreError(f"No call on thread {self.thread} is known to be cut off.")
         with self.assembly.stand_in_on(self.thread) as agent:
             agent.reconcile(unknown[0], result, thread=self.thread)
@@ -124,12 +143,12 @@ class Conversation:
         return Status.OK
 
     def decision_from(self, options: argparse.Namespace) -> Decision:
-        """What `--approve` or `--reject` says."""
+        """Return the decision that `--approve` or `--reject` gives."""
         id = options.approve or options.reject
         for approval in self.agent.pending(self.thread):
-            if approval.id == id and options.approve:
-                return approval.approved(args=options.args, by=user_name())
             if approval.id == id:
+                if options.approve:
+                    return approval.approved(args=options.args, by=user_name())
                 return approval.rejected(checked(options.reason), by=user_name())
         raise AgentCoreError(
             f"No call waits under the id {id} on thread {self.thread}. It may be settled: see --pending."
@@ -139,27 +158,30 @@ class Conversation:
         state = self.agent.graph.get_state({"configurable": {"thread_id": self.thread}})
         return dict(state.values.get("variables", {}))
 
-    def _send(self, step: Message | Regenerate | Decision) -> Reply[Any]:
-        variables = self._variables if isinstance(step, Message) else None
-        events = self.agent.stream(step, thread=self.thread, variables=variables)
+    def _send(self, given: Message | Regenerate | Decision) -> Reply[Any]:
+        """Send the agent one input, and show its events up to the reply."""
+        variables = self._variables if isinstance(given, Message) else None
+        events = self.agent.stream(given, thread=self.thread, variables=variables)
         with self.view.replying(), closing(events):
             for event in events:
                 if isinstance(event, Usage):
                     self.usage += event
                 self.view.show(event)
         assert isinstance(event, Reply)
-        self._remark_on(event, self._replies.get(self.thread))
-        self._replies[self.thread] = event
+        self._remark_on(event, self._last_replies.get(self.thread))
+        self._last_replies[self.thread] = event
         return event
 
     def _remark_on(self, reply: Reply[Any], previous: Reply[Any] | None) -> None:
+        """Tell the user of tools' errors, of calls that were cut off, and of messages that were dropped."""
         if os.environ.get("AGENTCORE_DEBUG"):
             for error in reply.errors:
                 report_failure(error)
         elif reply.errors:  # Their text may hold a key.
             notify("(AGENTCORE_DEBUG=1 shows what the tool raised)")
-        for call in (call for call in reply.unknown if not (previous and call in previous.unknown)):
-            self._warn_of(call)
+        for call in reply.unknown:
+            if previous is None or call not in previous.unknown:
+                self._warn_of(call)
         if previous and previous.history[0].id != reply.history[0].id:
             notify("(to fit its context, the model no longer sees the oldest messages)")
 
@@ -170,6 +192,7 @@ class Conversation:
         )
 
     def _leave_waiting(self) -> Status:
+        """Say which calls wait for approval, and how to decide them later."""
         for approval in self.agent.pending(self.thread):
             advice = (
                 f"To decide, run this chat without a message: on a terminal, or with --approve {approval.id} "

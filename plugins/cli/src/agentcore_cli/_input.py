@@ -20,6 +20,7 @@ def has_terminal() -> bool:
 
 
 def user_name() -> str | None:
+    """Return the login name, which a decision records."""
     import getpass
 
     try:
@@ -29,7 +30,7 @@ def user_name() -> str | None:
 
 
 def piped_lines() -> Iterator[str]:
-    """The lines of standard input as they arrive, with newlines as "\\n" and without a BOM."""
+    """Yield the lines of standard input as they arrive, with newlines as "\\n" and without a BOM."""
     if sys.stdin is None:
         return
     source = cast(io.BufferedReader, sys.stdin.buffer)
@@ -44,7 +45,10 @@ def piped_lines() -> Iterator[str]:
 
 
 def checked(message: str) -> str:
-    """Refuses binary data, and the stand-ins that Python makes for an argument's undecodable bytes."""
+    """Return the message if it is text.
+
+    It refuses binary data, and the surrogates that Python makes of an argument's undecodable bytes.
+    """
     try:
         message.encode()
     except UnicodeError:
@@ -55,6 +59,7 @@ def checked(message: str) -> str:
 
 
 def json_object(text: str) -> dict[str, Any]:
+    """Parse a call's arguments as the user has typed them."""
     try:
         value = json.loads(checked(text))
     except (ValueError, RecursionError) as error:

@@ -16,14 +16,16 @@ _RECALLED_LINES = 1000
 
 
 def recall_lines() -> Iterator[str]:
-    """The latest, newest first. A chat goes on without them if the file cannot be read."""
+    """Yield the latest lines, newest first. A chat goes on without them if the file cannot be read."""
     with suppress(OSError), open(_path(), "rb") as file:
         yield from filter(None, map(_text_of, reversed(deque(file, _RECALLED_LINES))))
 
 
 def keep_line(text: str) -> None:
+    """Add a line to the file. A chat goes on if the file cannot be written."""
+    path = _path()
     with suppress(OSError):
-        (path := _path()).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with open(path, "a", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
             file.write(json.dumps({"version": _VERSION, "text": text}) + "\n")
 
@@ -33,9 +35,15 @@ def has_lines() -> bool:
 
 
 def forget_lines(is_unwanted: Callable[[str], bool]) -> None:
+    """Remove the unwanted lines from the file. A line that cannot be read stays."""
+
+    def is_kept(line: bytes) -> bool:
+        text = _text_of(line)
+        return not text or not is_unwanted(text)
+
     try:
         lines = _path().read_bytes().splitlines(keepends=True)
-        kept = [line for line in lines if not ((text := _text_of(line)) and is_unwanted(text))]
+        kept = [line for line in lines if is_kept(line)]
         if len(kept) < len(lines):
             _path().write_bytes(b"".join(kept))
     except OSError as error:

@@ -40,6 +40,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _dispatch(arguments: list[str]) -> int:
+    """Run the built-in or plugin command that the first argument names, or else print the help."""
     registry = Registry(default_registry)
     built_in: dict[str, Callable[[list[str]], object]] = {
         "chat": chat,
@@ -51,11 +52,12 @@ def _dispatch(arguments: list[str]) -> int:
     for name, function in built_in.items():
         registry.commands.add(name, function)
     if arguments and not arguments[0].startswith("-"):
-        if command := registry.commands.get(arguments[0]):
-            return command(arguments[1:]) or Status.OK
-        is_broken = any(arguments[0] in plugin.prefixes and plugin.error for plugin in registry.plugins())
-        if is_broken or registry.commands.package_for(arguments[0]):
-            registry.commands.require(arguments[0])  # Raises with the cause, or with what to install.
+        name, *rest = arguments
+        if command := registry.commands.get(name):
+            return command(rest) or Status.OK
+        is_broken = any(name in plugin.prefixes and plugin.error for plugin in registry.plugins())
+        if is_broken or registry.commands.package_for(name):
+            registry.commands.require(name)  # Raises with the cause, or with what to install.
     parser = _parser(registry)
     parser.parse_args(arguments)  # Exits, unless there are none.
     parser.print_help()
@@ -63,7 +65,7 @@ def _dispatch(arguments: list[str]) -> int:
 
 
 def _parser(registry: Registry) -> argparse.ArgumentParser:
-    """Only for help and mistakes: listing the commands imports every plugin."""
+    """Build the parser for help and usage errors. A command runs without it, as it imports every plugin."""
     from importlib.metadata import version
 
     parser = argparse.ArgumentParser(

@@ -1,4 +1,4 @@
-"""`agentcore mock`."""
+"""`agentcore mock`: serves a mock model over HTTP."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`agentcore new-plugin`."""
+"""`agentcore new-plugin`: writes a new plugin's package from templates."""
 
 from __future__ import annotations
 
@@ -23,7 +23,8 @@ def new_plugin(arguments: list[str]) -> None:
     options = parser.parse_args(arguments)
 
     name = _checked_name(options.name, options.kind)
-    folder, files = Path(f"agentcore-{name}"), _files(name, options.kind)
+    folder = Path(f"agentcore-{name}")
+    files = _files(name, options.kind)
     try:
         folder.mkdir()
         for path, text in files.items():
@@ -38,6 +39,7 @@ def new_plugin(arguments: list[str]) -> None:
 
 
 def _checked_name(given: str, kind: str) -> str:
+    """Normalise a plugin's name, and refuse one that is invalid or taken."""
     name = given.lower().replace("_", "-").removeprefix("agentcore-")
     if len(name) > 40 or not re.fullmatch(r"[a-z][a-z0-9]*(-[a-z0-9]+)*", name):
         raise AgentCoreError(
@@ -55,7 +57,7 @@ def _checked_name(given: str, kind: str) -> str:
 
 
 def _files(name: str, kind: str) -> dict[str, str]:
-    """The text of each file, by its path."""
+    """Fill the templates, and return the text of each file by its path."""
     from importlib.metadata import version
 
     major, minor = map(int, version("agentcore-core").split(".")[:2])

@@ -25,15 +25,17 @@ class Status(IntEnum):
 
 
 def one_line(text: str) -> str:
+    """Join the text's lines with spaces, and make it safe to print on a terminal."""
     return " ".join(filter(None, map(str.strip, printable(text).split("\n"))))
 
 
 def notify(text: str) -> None:
     """Say one line on standard error."""
-    print(one_line(text), file=_errors(), flush=True)
+    print(one_line(text), file=_real_stderr(), flush=True)
 
 
 def report_failure(error: Exception) -> None:
+    """Print an error in one line, or with its traceback if AGENTCORE_DEBUG is set."""
     if os.environ.get("AGENTCORE_DEBUG"):
         import traceback
 
@@ -43,6 +45,7 @@ def report_failure(error: Exception) -> None:
 
 
 def explain(error: Exception) -> str:
+    """Describe an error for the user, with the way out where the error itself has none."""
     if isinstance(error, agentcore.AgentCoreError):
         return str(error)
     if isinstance(error, agentcore.MissingVariablesError):
@@ -60,7 +63,7 @@ def can_draw_on(stream: TextIO | None) -> bool:
 @contextmanager
 def diverted_prints(say: Callable[[str], None]) -> Iterator[None]:
     """Hand `say` each line that a tool prints or logs, so that none gets among the replies, or out raw."""
-    lines = _Lines(say, _errors())
+    lines = _LineWriter(say, _real_stderr())
     try:
         with redirect_stdout(lines), redirect_stderr(lines):
             yield
@@ -69,26 +72,31 @@ def diverted_prints(say: Callable[[str], None]) -> Iterator[None]:
         lines.say = notify  # A logging handler that was made meanwhile keeps the stream.
 
 
-class _Lines(io.TextIOBase):
+class _LineWriter(io.TextIOBase):
+    """A stream that hands `say` each finished line that is not blank."""
+
     encoding = "utf-8"
 
     def __init__(self, say: Callable[[str], None], errors: TextIO) -> None:
-        self.say, self.real_errors = say, errors
+        self.say = say
+        self.real_errors = errors
         self._unfinished: list[str] = []
 
     def write(self, text: str) -> int:
         *ends, rest = text.split("\n")
         for end in ends:
-            line, self._unfinished = "".join([*self._unfinished, end]), []
+            line = "".join(self._unfinished) + end
+            self._unfinished = []
             if line.strip():
                 self.say(line)
         self._unfinished.append(rest)
         return len(text)
 
     def fileno(self) -> int:
-        """For a child process that is given this stream."""
+        """Return standard error's descriptor, for a child process that is given this stream."""
         return self.real_errors.fileno()
 
 
-def _errors() -> TextIO:
+def _real_stderr() -> TextIO:
+    """Return standard error, also while prints are diverted."""
     return getattr(sys.stderr, "real_errors", sys.stderr)

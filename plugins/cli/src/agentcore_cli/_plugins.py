@@ -1,4 +1,4 @@
-"""`agentcore plugins`."""
+"""`agentcore plugins`: lists the installed plugins."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from agentcore.commands import printable
 
 
 def plugins_command(taken: Container[str]) -> Callable[[list[str]], None]:
-    """`taken` has the names of the built-in commands, which hide a plugin's."""
+    """Make the `plugins` command. `taken` has the names of the built-in commands, which hide a plugin's."""
 
     def plugins(arguments: list[str]) -> None:
         """List the installed plugins: what each adds, or why it does not work."""

@@ -9,14 +9,15 @@ from agentcore.commands import printable
 
 
 def as_json(value: object) -> str:
-    """In ASCII, where every control character is an escape."""
+    """Write a stored value as JSON in ASCII, where every control character is an escape."""
     return json.dumps(as_plain_data(value))
 
 
 def as_text(value: object) -> str:
-    return one_line(json.dumps(as_plain_data(value), ensure_ascii=False))
+    """Write a stored value as JSON on one line, for a person to read."""
+    return escaped(json.dumps(as_plain_data(value), ensure_ascii=False))
 
 
-def one_line(text: str) -> str:
-    """With a line break of its own, stored text could pass for another line of the output."""
+def escaped(text: str) -> str:
+    """Escape line breaks and tabs, so that stored text cannot pass for another line of the output."""
     return printable(text.translate({ord(each): ascii(each)[1:-1] for each in "\t\n\r\u2028\u2029"}))

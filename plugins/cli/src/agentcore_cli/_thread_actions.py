@@ -17,17 +17,21 @@ from agentcore.commands import checkpointer_spec, load
 from agentcore.errors import JournalError
 from agentcore_cli._line_history import forget_lines, has_lines
 from agentcore_cli._output import Status, report_failure
-from agentcore_cli._stored import as_json, as_text, one_line
+from agentcore_cli._stored import as_json, as_text, escaped
 
 
 def run(options: Namespace) -> int:
+    """Run the action that the options name, and return the exit status."""
     actions = _Actions(getattr(options, "db", None), as_json=getattr(options, "json", False))
     return getattr(actions, f"do_{options.action}")(options) or Status.OK
 
 
 class _Actions:
+    """The actions of `agentcore threads`. The method for the action NAME is `do_NAME`."""
+
     def __init__(self, database: str | None, *, as_json: bool) -> None:
-        self._database, self._as_json = database, as_json
+        self._database = database
+        self._as_json = as_json
 
     def do_list(self, options: Namespace) -> None:
         with self._open() as saver:
@@ -35,24 +39,12 @@ class _Actions:
             texts = {key: value for key, value in options.metadata if _scalar(value) is None}
             for info in saver.list_threads(status=options.status, metadata=texts):
                 if all(_matches(info.metadata.get(key), value) for key, value in options.metadata):
-                    time = datetime.fromtimestamp(info.microseconds / 1e6, timezone.utc)
-                    self._report(
-                        {
-                            "thread_id": info.id,
-                            "status": info.status,
-                            "agent": info.agent,
-                            "user": info.user,
-                            "updated_at": time,
-                            "metadata": info.metadata,
-                        },
-                        "  ".join(
-                            [f"{info.status:8}", f"{time:%Y-%m-%d %H:%M:%S}Z", info.id, *_labels(info)]
-                        ),
-                    )
+                    self._report_listed(info)
 
     def do_show(self, options: Namespace) -> None:
         with self._open() as saver:
-            thread, info = saver.read_thread(options.thread), saver.get_thread(options.thread)
+            thread = saver.read_thread(options.thread)
+            info = saver.get_thread(options.thread)
         owners = {"agent": info and info.agent, "user": info and info.user}
         self._report(as_plain_data(thread) | owners, *_describe(thread, owners))
 
@@ -61,10 +53,8 @@ class _Actions:
             raise AgentCoreError("A head belongs to one thread. Name that thread too.")
         status = Status.OK
         with self._open() as saver:
-            everything = (
-                info.id for info in saver.find_threads() if info.sequence or saver.last_record(info.id)
-            )
-            for thread in list(everything) if options.thread is None else [options.thread]:
+            threads = _recorded_threads(saver) if options.thread is None else [options.thread]
+            for thread in threads:
                 try:
                     self._report_log(saver.verify(thread, options.head), "is sound")
                 except JournalError as error:
@@ -73,6 +63,7 @@ class _Actions:
         return status
 
     def do_replay(self, options: Namespace) -> Status:
+        """Replay a thread, from the graph's own checkpointer unless `--db` names another."""
         graph = _find_graph(options.graph)
         with ExitStack() as stack:
             if self._database or not isinstance(graph.checkpointer, BaseCheckpointSaver):
@@ -92,7 +83,8 @@ class _Actions:
         return Status.OK if replay.steps and not departure else Status.FAILED
 
     def do_reconcile(self, options: Namespace) -> None:
-        done, [result] = not options.not_done, options.done or [None]
+        done = not options.not_done
+        [result] = options.done or [None]  # The parser wraps it in a list.
         with self._open() as saver:
             effect = saver.reconcile(options.thread, options.effect, done=done, result=result)
         self._report(
@@ -106,6 +98,7 @@ class _Actions:
         self._report_log(exported, "exported")
 
     def do_import(self, options: Namespace) -> None:
+        """Import an exported thread, or the finished threads of LangGraph's SQLite file."""
         for module in options.module:
             load(f"{module}:__name__")
         try:
@@ -152,12 +145,31 @@ class _Actions:
         return saver
 
     def _report(self, data: object, *lines: str) -> None:
-        print(as_json(data) if self._as_json else "\n".join(map(one_line, lines)))
+        """Print a result: the data with `--json`, and otherwise the lines."""
+        print(as_json(data) if self._as_json else "\n".join(map(escaped, lines)))
+
+    def _report_listed(self, info: ThreadInfo) -> None:
+        time = datetime.fromtimestamp(info.microseconds / 1e6, timezone.utc)
+        data = {
+            "thread_id": info.id,
+            "status": info.status,
+            "agent": info.agent,
+            "user": info.user,
+            "updated_at": time,
+            "metadata": info.metadata,
+        }
+        columns = [f"{info.status:8}", f"{time:%Y-%m-%d %H:%M:%S}Z", info.id, *_labels(info)]
+        self._report(data, "  ".join(columns))
 
     def _report_log(self, log: Verification, what: str) -> None:
         self._report(
             log, f"{log.thread_id} {what}: {log.records} records, head {log.head}, proof {log.proof}"
         )
+
+
+def _recorded_threads(saver: BaseCheckpointSaver) -> list[str]:
+    """List the ids of the threads that have at least one record."""
+    return [info.id for info in saver.find_threads() if info.sequence or saver.last_record(info.id)]
 
 
 def _labels(info: ThreadInfo) -> Iterator[str]:
@@ -170,11 +182,12 @@ def _labels(info: ThreadInfo) -> Iterator[str]:
 
 
 def _own_metadata(metadata: Mapping[str, Scalar]) -> dict[str, Scalar]:
-    """The application's part, without what AgentCore and its plugins keep there."""
+    """Return the application's metadata, without what AgentCore and its plugins keep there."""
     return {key: value for key, value in metadata.items() if not key.startswith(("agentcore.", "agentcore_"))}
 
 
 def _describe(thread: ThreadOverview, owners: Mapping[str, object]) -> Iterator[str]:
+    """Yield the lines that `show` prints."""
     yield f"thread:   {thread.thread_id}"
     yield f"status:   {thread.status}, at step {thread.step} since {thread.created_at}"
     yield from (f"{f'{role}:':10}{name}" for role, name in owners.items() if name is not None)
@@ -196,6 +209,7 @@ def _describe(thread: ThreadOverview, owners: Mapping[str, object]) -> Iterator[
 
 
 def _scalar(text: str) -> bool | int | float | None:
+    """Return the number or boolean that an argument spells, if any."""
     try:
         value = json.loads(text.lower())
     except (ValueError, RecursionError):
@@ -204,6 +218,7 @@ def _scalar(text: str) -> bool | int | float | None:
 
 
 def _matches(stored: object, text: str) -> bool:
+    """Whether a metadata value is what an argument spells, as text or as a number or boolean."""
     return stored == text or (stored is not None and repr(stored) == repr(_scalar(text)))
 
 
@@ -215,24 +230,28 @@ def _exists(saver: BaseCheckpointSaver, thread: str) -> bool:
 
 
 def _users_texts(saver: BaseCheckpointSaver, thread: str) -> set[str]:
-    """Also those that a later turn withdrew or dropped, which the state before each input still has."""
+    """Collect the text of every message that the user sent on a thread.
+
+    A later turn may have withdrawn or dropped one, but the state before each input still has it.
+    """
     texts: set[str] = set()
     with suppress(JournalError):
         *earlier, latest = saver.read_checkpoints(thread)
-        for checkpoint in [*(each for each in earlier if each.source == "input"), latest]:
+        inputs = [each for each in earlier if each.source == "input"]
+        for checkpoint in [*inputs, latest]:
             messages = checkpoint.read_values().get("messages")
-            for message in messages if isinstance(messages, list) else ():
-                if isinstance(message, Message) and message.role == "user":
-                    texts.add(message.text)
+            if isinstance(messages, list):
+                texts.update(m.text for m in messages if isinstance(m, Message) and m.role == "user")
     return texts
 
 
 def _is_among(line: str, texts: set[str]) -> bool:
-    """An attached text file comes before the line in its message."""
+    """Whether a typed line is one of these messages, alone or after an attached text file."""
     return any(text == line or text.endswith(f"\n\n{line}") for text in texts)
 
 
 def _find_graph(name: str) -> Any:
+    """Load the compiled graph, or the graph of the agent, that MODULE:ATTRIBUTE names."""
     found = load(name)
     graph = getattr(found, "graph", found)
     if not hasattr(graph, "replay"):

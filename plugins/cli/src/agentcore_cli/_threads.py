@@ -1,4 +1,4 @@
-"""`agentcore threads`: its actions' options."""
+"""`agentcore threads`: the options of each action."""
 
 from __future__ import annotations
 
@@ -75,7 +75,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _result(argument: str) -> list[Any]:
-    """In a list, since argparse takes None for an option that was left out."""
+    """Parse the JSON of `--done` into a list of one, since argparse would take null for a missing option."""
     try:
         return [json.loads(checked(argument))]
     except (ValueError, RecursionError):

@@ -22,11 +22,13 @@ _tool_of = cache(tool)  # A function that two options name is one tool.
 
 
 def toolset_from(spec: str, folder: Path) -> Toolset:
-    """A file's path is relative to `folder`."""
-    if not (found := _FILE.fullmatch(spec)):
+    """Load the tools that a spec or a Python file has. A file's path is relative to `folder`."""
+    found = _FILE.fullmatch(spec)
+    if not found:
         return default_registry.tools.build(spec)
-    path, name = folder / os.path.expanduser(found["path"]), found["name"]
-    module = _run(path)
+    path = folder / os.path.expanduser(found["path"])
+    name = found["name"]
+    module = _import_file(path)
     names = [name] if name else getattr(module, "__all__", None)
     items = _public_tools(module) if names is None else [getattr(module, each, None) for each in names]
     members = [member for item in items for member in _members(item)]
@@ -43,7 +45,7 @@ def toolset_from(spec: str, folder: Path) -> Toolset:
 
 
 def _public_tools(module: ModuleType) -> list[Any]:
-    """Its tools and toolsets, and the functions that it defines itself."""
+    """List a module's public tools and toolsets, and the public functions that it defines itself."""
     public = [value for name, value in vars(module).items() if not name.startswith("_") and name != "main"]
     return [
         member
@@ -54,19 +56,24 @@ def _public_tools(module: ModuleType) -> list[Any]:
 
 
 def _members(value: object) -> list[Any]:
+    """List the tools, toolsets and functions in a value, which is one of those or a list of them."""
     values = value if isinstance(value, (list, tuple)) else [value]
     return [each for each in values if isinstance(each, (Tool, Toolset)) or inspect.isroutine(each)]
 
 
 def _without_repeats(members: list[Any]) -> list[Any]:
-    """A function that a tool wraps is offered only as that tool, which may ask for approval."""
+    """Drop the members that repeat another.
+
+    A function that a tool wraps is offered only as that tool, which may ask for approval.
+    """
     tools = [member for member in members if isinstance(member, Tool)]
     tools += [each for member in members if isinstance(member, Toolset) for each in member]
     wrapped = {id(each.function) for each in tools}
     return [member for member in dict.fromkeys(members) if id(member) not in wrapped]
 
 
-def _run(path: Path) -> ModuleType:
+def _import_file(path: Path) -> ModuleType:
+    """Run a Python file as a module, once however often it is named."""
     file = os.path.abspath(path)
     # Not under its own name, by which an email.py would hide the standard library's.
     name = f"agentcore_tools_{path.stem}"

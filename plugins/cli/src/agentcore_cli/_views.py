@@ -26,15 +26,17 @@ _PREVIEW_LENGTH = 200
 
 
 class View:
-    """Plain text: the model's on standard output, and the rest on standard error."""
+    """Prints a turn as plain text: the model's on standard output, and the rest on standard error."""
 
     def __init__(self) -> None:
-        self._out, self._errors = sys.stdout, sys.stderr  # During a reply, those two names are diverted.
+        # Kept here, because `sys.stdout` and `sys.stderr` are diverted during a reply.
+        self._out = sys.stdout
+        self._errors = sys.stderr
         self._is_mid_line = False
 
     @contextmanager
     def replying(self) -> Iterator[None]:
-        """Around the calls of `show` for one reply."""
+        """Enclose the calls of `show` for one reply. What tools print meanwhile is shown as notes."""
         try:
             with diverted_prints(self._note):
                 yield
@@ -75,7 +77,7 @@ class View:
 
 
 class JsonView(View):
-    """One object a line. It is all ASCII, so every control character is an escape."""
+    """Prints each event as a line of JSON. It is all ASCII, so every control character is an escape."""
 
     def show(self, event: StreamEvent) -> None:
         data = event_to_dict(event)
@@ -103,11 +105,11 @@ def describe(call: ToolCall) -> str:
 
 
 def visible_json(value: object) -> str:
-    """JSON in which no character hides, as one of no width would from a reviewer."""
+    """Write JSON with every invisible character as an escape, so that none hides from a reviewer."""
     text = json.dumps(value, ensure_ascii=False, default=repr)
-    return (
-        text if text.isprintable() else "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in text)
-    )
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else json.dumps(char)[1:-1] for char in text)
 
 
 def describe_progress(progress: ToolProgress) -> str:

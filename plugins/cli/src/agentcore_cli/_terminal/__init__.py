@@ -1,1 +1,1 @@
-"""The chat as a person at a terminal has it."""
+"""The interactive chat: line editing, slash commands, approvals and Markdown on a terminal."""

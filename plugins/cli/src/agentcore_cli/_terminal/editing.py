@@ -16,23 +16,27 @@ if TYPE_CHECKING:
 
 
 class Editor:
-    """Its questions raise EOFError for Ctrl-D, and KeyboardInterrupt for Ctrl-C."""
+    """Reads what the user types. It raises EOFError for Ctrl-D, and KeyboardInterrupt for Ctrl-C."""
 
     def offer(self, commands: Mapping[str, str], *, keeps_history: bool) -> None:
         """Set what `message` completes, and whether it adds to the history's file."""
-        if self._full:
-            self._full.offer(commands, keeps_history=keeps_history)
+        if self._line_editor:
+            self._line_editor.offer(commands, keeps_history=keeps_history)
 
     def message(self) -> str:
-        return (self._full.message("> ") if self._full else _ask("> ")).strip()
+        """Ask for the next message."""
+        line = self._line_editor.message("> ") if self._line_editor else _ask("> ")
+        return line.strip()
 
     def answer(self, question: str, draft: str = "") -> str:
-        """Keys that were pressed before the question showed are no answer to it."""
+        """Ask a question. Keys that were pressed before it showed are no answer to it, and are dropped."""
         discard_typed()
-        return (self._full.answer(question, draft) if self._full else _ask(question)).strip()
+        line = self._line_editor.answer(question, draft) if self._line_editor else _ask(question)
+        return line.strip()
 
     @cached_property
-    def _full(self) -> LineEditor | None:
+    def _line_editor(self) -> LineEditor | None:
+        """The editor with history and completion, or None on a terminal that cannot move its cursor."""
         if not can_draw_on(sys.stderr):
             return None
         from agentcore_cli._terminal.line_editor import LineEditor  # It imports prompt_toolkit.
@@ -41,6 +45,7 @@ class Editor:
 
 
 def _ask(prompt: str) -> str:
+    """Read a line with `input`, for a terminal that has no line editor."""
     try:
         if not sys.stdout.isatty():  # input() would put the prompt among the replies.
             print(prompt, end="", file=sys.stderr, flush=True)

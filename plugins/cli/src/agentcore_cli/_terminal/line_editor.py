@@ -17,11 +17,14 @@ from agentcore_cli._line_history import keep_line, recall_lines
 
 
 class LineEditor:
+    """Reads messages, with history and completion, and answers to questions, without either."""
+
     def __init__(self) -> None:
         keys = KeyBindings()
         keys.add("escape", "enter")(lambda event: event.current_buffer.insert_text("\n"))
         self._output = create_output(sys.stderr)  # Standard output may be a file of replies.
-        self._history, self._completer = _PrivateHistory(), _SlashCompleter()
+        self._history = _PrivateHistory()
+        self._completer = _SlashCompleter()
         self._messages: PromptSession[str] = PromptSession(
             history=self._history,
             completer=self._completer,
@@ -32,7 +35,8 @@ class LineEditor:
         )
 
     def offer(self, commands: Mapping[str, str], *, keeps_history: bool) -> None:
-        self._completer.commands, self._history.is_kept = commands, keeps_history
+        self._completer.commands = commands
+        self._history.is_kept = keeps_history
 
     def message(self, prompt: str) -> str:
         return self._messages.prompt([("bold", prompt)], prompt_continuation=" " * len(prompt))
@@ -44,6 +48,8 @@ class LineEditor:
 
 
 class _SlashCompleter(Completer):
+    """Completes the names of slash commands, and the path after /attach."""
+
     commands: Mapping[str, str] = {}
 
     def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterator[Completion]:
@@ -57,6 +63,8 @@ class _SlashCompleter(Completer):
 
 
 class _PrivateHistory(History):
+    """The user's history file. New lines are added to it only if `is_kept`, as in a saved chat."""
+
     is_kept = False
 
     def load_history_strings(self) -> Iterator[str]:

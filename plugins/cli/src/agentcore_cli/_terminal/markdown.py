@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from markdown_it import MarkdownIt
 from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
@@ -19,10 +19,15 @@ _DRAFT_LENGTH = 4000
 _MAX_DEPTH = 12
 """A few levels deeper the parser drops text, so such a block is shown as it was written."""
 _UNINDENTED = re.compile(r"\n(?=\S)")
+_OPENING_LINES = {"fence": 1, "table_open": 2}
+"""How many lines at its start make a block a fence or a table."""
 
 
 def _parser() -> MarkdownIt:
-    """Without the rules whose text rich would hide: the <T> of List<T>, an image's address, a [1]: note."""
+    """Make a parser without the rules whose text rich would hide.
+
+    Those would lose the <T> of List<T>, an image's address, and a note such as "[1]: ...".
+    """
     return (
         MarkdownIt(options_update={"html": False})
         .enable(["strikethrough", "table"])
@@ -30,10 +35,20 @@ def _parser() -> MarkdownIt:
     )
 
 
-_PARSER, _BLOCK_PARSER = _parser(), _parser().disable("inline")
+_PARSER = _parser()
+_BLOCK_PARSER = _parser().disable("inline")
+
+
+class _Block(NamedTuple):
+    """A block at the top level of a text, such as a paragraph or a list."""
+
+    kind: str
+    lines: list[str]
 
 
 class MarkdownStream:
+    """Collects a reply's text, and hands it out as blocks to draw."""
+
     def __init__(self) -> None:
         self._pieces: list[str] = []
         self._length = self._parsed_length = 0
@@ -48,45 +63,49 @@ class MarkdownStream:
         self._tail = (self._tail + text)[-_DRAFT_LENGTH:]
 
     def take_finished(self) -> list[RenderableType]:
-        """The blocks that no later text can change."""
+        """Remove and return the blocks that no later text can change."""
         # A long block is parsed again only once it has grown by a share, which keeps the total linear.
         if self._length <= self._parsed_length + self._parsed_length // 16:
             return []
         *lines, unfinished = "".join(self._pieces).split("\n")
-        *finished, last = _blocks(lines) or [("", [])]
-        self._restart("\n".join([*last[1], unfinished]))
-        self._opening = "".join(
-            f"{line}\n" for line in last[1][: {"fence": 1, "table_open": 2}.get(last[0], 0)]
-        )
-        return [_rendered("\n".join(block)) for _, block in finished]
+        *finished, last = _blocks(lines) or [_Block("", [])]
+        self._restart("\n".join([*last.lines, unfinished]))
+        opening = last.lines[: _OPENING_LINES.get(last.kind, 0)]
+        self._opening = "".join(f"{line}\n" for line in opening)
+        return [_rendered("\n".join(block.lines)) for block in finished]
 
     def take_all(self) -> list[RenderableType]:
+        """Remove and return every block, now that the text has ended."""
         blocks = _blocks("".join(self._pieces).split("\n"))
         self._restart("")
-        return [_rendered("\n".join(block)) for _, block in blocks]
+        return [_rendered("\n".join(block.lines)) for block in blocks]
 
     def draft(self) -> RenderableType | None:
-        """The end of what is not taken yet, as it looks so far."""
+        """Render the end of the text that is not taken yet, as it looks so far."""
         text = self._tail
         if self._length > len(text):
-            start = None if self._opening else _UNINDENTED.search(text)
-            text = self._opening[:_DRAFT_LENGTH] + text[start.end() if start else text.find("\n") + 1 :]
+            unindented = None if self._opening else _UNINDENTED.search(text)
+            start = unindented.end() if unindented else text.find("\n") + 1
+            text = self._opening[:_DRAFT_LENGTH] + text[start:]
         return _rendered(text) if text.strip() else None
 
     def _restart(self, text: str) -> None:
-        self._pieces, self._tail, self._opening = [text], text[-_DRAFT_LENGTH:], ""
+        self._pieces = [text]
+        self._tail = text[-_DRAFT_LENGTH:]
+        self._opening = ""
         self._length = self._parsed_length = len(text)
 
 
-def _blocks(lines: list[str]) -> list[tuple[str, list[str]]]:
-    """The kind and the lines of each block at the top level."""
+def _blocks(lines: list[str]) -> list[_Block]:
+    """Split lines into the blocks at their top level."""
     tokens = _BLOCK_PARSER.parse("\n".join(lines))
     starts = [(token.type, token.map[0]) for token in tokens if token.level == 0 and token.map]
     ends = [*(start for _, start in starts[1:]), len(lines)]
-    return [(kind, lines[start:end]) for (kind, start), end in zip(starts, ends, strict=False)]
+    return [_Block(kind, lines[start:end]) for (kind, start), end in zip(starts, ends, strict=False)]
 
 
 def _rendered(source: str) -> RenderableType:
+    """Prepare one block for drawing, with its line breaks kept and no control character in it."""
     markdown = _Markdown("", hyperlinks=False)  # So a link shows where it leads.
     markdown.parsed = _PARSER.parse(source)
     for token in markdown.parsed:
@@ -98,17 +117,20 @@ def _rendered(source: str) -> RenderableType:
             if child.type == "softbreak":  # A poem or an address keeps its lines.
                 child.type = "hardbreak"
             elif child.markup == "autolink" and child.type != "text":  # It would show twice.
-                child.type, child.nesting = "text", 0
+                child.type = "text"
+                child.nesting = 0
     return markdown
 
 
 class _Heading(Heading):
+    """A heading as a plain styled line, which is neither centred nor boxed."""
+
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         yield self.text
 
 
 class _Code(CodeBlock):
-    """Without a margin, so that it can be copied, and in the terminal's own colours."""
+    """A code block in the terminal's own colours. It has no margin, so that it can be copied."""
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         code = Syntax("", self.lexer_name, theme="ansi_dark").highlight(self.text.plain.rstrip())
@@ -117,7 +139,7 @@ class _Code(CodeBlock):
 
 
 class _Table(TableElement):
-    """Its cells wrap, where rich's would be cut short."""
+    """A table whose cells wrap, where rich's would be cut short."""
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         for table in super().__rich_console__(console, options):
@@ -133,6 +155,8 @@ class _Table(TableElement):
 
 
 class _Markdown(Markdown):
+    """rich's Markdown with our headings, code blocks and tables."""
+
     elements: ClassVar[dict[str, type[MarkdownElement]]] = {
         **Markdown.elements,
         "heading_open": _Heading,

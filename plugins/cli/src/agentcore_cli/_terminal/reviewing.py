@@ -14,11 +14,13 @@ from agentcore_cli._views import describe, visible_json
 
 @dataclass(frozen=True)
 class Reviewer:
+    """Lets the user approve, edit or reject a call."""
+
     editor: Editor
     tools: Toolset
 
     def __call__(self, approval: Approval) -> Decision | None:
-        """None if they leave it open."""
+        """Ask until the user decides. Returns None if they leave the call waiting, with Ctrl-D."""
         if approval.note:
             notify(approval.note)
         notify(f"Approval needed: {describe(approval.call)}")  # In full: the decision is about all of it.
@@ -38,7 +40,7 @@ class Reviewer:
                 return None
 
     def _edit(self, approval: Approval, edited: dict[str, Any] | None) -> dict[str, Any] | None:
-        """Asks until the tool accepts them. An empty line changes nothing."""
+        """Ask for new arguments until the tool accepts them. An empty line changes nothing."""
         draft = visible_json(approval.args if edited is None else edited)
         while draft := self.editor.answer("Arguments: ", draft):
             try:

@@ -1,4 +1,7 @@
-"""A terminal's view. What is finished scrolls away; only a foot, shorter than the screen, is redrawn."""
+"""Draws a turn on a terminal.
+
+What is finished is printed once and scrolls away. Only a footer, shorter than the screen, is redrawn.
+"""
 
 from __future__ import annotations
 
@@ -21,13 +24,17 @@ from agentcore_cli._terminal.markdown import MarkdownStream
 from agentcore_cli._views import View, describe, describe_progress, describe_source, describe_usage, preview
 
 _FRAME_SECONDS = 1 / 12
-_THOUGHT_LENGTH, _THOUGHT_LINES = 600, 3
+_THOUGHT_LENGTH = 600
+_THOUGHT_LINES = 3
 
 _Lines = list[list[Segment]]
 
 
 class ScreenView(View):
-    """Events only change its state. A thread draws that at a steady rate, however fast they come."""
+    """The view for a terminal, with rendered Markdown and a spinner for each tool that runs.
+
+    Events only change its state. An OS thread draws that at a steady rate, however fast they come.
+    """
 
     def __init__(self) -> None:
         super().__init__()
@@ -38,13 +45,20 @@ class ScreenView(View):
         self._finished: list[tuple[RenderableType, bool]] = []
         """What is yet to be printed, and whether it is a block of the reply."""
         self._was_block: bool | None = None
+        """Whether the last thing printed was a block of the reply. None if nothing is printed yet."""
         self._draft: _Lines | None = None
-        self._thought, self._thought_length = "", 0
+        """The unfinished block as it was last rendered. None if it has changed since."""
+        self._thought = ""
+        """The end of the reasoning that is under way."""
+        self._thought_length = 0
         self._running: dict[str, str] = {}
+        """The text beside each running tool's spinner, by the id of its call."""
 
     @contextmanager
     def replying(self) -> Iterator[None]:
-        self._was_block, self._draft, self._running = None, None, {}
+        self._was_block = None
+        self._draft = None
+        self._running = {}
         is_over = threading.Event()
         live = Live(
             console=self._console,
@@ -58,7 +72,7 @@ class ScreenView(View):
             try:
                 while not is_over.wait(_FRAME_SECONDS):
                     self._draw(live)
-            finally:  # On this thread, where no Ctrl-C can leave it half done.
+            finally:  # On this OS thread, where no Ctrl-C can leave it half done.
                 self._draw(live, is_last=True)
 
         with unechoed(), live, ThreadPoolExecutor(1) as painter:
@@ -106,11 +120,14 @@ class ScreenView(View):
     def _end_thought(self) -> None:
         if self._thought:
             self._finished.append((Text(f"(reasoned in {self._thought_length:,} characters)", "dim"), False))
-            self._thought, self._thought_length = "", 0
+            self._thought = ""
+            self._thought_length = 0
 
     def _draw(self, live: Live, *, is_last: bool = False) -> None:
+        """Draw one frame: print what has finished, and then the footer, unless the reply is over."""
         with self._lock, self._console:  # The console then writes the frame at once.
-            if all(size := os.get_terminal_size(self._out.fileno())):  # rich would trust a stale $LINES.
+            size = os.get_terminal_size(self._out.fileno())  # rich would trust a stale $LINES.
+            if size.columns and size.lines:
                 self._console.size = (size.columns, size.lines)
             if is_last:
                 self._end_text()
@@ -125,13 +142,16 @@ class ScreenView(View):
                 self._was_block = is_block
             self._finished = []
             if not is_last:
-                live.update(SegmentLines(self._foot(), new_lines=True), refresh=True)
+                live.update(SegmentLines(self._footer(), new_lines=True), refresh=True)
 
-    def _foot(self) -> _Lines:
+    def _footer(self) -> _Lines:
+        """Render what is still changing: the unfinished block, the reasoning and the spinners."""
         if self._draft is None:
             draft = self._markdown.draft()
             self._draft = [] if draft is None else self._lines(draft)
-        lines = [[], *self._draft] if self._draft and self._was_block is not None else [*self._draft]
+        lines = list(self._draft)
+        if lines and self._was_block is not None:
+            lines.insert(0, [])
         if self._thought:
             lines += self._lines(Text(one_line(self._thought), "dim italic"))[-_THOUGHT_LINES:]
         for activity in self._running.values() or [""]:
@@ -141,8 +161,8 @@ class ScreenView(View):
         return lines[-max(self._console.height - 2, 1) :]
 
     def _lines(self, renderable: RenderableType) -> _Lines:
-        """Without the spaces that rich fills lines with, and the empty lines around a block."""
-        lines = [*map(_trimmed, self._console.render_lines(renderable, pad=False))]
+        """Render to lines, without the spaces that rich fills them with or the empty lines around a block."""
+        lines = [_trimmed(line) for line in self._console.render_lines(renderable, pad=False)]
         filled = [at for at, line in enumerate(lines) if line]
         return lines[filled[0] : filled[-1] + 1] if filled else []
 

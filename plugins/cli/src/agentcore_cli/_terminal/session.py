@@ -19,44 +19,57 @@ from agentcore_cli._output import Status, notify
 from agentcore_cli._terminal.editing import Editor
 from agentcore_cli._views import describe, describe_usage, preview
 
-_COMMAND = re.compile(r"(/[a-z]+)(?:\s+(.*))?", re.IGNORECASE | re.DOTALL)  # Not a path, such as /etc/hosts.
+# A path, such as /etc/hosts, does not match.
+_COMMAND = re.compile(r"(?P<name>/[a-z]+)(?:\s+(?P<argument>.*))?", re.IGNORECASE | re.DOTALL)
 
 
-class _Command(NamedTuple):
+class _SlashCommand(NamedTuple):
+    """A slash command: its handler, and its argument and description as /help shows them."""
+
     run: Callable[[str], Status | None]
     argument: str
     about: str
 
 
 class Session:
+    """An interactive chat, which reads lines and runs each as a message or a slash command."""
+
     def __init__(self, conversation: Conversation, editor: Editor) -> None:
-        self._conversation, self._editor = conversation, editor
-        self._status, self._is_over = Status.OK, False
+        self._conversation = conversation
+        self._editor = editor
+        self._status = Status.OK
+        self._is_over = False
         self._commands = {
-            "/help": _Command(self._help, "", "List the commands and keys"),
-            "/model": _Command(self._model, "[SPEC...]", "Show the model, or go on with another"),
-            "/thread": _Command(self._thread, "[NAME]", "Show the thread, or move to another"),
-            "/new": _Command(self._new, "", "Start an empty thread"),
-            "/history": _Command(self._history, "[N]", "Show the thread's messages, or its last N"),
-            "/retry": _Command(lambda _: conversation.retry(), "", "Answer again, or finish an open turn"),
-            "/attach": _Command(self._attach, "[FILE]", "Send a file or URL with the next message, or none"),
-            "/usage": _Command(self._usage, "", "Show the tokens spent"),
-            "/reconcile": _Command(self._reconcile, "[RESULT]", "Say what became of a call that was cut off"),
-            "/quit": _Command(self._quit, "", "Leave"),
+            "/help": _SlashCommand(self._help, "", "List the commands and keys"),
+            "/model": _SlashCommand(self._model, "[SPEC...]", "Show the model, or go on with another"),
+            "/thread": _SlashCommand(self._thread, "[NAME]", "Show the thread, or move to another"),
+            "/new": _SlashCommand(self._new, "", "Start an empty thread"),
+            "/history": _SlashCommand(self._history, "[N]", "Show the thread's messages, or its last N"),
+            "/retry": _SlashCommand(
+                lambda _: conversation.retry(), "", "Answer again, or finish an open turn"
+            ),
+            "/attach": _SlashCommand(
+                self._attach, "[FILE]", "Send a file or URL with the next message, or none"
+            ),
+            "/usage": _SlashCommand(self._usage, "", "Show the tokens spent"),
+            "/reconcile": _SlashCommand(
+                self._reconcile, "[RESULT]", "Say what became of a call that was cut off"
+            ),
+            "/quit": _SlashCommand(self._quit, "", "Leave"),
         }
 
     def run(self) -> Status:
         """Chat until the input ends. The status is that of the last turn."""
-        abouts = {name: command.about for name, command in self._commands.items()}
-        self._editor.offer(abouts, keeps_history=self._conversation.assembly.is_saved)
+        descriptions = {name: command.about for name, command in self._commands.items()}
+        self._editor.offer(descriptions, keeps_history=self._conversation.assembly.is_saved)
         if tools := self._conversation.agent.tools:
             notify(preview(f"Tools: {', '.join(tool.name for tool in tools)}"))
         notify("Ctrl-C stops a reply, Ctrl-D leaves, and /help lists the commands.")
-        self._survive(self._review_waiting)
+        self._attempt(self._review_waiting)
         while not self._is_over:
             try:
                 if line := self._editor.message():
-                    self._survive(partial(self._obey, line))
+                    self._attempt(partial(self._handle_line, line))
             except KeyboardInterrupt:
                 notify("Ctrl-D leaves.")
             except UnicodeDecodeError as error:
@@ -65,7 +78,8 @@ class Session:
                 break
         return self._status
 
-    def _survive(self, action: Callable[[], Status | None]) -> None:
+    def _attempt(self, action: Callable[[], Status | None]) -> None:
+        """Run an action and keep its status. An error or Ctrl-C ends the action, and the chat goes on."""
         try:
             if (status := action()) is not None:
                 self._status = status
@@ -78,13 +92,16 @@ class Session:
             self._conversation.view.fail(error)
             self._status = Status.FAILED
 
-    def _obey(self, line: str) -> Status | None:
-        if not (found := _COMMAND.fullmatch(line)):
-            return self._conversation.say(
-                line[1:] if _COMMAND.fullmatch(line, 1) and line[0] == "/" else line
-            )
-        name, argument = found[1].lower(), checked(found[2] or "")
-        if (command := self._commands.get(name)) is None:
+    def _handle_line(self, line: str) -> Status | None:
+        """Run a line as a slash command, or send it as a message. "//help" sends "/help"."""
+        found = _COMMAND.fullmatch(line)
+        if not found:
+            is_escaped = line.startswith("/") and _COMMAND.fullmatch(line, 1)
+            return self._conversation.say(line[1:] if is_escaped else line)
+        name = found["name"].lower()
+        argument = checked(found["argument"] or "")
+        command = self._commands.get(name)
+        if command is None:
             notify(f"There is no command {name}. /help lists them, and /{name} sends it as a message.")
         elif argument and not command.argument:
             notify(f"{name} takes nothing after it.")
@@ -150,7 +167,8 @@ class Session:
 
     def _reconcile(self, result: str) -> None:
         conversation = self._conversation
-        if not (unknown := conversation.agent.unknown(conversation.thread)):
+        unknown = conversation.agent.unknown(conversation.thread)
+        if not unknown:
             notify("No call is known to be cut off. One that was just stopped shows after the next reply.")
         elif result:
             conversation.reconcile(result)
@@ -162,7 +180,7 @@ class Session:
 
 
 def _words(text: str) -> list[str]:
-    """As a shell would split it, where backslashes are no part of paths."""
+    """Split text as a shell would. On Windows, backslashes stay, since they are a part of paths."""
     with suppress(ValueError):
         return shlex.split(text.replace("\\", "\\\\") if os.name == "nt" else text)
     return [text]
