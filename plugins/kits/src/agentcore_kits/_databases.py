@@ -1,4 +1,4 @@
-"""Opens the SQLite files of the catalog and the index, which several threads and processes may share."""
+"""Opens the SQLite files of the catalog and the index, which OS threads and processes may share."""
 
 from __future__ import annotations
 
@@ -19,6 +19,8 @@ class FormatError(sqlite3.DatabaseError):
 
 @dataclass(frozen=True, slots=True)
 class Database:
+    """A SQLite file of one kind and version. The first transaction creates its tables."""
+
     path: Path
     application_id: int
     version: int
@@ -26,7 +28,10 @@ class Database:
 
     @contextmanager
     def transaction(self, *, writes: bool = False) -> Iterator[sqlite3.Connection]:
-        """Each has a connection of its own, so nothing is left to close or is tied to a thread."""
+        """Run a transaction, which commits unless its block raises.
+
+        Each has a connection of its own, so nothing is left to close or is tied to an OS thread.
+        """
         file = SqliteFile(self.path, timeout=_WAIT_SECONDS)
         with file.lock, closing(file):
             db = file.connection
@@ -46,6 +51,7 @@ class Database:
             db.execute("COMMIT")
 
     def _is_blank(self, db: sqlite3.Connection) -> bool:
+        """Whether the file has no tables yet. Raises FormatError if it is of another kind or version."""
         application_id, version = db.execute(
             "SELECT * FROM pragma_application_id, pragma_user_version"
         ).fetchone()

@@ -24,7 +24,7 @@ __all__ = ["Artifact", "ArtifactError", "Artifacts"]
 _FORMAT: Final = 1
 _MAX_BYTES: Final = 200 * 2**20
 _PREVIEW: Final = 500
-_REFERENCE: Final = re.compile(r"artifact:([^\s@]+)@([0-9a-f]{64})")
+_REFERENCE: Final = re.compile(r"artifact:(?P<id>[^\s@]+)@(?P<digest>[0-9a-f]{64})")
 
 
 class ArtifactError(AgentCoreError):
@@ -39,7 +39,7 @@ class Artifact:
     digest: str
     """The SHA-256 of the content, which names the version."""
     size: int
-    """In bytes."""
+    """The content's size in bytes."""
     media_type: str
     format: int = field(default=_FORMAT, repr=False, kw_only=True)
     """The version of these fields, as the journal keeps them."""
@@ -53,6 +53,11 @@ class Artifacts:
 
     A store cannot compare and swap, so a version is named by its digest and not by a number. Writers that
     race then lose nothing, and never give one name to two contents.
+
+    Example:
+        artifacts = Artifacts(SqliteStore("artifacts.db"))
+        report = artifacts.put("report", "Sales rose.")
+        assert artifacts.read(report) == b"Sales rose."
     """
 
     def __init__(self, store: BaseStore, namespace: tuple[str, ...] = ("artifacts",)) -> None:
@@ -60,18 +65,31 @@ class Artifacts:
             raise TypeError("Artifacts need a store, such as SqliteStore('artifacts.db'), not its name.")
         if isinstance(namespace, str):
             raise TypeError(f"A namespace is a tuple of labels, such as ({namespace!r},).")
-        self._store, self._namespace = store, namespace
-        self._contents, self._latest = (*namespace, "contents"), (*namespace, "latest")
+        self._store = store
+        self._namespace = namespace
+        self._contents = (*namespace, "contents")
+        self._latest = (*namespace, "latest")
 
     def put(self, id: str, content: str | bytes, media_type: str | None = None) -> Artifact:
-        """Make this the latest version of an artifact. Text is stored as UTF-8."""
+        """Store content as the latest version of an artifact, and return that version.
+
+        Args:
+            id: The artifact's name.
+            content: Bytes, or text, which is stored as UTF-8.
+            media_type: By default "text/plain" for text, and "application/octet-stream" for bytes.
+
+        Raises:
+            ArtifactError: The content is over 200 MiB.
+            ValueError: The id is empty, or the content is neither text nor bytes.
+        """
         if not id or not isinstance(content, str | bytes):
             raise ValueError("An artifact needs an id, and text or bytes. Write other values as JSON first.")
         data = content.encode() if isinstance(content, str) else content
         if len(data) > _MAX_BYTES:
             raise ArtifactError(f"{id!r} is over {_MAX_BYTES >> 20} MiB. Store it in parts.")
         media_type = media_type or ("text/plain" if isinstance(content, str) else "application/octet-stream")
-        digest, latest = sha256(data).hexdigest(), self._load(self._latest, _label(id))
+        digest = sha256(data).hexdigest()
+        latest = self._load(self._latest, _label(id))
         version = {"id": id, "digest": digest, "size": len(data), "media_type": media_type}
         version["order"] = latest["order"] + 1 if latest else 1
         items: list[tuple[tuple[str, ...], str, Mapping[str, Any]]] = [
@@ -85,29 +103,38 @@ class Artifacts:
         return _as_artifact(version)
 
     def get(self, id: str, digest: str | None = None) -> Artifact | None:
-        """That version, by default the latest, or None."""
-        place = (self._latest, _label(id)) if digest is None else (self._versions(id), digest)
-        return _as_artifact(version) if (version := self._load(*place)) else None
+        """Return the version with this digest, or by default the latest. Returns None if there is none."""
+        if digest is None:
+            version = self._load(self._latest, _label(id))
+        else:
+            version = self._load(self._versions(id), digest)
+        return _as_artifact(version) if version else None
 
     def require(self, id: str, digest: str | None = None) -> Artifact:
-        """`get`, but a missing one raises ArtifactError."""
-        if (artifact := self.get(id, digest)) is None:
+        """Return a version as `get` does, but raise ArtifactError if there is none."""
+        artifact = self.get(id, digest)
+        if artifact is None:
             version = "" if digest is None else f" with the digest {digest}"
             raise ArtifactError(f"There is no artifact {id!r}{version} in {self._namespace}.")
         return artifact
 
     def versions(self, id: str) -> list[Artifact]:
-        """Each version once, in the order that they were last put."""
-        versions = [
-            _checked(item.value) for item in self._store.search(self._versions(id), limit=sys.maxsize)
-        ]
-        return [*map(_as_artifact, sorted(versions, key=lambda each: (each["order"], each["digest"])))]
+        """List each version once, in the order that they were last put."""
+        items = self._store.search(self._versions(id), limit=sys.maxsize)
+        versions = [_checked(item.value) for item in items]
+        versions.sort(key=lambda version: (version["order"], version["digest"]))
+        return [_as_artifact(version) for version in versions]
 
     def read(self, reference: Artifact | str) -> bytes:
-        """The content of an Artifact, or of its `str`, checked against its digest."""
-        if not (parts := _REFERENCE.fullmatch(str(reference).strip())):
+        """Return the content of an Artifact, or of its `str`, checked against its digest.
+
+        Raises:
+            ArtifactError: The reference is malformed, or the content is missing or damaged.
+        """
+        parts = _REFERENCE.fullmatch(str(reference).strip())
+        if not parts:
             raise ArtifactError("A reference reads artifact:ID@DIGEST. For an id alone, read require(id).")
-        artifact = self.require(unquote(parts[1]), parts[2])
+        artifact = self.require(unquote(parts["id"]), parts["digest"])
         data = (self._load(self._contents, artifact.digest) or {}).get("data")
         if not isinstance(data, bytes) or sha256(data).hexdigest() != artifact.digest:
             raise ArtifactError(f"The content of {artifact} is lost or damaged. Put it again, or restore it.")
@@ -116,9 +143,15 @@ class Artifacts:
     def offload(
         self, tools: Iterable[Tool | Toolset | Callable[..., Any]], *, max_output: int = 4000
     ) -> Toolset:
-        """The tools, with each result of more than `max_output` characters stored, and `read_artifact`.
+        """Wrap tools so that each result of more than `max_output` characters is stored as an artifact.
 
         The model and the journal get the result's start and its reference.
+
+        Returns:
+            The wrapped tools, and `read_artifact`, with which the model reads the rest of a result.
+
+        Raises:
+            ValueError: `max_output` is below 1.
         """
         if max_output < 1:
             raise ValueError(f"max_output= is a number of characters above 0, not {max_output}.")
@@ -139,9 +172,9 @@ class Artifacts:
             if not 0 <= offset <= len(text):
                 raise ToolError(f"The offset must be from 0 to {len(text)}.")
             end = offset + max_output
-            return text[offset:end] + (
-                f"\n[Go on at offset {end} of {len(text)}.]" if end < len(text) else ""
-            )
+            if end >= len(text):
+                return text[offset:]
+            return f"{text[offset:end]}\n[Go on at offset {end} of {len(text)}.]"
 
         given = Toolset(tools)
         wrapped = [replace(each, function=self._offloading(each, max_output)) for each in given]
@@ -163,6 +196,7 @@ class Artifacts:
         return call
 
     def _shrink(self, id: str, max_output: int, result: Any) -> Any:
+        """Store a tool's long result, and return its start and its reference. Any other passes through."""
         parts = result if isinstance(result, list | tuple) else [result]
         if any(isinstance(part, Attachment | Command | Iterator | Message) for part in parts):
             return result
@@ -185,11 +219,12 @@ class Artifacts:
         return (*self._namespace, "versions", _label(id))
 
     def _load(self, namespace: tuple[str, ...], key: str) -> Mapping[str, Any] | None:
-        return _checked(item.value) if (item := self._store.get(namespace, key)) else None
+        item = self._store.get(namespace, key)
+        return _checked(item.value) if item else None
 
 
 def _label(id: str) -> str:
-    """An id may hold what a label cannot, such as a period."""
+    """Turn an id into a label of the store. An id may hold what a label cannot, such as a period."""
     return sha256(id.encode()).hexdigest()
 
 

@@ -23,7 +23,7 @@ from agentcore import (
     TurnInfo,
 )
 
-from ._unheard import Unheard
+from ._unstreamed import Unstreamed
 
 __all__ = ["Choice", "Intent", "Intents"]
 
@@ -31,7 +31,7 @@ _ToolName: TypeAlias = str | Callable[..., Any] | Toolset
 """A tool's name, the tool, its function, or a set of tools."""
 
 _KEY: Final = "intent"
-"""In the `extra` of each of the agent's messages: its turn's choice."""
+"""The key of a turn's choice, in the `extra` of each of the agent's messages."""
 _FORMAT: Final = 1
 _RECENT_MESSAGES: Final = 8
 
@@ -68,15 +68,29 @@ class Choice:
 
 
 class Intents(Middleware):
-    """Has `model` choose among the intents.
+    """Has a model choose which of the declared intents a user's message has.
 
     As an agent's middleware, it chooses once a turn, and leaves the agent only that intent's tools and those
     in `always`. The choice is stored with the agent's messages, so it holds through pauses and restarts.
+
+    Example:
+        intents = Intents("openai:MODEL", [Intent("refund", "Wants money back", tools=[refund])])
+        agent = ChatAgent("openai:MODEL", tools=[refund, look_up], middleware=[intents])
     """
 
     def __init__(
         self, model: str | Model, intents: Sequence[Intent], *, always: Iterable[_ToolName] = ()
     ) -> None:
+        """Declare the intents.
+
+        Args:
+            model: The model that chooses.
+            intents: What it chooses among.
+            always: The tools that the agent keeps whatever is chosen.
+
+        Raises:
+            SettingError: There is no intent, two share an id, or a single tool is not in a list.
+        """
         ids = [intent.id for intent in intents]
         if not ids or len(set(ids)) < len(ids):
             raise SettingError(f"Give at least one intent, and each an id of its own. The ids are {ids}.")
@@ -89,11 +103,15 @@ class Intents(Middleware):
             name="intent",
             prompt=_PROMPT + "\n".join(f"- {intent.id}: {intent.description}" for intent in intents),
             output=OutputSchema(_schema(intents), self._checked),
-            middleware=[Unheard()],
+            middleware=[Unstreamed()],
         )
 
     def choose(self, conversation: str | Sequence[Message]) -> Choice | None:
-        """What the user's last message is after. Raises OutputError if the model's answers never fit."""
+        """Return the intent of the user's last message, or None if it has none of them.
+
+        Raises:
+            OutputError: The model's answers never fit the intents and their slots.
+        """
         return self._parse(self._chooser.chat(_transcript(conversation)).value)
 
     async def achoose(self, conversation: str | Sequence[Message]) -> Choice | None:
@@ -101,12 +119,13 @@ class Intents(Middleware):
         return self._parse((await self._chooser.achat(_transcript(conversation))).value)
 
     def get_choice(self, message: Message) -> Choice | None:
-        """The choice under which the agent wrote a message, such as `reply.message`."""
+        """Return the choice under which the agent wrote a message, such as `reply.message`."""
         return self._parse(_stored_answer(message))
 
     def around_step(
         self, step: ModelStep, proceed: Callable[[ModelStep], Message], turn: TurnInfo
     ) -> Message:
+        """Offer the model only the tools of the turn's intent, which is chosen at the turn's first step."""
         # A prompt's own messages have no id.
         conversation = [message for message in step.request.messages if message.id]
         latest = next((m for m in reversed(conversation) if m.role == "user" or _KEY in m.extra), None)
@@ -122,7 +141,10 @@ class Intents(Middleware):
         return replace(reply, extra={**reply.extra, _KEY: {"format": _FORMAT, "choice": answer}})
 
     def _warn_of_unknown(self, allowed: frozenset[str], present: Sequence[str]) -> None:
-        """Once for each name. It is no error, as an agent's tools may vary with the context or a handoff."""
+        """Warn, once for each name, of an allowed tool that the agent does not have.
+
+        It is no error, as an agent's tools may vary with the context or a handoff.
+        """
         self._accounted_for.update(present)
         for name in sorted(allowed - self._accounted_for):
             self._accounted_for.add(name)
@@ -133,11 +155,12 @@ class Intents(Middleware):
             )
 
     def _checked(self, answer: Any) -> dict[str, Any] | None:
-        """The answer stays JSON, which a message can hold. A ValueError goes back to the model."""
+        """Validate the model's answer, and keep it as JSON for a message. A ValueError goes to the model."""
         if answer is None:
             return None
-        if not isinstance(answer, dict) or answer.get("intent") not in [*self._tools]:
-            raise ValueError(f'Answer null, or an object whose "intent" is one of {", ".join(self._tools)}.')
+        ids = list(self._tools)  # A list, since what the model wrote may be unhashable.
+        if not isinstance(answer, dict) or answer.get("intent") not in ids:
+            raise ValueError(f'Answer null, or an object whose "intent" is one of {", ".join(ids)}.')
         checked = {"intent": answer["intent"], "slots": answer.get("slots") or {}}
         self._parse(checked)
         return checked
@@ -157,6 +180,7 @@ def _names(tools: Iterable[_ToolName]) -> frozenset[str]:
 
 
 def _schema(intents: Sequence[Intent]) -> dict[str, Any]:
+    """Build the JSON schema of the model's answer: one intent with its slots, or null."""
     answers: list[Any] = []
     for number, intent in enumerate(intents):
         fields: dict[str, Any] = {"intent": (Literal[intent.id], ...)}
@@ -168,14 +192,16 @@ def _schema(intents: Sequence[Intent]) -> dict[str, Any]:
 
 
 def _transcript(conversation: str | Sequence[Message]) -> str:
-    """Without tools' results, which are nobody's wish."""
+    """Write the end of a conversation as JSON. Tools' results are left out, as they show no intent."""
     messages = [Message("user", conversation)] if isinstance(conversation, str) else conversation
     said = [m for m in messages if m.role == "user" or (m.role == "assistant" and m.text)]
     return json.dumps([{m.role: m.text} for m in said[-_RECENT_MESSAGES:]], ensure_ascii=False)
 
 
 def _stored_answer(message: Message) -> dict[str, Any] | None:
-    if (stored := message.extra.get(_KEY)) is None:
+    """Read the choice that is stored with one of the agent's messages, as JSON."""
+    stored = message.extra.get(_KEY)
+    if stored is None:
         return None
     if stored["format"] != _FORMAT:
         raise ValueError(f"That message's intent has format {stored['format']}. Upgrade agentcore-kits.")

@@ -45,26 +45,52 @@ class InvalidAnswerError(ResumeError):
 
 
 def confirm(text: str) -> bool:
-    """Ask the user a question of yes or no."""
+    """Ask the user a question of yes or no, and return the answer.
+
+    Example:
+        if confirm("Delete the draft?"):
+            ...
+
+    Raises:
+        InvalidAnswerError: The answer cannot be read as a boolean.
+    """
     return _ask(Question("confirmation", text), bool)
 
 
 def choose(text: str, options: Sequence[str]) -> str:
-    """Ask the user to pick one of the options."""
+    """Ask the user to pick one of the options, and return it.
+
+    Raises:
+        InvalidAnswerError: The answer is none of the options.
+        ValueError: The options are not a list of at least one string.
+    """
     if isinstance(options, str) or not options or not all(isinstance(each, str) for each in options):
         raise ValueError(f"The options of {text!r} must be a list of texts, with at least one.")
     question = Question("choice", text, tuple(options))
-    answer = interrupt(question, response_schema={"type": "string", "enum": [*options]}, ask_if_changed=True)
+    answer = interrupt(
+        question, response_schema={"type": "string", "enum": list(options)}, ask_if_changed=True
+    )
     if not isinstance(answer, str) or answer not in options:
         raise InvalidAnswerError(Report([Issue("", f"Choose one of {', '.join(map(repr, options))}.")]))
     return answer
 
 
 def fill(text: str, form: type[T], rules: Rules | None = None) -> T:
-    """Ask the user for a value of any type that pydantic reads. `rules` check it, with the run's context."""
+    """Ask the user to fill in a form, and return the validated value.
+
+    Args:
+        text: The question.
+        form: The answer's type, which is any that pydantic reads.
+        rules: Further checks of the value. They get the run's context.
+
+    Raises:
+        InvalidAnswerError: The answer does not fit the form, or breaks a rule.
+    """
     value = _ask(Question("form", text), form)
-    if rules and not (report := rules.check(value, get_runtime().context)).is_ok:
-        raise InvalidAnswerError(report)
+    if rules:
+        report = rules.check(value, get_runtime().context)
+        if not report.is_ok:
+            raise InvalidAnswerError(report)
     return value
 
 
@@ -72,7 +98,7 @@ def _ask(question: Question, form: type[T]) -> T:
     adapter = TypeAdapter(form)
     schema = adapter.json_schema()
     answer = interrupt(question, response_schema=schema, ask_if_changed=True)
-    issues = [*_stray_fields(answer, schema)]
+    issues = list(_stray_fields(answer, schema))
     try:
         value = adapter.validate_python(answer)
     except ValidationError as error:
@@ -83,10 +109,14 @@ def _ask(question: Question, form: type[T]) -> T:
 
 
 def _stray_fields(answer: object, schema: Mapping[str, Any]) -> Iterator[Issue]:
-    """pydantic would drop a misspelt field in silence, and use the default of the one that was meant."""
+    """Yield an issue for each field of the answer that the form does not have.
+
+    pydantic would drop a misspelt field in silence, and use the default of the one that was meant.
+    """
     if isinstance(answer, Mapping) and "properties" in schema and "additionalProperties" not in schema:
-        for name in (name for name in answer if name not in schema["properties"]):
-            yield Issue(str(name), f"No such field. The fields are {', '.join(schema['properties'])}")
+        for name in answer:
+            if name not in schema["properties"]:
+                yield Issue(str(name), f"No such field. The fields are {', '.join(schema['properties'])}")
 
 
 def _path(steps: Sequence[str | int]) -> str:

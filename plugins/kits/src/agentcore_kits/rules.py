@@ -66,22 +66,37 @@ class CheckError(AgentCoreError, ValueError):
 
 
 class Rule:
-    """`test` must be true of whatever is at `path`, or that place has an issue with this `reason`.
+    """A test that one part of a value must pass.
 
-    A path is made of names and indexes, as in "lines[0].price"; `[*]` is every item, and "" the whole value.
-    A test with a parameter named `context` gets the check's. A place that is absent or None is an issue,
-    unless the rule is `optional`.
+    Example:
+        Rule("lines[*].price", lambda price: price > 0, "must be above 0")
     """
 
     def __init__(
         self, path: str, test: Callable[..., object], reason: str, *, optional: bool = False
     ) -> None:
+        """Make a rule.
+
+        Args:
+            path: The part to test, in names and indexes, as in "lines[0].price". `[*]` is every item, and ""
+                is the whole value.
+            test: A function of that part, which is true if the part is right. If it has a parameter named
+                `context`, that gets the check's context.
+            reason: What the issue says when the test fails.
+            optional: Whether the part may be absent or None. Otherwise that is an issue.
+
+        Raises:
+            ValueError: The path is malformed.
+            TypeError: The test is async, or takes other parameters.
+        """
         if not _PATH.fullmatch(path):
             raise ValueError(f"{path!r} is not a path. Write one like 'total', 'by.name' or 'lines[*].sku'.")
         if inspect.iscoroutinefunction(test):
             raise TypeError(f"The test of {path!r} is async. Fetch what it needs first, as the context.")
         self._steps = _STEP.findall(path)
-        self._test, self._reason, self._is_optional = test, reason, optional
+        self._test = test
+        self._reason = reason
+        self._is_optional = optional
         try:
             signature = inspect.signature(test)
         except ValueError:  # Some built-ins, such as `bool`, have no signature.
@@ -109,14 +124,14 @@ class Rule:
                 yield Issue(path, reason)
 
     def _failure(self, value: Any, context: Any) -> str | None:
+        """Run the test, and return why the value fails it, or None if it passes."""
         try:
             verdict = self._test(value, **self._keywords(context))
         except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
             if self._takes_context and context is None:
                 return "cannot be checked without a context"
-            return (
-                self._reason
-            )  # The value has another shape than the test expects, such as text for a number.
+            # The value has another shape than the test expects, such as text for a number.
+            return self._reason
         return None if verdict else self._reason
 
 
@@ -129,16 +144,24 @@ class Rules:
         self._rules = rules
 
     def check(self, value: Any, context: Any = None) -> Report:
-        """Every issue of a value, once, in the order of the rules. It may be made of mappings or objects."""
+        """Check a value, and report each of its issues once, in the order of the rules.
+
+        Args:
+            value: What to check. It may be made of mappings or of objects.
+            context: What a test with a `context` parameter gets.
+        """
         return Report(dict.fromkeys(issue for rule in self._rules for issue in rule._issues(value, context)))
 
 
 def _walk(value: Any, steps: Sequence[str], path: str) -> Iterator[tuple[str, Any]]:
-    """Each place that the steps reach, with its value. The way ends early at a None, or with an Issue."""
+    """Yield the path and the value of each part that the steps reach.
+
+    The walk ends early at a None. Where a list is needed and there is none, the value is an Issue.
+    """
     if not steps or value is None:
         yield path, value
         return
-    step, rest = steps[0], steps[1:]
+    step, *rest = steps
     is_list = isinstance(value, Sequence) and not isinstance(value, str | bytes)
     if not step.startswith("["):
         found = value.get(step) if isinstance(value, Mapping) else getattr(value, step, None)
@@ -146,5 +169,6 @@ def _walk(value: Any, steps: Sequence[str], path: str) -> Iterator[tuple[str, An
     elif not is_list:
         yield path, Issue(path, "must be a list")
     else:
-        for index in range(len(value)) if step == "[*]" else [int(step[1:-1])]:
+        indexes = range(len(value)) if step == "[*]" else [int(step[1:-1])]
+        for index in indexes:
             yield from _walk(value[index] if index < len(value) else None, rest, f"{path}[{index}]")

@@ -27,7 +27,7 @@ _Work: TypeAlias = Callable[[Any, Runtime[Any]], Any]
 
 _FORMAT: Final = 1
 _NODE: Final = "task"
-"""Effects' identities derive from it, so it never changes."""
+"""The name of a task's one node. Effects' identities derive from it, so it never changes."""
 
 
 class TaskError(AgentCoreError):
@@ -43,7 +43,8 @@ class TaskPausedError(TaskError):
 
     def __init__(self, task_id: str, interrupts: tuple[Interrupt, ...]) -> None:
         super().__init__(task_id, interrupts)
-        self.task_id, self.interrupts = task_id, interrupts
+        self.task_id = task_id
+        self.interrupts = interrupts
 
     def __str__(self) -> str:
         asked = "; ".join(f"{each.id}: {each.value!r}" for each in self.interrupts)
@@ -56,10 +57,10 @@ class Retrospective:
 
     task_id: str
     status: str
-    """Its thread's: "finished", "paused", "failed", "crashed", "stopped" or "running"."""
+    """Its thread's status: "finished", "paused", "failed", "crashed", "stopped" or "running"."""
     input: Any
     result: Any
-    """None until it has finished."""
+    """What it returned. This is None until it has finished."""
     error: str | None
     """Why it failed, if it did."""
     effects: tuple[RecordedEffect, ...]
@@ -72,26 +73,34 @@ class Retrospective:
 
 
 class _AlreadyBegun(Exception):
-    pass
+    """Another caller has stored the task's request first."""
 
 
 def _only_once(stored: dict[str, Any], request: dict[str, Any]) -> dict[str, Any]:
+    """The reducer of a task's request, which refuses a second one."""
     if stored:
         raise _AlreadyBegun
     return request
 
 
 class _State(TypedDict, total=False):
+    """A task's thread: the request that began it, and its result once it has finished."""
+
     request: Annotated[dict[str, Any], _only_once]
     result: Any
 
 
 class PersistentTask:
-    """`function(input, runtime)`, sync or async, run at most once to its end for each id.
+    """A function that runs to its end at most once for each id, and then gives its stored result.
 
     After a pause, a failure or a crash it starts again from its top, so put each write in `runtime.effect`.
-    `name`, by default the function's, is stored with each id. `max_subtasks` bounds the subtasks of the task
-    and of each subtask, and `max_depth` their levels.
+
+    Example:
+        def refund(order, runtime):
+            return runtime.effect("pay", lambda: payments.refund(order))
+
+        refunds = PersistentTask(refund, "sqlite:tasks.db")
+        receipt = refunds.run("refund-17", 17)
     """
 
     checkpointer: BaseCheckpointSaver
@@ -105,12 +114,25 @@ class PersistentTask:
         max_subtasks: int = 8,
         max_depth: int = 2,
     ) -> None:
+        """Make a persistent task.
+
+        Args:
+            function: The work, as `function(input, runtime)`. It may be sync or async.
+            checkpointer: Where the tasks are kept, as an object or a spec.
+            name: The name that is stored with each id. By default it is the function's.
+            max_subtasks: How many subtasks the task, and each subtask, may start.
+            max_depth: How many levels of subtasks there may be.
+
+        Raises:
+            TypeError: There is no checkpointer.
+        """
         if not isinstance(checkpointer, BaseCheckpointSaver | str):
             raise TypeError("A persistent task needs a checkpointer, such as 'sqlite:tasks.db'.")
-        self._name, self._is_async = name or function.__name__, _is_async(function)
-        node = _in_place(
+        self._name = name or function.__name__
+        self._is_async = _is_async(function)
+        node = _positioned(
             function,
-            lambda: _Place(max_subtasks, max_depth),
+            lambda: _Position(max_subtasks, max_depth),
             read=lambda state: state["request"]["input"],
             write=lambda result: {"result": result},
         )
@@ -120,7 +142,17 @@ class PersistentTask:
         self.checkpointer = self._graph.checkpointer
 
     def run(self, task_id: str, input: Any = None, *, context: Any = None) -> Any:
-        """Start the task or go on with it, and return its result. A finished one returns a copy at once."""
+        """Start the task or go on with it, and return its result. A finished one returns a copy at once.
+
+        Args:
+            task_id: The id of this piece of work.
+            input: The function's input. It must be the same whenever this id is run.
+            context: The run's context, which is not stored.
+
+        Raises:
+            TaskPausedError: The task waits for answers, which `resume` takes.
+            TaskError: The id began with another input, or belongs to a task of another name.
+        """
         self._begin(task_id, input)
         return self.resume(task_id, context=context)
 
@@ -130,7 +162,18 @@ class PersistentTask:
         return await self.aresume(task_id, context=context)
 
     def resume(self, task_id: str, answers: Mapping[str, Any] | None = None, *, context: Any = None) -> Any:
-        """`run` for a task that has begun, with answers by the ids of its interrupts."""
+        """Go on with a task that has begun, and return its result.
+
+        Args:
+            task_id: The id that `run` was given.
+            answers: Answers to its open questions, by the ids of their interrupts.
+            context: The run's context, which is not stored.
+
+        Raises:
+            TaskPausedError: The task still waits for answers.
+            TaskError: There is no such task, or it belongs to a task of another name.
+            ResumeError: An answer is for no open question.
+        """
         state = self._require(task_id)
         if answers or "result" not in state:
             if self._is_async:
@@ -143,15 +186,17 @@ class PersistentTask:
         self, task_id: str, answers: Mapping[str, Any] | None = None, *, context: Any = None
     ) -> Any:
         """`resume` for asyncio."""
-        state, config = self._require(task_id), _config(task_id)
+        state = self._require(task_id)
+        config = _config(task_id)
         if answers or "result" not in state:
             with self._resuming(task_id, answers) as command:
                 state = await self._graph.ainvoke(command, config, context=context, durability="sync")
         return _result(task_id, state)
 
     def retrospective(self, task_id: str) -> Retrospective:
-        """What the task has done so far. Its journal is verified, and nothing runs."""
-        state, thread = self._require(task_id), self.checkpointer.read_thread(_thread(task_id))
+        """Report what the task has done so far. Its journal is verified, and nothing runs."""
+        state = self._require(task_id)
+        thread = self.checkpointer.read_thread(_thread(task_id))
         return Retrospective(
             task_id=task_id,
             status=thread.status,
@@ -162,6 +207,7 @@ class PersistentTask:
         )
 
     def _begin(self, task_id: str, input: Any) -> None:
+        """Store the task's request if the id is new, and otherwise check that the input is the same."""
         if not self._get(task_id):
             # Given as a run's input, the request of a caller that lost a race would be new work, and write
             # again. As an edit, it meets `_only_once` under the thread's lock, and leaves no trace.
@@ -174,18 +220,22 @@ class PersistentTask:
 
     @contextmanager
     def _resuming(self, task_id: str, answers: Mapping[str, Any] | None) -> Iterator[Command[Any] | None]:
+        """Check the answers, and yield the graph's input that continues the task with them."""
+
         def questions() -> tuple[Interrupt, ...]:
             return self._graph.get_state(_config(task_id)).interrupts
 
         if not isinstance(answers, Mapping | None):
             raise TypeError("Give each answer under its question's id: {interrupt.id: answer}.")
         # The graph would take a dict with a misspelt id for the answer itself.
-        if answers and (strays := answers.keys() - {question.id for question in questions()}):
+        strays = answers.keys() - {question.id for question in questions()} if answers else set()
+        if strays:
             raise ResumeError(f"Task {task_id!r} has no open question {strays.pop()!r}. It may be settled.")
         try:
             yield Command(resume=dict(answers)) if answers else None
         except ResumeError as error:
-            if answers or not (still_open := questions()):
+            still_open = () if answers else questions()
+            if not still_open:
                 raise
             raise TaskPausedError(task_id, still_open) from error  # It has refused an earlier answer again.
 
@@ -194,7 +244,9 @@ class PersistentTask:
         return checkpoint["channel_values"] if checkpoint else None
 
     def _require(self, task_id: str) -> dict[str, Any]:
-        if not (state := self._get(task_id)):
+        """Return the task's state. Raises TaskError if there is none, or if it is not this task's."""
+        state = self._get(task_id)
+        if not state:
             raise TaskError(f"There is no task {task_id!r}. Start it with run.")
         request = state.get("request")
         if not isinstance(request, dict) or request.get("format") != _FORMAT:
@@ -211,7 +263,7 @@ class PersistentTask:
 
 
 @dataclass
-class _Place:
+class _Position:
     """Where a task or a subtask stands in the tree. Each attempt counts afresh, as its code runs afresh."""
 
     max_subtasks: int
@@ -221,15 +273,20 @@ class _Place:
     lock: threading.Lock = field(default_factory=threading.Lock)
 
 
-_place: ContextVar[_Place] = ContextVar("place")
+_position: ContextVar[_Position] = ContextVar("position")
 
 
 def branch(key: str, function: _Work, inputs: Iterable[Any]) -> list[Any]:
     """Start `function(input, runtime)` as a subtask for each input, and return their futures.
 
     They overlap, and one that has finished never runs again. Each is known by `key` and its position.
+
+    Raises:
+        SubtaskLimitError: There would be too many subtasks, or too many levels of them.
+        RuntimeError: It was called outside a persistent task.
     """
-    if (parent := _place.get(None)) is None:
+    parent = _position.get(None)
+    if parent is None:
         raise RuntimeError("branch works only inside a persistent task.")
     admitted = list(islice(inputs, parent.max_subtasks + 1))
     with parent.lock:
@@ -243,27 +300,30 @@ def branch(key: str, function: _Work, inputs: Iterable[Any]) -> list[Any]:
 
     def start(index: int, input: Any) -> Any:
         path = (*parent.path, f"{key}[{index}]")
-        work = _in_place(function, lambda: _Place(parent.max_subtasks, parent.max_depth, path))
+        work = _positioned(function, lambda: _Position(parent.max_subtasks, parent.max_depth, path))
         return task(work, name="/".join(path))(input)
 
     return [start(index, input) for index, input in enumerate(admitted)]
 
 
-def _in_place(
+def _positioned(
     function: _Work,
-    make_place: Callable[[], _Place],
+    make_position: Callable[[], _Position],
     *,
     read: Callable[[Any], Any] = lambda input: input,
     write: Callable[[Any], Any] = lambda result: result,
 ) -> Callable[[Any], Any]:
-    """The function as a node or a `@task`. Each attempt has its own context variables, so none is reset."""
+    """Wrap the function as a node or a `@task` that knows its position, for `branch` to read.
+
+    Each attempt has its own context variables, so the position is never reset.
+    """
 
     def work(given: Any) -> Any:
-        _place.set(make_place())
+        _position.set(make_position())
         return write(function(read(given), get_runtime()))
 
     async def awork(given: Any) -> Any:
-        _place.set(make_place())
+        _position.set(make_position())
         return write(await function(read(given), get_runtime()))
 
     return awork if _is_async(function) else work

@@ -17,7 +17,7 @@ class Citation:
 
     passage: Snapshot
     quote: str
-    """As the passage has them, to the letter."""
+    """The words exactly as the passage has them."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,10 +33,10 @@ class Answer:
     """The statements that passed their checks. With too little evidence there are none."""
 
     text: str
-    """The statements with marks such as [1], or the answerer's `no_answer`."""
+    """The statements with citation marks such as [1], or the answerer's `no_answer`."""
     statements: tuple[Statement, ...]
     sources: tuple[Snapshot, ...]
-    """The mark [1] stands for the first."""
+    """The cited passages, in the order of their numbers: [1] is the first."""
     dropped: Report
     """The issues of the statements that were left out, because no repair mended them."""
     usage: Usage
@@ -55,15 +55,16 @@ class Answer:
         return "\n".join([self.text, "", *notes]) if notes else self.text
 
 
-def presented(statements: Sequence[Statement], dropped: Report, usage: Usage, no_answer: str) -> Answer:
+def build_answer(statements: Sequence[Statement], dropped: Report, usage: Usage, no_answer: str) -> Answer:
+    """Number the statements' sources, and join their text. Without any source, the text is `no_answer`."""
     sources = tuple(dict.fromkeys(cited.passage for each in statements for cited in each.citations))
 
-    def marked(statement: Statement) -> str:
+    def with_numbers(statement: Statement) -> str:
         numbers = sorted({sources.index(cited.passage) + 1 for cited in statement.citations})
         return " ".join([statement.text, *(f"[{number}]" for number in numbers)])
 
     return Answer(
-        text=" ".join(map(marked, statements)) if sources else no_answer,
+        text=" ".join(map(with_numbers, statements)) if sources else no_answer,
         statements=tuple(statements) if sources else (),
         sources=sources,
         dropped=dropped,

@@ -23,6 +23,7 @@ _REPAIR = (
 )
 
 
+# The model reads the docstrings of these three classes, in the schema of its output.
 @dataclass(frozen=True)
 class Reference:
     """A passage's number, and some of its words."""
@@ -61,7 +62,7 @@ class Evidence:
         return self._request({"task": _REPAIR, "statement": asdict(claim), "problems": reasons})
 
     def _request(self, task: Mapping[str, object]) -> str:
-        """As JSON, so that no document's text can pose as another passage, or as the question."""
+        """Write a request as JSON, so that no document's text can pose as another passage or the question."""
         passages = [
             {"passage": number, "document": each.document_id, "heading": each.heading, "text": each.text}
             for number, each in enumerate(self.passages, 1)

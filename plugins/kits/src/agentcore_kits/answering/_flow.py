@@ -9,10 +9,10 @@ from typing import Any, Protocol, TypedDict
 
 from agentcore import END, START, ChatAgent, CompiledStateGraph, Model, SettingError, StateGraph, Usage
 
-from .._unheard import Unheard
+from .._unstreamed import Unstreamed
 from ..knowledge import Catalog, Snapshot
 from ..rules import Issue, Report
-from ._answers import Answer, Statement, presented
+from ._answers import Answer, Statement, build_answer
 from ._checking import resolve
 from ._drafts import INSTRUCTIONS, Claim, Draft, Evidence
 
@@ -24,15 +24,15 @@ class Searcher(Protocol):
 
     @property
     def catalog(self) -> Catalog:
-        """The one that holds the passages which `search` gives."""
+        """The catalog that holds the passages which `search` gives."""
 
     def search(self, query: str, *, limit: int) -> Sequence[Snapshot]:
-        """At most `limit` passages, the best first."""
+        """Return at most `limit` passages, the best first."""
 
 
 @dataclass(frozen=True)
 class _Part:
-    """A statement on its way: unchecked, then either passed or with problems."""
+    """One statement of a draft. It is unchecked at first, and then has either passed or has problems."""
 
     claim: Claim
     passed: Statement | None = None
@@ -42,19 +42,26 @@ class _Part:
 
     @property
     def is_open(self) -> bool:
+        """Whether it still needs a check or a repair."""
         return not (self.passed or self.is_withdrawn)
 
 
 class _Input(TypedDict, total=False):
+    """What the answering graph takes."""
+
     question: str
     values: Mapping[str, Any]
 
 
 class _Output(TypedDict, total=False):
+    """What the answering graph gives."""
+
     answer: Answer
 
 
 class _State(_Input, _Output, total=False):
+    """The answering graph's state. `repairs` counts the rounds of repair so far."""
+
     evidence: Evidence
     parts: list[_Part]
     repairs: int
@@ -64,9 +71,9 @@ class _State(_Input, _Output, total=False):
 class Answerer:
     """Answers a question from an index's passages, and shows only what passes its checks.
 
-    It draws on `passages` passages. A statement that fails goes back to the model alone, at most `repairs`
-    times. `check` is the application's own, for each statement that passes the others. Further keywords,
-    such as `settings`, `middleware` and `observers`, go to the ChatAgent that writes.
+    Example:
+        answerer = Answerer("openai:MODEL", Index(Catalog("handbook")))
+        print(answerer.ask("How long do refunds take?"))
     """
 
     graph: CompiledStateGraph[Any, Any, Any, Any]
@@ -84,17 +91,36 @@ class Answerer:
         no_answer: str = "The documents do not have enough to answer this.",
         **agent_options: Any,
     ) -> None:
+        """Make an answerer.
+
+        Args:
+            model: The model that writes, or a list of models to fall back through.
+            index: Where the passages are searched.
+            instructions: Text to add to the model's prompt.
+            passages: How many passages an answer may draw on.
+            repairs: How many times a statement that fails its checks goes back to the model, alone.
+            check: The application's own check, for each statement that passes the others.
+            no_answer: The answer's text when the evidence is not enough.
+            **agent_options: Arguments for the `ChatAgent` that writes, such as `settings` and `observers`.
+
+        Raises:
+            SettingError: `passages` is below 1, or `repairs` is below 0.
+            TypeError: The index cannot search, or the check is not a function.
+        """
         if passages < 1 or repairs < 0:
             raise SettingError("An answerer needs 1 or more passages, and 0 or more repairs.")
         if not hasattr(index, "search"):
             raise TypeError("An answerer needs an index, as in Answerer(model, Index(Catalog(folder))).")
         if check is not None and not callable(check):
             raise TypeError("check= is a function from a statement to a report, such as rules.check.")
-        agent_options["middleware"] = [*agent_options.get("middleware", ()), Unheard()]
+        agent_options["middleware"] = [*agent_options.get("middleware", ()), Unstreamed()]
         prompt = f"{INSTRUCTIONS}\n{instructions}".strip()
         self._writer: ChatAgent[Draft] = ChatAgent(model, prompt=prompt, output=Draft, **agent_options)
-        self._index, self._passages, self._repairs = index, passages, repairs
-        self._own_check, self._no_answer = check, no_answer
+        self._index = index
+        self._max_passages = passages
+        self._max_repairs = repairs
+        self._own_check = check
+        self._no_answer = no_answer
 
         builder = StateGraph(_State, input_schema=_Input, output_schema=_Output)
         for step in (self._gather, self._draft, self._check, self._repair, self._present):
@@ -108,7 +134,15 @@ class Answerer:
         self.graph = builder.compile()
 
     def ask(self, question: str, *, values: Mapping[str, object] | None = None) -> Answer:
-        """Answer a question. The model may place each of the `values`, and the program fills in its `str`."""
+        """Answer a question.
+
+        Args:
+            question: What to answer. It is also the search query.
+            values: The program's own facts, by name. The model places them, and their `str` is filled in.
+
+        Raises:
+            SettingError: A value's name has other characters than letters, digits and "_".
+        """
         answer: Answer = self.graph.invoke({"question": question, "values": values or {}})["answer"]
         return answer
 
@@ -122,7 +156,7 @@ class Answerer:
         for name in values:
             if not re.fullmatch(r"\w+", name):
                 raise SettingError(f"{name!r} cannot name a value. Use letters, digits and '_'.")
-        passages = tuple(self._index.search(state["question"], limit=self._passages))
+        passages = tuple(self._index.search(state["question"], limit=self._max_passages))
         self._index.catalog.check(passages).assert_ok()
         evidence = Evidence(state["question"], passages, values)
         return {"evidence": evidence, "parts": [], "repairs": 0, "usage": Usage()}
@@ -132,7 +166,7 @@ class Answerer:
 
     def _draft(self, state: _State) -> _State:
         reply = self._writer.chat(state["evidence"].draft_request())
-        return {"parts": [*map(_Part, reply.value.statements)], "usage": reply.usage}
+        return {"parts": [_Part(claim) for claim in reply.value.statements], "usage": reply.usage}
 
     def _check(self, state: _State) -> _State:
         return {"parts": [self._checked(p, state["evidence"]) if p.is_open else p for p in state["parts"]]}
@@ -141,28 +175,35 @@ class Answerer:
         outcome = resolve(part.claim, evidence)
         if not isinstance(outcome, Statement):
             return replace(part, problems=tuple(outcome))
-        if self._own_check and (issues := self._own_check(outcome).issues):
+        issues = self._own_check(outcome).issues if self._own_check else ()
+        if issues:
             return replace(part, problems=tuple(map(str, issues)))
         return _Part(part.claim, outcome)
 
     def _after_check(self, state: _State) -> str:
         has_failed = any(part.is_open for part in state["parts"])
-        return "repair" if has_failed and state["repairs"] < self._repairs else "present"
+        return "repair" if has_failed and state["repairs"] < self._max_repairs else "present"
 
     def _repair(self, state: _State) -> _State:
-        parts, usage, calls = list[_Part](), state["usage"], 0
+        """Have the model replace or withdraw each statement that has failed."""
+        parts: list[_Part] = []
+        usage = state["usage"]
+        calls = 0
         for part in state["parts"]:
             if not part.is_open or calls == _MAX_REPAIR_CALLS:
                 parts.append(part)
                 continue
             reply = self._writer.chat(state["evidence"].repair_request(part.claim, part.problems))
-            parts += [*map(_Part, reply.value.statements)] or [replace(part, is_withdrawn=True)]
-            usage, calls = usage + reply.usage, calls + 1
+            parts += [_Part(claim) for claim in reply.value.statements] or [replace(part, is_withdrawn=True)]
+            usage += reply.usage
+            calls += 1
         return {"parts": parts, "usage": usage, "repairs": state["repairs"] + 1}
 
     def _present(self, state: _State) -> _State:
         parts = state["parts"]
         # Asked for one statement, a model may give the whole answer again.
-        statements = [*{part.passed.text: part.passed for part in parts if part.passed}.values()]
-        dropped = Report(Issue(f"statements[{at}]", why) for at, p in enumerate(parts) for why in p.problems)
-        return {"answer": presented(statements, dropped, state["usage"], self._no_answer)}
+        by_text = {part.passed.text: part.passed for part in parts if part.passed}
+        dropped = Report(
+            Issue(f"statements[{at}]", problem) for at, part in enumerate(parts) for problem in part.problems
+        )
+        return {"answer": build_answer(list(by_text.values()), dropped, state["usage"], self._no_answer)}

@@ -17,9 +17,9 @@ from .._progress import in_batches
 from ..rules import Issue, Report
 from . import _tables
 from ._folders import File, has_bad_characters, walk
-from ._formats import Content, parse_markdown
+from ._formats import parse_markdown
 from ._records import Changes, Document, KnowledgeError, Section, Snapshot, Span, digest_of
-from ._selections import select
+from ._selections import LoadedVersion
 
 _Path = str | os.PathLike[str]
 _FILES_PER_COMMIT = 32
@@ -30,11 +30,15 @@ class Catalog:
     """The documents of a folder, or of several by name, with every version kept in the file at `path`.
 
     A document's id is its path within the folder, after the folder's name if it has one. The folders are read
-    at the first use and by `refresh`, and never written to. Threads and processes may share a catalog.
+    at the first use and by `refresh`, and never written to. OS threads and processes may share a catalog.
+
+    Example:
+        catalog = Catalog("handbook")
+        print(catalog.read("returns.md", "Refunds").text)
     """
 
     path: Path
-    """By default it is in the user's data folder."""
+    """The catalog's file."""
 
     def __init__(
         self,
@@ -44,13 +48,28 @@ class Catalog:
         follow_links: bool = False,
         max_bytes: int = 10_000_000,
     ) -> None:
+        """Make a catalog. Nothing is read yet.
+
+        Args:
+            folders: One folder, or several by name.
+            path: The catalog's file. By default it is in the user's data folder.
+            follow_links: Whether to read through symbolic links that lead out of a folder.
+            max_bytes: The size of the largest document.
+
+        Raises:
+            SettingError: A folder does not exist, or the path is ":memory:".
+        """
         if not isinstance(folders, str | os.PathLike | Mapping):
             raise TypeError("Give one folder, or several by name, as in Catalog({'guide': 'docs/guide'}).")
         if path == ":memory:":
             raise SettingError("A catalog is kept in a file. Give `path` one, perhaps in a temporary folder.")
-        named = {f"{k}/": v for k, v in folders.items()} if isinstance(folders, Mapping) else {"": folders}
+        if isinstance(folders, Mapping):
+            named = {f"{name}/": folder for name, folder in folders.items()}
+        else:
+            named = {"": folders}
         self._folders = {prefix: _existing_folder(folder) for prefix, folder in sorted(named.items())}
-        self._follow_links, self._max_bytes = follow_links, max_bytes
+        self._follow_links = follow_links
+        self._max_bytes = max_bytes
         self.path = _default_path(self._folders) if path is None else Path(path).expanduser().absolute()
         self._database = _tables.catalog_database(self.path)
         self._skipped: set[Issue] | None = None  # None until the first refresh.
@@ -60,9 +79,7 @@ class Catalog:
         with self._transaction() as db:
             known = _tables.heads(db)
         files, skipped = self._scan({id for id, head in known.items() if head.stamp is None})
-        touched = [
-            f for f in files.values() if not (f.stamp and f.id in known and known[f.id].stamp == f.stamp)
-        ]
+        touched = [file for file in files.values() if _may_have_changed(file, known.get(file.id))]
         updated = []
         for batch in in_batches(touched, _FILES_PER_COMMIT, "Reading", "file", shown=progress):
             contents = [(file, file.read(self._max_bytes)) for file in batch]
@@ -72,10 +89,12 @@ class Catalog:
                     if isinstance(content, Issue):
                         skipped.append(content)
                         del files[file.id]
+                        continue
                     # If another process has been here meanwhile, it may have read a later state of the file.
-                    elif (
-                        _current(db, file.id) == before != _tables.put(db, file.id, content, stamp=file.stamp)
-                    ):
+                    if _current(db, file.id) != before:
+                        continue
+                    after = _tables.put(db, file.id, content, stamp=file.stamp)
+                    if after != before:
                         updated.append(file.id)
         removed = [id for id, head in known.items() if head.stamp is not None and id not in files]
         if removed:
@@ -90,40 +109,53 @@ class Catalog:
         return Changes(updated=tuple(sorted(updated)), removed=tuple(removed), skipped=Report(tuple(skipped)))
 
     def __iter__(self) -> Iterator[Document]:
-        """The current version of each document, by id."""
+        """Iterate over the current version of each document, in the order of their ids."""
         with self._reading() as db:
             return (head.document for head in _tables.heads(db).values())
 
     def get(self, document_id: str) -> Document | None:
-        """The current version of a document, or None."""
+        """Return the current version of a document, or None."""
         with self._reading() as db:
             return _current(db, document_id)
 
     def require(self, document_id: str) -> Document:
-        """The current version of a document, or an error that names near matches."""
+        """Return the current version of a document, or raise a KnowledgeError that names near matches."""
         with self._reading() as db:
             return _require(db, document_id)
 
     def read(
         self, document_id: str, selection: Span | str | None = None, *, version: int | None = None
     ) -> Snapshot:
-        """A whole document, a `Span` of it, or the section under a heading, by default as it is now."""
+        """Read a document, or a part of it.
+
+        Args:
+            document_id: The document.
+            selection: A `Span`, or a heading, for its section and subsections. By default it is everything.
+            version: The version to read. By default it is the current one.
+
+        Raises:
+            KnowledgeError: There is no such document, version or selection, or the heading is ambiguous.
+        """
         with self._reading() as db:
-            return select(*_load(db, document_id, version), selection)
+            return _load(db, document_id, version).select(selection)
 
     def sections(self, document_id: str, *, version: int | None = None) -> tuple[Section, ...]:
-        """A document's sections, in order. Together they are its whole text."""
+        """Return a document's sections, in order. Together they are its whole text."""
         with self._reading() as db:
-            return _load(db, document_id, version)[2].sections
+            return _load(db, document_id, version).content.sections
 
     def sources(self, document_id: str, *, version: int | None = None) -> tuple[Snapshot, ...]:
-        """What a published version was written from."""
+        """Return the snapshots that a published version was written from."""
         with self._reading() as db:
-            cited = _tables.sources(db, *_load(db, document_id, version)[:2])
-            return tuple(select(*_load(db, id, number), span) for id, number, span in cited)
+            loaded = _load(db, document_id, version)
+            cited = _tables.sources(db, loaded.id, loaded.version)
+            return tuple(_load(db, id, number).select(span) for id, number, span in cited)
 
     def check(self, snapshots: Iterable[Snapshot], *, current: bool = False) -> Report:
-        """Whether each is what this catalog holds and, with `current`, is still in its document."""
+        """Report each snapshot that differs from what this catalog holds.
+
+        With `current`, also report each one whose text is no longer in its document.
+        """
         with self._reading() as db:
             return _check(db, snapshots, current=current)
 
@@ -131,8 +163,12 @@ class Catalog:
         """Store Markdown as a document's next version, if its sources are genuine and still current.
 
         Publishing the same text and sources again gives the same version, so a retry is safe.
+
+        Raises:
+            KnowledgeError: The id is invalid or a file's, the text is too large, or a source fails its check.
         """
-        id, sources = unicodedata.normalize("NFC", document_id), tuple(sources)
+        id = unicodedata.normalize("NFC", document_id)
+        sources = tuple(sources)
         if not id.strip() or has_bad_characters(id):
             raise KnowledgeError(f"{id!r} cannot be a document's id. Use a name such as 'faq/returns'.")
         if len(text.encode()) > self._max_bytes:
@@ -154,18 +190,22 @@ class Catalog:
             _tables.remove_head(db, document)
 
     def _scan(self, published: set[str]) -> tuple[dict[str, File], list[Issue]]:
+        """Find the folders' files, by id, and the reason for each one that is left out."""
         files: dict[str, File] = {}
         skipped = []
         for prefix, folder in self._folders.items():
             for found in walk(folder, prefix, follow_links=self._follow_links):
                 if isinstance(found, Issue):
                     skipped.append(found)
-                elif found.id in published or files.setdefault(found.id, found) is not found:
+                elif found.id in published or found.id in files:
                     skipped.append(Issue(found.id, "Another document has this id. Rename the file."))
+                else:
+                    files[found.id] = found
         return files, skipped
 
     @contextmanager
     def _reading(self) -> Iterator[sqlite3.Connection]:
+        """Open a transaction for reading, after the first refresh if there has been none."""
         if self._skipped is None:
             self.refresh()
         with self._transaction() as db:
@@ -196,6 +236,11 @@ def _default_path(folders: Mapping[str, Path]) -> Path:
     return Path(base, "agentcore", "knowledge", f"{key[:16]}.db")
 
 
+def _may_have_changed(file: File, head: _tables.Head | None) -> bool:
+    """Whether a file must be read. An empty stamp proves nothing."""
+    return not file.stamp or head is None or head.stamp != file.stamp
+
+
 def _current(db: sqlite3.Connection, document_id: str) -> Document | None:
     id = unicodedata.normalize("NFC", document_id)
     head = None if has_bad_characters(id) else _tables.heads(db, id).get(id)
@@ -209,29 +254,35 @@ def _require(db: sqlite3.Connection, id: str) -> Document:
     raise KnowledgeError(f"There is no document {id!r}." + (f" Did you mean {near}?" if near else ""))
 
 
-def _load(db: sqlite3.Connection, document_id: str, version: int | None) -> tuple[str, int, Content]:
+def _load(db: sqlite3.Connection, document_id: str, version: int | None) -> LoadedVersion:
+    """Load a version of a document, or its current one. Raises KnowledgeError if there is none."""
     id = unicodedata.normalize("NFC", document_id)
-    version = _require(db, id).version if version is None else version
-    if has_bad_characters(id) or not (content := _tables.content(db, id, version)):
+    if version is None:
+        version = _require(db, id).version
+    content = None if has_bad_characters(id) else _tables.content(db, id, version)
+    if content is None:
         raise KnowledgeError(f"There is no version {version} of {id!r}.")
-    return id, version, content
+    return LoadedVersion(id, version, content)
 
 
 def _assert_not_file(db: sqlite3.Connection, id: str) -> None:
-    if (head := _tables.heads(db, id).get(id)) and head.stamp is not None:
+    head = _tables.heads(db, id).get(id)
+    if head and head.stamp is not None:
         raise KnowledgeError(f"{id!r} comes from a file. Change that file, or use another id.")
 
 
 def _check(db: sqlite3.Connection, snapshots: Iterable[Snapshot], *, current: bool) -> Report:
+    """Do `Catalog.check` within a transaction."""
     issues = []
     for at, snapshot in enumerate(snapshots):
         if not isinstance(snapshot, Snapshot):
             raise TypeError(f"A source is a Snapshot from read or search, not {type(snapshot).__name__}.")
-        id, version = snapshot.document_id, snapshot.version
+        id = snapshot.document_id
+        version = snapshot.version
         try:
-            if select(*_load(db, id, version), snapshot.selection) != snapshot:
+            if _load(db, id, version).select(snapshot.selection) != snapshot:
                 issues.append(Issue(f"[{at}]", f"It differs from version {version} of {id!r}."))
-            elif current and snapshot.text.strip() not in _load(db, id, None)[2].text:
+            elif current and snapshot.text.strip() not in _load(db, id, None).content.text:
                 issues.append(Issue(f"[{at}]", f"That part of {id!r} has changed since version {version}."))
         except KnowledgeError as error:
             issues.append(Issue(f"[{at}]", str(error)))

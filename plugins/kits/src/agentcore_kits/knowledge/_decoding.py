@@ -1,4 +1,4 @@
-"""Turns a file's bytes into text, or says why they are none."""
+"""Turns a file's bytes into text, or says why they are not text."""
 
 from __future__ import annotations
 
@@ -20,9 +20,11 @@ _WAY_OUT = "Save it as UTF-8."
 
 
 def decode(data: bytes, *, is_html: bool) -> str:
-    """Raises ValueError with a reason that is fit to show."""
-    if (encoding := detect_encoding(data)) == "utf-8":  # Which only says that nothing marks it.
-        encoding = (_declared(data) if is_html else None) or _guessed(data)
+    """Decode a file, without its control characters. Raises ValueError with a reason that is fit to show."""
+    encoding = detect_encoding(data)
+    if encoding == "utf-8":  # That is the default, so it only means that no other was detected.
+        declared = _declared(data) if is_html else None
+        encoding = declared or _guessed(data)
     try:
         text = data.decode(encoding).rstrip("\0")
     except UnicodeError:
@@ -37,7 +39,9 @@ def decode(data: bytes, *, is_html: bool) -> str:
 
 
 def _declared(data: bytes) -> str | None:
-    if not (found := _DECLARATION.search(_COMMENT.sub(b"", data[:_HEAD]))):
+    """Return the encoding that an HTML page declares, or None if it declares none that can be right."""
+    found = _DECLARATION.search(_COMMENT.sub(b"", data[:_HEAD]))
+    if not found:
         return None
     label = found[1].decode()
     try:
@@ -58,6 +62,7 @@ def _is_utf8(data: bytes) -> bool:
 
 
 def _guessed(data: bytes) -> str:
+    """Choose between UTF-8 and Windows-1252. Raises ValueError if the bytes look like neither."""
     if _is_utf8(data):
         return "utf-8"
     # Nearly any bytes are valid Windows-1252, so rule out those that it would garble.

@@ -33,17 +33,20 @@ _CLOCK_TICK_NS = 2_000_000_000  # The coarsest of the common file systems.
 
 @dataclass(frozen=True, slots=True)
 class File:
+    """A file in one of the catalog's folders, not yet read."""
+
     id: str
     path: str
     stamp: str
-    """It differs after any change. It is empty while the file could change again within its clock's tick."""
+    """A text that differs after any change. It is empty if the file could change again in the same tick."""
 
     def read(self, max_bytes: int) -> Content | Issue:
+        """Read and parse the file, or return why it is left out."""
         try:
             with open(self.path, "rb") as file:
                 if os.fstat(file.fileno()).st_size > max_bytes:
                     return Issue(self.id, f"It is larger than {max_bytes:,} bytes. Split it.")
-                content = parse_file(file.read(max_bytes), os.path.splitext(self.id)[1].lower())
+                content = parse_file(file.read(max_bytes), _suffix(self.id))
             return content if content.text else Issue(self.id, "It has no text.")
         except OSError as error:
             return _unreadable(self.id, error)
@@ -52,8 +55,9 @@ class File:
 
 
 def walk(root: Path, prefix: str, *, follow_links: bool) -> Iterator[File | Issue]:
-    """Each document below `root`, or why it is left out. Hidden names and other files are passed over."""
-    waiting, linked = [(str(root), prefix)], {root}
+    """Yield each document below `root`, or why it is left out. Hidden and other files are passed over."""
+    waiting = [(str(root), prefix)]
+    linked = {root}  # The trees that are walked already, so that a link into one of them is not followed.
     while waiting:
         folder, above = waiting.pop()
         try:
@@ -64,12 +68,11 @@ def walk(root: Path, prefix: str, *, follow_links: bool) -> Iterator[File | Issu
             yield _unreadable(above, error)
             continue
         for entry in entries:
-            id, suffix = above + unicodedata.normalize("NFC", entry.name), os.path.splitext(entry.name)[1]
+            id = above + unicodedata.normalize("NFC", entry.name)
+            suffix = _suffix(entry.name)
             is_folder = entry.is_dir(follow_symlinks=False) or (entry.is_symlink() and os.path.isdir(entry))
-            is_wanted = (
-                not _holds_packages(entry) if is_folder else suffix.lower() in SUFFIXES + _OTHER_DOCUMENTS
-            )
-            if not is_wanted or entry.name.startswith((".", "~$")):  # The second marks an open Office file.
+            is_wanted = not _holds_packages(entry) if is_folder else suffix in SUFFIXES + _OTHER_DOCUMENTS
+            if not is_wanted or entry.name.startswith((".", "~$")):  # "~$" starts an Office lock file.
                 continue
             target = Path(os.path.realpath(entry)) if entry.is_symlink() else None
             if has_bad_characters(id):
@@ -77,7 +80,7 @@ def walk(root: Path, prefix: str, *, follow_links: bool) -> Iterator[File | Issu
             elif target and not follow_links and not target.is_relative_to(root):
                 yield Issue(id, "It is a link out of the folder. To read it, set follow_links.")
             elif not is_folder:
-                yield _file(id, entry, suffix.lower())
+                yield _file(id, entry, suffix)
             elif not target:
                 waiting.append((entry.path, f"{id}/"))
             elif not any(map(target.is_relative_to, linked)):
@@ -86,15 +89,22 @@ def walk(root: Path, prefix: str, *, follow_links: bool) -> Iterator[File | Issu
 
 
 def has_bad_characters(id: str) -> bool:
+    """Whether an id has a control character, or a surrogate from a name that is not UTF-8."""
     return not id.isprintable() and any(unicodedata.category(each) in ("Cc", "Cs") for each in id)
 
 
+def _suffix(name: str) -> str:
+    _, suffix = os.path.splitext(name)
+    return suffix.lower()
+
+
 def _holds_packages(folder: os.DirEntry[str]) -> bool:
-    """Their thousands of pages would bury a project's own."""
+    """Whether a folder holds installed packages, whose thousands of pages would bury a project's own."""
     return folder.name == "node_modules" or os.path.exists(os.path.join(folder, "pyvenv.cfg"))
 
 
 def _file(id: str, entry: os.DirEntry[str], suffix: str) -> File | Issue:
+    """Stamp a folder's entry as a File, or return why it is left out."""
     if suffix in _OTHER_DOCUMENTS:
         return Issue(id, "Only Markdown, text and HTML are read. Convert it to one of these.")
     try:

@@ -29,7 +29,7 @@ class Section:
     """A heading, and the text up to the next heading of any level."""
 
     headings: tuple[str, ...]
-    """Those above it, and then its own. The text before the first heading has none."""
+    """The headings above it, and then its own. The text before the first heading has none."""
     span: Span
 
     @property
@@ -58,7 +58,7 @@ class Snapshot:
     digest: str
     """The SHA-256 of `text` in UTF-8."""
     heading: str
-    """Of the section in which it starts."""
+    """The heading of the section in which it starts."""
     text: str
 
 

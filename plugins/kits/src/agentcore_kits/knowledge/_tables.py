@@ -26,6 +26,8 @@ _SCHEMA = (
 
 
 class Head(NamedTuple):
+    """A document's current version, and the stamp of its file. A published document has no stamp."""
+
     document: Document
     stamp: str | None
 
@@ -35,7 +37,7 @@ def catalog_database(path: Path) -> Database:
 
 
 def heads(db: Connection, id: str | None = None) -> dict[str, Head]:
-    """The current version of every document, or of one."""
+    """Read the current version of every document, or of one."""
     query = "SELECT id, version, digest, stamp FROM heads"
     rows = db.execute(f"{query} ORDER BY id") if id is None else db.execute(f"{query} WHERE id = ?", [id])
     return {id: Head(Document(id=id, version=v, digest=digest), stamp) for id, v, digest, stamp in rows}
@@ -51,10 +53,9 @@ def put(
     """Make this the document's current version. It is a new one only if it differs from the last."""
     digest = digest_of(content.text)
     cited = json.dumps([[s.document_id, s.version, s.selection.start, s.selection.end] for s in sources])
-    version, *last = db.execute(
-        "SELECT version, digest, sources FROM versions WHERE id = ? ORDER BY version DESC", [id]
-    ).fetchone() or [0]
-    if last != [digest, cited]:
+    query = "SELECT version, digest, sources FROM versions WHERE id = ? ORDER BY version DESC"
+    version, last_digest, last_cited = db.execute(query, [id]).fetchone() or (0, None, None)
+    if (last_digest, last_cited) != (digest, cited):
         version += 1
         sections = json.dumps([[s.headings, s.span.start, s.span.end] for s in content.sections])
         row = [id, version, digest, cited, sections, content.text]
@@ -65,13 +66,17 @@ def put(
 
 def content(db: Connection, id: str, version: int) -> Content | None:
     query = "SELECT text, sections FROM versions WHERE id = ? AND version = ?"
-    if not (row := db.execute(query, [id, version]).fetchone()):
+    row = db.execute(query, [id, version]).fetchone()
+    if not row:
         return None
-    return Content(row[0], tuple(Section(tuple(above), Span(*span)) for above, *span in json.loads(row[1])))
+    text, stored = row
+    sections = (Section(tuple(headings), Span(start, end)) for headings, start, end in json.loads(stored))
+    return Content(text, tuple(sections))
 
 
 def sources(db: Connection, id: str, version: int) -> list[tuple[str, int, Span]]:
+    """Read the id, version and span of each source of a published version."""
     [cited] = db.execute(
         "SELECT sources FROM versions WHERE id = ? AND version = ?", [id, version]
     ).fetchone()
-    return [(source, number, Span(*span)) for source, number, *span in json.loads(cited)]
+    return [(source, number, Span(start, end)) for source, number, start, end in json.loads(cited)]

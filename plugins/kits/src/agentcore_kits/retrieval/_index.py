@@ -25,15 +25,17 @@ _RANK_OFFSET = 60  # The usual constant of reciprocal rank fusion.
 
 
 class Index:
-    """Finds passages of a catalog's current documents. Threads and processes may share one.
+    """Finds passages of a catalog's current documents. OS threads and processes may share one.
 
-    It searches by keywords, and with an `embedder`, an object or a spec, also by meaning. A search first
-    refreshes an index that is older than `max_age` seconds; with None, only the first search does.
+    Example:
+        index = Index(Catalog("handbook"))
+        for passage in index.search("refunds"):
+            print(passage.document_id, passage.text)
     """
 
     catalog: Catalog
     path: Path
-    """Beside the catalog's file. It is only a cache: if missing or damaged, it is built again."""
+    """The index's file, beside the catalog's. It is a cache: if missing or damaged, it is built again."""
 
     def __init__(
         self,
@@ -44,11 +46,23 @@ class Index:
         progress: bool = True,
         registry: Registry = default_registry,
     ) -> None:
+        """Make an index. It is built at the first search or refresh.
+
+        Args:
+            catalog: The documents to search.
+            embedder: An embedder or its spec, to search by meaning as well as by keywords.
+            max_age: The age in seconds at which a search first refreshes the index. With None, only the
+                first search does.
+            progress: Whether slow work shows a progress bar on a terminal.
+            registry: Where an embedder's spec is looked up.
+        """
         if not isinstance(catalog, Catalog):
             raise TypeError("An index is made of a catalog, as in Index(Catalog(folder)).")
-        self.catalog, self.path = catalog, Path(f"{catalog.path}.index")
+        self.catalog = catalog
+        self.path = Path(f"{catalog.path}.index")
         self._database = _tables.index_database(self.path)
-        self._max_age, self._progress = max_age, progress
+        self._max_age = max_age
+        self._progress = progress
         self._lock = threading.RLock()
         self._refreshed_at: float | None = None
         self._vectors = None
@@ -62,17 +76,23 @@ class Index:
         """Refresh the catalog, index the documents that have changed, and embed the passages that have."""
         with self._lock:
             changes = self.catalog.refresh(progress=self._progress)
-            self._mending(self._update)
+            self._rebuilding_if_damaged(self._update)
             self._refreshed_at = time.monotonic()
             return changes
 
     def search(self, query: str, *, limit: int = 5) -> list[Snapshot]:
-        """The passages that best fit a query, the best first. The query is plain text, with no syntax."""
+        """Return up to `limit` passages that fit a query, the best first. A query is text, with no syntax.
+
+        Raises:
+            KnowledgeError: The query has over 2,000 characters, or the index's file cannot be used.
+            ValueError: `limit` is below 1.
+        """
         if limit < 1:
             raise ValueError("A search's limit must be 1 or more.")
         if len(query) > _MAX_QUERY:
             raise KnowledgeError(f"A query may have {_MAX_QUERY} characters, and this has {len(query)}.")
-        if not (query := query.encode(errors="replace").decode().strip()):
+        query = query.encode(errors="replace").decode().strip()  # SQLite takes no lone surrogates.
+        if not query:
             return []
         with self._lock:
             if self._is_stale():
@@ -91,7 +111,7 @@ class Index:
                     rankings.append(self._vectors.nearest(db, vector, depth))
                 return [_tables.snapshot(db, passage) for passage in _fused(rankings)[:limit]]
 
-        return self._mending(find)
+        return self._rebuilding_if_damaged(find)
 
     def _is_stale(self) -> bool:
         if self._refreshed_at is None:
@@ -99,6 +119,7 @@ class Index:
         return self._max_age is not None and time.monotonic() - self._refreshed_at >= self._max_age
 
     def _update(self) -> None:
+        """Bring the passages and their vectors in line with the catalog's current documents."""
         # In this order, so that what another process indexes meanwhile is not taken for removed.
         with self._database.transaction() as db:
             indexed = _tables.documents(db)
@@ -116,8 +137,8 @@ class Index:
         if self._vectors:
             self._vectors.fill(progress=self._progress)
 
-    def _mending(self, work: Callable[[], T]) -> T:
-        """Do the work. If the file is damaged or of another format, build it again first."""
+    def _rebuilding_if_damaged(self, work: Callable[[], T]) -> T:
+        """Do the work. If the file is damaged or of another format, build it anew and try again."""
         try:
             try:
                 return work()
@@ -135,7 +156,7 @@ class Index:
 
 
 def _fused(rankings: Iterable[list[int]]) -> list[int]:
-    """Only ranks count, since BM25 scores and cosines have no common scale."""
+    """Merge rankings by reciprocal rank fusion, since BM25 scores and cosines have no common scale."""
     scores: defaultdict[int, float] = defaultdict(float)
     for ranking in rankings:
         for rank, passage in enumerate(ranking, 1):

@@ -13,12 +13,20 @@ _VISIBLE = re.compile(r"\S")
 
 
 def passages_of(text: str, section: Section) -> Iterator[Span]:
-    start, limit = section.span.start, section.span.end
-    while visible := _VISIBLE.search(text, start, limit):
-        start, end = visible.start(), limit
+    """Cut a section into spans of at most MAX_LENGTH characters, without space at either end."""
+    end = section.span.start
+    while visible := _VISIBLE.search(text, end, section.span.end):
+        start = visible.start()
+        end = section.span.end
         if end - start > MAX_LENGTH:
-            earliest, latest = start + MAX_LENGTH // 3, start + MAX_LENGTH
-            cuts = ((text.rfind(mark, earliest, latest), len(mark)) for mark in _BREAKS)
-            end = next((at + length for at, length in cuts if at >= 0), latest)
+            end = _best_break(text, start + MAX_LENGTH // 3, start + MAX_LENGTH)
         yield Span(start, start + len(text[start:end].rstrip()))
-        start = end
+
+
+def _best_break(text: str, earliest: int, latest: int) -> int:
+    """Find where to end a passage: after the last break of the best kind in this range, or at its end."""
+    for separator in _BREAKS:
+        at = text.rfind(separator, earliest, latest)
+        if at >= 0:
+            return at + len(separator)
+    return latest

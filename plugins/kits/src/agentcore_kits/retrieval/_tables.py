@@ -34,8 +34,9 @@ def index_database(path: Path) -> Database:
 
 
 def revision(db: Connection) -> bytes:
-    """It changes with any passage or vector, also from one file to its replacement."""
-    return bytes(db.execute("SELECT token FROM revision").fetchone()[0])
+    """Read the token that changes with any passage or vector, and when the file is replaced."""
+    [token] = db.execute("SELECT token FROM revision").fetchone()
+    return bytes(token)
 
 
 def revise(db: Connection) -> None:
@@ -52,6 +53,7 @@ def documents(db: Connection) -> dict[str, Document]:
 
 
 def to_embed(document_id: str, heading: str, text: str) -> str:
+    """Return the text that is embedded for a passage, which starts with where it is from."""
     return f"{heading or document_id}\n{text}"
 
 
@@ -74,11 +76,13 @@ def replace(db: Connection, id: str, new: tuple[Snapshot, Sequence[Section]] | N
 
 
 def _insert(db: Connection, whole: Snapshot, sections: Sequence[Section]) -> None:
+    """Add a document, its passages and their words."""
     id = whole.document_id
     db.execute("INSERT INTO documents VALUES (?, ?, ?)", [id, whole.version, whole.digest])
     for section, following in zip(sections, [*sections[1:], None], strict=False):
         for span in passages_of(whole.text, section):
-            heading, text = section.heading, whole.text[span.start : span.end]
+            heading = section.heading
+            text = whole.text[span.start : span.end]
             is_above_next = following and following.headings[:-1] == section.headings
             if is_above_next and section.headings and text.strip("# ") == section.headings[-1]:
                 continue  # A bare heading, which the passages below it carry.
@@ -92,12 +96,15 @@ def _insert(db: Connection, whole: Snapshot, sections: Sequence[Section]) -> Non
 
 
 def _words(document_id: str, heading: str, text: str) -> tuple[str, str]:
-    return searchable(f"{document_id.rpartition('.')[0] or document_id} {heading}"), searchable(text)
+    """Return a passage's title and text as FTS5 indexes them. The title is its document and heading."""
+    stem, _, _ = document_id.rpartition(".")
+    return searchable(f"{stem or document_id} {heading}"), searchable(text)
 
 
 def matching(db: Connection, query: str, limit: int) -> list[int]:
-    """The passages that have words of the query, best first by BM25."""
-    if not (expression := match_expression(query)):
+    """List the passages that have words of the query, best first by BM25."""
+    expression = match_expression(query)
+    if not expression:
         return []
     best = "SELECT rowid FROM words WHERE words MATCH ? ORDER BY bm25(words), rowid LIMIT ?"
     return [row for [row] in db.execute(best, [expression, limit])]
@@ -109,7 +116,8 @@ def snapshot(db: Connection, passage: int) -> Snapshot:
         " JOIN documents ON documents.id = document WHERE passages.id = ?",
         [passage],
     ).fetchone()
-    span, digest = Span(start, start + len(text)), hashlib.sha256(text.encode()).hexdigest()
+    span = Span(start, start + len(text))
+    digest = hashlib.sha256(text.encode()).hexdigest()
     return Snapshot(
         document_id=id, version=version, selection=span, digest=digest, heading=heading, text=text
     )

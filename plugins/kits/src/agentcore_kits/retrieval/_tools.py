@@ -11,11 +11,19 @@ from agentcore import Tool, ToolError, Toolset, tool
 from ..knowledge import KnowledgeError, Snapshot, Span
 from ._index import Index
 
-_PAGE = 8000
+_PAGE_LENGTH = 8000
 
 
 def knowledge_tools(index: Index, *, name: str = "knowledge") -> Toolset:
-    """The tools `search_NAME` and `read_NAME`. Opening them refreshes the index."""
+    """Make the tools `search_NAME` and `read_NAME` for an index. Opening them refreshes it.
+
+    Example:
+        agent = ChatAgent("openai:MODEL", tools=[knowledge_tools(Index(Catalog("handbook")))])
+
+    Args:
+        index: The index to search.
+        name: What the model knows the documents as, in the tools' names and descriptions.
+    """
     if not isinstance(index, Index):
         raise TypeError("These tools need an index, as in knowledge_tools(Index(Catalog(folder))).")
     # Names in another script would all be mended alike.
@@ -30,7 +38,9 @@ def knowledge_tools(index: Index, *, name: str = "knowledge") -> Toolset:
     )
     def search(query: str) -> list[dict[str, Any]] | str:
         try:
-            return [*map(_shown, index.search(query))] or "No passage matches. Try other words."
+            return [
+                _shown(passage) for passage in index.search(query)
+            ] or "No passage matches. Try other words."
         except KnowledgeError as error:
             raise ToolError(str(error)) from error
 
@@ -42,7 +52,7 @@ def knowledge_tools(index: Index, *, name: str = "knowledge") -> Toolset:
     def read(document_id: str, start: int = 0) -> dict[str, Any]:
         try:
             whole = index.catalog.read(document_id)
-            end = min(start + _PAGE, len(whole.text))
+            end = min(start + _PAGE_LENGTH, len(whole.text))
             page = index.catalog.read(document_id, Span(start, end), version=whole.version)
         except KnowledgeError as error:
             raise ToolError(str(error)) from error

@@ -3,7 +3,7 @@
 from agentcore import Middleware
 
 
-class Unheard(Middleware):
+class Unstreamed(Middleware):
     """Keeps a model's unchecked JSON out of the `messages` stream of the graph around it."""
 
     holds_text = True
