@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
-        """Listing the plugins must not import a web framework."""
+        """Import `create_app` on first use, so that listing the plugins imports no web framework."""
         if name != "create_app":
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         from agentcore_console._app import create_app

@@ -30,17 +30,32 @@ def create_app(
     registry: Registry = default_registry,
     **guard: Unpack[asgi.GuardSettings],
 ) -> asgi.Guard:
-    """The console over the threads of `checkpointer` or else the agent's, for those who have `token`.
+    """Make the console, as an ASGI app to run or to mount. Serve it from one process.
 
-    `agent` is a ChatAgent or a compiled graph. It runs with `context` on threads that have no user, and
-    otherwise with what its `context_for` gives. `pages` are specs for the registry's `console_pages`.
-    The other keywords are those of `agentcore.asgi.Guard`.
+    Example:
+        app = create_app(agent, token=os.environ["AGENTCORE_CONSOLE_TOKEN"])
+
+    Args:
+        agent: A `ChatAgent` or a compiled graph, with which the console answers and continues threads.
+        token: What a person must enter to sign in.
+        checkpointer: The threads to show, as an object or a spec. By default they are the agent's.
+        context: The context of runs on threads that have no user. On a thread that has one, a run gets
+            what the agent's `context_for` gives.
+        pages: Specs that set up plugins' pages, from the registry's `console_pages`.
+        registry: Where the specs are looked up.
+        **guard: The settings of `agentcore.asgi.Guard`, such as `hosts`, `origins` and `max_body`.
+
+    Raises:
+        SettingError: There is neither an agent nor a checkpointer, the agent is of another kind, or the
+            token is empty.
     """
     if isinstance(agent, BaseCheckpointSaver | str):
         raise SettingError("The first argument is a ChatAgent or a graph. Pass threads as checkpointer=.")
     saver = registry.checkpointers.build(checkpointer) if isinstance(checkpointer, str) else checkpointer
     operator = None if agent is None else Operator(agent, saver, context)
-    if (saver := operator.saver if operator else saver) is None:
+    if operator:
+        saver = operator.saver
+    if saver is None:
         raise SettingError("The console needs a checkpointer or an agent.")
     plugin_pages = PluginPages(registry, pages)
     menu = {"/": "Threads", "/inbox": "Inbox"}

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from agentcore.checkpoint.base import BaseCheckpointSaver, ThreadInfo
 from agentcore.errors import JournalError
@@ -23,8 +23,9 @@ MOST_SCANNED = 500
 
 
 @dataclass(frozen=True)
-class Summary:
-    info: ThreadInfo
+class Totals:
+    """What the list shows of a thread's journal."""
+
     opening: str = ""
     """What the user said first."""
     tokens: int = 0
@@ -33,10 +34,20 @@ class Summary:
     is_damaged: bool = False
 
 
+class Summary(NamedTuple):
+    """One row of the list of threads."""
+
+    info: ThreadInfo
+    totals: Totals
+
+
 def one_page(
     threads: Iterable[ThreadInfo], start: int, row_of: Callable[[ThreadInfo], T | None]
 ) -> tuple[list[T], int | None]:
-    """Some rows, and where the next page starts. A search that finds little still stops soon."""
+    """Return a page of rows, and where the next page starts if there is one.
+
+    `row_of` gives None for a thread to leave out. A search that finds little still stops soon.
+    """
     rows: list[T] = []
     for place, info in enumerate(islice(threads, start, None), start):
         if len(rows) == ROWS_A_PAGE or place == start + MOST_SCANNED:
@@ -47,28 +58,32 @@ def one_page(
 
 
 class Listing:
+    """The searchable list of a checkpointer's threads."""
+
     def __init__(self, saver: BaseCheckpointSaver) -> None:
         self._saver = saver
         self._totals = lru_cache(10_000)(self._read_totals)
 
     def search(self, words: str, status: str, start: int) -> tuple[list[Summary], int | None]:
-        """`status` may also be FAILED_CALLS."""
+        """Return a page of the threads that have all the words and the status, which may be FAILED_CALLS."""
 
         def row_of(info: ThreadInfo) -> Summary | None:
-            if not self._has(info, words.casefold().split()):
+            if not self._has_words(info, words.casefold().split()):
                 return None
             last = self._saver.last_record(info.id)
-            summary = Summary(info, *self._totals(info.id, last and last.digest))
-            return summary if summary.failed_calls or status != FAILED_CALLS else None
+            totals = self._totals(info.id, last and last.digest)
+            return Summary(info, totals) if totals.failed_calls or status != FAILED_CALLS else None
 
         return one_page(
             self._saver.list_threads(status=status if status in STATUSES else None), start, row_of
         )
 
-    def _has(self, info: ThreadInfo, words: list[str]) -> bool:
+    def _has_words(self, info: ThreadInfo, words: list[str]) -> bool:
+        """Whether each word is in the thread's labels or its messages, which are read only if needed."""
         metadata = [f"{key}={value}" for key, value in own_labels(info.metadata).items()]
         labels = " ".join([info.id, info.agent or "", info.user or "", *metadata]).casefold()
-        if not (missing := [word for word in words if word not in labels]):
+        missing = [word for word in words if word not in labels]
+        if not missing:
             return True
         try:
             messages = conversation_in(self._saver.read_thread(info.id).values)
@@ -77,16 +92,17 @@ class Listing:
         said = " ".join(f"{each.text} {each.name or ''}" for each in messages).casefold()
         return all(word in said for word in missing)
 
-    def _read_totals(self, thread: str, head: object) -> tuple[str, int, int, str, bool]:
-        """`head` is for the cache: a thread is read again only when it has changed."""
+    def _read_totals(self, thread: str, head: object) -> Totals:
+        """Sum a thread up. `head` is part of the cache's key, so a thread is read again when it changes."""
         try:
             messages = conversation_in(self._saver.read_thread(thread).values)
             calls = read_calls(
                 self._saver.read_checkpoints(thread), self._saver.read_effects(thread), messages
             )
         except JournalError:
-            return "", 0, 0, "", head is not None  # A run enters the index just before its first record.
+            # A thread without a record is not damaged: a run enters the index just before its first one.
+            return Totals(is_damaged=head is not None)
         opening = clipped(next((each.text for each in messages if each.role == "user"), ""), 120)
         failed = [call for call in calls if call.status == "failed"]
         last_failure = clipped(f"{failed[-1].name} failed. {failed[-1].why_failed}", 160) if failed else ""
-        return opening, tokens_of(calls).total_tokens, len(failed), last_failure, False
+        return Totals(opening, tokens_of(calls).total_tokens, len(failed), last_failure)

@@ -17,7 +17,8 @@ from agentcore.types import Command
 from agentcore_console._site import explain
 
 _PATIENCE_SECONDS = 0.5
-_WORKER = "agentcore-console"
+"""How long a form waits for its job, so that a quick one has ended when the next page shows."""
+_OS_THREAD_NAME = "agentcore-console"
 _WITHHELD = (
     "This thread has a user, so the console's own context was not used. "
     "If the run needs a context, give the ChatAgent context_for=."
@@ -25,14 +26,19 @@ _WITHHELD = (
 
 
 def wait_for_runs() -> None:
-    """Before the checkpointer is closed, or a tool's result would be lost and its outcome unknown."""
-    for worker in threading.enumerate():
-        if worker.name == _WORKER:
-            worker.join()
+    """Wait for every job to end.
+
+    Call it before the checkpointer is closed, or a tool's result would be lost and its outcome unknown.
+    """
+    for os_thread in threading.enumerate():
+        if os_thread.name == _OS_THREAD_NAME:
+            os_thread.join()
 
 
 @dataclass
 class Job:
+    """A run that the console has started in the background, as its pages show it."""
+
     is_running: bool = True
     text: str = ""
     """What the model has written of its current message."""
@@ -40,10 +46,12 @@ class Job:
     sent: str = ""
     """The person's message, to offer again if it fails."""
     failed_at: Record | None = None
-    """The thread's last record then."""
+    """The thread's last record when the job failed."""
 
 
 class Operator:
+    """Starts runs of the console's agent or graph, one at a time on each thread."""
+
     def __init__(self, agent: Any, saver: BaseCheckpointSaver | None, context: Any) -> None:
         if not (isinstance(agent, ChatAgent) or hasattr(agent, "get_state_history")):
             raise SettingError(
@@ -62,10 +70,10 @@ class Operator:
         self._context = context
         self._lock = threading.Lock()
         self._jobs: dict[str, Job] = {}
-        """By thread, those that run, and those that failed last."""
+        """Each thread's latest job, while it runs or if it has failed."""
 
     def job_on(self, thread: str) -> Job | None:
-        """The one that runs, or one that failed if the thread has not moved since."""
+        """Return the job that runs on a thread, or the one that failed if the thread has not moved since."""
         job = self._jobs.get(thread)
         return job if job and (job.is_running or job.failed_at == self.saver.last_record(thread)) else None
 
@@ -80,15 +88,18 @@ class Operator:
         roots = [each for each in checkpoints if not each.namespace]
         ran = {task.node for each in roots for task in each.tasks} - {START}
         if self._chat and not ran:  # It is pruned, say, or a function's.
-            return "messages" in (state := roots[-1].read_values()) or not state
+            state = roots[-1].read_values()
+            return "messages" in state or not state
         return ran <= {name for node, spec in self.graph.nodes.items() for name in (node, *spec.aliases)}
 
     def say(self, thread: str, text: str, request_id: str | None, variables: Mapping[str, Any]) -> None:
+        """Start a chat turn with the person's message."""
         self._start(
             thread, lambda job: self._turn(job, thread, text, request_id=request_id, variables=variables)
         )
 
     def answer(self, thread: str, question_id: str, answer: Any) -> None:
+        """Continue a thread with the answer to its question, or the decision on its call."""
         command: Command[Any] = Command(resume={question_id: answer})
         if self._chat:
             sent = answer if isinstance(answer, Decision) else command
@@ -97,6 +108,7 @@ class Operator:
             self._start(thread, lambda job: self._invoke(thread, command))
 
     def go_on(self, thread: str) -> None:
+        """Continue a thread that has failed, crashed, or stopped without a question."""
         if self._chat is None:
             self._start(thread, lambda job: self._invoke(thread, None))
         else:
@@ -111,7 +123,10 @@ class Operator:
         return self._chat
 
     def _context_on(self, thread: str) -> Any:
-        """The console's own, unless the thread has a user. Given None, a ChatAgent finds that user's."""
+        """Return the console's context, or None if the thread has a user.
+
+        Given None, a ChatAgent finds that user's context itself.
+        """
         info = self.saver.get_thread(thread)
         # A served thread names its user, even if it has not run since threads began to record one.
         has_user = info is not None and (info.user is not None or thread.startswith("serve/"))
@@ -132,11 +147,13 @@ class Operator:
                 job.text = ""
 
     def _invoke(self, thread: str, input: Any) -> None:
-        config, graph = {"configurable": {"thread_id": thread}}, self.graph
+        config = {"configurable": {"thread_id": thread}}
         context = self._context_on(thread)
-        asyncio.run(graph.ainvoke(input, config, context=context))  # For sync and async nodes alike.
+        asyncio.run(self.graph.ainvoke(input, config, context=context))  # For sync and async nodes alike.
 
     def _start(self, thread: str, work: Callable[[Job], None]) -> None:
+        """Run work as a job on an OS thread of its own. Raises ThreadBusyError if one still runs."""
+
         def run() -> None:
             try:
                 work(job)
@@ -148,12 +165,15 @@ class Operator:
                     if self._withholds_context(thread):
                         problem += f" {_WITHHELD}"
                 finally:  # Last, so that a page which sees the job end also sees where.
-                    job.problem, job.text, job.is_running = problem, "", False
+                    job.problem = problem
+                    job.text = ""
+                    job.is_running = False
 
         with self._lock:
-            if (earlier := self._jobs.get(thread)) and earlier.is_running:
+            earlier = self._jobs.get(thread)
+            if earlier and earlier.is_running:
                 raise ThreadBusyError(f"Thread {thread!r} is still running. Wait until it ends or pauses.")
             job = self._jobs[thread] = Job()
-        worker = threading.Thread(target=run, name=_WORKER, daemon=False)
-        worker.start()
-        worker.join(_PATIENCE_SECONDS)
+        os_thread = threading.Thread(target=run, name=_OS_THREAD_NAME, daemon=False)
+        os_thread.start()
+        os_thread.join(_PATIENCE_SECONDS)

@@ -16,7 +16,9 @@ _BLOCKS = frozenset({"text", "facts", "table", "form"})
 
 
 @dataclass(frozen=True)
-class _Broken:
+class _BrokenPage:
+    """Stands in for the pages of a plugin that could not be set up, and shows why."""
+
     problem: str
 
     def show(self, query: object) -> NoReturn:
@@ -24,11 +26,13 @@ class _Broken:
 
 
 @dataclass(frozen=True)
-class _Served:
+class _ServedPage:
+    """A plugin's page, as views of the site."""
+
     title: str
     page: Any
     paths: Mapping[str, str]
-    """Of the plugin's pages, by title."""
+    """The paths of all the plugin's pages, by title."""
 
     def show(self, visit: Visit) -> Page:
         blocks = list(self.page.show(visit.query))
@@ -38,26 +42,31 @@ class _Served:
         return Page("plugin.html", values)
 
     def act(self, visit: Visit) -> Redirect:
-        return Redirect(address(self.paths[self.title], **visit.query), str(self.page.act(visit.form) or ""))
+        notice = self.page.act(visit.form)
+        return Redirect(address(self.paths[self.title], **visit.query), str(notice or ""))
 
 
 class PluginPages:
+    """The pages of every installed plugin. `specs` give some of those plugins an argument."""
+
     def __init__(self, registry: Registry, specs: Sequence[str]) -> None:
         kind = registry.kind("console_pages")
         asked = {spec.partition(":")[0]: spec for spec in specs}
-        self._served: dict[str, _Served] = {}
+        self._served: dict[str, _ServedPage] = {}
         for name in dict.fromkeys([*kind, *asked]):
             try:
                 pages = dict(kind.build(asked.get(name, f"{name}:")))
             except Exception as error:
                 if name in asked:  # It was set up on purpose, so its fault is better seen at once.
                     raise
-                pages = {name.capitalize(): _Broken(explain(error))}
+                pages = {name.capitalize(): _BrokenPage(explain(error))}
             paths: dict[str, str] = {}
             for title, page in pages.items():
                 path = f"/pages/{_slug(name)}/{_slug(title)}"
-                paths[title] = path = f"{path}-{len(self._served)}" if path in self._served else path
-                self._served[path] = _Served(title, page, paths)
+                if path in self._served:
+                    path += f"-{len(self._served)}"
+                paths[title] = path
+                self._served[path] = _ServedPage(title, page, paths)
         self.menu = {path: served.title for path, served in self._served.items()}
 
     def routes(self, site: Site) -> list[Route]:

@@ -1,4 +1,4 @@
-"""What every page shares: signing in, forms' guard, templates, headers, and how an error is shown."""
+"""What every page shares: signing in, the guard against forged forms, templates, headers, and errors."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ from agentcore import AgentCoreError, SettingError
 from agentcore_console._values import FILTERS
 
 _SESSION_SECONDS = 12 * 3600
-_MOST_SESSIONS = 1000
+_MAX_SESSIONS = 1000
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -42,16 +42,20 @@ _TEMPLATES.filters.update(FILTERS)
 
 @dataclass
 class Session:
+    """A person who has signed in."""
+
     name: str
     expires: float
     form_key: str = field(default_factory=secrets.token_urlsafe)
-    """In every form. A cookie alone won't do: a page on another port of this host counts as the same site."""
+    """A secret in every form. A cookie is not enough: a page on another port counts as the same site."""
     notice: str = ""
-    """For the next page."""
+    """A message to show on the next page."""
 
 
 @dataclass(frozen=True)
 class Visit:
+    """A request from someone who has signed in, as a view gets it."""
+
     query: dict[str, str]
     form: dict[str, str]
     session: Session
@@ -59,6 +63,8 @@ class Visit:
 
 @dataclass(frozen=True)
 class Page:
+    """A view's answer: a template to render, and its values."""
+
     template: str
     values: Mapping[str, Any]
     status: int = 200
@@ -66,6 +72,8 @@ class Page:
 
 @dataclass(frozen=True)
 class Redirect:
+    """A view's answer: another address to go to, and a message to show there."""
+
     to: str
     notice: str = ""
 
@@ -74,13 +82,16 @@ View = Callable[[Visit], Page | Redirect | str]
 
 
 def address(path: str, /, **query: object) -> str:
-    """Names go in the query, since a browser would rewrite a path such as "/thread/.."."""
+    """Build a page's address. Names go in the query, as a browser would rewrite a path like "/thread/.."."""
     given = {key: value for key, value in query.items() if value not in (None, "")}
     return f"{path}?{urlencode(given)}" if given else path
 
 
 def explain(error: BaseException) -> str:
-    """Our own errors are written to be shown. Another's text may hold a key."""
+    """Describe an error for a page.
+
+    Our own errors are written to be shown. Another's text may hold a key, so only its type is.
+    """
     # The prompts' package stands alone, so its errors have a base of their own.
     if isinstance(error, AgentCoreError) or type(error).__module__.partition(".")[0] == "agentcore_prompts":
         return str(error)
@@ -90,10 +101,13 @@ def explain(error: BaseException) -> str:
 
 
 class Site:
+    """Keeps the sessions, and turns views into routes that need one."""
+
     def __init__(self, token: str, menu: Mapping[str, str]) -> None:
         if not token.strip():
             raise SettingError("The console's token is empty. Give one.")
-        self._token, self._menu = token.strip().encode(), menu
+        self._token = token.strip().encode()
+        self._menu = menu
         self._sessions: dict[bytes, Session] = {}
         # Cookies know no ports, so two consoles on one host need names of their own.
         self._cookie = f"agentcore_console_{secrets.token_hex(4)}"
@@ -105,7 +119,7 @@ class Site:
         ]
 
     def route(self, path: str, view: View, method: str = "GET") -> Route:
-        """For those who have signed in. The view runs on a worker thread."""
+        """Make a route for those who have signed in. The view runs on an OS thread, off the event loop."""
 
         async def endpoint(request: Request) -> Response:
             session = self._sessions.get(_digest(request.cookies.get(self._cookie, "")))
@@ -118,7 +132,9 @@ class Site:
         return Route(path, endpoint, methods=[method])
 
     def _respond(self, request: Request, path: str, view: View, visit: Visit) -> Response:
-        session, render = visit.session, partial(self._render, request, path, session=visit.session)
+        """Check a form's key, run the view, and turn its answer or its error into a response."""
+        session = visit.session
+        render = partial(self._render, request, path, session=session)
         sent_key = visit.form.pop("_key", "").encode()
         if request.method == "POST" and not hmac.compare_digest(sent_key, session.form_key.encode()):
             return render(Page("problem.html", {"problem": "That form is out of date. Reload it."}, 403))
@@ -135,9 +151,12 @@ class Site:
         return _redirect(request, outcome.to)
 
     def _render(self, request: Request, path: str, page: Page, session: Session | None = None) -> Response:
-        root, notice = request.scope.get("root_path", ""), ""
+        """Render a page, with the session's notice, which shows only once."""
+        root = request.scope.get("root_path", "")
+        notice = ""
         if session:
-            notice, session.notice = session.notice, ""
+            notice = session.notice
+            session.notice = ""
         html = _TEMPLATES.get_template(page.template).render(
             page.values,
             session=session,
@@ -150,14 +169,17 @@ class Site:
         return HTMLResponse(html.encode(errors="replace"), page.status, _HEADERS)
 
     async def _sign_in(self, request: Request) -> Response:
-        wanted, form = request.query_params.get("next", ""), await _form(request)
+        """Show the sign-in form, or with the right token start a session and go to the wanted page."""
+        wanted = request.query_params.get("next", "")
+        form = await _form(request)
         if not hmac.compare_digest(form.get("token", "").strip().encode(), self._token):
             is_wrong = request.method == "POST"
             page = Page("sign_in.html", {"is_wrong": is_wrong, "next": wanted}, 401 if is_wrong else 200)
             return self._render(request, "/sign-in", page)
-        if len(self._sessions) >= _MOST_SESSIONS:
+        if len(self._sessions) >= _MAX_SESSIONS:
             del self._sessions[next(iter(self._sessions))]
-        key, name = secrets.token_urlsafe(), form.get("name", "").strip()[:80]
+        key = secrets.token_urlsafe()
+        name = form.get("name", "").strip()[:80]
         self._sessions[_digest(key)] = Session(name or "console", time.time() + _SESSION_SECONDS)
         is_ours = wanted.partition("?")[0] in (*self._menu, "/thread")
         response = _redirect(request, wanted if is_ours else "/")
@@ -177,7 +199,7 @@ class Site:
 
 
 def _digest(key: str) -> bytes:
-    """So that the time of a look-up tells nothing of a key."""
+    """Hash a session's key, so that the time of a look-up tells nothing of it."""
     return hashlib.sha256(key.encode()).digest()
 
 

@@ -13,7 +13,7 @@ from agentcore.checkpoint import StoredObject
 KNOWLEDGE = "__knowledge__"
 """The key under which a stored state has its records and triples."""
 
-_MOST_CHARACTERS = 20_000
+_MAX_CHARACTERS = 20_000
 # These reorder or hide the text around them, which could disguise what a person is asked to approve.
 _UNSEEN = {
     code: f"\\u{code:04x}"
@@ -22,7 +22,7 @@ _UNSEEN = {
 
 
 def as_code(value: object, *, indent: int | None = 2) -> str:
-    """JSON, where an object is its class's name and its fields."""
+    """Write a value as JSON, where an object is its class's name and its fields."""
     data = as_plain_data(value, class_names=True)
     return json.dumps(data, ensure_ascii=False, indent=indent).translate(_UNSEEN)
 
@@ -31,14 +31,15 @@ def as_text(value: object) -> str:
     return value if isinstance(value, str) else as_code(value)
 
 
-def clipped(text: str, limit: int = _MOST_CHARACTERS) -> str:
+def clipped(text: str, limit: int = _MAX_CHARACTERS) -> str:
+    """Shorten text to `limit` characters. After a long text, it says how many were left out."""
     if len(text) <= limit:
         return text
     return f"{text[:limit]}…" + (f" ({len(text) - limit:,} more characters)" if limit > 1000 else "")
 
 
 def message_in(value: object) -> Message | None:
-    """The message that a stored value is, be it ours, a plain dict or langchain-core's."""
+    """Return the message that a stored value is, be it ours, a plain dict or langchain-core's."""
     if isinstance(value, StoredObject):
         parts = value.data if isinstance(value.data, (list, tuple)) else [value.data]
         fields = next((part for part in parts if isinstance(part, Mapping)), {})
@@ -52,8 +53,9 @@ def message_in(value: object) -> Message | None:
 
 
 def messages_in(value: object) -> list[Message]:
-    """Those of a value that is one message, or a list with some."""
-    return [*filter(None, map(message_in, value if isinstance(value, (list, tuple)) else [value]))]
+    """List the messages in a stored value, which may be one message or a list with some."""
+    items = value if isinstance(value, (list, tuple)) else [value]
+    return list(filter(None, map(message_in, items)))
 
 
 def conversation_in(state: Mapping[str, Any]) -> list[Message]:
@@ -64,14 +66,15 @@ def _duration(seconds: float | None) -> str:
     if seconds is None:
         return ""
     if seconds < 0.9995:
-        return f"{seconds * 1000:.{1 if seconds < 0.01 else 0}f} ms"
+        decimals = 1 if seconds < 0.01 else 0
+        return f"{seconds * 1000:.{decimals}f} ms"
     if seconds < 120:
         return f"{seconds:.1f} s"
     return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
 
 
 def _moment(when: int | datetime) -> datetime:
-    """A number is microseconds since 1970."""
+    """Return a time in UTC. A number is microseconds since 1970."""
     moment = when if isinstance(when, datetime) else datetime.fromtimestamp(when / 1e6, timezone.utc)
     return moment.astimezone(timezone.utc)
 
@@ -81,7 +84,7 @@ def _count(number: int, noun: str) -> str:
 
 
 def own_labels(metadata: Mapping[str, Any]) -> dict[str, Any]:
-    """The application's part of a thread's metadata, without what AgentCore and its plugins keep there."""
+    """Return the application's part of a thread's metadata, without that of AgentCore and its plugins."""
     return {key: value for key, value in metadata.items() if not key.startswith(("agentcore.", "agentcore_"))}
 
 

@@ -13,11 +13,11 @@ from starlette.routing import Route
 from agentcore import AgentCoreError
 from agentcore.checkpoint.base import BaseCheckpointSaver, ThreadInfo, ThreadOverview
 from agentcore.errors import JournalError, ResumeError
+from agentcore_console._branch import Branch
 from agentcore_console._calls import read_calls, tokens_of
 from agentcore_console._listing import ROWS_A_PAGE, STATUSES, Listing, one_page
 from agentcore_console._operator import Job, Operator
 from agentcore_console._path import draw_path
-from agentcore_console._run import Run
 from agentcore_console._site import Page, Redirect, Site, Visit, address
 from agentcore_console._values import KNOWLEDGE, conversation_in
 from agentcore_console._waiting import Waiting, waiting_in
@@ -28,8 +28,12 @@ _SETTLED = "That no longer waits: someone has settled it, or a new message withd
 
 
 class Views:
+    """The handlers of the pages and forms. Without an operator, none of them runs an agent."""
+
     def __init__(self, saver: BaseCheckpointSaver, operator: Operator | None) -> None:
-        self._saver, self._operator, self._listing = saver, operator, Listing(saver)
+        self._saver = saver
+        self._operator = operator
+        self._listing = Listing(saver)
 
     def routes(self, site: Site) -> list[Route]:
         return [
@@ -46,29 +50,35 @@ class Views:
         ]
 
     def threads(self, visit: Visit) -> Page:
-        version, start = self._version(), _number(visit.query, "start") or 0
-        words, status = visit.query.get("q", ""), visit.query.get("status", "")
+        """Show a page of the list of threads."""
+        version = self._version()
+        start = _number(visit.query, "start") or 0
+        words = visit.query.get("q", "")
+        status = visit.query.get("status", "")
         rows, later = self._listing.search(words, status, start)
         values = {"rows": rows, "start": start, "later": later, "q": words, "status": status}
         return Page("threads.html", {**values, "statuses": STATUSES, "version": version})
 
     def thread(self, visit: Visit) -> Page:
+        """Show one branch of a thread: its timeline, its path, and what it waits for."""
         name = visit.query.get("id", "")
-        values = self._standing(name)
-        if (info := self._saver.get_thread(name)) is None:
+        values = self._live_values(name)
+        info = self._saver.get_thread(name)
+        if info is None:
             return Page("problem.html", {"problem": f"There is no thread {name!r}."}, 404)
         try:
             proof = self._saver.verify(name)
         except JournalError as error:
             return Page("damaged.html", {**values, "problem": str(error)})
-        overview, checkpoints = self._saver.read_thread(name), self._saver.read_checkpoints(name)
+        overview = self._saver.read_thread(name)
+        checkpoints = self._saver.read_checkpoints(name)
         calls = read_calls(checkpoints, self._saver.read_effects(name), conversation_in(overview.values))
-        run = Run(checkpoints, calls, _number(visit.query, "branch"))
+        branch = Branch(checkpoints, calls, _number(visit.query, "branch"))
         operator = self._operator_of(info)
         if operator and not operator.knows(checkpoints):
             operator = None
-        page = min(_number(visit.query, "page") or 1, run.pages)
-        state = run.head.read_values()
+        page = min(_number(visit.query, "page") or 1, branch.pages)
+        state = branch.head.read_values()
         values |= {
             "info": info,
             "overview": overview,
@@ -76,25 +86,28 @@ class Views:
             "operator": operator,
             "can_go_on": _can_go_on(overview),
             "proof": proof,
-            "run": run,
+            "branch": branch,
             "page": page,
-            "steps": run.page(page),
-            "usage": tokens_of(run.calls),
+            "steps": branch.page(page),
+            "usage": tokens_of(branch.calls),
             "state": {key: value for key, value in state.items() if key != KNOWLEDGE},
             "knowledge": state.get(KNOWLEDGE),
-            "drawing": draw_path(run.steps, operator and operator.graph),
+            "drawing": draw_path(branch.steps, operator and operator.graph),
         }
         return Page("thread.html", values)
 
     def inbox(self, visit: Visit) -> Page:
+        """Show a page of the threads that wait for a person."""
+
         def row_of(info: ThreadInfo) -> Waiting | None:
             try:
                 return waiting_in(self._saver.read_thread(info.id), info) or None
             except JournalError:  # The list of threads shows that it is damaged.
                 return None
 
-        version, start = self._version(), _number(visit.query, "start") or 0
-        # A chat may finish its turn with a call in doubt, so finished threads are looked at too, but last.
+        version = self._version()
+        start = _number(visit.query, "start") or 0
+        # A chat may finish its turn with a call's outcome unknown, so finished threads count too, but last.
         statuses = ("paused", *_UNFINISHED, "finished")
         threads = chain.from_iterable(self._saver.list_threads(status=status) for status in statuses)
         rows, later = one_page(threads, start, row_of)
@@ -102,13 +115,16 @@ class Views:
         return Page("inbox.html", {**values, "operator_of": self._operator_of})
 
     def chat(self, visit: Visit) -> Page | Redirect:
+        """Show a thread as a chat, or go to a new one if none is named."""
         if not (self._operator and self._operator.can_chat):
             raise AgentCoreError("To chat, start the console with a ChatAgent: agentcore console app:agent")
-        if not (name := visit.query.get("id")):
+        name = visit.query.get("id")
+        if not name:
             return Redirect(address("/chat", id=f"chat-{secrets.token_hex(4)}"))
-        values = self._standing(name) | {"operator": self._operator, "request_id": secrets.token_hex(16)}
+        values = self._live_values(name) | {"operator": self._operator, "request_id": secrets.token_hex(16)}
         if self._saver.last_record(name):
-            overview, info = self._saver.read_thread(name), self._info(name)
+            overview = self._saver.read_thread(name)
+            info = self._info(name)
             values |= {
                 "info": info,
                 "operator": self._operator_of(info),
@@ -120,7 +136,9 @@ class Views:
         return Page("chat.html", values)
 
     def say(self, visit: Visit) -> Redirect:
-        form, thread = visit.form, visit.form.get("thread", "")
+        """Send a chat message."""
+        form = visit.form
+        thread = form.get("thread", "")
         variables = _json_object(form.get("variables", ""), "The variables")
         if not (thread and form.get("text", "").strip()):
             raise AgentCoreError("The message is empty. Write one.")
@@ -128,10 +146,14 @@ class Views:
         return Redirect(address("/chat", id=thread))
 
     def decide(self, visit: Visit) -> Redirect:
-        form, waiting, by = visit.form, self._waiting(visit), visit.session.name
+        """Approve or reject a call, in the name of whoever has signed in."""
+        form = visit.form
+        waiting = self._waiting(visit)
+        by = visit.session.name
         # The digest is of the call that the person saw.
         seen = (form.get("id"), form.get("digest"))
-        if not (approval := next((a for a in waiting.approvals if (a.id, a.digest) == seen), None)):
+        approval = next((each for each in waiting.approvals if (each.id, each.digest) == seen), None)
+        if approval is None:
             raise ResumeError(_SETTLED)
         if _chose(form, "approve", "reject"):
             decision = approval.approved(args=_json_object(form.get("args", ""), "The arguments"), by=by)
@@ -141,16 +163,21 @@ class Views:
         return self._back(visit, f"{'Approved' if decision.approved else 'Rejected'} {approval.name}.")
 
     def answer(self, visit: Visit) -> Redirect:
-        form, waiting = visit.form, self._waiting(visit)
+        """Answer a thread's question."""
+        form = visit.form
+        waiting = self._waiting(visit)
         if form.get("id") not in [question.id for question in waiting.questions]:
             raise ResumeError(_SETTLED)
         self._operator_for(waiting.thread).answer(waiting.thread, form["id"], _value(form))
         return self._back(visit, "Answered.")
 
     def reconcile(self, visit: Visit) -> Redirect:
-        form, waiting = visit.form, self._waiting(visit)
-        done, id = _chose(form, "done", "not-done"), form.get("id", "")
-        if call := waiting.doubts.get(id):
+        """Record whether a call or an effect that was cut off took effect."""
+        form = visit.form
+        waiting = self._waiting(visit)
+        done = _chose(form, "done", "not-done")
+        id = form.get("id", "")
+        if call := waiting.unknown_calls.get(id):
             verdict = "The call took effect." if done else "The call did not take effect."
             result = f"{verdict} {form.get('value', '')}".strip()
             self._operator_for(waiting.thread).reconcile(waiting.thread, call, result, done=done)
@@ -167,12 +194,15 @@ class Views:
         self._operator_for(thread).go_on(thread)
         return self._back(visit, "Continued.")
 
-    def _standing(self, thread: str) -> dict[str, Any]:
-        """Take it before reading the thread, so that a page is never older than its version says."""
+    def _live_values(self, thread: str) -> dict[str, Any]:
+        """Return the values with which a thread's page keeps itself up to date.
+
+        Call it before reading the thread, so that a page is never older than its version says.
+        """
         return {"version": self._version(thread), "thread": thread, "job": self._job(thread)}
 
     def _version(self, thread: str | None = None) -> str:
-        """Changes when a page about the thread, or with None about all, would."""
+        """Return a token that changes when a page about the thread would. With None, about all threads."""
         if thread is None:
             active = [info for status in _ACTIVE for info in self._saver.list_threads(status=status)]
             latest = [*islice(self._saver.find_threads(), 1), *active]
@@ -180,7 +210,9 @@ class Views:
             heads = (self._saver.last_record(info.id) for info in active[:ROWS_A_PAGE])
             entries = ((info.id, info.status, info.microseconds) for info in latest)
             return str(hash((*entries, *(head and head.digest for head in heads))))
-        info, last, job = self._saver.get_thread(thread), self._saver.last_record(thread), self._job(thread)
+        info = self._saver.get_thread(thread)
+        last = self._saver.last_record(thread)
+        job = self._job(thread)
         # Only the lock tells that a run has died.
         is_held = info and info.status == "running" and self._saver.is_locked(thread)
         return str(hash((info and info.status, last and last.digest, is_held, repr(job))))
@@ -193,18 +225,21 @@ class Views:
         return waiting_in(self._saver.read_thread(thread), self._info(thread))
 
     def _info(self, thread: str) -> ThreadInfo:
-        if (info := self._saver.get_thread(thread)) is None:
+        info = self._saver.get_thread(thread)
+        if info is None:
             raise AgentCoreError(f"There is no thread {thread!r}.")
         return info
 
     def _operator_of(self, info: ThreadInfo) -> Operator | None:
-        """None for another agent's thread, on which a page offers nothing that runs it."""
+        """Return the operator, or None for another agent's thread, whose page offers no way to run it."""
         return self._operator if self._operator and self._operator.owns(info) else None
 
     def _operator_for(self, thread: str) -> Operator:
+        """Return the operator, or raise an error that says why it may not run this thread."""
         if self._operator is None:
             raise AgentCoreError("That needs the agent's code. Start with: agentcore console app:agent")
-        if (info := self._saver.get_thread(thread)) and not self._operator.owns(info):
+        info = self._saver.get_thread(thread)
+        if info and not self._operator.owns(info):
             raise AgentCoreError(
                 f"Thread {thread!r} belongs to the agent {info.agent!r}. Start the console with that one."
             )
@@ -213,7 +248,9 @@ class Views:
         return self._operator
 
     def _back(self, visit: Visit, notice: str) -> Redirect:
-        thread, job = visit.form["thread"], self._job(visit.form["thread"])
+        """Go back to the page that a form came from. The notice is dropped if the job has failed."""
+        thread = visit.form["thread"]
+        job = self._job(thread)
         if self._saver.get_thread(thread) is None:  # A call without a thread had it only for the wait.
             return Redirect("/inbox", notice)
         path = "/chat" if visit.form.get("from") == "/chat" else "/thread"
@@ -221,18 +258,20 @@ class Views:
 
 
 def _can_go_on(thread: ThreadOverview) -> bool:
-    """Also at a breakpoint, which is a pause without a question."""
+    """Whether a thread can continue without an answer, as after a failure or at a breakpoint."""
     is_at_rest = thread.status in ("paused", *_UNFINISHED)
     return is_at_rest and not (thread.interrupts or thread.unknown_effects)
 
 
 def _number(query: Mapping[str, str], name: str) -> int | None:
-    if (text := query.get(name)) and not (text.isdecimal() and len(text) < 10):
+    text = query.get(name)
+    if text and not (text.isdecimal() and len(text) < 10):
         raise AgentCoreError(f"In the address, {name} must be a whole number.")
     return int(text) if text else None
 
 
 def _chose(form: Mapping[str, str], yes: str, no: str) -> bool:
+    """Whether the form's action is `yes`. Raises if it is neither of the two."""
     if form.get("action") not in (yes, no):
         raise AgentCoreError(f"The action must be {yes} or {no}.")
     return form["action"] == yes

@@ -15,13 +15,15 @@ from agentcore_console._values import conversation_in
 
 @dataclass(frozen=True)
 class Waiting:
+    """The approvals, questions and unknown outcomes that a thread has. It is false if there are none."""
+
     info: ThreadInfo
     approvals: tuple[Approval, ...]
     questions: tuple[Interrupt, ...]
     effects: tuple[UnknownEffect, ...]
-    """Cut off in the thread's unfinished step."""
-    doubts: dict[str, ToolCall]
-    """Cut off, and a chat has moved past them. By the id of the message that tells the model so."""
+    """The effects that were cut off in the thread's unfinished step."""
+    unknown_calls: dict[str, ToolCall]
+    """The cut-off calls that a chat has moved past, by the id of the message that tells the model so."""
     calls: dict[str, ToolCall]
     """The model's calls, by the key of their effects."""
     answers: tuple[object, ...] = ()
@@ -31,15 +33,16 @@ class Waiting:
         return self.info.id
 
     def edit_of(self, call: ToolCall) -> Mapping[str, Any] | None:
-        """The arguments that ran, if a reviewer changed them."""
+        """Return the arguments that ran, if a reviewer changed them."""
         approved = as_approved(call, self.answers)
         return None if approved is call else approved.args
 
     def __bool__(self) -> bool:
-        return bool(self.approvals or self.questions or self.effects or self.doubts)
+        return bool(self.approvals or self.questions or self.effects or self.unknown_calls)
 
 
 def waiting_in(thread: ThreadOverview, info: ThreadInfo) -> Waiting:
+    """Find what a thread waits for. One that is running waits for nothing."""
     if thread.status in ("running", "dispatched"):
         return Waiting(info, (), (), (), {}, {})
     messages = conversation_in(thread.values)
@@ -49,7 +52,7 @@ def waiting_in(thread: ThreadOverview, info: ThreadInfo) -> Waiting:
         approvals=approvals,
         questions=questions,
         effects=thread.unknown_effects,
-        doubts={str(result.id): call for call, result in unknown_calls(messages)},
+        unknown_calls={str(result.id): call for call, result in unknown_calls(messages)},
         calls={effect_key(call): call for message in messages for call in message.tool_calls},
         answers=thread.answers,
     )
