@@ -11,6 +11,7 @@ from ._conventions import field_of, finish_reason, reply_of
 
 
 def content_of(invocation: Invocation) -> dict[str, str]:
+    """Return a tool's arguments and result, or a model's messages and tools, as a span's attributes."""
     content: dict[str, Any] = {}
     if invocation.stage == "tool":
         output = invocation.output
@@ -18,7 +19,8 @@ def content_of(invocation: Invocation) -> dict[str, str]:
         content["gen_ai.tool.call.result"] = (
             _result(output) if isinstance(output, Message) else getattr(output, "content", output)
         )
-    elif isinstance(request := invocation.input, ModelRequest):
+    elif isinstance(invocation.input, ModelRequest):
+        request = invocation.input
         content["gen_ai.input.messages"] = [_message(message) for message in request.messages]
         content["gen_ai.tool.definitions"] = [
             {"type": "function", "name": t.name, "description": t.description, "parameters": t.parameters}
@@ -31,6 +33,7 @@ def content_of(invocation: Invocation) -> dict[str, str]:
 
 
 def _message(message: Message) -> dict[str, Any]:
+    parts: list[dict[str, Any]]
     if message.role == "tool":
         parts = [{"type": "tool_call_response", "id": message.tool_call_id, "response": _result(message)}]
     else:
@@ -43,11 +46,11 @@ def _message(message: Message) -> dict[str, Any]:
     return {"role": message.role, "parts": parts}
 
 
-def _result(message: Message) -> Any:
+def _result(message: Message) -> str | list[dict[str, Any]]:
     return message.text if isinstance(message.content, str) else [_part(part) for part in message.parts]
 
 
-def _part(part: Any) -> dict[str, Any]:
+def _part(part: object) -> dict[str, Any]:
     if isinstance(part, str):
         return {"type": "text", "content": part}
     if isinstance(part, Attachment):  # Its bytes would swamp a collector, and its URL may be signed.
@@ -55,6 +58,6 @@ def _part(part: Any) -> dict[str, Any]:
     return {"type": str(field_of(part, "type") or "unknown")}
 
 
-def _as_text(value: Any) -> str:
+def _as_text(value: object) -> str:
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=repr)
     return text.encode(errors="replace").decode()  # An exporter drops a batch over half a surrogate pair.

@@ -17,22 +17,29 @@ _PROVIDERS = {
     "mistral": "mistral_ai",
     "xai": "x_ai",
 }
-"""Those that the conventions spell in another way."""
+"""The providers whose names the conventions spell in another way."""
 
 
 def describe(invocation: Invocation) -> tuple[str, SpanKind, Attributes]:
-    """What is known at the start, where a sampler sees it."""
-    stage, name, kind = invocation.stage, invocation.name, SpanKind.INTERNAL
-    operation, details = None, {}
+    """Return a span's name, its kind, and the attributes known at its start, where a sampler sees them."""
+    stage = invocation.stage
+    name = invocation.name
+    kind = SpanKind.INTERNAL
+    operation = None
     if stage == "run" and _is_agent(invocation.subject):
-        operation, details = "invoke_agent", {"gen_ai.agent.name": name}
+        operation = "invoke_agent"
+        details: Attributes = {"gen_ai.agent.name": name}
     elif stage == "run":
-        operation, details = "invoke_workflow", {"gen_ai.workflow.name": name}
+        operation = "invoke_workflow"
+        details = {"gen_ai.workflow.name": name}
     elif stage == "tool":
-        operation, details = "execute_tool", _tool(invocation)
+        operation = "execute_tool"
+        details = _tool(invocation)
     elif stage == "model":
+        operation = "chat"
         provider = getattr(invocation.subject, "provider", "")
-        operation, kind = "chat", SpanKind.INTERNAL if provider == "local" else SpanKind.CLIENT
+        if provider != "local":
+            kind = SpanKind.CLIENT
         details = {
             "gen_ai.provider.name": _PROVIDERS.get(provider, provider) or "unknown",
             "gen_ai.request.model": name,
@@ -53,7 +60,7 @@ def describe(invocation: Invocation) -> tuple[str, SpanKind, Attributes]:
 
 
 def _is_agent(graph: object) -> bool:
-    """A ChatAgent's graph is an ordinary one, which only its state gives away."""
+    """Whether a graph is a ChatAgent's. That is an ordinary graph, so only its state tells."""
     return getattr(getattr(graph, "builder", None), "state_schema", None) is ChatState
 
 
@@ -78,6 +85,7 @@ def _request(request: ModelRequest) -> Attributes:
 
 
 def outcome_of(invocation: Invocation) -> Attributes:
+    """Return the attributes known at a span's end: its status, and a model's finish reason and usage."""
     attributes: Attributes = {"agentcore.status": invocation.status}
     if reply := reply_of(invocation):
         attributes["gen_ai.response.finish_reasons"] = (finish_reason(invocation, reply),)
@@ -92,7 +100,7 @@ def outcome_of(invocation: Invocation) -> Attributes:
 
 
 def reply_of(invocation: Invocation) -> Message | None:
-    """A model's reply, or what had come of it when it failed: those tokens are paid for too."""
+    """Return a model's reply, or what had come of it when it failed: those tokens are paid for too."""
     reply = invocation.output or getattr(invocation.error, "partial", None)
     return reply if invocation.stage == "model" and isinstance(reply, Message) else None
 
@@ -100,11 +108,13 @@ def reply_of(invocation: Invocation) -> Message | None:
 def finish_reason(invocation: Invocation, reply: Message) -> str:
     if invocation.error is not None:
         return "content_filter" if isinstance(invocation.error, agentcore.RefusedError) else "error"
-    return "length" if reply.status == "incomplete" else "tool_call" if reply.tool_calls else "stop"
+    if reply.status == "incomplete":
+        return "length"
+    return "tool_call" if reply.tool_calls else "stop"
 
 
 def error_type(invocation: Invocation) -> str:
-    """The exception's class, by the name under which it is imported."""
+    """Name the class of the invocation's exception, as it is imported."""
     if invocation.error is None:
         return "tool_error" if invocation.stage == "tool" else "_OTHER"
     kind = type(invocation.error)
@@ -112,8 +122,8 @@ def error_type(invocation: Invocation) -> str:
     return kind.__qualname__ if module == "builtins" else f"{module}.{kind.__qualname__}"
 
 
-def field_of(call: Any, name: str) -> Any:
-    """A ToolNode's calls may be langchain-core's, which are dicts."""
+def field_of(call: object, name: str) -> Any:
+    """Read a field of an object or a dict. A ToolNode's calls may be langchain-core's, which are dicts."""
     return call.get(name) if isinstance(call, dict) else getattr(call, name, None)
 
 

@@ -14,10 +14,10 @@ _CAPTURE_VARIABLE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 
 
 class OpenTelemetryObserver:
-    """Makes a span of each invocation. One serves any number of runs, at once too.
+    """Makes a span of each run, node, model call and tool call. One serves any number of runs at once.
 
-    Spans go to `tracer_provider`, or else the global one. They hold messages and tools' arguments and results
-    only with `capture_content`, and exceptions' text and traceback only with `capture_errors`.
+    Example:
+        agent = ChatAgent("openai:MODEL", observers=[OpenTelemetryObserver()])
     """
 
     def __init__(
@@ -27,11 +27,19 @@ class OpenTelemetryObserver:
         capture_content: bool | None = None,
         capture_errors: bool = False,
     ) -> None:
+        """Make an observer.
+
+        Args:
+            tracer_provider: Where the spans go. By default it is the global provider.
+            capture_content: Whether spans hold messages, and tools' arguments and results. By default they
+                do only if OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT says so.
+            capture_errors: Whether spans hold exceptions' text and traceback.
+        """
         from ._spans import Spans
 
         if capture_content is None:
-            wish = os.environ.get(_CAPTURE_VARIABLE, "").strip().lower()
-            capture_content = wish in ("true", "span_only", "span_and_event")
+            setting = os.environ.get(_CAPTURE_VARIABLE, "").strip().lower()
+            capture_content = setting in ("true", "span_only", "span_and_event")
         self._spans = Spans(tracer_provider, capture_content, capture_errors)
 
     def __call__(self, invocation: Invocation) -> None:

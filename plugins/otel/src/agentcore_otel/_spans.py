@@ -7,6 +7,7 @@ from collections import OrderedDict
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.metadata import version
+from typing import NamedTuple
 
 from opentelemetry import trace
 from opentelemetry.trace import Link, NonRecordingSpan, Span, SpanContext, StatusCode, TracerProvider
@@ -18,15 +19,19 @@ from ._conventions import describe, error_type, outcome_of
 
 _MAX_OPEN = 100_000
 """An observer that falls far behind misses ends, so the oldest spans past this are ended for it."""
-_REMEMBERED = 4096
+_MAX_ENDED = 4096
 
-_Attempt = tuple[str, int]
-"""An id and a start. A retry keeps the id, and may overlap an attempt that has timed out."""
+
+class _Attempt(NamedTuple):
+    """One try of an invocation. A retry keeps the id, and may overlap an attempt that has timed out."""
+
+    id: str
+    started_ns: int
 
 
 @dataclass(frozen=True, slots=True)
-class _Place:
-    """Where an invocation's children go."""
+class _Parent:
+    """What an invocation's children need to know of it: its span, and the run that it is or is in."""
 
     span: SpanContext
     ambient: SpanContext
@@ -35,29 +40,43 @@ class _Place:
 
 
 @dataclass(slots=True)
-class _Open:
+class _OpenSpan:
+    """A span that has started and not ended."""
+
     span: Span
-    place: _Place
+    as_parent: _Parent
     outer_run: _Attempt | None
     inside: dict[_Attempt, None] = field(default_factory=dict)
     """For a run, what is still open in it."""
 
 
+class _EndedSpan(NamedTuple):
+    """What is remembered of a span after its end."""
+
+    attempt: _Attempt
+    as_parent: _Parent
+
+
 class Spans:
+    """The open spans of one observer, and the latest that have ended."""
+
     def __init__(self, provider: TracerProvider | None, has_content: bool, has_errors: bool) -> None:
         self._tracer = trace.get_tracer("agentcore_otel", _version(), provider)
-        self._has_content, self._has_errors = has_content, has_errors
+        self._has_content = has_content
+        self._has_errors = has_errors
         self._lock = threading.Lock()
-        self._open: OrderedDict[_Attempt, _Open] = OrderedDict()
+        self._open: OrderedDict[_Attempt, _OpenSpan] = OrderedDict()
         self._latest: dict[str, _Attempt] = {}
-        self._ended: OrderedDict[str, tuple[_Attempt, _Place]] = OrderedDict()
-        """Work that cannot be stopped may outlive its parent, and still belongs under it."""
+        """The latest attempt of each invocation, while that attempt is open."""
+        self._ended: OrderedDict[str, _EndedSpan] = OrderedDict()
+        """Ended spans by id. Work that cannot be stopped may outlive its parent, and belongs under it."""
 
     def record(self, invocation: Invocation) -> None:
-        attempt = invocation.id, invocation.started_ns
+        """Start or end an invocation's span."""
+        attempt = _Attempt(invocation.id, invocation.started_ns)
         with self._lock:
             if attempt not in self._open:
-                if invocation.id in self._ended and self._ended[invocation.id][0] == attempt:
+                if invocation.id in self._ended and self._ended[invocation.id].attempt == attempt:
                     return  # It was ended with its run.
                 self._start(attempt, invocation)  # Even at its end, if its start was missed.
             if invocation.ended_ns is not None:
@@ -69,22 +88,25 @@ class Spans:
                 self._abandon(next(iter(self._open)), invocation.started_ns, "unknown")
 
     def _start(self, attempt: _Attempt, invocation: Invocation) -> None:
+        """Start an attempt's span under its parent, and note it in the run that it belongs to."""
         ambient = trace.get_current_span().get_span_context()
-        outer = self._place_of(invocation.parent_id) if invocation.parent_id else None
+        outer = self._find_parent(invocation.parent_id) if invocation.parent_id else None
         parent, links = _parent_and_links(outer, ambient)
         name, kind, attributes = describe(invocation)
         context = trace.set_span_in_context(NonRecordingSpan(parent)) if outer else None
         span = self._tracer.start_span(name, context, kind, attributes, links, invocation.started_ns)
         outer_run = outer.run if outer else None
-        place = _Place(span.get_span_context(), ambient, attempt if invocation.stage == "run" else outer_run)
-        self._open[attempt], self._latest[invocation.id] = _Open(span, place, outer_run), attempt
+        run = attempt if invocation.stage == "run" else outer_run
+        as_parent = _Parent(span.get_span_context(), ambient, run)
+        self._open[attempt] = _OpenSpan(span, as_parent, outer_run)
+        self._latest[invocation.id] = attempt
         if outer_run and outer_run in self._open:
             self._open[outer_run].inside[attempt] = None
 
-    def _place_of(self, id: str) -> _Place | None:
+    def _find_parent(self, id: str) -> _Parent | None:
         if id in self._latest:
-            return self._open[self._latest[id]].place
-        return self._ended[id][1] if id in self._ended else None
+            return self._open[self._latest[id]].as_parent
+        return self._ended[id].as_parent if id in self._ended else None
 
     def _note_outcome(self, span: Span, invocation: Invocation) -> None:
         if not span.is_recording():
@@ -100,27 +122,34 @@ class Spans:
             span.set_attributes(content_of(invocation))
 
     def _abandon(self, attempt: _Attempt, at_ns: int, status: str) -> None:
+        """End a span whose invocation has not reported its end."""
         self._open[attempt].span.set_attribute("agentcore.status", status)
-        self._end(attempt, max(at_ns, attempt[1]))
+        self._end(attempt, max(at_ns, attempt.started_ns))
 
     def _end(self, attempt: _Attempt, at_ns: int) -> None:
-        ending, id = self._open[attempt], attempt[0]
-        while ending.inside:  # Such as a thread that is stuck in a tool, or a stream that nobody reads.
-            self._abandon(ending.inside.popitem()[0], at_ns, "cancelled")
+        """End a span, and for a run also every span that is still open in it."""
+        ending = self._open[attempt]
+        id = attempt.id
+        while ending.inside:  # Such as an OS thread that is stuck in a tool, or a stream that nobody reads.
+            inner, _ = ending.inside.popitem()
+            self._abandon(inner, at_ns, "cancelled")
         del self._open[attempt]
         if ending.outer_run and ending.outer_run in self._open:
             self._open[ending.outer_run].inside.pop(attempt, None)
         if self._latest.get(id) == attempt:
             del self._latest[id]
-        self._ended[id] = attempt, ending.place
+        self._ended[id] = _EndedSpan(attempt, ending.as_parent)
         self._ended.move_to_end(id)
-        if len(self._ended) > _REMEMBERED:
+        if len(self._ended) > _MAX_ENDED:
             self._ended.popitem(last=False)
         ending.span.end(at_ns)
 
 
-def _parent_and_links(outer: _Place | None, ambient: SpanContext) -> tuple[SpanContext, list[Link]]:
-    """A span that the application opened inside a node is the nearer parent, unless it splits the trace."""
+def _parent_and_links(outer: _Parent | None, ambient: SpanContext) -> tuple[SpanContext, list[Link]]:
+    """Choose a span's parent between its outer invocation and the application's span, and link the other.
+
+    A span that the application opened inside a node is the nearer parent, unless it would split the trace.
+    """
     if outer is None:
         return ambient, []
     if ambient == outer.ambient or not ambient.is_valid:
