@@ -2,7 +2,7 @@
 
 import agentcore
 
-agentcore.require_contract(1)
+agentcore.require_contract(2)
 
 from ._key_value import key_value_tools  # noqa: E402
 from ._queries import Query, query  # noqa: E402

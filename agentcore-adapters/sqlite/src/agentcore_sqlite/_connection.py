@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from agentcore import OutcomeUnknownError, SettingError, ToolContext, ToolError
+from agentcore.sqlite_file import SqliteFile
 
 if TYPE_CHECKING:
     from sqlite_utils import Database
@@ -69,7 +70,7 @@ class File:
             raise SettingError(f"The database {self.path} {what}. Give the path of an existing SQLite file.")
         # The header is left to SQLite: closing a file of our own would drop this process's locks on it.
         try:
-            with closing(self.connect("ro", timeout=0)) as connection:
+            with self.connect("ro", timeout=0) as connection:
                 connection.execute("select count(*) from sqlite_master")
         except sqlite3.Error as error:
             if "locked" not in str(error):  # Then it is a database, and its writer will be done soon.
@@ -78,13 +79,24 @@ class File:
                     "Give the path of a SQLite file."
                 ) from error
 
-    def connect(self, mode: str, timeout: float) -> sqlite3.Connection:
+    @contextmanager
+    def connect(self, mode: str, timeout: float) -> Iterator[sqlite3.Connection]:
+        """Open a connection for the length of the block. A fork waits until it is closed.
+
+        A child that was forked meanwhile would inherit SQLite's notes of this connection's locks. Nothing
+        there would ever release them, so the child could never write to the file.
+        """
         uri = f"{self.path.as_uri()}?mode={mode}"
-        connection = sqlite3.connect(uri, timeout=timeout, uri=True, isolation_level=None)
-        connection.text_factory = lambda data: data.decode(errors="replace")
-        if sys.version_info >= (3, 11):
-            connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, _MAX_VALUE_BYTES)
-        return connection
+        # Only its lock is used: its own connection can write, and would create a missing file.
+        fork_guard = SqliteFile(self.path)
+        with (
+            fork_guard.lock,
+            closing(sqlite3.connect(uri, timeout=timeout, uri=True, isolation_level=None)) as connection,
+        ):
+            connection.text_factory = lambda data: data.decode(errors="replace")
+            if sys.version_info >= (3, 11):
+                connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, _MAX_VALUE_BYTES)
+            yield connection
 
     @contextmanager
     def transaction(self, call: ToolContext[Any] | None = None, *, write: bool = False) -> Iterator[Database]:
@@ -93,7 +105,7 @@ class File:
 
         context, deadline = call or ToolContext(), time.monotonic() + self.timeout
         try:
-            with closing(self.connect("rw" if write else "ro", self.timeout)) as connection:
+            with self.connect("rw" if write else "ro", self.timeout) as connection:
                 database = Database(connection, recursive_triggers=False, execute_plugins=False)
                 connection.execute(f"pragma foreign_keys = {write}")
                 if write:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import sqlite3
-from contextlib import closing
 from typing import Any
 from uuid import UUID
 
@@ -113,7 +112,7 @@ def _prepare(file: File) -> None:
     """Make the tables, or check their version."""
     is_made = "select 1 from sqlite_master where name = 'agentcore_kv_format'"
     try:
-        with closing(file.connect("rwc", file.timeout)) as connection:
+        with file.connect("rwc", file.timeout) as connection:
             if not connection.execute(is_made).fetchall():
                 connection.execute("begin immediate")
                 if not connection.execute(is_made).fetchall():  # Another process may have come first.
