@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from agentcore import CutShortError, Message, SettingError, Tool, ToolCall, join_chunks
 from agentcore_local import LocalModel
-from agentcore_local._chat import Chat
+from agentcore_local._chat import LoadedChatModel
 from agentcore_local._schemas import for_grammar
 
 ROME = "What is the weather in Rome?"
@@ -64,8 +64,8 @@ def test_a_call_that_the_engine_sends_again_is_delivered_once(model, monkeypatch
         again = {"index": 0, "function": {"name": "weather", "arguments": '{"city": "Roma"}'}}
         yield {"choices": [{"delta": {"tool_calls": [again]}}]}
 
-    stream = Chat.stream
-    monkeypatch.setattr(Chat, "stream", repeating)
+    stream = LoadedChatModel.stream
+    monkeypatch.setattr(LoadedChatModel, "stream", repeating)
     assert calls(model.invoke([*EXAMPLES, ROME], tools=TOOLS)) == [("weather", {"city": "Roma"})]
 
 

@@ -1,4 +1,4 @@
-"""Turns a conversation, begun on any provider, into turns that Gemini accepts."""
+"""Turns a conversation, begun on any provider, into the contents that Gemini accepts."""
 
 from __future__ import annotations
 
@@ -21,38 +21,40 @@ _FOREIGN_PARTS = ("thinking", "redacted_thinking", "reasoning", "tool_use", "too
 
 
 def encode_conversation(messages: Sequence[Message], dialect: Dialect) -> tuple[list[Part], list[Content]]:
-    """The system instruction, and the turns."""
+    """Return the parts of the system instruction, and the contents, in which user and model alternate."""
     system = [part for message in messages if message.role == "system" for part in _parts(message)]
     spoken = (m for m in messages if m.role != "system" and (m.content or m.tool_calls or m.role == "tool"))
     contents: list[Content] = []
     calls: list[ToolCall] = []
     for is_model, group in groupby(spoken, lambda message: message.role == "assistant"):
         if not is_model:
-            contents += _user_turns(list(group), calls, dialect)
+            contents += _user_contents(list(group), calls, dialect)
             calls = []
             continue
         replies = list(group)
         calls = [call for reply in replies for call in reply.tool_calls]
-        contents += _turn("model", _model_parts(replies, dialect))
-    contents += _user_turns([], calls, dialect)
+        contents += _contents_of("model", _model_parts(replies, dialect))
+    contents += _user_contents([], calls, dialect)
 
     if not contents:
         if not system:
             raise UnsupportedError("Gemini cannot take an empty conversation. Give it a message with text.")
-        return [], _turn("user", system)
+        return [], _contents_of("user", system)
     # Gemini wants the user first and last, which a trimmed history or another agent's last word is not.
     if contents[0]["role"] == "model":
-        contents[:0] = _turn("user", [{"text": "Begin."}])
+        contents[:0] = _contents_of("user", [{"text": "Begin."}])
     if contents[-1]["role"] == "model":
-        contents += _turn("user", [{"text": "Continue."}])
+        contents += _contents_of("user", [{"text": "Continue."}])
     return system, contents
 
 
-def _turn(role: str, parts: list[Part]) -> list[Content]:
+def _contents_of(role: str, parts: list[Part]) -> list[Content]:
+    """One content with these parts, or none if there are no parts."""
     return [{"role": role, "parts": parts}] if parts else []
 
 
 def _model_parts(replies: list[Message], dialect: Dialect) -> list[Part]:
+    """Encode consecutive replies. From Gemini 3 on, the first call among them must have a signature."""
     parts = [part for reply in replies for part in _reply_parts(reply, dialect)]
     first_call = next((part for part in parts if "function_call" in part), None)
     if first_call and not first_call["thought_signature"] and not dialect.is_before_gemini_3:
@@ -61,8 +63,9 @@ def _model_parts(replies: list[Message], dialect: Dialect) -> list[Part]:
 
 
 def _reply_parts(reply: Message, dialect: Dialect) -> Iterator[Part]:
-    """A reply of Gemini's own goes back as it came, each signature on its part."""
-    data, calls = dialect.read(reply.provider_data), list(reply.tool_calls)
+    """Encode one reply. One of Gemini's own goes back as it came, each signature on its part."""
+    data = dialect.read(reply.provider_data)
+    calls = list(reply.tool_calls)
     if data and isinstance(reply.content, str) and data["checksum"] == checksum(reply.content):
         start = 0
         for entry in data["layout"]:
@@ -87,18 +90,20 @@ def _call_part(call: ToolCall, dialect: Dialect) -> Part:
 
 
 def _call_id(call: ToolCall, dialect: Dialect) -> str | None:
-    """Current models match a result to its call by id. Vertex may refuse an id that it did not give."""
+    """The id to send with a call and with its result, if any.
+
+    Current models match a result to its call by id. Vertex may refuse an id that it did not give.
+    """
     takes_any = call.id and not (dialect.is_vertex or dialect.is_before_gemini_3)
     return dialect.read(call.provider_data).get("id") or (str(call.id) if takes_any else None)
 
 
-def _user_turns(messages: list[Message], calls: list[ToolCall], dialect: Dialect) -> list[Content]:
-    """One turn with a result for each call, in the calls' order, and one with everything else."""
+def _user_contents(messages: list[Message], calls: list[ToolCall], dialect: Dialect) -> list[Content]:
+    """One content with a result for each call, in the calls' order, and one with everything else."""
     results: list[Part] = []
     rest: list[Part] = []
     for call in calls:
-        at = next((i for i, m in enumerate(messages) if m.role == "tool" and m.tool_call_id == call.id), None)
-        result = messages.pop(at) if at is not None else Message("tool", "No result came.", status="error")
+        result = _pop_result(messages, call)
         inside, beside = _result_files(result, dialect)
         response = {
             "id": _call_id(call, dialect),
@@ -113,7 +118,15 @@ def _user_turns(messages: list[Message], calls: list[ToolCall], dialect: Dialect
         if message.role == "tool":  # Its call was trimmed away.
             rest.append({"text": f"The result of an earlier call of {message.name or 'a tool'}:"})
         rest += _parts(message)
-    return _turn("user", results) + _turn("user", rest)
+    return _contents_of("user", results) + _contents_of("user", rest)
+
+
+def _pop_result(messages: list[Message], call: ToolCall) -> Message:
+    """Take a call's result out of `messages`. A missing one becomes an error, as each call needs one."""
+    for index, message in enumerate(messages):
+        if message.role == "tool" and message.tool_call_id == call.id:
+            return messages.pop(index)
+    return Message("tool", "No result came.", status="error")
 
 
 def _result_files(result: Message, dialect: Dialect) -> tuple[list[Part], list[Part]]:
@@ -123,7 +136,10 @@ def _result_files(result: Message, dialect: Dialect) -> tuple[list[Part], list[P
     for part in _parts(result):
         if "text" not in part:
             fits = part.get("inline_data", {}).get("mime_type") in _RESULT_MEDIA_TYPES
-            (inside if fits and not dialect.is_before_gemini_3 else beside).append(part)
+            if fits and not dialect.is_before_gemini_3:
+                inside.append(part)
+            else:
+                beside.append(part)
     return inside, beside
 
 
@@ -134,10 +150,12 @@ def _parts(message: Message) -> Iterator[Part]:
                 yield {"text": part}
         elif isinstance(part, Attachment):
             yield _file_part(part)
-        elif (kind := part.get("type") if isinstance(part, Mapping) else None) not in _FOREIGN_PARTS:
-            raise UnsupportedError(
-                f"Gemini cannot take a content part of type {kind!r}. Give text, or an Attachment."
-            )
+        else:
+            kind = part.get("type") if isinstance(part, Mapping) else None
+            if kind not in _FOREIGN_PARTS:
+                raise UnsupportedError(
+                    f"Gemini cannot take a content part of type {kind!r}. Give text, or an Attachment."
+                )
 
 
 def _file_part(file: Attachment) -> Part:

@@ -25,12 +25,12 @@ class Dialect:
 
     @property
     def is_before_gemini_3(self) -> bool:
-        """A name without a number, such as an alias, is taken for a current model."""
+        """Whether the model is Gemini 1 or 2. A name without a number is taken for a current model."""
         return bool(re.search(r"gemini-[12]\b", self.model))
 
     @property
     def can_skip_thinking(self) -> bool:
-        """The others refuse the level MINIMAL, or a budget of 0."""
+        """Whether the model takes the thinking level MINIMAL, or a budget of 0."""
         return bool(re.search(r"gemini-(2\.5|3|3\.[1-6])-flash", self.model))
 
     @property
@@ -48,5 +48,5 @@ class Dialect:
 
 
 def checksum(text: str) -> int:
-    """Shows whether a reply was edited, after which its layout no longer fits."""
+    """A checksum of a reply's text. It shows an edit, after which the reply's layout no longer fits."""
     return zlib.crc32(text.encode(errors="replace"))

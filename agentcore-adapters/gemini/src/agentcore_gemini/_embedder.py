@@ -39,6 +39,23 @@ class GeminiEmbedder(Embedder):
         options: dict[str, Any] | None = None,
         max_retries: int = Embedder.max_retries,
     ) -> None:
+        """Make an embedder. It sends nothing until it is used.
+
+        The settings that are not listed here are those of `GeminiModel`.
+
+        Args:
+            name: The model, as Google spells it.
+            dimensions: The size of a vector. By default it is the model's own.
+            batch_size: The most texts in a request: by default 100, and 1 on Vertex AI.
+            timeout: The longest silence in a reply, in seconds.
+            options: Fields that are merged into the REST request's body.
+            max_retries: How often to try again after a failure that may pass.
+
+        Raises:
+            MissingSettingError: The key, or the project on Vertex AI, is missing.
+            SettingError: A setting is malformed, or contradicts another.
+            PluginError: Google's SDK is not installed.
+        """
         self._model = name.strip()
         endpoint = find_endpoint(
             self._model,
@@ -53,7 +70,7 @@ class GeminiEmbedder(Embedder):
         )
         if any(count is not None and count < 1 for count in (dimensions, batch_size)):
             raise SettingError("dimensions and batch_size must be at least 1.")
-        short_name = self._model.rpartition("/")[2]
+        short_name = self._model.split("/")[-1]
         self.name = f"{short_name}/{dimensions}" if dimensions else short_name
         self.batch_size = batch_size or (1 if endpoint.is_vertex else 100)  # What every model there takes.
         self.max_retries = max_retries
@@ -81,6 +98,6 @@ class GeminiEmbedder(Embedder):
 
 
 def _unit_vector(vector: list[float]) -> list[float]:
-    """Some models return a shortened vector without scaling it."""
+    """Scale a vector to length 1. Some models return a shortened vector without doing so."""
     length = math.hypot(*vector) or 1.0
     return [value / length for value in vector]

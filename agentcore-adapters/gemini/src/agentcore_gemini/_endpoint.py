@@ -22,6 +22,8 @@ _GEMINI_URL = "https://generativelanguage.googleapis.com"
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Endpoint:
+    """The address of the Gemini API or of Vertex AI, with the credentials that go to it."""
+
     is_vertex: bool
     source: str
     """The subject of error messages. Of a URL it shows the host and port, which alone are safe to print."""
@@ -56,19 +58,20 @@ def find_endpoint(
     if client is not None:
         if any((base_url, api_key, api_version, vertex, project, location, credentials)):
             raise SettingError("A client has its own address and credentials. Give client or them, not both.")
-        return _of_client(client)
+        return _client_endpoint(client)
     _check_word("api_version", api_version)
     has_vertex_settings = bool(project or location or credentials)
     if vertex is None:
         switch = _variable("GOOGLE_GENAI_USE_ENTERPRISE") or _variable("GOOGLE_GENAI_USE_VERTEXAI")
         vertex = has_vertex_settings or switch.lower() in ("true", "1")
     if vertex:
-        return replace(_of_vertex(base_url, api_key, project, location, credentials), api_version=api_version)
+        endpoint = _vertex_endpoint(base_url, api_key, project, location, credentials)
+        return replace(endpoint, api_version=api_version)
     if has_vertex_settings:
         raise SettingError("project, location and credentials are for Vertex AI. Drop them, or vertex=False.")
     if re.search(r"-(latest|preview|exp)\b", model) and not _variable("GOOGLE_GENAI_API_VERSION"):
         api_version = api_version or "v1beta"  # The stable API, which is the SDK's default, lacks them.
-    return replace(_of_gemini_api(base_url, api_key), api_version=api_version)
+    return replace(_gemini_api_endpoint(base_url, api_key), api_version=api_version)
 
 
 def _require_sdk() -> None:
@@ -81,7 +84,7 @@ def _require_sdk() -> None:
         )
 
 
-def _of_client(client: Client) -> Endpoint:
+def _client_endpoint(client: Client) -> Endpoint:
     if not (hasattr(client, "aio") and hasattr(client, "vertexai")):
         raise SettingError(f"client must be a google.genai.Client, not {type(client).__name__}.")
     return Endpoint(
@@ -93,15 +96,18 @@ def _of_client(client: Client) -> Endpoint:
     )
 
 
-def _of_gemini_api(base_url: str | None, api_key: str | None) -> Endpoint:
+def _gemini_api_endpoint(base_url: str | None, api_key: str | None) -> Endpoint:
+    """Settle the Gemini API's address and key. The environment's key goes only to its own address."""
     default_url = _variable("GOOGLE_GEMINI_BASE_URL") or _GEMINI_URL
     url = (base_url or default_url).strip()
     origin = _checked_origin("base_url" if base_url else "GOOGLE_GEMINI_BASE_URL", url)
-    is_google, uses_environment = origin == origin_of(_GEMINI_URL), origin == origin_of(default_url)
+    is_google = origin == origin_of(_GEMINI_URL)
+    uses_environment = origin == origin_of(default_url)
+    key_variable = next((name for name in _KEY_VARIABLES if _variable(name)), None)
 
     setting = "api_key"
     if uses_environment and not api_key:
-        setting = next(filter(_variable, _KEY_VARIABLES), "GEMINI_API_KEY")
+        setting = key_variable or "GEMINI_API_KEY"
         api_key = _variable(setting)
     key = check_key(api_key, setting)
     if is_google and not key:
@@ -111,9 +117,9 @@ def _of_gemini_api(base_url: str | None, api_key: str | None) -> Endpoint:
             else "Gemini needs a key: pass api_key, as GEMINI_API_KEY is for GOOGLE_GEMINI_BASE_URL only."
         )
     advice = f"{'Check' if key else 'Set'} {setting}."
-    if not key and (withheld := next(filter(_variable, _KEY_VARIABLES), None)):
+    if not key and key_variable:
         advice = (
-            f"{withheld} was withheld, as it is not meant for this base_url. "
+            f"{key_variable} was withheld, as it is not meant for this base_url. "
             "Pass api_key, or put the address in GOOGLE_GEMINI_BASE_URL."
         )
     return Endpoint(
@@ -125,13 +131,14 @@ def _of_gemini_api(base_url: str | None, api_key: str | None) -> Endpoint:
     )
 
 
-def _of_vertex(
+def _vertex_endpoint(
     base_url: str | None,
     api_key: str | None,
     project: str | None,
     location: str | None,
     credentials: Credentials | None,
 ) -> Endpoint:
+    """Settle Vertex AI's address, credentials, project and location."""
     key = check_key(api_key, "api_key")
     if key and credentials:
         raise SettingError("Vertex AI takes api_key or credentials, not both.")
@@ -139,11 +146,12 @@ def _of_vertex(
         raise SettingError(
             "credentials must be an object of google.auth. For a file, set GOOGLE_APPLICATION_CREDENTIALS."
         )
-    default_url, source = _variable("GOOGLE_VERTEX_BASE_URL"), "Vertex AI"
+    default_url = _variable("GOOGLE_VERTEX_BASE_URL")
+    source = "Vertex AI"
     if url := (base_url or default_url).strip():
-        origin = scheme, address = _checked_origin("base_url" if base_url else "GOOGLE_VERTEX_BASE_URL", url)
-        if not (scheme == "https" and address.endswith(".googleapis.com")):
-            source = f"The server at {address}"
+        origin = _checked_origin("base_url" if base_url else "GOOGLE_VERTEX_BASE_URL", url)
+        if not (origin.scheme == "https" and origin.address.endswith(".googleapis.com")):
+            source = f"The server at {origin.address}"
             if not (key or credentials or origin == origin_of(default_url)):
                 raise MissingSettingError(
                     "This base_url needs api_key or credentials: the default ones go only to Google, "

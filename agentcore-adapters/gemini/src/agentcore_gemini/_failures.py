@@ -29,6 +29,7 @@ _OTHER_SSE = re.compile(r"Raw response: ((data|event|id|retry)?:|\[DONE]|\s*$)")
 
 @contextmanager
 def translating_failures(endpoint: Endpoint, *, is_midway: bool = False) -> Iterator[None]:
+    """Raise the block's failures as AgentCore's errors. `is_midway` says that the reply has begun."""
     try:
         yield
     except Exception as error:
@@ -38,6 +39,7 @@ def translating_failures(endpoint: Endpoint, *, is_midway: bool = False) -> Iter
 
 
 def _translate(error: Exception, endpoint: Endpoint, is_midway: bool) -> ModelError | None:
+    """Return AgentCore's error for a failure, or None if it is to be raised as it is."""
     source = endpoint.source
     if isinstance(error, sdk_errors.APIError):
         return _from_response(error, endpoint)
@@ -69,7 +71,9 @@ def _translate(error: Exception, endpoint: Endpoint, is_midway: bool) -> ModelEr
 
 
 def _from_response(error: sdk_errors.APIError, endpoint: Endpoint) -> ModelError:
-    body, status = str(error.details), error.code if isinstance(error.code, int) else None
+    """Return the error for a failed response, with advice on what to check."""
+    body = str(error.details)
+    status = error.code if isinstance(error.code, int) else None
     code = next((code for code, pattern in _CODES.items() if pattern.search(body)), None)
     headers = dict(getattr(error.response, "headers", None) or {})
     if delay := re.search(r"'retryDelay': '([\d.]+)s'", body):
@@ -93,5 +97,6 @@ def _from_response(error: sdk_errors.APIError, endpoint: Endpoint) -> ModelError
 
 
 def _token_sent(error: sdk_errors.APIError) -> str | None:
+    """The bearer token of the failed request, which the error must not repeat."""
     request = getattr(error.response, "request", None)
     return str(request.headers.get("authorization", "")).removeprefix("Bearer ") if request else None

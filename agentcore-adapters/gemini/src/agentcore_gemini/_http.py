@@ -35,26 +35,29 @@ def collecting(responses: list[httpx2.Response]) -> Iterator[None]:
 
 
 def ssl_context() -> ssl.SSLContext:
-    """One for all clients, as loading the certificates takes tens of milliseconds."""
+    """The SSL context that all clients share, as loading the certificates takes tens of milliseconds."""
     return _ssl_context_for(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
 
 
 @cache
 def _ssl_context_for(*environment: str | None) -> ssl.SSLContext:
+    """Make a context. The variables that httpx2 reads are passed only as the key of the cache."""
     return httpx2.create_ssl_context()
 
 
 class Client(httpx2.Client):
+    """A blocking client that has its own timeout for connecting, and collects its responses."""
+
     def __init__(self, connect_timeout: float) -> None:
         super().__init__(limits=_LIMITS, verify=ssl_context())
         self._connect_timeout = connect_timeout
 
     def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
-        return _collect(super().send(_retimed(request, self._connect_timeout), **options))
+        return _collect(super().send(_with_our_timeouts(request, self._connect_timeout), **options))
 
 
 class AsyncClient(httpx2.AsyncClient):
-    """Sends through a client of the running loop: a connection cannot move to another."""
+    """`Client` for asyncio. It sends through a client of the running loop, as connections belong to one."""
 
     def __init__(self, connect_timeout: float) -> None:
         super().__init__(transport=httpx2.AsyncBaseTransport(), trust_env=False)
@@ -63,11 +66,14 @@ class AsyncClient(httpx2.AsyncClient):
 
     async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
         client = await self._clients.get()
-        return _collect(await client.send(_retimed(request, self._connect_timeout), **options))
+        return _collect(await client.send(_with_our_timeouts(request, self._connect_timeout), **options))
 
 
-def _retimed(request: httpx2.Request, connect_timeout: float) -> httpx2.Request:
-    """The SDK's one timeout also bounds connecting, and at the server the whole reply. Ours is a silence."""
+def _with_our_timeouts(request: httpx2.Request, connect_timeout: float) -> httpx2.Request:
+    """Make the request's timeout bound only a silence, and give connecting a timeout of its own.
+
+    The SDK's one timeout also bounds connecting and, through a header, the whole reply at the server.
+    """
     request.headers.pop(SERVER_DEADLINE_HEADER, None)
     request.extensions["timeout"]["connect"] = connect_timeout
     return request

@@ -22,8 +22,8 @@ if TYPE_CHECKING:
 class GeminiModel(Model):
     """A Gemini model, on the Gemini API or on Vertex AI.
 
-    `api_key` defaults to GEMINI_API_KEY, and `base_url` to GOOGLE_GEMINI_BASE_URL. `project`, `location` or
-    `credentials` select Vertex AI. A `client` of the caller's takes the place of all these.
+    Example:
+        agent = ChatAgent(GeminiModel("gemini-3.8-flash", project="my-project"))
     """
 
     def __init__(
@@ -42,6 +42,28 @@ class GeminiModel(Model):
         safety_settings: dict[str, str] | None = None,
         **settings: Unpack[ModelSettings],
     ) -> None:
+        """Make a model. It sends nothing until it is used.
+
+        Args:
+            name: The model, as Google spells it.
+            api_key: By default GEMINI_API_KEY, or else GOOGLE_API_KEY. Neither goes to Vertex AI.
+            base_url: The address, without the API's version. By default GOOGLE_GEMINI_BASE_URL, or on Vertex
+                AI GOOGLE_VERTEX_BASE_URL, or else Google's.
+            api_version: The API's version, such as "v1beta".
+            vertex: Whether to use Vertex AI. Each of the next three arguments turns it on.
+            project: The Google Cloud project. By default GOOGLE_CLOUD_PROJECT, or else the credentials'.
+            location: The region. By default GOOGLE_CLOUD_LOCATION, or else "global".
+            credentials: An object of `google.auth`, in place of the Application Default Credentials.
+            client: Your own `google.genai.Client`, in place of all the connection settings above.
+            connect_timeout: The seconds that connecting may take.
+            safety_settings: A threshold for each category of harm, as in `{"harassment": "block_only_high"}`.
+            **settings: The settings that every model has, such as `temperature`.
+
+        Raises:
+            MissingSettingError: The key, or the project on Vertex AI, is missing.
+            SettingError: A setting is malformed, or contradicts another.
+            PluginError: Google's SDK is not installed.
+        """
         self.name = name.strip()
         endpoint = find_endpoint(
             self.name,
@@ -54,7 +76,8 @@ class GeminiModel(Model):
             credentials=credentials,
             client=client,
         )
-        self._source, self._dialect = endpoint.source, Dialect(self.name, endpoint.is_vertex)
+        self._source = endpoint.source
+        self._dialect = Dialect(self.name, endpoint.is_vertex)
         self._safety = encode_safety(safety_settings or {})
         self.provider = "gcp.vertex_ai" if endpoint.is_vertex else "gcp.gemini"
         self.capabilities = Capabilities(
@@ -77,7 +100,7 @@ class GeminiModel(Model):
             with closing(self._transport.stream(self.name, contents, config)) as events:
                 for event in events:
                     yield from decoder.feed(event)
-            if not decoder.go_on(config):
+            if not decoder.prepare_continuation(config):
                 break
         yield from decoder.finish()
 
@@ -88,7 +111,7 @@ class GeminiModel(Model):
                 async for event in events:
                     for chunk in decoder.feed(event):
                         yield chunk
-            if not decoder.go_on(config):
+            if not decoder.prepare_continuation(config):
                 break
         for chunk in decoder.finish():
             yield chunk

@@ -29,14 +29,20 @@ if TYPE_CHECKING:
 
 _AT_A_LIMIT = ("MAX_TOKENS", "CONTINUATION")
 _REFUSALS = ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "LANGUAGE", "MODEL_ARMOR")
-_SLIPS = ("MALFORMED_FUNCTION_CALL", "MALFORMED_RESPONSE", "UNEXPECTED_TOOL_CALL")  # Another try may do.
+_RETRYABLE_ENDINGS = ("MALFORMED_FUNCTION_CALL", "MALFORMED_RESPONSE", "UNEXPECTED_TOOL_CALL")
 
 
 class ReplyDecoder:
-    """`feed` it each event, until it does not `go_on`. Calls come only from `finish`, if all ended well."""
+    """Decodes one reply, which may take several streams.
+
+    Call `feed` with each event, `prepare_continuation` as each stream ends, and then `finish`. Tool calls
+    come only from `finish`, so that none runs unless the reply ended well.
+    """
 
     def __init__(self, request: ModelRequest, source: str, dialect: Dialect) -> None:
-        self._request, self._source, self._dialect = request, source, dialect
+        self._request = request
+        self._source = source
+        self._dialect = dialect
         self._text: list[str] = []
         self._laid_out = 0
         """How many pieces of the text the layout covers."""
@@ -51,7 +57,9 @@ class ReplyDecoder:
         self._ending: types.Candidate | None = None
 
     def feed(self, event: types.GenerateContentResponse) -> Iterator[Chunk]:
-        if (usage := event.usage_metadata) and usage.prompt_token_count is not None:
+        """Yield an event's text and reasoning, and keep the rest for `finish`."""
+        usage = event.usage_metadata
+        if usage and usage.prompt_token_count is not None:
             self._running_usage = usage
         self._feedback = event.prompt_feedback or self._feedback
         for candidate in event.candidates or ():
@@ -69,10 +77,10 @@ class ReplyDecoder:
                         self._text.append(text)
                         yield text
                 if text is None or part.thought_signature:
-                    self._keep(part)
+                    self._add_to_layout(part)
 
-    def go_on(self, config: dict[str, Any]) -> bool:
-        """Call it as a stream ends. If another must carry the reply on, it sets that up in `config`.
+    def prepare_continuation(self, config: dict[str, Any]) -> bool:
+        """End a stream, and return whether another must carry the reply on. If so, set that up in `config`.
 
         Gemini pauses a long reply. Only `max_tokens`, which spans the streams, bounds what the rest costs.
         """
@@ -84,7 +92,8 @@ class ReplyDecoder:
             return False
         if ending.continuation_token in (None, config.get("continuation_token")):
             return False
-        config["continuation_token"], self._ending = ending.continuation_token, None
+        config["continuation_token"] = ending.continuation_token
+        self._ending = None
         return True
 
     def finish(self) -> Iterator[Chunk]:
@@ -106,7 +115,7 @@ class ReplyDecoder:
                 self._dialect.write(checksum=checksum("".join(self._text)), layout=self._layout)
             )
 
-    def _keep(self, part: types.Part) -> None:
+    def _add_to_layout(self, part: types.Part) -> None:
         """Note a part that must go back with the reply, and its place."""
         signature = b64encode(part.thought_signature).decode() if part.thought_signature else None
         if part.function_call:
@@ -121,7 +130,9 @@ class ReplyDecoder:
             self._end_text_run(signature)
 
     def _end_text_run(self, signature: str | None = None) -> None:
-        length, self._laid_out = sum(map(len, self._text[self._laid_out :])), len(self._text)
+        """Add the text that has come since the layout's last entry to the layout."""
+        length = sum(map(len, self._text[self._laid_out :]))
+        self._laid_out = len(self._text)
         if signature:
             self._layout.append({"length": length, "signature": signature})
         elif length:
@@ -133,7 +144,8 @@ class ReplyDecoder:
         if self._calls and self._request.parallel_tool_calls is False:
             return  # Gemini has no such switch. It asks again for the calls that it still needs.
         if self._is_repeat(call, signature):
-            self._is_repeating |= bool(signature)
+            if signature:
+                self._is_repeating = True
             return
         # A result finds its call by id, so each needs one of its own.
         id = call.id if call.id and call.id not in self._calls else f"call_{os.urandom(12).hex()}"
@@ -156,11 +168,15 @@ class ReplyDecoder:
 
     def _read_sources(self, grounding: types.GroundingMetadata) -> None:
         for chunk in grounding.grounding_chunks or ():
-            if (page := chunk.web or chunk.retrieved_context or chunk.maps) and page.uri:
+            page = chunk.web or chunk.retrieved_context or chunk.maps
+            if page and page.uri:
                 self._sources.setdefault(page.uri, Source(page.uri, page.title or ""))
 
     def _checked_finish_reason(self) -> str:
-        source, feedback, ending = self._source, self._feedback, self._ending
+        """Return why the reply ended, or raise if it was blocked or broke off."""
+        source = self._source
+        feedback = self._feedback
+        ending = self._ending
         if feedback and feedback.block_reason:
             raise _refusal(
                 f"{source} blocked the prompt", feedback.block_reason.value, feedback.safety_ratings
@@ -172,7 +188,9 @@ class ReplyDecoder:
             return reason
         if reason.removeprefix("IMAGE_") in _REFUSALS:
             raise _refusal(f"{source} blocked its reply", reason, ending.safety_ratings)
-        raise ModelError(f"{source} broke off its reply ({reason!r}). Try again.", retryable=reason in _SLIPS)
+        raise ModelError(
+            f"{source} broke off its reply ({reason!r}). Try again.", retryable=reason in _RETRYABLE_ENDINGS
+        )
 
 
 def _refusal(what: str, reason: str, ratings: list[types.SafetyRating] | None) -> RefusedError:

@@ -31,7 +31,7 @@ def encode_request(
         "top_p": request.top_p,
         "stop_sequences": list(request.stop) if request.stop else None,
         "seed": request.seed,
-        "thinking_config": _thinking(request.reasoning_effort, dialect),
+        "thinking_config": _thinking_config(request.reasoning_effort, dialect),
         "safety_settings": safety or None,
         "tools": _tools(request) or None,
         "tool_config": _tool_config(request, dialect) or None,
@@ -42,7 +42,7 @@ def encode_request(
 
 
 def extra_body(request: ModelRequest) -> dict[str, Any]:
-    """What bypasses the SDK's types: the caller's options, and the output schema.
+    """The fields of the body that bypass the SDK's types: the caller's options, and the output schema.
 
     Told of a schema, the SDK would parse each piece of the text, and log a warning about a call.
     """
@@ -65,7 +65,8 @@ def encode_safety(thresholds: Mapping[str, str]) -> list[dict[str, str]]:
     """Read `{"harassment": "block_only_high"}`, or the same in Google's spelling."""
     from google.genai.types import HarmCategory
 
-    known = [each.value.removeprefix("HARM_CATEGORY_").lower() for each in HarmCategory][1:]
+    categories = [each.value.removeprefix("HARM_CATEGORY_").lower() for each in HarmCategory]
+    known = [name for name in categories if name != "unspecified"]
     if not isinstance(thresholds, Mapping):
         raise SettingError("safety_settings must be a dict, such as {'harassment': 'block_only_high'}.")
     settings = []
@@ -79,10 +80,12 @@ def encode_safety(thresholds: Mapping[str, str]) -> list[dict[str, str]]:
     return settings
 
 
-def _thinking(effort: str | None, dialect: Dialect) -> dict[str, Any] | None:
+def _thinking_config(effort: str | None, dialect: Dialect) -> dict[str, Any] | None:
+    """Encode a reasoning effort as a budget of tokens or, from Gemini 3 on, as a level."""
     if effort is None:
         return None
-    if (effort := effort.lower()) not in _THINKING_BUDGETS:
+    effort = effort.lower()
+    if effort not in _THINKING_BUDGETS:
         raise UnsupportedError(
             f"Gemini has no reasoning_effort {effort!r}. Use one of {', '.join(_THINKING_BUDGETS)}."
         )
@@ -100,7 +103,9 @@ def _tools(request: ModelRequest) -> list[dict[str, Any]]:
         for tool in request.tools
     ]
     tools: list[dict[str, Any]] = [{"function_declarations": functions}] if functions else []
-    return [*tools, {"google_search": {}}] if request.search else tools
+    if request.search:
+        tools.append({"google_search": {}})
+    return tools
 
 
 def _tool_config(request: ModelRequest, dialect: Dialect) -> dict[str, Any]:
@@ -110,7 +115,8 @@ def _tool_config(request: ModelRequest, dialect: Dialect) -> dict[str, Any]:
     if request.search and not dialect.is_vertex:  # The Gemini API demands it, and Vertex lacks it.
         config["include_server_side_tool_invocations"] = True
     # "auto" is left to the default, as the mode AUTO is refused beside a search.
-    if (choice := request.tool_choice) not in (None, "auto"):
+    choice = request.tool_choice
+    if choice not in (None, "auto"):
         config["function_calling_config"] = {
             "mode": "NONE" if choice == "none" else "ANY",
             "allowed_function_names": None if choice in ("none", "required") else [choice],

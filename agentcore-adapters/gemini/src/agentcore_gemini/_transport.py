@@ -27,7 +27,8 @@ class Transport:
     """The connections to one endpoint."""
 
     def __init__(self, endpoint: Endpoint, connect_timeout: float) -> None:
-        self._endpoint, self._connect_timeout = endpoint, connect_timeout
+        self._endpoint = endpoint
+        self._connect_timeout = connect_timeout
 
     def stream(self, model: str, contents: Any, config: Any) -> Generator[types.GenerateContentResponse]:
         """Send a request, and yield the events of its reply."""
@@ -92,6 +93,7 @@ class Transport:
 
     @cached_property
     def _client(self) -> genai.Client:
+        """The caller's SDK client, or else one of our own, which is made for the first request."""
         endpoint = self._endpoint
         if endpoint.client:
             return endpoint.client

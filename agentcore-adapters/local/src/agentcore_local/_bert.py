@@ -19,8 +19,10 @@ _POOLINGS = {
 
 
 class Bert(Converter):
+    """Converts an embedding model of the BERT family, with 16-bit matrices."""
+
     architecture = gguf.MODEL_ARCH.BERT
-    matrices = gguf.GGMLQuantizationType.F16
+    matrix_type = gguf.GGMLQuantizationType.F16
 
     def __init__(self, saved: SavedModel) -> None:
         super().__init__(saved)
@@ -32,7 +34,7 @@ class Bert(Converter):
         self._tokenizer = saved.json("tokenizer.json") if is_plain_bert else {}
         if "vocab" not in self._tokenizer.get("model", ()) or "merges" in self._tokenizer["model"]:
             raise unsupported(saved.source, "is safetensors, and not an embedding model of the BERT family")
-        self._steps = {str(step.get("type")).rpartition(".")[2] for step in saved.json("modules.json", list)}
+        self._steps = {str(step.get("type")).split(".")[-1] for step in saved.json("modules.json", list)}
         if others := self._steps - {"Transformer", "Pooling", "Normalize"}:
             raise unsupported(saved.source, f"has a {min(others)} step, which is not converted here")
         self._pooling = _pooling(saved)
@@ -55,35 +57,42 @@ class Bert(Converter):
         self._add_tokenizer(writer)
 
     def _add_tokenizer(self, writer: gguf.GGUFWriter) -> None:
-        model, normalizer = self._tokenizer["model"], self._tokenizer["normalizer"]
+        """Write the vocabulary, which is WordPiece or Unigram, and the special tokens."""
+        model = self._tokenizer["model"]
+        normalizer = self._tokenizer["normalizer"]
         size = self.config["vocab_size"]
-        tokens, types = [f"[PAD{id}]" for id in range(size)], [gguf.TokenType.UNUSED] * size
+        tokens = [f"[PAD{id}]" for id in range(size)]
+        types = [gguf.TokenType.UNUSED] * size
         if isinstance(model["vocab"], dict):
             for token, id in _add_wordpiece(writer, model, normalizer).items():
-                tokens[id], types[id] = token, gguf.TokenType.NORMAL
+                tokens[id] = token
+                types[id] = gguf.TokenType.NORMAL
         else:
             for id, token in enumerate(_add_unigram(writer, model, normalizer, size)):
-                tokens[id], types[id] = token, gguf.TokenType.NORMAL
+                tokens[id] = token
+                types[id] = gguf.TokenType.NORMAL
         for token in self._tokenizer["added_tokens"]:
             if token["special"]:
-                tokens[token["id"]], types[token["id"]] = token["content"], gguf.TokenType.CONTROL
+                tokens[token["id"]] = token["content"]
+                types[token["id"]] = gguf.TokenType.CONTROL
         writer.add_token_list(tokens)
         writer.add_token_types(types)
 
-        start, end, unknown, padding = (
-            tokens.index(bert if bert in tokens else roberta)
-            for bert, roberta in (("[CLS]", "<s>"), ("[SEP]", "</s>"), ("[UNK]", "<unk>"), ("[PAD]", "<pad>"))
-        )
-        writer.add_bos_token_id(start)
+        def id_of(bert: str, roberta: str) -> int:
+            return tokens.index(bert if bert in tokens else roberta)
+
+        end = id_of("[SEP]", "</s>")
+        writer.add_bos_token_id(id_of("[CLS]", "<s>"))
         writer.add_eos_token_id(end)
         writer.add_sep_token_id(end)
-        writer.add_unk_token_id(unknown)
-        writer.add_pad_token_id(padding)
+        writer.add_unk_token_id(id_of("[UNK]", "<unk>"))
+        writer.add_pad_token_id(id_of("[PAD]", "<pad>"))
         writer.add_add_bos_token(True)
         writer.add_add_eos_token(True)
 
 
 def _pooling(saved: SavedModel) -> gguf.PoolingType:
+    """How the model makes one vector of its tokens' vectors."""
     settings = saved.json("1_Pooling/config.json")
     flags = [key.removeprefix("pooling_mode_") for key, on in settings.items() if "_mode_" in key and on]
     mode = str(settings.get("pooling_mode") or " and ".join(flags) or "mean")
@@ -95,7 +104,9 @@ def _pooling(saved: SavedModel) -> gguf.PoolingType:
 
 
 def _add_wordpiece(writer: gguf.GGUFWriter, model: Any, normalizer: Any) -> dict[str, int]:
-    lowercase, strip_accents = bool(normalizer.get("lowercase")), normalizer.get("strip_accents")
+    """Write a WordPiece tokenizer's settings, and return its ids by token, as llama.cpp spells them."""
+    lowercase = bool(normalizer.get("lowercase"))
+    strip_accents = normalizer.get("strip_accents")
     writer.add_tokenizer_model("bert")
     writer.add_bool("tokenizer.ggml.normalizer.lowercase", lowercase)
     # The embedder strips accents itself: the engine would take most of Korean, and Hindi's vowels, with them.
@@ -106,6 +117,7 @@ def _add_wordpiece(writer: gguf.GGUFWriter, model: Any, normalizer: Any) -> dict
 
 
 def _add_unigram(writer: gguf.GGUFWriter, model: Any, normalizer: Any, size: int) -> list[str]:
+    """Write a Unigram tokenizer's settings and scores, and return its tokens in the order of their ids."""
     tokens, scores = zip(*model["vocab"], strict=True)
     writer.add_tokenizer_model("t5")
     writer.add_token_scores([*map(float, scores), *[0.0] * (size - len(scores))])

@@ -24,6 +24,8 @@ Values: TypeAlias = NDArray[np.float32]
 
 @dataclass(frozen=True)
 class _Tensor:
+    """One tensor to convert: where it is saved, and its name and type in the GGUF."""
+
     file: Path
     saved_name: str
     name: str
@@ -35,7 +37,8 @@ class Converter(ABC):
     """The conversion of one model. A subclass refuses another family's before the weights are fetched."""
 
     architecture: gguf.MODEL_ARCH
-    matrices: gguf.GGMLQuantizationType
+    matrix_type: gguf.GGMLQuantizationType
+    """How its matrices are stored. Other tensors keep 32 bits."""
 
     def __init__(self, saved: SavedModel) -> None:
         self.saved = saved
@@ -46,12 +49,15 @@ class Converter(ABC):
         """Write all that is neither a tensor nor a size that every family has."""
 
     def keeps(self, saved_name: str) -> bool:
+        """Whether a saved tensor belongs in the GGUF."""
         return True
 
     def adjusted(self, saved_name: str, values: Values) -> Values:
+        """A tensor's values, rearranged if llama.cpp lays them out differently."""
         return values
 
     def write(self, weights: list[Path], target: Path) -> None:
+        """Convert these safetensors files into the GGUF file `target`."""
         try:
             with closing(gguf.GGUFWriter(target, gguf.MODEL_ARCH_NAMES[self.architecture])) as writer:
                 writer.add_context_length(self.config["max_position_embeddings"])
@@ -75,7 +81,7 @@ class Converter(ABC):
                 shape = weights.get_slice(saved_name).get_shape()
                 # The engine adds these two tables to 32-bit values as they are.
                 is_matrix = len(shape) == 2 and names[stem] not in ("position_embd", "token_types")
-                kind = self.matrices if is_matrix else gguf.GGMLQuantizationType.F32
+                kind = self.matrix_type if is_matrix else gguf.GGMLQuantizationType.F32
                 yield _Tensor(file, saved_name, f"{names[stem]}.{suffix}", shape, kind)
 
     def _write_tensors(self, writer: gguf.GGUFWriter, tensors: list[_Tensor]) -> None:

@@ -28,7 +28,9 @@ _PREFIXES_BY_NAME = {
 
 
 @dataclass(frozen=True)
-class _Loaded:
+class _LoadedEmbedder:
+    """An embedding model in memory, with the settings that its file gives."""
+
     engine: Engine
     max_length: int
     normalize: bool
@@ -37,6 +39,7 @@ class _Loaded:
     document_prefix: str
 
     def tokens(self, text: str) -> list[int]:
+        """Tokenize a text, and cut it to the model's length."""
         text = text[: self.max_length * _CHARACTERS_PER_TOKEN].encode(errors="replace").decode()
         if self.strips_accents and not text.isascii():
             text = "".join(c for c in unicodedata.normalize("NFD", text) if unicodedata.category(c) != "Mn")
@@ -46,10 +49,7 @@ class _Loaded:
 
 
 class LocalEmbedder(Embedder):
-    """An embedding model run by llama.cpp in this process. Making one downloads and loads nothing.
-
-    `source` is as for `LocalModel`. The prefixes go before each text, in place of the model's own.
-    """
+    """An embedding model that llama.cpp runs in this process."""
 
     batch_size = 16
 
@@ -61,11 +61,24 @@ class LocalEmbedder(Embedder):
         document_prefix: str | None = None,
         threads: int | None = None,
     ) -> None:
+        """Make an embedder. Nothing is downloaded or loaded until it is used, or `load` is called.
+
+        Args:
+            source: A file, a folder or a repository, as for `LocalModel`. By default all-MiniLM-L6-v2.
+            query_prefix: The text that goes before each query, in place of the model's own.
+            document_prefix: The same for each document.
+            threads: How many OS threads compute. By default AGENTCORE_LOCAL_THREADS, or the engine's choice.
+
+        Raises:
+            ModelError: `source` is neither a path that exists nor the name of a repository.
+            SettingError: `threads` is out of range.
+        """
         self.name = os.fspath(source).strip() or DEFAULT_EMBEDDER
         self._source = parse_source(self.name)
-        self._query_prefix, self._document_prefix = query_prefix, document_prefix
+        self._query_prefix = query_prefix
+        self._document_prefix = document_prefix
         self._threads = choose_threads(threads)
-        self._model: _Loaded | None = None
+        self._model: _LoadedEmbedder | None = None
         self._loading = threading.Lock()
 
     def __repr__(self) -> str:
@@ -80,29 +93,37 @@ class LocalEmbedder(Embedder):
         prefix = model.query_prefix if is_query else model.document_prefix
         return model.engine.embed([model.tokens(prefix + text) for text in texts], normalize=model.normalize)
 
-    def _loaded(self) -> _Loaded:
+    def _loaded(self) -> _LoadedEmbedder:
         with self._loading:
             self._model = self._model or self._load()
             return self._model
 
-    def _load(self) -> _Loaded:
+    def _load(self) -> _LoadedEmbedder:
         path = self._source.gguf(EMBEDDING)
-        found = _metadata.read_metadata(path)
-        if found.get("pooling_type") not in _POOLINGS:
+        metadata = _metadata.read_metadata(path)
+        if metadata.get("pooling_type") not in _POOLINGS:
             raise ModelError(f"{self.name} is not an embedding model. Try local:{DEFAULT_EMBEDDER}.")
-        length = min(found.get("context_length", _MAX_LENGTH), found.get(_metadata.MAX_LENGTH, _MAX_LENGTH))
-        # The folders above a model say nothing of it, but a file's own folder or repository may.
-        name = "/".join(re.split(r"[/\\]+", self.name.lower().rstrip("/\\"))[-2:])
-        query, document = next(
-            (p for family, p in _PREFIXES_BY_NAME.items() if re.search(family, name)), ("", "")
+        length = min(
+            metadata.get("context_length", _MAX_LENGTH), metadata.get(_metadata.MAX_LENGTH, _MAX_LENGTH)
         )
-        query = found.get(_metadata.QUERY_PREFIX, query)
-        document = found.get(_metadata.DOCUMENT_PREFIX, document)
-        return _Loaded(
+        query, document = _prefixes_by_name(self.name)
+        query = metadata.get(_metadata.QUERY_PREFIX, query)
+        document = metadata.get(_metadata.DOCUMENT_PREFIX, document)
+        return _LoadedEmbedder(
             Engine.for_embedding(path, length, self._threads),
             length,
-            found.get(_metadata.NORMALIZE, True),
-            found.get(_metadata.STRIP_ACCENTS, False),
+            metadata.get(_metadata.NORMALIZE, True),
+            metadata.get(_metadata.STRIP_ACCENTS, False),
             query if self._query_prefix is None else self._query_prefix,
             document if self._document_prefix is None else self._document_prefix,
         )
+
+
+def _prefixes_by_name(source: str) -> tuple[str, str]:
+    """The prefixes for queries and for documents of the family that a model's name suggests."""
+    # The folders above a model say nothing of it, but a file's own folder or repository may.
+    name = "/".join(re.split(r"[/\\]+", source.lower().rstrip("/\\"))[-2:])
+    for family, prefixes in _PREFIXES_BY_NAME.items():
+        if re.search(family, name):
+            return prefixes
+    return "", ""

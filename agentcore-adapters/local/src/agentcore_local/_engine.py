@@ -26,16 +26,19 @@ _Deliver: TypeAlias = Callable[[Any], bool]
 
 
 class Engine:
-    """One loaded GGUF file. Requests from several threads take turns."""
+    """One loaded GGUF file. Requests from several OS threads take turns."""
 
     def __init__(self, path: Path, threads: int | None, **settings: Any) -> None:
         import xllamacpp  # type: ignore[import-untyped]
 
         self._key = secrets.token_hex()
         params = xllamacpp.CommonParams()
-        params.model.path, params.verbosity = str(path), _SILENT
+        params.model.path = str(path)
+        params.verbosity = _SILENT
         # The server can't be kept from listening on loopback, so it gets a key that nobody else has.
-        params.api_keys, params.ui, params.n_threads_http = [self._key], False, 1
+        params.api_keys = [self._key]
+        params.ui = False
+        params.n_threads_http = 1
         # A trial run, and working out what fits on a GPU when there is none, would double a short load.
         cpu = xllamacpp.ggml_backend_dev_type.GGML_BACKEND_DEVICE_TYPE_CPU
         params.fit_params = any(device["type"] != cpu for device in xllamacpp.get_device_info())
@@ -52,7 +55,7 @@ class Engine:
                 "Otherwise it needs a newer xllamacpp, or a smaller context_size to fit in memory."
             ) from error
         # Freed before its task loop has started, a server blocks forever. Only that loop answers this.
-        self._ask("GET", "/lora-adapters")
+        self._http_request("GET", "/lora-adapters")
 
     @classmethod
     def for_chat(cls, path: Path, context_size: int, threads: int | None, template: str = "") -> "Engine":
@@ -75,12 +78,12 @@ class Engine:
 
     def properties(self) -> Any:
         """The chat template, what it can show, and the sampling defaults."""
-        return self._ask("GET", "/props")
+        return self._http_request("GET", "/props")
 
     def tokenize(self, text: str) -> list[int]:
-        """The text's tokens, between the marks that the model expects. A mark spelt out in it stays text."""
+        """The text's tokens, between the model's special tokens. One that is spelt out in it stays text."""
         body = {"content": text, "add_special": True, "parse_special": False}
-        return list(self._ask("POST", "/tokenize", body)["tokens"])
+        return list(self._http_request("POST", "/tokenize", body)["tokens"])
 
     def embed(self, texts: list[list[int]], *, normalize: bool) -> list[list[float]]:
         """The pooled vector of each list of tokens."""
@@ -95,8 +98,9 @@ class Engine:
         body = {**body, "stream": True, "return_progress": True}
         return _replies(lambda deliver: self._server.handle_chat_completions(body, deliver), timeout)
 
-    def _ask(self, method: str, path: str, body: object = None) -> Any:
-        # No direct call gives these. http.client, unlike urllib, never sends the key through a proxy.
+    def _http_request(self, method: str, path: str, body: object = None) -> Any:
+        """Ask the server over loopback, for what no direct call gives."""
+        # http.client, unlike urllib, never sends the key through a proxy.
         address = self._server.listening_address.removeprefix("http://")
         headers = {"Authorization": f"Bearer {self._key}", "Content-Type": "application/json"}
         with closing(HTTPConnection(address, timeout=60)) as connection:
@@ -105,8 +109,9 @@ class Engine:
 
 
 def choose_threads(threads: int | None) -> int | None:
-    """The setting, else the environment's, else None, which leaves it to the engine."""
-    if threads is None and (text := os.environ.get(THREADS_VARIABLE, "").strip()):
+    """The number of OS threads: the setting, else the environment's, else None for the engine's choice."""
+    text = os.environ.get(THREADS_VARIABLE, "").strip()
+    if threads is None and text:
         if not text.isdecimal():
             raise SettingError(f"{THREADS_VARIABLE} must be a whole number, such as 4.")
         threads = int(text)
@@ -115,12 +120,13 @@ def choose_threads(threads: int | None) -> int | None:
 
 
 def check_count(setting: str, count: int | None) -> None:
-    """The engine reads 0 and less as "no limit", and a count past 32 bits as another number."""
+    """Refuse a count that the engine would misread: 0 and less as "no limit", or one past 32 bits."""
     if count is not None and not 0 < count < 2**31:
         raise SettingError(f"The setting {setting} of 'local' must be from 1 to {2**31 - 1}.")
 
 
 def _replies(call: Callable[[_Deliver], object], timeout: float | None = None) -> Generator[Any, None, None]:
+    """`_deliveries`, with the engine's failures and a timeout raised as AgentCore's errors."""
     try:
         yield from _deliveries(call, timeout)
     except Empty:
@@ -139,7 +145,7 @@ _running: dict[threading.Thread, threading.Event] = {}
 def _deliveries(
     call: Callable[[_Deliver], object], timeout: float | None = None
 ) -> Generator[Any, None, None]:
-    """Run `call(deliver)` on a thread, and yield what it delivers. `deliver` returns True to say stop."""
+    """Run `call(deliver)` on an OS thread, and yield what it delivers. `deliver` returns True to stop it."""
     arrivals: SimpleQueue[tuple[Any] | Exception | None] = SimpleQueue()
     cancelled = threading.Event()
 
@@ -155,23 +161,25 @@ def _deliveries(
             arrivals.put(error)
         finally:
             del _running[threading.current_thread()]
-            # Cancelled at exit, a daemon thread is left waiting: woken, it would report a broken reply.
+            # Cancelled at exit, the reader is left waiting: woken, it would report a broken reply.
             if not cancelled.is_set():
                 arrivals.put(None)
 
     try:
         threading.Thread(target=run, name="agentcore-local", daemon=True).start()
-        while (arrival := arrivals.get(timeout=timeout and min(timeout, _LONGEST_WAIT))) is not None:
+        wait = timeout and min(timeout, _LONGEST_WAIT)
+        while (arrival := arrivals.get(timeout=wait)) is not None:
             if isinstance(arrival, Exception):
                 raise arrival
-            yield arrival[0]
+            (item,) = arrival
+            yield item
     finally:
         cancelled.set()
 
 
 @atexit.register
 def _stop_running() -> None:
-    """A thread that is still inside the engine when Python shuts down would abort the process."""
+    """Cancel every call, and wait. An OS thread that is inside the engine at shutdown aborts the process."""
     running = _running.copy()
     for cancelled in running.values():
         cancelled.set()

@@ -9,15 +9,9 @@ from typing import Any
 
 from agentcore import ModelError
 
-_QUANTIZATIONS = (
-    "q4_k_m",
-    "q4_k_s",
-    "q5_k_m",
-    "q4_0",
-    "q6_k",
-    "q8_0",
-)  # best trade of size for quality first
-_SHARD = re.compile(r"-(\d{5})-of-(\d{5})(?=\.\w+$)")
+# The best trade of size for quality comes first.
+_QUANTIZATIONS = ("q4_k_m", "q4_k_s", "q5_k_m", "q4_0", "q6_k", "q8_0")
+_SHARD = re.compile(r"-\d{5}-of-(?P<count>\d{5})(?=\.\w+$)")
 _SETTINGS = ("config.json", "tokenizer.json", "tokenizer_config.json")
 _OPTIONAL_SETTINGS = (
     "chat_template.jinja",
@@ -54,7 +48,7 @@ class SavedModel:
         return self.fetch(name).read_text("utf-8-sig", errors="replace") if name in self.names else ""
 
     def weights(self) -> list[Path]:
-        """Fetch the weights, last: the hub's cache then never has them without their settings."""
+        """Fetch every file, and return the weights. They come last, so no cache has them without settings."""
         files = [self.fetch(name) for name in self.names]
         return [file for file in files if file.suffix == ".safetensors"]
 
@@ -98,7 +92,8 @@ def _shards(name: str, listing: Collection[str]) -> list[str]:
     """The files of the weights that `name` belongs to, in order, or none if any is missing."""
     if not (shard := _SHARD.search(name)):
         return [name]
-    names = [_SHARD.sub(f"-{number:05}-of-{shard[2]}", name) for number in range(1, int(shard[2]) + 1)]
+    count = shard["count"]
+    names = [_SHARD.sub(f"-{number:05}-of-{count}", name) for number in range(1, int(count) + 1)]
     return names if all(name in listing for name in names) else []
 
 

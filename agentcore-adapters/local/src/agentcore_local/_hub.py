@@ -23,25 +23,26 @@ def list_files(repository: str) -> list[str]:
     """The names of the repository's files on the hub."""
     from huggingface_hub import model_info
 
-    with _explained(repository):
+    with _translating_failures(repository):
         # Not list_repo_files, which spends half a minute on noisy retries when there is no network.
         return [file.rfilename for file in model_info(repository, timeout=60).siblings or ()]
 
 
 def fetch(repository: str, name: str) -> Path:
-    """The file, downloaded unless it has been."""
+    """Return the path of a repository's file, downloading it if it is not in the cache."""
     from huggingface_hub import hf_hub_download
 
     from ._progress import ProgressBar
 
     if downloaded := downloaded_files(repository).get(name):
         return downloaded
-    with _explained(repository):
+    with _translating_failures(repository):
         return Path(hf_hub_download(repository, name, tqdm_class=ProgressBar))
 
 
 @contextmanager
-def _explained(repository: str) -> Iterator[None]:
+def _translating_failures(repository: str) -> Iterator[None]:
+    """Raise the hub client's failures as AgentCore's errors."""
     from huggingface_hub.errors import GatedRepoError, HFValidationError, RepositoryNotFoundError
 
     try:
@@ -57,9 +58,10 @@ def _explained(repository: str) -> Iterator[None]:
         ) from error
     except Exception as error:  # The client lets through the errors of whichever transport it has.
         cause = error.__cause__ or error
-        said = str(cause).strip().partition("\n")[0].rstrip(".") or type(cause).__name__
+        first_line, _, _ = str(cause).strip().partition("\n")
+        reason = first_line.rstrip(".") or type(cause).__name__
         raise UnavailableError(
-            f"{repository} could not be downloaded from the Hugging Face hub ({said}). "
+            f"{repository} could not be downloaded from the Hugging Face hub ({reason}). "
             "Check the connection and the disk's free space, or name a GGUF file that you have.",
             retryable=False,  # The client retries a download itself.
         ) from error

@@ -15,7 +15,11 @@ STRIP_ACCENTS = "agentcore.strip_accents"
 QUERY_PREFIX = "agentcore.query_prefix"
 DOCUMENT_PREFIX = "agentcore.document_prefix"
 
-_STRING, _ARRAY, _UINT32, _UINT64 = 8, 9, 4, 10
+# GGUF numbers its types of value. In `_NUMBERS`, each number's place holds its code for `struct`.
+_UINT32 = 4
+_STRING = 8
+_ARRAY = 9
+_UINT64 = 10
 _NUMBERS = {kind: struct.Struct(f"<{code}") for kind, code in enumerate("BbHhIif?  Qqd") if code != " "}
 
 
@@ -48,7 +52,9 @@ def _read(data: mmap.mmap, kind: int) -> Any:
         item_kind = _read(data, _UINT32)
         return [_read(data, item_kind) for _ in range(_read(data, _UINT64))]
     if kind == _STRING:
-        start, size = data.tell() + 8, _read(data, _UINT64)
+        size = _read(data, _UINT64)
+        start = data.tell()
         data.seek(start + size)  # Unlike a read, this refuses a damaged size.
         return data[start : start + size].decode(errors="replace")
-    return _NUMBERS[kind].unpack(data.read(_NUMBERS[kind].size))[0]
+    (number,) = _NUMBERS[kind].unpack(data.read(_NUMBERS[kind].size))
+    return number

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any
 from agentcore import Capabilities, Chunk, Model, ModelRequest, ModelSettings
 from agentcore.chat_completions import StreamDecoder, encode_request
 
-from ._chat import Chat
+from ._chat import LoadedChatModel
 from ._engine import check_count, choose_threads
-from ._replies import draw_reply
+from ._replies import constrained_reply
 from ._sources import CHAT, parse_source
 
 if TYPE_CHECKING:
@@ -25,11 +25,10 @@ _MAX_TOKENS = 1024  # A small model that falls into a loop would otherwise fill 
 
 
 class LocalModel(Model):
-    """A chat model run by llama.cpp in this process. Making one downloads and loads nothing.
+    """A chat model that llama.cpp runs in this process.
 
-    `source` is a GGUF file, a folder, "OWNER/REPO" on the Hugging Face hub, or "OWNER/REPO/FILE.gguf".
-    `context_size` is the tokens that a conversation and its reply may take. `chat_template` is Jinja text,
-    to use in place of the model's own.
+    Example:
+        agent = ChatAgent(LocalModel("HuggingFaceTB/SmolLM2-360M-Instruct", context_size=2048))
     """
 
     name: str
@@ -45,6 +44,20 @@ class LocalModel(Model):
         threads: int | None = None,
         **settings: Unpack[ModelSettings],
     ) -> None:
+        """Make a model. Nothing is downloaded or loaded until it is used, or `load` is called.
+
+        Args:
+            source: A GGUF file, a folder, "OWNER/REPO" on the Hugging Face hub, or "OWNER/REPO/FILE.gguf".
+                By default SmolLM2-1.7B-Instruct.
+            context_size: The tokens that a conversation and its reply may take.
+            chat_template: Jinja text, to use in place of the model's own.
+            threads: How many OS threads compute. By default AGENTCORE_LOCAL_THREADS, or the engine's choice.
+            **settings: The settings that every model has, such as `temperature`.
+
+        Raises:
+            ModelError: `source` is neither a path that exists nor the name of a repository.
+            SettingError: A count is out of range.
+        """
         check_count("context_size", context_size)
         check_count("max_tokens", settings.get("max_tokens"))
         self.capabilities = Capabilities(
@@ -57,9 +70,10 @@ class LocalModel(Model):
         super().__init__(**settings)
         self.name = os.fspath(source).strip() or DEFAULT_MODEL
         self._source = parse_source(self.name)
-        self._context_size, self._template = context_size, chat_template or ""
+        self._context_size = context_size
+        self._template = chat_template or ""
         self._threads = choose_threads(threads)
-        self._chat: Chat | None = None
+        self._chat: LoadedChatModel | None = None
         self._loading = threading.Lock()
 
     def __repr__(self) -> str:
@@ -86,13 +100,15 @@ class LocalModel(Model):
                     yield from decoder.feed(chunk) or [""]
             yield from decoder.finish()
 
-        yield from draw_reply(body, send, self.name)
+        yield from constrained_reply(body, send, self.name)
 
-    def _loaded(self) -> Chat:
+    def _loaded(self) -> LoadedChatModel:
         with self._loading:
             if self._chat is None:
                 path = self._source.gguf(CHAT)
-                self._chat = Chat(self.name, path, self._context_size, self._threads, self._template)
+                self._chat = LoadedChatModel(
+                    self.name, path, self._context_size, self._threads, self._template
+                )
                 size = min(self.capabilities.context_size or self._context_size, self._chat.context_size)
                 self.capabilities = replace(self.capabilities, context_size=size)
             return self._chat

@@ -1,4 +1,4 @@
-"""How a reply is drawn from the engine: freely, as calls that it must make, or as a call or else JSON.
+"""Gets a reply from the engine: as free text, as calls that it must make, or as a call or else JSON.
 
 The engine constrains a call once the model starts one, and any reply to one schema. It neither forces a
 call nor lets one past a schema, so those are built here. All ways share a prompt, and so its cache.
@@ -21,7 +21,7 @@ _MAX_FORCED_CALLS = 8  # A small model, once it lists calls, may never stop.
 _MAX_PREAMBLE = 200  # Characters of "Let me look that up", past which no call is expected.
 
 
-def draw_reply(body: Body, send: Send, name: str) -> Iterator[Chunk]:
+def constrained_reply(body: Body, send: Send, name: str) -> Iterator[Chunk]:
     """The reply to a Chat Completions request, which keeps to its tool choice and its schemas."""
     choice = body.pop("tool_choice", "auto")
     if choice == "none":
@@ -33,33 +33,35 @@ def draw_reply(body: Body, send: Send, name: str) -> Iterator[Chunk]:
     if output := body.pop("response_format", None):
         schema = output["json_schema"]["schema"]
         body["messages"] = _with_instruction(body["messages"], schema, has_tools=bool(tools))
-        output = _format(*for_grammar([schema]))
+        output = _response_format(*for_grammar([schema]))
 
     if tools and choice != "auto":
         allowed = [
             tool for tool in tools if choice == "required" or tool["name"] == choice["function"]["name"]
         ]
         calls = _calls_schema(allowed, _MAX_FORCED_CALLS if body.get("parallel_tool_calls") else 1)
-        return _as_calls(send({**body, "response_format": _format(calls)}), name)
+        return _as_calls(send({**body, "response_format": _response_format(calls)}), name)
     if tools and output:
         return _calls_or_else(send(body), lambda: send({**body, "response_format": output}))
     return send({**body, "response_format": output} if output else body)
 
 
-def _format(schema: Body) -> Body:
+def _response_format(schema: Body) -> Body:
     return {"type": "json_schema", "json_schema": {"schema": schema}}
 
 
 def _with_instruction(messages: list[Body], schema: Body, *, has_tools: bool) -> list[Body]:
-    """The grammar gives a reply its shape, but only the prompt can say what the fields mean."""
+    """Add the schema to the system message. A grammar shapes a reply, but only a prompt can explain it."""
     lead = "Unless you call a tool, answer" if has_tools else "Answer"
     text = f"{lead} with JSON that fits this schema: {json.dumps(schema, ensure_ascii=False)}"
     if messages and messages[0]["role"] == "system" and isinstance(messages[0]["content"], str):
-        text, messages = f"{messages[0]['content']}\n\n{text}", messages[1:]
+        system, *messages = messages
+        text = f"{system['content']}\n\n{text}"
     return [{"role": "system", "content": text}, *messages]
 
 
-def _calls_schema(tools: list[Body], most: int) -> Body:
+def _calls_schema(tools: list[Body], max_calls: int) -> Body:
+    """The schema of a JSON list of calls to these tools."""
     calls = [
         {
             "type": "object",
@@ -74,10 +76,17 @@ def _calls_schema(tools: list[Body], most: int) -> Body:
     definitions = {
         name: schema for tool in tools for name, schema in tool["parameters"].get("$defs", {}).items()
     }
-    return {"type": "array", "items": {"anyOf": calls}, "minItems": 1, "maxItems": most, "$defs": definitions}
+    return {
+        "type": "array",
+        "items": {"anyOf": calls},
+        "minItems": 1,
+        "maxItems": max_calls,
+        "$defs": definitions,
+    }
 
 
 def _as_calls(chunks: Generator[Chunk, None, None], name: str) -> Iterator[Chunk]:
+    """Read a reply's text as the list that `_calls_schema` describes, and yield its calls."""
     text = []
     with closing(chunks):
         for chunk in chunks:
@@ -101,7 +110,8 @@ def _calls_or_else(
     chunks: Generator[Chunk, None, None], answer: Callable[[], Iterator[Chunk]]
 ) -> Iterator[Chunk]:
     """Let the model call tools in its own way. If it starts to answer, start again under the schema."""
-    preamble, has_called = "", False
+    preamble = ""
+    has_called = False
     with closing(chunks):
         for chunk in chunks:
             if isinstance(chunk, str):

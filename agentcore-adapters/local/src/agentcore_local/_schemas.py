@@ -23,19 +23,23 @@ def for_grammar(schemas: Iterable[Mapping[str, Any]]) -> Iterator[dict[str, Any]
 
 
 class _Rewriter:
+    """Rewrites one schema. `number` keeps its definitions' names apart from other schemas'."""
+
     def __init__(self, root: Mapping[str, Any], number: int) -> None:
-        self._root, self._number = root, number
+        self._root = root
+        self._number = number
         self._names: dict[str, str] = {}
         self.definitions: dict[str, Any] = {}
 
     def rewrite(self, schema: Any) -> Any:
+        """Rewrite a schema, or a list of them, and gather what they refer to in `definitions`."""
         if isinstance(schema, list):
             return [self.rewrite(each) for each in schema]
         if not isinstance(schema, Mapping):
             return {} if schema is True else schema
         result = {key: value for key, value in schema.items() if key not in ("$defs", "definitions")}
         for key in result.keys() & _HOLD_SCHEMAS:
-            result[key] = result[key] is not False and self.rewrite(result[key])
+            result[key] = self.rewrite(result[key])
         if result.get("items") is False:  # A tuple's, which the grammar closes anyway.
             del result["items"]
         if isinstance(required := result.get("required"), list):  # The grammar has only listed properties.
@@ -45,13 +49,15 @@ class _Rewriter:
             result["properties"] = {k: self.rewrite(v) for k, v in properties.items() if v is not False}
         if "$ref" in result:
             result["$ref"] = f"#/$defs/{self._define(str(result['$ref']))}"
-        if "pattern" in result and (pattern := _plain_pattern(str(result.pop("pattern")))):
-            result["pattern"] = pattern
+        if "pattern" in result:
+            pattern = _plain_pattern(str(result.pop("pattern")))
+            if pattern:
+                result["pattern"] = pattern
         return result
 
     def _define(self, reference: str) -> str:
         if reference not in self._names:
-            word = re.sub("[^A-Za-z]", "", reference.rpartition("/")[2]) or "Root"
+            word = re.sub("[^A-Za-z]", "", reference.split("/")[-1]) or "Root"
             name = self._names[reference] = f"{word}_{self._number}_{len(self._names) + 1}"
             self.definitions[name] = self.rewrite(self._resolve(reference))
         return self._names[reference]
@@ -73,7 +79,10 @@ def _plain_pattern(pattern: str) -> str | None:
     branches: list[list[str]] = [[]]
     depth = 0
     for piece in _PIECE.findall(pattern):
-        depth += piece.startswith("(") - (piece == ")")
+        if piece.startswith("("):
+            depth += 1
+        elif piece == ")":
+            depth -= 1
         if piece == "|" and not depth:
             branches.append([])
         else:
@@ -90,14 +99,15 @@ def _plain_pattern(pattern: str) -> str | None:
 
 
 def _plain_piece(piece: str) -> str:
-    """Empty for what a grammar cannot say, such as a lookahead."""
+    """Translate one piece of a pattern. It is empty for what a grammar cannot say, such as a lookahead."""
     if piece == ".":
         return f"[^{_NEED_ESCAPES}]"
     if piece.lower() in _SHORTHANDS:
-        piece = f"[{'^' * piece.isupper()}{piece.lower()}]"
+        piece = f"[^{piece.lower()}]" if piece.isupper() else f"[{piece}]"
     if piece.startswith("[") and len(piece) > 2:
-        is_negated = piece[1] == "^"
-        members = re.findall(r"\\x\w\w|\\u\w{4}|\\.|.", piece[1 + is_negated : -1], re.DOTALL)
+        is_negated = piece.startswith("[^")
+        inside = piece[1:-1].removeprefix("^")
+        members = re.findall(r"\\x\w\w|\\u\w{4}|\\.|.", inside, re.DOTALL)
         plain = [_plain_member(member) for member in members]
         allowed = f"[^{_NEED_ESCAPES}{''.join(plain)}]" if is_negated else f"[{''.join(plain)}]"
         return allowed if all(plain) and _is_safe(allowed) else ""
@@ -109,6 +119,7 @@ def _plain_piece(piece: str) -> str:
 
 
 def _is_safe(character_class: str) -> bool:
+    """Whether a character class matches nothing that JSON would have to escape."""
     try:
         return not re.search(character_class, '"\\\n\r\t')
     except re.error:
@@ -116,8 +127,10 @@ def _is_safe(character_class: str) -> bool:
 
 
 def _plain_member(member: str) -> str:
+    """Translate one member of a character class. It is empty for an escape that a grammar lacks."""
     if member in _SHORTHANDS:
         return _SHORTHANDS[member]
     if len(member) != 2 or member in (r"\n", r"\r", r"\t"):
         return member
-    return "" if member[1].isalnum() else rf"\u{ord(member[1]):04X}"
+    escaped = member.removeprefix("\\")
+    return "" if escaped.isalnum() else rf"\u{ord(escaped):04X}"

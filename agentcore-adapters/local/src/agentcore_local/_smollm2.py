@@ -8,12 +8,14 @@ from ._convert import Converter, Values
 from ._formats import SavedModel, unsupported
 from ._metadata import STOP_STRINGS
 
-_TEMPERATURE = 0.2  # Models this small lose the thread at the engine's default of 0.8.
+_TEMPERATURE = 0.2  # Models this small ramble at the engine's default of 0.8.
 
 
 class SmolLM2(Converter):
+    """Converts a Llama model that has SmolLM2's tokenizer, with 8-bit matrices."""
+
     architecture = gguf.MODEL_ARCH.LLAMA
-    matrices = gguf.GGMLQuantizationType.Q8_0
+    matrix_type = gguf.GGMLQuantizationType.Q8_0
 
     def __init__(self, saved: SavedModel) -> None:
         super().__init__(saved)
@@ -48,12 +50,15 @@ class SmolLM2(Converter):
         return values
 
     def _add_tokenizer(self, writer: gguf.GGUFWriter, end_ids: list[int]) -> None:
-        added, merges = self._tokenizer["added_tokens"], self._tokenizer["model"]["merges"]
+        """Write the vocabulary, the tokens that start and end a reply, and the chat template."""
+        added = self._tokenizer["added_tokens"]
+        merges = self._tokenizer["model"]["merges"]
         ids = {**self._tokenizer["model"]["vocab"], **{token["content"]: token["id"] for token in added}}
         tokens = [f"[PAD{id}]" for id in range(self.config["vocab_size"])]
         types = [gguf.TokenType.UNUSED] * len(tokens)
         for token, id in ids.items():
-            tokens[id], types[id] = token, gguf.TokenType.NORMAL
+            tokens[id] = token
+            types[id] = gguf.TokenType.NORMAL
         for token in added:
             types[token["id"]] = gguf.TokenType.CONTROL if token["special"] else gguf.TokenType.USER_DEFINED
 
@@ -65,7 +70,8 @@ class SmolLM2(Converter):
         writer.add_add_bos_token(False)
 
         settings = self.saved.json("tokenizer_config.json")
-        start, end = (settings.get(key) for key in ("bos_token", "eos_token"))
+        start = settings.get("bos_token")
+        end = settings.get("eos_token")
         if start:
             writer.add_bos_token_id(ids[_text(start)])
         # GGUF has three places for tokens that end a reply.
@@ -78,6 +84,7 @@ class SmolLM2(Converter):
 
 
 def _add_sampling(writer: gguf.GGUFWriter, generation: dict[str, Any]) -> None:
+    """Write the sampling defaults and stop strings of the model's generation_config.json."""
     given = {key: value for key, value in generation.items() if value is not None}
     is_greedy = given.get("do_sample") is False
     writer.add_sampling_temp(0.0 if is_greedy else given.get("temperature", _TEMPERATURE))
@@ -94,7 +101,9 @@ def _add_sampling(writer: gguf.GGUFWriter, generation: dict[str, Any]) -> None:
 
 
 def _as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [] if value is None else [value]
+    if value is None:
+        return []
+    return value if isinstance(value, list) else [value]
 
 
 def _text(token: Any) -> Any:

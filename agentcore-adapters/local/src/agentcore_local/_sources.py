@@ -41,6 +41,7 @@ class OnDisk:
     path: Path
 
     def gguf(self, conversion: Conversion) -> Path:
+        """Return the GGUF file to load, converting the folder's safetensors if they are new or changed."""
         if not self.path.is_dir():
             return self.path
         listing = [file.name for file in self.path.glob("*")]
@@ -70,6 +71,7 @@ class OnHub:
     wanted: str
 
     def gguf(self, conversion: Conversion) -> Path:
+        """Return the GGUF file to load, downloading and converting what is not yet in a cache."""
         target = conversion.folder / f"hub--{self.repository.replace('/', '--')}.gguf"
         if not self.wanted and target.exists():
             return target

@@ -13,13 +13,19 @@ __all__ = ["OpenAIEmbedder", "OpenAIModel", "Preset", "add_preset"]
 
 
 def add_preset(registry: agentcore.Registry, preset: Preset) -> None:
-    """Make the preset's name a prefix of models and, if it has embeddings, of embedders."""
+    """Make the preset's name a prefix of models and, if it has embeddings, of embedders.
+
+    Example:
+        add_preset(registry, Preset("acme", "https://api.acme.example/v1"))
+        model = registry.models.build("acme:MODEL")
+    """
     registry.models.add(preset.name, _with_preset(OpenAIModel, preset))
     if preset.embeddings:
         registry.embedders.add(preset.name, _with_preset(OpenAIEmbedder, preset))
 
 
 def _with_preset(base: type, preset: Preset) -> type:
+    """A subclass of the model or the embedder that has this preset."""
     return base if preset is OPENAI else type(base.__name__, (base,), {"preset": preset})
 
 

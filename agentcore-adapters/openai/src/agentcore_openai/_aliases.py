@@ -11,7 +11,7 @@ _LONGEST_ID = 40
 
 
 def with_short_call_ids(request: ModelRequest) -> ModelRequest:
-    """Other providers make longer ids than OpenAI takes."""
+    """Replace each call id that is longer than OpenAI takes, as other providers' ids can be."""
     return replace(request, messages=list(map(_with_short_ids, request.messages)))
 
 

@@ -19,16 +19,21 @@ _LONGEST_FIELD = len("event:")
 
 
 class BodyReader:
-    """`feed` it each piece until it `is_done`, then call `finish`. A whole reply is one event."""
+    """Splits a reply's bytes into server-sent events. A reply that is not streamed is one event.
+
+    Call `feed` with each piece until `is_done`, or else call `finish` after the last.
+    """
 
     def __init__(self, failures: Failures) -> None:
         self._failures = failures
         self._unread = bytearray()
         self._data: list[bytearray] = []
         self._is_stream: bool | None = None
-        self.has_begun = self.is_done = False
+        self.has_begun = False
+        self.is_done = False
 
     def feed(self, piece: bytes) -> Iterator[Any]:
+        """Yield the events that this piece completes."""
         self._unread += piece
         if self._is_stream is None:
             self._unread = self._unread.removeprefix(BOM_UTF8).lstrip()
@@ -40,6 +45,7 @@ class BodyReader:
             yield from self._read(lines)
 
     def finish(self) -> Iterator[Any]:
+        """Yield what the end of the body completes: a last event, or a reply that was not streamed."""
         if self._is_stream or _FIELD.match(self._unread):
             with suppress(json.JSONDecodeError, UnicodeDecodeError):  # The decoder will miss the end mark.
                 yield from self._read([*self._unread.splitlines(), bytearray()])
@@ -52,11 +58,13 @@ class BodyReader:
     def _read(self, lines: list[bytearray]) -> Iterator[Any]:
         for line in lines:
             if line.startswith(b"data:"):
-                self._data.append(line[5:])
+                self._data.append(line.removeprefix(b"data:"))
             elif not line.strip() and not self.is_done:
-                data, self._data = b"".join(self._data).strip(), []
+                data = b"".join(self._data).strip()
+                self._data = []
                 if data:
-                    self.has_begun, self.is_done = True, data.startswith(b"[DONE]")
+                    self.has_begun = True
+                    self.is_done = data.startswith(b"[DONE]")
                     yield "[DONE]" if self.is_done else self._parse(data)
 
     def _parse(self, data: bytes | bytearray) -> Any:

@@ -23,7 +23,7 @@ def encode_chat(
     replies = (message for message in request.messages if message.role == "assistant")
     encoded_replies = (message for message in body["messages"] if message["role"] == "assistant")
     for reply, encoded in zip(replies, encoded_replies, strict=True):
-        _give_back(reply, encoded, owner, may_be_gemini=preset is COMPATIBLE)
+        _restore_provider_data(reply, encoded, owner, may_be_gemini=preset is COMPATIBLE)
         if preset._quirks.needs_reasoning:
             encoded.setdefault("reasoning_content", "")
     if output:
@@ -33,7 +33,10 @@ def encode_chat(
     return body
 
 
-def _give_back(reply: Message, encoded: dict[str, Any], owner: Owner, *, may_be_gemini: bool) -> None:
+def _restore_provider_data(
+    reply: Message, encoded: dict[str, Any], owner: Owner, *, may_be_gemini: bool
+) -> None:
+    """Add to an encoded reply the reasoning and the signatures that this provider sent with it."""
     own = owner.find(reply.provider_data)
     if own.get("wants_reasoning"):
         encoded["reasoning_content"] = reply.reasoning
@@ -46,10 +49,11 @@ def _give_back(reply: Message, encoded: dict[str, Any], owner: Owner, *, may_be_
 
 
 class ChatDecoder:
-    """Decodes one reply, and marks what must go back."""
+    """Decodes one reply, and keeps what the provider must get back in later requests."""
 
     def __init__(self, source: str, owner: Owner) -> None:
-        self._decoder, self._owner = StreamDecoder(source), owner
+        self._decoder = StreamDecoder(source)
+        self._owner = owner
         self._kept: dict[str, Any] = {}
 
     def feed(self, event: Any) -> list[Chunk]:
@@ -82,14 +86,14 @@ class ChatDecoder:
 
 
 def _add_detail(details: list[dict[str, Any]], piece: Mapping[str, Any]) -> None:
-    """OpenRouter streams a block of reasoning in pieces, and its signature holds only for the whole."""
+    """Add a piece of reasoning to the block that it continues, or else as a new block.
+
+    OpenRouter streams a block in pieces, and its signature holds only for the whole.
+    """
     last = details[-1] if details else {}
     field = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(piece.get("type", ""))
-    if (
-        not field
-        or last.get("signature")
-        or any(last.get(key) != piece.get(key) for key in ("type", "index"))
-    ):
+    is_same_block = all(last.get(key) == piece.get(key) for key in ("type", "index"))
+    if not field or not is_same_block or last.get("signature"):
         details.append(dict(piece))
         return
     text = (last.get(field) or "") + (piece.get(field) or "")

@@ -24,20 +24,20 @@ _NO_KEY = "none"  # Given no key at all, the SDK would send the environment's.
 
 
 class Clients:
-    """Makes each client when it is first needed."""
+    """The adapter's own SDK clients, each of which is made when it is first needed."""
 
     can_await = True
 
     def __init__(self, preset: Preset, endpoint: Endpoint, connect_timeout: float) -> None:
         self.endpoint = endpoint
-        self._settings = partial(_settings, preset, endpoint, connect_timeout)
+        self._settings = partial(_client_settings, preset, endpoint, connect_timeout)
         self._blocking: openai.OpenAI | None = None
-        # Not a method: a ring of references would keep the connections open until a collection.
+        # Not a method: a reference cycle would keep the connections open until a collection.
         self._async = PerLoop(partial(_async_client, self._settings))
 
     def blocking(self) -> openai.OpenAI:
         if self._blocking is None:
-            connections = openai.DefaultHttpxClient(verify=_trusted())
+            connections = openai.DefaultHttpxClient(verify=_ssl_context())
             weakref.finalize(self, connections.close)
             self._blocking = openai.OpenAI(**self._settings(), http_client=connections)
         return self._blocking
@@ -50,7 +50,7 @@ class Clients:
 
 
 class CallersClients:
-    """Uses what the caller gave as it is, and never closes it."""
+    """The SDK clients that the caller gave. They are used as they are, and never closed."""
 
     def __init__(self, preset: Preset, given: GivenClients) -> None:
         clients = list(given) if isinstance(given, (list, tuple)) else [given]
@@ -87,6 +87,7 @@ def find_clients(
     client: GivenClients | None,
     connect_timeout: float,
 ) -> Clients | CallersClients:
+    """Return the caller's clients if there are any, or else ours for these settings."""
     if not connect_timeout > 0:
         raise SettingError("connect_timeout must be above 0 seconds.")
     if client is None:
@@ -96,7 +97,8 @@ def find_clients(
     return CallersClients(preset, client)
 
 
-def _settings(preset: Preset, endpoint: Endpoint, connect_timeout: float) -> dict[str, Any]:
+def _client_settings(preset: Preset, endpoint: Endpoint, connect_timeout: float) -> dict[str, Any]:
+    """The arguments of an SDK client. The environment's OpenAI account goes only to its own address."""
     key = endpoint.key or _NO_KEY
     headers: dict[str, str | openai.Omit] = {}
     takes_openai_account = endpoint.uses_environment and preset.key_variable == "OPENAI_API_KEY"
@@ -114,14 +116,15 @@ def _settings(preset: Preset, endpoint: Endpoint, connect_timeout: float) -> dic
 
 
 def _async_client(settings: Callable[[], dict[str, Any]]) -> openai.AsyncOpenAI:
-    return openai.AsyncOpenAI(**settings(), http_client=openai.DefaultAsyncHttpxClient(verify=_trusted()))
+    return openai.AsyncOpenAI(**settings(), http_client=openai.DefaultAsyncHttpxClient(verify=_ssl_context()))
 
 
-def _trusted() -> ssl.SSLContext:
-    """One context for all clients, as reading the certificates takes far longer than the rest of a client."""
-    return _trusted_under(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
+def _ssl_context() -> ssl.SSLContext:
+    """The SSL context that all clients share, as reading certificates is most of a client's cost."""
+    return _ssl_context_for(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
 
 
 @cache
-def _trusted_under(*environment: str | None) -> ssl.SSLContext:
+def _ssl_context_for(*environment: str | None) -> ssl.SSLContext:
+    """Make a context. The variables that httpx2 reads are passed only as the key of the cache."""
     return httpx2.create_ssl_context()

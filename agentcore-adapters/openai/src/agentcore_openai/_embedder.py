@@ -15,10 +15,7 @@ if TYPE_CHECKING:
 
 
 class OpenAIEmbedder(Embedder):
-    """An embedding model of OpenAI's, or of a compatible server. It connects as `OpenAIModel` does.
-
-    `dimensions` shortens the vectors of a model that can. `options` go to the provider as they are.
-    """
+    """An embedding model of OpenAI's, or of a compatible server. It connects as `OpenAIModel` does."""
 
     preset: ClassVar[Preset] = OPENAI
 
@@ -37,15 +34,34 @@ class OpenAIEmbedder(Embedder):
         max_retries: int = Embedder.max_retries,
         options: dict[str, Any] | None = None,
     ) -> None:
+        """Make an embedder. It sends nothing until it is used.
+
+        The settings that are not listed here are those of `OpenAIModel`.
+
+        Args:
+            name: The model, as the vendor spells it.
+            dimensions: The size of a vector, for a model that can shorten its vectors.
+            batch_size: The most texts in a request.
+            timeout: The longest silence in a reply, in seconds.
+            max_retries: How often to try again after a failure that may pass.
+            options: Fields of the request's body, which go to the provider as they are.
+
+        Raises:
+            MissingSettingError: The key or the address is missing.
+            SettingError: A setting is malformed, or contradicts another.
+        """
         from ._clients import find_clients
         from ._transport import Transport
 
-        if not (name := name.strip()):
+        name = name.strip()
+        if not name:
             raise SettingError(f"Name the model after the colon: '{self.preset.name}:MODEL'.")
         if any(limit is not None and not limit > 0 for limit in (dimensions, batch_size, timeout)):
             raise SettingError("dimensions, batch_size and timeout must be above 0.")
         self.name = f"{name}@{dimensions}" if dimensions else name
-        self.batch_size, self.max_retries, self._timeout = batch_size, max_retries, timeout
+        self.batch_size = batch_size
+        self.max_retries = max_retries
+        self._timeout = timeout
         body = {"model": name, "dimensions": dimensions, "encoding_format": "float", **(options or {})}
         self._body = {key: value for key, value in body.items() if value is not None}
         clients = find_clients(self.preset, base_url, api_key, headers, client, connect_timeout)

@@ -16,6 +16,8 @@ from ._preset import Preset
 
 @dataclass(frozen=True, slots=True)
 class Endpoint:
+    """A server's address, with the key and the headers that go to it."""
+
     base_url: str = field(repr=False)
     address: str
     """The host and port, which are all of the URL that is safe to print."""
@@ -39,7 +41,8 @@ def find_endpoint(
             f"{'base_url' if base_url else preset.url_variable} must be a URL such as "
             f"{preset.base_url or 'https://HOST/PATH'}."
         )
-    if preset._quirks.path and not (parts := urlsplit(url)).path.strip("/"):
+    parts = urlsplit(url)
+    if preset._quirks.path and not parts.path.strip("/"):
         url = parts._replace(path=preset._quirks.path).geturl()
     is_own = _is_own(url, preset)
     uses_environment = origin == origin_of(default_url) or (is_own and _is_own(default_url, preset))
@@ -55,13 +58,14 @@ def find_endpoint(
 
 
 def endpoint_of_client(preset: Preset, url: str) -> Endpoint:
-    """The caller's own client brings its address, and keeps its credentials to itself."""
+    """The endpoint of a caller's own client, which keeps its credentials to itself."""
     origin = origin_of(url)
     return Endpoint(url, origin.address if origin else "", _is_own(url, preset))
 
 
 def _ask_for_key(preset: Preset, uses_environment: bool) -> str:
-    need, variable = f"{preset.title} needs a key", preset.key_variable
+    need = f"{preset.title} needs a key"
+    variable = preset.key_variable
     if not uses_environment:
         return f"{need}: pass api_key, as {variable} goes only to the address in {preset.url_variable}."
     other_way = f" For a server that needs none, set {preset.url_variable}." if preset.base_url else ""
@@ -70,7 +74,8 @@ def _ask_for_key(preset: Preset, uses_environment: bool) -> str:
 
 def _is_own(url: str, preset: Preset) -> bool:
     """Whether it is the vendor's address, or a region's under it."""
-    origin, own = origin_of(url), origin_of(preset.base_url or "")
+    origin = origin_of(url)
+    own = origin_of(preset.base_url or "")
     if origin is None or own is None:
         return False
     return origin.scheme == own.scheme and f".{origin.address}".endswith(f".{own.address}")

@@ -18,11 +18,14 @@ from ._strict import StrictSchema
 if TYPE_CHECKING:
     from ._failures import Failures
 
-_ASKS_NOTHING = {"tool_choice": "auto", "parallel_tool_calls": True}
+_NEUTRAL_TOOL_SETTINGS = {"tool_choice": "auto", "parallel_tool_calls": True}
 
 
 class Exchange:
-    """Post `body` to `path`, `feed` it each event of the reply, and then call `finish`."""
+    """One encoded request, and the decoder of its reply.
+
+    Post `body` to `path`, call `feed` with each event of the reply, and then call `finish`.
+    """
 
     def __init__(
         self,
@@ -34,15 +37,20 @@ class Exchange:
         may_reason: bool,
     ) -> None:
         request = _prepared(request, preset)
-        self._output = output = None if request.output_schema is None else StrictSchema(request.output_schema)
-        self._held: list[str] | None = [] if output and output.adds_nulls else None
-        owner = Owner(preset.name, f"{failures.endpoint.address}/{model.rpartition('/')[0]}".rstrip("/"))
+        output = None if request.output_schema is None else StrictSchema(request.output_schema)
+        self._output = output
+        self._held_text: list[str] | None = [] if output and output.adds_nulls else None
+        """The text so far, if it must be held back until the strict schema's nulls can be taken out."""
+        maker, _, _ = model.rpartition("/")
+        owner = Owner(preset.name, f"{failures.endpoint.address}/{maker}".rstrip("/"))
         self._decoder: ChatDecoder | ResponsesDecoder
         if api == "chat":
-            self.path, body = "/chat/completions", encode_chat(request, output, preset, owner)
+            self.path = "/chat/completions"
+            body = encode_chat(request, output, preset, owner)
             self._decoder = ChatDecoder(failures.source, owner)
         else:
-            self.path, body = "/responses", encode_responses(request, output, owner, may_reason=may_reason)
+            self.path = "/responses"
+            body = encode_responses(request, output, owner, may_reason=may_reason)
             self._decoder = ResponsesDecoder(
                 failures, owner, wants_json=output is not None, max_tokens=request.max_tokens
             )
@@ -50,45 +58,50 @@ class Exchange:
         if not self.body.get("stream"):
             self.body.pop("stream_options", None)
         self.timeout = request.timeout
-        self.feed = self._decoder.feed if self._held is None else self._feed_holding_text
+        self.feed = self._decoder.feed if self._held_text is None else self._feed_holding_text
 
     def finish(self) -> Iterator[Chunk]:
         for chunk in self._decoder.finish():
-            if not self._holds(chunk):
+            if not self._hold_if_text(chunk):
                 yield chunk
-        if self._output and self._held:
-            yield self._output.restore("".join(self._held))
+        if self._output and self._held_text:
+            yield self._output.restore("".join(self._held_text))
 
     def _feed_holding_text(self, event: Any) -> list[Chunk]:
-        return [chunk for chunk in self._decoder.feed(event) if not self._holds(chunk)]
+        return [chunk for chunk in self._decoder.feed(event) if not self._hold_if_text(chunk)]
 
-    def _holds(self, chunk: Chunk) -> bool:
-        if self._held is None or not isinstance(chunk, str):
+    def _hold_if_text(self, chunk: Chunk) -> bool:
+        """Keep a chunk for `finish` if it is text that must be held back, and return whether it was."""
+        if self._held_text is None or not isinstance(chunk, str):
             return False
-        self._held.append(chunk)
+        self._held_text.append(chunk)
         return True
 
 
 def _prepared(request: ModelRequest, preset: Preset) -> ModelRequest:
+    """Fit a request to the vendor, and refuse a setting that the vendor would ignore."""
     if request.timeout is not None and not request.timeout > 0:
         raise SettingError("timeout must be above 0 seconds.")
     request = replace(request, messages=list(map(as_message, request.messages)))
     request = preset.prepare(request) if preset.prepare else request
     for name in preset._quirks.ignores:
-        is_moot = name in _ASKS_NOTHING and not request.tools
-        if not is_moot and getattr(request, name) not in (None, _ASKS_NOTHING.get(name)):
+        is_moot = name in _NEUTRAL_TOOL_SETTINGS and not request.tools
+        if not is_moot and getattr(request, name) not in (None, _NEUTRAL_TOOL_SETTINGS.get(name)):
             raise UnsupportedError(f"{preset.title} would ignore {name}. Leave it out, or use another model.")
     return request
 
 
 def _merged(body: Mapping[str, Any], options: Mapping[str, Any]) -> dict[str, Any]:
-    """Options win, and None removes. A dict adds to ours: {"reasoning": {...}} keeps the effort."""
+    """Merge the caller's options into a body. An option replaces a field, and None removes it.
+
+    A dict adds to ours, so that {"reasoning": {...}} keeps the effort.
+    """
     merged = dict(body)
     for key, value in options.items():
         if value is None:
             merged.pop(key, None)
-        elif isinstance(value, Mapping) and isinstance(ours := body.get(key), Mapping):
-            merged[key] = {name: each for name, each in {**ours, **value}.items() if each is not None}
+        elif isinstance(value, Mapping) and isinstance(body.get(key), Mapping):
+            merged[key] = {name: each for name, each in {**body[key], **value}.items() if each is not None}
         else:
             merged[key] = value
     return merged

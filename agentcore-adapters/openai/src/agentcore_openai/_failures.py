@@ -20,12 +20,12 @@ from ._preset import Preset
 
 @dataclass(frozen=True, slots=True)
 class Failures:
-    """The errors of one endpoint. None holds its key."""
+    """Makes the errors of one endpoint, none of which holds its key."""
 
     preset: Preset
     endpoint: Endpoint
     keys: Callable[[], list[str]]
-    """Asked each time, as a caller's client may renew its key."""
+    """Returns the keys to hide. It is called each time, as a caller's client may renew its key."""
 
     @property
     def source(self) -> str:
@@ -68,7 +68,8 @@ class Failures:
         )
 
     def _key_advice(self, *, was_sent: bool) -> str:
-        verb, variable = "Check" if was_sent else "Set", self.preset.key_variable
+        verb = "Check" if was_sent else "Set"
+        variable = self.preset.key_variable
         if self.endpoint.uses_environment:
             return f"{verb} {variable} or api_key."
         if not was_sent and os.environ.get(variable):
@@ -79,7 +80,7 @@ class Failures:
         return f"{verb} api_key."
 
     def _with_code(self, body: object) -> object:
-        """Some vendors tell their errors apart only in words."""
+        """Give an error OpenAI's code for it, as some vendors tell their errors apart only in words."""
         text = body.get("message") if isinstance(body, Mapping) else body
         for pattern, code in self.preset.error_codes.items():
             if isinstance(text, str) and re.search(pattern, text, re.I):

@@ -25,8 +25,8 @@ _KNOWN_NOT_TO_REASON = re.compile(r"(ft:|chat)?gpt-[34]")
 class OpenAIModel(Model):
     """A model of OpenAI's, or of a compatible server. A subclass with another `preset` is that vendor's.
 
-    `base_url` and `api_key` default to the preset's variables. `api` defaults to "responses" at OpenAI's
-    own address, and to "chat" at any other. `client` is the caller's own: blocking, async, or a pair.
+    Example:
+        agent = ChatAgent(OpenAIModel("MODEL", base_url="http://localhost:8000/v1", temperature=0))
     """
 
     preset: ClassVar[Preset] = OPENAI
@@ -44,6 +44,25 @@ class OpenAIModel(Model):
         connect_timeout: float = 2.5,
         **settings: Unpack[ModelSettings],
     ) -> None:
+        """Make a model. It sends nothing until it is used.
+
+        Args:
+            name: The model, as the vendor spells it.
+            api: "responses" or "chat". By default it is the preset's at the vendor's own address, which for
+                OpenAI is "responses", and "chat" at any other.
+            base_url: The address, which usually ends in /v1. By default the preset's variable, such as
+                OPENAI_BASE_URL, or else the vendor's own.
+            api_key: By default the preset's variable, such as OPENAI_API_KEY, which is not sent to another
+                server that `base_url` names.
+            headers: Headers to add to each request.
+            client: Your own `openai.OpenAI`, `openai.AsyncOpenAI` or a pair, in place of the three above.
+            connect_timeout: The seconds that connecting may take.
+            **settings: The settings that every model has, such as `temperature`.
+
+        Raises:
+            MissingSettingError: The key or the address is missing.
+            SettingError: A setting is malformed, or contradicts another.
+        """
         # The SDK is slow to import, and listing plugins doesn't need it.
         from ._clients import find_clients
         from ._transport import Transport
@@ -54,7 +73,8 @@ class OpenAIModel(Model):
         if api is not None and api not in get_args(Api):
             raise SettingError('api is "responses" or "chat".')
         clients = find_clients(preset, base_url, api_key, headers, client, connect_timeout)
-        self.name, self.provider = name.strip(), preset.name
+        self.name = name.strip()
+        self.provider = preset.name
         self.api = api or (preset.api if clients.endpoint.is_vendors_own else "chat")
         if preset is OPENAI and self.api == "chat" and not clients.endpoint.is_vendors_own:
             preset = COMPATIBLE
@@ -62,7 +82,8 @@ class OpenAIModel(Model):
         can_search = preset.capabilities.search and self.api in (preset.api, "responses")
         self.capabilities = replace(preset.capabilities, search=can_search)
         super().__init__(**settings)
-        self._preset, self._transport = preset, Transport(preset, clients)
+        self._preset = preset
+        self._transport = Transport(preset, clients)
         self._may_reason = not _KNOWN_NOT_TO_REASON.match(self.name)
 
     def __repr__(self) -> str:
@@ -81,9 +102,8 @@ class OpenAIModel(Model):
 
     async def _agenerate(self, request: ModelRequest) -> AsyncIterator[Chunk]:
         with self._exchange(request) as exchange:
-            async with aclosing(
-                self._transport.apost(exchange.path, exchange.body, exchange.timeout)
-            ) as events:
+            events = self._transport.apost(exchange.path, exchange.body, exchange.timeout)
+            async with aclosing(events):
                 async for event in events:
                     for chunk in exchange.feed(event):
                         yield chunk
@@ -98,5 +118,7 @@ class OpenAIModel(Model):
         except ModelError as error:
             # Only the provider knows whether a model reasons. The next try leaves reasoning out.
             if may_reason and "Encrypted content is not supported" in str(error):
-                self._may_reason, error.retryable, error.retry_after = False, True, 0
+                self._may_reason = False
+                error.retryable = True
+                error.retry_after = 0
             raise

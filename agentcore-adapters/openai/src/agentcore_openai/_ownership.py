@@ -11,12 +11,15 @@ _VERSION = 1  # Of what is stored under the key: conversations outlive releases.
 
 @dataclass(frozen=True, slots=True)
 class Owner:
+    """The provider that some of a message's `provider_data` belongs to."""
+
     key: str
     """The key in `provider_data`, which is the preset's name."""
     origin: str
     """The server's address and, as a router serves many makers, what precedes the slash in a model's name."""
 
     def mark(self, data: Mapping[str, Any]) -> dict[str, Any]:
+        """Wrap data as an entry of `provider_data` that only this owner will find."""
         return {self.key: {"version": _VERSION, "origin": self.origin, **data}}
 
     def find(self, provider_data: Mapping[str, Any]) -> Mapping[str, Any]:

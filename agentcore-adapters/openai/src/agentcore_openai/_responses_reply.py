@@ -30,10 +30,14 @@ class ResponsesDecoder:
 
     def __init__(self, failures: Failures, owner: Owner, *, wants_json: bool, max_tokens: int | None) -> None:
         self._max_tokens = max_tokens
-        self._failures, self._owner, self._wants_json = failures, owner, wants_json
+        self._failures = failures
+        self._owner = owner
+        self._wants_json = wants_json
         self._items: list[Mapping[str, Any]] = []
         self._calls_begun: set[object] = set()
-        self._in_aside = self._has_text = self._has_reasoning = False
+        self._in_aside = False
+        self._has_text = False
+        self._has_reasoning = False
         self._refusal: list[str] = []
         self._response: Mapping[str, Any] | None = None
 
@@ -57,6 +61,7 @@ class ResponsesDecoder:
             raise self._failures.unreadable() from error
 
     def _read(self, event: Mapping[str, Any]) -> list[Chunk]:
+        """Handle any event but the reply's own text, and return the reasoning that it brings."""
         match event.get("type"):
             case "response.reasoning_summary_text.delta" | "response.reasoning_text.delta":
                 self._has_reasoning = True
@@ -85,23 +90,25 @@ class ResponsesDecoder:
         return []
 
     def _is_aside(self, item: Mapping[str, Any]) -> bool:
-        """Commentary would spoil the JSON that follows it, so there it counts as reasoning."""
+        """Whether an item is commentary before a JSON reply. It would spoil the JSON, so it is reasoning."""
         return self._wants_json and item.get("phase") == "commentary"
 
     def _conclude(self, response: Mapping[str, Any]) -> Iterator[Chunk]:
+        """Yield what the whole response holds and the stream has not yet given."""
         items = max(_without_repeats(self._items), _without_repeats(response.get("output") or []), key=len)
-        said = [item for item in items if item["type"] == "message" and not self._is_aside(item)]
-        parts = [part for item in said for part in item.get("content") or ()]
+        messages = [item for item in items if item["type"] == "message" and not self._is_aside(item)]
+        parts = [part for item in messages for part in item.get("content") or ()]
         calls = [item for item in items if item["type"] == "function_call"]
         if response.get("usage"):
-            yield (usage := _decode_usage(response["usage"]))
+            usage = _decode_usage(response["usage"])
+            yield usage
             if usage.output_tokens == self._max_tokens and response.get("status") == "completed":
                 response = {**response, "status": "incomplete"}  # llama.cpp calls even that completed.
         self._check_ending(response, parts, calls)
         if not self._has_reasoning and (thoughts := list(_thoughts(items))):
             yield Reasoning("\n\n".join(thoughts))
         if not self._has_text:
-            yield "".join(map(_text, said))
+            yield "".join(map(_text, messages))
         cited = (note for part in parts for note in part.get("annotations") or () if note.get("url"))
         yield from {note["url"]: Source(note["url"], note.get("title") or "") for note in cited}.values()
         if response.get("status") == "incomplete":
@@ -113,7 +120,9 @@ class ResponsesDecoder:
     def _check_ending(
         self, response: Mapping[str, Any], parts: list[Mapping[str, Any]], calls: list[Mapping[str, Any]]
     ) -> None:
-        source, status = self._failures.source, response.get("status") or "completed"
+        """Raise if the reply failed, was refused, or stopped early other than at the limit of its text."""
+        source = self._failures.source
+        status = response.get("status") or "completed"
         reason = (response.get("incomplete_details") or {}).get("reason")
         if status == "failed":
             raise self._failures.reported(response.get("error") or {"code": "server_error"})
@@ -133,11 +142,11 @@ class ResponsesDecoder:
             items.pop()
         if all(item["type"] in ("message", "function_call") and not item.get("phase") for item in items):
             return []
-        if any(
-            i["type"] == "reasoning" and not (i.get("encrypted_content") or i.get("content")) for i in items
-        ):
+        reasoning = (item for item in items if item["type"] == "reasoning")
+        if not all(item.get("encrypted_content") or item.get("content") for item in reasoning):
             return []  # A mere reference to something that the provider did not store.
-        return [{key: value for key, value in self._outlined(i).items() if value is not None} for i in items]
+        outlined = map(self._outlined, items)
+        return [{key: value for key, value in item.items() if value is not None} for item in outlined]
 
     def _outlined(self, item: Mapping[str, Any]) -> Mapping[str, Any]:
         if item["type"] == "function_call":
@@ -158,7 +167,7 @@ def _thoughts(items: list[Mapping[str, Any]]) -> Iterator[str]:
 
 
 def _without_repeats(items: list[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
-    """Some servers send a call twice. One that has no `call_id` is known by its item's id."""
+    """Drop each call that a server sent a second time. One without `call_id` is known by its item's id."""
     kept: list[Mapping[str, Any]] = []
     for item in items:
         if item["type"] != "function_call" or not any(_is_same_call(item, earlier) for earlier in kept):
@@ -186,7 +195,8 @@ def _decode_calls(calls: list[Mapping[str, Any]]) -> Iterator[ToolCall]:
 
 
 def _decode_usage(usage: Mapping[str, Any]) -> Usage:
-    prompt, total = usage.get("input_tokens") or 0, usage.get("total_tokens")
+    prompt = usage.get("input_tokens") or 0
+    total = usage.get("total_tokens")
     return Usage(
         input_tokens=prompt,
         output_tokens=total - prompt if total else usage.get("output_tokens") or 0,

@@ -17,11 +17,15 @@ def encode_responses(
 ) -> dict[str, Any]:
     """The body of a request, but for its model and options."""
     if request.stop or request.seed is not None:
-        lack = "stop" if request.stop else "seed"
-        raise UnsupportedError(f'The Responses API has no {lack}. Leave it out, or set api="chat".')
-    tools = [*map(_encode_tool, request.tools), *([{"type": "web_search"}] if request.search else [])]
+        setting = "stop" if request.stop else "seed"
+        raise UnsupportedError(f'The Responses API has no {setting}. Leave it out, or set api="chat".')
+    tools = [_encode_tool(tool) for tool in request.tools]
+    if request.search:
+        tools.append({"type": "web_search"})
     body = {
-        "input": [item for message in request.messages for item in _encode(message, owner, may_reason)],
+        "input": [
+            item for message in request.messages for item in _encode_message(message, owner, may_reason)
+        ],
         "stream": True,
         "store": False,
         "include": ["reasoning.encrypted_content"] if may_reason else None,
@@ -32,7 +36,8 @@ def encode_responses(
     }
     if tools:
         choice = request.tool_choice
-        body["tools"], body["parallel_tool_calls"] = tools, request.parallel_tool_calls
+        body["tools"] = tools
+        body["parallel_tool_calls"] = request.parallel_tool_calls
         is_name = choice not in (None, "auto", "none", "required")
         body["tool_choice"] = {"type": "function", "name": choice} if is_name else choice
     if output:
@@ -52,7 +57,8 @@ def _encode_tool(tool: Tool) -> dict[str, Any]:
     return {"type": "function", **described, "strict": False}
 
 
-def _encode(message: Message, owner: Owner, may_reason: bool) -> list[Mapping[str, Any]]:
+def _encode_message(message: Message, owner: Owner, may_reason: bool) -> list[Mapping[str, Any]]:
+    """Encode a message as input items. A reply of this provider's own goes back with its reasoning."""
     if message.role == "tool":
         return [
             {"type": "function_call_output", "call_id": message.tool_call_id, "output": _content(message)}
@@ -71,7 +77,10 @@ def _encode(message: Message, owner: Owner, may_reason: bool) -> list[Mapping[st
 
 
 def _still_describes(outline: Sequence[Mapping[str, Any]], reply: Message) -> bool:
-    """The provider refuses reasoning without the items that followed it, which an edit may have removed."""
+    """Whether a reply still has the text and the calls that its outline lists.
+
+    The provider refuses reasoning without the items that followed it, which an edit may have removed.
+    """
     ids = {item["call_id"] for item in outline if item["type"] == "function_call"}
     sizes = [item["size"] for item in outline if "size" in item]
     has_text = len(sizes) == 1 or sum(sizes) == len(reply.text)
@@ -80,14 +89,16 @@ def _still_describes(outline: Sequence[Mapping[str, Any]], reply: Message) -> bo
 
 def _filled_in(outline: Sequence[Mapping[str, Any]], reply: Message) -> Iterator[Mapping[str, Any]]:
     """The reply's items in their own order, with the text and the calls that the message has now."""
-    calls, text = {call.id: call for call in reply.tool_calls}, reply.text
+    calls = {call.id: call for call in reply.tool_calls}
+    text = reply.text
     last_text = next((item for item in reversed(outline) if "size" in item), None)
     for item in outline:
         if item["type"] == "function_call":
             yield {**item, **_encode_call(calls[item["call_id"]])}
         elif "size" in item:
             size = len(text) if item is last_text else item["size"]
-            part, text = {"type": "output_text", "text": text[:size], "annotations": []}, text[size:]
+            part = {"type": "output_text", "text": text[:size], "annotations": []}
+            text = text[size:]
             known = {key: value for key, value in item.items() if key != "size"}
             yield {**known, "role": "assistant", "status": "completed", "content": [part]}
         else:
@@ -115,6 +126,6 @@ def _encode_part(part: str | Attachment | Mapping[str, Any], given: Any) -> Mapp
         image = given.get("image_url")
         detail = image.get("detail", "auto") if isinstance(image, Mapping) else "auto"
         return {"type": "input_image", "image_url": part.url, "detail": detail}
-    if part.url[:5].lower() == "data:":
+    if part.url[: len("data:")].lower() == "data:":
         return {"type": "input_file", "file_data": part.url, "filename": part.name or "file"}
     return {"type": "input_file", "file_url": part.url}

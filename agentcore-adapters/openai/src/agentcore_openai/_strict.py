@@ -36,7 +36,10 @@ class _CannotBeStrict(Exception):
 
 
 class StrictSchema:
-    """`schema` is what to send. If `is_strict` is false, it is the original."""
+    """An output schema, fitted to strict mode if it can be.
+
+    `schema` is what to send. If `is_strict` is false, it is the original.
+    """
 
     def __init__(self, original: Schema) -> None:
         self._original = original
@@ -47,9 +50,12 @@ class StrictSchema:
             if root.get("type") != "object":
                 raise _CannotBeStrict
             rest = {key: value for key, value in original.items() if key != "$ref"}
-            self.schema, self.is_strict = self._converted({**root, **rest}), True
+            self.schema = self._converted({**root, **rest})
+            self.is_strict = True
         except (_CannotBeStrict, RecursionError, AttributeError, TypeError):  # The provider judges it.
-            self.schema, self.is_strict, self.adds_nulls = dict(original), False, False
+            self.schema = dict(original)
+            self.is_strict = False
+            self.adds_nulls = False
 
     def restore(self, text: str) -> str:
         """The reply without the nulls that stand for absent properties. Text that is no JSON stays."""
@@ -61,6 +67,7 @@ class StrictSchema:
         return text if restored == value else json.dumps(restored, ensure_ascii=False)
 
     def _converted(self, schema: object) -> dict[str, Any]:
+        """Return the strict form of a schema, or raise `_CannotBeStrict`."""
         if not isinstance(schema, Mapping) or schema.keys().isdisjoint(("type", "$ref", "anyOf", "oneOf")):
             raise _CannotBeStrict
         if any(not key.startswith("x-") for key in schema.keys() - _KEPT - _REWRITTEN - _NOTES):
@@ -68,51 +75,56 @@ class StrictSchema:
         strict = {key: value for key, value in schema.items() if key in _KEPT}
         if schema.get("format") in _FORMATS:
             strict["format"] = schema["format"]
-        if notes := [
+        notes = [
             f"{key}: {json.dumps(schema[key], ensure_ascii=False, default=str)}"
             for key in ("format", "default", "examples")
             if schema.get(key) is not None and key not in strict
-        ]:
+        ]
+        if notes:
             strict["description"] = f"{schema.get('description', '')} ({', '.join(notes)})".lstrip()
         for key in schema.keys() & {"$defs", "definitions"}:
             strict[key] = {name: self._converted(each) for name, each in schema[key].items()}
         if "$ref" in schema or _branches(schema):
-            return self._with_choice(strict, schema)
+            return self._converted_choice(strict, schema)
         if _has_type(schema, "array"):
             strict["items"] = self._converted(schema.get("items"))
         if _has_type(schema, "object"):
-            strict.update(self._closed(schema))
+            strict.update(self._closed_object(schema))
         return strict
 
-    def _with_choice(self, strict: dict[str, Any], schema: Schema) -> dict[str, Any]:
+    def _converted_choice(self, strict: dict[str, Any], schema: Schema) -> dict[str, Any]:
+        """Finish the strict form of a schema that is a `$ref`, an `anyOf` or a `oneOf`."""
+        if schema.keys() & {"properties", "required", "items"}:
+            raise _CannotBeStrict
         # A value may fit two branches of a oneOf, unless a discriminator keeps them apart.
-        if schema.keys() & {"properties", "required", "items"} or ("oneOf" in schema) > (
-            "discriminator" in schema
-        ):
+        if "oneOf" in schema and "discriminator" not in schema:
             raise _CannotBeStrict
         if len(schema.keys() & {"$ref", "anyOf", "oneOf"}) > 1:
             raise _CannotBeStrict
         if "$ref" not in schema:
             return {**strict, "anyOf": [self._converted(branch) for branch in _branches(schema)]}
-        self._resolved(schema)
+        self._resolved(schema)  # It raises if the reference leads nowhere.
         reference = {"$ref": strict.pop("$ref")}
         return {**strict, "anyOf": [reference]} if strict else reference  # A $ref must stand alone.
 
-    def _closed(self, schema: Schema) -> dict[str, Any]:
+    def _closed_object(self, schema: Schema) -> dict[str, Any]:
+        """The keywords that require all of an object's properties, and allow no others."""
         given = schema.get("properties")
         if given is None or schema.get("additionalProperties", False) is not False:
             raise _CannotBeStrict  # A dict, whose keys the model is to choose.
         if any(name not in given for name in schema.get("required", ())):
             raise _CannotBeStrict
         properties = {name: self._converted(each) for name, each in given.items()}
-        for name in filter(lambda name: self._needs_null(schema, name), given):
-            properties[name] = {"anyOf": [properties[name], {"type": "null"}]}
-            self.adds_nulls = True
+        for name in given:
+            if self._needs_null(schema, name):
+                properties[name] = {"anyOf": [properties[name], {"type": "null"}]}
+                self.adds_nulls = True
         return {"properties": properties, "required": list(properties), "additionalProperties": False}
 
-    def _needs_null(self, owner: Schema, name: str) -> bool:
-        schema = owner.get("properties", {}).get(name)
-        if schema is None or name in owner.get("required", ()) or schema.get("default") is not None:
+    def _needs_null(self, parent: Schema, name: str) -> bool:
+        """Whether a property is optional, and has no way to say nothing unless null is added."""
+        schema = parent.get("properties", {}).get(name)
+        if schema is None or name in parent.get("required", ()) or schema.get("default") is not None:
             return False
         may_be_empty = _has_type(schema, "array") and not schema.get("minItems")
         return not may_be_empty and not self._fits(None, schema)

@@ -61,6 +61,7 @@ class Transport:
 
 
 def _keywords(body: dict[str, Any], timeout: float | None, usual_timeout: Any) -> dict[str, Any]:
+    """The arguments of the SDK's `post`, for one try that follows no redirect."""
     options: dict[str, Any] = {
         "security": {"bearer_auth": True},
         "max_retries": 0,  # The core retries.

@@ -16,15 +16,16 @@ def _with_options(request: ModelRequest, **options: Any) -> ModelRequest:
 
 
 def _prepare_for_groq(request: ModelRequest) -> ModelRequest:
-    """It refuses the names of speakers, and cannot stream a reply that has a schema."""
+    """Fit a request to Groq, which refuses speakers' names and cannot stream a reply with a schema."""
     request = replace(request, messages=[replace(m, name=None) if m.name else m for m in request.messages])
     return request if request.output_schema is None else _with_options(request, stream=False)
 
 
 def _search_by_plugin(request: ModelRequest) -> ModelRequest:
-    return (
-        _with_options(replace(request, search=None), plugins=[{"id": "web"}]) if request.search else request
-    )
+    """Ask for a search as OpenRouter takes it, through its web plugin."""
+    if not request.search:
+        return request
+    return _with_options(replace(request, search=None), plugins=[{"id": "web"}])
 
 
 def _choose_by_offering(request: ModelRequest) -> ModelRequest:
@@ -38,7 +39,7 @@ def _choose_by_offering(request: ModelRequest) -> ModelRequest:
 
 
 def _prepare_for_llamacpp(request: ModelRequest) -> ModelRequest:
-    """Its Responses API ignores a schema, unless that comes as in Chat Completions."""
+    """Fit a request to llama.cpp, whose Responses API heeds a schema only in Chat Completions' form."""
     if request.output_schema is not None:
         format = {"type": "json_schema", "json_schema": {"name": "output", "schema": request.output_schema}}
         request = _with_options(request, response_format=format)

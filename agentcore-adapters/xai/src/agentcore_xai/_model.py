@@ -9,7 +9,7 @@ _LARGEST_IMAGE = 20 * 2**20
 
 
 def _check_images(request: ModelRequest) -> ModelRequest:
-    """Spares the upload of an image that xAI would refuse, and lets a fallback take it."""
+    """Refuse an image that is too large for xAI. That spares its upload, and lets a fallback take it."""
     parts = (part for message in request.messages for part in message.parts)
     for image in (part for part in parts if isinstance(part, Attachment) and part.is_image):
         # No URL holds more bytes than it has characters, so few images need decoding.
