@@ -22,7 +22,10 @@ def register(registry: agentcore.Registry) -> None:
 
 
 def _factory(scheme: str) -> Callable[..., agentcore.Toolset]:
-    """A spec splits at its first colon, so of a plain URL the argument is "//host/..."."""
+    """Make the factory of a scheme's specs.
+
+    A spec splits at its first colon, so of a plain URL the factory gets "//host/...".
+    """
 
     @wraps(openapi_tools)
     def build(source: str, **settings: Any) -> agentcore.Toolset:

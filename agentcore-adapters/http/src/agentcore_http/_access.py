@@ -10,7 +10,7 @@ from agentcore import SettingError
 
 from ._document import Document
 from ._operations import Operation
-from ._service import Auth, Preset, as_base_url, authorization, origin_of, shown
+from ._service import Auth, Preset, as_base_url, authorization, origin_of, without_secrets
 from ._styles import PLACEHOLDER
 
 
@@ -19,22 +19,23 @@ def server_of(document: Document, operation: Operation, url: str | None, *, is_p
     servers = (
         operation.details.get("servers") or operation.shared.get("servers") or document.root.get("servers")
     )
-    addresses = [_address(document, server) for server in document.objects(servers)] or ["/"]
+    addresses = [_server_url(document, server) for server in document.objects(servers)] or ["/"]
     try:
         addresses = [urljoin(url or "", address) for address in addresses]
-        at_home = [address for address in addresses if url and origin_of(address) == origin_of(url)]
-        address = as_base_url((at_home or addresses)[0], "A server")
+        same_origin = [address for address in addresses if url and origin_of(address) == origin_of(url)]
+        address = as_base_url((same_origin or addresses)[0], "A server")
     except ValueError:
         raise SettingError(f"{document.name} gives no whole URL for its server. Pass base_url.") from None
-    if is_private and not at_home:
+    if is_private and not same_origin:
         raise SettingError(
-            f"{document.name} names the server {shown(address)}, but credentials and fixed values go only "
-            "where the application says. If that is the right one, pass it as base_url."
+            f"{document.name} names the server {without_secrets(address)}, but credentials and fixed values "
+            "go only where the application says. If that is the right one, pass it as base_url."
         )
     return address
 
 
-def _address(document: Document, server: dict[str, Any]) -> str:
+def _server_url(document: Document, server: dict[str, Any]) -> str:
+    """A server's URL, with each of its variables at its default."""
     variables = document.object(server.get("variables"))
     return PLACEHOLDER.sub(
         lambda match: str(document.object(variables.get(match[1])).get("default", "")),
@@ -66,7 +67,7 @@ class Credentials:
             self._presets = self._presets or {"": authorization(auth)}
 
     def of(self, operation: Operation) -> tuple[Preset, ...]:
-        """Those of the first of its requirements that can be met."""
+        """The credentials for the first of an operation's security requirements that can be met."""
         security = operation.details.get("security", self._document.root.get("security"))
         if security is None:  # Many documents forget to say.
             return tuple(self._presets.values()) if len(self._presets) == 1 else ()
@@ -76,14 +77,16 @@ class Credentials:
         return ()
 
     def _preset(self, name: str, node: Any, value: Auth) -> Preset:
+        """Put a credential where its security scheme wants it."""
         scheme = self._document.object(node)
-        kind, word = scheme.get("type"), str(scheme.get("scheme", "")).lower()
-        is_basic = (kind, word) == ("http", "basic")
+        kind = scheme.get("type")
+        http_scheme = str(scheme.get("scheme", "")).lower() if kind == "http" else None
+        is_basic = http_scheme == "basic"
         if is_basic != isinstance(value, tuple | list):
             wanted = "a pair of a user and a password" if is_basic else "one key or token"
             raise SettingError(f"The security scheme {name!r} takes {wanted}.")
         if kind == "apiKey" and scheme.get("in") in ("header", "query", "cookie") and scheme.get("name"):
             return Preset(scheme["in"], str(scheme["name"]), value)
-        if is_basic or kind in ("oauth2", "openIdConnect") or (kind, word) == ("http", "bearer"):
+        if http_scheme in ("basic", "bearer") or kind in ("oauth2", "openIdConnect"):
             return authorization(value)
         raise SettingError(f"auth can't serve the security scheme {name!r}. Use headers, or a transport.")

@@ -23,6 +23,13 @@ class Api:
     The function's name, docstring and parameters describe the tool; its body never runs. A parameter goes
     into the path if the path names it. Else it goes into the query of a GET or DELETE, and into the JSON body
     of the others, unless `query` names it. A lone one called `body` is the whole body. None is left out.
+
+    Example:
+        api = Api("https://shop.example/v1", auth=FromContext("token"))
+
+        @api.post("/orders/{order_id}/refunds")
+        def refund(order_id: int, amount: float):
+            "Pay an order back."
     """
 
     def __init__(
@@ -39,8 +46,27 @@ class Api:
         idempotency_header: str | None = "Idempotency-Key",
         transport: AsyncBaseTransport | None = None,
     ) -> None:
+        """Describe a service. Any value of `auth`, `headers` and `query` may be a `FromContext`.
+
+        Args:
+            base_url: What each endpoint's path is added to.
+            auth: A bearer token, or a pair of a user and a password.
+            headers: Headers to send with every request.
+            query: Query parameters to send with every request.
+            approve: Whether methods other than GET, HEAD and OPTIONS wait for approval.
+            timeout: The seconds for a whole call, with its retries and its reply.
+            max_bytes: The most of a reply that is read, after decompression.
+            max_retries: How often a GET, HEAD or OPTIONS is tried again after a failure that may pass.
+            idempotency_header: The header that carries the call's key on other methods. None sends none.
+            transport: Your own httpx transport, for client certificates or a pool.
+
+        Raises:
+            SettingError: The URL or a header is malformed, a credential is empty, or a limit is out of range.
+        """
         self._base_url = as_base_url(base_url, "base_url")
-        self._presets = (*presets_of(headers, query), *([] if auth is None else [authorization(auth)]))
+        self._presets = presets_of(headers, query)
+        if auth is not None:
+            self._presets += (authorization(auth),)
         self._policy = Policy(approve, timeout, max_bytes, max_retries, idempotency_header, transport)
 
     def get(self, path: str) -> _Decorator:
@@ -64,6 +90,7 @@ class Api:
         return self._endpoint("DELETE", path, ())
 
     def _endpoint(self, method: str, path: str, in_query: Collection[str]) -> _Decorator:
+        """Return the decorator that makes a function the tool of this method and path."""
         if not isinstance(path, str) or not path.startswith("/") or "?" in path or "#" in path:
             raise ToolDefinitionError(
                 'An endpoint needs a path with no query, as in @api.get("/orders/{id}").'
@@ -86,13 +113,15 @@ class Api:
                 needs_body=any(each.place == "body" for each in fields.values()),
                 omits_none=True,
             )
-            return endpoint.behind(described)
+            return endpoint.as_tool(described)
 
         return declare
 
 
 def _fields(described: Tool, method: str, path: str, in_query: Collection[str]) -> dict[str, Field]:
-    name, in_path = described.name, PLACEHOLDER.findall(path)
+    """Decide where in the request each of a function's parameters goes."""
+    name = described.name
+    in_path = PLACEHOLDER.findall(path)
     names = [*described.parameters["properties"], *described.injected]
     if any(p.kind is p.VAR_KEYWORD for p in inspect.signature(described.function).parameters.values()):
         raise ToolDefinitionError(f"{name} can't take **keywords. Name each parameter, or take a body.")

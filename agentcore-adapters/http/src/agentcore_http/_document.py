@@ -16,7 +16,7 @@ from agentcore import SettingError, ToolContext, ToolError, run_blocking
 from agentcore.text import decode
 
 from ._sending import Request, send
-from ._service import Policy, Preset, shown
+from ._service import Policy, Preset, without_secrets
 
 _MAX_BYTES = 20_000_000
 _MAX_YAML_DEPTH = 200
@@ -25,10 +25,12 @@ _MAX_REFERENCE_CHAIN = 50
 
 
 class UnusableError(Exception):
-    """Why one operation can't be a tool. The others still can."""
+    """One operation can't be a tool, for the reason given. The others still can."""
 
 
 class Document:
+    """A parsed OpenAPI 3.0 or 3.1 document. `name` is what errors call it."""
+
     def __init__(self, data: object, name: str) -> None:
         if isinstance(data, dict) and "swagger" in data:
             raise SettingError(f"{name} is Swagger 2. Convert it to OpenAPI 3.")
@@ -53,7 +55,7 @@ class Document:
         return node
 
     def object(self, node: Any) -> dict[str, Any]:
-        """An object, or the one that it refers to. Nothing reads as an empty one."""
+        """Return the object that a node is or refers to. A missing one reads as empty."""
         for _ in range(_MAX_REFERENCE_CHAIN):
             if node is None or node is True:
                 return {}
@@ -61,8 +63,9 @@ class Document:
                 raise UnusableError(f"{str(node)[:40]!r} stands where an object should")
             if "$ref" not in node:
                 return node
-            beside, node = {k: v for k, v in node.items() if k != "$ref"}, self.target(node["$ref"])
-            node = {**node, **beside} if isinstance(node, dict) else node
+            siblings = {key: value for key, value in node.items() if key != "$ref"}
+            target = self.target(node["$ref"])
+            node = {**target, **siblings} if isinstance(target, dict) else target
         raise UnusableError("its references go round in a circle")
 
     def objects(self, nodes: Any) -> list[dict[str, Any]]:
@@ -90,20 +93,25 @@ def from_file(path: str | os.PathLike[str]) -> Document:
 
 
 def from_url(url: str, presets: tuple[Preset, ...], policy: Policy) -> Document:
-    values = [(p.place, p.name, p.prefix + p.resolve(ToolContext())) for p in presets]
-    headers = {name.lower(): text for place, name, text in values if place == "header"}
-    request = Request("GET", url, headers, {name: text for place, name, text in values if place == "query"})
+    """Fetch a document, sending the presets with the request."""
+    texts = {preset: preset.prefix + preset.resolve(ToolContext()) for preset in presets}
+    headers = {preset.name.lower(): text for preset, text in texts.items() if preset.place == "header"}
+    query = {preset.name: text for preset, text in texts.items() if preset.place == "query"}
+    request = Request("GET", url, headers, query)
     try:
         reply = run_blocking(send(request, replace(policy, max_bytes=_MAX_BYTES + 1), ToolContext()))
     except ToolError as error:
-        raise SettingError(f"{shown(url)} can't be fetched. {error}") from None
+        raise SettingError(f"{without_secrets(url)} can't be fetched. {error}") from None
     if reply.status != 200 or (reply.flaw and len(reply.body) <= _MAX_BYTES):
         advice = "Pass its key in headers." if reply.status in (401, 403) else "Check the address."
-        raise SettingError(f"{shown(url)} can't be fetched: {reply.flaw or reply.status_line}. {advice}")
-    return _parse(bytes(reply.body), shown(url))
+        raise SettingError(
+            f"{without_secrets(url)} can't be fetched: {reply.flaw or reply.status_line}. {advice}"
+        )
+    return _parse(bytes(reply.body), without_secrets(url))
 
 
 def _parse(data: bytes, name: str) -> Document:
+    """Read a document's bytes as JSON or YAML."""
     if len(data) > _MAX_BYTES:
         raise SettingError(f"{name} is over the limit of {_MAX_BYTES:,} bytes. Cut it to the paths you need.")
     try:
@@ -122,7 +130,7 @@ def _parse(data: bytes, name: str) -> Document:
 
 
 def _as_json(data: object) -> Any:
-    """With text for keys, as in `200:`, and nothing shared."""
+    """Copy data as JSON has it: with text for keys, as in `200:`, and with no value shared."""
     try:
         return json.loads(json.dumps(data))
     except ValueError as error:
@@ -146,8 +154,13 @@ for _tag, _pattern in {
 
 
 def _read_yaml(text: str) -> Any:
-    """It is measured before it is built: depth would overflow the C loader's stack, and aliases multiply."""
-    count, sizes, opened = 0, dict[str | None, int](), list[tuple[str | None, int]]()
+    """Parse YAML, once it is known to be within the limits of depth and size.
+
+    It is measured before it is built: depth would overflow the C loader's stack, and aliases multiply.
+    """
+    count = 0
+    sizes: dict[str | None, int] = {}  # How many values each anchor stands for.
+    opened: list[tuple[str | None, int]] = []  # The anchor of each open collection, and the count before it.
     for event in yaml.parse(text, _Loader):
         if isinstance(event, yaml.CollectionStartEvent):
             opened.append((event.anchor, count))

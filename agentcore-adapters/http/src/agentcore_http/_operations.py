@@ -24,6 +24,8 @@ _MAX_DESCRIPTION = 1024
 
 @dataclass(frozen=True, slots=True)
 class Operation:
+    """One method of one of a document's paths. `name` is the name of its tool."""
+
     name: str
     method: str
     path: str
@@ -39,7 +41,10 @@ class Operation:
 
 
 def operations_of(document: Document, left_out: dict[str, str]) -> Iterator[Operation]:
-    """All of them, so that a tool's name does not depend on which others were chosen."""
+    """Yield every operation, and note in `left_out` each path that can't be read.
+
+    All are named before any is chosen, so that a tool's name does not depend on the choice.
+    """
     taken: set[str] = set()
     for path, item in document.object(document.root.get("paths")).items():
         if path.startswith("x-"):
@@ -55,12 +60,13 @@ def operations_of(document: Document, left_out: dict[str, str]) -> Iterator[Oper
             name = name if name[0].isalpha() else f"{method}_{name}"
             if name[:64] in taken:
                 name = _identifier(f"{name[:30]} {method} {path}")
-            taken.add(name := unique(name, taken))
+            name = unique(name, taken)
+            taken.add(name)
             yield Operation(name, method.upper(), path, details, shared)
 
 
 def _identifier(text: str) -> str:
-    """In the characters that every provider takes."""
+    """Turn text into a name, in the characters that every provider takes."""
     letters = "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
     return re.sub(r"[^\w-]+", "_", letters, flags=re.A).strip("_-")
 
@@ -76,17 +82,21 @@ class ToolMaker:
         fixed: Mapping[str, Any],
         policy: Policy,
     ) -> None:
-        self._document, self._operation, self._presets, self._policy = document, operation, presets, policy
-        self._wanted = {loosely(name): value for name, value in fixed.items()}
+        self._document = document
+        self._operation = operation
+        self._presets = presets
+        self._policy = policy
+        self._fixed_values = {fold_name(name): value for name, value in fixed.items()}
         self._schemas = Schemas(document)
         self._arguments: dict[str, Field] = {}
         self._properties: dict[str, Schema] = {}
         self._required: list[str] = []
         self._fixed: dict[Field, Any] = {}
         self.fixed_names: set[str] = set()
-        """Those that this operation has, as `loosely` gives them."""
+        """The names in `fixed` that this operation has, as `fold_name` gives them."""
 
     def make(self, base_url: str) -> Tool:
+        """Return the operation's tool, or raise UnusableError."""
         operation = self._operation
         path = operation.path.partition("#")[0]  # Some documents tell operations apart by a fragment.
         try:
@@ -98,10 +108,12 @@ class ToolMaker:
         self._add_parameters(path)
         media_type, needs_body = self._add_body()
         schema: Schema = {"type": "object", "properties": self._properties, "additionalProperties": False}
-        schema |= {"required": self._required} if self._required else {}
-        schema |= {"$defs": found} if (found := self._schemas.definitions()) else {}
-        if nested := [name for name in self._schemas.property_names if loosely(name) in self._wanted]:
-            self.fixed_names.update(map(loosely, nested))
+        if self._required:
+            schema["required"] = self._required
+        if definitions := self._schemas.definitions():
+            schema["$defs"] = definitions
+        if nested := [name for name in self._schemas.property_names if fold_name(name) in self._fixed_values]:
+            self.fixed_names.update(map(fold_name, nested))
             raise UnusableError(f"the model could set the fixed {min(nested)!r} inside one of its values")
         optional = {name for name, field in self._arguments.items() if field.place != "body"}
         texts = [str(operation.details.get(key) or "").strip() for key in ("summary", "description")]
@@ -117,7 +129,7 @@ class ToolMaker:
             media_type,
             needs_body,
         )
-        return endpoint.behind(
+        return endpoint.as_tool(
             Tool(
                 endpoint.call,
                 name=operation.name,
@@ -128,35 +140,35 @@ class ToolMaker:
         )
 
     def _add_parameters(self, path: str) -> None:
-        document, operation, in_path = self._document, self._operation, PLACEHOLDER.findall(path)
+        """Add the operation's parameters. The model gets only those of the path and the query."""
+        document = self._document
+        in_path = PLACEHOLDER.findall(path)
         parameters: dict[tuple[Any, str], dict[str, Any]] = {
             ("path", name): {"schema": {"type": "string"}} for name in in_path
         }
-        for owner in (operation.shared, operation.details):
+        for owner in (self._operation.shared, self._operation.details):
             for each in document.objects(owner.get("parameters")):
-                if each.get("in") not in ("path", "query", "header", "cookie") or each.get("name") in (
-                    None,
-                    "",
-                ):
+                has_name = each.get("name") not in (None, "")
+                if not has_name or each.get("in") not in ("path", "query", "header", "cookie"):
                     raise UnusableError("each parameter needs a name, and a path, query, header or cookie")
                 parameters[each["in"], str(each["name"])] = each
         for (place, name), parameter in parameters.items():
             if (place == "path" and name not in in_path) or self._is_supplied(place, name):
                 continue
-            field, node = _field(place, name, parameter), parameter.get("schema")
+            field = _field(place, name, parameter)
+            node = parameter.get("schema")
             if content := document.object(parameter.get("content")):
-                field, node = (
-                    Field(place, name, "json"),
-                    document.object(next(iter(content.values()))).get("schema"),
-                )
+                field = Field(place, name, "json")
+                node = document.object(next(iter(content.values()))).get("schema")
             is_required = place == "path" or parameter.get("required") is True
-            if place in ("path", "query") or loosely(name) in self._wanted:
+            if place in ("path", "query") or fold_name(name) in self._fixed_values:
                 self._add(field, node, is_required, parameter.get("description"))
             elif is_required:
                 raise UnusableError(f"it needs the {place} {name!r}, so give that in fixed")
 
     def _is_supplied(self, place: Place, name: str) -> bool:
-        if loosely(name) in self._wanted:
+        """Whether the application's settings or the adapter already send this parameter."""
+        if fold_name(name) in self._fixed_values:
             return False
         supplied = {preset.name.lower() for preset in self._presets if preset.place == place}
         if place == "header":
@@ -167,7 +179,10 @@ class ToolMaker:
         return name.lower() in supplied or (place == "cookie" and has_cookies)
 
     def _add_body(self) -> tuple[str, bool]:
-        """A plain object's fields become arguments, and any other body is one, called `body`."""
+        """Add the body's values, and return its media type and whether it is required.
+
+        A plain object's fields become arguments, and any other body is one, called `body`.
+        """
         document = self._document
         body = document.object(self._operation.details.get("requestBody"))
         content = {
@@ -180,7 +195,8 @@ class ToolMaker:
         if not usable:
             raise UnusableError(f"its body is {next(iter(content))[:60]!r}, and not JSON or a form")
         kind = JSON if JSON in usable else usable[0]
-        media, is_required = document.object(content[kind]), body.get("required") is True
+        media = document.object(content[kind])
+        is_required = body.get("required") is True
         properties, required = self._schemas.flatten(media.get("schema")) or ({}, [])
         encodings = document.object(media.get("encoding")) if kind == FORM else {}
         if properties and "" not in properties:
@@ -192,21 +208,27 @@ class ToolMaker:
         return JSON if "*" in kind else kind, is_required
 
     def _add(self, field: Field, node: Any, is_required: bool, description: Any) -> None:
-        if (key := loosely(field.name)) in self._wanted:
+        """Add one value: as a fixed one if `fixed` names it, or else as an argument for the model."""
+        key = fold_name(field.name)
+        if key in self._fixed_values:
             if field.place in ("header", "cookie"):
                 check_header_name(field.name)
-            self._fixed[field] = self._wanted[key]
+            self._fixed[field] = self._fixed_values[key]
             self.fixed_names.add(key)
             return
         name = _identifier(field.name) or field.place
         name = unique(f"{field.place}_{name}" if name in self._arguments else name, self._arguments)
         self._arguments[name] = field
         self._properties[name] = described(self._schemas.convert(node), description)
-        self._required += [name] if is_required else []
+        if is_required:
+            self._required.append(name)
 
 
-def loosely(name: str) -> str:
-    """A document may spell one thing customer_id here and customerId there. Fixing it must fix both."""
+def fold_name(name: str) -> str:
+    """A name without its case, `-` and `_`.
+
+    A document may spell one thing customer_id here and customerId there. Fixing it must fix both.
+    """
     return re.sub(r"[-_]", "", name).casefold()
 
 

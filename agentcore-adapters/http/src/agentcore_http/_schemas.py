@@ -37,10 +37,10 @@ class Schemas:
         self._waiting: list[tuple[str, Any]] = []
         self._parts = 0
         self.property_names: set[str] = set()
-        """Of every object converted so far, at any depth."""
+        """The names of the properties of every object converted so far, at any depth."""
 
     def definitions(self) -> dict[str, Schema]:
-        """Ask once, after the last `convert`."""
+        """Convert the schemas that were referred to, for `$defs`. Call it once, after the last `convert`."""
         found = {}
         while self._waiting:
             name, node = self._waiting.pop()
@@ -48,13 +48,17 @@ class Schemas:
         return found
 
     def convert(self, node: Any, depth: int = 0) -> Schema:
-        """Keywords that are unknown, or have values of the wrong kind, are left to the server."""
+        """Turn one of the document's schemas into JSON Schema.
+
+        Keywords that are unknown, or have values of the wrong kind, are left to the server.
+        """
         self._count(depth)
         if not isinstance(node, dict):
             return {"not": {}} if node is False else {}
         schema = {key: node[key] for key, kinds in _COPIED.items() if type(node.get(key)) in kinds}
         for key in _NUMBERS.split():  # Some generators quote their numbers.
-            if isinstance(text := node.get(key), str) and re.fullmatch(r"-?[0-9]{1,20}(\.[0-9]+)?", text):
+            text = node.get(key)
+            if isinstance(text, str) and re.fullmatch(r"-?[0-9]{1,20}(\.[0-9]+)?", text):
                 schema[key] = float(text) if "." in text else int(text)
         schema |= {key: node[key] for key in ("const", "default") if key in node}
         for value in schema.values():
@@ -72,14 +76,17 @@ class Schemas:
         return described(schema, node.get("description"))
 
     def _children(self, node: Schema, depth: int) -> Schema:
+        """Convert the keywords of a schema that hold other schemas."""
         schema: Schema = {}
         if "properties" in node or isinstance(node.get("required"), list):
             properties, required = self._own_properties(node)
             self.property_names |= properties.keys()
             schema["properties"] = {name: self.convert(each, depth) for name, each in properties.items()}
-            schema |= {"required": required} if required else {}
+            if required:
+                schema["required"] = required
         # Where patterns name more properties, which are not kept, the rest can't be judged.
-        for key in ("items",) if "patternProperties" in node else ("items", "additionalProperties"):
+        keywords = ("items",) if "patternProperties" in node else ("items", "additionalProperties")
+        for key in keywords:
             if isinstance(node.get(key), bool | dict):
                 schema[key] = node[key] if isinstance(node[key], bool) else self.convert(node[key], depth)
         # Documents often tell oneOf's cases apart only by a discriminator, and fewer models know oneOf.
@@ -104,13 +111,14 @@ class Schemas:
         for part in self._document.objects(node.get("allOf")):
             if (inherited := self.flatten(part, depth + 1)) is None:
                 return None
-            for name, each in inherited[0].items():
+            inherited_properties, inherited_required = inherited
+            for name, each in inherited_properties.items():
                 properties[name] = {"allOf": [properties[name], each]} if name in properties else each
-            required += inherited[1]
+            required += inherited_required
         return properties, required
 
     def _own_properties(self, node: Schema) -> tuple[dict[str, Any], list[str]]:
-        """Without the read-only ones, which belong to replies."""
+        """An object's properties and required names, without the read-only ones, which belong to replies."""
         given = node["properties"] if isinstance(node.get("properties"), dict) else {}
         kept = {
             name: each
@@ -121,9 +129,10 @@ class Schemas:
         return kept, [name for name in dict.fromkeys(required) if name in kept or name not in given]
 
     def _define(self, reference: Any) -> str:
+        """Return a reference's name in `$defs`, and queue its target for `definitions`."""
         target = self._document.target(reference)
         if reference not in self._names:
-            name = re.sub(r"[^\w.-]", "_", reference.rpartition("/")[2], flags=re.A)
+            name = re.sub(r"[^\w.-]", "_", reference.split("/")[-1], flags=re.A)
             self._names[reference] = unique(name, self._names.values())
             self._waiting.append((self._names[reference], target))
         return self._names[reference]
@@ -132,22 +141,21 @@ class Schemas:
         if isinstance(value, dict | list):
             self._parts += len(value) // 20  # A long enum is cheap, but not free.
             self._count(depth)
-            for item in value.values() if isinstance(value, dict) else value:
+            items = value.values() if isinstance(value, dict) else value
+            for item in items:
                 self._count_data(item, depth + 1)
 
     def _count(self, depth: int) -> None:
+        """Count one more part, and raise if the schemas are too large or too deep."""
         self._parts += 1
         if self._parts > _MAX_PARTS or depth > _MAX_DEPTH:
             raise UnusableError(f"its schemas have over {_MAX_PARTS:,} parts, or {_MAX_DEPTH} levels")
 
 
 def _types(node: Schema) -> list[str]:
-    """People also write String, and YAML reads a bare null as no value."""
-    given = (
-        [kind or "null" for kind in node["type"]]
-        if isinstance(node.get("type"), list)
-        else [node.get("type")]
-    )
+    """The JSON types that a schema allows. People also write String, and YAML reads a bare null as None."""
+    declared = node.get("type")
+    given = [kind or "null" for kind in declared] if isinstance(declared, list) else [declared]
     return [kind for kind in _TYPES if kind in (str(each).strip().lower() for each in given)]
 
 
@@ -163,7 +171,8 @@ def described(schema: Schema, description: Any) -> Schema:
 
 def unique(name: str, taken: Container[str]) -> str:
     """`name`, or else with a number, in at most 64 characters."""
-    candidate, number = name[:64], 1
+    candidate = name[:64]
+    number = 1
     while candidate in taken:
         number += 1
         candidate = f"{name[: 63 - len(str(number))]}_{number}"
@@ -171,7 +180,7 @@ def unique(name: str, taken: Container[str]) -> str:
 
 
 class _TooIntricateError(Exception):
-    pass
+    """Checking the arguments would follow too many references."""
 
 
 def validator(schema: Schema, omissible: set[str]) -> Callable[[dict[str, Any]], dict[str, Any]]:
@@ -192,14 +201,16 @@ def validator(schema: Schema, omissible: set[str]) -> Callable[[dict[str, Any]],
 
 
 def _problems(schema: Schema, arguments: dict[str, Any]) -> list[str]:
+    """Describe the first ten ways in which the arguments break the schema."""
     followed = depth = 0
 
     def follow(checker: Any, reference: str, value: Any, _: Schema) -> Iterator[ValidationError]:
         nonlocal followed, depth
-        followed, depth = followed + 1, depth + 1
+        followed += 1
+        depth += 1
         if followed > _MAX_REFERENCES_CHECKED or depth > _MAX_DEPTH:
             raise _TooIntricateError
-        errors = list(checker.descend(value, schema["$defs"][reference.rpartition("/")[2]]))
+        errors = list(checker.descend(value, schema["$defs"][reference.split("/")[-1]]))
         depth -= 1
         return iter(errors)
 

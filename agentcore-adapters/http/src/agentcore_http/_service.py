@@ -84,11 +84,12 @@ def presets_of(headers: Mapping[str, Text] | None, query: Mapping[str, Text] | N
 
 
 def authorization(auth: Auth) -> Preset:
-    """A token is a bearer's, and a pair is a user and a password."""
+    """The Authorization header: Bearer for a token, and Basic for a pair of a user and a password."""
     if isinstance(auth, tuple | list):
         if len(auth) != 2 or None in auth:
             raise SettingError("auth is a token, or a pair of a user and a password.")
-        return Preset("header", "Authorization", (auth[0], auth[1]), "Basic ")
+        user, password = auth
+        return Preset("header", "Authorization", (user, password), "Basic ")
     return Preset("header", "Authorization", auth, "Bearer ")
 
 
@@ -98,7 +99,7 @@ def origin_of(url: str) -> tuple[str, str | None, int]:
 
 
 def check_url(url: str, what: str) -> None:
-    """No error repeats the URL, which may hold a key."""
+    """Raise unless it is a whole HTTP URL with no credentials. No error repeats it, as it may hold a key."""
     try:
         scheme, host, _ = origin_of(url)
     except ValueError:
@@ -116,10 +117,11 @@ def as_base_url(url: str, what: str) -> str:
     return url.rstrip("/")
 
 
-def shown(url: str) -> str:
+def without_secrets(url: str) -> str:
     """A URL without the parts that may hold a key."""
     parts = urlsplit(url)
-    return quote(f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"[:200], safe=":/%[]")
+    _, _, host = parts.netloc.rpartition("@")
+    return quote(f"{parts.scheme}://{host}{parts.path}"[:200], safe=":/%[]")
 
 
 @dataclass(frozen=True, slots=True)

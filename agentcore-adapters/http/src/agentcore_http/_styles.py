@@ -46,8 +46,8 @@ def _items(field: Field, value: Any) -> list[str]:
     if field.style == "json":
         return [escape(json.dumps(value, allow_nan=False, separators=(",", ":")))]
     if isinstance(value, dict):
-        glue = "=" if field.explode else _DELIMITERS.get(field.style, ",")
-        return [f"{escape(key)}{glue}{escape(item)}" for key, item in value.items()]
+        separator = "=" if field.explode else _DELIMITERS.get(field.style, ",")
+        return [f"{escape(key)}{separator}{escape(item)}" for key, item in value.items()]
     return [escape(item) for item in (value if isinstance(value, list) else [value])]
 
 
@@ -76,7 +76,7 @@ def pairs(field: Field, value: Any) -> list[tuple[str, str]]:
 
 
 def path_text(field: Field, value: Any) -> str:
-    """Raises ValueError for a value that could reach another path."""
+    """Write a value as a part of a path. Raises ValueError if it could reach another path."""
     items = _items(field, value)
     # Escaping a slash is not enough: many servers decode a path before they route it, and some twice.
     if value is None or not any(items) or re.search(r"[/\\\x00-\x1f]", _decoded(",".join(items))):
@@ -89,7 +89,7 @@ def path_text(field: Field, value: Any) -> str:
 
 
 def fill_path(template: str, texts: dict[str, str]) -> str:
-    """The escaped path. Raises ValueError if it would climb."""
+    """Fill a path's placeholders, and escape the rest. Raises ValueError if a part is '.' or '..'."""
     pieces = PLACEHOLDER.split(template)
     path = "".join(
         texts[piece] if index % 2 else quote(piece, safe="/%:@!$&'()*+,;=")
@@ -101,4 +101,5 @@ def fill_path(template: str, texts: dict[str, str]) -> str:
 
 
 def _decoded(text: str) -> str:
+    """The text as a chain of servers that each decode it would read it."""
     return unquote(unquote(unquote(text)))

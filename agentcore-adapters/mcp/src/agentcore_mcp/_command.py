@@ -56,7 +56,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _load(source: str, settings: dict[str, str]) -> Any:
-    """A toolset, tool or function."""
+    """Build the toolset that a spec names, or import the toolset, tool or function at MODULE:ATTRIBUTE."""
     place, _, name = source.rpartition(":")
     is_python = name.isidentifier() and source.partition(":")[0] not in default_registry.tools
     if source.endswith(".py") and os.path.isfile(source):

@@ -1,4 +1,4 @@
-"""A toolset's line to its server: a session when one is needed, and what each failure of a call means."""
+"""A toolset's connection to its server: its sessions, and what each failure of a call means."""
 
 from __future__ import annotations
 
@@ -19,10 +19,11 @@ OnProgress = Callable[[str, float | None], object]
 
 
 class Connection:
-    """For any thread and any event loop."""
+    """A connection that starts a new session when it needs one. Any OS thread or event loop may use it."""
 
     def __init__(self, endpoint: Endpoint, connect_timeout: float) -> None:
-        self.endpoint, self._connect_timeout = endpoint, connect_timeout
+        self.endpoint = endpoint
+        self._connect_timeout = connect_timeout
         self._session: Session | None = None
 
     def open(self) -> list[types.Tool]:
@@ -36,10 +37,14 @@ class Connection:
             raise
 
     def close(self) -> None:
-        stop([self._session] if self._session else [])
+        if self._session:
+            stop([self._session])
 
     async def call(self, name: str, arguments: dict[str, Any], report: OnProgress) -> types.CallToolResult:
-        """Raises OutcomeUnknownError if the answer is lost. Cancelling tells the server to stop."""
+        """Call one of the server's tools. Cancelling tells the server to stop.
+
+        Raises OutcomeUnknownError if the answer is lost, and ToolError if the call did not run.
+        """
         loop = asyncio.get_running_loop()
 
         async def on_progress(progress: float, total: float | None, message: str | None) -> None:
@@ -49,6 +54,7 @@ class Connection:
         return await asyncio.wrap_future(submit(self._call(name, arguments, on_progress)))
 
     async def _connected(self) -> Session:
+        """Return the session once it is connected, starting a new one if the last has ended."""
         if self._session is None or not self._session.is_usable:
             self._session = Session(self.endpoint, self._connect_timeout)
             finalizer = weakref.finalize(self, self._session.stop_soon)
@@ -60,14 +66,17 @@ class Connection:
     async def _call(
         self, name: str, arguments: dict[str, Any], on_progress: Any, *, may_renew: bool = True
     ) -> types.CallToolResult:
-        session, exchange = await self._connected(), Exchange(self.endpoint.secrets)
-        exchange.follow()
+        """Make the call on the sessions' loop, and once more if the server has forgotten the session."""
+        session = await self._connected()
+        exchange = Exchange(self.endpoint.secrets)
+        exchange.make_current()
         with session.in_use():
             client = await session.client()
             try:
                 return await client.call_tool(name, arguments, progress_callback=on_progress)
             except Exception as error:
-                may_have_run, cause = exchange.may_have_run(error), exchange.explain(error)
+                may_have_run = exchange.may_have_run(error)
+                cause = exchange.explain(error)
             if exchange.lost_session:
                 session.retire()
         if exchange.lost_session and may_renew:  # It has restarted, and turned the call away unread.

@@ -87,6 +87,7 @@ def read_endpoint(
     cwd: str | os.PathLike[str] | None,
     headers: Mapping[str, str] | None,
 ) -> Endpoint:
+    """Read `server` as a URL or a command, and refuse the settings that belong to the other kind."""
     if isinstance(server, str) and re.match(r"\s*\w+://", server):
         if env or cwd:
             raise SettingError("env and cwd are for an MCP server that is a command. A URL takes headers.")
@@ -107,12 +108,15 @@ def _split(line: str) -> list[str]:
 
 
 def _expanded(setting: str, values: Mapping[str, str] | None) -> dict[str, str]:
+    """The values of a setting, with each `${NAME}` replaced by that environment variable."""
+
     def variable(found: re.Match[str]) -> str:
-        if not (value := os.environ.get(found[1])):
-            raise MissingSettingError(f"Set the environment variable {found[1]}, for {setting} of 'mcp'.")
+        name = found["name"]
+        if not (value := os.environ.get(name)):
+            raise MissingSettingError(f"Set the environment variable {name}, for {setting} of 'mcp'.")
         return value
 
     values = values or {}
     if not isinstance(values, Mapping) or not all(isinstance(value, str) for value in values.values()):
         raise SettingError(f"The setting {setting} of 'mcp' maps names to texts.")
-    return {name: re.sub(r"\$\{(\w+)\}", variable, value) for name, value in values.items()}
+    return {name: re.sub(r"\$\{(?P<name>\w+)\}", variable, value) for name, value in values.items()}

@@ -24,11 +24,24 @@ def mcp_tools(
 ) -> Toolset:
     """Connect to an MCP server, and return its tools.
 
-    `server` is a URL, or a command as a line or a list; no shell sees it. `env` and `cwd` are for a command,
-    and `headers` for a URL. In their values, `${NAME}` stands for that environment variable.
-
     The connection lasts until the toolset's last `close`. Without one, it ends when the tools are collected
-    or Python exits.
+    or Python exits. In the values of `env` and `headers`, `${NAME}` stands for that environment variable.
+
+    Example:
+        tools = mcp_tools("https://example.com/mcp", headers={"Authorization": "Bearer ${EXAMPLE_TOKEN}"})
+
+    Args:
+        server: A URL, or a command as a line or a list. No shell sees it.
+        env: A command's variables. It inherits only a few others, such as PATH and HOME.
+        cwd: A command's folder.
+        headers: Headers to send to a URL.
+        timeout: The seconds that a call may take, or None for no limit.
+        connect_timeout: The seconds to start the server and list its tools.
+
+    Raises:
+        ToolError: The server cannot be started or reached.
+        SettingError: A setting is malformed, or names a variable that is not set.
+        PluginError: The MCP SDK is not installed, or Python is too old for it.
     """
     _require_sdk()
     from ._connection import Connection
@@ -51,10 +64,18 @@ def serve(
 ) -> None:
     """Serve tools over MCP, until the client hangs up or the process is told to stop.
 
-    It serves on standard input and output or, given a `port`, at http://127.0.0.1:PORT/mcp, where clients
-    must send `token` as a bearer token. By default that is AGENTCORE_MCP_TOKEN, or else a new one, which is
-    printed. Every call gets `context` as its request's context. A call that needs approval runs only if
-    `approve` returns True for it.
+    Args:
+        tools: The tools, toolsets and functions to serve.
+        name: What the server calls itself.
+        port: Serve at http://127.0.0.1:PORT/mcp, and not on standard input and output. 0 takes a free port.
+        token: The bearer token that HTTP clients must send. By default it is AGENTCORE_MCP_TOKEN, or else a
+            new one, which is printed.
+        context: The request's context of every call.
+        approve: Decides on each call that needs approval, which runs only if this returns True.
+
+    Raises:
+        SettingError: `token` is empty, or is given without a port.
+        PluginError: The MCP SDK is not installed, or Python is too old for it.
     """
     _require_sdk()
     from agentcore.asgi import find_token

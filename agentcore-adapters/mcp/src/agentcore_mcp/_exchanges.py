@@ -29,8 +29,8 @@ class Exchange:
     is_foreign: bool = False
     """Whether the response was of a type that MCP does not use, such as a proxy's page."""
 
-    def follow(self) -> None:
-        """The SDK sends each request in its caller's context, where the hooks below find this."""
+    def make_current(self) -> None:
+        """Let the hooks below find this exchange. The SDK sends each request in its caller's context."""
         _current.set(self)
 
     @property
@@ -39,7 +39,7 @@ class Exchange:
 
     @property
     def lost_session(self) -> bool:
-        """The protocol asks for 404, and many servers say 400."""
+        """Whether the server has forgotten the session. The protocol asks for 404, and many say 400."""
         return self.had_session and self.status in (400, 404)
 
     def may_have_run(self, error: BaseException) -> bool:
@@ -67,6 +67,7 @@ class Exchange:
 
 
 async def note_response(response: httpx2.Response) -> None:
+    """An httpx2 hook that notes a response in the current exchange."""
     if (exchange := _current.get()) and response.request.method == "POST":
         kind = response.headers.get("content-type", "").lower()
         exchange.status = response.status_code
@@ -75,9 +76,10 @@ async def note_response(response: httpx2.Response) -> None:
 
 
 def _hide_secrets(record: logging.LogRecord) -> bool:
-    """Both libraries log whole URLs. Only the lines about our own requests are touched."""
+    """A log filter that hides secrets in the lines about our own requests, as both libraries log URLs."""
     if exchange := _current.get():
-        record.msg, record.args = exchange.secrets.hide(record.getMessage()), None
+        record.msg = exchange.secrets.hide(record.getMessage())
+        record.args = None
     return True
 
 

@@ -21,22 +21,27 @@ _MAX_BODY = 4 * 1024 * 1024
 
 
 def listen_on_stdio(server: Server[Any]) -> None:
-    """The SDK's read of the next line cannot be cancelled, and would hold up Ctrl-C and then the exit.
+    """Serve on standard input and output, until the client hangs up or a signal comes.
 
-    So its loop runs on a daemon thread, whose workers are daemons too, and this thread takes the signal.
+    The SDK's read of the next line cannot be cancelled, and would hold up Ctrl-C and then the exit. So its
+    loop runs on a daemon OS thread, whose workers are daemons too, and the caller's takes the signal.
     """
     loops: list[asyncio.AbstractEventLoop] = []
     outcome: Future[None] = Future()
 
-    async def talk() -> None:
+    async def serve() -> None:
         loops.append(asyncio.get_running_loop())
         async with stdio_server() as (incoming, outgoing):
             with redirect_stdout(sys.stderr):  # What a tool prints must not be buffered for the client.
                 await server.run(incoming, outgoing, server.create_initialization_options())
 
+    def cancel_tasks() -> None:
+        for task in asyncio.all_tasks():
+            task.cancel()
+
     def run() -> None:
         try:
-            outcome.set_result(asyncio.run(talk()))
+            outcome.set_result(asyncio.run(serve()))
         except BaseException as error:
             outcome.set_exception(error)
 
@@ -46,7 +51,7 @@ def listen_on_stdio(server: Server[Any]) -> None:
     finally:
         if loops and not outcome.done():
             with suppress(RuntimeError):  # It has just ended.
-                loops[0].call_soon_threadsafe(lambda: [task.cancel() for task in asyncio.all_tasks()])
+                loops[0].call_soon_threadsafe(cancel_tasks)
             wait([outcome], _GRACE_SECONDS)
 
 

@@ -21,18 +21,21 @@ _CONTEXT = "__tool_context__"
 
 
 class _RemoteTool(Tool):
-    """What a lost answer means is decided here, where an application's override of the tool is seen."""
+    """A server's tool. If it is safe to repeat, a lost answer is an ordinary failure.
+
+    That is decided here and not in its function, so that an application's override of the tool counts.
+    """
 
     def run(self, arguments: Mapping[str, Any], context: ToolContext[Any] | None = None) -> Any:
-        with self._judging_losses():
+        with self._failing_if_safe_to_repeat():
             return super().run(arguments, context)
 
     async def arun(self, arguments: Mapping[str, Any], context: ToolContext[Any] | None = None) -> Any:
-        with self._judging_losses():
+        with self._failing_if_safe_to_repeat():
             return await super().arun(arguments, context)
 
     @contextmanager
-    def _judging_losses(self) -> Iterator[None]:
+    def _failing_if_safe_to_repeat(self) -> Iterator[None]:
         try:
             yield
         except OutcomeUnknownError as error:
@@ -42,6 +45,7 @@ class _RemoteTool(Tool):
 
 
 def remote_tools(connection: Connection, timeout: float | None) -> Toolset:
+    """Connect, and return the server's tools as a toolset that opens and closes the connection."""
     listed = {each.name: each for each in connection.open()}
     names = _local_names(listed)
     tools = [_as_tool(connection, each, names[each.name], timeout) for each in listed.values()]
@@ -49,6 +53,7 @@ def remote_tools(connection: Connection, timeout: float | None) -> Toolset:
 
 
 def _as_tool(connection: Connection, listed: types.Tool, name: str, timeout: float | None) -> Tool:
+    """Make the tool for one that the server lists. Its annotations decide on approval and repeating."""
     hints = listed.annotations or types.ToolAnnotations()
 
     async def call(**arguments: Any) -> Any:
@@ -73,7 +78,10 @@ def _as_tool(connection: Connection, listed: types.Tool, name: str, timeout: flo
 
 
 def _check_sendable(name: str, arguments: dict[str, Any]) -> None:
-    """The SDK would send NaN as null, and drop the whole connection over half a surrogate pair."""
+    """Refuse arguments that are not plain JSON.
+
+    The SDK would send NaN as null, and drop the whole connection over half a surrogate pair.
+    """
     try:
         json.dumps(arguments, ensure_ascii=False, allow_nan=False).encode()
     except (TypeError, ValueError, RecursionError):
@@ -83,7 +91,10 @@ def _check_sendable(name: str, arguments: dict[str, Any]) -> None:
 
 
 def _local_names(names: Collection[str]) -> dict[str, str]:
-    """Names that every provider takes. None depends on the order of the list, as saved calls refer to it."""
+    """Map the server's names to names that every provider takes.
+
+    None depends on the order of the list, as saved calls refer to a tool by its name.
+    """
     # Gemini also wants a letter or "_" first. The dot is mended into one, and so counts in a clash.
     started = {name: re.sub(r"^(?=[0-9-]|$)", ".", name) for name in names}
     uses = Counter(map(Tool.mend_name, started.values()))

@@ -17,8 +17,9 @@ _OUTCOME = "agentcore/outcome"
 
 
 def read_result(result: types.CallToolResult) -> Any:
-    """Text, plain data, an Attachment, or a list of texts and Attachments."""
-    parts, data = [_read_block(block) for block in result.content], result.structured_content
+    """Decode a result as text, plain data, an Attachment, or a list of texts and Attachments."""
+    parts = [_read_block(block) for block in result.content]
+    data = result.structured_content
     texts = [part for part in parts if isinstance(part, str)]
     has_attachments = len(texts) < len(parts)
     if data is not None:
@@ -26,7 +27,7 @@ def read_result(result: types.CallToolResult) -> Any:
             return data["result"] if isinstance(data, dict) and data.keys() == {"result"} else data
         # Servers repeat their data as text for older clients, and wrap what is no object in one.
         forms = [data, *data.values()] if isinstance(data, dict) and len(data) == 1 else [data]
-        repeated = [form for form in forms if _spell_out(texts, form)]
+        repeated = [form for form in forms if _is_text_of(texts, form)]
         if not repeated:
             parts.append(json.dumps(data, ensure_ascii=False))
         elif not has_attachments:
@@ -47,7 +48,7 @@ def is_outcome_unknown(result: types.CallToolResult) -> bool:
     return (result.meta or {}).get(_OUTCOME) == "unknown"
 
 
-def _spell_out(texts: list[str], data: Any) -> bool:
+def _is_text_of(texts: list[str], data: Any) -> bool:
     """Whether the texts are just `data`, or each is one of its items."""
     if texts in ([data], data):
         return True
@@ -64,9 +65,11 @@ def _read_block(block: types.ContentBlock) -> str | Attachment:
         return f"{block.name}: {block.uri}" + (f" ({block.description})" if block.description else "")
     if not isinstance(block, types.EmbeddedResource):
         return _read_bytes(block.data, block.mime_type, None)
-    if isinstance(resource := block.resource, types.TextResourceContents):
+    resource = block.resource
+    if isinstance(resource, types.TextResourceContents):
         return resource.text
-    return _read_bytes(resource.blob, resource.mime_type, unquote(resource.uri.rpartition("/")[2]) or None)
+    _, _, file_name = resource.uri.rpartition("/")
+    return _read_bytes(resource.blob, resource.mime_type, unquote(file_name) or None)
 
 
 def _read_bytes(encoded: str, media_type: str | None, name: str | None) -> str | Attachment:
@@ -77,7 +80,7 @@ def _read_bytes(encoded: str, media_type: str | None, name: str | None) -> str |
 
 
 def write_result(value: Any) -> types.CallToolResult:
-    """Text stays as it is, attachments become their kind of content, and anything else JSON."""
+    """Encode a result. Text stays as it is, attachments become their kind of content, and the rest JSON."""
     parts = list(value) if isinstance(value, list | tuple) else [value]
     if any(isinstance(part, Attachment) for part in parts):
         return types.CallToolResult(content=[_write_block(part) for part in parts])
@@ -97,7 +100,8 @@ def write_error(text: str, *, is_unknown: bool = False) -> types.CallToolResult:
 def _write_block(part: Any) -> types.ContentBlock:
     if not isinstance(part, Attachment):
         return types.TextContent(text=_as_text(part))
-    name, kind = part.name or "file", part.media_type
+    name = part.name or "file"
+    kind = part.media_type
     if (data := part.data) is None:
         return types.ResourceLink(name=name, uri=part.url, mime_type=kind)
     encoded = b64encode(data).decode()
@@ -110,7 +114,7 @@ def _write_block(part: Any) -> types.ContentBlock:
 
 
 def _as_text(value: Any) -> str:
-    """The tool has run, so no value is refused."""
+    """Write a value as text or JSON. The tool has run, so no value is refused."""
     if not isinstance(value, str):
         try:
             value = json.dumps(value, ensure_ascii=False, default=_as_plain_data)

@@ -23,10 +23,14 @@ _log = logging.getLogger("agentcore.mcp")
 
 
 class ServedTools:
+    """The handlers of an MCP server that lists and calls a toolset's tools."""
+
     def __init__(
         self, tools: Toolset, context: Any, approve: Callable[[ToolCall], bool | Awaitable[bool]] | None
     ) -> None:
-        self._tools, self._context, self._approve = tools, context, approve
+        self._tools = tools
+        self._context = context
+        self._approve = approve
 
     def as_server(self, name: str) -> Server[Any]:
         return Server(name, on_list_tools=self._list, on_call_tool=self._call)
@@ -50,6 +54,7 @@ class ServedTools:
             return write_error(f"{asked.name} failed unexpectedly. The server's log says where.")
 
     async def _run(self, call: ToolCall, context: ToolContext[Any]) -> Any:
+        """Find the tool, check the arguments, get approval if the call needs it, and run it."""
         if (tool := self._tools.get(call.name)) is None:
             raise ToolError(f"There is no tool named {call.name!r}.")
         arguments = tool.parse(call)
@@ -68,7 +73,9 @@ class ServedTools:
         if self._approve is None:
             raise ToolError("The call needs approval, which this server has nobody to give. It did not run.")
         verdict = await asyncio.to_thread(self._approve, call)
-        if (await verdict if inspect.isawaitable(verdict) else verdict) is not True:
+        if inspect.isawaitable(verdict):
+            verdict = await verdict
+        if verdict is not True:
             raise ToolError("The call was rejected, and did not run.")
 
 
@@ -87,12 +94,15 @@ def _describe(tool: Tool) -> types.Tool:
 async def _sending_progress(
     request: ServerRequestContext[Any],
 ) -> AsyncIterator[Callable[[str, float | None], None]]:
-    """Gives a function for any thread. Its reports reach the client in order, and before the result."""
+    """Yield a function that reports progress to the client, from any OS thread.
+
+    Its reports reach the client in order, and before the result.
+    """
     loop = asyncio.get_running_loop()
     reports: asyncio.Queue[tuple[str, float | None] | None] = asyncio.Queue()
 
     def report(message: str, fraction: float | None) -> None:
-        with suppress(RuntimeError):  # The tool's thread has outlived the server.
+        with suppress(RuntimeError):  # The tool's OS thread has outlived the server.
             if not sending.done():
                 loop.call_soon_threadsafe(reports.put_nowait, (message, fraction))
 

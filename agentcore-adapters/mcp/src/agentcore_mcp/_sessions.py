@@ -35,23 +35,27 @@ _loop_lock = threading.Lock()
 
 
 class Session:
-    """The SDK's client must be entered and left in one task, so one task owns it, and calls borrow it.
+    """One session with a server, from connecting to its end.
 
-    All but `stop_soon` and `ended` is for the loop of `submit`.
+    The SDK's client must be entered and left in one task, so one task owns it, and calls borrow it.
+    Everything but `stop_soon` and `ended` must be used on the loop of `submit`.
     """
 
     def __init__(self, endpoint: Endpoint, connect_timeout: float) -> None:
         self.tools: list[types.Tool] = []
         self.ended: concurrent.futures.Future[None] = concurrent.futures.Future()
-        self._endpoint, self._connect_timeout = endpoint, connect_timeout
+        self._endpoint = endpoint
+        self._connect_timeout = connect_timeout
         self._loop = asyncio.get_running_loop()
         self._scope = anyio.CancelScope(deadline=anyio.current_time() + connect_timeout)
         self._settled = asyncio.Event()
         self._client: Client | None = None
         self._problem = "it was closed"
-        self._calls, self._is_retired = 0, False
+        self._calls = 0
+        self._is_retired = False
         _live.add(self)
-        self._owner = Context().run(asyncio.create_task, self._own())  # It outlives its first caller.
+        # In an empty context, as the task outlives its first caller.
+        self._owner = Context().run(asyncio.create_task, self._hold_client())
 
     @property
     def is_usable(self) -> bool:
@@ -66,6 +70,7 @@ class Session:
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
+        """Count a call as under way. A retired session ends after its last one."""
         self._calls += 1
         try:
             yield
@@ -79,19 +84,21 @@ class Session:
         self._is_retired = True
 
     def stop_soon(self) -> None:
-        """From any thread. It takes no lock, as the garbage collector calls it too."""
+        """Ask the session to end, from any OS thread. It takes no lock, as the garbage collector calls it."""
         if self in _live:
             self._loop.call_soon_threadsafe(self._scope.cancel)
 
-    async def _own(self) -> None:
+    async def _hold_client(self) -> None:
+        """Connect, list the tools, and keep the client open until the session is stopped."""
         exchange = Exchange(self._endpoint.secrets)
-        exchange.follow()
+        exchange.make_current()
         try:
             with self._scope:
                 # A tool that has run must not fail over the shape of its result.
                 async with Client(self._transport(), cache=None, validate_tool_results=False) as client:
                     self.tools = await _list_tools(client)
-                    self._client, self._scope.deadline = client, math.inf
+                    self._client = client
+                    self._scope.deadline = math.inf
                     self._settled.set()
                     await anyio.sleep_forever()
             if anyio.current_time() >= self._scope.deadline:
@@ -112,7 +119,10 @@ class Session:
 
     @asynccontextmanager
     async def _transport(self) -> AsyncIterator[tuple[Any, Any]]:
-        """Notices a server that ends between calls. The next call then is not sent to it, and so not lost."""
+        """Open the endpoint's transport, and retire the session when the server ends it.
+
+        The next call then is not sent to a server that is gone, and so is not lost.
+        """
         sender, receiver = anyio.create_memory_object_stream[Any]()
 
         async def relay(incoming: Any) -> None:
@@ -145,7 +155,7 @@ async def _list_tools(client: Client) -> list[types.Tool]:
 
 
 def submit(coroutine: Coroutine[Any, Any, T]) -> concurrent.futures.Future[T]:
-    """Run it on a loop of our own, which no caller can block or close."""
+    """Run a coroutine on a loop of our own, which no caller can block or close."""
     global _loop
     with _loop_lock:
         if _loop is None:
@@ -155,7 +165,7 @@ def submit(coroutine: Coroutine[Any, Any, T]) -> concurrent.futures.Future[T]:
 
 
 def stop(sessions: list[Session]) -> None:
-    """End them, and wait until their processes are gone."""
+    """End these sessions, and wait until their processes are gone."""
     sessions = [session for session in sessions if session in _live]
     for session in sessions:
         session.stop_soon()
@@ -163,11 +173,12 @@ def stop(sessions: list[Session]) -> None:
 
 
 def _forget_parent() -> None:
-    """A forked child connects anew. It must not even collect what it inherited, which would close it."""
+    """Make a forked child connect anew. It keeps what it inherited, as collecting that would close it."""
     global _loop, _loop_lock
     _inherited.extend([_loop, *_live])
     _live.clear()
-    _loop, _loop_lock = None, threading.Lock()
+    _loop = None
+    _loop_lock = threading.Lock()
 
 
 atexit.register(lambda: stop(list(_live)))

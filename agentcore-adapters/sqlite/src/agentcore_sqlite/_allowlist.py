@@ -33,14 +33,17 @@ _JSON_TABLES = {"json_each", "json_tree", "jsonb_each", "jsonb_tree"}
 
 
 class Allowlist:
-    """The `tables` setting. Without one, everything is open but the key-value tools' tables."""
+    """The tables and columns that the `tables` setting opens to the model's own SQL.
+
+    Without that setting, everything is open but the key-value tools' tables.
+    """
 
     def __init__(self, tables: Tables | None) -> None:
         self._is_open = tables is None
         if not isinstance(tables, Mapping):
             tables = dict.fromkeys([tables] if isinstance(tables, str) else tables or (), "*")
         self._columns: dict[str, set[str] | None] = {}
-        """By table, where None stands for all."""
+        """The listed columns of each table, where None stands for all of them."""
         for table, columns in tables.items():
             if not columns or (isinstance(columns, str) and columns != "*"):
                 raise SettingError(f"In tables, give {table!r} a list of columns, or '*' for all of them.")
@@ -61,10 +64,10 @@ class Allowlist:
     def _shown(self, database: Database, relation: Relation) -> list[Column]:
         return [c for c in relation.columns(database) if not self._hides(fold(relation.name), fold(c.name))]
 
-    def verify(self, database: Database, private: Mapping[str, str]) -> None:
+    def verify(self, database: Database, guarded: Mapping[str, str]) -> None:
         """Refuse a list that names what isn't there, or shows by one way what it hides by another.
 
-        `private` has the tables that named queries guard, each with the name of such a query.
+        `guarded` has the tables that named queries guard, each with the name of such a query.
         """
         visible = self.visible(database)
         for name, listed in self._columns.items():
@@ -82,10 +85,10 @@ class Allowlist:
                 )
             shown = ", ".join(quote(column.name) for column in self._shown(database, relation))
             for table, column in sorted(columns_used(database, f"select {shown} from {quote(name)}", {})):
-                if table in private:
+                if table in guarded:
                     raise SettingError(
                         f"Listing {name} in tables would let free SQL read every row of {table}, which the "
-                        f"query {private[table]} reads under the request's context. Named queries need no "
+                        f"query {guarded[table]} reads under the request's context. Named queries need no "
                         "listing. If those rows are everyone's, list it in a toolset of its own."
                     )
                 if table != name and self._hides(table, column):
@@ -95,7 +98,10 @@ class Allowlist:
                     )
 
     def describe(self, database: Database, relation: Relation) -> str:
-        """A CREATE statement. Under a list it is written anew, as the real one may name what is hidden."""
+        """Return a relation's CREATE statement, as the model may see it.
+
+        Under a list it is written anew, as the real one may name what is hidden.
+        """
         if self._is_open:
             return f"{relation.sql};"
         columns = self._shown(database, relation)
@@ -105,28 +111,31 @@ class Allowlist:
             parts.append(f"PRIMARY KEY ({', '.join(quote(key.name) for key in keys)})")
         links = database.execute(f"pragma foreign_key_list({quote(relation.name)})")
         for _, _, other, column, target, *_ in links:
-            ends = (fold(relation.name), fold(column)), (fold(other), fold(target or ""))
-            if fold(other) in self._columns and not any(self._hides(*end) for end in ends):
+            hides_source = self._hides(fold(relation.name), fold(column))
+            hides_target = fold(other) not in self._columns or self._hides(fold(other), fold(target or ""))
+            if not (hides_source or hides_target):
                 suffix = f" ({quote(target)})" if target else ""
                 parts.append(f"FOREIGN KEY ({quote(column)}) REFERENCES {quote(other)}{suffix}")
-        kind = "VIEW" if relation.is_view else "VIRTUAL TABLE" if relation.module else "TABLE"
         using = f" USING {relation.module}" if relation.module else ""
-        return f"CREATE {kind} {quote(relation.name)}{using} ({', '.join(parts)});"
+        return f"CREATE {relation.kind} {quote(relation.name)}{using} ({', '.join(parts)});"
 
-    def admit(self, database: Database, sql: str) -> None:
+    def check_statement(self, database: Database, sql: str) -> None:
         """Raise unless the model's statement keeps to the list."""
         if self._is_open and KEY_VALUE_TABLES.isdisjoint(relations(database)):
             return
-        if not self._is_open and (found := _UNREPORTED.search(_QUOTED_OR_COMMENT.sub(" ", sql))):
-            raise ToolError(f"{found[1].upper()} is not allowed here. Join with ON, and name no index.")
-        visible, refusals = self.visible(database), list[str]()
+        if not self._is_open:
+            _refuse_unreported_keywords(sql)
+        visible = self.visible(database)
+        refusals: list[str] = []
         with closing(sqlite3.connect(":memory:", isolation_level=None)) as stand_in:
-            unlisted = _furnish(stand_in, database, visible.values()) - visible.keys() - _JSON_TABLES
+            unlisted = _copy_schema(stand_in, database, visible.values()) - visible.keys() - _JSON_TABLES
 
             def judge(
                 action: int, first: str | None, second: str | None, schema: str | None, via: str | None
             ) -> int:
-                table, column = fold(first or ""), fold(second or "")
+                """The stand-in's authorizer. SQLite passes on no reason, so it notes one in `refusals`."""
+                table = fold(first or "")
+                column = fold(second or "")
                 if action == sqlite3.SQLITE_PRAGMA:
                     refusals.append("PRAGMA is not allowed here. Use sqlite_schema.")
                 elif action != sqlite3.SQLITE_READ and action not in ROW_WRITES:
@@ -151,8 +160,13 @@ class Allowlist:
                 raise
 
 
-def _furnish(stand_in: sqlite3.Connection, database: Database, visible: Collection[Relation]) -> set[str]:
-    """Make empty twins of these tables, and return every name that a statement could read there."""
+def _refuse_unreported_keywords(sql: str) -> None:
+    if found := _UNREPORTED.search(_QUOTED_OR_COMMENT.sub(" ", sql)):
+        raise ToolError(f"{found[1].upper()} is not allowed here. Join with ON, and name no index.")
+
+
+def _copy_schema(stand_in: sqlite3.Connection, database: Database, visible: Collection[Relation]) -> set[str]:
+    """Make empty copies of these tables, and return every name that a statement could read there."""
     # Virtual tables come first, as they make tables of their own.
     for relation in sorted(visible, key=lambda each: not each.module):
         name = quote(relation.name)

@@ -28,6 +28,8 @@ def quote(name: str) -> str:
 
 @dataclass(frozen=True, slots=True)
 class Column:
+    """A column of a table or a view. `is_key` says whether it is part of the primary key."""
+
     name: str
     type: str
     is_key: bool
@@ -43,15 +45,23 @@ class Relation:
 
     @property
     def module(self) -> str | None:
-        """Of a virtual table, such as "fts5"."""
-        return match[1].lower() if (match := _MODULE.match(self.sql)) else None
+        """The module of a virtual table, such as "fts5". Any other relation has none."""
+        match = _MODULE.match(self.sql)
+        return match[1].lower() if match else None
+
+    @property
+    def kind(self) -> str:
+        """What its CREATE statement calls it."""
+        if self.is_view:
+            return "VIEW"
+        return "VIRTUAL TABLE" if self.module else "TABLE"
 
     @property
     def is_searchable(self) -> bool:
         return self.module in ("fts3", "fts4", "fts5")
 
     def columns(self, database: Database) -> list[Column]:
-        """Those that `select *` gives, generated ones included."""
+        """The columns that `select *` gives, generated ones included."""
         rows = database.execute(f"pragma table_xinfo({quote(self.name)})")
         return [Column(name, kind, key > 0) for _, name, kind, _, _, key, hidden in rows if hidden != 1]
 
@@ -61,13 +71,17 @@ def relations(database: Database) -> dict[str, Relation]:
     rows = database.execute(
         "select name, sql, type = 'view' from sqlite_master where type in ('table', 'view') order by 3, rowid"
     )
-    return {fold(row[0]): Relation(*row) for row in rows if not fold(row[0]).startswith("sqlite_")}
+    return {
+        fold(name): Relation(name, sql, bool(is_view))
+        for name, sql, is_view in rows
+        if not fold(name).startswith("sqlite_")
+    }
 
 
-def _touched(
+def _columns_touched(
     database: Database, sql: str, parameters: Mapping[str, Any], actions: Container[int]
 ) -> set[tuple[str, str]]:
-    """What SQLite asks to do these things to, as it compiles the statement."""
+    """Compile a statement, and return the folded (table, column) pairs that it does these actions to."""
     used: set[tuple[str, str]] = set()
 
     def note(action: int, table: str | None, column: str | None, schema: str | None, via: str | None) -> int:
@@ -85,12 +99,12 @@ def _touched(
 
 def tables_changed(database: Database, sql: str) -> set[str]:
     """The folded tables that a statement may change, also through triggers and foreign keys."""
-    return {table for table, _ in _touched(database, sql, {}, ROW_WRITES)}
+    return {table for table, _ in _columns_touched(database, sql, {}, ROW_WRITES)}
 
 
 def columns_used(database: Database, sql: str, parameters: Mapping[str, Any]) -> set[tuple[str, str]]:
     """The folded (table, column) pairs that a statement uses, also through views and full-text indexes."""
-    used = _touched(database, sql, parameters, {sqlite3.SQLITE_READ, *ROW_WRITES})
+    used = _columns_touched(database, sql, parameters, {sqlite3.SQLITE_READ, *ROW_WRITES})
     known = relations(database)
     for relation in [known[table] for table in {table for table, _ in used} if table in known]:
         if relation.is_searchable and (match := _CONTENT.search(relation.sql)):

@@ -1,6 +1,6 @@
 """Transactions that can only touch the rows of one file, for a limited time.
 
-Each call gets its own connection, so threads share nothing and no lock outlives a call.
+Each call gets its own connection, so OS threads share nothing and no lock outlives a call.
 """
 
 from __future__ import annotations
@@ -40,7 +40,8 @@ _DESCRIBING_PRAGMAS = {
     "table_list",
     "table_xinfo",
 }
-_REFUSALS = ("not authorized", "authorization denied", "cannot VACUUM", "attempt to write a readonly")
+_DENIALS = ("not authorized", "authorization denied", "cannot VACUUM")
+_READ_ONLY_DENIALS = (*_DENIALS, "attempt to write a readonly")
 
 
 class LockedError(ToolError):
@@ -48,7 +49,7 @@ class LockedError(ToolError):
 
 
 @dataclass(frozen=True, slots=True)
-class File:
+class DatabaseFile:
     """A database, and the caps on each call to it."""
 
     path: Path
@@ -100,10 +101,18 @@ class File:
 
     @contextmanager
     def transaction(self, call: ToolContext[Any] | None = None, *, write: bool = False) -> Iterator[Database]:
-        """The database, until the timeout. A failure undoes every change, and becomes a `ToolError`."""
-        from sqlite_utils import Database  # Slow, and the checkpointer shares our prefix.
+        """Run the block in a transaction, which ends at the timeout or when the call is cancelled.
 
-        context, deadline = call or ToolContext(), time.monotonic() + self.timeout
+        A failure undoes every change, and becomes a `ToolError`.
+        """
+        from sqlite_utils import Database  # It is slow, and "sqlite:" checkpointers load us too.
+
+        context = call or ToolContext()
+        deadline = time.monotonic() + self.timeout
+
+        def must_stop() -> bool:
+            return context.is_cancelled or time.monotonic() > deadline
+
         try:
             with self.connect("rw" if write else "ro", self.timeout) as connection:
                 database = Database(connection, recursive_triggers=False, execute_plugins=False)
@@ -114,7 +123,7 @@ class File:
                     connection.execute("pragma secure_delete = on")
                 connection.execute("begin immediate" if write else "begin")
                 connection.set_authorizer(authorize)
-                with _interrupted(connection, lambda: context.is_cancelled or time.monotonic() > deadline):
+                with _interrupting_when(connection, must_stop):
                     yield database
                 if context.is_cancelled:
                     raise sqlite3.OperationalError("interrupted")
@@ -128,6 +137,7 @@ class File:
             raise self._explain(str(error), write) from error
 
     def _explain(self, error: str, write: bool) -> ToolError:
+        """Turn the text of SQLite's error into an error that tells the model what to do."""
         if error == "interrupted":
             return ToolError(
                 f"The query was stopped after {self.timeout:g} s. "
@@ -135,9 +145,9 @@ class File:
             )
         if error == "database is locked":
             return LockedError("The database is locked by another writer. Try again in a moment.")
-        if write and error.startswith(_REFUSALS[:-1]):
+        if write and error.startswith(_DENIALS):
             return ToolError("That statement is not allowed. Send one INSERT, UPDATE or DELETE statement.")
-        if not write and error.startswith(_REFUSALS):
+        if not write and error.startswith(_READ_ONLY_DENIALS):
             return ToolError(
                 "This tool is read-only, and that statement is not allowed. Send one SELECT statement."
             )
@@ -148,7 +158,7 @@ class File:
         return ToolError(f"SQLite error: {error[:300]}")
 
 
-def locate(path: str | os.PathLike[str]) -> Path:
+def absolute_path(path: str | os.PathLike[str]) -> Path:
     """The absolute path, which survives a change of folder."""
     if not os.fspath(path):
         raise SettingError("'sqlite' needs the path of a database, as in sqlite:shop.db.")
@@ -156,7 +166,10 @@ def locate(path: str | os.PathLike[str]) -> Path:
 
 
 def authorize(action: int, first: str | None, second: str | None, schema: str | None, _: str | None) -> int:
-    """mode=ro guards this file's rows, but alone it would let ATTACH and VACUUM INTO write other files."""
+    """The authorizer of every statement: it allows reads, and changes to the rows of this file.
+
+    mode=ro guards this file's rows, but alone it would let ATTACH and VACUUM INTO write other files.
+    """
     if action == sqlite3.SQLITE_FUNCTION:
         allowed = (second or "").lower() not in _UNSAFE_FUNCTIONS
     elif action == sqlite3.SQLITE_PRAGMA:
@@ -178,13 +191,16 @@ def _commit(connection: sqlite3.Connection) -> None:
 
 
 @contextmanager
-def _interrupted(connection: sqlite3.Connection, is_over: Callable[[], bool]) -> Iterator[None]:
-    # A progress handler would swallow Ctrl-C, and it counts steps, of which a few can take minutes.
+def _interrupting_when(connection: sqlite3.Connection, must_stop: Callable[[], bool]) -> Iterator[None]:
+    """Interrupt the block's statements from another OS thread, once `must_stop` returns True.
+
+    A progress handler would swallow Ctrl-C, and it counts steps, of which a few can take minutes.
+    """
     done = threading.Event()
 
     def watch() -> None:
         while not done.wait(0.02):
-            if is_over():  # Again and again: an interrupt that falls between two statements is lost.
+            if must_stop():  # Again and again: an interrupt that falls between two statements is lost.
                 connection.interrupt()
 
     watcher = threading.Thread(target=watch, name="agentcore-sqlite", daemon=True)

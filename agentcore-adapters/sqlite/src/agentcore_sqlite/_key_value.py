@@ -9,7 +9,7 @@ from uuid import UUID
 
 from agentcore import FromContext, SettingError, ToolContext, ToolError, Toolset, tool
 
-from ._connection import File, locate
+from ._connection import DatabaseFile, absolute_path
 from ._results import encode_rows, shorten
 
 KEY_VALUE_TABLES = frozenset({"agentcore_kv", "agentcore_kv_format"})
@@ -33,9 +33,18 @@ def key_value_tools(
     max_bytes: int = 16_000,
     timeout: float = 5.0,
 ) -> Toolset:
-    """`kv_get`, `kv_list`, `kv_set` and `kv_delete`, on a file that is made if it is missing.
+    """Make `kv_get`, `kv_list`, `kv_set` and `kv_delete`, with which a model keeps texts under keys.
 
-    With `scope`, each value of it in the request's context has keys of its own, at most `max_keys`.
+    Args:
+        path: The SQLite file, which is made if it is missing.
+        scope: A value of the request's context, such as the user's id. Each of its values has its own keys.
+        approve: Whether `kv_set` and `kv_delete` wait for approval.
+        max_keys: The most keys that one scope may hold.
+        max_bytes: The largest size of a text, in UTF-8.
+        timeout: The seconds that a call may take.
+
+    Raises:
+        SettingError: A setting is out of range, the file can't be used, or its format is a later one.
     """
     if not isinstance(scope, FromContext | None):
         raise SettingError("scope names a value of the request's context, as in FromContext('user_id').")
@@ -43,7 +52,7 @@ def key_value_tools(
         raise SettingError("max_keys must be at least 1.")
     if path == ":memory:":
         raise SettingError("The keys are kept in a file. Give its path, perhaps in a temporary folder.")
-    file = File(locate(path), max_keys, max_bytes, timeout)
+    file = DatabaseFile(absolute_path(path), max_keys, max_bytes, timeout)
     _prepare(file)
 
     def scope_of(call: ToolContext[Any] | None) -> str:
@@ -59,14 +68,15 @@ def key_value_tools(
     @tool(safe_to_repeat=True)
     def kv_get(key: str, call: ToolContext[Any] | None = None) -> str:
         """Get the text that was saved under a key."""
-        place = [scope_of(call), key]
+        row_key = [scope_of(call), key]
         with file.transaction(call) as database:
             row = database.execute(
-                "select value from agentcore_kv where scope = ? and key = ?", place
+                "select value from agentcore_kv where scope = ? and key = ?", row_key
             ).fetchone()
         if row is None:
             raise ToolError(f"Nothing is saved under {key[:_MAX_KEY_CHARACTERS]!r}. kv_list shows the keys.")
-        return shorten(row[0], max_bytes)
+        (value,) = row
+        return shorten(value, max_bytes)
 
     @tool(safe_to_repeat=True)
     def kv_list(prefix: str = "", after: str = "", call: ToolContext[Any] | None = None) -> str:
@@ -84,31 +94,31 @@ def key_value_tools(
 
     @tool(approve=approve, safe_to_repeat=True)
     def kv_set(key: str, value: str, call: ToolContext[Any] | None = None) -> str:
-        """Save a text under a key, in place of what was there."""
-        place = [scope_of(call), key]
+        """Save a text under a key, in row_key of what was there."""
+        row_key = [scope_of(call), key]
         if not 0 < len(key) <= _MAX_KEY_CHARACTERS:
             raise ToolError(f"A key has 1 to {_MAX_KEY_CHARACTERS} characters.")
         if len(value.encode(errors="replace")) > max_bytes:
             raise ToolError(f"A value has at most {max_bytes} bytes. Shorten it, or split it between keys.")
         with file.transaction(call, write=True) as database:
             others = "select count(*) from agentcore_kv where scope = ? and key != ?"
-            if database.execute(others, place).fetchone()[0] >= max_keys:
+            if database.execute(others, row_key).fetchone()[0] >= max_keys:
                 raise ToolError(f"At most {max_keys} keys can be saved. Delete one first.")
-            database.conn.execute("replace into agentcore_kv values (?, ?, ?)", [*place, value])
+            database.conn.execute("replace into agentcore_kv values (?, ?, ?)", [*row_key, value])
         return "Saved."
 
     @tool(approve=approve, safe_to_repeat=True)
     def kv_delete(key: str, call: ToolContext[Any] | None = None) -> str:
         """Delete a key and its text."""
-        place = [scope_of(call), key]
+        row_key = [scope_of(call), key]
         with file.transaction(call, write=True) as database:
-            deleted = database.conn.execute("delete from agentcore_kv where scope = ? and key = ?", place)
+            deleted = database.conn.execute("delete from agentcore_kv where scope = ? and key = ?", row_key)
             return "Deleted." if deleted.rowcount else "There was no such key."
 
     return Toolset([kv_get, kv_list, kv_set, kv_delete])
 
 
-def _prepare(file: File) -> None:
+def _prepare(file: DatabaseFile) -> None:
     """Make the tables, or check their version."""
     is_made = "select 1 from sqlite_master where name = 'agentcore_kv_format'"
     try:

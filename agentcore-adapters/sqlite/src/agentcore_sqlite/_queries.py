@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from agentcore import FromContext, SettingError, Tool, ToolContext, tool
 
 from ._catalog import columns_used
-from ._connection import SQL_ERRORS, File
+from ._connection import SQL_ERRORS, DatabaseFile
 from ._results import run_statement
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ _CALL = "the call"  # No parameter can have this name.
 
 @dataclass(frozen=True, slots=True)
 class Query:
-    """What `query` makes. Pass it to `sqlite_tools`, in `queries`."""
+    """A named query, which `query` makes. Pass it to `sqlite_tools`, in `queries`."""
 
     _sql: str
     _write: bool
@@ -32,8 +32,18 @@ class Query:
 def query(sql: str, *, write: bool = False) -> Callable[[Callable[..., Any]], Query]:
     """Declare a named query. The function's name, docstring and parameters describe it; its body never runs.
 
-    Each `:name` in `sql` is a parameter. The model fills it in, unless it is annotated with `FromContext`.
-    With `write`, the statement may change rows, and each call needs approval.
+    Example:
+        @query("select id from orders where customer_id = :customer and status = :status")
+        def my_orders(status: str, customer: Annotated[int, FromContext("customer_id")]):
+            "List the customer's orders that have this status."
+
+    Args:
+        sql: One statement. Each `:name` in it is a parameter of the function, which the model fills in
+            unless it is annotated with `FromContext`.
+        write: Whether the statement may change rows. Each call then needs approval.
+
+    Raises:
+        SettingError: `sql` is not text, as when the decorator is used without it.
     """
     if not isinstance(sql, str):
         raise SettingError('A query needs its SQL, as in @query("select ...").')
@@ -45,8 +55,8 @@ def is_bound(named: Query) -> bool:
     return bool(named._signature.injected)
 
 
-class _Asked(dict[str, None]):
-    """Learns a statement's parameters from SQLite's own parser."""
+class _ParameterRecorder(dict[str, None]):
+    """Values for a statement that note each name that SQLite looks up, and so learn its parameters."""
 
     def __missing__(self, name: str) -> None:
         self[name] = None
@@ -54,8 +64,9 @@ class _Asked(dict[str, None]):
 
 def guarded_tables(database: Database, named: Query) -> dict[str, str]:
     """Check a query against the schema. If it is bound to the context, map its tables to its name."""
-    signature, asked = named._signature, _Asked()
+    signature = named._signature
     name = signature.name
+    asked = _ParameterRecorder()
     if not all(isinstance(marker, FromContext) for marker in signature.injected.values()):
         raise SettingError(f"The query {name} can take values from the context only through FromContext.")
     try:
@@ -68,13 +79,20 @@ def guarded_tables(database: Database, named: Query) -> dict[str, str]:
         raise SettingError(f"The SQL of {name} uses :{missing[0]}. Add that parameter to the function.")
     if unused := sorted(declared - asked.keys()):
         raise SettingError(f"The SQL of {name} never uses :{unused[0]}. Use it, or remove the parameter.")
-    if not named._write and any(step[1] == "Transaction" and step[3] for step in program):
+    if not named._write and _opens_write_transaction(program):
         raise SettingError(f"The query {name} changes rows. Declare it with write=True.")
     return {table: name for table, _ in used} if is_bound(named) else {}
 
 
-def query_tool(file: File, named: Query) -> Tool:
-    signature, write = named._signature, named._write
+def _opens_write_transaction(program: list[tuple[object, ...]]) -> bool:
+    """Whether a statement's bytecode, as EXPLAIN lists it, begins a transaction that writes."""
+    return any(opcode == "Transaction" and is_write for _, opcode, _, is_write, *_ in program)
+
+
+def query_tool(file: DatabaseFile, named: Query) -> Tool:
+    """Make the tool that runs a named query on this file."""
+    signature = named._signature
+    write = named._write
 
     def run(**keywords: Any) -> str:
         call = keywords.pop(_CALL, None)
@@ -87,7 +105,10 @@ def query_tool(file: File, named: Query) -> Tool:
 
 
 def _storable(value: object) -> object:
-    """Dates, enums and the like as their JSON values, and a list as JSON text, which `json_each` reads."""
+    """Convert an argument to a value that SQLite can bind.
+
+    Dates, enums and the like become their JSON values, and a list JSON text, which `json_each` reads.
+    """
     from pydantic_core import to_jsonable_python
 
     plain = value if isinstance(value, bytes) else to_jsonable_python(value)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 from typing import TYPE_CHECKING
@@ -13,7 +12,7 @@ from agentcore import ToolError
 if TYPE_CHECKING:
     from sqlite_utils import Database
 
-    from ._connection import File
+    from ._connection import DatabaseFile
 
 _CUT = "…[cut]"
 _MAX_HEX_BYTES = 32  # Enough for ids and digests, which a later query may need.
@@ -21,30 +20,35 @@ _MAX_HEX_BYTES = 32  # Enough for ids and digests, which a later query may need.
 
 def run_statement(
     database: Database,
-    file: File,
+    file: DatabaseFile,
     sql: str,
     values: Sequence[object] | Mapping[str, object],
     *,
     write: bool = False,
 ) -> str:
-    """The rows that a statement gives, or else the number that it changed."""
+    """Run a statement, and return as JSON the rows that it gives, or else the number that it changed."""
     with closing(database.conn.execute(sql, values)) as cursor:
         if cursor.description is None:
             if not write:
                 raise ToolError("That is no query. Send one SELECT statement.")
-            return _json({"changed": database.execute("select changes()").fetchone()[0]})
-        columns = [column[0] for column in cursor.description]
+            [(changed,)] = database.execute("select changes()")
+            return _json({"changed": changed})
+        columns = [name for name, *_ in cursor.description]
         advice = "Every change was made." if write else "Narrow the query, page it, or select less."
         result = encode_rows(columns, cursor, file.max_rows, file.max_bytes, advice=advice)
         if write:
-            deque(cursor, maxlen=0)  # Some constraints are checked only after the last row.
+            for _ in cursor:  # Some constraints are checked only after the last row.
+                pass
         return result
 
 
 def encode_rows(
     columns: list[str], rows: Iterable[Sequence[object]], max_rows: int, max_bytes: int, *, advice: str
 ) -> str:
-    """JSON with `columns` and `rows`, and `truncated` if that is not all. It reads no more than that."""
+    """Encode rows as JSON with `columns` and `rows`, reading no more of them than the caps allow.
+
+    If some are left out, `truncated` says so, and ends with `advice`.
+    """
     too_many = f"Only the first {max_rows} rows are shown. {advice}"
     too_large = f"The result was cut at {max_bytes} bytes. {advice}"
     kept: list[list[object]] = []
@@ -57,7 +61,8 @@ def encode_rows(
             result["truncated"] = too_many
             break
         cells = _cells(row, max_bytes)
-        if (size := _size(cells) + len(",")) > room:
+        size = _size(cells) + len(",")
+        if size > room:
             result["truncated"] = too_large
             if not kept:
                 kept.append(_squeeze(row, room, max_bytes))
@@ -79,7 +84,8 @@ def _squeeze(row: Sequence[object], room: int, max_bytes: int) -> list[object]:
     """The row with its longest texts cut, so that the model sees at least their start."""
     longest = room
     while longest > len(_CUT.encode()):
-        if _size(cells := _cells(row, longest)) <= room:
+        cells = _cells(row, longest)
+        if _size(cells) <= room:
             return cells
         longest = longest * 3 // 4
     raise _too_wide(max_bytes)

@@ -10,7 +10,7 @@ from agentcore import SettingError, Tool, ToolContext, ToolError, Toolset, tool
 
 from ._allowlist import Allowlist, Tables
 from ._catalog import fold, quote, tables_changed
-from ._connection import File, LockedError, locate
+from ._connection import DatabaseFile, LockedError, absolute_path
 from ._queries import Query, guarded_tables, is_bound, query_tool
 from ._results import run_statement, shorten
 
@@ -25,13 +25,26 @@ def sqlite_tools(
     max_bytes: int = 16_000,
     timeout: float = 5.0,
 ) -> Toolset:
-    """Tools that describe, query and search an existing database, and one for each of `queries`.
+    """Make tools that describe, query and search an existing database, and one for each of `queries`.
 
-    `tables` lists what the model's own SQL may use: names, or columns by name. By default that is everything,
-    or nothing once a query is bound to the request's context. `write` adds `sqlite_execute`.
-    A result holds at most `max_rows` rows and `max_bytes` bytes, and a call ends after `timeout` seconds.
+    Example:
+        tools = sqlite_tools("store.db", tables={"products": "*", "customers": ["id", "name"]})
+
+    Args:
+        path: The SQLite file.
+        tables: What the model's own SQL may use: names, or columns by name. By default that is everything,
+            or nothing once a query is bound to the request's context.
+        queries: Named queries, which `query` declares.
+        write: Whether to add `sqlite_execute`, each of whose calls needs approval.
+        max_rows: The most rows of a result.
+        max_bytes: The largest size of a result, in UTF-8.
+        timeout: The seconds that a call may take, waiting for a writer's lock included.
+
+    Raises:
+        SettingError: The file is no database, a setting is out of range, or `tables` or a query does not
+            fit the schema.
     """
-    file = File(locate(path), max_rows, max_bytes, timeout)
+    file = DatabaseFile(absolute_path(path), max_rows, max_bytes, timeout)
     file.check()
     if not all(isinstance(each, Query) for each in queries):
         raise SettingError("Each of queries is a function under @agentcore_sqlite.query(SQL).")
@@ -41,11 +54,12 @@ def sqlite_tools(
     if not has_free_sql and not queries:
         raise SettingError("tables is empty, which leaves no tools. List some, or leave it out for all.")
     allowlist = Allowlist(tables)
-    private: dict[str, str] = {}
+    guarded: dict[str, str] = {}
     try:
         with file.transaction() as database:
-            private = {t: name for each in queries for t, name in guarded_tables(database, each).items()}
-            allowlist.verify(database, private)
+            for each in queries:
+                guarded |= guarded_tables(database, each)
+            allowlist.verify(database, guarded)
             can_search = any(each.is_searchable for each in allowlist.visible(database).values())
     except ToolError as error:
         if tables or queries or not isinstance(error, LockedError):
@@ -55,12 +69,14 @@ def sqlite_tools(
     tools = [query_tool(file, each) for each in queries]
     if has_free_sql:
         tools += [_schema_tool(file, allowlist), _query_tool(file, allowlist)]
-        tools += [_search_tool(file, allowlist)] if can_search else []
-        tools += [_execute_tool(file, allowlist, private)] if write else []
+        if can_search:
+            tools.append(_search_tool(file, allowlist))
+        if write:
+            tools.append(_execute_tool(file, allowlist, guarded))
     return Toolset(tools)
 
 
-def _schema_tool(file: File, allowlist: Allowlist) -> Tool:
+def _schema_tool(file: DatabaseFile, allowlist: Allowlist) -> Tool:
     @tool(safe_to_repeat=True)
     def sqlite_schema(table: str | None = None, call: ToolContext[Any] | None = None) -> str:
         """Show the tables and views of the SQLite database, with their columns. Use it before a query.
@@ -84,7 +100,7 @@ def _schema_tool(file: File, allowlist: Allowlist) -> Tool:
     return sqlite_schema
 
 
-def _query_tool(file: File, allowlist: Allowlist) -> Tool:
+def _query_tool(file: DatabaseFile, allowlist: Allowlist) -> Tool:
     @tool(safe_to_repeat=True)
     def sqlite_query(sql: str, call: ToolContext[Any] | None = None) -> str:
         """Run one read-only SELECT statement on the SQLite database, and get its rows as JSON.
@@ -93,13 +109,13 @@ def _query_tool(file: File, allowlist: Allowlist) -> Tool:
             sql: The statement, in SQLite's dialect.
         """
         with file.transaction(call) as database:
-            allowlist.admit(database, sql)
+            allowlist.check_statement(database, sql)
             return run_statement(database, file, sql, ())
 
     return sqlite_query
 
 
-def _search_tool(file: File, allowlist: Allowlist) -> Tool:
+def _search_tool(file: DatabaseFile, allowlist: Allowlist) -> Tool:
     @tool(safe_to_repeat=True)
     def sqlite_search(words: str, table: str | None = None, call: ToolContext[Any] | None = None) -> str:
         """Search a full-text index of the SQLite database for the rows that have all these words.
@@ -112,26 +128,30 @@ def _search_tool(file: File, allowlist: Allowlist) -> Tool:
             raise ToolError("Give at least one word to search for.")
         with file.transaction(call) as database:
             indexes = {name: each for name, each in allowlist.visible(database).items() if each.is_searchable}
-            index = indexes.get(fold(table or (next(iter(indexes)) if len(indexes) == 1 else "")))
+            if not table and len(indexes) == 1:
+                [table] = indexes
+            index = indexes.get(fold(table or ""))
             if index is None:
                 names = ", ".join(each.name for each in indexes.values()) or "there is none"
                 raise ToolError(shorten(f"As table, give a full-text table: {names}.", file.max_bytes))
-            name, is_fts5 = quote(index.name), index.module == "fts5"
-            sql = (
-                f"select rowid, * from {name} where {name} match ? order by {'rank' if is_fts5 else 'rowid'}"
-            )
-            return run_statement(database, file, sql, [" ".join(_term(w, is_fts5) for w in words.split())])
+            name = quote(index.name)
+            is_fts5 = index.module == "fts5"
+            order = "rank" if is_fts5 else "rowid"
+            terms = " ".join(_search_term(word, is_fts5) for word in words.split())
+            sql = f"select rowid, * from {name} where {name} match ? order by {order}"
+            return run_statement(database, file, sql, [terms])
 
     return sqlite_search
 
 
-def _term(word: str, is_fts5: bool) -> str:
-    """Quoted, so that no word is an operator. FTS5 wants a prefix's star outside, and FTS4 inside."""
-    text, star = word.rstrip("*").replace('"', " ").replace("\0", " "), "*" * word.endswith("*")
+def _search_term(word: str, is_fts5: bool) -> str:
+    """Quote a word, so that it is no operator. FTS5 wants a prefix's star outside, and FTS4 inside."""
+    text = word.rstrip("*").replace('"', " ").replace("\0", " ")
+    star = "*" if word.endswith("*") else ""
     return f'"{text}"{star}' if is_fts5 else f'"{text}{star}"'
 
 
-def _execute_tool(file: File, allowlist: Allowlist, private: Mapping[str, str]) -> Tool:
+def _execute_tool(file: DatabaseFile, allowlist: Allowlist, guarded: Mapping[str, str]) -> Tool:
     @tool(approve=True)
     def sqlite_execute(sql: str, call: ToolContext[Any] | None = None) -> str:
         """Change rows of the SQLite database with one INSERT, UPDATE or DELETE statement.
@@ -140,11 +160,12 @@ def _execute_tool(file: File, allowlist: Allowlist, private: Mapping[str, str]) 
             sql: The statement, in SQLite's dialect. It takes effect whole, or not at all.
         """
         with file.transaction(call, write=True) as database:
-            allowlist.admit(database, sql)
-            if private and (reached := sorted(tables_changed(database, sql) & private.keys())):
+            allowlist.check_statement(database, sql)
+            reached = sorted(tables_changed(database, sql) & guarded.keys()) if guarded else []
+            if reached:
                 raise ToolError(
                     "That statement is not allowed: through a foreign key or a trigger, it could change "
-                    f"anyone's rows behind {private[reached[0]]}. Nothing was changed."
+                    f"anyone's rows behind {guarded[reached[0]]}. Nothing was changed."
                 )
             return run_statement(database, file, sql, (), write=True)
 
