@@ -5,17 +5,30 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from ._errors import MissingVariablesError
-from ._messages import Entry, FixedMessage, Make, MessagesPlaceholder, as_entry
+from ._messages import Entry, FixedMessage, MessageFactory, MessagesPlaceholder, as_entry
 from ._rendered import PromptMessage, RenderedChatPrompt, message_dict
 from ._text import PromptTemplate, TemplateFormat
-from ._variables import Values, backed_by, changed, pooled_defaults, render_examples, value_of, variables_of
+from ._variables import (
+    Values,
+    changed,
+    pooled_defaults,
+    render_examples,
+    value_of,
+    variables_of,
+    with_fallback_defaults,
+)
 
-Chat = TypeVar("Chat", bound="ChatPromptTemplate")
+ChatTemplateT = TypeVar("ChatTemplateT", bound="ChatPromptTemplate")
 
 
 @dataclass(frozen=True)
 class ChatPromptTemplate:
-    """A sequence of message templates. `separator` joins them when they are read as one text."""
+    """A template for a list of messages. `separator` joins them when they are read as one text.
+
+    Example:
+        prompt = ChatPromptTemplate.from_messages([("system", "Answer in {language}."), ("user", "{text}")])
+        messages = prompt.as_messages(language="French", text="Hello")
+    """
 
     messages: tuple[Entry, ...]
     name: str | None = None
@@ -26,14 +39,25 @@ class ChatPromptTemplate:
 
     @classmethod
     def from_messages(
-        cls: type[Chat],
+        cls: type[ChatTemplateT],
         messages: Iterable[Any],
         *,
         name: str | None = None,
         separator: str = "\n\n",
         template_format: TemplateFormat = "f-string",
-    ) -> Chat:
-        """Build from `(role, template)` pairs, dicts, placeholders, finished messages and other templates."""
+    ) -> ChatTemplateT:
+        """Make a template from a list of messages.
+
+        Args:
+            messages: `(role, template)` pairs, dicts, placeholders, finished messages and other templates.
+            name: A name, which each rendered prompt carries.
+            separator: What joins the messages when they are read as one text.
+            template_format: The language of the templates that are given as text.
+
+        Raises:
+            TypeError: An item is none of these.
+            PromptError: A template has a mistake.
+        """
         return cls(_entries(messages, template_format), name, separator)
 
     @property
@@ -48,7 +72,7 @@ class ChatPromptTemplate:
             entry.variable_name for entry in self.messages if isinstance(entry, MessagesPlaceholder)
         )
 
-    def partial(self: Chat, /, **defaults: Any) -> Chat:
+    def partial(self: ChatTemplateT, /, **defaults: Any) -> ChatTemplateT:
         """A copy with more defaults. Each message keeps them, so they follow it into another prompt."""
         return changed(self, messages=tuple(entry.partial(**defaults) for entry in self.messages))
 
@@ -60,7 +84,12 @@ class ChatPromptTemplate:
         return ChatPromptTemplate(tuple(FixedMessage(message) for each in shown for message in each.messages))
 
     def render(self, values: Values | None = None, /, **keywords: Any) -> RenderedChatPrompt:
-        """Fill the variables from `keywords`, then `values`, then the defaults."""
+        """Fill the variables from `keywords`, then `values`, then the defaults.
+
+        Raises:
+            MissingVariablesError: Some variables have no value. It names them all.
+            PromptError: A value does not suit its place.
+        """
         messages = self._fill(keywords if values is None else {**values, **keywords}, PromptMessage)
         return RenderedChatPrompt(tuple(messages), self.name, self.separator)
 
@@ -74,17 +103,18 @@ class ChatPromptTemplate:
 
     format_messages = as_messages
 
-    def __add__(self: Chat, other: object) -> Chat:
+    def __add__(self: ChatTemplateT, other: object) -> ChatTemplateT:
         """These messages and then the other's. A text is a message from the user."""
-        return changed(self, messages=_entries([self, *_listed(other)], "f-string"))
+        return changed(self, messages=_entries([self, *_as_message_list(other)], "f-string"))
 
-    def __radd__(self: Chat, other: object) -> Chat:
-        return changed(self, messages=_entries([*_listed(other), self], "f-string"))
+    def __radd__(self: ChatTemplateT, other: object) -> ChatTemplateT:
+        return changed(self, messages=_entries([*_as_message_list(other), self], "f-string"))
 
     def _shared_defaults(self) -> Values:
         return pooled_defaults(self.messages)
 
-    def _fill(self, values: Values, make: Make) -> list[Any]:
+    def _fill(self, values: Values, make: MessageFactory) -> list[Any]:
+        """Render every entry, or raise one error for all the variables that they lack."""
         messages: list[Any] = []
         missing: list[str] = []
         for entry in self.messages:
@@ -112,18 +142,21 @@ class _Examples:
     def partial(self, /, **defaults: Any) -> "_Examples":
         return changed(self, defaults={**self.defaults, **defaults})
 
-    def _add_to(self, messages: list[Any], values: Values, make: Make) -> None:
+    def _add_to(self, messages: list[Any], values: Values, make: MessageFactory) -> None:
         examples = value_of(self.variable, values, self.defaults)
         for shown in render_examples(lambda example: self.example._fill(example, make), examples):
             messages += shown
 
 
 def _entries(messages: Iterable[Any], template_format: TemplateFormat) -> tuple[Entry, ...]:
+    """Read messages and whole templates as one flat tuple of entries."""
     if isinstance(messages, (str, Mapping)):
         raise TypeError("A chat prompt takes a list of messages, such as [('system', 'Be brief.')].")
     entries: list[Entry] = []
     shared: Values = {}
-    for message in [messages] if isinstance(messages, RenderedChatPrompt) else messages:
+    if isinstance(messages, RenderedChatPrompt):
+        messages = [messages]  # Taken apart, its messages would be read as templates.
+    for message in messages:
         if isinstance(message, ChatPromptTemplate):
             entries += message.messages
             shared = {**message._shared_defaults(), **shared}
@@ -132,15 +165,16 @@ def _entries(messages: Iterable[Any], template_format: TemplateFormat) -> tuple[
         else:
             entries.append(as_entry(message, template_format))
     # What was filled in one template is filled in all that it is joined to.
-    return tuple(backed_by(entry, shared) for entry in entries)
+    return tuple(with_fallback_defaults(entry, shared) for entry in entries)
 
 
-def _listed(other: object) -> list[Any]:
+def _as_message_list(other: object) -> list[Any]:
+    """Read the other side of a `+` as a list of messages."""
     match other:
         case str() | PromptTemplate():
             return [("user", other)]
         case tuple((str(), _)):
             return [other]
         case list() | tuple():
-            return [*other]
+            return list(other)
     return [other]

@@ -11,7 +11,8 @@ class PromptError(ValueError):
 
     def __init__(self, problem: str, source: str | None = None, line: int | None = None) -> None:
         super().__init__(problem)
-        self.source, self.line = source, line
+        self.source = source
+        self.line = line
 
     def __str__(self) -> str:
         place = ", ".join(filter(None, [self.source, f"line {self.line}" if self.line else None]))
@@ -25,6 +26,7 @@ class Origin(NamedTuple):
     line: int = 1
 
     def down(self, lines: int) -> "Origin":
+        """The place that is so many lines below this one."""
         return Origin(self.source, self.line + lines)
 
     def error(self, problem: str) -> PromptError:

@@ -20,7 +20,7 @@ _RULE = re.compile(r"-{3,}\s*")
 
 
 class _Resource(Protocol):
-    """Such as the Traversable that `importlib.resources.files` gives."""
+    """A file in a package, such as the Traversable that `importlib.resources.files` gives."""
 
     def open(self, mode: Literal["rb"], /) -> IO[bytes]: ...
 
@@ -68,9 +68,8 @@ class PromptFile(ChatPromptTemplate):
         front, body_start = _front_matter(lines, origin)
         keys = dict(front.values) if front else {}
         keys.pop("format_version", None)
-        messages = read_messages(
-            lines[body_start:], origin.down(body_start), keys.pop("template_format", None)
-        )
+        template_format = keys.pop("template_format", None)
+        messages = read_messages(lines[body_start:], origin.down(body_start), template_format)
         if not messages and not keys:
             raise origin.error("The prompt is empty. Write its text here.")
         prompt = cls(tuple(messages), source=origin.source, **keys)
@@ -87,7 +86,18 @@ class PromptFile(ChatPromptTemplate):
 
 
 def load_prompt(path: str | os.PathLike[str] | _Resource) -> PromptFile:
-    """Read a prompt file, by its path or as a package's resource. Raises `PromptError` or `OSError`."""
+    """Read a prompt file.
+
+    Example:
+        agent = ChatAgent(prompt=load_prompt("support.md"))
+
+    Args:
+        path: The file's path, or a package's resource.
+
+    Raises:
+        PromptError: The file has a mistake, is not Unicode text, or is over 1 MiB.
+        OSError: The file can't be read.
+    """
     is_path = isinstance(path, (str, os.PathLike))
     source = os.fspath(path) if isinstance(path, os.PathLike) else str(path)
     with open(source, "rb") if is_path else path.open("rb") as file:  # type: ignore[union-attr]
@@ -114,7 +124,8 @@ def _front_matter(lines: list[str], origin: Origin) -> tuple["FrontMatter | None
     first = lines[start].strip()
     end = next((index for index in range(start + 1, len(lines)) if _RULE.fullmatch(lines[index])), None)
     if not _RULE.fullmatch(first):
-        if first == "+++" or (end and re.match(r"(model|settings|tools|defaults|template_format):", first)):
+        lacks_opening_rule = end and re.match(r"(model|settings|tools|defaults|template_format):", first)
+        if first == "+++" or lacks_opening_rule:
             raise origin.down(start).error("Front matter is YAML between two lines of `---`. Start with one.")
         return None, 0
     if end is None:

@@ -36,13 +36,15 @@ class _Loader(yaml.SafeLoader):
     def __init__(self, text: str, origin_at: Callable[[int], Origin]) -> None:
         super().__init__(text)
         self._origin_at = origin_at
-        self._depth = self._expanded = 0
+        self._depth = 0
+        self._expanded = 0
         self._sizes: dict[yaml.Node, int] = {}
 
     def error(self, at: Any, problem: str) -> PromptError:
         return self._origin_at(at.start_mark.index).error(problem)
 
     def compose_node(self, parent: Any, index: Any) -> Any:
+        """Build one node as PyYAML does, counting its depth and its size with aliases written out."""
         event = self.peek_event()  # type: ignore[no-untyped-call]
         if getattr(event, "tag", None) not in (None, _TAG + "str"):
             raise self.error(
@@ -69,13 +71,16 @@ class _Loader(yaml.SafeLoader):
         return node
 
     def _check_keys(self, node: yaml.Node) -> None:
+        """Refuse a mapping that repeats a key, or that is really text with braces."""
+        if not isinstance(node, yaml.MappingNode):
+            return
         seen = set()
-        for key, value in node.value if isinstance(node, yaml.MappingNode) else ():
+        for key, value in node.value:
             if not isinstance(key, yaml.ScalarNode):
                 raise self.error(key, "A key must be a plain name. Put a value with braces in quotes.")
             if key.value in seen:
                 raise self.error(key, f"The key {key.value!r} is given twice. Remove one.")
-            if node.flow_style and not value.value and value.start_mark.index == value.end_mark.index:  # type: ignore[attr-defined]
+            if node.flow_style and not value.value and value.start_mark.index == value.end_mark.index:
                 raise self.error(key, "YAML reads braces as keys and values. Put this text in quotes.")
             seen.add(key.value)
 
@@ -88,7 +93,8 @@ class FrontMatter:
             raise origin.error(
                 f"The front matter is longer than {MAX_CHARACTERS:,} characters. Move long text below it."
             )
-        self._text, self._origin = text, origin
+        self._text = text
+        self._origin = origin
         self._nodes: dict[str, yaml.Node] = {}
         self.values: dict[str, Any] = {}
         # YAML's own messages quote the line, which may hold a key. So they are not chained.
@@ -111,19 +117,17 @@ class FrontMatter:
     def check_defaults(self, variables: Collection[str]) -> None:
         """Refuse a default that nothing uses, if it is nearly the name of a variable that has none."""
         defaults = self.values.get("defaults", {})
+        if not defaults:
+            return
         unfilled = {name.lower(): name for name in variables if name not in defaults}
-        unused = (
-            [key for key, _ in self._nodes["defaults"].value if key.value not in variables]
-            if defaults
-            else []
-        )
+        unused = [key for key, _ in self._nodes["defaults"].value if key.value not in variables]
         for key in unused[:20]:  # Comparing every pair of a huge file would take minutes.
-            for near in get_close_matches(key.value.lower(), [*unfilled][:200], 1, 0.8):
-                raise self._error(
-                    key, f"No variable is called {key.value!r}. Did you mean {unfilled[near]!r}?"
-                )
+            if close := get_close_matches(key.value.lower(), list(unfilled)[:200], n=1, cutoff=0.8):
+                meant = unfilled[close[0]]
+                raise self._error(key, f"No variable is called {key.value!r}. Did you mean {meant!r}?")
 
     def _read(self) -> None:
+        """Parse the YAML, and put each key's checked value into `values`."""
         loader = _Loader(self._text, self._origin_at)
         try:
             root = loader.get_single_node()
@@ -141,7 +145,7 @@ class FrontMatter:
         for key, node in sorted(root.value, key=lambda pair: pair[0].value.lower() != "format_version"):
             name = key.value.lower()
             if name not in _READERS:
-                raise self._error(key, _unknown(key.value))
+                raise self._error(key, _unknown_key_problem(key.value))
             if name in self._nodes:
                 raise self._error(key, f"The key {name!r} is given twice. Remove one.")
             self._nodes[name] = node
@@ -159,9 +163,9 @@ class FrontMatter:
         return self._origin_at(node.start_mark.index).error(problem)
 
 
-def _unknown(key: str) -> str:
-    for near in get_close_matches(key.lower(), _READERS, 1, 0.7):
-        return f"Unknown key {key!r}. Did you mean {near!r}?"
+def _unknown_key_problem(key: str) -> str:
+    if close := get_close_matches(key.lower(), _READERS, n=1, cutoff=0.7):
+        return f"Unknown key {key!r}. Did you mean {close[0]!r}?"
     return (
         f"Unknown key {key!r:.40}. The keys are {', '.join(_READERS)}. "
         "A model's options go under 'settings', and values for variables under 'defaults'."

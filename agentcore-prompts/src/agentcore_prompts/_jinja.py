@@ -23,6 +23,8 @@ class _Absent(UndefinedError):
 
 
 class _Undefined(StrictUndefined):
+    """Jinja2's stand-in for a missing value. For a missing variable, it raises `_Absent`."""
+
     __slots__ = ()
 
     def __init__(
@@ -43,7 +45,8 @@ class JinjaText:
     """A compiled Jinja2 template."""
 
     def __init__(self, template: str, origin: Origin) -> None:
-        self._source, self._origin = template, origin
+        self._source = template
+        self._origin = origin
         try:
             tree = _SANDBOX.parse(template)
             undeclared = meta.find_undeclared_variables(tree)
@@ -70,6 +73,7 @@ class JinjaText:
             raise self._failure(error) from error
 
     def _failure(self, error: Exception) -> PromptError:
+        """The error for a failed rendering, at the template's line that was running."""
         lines = [
             line for frame, line in walk_tb(error.__traceback__) if frame.f_code.co_filename == _FILE_NAME
         ]

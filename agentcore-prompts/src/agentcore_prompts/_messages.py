@@ -11,7 +11,7 @@ from ._rendered import Content, PromptMessage, RenderedChatPrompt, message_dict,
 from ._text import PromptTemplate, TemplateFormat
 from ._variables import Template, Values, changed, value_of
 
-Make: TypeAlias = Callable[[str, Content, str | None], Any]
+MessageFactory: TypeAlias = Callable[[str, Content, str | None], Any]
 """Builds a message from a role, content and name: `PromptMessage` or `message_dict`."""
 
 _Message = TypeVar("_Message", bound="MessageTemplate")
@@ -19,7 +19,10 @@ _PLAIN_DATA = (str, tuple, list, dict, PromptMessage)
 
 
 class Entry(Template, Protocol):
-    def _add_to(self, messages: list[Any], values: Values, make: Make) -> None: ...
+    """One item of a chat template, which renders to any number of messages."""
+
+    def _add_to(self, messages: list[Any], values: Values, make: MessageFactory) -> None:
+        """Render it with `values`, and append its messages to `messages`."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,8 @@ class MessageTemplate:
             content = PartsTemplate.read(content, self.template_format)
         elif not isinstance(content, PromptTemplate):
             content = PromptTemplate(content, template_format=self.template_format)
-        content = content.partial(**self.defaults) if self.defaults else content
+        if self.defaults:
+            content = content.partial(**self.defaults)
         object.__setattr__(self, "_content", content)
         object.__setattr__(self, "defaults", content.defaults)
 
@@ -67,7 +71,7 @@ class MessageTemplate:
         """Render to the message's text."""
         return RenderedChatPrompt((self.render(values, **keywords),)).to_text(include_roles=False)
 
-    def _add_to(self, messages: list[Any], values: Values, make: Make) -> None:
+    def _add_to(self, messages: list[Any], values: Values, make: MessageFactory) -> None:
         messages.append(make(self.role, self._content._fill(values), self.name))
 
 
@@ -77,7 +81,7 @@ class _DictTemplate(MessageTemplate):
 
     rest: Values = field(hash=False)
 
-    def _add_to(self, messages: list[Any], values: Values, make: Make) -> None:
+    def _add_to(self, messages: list[Any], values: Values, make: MessageFactory) -> None:
         messages.append(
             {**message_dict(self.role, self._content._fill(values), self.name), **deepcopy(self.rest)}
         )
@@ -98,14 +102,14 @@ class MessagesPlaceholder:
 
     @property
     def variables(self) -> tuple[str, ...]:
-        """The one name."""
+        """The name of its one variable."""
         return (self.variable_name,)
 
     def partial(self, /, **defaults: Any) -> "MessagesPlaceholder":
         """A copy with more defaults."""
         return changed(self, defaults={**self.defaults, **defaults})
 
-    def _add_to(self, messages: list[Any], values: Values, make: Make) -> None:
+    def _add_to(self, messages: list[Any], values: Values, make: MessageFactory) -> None:
         name = self.variable_name
         if self.optional and name not in values and name not in self.defaults:
             return
@@ -126,7 +130,8 @@ class MessagesPlaceholder:
         else:
             messages += [self._read(message, make) for message in given]
 
-    def _read(self, message: Any, make: Make) -> Any:
+    def _read(self, message: Any, make: MessageFactory) -> Any:
+        """Read one item of the variable's list as a message."""
         match message:
             case PromptMessage():
                 return make(message.role, message.content, message.name)
@@ -153,7 +158,7 @@ class FixedMessage:
     def partial(self, /, **defaults: Any) -> "FixedMessage":
         return changed(self, defaults={**self.defaults, **defaults})
 
-    def _add_to(self, messages: list[Any], values: Values, make: Make) -> None:
+    def _add_to(self, messages: list[Any], values: Values, make: MessageFactory) -> None:
         message = self.message
         if isinstance(message, PromptMessage):
             messages.append(make(message.role, deepcopy(message.content), message.name))
@@ -175,10 +180,12 @@ def as_entry(message: Any, template_format: TemplateFormat) -> Entry:
             rest: dict[str, Any] = dict(message)
             role = rest.pop("role")
             template = rest.pop("content") if "content" in rest else rest.pop("template", None)
-            defaults, name = rest.pop("defaults", None) or {}, rest.pop("name", None)
+            defaults = rest.pop("defaults", None) or {}
+            name = rest.pop("name", None)
             if not rest:
                 return MessageTemplate(role, template, defaults, name, template_format=template_format)
-            template = "" if template is None and "tool_calls" in rest else template
+            if template is None and "tool_calls" in rest:
+                template = ""
             return _DictTemplate(role, template, defaults, name, template_format=template_format, rest=rest)
         case _ if isinstance(message, PromptMessage) or _is_message_object(message):
             return FixedMessage(message)
@@ -189,6 +196,7 @@ def as_entry(message: Any, template_format: TemplateFormat) -> Entry:
 
 
 def placeholder_for(text: str) -> MessagesPlaceholder:
+    """Read a text such as `{history}` as an optional placeholder."""
     name = lone_variable(text.strip(), "f-string") or lone_variable(text.strip(), "jinja2")
     if name is None or not name.isidentifier():
         raise PromptError("A placeholder holds one variable and nothing else, such as {history}.")

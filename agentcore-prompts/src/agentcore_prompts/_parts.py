@@ -37,6 +37,8 @@ def lone_variable(template: str, template_format: TemplateFormat) -> str | None:
 
 @dataclass(frozen=True)
 class _TextPart:
+    """A template for a text part. `options` are the part's other keys."""
+
     template: PromptTemplate
     options: Values
 
@@ -48,6 +50,8 @@ class _TextPart:
 
 @dataclass(frozen=True)
 class _ImagePart:
+    """A template for an image's URL. If it is one variable, that may hold any number of images."""
+
     template: PromptTemplate
     url_options: Values
     """What stands beside the URL, such as `detail`."""
@@ -57,11 +61,13 @@ class _ImagePart:
         url = self.template
         if name := lone_variable(url.template, url.template_format):
             value = value_of(name, values, url.defaults)
-            images = [] if value is None else value if isinstance(value, (list, tuple)) else [value]
+            if value is None:
+                return []
+            images = value if isinstance(value, (list, tuple)) else [value]
             return [self._part(image, f"The image {name!r}") for image in images]
         if url.template_format == "f-string" and url.template.lower().startswith(("http://", "https://")):
             given = with_defaults(values, url.defaults, url.variables)
-            values = {name: _in_url(given[name]) for name in url.variables if name in given}
+            values = {name: _url_quoted(given[name]) for name in url.variables if name in given}
         return [self._part(url._fill(values), "An image")]
 
     def _part(self, image: object, label: str) -> Part:
@@ -95,12 +101,12 @@ class PartsTemplate:
 
 
 def _part_template(part: object, template_format: TemplateFormat) -> _TextPart | _ImagePart:
+    """Read one item of a message's content as the template of a text or an image."""
+
     def template(text: Any) -> PromptTemplate:
-        return (
-            text
-            if isinstance(text, PromptTemplate)
-            else PromptTemplate(text, template_format=template_format)
-        )
+        if isinstance(text, PromptTemplate):
+            return text
+        return PromptTemplate(text, template_format=template_format)
 
     if isinstance(part, (str, PromptTemplate)):
         return _TextPart(template(part), {})
@@ -113,7 +119,7 @@ def _part_template(part: object, template_format: TemplateFormat) -> _TextPart |
         detail = dict(image) if isinstance(image, Mapping) else {"url": image}
         url = template(detail.pop("url", None))
         if not url.variables:
-            _checked(url.format(), "An image")
+            _checked_url(url.format(), "An image")
         return _ImagePart(url, detail, options)
     raise TypeError(
         "A part of a message is a template, {'type': 'text', 'text': ...} or "
@@ -122,6 +128,7 @@ def _part_template(part: object, template_format: TemplateFormat) -> _TextPart |
 
 
 def _image_part(image: Any, label: str, options: Values) -> Part:
+    """Turn a URL, an image's bytes or an attachment into a content part. Errors call it `label`."""
     if isinstance(image, _BYTES):
         image = _data_url(bytes(image), label)
     elif hasattr(image, "to_dict"):
@@ -130,9 +137,9 @@ def _image_part(image: Any, label: str, options: Values) -> Part:
         image = {"type": "image_url", "image_url": {"url": image}}
     match image:
         case {"type": "image_url", "image_url": {"url": str(url), **own}}:
-            return {**image, "image_url": {"url": _checked(url, label), **options, **own}}
+            return {**image, "image_url": {"url": _checked_url(url, label), **options, **own}}
         case {"type": "file", "file": {"file_data": str(url)}} | {"type": "file", "url": str(url)}:
-            _checked(url, label)
+            _checked_url(url, label)
             return dict(image)
     raise PromptError(
         f"{label} must be a URL, an image's bytes or an attachment, not {type(image).__name__}. "
@@ -140,7 +147,7 @@ def _image_part(image: Any, label: str, options: Values) -> Part:
     )
 
 
-def _checked(url: str, label: str) -> str:
+def _checked_url(url: str, label: str) -> str:
     if not IMAGE_URL.match(url):
         raise PromptError(
             f"{label} must be a URL that starts with https://, http:// or data:. "
@@ -156,5 +163,5 @@ def _data_url(data: bytes, label: str) -> str:
     raise PromptError(f"{label} is not PNG, JPEG, GIF or WebP. For another kind, pass a data: URL.")
 
 
-def _in_url(value: object) -> object:
+def _url_quoted(value: object) -> object:
     return quote(value, safe="") if isinstance(value, str) else value

@@ -43,7 +43,9 @@ class PromptMessage:
 
     def __init__(self, role: str, content: Content, name: str | None = None) -> None:
         fields = self.__dict__
-        fields["role"], fields["content"], fields["name"] = role, content, name
+        fields["role"] = role
+        fields["content"] = content
+        fields["name"] = name
 
     def as_dict(self) -> dict[str, Any]:
         """`role` and `content`, and `name` if there is one."""
@@ -64,22 +66,24 @@ class RenderedChatPrompt(Sequence[Any]):
 
     def __init__(self, messages: tuple[Any, ...], name: str | None = None, separator: str = "\n\n") -> None:
         fields = self.__dict__
-        fields["messages"], fields["name"], fields["separator"] = messages, name, separator
+        fields["messages"] = messages
+        fields["name"] = name
+        fields["separator"] = separator
 
     def as_messages(self) -> list[Any]:
         """A new `{role, content}` dict for each `PromptMessage`, and any other message as it is."""
         messages = []
         for message in self.messages:
             if type(message) is PromptMessage:
-                message = (
-                    message.as_dict() if message.name else {"role": message.role, "content": message.content}
-                )
+                message = message_dict(message.role, message.content, message.name)
             messages.append(message)
         return messages
 
     def to_text(self, *, include_roles: bool = True, separator: str | None = None) -> str:
         """The messages as one text, each under a heading such as `USER:`."""
-        return (self.separator if separator is None else separator).join(
+        if separator is None:
+            separator = self.separator
+        return separator.join(
             f"{role_of(message).upper()}:\n{_text_of(message)}" if include_roles else _text_of(message)
             for message in self.messages
         )
@@ -126,8 +130,10 @@ def role_of(message: object) -> str:
 
 
 def _text_of(message: object) -> str:
+    """A message as text, with a note in brackets for each image, file and tool call."""
     content = _read(message, "content") or ""
-    lines = [*map(_text_of_part, content if isinstance(content, (list, tuple)) else [content])]
+    parts = content if isinstance(content, (list, tuple)) else [content]
+    lines = [_text_of_part(part) for part in parts]
     for call in _read(message, "tool_calls") or ():
         call = _read(call, "function") or call
         args = _read(call, "args") or _read(call, "arguments") or {}

@@ -38,6 +38,8 @@ _WIDTH = re.compile(r"%(?:\([^()]*\))?[-+ #0]*(\d*|\*)(?:\.(\d+|\*))?")
 
 @dataclass
 class _Spent:
+    """What the rendering under way has used of its limits."""
+
     characters: int = 0
     steps: int = 0
 
@@ -46,7 +48,7 @@ _spent: ContextVar[_Spent] = ContextVar("spent")
 
 
 class Sandbox(ImmutableSandboxedEnvironment):
-    """Jinja2's own sandbox hides private attributes and refuses changes. This adds the rest."""
+    """Jinja2's sandbox, which hides private attributes and refuses changes, with limits on calls and size."""
 
     intercepted_binops = frozenset({"+", "*", "**", "%"})
 
@@ -79,9 +81,11 @@ class Sandbox(ImmutableSandboxedEnvironment):
         return tree
 
     def run(self, template: Template, values: Mapping[str, Any]) -> str:
+        """Render a template within the limits."""
         token = _spent.set(_Spent())
         try:
-            pieces, length = [], 0
+            pieces = []
+            length = 0
             for piece in template.generate(values):
                 length += len(piece)
                 _check_size(length)
@@ -91,8 +95,10 @@ class Sandbox(ImmutableSandboxedEnvironment):
             _spent.reset(token)
 
     def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """Make a template's call, if it is to a macro, one of Jinja2's functions or a listed method."""
         _step()
-        owner, name = getattr(function, "__self__", None), getattr(function, "__name__", "")
+        owner = getattr(function, "__self__", None)
+        name = getattr(function, "__name__", "")
         if not (
             isinstance(function, (Macro, LoopContext, Joiner, Undefined))
             or any(function is allowed for allowed in self._functions.values())
@@ -104,12 +110,14 @@ class Sandbox(ImmutableSandboxedEnvironment):
         if isinstance(owner, str) and name == "replace":
             _check_replace(owner, *args)
         elif isinstance(owner, str) and name == "join":
-            args = (list(*args),)
-            _check_join(args[0], owner)
+            items: list[object] = list(*args)  # An iterator could be read only once.
+            _check_join(items, owner)
+            args = (items,)
         result = context.call(function, *args, **kwargs)
         return _measured(result) if function is dict else result
 
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
+        """Apply an operator, unless its result would be too large."""
         if isinstance(left, int) and isinstance(right, int):
             bits = left.bit_length() * right if operator == "**" else left.bit_length() + right.bit_length()
             if bits > _MAX_NUMBER_BITS and abs(left) > 1:
@@ -168,6 +176,7 @@ def _written(context: Context, value: object) -> str:
 
 
 def _step(value: object = None) -> object:
+    """Count one step against the limit, and pass the value on."""
     spent = _spent.get()
     spent.steps += 1
     if spent.steps > MAX_STEPS:
@@ -176,6 +185,7 @@ def _step(value: object = None) -> object:
 
 
 def _measured(value: object) -> object:
+    """Pass a value on, unless it is too large."""
     _check_size(_size(value))
     return value
 
@@ -196,13 +206,14 @@ def _check_size(characters: int) -> None:
 
 
 def _checked_first(function: Callable[..., Any], check: Callable[..., None]) -> Callable[..., Any]:
-    """For a filter whose result can be far larger than its arguments."""
+    """Wrap a filter whose result can be far larger than its arguments, so that `check` sees them first."""
     start = int(hasattr(function, "jinja_pass_arg"))  # Some are given the environment before the value.
 
     @wraps(function)
     def checked(*args: Any, **kwargs: Any) -> Any:
         value = args[start]
-        value = list(value) if check is _check_join else value
+        if check is _check_join:
+            value = list(value)
         check(value, *args[start + 1 :], **kwargs)
         return function(*args[:start], value, *args[start + 1 :], **kwargs)
 
@@ -210,7 +221,7 @@ def _checked_first(function: Callable[..., Any], check: Callable[..., None]) -> 
 
 
 def _check_layout(value: object, /, *args: object, **kwargs: object) -> None:
-    """A width, count or padding may be repeated on every line."""
+    """Refuse a width, count or padding that is too large when it is repeated on every line."""
     lines = value.count("\n") + 1 if isinstance(value, str) else 10
     for argument in (*args, *kwargs.values()):
         _check_size(lines * (abs(argument) if isinstance(argument, int) else _size(argument)))
@@ -232,5 +243,5 @@ def _check_join(items: list[object], /, d: object = "", attribute: object = None
 
 
 def _to_json(value: object, indent: int | None = None) -> str:
-    """Jinja2's own is for HTML: it escapes quotes, angle brackets and other alphabets."""
+    """The `tojson` filter. Jinja2's own is for HTML: it escapes quotes, angle brackets and most alphabets."""
     return json.dumps(value, indent=indent, ensure_ascii=False, default=plain)

@@ -21,13 +21,15 @@ _ROLES = {
     "ai": "assistant",
 }
 _HEADING = re.compile(r"(?P<escape>\\?)(?P<hashes>#{0,6})\s*(?P<word>[A-Za-z]{2,12})\s*(?P<colon>:?)")
-_FENCE = re.compile(r" {0,3}(`{3,}(?=[^`]*$)|~{3,})")
-_IMAGE = re.compile(r"!\[[^\[\]]*\]\((.+)\)")
+_FENCE = re.compile(r" {0,3}(?P<marker>`{3,}(?=[^`]*$)|~{3,})")
+_IMAGE = re.compile(r"!\[[^\[\]]*\]\((?P<url>.+)\)")
 _JINJA = re.compile(r"\{%-? *(?:if|for|set) |\{\{ [^\W\d][\w.]* \}\}")
 _ESCAPE_HINT = "If the line is only text, start it with a backslash."
 
 
 class _Line(NamedTuple):
+    """A line of the body. `is_code` says that it belongs to a fenced code block."""
+
     text: str
     origin: Origin
     is_code: bool
@@ -35,6 +37,8 @@ class _Line(NamedTuple):
 
 @dataclass
 class _Section:
+    """A role, and the lines up to the next role line."""
+
     role: str
     origin: Origin
     lines: list[_Line] = field(default_factory=list)
@@ -42,7 +46,7 @@ class _Section:
 
 def read_messages(texts: list[str], origin: Origin, template_format: TemplateFormat | None) -> list[Entry]:
     """The messages of these lines, the first of which is at `origin`."""
-    lines = _trimmed([*_lines(texts, origin)])
+    lines = _trimmed(list(_lines(texts, origin)))
     if template_format is None:
         for line in lines:
             if not line.is_code and _JINJA.search(line.text):
@@ -57,14 +61,20 @@ def read_messages(texts: list[str], origin: Origin, template_format: TemplateFor
 
 def _lines(texts: list[str], origin: Origin) -> Iterator[_Line]:
     """Each line, with whether it is in a fenced code block."""
-    fence, opened_at, hides_role = "", origin, False
+    fence = ""  # The backticks or tildes that opened the block that we are in.
+    opened_at = origin
+    hides_role = False
     for number, text in enumerate(texts):
-        here, mark = origin.down(number), _FENCE.match(text)
-        yield _Line(text, here, bool(fence or mark))
+        here = origin.down(number)
+        match = _FENCE.match(text)
+        marker = match["marker"] if match else ""
+        yield _Line(text, here, is_code=bool(fence or marker))
         if not fence:
-            if mark:
-                fence, opened_at, hides_role = mark[1], here, False
-        elif mark and mark[1].startswith(fence) and text.strip() == mark[1]:
+            if marker:
+                fence = marker
+                opened_at = here
+                hides_role = False
+        elif marker.startswith(fence) and text.strip() == marker:
             fence = ""
         elif heading := _heading(text):
             hides_role |= heading["word"].lower() in _ROLES
@@ -74,13 +84,15 @@ def _lines(texts: list[str], origin: Origin) -> Iterator[_Line]:
 
 def _heading(text: str) -> re.Match[str] | None:
     """A line such as `user:` or `# User`, whatever its word. An indented one is text."""
-    heading = (
-        _HEADING.fullmatch(text.rstrip()) if len(text.rstrip()) < 40 and not text[:1].isspace() else None
-    )
+    text = text.rstrip()
+    if len(text) >= 40 or text[:1].isspace():
+        return None
+    heading = _HEADING.fullmatch(text)
     return heading if heading and (heading["hashes"] or heading["colon"]) else None
 
 
 def _sections(lines: list[_Line]) -> list[_Section]:
+    """Split the lines at each role line. A body that has none is one system section."""
     sections: list[_Section] = []
     style = None  # the hashes of the first role line, which the others must match
     for line in lines:
@@ -114,7 +126,7 @@ def _sections(lines: list[_Line]) -> list[_Section]:
 
 
 def _misspelt_role(word: str) -> str | None:
-    """The role of which `word` is a slip. Real words, like "users" and "assistance", end otherwise."""
+    """The role of which `word` is a typo. Real words, like "users" and "assistance", end otherwise."""
     alike = [
         role
         for role in _ROLES
@@ -122,10 +134,12 @@ def _misspelt_role(word: str) -> str | None:
         and abs(len(role) - len(word)) < 2
         and (role[-1] == word[-1] or sorted(role) == sorted(word))
     ]
-    return next(iter(get_close_matches(word, alike, 1, 0.75)), None) if alike else None
+    close = get_close_matches(word, alike, n=1, cutoff=0.75) if alike else []
+    return close[0] if close else None
 
 
 def _message(section: _Section, template_format: TemplateFormat) -> Entry:
+    """Make the entry for a section. In a user's section, a line that is an image becomes a part."""
     lines = _trimmed(section.lines)
     if not lines:
         raise section.origin.error(f"This {section.role} section is empty. Fill it or remove it.")
@@ -139,7 +153,7 @@ def _message(section: _Section, template_format: TemplateFormat) -> Entry:
     for are_images, group in groupby(lines, lambda line: section.role == "user" and bool(_image_url(line))):
         if are_images:
             parts += [_image(line, template_format) for line in group]
-        elif run := _trimmed([*group]):
+        elif run := _trimmed(list(group)):
             parts.append(PromptTemplate(_text(run), template_format=template_format, _origin=run[0].origin))
     is_text = len(parts) == 1 and isinstance(parts[0], PromptTemplate)
     return MessageTemplate(section.role, parts[0] if is_text else parts)
@@ -147,7 +161,7 @@ def _message(section: _Section, template_format: TemplateFormat) -> Entry:
 
 def _image_url(line: _Line) -> str:
     image = None if line.is_code else _IMAGE.fullmatch(line.text.strip())
-    return image[1].strip() if image else ""
+    return image["url"].strip() if image else ""
 
 
 def _image(line: _Line, template_format: TemplateFormat) -> dict[str, Any]:
@@ -164,5 +178,6 @@ def _text(lines: list[_Line]) -> str:
 
 
 def _trimmed(lines: list[_Line]) -> list[_Line]:
+    """The lines without the blank ones at either end."""
     filled = [index for index, line in enumerate(lines) if line.text.strip()]
     return lines[filled[0] : filled[-1] + 1] if filled else []

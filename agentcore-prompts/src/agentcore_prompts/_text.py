@@ -9,7 +9,6 @@ from ._rendered import RenderedPrompt
 from ._syntax import FieldText, escape
 from ._variables import (
     Values,
-    backed_by,
     changed,
     fill_each,
     pooled_defaults,
@@ -17,12 +16,15 @@ from ._variables import (
     value_of,
     variables_of,
     with_defaults,
+    with_fallback_defaults,
 )
 
 TemplateFormat: TypeAlias = Literal["f-string", "jinja2"]
 
 
 class _Parsed(Protocol):
+    """A parsed template, in either language."""
+
     variables: tuple[str, ...]
 
     def fill(self, values: Values) -> str: ...
@@ -30,7 +32,21 @@ class _Parsed(Protocol):
 
 @dataclass(frozen=True)
 class PromptTemplate:
-    """A text with `{name}` fields, or in Jinja2. `defaults` fill the variables that a call leaves out."""
+    """A template for one text.
+
+    Example:
+        greeting = PromptTemplate("Answer {customer} in {language}.", {"language": "English"})
+        greeting.format(customer="Ada")
+
+    Args:
+        template: The text, with `{name}` fields or in Jinja2.
+        defaults: Values for the variables that a call leaves out. A function is called at each rendering.
+        name: A name, which each rendered prompt carries.
+        template_format: "f-string" or "jinja2".
+
+    Raises:
+        PromptError: The format is unknown, or a Jinja2 template has a mistake.
+    """
 
     template: str
     defaults: Values = field(default_factory=dict, hash=False)
@@ -64,7 +80,12 @@ class PromptTemplate:
         return PromptTemplate(escape(separator.join(render_examples(self._fill, examples))))
 
     def render(self, values: Values | None = None, /, **keywords: Any) -> RenderedPrompt:
-        """Fill the variables from `keywords`, then `values`, then the defaults."""
+        """Fill the variables from `keywords`, then `values`, then the defaults.
+
+        Raises:
+            MissingVariablesError: Some variables have no value. It names them all.
+            PromptError: A value does not suit its place.
+        """
         return RenderedPrompt(self.format(values, **keywords), self.name)
 
     def format(self, values: Values | None = None, /, **keywords: Any) -> str:
@@ -75,17 +96,17 @@ class PromptTemplate:
         """This text and then the other. A string is read as a template in this one's format."""
         if not isinstance(other, (PromptTemplate, str)):
             return NotImplemented
-        return _join(self, self._sibling(other))
+        return _join(self, self._as_template(other))
 
     def __radd__(self, other: str) -> "PromptTemplate":
         if not isinstance(other, str):
             return NotImplemented
-        return _join(self._sibling(other), self)
+        return _join(self._as_template(other), self)
 
-    def _sibling(self, other: "PromptTemplate | str") -> "PromptTemplate":
-        return (
-            PromptTemplate(other, template_format=self.template_format) if isinstance(other, str) else other
-        )
+    def _as_template(self, other: "PromptTemplate | str") -> "PromptTemplate":
+        if isinstance(other, str):
+            return PromptTemplate(other, template_format=self.template_format)
+        return other
 
     def _fill(self, values: Values) -> str:
         if self.defaults:
@@ -134,11 +155,12 @@ def _join(left: PromptTemplate, right: PromptTemplate) -> PromptTemplate:
         left.template + right.template,
         name=left.name or right.name,
         template_format=left.template_format,
-        pieces=tuple(backed_by(piece, shared) for piece in pieces),
+        pieces=tuple(with_fallback_defaults(piece, shared) for piece in pieces),
     )
 
 
 def _parse(template: str, template_format: str, origin: Origin) -> _Parsed:
+    """Parse a template. Jinja2 is optional, so it is imported only for a template that is written in it."""
     if template_format == "f-string":
         return FieldText(template)
     if template_format != "jinja2":

@@ -6,13 +6,13 @@ from collections.abc import Mapping, Sequence
 from ._errors import PromptError
 from ._rendered import RenderedChatPrompt
 
-_exact = str.__str__  # A subclass may redefine +, as markupsafe's does to escape the other side.
+_plain_str = str.__str__  # A subclass may redefine +, as markupsafe's does to escape the other side.
 
 
 def formatted(value: object, name: str, spec: str) -> str:
     """The text that takes the place of `{name:spec}`."""
     try:
-        return _exact(format(value, spec))
+        return _plain_str(format(value, spec))
     except (TypeError, ValueError, OverflowError) as error:
         raise PromptError(
             f"The prompt's field {{{name}:{spec}}} can't format a value of type "
@@ -28,7 +28,7 @@ def as_text(value: object) -> str:
         return json.dumps(value)
     data = plain(value)
     if isinstance(data, str):
-        return _exact(data)
+        return _plain_str(data)
     try:
         return json.dumps(data, indent=2, ensure_ascii=False, default=plain, sort_keys=True)
     except (TypeError, ValueError):  # keys that can't be compared or that JSON lacks, or a cycle

@@ -1,6 +1,6 @@
 """What all templates do alike with their variables: defaults, missing values and examples."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
 from functools import partial
 from types import BuiltinFunctionType, FunctionType, MethodType
@@ -14,6 +14,8 @@ _FUNCTIONS = (FunctionType, BuiltinFunctionType, MethodType, partial)
 
 
 class Template(Protocol):
+    """Anything that has variables, and defaults for some of them."""
+
     @property
     def variables(self) -> tuple[str, ...]: ...
     @property
@@ -23,6 +25,7 @@ class Template(Protocol):
 
 T = TypeVar("T", bound=Template)
 Frozen = TypeVar("Frozen")
+Rendered = TypeVar("Rendered")
 
 
 def changed(original: Frozen, /, **fields: Any) -> Frozen:
@@ -51,7 +54,7 @@ def pooled_defaults(templates: Sequence[Template]) -> Values:
     return {name: value for template in reversed(templates) for name, value in template.defaults.items()}
 
 
-def backed_by(template: T, defaults: Values) -> T:
+def with_fallback_defaults(template: T, defaults: Values) -> T:
     """`template` with those of `defaults` for which it has none of its own."""
     lacking = {name: value for name, value in defaults.items() if name not in template.defaults}
     return template.partial(**lacking) if lacking else template
@@ -72,12 +75,13 @@ def fill_each(templates: Iterable[Any], values: Values) -> list[Any]:
 
 
 def value_of(name: str, values: Values, defaults: Values) -> Any:
+    """One variable's value, or else its default. Raises MissingVariablesError if it has neither."""
     if name not in values and name not in defaults:
         raise MissingVariablesError(name)
     return values[name] if name in values else with_defaults({}, defaults, [name])[name]
 
 
-def render_examples(render: Any, examples: object) -> list[Any]:
+def render_examples(render: Callable[[Values], Rendered], examples: object) -> list[Rendered]:
     """Call `render` on each example. It sees no other values, so a real question can't end up in one."""
     if isinstance(examples, (str, Mapping)) or not isinstance(examples, Iterable):
         raise PromptError(f"Examples are a list of dicts, not {type(examples).__name__}.")
