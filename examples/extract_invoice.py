@@ -13,30 +13,35 @@ from agentcore import ChatAgent
 
 
 class Line(BaseModel):
+    """One line of an invoice."""
+
     item: str
     quantity: int
     unit_price: Decimal
 
 
 class Invoice(BaseModel):
+    """An invoice, whose lines add up to its total."""
+
     lines: list[Line]
     total: Decimal
     due: datetime.date | None
 
     @model_validator(mode="after")
     def check_total(self) -> "Invoice":
-        if (found := sum(line.quantity * line.unit_price for line in self.lines)) != self.total:
+        found = sum(line.quantity * line.unit_price for line in self.lines)
+        if found != self.total:
             raise ValueError(f"the lines add up to {found}, and not to the total")
         return self
 
 
 def extract(model: str, text: str) -> Invoice:
-    return (
-        ChatAgent(model, prompt="Extract the invoice from the user's text.", output=Invoice).chat(text).value
-    )
+    agent = ChatAgent(model, prompt="Extract the invoice from the user's text.", output=Invoice)
+    return agent.chat(text).value
 
 
 if __name__ == "__main__":
     if len(sys.argv) != 3:
         sys.exit(__doc__)
-    print(extract(*sys.argv[1:]).model_dump_json(indent=2))
+    model, text = sys.argv[1:]
+    print(extract(model, text).model_dump_json(indent=2))

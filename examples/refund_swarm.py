@@ -34,9 +34,10 @@ swarm = (
 
 
 def start_or_find() -> RunResult:
+    """Return the run that an earlier start of the program left, or else start it."""
     try:
         return swarm.result(RUN)
-    except ValidationError:
+    except ValidationError:  # There is no such run yet.
         return swarm.run(run_id=RUN)
 
 

@@ -46,6 +46,8 @@ app = FastAPI(lifespan=lifespan)
 
 
 class Question(BaseModel):
+    """The body of a request that sends a message."""
+
     text: str
     request_id: str
     """A client that sends it again, after a lost connection or a second click, gets the same reply."""
@@ -70,6 +72,8 @@ async def history(thread: str) -> list[dict]:
 
 
 def as_events(turn: AsyncIterator) -> StreamingResponse:
+    """Stream a turn's events to the client as server-sent events."""
+
     async def lines() -> AsyncIterator[str]:
         try:
             async with aclosing(turn):  # A client that leaves stops the turn.

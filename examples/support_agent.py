@@ -40,7 +40,8 @@ def refund(order_id: int, amount: float, customer: Customer) -> str:
             "UPDATE orders SET refunded = refunded + :amount "
             "WHERE id = :id AND customer = :customer AND :amount > 0 AND refunded + :amount <= price"
         )
-        if not shop.execute(update, {"id": order_id, "amount": amount, "customer": customer}).rowcount:
+        updated = shop.execute(update, {"id": order_id, "amount": amount, "customer": customer})
+        if updated.rowcount == 0:
             raise ToolError("There is no such order, or that amount cannot be refunded on it.")
     return f"Refunded {amount:.2f}."
 

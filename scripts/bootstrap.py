@@ -35,7 +35,7 @@ def check_compiler() -> None:
         )
 
 
-def locked(package: str) -> str:
+def lock_entry(package: str) -> str:
     """The package's entry in uv.lock."""
     entries = (CHECKOUT / "uv.lock").read_text(encoding="utf-8").split("[[package]]")
     return next(entry for entry in entries if entry.lstrip().startswith(f'name = "{package}"\n'))
@@ -45,7 +45,7 @@ def find_pip(scratch: Path) -> list[str]:
     """The command that runs pip. Some systems ship Python without it; its wheel runs as it is."""
     if importlib.util.find_spec("pip"):
         return [sys.executable, "-m", "pip"]
-    url, digest = re.findall(r'url = "([^"]+\.whl)", hash = "sha256:(\w+)"', locked("pip"))[0]
+    url, digest = re.findall(r'url = "([^"]+\.whl)", hash = "sha256:(\w+)"', lock_entry("pip"))[0]
     with urllib.request.urlopen(url, timeout=60) as response:
         content = response.read()
     if hashlib.sha256(content).hexdigest() != digest:
@@ -55,7 +55,7 @@ def find_pip(scratch: Path) -> list[str]:
 
 
 def install_uv() -> None:
-    version = re.findall(r'version = "([^"]+)"', locked("uv"))[0]
+    version = re.findall(r'version = "([^"]+)"', lock_entry("uv"))[0]
     print(f"Installing uv {version} in {TOOLS.name}", file=sys.stderr)
     try:
         with tempfile.TemporaryDirectory() as scratch:

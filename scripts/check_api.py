@@ -1,4 +1,4 @@
-"""Holds the code to what the last release's docs showed, and every public name to having a docstring."""
+"""Checks that the code keeps what the last release's docs showed, and that public names have docstrings."""
 
 import argparse
 import re
@@ -18,7 +18,7 @@ Interface = Callable[[Scope], Iterable[Fact]]
 
 
 def check(checkout: Path, interfaces: Sequence[Interface], *, release: bool = False) -> int:
-    """Print what is wrong, and return the exit status."""
+    """Print what is wrong, and return the exit status. With `release`, also record the new promises."""
     surface = Surface(checkout)
 
     def describe(scope: Scope) -> set[Fact]:
@@ -37,7 +37,7 @@ def check(checkout: Path, interfaces: Sequence[Interface], *, release: bool = Fa
         'CHANGELOG.md, in an entry that says "To upgrade" and ends with "Breaks: `NAME`, `NAME`"': [
             f"`{subject}` {change}" for subject, change in _breaks(promised, current) if subject not in listed
         ],
-        "These are exported, but cannot be imported": [*_not_importable(surface)],
+        "These are exported, but cannot be imported": list(_not_importable(surface)),
         "These have no docstring": [
             f"{path} ({_place(target.filepath, checkout)}:{target.lineno or 1})"
             for path, target in surface.undocumented()
@@ -61,7 +61,7 @@ def check(checkout: Path, interfaces: Sequence[Interface], *, release: bool = Fa
 
 
 def write_snapshot(file: Path, facts: set[Fact]) -> None:
-    """A line for each subject, with a tab before each thing that holds of it besides that it exists."""
+    """Write a line for each subject, with a tab before each fact about it besides that it exists."""
     lines = [
         "\t".join([subject, *(fact.claim for fact in its_facts if fact.claim != EXISTS)]) + "\n"
         for subject, its_facts in groupby(sorted(facts), key=lambda fact: fact.subject)
@@ -91,7 +91,11 @@ def _listed_breaks(changelog: str, *, since: str) -> set[str]:
     """The names after "Breaks:" in the entries above that release's, where an entry has an upgrade step."""
     newer = _heading(since).split(changelog)[0]
     entries = [entry for entry in re.split(r"^(?:- |#)", newer, flags=re.M) if "To upgrade" in entry]
-    return {name for entry in entries for name in re.findall("`(.+?)`", entry.partition("Breaks:")[2])}
+    names: set[str] = set()
+    for entry in entries:
+        _, _, listed = entry.partition("Breaks:")
+        names.update(re.findall("`(.+?)`", listed))
+    return names
 
 
 def _heading(version: str) -> re.Pattern[str]:
@@ -99,7 +103,7 @@ def _heading(version: str) -> re.Pattern[str]:
 
 
 def _not_importable(surface: Surface) -> Iterator[str]:
-    """Griffe sees a lazy export under TYPE_CHECKING, but not whether `__getattr__` gives it."""
+    """Yield each export that fails to import. Griffe can't see whether `__getattr__` gives a lazy one."""
     for export in surface:
         try:
             getattr(import_module(export.module), export.name)
@@ -114,4 +118,4 @@ def _place(file: Path | list[Path], checkout: Path) -> str:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--release", action="store_true", help="record what the docs show, for a new version")
-    sys.exit(check(CHECKOUT, [commands, routes], **vars(parser.parse_args())))
+    sys.exit(check(CHECKOUT, [commands, routes], release=parser.parse_args().release))

@@ -30,23 +30,30 @@ _LANGUAGES |= dict.fromkeys(("", ".md", ".tsv", ".txt"), "text")
 
 
 def on_files(files: Files, config: MkDocsConfig) -> Files:
+    """MkDocs's hook: rewrite each page's links, and add the linked files and the API reference."""
     surface = Surface(CHECKOUT)
     site = _Site(files, config, {folder.parent.parent / "README.md" for folder in surface.folders})
-    for file in [*files.documentation_pages()]:
+    for file in list(files.documentation_pages()):
         file.content_string = site.relink(DOCS / file.src_uri, file.src_uri)
     for page in (*_TOP_PAGES, *sorted(site.package_pages)):
         site.include(page)
 
-    reference = {f"reference/{name}.md": text for name, text in write_reference(surface).items()}
-    for uri, text in reference.items():
+    reference = []
+    for name, text in write_reference(surface).items():
+        uri = f"reference/{name}.md"
         files.append(File.generated(config, uri, content=text))
-    config.nav = [*(config.nav or ()), {"Reference": [{uri[10:-3]: uri} for uri in reference]}]
+        reference.append({name: uri})
+    config.nav = [*(config.nav or ()), {"Reference": reference}]
     return files
 
 
 class _Site:
+    """The manual's files, and the place there of each file that joins from outside docs/."""
+
     def __init__(self, files: Files, config: MkDocsConfig, package_pages: set[Path]) -> None:
-        self.files, self.config, self.package_pages = files, config, package_pages
+        self.files = files
+        self.config = config
+        self.package_pages = package_pages
         self.uris: dict[Path, str] = {}
 
     def relink(self, page: Path, uri: str) -> str:
@@ -54,7 +61,9 @@ class _Site:
 
         def target(path: str) -> Path:
             found = (page.parent / path).resolve()
-            if not (found := found / "README.md" if found.is_dir() else found).is_file():
+            if found.is_dir():
+                found /= "README.md"
+            if not found.is_file():
                 raise PluginError(f"{page.relative_to(CHECKOUT)} links to {path}, which is not a file.")
             return found
 
@@ -84,7 +93,8 @@ class _Site:
                 uri = self.uris[file] = f"{uri}.md"
                 content = f"---\nsearch: {{exclude: true}}\n---\n# `{path}`\n\n{_listing(file)}"
             else:
-                self.uris[file], content = uri, file.read_bytes()
+                self.uris[file] = uri
+                content = file.read_bytes()
             self.files.append(
                 File.generated(self.config, uri, content=content, inclusion=InclusionLevel.NOT_IN_NAV)
             )
@@ -92,4 +102,5 @@ class _Site:
 
 
 def _listing(file: Path) -> str:
+    """A file's text as a Markdown code block."""
     return f"````{_LANGUAGES.get(file.suffix, 'text')}\n{file.read_text(encoding='utf-8').rstrip()}\n````"

@@ -12,10 +12,11 @@ from .facts import EXISTS, REQUIRES, Fact, Scope
 
 
 def commands(scope: Scope) -> Iterator[Fact]:
+    """Yield the facts of `agentcore` and of each of its commands."""
     from agentcore_cli import main
 
     def parser_of(*command: str) -> argparse.ArgumentParser:
-        """A command is only a function, so catch its parser as that prints the help."""
+        """Return a command's parser. A command is only a function, so catch it as it prints the help."""
         asking_help = mock.patch.object(argparse.ArgumentParser, "print_help", autospec=True)
         with asking_help as shown, suppress(SystemExit):
             main([*command, "--help"])
@@ -28,6 +29,7 @@ def commands(scope: Scope) -> Iterator[Fact]:
 
 
 def describe_command(command: str, parser: argparse.ArgumentParser, scope: Scope) -> Iterator[Fact]:
+    """Yield the facts of a command: its arguments, its flags and its subcommands."""
     words = command.split()
     if not scope.has(command, *words):
         return
@@ -36,13 +38,16 @@ def describe_command(command: str, parser: argparse.ArgumentParser, scope: Scope
     for action in parser._actions:
         if isinstance(action, argparse._HelpAction | argparse._SubParsersAction):
             continue
-        flags = [flag for flag in action.option_strings if scope.has(f"{command} {flag}", words[-1], flag)]
-        position += not action.option_strings
-        for name in flags if action.option_strings else [f"argument {position}"]:
+        if action.option_strings:
+            names = list(action.option_strings)
+            shown = [flag for flag in names if scope.has(f"{command} {flag}", words[-1], flag)]
+        else:
+            position += 1
+            names = shown = [f"argument {position}"]
+        for name in shown:
             yield from (Fact(f"{command} {name}", claim) for claim in _claims(action))
         if action.required and action.nargs != "*":
-            name = action.option_strings[-1] if action.option_strings else f"argument {position}"
-            yield Fact(command, REQUIRES + name)
+            yield Fact(command, REQUIRES + names[-1])
     for name, each in _subcommands(parser).items():
         yield from describe_command(f"{command} {name}", each, scope)
 
@@ -63,7 +68,7 @@ def _subcommands(parser: argparse.ArgumentParser) -> dict[str, argparse.Argument
 
 
 def routes(scope: Scope) -> Iterator[Fact]:
-    """The console's forms, and what its pages poll, are its own affair."""
+    """Yield the facts of each server's routes. The console's forms, and what its pages poll, are private."""
     import agentcore_console
     import agentcore_serve
     from agentcore import ChatAgent
@@ -82,7 +87,8 @@ def routes(scope: Scope) -> Iterator[Fact]:
         }
     for server, its_routes in served.items():
         for route in its_routes:
-            if scope.has(route, *re.findall(r"[\w-]+", route.partition(" ")[2])):
+            _method, _, path = route.partition(" ")
+            if scope.has(route, *re.findall(r"[\w-]+", path)):
                 yield from (Fact(route, EXISTS), Fact(route, f"is a route of {server}"))
 
 

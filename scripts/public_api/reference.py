@@ -14,7 +14,8 @@ def write_reference(surface: Surface) -> dict[str, str]:
     pages = defaultdict[str, list[str]](list)
     for module, exports in surface.exports.items():
         if exports or "." not in module:
-            page = ".".join(module.split(".")[: 2 if module.startswith("agentcore.") else 1])
+            depth = 2 if module.startswith("agentcore.") else 1
+            page = ".".join(module.split(".")[:depth])
             if module != page and page not in pages:
                 pages[page].append(f"# `{page}`")
             pages[page] += _describe(surface, module, level=1 if module == page else 2)
@@ -22,6 +23,7 @@ def write_reference(surface: Surface) -> dict[str, str]:
 
 
 def _describe(surface: Surface, module: str, level: int) -> Iterator[str]:
+    """Yield a module's Markdown blocks. A name that is described elsewhere gets only a link."""
     docstring = surface.modules[module].docstring
     yield f"{'#' * level} `{module}`\n\n{docstring.value if docstring else ''}"
     homes = {export: surface.home(export.target) or export for export in surface.exports[module]}
@@ -47,7 +49,7 @@ def _class_options(surface: Surface, target: griffe.Object) -> dict[str, object]
 
 
 def _members(surface: Surface, cls: griffe.Class) -> list[str]:
-    """Those that say more than the constructor's signature and the base classes do."""
+    """The members to list: those that say more than the constructor's signature and the base classes do."""
     members = surface.members(cls)
     known = {parameter.name for parameter in cls.parameters}
     known |= {name for base in cls.mro() if surface.home(base) for name in base.all_members}

@@ -27,17 +27,19 @@ class Shown:
             pieces = [text] if page.suffix == ".py" else _CODE.findall(text)
             self._pages.append(_words_in("\n".join(pieces)))
             for piece in pieces:
-                is_example = "\n" in piece  # Its other words are its own variables.
-                self._members |= set(map("".join, _MEMBER.findall(piece))) if is_example else _words_in(piece)
+                if "\n" in piece:  # An example, whose other words are its own variables.
+                    self._members.update(map("".join, _MEMBER.findall(piece)))
+                else:
+                    self._members.update(_words_in(piece))
 
     def has(self, subject: str, *words: str) -> bool:
         return any(page.issuperset(words) for page in self._pages)
 
     def has_member(self, subject: str, name: str) -> bool:
-        """Syntax such as `with` calls a special method, and the docs give an async twin by a rule."""
+        """Whether a page shows the member, or its blocking twin. Syntax such as `with` shows special ones."""
         return name.startswith("__") or not self._members.isdisjoint([name, name.removeprefix("a")])
 
-    def enters(self, subject: str, target: griffe.Object) -> bool:
+    def expands(self, subject: str, target: griffe.Object) -> bool:
         is_new = target.path not in self._described
         self._described.add(target.path)
         return is_new
@@ -50,7 +52,7 @@ def _words_in(code: str) -> set[str]:
 
 
 class Promised:
-    """The subjects of these facts."""
+    """The scope of the subjects that these facts, a release's promises, speak of."""
 
     def __init__(self, facts: Iterable[Fact]) -> None:
         self._subjects = {each for fact in facts for each in (fact.subject, *owners_of(fact.subject))}
@@ -61,7 +63,7 @@ class Promised:
     def has_member(self, subject: str, name: str) -> bool:
         return subject in self._subjects
 
-    def enters(self, subject: str, target: griffe.Object) -> bool:
+    def expands(self, subject: str, target: griffe.Object) -> bool:
         return subject in self._subjects
 
 

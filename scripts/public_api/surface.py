@@ -84,11 +84,14 @@ class Surface:
         paths = []
         for base in cls.bases:
             base = base.left if isinstance(base, griffe.ExprSubscript) else base
-            if not isinstance(found := self.find(base), griffe.Class):
+            found = self.find(base)
+            if not isinstance(found, griffe.Class):
                 paths.append(base if isinstance(base, str) else base.canonical_path)
+            elif home := self.home(found):
+                paths.append(home.path)
             else:
-                paths += [home.path] if (home := self.home(found)) else self.bases(found)
-        return [*dict.fromkeys(paths)]
+                paths += self.bases(found)
+        return list(dict.fromkeys(paths))
 
     def members(self, cls: griffe.Class) -> dict[str, griffe.Object]:
         """The public members that a class defines or has from a private base. A public base lists its own."""
@@ -105,10 +108,14 @@ class Surface:
         }
 
     def undocumented(self) -> Iterator[tuple[str, griffe.Object]]:
-        """A class's docstring covers its fields and special methods, and a base's covers an override."""
+        """Yield each public module, name and method that has no docstring.
+
+        A class's docstring covers its fields and special methods, and a base's covers an override.
+        """
         yield from ((path, module) for path, module in self.modules.items() if not module.docstring)
         for export in self:
-            if self.home(target := export.target) is not export:
+            target = export.target
+            if self.home(target) is not export:
                 continue
             if not target.docstring:
                 yield export.path, target
@@ -134,7 +141,9 @@ class Surface:
         return member
 
     def _follow(self, module: griffe.Module, name: str) -> Export:
-        found, hops = module.members.get(name), 0
+        """Follow an exported name through imports and assignments to its definition."""
+        found = module.members.get(name)
+        hops = 0
         while found is not None:
             hops += 1
             if isinstance(found, griffe.Alias):
