@@ -10,7 +10,7 @@ from typing import Any, final
 
 MAX_BYTES = 50 * 2**20
 
-_UNKNOWN = "application/octet-stream"
+_UNKNOWN_TYPE = "application/octet-stream"
 _SIGNATURES = {
     b"\x89PNG": "image/png",
     b"\xff\xd8\xff": "image/jpeg",
@@ -18,13 +18,17 @@ _SIGNATURES = {
     b"%PDF-": "application/pdf",
 }
 RECOGNIZED_TYPES = frozenset({*_SIGNATURES.values(), "image/webp"})
-"""Those that a file's first bytes show."""
+"""The media types that can be told from a file's first bytes."""
 
 
 @final
 @dataclass(frozen=True, slots=True, repr=False)
 class Attachment:
-    """An image or a file, as a part of a message or of a tool's result. Make one with a `from_` method."""
+    """An image or a file, as a part of a message or of a tool's result. Make one with a `from_` method.
+
+    Example:
+        Message("user", ["What is on this receipt?", Attachment.from_path("receipt.png")])
+    """
 
     url: str
     """Where the provider fetches it, or a `data:` URL that holds it."""
@@ -33,23 +37,46 @@ class Attachment:
 
     @classmethod
     def from_bytes(cls, data: bytes, media_type: str | None = None, *, name: str | None = None) -> Attachment:
-        """Unless it is given, the type is read from the first bytes, or else from the name."""
+        """Make an attachment that holds these bytes.
+
+        Args:
+            data: The content of the image or the file.
+            media_type: Such as "image/png". By default it is read from the first bytes, or else from the
+                name.
+            name: The file's name.
+
+        Raises:
+            ValueError: The data is larger than 50 MiB.
+        """
         if len(data) > MAX_BYTES:
             raise ValueError(f"An attachment takes at most {MAX_BYTES >> 20} MiB. Give it by URL instead.")
-        media_type = media_type or _type_of_bytes(data) or _type_of_name(name or "") or _UNKNOWN
+        media_type = media_type or _type_of_bytes(data) or _type_of_name(name or "") or _UNKNOWN_TYPE
         return cls(f"data:{media_type};base64,{b2a_base64(data, newline=False).decode()}", media_type, name)
 
     @classmethod
     def from_path(cls, path: str | os.PathLike[str], media_type: str | None = None) -> Attachment:
-        """Read a file now, so that the conversation does not depend on it."""
+        """Make an attachment of a file. It is read now, so that the conversation does not depend on it.
+
+        Raises:
+            OSError: The file cannot be read.
+            ValueError: It is larger than 50 MiB.
+        """
         with open(path, "rb") as file:
             return cls.from_bytes(file.read(MAX_BYTES + 1), media_type, name=os.path.basename(path))
 
     @classmethod
     def from_url(cls, url: str, media_type: str | None = None, *, name: str | None = None) -> Attachment:
-        """Nothing is fetched here. A URL that does not show its type is taken for an image."""
-        if url[:5].lower() == "data:":
-            return cls(url, url[5:200].partition(",")[0].partition(";")[0].lower() or _UNKNOWN, name)
+        """Make an attachment of a link or a `data:` URL. Nothing is fetched here.
+
+        Without a `media_type`, a link that does not show its type is taken for an image.
+
+        Raises:
+            ValueError: It is not a URL, or is a `file:` URL.
+        """
+        if is_data_url(url):
+            header, _, _ = url[len("data:") : 200].partition(",")
+            declared_type, _, _ = header.partition(";")
+            return cls(url, declared_type.lower() or _UNKNOWN_TYPE, name)
         if "://" not in url[:40] or url[:5].lower() == "file:":
             raise ValueError("An attachment's URL starts with https:// or data:. For a file, use from_path.")
         return cls(url, media_type or _type_of_link(url) or "image/*", name)
@@ -64,14 +91,14 @@ class Attachment:
         """Its bytes, or None if it is only a link."""
         from urllib.parse import unquote_to_bytes
 
-        if self.url[:5].lower() != "data:":
+        if not is_data_url(self.url):
             return None
         header, _, payload = self.url.partition(",")
         return a2b_base64(payload) if header.endswith(";base64") else unquote_to_bytes(payload)
 
     def to_dict(self) -> dict[str, Any]:
         """The content part that a message stores, in the style of Chat Completions."""
-        is_link = self.url[:5].lower() != "data:"
+        is_link = not is_data_url(self.url)
         if self.is_image and (not is_link or self.media_type in ("image/*", _type_of_link(self.url))):
             return {"type": "image_url", "image_url": {"url": self.url}}
         if not is_link:
@@ -80,11 +107,20 @@ class Attachment:
         return {"type": kind, "url": self.url, "mime_type": self.media_type, "filename": self.name}
 
     def __repr__(self) -> str:
-        return f"<Attachment {self.media_type}{f' {self.name!r}' if self.name else ''}>"
+        name = f" {self.name!r}" if self.name else ""
+        return f"<Attachment {self.media_type}{name}>"
+
+
+def is_data_url(url: str) -> bool:
+    """Whether the URL holds the bytes itself, and is not a link to them."""
+    return url[:5].lower() == "data:"
 
 
 def read_part(part: Any) -> Any:
-    """Text or an Attachment for a part in the style of OpenAI or LangChain. Any other stays as it is."""
+    """Read a content part in the style of OpenAI or LangChain as text or an Attachment.
+
+    Any other part is returned as it is.
+    """
     if not isinstance(part, Mapping):
         return part
     kind = part.get("type")
@@ -93,15 +129,17 @@ def read_part(part: Any) -> Any:
     if kind == "image_url":
         image = part["image_url"]
         return _as_image(Attachment.from_url(image if isinstance(image, str) else image["url"]))
-    if kind == "file" and (file := part.get("file")) and "file_data" in file:
+    if kind == "file" and "file_data" in (part.get("file") or ()):
+        file = part["file"]
         return Attachment.from_url(file["file_data"], name=file.get("filename"))
     if kind in ("image", "file", "audio", "video"):
-        media_type, name = part.get("mime_type"), part.get("filename")
+        media_type = part.get("mime_type")
+        name = part.get("filename")
         if payload := part.get("base64") or part.get("data"):
-            media_type = media_type or type_of_base64(payload) or _type_of_name(name or "") or _UNKNOWN
+            media_type = media_type or type_of_base64(payload) or _type_of_name(name or "") or _UNKNOWN_TYPE
             url = f"data:{media_type};base64,{payload}"
         elif url := part.get("url", ""):
-            media_type = media_type or _type_of_link(url) or _UNKNOWN
+            media_type = media_type or _type_of_link(url) or _UNKNOWN_TYPE
         else:
             return part
         found = Attachment.from_url(url, media_type, name=name)
@@ -114,6 +152,7 @@ def _as_image(found: Attachment) -> Attachment:
 
 
 def type_of_base64(payload: str) -> str | None:
+    """Return the media type that the first bytes of a base64 text show, or None."""
     try:
         return _type_of_bytes(a2b_base64(payload[:16]))
     except ValueError:
@@ -129,8 +168,10 @@ def _type_of_bytes(data: bytes) -> str | None:
 def _type_of_name(name: str) -> str | None:
     from mimetypes import guess_type
 
+    if name.lower().endswith(".md"):
+        return "text/markdown"
     media_type, compression = guess_type(name.lower())
-    return "text/markdown" if name.lower().endswith(".md") else None if compression else media_type
+    return None if compression else media_type
 
 
 def _type_of_link(url: str) -> str | None:

@@ -25,7 +25,7 @@ class ProviderData:
 
 @dataclass(frozen=True, slots=True)
 class Incomplete:
-    """Marks that the text stopped at the token limit. The message's status is then "incomplete"."""
+    """A chunk that says that the text stopped at the token limit. The message's status is "incomplete"."""
 
 
 Chunk: TypeAlias = str | ToolCall | Usage | Reasoning | Source | ProviderData | Incomplete
@@ -33,7 +33,16 @@ Chunk: TypeAlias = str | ToolCall | Usage | Reasoning | Source | ProviderData | 
 
 
 def join_chunks(chunks: Iterable[Chunk], *, id: str | None = None, name: str | None = None) -> Message:
-    """The assistant message that a reply's chunks add up to."""
+    """Return the assistant message that a reply's chunks add up to.
+
+    Args:
+        chunks: What a model's `stream` has yielded.
+        id: The message's id.
+        name: The name of the message's author.
+
+    Raises:
+        TypeError: One of the chunks is not a `Chunk`.
+    """
     text: list[str] = []
     reasoning: list[str] = []
     calls: list[ToolCall] = []

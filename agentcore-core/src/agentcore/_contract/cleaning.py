@@ -10,44 +10,54 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from agentcore._contract.attachments import RECOGNIZED_TYPES, Attachment, read_part, type_of_base64
+from agentcore._contract.attachments import (
+    RECOGNIZED_TYPES,
+    Attachment,
+    is_data_url,
+    read_part,
+    type_of_base64,
+)
 from agentcore._contract.messages import Message
 from agentcore._contract.requests import Capabilities, ModelRequest
 
 
-def cleaned(request: ModelRequest, can: Capabilities) -> ModelRequest:
-    """The request as a model with these capabilities can take it. It is the same object if all is well."""
-    if not (doubtful := _doubtful_places(request.messages)):
+def cleaned(request: ModelRequest, capabilities: Capabilities) -> ModelRequest:
+    """Return the request as a model with these capabilities can take it, or itself if all is well."""
+    suspects = _suspect_indexes(request.messages)
+    if not suspects:
         return request
     messages = list(request.messages)
     last = len(messages) - 1
-    for at in reversed(doubtful):
-        message = messages[at]
+    for index in reversed(suspects):
+        message = messages[index]
         if message.role == "assistant" and not (message.content or message.tool_calls):
-            del messages[at]
+            del messages[index]
         else:
-            messages[at] = _cleaned_message(message, can, is_question=message.role == "user" and at == last)
+            is_new_input = message.role == "user" and index == last
+            messages[index] = _cleaned_message(message, capabilities, is_new_input=is_new_input)
     return replace(request, messages=messages)
 
 
 def text_part(text: str) -> dict[str, str]:
+    """Return the content part that holds this text."""
     return {"type": "text", "text": text}
 
 
-def _doubtful_places(messages: Sequence[Message]) -> list[int]:
-    """Of the messages that may need mending. Every request passes here, so it must be quick."""
-    places = []
-    for at, message in enumerate(messages):
+def _suspect_indexes(messages: Sequence[Message]) -> list[int]:
+    """Return the indexes of the messages that may need mending. Every request passes here, so it is quick."""
+    indexes = []
+    for index, message in enumerate(messages):
         if type(message) is not Message:
             continue
         content = message.content
         is_plain_text = type(content) is str and (content.isascii() or _is_unicode(content))
         if not is_plain_text or (message.role == "assistant" and not _is_plain_reply(message)):
-            places.append(at)
-    return places
+            indexes.append(index)
+    return indexes
 
 
 def _is_plain_reply(reply: Message) -> bool:
+    """Whether an assistant's message is not empty, and has no surrogate outside its content."""
     for call in reply.tool_calls:
         if "\\ud" in repr(call.args):  # How repr spells a surrogate. It is quicker than a walk.
             return False
@@ -56,10 +66,10 @@ def _is_plain_reply(reply: Message) -> bool:
     return bool(reply.content or reply.tool_calls)
 
 
-def _cleaned_message(message: Message, can: Capabilities, *, is_question: bool) -> Message:
+def _cleaned_message(message: Message, capabilities: Capabilities, *, is_new_input: bool) -> Message:
     content = message.content
     if not isinstance(content, str):
-        content = [_cleaned_part(part, can, is_question) for part in content]
+        content = [_cleaned_part(part, capabilities, is_new_input) for part in content]
     return replace(
         message,
         content=_as_unicode(content),
@@ -69,44 +79,50 @@ def _cleaned_message(message: Message, can: Capabilities, *, is_question: bool) 
     )
 
 
-def _cleaned_part(part: Any, can: Capabilities, is_question: bool) -> Any:
-    """The part, or a note for the model in its place.
+def _cleaned_part(part: Any, capabilities: Capabilities, is_new_input: bool) -> Any:
+    """Return a content part with its true media type, or a note in its place if the model cannot read it.
 
-    The sender of the question that is now asked is better served by an error, and can send another.
+    A bad part of the user's new input mostly stays. Its sender is better served by an error, and can send
+    another.
     """
     try:
         attachment = read_part(part)
     except (LookupError, TypeError, ValueError):
-        return part if is_question else _left_out("it is malformed")
+        return part if is_new_input else _left_out("it is malformed")
     if not isinstance(attachment, Attachment):
         return part
 
-    if (true_type := _true_type(attachment)) not in (None, attachment.media_type):
-        payload = attachment.url.partition(",")[2]
-        attachment = Attachment(f"data:{true_type};base64,{payload}", str(true_type), attachment.name)
+    true_type = _true_type(attachment)
+    if true_type is not None and true_type != attachment.media_type:
+        _, _, payload = attachment.url.partition(",")
+        attachment = Attachment(f"data:{true_type};base64,{payload}", true_type, attachment.name)
         part = _with_attachment(part, attachment)
     if attachment.media_type.startswith("image/svg"):
         return _left_out(f"the model cannot read {attachment.media_type}")
-    if is_question:
+    if is_new_input:
         return part
     if true_type is None and attachment.is_image:
         return _left_out(f"it is not the {attachment.media_type} that it claims to be")
-    if not (can.images if attachment.is_image else can.files):
+    if not (capabilities.images if attachment.is_image else capabilities.files):
         return _left_out(f"the model cannot read {attachment.media_type}")
     return part
 
 
 def _true_type(attachment: Attachment) -> str | None:
-    """The type that its first bytes show, or else the one it claims. None if they disprove the claim."""
+    """Return the type that an attachment's first bytes show, or else the one that it claims.
+
+    It is None if the bytes disprove the claim and show no other type.
+    """
     claimed = attachment.media_type
     header, _, start = attachment.url[:300].partition(",")
-    is_inline = header[:5].lower() == "data:" and header.endswith(";base64")
+    is_inline = is_data_url(header) and header.endswith(";base64")
     if not is_inline or claimed.startswith("text/"):
         return claimed
     return type_of_base64("".join(start.split())) or (None if claimed in RECOGNIZED_TYPES else claimed)
 
 
 def _with_attachment(part: Mapping[str, Any], attachment: Attachment) -> dict[str, Any]:
+    """Return the content part with this attachment in place of its own."""
     image = part.get("image_url")
     if attachment.is_image and isinstance(image, Mapping):  # It may have a `detail`.
         return {**part, "image_url": {**image, "url": attachment.url}}
@@ -114,6 +130,7 @@ def _with_attachment(part: Mapping[str, Any], attachment: Attachment) -> dict[st
 
 
 def _left_out(reason: str) -> dict[str, str]:
+    """Return the note that a model reads in place of an attachment."""
     return text_part(f"[An attachment is left out: {reason}.]")
 
 
@@ -132,7 +149,10 @@ def _is_unicode(value: object) -> bool:
 
 
 def _as_unicode(value: Any) -> Any:
-    """Joins the halves of a surrogate pair, as a stream may have split it, and replaces a half on its own."""
+    """Return plain data without surrogates.
+
+    The halves of a pair are joined, as a stream may have split them, and a half on its own is replaced.
+    """
     if _is_unicode(value):
         return value
     if isinstance(value, str):

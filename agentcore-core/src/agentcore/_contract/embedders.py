@@ -12,7 +12,10 @@ from agentcore._contract.retrying import retry_wait
 
 
 class Embedder(ABC):
-    """Write `compute`, and get batches, async and retries. A store's index takes one as it is."""
+    """A model that turns texts into vectors. A store's index takes one as it is.
+
+    A subclass writes `compute`, and gets batches, async calls and retries.
+    """
 
     name: str = ""
     """Vectors can be compared only if their embedders have the same name."""
@@ -21,17 +24,27 @@ class Embedder(ABC):
 
     @abstractmethod
     def compute(self, texts: Sequence[str], *, is_query: bool) -> Sequence[Sequence[float]]:
-        """One vector for each of at most `batch_size` texts, or a `ModelError`."""
+        """Return one vector for each text.
+
+        Args:
+            texts: At most `batch_size` texts.
+            is_query: Whether they are searched for, and not searched in. Some models embed the two
+                differently.
+
+        Raises:
+            ModelError: The provider failed. It is retried if it is `retryable`.
+        """
 
     def embed_documents(self, texts: Sequence[str]) -> list[list[float]]:
-        """The vectors of texts that will be searched."""
+        """Return the vectors of texts that will be searched, or raise a `ModelError`."""
         if isinstance(texts, str):
             raise TypeError("embed_documents takes a list of texts. For a query, use embed_query.")
-        batches = (texts[at : at + self.batch_size] for at in range(0, len(texts), self.batch_size))
+        size = self.batch_size
+        batches = (texts[start : start + size] for start in range(0, len(texts), size))
         return [vector for batch in batches for vector in self._embed(batch, is_query=False)]
 
     def embed_query(self, text: str) -> list[float]:
-        """The vector of a text to search for."""
+        """Return the vector of a text to search for, or raise a `ModelError`."""
         return self._embed([text], is_query=True)[0]
 
     async def aembed_documents(self, texts: Sequence[str]) -> list[list[float]]:
@@ -43,8 +56,9 @@ class Embedder(ABC):
         return await in_thread(self.embed_query, text)
 
     def _embed(self, texts: Sequence[str], *, is_query: bool, retries: int = 0) -> list[list[float]]:
+        """Compute one batch, with retries, and check that each text has its vector."""
         try:
-            vectors = [[*map(float, vector)] for vector in self.compute(texts, is_query=is_query)]
+            vectors = [list(map(float, vector)) for vector in self.compute(texts, is_query=is_query)]
         except ModelError as error:
             if (wait := retry_wait(error, retries, self.max_retries)) is None:
                 raise

@@ -65,7 +65,7 @@ class UnsupportedError(ModelError):
 
 
 class OutcomeUnknownError(AgentCoreError):
-    """Raise it from an effect or a tool that cannot tell whether it took effect. It is then never retried."""
+    """An effect or a tool cannot tell whether it took effect. One that raises this is never retried."""
 
 
 class ToolError(AgentCoreError):

@@ -17,7 +17,7 @@ from agentcore._contract.errors import (
     UnsupportedError,
 )
 from agentcore._contract.messages import Message
-from agentcore._contract.models import Model, _Call
+from agentcore._contract.models import Model, ModelCall
 from agentcore._contract.registry import Registry, default_registry
 from agentcore._contract.requests import Capabilities, ModelRequest
 
@@ -25,30 +25,36 @@ _OUT_OF_SERVICE = (AuthenticationError, QuotaError, RateLimitError, UnavailableE
 
 
 class FallbackModel(Model):
-    """Tries each model, or spec, in order.
+    """A model that asks several others in order, until one answers.
 
-    The next one is asked when a model cannot serve the request, or still fails after its own retries.
-    Once a part of a reply was delivered, a failure is final: no text is ever sent twice.
+    The next one is asked when a model cannot serve the request, or still fails after its own retries. Once a
+    part of a reply was delivered, a failure is final: no text is ever sent twice.
+
+    Example:
+        model = FallbackModel(["openai:MODEL", "gemini:MODEL"])
     """
 
     models: tuple[Model, ...]
     max_retries = 0
-    _is_observed = False  # Each of its models is.
+    _is_observed = False  # Observers are told of the calls to its models instead.
 
     def __init__(self, models: Iterable[str | Model], *, registry: Registry = default_registry) -> None:
+        """Build the models.
+
+        Args:
+            models: Models or specs, with the first choice first.
+            registry: Where specs are resolved.
+
+        Raises:
+            SettingError: `models` is empty, or is one spec and not a list.
+        """
         if isinstance(models, str):
             raise SettingError("FallbackModel takes a list of models or specs, not one spec.")
         self.models = tuple(as_model(model, registry) for model in models)
         if not self.models:
             raise SettingError("A list of models needs at least one.")
         self.name = self.models[0].name
-        cans = [model.capabilities for model in self.models]
-        sizes = [can.context_size for can in cans if can.context_size]
-        flags = [field.name for field in fields(Capabilities) if field.name != "context_size"]
-        self.capabilities = Capabilities(
-            **{flag: any(getattr(can, flag) for can in cans) for flag in flags},
-            context_size=max(sizes) if len(sizes) == len(cans) else None,
-        )
+        self.capabilities = _combined([model.capabilities for model in self.models])
 
     def __repr__(self) -> str:
         return f"FallbackModel({list(self.models)})"
@@ -57,45 +63,64 @@ class FallbackModel(Model):
         return self.models[0].count_tokens(message)
 
     def generate(self, request: ModelRequest) -> Iterator[Chunk]:
-        tries = _Tries(request)
+        attempts = _FallbackAttempts(request)
         for model in self.models:
-            with tries:
-                yield from model._stream(tries.begin(model))
+            with attempts:
+                yield from model._stream(attempts.begin(model))
                 return
-        raise tries.failure()
+        raise attempts.failure()
 
     async def agenerate(self, request: ModelRequest) -> AsyncIterator[Chunk]:
-        tries = _Tries(request)
+        attempts = _FallbackAttempts(request)
         for model in self.models:
-            with tries:
-                async with aclosing(model._astream(tries.begin(model))) as chunks:
+            with attempts:
+                async with aclosing(model._astream(attempts.begin(model))) as chunks:
                     async for chunk in chunks:
                         yield chunk
                 return
-        raise tries.failure()
+        raise attempts.failure()
 
 
-class _InnerCall(_Call):
+def _combined(members: list[Capabilities]) -> Capabilities:
+    """Return what at least one of the models can do. The context size is known only if all of theirs are."""
+    sizes = [member.context_size for member in members if member.context_size]
+    flags = [field.name for field in fields(Capabilities) if field.name != "context_size"]
+    return Capabilities(
+        **{flag: any(getattr(member, flag) for member in members) for flag in flags},
+        context_size=max(sizes) if len(sizes) == len(members) else None,
+    )
+
+
+class _MemberCall(ModelCall):
+    """A call to one of a FallbackModel's models, inside the call to the FallbackModel itself."""
+
     def _cleaned(self, request: ModelRequest) -> ModelRequest:
-        """The outer call has cleaned it. An image that this model cannot read is for the next one."""
+        """Leave the request as the outer call has cleaned it.
+
+        An image that this model cannot read must stay in it, so that the next model is asked.
+        """
         return request
 
     def accept(self, chunk: Chunk) -> bool:
-        """Even empty text goes on to the outer call, whose listener may then cancel."""
+        """Pass on every chunk, even empty text, which gives the outer call's listener a chance to cancel."""
         super().accept(chunk)
         return True
 
 
-class _Tries:
-    """Around each model's turn: swallows a failure that leaves the next model free to answer."""
+class _FallbackAttempts:
+    """The attempts at one request, one for each model.
+
+    It is entered around each attempt, and swallows a failure that leaves the next model free to answer.
+    """
 
     def __init__(self, request: ModelRequest) -> None:
         self._request = request
         self._errors: list[ModelError] = []
-        self._call: _Call | None = None
+        self._call: ModelCall | None = None
 
-    def begin(self, model: Model) -> _Call:
-        self._call = _InnerCall(model, self._request, None)
+    def begin(self, model: Model) -> ModelCall:
+        """Return the call that asks this model."""
+        self._call = _MemberCall(model, self._request, None)
         return self._call
 
     def __enter__(self) -> None:
@@ -108,10 +133,11 @@ class _Tries:
         return True
 
     def failure(self) -> ModelError:
-        """The last error of a model that was really asked, with the messages of all.
+        """Return the error to raise when every model has failed, with the messages of all.
 
-        A model that is out of service comes first. It might have taken what the others refused, so their
-        refusal is no reason to shorten the conversation.
+        It is the last error of a model that was really asked, but one that is out of service comes first.
+        That model might have taken what the others refused, so their refusal is no reason to shorten the
+        conversation.
         """
         asked = [error for error in self._errors if not isinstance(error, UnsupportedError)]
         out_of_service = [error for error in asked if isinstance(error, _OUT_OF_SERVICE)]
@@ -122,14 +148,14 @@ class _Tries:
 
 
 def members_of(model: Model) -> list[Model]:
-    """The models that may answer in this one's name."""
+    """Return the models that may answer in this one's name: a FallbackModel's own, or else itself."""
     if not isinstance(model, FallbackModel):
         return [model]
     return [member for each in model.models for member in members_of(each)]
 
 
 def as_model(given: object, registry: Registry, **settings: object) -> Model:
-    """The model that a spec names, or the FallbackModel of a list. `settings` go to each spec's factory."""
+    """Return the model for a spec, a model, or a list of them. `settings` go to each spec's factory."""
     if isinstance(given, (list, tuple)):
         return FallbackModel([as_model(each, registry, **settings) for each in given])
     model = registry.models.build(given, **settings) if isinstance(given, str) else given

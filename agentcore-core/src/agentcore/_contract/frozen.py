@@ -46,7 +46,7 @@ _SCALARS = frozenset({str, int, float, bool, bytes, type(None)})
 
 
 def freeze(value: Any) -> Any:
-    """Return a deeply read-only equal of `value`, or raise TypeError."""
+    """Return a deeply read-only value that equals `value`, or raise TypeError if it is not plain data."""
     kind: Any = type(value)
     if kind in _SCALARS or kind is FrozenDict or kind is FrozenList:
         return value

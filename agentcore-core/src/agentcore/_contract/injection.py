@@ -30,9 +30,9 @@ class WholeContext(Injected):
 
 @dataclass(frozen=True, slots=True)
 class FromContext(Injected):
-    """Stands for the key, or attribute, of this name in the request's context.
+    """Marks a tool's parameter that is filled from this key, or attribute, of the request's context.
 
-    A tool's parameter takes it as `Annotated[int, FromContext("customer_id")]`.
+    Annotate the parameter as in `Annotated[int, FromContext("customer_id")]`.
     """
 
     key: str
@@ -40,7 +40,7 @@ class FromContext(Injected):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ToolProgress:
-    """What a running tool has said of its work."""
+    """A running tool's report of how far it has come, as `ToolContext.progress` sends it."""
 
     call_id: str
     name: str
@@ -50,15 +50,22 @@ class ToolProgress:
 
 
 class ToolContext(WholeContext, Generic[ContextT]):
-    """A tool's parameter of this type gets the request's context, and a line back to the caller.
+    """What a running tool knows of its call: the request's context, its ids, and whether it is cancelled.
 
-    To call a tool yourself, pass one to `Tool.run`.
+    A tool gets one through a parameter of this type. To call a tool yourself, pass one to `Tool.run`.
+
+    Example:
+        @tool
+        def refund(order_id: int, call: ToolContext) -> str:
+            return payments.refund(order_id, idempotency_key=call.idempotency_key)
     """
 
     context: ContextT
     """What the application passed as `context=`."""
     call_id: str
+    """The id that the model gave this call."""
     thread: str | None
+    """The id of the conversation, if the run has one."""
 
     def __init__(
         self,
@@ -69,14 +76,28 @@ class ToolContext(WholeContext, Generic[ContextT]):
         idempotency_key: str | None = None,
         on_progress: Callable[[str, float | None], object] | None = None,
     ) -> None:
-        self.context, self.call_id, self.thread = context, call_id, thread
-        self._key, self._on_progress, self._is_abandoned = idempotency_key, on_progress, False
+        """Make a context for a call outside a run, as in a test.
+
+        Args:
+            context: What an application would pass as `context=`.
+            call_id: The id of the call.
+            thread: The id of the conversation.
+            idempotency_key: The key that the tool reads. By default it is a random one.
+            on_progress: Gets the message and the fraction of each call to `progress`.
+        """
+        self.context = context
+        self.call_id = call_id
+        self.thread = thread
+        self._idempotency_key = idempotency_key
+        self._on_progress = on_progress
+        self._is_abandoned = False
 
     @property
     def idempotency_key(self) -> str:
         """A key to pass on to a service. It is the same each time that this call is tried."""
-        self._key = self._key or os.urandom(16).hex()
-        return self._key
+        if not self._idempotency_key:
+            self._idempotency_key = os.urandom(16).hex()
+        return self._idempotency_key
 
     @property
     def is_cancelled(self) -> bool:
@@ -89,10 +110,15 @@ class ToolContext(WholeContext, Generic[ContextT]):
             self._on_progress(message, fraction)
 
     def resolve(self, value: Any) -> Any:
-        """What a `FromContext` stands for. Any other value is returned as it is."""
+        """Return the value that a `FromContext` stands for. Any other value is returned as it is.
+
+        Raises:
+            MissingSettingError: The context lacks that key, or has None there.
+        """
         if not isinstance(value, FromContext):
             return value
-        context, key = self.context, value.key
+        context = self.context
+        key = value.key
         found = context.get(key) if isinstance(context, Mapping) else getattr(context, key, None)
         if found is None:
             raise MissingSettingError(

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 class Listener(NamedTuple):
-    """Hears one reply."""
+    """Whoever is given the chunks of one reply as they arrive."""
 
     reply_id: str | None
     """The id for the whole reply, by which the listener will know it again."""
@@ -20,16 +20,18 @@ class Listener(NamedTuple):
 
 
 listener_source: ContextVar[Callable[[], Listener] | None] = ContextVar("listener_source", default=None)
+"""A function that makes the listener for each model call in this context."""
 
 
 def find_listener() -> Listener | None:
+    """Return the listener for a model call that starts now, if anyone listens."""
     source = listener_source.get()
     return source() if source else None
 
 
 @contextmanager
 def listening(listener: Listener | None) -> Iterator[None]:
-    """Inside, only this listener hears the models, or nobody."""
+    """Make this the only listener of the model calls inside the block. With None, nobody listens."""
     token = listener_source.set((lambda: listener) if listener else None)
     try:
         yield

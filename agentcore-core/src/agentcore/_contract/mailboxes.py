@@ -1,4 +1,4 @@
-"""Delivers to each observer in order, on a worker, so that a slow or broken one harms nobody."""
+"""Delivers to each observer in order, on an OS thread, so that a slow or broken one harms nobody."""
 
 from __future__ import annotations
 
@@ -22,13 +22,16 @@ CAPACITY = 10_000
 _log = logging.getLogger("agentcore")
 _changed = threading.Condition()
 _mailboxes: dict[Hashable, deque[tuple[Context, object]]] = {}
-"""By the observer's identity. One exists only while a worker is emptying it."""
+"""The undelivered items, by the observer's identity. A mailbox exists only while a worker empties it."""
 
 
 def post(observer: Callable[[Any], object], item: object) -> None:
+    """Queue an item for an observer, without waiting. It is dropped if the observer's mailbox is full."""
+    identity = identity_of(observer)
     with _changed:
-        if (mailbox := _mailboxes.get(identity_of(observer))) is None:
-            mailbox = _mailboxes[identity_of(observer)] = deque()
+        mailbox = _mailboxes.get(identity)
+        if mailbox is None:
+            mailbox = _mailboxes[identity] = deque()
             _flush_at_exit()
             spawn(partial(_deliver, observer, mailbox))
         if len(mailbox) < CAPACITY:
@@ -37,40 +40,52 @@ def post(observer: Callable[[Any], object], item: object) -> None:
 
 
 def _deliver(observer: Callable[[Any], object], mailbox: deque[tuple[Context, object]]) -> None:
+    """Give the observer each item of its mailbox, and remove the mailbox once it is empty."""
     has_warned = False
     while True:
         with _changed:
             if not mailbox:
                 del _mailboxes[identity_of(observer)]
-                return _changed.notify_all()
+                _changed.notify_all()
+                return
             is_full = len(mailbox) == CAPACITY
             context, item = mailbox.popleft()
         if is_full and not has_warned:
             has_warned = True
-            _log.warning("The observer %s is too slow, and misses invocations.", _name(observer))
-        context.run(_call, observer, item)
+            _log.warning("The observer %s is too slow, and misses invocations.", _name_of(observer))
+        context.run(_call_observer, observer, item)
 
 
-def _call(observer: Callable[[Any], object], item: object) -> None:
+def _call_observer(observer: Callable[[Any], object], item: object) -> None:
+    """Call the observer, sync or async. A failure is only logged."""
     current_span.set(None)  # A model that the observer calls must not be reported to it in turn.
     try:
-        if inspect.iscoroutine(result := observer(item)):
+        result = observer(item)
+        if inspect.iscoroutine(result):
             wait_for(result)
     except BaseException as error:  # Its text may hold a key.
-        _log.warning("The observer %s raised %s.", _name(observer), type(error).__name__)
+        _log.warning("The observer %s raised %s.", _name_of(observer), type(error).__name__)
 
 
-def _name(observer: object) -> str:
+def _name_of(observer: object) -> str:
     return getattr(observer, "__name__", type(observer).__name__)
 
 
 def flush_observers(timeout: float | None = 5.0) -> bool:
-    """Wait until the observers have had all that has happened. Returns False if the seconds ran out first."""
+    """Wait until the observers have been told of all that has happened.
+
+    Args:
+        timeout: The most seconds to wait, or None for no limit.
+
+    Returns:
+        False if the time ran out first.
+    """
     with _changed:
         return _changed.wait_for(lambda: not _mailboxes, timeout)
 
 
 def _forget_workers() -> None:
+    """Start afresh in a forked child, which has none of its parent's OS threads."""
     global _changed
     _changed = threading.Condition()
     _mailboxes.clear()
@@ -78,7 +93,10 @@ def _forget_workers() -> None:
 
 @cache
 def _flush_at_exit() -> None:
-    """Not on import: exit handlers run last first, and an exporter's must not run before this one."""
+    """Have the observers flushed when the process exits.
+
+    This is not done on import: exit handlers run last first, and an exporter's must not run before this one.
+    """
     atexit.register(flush_observers)
 
 

@@ -97,7 +97,12 @@ class Source(_ReadsByKey):
 @final
 @dataclass(frozen=True, slots=True, init=False, repr=False)
 class ToolCall(_ReadsByKey):
-    """A model's request to run a tool."""
+    """A model's request to run a tool. It is immutable, and reads by attribute and by key.
+
+    Example:
+        call = ToolCall(id="call_1", name="refund", args={"order_id": 17})
+        result = Message("tool", "Refunded.", tool_call_id=call.id)
+    """
 
     id: str
     name: str
@@ -116,6 +121,18 @@ class ToolCall(_ReadsByKey):
         invalid_args: str | None = None,
         provider_data: Mapping[str, Any] = EMPTY_DICT,
     ) -> None:
+        """Make a call. Its dicts are copied and frozen.
+
+        Args:
+            id: The id by which the tool's result names this call.
+            name: The tool's name.
+            args: The arguments, by parameter.
+            invalid_args: What the model wrote, if that was not a JSON object.
+            provider_data: What the provider must get back with this call.
+
+        Raises:
+            TypeError: `args` is not a dict, or holds something other than plain data.
+        """
         args = freeze(args)
         if not isinstance(args, dict):
             raise TypeError(
@@ -140,14 +157,18 @@ class ToolCall(_ReadsByKey):
         import json
 
         try:
-            args = json.loads(text.strip() or "{}", parse_constant=_not_json)
+            args = json.loads(text.strip() or "{}", parse_constant=_refuse_constant)
             return cls(id=id, name=name, args=args, provider_data=provider_data)
         except (ValueError, TypeError, RecursionError):
             return cls(id=id, name=name, invalid_args=text, provider_data=provider_data)
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> ToolCall:
-        """Read what `to_dict` wrote, or a call in the style of OpenAI or LangChain."""
+        """Read what `to_dict` wrote, or a call in the style of OpenAI or LangChain.
+
+        Raises:
+            ValueError: The call has no name.
+        """
         call = data.get("function") or data
         if "name" not in call:
             raise ValueError(f"A tool call needs a 'name'; this one has only {list(call)}.")
@@ -173,13 +194,20 @@ class ToolCall(_ReadsByKey):
         return data
 
     def __repr__(self) -> str:
-        return _show(self)
+        return _repr_without_defaults(self)
 
 
 @final
 @dataclass(frozen=True, slots=True, init=False, repr=False)
 class Message(_ReadsByKey):
-    """One message of a conversation. It reads by attribute and by key."""
+    """One message of a conversation. It is immutable, and reads by attribute and by key.
+
+    `dataclasses.replace` gives a changed copy.
+
+    Example:
+        message = Message("user", "Where is order 17?")
+        assert message.text == message["content"] == "Where is order 17?"
+    """
 
     role: str
     """"system", "user", "assistant" or "tool"."""
@@ -216,6 +244,26 @@ class Message(_ReadsByKey):
         provider_data: Mapping[str, Any] = EMPTY_DICT,
         extra: Mapping[str, Any] = EMPTY_DICT,
     ) -> None:
+        """Make a message. Its lists and dicts are copied and frozen.
+
+        Args:
+            role: "system", "user", "assistant" or "tool". "developer", "human" and "ai" are read too.
+            content: Text, an `Attachment`, or a list of texts, attachments and content parts.
+            id: Its id in a thread. `add_messages` gives one to a message that has none.
+            name: Its author's name, or in a tool message the tool's.
+            tool_calls: The calls that an assistant asks for, as `ToolCall`s or dicts.
+            tool_call_id: The call that a tool message answers.
+            status: "success", "error" or "incomplete".
+            reasoning: The model's thinking, which is no part of its answer.
+            usage: The tokens that the reply has cost.
+            sources: The pages that the reply draws on.
+            provider_data: What the provider must get back with this message.
+            extra: Other keys, which read by key and reach no provider.
+
+        Raises:
+            ValueError: The role is unknown, or a tool call has no name.
+            TypeError: The content is neither text nor a list, or a value is not plain data.
+        """
         _set(self, "role", role if role in _TYPE_OF_ROLE else _role_named(role))
         _set(self, "content", content if type(content) is str else _frozen_content(content))
         _set(self, "id", id)
@@ -289,15 +337,23 @@ class Message(_ReadsByKey):
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> Message:
-        """Read what `to_dict` wrote, or a message in the style of OpenAI or LangChain."""
+        """Read what `to_dict` wrote, or a message in the style of OpenAI or LangChain.
+
+        Keys that are no field of a message are kept in `extra`.
+
+        Raises:
+            ValueError: The role is missing or unknown.
+        """
         rest = dict(data)
         role = rest.pop("role", None) or rest.pop("type", None)
         if role is None:
             raise ValueError(f"A message needs a 'role' and a 'content'; this one has {list(data)}.")
         fields = {}
         for key in list(rest):
-            if _fits_field(key, rest[key]) and (value := rest.pop(key)) is not None:
-                fields[key] = value
+            if _fits_field(key, rest[key]):
+                value = rest.pop(key)
+                if value is not None:
+                    fields[key] = value
         if "usage" in fields and not isinstance(fields["usage"], Usage):
             fields["usage"] = Usage(**fields["usage"])
         if broken := rest.pop("invalid_tool_calls", None):
@@ -325,17 +381,26 @@ class Message(_ReadsByKey):
         print(self.pretty_repr())
 
     def __repr__(self) -> str:
-        return _show(self)
+        return _repr_without_defaults(self)
 
 
 def as_message(value: object) -> Message:
-    """Make a message of a text (the user's), a `(role, text)` pair, a dict, or a langchain-core message."""
+    """Return the Message for any of the usual ways to write one.
+
+    Args:
+        value: A Message, a text (the user's), a `(role, text)` pair, a dict, or a langchain-core message.
+
+    Raises:
+        TypeError: It is none of these.
+        ValueError: Its role is missing or unknown.
+    """
     if type(value) is Message:
         return value
     if isinstance(value, str):
         return Message("user", value)
     if isinstance(value, (tuple, list)) and len(value) == 2 and isinstance(value[0], str):
-        return Message(value[0], value[1])
+        role, content = value
+        return Message(role, content)
     if isinstance(value, (dict, Mapping)):
         return Message.from_dict(value)
     if hasattr(value, "type") and hasattr(value, "content"):
@@ -347,7 +412,7 @@ def as_message(value: object) -> Message:
 
 
 def as_messages(values: Sequence[object]) -> list[Message]:
-    """A new list of the values, each as a Message."""
+    """Return a new list of the values, each as a Message."""
     # A long chat is nearly always made of Messages, and then takes no call for each.
     if countOf(map(type, values), Message) == len(values):
         return list(values)  # type: ignore[arg-type]
@@ -355,7 +420,7 @@ def as_messages(values: Sequence[object]) -> list[Message]:
 
 
 def attribute_reader(source: Any) -> Callable[[str], Any]:
-    """A function that gives a foreign message's attribute by its name, or None.
+    """Return a function that gives a foreign message's attribute by its name, or None.
 
     `getattr` is too slow for langchain-core's messages: pydantic takes microseconds to find one missing.
     """
@@ -365,6 +430,7 @@ def attribute_reader(source: Any) -> Callable[[str], Any]:
 
 
 def _from_langchain(source: Any) -> Message:
+    """Make a Message of a langchain-core message, or of an object with the same attributes."""
     read = attribute_reader(source)
     keys = ("role", "id", "name", "tool_calls", "invalid_tool_calls", "tool_call_id", "status")
     data = {key: value for key in keys if (value := read(key))}
@@ -395,7 +461,7 @@ def _fits_field(key: str, value: object) -> bool:
     return key in _FIELD_TYPES and (value is None or isinstance(value, _FIELD_TYPES[key]))
 
 
-_FIELD_TYPES: dict[str, Any] = {
+_FIELD_TYPES: dict[str, type | tuple[type, ...]] = {
     **dict.fromkeys(("content", "tool_calls"), object),
     **dict.fromkeys(("id", "tool_call_id"), (str, int)),
     **dict.fromkeys(("name", "status", "reasoning"), str),
@@ -415,9 +481,11 @@ def _frozen_content(content: object) -> Any:
     if content is None:
         return ""
     if isinstance(content, str):
-        return str.__str__(content)
+        return str.__str__(content)  # A plain str, even of a subclass such as an enum's member.
     if isinstance(content, (list, tuple)):
-        return FrozenList(freeze(p.to_dict() if isinstance(p, Attachment) else p) for p in content)
+        return FrozenList(
+            freeze(part.to_dict() if isinstance(part, Attachment) else part) for part in content
+        )
     if isinstance(content, Attachment):
         return _frozen_content([content])
     raise TypeError(f"A message's content is text or a list of parts, not {type(content).__name__}.")
@@ -432,12 +500,15 @@ def _as_source(source: Source | Mapping[str, str]) -> Source:
 
 
 def _broken_call(call: Mapping[str, Any]) -> ToolCall:
+    """Read an item of LangChain's `invalid_tool_calls`."""
     return ToolCall(id=call.get("id") or "", name=call.get("name") or "", invalid_args=call.get("args") or "")
 
 
-def _not_json(constant: str) -> NoReturn:
+def _refuse_constant(constant: str) -> NoReturn:
+    """Refuse NaN and Infinity, which Python's JSON reader would accept."""
     raise ValueError(f"{constant} is not JSON")
 
 
-def _show(value: Message | ToolCall) -> str:
-    return f"{type(value).__name__}({', '.join(f'{key}={value[key]!r}' for key in value.to_dict())})"
+def _repr_without_defaults(value: Message | ToolCall) -> str:
+    fields = ", ".join(f"{key}={value[key]!r}" for key in value.to_dict())
+    return f"{type(value).__name__}({fields})"

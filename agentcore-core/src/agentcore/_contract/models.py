@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterable, Mapping, Sequence
@@ -34,13 +35,18 @@ _TOKENS_PER_ATTACHMENT = 1000
 
 
 class Model(ABC):
-    """A chat model. Write `generate`, and get whole replies, streams, async and retries.
+    """A chat model. A subclass writes `generate`, and gets whole replies, streams, async calls and retries.
 
-    Each call takes a `ModelRequest`, a rendered prompt, one message, or a list of what `as_message` reads.
-    Keywords set the request's other fields: `model.invoke("Hi", max_tokens=20)`.
+    Example:
+        class Echo(Model):
+            def generate(self, request):
+                yield request.messages[-1].text
+
+        assert Echo().invoke("Hi", max_tokens=20).text == "Hi"
     """
 
     name: str = ""
+    """The provider's name for it, as in a spec after the colon."""
     provider: str = ""
     """Who serves it, for traces: "openai", say."""
     capabilities: Capabilities = Capabilities()
@@ -48,53 +54,85 @@ class Model(ABC):
     """How often a rate limit or an outage is retried, as long as nothing of the reply was delivered."""
     _request_defaults: Mapping[str, Any] = EMPTY_DICT
     _is_observed = True
+    """Whether observers are told of its calls."""
 
     def __init__(self, **settings: Unpack[ModelSettings]) -> None:
-        """A subclass need not call this. One that does gets the settings that all adapters share."""
-        for key in settings.keys() - ModelSettings.__annotations__.keys():
-            raise SettingError(f"{type(self).__name__} has no setting {key!r}.")
+        """Take the settings that all adapters share. A subclass that wants none need not call this.
+
+        Args:
+            **settings: `max_retries`, `capabilities`, and defaults for a request's fields, such as
+                `temperature`. `ModelSettings` lists them.
+
+        Raises:
+            SettingError: A setting is unknown.
+        """
+        if unknown := settings.keys() - ModelSettings.__annotations__.keys():
+            raise SettingError(f"{type(self).__name__} has no setting {min(unknown)!r}.")
         self.max_retries = settings.pop("max_retries", self.max_retries)
         self.capabilities = settings.pop("capabilities", self.capabilities)
         self._request_defaults = {key: value for key, value in settings.items() if value is not None}
 
     @abstractmethod
     def generate(self, request: ModelRequest) -> Iterable[Chunk]:
-        """Yield the reply in chunks, or raise a `ModelError`. It may run on several threads at once."""
+        """Ask the provider once, and yield the reply in chunks. It may run on several OS threads at once.
+
+        Args:
+            request: The request, with the model's defaults filled in, and checked against its capabilities.
+
+        Raises:
+            ModelError: The provider failed. It is retried if it is `retryable` and nothing was delivered.
+        """
 
     def agenerate(self, request: ModelRequest) -> AsyncIterator[Chunk]:
-        """`generate` for asyncio. Unless overridden by an async generator, it runs that on a thread."""
+        """`generate` for asyncio. Unless an async generator overrides it, it runs that on an OS thread."""
         return iterate_in_thread(lambda: self.generate(request))
 
     def count_tokens(self, message: Message) -> int:
-        """What a message takes of the context. Unless overridden, a generous estimate from its size."""
+        """Return how many tokens a message takes. Unless overridden, it is a generous estimate by size."""
         text = message.text + "".join(f"{call.name}{call.args}" for call in message.tool_calls)
         size = len(text) if text.isascii() else len(text.encode(errors="replace"))
-        extra = 0 if isinstance(message.content, str) else sum(type(p) is not str for p in message.parts)
-        return _TOKENS_PER_MESSAGE + -(-size // _BYTES_PER_TOKEN) + extra * _TOKENS_PER_ATTACHMENT
+        tokens = _TOKENS_PER_MESSAGE + math.ceil(size / _BYTES_PER_TOKEN)
+        if not isinstance(message.content, str):
+            tokens += _TOKENS_PER_ATTACHMENT * sum(type(part) is not str for part in message.parts)
+        return tokens
 
     def invoke(self, prompt: Prompt, /, **settings: Any) -> Message:
-        """Return the whole reply."""
-        call = _Call(self, as_request(prompt, settings), find_listener())
+        """Ask the model, and return its whole reply.
+
+        Args:
+            prompt: A `ModelRequest`, a rendered prompt, one message, or a list of what `as_message` reads.
+            **settings: The request's other fields, such as `tools` or `max_tokens`.
+
+        Raises:
+            ModelError: The call failed after its retries, or needs what the model lacks. The error's
+                `partial` has what had arrived of the reply.
+            SettingError: `tool_choice` names no tool of the request, or `output_schema` is not a dict.
+        """
+        call = ModelCall(self, as_request(prompt, settings), find_listener())
         for _ in self._stream(call):
             pass
         return call.reply()
 
     async def ainvoke(self, prompt: Prompt, /, **settings: Any) -> Message:
         """`invoke` for asyncio."""
-        call = _Call(self, as_request(prompt, settings), find_listener())
+        call = ModelCall(self, as_request(prompt, settings), find_listener())
         async for _ in self._astream(call):
             pass
         return call.reply()
 
     def stream(self, prompt: Prompt, /, **settings: Any) -> Generator[Chunk, None, None]:
-        """Yield the reply's chunks as they arrive. Closing the stream stops the model."""
-        return self._stream(_Call(self, as_request(prompt, settings), find_listener()))
+        """Yield the reply's chunks as they arrive. Closing the stream stops the model.
+
+        The arguments and the errors are those of `invoke`.
+        """
+        return self._stream(ModelCall(self, as_request(prompt, settings), find_listener()))
 
     def astream(self, prompt: Prompt, /, **settings: Any) -> AsyncGenerator[Chunk, None]:
         """`stream` for asyncio."""
-        return self._astream(_Call(self, as_request(prompt, settings), find_listener()))
+        return self._astream(ModelCall(self, as_request(prompt, settings), find_listener()))
 
-    def _stream(self, call: _Call) -> Generator[Chunk, None, None]:
+    def _stream(self, call: ModelCall) -> Generator[Chunk, None, None]:
+        """Yield the chunks of `generate`, and start it again after a failure that may be retried."""
         with call:
             while True:
                 chunks = None
@@ -116,7 +154,8 @@ class Model(ABC):
                         close()
                 time.sleep(wait)
 
-    async def _astream(self, call: _Call) -> AsyncGenerator[Chunk, None]:
+    async def _astream(self, call: ModelCall) -> AsyncGenerator[Chunk, None]:
+        """`_stream` for asyncio."""
         import asyncio
 
         with call:
@@ -136,8 +175,12 @@ class Model(ABC):
                 await asyncio.sleep(wait)
 
 
-class _Call:
-    """All of one call but the waiting, so that blocking and async calls share it."""
+class ModelCall:
+    """One call to a model, across its retries: the request, the chunks so far, and who is told of them.
+
+    It does no waiting, so that blocking and async calls share it. It is entered for as long as the call
+    lasts.
+    """
 
     def __init__(self, model: Model, request: ModelRequest, listener: Listener | None) -> None:
         self._model = model
@@ -151,7 +194,9 @@ class _Call:
         return cleaned(request, self._model.capabilities)
 
     def __enter__(self) -> None:
-        if (parent := current_span.get()) and (model := self._model)._is_observed:
+        parent = current_span.get()
+        model = self._model
+        if parent and model._is_observed:
             self._span = parent.open("model", model.name or type(model).__name__, model, self.request)
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
@@ -171,6 +216,7 @@ class _Call:
         return any(type(chunk) is not Usage for chunk in self._chunks)
 
     def accept(self, chunk: Chunk) -> bool:
+        """Add a chunk to the reply, and return whether the caller should get it."""
         if type(chunk) is ToolCall and self._has_delivered_call(chunk):
             return False
         if self._listener:
@@ -181,7 +227,7 @@ class _Call:
         return True
 
     def _has_delivered_call(self, call: ToolCall) -> bool:
-        """A call that is listed twice under one id is one call, and must not run twice."""
+        """Whether the reply has this tool call already. One that is listed twice must not run twice."""
         return bool(call.id) and any(
             type(earlier) is ToolCall
             and (earlier.id, earlier.name, earlier.args) == (call.id, call.name, call.args)
@@ -189,17 +235,20 @@ class _Call:
         )
 
     def wait_after(self, error: ModelError) -> float:
-        """The seconds until the next try. Raises the error if there is to be none."""
-        if self.has_delivered or (wait := retry_wait(error, self._retries, self._model.max_retries)) is None:
+        """Return the seconds until the next try, or raise the error if there is to be none."""
+        wait = None if self.has_delivered else retry_wait(error, self._retries, self._model.max_retries)
+        if wait is None:
             raise error
         self._retries += 1
         return wait
 
     def reply(self) -> Message:
-        return join_chunks(self._chunks, id=self._listener and self._listener.reply_id)
+        """Return the message that the chunks so far add up to."""
+        return join_chunks(self._chunks, id=self._listener.reply_id if self._listener else None)
 
 
 def as_request(prompt: Prompt, settings: dict[str, Any]) -> ModelRequest:
+    """Make a request of the arguments of `Model.invoke`."""
     if not settings and isinstance(prompt, ModelRequest):
         return prompt
     if "tools" in settings:
@@ -219,7 +268,7 @@ def as_request(prompt: Prompt, settings: dict[str, Any]) -> ModelRequest:
 
 
 def prepared(model: Model, request: ModelRequest) -> ModelRequest:
-    """The request as `generate` gets it: with the model's defaults, and checked against its capabilities."""
+    """Return the request as `generate` gets it: with the model's defaults, and checked against it."""
     if request.output_schema is not None and not isinstance(request.output_schema, Mapping):
         raise SettingError(
             "output_schema is a JSON Schema, as a dict. Of a pydantic class, give .model_json_schema(). "
@@ -232,6 +281,7 @@ def prepared(model: Model, request: ModelRequest) -> ModelRequest:
 
 
 def _with_defaults(request: ModelRequest, defaults: Mapping[str, Any]) -> ModelRequest:
+    """Fill the fields that the request leaves at None. Options are merged, and the request's win."""
     changes = {key: value for key, value in defaults.items() if getattr(request, key) is None}
     if request.options and "options" in defaults:
         changes["options"] = {**defaults["options"], **request.options}

@@ -25,7 +25,7 @@ class Invocation:
     name: str
     thread: str | None
     started_ns: int
-    """Since 1970."""
+    """Nanoseconds since 1970."""
     ended_ns: int | None = None
     status: str = "running"
     """At the end: "done", "failed", "paused" or "cancelled"."""
@@ -43,7 +43,10 @@ Observer: TypeAlias = Callable[[Invocation], object]
 
 
 def identity_of(observer: object) -> Hashable:
-    """Equal objects are different observers, but `tracer.tell` is one, though it is made anew each time."""
+    """Return the key that tells one observer from another.
+
+    Two equal objects are two observers. A bound method is one, though each `tracer.tell` makes it anew.
+    """
     return observer if isinstance(observer, (MethodType, BuiltinMethodType)) else id(observer)
 
 
@@ -55,8 +58,9 @@ class Span:
     def __init__(
         self, observers: tuple[Observer, ...], invocation: Invocation | None, reserved_id: str | None = None
     ) -> None:
-        """The first invocation inside takes `reserved_id`, under which the journal knows it."""
-        self.observers, self.invocation = observers, invocation
+        """Make a span. The first invocation inside it takes `reserved_id`, by which the journal knows it."""
+        self.observers = observers
+        self.invocation = invocation
         self._reserved_ids = [reserved_id] if reserved_id else []
         self.caught: Exception | None = None
         """A failure that the work has turned into a result."""
@@ -87,11 +91,11 @@ class Span:
         return Span(self.observers, invocation)
 
     def close(self, error: BaseException | None, output: Any = None, *, status: str | None = None) -> None:
+        """Tell the observers that the invocation has ended. By default its status follows from `error`."""
         assert self.invocation is not None
         failure = error if isinstance(error, Exception) else self.caught
         if status is None:
-            stopped = "paused" if hasattr(error, "interrupts") else "cancelled"
-            status = "failed" if failure else stopped if error else "done"
+            status = "failed" if failure else _status_without_failure(error)
         self._tell(
             replace(self.invocation, ended_ns=time.time_ns(), status=status, output=output, error=failure)
         )
@@ -103,28 +107,45 @@ class Span:
             post(observer, invocation)
 
 
+def _status_without_failure(stop: BaseException | None) -> str:
+    """Return the status of work that ran to its end, or that a pause or a cancellation stopped."""
+    if not stop:
+        return "done"
+    return "paused" if hasattr(stop, "interrupts") else "cancelled"
+
+
 current_span: ContextVar[Span | None] = ContextVar("current_span", default=None)
 
 
 def watched_by(observers: Iterable[Observer]) -> Span | None:
-    """The current span, with these observers too."""
+    """Return the current span with these observers added, or None if nobody observes."""
     outer = current_span.get()
     known = outer.observers if outer else ()
-    added = tuple({identity_of(each): each for each in (*known, *observers)}.values())[len(known) :]
+    distinct = {identity_of(each): each for each in (*known, *observers)}
+    added = tuple(distinct.values())[len(known) :]
     for observer in added:
         if not callable(observer):
             raise SettingError(
                 f"An observer is a function of an Invocation, not a {type(observer).__name__}. "
                 "For a spec, pass default_registry.observers.build(spec)."
             )
-    return Span(known + added, outer.invocation if outer else None) if added else outer
+    if not added:
+        return outer
+    return Span(known + added, outer.invocation if outer else None)
 
 
 @contextmanager
 def observe(*observers: Observer) -> Iterator[None]:
     """Have these functions told of every invocation that starts inside the `with` block.
 
-    Each is called in order on a thread of its own, so it can neither slow a run nor fail it.
+    Each is called in order on an OS thread of its own, so it can neither slow a run nor fail it.
+
+    Example:
+        with observe(print):
+            model.invoke("Hi")
+
+    Raises:
+        SettingError: An observer is not callable.
     """
     token = current_span.set(watched_by(observers))
     try:
@@ -134,6 +155,6 @@ def observe(*observers: Observer) -> Iterator[None]:
 
 
 def current_invocation() -> Invocation | None:
-    """The innermost observed run, node, tool call or effect that this code runs in, for your own logs."""
+    """Return the innermost observed run, node, tool call or effect that this code runs in, or None."""
     span = current_span.get()
     return span.invocation if span else None

@@ -43,6 +43,7 @@ def is_outcome_unknown(error: BaseException) -> bool:
     seen: set[int] = set()
 
     def is_unknown(error: BaseException, is_connecting: bool) -> bool:
+        """Judge one error and its causes. `is_connecting` says that an outer error was about connecting."""
         # A model's request changes nothing, whatever became of it.
         if id(error) in seen or isinstance(error, ModelError):
             return False
@@ -74,12 +75,12 @@ def was_never_sent(error: BaseException | None) -> bool:
 
 
 def class_names(error: BaseException | None) -> set[str]:
-    """The names of an error's class and of its bases."""
+    """Return the names of an error's class and of its bases."""
     return {base.__name__ for base in type(error).__mro__}
 
 
 def _callers_of_handler(error: BaseException) -> Iterator[FrameType]:
-    """The frames above the one that has caught the error."""
+    """Yield the frames above the one that has caught the error."""
     frame = error.__traceback__.tb_frame.f_back if error.__traceback__ else None
     while frame:
         yield frame
@@ -87,7 +88,10 @@ def _callers_of_handler(error: BaseException) -> Iterator[FrameType]:
 
 
 def _causes(error: BaseException) -> list[BaseException]:
-    """What led to the error. `from None` hides that from a traceback, but does not undo the request."""
+    """Return the errors that led to this one.
+
+    `from None` hides a cause from a traceback, but does not undo the request, so such a cause counts too.
+    """
     members = getattr(error, "exceptions", None)
     links = [error.__cause__, error.__context__, *error.args]
     if isinstance(members, tuple):  # It is a group.
@@ -96,6 +100,7 @@ def _causes(error: BaseException) -> list[BaseException]:
 
 
 def _has_gateway_status(error: BaseException) -> bool:
+    """Whether the error, or the response that it carries, has one of the `GATEWAY_FAILURES`."""
     for holder in (error, getattr(error, "response", None)):
         for name in ("status_code", "status", "http_status"):
             status = getattr(holder, name, None)

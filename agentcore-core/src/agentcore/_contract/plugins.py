@@ -22,7 +22,13 @@ CONTRACT_VERSION = 2
 
 
 def require_contract(version: int) -> None:
-    """Call it at the top of a plugin, before anything that an older core may lack."""
+    """Check that this core has the version of the plugin contract that a plugin needs.
+
+    Call it at the top of a plugin, before anything that an older core may lack.
+
+    Raises:
+        PluginError: The core is too old for the plugin, or the plugin too old for the core.
+    """
     if version > CONTRACT_VERSION:
         raise PluginError(
             f"It needs version {version} of the plugin contract, and this core has {CONTRACT_VERSION}. "
@@ -33,6 +39,8 @@ def require_contract(version: int) -> None:
 
 
 class _Hooks:
+    """The hooks that a plugin may implement, as pluggy's specification."""
+
     @pluggy.HookspecMarker(_PROJECT)
     def register(self, registry: Any) -> None:
         """Add the plugin's models, tools and the rest to `registry`."""
@@ -56,11 +64,12 @@ def find_plugins() -> list[Plugin]:
     groups: dict[tuple[str, str, str], list[EntryPoint]] = {}
     for point in entry_points(group=_PROJECT):
         metadata = point.dist.metadata if point.dist else None
-        name, version = (metadata["Name"], metadata["Version"]) if metadata else (point.value, "")
-        groups.setdefault((name or point.value, version or "", point.value), []).append(point)
+        distribution = metadata["Name"] if metadata else None
+        version = metadata["Version"] if metadata else None
+        groups.setdefault((distribution or point.value, version or "", point.value), []).append(point)
     return [
-        Plugin(*key, tuple(point.name for point in points), points[0].load)
-        for key, points in sorted(groups.items())
+        Plugin(distribution, version, module, tuple(point.name for point in points), points[0].load)
+        for (distribution, version, module), points in sorted(groups.items())
     ]
 
 
@@ -77,7 +86,8 @@ def call_register(plugin: object, registry: object) -> None:
         manager.check_pending()
     except pluggy.PluginValidationError as error:
         raise PluginError(f"{' '.join(str(error).split())}. The one hook is register(registry).") from error
-    if not (hooks := manager.hook.register.get_hookimpls()):
+    hooks = manager.hook.register.get_hookimpls()
+    if not hooks:
         raise PluginError("It has no hook. Write register(registry), and mark it @agentcore.hookimpl.")
     deferring = (inspect.iscoroutinefunction, inspect.isasyncgenfunction, inspect.isgeneratorfunction)
     if any(defers(hook.function) for hook in hooks for defers in deferring):

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import posixpath
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar, cast
 
 from agentcore._contract.errors import AgentCoreError, PluginError, SpecError
 from agentcore._contract.settings import call_factory
@@ -19,7 +20,17 @@ if TYPE_CHECKING:
     from agentcore._contract.plugins import Plugin
 
 T = TypeVar("T")
-_Key = tuple[str, str]  # A kind, and a name of that kind.
+
+
+class _EntryKey(NamedTuple):
+    """Where an entry is in a registry, such as "openai" among the "models"."""
+
+    kind: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.name!r} in {self.kind}"
+
 
 # Where the project's own adapters are in its repository. None is on PyPI, where a name may be a stranger's.
 _ADAPTER_FOLDERS = {
@@ -70,43 +81,62 @@ class Kind(Generic[T]):
         self.name = _name
 
     def add(self, name: str, entry: Any) -> None:
-        """Register `entry`, usually a factory. It hides a parent's or a plugin's entry of that name."""
+        """Register an entry, usually a factory. It hides a parent's or a plugin's entry of that name.
+
+        Raises:
+            PluginError: The name is empty, has a colon, or was added to this registry before.
+        """
         if not name or ":" in name:
             raise PluginError(
                 f"{name!r} cannot be a name in {self.name}: a prefix is not empty, and has no colon."
             )
-        if self._registry._added.setdefault((self.name, name), entry) is not entry:
+        if self._registry._added.setdefault(_EntryKey(self.name, name), entry) is not entry:
             raise PluginError(f"{name!r} is in this registry's {self.name} already. Choose another name.")
 
     def get(self, name: str) -> Any | None:
-        """The entry of that name, or None. Only the plugin of that name is imported, if it has the entry."""
+        """Return the entry of that name, or None. If the plugin of that name has it, no other is imported."""
         for layer in self._registry._layers():
-            if (entry := layer._find((self.name, name))) is not None:
+            if (entry := layer._find(_EntryKey(self.name, name))) is not None:
                 return entry
         return None
 
     def require(self, name: str) -> Any:
-        """The entry of that name, or an error that says what to do."""
+        """Return the entry of that name.
+
+        Raises:
+            SpecError: There is none. The message says what to install or to write.
+            PluginError: Its plugin is broken, or two plugins claim the name.
+        """
         if (entry := self.get(name)) is not None:
             return entry
         for layer in self._registry._layers():
             for plugin, error in layer._broken():
                 if name in plugin.prefixes:
                     raise PluginError(
-                        f"The plugin for {name!r}, {plugin.distribution}, is broken: {_describe(error)}"
+                        f"The plugin for {name!r}, {plugin.distribution}, is broken: {_describe_error(error)}"
                     ) from error
         raise SpecError(self._explain_missing(name))
 
     def build(self, spec: str, /, **settings: Any) -> T:
-        """Build what "prefix:argument" names. A setting given as text is read as its annotated type."""
+        """Build what a spec names.
+
+        Args:
+            spec: "prefix:argument". The prefix names the factory, which gets the argument.
+            **settings: The factory's keywords. One that is given as text is read as its annotated type.
+
+        Raises:
+            SpecError: Nothing is registered under the prefix.
+            SettingError: A setting is unknown, missing or unusable.
+            PluginError: The prefix's plugin is broken, or two plugins claim it.
+        """
         prefix, _, argument = spec.partition(":")
         built = call_factory(self.require(prefix), prefix, argument, settings)
         return cast("T", _as_toolset(built, prefix) if self.name == "tools" else built)
 
     def package_for(self, name: str) -> str | None:
-        """Which of AgentCore's own optional packages offers that name, installed or not. None if none."""
+        """Return which of AgentCore's own packages offers that name, installed or not, or None."""
         folder = _ADAPTER_FOLDERS.get((self.name, name))
-        return folder and f"agentcore-{folder.rpartition('/')[2]}"
+        return f"agentcore-{posixpath.basename(folder)}" if folder else None
 
     def __contains__(self, name: str) -> bool:
         return self.get(name) is not None
@@ -116,10 +146,12 @@ class Kind(Generic[T]):
         return iter(sorted(name for kind, name in keys if kind == self.name))
 
     def _explain_missing(self, name: str) -> str:
+        """Return the message for a name that is not registered, with the likeliest way out."""
         from difflib import get_close_matches
 
         if folder := _ADAPTER_FOLDERS.get((self.name, name)):
-            folders = ["agentcore-core", *(["agentcore-adapters/openai"] if name == "xai" else []), folder]
+            dependencies = ["agentcore-adapters/openai"] if name == "xai" else []
+            folders = ["agentcore-core", *dependencies, folder]
             return (
                 f"{name!r} needs the package {self.package_for(name)}. "
                 f"In a checkout of AgentCore, run: pip install ./{' ./'.join(folders)}"
@@ -131,7 +163,8 @@ class Kind(Generic[T]):
         installed = list(self)
         known = {*installed, *(prefix for kind, prefix in _ADAPTER_FOLDERS if kind == self.name)}
         near = " or ".join(map(repr, get_close_matches(name.strip().lower(), known)))
-        shown = f"{name.partition('=')[0]}=..." if "=" in name else name  # Settings may hold a password.
+        setting, equals, _ = name.partition("=")
+        shown = f"{setting}=..." if equals else name  # A setting's value may be a password.
         return (
             f"{shown!r} is not among the {self.name}. "
             + (f"Did you mean {near}? " if near else "")
@@ -141,17 +174,27 @@ class Kind(Generic[T]):
 
 
 class Registry:
-    """Models, tools and the rest, by name.
+    """The models, tools and other things that specs can name.
 
-    A name is looked for among those added here, then in the installed plugins or, for a layer, in its
-    `parent`. With `plugins=False`, a registry without a parent starts empty.
+    A name is looked for among those added here, and then in the `parent` or else the installed plugins.
+
+    Example:
+        registry = Registry(default_registry)
+        registry.models.add("polite", lambda: MockModel("Thank you."))
+        model = registry.models.build("polite:")
     """
 
     def __init__(self, parent: Registry | None = None, *, plugins: bool = True) -> None:
+        """Make a registry. No plugin is imported until a name is looked for.
+
+        Args:
+            parent: A registry on which this one is a layer. What is added here does not change it.
+            plugins: Whether a registry without a parent has the installed plugins. If not, it starts empty.
+        """
         self._parent = parent
-        self._added: dict[_Key, Any] = {}
+        self._added: dict[_EntryKey, Any] = {}
         self._installed: list[Plugin] | None = None if plugins and parent is None else []
-        self._loaded: dict[Plugin, Mapping[_Key, Any] | BaseException] = {}
+        self._loaded: dict[Plugin, Mapping[_EntryKey, Any] | BaseException] = {}
         self._lock = threading.RLock()  # Reentrant: a plugin's hook may ask for another plugin's entry.
 
         self.models: Kind[Model] = self.kind("models")
@@ -182,7 +225,7 @@ class Registry:
         for plugin, outcome in outcomes:
             provides: dict[str, tuple[str, ...]] = {}
             if isinstance(outcome, BaseException):
-                error = _describe(outcome)
+                error = _describe_error(outcome)
             else:
                 for kind, name in outcome:
                     provides[kind] = (*provides.get(kind, ()), name)
@@ -200,48 +243,60 @@ class Registry:
         return reports
 
     def _layers(self) -> Iterator[Registry]:
+        """Yield this registry, and then each one beneath it."""
         layer: Registry | None = self
         while layer is not None:
             yield layer
             layer = layer._parent
 
-    def _find(self, key: _Key) -> Any | None:
+    def _find(self, key: _EntryKey) -> Any | None:
+        """Return this layer's own entry, or its plugins', or None."""
         if key in self._added:
             return self._added[key]
         claims = self._claims(key)
         if len(claims) > 1:
-            raise PluginError(_clash(key, claims))
+            raise PluginError(_describe_clash(key, claims))
         return next(iter(claims.values()), None)
 
-    def _keys(self) -> Iterator[_Key]:
+    def _keys(self) -> Iterator[_EntryKey]:
         yield from self._added
         for plugin in self._plugins():
-            if not isinstance(outcome := self._load(plugin), BaseException):
-                yield from outcome
+            yield from self._entries_of(plugin)
 
-    def _claims(self, key: _Key) -> dict[Plugin, Any]:
-        """Those of the plugins whose entry point has the name, or else of all: never of just the loaded."""
-        for candidates in ([p for p in self._plugins() if key[1] in p.prefixes], self._plugins()):
-            outcomes = {plugin: self._load(plugin) for plugin in candidates}
-            claims = {p: o[key] for p, o in outcomes.items() if not isinstance(o, BaseException) and key in o}
+    def _claims(self, key: _EntryKey) -> dict[Plugin, Any]:
+        """Return the entry that each plugin offers under this key.
+
+        The plugins whose entry point has the name are asked first, and all of them only if those have none.
+        So the answer never depends on which plugins happen to be loaded.
+        """
+        named = [plugin for plugin in self._plugins() if key.name in plugin.prefixes]
+        for candidates in (named, self._plugins()):
+            offers = {plugin: self._entries_of(plugin) for plugin in candidates}
+            claims = {plugin: entries[key] for plugin, entries in offers.items() if key in entries}
             if claims:
                 return claims
         return {}
 
-    def _conflict(self, plugin: Plugin, key: _Key) -> str | None:
-        """Why an entry of the plugin cannot be reached, if it cannot."""
+    def _entries_of(self, plugin: Plugin) -> Mapping[_EntryKey, Any]:
+        """Load a plugin, and return its entries. A broken one has none."""
+        outcome = self._load(plugin)
+        return {} if isinstance(outcome, BaseException) else outcome
+
+    def _conflict(self, plugin: Plugin, key: _EntryKey) -> str | None:
+        """Return why an entry of the plugin cannot be reached, or None if it can."""
         claims = self._claims(key)
         if plugin not in claims:
             owner = next(iter(claims)).distribution
-            return f"Its {key[1]!r} in {key[0]} is ignored, as {owner} has that entry point. Rename it."
-        return _clash(key, claims) if len(claims) > 1 else None
+            return f"Its {key} is ignored, as {owner} has that entry point. Rename it."
+        return _describe_clash(key, claims) if len(claims) > 1 else None
 
     def _broken(self) -> list[tuple[Plugin, BaseException]]:
-        return [
-            (p, outcome) for p, outcome in self._loaded.copy().items() if isinstance(outcome, BaseException)
-        ]
+        """Return each plugin that has failed to load, with what it raised."""
+        outcomes = self._loaded.copy()  # Another OS thread may be loading one.
+        return [(plugin, error) for plugin, error in outcomes.items() if isinstance(error, BaseException)]
 
     def _plugins(self) -> list[Plugin]:
+        """Return the installed plugins, which are listed at the first call."""
         if self._installed is None:
             from agentcore._contract.plugins import find_plugins
 
@@ -250,7 +305,7 @@ class Registry:
                 self._installed = self._installed or found
         return self._installed
 
-    def _load(self, plugin: Plugin) -> Mapping[_Key, Any] | BaseException:
+    def _load(self, plugin: Plugin) -> Mapping[_EntryKey, Any] | BaseException:
         """Import a plugin and run its hook, once. Returns its entries, or what it raised."""
         with self._lock:
             if plugin not in self._loaded:
@@ -264,8 +319,11 @@ class Registry:
                     raise
             return self._loaded[plugin]
 
-    def _collect(self, plugin: object) -> Mapping[_Key, Any]:
-        """Run a hook on a layer of its own, so that one that fails halfway adds nothing."""
+    def _collect(self, plugin: object) -> Mapping[_EntryKey, Any]:
+        """Run a plugin's hook, and return its entries.
+
+        The hook gets a layer of its own, so that one that fails halfway adds nothing.
+        """
         from agentcore._contract.plugins import call_register
 
         layer = Registry(self)
@@ -285,14 +343,14 @@ def _as_toolset(built: object, prefix: str) -> Toolset:
     )
 
 
-def _describe(error: BaseException) -> str:
+def _describe_error(error: BaseException) -> str:
     text = " ".join(str(error).split())
     return text if isinstance(error, AgentCoreError) else f"{type(error).__name__}: {text}"
 
 
-def _clash(key: _Key, claims: Mapping[Plugin, Any]) -> str:
+def _describe_clash(key: _EntryKey, claims: Mapping[Plugin, Any]) -> str:
     owners = " and ".join(sorted(plugin.distribution for plugin in claims))
-    return f"{key[1]!r} in {key[0]} is claimed by both {owners}. Uninstall one."
+    return f"{key} is claimed by both {owners}. Uninstall one."
 
 
 default_registry = Registry()

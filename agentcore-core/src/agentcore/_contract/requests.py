@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, TypedDict
 
@@ -17,23 +17,33 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class ModelRequest:
-    """What a model is asked. A setting that is None is left to the model.
+    """What a model is asked: the conversation, the tools that it may call, and settings.
 
-    The sequences are neither copied nor checked, so that a call costs the same however long the chat.
+    A setting that is None is left to the model. The sequences are neither copied nor checked, so that a call
+    costs the same however long the chat. `dataclasses.replace` gives a changed copy.
+
+    Example:
+        request = ModelRequest([Message("user", "Where is order 17?")], max_tokens=200)
+        reply = model.invoke(request)
     """
 
     messages: Sequence[Message]
+    """The conversation, from its oldest message."""
     tools: Sequence[Tool] = ()
+    """The tools that the model may call. It only asks for calls, and runs none."""
     _: KW_ONLY
     tool_choice: str | None = None
     """"auto", "none", "required", or the name of the tool to call."""
     parallel_tool_calls: bool | None = None
+    """Whether one reply may call several tools."""
     output_schema: Mapping[str, Any] | None = None
     """A JSON Schema. The reply's text is then JSON that fits it, unless the reply calls tools."""
     max_tokens: int | None = None
+    """The most tokens in the reply. One that meets the limit has the status "incomplete"."""
     temperature: float | None = None
     top_p: float | None = None
     stop: Sequence[str] | None = None
+    """Texts before which the reply ends."""
     seed: int | None = None
     reasoning_effort: str | None = None
     """Such as "none", "low", "medium" or "high"."""
@@ -81,39 +91,51 @@ class ModelSettings(TypedDict, total=False):
 
 
 def check_request(model: Model, request: ModelRequest) -> None:
-    """Raise unless the model can serve the request."""
-    can = model.capabilities
+    """Check that the model can serve the request, before anything is sent.
+
+    Raises:
+        SettingError: `tool_choice` names no tool of the request.
+        UnsupportedError: The request needs a capability that the model lacks.
+        ContextTooLongError: The conversation is far longer than the model's context.
+    """
+    capabilities = model.capabilities
     choice = request.tool_choice
     needs_tool = choice not in (None, "auto", "none")
     if needs_tool and not any(choice in ("required", tool.name) for tool in request.tools):
         raise SettingError(f"tool_choice={choice!r} needs such a tool among the request's tools.")
-    if lack := _lack(can, request):
+    if missing := _missing_capability(capabilities, request):
         raise UnsupportedError(
-            f"{model.name or type(model).__name__} cannot take {lack}. Use another model, or list one "
+            f"{model.name or type(model).__name__} cannot take {missing}. Use another model, or list one "
             "after it as a fallback. If it can, say so in its capabilities."
         )
     # The count is an estimate, so a request near the limit is left to the provider.
-    if can.context_size and sum(map(model.count_tokens, request.messages)) > 2 * can.context_size:
+    size = capabilities.context_size
+    if size and sum(map(model.count_tokens, request.messages)) > 2 * size:
         raise ContextTooLongError(
-            f"The conversation is far longer than the {can.context_size} tokens that "
+            f"The conversation is far longer than the {size} tokens that "
             f"{model.name or type(model).__name__} can take. Shorten it, or start a new one."
         )
 
 
-def _lack(can: Capabilities, request: ModelRequest) -> str | None:
-    """The first thing that the request needs and the model lacks, in words."""
-    if request.tools and not can.tools:
+def _missing_capability(capabilities: Capabilities, request: ModelRequest) -> str | None:
+    """Return the first thing that the request needs and the model lacks, in words, or None."""
+    if request.tools and not capabilities.tools:
         return "tools"
-    if request.search and not can.search:
+    if request.search and not capabilities.search:
         return "a web search"
     if request.output_schema is not None:
-        if not can.structured_output:
+        if not capabilities.structured_output:
             return "an output schema"
-        if request.tools and not can.structured_output_with_tools:
+        if request.tools and not capabilities.structured_output_with_tools:
             return "an output schema together with tools"
-    if not (can.images and can.files):
-        with_parts = (message for message in request.messages if not isinstance(message.content, str))
-        for part in (part for message in with_parts for part in message.parts):
-            if isinstance(part, Attachment) and not (can.images if part.is_image else can.files):
-                return "images" if part.is_image else "files"
+    if not (capabilities.images and capabilities.files):
+        for attachment in _attachments(request.messages):
+            if not (capabilities.images if attachment.is_image else capabilities.files):
+                return "images" if attachment.is_image else "files"
     return None
+
+
+def _attachments(messages: Sequence[Message]) -> Iterator[Attachment]:
+    for message in messages:
+        if not isinstance(message.content, str):
+            yield from (part for part in message.parts if isinstance(part, Attachment))

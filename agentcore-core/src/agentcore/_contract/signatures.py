@@ -19,6 +19,8 @@ from agentcore._contract.errors import ToolDefinitionError
 
 @dataclass(frozen=True, slots=True)
 class ToolSignature:
+    """What a function's signature and docstring say of it as a tool."""
+
     name: str
     description: str
     schema: dict[str, Any]
@@ -27,7 +29,7 @@ class ToolSignature:
 
 
 class _WithoutTitles(GenerateJsonSchema):
-    """A title only repeats its field's name, and costs tokens in every request."""
+    """Writes a JSON Schema without titles, which only repeat names and cost tokens in every request."""
 
     def field_title_should_be_set(self, schema: object) -> bool:
         return False
@@ -72,6 +74,7 @@ def read_signature(function: Callable[..., Any], marker: type) -> ToolSignature:
 
 
 def _validator(model: type[pydantic.BaseModel]) -> Callable[[dict[str, Any]], dict[str, Any]]:
+    """Return a function that turns a call's arguments into keywords, or raises ValueError."""
     names = [field.alias or key for key, field in model.model_fields.items()]
     check = model.__pydantic_validator__.validate_python
 
@@ -81,7 +84,8 @@ def _validator(model: type[pydantic.BaseModel]) -> Callable[[dict[str, Any]], di
         except pydantic.ValidationError as error:
             raise ValueError(describe_problems(error)) from None
         keywords = dict(zip(names, parsed.__dict__.values()))  # noqa: B905 (strict= is slow to parse)
-        return keywords | extra if (extra := parsed.__pydantic_extra__) else keywords
+        extra = parsed.__pydantic_extra__
+        return keywords | extra if extra else keywords
 
     return validate
 
@@ -103,7 +107,7 @@ def parse_setting(factory: Callable[..., Any], parameter: inspect.Parameter, tex
 
 
 def describe_problems(error: pydantic.ValidationError) -> str:
-    """What is wrong, on one line, and without the values: they may be secrets."""
+    """Return what is wrong, on one line, and without the values: they may be secrets."""
     return "; ".join(
         f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}" if problem["loc"] else problem["msg"]
         for problem in error.errors()[:10]
@@ -111,6 +115,7 @@ def describe_problems(error: pydantic.ValidationError) -> str:
 
 
 def _tool_annotation(name: str, function: Callable[..., Any], parameter: inspect.Parameter) -> Any:
+    """Return the type of a tool's parameter, or raise ToolDefinitionError if no model could fill it."""
     if parameter.kind is parameter.POSITIONAL_ONLY:
         raise ToolDefinitionError(
             f"A tool gets keywords, so {name} cannot take {parameter.name} by position only."
@@ -127,7 +132,7 @@ def _tool_annotation(name: str, function: Callable[..., Any], parameter: inspect
 
 
 def _annotation(function: Callable[..., Any], parameter: inspect.Parameter) -> Any:
-    """One parameter's type. Each is resolved alone, so an unreadable return type does no harm."""
+    """Return one parameter's type. Each is resolved alone, so an unreadable return type does no harm."""
     if parameter.annotation is parameter.empty:
         return Any
     source = _unwrapped(function)
@@ -139,12 +144,14 @@ def _annotation(function: Callable[..., Any], parameter: inspect.Parameter) -> A
 
 
 def _unwrapped(function: Any) -> Any:
+    """Return the function beneath any partials and decorators."""
     while isinstance(function, partial):
         function = function.func
     return inspect.unwrap(function)
 
 
 def _find_marker(annotation: Any, marker: type) -> Any:
+    """Return the subclass or the instance of `marker` in an annotation, or None."""
     origin = get_origin(annotation)
     if origin in (Annotated, Union, UnionType):
         found = (_find_marker(part, marker) for part in reversed(get_args(annotation)))

@@ -21,7 +21,9 @@ if TYPE_CHECKING:
 
 
 ApprovalRule: TypeAlias = Callable[[Mapping[str, Any]], bool]
+"""A function of a call's parsed arguments that says whether the call waits for a person."""
 ActionKey: TypeAlias = str | Sequence[str] | Callable[[Mapping[str, Any]], object]
+"""What `once_per` takes."""
 
 LONGEST_NAME = 64
 _NAME = re.compile(rf"[A-Za-z0-9_-]{{1,{LONGEST_NAME}}}")  # What all providers take.
@@ -33,16 +35,27 @@ class Tool:
 
     `tool` makes one from a typed function. Make one directly from JSON Schema; the function then gets the
     arguments as keywords. `dataclasses.replace` gives a variant.
+
+    Example:
+        schema = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
+        weather = Tool(lambda city: f"Rain in {city}", name="weather", parameters=schema)
+        assert weather.run(weather.parse({"city": "Oslo"})) == "Rain in Oslo"
+
+    Raises:
+        ToolDefinitionError: The name is one that providers refuse, a limit is not above 0, a rule is async,
+            or `once_per` names no parameter.
     """
 
     function: Callable[..., Any] = field(repr=False)
     _: KW_ONLY
     name: str
+    """What the model calls it: up to 64 ASCII letters, digits, "_" and "-"."""
     description: str = ""
+    """What the model is told of it."""
     parameters: Mapping[str, Any] = field(default_factory=lambda: {"type": "object", "properties": {}})
     """The JSON Schema of the arguments."""
     needs_approval: bool | ApprovalRule = False
-    """Always, never, or as a function of the parsed arguments says."""
+    """Whether a call waits for a person: always, never, or as a function of the parsed arguments says."""
     binds: Sequence[str] | None = None
     """The keys of the context whose values an approval holds for. By default, all the plain values that the
     tool takes from it, other than credentials."""
@@ -52,7 +65,8 @@ class Tool:
     safe_to_repeat: bool = False
     """Whether a call that was cut off may simply run again."""
     timeout: float | None = None
-    """In seconds. Past it the call has failed if it is safe to repeat, and else its outcome is unknown."""
+    """The most seconds for a call. Past it, a call that is safe to repeat has failed, and any other has an
+    unknown outcome."""
     max_output: int | None = None
     """The most characters of a result that an agent shows its model."""
     validate: Callable[[dict[str, Any]], dict[str, Any]] | None = field(default=None, repr=False)
@@ -63,6 +77,7 @@ class Tool:
     is_async: bool = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
+        """Check the fields, and make the tool look like its function to `inspect`."""
         if not _NAME.fullmatch(self.name):
             raise ToolDefinitionError(
                 f"{self.name!r} cannot name a tool. Give it a name= of up to {LONGEST_NAME} ASCII letters, "
@@ -86,6 +101,7 @@ class Tool:
         object.__setattr__(self, "__wrapped__", self.function)
 
     def _check_once_per(self) -> None:
+        """Check that `once_per` is a plain function or names parameters. One name becomes a tuple of it."""
         if inspect.iscoroutinefunction(self.once_per):
             raise ToolDefinitionError(f"The once_per of {self.name} must be a plain function, not async.")
         if callable(self.once_per):
@@ -107,10 +123,10 @@ class Tool:
 
     @staticmethod
     def mend_name(name: str, *, distinct: bool = False) -> str:
-        """A valid name for a tool that was named elsewhere. One that is valid stays as it is.
+        """Return a valid name for a tool that was named elsewhere. One that is valid stays as it is.
 
-        Odd characters become "_". If it is too long, or must be `distinct` from a name that is mended
-        alike, it ends in a digest of the original.
+        Odd characters become "_". If it is too long, or must be `distinct` from a name that is mended alike,
+        it ends in a digest of the original.
         """
         if _NAME.fullmatch(name):
             return name
@@ -125,7 +141,14 @@ class Tool:
         return self.function(*args, **kwargs)
 
     def parse(self, call: ToolCall | Mapping[str, Any]) -> dict[str, Any]:
-        """Check a call, or its arguments, and return the keywords for `run`, or raise ToolArgumentsError."""
+        """Check a call's arguments, and return them as keywords for `run`.
+
+        Args:
+            call: A model's call, or just its arguments. Values for injected parameters are dropped.
+
+        Raises:
+            ToolArgumentsError: The arguments do not fit the tool. The message is meant for the model.
+        """
         if isinstance(call, ToolCall):
             if call.invalid_args is not None:
                 raise ToolArgumentsError(
@@ -158,14 +181,24 @@ class Tool:
             return True
 
     def action_key(self, arguments: Mapping[str, Any], context: ToolContext[Any] | None = None) -> object:
-        """What `once_per` makes of a call's parsed arguments. Calls with equal keys are the same action."""
+        """Return the `once_per` key of a call's parsed arguments. Equal keys mean the same action."""
         keywords = self._keywords(arguments, context or ToolContext())
         if callable(self.once_per):
             return self.once_per(dict(keywords))
         return [keywords.get(name) for name in self.once_per or ()]
 
     def run(self, arguments: Mapping[str, Any], context: ToolContext[Any] | None = None) -> Any:
-        """Call the function, sync or async, with parsed arguments, and wait for its result."""
+        """Call the function, sync or async, and wait for its result. No approval is asked for here.
+
+        Args:
+            arguments: What `parse` has returned.
+            context: Fills the function's `ToolContext` and `FromContext` parameters.
+
+        Raises:
+            MissingSettingError: The context lacks a key that the function needs.
+            ToolError: The timeout has passed, and the tool is safe to repeat.
+            OutcomeUnknownError: The timeout has passed, and the tool is not safe to repeat.
+        """
         context = context or ToolContext()
         if self.timeout is not None:
             result = self.arun(arguments, context)
@@ -173,31 +206,33 @@ class Tool:
             result = self.function(**self._keywords(arguments, context))
         if type(result) is not CoroutineType:
             return result
-        # A timeout marks the context too, but then its own error is on the way.
+        # A timeout also cancels the context. The wait must then go on, since the timeout's error is coming.
         return wait_for(result, lambda: context.is_cancelled and not context._is_abandoned)
 
     async def arun(self, arguments: Mapping[str, Any], context: ToolContext[Any] | None = None) -> Any:
-        """`run` for asyncio. A sync function runs on a thread."""
+        """`run` for asyncio. A sync function runs on an OS thread."""
         import asyncio
 
         context = context or ToolContext()
-        work = self._work(self._keywords(arguments, context))
+        work = self._call_function(self._keywords(arguments, context))
         try:
             return await (work if self.timeout is None else self._within_timeout(work, context))
         except asyncio.CancelledError:
-            context._is_abandoned = True  # A thread cannot be stopped, only told.
+            context._is_abandoned = True  # An OS thread cannot be stopped, only told.
             raise
 
-    async def _work(self, keywords: Mapping[str, Any]) -> Any:
+    async def _call_function(self, keywords: Mapping[str, Any]) -> Any:
         result = self.function(**keywords) if self.is_async else await in_thread(self.function, **keywords)
         return await result if inspect.iscoroutine(result) else result
 
     async def _within_timeout(self, work: Coroutine[Any, Any, Any], context: ToolContext[Any]) -> Any:
+        """Await the work. Past the timeout, cancel it and raise, without waiting for it to end."""
         import asyncio
 
         running = asyncio.ensure_future(work)
         try:
-            if (await asyncio.wait([running], timeout=self.timeout))[0]:
+            done, _ = await asyncio.wait([running], timeout=self.timeout)
+            if done:
                 return running.result()
         finally:
             running.cancel()
@@ -206,13 +241,14 @@ class Tool:
         raise failure(f"{self.name} did not finish within {self.timeout:g} s.")
 
     def _keywords(self, arguments: Mapping[str, Any], context: ToolContext[Any]) -> Mapping[str, Any]:
+        """Return the arguments together with the injected parameters that the context fills."""
         if not self.injected:
             return arguments
-        ours = ((name, marker) for name, marker in self.injected.items() if is_from_context(marker))
-        return {
-            **arguments,
-            **{name: context if m is ToolContext else context.resolve(m) for name, m in ours},
-        }
+        keywords = dict(arguments)
+        for name, marker in self.injected.items():
+            if is_from_context(marker):
+                keywords[name] = context if marker is ToolContext else context.resolve(marker)
+        return keywords
 
 
 class ToolOptions(TypedDict, total=False):
@@ -237,8 +273,27 @@ def tool(
 ) -> Tool | Callable[[Callable[..., Any]], Tool]:
     """Make a tool of a typed function, whose signature and docstring describe it to the model.
 
-    With `approve`, each call waits for a person, or each call of whose arguments that function says so. The
-    other keywords set the `Tool`'s field of their name.
+    Example:
+        @tool(approve=True, once_per="order_id")
+        def refund(order_id: int) -> str:
+            "Refund an order in full."
+            return f"Refunded order {order_id}."
+
+    Args:
+        function: A sync or async function. Without it, the result is a decorator that has these options.
+        name: What the model calls it. By default it is the function's name.
+        description: What the model is told of it. By default it is the docstring.
+        approve: Whether each call waits for a person, or a function of the parsed arguments that says so.
+        binds: The keys of the context whose values an approval holds for.
+        once_per: What makes two calls the same action, which runs once on a thread: a parameter's name,
+            several names, or a function of the parsed arguments.
+        safe_to_repeat: Whether a call that was cut off may simply run again.
+        timeout: The most seconds that a call may take.
+        max_output: The most characters of a result that an agent shows its model.
+
+    Raises:
+        ToolDefinitionError: It is not a function, a model cannot write a parameter's type as JSON, or an
+            option is unknown or unusable.
     """
     if function is None:
         return partial(tool, **options)
@@ -262,10 +317,13 @@ def tool(
 
 
 def with_options(original: Tool, options: ToolOptions) -> Tool:
-    for key in options.keys() - ToolOptions.__annotations__.keys():
-        raise ToolDefinitionError(
-            f"A tool has no option {key!r}. Its options are {', '.join(ToolOptions.__annotations__)}."
-        )
+    """Return a copy of a tool with these options of `tool`.
+
+    None lifts a `timeout` or a `max_output`, and leaves any other option as it was.
+    """
+    if unknown := options.keys() - ToolOptions.__annotations__.keys():
+        known = ", ".join(ToolOptions.__annotations__)
+        raise ToolDefinitionError(f"A tool has no option {min(unknown)!r}. Its options are {known}.")
     changes: dict[str, Any] = {
         "needs_approval" if key == "approve" else key: value
         for key, value in options.items()
@@ -286,6 +344,10 @@ _JSON_TYPES = {
 
 
 def _check_top_level(schema: Mapping[str, Any], arguments: dict[str, Any]) -> dict[str, Any]:
+    """Return the arguments if their names and JSON types fit the schema, or else raise ValueError.
+
+    Nested values are not looked at.
+    """
     properties = schema.get("properties", EMPTY_DICT)
     is_open = schema.get("additionalProperties", "properties" not in schema) is not False
     problems = [f"{name}: missing" for name in schema.get("required", ()) if name not in arguments]

@@ -18,8 +18,11 @@ if TYPE_CHECKING:
 class Toolset:
     """Tools that are opened and closed together. It iterates over its tools.
 
-    It is made of tools, plain functions and other toolsets. Several users can share one: `on_open` runs at
-    the first `open`, and `on_close` once each `open` has had its `close`.
+    Several agents can share one, since it counts how often it is open.
+
+    Example:
+        orders = Toolset([look_up, refund], on_open=database.connect, on_close=database.close)
+        agent = ChatAgent(model, tools=[orders.override("refund", approve=True)])
     """
 
     def __init__(
@@ -29,11 +32,26 @@ class Toolset:
         on_open: Callable[[], object] | None = None,
         on_close: Callable[[], object] | None = None,
     ) -> None:
+        """Gather the tools. Nothing is opened yet.
+
+        Args:
+            tools: Tools, typed functions and other toolsets.
+            on_open: Runs at the first `open`.
+            on_close: Runs once each `open` has had its `close`.
+
+        Raises:
+            ToolDefinitionError: A function cannot be made a tool, or two tools have one name.
+        """
         self._tools: dict[str, Tool] = {}
         self._nested: list[Toolset] = []
-        self._on_open, self._on_close = on_open, on_close
-        self._lock, self._users, self._opened = threading.Lock(), 0, ExitStack()
-        for item in [tools] if isinstance(tools, Toolset) else tools:
+        self._on_open = on_open
+        self._on_close = on_close
+        self._lock = threading.Lock()
+        self._open_count = 0
+        self._opened = ExitStack()
+        if isinstance(tools, Toolset):
+            tools = [tools]  # As a whole, so that it is opened and closed with this one.
+        for item in tools:
             if isinstance(item, Toolset):
                 self._nested.append(item)
                 for member in item:
@@ -49,19 +67,23 @@ class Toolset:
             )
 
     def get(self, name: str) -> Tool | None:
-        """The tool of that name, or None."""
+        """Return the tool of that name, or None."""
         return self._tools.get(name)
 
     def only(self, *names: str) -> Toolset:
-        """A view with just these tools. Like every view, it opens and closes the whole set."""
+        """Return a view with just these tools. Like every view, it opens and closes the whole set.
+
+        Raises:
+            ToolDefinitionError: There is no tool of one of these names.
+        """
         return self._view(map(self._require, names))
 
     def filter(self, keep: Callable[[Tool], bool]) -> Toolset:
-        """A view with the tools that `keep` accepts."""
+        """Return a view with the tools that `keep` accepts."""
         return self._view(filter(keep, self))
 
     def prefixed(self, prefix: str) -> Toolset:
-        """A view in which each name starts with `prefix`, such as "crm_". One that grows too long is cut."""
+        """Return a view in which each name starts with `prefix`, such as "crm_". Too long a name is cut."""
 
         def renamed(each: Tool) -> Tool:
             name = prefix + each.name
@@ -70,8 +92,16 @@ class Toolset:
         return self._view(map(renamed, self))
 
     def override(self, *names: str, **options: Unpack[ToolOptions]) -> Toolset:
-        """A view in which these tools, or all, have other options: those that `tool` takes."""
-        chosen = [*map(self._require, names)] or [*self]
+        """Return a view in which some tools have other options.
+
+        Args:
+            *names: The tools to change. With none, all are changed.
+            **options: The keywords of `tool`, such as `approve`.
+
+        Raises:
+            ToolDefinitionError: A name or an option is unknown.
+        """
+        chosen = [self._require(name) for name in names] if names else list(self)
         return self._view(with_options(each, options) if each in chosen else each for each in self)
 
     def _require(self, name: str) -> Tool:
@@ -97,7 +127,7 @@ class Toolset:
     def open(self) -> None:
         """Acquire what the tools need. If a part fails to open, the others are closed again."""
         with self._lock:
-            if not self._users:
+            if not self._open_count:
                 with ExitStack() as opened:
                     for toolset in self._nested:
                         opened.enter_context(toolset)
@@ -106,13 +136,13 @@ class Toolset:
                     if self._on_close:
                         opened.callback(self._on_close)
                     self._opened = opened.pop_all()
-            self._users += 1
+            self._open_count += 1
 
     def close(self) -> None:
         """Undo one `open`."""
         with self._lock:
-            self._users = max(self._users - 1, 0)
-            if not self._users:
+            self._open_count = max(self._open_count - 1, 0)
+            if not self._open_count:
                 self._opened.close()
 
     def __enter__(self) -> Toolset:
