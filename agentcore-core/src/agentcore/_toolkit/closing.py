@@ -9,10 +9,10 @@ if TYPE_CHECKING:
 
 
 class Closing:
-    """As a context manager of either kind, it closes at the end."""
+    """A base class whose instances close themselves at the end of a `with` or an `async with` block."""
 
     def close(self) -> None:
-        """Lets go of the connections and threads that it opened, if any."""
+        """Release the connections and OS threads that it has opened, if any."""
 
     def __enter__(self) -> Self:
         return self

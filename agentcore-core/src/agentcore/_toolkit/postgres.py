@@ -6,7 +6,7 @@ from importlib.util import find_spec
 
 
 def loader(module: str, names: Collection[str]) -> Callable[[str], object]:
-    """The `__getattr__` of a module that offers these names."""
+    """Return a module's `__getattr__`, which imports these names from agentcore-postgres on first use."""
 
     def load(name: str) -> object:
         if name not in names:

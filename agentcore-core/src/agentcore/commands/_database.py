@@ -12,33 +12,41 @@ _ADDRESS = re.compile(r"://|\b(host|dbname|password)\s*=", re.IGNORECASE)
 
 
 def checkpointer_spec(db: str | None, *, may_create: bool = False) -> str:
-    """The checkpointer's spec for the value of a --db flag: a SQLite file, a spec, or None.
+    """Return the checkpointer's spec for the value of a --db flag.
 
-    None is the user's own file, `agentcore/chats.db` under XDG_DATA_HOME, else LOCALAPPDATA, else
-    ~/.local/share. Unless `may_create`, a file that is missing or empty is a SettingError, so that a mistyped
-    path does not become a new database. No error quotes what may hold a password.
+    Args:
+        db: A SQLite file, a spec, or None for the user's own file. That is `agentcore/chats.db` under
+            XDG_DATA_HOME, else LOCALAPPDATA, else ~/.local/share.
+        may_create: Whether the file may be missing or empty. By default it may not, so that a mistyped path
+            does not become a new database.
+
+    Raises:
+        SettingError: The value is empty or malformed, or the file has no threads. No message quotes what may
+            hold a password.
     """
-    file = _users_file() if db is None else _file_in(db)
+    file = _default_file() if db is None else _file_in(db)
     if file is None:
         return str(db)
-    if not (may_create or (os.path.isfile(file) and os.path.getsize(file))):
+    has_content = os.path.isfile(file) and os.path.getsize(file) > 0
+    if not (may_create or has_content):
         place = "that address" if re.search("[=@]", db or "") else file
         raise SettingError(f"There are no threads at {place}. Check the path, or pass another with --db.")
     if db is None:
+        folder = os.path.dirname(file)
         try:
-            os.makedirs(folder := os.path.dirname(file), mode=0o700, exist_ok=True)
+            os.makedirs(folder, mode=0o700, exist_ok=True)
         except OSError as error:
             raise SettingError(f"Cannot make {folder}: {error.strerror}. Pass --db PATH.") from None
     return f"sqlite:{file}"
 
 
-def _users_file() -> str:
+def _default_file() -> str:
     base = os.environ.get("XDG_DATA_HOME") or os.environ.get("LOCALAPPDATA") or "~/.local/share"
     return os.path.join(os.path.expanduser(base), "agentcore", "chats.db")
 
 
 def _file_in(db: str) -> str | None:
-    """None for the spec of another kind of checkpointer."""
+    """Return the SQLite file that --db names, or None if it is the spec of another kind of checkpointer."""
     if not db.strip():  # Likely an unset shell variable.
         raise SettingError("--db is empty. Give a SQLite file or a checkpointer's spec, or leave it out.")
     if os.path.exists(db):

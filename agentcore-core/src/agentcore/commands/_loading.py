@@ -14,10 +14,16 @@ from agentcore._journal.values.class_names import loaded_scripts
 
 
 def load(target: str) -> Any:
-    """The object that "MODULE:ATTRIBUTE" or "FILE.py:ATTRIBUTE" names. Either part may have dots.
+    """Import and return the object that a command line names. The caller checks its type.
 
     Modules are found in the working directory too, and a file can import its neighbours. What the import
-    prints goes to stderr. Any failure is a SettingError that names the cause. The caller checks the type.
+    prints goes to stderr.
+
+    Args:
+        target: "MODULE:ATTRIBUTE" or "FILE.py:ATTRIBUTE". Either part may have dots.
+
+    Raises:
+        SettingError: The target is malformed or missing, or importing it failed.
     """
     place, _, path = target.rpartition(":")
     if not (place and all(name.isidentifier() for name in path.split("."))):
@@ -34,8 +40,9 @@ def load(target: str) -> Any:
 
 
 def _import_file(path: str) -> ModuleType:
-    """Under its own name, since a checkpoint finds its classes by their module's."""
-    if not os.path.isfile(file := os.path.abspath(os.path.expanduser(path))):
+    """Import a file under its own name, since a checkpoint finds its classes by their module's name."""
+    file = os.path.abspath(os.path.expanduser(path))
+    if not os.path.isfile(file):
         raise SettingError(f"There is no file {path}. Check the path.")
     folder, name = os.path.split(file.removesuffix(".py"))
     module = _import(name, folder)
@@ -45,6 +52,7 @@ def _import_file(path: str) -> ModuleType:
 
 
 def _import(name: str, folder: str) -> ModuleType:
+    """Import a module with `folder` on the path. Any failure becomes a SettingError that names its line."""
     if folder not in sys.path:
         sys.path.insert(0, folder)
     importlib.invalidate_caches()
@@ -57,7 +65,8 @@ def _import(name: str, folder: str) -> ModuleType:
         if isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}."):
             raise SettingError(f"There is no module {name} in {folder}, nor is one installed.") from None
         file = os.path.join(folder, *name.split(".")) + ".py"
-        lines = [at.lineno for at in traceback.extract_tb(error.__traceback__) if at.filename == file]
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [frame.lineno for frame in frames if frame.filename == file]
         place = f"{name}, line {lines[-1]}" if lines else name
         raise SettingError(f"Cannot import {place}: {type(error).__name__}: {error}") from error
     if name not in loaded_scripts:

@@ -10,7 +10,12 @@ _UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud
 
 
 def key_value(argument: str) -> tuple[str, str]:
-    """Split KEY=VALUE at its first "=", as a flag's `type`. No error quotes it, since it may hold a key."""
+    """Split KEY=VALUE at its first "=". Pass this function as a flag's `type`.
+
+    Raises:
+        argparse.ArgumentTypeError: It is not KEY=VALUE in UTF-8. The message does not quote it, since it may
+            hold a key.
+    """
     key, equals, value = argument.partition("=")
     if not (key.strip() and equals):
         raise argparse.ArgumentTypeError("write it as KEY=VALUE")
@@ -22,7 +27,7 @@ def key_value(argument: str) -> tuple[str, str]:
 
 
 def printable(text: str) -> str:
-    """Text that cannot steer a terminal.
+    """Return the text in a form that cannot steer a terminal.
 
     Tabs and newlines stay, carriage returns are dropped, and other control characters show as escapes.
     """

@@ -10,10 +10,16 @@ from agentcore._toolkit.asgi.guard import MAX_BODY, GuardSettings
 def add_flags(
     parser: argparse.ArgumentParser, *, port: int, token_variable: str | None = None, max_body: int = MAX_BODY
 ) -> None:
-    """Add --host (127.0.0.1), --port, --allow-host, --allow-origin and --max-body, with these defaults.
+    """Add the flags --host, --port, --allow-host, --allow-origin and --max-body to a command.
 
-    A server with one token names its `token_variable`, and gets --token-file too. No flag takes the token
-    itself, since other users can read a command line.
+    No flag takes the token itself, since other users can read a command line.
+
+    Args:
+        parser: The command's parser.
+        port: The default of --port. That of --host is 127.0.0.1.
+        token_variable: The environment variable that holds the server's token, if it has one. The command
+            then gets --token-file too.
+        max_body: The default of --max-body, in bytes.
     """
     add = parser.add_argument_group("server").add_argument
     add("--host", default="127.0.0.1", help="the address to listen on (default: %(default)s)")
@@ -28,6 +34,6 @@ def add_flags(
 
 
 def guard_settings(flags: argparse.Namespace) -> GuardSettings:
-    """The keywords for `Guard` that the parsed flags ask for. The address in --host is an allowed host."""
+    """Return the keywords for `Guard` that the parsed flags ask for. --host counts as an allowed host."""
     hosts = [host for host in (flags.host, *flags.allow_host) if host not in ("", "0.0.0.0", "::")]
     return {"hosts": hosts, "origins": flags.allow_origin, "max_body": flags.max_body}

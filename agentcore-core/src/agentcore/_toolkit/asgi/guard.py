@@ -5,11 +5,12 @@ from __future__ import annotations
 import hmac
 import json
 import re
-from collections.abc import Awaitable, Callable, Iterable, MutableMapping, Sequence
+from collections.abc import Awaitable, Callable, MutableMapping, Sequence
 from typing import Any, TypedDict
 
 from agentcore._contract.errors import SettingError
-from agentcore.network import Origin, check_key, origin_of
+from agentcore._toolkit.network.origins import Origin, origin_of
+from agentcore._toolkit.network.secrets import check_key
 
 Event = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[Event]]
@@ -31,24 +32,21 @@ class GuardSettings(TypedDict, total=False):
 
 
 class _Refusal(Exception):
+    """Raised by a check that turns the request away, with the answer that the client gets."""
+
     def __init__(self, status: int, code: str, message: str) -> None:
-        self.status, self.code, self.message = status, code, message
+        self.status = status
+        self.code = code
+        self.message = message
 
 
 class Guard:
     """ASGI middleware that checks, in this order, a request's Host, Origin, token and size.
 
-    `hosts`: the names that the server goes by, besides localhost, 127.0.0.1 and ::1, on any port. Another
-    Host gets 400, which stops DNS rebinding. "*" allows all.
-    `origins`: the other sites whose pages may call, as in "https://chat.example.com". They get CORS
-    headers, without cookies. Any other Origin but the server's own gets 403, as does "null", which
-    browsers also send with the forms of a page that has `Referrer-Policy: no-referrer`.
-    `token`: what `Authorization: Bearer` must hold, or the request gets 401. With None, nothing is asked,
-    and signing in is the app's job.
-    `max_body`: the most bytes in a body, declared or chunked. More gets 413. The body is read whole first,
-    so the app never starts on a request that is then refused.
-
     A refusal is JSON: `{"error": {"message": ..., "type": ..., "param": null, "code": ...}}`.
+
+    Example:
+        app = Guard(app, token=find_token("SHOP_TOKEN"), hosts=["shop.example.com"])
     """
 
     def __init__(
@@ -60,30 +58,48 @@ class Guard:
         origins: Sequence[str] = (),
         max_body: int = MAX_BODY,
     ) -> None:
+        """Put the checks in front of an app.
+
+        Args:
+            app: The ASGI app that gets the requests that pass.
+            token: What `Authorization: Bearer` must hold, or the request gets 401. With None, nothing is
+                asked, and signing in is the app's job.
+            hosts: The names that the server goes by, besides localhost, 127.0.0.1 and ::1, on any port.
+                Another Host gets 400, which stops DNS rebinding. "*" allows all.
+            origins: The other sites whose pages may call, as in "https://chat.example.com". They get CORS
+                headers, without cookies. Any other Origin but the server's own gets 403, as does "null",
+                which browsers also send with the forms of a page that has `Referrer-Policy: no-referrer`.
+            max_body: The most bytes in a body, declared or chunked. More gets 413. The body is read whole
+                first, so the app never starts on a request that is then refused.
+
+        Raises:
+            SettingError: The token is empty, a host or an origin is malformed, or `max_body` is below 1.
+        """
         self.app = app
         self._token = None if token is None else check_key(token, "The token")
         if token is not None and not self._token:
             raise SettingError("The token is empty. Give one, or None for a server that asks for none.")
         if max_body < 1:
             raise SettingError(f"The limit on a body must be 1 byte or more, not {max_body}.")
-        self._hosts = {_allowed_host(host) for host in (*_LOOPBACK, *_each(hosts))}
-        self._origins = {_allowed_origin(origin) for origin in _each(origins)}
+        self._hosts = {_allowed_host(host) for host in (*_LOOPBACK, *_as_list(hosts))}
+        self._origins = {_allowed_origin(origin) for origin in _as_list(origins)}
         self._max_body = max_body
 
     async def __call__(self, scope: Event, receive: Receive, send: Send) -> None:
+        """Check a request, and then either refuse it or hand it to the app."""
         if scope["type"] == "lifespan":
             return await self.app(scope, receive, send)
         try:
             host = self._checked_host(scope)
             if site := self._other_site(scope, host):
-                send = _sharing_with(site, send)
+                send = _with_cors_headers(site, send)
                 if scope.get("method") == "OPTIONS" and _header(scope, b"access-control-request-method"):
                     return await _answer_preflight(scope, send)  # Browsers send no token with it.
             self._check_token(scope)
             events = await self._read_body(scope, receive) if scope["type"] == "http" else []
         except _Refusal as refusal:
             return await _refuse(scope, refusal, send)
-        if events is None:
+        if events is None:  # The client has left.
             return None
 
         async def replay() -> Event:
@@ -93,13 +109,13 @@ class Guard:
 
     def _checked_host(self, scope: Event) -> str:
         host = _header(scope, b"host").lower()
-        if "*" not in self._hosts and _name_in(host) not in self._hosts:
+        if "*" not in self._hosts and _host_name(host) not in self._hosts:
             message = "This server does not go by the name in the Host header. Add it with --allow-host."
             raise _Refusal(400, "host_not_allowed", message)
         return host
 
     def _other_site(self, scope: Event, host: str) -> str | None:
-        """The request's Origin, if that is one of the other sites that are allowed."""
+        """Return the request's Origin if it is another site that is allowed, and refuse one that is not."""
         if not (site := _header(scope, b"origin")):
             return None
         if origin := origin_of(site):
@@ -114,15 +130,14 @@ class Guard:
         if self._token is None:
             return
         scheme, _, given = _header(scope, b"authorization").partition(" ")
-        if scheme.lower() != "bearer" or not hmac.compare_digest(
-            given.strip().encode(), self._token.encode()
-        ):
+        is_right = hmac.compare_digest(given.strip().encode(), self._token.encode())
+        if scheme.lower() != "bearer" or not is_right:
             raise _Refusal(
                 401, "invalid_api_key", "Send this server's token as `Authorization: Bearer TOKEN`."
             )
 
     async def _read_body(self, scope: Event, receive: Receive) -> list[Event] | None:
-        """The body as one event, or None if the client left before its end."""
+        """Return the whole body as one event, or None if the client left before its end."""
         too_large = _Refusal(413, "request_too_large", f"A body may hold at most {self._max_body} bytes.")
         declared = _header(scope, b"content-length")
         if declared.isdecimal() and float(declared) > self._max_body:  # int() refuses thousands of digits.
@@ -138,21 +153,29 @@ class Guard:
 
 
 def _header(scope: Event, name: bytes) -> str:
-    """Repeats are joined, as HTTP says, so a second Host or Origin cannot hide behind the first."""
+    """Return a request header's value, which is empty if it was not sent.
+
+    Repeats are joined, as HTTP says, so a second Host or Origin cannot hide behind the first.
+    """
     return b", ".join(value for key, value in scope["headers"] if key == name).decode("latin-1")
 
 
-def _each(values: Sequence[str]) -> Iterable[str]:
-    return [values] if isinstance(values, str) else values
+def _as_list(values: Sequence[str]) -> list[str]:
+    return [values] if isinstance(values, str) else list(values)
 
 
-def _name_in(host: str) -> str | None:
+def _host_name(host: str) -> str | None:
+    """Return the name or address in a Host header, without its port, or None if it is malformed."""
     found = _HOST.fullmatch(host)
-    return found["address"] or found["name"].removesuffix(".") if found else None
+    if found is None:
+        return None
+    return found["address"] or found["name"].removesuffix(".")
 
 
 def _allowed_host(host: str) -> str:
-    if name := "*" if host == "*" else _name_in(host.lower()) or _name_in(f"[{host.lower()}]"):
+    if host == "*":
+        return host
+    if name := _host_name(host.lower()) or _host_name(f"[{host.lower()}]"):  # IPv6 may come without brackets.
         return name
     raise SettingError(f"{host!r} is no host. Write only a name or an address, as in chat.example.com.")
 
@@ -163,22 +186,24 @@ def _allowed_origin(site: str) -> Origin:
     raise SettingError(f"{site!r} is no origin. Write it with its scheme, as in https://chat.example.com.")
 
 
-def _sharing_with(site: str, send: Send) -> Send:
+def _with_cors_headers(site: str, send: Send) -> Send:
+    """Wrap `send` so that the pages of `site` may read the response."""
     headers = [
         (b"access-control-allow-origin", site.encode("latin-1")),
         (b"access-control-expose-headers", b"*"),
         (b"vary", b"Origin"),
     ]
 
-    async def share(event: Event) -> None:
+    async def send_with_headers(event: Event) -> None:
         if event["type"] == "http.response.start":
             event = {**event, "headers": [*event.get("headers", ()), *headers]}
         await send(event)
 
-    return share
+    return send_with_headers
 
 
 async def _answer_preflight(scope: Event, send: Send) -> None:
+    """Allow the method and the headers that a browser's CORS preflight asks for."""
     headers = [
         (b"access-control-allow-methods", _header(scope, b"access-control-request-method").encode("latin-1")),
         (

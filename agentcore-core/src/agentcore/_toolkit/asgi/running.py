@@ -17,11 +17,20 @@ _GRACE_SECONDS = 5
 def run(
     app: App, host: str = "127.0.0.1", port: int = 0, *, ready: Callable[[str], object] | None = None
 ) -> None:
-    """Serve `app` until Ctrl-C or SIGTERM, which leave open requests five seconds. It adds no `Guard`.
+    """Serve an ASGI app until Ctrl-C or SIGTERM, which leave open requests five seconds to finish.
 
-    Once the port takes connections, `ready` gets the real address, as in "http://127.0.0.1:8000". By
-    default, "Serving at ADDRESS" goes to stderr. Port 0 takes a free one. Requests are not logged, since
-    a URL may hold a secret. The caller's package must depend on uvicorn.
+    Requests are not logged, since a URL may hold a secret. The caller's package must depend on uvicorn.
+
+    Args:
+        app: The app. No `Guard` is added to it.
+        host: The address to listen on.
+        port: The port. 0 takes a free one.
+        ready: Gets the real address, as in "http://127.0.0.1:8000", once the port takes connections. By
+            default, "Serving at ADDRESS" goes to stderr.
+
+    Raises:
+        SettingError: It cannot listen on that host and port.
+        AgentCoreError: uvicorn is not installed, or the app failed to start.
     """
     try:
         import uvicorn
@@ -38,8 +47,10 @@ def run(
         timeout_graceful_shutdown=_GRACE_SECONDS,
     )
     with _listen(host, port) as listener:
-        (ready or _announce)(_address_of(listener))
-        if not ipaddress.ip_address(listener.getsockname()[0]).is_loopback:
+        announce = ready or _announce
+        announce(_address_of(listener))
+        bound_host, *_ = listener.getsockname()
+        if not ipaddress.ip_address(bound_host).is_loopback:
             print("Other machines can connect, unencrypted. Put a TLS proxy in front.", file=sys.stderr)
         server = uvicorn.Server(config)
         server.run([listener])
@@ -48,6 +59,7 @@ def run(
 
 
 def _listen(host: str, port: int) -> socket.socket:
+    """Open the listening socket, or raise a SettingError that says why it cannot be opened."""
     if not 0 <= port <= 65535:
         raise SettingError(f"There is no port {port}. Choose one up to 65535, or 0 for any.")
     if not host:  # Sockets take it for every address, and it is more likely an unset shell variable.
@@ -65,6 +77,7 @@ def _listen(host: str, port: int) -> socket.socket:
 
 
 def _address_of(listener: socket.socket) -> str:
+    """Return the URL at which a client on this machine reaches the socket."""
     host, port = listener.getsockname()[:2]
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

@@ -17,13 +17,15 @@ from agentcore._contract.messages import ToolCall
 
 @dataclass(slots=True)
 class _PartialCall:
+    """A tool call whose fragments are still arriving."""
+
     index: int | None
     ids: list[str] = field(default_factory=list)
-    """Those of its fragments, in order."""
+    """The ids that its fragments have carried, in order."""
     name: str = ""
     arguments: list[str] = field(default_factory=list)
     provider_data: dict[str, Any] = field(default_factory=dict)
-    fragments: int = 0
+    fragment_count: int = 0
 
     def read(self) -> ToolCall:
         id = self.ids[0] if self.ids else ""
@@ -32,6 +34,7 @@ class _PartialCall:
 
     @property
     def is_whole(self) -> bool:
+        """Whether its arguments so far are a complete JSON object."""
         last_piece = next(filter(str.strip, reversed(self.arguments)), "")
         return last_piece.rstrip().endswith("}") and self.read().invalid_args is None
 
@@ -48,6 +51,7 @@ class CallCollector:
         return bool(self._calls)
 
     def add(self, fragment: Mapping[str, Any]) -> None:
+        """Add a fragment to the call that it continues, or begin a new call with it."""
         id = fragment.get("id") or ""
         index = fragment.get("index")
         function = fragment.get("function") or {}
@@ -63,7 +67,7 @@ class CallCollector:
         elif _restates(call, arguments):
             arguments = ""
 
-        call.fragments += 1
+        call.fragment_count += 1
         if id:
             call.ids.append(id)
             self._by_id[id] = call
@@ -77,9 +81,9 @@ class CallCollector:
             call.provider_data["extra_content"] = fragment["extra_content"]
 
     def calls(self) -> Iterator[ToolCall]:
-        """Each call once, and with an id of its own, since a result finds its call by id."""
+        """Yield each call once, with an id of its own, since a result finds its call by id."""
         kept: list[tuple[_PartialCall, ToolCall]] = []
-        taken = {""}
+        taken_ids = {""}
         for partial in self._calls:
             call = partial.read()
             # Some servers close a call with one more fragment, which has only its name.
@@ -92,11 +96,11 @@ class CallCollector:
             ):
                 continue
             kept.append((partial, call))
-            yield replace(call, id=f"call_{os.urandom(12).hex()}") if call.id in taken else call
-            taken.add(call.id)
+            yield replace(call, id=f"call_{os.urandom(12).hex()}") if call.id in taken_ids else call
+            taken_ids.add(call.id)
 
     def _call_at(self, id: str, index: int | None) -> _PartialCall | None:
-        """The call that a fragment would continue."""
+        """Return the call that a fragment with this id and index would continue, if any."""
         if index is None:
             return self._by_id.get(id) or next(reversed(self._calls), None)
         call = self._by_index.get(index)
@@ -112,19 +116,22 @@ class CallCollector:
             return False
         # A second call would have come as the first did: with an id, under a new index, or in pieces.
         numbers_its_calls = len(self._by_index) > 1
-        sums_up = later.fragments == 1 and (first.fragments > 1 or not later.arguments)
+        sums_up = later.fragment_count == 1 and (first.fragment_count > 1 or not later.arguments)
         return bool(first.ids) or numbers_its_calls or sums_up
 
 
 def _begins_another(call: _PartialCall, id: str, name: str, arguments: str) -> bool:
-    """Only a name begins a call. Some servers repeat it on every fragment."""
+    """Whether a fragment begins a new call, and does not continue `call`.
+
+    Only a fragment with a name can. A name is no proof, since some servers repeat it on every fragment.
+    """
     if not (name and call.name):
         return False
-    opens = arguments.lstrip().startswith("{")
+    opens_object = arguments.lstrip().startswith("{")
     if id and id not in call.ids:
-        continues = name == call.name and arguments and not (opens and call.arguments)
+        continues = name == call.name and arguments and not (opens_object and call.arguments)
         return not continues or call.is_whole
-    return (opens or not arguments) and call.is_whole
+    return (opens_object or not arguments) and call.is_whole
 
 
 def _restates(call: _PartialCall, arguments: str) -> bool:

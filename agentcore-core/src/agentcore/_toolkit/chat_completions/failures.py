@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from agentcore._contract import errors
-from agentcore.network import retry_after
+from agentcore._toolkit.network.failures import retry_after
 
 _QUOTA = re.compile(r"insufficient_quota|credit_balance_exhausted|billing_not_active|_spend_limit_exceeded")
 _TOO_LONG = re.compile(
@@ -31,7 +31,18 @@ def decode_error(
     headers: Mapping[str, str] | None = None,
     key: str | None = None,
 ) -> errors.ModelError:
-    """The error for a failed response or an error chunk. Its message is one line, and never holds `key`."""
+    """Turn a failed response, or an error chunk in a stream, into the ModelError of its kind.
+
+    Args:
+        body: The decoded JSON of the response or the chunk, or its text.
+        source: The subject of the message, such as the provider's name.
+        status: The response's HTTP status.
+        headers: The response's headers, which may say how long to wait.
+        key: The API key, which is hidden if the server repeats it.
+
+    Returns:
+        The error to raise. Its message is one line.
+    """
     if isinstance(body, list) and body:
         body = body[0]
     if isinstance(body, Mapping):
@@ -43,9 +54,7 @@ def decode_error(
     codes = f"{details.get('type')} {details.get('code')}"
     if status is None and isinstance(details.get("code"), int):
         status = details["code"]
-    said = one_line(_without_key(text, key)) if not text.lstrip().startswith("<") else ""  # Not a web page.
-    cause = ": ".join(filter(None, [f"HTTP {status}" if status else "", said]))
-    cause = f" ({cause})" if cause else ""
+    cause = _quote_cause(status, text, key)
 
     if status == 402 or _QUOTA.search(codes):
         return errors.QuotaError(
@@ -74,6 +83,14 @@ def decode_error(
     return errors.ModelError(f"{source} rejected the request{cause}.")
 
 
+def _quote_cause(status: int | None, text: str, key: str | None) -> str:
+    """Return the status and the server's words in parentheses, or nothing if there are neither."""
+    is_web_page = text.lstrip().startswith("<")
+    said = "" if is_web_page else one_line(_without_key(text, key))
+    cause = ": ".join(filter(None, [f"HTTP {status}" if status else "", said]))
+    return f" ({cause})" if cause else ""
+
+
 def _without_key(text: str, key: str | None) -> str:
     """Hide the key, and any word that shows a long piece of it or its masked form."""
     if not key:
@@ -85,5 +102,6 @@ def _without_key(text: str, key: str | None) -> str:
 
 
 def one_line(text: str, limit: int = 300) -> str:
+    """Return a server's text as one printable line, cut after `limit` characters."""
     line = "".join(filter(str.isprintable, " ".join(text[: 4 * limit].split())))
     return line if len(line) <= limit else f"{line[:limit]}..."

@@ -13,7 +13,15 @@ from agentcore._toolkit.chat_completions.failures import decode_error, one_line
 
 
 def decode_stream(chunks: Iterable[Mapping[str, Any] | str], source: str = "The model") -> Iterator[Chunk]:
-    """Turn a whole stream of Chat Completions chunks into ours. `source` is the subject of error messages."""
+    """Turn a whole stream of Chat Completions chunks into ours.
+
+    Args:
+        chunks: The decoded JSON of each event. The closing "[DONE]" may be among them.
+        source: The subject of error messages, such as the provider's name.
+
+    Raises:
+        ModelError: The stream carries an error, is in another format, or does not end well.
+    """
     decoder = StreamDecoder(source)
     for chunk in chunks:
         yield from decoder.feed(chunk)
@@ -39,7 +47,7 @@ class StreamDecoder:
         """Return what one chunk, or the closing "[DONE]", delivers. Raise the error that it carries."""
         if isinstance(chunk, str):
             if chunk != "[DONE]":
-                raise self._foreign_format()
+                raise self._format_error()
             self._is_done = True
             return []
         try:
@@ -51,14 +59,15 @@ class StreamDecoder:
                 chunks += self._new_sources({"url": url} for url in chunk["citations"] or ())
             return chunks
         except (AttributeError, KeyError, TypeError) as error:
-            raise self._foreign_format() from error
+            raise self._format_error() from error
 
-    def _foreign_format(self) -> errors.ModelError:
+    def _format_error(self) -> errors.ModelError:
         return errors.ModelError(f"{self._source} sent something that is not Chat Completions.")
 
     def finish(self) -> Iterator[Chunk]:
         """Yield the usage and the tool calls, or raise if the reply did not end well."""
-        source, reason = self._source, self._finish_reason
+        source = self._source
+        reason = self._finish_reason
         if self._usage:
             yield _decode_usage(self._usage)
         if reason is None and self._is_done:
@@ -87,26 +96,30 @@ class StreamDecoder:
         yield from self._calls.calls()
 
     def _read_choice(self, choice: Mapping[str, Any]) -> list[Chunk]:
+        """Return the chunks that can go out at once, and keep the rest of the choice for `finish`."""
         self._finish_reason = choice.get("finish_reason") or self._finish_reason
         delta = choice.get("delta") or {}
         chunks: list[Chunk] = []
-        if (reasoning := delta.get("reasoning_content") or delta.get("reasoning")) and isinstance(
-            reasoning, str
-        ):
+        reasoning = delta.get("reasoning_content") or delta.get("reasoning")
+        if reasoning and isinstance(reasoning, str):
             chunks.append(Reasoning(reasoning))
         if content := delta.get("content"):
             chunks.append(content if isinstance(content, str) else Message("assistant", content).text)
         if refusal := delta.get("refusal"):
             self._refusal.append(str(refusal))
-        for fragment in delta.get("tool_calls") or ():
-            self._calls.add(fragment)
-        if not delta.get("tool_calls") and any((call := delta.get("function_call") or {}).values()):
-            self._calls.add({"function": call})  # The API's older form of a call.
+        if fragments := delta.get("tool_calls"):
+            for fragment in fragments:
+                self._calls.add(fragment)
+        else:
+            function = delta.get("function_call") or {}  # The API's older form of a call.
+            if any(function.values()):
+                self._calls.add({"function": function})
         if notes := delta.get("annotations"):
             chunks += self._new_sources(note.get("url_citation") or note for note in notes)
         return chunks
 
     def _new_sources(self, pages: Iterable[Mapping[str, Any]]) -> Iterator[Source]:
+        """Yield a Source for each page that this reply has not cited before."""
         for page in pages:
             if isinstance(url := page.get("url"), str) and url not in self._cited:
                 self._cited.add(url)
@@ -114,7 +127,8 @@ class StreamDecoder:
 
 
 def _decode_usage(usage: Mapping[str, Any]) -> Usage:
-    prompt, total = usage.get("prompt_tokens") or 0, usage.get("total_tokens")
+    prompt = usage.get("prompt_tokens") or 0
+    total = usage.get("total_tokens")
     cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
     return Usage(
         input_tokens=prompt,

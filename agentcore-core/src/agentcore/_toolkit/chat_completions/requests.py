@@ -8,21 +8,24 @@ from binascii import b2a_base64
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from agentcore._contract.attachments import Attachment
+from agentcore._contract.attachments import Attachment, is_data_url
 from agentcore._contract.errors import UnsupportedError
 from agentcore._contract.frozen import thaw
 from agentcore._contract.messages import Message, ToolCall, as_message
 from agentcore._contract.requests import ModelRequest
 from agentcore._contract.tools import Tool
 
-_SAME_NAME = ("max_tokens", "temperature", "top_p", "seed", "reasoning_effort")
+_SETTINGS_SENT_AS_THEY_ARE = ("max_tokens", "temperature", "top_p", "seed", "reasoning_effort")
 _AUDIO_FORMATS = {"audio/wav": "wav", "audio/x-wav": "wav", "audio/mpeg": "mp3", "audio/mp3": "mp3"}
 
 
 def encode_request(request: ModelRequest) -> dict[str, Any]:
-    """The body of a streamed request, but for its "model". Settings and options that are None are left out.
+    """Return the body of a streamed request, but for its "model".
 
-    `timeout` is left to the transport. Raises UnsupportedError for a file that is only a link.
+    Settings and options that are None are left out, and `timeout` is left to the transport.
+
+    Raises:
+        UnsupportedError: A message has a file that is only a link.
     """
     body: dict[str, Any] = {
         "messages": list(_encode_messages(map(as_message, request.messages))),
@@ -31,7 +34,8 @@ def encode_request(request: ModelRequest) -> dict[str, Any]:
     }
     if request.tools:  # Servers refuse the settings of tools in a request that has none.
         body["tools"] = [_encode_tool(tool) for tool in request.tools]
-        if (choice := request.tool_choice) in ("auto", "none", "required"):
+        choice = request.tool_choice
+        if choice in ("auto", "none", "required"):
             body["tool_choice"] = choice
         elif choice is not None:
             body["tool_choice"] = {"type": "function", "function": {"name": choice}}
@@ -40,7 +44,9 @@ def encode_request(request: ModelRequest) -> dict[str, Any]:
     if request.output_schema is not None:
         schema = {"name": "output", "schema": thaw(dict(request.output_schema)), "strict": False}
         body["response_format"] = {"type": "json_schema", "json_schema": schema}
-    body.update((name, value) for name in _SAME_NAME if (value := getattr(request, name)) is not None)
+    for name in _SETTINGS_SENT_AS_THEY_ARE:
+        if (value := getattr(request, name)) is not None:
+            body[name] = value
     if request.stop:
         body["stop"] = [request.stop] if isinstance(request.stop, str) else list(request.stop)
     if request.search:
@@ -52,9 +58,10 @@ def encode_request(request: ModelRequest) -> dict[str, Any]:
 
 
 def _encode_messages(messages: Iterable[Message]) -> Iterator[dict[str, Any]]:
-    """Only a user's message may hold attachments, so those of any other follow it in one.
+    """Encode a conversation, and move attachments to where the format allows them.
 
-    Nothing may come between a call and its results, so that message waits for the last of them.
+    Only a user's message may hold attachments, so those of any other follow it in a user's message. Nothing
+    may come between a call and its results, so that message waits for the last of them.
     """
     carried: list[dict[str, Any]] = []
     for message in messages:
@@ -73,12 +80,13 @@ def _encode_messages(messages: Iterable[Message]) -> Iterator[dict[str, Any]]:
 
 
 def _encode_content(message: Message) -> tuple[str | list[dict[str, Any]], list[dict[str, Any]]]:
-    """What stays in a message of several parts, and the attachments that cannot."""
+    """Return the content that stays in a message of several parts, and the attachments that must move."""
     staying: list[dict[str, Any]] = []
     leaving: list[dict[str, Any]] = []
     for part, given in zip(message.parts, message.content, strict=True):
         if isinstance(part, Attachment):
-            (staying if message.role == "user" else leaving).append(_encode_attachment(part, given))
+            destination = staying if message.role == "user" else leaving
+            destination.append(_encode_attachment(part, given))
         elif isinstance(part, str):
             hint = given.get("cache_control") if isinstance(given, Mapping) else None
             staying.append({"type": "text", "text": part, **({"cache_control": thaw(hint)} if hint else {})})
@@ -91,11 +99,12 @@ def _encode_content(message: Message) -> tuple[str | list[dict[str, Any]], list[
 
 
 def _encode_attachment(attachment: Attachment, given: Mapping[str, Any]) -> dict[str, Any]:
+    """Encode an attachment. `given` is the part that it was read from, which may have a `detail`."""
     if attachment.is_image:
         image = given.get("image_url")
         detail = {"detail": image["detail"]} if isinstance(image, Mapping) and "detail" in image else {}
         return {"type": "image_url", "image_url": {"url": attachment.url, **detail}}
-    if attachment.url[:5].lower() != "data:":
+    if not is_data_url(attachment.url):
         raise UnsupportedError(
             "Chat Completions cannot take a file by its link. Attach it with Attachment.from_bytes."
         )
