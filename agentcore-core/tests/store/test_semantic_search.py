@@ -58,7 +58,7 @@ async def test_an_async_embedder_runs_on_the_callers_loop(make_store):
 def test_an_embedder_can_be_a_spec(make_store, monkeypatch):
     registry = agentcore.Registry()
     registry.embedders.add("pets", lambda argument: embed)
-    monkeypatch.setattr(agentcore, "default_registry", registry)
+    monkeypatch.setattr("agentcore._contract.registry.default_registry", registry)
     store = make_store(index={"embed": "pets:v1"})
     store.put(DOCS, "k", {"text": "cat"})
 

@@ -9,21 +9,25 @@ from typing import Any, TypeAlias
 __all__ = ["BaseCache", "FullKey", "Namespace"]
 
 Namespace: TypeAlias = tuple[str, ...]
-"""Names the work: a node, or a task."""
+"""The name of the node or the task whose results are cached."""
 FullKey: TypeAlias = tuple[Namespace, str]
-"""The work, and a digest of its input."""
+"""A namespace, and a digest of the input."""
 
 
 class BaseCache(ABC):
-    """Implement the three sync methods. Override their twins too if they would block the event loop."""
+    """A place that keeps the results of nodes and tasks, by their input.
+
+    A subclass implements `get`, `set` and `clear`, and the async methods too if those three would block the
+    event loop.
+    """
 
     @abstractmethod
     def get(self, keys: Sequence[FullKey]) -> dict[FullKey, Any]:
-        """The values of those keys that are present and have not expired."""
+        """Return the values of those keys that are present and have not expired."""
 
     @abstractmethod
     def set(self, pairs: Mapping[FullKey, tuple[Any, float | None]]) -> None:
-        """Keep each value, for its number of seconds if it has one."""
+        """Keep values. Each key has a pair: the value, and its seconds to live or None for no limit."""
 
     @abstractmethod
     def clear(self, namespaces: Sequence[Namespace] | None = None) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from abc import abstractmethod
 from contextlib import suppress
+from typing import NamedTuple
 
 from agentcore._concurrency.bridges import in_thread
 from agentcore._toolkit.closing import Closing
@@ -13,8 +14,15 @@ from agentcore.store._rows import Row, RowStore
 from agentcore.store.base import IndexConfig, TTLConfig
 
 
+class _TtlSweeper(NamedTuple):
+    """The OS thread that deletes expired rows, and the event that stops it."""
+
+    os_thread: threading.Thread
+    stopped: threading.Event
+
+
 class ExpiringStore(RowStore, Closing):
-    """A store whose reads skip expired rows."""
+    """The base class of a store whose rows can have a time to live. Its reads must skip expired rows."""
 
     supports_ttl = True
 
@@ -23,7 +31,7 @@ class ExpiringStore(RowStore, Closing):
             raise ValueError("Values come back as they were put, and are not JSON. Leave out deserializer=.")
         super().__init__(index)
         self.ttl_config = ttl
-        self._sweeper: tuple[threading.Thread, threading.Event] | None = None
+        self._sweeper: _TtlSweeper | None = None
 
     @abstractmethod
     def _renew(self, rows: list[Row]) -> None:
@@ -44,7 +52,7 @@ class ExpiringStore(RowStore, Closing):
         return self._sweep()
 
     def start_ttl_sweeper(self, sweep_interval_minutes: float | None = None) -> None:
-        """Sweeps on a background thread, by default every five minutes, until stopped or closed."""
+        """Sweeps on an OS thread, by default every five minutes, until it is stopped or the store closes."""
         minutes = sweep_interval_minutes or (self.ttl_config or {}).get("sweep_interval_minutes") or 5
         stopped = threading.Event()
 
@@ -54,21 +62,25 @@ class ExpiringStore(RowStore, Closing):
                     self._sweep()
 
         ExpiringStore.stop_ttl_sweeper(self, timeout=0)
-        self._sweeper = threading.Thread(target=sweep, name="agentcore-sweeper", daemon=True), stopped
-        self._sweeper[0].start()
+        os_thread = threading.Thread(target=sweep, name="agentcore-sweeper", daemon=True)
+        self._sweeper = _TtlSweeper(os_thread, stopped)
+        os_thread.start()
 
     def stop_ttl_sweeper(self, timeout: float | None = None) -> bool:
-        """Returns whether the sweeper ended within `timeout` seconds."""
-        if self._sweeper is None:
+        """Stops the sweeper, and returns whether it ended within `timeout` seconds."""
+        sweeper = self._sweeper
+        if sweeper is None:
             return True
-        thread, stopped = self._sweeper
-        stopped.set()
-        thread.join(timeout)
-        return not thread.is_alive()
+        sweeper.stopped.set()
+        sweeper.os_thread.join(timeout)
+        return not sweeper.os_thread.is_alive()
 
 
 class AwaitedUpkeep(ExpiringStore):
-    """As a store's first base, it makes the upkeep awaited, as in LangGraph's async stores."""
+    """A base class that makes `setup` and the sweeper's methods async, as in LangGraph's async stores.
+
+    List it first among a store's bases.
+    """
 
     async def setup(self) -> None:  # type: ignore[override]
         """Does nothing: opening makes the tables."""

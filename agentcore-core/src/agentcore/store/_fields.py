@@ -8,16 +8,17 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 _STEP = re.compile(r"\[[^]]*\]|\{[^}]*\}|[^.[{]+")
-_POSITION = re.compile(r"\[(-?\d+)\]")
+_INDEX = re.compile(r"\[(?P<index>-?\d+)\]")
 
 
 def texts_at(value: Any, paths: str | Iterable[str]) -> list[str]:
-    """A text for each part that a path reaches. The path "$" is the whole value."""
+    """Return a text for each part of the value that a path reaches. The path "$" is the whole value."""
     paths = [paths] if isinstance(paths, str) else paths
     return [_as_text(part) for path in paths for part in _follow(value, path) if part is not None]
 
 
 def _follow(value: Any, path: str) -> list[Any]:
+    """Return the parts of the value that one path reaches."""
     parts = [value]
     for step in _STEP.findall("" if path == "$" else path):
         parts = [inner for part in parts for inner in _descend(part, step)]
@@ -25,11 +26,14 @@ def _follow(value: Any, path: str) -> list[Any]:
 
 
 def _descend(value: Any, step: str) -> Iterator[Any]:
+    """Yield what one step of a path picks from the value: a key, "*", "[INDEX]" or "{PATH,PATH}"."""
     if isinstance(value, list | tuple):
         if step in ("*", "[*]"):
             yield from value
-        elif (position := _POSITION.fullmatch(step)) and -len(value) <= int(position[1]) < len(value):
-            yield value[int(position[1])]
+        elif match := _INDEX.fullmatch(step):
+            index = int(match["index"])
+            if -len(value) <= index < len(value):
+                yield value[index]
     elif isinstance(value, dict):
         if step == "*":
             yield from value.values()

@@ -9,19 +9,23 @@ from typing import Any
 
 from agentcore.store._operations import MatchCondition, Namespace
 
-Test = Callable[[Any], bool]
+Predicate = Callable[[Any], bool]
 
 _EQUALITIES = {"$eq": operator.eq, "$ne": operator.ne}
 _ORDERINGS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
 
 
-def compile_filter(fields: dict[str, Any]) -> Test:
-    """A test for dicts that have all these fields. An unknown operator raises here, before any is tested."""
+def compile_filter(fields: dict[str, Any]) -> Predicate:
+    """Return a predicate for dicts that match all these fields.
+
+    An unknown operator raises here, before any value is tested.
+    """
     tests = [(name, _compile(wanted)) for name, wanted in fields.items()]
     return lambda value: isinstance(value, dict) and all(test(_field(value, name)) for name, test in tests)
 
 
-def _compile(wanted: Any) -> Test:
+def _compile(wanted: Any) -> Predicate:
+    """Return the predicate for one field of a filter: a list, nested fields, operators or a plain value."""
     if isinstance(wanted, list | tuple):
         tests = [_compile(item) for item in wanted]
         return lambda value: (
@@ -37,7 +41,8 @@ def _compile(wanted: Any) -> Test:
     return lambda value: all(test(value) for test in tests)
 
 
-def _comparison(name: str, operand: Any) -> Test:
+def _comparison(name: str, operand: Any) -> Predicate:
+    """Return the predicate for one operator, such as "$gt". Texts that spell numbers are ordered as such."""
     if name in _EQUALITIES:
         return lambda value: bool(_EQUALITIES[name](value, operand))
     if name not in _ORDERINGS:
@@ -58,7 +63,7 @@ def _comparison(name: str, operand: Any) -> Test:
 
 
 def _field(value: Any, name: str) -> Any:
-    """The field of that name, or else at that dotted path, or else None."""
+    """Return the field of that name, or else the one at that dotted path, or else None."""
     if name in value:
         return value[name]
     for part in str(name).split("."):
@@ -67,10 +72,11 @@ def _field(value: Any, name: str) -> Any:
 
 
 def meets(namespace: Namespace, condition: MatchCondition) -> bool:
-    end, path = condition
-    if end not in ("prefix", "suffix"):
-        raise ValueError(f"A match type is 'prefix' or 'suffix', not {end!r}.")
-    labels = namespace if end == "prefix" else namespace[len(namespace) - len(path) :]
-    return len(namespace) >= len(path) and all(
-        wanted in ("*", label) for wanted, label in zip(path, labels, strict=False)
-    )
+    """Whether a namespace starts or ends as the condition says."""
+    match_type, path = condition
+    if match_type not in ("prefix", "suffix"):
+        raise ValueError(f"A match type is 'prefix' or 'suffix', not {match_type!r}.")
+    if len(namespace) < len(path):
+        return False
+    labels = namespace if match_type == "prefix" else namespace[len(namespace) - len(path) :]
+    return all(wanted in ("*", label) for wanted, label in zip(path, labels, strict=False))

@@ -29,10 +29,11 @@ class Item:
     def __post_init__(self) -> None:
         # Other stores build items from JSON, as in Item(**item.dict()).
         self.namespace = tuple(self.namespace)
-        self.created_at, self.updated_at = _as_time(self.created_at), _as_time(self.updated_at)
+        self.created_at = _as_time(self.created_at)
+        self.updated_at = _as_time(self.updated_at)
 
     def __eq__(self, other: object) -> bool:
-        """A search's score does not count."""
+        """Compare the stored fields. A search's score does not count."""
         return isinstance(other, Item) and Item.dict(self) == Item.dict(other)
 
     def __hash__(self) -> int:
@@ -41,7 +42,7 @@ class Item:
     def dict(self) -> builtins.dict[str, Any]:
         """The fields, with the namespace as a list and the times in ISO 8601."""
         return {
-            "namespace": [*self.namespace],
+            "namespace": list(self.namespace),
             "key": self.key,
             "value": self.value,
             "created_at": self.created_at.isoformat(),
@@ -60,7 +61,7 @@ class SearchItem(Item):
 
 
 class GetOp(NamedTuple):
-    """Answered with an Item, or None."""
+    """An operation that reads one item. Its result is the Item, or None."""
 
     namespace: Namespace
     key: str
@@ -68,7 +69,7 @@ class GetOp(NamedTuple):
 
 
 class PutOp(NamedTuple):
-    """Answered with None. A value of None deletes the item."""
+    """An operation that adds or replaces an item, or deletes it if `value` is None. Its result is None."""
 
     namespace: Namespace
     key: str
@@ -78,7 +79,7 @@ class PutOp(NamedTuple):
 
 
 class SearchOp(NamedTuple):
-    """Answered with a list of SearchItems."""
+    """An operation that finds the items under a prefix. Its result is a list of SearchItems."""
 
     namespace_prefix: Namespace
     filter: dict[str, Any] | None = None
@@ -96,7 +97,7 @@ class MatchCondition(NamedTuple):
 
 
 class ListNamespacesOp(NamedTuple):
-    """Answered with a sorted list of namespaces."""
+    """An operation that lists the namespaces that hold items. Its result is a sorted list of them."""
 
     match_conditions: tuple[MatchCondition, ...] | None = None
     max_depth: int | None = None
@@ -111,9 +112,9 @@ Result = Item | list[Item] | list[SearchItem] | list[Namespace] | None
 
 
 def checked(op: Op) -> Op:
-    """The operation with tuples for namespaces and text for keys, or an error that says what is wrong."""
+    """Return the operation with tuples for namespaces and text for keys, or raise what is wrong with it."""
     if isinstance(op, GetOp | PutOp):
-        op = op._replace(namespace=_labels(op.namespace), key=str(op.key))
+        op = op._replace(namespace=_checked_namespace(op.namespace), key=str(op.key))
         if isinstance(op, PutOp) and op.value is not None and not op.namespace:
             raise InvalidNamespaceError(
                 "An item needs a namespace of at least one label, such as ('notes',)."
@@ -124,12 +125,14 @@ def checked(op: Op) -> Op:
     if op.limit < 0 or op.offset < 0:
         raise ValueError(f"limit and offset cannot be negative, and are {op.limit} and {op.offset}.")
     if isinstance(op, SearchOp):
-        return op._replace(namespace_prefix=_labels(op.namespace_prefix))
-    conditions = tuple(MatchCondition(end, _labels(path)) for end, path in op.match_conditions or ())
+        return op._replace(namespace_prefix=_checked_namespace(op.namespace_prefix))
+    conditions = tuple(
+        MatchCondition(match_type, _checked_namespace(path)) for match_type, path in op.match_conditions or ()
+    )
     return op._replace(match_conditions=conditions)
 
 
-def _labels(namespace: Sequence[str]) -> Namespace:
+def _checked_namespace(namespace: Sequence[str]) -> Namespace:
     if not isinstance(namespace, tuple | list):
         raise InvalidNamespaceError(f"A namespace is a tuple of labels. Write ({namespace!r},).")
     for label in namespace:

@@ -29,7 +29,7 @@ from agentcore.store._operations import (
     SearchOp,
     checked,
 )
-from agentcore.store._vectors import Embedder, Vectors, scorer
+from agentcore.store._vectors import IndexEmbedder, Vectors, scorer
 from agentcore.store.base import BaseStore, IndexConfig
 
 
@@ -43,39 +43,59 @@ class Row(NamedTuple):
     created_at: float
     updated_at: float
     ttl: float | None
+    """In minutes. The two times above are in seconds since 1970."""
 
 
 def _item_fields(row: Row) -> tuple[Namespace, str, dict[str, Any], datetime, datetime]:
-    created, updated = (datetime.fromtimestamp(t, timezone.utc) for t in (row.created_at, row.updated_at))
+    """Return a row's fields as an Item takes them."""
+    created = datetime.fromtimestamp(row.created_at, timezone.utc)
+    updated = datetime.fromtimestamp(row.updated_at, timezone.utc)
     return row.namespace, row.key, decode(row.value), created, updated
 
 
-class _Put(NamedTuple):
+class _EncodedPut(NamedTuple):
+    """A value that is ready to be written, and the texts in it that need vectors."""
+
     value: bytes
     texts: list[str]
     ttl: float | None
 
 
-class _Batch(NamedTuple):
+class _PreparedBatch(NamedTuple):
     """Operations that have been checked and encoded, so that a bad one fails before anything is done."""
 
     ops: list[Op]
-    changes: dict[tuple[Namespace, str], _Put | None]  # None deletes
+    changes: dict[tuple[Namespace, str], _EncodedPut | None]  # None deletes the item.
     documents: list[str]
     queries: list[str]
 
 
+class _SearchHit(NamedTuple):
+    """A row that a search has found, and its similarity to the query if both have vectors."""
+
+    row: Row
+    score: float | None
+
+    def rank(self) -> float:
+        """Return the key to sort by, which puts rows without a score last."""
+        return -math.inf if self.score is None else self.score
+
+
 class RowStore(BaseStore):
-    """In a batch, reads see the store as it was before it, and the writes apply together or not at all."""
+    """The base class of a store that only keeps rows of bytes. It adds values, filters and search.
+
+    In a batch, reads see the store as it was before it, and the writes apply together or not at all.
+    """
 
     _waits_for_io = True
+    """Whether the backend can block, so that an async batch must leave the event loop."""
 
     def __init__(self, index: IndexConfig | None) -> None:
-        settings: dict[str, Any] = {**(index or {})}
+        settings: dict[str, Any] = dict(index or {})
         if settings.get("distance_type", "cosine") != "cosine":
             raise ValueError("Search ranks by cosine similarity only. Leave out 'distance_type'.")
         self.index_config = index
-        self._embedder = Embedder(settings.get("embed")) if index else None
+        self._embedder = IndexEmbedder(settings.get("embed")) if index else None
         # LangGraph's SQLite store calls the setting "text_fields".
         self._fields = settings.get("fields") or settings.get("text_fields") or "$"
 
@@ -91,11 +111,11 @@ class RowStore(BaseStore):
             return await in_thread(self._apply, batch, *vectors)
         return self._apply(batch, *vectors)
 
-    # What a backend provides. All the others are called inside `_access`.
+    # What a backend provides. The methods after `_access` are called inside `_access`.
 
     @abstractmethod
     def _access(self, *, writes: bool) -> AbstractContextManager[object]:
-        """Keeps other threads out. If `writes`, it is also a transaction."""
+        """Keeps other OS threads out. If `writes`, it is also a transaction."""
 
     @abstractmethod
     def _read(self, namespace: Namespace, key: str) -> Row | None:
@@ -124,14 +144,18 @@ class RowStore(BaseStore):
         """The `_access` in which `_renew` is called."""
         return self._access(writes=True)
 
-    def _prepare(self, ops: Iterable[Op]) -> _Batch:
+    # How a batch is carried out.
+
+    def _prepare(self, ops: Iterable[Op]) -> _PreparedBatch:
+        """Checks and encodes the operations, and gathers the distinct texts to embed."""
         ops = [checked(op) for op in ops]
         changes = {(op.namespace, op.key): self._encode(op) for op in ops if isinstance(op, PutOp)}
         documents = {text: None for put in changes.values() if put for text in put.texts}
         queries = {op.query: None for op in ops if isinstance(op, SearchOp) and op.query and self._embedder}
-        return _Batch(ops, changes, [*documents], [*queries])
+        return _PreparedBatch(ops, changes, list(documents), list(queries))
 
-    def _encode(self, op: PutOp) -> _Put | None:
+    def _encode(self, op: PutOp) -> _EncodedPut | None:
+        """Checks and encodes what a put writes. It is None for a deletion."""
         if op.value is None:
             return None
         subject = f"Cannot store {op.key!r} in {op.namespace!r}"
@@ -145,12 +169,13 @@ class RowStore(BaseStore):
         except UnstorableValueError as error:
             raise UnstorableValueError(f"{subject}: {error}") from None
         fields = self._fields if op.index in (None, True) else op.index
-        return _Put(encoded, texts_at(value, fields) if self._embedder and fields else [], op.ttl)
+        return _EncodedPut(encoded, texts_at(value, fields) if self._embedder and fields else [], op.ttl)
 
-    def _apply(self, batch: _Batch, documents: Vectors, queries: Vectors) -> list[Result]:
+    def _apply(self, batch: _PreparedBatch, documents: Vectors, queries: Vectors) -> list[Result]:
+        """Answers the batch's reads, applies its writes, and then renews the rows that were read."""
         with self._access(writes=bool(batch.changes)):
-            used: list[Row] = []
-            results = [self._answer(op, queries, used) for op in batch.ops]
+            to_renew: list[Row] = []
+            results = [self._answer(op, queries, to_renew) for op in batch.ops]
             now = time.time()
             for (namespace, key), put in batch.changes.items():
                 if put is None:
@@ -158,43 +183,44 @@ class RowStore(BaseStore):
                     continue
                 old = self._read(namespace, key)
                 vectors = [documents[text] for text in put.texts]
-                self._write(
-                    Row(namespace, key, put.value, vectors, old.created_at if old else now, now, put.ttl)
-                )
-        if expiring := [row for row in used if row.ttl is not None]:
+                created_at = old.created_at if old else now
+                self._write(Row(namespace, key, put.value, vectors, created_at, now, put.ttl))
+        if expiring := [row for row in to_renew if row.ttl is not None]:
             with self._renewing():
                 self._renew(expiring)
         return results
 
-    def _answer(self, op: Op, queries: Vectors, used: list[Row]) -> Result:
-        """Adds to `used` the rows whose time to live starts again."""
+    def _answer(self, op: Op, queries: Vectors, to_renew: list[Row]) -> Result:
+        """Returns one operation's result, and adds to `to_renew` the rows whose time to live starts again."""
         if isinstance(op, GetOp):
             row = self._read(op.namespace, op.key)
             if row and op.refresh_ttl:
-                used.append(row)
+                to_renew.append(row)
             return Item(*_item_fields(row)) if row else None
         if isinstance(op, SearchOp):
             found = self._search(op, queries.get(op.query or ""))
-            used.extend(row for row, _ in found if op.refresh_ttl)
+            if op.refresh_ttl:
+                to_renew.extend(hit.row for hit in found)
             return [SearchItem(*_item_fields(row), score) for row, score in found]
         return self._list(op) if isinstance(op, ListNamespacesOp) else None
 
-    def _search(self, op: SearchOp, query: bytes | None) -> list[tuple[Row, float | None]]:
+    def _search(self, op: SearchOp, query: bytes | None) -> list[_SearchHit]:
+        """Returns one page of the rows that pass the filter, with the nearest first if there is a query."""
         passes = compile_filter(op.filter) if op.filter else None
         with closing(self._scan(op.namespace_prefix)) as scan:
             rows = (row for row in scan if not passes or passes(decode(row.value)))
             if query is None:
-                return [(row, None) for row in islice(islice(rows, op.offset, None), op.limit)]
+                return [_SearchHit(row, None) for row in islice(islice(rows, op.offset, None), op.limit)]
             score = scorer(query)
-            scored = ((row, score(row.vectors)) for row in rows)
-            best = heapq.nlargest(
-                op.offset + op.limit, scored, lambda hit: -math.inf if hit[1] is None else hit[1]
-            )
+            hits = (_SearchHit(row, score(row.vectors)) for row in rows)
+            best = heapq.nlargest(op.offset + op.limit, hits, key=_SearchHit.rank)
             return best[op.offset :]
 
     def _list(self, op: ListNamespacesOp) -> list[Namespace]:
         conditions = op.match_conditions or ()
         found = {
-            name[: op.max_depth] for name in self._namespaces() if all(meets(name, c) for c in conditions)
+            namespace[: op.max_depth]
+            for namespace in self._namespaces()
+            if all(meets(namespace, condition) for condition in conditions)
         }
         return sorted(found)[op.offset : op.offset + op.limit]

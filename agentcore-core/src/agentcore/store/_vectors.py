@@ -15,15 +15,18 @@ from typing import Any
 from agentcore._concurrency.bridges import in_thread, wait_for
 
 Vectors = dict[str, bytes]
-"""By text."""
+"""Packed vectors, by their text."""
 
 
-class Embedder:
-    """Calls a function, an async function or LangChain `Embeddings`, for blocking and async callers alike."""
+class IndexEmbedder:
+    """The `embed` of a store's index, behind one interface for blocking and async callers.
+
+    It may be a function, an async function, an embedder's spec, or LangChain `Embeddings`.
+    """
 
     def __init__(self, source: Any) -> None:
         if isinstance(source, str):
-            from agentcore import default_registry
+            from agentcore._contract.registry import default_registry
 
             source = default_registry.embedders.build(source)
         self._is_function = not hasattr(source, "embed_documents")
@@ -35,43 +38,55 @@ class Embedder:
         self._source = source
 
     def embed(self, documents: list[str], queries: list[str]) -> tuple[Vectors, Vectors]:
+        """Return the vectors of the documents, and those of the queries."""
         replies = []
-        for call in self._calls(documents, queries, ""):
+        for call in self._calls(documents, queries, prefer_async=False):
             reply = call()
             replies.append(wait_for(_awaited(reply)) if inspect.isawaitable(reply) else reply)
-        return self._sort(documents, queries, replies)
+        return self._by_text(documents, queries, replies)
 
     async def aembed(self, documents: list[str], queries: list[str]) -> tuple[Vectors, Vectors]:
+        """`embed` for asyncio."""
         replies = []
-        for call in self._calls(documents, queries, "a"):
+        for call in self._calls(documents, queries, prefer_async=True):
             reply = call() if inspect.iscoroutinefunction(call) else await in_thread(call)
             # On the caller's loop, to which the embedder's client may be tied.
             replies.append(await reply if inspect.isawaitable(reply) else reply)
-        return self._sort(documents, queries, replies)
+        return self._by_text(documents, queries, replies)
 
-    def _calls(self, documents: list[str], queries: list[str], prefix: str) -> list[Callable[[], Any]]:
-        """One for each query, because some models embed those differently, then one for the documents."""
+    def _calls(
+        self, documents: list[str], queries: list[str], *, prefer_async: bool
+    ) -> list[Callable[[], Any]]:
+        """Return the calls to make: one for each query, and then one for all the documents.
+
+        Queries go apart because some models embed them differently.
+        """
 
         def call(name: str, argument: object) -> Callable[[], Any]:
             if self._is_function:
                 return partial(self._source, [argument] if isinstance(argument, str) else argument)
-            return partial(
-                getattr(self._source, prefix + name, None) or getattr(self._source, name), argument
-            )
+            async_method = getattr(self._source, f"a{name}", None) if prefer_async else None
+            return partial(async_method or getattr(self._source, name), argument)
 
         calls = [call("embed_query", query) for query in queries]
         return [*calls, call("embed_documents", documents)] if documents else calls
 
-    def _sort(self, documents: list[str], queries: list[str], replies: list[Any]) -> tuple[Vectors, Vectors]:
-        of_documents = _pair(documents, replies.pop()) if documents else {}
+    def _by_text(
+        self, documents: list[str], queries: list[str], replies: list[Any]
+    ) -> tuple[Vectors, Vectors]:
+        """Match the replies to `_calls` with the documents and the queries that they are for."""
+        of_documents = _pack_by_text(documents, replies.pop()) if documents else {}
         of_queries: Vectors = {}
         for query, reply in zip(queries, replies, strict=True):
-            of_queries |= _pair([query], reply if self._is_function else [reply])
+            of_queries |= _pack_by_text([query], reply if self._is_function else [reply])
         return of_documents, of_queries
 
 
 def scorer(query: bytes) -> Callable[[Iterable[bytes]], float | None]:
-    """A function that gives the best cosine similarity of some vectors to the query, or None of none."""
+    """Return a function that gives the best cosine similarity of an item's vectors to the query.
+
+    That function gives None for an item without vectors.
+    """
     unpack = struct.Struct(f"<{len(query) // 4}f").unpack
     point = unpack(query)
 
@@ -89,7 +104,7 @@ def scorer(query: bytes) -> Callable[[Iterable[bytes]], float | None]:
     return lambda vectors: max(map(similarity, vectors), default=None)
 
 
-def _pair(texts: list[str], vectors: Sequence[Sequence[float]]) -> Vectors:
+def _pack_by_text(texts: list[str], vectors: Sequence[Sequence[float]]) -> Vectors:
     if len(vectors) != len(texts):
         raise ValueError(
             f"The embedder must return a vector for each text: {len(texts)}, not {len(vectors)}."
@@ -98,6 +113,7 @@ def _pair(texts: list[str], vectors: Sequence[Sequence[float]]) -> Vectors:
 
 
 def _pack(vector: Sequence[float]) -> bytes:
+    """Return a vector as it is stored: at unit length, in 32-bit floats."""
     try:
         length = math.hypot(*vector)
     except TypeError:

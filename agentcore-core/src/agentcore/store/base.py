@@ -43,7 +43,7 @@ __all__ = [
 
 
 class IndexConfig(TypedDict, total=False):
-    """Turns on search by meaning."""
+    """The settings of a store's index, which lets it search by meaning."""
 
     embed: Any
     """A function from texts to vectors (sync or async), LangChain `Embeddings`, or an embedder's spec."""
@@ -54,15 +54,18 @@ class IndexConfig(TypedDict, total=False):
 
 
 class TTLConfig(TypedDict, total=False):
-    """When items expire. Times are in minutes."""
+    """The settings of when a store's items expire. Times are in minutes."""
 
     default_ttl: float | None
+    """The time to live of an item that is put without a `ttl`."""
     refresh_on_read: bool
+    """Whether reading an item starts its time to live again. By default it does."""
     sweep_interval_minutes: float | None
+    """How often the sweeper deletes expired items, once it is started."""
 
 
 class NotProvided(Enum):
-    """Tells an omitted `ttl`, which is the store's default, from None, which is forever."""
+    """The type of an omitted `ttl`, which means the store's default. None means forever."""
 
     NOT_PROVIDED = "not provided"
     """As a `ttl`: the store's default."""
@@ -72,22 +75,41 @@ class NotProvided(Enum):
 
 
 NOT_PROVIDED = NotProvided.NOT_PROVIDED
-_Fields = Literal[False] | list[str] | None
+_FieldsToEmbed = Literal[False] | list[str] | None
 
 
 class BaseStore(ABC):
-    """Dicts under a namespace, which is a tuple of labels, and a key."""
+    """Long-term memory that all threads share: dicts, each under a namespace and a key.
+
+    A namespace is a tuple of labels, like the folders of a path. A subclass implements only `batch`.
+
+    Example:
+        store = InMemoryStore()
+        store.put(("users", "ann"), "diet", {"likes": "fish"})
+        assert store.get(("users", "ann"), "diet").value == {"likes": "fish"}
+        assert [item.key for item in store.search(("users",), filter={"likes": "fish"})] == ["diet"]
+    """
 
     supports_ttl: bool = False
     ttl_config: TTLConfig | None = None
 
     @abstractmethod
     def batch(self, ops: Iterable[Op]) -> list[Result]:
-        """Carry out the operations, and return a result for each."""
+        """Carry out the operations, and return a result for each, in their order."""
 
     def get(self, namespace: Namespace, key: str, *, refresh_ttl: bool | None = None) -> Item | None:
-        """The item, or None."""
-        item: Item | None = self.__run(GetOp(namespace, key, self.__refreshes(refresh_ttl)))
+        """Return an item, or None if there is none.
+
+        Args:
+            namespace: The labels under which it was put.
+            key: Its key in that namespace.
+            refresh_ttl: Whether reading starts its time to live again. By default it does, unless the store's
+                `refresh_on_read` is False.
+
+        Raises:
+            InvalidNamespaceError: The namespace is not a tuple of usable labels.
+        """
+        item: Item | None = self.__run(GetOp(namespace, key, self.__should_refresh(refresh_ttl)))
         return item
 
     def put(
@@ -95,12 +117,26 @@ class BaseStore(ABC):
         namespace: Namespace,
         key: str,
         value: Mapping[str, Any],
-        index: _Fields = None,
+        index: _FieldsToEmbed = None,
         *,
         ttl: float | NotProvided | None = NOT_PROVIDED,
     ) -> None:
-        """Add or replace an item. `index` names the fields to embed, or is False for none."""
-        self.__run(PutOp(namespace, key, value, index, self.__lifetime(ttl)))
+        """Add an item, or replace the one of that key.
+
+        Args:
+            namespace: One or more labels. A label is text that is not empty, and has no period or NUL.
+            key: The item's key in that namespace.
+            value: A dict of what a checkpoint can hold.
+            index: The paths of the fields to embed, or False for none. By default they are the index's own.
+            ttl: The minutes until it expires, or None for never. By default it is the store's `default_ttl`.
+
+        Raises:
+            InvalidNamespaceError: The namespace is empty, or is not a tuple of usable labels.
+            TypeError: The value is not a dict.
+            UnstorableValueError: A part of the value cannot be stored.
+            NotImplementedError: There is a `ttl`, and this store does not support one.
+        """
+        self.__run(PutOp(namespace, key, value, index, self.__ttl_minutes(ttl)))
 
     def delete(self, namespace: Namespace, key: str) -> None:
         """Remove the item, if there is one."""
@@ -117,8 +153,21 @@ class BaseStore(ABC):
         offset: int = 0,
         refresh_ttl: bool | None = None,
     ) -> list[SearchItem]:
-        """The items under a prefix that pass `filter`. With an index, those nearest `query` come first."""
-        op = SearchOp(namespace_prefix, filter, limit, offset, query, self.__refreshes(refresh_ttl))
+        """Return the items under a prefix that pass a filter.
+
+        Args:
+            namespace_prefix: The first labels of their namespaces. `()` searches the whole store.
+            query: With an index, the items that are nearest to this text in meaning come first.
+            filter: The values that fields must have, or conditions on them such as `{"age": {"$gte": 18}}`.
+            limit: The most items to return.
+            offset: How many items to skip.
+            refresh_ttl: Whether the found items' time to live starts again, as for `get`.
+
+        Raises:
+            InvalidNamespaceError: The prefix is not a tuple of usable labels.
+            ValueError: The filter has an unknown operator, or `limit` or `offset` is negative.
+        """
+        op = SearchOp(namespace_prefix, filter, limit, offset, query, self.__should_refresh(refresh_ttl))
         items: list[SearchItem] = self.__run(op)
         return items
 
@@ -131,17 +180,30 @@ class BaseStore(ABC):
         limit: int = 100,
         offset: int = 0,
     ) -> list[Namespace]:
-        """The namespaces that hold items, sorted, and cut to `max_depth` labels."""
-        names: list[Namespace] = self.__run(ListNamespacesOp(_ends(prefix, suffix), max_depth, limit, offset))
+        """Return the namespaces that hold items, sorted.
+
+        Args:
+            prefix: The labels that they start with. "*" stands for any one label.
+            suffix: The labels that they end with, likewise.
+            max_depth: Cuts each to this many labels. Those that are then alike are listed once.
+            limit: The most namespaces to return.
+            offset: How many namespaces to skip.
+
+        Raises:
+            InvalidNamespaceError: The prefix or the suffix is not a tuple of usable labels.
+            ValueError: `limit` or `offset` is negative.
+        """
+        op = ListNamespacesOp(_match_conditions(prefix, suffix), max_depth, limit, offset)
+        names: list[Namespace] = self.__run(op)
         return names
 
     async def abatch(self, ops: Iterable[Op]) -> list[Result]:
-        """`batch`, by default on a worker thread."""
+        """`batch` for asyncio. Unless overridden, it runs that on an OS thread."""
         return await in_thread(self.batch, ops)
 
     async def aget(self, namespace: Namespace, key: str, *, refresh_ttl: bool | None = None) -> Item | None:
-        """See `get`."""
-        item: Item | None = await self.__arun(GetOp(namespace, key, self.__refreshes(refresh_ttl)))
+        """`get` for asyncio."""
+        item: Item | None = await self.__arun(GetOp(namespace, key, self.__should_refresh(refresh_ttl)))
         return item
 
     async def aput(
@@ -149,15 +211,15 @@ class BaseStore(ABC):
         namespace: Namespace,
         key: str,
         value: Mapping[str, Any],
-        index: _Fields = None,
+        index: _FieldsToEmbed = None,
         *,
         ttl: float | NotProvided | None = NOT_PROVIDED,
     ) -> None:
-        """See `put`."""
-        await self.__arun(PutOp(namespace, key, value, index, self.__lifetime(ttl)))
+        """`put` for asyncio."""
+        await self.__arun(PutOp(namespace, key, value, index, self.__ttl_minutes(ttl)))
 
     async def adelete(self, namespace: Namespace, key: str) -> None:
-        """See `delete`."""
+        """`delete` for asyncio."""
         await self.__arun(PutOp(namespace, key, None))
 
     async def asearch(
@@ -171,8 +233,8 @@ class BaseStore(ABC):
         offset: int = 0,
         refresh_ttl: bool | None = None,
     ) -> list[SearchItem]:
-        """See `search`."""
-        op = SearchOp(namespace_prefix, filter, limit, offset, query, self.__refreshes(refresh_ttl))
+        """`search` for asyncio."""
+        op = SearchOp(namespace_prefix, filter, limit, offset, query, self.__should_refresh(refresh_ttl))
         items: list[SearchItem] = await self.__arun(op)
         return items
 
@@ -185,8 +247,8 @@ class BaseStore(ABC):
         limit: int = 100,
         offset: int = 0,
     ) -> list[Namespace]:
-        """See `list_namespaces`."""
-        op = ListNamespacesOp(_ends(prefix, suffix), max_depth, limit, offset)
+        """`list_namespaces` for asyncio."""
+        op = ListNamespacesOp(_match_conditions(prefix, suffix), max_depth, limit, offset)
         names: list[Namespace] = await self.__arun(op)
         return names
 
@@ -200,10 +262,12 @@ class BaseStore(ABC):
         results = await self.abatch([checked(op)])
         return None if isinstance(op, PutOp) else results[0]
 
-    def __refreshes(self, wish: bool | None) -> bool:
-        return (self.ttl_config or {}).get("refresh_on_read", True) if wish is None else wish
+    def __should_refresh(self, refresh_ttl: bool | None) -> bool:
+        if refresh_ttl is None:
+            return (self.ttl_config or {}).get("refresh_on_read", True)
+        return refresh_ttl
 
-    def __lifetime(self, ttl: float | NotProvided | None) -> float | None:
+    def __ttl_minutes(self, ttl: float | NotProvided | None) -> float | None:
         if isinstance(ttl, NotProvided):
             return (self.ttl_config or {}).get("default_ttl")
         if ttl is not None and not self.supports_ttl:
@@ -213,6 +277,6 @@ class BaseStore(ABC):
         return ttl
 
 
-def _ends(prefix: Namespace | None, suffix: Namespace | None) -> tuple[MatchCondition, ...]:
+def _match_conditions(prefix: Namespace | None, suffix: Namespace | None) -> tuple[MatchCondition, ...]:
     conditions = MatchCondition("prefix", prefix or ()), MatchCondition("suffix", suffix or ())
     return tuple(condition for condition in conditions if condition.path)

@@ -14,7 +14,10 @@ __all__ = ["InMemoryStore"]
 
 
 class InMemoryStore(RowStore):
-    """Searches list items by namespace and then key, each in the order of its first put."""
+    """A store in this process's memory. With an `index`, it can search by meaning.
+
+    A search without a query lists items by namespace and then by key, each in the order of its first put.
+    """
 
     _waits_for_io = False
 

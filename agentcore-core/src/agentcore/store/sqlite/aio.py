@@ -7,4 +7,4 @@ __all__ = ["AsyncSqliteStore"]
 
 
 class AsyncSqliteStore(AwaitedUpkeep, SqliteStore):
-    """A SqliteStore whose upkeep is awaited."""
+    """A SqliteStore whose `setup` and sweeper methods are async."""

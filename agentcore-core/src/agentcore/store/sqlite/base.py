@@ -35,9 +35,13 @@ _AT_KEY = "namespace = ? AND key = ?"
 
 
 class SqliteStore(ExpiringStore):
-    """Takes a path, or a sqlite3 or aiosqlite connection. As a context manager, it closes at the end.
+    """A store in a SQLite file. As a context manager, it closes at the end.
 
-    Searches list the items that were put last first.
+    A search without a query lists the newest puts first.
+
+    Example:
+        with SqliteStore("memory.db") as store:
+            store.put(("users", "ann"), "diet", {"likes": "fish"}, ttl=60)
     """
 
     def __init__(
@@ -48,6 +52,18 @@ class SqliteStore(ExpiringStore):
         index: IndexConfig | None = None,
         ttl: TTLConfig | None = None,
     ) -> None:
+        """Open the store, and make its table if there is none.
+
+        Args:
+            conn: A path, or a sqlite3 or aiosqlite connection.
+            deserializer: LangGraph's option, which must be None: values come back as they were put.
+            index: Turns on search by meaning.
+            ttl: When items expire.
+
+        Raises:
+            JournalError: The database cannot be opened.
+            ValueError: There is a `deserializer`, or the index is unusable.
+        """
         from agentcore._journal.sqlite.database import Database
 
         super().__init__(index, ttl, deserializer)
@@ -87,6 +103,7 @@ class SqliteStore(ExpiringStore):
 
     @contextmanager
     def _writing(self, *, durable: bool) -> Iterator[None]:
+        """A write transaction. If it deletes rows, their bytes are erased from the files afterwards."""
         database = self._database
         with database.reporting("write to"), database.lock:
             database.writer(durable=durable)
@@ -99,35 +116,42 @@ class SqliteStore(ExpiringStore):
 
     def _read(self, namespace: Namespace, key: str) -> Row | None:
         query = f"SELECT {_COLUMNS} {_LIVE} AND {_AT_KEY}"
-        found = self._execute(query, time.time(), _spell(namespace), key).fetchall()
-        return _row(*found[0]) if found else None
+        found = self._execute(query, time.time(), _namespace_to_text(namespace), key).fetchall()
+        return _row_from_columns(*found[0]) if found else None
 
     def _scan(self, prefix: Namespace) -> Generator[Row, None, None]:
         # Only ids are sorted, so a search reads no more values than it needs. "/" follows "." in ASCII.
         under = "AND id IN (SELECT id FROM agentcore_items WHERE namespace >= ? AND namespace < ?)"
-        bounds = (_spell(prefix), ".".join(prefix) + "/") if prefix else ()
+        bounds = (_namespace_to_text(prefix), ".".join(prefix) + "/") if prefix else ()
         query = f"SELECT {_COLUMNS} {_LIVE} {under if prefix else ''} ORDER BY id DESC"
         with closing(self._execute(query, time.time(), *bounds)) as cursor:
-            yield from (_row(*columns) for columns in cursor)
+            yield from (_row_from_columns(*columns) for columns in cursor)
 
     def _namespaces(self) -> Iterable[Namespace]:
-        return [_labels(row[0]) for row in self._execute(f"SELECT DISTINCT namespace {_LIVE}", time.time())]
+        found = self._execute(f"SELECT DISTINCT namespace {_LIVE}", time.time())
+        return [_namespace_from_text(text) for (text,) in found]
 
     def _write(self, row: Row) -> None:
         expires_at = None if row.ttl is None else row.updated_at + row.ttl * 60
         self._execute(
             f"REPLACE INTO agentcore_items ({_COLUMNS}, expires_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-            *(_spell(row.namespace), row.key, row.value, encode(row.vectors)),
-            *(row.created_at, row.updated_at, row.ttl, expires_at),
+            _namespace_to_text(row.namespace),
+            row.key,
+            row.value,
+            encode(row.vectors),
+            row.created_at,
+            row.updated_at,
+            row.ttl,
+            expires_at,
         )
 
     def _erase(self, namespace: Namespace, key: str) -> None:
-        self._delete(_AT_KEY, _spell(namespace), key)
+        self._delete(_AT_KEY, _namespace_to_text(namespace), key)
 
     def _renew(self, rows: list[Row]) -> None:
         query = f"UPDATE agentcore_items SET expires_at = ? + ttl_minutes * 60 WHERE {_AT_KEY}"
         for row in rows:
-            self._execute(query, time.time(), _spell(row.namespace), row.key)
+            self._execute(query, time.time(), _namespace_to_text(row.namespace), row.key)
 
     def _delete(self, condition: str, *parameters: object) -> int:
         count = self._execute(f"DELETE FROM agentcore_items WHERE {condition}", *parameters).rowcount
@@ -138,13 +162,21 @@ class SqliteStore(ExpiringStore):
         return self._database.connection.execute(query, parameters)
 
 
-def _spell(namespace: Namespace) -> str:
+def _namespace_to_text(namespace: Namespace) -> str:
     return ".".join(namespace) + "."
 
 
-def _labels(text: str) -> Namespace:
+def _namespace_from_text(text: str) -> Namespace:
     return tuple(text.split(".")[:-1])
 
 
-def _row(namespace: str, key: str, value: bytes, vectors: bytes, *times: Any) -> Row:
-    return Row(_labels(namespace), key, value, decode(vectors), *times)
+def _row_from_columns(
+    namespace: str,
+    key: str,
+    value: bytes,
+    vectors: bytes,
+    created_at: float,
+    updated_at: float,
+    ttl: float | None,
+) -> Row:
+    return Row(_namespace_from_text(namespace), key, value, decode(vectors), created_at, updated_at, ttl)
