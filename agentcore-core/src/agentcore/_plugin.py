@@ -14,16 +14,16 @@ if TYPE_CHECKING:
     from agentcore.store.base import BaseStore
 
 
-def _memory(argument: str) -> BaseCheckpointSaver:
+def _memory_checkpointer(argument: str) -> BaseCheckpointSaver:
     from agentcore.checkpoint.memory import InMemorySaver
 
     return InMemorySaver()
 
 
-def _sqlite(path: str) -> BaseCheckpointSaver:
+def _sqlite_checkpointer(path: str) -> BaseCheckpointSaver:
     from agentcore.checkpoint.sqlite import SqliteSaver
 
-    return SqliteSaver(_required(path))
+    return SqliteSaver(_required_path(path))
 
 
 def _memory_store(argument: str) -> BaseStore:
@@ -35,16 +35,17 @@ def _memory_store(argument: str) -> BaseStore:
 def _sqlite_store(path: str) -> BaseStore:
     from agentcore.store.sqlite import SqliteStore
 
-    return SqliteStore(_required(path))
+    return SqliteStore(_required_path(path))
 
 
-def _required(path: str) -> str:
+def _required_path(path: str) -> str:
     if not path:
         raise SettingError("The spec 'sqlite:' needs a file, as in 'sqlite:chats.db'.")
     return path
 
 
-def _mock(path: str, *, delay: float = 0.0, **settings: Unpack[ModelSettings]) -> Model:
+def _mock_model(path: str, *, delay: float = 0.0, **settings: Unpack[ModelSettings]) -> Model:
+    """Build the model of the spec "mock:", or of "mock:FILE" with its replies in a JSON file."""
     from agentcore.testing import MockModel
 
     if not path:
@@ -54,12 +55,15 @@ def _mock(path: str, *, delay: float = 0.0, **settings: Unpack[ModelSettings]) -
     return MockModel(read_replies(path), delay=delay, **settings)
 
 
-def _log() -> Observer:
+def _log_observer() -> Observer:
     return _log_invocation
 
 
 def _log_invocation(invocation: Invocation) -> None:
-    """Names, ids and times only: a message or an error's text may hold personal data or a key."""
+    """Log an invocation's name, ids and duration.
+
+    Messages and the texts of errors are left out, since they may hold personal data or a key.
+    """
     import logging
 
     ids = {"invocation_id": invocation.id, "parent_id": invocation.parent_id, "thread_id": invocation.thread}
@@ -76,9 +80,10 @@ def _log_invocation(invocation: Invocation) -> None:
 
 @hookimpl
 def register(registry: Registry) -> None:
-    registry.checkpointers.add("memory", _memory)
-    registry.checkpointers.add("sqlite", _sqlite)
+    """Add the core's checkpointers, stores, mock model and log observer."""
+    registry.checkpointers.add("memory", _memory_checkpointer)
+    registry.checkpointers.add("sqlite", _sqlite_checkpointer)
     registry.stores.add("memory", _memory_store)
     registry.stores.add("sqlite", _sqlite_store)
-    registry.models.add("mock", _mock)
-    registry.observers.add("log", _log)
+    registry.models.add("mock", _mock_model)
+    registry.observers.add("log", _log_observer)

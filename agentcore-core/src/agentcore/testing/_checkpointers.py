@@ -29,12 +29,15 @@ _ODD_NAMES = (
     *(random.Random(0).randbytes(4000).hex() + end for end in "ab"),
 )
 _MANY = 2500
-"""More than any sensible page."""
+"""More records than a checkpointer would sensibly fetch at once."""
 _THREAD = {"configurable": {"thread_id": "t"}}
 
 
 class CheckpointerSuite:
-    """Subclass it under a name that starts with `Test`, and give it the fixture `open_checkpointer`."""
+    """The tests that every checkpointer must pass.
+
+    Subclass it under a name that starts with `Test`, and give it the fixture `open_checkpointer`.
+    """
 
     is_shared: ClassVar[bool] = True
     """Whether several instances can keep the same threads. If not, the tests of that are skipped."""
@@ -72,18 +75,19 @@ class CheckpointerSuite:
         records.append(_record((1 << 32) - 1, "child", 1 << 41)._replace(kind=255))
         assert saver.append_records("t", records[:1], durable=durable) is True
         assert saver.append_records("t", records[1:], durable=durable) is True
-        found = [*saver.read_records("t")]
+        found = list(saver.read_records("t"))
         assert found == records
         assert {tuple(map(type, record)) for record in found} == {tuple(map(type, records[0]))}
         assert saver.last_record("t") == records[-1]
 
     @pytest.mark.parametrize("count", [1, 3, _MANY])
     def test_a_stale_writer_adds_nothing(self, saver: Saver, count: int) -> None:
-        _add(saver, "t", records := _records(1, 2))
+        records = _records(1, 2)
+        _add(saver, "t", records)
         stale = [_record(n, body=b"stale") for n in range(2, 2 + count)]
         assert saver.append_records("t", stale, durable=False) is False
-        assert [*saver.read_records("t")] == records
-        assert [*saver.scan_records("t", "")] == records[::-1]
+        assert list(saver.read_records("t")) == records
+        assert list(saver.scan_records("t", "")) == records[::-1]
         _add(saver, "t", _records(3, 3))
 
     def test_of_racing_appends_one_wins_whole(self, saver: Saver, other: Saver) -> None:
@@ -94,7 +98,7 @@ class CheckpointerSuite:
         expected = []
         with ThreadPoolExecutor(4) as pool:
             for first in range(1, 1000, 100):
-                accepted = [*pool.map(append, [first] * 4, range(4))]
+                accepted = list(pool.map(append, [first] * 4, range(4)))
                 assert accepted.count(True) == 1
                 expected += [bytes([accepted.index(True)])] * 100
         assert [record.body for record in saver.read_records("t")] == expected
@@ -128,9 +132,9 @@ class CheckpointerSuite:
     def test_long_reads_miss_and_repeat_nothing(self, saver: Saver, each_checkpoint: int) -> None:
         records = [_record(n + 1, "", 1 + n // each_checkpoint) for n in range(_MANY)]
         _add(saver, "t", records)
-        assert [*saver.read_records("t")] == records
-        assert [*saver.scan_records("t", "")] == records[::-1]
-        assert [*saver.scan_records("t", "", 200)] == records[: 200 * each_checkpoint][::-1]
+        assert list(saver.read_records("t")) == records
+        assert list(saver.scan_records("t", "")) == records[::-1]
+        assert list(saver.scan_records("t", "", 200)) == records[: 200 * each_checkpoint][::-1]
 
     def test_the_start_of_a_scan_does_not_fetch_the_rest(self, saver: Saver) -> None:
         _add(saver, "t", [_record(n, "", n, bytes(2000)) for n in range(1, _MANY + 1)])
@@ -144,7 +148,8 @@ class CheckpointerSuite:
         assert peak < 2000 * _MANY / 4
 
     def test_unfinished_reads_hold_nothing_up(self, saver: Saver) -> None:
-        _add(saver, "t", records := _records(1, 100))
+        records = _records(1, 100)
+        _add(saver, "t", records)
         scans = [saver.scan_records("t", "") for _ in range(50)]
         assert [next(scan) for scan in scans] == [records[-1]] * 50
         with ThreadPoolExecutor(1) as pool:
@@ -157,24 +162,26 @@ class CheckpointerSuite:
             saver.put_thread(_info(name, n))
         for n, name in enumerate(_ODD_NAMES):
             expected = [_record(1, body=bytes([n]))]
-            assert [*saver.read_records(name)] == [*saver.scan_records(name, "")] == expected
+            assert list(saver.read_records(name)) == list(saver.scan_records(name, "")) == expected
             assert (saver.last_record(name), saver.get_thread(name)) == (expected[0], _info(name, n))
             saver.replace_records(name, ())
-            assert _ids(saver.find_threads())[::-1] == [*_ODD_NAMES[n + 1 :]]
+            assert _ids(saver.find_threads())[::-1] == list(_ODD_NAMES[n + 1 :])
 
     def test_odd_namespaces_stay_apart(self, saver: Saver) -> None:
-        _add(saver, "t", records := [_record(n, name) for n, name in enumerate(_ODD_NAMES, 1)])
-        assert [[*saver.scan_records("t", name)] for name in _ODD_NAMES] == [[each] for each in records]
+        records = [_record(n, name) for n, name in enumerate(_ODD_NAMES, 1)]
+        _add(saver, "t", records)
+        assert [list(saver.scan_records("t", name)) for name in _ODD_NAMES] == [[each] for each in records]
 
     def test_replacing_leaves_only_the_new_records(self, saver: Saver) -> None:
         for thread in ("t", "u"):
             _add(saver, thread, [_record(1, "child"), *_records(2, 5)])
             saver.put_thread(_info(thread))
-        saver.replace_records("t", kept := [_record(n, "", n, b"new") for n in (5, 6)])
-        assert [*saver.read_records("t")] == [*saver.scan_records("t", "")][::-1] == kept
-        assert [*saver.scan_records("t", "child")] == []
+        kept = [_record(n, "", n, b"new") for n in (5, 6)]
+        saver.replace_records("t", kept)
+        assert list(saver.read_records("t")) == list(saver.scan_records("t", ""))[::-1] == kept
+        assert list(saver.scan_records("t", "child")) == []
         assert (saver.last_record("t"), saver.get_thread("t")) == (kept[-1], _info("t"))
-        assert len([*saver.read_records("u")]) == 5
+        assert len(list(saver.read_records("u"))) == 5
         assert saver.append_records("t", kept[-1:], durable=False) is False
         _add(saver, "t", _records(7, 7))
 
@@ -182,7 +189,7 @@ class CheckpointerSuite:
         _add(saver, "t", _records(1, 3))
         saver.put_thread(_info("t", user="ann"))
         saver.replace_records("t", ())
-        assert (saver.last_record("t"), saver.get_thread("t"), [*saver.find_threads()]) == (None, None, [])
+        assert (saver.last_record("t"), saver.get_thread("t"), list(saver.find_threads())) == (None, None, [])
         _add(saver, "t", _records(1, 1))
         saver.put_thread(_info("t"))
         assert _ids(saver.find_threads(metadata={"user": "ann"})) == []
@@ -191,8 +198,9 @@ class CheckpointerSuite:
 
     def test_an_entry_is_replaced(self, saver: Saver) -> None:
         saver.put_thread(_info("t", 1, "running", user="ann"))
-        saver.put_thread(newer := ThreadInfo("t", "paused", {"user": "bo"}, 1 << 51, 1 << 40))
-        assert [saver.get_thread("t")] == [*saver.find_threads(status="paused")] == [newer]
+        newer = ThreadInfo("t", "paused", {"user": "bo"}, 1 << 51, 1 << 40)
+        saver.put_thread(newer)
+        assert [saver.get_thread("t")] == list(saver.find_threads(status="paused")) == [newer]
         assert [*saver.find_threads(status="running"), *saver.find_threads(metadata={"user": "ann"})] == []
 
     def test_threads_are_found_by_status_and_all_the_metadata(self, saver: Saver) -> None:
@@ -219,8 +227,8 @@ class CheckpointerSuite:
         for n in range(700):
             saver.put_thread(_info(str(n), n % 2, user="ann"))
         for found in (saver.find_threads(), saver.find_threads(status="finished", metadata={"user": "ann"})):
-            infos = [*found]
-            assert sorted(map(int, _ids(infos))) == [*range(700)]
+            infos = list(found)
+            assert sorted(map(int, _ids(infos))) == list(range(700))
             assert [info.microseconds for info in infos] == [1] * 350 + [0] * 350
 
     # Locks, and other instances
@@ -228,8 +236,8 @@ class CheckpointerSuite:
     def test_locks_are_by_thread_and_can_be_taken_again(self, saver: Saver) -> None:
         for _ in range(2):
             assert all(map(saver.try_lock, _ODD_NAMES))
-            with ThreadPoolExecutor(1) as pool:  # A run may end on another thread than it began on.
-                assert len([*pool.map(saver.unlock, _ODD_NAMES)]) == len(_ODD_NAMES)
+            with ThreadPoolExecutor(1) as pool:  # A run may end on another OS thread than it began on.
+                assert len(list(pool.map(saver.unlock, _ODD_NAMES))) == len(_ODD_NAMES)
             assert not any(map(saver.is_locked, _ODD_NAMES))
 
     def test_a_thread_has_one_writer_among_instances(self, saver: Saver, other: Saver) -> None:
@@ -268,7 +276,7 @@ class CheckpointerSuite:
     def test_history_forks_and_is_erased(self, saver: Saver) -> None:
         graph = _graph(saver, _note)
         graph.invoke({"log": ["a"]}, _THREAD)
-        history = [*graph.get_state_history(_THREAD)]
+        history = list(graph.get_state_history(_THREAD))
         assert [state.values.get("log", []) for state in history] == [["a", "note"], ["a"], []]
         fork = graph.update_state(history[1].config, {"log": ["b"]}, as_node=START)
         assert graph.invoke(None, fork) == {"log": ["a", "b", "note"]}
@@ -304,10 +312,12 @@ class CheckpointerSuite:
             return graph.get_state(config).values["log"][::2]
 
         with ThreadPoolExecutor(12) as pool:
-            assert [*pool.map(chat, range(12))] == [[(n, turn) for turn in range(5)] for n in range(12)]
+            assert list(pool.map(chat, range(12))) == [[(n, turn) for turn in range(5)] for n in range(12)]
 
 
 class _Log(TypedDict):
+    """The state of the suite's graphs: a list to which each node adds."""
+
     log: Annotated[list[Any], operator.add]
 
 
@@ -320,11 +330,12 @@ def _ask(state: _Log) -> _Log:
 
 
 def _graph(saver: Saver | None, node: Any) -> Any:
+    """Compile a graph of one node."""
     return StateGraph(_Log).add_node("node", node).add_edge(START, "node").compile(saver)
 
 
 def _record(sequence: int, namespace: str = "", checkpoint: int = 1, body: bytes = b"body") -> Record:
-    """A checkpointer looks at neither body nor digests, so these need not be a journal's."""
+    """Make up a record. A checkpointer looks at neither body nor digests, so they need not be a journal's."""
     previous, digest = (sha256(b"%d" % n).digest() for n in (sequence - 1, sequence))
     return Record(sequence, namespace, checkpoint, 1, body, previous, digest)
 

@@ -8,7 +8,10 @@ import pytest
 
 
 def optional_fixture(request: pytest.FixtureRequest, name: str) -> Any:
-    """Its value, or None. A default on the suite's class would hide one in a module or a conftest.py."""
+    """Return a fixture's value, or None if the user has not defined it.
+
+    A default on the suite's class would not do: it would hide a fixture in a module or a conftest.py.
+    """
     try:
         return request.getfixturevalue(name)
     except pytest.FixtureLookupError as error:

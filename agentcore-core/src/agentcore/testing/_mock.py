@@ -43,22 +43,22 @@ class Delay:
     seconds: float
 
 
-Reply: TypeAlias = Any
+MockReply: TypeAlias = Any
 """A chunk, Delay, Message, exception or dict; a list or generator of these; or a function of the request."""
 _Step: TypeAlias = Chunk | Delay
 
 
 class MockModel(Model):
-    """A model for tests, which needs no network. `replies` is one of:
-
-    - a list, which is a script: one reply for each request, in order;
-    - a dict of rules: the first regular expression that is found in the last message picks the reply;
-    - any other reply, such as a text or a function of the request, which answers every request;
-    - nothing: it then says that it is a mock, and fits an `output_schema` or a forced tool call.
+    """A model for tests, which says what it is told to and needs no network.
 
     A reply is a chunk, a `Delay`, a Message, an exception to raise, a dict to write as JSON, a function of
-    the request that returns a reply, or a list or generator of these. A text on its own streams word by word.
-    A piece of text counts as one token, and `delay` seconds pass before each chunk.
+    the request that returns a reply, or a list or generator of these. A text on its own streams word by word,
+    and each piece of text counts as one token.
+
+    Example:
+        model = MockModel(["Hello", "Goodbye"])
+        assert model.invoke("Hi").text == "Hello"
+        assert model.requests[0].messages[0].text == "Hi"
     """
 
     provider = "mock"
@@ -71,17 +71,34 @@ class MockModel(Model):
 
     def __init__(
         self,
-        replies: Reply = None,
+        replies: MockReply = None,
         *,
         name: str = "mock",
         delay: float = 0.0,
         **settings: Unpack[ModelSettings],
     ) -> None:
+        """Make a model with these replies.
+
+        Args:
+            replies: A list is a script, with one reply for each request. A dict has rules: the first regular
+                expression that is found in the last message picks the reply. Any other reply answers every
+                request. Without one, the model says that it is a mock, and fits an `output_schema` or a
+                forced tool call.
+            name: The model's name.
+            delay: The seconds that pass before each chunk.
+            **settings: The settings that every model takes.
+
+        Raises:
+            SettingError: A rule is not a regular expression, or a setting is unknown.
+        """
         super().__init__(**settings)
-        self.name, self.requests, self.cancelled = name, [], 0
-        self._delay, self._lock = delay, threading.Lock()
+        self.name = name
+        self.requests = []
+        self.cancelled = 0
+        self._delay = delay
+        self._lock = threading.Lock()
         if isinstance(replies, Mapping):
-            self._reply: Reply = _by_rules(replies)
+            self._reply: MockReply = _by_rules(replies)
         elif isinstance(replies, Iterable) and not isinstance(replies, str):
             self._reply = _by_script(replies)
         else:
@@ -109,8 +126,11 @@ class MockModel(Model):
                     yield step
 
     def _play(self, request: ModelRequest) -> Generator[_Step, None, None]:
-        self.requests.append(request := replace(request, messages=tuple(request.messages)))
-        tokens, has_usage = 0, False
+        """Record the request, and yield its reply's chunks and delays, within `stop` and `max_tokens`."""
+        request = replace(request, messages=tuple(request.messages))  # The caller's list may grow later.
+        self.requests.append(request)
+        tokens = 0
+        has_usage = False
         try:
             for step in _until_stop(_steps(self._reply, request), request.stop or ()):
                 if isinstance(step, (str, Reasoning, ToolCall)):
@@ -132,10 +152,13 @@ class MockModel(Model):
             raise
 
 
-def _by_script(replies: Iterable[Reply]) -> Callable[[ModelRequest], Reply]:
-    script, lock, count = iter(replies), threading.Lock(), 0
+def _by_script(replies: Iterable[MockReply]) -> Callable[[ModelRequest], MockReply]:
+    """Return a function that gives the next reply of the script for each request."""
+    script = iter(replies)
+    lock = threading.Lock()
+    count = 0
 
-    def reply(request: ModelRequest) -> Reply:
+    def reply(request: ModelRequest) -> MockReply:
         nonlocal count
         with lock:
             count += 1
@@ -144,22 +167,24 @@ def _by_script(replies: Iterable[Reply]) -> Callable[[ModelRequest], Reply]:
     return reply
 
 
-def _by_rules(rules: Mapping[Any, Reply]) -> Callable[[ModelRequest], Reply]:
+def _by_rules(rules: Mapping[Any, MockReply]) -> Callable[[ModelRequest], MockReply]:
+    """Return a function that gives the reply of the first rule that fits a request's last message."""
     try:
         patterns = [(re.compile(pattern), reply) for pattern, reply in rules.items()]
     except re.error as error:
         raise SettingError(f"The rule {error.pattern!r} is not a regular expression: {error}.") from None
 
-    def reply(request: ModelRequest) -> Reply:
-        for pattern, reply in patterns:
+    def reply(request: ModelRequest) -> MockReply:
+        for pattern, answer in patterns:
             if pattern.search(_last_text(request)):
-                return reply
+                return answer
         return ModelError('No rule of the mock model fits the last message. The rule "" fits any.')
 
     return reply
 
 
-def _default_reply(request: ModelRequest) -> Reply:
+def _default_reply(request: ModelRequest) -> MockReply:
+    """Make up a forced tool call or a value of the output schema, or else repeat the last message."""
     for tool in request.tools:
         if request.tool_choice in ("required", tool.name):
             return ToolCall(id="", name=tool.name, args=example_of({"type": "object", **tool.parameters}))
@@ -172,7 +197,8 @@ def _last_text(request: ModelRequest) -> str:
     return request.messages[-1].text if request.messages else ""
 
 
-def _steps(reply: Reply, request: ModelRequest, *, is_piece: bool = False) -> Iterator[_Step]:
+def _steps(reply: MockReply, request: ModelRequest, *, is_piece: bool = False) -> Iterator[_Step]:
+    """Flatten a reply into chunks and delays. A text that `is_piece` of a list is not split into words."""
     if isinstance(reply, str) and not is_piece:
         yield from _WORD.findall(reply)
     elif isinstance(reply, _Step):
@@ -214,10 +240,12 @@ def _steps_of_message(message: Message) -> Iterator[Chunk]:
 
 
 def _until_stop(steps: Iterator[_Step], stops: Sequence[str]) -> Iterator[_Step]:
+    """Yield the steps up to the first stop text, which may span several pieces of text."""
     if not stops:
         yield from steps
         return
-    held, longest = "", max(map(len, stops))  # Text waits while it may be the start of a stop.
+    longest = max(map(len, stops))
+    held = ""  # Text waits here while it may be the start of a stop.
     for step in steps:
         if not isinstance(step, str):
             yield step
@@ -227,8 +255,9 @@ def _until_stop(steps: Iterator[_Step], stops: Sequence[str]) -> Iterator[_Step]
         if found:
             held = held[: min(found)]
             break
-        if (free := len(held) - longest + 1) > 0:
-            yield held[:free]
-            held = held[free:]
+        safe_length = len(held) - longest + 1
+        if safe_length > 0:
+            yield held[:safe_length]
+            held = held[safe_length:]
     if held:
         yield held

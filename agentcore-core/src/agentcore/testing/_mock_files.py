@@ -11,7 +11,7 @@ import pydantic
 
 from agentcore import Incomplete, ModelError, Reasoning, SettingError, Source, ToolCall, Usage
 from agentcore._contract import errors
-from agentcore.testing._mock import Delay, Reply
+from agentcore.testing._mock import Delay, MockReply
 
 _VERSION = 1
 _MAX_BYTES = 8 * 2**20
@@ -51,25 +51,25 @@ def _usage(
     return Usage(input_tokens, output_tokens, cached_tokens, reasoning_tokens)
 
 
-def _incomplete(incomplete: bool) -> Reply:
+def _incomplete(incomplete: bool) -> MockReply:
     return Incomplete() if incomplete else []
 
 
-_READERS: dict[str, Callable[..., Reply]] = {
+_READERS: dict[str, Callable[..., MockReply]] = {
     read.__code__.co_varnames[0]: pydantic.validate_call(read)
     for read in (_tool, _reasoning, _source, _delay, _usage, _incomplete, _error)
 }
-"""By the key that marks the step, which is the reader's first parameter."""
+"""The reader of each kind of JSON object, by the key that shows the kind: the reader's first parameter."""
 
 
-def read_replies(path: str | os.PathLike[str]) -> list[Reply] | dict[str, Reply]:
-    """What `MockModel` takes, or a SettingError that names the place."""
+def read_replies(path: str | os.PathLike[str]) -> list[MockReply] | dict[str, MockReply]:
+    """Read a file's script or rules as `MockModel` takes them, or raise a SettingError that says where."""
     try:
         with open(os.path.expanduser(path), "rb") as file:
             data = file.read(_MAX_BYTES + 1)
         if len(data) > _MAX_BYTES:
             raise ValueError(f"it is larger than {_MAX_BYTES >> 20} MiB")
-        return _replies(json.loads(data))  # Given bytes, it knows a BOM and UTF-16.
+        return _read_document(json.loads(data))  # Given bytes, it knows a BOM and UTF-16.
     except OSError as error:
         cause = error.strerror
     except UnicodeDecodeError:
@@ -83,22 +83,24 @@ def read_replies(path: str | os.PathLike[str]) -> list[Reply] | dict[str, Reply]
     raise SettingError(f"Cannot read the mock model's file {os.fspath(path)!r}: {cause}.")
 
 
-def _replies(document: object) -> list[Reply] | dict[str, Reply]:
-    if isinstance(document, dict) and str(version := document.pop("version", _VERSION)) != str(_VERSION):
+def _read_document(document: object) -> list[MockReply] | dict[str, MockReply]:
+    version = document.pop("version", _VERSION) if isinstance(document, dict) else _VERSION
+    if str(version) != str(_VERSION):
         raise ValueError(f"it has version {version!r}, and this core reads version {_VERSION}")
     match document:
         case {"script": list(script), **rest} if not rest:
-            return [_reply(reply, f"reply {at}") for at, reply in enumerate(script, 1)]
+            return [_read_reply(reply, f"reply {number}") for number, reply in enumerate(script, 1)]
         case {"rules": dict(rules), **rest} if not rest:
-            return {pattern: _reply(reply, f"the rule {pattern!r}") for pattern, reply in rules.items()}
+            return {pattern: _read_reply(reply, f"the rule {pattern!r}") for pattern, reply in rules.items()}
     raise ValueError('it must hold either {"script": [REPLY, ...]} or {"rules": {"PATTERN": REPLY, ...}}')
 
 
-def _reply(given: object, place: str) -> Reply:
+def _read_reply(given: object, place: str) -> MockReply:
+    """Read one reply: a text, a list, or an object that one of `_READERS` knows. `place` is for errors."""
     if isinstance(given, str):
         return given
     if isinstance(given, list):
-        return [_reply(step, place) for step in given]
+        return [_read_reply(step, place) for step in given]
     keys = [key for key in _READERS if key in given] if isinstance(given, dict) else []
     if not keys or not isinstance(given, dict):
         raise ValueError(f"{place} needs text, a list, or an object with one of {', '.join(_READERS)}")

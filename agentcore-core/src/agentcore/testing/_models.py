@@ -42,8 +42,8 @@ from agentcore.testing._fixtures import optional_fixture
 
 _Ask: TypeAlias = Callable[..., Message]
 
-_SHORT = 12
-"""Tokens. No test needs more text, and a real model's time goes into writing it."""
+_FEW_TOKENS = 12
+"""A `max_tokens`. No test needs more text, and a real model's time goes into writing it."""
 _READ_PARTS = "A message's content may be a list: read message.text or message.parts."
 _COUNT = "Count from one to fifty, in words."
 _CITY = {
@@ -73,18 +73,21 @@ class _Provider:
         return self._arrange is not None
 
     def may_send(self, *chunks: Chunk | ModelError) -> None:
-        """For a test that holds whatever a real provider sends."""
+        """Arrange a mocked provider's next reply, for a test that also holds whatever a real one sends."""
         if self._arrange:
             self._arrange(*chunks)
 
     def sends(self, *chunks: Chunk | ModelError) -> None:
+        """Arrange the provider's next reply, or skip the test if the provider is real."""
         if not self.is_mocked:
             pytest.skip("It needs the fixture arrange.")
         self.may_send(*chunks)
 
 
 class ModelSuite:
-    """Subclass it under a name that starts with `Test`, and give it the fixture `model`.
+    """The tests that every model must pass.
+
+    Subclass it under a name that starts with `Test`, and give it the fixture `model`.
 
     The optional fixture `arrange` is a function that makes the mocked provider's next reply consist of the
     chunks that it is given. A ModelError as the last one means that the provider then fails, in its own way
@@ -101,7 +104,7 @@ class ModelSuite:
         monkeypatch.setattr(model, "max_retries", 0)  # So one call takes one arranged reply.
 
         def ask(prompt: object = "Hello", **settings: Any) -> Message:
-            settings.setdefault("max_tokens", _SHORT)
+            settings.setdefault("max_tokens", _FEW_TOKENS)
             if request.param == "sync":
                 return model.invoke(prompt, **settings)
             return asyncio.run(model.ainvoke(prompt, **settings))
@@ -140,7 +143,7 @@ class ModelSuite:
     def test_it_ends_before_a_stop_text(self, model: Model, _provider: _Provider) -> None:
         _provider.may_send("Up")
         with suppress(UnsupportedError):
-            text = model.invoke(_COUNT, stop=["e", "o"], max_tokens=_SHORT).text
+            text = model.invoke(_COUNT, stop=["e", "o"], max_tokens=_FEW_TOKENS).text
             assert "e" not in text and "o" not in text, "Honour request.stop, or raise UnsupportedError."
 
     def test_it_takes_each_setting_or_says_that_it_cannot(self, model: Model, _provider: _Provider) -> None:
@@ -148,15 +151,16 @@ class ModelSuite:
         for key, value in settings.items():
             _provider.may_send("Hi")
             with suppress(UnsupportedError):
-                model.invoke("Hello", max_tokens=_SHORT, **{key: value})
+                model.invoke("Hello", max_tokens=_FEW_TOKENS, **{key: value})
 
     def test_it_leaves_the_request_as_it_was(self, _ask: _Ask, _provider: _Provider) -> None:
         def make() -> ModelRequest:
             messages = [Message("system", "Be brief."), Message("user", "Hello")]
-            return ModelRequest(messages, max_tokens=_SHORT, options={})
+            return ModelRequest(messages, max_tokens=_FEW_TOKENS, options={})
 
         _provider.may_send("Hi")
-        _ask(request := make())
+        request = make()
+        _ask(request)
         assert request == make()
 
     def test_it_continues_another_providers_conversation(self, model: Model, _provider: _Provider) -> None:
@@ -179,26 +183,26 @@ class ModelSuite:
             ]
         _provider.may_send("Welcome")
         with _advising(_READ_PARTS):
-            model.invoke(messages, max_tokens=_SHORT)
+            model.invoke(messages, max_tokens=_FEW_TOKENS)
 
     def test_it_takes_images_if_it_says_so(self, model: Model, _provider: _Provider) -> None:
-        _require(model, "images")
+        _skip_unless_capable(model, "images")
         _provider.may_send("A dot")
-        with _advising(f"{_READ_PARTS} {_or_disown('images')}"):
-            model.invoke(Message("user", ["What is this?", _IMAGE]), max_tokens=_SHORT)
+        with _advising(f"{_READ_PARTS} {_opt_out_advice('images')}"):
+            model.invoke(Message("user", ["What is this?", _IMAGE]), max_tokens=_FEW_TOKENS)
         if model.capabilities.tools:
             result = Message("tool", ["A map", _IMAGE], tool_call_id=_CALLS[0].id, name="weather")
             messages = ["How is the weather?", Message("assistant", tool_calls=_CALLS[:1]), result]
             _provider.may_send("Rain")
             with suppress(UnsupportedError), _advising(f"{_READ_PARTS} A tool's result may hold images too."):
-                model.invoke(messages, max_tokens=_SHORT)
+                model.invoke(messages, max_tokens=_FEW_TOKENS)
 
     def test_it_keeps_to_tool_choice(self, model: Model, _provider: _Provider) -> None:
-        _require(model, "tools")
+        _skip_unless_capable(model, "tools")
         question = "How is the weather in Oslo?"
         _provider.may_send("Rain")
         with suppress(UnsupportedError):
-            reply = model.invoke(question, tools=[_WEATHER], tool_choice="none", max_tokens=_SHORT)
+            reply = model.invoke(question, tools=[_WEATHER], tool_choice="none", max_tokens=_FEW_TOKENS)
             assert not reply.tool_calls, 'Honour tool_choice="none", or raise UnsupportedError.'
         _provider.may_send(_CALLS[0])
         one_call = None if _provider.is_mocked else False  # A tiny model may never stop calling.
@@ -207,36 +211,36 @@ class ModelSuite:
                 question, tools=[_WEATHER], tool_choice="weather", parallel_tool_calls=one_call
             )
             assert [call.name for call in reply.tool_calls] == ["weather"], (
-                f"Yield a ToolCall of the tool that request.tool_choice names. {_or_disown('tools')}"
+                f"Yield a ToolCall of the tool that request.tool_choice names. {_opt_out_advice('tools')}"
             )
             assert reply.tool_calls[0].id and reply.tool_calls[0].args in _CITIES
 
     def test_it_keeps_to_an_output_schema_if_it_says_so(self, model: Model, _provider: _Provider) -> None:
-        _require(model, "structured_output")
+        _skip_unless_capable(model, "structured_output")
         _provider.may_send('{"city": ', '"Oslo"}')
         reply = model.invoke("Name a city, in JSON.", output_schema=_CITY, max_tokens=500)
         assert json.loads(reply.text) in _CITIES
 
     def test_it_goes_on_after_a_stream_was_left(self, model: Model, _provider: _Provider) -> None:
         async def leave() -> None:
-            stream = model.astream(_COUNT, max_tokens=_SHORT)
+            stream = model.astream(_COUNT, max_tokens=_FEW_TOKENS)
             await anext(stream)
             await stream.aclose()
 
         _provider.may_send("One", " two")
-        stream = model.stream(_COUNT, max_tokens=_SHORT)
+        stream = model.stream(_COUNT, max_tokens=_FEW_TOKENS)
         next(stream)
         stream.close()
         _provider.may_send("One", " two")
         asyncio.run(leave())
         _provider.may_send("Hi")
-        assert list(model.stream("Hello", max_tokens=_SHORT))
+        assert list(model.stream("Hello", max_tokens=_FEW_TOKENS))
 
     def test_it_serves_several_threads(self, model: Model, _provider: _Provider) -> None:
         arranging = threading.Lock()
 
         def ask(_: int) -> Message:
-            stream = model.stream("Hello", max_tokens=_SHORT)
+            stream = model.stream("Hello", max_tokens=_FEW_TOKENS)
             with arranging:
                 _provider.may_send("Hel", "lo")
                 first = next(stream)
@@ -271,7 +275,7 @@ class ModelSuite:
     def test_tool_calls_arrive_whole_and_can_be_answered(
         self, model: Model, _ask: _Ask, _provider: _Provider
     ) -> None:
-        _require(model, "tools")
+        _skip_unless_capable(model, "tools")
         _provider.sends("Looking.", *_CALLS, Usage(10, 5))
         reply = _ask(tools=[_WEATHER])
         assert reply.text == "Looking."
@@ -283,7 +287,7 @@ class ModelSuite:
         assert _ask(["Hello", stored, *results], tools=[_WEATHER]).text == "It rains."
 
     def test_a_search_gives_its_sources(self, model: Model, _ask: _Ask, _provider: _Provider) -> None:
-        _require(model, "search")
+        _skip_unless_capable(model, "search")
         _provider.sends("Rain", Source("https://example.com/oslo", "Oslo"))
         assert [source.url for source in _ask(search=True).sources] == ["https://example.com/oslo"]
 
@@ -327,19 +331,19 @@ class ModelSuite:
         assert caught.value.partial is None or caught.value.partial.text in ("Hel", "")
 
 
-def _or_disown(capability: str) -> str:
+def _opt_out_advice(capability: str) -> str:
     return f"If the model takes no {capability}, declare capabilities = Capabilities({capability}=False)."
 
 
 @contextmanager
 def _advising(advice: str) -> Iterator[None]:
-    """Puts the likely remedy beside an error of Python's own."""
+    """Turn an error of Python's own into a test failure that names the likely remedy."""
     try:
         yield
     except (AttributeError, LookupError, TypeError) as error:
         raise AssertionError(f"{advice} It raised {error!r}.") from error
 
 
-def _require(model: Model, capability: str) -> None:
+def _skip_unless_capable(model: Model, capability: str) -> None:
     if not getattr(model.capabilities, capability):
         pytest.skip(f"The model does not declare {capability}.")

@@ -11,7 +11,8 @@ from urllib.parse import unquote
 
 from agentcore import UnsupportedError
 
-_MAX_DEPTH, _MAX_SIZE = 40, 100_000
+_MAX_DEPTH = 40
+_MAX_SIZE = 100_000
 _UNHANDLED = ("not", "if", "contains", "dependentRequired", "dependentSchemas", "propertyNames")
 _FORMATS = {
     "date": "2000-01-01",
@@ -27,7 +28,7 @@ _FORMATS = {
 
 
 def resolve_reference(root: Mapping[str, Any], reference: str) -> Any:
-    """The part of `root` that a "$ref" points at, or None."""
+    """Return the part of `root` that a "$ref" points at, or None."""
     start, *steps = unquote(reference).split("/")
     found: Any = root if start == "#" else None
     for step in steps:
@@ -38,28 +39,32 @@ def resolve_reference(root: Mapping[str, Any], reference: str) -> Any:
 
 
 def example_of(schema: Mapping[str, Any]) -> Any:
-    """The same value each time, or UnsupportedError."""
+    """Return a value that fits the schema, the same each time, or raise UnsupportedError."""
     try:
-        return _Maker(schema).make(schema, 0)
+        return _ExampleMaker(schema).make(schema, 0)
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError, re.error):
-        raise _cannot("a schema that is not valid") from None
+        raise _unsupported("a schema that is not valid") from None
 
 
-def _cannot(what: str) -> UnsupportedError:
+def _unsupported(what: str) -> UnsupportedError:
     return UnsupportedError(
         f'The mock model cannot make up a value for {what}. Give "examples" there, or script the reply.'
     )
 
 
-class _Maker:
+class _ExampleMaker:
+    """Makes up a value for one schema, and gives up on one that is too deep or too large, or never ends."""
+
     def __init__(self, root: Mapping[str, Any]) -> None:
-        self._root, self._size = root, 0
-        self._entered: list[str] = []
+        self._root = root
+        self._size = 0
+        self._open_references: list[str] = []
 
     def make(self, schema: Any, depth: int) -> Any:
+        """Return a value for one part of the schema. A value that the part lists is preferred."""
         self._grow(1)
         if depth > _MAX_DEPTH or schema is False:
-            raise _cannot("a schema that is so deep, or that nothing fits")
+            raise _unsupported("a schema that is so deep, or that nothing fits")
         schema = {} if schema is True else dict(schema)
         if "const" in schema:
             return schema["const"]
@@ -82,23 +87,26 @@ class _Maker:
         return self._of_type(schema, depth + 1)
 
     def _follow(self, reference: str, rest: dict[str, Any], depth: int) -> Any:
+        """Return a value for the target of a "$ref", together with the keywords beside it."""
         target = resolve_reference(self._root, reference)
-        if target is None or reference in self._entered:
-            raise _cannot("a $ref that is missing or never ends")
-        self._entered.append(reference)
+        if target is None or reference in self._open_references:
+            raise _unsupported("a $ref that is missing or never ends")
+        self._open_references.append(reference)
         try:
             return self.make(_merged(target, rest), depth)
         finally:
-            self._entered.pop()
+            self._open_references.pop()
 
     def _of_type(self, schema: dict[str, Any], depth: int) -> Any:
+        """Return a small value for a schema that has one type, and no references or choices left."""
         if unhandled := [key for key in _UNHANDLED if key in schema]:
-            raise _cannot(f'"{unhandled[0]}"')
+            raise _unsupported(f'"{unhandled[0]}"')
         match schema.get("type", "object" if "properties" in schema else "string"):
             case "object":
-                names, properties = schema.get("required", ()), schema.get("properties", {})
+                names = schema.get("required", ())
+                properties = schema.get("properties", {})
                 if len(names) < schema.get("minProperties", 0):
-                    raise _cannot('"minProperties"')
+                    raise _unsupported('"minProperties"')
                 others = schema.get("additionalProperties", True)
                 return {name: self.make(properties.get(name, others), depth) for name in names}
             case "array":
@@ -106,13 +114,14 @@ class _Maker:
                 while len(items) < schema.get("minItems", 0):
                     items.append(self.make(schema.get("items", True), depth))
                 if schema.get("uniqueItems") and len(set(map(repr, items))) < len(items):
-                    raise _cannot('"uniqueItems"')
+                    raise _unsupported('"uniqueItems"')
                 return items
             case "string":
-                self._grow(shortest := schema.get("minLength", 0))
+                shortest = schema.get("minLength", 0)
+                self._grow(shortest)
                 text = _FORMATS.get(schema.get("format", ""), "mock").ljust(shortest, "k")
                 if "pattern" in schema:
-                    raise _cannot('"pattern"')
+                    raise _unsupported('"pattern"')
                 return text[: schema.get("maxLength")]
             case "integer" | "number":
                 return _number(schema)
@@ -120,12 +129,14 @@ class _Maker:
                 return {"boolean": False, "null": None}[kind]
 
     def _grow(self, size: int) -> None:
+        """Count towards the limit on the value's size."""
         self._size += max(size, 0)
         if self._size > _MAX_SIZE:
-            raise _cannot("a schema that needs so large a value")
+            raise _unsupported("a schema that needs so large a value")
 
 
 def _merged(first: Any, second: Any) -> dict[str, Any]:
+    """Return one schema with the keywords of two. Properties and required names add up."""
     first, second = ({} if each is True else each for each in (first, second))
     merged = {**first, **second}
     if "properties" in first and "properties" in second:
@@ -133,14 +144,19 @@ def _merged(first: Any, second: Any) -> dict[str, Any]:
     if "required" in first and "required" in second:
         merged["required"] = [*first["required"], *second["required"]]
     if "$ref" in first and "$ref" in second:
-        raise _cannot('"allOf" with several references')
+        raise _unsupported('"allOf" with several references')
     return merged
 
 
 def _number(schema: Mapping[str, Any]) -> float:
-    low, above = (schema.get(key, -math.inf) for key in ("minimum", "exclusiveMinimum"))
-    high, below = (schema.get(key, math.inf) for key in ("maximum", "exclusiveMaximum"))
-    start, end, step = max(low, above), min(high, below), schema.get("multipleOf", 1)
+    """Return a number near zero that keeps to the schema's bounds and its `multipleOf`."""
+    low = schema.get("minimum", -math.inf)
+    high = schema.get("maximum", math.inf)
+    above = schema.get("exclusiveMinimum", -math.inf)
+    below = schema.get("exclusiveMaximum", math.inf)
+    start = max(low, above)
+    end = min(high, below)
+    step = schema.get("multipleOf", 1)
     near = int(min(max(0, start), end) // step)
     candidates = [count * step for count in (near, near + 1, near - 1)]
     if schema["type"] == "number" and "multipleOf" not in schema:
@@ -148,4 +164,4 @@ def _number(schema: Mapping[str, Any]) -> float:
     for value in candidates:
         if low <= value <= high and above < value < below and (schema["type"] == "number" or value % 1 == 0):
             return float(value) if value % 1 else int(value)
-    raise _cannot("these bounds on a number")
+    raise _unsupported("these bounds on a number")

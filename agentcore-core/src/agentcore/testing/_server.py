@@ -21,13 +21,18 @@ from agentcore.testing._mock import MockModel
 from agentcore.testing._wire import Body, decode_request, encode_error
 
 _MAX_REQUEST_BYTES = 16 * 2**20
-_POLL_SECONDS, _LINGER_SECONDS = 0.02, 1.0
+_POLL_SECONDS = 0.02
+_LINGER_SECONDS = 1.0
 
 
 class MockServer(Closing):
-    """Serves `model` at `url` from now until it is closed. With a `key`, it refuses any other.
+    """A Chat Completions server on loopback, which serves a mock model from now until it is closed.
 
     The model's errors become a provider's statuses, and a client that leaves cancels its reply.
+
+    Example:
+        with MockServer(MockModel("Hello")) as server:
+            client = openai.OpenAI(base_url=server.url, api_key="any")
     """
 
     model: MockModel
@@ -35,25 +40,43 @@ class MockServer(Closing):
     """The base URL for a client, which ends in "/v1"."""
 
     def __init__(self, model: MockModel | None = None, *, port: int = 0, key: str | None = None) -> None:
+        """Start serving, on an OS thread.
+
+        Args:
+            model: The model that answers. By default it is `MockModel()`.
+            port: The port. 0 takes a free one.
+            key: The only API key that is accepted. By default any is.
+
+        Raises:
+            SettingError: It cannot listen on that port.
+        """
         self.model = MockModel() if model is None else model
         try:
-            self._listener = _Listener(("127.0.0.1", port), _Handler)
+            self._server = _TcpServer(("127.0.0.1", port), _Handler)
         except (OSError, OverflowError) as error:
             cause = getattr(error, "strerror", "No such port")
             raise SettingError(f"Cannot listen on port {port}: {cause}. Port 0 picks a free one.") from None
-        self._listener.model, self._listener.key = self.model, key
-        self.url = f"http://127.0.0.1:{self._listener.server_address[1]}/v1"
-        threading.Thread(target=self._listener.serve_forever, args=(_POLL_SECONDS,), daemon=True).start()
+        self._server.model = self.model
+        self._server.key = key
+        _, bound_port = self._server.socket.getsockname()
+        self.url = f"http://127.0.0.1:{bound_port}/v1"
+        threading.Thread(target=self._server.serve_forever, args=(_POLL_SECONDS,), daemon=True).start()
 
     def close(self) -> None:
         """Stop listening, and cancel the replies that are under way."""
-        self._listener.is_closed = True
-        self._listener.shutdown()
-        self._listener.server_close()
+        self._server.is_closed = True
+        self._server.shutdown()
+        self._server.server_close()
 
 
-class _Listener(ThreadingTCPServer):  # Not HTTPServer, which asks DNS for the machine's name.
-    daemon_threads = allow_reuse_address = True
+class _TcpServer(ThreadingTCPServer):
+    """The listening socket, and what its handlers share.
+
+    It is not an HTTPServer, since that asks DNS for the machine's name.
+    """
+
+    daemon_threads = True
+    allow_reuse_address = True
     request_queue_size = 128
     is_closed = False
     model: MockModel
@@ -61,9 +84,9 @@ class _Listener(ThreadingTCPServer):  # Not HTTPServer, which asks DNS for the m
 
 
 class _Handler(BaseHTTPRequestHandler):
-    """One request. The connection's end marks the reply's end."""
+    """Answers one request, and then closes the connection, which ends the reply."""
 
-    server: _Listener
+    server: _TcpServer
     timeout = 30
     disable_nagle_algorithm = True
     _is_streaming = False
@@ -92,6 +115,7 @@ class _Handler(BaseHTTPRequestHandler):
             self._answer(self.rfile.read(int(length)))
 
     def _admits(self, path: str) -> bool:
+        """Whether the request is for this path and has the right key. If not, it has been refused."""
         if self.path.partition("?")[0] != path:
             self._refuse(404, SettingError("The mock serves POST /v1/chat/completions and GET /v1/models."))
         elif self.server.key and self.headers.get("authorization") != f"Bearer {self.server.key}":
@@ -101,7 +125,9 @@ class _Handler(BaseHTTPRequestHandler):
         return False
 
     def _refuse(self, status: int, error: Exception) -> None:
-        self._send(status, encode_error(error)[1])
+        """Send an error without reading the request's body."""
+        _, body = encode_error(error)
+        self._send(status, body)
         # Closing with the body unread would reset the connection, and the client might miss the answer.
         self.connection.shutdown(socket.SHUT_WR)
         self.connection.settimeout(_LINGER_SECONDS)
@@ -110,6 +136,7 @@ class _Handler(BaseHTTPRequestHandler):
             pass
 
     def _answer(self, data: bytes) -> None:
+        """Send the model's reply, or its failure as a provider would report it."""
         try:
             self._reply(*decode_request(data))
         except CutShortError:
@@ -124,7 +151,9 @@ class _Handler(BaseHTTPRequestHandler):
                 self._send(status, body, getattr(error, "retry_after", None))
 
     def _reply(self, body: Body, request: ModelRequest) -> None:
-        encoder, chunks = ReplyEncoder(body.model), []
+        """Run the model, and send its reply as a stream or whole."""
+        encoder = ReplyEncoder(body.model)
+        chunks = []
         with closing(self.server.model.generate(prepared(self.server.model, request))) as generated:
             for chunk in self._while_connected(generated):
                 chunks.append(chunk)
@@ -132,23 +161,28 @@ class _Handler(BaseHTTPRequestHandler):
                     self._send_event(json.dumps(event))
         reply = join_chunks(chunks)
         if not body.stream:
-            return self._send(200, encoder.whole(reply))
+            self._send(200, encoder.whole(reply))
+            return
         with_usage = bool((body.stream_options or {}).get("include_usage"))
         for event in encoder.last_events(reply, with_usage=with_usage):
             self._send_event(json.dumps(event))
-        return self._send_event("[DONE]")
+        self._send_event("[DONE]")
 
     def _while_connected(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
-        """The mock yields empty text during a delay, so this is checked then too."""
+        """Yield the chunks until the client leaves or the server closes.
+
+        The mock yields empty text during a delay, so this is checked then too.
+        """
         with selectors.DefaultSelector() as selector:
             selector.register(self.connection, selectors.EVENT_READ)
             for chunk in chunks:
-                if self.server.is_closed or (selector.select(0) and not self.connection.recv(2**16)):
+                has_client_left = selector.select(0) and not self.connection.recv(2**16)
+                if self.server.is_closed or has_client_left:
                     raise ConnectionAbortedError("The reply was cancelled.")
                 yield chunk
 
     def _start_stream(self) -> None:
-        """Put off until there is something to send, so that an early error has its status."""
+        """Send a stream's headers, once. They wait for the first event, so an early error has its status."""
         if not self._is_streaming:
             self._is_streaming = True
             self.send_response(200)

@@ -20,7 +20,9 @@ from agentcore.testing._schemas import resolve_reference
 
 
 @dataclass(frozen=True)
-class _Sample:
+class _SampleCall:
+    """One item of the fixture `calls`, which runs as a model's call would."""
+
     tool: Tool
     arguments: Mapping[str, Any]
     context: object
@@ -37,21 +39,23 @@ class _Sample:
 
 
 class ToolsetSuite:
-    """Subclass it under a name that starts with `Test`, and give it the fixtures `toolset` and `calls`.
+    """The tests that every toolset must pass.
 
-    `calls` is a list of `(tool name, valid arguments)`. Each test runs them in order, without asking for
-    approval, and all must succeed. The optional fixture `request_context` is what the application would pass
-    as `context=`.
+    Subclass it under a name that starts with `Test`, and give it the fixtures `toolset` and `calls`. `calls`
+    is a list of `(tool name, valid arguments)`. Each test runs them in order, without asking for approval,
+    and all must succeed. The optional fixture `request_context` is what the application would pass as
+    `context=`.
     """
 
     @pytest.fixture
     def _calls(
         self, request: pytest.FixtureRequest, toolset: Toolset, calls: Sequence[tuple[str, Mapping[str, Any]]]
-    ) -> list[_Sample]:
+    ) -> list[_SampleCall]:
         assert calls, "the fixture calls needs at least one (tool name, arguments)"
-        tools, context = {tool.name: tool for tool in toolset}, optional_fixture(request, "request_context")
+        tools = {tool.name: tool for tool in toolset}
+        context = optional_fixture(request, "request_context")
         assert {name for name, _ in calls} <= tools.keys()
-        return [_Sample(tools[name], arguments, context) for name, arguments in calls]
+        return [_SampleCall(tools[name], arguments, context) for name, arguments in calls]
 
     # What the model is told
 
@@ -76,13 +80,13 @@ class ToolsetSuite:
 
     # What the model gets wrong
 
-    def test_a_missing_argument_is_refused(self, _calls: list[_Sample]) -> None:
+    def test_a_missing_argument_is_refused(self, _calls: list[_SampleCall]) -> None:
         for call in _calls:
             for name in call.tool.parameters.get("required", ()):
                 with pytest.raises(ToolArgumentsError, match=re.escape(name)):
                     call.tool.parse({key: value for key, value in call.arguments.items() if key != name})
 
-    def test_an_argument_of_another_type_is_refused(self, _calls: list[_Sample]) -> None:
+    def test_an_argument_of_another_type_is_refused(self, _calls: list[_SampleCall]) -> None:
         for call in _calls:
             for name, schema in call.tool.parameters.get("properties", {}).items():
                 if isinstance(schema, Mapping) and isinstance(schema.get("type"), str):
@@ -92,19 +96,19 @@ class ToolsetSuite:
 
     # Running
 
-    def test_each_result_can_be_shown_to_a_model(self, toolset: Toolset, _calls: list[_Sample]) -> None:
+    def test_each_result_can_be_shown_to_a_model(self, toolset: Toolset, _calls: list[_SampleCall]) -> None:
         with toolset:
             for call in _calls:
                 result = call.run()
                 assert not isinstance(result, (Iterator, AsyncIterator)), call.tool.name
                 to_json(result, bytes_mode="base64")
 
-    def test_calls_work_on_any_event_loop(self, toolset: Toolset, _calls: list[_Sample]) -> None:
+    def test_calls_work_on_any_event_loop(self, toolset: Toolset, _calls: list[_SampleCall]) -> None:
         with toolset:
             for call in _calls:
                 asyncio.run(call.arun())
 
-    def test_it_opens_again_after_closing(self, toolset: Toolset, _calls: list[_Sample]) -> None:
+    def test_it_opens_again_after_closing(self, toolset: Toolset, _calls: list[_SampleCall]) -> None:
         toolset.open()
         toolset.close()
         with toolset:
@@ -112,17 +116,21 @@ class ToolsetSuite:
                 call.run()
 
     def test_what_is_safe_to_repeat_runs_on_several_threads(
-        self, toolset: Toolset, _calls: list[_Sample]
+        self, toolset: Toolset, _calls: list[_SampleCall]
     ) -> None:
         with toolset, ThreadPoolExecutor(3) as pool:
             for call in _calls:
                 call.run()
-                for repeat in [pool.submit(call.run) for _ in range(3) if call.tool.safe_to_repeat]:
+                if not call.tool.safe_to_repeat:
+                    continue
+                repeats = [pool.submit(call.run) for _ in range(3)]
+                for repeat in repeats:
                     with suppress(ToolError):  # A second delete may find nothing.
                         repeat.result()
 
 
 def _references(schema: object) -> Iterator[str]:
+    """Yield every "$ref" in a JSON Schema."""
     if isinstance(schema, dict):
         if isinstance(schema.get("$ref"), str):
             yield schema["$ref"]

@@ -57,7 +57,7 @@ class Body(pydantic.BaseModel, extra="allow"):
 
 
 def decode_request(data: bytes) -> tuple[Body, ModelRequest]:
-    """Raises SettingError for what is not a request."""
+    """Read a request's bytes as its body and as a ModelRequest, or raise SettingError."""
     try:
         body = Body.model_validate_json(data)
         return body, _request(body)
@@ -72,11 +72,13 @@ def decode_request(data: bytes) -> tuple[Body, ModelRequest]:
 
 
 def _request(body: Body) -> ModelRequest:
-    choice, format = body.tool_choice, body.response_format or {}
+    """Translate a request's body into a ModelRequest."""
+    choice = body.tool_choice
+    format = body.response_format or {}
     schema = {"type": "object"} if format.get("type") == "json_object" else None
     if format.get("type") == "json_schema":
         schema = dict(format["json_schema"]["schema"])
-    messages = [*map(Message.from_dict, body.messages)]
+    messages = [Message.from_dict(message) for message in body.messages]
     for message in messages:
         _ = message.text, message.parts  # A bad part is the client's mistake, so it must show here.
     return ModelRequest(
@@ -86,7 +88,7 @@ def _request(body: Body) -> ModelRequest:
         output_schema=schema,
         max_tokens=body.max_completion_tokens or body.max_tokens,
         stop=[body.stop] if isinstance(body.stop, str) else body.stop,
-        search=body.web_search_options is not None or None,
+        search=None if body.web_search_options is None else True,
         options=body.model_extra or None,
         **body.model_dump(
             include={"parallel_tool_calls", "temperature", "top_p", "seed", "reasoning_effort"}
@@ -95,7 +97,9 @@ def _request(body: Body) -> ModelRequest:
 
 
 def _tool(function: Mapping[str, Any]) -> Tool:
-    description, parameters = function.get("description") or "", dict(function.get("parameters") or {})
+    """Make a tool of a client's description. The model can ask for it, but the server cannot run it."""
+    description = function.get("description") or ""
+    parameters = dict(function.get("parameters") or {})
     return Tool(_runs_elsewhere, name=function["name"], description=description, parameters=parameters)
 
 
@@ -104,7 +108,7 @@ def _runs_elsewhere(**arguments: object) -> None:
 
 
 def encode_error(error: Exception) -> tuple[int, dict[str, Any]]:
-    """The status and the body."""
+    """Return the HTTP status and the body with which a provider would report this error."""
     status, code = next(_FAILURES[kind] for kind in type(error).__mro__ if kind in _FAILURES)
     message = f"The mock model raised {error!r}" if status == 500 else str(error)
     return status, {"error": {"message": message, "type": code, "code": code}}
