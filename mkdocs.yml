@@ -28,7 +28,7 @@ plugins:
           paths: ["*/src", "*/*/src"]
           options:
             allow_inspection: false
-            docstring_style: null
+            docstring_style: google
             extensions: [unpack_typeddict]
             line_length: 80
             merge_init_into_class: true

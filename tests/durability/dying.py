@@ -24,12 +24,13 @@ def dying_after(saver, writes):
 
         return guarded
 
+    saver.commit_together = lambda commits: False  # So that it can die between any two writes.
     saver.append_records, saver.put_thread = mortal(saver.append_records), mortal(saver.put_thread)
     try:
         with suppress(Died):
             yield
     finally:
-        del saver.append_records, saver.put_thread
+        del saver.append_records, saver.put_thread, saver.commit_together
 
 
 def crashes(saver, writes, call):

@@ -36,6 +36,7 @@ class World:
         self._diary, self._writes_left = folder / "diary", dies_after
         self._diary.touch()
         self.saver = SqliteSaver(folder / "threads.db")
+        self.saver.commit_together = lambda commits: False  # So that it can die between any two writes.
         self.saver.append_records = self._mortal(self.saver.append_records)
         put, put_and_perhaps_die = self.saver.put_thread, self._mortal(self.saver.put_thread)
 

@@ -57,10 +57,11 @@ def dying_after(saver, is_last):
 
         return guarded
 
+    saver.commit_together = lambda commits: False  # So that it can die between any two writes.
     saver.append_records, saver.put_thread = while_alive(append), while_alive(put)
     with pytest.raises(Died):
         yield
-    del saver.append_records, saver.put_thread
+    del saver.append_records, saver.put_thread, saver.commit_together
 
 
 class Scripted(ByHand):

@@ -22,6 +22,7 @@ __all__ = [
     "InvalidUpdateError",
     "JobCancelledError",
     "JournalError",
+    "LockLostError",
     "NodeError",
     "NodeTimeoutError",
     "NotRecorded",
@@ -102,6 +103,10 @@ class ThreadBusyError(AgentCoreError):
 
 class JournalError(AgentCoreError):
     """The journal cannot be opened, read or written."""
+
+
+class LockLostError(JournalError):
+    """A checkpointer has lost a thread's lock, as with its connection. The run tries to take it again."""
 
 
 class UnstorableValueError(JournalError, TypeError):

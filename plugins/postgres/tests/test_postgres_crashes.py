@@ -72,13 +72,14 @@ def test_a_run_waits_for_the_disk_once(url, sql):
     builder.add_conditional_edges("add", lambda state: "add" if state["n"] < 10 else "__end__")
     graph = builder.compile(PostgresSaver(url))
     sql("""
-        CREATE TABLE commits (level text);
+        CREATE TABLE commits (id xid8 PRIMARY KEY, level text);
         CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS
-            $$ BEGIN INSERT INTO commits VALUES (current_setting('synchronous_commit')); RETURN NULL; END $$
+            $$ BEGIN INSERT INTO commits VALUES (pg_current_xact_id(), current_setting('synchronous_commit'))
+                ON CONFLICT DO NOTHING; RETURN NULL; END $$
     """)
     for table in ("agentcore_records", "agentcore_threads"):
         sql(f"""CREATE CONSTRAINT TRIGGER note AFTER INSERT OR UPDATE ON {table} INITIALLY DEFERRED
             FOR EACH ROW EXECUTE FUNCTION note()""")
     graph.invoke({"n": 0}, THREAD)
-    *steps, last = sql("SELECT level FROM commits")
+    *steps, last = sql("SELECT level FROM commits ORDER BY id")
     assert (set(steps), last) == ({"off"}, "on")

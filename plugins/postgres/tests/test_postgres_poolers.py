@@ -6,7 +6,6 @@ import shutil
 import signal
 import subprocess
 import tempfile
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
@@ -187,16 +186,15 @@ def test_a_killed_process_frees_its_thread(pooler, sql):
     assert graph_of(pooled_url).invoke(None, THREAD) == {"count": 1}
 
 
-def test_a_writer_whose_server_connection_is_lost_starts_no_effect(pooler, cut_connections):
-    paid = threading.Event()
+def test_a_writer_whose_server_connection_is_lost_locks_its_thread_again(pooler, url, cut_connections):
+    def is_free():
+        return PostgresSaver(url).try_lock("t")
 
     def pay(state, runtime):
         cut_connections()
-        runtime.effect("pay", paid.set)
+        return {"was_free": runtime.effect("pay", is_free)}
 
-    with pytest.raises(JournalError, match="was lost"):
-        graph_of(pooler(), pay).invoke({}, THREAD)
-    assert not paid.is_set()
+    assert graph_of(pooler(), pay).invoke({}, THREAD) == {"was_free": False}
 
 
 def test_a_finished_run_outlasts_a_crash_of_a_server_that_does_not_flush(pooler, url, sql, server):

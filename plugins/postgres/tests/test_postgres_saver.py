@@ -147,20 +147,60 @@ def test_closing_ends_the_connections(url, sql):
 
 
 @pytest.mark.parametrize("durability", ["sync", "async", "exit"])
-def test_a_writer_that_lost_its_connection_starts_no_effect(url, cut_connections, durability):
-    saver, payments, before = PostgresSaver(url), [], []
+def test_a_writer_that_lost_its_connection_goes_on_with_a_new_one(url, cut_connections, durability):
+    saver, payments = PostgresSaver(url), []
+
+    def pay():
+        payments.append("paid")
+        cut_connections()
+
+    def node(state, runtime):
+        cut_connections()
+        runtime.effect("pay", pay)
+        assert not PostgresSaver(url, pool_size=1).try_lock("t")
+        return {"count": 1}
+
+    assert graph_of(saver, node).invoke({}, THREAD, durability=durability) == {"count": 1}
+    assert payments == ["paid"]
+    assert [effect.status for effect in saver.read_effects("t")] == ["done"]
+
+
+@pytest.mark.parametrize("durability", ["sync", "async", "exit"])
+def test_a_writer_whose_lock_was_taken_meanwhile_starts_no_effect(url, cut_connections, durability):
+    saver, rival, payments, before = PostgresSaver(url), PostgresSaver(url, pool_size=1), [], []
 
     def pay(state, runtime):
-        cut_connections()
-        before[:] = saver.read_records("t")  # On a fresh connection, which the writer must not use.
+        if not before:
+            cut_connections()
+            assert rival.try_lock("t")
+            before.append([*saver.read_records("t")])
         runtime.effect("pay", lambda: payments.append("paid"))
 
     graph = graph_of(saver, pay, retry_policy=RetryPolicy(0, retry_on=Exception, jitter=False))
     with pytest.raises(JournalError, match="the connection that held thread 't' was lost"):
         graph.invoke({}, THREAD, durability=durability)
     assert payments == []
-    assert [*saver.read_records("t")] == before
+    assert [[*saver.read_records("t")]] == before
+    rival.unlock("t")
     assert graph_of(saver).invoke({}, THREAD) == {"count": 1}
+
+
+def test_a_commit_whose_answer_was_lost_is_not_made_twice(url, monkeypatch):
+    saver, execute, lost = PostgresSaver(url), psycopg.RawCursor.execute, []
+
+    def lose_the_answer(cursor, statement, *parameters):
+        result = execute(cursor, statement, *parameters)
+        if "INSERT" in statement and len(lost) < 3:
+            lost.append(statement)
+            cursor.connection.close()
+            raise psycopg.OperationalError("The connection was reset.")
+        return result
+
+    monkeypatch.setattr(psycopg.RawCursor, "execute", lose_the_answer)
+    graph = graph_of(saver, lambda state, runtime: {"count": runtime.effect("pay", lambda: 1)})
+    assert graph.invoke({}, THREAD) == {"count": 1}
+    assert len(lost) == 3
+    assert (saver.verify("t").records, saver.get_thread("t").status) == (5, "finished")
 
 
 def test_a_fenced_writer_leaves_its_successors_work_alone(url, cut_connections):
@@ -215,9 +255,10 @@ def test_only_durable_commits_wait_for_the_disk(url, sql, default, flushed):
         CREATE CONSTRAINT TRIGGER note AFTER INSERT ON agentcore_records INITIALLY DEFERRED
             FOR EACH ROW EXECUTE FUNCTION note()""")
     graph.invoke({}, THREAD, durability="async")
-    assert set(sql("DELETE FROM commits RETURNING level")) == {"off"}
+    *steps, last = sql("DELETE FROM commits RETURNING level")
+    assert (set(steps), last) == ({"off"}, flushed)
     graph.invoke({}, THREAD, durability="sync")
-    assert sql("SELECT level FROM commits")[-1] == flushed
+    assert set(sql("SELECT level FROM commits")) == {flushed}
 
 
 def test_a_role_that_may_only_read_and_write_rows_is_enough(url, sql, server):

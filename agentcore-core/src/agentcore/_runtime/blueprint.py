@@ -167,6 +167,8 @@ class Blueprint:
         subscribers = [node for node in self.nodes if node.subscriptions]
         self.wake = partial(_woken, subscribers) if subscribers else None
         self.start_computes = self.nodes[0].action is not None
+        self.starts_plainly = not (self.start_computes or self.nodes[0].routers)
+        """Whether taking the input calls no node and no router."""
         self.takes_dicts = not self.views[state_view].is_root
 
     def node_id(self, name: object) -> int:

@@ -191,9 +191,14 @@ class Run:
         try:
             self.journal.open(self, input)
         except BaseException as error:
-            self.was_stopped = self.is_open
-            self.close(error)
+            self.refuse(error)
             raise
+
+    def refuse(self, error: BaseException) -> None:
+        """End a run that could not be opened."""
+        if self.is_open:
+            self.was_stopped = True
+            self.close(error)
 
     def inherit_breakpoints(self, before: NodeNames, after: NodeNames) -> None:
         """Take the breakpoints of the call that it continues, where its own call names none."""

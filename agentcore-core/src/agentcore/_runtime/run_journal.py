@@ -35,8 +35,8 @@ class RunJournal:
     """Whether and how one run is recorded. `choose_journal` picks its kind, before the run starts.
 
     Only a journal takes a thread's lock or makes a recorder. A root's journal holds the log, and those of
-    its subgraphs write to that one. So there is one thing to wait for, at three points: after a step's
-    checkpoint, after a durable `note`, and after `close`. Reading an attribute never writes.
+    its subgraphs write to that one. So there is one thing to wait for, which an async run awaits: before a
+    step, around an effect, before a chunk goes out, and after `close`. Reading an attribute never writes.
 
     Its methods are given the run, so that a finished run is freed without the cycle collector.
     """
@@ -49,6 +49,12 @@ class RunJournal:
     recorder: Recorder | None = None
     """Set while the run's steps are being recorded."""
     is_replay = False
+    is_awaited = False
+    """Whether its driver awaits the log, so that the run's own calls never wait for the storage."""
+
+    async def prefetch(self, run: Run, input: Any) -> bool:
+        """For asyncio, do the waiting that `open` would do. Returns whether that must still read records."""
+        return False
 
     def open(self, run: Run, input: Any) -> None:
         """Bring the run's machine to where it starts, and give it the input."""
@@ -66,11 +72,14 @@ class RunJournal:
     def expect_wait(self) -> None:
         """A task has returned `Command(wait=True)`, so the run must be kept even if it has no thread."""
 
-    def note(self, task: Task, notes: Iterable[Note], *, durable: bool = False) -> None:
-        """Record something that a task did, in the root's step. A `durable` note is flushed to the disk."""
+    def note(self, task: Task, notes: Iterable[Note], *, durable: bool = False, holds: bool = False) -> None:
+        """Record something that a task did, in the root's step.
+
+        A `durable` note is flushed to the disk. One that it `holds` may wait for the task's own record.
+        """
         if recorder := task.run.root.journal.recorder:
             catch_up(task)
-            recorder.note(notes, durable=durable)
+            recorder.note(notes, durable=durable, holds=holds)
 
     def record_stop(self, run: Run, signal: BaseException) -> None:
         """The run has stopped before its end, and `signal` says why."""
@@ -135,6 +144,7 @@ class RunJournal:
             gap=gap,
             revision=revision,
             metadata=metadata or {},
+            is_awaited=self.is_awaited,
         )
         return self.recorder
 

@@ -47,8 +47,9 @@ class HandoverJournal(LiveJournal):
 
     def write_opening(self) -> None:
         """Write all that the workers must find in the thread."""
-        assert self.recorder
+        assert self.recorder and self.log
         self.recorder.catch_up()
+        self.log.flush()
 
     def hand_over(self) -> None:
         """Mark the thread as the workers'."""

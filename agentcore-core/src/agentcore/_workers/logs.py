@@ -8,6 +8,7 @@ from contextlib import suppress
 from itertools import takewhile
 
 from agentcore._journal.log import entries
+from agentcore._journal.log.commits import busy
 from agentcore._journal.log.records import Record
 from agentcore._journal.log.storage import Storage
 from agentcore._journal.log.writer import Draft, Log
@@ -32,7 +33,6 @@ class _GuestLog(Log):
         self.lock = threading.RLock()
         self._is_open = True
         self._is_current = is_current
-        self.metadata = {}
         self._read_head()
 
     @property
@@ -42,6 +42,9 @@ class _GuestLog(Log):
     def close(self, status: str | None = None) -> None:
         with self.lock:
             self._is_open = False
+
+    def _read_head(self) -> None:
+        self._follow(self.storage.last_record(self.thread))
 
     def _write(self, records: list[Record], *, durable: bool) -> bool:
         """Append the records if the thread is still the job's, and return whether that worked.
@@ -69,7 +72,7 @@ class PlannerLog(_GuestLog):
         super().__init__(storage, thread, is_current)
         self._unwritten: list[Record] = []
 
-    def append(self, drafts: Iterable[Draft], *, durable: bool) -> list[Record]:
+    def append(self, drafts: Iterable[Draft], *, durable: bool, holds: bool = False) -> list[Record]:
         with self.lock:
             if not self.is_open:
                 raise RunCancelled
@@ -78,16 +81,17 @@ class PlannerLog(_GuestLog):
             self._sequence = records[-1].sequence
             self._head = records[-1].digest
             if durable:  # An effect is about to start.
-                self.flush(durable=True)
+                self.commit(durable=True)
             return records
 
-    def flush(self, *, durable: bool) -> None:
+    def commit(self, *, durable: bool) -> None:
+        """Write all that has been appended. Raises ThreadBusyError if the thread has moved on."""
         records = self._unwritten
         self._unwritten = []
         if records and not self._write(records, durable=durable):
             self.is_fenced = True
         if self.is_fenced:
-            raise self._busy()
+            raise busy(self.thread)
 
 
 class TaskLog(_GuestLog):
@@ -106,7 +110,7 @@ class TaskLog(_GuestLog):
             self.append([("", checkpoint, entries.CLAIM, encode([self._task]))], durable=False)
         return not self.is_fenced
 
-    def append(self, drafts: Iterable[Draft], *, durable: bool) -> list[Record]:
+    def append(self, drafts: Iterable[Draft], *, durable: bool, holds: bool = False) -> list[Record]:
         drafts = list(drafts)
         with self.lock:
             while self.is_open:

@@ -113,7 +113,7 @@ class _Planner(WorkerDriver):
         has_stopped = any(record.kind == entries.BREAKPOINT for record in head.note_records)
         if head.ordinal != job.checkpoint and has_stopped:  # An earlier try came this far.
             return Step("paused", head.ordinal)
-        # The runtime limits how many tasks run at once, and `flush` makes the step durable.
+        # The runtime limits how many tasks run at once, and `commit` makes the step durable.
         settings = {**order.settings, "max_concurrency": 0}
         planner = cls(graph, order._replace(settings=settings, durability="async"), relay, log, head)
         try:
@@ -127,7 +127,7 @@ class _Planner(WorkerDriver):
             raise
         finally:
             planner.run.abort()
-            log.flush(durable=order.durability == "sync")
+            log.commit(durable=order.durability == "sync")
             planner.send_chunks()
 
     async def _advance(self, held: dict[str, Any]) -> Step:

@@ -85,7 +85,6 @@ class RemoteDriver:
         self._held_until = 0.0
 
     def open(self, input: Any) -> Driver:
-        """Open the run, and return the driver that is to wait for it. If this raises, the run is over."""
         run = self.run
         self._runtime.connect()
         settings = self._travelling_settings()
@@ -101,6 +100,10 @@ class RemoteDriver:
             self._abort(error)
             raise
         return self
+
+    async def aopen(self, input: Any) -> Driver:
+        await in_thread(self._runtime.connect)
+        return self.open(input)
 
     def _travelling_settings(self) -> Config:
         """The settings for the workers. Raises UnstorableValueError for one that cannot be sent."""

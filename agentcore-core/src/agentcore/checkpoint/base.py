@@ -12,8 +12,9 @@ from typing import Any, NamedTuple, NoReturn
 from agentcore._journal.log import descriptions
 from agentcore._journal.log.entries import Outcome
 from agentcore._journal.log.history import Saved, Trail
+from agentcore._journal.log.queues import iterate_off_loop, off_loop
 from agentcore._journal.log.records import FORMAT_VERSION, Record, Scalar, ThreadInfo
-from agentcore._journal.log.storage import Storage, relay_of
+from agentcore._journal.log.storage import Commit, Head, Storage, relay_of
 from agentcore._journal.log.writer import Log, check_not_dispatched
 from agentcore._journal.verifying import Verification, check_head, read_verified
 from agentcore._toolkit.closing import Closing
@@ -28,6 +29,8 @@ __all__ = [
     "FORMAT_VERSION",
     "BaseCheckpointSaver",
     "CheckpointTuple",
+    "Commit",
+    "Head",
     "Record",
     "RecordedCheckpoint",
     "RecordedEffect",
@@ -224,20 +227,20 @@ class BaseCheckpointSaver(Storage, Closing):
 
     async def aget_tuple(self, config: Config) -> CheckpointTuple | None:
         """`get_tuple` for asyncio."""
-        return self.get_tuple(config)
+        return await off_loop(self, self.get_tuple, config)
 
     async def aget(self, config: Config) -> dict[str, Any] | None:
         """`get` for asyncio."""
-        return self.get(config)
+        return await off_loop(self, self.get, config)
 
     async def alist(self, config: Config | None, **query: Any) -> AsyncIterator[CheckpointTuple]:
         """`list` for asyncio."""
-        for found in self.list(config, **query):
+        async for found in iterate_off_loop(self, lambda: self.list(config, **query)):
             yield found
 
     async def adelete_thread(self, thread_id: str) -> None:
         """`delete_thread` for asyncio."""
-        self.delete_thread(thread_id)
+        await off_loop(self, self.delete_thread, thread_id)
 
     def put(self, *arguments: object, **keywords: object) -> NoReturn:
         """LangGraph's write protocol, which a journal does not have."""

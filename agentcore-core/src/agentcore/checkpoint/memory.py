@@ -17,6 +17,7 @@ class InMemorySaver(BaseCheckpointSaver):
     """A checkpointer in this process's memory. It keeps the same records as a file would."""
 
     put_thread_flushes = True  # There is no disk to wait for.
+    _is_in_memory = True
 
     def __init__(self) -> None:
         self._threads: dict[str, ThreadInfo] = {}

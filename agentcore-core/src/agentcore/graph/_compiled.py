@@ -9,7 +9,7 @@ from contextlib import aclosing
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, NoReturn, cast
 
-from agentcore._concurrency.bridges import wait_for
+from agentcore._concurrency.bridges import in_thread, wait_for
 from agentcore._kernel import Program
 from agentcore._runtime.blueprint import Blueprint
 from agentcore._runtime.drivers import blocking
@@ -152,12 +152,15 @@ class CompiledStateGraph(Executable, Generic[StateT, ContextT, InputT, OutputT])
         self, input: Any = NO_INPUT, config: Config | None = None, **options: Unpack[RunOptions]
     ) -> Any:
         """`invoke` for asyncio. Blocking nodes run on OS threads."""
-        from agentcore._runtime.drivers import asynchronous
+        from agentcore._runtime.drivers import asynchronous, storing
 
         if not (options or self.debug or self.runtime):
             place = place_of(self, input, config)
             run = Run(self, place, choose_journal(self, place, input))
-            run.open(input)
+            if run.journal.saver is None:
+                run.open(input)
+            else:
+                await storing.open_run(run, input)
             await asynchronous.complete(run)
             return result_of(run, options)
         driver = await GraphCall(self, self.runtime, input, config, options, is_invoke=True).aopen()
@@ -253,7 +256,7 @@ class CompiledStateGraph(Executable, Generic[StateT, ContextT, InputT, OutputT])
         self, checkpoint_id: str, config: Config | None = None, **options: Unpack[RunOptions]
     ) -> dict[str, Any]:
         """`resume_with_metadata` for asyncio."""
-        config = details.config_to_resume(self, checkpoint_id, config)
+        config = await in_thread(details.config_to_resume, self, checkpoint_id, config)
         return await self.ainvoke_with_metadata(None, config, **options)
 
     # Reading and editing its threads. The journal's code is imported when one of these first needs it.
@@ -292,7 +295,8 @@ class CompiledStateGraph(Executable, Generic[StateT, ContextT, InputT, OutputT])
         from agentcore._runtime.threads import editing
 
         for updates in editing.checked(supersteps):
-            run = editing.open_edit(self, config, updates)
+            run = editing.new_edit(self, config)
+            run.open(updates)
             blocking.complete(run)
             config = editing.config_after(run)
         return dict(config)
@@ -313,7 +317,11 @@ class CompiledStateGraph(Executable, Generic[StateT, ContextT, InputT, OutputT])
 
     async def aget_state(self, config: Config, *, subgraphs: bool = False) -> StateSnapshot:
         """`get_state` for asyncio."""
-        return self.get_state(config, subgraphs=subgraphs)
+        from agentcore._journal.log.queues import off_loop
+        from agentcore._runtime.threads import inspection
+
+        address = inspection.Address(self, config)
+        return await off_loop(address.saver, partial(inspection.get_state, address, subgraphs=subgraphs))
 
     async def aget_state_history(
         self,
@@ -324,7 +332,12 @@ class CompiledStateGraph(Executable, Generic[StateT, ContextT, InputT, OutputT])
         limit: int | None = None,
     ) -> AsyncIterator[StateSnapshot]:
         """`get_state_history` for asyncio."""
-        for snapshot in self.get_state_history(config, filter=filter, before=before, limit=limit):
+        from agentcore._journal.log.queues import iterate_off_loop
+        from agentcore._runtime.threads import inspection
+
+        address = inspection.Address(self, config)
+        history = partial(inspection.get_history, address, filter, before, limit)
+        async for snapshot in iterate_off_loop(address.saver, history):
             yield snapshot
 
     async def aupdate_state(self, config: Config, values: Any, as_node: str | None = None) -> dict[str, Any]:
@@ -335,11 +348,12 @@ class CompiledStateGraph(Executable, Generic[StateT, ContextT, InputT, OutputT])
         self, config: Config, supersteps: Sequence[Sequence[Sequence[Any]]]
     ) -> dict[str, Any]:
         """`bulk_update_state` for asyncio."""
-        from agentcore._runtime.drivers import asynchronous
+        from agentcore._runtime.drivers import asynchronous, storing
         from agentcore._runtime.threads import editing
 
         for updates in editing.checked(supersteps):
-            run = editing.open_edit(self, config, updates)
+            run = editing.new_edit(self, config)
+            await storing.open_run(run, updates)
             await asynchronous.complete(run)
             config = editing.config_after(run)
         return dict(config)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Awaitable, Iterator, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 from agentcore._runtime.drivers.driver import Driver, LocalDriver
-from agentcore._runtime.place import find_caller, place_of
+from agentcore._runtime.place import place_of
 from agentcore._runtime.recording.choosing import choose_journal
 from agentcore._runtime.run import Run
 from agentcore._runtime.settings import Config
@@ -92,15 +92,20 @@ class GraphCall:
         """`open` for asyncio."""
         import asyncio
 
-        if self._runtime and not find_caller(self._graph, self._config):
-            await asyncio.to_thread(self._runtime.connect)
         for pause in self._pauses():
             with suppress(ThreadBusyError):
-                return self._try_open()
+                return await self._atry_open()
             await asyncio.sleep(pause)
-        return self._try_open()
+        return await self._atry_open()
 
     def _try_open(self) -> Driver:
+        return self._new_driver().open(self._input)
+
+    def _atry_open(self) -> Awaitable[Driver]:
+        return self._new_driver().aopen(self._input)
+
+    def _new_driver(self) -> Driver:
+        """A new run, not yet open, with the driver that suits it."""
         graph = self._graph
         options = self._options
         stream = self._new_stream()
@@ -116,11 +121,9 @@ class GraphCall:
         if self._runtime and place.caller is None:
             from agentcore._workers.remote import RemoteDriver
 
-            return RemoteDriver(graph, place, self._runtime, durability, stream, terms).open(self._input)
+            return RemoteDriver(graph, place, self._runtime, durability, stream, terms)
         journal = choose_journal(graph, place, self._input, durability, is_streamed=stream is not None)
-        run = Run(graph, place, journal, stream, terms)
-        run.open(self._input)
-        return LocalDriver(run, stream)
+        return LocalDriver(Run(graph, place, journal, stream, terms), stream)
 
     def _new_stream(self) -> Stream | None:
         """The stream that the options ask for. An `invoke` that prints nothing needs none."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from hashlib import sha256
 from typing import Any, NamedTuple
@@ -11,7 +11,7 @@ import psycopg
 from psycopg import sql
 
 from agentcore import SettingError
-from agentcore.errors import JournalError
+from agentcore.errors import JournalError, LockLostError
 from agentcore_postgres._address import address_of
 from agentcore_postgres._pool import LockLost, Pool
 from agentcore_postgres._sessions import Cursor
@@ -84,10 +84,9 @@ class Database:
             with self._open_pool(action).cursor(lock) as cursor:
                 yield cursor
         except LockLost:
-            raise self.failure(
-                action,
-                f"the connection that held thread {thread!r} was lost, so another run may have it now. "
-                "This one can write nothing more. Resume the thread",
+            raise LockLostError(
+                f"Cannot {action} {self.name}: the connection that held thread {thread!r} was lost, and "
+                "another run may have had it since. This one can write nothing more. Resume the thread."
             ) from None
         except psycopg.Error as error:
             raise self.failure(action, error) from None  # psycopg's error holds the connection's password.
@@ -102,15 +101,20 @@ class Database:
         with self.cursor("read") as cursor:
             return cursor.execute(self.qualified(query), parameters).fetchall()
 
-    def try_lock(self, thread: str) -> bool:
+    def try_locks(self, threads: Sequence[str]) -> list[bool]:
+        """Lock the threads that are free, and say of each whether it was."""
         try:
-            return self._open_pool("lock").try_lock(self._lock_of(thread), self._token)
+            return self._open_pool("lock").try_locks(self._locks_of(threads), self._token)
         except psycopg.Error as error:
             raise self.failure("lock a thread in", error) from None
 
-    def unlock(self, thread: str) -> None:
+    def holds_together(self, threads: Sequence[str]) -> bool:
+        """Whether the threads are all locked on one connection, which can then write them all at once."""
+        return self._open_pool("write to").holds_together(self._locks_of(threads))
+
+    def unlock(self, threads: Sequence[str]) -> None:
         if pool := self._pool:
-            pool.unlock(self._lock_of(thread))
+            pool.unlock(self._locks_of(threads))
 
     def is_locked(self, thread: str) -> bool:
         return bool(self.fetch(_HOLDERS, self._lock_of(thread)))
@@ -127,6 +131,9 @@ class Database:
         if pool := self._pool:
             return pool
         raise self.failure(action, "it has been closed. Use it inside its `with` block")
+
+    def _locks_of(self, threads: Sequence[str]) -> list[int]:
+        return [self._lock_of(thread) for thread in threads]
 
     def _lock_of(self, thread: str) -> int:
         """The number of a thread's advisory lock. The schema counts, as locks span the whole database."""

@@ -3,6 +3,8 @@
 An ordinary pool lends a connection for as long as its lock is held, which is a whole run: a process could
 have no more runs than connections, and a run that waits for another would deadlock. Here a connection holds
 the locks of many runs, and is lent for one statement or transaction, during which no user code runs.
+
+The first connection takes all of the locks, so that one statement can commit for many runs. The others read.
 """
 
 from __future__ import annotations
@@ -10,7 +12,7 @@ from __future__ import annotations
 import os
 import threading
 import weakref
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
@@ -29,6 +31,8 @@ _CLIENT_DEFAULTS = {
     "keepalives_count": 3,
     "tcp_user_timeout": 30_000,
 }
+_TRY_LOCKS = "SELECT lock FROM unnest($1::int8[]) AS lock WHERE NOT pg_try_advisory_lock(lock)"
+_UNLOCK = "SELECT pg_advisory_unlock(lock) FROM unnest($1::int8[]) AS lock"
 
 
 class LockLost(psycopg.OperationalError):
@@ -96,7 +100,9 @@ class Pool:
     @classmethod
     def _under(cls, key: Hashable, address: Address, size: int) -> Pool:
         with _pools_lock:
-            return _pools.setdefault(key, cls(address, size))
+            if (pool := _pools.get(key)) is None:
+                pool = _pools[key] = cls(address, size)
+            return pool
 
     def has_pooler(self) -> bool:
         """Whether a pooler, such as PgBouncer, stands between this process and the server."""
@@ -117,66 +123,77 @@ class Pool:
                     raise LockLost from error
                 raise
 
-    def try_lock(self, lock: int, owner: object) -> bool:
-        """Take an advisory lock on any connection, or return False."""
-        with self._borrow(None) as slot:
+    def try_locks(self, locks: Sequence[int], owner: object) -> list[bool]:
+        """Take advisory locks on one connection, and say of each whether that worked."""
+        with self._borrow(self._slots[0]) as slot:
             session = self._live_session(slot)
+            hold = _Hold(slot, session, owner)
             # The server would let one connection take a lock twice.
-            if self._holds.setdefault(lock, hold := _Hold(slot, session, owner)) is not hold:
-                return False
+            wanted = [lock for lock in locks if self._holds.setdefault(lock, hold) is hold]
             try:
                 with session.use() as cursor:
-                    session.locks.add(lock)
-                    if cursor.execute("SELECT pg_try_advisory_lock($1)", (lock,)).fetchone() == (True,):
-                        return True
-                    session.locks.remove(lock)
+                    session.locks.update(wanted)
+                    refused = {lock for (lock,) in cursor.execute(_TRY_LOCKS, (wanted,)).fetchall()}
+                    session.locks -= refused
             except BaseException:
-                self._release(lock)  # Ctrl-C may have come after it was granted.
+                self._release(session, wanted)  # Ctrl-C may have come after they were granted.
                 raise
-            del self._holds[lock]
-            return False
+            for lock in refused:
+                del self._holds[lock]
+            return [self._holds.get(lock) is hold for lock in locks]
 
-    def unlock(self, lock: int) -> None:
-        if hold := self._holds.get(lock):
-            with self._borrow(hold.slot):
-                if self._holds.get(lock) is hold:
-                    self._release(lock)
+    def holds_together(self, locks: Sequence[int]) -> bool:
+        """Whether one connection has taken all of the locks."""
+        sessions = {hold.session if (hold := self._holds.get(lock)) else None for lock in locks}
+        return len(sessions) == 1 and None not in sessions
+
+    def unlock(self, locks: Iterable[int]) -> None:
+        """Give up those of the locks that are held here."""
+        holds = {lock: hold for lock in locks if (hold := self._holds.get(lock))}
+        for slot, session in {(hold.slot, hold.session) for hold in holds.values()}:
+            with self._borrow(slot):
+                own = [lock for lock, hold in holds.items() if hold.session is session]
+                self._release(session, [lock for lock in own if self._holds.get(lock) is holds[lock]])
 
     def unlock_all(self, owner: object) -> None:
-        for lock, hold in self._holds.copy().items():
-            if hold.owner is owner:
-                self.unlock(lock)
+        self.unlock([lock for lock, hold in self._holds.copy().items() if hold.owner is owner])
 
-    def _release(self, lock: int) -> None:
-        """Give a lock up, if need be by ending its connection. The caller has its slot's turn."""
-        session = self._holds[lock].session
+    def _release(self, session: Session, locks: list[int]) -> None:
+        """Give locks up, if need be by ending their connection. The caller has its slot's turn."""
         try:
             with session.use() as cursor:
-                cursor.execute("SELECT pg_advisory_unlock($1)", (lock,))
-                session.locks.discard(lock)
+                cursor.execute(_UNLOCK, (locks,))
+                session.locks.difference_update(locks)
         except BaseException as error:
-            session.connection.close()  # The only other way to let it go.
+            session.connection.close()  # The only other way to let them go.
             if not isinstance(error, psycopg.Error):
                 raise
         finally:
-            del self._holds[lock]
+            for lock in locks:
+                del self._holds[lock]
 
     @contextmanager
     def _borrow(self, slot: _Slot | None) -> Iterator[_Slot]:
-        """That slot; or the first free one, so that a quiet process has one connection."""
+        """Lend that slot, or else one to read on."""
         if _borrower.is_busy:
             raise JournalError("Cannot use PostgreSQL from a signal handler or finalizer that interrupts it.")
         try:
             _borrower.is_busy = True
             if slot is None:
-                self._next = (self._next + 1) % len(self._slots)
-                slot = next((each for each in self._slots if not each.turn.locked()), self._slots[self._next])
+                slot = self._slot_for_reading()
             with slot.turn:
                 yield slot
         finally:
             _borrower.is_busy = False
             if _borrower.postponed:
                 _catch_up()
+
+    def _slot_for_reading(self) -> _Slot:
+        """The first free slot, so that a quiet process has one connection."""
+        # A slow read on the connection that holds the locks would delay the writes of all the other runs.
+        slots = self._slots[1:] if len(self._holds) > 1 and len(self._slots) > 1 else self._slots
+        self._next += 1
+        return next((each for each in slots if not each.turn.locked()), slots[self._next % len(slots)])
 
     def _live_session(self, slot: _Slot) -> Session:
         """The slot's session, which is replaced if the server has ended it."""
@@ -195,6 +212,11 @@ class Pool:
     def _start_again(self) -> None:
         self._holds.clear()
         self._slots[:] = [_Slot() for _ in self._slots]
+
+
+def is_interrupting() -> bool:
+    """Whether the caller is a finalizer or a signal handler that has interrupted a statement."""
+    return _borrower.is_busy
 
 
 def postponed(work: Callable[[], object]) -> bool:

@@ -3,17 +3,28 @@
 from __future__ import annotations
 
 import json
+import time
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from functools import cache
+from itertools import compress
 from typing import TYPE_CHECKING, Any
 
-from psycopg.errors import UniqueViolation
+from psycopg.errors import DataError, IntegrityError, LockNotAvailable, UniqueViolation
 
-from agentcore.checkpoint.base import FORMAT_VERSION, BaseCheckpointSaver, Record, Scalar, ThreadInfo
+from agentcore.checkpoint.base import (
+    FORMAT_VERSION,
+    BaseCheckpointSaver,
+    Commit,
+    Head,
+    Record,
+    Scalar,
+    ThreadInfo,
+)
+from agentcore.errors import LockLostError
 from agentcore_postgres._database import Database, Format, as_bytes, as_text, key_of
-from agentcore_postgres._pool import postponed
-from agentcore_postgres._sessions import Cursor
+from agentcore_postgres._pool import is_interrupting, postponed
+from agentcore_postgres._sessions import LOCK_WAIT_SECONDS, Cursor
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -42,12 +53,32 @@ _RECORDS = f"SELECT {', '.join(Record._fields)} FROM $schema.agentcore_records"
 _THREADS = f"SELECT {', '.join(ThreadInfo._fields)} FROM $schema.agentcore_threads"
 # Lasts until the statement's own commit, and costs no round trip.
 _WITHOUT_FLUSH = " RETURNING set_config('synchronous_commit', 'off', true)"
-_PUT_THREAD = """
-    INSERT INTO $schema.agentcore_threads VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT (thread) DO UPDATE
-    SET (status, metadata, microseconds, sequence, labels) = ($3, $4, $5, $6, $7)"""
+# It gives up on a locked row at once, since every run of the process writes through this connection.
+_COMMIT = """
+    WITH settings AS (
+        SELECT set_config('lock_timeout', '10ms', true),
+            CASE WHEN NOT $16 THEN set_config('synchronous_commit', 'off', true) END),
+    records AS (
+        INSERT INTO $schema.agentcore_records SELECT record.* FROM settings, unnest(
+            $1::bytea[], $2::int8[], $3::bytea[], $4::int8[], $5::int2[],
+            $6::bytea[], $7::bytea[], $8::bytea[]) AS record)
+    INSERT INTO $schema.agentcore_threads
+    SELECT thread, id, status, metadata, microseconds, sequence,
+        array(SELECT substr(labels, start, 32) FROM generate_series(1, length(labels), 32) AS start)
+    FROM settings, unnest(
+        $9::bytea[], $10::bytea[], $11::text[], $12::text[], $13::int8[], $14::int8[], $15::bytea[]
+    ) AS entry (thread, id, status, metadata, microseconds, sequence, labels)
+    ON CONFLICT (thread) DO UPDATE SET (status, metadata, microseconds, sequence, labels)
+        = (excluded.status, excluded.metadata, excluded.microseconds, excluded.sequence, excluded.labels)"""
+_HEADS = f"""
+    SELECT entry.*, record.* FROM unnest($1::bytea[]) WITH ORDINALITY AS wanted (key, place)
+    LEFT JOIN LATERAL ({_THREADS} WHERE thread = key) AS entry ON true
+    LEFT JOIN LATERAL ({_RECORDS} WHERE thread = key ORDER BY sequence DESC LIMIT 1) AS record ON true
+    ORDER BY place"""
 _DELETE_RECORDS = "DELETE FROM $schema.agentcore_records WHERE thread = $1"
 _DELETE_THREAD = "DELETE FROM $schema.agentcore_threads WHERE thread = $1"
 _LATEST_FIRST = "ORDER BY microseconds DESC, id DESC"
+_LOCKED_ROW_SECONDS = 0.1
 _PAGE = 256
 _ROWS_A_STATEMENT = 64
 _NO_BOUND = 1 << 62
@@ -133,13 +164,53 @@ class PostgresSaver(BaseCheckpointSaver):
     def put_thread(self, info: ThreadInfo) -> None:
         if postponed(lambda: self.put_thread(info)):
             return
-        row = (as_bytes(info.id), info.status, json.dumps(info.metadata), info.microseconds, info.sequence)
         # The server's log is flushed in order, so one flush takes all of the run's earlier commits with it.
-        statement = _PUT_THREAD + _WITHOUT_FLUSH if info.status == "running" else _PUT_THREAD
-        with self._database.writing(info.id) as cursor:
-            cursor.execute(
-                self._database.qualified(statement), (key_of(info.id), *row, _labels(info.metadata))
-            )
+        commit = Commit(info.id, (), info, durable=info.status != "running", unlocks=False)
+        deadline = time.monotonic() + LOCK_WAIT_SECONDS
+        while True:
+            with self._database.writing(info.id) as cursor:
+                try:
+                    self._commit(cursor, [commit])
+                    return
+                except LockNotAvailable:
+                    if time.monotonic() > deadline:
+                        raise
+            time.sleep(_LOCKED_ROW_SECONDS)  # Without the connection, which other runs need.
+
+    def commit_together(self, commits: Sequence[Commit]) -> bool:
+        threads = [commit.thread for commit in commits]
+        if is_interrupting() or not self._database.holds_together(threads):
+            return False
+        if any(commit.records or commit.info for commit in commits):
+            try:
+                with self._database.writing(threads[0]) as cursor:
+                    try:
+                        self._commit(cursor, commits)
+                    except (DataError, IntegrityError, LockNotAvailable):  # One thread's fault.
+                        return False
+            except LockLostError:
+                return False
+        self._database.unlock([commit.thread for commit in commits if commit.unlocks])
+        return True
+
+    def read_heads(self, threads: Sequence[str]) -> list[Head]:
+        heads = []
+        for row in self._database.fetch(_HEADS, [key_of(thread) for thread in threads]):
+            entry = row[: len(ThreadInfo._fields)]
+            record = row[len(ThreadInfo._fields) :]
+            info = None if entry[0] is None else self._as_info(entry)
+            heads.append(Head(info, None if record[0] is None else _as_record(record)))
+        return heads
+
+    def lock_heads(self, threads: Sequence[str]) -> list[Head | None]:
+        locked = list(compress(threads, self._database.try_locks(threads)))
+        try:
+            # A statement of its own, so that it sees all that the locks' last holders wrote.
+            heads = dict(zip(locked, self.read_heads(locked), strict=True))
+        except BaseException:
+            self._database.unlock(locked)
+            raise
+        return [heads.get(thread) for thread in threads]
 
     def get_thread(self, thread: str) -> ThreadInfo | None:
         rows = self._database.fetch(f"{_THREADS} WHERE thread = $1", key_of(thread))
@@ -172,14 +243,33 @@ class PostgresSaver(BaseCheckpointSaver):
         return self._database.name
 
     def try_lock(self, thread: str) -> bool:
-        return self._database.try_lock(thread)
+        [is_locked] = self._database.try_locks([thread])
+        return is_locked
 
     def unlock(self, thread: str) -> None:
         if not postponed(lambda: self.unlock(thread)):
-            self._database.unlock(thread)
+            self._database.unlock([thread])
 
     def is_locked(self, thread: str) -> bool:
         return self._database.is_locked(thread)
+
+    def _commit(self, cursor: Cursor, commits: Sequence[Commit]) -> None:
+        """Make the commits in one statement, which takes each column as an array."""
+        records = []
+        entries = []
+        for commit in commits:
+            key = key_of(commit.thread)
+            for sequence, namespace, *rest in commit.records:
+                records.append((key, sequence, as_bytes(namespace), *rest))
+            if info := commit.info:
+                metadata = json.dumps(info.metadata)
+                labels = b"".join(_labels(info.metadata))
+                entries.append(
+                    (key, as_bytes(info.id), info.status, metadata, info.microseconds, info.sequence, labels)
+                )
+        durable = any(commit.durable for commit in commits)
+        columns = [*_columns(records, 8), *_columns(entries, 7)]
+        cursor.execute(self._database.qualified(_COMMIT), (*columns, durable))
 
     def _insert(self, cursor: Cursor, thread: str, records: Sequence[Record], *, durable: bool) -> None:
         for start in range(0, len(records), _ROWS_A_STATEMENT):
@@ -214,6 +304,10 @@ def _insert_statement(count: int, durable: bool) -> str:
     rows = (", ".join(f"${2 + row * width + column}" for column in range(width)) for row in range(count))
     values = ", ".join(f"($1, {row})" for row in rows)
     return f"INSERT INTO $schema.agentcore_records VALUES {values}{'' if durable else _WITHOUT_FLUSH}"
+
+
+def _columns(rows: Sequence[Sequence[object]], width: int) -> list[list[object]]:
+    return [[row[column] for row in rows] for column in range(width)]
 
 
 def _as_record(row: Sequence[Any]) -> Record:

@@ -27,6 +27,11 @@ _DIRECT_SETTINGS = {
     "default_transaction_isolation": "read committed",
 }
 _POOLED_SETTINGS = {"idle_in_transaction_session_timeout": "0", "transaction_timeout": "0"}
+LOCK_WAIT_SECONDS = 30
+"""How long a statement waits for somebody else's lock, unless the administrator has set a limit."""
+_LOCK_TIMEOUT = sql.SQL("coalesce(nullif(current_setting('lock_timeout'), '0'), {})").format(
+    f"{LOCK_WAIT_SECONDS}s"
+)
 _GREETING = """SELECT pg_backend_pid(),
     array(SELECT name FROM unnest(%s::text[]) AS name WHERE current_setting(name, true) IS NULL)"""
 # Commits are durable unless a statement opts out. Any level but "off" is the administrator's choice.
@@ -112,7 +117,11 @@ def start_session(connection: psycopg.Connection[Any], settings: Mapping[str, st
     wanted = {**(_POOLED_SETTINGS if is_pooled else _DIRECT_SETTINGS), **settings}
     calls = (
         sql.SQL("set_config({}, {}, {})").format(name, value, is_pooled)
-        for name, value in (*wanted.items(), ("synchronous_commit", _DURABLE_LEVEL))
+        for name, value in (
+            *wanted.items(),
+            ("synchronous_commit", _DURABLE_LEVEL),
+            ("lock_timeout", _LOCK_TIMEOUT),
+        )
         if name not in unknown  # To an older server.
     )
     configure = sql.SQL("SELECT {}").format(sql.SQL(", ").join(calls)).as_string(connection)

@@ -12,7 +12,7 @@ from agentcore._journal.log.entries import Agenda, Caller, CheckpointEntry, Effe
 from agentcore._journal.log.ids import checkpoint_id, ordinal_of
 from agentcore._journal.log.records import Record, check
 from agentcore._journal.log.shapes import malformed, well_formed
-from agentcore._journal.log.storage import Storage
+from agentcore._journal.log.storage import Head, Storage
 from agentcore._journal.values.codec import decode, skim
 from agentcore._journal.values.images import Image, is_abridged
 from agentcore._types.controls import Interrupt
@@ -211,18 +211,24 @@ class Trail:
         upto: int | None = None,
         *,
         lenient: bool = False,
-        last: Record | None = None,
+        head: Head | None = None,
     ) -> None:
         """With `lenient`, an object whose class is not imported reads as a StoredObject.
 
-        `last` is the thread's last record, if that is at hand. A finished run leaves its newest checkpoint
-        there, and then the next needs no scan.
+        `head` is the thread's, if that is at hand. A finished run leaves its newest checkpoint there, and
+        then the next run needs no scan. Nor does a new thread's.
         """
         self.is_lenient = lenient
         self.storage = storage
         self.thread = thread
         self.namespace = namespace
-        if last and last.kind == entries.CHECKPOINT and last.namespace == namespace and upto is None:
+        info, last = head or (None, None)
+        # Any other thread may have begun an effect, and only a scan notices that damage hides its record.
+        is_finished = info is not None and info.status == "finished" and upto is None
+        self._records: Iterator[Record]
+        if head and info is None and last is None:
+            self._records = iter(())
+        elif is_finished and last and last.kind == entries.CHECKPOINT and last.namespace == namespace:
             self._records = _scan_from(last, storage, thread)
         else:
             self._records = storage.scan_records(thread, namespace, upto)
@@ -273,6 +279,20 @@ class Trail:
             self._by_ordinal[saved.ordinal] = saved
             return True
         return False
+
+
+def is_at_rest(storage: Storage, head: Head) -> bool:
+    """Whether the head alone tells a thread's state: it is new, or this process has finished its last run."""
+    info, last = head
+    if last is None:
+        return info is None
+    is_finished = info is not None and info.status == "finished" and info.sequence == last.sequence
+    return (
+        is_finished
+        and last.kind == entries.CHECKPOINT
+        and not last.namespace
+        and last.digest in storage._images
+    )
 
 
 def _scan_from(newest: Record, storage: Storage, thread: str) -> Iterator[Record]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from hashlib import sha256
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from agentcore._journal.log.labels import AGENT_LABEL, USER_LABEL
 from agentcore._kernel import Chain
@@ -15,7 +15,7 @@ FORMAT_VERSION = 2
 Scalar = str | int | float | bool
 """A value of a thread's metadata."""
 
-GENESIS = bytes(32)
+GENESIS: Final[bytes] = bytes(32)
 """What a thread's first record is chained to."""
 
 DISPATCHED = "dispatched"

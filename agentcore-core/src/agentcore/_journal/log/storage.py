@@ -5,15 +5,43 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from agentcore._journal.log.records import Record, Scalar, ThreadInfo
 from agentcore._journal.values.images import ImageCache
+
+if TYPE_CHECKING:
+    from agentcore._journal.log.queues import Queues
 
 
 def relay_of(thread: str) -> str:
     """The name under which a dispatched thread's caller and workers keep records that are not its journal."""
     return f"{thread}\x1frelay"
+
+
+class Head(NamedTuple):
+    """Where a thread ends. Both parts are None for a thread that does not exist."""
+
+    info: ThreadInfo | None
+    last: Record | None
+
+
+class Commit(NamedTuple):
+    """What a run writes to its thread at one time."""
+
+    thread: str
+    records: Sequence[Record]
+    """For `append_records`. There may be none."""
+    info: ThreadInfo | None
+    """For `put_thread`, if the index changes."""
+    durable: bool
+    """Whether all of the thread must be on the disk afterwards."""
+    unlocks: bool
+    """Whether the run ends here, so that `unlock` follows the commit."""
+
+
+_SINGLE_METHODS = ("append_records", "put_thread", "get_thread", "last_record", "try_lock", "unlock")
+_BULK_METHODS = ("read_heads", "lock_heads", "commit_together")
 
 
 class Storage(ABC):
@@ -22,6 +50,20 @@ class Storage(ABC):
     put_thread_flushes: ClassVar[bool] = False
     """Whether `put_thread`, with any status but "running", has the entry and its thread's records on the disk
     when it returns. If not, each run ends by appending one more record, with `durable`."""
+
+    _is_in_memory: ClassVar[bool] = False
+    """Whether none of its methods ever waits, so that an event loop may call them itself."""
+
+    def __init_subclass__(cls, **keywords: object) -> None:
+        """Keep a base's shortcuts from going around the methods that a subclass has changed."""
+        super().__init_subclass__(**keywords)
+        base = next((each for each in cls.__bases__ if issubclass(each, Storage)), Storage)
+        changed = {name for name in dir(Storage) if getattr(cls, name, None) is not getattr(base, name, None)}
+        if not changed.isdisjoint(_SINGLE_METHODS):
+            for name in set(_BULK_METHODS) - changed:
+                setattr(cls, name, vars(Storage)[name])
+        if "_is_in_memory" not in vars(cls) and not changed.isdisjoint((*_SINGLE_METHODS, "scan_records")):
+            cls._is_in_memory = False
 
     @abstractmethod
     def append_records(self, thread: str, records: Sequence[Record], *, durable: bool) -> bool:
@@ -83,10 +125,51 @@ class Storage(ABC):
         """
         return False if type(self).try_lock is Storage.try_lock else None
 
+    def read_heads(self, threads: Sequence[str]) -> list[Head]:
+        """The `last_record` and the `get_thread` of each thread. Override it to ask for all at once."""
+        heads = []
+        for thread in threads:
+            last = self.last_record(thread)
+            heads.append(Head(self.get_thread(thread), last))
+        return heads
+
+    def lock_heads(self, threads: Sequence[str]) -> list[Head | None]:
+        """`try_lock` each thread, and then read its head. One that is busy has None.
+
+        If this raises, it holds none of the locks.
+        """
+        locked: list[str] = []
+        try:
+            locked.extend(thread for thread in threads if self.try_lock(thread))
+            heads = dict(zip(locked, self.read_heads(locked), strict=True))
+        except BaseException:
+            for thread in locked:
+                self.unlock(thread)
+            raise
+        return [heads.get(thread) for thread in threads]
+
+    def commit_together(self, commits: Sequence[Commit]) -> bool:
+        """Make the commits of several threads in one transaction, and then let go of those that end.
+
+        Return False, with no lock let go, to have each made on its own by the methods above: that is how a
+        conflict or a lost lock is sorted out. Raising JournalError fails every one of the runs.
+        """
+        return False
+
+    @property
+    def _has_bulk_methods(self) -> bool:
+        return type(self).commit_together is not Storage.commit_together
+
     @property
     def _is_shared(self) -> bool:
         """Whether other processes can reach its threads."""
         return type(self).try_lock is not Storage.try_lock
+
+    @cached_property
+    def _queues(self) -> Queues:
+        from agentcore._journal.log.queues import Queues
+
+        return Queues()
 
     @cached_property
     def _images(self) -> ImageCache:

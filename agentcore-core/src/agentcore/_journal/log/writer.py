@@ -5,8 +5,12 @@ from __future__ import annotations
 import os
 import threading
 import time
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from types import MappingProxyType
+from typing import TYPE_CHECKING, cast
 
+from agentcore._journal.log.commits import Append, Write, as_commit, busy, write_in_turn
 from agentcore._journal.log.records import (
     DISPATCHED,
     GENESIS,
@@ -17,8 +21,11 @@ from agentcore._journal.log.records import (
     check_length,
     link,
 )
-from agentcore._journal.log.storage import Storage
-from agentcore.errors import RunCancelled, ThreadBusyError
+from agentcore._journal.log.storage import Head, Storage
+from agentcore.errors import JournalError, LockLostError, RunCancelled, ThreadBusyError
+
+if TYPE_CHECKING:
+    from agentcore._concurrency.promises import Promise
 
 Draft = tuple[str, int, int, bytes]
 """A record's namespace, checkpoint, kind and body."""
@@ -32,7 +39,8 @@ _writers: dict[tuple[Hashable, str], Log] = {}
 
 def _forget_parents_writers() -> None:
     while _writers:
-        _writers.popitem()[1].lock = threading.RLock()  # The thread that held it is not in this process.
+        _, log = _writers.popitem()
+        log.lock = threading.RLock()  # The OS thread that held it is not in this process.
 
 
 if hasattr(os, "register_at_fork"):
@@ -53,8 +61,34 @@ def check_not_dispatched(info: ThreadInfo | None) -> None:
 
 
 class Log:
-    _sequence: int
-    _head: bytes
+    """The one writer of a thread. It holds the thread's lock, and its methods wait for the storage.
+
+    A write may be held back, to go with the next one in a single commit. If that commit fails, the records
+    that were chained onto it have nowhere to go, so the log refuses all further writes.
+    """
+
+    info: ThreadInfo | None = None
+    """The thread's entry in the index, as this writer has read or last written it."""
+    last_read: Record | None = None
+    """The thread's last record when the log looked, before any that it has added since."""
+    metadata: Mapping[str, Scalar] = MappingProxyType({})
+    """What this writer adds to the thread's entry."""
+    is_awaited = False
+    """Whether `append` returns before the storage has the records. See AsyncLog."""
+
+    _sequence = 0
+    _head = GENESIS
+    _stored_sequence = 0
+    _stored_digest = GENESIS
+    """Of the last record that the storage is known to have."""
+    _held: Sequence[Write] = ()
+    _failure: Exception | None = None
+    _release: Promise[None] | None = None
+    """Set once it is closed, if the lock goes only later."""
+    _is_locked = False
+    _is_marked_running = False
+    _has_stored = False
+    _has_unflushed_records = False
 
     def __init__(
         self,
@@ -64,61 +98,76 @@ class Log:
         *,
         reads_head: bool = True,
     ) -> None:
-        """Raises ThreadBusyError. `give_way` is called if another writer wants the thread, and may close.
+        """Lock the thread. Raises ThreadBusyError.
 
-        Without `reads_head` it only holds the lock, which works on a damaged thread too.
+        `give_way` is called if another writer wants the thread, and may close this one. Without `reads_head`
+        it only holds the lock, which works on a damaged thread too.
         """
-        self.storage = storage
-        self.thread = thread
-        self.lock = threading.RLock()
-        self._give_way = give_way
-        self._key = (storage.location, thread)
-        if (holder := _writers.get(self._key)) and (ask := holder._give_way):
-            ask()
-        if _writers.setdefault(self._key, self) is not self:
-            raise self._busy()
-        self.metadata: Mapping[str, Scalar] = {}
-        """For the index."""
-        self._is_locked = self._has_appended = False
-        self._has_unflushed_records = False
-        self._follow(None)
+        self._prepare(storage, thread, give_way)
+        if release := self._ask_holder():
+            release.result()
+        self._claim()
         try:
-            self._is_locked = storage.try_lock(thread)
-            if not self._is_locked:
-                raise self._busy()
-            self.info = storage.get_thread(thread) if reads_head else None
             if reads_head:
-                check_not_dispatched(self.info)
-                self._read_head()
-                check_length(self.info, self._sequence)
+                [head] = storage.lock_heads([thread])
+                self._is_locked = head is not None
+                self._start_from(head)
+            else:
+                self._is_locked = storage.try_lock(thread)
+                if not self._is_locked:
+                    raise busy(thread)
         except BaseException:
             self.close()
             raise
 
     @property
     def is_open(self) -> bool:
-        """False in a forked child too, where the lock does not reach."""
-        return _writers.get(self._key) is self
+        """Whether it may write. It may not in a forked child, where the lock does not reach."""
+        return _writers.get(self._key) is self and self._release is None and self._failure is None
 
     def add_metadata(self, metadata: Mapping[str, Scalar]) -> None:
-        """Have the thread's row in the index say this too, from the next time that it is written."""
+        """Have the thread's entry in the index say this too, from the next time that it is written."""
         self.metadata = {**self.metadata, **metadata}
 
-    def append(self, drafts: Iterable[Draft], *, durable: bool) -> list[Record]:
-        """Add all of the records or none."""
+    def append(self, drafts: Iterable[Draft], *, durable: bool, holds: bool = False) -> list[Record]:
+        """Add all of the records or none. With `holds`, they wait for the next write, `send` or `close`."""
         with self.lock:
-            if _writers.get(self._key) is not self:
-                raise RunCancelled
-            if not self._has_appended:
+            if _writers.get(self._key) is not self or self._release or self._failure:
+                raise self._failure or RunCancelled
+            if not self._is_marked_running:
                 self._describe("running")
-                self._has_appended = True
+                self._is_marked_running = True
             records = link(self._sequence, self._head, drafts)
-            if not self.storage.append_records(self.thread, records, durable=durable):
-                raise self._busy()
-            self._sequence = self._sequence + len(records)
+            write = Append(records, durable)
+            is_alone = not (holds or self._held or self.is_awaited)
+            if is_alone:
+                self._commit_one(write)
+            else:
+                self._held = [*self._held, write]
+            self._sequence += len(records)
             self._head = records[-1].digest
             self._has_unflushed_records = not durable
+            if not (is_alone or holds):
+                self.send()
             return records
+
+    def send(self) -> None:
+        """Give the storage what is held back."""
+        if self._held:
+            with self.lock:
+                self._commit(self._take_held(), unlocks=False)
+
+    def flush(self) -> None:
+        """`send`, and block until the storage has all that was appended."""
+        self.send()
+
+    def in_flight(self) -> Promise[None] | None:
+        """The end of all that has been sent, if there is anything to wait for or an error to hear."""
+        return None
+
+    def retract_status(self) -> Promise[None] | None:
+        """Note that the caller has left while its run's status was on its way. Only an AsyncLog's can."""
+        return None
 
     def replace(self, drafts: Iterable[Draft]) -> None:
         """Drop every record for these, which go on with the chain where it ends now."""
@@ -130,6 +179,7 @@ class Log:
             self.storage.replace_records(self.thread, records)
             self._sequence = records[-1].sequence
             self._head = records[-1].digest
+            self._note_stored(records[-1])
             # The entry of a run that crashed must go on showing that records came after it.
             if self.info and not has_crashed:
                 self.storage.put_thread(self.info._replace(sequence=self._sequence))
@@ -142,56 +192,144 @@ class Log:
         """Change the thread's status and flush its records, although this writer has added none."""
         with self.lock:
             self._has_unflushed_records = True  # The writer that left them may have crashed.
-            self._has_appended, had_appended = True, self._has_appended
             self._conclude(status)
-            self._has_appended = had_appended
+            self.send()
 
     def hand_over(self) -> None:
         """Keep the lock, and leave the thread and its status to workers."""
         with self.lock:
             self._conclude(DISPATCHED)
-            self._has_appended = False
+            self.send()
+            self._is_marked_running = False
 
     def close(self, status: str | None = None) -> None:
         """Let the thread go. If this writer has changed it, index `status` and flush everything."""
         with self.lock:
             self._give_way = None
-            if not self.is_open:
+            if _writers.get(self._key) is not self or self._release:
                 return
-            try:
-                if status and self._has_appended:
-                    self._conclude(status)
-            finally:
-                try:
-                    if self._is_locked:
-                        self.storage.unlock(self.thread)
-                finally:
-                    del _writers[self._key]
+            if status and self._is_marked_running and not self._failure:
+                self._conclude(status)
+            self._let_go()
 
-    def _read_head(self) -> None:
-        last = self.storage.last_record(self.thread)
-        self._follow(last and check(last, self.thread))
+    def _prepare(self, storage: Storage, thread: str, give_way: Callable[[], object] | None) -> None:
+        self.storage = storage
+        self.thread = thread
+        self.lock = threading.RLock()
+        self._give_way = give_way
+        self._key = (storage.location, thread)
+
+    def _ask_holder(self) -> Promise[None] | None:
+        """Ask this process's writer of the thread to give way. Returns its release, if it is letting go."""
+        holder = _writers.get(self._key)
+        if holder is None:
+            return None
+        if ask := holder._give_way:
+            ask()
+        return holder._release
+
+    def _claim(self) -> None:
+        if _writers.setdefault(self._key, self) is not self:
+            raise busy(self.thread)
+
+    def _start_from(self, head: Head | None) -> None:
+        """Take in what `lock_heads` has said of the thread."""
+        if head is None:
+            raise busy(self.thread)
+        self.info = head.info
+        check_not_dispatched(head.info)
+        self._follow(head.last)
+        check_length(head.info, self._sequence)
 
     def _follow(self, last: Record | None) -> None:
-        self.last_read = last
-        """The thread's last record when the log looked, before any that it has added since."""
-        self._sequence, self._head = (last.sequence, last.digest) if last else (0, GENESIS)
+        self.last_read = last and check(last, self.thread)
+        self._sequence = self._stored_sequence = last.sequence if last else 0
+        self._head = self._stored_digest = last.digest if last else GENESIS
 
     def _chain(self, drafts: Iterable[Draft]) -> list[Record]:
         return link(self._sequence, self._head, drafts)
 
     def _conclude(self, status: str) -> None:
-        """Put the status in the index, and have everything on the disk before the caller hears of it."""
+        """Hold back the writes that put the status in the index, and everything on the disk."""
         self._describe(status)
         if self._has_unflushed_records and not self.storage.put_thread_flushes:
-            self.append([FLUSH], durable=True)
+            [flush] = self._chain([FLUSH])
+            self._held = [*self._held, Append([flush], durable=True)]
+            self._sequence = flush.sequence
+            self._head = flush.digest
+        self._has_unflushed_records = False
 
     def _describe(self, status: str) -> None:
         metadata = {**(self.info.metadata if self.info else {}), **self.metadata}
         self.info = ThreadInfo(self.thread, status, metadata, time.time_ns() // 1000, self._sequence)
-        self.storage.put_thread(self.info)
+        self._held = [*self._held, self.info]
 
-    def _busy(self) -> ThreadBusyError:
-        return ThreadBusyError(
-            f"Another run is writing thread {self.thread!r}. Try again when it has finished or paused."
-        )
+    def _take_held(self) -> Sequence[Write]:
+        writes = self._held
+        self._held = ()
+        return writes
+
+    def _let_go(self) -> None:
+        self._commit(self._take_held(), unlocks=True)
+
+    def _commit(self, writes: Sequence[Write], *, unlocks: bool) -> None:
+        """Make the writes in one transaction if the storage can, and otherwise in turn."""
+        try:
+            if writes and self.storage.commit_together([as_commit(self.thread, writes, unlocks=unlocks)]):
+                self._note_committed(writes, is_unlocked=unlocks)
+            else:
+                self._commit_in_turn(writes)
+        except BaseException as error:
+            self._note_failure(error)
+            raise
+        finally:
+            if unlocks:
+                self._unlock()
+
+    def _commit_one(self, write: Append) -> None:
+        """If this fails, nothing is chained onto it, so the log can go on for as long as it has the lock."""
+        try:
+            write_in_turn(self.storage, self.thread, (write,), self._head)
+        except LockLostError as loss:
+            self._note_failure(loss)
+            raise
+        self._note_stored(write.records[-1])
+
+    def _commit_in_turn(self, writes: Sequence[Write]) -> None:
+        write_in_turn(self.storage, self.thread, writes, self._stored_digest)
+        self._note_committed(writes, is_unlocked=False)
+
+    def _note_committed(self, writes: Sequence[Write], *, is_unlocked: bool) -> None:
+        for write in writes:
+            if isinstance(write, Append):
+                self._note_stored(write.records[-1])
+        if is_unlocked:
+            self._is_locked = False
+
+    def _note_stored(self, last: Record) -> None:
+        self._stored_sequence = last.sequence
+        self._stored_digest = last.digest
+        self._has_stored = True
+
+    def _note_failure(self, error: BaseException) -> None:
+        if isinstance(error, LockLostError):
+            self._is_locked = False
+        if self._failure is None:
+            is_interrupt = not isinstance(error, Exception)
+            self._failure = (
+                JournalError("A write was interrupted.") if is_interrupt else cast(Exception, error)
+            )
+
+    def _unlock(self) -> None:
+        """The last step. A run that has lost writes leaves its thread as "failed", if the storage lets it."""
+        try:
+            is_still_ours = self._is_locked and not isinstance(self._failure, ThreadBusyError)
+            if self._failure and self._has_stored and self.info and is_still_ours:
+                with suppress(Exception):
+                    self.storage.put_thread(
+                        self.info._replace(status="failed", sequence=self._stored_sequence)
+                    )
+            if self._is_locked:
+                self.storage.unlock(self.thread)
+        finally:
+            del _writers[self._key]

@@ -20,6 +20,8 @@ _EMPTYING_MILLISECONDS = 20
 """How long a try to empty the write-ahead log waits for readers. No connection can write meanwhile."""
 _ADDRESS = re.compile(r"://|\b(host|dbname|password)\s*=|:[^/\\]*@", re.IGNORECASE)
 
+_CLOSED = "it has been closed"
+
 FAILURES = (sqlite3.Error, OSError, UnicodeDecodeError)
 """What a call to SQLite may raise: the last when its message quotes a damaged file."""
 
@@ -52,6 +54,8 @@ class Database(SqliteFile):
                 "or store, or the spec postgres://USER@HOST/DATABASE or 'postgres:host=HOST dbname=DATABASE'."
             )
         super().__init__(path or ":memory:", timeout=_BUSY_SECONDS)
+        self._reader = SqliteFile(self.path or ":memory:", timeout=_BUSY_SECONDS)
+        """A second connection, which is opened when a read first finds the main one in use."""
         self._is_shared = not self.path and isinstance(source, sqlite3.Connection)
         self._is_closed = False
         self._is_outdated = False
@@ -71,7 +75,7 @@ class Database(SqliteFile):
     def connect(self) -> sqlite3.Connection:
         """Make a connection, with our page size and settings. Raises once the database is closed."""
         if self._is_closed:
-            raise sqlite3.ProgrammingError("it has been closed")
+            raise sqlite3.ProgrammingError(_CLOSED)
         connection = super().connect()
         with suppress(sqlite3.DatabaseError):  # Of a file that is no database; _prepare says so.
             connection.execute(f"PRAGMA page_size = {self._page_size}")
@@ -87,12 +91,21 @@ class Database(SqliteFile):
             with self.lock:
                 self._is_closed = True
                 super().close()
+            self._reader.close()
 
     def fetch(self, query: str, *parameters: object) -> list[Any]:
         """The rows of one query. Raises JournalError."""
         try:
-            with self.lock:
-                return self.connection.execute(query, parameters).fetchall()
+            if self.lock.acquire(blocking=not self.path):
+                try:
+                    return self.connection.execute(query, parameters).fetchall()
+                finally:
+                    self.lock.release()
+            # A writer may be waiting for the disk or for another process, and readers need do neither.
+            with self._reader.lock:
+                if self._is_closed:
+                    raise sqlite3.ProgrammingError(_CLOSED)
+                return self._reader.connection.execute(query, parameters).fetchall()
         except FAILURES as error:
             raise self.failure("read", error) from error
 

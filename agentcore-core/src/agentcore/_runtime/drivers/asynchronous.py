@@ -15,6 +15,7 @@ from contextvars import Context
 from typing import Any
 
 from agentcore._kernel import FAILED, WAITING, Machine, Task
+from agentcore._runtime.drivers import storing
 from agentcore._runtime.run import Run
 from agentcore._runtime.streams.stream import GRACE_SECONDS, LINGER_SECONDS, Stream
 from agentcore._runtime.tasks.scope import Scope, scope_of
@@ -36,9 +37,12 @@ async def complete(run: Run) -> None:
         await ended.wait()
         stop = _stop_of(advancing.result())
     except BaseException as error:
-        await _stop(run, advancing, error)
+        await _stop(run, advancing, error, is_unreported=True)
         raise
-    run.conclude(stop)
+    if run.journal.is_awaited:
+        await storing.conclude(run, stop)
+    else:
+        run.conclude(stop)
 
 
 async def follow(run: Run, stream: Stream) -> AsyncGenerator[Any, None]:
@@ -68,11 +72,13 @@ async def follow(run: Run, stream: Stream) -> AsyncGenerator[Any, None]:
                     if (stop := _stop_of(advancing.result())) > WAITING:
                         break
                     advancing = None
+                await storing.store_all(run)
                 for chunk in run.deliver(stream):
                     yield chunk
                 if not run.is_open:
                     return
             if run.is_at_saved_breakpoint(stop):  # A consumer that leaves before it has not been told of it.
+                await storing.store_all(run)
                 for chunk in run.deliver(stream):
                     yield chunk
                 if not run.is_open:
@@ -80,7 +86,7 @@ async def follow(run: Run, stream: Stream) -> AsyncGenerator[Any, None]:
         except BaseException as error:
             await _stop(run, advancing, error)
             raise
-        run.conclude(stop)
+        await storing.conclude(run, stop)
     except (GeneratorExit, asyncio.CancelledError):
         raise
     except BaseException:
@@ -101,9 +107,12 @@ async def _advance(run: Run, ended: asyncio.Event) -> int | BaseException:
     """Advance until the machine stops or yields. An error is returned, so that Ctrl-C spares the loop."""
     machine = run.machine
     has_timeout = run.graph.step_timeout
+    log = run.root.journal.log if run.journal.is_awaited else None
     turn_ends = time.monotonic() + _TURN_SECONDS
     try:
         while (stop := machine.advance()) == WAITING:
+            if log and (written := log.in_flight()):
+                await written
             if machine.step_size() > 1 or has_timeout:
                 await work_together(run)
                 if machine.error():
@@ -284,10 +293,14 @@ async def _cancel(*tasks: asyncio.Future[Any]) -> None:
         await asyncio.wait(running, timeout=GRACE_SECONDS)
 
 
-async def _stop(run: Run, advancing: asyncio.Future[Any] | None, error: BaseException) -> None:
+async def _stop(
+    run: Run, advancing: asyncio.Future[Any] | None, error: BaseException, *, is_unreported: bool = False
+) -> None:
+    """End a run that its caller has left, or that has failed in its driver."""
     try:
         run.machine.halt()
         if advancing is not None:
             await _cancel(advancing)
     finally:
         run.abort(error)
+    await storing.let_go(run, error, is_unreported=is_unreported)

@@ -42,11 +42,11 @@ def follow(run: Run, stream: Stream) -> Iterator[Any]:
                     stream.clear_pause()
                     pool.wait_until_idle(LINGER_SECONDS)
                 else:
-                    yield from run.deliver(stream)
+                    yield from _deliver(run, stream)
                     if not run.is_open:
                         return
             if run.is_at_saved_breakpoint(stop):  # A consumer that leaves before it has not been told of it.
-                yield from run.deliver(stream)
+                yield from _deliver(run, stream)
                 if not run.is_open:
                     return
         except BaseException as error:
@@ -59,6 +59,13 @@ def follow(run: Run, stream: Stream) -> Iterator[Any]:
         yield from stream.drain()
         raise
     yield from stream.drain()
+
+
+def _deliver(run: Run, stream: Stream) -> Iterator[Any]:
+    """The stream's chunks, once the storage has all that they tell of."""
+    if log := run.root.journal.log:
+        log.flush()
+    return run.deliver(stream)
 
 
 def _check_interrupted(run: Run) -> None:

@@ -13,10 +13,16 @@ if TYPE_CHECKING:
 
 
 class Driver(Protocol):
-    """Owns an open run, and takes it to its end. Call one of the four methods, once."""
+    """Owns a run, and takes it to its end. Open it, and then call one of the other four methods, once."""
 
     run: Run
     stream: Stream | None
+
+    def open(self, input: Any) -> Driver:
+        """Open the run, and return the driver that is to wait for it. If this raises, the run is over."""
+
+    async def aopen(self, input: Any) -> Driver:
+        """`open` for asyncio."""
 
     def complete(self) -> None:
         """Block until the run has ended. Raises what its caller must see."""
@@ -37,6 +43,16 @@ class LocalDriver:
     def __init__(self, run: Run, stream: Stream | None) -> None:
         self.run = run
         self.stream = stream
+
+    def open(self, input: Any) -> Driver:
+        self.run.open(input)
+        return self
+
+    async def aopen(self, input: Any) -> Driver:
+        from agentcore._runtime.drivers import storing
+
+        await storing.open_run(self.run, input)
+        return self
 
     def complete(self) -> None:
         blocking.complete(self.run)

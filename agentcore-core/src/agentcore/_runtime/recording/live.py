@@ -4,13 +4,17 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from agentcore._journal.log.history import is_at_rest
 from agentcore._journal.log.resumptions import BREAKPOINTS_KEY
+from agentcore._journal.log.storage import Head
 from agentcore._journal.log.writer import Log
 from agentcore._runtime.recording import breakpoints
 from agentcore._runtime.recording.opening import open_root, open_subgraph
 from agentcore._runtime.recording.ownership import check_access
 from agentcore._runtime.recording.restoring import restore
 from agentcore._runtime.run_journal import RunJournal
+from agentcore._runtime.settings import ADDRESS_KEYS
+from agentcore._types.controls import Command
 
 if TYPE_CHECKING:
     from agentcore._journal.log.history import Saved, Trail
@@ -33,6 +37,21 @@ class LiveJournal(RunJournal):
         self.log = log
         self._steps_taken = steps_taken
 
+    async def prefetch(self, run: Run, input: Any) -> bool:
+        if self.saver._is_in_memory:
+            return False
+        self.is_awaited = True
+        if run.place.caller:
+            return True
+        from agentcore._journal.log.async_writer import AsyncLog
+
+        self.log = log = AsyncLog(self.saver, run.place.thread_id, run.give_way)
+        await log.acquire()
+        configurable = run.place.settings["configurable"]
+        is_new_call = input is not None and not isinstance(input, Command)
+        is_at_head = configurable.keys().isdisjoint(ADDRESS_KEYS)
+        return not (is_new_call and is_at_head and is_at_rest(self.saver, Head(log.info, log.last_read)))
+
     def open(self, run: Run, input: Any) -> None:
         if caller := run.place.caller:
             caller.run.journal.start_recording(caller.run)
@@ -44,7 +63,8 @@ class LiveJournal(RunJournal):
 
     def lock_thread(self, run: Run) -> Log:
         """Become the thread's one writer. Raises ThreadBusyError or ThreadOwnerError."""
-        self.log = Log(self.saver, run.place.thread_id, run.give_way)
+        if self.log is None:
+            self.log = Log(self.saver, run.place.thread_id, run.give_way)
         check_access(self.log, run.graph._agent_names, run.terms.access)
         return self.log
 

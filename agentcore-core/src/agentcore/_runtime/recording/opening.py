@@ -8,6 +8,7 @@ from agentcore._journal.log import entries
 from agentcore._journal.log.entries import EffectEntry, Outcome, TaskEntry
 from agentcore._journal.log.history import Saved, Trail, session_head
 from agentcore._journal.log.resumptions import Resumption
+from agentcore._journal.log.storage import Head
 from agentcore._journal.values.codec import skim
 from agentcore._runtime.recording import breakpoints
 from agentcore._runtime.recording.recovery import (
@@ -35,9 +36,7 @@ if TYPE_CHECKING:
 def open_root(run: Run, journal: LiveJournal, log: Log, input: Any) -> None:
     """Start or continue the thread that `log` has locked. Leaves the machine ready to advance."""
     ledger = run.ledger
-    # Any other thread may have begun an effect, and only a scan notices that damage hides its record.
-    last = log.last_read if log.info and log.info.status == "finished" else None
-    trail = Trail(journal.saver, run.place.thread_id, "", last=last)
+    trail = Trail(journal.saver, run.place.thread_id, "", head=Head(log.info, log.last_read))
     addressed = ledger.addressed.pop("", None)
     saved = find_checkpoint(trail, addressed)
     head = trail.newest()
@@ -97,6 +96,8 @@ def open_subgraph(run: Run, journal: LiveJournal, caller: Task, input: Any) -> N
     root = callers[-1].run
     if any(task.attempt > 1 for task in callers):
         catch_up(caller)  # What an earlier attempt's subgraphs did must be there to find.
+    if root.journal.log:
+        root.journal.log.flush()
     trail = Trail(journal.saver, run.place.thread_id, run.place.namespace)
     addressed = run.ledger.addressed.pop(run.place.namespace, None)
     if run.place.is_session and not addressed:

@@ -57,11 +57,13 @@ class Recorder:
         gap: Sequence[int] | None,
         revision: int,
         metadata: Mapping[str, Any],
+        is_awaited: bool,
     ) -> None:
         """Only a RunJournal makes one.
 
         `start` is the checkpoint that the run goes on from, and `gap` the steps that it leaves behind if that
         is not the head. `revision` counts a session's calls, and `metadata` is added to each checkpoint's.
+        With `is_awaited`, the run's driver waits for the log between steps.
         """
         self._machine = machine
         self._blueprint = blueprint
@@ -70,6 +72,8 @@ class Recorder:
         self._ledger = None if place.caller else ledger
         self._is_eager = durability != "exit"
         self._is_strict = durability == "sync"
+        self._must_flush = log.is_awaited and not is_awaited
+        """A blocking subgraph of an async run has no driver that waits for the log."""
         self.metadata = checkpoint_metadata(place.settings)
         self.caller: Caller | None = None
         if place.caller:
@@ -150,6 +154,8 @@ class Recorder:
         self._ended_below = []
         if self._is_eager:
             self._save(position, self._machine.written(), tasks[0] if tasks else None)
+            if self._must_flush:
+                self._log.flush()
         elif self.source != "loop" and not self._namespace:
             self._keep_opening()
         if self.source in ("update", "fork"):  # It may carry finished tasks over.
@@ -169,6 +175,8 @@ class Recorder:
         elif self._is_eager:
             # A stream tells of a question while the task's siblings still run.
             self._append([self._task_draft(entry)], task.status == TASK_PAUSED and not self._namespace)
+            if self._must_flush:
+                self._log.flush()
         else:
             self._task_draft(entry)  # A value is refused now, while that can still fail just this task.
             self._unsaved_tasks.append(entry)
@@ -187,8 +195,13 @@ class Recorder:
         entry = TaskEntry(*fields)
         return list(entry._replace(detail=hide_url_secrets(entry.detail)))
 
-    def note(self, notes: Iterable[tuple[int, Sequence[Any]]], *, durable: bool = False) -> None:
-        """Add records to the current step. Each note is a record's kind and its fields."""
+    def note(
+        self, notes: Iterable[tuple[int, Sequence[Any]]], *, durable: bool = False, holds: bool = False
+    ) -> None:
+        """Add records to the current step. Each note is a record's kind and its fields.
+
+        With `holds`, they may wait for the record that ends the task, if that is written at once.
+        """
         if self._failure:  # Nothing would find the note again.
             raise JournalError(f"{self._failure} So nothing can be recorded in this step.")
         drafts: list[Draft] = []
@@ -198,7 +211,7 @@ class Recorder:
             else:
                 drafts.append((self._namespace, self.ordinal, kind, encode(list(fields))))
             durable |= kind == entries.ANSWER  # A rejection that is lost would let the call wait again.
-        self._append(drafts, durable)
+        self._append(drafts, durable, holds=holds and self._is_eager)
 
     def catch_up(self) -> None:
         """Write what is not written yet: the checkpoint and its settled tasks, after those of the callers.
@@ -303,10 +316,11 @@ class Recorder:
             raise _refusal(error, task, inputs) from None
         draft = (self._namespace, ordinal, entries.CHECKPOINT, body)
         try:
-            self._digest = self._log.append((draft,), durable=self._is_strict)[0].digest
+            [record] = self._log.append((draft,), durable=self._is_strict, holds=self._can_hold_checkpoint())
         except JournalError as error:
             self._failure = str(error) or _UNSAVED
             raise
+        self._digest = record.digest
         image.extend_chain(len(body))
         self._saved_ordinal = ordinal
         self._unsaved_opening = None
@@ -328,9 +342,17 @@ class Recorder:
         except UnstorableValueError as error:
             raise _refusal(error, task, ()) from None
 
-    def _append(self, drafts: list[Draft], durable: bool = False) -> None:
+    def _append(self, drafts: list[Draft], durable: bool = False, *, holds: bool = False) -> None:
         if drafts:
-            self._log.append(drafts, durable=durable or self._is_strict)
+            self._log.append(drafts, durable=durable or self._is_strict, holds=holds)
+
+    def _can_hold_checkpoint(self) -> bool:
+        """Whether another write is sure to follow this checkpoint before any of the program's code runs."""
+        if self._namespace:
+            return False
+        if self.source == "input":
+            return self._blueprint.starts_plainly
+        return not self._machine.step_size()  # The run is over, and its status comes next.
 
 
 def _refusal(error: UnstorableValueError, fields: _Fields | None, inputs: Sequence[Any]) -> Exception:

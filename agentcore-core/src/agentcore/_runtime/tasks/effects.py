@@ -11,7 +11,7 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from types import CoroutineType
-from typing import Any, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from agentcore._contract.observing import current_span
 from agentcore._journal.log import entries
@@ -35,6 +35,7 @@ from agentcore._runtime.watching import EffectWatcher, invocation_id
 from agentcore._types.controls import Interrupt, Reconciled, UnknownEffect
 from agentcore.errors import (
     GraphInterrupt,
+    JournalError,
     NotRecorded,
     OutcomeUnknownError,
     ParentCommand,
@@ -43,6 +44,9 @@ from agentcore.errors import (
     UnstorableValueError,
     is_outcome_unknown,
 )
+
+if TYPE_CHECKING:
+    from agentcore._concurrency.promises import Promise
 
 T = TypeVar("T")
 
@@ -58,6 +62,11 @@ def is_cancellation(error: BaseException) -> bool:
     return asyncio is not None and isinstance(error, asyncio.CancelledError)
 
 
+def _is_on_event_loop() -> bool:
+    asyncio = sys.modules.get("asyncio")
+    return asyncio is not None and asyncio._get_running_loop() is not None
+
+
 class Effect:
     """One effect of a task. Making it takes its place in the task's order of calls, so do that in order."""
 
@@ -69,6 +78,7 @@ class Effect:
         safe_to_repeat: bool,
         arguments: Any = None,
         acts_on_answers: bool = True,
+        ends_task: bool = False,
         action: str = "",
         stage: str = "effect",
         name: str = "",
@@ -77,13 +87,16 @@ class Effect:
     ) -> None:
         """`arguments`, where they are known, tell it from another call in the same place.
 
-        Under `action`, the rest of the thread can look it up. The last four are for its Invocation.
+        With `ends_task`, the node does no more than return once it has the result. Its record may then go
+        to the storage with the task's own. Under `action`, the rest of the thread can look it up.
+        The last four are for its Invocation.
         """
         self._task = task
         self._stage = stage
         self._shown = (name or key, subject, input)
         self._key = key
         self._is_safe = safe_to_repeat
+        self._ends_task = ends_task
         self._acts_on_answers = acts_on_answers
         run = task.run
         scope = scope_of(task)
@@ -114,7 +127,9 @@ class Effect:
         """Call the function and record its result, or give the result that is already recorded."""
         if self._is_done(function):
             return self._recalled()  # type: ignore[no-any-return]
-        self._begin()
+        self._announce()
+        self._flush()
+        self._enter()
         try:
             result = function()
             if isinstance(result, CoroutineType):
@@ -125,31 +140,47 @@ class Effect:
         except BaseException as error:
             self._fail(error)
             raise
-        return self._finish(result)
+        self._finish(result)
+        self._flush()
+        return result
 
     async def arun(self, function: Callable[..., Awaitable[T]], *arguments: Any) -> T:
         """`run` for asyncio."""
         if is_own_coroutine(self._task):
-            return await self.around(function, *arguments)
+            return await self.around(function, *arguments, awaits_log=True)
         # When one branch of a `gather` pauses, the node ends; the others' effects must still be recorded.
         ended = sys.modules["asyncio"].get_running_loop().create_future()
         attempt_scope_of(self._branch).calls.append(ended)
         try:
-            return await self.around(function, *arguments)
+            return await self.around(function, *arguments, awaits_log=True)
         finally:
             ended.cancel()
 
-    async def around(self, function: Callable[..., Awaitable[T]], *arguments: Any) -> T:
-        """`run` for a coroutine. Unlike `arun` it needs no event loop, and cannot outlast its node."""
+    async def around(
+        self, function: Callable[..., Awaitable[T]], *arguments: Any, awaits_log: bool = False
+    ) -> T:
+        """`run` for a coroutine, which cannot outlast its node. Only `awaits_log` needs an event loop."""
         if self._is_done(function):
             return self._recalled()  # type: ignore[no-any-return]
-        self._begin()
+        self._announce()
+        if not awaits_log:
+            self._flush()
+        elif not self._is_safe and (written := self._in_flight()):
+            await self._await_intent(written)
+        self._enter()
         try:
             result = await function(*arguments)
         except BaseException as error:
             self._fail(error)
             raise
-        return self._finish(result)
+        self._finish(result)
+        if self._ends_task:
+            return result
+        if not awaits_log:
+            self._flush()
+        elif written := self._in_flight():
+            await written
+        return result
 
     @property
     def identity(self) -> str:
@@ -210,16 +241,41 @@ class Effect:
             raise OutcomeUnknownError(f"The effect {self._key!r} was cut off.")
         raise NotRecorded(f"It started the effect {self._key!r}, which has no recorded result.")
 
-    def _begin(self) -> None:
-        """Record the intent, and enter the effect's branch. `_finish` or `_fail` must follow the work."""
-        branch = self._branch
-        check_wanted(branch)
+    def _announce(self) -> None:
+        """Check that the work is still wanted, and record the intent."""
+        check_wanted(self._branch)
         if self._ledger.answers and self._acts_on_answers:
             ask_changed_question(self._task)
-        if self._journal.log:
+        if log := self._journal.log:
             self._began = time.time_ns() // 1000
+            if self._is_safe:
+                log.send()  # An earlier effect may have expected to be the task's last.
         if not self._is_safe:
             self._record("started")
+
+    def _in_flight(self) -> Promise[None] | None:
+        log = self._journal.log
+        return log.in_flight() if log else None
+
+    def _flush(self) -> None:
+        """Block until the storage has the effect's records. The event loop does so only for an unsafe one."""
+        if (written := self._in_flight()) and not (self._is_safe and _is_on_event_loop()):
+            written.result()
+
+    async def _await_intent(self, written: Promise[None]) -> None:
+        """Wait for the intent to be on the disk. If the run is stopped meanwhile, nothing has happened."""
+        try:
+            await written
+            check_wanted(self._branch)
+        except BaseException:
+            with suppress(RunCancelled, JournalError):
+                self._record("failed")
+            raise
+
+    def _enter(self) -> None:
+        """Enter the effect's branch. The work comes next, and then `_finish` or `_fail`."""
+        branch = self._branch
+        if not self._is_safe:
             self._settle_answers()
             for task in lineage(branch):
                 if task.node.error_handler is not None:  # A handler would carry on past an unknown outcome.
@@ -247,7 +303,7 @@ class Effect:
             elif is_cancellation(error) and not self._is_safe:  # The node may take it for a timeout.
                 self._ledger.cut_off[self._signature] = self.question
 
-    def _finish(self, result: T) -> T:
+    def _finish(self, result: object) -> None:
         self._leave(result, None)
         staged = scope_of(self._branch).staged
         try:
@@ -258,7 +314,6 @@ class Effect:
             ) from None
         if staged or self._ledger.last_answers:
             self._take_effect()
-        return result
 
     def _recalled(self) -> Any:
         self._take_effect()
@@ -295,7 +350,8 @@ class Effect:
         )
         if self._journal.log:
             entry = self._for_journal(entry, root)
-            self._journal.note(branch, [(entries.EFFECT, entry)], durable=not self._is_safe)
+            holds = self._ends_task and status == "done"
+            self._journal.note(branch, [(entries.EFFECT, entry)], durable=not self._is_safe, holds=holds)
         elif self._action:
             tried = ActionTry(entry._replace(parent=invocation_id(self._task)), root.ordinal)
             self._ledger.unsaved_actions.setdefault(self._action, []).append(tried)

@@ -36,13 +36,44 @@ def checked(steps: Sequence[Updates]) -> Sequence[Updates]:
 
 
 class _EditJournal(LiveJournal):
-    """Leaves the thread's status as near as it can to how the edited run ended."""
+    """Opens a run with a step of updates as its input, and keeps the thread's status as near as it can."""
 
     _ending = Ending.FINISHED
 
-    def read_ending(self, log: Log, root_head: Saved | None) -> None:
-        """For an edit of the head. Call it before anything is written."""
-        self._ending = ending_of(log, root_head)
+    def __init__(self, address: Address) -> None:
+        super().__init__(address.saver, "async")
+        self._address = address
+
+    async def prefetch(self, run: Run, input: Updates) -> bool:
+        await super().prefetch(run, input)
+        return self.is_awaited
+
+    def open(self, run: Run, input: Updates) -> None:
+        address = self._address
+        log = self.lock_thread(run)
+        trail = address.trail()
+        saved = find_checkpoint(trail, address.checkpoint_id)
+        is_head = saved is trail.newest()
+        root_head = (Trail(address.saver, address.thread, "") if address.namespace else trail).newest()
+        if is_head:
+            self._ending = ending_of(log, root_head)
+        guard = _SendGuard(run.machine)
+        run.machine.listen(guard)  # Before the recorder, so that a refused edit is not saved.
+        self.take_up(run, trail, saved).begin_edit(saved)
+        if address.namespace and root_head:
+            run.ledger.set_id_suffix(suffix_for(address.thread, root_head.header.salt))
+        if saved and is_head:
+            guard.remember(saved)
+            if _can_commit(address, saved):
+                recall(run.machine, saved, address.graph._blueprint)
+        edits = [(_edited_node(address.graph, saved, node), value) for value, node, *_ in input]
+        if any(node == END and value is not None for node, value in edits):
+            raise InvalidUpdateError("An update as END only clears what is next, so its values must be None.")
+        nodes = [node for node, _ in edits]
+        drops_gotos = saved is not None and _replaces_sender(address.graph, saved, nodes)
+        run.machine.edit([(node, value) for node, value in edits if node != END], drops_gotos)
+        if saved and is_head and address.namespace:
+            run.machine.listen(_Withdrawal(log, saved))
 
     def _status(self, run: Run) -> str:
         status = super()._status(run)
@@ -53,41 +84,10 @@ class _EditJournal(LiveJournal):
         return "paused" if self._ending in (Ending.FINISHED, Ending.PAUSED) else "stopped"
 
 
-def open_edit(graph: Executable, config: Config, updates: Updates) -> Run:
-    """Open the run that commits one step of updates. A driver then completes it."""
+def new_edit(graph: Executable, config: Config) -> Run:
+    """A run that commits one step of updates. A driver opens it with those, and completes it."""
     address = Address(graph, config)
-    journal = _EditJournal(address.saver, "async")
-    run = Run(address.graph, address.place(), journal)
-    try:
-        log = journal.lock_thread(run)
-        trail = address.trail()
-        saved = find_checkpoint(trail, address.checkpoint_id)
-        is_head = saved is trail.newest()
-        guard = _SendGuard(run.machine)
-        if is_head:
-            root = Trail(address.saver, address.thread, "") if address.namespace else trail
-            journal.read_ending(log, root.newest())
-        run.machine.listen(guard)  # Before the recorder, so that a refused edit is not saved.
-        journal.take_up(run, trail, saved).begin_edit(saved)
-        if address.namespace and (root_head := Trail(address.saver, address.thread, "").newest()):
-            run.ledger.set_id_suffix(suffix_for(address.thread, root_head.header.salt))
-        if saved and is_head:
-            guard.remember(saved)
-            if _can_commit(address, saved):
-                recall(run.machine, saved, address.graph._blueprint)
-        edits = [(_edited_node(address.graph, saved, node), value) for value, node, *_ in updates]
-        if any(node == END and value is not None for node, value in edits):
-            raise InvalidUpdateError("An update as END only clears what is next, so its values must be None.")
-        drops_gotos = saved is not None and _replaces_sender(
-            address.graph, saved, [node for node, _ in edits]
-        )
-        run.machine.edit([edit for edit in edits if edit[0] != END], drops_gotos)
-        if saved and is_head and address.namespace:
-            run.machine.listen(_Withdrawal(log, saved))
-    except BaseException as error:
-        run.abort(error)
-        raise
-    return run
+    return Run(address.graph, address.place(), _EditJournal(address))
 
 
 class _SendGuard:
@@ -124,12 +124,16 @@ class _Withdrawal:
 
     def __init__(self, log: Log, edited: Saved) -> None:
         self._log = log
-        self._edited = edited
+        self._drafts = self._drafts_for(edited)
 
     def on_checkpoint(self, source: int) -> None:
-        withdrawn = {question.id for asked in self._edited.notes.asked.values() for question in asked}
+        if self._drafts:
+            self._log.append(self._drafts, durable=False)
+
+    def _drafts_for(self, edited: Saved) -> list[Draft]:
+        withdrawn = {question.id for asked in edited.notes.asked.values() for question in asked}
         drafts: list[Draft] = []
-        for namespace, checkpoint_id in self._edited.parents.items():
+        for namespace, checkpoint_id in edited.parents.items():
             above = Trail(self._log.storage, self._log.thread, namespace).find(checkpoint_id)
             if above is None:
                 continue
@@ -139,8 +143,7 @@ class _Withdrawal:
                     drafts.append((namespace, above.ordinal, entries.TASK, encode(list(rest))))
                     if len(withdrawn) == 1 and not above.notes.answers:  # An answer can then only be for it.
                         drafts.append((namespace, above.ordinal, entries.BREAKPOINT, encode([])))
-        if drafts:
-            self._log.append(drafts, durable=False)
+        return drafts
 
 
 def config_after(run: Run) -> dict[str, Any]:

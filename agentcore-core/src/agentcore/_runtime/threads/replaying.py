@@ -15,6 +15,7 @@ from agentcore._journal.log import entries
 from agentcore._journal.log.descriptions import public_metadata
 from agentcore._journal.log.entries import Agenda, CheckpointEntry, Outcome, TaskEntry
 from agentcore._journal.log.history import Saved, TaskKey, Trail
+from agentcore._journal.log.queues import off_loop
 from agentcore._journal.values.canonical import canonical
 from agentcore._journal.values.codec import decode, skim
 from agentcore._kernel import SOURCES
@@ -27,6 +28,7 @@ from agentcore._runtime.settings import DEFAULTS, merge, without_address
 from agentcore._runtime.tasks.ids import suffix_for
 from agentcore._runtime.threads.inspection import Address
 from agentcore._types.snapshots import Departure, Replay
+from agentcore.checkpoint.memory import InMemorySaver
 from agentcore.errors import NotRecorded, RunCancelled
 
 if TYPE_CHECKING:
@@ -36,6 +38,9 @@ if TYPE_CHECKING:
 
 async def replay(address: Address, context: Any, store: BaseStore | None) -> Replay:
     """Replay the branch that leads to the addressed checkpoint, from its oldest step on."""
+    if not address.saver._is_in_memory:  # The steps read their records as they go, on the event loop.
+        copy = await off_loop(address.saver, _copy_in_memory, address)
+        address = Address(address.root, address.config, copy)
     head = find_checkpoint(address.trail(near_checkpoint=True), address.checkpoint_id)
     if head is None or address.namespace:
         raise ValueError(f"There is no thread {address.thread!r} to replay, or the config names a subgraph.")
@@ -55,6 +60,13 @@ async def replay(address: Address, context: Any, store: BaseStore | None) -> Rep
                 return Replay(steps, None, departure)
             steps += segment.steps
     return Replay(steps, head.header.proof.hex() if head.header.proof else None, None)
+
+
+def _copy_in_memory(address: Address) -> InMemorySaver:
+    copy = InMemorySaver()
+    if records := list(address.saver.read_records(address.thread)):
+        copy.append_records(address.thread, records, durable=False)
+    return copy
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from agentcore._journal.log.records import FORMAT_VERSION
 from agentcore._journal.sqlite import file_locks
 from agentcore._journal.sqlite.database import FAILURES, Database
-from agentcore.checkpoint.base import BaseCheckpointSaver, Record, Scalar, ThreadInfo
+from agentcore.checkpoint.base import BaseCheckpointSaver, Commit, Record, Scalar, ThreadInfo
 from agentcore.checkpoint.sqlite._listing import as_info, checksum, find_threads
 
 if TYPE_CHECKING:
@@ -181,22 +181,35 @@ class SqliteSaver(BaseCheckpointSaver):
         return dropped
 
     def put_thread(self, info: ThreadInfo) -> None:
-        metadata = json.dumps(info.metadata) if info.metadata else "{}"
-        fields = (info.id, info.status, metadata, info.microseconds, info.sequence)
         database = self._database
-        row = (*fields, checksum(fields))
         try:
             with database.lock:
-                connection = database.writer(durable=info.status != "running")
-                if database.path and connection.execute(_UPDATE_IF_LABELLED_ALIKE, row).rowcount:
-                    return
-                labels = [(info.id, key, json.dumps(value)) for key, value in info.metadata.items()]
-                with database.transaction():
-                    connection.execute("REPLACE INTO agentcore_threads VALUES (?, ?, ?, ?, ?, ?)", row)
-                    connection.execute("DELETE FROM agentcore_labels WHERE thread = ?", (info.id,))
-                    connection.executemany("INSERT INTO agentcore_labels VALUES (?, ?, ?)", labels)
+                database.writer(durable=info.status != "running")
+                with database.transaction() as connection:
+                    _put_entry(connection, info)
         except FAILURES as error:
             raise database.failure("write to", error) from error
+
+    def commit_together(self, commits: Sequence[Commit]) -> bool:
+        database = self._database
+        rows = [(commit.thread, *record) for commit in commits for record in commit.records]
+        entries = [commit.info for commit in commits if commit.info]
+        try:
+            if rows or entries:
+                with database.lock:
+                    database.writer(durable=any(commit.durable for commit in commits))
+                    with database.transaction() as connection:
+                        connection.executemany(_INSERT, rows)
+                        for info in entries:
+                            _put_entry(connection, info)
+        except (sqlite3.IntegrityError, sqlite3.DataError, UnicodeError):  # One thread's fault.
+            return False
+        except FAILURES as error:
+            raise database.failure("write to", error) from error
+        for commit in commits:
+            if commit.unlocks:
+                self.unlock(commit.thread)
+        return True
 
     def get_thread(self, thread: str) -> ThreadInfo | None:
         rows = self._database.fetch("SELECT * FROM agentcore_threads WHERE id = ?", thread)
@@ -243,3 +256,16 @@ class SqliteSaver(BaseCheckpointSaver):
 
     def _damaged_index(self, thread: str) -> Exception:
         return self._database.damage(f"the index of thread {thread!r}")
+
+
+def _put_entry(connection: sqlite3.Connection, info: ThreadInfo) -> None:
+    """Write a thread's row in the index, and its labels if they have changed. Call it in a transaction."""
+    metadata = json.dumps(info.metadata) if info.metadata else "{}"
+    fields = (info.id, info.status, metadata, info.microseconds, info.sequence)
+    row = (*fields, checksum(fields))
+    if connection.execute(_UPDATE_IF_LABELLED_ALIKE, row).rowcount:
+        return
+    labels = [(info.id, key, json.dumps(value)) for key, value in info.metadata.items()]
+    connection.execute("REPLACE INTO agentcore_threads VALUES (?, ?, ?, ?, ?, ?)", row)
+    connection.execute("DELETE FROM agentcore_labels WHERE thread = ?", (info.id,))
+    connection.executemany("INSERT INTO agentcore_labels VALUES (?, ?, ?)", labels)

@@ -38,23 +38,27 @@ class MappedSubgraph:
         self._propagates = propagates
 
     def invoke(self, state: Any, config: object = None) -> Any:
-        blocking.complete(run := self._open(state))
+        input = self._map_input(state)
+        run = self._new_run(state, input)
+        run.open(input)
+        blocking.complete(run)
         return self._map_output(run.output())
 
     async def ainvoke(self, state: Any, config: object = None) -> Any:
-        from agentcore._runtime.drivers import asynchronous
+        from agentcore._runtime.drivers import asynchronous, storing
 
-        await asynchronous.complete(run := self._open(state))
+        input = self._map_input(state)
+        run = self._new_run(state, input)
+        await storing.open_run(run, input)
+        await asynchronous.complete(run)
         return self._map_output(run.output())
 
-    def _open(self, state: Any) -> Run:
-        input = self._map_input(state)
+    def _new_run(self, state: Any, input: Any) -> Run:
         session = self.session(state) if self.session else None
         place = place_of(self.graph, input, None, session=session)
         run = Run(self.graph, place, choose_journal(self.graph, place, input))
         if self._propagates:
             run.machine.listen(_Propagation())
-        run.open(input)
         return run
 
     def _session_of(self, state: Any) -> str:
