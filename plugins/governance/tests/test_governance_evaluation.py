@@ -13,8 +13,9 @@ import pytest
 
 import agentcore
 from agentcore.checkpoint.memory import InMemorySaver
-from agentcore_governance import Client, GovernanceError, Worker, _graph, _guards, _worker, _workloads
+from agentcore_governance import Client, GovernanceError, Worker, _graph, _worker
 from agentcore_governance._evaluation import checks, command, counter
+from agentcore_governance._procedures import guards, requests
 
 
 def evaluate(folder):
@@ -90,20 +91,20 @@ def retrying(worker, workload, run=Worker._run):
 
 REMOVALS = {
     "consent": (_graph, "ask_consent", lambda state: True, {"review_pause"}),
-    "review": (_guards, "awaits_review", lambda *_: False, {"review_pause"}),
-    "second person": (_guards, "check_reviewer", lambda *_: None, {"review_pause"}),
+    "review": (guards, "awaits_review", lambda *_: False, {"review_pause"}),
+    "second person": (guards, "check_reviewer", lambda *_: None, {"review_pause"}),
     "checkpoints": (
         checks,
         "SqliteSaver",
         lambda path: nullcontext(InMemorySaver()),
         {"resume_after_reopening"},
     ),
-    "idempotency": (_workloads, "earlier_request", lambda *_: None, {"replay", "unknown"}),
-    "policy": (_guards, "check_policies", lambda *_: (), {"policy_changed", "denied"}),
-    "budget": (_guards, "reserve_budgets", lambda *_: (), {"budget_exhausted"}),
+    "idempotency": (requests, "earlier_request", lambda *_: None, {"replay", "unknown"}),
+    "policy": (guards, "check_policies", lambda *_: (), {"policy_changed", "denied"}),
+    "budget": (guards, "reserve_budgets", lambda *_: (), {"budget_exhausted"}),
     "doubt": (_worker, "outcome_of", lambda error: "failed", {"response_lost", "unknown"}),
     "one attempt": (Worker, "_run", retrying, {"response_lost", "unknown"}),
-    "revocation": (_guards, "check_approved", lambda capability: None, {"capability_revoked"}),
+    "revocation": (guards, "check_approved", lambda capability: None, {"capability_revoked"}),
     "hidden output": (_worker, "reference_to", str, {"allowed"}),
 }
 

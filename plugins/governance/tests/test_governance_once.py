@@ -155,7 +155,8 @@ def test_after_the_retention_time_a_tombstone_stays(any_shop, later, refused, tm
 
 DYING_WORKER = """
 import os, signal, sys
-from agentcore_governance import Client, Worker, _workloads
+from agentcore_governance import Client, Worker
+from agentcore_governance._procedures import requests
 
 stage, ledger = sys.argv[1:]
 
@@ -169,12 +170,12 @@ def refund(order: int):
         file.write("x")
     reach("after the effect")
 
-def move(*arguments, original=_workloads.move, **changes):
+def move(*arguments, original=requests.move, **changes):
     moved = original(*arguments, **changes)
     reach("uncommitted " + moved.status)
     return moved
 
-_workloads.move = move
+requests.move = move
 worker = Worker(Client.from_env(), refund)
 reach("idle")
 worker.run_once()

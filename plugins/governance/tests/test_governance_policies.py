@@ -17,8 +17,8 @@ from pydantic import AfterValidator, AliasChoices, BaseModel, Field, SecretStr
 
 from agentcore import FromContext, Tool, tool
 from agentcore_governance import Client, GovernanceError, Operation, Worker
-from agentcore_governance._conditions import Argument, Condition, Fit
-from agentcore_governance._schemas import Schema
+from agentcore_governance._policies.conditions import Argument, Condition, Fit
+from agentcore_governance._policies.schemas import Schema
 
 
 class Desk:

@@ -17,7 +17,7 @@ import agentcore
 from agentcore import OutcomeUnknownError
 from agentcore_governance import Client, GovernanceError, Worker
 from agentcore_governance._client import PROCEDURES
-from agentcore_governance._database import Database
+from agentcore_governance._storage.database import Database
 
 
 def test_the_service_does_over_http_what_the_plane_does_in_process(shop, serve, refused):

@@ -21,9 +21,9 @@ from pydantic.fields import FieldInfo
 
 from agentcore import Tool
 
-from ._fields import with_defaults
+from ._policies.fields import with_defaults
+from ._policies.schemas import Schema
 from ._records import Json, Operation
-from ._schemas import Schema
 
 _RESPELT = (AnyUrl, IPv4Address, IPv6Address, PurePath, UUID)
 """Parsing gives these one spelling of several, which is the one to judge."""

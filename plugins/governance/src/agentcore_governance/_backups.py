@@ -7,11 +7,11 @@ from collections.abc import Iterable
 from hashlib import sha256
 from typing import Any, TextIO
 
-from ._database import COLUMNS, FORMAT, Sql, require_format
 from ._errors import GovernanceError
+from ._procedures.requests import move
 from ._records import PENDING, Workload
-from ._store import Store
-from ._workloads import move
+from ._storage.database import COLUMNS, FORMAT, Sql, require_format
+from ._storage.store import Store
 
 _NAME = "agentcore-governance"
 

@@ -6,27 +6,22 @@ import os
 import re
 import time
 from collections.abc import Iterator, Mapping
-from typing import Any, Protocol, TypeVar
+from typing import Any
 
 from agentcore import MissingSettingError, OutcomeUnknownError
 from agentcore.asgi import read_token
-from agentcore.network import check_key
 
-from . import _administration, _workloads
+from ._credentials import TOKEN_PREFIX, Credentials
 from ._errors import GovernanceError
-from ._procedures import Procedure, parse
-from ._records import Action, Identity, Receipt, Record
-
-R = TypeVar("R")
+from ._procedures import administration, requests
+from ._procedures.procedure import Procedure, Transport, parse
+from ._records import Action, Receipt
+from ._storage.database import open_existing
+from ._transports.local import LocalTransport
 
 PLACE_VARIABLE = "AGENTCORE_GOVERNANCE"
 TENANT_VARIABLE = "AGENTCORE_GOVERNANCE_TENANT"
 TOKEN_FILE_VARIABLE = "AGENTCORE_GOVERNANCE_TOKEN_FILE"
-
-
-class Transport(Protocol):
-    def call(self, procedure: Procedure[Any, R], arguments: Record) -> R: ...
-    def close(self) -> None: ...
 
 
 class Client:
@@ -38,15 +33,14 @@ class Client:
     _transport: Transport
 
     def __init__(self, place: str | os.PathLike[str], tenant: str, token: str) -> None:
-        place, (tenant, token) = os.fspath(place), checked_credentials(tenant, token)
+        place = os.fspath(place)
+        credentials = Credentials.parse(tenant, token)
         if re.match("https?://", place, re.IGNORECASE):
-            from ._http import HttpTransport
+            from ._transports.http import HttpTransport  # It imports httpx.
 
-            self._transport = HttpTransport(place, tenant, token)
+            self._transport = HttpTransport(place, credentials)
         else:
-            from ._plane import LocalTransport, existing_plane
-
-            self._transport = LocalTransport(existing_plane(place), tenant, token, owns_plane=True)
+            self._transport = LocalTransport(open_existing(place), credentials, owns_database=True)
 
     @classmethod
     def from_env(
@@ -55,7 +49,7 @@ class Client:
         """What is not given comes from AGENTCORE_GOVERNANCE, and that name with _TENANT and _TOKEN_FILE."""
         place, tenant = setting(place, PLACE_VARIABLE), setting(tenant, TENANT_VARIABLE)
         token_file = setting(token_file, TOKEN_FILE_VARIABLE)
-        if token_file.startswith(_administration.TOKEN_PREFIX) and not os.path.exists(token_file):
+        if token_file.startswith(TOKEN_PREFIX) and not os.path.exists(token_file):
             raise GovernanceError("That is a token, where a file's path belongs. Put it in a private file.")
         return cls(place, tenant, read_token(token_file))
 
@@ -90,40 +84,40 @@ class Client:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    whoami = _administration.whoami
-    set_identity = _administration.set_identity
-    identities = _administration.identities
-    issue_token = _administration.issue_token
-    revoke_token = _administration.revoke_token
-    tokens = _administration.tokens
-    register_capability = _administration.register_capability
-    approve_capability = _administration.approve_capability
-    revoke_capability = _administration.revoke_capability
-    capabilities = _administration.capabilities
-    set_policy = _administration.set_policy
-    remove_policy = _administration.remove_policy
-    policies = _administration.policies
-    set_budget = _administration.set_budget
-    budgets = _administration.budgets
-    set_retention = _administration.set_retention
-    audit = _administration.audit
-    verify_audit = _administration.verify_audit
-    submit = _workloads.submit
-    request_review = _workloads.request_review
-    find_review = _workloads.find_review
-    review = _workloads.review
-    reviews = _workloads.reviews
-    approve_review = _workloads.approve_review
-    reject_review = _workloads.reject_review
-    withdraw = _workloads.withdraw
-    receipt = _workloads.receipt
-    workload = _workloads.workload
-    workloads = _workloads.workloads
-    pending = _workloads.pending
-    claim = _workloads.claim
-    confirm = _workloads.confirm
-    finish = _workloads.finish
-    reconcile = _workloads.reconcile
+    whoami = administration.whoami
+    set_identity = administration.set_identity
+    identities = administration.identities
+    issue_token = administration.issue_token
+    revoke_token = administration.revoke_token
+    tokens = administration.tokens
+    register_capability = administration.register_capability
+    approve_capability = administration.approve_capability
+    revoke_capability = administration.revoke_capability
+    capabilities = administration.capabilities
+    set_policy = administration.set_policy
+    remove_policy = administration.remove_policy
+    policies = administration.policies
+    set_budget = administration.set_budget
+    budgets = administration.budgets
+    set_retention = administration.set_retention
+    audit = administration.audit
+    verify_audit = administration.verify_audit
+    submit = requests.submit
+    request_review = requests.request_review
+    find_review = requests.find_review
+    review = requests.review
+    reviews = requests.reviews
+    approve_review = requests.approve_review
+    reject_review = requests.reject_review
+    withdraw = requests.withdraw
+    receipt = requests.receipt
+    workload = requests.workload
+    workloads = requests.workloads
+    pending = requests.pending
+    claim = requests.claim
+    confirm = requests.confirm
+    finish = requests.finish
+    reconcile = requests.reconcile
 
 
 PROCEDURES: dict[str, Procedure[Any, Any]] = {
@@ -135,20 +129,6 @@ def setting(given: str | None, variable: str) -> str:
     if not (value := given or os.environ.get(variable)):
         raise MissingSettingError(f"Set {variable} to reach a control plane.")
     return value
-
-
-def check_tenant(tenant: str) -> None:
-    try:
-        Identity(id=tenant, roles=())  # Tenants are named as identities are.
-    except ValueError:
-        raise GovernanceError("A tenant's name has up to 128 letters, digits and marks of _.@-") from None
-
-
-def checked_credentials(tenant: str, token: str) -> tuple[str, str]:
-    check_tenant(tenant)
-    if not (secret := check_key(token, "The token")):
-        raise GovernanceError("The token is empty. Ask an admin for one.", "UNAUTHENTICATED")
-    return tenant, secret
 
 
 def pauses() -> Iterator[float]:

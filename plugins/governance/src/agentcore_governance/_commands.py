@@ -19,9 +19,10 @@ from agentcore.commands import load
 from ._client import PLACE_VARIABLE, PROCEDURES, TENANT_VARIABLE, TOKEN_FILE_VARIABLE, Client, setting
 from ._errors import LATE_REPLAY, GovernanceError
 from ._files import new_private_file, read_text
-from ._plane import ControlPlane, existing_plane
-from ._procedures import Procedure
+from ._plane import ControlPlane
+from ._procedures.procedure import Procedure
 from ._records import PENDING, Receipt
+from ._storage.database import open_existing
 from ._worker import Worker
 
 OK, FAILED, WAITING, NEEDS_REVIEW = 0, 1, 3, 4
@@ -112,6 +113,13 @@ def _client(flags: argparse.Namespace) -> Client:
     return Client.from_env(place=flags.at, tenant=flags.tenant, token_file=flags.token_file)
 
 
+def _existing_plane(flags: argparse.Namespace) -> ControlPlane:
+    """Open the control plane that the flags name, and refuse to make a new one."""
+    place = setting(flags.at, PLACE_VARIABLE)
+    open_existing(place).close()
+    return ControlPlane(place)
+
+
 def _show(result: object) -> None:
     for record in result if isinstance(result, list) else filter(None, [result]):
         print(json.dumps(to_jsonable_python(record)))  # In ASCII, so no record's text steers a terminal.
@@ -151,13 +159,13 @@ def _init(flags: argparse.Namespace) -> None:
 
 def _serve(flags: argparse.Namespace) -> None:
     """Serve the control plane over HTTP."""
-    with existing_plane(setting(flags.at, PLACE_VARIABLE)) as plane:
+    with _existing_plane(flags) as plane:
         asgi.run(plane.create_app(**asgi.guard_settings(flags)), flags.host, flags.port)
 
 
 def _backup(flags: argparse.Namespace) -> None:
     """Write every tenant's records to a new private file."""
-    with existing_plane(setting(flags.at, PLACE_VARIABLE)) as plane:
+    with _existing_plane(flags) as plane:
         plane.backup(flags.file)
 
 

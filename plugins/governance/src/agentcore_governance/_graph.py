@@ -11,7 +11,7 @@ from agentcore.types import interrupt
 
 from ._client import Client
 from ._errors import GovernanceError, ReviewPendingError
-from ._procedures import parse
+from ._procedures.procedure import parse
 from ._records import Action, Receipt, digest_of
 
 

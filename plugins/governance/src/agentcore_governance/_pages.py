@@ -11,9 +11,9 @@ from functools import cache
 from typing import Any
 
 from ._client import Client
-from ._fields import with_defaults
+from ._policies.fields import with_defaults
+from ._policies.schemas import Schema, usable_schemas
 from ._records import Action, Workload
-from ._schemas import Schema, usable_schemas
 
 Block = dict[str, Any]
 Fields = Mapping[str, Any]

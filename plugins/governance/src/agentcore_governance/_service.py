@@ -10,11 +10,13 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from agentcore import OutcomeUnknownError, SettingError
 
-from ._client import PROCEDURES, checked_credentials
+from ._client import PROCEDURES
+from ._credentials import Credentials
 from ._errors import LATE_REPLAY, GovernanceError
-from ._plane import ControlPlane, LocalTransport
-from ._procedures import Procedure, check_size, invalid
+from ._procedures.procedure import Procedure, check_size, invalid
 from ._records import Record
+from ._storage.database import Database
+from ._transports.local import LocalTransport
 
 _STATUSES = {
     "UNAUTHENTICATED": 401,
@@ -39,7 +41,7 @@ class Refusal(Record):
     error: Problem
 
 
-def build_app(plane: ControlPlane) -> FastAPI:
+def build_app(database: Database) -> FastAPI:
     # FastAPI's pages for reading the API need a CDN.
     app = FastAPI(title="AgentCore governance", version="1", docs_url=None, redoc_url=None)
     for name, procedure in PROCEDURES.items():
@@ -50,7 +52,7 @@ def build_app(plane: ControlPlane) -> FastAPI:
             description=f"{procedure.summary} Roles: {', '.join(procedure.roles) or 'any'}.",
             response_model=procedure.result_type,
             responses={"4XX": {"model": Refusal}},
-        )(_endpoint(plane, procedure))
+        )(_endpoint(database, procedure))
 
     @app.exception_handler(GovernanceError)
     async def refuse(request: Request, error: GovernanceError) -> JSONResponse:
@@ -69,14 +71,14 @@ def build_app(plane: ControlPlane) -> FastAPI:
     return app
 
 
-def _endpoint(plane: ControlPlane, procedure: Procedure[Any, Any]) -> Callable[..., Any]:
+def _endpoint(database: Database, procedure: Procedure[Any, Any]) -> Callable[..., Any]:
     def endpoint(tenant: str, arguments: Record, bearer: _Bearer) -> Any:
         try:
-            credentials = checked_credentials(tenant, bearer.credentials if bearer else "")
+            credentials = Credentials.parse(tenant, bearer.credentials if bearer else "")
         except SettingError as error:
             raise GovernanceError(str(error), "UNAUTHENTICATED") from None
         check_size(arguments)
-        return LocalTransport(plane, *credentials).call(procedure, arguments)
+        return LocalTransport(database, credentials).call(procedure, arguments)
 
     endpoint.__annotations__["arguments"] = procedure.arguments
     return endpoint

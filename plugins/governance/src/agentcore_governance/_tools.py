@@ -23,7 +23,7 @@ from agentcore.types import interrupt
 
 from ._client import Client
 from ._errors import LATE_REPLAY, GovernanceError, ReviewPendingError
-from ._procedures import parse
+from ._procedures.procedure import parse
 from ._records import Action, Receipt
 from ._worker import ToolLike, Worker, toolset_of
 

@@ -27,9 +27,9 @@ from agentcore.errors import is_outcome_unknown
 from ._arguments import arguments_of
 from ._client import Client, pauses
 from ._errors import GovernanceError
-from ._fields import with_defaults
+from ._policies.fields import with_defaults
+from ._policies.schemas import Schema
 from ._records import Receipt, Workload
-from ._schemas import Schema
 
 ToolLike = Tool | Toolset | Callable[..., Any] | str
 Outcome = Literal["succeeded", "failed", "unknown"]

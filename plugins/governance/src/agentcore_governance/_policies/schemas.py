@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
-from ._errors import GovernanceError
-from ._records import Json
+from .._errors import GovernanceError
+from .._records import Json
 
 # The validator's messages for these quote the names of fields, and no value.
 _ABOUT_FIELDS = ("required", "dependentRequired", "additionalProperties", "unevaluatedProperties")

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
-from ._conditions import Argument, Condition, Fit, Verdict, idle_keyword, named_fields
-from ._errors import GovernanceError
-from ._fields import may_have, name_of, with_defaults
-from ._records import Action, Capability, Json, Operation, Policy, Workload
-from ._schemas import Schema, check_schema, usable_schemas
-from ._store import Store
+from .._errors import GovernanceError
+from .._records import Action, Capability, Json, Operation, Policy, Workload
+from .._storage.store import Store
+from .conditions import Argument, Condition, Fit, Verdict, idle_keyword, named_fields
+from .fields import may_have, name_of, with_defaults
+from .schemas import Schema, check_schema, usable_schemas
 
 Verdicts = list[tuple[Policy, Verdict]]
 

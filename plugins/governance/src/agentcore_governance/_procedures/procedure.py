@@ -6,16 +6,13 @@ import inspect
 import json
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property, partial, wraps
-from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar, get_type_hints
+from typing import Any, Concatenate, Generic, ParamSpec, Protocol, TypeVar, get_type_hints
 
 from pydantic import TypeAdapter, ValidationError, create_model
 
-from ._errors import GovernanceError
-from ._records import Record, Role
-from ._store import Store
-
-if TYPE_CHECKING:
-    from ._client import Client
+from .._errors import GovernanceError
+from .._records import Record, Role
+from .._storage.store import Store
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -24,6 +21,19 @@ M = TypeVar("M", bound=Record)
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 32
 STAFF: tuple[Role, ...] = ("admin", "reviewer", "auditor")
+
+
+class Transport(Protocol):
+    """Takes one identity's calls to a control plane, and brings back the results."""
+
+    def call(self, procedure: Procedure[Any, R], arguments: Record) -> R: ...
+    def close(self) -> None: ...
+
+
+class _Caller(Protocol):
+    """An object that has procedures as its methods, and a transport to send their calls through."""
+
+    _transport: Transport
 
 
 class Procedure(Generic[P, R]):
@@ -52,12 +62,12 @@ class Procedure(Generic[P, R]):
     def result(self) -> TypeAdapter[R]:
         return TypeAdapter(self.result_type)
 
-    def __get__(self, client: Client, owner: type) -> Callable[P, R]:
+    def __get__(self, caller: _Caller, owner: type) -> Callable[P, R]:
         @wraps(self.function, assigned=("__name__", "__doc__"))
         def method(*args: P.args, **kwargs: P.kwargs) -> R:
             arguments = parse(self.arguments, self.signature.bind(*args, **kwargs).arguments)
             check_size(arguments)
-            return client._transport.call(self, arguments)
+            return caller._transport.call(self, arguments)
 
         method.__signature__ = self.signature  # type: ignore[attr-defined]
         return method

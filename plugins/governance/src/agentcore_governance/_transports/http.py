@@ -10,21 +10,23 @@ import httpx
 from agentcore import OutcomeUnknownError
 from agentcore.network import hide_secrets, origin_of, system_reason, was_never_sent
 
-from ._errors import GovernanceError
-from ._procedures import Procedure
-from ._records import Record
+from .._credentials import Credentials
+from .._errors import GovernanceError
+from .._procedures.procedure import Procedure
+from .._records import Record
 
 R = TypeVar("R")
 
 
 class HttpTransport:
-    def __init__(self, url: str, tenant: str, token: str) -> None:
+    def __init__(self, url: str, credentials: Credentials) -> None:
         if (origin := origin_of(url)) is None:
             raise GovernanceError("The control plane's URL is not whole. Write it as http://127.0.0.1:PORT.")
-        self._address, self._token = origin.address, token
+        self._address = origin.address
+        self._token = credentials.token
         self._http = httpx.Client(
-            base_url=f"{url.rstrip('/')}/v1/{tenant}/",
-            headers={"authorization": f"Bearer {token}", "content-type": "application/json"},
+            base_url=f"{url.rstrip('/')}/v1/{credentials.tenant}/",
+            headers={"authorization": f"Bearer {credentials.token}", "content-type": "application/json"},
             timeout=60,
             # Over plain HTTP a proxy would read the token, and there are no certificates to load.
             trust_env=origin.scheme == "https",

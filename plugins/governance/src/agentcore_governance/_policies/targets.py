@@ -6,7 +6,7 @@ import re
 import string
 from fnmatch import fnmatchcase
 
-from ._errors import GovernanceError
+from .._errors import GovernanceError
 
 _PIECE = re.compile(r"\[!?\]?[^\]]*\]|.", re.DOTALL)
 _FIRST = string.ascii_letters + string.digits + "_"

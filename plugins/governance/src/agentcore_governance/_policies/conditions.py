@@ -17,8 +17,8 @@ from enum import IntEnum
 from math import inf
 from typing import Any
 
-from ._fields import FieldPath, may_have, name_of
-from ._schemas import Schema
+from .fields import FieldPath, may_have, name_of
+from .schemas import Schema
 
 _TYPE_READ_BY = {
     **dict.fromkeys(("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"), "number"),

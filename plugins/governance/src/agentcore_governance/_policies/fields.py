@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from ._schemas import Schema
+from .schemas import Schema
 
 FieldPath = tuple[str | int, ...]
 """The names and list positions that lead from an input to one of its values."""

@@ -5,12 +5,12 @@ from __future__ import annotations
 import json
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
-from ._database import COLUMNS, Sql
-from ._errors import GovernanceError
-from ._records import AuditEntry, AuditHead, Record, entry_digest
+from .._errors import GovernanceError
+from .._records import AuditEntry, AuditHead, Record, entry_digest
+from .database import COLUMNS, Sql
 
 R = TypeVar("R", bound=Record)
 
@@ -18,14 +18,16 @@ SYSTEM = "(system)"
 """The actor when time, a restore or the database's owner acts. No identity can have this name."""
 
 
-@dataclass
+@dataclass(frozen=True)
 class Store:
     sql: Sql
     tenant: str
     actor: str = SYSTEM
+    now: float = field(default_factory=lambda: time.time())
 
-    def __post_init__(self) -> None:
-        self.now = time.time()
+    def acting_as(self, identity: str) -> Store:
+        """Return a store for the same transaction and time, whose changes are made by this identity."""
+        return replace(self, actor=identity)
 
     def get(self, kind: type[R], id: str) -> R | None:
         return next(self._select(kind, "AND id = ?", id), None)

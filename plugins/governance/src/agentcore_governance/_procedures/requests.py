@@ -9,11 +9,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from . import _guards as guards
-from ._errors import LATE_REPLAY, GovernanceError
-from ._policies import escalating, judge
-from ._procedures import STAFF, procedure
-from ._records import (
+from .._errors import LATE_REPLAY, GovernanceError
+from .._policies.verdicts import escalating, judge
+from .._records import (
     PENDING,
     Action,
     Capability,
@@ -31,7 +29,9 @@ from ._records import (
     Workload,
     digest_of,
 )
-from ._store import SYSTEM, Store, not_found
+from .._storage.store import SYSTEM, Store, not_found
+from . import guards
+from .procedure import STAFF, procedure
 
 Key = Annotated[str, Field(min_length=1, max_length=256)]
 Names = Annotated[list[Name], Field(min_length=1)]

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import secrets
-from hashlib import sha256
 from typing import Annotated, Literal
 
 from pydantic import Field
 
-from ._errors import GovernanceError
-from ._policies import check_policy
-from ._procedures import STAFF, procedure
-from ._records import (
+from .._credentials import TOKEN_PREFIX, token_id
+from .._errors import GovernanceError
+from .._policies.schemas import check_schema
+from .._policies.targets import check_target
+from .._policies.verdicts import check_policy
+from .._records import (
     AuditEntry,
     AuditHead,
     Budget,
@@ -31,16 +32,8 @@ from ._records import (
     digest_of,
     entry_digest,
 )
-from ._schemas import check_schema
-from ._store import Store
-from ._targets import check_target
-
-TOKEN_PREFIX = "acg_"
-
-
-def token_id(secret: str) -> str:
-    """A plain hash will do, since a token has 256 random bits."""
-    return sha256(secret.encode()).hexdigest()
+from .._storage.store import Store
+from .procedure import STAFF, procedure
 
 
 @procedure()

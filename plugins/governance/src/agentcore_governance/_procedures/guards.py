@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from fnmatch import fnmatchcase
 
-from ._errors import GovernanceError
-from ._fields import changed_default, name_of, with_defaults
-from ._policies import Verdicts, check_permitted, escalating, judge
-from ._records import Action, Budget, Capability, Identity, Json, Operation, Review, Workload
-from ._schemas import Schema, misfit, usable_schemas
-from ._store import Store
+from .._errors import GovernanceError
+from .._policies.fields import changed_default, name_of, with_defaults
+from .._policies.schemas import Schema, misfit, usable_schemas
+from .._policies.verdicts import Verdicts, check_permitted, escalating, judge
+from .._records import Action, Budget, Capability, Identity, Json, Operation, Review, Workload
+from .._storage.store import Store
 
 
 def authorize(store: Store, workload: Workload, action: Action) -> Workload:

@@ -13,7 +13,7 @@ from typing import Any
 from agentcore import OutcomeUnknownError
 from agentcore.sqlite_file import SqliteFile
 
-from ._errors import GovernanceError
+from .._errors import GovernanceError
 
 FORMAT = 1
 COLUMNS = "tenant, kind, id, position, status, label, due, body"
@@ -119,6 +119,16 @@ class Database:
         if isinstance(self._dialect, _Sqlite):  # Only now, so that a refused file is untouched.
             with self._dialect.lock, suppress(sqlite3.OperationalError):  # Another process is doing the same.
                 self._execute("PRAGMA journal_mode = WAL")
+
+
+def open_existing(place: str) -> Database:
+    """Open a database that `init` or `restore` has made.
+
+    A mistyped path must not become an empty database, nor add tables to another program's.
+    """
+    if "://" not in place and not os.path.exists(os.path.expanduser(place.removeprefix("sqlite:"))):
+        raise GovernanceError("There is no such database. Make one with: agentcore governance init")
+    return Database(place, may_create=False)
 
 
 def require_format(version: object, subject: str) -> None:

@@ -1,0 +1,1 @@
+"""The database, and one tenant's view of it."""
