@@ -42,7 +42,7 @@ def wait(monkeypatch):
     """Lets hours pass for the turns."""
     hours = []
     monkeypatch.setattr(
-        "agentcore_swarm._expiry._now", lambda: datetime.now(timezone.utc) + timedelta(hours=sum(hours))
+        "agentcore_swarm._graph.expiry._now", lambda: datetime.now(timezone.utc) + timedelta(hours=sum(hours))
     )
     return hours.append
 

@@ -10,21 +10,22 @@ import agentcore
 
 agentcore.require_contract(2)
 
-from ._command import swarm_command  # noqa: E402
+from ._cli.command import swarm_command  # noqa: E402
 
 if TYPE_CHECKING:
     from ._agent import Agent, IToolInvoker, Node
     from ._aliases import ConnectorRegistry, GraphRepository, IDurableRuntime, IModelGateway
     from ._clock import Clock, FakeClock
     from ._config import AgentConfig, AgentPersona
-    from ._equipment import Connector
+    from ._dependencies.process import Connector
+    from ._dependencies.routing import BaseRouter
     from ._errors import ConfigurationError, MissingExtraError, ValidationError
     from ._events import Event, EventHandler
+    from ._korch import Korch
     from ._middleware import Middleware
     from ._results import RunResult, RunStatus
-    from ._routing import BaseRouter
-    from ._services import Korch, Swarm
     from ._settings import Settings
+    from ._swarm import Swarm
     from ._updates import AgentState, Contribution, JSONValue, StateUpdate
 
 __all__ = [
@@ -63,14 +64,15 @@ _EXPORTS = {
     "._aliases": ("ConnectorRegistry", "GraphRepository", "IDurableRuntime", "IModelGateway"),
     "._clock": ("Clock", "FakeClock"),
     "._config": ("AgentConfig", "AgentPersona"),
-    "._equipment": ("Connector",),
+    "._dependencies.process": ("Connector",),
     "._errors": ("ConfigurationError", "MissingExtraError", "ValidationError"),
     "._events": ("Event", "EventHandler"),
+    "._korch": ("Korch",),
     "._middleware": ("Middleware",),
     "._results": ("RunResult", "RunStatus"),
-    "._routing": ("BaseRouter",),
-    "._services": ("Korch", "Swarm"),
+    "._dependencies.routing": ("BaseRouter",),
     "._settings": ("Settings",),
+    "._swarm": ("Swarm",),
     "._updates": ("AgentState", "Contribution", "JSONValue", "StateUpdate"),
 }
 

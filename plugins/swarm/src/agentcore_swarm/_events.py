@@ -60,7 +60,7 @@ class Handlers:
             raise ValidationError(f"A handler is a function of an Event, not {handler!r}.")
         self._handlers.append((event, handler))
 
-    async def tell(self, event: Event) -> None:
+    async def notify(self, event: Event) -> None:
         for handler in [handler for name, handler in self._handlers if name == event.name]:
             try:
                 await called(handler, event)
@@ -79,7 +79,7 @@ class Handlers:
                 await introducing
                 if isinstance(chunk, dict) and chunk.get(_EVENT_KEY, "started") != "started":
                     data = {key: value for key, value in chunk.items() if key != _EVENT_KEY}
-                    await self.tell(Event(chunk[_EVENT_KEY], first.run_id, data))
+                    await self.notify(Event(chunk[_EVENT_KEY], first.run_id, data))
         except ThreadBusyError:  # It is under way, but for another caller.
             introducing.cancel()
             raise
@@ -92,7 +92,7 @@ class Handlers:
             if heard.is_set():
                 return
             await _is_set_within(heard, _POLL_SECONDS)
-        await self.tell(first)
+        await self.notify(first)
         if first.name == "started" and not await _is_set_within(heard, _PATIENCE_SECONDS):
             _log.warning("The run %r is stored, and waits for a worker to begin it.", first.run_id)
 

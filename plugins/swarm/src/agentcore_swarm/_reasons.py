@@ -9,7 +9,7 @@ from contextlib import suppress
 from agentcore import Approval
 from agentcore.types import Interrupt, StateSnapshot, UnknownEffect
 
-from ._review import is_review
+from ._graph.review import is_review
 
 _REPR = re.compile(r"(\w+)\((.*)\)", re.DOTALL)
 _STAGES = {

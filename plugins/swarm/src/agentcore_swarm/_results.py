@@ -14,10 +14,10 @@ from agentcore.checkpoint.base import ThreadInfo
 from agentcore.types import Interrupt, StateSnapshot
 
 from ._config import AgentConfig, config_from
+from ._graph.review import is_review
+from ._graph.topology import Topology
 from ._reasons import why_it_failed, why_it_waits
-from ._review import is_review
 from ._state import contributions_in
-from ._topology import Topology
 from ._updates import Contribution
 
 

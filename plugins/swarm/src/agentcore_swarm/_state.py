@@ -10,7 +10,7 @@ from typing import Annotated, Any, Final, TypedDict
 from agentcore import Message, ToolCall, Usage
 from agentcore.runtime import Runtime
 
-from ._given import Given
+from ._dependencies.requirements import Requirements
 from ._updates import AgentState, Contribution, StateUpdate
 
 FORMAT: Final = 1
@@ -33,7 +33,7 @@ class Member(TypedDict):
     """The name of the class, if the agent needs code that the state cannot hold."""
 
 
-class Opening(TypedDict, total=False):
+class RunInput(TypedDict, total=False):
     """A run's input. The graph's own values serve for the keys that are left out."""
 
     objective: str
@@ -43,10 +43,10 @@ class Opening(TypedDict, total=False):
     max_supersteps: int
     hitl_threshold: float
     pause_timeout_seconds: float
-    given: Given
+    given: Requirements
 
 
-class SwarmState(Opening, total=False):
+class SwarmState(RunInput, total=False):
     swarm_format: int
     classification: dict[str, str]
     messages: Annotated[list[Message], operator.add]

@@ -14,7 +14,7 @@ from agentcore.checkpoint.base import BaseCheckpointSaver
 from agentcore.errors import NotRecorded
 from agentcore.runtime import Runtime
 
-from ._state import run_id_in
+from .._state import run_id_in
 
 _KEY: Final = "pause timeout"
 

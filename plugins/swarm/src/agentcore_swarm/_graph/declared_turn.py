@@ -18,9 +18,9 @@ from agentcore import (
 )
 from agentcore.chat_state import unknown_calls
 
-from ._config import AgentConfig
-from ._offline import is_mock
-from ._updates import AgentState, Contribution, StateUpdate
+from .._config import AgentConfig
+from .._dependencies.offline import is_mock
+from .._updates import AgentState, Contribution, StateUpdate
 
 _DISTRUST = -0.1
 """For each tool call that fails, and for an answer that is empty or cut off."""

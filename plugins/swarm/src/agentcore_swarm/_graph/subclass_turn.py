@@ -14,9 +14,9 @@ from agentcore.errors import is_outcome_unknown
 from agentcore.prebuilt import ToolNode
 from agentcore.runtime import Runtime
 
-from ._agent import Agent, thought_of
-from ._offline import is_mock
-from ._updates import AgentState, Contribution, StateUpdate
+from .._agent import Agent, thought_of
+from .._dependencies.offline import is_mock
+from .._updates import AgentState, Contribution, StateUpdate
 
 
 async def think(

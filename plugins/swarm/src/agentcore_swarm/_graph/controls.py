@@ -15,7 +15,7 @@ CANCEL: Final = "cancel"
 
 
 @dataclass(frozen=True, slots=True)
-class Requests:
+class ControlRequests:
     """The requests to one run."""
 
     saver: BaseCheckpointSaver

@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections import Counter
 from typing import Final, TypeAlias, TypedDict
 
-from ._errors import ConfigurationError
+from .._errors import ConfigurationError
 
-GIVEN_KEY: Final = "swarm_given"
+REQUIREMENTS_KEY: Final = "swarm_given"
 """In the config of a resume: what the resumer was given, which holds for that call."""
 
 Described: TypeAlias = list[str] | str
 """Specs, which any process can build, or else the name of an object."""
 
 
-class Given(TypedDict, total=False):
+class Requirements(TypedDict, total=False):
     model_gateway: Described
     router: dict[str, Described] | str
     middleware: list[str]
@@ -22,9 +22,9 @@ class Given(TypedDict, total=False):
     """Those that the architect may hand out."""
 
 
-def merged(earlier: Given, later: Given) -> Given:
+def merged(earlier: Requirements, later: Requirements) -> Requirements:
     """A later model or router replaces the earlier. Middleware and tools are only added to."""
-    both: Given = {**earlier, **later}
+    both: Requirements = {**earlier, **later}
     both["middleware"] = _union(earlier.get("middleware", []), later.get("middleware", []))
     both["tools"] = _union(earlier.get("tools", []), later.get("tools", []))
     return both

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 
 from agentcore.checkpoint.base import BaseCheckpointSaver
 
-from ._errors import ValidationError
+from .._errors import ValidationError
 
 _Place = tuple[Hashable, str]
 
@@ -16,7 +16,7 @@ _driven: list[_Place] = []
 
 
 @contextmanager
-def new_id(saver: BaseCheckpointSaver, run_id: str) -> Iterator[None]:
+def claim_new_id(saver: BaseCheckpointSaver, run_id: str) -> Iterator[None]:
     """Of two starts with one id, lets one in. The thread's own lock would let the second in afterwards."""
     taken = ValidationError(f"The id {run_id!r} is taken. Choose another, or use result or resume.")
     place = (saver.location, run_id)

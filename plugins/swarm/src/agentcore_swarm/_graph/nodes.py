@@ -1,7 +1,7 @@
 """The graph of every swarm: begin, perhaps classify and plan, then review, agents and barrier in a loop.
 
 The team is data in the state, so all swarms have the same nodes, and any of them can go on with another's
-run. A node reads only its input and its process's equipment. Stored threads name these nodes.
+run. A node reads only its input and its process's dependencies. Stored threads name these nodes.
 """
 
 from __future__ import annotations
@@ -20,23 +20,19 @@ from agentcore.graph import END, START, CompiledStateGraph, Send, StateGraph
 from agentcore.runtime import Runtime
 from agentcore.types import interrupt
 
-from ._agent import Agent
-from ._checks import check_count, check_objective
-from ._config import config_from
-from ._equipment import Equipment, member_of
-from ._errors import ValidationError
-from ._events import announce
-from ._expiry import has_expired, note_pause
-from ._given import GIVEN_KEY, Given, merged
-from ._middleware import called
-from ._reasoning import reason
-from ._requests import CANCEL, PAUSE, Requests
-from ._results import RunStatus
-from ._review import ANSWERS, RESUME, fault_in, reasons_to_pause, threshold_in, writes_of_edit
-from ._state import (
+from .._agent import Agent
+from .._checks import check_count, check_objective
+from .._config import config_from
+from .._dependencies.process import Dependencies, member_of
+from .._dependencies.requirements import REQUIREMENTS_KEY, Requirements, merged
+from .._errors import ValidationError
+from .._events import announce
+from .._middleware import called
+from .._results import RunStatus
+from .._state import (
     FORMAT,
     Member,
-    Opening,
+    RunInput,
     SwarmState,
     contributions_in,
     fold_trust,
@@ -44,9 +40,13 @@ from ._state import (
     snapshot_of,
     writes_of,
 )
-from ._thinking import think
-from ._topology import Topology
-from ._updates import AgentState, StateUpdate
+from .._updates import AgentState, StateUpdate
+from .controls import CANCEL, PAUSE, ControlRequests
+from .declared_turn import reason
+from .expiry import has_expired, note_pause
+from .review import ANSWERS, RESUME, fault_in, reasons_to_pause, threshold_in, writes_of_edit
+from .subclass_turn import think
+from .topology import Topology
 
 Graph: TypeAlias = CompiledStateGraph[Any, Any, Any, Any]
 
@@ -57,9 +57,9 @@ _SHOWN_TO_AGENTS = ("objective", "superstep", "trust_score", "context", "message
 
 
 def build(
-    equipment: Equipment, saver: BaseCheckpointSaver, defaults: Opening
+    dependencies: Dependencies, saver: BaseCheckpointSaver, defaults: RunInput
 ) -> StateGraph[Any, Any, Any, Any]:
-    nodes = _Nodes(equipment, saver, defaults)
+    nodes = _Nodes(dependencies, saver, defaults)
     builder: StateGraph[Any, Any, Any, Any] = StateGraph(SwarmState)
     for node in (nodes.begin, nodes.classify, nodes.plan, nodes.review, nodes.agent, nodes.barrier):
         builder.add_node(node.__name__, node)
@@ -74,9 +74,9 @@ def build(
     )
 
 
-def check_opening(opening: Opening) -> None:
-    check_objective(opening.get("objective"))
-    check_count("max_supersteps", opening["max_supersteps"], 1, 100)
+def check_input(input: RunInput) -> None:
+    check_objective(input.get("objective"))
+    check_count("max_supersteps", input["max_supersteps"], 1, 100)
 
 
 def _has_team(state: SwarmState) -> bool:
@@ -100,42 +100,42 @@ def _dispatch(state: SwarmState) -> list[Send] | str:
 
 @dataclass(frozen=True, slots=True)
 class _Nodes:
-    equipment: Equipment
+    dependencies: Dependencies
     saver: BaseCheckpointSaver
-    defaults: Opening
+    defaults: RunInput
 
     async def begin(self, state: SwarmState, runtime: Runtime[Any]) -> SwarmState:
         if "superstep" in state:
             raise ValidationError(f"The thread {run_id_in(runtime)!r} has had its run. Use another id.")
-        opening: Any = {**self.defaults, **{k: v for k, v in state.items() if k in Opening.__annotations__}}
-        check_opening(opening)
-        announce(runtime, "started", objective=opening["objective"])
-        given = self.equipment.for_new_run(opening.get("given", {}), plans=not opening["team"])
-        self._checked(given, opening["team"])
+        input: Any = {**self.defaults, **{k: v for k, v in state.items() if k in RunInput.__annotations__}}
+        check_input(input)
+        announce(runtime, "started", objective=input["objective"])
+        given = self.dependencies.for_new_run(input.get("given", {}), plans=not input["team"])
+        self._checked(given, input["team"])
         first: SwarmState = {
             "swarm_format": FORMAT,
             "given": given,
-            "messages": [Message("user", opening["objective"])],
+            "messages": [Message("user", input["objective"])],
             "trust_score": 1.0,
             "superstep": 0,
-            "active": Topology(opening["team"], opening["edges"]).first(),
+            "active": Topology(input["team"], input["edges"]).first(),
             "waiting": [],
             "halted": [],
         }
-        return {key: value for key, value in opening.items() if key not in state} | first  # type: ignore[return-value]
+        return {key: value for key, value in input.items() if key not in state} | first  # type: ignore[return-value]
 
     async def classify(self, state: SwarmState) -> SwarmState:
-        from ._architect import classify  # It imports pydantic.
+        from .architect import classify  # It imports pydantic.
 
-        find_model = partial(self.equipment.routing.model_for, given=self._checked(state["given"], {}))
+        find_model = partial(self.dependencies.routing.model_for, given=self._checked(state["given"], {}))
         classification, usage = await classify(state["objective"], find_model)
         return {"classification": classification, "usage": usage}
 
     async def plan(self, state: SwarmState, runtime: Runtime[Any]) -> SwarmState:
-        from ._architect import plan
+        from .architect import plan
 
-        find_model = partial(self.equipment.routing.model_for, given=self._checked(state["given"], {}))
-        classification, tools = state["classification"], self.equipment.tools
+        find_model = partial(self.dependencies.routing.model_for, given=self._checked(state["given"], {}))
+        classification, tools = state["classification"], self.dependencies.tools
         agents, edges, usage = await plan(
             state["objective"], classification, state["max_supersteps"], tools, find_model
         )
@@ -148,7 +148,7 @@ class _Nodes:
         """Between supersteps: obeys a request, asks a person if need be, and ends the run or lets it on."""
         if state.get("outcome"):
             return {}
-        requests = Requests(self.saver, run_id_in(runtime))
+        requests = ControlRequests(self.saver, run_id_in(runtime))
         request = runtime.effect("requests", requests.read, safe_to_repeat=True)
         if request == CANCEL:
             return {"outcome": RunStatus.CANCELLED.value}
@@ -165,7 +165,7 @@ class _Nodes:
             snapshot = _after(
                 snapshot_of(state, runtime), writes.get("context", {}), writes.get("trust_score", 0)
             )
-            for each in self.equipment.around_supersteps:
+            for each in self.dependencies.around_supersteps:
                 await called(each.before_superstep, snapshot)
         return writes
 
@@ -179,16 +179,16 @@ class _Nodes:
             raise
 
     async def _take_turn(self, order: dict[str, Any], runtime: Runtime[Any]) -> SwarmState:
-        equipment, config = self.equipment, config_from(order["member"]["config"])
-        snapshot, tools = snapshot_of(order, runtime), equipment.tools_for(config)
-        find_model = partial(equipment.routing.model_for, config, self._checked(order["given"]))
-        own = equipment.subclass_for(config.id, order["member"])
+        dependencies, config = self.dependencies, config_from(order["member"]["config"])
+        snapshot, tools = snapshot_of(order, runtime), dependencies.tools_for(config)
+        find_model = partial(dependencies.routing.model_for, config, self._checked(order["given"]))
+        own = dependencies.subclass_for(config.id, order["member"])
         announce(runtime, "agent_started", agent_id=config.id, superstep=snapshot.superstep)
         if own and type(own).think is not Agent.think:
             update, turn = await think(own, snapshot, find_model, tools, runtime)
         else:
             update, turn = await reason(
-                config, snapshot, order["upstream"], find_model(), tools, equipment.around_reasoning
+                config, snapshot, order["upstream"], find_model(), tools, dependencies.around_reasoning
             )
         announce(
             runtime, "agent_finished", agent_id=config.id, superstep=turn.superstep, content=update.content
@@ -203,7 +203,7 @@ class _Nodes:
         turns = [each for each in contributions_in(state) if each.superstep == state["superstep"]]
         before = replace(snapshot_of(state, runtime), superstep=state["superstep"] + 1)
         delta, context = sum(each.trust_delta for each in turns), dict[str, Any]()
-        for each in self.equipment.around_supersteps:
+        for each in self.dependencies.around_supersteps:
             if (update := await called(each.after_superstep, _after(before, context, delta))) is not None:
                 if not isinstance(update, StateUpdate) or update.content or update.halt:
                     raise ValidationError(
@@ -214,7 +214,7 @@ class _Nodes:
         snapshot = _after(before, context, delta)
         halted = [*state["halted"], *(each.agent_id for each in turns if each.halt)]
         for id, member in state["team"].items():
-            own = None if id in halted else self.equipment.subclass_for(id, member)
+            own = None if id in halted else self.dependencies.subclass_for(id, member)
             if own and own.bind(clock=runtime.now).is_complete(snapshot):
                 halted.append(id)
         ran = state["active"]
@@ -231,14 +231,14 @@ class _Nodes:
             "halted": halted,
         }
 
-    def _checked(self, given: Given, team: Mapping[str, Member] | None = None) -> Given:
+    def _checked(self, given: Requirements, team: Mapping[str, Member] | None = None) -> Requirements:
         """What the run and this call were given. Each node asks, since each may be on another worker."""
-        given = merged(given, get_config()["configurable"].get(GIVEN_KEY, {}))
-        self.equipment.check(given, team)
+        given = merged(given, get_config()["configurable"].get(REQUIREMENTS_KEY, {}))
+        self.dependencies.check(given, team)
         return given
 
 
-def _ask(state: SwarmState, reason: str, requests: Requests, runtime: Runtime[Any]) -> SwarmState:
+def _ask(state: SwarmState, reason: str, requests: ControlRequests, runtime: Runtime[Any]) -> SwarmState:
     """Pause for a person, and give what their answer writes."""
     deadline = runtime.now() + timedelta(seconds=state["pause_timeout_seconds"])
     question = {"swarm_pause": reason, "expires_at": deadline.isoformat(), "answers": ANSWERS}

@@ -13,8 +13,8 @@ from pydantic import BaseModel, Field, StringConstraints, create_model
 from agentcore import ChatAgent, Message, Model, Toolset, Usage
 from agentcore.runtime import get_runtime
 
-from ._agent import Agent
-from ._config import AgentConfig
+from .._agent import Agent
+from .._config import AgentConfig
 
 _SPECIALISTS = {"simple": 1, "moderate": 3, "complex": 5}
 _MOST_STAGES = 3

@@ -7,10 +7,10 @@ from typing import Final
 
 from agentcore.types import Interrupt
 
-from ._errors import ValidationError
-from ._requests import CANCEL
-from ._state import SwarmState, contributions_in
-from ._updates import StateUpdate
+from .._errors import ValidationError
+from .._state import SwarmState, contributions_in
+from .._updates import StateUpdate
+from .controls import CANCEL
 
 RESUME: Final = "resume"
 ANSWERS: Final = 'resume, cancel, or {"updates": {...}, "trust_delta": 0.2}'

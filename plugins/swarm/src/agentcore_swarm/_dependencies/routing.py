@@ -9,10 +9,10 @@ from typing import TypeAlias
 
 from agentcore import FallbackModel, Model, Registry
 
-from ._config import AgentConfig
-from ._errors import ConfigurationError, resolving
-from ._given import Described, Given, lacking, name_of
-from ._offline import offline_model
+from .._config import AgentConfig
+from .._errors import ConfigurationError, resolving
+from .offline import offline_model
+from .requirements import Described, Requirements, lacking, name_of
 
 Choice: TypeAlias = str | Model | Sequence[str | Model]
 """A list is a list of fallbacks."""
@@ -33,7 +33,7 @@ class BaseRouter(ABC):
 
 
 class Routing:
-    """A run's `Given` says which models it has. This process supplies those that are objects."""
+    """A run's `Requirements` says which models it has. This process supplies those that are objects."""
 
     def __init__(
         self, gateway: Gateway | None, setting: str | None, router: Router | None, registry: Registry
@@ -51,7 +51,7 @@ class Routing:
         self._routes = {} if callable(router) else {role: _listed(to) for role, to in (router or {}).items()}
         self._built: dict[str, Model] = {}
         self._lock = threading.Lock()
-        self.given: Given = {}
+        self.given: Requirements = {}
         if self._serve or self._default:
             self.given["model_gateway"] = name_of(self._serve) if self._serve else _described(self._default)
         if self._route:
@@ -59,7 +59,7 @@ class Routing:
         elif self._routes:
             self.given["router"] = {role: _described(route) for role, route in self._routes.items()}
 
-    def check(self, given: Given) -> None:
+    def check(self, given: Requirements) -> None:
         gateway, router = given.get("model_gateway"), given.get("router", {})
         if isinstance(gateway, str) and gateway != self.given.get("model_gateway"):
             raise lacking(f"the model_gateway {gateway}")
@@ -71,7 +71,7 @@ class Routing:
             if isinstance(route, str) and route != _described(self._routes.get(role, ())):
                 raise lacking(f"the router's {route} for the role {role!r}")
 
-    def model_for(self, config: AgentConfig, given: Given) -> Model:
+    def model_for(self, config: AgentConfig, given: Requirements) -> Model:
         gateway = given.get("model_gateway")
         serve = None if isinstance(gateway, list) else self._serve
         default = gateway if isinstance(gateway, list) else self._default or self.setting
@@ -86,7 +86,7 @@ class Routing:
         models = [*dict.fromkeys(models)] or [offline_model(config.persona.role)]
         return models[0] if len(models) == 1 else FallbackModel(models)
 
-    def _routed(self, config: AgentConfig, given: Given) -> Choice | None:
+    def _routed(self, config: AgentConfig, given: Requirements) -> Choice | None:
         if isinstance(router := given.get("router", {}), str):
             return self._route(config) if self._route else None
         route = router.get(config.persona.role)

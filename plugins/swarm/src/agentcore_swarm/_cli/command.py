@@ -12,11 +12,12 @@ from typing import TYPE_CHECKING, Any
 
 from agentcore.commands import checkpointer_spec, key_value, load
 
-from ._errors import ConfigurationError, ValidationError
+from .._errors import ConfigurationError, ValidationError
 
 if TYPE_CHECKING:
-    from ._results import RunResult
-    from ._services import Korch, Swarm
+    from .._korch import Korch
+    from .._results import RunResult
+    from .._swarm import Swarm
 
 _ACTIONS = {
     "run": 'run a team; short: agentcore swarm "OBJECTIVE"',
@@ -34,8 +35,8 @@ def swarm_command(arguments: Sequence[str]) -> int:
     """Run a team of agents on an objective, or pause, resume, edit or cancel a run."""
     flags = _parse(arguments)
 
-    from ._events import EVENTS
-    from ._terminal import show_progress, show_result
+    from .._events import EVENTS
+    from .terminal import show_progress, show_result
 
     with _service(flags) as service:
         for event in EVENTS:
@@ -106,7 +107,8 @@ def _pair(text: str) -> tuple[str, Any]:
 
 
 def _service(flags: argparse.Namespace) -> Korch | Swarm:
-    from ._services import Korch, Swarm
+    from .._korch import Korch
+    from .._swarm import Swarm
 
     if flags.app is None:
         db = os.environ.get("KORCH_REPOSITORY", "").strip() or None if flags.db is None else flags.db
@@ -120,8 +122,8 @@ def _service(flags: argparse.Namespace) -> Korch | Swarm:
 
 
 def _act(service: Korch | Swarm, flags: argparse.Namespace) -> RunResult:
-    from ._services import Swarm
-    from ._terminal import acknowledge
+    from .._swarm import Swarm
+    from .terminal import acknowledge
 
     match flags.action:
         case "status":
@@ -143,7 +145,7 @@ def _act(service: Korch | Swarm, flags: argparse.Namespace) -> RunResult:
 
 
 def _answer(result: RunResult, flags: argparse.Namespace) -> object:
-    from ._review import is_review
+    from .._graph.review import is_review
 
     if flags.answer:
         return dict([flags.answer])

@@ -12,13 +12,13 @@ from typing import Any, TypeAlias
 import agentcore
 from agentcore import Registry, Tool, Toolset
 
-from ._agent import Agent, copy_with
-from ._config import AgentConfig, config_from
-from ._errors import ConfigurationError, resolving
-from ._given import Given, lacking, merged, name_of
-from ._middleware import Middleware
-from ._routing import Routing
-from ._state import Member
+from .._agent import Agent, copy_with
+from .._config import AgentConfig, config_from
+from .._errors import ConfigurationError, resolving
+from .._middleware import Middleware
+from .._state import Member
+from .requirements import Requirements, lacking, merged, name_of
+from .routing import Routing
 
 Connector: TypeAlias = str | Tool | Toolset | Callable[..., Any]
 """An item of `connectors=`: a spec, a tool, a toolset or a function."""
@@ -30,16 +30,17 @@ def member_of(agent: Agent) -> Member:
     return {"config": asdict(agent.config), "subclass": kind.__name__ if has_code else None}
 
 
-class Equipment:
+class Dependencies:
     def __init__(
         self,
         routing: Routing,
+        agents: Mapping[str, Agent],
         connectors: Iterable[Connector] | str | None,
         middleware: Sequence[Middleware | agentcore.Middleware],
         registry: Registry,
     ) -> None:
         self.routing, self._registry = routing, registry
-        self.agents: dict[str, Agent] = {}
+        self._agents = agents
         self.resources = ExitStack()
         if not isinstance(middleware, (list, tuple)) or not all(
             isinstance(each, (Middleware, agentcore.Middleware)) for each in middleware
@@ -80,18 +81,18 @@ class Equipment:
         """A fresh copy of the object whose code the member needs, if it needs any."""
         if (name := member["subclass"]) is None:
             return None
-        if id not in self.agents or member_of(self.agents[id])["subclass"] != name:
+        if id not in self._agents or member_of(self._agents[id])["subclass"] != name:
             raise lacking(f"the {name} that is its agent {id!r}")
-        return copy_with(self.agents[id], config_from(member["config"]))
+        return copy_with(self._agents[id], config_from(member["config"]))
 
-    def given(self, *, plans: bool) -> Given:
+    def provided(self, *, plans: bool) -> Requirements:
         """What this process was given. A team that exists names its own tools."""
         tools = [tool.name for tool in self.tools] if plans else []
         return merged(self.routing.given, {"middleware": self._middleware, "tools": tools})
 
-    def for_new_run(self, callers: Given, *, plans: bool) -> Given:
+    def for_new_run(self, callers: Requirements, *, plans: bool) -> Requirements:
         """The caller's, with this process's middleware and tools, and its models if the caller has none."""
-        own = self.given(plans=plans)
+        own = self.provided(plans=plans)
         if callers.keys() & {"model_gateway", "router"}:
             own.pop("model_gateway", None)
             own.pop("router", None)
@@ -99,7 +100,7 @@ class Equipment:
             own.setdefault("model_gateway", self.routing.setting)
         return merged(own, callers)
 
-    def check(self, given: Given, team: Mapping[str, Member] | None = None) -> None:
+    def check(self, given: Requirements, team: Mapping[str, Member] | None = None) -> None:
         """Raise for what this process lacks. With `team`, also for its code or the tools to plan it with."""
         for id, member in (team or {}).items():
             self.subclass_for(id, member)

@@ -12,9 +12,9 @@ from collections.abc import Iterator
 from agentcore.commands import printable
 from agentcore.types import UnknownEffect
 
-from ._events import Event
-from ._results import FINAL, RunResult, RunStatus
-from ._review import is_review
+from .._events import Event
+from .._graph.review import is_review
+from .._results import FINAL, RunResult, RunStatus
 
 _EXCERPT = 100
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 from agentcore import Registry
 from agentcore.checkpoint.base import BaseCheckpointSaver
 
-from ._errors import ConfigurationError, resolving
-from ._graph import Graph
+from .._errors import ConfigurationError, resolving
+from .._graph.nodes import Graph
 
 if TYPE_CHECKING:
     from agentcore.workers import GraphRuntime

@@ -1,0 +1,1 @@
+"""The models, tools and code that a run needs, and whether this process has them."""

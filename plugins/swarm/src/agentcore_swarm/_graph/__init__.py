@@ -1,0 +1,1 @@
+"""The graph of every swarm, and what its nodes do."""
