@@ -23,7 +23,8 @@ def check_objective(objective: object) -> None:
 
 def check_text(name: str, value: object, *, may_be_empty: bool = False) -> None:
     if not isinstance(value, str) or not (may_be_empty or value.strip()):
-        raise ValidationError(f"{name} is text{'' if may_be_empty else ' with words'}, not {brief(value)}.")
+        expected = "text" if may_be_empty else "text with words"
+        raise ValidationError(f"{name} is {expected}, not {brief(value)}.")
 
 
 def check_count(name: str, value: object, low: int, high: int) -> None:
@@ -48,7 +49,7 @@ def check_seconds(name: str, value: object) -> None:
 
 
 def plain_context(updates: object) -> dict[str, Any]:
-    """A copy made of JSON's types alone, which any process can read without the writer's classes."""
+    """Return a copy made of JSON's types alone, which any process can read without the writer's code."""
     if not isinstance(updates, Mapping) or not all(isinstance(key, str) for key in updates):
         raise ValidationError(f"updates is a mapping with text keys, not {brief(updates)}.")
     copy = {}

@@ -13,12 +13,12 @@ Clock: TypeAlias = Callable[[], datetime]
 
 @dataclass(frozen=True, slots=True)
 class BoundClock:
-    """What `Agent.clock` gives."""
+    """The clock of an agent, which reads the function that `Agent.bind` was given."""
 
     read: Clock
 
     def now(self) -> datetime:
-        """The time in UTC. In a run it is recorded, so a retry, a resume or a replay gets the same."""
+        """Return the time in UTC. A run records it, so a retry, a resume or a replay gets the same."""
         return self.read()
 
 
@@ -32,9 +32,9 @@ class FakeClock:
         return self._now
 
     def now(self) -> datetime:
-        """The time that it stands at."""
+        """Return the time that the clock stands at."""
         return self._now
 
     def advance(self, seconds: float) -> None:
-        """Move it forward."""
+        """Move the clock forward by this many seconds."""
         self._now += timedelta(seconds=seconds)

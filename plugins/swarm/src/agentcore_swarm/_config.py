@@ -15,7 +15,7 @@ _ID = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class AgentPersona:
-    """Who an agent is told that it is."""
+    """An agent's role, goal and backstory, which make its system prompt."""
 
     role: str
     goal: str = ""
@@ -62,5 +62,5 @@ class AgentConfig:
 
 
 def config_from(stored: Mapping[str, Any]) -> AgentConfig:
-    """The inverse of `dataclasses.asdict`."""
+    """Rebuild a config from the dict that a run has stored of it."""
     return AgentConfig(**{**stored, "persona": AgentPersona(**stored["persona"])})

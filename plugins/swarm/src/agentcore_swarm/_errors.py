@@ -23,7 +23,7 @@ class MissingExtraError(ConfigurationError):
 
 @contextmanager
 def resolving(kind: Kind[Any], spec: object) -> Iterator[None]:
-    """Around the building of a spec: tells a missing package from a misspelt prefix."""
+    """Turn a spec's error into a swarm's, and tell a missing package from a misspelt prefix."""
     try:
         yield
     except SpecError as error:

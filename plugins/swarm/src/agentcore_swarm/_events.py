@@ -1,4 +1,4 @@
-"""Events: a node announces one in the graph's stream, and the caller tells its handlers."""
+"""Events: a node emits one into the graph's stream, and the caller's process runs the handlers."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from agentcore.errors import ThreadBusyError
 from agentcore.runtime import Runtime
 
 from ._errors import ValidationError
-from ._middleware import called
+from ._middleware import call_and_await
 
 EVENTS: Final = (
     "started",
@@ -29,12 +29,13 @@ _EVENT_KEY = "swarm_event"
 """Marks an event in the graph's `custom` stream, which an agent may write to as well."""
 _POLL_SECONDS = 0.02
 _PATIENCE_SECONDS = 5.0
+"""How long a new run may wait for a worker before a warning is logged."""
 _log = logging.getLogger("agentcore")
 
 
 @dataclass(frozen=True, slots=True)
 class Event:
-    """What a handler of `on` gets."""
+    """Something that has happened in a run, as a handler of `on` gets it. `data` depends on the `name`."""
 
     name: str
     run_id: str
@@ -45,11 +46,14 @@ EventHandler: TypeAlias = Callable[[Event], object]
 """What `on` takes: a function of an `Event`, sync or async."""
 
 
-def announce(runtime: Runtime[Any], name: str, **data: Any) -> None:
+def emit_event(runtime: Runtime[Any], name: str, **data: Any) -> None:
+    """Write an event to the graph's `custom` stream, from inside a node."""
     runtime.stream_writer({_EVENT_KEY: name, **data})
 
 
 class Handlers:
+    """The functions that `on` has registered, each for one event."""
+
     def __init__(self) -> None:
         self._handlers: list[tuple[str, EventHandler]] = []
 
@@ -61,40 +65,49 @@ class Handlers:
         self._handlers.append((event, handler))
 
     async def notify(self, event: Event) -> None:
-        for handler in [handler for name, handler in self._handlers if name == event.name]:
+        """Call the event's handlers in the order that they were added, and log their errors."""
+        handlers = [handler for name, handler in self._handlers if name == event.name]
+        for handler in handlers:
             try:
-                await called(handler, event)
-            except Exception:  # Stopping the run for a watcher's fault could cut a payment off.
+                await call_and_await(handler, event)
+            except Exception:  # Stopping the run for a handler's error could cut a payment off.
                 _log.exception("A handler of the event %r raised.", event.name)
 
     async def follow(
-        self, chunks: AsyncIterator[Any], first: Event, is_under_way: Callable[[], bool]
+        self, chunks: AsyncIterator[Any], first_event: Event, is_under_way: Callable[[], bool]
     ) -> None:
-        """Tell the stream's events, and before them `first`, which waits for no worker."""
-        heard = asyncio.Event()
-        introducing = asyncio.ensure_future(self._introduce(first, is_under_way, heard))
+        """Notify the handlers of each event in a graph's `custom` stream, until that ends.
+
+        `first_event` comes before them, as soon as the run is stored, so that it waits for no worker.
+        """
+        has_output = asyncio.Event()
+        first_notice = asyncio.ensure_future(self._notify_first(first_event, is_under_way, has_output))
         try:
             async for chunk in chunks:
-                heard.set()
-                await introducing
-                if isinstance(chunk, dict) and chunk.get(_EVENT_KEY, "started") != "started":
+                has_output.set()
+                await first_notice
+                is_event = isinstance(chunk, dict) and _EVENT_KEY in chunk
+                if is_event and chunk[_EVENT_KEY] != "started":  # `first_event` stands for that one.
                     data = {key: value for key, value in chunk.items() if key != _EVENT_KEY}
-                    await self.notify(Event(chunk[_EVENT_KEY], first.run_id, data))
-        except ThreadBusyError:  # It is under way, but for another caller.
-            introducing.cancel()
+                    await self.notify(Event(chunk[_EVENT_KEY], first_event.run_id, data))
+        except ThreadBusyError:  # The run is under way, but for another caller.
+            first_notice.cancel()
             raise
         finally:
-            heard.set()
-            await asyncio.wait([introducing])
+            has_output.set()
+            await asyncio.wait([first_notice])
 
-    async def _introduce(self, first: Event, is_under_way: Callable[[], bool], heard: asyncio.Event) -> None:
+    async def _notify_first(
+        self, event: Event, is_under_way: Callable[[], bool], has_output: asyncio.Event
+    ) -> None:
+        """Notify the handlers once the run is under way, and warn if no worker then begins it."""
         while not is_under_way():  # Until then, a handler could not steer the run.
-            if heard.is_set():
+            if has_output.is_set():
                 return
-            await _is_set_within(heard, _POLL_SECONDS)
-        await self.notify(first)
-        if first.name == "started" and not await _is_set_within(heard, _PATIENCE_SECONDS):
-            _log.warning("The run %r is stored, and waits for a worker to begin it.", first.run_id)
+            await _is_set_within(has_output, _POLL_SECONDS)
+        await self.notify(event)
+        if event.name == "started" and not await _is_set_within(has_output, _PATIENCE_SECONDS):
+            _log.warning("The run %r is stored, and waits for a worker to begin it.", event.run_id)
 
 
 async def _is_set_within(flag: asyncio.Event, seconds: float) -> bool:

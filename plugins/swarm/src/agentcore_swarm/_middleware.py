@@ -10,10 +10,19 @@ from ._updates import AgentState, StateUpdate
 
 
 class Middleware:
-    """Override either hook, with `def` or `async def`. They run in the graph's nodes, perhaps on a worker."""
+    """Hooks that run before and after each superstep. Override either, with `def` or `async def`.
+
+    They run inside the graph's nodes, perhaps on a worker, and again if their step is retried.
+
+    Example:
+        class Judge(Middleware):
+            def after_superstep(self, state):
+                if "sorry" in state.contributions[-1].content:
+                    return StateUpdate(trust_delta=-0.2)
+    """
 
     def __init_subclass__(cls) -> None:
-        """A guard under a misspelt name would guard nothing."""
+        """Refuse a misspelt hook, since a guard under that name would guard nothing."""
         for name in vars(cls):
             if name.startswith(("before_", "after_", "around_")) and not hasattr(Middleware, name):
                 raise TypeError(
@@ -21,13 +30,13 @@ class Middleware:
                 )
 
     def before_superstep(self, state: AgentState) -> Awaitable[None] | None:
-        """Sees what the agents are about to see. An exception fails the run before they start."""
+        """Inspect the state that the agents will get. An exception fails the run before they start."""
 
     def after_superstep(self, state: AgentState) -> Awaitable[StateUpdate | None] | StateUpdate | None:
-        """Sees the state at the barrier. It may return `updates` and a `trust_delta` of its own."""
+        """Inspect the state at the barrier. Return None, or an update of the context and the trust."""
 
 
-async def called(function: Callable[[Any], Any], argument: object) -> Any:
-    """The result of a function that may be sync or async."""
+async def call_and_await(function: Callable[[Any], Any], argument: object) -> Any:
+    """Call a function that may be sync or async, and return its result."""
     result = function(argument)
     return await result if inspect.isawaitable(result) else result

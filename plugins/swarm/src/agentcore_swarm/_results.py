@@ -14,7 +14,7 @@ from agentcore.checkpoint.base import ThreadInfo
 from agentcore.types import Interrupt, StateSnapshot
 
 from ._config import AgentConfig, config_from
-from ._graph.review import is_review
+from ._graph.review import review_in
 from ._graph.topology import Topology
 from ._reasons import why_it_failed, why_it_waits
 from ._state import contributions_in
@@ -40,7 +40,7 @@ class RunStatus(str, Enum):
         return self.value
 
 
-FINAL = (RunStatus.COMPLETED, RunStatus.EXHAUSTED, RunStatus.CANCELLED, RunStatus.TIMED_OUT)
+FINAL_STATUSES = (RunStatus.COMPLETED, RunStatus.EXHAUSTED, RunStatus.CANCELLED, RunStatus.TIMED_OUT)
 _STATUS_OF_THREAD = {
     "running": RunStatus.RUNNING,
     "dispatched": RunStatus.RUNNING,
@@ -57,13 +57,13 @@ _REASONS = {
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RunResult:
-    """A run as far as it has come."""
+    """Where a run stands, and what it has produced so far."""
 
     run_id: str
-    """Also the id of its thread."""
+    """The run's id, which is also its thread's."""
     status: RunStatus
     final_answer: str
-    """Empty, unless the run is completed or exhausted."""
+    """The team's answer. It is empty unless the run is completed or exhausted."""
     reason: str
     """Why it has that status, for people to read. Empty if it is running or completed."""
     is_mock: bool
@@ -71,7 +71,7 @@ class RunResult:
     trust_score: float
     supersteps: int
     usage: Usage
-    """Of the planning and of every finished turn."""
+    """The tokens that the planning and the finished turns have used."""
     objective: str = field(repr=False)
     agents: tuple[AgentConfig, ...] = field(repr=False)
     contributions: tuple[Contribution, ...] = field(repr=False)
@@ -87,16 +87,21 @@ class RunResult:
 
 
 def result_of(thread: ThreadInfo, snapshot: StateSnapshot, error: Exception | None) -> RunResult:
+    """Build a run's result from its thread's entry and its latest state."""
     state = snapshot.values
     status = RunStatus(state.get("outcome") or _STATUS_OF_THREAD.get(thread.status, RunStatus.STOPPED))
-    questions = snapshot.interrupts if status not in (*FINAL, RunStatus.RUNNING) else ()
-    if questions and not any(task.error and not task.interrupts for task in snapshot.tasks):
-        status = RunStatus.PAUSED  # Also after an answer that was refused.
+    questions = snapshot.interrupts if status not in (*FINAL_STATUSES, RunStatus.RUNNING) else ()
+    has_failed_task = any(task.error and not task.interrupts for task in snapshot.tasks)
+    if questions and not has_failed_task:
+        status = RunStatus.PAUSED  # Even if the thread counts as failed, because an answer was refused.
     if status is RunStatus.FAILED:
         reason = why_it_failed(snapshot, error)
+    elif status is RunStatus.PAUSED:
+        reason = why_it_waits(questions)
     else:
-        reason = why_it_waits(questions) if status is RunStatus.PAUSED else _REASONS.get(status, "")
-    contributions, team = contributions_in(state), state.get("team", {})
+        reason = _REASONS.get(status, "")
+    contributions = contributions_in(state)
+    team = state.get("team", {})
     has_answer = status in (RunStatus.COMPLETED, RunStatus.EXHAUSTED)
     pending, interrupts = split_interrupts(questions, thread.id)
     return RunResult(
@@ -120,17 +125,19 @@ def result_of(thread: ThreadInfo, snapshot: StateSnapshot, error: Exception | No
 
 
 def _final_answer(topology: Topology, contributions: tuple[Contribution, ...]) -> str:
-    """The latest words of each agent that leads to no other, or else the last that anyone said."""
+    """Join the latest answers of the agents that lead to no other, or else take the last one given."""
     spoken = [each for each in contributions if each.content]
     latest = {each.agent_id: each.content for each in spoken}
     answers = [latest[id] for id in topology.last() if id in latest]
-    return "\n\n".join(answers or [each.content for each in spoken[-1:]])
+    if answers:
+        return "\n\n".join(answers)
+    return spoken[-1].content if spoken else ""
 
 
 def _deadline(thread: ThreadInfo, snapshot: StateSnapshot) -> datetime | None:
-    """Any pause but a review's states none, and was the thread's last change."""
-    for question in filter(is_review, snapshot.interrupts):
-        return datetime.fromisoformat(question.value["expires_at"])
+    """Return when a pause times out. A review states that; any other pause was the thread's last change."""
+    if review := review_in(snapshot.interrupts):
+        return datetime.fromisoformat(review.value["expires_at"])
     paused_at = datetime.fromtimestamp(thread.microseconds / 1e6, timezone.utc)
-    seconds = snapshot.values.get("pause_timeout_seconds")  # Unless it was paused before its first step.
+    seconds = snapshot.values.get("pause_timeout_seconds")  # It is missing before the first step.
     return paused_at + timedelta(seconds=seconds) if seconds else None

@@ -12,17 +12,18 @@ from ._errors import ConfigurationError, ValidationError
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Settings:
-    """What `Korch` and `Swarm` use for the collaborators that they are not given."""
+    """The defaults of `Korch` and `Swarm`, for the keywords that they are not given."""
 
     model: str | None = None
     """A spec such as "openai:MODEL". Without one, a run is offline, on the mock model."""
     runtime: str = "local"
-    """Or "temporal", or a runtime's spec."""
+    """Where the runs execute: "local", "temporal", or a runtime's spec."""
     repository: str = field(default="memory:", repr=False)  # An address may hold a password.
     """A checkpointer's spec."""
     hitl_threshold: float = 0.5
     """Below this trust score, a run pauses for a person."""
     pause_timeout_seconds: float = 24 * 60 * 60
+    """How long a run may stay paused before it times out."""
 
     def __post_init__(self) -> None:
         if self.model is not None:
@@ -34,15 +35,22 @@ class Settings:
 
     @classmethod
     def from_env(cls) -> Settings:
-        """Read each field from KORCH_ and its name in capitals. The model may come from AGENTCORE_MODEL."""
+        """Read each field from KORCH_ and its name in capitals. The model may come from AGENTCORE_MODEL.
+
+        Raises:
+            ConfigurationError: A variable's value is not valid.
+        """
         found: dict[str, Any] = {"model": os.environ.get("AGENTCORE_MODEL", "").strip() or None}
-        for each in fields(cls):
-            variable = f"KORCH_{each.name.upper()}"
-            if text := os.environ.get(variable, "").strip():
-                try:
-                    found[each.name] = float(text) if each.type == "float" else text
-                    cls(**found)
-                except ValueError as error:
-                    problem = error if isinstance(error, ValidationError) else f"{text!r} is not a number."
-                    raise ConfigurationError(f"Correct {variable}: {problem}") from None
+        for setting in fields(cls):
+            variable = f"KORCH_{setting.name.upper()}"
+            text = os.environ.get(variable, "").strip()
+            if not text:
+                continue
+            try:
+                found[setting.name] = float(text) if setting.type == "float" else text
+                cls(**found)  # Checked one by one, so that the error can name its variable.
+            except ValidationError as error:
+                raise ConfigurationError(f"Correct {variable}: {error}") from None
+            except ValueError:
+                raise ConfigurationError(f"Correct {variable}: {text!r} is not a number.") from None
         return cls(**found)

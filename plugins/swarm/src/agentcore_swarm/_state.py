@@ -17,16 +17,18 @@ FORMAT: Final = 1
 
 
 def fold_trust(score: float, delta: float) -> float:
-    """Rounded, or 0.7 - 0.2 would be below a threshold of 0.5."""
+    """Add a delta to the score, within 0 to 1. It rounds, or 0.7 - 0.2 would be below 0.5."""
     return round(float(min(max(score + delta, 0), 1)), 9)
 
 
 def _latest(earlier: str, later: str) -> str:
-    """Several agents of a superstep may each find that the run has timed out."""
+    """Keep the last value. Several agents of a superstep may each write that the run has timed out."""
     return later
 
 
 class Member(TypedDict):
+    """One agent of the team, as a run stores it."""
+
     config: dict[str, Any]
     """The fields of an AgentConfig."""
     subclass: str | None
@@ -38,7 +40,7 @@ class RunInput(TypedDict, total=False):
 
     objective: str
     team: dict[str, Member]
-    """By id, in the order that they were added. If it is empty, the architect plans one."""
+    """The agents by id, in the order that they were added. Without any, the architect plans a team."""
     edges: list[list[str]]
     max_supersteps: int
     hitl_threshold: float
@@ -47,6 +49,8 @@ class RunInput(TypedDict, total=False):
 
 
 class SwarmState(RunInput, total=False):
+    """The whole state of a run: its input, and what the nodes write."""
+
     swarm_format: int
     classification: dict[str, str]
     messages: Annotated[list[Message], operator.add]
@@ -59,7 +63,7 @@ class SwarmState(RunInput, total=False):
     active: list[str]
     """The agents of the coming superstep, or of the one under way."""
     waiting: list[str]
-    """Woken, but behind an agent that has yet to run."""
+    """The agents that are woken, but wait for one upstream that has yet to run."""
     halted: list[str]
     accepted: dict[str, float] | None
     """The `trust_score` and the `threshold` that a person has let pass."""
@@ -72,6 +76,7 @@ def run_id_in(runtime: Runtime[Any]) -> str:
 
 
 def snapshot_of(state: Mapping[str, Any], runtime: Runtime[Any]) -> AgentState:
+    """Return the frozen view of the state that agents and middleware get."""
     return AgentState(
         objective=state.get("objective", ""),
         run_id=run_id_in(runtime),
@@ -83,7 +88,7 @@ def snapshot_of(state: Mapping[str, Any], runtime: Runtime[Any]) -> AgentState:
 
 
 def writes_of(update: StateUpdate, turn: Contribution) -> SwarmState:
-    """An agent's update as its node's result. `turn` says whose it is, and what it took."""
+    """Turn an agent's update into its node's writes. `turn` says whose it is, and what it used."""
     turn = replace(turn, content=update.content, trust_delta=update.trust_delta, halt=update.halt)
     notes = {
         "superstep": turn.superstep,
@@ -97,6 +102,7 @@ def writes_of(update: StateUpdate, turn: Contribution) -> SwarmState:
 
 
 def contributions_in(state: Mapping[str, Any]) -> tuple[Contribution, ...]:
+    """Read the agents' contributions back from the messages that `writes_of` made."""
     messages = (each for each in state.get("messages", ()) if isinstance(each, Message))
     return tuple(_contribution_in(each) for each in messages if "swarm" in each.extra)
 

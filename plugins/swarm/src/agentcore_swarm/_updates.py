@@ -51,7 +51,11 @@ class AgentState:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class StateUpdate:
-    """An agent's change to the shared state, which takes effect at the barrier."""
+    """An agent's change to the shared state, which takes effect at the barrier.
+
+    Raises:
+        ValidationError: A field has the wrong type, or `updates` is not JSON data.
+    """
 
     content: str = ""
     """What it has to say to the agents after it, or as the final answer."""
@@ -59,7 +63,7 @@ class StateUpdate:
     """JSON data to merge into the context. The last value of a key wins."""
     trust_delta: float = 0.0
     halt: bool = False
-    """Never run this agent again in this run."""
+    """Whether this agent is finished, and is not to be woken again in this run."""
 
     def __post_init__(self) -> None:
         check_text("content", self.content, may_be_empty=True)

@@ -38,16 +38,18 @@ def swarm_command(arguments: Sequence[str]) -> int:
     from .._events import EVENTS
     from .terminal import show_progress, show_result
 
-    with _service(flags) as service:
+    with _open_app(flags) as app:
         for event in EVENTS:
-            service.on(event, partial(show_progress, flags))
-        result = _act(service, flags)
+            app.on(event, partial(show_progress, flags))
+        result = _act(app, flags)
     show_result(flags, result)
-    return 0 if flags.action in ("status", "pause", "cancel") else _EXIT_STATUS.get(result.status, 1)
+    if flags.action in ("status", "pause", "cancel"):
+        return 0
+    return _EXIT_STATUS.get(result.status, 1)
 
 
 def _parse(arguments: Sequence[str]) -> argparse.Namespace:
-    """Without an action it is `run`, unless the objective is one word, as a mistyped action is."""
+    """Parse the command line. The default action is `run`, but a lone word is a mistyped action."""
     parser = _parser()
     if not arguments or arguments[0] in (*_ACTIONS, "-h", "--help"):
         return parser.parse_args(arguments)
@@ -59,20 +61,22 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     if _WORD.fullmatch(word):
         from difflib import get_close_matches
 
-        near = "".join(f" Did you mean {match}?" for match in get_close_matches(word.lower(), _ACTIONS, 1))
         if word.lower() in ("list", "ls"):
             parser.error("runs are threads: list them with agentcore threads list")
-        parser.error(f"there is no action {word!r}.{near} To run an objective, put all of it in quotes.")
+        matches = get_close_matches(word.lower(), _ACTIONS, 1)
+        hint = f" Did you mean {matches[0]}?" if matches else ""
+        parser.error(f"there is no action {word!r}.{hint} To run an objective, put all of it in quotes.")
     return parser.parse_args(["run", *arguments])
 
 
 def _parser() -> argparse.ArgumentParser:
+    """Build the parser, with a subcommand for each action."""
     parser = argparse.ArgumentParser(prog="agentcore swarm", description=swarm_command.__doc__)
     actions = parser.add_subparsers(required=True, metavar="ACTION")
     for action, summary in _ACTIONS.items():
-        each = actions.add_parser(action, help=summary, description=summary, allow_abbrev=False)
-        each.set_defaults(action=action, model=[], tool=[])
-        add = each.add_argument
+        subparser = actions.add_parser(action, help=summary, description=summary, allow_abbrev=False)
+        subparser.set_defaults(action=action, model=[], tool=[])
+        add = subparser.add_argument
         if action == "run":
             add("objective", nargs="?", help="what the team should achieve")
             add("--id", help="the run's id (default: a new one)")
@@ -80,7 +84,7 @@ def _parser() -> argparse.ArgumentParser:
         else:
             add("id", metavar="RUN", help="the run's id")
         if action == "resume":
-            decide = each.add_mutually_exclusive_group().add_argument
+            decide = subparser.add_mutually_exclusive_group().add_argument
             decide("--approve", metavar="ID", help="let a waiting tool call run")
             decide("--reject", metavar="ID", help="refuse a waiting tool call")
             decide("--answer", type=_pair, metavar="ID=VALUE", help="answer an agent's question")
@@ -98,7 +102,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _pair(text: str) -> tuple[str, Any]:
-    """The value is JSON if it reads as that, and else text."""
+    """Split KEY=VALUE. The value is JSON if it reads as that, and else text."""
     key, value = key_value(text)
     try:
         return key, json.loads(value)
@@ -106,50 +110,57 @@ def _pair(text: str) -> tuple[str, Any]:
         return key, value
 
 
-def _service(flags: argparse.Namespace) -> Korch | Swarm:
+def _open_app(flags: argparse.Namespace) -> Korch | Swarm:
+    """Return the `Korch` or `Swarm` that `--app` names, or else a `Korch` made from the other flags."""
     from .._korch import Korch
     from .._swarm import Swarm
 
     if flags.app is None:
-        db = os.environ.get("KORCH_REPOSITORY", "").strip() or None if flags.db is None else flags.db
+        db = flags.db
+        if db is None:
+            db = os.environ.get("KORCH_REPOSITORY", "").strip() or None
         repository = checkpointer_spec(db, may_create=flags.action == "run")
         return Korch(model_gateway=flags.model, connectors=flags.tool, repository=repository)
     if flags.model or flags.tool or flags.db:
         raise ConfigurationError("--app has its own model, tools and repository. Leave out -m, -t and --db.")
-    if not isinstance(service := load(flags.app), (Korch, Swarm)):
-        raise ConfigurationError(f"{flags.app} is a {type(service).__name__}. Name a Korch or a Swarm.")
-    return service
+    app = load(flags.app)
+    if not isinstance(app, (Korch, Swarm)):
+        raise ConfigurationError(f"{flags.app} is a {type(app).__name__}. Name a Korch or a Swarm.")
+    return app
 
 
-def _act(service: Korch | Swarm, flags: argparse.Namespace) -> RunResult:
+def _act(app: Korch | Swarm, flags: argparse.Namespace) -> RunResult:
+    """Carry out the action, and return where the run then stands."""
     from .._swarm import Swarm
     from .terminal import acknowledge
 
     match flags.action:
         case "status":
-            return service.result(flags.id)
+            return app.result(flags.id)
         case "pause" | "cancel":
-            before = service.result(flags.id)
-            after = service.pause(flags.id) if flags.action == "pause" else service.cancel(flags.id)
+            before = app.result(flags.id)
+            after = app.pause(flags.id) if flags.action == "pause" else app.cancel(flags.id)
             acknowledge(flags.action, before, after)
             return after
         case "resume":
-            return service.resume(flags.id, _answer(service.result(flags.id), flags))
+            return app.resume(flags.id, _answer(app.result(flags.id), flags))
         case "edit-resume":
-            return service.edit_resume(flags.id, updates=dict(flags.set), trust_delta=flags.trust)
-    if not isinstance(service, Swarm):
-        return service.run(flags.objective or "", max_supersteps=flags.max_supersteps, run_id=flags.id)
+            return app.edit_resume(flags.id, updates=dict(flags.set), trust_delta=flags.trust)
+    if not isinstance(app, Swarm):
+        return app.run(flags.objective or "", max_supersteps=flags.max_supersteps, run_id=flags.id)
     if flags.objective:
         raise ValidationError(f"{flags.app} is a Swarm, which has its own objective. Leave this one out.")
-    return service.run(max_supersteps=flags.max_supersteps, run_id=flags.id)
+    return app.run(max_supersteps=flags.max_supersteps, run_id=flags.id)
 
 
 def _answer(result: RunResult, flags: argparse.Namespace) -> object:
+    """Return the answer that the flags of `resume` give. Raise if the run waits for one that they lack."""
     from .._graph.review import is_review
 
     if flags.answer:
         return dict([flags.answer])
-    if not (id := flags.approve or flags.reject):
+    id = flags.approve or flags.reject
+    if not id:
         if result.pending:
             raise ValidationError(
                 f"{result.reason} Pass --approve or --reject with the id that status shows."
@@ -157,8 +168,9 @@ def _answer(result: RunResult, flags: argparse.Namespace) -> object:
         if result.interrupts and not any(map(is_review, result.interrupts)):
             raise ValidationError(f"{result.reason} Settle that first, as agentcore swarm status shows.")
         return None
-    for approval in (each for each in result.pending if each.id == id):
-        return approval.approved() if flags.approve else approval.rejected()
+    for approval in result.pending:
+        if approval.id == id:
+            return approval.approved() if flags.approve else approval.rejected()
     raise ValidationError(
         f"No call waits under the id {id!r}. It may be settled: see agentcore swarm status."
     )

@@ -15,7 +15,7 @@ _PLANNING = {
 
 
 def offline_model(role: str) -> Model:
-    """The plain mock would echo its prompt, and so all that the agents before it said."""
+    """Return a mock with a fixed answer. The plain mock would echo all that earlier agents said."""
 
     def reply(request: ModelRequest) -> object:
         if request.output_schema and role in _PLANNING:
@@ -26,4 +26,5 @@ def offline_model(role: str) -> Model:
 
 
 def is_mock(model: Model) -> bool:
+    """Return whether the model, or any of its fallbacks, is a mock."""
     return any(map(is_mock, model.models)) if isinstance(model, FallbackModel) else model.provider == "mock"

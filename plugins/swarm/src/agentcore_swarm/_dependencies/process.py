@@ -17,7 +17,7 @@ from .._config import AgentConfig, config_from
 from .._errors import ConfigurationError, resolving
 from .._middleware import Middleware
 from .._state import Member
-from .requirements import Requirements, lacking, merged, name_of
+from .requirements import Requirements, merged, missing_code_error, name_of
 from .routing import Routing
 
 Connector: TypeAlias = str | Tool | Toolset | Callable[..., Any]
@@ -25,12 +25,18 @@ Connector: TypeAlias = str | Tool | Toolset | Callable[..., Any]
 
 
 def member_of(agent: Agent) -> Member:
+    """Describe an agent as the data that a run stores."""
     kind = type(agent)
     has_code = kind.think is not Agent.think or kind.is_complete is not Agent.is_complete
     return {"config": asdict(agent.config), "subclass": kind.__name__ if has_code else None}
 
 
 class Dependencies:
+    """The models, tools, agents' code and middleware that this process can give a run.
+
+    What it opens is closed with `resources`.
+    """
+
     def __init__(
         self,
         routing: Routing,
@@ -39,7 +45,8 @@ class Dependencies:
         middleware: Sequence[Middleware | agentcore.Middleware],
         registry: Registry,
     ) -> None:
-        self.routing, self._registry = routing, registry
+        self.routing = routing
+        self._registry = registry
         self._agents = agents
         self.resources = ExitStack()
         if not isinstance(middleware, (list, tuple)) or not all(
@@ -50,48 +57,53 @@ class Dependencies:
             )
         self.around_supersteps = [each for each in middleware if isinstance(each, Middleware)]
         self.around_reasoning = [each for each in middleware if isinstance(each, agentcore.Middleware)]
-        self._middleware = [*map(name_of, middleware)]
+        self._middleware_names = [name_of(each) for each in middleware]
         is_one = isinstance(connectors, (str, Toolset)) or callable(connectors)
-        self._connectors: list[Any] = [connectors] if is_one else [*(connectors or ())]
+        self._connectors: list[Any] = [connectors] if is_one else list(connectors or ())
         self._tools: Toolset | None = None
         self._lock = threading.Lock()
 
     @property
     def tools(self) -> Toolset:
-        """Opened at their first use, and kept open for all of the turns."""
+        """The connectors' tools. They are opened at their first use, and stay open for all turns."""
         with self._lock:
             if self._tools is None:
                 self._tools = self.resources.enter_context(Toolset(map(self._build, self._connectors)))
             return self._tools
 
     def tools_for(self, config: AgentConfig) -> Toolset:
+        """Return the tools that an agent names. Raise if the connectors lack one."""
         if not config.tools:
             return Toolset()
         for name in config.tools:
             if name not in self.tools:
                 offered = ", ".join(tool.name for tool in self.tools)
+                problem = f"the connectors offer only {offered}" if offered else "there are no connectors"
                 raise ConfigurationError(
-                    f"The agent {config.id!r} has the tool {name!r}, but "
-                    + (f"the connectors offer only {offered}." if offered else "there are no connectors.")
-                    + " Pass it in connectors= or with --tool, also to each worker or resumer."
+                    f"The agent {config.id!r} has the tool {name!r}, but {problem}. "
+                    "Pass it in connectors= or with --tool, also to each worker or resumer."
                 )
         return self.tools.only(*config.tools)
 
     def subclass_for(self, id: str, member: Member) -> Agent | None:
-        """A fresh copy of the object whose code the member needs, if it needs any."""
-        if (name := member["subclass"]) is None:
+        """Return a fresh copy of the object that has a member's code, or None if it needs no code."""
+        name = member["subclass"]
+        if name is None:
             return None
         if id not in self._agents or member_of(self._agents[id])["subclass"] != name:
-            raise lacking(f"the {name} that is its agent {id!r}")
+            raise missing_code_error(f"the {name} that is its agent {id!r}")
         return copy_with(self._agents[id], config_from(member["config"]))
 
     def provided(self, *, plans: bool) -> Requirements:
-        """What this process was given. A team that exists names its own tools."""
+        """Describe what this process has. Tools are listed only if the run `plans` its team."""
         tools = [tool.name for tool in self.tools] if plans else []
-        return merged(self.routing.given, {"middleware": self._middleware, "tools": tools})
+        return merged(self.routing.provided, {"middleware": self._middleware_names, "tools": tools})
 
     def for_new_run(self, callers: Requirements, *, plans: bool) -> Requirements:
-        """The caller's, with this process's middleware and tools, and its models if the caller has none."""
+        """Return a new run's requirements: the caller's, and what this process adds to them.
+
+        It adds its middleware and tools, and its models only if the caller chose none.
+        """
         own = self.provided(plans=plans)
         if callers.keys() & {"model_gateway", "router"}:
             own.pop("model_gateway", None)
@@ -100,17 +112,24 @@ class Dependencies:
             own.setdefault("model_gateway", self.routing.setting)
         return merged(own, callers)
 
-    def check(self, given: Requirements, team: Mapping[str, Member] | None = None) -> None:
-        """Raise for what this process lacks. With `team`, also for its code or the tools to plan it with."""
-        for id, member in (team or {}).items():
-            self.subclass_for(id, member)
-            self.tools_for(config_from(member["config"]))
-        for name in given.get("tools", ()) if team == {} else ():
-            if name not in self.tools:
-                raise lacking(f"the tool {name!r}")
-        for name in Counter(given.get("middleware", ())) - Counter(self._middleware):
-            raise lacking(f"the middleware {name}")
-        self.routing.check(given)
+    def check(self, required: Requirements, team: Mapping[str, Member] | None = None) -> None:
+        """Raise ConfigurationError if this process lacks something that the run requires.
+
+        With a `team`, its agents' code and tools are checked too. An empty team is yet to be planned, so
+        then the tools that the architect may hand out are.
+        """
+        if team:
+            for id, member in team.items():
+                self.subclass_for(id, member)
+                self.tools_for(config_from(member["config"]))
+        elif team is not None:
+            for name in required.get("tools", ()):
+                if name not in self.tools:
+                    raise missing_code_error(f"the tool {name!r}")
+        missing = list(Counter(required.get("middleware", ())) - Counter(self._middleware_names))
+        if missing:
+            raise missing_code_error(f"the middleware {missing[0]}")
+        self.routing.check(required)
 
     def _build(self, connector: Connector) -> Tool | Toolset | Callable[..., Any]:
         if not isinstance(connector, str):

@@ -1,4 +1,4 @@
-"""What a run was given, as data. Code cannot be stored, so whoever runs a node must have the same."""
+"""What a run requires, as data. Code cannot be stored, so whoever runs a node must have the same."""
 
 from __future__ import annotations
 
@@ -8,22 +8,24 @@ from typing import Final, TypeAlias, TypedDict
 from .._errors import ConfigurationError
 
 REQUIREMENTS_KEY: Final = "swarm_given"
-"""In the config of a resume: what the resumer was given, which holds for that call."""
+"""The config's key for what a resumer provides, which joins the run's requirements for that call."""
 
 Described: TypeAlias = list[str] | str
-"""Specs, which any process can build, or else the name of an object."""
+"""A choice of models as data: a list of specs, which any process can build, or an object's name."""
 
 
 class Requirements(TypedDict, total=False):
+    """The names of a run's models, router, middleware and tools. The state keeps them as `given`."""
+
     model_gateway: Described
     router: dict[str, Described] | str
     middleware: list[str]
     tools: list[str]
-    """Those that the architect may hand out."""
+    """The tools that the architect may hand out."""
 
 
 def merged(earlier: Requirements, later: Requirements) -> Requirements:
-    """A later model or router replaces the earlier. Middleware and tools are only added to."""
+    """Combine two sets of requirements. A later model or router wins; middleware and tools add up."""
     both: Requirements = {**earlier, **later}
     both["middleware"] = _union(earlier.get("middleware", []), later.get("middleware", []))
     both["tools"] = _union(earlier.get("tools", []), later.get("tools", []))
@@ -31,16 +33,17 @@ def merged(earlier: Requirements, later: Requirements) -> Requirements:
 
 
 def _union(some: list[str], more: list[str]) -> list[str]:
-    """Two guards of one class stay two."""
-    return [*(Counter(some) | Counter(more)).elements()]
+    """Unite two lists of names, and keep repeats: two guards of one class stay two."""
+    return list((Counter(some) | Counter(more)).elements())
 
 
 def name_of(code: object) -> str:
-    """Without its module, which is `__main__` for a program and `app` for its worker."""
+    """Name a function or an object's class. Its module is left out, as a worker's differs from `__main__`."""
     return getattr(code, "__name__", type(code).__name__)
 
 
-def lacking(part: str) -> ConfigurationError:
+def missing_code_error(part: str) -> ConfigurationError:
+    """Return the error for a part of a run's code that this process does not have."""
     return ConfigurationError(
         f"The run needs {part}, which the process that runs it lacks: code is neither stored nor sent. "
         "Define the Korch or Swarm in a module, and have each worker or resumer load that one, as in "

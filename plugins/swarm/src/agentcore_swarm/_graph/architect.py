@@ -5,7 +5,8 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable, Mapping, Sequence
-from itertools import count, pairwise
+from itertools import pairwise
+from operator import itemgetter
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, StringConstraints, create_model
@@ -16,7 +17,7 @@ from agentcore.runtime import get_runtime
 from .._agent import Agent
 from .._config import AgentConfig
 
-_SPECIALISTS = {"simple": 1, "moderate": 3, "complex": 5}
+_MOST_SPECIALISTS = {"simple": 1, "moderate": 3, "complex": 5}
 _MOST_STAGES = 3
 
 _CLASSIFIER = "Classify the user's objective by its kind, and by how hard it is for a team of agents."
@@ -28,40 +29,55 @@ Give each agent a role of a few words, and a goal of one sentence."""
 FindModel = Callable[[AgentConfig], Model]
 
 
+# The classifier's answer. A docstring here would be sent to the model, as part of the schema.
 class _Classification(BaseModel, title="Classification"):
     kind: Literal["analysis", "research", "writing", "coding", "planning", "operations", "other"]
     difficulty: Literal["simple", "moderate", "complex"]
 
 
 async def classify(objective: str, find_model: FindModel) -> tuple[dict[str, str], Usage]:
+    """Ask a model for the objective's kind and difficulty. Return them, and the tokens used."""
     return await _ask("classifier", find_model, _CLASSIFIER, _Classification, objective)
 
 
 async def plan(
     objective: str, classification: Mapping[str, str], supersteps: int, tools: Toolset, find_model: FindModel
 ) -> tuple[list[Agent], list[list[str]], Usage]:
-    """The team and its edges. A plan is stages and a lead, so each one that fits the schema can finish."""
+    """Ask a model for a team. Return its agents, its edges and the tokens used.
+
+    A plan is stages and a lead, so every plan that fits the schema can finish within `supersteps`.
+    """
     prompt = _ARCHITECT.format(**classification)
     if tools:
         prompt += "\nGive an agent only the tools that it needs:"
         prompt += "".join(f"\n- {tool.name}: {tool.description}" for tool in tools)
     schema = _plan_type(
-        _SPECIALISTS[classification["difficulty"]], min(supersteps - 1, _MOST_STAGES), [t.name for t in tools]
+        specialists=_MOST_SPECIALISTS[classification["difficulty"]],
+        stages=min(supersteps - 1, _MOST_STAGES),  # The lead needs the last superstep.
+        tools=[tool.name for tool in tools],
     )
     planned, usage = await _ask("architect", find_model, prompt, schema, objective)
     team: dict[str, Agent] = {}
     stages: dict[int, list[str]] = {}
-    for each in sorted(planned.get("specialists", ()), key=lambda each: each["stage"]):
-        stages.setdefault(each["stage"], []).append(_enlist(team, each))
-    edges = [[a, b] for earlier, later in pairwise(stages.values()) for a in earlier for b in later]
-    lead = _enlist(team, planned["lead"])
-    return [*team.values()], edges + [[id, lead] for id in team if id != lead], usage
+    for specialist in sorted(planned.get("specialists", ()), key=itemgetter("stage")):
+        id = _add_agent(team, specialist)
+        stages.setdefault(specialist["stage"], []).append(id)
+    lead = _add_agent(team, planned["lead"])
+
+    edges: list[list[str]] = []
+    for earlier, later in pairwise(stages.values()):
+        edges += [[source, target] for source in earlier for target in later]
+    edges += [[id, lead] for id in team if id != lead]
+    return list(team.values()), edges, usage
 
 
 async def _ask(
     role: str, find_model: FindModel, prompt: str, schema: type[BaseModel], objective: str
 ) -> tuple[dict[str, Any], Usage]:
-    """The call and its repairs are one effect, so a resume after an answer that never fitted asks afresh."""
+    """Get a structured answer from the model of a role.
+
+    The call and its repairs are one effect, so a resume after an answer that never fitted asks afresh.
+    """
 
     async def ask() -> Message:
         model = find_model(Agent(role, role=role).config)
@@ -74,28 +90,36 @@ async def _ask(
 
 
 def _plan_type(specialists: int, stages: int, tools: Sequence[str]) -> type[BaseModel]:
-    member: dict[str, Any] = {"role": (_text(40), ...), "goal": (_text(200), ...)}
+    """Build the schema of a plan that has at most this many specialists and stages, and these tools."""
+    member: dict[str, Any] = {"role": (_text_type(40), ...), "goal": (_text_type(200), ...)}
     if tools:
-        member["tools"] = _list(Literal[tuple(tools)], 0, len(tools))
+        member["tools"] = _list_field(Literal[tuple(tools)], 0, len(tools))
     team: dict[str, Any] = {}
     if stages:
         stage: Any = Literal[tuple(range(1, stages + 1))]
         specialist = create_model("Specialist", **member, stage=(stage, ...))
-        team["specialists"] = _list(specialist, 1, specialists)
+        team["specialists"] = _list_field(specialist, 1, specialists)
     return create_model("Plan", **team, lead=(create_model("Lead", **member), ...))
 
 
-def _list(item: Any, fewest: int, most: int) -> Any:
+def _list_field(item: Any, fewest: int, most: int) -> Any:
     return list[item], Field(min_length=fewest, max_length=most)
 
 
-def _text(longest: int) -> Any:
+def _text_type(longest: int) -> Any:
     return Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=longest)]
 
 
-def _enlist(team: dict[str, Agent], planned: Mapping[str, Any]) -> str:
-    """Ids come from the roles, so that no plan fails over a spelling or a duplicate."""
+def _add_agent(team: dict[str, Agent], planned: Mapping[str, Any]) -> str:
+    """Add a planned agent to the team, and return its id.
+
+    The id is made from its role, so that no plan fails over a spelling or a duplicate.
+    """
     stem = re.sub(r"[^a-z0-9]+", "-", planned["role"].lower())[:40].strip("-") or "agent"
-    id = stem if stem not in team else next(id for n in count(2) if (id := f"{stem}-{n}") not in team)
+    id = stem
+    number = 1
+    while id in team:
+        number += 1
+        id = f"{stem}-{number}"
     team[id] = Agent(id, role=planned["role"], goal=planned["goal"], tools=planned.get("tools", ()))
     return id

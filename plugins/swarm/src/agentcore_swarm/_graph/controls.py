@@ -16,7 +16,7 @@ CANCEL: Final = "cancel"
 
 @dataclass(frozen=True, slots=True)
 class ControlRequests:
-    """The requests to one run."""
+    """The requests to pause or to cancel one run."""
 
     saver: BaseCheckpointSaver
     run_id: str
@@ -26,13 +26,14 @@ class ControlRequests:
         self.saver.add_side_record(self.run_id, _key(action), action.encode())
 
     def read(self) -> str | None:
-        """What is asked for. A cancel beats a pause."""
+        """Return the action that is asked for, if any. A cancel beats a pause."""
         for action in (CANCEL, PAUSE):
             if self.saver.get_side_record(self.run_id, _key(action)) is not None:
                 return action
         return None
 
     def withdraw(self, *actions: str) -> None:
+        """Remove the requests for these actions, if there are any."""
         for action in actions:
             self.saver.delete_side_record(self.run_id, _key(action))
 

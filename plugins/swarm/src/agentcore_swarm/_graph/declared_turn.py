@@ -22,11 +22,11 @@ from .._config import AgentConfig
 from .._dependencies.offline import is_mock
 from .._updates import AgentState, Contribution, StateUpdate
 
-_DISTRUST = -0.1
-"""For each tool call that fails, and for an answer that is empty or cut off."""
+_TRUST_PER_FAULT = -0.1
+"""A fault is a tool call that fails, or an answer that is empty or cut off."""
 
 
-async def reason(
+async def run_declared_turn(
     config: AgentConfig,
     snapshot: AgentState,
     upstream: Collection[str],
@@ -34,11 +34,12 @@ async def reason(
     tools: Toolset,
     middleware: Sequence[Middleware],
 ) -> tuple[StateUpdate, Contribution]:
+    """Run a declared agent's turn. Return its update, and the record of what the turn used."""
     rounds = config.max_react_steps
     agent: ChatAgent[str] = ChatAgent(
         model,
         name=config.id,
-        prompt=_persona(config),
+        prompt=_system_prompt(config),
         tools=tools,
         budget=Budget(steps=rounds + 1, repairs=rounds),
         middleware=[*middleware, _AnswerAfter(rounds)],
@@ -49,7 +50,9 @@ async def reason(
     messages = state["messages"]
     answer = messages[-1]
     faults = sum(message.status == "error" for message in messages)
-    faults += answer.status == "incomplete" or not answer.text.strip()
+    if answer.status == "incomplete" or not answer.text.strip():
+        faults += 1
+    trust_delta = round(faults * _TRUST_PER_FAULT, 9) if faults else 0.0
     turn = Contribution(
         agent_id=config.id,
         superstep=snapshot.superstep,
@@ -57,11 +60,11 @@ async def reason(
         is_mock=is_mock(model),
         unknown=tuple(call for call, _ in unknown_calls(messages)),
     )
-    return StateUpdate(content=answer.text, trust_delta=round(faults * _DISTRUST, 9) or 0.0), turn
+    return StateUpdate(content=answer.text, trust_delta=trust_delta), turn
 
 
 class _AnswerAfter(Middleware):
-    """Once its rounds of tools are spent, the model answers with what it has. A budget alone would raise."""
+    """Makes the model answer once its rounds of tool calls are spent. A budget alone would raise."""
 
     def __init__(self, rounds: int) -> None:
         self._rounds = rounds
@@ -76,18 +79,23 @@ class _AnswerAfter(Middleware):
         return replace(await proceed(step), tool_calls=())
 
 
-def _persona(config: AgentConfig) -> str:
+def _system_prompt(config: AgentConfig) -> str:
     persona = config.persona
-    lines = (
-        f"You are the {persona.role} of a team. Do your part of its objective, and answer with the result.",
-        persona.goal and f"Your goal: {persona.goal}",
-        persona.backstory and f"Your background: {persona.backstory}",
-    )
-    return "\n".join(filter(None, lines))
+    lines = [
+        f"You are the {persona.role} of a team. Do your part of its objective, and answer with the result."
+    ]
+    if persona.goal:
+        lines.append(f"Your goal: {persona.goal}")
+    if persona.backstory:
+        lines.append(f"Your background: {persona.backstory}")
+    return "\n".join(lines)
 
 
 def _briefing(id: str, snapshot: AgentState, upstream: Collection[str]) -> str:
-    """Only each speaker's latest words, so that a long cycle does not grow the prompt."""
+    """Write the message that an agent answers: the objective, the context, and what others have said.
+
+    It has only each speaker's latest words, so that a long cycle does not grow the prompt.
+    """
     parts = [f"Objective: {snapshot.objective}"]
     if snapshot.context:
         parts.append(f"Shared context: {json.dumps(snapshot.context, ensure_ascii=False)}")

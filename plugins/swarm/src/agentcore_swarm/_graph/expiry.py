@@ -25,7 +25,8 @@ def note_pause(runtime: Runtime[Any]) -> None:
 
 
 def has_expired(saver: BaseCheckpointSaver, runtime: Runtime[Any]) -> bool:
-    """Whether the turn that starts now was paused for longer than its run allows."""
+    """Return whether the turn that starts now was paused for longer than its run allows."""
+    # The series' latest entry: the time of a pause, or a start's verdict on whether it came too late.
     last: datetime | bool | None = None
     is_judged = False
 
@@ -34,6 +35,7 @@ def has_expired(saver: BaseCheckpointSaver, runtime: Runtime[Any]) -> bool:
         is_judged = True
         return last is not False and _is_overdue(saver, run_id_in(runtime), last)
 
+    # Read through the recorded entries, until `judge` runs and adds the one for this start.
     with suppress(NotRecorded):  # A replay has come to the end of the series.
         while not is_judged and last is not True:
             last = runtime.effect(_KEY, judge, safe_to_repeat=True)
@@ -41,6 +43,7 @@ def has_expired(saver: BaseCheckpointSaver, runtime: Runtime[Any]) -> bool:
 
 
 def _is_overdue(saver: BaseCheckpointSaver, run_id: str, paused_at: object) -> bool:
+    """Return whether a pause that began at this time has outlasted the run's timeout."""
     if saver.last_record(run_id) is None:
         return False
     thread = saver.read_thread(run_id)

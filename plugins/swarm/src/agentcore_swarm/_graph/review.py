@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Final
 
 from agentcore.types import Interrupt
@@ -14,36 +14,45 @@ from .controls import CANCEL
 
 RESUME: Final = "resume"
 ANSWERS: Final = 'resume, cancel, or {"updates": {...}, "trust_delta": 0.2}'
-"""A question says so, for whoever meets it in the console."""
+"""The answers that a review takes. Its question lists them, for whoever meets it in the console."""
 
 
 def is_review(question: Interrupt) -> bool:
+    """Return whether a question is the swarm's own pause between supersteps, and not an agent's."""
     return isinstance(question.value, Mapping) and "swarm_pause" in question.value
 
 
+def review_in(questions: Iterable[Interrupt]) -> Interrupt | None:
+    """Return the review among a run's open questions, if there is one."""
+    return next(filter(is_review, questions), None)
+
+
 def threshold_in(state: SwarmState) -> float:
-    """The highest of the swarm's, those of the agents that have just run, and those of the next."""
+    """Return the highest trust threshold of the swarm, the agents that just ran, and those that run next."""
     ran = (each.agent_id for each in contributions_in(state) if each.superstep == state["superstep"] - 1)
     own = (state["team"][id]["config"]["hitl_threshold"] or 0.0 for id in (*ran, *state["active"]))
     return max([state["hitl_threshold"], *own])
 
 
 def reasons_to_pause(state: SwarmState) -> list[str]:
+    """List why a person should look now: calls whose outcome is unknown, and too little trust."""
     reasons = [
         f"The call of {each.agent_id} to {call.name} may or may not have taken effect."
         for each in contributions_in(state)
         if each.superstep == state["superstep"] - 1
         for call in each.unknown
     ]
-    score, threshold, accepted = state["trust_score"], threshold_in(state), state.get("accepted")
+    score = state["trust_score"]
+    threshold = threshold_in(state)
+    accepted = state.get("accepted")
     is_accepted = accepted and score >= accepted["trust_score"] and threshold <= accepted["threshold"]
     if score < threshold and not is_accepted:
         reasons.append(f"The trust score is {score:g}, below the threshold of {threshold:g}.")
     return reasons
 
 
-def fault_in(answer: object) -> str | None:
-    """Why it is no answer to a review, if it is none."""
+def problem_with(answer: object) -> str | None:
+    """Say why a review cannot take this answer, or return None if it can."""
     if isinstance(answer, str) and answer in (RESUME, CANCEL):
         return None
     if not isinstance(answer, Mapping) or answer.keys() - {"updates", "trust_delta"}:
@@ -56,8 +65,9 @@ def fault_in(answer: object) -> str | None:
 
 
 def writes_of_edit(edit: StateUpdate, superstep: int) -> SwarmState:
+    """Return the writes that apply a person's edit, and that add it to the run's list of edits."""
     return {
-        "context": {**edit.updates},
+        "context": dict(edit.updates),
         "trust_score": edit.trust_delta,
-        "edits": [{"superstep": superstep, "updates": {**edit.updates}, "trust_delta": edit.trust_delta}],
+        "edits": [{"superstep": superstep, "updates": dict(edit.updates), "trust_delta": edit.trust_delta}],
     }

@@ -14,32 +14,38 @@ from agentcore.errors import is_outcome_unknown
 from agentcore.prebuilt import ToolNode
 from agentcore.runtime import Runtime
 
-from .._agent import Agent, thought_of
+from .._agent import Agent, call_think
 from .._dependencies.offline import is_mock
 from .._updates import AgentState, Contribution, StateUpdate
 
 
-async def think(
+async def run_subclass_turn(
     agent: Agent, snapshot: AgentState, find_model: Callable[[], Model], tools: Toolset, runtime: Runtime[Any]
 ) -> tuple[StateUpdate, Contribution]:
-    gateway = _Recorded(find_model, runtime)
+    """Run a subclass's `think`. Return its update, and the record of what the turn used."""
+    gateway = _RecordedModel(find_model, runtime)
     invoker = _ToolInvoker(tools)
     bound = agent.bind(clock=runtime.now, gateway=gateway, tool_invoker=invoker)
-    update = await thought_of(bound, snapshot)
+    update = await call_think(bound, snapshot)
     invoker.check_outcomes_known()
     return update, Contribution(
         agent_id=agent.id, superstep=snapshot.superstep, usage=gateway.usage, is_mock=gateway.is_mock
     )
 
 
-class _Recorded(Model):
-    """Makes each whole reply an effect, and counts it. An agent that never asks needs no model."""
+class _RecordedModel(Model):
+    """An agent's model, which records each whole reply as an effect and counts its tokens.
+
+    The real model is found at the first call, so an agent that never asks needs none.
+    """
 
     max_retries = 0  # The model has its own.
 
     def __init__(self, find_model: Callable[[], Model], runtime: Runtime[Any]) -> None:
-        self._find_model, self._runtime = find_model, runtime
-        self.usage, self.is_mock = Usage(), False
+        self._find_model = find_model
+        self._runtime = runtime
+        self.usage = Usage()
+        self.is_mock = False
 
     @cached_property
     def _model(self) -> Model:
@@ -71,6 +77,7 @@ class _ToolInvoker:
         self._lost_answer: Exception | None = None
 
     async def __call__(self, name: str, args: Mapping[str, Any]) -> str:
+        """Call a tool once, after any approval, and return its result's text. A refusal is a ToolError."""
         if self._lost_answer:
             await asyncio.sleep(0)  # So that the turn's timeout can end an endless loop of retries.
             raise self._lost_answer

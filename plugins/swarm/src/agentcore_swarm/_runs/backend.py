@@ -39,7 +39,8 @@ class Backend:
     def saver(self) -> BaseCheckpointSaver:
         """The repository, which is opened at its first use."""
         with self._lock:
-            if isinstance(spec := self._repository, str):
+            if isinstance(self._repository, str):
+                spec = self._repository
                 with resolving(self._registry.checkpointers, spec):
                     built = self._registry.checkpointers.build(spec)
                 self._repository = self._resources.enter_context(built)
@@ -47,13 +48,15 @@ class Backend:
             return self._repository
 
     def on_runtime(self, graph: Graph) -> Graph:
-        """The graph as it runs on the runtime."""
-        if isinstance(runtime := self._runtime, str):
+        """Return the graph bound to the runtime, or as it is for "local"."""
+        runtime = self._runtime
+        if isinstance(runtime, str):
             prefix, _, argument = runtime.partition(":")
-            if prefix.lower() == "local":
+            prefix = prefix.lower()
+            if prefix == "local":
                 return graph
-            with resolving(self._registry.runtimes, prefix.lower()):
-                runtime = self._registry.runtimes.build(f"{prefix.lower()}:{argument}")
+            with resolving(self._registry.runtimes, prefix):
+                runtime = self._registry.runtimes.build(f"{prefix}:{argument}")
         try:
             return graph.with_runtime(runtime)
         except ValueError as error:

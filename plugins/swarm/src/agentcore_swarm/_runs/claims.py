@@ -9,23 +9,27 @@ from agentcore.checkpoint.base import BaseCheckpointSaver
 
 from .._errors import ValidationError
 
-_Place = tuple[Hashable, str]
+_RunKey = tuple[Hashable, str]
+"""A repository's location, and a run's id."""
 
-_starting: dict[_Place, object] = {}
-_driven: list[_Place] = []
+_starting: dict[_RunKey, object] = {}
+_driven: list[_RunKey] = []
 
 
 @contextmanager
 def claim_new_id(saver: BaseCheckpointSaver, run_id: str) -> Iterator[None]:
-    """Of two starts with one id, lets one in. The thread's own lock would let the second in afterwards."""
+    """Hold an unused id while its run starts, and raise ValidationError for one that is taken.
+
+    The thread's own lock is not enough: of two starts with one id, it would let the second in afterwards.
+    """
     taken = ValidationError(f"The id {run_id!r} is taken. Choose another, or use result or resume.")
-    place = (saver.location, run_id)
+    key = (saver.location, run_id)
     claim = object()
     lock = f"agentcore-swarm/1/start/{run_id}"
-    if _starting.setdefault(place, claim) is not claim:
+    if _starting.setdefault(key, claim) is not claim:
         raise taken
     with ExitStack() as held:
-        held.callback(_starting.pop, place)
+        held.callback(_starting.pop, key)
         if not saver.try_lock(lock):
             raise taken
         held.callback(saver.unlock, lock)
@@ -36,12 +40,15 @@ def claim_new_id(saver: BaseCheckpointSaver, run_id: str) -> Iterator[None]:
 
 @contextmanager
 def driving(saver: BaseCheckpointSaver, run_id: str) -> Iterator[None]:
-    _driven.append(place := (saver.location, run_id))
+    """Note that a caller in this process follows the run, for `is_driven`."""
+    key = (saver.location, run_id)
+    _driven.append(key)
     try:
         yield
     finally:
-        _driven.remove(place)
+        _driven.remove(key)
 
 
 def is_driven(saver: BaseCheckpointSaver, run_id: str) -> bool:
+    """Return whether a caller follows the run, in this process or another."""
     return (saver.location, run_id) in _driven or bool(saver.is_locked(run_id))

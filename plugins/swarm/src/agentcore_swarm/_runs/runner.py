@@ -22,10 +22,10 @@ from .._dependencies.routing import Gateway, Router, Routing
 from .._errors import ConfigurationError, ValidationError
 from .._events import Event, Handlers
 from .._graph.controls import CANCEL, PAUSE, ControlRequests
-from .._graph.nodes import AGENT, REVIEW, Graph, build, check_input
-from .._graph.review import RESUME, fault_in, is_review, writes_of_edit
+from .._graph.nodes import AGENT, REVIEW, Graph, build_graph, check_input
+from .._graph.review import RESUME, problem_with, review_in, writes_of_edit
 from .._middleware import Middleware
-from .._results import FINAL, RunResult, RunStatus, result_of
+from .._results import FINAL_STATUSES, RunResult, RunStatus, result_of
 from .._settings import Settings
 from .._state import FORMAT, RunInput, SwarmState
 from .._team import Team
@@ -92,7 +92,7 @@ class Runner:
         """The compiled graph on its runtime. It is built at its first use."""
         with self._lock:
             if self._graph is None:
-                builder = build(self._dependencies, self._backend.saver, self._default_input())
+                builder = build_graph(self._dependencies, self._backend.saver, self._default_input())
                 name = self._name or (self._team.graph_name() if self._team else "korch")
                 self._graph = self._backend.on_runtime(builder.compile(self._backend.saver, name=name))
             return self._graph
@@ -126,7 +126,7 @@ class Runner:
         needs_answer = result.status is RunStatus.PAUSED and _has_question(result)
         if answer is None and not needs_answer:
             return await self._resume_with_writes(run_id, provided, {})
-        if answer is None or any(map(is_review, result.interrupts)):
+        if answer is None or review_in(result.interrupts):
             answer = _answer_to_review(result, RESUME if answer is None else answer)
         return await self._resume_with(run_id, provided, Command(resume=answer))
 
@@ -156,12 +156,12 @@ class Runner:
         """
         result = self._read(run_id, error)
         requests = self._requests(run_id)
-        if result.status not in (*FINAL, RunStatus.RUNNING):
+        if result.status not in (*FINAL_STATUSES, RunStatus.RUNNING):
             if requests.read() == CANCEL:
                 result = self._end(run_id, RunStatus.CANCELLED)
             elif result.expires_at and result.expires_at < datetime.now(timezone.utc):
                 result = self._end(run_id, RunStatus.TIMED_OUT)
-        if result.status in FINAL:
+        if result.status in FINAL_STATUSES:
             requests.withdraw(PAUSE, CANCEL)
         return result
 
@@ -173,7 +173,7 @@ class Runner:
 
     def cancel(self, run_id: str) -> RunResult:
         """Leave a request to cancel. If the run is not running, `result` then carries it out."""
-        if self.result(run_id).status not in FINAL:
+        if self.result(run_id).status not in FINAL_STATUSES:
             self._requests(run_id).make(CANCEL)
         return self.result(run_id)
 
@@ -203,7 +203,7 @@ class Runner:
         result = self.result(run_id)
         if result.status is RunStatus.RUNNING:
             raise ThreadBusyError(f"The run {run_id!r} is still running. Wait until it has paused.")
-        if result.status in FINAL:
+        if result.status in FINAL_STATUSES:
             raise ResumeError(f"The run {run_id!r} has ended ({result.status}), so it cannot go on.")
         provided = self._dependencies.provided(plans=not result.agents)
         if self.graph.runtime is None:  # The nodes check too, but their error would fail the run.
@@ -317,13 +317,14 @@ def _has_question(result: RunResult) -> bool:
 
 def _answer_to_review(result: RunResult, answer: object) -> dict[str, object]:
     """Address an answer to the review that `result` shows, so that it cannot lift a later pause."""
-    for question in filter(is_review, result.interrupts):
-        if isinstance(answer, Mapping) and answer.keys() == {question.id}:
-            answer = answer[question.id]
-        if fault := fault_in(answer):
-            raise ResumeError(fault)
-        return {question.id: answer}
-    raise ResumeError(
-        f"{result.reason} Answer that first: resume(run_id, approval.approved()) for one of result.pending, "
-        "or resume(run_id, {interrupt.id: answer}) for one of result.interrupts."
-    )
+    review = review_in(result.interrupts)
+    if review is None:
+        raise ResumeError(
+            f"{result.reason} Answer that first: resume(run_id, approval.approved()) for one of "
+            "result.pending, or resume(run_id, {interrupt.id: answer}) for one of result.interrupts."
+        )
+    if isinstance(answer, Mapping) and answer.keys() == {review.id}:
+        answer = answer[review.id]
+    if problem := problem_with(answer):
+        raise ResumeError(problem)
+    return {review.id: answer}
