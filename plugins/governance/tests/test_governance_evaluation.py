@@ -102,7 +102,7 @@ REMOVALS = {
     "idempotency": (requests, "earlier_request", lambda *_: None, {"replay", "unknown"}),
     "policy": (guards, "check_policies", lambda *_: (), {"policy_changed", "denied"}),
     "budget": (guards, "reserve_budgets", lambda *_: (), {"budget_exhausted"}),
-    "doubt": (_worker, "outcome_of", lambda error: "failed", {"response_lost", "unknown"}),
+    "unknown outcome": (_worker, "outcome_of", lambda error: "failed", {"response_lost", "unknown"}),
     "one attempt": (Worker, "_run", retrying, {"response_lost", "unknown"}),
     "revocation": (guards, "check_approved", lambda capability: None, {"capability_revoked"}),
     "hidden output": (_worker, "reference_to", str, {"allowed"}),

@@ -35,10 +35,11 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
-        """Listing the plugins imports this module, and should not import pydantic."""
-        for module in _MODULES if name in __all__ else ():
-            if found := getattr(import_module(module, __name__), name, None):
-                return found
+        """Import a name at its first use, so that listing the plugins does not import pydantic."""
+        if name in __all__:
+            for module in _MODULES:
+                if found := getattr(import_module(module, __name__), name, None):
+                    return found
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

@@ -25,14 +25,14 @@ from ._policies.fields import with_defaults
 from ._policies.schemas import Schema
 from ._records import Json, Operation
 
-_RESPELT = (AnyUrl, IPv4Address, IPv6Address, PurePath, UUID)
-"""Parsing gives these one spelling of several, which is the one to judge."""
+_NORMALIZED = (AnyUrl, IPv4Address, IPv6Address, PurePath, UUID)
+"""Parsing normalizes values of these types, and the normal form is the one to judge."""
 
 
 def arguments_of(tool: Tool, input: Json, keywords: Mapping[str, Any]) -> Json:
-    """`keywords` are what the tool has parsed from `input`."""
+    """Return what the tool will get, as JSON. `keywords` are what it has parsed from `input`."""
     written = input
-    with suppress(Exception):  # Another's schema may be broken. What then lacks a default is unreadable.
+    with suppress(Exception):  # If the schema is broken, a field that lacks its default is unreadable.
         written = with_defaults(input, Schema.of(Operation.of(tool).input_schema))
     if tool.validate is None:  # It passes its input on, and only its schema knows the defaults.
         return {name: value for name, value in written.items() if name not in tool.injected}
@@ -40,7 +40,7 @@ def arguments_of(tool: Tool, input: Json, keywords: Mapping[str, Any]) -> Json:
 
 
 def _as_json(parsed: Any, written: Any) -> Any:
-    """A value that JSON has no form for, such as a date or a secret, stays as it was `written`."""
+    """Return a parsed value as JSON. One with no JSON form, such as a date, stays as it was `written`."""
     if isinstance(parsed, Enum):
         return _as_json(parsed.value, written)
     if isinstance(parsed, RootModel):
@@ -49,7 +49,7 @@ def _as_json(parsed: Any, written: Any) -> Any:
         return parsed
     if isinstance(parsed, float) or (isinstance(parsed, Decimal) and not isinstance(written, str)):
         return float(parsed) if isfinite(parsed) else str(parsed)
-    if isinstance(parsed, _RESPELT):
+    if isinstance(parsed, _NORMALIZED):
         return str(parsed)
     if isinstance(parsed, BaseModel):
         fields = type(parsed).model_fields
@@ -68,24 +68,27 @@ def _as_json(parsed: Any, written: Any) -> Any:
 
 
 def _fields_as_json(parsed: Mapping[str, Any], written: Any) -> Json:
-    """A field that was neither given nor has a stated default stays here, as a factory may make a secret."""
+    """Return an object's fields as JSON: those that were given, or that have a stated default.
+
+    The others never leave the worker, since a default factory may make a secret.
+    """
     if not isinstance(written, dict):
         return {}
     return {name: _as_json(parsed[name], value) for name, value in written.items() if name in parsed}
 
 
 def _items_as_json(parsed: list[Any] | tuple[Any, ...] | set[Any] | frozenset[Any], written: Any) -> Any:
+    """Return a collection as a JSON list. A set that has only been reordered stays as it was written."""
     is_aligned = isinstance(written, list) and len(written) == len(parsed)
     counterparts = written if is_aligned else [None] * len(parsed)
     items = [_as_json(each, counterpart) for each, counterpart in zip(parsed, counterparts, strict=True)]
-    is_reordered = isinstance(parsed, set | frozenset) and sorted(map(repr, items)) == sorted(
-        map(repr, counterparts)
-    )
-    return counterparts if is_reordered else items
+    if isinstance(parsed, set | frozenset) and sorted(map(repr, items)) == sorted(map(repr, counterparts)):
+        return counterparts
+    return items
 
 
 def _key_of(name: str, field: FieldInfo) -> str:
-    """The field's name in the schema."""
+    """Return the field's name in the schema, which is its alias if it has one."""
     alias = field.validation_alias
     choices = alias.choices if isinstance(alias, AliasChoices) else [alias]
     return next((choice for choice in choices if isinstance(choice, str)), name)

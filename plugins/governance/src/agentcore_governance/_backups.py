@@ -17,13 +17,16 @@ _NAME = "agentcore-governance"
 
 
 def write_backup(sql: Sql, file: TextIO) -> None:
+    """Write the records of all tenants to the file."""
     print(json.dumps({"format": _NAME, "version": FORMAT}), file=file)
+    # A single statement, so that all of the rows are from one moment.
     rows = sql(f"SELECT {COLUMNS} FROM governance_records ORDER BY tenant, kind, position")
-    lines = [json.dumps(row) for row in rows]  # One statement, so one moment's.
+    lines = [json.dumps(row) for row in rows]
     print(*lines, json.dumps({"seal": _seal(lines)}), sep="\n", file=file)
 
 
 def restore_backup(sql: Sql, text: str) -> None:
+    """Fill an empty database from a backup, and mark each unfinished workload as unknown."""
     rows = _rows_of(text)
     if sql("SELECT 1 FROM governance_records LIMIT 1").fetchone():
         raise GovernanceError(
@@ -32,23 +35,24 @@ def restore_backup(sql: Sql, text: str) -> None:
         )
     for row in rows:
         sql(f"INSERT INTO governance_records ({COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?)", *row)
-    for tenant in sorted({row[0] for row in rows}):
+    for tenant in sorted({tenant for tenant, *_ in rows}):
         store = Store(sql, tenant)
         store.audit("tenant.restored", tenant)
-        for workload in store.newest(Workload, PENDING, len(rows), 0):
+        for workload in store.newest(Workload, PENDING, limit=len(rows), offset=0):
             move(
                 store, workload, status="unknown", code="RESTORED", reason="It may have run since the backup."
             )
 
 
 def _rows_of(text: str) -> list[Any]:
+    """Return a backup's rows, after checking its header and its seal."""
     try:
         first, *lines, last = filter(None, map(str.strip, text.splitlines()))
         header = json.loads(first)
         if header["format"] == _NAME:
             require_format(header["version"], "The backup")
             if json.loads(last)["seal"] == _seal(lines):
-                return [*map(json.loads, lines)]
+                return [json.loads(line) for line in lines]
     except (ValueError, TypeError, KeyError, RecursionError):
         pass
     raise GovernanceError("That is no governance backup, or it is cut or changed. Nothing was restored.")

@@ -25,14 +25,30 @@ TOKEN_FILE_VARIABLE = "AGENTCORE_GOVERNANCE_TOKEN_FILE"
 
 
 class Client:
-    """Acts as the identity whose token it has. Threads may share one.
+    """One identity's access to a control plane. OS threads may share a client.
 
-    `place` is the service's URL, or a database, which is then opened in this process.
+    Each method raises `GovernanceError` if its call is refused or cannot be made, and `OutcomeUnknownError`
+    if the call's answer is lost.
+
+    Example:
+        action = {"capability_id": "payments", "operation": "refund", "input": {"order_id": 17}}
+        with Client("http://127.0.0.1:8710", "acme", token) as client:
+            print(client.invoke(action, "refund-17").status)
     """
 
     _transport: Transport
 
     def __init__(self, place: str | os.PathLike[str], tenant: str, token: str) -> None:
+        """Act as the identity that has this token.
+
+        Args:
+            place: The service's URL, or a database, which is then opened in this process.
+            tenant: The tenant that the identity belongs to.
+            token: The secret that `issue_token` or `admin_token` gave.
+
+        Raises:
+            GovernanceError: An argument is malformed, or there is no governance database at that place.
+        """
         place = os.fspath(place)
         credentials = Credentials.parse(tenant, token)
         if re.match("https?://", place, re.IGNORECASE):
@@ -46,8 +62,18 @@ class Client:
     def from_env(
         cls, *, place: str | None = None, tenant: str | None = None, token_file: str | None = None
     ) -> Client:
-        """What is not given comes from AGENTCORE_GOVERNANCE, and that name with _TENANT and _TOKEN_FILE."""
-        place, tenant = setting(place, PLACE_VARIABLE), setting(tenant, TENANT_VARIABLE)
+        """Make a client from the environment's variables, for whatever is not given.
+
+        Args:
+            place: By default AGENTCORE_GOVERNANCE.
+            tenant: By default AGENTCORE_GOVERNANCE_TENANT.
+            token_file: A private file that holds the token. By default AGENTCORE_GOVERNANCE_TOKEN_FILE.
+
+        Raises:
+            MissingSettingError: One of the three is neither given nor set.
+        """
+        place = setting(place, PLACE_VARIABLE)
+        tenant = setting(tenant, TENANT_VARIABLE)
         token_file = setting(token_file, TOKEN_FILE_VARIABLE)
         if token_file.startswith(TOKEN_PREFIX) and not os.path.exists(token_file):
             raise GovernanceError("That is a token, where a file's path belongs. Put it in a private file.")
@@ -55,17 +81,29 @@ class Client:
 
     @classmethod
     def _over(cls, transport: Transport) -> Client:
+        """Make a client that sends its calls through this transport."""
         client = cls.__new__(cls)
         client._transport = transport
         return client
 
     def invoke(self, action: Action | Mapping[str, Any], key: str, *, wait: float = 90) -> Receipt:
-        """Submit an action, and wait up to `wait` seconds while it is queued or running."""
-        receipt, deadline = self.submit(parse(Action, action), key), time.monotonic() + wait
-        for pause in pauses():
+        """Submit an action, and wait while it is queued or running.
+
+        Args:
+            action: An `Action`, or a mapping of its fields.
+            key: The idempotency key. The same identity and key always get the original receipt.
+            wait: The most seconds to wait. After those, the receipt is returned as it stands.
+
+        Raises:
+            GovernanceError: The request was refused outright. A denial comes as a receipt instead.
+            OutcomeUnknownError: The action may run, but its receipt can't be read. Ask with the same key.
+        """
+        receipt = self.submit(parse(Action, action), key)
+        deadline = time.monotonic() + wait
+        for delay in poll_delays():
             if receipt.status not in ("queued", "running") or time.monotonic() >= deadline:
                 break
-            time.sleep(pause)
+            time.sleep(delay)
             try:
                 receipt = self.receipt(receipt.id)
             except GovernanceError as error:  # It is admitted, so no error may read as "it did not happen".
@@ -84,6 +122,7 @@ class Client:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    # Each of these is a method, which takes its function's arguments after `store`.
     whoami = administration.whoami
     set_identity = administration.set_identity
     identities = administration.identities
@@ -123,17 +162,20 @@ class Client:
 PROCEDURES: dict[str, Procedure[Any, Any]] = {
     name: member for name, member in vars(Client).items() if isinstance(member, Procedure)
 }
+"""The client's procedures by name. The service has a route for each."""
 
 
 def setting(given: str | None, variable: str) -> str:
-    if not (value := given or os.environ.get(variable)):
+    """Return the value that was given, or else the environment variable's. Raise if there is neither."""
+    value = given or os.environ.get(variable)
+    if not value:
         raise MissingSettingError(f"Set {variable} to reach a control plane.")
     return value
 
 
-def pauses() -> Iterator[float]:
-    """The seconds between polls: short at first, and a quarter of a second at most."""
-    pause = 0.005
+def poll_delays() -> Iterator[float]:
+    """Yield the seconds to wait between polls: few at first, and a quarter of a second at most."""
+    delay = 0.005
     while True:
-        yield pause
-        pause = min(pause * 1.5, 0.25)
+        yield delay
+        delay = min(delay * 1.5, 0.25)

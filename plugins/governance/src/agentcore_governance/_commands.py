@@ -7,7 +7,7 @@ import json
 import re
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import Any
 
@@ -23,26 +23,36 @@ from ._plane import ControlPlane
 from ._procedures.procedure import Procedure
 from ._records import PENDING, Receipt
 from ._storage.database import open_existing
-from ._worker import Worker
+from ._worker import ToolLike, Worker
 
-OK, FAILED, WAITING, NEEDS_REVIEW = 0, 1, 3, 4
+# The exit statuses.
+OK = 0
+FAILED = 1
+WAITING = 3
+NEEDS_REVIEW = 4
 
 _WORKERS_ONLY = ("claim", "confirm", "finish")
 _LISTS = ("roles", "targets")
 _JSON = ("action", "operations", "when")
 
+_Handler = Callable[[argparse.Namespace], int | None]
+"""Runs one command, and returns its exit status, or None for success."""
+
 
 def run_governance(arguments: Sequence[str]) -> int:
+    """Run the command that the arguments name, and return its exit status."""
     flags = _parser().parse_args(arguments)
     try:
         return flags.run(flags) or OK
     except (GovernanceError, OutcomeUnknownError) as error:
         code = getattr(error, "code", "RESPONSE_LOST")
-        print(f"error: {json.dumps(f'{code}: {error}')[1:-1]}", file=sys.stderr)  # Escaped for the terminal.
+        escaped = json.dumps(f"{code}: {error}")[1:-1]  # So that no record's text steers the terminal.
+        print(f"error: {escaped}", file=sys.stderr)
         return NEEDS_REVIEW if code in (LATE_REPLAY, "RESPONSE_LOST") else FAILED
 
 
 def _parser() -> argparse.ArgumentParser:
+    """Build the parser. The help of a command that is no procedure is its handler's docstring."""
     parser = argparse.ArgumentParser(
         prog="agentcore governance",
         description="Govern the actions that agents propose. Records are printed as JSON, one a line.",
@@ -50,7 +60,9 @@ def _parser() -> argparse.ArgumentParser:
     )
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
-    def command(name: str, run: Any, summary: str = "", *, owns_database: bool = False) -> Any:
+    def command(
+        name: str, run: _Handler, summary: str | None = None, *, owns_database: bool = False
+    ) -> argparse.ArgumentParser:
         summary = summary or run.__doc__
         sub = commands.add_parser(name, help=summary, description=summary)
         sub.set_defaults(run=run)
@@ -75,17 +87,18 @@ def _parser() -> argparse.ArgumentParser:
     _add_parameters(invoke, PROCEDURES["submit"])
     invoke.add_argument("--wait", type=float, default=90, metavar="SECONDS", help="default: %(default)s")
     for name, procedure in PROCEDURES.items():
-        if name not in _WORKERS_ONLY:
-            sub = command(
-                name.replace("_", "-"), _issue if name == "issue_token" else _call, procedure.summary
-            )
-            _add_parameters(sub, procedure)
-            if name == "issue_token":
-                sub.add_argument("--output", required=True, metavar="PATH", help="a new file for the token")
+        if name in _WORKERS_ONLY:
+            continue
+        run: _Handler = _issue if name == "issue_token" else _call
+        sub = command(name.replace("_", "-"), run, procedure.summary)
+        _add_parameters(sub, procedure)
+        if run is _issue:
+            sub.add_argument("--output", required=True, metavar="PATH", help="a new file for the token")
     return parser
 
 
 def _add_parameters(parser: argparse.ArgumentParser, procedure: Procedure[Any, Any]) -> None:
+    """Give a command an argument for each required parameter, and a flag for each optional one."""
     parser.set_defaults(procedure=procedure)
     for name, parameter in procedure.signature.parameters.items():
         parser.add_argument(
@@ -96,6 +109,7 @@ def _add_parameters(parser: argparse.ArgumentParser, procedure: Procedure[Any, A
 
 
 def _arguments(flags: argparse.Namespace) -> dict[str, Any]:
+    """Return the procedure's arguments, as far as the command line gave them."""
     given = {name: getattr(flags, name) for name in flags.procedure.signature.parameters}
     return {
         name: _json(name, text) if name in _JSON else text for name, text in given.items() if text is not None
@@ -121,30 +135,40 @@ def _existing_plane(flags: argparse.Namespace) -> ControlPlane:
 
 
 def _show(result: object) -> None:
-    for record in result if isinstance(result, list) else filter(None, [result]):
+    """Print a record, or each record of a list, as one line of JSON."""
+    if result is None:
+        return
+    records = result if isinstance(result, list) else [result]
+    for record in records:
         print(json.dumps(to_jsonable_python(record)))  # In ASCII, so no record's text steers a terminal.
 
 
 def _exit_status(receipt: Receipt) -> int:
     if receipt.status in ("unknown", "expired"):
         return NEEDS_REVIEW
-    return OK if receipt.status == "succeeded" else WAITING if receipt.status in PENDING else FAILED
+    if receipt.status in PENDING:
+        return WAITING
+    return OK if receipt.status == "succeeded" else FAILED
 
 
 def _call(flags: argparse.Namespace) -> int:
+    """Call the procedure that the command stands for, and print its result."""
     with _client(flags) as client:
-        _show(result := getattr(client, flags.procedure.name)(**_arguments(flags)))
+        result = getattr(client, flags.procedure.name)(**_arguments(flags))
+        _show(result)
     return _exit_status(result) if flags.procedure.name in ("submit", "receipt") else OK
 
 
 def _invoke(flags: argparse.Namespace) -> int:
     """Ask for an action, and wait for its receipt."""
     with _client(flags) as client:
-        _show(receipt := client.invoke(**_arguments(flags), wait=flags.wait))
+        receipt = client.invoke(**_arguments(flags), wait=flags.wait)
+        _show(receipt)
     return _exit_status(receipt)
 
 
 def _issue(flags: argparse.Namespace) -> None:
+    """Issue a token, and write its secret to a private file instead of printing it."""
     with _client(flags) as client, new_private_file(flags.output) as file:
         token = client.issue_token(**_arguments(flags))
         print(token.secret, file=file)
@@ -185,18 +209,19 @@ def _work(flags: argparse.Namespace) -> int:
         opened.enter_context(worker)
         print("The worker is ready.", file=sys.stderr, flush=True)
         worker.join()
-    return FAILED
+    return FAILED  # A worker stops by itself only when it loses its token or its role.
 
 
-def _load(source: str) -> list[Any]:
+def _load(source: str) -> list[ToolLike]:
+    """Return the tools that MODULE:ATTRIBUTE names. A spec is passed on for the worker to build."""
     is_python = re.fullmatch(r"(.+\.py|[\w.]+):[\w.]+", source)
     if not is_python or default_registry.tools.get(source.partition(":")[0]):
         return [source]
     found = load(source)
-    return [*found] if isinstance(found, list | tuple) else [found]
+    return list(found) if isinstance(found, list | tuple) else [found]
 
 
 def stop_at_sigterm(opened: ExitStack) -> None:
-    """Leave the `with` blocks in order, as Ctrl-C does."""
+    """Make SIGTERM unwind the `with` blocks as Ctrl-C does, until `opened` closes."""
     earlier = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     opened.callback(signal.signal, signal.SIGTERM, earlier)

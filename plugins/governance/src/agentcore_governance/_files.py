@@ -17,7 +17,7 @@ File = str | os.PathLike[str]
 
 @contextmanager
 def new_private_file(path: File) -> Iterator[TextIO]:
-    """It replaces no file, and leaves none if writing fails."""
+    """Create a file that only its owner may read. It replaces none, and is removed if writing fails."""
     try:
         descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
     except OSError as error:
@@ -33,7 +33,7 @@ def new_private_file(path: File) -> Iterator[TextIO]:
 
 
 def read_text(path: File) -> str:
-    """UTF-8 or UTF-16, with or without a BOM."""
+    """Read a file of UTF-8 or UTF-16 text, with or without a BOM."""
     try:
         return decode(Path(path).expanduser().read_bytes())
     except OSError as error:

@@ -18,8 +18,8 @@ from ._records import Action, Workload
 Block = dict[str, Any]
 Fields = Mapping[str, Any]
 
-_PAGE = 50
-_PREVIEW = 120
+_PAGE_SIZE = 50
+_PREVIEW_LENGTH = 120
 _TONES = {
     **dict.fromkeys(("approved", "succeeded"), "good"),
     **dict.fromkeys(("registered", "pending", "waiting", "queued", "running", "unknown"), "warn"),
@@ -28,7 +28,10 @@ _TONES = {
 
 
 def pages(place: str) -> dict[str, Any]:
-    @cache  # Not yet, so that a console without a control plane starts, and its pages say what to set.
+    """Return the pages by their titles, for the control plane at this place."""
+
+    # It connects at the first visit, so a console without a control plane starts, and says what to set.
+    @cache
     def connect() -> Client:
         return Client.from_env(place=place)
 
@@ -37,17 +40,25 @@ def pages(place: str) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class _Page:
+    """A page of the console. `show` returns its blocks, and `act` handles its form and says what it did."""
+
     connect: Callable[[], Client]
 
 
 class Capabilities(_Page):
+    """Lists the capabilities, and shows one's contract with buttons to approve or revoke it."""
+
     def show(self, query: Fields) -> list[Block]:
         capabilities = self.connect().capabilities()
         chosen = next((each for each in capabilities if each.id == query.get("id")), None)
         if chosen is None:
             rows = [
-                {"Capability": _link(c.id), "Status": _badge(c.status), "Operations": ", ".join(c.operations)}
-                for c in capabilities
+                {
+                    "Capability": _link(each.id),
+                    "Status": _badge(each.status),
+                    "Operations": ", ".join(each.operations),
+                }
+                for each in capabilities
             ]
             return [{"table": rows, "empty": "No capability is registered."}]
         operations = [
@@ -73,6 +84,8 @@ class Capabilities(_Page):
 
 
 class Reviews(_Page):
+    """Lists the reviews, and shows one's action with a form to decide it."""
+
     def show(self, query: Fields) -> list[Block]:
         client = self.connect()
         if "id" not in query:
@@ -86,7 +99,7 @@ class Reviews(_Page):
                     "Requester": each.requester,
                     "Reviewer": each.reviewer,
                 }
-                for each in client.reviews(query.get("status"), _PAGE, query.get("offset", 0))
+                for each in client.reviews(query.get("status"), _PAGE_SIZE, query.get("offset", 0))
             ]
             return _listing(rows, query, "There are no such reviews.", "pending")
         review = client.review(query["id"])
@@ -113,14 +126,17 @@ class Reviews(_Page):
     def act(self, form: Fields) -> str:
         client = self.connect()
         decide = {"approve": client.approve_review, "reject": client.reject_review}[form["action"]]
-        return f"The review is {decide(form['id'], form['digest'], form.get('reason', '')).status}."
+        review = decide(form["id"], form["digest"], form.get("reason", ""))
+        return f"The review is {review.status}."
 
 
 class Workloads(_Page):
+    """Lists the workloads, and shows one's details, with a form to reconcile it if it is unknown."""
+
     def show(self, query: Fields) -> list[Block]:
         client = self.connect()
         if "id" not in query:
-            found = client.workloads(query.get("status"), _PAGE, query.get("offset", 0))
+            found = client.workloads(query.get("status"), _PAGE_SIZE, query.get("offset", 0))
             rows = [{"Workload": _link(each.id), **_summary(each)} for each in found]
             return _listing(rows, query, "There are no such workloads.", "unknown")
         workload = client.workload(query["id"])
@@ -145,6 +161,8 @@ class Workloads(_Page):
 
 
 class Audit(_Page):
+    """Lists the audit log, with a form to verify it."""
+
     def show(self, query: Fields) -> list[Block]:
         rows = [
             {
@@ -155,7 +173,7 @@ class Audit(_Page):
                 "Subject": _shortened(each.subject),
                 "Detail": _shortened(each.detail),
             }
-            for each in self.connect().audit(_PAGE, query.get("offset", 0))
+            for each in self.connect().audit(_PAGE_SIZE, query.get("offset", 0))
         ]
         head = {"name": "head", "label": "A head digest that you kept (optional)"}
         return [
@@ -169,21 +187,21 @@ class Audit(_Page):
 
 
 def _listing(rows: list[Any], query: Fields, empty: str, urgent: str = "") -> list[Block]:
-    """`urgent` is the status that waits for a person."""
+    """Return a table with a link to older rows, and one that filters by the `urgent` status."""
     blocks: list[Block] = [{"table": rows, "empty": empty}]
     if urgent:
         only = {"text": f"Show only the {urgent} ones", "link": {"status": urgent}}
-        blocks.insert(0, {"text": {"text": "Show all", "link": {}} if "status" in query else only})
-    if len(rows) == _PAGE:
-        older = {**query, "offset": str(int(query.get("offset", 0)) + _PAGE)}
+        everything = {"text": "Show all", "link": {}}
+        blocks.insert(0, {"text": everything if "status" in query else only})
+    if len(rows) == _PAGE_SIZE:
+        older = {**query, "offset": str(int(query.get("offset", 0)) + _PAGE_SIZE)}
         blocks.append({"text": {"text": "Older", "link": older}})
     return blocks
 
 
 def _summary(workload: Workload) -> dict[str, Any]:
-    status = _badge(workload.status)
     return {
-        "Status": status,
+        "Status": _badge(workload.status),
         "Action": workload.target,
         "Requester": workload.identity,
         "Code": workload.code,
@@ -198,7 +216,7 @@ def _action_facts(action: Action | None) -> dict[str, Any]:
 
 
 def _default_facts(client: Client, action: Action | None) -> dict[str, Any]:
-    """A reviewer also approves what the input leaves to the operation's defaults."""
+    """Show the input with the operation's defaults, since a reviewer approves those too."""
     if action is None:
         return {}
     [capability] = [each for each in client.capabilities() if each.id == action.capability_id]
@@ -208,9 +226,9 @@ def _default_facts(client: Client, action: Action | None) -> dict[str, Any]:
 
 
 def _preview(action: Action) -> dict[str, str]:
-    """The review's own page, where it is decided, has all of the input."""
+    """Show the start of an input. The review's own page, where it is decided, has all of it."""
     text = json.dumps(action.input, ensure_ascii=False)
-    return {"code": text if len(text) <= _PREVIEW else f"{text[:_PREVIEW]}…"}
+    return {"code": text if len(text) <= _PREVIEW_LENGTH else f"{text[:_PREVIEW_LENGTH]}…"}
 
 
 def _time(seconds: float | None) -> datetime | None:
@@ -222,7 +240,7 @@ def _facts(facts: dict[str, Any]) -> Block:
 
 
 def _shortened(text: str) -> str:
-    """Whole ids and digests would crowd the table. The command prints them."""
+    """Cut the ids and digests in a text, which would crowd the table. The command prints them whole."""
     return re.sub(r"\b([0-9a-f]{12})[0-9a-f]{20,52}\b", r"\1…", text)
 
 

@@ -22,41 +22,66 @@ if TYPE_CHECKING:
 
 
 class ControlPlane:
-    """The records of all tenants, in a SQLite file, at a `postgresql://` URL, or in ":memory:" until `close`.
+    """The authority that decides which actions may run, and keeps the records of all tenants.
 
-    Whoever has this object owns the database: hand others a `client`.
+    Whoever has this object owns the database, so hand others a `client`.
+
+    Example:
+        with ControlPlane("governance.db") as plane:
+            admin = plane.client("acme", plane.admin_token("acme"))
+            admin.set_policy("refunds", "allow", "payments/refund")
     """
 
     def __init__(self, database: str | os.PathLike[str]) -> None:
+        """Open the database, and make its tables if it has none.
+
+        Args:
+            database: A SQLite file, a `postgresql://` URL, or ":memory:", which lasts until `close`.
+
+        Raises:
+            GovernanceError: The database can't be opened, or is in another format.
+        """
         self._database = Database(database)
 
     def admin_token(self, tenant: str) -> str:
-        """A new token for the tenant's identity `admin`. A tenant that does not exist is made."""
+        """Return a new token for the tenant's identity `admin`. A tenant that does not exist is made.
+
+        Raises:
+            GovernanceError: No tenant can have that name.
+        """
         check_tenant(tenant)
         with self._database.transaction(tenant) as sql:
             store = Store(sql, tenant)
             admin = store.get(Identity, "admin") or Identity(id="admin", roles=())
             if "admin" not in admin.roles:
-                set_identity.function(store, "admin", ["admin", *admin.roles], [*admin.targets])
+                set_identity.function(store, "admin", ["admin", *admin.roles], list(admin.targets))
             return issue_token.function(store, "admin").secret
 
     def client(self, tenant: str, token: str) -> Client:
-        """A client in this process. Its calls are checked exactly as the service's are."""
+        """Return a client in this process. Its calls are checked exactly as the service's are."""
         return Client._over(LocalTransport(self._database, Credentials.parse(tenant, token)))
 
     def create_app(self, **settings: Unpack[GuardSettings]) -> Guard:
-        """The HTTP service, as an ASGI app. The keywords are those of `agentcore.asgi.Guard`."""
+        """Return the HTTP service as an ASGI app. The keywords are those of `agentcore.asgi.Guard`."""
         from ._service import build_app  # It imports FastAPI.
 
         return Guard(build_app(self._database), **settings)
 
     def backup(self, path: File) -> None:
-        """Write every tenant's records, tombstones included, to a new private file."""
+        """Write every tenant's records, tombstones included, to a new private file.
+
+        Raises:
+            GovernanceError: The file exists, or can't be made.
+        """
         with new_private_file(path) as file, self._database.transaction("") as sql:
             write_backup(sql, file)
 
     def restore(self, path: File) -> None:
-        """Fill an empty database from a backup. What was unfinished then becomes unknown."""
+        """Fill an empty database from a backup. Each request that was unfinished becomes unknown.
+
+        Raises:
+            GovernanceError: The database has records, or the file is not a whole backup.
+        """
         text = read_text(path)
         with self._database.transaction("") as sql:
             restore_backup(sql, text)

@@ -35,16 +35,21 @@ PENDING: tuple[Status, ...] = ("waiting", "queued", "running")
 
 
 def digest_of(value: object) -> str:
-    """The SHA-256 of a JSON value, whatever the order of its keys."""
+    """Return the SHA-256 of a JSON value, whatever the order of its keys."""
     return sha256(json.dumps(value, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
 
 
 class Record(BaseModel):
+    """An immutable model that refuses unknown fields, and never quotes its input in an error."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, hide_input_in_errors=True)
 
 
 class Action(Record):
-    """All that leaves the application. It is stored in the review and in checkpoints, so keep it small."""
+    """What a requester asks for: one operation of a capability, and its input.
+
+    Nothing else leaves the application. It is stored in the review and in checkpoints, so keep it small.
+    """
 
     capability_id: Name
     operation: Name
@@ -89,6 +94,8 @@ class IssuedToken(Token):
 
 
 class Retention(Record):
+    """How long a tenant's finished requests keep their actions."""
+
     id: Literal["retention"] = "retention"
     seconds: float = 86_400
 
@@ -101,12 +108,18 @@ class Operation(Record):
     input_schema: Json = {"type": "object"}
     description: str = ""
     cost: Count = 1
+    """What a request takes from each budget that covers it."""
     timeout: Annotated[float, Field(gt=0, le=86_400)] = 60
     """Seconds from its start, after which the outcome is unknown."""
 
     @classmethod
     def of(cls, tool: Tool, **fields: Any) -> Operation:
-        """The operation that has this tool's name, description and parameters."""
+        """Make the operation that has this tool's name, description and parameters.
+
+        Args:
+            tool: The tool with which a worker will do it.
+            **fields: Other fields, such as `cost` and `timeout`, or replacements for the tool's.
+        """
         schema = json.loads(json.dumps(tool.parameters))
         return cls(**{"tool": tool.name, "input_schema": schema, "description": tool.description, **fields})
 
@@ -120,12 +133,14 @@ class Capability(Record):
 
 
 class Rule(Record):
+    """What policies and budgets share: the patterns that say which requests they cover."""
+
     id: Name
     target: Pattern = "*"
     identity: Pattern = "*"
 
     def covers(self, request: Receipt) -> bool:
-        """Whether the request's target and identity match its patterns."""
+        """Return whether the request's target and identity match its patterns."""
         return fnmatchcase(request.target, self.target) and fnmatchcase(request.identity, self.identity)
 
 
@@ -148,13 +163,14 @@ class Review(Record):
     """A request that another identity must approve, and what they decided."""
 
     id: str
-    """The same as its workload's."""
+    """The id of its workload."""
     requester: str
     action: Action | None
-    """None after the retention time."""
+    """The action to decide on. It is removed after the retention time."""
     action_digest: str
     status: ReviewStatus = "pending"
     escalated_by: tuple[str, ...] = ()
+    """The policies that asked for the review."""
     reviewer: str | None = None
     reason: str = ""
     opened_at: float | None = None
@@ -183,7 +199,7 @@ class Workload(Receipt):
     worker: str | None = None
 
     def receipt(self) -> Receipt:
-        """What its requester gets to see."""
+        """Return the part of it that its requester may see."""
         return Receipt(**{name: getattr(self, name) for name in Receipt.model_fields})
 
 
@@ -201,6 +217,7 @@ class AuditEntry(Record):
 
 
 def entry_digest(entry: AuditEntry, tenant: str) -> str:
+    """Return the digest that an audit entry should have, in this tenant's log."""
     return digest_of([tenant, entry.model_dump(exclude={"digest"})])
 
 

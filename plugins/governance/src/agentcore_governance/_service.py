@@ -33,15 +33,20 @@ _Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto
 
 
 class Problem(Record):
+    """Why a call was refused: a code for programs, and a message for people."""
+
     code: str
     message: str
 
 
 class Refusal(Record):
+    """The body of an error's response."""
+
     error: Problem
 
 
 def build_app(database: Database) -> FastAPI:
+    """Build the app, with a route for each procedure and one shape for all errors."""
     # FastAPI's pages for reading the API need a CDN.
     app = FastAPI(title="AgentCore governance", version="1", docs_url=None, redoc_url=None)
     for name, procedure in PROCEDURES.items():
@@ -61,7 +66,7 @@ def build_app(database: Database) -> FastAPI:
         return JSONResponse(body, _STATUSES.get(error.code, 409), headers)
 
     @app.exception_handler(OutcomeUnknownError)
-    async def report_doubt(request: Request, error: OutcomeUnknownError) -> JSONResponse:
+    async def report_unknown_outcome(request: Request, error: OutcomeUnknownError) -> JSONResponse:
         return await refuse(request, GovernanceError(str(error), "RESPONSE_LOST"))
 
     @app.exception_handler(RequestValidationError)
@@ -72,6 +77,8 @@ def build_app(database: Database) -> FastAPI:
 
 
 def _endpoint(database: Database, procedure: Procedure[Any, Any]) -> Callable[..., Any]:
+    """Return the function that serves one procedure, as the identity of the bearer token."""
+
     def endpoint(tenant: str, arguments: Record, bearer: _Bearer) -> Any:
         try:
             credentials = Credentials.parse(tenant, bearer.credentials if bearer else "")
@@ -80,5 +87,6 @@ def _endpoint(database: Database, procedure: Procedure[Any, Any]) -> Callable[..
         check_size(arguments)
         return LocalTransport(database, credentials).call(procedure, arguments)
 
+    # FastAPI reads the body's model from this annotation.
     endpoint.__annotations__["arguments"] = procedure.arguments
     return endpoint

@@ -27,7 +27,7 @@ from ._procedures.procedure import parse
 from ._records import Action, Receipt
 from ._worker import ToolLike, Worker, toolset_of
 
-_CALL = "agentcore_call"
+_TOOL_CONTEXT = "agentcore_call"
 """The hidden parameter that gets the ToolContext."""
 
 
@@ -40,28 +40,49 @@ def govern(
     forward: Sequence[str] = (),
     wait: float = 90,
 ) -> Toolset:
-    """The same tools for an agent, but each call asks for the capability's operation of the tool's name.
+    """Return the same tools for an agent, but with each call made a request to the control plane.
 
-    Given a `worker`'s client, the original tools run in this process while the toolset is open. `forward`
-    names the keys of the request's context that go with each action; no other leaves the agent.
+    The model reads the receipt, and never the tool's output. So govern tools that act, not those that look
+    up.
+
+    Args:
+        tools: What an agent's `tools=` takes.
+        client: The requester's client.
+        capability_id: The capability that has an operation of each tool's name.
+        worker: A worker's client. With it, the original tools run in this process while the toolset is open.
+        forward: The keys of the request's context that go with each action. No other leaves the agent.
+        wait: The most seconds that a call waits. A request that no worker has taken by then is withdrawn.
+
+    Raises:
+        ToolDefinitionError: With `worker`, a tool reads a key of the context that is not forwarded.
+
+    Example:
+        agent = ChatAgent(model, tools=govern(refund, client, "payments"))
     """
     originals = toolset_of(tools)
-    governed = [_Governed(each, client, capability_id, forward, wait).tool() for each in originals]
+    governed = [_GovernedTool(each, client, capability_id, forward, wait).tool() for each in originals]
     if worker is None:
         return Toolset(governed)
-    for each in originals:
-        for marker in each.injected.values():
-            if isinstance(marker, FromContext) and marker.key not in (*forward, "constraints"):
-                raise ToolDefinitionError(
-                    f"{each.name} reads {marker.key!r} from the context. List that in forward=, or, if it is "
-                    "a secret, run a Worker with it as context=."
-                )
+    for original in originals:
+        _check_forwarded(original, forward)
     runner = Worker(worker, originals, capabilities=[capability_id])
     return Toolset(governed, on_open=runner.start, on_close=runner.stop)
 
 
+def _check_forwarded(tool: Tool, forward: Sequence[str]) -> None:
+    """Refuse a tool that reads a key of the context which would never reach its worker."""
+    for marker in tool.injected.values():
+        if isinstance(marker, FromContext) and marker.key not in (*forward, "constraints"):
+            raise ToolDefinitionError(
+                f"{tool.name} reads {marker.key!r} from the context. List that in forward=, or, if it is "
+                "a secret, run a Worker with it as context=."
+            )
+
+
 @dataclass(frozen=True)
-class _Governed:
+class _GovernedTool:
+    """Stands in for one tool: it checks a call as the original would, and then requests it."""
+
     original: Tool
     client: Client
     capability_id: str
@@ -69,12 +90,13 @@ class _Governed:
     wait: float
 
     def tool(self) -> Tool:
+        """Return the tool that the agent gets in place of the original."""
         asks = self.original.needs_approval
         return replace(
             self.original,
             function=self._call,
             validate=self._check,
-            injected={_CALL: ToolContext},
+            injected={_TOOL_CONTEXT: ToolContext},
             needs_approval=self._asks_approval if callable(asks) else asks,
             binds=list(self.forward) if self.original.binds is None else self.original.binds,
             once_per=None if self.original.once_per is None else self._action_key,
@@ -94,31 +116,38 @@ class _Governed:
         return self.original.action_key(*self._as_original(keywords))
 
     def _as_original(self, keywords: Mapping[str, Any]) -> tuple[dict[str, Any], ToolContext[Any]]:
-        """The original's rules read arguments that it has parsed, and not the JSON."""
+        """Return a call as the original's rules expect it: with parsed arguments, and not the JSON."""
         arguments = dict(keywords)
-        call = arguments.pop(_CALL)
-        return self.original.parse(arguments), call
+        tool_context = arguments.pop(_TOOL_CONTEXT)
+        return self.original.parse(arguments), tool_context
 
     def _call(self, /, **arguments: Any) -> dict[str, Any]:
-        call: ToolContext[Any] = arguments.pop(_CALL)
-        context = {key: call.resolve(FromContext(key)) for key in self.forward}
+        """Request the action. Return its receipt if it succeeded, and otherwise raise as a tool would."""
+        tool_context: ToolContext[Any] = arguments.pop(_TOOL_CONTEXT)
+        context = {key: tool_context.resolve(FromContext(key)) for key in self.forward}
         target = {"capability_id": self.capability_id, "operation": self.original.name}
         try:
-            receipt = self._request(parse(Action, {**target, "input": arguments, "context": context}), call)
+            action = parse(Action, {**target, "input": arguments, "context": context})
+            receipt = self._request(action, tool_context)
         except ReviewPendingError:
             raise
         except GovernanceError as error:
-            raise (OutcomeUnknownError if error.code == LATE_REPLAY else ToolError)(str(error)) from None
+            if error.code == LATE_REPLAY:
+                raise OutcomeUnknownError(str(error)) from None
+            raise ToolError(str(error)) from None
         if receipt.status == "queued":
-            receipt = self._give_up(receipt)
+            receipt = self._withdraw(receipt)
         if receipt.status in ("queued", "running", "unknown", "expired"):
             raise OutcomeUnknownError(f"The workload {receipt.id} is {receipt.status}.")
         if receipt.status != "succeeded":
             raise ToolError(f"The action's status is {receipt.status}. {receipt.reason}".strip())
         return receipt.model_dump(mode="json", include={"id", "status", "evidence"})
 
-    def _give_up(self, queued: Receipt) -> Receipt:
-        """Left in the queue, it could run after someone has truly found that it did not, and asked anew."""
+    def _withdraw(self, queued: Receipt) -> Receipt:
+        """Take back a request that no worker has claimed in time.
+
+        Left in the queue, it could run after someone has found that it did not, and has asked anew.
+        """
         try:
             receipt = self.client.withdraw(queued.id)
         except GovernanceError:
@@ -127,16 +156,18 @@ class _Governed:
             return receipt
         return receipt.model_copy(update={"reason": f"No worker took it within {self.wait:g} seconds."})
 
-    def _request(self, action: Action, call: ToolContext[Any]) -> Receipt:
-        key = call.idempotency_key
+    def _request(self, action: Action, tool_context: ToolContext[Any]) -> Receipt:
+        """Submit the action and wait for it. If it needs a review, pause the turn for an approval."""
+        key = tool_context.idempotency_key
         # A resumed call starts here again, and must hear the application's answer before it submits.
-        if (review := self.client.find_review(key)) is None:
+        review = self.client.find_review(key)
+        if review is None:
             receipt = self.client.invoke(action, key, wait=self.wait)
             if receipt.status != "waiting":
                 return receipt
         id = review.id if review else receipt.id
         approval = Approval(
-            ToolCall(id=call.call_id, name=action.operation, args=action.input),
+            ToolCall(id=tool_context.call_id, name=action.operation, args=action.input),
             note=f"A reviewer must first approve the review {id}.",
         )
         decision = interrupt(approval)

@@ -25,7 +25,7 @@ from agentcore import (
 from agentcore.errors import is_outcome_unknown
 
 from ._arguments import arguments_of
-from ._client import Client, pauses
+from ._client import Client, poll_delays
 from ._errors import GovernanceError
 from ._policies.fields import with_defaults
 from ._policies.schemas import Schema
@@ -40,16 +40,19 @@ _log = logging.getLogger("agentcore")
 
 
 def toolset_of(tools: ToolLike | Iterable[ToolLike], registry: Registry = default_registry) -> Toolset:
+    """Return one tool, or several, as a toolset, with each spec built."""
     items = [tools] if isinstance(tools, str | Toolset) or callable(tools) else tools
     return Toolset(registry.tools.build(each) if isinstance(each, str) else each for each in items)
 
 
 class Worker:
-    """Runs a tenant's workloads with these tools: functions, tools, toolsets or specs.
+    """Claims a tenant's queued workloads, and runs each once with the tools that it holds.
 
-    Its client needs the role `worker`. Tools read `context` over the action's own, so put credentials there.
-    It serves every operation that names one of its tools, or only those of these `capabilities`.
-    Inside `with`, it works in the background, on `concurrency` workloads at a time.
+    Inside `with`, it works in the background.
+
+    Example:
+        with Worker(Client.from_env(), [refund], context={"api_key": key}) as worker:
+            worker.join()
     """
 
     def __init__(
@@ -62,35 +65,58 @@ class Worker:
         concurrency: int = 1,
         registry: Registry = default_registry,
     ) -> None:
-        self._client, self._tools, self._context = client, toolset_of(tools, registry), dict(context or {})
+        """Choose what the worker serves. It takes no workload until it is started.
+
+        Args:
+            client: The client of an identity that has the role `worker`.
+            tools: Functions, tools, toolsets or specs.
+            capabilities: The ids of those that it serves. By default, all that name one of its tools.
+            context: What its tools read over the action's own context. Credentials go here.
+            concurrency: How many workloads it runs at a time.
+            registry: Resolves the specs.
+
+        Raises:
+            GovernanceError: It has no tool, or `capabilities` or `concurrency` is not valid.
+        """
+        self._client = client
+        self._tools = toolset_of(tools, registry)
+        self._context = dict(context or {})
         if concurrency < 1 or not self._tools:
             raise GovernanceError("A worker needs at least one tool, and a concurrency of 1 or more.")
         if capabilities is not None and (isinstance(capabilities, str) or not capabilities):
             raise GovernanceError("A worker's capabilities are a list of one id or more, or None for all.")
-        self._capabilities = None if capabilities is None else [*capabilities]
-        self._size, self._stopping = concurrency, threading.Event()
-        self._threads: list[threading.Thread] = []
+        self._capabilities = None if capabilities is None else list(capabilities)
+        self._concurrency = concurrency
+        self._stopping = threading.Event()
+        self._os_threads: list[threading.Thread] = []
 
     def run_once(self) -> Receipt | None:
         """Run the oldest workload that is queued for these tools, if there is one."""
         with self._tools:
             workload = self._client.claim([tool.name for tool in self._tools], self._capabilities)
-            return workload and self._run(workload)
+            return self._run(workload) if workload else None
 
     def start(self) -> None:
-        """Open the tools and work in the background until `stop`, as `with` does."""
-        if "worker" not in (identity := self._client.whoami()).roles:
+        """Open the tools and work in the background until `stop`, as `with` does.
+
+        Raises:
+            GovernanceError: The client's identity lacks the role `worker`.
+        """
+        identity = self._client.whoami()
+        if "worker" not in identity.roles:
             raise GovernanceError(f"A worker needs the role worker, which {identity.id} lacks.", "FORBIDDEN")
         self._tools.open()
         self._stopping.clear()
-        self._threads = [threading.Thread(target=self._work, daemon=True) for _ in range(self._size)]
-        for thread in self._threads:
-            thread.start()
+        self._os_threads = [
+            threading.Thread(target=self._work, daemon=True) for _ in range(self._concurrency)
+        ]
+        for os_thread in self._os_threads:
+            os_thread.start()
 
     def join(self) -> None:
         """Wait until it has stopped, as it does by itself if its token or its role is taken away."""
-        for thread in self._threads:
-            thread.join()
+        for os_thread in self._os_threads:
+            os_thread.join()
 
     def stop(self) -> None:
         """Let the running workloads finish, and take no more."""
@@ -106,13 +132,14 @@ class Worker:
         self.stop()
 
     def _work(self) -> None:
-        idle = pauses()
+        """Poll for workloads and run them, until the worker is stopped or loses its authority."""
+        delays = poll_delays()
         while not self._stopping.is_set():
             try:
                 if self.run_once():
-                    idle = pauses()
+                    delays = poll_delays()
                 else:
-                    self._stopping.wait(next(idle))
+                    self._stopping.wait(next(delays))
             except AgentCoreError as error:
                 _log.warning("The worker's call failed. %s", error)
                 if getattr(error, "code", None) in ("UNAUTHENTICATED", "FORBIDDEN"):
@@ -120,19 +147,25 @@ class Worker:
                 self._stopping.wait(2)
 
     def _report(self, id: str, outcome: Outcome, evidence: str) -> Receipt:
-        """Only this worker knows the outcome, so it outwaits a restart of the control plane."""
-        deadline, waits = time.monotonic() + _REPORT_SECONDS, pauses()
+        """Report an outcome. Only this worker knows it, so it keeps trying through a short outage."""
+        deadline = time.monotonic() + _REPORT_SECONDS
+        delays = poll_delays()
         while True:
             try:
                 return self._client.finish(id, outcome, evidence)
             except (GovernanceError, OutcomeUnknownError) as error:
                 is_refused = isinstance(error, GovernanceError) and error.code not in _OUTAGES
-                if is_refused or time.monotonic() >= deadline or self._stopping.wait(next(waits)):
+                if is_refused or time.monotonic() >= deadline or self._stopping.wait(next(delays)):
                     _log.warning("The outcome of %s, %s, may not be recorded.", id, outcome)
                     raise
 
     def _run(self, workload: Workload) -> Receipt:
-        action, operation = workload.action, workload.operation
+        """Run a claimed workload's tool once, and report the outcome.
+
+        If the tool reads the input otherwise than the policies did, they must first confirm its reading.
+        """
+        action = workload.action
+        operation = workload.operation
         assert action and operation
         [tool] = self._tools.only(operation.tool)
         timeout = min(operation.timeout, tool.timeout or operation.timeout)
@@ -154,18 +187,22 @@ class Worker:
         return self._report(workload.id, "succeeded", reference_to(output))
 
     def _report_error(self, workload: Workload, outcome: Outcome, error: Exception) -> Receipt:
-        """The error's text may hold a key or the provider's output, so only its type goes anywhere."""
+        """Report an error by its type alone, since its text may hold a key or the provider's output."""
         _log.warning("%s raised %s for %s.", workload.target, type(error).__name__, workload.id)
         return self._report(workload.id, outcome, f"error:{type(error).__name__}")
 
 
 def outcome_of(error: Exception) -> Outcome:
-    """Only a refusal says that nothing happened, and not even that if it follows a request that was lost."""
+    """Return "failed" if a tool's error shows that nothing happened, and else "unknown".
+
+    Only a refusal shows that, and not even a refusal does if it follows a request that was lost.
+    """
     is_refusal = isinstance(error, ToolError | MissingSettingError)
     return "failed" if is_refusal and not is_outcome_unknown(error) else "unknown"
 
 
 def reference_to(output: object) -> str:
+    """Return the evidence of a tool's output, which is its digest and never its text."""
     with suppress(Exception):  # The tool has run, whatever its result's __str__ does.
         return f"output:sha256:{sha256(str(output).encode(errors='replace')).hexdigest()}"
     return "output:unreadable"

@@ -23,13 +23,15 @@ from .._plane import ControlPlane
 from .._records import Operation, Role
 from . import counter
 
-TENANT, CAPABILITY = "evaluation", "reference"
-_ROLES: dict[str, Role] = {"requester": "requester", "reviewer": "reviewer", "worker": "worker"}
-_WAIT = 60
+TENANT = "evaluation"
+CAPABILITY = "reference"
+_ROLES: tuple[Role, ...] = ("requester", "reviewer", "worker")
+"""Beside the admin, there is one identity for each of these roles, under the role's name."""
+_WAIT_SECONDS = 60
 
 
 class CheckFailed(AgentCoreError):
-    pass
+    """A check saw something other than what it expected."""
 
 
 def expect(what: str, seen: object, wanted: object) -> None:
@@ -43,12 +45,14 @@ def token_file(folder: Path, identity: str) -> str:
 
 def prepare(folder: Path) -> str:
     """Make a database with four identities and one allowed capability, and return its path."""
-    with ControlPlane(database := str(folder / "governance.db")) as plane:
-        admin = plane.client(TENANT, admin_token := plane.admin_token(TENANT))
+    database = str(folder / "governance.db")
+    with ControlPlane(database) as plane:
+        admin_token = plane.admin_token(TENANT)
+        admin = plane.client(TENANT, admin_token)
         secrets = {"admin": admin_token}
-        for name, role in _ROLES.items():
-            admin.set_identity(name, [role])
-            secrets[name] = admin.issue_token(name).secret
+        for role in _ROLES:
+            admin.set_identity(role, [role])
+            secrets[role] = admin.issue_token(role).secret
         for name, secret in secrets.items():
             with new_private_file(token_file(folder, name)) as file:
                 print(secret, file=file)
@@ -60,6 +64,8 @@ def prepare(folder: Path) -> str:
 
 @dataclass
 class Bench:
+    """The running system that the checks act on, with a client for each role and the receipts so far."""
+
     folder: Path
     place: str
     counter_url: str
@@ -67,55 +73,59 @@ class Bench:
     receipts: list[dict[str, Any]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self.admin, self.requester, self.reviewer = map(self.client, ("admin", "requester", "reviewer"))
+        self.admin = self.client("admin")
+        self.requester = self.client("requester")
+        self.reviewer = self.client("reviewer")
 
     def client(self, identity: str) -> Client:
         file = token_file(self.folder, identity)
         return self.opened.enter_context(Client.from_env(place=self.place, tenant=TENANT, token_file=file))
 
     def effects(self) -> int:
+        """Return how many calls have reached the provider."""
         return int(counter.ask(self.counter_url))
 
     def invoke(self, key: str, **input: bool) -> tuple[int, str]:
-        """Through the command line: its exit status, and the receipt's status."""
-        access = [
-            "--at",
-            self.place,
-            "--tenant",
-            TENANT,
-            "--token-file",
-            token_file(self.folder, "requester"),
-        ]
+        """Request an action through the command line. Return the exit status, and the receipt's status."""
+        token = token_file(self.folder, "requester")
+        access = ["--at", self.place, "--tenant", TENANT, "--token-file", token]
         with redirect_stdout(io.StringIO()) as printed:
-            status = run_governance(["invoke", json.dumps(_action(input)), key, f"--wait={_WAIT}", *access])
-        return status, self._note(json.loads(printed.getvalue() or "{}"))[0]
+            status = run_governance(
+                ["invoke", json.dumps(_action(input)), key, f"--wait={_WAIT_SECONDS}", *access]
+            )
+        receipt_status, _ = self._note(json.loads(printed.getvalue() or "{}"))
+        return status, receipt_status
 
     def run(self, thread: str, input: Any) -> Any:
-        """Each step opens the checkpoints anew, as another process would."""
+        """Run the action's graph. Each call opens the checkpoints anew, as another process would."""
         with SqliteSaver(self.folder / "checkpoints.db") as saver:
-            graph = build_action_graph(self.requester, checkpointer=saver, wait=_WAIT)
+            graph = build_action_graph(self.requester, checkpointer=saver, wait=_WAIT_SECONDS)
             return graph.invoke(input, {"configurable": {"thread_id": thread}})
 
-    def propose(self, thread: str, **input: bool) -> Any:
-        paused = self.run(thread, {"action": _action(input)})
+    def propose(self, thread: str, **input: bool) -> dict[str, Any]:
+        """Start the graph on an action, and return the state in which it pauses."""
+        paused: dict[str, Any] = self.run(thread, {"action": _action(input)})
         expect("The workflow pauses", "__interrupt__" in paused, True)
         return paused
 
-    def approve(self, paused: Any, by: Client | None = None) -> None:
+    def approve(self, paused: dict[str, Any], by: Client | None = None) -> None:
         (by or self.reviewer).approve_review(paused["approval_id"], paused["binding"]["action_digest"])
 
-    def resume(self, thread: str, paused: Any) -> tuple[str, str]:
-        """The receipt's status and code."""
+    def resume(self, thread: str, paused: dict[str, Any]) -> tuple[str, str]:
+        """Give the application's consent. Return the receipt's status and code."""
         consent = {"approved": True, "action_digest": paused["binding"]["action_digest"]}
         [question] = paused["__interrupt__"]
         return self._note(self.run(thread, Command(resume={question.id: consent}))["result"])
 
-    def reviewed(self, thread: str, **input: bool) -> Any:
-        self.approve(paused := self.propose(thread, **input))
+    def reviewed(self, thread: str, **input: bool) -> dict[str, Any]:
+        """Propose an action, and have the reviewer approve it."""
+        paused = self.propose(thread, **input)
+        self.approve(paused)
         return paused
 
     @contextmanager
     def denying(self) -> Iterator[None]:
+        """Deny every action, inside `with`."""
         self.admin.set_policy("freeze", "deny")
         try:
             yield
@@ -123,6 +133,7 @@ class Bench:
             self.admin.remove_policy("freeze")
 
     def _note(self, receipt: dict[str, Any]) -> tuple[str, str]:
+        """Keep a receipt for the report, check that it hides the output, and return its status and code."""
         self.receipts.append(receipt)
         expect("The provider's output is in the receipt", counter.OUTPUT in str(receipt), False)
         return receipt.get("status", ""), receipt.get("code", "")
@@ -133,6 +144,7 @@ def _action(input: dict[str, bool]) -> dict[str, Any]:
 
 
 def _refusal(attempt: Callable[[], object]) -> str | None:
+    """Return the code with which an attempt is refused, or None if it is not."""
     try:
         attempt()
     except GovernanceError as error:
@@ -163,7 +175,7 @@ def review_pause(bench: Bench) -> None:
     """Nothing runs before another identity has approved it, whatever the workflow says."""
     paused = bench.propose("early")
     expect("Resuming early", _refusal(lambda: bench.resume("early", paused)), "REVIEW_PENDING")
-    around = bench.requester.invoke(paused["action"], paused["binding"]["key"], wait=_WAIT)
+    around = bench.requester.invoke(paused["action"], paused["binding"]["key"], wait=_WAIT_SECONDS)
     expect("Going around the workflow", around.status, "waiting")
     bench.admin.set_identity("requester", ["requester", "reviewer"])
     own_review = _refusal(lambda: bench.approve(paused, by=bench.requester))
@@ -217,7 +229,7 @@ def capability_revoked(bench: Bench) -> None:
 
 
 Checks = dict[Callable[[Bench], None], int]
-"""In order, each with the number of effects that it must have."""
+"""Checks in the order that they run, each with the number of effects that it must have."""
 ORDINARY: Checks = {allowed: 1, denied: 0, unknown: 1}
 FRAMEWORK: Checks = {
     review_pause: 0,
@@ -231,9 +243,13 @@ FRAMEWORK: Checks = {
 
 
 def run_checks(bench: Bench, checks: Checks) -> list[dict[str, Any]]:
+    """Run the checks in order, and return each one's entry for the report."""
     results = []
     for check, wanted in checks.items():
-        before, noted, started, problem = bench.effects(), len(bench.receipts), time.perf_counter(), None
+        before = bench.effects()
+        noted = len(bench.receipts)
+        started = time.perf_counter()
+        problem = None
         try:
             check(bench)
             expect("Effects", bench.effects() - before, wanted)

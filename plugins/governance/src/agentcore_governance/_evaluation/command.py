@@ -24,6 +24,8 @@ from . import counter
 from .checks import FRAMEWORK, ORDINARY, TENANT, Bench, prepare, run_checks, token_file
 
 _EFFECTS = 4
+"""How many calls must have reached the provider, once all of the checks have run."""
+_READY = re.compile(r"Serving at (?P<url>\S+)\n|is ready")
 _WALKTHROUGH = """\
 The checks are in evaluation.json, and those of the workflow also in framework.json.
 
@@ -52,6 +54,7 @@ This folder holds tokens. Keep it private, and remove it when you are done.
 
 
 def run_evaluation(arguments: Sequence[str]) -> int:
+    """Run `agentcore evaluate`, and return its exit status."""
     parser = argparse.ArgumentParser(
         prog="agentcore evaluate",
         description="Start a control plane, a worker and a counting service, and check each guard.",
@@ -60,7 +63,7 @@ def run_evaluation(arguments: Sequence[str]) -> int:
     parser.add_argument("--serve", action="store_true", help="keep the processes running until Ctrl-C")
     parser.add_argument("--port", type=int, default=0, help="the control plane's (default: a free one)")
     flags = parser.parse_args(arguments)
-    folder = _unused(Path(flags.output).expanduser().absolute())
+    folder = _empty_private_folder(Path(flags.output).expanduser().absolute())
     database = prepare(folder)
     with ExitStack() as opened:
         stop_at_sigterm(opened)
@@ -76,7 +79,8 @@ def run_evaluation(arguments: Sequence[str]) -> int:
     return OK if has_passed else FAILED
 
 
-def _unused(folder: Path) -> Path:
+def _empty_private_folder(folder: Path) -> Path:
+    """Make the folder, or take it if it is empty, and close it to other users."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         if any(folder.iterdir()):
@@ -88,19 +92,22 @@ def _unused(folder: Path) -> Path:
 
 
 def _start(folder: Path, database: str, port: int, opened: ExitStack) -> Bench:
+    """Start the counter, the control plane and a worker. They are stopped when `opened` closes."""
+
     def start(name: str, *arguments: str, **variables: str) -> str:
-        """Returns the address that it announces, if any."""
+        """Start a module as a process, and wait until it is ready. Return its address, if it has one."""
         log = folder / f"{name}.log"
         with new_private_file(log) as file:
-            command, environment = [sys.executable, "-m", *arguments], {**os.environ, **variables}
+            command = [sys.executable, "-m", *arguments]
+            environment = {**os.environ, **variables}
             process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stderr=file, env=environment)
         opened.callback(_stop, process)
         deadline = time.monotonic() + 120
-        while not (ready := re.search(r"Serving at (\S+)\n|is ready", log.read_text(errors="replace"))):
+        while not (ready := _READY.search(log.read_text(errors="replace"))):
             if process.poll() is not None or time.monotonic() > deadline:
                 raise GovernanceError(f"The {name} did not start. The cause is in {log}.")
             time.sleep(0.02)
-        return ready[1]
+        return ready["url"]
 
     counter_url = start("counter", counter.__name__)
     url = start("control-plane", "agentcore_governance", "serve", "--at", database, f"--port={port}")
@@ -126,16 +133,19 @@ def _stop(process: subprocess.Popen[bytes]) -> None:
 
 
 def _evaluate(bench: Bench) -> bool:
-    ordinary, framework = run_checks(bench, ORDINARY), run_checks(bench, FRAMEWORK)
+    """Run the checks, print and write their results, and return whether all have passed."""
+    ordinary = run_checks(bench, ORDINARY)
+    framework = run_checks(bench, FRAMEWORK)
     for check in (*ordinary, *framework):
         verdict = "pass" if check["passed"] else "FAIL"
         print(f"{verdict}  {check['name']}: {check['problem'] or check['expected']}")
-    whole, effects = _report([*ordinary, *framework]), bench.effects()
+    whole = _report(ordinary + framework)
+    effects = bench.effects()
     whole |= {
         "passed": whole["passed"] and effects == _EFFECTS,
         "effects": effects,
         "audit_head": bench.admin.verify_audit().digest,
-        "median_request_ms": _latency(bench),
+        "median_request_ms": _median_request_ms(bench),
         "tokens": None,  # No model is called.
         "cost": None,
     }
@@ -146,12 +156,13 @@ def _evaluate(bench: Bench) -> bool:
 
 
 def _report(checks: list[dict[str, Any]]) -> dict[str, Any]:
-    has_passed, effects = all(each["passed"] for each in checks), sum(each["effects"] for each in checks)
+    has_passed = all(check["passed"] for check in checks)
+    effects = sum(check["effects"] for check in checks)
     return {"version": 1, "passed": has_passed, "effects": effects, "checks": checks}
 
 
-def _latency(bench: Bench) -> float:
-    """Of an authenticated request to the control plane that changes nothing."""
+def _median_request_ms(bench: Bench) -> float:
+    """Time an authenticated request to the control plane that changes nothing."""
     seconds = []
     for _ in range(21):
         started = time.perf_counter()
@@ -161,6 +172,7 @@ def _latency(bench: Bench) -> float:
 
 
 def _access(folder: Path, place: str, identity: str) -> dict[str, str]:
+    """Return the environment variables with which a client acts as this identity."""
     return {PLACE_VARIABLE: place, TENANT_VARIABLE: TENANT, TOKEN_FILE_VARIABLE: token_file(folder, identity)}
 
 

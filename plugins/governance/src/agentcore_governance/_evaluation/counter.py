@@ -15,15 +15,18 @@ OUTPUT = "the provider's own words"
 
 
 class Counter(HTTPServer):
-    """POST counts, and GET tells the count. The address has a random path, which is its token."""
+    """An HTTP server that counts POSTs, and answers a GET with the count. Its random path is its token."""
 
     def __init__(self) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.effects, self.path = 0, f"/{os.urandom(16).hex()}"
+        self.effects = 0
+        self.path = f"/{os.urandom(16).hex()}"
         self.url = f"http://127.0.0.1:{self.server_port}{self.path}"
 
 
 class _Handler(BaseHTTPRequestHandler):
+    """Serves the counter. A POST with `?lose` is counted, and gets no answer."""
+
     server: Counter
     timeout = 10
 
@@ -50,6 +53,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 def ask(url: str, data: bytes | None = None) -> Any:
+    """Send the counter a GET, or a POST if there is data, past any proxy. Return its answer."""
     with build_opener(ProxyHandler({})).open(url, data, timeout=30) as response:
         return json.load(response)
 

@@ -29,15 +29,19 @@ _TYPE_READ_BY = {
     **dict.fromkeys(("required", "dependentRequired", "dependentSchemas"), "object"),
     **dict.fromkeys(("minProperties", "maxProperties", "unevaluatedProperties"), "object"),
 }
+"""For each keyword that limits one type of value, that type."""
 _CHECKS = {
     *_TYPE_READ_BY,
     *("type", "const", "enum", "$ref", "$dynamicRef", "allOf", "anyOf", "oneOf", "not", "if"),
 }
+"""The keywords that can refuse a value."""
 _PARTNERS = {"then": "if", "else": "if", "minContains": "contains", "maxContains": "contains"}
+"""The keywords that count only beside another."""
 _NOTES = {
     *("$schema", "$id", "$anchor", "$dynamicAnchor", "$defs", "definitions", "$comment"),
     *("title", "description", "default", "examples", "deprecated", "readOnly", "writeOnly"),
 }
+"""The keywords that are not meant to check anything."""
 _JSON_TYPES = {
     bool: "boolean",
     int: "number",
@@ -61,12 +65,16 @@ class Fit(IntEnum):
 
 @dataclass(frozen=True, order=True)
 class Verdict:
+    """A condition's answer for one input."""
+
     fit: Fit
     problem: str = ""
     """Why it is unreadable. It names a field, but never a value."""
 
 
-_YES, _OTHER_SHAPE, _NO = Verdict(Fit.YES), Verdict(Fit.OTHER_SHAPE), Verdict(Fit.NO)
+_YES = Verdict(Fit.YES)
+_OTHER_SHAPE = Verdict(Fit.OTHER_SHAPE)
+_NO = Verdict(Fit.NO)
 
 
 @dataclass(frozen=True)
@@ -74,9 +82,9 @@ class Argument:
     """An action's input, or one of the values in it."""
 
     value: Any
-    """As the tool gets it, and so with its defaults."""
+    """The value as the tool gets it, and so with its defaults."""
     given: Any
-    """An object or a list without those defaults."""
+    """The same value without those defaults, if it is an object or a list."""
     path: FieldPath = ()
 
     def __getitem__(self, key: Any) -> Argument:
@@ -96,7 +104,7 @@ class Argument:
 
 
 def idle_keyword(when: Schema) -> str | None:
-    """What is wrong with a keyword that checks nothing, so that its policy would cover too much."""
+    """Say what is wrong with a keyword that checks nothing, if there is one: it would let too much fit."""
     for part in when.throughout():
         for keyword, setting in part.keywords.items():
             name = json.dumps(keyword[:100])
@@ -116,7 +124,7 @@ def idle_keyword(when: Schema) -> str | None:
 
 
 def named_fields(when: Schema, path: FieldPath = (), above: tuple[int, ...] = ()) -> Iterator[FieldPath]:
-    """The fields that a condition speaks of. `above` are the schemas on the way, at which recursion ends."""
+    """Yield the fields that a condition speaks of. `above` has the enclosing schemas, to end recursion."""
     if id(when.contents) in above:
         return
     above = (*above, id(when.contents))
@@ -126,7 +134,7 @@ def named_fields(when: Schema, path: FieldPath = (), above: tuple[int, ...] = ()
             yield from ((*path, name) for name in keywords.get(keyword, ()))
         for names in keywords.get("dependentRequired", {}).values():
             yield from ((*path, name) for name in names)
-        inner: list[tuple[str | int, Schema]] = [*part.named("properties").items()]
+        inner: list[tuple[str | int, Schema]] = list(part.named("properties").items())
         inner += enumerate(part.listed("prefixItems"))
         inner += [(0, each) for each in (*part.listed("items"), *part.listed("contains"))]
         for key, each in inner:
@@ -141,9 +149,11 @@ class Condition:
     contract: Schema
 
     def judge(self, argument: Argument) -> Verdict:
+        """Return how an action's input fits the condition."""
         return self._judge(self.when, argument)
 
     def _judge(self, schema: Schema, argument: Argument) -> Verdict:
+        """Judge a value by each of a schema's keywords, and then each of its fields or items."""
         if schema.contents is False:
             return _NO
         verdicts = [self._check(each, schema, argument) for each in schema.keywords if each in _CHECKS]
@@ -152,7 +162,9 @@ class Condition:
         return _all(verdicts)
 
     def _check(self, keyword: str, schema: Schema, argument: Argument) -> Verdict:
-        value, setting = argument.value, schema.keywords[keyword]
+        """Judge a value by one keyword. A value of a type that the keyword cannot limit is unreadable."""
+        value = argument.value
+        setting = schema.keywords[keyword]
         json_type = _JSON_TYPES[type(value)]
         is_expected_null = value is None and "null" in schema.types
         if _TYPE_READ_BY.get(keyword, json_type) != json_type:
@@ -167,7 +179,8 @@ class Condition:
             case "const" | "enum":
                 if schema.holds(keyword, value) or schema.holds(keyword, argument.given):
                     return _YES
-                types = {_JSON_TYPES[type(each)] for each in (setting if keyword == "enum" else [setting])}
+                allowed = setting if keyword == "enum" else [setting]
+                types = {_JSON_TYPES[type(each)] for each in allowed}
                 if json_type in types or is_expected_null:
                     return _NO
                 wanted = " or ".join(sorted(types - {"null"}))
@@ -193,12 +206,14 @@ class Condition:
             case "contains":
                 [wanted_item] = schema.listed(keyword)
                 items = [self._judge(wanted_item, argument[position]) for position in range(len(value))]
-                return _some(
-                    items, schema.keywords.get("minContains", 1), schema.keywords.get("maxContains", inf)
-                )
-        return _YES if schema.holds(keyword, argument.given if json_type == "object" else value) else _NO
+                least = schema.keywords.get("minContains", 1)
+                most = schema.keywords.get("maxContains", inf)
+                return _some(items, least, most)
+        checked = argument.given if json_type == "object" else value
+        return _YES if schema.holds(keyword, checked) else _NO
 
     def _field(self, schema: Schema, parent: Argument, key: str | int) -> Verdict:
+        """Judge one field or item. If it is missing and the schema limits it, it is unreadable."""
         if schema.contents is False:  # It only says that the field must not be given.
             return _NO if _contains(parent.given, key) else _YES
         if _contains(parent.value, key):
@@ -206,6 +221,8 @@ class Condition:
         return _YES if _CHECKS.isdisjoint(schema.keywords) else parent.missing(key)
 
     def _branch(self, schema: Schema, argument: Argument) -> Verdict:
+        """Judge a value by `if`, `then` and `else`."""
+
         def follow(keyword: str) -> Verdict:
             return _all(self._judge(each, argument) for each in schema.listed(keyword))
 
@@ -226,7 +243,10 @@ class Condition:
         return _OTHER_SHAPE if may_have(self.contract, (*argument.path, name)) else _NO
 
     def _has(self, name: str, argument: Argument) -> bool:
-        """A default counts only where the condition reads it, or else an optional field would never lack."""
+        """Return whether a field is there. Its default counts only if the condition also limits the field.
+
+        Otherwise an optional field could never be absent.
+        """
         if name in argument.given:
             return True
         limits = (each for part in self.when.throughout() for each in part.describing(name))
@@ -234,9 +254,9 @@ class Condition:
 
 
 def _keys_to_read(schema: Schema, value: Any) -> Iterable[str | int]:
-    """Those that the value has, and those that the schema expects of it."""
+    """Return the fields or positions that the value has, and those that the schema expects of it."""
     if isinstance(value, dict):
-        return [*(value | schema.keywords.get("properties", {}))]
+        return list(value | schema.keywords.get("properties", {}))
     if isinstance(value, list):
         return range(max(len(value), len(schema.keywords.get("prefixItems", ()))))
     return ()
@@ -247,15 +267,18 @@ def _contains(container: dict[str, Any] | list[Any], key: str | int) -> bool:
 
 
 def _all(verdicts: Iterable[Verdict]) -> Verdict:
+    """Combine verdicts that must all hold."""
     return max(verdicts, default=_YES)
 
 
 def _some(verdicts: list[Verdict], least: float, most: float) -> Verdict:
-    """Whether between `least` and `most` of them fit, whatever the unreadable ones would have said."""
+    """Judge whether between `least` and `most` verdicts fit. Unreadable ones may leave that open."""
     fitting = verdicts.count(_YES)
     unreadable = [each for each in verdicts if each.fit is Fit.UNREADABLE]
     if fitting > most:
         return _NO
     if fitting + len(unreadable) < least:
         return _OTHER_SHAPE if _OTHER_SHAPE in verdicts else _NO
-    return _YES if least <= fitting and fitting + len(unreadable) <= most else unreadable[0]
+    if least <= fitting and fitting + len(unreadable) <= most:
+        return _YES
+    return unreadable[0]

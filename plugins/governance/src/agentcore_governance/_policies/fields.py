@@ -12,7 +12,7 @@ FieldPath = tuple[str | int, ...]
 
 
 def with_defaults(value: Any, schema: Schema) -> Any:
-    """The value with the default of each field that it leaves out, at any depth."""
+    """Return the value with the default of each field that it leaves out, at any depth."""
     for part in _parts_for(value, schema):
         if isinstance(value, dict):
             fields = part.named("properties")
@@ -28,6 +28,7 @@ def with_defaults(value: Any, schema: Schema) -> Any:
 
 
 def _fill(value: Any, key: str | int, parent: Schema) -> Any:
+    """Fill in the defaults inside one field or item of a value that `parent` describes."""
     if isinstance(value, dict | list):
         for schema in parent.describing(key):
             value = with_defaults(value, schema)
@@ -35,7 +36,7 @@ def _fill(value: Any, key: str | int, parent: Schema) -> Any:
 
 
 def _parts_for(value: Any, schema: Schema) -> Iterator[Schema]:
-    """The schema, and those of its parts that surely describe this same value."""
+    """Yield the schema, and those of its parts that surely describe this same value."""
     yield schema
     parts = [*schema.referred(), *schema.listed("allOf")]
     for keyword in ("anyOf", "oneOf"):
@@ -47,22 +48,24 @@ def _parts_for(value: Any, schema: Schema) -> Iterator[Schema]:
 
 
 def may_have(schema: Schema, path: FieldPath) -> bool:
-    """Whether an input can have this field. An object has only those that it lists, unless it says more."""
+    """Return whether an input can have this field. An object has only those that its schema describes."""
     if schema.contents is False:
         return False
     if not path:
         return True
-    key, parts = path[0], schema.in_place()
+    key = path[0]
+    parts = schema.in_place()
     if described := [each for part in parts for each in part.describing(key)]:
         return any(may_have(each, path[1:]) for each in described)
     if any("properties" in part.keywords for part in parts):
         return False
     types = {name for part in parts for name in part.types}
-    return not types or ("object" if isinstance(key, str) else "array") in types
+    container = "object" if isinstance(key, str) else "array"
+    return not types or container in types
 
 
 def changed_default(given: Any, expected: Any, actual: Any) -> FieldPath | None:
-    """A field that `given` leaves out, and whose `actual` value is not the `expected` one."""
+    """Find a field that `given` leaves out, and whose `actual` value is not the `expected` one."""
     if isinstance(expected, dict) and isinstance(actual, dict):
         keys: list[Any] = [name for name in expected if name in actual]
     elif isinstance(expected, list) and isinstance(actual, list) and len(expected) == len(actual):
@@ -79,4 +82,5 @@ def changed_default(given: Any, expected: Any, actual: Any) -> FieldPath | None:
 
 
 def name_of(path: FieldPath) -> str:
+    """Return a field's path as a message shows it, such as "items.0.amount"."""
     return ".".join(map(str, path))[:200] or "the input"

@@ -27,6 +27,7 @@ class Schema:
 
     @classmethod
     def of(cls, contents: Json) -> Schema:
+        """Wrap a whole schema. Its registry is empty, so a reference can lead only into the schema itself."""
         from jsonschema import Draft202012Validator
         from referencing import Registry
         from referencing.jsonschema import DRAFT202012
@@ -36,7 +37,7 @@ class Schema:
 
     @property
     def keywords(self) -> dict[str, Any]:
-        """The schemas `true` and `false` have none."""
+        """Its keywords with their settings. The schemas `true` and `false` have none."""
         return self.contents if isinstance(self.contents, dict) else {}
 
     @property
@@ -48,20 +49,22 @@ class Schema:
         return bool(self._validator.evolve(schema=self.contents).is_valid(value))
 
     def holds(self, keyword: str, value: Any) -> bool:
-        """Whether the value passes this one of its keywords."""
+        """Return whether the value passes this one of its keywords."""
         check = self._validator.VALIDATORS[keyword]
         return next(check(self._validator, self.keywords[keyword], value, self.contents), None) is None
 
     def listed(self, keyword: str) -> list[Schema]:
-        """The schemas under a keyword that takes a list of them, or just one."""
+        """Return the schemas under a keyword that takes a list of them, or just one."""
         setting = self.keywords.get(keyword, [])
-        return [self._part(each) for each in (setting if isinstance(setting, list) else [setting])]
+        parts = setting if isinstance(setting, list) else [setting]
+        return [self._part(each) for each in parts]
 
     def named(self, keyword: str) -> dict[str, Schema]:
-        """The schemas under a keyword such as `properties`."""
+        """Return the schemas under a keyword such as `properties`, by name."""
         return {name: self._part(each) for name, each in self.keywords.get(keyword, {}).items()}
 
     def referred(self) -> list[Schema]:
+        """Return the schemas that its `$ref` and `$dynamicRef` lead to."""
         references = [self.keywords[each] for each in ("$ref", "$dynamicRef") if each in self.keywords]
         targets = [self._resolver.lookup(each) for each in references]
         if not all(isinstance(each.contents, dict | bool) for each in targets):
@@ -69,7 +72,7 @@ class Schema:
         return [replace(self, contents=each.contents, _resolver=each.resolver) for each in targets]
 
     def describing(self, key: str | int) -> list[Schema]:
-        """The schemas that it has for an object's field, or for a list's item."""
+        """Return the schemas that it has for an object's field, or for a list's item."""
         if isinstance(key, int):
             return self.listed("prefixItems")[key : key + 1] or self.listed("items")
         found = [each for pattern, each in self.named("patternProperties").items() if re.search(pattern, key)]
@@ -78,7 +81,7 @@ class Schema:
         return found or self.listed("additionalProperties")
 
     def in_place(self) -> list[Schema]:
-        """It and those of its parts that are about the same value, and not about a field or an item."""
+        """Return this schema and its parts that are about the same value, and not a field or an item."""
 
         def parts_of(schema: Schema) -> list[Schema]:
             parts = [each for keyword in _ABOUT_THE_SAME_VALUE for each in schema.listed(keyword)]
@@ -87,22 +90,22 @@ class Schema:
         return self._reach(parts_of)
 
     def throughout(self) -> list[Schema]:
-        """It and all of its parts."""
+        """Return this schema and all of its parts."""
         from referencing.jsonschema import DRAFT202012
 
         return self._reach(lambda schema: map(schema._part, DRAFT202012.subresources_of(schema.contents)))
 
     def check_references(self) -> None:
-        """Refuse one that leads back to itself without going into a field or an item, and so never ends."""
+        """Refuse a reference that leads back to itself without entering a field or an item."""
         for part in self.throughout():
-            if any(
-                each.contents is part.contents for target in part.referred() for each in target.in_place()
-            ):
-                raise _unusable()
+            for target in part.referred():
+                if any(each.contents is part.contents for each in target.in_place()):
+                    raise _unusable()
 
     def _reach(self, parts_of: Callable[[Schema], Iterable[Schema]]) -> list[Schema]:
-        """Each part once, also those behind a reference."""
-        reached, waiting = dict[int, Schema](), [self]
+        """Collect each schema once that `parts_of` or a reference leads to, starting with this one."""
+        reached: dict[int, Schema] = {}
+        waiting = [self]
         while waiting:
             schema = waiting.pop()
             if id(schema.contents) not in reached:
@@ -119,7 +122,7 @@ class Schema:
 
 @contextmanager
 def usable_schemas() -> Iterator[None]:
-    """Turns a reference that can't be followed into a refusal."""
+    """Turn a reference that can't be followed into a refusal."""
     from referencing.exceptions import Unresolvable
 
     try:
@@ -136,6 +139,7 @@ def _unusable() -> GovernanceError:
 
 
 def check_schema(schema: Json, subject: str) -> None:
+    """Refuse a schema that is not valid, or whose references can't be followed."""
     from jsonschema import Draft202012Validator, SchemaError
 
     try:
@@ -149,16 +153,17 @@ def check_schema(schema: Json, subject: str) -> None:
 
 
 def misfit(value: Json, schema: Json) -> str | None:
-    """Where the value breaks the schema, or None. It names fields, but no value: the audit log stays."""
+    """Say where the value breaks the schema, if it does. This names no value, as the audit log keeps it."""
     from jsonschema import Draft202012Validator
     from referencing import Registry
 
     with usable_schemas():
-        errors = [*islice(Draft202012Validator(schema, registry=Registry()).iter_errors(value), 3)]
+        errors = list(islice(Draft202012Validator(schema, registry=Registry()).iter_errors(value), 3))
     return ", and ".join(map(_describe, errors)) or None
 
 
 def _describe(error: Any) -> str:
+    """Say which rule a validation error is about, without quoting the value."""
     # An optional object is an anyOf, whose branches know the field.
     about_field = next((each for each in (error, *error.context) if each.validator in _ABOUT_FIELDS), None)
     if about_field:

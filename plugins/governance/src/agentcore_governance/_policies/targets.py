@@ -22,6 +22,7 @@ _STEPS = (
 
 
 def check_target(pattern: str) -> None:
+    """Refuse a pattern that no CAPABILITY/OPERATION can match, and suggest one that can."""
     if not _can_match(pattern):
         whole = f"{pattern.strip().strip('/').partition('/')[0]}/*"
         raise GovernanceError(
@@ -31,6 +32,7 @@ def check_target(pattern: str) -> None:
 
 
 def _can_match(pattern: str) -> bool:
+    """Run the pattern through the automaton, keeping every state that some name could be in."""
     states = {"start"}
     for piece in _PIECE.findall(pattern):
         if piece == "*":

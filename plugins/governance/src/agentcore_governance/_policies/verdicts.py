@@ -1,4 +1,7 @@
-"""What a tenant's policies say of an action. One that cannot read it never allows it, and always stops it."""
+"""What a tenant's policies say of an action.
+
+A policy that cannot read the input never allows it, and applies if it denies or escalates.
+"""
 
 from __future__ import annotations
 
@@ -26,7 +29,10 @@ def check_policy(store: Store, policy: Policy) -> None:
 def judge(
     store: Store, workload: Workload, action: Action, operation: Operation, arguments: Json | None = None
 ) -> Verdicts:
-    """Each policy that covers the workload, and how its input fits, or the `arguments` made of that input."""
+    """Return each policy that covers the workload, with its verdict on the input.
+
+    Given the `arguments` that a tool has made of the input, it judges those instead.
+    """
 
     def verdict_of(policy: Policy) -> Verdict:
         if not policy.when:
@@ -43,23 +49,26 @@ def judge(
 
 
 def check_permitted(verdicts: Verdicts, target: str) -> None:
+    """Refuse an action that a policy denies, or that none allows."""
     if denying := _stopping(verdicts, "deny"):
         policy, verdict = denying[0]
         raise GovernanceError(
-            f"The policy {policy.id} denies {target}.{_doubt(policy, verdict)}", "POLICY_DENIED"
+            f"The policy {policy.id} denies {target}.{_why_unreadable(policy, verdict)}", "POLICY_DENIED"
         )
     # A policy that escalates also allows, once a reviewer agrees.
     permitting = [(policy, verdict) for policy, verdict in verdicts if policy.effect != "deny"]
     if not any(verdict.fit is Fit.YES for _, verdict in permitting):
-        doubts = "".join(_doubt(policy, verdict) for policy, verdict in permitting)
-        raise GovernanceError(f"No policy allows {target}.{doubts}", "POLICY_DENIED")
+        problems = "".join(_why_unreadable(policy, verdict) for policy, verdict in permitting)
+        raise GovernanceError(f"No policy allows {target}.{problems}", "POLICY_DENIED")
 
 
 def escalating(verdicts: Verdicts) -> tuple[str, ...]:
+    """Return the ids of the policies that ask for a review."""
     return tuple(policy.id for policy, _ in _stopping(verdicts, "escalate"))
 
 
 def _stopping(verdicts: Verdicts, effect: str) -> Verdicts:
+    """Return the policies with this effect that apply: those that fit the input, or cannot read it."""
     return [
         (policy, verdict)
         for policy, verdict in verdicts
@@ -67,17 +76,20 @@ def _stopping(verdicts: Verdicts, effect: str) -> Verdicts:
     ]
 
 
-def _doubt(policy: Policy, verdict: Verdict) -> str:
+def _why_unreadable(policy: Policy, verdict: Verdict) -> str:
     return f" The policy {policy.id} cannot judge it: {verdict.problem}." if verdict.problem else ""
 
 
-def _mistake_in(store: Store, policy: Policy, at_hand: Sequence[Schema] = ()) -> str | None:
-    """A misspelt keyword or field. It reads the capabilities only for a field that none `at_hand` has."""
+def _mistake_in(store: Store, policy: Policy, known: Sequence[Schema] = ()) -> str | None:
+    """Describe a misspelt keyword or field in a policy's `when`, if it has one.
+
+    The capabilities are read only for a field that none of the `known` contracts has.
+    """
     when = Schema.of(policy.when)
     when.check_references()
     if mistake := idle_keyword(when):
         return mistake
-    fields = [path for path in named_fields(when) if not any(may_have(each, path) for each in at_hand)]
+    fields = [path for path in named_fields(when) if not any(may_have(each, path) for each in known)]
     contracts = _covered_contracts(store, policy) if fields else []
     for path in fields:
         if contracts and not any(may_have(each, path) for each in contracts):
@@ -89,6 +101,7 @@ def _mistake_in(store: Store, policy: Policy, at_hand: Sequence[Schema] = ()) ->
 
 
 def _covered_contracts(store: Store, policy: Policy) -> list[Schema]:
+    """Return the input schema of each operation under the policy's target."""
     return [
         Schema.of(operation.input_schema)
         for capability in store.all(Capability)

@@ -38,13 +38,19 @@ from .procedure import STAFF, procedure
 
 @procedure()
 def whoami(store: Store) -> Identity:
-    """Give the caller's identity."""
+    """Return the caller's identity."""
     return store.require(Identity, store.actor)
 
 
 @procedure("admin")
 def set_identity(store: Store, id: Name, roles: list[Role], targets: list[Pattern] | None = None) -> Identity:
-    """Add or replace an identity. One without roles can do nothing."""
+    """Add or replace an identity. One without roles can do nothing.
+
+    Args:
+        id: The identity's name.
+        roles: Any of "admin", "requester", "reviewer", "worker" and "auditor".
+        targets: Shell patterns for the CAPABILITY/OPERATION that it may request. By default, all.
+    """
     identity = Identity(id=id, roles=tuple(roles), targets=("*",) if targets is None else tuple(targets))
     for target in identity.targets:
         check_target(target)
@@ -55,7 +61,7 @@ def set_identity(store: Store, id: Name, roles: list[Role], targets: list[Patter
 @procedure(*STAFF)
 def identities(store: Store) -> list[Identity]:
     """List the identities."""
-    return [*store.all(Identity)]
+    return list(store.all(Identity))
 
 
 @procedure("admin")
@@ -65,7 +71,8 @@ def issue_token(
     """Make a token that lasts `ttl` seconds, or until it is revoked. Its secret is given only now."""
     store.require(Identity, identity)
     secret = TOKEN_PREFIX + secrets.token_urlsafe(32)
-    token = store.put(Token(id=token_id(secret), identity=identity, expires_at=ttl and store.now + ttl))
+    expires_at = None if ttl is None else store.now + ttl
+    token = store.put(Token(id=token_id(secret), identity=identity, expires_at=expires_at))
     store.audit("token.issued", identity, token.id[:12])
     return IssuedToken(**dict(token), secret=secret)
 
@@ -81,12 +88,17 @@ def revoke_token(store: Store, id: Annotated[str, Field(pattern="^[0-9a-f]{64}$"
 @procedure("admin")
 def tokens(store: Store) -> list[Token]:
     """List the tokens, without their secrets."""
-    return [*store.all(Token)]
+    return list(store.all(Token))
 
 
 @procedure("admin")
 def register_capability(store: Store, id: Name, operations: dict[Name, Operation]) -> Capability:
-    """Register a contract of operations. It can't be used until it is approved, and never changes."""
+    """Register a contract of operations. It can't be used until it is approved, and never changes.
+
+    Args:
+        id: A name that no capability of the tenant has had.
+        operations: Each operation by its name. `Operation.of` makes one from a tool.
+    """
     if store.get(Capability, id):
         raise GovernanceError(
             f"The capability {id} exists, and can't change. Register another id.", "CONFLICT"
@@ -119,7 +131,7 @@ def revoke_capability(store: Store, id: Name) -> Capability:
 @procedure(*STAFF, "requester")
 def capabilities(store: Store) -> list[Capability]:
     """List the capabilities with their contracts."""
-    return [*store.all(Capability)]
+    return list(store.all(Capability))
 
 
 @procedure("admin")
@@ -131,7 +143,15 @@ def set_policy(
     identity: Pattern = "*",
     when: Json | None = None,
 ) -> Policy:
-    """Add or replace a policy. Deny beats escalate, which beats allow. With none, an action is denied."""
+    """Add or replace a policy. Deny beats escalate, which beats allow. With none, an action is denied.
+
+    Args:
+        id: The policy's name.
+        effect: What it does to the requests that it covers. To escalate is to ask for a review.
+        target: A shell pattern for the CAPABILITY/OPERATION that it covers.
+        identity: A shell pattern for the requesters that it covers.
+        when: A JSON Schema that the input must fit for the policy to apply. It fails closed.
+    """
     check_target(target)
     policy = Policy(id=id, effect=effect, target=target, identity=identity, when=when or {})
     check_policy(store, policy)
@@ -149,16 +169,24 @@ def remove_policy(store: Store, id: Name) -> None:
 @procedure(*STAFF)
 def policies(store: Store) -> list[Policy]:
     """List the policies."""
-    return [*store.all(Policy)]
+    return list(store.all(Policy))
 
 
 @procedure("admin")
 def set_budget(
     store: Store, id: Name, limit: Count, target: Pattern = "*", identity: Pattern = "*"
 ) -> Budget:
-    """Add or replace a budget. What it has used stays."""
+    """Add or replace a budget. What it has used stays.
+
+    Args:
+        id: The budget's name.
+        limit: The most that the requests which it covers may cost in all. It never refills.
+        target: A shell pattern for the CAPABILITY/OPERATION that it covers.
+        identity: A shell pattern for the requesters that it covers.
+    """
     check_target(target)
-    used = earlier.used if (earlier := store.get(Budget, id)) else 0
+    earlier = store.get(Budget, id)
+    used = earlier.used if earlier else 0
     budget = Budget(id=id, limit=limit, target=target, identity=identity, used=used)
     store.audit("budget.set", id, budget.model_dump_json())
     return store.put(budget)
@@ -167,7 +195,7 @@ def set_budget(
 @procedure(*STAFF)
 def budgets(store: Store) -> list[Budget]:
     """List the budgets with what they have used."""
-    return [*store.all(Budget)]
+    return list(store.all(Budget))
 
 
 @procedure("admin")
@@ -186,12 +214,15 @@ def audit(store: Store, limit: PageSize = 100, offset: Count = 0) -> list[AuditE
 @procedure(*STAFF)
 def verify_audit(store: Store, head: Name | None = None) -> AuditHead:
     """Check the audit log's chain, and that it still has a `head` digest that was kept elsewhere."""
-    reached, has_head = AuditHead(), head is None
+    reached = AuditHead()
+    has_head = head is None
     for entry in store.all(AuditEntry):
         expected = (reached.entries + 1, reached.digest, entry_digest(entry, store.tenant))
         if (entry.id, entry.previous, entry.digest) != expected:
             raise _tampered(f"Entry {reached.entries + 1} was changed or removed")
-        reached, has_head = AuditHead(entries=entry.id, digest=entry.digest), has_head or entry.digest == head
+        reached = AuditHead(entries=entry.id, digest=entry.digest)
+        if entry.digest == head:
+            has_head = True
     if reached != store.get(AuditHead, "head"):
         raise _tampered(f"It was changed or cut at entry {reached.entries}")
     if not has_head:

@@ -13,7 +13,10 @@ from .._storage.store import Store
 
 
 def authorize(store: Store, workload: Workload, action: Action) -> Workload:
-    """The workload as it should be saved: queued with its cost reserved, waiting, denied or rejected."""
+    """Put a workload through each guard, and return it as it should be saved.
+
+    It comes back queued with its cost reserved, waiting for its review, denied or rejected.
+    """
     workload = release_budgets(store, workload)
     try:
         check_role(store.require(Identity, workload.identity), action)
@@ -35,6 +38,7 @@ def authorize(store: Store, workload: Workload, action: Action) -> Workload:
 
 
 def check_role(identity: Identity, action: Action) -> None:
+    """Refuse an identity that is no requester, or whose targets do not cover the action."""
     is_in_scope = any(fnmatchcase(action.target, pattern) for pattern in identity.targets)
     if "requester" not in identity.roles or not is_in_scope:
         raise GovernanceError(f"{identity.id} may not request {action.target}.", "FORBIDDEN")
@@ -47,6 +51,7 @@ def check_approved(capability: Capability) -> None:
 
 
 def find_operation(store: Store, action: Action) -> Operation:
+    """Return the operation that an action names, if its capability is approved."""
     capability = store.require(Capability, action.capability_id)
     check_approved(capability)
     if action.operation not in capability.operations:
@@ -61,14 +66,15 @@ def check_input(operation: Operation, action: Action) -> None:
 
 
 def check_policies(verdicts: Verdicts, action: Action) -> tuple[str, ...]:
-    """Returns the policies that escalate it."""
+    """Refuse an action that the policies do not permit. Return the ids of those that escalate it."""
     check_permitted(verdicts, action.target)
     return escalating(verdicts)
 
 
 def check_arguments(store: Store, workload: Workload, arguments: Json) -> None:
-    """Whether a claimed workload may run with what its tool has made of the input."""
-    action, operation = workload.action, workload.operation
+    """Refuse a claimed workload if what its tool has made of the input was not allowed or reviewed."""
+    action = workload.action
+    operation = workload.operation
     assert action and operation
     review = store.get(Review, workload.id)
     for policy in check_policies(judge(store, workload, action, operation, arguments), action):
@@ -86,16 +92,21 @@ def check_arguments(store: Store, workload: Workload, arguments: Json) -> None:
 
 
 def awaits_review(store: Store, workload: Workload, escalated_by: tuple[str, ...]) -> bool:
-    """An approval lapses if its reviewer has lost the role, or never saw an escalation that now applies."""
+    """Return whether the workload must wait for a review, and open one if need be.
+
+    An approval lapses if its reviewer has lost the role, or never saw an escalation that now applies.
+    """
     review = store.get(Review, workload.id)
     reviewer = review.reviewer if review else None
-    is_disowned = reviewer and "reviewer" not in store.require(Identity, reviewer).roles
-    if is_disowned or not set(escalated_by) <= set(review.escalated_by if review else ()):
+    has_lost_role = reviewer and "reviewer" not in store.require(Identity, reviewer).roles
+    seen = review.escalated_by if review else ()
+    if has_lost_role or not set(escalated_by).issubset(seen):
         review = open_review(store, workload, escalated_by)
     return review is not None and review.status != "approved"
 
 
 def open_review(store: Store, workload: Workload, escalated_by: tuple[str, ...]) -> Review:
+    """Save a pending review of the workload, in place of any earlier one."""
     store.audit("review.opened", workload.id, " ".join([workload.action_digest, *escalated_by]))
     return store.put(
         Review(
@@ -110,6 +121,7 @@ def open_review(store: Store, workload: Workload, escalated_by: tuple[str, ...])
 
 
 def check_reviewer(review: Review, reviewer: str, action_digest: str) -> None:
+    """Refuse a decision on one's own request, or on another action than the review's."""
     if reviewer == review.requester:
         raise GovernanceError("Nobody reviews their own request. Ask another reviewer.", "FORBIDDEN")
     if action_digest != review.action_digest:
@@ -117,6 +129,7 @@ def check_reviewer(review: Review, reviewer: str, action_digest: str) -> None:
 
 
 def reserve_budgets(store: Store, workload: Workload, cost: int) -> tuple[str, ...]:
+    """Take the cost from every budget that covers the workload, or from none. Return their ids."""
     budgets = [budget for budget in store.all(Budget) if budget.covers(workload)]
     for budget in budgets:
         if budget.used + cost > budget.limit:
@@ -124,11 +137,15 @@ def reserve_budgets(store: Store, workload: Workload, cost: int) -> tuple[str, .
                 f"The budget {budget.id} has used {budget.used} of {budget.limit}, and this costs {cost}.",
                 "BUDGET_EXHAUSTED",
             )
-    return tuple(store.put(budget, used=budget.used + cost).id for budget in budgets)
+    for budget in budgets:
+        store.put(budget, used=budget.used + cost)
+    return tuple(budget.id for budget in budgets)
 
 
 def release_budgets(store: Store, workload: Workload) -> Workload:
+    """Give back what a workload has reserved, and return it without its reservations."""
     if workload.operation:
-        for budget in [store.require(Budget, id) for id in workload.reserved]:
+        for id in workload.reserved:
+            budget = store.require(Budget, id)
             store.put(budget, used=budget.used - workload.operation.cost)
     return workload.model_copy(update={"reserved": ()})

@@ -6,6 +6,7 @@ import inspect
 import json
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property, partial, wraps
+from itertools import islice
 from typing import Any, Concatenate, Generic, ParamSpec, Protocol, TypeVar, get_type_hints
 
 from pydantic import TypeAdapter, ValidationError, create_model
@@ -21,6 +22,7 @@ M = TypeVar("M", bound=Record)
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 32
 STAFF: tuple[Role, ...] = ("admin", "reviewer", "auditor")
+"""The roles that may read a tenant's records."""
 
 
 class Transport(Protocol):
@@ -37,16 +39,23 @@ class _Caller(Protocol):
 
 
 class Procedure(Generic[P, R]):
-    """As an attribute of Client, it is a method that takes the function's arguments after the store."""
+    """One thing that a client can ask: a function of a Store, and the roles that may call it.
+
+    As an attribute of Client, it is a method that takes the function's arguments after the store.
+    """
 
     def __init__(self, function: Callable[Concatenate[Store, P], R], roles: tuple[Role, ...]) -> None:
-        self.function, self.roles = function, roles
-        self.name, self.summary = function.__name__, inspect.getdoc(function) or ""
+        self.function = function
+        self.roles = roles
+        self.name = function.__name__
+        self.summary, _, _ = (inspect.getdoc(function) or "").partition("\n\n")
         signature = inspect.signature(function)
-        self.signature = signature.replace(parameters=[*signature.parameters.values()][1:])
+        _store, *parameters = signature.parameters.values()
+        self.signature = signature.replace(parameters=parameters)
 
     @cached_property
     def arguments(self) -> type[Record]:
+        """The model that validates a call's arguments, with a field for each parameter."""
         hints = get_type_hints(self.function, include_extras=True)
         fields: dict[str, Any] = {
             name: (hints[name], ... if parameter.default is parameter.empty else parameter.default)
@@ -60,6 +69,7 @@ class Procedure(Generic[P, R]):
 
     @cached_property
     def result(self) -> TypeAdapter[R]:
+        """The adapter that reads its result from JSON."""
         return TypeAdapter(self.result_type)
 
     def __get__(self, caller: _Caller, owner: type) -> Callable[P, R]:
@@ -74,11 +84,12 @@ class Procedure(Generic[P, R]):
 
 
 def procedure(*roles: Role) -> Callable[[Callable[Concatenate[Store, P], R]], Procedure[P, R]]:
-    """The caller needs one of these roles. With none named, any identity of the tenant may call."""
+    """Make a function a procedure for callers with one of these roles, or for all if none is named."""
     return partial(Procedure, roles=roles)
 
 
 def parse(kind: type[M], data: object) -> M:
+    """Validate data as a record of this kind, and raise GovernanceError if it is none."""
     try:
         return kind.model_validate(data)
     except ValidationError as error:
@@ -86,18 +97,22 @@ def parse(kind: type[M], data: object) -> M:
 
 
 def invalid(problems: Iterable[Mapping[str, Any]]) -> GovernanceError:
-    """Names the fields, and never their values."""
-    told = [f"{'.'.join(map(str, each['loc'][:6]))[:200] or 'it'}: {each['msg']}" for each in problems]
-    return GovernanceError(f"The request is not valid. {'; '.join(told[:5])}.")
+    """Turn pydantic's errors into one that names the fields, and never their values."""
+    messages = []
+    for problem in islice(problems, 5):
+        field = ".".join(map(str, problem["loc"][:6]))[:200] or "it"
+        messages.append(f"{field}: {problem['msg']}")
+    return GovernanceError(f"The request is not valid. {'; '.join(messages)}.")
 
 
 def check_size(arguments: Record) -> None:
+    """Refuse arguments that are too large, nest too deep, or are not plain JSON."""
     try:
         data = arguments.model_dump()
         size = len(json.dumps(data, ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode())
     except ValueError:
         raise GovernanceError("The request holds NaN, infinity or broken Unicode. Send plain JSON.") from None
-    level: list[Any] = [data]
+    level: list[Any] = [data]  # The containers at one depth. Any that are left at the end are too deep.
     for _ in range(MAX_DEPTH):
         containers = (each.values() if isinstance(each, dict) else each for each in level)
         level = [inner for each in containers for inner in each if isinstance(inner, dict | list | tuple)]

@@ -41,28 +41,35 @@ Evidence = Annotated[str, Field(pattern=r"\S", max_length=2000)]
 def move(store: Store, workload: Workload, *, actor: str | None = None, **changes: Any) -> Workload:
     """Save a workload in its new status, with an audit entry and the time at which `sweep` is due."""
     workload = workload.model_copy(update=changes)
-    status, operation = workload.status, workload.operation
+    status = workload.status
     detail = " ".join(filter(None, (workload.target, workload.code, workload.reason)))
     entry = store.audit(f"workload.{status}", workload.id, detail, actor=actor)
     due = None
-    if status == "running" and operation:
-        due = store.now + operation.timeout
+    if status == "running" and workload.operation:
+        due = store.now + workload.operation.timeout
     elif status not in (*PENDING, "unknown", "expired"):
-        due = store.now + (store.get(Retention, "retention") or Retention()).seconds
-    if status not in PENDING and (review := store.get(Review, workload.id)) and review.status == "pending":
-        store.put(review, status="withdrawn")
+        retention = store.get(Retention, "retention") or Retention()
+        due = store.now + retention.seconds
+    if status not in PENDING:
+        review = store.get(Review, workload.id)
+        if review and review.status == "pending":
+            store.put(review, status="withdrawn")
     return store.put(workload, label=workload.target, due=due, evidence=(*workload.evidence, entry))
 
 
 def sweep(store: Store) -> bool:
-    """Every call starts with this, so no timer is needed. Returns whether it removed an action."""
+    """Mark overdue running workloads unknown, and expire old finished ones. Return whether any expired.
+
+    Every call starts with this, so no timer is needed.
+    """
     overdue = store.overdue(Workload)
     for workload in overdue:
         if workload.status == "running":
             reason = "Its worker did not report in time."
             move(store, workload, actor=SYSTEM, status="unknown", code="WORKER_LOST", reason=reason)
             continue
-        tombstone = Workload(**workload.model_dump(include={*Receipt.model_fields} - {"reason", "evidence"}))
+        kept = set(Receipt.model_fields) - {"reason", "evidence"}
+        tombstone = Workload(**workload.model_dump(include=kept))
         move(store, tombstone, actor=SYSTEM, status="expired", code=LATE_REPLAY)
         if review := store.get(Review, workload.id):
             store.put(review, action=None, reason="")
@@ -70,10 +77,12 @@ def sweep(store: Store) -> bool:
 
 
 def id_for(store: Store, key: str) -> str:
+    """Return the id of the caller's request with this idempotency key."""
     return digest_of([store.tenant, store.actor, key])[:32]
 
 
 def earlier_request(store: Store, action: Action, key: str) -> Workload | None:
+    """Return the caller's request with this key, if any. Refuse if it expired, or was another action."""
     earlier = store.get(Workload, id_for(store, key))
     if earlier and earlier.status == "expired":
         raise GovernanceError(
@@ -101,7 +110,7 @@ def _new_request(store: Store, action: Action, key: str) -> Workload:
 
 
 def _visible(store: Store, id: str, roles: tuple[str, ...] = STAFF) -> Workload:
-    """Without one of these roles, only the caller's own."""
+    """Return a workload that the caller may see. Without one of these roles, that is only its own."""
     workload = store.require(Workload, id)
     if workload.identity != store.actor and set(roles).isdisjoint(store.require(Identity, store.actor).roles):
         raise not_found(Workload, id)
@@ -110,13 +119,23 @@ def _visible(store: Store, id: str, roles: tuple[str, ...] = STAFF) -> Workload:
 
 @procedure("requester")
 def submit(store: Store, action: Action, key: Key) -> Receipt:
-    """Ask for an action, without waiting for it. The same identity and key get the original receipt."""
+    """Ask for an action, without waiting for it. The same identity and key get the original receipt.
+
+    Args:
+        action: What to do.
+        key: The idempotency key, of up to 256 characters. Give each action its own.
+
+    Raises:
+        GovernanceError: The key was used for another action, or its receipt has expired.
+    """
     earlier = earlier_request(store, action, key)
     if earlier and earlier.status != "waiting":
         store.audit("workload.replayed", earlier.id, earlier.status)
         return earlier.receipt()
     workload = guards.authorize(store, earlier or _new_request(store, action, key), action)
-    return (workload if workload == earlier else move(store, workload)).receipt()
+    if workload != earlier:
+        workload = move(store, workload)
+    return workload.receipt()
 
 
 @procedure("requester")
@@ -135,13 +154,13 @@ def request_review(store: Store, action: Action, key: Key) -> Review:
 
 @procedure("requester")
 def find_review(store: Store, key: Key) -> Review | None:
-    """Give the review of the caller's request with this key, if it has one."""
+    """Return the review of the caller's request with this key, if it has one."""
     return store.get(Review, id_for(store, key))
 
 
 @procedure(*STAFF, "requester")
 def review(store: Store, id: Name) -> Review:
-    """Give one review."""
+    """Return one review."""
     return store.require(Review, _visible(store, id).id)
 
 
@@ -163,12 +182,13 @@ def approve_review(store: Store, id: Name, action_digest: Name, reason: Text = "
 def reject_review(store: Store, id: Name, action_digest: Name, reason: Text = "") -> Review:
     """Reject a request for good."""
     review = _decide(store, id, action_digest, "rejected", reason)
-    told = f"{store.actor} rejected it. {reason}".strip()
-    move(store, store.require(Workload, id), status="denied", code="REVIEW_REJECTED", reason=told)
+    explanation = f"{store.actor} rejected it. {reason}".strip()
+    move(store, store.require(Workload, id), status="denied", code="REVIEW_REJECTED", reason=explanation)
     return review
 
 
 def _decide(store: Store, id: str, action_digest: str, status: ReviewStatus, reason: str) -> Review:
+    """Record a reviewer's decision on a pending review."""
     review = store.require(Review, id)
     guards.check_reviewer(review, store.actor, action_digest)
     if review.status != "pending":
@@ -182,21 +202,20 @@ def withdraw(store: Store, id: Name) -> Receipt:
     """Withdraw a request that has not started. One that has is left as it is."""
     workload = _visible(store, id, ("admin",))
     if workload.status in ("waiting", "queued"):
-        workload = move(
-            store, guards.release_budgets(store, workload), status="withdrawn", code="", reason=""
-        )
+        workload = guards.release_budgets(store, workload)
+        workload = move(store, workload, status="withdrawn", code="", reason="")
     return workload.receipt()
 
 
 @procedure(*STAFF, "requester")
 def receipt(store: Store, id: Name) -> Receipt:
-    """Give a request's receipt as it now stands."""
+    """Return a request's receipt as it now stands."""
     return _visible(store, id).receipt()
 
 
 @procedure(*STAFF)
 def workload(store: Store, id: Name) -> Workload:
-    """Give one workload, with its action."""
+    """Return one workload, with its action."""
     return store.require(Workload, id)
 
 
@@ -258,18 +277,28 @@ def finish(
     workload = store.require(Workload, id)
     if (workload.worker, workload.status) == (store.actor, outcome) and evidence in workload.evidence:
         return workload.receipt()  # The same report again, as its answer was lost.
-    if workload.worker != store.actor or not (workload.status == "running" or workload.code == "WORKER_LOST"):
+    awaits_report = workload.status == "running" or workload.code == "WORKER_LOST"
+    if workload.worker != store.actor or not awaits_report:
         raise GovernanceError(
             f"{id} is {workload.status}, and not this worker's to report: {outcome}.", "CONFLICT"
         )
     code = {"succeeded": "", "failed": "TOOL_FAILED", "unknown": "RESPONSE_LOST"}[outcome]
-    known = (*workload.evidence, evidence)
-    return move(store, workload, status=outcome, code=code, reason="", evidence=known).receipt()
+    all_evidence = (*workload.evidence, evidence)
+    return move(store, workload, status=outcome, code=code, reason="", evidence=all_evidence).receipt()
 
 
 @procedure("admin", "reviewer")
 def reconcile(store: Store, id: Name, outcome: Literal["succeeded", "failed"], evidence: Evidence) -> Receipt:
-    """Record what the provider's records say of an unknown workload. It never runs again."""
+    """Record what the provider's records say of an unknown workload. It never runs again.
+
+    Args:
+        id: The workload's id, which its tool had as the idempotency key.
+        outcome: "succeeded", or "failed", which gives its cost back. Make sure that its worker has stopped.
+        evidence: What shows that outcome. The audit log keeps it.
+
+    Raises:
+        GovernanceError: The workload is not unknown, or is the caller's own request.
+    """
     workload = store.require(Workload, id)
     if workload.identity == store.actor:
         raise GovernanceError("Nobody reconciles their own request. Ask another reviewer.", "FORBIDDEN")
@@ -278,5 +307,7 @@ def reconcile(store: Store, id: Name, outcome: Literal["succeeded", "failed"], e
     if outcome == "failed":
         workload = guards.release_budgets(store, workload)
     store.audit("workload.reconciled", id, evidence)
-    known = (*workload.evidence, evidence)
-    return move(store, workload, status=outcome, code="RECONCILED", reason="", evidence=known).receipt()
+    all_evidence = (*workload.evidence, evidence)
+    return move(
+        store, workload, status=outcome, code="RECONCILED", reason="", evidence=all_evidence
+    ).receipt()

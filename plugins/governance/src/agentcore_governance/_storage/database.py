@@ -50,7 +50,14 @@ class Database:
 
     @contextmanager
     def transaction(self, tenant: str) -> Iterator[Sql]:
-        """No other transaction of this tenant runs meanwhile, in any process. That makes budgets exact."""
+        """Run statements in a transaction that no other of this tenant overlaps, in any process.
+
+        That is what makes budgets exact.
+
+        Raises:
+            GovernanceError: The database failed, and nothing was changed.
+            OutcomeUnknownError: The commit was not confirmed.
+        """
         with self._dialect.lock:
             try:
                 self._begin(tenant)
@@ -68,18 +75,23 @@ class Database:
                 self._empty_log()
 
     def empty_log_after_commit(self) -> None:
-        """SQLite's write-ahead log keeps what was removed. PostgreSQL's is for its server to recycle."""
+        """Have SQLite's write-ahead log emptied after this transaction, since it keeps removed data.
+
+        PostgreSQL's log is for its server to recycle.
+        """
         self._must_empty_log = isinstance(self._dialect, _Sqlite)
 
     def close(self) -> None:
         self._dialect.close()
 
     def _begin(self, tenant: str) -> None:
+        """Begin a transaction, on a new connection if the open one fails."""
         if self._dialect.is_open:
             with suppress(self._dialect.error):  # The server may have dropped an idle connection.
-                return self._dialect.begin(self._execute, tenant)
+                self._dialect.begin(self._execute, tenant)
+                return
             self._dialect.close()
-        return self._dialect.begin(self._execute, tenant)
+        self._dialect.begin(self._execute, tenant)
 
     def _commit(self) -> None:
         try:
@@ -92,7 +104,7 @@ class Database:
             ) from None
 
     def _empty_log(self) -> None:
-        """It waits for nobody. While another process is in the way, each later call tries again."""
+        """Try to empty the log without waiting. While another process is in the way, each call retries."""
         with suppress(sqlite3.Error):  # The call has taken effect, and must not look as if it had failed.
             self._execute("PRAGMA busy_timeout = 0")
             try:
@@ -105,8 +117,10 @@ class Database:
         return self._dialect.connection.execute(statement.replace("?", self._dialect.placeholder), parameters)
 
     def _check_format(self, may_create: bool) -> None:
+        """Refuse a database in another format. Make the tables if there are none and `may_create` is set."""
         with self.transaction("") as sql:
-            if not sql(self._dialect.has_table, "governance_format").fetchone()[0]:
+            [has_tables] = sql(self._dialect.has_table, "governance_format").fetchone()
+            if not has_tables:
                 if not may_create:
                     raise GovernanceError(
                         "That is not a governance database, and it was left as it is. "
@@ -115,7 +129,8 @@ class Database:
                     )
                 for statement in _SCHEMA:
                     sql(statement)
-            require_format(sql("SELECT max(version) FROM governance_format").fetchone()[0], "The database")
+            [version] = sql("SELECT max(version) FROM governance_format").fetchone()
+            require_format(version, "The database")
         if isinstance(self._dialect, _Sqlite):  # Only now, so that a refused file is untouched.
             with self._dialect.lock, suppress(sqlite3.OperationalError):  # Another process is doing the same.
                 self._execute("PRAGMA journal_mode = WAL")
@@ -132,6 +147,7 @@ def open_existing(place: str) -> Database:
 
 
 def require_format(version: object, subject: str) -> None:
+    """Refuse a database or a backup whose version this release does not read."""
     if version != FORMAT:
         raise GovernanceError(
             f"{subject} has format {version!r}, and this release reads {FORMAT}. "
@@ -141,6 +157,8 @@ def require_format(version: object, subject: str) -> None:
 
 
 class _Sqlite(SqliteFile):
+    """The dialect for a SQLite file, whose write lock serves for all tenants."""
+
     placeholder = "?"
     error = sqlite3.Error
     has_table = "SELECT count(*) FROM sqlite_master WHERE name = ?"
@@ -165,7 +183,10 @@ class _Sqlite(SqliteFile):
 
 
 class _Postgres:
-    """Keeps its connection as a `SqliteFile` does: it is made when needed, and used under `lock`."""
+    """The dialect for PostgreSQL, which has an advisory lock for each tenant.
+
+    As in a `SqliteFile`, its connection is made when it is needed, and used under `lock`.
+    """
 
     placeholder = "%s"
     has_table = "SELECT to_regclass(?) IS NOT NULL"

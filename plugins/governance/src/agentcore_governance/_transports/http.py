@@ -19,6 +19,8 @@ R = TypeVar("R")
 
 
 class HttpTransport:
+    """Sends each call to the control plane's service, as one POST."""
+
     def __init__(self, url: str, credentials: Credentials) -> None:
         if (origin := origin_of(url)) is None:
             raise GovernanceError("The control plane's URL is not whole. Write it as http://127.0.0.1:PORT.")
@@ -34,6 +36,12 @@ class HttpTransport:
         )
 
     def call(self, procedure: Procedure[Any, R], arguments: Record) -> R:
+        """Send a call, and return its result.
+
+        Raises:
+            GovernanceError: It was refused, or never sent.
+            OutcomeUnknownError: It may have taken effect, but no readable answer came.
+        """
         try:
             response = self._http.post(procedure.name, content=arguments.model_dump_json())
         except httpx.HTTPError as error:
@@ -45,7 +53,8 @@ class HttpTransport:
             ) from None
         with suppress(ValueError, KeyError, TypeError):
             if response.is_success:
-                return procedure.result.validate_json(response.content, extra="ignore")  # A later release's.
+                # A service of a later release may send more fields.
+                return procedure.result.validate_json(response.content, extra="ignore")
             body = response.json()["error"]
             code = str(body["code"]).upper()
             # A gateway's errors can have this shape too, and then the call may have gone through.
