@@ -24,7 +24,7 @@ else:
     }
 
     def __getattr__(name: str) -> object:
-        """Listing the plugins must not import Temporal's SDK."""
+        """Import a name at its first use, so that listing the plugins does not import Temporal's SDK."""
         if name not in _MODULES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return getattr(import_module(f".{_MODULES[name]}", __name__), name)

@@ -25,28 +25,30 @@ def worker_command(arguments: Sequence[str]) -> int:
 
 
 async def _work(targets: list[Any], flags: argparse.Namespace) -> None:
+    """Serve the graphs until SIGINT or SIGTERM."""
     import asyncio
 
     from ._runtime import TemporalRuntime
     from ._worker import own_runtime, serve
 
     own = own_runtime(targets) or TemporalRuntime()
-    runtime = own._at(flags.address, flags.namespace, flags.task_queue)
-    loop, leaving = asyncio.get_running_loop(), asyncio.Event()
+    runtime = own._with_location(flags.address, flags.namespace, flags.task_queue)
+    loop = asyncio.get_running_loop()
+    stopping = asyncio.Event()
 
-    def leave(number: int, frame: object) -> None:
-        signal.signal(number, signal.SIG_DFL)  # A second one does not wait.
-        loop.call_soon_threadsafe(leaving.set)
+    def stop(number: int, frame: object) -> None:
+        signal.signal(number, signal.SIG_DFL)  # A second signal ends the process at once.
+        loop.call_soon_threadsafe(stopping.set)
 
     async with serve(*targets, runtime=runtime, concurrency=flags.concurrency, grace=flags.grace):
         for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, leave)
+            signal.signal(number, stop)
         print(
             f"Working on the task queue {runtime.task_queue} at {runtime.address}",
             file=sys.stderr,
             flush=True,
         )
-        await leaving.wait()
+        await stopping.wait()
 
 
 def _parser() -> argparse.ArgumentParser:

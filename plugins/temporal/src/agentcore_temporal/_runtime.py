@@ -40,13 +40,10 @@ atexit.register(time.sleep, 0.2)
 
 
 class TemporalRuntime(GraphRuntime):
-    """Runs graphs on the workers of one task queue. It connects when first needed.
+    """Runs graphs on the workers of one Temporal task queue. It connects when first needed.
 
-    What is not given comes from Temporal's own environment variables and profile, such as TEMPORAL_ADDRESS,
-    and the queue from AGENTCORE_TASK_QUEUE. `client_options` go to temporalio's `Client.connect`.
-
-    A worker counts as lost after `heartbeat_timeout` seconds of silence. A paused thread's workflow ends
-    after `pause_timeout` seconds, and a run continues as new past `max_history` events.
+    Example:
+        graph = builder.compile("sqlite:runs.db").with_runtime(TemporalRuntime("localhost:7233"))
     """
 
     def __init__(
@@ -60,6 +57,20 @@ class TemporalRuntime(GraphRuntime):
         max_history: int = 4000,
         client_options: Mapping[str, Any] | None = None,
     ) -> None:
+        """Choose the server and the queue. Temporal's own variables and profile fill in the rest.
+
+        Args:
+            address: The server's HOST:PORT. By default TEMPORAL_ADDRESS, or else localhost:7233.
+            namespace: By default TEMPORAL_NAMESPACE, or else "default".
+            task_queue: By default AGENTCORE_TASK_QUEUE, or else "agentcore".
+            heartbeat_timeout: The seconds of silence after which a worker counts as lost.
+            pause_timeout: The seconds after which a paused thread's workflow ends.
+            max_history: The number of events past which a workflow continues as new.
+            client_options: Keywords for temporalio's `Client.connect`.
+
+        Raises:
+            SettingError: A number is too small, or the address is not HOST:PORT.
+        """
         for name, value, least in (
             ("heartbeat_timeout", heartbeat_timeout, 1),
             ("pause_timeout", pause_timeout, 1),
@@ -68,22 +79,23 @@ class TemporalRuntime(GraphRuntime):
             if not value >= least:
                 raise SettingError(f"{name} is at least {least}, not {value!r}.")
         options = {**ClientConfig.load_client_connect_config(), **(client_options or {})}
-        address_given, namespace_given = options.pop("target_host", ""), options.pop("namespace", "")
-        self.address: str = address or address_given or "localhost:7233"
-        self.namespace: str = namespace or namespace_given or "default"
+        configured_address = options.pop("target_host", "")
+        configured_namespace = options.pop("namespace", "")
+        self.address: str = address or configured_address or "localhost:7233"
+        self.namespace: str = namespace or configured_namespace or "default"
         self.task_queue = task_queue or os.environ.get("AGENTCORE_TASK_QUEUE") or "agentcore"
         if "@" in self.address or "/" in self.address:
             raise SettingError("Temporal's address is HOST:PORT. A key goes in TEMPORAL_API_KEY.")
         self._options: dict[str, Any] = options
         self._progress = Progress(heartbeat_timeout, pause_timeout, max_history)
         self._client: Client | None = None
-        self._quiet_until = 0.0
+        self._next_warning_at = 0.0
 
     def __repr__(self) -> str:
         return f"<TemporalRuntime {self.address} {self.namespace} {self.task_queue}>"
 
     def workflow_id(self, graph_name: str, thread: str) -> str:
-        """Of a thread's workflow, as Temporal's own tools take it."""
+        """Return the id of a thread's workflow, as Temporal's own tools take it."""
         if not isinstance(graph_name, str):
             raise TypeError("Give the graph's name, as in graph.name, and not the graph.")
         id = f"{self.task_queue}/{graph_name}/{thread}"
@@ -94,12 +106,17 @@ class TemporalRuntime(GraphRuntime):
         return sha256(id.encode(errors="surrogatepass")).hexdigest()
 
     def connect(self) -> None:
-        """Raises WorkerError if the server or its namespace is not there."""
+        """Connect now, and not at the first request.
+
+        Raises:
+            WorkerError: The server or its namespace is not there.
+        """
         if self._client is None:
-            self._ask(lambda client: asyncio.sleep(0))
+            self._request(lambda client: asyncio.sleep(0))  # Any request connects first.
 
     def submit(self, job: Job) -> None:
-        self._ask(
+        """Send a job to its thread's workflow, and start that if it is not running."""
+        self._request(
             lambda client: client.start_workflow(
                 ThreadWorkflow.run,
                 self._progress,
@@ -112,29 +129,38 @@ class TemporalRuntime(GraphRuntime):
         )
 
     def is_running(self, graph_name: str, thread: str) -> bool:
-        return bool(self._ask_workflow(graph_name, thread, self._has_job))
+        """Return whether the thread's workflow has a job. Finding out takes no worker."""
+        return bool(self._request_workflow(graph_name, thread, self._has_job))
 
     def explain(self, graph_name: str, thread: str) -> str:
-        reason = self._ask_workflow(graph_name, thread, _failure_of)
-        return (
-            "Temporal has lost its workflow, as a restarted `start-dev` does." if reason is None else reason
-        )
+        """Say why the thread's workflow has ended or is gone. The text is empty if it has not failed."""
+        reason = self._request_workflow(graph_name, thread, _failure_of)
+        if reason is None:
+            return "Temporal has lost its workflow, as a restarted `start-dev` does."
+        return reason
 
     def status(self, graph_name: str, thread: str) -> WorkflowStatus | None:
-        """Ask a worker where the thread's workflow stands. None if Temporal knows of none."""
-        return self._ask_workflow(
-            graph_name, thread, lambda it: it.query(ThreadWorkflow.status, rpc_timeout=_RPC_TIMEOUT)
+        """Ask a worker where the thread's workflow stands. Return None if Temporal knows of none."""
+        return self._request_workflow(
+            graph_name, thread, lambda handle: handle.query(ThreadWorkflow.status, rpc_timeout=_RPC_TIMEOUT)
         )
 
     def pause(self, graph_name: str, thread: str) -> None:
         """Have the thread pause once its running tasks have ended. Continuing it with None lifts that."""
-        self._ask_workflow(graph_name, thread, lambda it: it.signal("pause", rpc_timeout=_RPC_TIMEOUT))
+        self._request_workflow(
+            graph_name, thread, lambda handle: handle.signal("pause", rpc_timeout=_RPC_TIMEOUT)
+        )
 
     def cancel(self, graph_name: str, thread: str) -> None:
-        self._ask_workflow(graph_name, thread, lambda it: it.signal("cancel", rpc_timeout=_RPC_TIMEOUT))
+        """Cancel the thread's running tasks, and end its workflow."""
+        self._request_workflow(
+            graph_name, thread, lambda handle: handle.signal("cancel", rpc_timeout=_RPC_TIMEOUT)
+        )
 
-    def _at(self, address: str | None, namespace: str | None, task_queue: str | None) -> TemporalRuntime:
-        """The same settings, at the place that is given."""
+    def _with_location(
+        self, address: str | None, namespace: str | None, task_queue: str | None
+    ) -> TemporalRuntime:
+        """Return a runtime with the same settings, but for those of these three that are given."""
         return TemporalRuntime(
             address or self.address,
             namespace=namespace or self.namespace,
@@ -146,6 +172,7 @@ class TemporalRuntime(GraphRuntime):
         )
 
     async def _connected(self) -> Client:
+        """Return the client. The first call connects, and checks that the namespace exists."""
         if self._client is None:
             try:
                 client = await Client.connect(self.address, namespace=self.namespace, **self._options)
@@ -156,11 +183,12 @@ class TemporalRuntime(GraphRuntime):
                 await client.workflow_service.describe_namespace(request, timeout=_RPC_TIMEOUT)
             except RPCError as error:
                 if error.status != RPCStatusCode.PERMISSION_DENIED:  # A key may be allowed workflows alone.
-                    raise self._refusal(error) from error
+                    raise self._worker_error(error) from error
             self._client = client
         return self._client
 
     async def _has_job(self, handle: _Handle) -> bool:
+        """Return whether a workflow is open and not idle."""
         description = await handle.describe(rpc_timeout=_RPC_TIMEOUT)
         # An execution that has continued as new may be described just before its successor is.
         if description.status not in (
@@ -173,38 +201,45 @@ class TemporalRuntime(GraphRuntime):
         task = description.raw_description.pending_workflow_task
         if task.state == PendingWorkflowTaskState.PENDING_WORKFLOW_TASK_STATE_SCHEDULED:
             self._warn_if_unserved(task.scheduled_time.seconds)
-        return True  # It may have a signal to read.
+        return True  # The pending task may be a signal that brings a job.
 
     def _warn_if_unserved(self, since: float) -> None:
-        if time.time() > max(since + _PATIENCE_SECONDS, self._quiet_until):
-            self._quiet_until = time.time() + 60
+        """Warn, at most once a minute, if no worker has taken a task that was scheduled at `since`."""
+        if time.time() > max(since + _PATIENCE_SECONDS, self._next_warning_at):
+            self._next_warning_at = time.time() + 60
             _log.warning(
                 "The run waits, since no worker serves the task queue %r. "
                 "Start one with `agentcore worker MODULE:ATTRIBUTE`.",
                 self.task_queue,
             )
 
-    def _ask_workflow(self, graph_name: str, thread: str, ask: Callable[[_Handle], Awaitable[T]]) -> T | None:
+    def _request_workflow(
+        self, graph_name: str, thread: str, send: Callable[[_Handle], Awaitable[T]]
+    ) -> T | None:
+        """Send a request to a thread's workflow. Return None if there is no such workflow."""
+
         async def unless_gone(client: Client) -> T | None:
             try:
-                return await ask(client.get_workflow_handle(self.workflow_id(graph_name, thread)))
+                return await send(client.get_workflow_handle(self.workflow_id(graph_name, thread)))
             except RPCError as error:
                 if error.status != RPCStatusCode.NOT_FOUND:
                     raise
                 return None
 
-        return self._ask(unless_gone)
+        return self._request(unless_gone)
 
-    def _ask(self, ask: Callable[[Client], Awaitable[T]]) -> T:
-        async def asking() -> T:
+    def _request(self, send: Callable[[Client], Awaitable[T]]) -> T:
+        """Send a request from blocking code, and turn Temporal's errors into WorkerError."""
+
+        async def connect_and_send() -> T:
             try:
-                return await ask(await self._connected())
+                return await send(await self._connected())
             except RPCError as error:
-                raise self._refusal(error) from error
+                raise self._worker_error(error) from error
 
-        return run_blocking(asking())
+        return run_blocking(connect_and_send())
 
-    def _refusal(self, error: RPCError) -> WorkerError:
+    def _worker_error(self, error: RPCError) -> WorkerError:
         if error.status == RPCStatusCode.UNAVAILABLE:
             return self._no_server()
         return WorkerError(f"Temporal at {self.address}, namespace {self.namespace!r}: {error}")
@@ -217,7 +252,7 @@ class TemporalRuntime(GraphRuntime):
 
 
 async def _failure_of(handle: _Handle) -> str:
-    """An idle workflow has none, and its result may be a day away."""
+    """Say why a workflow failed, if it has. An open one is not awaited, as it may idle for a day."""
     description = await handle.describe(rpc_timeout=_RPC_TIMEOUT)
     try:
         if description.status != WorkflowExecutionStatus.RUNNING:

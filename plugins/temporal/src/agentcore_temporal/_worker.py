@@ -25,26 +25,37 @@ T = TypeVar("T")
 _Graph = CompiledStateGraph[Any, Any, Any, Any]
 
 _HEARTBEAT = timedelta(seconds=0.5)
-"""A cancellation comes with the answer to one."""
+"""The time between heartbeats. It is short, because a cancellation arrives as the answer to one."""
 
 
 @asynccontextmanager
 async def serve(
     *targets: Any, runtime: TemporalRuntime | None = None, concurrency: int = 16, grace: float = 30
 ) -> AsyncIterator[TemporalRuntime]:
-    """Be a worker for these graphs, agents or swarms, inside `async with`.
+    """Be a worker for these graphs, agents or swarms, inside `async with`, which gives the runtime.
 
-    The `runtime` is by default the first one's. At most `concurrency` tasks run at once. On leaving, those
-    get `grace` seconds to finish, and are then left to another worker.
+    Args:
+        *targets: Compiled graphs, or objects that have one as their `graph`.
+        runtime: The server and the queue to serve. By default, those of the first target that has any.
+        concurrency: The most tasks that run at once.
+        grace: The seconds that running tasks get to finish on leaving. Another worker then takes them.
+
+    Raises:
+        SettingError: There is no target, one is no graph, two share a name, or `concurrency` is below 1.
+        WorkerError: The server or its namespace is not there.
+
+    Example:
+        async with serve(graph, runtime=TemporalRuntime("localhost:7233")):
+            await asyncio.Event().wait()
     """
-    graphs = _by_name(targets)
+    graphs = _graphs_by_name(targets)
     if concurrency < 1:
         raise SettingError("A worker's concurrency is at least 1.")
     runtime = runtime or own_runtime(targets) or TemporalRuntime()
     client = await runtime._connected()
     # Nodes get a loop of their own: one that blocks it must not look like a lost worker.
     loop = asyncio.new_event_loop()
-    threading.Thread(target=_run, args=(loop,), name="agentcore-nodes", daemon=True).start()
+    threading.Thread(target=_run_until_stopped, args=(loop,), name="agentcore-nodes", daemon=True).start()
     activities = _Activities({name: graph.with_runtime(runtime) for name, graph in graphs.items()}, loop)
     try:
         async with Worker(
@@ -53,7 +64,7 @@ async def serve(
             workflows=[ThreadWorkflow],
             activities=[activities.plan, activities.perform, activities.stop, activities.reopen],
             max_concurrent_activities=concurrency,
-            # That would keep a step's tasks on the worker that planned it.
+            # Eager execution would keep a step's tasks on the worker that planned it.
             disable_eager_activity_execution=True,
             max_heartbeat_throttle_interval=_HEARTBEAT,
             sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
@@ -65,11 +76,13 @@ async def serve(
 
 
 def own_runtime(targets: Iterable[Any]) -> TemporalRuntime | None:
-    runtimes = (graph.runtime for graph in _by_name(targets).values())
+    """Return the first Temporal runtime that one of the targets is bound to, if any."""
+    runtimes = (graph.runtime for graph in _graphs_by_name(targets).values())
     return next((runtime for runtime in runtimes if isinstance(runtime, TemporalRuntime)), None)
 
 
-def _by_name(targets: Iterable[Any]) -> dict[str, _Graph]:
+def _graphs_by_name(targets: Iterable[Any]) -> dict[str, _Graph]:
+    """Return the targets' graphs by name, which is how a job finds its own."""
     graphs: dict[str, _Graph] = {}
     for target in targets:
         graph = target if isinstance(target, CompiledStateGraph) else getattr(target, "graph", None)
@@ -84,24 +97,32 @@ def _by_name(targets: Iterable[Any]) -> dict[str, _Graph]:
     return graphs
 
 
-def _run(loop: asyncio.AbstractEventLoop) -> None:
+def _run_until_stopped(loop: asyncio.AbstractEventLoop) -> None:
     loop.run_forever()
     loop.close()
 
 
 class _Activities:
+    """The activities that the workflow calls. Nodes run on `loop`, and not on the worker's own."""
+
     def __init__(self, graphs: dict[str, _Graph], loop: asyncio.AbstractEventLoop) -> None:
-        self._graphs, self._loop = graphs, loop
+        self._graphs = graphs
+        self._loop = loop
 
     @activity.defn(name=PLAN)
     async def plan(self, job: Job) -> Step:
-        return await self._aside(workers.plan(self._graph_of(job), job))
+        """Work out the job's next step."""
+        return await self._on_node_loop(workers.plan(self._graph_of(job), job))
 
     @activity.defn(name=PERFORM)
     async def perform(self, job: Job, task: str) -> None:
-        performing = self._aside(workers.perform(self._graph_of(job), job, task))
+        """Run one task of a step, and send heartbeats until it ends."""
+        performing = self._on_node_loop(workers.perform(self._graph_of(job), job, task))
         try:
-            while not (await asyncio.wait([performing], timeout=_HEARTBEAT.total_seconds() / 2))[0]:
+            while True:
+                done, _ = await asyncio.wait([performing], timeout=_HEARTBEAT.total_seconds() / 2)
+                if done:
+                    break
                 activity.heartbeat()
             performing.result()
         except asyncio.CancelledError:
@@ -113,11 +134,14 @@ class _Activities:
 
     @activity.defn(name=STOP)
     async def stop(self, job: Job, status: str, reason: str) -> Step:
+        """Record in the journal that the job has ended with this status."""
         return await asyncio.to_thread(workers.stop, self._graph_of(job), job, status, reason)
 
     @activity.defn(name=REOPEN)
     async def reopen(self, job: Job, answer: Any) -> None:
-        graph, config = self._graph_of(job), {"configurable": {"thread_id": job.thread}}
+        """Submit a job that continues a paused thread, with the answer to its question if there is one."""
+        graph = self._graph_of(job)
+        config = {"configurable": {"thread_id": job.thread}}
         assert graph.runtime
         try:
             input: Command[Any] | None = None if answer is None else Command(resume=answer)
@@ -134,5 +158,5 @@ class _Activities:
             )
         return self._graphs[job.graph]
 
-    def _aside(self, work: Coroutine[Any, Any, T]) -> asyncio.Future[T]:
+    def _on_node_loop(self, work: Coroutine[Any, Any, T]) -> asyncio.Future[T]:
         return asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self._loop))

@@ -23,8 +23,8 @@ IDLE: Final = "agentcore-idle"
 
 _VERSION: Final = 1
 _RETRIES = RetryPolicy(maximum_interval=timedelta(seconds=30), maximum_attempts=10)
-"""Only for a lost worker or database. A node's own errors are for the graph's policies."""
-_BRIEF = timedelta(minutes=5)
+"""Activities are retried for a lost worker or database. A node's own errors are the graph's to retry."""
+_LOCAL_ACTIVITY_TIMEOUT = timedelta(minutes=5)
 _UNBOUNDED = timedelta(days=3650)
 
 
@@ -38,7 +38,7 @@ class Progress:
     version: int = _VERSION
     next_job: Job | None = None
     wish: str = ""
-    """"pause" or "cancel", until it is granted."""
+    """The control that is yet to be obeyed: "pause" or "cancel". Histories store this name."""
 
 
 @dataclass(frozen=True)
@@ -48,35 +48,40 @@ class WorkflowStatus:
     status: str
     """"running", "paused", "finished", "failed", "stopped", or "gone" if the workers lack the thread."""
     checkpoint: int
-    """How many the thread has had."""
+    """How many checkpoints the thread has had."""
     nodes: list[str]
-    """Of the tasks that are running or waiting for a worker."""
+    """The nodes of the tasks that are running, or waiting for a worker."""
 
 
 @workflow.defn(name="agentcore-thread", sandboxed=False)
 class ThreadWorkflow:
-    """Runs a thread's jobs, and waits through its pauses. Temporal's Replayer takes it."""
+    """The workflow that runs a thread's jobs, and waits through its pauses.
+
+    Pass it to Temporal's `Replayer` to check stored histories against this release.
+    """
 
     @workflow.init
     def __init__(self, progress: Progress) -> None:
-        self._progress, self._status = progress, "running"
+        self._progress = progress
+        self._status = "running"
         self._job: Job | None = None
-        self._tasks: dict[str, str] = {}
+        self._tasks: dict[str, str] = {}  # The node of each unfinished task, by the task's id.
 
     @workflow.run
     async def run(self, progress: Progress) -> str:
-        """Returns the last job's status."""
+        """Run jobs until none comes, and return the last one's status."""
         if progress.version > _VERSION:  # That fails only this workflow task, which a newer worker can take.
             raise RuntimeError("A later release of agentcore-temporal started this run. Upgrade this worker.")
         while job := await self._next_job():
-            self._job, self._status = job, "running"
+            self._job = job
+            self._status = "running"
             try:
                 self._status = await self._drive()
             except (ActivityError, asyncio.CancelledError) as error:
                 if is_cancelled_exception(error):
                     await self._stop("stopped")
                     raise
-                reason = _reason(error)
+                reason = _failure_reason(error)
                 with suppress(ActivityError):
                     self._status = await self._stop("failed", reason)
                 if not progress.next_job:
@@ -85,8 +90,9 @@ class ThreadWorkflow:
 
     @workflow.signal
     def submit(self, job: Job) -> None:
-        """The thread's earlier job has ended in the journal, or this one could not have been made."""
-        self._progress.next_job, self._progress.wish = job, ""
+        """Take a job in place of any earlier one, which must have ended in the journal by now."""
+        self._progress.next_job = job
+        self._progress.wish = ""
 
     @workflow.signal
     def pause(self) -> None:
@@ -104,7 +110,7 @@ class ThreadWorkflow:
         await workflow.execute_local_activity(
             REOPEN,
             args=[self._job, answer],
-            start_to_close_timeout=_BRIEF,
+            start_to_close_timeout=_LOCAL_ACTIVITY_TIMEOUT,
             retry_policy=RetryPolicy(maximum_attempts=1),
         )
 
@@ -117,30 +123,35 @@ class ThreadWorkflow:
 
     @workflow.query
     def status(self) -> WorkflowStatus:
-        """Where the latest job stands."""
+        """Return where the latest job stands."""
         job = self._progress.next_job or self._job
         status = "running" if self._progress.next_job else self._status
-        return WorkflowStatus(status, job.checkpoint if job else 0, [*self._tasks.values()])
+        return WorkflowStatus(status, job.checkpoint if job else 0, list(self._tasks.values()))
 
     async def _next_job(self) -> Job | None:
+        """Return the next job, or None to end the workflow. A new or paused workflow waits for one."""
         progress = self._progress
         if self._status in ("running", "paused"):
             await self._idle()
         await workflow.wait_condition(workflow.all_handlers_finished)
         if progress.next_job is None and progress.wish == "cancel" and self._job:
             await self._stop("stopped")  # It may have been paused since the cancellation was sent.
-        job, progress.next_job = progress.next_job, None
+        job = progress.next_job
+        progress.next_job = None
         return job
 
     async def _idle(self) -> None:
-        if not self._is_interrupted():
+        """Wait for a job or a cancellation, for at most the pause's timeout."""
+        if not self._has_new_job_or_cancel():
             workflow.upsert_memo({IDLE: True})
             with suppress(asyncio.TimeoutError):
-                await workflow.wait_condition(self._is_interrupted, timeout=self._progress.pause_timeout)
+                await workflow.wait_condition(
+                    self._has_new_job_or_cancel, timeout=self._progress.pause_timeout
+                )
             workflow.upsert_memo({IDLE: False})
 
     async def _drive(self) -> str:
-        """Returns the job's last status."""
+        """Plan and perform the job's steps until it ends, and return its last status."""
         assert self._job
         progress = self._progress
         while not progress.next_job:
@@ -149,7 +160,11 @@ class ThreadWorkflow:
             if self._is_history_long() and workflow.all_handlers_finished():
                 workflow.continue_as_new(replace(progress, next_job=self._job))
             step: Step = await workflow.execute_local_activity(
-                PLAN, self._job, result_type=Step, start_to_close_timeout=_BRIEF, retry_policy=_RETRIES
+                PLAN,
+                self._job,
+                result_type=Step,
+                start_to_close_timeout=_LOCAL_ACTIVITY_TIMEOUT,
+                retry_policy=_RETRIES,
             )
             self._job = replace(self._job, checkpoint=step.checkpoint)
             if not step.tasks:
@@ -160,13 +175,14 @@ class ThreadWorkflow:
         return "stopped"
 
     async def _perform_all(self, step: Step) -> None:
+        """Run a step's tasks together. A failure, a new job or a cancellation cuts off the rest."""
         assert self._job
-        turns = asyncio.Semaphore(self._job.max_concurrency or len(step.tasks))
+        slots = asyncio.Semaphore(self._job.max_concurrency or len(step.tasks))
         self._tasks = dict(step.tasks)
-        tasks = [asyncio.ensure_future(self._perform(task, turns)) for task in step.tasks]
+        tasks = [asyncio.ensure_future(self._perform(task, slots)) for task in step.tasks]
         together = asyncio.gather(*tasks)
         try:
-            await workflow.wait_condition(lambda: together.done() or self._is_interrupted())
+            await workflow.wait_condition(lambda: together.done() or self._has_new_job_or_cancel())
             if together.done():
                 together.result()
         finally:
@@ -175,8 +191,8 @@ class ThreadWorkflow:
             await asyncio.gather(together, *tasks, return_exceptions=True)
             self._tasks = {}
 
-    async def _perform(self, task: str, turns: asyncio.Semaphore) -> None:
-        async with turns:
+    async def _perform(self, task: str, slots: asyncio.Semaphore) -> None:
+        async with slots:
             await workflow.execute_activity(
                 PERFORM,
                 args=[self._job, task],
@@ -188,16 +204,17 @@ class ThreadWorkflow:
         del self._tasks[task]
 
     async def _stop(self, status: str, reason: str = "") -> str:
+        """Have a worker record that the job has ended, and return the status that it recorded."""
         step: Step = await workflow.execute_local_activity(
             STOP,
             args=[self._job, status, reason],
             result_type=Step,
-            start_to_close_timeout=_BRIEF,
+            start_to_close_timeout=_LOCAL_ACTIVITY_TIMEOUT,
             retry_policy=_RETRIES,
         )
         return step.status
 
-    def _is_interrupted(self) -> bool:
+    def _has_new_job_or_cancel(self) -> bool:
         return self._progress.next_job is not None or self._progress.wish == "cancel"
 
     def _is_history_long(self) -> bool:
@@ -206,7 +223,8 @@ class ThreadWorkflow:
         return is_over_limit or info.is_continue_as_new_suggested()
 
 
-def _reason(error: BaseException) -> str:
+def _failure_reason(error: BaseException) -> str:
+    """Say why an activity failed for good."""
     cause = error.__cause__
     if isinstance(cause, ApplicationError):
         return cause.message
