@@ -19,7 +19,8 @@ from agentcore._journal.values.keys import ROOT
 from agentcore._runtime.blueprint import KNOWLEDGE_KEY, Blueprint, Callee, Key, Node, View
 from agentcore._runtime.tasks.effects import Effect
 from agentcore._runtime.tasks.scope import attempt_scope_of, running_task, show_progress
-from agentcore._types.policies import CachePolicy, Limits, RetryPolicy, first_covering
+from agentcore._types.policies import CachePolicy, RetryPolicy, first_covering
+from agentcore._types.timeouts import Limits
 from agentcore.constants import START
 from agentcore.errors import is_outcome_unknown
 from agentcore.graph import _caching, _calls
@@ -29,7 +30,7 @@ from agentcore.graph._specs import NodeSpec, Policies
 from agentcore.runtime import _PREVIOUS
 
 if TYPE_CHECKING:
-    from agentcore._types.policies import Timeout
+    from agentcore._types.timeouts import Timeout
     from agentcore.cache.base import BaseCache
     from agentcore.checkpoint.base import BaseCheckpointSaver
     from agentcore.store.base import BaseStore

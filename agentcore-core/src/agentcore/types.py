@@ -5,7 +5,7 @@ from typing import Any, Literal, TypeAlias
 
 from agentcore._runtime.tasks.questions import interrupt
 from agentcore._types.controls import Command, Interrupt, Overwrite, Reconciled, Send, UnknownEffect
-from agentcore._types.policies import CachePolicy, RetryPolicy, TimeoutPolicy
+from agentcore._types.policies import CachePolicy, RetryPolicy
 from agentcore._types.snapshots import (
     Departure,
     GraphOutput,
@@ -14,6 +14,7 @@ from agentcore._types.snapshots import (
     StateSnapshot,
     StateUpdate,
 )
+from agentcore._types.timeouts import TimeoutPolicy
 
 __all__ = [
     "All",

@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from agentcore._journal.log.entries import Outcome
     from agentcore._kernel import KnowledgeFilter, Task
     from agentcore._runtime.executable import Executable
-    from agentcore._types.policies import Limits, RetryPolicy
+    from agentcore._types.policies import RetryPolicy
+    from agentcore._types.timeouts import Limits
 
 
 class Key(NamedTuple):

@@ -7,7 +7,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 if TYPE_CHECKING:
-    from agentcore._types.policies import Timeout
+    from agentcore._types.timeouts import Timeout
 
 N = TypeVar("N")
 

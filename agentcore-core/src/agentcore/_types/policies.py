@@ -1,18 +1,13 @@
-"""When a node is retried, cached or cut off. `agentcore.types` exports them."""
+"""When a node is retried or cached. `agentcore.types` exports them."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from agentcore._contract.errors import AgentCoreError, ModelError
 from agentcore.errors import NodeTimeoutError
-
-if TYPE_CHECKING:
-    from datetime import timedelta
-
-    Timeout: TypeAlias = "float | timedelta | TimeoutPolicy"
 
 # These come from a mistake in the program, which another attempt would only repeat.
 _MISTAKES = (
@@ -76,40 +71,3 @@ class CachePolicy:
     """Picks what counts from the input. By default all of it does."""
     ttl: float | None = None
     """Seconds until a result expires."""
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class TimeoutPolicy:
-    """Limits on each attempt at an async node, in seconds."""
-
-    run_timeout: float | timedelta | None = None
-    idle_timeout: float | timedelta | None = None
-    """The longest gap between signs of life."""
-    refresh_on: Literal["auto", "heartbeat"] = "auto"
-    """With "auto", streamed chunks and finished tasks count as well as `runtime.heartbeat()`."""
-
-
-class Limits(NamedTuple):
-    """A TimeoutPolicy, checked and in plain seconds."""
-
-    run: float
-    idle: float
-    needs_heartbeat: bool
-
-    @classmethod
-    def of(cls, timeout: Timeout | None) -> Limits | None:
-        policy = timeout if isinstance(timeout, TimeoutPolicy) else TimeoutPolicy(run_timeout=timeout)
-        if policy.run_timeout is None and policy.idle_timeout is None:
-            return None
-        if policy.refresh_on not in ("auto", "heartbeat"):
-            raise ValueError(f"refresh_on is 'auto' or 'heartbeat', not {policy.refresh_on!r}.")
-        return cls(_seconds(policy.run_timeout), _seconds(policy.idle_timeout), policy.refresh_on != "auto")
-
-
-def _seconds(limit: float | timedelta | None) -> float:
-    if limit is None:
-        return float("inf")
-    seconds = float(limit) if isinstance(limit, (int, float)) else limit.total_seconds()
-    if not seconds > 0:
-        raise ValueError(f"A timeout must be greater than 0, not {limit!r}. Use None for no limit.")
-    return seconds

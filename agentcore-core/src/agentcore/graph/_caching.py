@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import os
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from agentcore._kernel import Task
@@ -16,6 +16,7 @@ from agentcore._runtime.tasks.scope import running_task, scope_of
 from agentcore._types.policies import CachePolicy
 from agentcore.cache.base import BaseCache, FullKey, Namespace
 from agentcore.errors import UnstorableValueError
+from agentcore.graph._specs import MemoSpec
 
 _tokens: dict[int, str] = {}
 
@@ -49,11 +50,12 @@ def cached(call: Callee, namespace: Namespace, policy: CachePolicy) -> Callee:
     )
 
 
-def memoized(call: Callee, name: str, read_keys: Sequence[str] | None, size: int) -> Callee:
+def memoized(call: Callee, name: str, memo: MemoSpec) -> Callee:
     """In a small cache of the node's own, in which each thread finds only its own results."""
     from agentcore.cache.memory import InMemoryCache
 
-    cache = InMemoryCache(max_size=size)
+    cache = InMemoryCache(max_size=memo.size)
+    read_keys = memo.read_keys
 
     def pick(task: Task, input: Any) -> Any:
         values = input if isinstance(input, dict) or read_keys is None else vars(input)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import inspect
 import sys
@@ -51,6 +52,13 @@ class Layout:
                 )
         self._schemas[schema] = fields
         see_annotation(schema)
+
+    def copy(self) -> Layout:
+        """A layout that schemas added to this one do not reach."""
+        layout = copy.copy(self)
+        layout.keys = dict(self.keys)
+        layout._schemas = dict(self._schemas)
+        return layout
 
     def is_schema(self, annotation: Any) -> bool:
         """Whether a parameter's annotation picks the keys that its function sees."""

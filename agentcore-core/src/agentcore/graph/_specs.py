@@ -1,26 +1,56 @@
-"""What the builder has been told, before it is compiled."""
+"""What the builder has been told, as the values that the compiler reads."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Final, NamedTuple
 
 from agentcore._kernel import KnowledgeFilter
-from agentcore._types.policies import CachePolicy, Limits, RetryPolicy
+from agentcore._types.policies import CachePolicy, RetryPolicy
+from agentcore._types.timeouts import Limits
+from agentcore.graph._schemas import Layout
+
+# The kinds of node, under the names that events give them.
+PLAIN: Final = "compute"
+SUBGRAPH: Final = "subgraph"
+FANOUT: Final = "control"
+JOIN: Final = "aggregate"
 
 
 class Policies(NamedTuple):
+    """How a node is retried, cached and timed out, and what runs if it fails."""
+
     retry: RetryPolicy | Sequence[RetryPolicy] | None = None
     cache: CachePolicy | None = None
     limits: Limits | None = None
     error_handler: Any = None
 
+    @property
+    def retry_policies(self) -> tuple[RetryPolicy, ...]:
+        """`retry` as a tuple, whether it is none, one or several."""
+        if isinstance(self.retry, RetryPolicy):
+            return (self.retry,)
+        return tuple(self.retry or ())
+
     def over(self, defaults: Policies) -> Policies:
+        """These policies, with the default for each that is not set."""
         return Policies._make(own or default for own, default in zip(self, defaults, strict=True))
 
 
+class MemoSpec(NamedTuple):
+    """How a deterministic node remembers its results."""
+
+    read_keys: Sequence[str] | None
+    """The keys on which its result depends, or None for all of its input."""
+    size: int
+    """How many results it keeps."""
+
+
 class NodeSpec(NamedTuple):
+    """One node, as it was added."""
+
     runnable: Any
+    """What it runs: a function, a compiled graph or a langchain-core runnable."""
     input_schema: Any
     metadata: dict[str, Any] | None = None
     ends: Mapping[str, str | None] = {}
@@ -28,19 +58,39 @@ class NodeSpec(NamedTuple):
     defer: bool = False
     aliases: tuple[str, ...] = ()
     policies: Policies = Policies()
-    memo: tuple[Sequence[str] | None, int] | None = None
-    """Of a deterministic node: the keys that it reads, and how many results to keep."""
-    kind: str = "compute"
-    """Or "subgraph"; "control" for a fan-out, and "aggregate" for a join."""
+    memo: MemoSpec | None = None
+    kind: str = PLAIN
     label: str | None = None
+    """What the events of its subgraph call it, if not by its name."""
     merge: Mapping[str, str] = {}
-    """Of a join: how each key's writes from its branches combine."""
+    """For a join, how each key's writes from its branches combine."""
     session: Callable[[Any], str] | None = None
+    """For a subgraph with persistent sessions, finds the session's name in the node's input."""
     subscriptions: tuple[KnowledgeFilter, ...] = ()
 
 
 class BranchSpec(NamedTuple):
+    """One conditional edge, as it was added."""
+
     path: Any
+    """The router."""
     ends: Mapping[Any, str] | None
     """The node for each answer, or None if the router names nodes itself."""
     input_schema: Any = None
+
+
+class GraphSpec(NamedTuple):
+    """A whole graph at one moment. It holds copies, so later changes to the builder do not reach it."""
+
+    nodes: Mapping[str, NodeSpec]
+    edges: frozenset[tuple[str, str]]
+    waiting_edges: frozenset[tuple[tuple[str, ...], str]]
+    """The edges whose target waits for all of their sources."""
+    branches: Mapping[str, Mapping[str, BranchSpec]]
+    """The conditional edges, by their source and then by their router's name."""
+    state_schema: Any
+    input_schema: Any
+    output_schema: Any
+    layout: Layout
+    defaults: Policies
+    """The policies of the nodes that have none of their own."""

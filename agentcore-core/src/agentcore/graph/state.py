@@ -7,11 +7,12 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Generic, Literal
 
 from agentcore._runtime.blueprint import unknown_node
-from agentcore._types.policies import CachePolicy, Limits, RetryPolicy
+from agentcore._types.policies import CachePolicy, RetryPolicy
+from agentcore._types.timeouts import Limits
 from agentcore.constants import END, START
 from agentcore.graph import _calls
 from agentcore.graph._schemas import Layout
-from agentcore.graph._specs import BranchSpec, NodeSpec, Policies
+from agentcore.graph._specs import FANOUT, JOIN, SUBGRAPH, BranchSpec, GraphSpec, MemoSpec, NodeSpec, Policies
 from agentcore.graph._typing import ContextT, InputT, LooselyGeneric, OutputT, StateT
 
 if TYPE_CHECKING:
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 
     from agentcore._kernel import KnowledgeFilter
     from agentcore._knowledge.rules import IntelligenceSubscription, KnowledgeSubscription
-    from agentcore._types.policies import Timeout
+    from agentcore._types.timeouts import Timeout
     from agentcore._workers.runtime import GraphRuntime
     from agentcore.cache.base import BaseCache
     from agentcore.checkpoint.base import BaseCheckpointSaver
@@ -110,7 +111,7 @@ class StateGraph(LooselyGeneric, Generic[StateT, ContextT, InputT, OutputT]):
             policies=Policies(
                 retry=retry_policy, cache=cache_policy, limits=Limits.of(timeout), error_handler=error_handler
             ),
-            memo=(read_keys, cache_size) if deterministic else None,
+            memo=MemoSpec(read_keys, cache_size) if deterministic else None,
             subscriptions=_filters_of(intelligence_subscriptions, knowledge_subscriptions),
         )
         return self
@@ -128,7 +129,7 @@ class StateGraph(LooselyGeneric, Generic[StateT, ContextT, InputT, OutputT]):
 
     def add_fanout(self, name: str, action: Any = None) -> Self:
         """Add a node whose edges start parallel branches, which an `add_join` node brings together."""
-        return self.add_node(name, action)._amend(name, kind="control")
+        return self.add_node(name, action)._amend(name, kind=FANOUT)
 
     def add_join(self, name: str, action: Any = None, *, merge: Mapping[str, str] | None = None) -> Self:
         """Add a node that runs once, after all of the branches that lead to it.
@@ -138,7 +139,7 @@ class StateGraph(LooselyGeneric, Generic[StateT, ContextT, InputT, OutputT]):
         from agentcore.graph._extensions.joins import check_strategies
 
         check_strategies(merge or {})
-        return self.add_node(name, action)._amend(name, kind="aggregate", merge=dict(merge or {}))
+        return self.add_node(name, action)._amend(name, kind=JOIN, merge=dict(merge or {}))
 
     def add_subgraph(
         self,
@@ -168,7 +169,7 @@ class StateGraph(LooselyGeneric, Generic[StateT, ContextT, InputT, OutputT]):
             child, inputs or {}, outputs or {}, session_mode, session_id_from, propagate_knowledge_graph
         )
         return self.add_node(name, action)._amend(
-            name, kind="subgraph", label=namespace, session=action.session
+            name, kind=SUBGRAPH, label=namespace, session=action.session
         )
 
     def add_edge(self, start_key: str | Sequence[str], end_key: str) -> Self:
@@ -243,9 +244,9 @@ class StateGraph(LooselyGeneric, Generic[StateT, ContextT, InputT, OutputT]):
 
     def validate(self, interrupt: Sequence[str] | None = None) -> Self:
         """Raise ValueError for the first mistake in the graph's shape. `compile` does this too."""
-        from agentcore.graph._compiler import check_targets
+        from agentcore.graph._validation import check_graph
 
-        check_targets(self, interrupt or ())
+        check_graph(self._spec(), interrupt or ())
         return self
 
     def compile(
@@ -277,7 +278,7 @@ class StateGraph(LooselyGeneric, Generic[StateT, ContextT, InputT, OutputT]):
 
         workers = worker_count or self.worker_count
         parts = GraphParts(
-            make_blueprint(self),
+            make_blueprint(self._spec()),
             name or self.name or "LangGraph",
             checkpointer,
             store,
@@ -302,6 +303,20 @@ class StateGraph(LooselyGeneric, Generic[StateT, ContextT, InputT, OutputT]):
 
             advice = " Call compile() first." if hasattr(CompiledStateGraph, name) else ""
             raise AttributeError(f"A StateGraph has no {name!r}.{advice}")
+
+    def _spec(self) -> GraphSpec:
+        """The graph as it stands, for the compiler."""
+        return GraphSpec(
+            nodes=dict(self.nodes),
+            edges=frozenset(self.edges),
+            waiting_edges=frozenset(self.waiting_edges),
+            branches={source: dict(routers) for source, routers in self.branches.items()},
+            state_schema=self.state_schema,
+            input_schema=self.input_schema,
+            output_schema=self.output_schema,
+            layout=self._layout.copy(),
+            defaults=self._defaults,
+        )
 
     def _check_name(self, name: str) -> None:
         if name in self.nodes or name in self._aliases:

@@ -25,7 +25,7 @@ from agentcore._journal.values.first_names import FIRST_NAMES
 from agentcore._journal.values.standard_types import STANDARD_TYPES, checked
 from agentcore._kernel import KnowledgeBase
 from agentcore._types.controls import Command, Interrupt, Overwrite, Reconciled, Send, UnknownEffect
-from agentcore._types.policies import TimeoutPolicy
+from agentcore._types.timeouts import TimeoutPolicy
 from agentcore.errors import JournalError, UnstorableValueError
 
 T = TypeVar("T")

@@ -19,7 +19,7 @@ from agentcore._runtime.drivers import storing
 from agentcore._runtime.run import Run
 from agentcore._runtime.streams.stream import GRACE_SECONDS, LINGER_SECONDS, Stream
 from agentcore._runtime.tasks.scope import Scope, scope_of
-from agentcore._types.policies import Limits
+from agentcore._types.timeouts import Limits
 from agentcore.errors import GraphInterrupt, NodeTimeoutError
 
 _TURN_SECONDS = 0.002

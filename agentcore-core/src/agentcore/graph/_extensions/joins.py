@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from agentcore._journal.log.entries import Outcome
 from agentcore._runtime.blueprint import Key, Node
@@ -18,9 +18,7 @@ from agentcore._types.controls import Overwrite
 from agentcore._types.suggestions import suggest
 from agentcore.constants import START
 from agentcore.errors import InvalidUpdateError
-
-if TYPE_CHECKING:
-    from agentcore.graph.state import StateGraph
+from agentcore.graph._specs import FANOUT, JOIN, GraphSpec
 
 
 def _merge_messages(left: Any, right: Any) -> Any:
@@ -52,9 +50,9 @@ def check_strategies(merge: Mapping[str, str]) -> None:
 class Joins:
     """Finds the nodes between each join and its fan-out."""
 
-    def __init__(self, graph: StateGraph) -> None:
+    def __init__(self, graph: GraphSpec) -> None:
         self._graph = graph
-        joins = [name for name, spec in graph.nodes.items() if spec.kind == "aggregate"]
+        joins = [name for name, spec in graph.nodes.items() if spec.kind == JOIN]
         self._sources = _sources_by_node(graph) if joins else {}
         self._order = {name: index for index, name in enumerate(graph.nodes)}
         self._tiers: dict[str, int] = {}
@@ -77,11 +75,11 @@ class Joins:
         waiting = list(self._sources.get(join, ()))
         while waiting:
             name = waiting.pop()
-            if name == START or nodes[name].kind == "control":
+            if name == START or nodes[name].kind == FANOUT:
                 fanouts.add(name)
             elif name != join and name not in before:
                 before[name] = self._sources.get(name, [])
-                if nodes[name].kind == "aggregate":  # An inner one. The branch goes on above its fan-out.
+                if nodes[name].kind == JOIN:  # An inner one. The branch goes on above its fan-out.
                     before[name] = [
                         s for fanout in self._explore(name) for s in self._sources.get(fanout, ())
                     ]
@@ -98,8 +96,8 @@ class Joins:
         return self._as_branch(node, *self._places[node.name]) if node.name in self._places else node
 
     def _as_branch(self, node: Node, join: str, branch: str) -> Node:
-        strategies, keys = self._graph.nodes[join].merge, self._graph._layout.keys
-        is_open, ledger = self._graph._layout.is_open, _ledger_of(join)
+        strategies, keys = self._graph.nodes[join].merge, self._graph.layout.keys
+        is_open, ledger = self._graph.layout.is_open, _ledger_of(join)
 
         def merge(key: str, current: Any, update: Any) -> Any:
             add = _ADDING.get(strategies.get(key, ""))
@@ -194,7 +192,7 @@ def _ledger_of(join: str) -> str:
     return f"__branches__:{join}"
 
 
-def _sources_by_node(graph: StateGraph) -> dict[str, list[str]]:
+def _sources_by_node(graph: GraphSpec) -> dict[str, list[str]]:
     edges = [
         *graph.edges,
         *((source, target) for sources, target in graph.waiting_edges for source in sources),

@@ -14,13 +14,13 @@ from agentcore.errors import InvalidUpdateError
 
 if TYPE_CHECKING:
     from agentcore._kernel import Task
-    from agentcore.graph._compiled import CompiledStateGraph
+    from agentcore._runtime.executable import Executable
 
 
 class MappedSubgraph:
     def __init__(
         self,
-        graph: CompiledStateGraph[Any, Any, Any, Any],
+        graph: Executable,
         inputs: Mapping[str, str],
         outputs: Mapping[str, str],
         session_mode: str,
