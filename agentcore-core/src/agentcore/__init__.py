@@ -3,7 +3,7 @@
 Each name is imported when it is first used, so importing the package itself costs next to nothing.
 """
 
-TYPE_CHECKING = False
+TYPE_CHECKING = False  # Importing it from `typing` would cost more than all the rest of this file.
 if TYPE_CHECKING:
     from agentcore._agent.approvals import Approval, Decision
     from agentcore._agent.budgets import Budget, BudgetError, Prices
@@ -255,12 +255,13 @@ _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in nam
 
 
 def _load(name: str) -> object:
+    """Import an export, and keep it in the module so that the next use finds it there."""
     from importlib import import_module
 
     if name not in _MODULE_OF:
         raise AttributeError(f"module 'agentcore' has no attribute {name!r}")
     try:
-        value = globals()[name] = getattr(import_module(_MODULE_OF[name]), name)
+        value = getattr(import_module(_MODULE_OF[name]), name)
     except ModuleNotFoundError as error:
         if error.name != "agentcore_prompts":
             raise
@@ -269,6 +270,7 @@ def _load(name: str) -> object:
             "In a checkout of AgentCore, run: pip install ./agentcore-prompts",
             name=error.name,
         ) from None
+    globals()[name] = value
     return value
 
 

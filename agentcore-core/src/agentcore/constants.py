@@ -1,4 +1,4 @@
-"""The two nodes that every graph has."""
+"""The names that have a fixed meaning in every graph."""
 
 from typing import Final
 

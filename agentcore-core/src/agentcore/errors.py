@@ -130,7 +130,10 @@ class NodeTimeoutError(AgentCoreError):
 
     def __init__(self, node: str, elapsed: float, kind: Literal["run", "idle"], timeout: float) -> None:
         super().__init__(node, elapsed, kind, timeout)
-        self.node, self.elapsed, self.kind, self.timeout = node, elapsed, kind, timeout
+        self.node = node
+        self.elapsed = elapsed
+        self.kind = kind
+        self.timeout = timeout
         self.run_timeout = timeout if kind == "run" else None
         self.idle_timeout = timeout if kind == "idle" else None
 

@@ -27,7 +27,7 @@ from agentcore.graph import _caching, _calls
 from agentcore.graph._compiled import CompiledStateGraph, GraphParts
 from agentcore.graph._compiler import with_policies
 from agentcore.graph._specs import NodeSpec, Policies
-from agentcore.runtime import _PREVIOUS
+from agentcore.runtime import PREVIOUS_KEY
 
 if TYPE_CHECKING:
     from agentcore._types.timeouts import Timeout
@@ -40,13 +40,38 @@ __all__ = ["Task", "TaskFuture", "entrypoint", "task"]
 P = ParamSpec("P")
 T = TypeVar("T")
 S = TypeVar("S")
+_Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
 
 class entrypoint:
     """Turns a function of one input into a graph.
 
-    It may also name `config`, `runtime`, `writer`, `store`, and `previous`: what it last returned on the
-    thread. After a pause or a failure it starts again from its top, and its finished tasks are not repeated.
+    The function may also name `config`, `runtime`, `writer`, `store`, and `previous`: what it last returned
+    on the thread. After a pause or a failure it starts again from its top, and its finished tasks are not
+    repeated.
+
+    ```python
+    @entrypoint(checkpointer="memory:")
+    def total(amount, previous=None):
+        return (previous or 0) + amount
+
+    config = {"configurable": {"thread_id": "till"}}
+    total.invoke(3, config)
+    assert total.invoke(4, config) == 7
+    ```
+
+    Args:
+        checkpointer: What keeps threads, or its spec such as "sqlite:chats.db".
+        store: The memory that all threads share, or its spec.
+        cache: Where the function and its tasks keep results, if they have a `cache_policy`.
+        context_schema: The type of a run's `context=`.
+        cache_policy: Reuse the result for an equal input.
+        retry_policy: When to run the function again after it fails.
+        timeout: The seconds that each attempt at an async function may take, or a TimeoutPolicy.
+
+    Raises:
+        ValueError: The function has no parameter, or one that nothing can fill, or is sync and has a timeout.
+        NotImplementedError: The function is a generator.
     """
 
     @dataclass(frozen=True, kw_only=True)
@@ -66,10 +91,14 @@ class entrypoint:
         retry_policy: RetryPolicy | Sequence[RetryPolicy] | None = None,
         timeout: Timeout | None = None,
     ) -> None:
-        self._resources = (checkpointer, store, cache, context_schema)
+        self._checkpointer = checkpointer
+        self._store = store
+        self._cache = cache
+        self._context_schema = context_schema
         self._policies = Policies(retry=retry_policy, cache=cache_policy, limits=Limits.of(timeout))
 
     def __call__(self, function: Callable[..., Any]) -> CompiledStateGraph:
+        """Make the graph whose one node is the function."""
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             raise NotImplementedError(
                 "Generators are not supported as entrypoints: stream with a `writer` parameter."
@@ -78,14 +107,19 @@ class entrypoint:
             raise ValueError("An entrypoint must have at least one parameter, for its input.")
         name = _calls.name_of(function)
         call = _calls.read_call(function, name, (*_calls.NODE_PARAMETERS, "previous"))
-        blueprint = _blueprint_of(function, name, call, self._policies, (ROOT, _PREVIOUS), _entrypoint_writes)
+        blueprint = _blueprint_of(
+            function, name, call, self._policies, (ROOT, PREVIOUS_KEY), _entrypoint_writes
+        )
         takes, gives = _calls.hints_of(function)
         if entrypoint.final in (gives, get_origin(gives)):
             gives = next(iter(get_args(gives)), None)
         parts = GraphParts(
             blueprint,
             name,
-            *self._resources,
+            checkpointer=self._checkpointer,
+            store=self._store,
+            cache=self._cache,
+            context_schema=self._context_schema,
             nodes={name: NodeSpec(runnable=function, input_schema=None)},
             input_schema=takes or Any,
             output_schema=gives or Any,
@@ -96,8 +130,8 @@ class entrypoint:
 
 def _entrypoint_writes(result: Any) -> list[tuple[str, Any]]:
     if isinstance(result, entrypoint.final):
-        return [(ROOT, result.value), (_PREVIOUS, result.save)]
-    return [(ROOT, result), (_PREVIOUS, result)]
+        return [(ROOT, result.value), (PREVIOUS_KEY, result.save)]
+    return [(ROOT, result), (PREVIOUS_KEY, result)]
 
 
 class TaskFuture(Future[T]):
@@ -114,34 +148,39 @@ class Task(Generic[P, T]):
 
     def __init__(self, _function: Callable[P, Any], _name: str, _policies: Policies, _is_safe: bool) -> None:
         functools.update_wrapper(self, _function)
-        self.func, self.__name__, self._is_safe = _function, _name, _is_safe
+        self.func = _function
+        self.__name__ = _name
+        self._is_safe = _is_safe
         self._is_async = _calls.is_async(_function)
         self._graph = self._compile(_policies)
 
     def _compile(self, policies: Policies) -> CompiledStateGraph:
-        function, name = self.func, self.__name__
+        """The graph that makes one call of the function. Its input is `(arguments, keywords)`."""
+        function = self.func
+        name = self.__name__
         if not self._is_safe and policies.retry:
-            retries = (policies.retry,) if isinstance(policies.retry, RetryPolicy) else policies.retry
-            policies = policies._replace(retry=[*map(_unless_cut_off, retries)])
-        if (cache := policies.cache) and (pick := cache.key_func):
-            policies = policies._replace(
-                cache=replace(cache, key_func=lambda call: pick(*call[0], **call[1]))
-            )
+            policies = policies._replace(retry=[_unless_cut_off(each) for each in policies.retry_policies])
+        if policies.cache and policies.cache.key_func:
+            key_func = functools.partial(_apply, policies.cache.key_func)
+            policies = policies._replace(cache=replace(policies.cache, key_func=key_func))
 
-        async def apply_async(call: Any) -> Any:
-            return await function(*call[0], **call[1])
+        def apply(input: _Arguments) -> Any:
+            return _apply(function, input)
 
-        call = _calls.read_call(
-            apply_async if self._is_async else lambda call: function(*call[0], **call[1]), name
-        )
+        async def apply_async(input: _Arguments) -> Any:
+            return await _apply(function, input)
+
+        call = _calls.read_call(apply_async if self._is_async else apply, name)
         blueprint = _blueprint_of(function, name, call, policies, (ROOT,), lambda result: [(ROOT, result)])
         return CompiledStateGraph(GraphParts(blueprint, name, is_function=True, is_inline=True))
 
     def __call__(self, *arguments: P.args, **keywords: P.kwargs) -> TaskFuture[T]:
+        """Start the function, as an effect of the running node. Raises RuntimeError outside of one."""
         caller = running_task(f"The task {self.__name__!r}")
         input = (arguments, keywords)
         effect = Effect(caller, self.__name__, safe_to_repeat=self._is_safe, arguments=input)
-        if not self._is_safe:  # Nobody may ever look at its future.
+        if not self._is_safe:
+            # The caller might never read the future, and must still pause if the outcome is unknown.
             attempt_scope_of(caller).must_be_known.append(effect.question)
         future: Any
         if _is_on_event_loop():
@@ -155,6 +194,7 @@ class Task(Generic[P, T]):
         return future  # type: ignore[no-any-return]
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
+        """Bind `self`, so that a task can be a method."""
         return self if instance is None else functools.partial(self, instance)  # type: ignore[arg-type]
 
     def clear_cache(self, cache: BaseCache) -> None:
@@ -193,8 +233,33 @@ def task(
 ) -> Any:
     """Mark a function as a unit of work, for an entrypoint or a node to call.
 
-    Its result is recorded, so a resumed run gets that instead of calling it again. One that was cut off
-    does run again, unless `safe_to_repeat` is False: then the run pauses until someone reconciles it.
+    A call starts it and returns a future at once. Its result is recorded, so a resumed run gets that instead
+    of calling it again.
+
+    ```python
+    @task
+    def square(number):
+        return number**2
+
+    @entrypoint()
+    def squares(numbers):
+        futures = [square(number) for number in numbers]
+        return [future.result() for future in futures]
+
+    assert squares.invoke([2, 3]) == [4, 9]
+    ```
+
+    Args:
+        function: The work, sync or async.
+        name: Its name in streams and in the journal. By default it is the function's.
+        retry_policy: When to run it again after it fails.
+        cache_policy: Reuse the result for equal arguments. It needs the graph's `cache`.
+        timeout: The seconds that each attempt at an async function may take, or a TimeoutPolicy.
+        safe_to_repeat: Whether to run it again if it was cut off. With False, the run pauses instead, until
+            someone reconciles it.
+
+    Raises:
+        ValueError: The function is sync and has a timeout.
     """
     policies = Policies(retry=retry_policy, cache=cache_policy, limits=Limits.of(timeout))
 
@@ -210,7 +275,7 @@ def _blueprint_of(
     call: Callee,
     policies: Policies,
     keys: tuple[str, ...],
-    as_writes: Callable[[Any], Any],
+    as_writes: Callable[[Any], list[tuple[str, Any]]],
 ) -> Blueprint:
     """A graph whose one node takes the input. Whatever that returns is a value, never a command."""
     node = Node(
@@ -220,18 +285,20 @@ def _blueprint_of(
         routers=(),
         interpret=lambda result: Outcome(as_writes(result)),
         drop=None,
-        triggers=(START if _PREVIOUS in keys else "__pregel_push",),
+        triggers=(START if PREVIOUS_KEY in keys else "__pregel_push",),
         path=("__pregel_pull", name),
         find_subgraph=functools.partial(_calls.find_subgraph, function),
     )
     node = with_policies(node, function, policies)
-    views = [View((0,), is_root=True), View(tuple(range(len(keys) + 1)))]
+    all_keys = [*map(Key, keys), KNOWLEDGE_KEY]
+    value_view = View((0,), is_root=True)
+    stored_view = View(tuple(range(len(all_keys))))
     return Blueprint(
-        [*map(Key, keys), KNOWLEDGE_KEY],
-        views,
-        [node],
-        (),
-        (),
+        keys=all_keys,
+        views=[value_view, stored_view],
+        nodes=[node],
+        edges=(),
+        joins=(),
         input_view=0,
         output_view=0,
         state_view=0,
@@ -239,7 +306,14 @@ def _blueprint_of(
     )
 
 
+def _apply(function: Callable[..., Any], input: _Arguments) -> Any:
+    arguments, keywords = input
+    return function(*arguments, **keywords)
+
+
 def _unless_cut_off(policy: RetryPolicy) -> RetryPolicy:
+    """The policy, changed so that it never retries a call whose outcome is unknown."""
+
     def is_worth_retrying(error: Exception) -> bool:
         return not is_outcome_unknown(error) and first_covering([policy], error) == 0
 
@@ -247,6 +321,7 @@ def _unless_cut_off(policy: RetryPolicy) -> RetryPolicy:
 
 
 def _is_on_event_loop() -> bool:
+    """Whether the caller is async code of an async run, which can await an asyncio future."""
     asyncio = sys.modules.get("asyncio")
     if asyncio is None or asyncio._get_running_loop() is None:
         return False

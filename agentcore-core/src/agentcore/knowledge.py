@@ -30,7 +30,12 @@ __all__ = [
 
 
 def memory_tools(*, scope: str = "agent", limit: int = 10) -> Toolset:
-    """`remember` and `recall`, over the thread's memories of one scope. `recall` gives at most `limit`."""
+    """The tools `remember` and `recall`, with which an agent keeps facts among its thread's memories.
+
+    Args:
+        scope: The scope of the memories that the tools write and read.
+        limit: The most facts that `recall` gives.
+    """
     prefix = f"{scope}:"  # So that the model cannot overwrite a memory of the application's.
 
     def remember(name: str, fact: str, importance: float = 0.5) -> str:
@@ -58,7 +63,12 @@ def memory_tools(*, scope: str = "agent", limit: int = 10) -> Toolset:
         words = _words(about)
         found = get_runtime().intelligence.recall(scope=scope, limit=None if words else limit)["memories"]
         facts = [(memory["key"].removeprefix(prefix), memory["content"]) for memory in found]
-        facts.sort(key=lambda fact: -len(words & _words(f"{fact[0]} {fact[1]}")))
+
+        def relevance(fact: tuple[str, Any]) -> int:
+            name, content = fact
+            return len(words & _words(f"{name} {content}"))
+
+        facts.sort(key=relevance, reverse=True)
         return dict(facts[:limit])
 
     return Toolset(tool(each, safe_to_repeat=True) for each in (remember, recall))

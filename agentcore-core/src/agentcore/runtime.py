@@ -28,7 +28,9 @@ __all__ = ["ExecutionInfo", "Runtime", "get_runtime"]
 ContextT = TypeVar("ContextT")
 T = TypeVar("T")
 
-_PREVIOUS = "__previous__"
+PREVIOUS_KEY = "__previous__"
+"""The key in which an entrypoint keeps what it saves for its next run."""
+_REPLACEABLE = frozenset({"stream_writer", "heartbeat", "previous", "execution_info"})
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,24 +47,50 @@ class ExecutionInfo:
 
 
 class Runtime(Generic[ContextT]):
-    """A node gets one through a parameter named `runtime`. To test a node alone, make one by keywords."""
+    """What a node can ask of its run: the context, the store, effects, the stream and the knowledge.
+
+    A node gets one through a parameter named `runtime`. To test a node alone, make one yourself. Its effects
+    are then plain calls.
+
+    ```python
+    def refund(state, runtime):
+        bank = runtime.context["bank"]
+        return {"receipt": runtime.effect("refund", lambda: bank(state["order"]))}
+
+    runtime = Runtime(context={"bank": lambda order: f"Refunded {order}"})
+    assert refund({"order": 17}, runtime) == {"receipt": "Refunded 17"}
+    ```
+
+    Args:
+        context: What the node reads as `runtime.context`.
+        store: What the node reads as `runtime.store`.
+        parts: Stand-ins for `stream_writer`, `heartbeat`, `previous` and `execution_info`.
+
+    Raises:
+        TypeError: A keyword is none of these.
+    """
 
     context: ContextT
     """What the caller passed as `context=`."""
     store: BaseStore | None
+    """The store that the graph was compiled with."""
     _task: Task | None = None
 
     def __init__(self, *, context: Any = None, store: BaseStore | None = None, **parts: Any) -> None:
-        self.context, self.store = context, store
-        for name in parts.keys() - {"stream_writer", "heartbeat", "previous", "execution_info"}:
-            raise TypeError(f"Runtime has no {name!r}.")
+        if unknown := parts.keys() - _REPLACEABLE:
+            raise TypeError(f"Runtime has no {min(unknown)!r}.")
+        self.context = context
+        self.store = store
         vars(self).update(parts)
 
     @classmethod
     def _of(cls, task: Task) -> Runtime[Any]:
+        """The runtime of a running task. It skips `__init__`, since a node may need one at every step."""
         runtime: Runtime[Any] = object.__new__(cls)
-        run = task.run
-        runtime._task, runtime.context, runtime.store = task, run.place.context, run.place.store
+        place = task.run.place
+        runtime._task = task
+        runtime.context = place.context
+        runtime.store = place.store
         return runtime
 
     @cached_property
@@ -73,25 +101,28 @@ class Runtime(Generic[ContextT]):
     @cached_property
     def previous(self) -> Any:
         """In an entrypoint: what its last run on this thread saved."""
-        for run in (task.run for task in lineage(self._task)):
-            if _PREVIOUS in run.graph._blueprint.key_ids:
-                return run.machine.read(run.graph._blueprint.stored_view, False).get(_PREVIOUS)
+        for task in lineage(self._task):
+            blueprint = task.run.graph._blueprint
+            if PREVIOUS_KEY in blueprint.key_ids:
+                return task.run.machine.read(blueprint.stored_view, False).get(PREVIOUS_KEY)
         return None
 
     @cached_property
     def execution_info(self) -> ExecutionInfo | None:
         """The ids and the attempt of the running task, or None outside a graph."""
-        if (task := self._task) is None:
+        task = self._task
+        if task is None:
             return None
-        run, run_id = task.run, task.run.place.settings.get("run_id")
+        place = task.run.place
+        run_id = place.settings.get("run_id")
         return ExecutionInfo(
-            _kernel.checkpoint_id(run.place.origin, task.ordinal),
-            f"{run.place.prefix}{task.node.stored_name}:{task.id}",
-            task.id,
-            thread_id_of(run.place.settings),
-            run_id and str(run_id),
-            task.attempt,
-            attempt_scope_of(task).first_attempt_time,
+            checkpoint_id=_kernel.checkpoint_id(place.origin, task.ordinal),
+            checkpoint_ns=f"{place.prefix}{task.node.stored_name}:{task.id}",
+            task_id=task.id,
+            thread_id=thread_id_of(place.settings),
+            run_id=run_id and str(run_id),
+            node_attempt=task.attempt,
+            node_first_attempt_time=attempt_scope_of(task).first_attempt_time,
         )
 
     @cached_property
@@ -120,46 +151,48 @@ class Runtime(Generic[ContextT]):
         return runtime
 
     def effect(self, key: str, function: Callable[[], T], *, safe_to_repeat: bool = False) -> T:
-        """Call `function` once, however often the node is retried or resumed, and return its result.
+        """Call a function once, however often the node is retried or resumed.
 
-        `key` names the effect within the node. If the call is cut off, its outcome is unknown: unless it is
-        `safe_to_repeat`, the run then pauses with an `UnknownEffect` rather than call it again.
+        Args:
+            key: Names the effect within the node.
+            function: Does the work. It can pass `idempotency_key` on to the service that it calls.
+            safe_to_repeat: Whether to call it again if it was cut off, so that its outcome is unknown.
+                By default the run pauses with an `UnknownEffect` instead, until someone reconciles it.
+
+        Returns:
+            The function's result, or the recorded one if it has already run.
         """
-        return (
-            Effect(self._place(), key, safe_to_repeat=safe_to_repeat).run(function)
-            if self._task
-            else function()
-        )
+        if self._task is None:
+            return function()
+        return Effect(self._current_task(), key, safe_to_repeat=safe_to_repeat).run(function)
 
     def aeffect(
         self, key: str, function: Callable[[], Awaitable[T]], *, safe_to_repeat: bool = False
     ) -> Awaitable[T]:
         """`effect` for an async function."""
-        return (
-            Effect(self._place(), key, safe_to_repeat=safe_to_repeat).arun(function)
-            if self._task
-            else function()
-        )
+        if self._task is None:
+            return function()
+        return Effect(self._current_task(), key, safe_to_repeat=safe_to_repeat).arun(function)
 
     def now(self) -> datetime:
         """The time in UTC. It is recorded, so a retry, a resume or a replay gets the same."""
         from datetime import datetime, timezone
 
-        return self._observe("now", lambda: datetime.now(timezone.utc))
+        return self._recorded("now", lambda: datetime.now(timezone.utc))
 
     def random(self) -> Random:
-        """A generator whose seed is recorded likewise. So it is not for secrets."""
+        """A random generator whose seed is recorded, so a retry draws the same. It is not for secrets."""
         from random import Random
 
-        return Random(self._observe("random", lambda: os.urandom(16)))
+        return Random(self._recorded("random", lambda: os.urandom(16)))
 
     @property
     def idempotency_key(self) -> str:
-        """Read inside an effect: a key to pass on, which is the same each time that effect is tried."""
-        return idempotency_key(self._place())
+        """A key for the running effect to pass on, which is the same each time that effect is tried."""
+        return idempotency_key(self._current_task())
 
     def invoke_tool(self, name: str, request: Any) -> Any:
-        """Call one of `compiled.tools`, as an effect."""
+        """Call one of `compiled.tools`, as an effect. Raises HandlerError."""
         return self._handlers("tools", name).invoke(name, request)
 
     def invoke_tool_with_metadata(self, name: str, request: Any) -> Any:
@@ -167,27 +200,26 @@ class Runtime(Generic[ContextT]):
         return self._handlers("tools", name).invoke_with_metadata(name, request)
 
     def invoke_model(self, name: str, prompt: Any, **options: Any) -> Any:
-        """Call one of `compiled.models`. When the node runs again, it gets the same reply."""
+        """Call one of `compiled.models`. A node that runs again gets the same reply. Raises HandlerError."""
         return self._handlers("models", name).invoke(name, prompt, **options)
 
     def invoke_model_with_metadata(self, name: str, prompt: Any, **options: Any) -> Any:
         """`invoke_model`, with the report of `compiled.models.invoke_with_metadata`."""
         return self._handlers("models", name).invoke_with_metadata(name, prompt, **options)
 
-    def _observe(self, key: str, look: Callable[[], T]) -> T:
-        return (
-            Effect(self._place(), key, safe_to_repeat=True, acts_on_answers=False).run(look)
-            if self._task
-            else look()
-        )
+    def _recorded(self, key: str, look: Callable[[], T]) -> T:
+        """What `look` gave when the task first asked, so that each later attempt sees the same."""
+        if self._task is None:
+            return look()
+        return Effect(self._current_task(), key, safe_to_repeat=True, acts_on_answers=False).run(look)
 
     def _handlers(self, kind: str, name: str) -> Any:
-        """Those of the nearest graph that has the name, or else the root's."""
-        layers = [getattr(task.run.graph, kind) for task in lineage(self._place())]
+        """The "tools" or the "models" of the nearest graph that has the name, or else the root's."""
+        layers = [getattr(task.run.graph, kind) for task in lineage(self._current_task())]
         return next((layer for layer in layers if layer.describe(name)), layers[-1])
 
-    def _place(self) -> Task:
-        """Inside an effect, that effect's branch of the task."""
+    def _current_task(self) -> Task:
+        """The node's task or, inside an effect, that effect's branch of it."""
         running = current_task.get()
         if self._task is None or running is None or running.run is not self._task.run:
             return self._task or running_task("This part of Runtime")
@@ -195,5 +227,12 @@ class Runtime(Generic[ContextT]):
 
 
 def get_runtime(context_schema: type[ContextT] | None = None) -> Runtime[ContextT]:
-    """The running node's Runtime. `context_schema` only tells a type checker what its context is."""
+    """The running node's Runtime, for code that is not handed it.
+
+    Args:
+        context_schema: Only tells a type checker what the context is.
+
+    Raises:
+        RuntimeError: No node is running.
+    """
     return Runtime._of(running_task("get_runtime()"))

@@ -14,16 +14,19 @@ _PAYLOADS = frozenset({"payload", "result", "statement", "content", "summary"})
 
 
 class Access:
+    """Reads and writes the records of a running task or, outside a graph, records of its own."""
+
     def __init__(self, _source: Task | KnowledgeBase) -> None:
-        """Outside a graph, the source is the records themselves."""
         self._source = _source
 
     def _view(self) -> KnowledgeBase:
-        source = self._source
-        return source if isinstance(source, KnowledgeBase) else staging_of(_place_in(source)).view
+        """The records as the task sees them, with its own writes."""
+        if isinstance(self._source, KnowledgeBase):
+            return self._source
+        return staging_of(_running_part_of(self._source)).view
 
     def _write(self, kind: str, /, **fields: Any) -> None:
-        """Payloads are encoded now, so that nothing can change them afterwards."""
+        """Add or change a record. Its payloads are encoded now, so that nothing can change them later."""
         for name in _PAYLOADS.intersection(fields):
             try:
                 fields[name] = None if fields[name] is None else encode(fields[name])
@@ -32,11 +35,11 @@ class Access:
         if isinstance(self._source, KnowledgeBase):
             self._source.upsert(kind, fields)
         else:
-            stage(_place_in(self._source), kind, fields)
+            stage(_running_part_of(self._source), kind, fields)
 
 
-def _place_in(task: Task) -> Task:
-    """The effect or the `@task` of that task that is running, or else the task."""
+def _running_part_of(task: Task) -> Task:
+    """Whose records to use: those of the effect or the `@task` that runs inside the task, or its own."""
     running = current_task.get()
     if running is None or running is task:
         return task

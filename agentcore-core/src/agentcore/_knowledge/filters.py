@@ -13,7 +13,7 @@ NO_LIMIT = sys.maxsize
 
 _KINDS = {"all": None, "task": "tasks", "claim": "claims", "decision": "decisions", "memory": "memories"}
 _KINDS |= {kind: kind for kind in ("tasks", "claims", "evidence", "decisions", "memories")}
-# Across kinds, these would be ignored by most of the records that came back.
+# The kinds that a query must ask for to use these filters. Records of other kinds would ignore them.
 _NEEDS_KIND: Mapping[str, tuple[str | None, ...]] = {
     "status": ("tasks", "claims", "decisions"),
     **dict.fromkeys(("layer", "min_importance"), ("memories",)),
@@ -22,6 +22,8 @@ _NEEDS_KIND: Mapping[str, tuple[str | None, ...]] = {
 
 
 class Filters(TypedDict, total=False):
+    """The keywords that narrow a query. A record must pass all that are given."""
+
     key: str | None
     key_prefix: str | None
     task_key: str | None
@@ -42,20 +44,23 @@ ALL_FILTERS = frozenset(Filters.__annotations__)
 
 
 def check_names(terms: Mapping[str, Any], allowed: frozenset[str]) -> None:
+    """Raise TypeError for a filter that this query does not take."""
     if not allowed.issuperset(terms):
         name = min(terms.keys() - allowed)
         raise TypeError(f"There is no filter {name!r} here. {suggest(name, sorted(allowed))}")
 
 
 def filter_of(kind: str | None, terms: Mapping[str, Any], allowed: frozenset[str]) -> KnowledgeFilter:
+    """The kernel's filter for a query that takes only the `allowed` terms."""
     check_names(terms, allowed)
     return KnowledgeFilter(kind, terms)
 
 
 def general_filter(kind: str | None, terms: Mapping[str, Any]) -> KnowledgeFilter:
-    """For a query whose caller picks the kind."""
+    """The kernel's filter for a query whose caller picks the kind. Raises ValueError or TypeError."""
     if kind is not None:
-        if (word := str(kind).strip().lower()) not in _KINDS:
+        word = str(kind).strip().lower()
+        if word not in _KINDS:
             raise ValueError(f"There is no kind {kind!r}. {suggest(kind, _KINDS)}")
         kind = _KINDS[word]
     for name in terms:
@@ -70,10 +75,12 @@ def triple_filter(subject: str | None, relation: str | None, object: str | None)
 
 
 def at_least(least: int, name: str, number: int) -> int:
+    """The number, capped to what the kernel takes. Raises ValueError unless it is whole and large enough."""
     if not isinstance(number, int) or number < least:
         raise ValueError(f"{name} is a whole number from {least}, not {number!r}.")
     return min(number, NO_LIMIT)
 
 
 def limit_of(limit: int | None, default: int = NO_LIMIT) -> int:
+    """A query's `limit`, where None and 0 both stand for the default."""
     return at_least(0, "limit", limit) if limit else default

@@ -1,4 +1,4 @@
-"""`runtime.intelligence`. docs/knowledge.md states each ranking."""
+"""`runtime.intelligence`: the records that nodes write and query. docs/knowledge.md states each ranking."""
 
 from __future__ import annotations
 
@@ -26,17 +26,31 @@ if TYPE_CHECKING:
 Found = dict[str, Any]
 """`counts`, and a list of records under each of `tasks`, `claims`, `evidence`, `decisions` and `memories`."""
 
+# The filters that each ranked query takes.
 _KEYS = frozenset({"key", "key_prefix", "task_key"})
 _OF_TASKS = _KEYS | {"owner", "status", "min_confidence"}
 _OF_CLAIMS = _KEYS | {"claim_key", "subject", "relation", "object", "status", "min_confidence"}
 _OF_MEMORIES = _KEYS | {"claim_key", "scope", "layer", "min_importance"}
 _OF_FOCUS = ALL_FILTERS - {"status"}
 _OF_ACTIONS = _OF_FOCUS - {"key", "key_prefix"} | {"task_status"}
+
 _SHORTLIST = 5
+_KINDS = ("tasks", "claims", "evidence", "decisions", "memories")
 
 
 class Intelligence(Access):
-    """Tasks, claims, evidence, decisions and memories. A write changes only the fields that it gives."""
+    """A state's tasks, claims, evidence, decisions and memories, as `runtime.intelligence`.
+
+    A write changes only the fields that it gives, and raises UnstorableValueError for a value that could not
+    be saved. A query raises TypeError for a filter that it does not take, and ValueError for a bad value.
+
+    ```python
+    records = Runtime().intelligence
+    records.upsert_task("refund", owner="ann", priority=2)
+    records.upsert_task("survey", owner="ann", priority=1)
+    assert records.next_task(owner="ann")["key"] == "refund"
+    ```
+    """
 
     def upsert_task(
         self,
@@ -161,7 +175,7 @@ class Intelligence(Access):
         """How many records there are of each kind, status and layer."""
         view = self._view()
         return {
-            "counts": {k: view.size(k) for k in ("tasks", "claims", "evidence", "decisions", "memories")},
+            "counts": {kind: view.size(kind) for kind in _KINDS},
             "task_status": view.tally("tasks"),
             "claim_status": view.tally("claims"),
             "decision_status": view.tally("decisions"),
@@ -179,19 +193,19 @@ class Intelligence(Access):
     def query(
         self, *, kind: str | None = None, limit: int | None = None, **filters: Unpack[Filters]
     ) -> Found:
-        """In id order. `limit` is for each kind."""
+        """The records that pass the filters, in id order. `limit` is for each kind."""
         return self._view().query(general_filter(kind, filters), limit_of(limit), decode)
 
     def agenda(self, *, limit: int | None = None, **filters: Unpack[Filters]) -> Found:
-        """Tasks by status, priority and confidence."""
+        """The tasks that pass the filters, ranked by status, priority and confidence."""
         return self._view().ranked(filter_of("tasks", filters, _OF_TASKS), limit_of(limit), decode)
 
     def next_task(self, **filters: Unpack[Filters]) -> dict[str, Any] | None:
-        """The agenda's first, even if it is completed."""
+        """The agenda's first task, even if it is completed, or None if it has none."""
         return next(iter(self.agenda(limit=1, **filters)["tasks"]), None)
 
     def recall(self, *, limit: int | None = None, **filters: Unpack[Filters]) -> Found:
-        """Memories by importance."""
+        """The memories that pass the filters, the most important first."""
         return self._view().ranked(filter_of("memories", filters, _OF_MEMORIES), limit_of(limit), decode)
 
     def related(
@@ -209,10 +223,9 @@ class Intelligence(Access):
         return self._view().related(anchors, at_least(1, "hops", hops), limit_of(limit), decode)
 
     def supporting_claims(self, *, limit: int | None = None, **filters: Unpack[Filters]) -> Found:
-        """Claims by their support. A `task_key` keeps those that are linked to that task."""
-        return self._view().supporting_claims(
-            filter_of("claims", filters, _OF_CLAIMS), limit_of(limit), decode
-        )
+        """Claims, ranked by their support. A `task_key` keeps those that are linked to that task."""
+        wanted = filter_of("claims", filters, _OF_CLAIMS)
+        return self._view().supporting_claims(wanted, limit_of(limit), decode)
 
     def action_candidates(
         self, *, task_status: str | None = None, limit: int | None = None, **filters: Unpack[Filters]
@@ -229,11 +242,9 @@ class Intelligence(Access):
     def route(
         self, rules: Iterable[IntelligenceRule | Mapping[str, Any]], *, default: str | None = None
     ) -> str | None:
-        """The `goto` of the first rule whose count is in range."""
+        """The `goto` of the first rule whose count is in range, or else `default`."""
         view = self._view()
         for rule in each_as(IntelligenceRule, rules):
-            least, most = rule.min_count, rule.max_count
-            count = view.count(rule._filter, min(least if most is None else most + 1, NO_LIMIT))
-            if count >= least and (most is None or count <= most):
+            if rule._holds_in(view):
                 return rule.goto
         return default

@@ -19,4 +19,6 @@ def with_plain_knowledge(values: dict[str, Any]) -> dict[str, Any]:
 
 def _records(base: KnowledgeBase) -> dict[str, list[dict[str, Any]]]:
     read = partial(decode, lenient=True)
-    return {k: base.select(KnowledgeFilter(k, {}), sys.maxsize, read) for k in _KINDS if base.size(k)}
+    return {
+        kind: base.select(KnowledgeFilter(kind, {}), sys.maxsize, read) for kind in _KINDS if base.size(kind)
+    }

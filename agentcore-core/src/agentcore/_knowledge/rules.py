@@ -6,17 +6,17 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import astuple, dataclass, fields
 from typing import Any, ClassVar, TypeVar
 
-from agentcore._kernel import KnowledgeFilter
-from agentcore._knowledge.filters import ALL_FILTERS, at_least, general_filter, triple_filter
+from agentcore._kernel import KnowledgeBase, KnowledgeFilter
+from agentcore._knowledge.filters import ALL_FILTERS, NO_LIMIT, at_least, general_filter, triple_filter
 from agentcore._types.suggestions import suggest
 
 T = TypeVar("T")
 
 
-@dataclass(
-    frozen=True,
-)
-class _Selecting:
+@dataclass(frozen=True)
+class _RecordFilters:
+    """The fields with which a rule or a subscription picks records."""
+
     kind: str | None = None
     key: str | None = None
     key_prefix: str | None = None
@@ -34,7 +34,7 @@ class _Selecting:
     min_importance: float | None = None
 
     _filter: ClassVar[KnowledgeFilter]
-    """Each instance has its own, which is no field."""
+    """The fields, as the kernel matches them. Each instance has its own: ClassVar only hides it."""
 
     def __post_init__(self) -> None:
         terms = {
@@ -43,18 +43,19 @@ class _Selecting:
         vars(self)["_filter"] = general_filter(self.kind, terms)
 
     def __reduce__(self) -> tuple[Any, ...]:
+        # The kernel's filter cannot be pickled, so a copy is built again from the fields.
         return type(self), astuple(self)
 
 
 @dataclass(frozen=True)
-class _Going:
+class _Target:
+    """A rule's `goto`. It is a base of its own so that it comes first among the rule's arguments."""
+
     goto: str
 
 
-@dataclass(
-    frozen=True,
-)
-class IntelligenceRule(_Selecting, _Going):
+@dataclass(frozen=True)
+class IntelligenceRule(_RecordFilters, _Target):
     """Picks `goto` if from `min_count` to `max_count` records match its filters."""
 
     min_count: int = 1
@@ -66,9 +67,16 @@ class IntelligenceRule(_Selecting, _Going):
             at_least(self.min_count, f"With min_count={self.min_count}, max_count", self.max_count)
         super().__post_init__()
 
+    def _holds_in(self, records: KnowledgeBase) -> bool:
+        """Whether the number of matching records is in range. It counts no further than it must."""
+        if self.max_count is None:
+            return records.count(self._filter, min(self.min_count, NO_LIMIT)) >= self.min_count
+        count = records.count(self._filter, min(self.max_count + 1, NO_LIMIT))
+        return self.min_count <= count <= self.max_count
+
 
 @dataclass(frozen=True)
-class IntelligenceSubscription(_Selecting):
+class IntelligenceSubscription(_RecordFilters):
     """Runs its node in the step after one that adds or changes a record that matches its filters."""
 
     def __post_init__(self) -> None:
@@ -112,12 +120,13 @@ class IntelligenceRouter:
 
     @property
     def _destinations(self) -> list[str]:
+        """Where it may go. The builder takes that as its path map."""
         gotos = [rule.goto for rule in each_as(IntelligenceRule, self.rules)]
         return [*gotos, self.default] if self.default else gotos
 
 
 def each_as(cls: type[T], items: Iterable[T | Mapping[str, Any]]) -> list[T]:
-    """A dict stands for a rule or a subscription with those keywords."""
+    """The items as instances of `cls`. A dict stands for one with those keywords."""
     if isinstance(items, (cls, dict)):
         raise TypeError(f"Expected a list of {cls.__name__}. Put this one in a list.")
     return [item if isinstance(item, cls) else _from_dict(cls, item) for item in items]
@@ -127,6 +136,7 @@ def _from_dict(cls: Any, item: object) -> Any:
     if not isinstance(item, Mapping):
         raise TypeError(f"Expected {cls.__name__} or a dict, not {item!r:.100}.")
     known = [field.name for field in fields(cls)]
-    for name in item.keys() - known:
+    if unknown := item.keys() - known:
+        name = unknown.pop()
         raise TypeError(f"{cls.__name__} has no {name!r}. {suggest(name, known)}")
     return cls(**item)

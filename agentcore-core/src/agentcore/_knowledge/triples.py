@@ -1,4 +1,4 @@
-"""`runtime.knowledge`."""
+"""`runtime.knowledge`: the entities and triples that nodes write and query."""
 
 from __future__ import annotations
 
@@ -11,21 +11,32 @@ from agentcore._knowledge.filters import at_least, limit_of, triple_filter
 
 
 class KnowledgeGraph(Access):
-    """Entities, and triples between them. Writing one again keeps its id, and its payload if given none."""
+    """A state's entities, and the triples between them, as `runtime.knowledge`.
+
+    Writing one again keeps its id, and its payload if it is given none.
+
+    ```python
+    graph = Runtime().knowledge
+    graph.upsert_triple("order 17", "placed by", "Ann")
+    assert [triple["object"] for triple in graph.query(subject="order 17")["triples"]] == ["Ann"]
+    ```
+    """
 
     def upsert_entity(self, label: str, *, payload: Any = None) -> None:
         """Add the entity with this label, or change its payload."""
         self._write("entities", key=label, payload=payload)
 
     def upsert_triple(self, subject: str, relation: str, object: str, *, payload: Any = None) -> None:
-        """It also makes the two entities."""
+        """Add a triple, or change its payload. Its subject and its object become entities too."""
         self._write("triples", subject=subject, relation=relation, object=object, payload=payload)
 
     def entity(self, label: str) -> dict[str, Any] | None:
-        """`{id, label, payload}`, or None."""
-        for found in self._view().select(KnowledgeFilter("entities", {"key": str(label)}), 1, decode):
-            return {"id": found["id"], "label": found["key"], "payload": found["payload"]}
-        return None
+        """The entity with this label, as `{id, label, payload}`, or None."""
+        found = self._view().select(KnowledgeFilter("entities", {"key": str(label)}), 1, decode)
+        if not found:
+            return None
+        [record] = found
+        return {"id": record["id"], "label": record["key"], "payload": record["payload"]}
 
     def query(
         self,
@@ -43,7 +54,9 @@ class KnowledgeGraph(Access):
         self, entity: str, *, relation: str | None = None, limit: int | None = None, hops: int = 2
     ) -> dict[str, Any]:
         """The triples within `hops` of an entity, hop by hop: the outgoing ones, then the incoming."""
-        view, wanted, hops = self._view(), triple_filter(None, relation, None), at_least(1, "hops", hops)
+        view = self._view()
+        wanted = triple_filter(None, relation, None)
+        hops = at_least(1, "hops", hops)
         return _result(view, view.neighborhood(str(entity), wanted, hops, limit_of(limit), decode))
 
 

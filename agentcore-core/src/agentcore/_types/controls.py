@@ -14,13 +14,27 @@ N = TypeVar("N")
 
 @dataclass(slots=True, unsafe_hash=True, repr=False)
 class Send:
-    """Runs `node` in the next step, with `arg` as its whole input."""
+    """A task for the next step: it runs a node with an input of its own, in place of the state.
+
+    A router returns Sends, or a Command has them as its `goto`. Several for one node map it over a list.
+
+    ```python
+    class State(TypedDict):
+        squares: Annotated[list[int], operator.add]
+
+    builder = StateGraph(State).add_node("square", lambda number: {"squares": [number**2]})
+    builder.add_conditional_edges(START, lambda state: [Send("square", number) for number in (2, 3)])
+    assert builder.compile().invoke({"squares": []}) == {"squares": [4, 9]}
+    ```
+    """
 
     node: str
+    """The node to run. If the graph lacks it, the run raises UnknownNodeError."""
     arg: Any
+    """The node's whole input."""
     _: KW_ONLY
     timeout: Timeout | None = None
-    """Replaces the node's own, for this task."""
+    """Replaces the node's own timeout, for this task."""
 
     def __repr__(self) -> str:
         timeout = "" if self.timeout is None else f", timeout={self.timeout!r}"
@@ -33,6 +47,21 @@ class Command(Generic[N]):
     """A node's result that also says where to go, or an input that continues a thread.
 
     Annotate a node's return as `Command[Literal["a", "b"]]` to have its targets checked and drawn.
+
+    ```python
+    def review(state) -> Command[Literal["pay", "__end__"]]:
+        is_approved = interrupt("Pay this invoice?")
+        return Command(update={"approved": is_approved}, goto="pay" if is_approved else END)
+
+    builder = StateGraph(dict).add_node(review).add_node("pay", lambda state: {"paid": True})
+    graph = builder.add_edge(START, "review").compile("memory:")
+    config = {"configurable": {"thread_id": "invoice-17"}}
+    graph.invoke({}, config)
+    assert graph.invoke(Command(resume=True), config) == {"approved": True, "paid": True}
+    ```
+
+    The run raises UnknownNodeError for a `goto` that is no node, InvalidUpdateError for an `update` of
+    another form, and ResumeError for a `resume` that fits no open question.
     """
 
     graph: str | None = None
@@ -42,7 +71,7 @@ class Command(Generic[N]):
     resume: Any = None
     """As an input: the answer to the only open question, or `{interrupt id: answer}`."""
     goto: N | Send | Sequence[N | Send] = ()
-    """Runs next, as well as whatever the node's edges and routers name."""
+    """What runs next, as well as whatever the node's edges and routers name."""
     wait: bool = False
     """Commit the update and pause. Resuming runs the node again."""
 
@@ -65,7 +94,9 @@ class Interrupt:
     """A question that a paused thread waits on."""
 
     value: Any
+    """What the node passed to `interrupt()`."""
     id: str = "placeholder-id"
+    """Names the question in `Command(resume={id: answer})`."""
     _: KW_ONLY
     response_schema: dict[str, Any] | None = None
     """The JSON Schema of the answer, if the node asked for one."""
@@ -76,6 +107,7 @@ class UnknownEffect:
     """The value of an `Interrupt` about an effect that was cut off. Answer it with `Reconciled`."""
 
     key: str
+    """The effect's name within its node."""
     node: str
     idempotency_key: str
     """What the effect could pass on, and so what to look for at the other end."""
@@ -87,3 +119,4 @@ class Reconciled:
 
     done: bool
     result: Any = None
+    """What the effect returns to its node, if it is done."""

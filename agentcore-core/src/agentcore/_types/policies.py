@@ -28,7 +28,10 @@ _MISTAKES = (
 
 
 def is_transient(error: Exception) -> bool:
-    """Lost connections, node timeouts, HTTP 5xx replies and unfamiliar errors are worth another attempt."""
+    """Whether an error is worth another attempt. It is a RetryPolicy's default `retry_on`.
+
+    Lost connections, node timeouts, HTTP 5xx replies, retryable model errors and unfamiliar errors are.
+    """
     if isinstance(error, ModelError):
         return error.retryable
     if isinstance(error, (ConnectionError, NodeTimeoutError)):
@@ -40,16 +43,41 @@ def is_transient(error: Exception) -> bool:
 
 
 class RetryPolicy(NamedTuple):
-    """How often a failed node is tried, and how long apart. Intervals are in seconds."""
+    """How often a failed node or task is tried, and how long apart.
+
+    When the attempts are spent, the node's error handler runs, or else the run raises the last error.
+
+    ```python
+    replies = iter([None, None, "Shipped"])
+
+    def track(state):
+        reply = next(replies)
+        if reply is None:
+            raise ConnectionError("The carrier did not answer.")
+        return {"status": reply}
+
+    policy = RetryPolicy(max_attempts=5, initial_interval=0.01, jitter=False)
+    graph = StateGraph(dict).add_node(track, retry_policy=policy).add_edge(START, "track").compile()
+    assert graph.invoke({}) == {"status": "Shipped"}
+    ```
+    """
 
     initial_interval: float = 0.5
+    """The seconds to wait before the second attempt."""
     backoff_factor: float = 2.0
+    """Each wait is this many times as long as the one before."""
     max_interval: float = 128.0
+    """The longest wait, in seconds, before jitter."""
     max_attempts: int = 3
-    """Counts the first."""
+    """The most attempts, counting the first."""
     jitter: bool = True
     """Adds up to a second to each wait."""
     retry_on: type[Exception] | Sequence[type[Exception]] | Callable[[Exception], bool] = is_transient
+    """The errors to retry: a class, several, or a function that decides.
+
+    By default they are lost connections, timeouts, HTTP 5xx replies and unfamiliar errors, but not mistakes
+    in the program such as a ValueError.
+    """
 
 
 def first_covering(policies: Sequence[RetryPolicy], error: Exception) -> int | None:
@@ -58,7 +86,8 @@ def first_covering(policies: Sequence[RetryPolicy], error: Exception) -> int | N
         rule = policy.retry_on
         if isinstance(rule, Sequence):
             rule = tuple(rule)
-        if isinstance(error, rule) if isinstance(rule, (type, tuple)) else rule(error):
+        applies = isinstance(error, rule) if isinstance(rule, (type, tuple)) else rule(error)
+        if applies:
             return index
     return None
 

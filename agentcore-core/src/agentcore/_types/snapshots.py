@@ -20,7 +20,7 @@ class PregelTask(NamedTuple):
     """The repr of the exception with which it last failed."""
     interrupts: tuple[Interrupt, ...] = ()
     state: dict[str, Any] | StateSnapshot | None = None
-    """Of a subgraph: its config or, under `get_state(subgraphs=True)`, its snapshot."""
+    """For a subgraph, its config or, under `get_state(subgraphs=True)`, its snapshot."""
     result: Any = None
     """Its writes, once it has finished."""
 
@@ -32,11 +32,13 @@ class StateSnapshot(NamedTuple):
     next: tuple[str, ...]
     """The nodes that are still to run in the next step."""
     config: dict[str, Any]
+    """Names this checkpoint. Pass it to `invoke` or `update_state` to continue from here."""
     metadata: dict[str, Any] | None
     created_at: str | None
     parent_config: dict[str, Any] | None
     tasks: tuple[PregelTask, ...]
     interrupts: tuple[Interrupt, ...]
+    """The questions that the thread waits on."""
 
 
 class StateUpdate(NamedTuple):
@@ -60,7 +62,7 @@ class Departure:
 
     step: int
     checkpoint_id: str
-    """Of the checkpoint that the recorded step made."""
+    """The id of the checkpoint that the recorded step made."""
     nodes: tuple[str, ...]
     reason: str
 
@@ -70,7 +72,7 @@ class Replay:
     """What `replay` found."""
 
     steps: int
-    """How many came out as they were recorded."""
+    """How many steps came out as they were recorded."""
     proof: str | None
-    """The thread's, if all did."""
+    """The thread's proof, if every step came out as it was recorded."""
     departure: Departure | None

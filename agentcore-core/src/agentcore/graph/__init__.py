@@ -36,29 +36,34 @@ __all__ = [
     "add_messages",
 ]
 
-_HOMES = {
+_MODULE_OF = {
     "Command": "agentcore.types",
-    "Send": "agentcore.types",
     "CompiledStateGraph": "agentcore.graph.state",
     "GraphModels": "agentcore.graph._extensions.handlers",
     "GraphTools": "agentcore.graph._extensions.handlers",
+    "IntelligenceRouter": "agentcore._knowledge.rules",
+    "IntelligenceRule": "agentcore._knowledge.rules",
+    "IntelligenceSubscription": "agentcore._knowledge.rules",
+    "KnowledgeSubscription": "agentcore._knowledge.rules",
     "MessagesState": "agentcore.graph.message",
-    "add_messages": "agentcore.graph.message",
     "RuntimeContext": "agentcore.runtime",
+    "Send": "agentcore.types",
+    "add_messages": "agentcore.graph.message",
 }
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        """All but the builder is imported when first used."""
+        """Import an export when it is first used, so that the builder alone loads quickly."""
         from importlib import import_module
 
         if name == "message":
             return import_module("agentcore.graph.message")
-        if name not in __all__:
+        if name not in _MODULE_OF:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        home = import_module(_HOMES.get(name, "agentcore._knowledge.rules"))
-        value = globals()[name] = getattr(home, "Runtime" if name == "RuntimeContext" else name)
+        module = import_module(_MODULE_OF[name])
+        value = getattr(module, "Runtime" if name == "RuntimeContext" else name)
+        globals()[name] = value
         return value
 
     def __dir__() -> list[str]:

@@ -19,15 +19,17 @@ from agentcore.errors import UnstorableValueError
 from agentcore.graph._specs import MemoSpec
 
 _tokens: dict[int, str] = {}
+"""A random token for each living action that equals only itself, by the action's id."""
 
 
 def namespace_of(action: Any, name: str) -> Namespace:
-    """Equal only for the same work. An object or a closure may hold anything, so it equals only itself."""
+    """The part of a cache that holds a node's results. Two nodes share one only if they do the same work.
+
+    A plain function is known by its code. An object or a closure may hold anything, so it equals only itself.
+    """
     if inspect.ismethod(action):
         return (*namespace_of(action.__self__, action.__func__.__qualname__), name)
-    if inspect.isfunction(action) and not (
-        action.__closure__ or action.__defaults__ or action.__kwdefaults__
-    ):
+    if inspect.isfunction(action) and not _holds_values(action):
         code = action.__code__
         constants = [each for each in code.co_consts if not inspect.iscode(each)]
         body = derive_id(code.co_firstlineno, code.co_code, code.co_names, constants)
@@ -42,40 +44,49 @@ def namespace_of(action: Any, name: str) -> Namespace:
     return (type(action).__qualname__, token, name)
 
 
+def _holds_values(function: Any) -> bool:
+    return bool(function.__closure__ or function.__defaults__ or function.__kwdefaults__)
+
+
 def cached(call: Callee, namespace: Namespace, policy: CachePolicy) -> Callee:
-    """In the cache that the graph was compiled with."""
-    pick = policy.key_func or (lambda input: input)
-    return _through_cache(
-        call, namespace, lambda task: task.run.place.cache, lambda task, input: pick(input), policy.ttl
-    )
+    """The call, with its results kept in the cache that the graph was compiled with."""
+
+    def key_of(task: Task, input: Any) -> Any:
+        return policy.key_func(input) if policy.key_func else input
+
+    return _through_cache(call, namespace, lambda task: task.run.place.cache, key_of, policy.ttl)
 
 
 def memoized(call: Callee, name: str, memo: MemoSpec) -> Callee:
-    """In a small cache of the node's own, in which each thread finds only its own results."""
+    """The call, with its results kept in a small cache of its own, where each thread finds only its own."""
     from agentcore.cache.memory import InMemoryCache
 
     cache = InMemoryCache(max_size=memo.size)
     read_keys = memo.read_keys
 
-    def pick(task: Task, input: Any) -> Any:
-        values = input if isinstance(input, dict) or read_keys is None else vars(input)
-        read = values if read_keys is None else {key: values[key] for key in read_keys if key in values}
-        return [thread_id_of(task.run.place.settings), read]
+    def key_of(task: Task, input: Any) -> Any:
+        if read_keys is not None:
+            values = input if isinstance(input, dict) else vars(input)
+            input = {key: values[key] for key in read_keys if key in values}
+        return [thread_id_of(task.run.place.settings), input]
 
-    return _through_cache(call, (name,), lambda task: cache, pick, None)
+    return _through_cache(call, (name,), lambda task: cache, key_of, None)
 
 
 def _through_cache(
     call: Callee,
     namespace: Namespace,
     cache_of: Callable[[Task], BaseCache | None],
-    pick: Callable[[Task, Any], Any],
+    key_of: Callable[[Task, Any], Any],
     ttl: float | None,
 ) -> Callee:
+    """The call, made only if the cache has no result under the digest of what `key_of` gives."""
+
     def locate(input: Any) -> tuple[Task, BaseCache | None, FullKey]:
         task = running_task("A cached node")
         cache = cache_of(task)
-        return task, cache, (namespace, "" if cache is None else _digest(pick(task, input)))
+        digest = "" if cache is None else _digest(key_of(task, input))
+        return task, cache, (namespace, digest)
 
     def function(input: Any, *arguments: Any, **keywords: Any) -> Any:
         task, cache, key = locate(input)
@@ -100,17 +111,21 @@ def _through_cache(
 
 
 def _for_any_thread(task: Task, result: Any) -> Any:
-    """Another thread that reuses a message must give it an id of its own."""
+    """The result without the thread's part of its message ids, since each thread needs ids of its own."""
     return with_suffix(result, task.run.id_suffix, BLANK)
 
 
 def _reused(task: Task, result: Any) -> Any:
+    """Mark the task as cached, and return the result with this thread's message ids."""
     scope_of(task).mark_cached()
     return with_suffix(result, BLANK, task.run.id_suffix)
 
 
 def _is_reusable(task: Task) -> bool:
-    """The key leaves out the knowledge that a node has read, and the result what it has written."""
+    """Whether a task's result may be cached, which it may not if the task used knowledge.
+
+    The key leaves out the knowledge that a node has read, and the result what it has written.
+    """
     return task.scope is None or task.scope.staged is None
 
 

@@ -18,8 +18,9 @@ from agentcore._types.controls import Command
 from agentcore.errors import NodeError
 
 Provider = Callable[[Task], Any] | None
+"""Makes one argument for a task's call. None stands for the config, which the kernel builds."""
 
-# By parameter name, the annotations that ask for it.
+# For each thing that a parameter can ask for, a pattern of the annotations that ask for it.
 _ANNOTATIONS: Mapping[str, str] = {
     "config": "RunnableConfig",
     "runtime": "Runtime|RuntimeContext",
@@ -30,22 +31,23 @@ _ANNOTATIONS: Mapping[str, str] = {
 }
 NODE_PARAMETERS = ("config", "runtime", "writer", "store")
 """What a node may ask for. Parameters with other names and no default are filled in this order."""
+_LONGEST_LIST_SEARCHED = 100
 
 
 def name_of(action: Any) -> str:
+    """The name that a node or a router gets if it is given none."""
     if hasattr(action, "get_name"):
         return str(action.get_name())
     name = getattr(action, "__name__", None) or getattr(action, "name", None)
-    return (
-        name
-        if isinstance(name, str)
-        else name_of(action.func)
-        if isinstance(action, partial)
-        else type(action).__name__
-    )
+    if isinstance(name, str):
+        return name
+    if isinstance(action, partial):
+        return name_of(action.func)
+    return type(action).__name__
 
 
 def is_async(function: Any) -> bool:
+    """Whether it is a coroutine function, a partial of one, or an object whose `__call__` is one."""
     while isinstance(function, partial):
         function = function.func
     return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
@@ -54,7 +56,11 @@ def is_async(function: Any) -> bool:
 def read_call(
     action: Any, name: str, offered: tuple[str, ...] = NODE_PARAMETERS, *, is_router: bool = False
 ) -> Callee:
-    """A graph, or anything else with `invoke(input, config)`, is called that way."""
+    """Work out how to call an action, in a sync run and in an async one.
+
+    A graph, or anything else with `invoke(input, config)`, is called that way. A function gets its input,
+    and those of `offered` that its parameters ask for. `name` is for errors.
+    """
     if isinstance(action, Callee):
         return action
     if isinstance(action, Executable):
@@ -62,20 +68,24 @@ def read_call(
     from agentcore._concurrency.bridges import in_thread, off_loop
 
     if hasattr(action, "invoke") and not isinstance(action, type):
-        return Callee(
-            action.invoke, getattr(action, "ainvoke", None) or partial(in_thread, action.invoke), (None,)
-        )
+        ainvoke = getattr(action, "ainvoke", None) or partial(in_thread, action.invoke)
+        return Callee(action.invoke, ainvoke, providers=(None,))
     if not callable(action):
-        advice = " Compile it first." if hasattr(action, "compile") else ""
-        advice = advice or (" Pass its .graph." if hasattr(action, "graph") else "")
-        raise TypeError(
-            f"{name!r} must be a function or a compiled graph, not {type(action).__name__}.{advice}"
-        )
+        raise _not_callable(action, name)
     providers, keywords = _read_parameters(action, name, offered)
     if is_async(action):
         return Callee(partial(_refuse_sync, name), action, providers, keywords)
     # A router only decides, so it runs on the event loop. A node may block.
     return Callee(action, None if is_router else off_loop(action), providers, keywords)
+
+
+def _not_callable(action: object, name: str) -> TypeError:
+    message = f"{name!r} must be a function or a compiled graph, not {type(action).__name__}."
+    if hasattr(action, "compile"):
+        return TypeError(f"{message} Compile it first.")
+    if hasattr(action, "graph"):
+        return TypeError(f"{message} Pass its .graph.")
+    return TypeError(message)
 
 
 def _refuse_sync(name: str, *arguments: object, **keywords: object) -> NoReturn:
@@ -85,28 +95,28 @@ def _refuse_sync(name: str, *arguments: object, **keywords: object) -> NoReturn:
 def _read_parameters(
     function: Callable[..., Any], name: str, offered: tuple[str, ...]
 ) -> tuple[tuple[Provider, ...], tuple[str, ...] | None]:
+    """The provider of each argument after the input, and the names of those that go by keyword."""
     try:
         parameters = list(inspect.signature(function).parameters.values())[1:]
     except ValueError:  # A builtin without a signature.
         return (), None
-    unclaimed = [
-        kind for kind in offered[: offered.index("runtime") + 1] if kind not in (p.name for p in parameters)
-    ]
-    providers, keywords, is_positional = [], [], True
+    # A parameter of any other name takes one of these: what is offered up to the runtime, and not named.
+    names = {parameter.name for parameter in parameters}
+    unclaimed = [kind for kind in offered[: offered.index("runtime") + 1] if kind not in names]
+    # A decorator may show its function's signature and yet take these only by keyword.
+    is_wrapped = hasattr(function, "__wrapped__")
+    providers: list[Provider] = []
+    keywords: list[str] = []
+    is_positional = True
     for parameter in parameters:
-        kind = (
-            None
-            if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
-            else _kind_of(parameter, name, offered, unclaimed)
-        )
-        is_positional &= kind is not None and parameter.kind is not parameter.KEYWORD_ONLY
-        if kind is not None:
-            providers.append(None if kind == "config" else _providers()[kind])
-            # A decorator may show its function's signature and yet take these only by keyword.
-            if not is_positional or (
-                hasattr(function, "__wrapped__") and parameter.kind is not parameter.POSITIONAL_ONLY
-            ):
-                keywords.append(parameter.name)
+        kind = _kind_of(parameter, name, offered, unclaimed)
+        if kind is None or parameter.kind is parameter.KEYWORD_ONLY:
+            is_positional = False
+        if kind is None:
+            continue
+        providers.append(None if kind == "config" else _providers()[kind])
+        if not is_positional or (is_wrapped and parameter.kind is not parameter.POSITIONAL_ONLY):
+            keywords.append(parameter.name)
     return tuple(providers), tuple(keywords) or None
 
 
@@ -128,9 +138,13 @@ def _providers() -> Mapping[str, Provider]:
 def _kind_of(
     parameter: inspect.Parameter, name: str, offered: tuple[str, ...], unclaimed: list[str]
 ) -> str | None:
+    """Which of `offered` a parameter asks for, if any. One that it takes from `unclaimed` is removed."""
+
     def is_annotated_as(kind: str) -> bool:
         return re.search(rf"\b({_ANNOTATIONS[kind]})\b", str(parameter.annotation)) is not None
 
+    if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+        return None
     is_required = parameter.default is parameter.empty
     if parameter.name in offered:
         is_asked_for = is_required or parameter.default is None or is_annotated_as(parameter.name)
@@ -157,28 +171,32 @@ def hints_of(action: Any) -> tuple[Any, Any]:
         return None, None
 
     def evaluate(name: str) -> Any:
-        holder = types.SimpleNamespace(
-            __annotations__={name: annotations[name]} if name in annotations else {}
-        )
-        with suppress(NameError, TypeError):  # Such as a name that only a type checker imports.
-            return typing.get_type_hints(holder, getattr(inspect.unwrap(function), "__globals__", {})).get(
-                name
-            )
-        return None
+        if name not in annotations:
+            return None
+        # One at a time, so that an annotation which cannot be read does not hide the other.
+        holder = types.SimpleNamespace(__annotations__={name: annotations[name]})
+        namespace = getattr(inspect.unwrap(function), "__globals__", {})
+        try:
+            return typing.get_type_hints(holder, namespace).get(name)
+        except (NameError, TypeError):  # Such as a name that only a type checker imports.
+            return None
 
-    return evaluate(next(iter(inspect.signature(function).parameters), "")), evaluate("return")
+    first_parameter = next(iter(inspect.signature(function).parameters), "")
+    return evaluate(first_parameter), evaluate("return")
 
 
 def literal_values(annotation: Any) -> tuple[Any, ...]:
+    """The values of a `Literal[...]`. Any other annotation has none."""
     return get_args(annotation) if get_origin(annotation) is Literal else ()
 
 
 def command_targets(annotation: Any) -> Iterator[str]:
     """The names in `Command[Literal[...]]`, also inside a union."""
     for argument in get_args(annotation):
-        yield from (
-            literal_values(argument) if get_origin(annotation) is Command else command_targets(argument)
-        )
+        if get_origin(annotation) is Command:
+            yield from literal_values(argument)
+        else:
+            yield from command_targets(argument)
 
 
 def find_subgraph(action: Any, depth: int = 3) -> Executable | None:
@@ -187,25 +205,30 @@ def find_subgraph(action: Any, depth: int = 3) -> Executable | None:
         return None if action._is_inline or action.checkpointer is False else action
     if depth == 0 or isinstance(action, (type, types.ModuleType)):
         return None
-    return next(filter(None, (find_subgraph(each, depth - 1) for each in _referents(action))), None)
+    for referent in _referents(action):
+        if graph := find_subgraph(referent, depth - 1):
+            return graph
+    return None
 
 
 def _referents(action: Any) -> Iterator[Any]:
+    """The objects that an action holds or names."""
+    function = getattr(action, "__func__", action)
     if isinstance(action, partial):
         yield from (action.func, *action.args, *action.keywords.values())
-    elif inspect.isfunction(function := getattr(action, "__func__", action)):
+    elif inspect.isfunction(function):
         for cell in function.__closure__ or ():
-            with suppress(ValueError):  # It is empty.
+            with suppress(ValueError):  # The cell is empty.
                 yield cell.cell_contents
         yield from function.__defaults__ or ()
-        owner = getattr(getattr(action, "__self__", None), "__dict__", {})
-        named = [
-            space[name]
-            for name in function.__code__.co_names
-            for space in (function.__globals__, owner)
-            if name in space
-        ]
-        yield from named
+        attributes = getattr(getattr(action, "__self__", None), "__dict__", {})
+        for name in function.__code__.co_names:
+            for namespace in (function.__globals__, attributes):
+                if name in namespace:
+                    yield namespace[name]
     elif hasattr(action, "__dict__"):
         for value in vars(action).values():
-            yield from value if isinstance(value, list) and len(value) < 100 else (value,)
+            if isinstance(value, list) and len(value) < _LONGEST_LIST_SEARCHED:
+                yield from value
+            else:
+                yield value

@@ -198,7 +198,17 @@ class CompiledStateGraph(Executable, Generic[StateT, ContextT, InputT, OutputT])
         return_exceptions: bool = False,
         **options: Unpack[RunOptions],
     ) -> list[Any]:
-        """`invoke` each input, with one config or one each. At most `max_concurrency` run at once, or 32."""
+        """`invoke` each input, several at once, and return the results in the inputs' order.
+
+        Args:
+            inputs: One for each run.
+            config: One for all of the runs, or one each. Its `max_concurrency`, or else 32, run at once.
+            return_exceptions: Put a failed run's error in the list, instead of raising it.
+            options: Those of `invoke`.
+
+        Raises:
+            ValueError: There are several configs, but not as many as inputs.
+        """
         invoke = partial(self.invoke, **options)
         return _batches.run_batch(invoke, inputs, config, return_exceptions=return_exceptions)
 
@@ -245,9 +255,15 @@ class CompiledStateGraph(Executable, Generic[StateT, ContextT, InputT, OutputT])
     def resume_with_metadata(
         self, checkpoint_id: str, config: Config | None = None, **options: Unpack[RunOptions]
     ) -> dict[str, Any]:
-        """Continue from the pause that a summary's `checkpoint_id` names.
+        """Continue a paused run, and return what `invoke_with_metadata` does.
 
-        Without a thread in `config`, it is looked for among all of the checkpointer's.
+        Args:
+            checkpoint_id: That of the paused run's summary.
+            config: Without a thread in it, the pause is looked for among all of the checkpointer's.
+            options: Those of `invoke`.
+
+        Raises:
+            EmptyInputError: No run is paused at that checkpoint.
         """
         config = details.config_to_resume(self, checkpoint_id, config)
         return self.invoke_with_metadata(None, config, **options)
@@ -262,7 +278,12 @@ class CompiledStateGraph(Executable, Generic[StateT, ContextT, InputT, OutputT])
     # Reading and editing its threads. The journal's code is imported when one of these first needs it.
 
     def get_state(self, config: Config, *, subgraphs: bool = False) -> StateSnapshot:
-        """A thread as it stands, or at the checkpoint that `config` names. An unknown thread is empty."""
+        """Read a thread's values, next nodes and open questions. An unknown thread is empty.
+
+        Args:
+            config: Names the thread, and perhaps a `checkpoint_id` other than its newest.
+            subgraphs: Give each task that is a subgraph its own snapshot, as its `state`.
+        """
         from agentcore._runtime.threads import inspection
 
         return inspection.get_state(inspection.Address(self, config), subgraphs=subgraphs)
@@ -275,16 +296,33 @@ class CompiledStateGraph(Executable, Generic[StateT, ContextT, InputT, OutputT])
         before: Config | None = None,
         limit: int | None = None,
     ) -> Iterator[StateSnapshot]:
-        """A thread's checkpoints on all of its branches, newest first. `filter` matches their metadata."""
+        """Yield a thread's checkpoints on all of its branches, newest first.
+
+        Args:
+            config: Names the thread.
+            filter: Keep the checkpoints whose metadata has these items.
+            before: The config of a checkpoint. Keep those that are older.
+            limit: The most to yield.
+        """
         from agentcore._runtime.threads import inspection
 
         return inspection.get_history(inspection.Address(self, config), filter, before, limit)
 
     def update_state(self, config: Config, values: Any, as_node: str | None = None) -> dict[str, Any]:
-        """Save a checkpoint as if `as_node` had returned `values`, and return its config.
+        """Edit a thread: save a checkpoint as if a node had returned `values`.
 
-        By default that is the node that ran last. Its edges and routers decide afresh what is next. Editing
-        an older checkpoint forks the thread.
+        Args:
+            config: Names the thread. If it names an older checkpoint, the edit forks the thread there.
+            values: The update, which goes through the keys' reducers.
+            as_node: The node whose edges and routers decide afresh what is next. By default it is the one
+                that ran last.
+
+        Returns:
+            The config of the new checkpoint.
+
+        Raises:
+            InvalidUpdateError: The update cannot be applied.
+            ThreadBusyError: Another run has the thread.
         """
         return self.bulk_update_state(config, [[(values, as_node)]])
 
@@ -361,7 +399,7 @@ class CompiledStateGraph(Executable, Generic[StateT, ContextT, InputT, OutputT])
     # Its variants, its parts and its schemas.
 
     def get_name(self) -> str:
-        """Its `name`."""
+        """The graph's `name`, as langchain-core asks for it."""
         return self.name
 
     def with_config(self, config: Config | None = None, **keys: Any) -> Self:
@@ -472,7 +510,7 @@ class CompiledStateGraph(Executable, Generic[StateT, ContextT, InputT, OutputT])
         return self.cache, [namespace_of(spec.runnable, name) for name, spec in chosen]
 
     def _serve_agents(self, names: Sequence[str]) -> None:
-        """Be a ChatAgent's graph, whose threads record the first name and may have any of them."""
+        """Make this a ChatAgent's graph, whose threads record the first name and may have any of them."""
         self._agent_names = names
 
     def _observe_on_workers(self, observers: Sequence[Observer]) -> None:
@@ -502,6 +540,7 @@ def _as_store(given: BaseStore | str | None) -> BaseStore | None:
 
 
 def _as_checkpointer(given: BaseCheckpointSaver | str | bool | None) -> BaseCheckpointSaver | bool | None:
+    """The checkpointer, built if a spec was given. Raises TypeError for one that is not ours."""
     if given is None or isinstance(given, bool):
         return given
     from agentcore._contract.registry import default_registry
@@ -520,6 +559,7 @@ def _as_checkpointer(given: BaseCheckpointSaver | str | bool | None) -> BaseChec
 
 
 def _json_schema(schema: Any) -> dict[str, Any]:
+    """The JSON Schema of a graph's input, output or context."""
     import pydantic
 
     from agentcore._journal.values.keys import ROOT

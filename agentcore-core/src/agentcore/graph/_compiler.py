@@ -70,6 +70,7 @@ class _Compiler:
             self._join_triggers.setdefault(target, []).append(f"join:{'+'.join(sources)}:{target}")
 
     def blueprint(self) -> Blueprint:
+        """Compile every node. START comes first, and the error handlers last."""
         graph = self._graph
         layout = self._layout
         ids = self._node_ids
@@ -127,6 +128,7 @@ class _Compiler:
         )
 
     def _node(self, name: str, spec: NodeSpec) -> Node:
+        """A node of the user's, with its policies, its error handler and its part in a join."""
         action = spec.runnable
         policies = spec.policies.over(self._graph.defaults)
         call = _calls.read_call(action, name)

@@ -20,7 +20,7 @@ def refuse_foreign_nodes(nodes: Mapping[str, NodeSpec]) -> None:
 
 
 def _parts(action: Any, seen: set[int]) -> Iterator[Any]:
-    """What running it may run, as far as that shows without reading any code."""
+    """Yield an action and all that running it may run, as far as that shows without reading any code."""
     if id(action) in seen:
         return
     seen.add(id(action))

@@ -19,21 +19,26 @@ from agentcore.errors import InvalidUpdateError
 
 
 class ResultReader:
-    """For one node. `keys` is None if the state takes any."""
+    """Reads one node's results. `keys` are those of the state, or None if it takes any."""
 
     def __init__(self, node: str, keys: Collection[str] | None) -> None:
-        self._node, self._keys = node, keys
+        self._node = node
+        self._keys = keys
         self._is_root = keys is not None and ROOT in keys
         self._warned: set[object] = set()
 
     def interpret(self, result: Any) -> Outcome:
+        """The writes and the targets that a result stands for. Raises InvalidUpdateError."""
         if type(result) is dict and not self._is_root:
-            return Outcome([*result.items()], [])
+            return Outcome(list(result.items()), [])
         if type(result) is Command and result.graph is None and not result.wait:
             return Outcome(self._writes(result.update), _targets(result.goto))
         if isinstance(result, Outcome):
             return result
-        writes, targets, exits, waits = [], [], [], False
+        writes: list[tuple[str, Any]] = []
+        targets: list[str | Send] = []
+        exits: list[Command[Any]] = []
+        waits = False
         for command in self._as_commands(result):
             if command.graph == Command.PARENT:
                 exits.append(dataclasses.replace(command, graph=None))
@@ -41,11 +46,13 @@ class ResultReader:
                 writes += self._writes(command.update)
                 targets += _targets(command.goto)
                 waits |= command.wait
-        for task in lineage(current_task.get()) if waits else ():
-            task.run.journal.expect_wait()
+        if waits:
+            for task in lineage(current_task.get()):
+                task.run.journal.expect_wait()
         return Outcome(writes, targets, (), waits, exits or None)
 
     def drop(self, key: object) -> None:
+        """Warn, once for each key, that the node returned a key which the state lacks."""
         if key not in self._warned:
             self._warned.add(key)
             message = (
@@ -54,6 +61,7 @@ class ResultReader:
             warnings.warn(f"{message} {suggest(key, self._keys or ())}", stacklevel=2)
 
     def _as_commands(self, result: Any) -> list[Command[Any]]:
+        """Any form of result, as Commands. A name alone is a goto, and `(update, name)` is both."""
         if isinstance(result, Command):
             return [result]
         if isinstance(result, Send):
@@ -63,18 +71,16 @@ class ResultReader:
         if not self._is_root and self._node != START:
             if isinstance(result, str):
                 return [Command(goto=result)]
-            if (
-                type(result) is tuple
-                and len(result) == 2
-                and isinstance(result[1], str)
-                and not isinstance(result[0], str)
-            ):
-                return [Command(update=result[0], goto=result[1])]
+            if _is_pair(result):
+                update, goto = result
+                if isinstance(goto, str) and not isinstance(update, str):
+                    return [Command(update=update, goto=goto)]
         if not self._is_root and isinstance(result, (list, tuple)) and not hasattr(result, "_fields"):
             raise self._invalid(result)
         return [Command(update=result)]
 
     def _writes(self, update: Any) -> list[tuple[str, Any]]:
+        """An update as `(key, value)` pairs."""
         if update is None:
             return []
         if self._is_root:
@@ -85,9 +91,7 @@ class ResultReader:
             return [
                 (name, getattr(update, name)) for name in names if self._keys is None or name in self._keys
             ]
-        if isinstance(update, (list, tuple)) and all(
-            type(pair) is tuple and len(pair) == 2 for pair in update
-        ):
+        if isinstance(update, (list, tuple)) and all(map(_is_pair, update)):
             return list(update)
         raise self._invalid(update)
 
@@ -99,22 +103,27 @@ class ResultReader:
         )
 
 
+def _is_pair(value: object) -> bool:
+    return type(value) is tuple and len(value) == 2
+
+
 def _field_names(instance: Any) -> list[str] | None:
-    """None if it is no instance of a schema."""
+    """The fields that an instance of a schema writes, or None if it is no such instance."""
     cls = type(instance)
     if fields := getattr(cls, "__pydantic_fields__", None):
         # A field that is None only because nobody set it is no write.
         given = instance.model_fields_set
         return [
-            n
-            for n, f in fields.items()
-            if n in given or f.default is not None or getattr(instance, n) is not None
+            name
+            for name, field in fields.items()
+            if name in given or field.default is not None or getattr(instance, name) is not None
         ]
     names = (name for base in reversed(cls.__mro__) for name in getattr(base, "__annotations__", ()))
     return [name for name in dict.fromkeys(names) if hasattr(instance, name)] or None
 
 
 def _targets(goto: Any) -> list[str | Send]:
+    """A Command's `goto` as a list, without END."""
     if isinstance(goto, (str, Send)):
         return [] if goto == END else [goto]
     return [target for target in goto or () if target != END]
@@ -123,7 +132,7 @@ def _targets(goto: Any) -> list[str | Send]:
 def resolve_route(
     router: str, path_map: Mapping[Any, str] | None, nodes: Collection[str], answer: Any
 ) -> list[str | Send]:
-    """What a router's answer starts."""
+    """The nodes and the Sends that a router's answer starts."""
     choices: Iterable[Any] = answer if isinstance(answer, (list, tuple)) else [answer]
     targets = []
     for choice in choices:

@@ -15,9 +15,9 @@ from typing import Annotated, Any, ClassVar, get_args, get_origin
 from agentcore._journal.values.class_names import see_annotation
 from agentcore._journal.values.keys import ROOT
 from agentcore._runtime.blueprint import Key, View
-from agentcore.managed.is_last_step import _Managed
+from agentcore.managed.is_last_step import ManagedKey
 
-_CONCRETE: dict[Any, type] = {
+_CONCRETE_TYPES: dict[Any, type] = {
     **dict.fromkeys((abc.Sequence, abc.MutableSequence), list),
     **dict.fromkeys((abc.Set, abc.MutableSet), set),
     **dict.fromkeys((abc.Mapping, abc.MutableMapping), dict),
@@ -32,10 +32,12 @@ class Layout:
         self._schemas: dict[Any, dict[str, Any]] = {}
         self.add(state_schema)
         self.is_root = ROOT in self.keys
+        """The state is one value, without keys."""
         self.is_open = is_open(state_schema)
+        """The state also takes keys that no schema declares."""
 
     def add(self, schema: Any, *, is_boundary: bool = False) -> None:
-        """`is_boundary` is for an input or output schema."""
+        """Add a schema's keys. `is_boundary` says that it is the graph's input or output schema."""
         if schema in self._schemas and not is_boundary:
             return
         fields = self._schemas[schema] if schema in self._schemas else fields_of(schema)
@@ -64,18 +66,22 @@ class Layout:
         """Whether a parameter's annotation picks the keys that its function sees."""
         if self.is_root or not isinstance(annotation, type):
             return False
-        return bool(self._schemas[annotation]) if annotation in self._schemas else has_fields(annotation)
+        if annotation in self._schemas:
+            return bool(self._schemas[annotation])
+        return _has_fields(annotation)
 
     def _add_key(self, key: Key) -> None:
         known = self.keys.setdefault(key.name, key)
         if key.reducer is None or key.reducer == known.reducer:
             return
+        # Two lambdas never compare equal, so they are taken to agree.
         if not all(getattr(each.reducer, "__name__", None) == "<lambda>" for each in (key, known)):
             raise ValueError(
                 f"The schemas disagree on the reducer of {key.name!r}. Give it the same one in each."
             )
 
     def view(self, schema: Any, key_ids: dict[str, int]) -> View:
+        """The part of the state that a schema shows. `key_ids` has the index of each key."""
         fields = self._schemas[schema]
         if is_open(schema):
             return View(tuple(key_ids[name] for name in self.keys), is_open=True)
@@ -83,20 +89,22 @@ class Layout:
         return View(
             keys=tuple(key_ids[name] for name, kind in managed.items() if kind is None),
             is_root=ROOT in fields,
-            build=schema if ROOT not in fields and is_instance_schema(schema) else None,
-            managed=tuple((name, kind is _Managed.IS_LAST_STEP) for name, kind in managed.items() if kind),
+            build=schema if ROOT not in fields and _is_instance_schema(schema) else None,
+            managed=tuple((name, kind is ManagedKey.IS_LAST_STEP) for name, kind in managed.items() if kind),
         )
 
 
 def is_open(schema: Any) -> bool:
+    """Whether a schema takes any key."""
     return schema is dict or get_origin(schema) is dict
 
 
-def is_instance_schema(schema: Any) -> bool:
+def _is_instance_schema(schema: Any) -> bool:
+    """Whether nodes get an instance of the schema, and not a dict."""
     return dataclasses.is_dataclass(schema) or hasattr(schema, "__pydantic_fields__")
 
 
-def has_fields(annotation: Any) -> bool:
+def _has_fields(annotation: Any) -> bool:
     if not isinstance(annotation, type) or get_origin(annotation) or is_open(annotation):
         return False
     with suppress(ValueError):
@@ -108,41 +116,54 @@ def fields_of(schema: Any) -> dict[str, Any]:
     """Each field's annotation. A schema without fields is one value."""
     if is_open(schema):
         return {}
-    if get_origin(schema) is not Annotated and isinstance(origin := get_origin(schema) or schema, type):
-        if hasattr(origin, "__pydantic_fields__"):
-            model_fields = origin.__pydantic_fields__.items()
-            return {name: Annotated[(f.annotation, None, *f.metadata)] for name, f in model_fields}
-        try:
-            hints = typing.get_type_hints(origin, include_extras=True)
-        except NameError as error:
-            raise ValueError(
-                f"Cannot read the schema {origin.__name__}: {error}. Define that at module level."
-            ) from None
-        fields = {
-            n: h for n, h in hints.items() if get_origin(h) is not ClassVar and h is not dataclasses.KW_ONLY
+    cls = get_origin(schema) or schema
+    if cls is Annotated or not isinstance(cls, type):
+        return {ROOT: schema}
+    if hasattr(cls, "__pydantic_fields__"):
+        # Annotated needs at least one item after the type, hence the None.
+        return {
+            name: Annotated[(field.annotation, None, *field.metadata)]
+            for name, field in cls.__pydantic_fields__.items()
         }
-        if fields or hasattr(origin, "__total__") or dataclasses.is_dataclass(origin):
-            return fields
+    try:
+        hints = typing.get_type_hints(cls, include_extras=True)
+    except NameError as error:
+        raise ValueError(
+            f"Cannot read the schema {cls.__name__}: {error}. Define that at module level."
+        ) from None
+    fields = {
+        name: hint
+        for name, hint in hints.items()
+        if get_origin(hint) is not ClassVar and hint is not dataclasses.KW_ONLY
+    }
+    is_typed_dict = hasattr(cls, "__total__")
+    if fields or is_typed_dict or dataclasses.is_dataclass(cls):
+        return fields
     return {ROOT: schema}
 
 
 def _unwrap(annotation: Any) -> tuple[Any, Any]:
     """The bare type, and the last item of its `Annotated`."""
     last = None
-    while get_origin(annotation) is Annotated or getattr(get_origin(annotation), "_name", "").endswith(
-        "Required"
-    ):
+    while _is_wrapper(get_origin(annotation)):
         annotation, *items = get_args(annotation)
-        last = last or (items[-1] if items else None)
+        if items and not last:
+            last = items[-1]
     return annotation, last
 
 
-def _managed(annotation: Any) -> _Managed | None:
-    marker = _unwrap(annotation)[1]
-    return marker if isinstance(marker, _Managed) else None
+def _is_wrapper(origin: object) -> bool:
+    """Whether it is Annotated, Required or NotRequired. The last two may be typing_extensions' own."""
+    return origin is Annotated or getattr(origin, "_name", "").endswith("Required")
+
+
+def _managed(annotation: Any) -> ManagedKey | None:
+    _, marker = _unwrap(annotation)
+    return marker if isinstance(marker, ManagedKey) else None
 
 
 def _key_for(name: str, annotation: Any) -> Key:
+    """The key that a field declares, with the reducer that its annotation ends in."""
     bare, reducer = _unwrap(annotation)
     if str(getattr(reducer, "__module__", "")).startswith(("langgraph.channels", "langgraph.managed")):
         raise ValueError(
@@ -160,14 +181,15 @@ def _key_for(name: str, annotation: Any) -> Key:
         pass  # A builtin without a signature, such as max.
     messages = sys.modules.get("agentcore.graph.message")  # Whoever uses its reducer has imported it.
     if messages and getattr(reducer, "func", reducer) is getattr(messages, "add_messages", None):
-        return Key(name, reducer, _empty_maker(bare), messages._give_ids)
+        return Key(name, reducer, _empty_maker(bare), messages.give_ids)
     return Key(name, reducer, _empty_maker(bare))
 
 
 def _empty_maker(annotation: Any) -> Callable[[], Any] | None:
+    """What makes a reduced key's first value, such as `list`, or None if its type needs arguments."""
     cls = get_origin(annotation) or annotation
     try:
-        maker: Callable[[], Any] = _CONCRETE.get(cls, cls)
+        maker: Callable[[], Any] = _CONCRETE_TYPES.get(cls, cls)
         maker()
     except Exception:
         return None

@@ -22,7 +22,7 @@ REMOVE_ALL_MESSAGES: Final = "__remove_all__"
 """As the id of a RemoveMessage: keep only the messages that follow it."""
 
 AnyMessage: TypeAlias = Any
-"""For annotations: one of ours, or of langchain-core's."""
+"""For annotations: a message of ours, or of langchain-core's."""
 Messages: TypeAlias = Any
 """For annotations: what `add_messages` takes on either side."""
 
@@ -38,11 +38,28 @@ class RemoveMessage:
 
 
 def add_messages(left: Any = None, right: Any = None, *, format: str | None = None) -> Any:
-    """The reducer of a conversation: a new message is appended, and one with a known id replaces that.
+    """Merge messages into a conversation. Annotate a key with it, as `MessagesState` does.
 
-    Each side is one item or a list of messages, texts, `(role, text)` pairs and dicts. Those shorthands
-    become langchain-core's messages if the program has imported that, and `agentcore.Message`s if not.
-    `add_messages(format="langchain-openai")` gives a reducer that also puts content in OpenAI's shape.
+    A new message is appended, one with a known id replaces that message, and a `RemoveMessage` deletes it.
+
+    ```python
+    draft = {"role": "assistant", "content": "Hello", "id": "a"}
+    conversation = add_messages([("user", "Hi")], draft)
+    conversation = add_messages(conversation, {**draft, "content": "Hello there"})
+    assert [message.text for message in conversation] == ["Hi", "Hello there"]
+    ```
+
+    Args:
+        left: The conversation so far.
+        right: One item or a list, of messages, texts, `(role, text)` pairs and dicts. Those shorthands become
+            langchain-core's messages if the program has imported that, and `agentcore.Message`s if not.
+        format: With "langchain-openai", content is also put in OpenAI's shape.
+
+    Returns:
+        A new list, in which each message has an id. Given only `format`, a reducer that uses it.
+
+    Raises:
+        ValueError: A RemoveMessage has an id that the conversation lacks, or the format is unknown.
     """
     if left is None and right is None:
         return partial(add_messages, format=format)
@@ -60,7 +77,7 @@ class MessagesState(TypedDict):
 
 
 def _are_new(added: list[Any], old: list[Any]) -> bool:
-    """Whether they only extend the conversation, whose messages are whole and have ids."""
+    """Whether `added` only extends `old`: all are whole messages with ids, and none replaces another."""
     ids = set()
     for message in added:
         is_addition = type(message) is Message or (_is_whole(type(message)) and message.type != "remove")
@@ -71,6 +88,7 @@ def _are_new(added: list[Any], old: list[Any]) -> bool:
 
 
 def _combine(left: Any, added: list[Any]) -> list[Any]:
+    """Append the messages if all are new, and otherwise merge them by id."""
     if type(left) is list and _are_new(added, left):  # One look at a long conversation, not two.
         return left + added
     old = _as_messages(left)
@@ -78,7 +96,9 @@ def _combine(left: Any, added: list[Any]) -> list[Any]:
 
 
 def _merge(old: list[Any], added: list[Any]) -> list[Any]:
-    by_id, removed = dict(zip(map(_id_of, old), old, strict=True)), set()
+    """Apply each added message in turn: it replaces, removes or follows the others."""
+    by_id = dict(zip(map(_id_of, old), old, strict=True))
+    removed = set()
     for message in added:
         if message.type != "remove":
             by_id[message.id] = message
@@ -100,16 +120,17 @@ def _as_messages(items: Any) -> list[Any]:
         items = [] if items is None else [items]
     if have_other_ids(items, _is_whole, set()):
         return list(items)
-    return [each if each.id else _renamed(each, os.urandom(16).hex()) for each in map(_as_message, items)]
+    return [each if each.id else _with_id(each, os.urandom(16).hex()) for each in map(_as_message, items)]
 
 
 def _is_whole(cls: type) -> bool:
+    """Whether a class is that of a finished message, and not of a shorthand or a chunk."""
     if cls is Message or cls is RemoveMessage:
         return True
     base = sys.modules.get("langchain_core.messages.base")
-    return (
-        base is not None and issubclass(cls, base.BaseMessage) and not issubclass(cls, base.BaseMessageChunk)
-    )
+    if base is None:
+        return False
+    return issubclass(cls, base.BaseMessage) and not issubclass(cls, base.BaseMessageChunk)
 
 
 def _as_message(item: Any) -> Any:
@@ -124,34 +145,36 @@ def _as_message(item: Any) -> Any:
     return as_message(item)
 
 
-def _renamed(message: Any, id: str) -> Any:
+def _with_id(message: Any, id: str) -> Any:
+    """The message with that id. Ours is frozen, so it is copied. langchain-core's is changed in place."""
     if type(message) is Message:
         return message.with_id(id)
     message.id = id
     return message
 
 
-def _give_ids(update: Any, current: Any, activation: str, run: Run) -> Any:
-    """Name a write's messages before it is streamed or stored, the same way in every run of a thread.
+def give_ids(update: Any, current: Any, activation: str, run: Run) -> Any:
+    """Give a write's messages their ids before it is streamed or stored, the same in every run of a thread.
 
-    An id depends on the message before, so it is new even when a caller passes a whole history in again.
-    One that is given with a blank suffix gets the thread's.
+    This is the `prepare` of a key that `add_messages` reduces. An id depends on the message before, so it is
+    new even when a caller passes a whole history in again. An id with a blank suffix gets the thread's.
     """
     if update is None:
         return None
     named: list[Any] = []
     suffix = run.id_suffix
     previous = getattr(current[-1], "id", None) if isinstance(current, list) and current else None
-    for item in update if isinstance(update, list) else [update]:
+    items = update if isinstance(update, list) else [update]
+    for item in items:
         if isinstance(item, dict):
             previous = item.get("id") or message_id(suffix, activation, previous, item.get("content"))
             named.append(item if item.get("id") else {**item, "id": previous})
             continue
         item = item if hasattr(item, "id") else _as_message(item)
         if suffix and type(item.id) is str and item.id.endswith(BLANK):
-            item = _renamed(item, item.id.removesuffix(BLANK) + suffix)
+            item = _with_id(item, item.id.removesuffix(BLANK) + suffix)
         previous = item.id or message_id(suffix, activation, previous, getattr(item, "content", None))
-        named.append(item if item.id else _renamed(item, previous))
+        named.append(item if item.id else _with_id(item, previous))
     return named if isinstance(update, list) else named[0]
 
 

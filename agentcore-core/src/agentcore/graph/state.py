@@ -31,11 +31,33 @@ __all__ = ["END", "START", "CompiledStateGraph", "StateGraph"]
 
 
 class StateGraph(LooselyGeneric, Generic[StateT, ContextT, InputT, OutputT]):
-    """Nodes that read a shared state and return updates to it. Each `add_` method returns the builder.
+    """Builds a graph of nodes that read a shared state and return updates to it.
 
-    A schema is a TypedDict, a dataclass or a pydantic model, whose fields are the state's keys; `dict`,
-    which takes any key; or another type, for a state that is one value. `Annotated[T, reducer]` folds
-    updates into a key instead of replacing it. `worker_count` caps the tasks that run at once.
+    Add the nodes and the edges, and then call `compile`. Each `add_` and `set_` method returns the builder.
+
+    ```python
+    class State(TypedDict):
+        log: Annotated[list[str], operator.add]
+
+    builder = StateGraph(State)
+    builder.add_node("greet", lambda state: {"log": ["Hello"]})
+    builder.add_edge(START, "greet")
+    assert builder.compile().invoke({"log": ["Hi"]}) == {"log": ["Hi", "Hello"]}
+    ```
+
+    Args:
+        state_schema: A TypedDict, a dataclass or a pydantic model, whose fields are the state's keys;
+            `dict`, the default, which takes any key; or another type, for a state that is one value.
+            `Annotated[T, reducer]` folds updates into a key instead of replacing it.
+        context_schema: The type of a run's `context=`, which nodes read as `runtime.context`.
+        input_schema: The keys that a run takes. By default they are the state's.
+        output_schema: The keys that a run returns. By default they are the state's.
+        name: The compiled graph's name, unless `compile` gives another.
+        worker_count: The most tasks that run at once, unless `compile` gives another number.
+
+    Raises:
+        ValueError: A schema cannot be read, a reducer does not take two arguments, or two schemas give
+            one key different reducers.
     """
 
     def __init__(
@@ -51,7 +73,9 @@ class StateGraph(LooselyGeneric, Generic[StateT, ContextT, InputT, OutputT]):
         self.state_schema: Any = dict if state_schema is None else state_schema
         self.input_schema: Any = input_schema or self.state_schema
         self.output_schema: Any = output_schema or self.state_schema
-        self.context_schema, self.name, self.worker_count = context_schema, name, worker_count
+        self.context_schema = context_schema
+        self.name = name
+        self.worker_count = worker_count
         self.nodes: dict[str, NodeSpec] = {}
         self.edges: set[tuple[str, str]] = set()
         self.waiting_edges: set[tuple[tuple[str, ...], str]] = set()
@@ -82,17 +106,48 @@ class StateGraph(LooselyGeneric, Generic[StateT, ContextT, InputT, OutputT]):
         intelligence_subscriptions: Sequence[IntelligenceSubscription | Mapping[str, Any]] | None = None,
         knowledge_subscriptions: Sequence[KnowledgeSubscription | Mapping[str, Any]] | None = None,
     ) -> Self:
-        """Add a function, a compiled graph or a langchain-core runnable, under a name or its own.
+        """Add a function, a compiled graph or a langchain-core runnable as a node.
 
-        A function gets the state, and `config`, `runtime`, `writer` and `store` if it names them.
-        `input_schema`, or the first parameter's annotation, picks the keys that it sees. A node with `defer`
-        waits until nothing else can run. `error_handler(state, error)` runs in its place once retries are
-        spent. A `deterministic` node keeps its last `cache_size` results, by the values of `read_keys`.
-        `aliases` are the node's earlier names, oldest first, which saved threads may still use. A node with
-        subscriptions needs no edge: it runs in the step after one that changes a record that they match.
+        A function gets the state, and `config`, `runtime`, `writer` and `store` if it names them. It returns
+        a dict of updates, a `Command` or None.
+
+        ```python
+        def look_up(state):
+            return {"status": f"Order {state['order']} has shipped."}
+
+        builder = StateGraph(dict).add_node(look_up, retry_policy=RetryPolicy(max_attempts=5))
+        builder.add_node("shout", lambda state: {"status": state["status"].upper()})
+        ```
+
+        Args:
+            node: The node's name or else its action, whose own name it then takes.
+            action: What the node runs. A node without one only has edges.
+            input_schema: The keys that the node sees. By default its first parameter's annotation picks
+                them, or else they are the state's.
+            metadata: Joins the "metadata" of the node's config.
+            destinations: The nodes that its Commands may go to, or `{node: label}`. They are checked and
+                drawn. By default they come from a return type of `Command[Literal[...]]`.
+            defer: Wait until nothing else can run.
+            retry_policy: When to try a failed node again. Of several, the first that covers an error applies.
+            cache_policy: Reuse the result for an equal input. It needs `compile(cache=...)`.
+            timeout: The seconds that each attempt at an async node may take, or a TimeoutPolicy.
+            error_handler: A function of `(state, error)` that runs in the node's place once its retries are
+                spent.
+            deterministic: Keep the node's last results, and reuse them within a thread.
+            read_keys: The keys on which a deterministic node's result depends. By default it is all of them.
+            cache_size: How many results a deterministic node keeps.
+            aliases: The node's earlier names, oldest first, which saved threads may still use.
+            intelligence_subscriptions: Run the node in the step after one that changes a matching record.
+                It then needs no edge.
+            knowledge_subscriptions: The same for entities and triples.
+
+        Raises:
+            ValueError: The name or an alias is taken, is reserved, or has "|" or ":" in it; the timeout is
+                not above 0; or the input schema does not fit the state.
         """
         if not isinstance(node, str):
-            node, action = _calls.name_of(node), node
+            action = node
+            node = _calls.name_of(action)
         aliases = (aliases,) if isinstance(aliases, str) else tuple(aliases)
         for name in (node, *aliases):
             self._check_name(name)
@@ -117,7 +172,14 @@ class StateGraph(LooselyGeneric, Generic[StateT, ContextT, InputT, OutputT]):
         return self
 
     def add_sequence(self, nodes: Sequence[Any]) -> Self:
-        """Add actions, or `(name, action)` pairs, with an edge from each to the next."""
+        """Add several nodes, with an edge from each to the next.
+
+        Args:
+            nodes: Actions, or `(name, action)` pairs, in the order in which they run.
+
+        Raises:
+            ValueError: There are none, or `add_node` refuses one.
+        """
         if not nodes:
             raise ValueError("A sequence needs at least one node.")
         named = [each if isinstance(each, tuple) else (_calls.name_of(each), each) for each in nodes]
@@ -128,13 +190,37 @@ class StateGraph(LooselyGeneric, Generic[StateT, ContextT, InputT, OutputT]):
         return self
 
     def add_fanout(self, name: str, action: Any = None) -> Self:
-        """Add a node whose edges start parallel branches, which an `add_join` node brings together."""
+        """Add a node whose edges start parallel branches, which an `add_join` node brings together.
+
+        Args:
+            name: The node's name.
+            action: What it runs before the branches start, if anything.
+
+        Raises:
+            ValueError: `add_node` refuses the name.
+        """
         return self.add_node(name, action)._amend(name, kind=FANOUT)
 
     def add_join(self, name: str, action: Any = None, *, merge: Mapping[str, str] | None = None) -> Self:
         """Add a node that runs once, after all of the branches that lead to it.
 
-        `merge` says how the branches' writes to a key without a reducer combine. By default they must agree.
+        ```python
+        builder = StateGraph(dict).add_fanout("split").add_join("total", merge={"cost": "sum_int64"})
+        builder.add_node("flight", lambda state: {"cost": 300})
+        builder.add_node("hotel", lambda state: {"cost": 200})
+        for branch in ("flight", "hotel"):
+            builder.add_edge("split", branch).add_edge(branch, "total")
+        assert builder.add_edge(START, "split").compile().invoke({"cost": 0}) == {"cost": 500}
+        ```
+
+        Args:
+            name: The node's name.
+            action: What it runs, if anything.
+            merge: For each key without a reducer, how the branches' writes combine, such as "sum_int64" or
+                "last_writer_wins". By default they must be equal.
+
+        Raises:
+            ValueError: `merge` has an unknown strategy, or `add_node` refuses the name.
         """
         from agentcore.graph._extensions.joins import check_strategies
 
@@ -153,14 +239,25 @@ class StateGraph(LooselyGeneric, Generic[StateT, ContextT, InputT, OutputT]):
         session_mode: Literal["ephemeral", "persistent"] = "ephemeral",
         session_id_from: str | None = None,
     ) -> Self:
-        """Add a graph as a node. `inputs` and `outputs` both map this graph's keys to the child's.
+        """Add a graph as a node, and say which keys pass in and out of it.
 
-        Only mapped keys pass; to share all that the two have in common, use `add_node`.
+        To share all of the keys that the two graphs have in common, use `add_node`.
 
-        A persistent session keeps the child's whole state from call to call on a thread, under the id in the
-        key `session_id_from`. Different sessions run at once, and the calls of one take turns. `namespace`
-        names the node in the child's events. With `propagate_knowledge_graph`, each call starts by copying
-        this graph's entities and triples in; none come back.
+        Args:
+            name: The node's name.
+            graph: The child. A builder is compiled now.
+            inputs: The keys that go in, as `{this graph's key: the child's}`.
+            outputs: The keys that come back, also as `{this graph's key: the child's}`.
+            namespace: What the child's events call the node, if not by its name.
+            propagate_knowledge_graph: Start each call by copying this graph's entities and triples in.
+                None come back.
+            session_mode: With "persistent", a session keeps the child's whole state from call to call on a
+                thread. Different sessions run at once, and the calls of one take turns.
+            session_id_from: The key of this graph's state that holds a persistent session's id.
+
+        Raises:
+            ValueError: Only one of `session_mode="persistent"` and `session_id_from` is given, the mode is
+                unknown, or `add_node` refuses the name.
         """
         from agentcore.graph._extensions.sessions import MappedSubgraph
 
@@ -173,7 +270,16 @@ class StateGraph(LooselyGeneric, Generic[StateT, ContextT, InputT, OutputT]):
         )
 
     def add_edge(self, start_key: str | Sequence[str], end_key: str) -> Self:
-        """Run `end_key` after `start_key` or, given a list, once all of those have run."""
+        """Add an edge, so that one node runs in the step after another.
+
+        Args:
+            start_key: A node or START. Given a list of nodes, the edge waits until all of them have run.
+            end_key: The node that runs next, or END.
+
+        Raises:
+            ValueError: The edge leaves END or leads to START.
+            UnknownNodeError: An edge from a list names a node that has not been added yet.
+        """
         sources = (start_key,) if isinstance(start_key, str) else tuple(dict.fromkeys(start_key))
         if END in sources:
             raise ValueError("An edge cannot leave END: nothing runs after it.")
@@ -196,20 +302,34 @@ class StateGraph(LooselyGeneric, Generic[StateT, ContextT, InputT, OutputT]):
         path: Any,
         path_map: Mapping[Hashable, str] | Mapping[Any, str] | Sequence[str] | None = None,
     ) -> Self:
-        """After `source`, run what the router `path` returns: a node, END, a Send, or a list of those.
+        """Add a router, which chooses what runs after a node.
 
-        With a `path_map`, or a `Literal` return type, its answers are looked up there.
+        ```python
+        builder = StateGraph(dict).add_node("count", lambda state: {"n": state["n"] + 1})
+        builder.add_edge(START, "count")
+        builder.add_conditional_edges("count", lambda state: "count" if state["n"] < 3 else END)
+        assert builder.compile().invoke({"n": 0}) == {"n": 3}
+        ```
+
+        Args:
+            source: The node after which the router runs, or START.
+            path: The router: a function of the state that returns a node, END, a Send, or a list of those.
+            path_map: The node for each of the router's answers, or a list of the nodes that it may name.
+                By default they come from a `Literal` return type.
+
+        Raises:
+            ValueError: The node already has a router of the same name.
         """
-        name, routers = _calls.name_of(path), self.branches.setdefault(source, {})
-        name = "condition" if name == "<lambda>" else name
+        routers = self.branches.setdefault(source, {})
+        name = _calls.name_of(path)
+        if name == "<lambda>":
+            name = "condition"
         if name in routers:
             raise ValueError(f"Node {source!r} already has a router named {name!r}. Rename one of the two.")
         first_parameter, result = _calls.hints_of(path)
         if path_map is None:
             path_map = _calls.literal_values(result) or getattr(path, "_destinations", None)
-        ends = (
-            dict(path_map) if isinstance(path_map, Mapping) else path_map and {end: end for end in path_map}
-        )
+        ends = dict(path_map) if isinstance(path_map, Mapping) else {end: end for end in path_map or ()}
         routers[name] = BranchSpec(path, ends or None, self._learn_schema(None, first_parameter))
         return self
 
@@ -235,7 +355,13 @@ class StateGraph(LooselyGeneric, Generic[StateT, ContextT, InputT, OutputT]):
         timeout: Timeout | None = None,
         error_handler: Any = None,
     ) -> Self:
-        """Policies for the nodes that have none of their own. Subgraphs do not inherit them."""
+        """Set policies for the nodes that have none of their own. Subgraphs do not inherit them.
+
+        Each argument means what it does in `add_node`. One that is left out keeps its earlier default.
+
+        Raises:
+            ValueError: The timeout is not above 0.
+        """
         given = Policies(
             retry=retry_policy, cache=cache_policy, limits=Limits.of(timeout), error_handler=error_handler
         )
@@ -243,7 +369,15 @@ class StateGraph(LooselyGeneric, Generic[StateT, ContextT, InputT, OutputT]):
         return self
 
     def validate(self, interrupt: Sequence[str] | None = None) -> Self:
-        """Raise ValueError for the first mistake in the graph's shape. `compile` does this too."""
+        """Check the graph's shape. `compile` does this too.
+
+        Args:
+            interrupt: The names of breakpoints, each of which must be a node.
+
+        Raises:
+            UnknownNodeError: An edge, a router, a Command or a breakpoint names a node that the graph lacks.
+            ValueError: No edge leaves START, or `read_keys` or `merge` names a key that the state lacks.
+        """
         from agentcore.graph._validation import check_graph
 
         check_graph(self._spec(), interrupt or ())
@@ -262,20 +396,29 @@ class StateGraph(LooselyGeneric, Generic[StateT, ContextT, InputT, OutputT]):
         debug: bool = False,
         runtime: GraphRuntime | str | None = None,
     ) -> CompiledStateGraph[StateT, ContextT, InputT, OutputT]:
-        """Check the graph, and make it runnable. Later changes to the builder do not reach the result.
+        """Check the graph, and make it runnable. Later changes to the builder do not reach its runs.
 
-        A `checkpointer`, or its spec such as "sqlite:chats.db", keeps threads. A subgraph uses its caller's:
-        with True its state lasts from call to call, and with False nothing of it is saved.
-        With a `runtime`, such as "temporal:", workers in other processes run the nodes.
+        Args:
+            checkpointer: What keeps threads, or its spec such as "sqlite:chats.db". A subgraph uses its
+                caller's: with True its state lasts from call to call, and with False nothing of it is saved.
+            store: The memory that all threads share, or its spec. Nodes get it as `store`.
+            cache: Where nodes with a `cache_policy` keep their results.
+            interrupt_before: The nodes before which a run pauses, or "*" for all.
+            interrupt_after: The nodes after which a run pauses, or "*" for all.
+            name: The graph's name in streams, traces and drawings.
+            worker_count: The most tasks that run at once.
+            debug: Print each step's updates and values.
+            runtime: Workers in other processes that run the nodes, or their spec such as "temporal:".
+
+        Raises:
+            ValueError: `validate` finds a mistake, nothing can fill a node's parameter, or a sync node has
+                a timeout.
+            TypeError: A node or a router cannot be called, or the checkpointer or the runtime is not one.
         """
-        stops = [
-            [names] if isinstance(names, str) else names or []
-            for names in (interrupt_before, interrupt_after)
-        ]
-        self.validate([name for names in stops for name in names if name != "*"])
         from agentcore.graph._compiled import CompiledStateGraph, GraphParts
         from agentcore.graph._compiler import make_blueprint
 
+        self.validate([*_named_nodes(interrupt_before), *_named_nodes(interrupt_after)])
         workers = worker_count or self.worker_count
         parts = GraphParts(
             make_blueprint(self._spec()),
@@ -330,17 +473,30 @@ class StateGraph(LooselyGeneric, Generic[StateT, ContextT, InputT, OutputT]):
                 )
 
     def _learn_schema(self, given: Any, annotation: Any) -> Any:
+        """The schema that a node or a router asks for, if any. Its keys join the state's."""
         schema = given or (annotation if self._layout.is_schema(annotation) else None)
         if schema is not None:
             self._layout.add(schema)
         return schema
 
     def _amend(self, name: str, **changes: Any) -> Self:
+        """Set the fields of a node's spec that `add_node` has no argument for."""
         self.nodes[name] = self.nodes[name]._replace(**changes)
         return self
 
 
-def _filters_of(intelligence: Any, knowledge: Any) -> tuple[KnowledgeFilter, ...]:
+def _named_nodes(breakpoints: Sequence[str] | str | None) -> list[str]:
+    """The names in `interrupt_before` or `interrupt_after`, without the "*" that stands for all."""
+    if isinstance(breakpoints, str):
+        breakpoints = [breakpoints]
+    return [name for name in breakpoints or () if name != "*"]
+
+
+def _filters_of(
+    intelligence: Sequence[IntelligenceSubscription | Mapping[str, Any]] | None,
+    knowledge: Sequence[KnowledgeSubscription | Mapping[str, Any]] | None,
+) -> tuple[KnowledgeFilter, ...]:
+    """A node's subscriptions, in the form that the kernel matches."""
     if not (intelligence or knowledge):
         return ()
     from agentcore._knowledge.rules import IntelligenceSubscription, KnowledgeSubscription, each_as

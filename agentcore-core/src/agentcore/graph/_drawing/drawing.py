@@ -14,8 +14,9 @@ from agentcore.graph._drawing.text import visible
 
 
 def draw(graph: Any, xray: bool | int = False) -> Drawing:
-    """`xray` opens up subgraphs: all of them, or that many levels."""
-    return Drawing(outline_of(graph, math.inf if xray is True else xray or 0), graph.name)
+    """Read a compiled graph into a drawing. `xray` opens up subgraphs: all of them, or that many levels."""
+    depth = math.inf if xray is True else xray or 0
+    return Drawing(outline_of(graph, depth), graph.name)
 
 
 class Drawing:
@@ -23,22 +24,23 @@ class Drawing:
 
     def __init__(self, _outline: Outline, _name: str) -> None:
         flat = _outline.flattened()
-        self._outline, self._name = _outline, _name
+        self._outline = _outline
+        self._name = _name
         self.nodes: dict[str, Node] = flat.nodes
         self.edges: list[Edge] = flat.edges
 
     def first_node(self) -> Node | None:
-        """START."""
+        """The node START."""
         return self.nodes.get(START)
 
     def last_node(self) -> Node | None:
-        """END, unless no edge leads there."""
+        """The node END, or None if no edge leads there."""
         return self.nodes.get(END)
 
     def to_json(self, *, with_schemas: bool = False) -> dict[str, list[dict[str, Any]]]:
         """The nodes and edges as plain data. No node is a schema, so `with_schemas` changes nothing."""
         return {
-            "nodes": [*map(_node_as_json, self.nodes.values())],
+            "nodes": [_node_as_json(node) for node in self.nodes.values()],
             "edges": [
                 {key: value for key, value in edge._asdict().items() if value not in (None, False)}
                 for edge in self.edges
@@ -50,8 +52,8 @@ class Drawing:
 
         Each is a source and a target, and optionally a label and whether it is conditional, as in `edges`.
         """
-        drawn = [*dict.fromkeys(Edge(*edge) for edge in edges)]
-        names = dict.fromkeys([START, *(name for edge in drawn for name in edge[:2])])
+        drawn = list(dict.fromkeys(Edge(*edge) for edge in edges))
+        names = dict.fromkeys([START, *(name for edge in drawn for name in (edge.source, edge.target))])
         nodes = {name: self.nodes.get(name) or Node(name, name) for name in names}
         return Drawing(Outline(nodes, drawn, {}), self._name)
 
@@ -76,8 +78,13 @@ class Drawing:
     ) -> str:
         """The source of a Mermaid flowchart.
 
-        `curve_style` is a name of Mermaid's or an enum of them. `node_colors` has the styles `default`,
-        `first` and `last` as attributes, as langchain-core's NodeStyles does.
+        Args:
+            with_styles: With False, there are no colours and no front matter.
+            curve_style: One of Mermaid's names for a curve, or an enum of them.
+            node_colors: Has the styles `default`, `first` and `last` as attributes, as langchain-core's
+                NodeStyles does.
+            wrap_label_n_words: The most words on a line of an edge's label.
+            frontmatter_config: More of Mermaid's settings, such as a title or a theme.
         """
         settings = dict(frontmatter_config or {})
         config = settings.get("config", {})
@@ -90,11 +97,12 @@ class Drawing:
     def draw_ascii(self) -> str:
         """The edges as text, one a line. Conditional ones are dotted."""
         width = max((len(visible(edge.source)) for edge in self.edges), default=0)
-        return "\n".join(
-            f"{visible(edge.source):{width}} {'..>' if edge.conditional else '-->'} {visible(edge.target)}"
-            + (f"  ({visible(edge.data)})" if edge.data else "")
-            for edge in self.edges
-        )
+        lines = []
+        for edge in self.edges:
+            arrow = "..>" if edge.conditional else "-->"
+            label = f"  ({visible(edge.data)})" if edge.data else ""
+            lines.append(f"{visible(edge.source):{width}} {arrow} {visible(edge.target)}{label}")
+        return "\n".join(lines)
 
     def print_ascii(self) -> None:
         """Print what `draw_ascii` gives."""

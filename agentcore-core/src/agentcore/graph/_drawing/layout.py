@@ -11,16 +11,21 @@ from bisect import bisect, insort
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
+from typing import NamedTuple
 
 Point = tuple[float, float]
 
-_BOX_GAP, _LINE_GAP, _ROW_GAP, _PORT_GAP = 30.0, 18.0, 20.0, 18.0
-_WAYPOINTS_AN_EDGE, _SPARE_WAYPOINTS = 6, 4000
+_BOX_GAP = 30.0
+_LINE_GAP = 18.0
+_ROW_GAP = 20.0
+_PORT_GAP = 18.0
+_WAYPOINTS_AN_EDGE = 6
+_SPARE_WAYPOINTS = 4000
 
 
 @dataclass(eq=False, slots=True)
 class Box:
-    """`x` is its middle and `y` its top, once it is placed."""
+    """A node, a label or a waypoint. Once it is placed, `x` is its middle and `y` its top."""
 
     width: float = 0
     height: float = 0
@@ -35,6 +40,8 @@ class Box:
 
 @dataclass(eq=False, slots=True)
 class Link:
+    """An edge between two boxes."""
+
     source: Box
     target: Box
     label: Box | None = None
@@ -44,14 +51,37 @@ class Link:
 
 @dataclass(frozen=True, slots=True)
 class _Band:
+    """The stretch of the page that a row takes."""
+
     top: float
     bottom: float
+
+
+class _BoxBlock(NamedTuple):
+    """Boxes of a row that touch, and so move as one."""
+
+    moment: float
+    """The sum of their aims, each times its weight."""
+    weight: float
+    size: int
+
+    @property
+    def start(self) -> float:
+        return self.moment / self.weight
+
+
+class _LinkEnd(NamedTuple):
+    """Where a link meets a box, and the `x` that it heads for from there."""
+
+    link: Link
+    box: Box
+    heading: float
 
 
 def arrange(boxes: Sequence[Box], links: Sequence[Link], last: Box | None) -> Point:
     """Place boxes and route links, and return the size. The first box is on top, and `last` at the bottom."""
     _assign_rows(boxes, links, last)
-    chains = _thread(links)
+    chains = _add_waypoints(links)
     rows = _first_order(boxes)
     _untangle(rows)
     _spread(rows)
@@ -61,7 +91,7 @@ def arrange(boxes: Sequence[Box], links: Sequence[Link], last: Box | None) -> Po
 
 
 def _assign_rows(boxes: Sequence[Box], links: Sequence[Link], last: Box | None) -> None:
-    """Each box goes below all that lead to it, leaving out the links that close a loop."""
+    """Set `row`, so that each box is below all that lead to it, leaving out the links that close a loop."""
     targets: dict[Box, list[Box]] = {box: [] for box in boxes}
     for link in links:
         targets[link.source].append(link.target)
@@ -71,11 +101,13 @@ def _assign_rows(boxes: Sequence[Box], links: Sequence[Link], last: Box | None) 
         stack = [] if root in seen else [(root, iter(targets[root]))]
         seen.add(root)
         while stack:
-            if box := next((target for target in stack[-1][1] if target not in seen), None):
+            current, remaining = stack[-1]
+            if box := next((target for target in remaining if target not in seen), None):
                 seen.add(box)
                 stack.append((box, iter(targets[box])))
             else:
-                finished[stack.pop()[0]] = len(finished)
+                stack.pop()
+                finished[current] = len(finished)
     for box in boxes[1:]:
         box.row = 2
     for box in reversed(finished):
@@ -86,7 +118,7 @@ def _assign_rows(boxes: Sequence[Box], links: Sequence[Link], last: Box | None) 
         last.row = max(box.row for box in boxes if box is not last) + 2
 
 
-def _thread(links: Sequence[Link]) -> dict[Link, list[Box]]:
+def _add_waypoints(links: Sequence[Link]) -> dict[Link, list[Box]]:
     """Each link's boxes and waypoints, from the top down.
 
     Long links could need quadratically many. So the longest get only their first, and go round the side.
@@ -100,7 +132,8 @@ def _thread(links: Sequence[Link]) -> dict[Link, list[Box]]:
         waypoints = [Box(row=row) for row in (rows if budget >= 0 else rows[:1])]
         if link.label:
             place = 0 if upper is link.source else -1
-            link.label.row, waypoints[place] = waypoints[place].row, link.label
+            link.label.row = waypoints[place].row
+            waypoints[place] = link.label
         chains[link] = [upper, *waypoints, lower]
     for chain in chains.values():
         for upper, lower in pairwise(chain):
@@ -111,11 +144,13 @@ def _thread(links: Sequence[Link]) -> dict[Link, list[Box]]:
 
 
 def _first_order(boxes: Sequence[Box]) -> list[list[Box]]:
-    """Depth first, which draws a tree without a crossing."""
+    """The boxes of each row in depth-first order, which draws a tree without a crossing."""
     rows: list[list[Box]] = [[] for _ in range(max(box.row for box in boxes) + 1)]
-    seen, stack = set(), [*reversed(boxes)]
+    seen = set()
+    stack = list(reversed(boxes))
     while stack:
-        if (box := stack.pop()) not in seen:
+        box = stack.pop()
+        if box not in seen:
             seen.add(box)
             box.x = len(rows[box.row])
             rows[box.row].append(box)
@@ -125,19 +160,22 @@ def _first_order(boxes: Sequence[Box]) -> list[list[Box]]:
 
 def _untangle(rows: list[list[Box]]) -> None:
     """Sort each row by where its neighbours are, down and up, and keep the order with fewest crossings."""
-    best, fewest = [row[:] for row in rows], _crossings(rows)
+    best = [list(row) for row in rows]
+    fewest = _crossings(rows)
     for sweep in range(8):
         if not fewest:
             break
         is_down = sweep % 2 == 0
-        for row in rows if is_down else reversed(rows):
+        swept = rows if is_down else reversed(rows)
+        for row in swept:
             if sweep % 4 > 1:
                 row.reverse()  # Ties then fall the other way.
             row.sort(key=lambda box: _middle((box.above if is_down else box.below) or [box]))
             for place, box in enumerate(row):
                 box.x = place
         if (crossings := _crossings(rows)) < fewest:
-            best, fewest = [row[:] for row in rows], crossings
+            best = [list(row) for row in rows]
+            fewest = crossings
     rows[:] = best
 
 
@@ -146,6 +184,7 @@ def _middle(boxes: list[Box]) -> float:
 
 
 def _crossings(rows: list[list[Box]]) -> int:
+    """How many times links cross, with the rows in this order."""
     total = 0
     for row in rows:
         ends: list[float] = []
@@ -173,42 +212,53 @@ def _spread(rows: list[list[Box]]) -> None:
 
 
 def _aim(box: Box, neighbours: list[Box]) -> float:
-    """A box lines up with the boxes next to it. Long edges bend towards it, and do not pull it aside."""
+    """The `x` that lines a box up with its neighbours. Long edges bend to it, and do not pull it aside."""
     if len(neighbours) > 1:
         is_above = neighbours is box.above
-        near = [each for each in neighbours if any(b.width for b in (each.above if is_above else each.below))]
+        near = [each for each in neighbours if _has_width(each.above if is_above else each.below)]
         neighbours = near or neighbours
     return _middle(neighbours or [box])
 
 
-def _pack(row: list[Box], wishes: list[float]) -> None:
-    """Move the boxes as near to their wishes as their order and gaps allow: an isotonic regression."""
+def _has_width(boxes: list[Box]) -> bool:
+    """Whether any is a node or a label, and not a bare waypoint."""
+    return any(box.width for box in boxes)
+
+
+def _pack(row: list[Box], aims: list[float]) -> None:
+    """Move the boxes as near to their aims as their order and gaps allow: an isotonic regression."""
     offsets = [0.0]
     for left, right in pairwise(row):
         gap = _BOX_GAP if left.width and right.width and left.row % 2 == 0 else _LINE_GAP
         offsets.append(offsets[-1] + left.width / 2 + left.margin + gap + right.width / 2)
-    blocks: list[tuple[float, float, int]] = []  # Of boxes that touch: their weighted wishes, weight, number.
-    for box, wish, offset in zip(row, wishes, offsets, strict=False):
+    blocks: list[_BoxBlock] = []
+    for box, aim, offset in zip(row, aims, offsets, strict=False):
         weight = _weight(box)
-        total, size = (wish - offset) * weight, 1
-        while blocks and blocks[-1][0] / blocks[-1][1] >= total / weight:
+        block = _BoxBlock((aim - offset) * weight, weight, 1)
+        while blocks and blocks[-1].start >= block.start:
             other = blocks.pop()
-            total, weight, size = total + other[0], weight + other[1], size + other[2]
-        blocks.append((total, weight, size))
-    starts = (total / weight for total, weight, size in blocks for _ in range(size))
+            block = _BoxBlock(
+                block.moment + other.moment, block.weight + other.weight, block.size + other.size
+            )
+        blocks.append(block)
+    starts = (block.start for block in blocks for _ in range(block.size))
     for box, start, offset in zip(row, starts, offsets, strict=False):
         box.x = start + offset
 
 
 def _weight(box: Box) -> float:
-    """The waypoints of long edges give way."""
-    is_long = box.row % 2 == 0 or not all(other.width for other in (*box.above[:1], *box.below[:1]))
-    return 1e-4 if is_long and not (box.width and box.row % 2 == 0) else 1
+    """How firmly a box keeps to its aim. The waypoints of long edges give way."""
+    if box.row % 2 == 0:
+        is_firm = bool(box.width)
+    else:
+        is_firm = all(other.width for other in (*box.above[:1], *box.below[:1]))
+    return 1 if is_firm else 1e-4
 
 
 def _stack(rows: list[list[Box]]) -> list[_Band]:
     """Set `y`. Rows are further apart where edges go far sideways."""
-    bands, top = [], 0.0
+    bands = []
+    top = 0.0
     for row in rows:
         height = max((box.height for box in row), default=0)
         for box in row:
@@ -222,12 +272,15 @@ def _stack(rows: list[list[Box]]) -> list[_Band]:
 def _route(chains: dict[Link, list[Box]], bands: list[_Band], width: float) -> float:
     """Set the routes, and return the width with the lanes at the side."""
     lanes = {link: width + _LINE_GAP + 6 * lane for link, lane in _side_lanes(chains)}
-    exits = _ports([(link, chain[0], chain[1].x) for link, chain in chains.items()])
-    entries = _ports([(link, chain[-1], lanes.get(link, chain[-2].x)) for link, chain in chains.items()])
+    exits = _ports([_LinkEnd(link, chain[0], chain[1].x) for link, chain in chains.items()])
+    entries = _ports(
+        [_LinkEnd(link, chain[-1], lanes.get(link, chain[-2].x)) for link, chain in chains.items()]
+    )
     for link, (upper, *waypoints, lower) in chains.items():
         route = [(exits[link], upper.y + upper.height), (exits[link], bands[upper.row].bottom)]
         for waypoint in waypoints:
-            if (band := bands[waypoint.row]).bottom > band.top:
+            band = bands[waypoint.row]
+            if band.bottom > band.top:
                 route += [(waypoint.x, band.top), (waypoint.x, band.bottom)]
         if link in lanes:
             route += [(lanes[link], bands[upper.row + 2].top), (lanes[link], bands[lower.row - 1].bottom)]
@@ -244,18 +297,25 @@ def _side_lanes(chains: dict[Link, list[Box]]) -> Iterator[tuple[Link, int]]:
         top, bottom = spans.get(link.target, (link.target.row, link.target.row))
         spans[link.target] = min(top, chain[0].row), max(bottom, chain[-1].row)
     lanes: dict[Box, int] = {}
-    busy: list[tuple[int, int]] = []
-    for target, (top, bottom) in sorted(spans.items(), key=lambda item: item[1]):
-        lanes[target] = heapq.heappop(busy)[1] if busy and busy[0][0] < top else len(busy)
-        heapq.heappush(busy, (bottom, lanes[target]))
+    busy: list[tuple[int, int]] = []  # A heap of each lane's last row, and its number.
+    for target in sorted(spans, key=spans.__getitem__):
+        top, bottom = spans[target]
+        lane = len(busy)
+        if busy:
+            last_row, earliest = busy[0]
+            if last_row < top:
+                heapq.heappop(busy)
+                lane = earliest
+        lanes[target] = lane
+        heapq.heappush(busy, (bottom, lane))
     return ((link, lanes[link.target]) for link, _ in outside)
 
 
-def _ports(ends: list[tuple[Link, Box, float]]) -> dict[Link, float]:
+def _ports(ends: list[_LinkEnd]) -> dict[Link, float]:
     """Spread the links that meet one side of a box along it, in the order of where they head."""
     sides: dict[Box, list[Link]] = {}
-    for link, box, _ in sorted(ends, key=lambda end: end[2]):
-        sides.setdefault(box, []).append(link)
+    for end in sorted(ends, key=lambda end: end.heading):
+        sides.setdefault(end.box, []).append(end.link)
     ports = {}
     for box, links in sides.items():
         step = min(_PORT_GAP, max(box.width - 24, 0) / max(len(links) - 1, 1))

@@ -23,7 +23,8 @@ _KEYWORD = re.compile(
     r"|acc(title|descr)|constructor|root|[ovx]",
     re.IGNORECASE,
 )
-# Also an underscore that Markdown would read, and the space of "direction TB", which Mermaid finds anywhere.
+# What a label must escape: punctuation, an underscore that Markdown would read, and the space of
+# "direction TB", which Mermaid finds anywhere.
 _SYNTAX = re.compile(r"[^\w ,]|(?<![^\W_])_|_(?![^\W_])|(?<=direction) ")
 
 
@@ -34,19 +35,16 @@ def to_mermaid(
     colors: Any,
     words_a_line: int,
 ) -> str:
-    """Without `settings` there are no styles either, and only the nodes that need it are declared."""
+    """Write the flowchart. Without `settings` it has no styles, and declares only the nodes that need it."""
     edges = list(edges)
-    ids, connected = _Ids(nodes), {name for edge in edges for name in (edge.source, edge.target)}
+    ids = _Ids(nodes)
+    connected = {name for edge in edges for name in (edge.source, edge.target)}
     declared = [
         node for node in nodes.values() if settings or ids[node.id] != node.id or node.id not in connected
     ]
-    lines = [*_declarations(declared, ids, is_styled=bool(settings))]
+    lines = list(_declarations(declared, ids, is_styled=bool(settings)))
     for edge in edges:
-        words = visible(edge.data or "").split()
-        step = max(words_a_line, 1)
-        label = "<br/>".join(_escaped(" ".join(words[at : at + step])) for at in range(0, len(words), step))
-        arrow = ("-.->" if edge.conditional else "-->") + (f'|"{label}"|' if label else "")
-        lines.append(f"{ids[edge.source]} {arrow} {ids[edge.target]};")
+        lines.append(f"{ids[edge.source]} {_arrow(edge, words_a_line)} {ids[edge.target]};")
     header = ["graph TD;"]
     if settings:
         header = ["---", *(f"{key}: {json.dumps(value)}" for key, value in settings.items()), "---", *header]
@@ -54,11 +52,21 @@ def to_mermaid(
     return "\n".join([*header, *(f"\t{line}" for line in lines), ""])
 
 
+def _arrow(edge: Edge, words_a_line: int) -> str:
+    """An edge's arrow, with its label if it has one."""
+    arrow = "-.->" if edge.conditional else "-->"
+    words = visible(edge.data or "").split()
+    step = max(words_a_line, 1)
+    label = "<br/>".join(_escaped(" ".join(words[at : at + step])) for at in range(0, len(words), step))
+    return f'{arrow}|"{label}"|' if label else arrow
+
+
 class _Ids(dict[str, str]):
-    """A name is its own id if Mermaid would read it as one, and otherwise gets a number."""
+    """Mermaid's id for each name: the name itself if Mermaid would read it as an id, or else a number."""
 
     def __init__(self, taken: Mapping[str, Node]) -> None:
-        self._spare = (id for number in count(1) if (id := f"n{number}") not in taken)
+        numbered = (f"n{number}" for number in count(1))
+        self._spare = (id for id in numbered if id not in taken)
 
     def __missing__(self, name: str) -> str:
         is_plain = name in (START, END) or (_PLAIN_ID.fullmatch(name) and not _KEYWORD.fullmatch(name))
@@ -66,6 +74,7 @@ class _Ids(dict[str, str]):
 
 
 def _declarations(nodes: list[Node], ids: _Ids, *, is_styled: bool, depth: int = 0) -> Iterator[str]:
+    """The lines that declare the nodes, with those of each subgraph in a block of their own."""
     subgraphs: dict[str, list[Node]] = {}
     for node in nodes:
         path = node.id.split(":")
@@ -80,7 +89,8 @@ def _declarations(nodes: list[Node], ids: _Ids, *, is_styled: bool, depth: int =
         else:
             yield f'{ids[node.id]}("{label}")'
     for name, members in subgraphs.items():
-        yield f'subgraph {ids[name]} ["{_escaped(name.rpartition(":")[2])}"]'
+        _, _, own_name = name.rpartition(":")
+        yield f'subgraph {ids[name]} ["{_escaped(own_name)}"]'
         yield from (f"\t{line}" for line in _declarations(members, ids, is_styled=is_styled, depth=depth + 1))
         yield "end"
 

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from agentcore.constants import END, START
 from agentcore.graph._calls import command_targets, hints_of
+from agentcore.graph._specs import NodeSpec
 
 _MOST_GUESSES = 100
+"""The most edges to guess for several routers without a map. More would hide the rest of the picture."""
 
 
 class Node(NamedTuple):
@@ -28,9 +30,9 @@ Node.__stored_name__ = "agentcore:DrawnNode"  # type: ignore[attr-defined]  # Th
 
 def notes_on(node: Node) -> list[str]:
     """What a picture says under the name."""
-    marks = node.metadata or {}
-    stops = [f"pauses {when}" for when in str(marks.get("__interrupt", "")).split(",") if when]
-    return ["deferred", *stops] if marks.get("defer") else stops
+    metadata = node.metadata or {}
+    pauses = [f"pauses {when}" for when in str(metadata.get("__interrupt", "")).split(",") if when]
+    return ["deferred", *pauses] if metadata.get("defer") else pauses
 
 
 class Edge(NamedTuple):
@@ -52,15 +54,18 @@ class Outline:
     inner: dict[str, Outline]
 
     def flattened(self) -> Outline:
-        """With each subgraph's nodes in the place of the node that runs it."""
+        """The outline with each subgraph's nodes in the place of the node that runs it."""
         nodes = {name: node for name, node in self.nodes.items() if name not in self.inner}
-        edges, entry, exit = [], {}, {}
+        edges: list[Edge] = []
+        entries: dict[str, str] = {}
+        exits: dict[str, str] = {}
         for name, outline in self.inner.items():
             flat = outline.flattened()
             first = _stand_in(START, [(edge.source, edge.target) for edge in flat.edges])
             last = _stand_in(END, [(edge.target, edge.source) for edge in flat.edges])
             skipped = {START, END} - {first, last}
-            entry[name], exit[name] = f"{name}:{first}", f"{name}:{last}"
+            entries[name] = f"{name}:{first}"
+            exits[name] = f"{name}:{last}"
             for node in ({END: Node(END, END)} | flat.nodes).values():
                 if node.id not in skipped:
                     nodes[f"{name}:{node.id}"] = node._replace(id=f"{name}:{node.id}")
@@ -71,7 +76,7 @@ class Outline:
             ]
         outer = [
             edge._replace(
-                source=exit.get(edge.source, edge.source), target=entry.get(edge.target, edge.target)
+                source=exits.get(edge.source, edge.source), target=entries.get(edge.target, edge.target)
             )
             for edge in self.edges
         ]
@@ -83,11 +88,13 @@ def _stand_in(terminal: str, steps: list[tuple[str, str]]) -> str:
     neighbours = [far for near, far in steps if near == terminal]
     if len(neighbours) != 1 or neighbours[0] in (START, END):
         return terminal
-    return neighbours[0] if sum(far == neighbours[0] for _, far in steps) == 1 else terminal
+    [neighbour] = neighbours
+    arrivals = sum(far == neighbour for _, far in steps)
+    return neighbour if arrivals == 1 else terminal
 
 
 def outline_of(graph: Any, depth: float, callers: tuple[Any, ...] = ()) -> Outline:
-    """Subgraphs are opened `depth` levels down, except one that is already open above."""
+    """Outline a compiled graph, and its subgraphs `depth` levels down, except one that is open above."""
     nodes = {START: Node(START, START)}
     for name, spec in graph.nodes.items():
         nodes[name] = Node(name, name, spec.runnable, _metadata(graph, name, spec) or None)
@@ -95,7 +102,7 @@ def outline_of(graph: Any, depth: float, callers: tuple[Any, ...] = ()) -> Outli
             nodes[_handler_of(name)] = Node(_handler_of(name), _handler_of(name), handler)
     nodes[END] = Node(END, END)
     if builder := getattr(graph, "builder", None):
-        declared = [e for e in _declared_edges(graph) if e.source in nodes and e.target in nodes]
+        declared = [edge for edge in _declared_edges(graph) if edge.source in nodes and edge.target in nodes]
         edges = _merged([*declared, *_implied_edges(builder, nodes, declared)])
     else:
         edges = [edge for name in graph.nodes for edge in (Edge(START, name), Edge(name, END))]
@@ -108,36 +115,45 @@ def outline_of(graph: Any, depth: float, callers: tuple[Any, ...] = ()) -> Outli
 
 
 def _handler_of(name: str) -> str:
+    """The name of the node that runs a node's error handler."""
     return f"__error_handler__{name}"
 
 
-def _metadata(graph: Any, name: str, spec: Any) -> dict[str, Any]:
+def _metadata(graph: Any, name: str, spec: NodeSpec) -> dict[str, Any]:
+    """A node's own metadata, with its deferral, its breakpoints and its tools."""
     metadata = dict(spec.metadata or {})
     if spec.defer:
         metadata["defer"] = True
-    stops = {"before": graph.interrupt_before_nodes, "after": graph.interrupt_after_nodes}
-    chosen = {when: [names] if isinstance(names, str) else names for when, names in stops.items()}
-    if marks := [when for when, names in chosen.items() if name in names or "*" in names]:
-        metadata["__interrupt"] = ",".join(marks)
-    if isinstance(tools := getattr(spec.runnable, "tools_by_name", None), Mapping) and tools:
+    breakpoints = {"before": graph.interrupt_before_nodes, "after": graph.interrupt_after_nodes}
+    if pauses := [when for when, names in breakpoints.items() if _is_among(name, names)]:
+        metadata["__interrupt"] = ",".join(pauses)
+    tools = getattr(spec.runnable, "tools_by_name", None)
+    if isinstance(tools, Mapping) and tools:
         metadata["__tools"] = list(tools)
     return metadata
 
 
+def _is_among(name: str, breakpoints: Sequence[str] | str) -> bool:
+    names = [breakpoints] if isinstance(breakpoints, str) else breakpoints
+    return name in names or "*" in names
+
+
 def _declared_edges(graph: Any) -> Iterator[Edge]:
+    """The edges that the builder was given, and those that path maps, Commands and handlers declare."""
     builder = graph.builder
     yield from (Edge(source, target) for source, target in builder.edges)
     yield from (Edge(source, target) for sources, target in builder.waiting_edges for source in sources)
     for source, routers in builder.branches.items():
         for router in routers.values():
             for answer, target in (router.ends or {}).items():
-                yield Edge(source, target, None if answer == target else str(answer), True)
+                yield Edge(source, target, None if answer == target else str(answer), conditional=True)
     for name, spec in graph.nodes.items():
-        yield from (Edge(name, target, label, True) for target, label in spec.ends.items())
+        yield from (Edge(name, target, label, conditional=True) for target, label in spec.ends.items())
         if handler := spec.policies.error_handler:
-            yield Edge(name, _handler_of(name), "error", True)
-            for target in command_targets(hints_of(handler)[1]):
-                yield Edge(_handler_of(name), target, None, True)
+            yield Edge(name, _handler_of(name), "error", conditional=True)
+            _, result = hints_of(handler)
+            for target in command_targets(result):
+                yield Edge(_handler_of(name), target, conditional=True)
 
 
 def _implied_edges(builder: Any, nodes: Mapping[str, Node], declared: list[Edge]) -> list[Edge]:
@@ -150,12 +166,14 @@ def _implied_edges(builder: Any, nodes: Mapping[str, Node], declared: list[Edge]
     reached = {START, *(edge.target for edge in declared)}
     # Such a router may name any node. Those that nothing else leads to are surely meant for one.
     orphans = [name for name in nodes if name not in reached and name != END]
-    edges = [Edge(source, END, None, True) for source in unmapped if source != START]
+    edges = [Edge(source, END, conditional=True) for source in unmapped if source != START]
     if len(unmapped) == 1 or len(unmapped) * len(orphans) <= _MOST_GUESSES:
-        edges += [Edge(source, name, None, True) for source in unmapped for name in orphans if name != source]
+        edges += [
+            Edge(source, name, conditional=True) for source in unmapped for name in orphans if name != source
+        ]
         reached.update(edge.target for edge in edges)
-    left = {edge.source for edge in (*declared, *edges) if not edge.target.startswith(_handler_of(""))}
-    return edges + [Edge(name, END) for name in reached - left - {START, END}]
+    with_exit = {edge.source for edge in (*declared, *edges) if not edge.target.startswith(_handler_of(""))}
+    return edges + [Edge(name, END) for name in reached - with_exit - {START, END}]
 
 
 def _merged(edges: list[Edge]) -> list[Edge]:
@@ -163,9 +181,11 @@ def _merged(edges: list[Edge]) -> list[Edge]:
     by_pair: dict[tuple[str, str], list[Edge]] = {}
     for edge in edges:
         by_pair.setdefault((edge.source, edge.target), []).append(edge)
-    return [
-        Edge(*pair, ", ".join(dict.fromkeys(str(edge.data) for edge in same if edge.data)) or None, True)
-        if all(edge.conditional for edge in same)
-        else Edge(*pair)
-        for pair, same in sorted(by_pair.items())
-    ]
+    merged = []
+    for (source, target), same in sorted(by_pair.items()):
+        if all(edge.conditional for edge in same):
+            labels = dict.fromkeys(str(edge.data) for edge in same if edge.data)
+            merged.append(Edge(source, target, ", ".join(labels) or None, conditional=True))
+        else:
+            merged.append(Edge(source, target))
+    return merged

@@ -17,27 +17,33 @@ from agentcore.graph._drawing.outline import Edge, Node, Outline, notes_on
 from agentcore.graph._drawing.text import visible, width_of, wrapped
 
 Classes = Mapping[str | tuple[str, str], str]
+"""CSS classes for nodes, by name, and for edges, by source and target."""
 
 _FONT = "system-ui, -apple-system, 'Segoe UI', Helvetica, Arial, 'DejaVu Sans', sans-serif"
 _LINE = "#7f8a9c"
-_PADDING, _ARROW, _LOOP = 16, 7, 26
+_PADDING = 16
+_ARROW_LENGTH = 7
+_LOOP_WIDTH = 26
 
 
 @dataclass(frozen=True)
 class _Style:
+    """The look of one kind of card."""
+
     fill: str
     stroke: str
     ink: str
-    size: int
-    padding: Point
+    font_size: int
+    padding_x: int
+    padding_y: int
     radius: int
 
 
-_NODE = _Style("#e8effd", "#5b7fd6", "#17233f", 14, (16, 10), 8)
-_PAUSING = _Style("#fdf1d8", "#c98a1b", "#3d2a05", 14, (16, 10), 8)
-_TERMINAL = _Style("#566073", "#8b94a5", "#ffffff", 12, (20, 5), 13)
-_LABEL = _Style("#f3f4f7", "#c5cad4", "#3a4354", 11, (6, 2), 4)
-_TITLE = _Style("#4467bd", "#4467bd", "#ffffff", 12, (9, 3), 6)
+_NODE = _Style("#e8effd", "#5b7fd6", "#17233f", font_size=14, padding_x=16, padding_y=10, radius=8)
+_PAUSING = _Style("#fdf1d8", "#c98a1b", "#3d2a05", font_size=14, padding_x=16, padding_y=10, radius=8)
+_TERMINAL = _Style("#566073", "#8b94a5", "#ffffff", font_size=12, padding_x=20, padding_y=5, radius=13)
+_LABEL = _Style("#f3f4f7", "#c5cad4", "#3a4354", font_size=11, padding_x=6, padding_y=2, radius=4)
+_TITLE = _Style("#4467bd", "#4467bd", "#ffffff", font_size=12, padding_x=9, padding_y=3, radius=6)
 _NOTE_SIZE = 11
 
 
@@ -56,12 +62,15 @@ class _Figure:
         return f'<g transform="translate({left:.1f} {top:.1f})">{self.markup}</g>'
 
     def filling(self, box: Box) -> str:
+        """The markup, moved to where the layout has put its box."""
         return self.at(box.x - box.width / 2, box.y)
 
 
 def to_svg(outline: Outline, title: str, classes: Classes) -> str:
+    """A whole SVG document."""
     figure = _graph(outline, classes)
-    width, height = round(figure.width + 2 * _PADDING), round(figure.height + 2 * _PADDING)
+    width = round(figure.width + 2 * _PADDING)
+    height = round(figure.height + 2 * _PADDING)
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
         f'viewBox="0 0 {width} {height}" role="img" font-family="{_FONT}" text-anchor="middle">'
@@ -70,6 +79,8 @@ def to_svg(outline: Outline, title: str, classes: Classes) -> str:
 
 
 def _graph(outline: Outline, classes: Classes) -> _Figure:
+    """Lay out one graph, and paint its edges, its labels and then its nodes."""
+
     def classed(key: str | tuple[str, str], markup: str) -> str:
         return f'<g class="{escape(visible(classes[key]))}">{markup}</g>' if key in classes else markup
 
@@ -78,30 +89,34 @@ def _graph(outline: Outline, classes: Classes) -> _Figure:
     labels = {edge: _card(edge.data, _LABEL) for edge in outline.edges if edge.data}
     loops = [edge for edge in outline.edges if edge.source == edge.target]
     for edge in loops:
-        box, label = boxes[edge.source], labels.get(edge, _Figure(0, 0, ""))
-        box.margin = _LOOP + label.width
+        label_width = labels[edge].width if edge in labels else 0
+        boxes[edge.source].margin = _LOOP_WIDTH + label_width
     links = {
         edge: Link(boxes[edge.source], boxes[edge.target], labels[edge].box() if edge.data else None)
         for edge in outline.edges
         if edge.source != edge.target
     }
-    width, height = arrange([*boxes.values()], [*links.values()], boxes.get(END))
+    width, height = arrange(list(boxes.values()), list(links.values()), boxes.get(END))
 
-    parts = [classed(edge[:2], _link(edge, link.route)) for edge, link in links.items()]
-    parts += [classed(edge[:2], _self_loop(edge, boxes[edge.source], labels.get(edge))) for edge in loops]
+    arrows = {edge: _link(edge, link.route) for edge, link in links.items()}
+    arrows |= {edge: _self_loop(edge, boxes[edge.source], labels.get(edge)) for edge in loops}
+    parts = [classed((edge.source, edge.target), arrow) for edge, arrow in arrows.items()]
     parts += [labels[edge].filling(link.label) for edge, link in links.items() if link.label]
     parts += [classed(name, figure.filling(boxes[name])) for name, figure in figures.items()]
     return _Figure(width, height, "\n".join(parts))
 
 
 def _node(node: Node, inner: Outline | None) -> _Figure:
+    """A node's card or, if it is opened up, a frame around its subgraph."""
     if node.name in (START, END):
         return _card(node.name.strip("_"), _TERMINAL)
     if inner is None:
         return _card(node.name, _PAUSING if "__interrupt" in (node.metadata or ()) else _NODE, notes_on(node))
-    title, content = _card(node.name, _TITLE, notes_on(node)), _graph(inner, {})
+    title = _card(node.name, _TITLE, notes_on(node))
+    content = _graph(inner, {})
     top = title.height + _PADDING
-    width, height = max(content.width, title.width) + 2 * _PADDING, top + content.height + _PADDING
+    width = max(content.width, title.width) + 2 * _PADDING
+    height = top + content.height + _PADDING
     frame = (
         f'<rect width="{width:.1f}" height="{height:.1f}" rx="12" fill="{_NODE.stroke}" fill-opacity="0.09" '
         f'stroke="{_NODE.stroke}" stroke-opacity="0.7"/>'
@@ -110,16 +125,18 @@ def _node(node: Node, inner: Outline | None) -> _Figure:
 
 
 def _card(text: str, style: _Style, notes: list[str] | None = None) -> _Figure:
-    lines = [(line, style.size) for line in wrapped(text)] + [(note, _NOTE_SIZE) for note in notes or ()]
-    width = max(width_of(line, size) for line, size in lines) + 2 * style.padding[0]
-    texts, bottom = [], style.padding[1]
+    """Text on a rounded rectangle that fits it."""
+    lines = [(line, style.font_size) for line in wrapped(text)] + [(note, _NOTE_SIZE) for note in notes or ()]
+    width = max(width_of(line, size) for line, size in lines) + 2 * style.padding_x
+    texts = []
+    bottom: float = style.padding_y
     for line, size in lines:
         texts.append(
             f'<text x="{width / 2:.1f}" y="{bottom + size:.1f}" font-size="{size}" fill="{style.ink}">'
             f"{escape(line)}</text>"
         )
         bottom += size * 1.3
-    height = bottom + style.padding[1]
+    height = bottom + style.padding_y
     shape = (
         f'<rect width="{width:.1f}" height="{height:.1f}" rx="{style.radius}" fill="{style.fill}" '
         f'stroke="{style.stroke}"/>'
@@ -128,16 +145,20 @@ def _card(text: str, style: _Style, notes: list[str] | None = None) -> _Figure:
 
 
 def _link(edge: Edge, route: list[Point]) -> str:
+    """The arrow along a route."""
+    _, start = route[0]
     x, tip = route[-1]
-    sign = 1 if tip > route[0][1] else -1
-    base = tip - sign * _ARROW
+    sign = 1 if tip > start else -1
+    base = tip - sign * _ARROW_LENGTH
     # The line stops at the arrow's base, so that it arrives there straight.
-    route = [*(point for point in route if (base - point[1]) * sign > 0), (x, base)]
+    route = [*((across, y) for across, y in route if (base - y) * sign > 0), (x, base)]
     return _arrow(edge, "".join(_curves(route)), [(x, tip), (x - 4, base), (x + 4, base)])
 
 
 def _curves(route: list[Point]) -> Iterator[str]:
-    yield f"M{route[0][0]:.1f} {route[0][1]:.1f}"
+    """The commands of an SVG path that is vertical at each point of the route."""
+    x, y = route[0]
+    yield f"M{x:.1f} {y:.1f}"
     for (x0, y0), (x1, y1) in pairwise(route):
         if abs(x1 - x0) >= 0.05:
             middle = (y0 + y1) / 2
@@ -147,10 +168,12 @@ def _curves(route: list[Point]) -> Iterator[str]:
 
 
 def _self_loop(edge: Edge, box: Box, label: _Figure | None) -> str:
-    x, y = box.x + box.width / 2, box.y + box.height / 2
-    path = f"M{x:.1f} {y - 9:.1f}h13a9 9 0 0 1 0 18H{x + _ARROW:.1f}"
-    arrow = _arrow(edge, path, [(x, y + 9), (x + _ARROW, y + 5), (x + _ARROW, y + 13)])
-    return arrow + (label.at(x + _LOOP, y - label.height / 2) if label else "")
+    """The arrow from a node to itself, on its right."""
+    x = box.x + box.width / 2
+    y = box.y + box.height / 2
+    path = f"M{x:.1f} {y - 9:.1f}h13a9 9 0 0 1 0 18H{x + _ARROW_LENGTH:.1f}"
+    arrow = _arrow(edge, path, [(x, y + 9), (x + _ARROW_LENGTH, y + 5), (x + _ARROW_LENGTH, y + 13)])
+    return arrow + (label.at(x + _LOOP_WIDTH, y - label.height / 2) if label else "")
 
 
 def _arrow(edge: Edge, path: str, head: list[Point]) -> str:

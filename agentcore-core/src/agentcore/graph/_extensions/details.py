@@ -60,25 +60,28 @@ def config_to_resume(graph: Executable, checkpoint_id: str, config: Config | Non
 
 
 def _prover_of(run: Run) -> Prover:
-    """That of its recorder, or else a new one that listens to its machine."""
+    """What digests the run's steps: its recorder's prover, or else a new one that listens to its machine."""
     from agentcore._runtime.recording.proof import Prover
 
     if run.journal.recorder and not run.place.namespace:
         return run.journal.recorder.prover
-    run.machine.listen(prover := Prover(run.id_suffix, is_required=False))
+    prover = Prover(run.id_suffix, is_required=False)
+    run.machine.listen(prover)
     return prover
 
 
 def _details(run: Run, trace: Sequence[dict[str, Any]], prover: Prover) -> dict[str, Any]:
+    """What `invoke_with_metadata` returns for a run that has ended or paused."""
     from agentcore._knowledge.intelligence import Intelligence
 
     blueprint = run.graph._blueprint
     state = blueprint.unwrap(blueprint.output_view, run.machine.read(blueprint.output_view, False))
+    ordinal, *_ = run.machine.position()
     summary = {
         "status": "completed" if run.stop == _kernel.DONE else "paused",
         "steps_executed": sum(not event["namespaces"] for event in trace),
         "run_id": run.place.thread_id,
-        "checkpoint_id": _kernel.checkpoint_id(run.place.origin, run.machine.position()[0]),
+        "checkpoint_id": _kernel.checkpoint_id(run.place.origin, ordinal),
         "interrupts": list(run.interrupts),
     }
     return {
@@ -91,16 +94,17 @@ def _details(run: Run, trace: Sequence[dict[str, Any]], prover: Prover) -> dict[
 
 
 def _proof(prover: Prover, state: Any) -> dict[str, str | None]:
-    """The digests are None if a value has no exact encoding, since they would then prove nothing."""
+    """Digests of the state, the trace and both. They are None if a value has no exact encoding."""
     from hashlib import sha256
 
     from agentcore._journal.values.canonical import canonical
 
-    names = ("snapshot_digest", "trace_digest", "combined_digest")
     with suppress(UnstorableValueError):
         if (trace := prover.digest) is not None:
             snapshot = sha256(blanked(canonical(state), prover.id_suffix)).digest()
-            return dict(
-                zip(names, (snapshot.hex(), trace.hex(), sha256(snapshot + trace).hexdigest()), strict=True)
-            )
-    return dict.fromkeys(names)
+            return {
+                "snapshot_digest": snapshot.hex(),
+                "trace_digest": trace.hex(),
+                "combined_digest": sha256(snapshot + trace).hexdigest(),
+            }
+    return {"snapshot_digest": None, "trace_digest": None, "combined_digest": None}

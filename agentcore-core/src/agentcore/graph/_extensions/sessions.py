@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 
 class MappedSubgraph:
+    """The action of such a node: it maps keys into the child graph, runs that, and maps keys back."""
+
     def __init__(
         self,
         graph: Executable,
@@ -25,7 +27,7 @@ class MappedSubgraph:
         outputs: Mapping[str, str],
         session_mode: str,
         session_id_from: str | None,
-        propagates: bool,
+        propagates_knowledge: bool,
     ) -> None:
         if session_mode not in ("ephemeral", "persistent"):
             raise ValueError(f"session_mode is 'ephemeral' or 'persistent', not {session_mode!r}.")
@@ -33,9 +35,12 @@ class MappedSubgraph:
             raise ValueError(
                 "session_mode='persistent' and session_id_from go together: give both, or neither."
             )
-        self.graph, self._inputs, self._outputs, self._session_key = graph, inputs, outputs, session_id_from
+        self.graph = graph
+        self._inputs = inputs
+        self._outputs = outputs
+        self._session_key = session_id_from
         self.session: Callable[[Any], str] | None = self._session_of if session_id_from else None
-        self._propagates = propagates
+        self._propagates_knowledge = propagates_knowledge
 
     def invoke(self, state: Any, config: object = None) -> Any:
         input = self._map_input(state)
@@ -57,11 +62,12 @@ class MappedSubgraph:
         session = self.session(state) if self.session else None
         place = place_of(self.graph, input, None, session=session)
         run = Run(self.graph, place, choose_journal(self.graph, place, input))
-        if self._propagates:
-            run.machine.listen(_Propagation())
+        if self._propagates_knowledge:
+            run.machine.listen(_KnowledgePropagator())
         return run
 
     def _session_of(self, state: Any) -> str:
+        """The name of the session that the state asks for, quoted so that it can be part of a namespace."""
         session = _as_dict(state).get(self._session_key)
         if session is None or session == "":
             raise InvalidUpdateError(
@@ -82,8 +88,8 @@ class MappedSubgraph:
         return {outer: output[inner] for outer, inner in self._outputs.items() if inner in (output or ())}
 
 
-class _Propagation:
-    """Makes the caller's knowledge graph a write of the start node's."""
+class _KnowledgePropagator:
+    """Listens to a child's machine, and has its start node write the caller's entities and triples."""
 
     def on_start(self, task: Task) -> None:
         if task.node.action is None and task.run.place.caller:
@@ -93,8 +99,6 @@ class _Propagation:
 def _as_dict(state: Any) -> Mapping[Any, Any]:
     if isinstance(state, dict):
         return state
-    return (
-        vars(state)
-        if hasattr(state, "__dict__")
-        else {name: getattr(state, name) for name in state.__slots__}
-    )
+    if hasattr(state, "__dict__"):
+        return dict(vars(state))
+    return {name: getattr(state, name) for name in state.__slots__}
