@@ -17,19 +17,23 @@ from typing import Any, Literal
 
 import httpx2
 
-CHUNKS, OPENAI_RUNS, GEMINI_RUNS, WORD = 1000, 60, 41, "word "
+CHUNKS = 1000
+OPENAI_RUNS = 60
+GEMINI_RUNS = 41
+WORD = "word "
 Api = Literal["chat", "responses"]
 
 
 def openai_events(api: Api) -> list[dict[str, Any]]:
+    """The events of one streamed reply."""
     if api == "chat":
         head = {"id": "chatcmpl-1", "object": "chat.completion.chunk", "created": 1, "model": "m"}
         choice = {"index": 0, "delta": {"content": WORD}, "logprobs": None, "finish_reason": None}
         last = {**choice, "delta": {}, "finish_reason": "stop"}
-        return [{**head, "choices": [each]} for each in [*[choice] * CHUNKS, last]]
+        return [{**head, "choices": [each]} for each in [choice] * CHUNKS + [last]]
     place = {"item_id": "msg_1", "output_index": 0, "content_index": 0, "logprobs": []}
     delta = {"type": "response.output_text.delta", "delta": WORD, "sequence_number": 1, **place}
-    return [*[delta] * CHUNKS, {"type": "response.completed", "response": {"output": []}}]
+    return [delta] * CHUNKS + [{"type": "response.completed", "response": {"output": []}}]
 
 
 def openai_readers(api: Api) -> list[Callable[[], str]]:
@@ -112,6 +116,7 @@ def gemini_readers() -> dict[str, list[Callable[[], str]]]:
 
 
 def milliseconds(read: Callable[[], str]) -> float:
+    """The CPU time of reading one reply, whose text is checked."""
     start = time.process_time()
     text = read()
     elapsed = time.process_time() - start
@@ -143,7 +148,8 @@ def time_gemini() -> None:
 
 def main() -> None:
     timers = {"openai": time_openai, "gemini": time_gemini}
-    if not timers.keys() >= set(names := sys.argv[1:] or timers):
+    names = sys.argv[1:] or list(timers)
+    if any(name not in timers for name in names):
         sys.exit(__doc__)
     for name in names:
         timers[name]()

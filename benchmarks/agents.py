@@ -7,7 +7,9 @@ from typing import Any
 
 from timing import best
 
-QUESTION, ORDER, ANSWER = "Where is order 17?", {"order": 17}, "Order 17 has shipped."
+QUESTION = "Where is order 17?"
+ORDER = {"order": 17}
+ANSWER = "Order 17 has shipped."
 PROMPT = [("system", "You help the customers of {shop}."), ("user", "{question}")]
 
 
@@ -17,15 +19,20 @@ def track(order: int) -> str:
 
 
 class Agents:
-    """Each public method returns microseconds for the unit that its docstring names."""
+    """The agent workloads. Each public method returns microseconds for the unit that its docstring names."""
 
     def __init__(self, engine: str) -> None:
         self._engine = engine
 
     def turn(self) -> float:
         """An agent's turn with one tool call"""
-        make = {"agentcore": _ours, "langgraph": _langgraphs, "pydantic-ai": _pydantic_ais}[self._engine]
-        return best(make(), ANSWER)
+        makers = {
+            "agentcore": _agentcore_turn,
+            "langgraph": _langgraph_turn,
+            "pydantic-ai": _pydantic_ai_turn,
+        }
+        take_turn = makers[self._engine]()
+        return best(take_turn, ANSWER)
 
     def render(self) -> float:
         """Rendering a chat prompt"""
@@ -39,7 +46,8 @@ class Agents:
         return best(lambda: theirs.format_messages(**values)[-1].content, QUESTION)
 
 
-def _ours() -> Callable[[], object]:
+def _agentcore_turn() -> Callable[[], object]:
+    """A function that takes one turn of a ChatAgent."""
     from agentcore import ChatAgent, Model, ModelRequest, ToolCall
 
     class Instant(Model):
@@ -51,7 +59,8 @@ def _ours() -> Callable[[], object]:
     return lambda: agent.chat(QUESTION).text
 
 
-def _langgraphs() -> Callable[[], object]:
+def _langgraph_turn() -> Callable[[], object]:
+    """The same turn with LangGraph's prebuilt agent."""
     from langchain_core.language_models import BaseChatModel
     from langchain_core.messages import AIMessage
     from langchain_core.outputs import ChatGeneration, ChatResult
@@ -65,7 +74,8 @@ def _langgraphs() -> Callable[[], object]:
             return self
 
         def _generate(self, messages: Any, *others: Any, **options: Any) -> ChatResult:
-            last, calls = messages[-1], [{"id": "1", "name": "track", "args": ORDER}]
+            last = messages[-1]
+            calls = [{"id": "1", "name": "track", "args": ORDER}]
             reply = AIMessage(last.content) if last.type == "tool" else AIMessage("", tool_calls=calls)
             return ChatResult(generations=[ChatGeneration(message=reply)])
 
@@ -73,7 +83,8 @@ def _langgraphs() -> Callable[[], object]:
     return lambda: agent.invoke({"messages": [("user", QUESTION)]})["messages"][-1].content
 
 
-def _pydantic_ais() -> Callable[[], object]:
+def _pydantic_ai_turn() -> Callable[[], object]:
+    """The same turn with pydantic-ai's agent."""
     parts = import_module("pydantic_ai.messages")
 
     async def instant(messages: Any, info: Any) -> Any:
@@ -84,5 +95,6 @@ def _pydantic_ais() -> Callable[[], object]:
         )
 
     model = import_module("pydantic_ai.models.function").FunctionModel(instant)
-    agent, loop = import_module("pydantic_ai").Agent(model, tools=[track]), asyncio.new_event_loop()
+    agent = import_module("pydantic_ai").Agent(model, tools=[track])
+    loop = asyncio.new_event_loop()
     return lambda: loop.run_until_complete(agent.run(QUESTION)).output

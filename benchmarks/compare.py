@@ -36,8 +36,8 @@ SUITES = {
     name: suite for suite in (Graphs, Agents, Startup) for name in vars(suite) if not name.startswith("_")
 }
 WORKLOADS = {
-    "agentcore": {*SUITES},
-    "langgraph": {*SUITES} - {"session", "saved_session"},
+    "agentcore": set(SUITES),
+    "langgraph": set(SUITES) - {"session", "saved_session"},
     "agentcore-graph": {"loop", "wide", "invoke", "fanout", "session"},
     "pydantic-ai": {"turn"},
 }
@@ -57,7 +57,9 @@ CHARTED = (
 
 
 def python_for(engine: str) -> Path:
-    uv, folder = TOOLS / "bin" / "uv", TOOLS / "bench" / engine
+    """Install an engine in its own environment, and return that interpreter."""
+    uv = TOOLS / "bin" / "uv"
+    folder = TOOLS / "bench" / engine
     subprocess.run(
         [uv, "venv", "--quiet", "--allow-existing", "--no-project", f"--python={sys.executable}", folder],
         check=True,
@@ -68,7 +70,7 @@ def python_for(engine: str) -> Path:
 
 
 def answer_requests(engine: str) -> None:
-    """In an engine's process: each line names a workload."""
+    """Be an engine's process: run the workload that each line of the input names, and print its figure."""
     warnings.simplefilter("ignore")
     for name in map(str.strip, sys.stdin):
         print(getattr(SUITES[name](engine), name)(), flush=True)
@@ -79,7 +81,9 @@ def measure(names: list[str]) -> dict[str, dict[str, float]]:
     figures: dict[str, dict[str, float]] = {name: {} for name in names}
     with ExitStack() as stack:
         processes = {}
-        for engine in (engine for engine, known in WORKLOADS.items() if known & {*names}):
+        for engine, known in WORKLOADS.items():
+            if known.isdisjoint(names):
+                continue
             command = [str(python_for(engine)), __file__, "--as", engine]
             processes[engine] = stack.enter_context(
                 subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
@@ -89,19 +93,26 @@ def measure(names: list[str]) -> dict[str, dict[str, float]]:
                 assert process.stdin and process.stdout
                 if name in WORKLOADS[engine]:
                     print(name, file=process.stdin, flush=True)
-                    figure = float(process.stdout.readline() or sys.exit(f"{engine} failed at {name}."))
+                    line = process.stdout.readline()
+                    if not line:
+                        sys.exit(f"{engine} failed at {name}.")
+                    figure = float(line)
                     figures[name][engine] = min(figure, figures[name].get(engine, figure))
     return figures
 
 
 def shown(figure: float | None) -> str:
-    return "" if figure is None else f"{figure:,.0f}" if figure >= 100 else f"{figure:.3g}"
+    """A figure as the table shows it: three digits, or all of its whole ones."""
+    if figure is None:
+        return ""
+    return f"{figure:,.0f}" if figure >= 100 else f"{figure:.3g}"
 
 
 def main(names: list[str]) -> None:
-    if unknown := {*names} - {*SUITES}:
+    """Print the table of those workloads. With none named, run all and draw the chart too."""
+    if unknown := set(names) - set(SUITES):
         sys.exit(f"There is no workload {unknown.pop()!r}. Choose from: {', '.join(SUITES)}.")
-    figures = measure(names or [*SUITES])
+    figures = measure(names or list(SUITES))
     units = {name: getattr(SUITES[name], name).__doc__ for name in figures}
     ratios = {
         name: row["langgraph"] / row["agentcore"] for name, row in figures.items() if "langgraph" in row
@@ -111,16 +122,20 @@ def main(names: list[str]) -> None:
     )
     print("|---|---|--:|--:|--:|---|")
     for name, row in figures.items():
-        others = ", ".join(f"{engine} {shown(row[engine])}" for engine in [*row][1:] if engine != "langgraph")
+        peers = [engine for engine in row if engine not in ("agentcore", "langgraph")]
+        others = ", ".join(f"{engine} {shown(row[engine])}" for engine in peers)
         cells = (shown(row["agentcore"]), shown(row.get("langgraph")), shown(ratios.get(name)), others)
         print(f"| `{name}` | {units[name]} | {' | '.join(cells)} |")
     if not names:
         path = CHECKOUT / "docs" / "benchmarks.svg"
-        path.write_text(
-            draw("Times faster than LangGraph", {units[name]: ratios[name] for name in CHARTED}), "utf-8"
-        )
+        bars = {units[name]: ratios[name] for name in CHARTED}
+        path.write_text(draw("Times faster than LangGraph", bars), "utf-8")
         print(f"\nThe chart is in {path.relative_to(CHECKOUT)}.")
 
 
 if __name__ == "__main__":
-    answer_requests(sys.argv[2]) if sys.argv[1:2] == ["--as"] else main(sys.argv[1:])
+    match sys.argv[1:]:
+        case ["--as", engine]:
+            answer_requests(engine)
+        case names:
+            main(names)

@@ -14,7 +14,10 @@ from typing import Annotated, Any, TypedDict
 
 from timing import best
 
-STEPS, BRANCHES, SENDS, TURNS = 200, 32, 500, 200
+STEPS = 200
+BRANCHES = 32
+SENDS = 500
+TURNS = 200
 
 
 class Count(TypedDict):
@@ -36,7 +39,7 @@ def add_one(state: Any) -> Any:
 
 
 class Graphs:
-    """Each public method returns microseconds for the unit that its docstring names."""
+    """The graph workloads. Each public method returns microseconds for the unit that its docstring names."""
 
     def __init__(self, engine: str) -> None:
         self._is_native_peer = engine == "agentcore-graph"
@@ -61,7 +64,8 @@ class Graphs:
 
     def fanout(self) -> float:
         """A branch of a 32-way fan-out and join"""
-        builder, names = self._graph.StateGraph(Items), [f"branch{index:02}" for index in range(BRANCHES)]
+        builder = self._graph.StateGraph(Items)
+        names = [f"branch{index:02}" for index in range(BRANCHES)]
         for index, name in enumerate(names):
             builder.add_node(name, _appender(index)).add_edge("split", name)
         if self._is_native_peer:
@@ -72,7 +76,7 @@ class Graphs:
             builder.add_node("split", lambda state: None).add_node("join", lambda state: None)
             builder.add_edge(names, "join")
         graph = builder.add_edge(self._graph.START, "split").add_edge("join", self._graph.END).compile()
-        return best(lambda: sorted(graph.invoke({"items": []})["items"]), [*range(BRANCHES)]) / BRANCHES
+        return best(lambda: sorted(graph.invoke({"items": []})["items"]), list(range(BRANCHES))) / BRANCHES
 
     def subgraph(self) -> float:
         """A step that runs a subgraph"""
@@ -93,13 +97,14 @@ class Graphs:
         async def node(state: Count) -> Count:
             return {"count": state["count"] + 1}
 
-        graph, loop = self._loop(node).compile(), asyncio.new_event_loop()
+        graph = self._loop(node).compile()
+        loop = asyncio.new_event_loop()
         return self._time_loop(lambda input, config: loop.run_until_complete(graph.ainvoke(input, config)))
 
     def stream(self) -> float:
         """A streamed step"""
         graph = self._loop(add_one).compile()
-        return self._time_loop(lambda input, config: [*graph.stream(input, config)][-1]["step"])
+        return self._time_loop(lambda input, config: list(graph.stream(input, config))[-1]["step"])
 
     def send(self) -> float:
         """A task of a 500-way async map"""
@@ -107,15 +112,15 @@ class Graphs:
         async def work(item: int) -> Items:
             return {"items": [item]}
 
-        send, builder = self._module("types").Send, self._graph.StateGraph(Items).add_node(work)
+        send = self._module("types").Send
+        builder = self._graph.StateGraph(Items).add_node(work)
         builder.add_conditional_edges(
             self._graph.START, lambda state: [send("work", n) for n in range(SENDS)]
         )
-        graph, loop = builder.compile(), asyncio.new_event_loop()
-        return (
-            best(lambda: loop.run_until_complete(graph.ainvoke({"items": []})), {"items": [*range(SENDS)]})
-            / SENDS
-        )
+        graph = builder.compile()
+        loop = asyncio.new_event_loop()
+        expected = {"items": list(range(SENDS))}
+        return best(lambda: loop.run_until_complete(graph.ainvoke({"items": []})), expected) / SENDS
 
     def config(self) -> float:
         """A step whose node reads its config"""
@@ -137,14 +142,14 @@ class Graphs:
 
     def command(self) -> float:
         """A step routed by a Command"""
-        command, end = self._module("types").Command, self._graph.END
+        command = self._module("types").Command
+        end = self._graph.END
 
         def step(state: Count) -> Any:
             return command(update=add_one(state), goto="step" if state["count"] + 1 < STEPS else end)
 
-        return self._time_loop(
-            self._graph.StateGraph(Count).add_node(step).set_entry_point("step").compile().invoke
-        )
+        graph = self._graph.StateGraph(Count).add_node(step).set_entry_point("step").compile()
+        return self._time_loop(graph.invoke)
 
     def pydantic(self) -> float:
         """A step over a pydantic state"""
@@ -183,11 +188,11 @@ class Graphs:
         def said(role: str) -> Any:
             return {"messages": [{"role": role, "content": random.randbytes(200).hex()}]}
 
-        builder = self._graph.StateGraph(self._graph.MessagesState).add_node(
-            "reply", lambda state: said("assistant")
-        )
+        builder = self._graph.StateGraph(self._graph.MessagesState)
+        builder.add_node("reply", lambda state: said("assistant"))
         with self._sqlite() as saver:
-            graph, thread = builder.set_entry_point("reply").compile(saver), self._new_thread()
+            graph = builder.set_entry_point("reply").compile(saver)
+            thread = self._new_thread()
             start = time.perf_counter()
             for turn in range(1, TURNS + 1):
                 assert len(graph.invoke(said("user"), thread)["messages"]) == 2 * turn
@@ -201,6 +206,7 @@ class Graphs:
 
     @contextmanager
     def _sqlite(self) -> Iterator[Any]:
+        """A saver on a new file, whose size is noted once it is closed."""
         with tempfile.TemporaryDirectory() as folder:
             with self._module("checkpoint.sqlite").SqliteSaver.from_conn_string(f"{folder}/db") as saver:
                 yield saver
@@ -210,6 +216,7 @@ class Graphs:
         return importlib.import_module(f"{self._package}.{name}")
 
     def _sessions(self) -> Any:
+        """A loop that calls a child graph in a persistent session."""
         builder = self._graph.StateGraph(dict)
         builder.add_subgraph(
             "call",
@@ -222,15 +229,15 @@ class Graphs:
         return self._routed(builder, "call").compile()
 
     def _child(self, schema: Any = Count) -> Any:
-        builder = self._graph.StateGraph(schema).add_node(
-            "add", lambda state: {"count": state.get("count", 0) + 1}
-        )
+        builder = self._graph.StateGraph(schema)
+        builder.add_node("add", lambda state: {"count": state.get("count", 0) + 1})
         return builder.add_edge(self._graph.START, "add").add_edge("add", self._graph.END)
 
     def _loop(self, action: Any, schema: Any = Count, **options: Any) -> Any:
         return self._routed(self._graph.StateGraph(schema).add_node("step", action, **options))
 
     def _routed(self, builder: Any, first: str = "step") -> Any:
+        """The builder, with a router that goes back from "step" to `first` until the count is STEPS."""
         end = self._graph.END
         return builder.add_edge(self._graph.START, first).add_conditional_edges(
             "step", lambda state: first if state["count"] < STEPS else end, {first: first, end: end}
@@ -240,6 +247,7 @@ class Graphs:
         return {} if self._is_native_peer else {"configurable": {"thread_id": uuid.uuid4().hex}}
 
     def _time_loop(self, run: Callable[..., Any], **others: Any) -> float:
+        """Microseconds for each step of a loop, which runs on a new thread each time."""
         return best(lambda: run({"count": 0, **others}, config=self._new_thread())["count"], STEPS) / STEPS
 
 

@@ -21,15 +21,22 @@ from agentcore.types import Command, Send, interrupt
 
 THREAD = {"configurable": {"thread_id": "t"}, "recursion_limit": 10**6}
 Builder = StateGraph[Any, Any, Any, Any]
-CASES: dict[str, tuple[int, Callable[[int, Path], float]]] = {}
+Measure = Callable[[int, Path], float]
+"""Takes a size and a path for a database, and returns microseconds for the unit that its docstring names."""
+CASES: dict[str, tuple[int, Measure]] = {}
 
 
 class Count(TypedDict):
     count: Annotated[int, operator.add]
 
 
-def case(size: int) -> Callable[[Callable[[int, Path], float]], None]:
-    return lambda measure: CASES.update({measure.__name__: (size, measure)})
+def case(size: int) -> Callable[[Measure], None]:
+    """Register a measure as a row of the table, with the smaller of its two sizes."""
+
+    def register(measure: Measure) -> None:
+        CASES[measure.__name__] = (size, measure)
+
+    return register
 
 
 def one(state: object) -> Count:
@@ -41,7 +48,8 @@ def chain(length: int) -> Builder:
 
 
 def fan(width: int) -> Builder:
-    builder, names = StateGraph(Count).add_node("join", lambda state: None), [f"n{i}" for i in range(width)]
+    builder = StateGraph(Count).add_node("join", lambda state: None)
+    names = [f"n{i}" for i in range(width)]
     for name in names:
         builder.add_node(name, one).add_edge(START, name)
     return builder.add_edge(names, "join")
@@ -85,7 +93,8 @@ def nodes(size: int, file: Path) -> float:
 @case(200)
 def branches(size: int, file: Path) -> float:
     """Running a fan-out on SQLite, by branch"""
-    graph, threads = fan(size).compile(f"sqlite:{file}"), itertools.count()
+    graph = fan(size).compile(f"sqlite:{file}")
+    threads = itertools.count()
     return best(lambda: graph.invoke({"count": 0}, {"thread_id": next(threads)}), {"count": size}) / size
 
 
@@ -93,24 +102,24 @@ def branches(size: int, file: Path) -> float:
 def sends(size: int, file: Path) -> float:
     """Running Sends, by task"""
     builder = StateGraph(Count).add_node(one)
-    graph = builder.add_conditional_edges(
-        START, lambda state: [Send("one", n) for n in range(size)]
-    ).compile()
+    builder.add_conditional_edges(START, lambda state: [Send("one", n) for n in range(size)])
+    graph = builder.compile()
     return best(lambda: graph.invoke({"count": 0}), {"count": size}) / size
 
 
 @case(200)
 def keys(size: int, file: Path) -> float:
     """A hundred steps on SQLite, by key of the dict that each gets"""
-    graph, threads = loop(100, wide_schema(size)).compile(f"sqlite:{file}"), itertools.count()
+    graph = loop(100, wide_schema(size)).compile(f"sqlite:{file}")
+    threads = itertools.count()
     input = {"count": 0, **{f"k{i}": i for i in range(size)}}
     return best(lambda: graph.invoke(input, {"thread_id": next(threads)})["count"], 100) / size
 
 
 def chat_of(length: int, file: Path) -> Builder:
-    builder = StateGraph(MessagesState).add_node(
-        "reply", lambda state: {"messages": [("assistant", "So it is. " * 40)]}
-    )
+    """Save a chat of that many messages in the file, and return its graph's builder."""
+    builder = StateGraph(MessagesState)
+    builder.add_node("reply", lambda state: {"messages": [("assistant", "So it is. " * 40)]})
     with SqliteSaver(file) as saver:
         graph = builder.add_edge(START, "reply").compile(saver)
         for turn in range(length // 2):
@@ -122,9 +131,11 @@ def chat_of(length: int, file: Path) -> Builder:
 def messages(size: int, file: Path) -> float:
     """One more turn of a chat on SQLite, at that many messages"""
     graph = chat_of(size, file).compile(f"sqlite:{file}")
-    return best(
-        lambda: graph.invoke({"messages": [("user", "And?")]}, THREAD)["messages"][-1].role, "assistant", 0.02
-    )
+
+    def take_turn() -> object:
+        return graph.invoke({"messages": [("user", "And?")]}, THREAD)["messages"][-1].role
+
+    return best(take_turn, "assistant", seconds=0.02)
 
 
 @case(200)
@@ -161,29 +172,31 @@ def history(size: int, file: Path) -> float:
     """Reading a whole history, by step"""
     graph = loop(size).compile(f"sqlite:{file}")
     graph.invoke({"count": 0}, THREAD)
-    return best(lambda: len([*graph.get_state_history(THREAD)]), size + 2) / size
+    return best(lambda: len(list(graph.get_state_history(THREAD))), size + 2) / size
 
 
 @case(1000)
 def threads(size: int, file: Path) -> float:
     """A run and a page of the listing, among that many threads"""
     with SqliteSaver(file) as saver:
-        graph, names = loop(1).compile(saver), itertools.count()
+        graph = loop(1).compile(saver)
+        names = itertools.count()
         for _ in range(size):
             graph.invoke({"count": 0}, {"thread_id": next(names)})
 
         def run_and_list() -> int:
             graph.invoke({"count": 0}, {"thread_id": next(names)})
-            return len([*itertools.islice(saver.list_threads(status="finished"), 25)])
+            return len(list(itertools.islice(saver.list_threads(status="finished"), 25)))
 
         return best(run_and_list, 25)
 
 
 def main(names: list[str]) -> None:
-    if unknown := {*names} - {*CASES}:
+    if unknown := set(names) - set(CASES):
         sys.exit(f"There is no case {unknown.pop()!r}. Choose from: {', '.join(CASES)}.")
     print("| Unit | Size | µs | µs at ten times the size | Ratio |\n|---|--:|--:|--:|--:|")
-    for size, measure in (CASES[name] for name in names or CASES):
+    for name in names or CASES:
+        size, measure = CASES[name]
         with tempfile.TemporaryDirectory() as folder:
             rounds = [
                 [measure(n, Path(folder, f"{n}-{at}.db")) for n in (size, 10 * size)] for at in range(3)

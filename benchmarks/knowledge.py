@@ -24,14 +24,17 @@ from agentcore.graph import END, START, IntelligenceRule, StateGraph
 SIZES = (10_000, 100_000)
 GROUP = 10
 """How many records of a kind share an owner, a subject or a scope, at either size."""
-ROUNDS, ROUND = 30, 200
-COMMITS = ("A step that changes one record", "The same, saved to SQLite")
+ROUNDS = 30
+ROUND = 200
+"""How many queries or commits a round has."""
+COMMIT = "A step that changes one record"
+SAVED_COMMIT = "The same, saved to SQLite"
 KINDS = ("tasks", "claims", "evidence", "decisions", "memories")
 
 
 @cache
 def rules_for(n: int) -> list[IntelligenceRule]:
-    """Made once, as a router's are."""
+    """The rules for one group. They are made once, as a router's are."""
     return [
         IntelligenceRule("escalate", kind="tasks", owner=f"owner{n}", status="cancelled"),
         IntelligenceRule("answer", kind="claims", subject=f"subject{n}", min_count=2),
@@ -56,10 +59,14 @@ QUERIES: dict[str, Callable[[Any, int], Any]] = {
 
 
 def fill(records: Any, size: int) -> None:
+    """Write that many records, as many of each kind."""
     each = size // len(KINDS)
     for i in range(each):
-        group, score, task = i // GROUP, i * 37 % 100 / 100, f"task{i}"
-        claim, other = f"claim{i}", f"claim{(i + 1) % each}"
+        group = i // GROUP
+        score = i * 37 % 100 / 100
+        task = f"task{i}"
+        claim = f"claim{i}"
+        other = f"claim{(i + 1) % each}"
         status = ("open", "in_progress", "blocked")[i % 3]
         records.upsert_task(task, owner=f"owner{group}", status=status, priority=i % 7, details={"n": i})
         relation = ("needs", "has")[i % 2]
@@ -75,7 +82,20 @@ def keys_in(answer: Any) -> Any:
     return answer if isinstance(answer, str) else [record["key"] for kind in KINDS for record in answer[kind]]
 
 
-def serve(size: int, checkpointer: str | None) -> None:
+def report(seconds: float, answers: object) -> None:
+    """Tell the main process what each unit of a round cost, in microseconds, and what it found."""
+    print(json.dumps([seconds / ROUND * 1e6, answers]), flush=True)
+
+
+def time_query(query: Callable[[Any, int], Any], records: Any, groups: int) -> None:
+    start = time.process_time()
+    for n in range(0, groups, groups // ROUND):
+        query(records, n)
+    spent = time.process_time() - start
+    report(spent, [keys_in(query(records, n)) for n in (1, 2, 3)])
+
+
+def serve(size: int, checkpointer: str | None = None) -> None:
     """Commit the records. Then time a round of whatever each line of the input names."""
     groups = size // len(KINDS) // GROUP
     starts: list[float] = []
@@ -84,18 +104,15 @@ def serve(size: int, checkpointer: str | None) -> None:
     def step(state: Any, config: Any, runtime: Any) -> dict[str, bool]:
         records = runtime.intelligence
         if len(starts) == ROUND:
-            print(json.dumps([(time.process_time() - starts[0]) / ROUND * 1e6, None]), flush=True)
+            report(time.process_time() - starts[0], None)
             starts.clear()
-        while not starts and (name := sys.stdin.readline().strip()) not in COMMITS:
+        while not starts:  # No round of commits is under way.
+            name = sys.stdin.readline().strip()
             if not name:
                 return {"ended": True}
-            query, start = QUERIES[name], time.process_time()
-            for n in range(0, groups, groups // ROUND):
-                query(records, n)
-            spent = time.process_time() - start
-            print(
-                json.dumps([spent / ROUND * 1e6, [keys_in(query(records, n)) for n in (1, 2, 3)]]), flush=True
-            )
+            if name in (COMMIT, SAVED_COMMIT):
+                break
+            time_query(QUERIES[name], records, groups)
         starts.append(time.process_time())
         priority = next(priorities)
         records.upsert_task(f"task{priority * 7919 % (size // len(KINDS))}", priority=priority)
@@ -113,6 +130,7 @@ def serve(size: int, checkpointer: str | None) -> None:
 
 @contextmanager
 def servers(pythons: Sequence[str], *options: str) -> Iterator[list[subprocess.Popen[str]]]:
+    """A process that runs `serve`, for each interpreter and size."""
     with ExitStack() as stack:
         commands = (
             [python, __file__, "--serve", str(size), *options] for python in pythons for size in SIZES
@@ -124,13 +142,16 @@ def servers(pythons: Sequence[str], *options: str) -> Iterator[list[subprocess.P
 
 
 def print_row(name: str, processes: Sequence[subprocess.Popen[str]]) -> None:
+    """Have the processes take turns at a workload, check that they agree, and print their best times."""
+
     def ask(process: subprocess.Popen[str]) -> Any:
         assert process.stdin and process.stdout
         print(name, file=process.stdin, flush=True)
         return json.loads(process.stdout.readline())
 
-    rounds = [[*map(ask, processes)] for _ in range(ROUNDS)]
-    if any(answers != rounds[0][0][1] for _, answers in rounds[0]):
+    rounds = [[ask(process) for process in processes] for _ in range(ROUNDS)]
+    expected, *other_answers = (answers for _, answers in rounds[0])
+    if any(answers != expected for answers in other_answers):
         sys.exit(f"The answers differ for: {name}")
     small, large, *peer = (min(spent for spent, _ in column) for column in zip(*rounds, strict=True))
     others = " | ".join(f"{each:.0f}" for each in peer) or "|"
@@ -139,17 +160,19 @@ def print_row(name: str, processes: Sequence[subprocess.Popen[str]]) -> None:
 
 def main(arguments: list[str]) -> None:
     if arguments[:1] == ["--serve"]:
-        return serve(int(arguments[1]), next(iter(arguments[2:]), None))
+        _, size, *checkpointer = arguments
+        serve(int(size), *checkpointer)
+        return
     print("| µs | 10,000 | 100,000 | Growth | agentcore-graph, 10,000 | 100,000 |\n|---|--:|--:|--:|--:|--:|")
     with servers([sys.executable, *arguments[:1]]) as processes:
         for name in QUERIES:
             print_row(name, processes)
-        print_row(COMMITS[0], processes[: len(SIZES)])
+        print_row(COMMIT, processes[: len(SIZES)])
     with (
         tempfile.TemporaryDirectory() as folder,
         servers([sys.executable], f"sqlite:{folder}/db") as processes,
     ):
-        return print_row(COMMITS[1], processes)
+        print_row(SAVED_COMMIT, processes)
 
 
 if __name__ == "__main__":

@@ -8,13 +8,14 @@ from pathlib import Path
 
 from agentcore import ChatAgent, ContextWindow, Model, ModelRequest
 
-TURNS, WINDOW = 2000, 8000
+TURNS = 2000
+WINDOW = 8000
 
 
 class Wordy(Model):
-    """Costs nothing, and notes its largest request."""
+    """A model that costs nothing, and keeps its latest request."""
 
-    largest = 0
+    latest: ModelRequest
 
     def generate(self, request: ModelRequest) -> Iterator[str]:
         self.latest = request
@@ -22,17 +23,21 @@ class Wordy(Model):
 
 
 def measure(checkpointer: str, *, summarize: bool) -> str:
-    model, seconds = Wordy(), []
+    """Run one long chat, and return the cells of its row."""
+    model = Wordy()
+    seconds = []
+    largest = 0
     window = ContextWindow(WINDOW, summarize=summarize)
     with ChatAgent(model, prompt="Be helpful.", window=window, checkpointer=checkpointer) as agent:
         for turn in range(TURNS):
             start = time.perf_counter()
             agent.chat(f"This is question number {turn}. " * 5, thread="t", request_id=str(turn))
             seconds.append(time.perf_counter() - start)
-            model.largest = max(model.largest, sum(map(model.count_tokens, model.latest.messages)))
+            largest = max(largest, sum(map(model.count_tokens, model.latest.messages)))
     # Means, so that the turns which compress count too.
-    early, late = (statistics.mean(part) * 1e6 for part in (seconds[50:150], seconds[-100:]))
-    return f"{early:.0f} | {late:.0f} | {late / early:.2f} | {model.largest}"
+    early = statistics.mean(seconds[50:150]) * 1e6
+    late = statistics.mean(seconds[-100:]) * 1e6
+    return f"{early:.0f} | {late:.0f} | {late / early:.2f} | {largest}"
 
 
 def main() -> None:

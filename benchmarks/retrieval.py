@@ -28,16 +28,20 @@ from agentcore_kits.retrieval import Index
 DOCS = Path(__file__).parent.parent / "docs"
 QUESTIONS = Path(__file__).with_name("retrieval_questions.tsv")
 DEPTHS = (1, 3, 5, 10)
-PASSAGES_PER_FILE, DIMENSIONS = 50, 384
+PASSAGES_PER_FILE = 50
+DIMENSIONS = 384
 
 
 @dataclass(frozen=True)
 class Question:
+    """A question, and where in the docs its answer is."""
+
     text: str
     page: str
     label: str
 
     def answers(self, catalog: Catalog) -> list[Span]:
+        """The stretches of its page that answer it. There are none if its label is stale."""
         if not catalog.get(self.page):
             return []
         if self.label.startswith("## "):
@@ -48,26 +52,29 @@ class Question:
         return [Span(*found.span()) for found in re.finditer(phrase, catalog.read(self.page).text)]
 
     def rank(self, catalog: Catalog, found: Sequence[Snapshot]) -> float:
+        """The place of the first passage that answers it, from 1, or infinity if none does."""
         answers = self.answers(catalog)
         for rank, passage in enumerate(found, 1):
             span = passage.selection
-            if passage.document_id == self.page and any(
-                a.start < span.end and span.start < a.end for a in answers
-            ):
+            overlaps = any(answer.start < span.end and span.start < answer.end for answer in answers)
+            if passage.document_id == self.page and overlaps:
                 return rank
         return float("inf")
 
 
 def read_questions() -> list[Question]:
     with QUESTIONS.open(encoding="utf-8", newline="") as file:
-        return [Question(*row) for row in [*csv.reader(file, delimiter="\t")][1:]]
+        _header, *rows = csv.reader(file, delimiter="\t")
+    return [Question(*row) for row in rows]
 
 
 def recall(path: Path, embedder: str) -> None:
-    catalog, questions = Catalog(DOCS, path=path), read_questions()
+    """Print how often a search of the docs finds the answer, by keywords and fused with vectors."""
+    catalog = Catalog(DOCS, path=path)
+    questions = read_questions()
     if stale := [each for each in questions if not each.answers(catalog)]:
         sys.exit("\n".join(f"Stale label: {each.page} has no {each.label!r}" for each in stale))
-    print(f"{len(questions)} questions, {len([*catalog])} pages\n")
+    print(f"{len(questions)} questions, {len(list(catalog))} pages\n")
     print("| Search |", " | ".join(f"Top {depth}" for depth in DEPTHS), "| MRR |")
     print("|---" * (len(DEPTHS) + 2) + "|")
     for name, spec in (("Keywords", None), ("Fused", embedder)):
@@ -78,7 +85,7 @@ def recall(path: Path, embedder: str) -> None:
 
 
 class RandomVectors(Embedder):
-    """A search costs the same whatever the vectors mean, and this leaves a model's own time out."""
+    """An embedder that leaves a model's own time out. A search costs the same whatever the vectors mean."""
 
     name = "random"
 
@@ -87,7 +94,7 @@ class RandomVectors(Embedder):
 
 
 def write_corpus(folder: Path, passages: int) -> None:
-    """Words are drawn from the docs, so each question matches as large a share as it does there."""
+    """Write passages of words drawn from the docs, so each question matches as large a share as there."""
     words = [
         word for page in sorted(DOCS.glob("*.md")) for word in re.findall(r"\w+", page.read_text("utf-8"))
     ]
@@ -97,7 +104,8 @@ def write_corpus(folder: Path, passages: int) -> None:
             f"# {' '.join(draw(words, k=2))}\n\n{' '.join(draw(words, k=100))[:700]}\n\n"
             for _ in range(PASSAGES_PER_FILE)
         )
-        (file := folder / f"{number}.md").write_text("".join(sections), "utf-8")
+        file = folder / f"{number}.md"
+        file.write_text("".join(sections), "utf-8")
         os.utime(file, (0, 0))  # A file that was written a moment ago is always read again.
 
 
@@ -108,10 +116,13 @@ def seconds(work: Callable[[], object]) -> float:
 
 
 def scale(scratch: Path, passages: int) -> None:
-    (folder := scratch / "corpus").mkdir()
+    """Print what indexing and searching that many passages costs."""
+    folder = scratch / "corpus"
+    folder.mkdir()
     write_corpus(folder, passages)
     catalog = Catalog(folder, path=scratch / "catalog.db")
-    keywords, fused = Index(catalog, max_age=None), Index(catalog, embedder=RandomVectors(), max_age=None)
+    keywords = Index(catalog, max_age=None)
+    fused = Index(catalog, embedder=RandomVectors(), max_age=None)
 
     def show(what: str, cost: float) -> None:
         print(f"| {what} | {cost * 1000:,.0f} ms |", flush=True)

@@ -10,7 +10,7 @@ _PEAK = "print(next(line for line in open('/proc/self/status') if 'VmHWM' in lin
 
 
 class Startup:
-    """Each public method returns the figure that its docstring names."""
+    """The start-up workloads. Each public method returns the figure that its docstring names."""
 
     def __init__(self, engine: str) -> None:
         self._program = f"from {engine.removesuffix('-graph')}.graph import StateGraph"

@@ -22,7 +22,10 @@ from timing import best
 from agentcore.graph import END, START, CompiledStateGraph, StateGraph
 from agentcore.types import Send
 
-STEPS, BRANCHES, SECONDS, SLOTS = 50, 32, 0.5, 4
+STEPS = 50
+BRANCHES = 32
+SECONDS = 0.5
+SLOTS = 4
 Graph = CompiledStateGraph[Any, Any, Any, Any]
 
 
@@ -36,9 +39,9 @@ def block(branch: int) -> Count:
 
 
 def graphs() -> list[Graph]:
-    steps = (
-        StateGraph(Count, name="steps").add_node("step", lambda state: {"count": 1}).add_edge(START, "step")
-    )
+    """A loop of quick steps, and a fan-out of branches that block."""
+    steps = StateGraph(Count, name="steps").add_node("step", lambda state: {"count": 1})
+    steps.add_edge(START, "step")
     steps.add_conditional_edges("step", lambda state: "step" if state["count"] < STEPS else END)
     branches = StateGraph(Count, name="branches").add_node(block)
     branches.add_conditional_edges(START, lambda state: [Send("block", n) for n in range(BRANCHES)])
@@ -66,7 +69,8 @@ def main() -> None:
             worker = stack.enter_context(subprocess.Popen(command, stderr=subprocess.PIPE, text=True))
             stack.callback(worker.terminate)
             assert worker.stderr
-            if not (said := worker.stderr.readline()).startswith("Working"):
+            said = worker.stderr.readline()
+            if not said.startswith("Working"):
                 sys.exit(said)
             step = seconds_of(steps, STEPS) / STEPS
             print(f"| {workers} | {step * 1000:.0f} | {seconds_of(branches, BRANCHES):.2f} |")
@@ -75,4 +79,4 @@ def main() -> None:
 if __name__ == "__main__":
     main()
 else:
-    served = graphs()
+    served = graphs()  # What each worker imports.
