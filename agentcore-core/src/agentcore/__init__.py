@@ -5,16 +5,16 @@ Each name is imported when it is first used, so importing the package itself cos
 
 TYPE_CHECKING = False  # Importing it from `typing` would cost more than all the rest of this file.
 if TYPE_CHECKING:
-    from agentcore._agent.approvals import Approval, Decision
-    from agentcore._agent.budgets import Budget, BudgetError, Prices
     from agentcore._agent.chat import ChatAgent
-    from agentcore._agent.events import StreamEvent, ToolResult, event_to_dict
+    from agentcore._agent.conversation.window import ContextWindow
     from agentcore._agent.guardrails import GuardrailError, InputCheck, OutputCheck, ResultCheck
-    from agentcore._agent.inputs import Regenerate
     from agentcore._agent.middleware import Middleware, ModelStep, TurnInfo
-    from agentcore._agent.output import OutputError, OutputSchema, PartialOutput
-    from agentcore._agent.replies import Reply
-    from agentcore._agent.window import ContextWindow
+    from agentcore._agent.model_step.output import OutputError, OutputSchema, PartialOutput
+    from agentcore._agent.tool_step.approvals import Approval, Decision
+    from agentcore._agent.turn.budgets import Budget, BudgetError, Prices
+    from agentcore._agent.turn.events import StreamEvent, ToolResult, event_to_dict
+    from agentcore._agent.turn.inputs import Regenerate
+    from agentcore._agent.turn.replies import Reply
     from agentcore._concurrency.bridges import run_blocking
     from agentcore._contract.attachments import Attachment
     from agentcore._contract.chunks import Chunk, Incomplete, ProviderData, Reasoning, join_chunks
@@ -176,16 +176,16 @@ __all__ = [
 ]
 
 _EXPORTS = {
-    "agentcore._agent.approvals": ("Approval", "Decision"),
-    "agentcore._agent.budgets": ("Budget", "BudgetError", "Prices"),
+    "agentcore._agent.tool_step.approvals": ("Approval", "Decision"),
+    "agentcore._agent.turn.budgets": ("Budget", "BudgetError", "Prices"),
     "agentcore._agent.chat": ("ChatAgent",),
-    "agentcore._agent.events": ("StreamEvent", "ToolResult", "event_to_dict"),
+    "agentcore._agent.turn.events": ("StreamEvent", "ToolResult", "event_to_dict"),
     "agentcore._agent.guardrails": ("GuardrailError", "InputCheck", "OutputCheck", "ResultCheck"),
-    "agentcore._agent.inputs": ("Regenerate",),
+    "agentcore._agent.turn.inputs": ("Regenerate",),
     "agentcore._agent.middleware": ("Middleware", "ModelStep", "TurnInfo"),
-    "agentcore._agent.output": ("OutputError", "OutputSchema", "PartialOutput"),
-    "agentcore._agent.replies": ("Reply",),
-    "agentcore._agent.window": ("ContextWindow",),
+    "agentcore._agent.model_step.output": ("OutputError", "OutputSchema", "PartialOutput"),
+    "agentcore._agent.turn.replies": ("Reply",),
+    "agentcore._agent.conversation.window": ("ContextWindow",),
     "agentcore._contract.attachments": ("Attachment",),
     "agentcore._contract.chunks": ("Chunk", "Incomplete", "ProviderData", "Reasoning", "join_chunks"),
     "agentcore._contract.embedders": ("Embedder",),

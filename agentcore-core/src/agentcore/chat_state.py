@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from agentcore._agent import calling, history
-from agentcore._agent.approvals import Approval, as_approved
-from agentcore._agent.marks import failure_cause, is_invalid_call, unknown_calls
-from agentcore._agent.replies import approvals_among
-from agentcore._agent.state import ChatState
+from agentcore._agent.conversation import history
+from agentcore._agent.conversation.extras import failure_cause, is_invalid_call
+from agentcore._agent.conversation.unknown_outcomes import unknown_calls
+from agentcore._agent.graph_state import ChatState
+from agentcore._agent.tool_step import effects
+from agentcore._agent.tool_step.approvals import Approval, as_approved
+from agentcore._agent.turn.replies import approvals_among
 from agentcore._contract.messages import Message, ToolCall
 from agentcore.types import Interrupt
 
@@ -50,7 +52,7 @@ def effect_key(call: ToolCall | Message) -> str:
     """
     if isinstance(call, Message):
         call = ToolCall(id=call.tool_call_id or "", name=call.name or "", args={})
-    return calling.effect_key(call)
+    return effects.effect_key(call)
 
 
 def tool_name_in(key: str) -> str:

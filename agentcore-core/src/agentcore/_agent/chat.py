@@ -6,22 +6,22 @@ from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mappi
 from contextlib import aclosing, closing
 from typing import TYPE_CHECKING, Any, Generic
 
-from agentcore._agent.approvals import Approval
-from agentcore._agent.budgets import Budget
-from agentcore._agent.events import Sink, StreamEvent, StreamReader, deliver, last_events
-from agentcore._agent.inputs import ChatOptions, Input, Regenerate, TurnOptions
-from agentcore._agent.loop import build_loop
+from agentcore._agent.config.prompts import Variables
+from agentcore._agent.config.specs import ModelLike, SpecCache, ToolLike, with_prompt_file
+from agentcore._agent.conversation.window import ContextWindow
+from agentcore._agent.definition import Definition, PromptLike
+from agentcore._agent.graph import build_loop
+from agentcore._agent.handoffs import Team
 from agentcore._agent.middleware import Middleware, TurnInfo
+from agentcore._agent.model_step.output import OutputSchema
 from agentcore._agent.modes import AWAITING, BLOCKING, run_unsuspended
-from agentcore._agent.output import OutputSchema
-from agentcore._agent.prompts import Variables
-from agentcore._agent.replies import Reply
-from agentcore._agent.roles import Definition, PromptLike
-from agentcore._agent.sending import Graphs, Sending
-from agentcore._agent.specs import ModelLike, SpecCache, ToolLike, with_prompt_file
-from agentcore._agent.teams import Team
-from agentcore._agent.threads import Graph
-from agentcore._agent.window import ContextWindow
+from agentcore._agent.tool_step.approvals import Approval
+from agentcore._agent.turn.budgets import Budget
+from agentcore._agent.turn.events import Sink, StreamEvent, StreamReader, deliver, last_events
+from agentcore._agent.turn.inputs import ChatOptions, Input, Regenerate, TurnOptions
+from agentcore._agent.turn.replies import Reply
+from agentcore._agent.turn.start import Graphs, Sending
+from agentcore._agent.turn.stored_thread import Graph
 from agentcore._concurrency.bridges import in_thread
 from agentcore._contract.messages import Message, ToolCall, as_message
 from agentcore._contract.models import Model
@@ -351,7 +351,7 @@ class ChatAgent(Generic[OutputT]):
 
         It gets the calling agent's context and variables, and one request in place of the conversation.
         """
-        from agentcore._agent.delegation import Delegate  # It imports pydantic.
+        from agentcore._agent.as_tool import Delegate  # It imports pydantic.
 
         delegate = Delegate(self._graphs.team, self._loop.compile(), variables or {})
         options.setdefault("name", Tool.mend_name(self.name))

@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import TypeAlias
 
-from agentcore._agent.calling import error_message
+from agentcore._agent.conversation.tool_messages import error_message
 from agentcore._agent.middleware import Middleware, ModelStep, TurnInfo
 from agentcore._concurrency.bridges import wait_for
 from agentcore._contract.errors import AgentCoreError

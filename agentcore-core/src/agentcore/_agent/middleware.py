@@ -6,7 +6,7 @@ from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from agentcore._agent.marks import DIGEST, marked, sent_digest
+from agentcore._agent.conversation.extras import DIGEST, marked, sent_digest
 from agentcore._agent.modes import AWAITING, BLOCKING, Mode, run_unsuspended
 from agentcore._concurrency.bridges import in_thread, wait_for
 from agentcore._contract.messages import Message, ToolCall

@@ -7,7 +7,7 @@ from traceback import walk_tb
 from types import UnionType
 from typing import Any, Union, get_args, get_origin
 
-from agentcore._agent.calling import error_message
+from agentcore._agent.conversation.tool_messages import error_message
 from agentcore._contract.errors import ToolArgumentsError, ToolError
 from agentcore._contract.messages import Message, ToolCall
 from agentcore.errors import JournalError, OutcomeUnknownError, ResumeError

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from agentcore._agent.calling import capped_text, result_message
+from agentcore._agent.conversation.tool_messages import capped_text, result_message
 from agentcore._contract.messages import Message, ToolCall, as_message
 from agentcore._types.controls import Command, Send
 from agentcore.graph.message import REMOVE_ALL_MESSAGES

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from functools import partial
 from typing import Any, Literal
 
-from agentcore._agent.calling import error_message
+from agentcore._agent.conversation.tool_messages import error_message
 from agentcore._agent.modes import AWAITING, BLOCKING, Mode, run_unsuspended
 from agentcore._concurrency.bridges import wait_for
 from agentcore._contract.errors import ToolDefinitionError
@@ -18,9 +18,9 @@ from agentcore._kernel import Task, current_task
 from agentcore._runtime.tasks.scope import branch_of, scope_of
 from agentcore.prebuilt._bases import Runnable
 from agentcore.prebuilt._conversation import CallDict, calls_of, last_turn, read, speaks_langchain
-from agentcore.prebuilt._execution import Execution, ToolCallRequest
 from agentcore.prebuilt._failures import Failures, Handling, ToolInvocationError
 from agentcore.prebuilt._injection import InjectedState, InjectedStore, ToolRuntime
+from agentcore.prebuilt._pipeline import Execution, ToolCallRequest
 from agentcore.prebuilt._replies import Replies
 from agentcore.prebuilt._tools import adapt, as_tool_call
 from agentcore.runtime import Runtime, get_runtime

@@ -1,0 +1,87 @@
+"""An agent as another agent's tool."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from agentcore._agent.config.prompts import Variables
+from agentcore._agent.conversation.extras import COST
+from agentcore._agent.conversation.unknown_outcomes import tools_in_doubt
+from agentcore._agent.handoffs import Team
+from agentcore._agent.turn.replies import reply_from
+from agentcore._agent.turn.state import Turn
+from agentcore._agent.turn.stored_thread import Graph
+from agentcore._agent.turn.transport import run_options
+from agentcore._contract.errors import OutcomeUnknownError
+from agentcore._contract.injection import ToolContext
+from agentcore._contract.messages import Message
+from agentcore._kernel import Task, current_task
+from agentcore._runtime.tasks.scope import lineage
+from agentcore.errors import JournalError, ResumeError
+
+Request = Annotated[
+    str, Field(description="What to do, with all the facts. It sees no more of the conversation.")
+]
+
+
+class Delegate:
+    """Runs the agent as a subgraph: its effects are in the caller's thread, and its approvals go up."""
+
+    def __init__(self, team: Team, graph: Graph, variables: Variables) -> None:
+        self._team = team
+        self._graph = graph
+        self._variables = dict(variables)
+        self.may_ask = team.may_ask
+        self.inner_tools = team.tool_names
+
+    async def __call__(self, request: Request, call: ToolContext[object]) -> Message:
+        turn = Turn.begin(self._team, call.context, call.thread)
+        turn = replace(turn, outer_unknown_tools=self._outer_unknown_tools())
+        input = {
+            "messages": [Message("user", request)],
+            "variables": {**_callers_variables(), **self._variables},
+        }
+        try:
+            state = await self._graph.ainvoke(input, **run_options(turn))
+        except (JournalError, ResumeError):
+            raise
+        except Exception as error:
+            if self._team.may_act and not turn.progress.is_at_first_step:
+                raise OutcomeUnknownError(
+                    "The inner agent failed, perhaps after its tools had run."
+                ) from error
+            raise
+        reply = reply_from(state, turn, None)
+        if reply.unknown:
+            raise OutcomeUnknownError(f"The inner agent's call to {reply.unknown[0].name} was cut off.")
+        return Message(
+            "tool", reply.text, usage=reply.usage, extra={} if reply.cost is None else {COST: reply.cost}
+        )
+
+    def _outer_unknown_tools(self) -> frozenset[str]:
+        """The tools that may have acted unseen in the conversations above.
+
+        A cut-off call of this agent itself is left out, since its caller has already asked a person.
+        """
+        names: set[str] = set()
+        for task in lineage(current_task.get()):
+            messages = _state_of(task).get("messages")
+            if isinstance(messages, list):
+                ours = [message for message in messages if isinstance(message, Message)]
+                names |= tools_in_doubt(ours, except_agent_with=self.inner_tools)
+        return frozenset(names)
+
+
+def _state_of(task: Task) -> dict[str, Any]:
+    state: dict[str, Any] = task.run.machine.read(task.run.graph._blueprint.state_view, False)
+    return state
+
+
+def _callers_variables() -> Variables:
+    task = current_task.get()
+    state = _state_of(task) if task else {}
+    variables: Variables = state.get("variables", {})
+    return variables

@@ -1,0 +1,1 @@
+"""What an agent is made with: specs, prompts and functions of the context."""

@@ -1,0 +1,111 @@
+"""Turns the specs and functions that an agent is given into models and tools."""
+
+from __future__ import annotations
+
+import inspect
+import threading
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack
+from functools import lru_cache
+from typing import Any, TypeAlias
+
+from agentcore._agent.config.context_functions import check_context_function, is_context_function
+from agentcore._contract.errors import SettingError, ToolDefinitionError
+from agentcore._contract.fallbacks import as_model
+from agentcore._contract.injection import is_from_context
+from agentcore._contract.models import Model
+from agentcore._contract.registry import Registry
+from agentcore._contract.requests import ModelSettings
+from agentcore._contract.tools import Tool, tool
+from agentcore._contract.toolsets import Toolset
+
+ModelLike: TypeAlias = str | Model | Sequence[str | Model]
+ToolLike: TypeAlias = str | Tool | Toolset | Callable[..., Any]
+
+SHARED_SETTINGS = frozenset(ModelSettings.__annotations__)
+
+_tool_of = lru_cache(maxsize=512)(tool)  # Reading a signature costs more than the rest of a turn.
+
+
+def prefix_of(model: object) -> str | None:
+    return model.partition(":")[0] if isinstance(model, str) else None
+
+
+class SpecCache:
+    """Builds each spec once, and keeps the toolsets open until it is closed."""
+
+    def __init__(self, registry: Registry, settings: Mapping[str, Any]) -> None:
+        self.registry = registry
+        self._settings = settings
+        self.resources = ExitStack()
+        self._models: dict[object, Model] = {}
+        self._toolsets: dict[str, Toolset] = {}
+        self._prefixes: set[str] = set()
+        self._lock = threading.RLock()
+
+    def model(self, given: ModelLike) -> Model:
+        names = given if isinstance(given, (list, tuple)) else [given]
+        self._check_one_provider(names)
+        if not all(isinstance(each, str) for each in names):
+            return as_model(given, self.registry, **self._settings)
+        with self._lock:
+            if (key := tuple(names)) not in self._models:
+                self._models[key] = as_model(given, self.registry, **self._settings)
+            return self._models[key]
+
+    def _check_one_provider(self, names: Sequence[object]) -> None:
+        """A setting such as `api_key` must reach no second provider."""
+        self._prefixes.update(filter(None, map(prefix_of, names)))
+        if len(self._prefixes) > 1 and (own := self._settings.keys() - SHARED_SETTINGS):
+            raise SettingError(
+                f"The setting {min(own)} would go to both {' and '.join(sorted(self._prefixes))}. "
+                "Build each model with its own: default_registry.models.build(spec, **settings)."
+            )
+
+    def tools(self, given: Iterable[ToolLike]) -> Toolset:
+        items = [given] if isinstance(given, (str, Tool, Toolset)) else given
+        tools = Toolset(map(self._tool, items))
+        for each in tools:
+            if unfilled := [name for name, marker in each.injected.items() if not is_from_context(marker)]:
+                raise ToolDefinitionError(
+                    f"A ChatAgent cannot fill {each.name}'s injected parameter {unfilled[0]}. "
+                    "Annotate it with ToolContext, or with FromContext(key)."
+                )
+        return tools
+
+    def _tool(self, item: ToolLike) -> Tool | Toolset | Callable[..., Any]:
+        if hasattr(item, "args_schema"):
+            raise ToolDefinitionError(
+                "A ChatAgent takes no langchain-core tool. Give the function inside it, which is its .func "
+                "or .coroutine, or use agentcore.prebuilt.create_react_agent."
+            )
+        if hasattr(item, "as_tool") and not callable(item):
+            raise ToolDefinitionError("To give an agent as a tool, pass agent.as_tool().")
+        if not isinstance(item, str):
+            return _tool_of(item) if inspect.isfunction(item) and not item.__closure__ else item
+        with self._lock:
+            if item not in self._toolsets:
+                self._toolsets[item] = self.resources.enter_context(self.registry.tools.build(item))
+            return self._toolsets[item]
+
+
+def with_prompt_file(
+    prompt: Any, model: Any, settings: Mapping[str, Any], tools: Any
+) -> tuple[Any, Any, Any]:
+    """The model, its settings and the tools, with those that a prompt file names."""
+    named_model = getattr(prompt, "model", None)
+    defaults = getattr(prompt, "settings", {})
+    if model is None and (model := named_model) is None:
+        raise SettingError("An agent needs a model, such as 'openai:MODEL', or a prompt file that names one.")
+    if isinstance(model, Model) and settings:
+        raise SettingError("settings= goes with a spec. A model object has its own.")
+    if named_model and prefix_of(model) != prefix_of(named_model):  # Its key and address are not this one's.
+        defaults = {key: value for key, value in defaults.items() if key in SHARED_SETTINGS}
+    if named := tuple(getattr(prompt, "tools", ())):
+        given = tools
+        if is_context_function(given):
+            check_context_function("tools", given)
+            tools = lambda context: [*named, *given(context)]  # noqa: E731
+        else:
+            tools = [*named, *([given] if isinstance(given, (str, Tool, Toolset)) else given)]
+    return model, {**defaults, **settings}, tools

@@ -1,0 +1,30 @@
+"""Keeps a caller's `request_id` in the id of its message, where a retry finds it again."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from agentcore._runtime.tasks.ids import BLANK
+
+REQUEST_PREFIX = "request:"
+"""Starts the id of a message that came with a `request_id`."""
+
+
+def request_message_id(request_id: str) -> str:
+    """The id that a message is sent with. The thread puts its own suffix in place of the blank one."""
+    return f"{REQUEST_PREFIX}{request_id}~{BLANK}"
+
+
+def is_stored_as(sent_id: str, stored_id: object) -> bool:
+    """Whether a message that is sent with the first id is the one that a thread has under the second."""
+    if not (isinstance(sent_id, str) and isinstance(stored_id, str) and sent_id.endswith(f"~{BLANK}")):
+        return stored_id == sent_id
+    stem = sent_id.removesuffix(BLANK)
+    # Version 1 of the journal has no suffixes.
+    return stored_id[: -len(BLANK)] == stem or f"{stored_id}~" == stem
+
+
+def is_among(sent_id: str, stored_ids: Sequence[str]) -> bool:
+    """`is_stored_as` for many ids. A long chat has thousands, so one search of them all comes first."""
+    stem = str(sent_id).removesuffix(f"~{BLANK}")
+    return stem in "\0".join(stored_ids) and any(is_stored_as(sent_id, each) for each in stored_ids)

@@ -1,0 +1,81 @@
+"""The parts of a tool call: its effect, and the messages that reply to it. pipeline.py has their order."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from agentcore._contract.attachments import Attachment
+from agentcore._contract.messages import Message, ToolCall
+
+
+def no_such_tool(call: ToolCall, offered: Iterable[str]) -> str:
+    """Tells the model that its call names none of the tools that are offered."""
+    names = ", ".join(offered)
+    offer = f"The tools are: {names}." if names else "There are none."
+    return f"There is no tool named {call.name!r}. {offer}"
+
+
+def as_reply(call: ToolCall, recorded: object, edit: Mapping[str, Any] | None = None) -> Message:
+    """The tool message for an effect's result, which is one already unless a person has reconciled it."""
+    return recorded if isinstance(recorded, Message) else noting_edit(result_message(call, recorded), edit)
+
+
+def noting_edit(reply: Message, edit: Mapping[str, Any] | None) -> Message:
+    """The reply with a note of a reviewer's arguments, since the conversation keeps the model's own call."""
+    if edit is None:
+        return reply
+    note = f"The reviewer changed the arguments to {_to_json(edit)}.\n"
+    content = reply.content
+    return replace(reply, content=note + content if isinstance(content, str) else [note, *content])
+
+
+def result_message(call: ToolCall, result: object) -> Message:
+    """The tool message for a tool's result. Text and attachments stay, and the rest becomes JSON.
+
+    The tool has run, so no value is refused.
+    """
+    if type(result) is Message:  # An agent's answer.
+        return replace(result, role="tool", id=None, name=call.name, tool_call_id=call.id, tool_calls=())
+    items = [result] if type(result) is Attachment else result
+    if isinstance(items, (list, tuple)) and Attachment in map(type, items):
+        return Message("tool", [_part(item) for item in items], name=call.name, tool_call_id=call.id)
+    return Message("tool", _text(result), name=call.name, tool_call_id=call.id)
+
+
+def capped_text(text: str, limit: int) -> str:
+    """At most `limit` characters of a result, and a note of how many more there were."""
+    if len(text) <= limit:
+        return text
+    return f"{text[:limit]}\n[{len(text) - limit} more characters are left out.]"
+
+
+def error_message(call: ToolCall, error: object) -> Message:
+    """Tells the model that a call failed, or did not run."""
+    return Message("tool", f"Error: {error}", name=call.name, tool_call_id=call.id, status="error")
+
+
+def _part(item: object) -> object:
+    return item if type(item) is Attachment else {"type": "text", "text": _text(item)}
+
+
+def _text(result: object) -> str:
+    if isinstance(result, str):
+        return str.__str__(result)  # Of a subclass, such as an enum's member, the plain text.
+    if type(result) is int:
+        return str(result)
+    try:
+        return _to_json(result)
+    except (TypeError, ValueError, RecursionError):  # Such as a tuple for a key, or a list inside itself.
+        return _text(str(result))
+
+
+def _as_plain_data(value: object) -> Any:
+    from pydantic_core import to_jsonable_python
+
+    return to_jsonable_python(value, fallback=str)
+
+
+_to_json = json.JSONEncoder(ensure_ascii=False, default=_as_plain_data).encode

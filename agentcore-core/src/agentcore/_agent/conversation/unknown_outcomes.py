@@ -1,0 +1,61 @@
+"""Tool calls that were cut off, so that nobody knows whether they took effect."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from agentcore._agent.conversation.extras import EDIT, INNER_TOOLS, OUTCOME, marked
+from agentcore._agent.conversation.tool_messages import error_message, noting_edit
+from agentcore._contract.messages import Message, ToolCall
+
+
+def unknown_outcome(
+    call: ToolCall, edit: Mapping[str, Any] | None = None, inner_tools: Sequence[str] = ()
+) -> Message:
+    """The reply to a call that was cut off, until someone reconciles it.
+
+    `edit` is a reviewer's arguments. If the tool is an agent, `inner_tools` are those that it may have used.
+    """
+    text = (
+        "The call was cut off, and its outcome is unknown: it may have taken effect. Do not just repeat it."
+    )
+    reply = noting_edit(error_message(call, text), edit)
+    marks: dict[str, Any] = {OUTCOME: "unknown"}
+    if edit is not None:
+        marks[EDIT] = edit
+    if inner_tools:
+        marks[INNER_TOOLS] = list(inner_tools)
+    return marked(reply, marks)
+
+
+def is_in_doubt(result: Message) -> bool:
+    return result.extra.get(OUTCOME) == "unknown"
+
+
+def unknown_calls(history: Sequence[Message]) -> list[tuple[ToolCall, Message]]:
+    """Each call whose outcome is unknown, with a reviewer's edit if any, and the message that says so."""
+    found = []
+    for at, result in enumerate(history):
+        if result.extra and is_in_doubt(result) and (call := _call_answered_at(history, at)):
+            found.append((replace(call, args=result.extra.get(EDIT, call.args)), result))
+    return found
+
+
+def tools_in_doubt(history: Sequence[Message], except_agent_with: Sequence[str] = ()) -> set[str]:
+    """The names of the tools that may have acted unseen: in a call that was cut off, or inside one.
+
+    The calls to an agent whose tools are `except_agent_with` are left out.
+    """
+    names: set[str] = set()
+    for call, result in unknown_calls(history):
+        inner = list(result.extra.get(INNER_TOOLS, ()))
+        if not inner or inner != list(except_agent_with):
+            names.update((call.name, *inner))
+    return names
+
+
+def _call_answered_at(history: Sequence[Message], at: int) -> ToolCall | None:
+    calls = (call for before in range(at, -1, -1) for call in history[before].tool_calls)
+    return next((call for call in calls if call.id == history[at].tool_call_id), None)

@@ -1,0 +1,131 @@
+"""Holds a tool call back until it may run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from agentcore._agent.tool_step.approvals import Approval, Decision
+from agentcore._agent.tool_step.context_binding import Binding, CallerValues
+from agentcore._agent.tool_step.effects import earlier_decision
+from agentcore._agent.tool_step.once_per import Action, action_of
+from agentcore._contract.errors import ToolError
+from agentcore._contract.injection import ToolContext
+from agentcore._contract.messages import ToolCall
+from agentcore._contract.tools import Tool
+from agentcore._kernel import Task, current_task
+from agentcore._runtime.tasks.scope import running_task
+from agentcore.errors import GraphBubbleUp, ResumeError
+from agentcore.types import interrupt
+
+_WARNING = "An earlier call for the same action was cut off, and may have done it."
+
+
+class CallEdited(GraphBubbleUp):
+    """A reviewer has changed a call's arguments. This unwinds the middleware, which must see the new ones."""
+
+    def __init__(self, arguments: dict[str, Any]) -> None:
+        super().__init__()
+        self.arguments = arguments
+
+
+class Gate:
+    """Asks for the approval of one of the model's calls, each time that middleware passes the call on."""
+
+    def __init__(self, call: ToolCall, *, must_ask: bool = False, note: str = "") -> None:
+        """`must_ask` and `note` are for a call that needs approval whatever its tool says."""
+        self._call = call
+        self._must_ask = must_ask
+        self._note = note
+        self.is_edited = False
+        self._approved_edit: str | None = None
+        """The digest of an edited call that is on its way through the middleware again."""
+        self._warned_of: set[str] = set()
+        """The digests of the actions that a person has allowed although they may have happened."""
+
+    def admit(
+        self, tool: Tool, call: ToolCall, arguments: Mapping[str, Any], readable_keys: Callable[[], list[str]]
+    ) -> Action | None:
+        """Return once exactly this call may run, with its action if the tool has `once_per`.
+
+        `arguments` are parsed, and `readable_keys` gives the keys that an approval binds by default.
+        It pauses the run to ask, and raises ToolError for a rejection and CallEdited for an edit.
+        """
+        task = current_task.get()
+        action = action_of(task, tool, self._call, arguments) if task else None
+        approved_edit = self._approved_edit
+        self._approved_edit = None
+        is_approved = approved_edit is not None and approved_edit == Approval(call).digest
+        if not is_approved and self._needs_approval(task, tool, arguments, action):
+            note = _WARNING if action and action.is_unknown else self._note
+            self._ask(tool, call, note, readable_keys, action)
+        if task and action and self._must_warn(task, action):
+            self._ask(tool, call, _WARNING, readable_keys, action)
+        return action
+
+    def _needs_approval(
+        self, task: Task | None, tool: Tool, arguments: Mapping[str, Any], action: Action | None
+    ) -> bool:
+        if task and earlier_decision(task):
+            return True  # A question that was asked stays asked, even if a rule would now let the call pass.
+        if action and action.is_done:
+            return False  # Nothing will run.
+        if self._must_ask or (action and action.is_unknown):
+            return True
+        if not tool.needs_approval:
+            return False
+        return tool.asks_approval(arguments, ToolContext(task.run.place.context if task else None))
+
+    def _must_warn(self, task: Task, action: Action) -> bool:
+        """Whether the call was approved by someone who did not know that its action may have happened."""
+        if action.digest in self._warned_of:
+            return False
+        later = earlier_decision(task)
+        return action.is_unknown or (later is not None and later.note == _WARNING)
+
+    def _ask(
+        self,
+        tool: Tool,
+        call: ToolCall,
+        note: str,
+        readable_keys: Callable[[], list[str]],
+        action: Action | None,
+    ) -> None:
+        """Pause for a decision on the call. Any other answer leaves the question open."""
+        task = running_task("An approval")
+        values = CallerValues(task.run.place.context, task.run.place.settings["configurable"])
+        binding = _first_binding(task, call)
+        if binding is None and tool.binds is None:
+            binding = values.bind_plain(call, readable_keys())
+        elif binding is None:
+            binding = values.bind_all(call, tool.binds or ())
+        approval = Approval(call, note=note, binding=binding)
+        decision = interrupt(approval)
+        if not isinstance(decision, Decision):
+            raise ResumeError(
+                f"The call to {call.name} waits for a Decision. "
+                "Resume with the interrupt's value.approved() or value.rejected(reason)."
+            )
+        if decision.digest != approval.digest:
+            raise ResumeError(f"That decision is about another call, so this one to {call.name} still waits.")
+        if decision.approved is not True:
+            reason = f" The reason: {decision.reason}" if decision.reason else ""
+            raise ToolError(f"The call was rejected, and did not run.{reason}")
+        values.check(binding, call)
+        values.check(decision.binding, call)
+        if action and decision.note == _WARNING:
+            self._warned_of.add(action.digest)
+        if decision.args is not None:
+            self.is_edited = True
+            self._approved_edit = Approval(replace(call, args=decision.args)).digest
+            raise CallEdited(decision.args)
+
+
+def _first_binding(task: Task, call: ToolCall) -> Binding | None:
+    """The binding with which the call was first asked about. A later run may have someone else's context."""
+    for question in task.run.ledger.earlier_questions():
+        asked = question.value
+        if isinstance(asked, Approval) and (asked.call.id, asked.name) == (call.id, call.name):
+            return asked.binding
+    return None

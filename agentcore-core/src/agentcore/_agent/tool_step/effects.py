@@ -1,0 +1,60 @@
+"""Runs a tool call as an effect, and reads what earlier runs have recorded of it."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from agentcore._agent.modes import Mode
+from agentcore._agent.tool_step.approvals import Decision
+from agentcore._contract.messages import ToolCall
+from agentcore._contract.tools import Tool
+from agentcore._journal.log.entries import EffectEntry
+from agentcore._kernel import Task, current_task
+from agentcore._runtime.tasks.effects import Effect
+from agentcore._runtime.tasks.questions import next_answer
+
+T = TypeVar("T")
+
+
+def effect_key(call: ToolCall) -> str:
+    return f"{call.name}:{call.id}"
+
+
+def earlier_decision(task: Task) -> Decision | None:
+    """The decision that an approval would now be given, if an earlier run of the task has asked."""
+    answer = next_answer(task)
+    return answer if isinstance(answer, Decision) else None
+
+
+def execute(mode: Mode, tool: Tool, call: ToolCall, work: Callable[[], Awaitable[T]]) -> Awaitable[T]:
+    """Do `work` as the call's effect: once it has returned, a re-run of the node gets the same result.
+
+    The journal stores that result, so let `work` return the tool message and not the tool's own value.
+    """
+    if (task := current_task.get()) is None:
+        return work()
+    return mode.perform(tool_effect(task, tool, call), work)
+
+
+def tool_effect(task: Task, tool: Tool, call: ToolCall, *, action: str = "") -> Effect:
+    """The task's next effect for that call."""
+    return Effect(
+        task,
+        effect_key(call),
+        safe_to_repeat=tool.safe_to_repeat,
+        action=action,
+        stage="tool",
+        name=call.name,
+        subject=tool,
+        input=call,
+    )
+
+
+def last_execution(task: Task, call: ToolCall) -> EffectEntry | None:
+    """What earlier runs of the task recorded of the call, if anything. Use it in place of `execute`."""
+    last = None
+    # Middleware may have retried, and each try is an effect.
+    while entry := Effect(task, effect_key(call), safe_to_repeat=True).last_entry:
+        last = entry
+    return last

@@ -1,0 +1,265 @@
+"""The node that answers a ChatAgent's tool call: the shared pipeline, inside the agent's middleware."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial
+from typing import Any, NoReturn
+
+from agentcore import errors
+from agentcore._agent.conversation.extras import CAUSE, HANDOFF, invalid_call, marked
+from agentcore._agent.conversation.history import TOOL_FAILED
+from agentcore._agent.conversation.tool_messages import (
+    as_reply,
+    capped_text,
+    error_message,
+    no_such_tool,
+    noting_edit,
+    result_message,
+)
+from agentcore._agent.conversation.unknown_outcomes import unknown_outcome
+from agentcore._agent.graph_state import CallOrder, ChatState
+from agentcore._agent.handoffs import inner_tools
+from agentcore._agent.middleware import through
+from agentcore._agent.modes import Mode
+from agentcore._agent.tool_step.approval_gate import CallEdited, Gate
+from agentcore._agent.tool_step.context_binding import all_keys, keys_taken
+from agentcore._agent.tool_step.effects import earlier_decision, last_execution
+from agentcore._agent.tool_step.once_per import Action
+from agentcore._agent.tool_step.pipeline import CallPipeline, CutOffCall, ParsedCall
+from agentcore._agent.turn.events import result_event
+from agentcore._agent.turn.state import AbandonRequest, Turn, keep_result_on_replay
+from agentcore._contract.attachments import Attachment
+from agentcore._contract.errors import ToolArgumentsError, ToolError
+from agentcore._contract.frozen import thaw
+from agentcore._contract.injection import FromContext
+from agentcore._contract.messages import Message, ToolCall
+from agentcore._contract.observing import current_span
+from agentcore._contract.tools import Tool
+from agentcore._contract.toolsets import Toolset
+from agentcore._kernel import Task, current_task
+from agentcore._runtime.tasks.scope import branch_of
+from agentcore._runtime.tasks.tool_context import tool_context
+from agentcore.errors import JournalError, OutcomeUnknownError, ResumeError
+
+_RUNTIME_ERRORS = (JournalError, ResumeError)
+"""These are about the thread and not the tool, so they end the run at once."""
+_BRANCH = "call"
+"""In it, a call's questions and effects keep their identity on whatever thread or asyncio task they run."""
+
+
+async def answer_call(mode: Mode, task: Task, turn: Turn, order: CallOrder) -> ChatState:
+    """Give one of the model's calls its tool message."""
+    if isinstance(turn.request, AbandonRequest):
+        keep_result_on_replay(task)
+        reason = turn.request.reasons.get(task.id, "The call has no result.")
+        is_checked = bool(turn.team.hooks(order["speaker"]).around_tool)
+        inner = turn.team.inner_tools_of(order["call"].name)
+        reply = _abandon(branch_of(task, _BRANCH), order["call"], reason, inner, is_checked=is_checked)
+        return {"messages": [reply]}
+    token = current_task.set(branch_of(task, _BRANCH))
+    try:
+        reply = await _AgentCall(task, turn, order).answer(mode)
+    finally:
+        current_task.reset(token)
+    if turn.is_streamed:
+        turn.emit(task, result_event(reply))
+    return {"messages": [reply]}
+
+
+def _abandon(branch: Task, call: ToolCall, reason: str, inner: Sequence[str], *, is_checked: bool) -> Message:
+    """Answer a call that an earlier run left open, without running its tool."""
+    last = last_execution(branch, call)
+    decision = earlier_decision(branch)
+    edit = decision.args if decision else None
+    if last and last.status == "started":
+        return unknown_outcome(call, edit, inner)
+    if last and last.status == "done":
+        if not is_checked:
+            return as_reply(call, last.result, edit)
+        reason = "The tool has run, but the turn stopped before its result was checked, so that is withheld."
+    if last and last.status == "paused":
+        reason = "The call was stopped partway, where it had a question. What it had done by then stands."
+    return error_message(call, reason)
+
+
+class _AgentCall(CallPipeline[ToolCall, Tool, Message]):
+    """One call of a ChatAgent's model. Whatever becomes of it, the model gets a tool message."""
+
+    def __init__(self, task: Task, turn: Turn, order: CallOrder) -> None:
+        self._task = task
+        self._turn = turn
+        self._call = order["call"]
+        self._refusal = order["refusal"]
+        self._role = turn.role(order["speaker"])
+        self._has_run = False
+        gate = Gate(self._call, must_ask=order["ask"], note=order["note"])
+        super().__init__(gate, has_middleware=bool(self._role.hooks.around_tool))
+
+    async def answer(self, mode: Mode) -> Message:
+        """The call's tool message, as the thread will hold it."""
+        call = self._call
+        try:
+            reply = await self._with_edits(partial(self._through_middleware, mode), call)
+        except _RUNTIME_ERRORS:
+            raise
+        except ToolError as refusal:
+            reply = error_message(call, refusal)
+        except Exception as error:
+            progress = self._turn.progress
+            progress.failure = progress.failure or error
+            keep_result_on_replay(self._task)
+            outcome = "has run, but its result was lost" if self._has_run else "did not run"
+            reply = error_message(call, f"The tool {outcome}, because of an unexpected error.")
+        if self._cut_off:
+            return self._cut_off_reply(self._cut_off)
+        if reply.role != "tool" or reply.tool_call_id != call.id:
+            reply = replace(reply, role="tool", name=call.name, tool_call_id=call.id, tool_calls=())
+        if reply.status == "success" and (target := self._role.targets.get(call.name)):
+            return marked(reply, {HANDOFF: target})
+        return self._cap(call, self._role.tools.get(call.name), reply) if self._has_middleware else reply
+
+    async def _through_middleware(self, mode: Mode, call: ToolCall) -> Message:
+        return await through(mode, self._role.hooks.around_tool, call, self._turn.info, self._proceed)
+
+    def _edited(self, request: ToolCall, arguments: Mapping[str, Any]) -> ToolCall:
+        return replace(request, args=arguments)
+
+    def _find(self, request: ToolCall) -> Tool:
+        if self._refusal:
+            raise ToolArgumentsError(self._refusal)
+        if (tool := self._role.tools.get(request.name)) is None:
+            raise ToolError(no_such_tool(request, (each.name for each in self._role.tools)))
+        return tool
+
+    def _parse(self, tool: Tool, request: ToolCall) -> ParsedCall:
+        arguments = tool.parse(request)
+        return ParsedCall(
+            call=request,
+            recorded_as=self._call,
+            tool=tool,
+            arguments=arguments,
+            readable_keys=partial(self._readable_keys, tool),
+            invoke=partial(self._invoke, tool, arguments),
+        )
+
+    def _readable_keys(self, tool: Tool) -> list[str]:
+        """What the tool can read of the context, and what the turn's later calls will take from it."""
+        context = self._turn.context
+        if not isinstance(self._role.definition.tools, Toolset):
+            # A function of the context has made the tools, which may hold any of it.
+            return all_keys(context)
+        named = [marker for marker in self._role.markers if isinstance(marker, FromContext)]
+        return keys_taken([*tool.injected.values(), *named], context)
+
+    def _approve(self, parsed: ParsedCall) -> Action | None:
+        try:
+            return super()._approve(parsed)
+        except CallEdited as edit:
+            _check_edit(parsed.tool, edit.arguments)
+            raise
+
+    async def _run(self, mode: Mode, parsed: ParsedCall, action: Action | None) -> Message:
+        # What a function of the context gave may not be open yet.
+        with nullcontext() if self._role.definition.is_fixed else self._role.tools:
+            try:
+                recorded = await super()._run(mode, parsed, action)
+            except OutcomeUnknownError as error:
+                self._turn.progress.tool_errors.append(error)
+                if self._cut_off:
+                    return self._cut_off_reply(self._cut_off)
+                return error_message(self._call, "It gave no answer.")
+            self._has_run = True
+            return as_reply(self._call, recorded, self._edit_of(parsed))
+
+    async def _work(self, mode: Mode, parsed: ParsedCall) -> Any:
+        deadline = self._turn.deadline
+        if deadline is not None and time.monotonic() > deadline:
+            return error_message(self._call, "The turn ran out of time, so the call did not run.")
+        return await super()._work(mode, parsed)
+
+    async def _invoke(self, tool: Tool, arguments: Mapping[str, Any], mode: Mode) -> Message:
+        context = tool_context(self._call.name, self._call.id)
+        result = await tool.arun(arguments, context) if mode.is_async else tool.run(arguments, context)
+        return result_message(self._call, result)
+
+    def _raise_unknown(self, parsed: ParsedCall, error: Exception) -> NoReturn:
+        if isinstance(error, (OutcomeUnknownError, *_RUNTIME_ERRORS)):
+            raise error
+        raise OutcomeUnknownError(f"{parsed.tool.name} got no answer: {type(error).__name__}.") from error
+
+    def _cap(self, call: ToolCall, tool: Tool | None, reply: Message) -> Message:
+        """The reply, cut to its limit and without the attachments that the model cannot read."""
+        limit = (tool.max_output if tool else None) or self._role.definition.max_tool_output
+        if isinstance(reply.content, str) and len(reply.content) <= limit:
+            return reply
+        text = capped_text(reply.text, limit)
+        can = self._role.model.capabilities
+        kept = []
+        for part in (part for part in reply.parts if isinstance(part, Attachment)):
+            if can.images if part.is_image else can.files:
+                kept.append(part)
+            else:
+                text += f"\n[An attachment is left out: the model cannot read {part.media_type}.]"
+        texts = [{"type": "text", "text": text}] if text else []
+        return replace(reply, content=[*texts, *kept] if kept else text)
+
+    def _reply(self, parsed: ParsedCall, result: Message) -> Message:
+        return noting_edit(result, self._edit_of(parsed))
+
+    def _refusal_reply(self, request: ToolCall, refusal: ToolError) -> Message:
+        if isinstance(refusal, ToolArgumentsError):
+            return invalid_call(request, refusal)
+        return error_message(request, refusal)
+
+    def _failure_reply(self, parsed: ParsedCall, error: Exception) -> Message:
+        if isinstance(error, (OutcomeUnknownError, *_RUNTIME_ERRORS)):
+            raise error
+        if isinstance(error, ToolError):
+            return error_message(self._call, error)
+        self._turn.progress.tool_errors.append(error)
+        return marked(error_message(self._call, TOOL_FAILED), {CAUSE: _report(parsed.tool, error)})
+
+    def _cut_off_reply(self, cut_off: CutOffCall) -> Message:
+        return unknown_outcome(self._call, self._edit_of(cut_off.parsed), inner_tools(cut_off.parsed.tool))
+
+    def _edit_of(self, parsed: ParsedCall) -> Mapping[str, Any] | None:
+        """The call's arguments, if a reviewer has changed them."""
+        return thaw(parsed.call.args) if self._gate.is_edited else None
+
+
+def _check_edit(tool: Tool, arguments: Mapping[str, Any]) -> None:
+    """Refuse a reviewer's arguments that do not fit the tool."""
+    try:
+        tool.parse(arguments)
+    except ToolArgumentsError as error:
+        raise ResumeError(f"The edit does not fit, so the call still waits. {error}") from None
+
+
+def _report(tool: Tool, error: Exception) -> str:
+    """Log a tool's unexpected error, and return its type and place.
+
+    Only observers get the exception itself, since its text may hold a key.
+    """
+    import logging
+    import os
+    import sysconfig
+    import traceback
+
+    if span := current_span.get():
+        span.caught = error
+    folders = (*map(sysconfig.get_path, ("stdlib", "purelib")), os.path.dirname(errors.__file__))
+    libraries = ("<", *(folder + os.sep for folder in folders))
+    frames = traceback.extract_tb(error.__traceback__)
+    place = next((at for at in reversed(frames) if not at.filename.startswith(libraries)), frames[-1])
+    logging.getLogger("agentcore").warning(
+        "The tool %s raised %s at %s:%s. The model was told only that it failed.",
+        tool.name,
+        type(error).__name__,
+        place.filename,
+        place.lineno,
+    )
+    return f"{type(error).__name__} at {os.path.basename(place.filename)}:{place.lineno}"

@@ -1,0 +1,152 @@
+"""The way of one tool call, under both ChatAgent and ToolNode: find, parse, approve, run, cap.
+
+The order of the steps is here, and so is all that keeps a tool from acting twice. A subclass says where its
+tools are, and how it words a reply.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Generic, NoReturn, TypeVar
+
+from agentcore._agent.modes import Mode
+from agentcore._agent.tool_step.approval_gate import CallEdited, Gate
+from agentcore._agent.tool_step.effects import execute
+from agentcore._agent.tool_step.once_per import Action
+from agentcore._contract.errors import ToolError
+from agentcore._contract.messages import ToolCall
+from agentcore._contract.tools import Tool
+from agentcore._runtime.tasks.effects import is_cancellation
+from agentcore.errors import is_outcome_unknown
+
+RequestT = TypeVar("RequestT")
+"""A call in the form in which a node's middleware passes it on."""
+ToolT = TypeVar("ToolT")
+ReplyT = TypeVar("ReplyT")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ParsedCall:
+    """A call whose tool is found, and whose arguments fit that."""
+
+    call: ToolCall
+    """As the middleware has passed it on. This is what a person approves."""
+    recorded_as: ToolCall
+    """The call that names its effect, by which a later run finds that again."""
+    tool: Tool
+    arguments: Mapping[str, Any]
+    readable_keys: Callable[[], list[str]]
+    """Gives the keys of the context that an approval binds by default."""
+    invoke: Callable[[Mode], Awaitable[Any]]
+    """Calls the tool."""
+
+
+@dataclass(frozen=True, slots=True)
+class CutOffCall:
+    """A call that lost its answer or was cancelled, so that its tool may have acted."""
+
+    parsed: ParsedCall
+    error: BaseException
+
+
+class CallPipeline(ABC, Generic[RequestT, ToolT, ReplyT]):
+    """Answers one of a model's calls, which middleware may change, skip, or pass on several times."""
+
+    def __init__(self, gate: Gate, *, has_middleware: bool) -> None:
+        self._gate = gate
+        self._has_middleware = has_middleware
+        self._cut_off: CutOffCall | None = None
+        """Once set, it decides the reply, whatever the middleware makes of the failure."""
+
+    async def _with_edits(self, send: Callable[[RequestT], Awaitable[ReplyT]], request: RequestT) -> ReplyT:
+        """Send a request through the middleware, and again from the top if a reviewer edits it."""
+        while True:
+            try:
+                return await send(request)
+            except CallEdited as edit:
+                request = self._edited(request, edit.arguments)
+
+    async def _proceed(self, mode: Mode, request: RequestT) -> ReplyT:
+        """Take a request through the steps. This is what the innermost middleware calls."""
+        if self._cut_off:  # Middleware that retries must not repeat what may have happened.
+            return self._cut_off_reply(self._cut_off)
+        try:
+            tool = self._find(request)
+            parsed = self._parse(tool, request)
+            action = self._approve(parsed)
+        except ToolError as refusal:
+            return self._refusal_reply(request, refusal)
+        reply: ReplyT = await self._run(mode, parsed, action)
+        return reply
+
+    def _approve(self, parsed: ParsedCall) -> Action | None:
+        """Return once the call may run, with its action if the tool has `once_per`."""
+        return self._gate.admit(parsed.tool, parsed.call, parsed.arguments, parsed.readable_keys)
+
+    async def _run(self, mode: Mode, parsed: ParsedCall, action: Action | None) -> Any:
+        """Do the call's work as an effect, and return its recorded result.
+
+        That is the reply, unless a person has reconciled the call. A subclass makes one of that too.
+        """
+        work = partial(self._work, mode, parsed)
+        try:
+            if action:
+                return await action.perform(mode, work)
+            return await execute(mode, parsed.tool, parsed.recorded_as, work)
+        except BaseException as error:
+            # A cancellation counts, since middleware may take it for a timeout of its own.
+            is_lost = is_cancellation(error) or (isinstance(error, Exception) and is_outcome_unknown(error))
+            if is_lost and not parsed.tool.safe_to_repeat:
+                self._cut_off = CutOffCall(parsed, error)
+            raise
+
+    async def _work(self, mode: Mode, parsed: ParsedCall) -> Any:
+        """The inside of the effect: call the tool, and make a reply of its result or its error."""
+        try:
+            result = await parsed.invoke(mode)
+        except Exception as error:
+            if not parsed.tool.safe_to_repeat and is_outcome_unknown(error):
+                self._raise_unknown(parsed, error)  # A failure would invite the model to try again.
+            result = self._failure_reply(parsed, error)
+        reply = self._reply(parsed, result)
+        # Middleware must see a result whole, so the node caps it after that. The journal need not.
+        return reply if self._has_middleware else self._cap(parsed.call, parsed.tool, reply)
+
+    def _raise_unknown(self, parsed: ParsedCall, error: Exception) -> NoReturn:
+        """Raise what the journal is to record of a tool that has lost its answer."""
+        raise error
+
+    @abstractmethod
+    def _edited(self, request: RequestT, arguments: Mapping[str, Any]) -> RequestT:
+        """The request with a reviewer's arguments."""
+
+    @abstractmethod
+    def _find(self, request: RequestT) -> ToolT:
+        """The tool that the request names. Raises ToolError if there is none."""
+
+    @abstractmethod
+    def _parse(self, tool: ToolT, request: RequestT) -> ParsedCall:
+        """Check the request's arguments. Raises ToolError if they do not fit the tool."""
+
+    @abstractmethod
+    def _cap(self, call: ToolCall, tool: Tool, reply: ReplyT) -> ReplyT:
+        """The reply, cut to what the model may be shown."""
+
+    @abstractmethod
+    def _reply(self, parsed: ParsedCall, result: Any) -> ReplyT:
+        """The reply to record for a tool's result, or for what `_failure_reply` gave."""
+
+    @abstractmethod
+    def _refusal_reply(self, request: RequestT, refusal: ToolError) -> ReplyT:
+        """The reply to a call that did not run: for want of a tool, good arguments or an approval."""
+
+    @abstractmethod
+    def _failure_reply(self, parsed: ParsedCall, error: Exception) -> ReplyT:
+        """The reply to a call whose tool has raised. Raises the error if the model is not to hear of it."""
+
+    @abstractmethod
+    def _cut_off_reply(self, cut_off: CutOffCall) -> ReplyT:
+        """The reply to a call whose outcome is unknown. Raises if the run is to stop there."""

@@ -1,0 +1,117 @@
+"""What a caller may send an agent, and how that becomes the user's message and a history."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias, TypedDict
+
+from agentcore._agent.config.prompts import Variables
+from agentcore._agent.conversation.extras import PROTECTED, marked
+from agentcore._agent.conversation.history import given_history
+from agentcore._agent.conversation.request_ids import request_message_id
+from agentcore._agent.tool_step.approvals import Decision
+from agentcore._agent.turn.events import Sink
+from agentcore._contract.attachments import Attachment
+from agentcore._contract.messages import Message, as_message
+from agentcore._journal.log.records import Scalar
+from agentcore._runtime.settings import is_storable_label
+from agentcore.types import Command
+
+
+@dataclass(frozen=True, slots=True)
+class Regenerate:
+    """In place of a message: have the model give its last answer anew, or go on with a turn that failed."""
+
+
+Input: TypeAlias = str | Message | Decision | Command[Any] | Regenerate
+
+
+class TurnOptions(TypedDict, total=False):
+    """The keywords of whatever begins or continues a turn."""
+
+    thread: str | None
+    """A thread remembers its messages and its variables. A call without one stands alone."""
+    user: str | None
+    """Whose thread it is. A thread keeps its first user, and refuses a call that names another."""
+    context: Any
+    """For this call's tools, middleware and functions of the context. It is neither stored nor shown."""
+    sinks: Sequence[Sink]
+    """Each gets every event, and is awaited. If one raises, the turn stops with that error."""
+
+
+class ChatOptions(TurnOptions, total=False):
+    """The keywords of `chat` and `stream`. Those below go only with a message."""
+
+    variables: Variables | None
+    metadata: Mapping[str, Scalar] | None
+    """Labels to store with the thread, and to find it by."""
+    attachments: Iterable[Attachment | os.PathLike[str]]
+    history: Iterable[Any]
+    """The conversation so far, for a call without a thread."""
+    request_id: str | None
+    """A message that is sent again under this id gets the reply of the first."""
+    protect: bool
+    """Whether the message stays word for word when a context window drops its neighbours."""
+
+
+CHAT_OPTIONS = ChatOptions.__annotations__
+MESSAGE_OPTIONS = [name for name in CHAT_OPTIONS if name not in TurnOptions.__annotations__]
+
+
+def question_from(given: str | Message, options: ChatOptions) -> Message:
+    question = as_message(given)
+    if question.role != "user":
+        raise ValueError(f"An agent is sent the user's messages, and this one's role is {question.role!r}.")
+    if not options:
+        return question
+    if attachments := [_as_attachment(each) for each in options.get("attachments", ())]:
+        text = [{"type": "text", "text": question.text}] if question.text else []
+        parts = text if isinstance(question.content, str) else question.content
+        question = replace(question, content=[*parts, *attachments])
+    if options.get("protect"):
+        question = marked(question, {PROTECTED: True})
+    if (request_id := options.get("request_id")) is not None:
+        question = question.with_id(request_message_id(request_id))
+    return question
+
+
+def history_from(options: ChatOptions) -> list[Message]:
+    """The `history` option of a call without a thread, checked."""
+    if options.get("request_id") is not None:
+        raise ValueError("A request_id needs a thread, which is what remembers the reply.")
+    return given_history(options["history"]) if "history" in options else []
+
+
+def user_from(options: TurnOptions) -> str | None:
+    """The `user` option, checked."""
+    user = options.get("user")
+    if user is not None and not (isinstance(user, str) and user):
+        raise TypeError(f"user= takes a text that is not empty, such as str(account.id), not {user!r}.")
+    return user
+
+
+def metadata_from(options: ChatOptions) -> dict[str, Scalar]:
+    """The `metadata` option. What a thread would not store is refused, and not dropped."""
+    metadata = options.get("metadata") or {}
+    if not isinstance(metadata, Mapping):
+        raise TypeError(f"metadata= takes a dict, such as {{'plan': 'pro'}}, not {type(metadata).__name__}.")
+    for key, value in metadata.items():
+        if not (isinstance(key, str) and is_storable_label(key, value)):
+            raise ValueError(
+                f"The metadata {key!r} cannot be stored. Give a text, a number or a boolean, "
+                "under a name that the runtime does not use itself."
+            )
+    return dict(metadata)
+
+
+def _as_attachment(given: object) -> Attachment:
+    if isinstance(given, os.PathLike):
+        return Attachment.from_path(given)
+    if not isinstance(given, Attachment):  # A text from a user must not name a file to read.
+        raise TypeError(
+            f"An attachment is an Attachment or a pathlib.Path, not {type(given).__name__}. "
+            "See Attachment.from_path, from_url and from_bytes."
+        )
+    return given

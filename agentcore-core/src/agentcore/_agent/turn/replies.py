@@ -1,0 +1,125 @@
+"""What a chat agent gives back, read from its graph's state."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Generic
+
+from agentcore._agent.conversation.history import since_question
+from agentcore._agent.conversation.unknown_outcomes import unknown_calls
+from agentcore._agent.model_step.output import Output, OutputError
+from agentcore._agent.tool_step.approvals import Approval
+from agentcore._agent.turn.budgets import NO_USAGE
+from agentcore._agent.turn.state import Turn
+from agentcore._contract.frozen import EMPTY_DICT
+from agentcore._contract.messages import Message, ToolCall, Usage, as_messages
+from agentcore._runtime.streams.reporter import INTERRUPT
+from agentcore.graph._typing import OutputT
+from agentcore.types import Interrupt
+
+NO_VALUE: Any = object()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reply(Generic[OutputT]):
+    """A turn as far as it has come. After an approval, it covers the part before the pause too."""
+
+    messages: tuple[Message, ...]
+    """The model's messages and the tools' results since the user's message."""
+    history: tuple[Message, ...] = field(default=(), repr=False)
+    """The conversation as the model now knows it. A call without a thread takes it as `history=`."""
+    usage: Usage = NO_USAGE
+    """Of all the turn's model calls: also those that repair, summarize, or are an inner agent's."""
+    cost: float | None = None
+    """Of that usage, if the budget has prices."""
+    agent: str = ""
+    """The name of the agent that has the conversation."""
+    thread: str | None = None
+    pending: tuple[Approval, ...] = ()
+    """The calls that wait for approval."""
+    interrupts: tuple[Interrupt, ...] = ()
+    """Any other question that the turn waits on, such as a tool's own `interrupt()`."""
+    unknown: tuple[ToolCall, ...] = ()
+    """The thread's calls that were cut off, and are not reconciled."""
+    errors: tuple[Exception, ...] = field(default=(), compare=False, repr=False)
+    """What tools raised unexpectedly during this call. Neither the model nor the journal has these."""
+    _value: Any = field(default=NO_VALUE, repr=False)
+
+    @property
+    def message(self) -> Message:
+        """The model's latest message."""
+        for message in reversed(self.messages):
+            if message.role == "assistant":
+                return message
+        return Message("assistant")
+
+    @property
+    def text(self) -> str:
+        """The text of the model's latest message."""
+        return self.message.text
+
+    @property
+    def value(self) -> OutputT:
+        """The answer as the agent's `output` type, or else its text. Raises while the turn waits."""
+        if self._value is NO_VALUE:
+            raise OutputError("The turn has no answer yet: see reply.pending and reply.interrupts.")
+        return self._value  # type: ignore[no-any-return]
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def approvals_among(questions: Iterable[Interrupt], thread: str | None) -> tuple[Approval, ...]:
+    """The questions that ask to approve a call, each with the id and the thread to answer it under."""
+    return tuple(
+        replace(question.value, id=question.id, thread=thread)
+        for question in questions
+        if isinstance(question.value, Approval)
+    )
+
+
+def reply_from(state: Mapping[str, Any], turn: Turn, thread: str | None) -> Reply[Any]:
+    """The reply for a state that the graph's `invoke` has returned."""
+    questions = state.get(INTERRUPT, ())
+    spent = state.get("agent_spent", EMPTY_DICT)
+    history = as_messages(state["messages"])
+    role = turn.role_after(history)
+    messages = since_question(history)
+    has_answer = bool(messages) and not questions
+    return Reply(
+        messages=messages,
+        history=tuple(history),
+        usage=_usage(spent, messages),
+        cost=spent.get("cost"),
+        agent=role.definition.name,
+        thread=thread,
+        pending=approvals_among(questions, thread),
+        interrupts=tuple(question for question in questions if not isinstance(question.value, Approval)),
+        unknown=tuple(call for call, _ in unknown_calls(history)),
+        errors=tuple(turn.progress.tool_errors),
+        _value=_value(messages[-1].text, role.output, turn) if has_answer else NO_VALUE,
+    )
+
+
+def _value(text: str, output: Output | None, turn: Turn) -> Any:
+    """The answer as the agent's output type, if it has one."""
+    if output is None:
+        return text
+    parsed = turn.progress.parsed_answer
+    if parsed and parsed.text == text:
+        return parsed.value
+    try:
+        return output.read(text)
+    except ValueError as problem:  # Middleware has changed it.
+        raise OutputError(f"The answer does not fit the output. {problem}", text) from problem
+
+
+def _usage(spent: Mapping[str, Any], messages: Sequence[Message]) -> Usage:
+    """The turn's usage: what its account has, and what the messages add to that."""
+    usage: Usage = spent["usage"] if spent else NO_USAGE
+    for message in reversed(messages):
+        if spent and message.role != "tool":  # The account has all but the results that no model has read.
+            break
+        usage += message.usage or NO_USAGE
+    return usage

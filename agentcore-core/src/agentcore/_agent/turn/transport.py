@@ -1,0 +1,95 @@
+"""Takes a Turn from an agent's caller to the nodes of its graph, also on workers.
+
+No other module of the agent knows how the runtime carries it.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from agentcore._agent.handoffs import Team
+from agentcore._agent.turn.state import (
+    AbandonRequest,
+    AnswerRequest,
+    MessageRequest,
+    RegenerationRequest,
+    Turn,
+    TurnRequest,
+)
+from agentcore._kernel import Task
+from agentcore._runtime.settings import thread_id_of
+from agentcore._runtime.terms import Access
+
+if TYPE_CHECKING:
+    from agentcore.graph._starting import RunOptions
+
+
+def run_options(turn: Turn, access: Access | None = None) -> RunOptions:
+    """The options that give a turn to a run of the agent's graph."""
+    return {"context": turn.context, "_dependencies": _PackableTurn(turn), "_access": access}
+
+
+def turn_of(task: Task, team: Team) -> Turn:
+    """The turn that the task's run was given, or a plain one if the graph was run directly or as a node."""
+    place = task.run.place
+
+    def begin_turn() -> _PackableTurn:
+        return _PackableTurn(Turn.begin(team, place.context, thread_id_of(place.settings)))
+
+    return task.run.require_dependencies(begin_turn).turn
+
+
+class _PackableTurn:
+    """A turn as a run's Dependencies, which the runtime packs for a worker and for that worker's caller."""
+
+    def __init__(self, turn: Turn) -> None:
+        self.turn = turn
+        self._errors_received = 0
+
+    def pack(self) -> list[Any]:
+        """What another process needs to know, as plain data. That may run another release."""
+        from agentcore._workers.relay import pack_error
+
+        turn = self.turn
+        progress = turn.progress
+        flags = {
+            "is_streamed": turn.is_streamed,
+            "is_checked": progress.is_input_checked,
+            "regenerates": turn.replaces_answer,
+            "forbids_tools": turn.forbids_tools,
+            "abandons": turn.request.reasons if isinstance(turn.request, AbandonRequest) else None,
+        }
+        deadline = None if turn.deadline is None else turn.deadline - time.monotonic() + time.time()
+        failure = None if progress.failure is None else pack_error(progress.failure)
+        new_errors = [pack_error(error) for error in progress.tool_errors[self._errors_received :]]
+        return [flags, deadline, failure, new_errors]
+
+    def unpack(self, packed: Sequence[Any]) -> None:
+        """Take in what another process has packed."""
+        from agentcore._workers.relay import unpack_error
+
+        flags, deadline, failure, new_errors = packed
+        self.turn = replace(
+            self.turn,
+            request=_request_from(flags),
+            is_streamed=flags["is_streamed"],
+            deadline=None if deadline is None else deadline - time.time() + time.monotonic(),
+        )
+        progress = self.turn.progress
+        progress.is_input_checked = flags["is_checked"]
+        if failure and progress.failure is None:
+            progress.failure = unpack_error(failure)
+        progress.tool_errors.extend(unpack_error(error) for error in new_errors)
+        self._errors_received = len(progress.tool_errors)
+
+
+def _request_from(flags: Mapping[str, Any]) -> TurnRequest:
+    """A request for what the packed one still asks."""
+    if flags["abandons"] is not None:
+        return AbandonRequest(flags["abandons"])
+    if flags["regenerates"]:
+        return RegenerationRequest(forbids_tools=flags["forbids_tools"])
+    return AnswerRequest(forbids_tools=True) if flags["forbids_tools"] else MessageRequest()
