@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from agentcore import Message, ToolDefinitionError, ToolError, Toolset, tool
 from agentcore.checkpoint.memory import InMemorySaver
-from agentcore.errors import OutcomeUnknownError
+from agentcore.errors import OutcomeUnknownError, ResumeError
 from agentcore.graph import END, START, MessagesState, StateGraph, add_messages
 from agentcore.prebuilt import InjectedState, InjectedStore, ToolNode, ToolRuntime, tools_condition
 from agentcore.store.memory import InMemoryStore
@@ -273,6 +273,68 @@ def test_an_unknown_outcome_waits_to_be_reconciled(make, run):
         run(graph, turn("pay"))
     assert run(graph, None)["__interrupt__"][0].value.key == "pay:c0"
     assert replies(run(graph, Command(resume=Reconciled(done=True, result="paid")))) == ["paid"]
+
+
+EDIT_NOTE = 'The reviewer changed the arguments to {"amount": 80}.\n'
+
+
+def approved_first(make, function):
+    if make is tool:
+        return tool(function, approve=True)
+    made = make(function)
+    made.metadata = {"approve": True}
+    return made
+
+
+def editing(question, amount):
+    return Command(resume={question.id: question.value.approved(args={"amount": amount})})
+
+
+def forgiving(request, execute):
+    try:
+        return execute(request)
+    except Exception:
+        return ToolMessage("It failed.", tool_call_id=request.tool_call["id"])
+
+
+@pytest.mark.parametrize("wrapper", [None, forgiving])
+def test_an_edit_that_does_not_fit_leaves_the_call_waiting(make, run, wrapper):
+    payments = []
+
+    def pay(amount: int, state: Annotated[dict, InjectedState]) -> str:
+        """Pay."""
+        payments.append(amount)
+        return "paid"
+
+    graph = graph_of(ToolNode([approved_first(make, pay)], handle_tool_errors=True, wrap_tool_call=wrapper))
+    [question] = run(graph, turn("pay", amount=50))["__interrupt__"]
+    with pytest.raises(ResumeError, match=r"still waits.*amount"):
+        run(graph, editing(question, "plenty"))
+    assert (graph.get_state(THREAD).interrupts, payments) == ((question,), [])
+
+    assert replies(run(graph, editing(question, 80))) == [EDIT_NOTE + "paid"]
+    assert payments == [80]
+    assert graph.replay(THREAD).departure is None
+
+
+@pytest.mark.parametrize("outcome", ["command", "error", "reconciled"])
+def test_the_model_is_told_of_an_edit_however_the_call_ends(make, run, outcome):
+    def pay(amount: int) -> Any:
+        """Pay."""
+        if outcome == "command":
+            return Command(update={"messages": [ToolMessage("paid", tool_call_id="c0")]})
+        raise ToolError("declined") if outcome == "error" else OutcomeUnknownError("No reply.")
+
+    graph = graph_of(ToolNode([approved_first(make, pay)]))
+    [question] = run(graph, turn("pay", amount=50))["__interrupt__"]
+    answer = editing(question, 80)
+    if outcome == "reconciled":
+        with pytest.raises(OutcomeUnknownError):
+            run(graph, answer)
+        run(graph, None)
+        answer = Command(resume=Reconciled(done=True, result="paid"))
+
+    assert replies(run(graph, answer)) == [EDIT_NOTE + ("Error: declined" if outcome == "error" else "paid")]
 
 
 def test_each_approval_is_about_its_own_call(run):

@@ -20,7 +20,7 @@ from agentcore._contract.tools import Tool
 from agentcore.errors import OutcomeUnknownError, ParentCommand
 from agentcore.prebuilt._failures import Failures, ToolInvocationError
 from agentcore.prebuilt._injection import ToolRuntime, values_for
-from agentcore.prebuilt._replies import Replies
+from agentcore.prebuilt._replies import Replies, is_reply
 from agentcore.prebuilt._tools import LangchainTool, OwnTool, adapt, as_tool_call
 
 
@@ -112,11 +112,18 @@ class Execution(CallPipeline[ToolCallRequest, OwnTool | LangchainTool, Any]):
             invoke=lambda mode: tool.run(mode, request.tool_call, arguments, runtime.config),
         )
 
+    def _check_edit(self, tool: OwnTool | LangchainTool, edited: ToolCallRequest) -> None:
+        parsed = self._parse(tool, edited)
+        if isinstance(tool, LangchainTool):  # It would check its arguments only once it runs.
+            tool.validate(edited.tool_call, parsed.arguments)
+
     async def _run(self, mode: Mode, parsed: ParsedCall, action: Action | None) -> Any:
         self._last_tool = parsed.tool
         recorded = await super()._run(mode, parsed, action)
         if isinstance(recorded, tuple):  # The commands of a graph inside the tool.
             return list(recorded)
+        if not is_reply(recorded):  # A person has reconciled the call.
+            recorded = self._reply(parsed.call, recorded, self._edit_of(parsed))
         try:  # Outside the effect: a tool that has run must not run again because its result is wrong.
             return self._replies.checked(parsed.call, recorded)
         except ValueError as error:
@@ -131,8 +138,9 @@ class Execution(CallPipeline[ToolCallRequest, OwnTool | LangchainTool, Any]):
     def _cap(self, call: ToolCall, tool: Tool, reply: Any) -> Any:
         return reply if tool.max_output is None else self._replies.capped(call, reply, tool.max_output)
 
-    def _reply(self, parsed: ParsedCall, result: Any) -> Any:
-        return self._replies.storable(parsed.call, result)
+    def _reply(self, call: ToolCall, result: Any, edit: Mapping[str, Any] | None) -> Any:
+        reply = self._replies.storable(call, result)
+        return reply if edit is None else self._replies.noting_edit(call, reply, edit)
 
     def _refusal_reply(self, request: ToolCallRequest, refusal: ToolError) -> Any:
         call = as_tool_call(request.tool_call)

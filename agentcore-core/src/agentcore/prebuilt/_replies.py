@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from agentcore._agent.conversation.tool_messages import capped_text, result_message
+from agentcore._agent.conversation.tool_messages import after_edit_note, capped_text, result_message
 from agentcore._contract.messages import Message, ToolCall, as_message
 from agentcore._types.controls import Command, Send
 from agentcore.graph.message import REMOVE_ALL_MESSAGES
@@ -25,11 +25,11 @@ class Replies:
 
     def storable(self, call: ToolCall, result: Any) -> Any:
         """A tool message, a Command, or a list of those."""
-        if isinstance(result, list) and result and all(map(_is_reply, result)):
+        if isinstance(result, list) and is_reply(result):
             return [self.storable(call, item) for item in result]
         if isinstance(result, Command):
             return result
-        message = result if _is_reply(result) else result_message(call, result)
+        message = result if is_reply(result) else result_message(call, result)
         return translated(message, to_langchain=self.is_langchain)
 
     def checked(self, call: ToolCall, result: Any) -> Any:
@@ -55,11 +55,15 @@ class Replies:
 
     def capped(self, call: ToolCall, reply: Any, limit: int) -> Any:
         """The reply with at most `limit` characters of text in the call's tool message."""
-        if isinstance(reply, list):
-            return [self.capped(call, item, limit) for item in reply]
-        if isinstance(reply, Command):
-            return self._changing_reply(call, reply, partial(_capped, limit=limit))
-        return _capped(reply, limit) if read(reply, "tool_call_id") is not None else reply
+        return self._change_tool_message(call, reply, partial(_capped, limit=limit))
+
+    def noting_edit(self, call: ToolCall, reply: Any, edit: Mapping[str, Any]) -> Any:
+        """The reply with a note of a reviewer's arguments in the call's tool message."""
+
+        def add_note(message: Any) -> Any:
+            return _with_fields(message, content=after_edit_note(read(message, "content") or "", edit))
+
+        return self._change_tool_message(call, reply, add_note)
 
     def combined(self, results: list[Any]) -> Any:
         """The node's result, from the replies to all its calls."""
@@ -93,6 +97,14 @@ class Replies:
             wanted = "a list of messages" if self.is_list else "a dict"
             raise ValueError(f"The state is {wanted}, so the update of {call.name!r}'s Command must be too.")
         return self._changing_reply(call, item, partial(renamed, name=call.name))
+
+    def _change_tool_message(self, call: ToolCall, reply: Any, change: Callable[[Any], Any]) -> Any:
+        """A reply of any form, with `change` applied to its tool message."""
+        if isinstance(reply, list):
+            return [self._change_tool_message(call, item, change) for item in reply]
+        if isinstance(reply, Command):
+            return self._changing_reply(call, reply, change)
+        return change(reply) if read(reply, "tool_call_id") is not None else reply
 
     def _changing_reply(self, call: ToolCall, command: Command[Any], change: Callable[[Any], Any]) -> Any:
         """The command, with `change` applied to the call's tool message in its update."""
@@ -131,7 +143,14 @@ def _with_fields(message: Any, **fields: Any) -> Any:
     return message.model_copy(update=fields)
 
 
-def _is_reply(value: Any) -> bool:
+def is_reply(result: Any) -> bool:
+    """Whether a result is already a reply: a tool message, a Command, or a list of those."""
+    if isinstance(result, list):
+        return bool(result) and all(map(_is_message_or_command, result))
+    return _is_message_or_command(result)
+
+
+def _is_message_or_command(value: Any) -> bool:
     return isinstance(value, Command) or (
         getattr(value, "type", None) == "tool" and hasattr(value, "tool_call_id")
     )

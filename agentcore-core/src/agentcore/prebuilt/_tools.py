@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, cached_property, wraps
-from typing import Any, get_type_hints
+from typing import TYPE_CHECKING, Any, get_type_hints
 
 from agentcore._agent.modes import AWAITING, Mode
 from agentcore._contract.errors import ToolArgumentsError
@@ -23,6 +23,9 @@ from agentcore.prebuilt._bases import HAS_LANGCHAIN, HiddenArgument, HiddenType,
 from agentcore.prebuilt._conversation import CallDict
 from agentcore.prebuilt._failures import ToolInvocationError, is_bad_answer
 from agentcore.prebuilt._injection import ToolRuntime
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
 
 
 def adapt(given: Any) -> OwnTool | LangchainTool:
@@ -120,18 +123,40 @@ class LangchainTool:
             else:
                 result = await mode.invoke(source, full_call, config)
         except ValidationError as error:
-            wrong = [each for each in error.errors() if not each["loc"] or each["loc"][0] not in self.markers]
-            if is_bad_answer(error) or not wrong:  # Neither is the model's mistake.
-                raise
-            problems = "; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in wrong)
-            message = f"Bad arguments for {self.name}: {problems}"
-            raise ToolInvocationError(self.name, error, self.check(call), message) from error
+            if not is_bad_answer(error):
+                self._raise_for_bad_arguments(call, error)
+            raise
         if isinstance(result, _parcel_class()):
             return result.value
         content = getattr(result, "content", None)
         if isinstance(content, list) and any(isinstance(part, str) for part in content):
             result.content = json.dumps(content, ensure_ascii=False)  # It is data, not content blocks.
         return result
+
+    def validate(self, call: CallDict, arguments: Mapping[str, Any]) -> None:
+        """Raise ToolInvocationError if the tool would refuse these arguments. It does not run."""
+        from pydantic import ValidationError
+
+        schema = self.source.args_schema
+        if not hasattr(schema, "model_validate"):  # langchain-core checks nothing against a JSON Schema.
+            return
+        try:
+            schema.model_validate(arguments)
+        except ValidationError as error:
+            self._raise_for_bad_arguments(call, error)
+        except Exception:  # A fault of a validator comes again in `run`, under `handle_tool_errors`.
+            return
+
+    def _raise_for_bad_arguments(self, call: CallDict, error: ValidationError) -> None:
+        """Raise ToolInvocationError, unless all of pydantic's complaints are about injected parameters."""
+        problems = []
+        for problem in error.errors():
+            path = problem["loc"]
+            if not path or path[0] not in self.markers:
+                problems.append(f"{'.'.join(map(str, path))}: {problem['msg']}")
+        if problems:
+            message = f"Bad arguments for {self.name}: {'; '.join(problems)}"
+            raise ToolInvocationError(self.name, error, self.check(call), message) from error
 
 
 def as_tool_call(call: Mapping[str, Any]) -> ToolCall:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -27,9 +27,13 @@ def noting_edit(reply: Message, edit: Mapping[str, Any] | None) -> Message:
     """The reply with a note of a reviewer's arguments, since the conversation keeps the model's own call."""
     if edit is None:
         return reply
+    return replace(reply, content=after_edit_note(reply.content, edit))
+
+
+def after_edit_note(content: str | Sequence[Any], edit: Mapping[str, Any]) -> str | list[Any]:
+    """A tool message's content, after a note that tells the model of a reviewer's arguments."""
     note = f"The reviewer changed the arguments to {_to_json(edit)}.\n"
-    content = reply.content
-    return replace(reply, content=note + content if isinstance(content, str) else [note, *content])
+    return note + content if isinstance(content, str) else [note, *content]
 
 
 def result_message(call: ToolCall, result: object) -> Message:

@@ -25,7 +25,7 @@ from agentcore._agent.graph_state import CallOrder, ChatState
 from agentcore._agent.handoffs import inner_tools
 from agentcore._agent.middleware import through
 from agentcore._agent.modes import Mode
-from agentcore._agent.tool_step.approval_gate import CallEdited, Gate
+from agentcore._agent.tool_step.approval_gate import Gate
 from agentcore._agent.tool_step.context_binding import all_keys, keys_taken
 from agentcore._agent.tool_step.effects import earlier_decision, last_execution
 from agentcore._agent.tool_step.once_per import Action
@@ -34,7 +34,6 @@ from agentcore._agent.turn.events import result_event
 from agentcore._agent.turn.state import AbandonRequest, Turn, keep_result_on_replay
 from agentcore._contract.attachments import Attachment
 from agentcore._contract.errors import ToolArgumentsError, ToolError
-from agentcore._contract.frozen import thaw
 from agentcore._contract.injection import FromContext
 from agentcore._contract.messages import Message, ToolCall
 from agentcore._contract.observing import current_span
@@ -155,13 +154,6 @@ class _AgentCall(CallPipeline[ToolCall, Tool, Message]):
         named = [marker for marker in self._role.markers if isinstance(marker, FromContext)]
         return keys_taken([*tool.injected.values(), *named], context)
 
-    def _approve(self, parsed: ParsedCall) -> Action | None:
-        try:
-            return super()._approve(parsed)
-        except CallEdited as edit:
-            _check_edit(parsed.tool, edit.arguments)
-            raise
-
     async def _run(self, mode: Mode, parsed: ParsedCall, action: Action | None) -> Message:
         # What a function of the context gave may not be open yet.
         with nullcontext() if self._role.definition.is_fixed else self._role.tools:
@@ -207,8 +199,8 @@ class _AgentCall(CallPipeline[ToolCall, Tool, Message]):
         texts = [{"type": "text", "text": text}] if text else []
         return replace(reply, content=[*texts, *kept] if kept else text)
 
-    def _reply(self, parsed: ParsedCall, result: Message) -> Message:
-        return noting_edit(result, self._edit_of(parsed))
+    def _reply(self, call: ToolCall, result: Message, edit: Mapping[str, Any] | None) -> Message:
+        return noting_edit(result, edit)
 
     def _refusal_reply(self, request: ToolCall, refusal: ToolError) -> Message:
         if isinstance(refusal, ToolArgumentsError):
@@ -225,18 +217,6 @@ class _AgentCall(CallPipeline[ToolCall, Tool, Message]):
 
     def _cut_off_reply(self, cut_off: CutOffCall) -> Message:
         return unknown_outcome(self._call, self._edit_of(cut_off.parsed), inner_tools(cut_off.parsed.tool))
-
-    def _edit_of(self, parsed: ParsedCall) -> Mapping[str, Any] | None:
-        """The call's arguments, if a reviewer has changed them."""
-        return thaw(parsed.call.args) if self._gate.is_edited else None
-
-
-def _check_edit(tool: Tool, arguments: Mapping[str, Any]) -> None:
-    """Refuse a reviewer's arguments that do not fit the tool."""
-    try:
-        tool.parse(arguments)
-    except ToolArgumentsError as error:
-        raise ResumeError(f"The edit does not fit, so the call still waits. {error}") from None
 
 
 def _report(tool: Tool, error: Exception) -> str:

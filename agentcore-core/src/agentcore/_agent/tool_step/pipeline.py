@@ -16,11 +16,12 @@ from agentcore._agent.modes import Mode
 from agentcore._agent.tool_step.approval_gate import CallEdited, Gate
 from agentcore._agent.tool_step.effects import execute
 from agentcore._agent.tool_step.once_per import Action
-from agentcore._contract.errors import ToolError
+from agentcore._contract.errors import ToolArgumentsError, ToolError
+from agentcore._contract.frozen import thaw
 from agentcore._contract.messages import ToolCall
 from agentcore._contract.tools import Tool
 from agentcore._runtime.tasks.effects import is_cancellation
-from agentcore.errors import is_outcome_unknown
+from agentcore.errors import GraphBubbleUp, ResumeError, is_outcome_unknown
 
 RequestT = TypeVar("RequestT")
 """A call in the form in which a node's middleware passes it on."""
@@ -52,6 +53,10 @@ class CutOffCall:
     error: BaseException
 
 
+class _EditRefused(GraphBubbleUp):
+    """A reviewer's arguments do not fit the tool. Middleware might swallow an ordinary error."""
+
+
 class CallPipeline(ABC, Generic[RequestT, ToolT, ReplyT]):
     """Answers one of a model's calls, which middleware may change, skip, or pass on several times."""
 
@@ -68,6 +73,8 @@ class CallPipeline(ABC, Generic[RequestT, ToolT, ReplyT]):
                 return await send(request)
             except CallEdited as edit:
                 request = self._edited(request, edit.arguments)
+            except _EditRefused as problem:
+                raise ResumeError(f"The edit does not fit, so the call still waits. {problem}") from None
 
     async def _proceed(self, mode: Mode, request: RequestT) -> ReplyT:
         """Take a request through the steps. This is what the innermost middleware calls."""
@@ -76,15 +83,30 @@ class CallPipeline(ABC, Generic[RequestT, ToolT, ReplyT]):
         try:
             tool = self._find(request)
             parsed = self._parse(tool, request)
-            action = self._approve(parsed)
+            action = self._approve(tool, request, parsed)
         except ToolError as refusal:
             return self._refusal_reply(request, refusal)
         reply: ReplyT = await self._run(mode, parsed, action)
         return reply
 
-    def _approve(self, parsed: ParsedCall) -> Action | None:
+    def _approve(self, tool: ToolT, request: RequestT, parsed: ParsedCall) -> Action | None:
         """Return once the call may run, with its action if the tool has `once_per`."""
-        return self._gate.admit(parsed.tool, parsed.call, parsed.arguments, parsed.readable_keys)
+        try:
+            return self._gate.admit(parsed.tool, parsed.call, parsed.arguments, parsed.readable_keys)
+        except CallEdited as edit:
+            try:
+                self._check_edit(tool, self._edited(request, edit.arguments))
+            except ToolArgumentsError as error:
+                raise _EditRefused(str(error)) from None
+            raise
+
+    def _check_edit(self, tool: ToolT, edited: RequestT) -> None:
+        """Raise ToolArgumentsError if a reviewer's arguments do not fit the tool."""
+        self._parse(tool, edited)
+
+    def _edit_of(self, parsed: ParsedCall) -> Mapping[str, Any] | None:
+        """The call's arguments, if a reviewer has changed them."""
+        return thaw(parsed.call.args) if self._gate.is_edited else None
 
     async def _run(self, mode: Mode, parsed: ParsedCall, action: Action | None) -> Any:
         """Do the call's work as an effect, and return its recorded result.
@@ -111,7 +133,7 @@ class CallPipeline(ABC, Generic[RequestT, ToolT, ReplyT]):
             if not parsed.tool.safe_to_repeat and is_outcome_unknown(error):
                 self._raise_unknown(parsed, error)  # A failure would invite the model to try again.
             result = self._failure_reply(parsed, error)
-        reply = self._reply(parsed, result)
+        reply = self._reply(parsed.call, result, self._edit_of(parsed))
         # Middleware must see a result whole, so the node caps it after that. The journal need not.
         return reply if self._has_middleware else self._cap(parsed.call, parsed.tool, reply)
 
@@ -136,8 +158,11 @@ class CallPipeline(ABC, Generic[RequestT, ToolT, ReplyT]):
         """The reply, cut to what the model may be shown."""
 
     @abstractmethod
-    def _reply(self, parsed: ParsedCall, result: Any) -> ReplyT:
-        """The reply to record for a tool's result, or for what `_failure_reply` gave."""
+    def _reply(self, call: ToolCall, result: Any, edit: Mapping[str, Any] | None) -> ReplyT:
+        """The reply to record for a tool's result, or for what `_failure_reply` gave.
+
+        It tells the model of `edit`, a reviewer's arguments, since the conversation keeps the model's own.
+        """
 
     @abstractmethod
     def _refusal_reply(self, request: RequestT, refusal: ToolError) -> ReplyT:
