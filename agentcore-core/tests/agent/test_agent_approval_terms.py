@@ -11,6 +11,7 @@ from agentcore import (
     Message,
     Middleware,
     SettingError,
+    Tool,
     ToolCall,
     ToolContext,
     ToolError,
@@ -260,7 +261,7 @@ def test_binding_a_key_that_would_match_anything_is_an_error(credit, saver, paid
 
 
 def test_tools_that_are_made_from_the_context_bind_all_of_it(saver, paid):
-    def tools_for(context):
+    def tools_for(context) -> list[Tool]:
         def credit(amount: int) -> None:
             paid.append(context["customer"])
 

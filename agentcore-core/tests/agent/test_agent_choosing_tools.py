@@ -25,10 +25,6 @@ def as_functions(user) -> Sequence[str | Callable[..., str]]:
     return [balance.function]
 
 
-def untyped(context):
-    return [balance]
-
-
 class Catalogue:
     def __call__(self, user) -> list[Tool]:
         return [balance]
@@ -50,6 +46,14 @@ def publish(context: str) -> None:
     pytest.fail("A tool has run.")
 
 
+def escalate(context):
+    pytest.fail("A tool has run.")
+
+
+def log_out(ctx):
+    pytest.fail("A tool has run.")
+
+
 def close_account(ctx: ToolContext):
     pytest.fail("A tool has run.")
 
@@ -60,7 +64,7 @@ def unreadable(order) -> "Receipt":  # noqa: F821
 
 @pytest.mark.parametrize(
     "choose",
-    [for_customer, as_a_set, as_functions, untyped, Catalogue(), partial(for_customer), lambda _: [balance]],
+    [for_customer, as_a_set, as_functions, Catalogue(), partial(for_customer), lambda _: [balance]],
 )
 def test_a_function_that_gives_tools_is_taken_under_any_name(model, choose):
     ChatAgent(model.calls(("balance", {})).says("Done"), tools=choose).chat("My balance?", context="ada")
@@ -69,7 +73,17 @@ def test_a_function_that_gives_tools_is_taken_under_any_name(model, choose):
 
 @pytest.mark.parametrize(
     "function",
-    [delete_tools, list_tools, sell_tools, publish, close_account, unreadable, partial(delete_tools)],
+    [
+        delete_tools,
+        list_tools,
+        sell_tools,
+        publish,
+        escalate,
+        log_out,
+        close_account,
+        unreadable,
+        partial(delete_tools),
+    ],
 )
 def test_a_function_that_may_be_a_tool_is_refused_under_any_name(model, function):
     with pytest.raises(TypeError, match="is a tool, pass tools="):

@@ -55,13 +55,9 @@ def _chooses_tools(function: Any) -> bool:
     A tool that was taken for a function of the context would run with that, unapproved. So the function is
     never called to find out, and one that could be either is refused.
     """
-    signature = inspect.signature(function)
-    if signature.return_annotation is not signature.empty:
+    if inspect.signature(function).return_annotation is not inspect.Signature.empty:
         return _is_type_of_tools(_return_type(function))
-    if _is_lambda(function):  # It has no name for a model to call it by.
-        return True
-    # Without types, all that a signature can say is that it takes the context and nothing else.
-    return str(signature) in ("(context)", "(ctx)")
+    return _is_lambda(function)  # It has no name for a model to call it by, so it is no tool.
 
 
 def _is_lambda(function: Any) -> bool:
