@@ -9,8 +9,8 @@ from pydantic import Field
 
 from agentcore._agent.config.prompts import Variables
 from agentcore._agent.conversation.extras import COST
-from agentcore._agent.conversation.unknown_outcomes import tools_in_doubt
-from agentcore._agent.handoffs import Team
+from agentcore._agent.conversation.unknown_outcomes import tools_with_unknown_outcome
+from agentcore._agent.handoffs import AgentGroup
 from agentcore._agent.turn.replies import reply_from
 from agentcore._agent.turn.state import Turn
 from agentcore._agent.turn.stored_thread import Graph
@@ -27,18 +27,22 @@ Request = Annotated[
 ]
 
 
-class Delegate:
-    """Runs the agent as a subgraph: its effects are in the caller's thread, and its approvals go up."""
+class AgentTool:
+    """The function behind `agent.as_tool()`.
 
-    def __init__(self, team: Team, graph: Graph, variables: Variables) -> None:
-        self._team = team
+    It runs the agent as a subgraph, so the agent's effects and approvals are in its caller's thread.
+    """
+
+    def __init__(self, group: AgentGroup, graph: Graph, variables: Variables) -> None:
+        self._group = group
         self._graph = graph
         self._variables = dict(variables)
-        self.may_ask = team.may_ask
-        self.inner_tools = team.tool_names
+        # AgentGroup reads these two from the function of a tool.
+        self.may_ask = group.may_ask
+        self.inner_tools = group.unsafe_tool_names
 
     async def __call__(self, request: Request, call: ToolContext[object]) -> Message:
-        turn = Turn.begin(self._team, call.context, call.thread)
+        turn = Turn.begin(self._group, call.context, call.thread)
         turn = replace(turn, outer_unknown_tools=self._outer_unknown_tools())
         input = {
             "messages": [Message("user", request)],
@@ -49,7 +53,7 @@ class Delegate:
         except (JournalError, ResumeError):
             raise
         except Exception as error:
-            if self._team.may_act and not turn.progress.is_at_first_step:
+            if self._group.may_act and not turn.progress.is_at_first_step:
                 raise OutcomeUnknownError(
                     "The inner agent failed, perhaps after its tools had run."
                 ) from error
@@ -57,9 +61,8 @@ class Delegate:
         reply = reply_from(state, turn, None)
         if reply.unknown:
             raise OutcomeUnknownError(f"The inner agent's call to {reply.unknown[0].name} was cut off.")
-        return Message(
-            "tool", reply.text, usage=reply.usage, extra={} if reply.cost is None else {COST: reply.cost}
-        )
+        extra = {} if reply.cost is None else {COST: reply.cost}
+        return Message("tool", reply.text, usage=reply.usage, extra=extra)
 
     def _outer_unknown_tools(self) -> frozenset[str]:
         """The tools that may have acted unseen in the conversations above.
@@ -71,16 +74,18 @@ class Delegate:
             messages = _state_of(task).get("messages")
             if isinstance(messages, list):
                 ours = [message for message in messages if isinstance(message, Message)]
-                names |= tools_in_doubt(ours, except_agent_with=self.inner_tools)
+                names |= tools_with_unknown_outcome(ours, except_agent_with=self.inner_tools)
         return frozenset(names)
 
 
 def _state_of(task: Task) -> dict[str, Any]:
+    """The current state of the graph that a task belongs to."""
     state: dict[str, Any] = task.run.machine.read(task.run.graph._blueprint.state_view, False)
     return state
 
 
 def _callers_variables() -> Variables:
+    """The prompt variables of the agent whose tool is running."""
     task = current_task.get()
     state = _state_of(task) if task else {}
     variables: Variables = state.get("variables", {})

@@ -1,17 +1,17 @@
-"""ChatAgent: the public face of the graph in loop.py."""
+"""ChatAgent: a model with a prompt, tools and threads, run as the graph in graph.py."""
 
 from __future__ import annotations
 
 from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mapping, Sequence
-from contextlib import aclosing, closing
+from contextlib import ExitStack, aclosing, closing
 from typing import TYPE_CHECKING, Any, Generic
 
 from agentcore._agent.config.prompts import Variables
 from agentcore._agent.config.specs import ModelLike, SpecCache, ToolLike, with_prompt_file
 from agentcore._agent.conversation.window import ContextWindow
-from agentcore._agent.definition import Definition, PromptLike
-from agentcore._agent.graph import build_loop
-from agentcore._agent.handoffs import Team
+from agentcore._agent.definition import AgentDefinition, PromptLike
+from agentcore._agent.graph import build_graph
+from agentcore._agent.handoffs import AgentGroup
 from agentcore._agent.middleware import Middleware, TurnInfo
 from agentcore._agent.model_step.output import OutputSchema
 from agentcore._agent.modes import AWAITING, BLOCKING, run_unsuspended
@@ -20,7 +20,7 @@ from agentcore._agent.turn.budgets import Budget
 from agentcore._agent.turn.events import Sink, StreamEvent, StreamReader, deliver, last_events
 from agentcore._agent.turn.inputs import ChatOptions, Input, Regenerate, TurnOptions
 from agentcore._agent.turn.replies import Reply
-from agentcore._agent.turn.start import Graphs, Sending
+from agentcore._agent.turn.start import AgentGraphs, TurnHandler
 from agentcore._agent.turn.stored_thread import Graph
 from agentcore._concurrency.bridges import in_thread
 from agentcore._contract.messages import Message, ToolCall, as_message
@@ -50,7 +50,7 @@ class ChatAgent(Generic[OutputT]):
             reply = agent.approve(reply.pending[0])
     """
 
-    _definition: Definition
+    _definition: AgentDefinition
     name: str
     graph: Graph
     """The agent as an ordinary graph, compiled with the checkpointer that was given, if any."""
@@ -119,8 +119,9 @@ class ChatAgent(Generic[OutputT]):
             raise TypeError("context_for= takes a function from a user to that user's context.")
         model, settings, tools = with_prompt_file(prompt, model, settings or {}, tools)
         specs = SpecCache(registry, settings)
-        with specs.resources as resources:
-            self._definition = Definition(
+        with ExitStack() as on_failure:
+            on_failure.push(specs.resources)
+            self._definition = AgentDefinition(
                 specs,
                 name=name,
                 description=description,
@@ -134,30 +135,24 @@ class ChatAgent(Generic[OutputT]):
                 middleware=middleware,
                 max_tool_output=max_tool_output,
             )
-            team = Team(self._definition)
-            self._observers = [registry.observers.build(o) if isinstance(o, str) else o for o in observers]
-            saver = (
-                registry.checkpointers.build(checkpointer) if isinstance(checkpointer, str) else checkpointer
-            )
-            if isinstance(checkpointer, str) and (close := getattr(saver, "close", None)):
-                resources.callback(close)
-            self._loop = build_loop(team)
-            threaded = self._loop.compile(saver or InMemorySaver())
+            group = AgentGroup(self._definition)
+            self._observers = [specs.observer(each) for each in observers]
+            saver = specs.checkpointer(checkpointer)
+            self._builder = build_graph(group)
+            threaded = self._builder.compile(saver or InMemorySaver())
             threaded._observe_on_workers(self._observers)
             threaded._serve_agents((name, *aliases))
             if runtime is not None:
-                threaded = threaded.with_runtime(
-                    registry.runtimes.build(runtime) if isinstance(runtime, str) else runtime
-                )
-            self._graphs = Graphs(
-                team,
+                threaded = threaded.with_runtime(specs.runtime(runtime))
+            self._graphs = AgentGraphs(
+                group,
                 threaded,
-                self._loop.compile(False),
-                may_ask=team.may_ask or bool(runtime),
+                self._builder.compile(False),
+                may_ask=group.may_ask or bool(runtime),
                 context_for=context_for,
             )
-            self.graph = threaded if saver else self._loop.compile()
-            specs.resources = resources.pop_all()
+            self.graph = threaded if saver else self._builder.compile()
+            on_failure.pop_all()
         self.name = name
         self._sinks = tuple(sinks)
         self._specs = specs
@@ -165,12 +160,12 @@ class ChatAgent(Generic[OutputT]):
     @property
     def model(self) -> Model:
         """The model, or the one for a call without a context."""
-        return self._definition.role(None, self._definition, {}).model
+        return self._definition.resolve(None, self._definition, {}).model
 
     @property
     def tools(self) -> Toolset:
         """The tools, or those for a call without a context."""
-        return self._definition.role(None, self._definition, {}).tools
+        return self._definition.resolve(None, self._definition, {}).tools
 
     @property
     def context_for(self) -> Callable[[str], Any] | None:
@@ -184,42 +179,75 @@ class ChatAgent(Generic[OutputT]):
     def chat(self, message: Input, **options: Unpack[ChatOptions]) -> Reply[OutputT]:
         """Send a message, and return once the model has answered or a call waits for approval.
 
-        In place of a message, a `Decision` or a `Command(resume=...)` continues the turn that waits for it.
+        Example:
+            agent.chat("My name is Ada.", thread="t1")
+            print(agent.chat("What is my name?", thread="t1").text)
+
+        Args:
+            message: The user's text or `Message`. In its place, a `Decision` or a `Command(resume=...)`
+                continues the turn that waits for it.
+            **options: All are optional.
+                `thread` names the conversation. Without one, the call stands alone, after any `history`.
+                `user` is whose thread it is, and `metadata` has labels to store with it.
+                `context` goes to tools, middleware and functions of the context, and is never stored.
+                `variables` fill the prompt's template, and the thread remembers them.
+                `attachments` are files or images to send with the message.
+                `request_id` makes a retry get the first reply.
+                `protect` keeps the message when a context window drops its neighbours.
+                `sinks` are functions that get each event of the turn.
+
+        Returns:
+            The turn as far as it has come. If `reply.pending` has approvals, the turn waits for them.
+
+        Raises:
+            ModelError: The model failed. Sending the message again continues the turn.
+            BudgetError: The turn has reached a limit of its budget.
+            OutputError: The model's answer does not fit `output`.
+            ThreadBusyError: Another run has the thread.
+            ResumeError: A decision or an answer fits nothing that waits on the thread.
         """
         if self._sinks or options.get("sinks"):
             return list(self.stream(message, **options))[-1]  # type: ignore[return-value]
-        with Sending(self._graphs, message, options) as sending:
-            run_unsuspended(sending.prepare(BLOCKING))
-            if not sending.is_repeated:
-                sending.finish(self._run(sending.graph.invoke, sending))
-        return sending.reply
+        with TurnHandler(self._graphs, message, options) as handler:
+            run_unsuspended(handler.prepare(BLOCKING))
+            if not handler.is_repeated:
+                handler.finish(self._run(handler.graph.invoke, handler))
+        return handler.reply
 
     async def achat(self, message: Input, **options: Unpack[ChatOptions]) -> Reply[OutputT]:
         """`chat` for asyncio."""
         if self._sinks or options.get("sinks"):
             return [event async for event in self.astream(message, **options)][-1]  # type: ignore[return-value]
-        with Sending(self._graphs, message, options) as sending:
-            await sending.prepare(AWAITING)
-            if not sending.is_repeated:
-                sending.finish(await self._run(sending.graph.ainvoke, sending))
-        return sending.reply
+        with TurnHandler(self._graphs, message, options) as handler:
+            await handler.prepare(AWAITING)
+            if not handler.is_repeated:
+                handler.finish(await self._run(handler.graph.ainvoke, handler))
+        return handler.reply
 
     def stream(self, message: Input, **options: Unpack[ChatOptions]) -> Generator[StreamEvent, None, None]:
-        """`chat` as it happens: pieces of text and other events, and lastly the `Reply`.
+        """Send a message as `chat` does, and yield the turn's events as they happen.
 
-        Skip events of a type that you do not know. Closing the stream stops the turn.
+        The arguments and errors are those of `chat`. Closing the stream stops the turn.
+
+        Example:
+            for event in agent.stream("Where is order 17?", thread="t1"):
+                if isinstance(event, str):
+                    print(event, end="")
+
+        Yields:
+            Pieces of text and other events, and lastly the `Reply`. Skip types that you do not know.
         """
         sinks = (*self._sinks, *options.get("sinks", ()))
         reader = StreamReader()
-        with Sending(self._graphs, message, options, is_streamed=True) as sending:
-            run_unsuspended(sending.prepare(BLOCKING))
-            if not sending.is_repeated:
-                with closing(self._run(sending.graph.stream, sending, reader)) as chunks:
+        with TurnHandler(self._graphs, message, options, is_streamed=True) as handler:
+            run_unsuspended(handler.prepare(BLOCKING))
+            if not handler.is_repeated:
+                with closing(self._run(handler.graph.stream, handler, reader)) as chunks:
                     for chunk in chunks:
                         if (event := reader.read(*chunk)) is not None:
                             yield run_unsuspended(deliver(BLOCKING, sinks, event)) if sinks else event
-                sending.finish(reader.state)
-        for event in last_events(sending.reply, is_repeated=sending.is_repeated):
+                handler.finish(reader.state)
+        for event in last_events(handler.reply, is_repeated=handler.is_repeated):
             yield run_unsuspended(deliver(BLOCKING, sinks, event))
 
     async def astream(
@@ -228,19 +256,25 @@ class ChatAgent(Generic[OutputT]):
         """`stream` for asyncio."""
         sinks = (*self._sinks, *options.get("sinks", ()))
         reader = StreamReader()
-        with Sending(self._graphs, message, options, is_streamed=True) as sending:
-            await sending.prepare(AWAITING)
-            if not sending.is_repeated:
-                async with aclosing(self._run(sending.graph.astream, sending, reader)) as chunks:
+        with TurnHandler(self._graphs, message, options, is_streamed=True) as handler:
+            await handler.prepare(AWAITING)
+            if not handler.is_repeated:
+                async with aclosing(self._run(handler.graph.astream, handler, reader)) as chunks:
                     async for chunk in chunks:
                         if (event := reader.read(*chunk)) is not None:
                             yield await deliver(AWAITING, sinks, event) if sinks else event
-                sending.finish(reader.state)
-        for event in last_events(sending.reply, is_repeated=sending.is_repeated):
+                handler.finish(reader.state)
+        for event in last_events(handler.reply, is_repeated=handler.is_repeated):
             yield await deliver(AWAITING, sinks, event)
 
     def regenerate(self, thread: str, *, user: str | None = None, context: Any = None) -> Reply[OutputT]:
-        """Replace the thread's last answer, without calling tools again. Or go on with a turn that failed."""
+        """Replace the thread's last answer without calling tools again, or continue a turn that failed.
+
+        `user` and `context` are as in `chat`.
+
+        Raises:
+            ResumeError: The thread is empty, or waits for a decision or an answer.
+        """
         return self.chat(Regenerate(), thread=thread, user=user, context=context)
 
     async def aregenerate(
@@ -250,7 +284,13 @@ class ChatAgent(Generic[OutputT]):
         return await self.achat(Regenerate(), thread=thread, user=user, context=context)
 
     def check_input(self, message: str | Message, *, context: Any = None) -> Message:
-        """Put a message through the `before_turn` hooks alone, as for one of a history that a client sent."""
+        """Put a message through the `before_turn` hooks, and return it as they leave it.
+
+        Nothing is stored, and no model is called. Use it on the messages of a history that a client sent.
+
+        Raises:
+            GuardrailError: An `InputCheck` has refused the message.
+        """
         turn = TurnInfo(context=context, thread=None)
         return run_unsuspended(self._definition.hooks.check_input(BLOCKING, as_message(message), turn))
 
@@ -260,7 +300,7 @@ class ChatAgent(Generic[OutputT]):
         return await self._definition.hooks.check_input(AWAITING, as_message(message), turn)
 
     def history(self, thread: str) -> list[Message]:
-        """The thread's whole conversation, also what a context window has dropped."""
+        """Read the thread's whole conversation, including what a context window has dropped."""
         return self._graphs.thread(thread).history()
 
     async def ahistory(self, thread: str) -> list[Message]:
@@ -268,7 +308,7 @@ class ChatAgent(Generic[OutputT]):
         return await in_thread(self.history, thread)
 
     def pending(self, thread: str) -> tuple[Approval, ...]:
-        """The thread's calls that wait for approval."""
+        """Read the thread's calls that wait for approval."""
         return self._graphs.thread(thread).pending
 
     async def apending(self, thread: str) -> tuple[Approval, ...]:
@@ -283,11 +323,24 @@ class ChatAgent(Generic[OutputT]):
         by: str | None = None,
         **options: Unpack[TurnOptions],
     ) -> Reply[OutputT]:
-        """Run a waiting call, given as itself or by its id, and go on with the turn. `args` edits it first.
+        """Run a call that waits for approval, and continue its turn.
 
-        A second decision on one call raises ResumeError, or ThreadBusyError while the first still runs.
+        Example:
+            [approval] = agent.pending("t1")
+            reply = agent.approve(approval, args={"amount": 20}, by="ada")
+
+        Args:
+            approval: An item of `reply.pending` or `pending(thread)`, or its id together with `thread=`.
+            args: Arguments that replace the model's of the same name. The model is told of the edit.
+            by: Who decided, for the journal.
+            **options: `thread`, `user`, `context` and `sinks`, as in `chat`.
+
+        Raises:
+            ResumeError: The call is already decided, or the context is not the one that it was made with.
+            ToolArgumentsError: `args` do not fit the tool. The call still waits.
+            ThreadBusyError: An earlier decision is still running.
         """
-        return self.chat(self._waiting(approval, options).approved(args=args, by=by), **options)
+        return self.chat(self._find_approval(approval, options).approved(args=args, by=by), **options)
 
     async def aapprove(
         self,
@@ -298,7 +351,7 @@ class ChatAgent(Generic[OutputT]):
         **options: Unpack[TurnOptions],
     ) -> Reply[OutputT]:
         """`approve` for asyncio."""
-        return await self.achat(self._waiting(approval, options).approved(args=args, by=by), **options)
+        return await self.achat(self._find_approval(approval, options).approved(args=args, by=by), **options)
 
     def reject(
         self,
@@ -308,8 +361,19 @@ class ChatAgent(Generic[OutputT]):
         by: str | None = None,
         **options: Unpack[TurnOptions],
     ) -> Reply[OutputT]:
-        """Tell the model that a waiting call may not run, and why, and go on with the turn."""
-        return self.chat(self._waiting(approval, options).rejected(reason, by=by), **options)
+        """Refuse a call that waits for approval, and continue its turn.
+
+        Args:
+            approval: An item of `reply.pending` or `pending(thread)`, or its id together with `thread=`.
+            reason: Why the call may not run. The model reads it.
+            by: Who decided, for the journal.
+            **options: `thread`, `user`, `context` and `sinks`, as in `chat`.
+
+        Raises:
+            ResumeError: The call is already decided.
+            ThreadBusyError: An earlier decision is still running.
+        """
+        return self.chat(self._find_approval(approval, options).rejected(reason, by=by), **options)
 
     async def areject(
         self,
@@ -320,10 +384,10 @@ class ChatAgent(Generic[OutputT]):
         **options: Unpack[TurnOptions],
     ) -> Reply[OutputT]:
         """`reject` for asyncio."""
-        return await self.achat(self._waiting(approval, options).rejected(reason, by=by), **options)
+        return await self.achat(self._find_approval(approval, options).rejected(reason, by=by), **options)
 
     def unknown(self, thread: str) -> tuple[ToolCall, ...]:
-        """The thread's calls that were cut off, and are not reconciled."""
+        """Read the thread's calls that were cut off, and that nobody has reconciled yet."""
         return tuple(self._graphs.thread(thread).unknown())
 
     async def aunknown(self, thread: str) -> tuple[ToolCall, ...]:
@@ -331,10 +395,18 @@ class ChatAgent(Generic[OutputT]):
         return await in_thread(self.unknown, thread)
 
     def reconcile(self, call: ToolCall, result: object, *, thread: str, done: bool | None = None) -> None:
-        """Say what became of a call that was cut off. The model reads `result` as that call's.
+        """Record what became of a call that was cut off.
 
         Its tool then stops needing approval on that account. Like a new message, this ends a waiting turn.
-        For a tool with `once_per`, `done` says whether the action happened. Without it, a repeat still asks.
+
+        Args:
+            call: An item of `reply.unknown` or `unknown(thread)`.
+            result: What the model is to read as the call's result.
+            thread: The thread that has the call.
+            done: For a tool with `once_per`, whether the action happened. Without it, a repeat still asks.
+
+        Raises:
+            ResumeError: The thread has no such call with an unknown outcome.
         """
         if not isinstance(call, ToolCall):
             raise TypeError("Give one item of reply.unknown, or of agent.unknown(thread).")
@@ -347,37 +419,43 @@ class ChatAgent(Generic[OutputT]):
         await in_thread(self.reconcile, call, result, thread=thread, done=done)
 
     def as_tool(self, *, variables: Variables | None = None, **options: Unpack[ToolOptions]) -> Tool:
-        """This agent as a tool, under its name and description. The keywords are those of `tool`.
+        """Make a tool of this agent, for another agent to call.
 
         It gets the calling agent's context and variables, and one request in place of the conversation.
-        """
-        from agentcore._agent.as_tool import Delegate  # It imports pydantic.
 
-        delegate = Delegate(self._graphs.team, self._loop.compile(), variables or {})
+        Args:
+            variables: Values for this agent's prompt, which override the caller's.
+            **options: The keywords of `tool`. The name and the description default to the agent's.
+        """
+        from agentcore._agent.as_tool import AgentTool  # It imports pydantic.
+
+        function = AgentTool(self._graphs.group, self._builder.compile(), variables or {})
         options.setdefault("name", Tool.mend_name(self.name))
         options.setdefault("description", self._definition.description or f"Ask {self.name}.")
-        return tool(delegate, **options)
+        return tool(function, **options)
 
     def variant(self, **changes: Any) -> ChatAgent[Any]:
-        """A new agent with these of the constructor's arguments changed. It shares this one's threads.
+        """Make an agent that differs from this one in some arguments, and shares its threads.
 
         It has a `runtime` only if given one, since workers would run this agent in its place.
+
+        Args:
+            **changes: Arguments of the constructor, such as `model=`.
         """
         shared: dict[str, Any] = {"checkpointer": self._graphs.threaded.checkpointer, "runtime": None}
         if isinstance(changes.get("model"), Model):
             shared["settings"] = None
         elif self._arguments["model"] is None and not getattr(changes.get("prompt"), "model", None):
             shared["model"] = self._arguments["prompt"].model
-        if changes.keys().isdisjoint(("model", "settings", "prompt")) and isinstance(
-            self._definition.model, Model
-        ):
+        keeps_model = changes.keys().isdisjoint(("model", "settings", "prompt"))
+        if keeps_model and isinstance(self._definition.model, Model):
             shared |= {"model": self._definition.model, "settings": None}
         variant: ChatAgent[Any] = ChatAgent(**{**self._arguments, **shared, **changes})
         if "checkpointer" not in changes:
             threaded = variant._graphs.threaded
             threaded._serve_agents((*self._graphs.threaded._agent_names, *threaded._agent_names))
             if self.graph is not self._graphs.threaded:
-                variant.graph = variant._loop.compile()
+                variant.graph = variant._builder.compile()
         return variant
 
     def close(self) -> None:
@@ -390,17 +468,19 @@ class ChatAgent(Generic[OutputT]):
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _run(self, drive: Callable[..., Any], sending: Sending, reader: StreamReader | None = None) -> Any:
+    def _run(
+        self, drive: Callable[..., Any], handler: TurnHandler, reader: StreamReader | None = None
+    ) -> Any:
         """Start the prepared run with `drive`, which is its graph's `invoke`, `stream` or a twin."""
-        options = sending.run_options
+        options = handler.run_options.copy()
         if self._observers:
             options["observers"] = self._observers
         if reader:
             options["stream_mode"] = reader.MODES
-        return drive(sending.input, sending.config, **options)
+        return drive(handler.input, handler.config, **options)
 
-    def _waiting(self, approval: Approval | str, options: TurnOptions) -> Approval:
-        """The approval that was given as itself or by its id."""
+    def _find_approval(self, approval: Approval | str, options: TurnOptions) -> Approval:
+        """The approval itself, or the one that waits under that id."""
         if isinstance(approval, Approval):
             return approval
         if not isinstance(approval, str) or (thread := options.get("thread")) is None:

@@ -1,4 +1,4 @@
-"""An agent's definition, and the role that it plays for one request's context."""
+"""An agent's definition, and the model, prompt and tools that it resolves to for one context."""
 
 from __future__ import annotations
 
@@ -11,11 +11,11 @@ from agentcore._agent.config.context_functions import (
     check_context_function,
     is_context_function,
 )
-from agentcore._agent.config.prompts import Renderer, Template, renderer_for
+from agentcore._agent.config.prompts import PromptRenderer, Template, renderer_for
 from agentcore._agent.config.specs import ModelLike, SpecCache, ToolLike
 from agentcore._agent.conversation.window import ContextWindow
 from agentcore._agent.middleware import Hooks, Middleware
-from agentcore._agent.model_step.output import Output
+from agentcore._agent.model_step.output import StructuredOutput
 from agentcore._agent.turn.budgets import Budget
 from agentcore._contract.models import Model
 from agentcore._contract.tools import Tool
@@ -24,35 +24,40 @@ from agentcore._contract.toolsets import Toolset
 PromptLike: TypeAlias = str | Template | None
 
 
-class Role:
-    """An agent as one request sees it. Unless it has functions of the context, all requests share one."""
+class ResolvedAgent:
+    """An agent's model, prompt and tools for one context.
+
+    An agent without functions of the context is resolved once, for all calls.
+    """
 
     def __init__(
         self,
-        definition: Definition,
-        first: Definition,
+        definition: AgentDefinition,
+        first: AgentDefinition,
         model: Model,
-        render: Renderer,
+        prompt: PromptRenderer,
         tools: Toolset,
         handoffs: Mapping[Tool, str],
     ) -> None:
         """`first` is the agent that the chat began with. Its output and window are the defaults."""
         self.definition = definition
         self.model = model
-        self.render = render
-        self.tools = tools = Toolset([tools, *handoffs]) if handoffs else tools
-        self.targets = {tool.name: agent for tool, agent in handoffs.items()}
+        self.prompt = prompt
+        if handoffs:
+            tools = Toolset([tools, *handoffs])
+        self.tools = tools
+        self.handoff_targets = {tool.name: agent for tool, agent in handoffs.items()}
         """The agent to which each of its handoff tools gives the conversation."""
-        self.output: Output | None = definition.output or first.output
+        self.output: StructuredOutput | None = definition.output or first.output
         self.window: ContextWindow | None = definition.window or first.window
         self.hooks = definition.hooks_under(first)
-        self.offer = tuple(tools)
-        """The tools as a request has them."""
-        self.markers = [marker for each in tools for marker in each.injected.values()]
-        """What those take from the context."""
+        self.request_tools = tuple(tools)
+        """The tools, in the form that a ModelRequest takes."""
+        self.injection_markers = [marker for each in tools for marker in each.injected.values()]
+        """The markers of the tools' injected parameters, which say what they take from the context."""
 
 
-class Definition:
+class AgentDefinition:
     """What an agent was made with. The model, the prompt and the tools may be functions of the context."""
 
     def __init__(
@@ -64,7 +69,7 @@ class Definition:
         model: ModelLike | Callable[[Any], ModelLike],
         prompt: PromptLike | Callable[[Any], PromptLike],
         tools: Iterable[ToolLike] | Callable[[Any], Iterable[ToolLike]],
-        handoffs: Sequence[Definition | str],
+        handoffs: Sequence[AgentDefinition | str],
         output: Any,
         window: ContextWindow | None,
         budget: Budget,
@@ -82,34 +87,35 @@ class Definition:
         self.max_tool_output = max_tool_output
         self.middleware = middleware
         self.hooks = Hooks(middleware)
-        self.output = None if output in (None, str) else Output(output)
+        self.output = None if output in (None, str) else StructuredOutput(output)
         if window and isinstance(window.summarize, str):
             window = replace(window, summarize=specs.registry.models.build(window.summarize))
         self.window = window
         self._specs = specs
         self.model = model if is_context_function(model) else specs.model(model)  # type: ignore[arg-type]
-        self._render = prompt if is_context_function(prompt) else renderer_for(prompt)  # type: ignore[arg-type]
+        self._prompt = prompt if is_context_function(prompt) else renderer_for(prompt)  # type: ignore[arg-type]
         self.tools = tools if is_context_function(tools) else specs.tools(tools)  # type: ignore[arg-type]
         if isinstance(self.tools, Toolset):
             specs.resources.enter_context(self.tools)
         self.is_fixed = not any(map(is_context_function, (model, prompt, tools)))
+        """Whether the agent is the same for every context."""
 
-    def hooks_under(self, first: Definition) -> Hooks:
+    def hooks_under(self, first: AgentDefinition) -> Hooks:
         """This agent's hooks, inside those of the agent that the chat began with."""
         return self.hooks if self is first else Hooks([*first.middleware, *self.middleware])
 
-    def role(self, context: Any, first: Definition, handoffs: Mapping[Tool, str]) -> Role:
-        """The agent for one context. This calls its functions of the context."""
+    def resolve(self, context: Any, first: AgentDefinition, handoffs: Mapping[Tool, str]) -> ResolvedAgent:
+        """Call the agent's functions of the context, and return the agent that they give."""
         tools = self.tools
         if not isinstance(tools, Toolset):
             tools = self._specs.tools(call_with_context("tools", tools, context))
         model = self.model
         if not isinstance(model, Model):
             model = self._specs.model(call_with_context("model", model, context))
-        render = self._render
-        if not isinstance(render, Renderer):
-            render = renderer_for(call_with_context("prompt", render, context))
-        return Role(self, first, model, render, tools, handoffs)
+        prompt = self._prompt
+        if not isinstance(prompt, PromptRenderer):
+            prompt = renderer_for(call_with_context("prompt", prompt, context))
+        return ResolvedAgent(self, first, model, prompt, tools, handoffs)
 
 
 def _check_type(name: str, given: object, expected: Any, example: str) -> None:

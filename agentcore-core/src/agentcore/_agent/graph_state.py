@@ -22,23 +22,27 @@ class ChatState(TypedDict, total=False):
     variables: Annotated[dict[str, Any], operator.or_]
     # These have a prefix, so that the keys of a graph around the agent do not flow into them.
     agent_spent: Spent
-    """The latest turn's account: its `steps` and `usage`, and its `cost` if the budget has prices."""
+    """What the latest turn has spent: its `steps` and `usage`, and its `cost` if the budget has prices."""
     agent_archive: Archive
-    """Of what a context window has dropped: its `summary`, and where `agent.history` finds it."""
+    """The `summary` of what a context window has dropped, and where `agent.history` finds that."""
     agent_archived_requests: Annotated[list[str], operator.add]
     """The ids of the dropped messages that came with a `request_id`."""
     agent_context_limit: ContextLimit
     """What the thread has learned of its model's context, from a request that was too long."""
 
 
-class CallOrder(TypedDict):
-    """What a tool's task is sent. Whether to ask is settled here, so that no later process can skip it."""
+class ToolTaskInput(TypedDict):
+    """The input of a tool call's task.
+
+    Whether the call needs approval is stored here, so that no later process can skip the question.
+    """
 
     call: ToolCall
     ask: bool
+    """Whether the call needs approval."""
     note: str
-    """For the person who is asked."""
+    """What the person who is asked should know."""
     refusal: str
-    """For the model, if the call must not run."""
+    """If the call must not run, the reason that the model is given."""
     speaker: str
     """The name of the agent whose model made the call."""

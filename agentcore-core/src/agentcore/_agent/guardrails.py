@@ -29,10 +29,16 @@ class _Guardrail(Middleware):
     """Middleware that puts texts through a check. A subclass says which texts."""
 
     def __init__(self, check: Check) -> None:
-        """`check` gets a text. It returns True or None to pass it, False to refuse it, or its replacement."""
+        """Make the middleware.
+
+        Args:
+            check: A function of a text, sync or async. It returns True or None to pass the text, False to
+                refuse it, or a text to use in its place.
+        """
         self._check = check
 
-    def _passed(self, text: str, what: str) -> str:
+    def _check_text(self, text: str, what: str) -> str:
+        """The text, or its replacement. Raises GuardrailError, which names `what`, if it is refused."""
         verdict = self._check(text)
         if inspect.iscoroutine(verdict):
             verdict = wait_for(verdict)
@@ -42,21 +48,25 @@ class _Guardrail(Middleware):
             raise TypeError(f"A check returns True, False, None or a text, not {type(verdict).__name__}.")
         return verdict if isinstance(verdict, str) else text
 
-    def _passed_with_json(self, text: str, what: str) -> str:
-        """JSON's escapes can hide what its reader will see, so strings with any are checked alone too."""
+    def _check_text_and_json(self, text: str, what: str) -> str:
+        """Check a text, and each JSON string in it that has escapes, which can hide words."""
 
         def check_string(match: re.Match[str]) -> str:
+            literal = match.group()
+            if "\\" not in literal:
+                return literal
             try:
-                plain = json.loads(match[0]) if "\\" in match[0] else None
+                plain = json.loads(literal)
             except ValueError:
-                plain = None
-            passed = plain and self._passed(plain, what)
-            return match[0] if passed == plain else json.dumps(passed, ensure_ascii=False)
+                return literal
+            passed = self._check_text(plain, what)
+            return literal if passed == plain else json.dumps(passed, ensure_ascii=False)
 
-        return self._passed(_JSON_STRING.sub(check_string, text), what)
+        return self._check_text(_JSON_STRING.sub(check_string, text), what)
 
-    def _checked(self, message: Message, what: str) -> Message:
-        if (verdict := self._passed_with_json(message.text, what)) == message.text:
+    def _check_message(self, message: Message, what: str) -> Message:
+        """The message, with its text as the check leaves it."""
+        if (verdict := self._check_text_and_json(message.text, what)) == message.text:
             return message
         others = [part for part in message.parts if not isinstance(part, str)]
         content = [{"type": "text", "text": verdict}, *others] if others else verdict
@@ -68,7 +78,7 @@ class InputCheck(_Guardrail):
     """Checks the user's message. A refusal raises GuardrailError before anything is stored or spent."""
 
     def before_turn(self, message: Message, turn: TurnInfo) -> Message:
-        return self._checked(message, "the message")
+        return self._check_message(message, "the message")
 
 
 class OutputCheck(_Guardrail):
@@ -80,11 +90,12 @@ class OutputCheck(_Guardrail):
         self, step: ModelStep, proceed: Callable[[ModelStep], Message], turn: TurnInfo
     ) -> Message:
         reply = proceed(step)
-        reply = self._checked(reply, "the model's reply") if reply.text else reply
+        if reply.text:
+            reply = self._check_message(reply, "the model's reply")
+        if not reply.reasoning:
+            return reply
         try:
-            return replace(
-                reply, reasoning=reply.reasoning and self._passed(reply.reasoning, "the reasoning")
-            )
+            return replace(reply, reasoning=self._check_text(reply.reasoning, "the reasoning"))
         except GuardrailError:  # The answer itself has passed.
             return replace(reply, reasoning="")
 
@@ -95,7 +106,7 @@ class ResultCheck(_Guardrail):
     def around_tool(self, call: ToolCall, proceed: Callable[[ToolCall], Message], turn: TurnInfo) -> Message:
         result = proceed(call)
         try:
-            return self._checked(result, "it")
+            return self._check_message(result, "it")
         except GuardrailError as refusal:
             outcome = "failed" if result.status == "error" else "has run"
             return error_message(call, f"The tool {outcome}, and its result is withheld. {refusal}")

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from agentcore._agent.conversation.extras import HANDOFF, latest_handoff
-from agentcore._agent.definition import Definition, Role
+from agentcore._agent.definition import AgentDefinition, ResolvedAgent
 from agentcore._agent.middleware import Hooks
 from agentcore._contract.errors import SettingError
 from agentcore._contract.injection import ToolContext
@@ -14,23 +14,27 @@ from agentcore._contract.messages import as_messages
 from agentcore._contract.tools import Tool
 
 
-class Team:
-    """An agent and all that it can hand a conversation to. The first one's limits and middleware bind all."""
+class AgentGroup:
+    """An agent and all the agents that it can hand a conversation to.
 
-    def __init__(self, first: Definition) -> None:
+    The first agent's budget and middleware apply to all of them.
+    """
+
+    def __init__(self, first: AgentDefinition) -> None:
         self.first = first
         self._members = _members_from(first)
-        found = self._members.values()
-        self.sole_speaker = first.name if len(found) == 1 else None
-        named = (target for member in found for target in member.handoffs if isinstance(target, str))
-        self._missing = [name for name in named if name not in self._members]
-        self._handoffs = {
-            member: {self._handoff_tool(name): name for name in map(_name_of, member.handoffs)}
-            for member in found
-        }
-        self._fixed = {
-            member: member.role(None, first, self._handoffs[member]) for member in found if member.is_fixed
-        }
+        self._missing: list[str] = []
+        """The names in handoffs that are no member's."""
+        self._handoffs: dict[AgentDefinition, dict[Tool, str]] = {}
+        """Each member's handoff tools, with the names of their targets."""
+        self._fixed: dict[AgentDefinition, ResolvedAgent] = {}
+        """The members that are the same for every context."""
+        for member in self._members.values():
+            targets = [_name_of(target) for target in member.handoffs]
+            self._missing += [name for name in targets if name not in self._members]
+            self._handoffs[member] = {self._handoff_tool(name): name for name in targets}
+            if member.is_fixed:
+                self._fixed[member] = member.resolve(None, first, self._handoffs[member])
 
     def has_member(self, name: str) -> bool:
         return name in self._members
@@ -46,41 +50,46 @@ class Team:
         return self._may_have(lambda tool: not tool.safe_to_repeat)
 
     @property
-    def tool_names(self) -> list[str]:
-        """The names of the team's fixed tools that are not safe to repeat, with those of its inner agents."""
-        unsafe = [tool for role in self._fixed.values() for tool in role.tools if not tool.safe_to_repeat]
+    def unsafe_tool_names(self) -> list[str]:
+        """The names of the fixed tools that are not safe to repeat, with those of inner agents."""
+        unsafe = [tool for agent in self._fixed.values() for tool in agent.tools if not tool.safe_to_repeat]
         return sorted({name for tool in unsafe for name in (tool.name, *inner_tools(tool))})
 
     def inner_tools_of(self, tool_name: str) -> Sequence[str]:
-        """`inner_tools` for one of the team's fixed tools, by its name."""
-        found = (role.tools.get(tool_name) for role in self._fixed.values())
+        """`inner_tools` for one of the group's fixed tools, by its name."""
+        found = (agent.tools.get(tool_name) for agent in self._fixed.values())
         return next((inner_tools(tool) for tool in found if tool), ())
 
     def _may_have(self, fits: Callable[[Tool], bool]) -> bool:
-        """Whether some tool may fit. Any may, if a member has a function of the context."""
-        roles = self._fixed.values()
-        return len(roles) < len(self._members) or any(fits(tool) for role in roles for tool in role.tools)
+        """Whether a tool may pass the test. With a function of the context, that cannot be ruled out."""
+        agents = self._fixed.values()
+        if len(agents) < len(self._members):
+            return True
+        return any(fits(tool) for agent in agents for tool in agent.tools)
 
-    def speaker(self, history: Sequence[Any]) -> str:
+    def active_name(self, history: Sequence[Any]) -> str:
         """The name of the agent that has the conversation."""
+        if len(self._members) == 1:
+            return self.first.name
         handoff = latest_handoff(as_messages(history))
         return handoff.extra[HANDOFF] if handoff else self.first.name
 
-    def role(self, speaker: str, context: Any) -> Role:
-        """The agent of that name, for a context. Raises if that lacks what one of its tools needs."""
+    def resolve(self, name: str, context: Any) -> ResolvedAgent:
+        """The agent of that name, for a context. Raises if the context lacks what a tool needs."""
         if self._missing:
             raise SettingError(
                 f"A handoff names {self._missing[0]!r}, and the agents here are {', '.join(self._members)}. "
                 "A name serves to hand back, so begin the chat with the agent that lists the others."
             )
-        member = self._members.get(speaker, self.first)
-        role = self._fixed.get(member) or member.role(context, self.first, self._handoffs[member])
-        for marker in role.markers:
+        member = self._members.get(name, self.first)
+        agent = self._fixed.get(member) or member.resolve(context, self.first, self._handoffs[member])
+        for marker in agent.injection_markers:
             ToolContext(context).resolve(marker)
-        return role
+        return agent
 
-    def hooks(self, speaker: str) -> Hooks:
-        return self._members.get(speaker, self.first).hooks_under(self.first)
+    def hooks(self, name: str) -> Hooks:
+        """The middleware hooks of the agent of that name."""
+        return self._members.get(name, self.first).hooks_under(self.first)
 
     def _handoff_tool(self, name: str) -> Tool:
         member = self._members.get(name)
@@ -92,7 +101,7 @@ class Team:
         )
 
 
-def _members_from(first: Definition) -> dict[str, Definition]:
+def _members_from(first: AgentDefinition) -> dict[str, AgentDefinition]:
     """An agent and all that its handoffs lead to, by name."""
     members = {first.name: first}
     unvisited = [first]
@@ -122,5 +131,5 @@ def _may_ask(tool: Tool) -> bool:
     return bool(tool.needs_approval or tool.once_per is not None or getattr(tool.function, "may_ask", False))
 
 
-def _name_of(target: Definition | str) -> str:
+def _name_of(target: AgentDefinition | str) -> str:
     return target if isinstance(target, str) else target.name

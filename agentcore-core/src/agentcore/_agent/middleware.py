@@ -6,7 +6,7 @@ from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from agentcore._agent.conversation.extras import DIGEST, marked, sent_digest
+from agentcore._agent.conversation.extras import DIGEST, sent_digest, with_extra
 from agentcore._agent.modes import AWAITING, BLOCKING, Mode, run_unsuspended
 from agentcore._concurrency.bridges import in_thread, wait_for
 from agentcore._contract.messages import Message, ToolCall
@@ -38,17 +38,25 @@ class ModelStep:
 
 
 class Middleware:
-    """Override any of the hooks, with `def` or `async def`. Either kind serves every way to call an agent.
+    """The base class of code that runs around an agent's turns, steps, model calls and tool calls.
 
+    Override any of the hooks, with `def` or `async def`. Either kind serves every way to call an agent.
     An `around_` hook calls `proceed` with what it was given or a changed copy, and returns the Message that
     comes back, or another. In an `async def`, await `proceed`. The first middleware in a list is outermost.
+
+    Example:
+        class Limit(Middleware):
+            def around_tool(self, call, proceed, turn):
+                if call.args.get("amount", 0) > 100:
+                    raise ToolError("That is over the limit.")
+                return proceed(call)
     """
 
     holds_text: bool = False
     """Whether a step's text stays out of streams until all hooks have returned."""
 
     def __init_subclass__(cls) -> None:
-        """A guard under a misspelt name would guard nothing."""
+        """Refuse a misspelt hook, which would never be called."""
         for name in vars(cls):
             if name.startswith(("before_", "around_", "after_", "wrap_")) and not hasattr(Middleware, name):
                 raise TypeError(
@@ -57,20 +65,20 @@ class Middleware:
                 )
 
     def before_turn(self, message: Message, turn: TurnInfo) -> Any:
-        """Sees the user's message before anything is stored or spent. May return another, or raise."""
+        """Check the user's message before anything is stored or spent. Return another, or raise."""
 
     def around_step(self, step: ModelStep, proceed: Callable[[ModelStep], Any], turn: TurnInfo) -> Any:
-        """Around one reply of the model, with its repairs."""
+        """Wrap one reply of the model, with its repairs."""
         return proceed(step)
 
     def around_model(
         self, request: ModelRequest, proceed: Callable[[ModelRequest], Any], turn: TurnInfo
     ) -> Any:
-        """Around each call of a model, also one that repairs or summarizes."""
+        """Wrap each call of a model, including one that repairs or summarizes."""
         return proceed(request)
 
     def around_tool(self, call: ToolCall, proceed: Callable[[ToolCall], Any], turn: TurnInfo) -> Any:
-        """Around all of a tool call, so changed arguments are parsed and approved like the model's own."""
+        """Wrap a whole tool call. Changed arguments are parsed and approved like the model's own."""
         return proceed(call)
 
 
@@ -95,14 +103,19 @@ class Hooks:
         self.around_tool = overriding("around_tool")
 
     async def check_input(self, mode: Mode, message: Message, turn: TurnInfo) -> Message:
+        """Put a user's message through the `before_turn` hooks.
+
+        A changed message keeps its id and the digest of what was sent, so that a retry is still recognised.
+        """
         for hook in self.before_turn:
-            if (changed := await mode.call(hook, message, turn)) not in (None, message):
-                marks = {**message.extra, DIGEST: sent_digest(message)}
-                message = marked(_as_result(hook, changed), marks).with_id(message.id)
+            changed = await mode.call(hook, message, turn)
+            if changed not in (None, message):
+                extra = {**message.extra, DIGEST: sent_digest(message)}
+                message = with_extra(_as_result(hook, changed), extra).with_id(message.id)
         return message
 
 
-async def through(
+async def run_hooks(
     mode: Mode, hooks: Sequence[Hook], value: Any, turn: TurnInfo, innermost: Innermost
 ) -> Message:
     """Pass `value` through the hooks to `innermost`, whichever mode the caller and each hook are in."""
@@ -111,7 +124,7 @@ async def through(
     hook = hooks[0]
 
     def rest(mode: Mode, value: Any) -> Coroutine[Any, Any, Message]:
-        return through(mode, hooks[1:], value, turn, innermost)
+        return run_hooks(mode, hooks[1:], value, turn, innermost)
 
     if is_async(hook):
         result = await mode.call(hook, value, lambda value: rest(AWAITING, value), turn)
@@ -123,15 +136,20 @@ async def through(
 
 
 async def _call_blocking_hook(hook: Hook, value: Any, turn: TurnInfo, rest: Innermost) -> Any:
-    """The hook gets a thread. The rest comes back to this loop, to which tools and clients may be tied."""
+    """Call a blocking hook from asyncio, on an OS thread.
+
+    What it wraps runs back on this event loop, to which tools and clients may be tied.
+    """
     import asyncio
 
     loop = asyncio.get_running_loop()
     is_over = False
+
+    def proceed(value: Any) -> Message:
+        return wait_for(rest(AWAITING, value), lambda: is_over, loop)
+
     try:
-        return await in_thread(
-            hook, value, lambda v: wait_for(rest(AWAITING, v), lambda: is_over, loop), turn
-        )
+        return await in_thread(hook, value, proceed, turn)
     finally:
         is_over = True
 

@@ -14,11 +14,11 @@ from agentcore.errors import GraphInterrupt
 from agentcore.graph._calls import is_async
 
 T = TypeVar("T")
-Work = Callable[[], Coroutine[Any, Any, T]]
+Job = Callable[[], Coroutine[Any, Any, T]]
 
 
 def run_unsuspended(coroutine: Coroutine[Any, Any, T]) -> T:
-    """Run a coroutine of the blocking mode."""
+    """Run a coroutine of the blocking mode to its end, without an event loop."""
     try:
         coroutine.send(None)
     except StopIteration as stop:
@@ -32,9 +32,11 @@ class Blocking:
     is_async = False
 
     async def invoke(self, runnable: Any, *arguments: Any) -> Any:
+        """Call an object that has `invoke`, and perhaps `ainvoke`."""
         return runnable.invoke(*arguments)
 
     async def call(self, function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+        """Call a function, sync or async."""
         result = function(*arguments, **keywords)
         return wait_for(result) if isinstance(result, Coroutine) else result
 
@@ -43,23 +45,23 @@ class Blocking:
 
     perform = staticmethod(Effect.around)
 
-    async def gather(self, works: Sequence[Work[T]], limit: int) -> list[T]:
-        """Do the works, `limit` at once. Each runs to its end, whatever becomes of the others."""
-        outcomes: list[Any] = [None] * len(works)
-        waiting = iter(list(enumerate(works)))
+    async def gather(self, jobs: Sequence[Job[T]], limit: int) -> list[T]:
+        """Run the jobs, `limit` at once. Each runs to its end, whatever becomes of the others."""
         context = copy_context()
+        if len(jobs) == 1:
+            return [context.run(run_unsuspended, jobs[0]())]
+        outcomes: list[Any] = [None] * len(jobs)
+        waiting = iter(list(enumerate(jobs)))  # Unlike a generator, this can be shared by OS threads.
 
         def serve(done: Future[None]) -> None:
-            for place, work in waiting:
+            for index, job in waiting:
                 try:
-                    outcomes[place] = context.copy().run(run_unsuspended, work())
+                    outcomes[index] = context.copy().run(run_unsuspended, job())
                 except BaseException as error:
-                    outcomes[place] = error
+                    outcomes[index] = error
             done.set_result(None)
 
-        if len(works) == 1:
-            return [context.run(run_unsuspended, works[0]())]
-        workers = [Future[None]() for _ in works[:limit]]
+        workers = [Future[None]() for _ in jobs[:limit]]
         for worker in workers:
             spawn(partial(serve, worker))
         for worker in workers:
@@ -88,16 +90,16 @@ class Awaiting:
 
     perform = staticmethod(Effect.arun)
 
-    async def gather(self, works: Sequence[Work[T]], limit: int) -> list[T]:
+    async def gather(self, jobs: Sequence[Job[T]], limit: int) -> list[T]:
         import asyncio
 
-        places = asyncio.Semaphore(limit)
+        slots = asyncio.Semaphore(limit)
 
-        async def in_turn(work: Work[T]) -> T:
-            async with places:
-                return await work()
+        async def run_in_slot(job: Job[T]) -> T:
+            async with slots:
+                return await job()
 
-        return _results(await asyncio.gather(*map(in_turn, works), return_exceptions=True))
+        return _results(await asyncio.gather(*map(run_in_slot, jobs), return_exceptions=True))
 
 
 Mode = Blocking | Awaiting
@@ -106,12 +108,12 @@ AWAITING = Awaiting()
 
 
 def _results(outcomes: Sequence[Any]) -> list[Any]:
-    """The works' results. Raises the first failure, or else pauses with the questions of all."""
-    signals = [outcome for outcome in outcomes if isinstance(outcome, BaseException)]
-    pauses = [signal for signal in signals if isinstance(signal, GraphInterrupt)]
-    for signal in signals:
-        if not isinstance(signal, GraphInterrupt):
-            raise signal
+    """The jobs' results. Raises the first failure, or else pauses with the questions of all."""
+    errors = [outcome for outcome in outcomes if isinstance(outcome, BaseException)]
+    pauses = [error for error in errors if isinstance(error, GraphInterrupt)]
+    for error in errors:
+        if not isinstance(error, GraphInterrupt):
+            raise error
     if pauses:
         raise GraphInterrupt([question for pause in pauses for question in pause.interrupts])
     return list(outcomes)

@@ -1,6 +1,6 @@
 """The classes by which langchain-core recognises ours, or empty ones if it is not installed.
 
-A class cannot gain a base later, and programs import us before it. So this does not wait to be needed.
+A class cannot gain a base later, and programs import us before it. So this imports it at once.
 """
 
 from importlib.util import find_spec
@@ -19,10 +19,14 @@ if HAS_LANGCHAIN and not TYPE_CHECKING:
     HiddenType = getattr(base, "_DirectlyInjectedToolArg", HiddenArgument)  # New in its 1.0.
 else:
 
-    class Runnable: ...
+    class Runnable:
+        """Stands in for the base of what can be a step of a chain."""
 
-    class HiddenArgument: ...
+    class HiddenArgument:
+        """Stands in for the base of an annotation that hides a parameter from the model."""
 
-    class HiddenType: ...
+    class HiddenType:
+        """Stands in for the base of a type whose parameters are hidden from the model."""
 
-    class ToolException(Exception): ...
+    class ToolException(Exception):
+        """Stands in for the base of a tool's errors."""

@@ -19,7 +19,7 @@ _STOP_KEYS = ("finish_reason", "stop_reason", "stopReason", "done_reason", "stat
 _LIMITS = ("length", "max_tokens", "context_window", "incomplete")
 
 
-def read(holder: Any, key: str, default: Any = None) -> Any:
+def read_field(holder: Any, key: str, default: Any = None) -> Any:
     """An item of a state or a message, whether that is a dict or an object."""
     if isinstance(holder, (dict, Message, Mapping)):
         return holder.get(key, default)
@@ -27,10 +27,14 @@ def read(holder: Any, key: str, default: Any = None) -> Any:
 
 
 def is_from_model(message: Any) -> bool:
-    return (read(message, "type") or read(message, "role")) in ("ai", "AIMessageChunk", "assistant")
+    return (read_field(message, "type") or read_field(message, "role")) in (
+        "ai",
+        "AIMessageChunk",
+        "assistant",
+    )
 
 
-def last_turn(messages: Sequence[Any]) -> Any:
+def last_model_message(messages: Sequence[Any]) -> Any:
     """The model's last message, or None."""
     return next(filter(is_from_model, reversed(messages)), None)
 
@@ -54,20 +58,19 @@ def calls_of(message: Any) -> list[CallDict]:
         calls = [{**call, "type": "tool_call"} for call in getattr(message, "tool_calls", ())]
         broken = getattr(message, "invalid_tool_calls", [])
     # Some providers list a call twice. Two equal calls without ids may be meant.
-    calls = [call for at, call in enumerate(calls) if not (call["id"] and call in calls[:at])]
+    calls = [call for index, call in enumerate(calls) if not (call["id"] and call in calls[:index])]
     if (calls or broken) and _is_cut_off(message):
         # langchain-core completes cut JSON, so 1250 can arrive as a well-formed 12.
         problem = "Your reply met its token limit, so this call may be incomplete and did not run."
         return [_invalid(call, problem) for call in (*calls, *broken)]
-    return calls + [
-        _invalid(call, "The arguments are not a JSON object, so it did not run.") for call in broken
-    ]
+    problem = "The arguments are not a JSON object, so it did not run."
+    return calls + [_invalid(call, problem) for call in broken]
 
 
 def unanswered_calls(messages: Sequence[Any]) -> list[Any]:
     """The ids of the calls, anywhere in a conversation, that no message answers."""
     answered = set()
-    asked = list[Any]()
+    asked: list[Any] = []
     for message in messages:
         if type(message) is Message:
             answered.add(message.tool_call_id)
@@ -85,27 +88,31 @@ def _invalid(call: Mapping[str, Any], problem: str) -> CallDict:
 
 
 def _is_cut_off(message: Any) -> bool:
-    details = read(message, "response_metadata") or {}
-    reasons = [read(message, "status"), *map(details.get, _STOP_KEYS)]
+    """Whether a model's message stopped at its token limit, in any provider's words."""
+    details = read_field(message, "response_metadata") or {}
+    reasons = [read_field(message, "status"), *map(details.get, _STOP_KEYS)]
     return any(limit in str(reason).lower() for reason in reasons if reason for limit in _LIMITS)
 
 
-def speaks_langchain(message: Any) -> bool:
-    """Whether a reply to this message, or to None, is langchain-core's."""
+def needs_langchain_reply(message: Any) -> bool:
+    """Whether a reply to this message should be langchain-core's. The message may be None."""
     return HAS_LANGCHAIN and not isinstance(message, Message)
 
 
 def translated(message: Any, *, to_langchain: bool) -> Any:
+    """A message as langchain-core's, or else as ours. A round trip keeps its provider's data."""
     if to_langchain:
         return _to_langchain(message) if isinstance(message, Message) else message
     ours = as_message(message)
-    if ours.extra and (kept := ours.extra.get("additional_kwargs", {}).get(_OURS)):
+    kept = ours.extra.get("additional_kwargs", {}).get(_OURS) if ours.extra else None
+    if kept:
         calls = [replace(call, provider_data=kept["calls"].get(call.id, {})) for call in ours.tool_calls]
         return replace(ours, tool_calls=calls, provider_data=kept["message"], reasoning=kept["reasoning"])
     return ours
 
 
 def _to_langchain(message: Message) -> Any:
+    """One of our messages as langchain-core's."""
     from langchain_core import messages
 
     extra = thaw(message.extra)
@@ -118,7 +125,8 @@ def _to_langchain(message: Message) -> Any:
             **fields, tool_call_id=call_id, status=status, artifact=extra.get("artifact")
         )
     if message.role != "assistant":
-        return (messages.SystemMessage if message.role == "system" else messages.HumanMessage)(**fields)
+        message_class = messages.SystemMessage if message.role == "system" else messages.HumanMessage
+        return message_class(**fields)
     signed = {call.id: thaw(call.provider_data) for call in message.tool_calls if call.provider_data}
     if signed or message.provider_data or message.reasoning:
         kept = {"calls": signed, "message": thaw(message.provider_data), "reasoning": message.reasoning}

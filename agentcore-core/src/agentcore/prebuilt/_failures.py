@@ -16,7 +16,7 @@ from agentcore.network import hide_url_secrets
 from agentcore.prebuilt._bases import ToolException
 from agentcore.types import interrupt
 
-Handling = bool | str | Callable[..., Any] | type[Exception] | tuple[type[Exception], ...]
+HandleToolErrors = bool | str | Callable[..., Any] | type[Exception] | tuple[type[Exception], ...]
 
 
 class ToolInvocationError(ToolArgumentsError, ToolException):
@@ -35,10 +35,10 @@ def is_bad_answer(error: BaseException) -> bool:
     return any(frame.f_code is interrupt.__code__ for frame, _ in walk_tb(error.__traceback__))
 
 
-class Failures:
+class ErrorPolicy:
     """A node's `handle_tool_errors`: the exceptions that it handles, and the text for them."""
 
-    def __init__(self, handling: Handling) -> None:
+    def __init__(self, handling: HandleToolErrors) -> None:
         self._text: Callable[[Exception], Any] | None = None
         self._kinds: tuple[type, ...] = (Exception,) if handling else ()
         if isinstance(handling, (type, tuple, list)):
@@ -67,9 +67,8 @@ class Failures:
                 return error_message(call, error)
             raise error
         if self._text is None:
-            return error_message(
-                call, error if isinstance(error, ToolError) else hide_url_secrets(repr(error))
-            )
+            problem = error if isinstance(error, ToolError) else hide_url_secrets(repr(error))
+            return error_message(call, problem)
         text = self._text(error)
         content = text if isinstance(text, (str, list)) else str(text)
         return Message("tool", content, name=call.name, tool_call_id=call.id, status="error")

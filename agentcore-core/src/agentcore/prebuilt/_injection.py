@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Generic
 from agentcore._contract.injection import Injected, WholeContext
 from agentcore.graph._typing import ContextT, LooselyGeneric, StateT
 from agentcore.prebuilt._bases import HiddenArgument, HiddenType
-from agentcore.prebuilt._conversation import read
+from agentcore.prebuilt._conversation import read_field
 from agentcore.runtime import ExecutionInfo, get_runtime
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ class _Unchecked(Injected):
 
     @classmethod
     def __get_pydantic_core_schema__(cls, source: Any, handler: Any) -> Any:
-        """langchain-core validates and dumps each argument. For a state that is slow, and can fail."""
+        """A schema that takes any value. langchain-core would validate and dump a whole state."""
         from pydantic_core import core_schema
 
         if hasattr(source, "model_validate"):  # The tool wants that model, whatever the state is.
@@ -33,7 +33,10 @@ class _Unchecked(Injected):
 
 
 class InjectedState(_Unchecked, HiddenArgument):
-    """`Annotated[T, InjectedState]` gets the graph's state, and `InjectedState("key")` one key of it."""
+    """Marks a tool's parameter that gets the graph's state.
+
+    `Annotated[dict, InjectedState]` gets all of it, and `Annotated[T, InjectedState("key")]` one key.
+    """
 
     field: str | None = None
 
@@ -42,12 +45,12 @@ class InjectedState(_Unchecked, HiddenArgument):
 
 
 class InjectedStore(_Unchecked, HiddenArgument):
-    """`Annotated[BaseStore, InjectedStore()]` gets the graph's store."""
+    """Marks a tool's parameter that gets the graph's store: `Annotated[BaseStore, InjectedStore()]`."""
 
 
 @dataclass
 class ToolRuntime(_Unchecked, WholeContext, HiddenType, LooselyGeneric, Generic[ContextT, StateT]):
-    """A tool's parameter of this type gets what the graph knows about the call."""
+    """What the graph knows about a tool call. A tool's parameter of this type gets it."""
 
     state: StateT
     context: ContextT
@@ -60,7 +63,7 @@ class ToolRuntime(_Unchecked, WholeContext, HiddenType, LooselyGeneric, Generic[
 
     @property
     def idempotency_key(self) -> str:
-        """Read inside the tool: a key to pass on, which is the same each time that this call is tried."""
+        """A key to pass on to a service, the same each time that this call is tried. Read it in the tool."""
         return get_runtime().idempotency_key
 
 
@@ -79,11 +82,12 @@ def values_for(
                 raise ValueError(f"The tool's parameter {name!r} needs a store. Pass store= to compile().")
             values[name] = runtime.store
         elif issubclass(kind, InjectedState):
-            value = read(state, marker.field, _ABSENT) if marker.field else state
+            value = read_field(state, marker.field, _ABSENT) if marker.field else state
             if value is not _ABSENT:
                 values[name] = value
             elif name not in optional:
-                raise (ValueError if isinstance(runtime.state, list) else KeyError)(
+                error_class = ValueError if isinstance(runtime.state, list) else KeyError  # As in LangGraph.
+                raise error_class(
                     f"The tool's parameter {name!r} needs the state's {marker.field!r}, which is not set. "
                     "Set it, or give the parameter a default."
                 )

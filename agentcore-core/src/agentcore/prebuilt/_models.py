@@ -48,8 +48,8 @@ class OwnModel:
     async def reply(self, mode: Mode, prompt: Any, config: Any) -> Any:
         return await mode.invoke(self._model, ModelRequest(_own_messages(prompt), self._tools))
 
-    async def fill(self, mode: Mode, schema: Any, messages: list[Any], config: Any) -> Any:
-        """Get an answer that fits the schema. That is offered as a tool, which every model can call."""
+    async def structured_reply(self, mode: Mode, schema: Any, messages: list[Any], config: Any) -> Any:
+        """Get an answer that fits the schema. The schema is offered as a tool, which every model can call."""
         from pydantic import TypeAdapter
 
         adapter = None if isinstance(schema, dict) else TypeAdapter(schema)
@@ -82,13 +82,14 @@ class LangchainModel:
             prompt = [translated(message, to_langchain=True) for message in prompt]
         return await mode.invoke(self._model, prompt, config)
 
-    async def fill(self, mode: Mode, schema: Any, messages: list[Any], config: Any) -> Any:
+    async def structured_reply(self, mode: Mode, schema: Any, messages: list[Any], config: Any) -> Any:
         chat = _chat_step(self._model)
         structured = getattr(chat, "bound", chat).with_structured_output(schema)
         return await LangchainModel(structured).reply(mode, messages, config)
 
 
 def _own_messages(prompt: Any) -> list[Message]:
+    """A prompt of any form as a list of our messages."""
     messages = prompt.to_messages() if hasattr(prompt, "to_messages") else prompt
     items = messages if isinstance(messages, (list, tuple)) else [messages]
     return [translated(message, to_langchain=False) for message in items]
@@ -100,7 +101,7 @@ def _chat_step(model: Any) -> Any:
 
 
 def _has_tools(model: Any, tools: Tools, built_in: int) -> bool:
-    """Whether the caller has bound them already. Other tools than the agent's are a mistake."""
+    """Whether the caller has bound the tools already. Raises ValueError if they are not the agent's."""
     bound = getattr(_chat_step(model), "kwargs", {}).get("tools")
     if bound is None:
         return False

@@ -9,7 +9,7 @@ from typing import Any
 
 from agentcore._agent.conversation.tool_messages import error_message, no_such_tool
 from agentcore._agent.modes import Mode, run_unsuspended
-from agentcore._agent.tool_step.approval_gate import Gate
+from agentcore._agent.tool_step.approval_gate import ApprovalGate
 from agentcore._agent.tool_step.context_binding import all_keys, configurable_keys
 from agentcore._agent.tool_step.once_per import Action
 from agentcore._agent.tool_step.pipeline import CallPipeline, CutOffCall, ParsedCall
@@ -18,15 +18,15 @@ from agentcore._contract.frozen import thaw
 from agentcore._contract.messages import ToolCall
 from agentcore._contract.tools import Tool
 from agentcore.errors import OutcomeUnknownError, ParentCommand
-from agentcore.prebuilt._failures import Failures, ToolInvocationError
+from agentcore.prebuilt._failures import ErrorPolicy, ToolInvocationError
 from agentcore.prebuilt._injection import ToolRuntime, values_for
-from agentcore.prebuilt._replies import Replies, is_reply
+from agentcore.prebuilt._replies import ReplyFormat, is_reply
 from agentcore.prebuilt._tools import LangchainTool, OwnTool, adapt, as_tool_call
 
 
 @dataclass
 class ToolCallRequest:
-    """What `wrap_tool_call` gets, and passes on to `execute`."""
+    """One tool call, as `wrap_tool_call` gets it and passes it on to `execute`."""
 
     tool_call: dict[str, Any]
     tool: Any
@@ -41,27 +41,27 @@ class ToolCallRequest:
         return replace(self, **changes)
 
 
-class Execution(CallPipeline[ToolCallRequest, OwnTool | LangchainTool, Any]):
-    """One call of a ToolNode. Its reply is a tool message, a Command, or a list of those."""
+class ToolNodePipeline(CallPipeline[ToolCallRequest, OwnTool | LangchainTool, Any]):
+    """The pipeline for one call of a ToolNode. Its reply is a tool message, a Command, or a list of those."""
 
     def __init__(
         self,
         request: ToolCallRequest,
         tools: Mapping[str, OwnTool | LangchainTool],
-        failures: Failures,
-        replies: Replies,
+        error_policy: ErrorPolicy,
+        replies: ReplyFormat,
         *,
         is_wrapped: bool,
     ) -> None:
         self._request = request
         self._call = as_tool_call(request.tool_call)
         self._tools = tools
-        self._failures = failures
-        self._replies = replies
+        self._error_policy = error_policy
+        self._format = replies
         named = tools.get(self._call.name)
-        self._last_tool = named.terms if named else None
+        self._last_tool = named.declaration if named else None
         """The tool whose limit holds for a wrapper's reply: the last that it ran, or else the one named."""
-        super().__init__(Gate(self._call), has_middleware=is_wrapped)
+        super().__init__(ApprovalGate(self._call), has_middleware=is_wrapped)
 
     async def answer(self, mode: Mode) -> Any:
         """The call's reply, without a wrapper."""
@@ -100,13 +100,13 @@ class Execution(CallPipeline[ToolCallRequest, OwnTool | LangchainTool, Any]):
         runtime = request.runtime
         if runtime.state is not request.state:
             runtime = replace(runtime, state=request.state)
-        injected = values_for(tool.markers, tool.optional, runtime, self._replies.messages_key)
+        injected = values_for(tool.markers, tool.optional, runtime, self._format.messages_key)
         arguments = tool.check(request.tool_call) | injected
         call = as_tool_call(request.tool_call)
         return ParsedCall(
             call=call,
             recorded_as=call,
-            tool=tool.terms,
+            tool=tool.declaration,
             arguments=arguments,
             readable_keys=partial(_readable_keys, tool, runtime),
             invoke=lambda mode: tool.run(mode, request.tool_call, arguments, runtime.config),
@@ -125,7 +125,7 @@ class Execution(CallPipeline[ToolCallRequest, OwnTool | LangchainTool, Any]):
         if not is_reply(recorded):  # A person has reconciled the call.
             recorded = self._reply(parsed.call, recorded, self._edit_of(parsed))
         try:  # Outside the effect: a tool that has run must not run again because its result is wrong.
-            return self._replies.checked(parsed.call, recorded)
+            return self._format.checked(parsed.call, recorded)
         except ValueError as error:
             return self._handled(parsed.call, error)
 
@@ -136,30 +136,30 @@ class Execution(CallPipeline[ToolCallRequest, OwnTool | LangchainTool, Any]):
             return tuple(exit.commands)
 
     def _cap(self, call: ToolCall, tool: Tool, reply: Any) -> Any:
-        return reply if tool.max_output is None else self._replies.capped(call, reply, tool.max_output)
+        return reply if tool.max_output is None else self._format.capped(call, reply, tool.max_output)
 
     def _reply(self, call: ToolCall, result: Any, edit: Mapping[str, Any] | None) -> Any:
-        reply = self._replies.storable(call, result)
-        return reply if edit is None else self._replies.noting_edit(call, reply, edit)
+        reply = self._format.storable(call, result)
+        return reply if edit is None else self._format.with_edit_note(call, reply, edit)
 
     def _refusal_reply(self, request: ToolCallRequest, refusal: ToolError) -> Any:
         call = as_tool_call(request.tool_call)
         if isinstance(refusal, ToolInvocationError):
             return self._handled(call, refusal)
-        return self._replies.storable(call, error_message(call, refusal))
+        return self._format.storable(call, error_message(call, refusal))
 
     def _failure_reply(self, parsed: ParsedCall, error: Exception) -> Any:
-        return self._failures.reply(parsed.call, error)
+        return self._error_policy.reply(parsed.call, error)
 
     def _cut_off_reply(self, cut_off: CutOffCall) -> Any:
-        """There is no reply: the run fails, and continuing it asks what became of the call."""
+        """Raise in place of a reply. The run fails, and continuing it asks what became of the call."""
         if isinstance(cut_off.error, Exception):
             raise cut_off.error
         raise OutcomeUnknownError(f"The call to {cut_off.parsed.call.name} was cancelled.")
 
     def _handled(self, call: ToolCall, error: Exception) -> Any:
         """The error reply that `handle_tool_errors` gives. An error that it does not handle is raised."""
-        return self._replies.storable(call, self._failures.reply(call, error))
+        return self._format.storable(call, self._error_policy.reply(call, error))
 
 
 def _readable_keys(tool: OwnTool | LangchainTool, runtime: ToolRuntime) -> list[str]:

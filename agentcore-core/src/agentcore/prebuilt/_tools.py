@@ -29,7 +29,10 @@ if TYPE_CHECKING:
 
 
 def adapt(given: Any) -> OwnTool | LangchainTool:
-    """A documented function becomes langchain-core's tool if that is installed, as in LangGraph."""
+    """A tool or a function, behind the one interface.
+
+    A function with a docstring becomes langchain-core's tool if that is installed, as in LangGraph.
+    """
     if isinstance(given, Tool):
         return OwnTool(given)
     if HAS_LANGCHAIN:
@@ -44,12 +47,15 @@ def adapt(given: Any) -> OwnTool | LangchainTool:
 
 
 class OwnTool:
-    """One of our tools, as a ToolNode uses it. `terms` is the Tool that says how it may run."""
+    """One of our tools, as a ToolNode uses it. `declaration` is the Tool that says how it may run."""
 
-    return_direct = takes_config = False
+    return_direct = False
+    takes_config = False
 
     def __init__(self, source: Tool) -> None:
-        self.source = self.terms = self.for_own_model = source
+        self.source = source
+        self.declaration = source
+        self.for_own_model = source
         self.name = source.name
         self.markers = source.injected
         parameters = inspect.signature(source.function).parameters if self.markers else {}
@@ -63,6 +69,7 @@ class OwnTool:
         return StructuredTool(name=self.name, description=self.source.description, args_schema=schema)
 
     def check(self, call: CallDict) -> dict[str, Any]:
+        """The call's parsed arguments. Raises ToolInvocationError if they do not fit."""
         try:
             return self.source.parse(call["args"])
         except ToolArgumentsError as error:
@@ -75,15 +82,16 @@ class OwnTool:
 
 
 class LangchainTool:
-    """A langchain-core tool, as a ToolNode uses it. Its `terms` come from its metadata."""
+    """A langchain-core tool, as a ToolNode uses it. Its `declaration` comes from its metadata."""
 
     def __init__(self, source: Any) -> None:
-        self.source = self.for_langchain_model = source
+        self.source = source
+        self.for_langchain_model = source
         self.name = source.name
         self.return_direct = source.return_direct
         self.markers, self.optional = _hidden_parameters(source)
         metadata = source.metadata or {}
-        self.terms = Tool(
+        self.declaration = Tool(
             source.invoke,
             name=Tool.mend_name(source.name),
             needs_approval=bool(metadata.get("needs_approval") or metadata.get("approve")),
@@ -96,23 +104,24 @@ class LangchainTool:
     @cached_property
     def takes_config(self) -> bool:
         """Whether one of its parameters gets the run's config."""
-        function = _function_of(self.source)
-        return any(
-            "RunnableConfig" in str(p.annotation) for p in inspect.signature(function).parameters.values()
-        )
+        parameters = inspect.signature(_function_of(self.source)).parameters.values()
+        return any("RunnableConfig" in str(parameter.annotation) for parameter in parameters)
 
     @cached_property
     def for_own_model(self) -> Tool:
         from langchain_core.utils.function_calling import convert_to_openai_tool
 
         described = convert_to_openai_tool(self.source)["function"]
-        return replace(self.terms, description=self.source.description, parameters=described["parameters"])
+        return replace(
+            self.declaration, description=self.source.description, parameters=described["parameters"]
+        )
 
     def check(self, call: CallDict) -> dict[str, Any]:
-        """The tool validates the rest when it is invoked."""
+        """The call's arguments, without any for injected parameters. The tool validates them as it runs."""
         return {name: value for name, value in call["args"].items() if name not in self.markers}
 
     async def run(self, mode: Mode, call: CallDict, arguments: dict[str, Any], config: Any) -> Any:
+        """Invoke the tool, and return its tool message or its commands."""
         from pydantic import ValidationError
 
         source = _passing_commands(self.source)
@@ -126,7 +135,7 @@ class LangchainTool:
             if not is_bad_answer(error):
                 self._raise_for_bad_arguments(call, error)
             raise
-        if isinstance(result, _parcel_class()):
+        if isinstance(result, _opaque_result_class()):
             return result.value
         content = getattr(result, "content", None)
         if isinstance(content, list) and any(isinstance(part, str) for part in content):
@@ -169,7 +178,7 @@ def _function_of(source: Any) -> Any:
 
 
 def _hidden_parameters(source: Any) -> tuple[dict[str, Any], set[str]]:
-    """The marker of each, and the names of the parameters that have defaults."""
+    """The marker of each injected parameter, and the names of the parameters that have defaults."""
     from langchain_core.tools.base import get_all_basemodel_annotations
 
     from agentcore._contract.signatures import _find_marker
@@ -196,7 +205,7 @@ def _passing_commands(source: Any) -> Any:
 
     def packed(result: Any) -> Any:
         items = result if isinstance(result, list) else [result]
-        return _parcel_class()(result) if any(isinstance(item, Command) for item in items) else result
+        return _opaque_result_class()(result) if any(isinstance(item, Command) for item in items) else result
 
     @wraps(source._run)
     def run(*arguments: Any, **keywords: Any) -> Any:
@@ -212,10 +221,10 @@ def _passing_commands(source: Any) -> Any:
 
 
 @cache
-def _parcel_class() -> Any:
+def _opaque_result_class() -> Any:
     from langchain_core.messages.tool import ToolOutputMixin
 
-    class Parcel(ToolOutputMixin):
+    class OpaqueResult(ToolOutputMixin):
         """A result that langchain-core passes on as it is."""
 
         def __init__(self, value: Any) -> None:
@@ -224,4 +233,4 @@ def _parcel_class() -> Any:
         def __repr__(self) -> str:
             return repr(self.value)
 
-    return Parcel
+    return OpaqueResult

@@ -22,9 +22,9 @@ from agentcore.managed import RemainingSteps
 from agentcore.prebuilt._conversation import (
     CallDict,
     calls_of,
-    last_turn,
-    read,
-    speaks_langchain,
+    last_model_message,
+    needs_langchain_reply,
+    read_field,
     translated,
     unanswered_calls,
 )
@@ -40,10 +40,12 @@ if TYPE_CHECKING:
 __all__ = ["AgentState", "create_react_agent"]
 
 _OUT_OF_STEPS = "Sorry, I ran out of steps before I could finish this request."
-_STRUCTURE = "generate_structured_response"
+_STRUCTURED_NODE = "generate_structured_response"
 
 
 class _Conversation(TypedDict):
+    """The one key that an agent's state requires."""
+
     messages: Annotated[Sequence[Any], add_messages]
 
 
@@ -54,6 +56,8 @@ class AgentState(_Conversation, total=False):
 
 
 class _StructuredState(AgentState):
+    """The default state of an agent that has a `response_format`."""
+
     structured_response: Any
 
 
@@ -75,14 +79,32 @@ def create_react_agent(
     version: Literal["v1", "v2"] = "v2",
     name: str | None = None,
 ) -> CompiledStateGraph:
-    """A graph in which the node "agent" asks the model and "tools" answers its calls, until it makes none.
+    """Build a graph whose node "agent" asks the model, and "tools" answers its calls, until it makes none.
 
-    `model` is a spec, a model of ours or of langchain-core, or a function of the state and the runtime that
-    returns one. `prompt` is a system text or message, a ChatPromptTemplate that the state fills, or a
-    function or runnable from the state to the model's input; it is not stored. `response_format`, a schema
-    or `(instructions, schema)`, fills `structured_response` at the end. The hooks are nodes around the
-    model: the first may return `llm_input_messages`, which only the model sees.
-    In "v2" each call is a task of its own.
+    Example:
+        agent = create_react_agent("openai:MODEL", [look_up], prompt="Be brief.")
+        state = agent.invoke({"messages": [("user", "Where is order 17?")]})
+
+    Args:
+        model: A spec, a model of ours or of langchain-core, or a function of the state and the runtime that
+            returns one.
+        tools: A ToolNode, or what one takes. A dict is one of the provider's own tools.
+        prompt: A system text or message, a ChatPromptTemplate that the state fills, or a function or runnable
+            from the state to the model's input. It is not stored.
+        response_format: A schema, or `(instructions, schema)`, for `structured_response` at the end.
+        pre_model_hook: A node before the model. It may return `llm_input_messages`, for the model alone.
+        post_model_hook: A node after the model, and before its calls run.
+        state_schema: The state's type, with the keys of `AgentState` and any others.
+        context_schema: The type of a run's context.
+        checkpointer: As in `StateGraph.compile`, like `store`, `interrupt_before`, `interrupt_after` and
+            `debug`.
+        version: In "v2" each call is a task of its own, and in "v1" they share one.
+        name: The name of the graph, and of the model's messages.
+
+    Raises:
+        ValueError: `state_schema` lacks a key, `version` or `prompt` is of no known kind, or the model is
+            bound to other tools.
+        TypeError: `model` is no model.
     """
     if version not in ("v1", "v2"):
         raise ValueError(f"version is 'v1' or 'v2', not {version!r}.")
@@ -91,15 +113,22 @@ def create_react_agent(
     needed = {"messages", "remaining_steps", *(["structured_response"] if is_structured else [])}
     if missing := sorted(needed - fields_of(schema).keys()):
         raise ValueError(f"state_schema lacks the keys {missing}. Subclass AgentState, and add any others.")
-    given = [tools] if isinstance(tools, Toolset) else [] if isinstance(tools, ToolNode) else list(tools)
-    node = tools if isinstance(tools, ToolNode) else ToolNode(t for t in given if not isinstance(t, dict))
-    agent = _Agent(model, node, [t for t in given if isinstance(t, dict)], prompt, response_format, name)
+    built_in = []  # The provider's own tools, which the node does not run.
+    if isinstance(tools, ToolNode):
+        node = tools
+    else:
+        given = [tools] if isinstance(tools, Toolset) else list(tools)
+        built_in = [each for each in given if isinstance(each, dict)]
+        node = ToolNode(each for each in given if not isinstance(each, dict))
+    agent = _ModelNodes(model, node, built_in, prompt, response_format, name)
 
     first = "pre_model_hook" if pre_model_hook else "agent"
-    last = _STRUCTURE if is_structured else END
+    last = _STRUCTURED_NODE if is_structured else END
     graph: StateGraph = StateGraph(schema, context_schema)
     graph.add_node(
-        "agent", _Node(agent.ask), input_schema=_with_model_input(schema) if pre_model_hook else None
+        "agent",
+        _SyncOrAsyncNode(agent.ask),
+        input_schema=_with_model_input(schema) if pre_model_hook else None,
     )
     if node.tools_by_name:
         graph.add_node("tools", node)
@@ -108,26 +137,28 @@ def create_react_agent(
     if post_model_hook:
         graph.add_node("post_model_hook", post_model_hook).add_edge("agent", "post_model_hook")
     if is_structured:
-        graph.add_node(last, _Node(agent.structure))
+        graph.add_node(last, _SyncOrAsyncNode(agent.structure))
     graph.add_edge(START, first)
 
     def after_model(state: Any) -> str | list[Send]:
-        messages = read(state, "messages")
+        messages = read_field(state, "messages")
         if calls := _open_calls(messages):
-            return "tools" if version == "v1" and not post_model_hook else [Send("tools", [c]) for c in calls]
-        return first if post_model_hook and read(messages[-1], "type") == "tool" else last
+            if version == "v1" and not post_model_hook:
+                return "tools"
+            return [Send("tools", [call]) for call in calls]
+        return first if post_model_hook and read_field(messages[-1], "type") == "tool" else last
 
     def after_tools(state: Any) -> str:
-        return END if any(map(agent.ends_run, calls_of(last_turn(read(state, "messages"))))) else first
+        calls = calls_of(last_model_message(read_field(state, "messages")))
+        return END if any(map(agent.ends_run, calls)) else first
 
     decider = "post_model_hook" if post_model_hook else "agent"
     if not node.tools_by_name:
         graph.add_edge(decider, last)
     else:
-        graph.add_conditional_edges(
-            decider, after_model, ["tools", last, *([first] if post_model_hook else [])]
-        )
-        if agent.direct:
+        destinations = ["tools", last, first] if post_model_hook else ["tools", last]
+        graph.add_conditional_edges(decider, after_model, destinations)
+        if agent.return_direct:
             graph.add_conditional_edges("tools", after_tools, [first, END])
         else:
             graph.add_edge("tools", first)
@@ -141,8 +172,8 @@ def create_react_agent(
     )
 
 
-class _Node:
-    """A node that runs both ways."""
+class _SyncOrAsyncNode:
+    """A node for both `invoke` and `ainvoke`, from one coroutine."""
 
     def __init__(self, step: Callable[[Mode, Any, Any], Coroutine[Any, Any, Any]]) -> None:
         self._step = step
@@ -154,16 +185,22 @@ class _Node:
         return await self._step(AWAITING, state, config)
 
 
-class _Agent:
+class _ModelNodes:
     """The model's side of `create_react_agent`: its prompt, its reply and its structured answer."""
 
     def __init__(
-        self, model: Any, node: ToolNode, built_in: list[Any], prompt: Any, answer: Any, name: str | None
+        self,
+        model: Any,
+        node: ToolNode,
+        built_in: list[Any],
+        prompt: Any,
+        response_format: Any,
+        name: str | None,
     ) -> None:
         self._tools = list(node._tools.values())
         self._built_in = built_in
-        self.direct = {tool.name for tool in self._tools if tool.return_direct}
-        self._answer = answer
+        self.return_direct = {tool.name for tool in self._tools if tool.return_direct}
+        self._response_format = response_format
         self._name = name
         self._prompt: Any = Message("system", prompt) if isinstance(prompt, str) else prompt
         shapes = ("content", "as_messages", "invoke", "__call__")
@@ -171,50 +208,58 @@ class _Agent:
             raise ValueError(
                 f"prompt is a text, a message, a chat template, a function or a runnable, not {prompt!r:.80}."
             )
-        self._choose = model if callable(model) and not hasattr(model, "invoke") else None
-        self._fixed = None if self._choose else self._adapt(model, bind=True)
+        self._choose_model = model if callable(model) and not hasattr(model, "invoke") else None
+        self._fixed_model = None if self._choose_model else self._adapt(model, bind=True)
 
     def ends_run(self, call: CallDict) -> bool:
-        return call["name"] in self.direct and "error" not in call
+        """Whether the call is to a `return_direct` tool, whose result ends the run."""
+        return call["name"] in self.return_direct and "error" not in call
 
     async def ask(self, mode: Mode, state: Any, config: Any) -> dict[str, Any]:
-        history = read(state, "messages") or []
-        messages = read(state, "llm_input_messages") or history
+        """The node "agent": get the model's reply to the conversation."""
+        history = read_field(state, "messages") or []
+        messages = read_field(state, "llm_input_messages") or history
         _check_answered(messages)
         model = await self._model_for(mode, state)
         reply = await model.reply(mode, await self._input(mode, state, messages, config), config)
-        if read(reply, "name") != self._name:
+        if read_field(reply, "name") != self._name:
             reply = renamed(reply, self._name)
-        remaining = read(state, "remaining_steps")
+        remaining = read_field(state, "remaining_steps")
         if remaining is not None and remaining < 2 and calls_of(reply):
             reply = Message("assistant", _OUT_OF_STEPS, id=reply.id)
-        is_langchain = speaks_langchain(history[-1]) if history else model.is_langchain
+        is_langchain = needs_langchain_reply(history[-1]) if history else model.is_langchain
         return {"messages": [translated(reply, to_langchain=is_langchain)]}
 
     async def structure(self, mode: Mode, state: Any, config: Any) -> dict[str, Any]:
-        messages = list(read(state, "messages"))
-        schema = self._answer
+        """The last node: get the model's answer in the `response_format`."""
+        messages = list(read_field(state, "messages"))
+        schema = self._response_format
         if isinstance(schema, tuple):
             instructions, schema = schema
             messages.insert(0, Message("system", instructions))
         model = await self._model_for(mode, state)
-        return {"structured_response": await model.fill(mode, schema, messages, config)}
+        return {"structured_response": await model.structured_reply(mode, schema, messages, config)}
 
     def _adapt(self, model: Any, *, bind: bool) -> OwnModel | LangchainModel:
         model = default_registry.models.build(model) if isinstance(model, str) else model
         return adapt_model(model, self._tools, self._built_in, bind=bind)
 
     async def _model_for(self, mode: Mode, state: Any) -> OwnModel | LangchainModel:
-        """A langchain-core model that a function picks comes with the tools that it is to see."""
-        if self._choose is None:
-            assert self._fixed is not None
-            return self._fixed
-        return self._adapt(await mode.call(self._choose, state, get_runtime()), bind=False)
+        """The model for this state. One of langchain-core's that a function picks is not bound to tools."""
+        if self._choose_model is None:
+            assert self._fixed_model is not None
+            return self._fixed_model
+        return self._adapt(await mode.call(self._choose_model, state, get_runtime()), bind=False)
 
     async def _input(self, mode: Mode, state: Any, messages: Any, config: Any) -> Any:
+        """The model's input: the prompt, of whichever kind, applied to the state and the messages."""
         prompt = self._prompt
         if hasattr(prompt, "as_messages"):
-            known = {name: read(state, name) for name in prompt.variables if read(state, name) is not None}
+            known = {
+                name: read_field(state, name)
+                for name in prompt.variables
+                if read_field(state, name) is not None
+            }
             if "messages" in getattr(prompt, "placeholders", ()):
                 return prompt.as_messages({**known, "messages": messages})
             return [*prompt.as_messages(known), *messages]
@@ -223,7 +268,10 @@ class _Agent:
         if hasattr(prompt, "invoke"):
             is_langchain = hasattr(prompt, "get_name")
             messages = [translated(message, to_langchain=is_langchain) for message in messages]
-            return await mode.invoke(prompt, _with_messages(state, messages), *([config] * is_langchain))
+            state = _with_messages(state, messages)
+            if is_langchain:
+                return await mode.invoke(prompt, state, config)
+            return await mode.invoke(prompt, state)
         runtime: Runtime[Any] = get_runtime()
         offered = {"config": config, "runtime": runtime, "store": runtime.store}
         wanted = list(inspect.signature(prompt).parameters)[1:]
@@ -235,14 +283,14 @@ class _Agent:
 
 
 def _open_calls(messages: Sequence[Any]) -> list[CallDict]:
-    """The last turn's calls that no later message answers. Some models use an id again in each turn."""
-    turn = last_turn(messages)
+    """The model's last calls that no later message answers. Some models use an id again in each step."""
+    model_message = last_model_message(messages)
     answered = set()
     for message in reversed(messages):
-        if message is turn:
+        if message is model_message:
             break
-        answered.add(read(message, "tool_call_id"))
-    return [call for call in calls_of(turn) if (call["id"] or "") not in answered]
+        answered.add(read_field(message, "tool_call_id"))
+    return [call for call in calls_of(model_message) if (call["id"] or "") not in answered]
 
 
 def _check_answered(messages: Sequence[Any]) -> None:

@@ -17,11 +17,17 @@ from agentcore._contract.toolsets import Toolset
 from agentcore._kernel import Task, current_task
 from agentcore._runtime.tasks.scope import branch_of, scope_of
 from agentcore.prebuilt._bases import Runnable
-from agentcore.prebuilt._conversation import CallDict, calls_of, last_turn, read, speaks_langchain
-from agentcore.prebuilt._failures import Failures, Handling, ToolInvocationError
+from agentcore.prebuilt._conversation import (
+    CallDict,
+    calls_of,
+    last_model_message,
+    needs_langchain_reply,
+    read_field,
+)
+from agentcore.prebuilt._failures import ErrorPolicy, HandleToolErrors, ToolInvocationError
 from agentcore.prebuilt._injection import InjectedState, InjectedStore, ToolRuntime
-from agentcore.prebuilt._pipeline import Execution, ToolCallRequest
-from agentcore.prebuilt._replies import Replies
+from agentcore.prebuilt._pipeline import ToolCallRequest, ToolNodePipeline
+from agentcore.prebuilt._replies import ReplyFormat
 from agentcore.prebuilt._tools import adapt, as_tool_call
 from agentcore.runtime import Runtime, get_runtime
 
@@ -37,14 +43,13 @@ __all__ = [
 
 
 class ToolNode(Runnable):
-    """Runs the calls of the model's last message in parallel, and replies to each, in order.
+    """A node that runs the calls of the model's last message in parallel, and replies to each in order.
 
-    Each call is an effect: once it has finished, no retry or resume repeats it. `tools` may hold functions,
-    tools of ours and of langchain-core, toolsets and specs.
+    Each call is an effect: once it has finished, no retry or resume repeats it.
 
-    `handle_tool_errors` says which exceptions become error replies: all (True), none (False), some types,
-    all with a fixed text, or those that a function's parameter is annotated with, with the text it returns.
-    `wrap_tool_call(request, execute)` stands around each call, and may change, repeat or skip it.
+    Example:
+        builder.add_node("tools", ToolNode([look_up, refund]))
+        builder.add_conditional_edges("model", tools_condition).add_edge("tools", "model")
     """
 
     def __init__(
@@ -53,21 +58,40 @@ class ToolNode(Runnable):
         *,
         name: str = "tools",
         tags: list[str] | None = None,
-        handle_tool_errors: Handling = ToolInvocationError,
+        handle_tool_errors: HandleToolErrors = ToolInvocationError,
         messages_key: str = "messages",
         wrap_tool_call: Callable[..., Any] | None = None,
         awrap_tool_call: Callable[..., Any] | None = None,
     ) -> None:
+        """Make the node.
+
+        Args:
+            tools: Functions, tools of ours or of langchain-core, toolsets and specs.
+            name: The node's name, if `add_node` is given none.
+            tags: Tags for the config that each tool gets.
+            handle_tool_errors: Which exceptions become error replies: all (True), none (False), some types,
+                all with a fixed text, or those that a function's parameter is annotated with, with the text
+                that it returns. By default, only bad arguments do.
+            messages_key: The state's key for the conversation.
+            wrap_tool_call: A function of `(request, execute)`, which may change, repeat or skip each call.
+            awrap_tool_call: Its async form. Either one alone serves both `invoke` and `ainvoke`.
+
+        Raises:
+            ToolDefinitionError: Two tools have one name.
+            ValueError: `handle_tool_errors` names something that is no exception.
+        """
         self.name = name
         self.tags = tags
         self._messages_key = messages_key
-        self._failures = Failures(handle_tool_errors)
+        self._error_policy = ErrorPolicy(handle_tool_errors)
         self._wrap = wrap_tool_call
         self._awrap = awrap_tool_call
         given = [tools] if isinstance(tools, Toolset) else tools
         built = [default_registry.tools.build(each) if isinstance(each, str) else each for each in given]
         self._toolsets = [each for each in built if isinstance(each, Toolset)]
-        members = (one for each in built for one in (each if isinstance(each, Toolset) else [each]))
+        members: list[Any] = []
+        for each in built:
+            members += each if isinstance(each, Toolset) else [each]
         distinct = {id(member): member for member in members}
         adapted = [adapt(member) for member in distinct.values()]
         self._tools = {tool.name: tool for tool in adapted}
@@ -77,9 +101,15 @@ class ToolNode(Runnable):
         self.tools_by_name: dict[str, Any] = {tool.name: tool.source for tool in adapted}
 
     def invoke(self, input: Any, config: Any = None, *, runtime: Runtime[Any] | None = None) -> Any:
-        """`input` is a state, a list of messages, or a list of calls, as in `Send("tools", [call])`.
+        """Run the calls, and return the update with their replies.
 
-        Outside a graph, `runtime` gives the tools a store and a context.
+        Args:
+            input: A state, a list of messages, or a list of calls, as in `Send("tools", [call])`.
+            config: The config for the tools. Its `max_concurrency` limits how many run at once.
+            runtime: Outside a graph, this gives the tools a store and a context.
+
+        Raises:
+            ValueError: The input has no message of a model.
         """
         return run_unsuspended(self._run(BLOCKING, input, config or {}, runtime))
 
@@ -88,50 +118,54 @@ class ToolNode(Runnable):
         return await self._run(AWAITING, input, config or {}, runtime)
 
     async def _run(self, mode: Mode, input: Any, config: Any, runtime: Runtime[Any] | None) -> Any:
+        """Answer all the input's calls, with the toolsets open."""
         task = current_task.get()
         runtime = runtime or (get_runtime() if task else Runtime())
-        calls, state, turn = self._read(input, task)
-        replies = Replies(self._messages_key, isinstance(state, list), speaks_langchain(turn))
-        works = []
+        calls, state, model_message = self._read(input, task)
+        replies = ReplyFormat(
+            self._messages_key, isinstance(state, list), needs_langchain_reply(model_message)
+        )
+        jobs = []
         for call in calls:
-            details = ToolRuntime(
-                state,
-                runtime.context,
-                self._config_for(call, config),
-                runtime.stream_writer,
-                call["id"],
-                runtime.store,
-                list(self.tools_by_name.values()),
-                runtime.execution_info,
+            tool_runtime = ToolRuntime(
+                state=state,
+                context=runtime.context,
+                config=self._config_for(call, config),
+                stream_writer=runtime.stream_writer,
+                tool_call_id=call["id"],
+                store=runtime.store,
+                tools=list(self.tools_by_name.values()),
+                execution_info=runtime.execution_info,
             )
-            request = ToolCallRequest(call, self.tools_by_name.get(call["name"]), state, details)
-            works.append(partial(self._answer, mode, request, replies, task and _branch_for(task, call)))
+            request = ToolCallRequest(call, self.tools_by_name.get(call["name"]), state, tool_runtime)
+            branch = _branch_for(task, call) if task else None
+            jobs.append(partial(self._answer, mode, request, replies, branch))
         with ExitStack() as opened:
             for toolset in self._toolsets:
                 await mode.call(opened.enter_context, toolset)
-            return replies.combined(await mode.gather(works, config.get("max_concurrency") or len(works)))
+            return replies.combined(await mode.gather(jobs, config.get("max_concurrency") or len(jobs)))
 
     def _read(self, input: Any, task: Task | None) -> tuple[list[CallDict], Any, Any]:
         """The calls, the state, and the model's message, if that is known."""
         sent = None
         state = input
-        if isinstance(input, list) and input and str(read(input[-1], "type")).endswith("tool_call"):
+        if isinstance(input, list) and input and str(read_field(input[-1], "type")).endswith("tool_call"):
             sent = input
             state = _graph_state(task) if task else {}
         elif isinstance(input, Mapping) and input.get("__type") == "tool_call_with_context":
             sent = [input["tool_call"]]
             state = input["state"]
-        turn = last_turn(_messages_of(state, self._messages_key))
+        model_message = last_model_message(_messages_of(state, self._messages_key))
         if sent is None:
-            if turn is None:
+            if model_message is None:
                 raise ValueError(
                     f"{self.name!r} found no message of a model under {self._messages_key!r}. "
                     "Run it after the model, and set messages_key= if the conversation has another key."
                 )
-            return calls_of(turn), state, turn
-        refused = {call["id"]: call for call in calls_of(turn) if "error" in call}
+            return calls_of(model_message), state, model_message
+        refused = {call["id"]: call for call in calls_of(model_message) if "error" in call}
         calls = [refused.get(call.get("id")) or _as_dict(call) for call in sent]
-        return calls, state, turn
+        return calls, state, model_message
 
     def _config_for(self, call: CallDict, config: Any) -> dict[str, Any]:
         metadata = {**(config.get("metadata") or {}), "lc_tool_call_id": call["id"]}
@@ -139,26 +173,27 @@ class ToolNode(Runnable):
         return {"configurable": {}, **config, "metadata": metadata, "tags": tags}
 
     async def _answer(
-        self, mode: Mode, request: ToolCallRequest, replies: Replies, branch: Task | None
+        self, mode: Mode, request: ToolCallRequest, replies: ReplyFormat, branch: Task | None
     ) -> Any:
+        """Answer one call in its own branch of the task, through the wrapper if there is one."""
         call = as_tool_call(request.tool_call)
         if request.tool_call.get("type") == "invalid_tool_call":
             problem = request.tool_call.get("error") or "The call is malformed, and did not run."
             return replies.storable(call, error_message(call, problem))
         is_wrapped = bool(self._wrap or self._awrap)
-        execution = Execution(request, self._tools, self._failures, replies, is_wrapped=is_wrapped)
+        pipeline = ToolNodePipeline(request, self._tools, self._error_policy, replies, is_wrapped=is_wrapped)
         token = current_task.set(branch)
         try:
             if not is_wrapped:
-                return await execution.answer(mode)
+                return await pipeline.answer(mode)
             # The wrapper's result is recorded too: one that tried twice must not start over on a resume.
             runtime: Runtime[Any] = get_runtime() if branch else Runtime()
             if self._awrap and (mode.is_async or not self._wrap):
-                work = partial(execution.answer_wrapped, AWAITING, self._awrap)
+                work = partial(pipeline.answer_wrapped, AWAITING, self._awrap)
                 effect = runtime.aeffect("wrap_tool_call", work, safe_to_repeat=True)
                 return await effect if mode.is_async else wait_for(effect)  # type: ignore[arg-type]
             assert self._wrap is not None
-            work = partial(execution.answer_wrapped, BLOCKING, self._wrap)
+            work = partial(pipeline.answer_wrapped, BLOCKING, self._wrap)
             return await mode.call(
                 runtime.effect,
                 "wrap_tool_call",
@@ -170,14 +205,22 @@ class ToolNode(Runnable):
 
 
 def tools_condition(state: Any, messages_key: str = "messages") -> Literal["tools", "__end__"]:
-    """Route to "tools" if the last message has calls, even malformed ones, and otherwise to END."""
+    """Route to "tools" if the last message has calls, even malformed ones, and otherwise to END.
+
+    Args:
+        state: The graph's state, or a list of messages.
+        messages_key: The state's key for the conversation.
+
+    Raises:
+        ValueError: The state has no messages.
+    """
     if not (messages := _messages_of(state, messages_key)):
         raise ValueError(f"No messages found under {messages_key!r}, so there is nothing to route on.")
     return "tools" if calls_of(messages[-1]) else "__end__"
 
 
 def _messages_of(state: Any, key: str) -> Any:
-    return state if isinstance(state, list) else read(state, key) or ()
+    return state if isinstance(state, list) else read_field(state, key) or ()
 
 
 def _as_dict(call: CallDict | ToolCall) -> CallDict:
@@ -188,9 +231,11 @@ def _as_dict(call: CallDict | ToolCall) -> CallDict:
 
 
 def _graph_state(task: Task) -> Any:
-    """What the node would have got without a Send. Carrying it in each Send would store it each time."""
-    blueprint, view = task.run.graph._blueprint, task.node.view
-    values, build = task.run.machine.read(view, False), blueprint.views[view].build
+    """The state that the node would have got without a Send. In each Send, it would be stored each time."""
+    blueprint = task.run.graph._blueprint
+    view = task.node.view
+    values = task.run.machine.read(view, False)
+    build = blueprint.views[view].build
     return build(**values) if build else blueprint.unwrap(view, values)
 
 

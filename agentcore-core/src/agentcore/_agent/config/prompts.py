@@ -16,15 +16,15 @@ _HISTORY_NAMES = ("history", "chat_history", "messages")
 
 
 class Template(Protocol):
-    """Such as `PromptTemplate`, `ChatPromptTemplate` and `PromptFile`, or langchain-core's."""
+    """A prompt with variables: `PromptTemplate`, `ChatPromptTemplate`, `PromptFile` or langchain-core's."""
 
     @property
     def format(self) -> Callable[..., str]: ...
 
 
 @dataclass(frozen=True, slots=True)
-class Renderer:
-    """Gives a request's messages: the prompt's, and the conversation after them or in their placeholder."""
+class PromptRenderer:
+    """Makes a request's messages from a prompt and a conversation."""
 
     render: Callable[[Variables], Sequence[Any]]
     placeholder: str | None = None
@@ -32,6 +32,7 @@ class Renderer:
     """What a plain text renders to."""
 
     def messages(self, variables: Variables, history: Sequence[Message]) -> list[Message]:
+        """The prompt's messages, with the conversation in their placeholder or else after them."""
         if self.constant is not None and not variables:
             return [*self.constant, *history]
         if self.placeholder:
@@ -43,23 +44,25 @@ def is_template(given: object) -> bool:
     return hasattr(given, "format") and not isinstance(given, str)
 
 
-def renderer_for(prompt: str | Template | None) -> Renderer:
+def renderer_for(prompt: str | Template | None) -> PromptRenderer:
+    """The renderer for a text, a template or no prompt. Raises TypeError for anything else."""
     if prompt is None or isinstance(prompt, str):
         return _text_renderer(prompt or "")
     template: Any = prompt
     if render := getattr(template, "as_messages", None) or getattr(template, "format_messages", None):
         placeholders = (name for name in _HISTORY_NAMES if name in getattr(template, "placeholders", ()))
-        return Renderer(lambda variables: render(**variables), next(placeholders, None))
+        return PromptRenderer(lambda variables: render(**variables), next(placeholders, None))
     if is_template(template):
         role = getattr(template, "role", "system")
-        return Renderer(lambda variables: [Message(role, template.format(**variables))])
+        return PromptRenderer(lambda variables: [Message(role, template.format(**variables))])
     raise TypeError(
         f"A prompt is text or a template, not {type(prompt).__name__}. "
         "For several messages, use ChatPromptTemplate.from_messages, and for a file, load_prompt."
     )
 
 
-def _text_renderer(text: str) -> Renderer:
+def _text_renderer(text: str) -> PromptRenderer:
+    """The renderer for a plain text. It refuses a text that seems meant as a file or a template."""
     if re.fullmatch(r"\S+\.(md|txt|prompt)", text):
         raise SettingError(
             f"The prompt {text!r} looks like a file's name. Pass prompt=load_prompt({text!r})."
@@ -76,4 +79,4 @@ def _text_renderer(text: str) -> Renderer:
                 )
         return messages
 
-    return Renderer(render, constant=messages)
+    return PromptRenderer(render, constant=messages)

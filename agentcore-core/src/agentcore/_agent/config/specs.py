@@ -1,4 +1,4 @@
-"""Turns the specs and functions that an agent is given into models and tools."""
+"""Turns the specs and functions that an agent is given into models, tools and other parts."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from functools import lru_cache
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from agentcore._agent.config.context_functions import check_context_function, is_context_function
 from agentcore._contract.errors import SettingError, ToolDefinitionError
@@ -19,42 +19,52 @@ from agentcore._contract.requests import ModelSettings
 from agentcore._contract.tools import Tool, tool
 from agentcore._contract.toolsets import Toolset
 
+if TYPE_CHECKING:
+    from agentcore._contract.observing import Observer
+    from agentcore._workers.runtime import GraphRuntime
+    from agentcore.checkpoint.base import BaseCheckpointSaver
+
 ModelLike: TypeAlias = str | Model | Sequence[str | Model]
 ToolLike: TypeAlias = str | Tool | Toolset | Callable[..., Any]
 
 SHARED_SETTINGS = frozenset(ModelSettings.__annotations__)
+"""The settings that mean the same to every provider."""
 
 _tool_of = lru_cache(maxsize=512)(tool)  # Reading a signature costs more than the rest of a turn.
 
 
 def prefix_of(model: object) -> str | None:
+    """The provider that a model's spec names, or None for anything but a spec."""
     return model.partition(":")[0] if isinstance(model, str) else None
 
 
 class SpecCache:
-    """Builds each spec once, and keeps the toolsets open until it is closed."""
+    """Builds an agent's specs, each model and toolset only once, and keeps open what they open."""
 
     def __init__(self, registry: Registry, settings: Mapping[str, Any]) -> None:
         self.registry = registry
         self._settings = settings
         self.resources = ExitStack()
+        """What the agent closes."""
         self._models: dict[object, Model] = {}
         self._toolsets: dict[str, Toolset] = {}
         self._prefixes: set[str] = set()
         self._lock = threading.RLock()
 
     def model(self, given: ModelLike) -> Model:
+        """The model for a spec, a model, or a list of those to fall back through."""
         names = given if isinstance(given, (list, tuple)) else [given]
         self._check_one_provider(names)
         if not all(isinstance(each, str) for each in names):
             return as_model(given, self.registry, **self._settings)
+        key = tuple(names)
         with self._lock:
-            if (key := tuple(names)) not in self._models:
+            if key not in self._models:
                 self._models[key] = as_model(given, self.registry, **self._settings)
             return self._models[key]
 
     def _check_one_provider(self, names: Sequence[object]) -> None:
-        """A setting such as `api_key` must reach no second provider."""
+        """Raise SettingError if a setting such as `api_key` would reach a second provider."""
         self._prefixes.update(filter(None, map(prefix_of, names)))
         if len(self._prefixes) > 1 and (own := self._settings.keys() - SHARED_SETTINGS):
             raise SettingError(
@@ -63,6 +73,7 @@ class SpecCache:
             )
 
     def tools(self, given: Iterable[ToolLike]) -> Toolset:
+        """The tools as one toolset. Raises ToolDefinitionError for one that a ChatAgent cannot run."""
         items = [given] if isinstance(given, (str, Tool, Toolset)) else given
         tools = Toolset(map(self._tool, items))
         for each in tools:
@@ -74,6 +85,7 @@ class SpecCache:
         return tools
 
     def _tool(self, item: ToolLike) -> Tool | Toolset | Callable[..., Any]:
+        """One item of `tools=`, in a form that a Toolset takes. A spec's toolset is opened."""
         if hasattr(item, "args_schema"):
             raise ToolDefinitionError(
                 "A ChatAgent takes no langchain-core tool. Give the function inside it, which is its .func "
@@ -82,11 +94,27 @@ class SpecCache:
         if hasattr(item, "as_tool") and not callable(item):
             raise ToolDefinitionError("To give an agent as a tool, pass agent.as_tool().")
         if not isinstance(item, str):
-            return _tool_of(item) if inspect.isfunction(item) and not item.__closure__ else item
+            is_cacheable = inspect.isfunction(item) and not item.__closure__
+            return _tool_of(item) if is_cacheable else item
         with self._lock:
             if item not in self._toolsets:
                 self._toolsets[item] = self.resources.enter_context(self.registry.tools.build(item))
             return self._toolsets[item]
+
+    def checkpointer(self, given: str | BaseCheckpointSaver | None) -> BaseCheckpointSaver | None:
+        """The checkpointer. One that is built from a spec is closed with the agent."""
+        if not isinstance(given, str):
+            return given
+        saver: BaseCheckpointSaver = self.registry.checkpointers.build(given)
+        if close := getattr(saver, "close", None):
+            self.resources.callback(close)
+        return saver
+
+    def observer(self, given: str | Observer) -> Observer:
+        return self.registry.observers.build(given) if isinstance(given, str) else given
+
+    def runtime(self, given: str | GraphRuntime) -> GraphRuntime:
+        return self.registry.runtimes.build(given) if isinstance(given, str) else given
 
 
 def with_prompt_file(
@@ -95,11 +123,14 @@ def with_prompt_file(
     """The model, its settings and the tools, with those that a prompt file names."""
     named_model = getattr(prompt, "model", None)
     defaults = getattr(prompt, "settings", {})
-    if model is None and (model := named_model) is None:
+    if model is None:
+        model = named_model
+    if model is None:
         raise SettingError("An agent needs a model, such as 'openai:MODEL', or a prompt file that names one.")
     if isinstance(model, Model) and settings:
         raise SettingError("settings= goes with a spec. A model object has its own.")
-    if named_model and prefix_of(model) != prefix_of(named_model):  # Its key and address are not this one's.
+    if named_model and prefix_of(model) != prefix_of(named_model):
+        # The file's key and address are for another provider.
         defaults = {key: value for key, value in defaults.items() if key in SHARED_SETTINGS}
     if named := tuple(getattr(prompt, "tools", ())):
         given = tools

@@ -15,24 +15,38 @@ from agentcore._contract.messages import Message, ToolCall
 from agentcore._runtime.tasks.ids import derive_id
 
 # Stored keys. The prefix keeps them apart from the application's own.
-CAUSE, COST, DIGEST, EDIT, HANDOFF, OUTCOME, PROTECTED = (
-    f"agentcore.{name}" for name in ("cause", "cost", "digest", "edit", "handoff", "outcome", "protected")
-)
+CAUSE = "agentcore.cause"
+"""On a tool's result: the type and place of the exception that the tool raised."""
+COST = "agentcore.cost"
+"""On a tool's result: what an inner agent's model calls cost."""
+DIGEST = "agentcore.digest"
+"""On a user's message that middleware has changed: the digest of what was sent."""
+EDIT = "agentcore.edit"
+"""On the result of a call that was cut off: the arguments that a reviewer gave it."""
+HANDOFF = "agentcore.handoff"
+"""On a tool's result: the name of the agent that has the conversation from here on."""
 INNER_TOOLS = "agentcore.inner_tools"
+"""On the result of an inner agent that was cut off: the tools that it may have used."""
+OUTCOME = "agentcore.outcome"
+"""On a tool's result: "unknown" if the call was cut off, or "invalid" if the model got it wrong."""
+PROTECTED = "agentcore.protected"
+"""On a message that a context window must keep."""
 
 
-def marked(message: Message, marks: Mapping[str, Any]) -> Message:
-    return replace(message, extra={**message.extra, **marks})
+def with_extra(message: Message, extra: Mapping[str, Any]) -> Message:
+    """A copy of the message, with these entries added to its `extra`."""
+    return replace(message, extra={**message.extra, **extra})
 
 
-def sent_digest(question: Message) -> str:
+def sent_digest(user_message: Message) -> str:
     """The digest of a user's message as it was sent, though middleware has changed it since."""
-    digest: str = question.extra.get(DIGEST) or derive_id(question.content)
+    digest: str = user_message.extra.get(DIGEST) or derive_id(user_message.content)
     return digest
 
 
 def invalid_call(call: ToolCall, error: object) -> Message:
-    return marked(error_message(call, error), {OUTCOME: "invalid"})
+    """The reply to a call that the model got wrong. Such replies count against the budget's repairs."""
+    return with_extra(error_message(call, error), {OUTCOME: "invalid"})
 
 
 def is_invalid_call(result: Message) -> bool:
@@ -41,7 +55,7 @@ def is_invalid_call(result: Message) -> bool:
 
 
 def failure_cause(result: Message) -> str | None:
-    """For a tool that raised unexpectedly, the exception's type and place, as in "KeyError at shop.py:12".
+    """The type and place of a tool's unexpected exception, as in "KeyError at shop.py:12", or None.
 
     The model is not told. The exception's text is not kept, since it may hold a key.
     """

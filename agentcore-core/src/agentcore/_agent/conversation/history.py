@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from agentcore._agent.conversation.extras import marked, sent_digest
+from agentcore._agent.conversation.extras import sent_digest, with_extra
 from agentcore._agent.conversation.omissions import WITHDRAWN
 from agentcore._agent.conversation.unknown_outcomes import unknown_outcome
 from agentcore._agent.tool_step.approvals import Approval
@@ -27,11 +27,11 @@ _BLAMELESS_FAILURES = (
     "UnavailableError",
     "UnsupportedError",
 )
-"""These do not show that the user's message was at fault. If it was, the next turn will find that out."""
+"""Errors that do not show the user's message to be at fault. If it is, the next turn will find out."""
 _REFUSALS = ("ContextTooLongError", "RefusedError")
 
 
-def question_id(history: Sequence[Message]) -> str | None:
+def user_message_id(history: Sequence[Message]) -> str | None:
     """The id of the user's latest message."""
     for message in reversed(history):
         if message.role == "user":
@@ -39,17 +39,17 @@ def question_id(history: Sequence[Message]) -> str | None:
     return None
 
 
-def question_place(history: Sequence[Message]) -> int | None:
-    """Where the user's latest message is."""
-    return next((at for at in reversed(range(len(history))) if history[at].role == "user"), None)
+def user_message_index(history: Sequence[Message]) -> int | None:
+    """The index of the user's latest message."""
+    return next((index for index in reversed(range(len(history))) if history[index].role == "user"), None)
 
 
-def since_question(history: Sequence[Message]) -> tuple[Message, ...]:
-    """What follows the user's latest message, or else the first message."""
-    at = len(history) - 1
-    while at > 0 and history[at].role != "user":
-        at -= 1
-    return tuple(history[at + 1 :])
+def after_user_message(history: Sequence[Message]) -> tuple[Message, ...]:
+    """The messages after the user's latest one. Without one, all but the first message."""
+    index = len(history) - 1
+    while index > 0 and history[index].role != "user":
+        index -= 1
+    return tuple(history[index + 1 :])
 
 
 def last_turn(messages: Sequence[Any]) -> list[Message]:
@@ -63,12 +63,13 @@ def last_turn(messages: Sequence[Any]) -> list[Message]:
 
 
 def is_answered(turn: Sequence[Message]) -> bool:
+    """Whether a turn ends with a message of the model that calls no tool."""
     return bool(turn) and turn[-1].role == "assistant" and not turn[-1].tool_calls
 
 
-def repeats_open_question(question: Message, turn: Sequence[Message]) -> bool:
+def repeats_unanswered_message(user_message: Message, turn: Sequence[Message]) -> bool:
     """Whether a message without an id repeats the one whose turn has not ended."""
-    return bool(turn) and not is_answered(turn) and sent_digest(turn[0]) == sent_digest(question)
+    return bool(turn) and not is_answered(turn) and sent_digest(turn[0]) == sent_digest(user_message)
 
 
 def changes_for(message: Message, thread: StateSnapshot) -> list[Message]:
@@ -81,14 +82,14 @@ def changes_for(message: Message, thread: StateSnapshot) -> list[Message]:
     for unanswered in map(as_message, reversed(thread.values.get("messages", ()))):
         if unanswered.role != "user":
             break
-        withdrawn.append(marked(unanswered, {WITHDRAWN: True}))
+        withdrawn.append(with_extra(unanswered, {WITHDRAWN: True}))
     if all(error.startswith(_REFUSALS) for error in errors):
         withdrawn = withdrawn[:1]  # Leaving out those before it was tried, and did not help.
     return [*withdrawn, message]
 
 
-def why_abandoned(task: PregelTask) -> str:
-    """For the model: why a tool's task has no result, if the tool never started."""
+def abandonment_reason(task: PregelTask) -> str:
+    """The reason that the model is given for a call whose tool never started."""
     if any(isinstance(question.value, Approval) for question in task.interrupts):
         return "The call was not approved, and did not run."
     if task.error:
@@ -101,18 +102,19 @@ def answer_lost_calls(history: list[Message]) -> list[ToolCall]:
 
     An input that goes straight to the graph drops the step that would have answered them.
     """
-    at = len(history) - 1
-    while at >= 0 and history[at].role != "assistant":
-        at -= 1
-    if at < 0 or not (calls := history[at].tool_calls):
+    index = len(history) - 1
+    while index >= 0 and history[index].role != "assistant":
+        index -= 1
+    calls = history[index].tool_calls if index >= 0 else ()
+    if not calls:
         return []
-    answered = {message.tool_call_id for message in history[at + 1 :]}
-    if lost := [call for call in calls if call.id not in answered]:
-        history[at + 1 : at + 1] = map(unknown_outcome, lost)
+    answered = {message.tool_call_id for message in history[index + 1 :]}
+    lost = [call for call in calls if call.id not in answered]
+    history[index + 1 : index + 1] = map(unknown_outcome, lost)
     return lost
 
 
-def given_history(given: Iterable[Any]) -> list[Message]:
+def history_from_caller(given: Iterable[Any]) -> list[Message]:
     """A caller's conversation, with a reply to every call."""
     if isinstance(given, (str, Mapping, Message)):
         raise TypeError("history= takes a list of messages, such as reply.history.")
@@ -132,8 +134,13 @@ def given_history(given: Iterable[Any]) -> list[Message]:
 
 
 def with_distinct_call_ids(reply: Message, seed: str) -> Message:
-    """A result finds its call by id, and some servers leave ids out or repeat them."""
+    """The reply, with new ids for its calls unless each has its own.
+
+    A result finds its call by id, and some servers leave ids out or repeat them.
+    """
     if len({call.id for call in reply.tool_calls if call.id}) == len(reply.tool_calls):
         return reply
-    calls = [replace(c, id=f"call_{derive_id(seed, at)[:24]}") for at, c in enumerate(reply.tool_calls)]
+    calls = [
+        replace(call, id=f"call_{derive_id(seed, index)[:24]}") for index, call in enumerate(reply.tool_calls)
+    ]
     return replace(reply, tool_calls=calls)

@@ -1,6 +1,6 @@
 """What a model is not shown of a conversation, because it was refused or did not fit.
 
-A message keeps all its content, and gets a mark that names the model and what is left out for it.
+A message keeps all its content. An entry in its `extra` names the model, and what is left out for it.
 So later turns do not meet the refusal again, and another model still reads the whole.
 """
 
@@ -12,7 +12,7 @@ from functools import cached_property
 from operator import attrgetter
 from typing import Any, TypedDict
 
-from agentcore._agent.conversation.extras import marked
+from agentcore._agent.conversation.extras import with_extra
 from agentcore._contract.cleaning import text_part
 from agentcore._contract.fallbacks import members_of
 from agentcore._contract.frozen import EMPTY_DICT
@@ -43,12 +43,12 @@ class Omission(TypedDict, total=False):
     """Its text, and the arguments of its calls."""
     attachments: bool
     reasoning: bool
-    """With all else that its provider asked to get back, which may have expired."""
+    """Its reasoning, and all else that its provider asked to get back, which may have expired."""
     characters: int
     """Its attachments, and whatever its text or an argument has beyond so many characters."""
 
 
-class View:
+class ModelView:
     """A conversation as one model is shown it."""
 
     def __init__(self, model: Model) -> None:
@@ -56,7 +56,7 @@ class View:
 
     @cached_property
     def key(self) -> str:
-        """Names the model in what is stored. `max_tokens` counts, as it takes its room from the context."""
+        """The model's name in what is stored. It includes `max_tokens`, which takes room from the context."""
         names = []
         for member in members_of(self._model):
             max_tokens = member._request_defaults.get("max_tokens")
@@ -65,37 +65,39 @@ class View:
         return ", ".join(names)
 
     def omission(self, message: Message) -> Omission:
+        """What is left out of the message for this model."""
         omission: Omission = message.extra.get(LEFT_OUT, EMPTY_DICT).get(self.key, {})
         return omission
 
     def leave_out(self, message: Message, omission: Omission) -> Message:
-        """The message, marked to have this left out as well."""
+        """A copy of the message, from which this is left out as well."""
         by_model = {**message.extra.get(LEFT_OUT, {}), self.key: {**self.omission(message), **omission}}
-        return marked(message, {LEFT_OUT: by_model})
+        return with_extra(message, {LEFT_OUT: by_model})
 
     def messages(self, history: Sequence[Message]) -> Sequence[Message]:
-        """What the model is sent. It is told of all that is missing."""
+        """The messages that the model is sent, with a note of all that is missing."""
         if not has_omissions(history):
             return history
-        places = self.shown_places(history)
-        shown = [self.abridged(history[at]) for at in places]
-        missing = sorted(set(range(len(history))).difference(places))
-        if hidden := [history[at] for at in missing if WITHDRAWN not in history[at].extra]:
-            start = next((at for at, message in enumerate(shown) if message.role != "system"), 0)
+        indexes = self.shown_indexes(history)
+        shown = [self.abridged(history[index]) for index in indexes]
+        missing = sorted(set(range(len(history))).difference(indexes))
+        if hidden := [history[index] for index in missing if WITHDRAWN not in history[index].extra]:
+            start = next((index for index, message in enumerate(shown) if message.role != "system"), 0)
             # A whole exchange, since some chat templates insist that the roles take turns.
-            shown[start:start] = Message("user", self._gap_note(hidden)), Message("assistant", "Understood.")
+            note = Message("user", self._gap_note(hidden))
+            shown[start:start] = [note, Message("assistant", "Understood.")]
         return shown
 
-    def shown_places(self, history: Sequence[Message]) -> list[int]:
-        """The places of the messages that are not left out whole."""
-        places = []
+    def shown_indexes(self, history: Sequence[Message]) -> list[int]:
+        """The indexes of the messages that are not left out whole."""
+        indexes = []
         is_hidden = False
-        for at, message in enumerate(history):
+        for index, message in enumerate(history):
             if message.role != "tool":  # A result goes with its call.
                 is_hidden = WITHDRAWN in message.extra or "message" in self.omission(message)
             if not is_hidden:
-                places.append(at)
-        return places
+                indexes.append(index)
+        return indexes
 
     def abridged(self, message: Message) -> Message:
         """One message without the parts that are left out of it."""
@@ -146,15 +148,17 @@ class View:
 
 
 def has_omissions(history: Sequence[Message]) -> bool:
+    """Whether anything is left out of the conversation, for any model."""
     return any(LEFT_OUT in extra or WITHDRAWN in extra for extra in filter(None, map(_extra_of, history)))
 
 
 def has_attachments(message: Message) -> bool:
-    """Whether it has any part that is not text."""
+    """Whether a message has any part that is not text."""
     return not isinstance(message.content, str) and not all(map(_is_text, message.content))
 
 
 def has_reasoning(message: Message) -> bool:
+    """Whether a message has data that its provider asked to get back, such as signed reasoning."""
     return bool(message.provider_data) or any(call.provider_data for call in message.tool_calls)
 
 

@@ -25,6 +25,9 @@ def is_stored_as(sent_id: str, stored_id: object) -> bool:
 
 
 def is_among(sent_id: str, stored_ids: Sequence[str]) -> bool:
-    """`is_stored_as` for many ids. A long chat has thousands, so one search of them all comes first."""
+    """Whether `is_stored_as` holds for any of the ids.
+
+    A long chat has thousands, so one search of their joined text comes first.
+    """
     stem = str(sent_id).removesuffix(f"~{BLANK}")
     return stem in "\0".join(stored_ids) and any(is_stored_as(sent_id, each) for each in stored_ids)

@@ -12,8 +12,8 @@ from agentcore._contract.messages import Message
 from agentcore._contract.models import Model
 from agentcore._contract.requests import ModelRequest
 
-_NARROWEST_WINDOW = 400
-"""In tokens. A model that refuses so little is not refusing the transcript."""
+_MIN_WINDOW = 400
+"""In tokens. If a model refuses even so few, the transcript's length is not the cause."""
 
 
 async def summarize(
@@ -32,7 +32,7 @@ async def summarize(
             summary = await ask(writer, request)
         except ContextTooLongError:  # The window is wider than the writer's context.
             high = min(limits.high, request_tokens(writer, request)) // 2
-            if high < _NARROWEST_WINDOW:
+            if high < _MIN_WINDOW:
                 raise
             return await summarize(window.narrowed(limits, high), model, archive, dropped, ask)
         except RefusedError:  # Its filter would refuse this transcript at every later turn.

@@ -1,4 +1,4 @@
-"""The parts of a tool call: its effect, and the messages that reply to it. pipeline.py has their order."""
+"""Makes the tool messages that reply to a call."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from agentcore._contract.messages import Message, ToolCall
 
 
 def no_such_tool(call: ToolCall, offered: Iterable[str]) -> str:
-    """Tells the model that its call names none of the tools that are offered."""
+    """The text which tells the model that its call names none of the offered tools."""
     names = ", ".join(offered)
     offer = f"The tools are: {names}." if names else "There are none."
     return f"There is no tool named {call.name!r}. {offer}"
@@ -20,10 +20,10 @@ def no_such_tool(call: ToolCall, offered: Iterable[str]) -> str:
 
 def as_reply(call: ToolCall, recorded: object, edit: Mapping[str, Any] | None = None) -> Message:
     """The tool message for an effect's result, which is one already unless a person has reconciled it."""
-    return recorded if isinstance(recorded, Message) else noting_edit(result_message(call, recorded), edit)
+    return recorded if isinstance(recorded, Message) else with_edit_note(result_message(call, recorded), edit)
 
 
-def noting_edit(reply: Message, edit: Mapping[str, Any] | None) -> Message:
+def with_edit_note(reply: Message, edit: Mapping[str, Any] | None) -> Message:
     """The reply with a note of a reviewer's arguments, since the conversation keeps the model's own call."""
     if edit is None:
         return reply
@@ -57,7 +57,7 @@ def capped_text(text: str, limit: int) -> str:
 
 
 def error_message(call: ToolCall, error: object) -> Message:
-    """Tells the model that a call failed, or did not run."""
+    """The tool message which tells the model that a call failed, or did not run."""
     return Message("tool", f"Error: {error}", name=call.name, tool_call_id=call.id, status="error")
 
 
@@ -66,6 +66,7 @@ def _part(item: object) -> object:
 
 
 def _text(result: object) -> str:
+    """A tool's result as text: JSON where possible, and otherwise its `str`."""
     if isinstance(result, str):
         return str.__str__(result)  # Of a subclass, such as an enum's member, the plain text.
     if type(result) is int:

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from agentcore._agent.conversation.extras import EDIT, INNER_TOOLS, OUTCOME, marked
-from agentcore._agent.conversation.tool_messages import error_message, noting_edit
+from agentcore._agent.conversation.extras import EDIT, INNER_TOOLS, OUTCOME, with_extra
+from agentcore._agent.conversation.tool_messages import error_message, with_edit_note
 from agentcore._contract.messages import Message, ToolCall
 
 
@@ -21,29 +21,31 @@ def unknown_outcome(
     text = (
         "The call was cut off, and its outcome is unknown: it may have taken effect. Do not just repeat it."
     )
-    reply = noting_edit(error_message(call, text), edit)
-    marks: dict[str, Any] = {OUTCOME: "unknown"}
+    reply = with_edit_note(error_message(call, text), edit)
+    extra: dict[str, Any] = {OUTCOME: "unknown"}
     if edit is not None:
-        marks[EDIT] = edit
+        extra[EDIT] = edit
     if inner_tools:
-        marks[INNER_TOOLS] = list(inner_tools)
-    return marked(reply, marks)
+        extra[INNER_TOOLS] = list(inner_tools)
+    return with_extra(reply, extra)
 
 
-def is_in_doubt(result: Message) -> bool:
+def has_unknown_outcome(result: Message) -> bool:
     return result.extra.get(OUTCOME) == "unknown"
 
 
 def unknown_calls(history: Sequence[Message]) -> list[tuple[ToolCall, Message]]:
     """Each call whose outcome is unknown, with a reviewer's edit if any, and the message that says so."""
     found = []
-    for at, result in enumerate(history):
-        if result.extra and is_in_doubt(result) and (call := _call_answered_at(history, at)):
+    for index, result in enumerate(history):
+        if not (result.extra and has_unknown_outcome(result)):
+            continue
+        if call := _call_answered_by(history, index):
             found.append((replace(call, args=result.extra.get(EDIT, call.args)), result))
     return found
 
 
-def tools_in_doubt(history: Sequence[Message], except_agent_with: Sequence[str] = ()) -> set[str]:
+def tools_with_unknown_outcome(history: Sequence[Message], except_agent_with: Sequence[str] = ()) -> set[str]:
     """The names of the tools that may have acted unseen: in a call that was cut off, or inside one.
 
     The calls to an agent whose tools are `except_agent_with` are left out.
@@ -56,6 +58,7 @@ def tools_in_doubt(history: Sequence[Message], except_agent_with: Sequence[str] 
     return names
 
 
-def _call_answered_at(history: Sequence[Message], at: int) -> ToolCall | None:
-    calls = (call for before in range(at, -1, -1) for call in history[before].tool_calls)
-    return next((call for call in calls if call.id == history[at].tool_call_id), None)
+def _call_answered_by(history: Sequence[Message], index: int) -> ToolCall | None:
+    """The call that the tool message at this index answers."""
+    calls = (call for before in range(index, -1, -1) for call in history[before].tool_calls)
+    return next((call for call in calls if call.id == history[index].tool_call_id), None)

@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import NamedTuple, TypedDict
 
 from agentcore._agent.conversation.extras import PROTECTED, latest_handoff
-from agentcore._agent.conversation.unknown_outcomes import is_in_doubt
+from agentcore._agent.conversation.unknown_outcomes import has_unknown_outcome
 from agentcore._contract.errors import ContextTooLongError, SettingError
 from agentcore._contract.messages import Message
 from agentcore._contract.models import Model
@@ -24,9 +24,13 @@ _SUMMARY_TASK = (
 
 @dataclass(frozen=True, slots=True)
 class ContextWindow:
-    """When a request would pass `high` tokens, the oldest messages go until it is under `low`.
+    """Keeps a long conversation within a number of tokens.
 
-    The gap between the two leaves the start of the requests unchanged for many turns, as caches need.
+    When a request would pass `high` tokens, the oldest messages go until it is under `low`. The gap between
+    the two leaves the start of the requests unchanged for many turns, as providers' caches need.
+
+    Example:
+        ChatAgent(model, window=ContextWindow(8000, summarize=True))
     """
 
     high: int
@@ -48,7 +52,7 @@ def _low_mark(window: ContextWindow) -> int:
 
 
 class Archive(TypedDict, total=False):
-    """What a thread stores of the messages that it has let go."""
+    """What a thread stores about the messages that its window has dropped."""
 
     summary: str
     checkpoint: int
@@ -70,27 +74,27 @@ class Cut(NamedTuple):
     """What a window is to drop from a conversation."""
 
     position: int
+    """How many messages were looked at, from the first."""
     dropped: list[Message]
     size: int
     """The tokens of the request that is left."""
 
 
 def narrowed(window: ContextWindow, high: int) -> ContextWindow:
-    """The window with its marks lowered in proportion, if it is wider than `high`."""
+    """The window with `high` and `low` lowered in proportion, if it is wider than `high`."""
     if not 1 < high < window.high:
         return window
     return replace(window, high=high, low=max(_low_mark(window) * high // window.high, 1))
 
 
-def protection(window: ContextWindow | None, history: Sequence[Message]) -> Callable[[Message], bool]:
-    """Says which of a conversation's messages stay word for word, however long it gets."""
+def protection_rule(window: ContextWindow | None, history: Sequence[Message]) -> Callable[[Message], bool]:
+    """A test for the messages that stay word for word, however long the conversation gets."""
     handoff = latest_handoff(history)
-    handoff_id = handoff and handoff.id
 
     def is_protected(message: Message) -> bool:
-        if message.role == "system" or PROTECTED in message.extra or is_in_doubt(message):
+        if message.role == "system" or PROTECTED in message.extra or has_unknown_outcome(message):
             return True
-        is_handoff = handoff is not None and message.id == handoff_id
+        is_handoff = handoff is not None and message.id == handoff.id
         return is_handoff or bool(window and window.protect and window.protect(message))
 
     return is_protected
@@ -124,22 +128,23 @@ def plan_cut(
         return None
     size += max(summary_size, _summary_allowance(window) if window.summarize else 0)
 
-    is_protected = protection(window, history)
-    stretches = list(removable_turns(history, is_protected))
+    is_protected = protection_rule(window, history)
+    segments = list(removable_turns(history, is_protected))
     if not spares_latest_turn:
-        stretches += _removable_calls(history, is_protected)
+        segments += _removable_calls(history, is_protected)
     position = 0
     dropped: list[Message] = []
-    for end, removable in stretches:
+    for end, removable in segments:
         if size <= _low_mark(window):
             break
-        size -= sum(sizes[at] for at in removable)
-        dropped.extend(history[at] for at in removable)
+        size -= sum(sizes[index] for index in removable)
+        dropped.extend(history[index] for index in removable)
         position = end
     return Cut(position, dropped, size)
 
 
 def overflow_error(window: ContextWindow, cut: Cut) -> ContextTooLongError:
+    """The error for a request that is too large even after the cut."""
     return ContextTooLongError(
         f"The prompt, the tools, the protected messages and the latest exchange alone take about {cut.size} "
         f"tokens, and the window has {window.high}. Send less, or widen it."
@@ -149,30 +154,30 @@ def overflow_error(window: ContextWindow, cut: Cut) -> ContextTooLongError:
 def removable_turns(
     history: Sequence[Message], is_protected: Callable[[Message], bool]
 ) -> Iterator[tuple[int, list[int]]]:
-    """For each turn but the latest, oldest first: where it ends, and the places that can go together.
+    """Yield the end of each turn but the latest, oldest first, and its indexes that can go together.
 
     A call is never parted from its results, and whatever stays keeps the user's message that led to it.
     """
     for turn in _turns(history)[:-1]:
-        going = [group for group in turn if not any(is_protected(history[at]) for at in group)]
-        if len(going) < len(turn) and history[turn[0].start].role == "user":
-            going = [group for group in going if group is not turn[0]]
-        yield turn[-1].stop, [at for group in going for at in group]
+        removable = [group for group in turn if not any(is_protected(history[index]) for index in group)]
+        if len(removable) < len(turn) and history[turn[0].start].role == "user":
+            removable = [group for group in removable if group is not turn[0]]
+        yield turn[-1].stop, [index for group in removable for index in group]
 
 
 def _removable_calls(
     history: Sequence[Message], is_protected: Callable[[Message], bool]
 ) -> Iterator[tuple[int, list[int]]]:
-    """The same within the latest turn, which goes call by call and keeps its last."""
+    """Like `removable_turns`, for the calls within the latest turn. The last call always stays."""
     for turn in _turns(history)[-1:]:
         for group in turn[1:-1]:
-            if not any(is_protected(history[at]) for at in group):
+            if not any(is_protected(history[index]) for index in group):
                 yield group.stop, list(group)
 
 
 def _turns(history: Sequence[Message]) -> list[list[range]]:
-    """Each turn as groups of places. A group is one message, with the results of its calls."""
-    starts = [at for at, message in enumerate(history) if message.role != "tool" or not at]
+    """Each turn as groups of indexes. A group is one message, with the results of its calls."""
+    starts = [index for index, message in enumerate(history) if message.role != "tool" or not index]
     turns: list[list[range]] = []
     for start, end in pairwise([*starts, len(history)]):
         if history[start].role == "user" or not turns:
@@ -188,8 +193,9 @@ def transcripts(window: ContextWindow, model: Model, dropped: Sequence[Message])
     left = room
     for message in dropped:
         calls = "".join(f"\n(calls {call.name} with {dict(call.args)})" for call in message.tool_calls)
-        line = _within(model, f"{message.role}: {message.text}{calls}", room)
-        if (size := model.count_tokens(Message("user", line))) > left and lines:
+        line = _truncated(model, f"{message.role}: {message.text}{calls}", room)
+        size = model.count_tokens(Message("user", line))
+        if size > left and lines:
             yield "\n".join(lines)
             lines = []
             left = room
@@ -208,14 +214,17 @@ def summary_request(window: ContextWindow, archive: Archive, transcript: str) ->
 
 
 def fit_summary(window: ContextWindow, model: Model, text: str) -> str:
-    return _within(model, _SUMMARY_HEADING + text, _summary_allowance(window))[len(_SUMMARY_HEADING) :]
+    """A summary, cut to the room that the window has for it."""
+    return _truncated(model, _SUMMARY_HEADING + text, _summary_allowance(window))[len(_SUMMARY_HEADING) :]
 
 
 def _summary_allowance(window: ContextWindow) -> int:
+    """The most tokens that a summary may take."""
     return max(_low_mark(window) // 3, 1)
 
 
-def _within(model: Model, text: str, tokens: int) -> str:
+def _truncated(model: Model, text: str, tokens: int) -> str:
+    """The start of a text, within that many tokens."""
     while text and (size := model.count_tokens(Message("user", text))) > tokens:
         text = text[: len(text) * max(tokens, 0) // size]
     return text

@@ -8,13 +8,13 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from agentcore._agent.definition import Role
+from agentcore._agent.definition import ResolvedAgent
 from agentcore._agent.graph_state import MODEL
-from agentcore._agent.middleware import ModelStep, through
-from agentcore._agent.model_step.output import Output, OutputError
+from agentcore._agent.middleware import ModelStep, run_hooks
+from agentcore._agent.model_step.output import OutputError, StructuredOutput
 from agentcore._agent.modes import Mode
-from agentcore._agent.turn.budgets import Meter, request_tokens
-from agentcore._agent.turn.state import ParsedAnswer, Turn
+from agentcore._agent.turn.budgets import BudgetMeter, request_tokens
+from agentcore._agent.turn.state import Turn
 from agentcore._concurrency.bridges import wait_for
 from agentcore._contract.chunks import Chunk, Reasoning
 from agentcore._contract.errors import ModelError
@@ -28,158 +28,183 @@ from agentcore._kernel import Task
 from agentcore._runtime.tasks.effects import Effect
 from agentcore._runtime.tasks.scope import branch_of, check_wanted, is_wanted
 
-Pending = Coroutine[Any, Any, Message]
+PendingReply = Coroutine[Any, Any, Message]
 
-_COMPLAINT = "Your answer did not fit the schema. {problem}\nGive the whole answer again, as JSON alone."
-COMPLAINT_TOKENS = 170
-"""The room that a context window keeps for it."""
+_REPAIR_PROMPT = "Your answer did not fit the schema. {problem}\nGive the whole answer again, as JSON alone."
+REPAIR_PROMPT_TOKENS = 170
+"""The room that a context window keeps for a repair's prompt."""
 
 
-class Asker:
+class ModelCaller:
     """Calls the model, for one attempt at its node."""
 
-    _has_said_text = False
+    _has_streamed_text = False
     _probes = 0
-    _seen: ModelRequest
+    _last_request: ModelRequest
     """The latest request, after the middleware."""
 
-    def __init__(self, task: Task, turn: Turn, role: Role, meter: Meter) -> None:
+    def __init__(self, task: Task, turn: Turn, agent: ResolvedAgent, meter: BudgetMeter) -> None:
         self._task = task
         self._turn = turn
-        self._role = role
+        self._agent = agent
         self._meter = meter
 
     async def reply(self, mode: Mode, request: ModelRequest) -> Message:
-        """The step's message, as the thread will hold it."""
-        model = self._role.model
+        """Get the step's message, as the thread will hold it."""
+        model = self._agent.model
         turn = self._turn
-        self._seen = request
-        if hooks := self._role.hooks.around_step:
+        self._last_request = request
+        if hooks := self._agent.hooks.around_step:
             step = ModelStep(number=self._meter.spent["steps"] + 1, model=model, request=request)
-            reply = await through(mode, hooks, step, turn.info, self._answer_step)
+            reply = await run_hooks(mode, hooks, step, turn.info, self._answer_step)
         else:
             reply = await self._answer(mode, model, request)
         if turn.is_streamed:
-            held = () if self._has_said_text else (Reasoning(reply.reasoning), reply.text)
-            for event in (*held, *reply.sources):
-                if getattr(event, "text", event):
-                    turn.emit(self._task, event)
+            self._stream_rest(reply)
         return reply
 
-    def aside(self, mode: Mode, model: Model, request: ModelRequest) -> Pending:
-        """A call whose reply is no part of the conversation."""
-        return self._call(mode, model, request, is_heard=False)
+    def _stream_rest(self, reply: Message) -> None:
+        """Emit the reply's sources, after its reasoning and text if those were held back."""
+        held = () if self._has_streamed_text else (Reasoning(reply.reasoning), reply.text)
+        for event in (*held, *reply.sources):
+            if getattr(event, "text", event):
+                self._turn.emit(self._task, event)
+
+    def side_call(self, mode: Mode, model: Model, request: ModelRequest) -> PendingReply:
+        """Make a call whose reply is no part of the conversation, as for a summary."""
+        return self._call(mode, model, request, is_step_reply=False)
 
     async def probe(self, mode: Mode, request: ModelRequest) -> Message:
-        """Send a step's request only to learn whether the provider takes it. Nobody hears the reply."""
+        """Send a step's request only to learn whether the provider takes it. The reply is not streamed."""
         # In a branch, so that a resume can never take a probe's recorded reply for the step's.
-        prober = Asker(branch_of(self._task, f"probe {self._probes}"), self._turn, self._role, self._meter)
+        caller = ModelCaller(
+            branch_of(self._task, f"probe {self._probes}"), self._turn, self._agent, self._meter
+        )
         self._probes += 1
-        step = ModelStep(number=self._meter.spent["steps"] + 1, model=self._role.model, request=request)
-        return await through(mode, self._role.hooks.around_step, step, self._turn.info, prober._probe_step)
+        step = ModelStep(number=self._meter.spent["steps"] + 1, model=self._agent.model, request=request)
+        return await run_hooks(mode, self._agent.hooks.around_step, step, self._turn.info, caller._probe_step)
 
     @property
     def offered(self) -> Sequence[Tool]:
         """The tools that the model saw."""
-        return () if self._seen.tool_choice == "none" else self._seen.tools
+        return () if self._last_request.tool_choice == "none" else self._last_request.tools
 
     def has_offered(self, name: str) -> bool:
-        if (tools := self.offered) is self._role.offer:
-            return name in self._role.tools
+        tools = self.offered
+        if tools is self._agent.request_tools:
+            return name in self._agent.tools
         return any(tool.name == name for tool in tools)
 
-    def _answer_step(self, mode: Mode, step: ModelStep) -> Pending:
+    def _answer_step(self, mode: Mode, step: ModelStep) -> PendingReply:
         return self._answer(mode, step.model, step.request)
 
-    def _probe_step(self, mode: Mode, step: ModelStep) -> Pending:
-        return self.aside(mode, step.model, self._with_schema(step.model, step.request))
+    def _probe_step(self, mode: Mode, step: ModelStep) -> PendingReply:
+        return self.side_call(mode, step.model, self._with_schema(step.model, step.request))
 
     def _with_schema(self, model: Model, request: ModelRequest) -> ModelRequest:
-        output = self._role.output
+        """The request with the output's schema, if the model can keep to one."""
+        output = self._agent.output
         if output and _keeps_to_schemas(model, with_tools=bool(request.tools)):
             return replace(request, output_schema=output.schema)
         return request
 
-    def _answer(self, mode: Mode, model: Model, request: ModelRequest) -> Pending:
-        if output := self._role.output:
-            return self._answer_that_fits(mode, model, request, output)
-        return self._call(mode, model, request, is_heard=True)
+    def _answer(self, mode: Mode, model: Model, request: ModelRequest) -> PendingReply:
+        if output := self._agent.output:
+            return self._structured_answer(mode, model, request, output)
+        return self._call(mode, model, request, is_step_reply=True)
 
-    async def _answer_that_fits(
-        self, mode: Mode, model: Model, request: ModelRequest, output: Output
+    async def _structured_answer(
+        self, mode: Mode, model: Model, request: ModelRequest, output: StructuredOutput
     ) -> Message:
-        first = request = self._with_schema(model, request)
-        while not (reply := await self._call(mode, model, request, is_heard=True)).tool_calls:
+        """Call the model until it calls a tool, or gives an answer that fits the output."""
+        first = self._with_schema(model, request)
+        request = first
+        while True:
+            reply = await self._call(mode, model, request, is_step_reply=True)
+            if reply.tool_calls:
+                return reply
             try:
-                self._turn.progress.parsed_answer = ParsedAnswer(reply.text, output.read(reply.text))
-                break
+                value = output.read(reply.text)
             except ValueError as problem:
                 request = self._repair_request(model, first, output, reply, problem)
-        return reply
+            else:
+                self._turn.progress.keep_parsed_answer(reply.text, value)
+                return reply
 
     def _repair_request(
-        self, model: Model, request: ModelRequest, output: Output, reply: Message, problem: ValueError
+        self,
+        model: Model,
+        request: ModelRequest,
+        output: StructuredOutput,
+        reply: Message,
+        problem: ValueError,
     ) -> ModelRequest:
         """The request for another try at an answer. Failed tries are in the journal, not the conversation."""
         if reply.status == "incomplete":
             raise OutputError(
                 "The model met its token limit inside its answer. Raise max_tokens.", reply.text
             )
-        if not self._meter.may_repair():
+        if not self._meter.count_repair():
             raise OutputError(f"The model's answer still does not fit the output. {problem}", reply.text)
-        complaint = Message("user", _COMPLAINT.format(problem=str(problem)[:400]))
-        repair = replace(request, messages=[*request.messages, reply, complaint])
-        window = self._role.window
+        correction = Message("user", _REPAIR_PROMPT.format(problem=str(problem)[:400]))
+        repair = replace(request, messages=[*request.messages, reply, correction])
+        window = self._agent.window
         if not reply.text or (window and request_tokens(model, repair) > window.high):
-            repair = replace(request, messages=[*request.messages, complaint])
+            repair = replace(request, messages=[*request.messages, correction])
         if request.output_schema is None and _keeps_to_schemas(model, with_tools=False):
             # It could not keep to a schema while it had tools, and has now finished with them.
             return replace(repair, tools=(), tool_choice=None, output_schema=output.schema)
         return repair
 
-    def _call(self, mode: Mode, model: Model, request: ModelRequest, *, is_heard: bool) -> Pending:
-        if hooks := self._role.hooks.around_model:
-            return through(mode, hooks, request, self._turn.info, partial(self._send, model, is_heard))
-        return self._send(model, is_heard, mode, request)
+    def _call(self, mode: Mode, model: Model, request: ModelRequest, *, is_step_reply: bool) -> PendingReply:
+        """Call the model through the `around_model` hooks."""
+        if hooks := self._agent.hooks.around_model:
+            return run_hooks(mode, hooks, request, self._turn.info, partial(self._send, model, is_step_reply))
+        return self._send(model, is_step_reply, mode, request)
 
-    async def _send(self, model: Model, is_heard: bool, mode: Mode, request: ModelRequest) -> Message:
-        """Call the model as an effect, within the budget. A reply that `is_heard` is the step's own."""
+    async def _send(self, model: Model, is_step_reply: bool, mode: Mode, request: ModelRequest) -> Message:
+        """Call the model as an effect, within the budget. Only a step's own reply counts as a step."""
         meter = self._meter
         turn = self._turn
-        request = self._seen = meter.admit(model, request)
-        is_live = is_heard and not self._role.hooks.holds_text
+        request = meter.admit(model, request)
+        self._last_request = request
+        is_live = is_step_reply and not self._agent.hooks.holds_text
         is_plain = is_live and not turn.is_streamed
-        work = self._invoke if is_plain else partial(self._invoke_overheard, is_live)
+        work = self._invoke if is_plain else partial(self._invoke_with_listener, is_live)
         effect = Effect(self._task, MODEL, safe_to_repeat=True, stage="model")
         reply = await mode.perform(effect, work, mode, model, request)
-        meter.spent["steps"] += is_heard
+        if is_step_reply:
+            meter.count_step()
         meter.charge_call(model, request, reply)
         if reply.usage:
             turn.emit(self._task, reply.usage)
         return reply
 
-    async def _invoke_overheard(
+    async def _invoke_with_listener(
         self, is_live: bool, mode: Mode, model: Model, request: ModelRequest
     ) -> Message:
-        """Call the model, and decide what the graph's `messages` stream and the agent's own hear of it."""
+        """Call the model. Its chunks reach the graph's stream and the agent's only if it `is_live`."""
         try:
             with listening(self._listener(is_live) if self._turn.is_streamed else None):
                 return await self._invoke(mode, model, request)
         except ModelError as error:
-            if self._role.hooks.holds_text:
+            if self._agent.hooks.holds_text:
                 error.partial = None  # No check has seen it.
             raise
 
     async def _invoke(self, mode: Mode, model: Model, request: ModelRequest) -> Message:
+        """Call the model itself, by its async path if the call may have to be stopped."""
         deadline = self._meter.deadline
-        # A thread that waits on a socket cannot be stopped, and a coroutine can.
-        can_stop_better = self._turn.is_streamed and type(model).agenerate is not Model.agenerate
-        if not mode.is_async and deadline is None and not can_stop_better:
+        # An OS thread that waits on a socket cannot be stopped, and a coroutine can.
+        prefers_async = self._turn.is_streamed and type(model).agenerate is not Model.agenerate
+        if not mode.is_async and deadline is None and not prefers_async:
             return model.invoke(request)
-        reply = model.ainvoke(request) if deadline is None else self._before(deadline, model, request)
-        return await reply if mode.is_async else wait_for(reply, lambda: not is_wanted(self._task))
+        reply = model.ainvoke(request) if deadline is None else self._invoke_before(deadline, model, request)
+        if mode.is_async:
+            return await reply
+        return wait_for(reply, lambda: not is_wanted(self._task))
 
-    async def _before(self, deadline: float, model: Model, request: ModelRequest) -> Message:
+    async def _invoke_before(self, deadline: float, model: Model, request: ModelRequest) -> Message:
         import asyncio
 
         try:
@@ -188,9 +213,10 @@ class Asker:
             raise self._meter.out_of_time() from None
 
     def _listener(self, is_live: bool) -> Listener:
+        """The listener for a streamed turn. It passes chunks on, and ends a call that is no longer wanted."""
         outer = find_listener() if is_live else None
-        output = self._role.output
-        tell = output.follower(partial(self._turn.emit, self._task)) if output else self._tell_text
+        output = self._agent.output
+        tell = output.partial_reader(partial(self._turn.emit, self._task)) if output else self._stream_text
 
         def hear(chunk: Chunk) -> None:
             check_wanted(self._task)  # Raising here closes the model's connection.
@@ -201,9 +227,9 @@ class Asker:
 
         return Listener(outer.reply_id if outer else None, hear)
 
-    def _tell_text(self, chunk: Chunk) -> None:
+    def _stream_text(self, chunk: Chunk) -> None:
         if isinstance(chunk, (str, Reasoning)):
-            self._has_said_text = True
+            self._has_streamed_text = True
             self._turn.emit(self._task, chunk)
 
 
@@ -212,5 +238,8 @@ def _keeps_to_schemas(model: Model, *, with_tools: bool) -> bool:
 
     Of a list of models, all must: a schema would make the list pass over one that does not.
     """
-    cans = (member.capabilities for member in members_of(model))
-    return all(can.structured_output and (can.structured_output_with_tools or not with_tools) for can in cans)
+    capabilities = (member.capabilities for member in members_of(model))
+    return all(
+        each.structured_output and (each.structured_output_with_tools or not with_tools)
+        for each in capabilities
+    )

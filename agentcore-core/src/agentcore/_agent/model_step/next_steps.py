@@ -1,4 +1,4 @@
-"""What follows a step of the model's node. loop.py tells the graph."""
+"""What follows a step of the model's node. graph.py turns each into an update and a route."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from agentcore._agent.graph_state import CallOrder, ChatState
+from agentcore._agent.graph_state import ChatState, ToolTaskInput
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,7 +14,7 @@ class RunTools:
     """The model has called tools. Each call gets a task, and then the model has another step."""
 
     update: ChatState
-    orders: Sequence[CallOrder]
+    tool_tasks: Sequence[ToolTaskInput]
 
 
 @dataclass(frozen=True, slots=True)

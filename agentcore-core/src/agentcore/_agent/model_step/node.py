@@ -1,4 +1,4 @@
-"""The node in which the model speaks. Mending the history and making it fit each take a step before that."""
+"""The node that asks the model. Mending the history and compressing it each take a step before that."""
 
 from __future__ import annotations
 
@@ -10,22 +10,27 @@ from agentcore._agent.conversation import window
 from agentcore._agent.conversation.extras import COST, is_invalid_call
 from agentcore._agent.conversation.history import (
     answer_lost_calls,
-    question_id,
-    question_place,
+    user_message_id,
+    user_message_index,
     with_distinct_call_ids,
 )
-from agentcore._agent.conversation.omissions import View, has_attachments, has_omissions
+from agentcore._agent.conversation.omissions import ModelView, has_attachments, has_omissions
 from agentcore._agent.conversation.request_ids import REQUEST_PREFIX
-from agentcore._agent.conversation.shortening import Fitter
+from agentcore._agent.conversation.shortening import Shortener
 from agentcore._agent.conversation.summaries import summarize
 from agentcore._agent.conversation.tool_messages import no_such_tool
-from agentcore._agent.conversation.unknown_outcomes import tools_in_doubt
-from agentcore._agent.graph_state import CallOrder, ChatState
-from agentcore._agent.model_step.model_caller import COMPLAINT_TOKENS, Asker, Pending
+from agentcore._agent.conversation.unknown_outcomes import tools_with_unknown_outcome
+from agentcore._agent.graph_state import ChatState, ToolTaskInput
+from agentcore._agent.model_step.model_caller import REPAIR_PROMPT_TOKENS, ModelCaller, PendingReply
 from agentcore._agent.model_step.next_steps import FinishTurn, NextStep, RewriteHistory, RunTools, StopRun
-from agentcore._agent.model_step.refusals import Answer, RefusalSearch, has_spoken, may_be_about_content
+from agentcore._agent.model_step.refusals import (
+    Recovery,
+    RefusalSearch,
+    has_partial_reply,
+    may_be_about_content,
+)
 from agentcore._agent.modes import Mode
-from agentcore._agent.turn.budgets import BudgetError, Meter, request_tokens
+from agentcore._agent.turn.budgets import BudgetError, BudgetMeter, request_tokens
 from agentcore._agent.turn.state import AbandonRequest, Turn, keep_result_on_replay
 from agentcore._contract.errors import ModelError, RefusedError, ToolError
 from agentcore._contract.frozen import EMPTY_DICT
@@ -46,22 +51,24 @@ async def take_step(mode: Mode, task: Task, turn: Turn, state: ChatState) -> Nex
         return StopRun()
     progress = turn.progress
     history = as_messages(state["messages"])
-    progress.is_at_first_step = not history or history[-1].role == "user"
+    progress.begin_model_step(history)
     if progress.failure:
         raise progress.failure
-    step = _Step(task, turn, state, history)
+    step = _ModelStepAttempt(task, turn, state, history)
     if not progress.is_history_mended:
         # An input that went straight to the graph is unchecked, and may have left calls without results.
         is_changed = not progress.is_input_checked and await step.check_input(mode)
-        progress.is_history_mended = True
+        progress.mark_history_mended()
         if answer_lost_calls(history) or is_changed:
             return RewriteHistory(step.rewritten())
-    if (limits := step.role.window) and (update := await step.compress(mode, limits)):
-        return RewriteHistory(update)
+    if step.agent.window:
+        update = await step.compress(mode, step.agent.window)
+        if update:
+            return RewriteHistory(update)
     return await step.answer(mode)
 
 
-class _Step:
+class _ModelStepAttempt:
     """One attempt at the model's node. It works on `history` in place."""
 
     def __init__(self, task: Task, turn: Turn, state: ChatState, history: list[Message]) -> None:
@@ -69,27 +76,29 @@ class _Step:
         self._turn = turn
         self._state = state
         self._history = history
-        self.role = turn.role_after(history)
+        self.agent = turn.agent_after(history)
         self._replaced: Message | None = None
         if turn.replaces_answer:  # The old answer goes only with the new one, so a failure loses nothing.
             keep_result_on_replay(task)
             self._replaced = history.pop()
-        question = question_id(history)
-        self._meter = Meter(turn.team.first.budget, state.get("agent_spent"), question, turn.deadline)
-        self._asker = Asker(task, turn, self.role, self._meter)
-        self._view = View(self.role.model)
+        message_id = user_message_id(history)
+        self._meter = BudgetMeter(
+            turn.group.first.budget, state.get("agent_spent"), message_id, turn.deadline
+        )
+        self._model_caller = ModelCaller(task, turn, self.agent, self._meter)
+        self._view = ModelView(self.agent.model)
 
     async def check_input(self, mode: Mode) -> bool:
         """Put the user's latest messages through the middleware. Returns whether that has changed any."""
         history = self._history
         is_changed = False
-        at = len(history) - 1
-        while at >= 0 and history[at].role == "user":
-            checked = await self.role.hooks.check_input(mode, history[at], self._turn.info)
-            is_changed |= checked != history[at]
-            history[at] = checked
-            at -= 1
-        self._turn.progress.is_input_checked = True
+        index = len(history) - 1
+        while index >= 0 and history[index].role == "user":
+            checked = await self.agent.hooks.check_input(mode, history[index], self._turn.info)
+            is_changed |= checked != history[index]
+            history[index] = checked
+            index -= 1
+        self._turn.progress.mark_input_checked()
         return is_changed
 
     def rewritten(self) -> ChatState:
@@ -99,17 +108,18 @@ class _Step:
 
     async def compress(self, mode: Mode, given: window.ContextWindow) -> ChatState | None:
         """The update that brings the conversation within the window, if it needs one."""
-        model = self.role.model
+        model = self.agent.model
         archive = self._state.get("agent_archive", {})
         limits = window.narrowed(given, self._context_limit() or given.high)
         fixed_tokens = request_tokens(model, self._request(()))
-        if self.role.output:
-            fixed_tokens += COMPLAINT_TOKENS
+        if self.agent.output:
+            fixed_tokens += REPAIR_PROMPT_TOKENS
         history = self._history
         if has_omissions(history):
             history = list(map(self._view.abridged, history))
         plan_cut = partial(window.plan_cut, limits, model, history, fixed_tokens, archive)
-        if not (cut := plan_cut(spares_latest_turn=True)):
+        cut = plan_cut(spares_latest_turn=True)
+        if cut is None:
             return None
         if cut.size > limits.high:
             # A model that loses this turn's calls may make them again, so that is the last resort.
@@ -122,7 +132,9 @@ class _Step:
             return None
         if limits.summarize:
             said = [message for message in cut.dropped if message.content or message.role != "user"]
-            archive = await summarize(limits, model, archive, said, partial(self._asker.aside, mode))
+            archive = await summarize(
+                limits, model, archive, said, partial(self._model_caller.side_call, mode)
+            )
         ids = [str(message.id) for message in cut.dropped]
         return {
             "messages": [RemoveMessage(id) for id in ids],
@@ -137,11 +149,11 @@ class _Step:
 
     def _shorten_latest_turn(self, excess: int) -> list[Message]:
         """The messages to replace so that the turn loses `excess` tokens, or none if it cannot."""
-        messages = self._history[question_place(self._history) or 0 :]
-        fitter = self._fitter(messages)
-        room = fitter.size - excess
-        fitted = fitter.fit(max(room, 0) * 3 // 4)
-        return _changed(messages, fitted) if fitter.size <= room else []
+        messages = self._history[user_message_index(self._history) or 0 :]
+        shortener = self._shortener(messages)
+        room = shortener.size - excess
+        fitted = shortener.fit(max(room, 0) * 3 // 4)
+        return _changed(messages, fitted) if shortener.size <= room else []
 
     async def answer(self, mode: Mode) -> RunTools | FinishTurn:
         """Get the model's reply. If the provider refuses the conversation, find one that it takes."""
@@ -157,7 +169,7 @@ class _Step:
             reply, history, too_long = await self._recover(mode, history, refusal)
             if limit := self._limit_between(history, too_long):
                 update["agent_context_limit"] = limit
-        self._turn.progress.has_new_reply = True
+        self._turn.progress.mark_replied()
         if reply.tool_calls:
             reply = with_distinct_call_ids(reply, self._task.activation)
         messages = [RemoveMessage(str(self._replaced.id)), reply] if self._replaced else [reply]
@@ -165,32 +177,32 @@ class _Step:
             messages[:0] = _changed(self._history, history)
         update["messages"] = messages
         update["agent_spent"] = self._meter.spent
-        orders = []
+        tool_tasks = []
         for call in reply.tool_calls:
             self._turn.emit(self._task, call)
-            orders.append(self._order(call, reply, history))
-        return RunTools(update, orders) if orders else FinishTurn(update)
+            tool_tasks.append(self._tool_task_input(call, reply, history))
+        return RunTools(update, tool_tasks) if tool_tasks else FinishTurn(update)
 
-    def _ask(self, mode: Mode, history: Sequence[Message]) -> Pending:
-        return self._asker.reply(mode, self._request_for(history))
+    def _ask(self, mode: Mode, history: Sequence[Message]) -> PendingReply:
+        return self._model_caller.reply(mode, self._request_for(history))
 
-    def _probe(self, mode: Mode, history: Sequence[Message]) -> Pending:
-        return self._asker.probe(mode, self._request_for(history))
+    def _probe(self, mode: Mode, history: Sequence[Message]) -> PendingReply:
+        return self._model_caller.probe(mode, self._request_for(history))
 
     def _may_recover_from(self, refusal: ModelError) -> bool:
-        if not may_be_about_content(refusal) or has_spoken(refusal):
+        """Whether it is worth looking for a smaller conversation that the provider accepts."""
+        if not may_be_about_content(refusal) or has_partial_reply(refusal):
             return False
-        # A model that has read a request and declined, where only the question is new, has declined that.
+        # If a model has read a request and declined, and only the user's message is new, that is the cause.
         has_declined = isinstance(refusal, RefusedError) and refusal.partial is not None
-        return not (
-            has_declined and [message.role for message in self._history[-2:]] == ["assistant", "user"]
-        )
+        latest_roles = [message.role for message in self._history[-2:]]
+        return not (has_declined and latest_roles == ["assistant", "user"])
 
-    async def _recover(self, mode: Mode, history: Sequence[Message], refusal: ModelError) -> Answer:
-        is_protected = window.protection(self.role.window, history)
+    async def _recover(self, mode: Mode, history: Sequence[Message], refusal: ModelError) -> Recovery:
+        is_protected = window.protection_rule(self.agent.window, history)
         ask = partial(self._ask, mode)
         probe = partial(self._probe, mode)
-        search = RefusalSearch(self.role.model, self._view, is_protected, ask, probe)
+        search = RefusalSearch(self.agent.model, self._view, is_protected, ask, probe)
         return await search.answer(history, refusal)
 
     def _limit_between(
@@ -211,40 +223,43 @@ class _Step:
         return limit["tokens"] if self._task.ordinal - limit["checkpoint"] < _LIMIT_CHECKPOINTS else None
 
     def _within_context_limit(self) -> Sequence[Message]:
-        """The conversation, marked so that the model does not have to refuse it again."""
+        """The conversation, shortened to the learned limit so the model need not refuse it again."""
         history = self._history
         limit = self._context_limit()
-        if limit is None or (excess := self._tokens(history) - limit) <= 0:
+        excess = 0 if limit is None else self._tokens(history) - limit
+        if excess <= 0:
             return history
-        fitter = self._fitter(history)
-        room = fitter.size - excess
-        return fitter.fit(room * 2 // 3) if room > 0 else history
+        shortener = self._shortener(history)
+        room = shortener.size - excess
+        return shortener.fit(room * 2 // 3) if room > 0 else history
 
-    def _fitter(self, history: Sequence[Message]) -> Fitter:
-        is_protected = window.protection(self.role.window, history)
-        return Fitter(history, self._view, self.role.model.count_tokens, is_protected)
+    def _shortener(self, history: Sequence[Message]) -> Shortener:
+        is_protected = window.protection_rule(self.agent.window, history)
+        return Shortener(history, self._view, self.agent.model.count_tokens, is_protected)
 
     def _tokens(self, history: Sequence[Message]) -> int:
-        return request_tokens(self.role.model, self._request_for(history))
+        return request_tokens(self.agent.model, self._request_for(history))
 
     def _request_for(self, history: Sequence[Message]) -> ModelRequest:
+        """The request for a conversation as this model is shown it, after any summary."""
         shown = self._view.messages(history)
         if archive := self._state.get("agent_archive"):
             shown = [*window.summary_messages(archive), *shown]
         return self._request(shown)
 
     def _request(self, history: Sequence[Message]) -> ModelRequest:
-        role = self.role
-        messages = role.render.messages(self._state.get("variables", EMPTY_DICT), history)
-        if output := role.output:
+        """The request with the prompt, these messages and the tools."""
+        agent = self.agent
+        messages = agent.prompt.messages(self._state.get("variables", EMPTY_DICT), history)
+        if output := agent.output:
             # Some chat templates take only one system message, at the start.
             if messages and messages[0].role == "system":
                 messages[0] = Message("system", f"{messages[0].text}\n\n{output.instruction.text}")
             else:
                 messages.insert(0, output.instruction)
-        if self._turn.forbids_tools and role.offer:
-            return ModelRequest(messages, role.offer, tool_choice="none")
-        return ModelRequest(messages, role.offer)
+        if self._turn.forbids_tools and agent.request_tools:
+            return ModelRequest(messages, agent.request_tools, tool_choice="none")
+        return ModelRequest(messages, agent.request_tools)
 
     def _account_for_tools(self) -> None:
         """Charge what the last step's tools spent, and count a repair if any of its calls was malformed."""
@@ -255,40 +270,43 @@ class _Step:
                 break
             is_repair |= is_invalid_call(result)
             if result.usage:  # The tool was an agent.
-                meter.charge(self.role.model, result.usage, result.extra.get(COST))
+                meter.charge(self.agent.model, result.usage, result.extra.get(COST))
         if not is_repair:
-            meter.spent["repairs"] = 0
-        elif not meter.may_repair():
+            meter.reset_repairs()
+        elif not meter.count_repair():
             raise BudgetError(
                 f"The model's tool calls were malformed {meter.spent['repairs']} times in a row. "
                 "Send another message, use a stronger model, or raise the budget's repairs.",
                 "repairs",
             )
 
-    def _order(self, call: ToolCall, reply: Message, history: Sequence[Message]) -> CallOrder:
-        """What a call's task is to do: run it, ask a person first, or refuse it."""
-        speaker = self.role.definition.name
-        tool = self.role.tools.get(call.name)
-        order: CallOrder = {"call": call, "ask": False, "note": "", "refusal": "", "speaker": speaker}
+    def _tool_task_input(self, call: ToolCall, reply: Message, history: Sequence[Message]) -> ToolTaskInput:
+        """The input of a call's task, which says whether to run it, ask a person first, or refuse it."""
+        agent = self.agent
+        tool = agent.tools.get(call.name)
+        is_unsafe = tool is not None and not tool.safe_to_repeat
+        ask = False
+        note = ""
+        refusal = ""
         if reply.status == "incomplete":
-            order["refusal"] = "The reply met its token limit, so this call may be cut off. It did not run."
-        elif not self._asker.has_offered(call.name):
-            order["refusal"] = no_such_tool(call, (each.name for each in self._asker.offered))
-        elif tool and not tool.safe_to_repeat and self._view.is_finished_unseen(history, call):
-            order["refusal"] = "This very call has already run, so it did not run again. Go on without it."
-        elif (
-            tool
-            and not tool.safe_to_repeat
-            and call.name in tools_in_doubt(self._history) | self._turn.outer_unknown_tools
-        ):
-            order["note"] = f"An earlier call to {call.name} was cut off, and may have taken effect."
-            order["ask"] = True
+            refusal = "The reply met its token limit, so this call may be cut off. It did not run."
+        elif not self._model_caller.has_offered(call.name):
+            refusal = no_such_tool(call, (each.name for each in self._model_caller.offered))
+        elif is_unsafe and self._view.is_finished_unseen(history, call):
+            refusal = "This very call has already run, so it did not run again. Go on without it."
+        elif is_unsafe and self._may_have_acted(call.name):
+            ask = True
+            note = f"An earlier call to {call.name} was cut off, and may have taken effect."
             if self._task.run.journal.saver is None:  # Without a thread, no answer could come.
-                order["refusal"] = f"{order['note']} So this one did not run."
+                refusal = f"{note} So this one did not run."
         elif tool and tool.needs_approval:
             with suppress(ToolError):  # Its task will tell the model.
-                order["ask"] = tool.asks_approval(tool.parse(call), ToolContext(self._turn.context))
-        return order
+                ask = tool.asks_approval(tool.parse(call), ToolContext(self._turn.context))
+        return {"call": call, "ask": ask, "note": note, "refusal": refusal, "speaker": agent.definition.name}
+
+    def _may_have_acted(self, tool_name: str) -> bool:
+        """Whether a call to the tool has an unknown outcome, here or in a calling agent's conversation."""
+        return tool_name in tools_with_unknown_outcome(self._history) | self._turn.outer_unknown_tools
 
 
 def _changed(before: Sequence[Message], after: Sequence[Message]) -> list[Message]:

@@ -14,6 +14,7 @@ from agentcore._contract.messages import Message
 T = TypeVar("T")
 
 _WRAPPER = "value"
+"""The one key of the object that wraps an output of any other type."""
 
 
 class OutputError(AgentCoreError):
@@ -38,12 +39,12 @@ class OutputSchema(Generic[T]):
 
 @dataclass(frozen=True, slots=True)
 class PartialOutput:
-    """In a stream: the answer's JSON as far as it has come, unchecked. Each replaces the one before."""
+    """A stream's event with the answer's JSON so far, unchecked. Each replaces the one before."""
 
     value: Any
 
 
-class Output:
+class StructuredOutput:
     """An agent's `output`, ready for requests and replies."""
 
     def __init__(self, given: Any) -> None:
@@ -70,7 +71,7 @@ class Output:
         )
 
     def read(self, text: str) -> Any:
-        """The value of an answer, or a ValueError for the model."""
+        """The value of an answer. Raises ValueError with a text that the model can act on."""
         value = self._unwrap(_decode(text))
         try:
             return self._parse(value)
@@ -79,10 +80,11 @@ class Output:
         except ValueError as error:
             raise ValueError(_problems(error)) from error
 
-    def follower(self, say: Callable[[PartialOutput], None]) -> Callable[[Chunk], None]:
-        """Takes one reply's chunks, and says its value so far whenever that has changed."""
+    def partial_reader(self, emit: Callable[[PartialOutput], None]) -> Callable[[Chunk], None]:
+        """A function that takes one reply's chunks, and emits the value so far whenever it changes."""
         pieces: list[str] = []
-        size = next_size = 0
+        size = 0
+        next_size = 0
         last: PartialOutput | None = None
 
         def follow(chunk: Chunk) -> None:
@@ -93,8 +95,10 @@ class Output:
             size += len(chunk)
             if size >= next_size:
                 next_size = size + size // 32  # Each reading is from the start, and this keeps them linear.
-                if (partial := self._read_partial("".join(pieces))) and partial != last:
-                    say(last := partial)
+                partial = self._read_partial("".join(pieces))
+                if partial and partial != last:
+                    last = partial
+                    emit(partial)
 
         return follow
 
@@ -113,10 +117,12 @@ class Output:
 
 
 def _decode(text: str) -> Any:
-    """Models put their JSON in a code fence, or after a sentence. Broken JSON is never mended."""
-    fenced = text.partition("```")[2].partition("```")[0].removeprefix("json")
+    """The JSON in a text, which may be in a code fence or after a sentence. Broken JSON is never mended."""
+    _, _, after_fence = text.partition("```")
+    fenced, _, _ = after_fence.partition("```")
+    in_braces = text[text.find("{") : text.rfind("}") + 1]
     problem = None
-    for candidate in (text, fenced, text[text.find("{") : text.rfind("}") + 1]):
+    for candidate in (text, fenced.removeprefix("json"), in_braces):
         try:
             return json.loads(candidate)
         except (ValueError, RecursionError) as error:
@@ -133,6 +139,7 @@ def _problems(error: ValueError) -> str:
 
 
 def _schema_of(annotation: Any) -> OutputSchema[Any]:
+    """The schema and the parser for a Python type. Raises SettingError if JSON cannot express it."""
     import pydantic
 
     if isinstance(annotation, Mapping):

@@ -11,10 +11,10 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from agentcore._agent.conversation.history import question_place
-from agentcore._agent.conversation.omissions import Omission, View, has_attachments, has_reasoning
-from agentcore._agent.conversation.shortening import Fitter
-from agentcore._agent.conversation.unknown_outcomes import is_in_doubt
+from agentcore._agent.conversation.history import user_message_index
+from agentcore._agent.conversation.omissions import ModelView, Omission, has_attachments, has_reasoning
+from agentcore._agent.conversation.shortening import Shortener
+from agentcore._agent.conversation.unknown_outcomes import has_unknown_outcome
 from agentcore._agent.conversation.window import removable_turns
 from agentcore._agent.turn.budgets import BudgetError
 from agentcore._contract.attachments import Attachment
@@ -26,12 +26,12 @@ History = Sequence[Message]
 Ask = Callable[[History], Awaitable[Message]]
 
 MAX_EXTRA_CALLS = 20
-"""For one reply."""
+"""The most calls that a search makes for one reply."""
 _SHARES = (1 / 2, 1 / 2, 1 / 2, 1 / 4, 1 / 4, 1 / 8, 0)
 """How much of a conversation is kept after each refusal of its length."""
 _GUESSED_MESSAGES = 3
 _ATTACHED_BYTES_PER_TOKEN = 40
-"""A rough weight, so that a long document gives way before the text around it."""
+"""A rough weight, so that a long document is left out before the text around it."""
 
 _NAMES_ATTACHMENT = re.compile(r"\b(image|file|pdf|audio|video|attachment|multimodal)", re.IGNORECASE)
 _NAMES_OTHER_CAUSE = re.compile(
@@ -48,21 +48,21 @@ def may_be_about_content(error: ModelError) -> bool:
         return True
     if isinstance(error, UnsupportedError):
         return _names_attachment(error) or "content part" in str(error)
-    return type(error) is ModelError and (
-        _names_attachment(error) or not _NAMES_OTHER_CAUSE.search(str(error))
-    )
+    if type(error) is not ModelError:
+        return False
+    return _names_attachment(error) or not _NAMES_OTHER_CAUSE.search(str(error))
 
 
 def _names_attachment(error: ModelError) -> bool:
     return bool(_NAMES_ATTACHMENT.search(str(error)))
 
 
-class Answer(NamedTuple):
+class Recovery(NamedTuple):
     """A reply that came after a refusal, and what the search for it has learned."""
 
     reply: Message
     history: History
-    """With the marks that the thread is to keep."""
+    """The conversation, with the omissions that the thread is to keep."""
     too_long: History
     """The smallest conversation that was refused for its length, or an empty one."""
 
@@ -70,18 +70,18 @@ class Answer(NamedTuple):
 class _Suspect(NamedTuple):
     """Something that the provider may object to."""
 
-    places: Sequence[int]
+    indexes: Sequence[int]
     omission: Omission
 
 
 class RefusalSearch:
-    """The further calls for one refused reply.
+    """Searches for a conversation that the provider accepts, after it has refused one.
 
-    `ask` gets the turn's reply to a conversation, and `probe` gets one that nobody hears.
+    `ask` gets the turn's reply to a conversation, and `probe` gets a reply that is thrown away.
     """
 
     def __init__(
-        self, model: Model, view: View, is_protected: Callable[[Message], bool], ask: Ask, probe: Ask
+        self, model: Model, view: ModelView, is_protected: Callable[[Message], bool], ask: Ask, probe: Ask
     ) -> None:
         self._model = model
         self._view = view
@@ -92,32 +92,34 @@ class RefusalSearch:
         self._shares = iter(_SHARES)
         self._too_long: History = ()
 
-    async def answer(self, history: History, refusal: ModelError) -> Answer:
+    async def answer(self, history: History, refusal: ModelError) -> Recovery:
         """Get a reply with less of the history. Raises the refusal if leaving things out does not help."""
         if isinstance(refusal, ContextTooLongError):
             return await self._answer_shorter(history, refusal)
         return await self._answer_without_cause(history, refusal)
 
-    async def _answer_shorter(self, history: History, refusal: ModelError) -> Answer:
+    async def _answer_shorter(self, history: History, refusal: ModelError) -> Recovery:
+        """Recover from a refusal of the conversation's length, by shortening it further each time."""
         for share in self._shares:
-            fitter = Fitter(history, self._view, self._weight, self._is_protected)
-            shorter = fitter.fit(int(fitter.size * share))
+            shortener = Shortener(history, self._view, self._weight, self._is_protected)
+            shorter = shortener.fit(int(shortener.size * share))
             if self._calls_left and self._total_weight(shorter) < self._total_weight(history):
                 self._too_long = history
                 outcome = await self._try(self._ask, shorter)
                 if isinstance(outcome, ModelError):
                     return await self.answer(shorter, outcome)
-                return Answer(outcome, shorter, self._too_long)
+                return Recovery(outcome, shorter, self._too_long)
         raise refusal
 
-    async def _answer_without_cause(self, history: History, refusal: ModelError) -> Answer:
+    async def _answer_without_cause(self, history: History, refusal: ModelError) -> Recovery:
+        """Recover from a refusal of some content: try the likeliest causes, and then search."""
         suspects = _Suspects(history, self._view, self._is_protected)
         blames_attachment = _names_attachment(refusal) and bool(suspects.attachments)
         guesses = list(suspects.guesses(blames_attachment))
         if guesses and not blames_attachment and not isinstance(refusal, RefusedError):
             guesses.insert(0, [])  # An unexplained error may not come again.
 
-        for guess in [*guesses, None]:
+        for guess in [*guesses, None]:  # None stands for the full search, which comes last.
             cause = await self._search(history, suspects) if guess is None else guess
             if cause is None or not self._calls_left:
                 break
@@ -127,7 +129,7 @@ class RefusalSearch:
                 return await self._answer_shorter(without, outcome)
             if isinstance(outcome, Message):
                 is_proven = not cause or blames_attachment or await self._is_still_refused(history)
-                return Answer(outcome, without if is_proven else history, self._too_long)
+                return Recovery(outcome, without if is_proven else history, self._too_long)
         raise refusal
 
     async def _search(self, history: History, suspects: _Suspects) -> list[_Suspect] | None:
@@ -158,22 +160,24 @@ class RefusalSearch:
         return isinstance(await self._try(self._probe, history), Message)
 
     async def _try(self, ask: Ask, history: History) -> Message | ModelError:
+        """Make one of the search's calls. A refusal of its content is returned, and not raised."""
         self._calls_left -= 1
         try:
             return await ask(history)
         except ModelError as error:
-            if not may_be_about_content(error) or (ask is self._ask and has_spoken(error)):
+            if not may_be_about_content(error) or (ask is self._ask and has_partial_reply(error)):
                 raise
             return error
 
     def _without(self, history: History, suspects: Iterable[_Suspect]) -> History:
         without = list(history)
-        for places, omission in suspects:
-            for at in places:
-                without[at] = self._view.leave_out(without[at], omission)
+        for indexes, omission in suspects:
+            for index in indexes:
+                without[index] = self._view.leave_out(without[index], omission)
         return without
 
     def _weight(self, message: Message) -> int:
+        """A message's tokens, with an estimate for its attachments."""
         attached = sum(len(part.url) for part in message.parts if isinstance(part, Attachment))
         return self._model.count_tokens(message) + attached // _ATTACHED_BYTES_PER_TOKEN
 
@@ -181,7 +185,7 @@ class RefusalSearch:
         return sum(map(self._weight, self._view.messages(history)))
 
 
-def has_spoken(error: ModelError) -> bool:
+def has_partial_reply(error: ModelError) -> bool:
     """Whether a part of the reply was delivered, which another try would repeat."""
     return error.partial is not None and bool(error.partial.text or error.partial.reasoning)
 
@@ -189,35 +193,36 @@ def has_spoken(error: ModelError) -> bool:
 class _Suspects:
     """What could be left out of a conversation.
 
-    A question that awaits its first reply is never among them: its sender gets the error.
+    A user's message that awaits its first reply is never among them: its sender gets the error.
     """
 
-    def __init__(self, history: History, view: View, is_protected: Callable[[Message], bool]) -> None:
+    def __init__(self, history: History, view: ModelView, is_protected: Callable[[Message], bool]) -> None:
         self._history = history
-        question = question_place(history)
+        user_index = user_message_index(history)
+        is_unanswered = user_index == len(history) - 1
         shown = {
-            at: view.abridged(history[at])
-            for at in view.shown_places(history)
-            if history[at].role != "system"
-            and not is_in_doubt(history[at])
-            and not at == question == len(history) - 1
+            index: view.abridged(history[index])
+            for index in view.shown_indexes(history)
+            if history[index].role != "system"
+            and not has_unknown_outcome(history[index])
+            and not (is_unanswered and index == user_index)
         }
         self.attachments = [
-            _Suspect([at], {"attachments": True}) for at in shown if has_attachments(shown[at])
+            _Suspect([index], {"attachments": True}) for index in shown if has_attachments(shown[index])
         ]
         self._texts = [
-            _Suspect([at], {"text": True})
-            for at in shown
-            if at != question and "text" not in view.omission(history[at])
+            _Suspect([index], {"text": True})
+            for index in shown
+            if index != user_index and "text" not in view.omission(history[index])
         ]
-        reasoned = [at for at in shown if has_reasoning(shown[at])]
+        reasoned = [index for index in shown if has_reasoning(shown[index])]
         self._reasoning = [_Suspect(reasoned, {"reasoning": True})] if reasoned else []
         turns = (
-            [at for at in places if at in shown and history[at].role != "tool"]
-            for _, places in removable_turns(history, is_protected)
+            [index for index in indexes if index in shown and history[index].role != "tool"]
+            for _, indexes in removable_turns(history, is_protected)
         )
-        self._turns = [_Suspect(places, {"message": True}) for places in turns if places]
-        self._last_reply = max((at for at in shown if history[at].role == "assistant"), default=0)
+        self._turns = [_Suspect(indexes, {"message": True}) for indexes in turns if indexes]
+        self._last_reply = max((index for index in shown if history[index].role == "assistant"), default=0)
 
     def guesses(self, blames_attachment: bool) -> Iterator[list[_Suspect]]:
         """The likeliest causes, each on its own. Most often it is what the provider has not seen before."""
@@ -228,16 +233,17 @@ class _Suspects:
             return
         if self._reasoning:
             yield self._reasoning
-        # Some chat templates refuse a question that follows an unanswered one.
-        unanswered = [turn for turn in self._unseen(self._turns) if len(turn.places) == 1]
+        # Some chat templates refuse a user's message that follows an unanswered one.
+        unanswered = [turn for turn in self._unseen(self._turns) if len(turn.indexes) == 1]
         for suspect in self._unseen(self._texts)[::-1][:_GUESSED_MESSAGES]:
             yield [suspect]
         if unanswered:
             yield unanswered
 
     def groups(self) -> list[list[_Suspect]]:
-        """All of them by kind, starting with the kind that would be missed most."""
+        """All the suspects by kind, starting with the kind that would be missed most."""
         return [self._turns, self._texts, self.attachments, self._reasoning]
 
     def _unseen(self, suspects: list[_Suspect]) -> list[_Suspect]:
-        return [suspect for suspect in suspects if suspect.places[0] >= self._last_reply]
+        """Those of the suspects that the provider has not accepted in an earlier request."""
+        return [suspect for suspect in suspects if suspect.indexes[0] >= self._last_reply]

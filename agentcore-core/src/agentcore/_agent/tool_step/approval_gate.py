@@ -1,4 +1,4 @@
-"""Holds a tool call back until it may run."""
+"""Checks a tool call's approval, and pauses the run to ask for one that is missing."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from agentcore._runtime.tasks.scope import running_task
 from agentcore.errors import GraphBubbleUp, ResumeError
 from agentcore.types import interrupt
 
-_WARNING = "An earlier call for the same action was cut off, and may have done it."
+_MAY_BE_DONE_NOTE = "An earlier call for the same action was cut off, and may have done it."
 
 
 class CallEdited(GraphBubbleUp):
@@ -30,7 +30,7 @@ class CallEdited(GraphBubbleUp):
         self.arguments = arguments
 
 
-class Gate:
+class ApprovalGate:
     """Asks for the approval of one of the model's calls, each time that middleware passes the call on."""
 
     def __init__(self, call: ToolCall, *, must_ask: bool = False, note: str = "") -> None:
@@ -58,15 +58,16 @@ class Gate:
         self._approved_edit = None
         is_approved = approved_edit is not None and approved_edit == Approval(call).digest
         if not is_approved and self._needs_approval(task, tool, arguments, action):
-            note = _WARNING if action and action.is_unknown else self._note
+            note = _MAY_BE_DONE_NOTE if action and action.is_unknown else self._note
             self._ask(tool, call, note, readable_keys, action)
         if task and action and self._must_warn(task, action):
-            self._ask(tool, call, _WARNING, readable_keys, action)
+            self._ask(tool, call, _MAY_BE_DONE_NOTE, readable_keys, action)
         return action
 
     def _needs_approval(
         self, task: Task | None, tool: Tool, arguments: Mapping[str, Any], action: Action | None
     ) -> bool:
+        """Whether a person must decide on the call."""
         if task and earlier_decision(task):
             return True  # A question that was asked stays asked, even if a rule would now let the call pass.
         if action and action.is_done:
@@ -81,8 +82,8 @@ class Gate:
         """Whether the call was approved by someone who did not know that its action may have happened."""
         if action.digest in self._warned_of:
             return False
-        later = earlier_decision(task)
-        return action.is_unknown or (later is not None and later.note == _WARNING)
+        next_decision = earlier_decision(task)
+        return action.is_unknown or (next_decision is not None and next_decision.note == _MAY_BE_DONE_NOTE)
 
     def _ask(
         self,
@@ -96,10 +97,11 @@ class Gate:
         task = running_task("An approval")
         values = CallerValues(task.run.place.context, task.run.place.settings["configurable"])
         binding = _first_binding(task, call)
-        if binding is None and tool.binds is None:
-            binding = values.bind_plain(call, readable_keys())
-        elif binding is None:
-            binding = values.bind_all(call, tool.binds or ())
+        if binding is None:
+            if tool.binds is None:
+                binding = values.bind_plain(call, readable_keys())
+            else:
+                binding = values.bind_all(call, tool.binds)
         approval = Approval(call, note=note, binding=binding)
         decision = interrupt(approval)
         if not isinstance(decision, Decision):
@@ -114,7 +116,7 @@ class Gate:
             raise ToolError(f"The call was rejected, and did not run.{reason}")
         values.check(binding, call)
         values.check(decision.binding, call)
-        if action and decision.note == _WARNING:
+        if action and decision.note == _MAY_BE_DONE_NOTE:
             self._warned_of.add(action.digest)
         if decision.args is not None:
             self.is_edited = True

@@ -45,12 +45,22 @@ class Approval:
         return sha256(text.encode()).hexdigest()
 
     def approved(self, *, args: Mapping[str, Any] | None = None, by: str | None = None) -> Decision:
-        """The decision to run the call, with `args` over its own. Nothing happens until a run is given it."""
+        """Make the decision to run the call. Nothing happens until an agent or a graph is given it.
+
+        Args:
+            args: Arguments that replace the model's of the same name.
+            by: Who decided, for the journal.
+        """
         edited = None if args is None else {**thaw(self.args), **args}
         return replace(self._decision(approved=True, by=by), args=edited)
 
     def rejected(self, reason: str = "", *, by: str | None = None) -> Decision:
-        """The decision not to run the call. The model reads the reason."""
+        """Make the decision not to run the call. Nothing happens until an agent or a graph is given it.
+
+        Args:
+            reason: Why the call may not run. The model reads it.
+            by: Who decided, for the journal.
+        """
         return replace(self._decision(approved=False, by=by), reason=reason)
 
     def _decision(self, *, approved: bool, by: str | None) -> Decision:
@@ -74,9 +84,11 @@ class Decision:
     by: str | None = None
     """Who decided."""
     reason: str = ""
+    """Why the call was rejected. The model reads it."""
     args: dict[str, Any] | None = None
     """All the arguments to run the call with, if the reviewer has edited them."""
     id: str = ""
+    """The approval's id. This and `thread` tell a ChatAgent where the call waits."""
     thread: str | None = None
     note: str = field(default="", repr=False)
     """The approval's note, which the person has seen."""
@@ -87,10 +99,8 @@ class Decision:
 def as_approved(call: ToolCall, answers: Iterable[object]) -> ToolCall:
     """The call with the arguments that a reviewer gave it, if that decision is among a step's `answers`."""
     for answer in answers:
-        if (
-            isinstance(answer, Decision)
-            and answer.args is not None
-            and answer.digest == Approval(call).digest
-        ):
+        if not isinstance(answer, Decision) or answer.args is None:
+            continue
+        if answer.digest == Approval(call).digest:
             return replace(call, args=answer.args)
     return call

@@ -34,7 +34,7 @@ _IDENTIFIERS = (
     *("id", "pk", "uuid", "name", "username", "email"),
     *("account_id", "customer_id", "tenant_id", "user_id"),
 )
-_DEEPEST = 8
+_MAX_DEPTH = 8
 _TEXTUAL_MODULES = ("datetime", "ipaddress", "pathlib", "uuid")
 _WORD_START = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|[- .]")
 _CREDENTIAL = re.compile(
@@ -75,19 +75,19 @@ def configurable_keys(configurable: Mapping[str, Any]) -> list[str]:
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class CallerValues:
-    """What a run's caller has passed, and its tools can read."""
+    """The context and the config's entries that a run's caller has passed, and that its tools can read."""
 
     context: Any
     configurable: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
     def bind_plain(self, call: ToolCall, keys: Iterable[str]) -> Binding:
         """Bind those of the keys that have plain values, other than credentials."""
-        return self._bind(call, [key for key in keys if _plain(self._value(key), key) is not None])
+        return self._bind(call, [key for key in keys if _canonical_text(self._value(key), key) is not None])
 
     def bind_all(self, call: ToolCall, keys: Sequence[str]) -> Binding:
         """Bind the keys that a tool names. One that would match anything is an error."""
         for key in keys:
-            if _plain(self._value(key)) is None:
+            if _canonical_text(self._value(key)) is None:
                 raise SettingError(
                     f"{call.name} binds {key!r}, and the context has no plain value under that key. "
                     "Check its spelling, and give it an id or a record."
@@ -109,7 +109,7 @@ class CallerValues:
             )
 
     def _bind(self, call: ToolCall, keys: Iterable[str]) -> Binding:
-        texts = {key: _plain(self._value(key)) for key in keys}
+        texts = {key: _canonical_text(self._value(key)) for key in keys}
         return tuple((key, derive_id(call.id, key, text)) for key, text in texts.items())
 
     def _value(self, key: str) -> Any:
@@ -120,24 +120,24 @@ class CallerValues:
         return self.context.get(key) if isinstance(self.context, Mapping) else _attribute(self.context, key)
 
 
-def _plain(value: Any, name: object = "", depth: int = 0) -> str | None:
+def _canonical_text(value: Any, name: object = "", depth: int = 0) -> str | None:
     """A text that is equal for equal plain data, in any process. None if the value has no plain part."""
     if isinstance(value, Enum):
         value = value.value
     if _is_scalar(value):
         # As text, so that the customer 7 is also the customer "7" that a user's name gives.
         return None if _is_credential(name) else repr(str(value))
-    if value is None or depth == _DEEPEST:
+    if value is None or depth == _MAX_DEPTH:
         return None
     fields = _fields_of(value)
     if fields is None and isinstance(value, (Sequence, set, frozenset)):
-        texts = (_plain(item, name, depth + 1) for item in value)
+        texts = (_canonical_text(item, name, depth + 1) for item in value)
         parts = [text for text in texts if text is not None]
         if not isinstance(value, Sequence):
             parts.sort()
     else:
         fields = _identifiers_of(value) if fields is None else fields
-        inner = {key: _plain(item, key, depth + 1) for key, item in fields.items()}
+        inner = {key: _canonical_text(item, key, depth + 1) for key, item in fields.items()}
         parts = sorted(f"{key}: {text}" for key, text in inner.items() if text is not None)
     return f"[{', '.join(parts)}]" if parts else None
 

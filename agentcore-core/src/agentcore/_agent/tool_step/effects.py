@@ -18,6 +18,7 @@ T = TypeVar("T")
 
 
 def effect_key(call: ToolCall) -> str:
+    """The key under which the journal records a call's effect."""
     return f"{call.name}:{call.id}"
 
 
@@ -27,7 +28,7 @@ def earlier_decision(task: Task) -> Decision | None:
     return answer if isinstance(answer, Decision) else None
 
 
-def execute(mode: Mode, tool: Tool, call: ToolCall, work: Callable[[], Awaitable[T]]) -> Awaitable[T]:
+def run_as_effect(mode: Mode, tool: Tool, call: ToolCall, work: Callable[[], Awaitable[T]]) -> Awaitable[T]:
     """Do `work` as the call's effect: once it has returned, a re-run of the node gets the same result.
 
     The journal stores that result, so let `work` return the tool message and not the tool's own value.
@@ -52,7 +53,10 @@ def tool_effect(task: Task, tool: Tool, call: ToolCall, *, action: str = "") -> 
 
 
 def last_execution(task: Task, call: ToolCall) -> EffectEntry | None:
-    """What earlier runs of the task recorded of the call, if anything. Use it in place of `execute`."""
+    """What earlier runs of the task recorded of the call, if anything.
+
+    This uses up the call's effects, so call it in place of `run_as_effect`.
+    """
     last = None
     # Middleware may have retried, and each try is an effect.
     while entry := Effect(task, effect_key(call), safe_to_repeat=True).last_entry:

@@ -10,22 +10,22 @@ from functools import partial
 from typing import Any, NoReturn
 
 from agentcore import errors
-from agentcore._agent.conversation.extras import CAUSE, HANDOFF, invalid_call, marked
+from agentcore._agent.conversation.extras import CAUSE, HANDOFF, invalid_call, with_extra
 from agentcore._agent.conversation.history import TOOL_FAILED
 from agentcore._agent.conversation.tool_messages import (
     as_reply,
     capped_text,
     error_message,
     no_such_tool,
-    noting_edit,
     result_message,
+    with_edit_note,
 )
 from agentcore._agent.conversation.unknown_outcomes import unknown_outcome
-from agentcore._agent.graph_state import CallOrder, ChatState
+from agentcore._agent.graph_state import ChatState, ToolTaskInput
 from agentcore._agent.handoffs import inner_tools
-from agentcore._agent.middleware import through
+from agentcore._agent.middleware import run_hooks
 from agentcore._agent.modes import Mode
-from agentcore._agent.tool_step.approval_gate import Gate
+from agentcore._agent.tool_step.approval_gate import ApprovalGate
 from agentcore._agent.tool_step.context_binding import all_keys, keys_taken
 from agentcore._agent.tool_step.effects import earlier_decision, last_execution
 from agentcore._agent.tool_step.once_per import Action
@@ -45,23 +45,23 @@ from agentcore._runtime.tasks.tool_context import tool_context
 from agentcore.errors import JournalError, OutcomeUnknownError, ResumeError
 
 _RUNTIME_ERRORS = (JournalError, ResumeError)
-"""These are about the thread and not the tool, so they end the run at once."""
+"""Errors that are about the thread and not the tool, so they end the run at once."""
 _BRANCH = "call"
-"""In it, a call's questions and effects keep their identity on whatever thread or asyncio task they run."""
+"""The branch of a task in which a call's questions and effects keep their ids, on any OS thread or loop."""
 
 
-async def answer_call(mode: Mode, task: Task, turn: Turn, order: CallOrder) -> ChatState:
-    """Give one of the model's calls its tool message."""
+async def answer_call(mode: Mode, task: Task, turn: Turn, task_input: ToolTaskInput) -> ChatState:
+    """Run one of the model's calls, and return the update with its tool message."""
     if isinstance(turn.request, AbandonRequest):
         keep_result_on_replay(task)
         reason = turn.request.reasons.get(task.id, "The call has no result.")
-        is_checked = bool(turn.team.hooks(order["speaker"]).around_tool)
-        inner = turn.team.inner_tools_of(order["call"].name)
-        reply = _abandon(branch_of(task, _BRANCH), order["call"], reason, inner, is_checked=is_checked)
+        is_checked = bool(turn.group.hooks(task_input["speaker"]).around_tool)
+        inner = turn.group.inner_tools_of(task_input["call"].name)
+        reply = _abandon(branch_of(task, _BRANCH), task_input["call"], reason, inner, is_checked=is_checked)
         return {"messages": [reply]}
     token = current_task.set(branch_of(task, _BRANCH))
     try:
-        reply = await _AgentCall(task, turn, order).answer(mode)
+        reply = await _ChatAgentPipeline(task, turn, task_input).answer(mode)
     finally:
         current_task.reset(token)
     if turn.is_streamed:
@@ -85,21 +85,21 @@ def _abandon(branch: Task, call: ToolCall, reason: str, inner: Sequence[str], *,
     return error_message(call, reason)
 
 
-class _AgentCall(CallPipeline[ToolCall, Tool, Message]):
-    """One call of a ChatAgent's model. Whatever becomes of it, the model gets a tool message."""
+class _ChatAgentPipeline(CallPipeline[ToolCall, Tool, Message]):
+    """The pipeline for one call of a ChatAgent's model. Whatever happens, the model gets a tool message."""
 
-    def __init__(self, task: Task, turn: Turn, order: CallOrder) -> None:
+    def __init__(self, task: Task, turn: Turn, task_input: ToolTaskInput) -> None:
         self._task = task
         self._turn = turn
-        self._call = order["call"]
-        self._refusal = order["refusal"]
-        self._role = turn.role(order["speaker"])
+        self._call = task_input["call"]
+        self._refusal = task_input["refusal"]
+        self._agent = turn.agent_named(task_input["speaker"])
         self._has_run = False
-        gate = Gate(self._call, must_ask=order["ask"], note=order["note"])
-        super().__init__(gate, has_middleware=bool(self._role.hooks.around_tool))
+        gate = ApprovalGate(self._call, must_ask=task_input["ask"], note=task_input["note"])
+        super().__init__(gate, has_middleware=bool(self._agent.hooks.around_tool))
 
     async def answer(self, mode: Mode) -> Message:
-        """The call's tool message, as the thread will hold it."""
+        """Take the call through the middleware, and return its tool message as the thread will hold it."""
         call = self._call
         try:
             reply = await self._with_edits(partial(self._through_middleware, mode), call)
@@ -108,8 +108,7 @@ class _AgentCall(CallPipeline[ToolCall, Tool, Message]):
         except ToolError as refusal:
             reply = error_message(call, refusal)
         except Exception as error:
-            progress = self._turn.progress
-            progress.failure = progress.failure or error
+            self._turn.progress.fail_after_step(error)
             keep_result_on_replay(self._task)
             outcome = "has run, but its result was lost" if self._has_run else "did not run"
             reply = error_message(call, f"The tool {outcome}, because of an unexpected error.")
@@ -117,12 +116,12 @@ class _AgentCall(CallPipeline[ToolCall, Tool, Message]):
             return self._cut_off_reply(self._cut_off)
         if reply.role != "tool" or reply.tool_call_id != call.id:
             reply = replace(reply, role="tool", name=call.name, tool_call_id=call.id, tool_calls=())
-        if reply.status == "success" and (target := self._role.targets.get(call.name)):
-            return marked(reply, {HANDOFF: target})
-        return self._cap(call, self._role.tools.get(call.name), reply) if self._has_middleware else reply
+        if reply.status == "success" and (target := self._agent.handoff_targets.get(call.name)):
+            return with_extra(reply, {HANDOFF: target})
+        return self._cap(call, self._agent.tools.get(call.name), reply) if self._has_middleware else reply
 
     async def _through_middleware(self, mode: Mode, call: ToolCall) -> Message:
-        return await through(mode, self._role.hooks.around_tool, call, self._turn.info, self._proceed)
+        return await run_hooks(mode, self._agent.hooks.around_tool, call, self._turn.info, self._proceed)
 
     def _edited(self, request: ToolCall, arguments: Mapping[str, Any]) -> ToolCall:
         return replace(request, args=arguments)
@@ -130,8 +129,8 @@ class _AgentCall(CallPipeline[ToolCall, Tool, Message]):
     def _find(self, request: ToolCall) -> Tool:
         if self._refusal:
             raise ToolArgumentsError(self._refusal)
-        if (tool := self._role.tools.get(request.name)) is None:
-            raise ToolError(no_such_tool(request, (each.name for each in self._role.tools)))
+        if (tool := self._agent.tools.get(request.name)) is None:
+            raise ToolError(no_such_tool(request, (each.name for each in self._agent.tools)))
         return tool
 
     def _parse(self, tool: Tool, request: ToolCall) -> ParsedCall:
@@ -146,21 +145,21 @@ class _AgentCall(CallPipeline[ToolCall, Tool, Message]):
         )
 
     def _readable_keys(self, tool: Tool) -> list[str]:
-        """What the tool can read of the context, and what the turn's later calls will take from it."""
+        """The keys of the context that the tool can read, or that the turn's later calls will take."""
         context = self._turn.context
-        if not isinstance(self._role.definition.tools, Toolset):
+        if not isinstance(self._agent.definition.tools, Toolset):
             # A function of the context has made the tools, which may hold any of it.
             return all_keys(context)
-        named = [marker for marker in self._role.markers if isinstance(marker, FromContext)]
+        named = [marker for marker in self._agent.injection_markers if isinstance(marker, FromContext)]
         return keys_taken([*tool.injected.values(), *named], context)
 
     async def _run(self, mode: Mode, parsed: ParsedCall, action: Action | None) -> Message:
         # What a function of the context gave may not be open yet.
-        with nullcontext() if self._role.definition.is_fixed else self._role.tools:
+        with nullcontext() if self._agent.definition.is_fixed else self._agent.tools:
             try:
                 recorded = await super()._run(mode, parsed, action)
             except OutcomeUnknownError as error:
-                self._turn.progress.tool_errors.append(error)
+                self._turn.progress.add_tool_error(error)
                 if self._cut_off:
                     return self._cut_off_reply(self._cut_off)
                 return error_message(self._call, "It gave no answer.")
@@ -185,14 +184,17 @@ class _AgentCall(CallPipeline[ToolCall, Tool, Message]):
 
     def _cap(self, call: ToolCall, tool: Tool | None, reply: Message) -> Message:
         """The reply, cut to its limit and without the attachments that the model cannot read."""
-        limit = (tool.max_output if tool else None) or self._role.definition.max_tool_output
+        limit = (tool.max_output if tool else None) or self._agent.definition.max_tool_output
         if isinstance(reply.content, str) and len(reply.content) <= limit:
             return reply
         text = capped_text(reply.text, limit)
-        can = self._role.model.capabilities
+        capabilities = self._agent.model.capabilities
         kept = []
-        for part in (part for part in reply.parts if isinstance(part, Attachment)):
-            if can.images if part.is_image else can.files:
+        for part in reply.parts:
+            if not isinstance(part, Attachment):
+                continue
+            is_readable = capabilities.images if part.is_image else capabilities.files
+            if is_readable:
                 kept.append(part)
             else:
                 text += f"\n[An attachment is left out: the model cannot read {part.media_type}.]"
@@ -200,7 +202,7 @@ class _AgentCall(CallPipeline[ToolCall, Tool, Message]):
         return replace(reply, content=[*texts, *kept] if kept else text)
 
     def _reply(self, call: ToolCall, result: Message, edit: Mapping[str, Any] | None) -> Message:
-        return noting_edit(result, edit)
+        return with_edit_note(result, edit)
 
     def _refusal_reply(self, request: ToolCall, refusal: ToolError) -> Message:
         if isinstance(refusal, ToolArgumentsError):
@@ -212,14 +214,14 @@ class _AgentCall(CallPipeline[ToolCall, Tool, Message]):
             raise error
         if isinstance(error, ToolError):
             return error_message(self._call, error)
-        self._turn.progress.tool_errors.append(error)
-        return marked(error_message(self._call, TOOL_FAILED), {CAUSE: _report(parsed.tool, error)})
+        self._turn.progress.add_tool_error(error)
+        return with_extra(error_message(self._call, TOOL_FAILED), {CAUSE: _log_failure(parsed.tool, error)})
 
     def _cut_off_reply(self, cut_off: CutOffCall) -> Message:
         return unknown_outcome(self._call, self._edit_of(cut_off.parsed), inner_tools(cut_off.parsed.tool))
 
 
-def _report(tool: Tool, error: Exception) -> str:
+def _log_failure(tool: Tool, error: Exception) -> str:
     """Log a tool's unexpected error, and return its type and place.
 
     Only observers get the exception itself, since its text may hold a key.
@@ -234,7 +236,8 @@ def _report(tool: Tool, error: Exception) -> str:
     folders = (*map(sysconfig.get_path, ("stdlib", "purelib")), os.path.dirname(errors.__file__))
     libraries = ("<", *(folder + os.sep for folder in folders))
     frames = traceback.extract_tb(error.__traceback__)
-    place = next((at for at in reversed(frames) if not at.filename.startswith(libraries)), frames[-1])
+    own_frames = [frame for frame in frames if not frame.filename.startswith(libraries)]
+    place = (own_frames or frames)[-1]
     logging.getLogger("agentcore").warning(
         "The tool %s raised %s at %s:%s. The model was told only that it failed.",
         tool.name,

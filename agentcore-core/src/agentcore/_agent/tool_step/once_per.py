@@ -22,24 +22,25 @@ from agentcore._runtime.tasks.scope import check_wanted, lineage
 from agentcore._runtime.watching import invocation_id
 from agentcore._types.controls import Command
 
-_PATIENCE_SECONDS = 60.0
+_MAX_WAIT_SECONDS = 60.0
 """How long a call waits for another of its step to finish the same action."""
 _POLL_SECONDS = 0.02
-_MOST_DIGITS = 400
+_MAX_DIGITS = 400
 _EXACT = Context(prec=MAX_PREC, Emax=MAX_EMAX, Emin=MIN_EMIN)
 """The default context would round a long number, and so take two actions for one."""
 _REPEATED = "An earlier call has already done this, so this one did not run. The earlier result:\n"
 
 
 def action_of(task: Task, tool: Tool, call: ToolCall, arguments: Mapping[str, Any]) -> Action | None:
-    """The call's action. None if its tool has no `once_per`, or that finds nothing to know the call by."""
+    """The call's action. None if its tool has no `once_per`, or if that gives no key for this call."""
     if tool.once_per is None:
         return None
     key = tool.action_key(arguments, ToolContext(task.run.place.context))
     parts = key if isinstance(key, (list, tuple)) else [key]
     if parts and all(part is None for part in parts):
         return None
-    if not (digest := fingerprint(_normalized(key))):
+    digest = fingerprint(_normalized(key))
+    if not digest:
         raise ToolDefinitionError(f"The once_per of {tool.name} must give plain data, such as an id.")
     return Action(task, tool, call, derive_id(tool.name, digest))
 
@@ -48,7 +49,7 @@ def _normalized(key: object) -> object:
     """The key with each number in one form, since 20, 20.0 and Decimal("20.00") are stored differently."""
     if isinstance(key, (float, Decimal)) and (number := Decimal(str(key))).is_finite():
         # A model may write 1e999999999, whose digits would take all memory.
-        is_integer = number.adjusted() < _MOST_DIGITS and number == number.to_integral_value()
+        is_integer = number.adjusted() < _MAX_DIGITS and number == number.to_integral_value()
         return int(number) if is_integer else number.normalize(_EXACT)
     if isinstance(key, (list, tuple)):
         return [_normalized(item) for item in key]
@@ -62,7 +63,7 @@ def _normalized(key: object) -> object:
 
 
 class Action:
-    """What a call of a tool with `once_per` does, and what the thread's other calls have made of that.
+    """What a call of a tool with `once_per` does, such as one refund, and the thread's other tries of it.
 
     The journal is the only lock, since the calls of one step may run on several machines. A call records its
     intent, and then gives way to any call whose intent came before.
@@ -75,14 +76,15 @@ class Action:
         self._call = call
         self.digest = digest
         tries = self._tries()
-        self._first = _first_success(tries)
+        self._success = _first_success(tries)
         # A replay reads the whole thread, and so also what came after this call.
-        rivals = [] if task.run.journal.is_replay else self._open_rivals(tries)
-        self._unknown = {each.effect.identity for each in rivals if not self._may_be_running(each)}
+        others = [] if task.run.journal.is_replay else self._other_open_tries(tries)
+        self._unknown = {each.effect.identity for each in others if not self._may_be_running(each)}
 
     @property
     def is_done(self) -> bool:
-        return self._first is not None
+        """Whether an earlier call has done the action."""
+        return self._success is not None
 
     @property
     def is_unknown(self) -> bool:
@@ -90,31 +92,31 @@ class Action:
         return bool(self._unknown) and not self.is_done
 
     async def perform(self, mode: Mode, work: Callable[[], Awaitable[Any]]) -> Any:
-        """Do `work` as the call's effect, or give the result of the call that has."""
-        if first := self._first:
+        """Do `work` as the call's effect, or give the result of the call that has done the action."""
+        if success := self._success:
 
             async def repeat() -> Message:
-                return _repeated(self._call, first.result)
+                return _repeated(self._call, success.result)
 
             # It is recorded too, so that the thread shows the call.
             effect = tool_effect(self._task, replace(self._tool, safe_to_repeat=True), self._call)
             return await mode.perform(effect, repeat)
         effect = tool_effect(self._task, self._tool, self._call, action=self.digest)
-        return await mode.perform(effect, self._work_unless_beaten, mode, effect.identity, work)
+        return await mode.perform(effect, self._work_if_first, mode, effect.identity, work)
 
-    async def _work_unless_beaten(self, mode: Mode, identity: str, work: Callable[[], Awaitable[Any]]) -> Any:
-        deadline = time.monotonic() + _PATIENCE_SECONDS
+    async def _work_if_first(self, mode: Mode, identity: str, work: Callable[[], Awaitable[Any]]) -> Any:
+        """Wait for the calls that began the action earlier, and do `work` only if none of them did it."""
+        deadline = time.monotonic() + _MAX_WAIT_SECONDS
         while True:
             tries = self._tries()
-            if first := _first_success(tries):
-                return _repeated(self._call, first.result)
-            ahead = {each.effect.identity for each in self._open_rivals(_before(identity, tries))}
-            rivals = [
-                each for each in self._open_rivals(tries) if each.effect.identity in ahead - self._unknown
-            ]
-            if not rivals:
+            if success := _first_success(tries):
+                return _repeated(self._call, success.result)
+            earlier = {each.effect.identity for each in self._other_open_tries(_before(identity, tries))}
+            awaited = earlier - self._unknown  # A person has let this call pass the unknown ones.
+            others = [each for each in self._other_open_tries(tries) if each.effect.identity in awaited]
+            if not others:
                 return await work()
-            if time.monotonic() > deadline or not all(map(self._may_be_running, rivals)):
+            if time.monotonic() > deadline or not all(map(self._may_be_running, others)):
                 return error_message(
                     self._call,
                     "Another call has begun the same action and may yet finish, so this did not run.",
@@ -123,7 +125,7 @@ class Action:
             check_wanted(self._task)
 
     def _tries(self) -> list[ActionTry]:
-        """All that the thread has of the effects that have tried the action, oldest first."""
+        """The thread's records of the effects that have tried the action, oldest first."""
         root = lineage(self._task)[-1].run
         if root.journal.saver is None:
             return list(root.ledger.unsaved_actions.get(self.digest, ()))
@@ -131,7 +133,7 @@ class Action:
 
         return read_action(root.journal.saver, root.place.thread_id, self.digest)
 
-    def _open_rivals(self, tries: list[ActionTry]) -> list[ActionTry]:
+    def _other_open_tries(self, tries: list[ActionTry]) -> list[ActionTry]:
         """The last entry of each other call that has begun the action, and has not ended."""
         own = (invocation_id(self._task), effect_key(self._call))
         latest = {each.effect.identity: each for each in tries}
@@ -141,19 +143,20 @@ class Action:
             if each.effect.status in ("started", "paused") and (each.effect.parent, each.effect.key) != own
         ]
 
-    def _may_be_running(self, rival: ActionTry) -> bool:
-        is_bare_intent = rival.effect.status == "started" and rival.effect.result is None
-        return is_bare_intent and rival.checkpoint == lineage(self._task)[-1].ordinal
+    def _may_be_running(self, other: ActionTry) -> bool:
+        """Whether another try is of this same step and has recorded no end, so that it may still finish."""
+        is_bare_intent = other.effect.status == "started" and other.effect.result is None
+        return is_bare_intent and other.checkpoint == lineage(self._task)[-1].ordinal
 
 
 def _before(identity: str, tries: list[ActionTry]) -> list[ActionTry]:
     """What was recorded before the latest intent of that effect. One that is safe to repeat records none."""
-    places = [at for at, each in enumerate(tries) if each.effect.identity == identity]
-    return tries[: places[-1]] if places else tries
+    indexes = [index for index, each in enumerate(tries) if each.effect.identity == identity]
+    return tries[: indexes[-1]] if indexes else tries
 
 
 def _first_success(tries: list[ActionTry]) -> EffectEntry | None:
-    """An error reply says that the action did not happen, so it may be tried again."""
+    """The first try that did the action. One with an error reply did not, so it may be tried again."""
     finished = (each.effect for each in tries if each.effect.status == "done")
     return next((each for each in finished if getattr(each.result, "status", None) != "error"), None)
 
@@ -163,6 +166,8 @@ def _repeated(call: ToolCall, result: Any) -> Message:
     items = result if isinstance(result, (list, tuple)) else [result]
     if any(isinstance(item, Command) for item in items):
         result = "It succeeded."  # A command was applied when it was given, and must not be again.
-    first = as_message(result) if hasattr(result, "tool_call_id") else result_message(call, result)
-    content = _REPEATED + first.content if isinstance(first.content, str) else [_REPEATED, *first.content]
+    success = as_message(result) if hasattr(result, "tool_call_id") else result_message(call, result)
+    content = (
+        _REPEATED + success.content if isinstance(success.content, str) else [_REPEATED, *success.content]
+    )
     return Message("tool", content, name=call.name, tool_call_id=call.id)

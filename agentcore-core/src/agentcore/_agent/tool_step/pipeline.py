@@ -1,7 +1,7 @@
-"""The way of one tool call, under both ChatAgent and ToolNode: find, parse, approve, run, cap.
+"""The steps of one tool call, under both ChatAgent and ToolNode: find, parse, approve, run, cap.
 
-The order of the steps is here, and so is all that keeps a tool from acting twice. A subclass says where its
-tools are, and how it words a reply.
+Their order is here, and so is all that keeps a tool from acting twice. A subclass says where its tools are,
+and how it words a reply.
 """
 
 from __future__ import annotations
@@ -13,8 +13,8 @@ from functools import partial
 from typing import Any, Generic, NoReturn, TypeVar
 
 from agentcore._agent.modes import Mode
-from agentcore._agent.tool_step.approval_gate import CallEdited, Gate
-from agentcore._agent.tool_step.effects import execute
+from agentcore._agent.tool_step.approval_gate import ApprovalGate, CallEdited
+from agentcore._agent.tool_step.effects import run_as_effect
 from agentcore._agent.tool_step.once_per import Action
 from agentcore._contract.errors import ToolArgumentsError, ToolError
 from agentcore._contract.frozen import thaw
@@ -34,7 +34,7 @@ class ParsedCall:
     """A call whose tool is found, and whose arguments fit that."""
 
     call: ToolCall
-    """As the middleware has passed it on. This is what a person approves."""
+    """The call as the middleware has passed it on. This is what a person approves."""
     recorded_as: ToolCall
     """The call that names its effect, by which a later run finds that again."""
     tool: Tool
@@ -60,7 +60,7 @@ class _EditRefused(GraphBubbleUp):
 class CallPipeline(ABC, Generic[RequestT, ToolT, ReplyT]):
     """Answers one of a model's calls, which middleware may change, skip, or pass on several times."""
 
-    def __init__(self, gate: Gate, *, has_middleware: bool) -> None:
+    def __init__(self, gate: ApprovalGate, *, has_middleware: bool) -> None:
         self._gate = gate
         self._has_middleware = has_middleware
         self._cut_off: CutOffCall | None = None
@@ -117,7 +117,7 @@ class CallPipeline(ABC, Generic[RequestT, ToolT, ReplyT]):
         try:
             if action:
                 return await action.perform(mode, work)
-            return await execute(mode, parsed.tool, parsed.recorded_as, work)
+            return await run_as_effect(mode, parsed.tool, parsed.recorded_as, work)
         except BaseException as error:
             # A cancellation counts, since middleware may take it for a timeout of its own.
             is_lost = is_cancellation(error) or (isinstance(error, Exception) and is_outcome_unknown(error))
@@ -126,7 +126,7 @@ class CallPipeline(ABC, Generic[RequestT, ToolT, ReplyT]):
             raise
 
     async def _work(self, mode: Mode, parsed: ParsedCall) -> Any:
-        """The inside of the effect: call the tool, and make a reply of its result or its error."""
+        """Call the tool, and make a reply of its result or its error. This is the body of the effect."""
         try:
             result = await parsed.invoke(mode)
         except Exception as error:

@@ -35,7 +35,7 @@ class Prices:
     input: float
     output: float
     cached: float | None = None
-    """Of cached input. By default, as much as other input."""
+    """The price of cached input. By default, as much as other input."""
 
     def cost(self, usage: Usage) -> float:
         """What these tokens cost."""
@@ -46,17 +46,24 @@ class Prices:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Budget:
-    """The most that one turn may spend. Each limit is checked before the call that would pass it."""
+    """The most that one turn may spend. A call that would pass a limit raises BudgetError.
+
+    Example:
+        ChatAgent(model, budget=Budget(steps=10, cost=0.05, prices=Prices(input=0.4, output=1.6)))
+    """
 
     steps: int = 25
     """Model calls, apart from summaries."""
     repairs: int = 3
     """How often in a row the model may try again after bad arguments, or an answer that does not fit."""
     tokens: int | None = None
+    """Input and output tokens, of all the turn's model calls."""
     cost: float | None = None
+    """In the currency of `prices`, which it needs."""
     seconds: float | None = None
     """From the message, or from the decision that continues it: waiting for a person is free."""
     prices: Prices | Callable[[Model], Prices] | None = None
+    """The prices, or a function that gives each model's. With them, a reply has its `cost`."""
 
     def __post_init__(self) -> None:
         for name in ("steps", "tokens", "cost", "seconds"):
@@ -67,7 +74,7 @@ class Budget:
 
 
 class Spent(TypedDict, total=False):
-    """A turn's account so far, as the thread stores it."""
+    """What a turn has spent so far, as the thread stores it."""
 
     question: str | None
     """The id of the user's message that the turn answers."""
@@ -77,24 +84,25 @@ class Spent(TypedDict, total=False):
     cost: float
 
 
-class Meter:
-    """Keeps a turn's account during one step."""
+class BudgetMeter:
+    """Counts what a turn spends during one step of the model, and holds it to its budget."""
 
     def __init__(
-        self, budget: Budget, stored: Spent | None, question: str | None, deadline: float | None
+        self, budget: Budget, stored: Spent | None, message_id: str | None, deadline: float | None
     ) -> None:
-        """The `stored` account counts only if it is that of this `question`."""
+        """Start from what is `stored`, if that is of the turn whose user's message has this id."""
         self._budget = budget
         self.deadline = deadline
-        self.spent: Spent = {"steps": 0, "repairs": 0, "usage": NO_USAGE, "question": question}
-        if stored and stored.get("question") == question:
+        self.spent: Spent = {"steps": 0, "repairs": 0, "usage": NO_USAGE, "question": message_id}
+        if stored and stored.get("question") == message_id:
             self.spent.update(stored)
 
     def out_of_time(self) -> BudgetError:
+        """The error for a turn that has passed its deadline."""
         return BudgetError(f"The turn took more than its {self._budget.seconds:g} s.", "seconds")
 
     def admit(self, model: Model, request: ModelRequest) -> ModelRequest:
-        """The request, with its reply capped to what is left. Raises if nothing is."""
+        """The request, with its reply capped to what the budget has left. Raises if nothing is."""
         budget = self._budget
         spent = self.spent
         if spent["steps"] >= budget.steps:
@@ -107,52 +115,57 @@ class Meter:
             raise self.out_of_time()
         if budget.tokens is None and budget.cost is None:
             return request
-        asked = request_tokens(model, request)
-        allowed = min(self._reply_allowances(model, Usage(asked)))
-        if allowed[0] < 1:
+        input_tokens = request_tokens(model, request)
+        allowed, limit = min(self._reply_allowances(model, Usage(input_tokens)))
+        if allowed < 1:
             raise BudgetError(
-                f"The next model call would take the turn past its budget's {allowed[1]}, "
-                f"{getattr(budget, allowed[1]):g}. Send another message, or raise it.",
-                allowed[1],
+                f"The next model call would take the turn past its budget's {limit}, "
+                f"{getattr(budget, limit):g}. Send another message, or raise it.",
+                limit,
             )
-        usual = request.max_tokens or min(_usual_max_tokens(each, asked) for each in members_of(model))
-        return replace(request, max_tokens=int(allowed[0])) if allowed[0] < usual else request
+        usual = request.max_tokens or min(_usual_max_tokens(each, input_tokens) for each in members_of(model))
+        return replace(request, max_tokens=int(allowed)) if allowed < usual else request
+
+    def count_step(self) -> None:
+        self.spent["steps"] += 1
 
     def charge_call(self, model: Model, request: ModelRequest, reply: Message) -> None:
+        """Add a model call's usage, or an estimate if the model reports none."""
         if reply.usage:
             self.charge(model, reply.usage)
         elif self._budget.tokens or self._budget.prices:  # A model that reports nothing is not free.
             self.charge(model, Usage(request_tokens(model, request), model.count_tokens(reply)))
 
     def charge(self, model: Model, usage: Usage, cost: float | None = None) -> None:
-        """Unless the `cost` is known, it is that of the model's prices."""
+        """Add usage and its cost, which by default follows from the model's prices."""
         self.spent["usage"] += usage
         if cost is None and (prices := self._prices(model)):
             cost = prices.cost(usage)
         if cost is not None:
             self.spent["cost"] = self.spent.get("cost", 0.0) + cost
 
-    def may_repair(self) -> bool:
-        """Count one more repair."""
+    def count_repair(self) -> bool:
+        """Count one more repair, and return whether the budget allows it."""
         self.spent["repairs"] += 1
         return self.spent["repairs"] <= self._budget.repairs
 
+    def reset_repairs(self) -> None:
+        self.spent["repairs"] = 0
+
     def _reply_allowances(self, model: Model, asked: Usage) -> list[tuple[float, str]]:
-        """The tokens that each limit leaves for the reply."""
+        """The tokens that each limit leaves for the reply, with the limit's name."""
         budget = self._budget
         spent = self.spent
         allowances = []
         if budget.tokens is not None:
-            allowances.append(
-                (float(budget.tokens - spent["usage"].total_tokens - asked.total_tokens), "tokens")
-            )
+            tokens_left = budget.tokens - spent["usage"].total_tokens - asked.total_tokens
+            allowances.append((float(tokens_left), "tokens"))
         if budget.cost is not None:
             if (prices := self._prices(model)) is None:
                 raise SettingError(f"The budget has no prices for the model {model.name!r}.")
             left = budget.cost - spent.get("cost", 0.0) - prices.cost(asked)
-            allowances.append(
-                (left * 1e6 / prices.output if prices.output else math.copysign(math.inf, left), "cost")
-            )
+            affordable = left * 1e6 / prices.output if prices.output else math.copysign(math.inf, left)
+            allowances.append((affordable, "cost"))
         return allowances
 
     def _prices(self, model: Model) -> Prices | None:
@@ -161,11 +174,13 @@ class Meter:
 
 
 def _usual_max_tokens(model: Model, input_tokens: int) -> int:
+    """The longest reply that the model would be allowed without a budget."""
     usual: int = model._request_defaults.get("max_tokens") or _SAFE_MAX_TOKENS
     size = model.capabilities.context_size
     return min(usual, size - input_tokens) if size else usual
 
 
 def request_tokens(model: Model, request: ModelRequest) -> int:
+    """An estimate of a request's tokens, with its tools."""
     tools = [Message("system", f"{tool.name}{tool.description}{tool.parameters}") for tool in request.tools]
     return sum(map(model.count_tokens, (*request.messages, *tools)))

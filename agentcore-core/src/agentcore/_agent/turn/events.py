@@ -23,7 +23,7 @@ from agentcore.types import Interrupt, StreamMode
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ToolResult:
-    """In a stream: what the model will be told about one of its calls."""
+    """A stream's event with what the model will be told about one of its calls."""
 
     call_id: str
     name: str
@@ -90,7 +90,8 @@ def event_to_dict(event: StreamEvent) -> dict[str, Any]:
         "thread": event.thread,
         "pending": [event_to_dict(approval) for approval in event.pending],
         "interrupts": [
-            {"id": q.id, "value": to_jsonable_python(q.value, fallback=str)} for q in event.interrupts
+            {"id": question.id, "value": to_jsonable_python(question.value, fallback=str)}
+            for question in event.interrupts
         ],
         "unknown": [event_to_dict(call) for call in event.unknown],
     }
@@ -106,6 +107,7 @@ class StreamReader:
         self._questions: list[Interrupt] = []
 
     def read(self, mode: str, chunk: Any) -> StreamEvent | None:
+        """The event in a chunk of the graph's stream, if it has one."""
         if mode == "values":
             self._values = chunk
         elif mode == "updates":
@@ -120,15 +122,16 @@ class StreamReader:
     def state(self) -> Mapping[str, Any]:
         # Parallel tasks pause in any order. Put their questions in that of the calls, as `invoke` does.
         calls = [call for message in last_turn(self._values["messages"]) for call in message.tool_calls]
-        places = {call.id: place for place, call in enumerate(calls)}
+        indexes = {call.id: index for index, call in enumerate(calls)}
 
-        def place_of(question: Interrupt) -> int:
-            return places.get(question.value.call.id, -1) if isinstance(question.value, Approval) else -1
+        def index_of(question: Interrupt) -> int:
+            return indexes.get(question.value.call.id, -1) if isinstance(question.value, Approval) else -1
 
-        return {**self._values, INTERRUPT: sorted(self._questions, key=place_of)}
+        return {**self._values, INTERRUPT: sorted(self._questions, key=index_of)}
 
 
 def last_events(reply: Reply[Any], *, is_repeated: bool) -> Iterator[StreamEvent]:
+    """The events that end a stream. A repeated reply was not streamed, so its text comes first."""
     if is_repeated and reply.text:
         yield reply.text
     yield from reply.pending
@@ -136,8 +139,9 @@ def last_events(reply: Reply[Any], *, is_repeated: bool) -> Iterator[StreamEvent
 
 
 async def deliver(mode: Mode, sinks: Sequence[Sink], event: StreamEvent) -> StreamEvent:
+    """Give an event to each sink in turn, and return it."""
     for sink in sinks:
-        # A plain function is called here and not on a thread: it may be a loop's own, such as `put_nowait`.
+        # A plain function is called here and not on an OS thread: it may be the loop's, as `put_nowait` is.
         if inspect.isawaitable(result := sink(event)):
             await mode.wait(result)
     return event

@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeAlias, TypedDict
 
 from agentcore._agent.config.prompts import Variables
-from agentcore._agent.conversation.extras import PROTECTED, marked
-from agentcore._agent.conversation.history import given_history
+from agentcore._agent.conversation.extras import PROTECTED, with_extra
+from agentcore._agent.conversation.history import history_from_caller
 from agentcore._agent.conversation.request_ids import request_message_id
 from agentcore._agent.tool_step.approvals import Decision
 from agentcore._agent.turn.events import Sink
@@ -22,7 +22,7 @@ from agentcore.types import Command
 
 @dataclass(frozen=True, slots=True)
 class Regenerate:
-    """In place of a message: have the model give its last answer anew, or go on with a turn that failed."""
+    """A request, sent in place of a message, to redo the last answer or continue a turn that failed."""
 
 
 Input: TypeAlias = str | Message | Decision | Command[Any] | Regenerate
@@ -60,28 +60,32 @@ CHAT_OPTIONS = ChatOptions.__annotations__
 MESSAGE_OPTIONS = [name for name in CHAT_OPTIONS if name not in TurnOptions.__annotations__]
 
 
-def question_from(given: str | Message, options: ChatOptions) -> Message:
-    question = as_message(given)
-    if question.role != "user":
-        raise ValueError(f"An agent is sent the user's messages, and this one's role is {question.role!r}.")
+def user_message_from(given: str | Message, options: ChatOptions) -> Message:
+    """The user's message, with the attachments, protection and request id that the options give it."""
+    user_message = as_message(given)
+    if user_message.role != "user":
+        raise ValueError(
+            f"An agent is sent the user's messages, and this one's role is {user_message.role!r}."
+        )
     if not options:
-        return question
+        return user_message
     if attachments := [_as_attachment(each) for each in options.get("attachments", ())]:
-        text = [{"type": "text", "text": question.text}] if question.text else []
-        parts = text if isinstance(question.content, str) else question.content
-        question = replace(question, content=[*parts, *attachments])
+        text = [{"type": "text", "text": user_message.text}] if user_message.text else []
+        parts = text if isinstance(user_message.content, str) else user_message.content
+        user_message = replace(user_message, content=[*parts, *attachments])
     if options.get("protect"):
-        question = marked(question, {PROTECTED: True})
-    if (request_id := options.get("request_id")) is not None:
-        question = question.with_id(request_message_id(request_id))
-    return question
+        user_message = with_extra(user_message, {PROTECTED: True})
+    request_id = options.get("request_id")
+    if request_id is not None:
+        user_message = user_message.with_id(request_message_id(request_id))
+    return user_message
 
 
 def history_from(options: ChatOptions) -> list[Message]:
     """The `history` option of a call without a thread, checked."""
     if options.get("request_id") is not None:
         raise ValueError("A request_id needs a thread, which is what remembers the reply.")
-    return given_history(options["history"]) if "history" in options else []
+    return history_from_caller(options["history"]) if "history" in options else []
 
 
 def user_from(options: TurnOptions) -> str | None:
@@ -109,7 +113,7 @@ def metadata_from(options: ChatOptions) -> dict[str, Scalar]:
 def _as_attachment(given: object) -> Attachment:
     if isinstance(given, os.PathLike):
         return Attachment.from_path(given)
-    if not isinstance(given, Attachment):  # A text from a user must not name a file to read.
+    if not isinstance(given, Attachment):  # A text is no path, or a user could name any file to read.
         raise TypeError(
             f"An attachment is an Attachment or a pathlib.Path, not {type(given).__name__}. "
             "See Attachment.from_path, from_url and from_bytes."

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Generic
 
-from agentcore._agent.conversation.history import since_question
+from agentcore._agent.conversation.history import after_user_message
 from agentcore._agent.conversation.unknown_outcomes import unknown_calls
-from agentcore._agent.model_step.output import Output, OutputError
+from agentcore._agent.model_step.output import OutputError, StructuredOutput
 from agentcore._agent.tool_step.approvals import Approval
 from agentcore._agent.turn.budgets import NO_USAGE
 from agentcore._agent.turn.state import Turn
@@ -19,23 +19,25 @@ from agentcore.graph._typing import OutputT
 from agentcore.types import Interrupt
 
 NO_VALUE: Any = object()
+"""The value of a reply whose turn has no answer yet. None could be an answer."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Reply(Generic[OutputT]):
-    """A turn as far as it has come. After an approval, it covers the part before the pause too."""
+    """The result of a turn, as far as it has come. After an approval, it covers the part before that too."""
 
     messages: tuple[Message, ...]
     """The model's messages and the tools' results since the user's message."""
     history: tuple[Message, ...] = field(default=(), repr=False)
     """The conversation as the model now knows it. A call without a thread takes it as `history=`."""
     usage: Usage = NO_USAGE
-    """Of all the turn's model calls: also those that repair, summarize, or are an inner agent's."""
+    """The tokens of all the turn's model calls, including repairs, summaries and inner agents."""
     cost: float | None = None
-    """Of that usage, if the budget has prices."""
+    """The cost of that usage, if the budget has prices."""
     agent: str = ""
     """The name of the agent that has the conversation."""
     thread: str | None = None
+    """The turn's thread. A call without one has a temporary thread while it waits for approval."""
     pending: tuple[Approval, ...] = ()
     """The calls that wait for approval."""
     interrupts: tuple[Interrupt, ...] = ()
@@ -84,25 +86,25 @@ def reply_from(state: Mapping[str, Any], turn: Turn, thread: str | None) -> Repl
     questions = state.get(INTERRUPT, ())
     spent = state.get("agent_spent", EMPTY_DICT)
     history = as_messages(state["messages"])
-    role = turn.role_after(history)
-    messages = since_question(history)
+    agent = turn.agent_after(history)
+    messages = after_user_message(history)
     has_answer = bool(messages) and not questions
     return Reply(
         messages=messages,
         history=tuple(history),
         usage=_usage(spent, messages),
         cost=spent.get("cost"),
-        agent=role.definition.name,
+        agent=agent.definition.name,
         thread=thread,
         pending=approvals_among(questions, thread),
         interrupts=tuple(question for question in questions if not isinstance(question.value, Approval)),
         unknown=tuple(call for call, _ in unknown_calls(history)),
         errors=tuple(turn.progress.tool_errors),
-        _value=_value(messages[-1].text, role.output, turn) if has_answer else NO_VALUE,
+        _value=_value(messages[-1].text, agent.output, turn) if has_answer else NO_VALUE,
     )
 
 
-def _value(text: str, output: Output | None, turn: Turn) -> Any:
+def _value(text: str, output: StructuredOutput | None, turn: Turn) -> Any:
     """The answer as the agent's output type, if it has one."""
     if output is None:
         return text
@@ -116,10 +118,10 @@ def _value(text: str, output: Output | None, turn: Turn) -> Any:
 
 
 def _usage(spent: Mapping[str, Any], messages: Sequence[Message]) -> Usage:
-    """The turn's usage: what its account has, and what the messages add to that."""
+    """The turn's usage: what the thread has stored as spent, and what the messages add to that."""
     usage: Usage = spent["usage"] if spent else NO_USAGE
     for message in reversed(messages):
-        if spent and message.role != "tool":  # The account has all but the results that no model has read.
+        if spent and message.role != "tool":  # `spent` has all but the results that no model has read.
             break
         usage += message.usage or NO_USAGE
     return usage

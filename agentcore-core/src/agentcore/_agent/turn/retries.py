@@ -6,31 +6,37 @@ from functools import partial
 from itertools import takewhile
 
 from agentcore._agent.conversation.extras import sent_digest
-from agentcore._agent.conversation.history import last_turn, repeats_open_question
+from agentcore._agent.conversation.history import last_turn, repeats_unanswered_message
 from agentcore._agent.conversation.request_ids import is_among, is_stored_as
-from agentcore._agent.turn.stored_thread import Thread
+from agentcore._agent.turn.stored_thread import StoredThread
 from agentcore._contract.messages import Message, as_message
 from agentcore.errors import ResumeError
 
 
-def earlier_turn(thread: Thread, question: Message) -> list[Message]:
-    """The turn that this message began when it was sent before, if it was."""
-    if not question.id:
-        latest = last_turn(thread.values.get("messages", ()))
-        is_unreported = thread.has_unreported_answer and sent_digest(latest[0]) == sent_digest(question)
-        return latest if is_unreported or repeats_open_question(question, latest) else []
+def earlier_turn(thread: StoredThread, user_message: Message) -> list[Message]:
+    """The messages of the turn that this message began when it was sent before. Empty if it is new."""
+    if user_message.id:
+        return _turn_with_id(thread, user_message, user_message.id)
+    latest = last_turn(thread.values.get("messages", ()))
+    if thread.has_unreported_answer and sent_digest(latest[0]) == sent_digest(user_message):
+        return latest
+    return latest if repeats_unanswered_message(user_message, latest) else []
+
+
+def _turn_with_id(thread: StoredThread, user_message: Message, sent_id: str) -> list[Message]:
+    """The turn whose first message was sent with this id. Raises if that was another, or is pruned."""
     messages = thread.values.get("messages", [])
-    is_its_id = partial(is_stored_as, question.id)
-    is_archived = is_among(question.id, thread.values.get("agent_archived_requests", ()))
+    is_its_id = partial(is_stored_as, sent_id)
+    is_archived = is_among(sent_id, thread.values.get("agent_archived_requests", ()))
     if is_archived or any(is_its_id(message.id) for message in messages):
         messages = thread.history()  # A window may have dropped the message, or just its answer.
-    at = next((at for at, message in enumerate(messages) if is_its_id(message.id)), None)
-    if at is None and is_archived:
+    index = next((index for index, message in enumerate(messages) if is_its_id(message.id)), None)
+    if index is None and is_archived:
         raise ResumeError("That request was answered, and its reply has been pruned since.")
-    if at is None:
+    if index is None:
         return []
-    first, *later = map(as_message, messages[at:])
-    if sent_digest(first) != sent_digest(question):
+    first, *later = map(as_message, messages[index:])
+    if sent_digest(first) != sent_digest(user_message):
         raise ValueError("That id was used for another message on this thread. Give each message its own.")
     return [first, *takewhile(lambda message: message.role != "user", later)]
 

@@ -1,4 +1,7 @@
-"""Turns what a caller sends into a run of the graph. Any refusal comes before anything is stored."""
+"""Starts a turn: makes a run of the graph from what a caller sends.
+
+Any refusal comes before anything is stored. Storage is read only through StoredThread.
+"""
 
 from __future__ import annotations
 
@@ -9,10 +12,11 @@ from typing import TYPE_CHECKING, Any, Final
 
 from agentcore._agent.conversation.history import changes_for, is_answered, last_turn
 from agentcore._agent.conversation.unknown_outcomes import unknown_calls
-from agentcore._agent.handoffs import Team
+from agentcore._agent.definition import ResolvedAgent
+from agentcore._agent.handoffs import AgentGroup
 from agentcore._agent.middleware import Hooks
 from agentcore._agent.modes import Mode
-from agentcore._agent.tool_step.approvals import Decision
+from agentcore._agent.tool_step.approvals import Approval, Decision
 from agentcore._agent.tool_step.context_binding import CallerValues
 from agentcore._agent.turn.inputs import (
     CHAT_OPTIONS,
@@ -22,13 +26,13 @@ from agentcore._agent.turn.inputs import (
     Regenerate,
     history_from,
     metadata_from,
-    question_from,
     user_from,
+    user_message_from,
 )
 from agentcore._agent.turn.replies import Reply, reply_from
 from agentcore._agent.turn.retries import earlier_turn, never_answered_error
 from agentcore._agent.turn.state import AnswerRequest, RegenerationRequest, Turn, TurnRequest
-from agentcore._agent.turn.stored_thread import Graph, Thread
+from agentcore._agent.turn.stored_thread import Graph, StoredThread
 from agentcore._agent.turn.transport import run_options
 from agentcore._contract.messages import Message, as_messages
 from agentcore._runtime.streams.reporter import INTERRUPT
@@ -47,25 +51,28 @@ _STANDALONE: Final = "__standalone__"
 
 
 @dataclass(frozen=True, slots=True)
-class Graphs:
+class AgentGraphs:
     """An agent's compiled graphs, and what a call needs in order to choose and start one."""
 
-    team: Team
+    group: AgentGroup
     threaded: Graph
+    """The graph that stores its runs."""
     unsaved: Graph
-    """For a call without a thread that can never wait."""
+    """The graph for a call that has no thread and can never wait."""
     may_ask: bool
     """Whether a call without a thread needs a temporary one."""
     context_for: Callable[[str], Any] | None
 
-    def thread(self, name: str) -> Thread:
-        return Thread(self.threaded, self.team, name)
+    def thread(self, name: str) -> StoredThread:
+        """Read the thread of that name."""
+        return StoredThread(self.threaded, self.group, name)
 
 
-class Sending:
-    """One call of an agent. After `prepare`, it either `is_repeated` or has a run for a driver.
+class TurnHandler:
+    """Handles one call of `chat` or `stream`, from checking its input to making its reply.
 
-    Prepare, run and finish it inside `with`, which it leaves with a `reply` or an error.
+    Inside `with`, call `prepare`. Unless the request `is_repeated`, then run `graph` with `input`, `config`
+    and `run_options`, and pass the state to `finish`. The block ends with a `reply` or an error.
     """
 
     reply: Reply[Any]
@@ -75,10 +82,10 @@ class Sending:
     config: dict[str, Any]
     run_options: RunOptions
     turn: Turn
-    _question: Message | None = None
+    _user_message: Message | None = None
 
     def __init__(
-        self, graphs: Graphs, message: Input, options: ChatOptions, *, is_streamed: bool = False
+        self, graphs: AgentGraphs, message: Input, options: ChatOptions, *, is_streamed: bool = False
     ) -> None:
         for name in options:
             if name not in CHAT_OPTIONS:
@@ -101,20 +108,20 @@ class Sending:
         thread = None if self._thread is None else self._graphs.thread(self._thread)
         if thread:
             self._user = thread.enter_as(self._user)
-        turn = Turn.begin(self._graphs.team, await self._context(mode), self._thread)
-        turn.progress.is_input_checked = True  # That is done below, before anything is stored.
+        turn = Turn.begin(self._graphs.group, await self._context(mode), self._thread)
+        turn.progress.mark_input_checked()  # That is done below, before anything is stored.
         self.turn = replace(turn, is_streamed=self._is_streamed)
         if isinstance(message, (Decision, Command, Regenerate)):
             self._continue(thread, message)
         elif thread is None:
-            question = question_from(message, options)
+            user_message = user_message_from(message, options)
             history = history_from(options)
             if hooks := self._input_hooks({"messages": history}):
-                question = await hooks.check_input(mode, question, self.turn.info)
-            self._begin_alone(history, question)
+                user_message = await hooks.check_input(mode, user_message, self.turn.info)
+            self._begin_without_thread(history, user_message)
         else:
-            self._question = question_from(message, options)
-            await self._begin_on(mode, thread, self._question)
+            self._user_message = user_message_from(message, options)
+            await self._begin_on_thread(mode, thread, self._user_message)
         self.run_options = run_options(self.turn, thread.access if thread else Access(self._user))
         self.config = {}
         if self._thread is not None:
@@ -147,20 +154,21 @@ class Sending:
 
     def __exit__(self, kind: object, failure: BaseException | None, traceback: object) -> bool:
         if failure and self._options.get("thread") is None and not isinstance(self._message, Decision):
-            self._forget_standalone_thread()  # Nobody has its name.
+            self._forget_standalone_thread()  # The caller never learns its name.
         return isinstance(failure, ThreadBusyError) and self._take_reply_of_duplicate()
 
     def _take_reply_of_duplicate(self) -> bool:
-        """If the run that came between was this very request, sent twice, both get its reply."""
-        if self._thread is None or not (self._question and self._question.id):
+        """Take the reply of the run that made the thread busy, if that was this same request."""
+        if self._thread is None or not (self._user_message and self._user_message.id):
             return False
         thread = self._graphs.thread(self._thread)
         thread.enter_as(self._user)
-        if turn_messages := earlier_turn(thread, self._question):
+        if turn_messages := earlier_turn(thread, self._user_message):
             self._repeat_reply(thread, turn_messages)
         return self.is_repeated
 
-    def _continue(self, thread: Thread | None, message: Decision | Command[Any] | Regenerate) -> None:
+    def _continue(self, thread: StoredThread | None, message: Decision | Command[Any] | Regenerate) -> None:
+        """Prepare a run that continues the thread's latest turn, with no new message."""
         if misplaced := [name for name in MESSAGE_OPTIONS if self._options.get(name)]:
             raise ValueError(f"{misplaced[0]}= goes with a message. A turn that has begun keeps what it has.")
         if thread is None:
@@ -170,54 +178,62 @@ class Sending:
         else:
             self._answer(thread, message)
 
-    def _begin_alone(self, history: list[Message], question: Message) -> None:
-        self.input = self._new_turn([*history, question])
+    def _begin_without_thread(self, history: list[Message], user_message: Message) -> None:
+        """Prepare a turn that stands alone. If it may have to wait, it gets a temporary thread."""
+        self.input = self._graph_input([*history, user_message])
         if self._graphs.may_ask or (history and unknown_calls(history)):
             self._thread = f"{_STANDALONE}{os.urandom(16).hex()}"
         else:
             self.graph = self._graphs.unsaved
 
-    async def _begin_on(self, mode: Mode, thread: Thread, question: Message) -> None:
+    async def _begin_on_thread(self, mode: Mode, thread: StoredThread, user_message: Message) -> None:
+        """Prepare a turn for a message, or recognise the message as a retry of an earlier one."""
         if self._options.get("history"):
             raise ValueError("A thread has its own history. Pass thread= or history=, not both.")
-        if turn_messages := earlier_turn(thread, question):
-            if thread.has_unreported_answer and not question.id:
+        if turn_messages := earlier_turn(thread, user_message):
+            if thread.has_unreported_answer and not user_message.id:
                 thread.finish_run()
             self._repeat_reply(thread, turn_messages)
             changes = []
         else:
             if hooks := self._input_hooks(thread.values):
-                question = await hooks.check_input(mode, question, self.turn.info)
-            changes = changes_for(question, thread.snapshot)
+                user_message = await hooks.check_input(mode, user_message, self.turn.info)
+            changes = changes_for(user_message, thread.snapshot)
         if not self.is_repeated:
-            self._go_on(thread, changes)
+            self._continue_with(thread, changes)
 
-    def _go_on(self, thread: Thread, changes: list[Any]) -> None:
+    def _continue_with(self, thread: StoredThread, changes: list[Any]) -> None:
         """Set the run's input. With no changes, the latest turn continues with the results that it has."""
-        variables = {**thread.values.get("variables", {}), **(self._options.get("variables") or {})}
-        if not changes and thread.can_run_open_calls and variables == thread.values.get("variables", {}):
+        has_same_variables = self._variables_over(thread.values) == thread.values.get("variables", {})
+        if not changes and has_same_variables and thread.can_run_open_calls:
             self.input = None
             return
         thread.abandon_open_calls()
-        self.input = {**self._new_turn(changes), "agent_spent": {}}
+        self.input = {**self._graph_input(changes), "agent_spent": {}}
 
     def _input_hooks(self, state: Mapping[str, Any]) -> Hooks | None:
         """The hooks that must see the message, if any. Raises if the turn lacks a context or a variable."""
-        role = self.turn.role_after(state.get("messages", ()))
-        if self._thread is not None or self._graphs.may_ask:  # A missing variable must cost no approval.
-            role.render.messages({**state.get("variables", {}), **(self._options.get("variables") or {})}, ())
-        return role.hooks if role.hooks.before_turn else None
+        agent = self.turn.agent_after(state.get("messages", ()))
+        if self._thread is not None or self._graphs.may_ask:
+            # Render it now, so that a missing variable fails before anyone is asked to approve a call.
+            agent.prompt.messages(self._variables_over(state), ())
+        return agent.hooks if agent.hooks.before_turn else None
 
-    def _new_turn(self, messages: list[Any]) -> dict[str, Any]:
+    def _variables_over(self, state: Mapping[str, Any]) -> dict[str, Any]:
+        """The state's variables, with the caller's over them."""
+        return {**state.get("variables", {}), **(self._options.get("variables") or {})}
+
+    def _graph_input(self, messages: list[Any]) -> dict[str, Any]:
         variables = self._options.get("variables")
         return {"messages": messages, "variables": dict(variables)} if variables else {"messages": messages}
 
-    def _repeat_reply(self, thread: Thread, turn_messages: list[Message]) -> None:
+    def _repeat_reply(self, thread: StoredThread, turn_messages: list[Message]) -> None:
+        """Give an earlier turn's reply again, if it has one."""
         if reply := self._earlier_reply(thread, turn_messages):
             self.reply = reply
             self.is_repeated = True
 
-    def _earlier_reply(self, thread: Thread, turn_messages: list[Message]) -> Reply[Any] | None:
+    def _earlier_reply(self, thread: StoredThread, turn_messages: list[Message]) -> Reply[Any] | None:
         """The reply that a turn gave. None if it is the latest and was cut short, so that it goes on now."""
         if last_turn(thread.values["messages"])[0].id == turn_messages[0].id:
             state = {**thread.values, INTERRUPT: thread.snapshot.interrupts}
@@ -228,34 +244,39 @@ class Sending:
         state = {**thread.values, "messages": turn_messages, "agent_spent": {}}
         return reply_from(state, self.turn, thread.name)
 
-    def _regenerate(self, thread: Thread) -> None:
+    def _regenerate(self, thread: StoredThread) -> None:
+        """Prepare a run that replaces the last answer, or that continues a turn which has none."""
         turn_messages = last_turn(thread.values.get("messages", ()))
         if not turn_messages or thread.snapshot.interrupts:
             raise ResumeError(f"Thread {thread.name!r} is empty or waits, so it has no answer to redo.")
-        self.turn.role_after(thread.values["messages"])  # A missing context must cost nothing.
+        self.turn.agent_after(thread.values["messages"])  # Fail for a missing context before any change.
         if is_answered(turn_messages):
             has_called_tools = any(message.role == "tool" for message in turn_messages)
-            self._ask_for(RegenerationRequest(forbids_tools=has_called_tools))
-        self._go_on(thread, [])
+            self._set_request(RegenerationRequest(forbids_tools=has_called_tools))
+        self._continue_with(thread, [])
 
-    def _answer(self, thread: Thread, answer: Decision | Command[Any]) -> None:
-        """Continue a waiting turn. An answer is used once, so what would fail its run is checked first."""
+    def _answer(self, thread: StoredThread, answer: Decision | Command[Any]) -> None:
+        """Prepare a run that gives a waiting turn its answer.
+
+        An answer can be used only once, so whatever would fail the run is checked first.
+        """
         messages = as_messages(thread.values.get("messages", ()))
-        asked_at = max((at for at, message in enumerate(messages) if message.tool_calls), default=0)
-        role = self.turn.role_after(messages[:asked_at])  # Not after a handoff beside the waiting call.
+        with_calls = (index for index, message in enumerate(messages) if message.tool_calls)
+        asked_index = max(with_calls, default=0)
+        agent = self.turn.agent_after(messages[:asked_index])  # Not after a handoff beside the waiting call.
         self.input = answer
         values = CallerValues(self.turn.context)
         # Anyone may reject a call, but the rest of the turn must not act for whoever that was.
-        is_stranger = any(values.differing_keys(each.binding, each.call) for each in thread.pending)
-        self._ask_for(AnswerRequest(forbids_tools=is_stranger))
+        has_other_context = any(values.differing_keys(each.binding, each.call) for each in thread.pending)
+        self._set_request(AnswerRequest(forbids_tools=has_other_context))
         if not isinstance(answer, Decision):
             return
         self.input = Command(resume={answer.id: answer} if answer.id else answer)
         approval = next((each for each in thread.pending if answer.id in ("", each.id)), None)
         if approval is None and thread.has_crashed_after(answer):
             calls = [call for message in last_turn(messages) for call in message.tool_calls]
-            is_stranger = all(values.differing_keys(answer.binding, call) for call in calls)
-            self._ask_for(AnswerRequest(forbids_tools=is_stranger))
+            has_other_context = all(values.differing_keys(answer.binding, call) for call in calls)
+            self._set_request(AnswerRequest(forbids_tools=has_other_context))
             self._finish_turn(thread)
             return
         if approval is None:
@@ -263,31 +284,39 @@ class Sending:
                 f"That call is settled: it was decided or withdrawn, and no longer waits on {thread.name!r}. "
                 "If the turn failed after that, regenerate(thread) continues it."
             )
-        call = approval.call
-        is_own_call = call in messages[asked_at].tool_calls  # Or it is an inner agent's.
+        is_own_call = approval.call in messages[asked_index].tool_calls  # Or it is an inner agent's.
         if answer.approved and answer.id and is_own_call:
-            if (tool := role.tools.get(call.name)) is None:
-                raise ResumeError(
-                    f"{call.name} is not on offer here, so the call still waits. "
-                    "Approve it with the context that it needs, or reject it."
-                )
-            values.check(approval.binding, call)
-            if answer.args is not None:
-                tool.parse(answer.args)
+            _check_can_run(agent, approval, answer, values)
 
-    def _ask_for(self, request: TurnRequest) -> None:
+    def _set_request(self, request: TurnRequest) -> None:
         self.turn = replace(self.turn, request=request)
 
-    def _finish_turn(self, thread: Thread) -> None:
+    def _finish_turn(self, thread: StoredThread) -> None:
         """Take the latest turn as far as the run that crashed would have."""
         if thread.has_unreported_answer:
             thread.finish_run()
         self._repeat_reply(thread, last_turn(thread.values["messages"]))
         if not self.is_repeated:
-            self._go_on(thread, [])
+            self._continue_with(thread, [])
 
     def _forget_standalone_thread(self) -> None:
         if isinstance(self._thread, str) and self._thread.startswith(_STANDALONE):
             saver: Any = self.graph.checkpointer
             saver.discard_thread(self._thread)
             self._thread = None
+
+
+def _check_can_run(
+    agent: ResolvedAgent, approval: Approval, decision: Decision, values: CallerValues
+) -> None:
+    """Raise unless the approved call has its tool, its context, and arguments that fit."""
+    call = approval.call
+    tool = agent.tools.get(call.name)
+    if tool is None:
+        raise ResumeError(
+            f"{call.name} is not on offer here, so the call still waits. "
+            "Approve it with the context that it needs, or reject it."
+        )
+    values.check(approval.binding, call)
+    if decision.args is not None:
+        tool.parse(decision.args)

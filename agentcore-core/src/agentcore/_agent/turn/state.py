@@ -6,13 +6,14 @@ None of this is in the journal. transport.py takes it to the graph's nodes.
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
-from agentcore._agent.definition import Role
-from agentcore._agent.handoffs import Team
+from agentcore._agent.definition import ResolvedAgent
+from agentcore._agent.handoffs import AgentGroup
 from agentcore._agent.middleware import TurnInfo
+from agentcore._contract.messages import Message
 from agentcore._kernel import Task
 from agentcore._runtime.streams.stream import emit
 from agentcore._runtime.tasks.scope import scope_of
@@ -20,12 +21,12 @@ from agentcore._runtime.tasks.scope import scope_of
 
 @dataclass(frozen=True, slots=True)
 class MessageRequest:
-    """Reply to the user's latest message, from wherever its turn stands."""
+    """A request to reply to the user's latest message, from wherever its turn stands."""
 
 
 @dataclass(frozen=True, slots=True)
 class AnswerRequest:
-    """Go on with a turn that has waited for a decision, or for another answer."""
+    """A request to continue a turn that has waited for a decision, or for another answer."""
 
     forbids_tools: bool
     """Whoever answers has another context than the turn had, so no new call may act for them."""
@@ -33,7 +34,7 @@ class AnswerRequest:
 
 @dataclass(frozen=True, slots=True)
 class RegenerationRequest:
-    """Replace the model's last answer."""
+    """A request to replace the model's last answer."""
 
     forbids_tools: bool
     """The turn has called tools, which must not be called again."""
@@ -41,7 +42,7 @@ class RegenerationRequest:
 
 @dataclass(frozen=True, slots=True)
 class AbandonRequest:
-    """Reply to the calls that an earlier run left open, without running them, and stop."""
+    """A request to reply to the calls that an earlier run left open, without running them, and stop."""
 
     reasons: Mapping[str, str]
     """What to tell the model, by the id of each call's task."""
@@ -77,6 +78,38 @@ class TurnProgress:
     failure: Exception | None = None
     """Raised once the step's other tools have finished: a task that raised would cut off their payments."""
 
+    def mark_input_checked(self) -> None:
+        self.is_input_checked = True
+
+    def mark_history_mended(self) -> None:
+        self.is_history_mended = True
+
+    def begin_model_step(self, history: Sequence[Message]) -> None:
+        self.is_at_first_step = not history or history[-1].role == "user"
+
+    def mark_replied(self) -> None:
+        self.has_new_reply = True
+
+    def keep_parsed_answer(self, text: str, value: Any) -> None:
+        self.parsed_answer = ParsedAnswer(text, value)
+
+    def add_tool_error(self, error: Exception) -> None:
+        self.tool_errors.append(error)
+
+    def fail_after_step(self, error: Exception) -> None:
+        """Have the turn fail once the step's other tools have finished. The first such error counts."""
+        if self.failure is None:
+            self.failure = error
+
+    def update_from_process(
+        self, *, is_input_checked: bool, failure: Exception | None, tool_errors: Iterable[Exception]
+    ) -> None:
+        """Take in the progress that a worker, or a worker's caller, has reported."""
+        self.is_input_checked = is_input_checked
+        if failure is not None:
+            self.fail_after_step(failure)
+        self.tool_errors.extend(tool_errors)
+
 
 @dataclass(frozen=True, slots=True)
 class AgentEvent:
@@ -87,9 +120,12 @@ class AgentEvent:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Turn:
-    """What the agent's nodes are given beside the state. A copy by `replace` shares its progress."""
+    """The turn that a run is part of, which the agent's nodes get beside the state.
 
-    team: Team
+    A copy by `replace` shares its progress.
+    """
+
+    group: AgentGroup
     context: Any
     thread: str | None
     deadline: float | None
@@ -98,14 +134,14 @@ class Turn:
     progress: TurnProgress = field(default_factory=TurnProgress)
     is_streamed: bool = False
     outer_unknown_tools: frozenset[str] = frozenset()
-    """Of an inner agent: the tools that may have acted unseen in the conversations above it."""
-    _roles: dict[str, Role] = field(default_factory=dict)
+    """For an inner agent, the tools that may have acted unseen in its callers' conversations."""
+    _resolved: dict[str, ResolvedAgent] = field(default_factory=dict)
 
     @classmethod
-    def begin(cls, team: Team, context: Any, thread: str | None) -> Turn:
+    def begin(cls, group: AgentGroup, context: Any, thread: str | None) -> Turn:
         """A turn for a message. The budget's seconds count from now."""
-        seconds = team.first.budget.seconds
-        return cls(team, context, thread, deadline=None if seconds is None else time.monotonic() + seconds)
+        seconds = group.first.budget.seconds
+        return cls(group, context, thread, deadline=None if seconds is None else time.monotonic() + seconds)
 
     @property
     def info(self) -> TurnInfo:
@@ -122,15 +158,15 @@ class Turn:
         """Whether the model's next reply takes the place of the conversation's last message."""
         return isinstance(self.request, RegenerationRequest) and not self.progress.has_new_reply
 
-    def role(self, speaker: str) -> Role:
+    def agent_named(self, name: str) -> ResolvedAgent:
         """The agent of that name, for this context. Its functions of the context are called once in a run."""
-        if (role := self._roles.get(speaker)) is None:
-            role = self._roles[speaker] = self.team.role(speaker, self.context)
-        return role
+        if (agent := self._resolved.get(name)) is None:
+            agent = self._resolved[name] = self.group.resolve(name, self.context)
+        return agent
 
-    def role_after(self, history: Sequence[Any]) -> Role:
+    def agent_after(self, history: Sequence[Any]) -> ResolvedAgent:
         """The agent that has the conversation after these messages."""
-        return self.role(self.team.sole_speaker or self.team.speaker(history))
+        return self.agent_named(self.group.active_name(history))
 
     def emit(self, task: Task, event: Any) -> None:
         """Send an event to the caller's stream, if there is one."""

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from agentcore._agent.handoffs import Team
+from agentcore._agent.handoffs import AgentGroup
 from agentcore._agent.turn.state import (
     AbandonRequest,
     AnswerRequest,
@@ -32,12 +32,12 @@ def run_options(turn: Turn, access: Access | None = None) -> RunOptions:
     return {"context": turn.context, "_dependencies": _PackableTurn(turn), "_access": access}
 
 
-def turn_of(task: Task, team: Team) -> Turn:
+def turn_of(task: Task, group: AgentGroup) -> Turn:
     """The turn that the task's run was given, or a plain one if the graph was run directly or as a node."""
     place = task.run.place
 
     def begin_turn() -> _PackableTurn:
-        return _PackableTurn(Turn.begin(team, place.context, thread_id_of(place.settings)))
+        return _PackableTurn(Turn.begin(group, place.context, thread_id_of(place.settings)))
 
     return task.run.require_dependencies(begin_turn).turn
 
@@ -50,7 +50,7 @@ class _PackableTurn:
         self._errors_received = 0
 
     def pack(self) -> list[Any]:
-        """What another process needs to know, as plain data. That may run another release."""
+        """The turn as plain data for another process, which may run another release."""
         from agentcore._workers.relay import pack_error
 
         turn = self.turn
@@ -62,6 +62,7 @@ class _PackableTurn:
             "forbids_tools": turn.forbids_tools,
             "abandons": turn.request.reasons if isinstance(turn.request, AbandonRequest) else None,
         }
+        # Each machine has its own monotonic clock, so the deadline travels as a time of day.
         deadline = None if turn.deadline is None else turn.deadline - time.monotonic() + time.time()
         failure = None if progress.failure is None else pack_error(progress.failure)
         new_errors = [pack_error(error) for error in progress.tool_errors[self._errors_received :]]
@@ -79,15 +80,16 @@ class _PackableTurn:
             deadline=None if deadline is None else deadline - time.time() + time.monotonic(),
         )
         progress = self.turn.progress
-        progress.is_input_checked = flags["is_checked"]
-        if failure and progress.failure is None:
-            progress.failure = unpack_error(failure)
-        progress.tool_errors.extend(unpack_error(error) for error in new_errors)
+        progress.update_from_process(
+            is_input_checked=flags["is_checked"],
+            failure=unpack_error(failure) if failure else None,
+            tool_errors=map(unpack_error, new_errors),
+        )
         self._errors_received = len(progress.tool_errors)
 
 
 def _request_from(flags: Mapping[str, Any]) -> TurnRequest:
-    """A request for what the packed one still asks."""
+    """The request that the packed flags stand for."""
     if flags["abandons"] is not None:
         return AbandonRequest(flags["abandons"])
     if flags["regenerates"]:
