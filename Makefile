@@ -46,6 +46,7 @@ lint: install ## Check style, types, the direction of imports and the public API
 	"$(BIN)/ruff" format --check
 	"$(BIN)/mypy"
 	"$(BIN)/lint-imports"
+	"$(BIN)/python" scripts/check_cycles.py
 	"$(BIN)/python" scripts/check_api.py
 	@"$(BIN)/clang-format" --dry-run --Werror $(CXX_FILES)
 

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from agentcore._journal.log.history import Trail
+from agentcore._journal.log.history import CheckpointReader
 from agentcore._journal.log.records import digest_of
 from agentcore._journal.values.codec import decode
 from agentcore.checkpoint.memory import InMemorySaver
@@ -51,7 +51,7 @@ def read_journal(index, body):
     """Only a JournalError is suppressed, so anything else that comes out is a fault."""
     saver = journal_with(index, body)
     with suppress(JournalError):
-        for saved in Trail(saver, "t", RECORDS[index].namespace):
+        for saved in CheckpointReader(saver, "t", RECORDS[index].namespace):
             for part in ("entry", "agenda", "notes"):
                 with suppress(JournalError):
                     getattr(saved, part)

@@ -10,7 +10,7 @@ import pytest
 
 from agentcore._journal.log import entries
 from agentcore._journal.log.entries import CheckpointEntry
-from agentcore._journal.log.history import Trail
+from agentcore._journal.log.history import CheckpointReader
 from agentcore._journal.values.codec import decode, encode
 from agentcore.errors import JournalError
 
@@ -59,7 +59,7 @@ def last_of(kind, namespace=""):
 
 def read_all(saver):
     list(saver.list(THREAD))
-    for saved in Trail(saver, "t", ""):
+    for saved in CheckpointReader(saver, "t", ""):
         _ = saved.agenda, saved.effects()
 
 

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from agentcore._agent.turn.events import StreamEvent, ToolResult, event_to_dict
     from agentcore._agent.turn.inputs import Regenerate
     from agentcore._agent.turn.replies import Reply
-    from agentcore._concurrency.bridges import run_blocking
+    from agentcore._concurrency.event_loops import run_blocking
     from agentcore._contract.attachments import Attachment
     from agentcore._contract.chunks import Chunk, Incomplete, ProviderData, Reasoning, join_chunks
     from agentcore._contract.embedders import Embedder
@@ -220,7 +220,7 @@ _EXPORTS = {
     "agentcore._contract.requests": ("Capabilities", "ModelRequest", "ModelSettings"),
     "agentcore._contract.tools": ("Tool", "tool"),
     "agentcore._contract.toolsets": ("Toolset",),
-    "agentcore._concurrency.bridges": ("run_blocking",),
+    "agentcore._concurrency.event_loops": ("run_blocking",),
     "agentcore.checkpoint._plain_data": ("as_plain_data",),
     "agentcore.errors": ("ResumeError", "ThreadBusyError"),
     "agentcore.graph": (

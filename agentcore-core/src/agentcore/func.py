@@ -13,7 +13,8 @@ from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, get_args, get_origin, overload
 
-from agentcore._concurrency.bridges import submit, wait_for
+from agentcore._concurrency.event_loops import wait_for
+from agentcore._concurrency.os_threads import submit
 from agentcore._journal.log.entries import Outcome
 from agentcore._journal.values.keys import ROOT
 from agentcore._runtime.blueprint import KNOWLEDGE_KEY, Blueprint, Callee, Key, Node, View
@@ -181,7 +182,7 @@ class Task(Generic[P, T]):
         effect = Effect(caller, self.__name__, safe_to_repeat=self._is_safe, arguments=input)
         if not self._is_safe:
             # The caller might never read the future, and must still pause if the outcome is unknown.
-            attempt_scope_of(caller).must_be_known.append(effect.question)
+            attempt_scope_of(caller).require_known(effect.question)
         future: Any
         if _is_on_event_loop():
             future = sys.modules["asyncio"].ensure_future(effect.arun(lambda: self._graph.ainvoke(input)))
@@ -190,7 +191,7 @@ class Task(Generic[P, T]):
         else:
             future = submit(lambda: effect.run(lambda: self._graph.invoke(input)), TaskFuture())
         future.add_done_callback(lambda _: show_progress(caller))
-        attempt_scope_of(caller).calls.append(future)
+        attempt_scope_of(caller).add_call(future)
         return future  # type: ignore[no-any-return]
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:

@@ -9,8 +9,9 @@ import threading
 
 import pytest
 
-from agentcore._concurrency import bridges as _threads
-from agentcore._concurrency.bridges import in_thread, spawn, wait_for
+from agentcore._concurrency import os_threads
+from agentcore._concurrency.event_loops import wait_for
+from agentcore._concurrency.os_threads import in_thread, spawn
 
 who = contextvars.ContextVar("who")
 
@@ -31,7 +32,7 @@ def test_blocking_jobs_all_overlap():
 
 
 def test_idle_workers_retire_without_losing_a_job(monkeypatch):
-    monkeypatch.setattr(_threads, "_IDLE_SECONDS", 1e-5)
+    monkeypatch.setattr(os_threads, "_IDLE_SECONDS", 1e-5)
     workers = queue.SimpleQueue()
     for _ in range(500):
         spawn(lambda: workers.put(threading.current_thread()))
@@ -101,7 +102,8 @@ def test_ctrl_c_cancels_the_coroutine():
 def test_a_forked_child_starts_its_own_threads():
     program = """
 import os, signal
-from agentcore._concurrency.bridges import in_thread, wait_for
+from agentcore._concurrency.event_loops import wait_for
+from agentcore._concurrency.os_threads import in_thread
 wait_for(in_thread(int))
 if os.fork() == 0:
     signal.alarm(30)

@@ -216,8 +216,8 @@ async def test_a_node_that_times_an_effect_out_and_tries_again_pauses(saver, thr
     async def node(state, runtime):
         for _ in range(3):
             with suppress(TimeoutError):
-                async with asyncio.timeout(0):
-                    await runtime.aeffect("pay", slow_pay)
+                async with asyncio.timeout(None) as timeout:
+                    await runtime.aeffect("pay", lambda timeout=timeout: timeout.reschedule(0) or slow_pay())
 
     [question] = (await one_node(node, saver).ainvoke({}, thread))["__interrupt__"]
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from agentcore._journal.log.history import Trail
+from agentcore._journal.log.history import CheckpointReader
 from agentcore._journal.values.codec import decode, encode
 from agentcore._journal.values.kinds import StoredObject
 from agentcore.checkpoint.sqlite import SqliteSaver
@@ -54,7 +54,7 @@ def test_rewriting_a_record_does_not_grow_the_state(tmp_path):
         with SqliteSaver(tmp_path / "db") as saver:
             assert titles(writer(saver), {"t": {"title": str(n) * 500}}) == {"t": str(n) * 500}
     with SqliteSaver(tmp_path / "db") as saver:
-        assert Trail(saver, "t", "").newest().image().size < 8000
+        assert CheckpointReader(saver, "t", "").newest().image().size < 8000
 
 
 def test_a_fork_has_the_records_of_its_own_past(saver):

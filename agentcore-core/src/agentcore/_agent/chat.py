@@ -22,13 +22,14 @@ from agentcore._agent.turn.inputs import ChatOptions, Input, Regenerate, TurnOpt
 from agentcore._agent.turn.replies import Reply
 from agentcore._agent.turn.start import AgentGraphs, TurnHandler
 from agentcore._agent.turn.stored_thread import Graph
-from agentcore._concurrency.bridges import in_thread
+from agentcore._concurrency.os_threads import in_thread
 from agentcore._contract.messages import Message, ToolCall, as_message
 from agentcore._contract.models import Model
 from agentcore._contract.observing import Observer
 from agentcore._contract.registry import Registry, default_registry
 from agentcore._contract.tools import Tool, ToolOptions, tool
 from agentcore._contract.toolsets import Toolset
+from agentcore._journal.log.queues import off_loop
 from agentcore.checkpoint.memory import InMemorySaver
 from agentcore.errors import ResumeError
 from agentcore.graph._typing import OutputT
@@ -211,17 +212,19 @@ class ChatAgent(Generic[OutputT]):
         with TurnHandler(self._graphs, message, options) as handler:
             run_unsuspended(handler.prepare(BLOCKING))
             if not handler.is_repeated:
-                handler.finish(self._run(handler.graph.invoke, handler))
+                state = self._run(handler.graph.invoke, handler)
+                run_unsuspended(handler.finish(BLOCKING, state))
         return handler.reply
 
     async def achat(self, message: Input, **options: Unpack[ChatOptions]) -> Reply[OutputT]:
         """`chat` for asyncio."""
         if self._sinks or options.get("sinks"):
             return [event async for event in self.astream(message, **options)][-1]  # type: ignore[return-value]
-        with TurnHandler(self._graphs, message, options) as handler:
+        async with TurnHandler(self._graphs, message, options) as handler:
             await handler.prepare(AWAITING)
             if not handler.is_repeated:
-                handler.finish(await self._run(handler.graph.ainvoke, handler))
+                state = await self._run(handler.graph.ainvoke, handler)
+                await handler.finish(AWAITING, state)
         return handler.reply
 
     def stream(self, message: Input, **options: Unpack[ChatOptions]) -> Generator[StreamEvent, None, None]:
@@ -246,7 +249,7 @@ class ChatAgent(Generic[OutputT]):
                     for chunk in chunks:
                         if (event := reader.read(*chunk)) is not None:
                             yield run_unsuspended(deliver(BLOCKING, sinks, event)) if sinks else event
-                handler.finish(reader.state)
+                run_unsuspended(handler.finish(BLOCKING, reader.state))
         for event in last_events(handler.reply, is_repeated=handler.is_repeated):
             yield run_unsuspended(deliver(BLOCKING, sinks, event))
 
@@ -256,14 +259,14 @@ class ChatAgent(Generic[OutputT]):
         """`stream` for asyncio."""
         sinks = (*self._sinks, *options.get("sinks", ()))
         reader = StreamReader()
-        with TurnHandler(self._graphs, message, options, is_streamed=True) as handler:
+        async with TurnHandler(self._graphs, message, options, is_streamed=True) as handler:
             await handler.prepare(AWAITING)
             if not handler.is_repeated:
                 async with aclosing(self._run(handler.graph.astream, handler, reader)) as chunks:
                     async for chunk in chunks:
                         if (event := reader.read(*chunk)) is not None:
                             yield await deliver(AWAITING, sinks, event) if sinks else event
-                handler.finish(reader.state)
+                await handler.finish(AWAITING, reader.state)
         for event in last_events(handler.reply, is_repeated=handler.is_repeated):
             yield await deliver(AWAITING, sinks, event)
 
@@ -305,7 +308,7 @@ class ChatAgent(Generic[OutputT]):
 
     async def ahistory(self, thread: str) -> list[Message]:
         """`history` for asyncio."""
-        return await in_thread(self.history, thread)
+        return await off_loop(self._graphs.saver, self.history, thread)
 
     def pending(self, thread: str) -> tuple[Approval, ...]:
         """Read the thread's calls that wait for approval."""
@@ -313,7 +316,7 @@ class ChatAgent(Generic[OutputT]):
 
     async def apending(self, thread: str) -> tuple[Approval, ...]:
         """`pending` for asyncio."""
-        return await in_thread(self.pending, thread)
+        return await off_loop(self._graphs.saver, self.pending, thread)
 
     def approve(
         self,
@@ -351,7 +354,8 @@ class ChatAgent(Generic[OutputT]):
         **options: Unpack[TurnOptions],
     ) -> Reply[OutputT]:
         """`approve` for asyncio."""
-        return await self.achat(self._find_approval(approval, options).approved(args=args, by=by), **options)
+        waiting = await off_loop(self._graphs.saver, self._find_approval, approval, options)
+        return await self.achat(waiting.approved(args=args, by=by), **options)
 
     def reject(
         self,
@@ -384,7 +388,8 @@ class ChatAgent(Generic[OutputT]):
         **options: Unpack[TurnOptions],
     ) -> Reply[OutputT]:
         """`reject` for asyncio."""
-        return await self.achat(self._find_approval(approval, options).rejected(reason, by=by), **options)
+        waiting = await off_loop(self._graphs.saver, self._find_approval, approval, options)
+        return await self.achat(waiting.rejected(reason, by=by), **options)
 
     def unknown(self, thread: str) -> tuple[ToolCall, ...]:
         """Read the thread's calls that were cut off, and that nobody has reconciled yet."""
@@ -392,7 +397,7 @@ class ChatAgent(Generic[OutputT]):
 
     async def aunknown(self, thread: str) -> tuple[ToolCall, ...]:
         """`unknown` for asyncio."""
-        return await in_thread(self.unknown, thread)
+        return await off_loop(self._graphs.saver, self.unknown, thread)
 
     def reconcile(self, call: ToolCall, result: object, *, thread: str, done: bool | None = None) -> None:
         """Record what became of a call that was cut off.

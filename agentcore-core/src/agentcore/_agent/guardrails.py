@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 from agentcore._agent.conversation.tool_messages import error_message
 from agentcore._agent.middleware import Middleware, ModelStep, TurnInfo
-from agentcore._concurrency.bridges import wait_for
+from agentcore._concurrency.event_loops import wait_for
 from agentcore._contract.errors import AgentCoreError
 from agentcore._contract.messages import Message, ToolCall
 

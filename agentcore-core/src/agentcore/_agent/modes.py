@@ -8,7 +8,10 @@ from contextvars import copy_context
 from functools import partial
 from typing import Any, TypeVar
 
-from agentcore._concurrency.bridges import in_thread, spawn, wait_for
+from agentcore._concurrency.event_loops import wait_for
+from agentcore._concurrency.os_threads import in_thread, spawn
+from agentcore._journal.log import queues
+from agentcore._journal.log.storage import Head, Storage
 from agentcore._runtime.tasks.effects import Effect
 from agentcore.errors import GraphInterrupt
 from agentcore.graph._calls import is_async
@@ -42,6 +45,14 @@ class Blocking:
 
     async def wait(self, awaitable: Awaitable[T]) -> T:
         return wait_for(AWAITING.wait(awaitable))
+
+    async def read_head(self, saver: Storage, thread: str) -> Head:
+        [head] = saver.read_heads([thread])
+        return head
+
+    async def use_storage(self, saver: Storage, function: Callable[..., T], *arguments: Any) -> T:
+        """Call a function that may wait for the checkpointer."""
+        return function(*arguments)
 
     perform = staticmethod(Effect.around)
 
@@ -88,6 +99,12 @@ class Awaiting:
     async def wait(self, awaitable: Awaitable[T]) -> T:
         return await awaitable
 
+    async def read_head(self, saver: Storage, thread: str) -> Head:
+        if saver._is_in_memory:
+            return await BLOCKING.read_head(saver, thread)
+        return await queues.read_head(saver, thread)
+
+    use_storage = staticmethod(queues.off_loop)
     perform = staticmethod(Effect.arun)
 
     async def gather(self, jobs: Sequence[Job[T]], limit: int) -> list[T]:

@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
-from agentcore._concurrency.bridges import spawn
+from agentcore._concurrency.os_threads import spawn
 
 T = TypeVar("T")
 

@@ -6,7 +6,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
-from agentcore._concurrency.bridges import in_thread
+from agentcore._concurrency.os_threads import in_thread
 from agentcore._contract.errors import ModelError
 from agentcore._contract.retrying import retry_wait
 

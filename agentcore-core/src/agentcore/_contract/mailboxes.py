@@ -13,7 +13,8 @@ from contextvars import Context, copy_context
 from functools import cache, partial
 from typing import Any
 
-from agentcore._concurrency.bridges import spawn, wait_for
+from agentcore._concurrency.event_loops import wait_for
+from agentcore._concurrency.os_threads import spawn
 from agentcore._contract.observing import current_span, identity_of
 
 CAPACITY = 10_000

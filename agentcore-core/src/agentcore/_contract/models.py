@@ -10,7 +10,7 @@ from dataclasses import replace
 from types import AsyncGeneratorType, CoroutineType
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from agentcore._concurrency.bridges import iterate_in_thread
+from agentcore._concurrency.os_threads import iterate_in_thread
 from agentcore._contract.chunks import Chunk, join_chunks
 from agentcore._contract.cleaning import cleaned
 from agentcore._contract.errors import ModelError, SettingError

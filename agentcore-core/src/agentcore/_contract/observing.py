@@ -53,7 +53,7 @@ def identity_of(observer: object) -> Hashable:
 class Span:
     """An invocation that is under way, and who is watching. The outermost has only the observers."""
 
-    __slots__ = ("_reserved_ids", "caught", "invocation", "observers")
+    __slots__ = ("_caught", "_reserved_ids", "invocation", "observers")
 
     def __init__(
         self, observers: tuple[Observer, ...], invocation: Invocation | None, reserved_id: str | None = None
@@ -62,8 +62,7 @@ class Span:
         self.observers = observers
         self.invocation = invocation
         self._reserved_ids = [reserved_id] if reserved_id else []
-        self.caught: Exception | None = None
-        """A failure that the work has turned into a result."""
+        self._caught: Exception | None = None
 
     def open(
         self,
@@ -90,10 +89,14 @@ class Span:
         self._tell(invocation)
         return Span(self.observers, invocation)
 
+    def note_caught(self, error: Exception) -> None:
+        """Have the invocation end as failed, although its work has turned this error into a result."""
+        self._caught = error
+
     def close(self, error: BaseException | None, output: Any = None, *, status: str | None = None) -> None:
         """Tell the observers that the invocation has ended. By default its status follows from `error`."""
         assert self.invocation is not None
-        failure = error if isinstance(error, Exception) else self.caught
+        failure = error if isinstance(error, Exception) else self._caught
         if status is None:
             status = "failed" if failure else _status_without_failure(error)
         self._tell(

@@ -50,7 +50,7 @@ def read_signature(function: Callable[..., Any], marker: type) -> ToolSignature:
         if parameter.kind in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL) or parameter.name in bound:
             continue
         annotation = _tool_annotation(name, function, parameter)
-        if (found := _find_marker(annotation, marker)) is not None:
+        if (found := find_marker(annotation, marker)) is not None:
             injected[parameter.name] = found
         else:
             # Under an alias, a parameter can have any name, even one of BaseModel's own.
@@ -93,7 +93,7 @@ def _validator(model: type[pydantic.BaseModel]) -> Callable[[dict[str, Any]], di
 def parse_setting(factory: Callable[..., Any], parameter: inspect.Parameter, text: str) -> Any:
     """Read a setting that was given as text, such as "0.5" or "[1, 2]", as its parameter's type."""
     try:
-        adapter = pydantic.TypeAdapter(_annotation(factory, parameter))
+        adapter = pydantic.TypeAdapter(annotation_of(factory, parameter))
     except (NameError, pydantic.PydanticUserError):
         return text  # Only the factory knows this type.
     try:
@@ -123,7 +123,7 @@ def _tool_annotation(name: str, function: Callable[..., Any], parameter: inspect
     if parameter.name == "self" and parameter.annotation is parameter.empty:
         raise ToolDefinitionError(f"{name} is a method. Make the tool from an object's: tool(obj.{name}).")
     try:
-        return _annotation(function, parameter)
+        return annotation_of(function, parameter)
     except NameError as error:
         raise ToolDefinitionError(
             f"Cannot read the type of {name}'s parameter {parameter.name}: {error}. "
@@ -131,7 +131,7 @@ def _tool_annotation(name: str, function: Callable[..., Any], parameter: inspect
         ) from error
 
 
-def _annotation(function: Callable[..., Any], parameter: inspect.Parameter) -> Any:
+def annotation_of(function: Callable[..., Any], parameter: inspect.Parameter) -> Any:
     """Return one parameter's type. Each is resolved alone, so an unreadable return type does no harm."""
     if parameter.annotation is parameter.empty:
         return Any
@@ -150,11 +150,11 @@ def _unwrapped(function: Any) -> Any:
     return inspect.unwrap(function)
 
 
-def _find_marker(annotation: Any, marker: type) -> Any:
+def find_marker(annotation: Any, marker: type) -> Any:
     """Return the subclass or the instance of `marker` in an annotation, or None."""
     origin = get_origin(annotation)
     if origin in (Annotated, Union, UnionType):
-        found = (_find_marker(part, marker) for part in reversed(get_args(annotation)))
+        found = (find_marker(part, marker) for part in reversed(get_args(annotation)))
         return next((part for part in found if part is not None), None)
     candidate = origin or annotation
     is_marker = (

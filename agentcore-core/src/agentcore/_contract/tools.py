@@ -10,7 +10,8 @@ from functools import partial
 from types import CoroutineType
 from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, overload
 
-from agentcore._concurrency.bridges import in_thread, wait_for
+from agentcore._concurrency.event_loops import wait_for
+from agentcore._concurrency.os_threads import in_thread
 from agentcore._contract.errors import OutcomeUnknownError, ToolArgumentsError, ToolDefinitionError, ToolError
 from agentcore._contract.frozen import EMPTY_DICT, freeze, thaw
 from agentcore._contract.injection import FromContext, Injected, ToolContext, is_from_context

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from agentcore._journal.log import entries
-from agentcore._journal.log.history import Saved, Trail, session_head
+from agentcore._journal.log.history import CheckpointReader, StoredCheckpoint, session_head
 from agentcore._journal.log.records import Record
 from agentcore._journal.log.runs import opening_of_run
 from agentcore._journal.log.storage import Storage
@@ -27,17 +27,17 @@ def prune(storage: Storage, thread: str) -> int:
             namespaces.append(record.namespace)
             if record.kind == entries.ACTION:
                 actions.append((record.namespace, record.checkpoint, record.kind, record.body))
-        if (head := Trail(storage, thread, "", lenient=True).newest()) is None:
+        if (head := CheckpointReader(storage, thread, "", lenient=True).newest()) is None:
             return 0
         drafts: list[Draft] = [("", 0, entries.ANCHOR, encode([])), *actions]
         is_finished = log.info is not None and log.info.status == "finished"
         drafts += _rewritten(head, head.earlier_effects(), None if is_finished else _opening(head))
         open_steps = {version.ordinal for version in head.versions()}  # An edit leaves its step open.
         for namespace in dict.fromkeys(filter(None, namespaces)):
-            trail = Trail(storage, thread, namespace, lenient=True)
-            newest = trail.newest()
+            reader = CheckpointReader(storage, thread, namespace, lenient=True)
+            newest = reader.newest()
             if newest and newest.caller and newest.caller.revision:
-                newest = session_head(trail, head.header.gap)
+                newest = session_head(reader, head.header.gap)
             caller = newest.caller if newest else None
             if newest and caller and (caller.revision or caller.root_checkpoint in open_steps):
                 drafts += _rewritten(newest, [])
@@ -50,7 +50,9 @@ def prune(storage: Storage, thread: str) -> int:
         log.close()
 
 
-def _rewritten(saved: Saved, earlier: list[Record], opening: list[Any] | None = None) -> Iterator[Draft]:
+def _rewritten(
+    saved: StoredCheckpoint, earlier: list[Record], opening: list[Any] | None = None
+) -> Iterator[Draft]:
     """The checkpoint as one that stands alone, and then its step."""
     entry = saved.entry._replace(
         parent=0,
@@ -62,12 +64,12 @@ def _rewritten(saved: Saved, earlier: list[Record], opening: list[Any] | None = 
         unsaved_opening=opening,
         is_pruned=True,
     )
-    yield saved.trail.namespace, saved.ordinal, entries.CHECKPOINT, encode(list(entry))
+    yield saved.reader.namespace, saved.ordinal, entries.CHECKPOINT, encode(list(entry))
     for record in (*earlier, *saved.note_records):
-        yield saved.trail.namespace, saved.ordinal, record.kind, record.body
+        yield saved.reader.namespace, saved.ordinal, record.kind, record.body
 
 
-def _opening(saved: Saved) -> list[Any] | None:
+def _opening(saved: StoredCheckpoint) -> list[Any] | None:
     """The input of an unfinished run, by which that run is known if the input is sent again."""
     opening = opening_of_run(saved)
     return ["input", encode(opening.input)] if opening else None

@@ -27,6 +27,8 @@ class Executable:
     interrupt_before_nodes: Sequence[str] | str
     interrupt_after_nodes: Sequence[str] | str
     debug: bool
+    runtime: Any
+    """The GraphRuntime whose workers run its tasks, or None. That class is of a layer above this one."""
     stream_mode: str = "updates"
     """What `stream` yields unless its call says otherwise."""
     step_timeout: float | None = None

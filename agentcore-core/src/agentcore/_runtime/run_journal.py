@@ -12,7 +12,7 @@ from agentcore._runtime.tasks.scope import lineage
 from agentcore.errors import GraphInterrupt
 
 if TYPE_CHECKING:
-    from agentcore._journal.log.history import Saved
+    from agentcore._journal.log.history import StoredCheckpoint
     from agentcore._journal.log.writer import Log
     from agentcore._kernel import Machine, Task
     from agentcore._runtime.recording.recorder import Recorder
@@ -125,7 +125,7 @@ class RunJournal:
         log: Log,
         durability: str,
         *,
-        start: Saved | None = None,
+        start: StoredCheckpoint | None = None,
         gap: Sequence[int] | None = None,
         revision: int = 0,
         metadata: Mapping[str, Any] | None = None,

@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from agentcore._journal.log.labels import LABEL_PREFIX
+from agentcore._journal.log.labels import ADDRESS_KEYS
 
 Config = Mapping[str, Any]
 
 TASK_KEY = "__task"
 """In a task's `configurable`. With it, a graph that is called on another OS thread finds its caller."""
-ADDRESS_KEYS = ("checkpoint_ns", "checkpoint_id", "checkpoint_map")
 _OWN_KEYS = (TASK_KEY, *ADDRESS_KEYS)
 
 DEFAULTS: Config = {
@@ -31,8 +30,6 @@ _IDENTIFIERS = (
     "assistant_id",
     "graph_id",
 )
-_STORED_KEYS = ("assistant_id", "graph_id", "model", "run_id", "user_id")
-"""The entries of `configurable` that are saved. Any other may be a secret, under whatever name."""
 
 
 def merge(base: Config, extra: Config | None) -> Config:
@@ -86,20 +83,3 @@ def identifiers(settings: Config) -> dict[str, Any]:
     """The entries of `configurable` that tasks' metadata repeats, for logs and traces."""
     configurable = settings["configurable"]
     return {key: configurable[key] for key in _IDENTIFIERS if configurable.get(key)}
-
-
-def checkpoint_metadata(settings: Config) -> dict[str, Any]:
-    """The scalars of the caller's metadata, and the `configurable` entries that are known to be safe."""
-    configurable = settings["configurable"]
-    labels = {key: configurable[key] for key in _STORED_KEYS if key in configurable}
-    labels.update(settings["metadata"])
-    return {key: value for key, value in labels.items() if is_storable_label(key, value)}
-
-
-def is_storable_label(key: str, value: object) -> bool:
-    """Whether an entry of a config's metadata is a scalar, under a key that is not the runtime's own."""
-    return (
-        type(value) in (str, int, float, bool)
-        and key not in ("thread_id", "parents", *ADDRESS_KEYS)
-        and not key.startswith(("__", "langgraph_", LABEL_PREFIX))
-    )

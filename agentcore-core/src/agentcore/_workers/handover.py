@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from agentcore import _kernel
-from agentcore._journal.log.history import Saved, Trail
+from agentcore._journal.log.history import CheckpointReader, StoredCheckpoint
 from agentcore._runtime.recording.live import LiveJournal
 from agentcore._types.controls import Command
 from agentcore.errors import ResumeError
@@ -27,9 +27,15 @@ class HandoverJournal(LiveJournal):
         super().open(run, input)
 
     def take_up(
-        self, run: Run, trail: Trail, saved: Saved | None, *, forks: bool = False, is_new_call: bool = False
+        self,
+        run: Run,
+        reader: CheckpointReader,
+        saved: StoredCheckpoint | None,
+        *,
+        forks: bool = False,
+        is_new_call: bool = False,
     ) -> Recorder:
-        recorder = super().take_up(run, trail, saved, forks=forks, is_new_call=is_new_call)
+        recorder = super().take_up(run, reader, saved, forks=forks, is_new_call=is_new_call)
         ordinal, self.first_step, _ = run.machine.position()
         if run.ledger.addressed or (self._is_answer and ordinal != self.read_head(run).ordinal):
             raise ResumeError(
@@ -56,14 +62,14 @@ class HandoverJournal(LiveJournal):
         assert self.log
         self.log.hand_over()
 
-    def stop_recording(self, head: Saved) -> None:
+    def stop_recording(self, head: StoredCheckpoint) -> None:
         """The workers have recorded the run up to `head`, and nothing is left to add."""
         assert self.recorder
         self.recorder.prover.continue_from(head.header.proof)
         self.recorder = None
 
-    def read_head(self, run: Run) -> Saved:
-        head = Trail(self.saver, run.place.thread_id, "").newest()
+    def read_head(self, run: Run) -> StoredCheckpoint:
+        head = CheckpointReader(self.saver, run.place.thread_id, "").newest()
         if head is None:
             raise ResumeError(f"Thread {run.place.thread_id!r} has been deleted.")
         return head

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from agentcore import _kernel
 from agentcore._journal.log import entries
 from agentcore._journal.log.entries import Outcome
-from agentcore._journal.log.history import Trail
+from agentcore._journal.log.history import CheckpointReader
 from agentcore._journal.values.codec import encode, skim
 from agentcore._kernel import Task
 from agentcore._runtime.drivers import asynchronous
@@ -43,11 +43,11 @@ async def perform(graph: Executable, job: Job, task: str) -> None:
     if task in held or not log.claim(job.checkpoint):
         return
     try:
-        trail = Trail(saver, job.thread, "")
+        reader = CheckpointReader(saver, job.thread, "")
         order = Order(*next(orders))
-        head = trail.require(job.checkpoint)
+        head = reader.require(job.checkpoint)
         performer = _Performer(graph, order, relay, log, head, graph._worker_observers)
-        status, error = await performer.perform(trail, task)
+        status, error = await performer.perform(reader, task)
     except (Exception, RunCancelled) as raised:
         status = _kernel.TASK_FAILED
         error = raised
@@ -62,13 +62,13 @@ async def perform(graph: Executable, job: Job, task: str) -> None:
 class _Performer(WorkerDriver):
     """Runs one task of the step, and takes the others for done."""
 
-    async def perform(self, trail: Trail, task_id: str) -> tuple[int, BaseException | None]:
+    async def perform(self, reader: CheckpointReader, task_id: str) -> tuple[int, BaseException | None]:
         """Run the task, and return its status and why it failed."""
         run = self.run
         stop = _kernel.YIELDED
         sending = asyncio.ensure_future(self._keep_sending())
         try:
-            self.take_up(trail)
+            self.take_up(reader)
             if (task := self._single_out(task_id)) is None:
                 return _kernel.TASK_DONE, None
             if self._has_paused(task):

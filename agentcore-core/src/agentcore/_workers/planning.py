@@ -9,7 +9,7 @@ from agentcore import _kernel
 from agentcore._journal.dispatch import end_dispatch
 from agentcore._journal.log import entries
 from agentcore._journal.log.entries import TaskEntry
-from agentcore._journal.log.history import Trail
+from agentcore._journal.log.history import CheckpointReader
 from agentcore._journal.log.records import DISPATCHED
 from agentcore._journal.log.writer import Log
 from agentcore._journal.values.codec import encode
@@ -106,9 +106,9 @@ class _Planner(WorkerDriver):
     async def plan(cls, graph: Executable, job: Job, relay: Relay, log: PlannerLog) -> Step:
         """Rebuild the job's run at the thread's head, and advance it until it has tasks or stops."""
         order = Order(*relay.take(ORDER)[0])
-        trail = Trail(log.storage, job.thread, "")
+        reader = CheckpointReader(log.storage, job.thread, "")
         held = dict(relay.take(HELD))
-        head = trail.newest()
+        head = reader.newest()
         assert head is not None
         has_stopped = any(record.kind == entries.BREAKPOINT for record in head.note_records)
         if head.ordinal != job.checkpoint and has_stopped:  # An earlier try came this far.
@@ -117,7 +117,7 @@ class _Planner(WorkerDriver):
         settings = {**order.settings, "max_concurrency": 0}
         planner = cls(graph, order._replace(settings=settings, durability="async"), relay, log, head)
         try:
-            planner.take_up(trail)
+            planner.take_up(reader)
             recall(planner.run.machine, head, graph._blueprint)
             if head.ordinal != order.first_checkpoint:  # The caller has seen to the first one's breakpoints.
                 hold_unreported(planner.run.machine, head, planner.run.ledger.passed_before)

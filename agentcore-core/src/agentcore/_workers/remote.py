@@ -13,7 +13,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from agentcore import _kernel
-from agentcore._concurrency.bridges import in_thread
+from agentcore._concurrency.os_threads import in_thread
 from agentcore._journal.dispatch import end_dispatch, reclaim
 from agentcore._journal.log.records import DISPATCHED
 from agentcore._journal.values.codec import encode

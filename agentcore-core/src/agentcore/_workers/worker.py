@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from agentcore import _kernel
-from agentcore._journal.log.history import Saved, Trail
+from agentcore._journal.log.history import CheckpointReader, StoredCheckpoint
 from agentcore._journal.log.writer import Log
 from agentcore._journal.values.codec import encode
 from agentcore._kernel import Machine
@@ -36,7 +36,7 @@ class WorkerDriver:
         order: Order,
         relay: Relay,
         log: Log,
-        head: Saved,
+        head: StoredCheckpoint,
         observers: Sequence[Observer] = (),
     ) -> None:
         self._order = order
@@ -51,9 +51,9 @@ class WorkerDriver:
         self.run.drive_async()
         self.run.take_dependencies_from(lambda: relay.take(DEPENDENCIES))
 
-    def take_up(self, trail: Trail) -> None:
+    def take_up(self, reader: CheckpointReader) -> None:
         """Bring the run to the job's checkpoint, with the answers and effects of its step."""
-        self._journal.take_up(self.run, trail, self._head)
+        self._journal.take_up(self.run, reader, self._head)
         self.run.ledger.load(self._head, passed_before(self._head))
 
     def enter_step(self) -> int:
@@ -95,7 +95,7 @@ def announce(machine: Machine) -> int:
         machine.drive(_kernel.INLINE_NONE, True, None)
 
 
-def questions_of(run: Run, head: Saved) -> list[Interrupt]:
+def questions_of(run: Run, head: StoredCheckpoint) -> list[Interrupt]:
     """The open questions of a step, in the order of their tasks."""
     nodes = run.graph._blueprint.nodes
     keys = ((nodes[task.origin].stored_name, task.send_index) for task in run.machine.tasks())

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 from agentcore._journal.log import entries
 from agentcore._journal.log.entries import Outcome, TaskEntry
-from agentcore._journal.log.history import Saved, Trail
+from agentcore._journal.log.history import CheckpointReader, StoredCheckpoint
 from agentcore._journal.verifying import no_such_thread
-from agentcore._knowledge.reading import with_plain_knowledge
 from agentcore.checkpoint._overview import planned_tasks
+from agentcore.checkpoint._plain_knowledge import with_plain_knowledge
 
 if TYPE_CHECKING:
     from agentcore._journal.log.storage import Storage
@@ -49,7 +49,7 @@ class RecordedCheckpoint:
     """Those that the step's questions were given."""
     was_held: bool
     """The step paused or failed at some time, so the time until the next checkpoint is not all work."""
-    _saved: Saved = field(repr=False, compare=False)
+    _saved: StoredCheckpoint = field(repr=False, compare=False)
 
     def read_values(self) -> dict[str, Any]:
         """The state, with any records under "__knowledge__" by their kind. It is rebuilt on each call."""
@@ -57,13 +57,17 @@ class RecordedCheckpoint:
 
 
 def read_checkpoints(saver: Storage, thread: str, namespaces: Iterable[str]) -> list[RecordedCheckpoint]:
-    found = [saved for namespace in namespaces for saved in Trail(saver, thread, namespace, lenient=True)]
+    found = [
+        saved
+        for namespace in namespaces
+        for saved in CheckpointReader(saver, thread, namespace, lenient=True)
+    ]
     if not found:
         raise no_such_thread(thread)
     return list(map(_describe, sorted(found, key=lambda saved: saved.record.sequence)))
 
 
-def _describe(saved: Saved) -> RecordedCheckpoint:
+def _describe(saved: StoredCheckpoint) -> RecordedCheckpoint:
     """A stored checkpoint as the public readers show it."""
     header = saved.header
     notes = saved.notes
@@ -72,8 +76,8 @@ def _describe(saved: Saved) -> RecordedCheckpoint:
     unrecorded = "done" if any(child.header.source == "loop" for child in saved.children) else "pending"
     return RecordedCheckpoint(
         id=saved.id,
-        parent_id=saved.trail.checkpoint_id(header.parent) if header.parent else None,
-        namespace=saved.trail.namespace,
+        parent_id=saved.reader.checkpoint_id(header.parent) if header.parent else None,
+        namespace=saved.reader.namespace,
         parents=saved.parents,
         source=header.source,
         step=header.step,

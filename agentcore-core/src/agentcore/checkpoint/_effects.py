@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from agentcore._journal.log import entries
 from agentcore._journal.log.entries import EffectEntry
-from agentcore._journal.log.history import Trail
+from agentcore._journal.log.history import CheckpointReader
 from agentcore._journal.log.shapes import well_formed
 from agentcore._journal.values.codec import decode
 from agentcore._journal.values.kinds import StoredObject
@@ -58,7 +58,7 @@ def read_effects(saver: Storage, thread: str) -> list[RecordedEffect]:
             histories.setdefault(entry.identity, []).append(entry)
             places[entry.identity] = record.checkpoint
     unfinished = "running" if was_running or is_being_written(saver, thread) else "unknown"
-    id_of = Trail(saver, thread, "").checkpoint_id
+    id_of = CheckpointReader(saver, thread, "").checkpoint_id
     return [_summary(history, unfinished, id_of(places[key])) for key, history in histories.items()]
 
 

@@ -14,13 +14,13 @@ from typing import Any
 
 from agentcore._journal.log import entries
 from agentcore._journal.log.entries import Agenda, Caller, CheckpointEntry
+from agentcore._journal.log.labels import checkpoint_metadata
 from agentcore._journal.log.storage import Storage
 from agentcore._journal.log.writer import Draft, Log
 from agentcore._journal.values.canonical import canonical
 from agentcore._journal.values.codec import encode
 from agentcore._journal.values.images import Image
 from agentcore._journal.values.keys import ROOT
-from agentcore._runtime.settings import checkpoint_metadata
 from agentcore.checkpoint._langgraph_values import revive, skim
 from agentcore.constants import END, START
 from agentcore.errors import JournalError, ThreadBusyError

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any
 from agentcore._journal.log import descriptions, entries
 from agentcore._journal.log.actions import effect_drafts
 from agentcore._journal.log.entries import EffectEntry
-from agentcore._journal.log.history import Saved, TaskKey, Trail
+from agentcore._journal.log.history import CheckpointReader, StoredCheckpoint, TaskKey
 from agentcore._journal.log.records import DISPATCHED, Scalar, ThreadInfo
 from agentcore._journal.log.writer import Log, has_writer
 from agentcore._journal.values.codec import encode
 from agentcore._journal.verifying import no_such_thread
-from agentcore._knowledge.reading import with_plain_knowledge
 from agentcore._types.controls import Interrupt, Reconciled, UnknownEffect
+from agentcore.checkpoint._plain_knowledge import with_plain_knowledge
 from agentcore.constants import START
 from agentcore.errors import ResumeError
 
@@ -74,7 +74,7 @@ def with_true_status(saver: Storage, info: ThreadInfo) -> ThreadInfo:
 
 def read_thread(saver: Storage, thread: str) -> ThreadOverview:
     """Describe a thread at its newest checkpoint. Raises JournalError if there is none."""
-    head = Trail(saver, thread, "", lenient=True).newest()
+    head = CheckpointReader(saver, thread, "", lenient=True).newest()
     info = saver.get_thread(thread)
     if head is None or info is None:
         raise no_such_thread(thread)
@@ -102,7 +102,7 @@ def read_thread(saver: Storage, thread: str) -> ThreadOverview:
 def reconcile(saver: Storage, thread: str, effect: UnknownEffect | str, verdict: Reconciled) -> UnknownEffect:
     """Record the verdict on an unknown effect, and return which effect that was."""
     with closing(Log(saver, thread)) as log:
-        head = Trail(saver, thread, "", lenient=True).newest()
+        head = CheckpointReader(saver, thread, "", lenient=True).newest()
         if head is None:
             raise no_such_thread(thread)
         cut_off = _cut_off(head)
@@ -117,7 +117,7 @@ def reconcile(saver: Storage, thread: str, effect: UnknownEffect | str, verdict:
     return chosen
 
 
-def planned_tasks(head: Saved) -> Iterator[TaskKey]:
+def planned_tasks(head: StoredCheckpoint) -> Iterator[TaskKey]:
     """The tasks of the step after a checkpoint, Sends first."""
     agenda = head.agenda
     targets = [target for command in head.notes.commands for target in command.targets]
@@ -133,7 +133,7 @@ def _is_about(question: Interrupt, effect: UnknownEffect) -> bool:
     )
 
 
-def _cut_off(head: Saved) -> dict[UnknownEffect, EffectEntry]:
+def _cut_off(head: StoredCheckpoint) -> dict[UnknownEffect, EffectEntry]:
     """The effects of the head's step that have an intent and no end."""
     return {
         UnknownEffect(entry.key, entry.node, entry.idempotency_key): entry

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, NoReturn
 
 from agentcore._journal.log import descriptions
 from agentcore._journal.log.entries import Outcome
-from agentcore._journal.log.history import Saved, Trail
+from agentcore._journal.log.history import CheckpointReader, StoredCheckpoint
 from agentcore._journal.log.queues import iterate_off_loop, off_loop
 from agentcore._journal.log.records import FORMAT_VERSION, Record, Scalar, ThreadInfo
 from agentcore._journal.log.storage import Commit, Head, Storage, relay_of
@@ -89,7 +89,7 @@ class BaseCheckpointSaver(Storage, Closing):
             saved
             for thread in threads
             for namespace in self._namespaces(thread, place.get("checkpoint_ns"))
-            for saved in descriptions.trail_before(Trail(self, thread, namespace), before)
+            for saved in descriptions.reader_before(CheckpointReader(self, thread, namespace), before)
         )
         return map(_as_tuple, descriptions.select(checkpoints, config, filter, before, limit))
 
@@ -257,7 +257,7 @@ class BaseCheckpointSaver(Storage, Closing):
         return builtins.list(dict.fromkeys(record.namespace for record in self.read_records(thread)))
 
 
-def _as_tuple(saved: Saved) -> CheckpointTuple:
+def _as_tuple(saved: StoredCheckpoint) -> CheckpointTuple:
     done = (task for task in saved.settled_tasks().values() if task.status == "done")
     return CheckpointTuple(
         descriptions.config_of(saved),

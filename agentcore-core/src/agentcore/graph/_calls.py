@@ -65,7 +65,7 @@ def read_call(
         return action
     if isinstance(action, Executable):
         return Callee(action.invoke, action.ainvoke)  # type: ignore[attr-defined]
-    from agentcore._concurrency.bridges import in_thread, off_loop
+    from agentcore._concurrency.os_threads import in_thread, often_in_thread
 
     if hasattr(action, "invoke") and not isinstance(action, type):
         ainvoke = getattr(action, "ainvoke", None) or partial(in_thread, action.invoke)
@@ -76,7 +76,7 @@ def read_call(
     if is_async(action):
         return Callee(partial(_refuse_sync, name), action, providers, keywords)
     # A router only decides, so it runs on the event loop. A node may block.
-    return Callee(action, None if is_router else off_loop(action), providers, keywords)
+    return Callee(action, None if is_router else often_in_thread(action), providers, keywords)
 
 
 def _not_callable(action: object, name: str) -> TypeError:

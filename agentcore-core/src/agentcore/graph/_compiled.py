@@ -9,7 +9,8 @@ from contextlib import aclosing
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, NoReturn, cast
 
-from agentcore._concurrency.bridges import in_thread, wait_for
+from agentcore._concurrency.event_loops import wait_for
+from agentcore._concurrency.os_threads import in_thread
 from agentcore._kernel import Program
 from agentcore._runtime.blueprint import Blueprint
 from agentcore._runtime.drivers import blocking
@@ -35,7 +36,7 @@ if TYPE_CHECKING:
     from agentcore.checkpoint.base import BaseCheckpointSaver
     from agentcore.graph._drawing import Drawing
     from agentcore.graph._extensions.handlers import GraphModels, GraphTools
-    from agentcore.graph._specs import NodeSpec
+    from agentcore.graph._specs import GraphSpec, NodeSpec
     from agentcore.graph.state import StateGraph
     from agentcore.store.base import BaseStore
 
@@ -56,6 +57,7 @@ class GraphParts(NamedTuple):
     input_schema: Any = Any
     output_schema: Any = Any
     builder: StateGraph | None = None
+    spec: GraphSpec | None = None
     interrupt_before: Sequence[str] | str = ()
     interrupt_after: Sequence[str] | str = ()
     config: Config | None = None
@@ -87,7 +89,7 @@ class CompiledStateGraph(Executable, Generic[StateT, ContextT, InputT, OutputT])
         self.name = _parts.name
         self.checkpointer = _as_checkpointer(_parts.checkpointer)
         self.store = _as_store(_parts.store)
-        self.cache = _parts.cache
+        self.cache: BaseCache | None = _parts.cache
         self.context_schema = _parts.context_schema
         self.config = _parts.config
         self.debug = _parts.debug
@@ -96,6 +98,7 @@ class CompiledStateGraph(Executable, Generic[StateT, ContextT, InputT, OutputT])
         self.nodes = dict(_parts.nodes)
         if _parts.builder is not None:
             self.builder = _parts.builder
+        self._spec = _parts.spec
         self._blueprint = _parts.blueprint
         self._program = Program(_parts.blueprint)
         self._holding = Holding()
@@ -141,7 +144,7 @@ class CompiledStateGraph(Executable, Generic[StateT, ContextT, InputT, OutputT])
             run.open(input)
             blocking.complete(run)
             return result_of(run, options) if run.interrupts else run.output()
-        driver = GraphCall(self, self.runtime, input, config, options, is_invoke=True).open()
+        driver = GraphCall(self, input, config, options, is_invoke=True).open()
         if stream := driver.stream:
             chunks = list(driver.follow())
             return chunks if stream.is_wanted else result_of(driver.run, options)
@@ -163,7 +166,7 @@ class CompiledStateGraph(Executable, Generic[StateT, ContextT, InputT, OutputT])
                 await storing.open_run(run, input)
             await asynchronous.complete(run)
             return result_of(run, options)
-        driver = await GraphCall(self, self.runtime, input, config, options, is_invoke=True).aopen()
+        driver = await GraphCall(self, input, config, options, is_invoke=True).aopen()
         if stream := driver.stream:
             chunks = [chunk async for chunk in driver.afollow()]
             return chunks if stream.is_wanted else result_of(driver.run, options)
@@ -178,14 +181,14 @@ class CompiledStateGraph(Executable, Generic[StateT, ContextT, InputT, OutputT])
         It takes and raises what `invoke` does. `stream_mode` chooses the chunks, and a list of modes gives
         `(mode, chunk)`. No step starts before the consumer asks for more.
         """
-        driver = GraphCall(self, self.runtime, input, config, options, is_invoke=False).open()
+        driver = GraphCall(self, input, config, options, is_invoke=False).open()
         yield from driver.follow()
 
     async def astream(
         self, input: Any = NO_INPUT, config: Config | None = None, **options: Unpack[RunOptions]
     ) -> AsyncGenerator[Any, None]:
         """`stream` for asyncio."""
-        driver = await GraphCall(self, self.runtime, input, config, options, is_invoke=False).aopen()
+        driver = await GraphCall(self, input, config, options, is_invoke=False).aopen()
         async with aclosing(driver.afollow()) as chunks:
             async for chunk in chunks:
                 yield chunk
@@ -239,14 +242,14 @@ class CompiledStateGraph(Executable, Generic[StateT, ContextT, InputT, OutputT])
         self, input: Any = NO_INPUT, config: Config | None = None, **options: Unpack[RunOptions]
     ) -> dict[str, Any]:
         """`invoke`, returning `{state, trace, intelligence, summary, proof}`. The trace is of `events`."""
-        call = GraphCall(self, self.runtime, input, config, details.traced(options), is_invoke=False)
+        call = GraphCall(self, input, config, details.traced(options), is_invoke=False)
         return details.collect(call.open())
 
     async def ainvoke_with_metadata(
         self, input: Any = NO_INPUT, config: Config | None = None, **options: Unpack[RunOptions]
     ) -> dict[str, Any]:
         """`invoke_with_metadata` for asyncio."""
-        call = GraphCall(self, self.runtime, input, config, details.traced(options), is_invoke=False)
+        call = GraphCall(self, input, config, details.traced(options), is_invoke=False)
         return await details.acollect(await call.aopen())
 
     invoke_until_pause_with_metadata = invoke_with_metadata

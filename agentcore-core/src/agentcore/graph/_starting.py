@@ -21,7 +21,6 @@ from agentcore.errors import ThreadBusyError
 if TYPE_CHECKING:
     from agentcore._contract.observing import Observer
     from agentcore._runtime.executable import Executable
-    from agentcore._workers.runtime import GraphRuntime
     from agentcore.types import Durability, StreamMode
 
 _SETTINGS = ("thread_id", "checkpoint_id", "recursion_limit", "max_concurrency")
@@ -64,7 +63,6 @@ class GraphCall:
     def __init__(
         self,
         graph: Executable,
-        runtime: GraphRuntime | None,
         input: Any,
         config: Config | None,
         options: RunOptions,
@@ -74,7 +72,6 @@ class GraphCall:
         if not _OPTIONS.issuperset(options):
             raise _unknown_option(next(name for name in options if name not in _OPTIONS))
         self._graph = graph
-        self._runtime = runtime
         self._input = input
         self._config = config
         self._options = options
@@ -118,10 +115,10 @@ class GraphCall:
             access=options.get("_access"),
             dependencies=options.get("_dependencies"),
         )
-        if self._runtime and place.caller is None:
+        if graph.runtime and place.caller is None:
             from agentcore._workers.remote import RemoteDriver
 
-            return RemoteDriver(graph, place, self._runtime, durability, stream, terms)
+            return RemoteDriver(graph, place, graph.runtime, durability, stream, terms)
         journal = choose_journal(graph, place, self._input, durability, is_streamed=stream is not None)
         return LocalDriver(Run(graph, place, journal, stream, terms), stream)
 

@@ -396,7 +396,7 @@ class StateGraph(LooselyGeneric, Generic[StateT, ContextT, InputT, OutputT]):
         debug: bool = False,
         runtime: GraphRuntime | str | None = None,
     ) -> CompiledStateGraph[StateT, ContextT, InputT, OutputT]:
-        """Check the graph, and make it runnable. Later changes to the builder do not reach its runs.
+        """Check the graph, and make it runnable. Later changes to the builder do not reach the result.
 
         Args:
             checkpointer: What keeps threads, or its spec such as "sqlite:chats.db". A subgraph uses its
@@ -420,8 +420,9 @@ class StateGraph(LooselyGeneric, Generic[StateT, ContextT, InputT, OutputT]):
 
         self.validate([*_named_nodes(interrupt_before), *_named_nodes(interrupt_after)])
         workers = worker_count or self.worker_count
+        spec = self._spec()
         parts = GraphParts(
-            make_blueprint(self._spec()),
+            make_blueprint(spec),
             name or self.name or "LangGraph",
             checkpointer,
             store,
@@ -431,6 +432,7 @@ class StateGraph(LooselyGeneric, Generic[StateT, ContextT, InputT, OutputT]):
             input_schema=self.input_schema,
             output_schema=self.output_schema,
             builder=self,
+            spec=spec,
             interrupt_before=interrupt_before or (),
             interrupt_after=interrupt_after or (),
             config={"max_concurrency": workers} if workers else None,

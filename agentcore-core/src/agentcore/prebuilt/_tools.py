@@ -181,7 +181,7 @@ def _hidden_parameters(source: Any) -> tuple[dict[str, Any], set[str]]:
     """The marker of each injected parameter, and the names of the parameters that have defaults."""
     from langchain_core.tools.base import get_all_basemodel_annotations
 
-    from agentcore._contract.signatures import _find_marker
+    from agentcore._contract.signatures import find_marker
 
     function = _function_of(source)
     schema = source.get_input_schema()
@@ -190,7 +190,7 @@ def _hidden_parameters(source: Any) -> tuple[dict[str, Any], set[str]]:
         hints = get_type_hints(function, include_extras=True)
     hints |= get_all_basemodel_annotations(schema)
     kinds: Any = (Injected, HiddenArgument, HiddenType)
-    markers = {name: marker for name, hint in hints.items() if (marker := _find_marker(hint, kinds))}
+    markers = {name: marker for name, hint in hints.items() if (marker := find_marker(hint, kinds))}
     fields = getattr(schema, "model_fields", {})
     if hints.get("runtime") is Any:
         markers["runtime"] = ToolRuntime

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from agentcore._agent.conversation.tool_messages import error_message
 from agentcore._agent.modes import AWAITING, BLOCKING, Mode, run_unsuspended
-from agentcore._concurrency.bridges import wait_for
+from agentcore._concurrency.event_loops import wait_for
 from agentcore._contract.errors import ToolDefinitionError
 from agentcore._contract.messages import ToolCall
 from agentcore._contract.registry import default_registry

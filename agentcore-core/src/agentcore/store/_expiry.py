@@ -7,7 +7,7 @@ from abc import abstractmethod
 from contextlib import suppress
 from typing import NamedTuple
 
-from agentcore._concurrency.bridges import in_thread
+from agentcore._concurrency.os_threads import in_thread
 from agentcore._toolkit.closing import Closing
 from agentcore.errors import JournalError
 from agentcore.store._rows import Row, RowStore

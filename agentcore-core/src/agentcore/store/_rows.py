@@ -12,7 +12,7 @@ from datetime import datetime, timezone
 from itertools import islice
 from typing import Any, NamedTuple
 
-from agentcore._concurrency.bridges import in_thread
+from agentcore._concurrency.os_threads import in_thread
 from agentcore._journal.values.codec import decode, encode
 from agentcore.errors import UnstorableValueError
 from agentcore.store._fields import texts_at

@@ -12,7 +12,8 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
-from agentcore._concurrency.bridges import in_thread, wait_for
+from agentcore._concurrency.event_loops import wait_for
+from agentcore._concurrency.os_threads import in_thread
 
 Vectors = dict[str, bytes]
 """Packed vectors, by their text."""

@@ -68,12 +68,12 @@ def _is_lambda(function: Any) -> bool:
 
 def _return_type(function: Any) -> Any:
     """The type that a function is annotated to return, or None if that cannot be read."""
-    from agentcore._contract.signatures import _annotation  # It imports pydantic.
+    from agentcore._contract.signatures import annotation_of  # It imports pydantic.
 
     annotation = inspect.signature(function).return_annotation
     result = inspect.Parameter("result", inspect.Parameter.KEYWORD_ONLY, annotation=annotation)
     try:
-        return _annotation(function, result)
+        return annotation_of(function, result)
     except NameError:
         return None
 

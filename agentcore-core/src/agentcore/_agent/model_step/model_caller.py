@@ -15,7 +15,7 @@ from agentcore._agent.model_step.output import OutputError, StructuredOutput
 from agentcore._agent.modes import Mode
 from agentcore._agent.turn.budgets import BudgetMeter, request_tokens
 from agentcore._agent.turn.state import Turn
-from agentcore._concurrency.bridges import wait_for
+from agentcore._concurrency.event_loops import wait_for
 from agentcore._contract.chunks import Chunk, Reasoning
 from agentcore._contract.errors import ModelError
 from agentcore._contract.fallbacks import members_of
@@ -171,7 +171,9 @@ class ModelCaller:
         is_live = is_step_reply and not self._agent.hooks.holds_text
         is_plain = is_live and not turn.is_streamed
         work = self._invoke if is_plain else partial(self._invoke_with_listener, is_live)
-        effect = Effect(self._task, MODEL, safe_to_repeat=True, stage="model")
+        hooks = self._agent.hooks
+        ends_task = is_step_reply and not (hooks.around_model or hooks.around_step or request.output_schema)
+        effect = Effect(self._task, MODEL, safe_to_repeat=True, ends_task=ends_task, stage="model")
         reply = await mode.perform(effect, work, mode, model, request)
         if is_step_reply:
             meter.count_step()

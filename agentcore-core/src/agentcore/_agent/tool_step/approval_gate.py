@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
+from agentcore._agent.modes import Mode
 from agentcore._agent.tool_step.approvals import Approval, Decision
 from agentcore._agent.tool_step.context_binding import Binding, CallerValues
 from agentcore._agent.tool_step.effects import earlier_decision
@@ -44,8 +45,13 @@ class ApprovalGate:
         self._warned_of: set[str] = set()
         """The digests of the actions that a person has allowed although they may have happened."""
 
-    def admit(
-        self, tool: Tool, call: ToolCall, arguments: Mapping[str, Any], readable_keys: Callable[[], list[str]]
+    async def admit(
+        self,
+        mode: Mode,
+        tool: Tool,
+        call: ToolCall,
+        arguments: Mapping[str, Any],
+        readable_keys: Callable[[], list[str]],
     ) -> Action | None:
         """Return once exactly this call may run, with its action if the tool has `once_per`.
 
@@ -53,7 +59,7 @@ class ApprovalGate:
         It pauses the run to ask, and raises ToolError for a rejection and CallEdited for an edit.
         """
         task = current_task.get()
-        action = action_of(task, tool, self._call, arguments) if task else None
+        action = await action_of(mode, task, tool, self._call, arguments) if task else None
         approved_edit = self._approved_edit
         self._approved_edit = None
         is_approved = approved_edit is not None and approved_edit == Approval(call).digest

@@ -232,7 +232,7 @@ def _log_failure(tool: Tool, error: Exception) -> str:
     import traceback
 
     if span := current_span.get():
-        span.caught = error
+        span.note_caught(error)
     folders = (*map(sysconfig.get_path, ("stdlib", "purelib")), os.path.dirname(errors.__file__))
     libraries = ("<", *(folder + os.sep for folder in folders))
     frames = traceback.extract_tb(error.__traceback__)

@@ -31,7 +31,9 @@ _EXACT = Context(prec=MAX_PREC, Emax=MAX_EMAX, Emin=MIN_EMIN)
 _REPEATED = "An earlier call has already done this, so this one did not run. The earlier result:\n"
 
 
-def action_of(task: Task, tool: Tool, call: ToolCall, arguments: Mapping[str, Any]) -> Action | None:
+async def action_of(
+    mode: Mode, task: Task, tool: Tool, call: ToolCall, arguments: Mapping[str, Any]
+) -> Action | None:
     """The call's action. None if its tool has no `once_per`, or if that gives no key for this call."""
     if tool.once_per is None:
         return None
@@ -42,7 +44,8 @@ def action_of(task: Task, tool: Tool, call: ToolCall, arguments: Mapping[str, An
     digest = fingerprint(_normalized(key))
     if not digest:
         raise ToolDefinitionError(f"The once_per of {tool.name} must give plain data, such as an id.")
-    return Action(task, tool, call, derive_id(tool.name, digest))
+    digest = derive_id(tool.name, digest)
+    return Action(task, tool, call, digest, await _read_tries(mode, task, digest))
 
 
 def _normalized(key: object) -> object:
@@ -69,13 +72,12 @@ class Action:
     intent, and then gives way to any call whose intent came before.
     """
 
-    def __init__(self, task: Task, tool: Tool, call: ToolCall, digest: str) -> None:
+    def __init__(self, task: Task, tool: Tool, call: ToolCall, digest: str, tries: list[ActionTry]) -> None:
         """`call` is the model's own, by which a later run finds its effect again."""
         self._task = task
         self._tool = tool
         self._call = call
         self.digest = digest
-        tries = self._tries()
         self._success = _first_success(tries)
         # A replay reads the whole thread, and so also what came after this call.
         others = [] if task.run.journal.is_replay else self._other_open_tries(tries)
@@ -108,7 +110,7 @@ class Action:
         """Wait for the calls that began the action earlier, and do `work` only if none of them did it."""
         deadline = time.monotonic() + _MAX_WAIT_SECONDS
         while True:
-            tries = self._tries()
+            tries = await _read_tries(mode, self._task, self.digest)
             if success := _first_success(tries):
                 return _repeated(self._call, success.result)
             earlier = {each.effect.identity for each in self._other_open_tries(_before(identity, tries))}
@@ -124,15 +126,6 @@ class Action:
             await mode.call(time.sleep, _POLL_SECONDS)
             check_wanted(self._task)
 
-    def _tries(self) -> list[ActionTry]:
-        """The thread's records of the effects that have tried the action, oldest first."""
-        root = lineage(self._task)[-1].run
-        if root.journal.saver is None:
-            return list(root.ledger.unsaved_actions.get(self.digest, ()))
-        from agentcore._journal.log.actions import read_action
-
-        return read_action(root.journal.saver, root.place.thread_id, self.digest)
-
     def _other_open_tries(self, tries: list[ActionTry]) -> list[ActionTry]:
         """The last entry of each other call that has begun the action, and has not ended."""
         own = (invocation_id(self._task), effect_key(self._call))
@@ -147,6 +140,22 @@ class Action:
         """Whether another try is of this same step and has recorded no end, so that it may still finish."""
         is_bare_intent = other.effect.status == "started" and other.effect.result is None
         return is_bare_intent and other.checkpoint == lineage(self._task)[-1].ordinal
+
+
+async def _read_tries(mode: Mode, task: Task, digest: str) -> list[ActionTry]:
+    """The thread's records of the effects that have tried an action, oldest first."""
+    root = task.run.root
+    saver = root.journal.saver
+    if saver is None:
+        return list(root.ledger.unsaved_actions.get(digest, ()))
+    from agentcore._journal.log.actions import read_action
+
+    def read() -> list[ActionTry]:
+        if log := root.journal.log:
+            log.flush()
+        return read_action(saver, root.place.thread_id, digest)
+
+    return await mode.use_storage(saver, read)
 
 
 def _before(identity: str, tries: list[ActionTry]) -> list[ActionTry]:

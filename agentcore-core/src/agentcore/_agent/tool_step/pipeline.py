@@ -83,16 +83,18 @@ class CallPipeline(ABC, Generic[RequestT, ToolT, ReplyT]):
         try:
             tool = self._find(request)
             parsed = self._parse(tool, request)
-            action = self._approve(tool, request, parsed)
+            action = await self._approve(mode, tool, request, parsed)
         except ToolError as refusal:
             return self._refusal_reply(request, refusal)
         reply: ReplyT = await self._run(mode, parsed, action)
         return reply
 
-    def _approve(self, tool: ToolT, request: RequestT, parsed: ParsedCall) -> Action | None:
+    async def _approve(self, mode: Mode, tool: ToolT, request: RequestT, parsed: ParsedCall) -> Action | None:
         """Return once the call may run, with its action if the tool has `once_per`."""
         try:
-            return self._gate.admit(parsed.tool, parsed.call, parsed.arguments, parsed.readable_keys)
+            return await self._gate.admit(
+                mode, parsed.tool, parsed.call, parsed.arguments, parsed.readable_keys
+            )
         except CallEdited as edit:
             try:
                 self._check_edit(tool, self._edited(request, edit.arguments))

@@ -15,8 +15,8 @@ from agentcore._agent.tool_step.approvals import Decision
 from agentcore._agent.turn.events import Sink
 from agentcore._contract.attachments import Attachment
 from agentcore._contract.messages import Message, as_message
+from agentcore._journal.log.labels import is_storable_label
 from agentcore._journal.log.records import Scalar
-from agentcore._runtime.settings import is_storable_label
 from agentcore.types import Command
 
 

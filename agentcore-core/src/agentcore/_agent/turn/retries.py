@@ -23,15 +23,26 @@ def earlier_turn(thread: StoredThread, user_message: Message) -> list[Message]:
     return latest if repeats_unanswered_message(user_message, latest) else []
 
 
+def may_be_known_id(thread: StoredThread, sent_id: str | None) -> bool:
+    """Whether the thread has had a message with this id, as far as its state can tell."""
+    if not sent_id:
+        return False
+    is_stored = any(is_stored_as(sent_id, message.id) for message in thread.values.get("messages", ()))
+    return is_stored or _is_archived(thread, sent_id)
+
+
+def _is_archived(thread: StoredThread, sent_id: str) -> bool:
+    return is_among(sent_id, thread.values.get("agent_archived_requests", ()))
+
+
 def _turn_with_id(thread: StoredThread, user_message: Message, sent_id: str) -> list[Message]:
     """The turn whose first message was sent with this id. Raises if that was another, or is pruned."""
-    messages = thread.values.get("messages", [])
+    if not may_be_known_id(thread, sent_id):
+        return []
+    messages = thread.history()  # A window may have dropped the message, or just its answer.
     is_its_id = partial(is_stored_as, sent_id)
-    is_archived = is_among(sent_id, thread.values.get("agent_archived_requests", ()))
-    if is_archived or any(is_its_id(message.id) for message in messages):
-        messages = thread.history()  # A window may have dropped the message, or just its answer.
     index = next((index for index, message in enumerate(messages) if is_its_id(message.id)), None)
-    if index is None and is_archived:
+    if index is None and _is_archived(thread, sent_id):
         raise ResumeError("That request was answered, and its reply has been pruned since.")
     if index is None:
         return []

@@ -8,14 +8,14 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Final
+from typing import TYPE_CHECKING, Any, Final, cast
 
 from agentcore._agent.conversation.history import changes_for, is_answered, last_turn
 from agentcore._agent.conversation.unknown_outcomes import unknown_calls
 from agentcore._agent.definition import ResolvedAgent
 from agentcore._agent.handoffs import AgentGroup
 from agentcore._agent.middleware import Hooks
-from agentcore._agent.modes import Mode
+from agentcore._agent.modes import AWAITING, BLOCKING, Mode, run_unsuspended
 from agentcore._agent.tool_step.approvals import Approval, Decision
 from agentcore._agent.tool_step.context_binding import CallerValues
 from agentcore._agent.turn.inputs import (
@@ -30,11 +30,12 @@ from agentcore._agent.turn.inputs import (
     user_message_from,
 )
 from agentcore._agent.turn.replies import Reply, reply_from
-from agentcore._agent.turn.retries import earlier_turn, never_answered_error
+from agentcore._agent.turn.retries import earlier_turn, may_be_known_id, never_answered_error
 from agentcore._agent.turn.state import AnswerRequest, RegenerationRequest, Turn, TurnRequest
 from agentcore._agent.turn.stored_thread import Graph, StoredThread
 from agentcore._agent.turn.transport import run_options
 from agentcore._contract.messages import Message, as_messages
+from agentcore._journal.log.history import is_at_rest
 from agentcore._runtime.streams.reporter import INTERRUPT
 from agentcore._runtime.terms import Access
 from agentcore._types.suggestions import suggest
@@ -44,6 +45,8 @@ from agentcore.types import Command
 if TYPE_CHECKING:
     from typing_extensions import Self
 
+    from agentcore._journal.log.storage import Head
+    from agentcore.checkpoint.base import BaseCheckpointSaver
     from agentcore.graph._starting import RunOptions
 
 _STANDALONE: Final = "__standalone__"
@@ -63,16 +66,20 @@ class AgentGraphs:
     """Whether a call without a thread needs a temporary one."""
     context_for: Callable[[str], Any] | None
 
-    def thread(self, name: str) -> StoredThread:
+    @property
+    def saver(self) -> BaseCheckpointSaver:
+        return cast("BaseCheckpointSaver", self.threaded.checkpointer)
+
+    def thread(self, name: str, head: Head | None = None) -> StoredThread:
         """Read the thread of that name."""
-        return StoredThread(self.threaded, self.group, name)
+        return StoredThread(self.threaded, self.group, name, head)
 
 
 class TurnHandler:
     """Handles one call of `chat` or `stream`, from checking its input to making its reply.
 
-    Inside `with`, call `prepare`. Unless the request `is_repeated`, then run `graph` with `input`, `config`
-    and `run_options`, and pass the state to `finish`. The block ends with a `reply` or an error.
+    Inside `with` or `async with`, call `prepare`. Unless the request `is_repeated`, then run `graph` with
+    `input`, `config` and `run_options`, and pass the state to `finish`. It ends with a `reply` or an error.
     """
 
     reply: Reply[Any]
@@ -105,14 +112,12 @@ class TurnHandler:
         message = self._message
         options = self._options
         metadata = metadata_from(options)
-        thread = None if self._thread is None else self._graphs.thread(self._thread)
-        if thread:
-            self._user = thread.enter_as(self._user)
+        thread = None if self._thread is None else await self._read_thread(mode, self._thread)
         turn = Turn.begin(self._graphs.group, await self._context(mode), self._thread)
         turn.progress.mark_input_checked()  # That is done below, before anything is stored.
         self.turn = replace(turn, is_streamed=self._is_streamed)
         if isinstance(message, (Decision, Command, Regenerate)):
-            self._continue(thread, message)
+            await mode.use_storage(self._graphs.saver, self._continue, thread, message)
         elif thread is None:
             user_message = user_message_from(message, options)
             history = history_from(options)
@@ -129,6 +134,19 @@ class TurnHandler:
         if metadata:
             self.config["metadata"] = metadata
 
+    async def _read_thread(self, mode: Mode, name: str) -> StoredThread:
+        saver = self._graphs.saver
+        head = await mode.read_head(saver, str(name))
+        if is_at_rest(saver, head):
+            return self._enter_thread(name, head)
+        return await mode.use_storage(saver, self._enter_thread, name, head)
+
+    def _enter_thread(self, name: str, head: Head | None = None) -> StoredThread:
+        """Read the thread, and check that this agent and this user may continue it."""
+        thread = self._graphs.thread(name, head)
+        self._user = thread.enter_as(self._user)
+        return thread
+
     async def _context(self, mode: Mode) -> Any:
         """The call's context: the caller's own, or else that of the thread's user."""
         context = self._options.get("context")
@@ -137,12 +155,12 @@ class TurnHandler:
             return await mode.call(context_for, self._user)
         return context
 
-    def finish(self, state: Mapping[str, Any]) -> None:
+    async def finish(self, mode: Mode, state: Mapping[str, Any]) -> None:
         """Make the reply from the state that the run has returned."""
         if self.turn.progress.failure:
             raise self.turn.progress.failure
         if not state.get(INTERRUPT):
-            self._forget_standalone_thread()
+            await self._forget_standalone_thread(mode)
         elif self._thread is None:
             raise ResumeError(
                 "A tool has paused with a question, which only a thread can hold. Pass thread=."
@@ -153,16 +171,27 @@ class TurnHandler:
         return self
 
     def __exit__(self, kind: object, failure: BaseException | None, traceback: object) -> bool:
-        if failure and self._options.get("thread") is None and not isinstance(self._message, Decision):
-            self._forget_standalone_thread()  # The caller never learns its name.
-        return isinstance(failure, ThreadBusyError) and self._take_reply_of_duplicate()
+        return failure is not None and run_unsuspended(self._recover(BLOCKING, failure))
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, kind: object, failure: BaseException | None, traceback: object) -> bool:
+        return failure is not None and await self._recover(AWAITING, failure)
+
+    async def _recover(self, mode: Mode, failure: BaseException) -> bool:
+        """Clean up after a failure, and return whether there is a reply after all."""
+        if self._options.get("thread") is None and not isinstance(self._message, Decision):
+            await self._forget_standalone_thread(mode)  # The caller never learns its name.
+        if not isinstance(failure, ThreadBusyError):
+            return False
+        return await mode.use_storage(self._graphs.saver, self._take_reply_of_duplicate)
 
     def _take_reply_of_duplicate(self) -> bool:
         """Take the reply of the run that made the thread busy, if that was this same request."""
         if self._thread is None or not (self._user_message and self._user_message.id):
             return False
-        thread = self._graphs.thread(self._thread)
-        thread.enter_as(self._user)
+        thread = self._enter_thread(self._thread)
         if turn_messages := earlier_turn(thread, self._user_message):
             self._repeat_reply(thread, turn_messages)
         return self.is_repeated
@@ -190,17 +219,27 @@ class TurnHandler:
         """Prepare a turn for a message, or recognise the message as a retry of an earlier one."""
         if self._options.get("history"):
             raise ValueError("A thread has its own history. Pass thread= or history=, not both.")
-        if turn_messages := earlier_turn(thread, user_message):
-            if thread.has_unreported_answer and not user_message.id:
-                thread.finish_run()
-            self._repeat_reply(thread, turn_messages)
-            changes = []
-        else:
-            if hooks := self._input_hooks(thread.values):
-                user_message = await hooks.check_input(mode, user_message, self.turn.info)
-            changes = changes_for(user_message, thread.snapshot)
+        saver = self._graphs.saver
+        is_plain = thread.is_at_rest and not may_be_known_id(thread, user_message.id)
+        # Nearly every message is plain, and then nothing below calls the checkpointer.
+        use_storage = BLOCKING.use_storage if is_plain else mode.use_storage
+        if await use_storage(saver, self._take_up_retry, thread, user_message):
+            return
+        if hooks := self._input_hooks(thread.values):
+            user_message = await hooks.check_input(mode, user_message, self.turn.info)
+        await use_storage(saver, self._continue_with, thread, changes_for(user_message, thread.snapshot))
+
+    def _take_up_retry(self, thread: StoredThread, user_message: Message) -> bool:
+        """If the message was sent before, repeat its reply or continue its turn. Returns whether it was."""
+        turn_messages = earlier_turn(thread, user_message)
+        if not turn_messages:
+            return False
+        if thread.has_unreported_answer and not user_message.id:
+            thread.finish_run()
+        self._repeat_reply(thread, turn_messages)
         if not self.is_repeated:
-            self._continue_with(thread, changes)
+            self._continue_with(thread, [])
+        return True
 
     def _continue_with(self, thread: StoredThread, changes: list[Any]) -> None:
         """Set the run's input. With no changes, the latest turn continues with the results that it has."""
@@ -299,10 +338,10 @@ class TurnHandler:
         if not self.is_repeated:
             self._continue_with(thread, [])
 
-    def _forget_standalone_thread(self) -> None:
+    async def _forget_standalone_thread(self, mode: Mode) -> None:
         if isinstance(self._thread, str) and self._thread.startswith(_STANDALONE):
-            saver: Any = self.graph.checkpointer
-            saver.discard_thread(self._thread)
+            saver = self._graphs.saver
+            await mode.use_storage(saver, saver.discard_thread, self._thread)
             self._thread = None
 
 

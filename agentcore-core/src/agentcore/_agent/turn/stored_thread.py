@@ -19,9 +19,9 @@ from agentcore._agent.turn.state import AbandonRequest, Turn
 from agentcore._agent.turn.transport import run_options
 from agentcore._contract.messages import Message, ToolCall, as_message
 from agentcore._journal.log.actions import settle_action
-from agentcore._journal.log.history import Saved, Trail
+from agentcore._journal.log.history import CheckpointReader, StoredCheckpoint, values_at_rest
 from agentcore._journal.log.ids import checkpoint_id
-from agentcore._journal.log.records import ThreadInfo
+from agentcore._journal.log.storage import Head
 from agentcore._runtime.recording.ownership import check_owner, wrong_agent
 from agentcore._runtime.terms import Access
 from agentcore.errors import ResumeError, ThreadBusyError
@@ -34,25 +34,31 @@ Graph: TypeAlias = CompiledStateGraph[Any, Any, Any, Any]
 class StoredThread:
     """A thread as it was stored when this was made. All of a turn's reads before its run go through here."""
 
-    def __init__(self, graph: Graph, group: AgentGroup, name: str) -> None:
+    def __init__(self, graph: Graph, group: AgentGroup, name: str, head: Head | None = None) -> None:
+        """Read the thread. Given a `head` that `is_at_rest`, that takes no call to the checkpointer."""
         self.name = name
         self._graph = graph
         self._group = group
         self._saver: Any = graph.checkpointer
         self._user: str | None = None
-        self._info: ThreadInfo | None = None
-        self._refresh()
+        self._refresh(head)
 
-    def _refresh(self) -> None:
-        # The sequence number comes first, so that no record can come between it and the snapshot unseen.
-        last = self._saver.last_record(str(self.name))
-        self._last_sequence = last.sequence if last else 0
-        self.snapshot = self._read()
+    def _refresh(self, head: Head | None = None) -> None:
+        # The head comes first, so that no record can come between it and the snapshot unseen.
+        if head is None:
+            [head] = self._saver.read_heads([str(self.name)])
+        self._info = head.info
+        self._last_sequence = head.last.sequence if head.last else 0
+        values = values_at_rest(self._saver, head)
+        self.is_at_rest = values is not None
+        """Whether it is new or finished, so that a new message has nothing to look up or to settle."""
+        self.snapshot = (
+            self._read() if values is None else StateSnapshot(values, (), {}, None, None, None, (), ())
+        )
 
     def enter_as(self, user: str | None) -> str | None:
         """Check that this agent and user may continue the thread, and return whose it then is."""
-        info: ThreadInfo | None = self._saver.get_thread(str(self.name))
-        self._info = info
+        info = self._info
         check_owner(info, self._graph._agent_names, user)
         if info and info.agent is None:
             self._check_open_calls_are_ours()
@@ -69,9 +75,9 @@ class StoredThread:
             if speaker not in names and not self._group.has_member(speaker):
                 raise wrong_agent(self.name, speaker, names[0])
 
-    def _head(self) -> Saved | None:
+    def _head(self) -> StoredCheckpoint | None:
         """The thread's newest checkpoint, as the journal has it."""
-        return Trail(self._saver, str(self.name), "").newest()
+        return CheckpointReader(self._saver, str(self.name), "").newest()
 
     @property
     def values(self) -> Mapping[str, Any]:
@@ -126,7 +132,7 @@ class StoredThread:
         """Whether the last run was given this very decision, and crashed without cutting a call off."""
         if self._info is None or self._info.status != "running" or self._cut_off_calls():
             return False
-        for saved in Trail(self._saver, str(self.name), ""):
+        for saved in CheckpointReader(self._saver, str(self.name), ""):
             if decision in saved.notes.answers.values():
                 return True
             if saved.header.source == "input" or saved.notes.answers:

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta, timezone
 from itertools import islice
 from typing import Any
 
-from agentcore._journal.log.history import Saved, Trail
+from agentcore._journal.log.history import CheckpointReader, StoredCheckpoint
 from agentcore._journal.log.ids import ordinal_of
 from agentcore._journal.log.resumptions import BREAKPOINTS_KEY, STOPS_KEY
 
@@ -22,20 +22,20 @@ def address(thread: str, namespace: str, checkpoint_id: str, parents: Mapping[st
     return {"configurable": place}
 
 
-def config_of(saved: Saved) -> dict[str, Any]:
+def config_of(saved: StoredCheckpoint) -> dict[str, Any]:
     return _address_near(saved, saved.ordinal)
 
 
-def parent_config_of(saved: Saved) -> dict[str, Any] | None:
+def parent_config_of(saved: StoredCheckpoint) -> dict[str, Any] | None:
     return _address_near(saved, saved.header.parent) if saved.header.parent else None
 
 
-def _address_near(saved: Saved, ordinal: int) -> dict[str, Any]:
-    trail = saved.trail
-    return address(trail.thread, trail.namespace, trail.checkpoint_id(ordinal), saved.parents)
+def _address_near(saved: StoredCheckpoint, ordinal: int) -> dict[str, Any]:
+    reader = saved.reader
+    return address(reader.thread, reader.namespace, reader.checkpoint_id(ordinal), saved.parents)
 
 
-def metadata_of(saved: Saved) -> dict[str, Any]:
+def metadata_of(saved: StoredCheckpoint) -> dict[str, Any]:
     """A checkpoint's metadata, as LangGraph's API has it."""
     return {
         "parents": {},
@@ -50,28 +50,28 @@ def public_metadata(stored: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in stored.items() if key not in (BREAKPOINTS_KEY, STOPS_KEY)}
 
 
-def time_of(saved: Saved) -> str:
+def time_of(saved: StoredCheckpoint) -> str:
     return (_EPOCH + timedelta(microseconds=saved.header.microseconds)).isoformat()
 
 
-def trail_before(trail: Trail, before: Mapping[str, Any] | None) -> Trail:
-    """A trail for `select`, which starts near `before` if nothing later bears on the steps up to there.
+def reader_before(reader: CheckpointReader, before: Mapping[str, Any] | None) -> CheckpointReader:
+    """A reader for `select`, which starts near `before` if nothing later bears on the steps up to there.
 
     A step's only task is stored in the checkpoint that follows, which after a fork can be any later one.
     """
     end = _checkpoint_id_in(before)
-    if end and (newest := trail.newest()) and not newest.header.gap and ordinal_of(end) < newest.ordinal:
-        return Trail(trail.storage, trail.thread, trail.namespace, ordinal_of(end))
-    return trail
+    if end and (newest := reader.newest()) and not newest.header.gap and ordinal_of(end) < newest.ordinal:
+        return CheckpointReader(reader.storage, reader.thread, reader.namespace, ordinal_of(end))
+    return reader
 
 
 def select(
-    checkpoints: Iterable[Saved],
+    checkpoints: Iterable[StoredCheckpoint],
     config: Mapping[str, Any] | None,
     filter: Mapping[str, Any] | None,
     before: Mapping[str, Any] | None,
     limit: int | None,
-) -> Iterator[Saved]:
+) -> Iterator[StoredCheckpoint]:
     """The checkpoints that a query of history asks for."""
     only = _checkpoint_id_in(config)
     end = _checkpoint_id_in(before)

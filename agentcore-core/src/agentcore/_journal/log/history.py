@@ -46,24 +46,26 @@ class StepNotes:
         return [question for task in self.tasks for question in self.open_questions(task)]
 
 
-class Saved:
+class StoredCheckpoint:
     """One stored checkpoint, with the records of the step after it. It decodes only what is asked for."""
 
-    def __init__(self, trail: Trail, record: Record, notes: list[Record]) -> None:
-        self.trail = trail
+    def __init__(self, reader: CheckpointReader, record: Record, notes: list[Record]) -> None:
+        self.reader = reader
         self.record = record
         self.ordinal = record.checkpoint
         self.note_records = notes
         fields = skim(record.body)
-        if record.digest not in trail.storage._images:  # Those are of records that were made or checked here.
-            well_formed(fields, record, trail.thread)
+        if (
+            record.digest not in reader.storage._images
+        ):  # Those are of records that were made or checked here.
+            well_formed(fields, record, reader.thread)
         self.header = CheckpointEntry(*fields)
         """The entry without its objects. It serves to walk the log, where those may be large or unknown."""
         if self.header.parent >= self.ordinal:  # Walking up from it would never end.
-            raise malformed(record, trail.thread)
+            raise malformed(record, reader.thread)
         self.caller = Caller(*self.header.caller) if self.header.caller else None
-        self.children: list[Saved] = []
-        """Those that the trail has passed on its way here."""
+        self.children: list[StoredCheckpoint] = []
+        """Those that the reader has passed on its way here."""
 
     @cached_property
     def entry(self) -> CheckpointEntry:
@@ -71,7 +73,7 @@ class Saved:
 
     @property
     def id(self) -> str:
-        return self.trail.checkpoint_id(self.ordinal)
+        return self.reader.checkpoint_id(self.ordinal)
 
     @property
     def parents(self) -> dict[str, str]:
@@ -87,10 +89,10 @@ class Saved:
             return agenda
         agenda = Agenda(*self.entry.agenda)
         if any(map(is_abridged, agenda.inputs)):
-            image = self.base_image() if self.trail.namespace else self.image()
-            agenda = agenda._replace(inputs=[image.expand(agenda.inputs[0], lenient=self.trail.is_lenient)])
+            image = self.base_image() if self.reader.namespace else self.image()
+            agenda = agenda._replace(inputs=[image.expand(agenda.inputs[0], lenient=self.reader.is_lenient)])
         if any(is_abridged(send) for send, *_ in agenda.sends):
-            expand = partial(self.image().expand, lenient=self.trail.is_lenient)
+            expand = partial(self.image().expand, lenient=self.reader.is_lenient)
             agenda = agenda._replace(sends=[[expand(send), *rest] for send, *rest in agenda.sends])
         return agenda
 
@@ -145,14 +147,14 @@ class Saved:
         records = (record for saved in reversed(replaced) for record in saved.note_records)
         return [record for record in records if record.kind == entries.EFFECT]
 
-    def versions(self) -> Iterator[Saved]:
+    def versions(self) -> Iterator[StoredCheckpoint]:
         """This checkpoint, and then those that it replaced by edits or forks of the head."""
         saved = self
         while saved.header.lineage == self.header.lineage:
             yield saved
             if saved.header.source not in ("update", "fork") or not saved.header.parent:
                 return
-            saved = self.trail.require(saved.header.parent)
+            saved = self.reader.require(saved.header.parent)
 
     def has_agenda(self) -> bool:
         """Whether it was saved with work to do."""
@@ -165,11 +167,11 @@ class Saved:
 
     def image(self) -> Image:
         """Its state, encoded: from the cache, or from the deltas since the last snapshot."""
-        if image := self.trail.storage._images.get(self.record.digest):
+        if image := self.reader.storage._images.get(self.record.digest):
             return image
         chain = [self]
         while not chain[-1].header.is_snapshot:
-            chain.append(self.trail.require(chain[-1].header.parent))
+            chain.append(self.reader.require(chain[-1].header.parent))
         cost = sum(len(saved.record.body) for saved in chain)
         return Image.replay(((saved.header.delta, saved.base_image) for saved in reversed(chain)), cost)
 
@@ -179,9 +181,9 @@ class Saved:
             return Image()
         *_, namespace = parents
         ordinal = ordinal_of(parents[namespace])
-        base = Trail(self.trail.storage, self.trail.thread, namespace, ordinal).require(ordinal)
+        base = CheckpointReader(self.reader.storage, self.reader.thread, namespace, ordinal).require(ordinal)
         if len(base.parents) >= len(parents):
-            raise malformed(self.record, self.trail.thread)  # Walking up from it might never end.
+            raise malformed(self.record, self.reader.thread)  # Walking up from it might never end.
         return base.image()
 
     def _task_from(self, fields: Sequence[Any]) -> TaskEntry:
@@ -192,15 +194,15 @@ class Saved:
         image = cache(self.image)
 
         def expand(value: Any, key: object = None) -> Any:
-            return image().expand(value, lenient=self.trail.is_lenient) if is_abridged(value) else value
+            return image().expand(value, lenient=self.reader.is_lenient) if is_abridged(value) else value
 
         return task._replace(detail=Outcome(*task.detail).map_values(expand))
 
     def _decode(self, record: Record) -> Any:
-        return well_formed(decode(record.body, lenient=self.trail.is_lenient), record, self.trail.thread)
+        return well_formed(decode(record.body, lenient=self.reader.is_lenient), record, self.reader.thread)
 
 
-class Trail:
+class CheckpointReader:
     """A namespace's checkpoints, newest first. It reads only as far back as it is asked to."""
 
     def __init__(
@@ -232,30 +234,30 @@ class Trail:
             self._records = _scan_from(last, storage, thread)
         else:
             self._records = storage.scan_records(thread, namespace, upto)
-        self._read: list[Saved] = []
-        self._by_ordinal: dict[int, Saved] = {}
-        self._orphans: dict[int, list[Saved]] = {}
+        self._read: list[StoredCheckpoint] = []
+        self._by_ordinal: dict[int, StoredCheckpoint] = {}
+        self._orphans: dict[int, list[StoredCheckpoint]] = {}
 
-    def __iter__(self) -> Iterator[Saved]:
+    def __iter__(self) -> Iterator[StoredCheckpoint]:
         index = 0
         while index < len(self._read) or self._read_next():
             yield self._read[index]
             index += 1
 
-    def newest(self) -> Saved | None:
+    def newest(self) -> StoredCheckpoint | None:
         return self._read[0] if self._read or self._read_next() else None
 
-    def get(self, ordinal: int) -> Saved | None:
+    def get(self, ordinal: int) -> StoredCheckpoint | None:
         while (not self._read or self._read[-1].ordinal > ordinal) and self._read_next():
             pass
         return self._by_ordinal.get(ordinal)
 
-    def require(self, ordinal: int) -> Saved:
+    def require(self, ordinal: int) -> StoredCheckpoint:
         if saved := self.get(ordinal):
             return saved
         raise JournalError(f"Thread {self.thread!r} has lost checkpoint {ordinal}. Restore it from a backup.")
 
-    def find(self, checkpoint_id: str | None) -> Saved | None:
+    def find(self, checkpoint_id: str | None) -> StoredCheckpoint | None:
         """The checkpoint of that id, or with None the newest."""
         if checkpoint_id is None:
             return self.newest()
@@ -272,7 +274,7 @@ class Trail:
             if check(record, self.thread).kind != entries.CHECKPOINT:
                 notes.append(record)
                 continue
-            saved = Saved(self, record, notes[::-1])
+            saved = StoredCheckpoint(self, record, notes[::-1])
             saved.children = self._orphans.pop(saved.ordinal, [])
             self._orphans.setdefault(saved.header.parent, []).append(saved)
             self._read.append(saved)
@@ -295,6 +297,14 @@ def is_at_rest(storage: Storage, head: Head) -> bool:
     )
 
 
+def values_at_rest(storage: Storage, head: Head) -> dict[str, Any] | None:
+    """The stored keys of a thread that `is_at_rest`, or None for any other."""
+    if not is_at_rest(storage, head):
+        return None
+    image = storage._images.get(head.last.digest) if head.last else Image()
+    return image.values() if image else None
+
+
 def _scan_from(newest: Record, storage: Storage, thread: str) -> Iterator[Record]:
     """A scan that starts with a record at hand, and asks the storage only if it is taken further."""
     yield newest
@@ -303,15 +313,15 @@ def _scan_from(newest: Record, storage: Storage, thread: str) -> Iterator[Record
             yield record
 
 
-def session_head(trail: Trail, gap: Sequence[int] | None) -> Saved | None:
+def session_head(reader: CheckpointReader, gap: Sequence[int] | None) -> StoredCheckpoint | None:
     """A session's newest checkpoint that the root's branch has not left behind. `gap` is its latest."""
-    for saved in trail:
+    for saved in reader:
         made_at = saved.caller.root_checkpoint if saved.caller else None
         if made_at is None:
             return saved
         while gap and made_at < min(gap):
             forked_at = min(gap)
-            gap = Trail(trail.storage, trail.thread, "", forked_at).require(forked_at).header.gap
+            gap = CheckpointReader(reader.storage, reader.thread, "", forked_at).require(forked_at).header.gap
         if not gap or made_at > max(gap):
             return saved
     return None

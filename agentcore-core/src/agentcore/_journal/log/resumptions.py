@@ -10,7 +10,7 @@ from agentcore._journal.log.shapes import malformed
 from agentcore._journal.values.codec import skim
 
 if TYPE_CHECKING:
-    from agentcore._journal.log.history import Saved
+    from agentcore._journal.log.history import StoredCheckpoint
 
 # These two are in a checkpoint's metadata, since a record of their own could be lost in a crash.
 BREAKPOINTS_KEY: Final = "__breakpoints"
@@ -31,7 +31,7 @@ class Resumption(NamedTuple):
     """`[before, after]`, as the call gave them."""
 
 
-def resumptions_of(saved: Saved) -> dict[int, Resumption]:
+def resumptions_of(saved: StoredCheckpoint) -> dict[int, Resumption]:
     """The calls that have continued from a checkpoint, by their sequence numbers, newest first."""
     resumptions = {}
     for record in reversed(saved.note_records):
@@ -40,5 +40,5 @@ def resumptions_of(saved: Saved) -> dict[int, Resumption]:
                 case [str(), bool(), bool(), [_, _]] as fields:
                     resumptions[record.sequence] = Resumption(*fields)
                 case _:
-                    raise malformed(record, saved.trail.thread)
+                    raise malformed(record, saved.reader.thread)
     return resumptions

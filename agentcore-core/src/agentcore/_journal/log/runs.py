@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from agentcore._journal.log.history import Saved, Trail
+from agentcore._journal.log.history import CheckpointReader, StoredCheckpoint
 from agentcore._journal.values.codec import decode
 
 
@@ -18,7 +18,7 @@ class Opening(NamedTuple):
     """The ordinal of the checkpoint that it was given at, or 0."""
 
 
-def opening_of_run(head: Saved) -> Opening | None:
+def opening_of_run(head: StoredCheckpoint) -> Opening | None:
     """How the work at the head began, or None if that was not with an input."""
     *_, first = checkpoints_of_run(head)
     if not _has_input(first) or _ends_earlier_work(first, head):
@@ -26,11 +26,11 @@ def opening_of_run(head: Saved) -> Opening | None:
     if unsaved := first.header.unsaved_opening:
         _, encoded_input = unsaved
         return Opening(decode(encoded_input, lenient=True), first.header.parent)
-    trail = Trail(head.trail.storage, head.trail.thread, "", first.ordinal, lenient=True)
-    return Opening(trail.require(first.ordinal).agenda.inputs[0], first.header.parent)
+    reader = CheckpointReader(head.reader.storage, head.reader.thread, "", first.ordinal, lenient=True)
+    return Opening(reader.require(first.ordinal).agenda.inputs[0], first.header.parent)
 
 
-def checkpoints_of_run(head: Saved) -> Iterator[Saved]:
+def checkpoints_of_run(head: StoredCheckpoint) -> Iterator[StoredCheckpoint]:
     """The checkpoints of the work at the head, newest first.
 
     They go back to an input, to a fork of an older checkpoint, or to the end of earlier work.
@@ -38,7 +38,7 @@ def checkpoints_of_run(head: Saved) -> Iterator[Saved]:
     saved = head
     yield saved
     while saved.header.parent and not (_has_input(saved) or _ends_earlier_work(saved, head)):
-        parent = saved.trail.require(saved.header.parent)
+        parent = saved.reader.require(saved.header.parent)
         gap = saved.header.gap
         is_fork_of_older = gap and gap != parent.header.gap and min(gap) != max(gap)
         if is_fork_of_older:
@@ -47,11 +47,11 @@ def checkpoints_of_run(head: Saved) -> Iterator[Saved]:
         yield saved
 
 
-def _has_input(saved: Saved) -> bool:
+def _has_input(saved: StoredCheckpoint) -> bool:
     opening = saved.header.unsaved_opening
     return bool(opening[0] == "input") if opening else saved.header.source == "input"
 
 
-def _ends_earlier_work(saved: Saved, head: Saved) -> bool:
+def _ends_earlier_work(saved: StoredCheckpoint, head: StoredCheckpoint) -> bool:
     """Whether a run finished there, and an edit or a Command then gave the thread more to do."""
     return not saved.has_agenda() and (saved is not head or bool(saved.notes.commands))

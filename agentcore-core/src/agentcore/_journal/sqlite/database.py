@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from agentcore._concurrency.bridges import wait_for
+from agentcore._concurrency.event_loops import wait_for
 from agentcore._journal.sqlite.erasing import Eraser
 from agentcore.errors import JournalError
 from agentcore.sqlite_file import SqliteFile

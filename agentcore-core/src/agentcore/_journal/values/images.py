@@ -275,7 +275,7 @@ def _store(value: Any, encoding: bytes) -> _Stored:
 class ImageCache:
     """The images where recent runs ended, so that a thread's next turn replays and decodes nothing."""
 
-    _MAX_COUNT = 1024
+    _MAX_COUNT = 8192
     _MAX_BYTES = 32 << 20
 
     def __init__(self) -> None:

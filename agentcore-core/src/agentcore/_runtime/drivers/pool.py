@@ -12,7 +12,7 @@ import threading
 import time
 from queue import Empty, SimpleQueue
 
-from agentcore._concurrency.bridges import spawn
+from agentcore._concurrency.os_threads import spawn
 from agentcore._kernel import Machine
 
 _TICK_SECONDS = 0.001

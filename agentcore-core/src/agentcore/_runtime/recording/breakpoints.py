@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from agentcore._journal.log import entries
 from agentcore._journal.log.entries import Agenda
-from agentcore._journal.log.history import Saved
+from agentcore._journal.log.history import StoredCheckpoint
 from agentcore._journal.log.resumptions import BREAKPOINTS_KEY, STOPS_KEY, resumptions_of
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from agentcore._runtime.terms import NodeNames, Terms
 
 
-def passed_before(head: Saved) -> int:
+def passed_before(head: StoredCheckpoint) -> int:
     """The sequence number before which earlier calls have passed all breakpoints, or 0."""
     for saved in head.versions():
         for sequence, resumption in resumptions_of(saved).items():
@@ -29,7 +29,7 @@ def passed_before(head: Saved) -> int:
     return 0
 
 
-def hold_unreported(machine: Machine, saved: Saved, passed_before: int) -> None:
+def hold_unreported(machine: Machine, saved: StoredCheckpoint, passed_before: int) -> None:
     """Have a restored machine stop at its checkpoint, if that has a breakpoint that is not yet passed."""
     if saved.notes.at_breakpoint and saved.note_records[-1].sequence >= passed_before:
         machine.rearm(True)
@@ -50,7 +50,7 @@ def as_stored(terms: Terms) -> list[NodeNames]:
     return [names if names is None or isinstance(names, str) else list(names) for names in breakpoints]
 
 
-def of_latest_call(head: Saved) -> Sequence[NodeNames]:
+def of_latest_call(head: StoredCheckpoint) -> Sequence[NodeNames]:
     """The breakpoints, before and after, of the last call that worked on the head."""
     for saved in head.versions():
         if resumptions := resumptions_of(saved):
@@ -61,13 +61,13 @@ def of_latest_call(head: Saved) -> Sequence[NodeNames]:
     return None, None
 
 
-def _has_begun(saved: Saved) -> bool:
+def _has_begun(saved: StoredCheckpoint) -> bool:
     """Whether a task of its step has run. Those that an edit carried over ran in an earlier one."""
     return any(not task.is_given for task in saved.notes.tasks.values()) or any(
         record.kind == entries.EFFECT for record in saved.note_records
     )
 
 
-def _next_nodes(saved: Saved) -> set[str]:
+def _next_nodes(saved: StoredCheckpoint) -> set[str]:
     agenda = Agenda(*saved.header.agenda)
     return {*agenda.triggered, *agenda.released, *(send.node for send, *_ in saved.agenda.sends)}

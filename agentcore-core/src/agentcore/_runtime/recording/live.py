@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from agentcore._journal.log.history import is_at_rest
+from agentcore._journal.log.labels import ADDRESS_KEYS
 from agentcore._journal.log.resumptions import BREAKPOINTS_KEY
 from agentcore._journal.log.storage import Head
 from agentcore._journal.log.writer import Log
@@ -13,11 +14,10 @@ from agentcore._runtime.recording.opening import open_root, open_subgraph
 from agentcore._runtime.recording.ownership import check_access
 from agentcore._runtime.recording.restoring import restore
 from agentcore._runtime.run_journal import RunJournal
-from agentcore._runtime.settings import ADDRESS_KEYS
 from agentcore._types.controls import Command
 
 if TYPE_CHECKING:
-    from agentcore._journal.log.history import Saved, Trail
+    from agentcore._journal.log.history import CheckpointReader, StoredCheckpoint
     from agentcore._runtime.recording.recorder import Recorder
     from agentcore._runtime.run import Run
     from agentcore.checkpoint.base import BaseCheckpointSaver
@@ -69,13 +69,19 @@ class LiveJournal(RunJournal):
         return self.log
 
     def take_up(
-        self, run: Run, trail: Trail, saved: Saved | None, *, forks: bool = False, is_new_call: bool = False
+        self,
+        run: Run,
+        reader: CheckpointReader,
+        saved: StoredCheckpoint | None,
+        *,
+        forks: bool = False,
+        is_new_call: bool = False,
     ) -> Recorder:
         """Bring the machine to a checkpoint, with a recorder that goes on from there."""
         place = run.place
         log = run.root.journal.log
         assert log is not None
-        head = trail.newest()
+        head = reader.newest()
         newest = head.ordinal if head else 0
         gap = [saved.ordinal, newest] if saved and (forks or saved.ordinal != newest) else None
         revision = 0

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from agentcore._journal.log import entries
 from agentcore._journal.log.entries import EffectEntry, Outcome, TaskEntry
-from agentcore._journal.log.history import Saved, Trail, session_head
+from agentcore._journal.log.history import CheckpointReader, StoredCheckpoint, session_head
 from agentcore._journal.log.resumptions import Resumption
 from agentcore._journal.log.storage import Head
 from agentcore._journal.values.codec import skim
@@ -36,12 +36,12 @@ if TYPE_CHECKING:
 def open_root(run: Run, journal: LiveJournal, log: Log, input: Any) -> None:
     """Start or continue the thread that `log` has locked. Leaves the machine ready to advance."""
     ledger = run.ledger
-    trail = Trail(journal.saver, run.place.thread_id, "", head=Head(log.info, log.last_read))
+    reader = CheckpointReader(journal.saver, run.place.thread_id, "", head=Head(log.info, log.last_read))
     addressed = ledger.addressed.pop("", None)
-    saved = find_checkpoint(trail, addressed)
-    head = trail.newest()
+    saved = find_checkpoint(reader, addressed)
+    head = reader.newest()
     if saved is None or head is None:
-        _begin(run, journal, trail, None, input)
+        _begin(run, journal, reader, None, input)
         return
     ending = ending_of(log, head)
     # A caller that has read the head, as an agent does, has decided for itself what is new.
@@ -56,7 +56,7 @@ def open_root(run: Run, journal: LiveJournal, log: Log, input: Any) -> None:
     elif not (input is None or isinstance(input, Command)):
         if saved.note_records:
             warn_of_unknown_effects(saved)
-        _begin(run, journal, trail, saved, input)
+        _begin(run, journal, reader, saved, input)
         return
 
     # Going back to an older checkpoint is as deliberate as continuing a pause.
@@ -68,7 +68,7 @@ def open_root(run: Run, journal: LiveJournal, log: Log, input: Any) -> None:
         passed_before = breakpoints.passed_before(head)
         run.inherit_breakpoints(*breakpoints.of_latest_call(head))
     forks = _forks(run, saved, addressed, input)
-    recorder = journal.take_up(run, trail, saved, forks=forks)
+    recorder = journal.take_up(run, reader, saved, forks=forks)
     ledger.load(saved, passed_before)
     notes = _resume(run, recorder, saved, input, forks=forks)
     if not passes and head.has_work():
@@ -98,12 +98,12 @@ def open_subgraph(run: Run, journal: LiveJournal, caller: Task, input: Any) -> N
         catch_up(caller)  # What an earlier attempt's subgraphs did must be there to find.
     if root.journal.log:
         root.journal.log.flush()
-    trail = Trail(journal.saver, run.place.thread_id, run.place.namespace)
+    reader = CheckpointReader(journal.saver, run.place.thread_id, run.place.namespace)
     addressed = run.ledger.addressed.pop(run.place.namespace, None)
     if run.place.is_session and not addressed:
-        saved = session_head(trail, root.journal.recorder.gap if root.journal.recorder else None)
+        saved = session_head(reader, root.journal.recorder.gap if root.journal.recorder else None)
     else:
-        saved = find_checkpoint(trail, addressed)
+        saved = find_checkpoint(reader, addressed)
     if (
         saved
         and saved.caller
@@ -111,39 +111,41 @@ def open_subgraph(run: Run, journal: LiveJournal, caller: Task, input: Any) -> N
     ):
         input = None  # The calling task has run before, and this is where its call had got to.
     if saved is None or not (input is None or isinstance(input, Command)):
-        _begin(run, journal, trail, saved, input)
+        _begin(run, journal, reader, saved, input)
         return
 
     forks = _forks(run, saved, addressed, input)
-    recorder = journal.take_up(run, trail, saved, forks=forks)
+    recorder = journal.take_up(run, reader, saved, forks=forks)
     notes = _resume(run, recorder, saved, input, forks=forks)
-    is_older = addressed and saved is not trail.newest()
+    is_older = addressed and saved is not reader.newest()
     if not is_older:
         breakpoints.hold_unreported(run.machine, saved, run.ledger.passed_before)
     recorder.note(notes)
     _go_on(run, saved, forks=forks)
 
 
-def _begin(run: Run, journal: LiveJournal, trail: Trail, saved: Saved | None, input: Any) -> None:
+def _begin(
+    run: Run, journal: LiveJournal, reader: CheckpointReader, saved: StoredCheckpoint | None, input: Any
+) -> None:
     """Start a new call on top of `saved`, or on an empty namespace."""
     if isinstance(input, Command) and input.resume is not None:
         raise ResumeError(f"Thread {run.place.thread_id!r} is empty, so it has no question to answer.")
-    journal.take_up(run, trail, saved, is_new_call=True)
+    journal.take_up(run, reader, saved, is_new_call=True)
     run.begin(input)
 
 
-def _forks(run: Run, saved: Saved, addressed: str | None, command: Command[Any] | None) -> bool:
+def _forks(run: Run, saved: StoredCheckpoint, addressed: str | None, command: Command[Any] | None) -> bool:
     """Whether the call starts a new branch.
 
     Naming a checkpoint does, unless that checkpoint starts a branch already, or is being answered.
     """
     if not addressed or run.ledger.addressed or (command is not None and command.resume is not None):
         return False
-    return saved is not saved.trail.newest() or saved.header.source not in ("update", "fork")
+    return saved is not saved.reader.newest() or saved.header.source not in ("update", "fork")
 
 
 def _resume(
-    run: Run, recorder: Recorder, saved: Saved, command: Command[Any] | None, *, forks: bool
+    run: Run, recorder: Recorder, saved: StoredCheckpoint, command: Command[Any] | None, *, forks: bool
 ) -> list[Note]:
     """Give the machine the step's finished tasks and the command. Returns what to record of that."""
 
@@ -162,17 +164,17 @@ def _resume(
     return []
 
 
-def _go_on(run: Run, saved: Saved, *, forks: bool) -> None:
+def _go_on(run: Run, saved: StoredCheckpoint, *, forks: bool) -> None:
     """Have the machine fork, or tell the streams that the step goes on."""
     if forks:
         run.ledger.answers.clear()
         # A breakpoint may be what approved an effect, and doing that again needs a new approval.
-        run.machine.fork(saved is not saved.trail.newest() and _has_led_to_an_effect(saved))
+        run.machine.fork(saved is not saved.reader.newest() and _has_led_to_an_effect(saved))
     else:
         run.report_resume(saved.notes)
 
 
-def _has_led_to_an_effect(saved: Saved) -> bool:
+def _has_led_to_an_effect(saved: StoredCheckpoint) -> bool:
     """Whether an effect was begun in the checkpoint's step, or in any step after it."""
     later = [saved]
     for each in later:
@@ -183,7 +185,7 @@ def _has_led_to_an_effect(saved: Saved) -> bool:
     return False
 
 
-def _steer(run: Run, saved: Saved, command: Command[Any]) -> list[Note]:
+def _steer(run: Run, saved: StoredCheckpoint, command: Command[Any]) -> list[Note]:
     """Apply a command, and return what to record of it. So one that is refused leaves no trace."""
     if command.graph is not None:
         raise InvalidUpdateError("A Command that is given as an input has no parent graph to go to.")

@@ -12,18 +12,18 @@ from agentcore._journal.log.actions import effect_drafts
 from agentcore._journal.log.descriptions import address
 from agentcore._journal.log.entries import Agenda, Caller, EffectEntry, Outcome, TaskEntry
 from agentcore._journal.log.ids import checkpoint_id
+from agentcore._journal.log.labels import checkpoint_metadata
 from agentcore._journal.log.resumptions import STOPS_KEY
 from agentcore._journal.values.codec import encode
 from agentcore._journal.values.images import WORTH_SPLICING, Image
 from agentcore._kernel import SOURCES, TASK_DONE, TASK_FAILED, TASK_PAUSED, Machine, Task
 from agentcore._runtime.recording.proof import NOTHING_COMMITTED, Prover, refusal
-from agentcore._runtime.settings import checkpoint_metadata
 from agentcore._runtime.tasks.ids import suffix_for
 from agentcore._runtime.tasks.scope import lineage
 from agentcore.errors import JournalError, UnstorableValueError
 
 if TYPE_CHECKING:
-    from agentcore._journal.log.history import Saved
+    from agentcore._journal.log.history import StoredCheckpoint
     from agentcore._journal.log.writer import Draft, Log
     from agentcore._runtime.blueprint import Blueprint
     from agentcore._runtime.place import Place
@@ -53,7 +53,7 @@ class Recorder:
         log: Log,
         durability: str,
         *,
-        start: Saved | None,
+        start: StoredCheckpoint | None,
         gap: Sequence[int] | None,
         revision: int,
         metadata: Mapping[str, Any],
@@ -121,7 +121,7 @@ class Recorder:
         if not place.namespace:
             self._machine.listen(self.prover)
 
-    def begin_edit(self, edited: Saved | None) -> None:
+    def begin_edit(self, edited: StoredCheckpoint | None) -> None:
         """The coming step is an edit, whose checkpoint has the same callers as the one that it edits."""
         self._is_editing = True
         if edited:

@@ -12,7 +12,7 @@ from enum import Enum, auto
 from typing import Any
 
 from agentcore._journal.log import entries
-from agentcore._journal.log.history import Saved
+from agentcore._journal.log.history import StoredCheckpoint
 from agentcore._journal.log.resumptions import resumptions_of
 from agentcore._journal.log.runs import checkpoints_of_run, opening_of_run
 from agentcore._journal.log.writer import Log
@@ -33,7 +33,7 @@ class Ending(Enum):
     """It crashed, failed or was stopped."""
 
 
-def ending_of(log: Log, head: Saved | None) -> Ending:
+def ending_of(log: Log, head: StoredCheckpoint | None) -> Ending:
     """How the last run of the log's thread ended. Ask before the log has written anything."""
     info = log.info
     last = log.last_read
@@ -56,7 +56,7 @@ def ending_of(log: Log, head: Saved | None) -> Ending:
     return Ending.PAUSED
 
 
-def is_sent_again(input: Any, start: Saved, head: Saved, ending: Ending) -> bool:
+def is_sent_again(input: Any, start: StoredCheckpoint, head: StoredCheckpoint, ending: Ending) -> bool:
     """Whether the head's run is unfinished, and has had this input. `start` is where the call would start."""
     if input is None or ending is Ending.FINISHED:
         return False
@@ -79,17 +79,17 @@ def input_digest(input: Any) -> str:
     return fingerprint(input)
 
 
-def warn_of_unknown_effects(head: Saved) -> None:
+def warn_of_unknown_effects(head: StoredCheckpoint) -> None:
     """Warn if a new input leaves behind an effect of the head's step whose outcome is unknown."""
     if unknown := [effect.key for effect in head.latest_effects() if effect.status == "started"]:
         warnings.warn(
-            f"The new input on thread {head.trail.thread!r} leaves behind {', '.join(map(repr, unknown))}, "
+            f"The new input on thread {head.reader.thread!r} leaves behind {', '.join(map(repr, unknown))}, "
             "which was cut off and may have happened. To settle such an effect, continue with None first.",
             stacklevel=2,
         )
 
 
-def _is_latest_command(command: Command[Any], head: Saved) -> bool:
+def _is_latest_command(command: Command[Any], head: StoredCheckpoint) -> bool:
     """Whether the run was given it, and has not paused since."""
     if head.notes.rejected and command.update is None and not command.goto:
         return False  # The question is open again, and takes any answer.

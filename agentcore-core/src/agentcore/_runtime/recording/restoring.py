@@ -6,25 +6,30 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from agentcore._journal.log.entries import Agenda, TaskEntry
-from agentcore._journal.log.history import Saved, TaskKey, Trail
+from agentcore._journal.log.history import CheckpointReader, StoredCheckpoint, TaskKey
 
 if TYPE_CHECKING:
     from agentcore._kernel import Machine, Task
     from agentcore._runtime.blueprint import Blueprint
 
 
-def find_checkpoint(trail: Trail, checkpoint_id: str | None) -> Saved | None:
+def find_checkpoint(reader: CheckpointReader, checkpoint_id: str | None) -> StoredCheckpoint | None:
     """The checkpoint with that id, or without one the newest. Raises ValueError for an unknown id."""
-    saved = trail.find(checkpoint_id)
+    saved = reader.find(checkpoint_id)
     if saved is None and checkpoint_id is not None:
         raise ValueError(
-            f"Thread {trail.thread!r} has no checkpoint {checkpoint_id!r}. See get_state_history."
+            f"Thread {reader.thread!r} has no checkpoint {checkpoint_id!r}. See get_state_history."
         )
     return saved
 
 
 def restore(
-    machine: Machine, saved: Saved | None, values: dict[str, Any], newest: int, *, keeps_lineage: bool = True
+    machine: Machine,
+    saved: StoredCheckpoint | None,
+    values: dict[str, Any],
+    newest: int,
+    *,
+    keeps_lineage: bool = True,
 ) -> None:
     """Give the machine a checkpoint's values and agenda. Its next checkpoint comes after `newest`."""
     if saved is None:
@@ -41,7 +46,7 @@ def restore(
 
 def recall(
     machine: Machine,
-    saved: Saved,
+    saved: StoredCheckpoint,
     blueprint: Blueprint,
     is_wanted: Callable[[Task, TaskEntry], bool] = lambda task, entry: True,
     settled: Mapping[TaskKey, TaskEntry] | None = None,

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from agentcore._journal.log.entries import Outcome
+from agentcore._journal.log.labels import checkpoint_metadata
 from agentcore._journal.values.keys import ROOT
 from agentcore._kernel import SOURCES, TASK_DONE, TASK_FAILED, TASK_PAUSED, Machine, Task
-from agentcore._runtime.settings import checkpoint_metadata
 from agentcore._runtime.streams.events import event_of
 from agentcore._runtime.tasks.scope import lineage
 from agentcore._types.controls import Interrupt

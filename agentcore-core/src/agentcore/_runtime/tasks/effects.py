@@ -150,7 +150,7 @@ class Effect:
             return await self.around(function, *arguments, awaits_log=True)
         # When one branch of a `gather` pauses, the node ends; the others' effects must still be recorded.
         ended = sys.modules["asyncio"].get_running_loop().create_future()
-        attempt_scope_of(self._branch).calls.append(ended)
+        attempt_scope_of(self._branch).add_call(ended)
         try:
             return await self.around(function, *arguments, awaits_log=True)
         finally:
@@ -279,7 +279,7 @@ class Effect:
             self._settle_answers()
             for task in lineage(branch):
                 if task.node.error_handler is not None:  # A handler would carry on past an unknown outcome.
-                    attempt_scope_of(task).must_be_known.append(self.question)
+                    attempt_scope_of(task).require_known(self.question)
         span = current_span.get()
         self._watcher = span and EffectWatcher(span, branch, self._stage, *self._shown)
         self._token = current_task.set(branch)

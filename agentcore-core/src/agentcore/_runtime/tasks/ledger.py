@@ -10,7 +10,7 @@ from agentcore._journal.log.entries import TASK, ActionTry, EffectEntry, TaskEnt
 from agentcore.errors import ThreadBusyError
 
 if TYPE_CHECKING:
-    from agentcore._journal.log.history import Saved
+    from agentcore._journal.log.history import StoredCheckpoint
     from agentcore._journal.log.records import Record
     from agentcore._runtime.place import Place
     from agentcore._types.controls import Interrupt
@@ -77,7 +77,7 @@ class Ledger:
         self.early_answers = []
         return answers
 
-    def load(self, saved: Saved, passed_before: int = 0) -> None:
+    def load(self, saved: StoredCheckpoint, passed_before: int = 0) -> None:
         """Take up the step after a checkpoint."""
         self.passed_before = passed_before
         self.answers = dict(saved.notes.answers)

@@ -17,7 +17,7 @@ from agentcore._types.controls import Interrupt, Reconciled, UnknownEffect
 from agentcore.errors import GraphInterrupt, ResumeError
 
 if TYPE_CHECKING:
-    from agentcore._journal.log.history import Saved
+    from agentcore._journal.log.history import StoredCheckpoint
     from agentcore._kernel import Task
     from agentcore._runtime.tasks.ledger import Ledger
 
@@ -77,10 +77,10 @@ def _question_id(task: Task, label: str, count: int) -> str:
     return derive_id(task.id, task.node.stored_name, label, count)
 
 
-def match_answers(ledger: Ledger, saved: Saved, resume: Any) -> dict[str, Any]:
+def match_answers(ledger: Ledger, saved: StoredCheckpoint, resume: Any) -> dict[str, Any]:
     """Give a resume value to the ledger, and return the answers to record. Raises ResumeError."""
     notes = saved.notes
-    thread = saved.trail.thread
+    thread = saved.reader.thread
     if any(_continues(saved, child) for child in saved.children):
         raise ResumeError(
             f"Thread {thread!r} has moved on from that checkpoint, so its questions are settled."
@@ -124,7 +124,7 @@ def match_answers(ledger: Ledger, saved: Saved, resume: Any) -> dict[str, Any]:
     return answers
 
 
-def _expects_one_question(saved: Saved) -> bool:
+def _expects_one_question(saved: StoredCheckpoint) -> bool:
     """Whether an answer can wait for whichever question comes first."""
     if saved.notes.at_breakpoint:
         return True
@@ -132,16 +132,16 @@ def _expects_one_question(saved: Saved) -> bool:
         return False
     # An edit has its tasks ask again from their first question. The answer may be meant for a later one.
     while saved.header.source == "update" and saved.header.parent:
-        saved = saved.trail.require(saved.header.parent)
+        saved = saved.reader.require(saved.header.parent)
         if saved.notes.answers or sum(map(len, saved.notes.asked.values())) > 1:
             return any(child.header.source == "loop" for child in saved.children)
     return not (saved.header.source == "update" and saved.header.is_pruned)  # What it replaced is unknown.
 
 
-def _continues(saved: Saved, child: Saved) -> bool:
+def _continues(saved: StoredCheckpoint, child: StoredCheckpoint) -> bool:
     """A fork from an older checkpoint is other work, and leaves that checkpoint's questions open."""
     return child.header.source in ("loop", "input") or child.header.lineage == saved.header.lineage
 
 
-def _has_work(saved: Saved) -> bool:
+def _has_work(saved: StoredCheckpoint) -> bool:
     return saved.has_agenda() or bool(saved.notes.commands)

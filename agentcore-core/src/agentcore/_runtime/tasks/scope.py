@@ -105,6 +105,14 @@ class Scope:
         """A timeout has given up on the attempt, which may start nothing more."""
         self.is_abandoned = True
 
+    def add_call(self, future: Any) -> None:
+        """Have the attempt last until this `@task` or async effect has ended."""
+        self.calls.append(future)
+
+    def require_known(self, question: Callable[[], Interrupt | None]) -> None:
+        """Have the attempt pause at its end if an effect's `question` says that its outcome is unknown."""
+        self.must_be_known.append(question)
+
     def drop_unfinished_calls(self) -> None:
         self.calls = [call for call in self.calls if call.done()]
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from agentcore._journal.log import entries
 from agentcore._journal.log.entries import Agenda
-from agentcore._journal.log.history import Saved, Trail
+from agentcore._journal.log.history import CheckpointReader, StoredCheckpoint
 from agentcore._journal.log.writer import Draft, Log
 from agentcore._journal.values.codec import encode
 from agentcore._kernel import TASK_DONE, Machine
@@ -51,15 +51,17 @@ class _EditJournal(LiveJournal):
     def open(self, run: Run, input: Updates) -> None:
         address = self._address
         log = self.lock_thread(run)
-        trail = address.trail()
-        saved = find_checkpoint(trail, address.checkpoint_id)
-        is_head = saved is trail.newest()
-        root_head = (Trail(address.saver, address.thread, "") if address.namespace else trail).newest()
+        reader = address.reader()
+        saved = find_checkpoint(reader, address.checkpoint_id)
+        is_head = saved is reader.newest()
+        root_head = (
+            CheckpointReader(address.saver, address.thread, "") if address.namespace else reader
+        ).newest()
         if is_head:
             self._ending = ending_of(log, root_head)
         guard = _SendGuard(run.machine)
         run.machine.listen(guard)  # Before the recorder, so that a refused edit is not saved.
-        self.take_up(run, trail, saved).begin_edit(saved)
+        self.take_up(run, reader, saved).begin_edit(saved)
         if address.namespace and root_head:
             run.ledger.set_id_suffix(suffix_for(address.thread, root_head.header.salt))
         if saved and is_head:
@@ -98,7 +100,7 @@ class _SendGuard:
         self._before: set[str] = set()
         self._acted: dict[str, str] = {}
 
-    def remember(self, saved: Saved) -> None:
+    def remember(self, saved: StoredCheckpoint) -> None:
         self._before = {task.activation for task in self._machine.tasks() if task.send}
         happened = (effect for effect in saved.latest_effects() if effect.status in ("started", "done"))
         self._acted = {effect.task: effect.key for effect in happened if effect.task in self._before}
@@ -122,7 +124,7 @@ class _SendGuard:
 class _Withdrawal:
     """Takes an edited subgraph's questions from the tasks above it, which were paused with them too."""
 
-    def __init__(self, log: Log, edited: Saved) -> None:
+    def __init__(self, log: Log, edited: StoredCheckpoint) -> None:
         self._log = log
         self._drafts = self._drafts_for(edited)
 
@@ -130,11 +132,11 @@ class _Withdrawal:
         if self._drafts:
             self._log.append(self._drafts, durable=False)
 
-    def _drafts_for(self, edited: Saved) -> list[Draft]:
+    def _drafts_for(self, edited: StoredCheckpoint) -> list[Draft]:
         withdrawn = {question.id for asked in edited.notes.asked.values() for question in asked}
         drafts: list[Draft] = []
         for namespace, checkpoint_id in edited.parents.items():
-            above = Trail(self._log.storage, self._log.thread, namespace).find(checkpoint_id)
+            above = CheckpointReader(self._log.storage, self._log.thread, namespace).find(checkpoint_id)
             if above is None:
                 continue
             for task in above.notes.tasks.values():
@@ -153,7 +155,7 @@ def config_after(run: Run) -> dict[str, Any]:
     return recorder.config_at(recorder.ordinal)
 
 
-def _replaces_sender(graph: Executable, saved: Saved, nodes: Sequence[str]) -> bool:
+def _replaces_sender(graph: Executable, saved: StoredCheckpoint, nodes: Sequence[str]) -> bool:
     """Whether the edit replaces the result that made the planned Sends, before their step has begun.
 
     The Sends then go with that result, as an edited-out tool call must.
@@ -163,7 +165,7 @@ def _replaces_sender(graph: Executable, saved: Saved, nodes: Sequence[str]) -> b
     return is_sender and not saved.notes.tasks and not saved.effects()
 
 
-def _can_commit(address: Address, saved: Saved) -> bool:
+def _can_commit(address: Address, saved: StoredCheckpoint) -> bool:
     """Whether the finished tasks' writes can commit. If not, an edit is the way out, and must drop them."""
     if saved.notes.tasks:
         machine = address.load(saved)
@@ -175,7 +177,7 @@ def _can_commit(address: Address, saved: Saved) -> bool:
     return True
 
 
-def _edited_node(graph: Executable, saved: Saved | None, name: str | None) -> str:
+def _edited_node(graph: Executable, saved: StoredCheckpoint | None, name: str | None) -> str:
     """The node that an update is made as: the one named, or else the one that ran last."""
     known = graph._blueprint.node_ids
     if name is None:

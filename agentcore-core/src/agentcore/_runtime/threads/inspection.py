@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from agentcore import _kernel
 from agentcore._journal.log import descriptions
 from agentcore._journal.log.entries import Outcome
-from agentcore._journal.log.history import Saved, Trail
+from agentcore._journal.log.history import CheckpointReader, StoredCheckpoint
 from agentcore._journal.log.ids import ordinal_of, origin_of
 from agentcore._journal.values.keys import ROOT
 from agentcore._kernel import Machine, Task
@@ -52,11 +52,11 @@ class Address:
         self.thread = configs.require_thread_id(self.settings)
         self.checkpoint_id: str | None = configurable.get("checkpoint_id")
 
-    def trail(self, *, near_checkpoint: bool = False) -> Trail:
+    def reader(self, *, near_checkpoint: bool = False) -> CheckpointReader:
         """The namespace's checkpoints, or with `near_checkpoint` only those up to the one that is named."""
         # One past it, because a step's only task is stored in the checkpoint that follows.
         upto = ordinal_of(self.checkpoint_id) + 1 if near_checkpoint and self.checkpoint_id else None
-        return Trail(self.saver, self.thread, self.namespace, upto)
+        return CheckpointReader(self.saver, self.thread, self.namespace, upto)
 
     def place(self, context: Any = None) -> Place:
         """The place of an edit or a replay, which reaches into the namespace without a caller."""
@@ -70,7 +70,7 @@ class Address:
             cache=None,
         )
 
-    def load(self, saved: Saved) -> Machine:
+    def load(self, saved: StoredCheckpoint) -> Machine:
         """A machine at that checkpoint, to read from. It belongs to no run."""
         machine = Machine(self.graph._program, None, origin_of(self.thread, self.namespace), None, 0)
         restore(machine, saved, saved.image().values(), saved.ordinal)
@@ -96,7 +96,7 @@ def _graph_in(graph: Executable, namespace: str) -> Executable:
 
 def get_state(address: Address, *, subgraphs: bool) -> StateSnapshot:
     """The snapshot at an address. That of an unknown thread is empty."""
-    if saved := address.trail(near_checkpoint=True).find(address.checkpoint_id):
+    if saved := address.reader(near_checkpoint=True).find(address.checkpoint_id):
         return _snapshot(address, saved, is_live=address.checkpoint_id is None, subgraphs=subgraphs)
     config = {
         **address.config,
@@ -111,12 +111,12 @@ def get_history(
     address: Address, filter: Config | None, before: Config | None, limit: int | None
 ) -> Iterator[StateSnapshot]:
     """The snapshots of an address's checkpoints, newest first."""
-    trail = descriptions.trail_before(address.trail(near_checkpoint=True), before)
-    for saved in descriptions.select(trail, address.settings, filter, before, limit):
+    reader = descriptions.reader_before(address.reader(near_checkpoint=True), before)
+    for saved in descriptions.select(reader, address.settings, filter, before, limit):
         yield _snapshot(address, saved, is_live=False, subgraphs=False)
 
 
-def _snapshot(address: Address, saved: Saved, *, is_live: bool, subgraphs: bool) -> StateSnapshot:
+def _snapshot(address: Address, saved: StoredCheckpoint, *, is_live: bool, subgraphs: bool) -> StateSnapshot:
     """A checkpoint as it was saved, or with `is_live` as far as its step has come since."""
     blueprint = address.graph._blueprint
     machine = address.load(saved)

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from agentcore._journal.log import entries
 from agentcore._journal.log.descriptions import public_metadata
 from agentcore._journal.log.entries import Agenda, CheckpointEntry, Outcome, TaskEntry
-from agentcore._journal.log.history import Saved, TaskKey, Trail
+from agentcore._journal.log.history import CheckpointReader, StoredCheckpoint, TaskKey
 from agentcore._journal.log.queues import off_loop
 from agentcore._journal.values.canonical import canonical
 from agentcore._journal.values.codec import decode, skim
@@ -41,7 +41,7 @@ async def replay(address: Address, context: Any, store: BaseStore | None) -> Rep
     if not address.saver._is_in_memory:  # The steps read their records as they go, on the event loop.
         copy = await off_loop(address.saver, _copy_in_memory, address)
         address = Address(address.root, address.config, copy)
-    head = find_checkpoint(address.trail(near_checkpoint=True), address.checkpoint_id)
+    head = find_checkpoint(address.reader(near_checkpoint=True), address.checkpoint_id)
     if head is None or address.namespace:
         raise ValueError(f"There is no thread {address.thread!r} to replay, or the config names a subgraph.")
     branch = [head]
@@ -73,7 +73,7 @@ def _copy_in_memory(address: Address) -> InMemorySaver:
 class _Extent:
     """Where in the journal a replayed run lies. The numbers are records' sequence numbers."""
 
-    checkpoints: list[Saved]
+    checkpoints: list[StoredCheckpoint]
     """Newest first."""
     given_before: int
     """Work that was recorded before this is taken as it is: the state that it met has changed or is gone."""
@@ -94,7 +94,9 @@ class _Extent:
 class _Segment:
     """From one saved checkpoint to the next: one step or, under "exit" durability, several."""
 
-    def __init__(self, address: Address, calls: _RecordedCalls, start: Saved | None, end: Saved) -> None:
+    def __init__(
+        self, address: Address, calls: _RecordedCalls, start: StoredCheckpoint | None, end: StoredCheckpoint
+    ) -> None:
         self._address = address
         self._calls = calls
         self._start = start
@@ -156,7 +158,7 @@ class _Segment:
         above = self._extents[run.place.caller.run]
         ended_at = above.end_of(run.place.caller)
 
-        def is_too_late(saved: Saved) -> bool:
+        def is_too_late(saved: StoredCheckpoint) -> bool:
             """A session can be edited after its call has returned."""
             return saved.header.source == "update" and saved.record.sequence > ended_at
 
@@ -201,7 +203,13 @@ def _next_of(agenda: Agenda, run: Run) -> list[Any]:
     return [*sorted({*agenda.triggered, *agenda.released, *agenda.held}), *sends]
 
 
-def _position(run: Run, start: Saved | None, next_saved: Saved | None, *, keeps_lineage: bool = True) -> None:
+def _position(
+    run: Run,
+    start: StoredCheckpoint | None,
+    next_saved: StoredCheckpoint | None,
+    *,
+    keeps_lineage: bool = True,
+) -> None:
     """Restore a checkpoint so that the coming ones get the ordinals, and so the ids, that they had."""
     step = start.header.step if start else -2
     newest = start.ordinal if start else 0
@@ -221,11 +229,13 @@ def _open(run: Run, source: str, given: list[Any]) -> None:
     run.machine.fork(False)
 
 
-def _parent_of(saved: Saved) -> Saved | None:
-    return saved.trail.require(saved.header.parent) if saved.header.parent else None
+def _parent_of(saved: StoredCheckpoint) -> StoredCheckpoint | None:
+    return saved.reader.require(saved.header.parent) if saved.header.parent else None
 
 
-def _restart_among(checkpoints: list[Saved], given_before: int) -> tuple[Saved | None, Saved | None]:
+def _restart_among(
+    checkpoints: list[StoredCheckpoint], given_before: int
+) -> tuple[StoredCheckpoint | None, StoredCheckpoint | None]:
     """The newest checkpoint of a call that its input alone does not lead through, and the one after that."""
     following = None
     for saved in checkpoints:
@@ -239,7 +249,7 @@ def _restart_among(checkpoints: list[Saved], given_before: int) -> tuple[Saved |
     return None, following
 
 
-def _last_change(start: Saved) -> int:
+def _last_change(start: StoredCheckpoint) -> int:
     """The sequence number of the record that last set the step's state: its checkpoint, or a Command."""
     commands = (record for record in start.note_records if record.kind == entries.COMMAND)
     updates = [record.sequence for record in commands if Outcome(*skim(record.body)).writes]
@@ -257,7 +267,7 @@ def _last_pruned(address: Address) -> int:
     return last
 
 
-def _finished_tasks(start: Saved, *, before: int) -> dict[TaskKey, int]:
+def _finished_tasks(start: StoredCheckpoint, *, before: int) -> dict[TaskKey, int]:
     """Those of a step that finished before that sequence number, with the number of their last record."""
     finished = {}
     for record in start.note_records:
@@ -268,7 +278,7 @@ def _finished_tasks(start: Saved, *, before: int) -> dict[TaskKey, int]:
     return finished
 
 
-def _recall_given(run: Run, start: Saved, given_before: int) -> None:
+def _recall_given(run: Run, start: StoredCheckpoint, given_before: int) -> None:
     """Take as they are the tasks that no code made, and those that finished before the state was changed."""
     outdated = _finished_tasks(start, before=given_before)
 
@@ -281,7 +291,7 @@ def _recall_given(run: Run, start: Saved, given_before: int) -> None:
 class _GivenTasks:
     """Listens to a subgraph, and gives each of its steps the results that came from a cache, say."""
 
-    def __init__(self, run: Run, checkpoints: list[Saved]) -> None:
+    def __init__(self, run: Run, checkpoints: list[StoredCheckpoint]) -> None:
         self._run = run
         self._checkpoints = {saved.ordinal: saved for saved in checkpoints}
 
@@ -293,16 +303,16 @@ class _GivenTasks:
 class _RecordedCalls:
     """The calls of subgraphs that were made on one branch of a thread."""
 
-    def __init__(self, address: Address, branch: list[Saved]) -> None:
+    def __init__(self, address: Address, branch: list[StoredCheckpoint]) -> None:
         self._address = address
         left_behind = {saved.header.parent for saved in branch if saved.header.source == "fork"}
         self._ordinals = {saved.ordinal for saved in branch} - left_behind
         self._first = branch[-1].ordinal
-        self._by_namespace: dict[str, dict[str, list[Saved]]] = {}
+        self._by_namespace: dict[str, dict[str, list[StoredCheckpoint]]] = {}
         self.pruned_before = _last_pruned(address) if branch[-1].header.is_pruned else 0
         """The calls of the tasks that finished before this sequence number may be gone."""
 
-    def checkpoints_of(self, run: Run, *, before: Saved) -> list[Saved]:
+    def checkpoints_of(self, run: Run, *, before: StoredCheckpoint) -> list[StoredCheckpoint]:
         """Those that led to the call's result, newest first. After a fork, a session makes a call anew."""
         if not run.journal.saver or run.graph._is_inline:
             return []
@@ -314,10 +324,10 @@ class _RecordedCalls:
             saved = _parent_of(saved)
         return checkpoints
 
-    def _calls_in(self, namespace: str) -> dict[str, list[Saved]]:
+    def _calls_in(self, namespace: str) -> dict[str, list[StoredCheckpoint]]:
         if namespace not in self._by_namespace:
-            calls: dict[str, list[Saved]] = {}
-            for saved in Trail(self._address.saver, self._address.thread, namespace):
+            calls: dict[str, list[StoredCheckpoint]] = {}
+            for saved in CheckpointReader(self._address.saver, self._address.thread, namespace):
                 if saved.caller and self._is_on_branch(saved.caller.root_checkpoint):
                     calls.setdefault(saved.caller.call, []).append(saved)
             self._by_namespace[namespace] = calls

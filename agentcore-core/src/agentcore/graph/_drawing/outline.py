@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from agentcore.constants import END, START
 from agentcore.graph._calls import command_targets, hints_of
-from agentcore.graph._specs import NodeSpec
+from agentcore.graph._specs import GraphSpec, NodeSpec
 
 _MOST_GUESSES = 100
 """The most edges to guess for several routers without a map. More would hide the rest of the picture."""
@@ -101,9 +101,9 @@ def outline_of(graph: Any, depth: float, callers: tuple[Any, ...] = ()) -> Outli
         if handler := spec.policies.error_handler:
             nodes[_handler_of(name)] = Node(_handler_of(name), _handler_of(name), handler)
     nodes[END] = Node(END, END)
-    if builder := getattr(graph, "builder", None):
+    if graph._spec:
         declared = [edge for edge in _declared_edges(graph) if edge.source in nodes and edge.target in nodes]
-        edges = _merged([*declared, *_implied_edges(builder, nodes, declared)])
+        edges = _merged([*declared, *_implied_edges(graph._spec, nodes, declared)])
     else:
         edges = [edge for name in graph.nodes for edge in (Edge(START, name), Edge(name, END))]
     if not any(edge.target == END for edge in edges):
@@ -140,10 +140,10 @@ def _is_among(name: str, breakpoints: Sequence[str] | str) -> bool:
 
 def _declared_edges(graph: Any) -> Iterator[Edge]:
     """The edges that the builder was given, and those that path maps, Commands and handlers declare."""
-    builder = graph.builder
-    yield from (Edge(source, target) for source, target in builder.edges)
-    yield from (Edge(source, target) for sources, target in builder.waiting_edges for source in sources)
-    for source, routers in builder.branches.items():
+    declared: GraphSpec = graph._spec
+    yield from (Edge(source, target) for source, target in declared.edges)
+    yield from (Edge(source, target) for sources, target in declared.waiting_edges for source in sources)
+    for source, routers in declared.branches.items():
         for router in routers.values():
             for answer, target in (router.ends or {}).items():
                 yield Edge(source, target, None if answer == target else str(answer), conditional=True)
@@ -156,11 +156,11 @@ def _declared_edges(graph: Any) -> Iterator[Edge]:
                 yield Edge(_handler_of(name), target, conditional=True)
 
 
-def _implied_edges(builder: Any, nodes: Mapping[str, Node], declared: list[Edge]) -> list[Edge]:
+def _implied_edges(spec: GraphSpec, nodes: Mapping[str, Node], declared: list[Edge]) -> list[Edge]:
     """Where routers without a map may go, and the way from each dead end to END."""
     unmapped = [
         source
-        for source, routers in builder.branches.items()
+        for source, routers in spec.branches.items()
         if source in nodes and any(router.ends is None for router in routers.values())
     ]
     reached = {START, *(edge.target for edge in declared)}

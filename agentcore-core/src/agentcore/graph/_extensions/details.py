@@ -40,7 +40,7 @@ async def acollect(driver: Driver) -> dict[str, Any]:
 
 def config_to_resume(graph: Executable, checkpoint_id: str, config: Config | None) -> Config:
     """The config, with the thread that is paused at that checkpoint. Raises EmptyInputError if none is."""
-    from agentcore._journal.log.history import Trail
+    from agentcore._journal.log.history import CheckpointReader
 
     checkpointer = graph.checkpointer
     saver = checkpointer if checkpointer and checkpointer is not True else graph._holding.saver
@@ -53,7 +53,7 @@ def config_to_resume(graph: Executable, checkpoint_id: str, config: Config | Non
     ordinal = ids.ordinal_of(checkpoint_id)
     for thread in threads:
         if ids.checkpoint_id(thread, "", ordinal) == checkpoint_id:
-            head = Trail(saver, thread, "").newest()
+            head = CheckpointReader(saver, thread, "").newest()
             if head and head.ordinal == ordinal:
                 return merge(config or {}, {"configurable": {"thread_id": thread}})
     raise EmptyInputError(f"No run is paused at checkpoint {checkpoint_id!r}: it has moved on, or never was.")

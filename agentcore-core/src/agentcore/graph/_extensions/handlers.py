@@ -12,7 +12,8 @@ from concurrent.futures import Future, wait
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
-from agentcore._concurrency.bridges import submit, wait_for
+from agentcore._concurrency.event_loops import wait_for
+from agentcore._concurrency.os_threads import submit
 from agentcore._contract.errors import AgentCoreError, SpecError
 from agentcore._contract.models import Model
 from agentcore._contract.registry import Registry, default_registry
