@@ -1,6 +1,8 @@
 """What an agent SDK itself spends, with a model that costs nothing."""
 
 import asyncio
+import itertools
+import tempfile
 from collections.abc import Callable, Iterator
 from importlib import import_module
 from typing import Any
@@ -26,13 +28,19 @@ class Agents:
 
     def turn(self) -> float:
         """An agent's turn with one tool call"""
-        makers = {
-            "agentcore": _agentcore_turn,
-            "langgraph": _langgraph_turn,
-            "pydantic-ai": _pydantic_ai_turn,
-        }
-        take_turn = makers[self._engine]()
-        return best(take_turn, ANSWER)
+        if self._engine == "pydantic-ai":
+            return best(_pydantic_ai_turn(), ANSWER)
+        return self._best_turn(None)
+
+    def thread_turn(self) -> float:
+        """An agent's turn on a thread in memory"""
+        return self._best_turn(import_module(f"{self._engine}.checkpoint.memory").InMemorySaver())
+
+    def saved_turn(self) -> float:
+        """An agent's turn, saved to SQLite"""
+        opener = import_module(f"{self._engine}.checkpoint.sqlite").SqliteSaver.from_conn_string
+        with tempfile.TemporaryDirectory() as folder, opener(f"{folder}/chats.db") as saver:
+            return self._best_turn(saver)
 
     def render(self) -> float:
         """Rendering a chat prompt"""
@@ -45,9 +53,15 @@ class Agents:
         theirs = import_module("langchain_core.prompts").ChatPromptTemplate.from_messages(PROMPT)
         return best(lambda: theirs.format_messages(**values)[-1].content, QUESTION)
 
+    def _best_turn(self, saver: Any) -> float:
+        make_turn = _agentcore_turn if self._engine == "agentcore" else _langgraph_turn
+        take_turn = make_turn(saver)
+        threads = map(str, itertools.count())
+        return best(lambda: take_turn(None if saver is None else next(threads)), ANSWER)
 
-def _agentcore_turn() -> Callable[[], object]:
-    """A function that takes one turn of a ChatAgent."""
+
+def _agentcore_turn(saver: Any) -> Callable[[str | None], object]:
+    """A function that takes one turn of a ChatAgent, on the thread that it is given."""
     from agentcore import ChatAgent, Model, ModelRequest, ToolCall
 
     class Instant(Model):
@@ -55,11 +69,11 @@ def _agentcore_turn() -> Callable[[], object]:
             last = request.messages[-1]
             yield last.text if last.role == "tool" else ToolCall(id="1", name="track", args=ORDER)
 
-    agent: ChatAgent[str] = ChatAgent(Instant(), tools=[track])
-    return lambda: agent.chat(QUESTION).text
+    agent: ChatAgent[str] = ChatAgent(Instant(), tools=[track], checkpointer=saver)
+    return lambda thread: agent.chat(QUESTION, thread=thread).text
 
 
-def _langgraph_turn() -> Callable[[], object]:
+def _langgraph_turn(saver: Any) -> Callable[[str | None], object]:
     """The same turn with LangGraph's prebuilt agent."""
     from langchain_core.language_models import BaseChatModel
     from langchain_core.messages import AIMessage
@@ -79,8 +93,13 @@ def _langgraph_turn() -> Callable[[], object]:
             reply = AIMessage(last.content) if last.type == "tool" else AIMessage("", tool_calls=calls)
             return ChatResult(generations=[ChatGeneration(message=reply)])
 
-    agent = import_module("langgraph.prebuilt").create_react_agent(Instant(), [track])
-    return lambda: agent.invoke({"messages": [("user", QUESTION)]})["messages"][-1].content
+    agent = import_module("langgraph.prebuilt").create_react_agent(Instant(), [track], checkpointer=saver)
+
+    def take_turn(thread: str | None) -> object:
+        config = {"configurable": {"thread_id": thread}} if thread else None
+        return agent.invoke({"messages": [("user", QUESTION)]}, config)["messages"][-1].content
+
+    return take_turn
 
 
 def _pydantic_ai_turn() -> Callable[[], object]:

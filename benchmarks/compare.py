@@ -1,19 +1,22 @@
-"""Times AgentCore beside its peers, prints a table, and draws a chart.
+"""Times AgentCore beside its peers, prints the tables, and draws a chart.
 
 usage: compare.py [WORKLOAD...]
 
 Each engine has an environment of its own, made on the first run, and one process. The processes take turns
-at each workload, so that a busy machine slows them alike.
+at each workload, so that a busy machine slows them alike. The workload "chats" is that of chats.py.
 """
 
 import subprocess
 import sys
 import warnings
-from contextlib import ExitStack
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
+from functools import cache, partial
 from pathlib import Path
 
 from agents import Agents
 from chart import draw
+from databases import distant_postgres, postgres_programs, sqlite_file
 from graphs import Graphs
 from startup import Startup
 
@@ -24,16 +27,23 @@ REQUIREMENTS: dict[str, list[str | Path]] = {
     "agentcore": [
         "--reinstall-package=agentcore-core",
         "--reinstall-package=agentcore-prompts",
+        "--reinstall-package=agentcore-postgres",
         "--no-sources",
         CHECKOUT / "agentcore-core",
         CHECKOUT / "agentcore-prompts",
+        CHECKOUT / "plugins" / "postgres",
     ],
-    "langgraph": ["langgraph==1.3.6", "langgraph-checkpoint-sqlite"],
+    "langgraph": [
+        "langgraph==1.3.6",
+        "langgraph-checkpoint-sqlite",
+        "langgraph-checkpoint-postgres",
+        "psycopg[binary]",
+    ],
     "agentcore-graph": ["agentcore-graph==0.1.13"],
     "pydantic-ai": ["pydantic-ai-slim==2.82.0"],
 }
 SUITES = {
-    name: suite for suite in (Graphs, Agents, Startup) for name in vars(suite) if not name.startswith("_")
+    name: suite for suite in (Agents, Graphs, Startup) for name in vars(suite) if not name.startswith("_")
 }
 WORKLOADS = {
     "agentcore": set(SUITES),
@@ -42,20 +52,25 @@ WORKLOADS = {
     "pydantic-ai": {"turn"},
 }
 CHARTED = (
-    "loop",
-    "fanout",
-    "invoke",
-    "subgraph",
-    "aloop",
-    "stream",
-    "memory",
+    "saved_turn",
+    "thread_turn",
     "turn",
     "chat",
     "sqlite",
-    "strict",
+    "memory",
+    "stream",
+    "subgraph",
+    "invoke",
+    "loop",
 )
+CHATS: dict[str, tuple[int, Callable[[], AbstractContextManager[str]]]] = {
+    "1,000 chats on SQLite": (1000, sqlite_file),
+    "400 chats on PostgreSQL, 2 ms away": (400, partial(distant_postgres, 2)),
+    "400 chats on PostgreSQL, 10 ms away": (400, partial(distant_postgres, 10)),
+}
 
 
+@cache
 def python_for(engine: str) -> Path:
     """Install an engine in its own environment, and return that interpreter."""
     uv = TOOLS / "bin" / "uv"
@@ -108,11 +123,37 @@ def shown(figure: float | None) -> str:
     return f"{figure:,.0f}" if figure >= 100 else f"{figure:.3g}"
 
 
-def main(names: list[str]) -> None:
-    """Print the table of those workloads. With none named, run all and draw the chart too."""
-    if unknown := set(names) - set(SUITES):
-        sys.exit(f"There is no workload {unknown.pop()!r}. Choose from: {', '.join(SUITES)}.")
-    figures = measure(names or list(SUITES))
+def compare_chats() -> dict[str, float]:
+    """Print the table of many chats in one process, and return each row's ratio."""
+    print("| Workload | Turns a second | On LangGraph | Ratio | Longest stall, ms | On LangGraph |")
+    print("|---|--:|--:|--:|--:|--:|")
+    ratios = {}
+    for name, (chats, new_database) in CHATS.items():
+        if "PostgreSQL" in name and not postgres_programs():
+            print(f"| {name} | PostgreSQL's server is not installed | | | | |")
+            continue
+        figures = []
+        for engine in ("agentcore", "langgraph"):
+            with new_database() as database:
+                command = [
+                    python_for(engine),
+                    Path(__file__).with_name("chats.py"),
+                    engine,
+                    str(chats),
+                    database,
+                ]
+                figures.append(map(float, subprocess.check_output(command).split()))
+        (rate, stall), (peer_rate, peer_stall) = figures
+        ratios[name] = rate / peer_rate
+        cells = map(shown, (rate, peer_rate, ratios[name], stall, peer_stall))
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
+    print()
+    return ratios
+
+
+def compare(names: list[str]) -> dict[str, float]:
+    """Print the table of those workloads, and return the ratios of the charted ones by their units."""
+    figures = measure(names)
     units = {name: getattr(SUITES[name], name).__doc__ for name in figures}
     ratios = {
         name: row["langgraph"] / row["agentcore"] for name, row in figures.items() if "langgraph" in row
@@ -126,9 +167,20 @@ def main(names: list[str]) -> None:
         others = ", ".join(f"{engine} {shown(row[engine])}" for engine in peers)
         cells = (shown(row["agentcore"]), shown(row.get("langgraph")), shown(ratios.get(name)), others)
         print(f"| `{name}` | {units[name]} | {' | '.join(cells)} |")
+    return {units[name]: ratios[name] for name in CHARTED if name in ratios}
+
+
+def main(names: list[str]) -> None:
+    """Compare those workloads. With none named, run all and draw the chart too."""
+    known = ["chats", *SUITES]
+    if unknown := set(names) - set(known):
+        sys.exit(f"There is no workload {unknown.pop()!r}. Choose from: {', '.join(known)}.")
+    chosen = names or known
+    bars = compare_chats() if "chats" in chosen else {}
+    if timed := [name for name in chosen if name in SUITES]:
+        bars |= compare(timed)
     if not names:
         path = CHECKOUT / "docs" / "benchmarks.svg"
-        bars = {units[name]: ratios[name] for name in CHARTED}
         path.write_text(draw("Times faster than LangGraph", bars), "utf-8")
         print(f"\nThe chart is in {path.relative_to(CHECKOUT)}.")
 
