@@ -12,6 +12,7 @@ from agentcore._concurrency.event_loops import wait_for
 from agentcore._concurrency.os_threads import in_thread, spawn
 from agentcore._journal.log import queues
 from agentcore._journal.log.storage import Head, Storage
+from agentcore._journal.log.writer import pending_release
 from agentcore._runtime.tasks.effects import Effect
 from agentcore.errors import GraphInterrupt
 from agentcore.graph._calls import is_async
@@ -47,6 +48,9 @@ class Blocking:
         return wait_for(AWAITING.wait(awaitable))
 
     async def read_head(self, saver: Storage, thread: str) -> Head:
+        """Where a thread ends, once a run that has just left it has written all that it had."""
+        while release := pending_release(saver, thread):
+            release.result()
         [head] = saver.read_heads([thread])
         return head
 
@@ -102,6 +106,8 @@ class Awaiting:
     async def read_head(self, saver: Storage, thread: str) -> Head:
         if saver._is_in_memory:
             return await BLOCKING.read_head(saver, thread)
+        while release := pending_release(saver, thread):
+            await release
         return await queues.read_head(saver, thread)
 
     use_storage = staticmethod(queues.off_loop)

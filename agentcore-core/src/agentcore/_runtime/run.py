@@ -67,6 +67,7 @@ class Run:
     # What most runs neither set nor read.
     is_async = False
     was_stopped = False
+    _ledger: Ledger | None = None
     _timed_ordinal = 0
     """The checkpoint of the step that `_deadline` is for."""
     _deadline = 0.0
@@ -146,10 +147,11 @@ class Run:
     @property
     def ledger(self) -> Ledger:
         """What it shares with its root and all of the root's subgraphs."""
-        # Made on first use, which may be on two OS threads at once.
-        root = vars(self.root)
-        ledger: Ledger = root.get("_ledger") or root.setdefault("_ledger", Ledger())
-        return ledger
+        if self._ledger is None:
+            caller = self.place.caller
+            # Made on first use, which may be on two OS threads at once.
+            vars(self).setdefault("_ledger", caller.run.ledger if caller else Ledger())
+        return self._ledger  # type: ignore[return-value]
 
     @property
     def id_suffix(self) -> str:

@@ -15,7 +15,7 @@ from typing import Annotated, Any, ClassVar, TypedDict
 
 import pytest
 
-from agentcore.checkpoint.base import BaseCheckpointSaver, Record, Scalar, ThreadInfo
+from agentcore.checkpoint.base import BaseCheckpointSaver, Commit, Head, Record, Scalar, ThreadInfo
 from agentcore.errors import ThreadBusyError
 from agentcore.graph import START, StateGraph
 from agentcore.types import Command, interrupt
@@ -89,6 +89,31 @@ class CheckpointerSuite:
         assert list(saver.read_records("t")) == records
         assert list(saver.scan_records("t", "")) == records[::-1]
         _add(saver, "t", _records(3, 3))
+
+    def test_heads_are_those_of_each_thread(self, saver: Saver) -> None:
+        info = ThreadInfo("t", "finished", {"user": "ada"}, 1, 2)
+        _add(saver, "t", _records(1, 2))
+        saver.put_thread(info)
+        expected = [Head(None, None), Head(info, saver.last_record("t"))]
+        assert saver.read_heads(["new", "t"]) == expected
+        assert saver.lock_heads(["new", "t"]) == expected
+        saver.unlock("new")
+        saver.unlock("t")
+
+    def test_a_shared_commit_is_made_whole_or_not_at_all(self, saver: Saver) -> None:
+        _add(saver, "stale", _records(1, 1))
+        assert all(saver.lock_heads(["t", "stale"]))
+        info = ThreadInfo("t", "finished", {"user": "ada"}, 1, 2)
+        fresh = Commit("t", _records(1, 2), info, durable=True, unlocks=True)
+        stale = Commit("stale", _records(1, 1), None, durable=False, unlocks=False)
+        assert saver.commit_together([fresh, stale]) is False
+        assert saver.read_heads(["t"]) == [Head(None, None)]
+        if saver.commit_together([fresh]):
+            assert list(saver.read_records("t")) == fresh.records
+            assert list(saver.find_threads(metadata={"user": "ada"})) == [info]
+        else:
+            saver.unlock("t")
+        saver.unlock("stale")
 
     def test_of_racing_appends_one_wins_whole(self, saver: Saver, other: Saver) -> None:
         def append(first: int, writer: int) -> bool:

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
+from functools import partial
 
-from agentcore._concurrency.promises import Promise
+from agentcore._concurrency.promises import Promise, settle
 from agentcore._journal.log.commits import Write, as_commit
 from agentcore._journal.log.queues import Outcomes, lock_head
+from agentcore._journal.log.records import ThreadInfo
 from agentcore._journal.log.storage import Commit, Head, Storage
 from agentcore._journal.log.writer import Log
+from agentcore.errors import ThreadBusyError
 
 _UNREPORTED = {"finished": "failed", "paused": "stopped"}
 """What a status becomes if nobody was told of it."""
@@ -41,7 +44,7 @@ class AsyncLog(Log):
 
     async def acquire(self) -> None:
         """Lock the thread, and read its head. Raises ThreadBusyError."""
-        if release := self._ask_holder():
+        while release := self._ask_holder():
             await release
         self._claim()
         self._locking = lock_head(self.storage, self.thread)
@@ -71,17 +74,11 @@ class AsyncLog(Log):
         breakpoint count as reported.
         """
         entry = self.info
-        if not (self._release and self._is_marked_running and entry and entry.status in _UNREPORTED):
+        has_status = self._is_marked_running and not self._failure
+        if not (has_status and self._release and entry and entry.status in _UNREPORTED):
             return self.in_flight()
         retracted: Promise[None] = Promise()
-
-        def retract() -> Outcomes:
-            with suppress(Exception), closing(Log(self.storage, self.thread)) as log:
-                if log.info == entry:
-                    self.storage.put_thread(entry._replace(status=_UNREPORTED[entry.status]))
-            return [(retracted, None)]
-
-        self._release.then(lambda: self.storage._queues.lone_commits.add(retract))
+        self._release.then(partial(self._start_retraction, entry, retracted))
         return retracted
 
     def take_commit(self) -> Commit | None:
@@ -112,6 +109,28 @@ class AsyncLog(Log):
         except BaseException as error:
             self._note_failure(error)
         return self._end_commit()
+
+    def _start_retraction(self, entry: ThreadInfo, retracted: Promise[None]) -> None:
+        """Take the thread back at once, so that a retry in this process waits for the new status."""
+
+        def retract() -> Outcomes:
+            with suppress(Exception):
+                try:
+                    self._is_locked = self.storage.try_lock(self.thread)
+                    if self._is_locked and self.storage.get_thread(self.thread) == entry:
+                        self.storage.put_thread(entry._replace(status=_UNREPORTED[entry.status]))
+                finally:
+                    self._unlock()
+            return [(retracted, None)]
+
+        self._release = retracted
+        try:
+            self._claim()
+        except ThreadBusyError:  # Another run has gone on from the status as it was.
+            settle([(retracted, None)])
+        else:
+            self._is_locked = False
+            self.storage._queues.lone_commits.add(retract)
 
     def _let_go(self) -> None:
         self._release = Promise()

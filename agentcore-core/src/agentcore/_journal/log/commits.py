@@ -60,7 +60,7 @@ def write_in_turn(storage: Storage, thread: str, writes: Sequence[Write], stored
         try:
             _write(storage, thread, write)
         except LockLostError as loss:
-            _write_after_loss(storage, thread, writes[index:], stored_digest, loss)
+            write_after_loss(storage, thread, writes[index:], stored_digest, loss)
             return
         if isinstance(write, Append):
             stored_digest = write.records[-1].digest
@@ -73,7 +73,7 @@ def _write(storage: Storage, thread: str, write: Write) -> None:
         raise busy(thread)
 
 
-def _write_after_loss(
+def write_after_loss(
     storage: Storage, thread: str, writes: Sequence[Write], stored_digest: bytes, loss: LockLostError
 ) -> None:
     """Lock the thread again, and go on with the writes if it is as they expect."""

@@ -54,6 +54,8 @@ class Storage(ABC):
     _is_in_memory: ClassVar[bool] = False
     """Whether none of its methods ever waits, so that an event loop may call them itself."""
 
+    _has_bulk_methods: ClassVar[bool] = False
+
     def __init_subclass__(cls, **keywords: object) -> None:
         """Keep a base's shortcuts from going around the methods that a subclass has changed."""
         super().__init_subclass__(**keywords)
@@ -64,6 +66,7 @@ class Storage(ABC):
                 setattr(cls, name, vars(Storage)[name])
         if "_is_in_memory" not in vars(cls) and not changed.isdisjoint((*_SINGLE_METHODS, "scan_records")):
             cls._is_in_memory = False
+        cls._has_bulk_methods = cls.commit_together is not Storage.commit_together
 
     @abstractmethod
     def append_records(self, thread: str, records: Sequence[Record], *, durable: bool) -> bool:
@@ -155,10 +158,6 @@ class Storage(ABC):
         conflict or a lost lock is sorted out. Raising JournalError fails every one of the runs.
         """
         return False
-
-    @property
-    def _has_bulk_methods(self) -> bool:
-        return type(self).commit_together is not Storage.commit_together
 
     @property
     def _is_shared(self) -> bool:

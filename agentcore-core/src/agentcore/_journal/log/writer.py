@@ -10,7 +10,7 @@ from contextlib import suppress
 from types import MappingProxyType
 from typing import TYPE_CHECKING, cast
 
-from agentcore._journal.log.commits import Append, Write, as_commit, busy, write_in_turn
+from agentcore._journal.log.commits import Append, Write, as_commit, busy, write_after_loss, write_in_turn
 from agentcore._journal.log.records import (
     DISPATCHED,
     GENESIS,
@@ -50,6 +50,12 @@ if hasattr(os, "register_at_fork"):
 def has_writer(storage: Storage, thread: str) -> bool:
     """Whether a Log of this process holds the thread."""
     return (storage.location, thread) in _writers
+
+
+def pending_release(storage: Storage, thread: str) -> Promise[None] | None:
+    """What to wait for, if a run of this process has left the thread and its last writes are under way."""
+    holder = _writers.get((storage.location, thread))
+    return holder._release if holder else None
 
 
 def check_not_dispatched(info: ThreadInfo | None) -> None:
@@ -104,7 +110,7 @@ class Log:
         it only holds the lock, which works on a damaged thread too.
         """
         self._prepare(storage, thread, give_way)
-        if release := self._ask_holder():
+        while release := self._ask_holder():
             release.result()
         self._claim()
         try:
@@ -138,16 +144,14 @@ class Log:
                 self._describe("running")
                 self._is_marked_running = True
             records = link(self._sequence, self._head, drafts)
-            write = Append(records, durable)
-            is_alone = not (holds or self._held or self.is_awaited)
-            if is_alone:
-                self._commit_one(write)
+            if holds or self._held or self.is_awaited:
+                self._held = [*self._held, Append(records, durable)]
             else:
-                self._held = [*self._held, write]
+                self._commit_one(records, durable)
             self._sequence += len(records)
             self._head = records[-1].digest
             self._has_unflushed_records = not durable
-            if not (is_alone or holds):
+            if self._held and not holds:
                 self.send()
             return records
 
@@ -275,7 +279,9 @@ class Log:
     def _commit(self, writes: Sequence[Write], *, unlocks: bool) -> None:
         """Make the writes in one transaction if the storage can, and otherwise in turn."""
         try:
-            if writes and self.storage.commit_together([as_commit(self.thread, writes, unlocks=unlocks)]):
+            storage = self.storage
+            is_bulk = writes and storage._has_bulk_methods
+            if is_bulk and storage.commit_together([as_commit(self.thread, writes, unlocks=unlocks)]):
                 self._note_committed(writes, is_unlocked=unlocks)
             else:
                 self._commit_in_turn(writes)
@@ -286,14 +292,18 @@ class Log:
             if unlocks:
                 self._unlock()
 
-    def _commit_one(self, write: Append) -> None:
-        """If this fails, nothing is chained onto it, so the log can go on for as long as it has the lock."""
+    def _commit_one(self, records: list[Record], durable: bool) -> None:
+        """Append at once. If this fails, nothing is chained onto it, so the log can go on with its lock."""
         try:
-            write_in_turn(self.storage, self.thread, (write,), self._head)
+            if not self.storage.append_records(self.thread, records, durable=durable):
+                raise busy(self.thread)
         except LockLostError as loss:
-            self._note_failure(loss)
-            raise
-        self._note_stored(write.records[-1])
+            try:
+                write_after_loss(self.storage, self.thread, [Append(records, durable)], self._head, loss)
+            except LockLostError as lasting_loss:
+                self._note_failure(lasting_loss)
+                raise
+        self._note_stored(records[-1])
 
     def _commit_in_turn(self, writes: Sequence[Write]) -> None:
         write_in_turn(self.storage, self.thread, writes, self._stored_digest)

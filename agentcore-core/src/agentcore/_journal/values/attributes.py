@@ -27,10 +27,13 @@ def slots_of(cls: type) -> dict[str, MemberDescriptorType]:
 def read_attributes(value: object, slots: dict[str, MemberDescriptorType]) -> dict[str, Any]:
     attributes = {}
     for name, slot in slots.items():
-        with suppress(AttributeError):
-            # A built-in exception shows None for a field that is unset, and setting that changes its text.
-            if (item := slot.__get__(value)) is not None or slot.__objclass__.__module__ != "builtins":
-                attributes[name] = item
+        try:
+            item = slot.__get__(value)
+        except AttributeError:  # It has not been set.
+            continue
+        # A built-in exception shows None for a field that is unset, and setting that changes its text.
+        if item is not None or slot.__objclass__.__module__ != "builtins":
+            attributes[name] = item
     attributes.update(getattr(value, "__dict__", ()))
     attributes.pop("__orig_class__", None)  # What `Box[int](...)` leaves behind.
     return attributes

@@ -59,6 +59,8 @@ _LANGCHAIN_MODULES = {
 _STORED_NAMES = {first_name: name for name, first_name in FIRST_NAMES.items()}
 
 _registered: dict[str, type] = {}
+_own_forms: dict[type, _Form] = {}
+"""Those of the core's own classes, which most records hold. A plain dict finds them fastest."""
 _forms: weakref.WeakKeyDictionary[type, _Form] = weakref.WeakKeyDictionary()
 
 
@@ -83,11 +85,15 @@ def register_type(
     else:
         raise TypeError(f"To store {cls.__qualname__}, give register_type both dump= and load=.")
     _registered.update(dict.fromkeys((name, *aliases), cls))
+    if cls.__module__.startswith("agentcore."):
+        _own_forms[cls] = _forms[cls]
 
 
 def dump(value: object) -> list[Any]:
     """`[type name, data]`, where the data is closer to plain. The encoder does tuples and sets itself."""
     cls = type(value)
+    if form := _own_forms.get(cls):
+        return [form.name, form.dump(value)]
     if isinstance(value, StoredObject):
         return [value.name, value.data]
     form = _form(cls)
@@ -193,7 +199,8 @@ def _form_by_kind(cls: type) -> _Form | None:
     if hasattr(cls, "__pydantic_fields__") and hasattr(cls, "model_construct"):
         return None if slots else _Form(name, _dump_model, _load_model)
     if dataclasses.is_dataclass(cls):
-        return _Form(name, partial(_dump_dataclass, slots), partial(_load_dataclass, slots))
+        required = frozenset(field.name for field in dataclasses.fields(cls) if field.init)
+        return _Form(name, partial(_dump_dataclass, slots, required), partial(_load_dataclass, slots))
     return None
 
 
@@ -241,11 +248,11 @@ def _load_exception(slots: dict[str, Any], cls: type[Exception], data: Any) -> E
     return error
 
 
-def _dump_dataclass(slots: dict[str, Any], value: Any) -> dict[str, Any]:
+def _dump_dataclass(slots: dict[str, Any], required: frozenset[str], value: Any) -> dict[str, Any]:
     attributes = read_attributes(value, slots)
-    for field in dataclasses.fields(value):
-        if field.name not in attributes and field.init and not hasattr(value, field.name):
-            raise _lacks(value, field.name)
+    for name in required.difference(attributes):
+        if not hasattr(value, name):
+            raise _lacks(value, name)
     return attributes
 
 

@@ -11,7 +11,7 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from types import CoroutineType
-from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeVar
 
 from agentcore._contract.observing import current_span
 from agentcore._journal.log import entries
@@ -67,6 +67,17 @@ def _is_on_event_loop() -> bool:
     return asyncio is not None and asyncio._get_running_loop() is not None
 
 
+class _Ids(NamedTuple):
+    """The ids in an effect's entries. EffectEntry describes them."""
+
+    idempotency_key: str
+    invocation: str
+    parent: str
+
+
+_NO_IDS = _Ids("", "", "")
+
+
 class Effect:
     """One effect of a task. Making it takes its place in the task's order of calls, so do that in order."""
 
@@ -120,6 +131,7 @@ class Effect:
         self._journal = run.root.journal
         self._ledger = run.ledger
         self._history = self._ledger.effects.setdefault(self._branch.activation, [])
+        self._ids: _Ids | None = None
         self._began = 0
         """In microseconds since 1970, once its function is about to run. Only a journal needs it."""
 
@@ -332,43 +344,50 @@ class Effect:
 
     def _record(self, status: str, result: Any = None, knowledge: Any = None) -> None:
         """Add a state of the effect to its history, and to the journal if the run has one."""
-        branch = root = self._branch
+        root = self._branch
         while caller := root.run.place.caller:
             root = caller
         if not root.run.is_open:
             raise RunCancelled
-        arguments = "" if self._is_safe else self._fingerprint
-        entry = EffectEntry(
+        entry = self._entry(root, status, result, knowledge)
+        if self._journal.log:
+            holds = self._ends_task and status == "done"
+            self._journal.note(
+                self._branch, [(entries.EFFECT, entry)], durable=not self._is_safe, holds=holds
+            )
+        elif self._action:
+            self._ledger.unsaved_actions.setdefault(self._action, []).append(ActionTry(entry, root.ordinal))
+        self._history.append(entry)
+
+    def _entry(self, root: Task, status: str, result: Any, knowledge: Any) -> EffectEntry:
+        """The effect's entry for a state. `root` is the task of the root's run that it is a part of."""
+        branch = self._branch
+        if self._ids is None:
+            # Only the readers of a thread, or of an action, need them.
+            is_read = self._journal.log or self._action
+            self._ids = self._derive_ids() if is_read else _NO_IDS
+        has_ended = self._began and status != "started"
+        return EffectEntry(
             branch.activation,
             self._key,
             status,
             result,
             branch.node.name,
-            fingerprint=arguments,
-            knowledge=knowledge,
-            action=self._action,
+            self._ids.idempotency_key,
+            "" if self._is_safe else self._fingerprint,
+            "" if self._is_safe else scope_of(root).task_activation,
+            self._stage,
+            self._ids.invocation,
+            self._ids.parent,
+            knowledge,
+            self._began,
+            max(time.time_ns() // 1000 - self._began, 0) if has_ended else None,
+            self._action,
         )
-        if self._journal.log:
-            entry = self._for_journal(entry, root)
-            holds = self._ends_task and status == "done"
-            self._journal.note(branch, [(entries.EFFECT, entry)], durable=not self._is_safe, holds=holds)
-        elif self._action:
-            tried = ActionTry(entry._replace(parent=invocation_id(self._task)), root.ordinal)
-            self._ledger.unsaved_actions.setdefault(self._action, []).append(tried)
-        self._history.append(entry)
 
-    def _for_journal(self, entry: EffectEntry, root: Task) -> EffectEntry:
-        """The entry, with what only the readers of a thread need."""
-        has_ended = self._began and entry.status != "started"
-        return entry._replace(
-            idempotency_key="" if self._is_safe else idempotency_key(self._branch),
-            task="" if self._is_safe else scope_of(root).task_activation,
-            stage=self._stage,
-            invocation=invocation_id(self._branch),
-            parent=invocation_id(self._task),
-            microseconds=self._began,
-            duration=max(time.time_ns() // 1000 - self._began, 0) if has_ended else None,
-        )
+    def _derive_ids(self) -> _Ids:
+        key = "" if self._is_safe else idempotency_key(self._branch)
+        return _Ids(key, invocation_id(self._branch), invocation_id(self._task))
 
 
 def class_and_text(error: Exception) -> bytes:
