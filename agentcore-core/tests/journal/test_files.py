@@ -179,7 +179,7 @@ def test_a_file_keeps_its_page_size_and_a_new_one_gets_small_pages(tmp_path):
         with SqliteSaver(tmp_path / name) as saver:
             connection = saver._database.connection
             assert connection.execute("PRAGMA page_size").fetchall() == [(size,)]
-            assert connection.execute("PRAGMA wal_autocheckpoint").fetchall() == [((4 << 20) // size,)]
+            assert connection.execute("PRAGMA wal_autocheckpoint").fetchall() == [((1 << 20) // size,)]
 
 
 def test_a_turn_scans_only_for_a_state_that_its_process_does_not_have(tmp_path):

@@ -104,6 +104,10 @@ class ToolContext(WholeContext, Generic[ContextT]):
         """Whether the call was stopped or has timed out. A blocking tool that takes long should ask."""
         return self._is_abandoned
 
+    def _abandon(self) -> None:
+        """Note that nobody waits for the call any more."""
+        self._is_abandoned = True
+
     def progress(self, message: str = "", fraction: float | None = None) -> None:
         """Tell whoever streams the run how far the tool has come. The model does not see it."""
         if self._on_progress:

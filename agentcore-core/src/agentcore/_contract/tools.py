@@ -219,7 +219,7 @@ class Tool:
         try:
             return await (work if self.timeout is None else self._within_timeout(work, context))
         except asyncio.CancelledError:
-            context._is_abandoned = True  # An OS thread cannot be stopped, only told.
+            context._abandon()  # An OS thread cannot be stopped, only told.
             raise
 
     async def _call_function(self, keywords: Mapping[str, Any]) -> Any:
@@ -237,7 +237,7 @@ class Tool:
                 return running.result()
         finally:
             running.cancel()
-        context._is_abandoned = True
+        context._abandon()
         failure = ToolError if self.safe_to_repeat else OutcomeUnknownError
         raise failure(f"{self.name} did not finish within {self.timeout:g} s.")
 

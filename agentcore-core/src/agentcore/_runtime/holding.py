@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from agentcore._concurrency.once import set_once
 from agentcore._kernel import BREAKPOINT, DONE, PAUSED
 
 if TYPE_CHECKING:
@@ -16,18 +17,19 @@ MAX_HELD_RUNS = 1000
 class Holding:
     """A checkpointer in memory that is made on first use, and the paused runs in it."""
 
+    _saver: BaseCheckpointSaver | None = None
+
     def __init__(self) -> None:
         self.waiting: dict[str, str | None] = {}
         """The made-up thread of each paused run, oldest first, and the thread id that its caller gave."""
 
     @property
     def saver(self) -> BaseCheckpointSaver:
-        saver: BaseCheckpointSaver | None = vars(self).get("_saver")
-        if saver is None:
+        if self._saver is None:
             from agentcore.checkpoint.memory import InMemorySaver
 
-            saver = vars(self).setdefault("_saver", InMemorySaver())  # Two OS threads may race.
-        return saver
+            return set_once(self, "_saver", InMemorySaver())
+        return self._saver
 
     def find(self, given: str | None) -> str | None:
         """The paused run of that id, or else the latest that was started with it."""

@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from agentcore import _kernel
+from agentcore._concurrency.once import set_once
 from agentcore._contract.observing import current_span, watched_by
 from agentcore._journal.log.entries import Outcome
 from agentcore._kernel import Machine, Task
@@ -149,9 +150,8 @@ class Run:
         """What it shares with its root and all of the root's subgraphs."""
         if self._ledger is None:
             caller = self.place.caller
-            # Made on first use, which may be on two OS threads at once.
-            vars(self).setdefault("_ledger", caller.run.ledger if caller else Ledger())
-        return self._ledger  # type: ignore[return-value]
+            return set_once(self, "_ledger", caller.run.ledger if caller else Ledger())
+        return self._ledger
 
     @property
     def id_suffix(self) -> str:
@@ -176,7 +176,7 @@ class Run:
             if self._read_packed:
                 for packed in self._read_packed():
                     made.unpack(packed)
-            vars(self).setdefault("_made_dependencies", made)  # Another task of the step may have been first.
+            set_once(self, "_made_dependencies", made)  # Another task of the step may have been first.
         return cast("D", self.dependencies)
 
     def take_dependencies_from(self, read_packed: Callable[[], Sequence[Any]]) -> None:
@@ -340,7 +340,7 @@ class Run:
         )
 
     def is_at_saved_breakpoint(self, stop: int) -> bool:
-        """Whether concluding would tell the thread's next caller that it may pass a breakpoint."""
+        """Whether a root with a thread has stopped at a breakpoint, and has no question."""
         is_saved_root = self.place.caller is None and self.graph.checkpointer
         if not is_saved_root or stop not in (_kernel.PAUSED, _kernel.BREAKPOINT):
             return False
@@ -369,7 +369,7 @@ class Run:
                 has_writes = any(
                     task.status == _kernel.TASK_DONE and machine.writes_of(task) for task in machine.tasks()
                 )
-                machine.read(0, True)
+                machine.read(0, True)  # Applies the finished tasks' writes, which the output then shows.
                 for reporter in self.reporters:
                     reporter.report_pause(has_writes, self.interrupts)
                 return

@@ -75,7 +75,7 @@ class RunJournal:
     def note(self, task: Task, notes: Iterable[Note], *, durable: bool = False, holds: bool = False) -> None:
         """Record something that a task did, in the root's step.
 
-        A `durable` note is flushed to the disk. One that it `holds` may wait for the task's own record.
+        A `durable` note is flushed to the disk. With `holds`, it may wait for the task's own record.
         """
         if recorder := task.run.root.journal.recorder:
             catch_up(task)

@@ -411,6 +411,17 @@ class CompiledStateGraph(Executable, Generic[StateT, ContextT, InputT, OutputT])
         graph.config = merge(self.config or {}, {**(config or {}), **keys})
         return graph
 
+    def copy(self, update: Mapping[str, Any] | None = None) -> Self:
+        """The same graph with other attributes, as in `graph.copy({"checkpointer": saver})`."""
+        graph = self._twin()
+        for name, value in (update or {}).items():
+            if name.startswith("_") or not hasattr(self, name):
+                raise AttributeError(f"A compiled graph has no attribute {name!r} to change.")
+            setattr(graph, name, value)
+        graph.checkpointer = _as_checkpointer(graph.checkpointer)
+        graph.store = _as_store(graph.store)
+        return graph
+
     def with_runtime(self, runtime: GraphRuntime | str | None) -> Self:
         """The same graph, run by a runtime's workers, such as "temporal:", or with None in the caller."""
         from agentcore._contract.registry import default_registry

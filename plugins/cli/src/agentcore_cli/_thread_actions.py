@@ -67,8 +67,8 @@ class _Actions:
         graph = _find_graph(options.graph)
         with ExitStack() as stack:
             if self._database or not isinstance(graph.checkpointer, BaseCheckpointSaver):
-                graph = graph.with_config()  # A copy.
-                graph.checkpointer = stack.enter_context(self._open())
+                graph = graph.copy({"checkpointer": stack.enter_context(self._open())})
+            assert isinstance(graph.checkpointer, BaseCheckpointSaver)
             graph.checkpointer.verify(options.thread)
             with redirect_stdout(sys.stderr):  # What the nodes print.
                 replay = graph.replay({"configurable": {"thread_id": options.thread}})

@@ -64,8 +64,7 @@ class Operator:
             self._chat = agent if own is self.saver else agent.variant(checkpointer=self.saver)
             self.graph = self._chat.graph
         else:
-            self.graph = agent.with_config()  # A copy.
-            self.graph.checkpointer = self.saver
+            self.graph = agent.copy({"checkpointer": self.saver})
         self.can_chat = self._chat is not None
         self._context = context
         self._lock = threading.Lock()

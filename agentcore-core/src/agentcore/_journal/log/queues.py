@@ -43,6 +43,8 @@ class Writer(Protocol):
 
 
 class _HeadRequest(NamedTuple):
+    """A queued request for a thread's head."""
+
     storage: Storage
     thread: str
     promise: Promise[Any]

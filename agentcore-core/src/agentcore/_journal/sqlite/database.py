@@ -16,6 +16,8 @@ from agentcore.errors import JournalError
 from agentcore.sqlite_file import SqliteFile
 
 _BUSY_SECONDS = 30.0
+_LOG_BYTES = 1 << 20
+"""Past this the write-ahead log starts over. That takes flushes, but a log that grows is slower to flush."""
 _EMPTYING_MILLISECONDS = 20
 """How long a try to empty the write-ahead log waits for readers. No connection can write meanwhile."""
 _ADDRESS = re.compile(r"://|\b(host|dbname|password)\s*=|:[^/\\]*@", re.IGNORECASE)
@@ -81,7 +83,8 @@ class Database(SqliteFile):
             connection.execute(f"PRAGMA page_size = {self._page_size}")
             connection.execute("PRAGMA schema_version").fetchall()  # Reads the file's header.
             [[self._page_size]] = connection.execute("PRAGMA page_size")  # An existing file keeps its own.
-            self._tune(connection, durable=False)
+            connection.execute(f"PRAGMA wal_autocheckpoint = {_LOG_BYTES // self._page_size}")
+            self._set_durable(connection, durable=False)
         return connection
 
     def close(self) -> None:
@@ -113,7 +116,7 @@ class Database(SqliteFile):
         """The connection, ready for a write. A durable commit also puts every earlier one on the disk."""
         connection = self.connection
         if self.path and durable != self._is_durable:
-            self._tune(connection, durable=durable)
+            self._set_durable(connection, durable=durable)
         if self._is_outdated:
             self._raise_version()
         return connection
@@ -153,15 +156,10 @@ class Database(SqliteFile):
     def damage(self, what: str) -> JournalError:
         return self.failure("read", f"{what} is damaged. Restore the file from a backup")
 
-    def _tune(self, connection: sqlite3.Connection, *, durable: bool) -> None:
-        """Set whether commits wait for the disk, and how long the write-ahead log gets before it starts over.
-
-        Starting over takes fsyncs of its own, but each fsync of a log that still grows is much slower.
-        """
-        log_bytes = 512 << 10 if durable else 4 << 20
+    def _set_durable(self, connection: sqlite3.Connection, *, durable: bool) -> None:
+        """Set whether commits wait for the disk."""
         # EXTRA is FULL with a write-ahead log, and is needed by a copy that has none, as from VACUUM INTO.
         connection.execute(f"PRAGMA synchronous = {'EXTRA' if durable else 'NORMAL'}")
-        connection.execute(f"PRAGMA wal_autocheckpoint = {log_bytes // self._page_size}")
         self._is_durable = durable
 
     def _raise_version(self) -> None:

@@ -30,7 +30,7 @@ class _FinishedCall(NamedTuple):
     run: Run
     journal: DeferredJournal
     image: Image
-    """Of its state, whose values its caller may go on to change."""
+    """A copy of its final state, since its caller may go on to change the values."""
 
     def restore(self, machine: Machine, *, keeps_lineage: bool) -> None:
         ordinal, step, lineage_digest = self.run.machine.position()

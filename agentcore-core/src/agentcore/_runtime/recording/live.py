@@ -86,7 +86,9 @@ class LiveJournal(RunJournal):
         gap = [saved.ordinal, newest] if saved and (forks or saved.ordinal != newest) else None
         revision = 0
         if place.is_session:
-            revision = (saved.caller.revision if saved and saved.caller else 0) + is_new_call
+            revision = saved.caller.revision if saved and saved.caller else 0
+            if is_new_call:
+                revision += 1
         metadata = {}
         if place.caller is None and (run.terms.stop_before, run.terms.stop_after) != (None, None):
             metadata[BREAKPOINTS_KEY] = breakpoints.as_stored(run.terms)

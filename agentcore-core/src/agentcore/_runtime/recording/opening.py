@@ -37,7 +37,7 @@ def open_root(run: Run, journal: LiveJournal, log: Log, input: Any) -> None:
     """Start or continue the thread that `log` has locked. Leaves the machine ready to advance."""
     ledger = run.ledger
     reader = CheckpointReader(journal.saver, run.place.thread_id, "", head=Head(log.info, log.last_read))
-    addressed = ledger.addressed.pop("", None)
+    addressed = ledger.take_address("")
     saved = find_checkpoint(reader, addressed)
     head = reader.newest()
     if saved is None or head is None:
@@ -52,7 +52,7 @@ def open_root(run: Run, journal: LiveJournal, log: Log, input: Any) -> None:
         saved = head
         input = None
         addressed = None
-        ledger.addressed.clear()
+        ledger.forget_addresses()
     elif not (input is None or isinstance(input, Command)):
         if saved.note_records:
             warn_of_unknown_effects(saved)
@@ -99,7 +99,7 @@ def open_subgraph(run: Run, journal: LiveJournal, caller: Task, input: Any) -> N
     if root.journal.log:
         root.journal.log.flush()
     reader = CheckpointReader(journal.saver, run.place.thread_id, run.place.namespace)
-    addressed = run.ledger.addressed.pop(run.place.namespace, None)
+    addressed = run.ledger.take_address(run.place.namespace)
     if run.place.is_session and not addressed:
         saved = session_head(reader, root.journal.recorder.gap if root.journal.recorder else None)
     else:
@@ -167,7 +167,7 @@ def _resume(
 def _go_on(run: Run, saved: StoredCheckpoint, *, forks: bool) -> None:
     """Have the machine fork, or tell the streams that the step goes on."""
     if forks:
-        run.ledger.answers.clear()
+        run.ledger.forget_answers()
         # A breakpoint may be what approved an effect, and doing that again needs a new approval.
         run.machine.fork(saved is not saved.reader.newest() and _has_led_to_an_effect(saved))
     else:

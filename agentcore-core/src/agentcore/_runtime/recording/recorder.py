@@ -116,7 +116,7 @@ class Recorder:
         self._ended_below: list[Recorder] = []
         """Of the step's subgraphs that have ended unsaved. They matter only if the step does not commit."""
         self._failure: str | None = None
-        """Why the image is ahead of the log, while it is."""
+        """Why the last checkpoint was not saved, or None if it was."""
         self._machine.listen(self)
         if not place.namespace:
             self._machine.listen(self.prover)
@@ -245,7 +245,7 @@ class Recorder:
         """Write what is left, unless the thread has been let go."""
         if not self._log.is_open:
             return
-        is_lasting = not self.caller or self.caller.revision
+        is_lasting = self.caller is None or self.caller.revision > 0
         if has_ended and self._above and not (self._is_eager or is_lasting):
             self._above._ended_below.append(self)
             return
@@ -308,7 +308,7 @@ class Recorder:
                     self._proof,
                     self._unsaved_opening,
                     self._salt,
-                    False,
+                    False,  # is_pruned
                     bool(self._ledger and self._ledger.id_suffix),
                 ]
             )

@@ -96,11 +96,15 @@ class Effect:
         subject: Any = None,
         input: Any = None,
     ) -> None:
-        """`arguments`, where they are known, tell it from another call in the same place.
+        """Find the effect's place among its task's, and what earlier runs have recorded there.
 
-        With `ends_task`, the node does no more than return once it has the result. Its record may then go
-        to the storage with the task's own. Under `action`, the rest of the thread can look it up.
-        The last four are for its Invocation.
+        Args:
+            key: Its name within the task.
+            arguments: What tells it from another call in the same place, where that is known.
+            acts_on_answers: False for a mere observation, such as of the time.
+            ends_task: The node only returns once it has the result, so the two may be stored together.
+            action: The digest under which the rest of the thread can look it up.
+            stage: With `name`, `subject` and `input`, what observers are told of it.
         """
         self._task = task
         self._stage = stage
@@ -126,11 +130,11 @@ class Effect:
             )
         self._branch = branch_of(task, f"{label}|{count}", is_effect=True)
         around = scope_of(enclosing_of(task)) if scope.trunk else scope
-        self._place = around.count_effect()
+        self._position = around.count_effect()
         run.journal.start_recording(run)
         self._journal = run.root.journal
         self._ledger = run.ledger
-        self._history = self._ledger.effects.setdefault(self._branch.activation, [])
+        self._history = self._ledger.history_of(self._branch.activation)
         self._ids: _Ids | None = None
         self._began = 0
         """In microseconds since 1970, once its function is about to run. Only a journal needs it."""
@@ -139,7 +143,7 @@ class Effect:
         """Call the function and record its result, or give the result that is already recorded."""
         if self._is_done(function):
             return self._recalled()  # type: ignore[no-any-return]
-        self._announce()
+        self._record_intent()
         self._flush()
         self._enter()
         try:
@@ -174,7 +178,7 @@ class Effect:
         """`run` for a coroutine, which cannot outlast its node. Only `awaits_log` needs an event loop."""
         if self._is_done(function):
             return self._recalled()  # type: ignore[no-any-return]
-        self._announce()
+        self._record_intent()
         if not awaits_log:
             self._flush()
         elif not self._is_safe and (written := self._in_flight()):
@@ -253,7 +257,7 @@ class Effect:
             raise OutcomeUnknownError(f"The effect {self._key!r} was cut off.")
         raise NotRecorded(f"It started the effect {self._key!r}, which has no recorded result.")
 
-    def _announce(self) -> None:
+    def _record_intent(self) -> None:
         """Check that the work is still wanted, and record the intent."""
         check_wanted(self._branch)
         if self._ledger.answers and self._acts_on_answers:
@@ -307,13 +311,13 @@ class Effect:
             if isinstance(error, Exception):
                 is_unknown = not self._is_safe and is_outcome_unknown(error)
                 if is_unknown:
-                    self._ledger.cut_off[self._signature] = self.question
+                    self._ledger.mark_cut_off(self._signature, self.question)
                 stored = class_and_text(error) if self._journal.log else b""
                 self._record("started" if is_unknown else "failed", stored)
             elif isinstance(error, (GraphInterrupt, ParentCommand)) and not self._is_safe:
                 self._record("paused")
             elif is_cancellation(error) and not self._is_safe:  # The node may take it for a timeout.
-                self._ledger.cut_off[self._signature] = self.question
+                self._ledger.mark_cut_off(self._signature, self.question)
 
     def _finish(self, result: object) -> None:
         self._leave(result, None)
@@ -334,13 +338,13 @@ class Effect:
     def _take_effect(self) -> None:
         self._settle_answers()
         if patch := self._history[-1].knowledge:
-            staging_of(self._task).merge(patch, self._place)
+            staging_of(self._task).merge(patch, self._position)
 
     def _settle_answers(self) -> None:
         """Keep the answers that the effect has acted on from being replaced."""
         if self._ledger.last_answers and self._acts_on_answers:
             for task in lineage(self._branch):
-                self._ledger.last_answers.pop(scope_of(task).task_id, None)
+                self._ledger.settle_answer(scope_of(task).task_id)
 
     def _record(self, status: str, result: Any = None, knowledge: Any = None) -> None:
         """Add a state of the effect to its history, and to the journal if the run has one."""
@@ -356,7 +360,7 @@ class Effect:
                 self._branch, [(entries.EFFECT, entry)], durable=not self._is_safe, holds=holds
             )
         elif self._action:
-            self._ledger.unsaved_actions.setdefault(self._action, []).append(ActionTry(entry, root.ordinal))
+            self._ledger.add_action_try(self._action, ActionTry(entry, root.ordinal))
         self._history.append(entry)
 
     def _entry(self, root: Task, status: str, result: Any, knowledge: Any) -> EffectEntry:
@@ -366,7 +370,7 @@ class Effect:
             # Only the readers of a thread, or of an action, need them.
             is_read = self._journal.log or self._action
             self._ids = self._derive_ids() if is_read else _NO_IDS
-        has_ended = self._began and status != "started"
+        has_ended = self._began > 0 and status != "started"
         return EffectEntry(
             branch.activation,
             self._key,

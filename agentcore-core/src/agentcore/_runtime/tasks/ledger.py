@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from agentcore._journal.log.entries import TASK, ActionTry, EffectEntry, TaskEntry
@@ -59,6 +59,45 @@ class Ledger:
         if configurable.get("checkpoint_id") and not configurable.get("checkpoint_ns"):
             self.addressed[""] = configurable["checkpoint_id"]
 
+    def take_address(self, namespace: str) -> str | None:
+        """The checkpoint that the caller has named for a namespace. Only the first run there gets it."""
+        return self.addressed.pop(namespace, None)
+
+    def forget_addresses(self) -> None:
+        self.addressed.clear()
+
+    def add_answers(self, answers: Mapping[str, Any]) -> None:
+        self.answers.update(answers)
+
+    def forget_answers(self) -> None:
+        self.answers.clear()
+
+    def use_answer(self, task_id: str, question: str) -> Any:
+        """The answer to a question. Until it is settled, the task rejects it by failing."""
+        self.last_answers[task_id] = question
+        return self.answers[question]
+
+    def settle_answer(self, task_id: str) -> None:
+        """Keep the task's last answer from being replaced, since an effect has acted on it."""
+        self.last_answers.pop(task_id, None)
+
+    def add_early_answers(self, answers: Iterable[Any]) -> None:
+        self.early_answers.extend(answers)
+
+    def take_early_answer(self) -> Any:
+        """Remove and return an early answer. Raises IndexError if there is none left."""
+        return self.early_answers.pop()
+
+    def history_of(self, identity: str) -> list[EffectEntry]:
+        """An effect's entries, oldest first. The effect adds its own to this list."""
+        return self.effects.setdefault(identity, [])
+
+    def mark_cut_off(self, signature: tuple[str, str, str], question: Callable[[], Interrupt | None]) -> None:
+        self.cut_off[signature] = question
+
+    def add_action_try(self, action: str, tried: ActionTry) -> None:
+        self.unsaved_actions.setdefault(action, []).append(tried)
+
     def claim_session(self, place: Place, claimant: object) -> None:
         """Become the only user of the place's session, if it has one. Raises ThreadBusyError."""
         if place.is_session and self._sessions_in_use.setdefault(place.namespace, claimant) is not claimant:
@@ -72,7 +111,7 @@ class Ledger:
             del self._sessions_in_use[place.namespace]
 
     def take_early_answers(self) -> list[Any]:
-        """Remove them, for a worker to use."""
+        """Remove and return all early answers, for a worker to use."""
         answers = self.early_answers
         self.early_answers = []
         return answers

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from agentcore._journal.log import entries
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from agentcore._runtime.tasks.ledger import Ledger
 
 _LABEL = "interrupt "
+_NO_ANSWER = object()
 
 
 def interrupt(value: Any, *, response_schema: Any = None, ask_if_changed: bool = False) -> Any:
@@ -52,17 +54,16 @@ def interrupt(value: Any, *, response_schema: Any = None, ask_if_changed: bool =
 
         question = current_id(task, question, value, adapter.json_schema() if adapter else response_schema)
     if question not in ledger.answers:
-        # An early answer was given before anyone saw this value.
-        early_answers = [] if ask_if_changed else ledger.early_answers
-        try:
-            answer = early_answers.pop()
-        except IndexError:
+        answer = _NO_ANSWER
+        if not ask_if_changed:  # An early answer was given before anyone saw this value.
+            with suppress(IndexError):
+                answer = ledger.take_early_answer()
+        if answer is _NO_ANSWER:
             schema = adapter.json_schema() if adapter else response_schema
-            raise GraphInterrupt([Interrupt(value, question, response_schema=schema)]) from None
+            raise GraphInterrupt([Interrupt(value, question, response_schema=schema)])
         run.journal.note(task, [(entries.ANSWER, (question, answer))])
-        ledger.answers[question] = answer
-    ledger.last_answers[scope.task_id] = question
-    answer = private_copy(task, ledger.answers[question])
+        ledger.add_answers({question: answer})
+    answer = private_copy(task, ledger.use_answer(scope.task_id, question))
     return adapter.validate_python(answer) if adapter else answer
 
 
@@ -98,7 +99,7 @@ def match_answers(ledger: Ledger, saved: StoredCheckpoint, resume: Any) -> dict[
     elif choices:
         answers = dict.fromkeys(choices, resume)
     elif _has_work(saved) and _expects_one_question(saved) and not isinstance(resume, Reconciled):
-        ledger.early_answers.append(resume)
+        ledger.add_early_answers([resume])
         return {}
     else:
         advice = (
@@ -120,7 +121,7 @@ def match_answers(ledger: Ledger, saved: StoredCheckpoint, resume: Any) -> dict[
                 f"The effect {asked.value.key!r} was cut off, and may or may not have happened. Find out, "
                 "then resume with Reconciled(done=True, result=...) or Reconciled(done=False)."
             )
-    ledger.answers.update(answers)
+    ledger.add_answers(answers)
     return answers
 
 

@@ -10,6 +10,7 @@ from contextvars import ContextVar
 from copy import deepcopy
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from agentcore._concurrency.once import set_once
 from agentcore._kernel import Task, current_task
 from agentcore._types.controls import Interrupt
 from agentcore.errors import GraphInterrupt, RunCancelled
@@ -32,7 +33,7 @@ class Scope:
     """Its writes of knowledge, once it has read or written any."""
     effects_begun = 0
     changed_question: Interrupt | None = None
-    """One that kept its answer for what was already done. It must be asked before any new effect."""
+    """A question whose value changed after it was answered. It must be asked before any new effect."""
 
     # Of a branch.
     trunk: Task | None = None
@@ -88,8 +89,7 @@ class Scope:
 
     def begin_staging(self, staging: Staging) -> Staging:
         """Take `staging` as its own, unless another OS thread was first. Returns the one that holds."""
-        staged: Staging = vars(self).setdefault("staged", staging)
-        return staged
+        return set_once(self, "staged", staging)
 
     def note_progress(self, now: float, *, is_heartbeat: bool) -> None:
         self.last_progress = now

@@ -193,10 +193,9 @@ class Runner:
 
     def _graph_of(self, run_id: str) -> Graph:
         """Return the graph under the name that the run began with, as those workers have its code."""
-        graph = self.graph.with_config()
-        if thread := self._backend.saver.get_thread(run_id):
-            graph.name = str(thread.metadata.get(_NAME_KEY, graph.name))
-        return graph
+        thread = self._backend.saver.get_thread(run_id)
+        name = thread.metadata.get(_NAME_KEY) if thread else None
+        return self.graph if name is None else self.graph.copy({"name": str(name)})
 
     def _prepare_resume(self, run_id: str) -> tuple[RunResult, Requirements]:
         """Check that the run can go on. Return where it stands, and what this process provides for it."""
