@@ -86,8 +86,10 @@ def create_app(
 
     @asynccontextmanager
     async def lifespan(app: Starlette) -> AsyncIterator[None]:
-        with owned:
+        try:
             yield
+        finally:
+            await run_in_threadpool(owned.close)
 
     threads = Threads(agent, keep_seconds, are_private=lacks_checkpointer)
     turns = TurnRunner(agent, threads, dict(variables or {}), trust_system=trust_system)
@@ -176,7 +178,7 @@ class _Api:
         return self._respond(turn, self._turns.chat(turn, sent), body)
 
     async def _decide(self, request: Request, caller: Caller) -> Response:
-        thread = self._threads.existing(caller.user, request.path_params["thread"])
+        thread = await self._threads.existing(caller.user, request.path_params["thread"])
         approval_id = request.path_params["approval"]
         body = read_body(DecisionBody, await request.body())
         attempt = Attempt(digest(thread.id, approval_id), _key_of(request), _says_retry(request))
@@ -184,19 +186,19 @@ class _Api:
         return self._respond(turn, self._turns.decide(turn, approval_id, body), body)
 
     async def _list_approvals(self, request: Request, caller: Caller) -> Response:
-        threads = await run_in_threadpool(self._threads.paused, caller.user)
+        threads = await self._threads.paused(caller.user)
         waiting = [approval for thread in threads for approval in await self._pending(thread)]
         return AsciiResponse({"object": "list", "data": waiting})
 
     async def _get_thread(self, request: Request, caller: Caller) -> Response:
         """Describe a thread. Tools' results are left out: they may hold more than the user should see."""
-        thread = self._threads.existing(caller.user, request.path_params["thread"])
+        thread = await self._threads.existing(caller.user, request.path_params["thread"])
         messages = [
             {"role": message.role, "content": message.to_dict()["content"]}
             for message in await self._agent.ahistory(thread.id)
             if message.role in ("user", "assistant") and message.content and not is_instructions(message)
         ]
-        unknown = [event_to_dict(call) for call in await run_in_threadpool(self._agent.unknown, thread.id)]
+        unknown = [event_to_dict(call) for call in await self._agent.aunknown(thread.id)]
         return AsciiResponse(
             {
                 "id": thread.name,

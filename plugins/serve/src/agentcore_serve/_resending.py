@@ -57,9 +57,25 @@ def request_of(message: Message) -> str | None:
     return message.extra.get(_REQUEST)
 
 
+def plainly_follows(sent: Conversation, latest: Sequence[Message]) -> bool:
+    """Whether a thread's latest messages are enough to tell that the request's question comes next.
+
+    Otherwise the request may repeat the last turn or have left the thread, and only all of it can tell.
+    """
+    asked = list(filter(_is_question, latest))
+    if not asked:
+        return False
+    last_digest = _sent_digest(asked[-1])
+    resent = [message for message in sent.earlier if message.role == "user"]
+    if resent and _sent_digest(resent[-1]) != last_digest:
+        return False
+    return _sent_digest(sent.question) != last_digest or len(resent) < len(asked) - 1
+
+
 def find_new_input(sent: Conversation, stored: Sequence[Message], key: str | None, request: str) -> NewInput:
     """Compare a request's messages with its thread's, and return what the request adds.
 
+    `stored` may lack the thread's older messages, if none of those has the key and `plainly_follows` holds.
     Raises a Failure if the key came with another message before, or if the client's history has left
     the thread's.
     """
@@ -73,6 +89,8 @@ def find_new_input(sent: Conversation, stored: Sequence[Message], key: str | Non
             raise Failure(
                 422, "key_reused", "That Idempotency-Key came with another message. Make a new one."
             )
+        return NewInput(question, key)
+    if plainly_follows(sent, asked):
         return NewInput(question, key)
     if not asked:
         known = {message.text for message in stored}  # A greeting, stored before a message that was refused.
@@ -105,7 +123,7 @@ def find_new_input(sent: Conversation, stored: Sequence[Message], key: str | Non
 
 
 def new_instructions(sent: Conversation, stored: Sequence[Message], role: str) -> Message | None:
-    """Return the client's system messages as one message, unless they are the thread's latest already."""
+    """Return the client's system messages as one message, unless they are the latest in `stored` already."""
     sent_digest = digest(sent.instructions)
     latest = next((m.extra[_INSTRUCTIONS] for m in reversed(stored) if is_instructions(m)), None)
     if not sent.instructions or sent_digest == latest:

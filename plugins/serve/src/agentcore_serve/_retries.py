@@ -8,12 +8,12 @@ in the checkpointer: a question records its request, and a thread has a receipt 
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from agentcore import Decision, Message
+from agentcore import Message
 from agentcore.chat_state import is_answered
-from agentcore.checkpoint.base import RecordedCheckpoint, ThreadInfo
+from agentcore.checkpoint.base import ThreadInfo
 
 from ._resending import last_question, request_of
 from ._threads import Receipt
@@ -65,13 +65,3 @@ class Attempt:
             elif is_same and message.tool_calls:
                 return True
         return False
-
-
-def decisions_since(question: Message, checkpoints: Sequence[RecordedCheckpoint]) -> Iterator[Decision]:
-    """Yield the decisions of a thread's last turn, which `question` began, from the last checkpoint back."""
-    for checkpoint in reversed(checkpoints):
-        if not checkpoint.namespace:
-            asked = last_question(checkpoint.read_values().get("messages", ()))
-            if asked is None or asked.id != question.id:
-                return
-        yield from (answer for answer in checkpoint.answers if isinstance(answer, Decision))

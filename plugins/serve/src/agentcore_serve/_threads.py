@@ -5,18 +5,21 @@ from __future__ import annotations
 import asyncio
 import re
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
 
-from agentcore import ChatAgent, Message
+from agentcore import ChatAgent, Decision, Message
 from agentcore.chat_state import unknown_calls
 from agentcore.checkpoint.base import BaseCheckpointSaver, Scalar, ThreadInfo
 from agentcore.errors import JournalError, ThreadBusyError, ThreadOwnerError
 
 from ._failures import Failure
 from ._locks import Locks
+from ._off_loop import off_loop
+from ._resending import last_question
 
 TEMPORARY = "~"
 """The prefix of a stateless request's thread. No name that a client may choose starts with it."""
@@ -47,6 +50,24 @@ class Thread:
     @property
     def is_temporary(self) -> bool:
         return self.name.startswith(TEMPORARY)
+
+    @property
+    def config(self) -> dict[str, Any]:
+        """What names it to the agent's graph."""
+        return {"configurable": {"thread_id": self.id}}
+
+
+@dataclass(frozen=True, slots=True)
+class ThreadState:
+    """A thread at its newest checkpoint, which costs the same to read however long its past is."""
+
+    messages: Sequence[Message] = ()
+    """Those that no context window has dropped. They always include the last turn's first and last."""
+    is_whole: bool = True
+    """Whether none has been dropped."""
+    dropped_requests: Sequence[str] = ()
+    """The ids of the dropped questions that came with a key. Each contains its key."""
+    is_between_turns: bool = True
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,7 +107,7 @@ class Threads:
     def __init__(self, agent: ChatAgent[Any], keep_seconds: float, *, are_private: bool) -> None:
         saver = agent.graph.checkpointer
         assert isinstance(saver, BaseCheckpointSaver)
-        self.saver = saver
+        self._saver = saver
         self.locks = Locks(saver)
         self.keep_seconds = keep_seconds
         self.are_private = are_private
@@ -94,66 +115,96 @@ class Threads:
         self._agent = agent
         self._next_sweep = 0.0
 
-    def info(self, thread: Thread) -> ThreadInfo | None:
+    async def info(self, thread: Thread) -> ThreadInfo | None:
         """Look a thread up. Returns None if its name is free.
 
         Raises ThreadOwnerError if another agent or user has it.
         """
-        info = self.saver.get_thread(thread.id)
+        info = await off_loop(self._saver, self._saver.get_thread, thread.id)
         if info and not self._is_reachable(info, thread.user):
             raise ThreadOwnerError(f"Thread {thread.id!r} belongs to another agent or user.")
         return info
 
-    def existing(self, user: str, name: str) -> Thread:
+    async def existing(self, user: str, name: str) -> Thread:
         """Return the user's thread of this name, or raise a 404 Failure."""
         thread = Thread(user, name)
-        info = self.saver.get_thread(thread.id) if _NAME.fullmatch(name.removeprefix(TEMPORARY)) else None
-        if info is None or not self._is_reachable(info, user):
-            raise Failure(
-                404, "thread_not_found", "You have no such thread. A temporary one may have expired."
-            )
-        return thread
-
-    def paused(self, user: str) -> list[Thread]:
-        """List the user's threads that wait for a decision or an answer."""
-        found = (self._as_thread(info, user) for info in self.saver.find_threads(status="paused"))
-        return [thread for thread in found if thread]
-
-    def latest_of_request(self, user: str, request: str) -> Thread | None:
-        """Find the newest temporary thread that an equal request has left."""
-        for info in self.saver.find_threads(metadata={_REQUEST: request}):
-            if thread := self._as_thread(info, user):
+        with suppress(ThreadOwnerError):
+            if _NAME.fullmatch(name.removeprefix(TEMPORARY)) and await self.info(thread):
                 return thread
-        return None
+        raise Failure(404, "thread_not_found", "You have no such thread. A temporary one may have expired.")
 
-    def is_between_turns(self, thread: Thread) -> bool:
-        return not self._agent.graph.get_state({"configurable": {"thread_id": thread.id}}).next
+    async def paused(self, user: str) -> list[Thread]:
+        """List the user's threads that wait for a decision or an answer."""
+
+        def find() -> list[Thread]:
+            found = (self._as_thread(info, user) for info in self._saver.find_threads(status="paused"))
+            return [thread for thread in found if thread]
+
+        return await off_loop(self._saver, find)
+
+    async def latest_of_request(self, user: str, request: str) -> Thread | None:
+        """Find the newest temporary thread that an equal request has left."""
+
+        def find() -> Thread | None:
+            for info in self._saver.find_threads(metadata={_REQUEST: request}):
+                if thread := self._as_thread(info, user):
+                    return thread
+            return None
+
+        return await off_loop(self._saver, find)
+
+    async def state(self, thread: Thread) -> ThreadState:
+        snapshot = await self._agent.graph.aget_state(thread.config)
+        return ThreadState(
+            messages=snapshot.values.get("messages", ()),
+            is_whole=not snapshot.values.get("agent_archive"),
+            dropped_requests=snapshot.values.get("agent_archived_requests", ()),
+            is_between_turns=not snapshot.next,
+        )
+
+    async def decisions_since(self, thread: Thread, question: Message) -> list[Decision]:
+        """Read the decisions of the thread's last turn, which `question` began."""
+
+        def read() -> list[Decision]:
+            decisions: list[Decision] = []
+            for checkpoint in reversed(self._saver.read_checkpoints(thread.id)):
+                if not checkpoint.namespace:
+                    asked = last_question(checkpoint.read_values().get("messages", ()))
+                    if asked is None or asked.id != question.id:
+                        break
+                decisions.extend(answer for answer in checkpoint.answers if isinstance(answer, Decision))
+            return decisions
+
+        return await off_loop(self._saver, read)
 
     async def add(self, thread: Thread, messages: list[Message], request: str) -> None:
         """Store messages without a turn. This also labels a temporary thread, for retries and the sweep."""
         labels = {_IS_TEMPORARY: True, _KEEP_SECONDS: self.keep_seconds, _REQUEST: request}
-        config = {"configurable": {"thread_id": thread.id}, "metadata": labels if thread.is_temporary else {}}
+        config = {**thread.config, "metadata": labels if thread.is_temporary else {}}
         await self._agent.graph.aupdate_state(config, {"messages": messages}, "model")
 
-    def add_receipt(self, thread: Thread, receipt: Receipt, *, keep_seconds: float | None = None) -> None:
+    async def add_receipt(self, thread: Thread, receipt: Receipt, *, keep_seconds: float | None) -> None:
         """Record that a reply was sent. `keep_seconds` shortens the life of a temporary thread.
 
         A receipt is no part of the conversation, so it is only in the index. If a crash loses it, the next
         equal request gets the reply again.
         """
-        info = self.saver.get_thread(thread.id)
-        if info is None or info.status not in ("finished", "paused"):  # Somebody else has come between.
-            return
         labels: dict[str, Scalar] = {_RECEIPT: receipt.label}
         if keep_seconds is not None:
             labels[_KEEP_SECONDS] = min(keep_seconds, self.keep_seconds)
-        with suppress(ThreadBusyError):  # Somebody else is changing the thread now.
-            self.saver.label_thread(thread.id, labels)
 
-    def forget(self, id: str) -> None:
+        def label() -> None:
+            info = self._saver.get_thread(thread.id)
+            if info and info.status in ("finished", "paused"):  # Or somebody else has come between.
+                self._saver.label_thread(thread.id, labels)
+
+        with suppress(ThreadBusyError):  # Somebody else is changing the thread now.
+            await off_loop(self._saver, label)
+
+    async def forget(self, id: str) -> None:
         """Delete a temporary thread."""
         with suppress(ThreadBusyError):  # Then it is in use after all, and a later sweep gets it.
-            self.saver.discard_thread(id)
+            await off_loop(self._saver, self._saver.discard_thread, id)
 
     async def sweep(self) -> None:
         """Delete the temporary threads that have expired, unless that was done a moment ago.
@@ -163,16 +214,17 @@ class Threads:
         if time.monotonic() < self._next_sweep:
             return
         self._next_sweep = time.monotonic() + min(_SWEEP_SECONDS, self.keep_seconds)
-        for info in await asyncio.to_thread(self._expired):
+        for info in await off_loop(self._saver, self._expired):
             with suppress(ThreadBusyError):
                 async with self.locks.holding(info.id, wait_seconds=0):
-                    if self.saver.get_thread(info.id) == info:  # Or a request has just used it.
-                        self.forget(info.id)
+                    latest = await off_loop(self._saver, self._saver.get_thread, info.id)
+                    if latest == info:  # Or a request has just used it.
+                        await self.forget(info.id)
             await asyncio.sleep(0)
 
     def _expired(self) -> list[ThreadInfo]:
         now = time.time()
-        found = self.saver.find_threads(metadata={_IS_TEMPORARY: True})
+        found = self._saver.find_threads(metadata={_IS_TEMPORARY: True})
         old = [each for each in found if each.microseconds / 1e6 + float(each.metadata[_KEEP_SECONDS]) < now]
         return [each for each in old if self.are_private or not self._has_unknown_outcome(each)]
 
@@ -182,7 +234,7 @@ class Threads:
         The thread is the only record of that call, so it stays until the call is reconciled.
         """
         try:
-            thread = self.saver.read_thread(info.id)
+            thread = self._saver.read_thread(info.id)
         except JournalError:  # It has no record yet, or is damaged.
             return False
         return bool(thread.unknown_effects or unknown_calls(thread.values.get("messages", ())))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import secrets
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing, asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -24,11 +24,12 @@ from ._resending import (
     is_instructions,
     last_question,
     new_instructions,
+    plainly_follows,
     request_of,
 )
-from ._retries import RETRY_SECONDS, Attempt, decisions_since
+from ._retries import RETRY_SECONDS, Attempt
 from ._screening import screened
-from ._threads import TEMPORARY, Receipt, Thread, Threads
+from ._threads import TEMPORARY, Receipt, Thread, Threads, ThreadState
 
 Events = AsyncGenerator[StreamEvent, None]
 """A turn's events. Ask for more after the `Reply` only once it is sent, as that records its delivery."""
@@ -85,6 +86,14 @@ def is_open(reply: Reply[Any]) -> bool:
     return bool(reply.pending or reply.interrupts or reply.unknown)
 
 
+def _needs_history(attempt: Attempt, sent: Conversation, state: ThreadState) -> bool:
+    """Whether what a context window has dropped may bear on a request that is no retry of the last turn."""
+    if state.is_whole:
+        return False
+    has_dropped_key = attempt.key is not None and attempt.key in " ".join(state.dropped_requests)
+    return attempt.says_retry or has_dropped_key or not plainly_follows(sent, state.messages)
+
+
 class TurnRunner:
     """Runs the turns of one agent, so that a request that is sent again does not repeat its tools."""
 
@@ -108,8 +117,8 @@ class TurnRunner:
                         async for event in events:
                             yield event
                 finally:
-                    if turn.is_anonymous and not self._is_needed(turn):
-                        self._threads.forget(turn.thread.id)
+                    if turn.is_anonymous and not await self._is_needed(turn):
+                        await self._threads.forget(turn.thread.id)
 
     async def decide(self, turn: ServedTurn, approval_id: str, body: DecisionBody) -> Events:
         """Approve or reject a call that waits, and run the rest of its turn."""
@@ -137,8 +146,9 @@ class TurnRunner:
         # Made before the reply is sent, so that whatever a client sends in answer arrives after its time.
         receipt = Receipt(time.time(), turn.attempt.request, str(reply.message.id))
         yield reply
+        self._threads.locks.announce_end(turn.thread.id)
         keep_seconds = RETRY_SECONDS if expires_early and not is_open(reply) else None
-        self._threads.add_receipt(turn.thread, receipt, keep_seconds=keep_seconds)
+        await self._threads.add_receipt(turn.thread, receipt, keep_seconds=keep_seconds)
 
     @asynccontextmanager
     async def _holding_request(self, turn: ServedTurn) -> AsyncIterator[None]:
@@ -163,27 +173,30 @@ class TurnRunner:
     async def _thread_of_first_try(self, turn: ServedTurn) -> Thread | None:
         """Find the temporary thread of this request's first try, if the request is a retry."""
         attempt = turn.attempt
-        thread = await asyncio.to_thread(self._threads.latest_of_request, turn.caller.user, attempt.request)
+        thread = await self._threads.latest_of_request(turn.caller.user, attempt.request)
         if thread is None:
             return None
-        info = self._threads.info(thread)
+        info = await self._threads.info(thread)
         if info is None:
             return None
-        stored = await self._agent.ahistory(thread.id)
-        return thread if attempt.first_question(stored, info, self._threads.keep_seconds) else None
+        state = await self._threads.state(thread)
+        return thread if attempt.first_question(state.messages, info, self._threads.keep_seconds) else None
 
     async def _answer(self, turn: ServedTurn, sent: Conversation) -> Events:
         """Run the turn that a request's messages ask for, unless it is a retry that could repeat a tool."""
         attempt = turn.attempt
-        info = self._threads.info(turn.thread)
-        stored = await self._agent.ahistory(turn.thread.id) if info else []
+        info = await self._threads.info(turn.thread)
+        state = await self._threads.state(turn.thread) if info else ThreadState()
+        stored = state.messages
         question = attempt.first_question(stored, info, self._threads.keep_seconds) if info else None
         if question:
             new_input = NewInput(question, is_retry=True)
-        elif attempt.says_retry and not attempt.key and attempt.has_called_tools(stored):
-            raise Failure(409, "unsafe_retry", _HAS_CALLED_TOOLS)
         else:
-            new_input = await self._prepare(turn, sent, stored)
+            if _needs_history(attempt, sent, state):
+                stored = await self._agent.ahistory(turn.thread.id)
+            if attempt.says_retry and not attempt.key and attempt.has_called_tools(stored):
+                raise Failure(409, "unsafe_retry", _HAS_CALLED_TOOLS)
+            new_input = await self._prepare(turn, sent, state, stored)
         # Without a checkpointer, the only record of a first try may have died with another process.
         is_unsafe = (
             attempt.says_retry
@@ -205,12 +218,11 @@ class TurnRunner:
                 if body.approved:
                     return NewInput(approval.approved(by=by))
                 return NewInput(approval.rejected(body.reason, by=by))
-        info = self._threads.info(thread)
-        stored = await self._agent.ahistory(thread.id)
+        info = await self._threads.info(thread)
+        stored = (await self._threads.state(thread)).messages
         question = last_question(stored)
         if info and question and turn.attempt.lacks_reply(stored, info, self._threads.keep_seconds):
-            checkpoints = await asyncio.to_thread(self._threads.saver.read_checkpoints, thread.id)
-            for decision in decisions_since(question, checkpoints):
+            for decision in await self._threads.decisions_since(thread, question):
                 if (decision.id, decision.approved, decision.by) == (approval_id, body.approved, by):
                     return NewInput(question, is_retry=True)
         raise Failure(404, "approval_not_found", "No such call waits. It may be decided or withdrawn.")
@@ -244,17 +256,21 @@ class TurnRunner:
                     raise still_running() from None
             await asyncio.sleep(POLL_SECONDS)  # Workers go on with a turn whose server has died.
 
-    async def _prepare(self, turn: ServedTurn, sent: Conversation, stored: list[Message]) -> NewInput:
-        """Store the part of the request that comes before its message, and that the thread lacks."""
+    async def _prepare(
+        self, turn: ServedTurn, sent: Conversation, state: ThreadState, stored: Sequence[Message]
+    ) -> NewInput:
+        """Store the part of the request that comes before its message, and that the thread lacks.
+
+        `stored` has the state's messages and, if the request needs them, those before.
+        """
         new_input = find_new_input(sent, stored, turn.attempt.key, turn.attempt.request)
         history = await screened(self._agent, new_input.history, turn.caller)
         if len(history) < len(new_input.history):
             turn.ignored.append("refused_messages")
-        if instructions := new_instructions(sent, stored, self._system_role):
+        # Instructions that a window has dropped are stored again, or the model would go on without them.
+        if instructions := new_instructions(sent, state.messages, self._system_role):
             # Nothing may come between a call and its result, or between a question and its answer.
-            if not stored or (
-                isinstance(new_input.message, Message) and self._threads.is_between_turns(turn.thread)
-            ):
+            if not stored or (isinstance(new_input.message, Message) and state.is_between_turns):
                 history = await screened(self._agent, [instructions], turn.caller) + history
             if not any(map(is_instructions, history)):
                 turn.ignored.append("system_messages")
@@ -262,10 +278,10 @@ class TurnRunner:
             await self._threads.add(turn.thread, history, turn.attempt.request)
         return new_input
 
-    def _is_needed(self, turn: ServedTurn) -> bool:
+    async def _is_needed(self, turn: ServedTurn) -> bool:
         """Whether a temporary thread must stay. A turn that called no tool is safe to run again."""
         reply = turn.reply
         if self._threads.locks.is_wanted(turn.attempt.request) or (reply and is_open(reply)):
             return True
-        messages = reply.messages if reply else self._agent.history(turn.thread.id)
+        messages = reply.messages if reply else await self._agent.ahistory(turn.thread.id)
         return any(message.tool_calls for message in messages)
