@@ -1,6 +1,8 @@
 """A stateless chat: replies, what a request may hold, guards and failures."""
 
+import json
 import re
+import tracemalloc
 
 import openai
 import pytest
@@ -162,6 +164,39 @@ async def test_what_cannot_be_honoured_is_refused_by_name(serve, shop):
         assert (await served.http.post("chat/completions", content=data)).status_code == 400
     assert (await served.http.post("responses")).json()["error"]["code"] == "unknown_route"
     assert shop.model.requests == []
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        lambda: json.dumps([HI] * 100_000),
+        lambda: json.dumps([{"role": "user", "content": [{"type": "text", "text": "\\"}] * 100_000}]),
+        lambda: json.dumps([HI]) + ', "tools": ' + json.dumps([{}] * 1_000_000),
+        lambda: json.dumps([HI]) + "".join(f', "{index}": 0' for index in range(300_000)),
+        lambda: json.dumps([HI]) + ', "seed": ' + "[" * 3_000_000,
+    ],
+    ids=["messages", "parts", "tools", "fields", "nesting"],
+)
+async def test_a_body_with_too_many_items_is_refused_without_being_built(serve, fields):
+    served = await serve()
+    data = f'{{"messages": {fields()}}}'.encode()
+    for path in ("chat/completions", "threads/t/approvals/1"):
+        await served.say("Hi", thread="t")
+        tracemalloc.start()
+        try:
+            reply = await served.http.post(path, content=data)
+            _, peak = tracemalloc.get_traced_memory()
+        finally:
+            tracemalloc.stop()
+        assert reply.status_code == 400
+        assert "100,000 JSON keys and values" in reply.json()["error"]["message"]
+        assert peak < 6 * len(data)
+
+
+async def test_json_inside_a_message_counts_as_one_item(serve, shop):
+    text = json.dumps([{"path": "C:\\", "say": '"a", [b]'}] * 50_000) + "\\"
+    await (await serve()).say(*["a"] * 1998, text, "b")
+    assert (len(shop.heard), shop.heard[-2][1]) == (2000, text)
 
 
 async def test_the_token_host_origin_and_size_are_checked(serve):

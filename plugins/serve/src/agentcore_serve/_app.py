@@ -165,7 +165,11 @@ class _Api:
         return AsciiResponse(self._model)
 
     async def _chat(self, request: Request, caller: Caller) -> Response:
-        body = read_body(ChatBody, await request.body())
+        return await run_in_threadpool(self._read_chat, request, caller, await request.body())
+
+    def _read_chat(self, request: Request, caller: Caller, data: bytes) -> Response:
+        """Read a request into the response that will run its turn. A large body makes this slow."""
+        body = read_body(ChatBody, data)
         ignored = ignored_fields(body, self._agent.name)
         sent = read_conversation(body)
         key = _key_of(request)
@@ -180,7 +184,7 @@ class _Api:
     async def _decide(self, request: Request, caller: Caller) -> Response:
         thread = await self._threads.existing(caller.user, request.path_params["thread"])
         approval_id = request.path_params["approval"]
-        body = read_body(DecisionBody, await request.body())
+        body = await run_in_threadpool(read_body, DecisionBody, await request.body())
         attempt = Attempt(digest(thread.id, approval_id), _key_of(request), _says_retry(request))
         turn = ServedTurn(caller, thread, attempt)
         return self._respond(turn, self._turns.decide(turn, approval_id, body), body)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from base64 import b64decode
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, TypeVar
 
 import pydantic
@@ -14,7 +15,12 @@ from agentcore import Attachment, Message
 from ._failures import Failure
 
 _MAX_MESSAGES = 2000
+_MAX_JSON_ITEMS = 100_000
+"""Of the keys and values in a body, at any depth. Parsed, each takes many times the memory of its text."""
 _MAX_IGNORED = 32
+# One key or value and the punctuation after it, in JSON without escaped quotes. It matches at any position,
+# so that a search never backtracks.
+_JSON_ITEM = re.compile(rb'(?:"[^"]*"?|[\[{]|[^"\[{][^"\[{,]*)[\s\]},:]*')
 _FIELD_NAME = re.compile(r"[\w.-]{1,64}", re.ASCII)
 _DATA_URL = re.compile(r"data:[\w.+-]{1,60}/[\w.+-]{1,100}(?:;[\w-]+=[\w.-]+){0,3};base64,", re.ASCII)
 _ROLES = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}
@@ -51,7 +57,7 @@ class _Body(pydantic.BaseModel, strict=True):
 class ChatBody(_Body, extra="allow"):
     """The body of a Chat Completions request."""
 
-    messages: list[dict[str, Any]] = pydantic.Field(min_length=1, max_length=_MAX_MESSAGES)
+    messages: list[dict[str, Any]] = pydantic.Field(min_length=1, max_length=_MAX_MESSAGES, fail_fast=True)
     model: str | None = None
     thread: str | None = None
 
@@ -83,12 +89,26 @@ class Conversation:
 
 def read_body(kind: type[_BodyT], data: bytes) -> _BodyT:
     """Parse a request's JSON. Raises a Failure that names the first invalid field."""
+    if _has_too_many_items(data):
+        message = (
+            f"The body has more than {_MAX_JSON_ITEMS:,} JSON keys and values. "
+            f"Send at most {_MAX_MESSAGES:,} messages, with fewer parts and fields."
+        )
+        raise Failure(400, "invalid_request", message)
     try:
         return kind.model_validate_json(data.removeprefix(b"\xef\xbb\xbf"))
     except pydantic.ValidationError as error:
         problem = error.errors()[0]
         place = ".".join(map(str, problem["loc"]))[:100] or None
         raise Failure(400, "invalid_request", f"{place or 'The body'}: {problem['msg']}.", place) from None
+
+
+def _has_too_many_items(data: bytes) -> bool:
+    """Count a body's keys and values as far as the limit, without building any."""
+    if len(data) <= _MAX_JSON_ITEMS:
+        return False
+    unescaped = data.replace(b"\\\\", b"").replace(b'\\"', b"")
+    return any(islice(_JSON_ITEM.finditer(unescaped), _MAX_JSON_ITEMS, None))
 
 
 def ignored_fields(body: ChatBody, model: str) -> list[str]:
