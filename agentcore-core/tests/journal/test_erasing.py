@@ -125,6 +125,18 @@ def test_discarded_threads_leave_the_files_together_a_moment_later(path):
     assert statements.count("PRAGMA wal_checkpoint(TRUNCATE)") == 1
 
 
+def test_discarded_histories_leave_the_log_to_the_background(path):
+    statements = []
+    with SqliteSaver(path) as saver:
+        saver._database.connection.set_trace_callback(statements.append)
+        with saver._database.lock:  # Keeps the background waiting.
+            for thread in "ab":
+                say(saver, thread, "hello")
+                saver.discard_history(thread)
+                assert len(saver.read_checkpoints(thread)) == 1
+    assert statements.count("PRAGMA wal_checkpoint(TRUNCATE)") == 1
+
+
 def test_closing_erases_what_a_reader_has_just_let_go(path):
     with SqliteSaver(path):
         with SqliteSaver(path) as saver:

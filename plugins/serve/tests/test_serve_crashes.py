@@ -31,6 +31,10 @@ class DyingSaver(SqliteSaver):
         self._count_write()
         return is_added
 
+    def replace_records(self, thread, records):
+        super().replace_records(thread, records)
+        self._count_write()
+
     def put_thread(self, info):
         super().put_thread(info)
         if "agentcore_serve.receipt" not in info.metadata or info.status == "running":

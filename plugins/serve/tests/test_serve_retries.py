@@ -52,10 +52,9 @@ async def test_equal_requests_at_once_have_one_effect_one_history_and_one_reply(
 
     assert await asyncio.gather(*tries) == ["Heard: Wired 1."] * 4
     [thread] = shop.threads
-    assert [message.text for message in shop.agent().history(thread) if message.role == "user"] == [
-        "a",
-        "wire 1",
-    ]
+    asked = [message.text for message in shop.agent().history(thread) if message.role == "user"]
+    assert asked == (["wire 1"] if shape == {"key": "k"} else ["a", "wire 1"])
+    assert [text for role, text in shop.heard if role == "user"] == ["a", "wire 1"]
     assert (shop.effects, len(shop.model.requests)) == (["wire 1"], 2)
 
 
@@ -207,6 +206,32 @@ async def test_a_retried_approval_never_gets_a_later_turns_reply(serve, shop):
     await served.decide(approval, approved=True)
     await served.say("refund 18", thread="t")
     assert (await served.decide(approval, approved=True)).status_code == 404
+    assert shop.effects == ["refund 17"]
+
+
+async def test_an_answered_request_with_a_key_keeps_only_its_own_turn(serve, shop, monkeypatch):
+    messages = [{"role": "system", "content": "resent"}, "resent", "resent", "pay 1"]
+    first = await (await serve()).chat(*messages, key="k")
+
+    retried = await (await serve()).chat(*messages, key="k")
+    [thread] = shop.threads
+    assert not any(b"resent" in record.body for record in shop.saver.read_records(thread))
+    assert (retried.choices, retried.usage) == (first.choices, first.usage)
+    assert (shop.effects, len(shop.model.requests)) == (["pay 1"], 2)
+
+    tomorrow = time.time() + 25 * 60 * 60
+    monkeypatch.setattr(time, "time", lambda: tomorrow)
+    await (await serve()).get("models")
+    assert shop.threads == []
+
+
+async def test_a_request_with_a_key_and_its_approval_can_both_be_retried(serve, shop):
+    served = await serve()
+    [approval] = (await served.chat("a", "b", "refund 17", key="k")).agentcore["pending"]
+    path = f"threads/{approval['thread']}/approvals/{approval['id']}"
+    for _ in range(2):
+        decided = await served.http.post(path, json={"approved": True}, headers={"idempotency-key": "d"})
+        assert text_of(decided) == await served.say("a", "b", "refund 17", key="k") == "Heard: Refunded 17."
     assert shop.effects == ["refund 17"]
 
 

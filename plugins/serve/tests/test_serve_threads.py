@@ -168,6 +168,10 @@ async def test_a_temporary_thread_outlives_a_restart_but_not_its_time(serve, sho
         [expired] = (await brief.chat("refund 3")).agentcore["pending"]
         await brief.say("Hi", key="k")
         assert (await brief.decide(expired, approved=True)).status_code == 404
+        for _ in range(100):  # A sweep passes over a thread whose last request is still ending.
+            if len([*agent.graph.checkpointer.find_threads()]) <= 2:
+                break
+            await brief.get("models")
         assert len([*agent.graph.checkpointer.find_threads()]) == 2
     with shop.agent(checkpointer=f"sqlite:{tmp_path / 'chats.db'}") as agent:
         served = await serve(agent)

@@ -201,6 +201,10 @@ class BaseCheckpointSaver(Storage, Closing):
         """`delete_thread` for a temporary thread. Cheaper, as its text may stay on the disk a moment."""
         self.delete_thread(thread_id)
 
+    def discard_history(self, thread_id: str) -> None:
+        """`prune_thread` for a temporary thread. Cheaper, as its text may stay on the disk a moment."""
+        self.prune_thread(thread_id)
+
     def label_thread(self, thread_id: str, metadata: Mapping[str, Scalar]) -> None:
         """Add to the metadata of a thread, if it exists. Raises ThreadBusyError while a run writes it."""
         with closing(Log(self, str(thread_id), reads_head=False)) as log:

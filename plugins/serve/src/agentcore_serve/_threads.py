@@ -8,6 +8,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 from urllib.parse import quote
 
@@ -15,11 +16,12 @@ from agentcore import ChatAgent, Decision, Message
 from agentcore.chat_state import unknown_calls
 from agentcore.checkpoint.base import BaseCheckpointSaver, Scalar, ThreadInfo
 from agentcore.errors import JournalError, ThreadBusyError, ThreadOwnerError
+from agentcore.graph.message import RemoveMessage
 
 from ._failures import Failure
 from ._locks import Locks
 from ._off_loop import off_loop
-from ._resending import last_question
+from ._resending import last_question, request_of
 
 TEMPORARY = "~"
 """The prefix of a stateless request's thread. No name that a client may choose starts with it."""
@@ -200,6 +202,23 @@ class Threads:
 
         with suppress(ThreadBusyError):  # Somebody else is changing the thread now.
             await off_loop(self._saver, label)
+
+    async def drop_resent_history(self, thread: Thread) -> None:
+        """Cut an answered temporary thread down to its own turn, which is all that a retry reads.
+
+        Both steps are atomic and keep the question and its answer, so a crash leaves a retry its reply.
+        A thread that had a decision stays whole: a retry of that decision looks for it in the checkpoints.
+        """
+        checkpoints = await off_loop(self._saver, self._saver.read_checkpoints, thread.id)
+        is_pruned = len(checkpoints) == 1
+        if is_pruned or any(checkpoint.answers for checkpoint in checkpoints):
+            return
+        state = await self.state(thread)
+        resent = takewhile(lambda message: request_of(message) is None, state.messages)
+        removals = [RemoveMessage(str(message.id)) for message in resent]
+        with suppress(ThreadBusyError):  # Somebody else is changing the thread now.
+            await self._agent.graph.aupdate_state(thread.config, {"messages": removals}, "model")
+            await off_loop(self._saver, self._saver.discard_history, thread.id)
 
     async def forget(self, id: str) -> None:
         """Delete a temporary thread."""

@@ -106,7 +106,7 @@ class TurnRunner:
         self._system_role = "system" if trust_system else "user"
 
     async def chat(self, turn: ServedTurn, sent: Conversation) -> Events:
-        """Answer a request's messages. An anonymous request's thread is deleted unless it is still needed."""
+        """Answer a request's messages. Of a temporary thread, only what is still needed stays."""
         async with self._holding_request(turn):
             if turn.is_anonymous:
                 turn.thread = await self._thread_of_first_try(turn) or turn.thread
@@ -117,8 +117,8 @@ class TurnRunner:
                         async for event in events:
                             yield event
                 finally:
-                    if turn.is_anonymous and not await self._is_needed(turn):
-                        await self._threads.forget(turn.thread.id)
+                    if turn.thread.is_temporary:
+                        await self._clean_up(turn, sent)
 
     async def decide(self, turn: ServedTurn, approval_id: str, body: DecisionBody) -> Events:
         """Approve or reject a call that waits, and run the rest of its turn."""
@@ -277,6 +277,14 @@ class TurnRunner:
         if history or (turn.thread.is_temporary and not stored):
             await self._threads.add(turn.thread, history, turn.attempt.request)
         return new_input
+
+    async def _clean_up(self, turn: ServedTurn, sent: Conversation) -> None:
+        """Delete what neither a retry nor a person will need of a temporary thread."""
+        if turn.is_anonymous:
+            if not await self._is_needed(turn):
+                await self._threads.forget(turn.thread.id)
+        elif turn.reply and not is_open(turn.reply) and (sent.earlier or sent.instructions):
+            await self._threads.drop_resent_history(turn.thread)
 
     async def _is_needed(self, turn: ServedTurn) -> bool:
         """Whether a temporary thread must stay. A turn that called no tool is safe to run again."""

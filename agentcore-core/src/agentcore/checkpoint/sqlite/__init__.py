@@ -180,6 +180,10 @@ class SqliteSaver(BaseCheckpointSaver):
         self._database.erase_deleted()
         return dropped
 
+    def discard_history(self, thread_id: str) -> None:
+        super().prune_thread(thread_id)
+        self._database.erase_deleted_soon()
+
     def put_thread(self, info: ThreadInfo) -> None:
         database = self._database
         try:
