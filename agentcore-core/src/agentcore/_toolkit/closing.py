@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from agentcore._concurrency.os_threads import in_thread
+
 if TYPE_CHECKING:
     from typing_extensions import Self
 
@@ -24,4 +26,4 @@ class Closing:
         return self
 
     async def __aexit__(self, *exception: object) -> None:
-        self.close()
+        await in_thread(self.close)

@@ -6,6 +6,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
+from agentcore._concurrency.os_threads import in_thread
+
 __all__ = ["BaseCache", "FullKey", "Namespace"]
 
 Namespace: TypeAlias = tuple[str, ...]
@@ -17,8 +19,8 @@ FullKey: TypeAlias = tuple[Namespace, str]
 class BaseCache(ABC):
     """A place that keeps the results of nodes and tasks, by their input.
 
-    A subclass implements `get`, `set` and `clear`, and the async methods too if those three would block the
-    event loop.
+    A subclass implements `get`, `set` and `clear`. The async methods run those on an OS thread, unless it
+    overrides them too.
     """
 
     @abstractmethod
@@ -35,12 +37,12 @@ class BaseCache(ABC):
 
     async def aget(self, keys: Sequence[FullKey]) -> dict[FullKey, Any]:
         """`get` for asyncio."""
-        return self.get(keys)
+        return await in_thread(self.get, keys)
 
     async def aset(self, pairs: Mapping[FullKey, tuple[Any, float | None]]) -> None:
         """`set` for asyncio."""
-        self.set(pairs)
+        await in_thread(self.set, pairs)
 
     async def aclear(self, namespaces: Sequence[Namespace] | None = None) -> None:
         """`clear` for asyncio."""
-        self.clear(namespaces)
+        await in_thread(self.clear, namespaces)

@@ -62,3 +62,14 @@ class InMemoryCache(BaseCache):
             for namespace, digest in list(self._entries):
                 if namespaces is None or namespace in namespaces:
                     del self._entries[namespace, digest]
+
+    # Memory never waits, so these need no OS thread.
+
+    async def aget(self, keys: Sequence[FullKey]) -> dict[FullKey, Any]:
+        return self.get(keys)
+
+    async def aset(self, pairs: Mapping[FullKey, tuple[Any, float | None]]) -> None:
+        self.set(pairs)
+
+    async def aclear(self, namespaces: Sequence[Namespace] | None = None) -> None:
+        self.clear(namespaces)

@@ -5,10 +5,11 @@ A task is a graph of one node on the thread "task:ID", and a subtask is a `@task
 
 from __future__ import annotations
 
+import asyncio
 import inspect
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from itertools import islice
@@ -158,7 +159,7 @@ class PersistentTask:
 
     async def arun(self, task_id: str, input: Any = None, *, context: Any = None) -> Any:
         """`run` for asyncio."""
-        self._begin(task_id, input)
+        await asyncio.to_thread(self._begin, task_id, input)
         return await self.aresume(task_id, context=context)
 
     def resume(self, task_id: str, answers: Mapping[str, Any] | None = None, *, context: Any = None) -> Any:
@@ -178,19 +179,27 @@ class PersistentTask:
         if answers or "result" not in state:
             if self._is_async:
                 raise TypeError(f"{self._name!r} is async. Use arun or aresume.")
-            with self._resuming(task_id, answers) as command:
+            command = self._command(task_id, answers)
+            try:
                 state = self._graph.invoke(command, _config(task_id), context=context, durability="sync")
+            except ResumeError as error:
+                self._raise_if_paused(task_id, answers, error)
+                raise
         return _result(task_id, state)
 
     async def aresume(
         self, task_id: str, answers: Mapping[str, Any] | None = None, *, context: Any = None
     ) -> Any:
         """`resume` for asyncio."""
-        state = self._require(task_id)
+        state = await asyncio.to_thread(self._require, task_id)
         config = _config(task_id)
         if answers or "result" not in state:
-            with self._resuming(task_id, answers) as command:
+            command = await asyncio.to_thread(self._command, task_id, answers)
+            try:
                 state = await self._graph.ainvoke(command, config, context=context, durability="sync")
+            except ResumeError as error:
+                await asyncio.to_thread(self._raise_if_paused, task_id, answers, error)
+                raise
         return _result(task_id, state)
 
     def retrospective(self, task_id: str) -> Retrospective:
@@ -218,26 +227,24 @@ class PersistentTask:
         if self._require(task_id)["request"]["input"] != input:
             raise TaskError(f"Task {task_id!r} began with another input. Give new work a new id.")
 
-    @contextmanager
-    def _resuming(self, task_id: str, answers: Mapping[str, Any] | None) -> Iterator[Command[Any] | None]:
-        """Check the answers, and yield the graph's input that continues the task with them."""
-
-        def questions() -> tuple[Interrupt, ...]:
-            return self._graph.get_state(_config(task_id)).interrupts
-
+    def _command(self, task_id: str, answers: Mapping[str, Any] | None) -> Command[Any] | None:
+        """Check the answers, and return the graph's input that continues the task with them."""
         if not isinstance(answers, Mapping | None):
             raise TypeError("Give each answer under its question's id: {interrupt.id: answer}.")
+        if not answers:
+            return None
         # The graph would take a dict with a misspelt id for the answer itself.
-        strays = answers.keys() - {question.id for question in questions()} if answers else set()
-        if strays:
+        if strays := answers.keys() - {question.id for question in self._questions(task_id)}:
             raise ResumeError(f"Task {task_id!r} has no open question {strays.pop()!r}. It may be settled.")
-        try:
-            yield Command(resume=dict(answers)) if answers else None
-        except ResumeError as error:
-            still_open = () if answers else questions()
-            if not still_open:
-                raise
-            raise TaskPausedError(task_id, still_open) from error  # It has refused an earlier answer again.
+        return Command(resume=dict(answers))
+
+    def _raise_if_paused(self, task_id: str, answers: Mapping[str, Any] | None, error: ResumeError) -> None:
+        """Raise TaskPausedError if `error` only means that the task has refused an earlier answer again."""
+        if not answers and (still_open := self._questions(task_id)):
+            raise TaskPausedError(task_id, still_open) from error
+
+    def _questions(self, task_id: str) -> tuple[Interrupt, ...]:
+        return self._graph.get_state(_config(task_id)).interrupts
 
     def _get(self, task_id: str) -> dict[str, Any] | None:
         checkpoint = self.checkpointer.get(_config(task_id))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Final, TypeAlias
@@ -74,7 +74,7 @@ class Handlers:
                 _log.exception("A handler of the event %r raised.", event.name)
 
     async def follow(
-        self, chunks: AsyncIterator[Any], first_event: Event, is_under_way: Callable[[], bool]
+        self, chunks: AsyncIterator[Any], first_event: Event, is_under_way: Callable[[], Awaitable[bool]]
     ) -> None:
         """Notify the handlers of each event in a graph's `custom` stream, until that ends.
 
@@ -98,11 +98,14 @@ class Handlers:
             await asyncio.wait([first_notice])
 
     async def _notify_first(
-        self, event: Event, is_under_way: Callable[[], bool], has_output: asyncio.Event
+        self, event: Event, is_under_way: Callable[[], Awaitable[bool]], has_output: asyncio.Event
     ) -> None:
         """Notify the handlers once the run is under way, and warn if no worker then begins it."""
-        while not is_under_way():  # Until then, a handler could not steer the run.
-            if has_output.is_set():
+        while True:
+            had_output = has_output.is_set()  # Read first, as the run may be stored during the next line.
+            if await is_under_way():  # Until then, a handler could not steer the run.
+                break
+            if had_output:
                 return
             await _is_set_within(has_output, _POLL_SECONDS)
         await self.notify(event)

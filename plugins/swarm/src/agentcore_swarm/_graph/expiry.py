@@ -6,11 +6,13 @@ ago. So a pause that was lifted in time stays lifted, after a crash and in a rep
 
 from __future__ import annotations
 
+import asyncio
 from contextlib import suppress
 from datetime import datetime, timedelta, timezone
 from typing import Any, Final
 
 from agentcore.checkpoint.base import BaseCheckpointSaver
+from agentcore.checkpoint.memory import InMemorySaver
 from agentcore.errors import NotRecorded
 from agentcore.runtime import Runtime
 
@@ -24,21 +26,25 @@ def note_pause(runtime: Runtime[Any]) -> None:
     runtime.effect(_KEY, _now, safe_to_repeat=True)
 
 
-def has_expired(saver: BaseCheckpointSaver, runtime: Runtime[Any]) -> bool:
+async def has_expired(saver: BaseCheckpointSaver, runtime: Runtime[Any]) -> bool:
     """Return whether the turn that starts now was paused for longer than its run allows."""
     # The series' latest entry: the time of a pause, or a start's verdict on whether it came too late.
     last: datetime | bool | None = None
     is_judged = False
 
-    def judge() -> datetime | bool:
+    async def judge() -> datetime | bool:
         nonlocal is_judged
         is_judged = True
-        return last is not False and _is_overdue(saver, run_id_in(runtime), last)
+        if last is False:
+            return False
+        if type(saver) is InMemorySaver:  # It never waits, and so a superstep's agents start in order.
+            return _is_overdue(saver, run_id_in(runtime), last)
+        return await asyncio.to_thread(_is_overdue, saver, run_id_in(runtime), last)
 
     # Read through the recorded entries, until `judge` runs and adds the one for this start.
     with suppress(NotRecorded):  # A replay has come to the end of the series.
         while not is_judged and last is not True:
-            last = runtime.effect(_KEY, judge, safe_to_repeat=True)
+            last = await runtime.aeffect(_KEY, judge, safe_to_repeat=True)
     return last is True
 
 

@@ -6,6 +6,7 @@ run. A node reads only its input and its process's dependencies. Stored threads 
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from datetime import timedelta
@@ -157,13 +158,13 @@ class _Nodes:
         if state.get("outcome"):
             return {}
         requests = ControlRequests(self.saver, run_id_in(runtime))
-        request = runtime.effect("requests", requests.read, safe_to_repeat=True)
+        request = await _read_request(requests, runtime)
         if request == CANCEL:
             return {"outcome": RunStatus.CANCELLED.value}
         reasons = reasons_to_pause(state)
         if request == PAUSE:
             reasons.insert(0, "A pause was requested.")
-        writes = _ask_person(state, " ".join(reasons), requests, runtime) if reasons else {}
+        writes = await _ask_person(state, " ".join(reasons), requests, runtime) if reasons else {}
         if "outcome" in writes:
             return writes
         if not state["active"]:
@@ -184,7 +185,7 @@ class _Nodes:
 
         `task` is what `_dispatch` sends: the `member`, the ids `upstream` of it, and the shared state.
         """
-        if has_expired(self.saver, runtime):
+        if await has_expired(self.saver, runtime):
             return {"outcome": RunStatus.TIMED_OUT.value}
         try:
             return await self._take_turn(task, runtime)
@@ -280,7 +281,12 @@ class _Nodes:
         return required
 
 
-def _ask_person(
+async def _read_request(requests: ControlRequests, runtime: Runtime[Any]) -> str | None:
+    """Read whether a pause or a cancel is asked for, as an effect, so that a replay finds the same."""
+    return await runtime.aeffect("requests", partial(asyncio.to_thread, requests.read), safe_to_repeat=True)
+
+
+async def _ask_person(
     state: SwarmState, reason: str, requests: ControlRequests, runtime: Runtime[Any]
 ) -> SwarmState:
     """Pause for a person, and return the writes that their answer leads to."""
@@ -293,8 +299,9 @@ def _ask_person(
     edit = None if answer in (RESUME, CANCEL) else StateUpdate(**answer)
     if runtime.now() > deadline:
         return {"outcome": RunStatus.TIMED_OUT.value}
-    runtime.effect("lift the pause", partial(requests.withdraw, PAUSE), safe_to_repeat=True)
-    request = runtime.effect("requests", requests.read, safe_to_repeat=True)
+    lift_pause = partial(asyncio.to_thread, requests.withdraw, PAUSE)
+    await runtime.aeffect("lift the pause", lift_pause, safe_to_repeat=True)
+    request = await _read_request(requests, runtime)
     if CANCEL in (answer, request):
         return {"outcome": RunStatus.CANCELLED.value}
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
-from contextlib import ExitStack, contextmanager
+import asyncio
+from collections.abc import AsyncIterator, Callable, Hashable, Iterator
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 
 from agentcore.checkpoint.base import BaseCheckpointSaver
 
@@ -16,26 +17,45 @@ _starting: dict[_RunKey, object] = {}
 _driven: list[_RunKey] = []
 
 
-@contextmanager
-def claim_new_id(saver: BaseCheckpointSaver, run_id: str) -> Iterator[None]:
+@asynccontextmanager
+async def claim_new_id(saver: BaseCheckpointSaver, run_id: str) -> AsyncIterator[None]:
     """Hold an unused id while its run starts, and raise ValidationError for one that is taken.
 
     The thread's own lock is not enough: of two starts with one id, it would let the second in afterwards.
     """
+    held = ExitStack()
+    try:
+        await _run_to_end(lambda: _claim(saver, run_id, held))
+        yield
+    finally:
+        await _run_to_end(held.close)
+
+
+def _claim(saver: BaseCheckpointSaver, run_id: str, held: ExitStack) -> None:
+    """Take the id in this process and then in the repository. Closing `held` gives it back."""
     taken = ValidationError(f"The id {run_id!r} is taken. Choose another, or use result or resume.")
     key = (saver.location, run_id)
     claim = object()
     lock = f"agentcore-swarm/1/start/{run_id}"
     if _starting.setdefault(key, claim) is not claim:
         raise taken
-    with ExitStack() as held:
-        held.callback(_starting.pop, key)
-        if not saver.try_lock(lock):
-            raise taken
-        held.callback(saver.unlock, lock)
-        if saver.last_record(run_id):
-            raise taken
-        yield
+    held.callback(_starting.pop, key)
+    if not saver.try_lock(lock):
+        raise taken
+    held.callback(saver.unlock, lock)
+    if saver.last_record(run_id):
+        raise taken
+
+
+async def _run_to_end(function: Callable[[], object]) -> None:
+    """Call a function on an OS thread. A cancellation waits for it, so that no lock is left behind."""
+    call = asyncio.get_running_loop().run_in_executor(None, function)
+    try:
+        await asyncio.shield(call)
+    finally:
+        while not call.done():
+            with suppress(asyncio.CancelledError):  # The first one is raised after this.
+                await asyncio.wait([call])
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import threading
 import uuid
 from collections.abc import Iterable, Mapping, Sequence
@@ -112,15 +113,15 @@ class Runner:
         if run_id is None:
             run_id = f"swarm-{uuid.uuid4().hex[:16]}"
         check_text("run_id", run_id)
-        input["given"] = self._dependencies.for_new_run({}, plans=not input["team"])
-        self._dependencies.check(input["given"], input["team"])
-        with claim_new_id(self._backend.saver, run_id):
-            self._requests(run_id).withdraw(PAUSE, CANCEL)  # An erased run of this id may have left some.
+        input["given"], requests = await asyncio.to_thread(self._prepare_start, run_id, input)
+        async with claim_new_id(requests.saver, run_id):
+            # An erased run of this id may have left some.
+            await asyncio.to_thread(requests.withdraw, PAUSE, CANCEL)
             return await self._drive(Event("started", run_id, {"objective": input["objective"]}), input, {})
 
     async def resume(self, run_id: str, answer: object) -> RunResult:
         """Go on with a run. Without an answer, this lifts a review's pause but no agent's question."""
-        result, provided = self._prepare_resume(run_id)
+        result, provided = await asyncio.to_thread(self._prepare_resume, run_id)
         if isinstance(answer, Decision) and answer.id:
             answer = {answer.id: answer}
         needs_answer = result.status is RunStatus.PAUSED and _has_question(result)
@@ -135,13 +136,13 @@ class Runner:
     ) -> RunResult:
         """Apply an edit to a run that paused at a barrier, and go on with it."""
         edit = StateUpdate(updates={} if updates is None else updates, trust_delta=trust_delta)
-        result, provided = self._prepare_resume(run_id)
+        result, provided = await asyncio.to_thread(self._prepare_resume, run_id)
         if result.status is not RunStatus.PAUSED:
             raise ResumeError(f"The run {run_id!r} is {result.status}, not paused. Go on with resume.")
         if _has_question(result):
             answer = _answer_to_review(result, {"updates": edit.updates, "trust_delta": edit.trust_delta})
             return await self._resume_with(run_id, provided, Command(resume=answer))
-        snapshot = self.graph.get_state(_config(run_id))
+        snapshot = await self.graph.aget_state(_config(run_id))
         if AGENT in snapshot.next or "superstep" not in snapshot.values:
             raise ResumeError(
                 f"The run {run_id!r} was paused away from a barrier, so its next agents would miss the edit. "
@@ -197,6 +198,12 @@ class Runner:
         name = thread.metadata.get(_NAME_KEY) if thread else None
         return self.graph if name is None else self.graph.copy({"name": str(name)})
 
+    def _prepare_start(self, run_id: str, input: RunInput) -> tuple[Requirements, ControlRequests]:
+        """Open the tools and the repository. Return what the new run requires, and its requests."""
+        required = self._dependencies.for_new_run({}, plans=not input["team"])
+        self._dependencies.check(required, input["team"])
+        return required, self._requests(run_id)
+
     def _prepare_resume(self, run_id: str) -> tuple[RunResult, Requirements]:
         """Check that the run can go on. Return where it stands, and what this process provides for it."""
         result = self.result(run_id)
@@ -213,7 +220,7 @@ class Runner:
     async def _resume_with_writes(self, run_id: str, provided: Requirements, writes: SwarmState) -> RunResult:
         """Resume a run that has no question open. Unlike None, an empty update marks it running at once."""
         # A pause that was asked for before the run stopped is now overruled.
-        self._requests(run_id).withdraw(PAUSE)
+        await asyncio.to_thread(self._requests(run_id).withdraw, PAUSE)
         return await self._resume_with(run_id, provided, Command(update=writes))
 
     async def _resume_with(self, run_id: str, provided: Requirements, command: Command[Any]) -> RunResult:
@@ -225,15 +232,15 @@ class Runner:
         """Run the graph until it stops, and call the handlers. A run's own failure goes in its result."""
         run_id = first_event.run_id
         saver = self._backend.saver
-        graph = self._graph_of(run_id)
-        last_record = saver.last_record(run_id)
+        graph = await asyncio.to_thread(self._graph_of, run_id)
+        last_record = await asyncio.to_thread(saver.last_record, run_id)
         config = {
             "configurable": {"thread_id": run_id, REQUIREMENTS_KEY: provided},
             "metadata": {_NAME_KEY: graph.name},
         }
 
-        def is_under_way() -> bool:
-            return saver.last_record(run_id) != last_record
+        async def is_under_way() -> bool:
+            return await asyncio.to_thread(saver.last_record, run_id) != last_record
 
         failure = None
         try:
@@ -243,7 +250,7 @@ class Runner:
         except _NOT_THE_RUNS_FAULT:
             raise
         except Exception as error:
-            thread = saver.get_thread(run_id)
+            thread = await asyncio.to_thread(saver.get_thread, run_id)
             has_failed = thread is not None and thread.status == "failed"
             if has_failed or isinstance(error, JobCancelledError):
                 failure = error
@@ -252,7 +259,7 @@ class Runner:
                 raise WorkerError(f"{error} {advice}") from error.__cause__
             else:
                 raise
-        result = self.result(run_id, failure)
+        result = await asyncio.to_thread(self.result, run_id, failure)
         name = "paused" if result.status is RunStatus.PAUSED else "finished"
         await self.handlers.notify(Event(name, run_id, {"status": result.status, "reason": result.reason}))
         return result
