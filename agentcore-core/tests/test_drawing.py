@@ -168,3 +168,11 @@ def test_nothing_overlaps_and_routes_join_their_boxes(seed):
 def test_long_edges_do_not_make_the_picture_quadratic():
     _, links, _ = laid_out(0, 1500)
     assert sum(len(link.route) for link in links) < 30 * len(links)
+
+
+def test_a_drawing_shows_the_graph_as_it_was_compiled():
+    builder = chain("a", "b", "c")
+    graph = builder.compile()
+    before = graph.get_graph().draw_mermaid()
+    builder.add_edge("a", "c")
+    assert graph.get_graph().draw_mermaid() == before
