@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, get_args, get_origin, overload
 
 from agentcore._concurrency.event_loops import wait_for
-from agentcore._concurrency.os_threads import submit
+from agentcore._concurrency.os_threads import submit_in_lane
 from agentcore._journal.log.entries import Outcome
 from agentcore._journal.values.keys import ROOT
 from agentcore._runtime.blueprint import KNOWLEDGE_KEY, Blueprint, Callee, Key, Node, View
@@ -186,13 +186,16 @@ class Task(Generic[P, T]):
         future: Any
         if _is_on_event_loop():
             future = sys.modules["asyncio"].ensure_future(effect.arun(lambda: self._graph.ainvoke(input)))
-        elif self._is_async:
-            future = submit(lambda: effect.run(lambda: wait_for(self._graph.ainvoke(input))), TaskFuture())
         else:
-            future = submit(lambda: effect.run(lambda: self._graph.invoke(input)), TaskFuture())
+            future = submit_in_lane(
+                self.__name__, lambda: effect.run(lambda: self._call_blocking(input)), TaskFuture()
+            )
         future.add_done_callback(lambda _: show_progress(caller))
         attempt_scope_of(caller).add_call(future)
         return future  # type: ignore[no-any-return]
+
+    def _call_blocking(self, input: _Arguments) -> Any:
+        return wait_for(self._graph.ainvoke(input)) if self._is_async else self._graph.invoke(input)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         """Bind `self`, so that a task can be a method."""

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from agentcore._concurrency.event_loops import wait_for
-from agentcore._concurrency.os_threads import in_thread, spawn
+from agentcore._concurrency.os_threads import in_thread, lanes
 from agentcore._journal.log import queues
 from agentcore._journal.log.storage import Head, Storage
 from agentcore._journal.log.writer import pending_release
@@ -77,9 +77,10 @@ class Blocking:
             done.set_result(None)
 
         workers = [Future[None]() for _ in jobs[:limit]]
-        for worker in workers:
-            spawn(partial(serve, worker))
-        for worker in workers:
+        started = [worker for worker in workers if lanes.try_start(Blocking, partial(serve, worker))]
+        if not started:
+            serve(Future())
+        for worker in started:
             worker.result()
         return _results(outcomes)
 

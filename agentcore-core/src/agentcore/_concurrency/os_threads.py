@@ -7,10 +7,12 @@ import contextvars
 import os
 import threading
 import time
-from collections.abc import AsyncGenerator, Callable, Coroutine, Iterable
+from collections.abc import AsyncGenerator, Callable, Coroutine, Hashable, Iterable
 from functools import partial
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
+
+from agentcore._concurrency.lanes import Job, Lanes, NoOsThreadError
 
 if TYPE_CHECKING:
     import asyncio
@@ -18,22 +20,25 @@ if TYPE_CHECKING:
 
 P = ParamSpec("P")
 T = TypeVar("T")
-_Job = Callable[[], object]
 # Errors travel as values: a future refuses StopIteration, and a task lets SystemExit stop its loop.
 Ending = tuple[Any, BaseException | None]
 
 _IDLE_SECONDS = 30.0
 _QUICK_SECONDS = 30e-6
 _PATIENCE_SECONDS = 200e-6
+_START_SECONDS = 60.0
+"""How long a coroutine keeps asking for an OS thread that the system refuses."""
+_RETRY_SECONDS = 0.05
 
 # The inboxes of idle workers. Whoever takes one off the list owns it, so no lock is needed.
-_idle: list[SimpleQueue[_Job]] = []
+_idle: list[SimpleQueue[Job]] = []
 
 
-def spawn(function: _Job) -> None:
+def spawn(function: Job) -> None:
     """Run `function` on a daemon OS thread at once, in an empty context.
 
-    The pool has no bound: jobs may wait for each other, so queueing one could deadlock.
+    It has no cap, and is for the few jobs that others wait for. A program's own work goes through `lanes`.
+    Raises RuntimeError if the system refuses the OS thread.
     """
     try:
         inbox = _idle.pop()
@@ -43,7 +48,7 @@ def spawn(function: _Job) -> None:
     inbox.put(function)
 
 
-def _work(inbox: SimpleQueue[_Job]) -> None:
+def _work(inbox: SimpleQueue[Job]) -> None:
     """Run the jobs that come to one OS thread, until it has been idle for a while."""
     while True:
         try:
@@ -58,35 +63,49 @@ def _work(inbox: SimpleQueue[_Job]) -> None:
             _idle.append(inbox)
 
 
+lanes = Lanes(spawn)
+
+
 def submit(function: Callable[[], T], future: Future[T]) -> Future[T]:
-    """Run `function` on a worker, in a copy of the caller's context, and give its outcome to `future`."""
-    context = contextvars.copy_context()
-
-    def work() -> None:
-        if future.set_running_or_notify_cancel():
-            try:
-                future.set_result(context.run(function))
-            except BaseException as error:
-                future.set_exception(error)
-
-    spawn(work)
+    """Run `function` on a worker at once, in a copy of the caller's context. `future` gets its outcome."""
+    spawn(partial(contextvars.copy_context().run, _fulfil, function, future))
     return future
+
+
+def submit_in_lane(lane: Hashable, function: Callable[[], T], future: Future[T]) -> Future[T]:
+    """`submit` under the cap. If there is no OS thread to be had, the caller's own makes the call."""
+    job = partial(_fulfil, function, future)
+    with contextlib.suppress(NoOsThreadError):
+        lanes.start(lane, job)
+        return future
+    contextvars.copy_context().run(job)
+    return future
+
+
+def _fulfil(function: Callable[[], T], future: Future[T]) -> None:
+    if future.set_running_or_notify_cancel():
+        try:
+            future.set_result(function())
+        except BaseException as error:
+            future.set_exception(error)
 
 
 async def in_thread(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
     """Await a blocking call on a worker, in a copy of the caller's context.
 
-    Cancelling returns at once; the call runs on, and its outcome is dropped.
+    Cancelling returns at once. A call that has begun runs on, and its outcome is dropped. One that still
+    waits in its lane is never made.
     """
-    result: T = await _on_worker(partial(function, *args, **kwargs), 0)
+    result: T = await in_lane(_name_of(function), partial(function, *args, **kwargs))
     return result
 
 
-def often_in_thread(function: Callable[P, T]) -> Callable[P, Coroutine[Any, Any, T]]:
-    """`in_thread` for a function that is called often.
+def often_in_thread(function: Callable[P, T], name: str) -> Callable[P, Coroutine[Any, Any, T]]:
+    """`in_thread` for the function of the node `name`, which is called often.
 
     While its calls are quick, the loop waits a moment for each, which costs it less than being woken.
     """
+    lane = (name, _name_of(function))
     was_quick = False
 
     def timed(*args: P.args, **kwargs: P.kwargs) -> T:
@@ -98,29 +117,37 @@ def often_in_thread(function: Callable[P, T]) -> Callable[P, Coroutine[Any, Any,
         return result
 
     def start(*args: P.args, **kwargs: P.kwargs) -> Coroutine[Any, Any, T]:
-        return _on_worker(partial(timed, *args, **kwargs), _PATIENCE_SECONDS if was_quick else 0)
+        return in_lane(lane, partial(timed, *args, **kwargs), _PATIENCE_SECONDS if was_quick else 0)
 
     return start
 
 
-async def _on_worker(function: _Job, patience: float) -> Any:
-    """Await a call on a worker. For `patience` seconds, the loop itself waits for it."""
+def _name_of(function: object) -> str:
+    """What a function shares with the closures and bound methods that are made from the same code."""
+    while isinstance(function, partial):
+        function = function.func
+    return getattr(function, "__qualname__", type(function).__qualname__)
+
+
+async def in_lane(lane: Hashable, function: Job, patience: float = 0) -> Any:
+    """`in_thread` in a lane of that name. For `patience` seconds, the loop itself waits for it."""
     import asyncio
 
     loop = asyncio.get_running_loop()
     done: asyncio.Future[Ending] = loop.create_future()
     early: SimpleQueue[Ending] = SimpleQueue()
     first = threading.Lock()  # Taken by the call's end or by the end of the patience.
-    context = contextvars.copy_context()
 
     def deliver(outcome: Ending) -> None:
         if not done.cancelled():
             done.set_result(outcome)
 
     def call() -> None:
+        if done.cancelled():
+            return
         outcome: Ending
         try:
-            outcome = context.run(function), None
+            outcome = function(), None
         except BaseException as error:
             outcome = None, error
         if patience and first.acquire(blocking=False):
@@ -129,7 +156,7 @@ async def _on_worker(function: _Job, patience: float) -> Any:
         with contextlib.suppress(RuntimeError):  # The loop has closed, so nobody waits.
             loop.call_soon_threadsafe(deliver, outcome)
 
-    spawn(call)
+    await _start(lane, call)
     outcome = None
     if patience:
         try:
@@ -139,7 +166,22 @@ async def _on_worker(function: _Job, patience: float) -> Any:
     return unwrap(outcome or await done)
 
 
-async def iterate_in_thread(produce: Callable[[], Iterable[T]]) -> AsyncGenerator[T, None]:
+async def _start(lane: Hashable, job: Job) -> None:
+    """Put a job in its lane. It suspends only while the system refuses an OS thread."""
+    refusals = 0
+    while True:
+        try:
+            return lanes.start(lane, job)
+        except NoOsThreadError:
+            refusals += 1
+            if refusals * _RETRY_SECONDS > _START_SECONDS:
+                raise
+        import asyncio
+
+        await asyncio.sleep(_RETRY_SECONDS)
+
+
+async def iterate_in_thread(lane: Hashable, produce: Callable[[], Iterable[T]]) -> AsyncGenerator[T, None]:
     """Yield the items of a blocking iterable, which one worker makes, reads and closes.
 
     Leaving early returns at once; the worker stops at the next item.
@@ -165,16 +207,17 @@ async def iterate_in_thread(produce: Callable[[], Iterable[T]]) -> AsyncGenerato
                 close()
 
     def work() -> None:
+        if not wanted:
+            return
         with contextlib.suppress(RuntimeError):  # The loop has closed, so nobody waits.
             try:
-                context.run(pump)
+                pump()
             except BaseException as error:
                 arrive(error)
             else:
                 arrive(None)
 
-    context = contextvars.copy_context()
-    spawn(work)
+    await _start(lane, work)
     try:
         while (arrival := await arrivals.get()) is not None:
             if isinstance(arrival, BaseException):
@@ -194,6 +237,7 @@ def unwrap(outcome: Ending) -> Any:
 
 def _forget_parents_workers() -> None:
     _idle.clear()
+    lanes.reset()
 
 
 if hasattr(os, "register_at_fork"):

@@ -32,9 +32,14 @@ def post(observer: Callable[[Any], object], item: object) -> None:
     with _changed:
         mailbox = _mailboxes.get(identity)
         if mailbox is None:
-            mailbox = _mailboxes[identity] = deque()
+            mailbox = deque()
+            try:
+                spawn(partial(_deliver, observer, mailbox))
+            except RuntimeError:
+                _log.warning("The observer %s misses an invocation: no OS thread starts.", _name_of(observer))
+                return
+            _mailboxes[identity] = mailbox
             _flush_at_exit()
-            spawn(partial(_deliver, observer, mailbox))
         if len(mailbox) < CAPACITY:
             # In the sender's context, where a tracer finds the application's own span.
             mailbox.append((copy_context(), item))

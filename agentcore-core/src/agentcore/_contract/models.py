@@ -85,7 +85,7 @@ class Model(ABC):
 
     def agenerate(self, request: ModelRequest) -> AsyncIterator[Chunk]:
         """`generate` for asyncio. Unless an async generator overrides it, it runs that on an OS thread."""
-        return iterate_in_thread(lambda: self.generate(request))
+        return iterate_in_thread(type(self), lambda: self.generate(request))
 
     def count_tokens(self, message: Message) -> int:
         """Return how many tokens a message takes. Unless overridden, it is a generous estimate by size."""

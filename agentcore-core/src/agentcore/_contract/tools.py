@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import inspect
+import math
 import re
-from collections.abc import Callable, Coroutine, Mapping, Sequence
+import time
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import partial
 from types import CoroutineType
 from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, overload
 
 from agentcore._concurrency.event_loops import wait_for
-from agentcore._concurrency.os_threads import in_thread
+from agentcore._concurrency.os_threads import in_lane
 from agentcore._contract.errors import OutcomeUnknownError, ToolArgumentsError, ToolDefinitionError, ToolError
 from agentcore._contract.frozen import EMPTY_DICT, freeze, thaw
 from agentcore._contract.injection import FromContext, Injected, ToolContext, is_from_context
@@ -215,31 +217,46 @@ class Tool:
         import asyncio
 
         context = context or ToolContext()
-        work = self._call_function(self._keywords(arguments, context))
+        call = partial(self.function, **self._keywords(arguments, context))
         try:
-            return await (work if self.timeout is None else self._within_timeout(work, context))
+            if self.timeout is None:
+                return await self._call_function(call)
+            return await self._within_timeout(call, self.timeout, context)
         except asyncio.CancelledError:
             context._abandon()  # An OS thread cannot be stopped, only told.
             raise
 
-    async def _call_function(self, keywords: Mapping[str, Any]) -> Any:
-        result = self.function(**keywords) if self.is_async else await in_thread(self.function, **keywords)
+    async def _call_function(self, call: Callable[[], Any]) -> Any:
+        result = call() if self.is_async else await in_lane((Tool, self.name), call)
         return await result if inspect.iscoroutine(result) else result
 
-    async def _within_timeout(self, work: Coroutine[Any, Any, Any], context: ToolContext[Any]) -> Any:
-        """Await the work. Past the timeout, cancel it and raise, without waiting for it to end."""
+    async def _within_timeout(
+        self, call: Callable[[], Any], timeout: float, context: ToolContext[Any]
+    ) -> Any:
+        """Await the call. Past the timeout, cancel it and raise, without waiting for it to end.
+
+        The wait for an OS thread does not count, or a call that was never made would have an unknown outcome.
+        """
         import asyncio
 
-        running = asyncio.ensure_future(work)
+        deadline = math.inf
+
+        def timed_call() -> Any:
+            nonlocal deadline
+            deadline = time.monotonic() + timeout
+            return call()
+
+        running = asyncio.ensure_future(self._call_function(timed_call))
         try:
-            done, _ = await asyncio.wait([running], timeout=self.timeout)
-            if done:
-                return running.result()
+            while (left := deadline - time.monotonic()) > 0:
+                await asyncio.wait([running], timeout=min(left, timeout))
+                if running.done():
+                    return running.result()
         finally:
             running.cancel()
         context._abandon()
         failure = ToolError if self.safe_to_repeat else OutcomeUnknownError
-        raise failure(f"{self.name} did not finish within {self.timeout:g} s.")
+        raise failure(f"{self.name} did not finish within {timeout:g} s.")
 
     def _keywords(self, arguments: Mapping[str, Any], context: ToolContext[Any]) -> Mapping[str, Any]:
         """Return the arguments together with the injected parameters that the context fills."""

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from agentcore import _kernel
 from agentcore._concurrency.once import set_once
+from agentcore._concurrency.os_threads import lanes
 from agentcore._contract.observing import current_span, watched_by
 from agentcore._journal.log.entries import Outcome
 from agentcore._kernel import Machine, Task
@@ -186,7 +187,7 @@ class Run:
     @cached_property
     def pool(self) -> TaskPool:
         """The OS threads for its tasks, under a blocking driver."""
-        return TaskPool(self.machine)
+        return TaskPool(self.machine, id(self.graph._blueprint), self.root.journal)
 
     def open(self, input: Any) -> None:
         """Take the thread, and give the machine its input. If this raises, the run is over."""
@@ -228,7 +229,9 @@ class Run:
         variable = getattr(langchain, "var_child_runnable_config", None) if langchain else None
         limit -= steps_taken
         limit = limit if limit < sys.maxsize else sys.maxsize
-        self.machine.configure(limit, settings.get("max_concurrency") or 0, variable)
+        if concurrency := settings.get("max_concurrency") or 0:
+            lanes.raise_cap(self, concurrency)
+        self.machine.configure(limit, concurrency, variable)
         before = terms.stop_before or graph.interrupt_before_nodes
         after = terms.stop_after or graph.interrupt_after_nodes
         if (before or after) and not self.journal.is_replay:
@@ -420,6 +423,7 @@ class Run:
         if not self.is_open:
             return
         self.is_open = False
+        lanes.restore_cap(self)
         if self.watcher:
             self.watcher.close(self.stop, error)
         self.machine.close()

@@ -76,7 +76,7 @@ def read_call(
     if is_async(action):
         return Callee(partial(_refuse_sync, name), action, providers, keywords)
     # A router only decides, so it runs on the event loop. A node may block.
-    return Callee(action, None if is_router else often_in_thread(action), providers, keywords)
+    return Callee(action, None if is_router else often_in_thread(action, name), providers, keywords)
 
 
 def _not_callable(action: object, name: str) -> TypeError:

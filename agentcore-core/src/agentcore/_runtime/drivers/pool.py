@@ -2,7 +2,9 @@
 
 Parallel tasks start one after another on one OS thread, which is fastest for quick ones. A monitor looks
 every millisecond, and when it finds the same task still running, it grows the pool for the rest. It does so
-in doubling batches, or one slow commit would cost a wide step thousands of OS threads.
+in doubling batches, within the process's cap, and not while the journal is what the tasks wait for.
+
+A run always has one OS thread at work, whatever the cap, so no run waits for another's.
 """
 
 from __future__ import annotations
@@ -11,20 +13,34 @@ import os
 import threading
 import time
 from queue import Empty, SimpleQueue
+from typing import TYPE_CHECKING, Protocol
 
-from agentcore._concurrency.os_threads import spawn
+from agentcore._concurrency.os_threads import lanes, spawn
 from agentcore._kernel import Machine
+
+if TYPE_CHECKING:
+    from collections.abc import Hashable
+
+    from agentcore._journal.log.writer import Log
 
 _TICK_SECONDS = 0.001
 _IDLE_TICKS = 100
 _FIRST_BATCH = 32
 
 
+class _Journal(Protocol):
+    @property
+    def log(self) -> Log | None: ...
+
+
 class TaskPool:
     """The OS threads that take a machine's tasks."""
 
-    def __init__(self, machine: Machine) -> None:
+    def __init__(self, machine: Machine, lane: Hashable, journal: _Journal) -> None:
+        """The `journal` is that of the run's root, which has the thread's log."""
         self._machine = machine
+        self._lane = lane
+        self._journal = journal
         self._news: SimpleQueue[None] = SimpleQueue()
         self._workers: list[None] = []  # A counter that threads can share.
 
@@ -32,16 +48,34 @@ class TaskPool:
         _monitor.add(self)
 
     def start(self) -> None:
-        """Have the step's tasks run off the calling thread, unless they already do."""
-        if not self._workers and (waiting := self._machine.claimable()):
-            self.grow(1)
+        """Have the step's tasks run off the calling thread, unless they already do or there is no other."""
+        if self._workers or not (waiting := self._machine.claimable()):
+            return
+        self._workers.append(None)
+        try:
+            spawn(self._work)
+        except RuntimeError:
+            pass  # The tasks run below, so that their errors do not have this one as their context.
+        else:
             if waiting > 1:
                 self.watch()
+            return
+        self._work()
 
     def grow(self, count: int) -> None:
+        """Add that many OS threads, or as many as the cap allows."""
         for _ in range(count):
-            self._workers.append(None)
-            spawn(self._work)
+            if not lanes.try_start(self._lane, self._join):
+                return
+
+    def is_writing(self) -> bool:
+        """Whether a task is writing to the thread's log, which takes one writer at a time."""
+        if (log := self._journal.log) is None:
+            return False
+        if not log.lock.acquire(blocking=False):
+            return True
+        log.lock.release()
+        return False
 
     def wake(self) -> None:
         self._news.put(None)
@@ -57,6 +91,10 @@ class TaskPool:
         deadline = time.monotonic() + timeout
         while self._workers and (left := deadline - time.monotonic()) > 0:
             self.wait(left)
+
+    def _join(self) -> None:
+        self._workers.append(None)
+        self._work()
 
     def _work(self) -> None:
         try:
@@ -76,7 +114,11 @@ class _Monitor:
     def add(self, pool: TaskPool) -> None:
         self._claims[pool] = -1
         if self._running.acquire(blocking=False):
-            spawn(self._watch)
+            try:
+                spawn(self._watch)
+            except RuntimeError:  # The pool could not have grown either. The next one tries again.
+                self._claims.pop(pool, None)
+                self._running.release()
 
     def _watch(self) -> None:
         while True:
@@ -94,6 +136,9 @@ class _Monitor:
             before = self._claims.pop(pool)
             machine = pool._machine
             if not (waiting := machine.claimable()):
+                continue
+            if pool.is_writing():
+                self._claims.setdefault(pool, -1)
                 continue
             if machine.claims() == before:
                 pool.grow(min(waiting, max(_FIRST_BATCH, len(pool._workers))))
