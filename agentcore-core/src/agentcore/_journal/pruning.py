@@ -11,7 +11,8 @@ from agentcore._journal.log.records import Record
 from agentcore._journal.log.runs import opening_of_run
 from agentcore._journal.log.storage import Storage
 from agentcore._journal.log.writer import Draft, Log
-from agentcore._journal.values.codec import encode
+from agentcore._journal.values.codec import encode, encode_snapshot
+from agentcore.errors import UnstorableValueError
 
 
 def prune(storage: Storage, thread: str) -> int:
@@ -44,7 +45,7 @@ def prune(storage: Storage, thread: str) -> int:
         if len(drafts) >= len(namespaces):
             return 0
         log.replace(drafts)
-        storage._images.clear()
+        storage._images.forget(thread)
         return len(namespaces) - len(drafts)
     finally:
         log.close()
@@ -64,7 +65,11 @@ def _rewritten(
         unsaved_opening=opening,
         is_pruned=True,
     )
-    yield saved.reader.namespace, saved.ordinal, entries.CHECKPOINT, encode(list(entry))
+    try:
+        body = encode_snapshot(list(entry))
+    except UnstorableValueError as error:
+        raise UnstorableValueError(f"Cannot prune thread {saved.reader.thread!r}: {error}") from None
+    yield saved.reader.namespace, saved.ordinal, entries.CHECKPOINT, body
     for record in (*earlier, *saved.note_records):
         yield saved.reader.namespace, saved.ordinal, record.kind, record.body
 

@@ -193,7 +193,7 @@ class BaseCheckpointSaver(Storage, Closing):
                 if self.last_record(relay_of(log.thread)):
                     self.replace_records(relay_of(log.thread), ())
             self.replace_records(log.thread, ())
-            self._images.clear()
+            self._images.forget(log.thread)
         finally:
             log.close()
 

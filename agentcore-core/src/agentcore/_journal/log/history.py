@@ -166,14 +166,25 @@ class StoredCheckpoint:
         return self.has_agenda() or any(command.targets for command in self.notes.commands)
 
     def image(self) -> Image:
-        """Its state, encoded: from the cache, or from the deltas since the last snapshot."""
-        if image := self.reader.storage._images.get(self.record.digest):
-            return image
-        chain = [self]
-        while not chain[-1].header.is_snapshot:
-            chain.append(self.reader.require(chain[-1].header.parent))
+        """Its state, encoded: from the cache, or from the deltas since a cached state or a snapshot."""
+        images = self.reader.storage._images
+        chain: list[StoredCheckpoint] = []
+        oldest = self
+        while (start := images.get(oldest.record.digest)) is None:
+            chain.append(oldest)
+            if oldest.header.is_snapshot:
+                break
+            oldest = self.reader.require(oldest.header.parent)
+        if start and not chain:
+            return start
         cost = sum(len(saved.record.body) for saved in chain)
-        return Image.replay(((saved.header.delta, saved.base_image) for saved in reversed(chain)), cost)
+        deltas = ((saved.header.delta, saved.base_image) for saved in reversed(chain))
+        image = Image.replay(deltas, cost, start)
+        if self.reader.is_at_head and self is self.reader.newest():
+            images.keep_if_large(
+                self.reader.thread, self.record.digest, image, replacing=oldest.record.digest
+            )
+        return image
 
     def base_image(self) -> Image:
         """The state of a subgraph's caller, from which its input and its keys' first values differ."""
@@ -224,6 +235,8 @@ class CheckpointReader:
         self.storage = storage
         self.thread = thread
         self.namespace = namespace
+        self.is_at_head = upto is None and not namespace
+        """Whether its newest checkpoint is the one that the thread's next run starts from."""
         info, last = head or (None, None)
         # Any other thread may have begun an effect, and only a scan notices that damage hides its record.
         is_finished = info is not None and info.status == "finished" and upto is None
@@ -284,7 +297,7 @@ class CheckpointReader:
 
 
 def is_at_rest(storage: Storage, head: Head) -> bool:
-    """Whether the head alone tells a thread's state: it is new, or this process has finished its last run."""
+    """Whether the head alone tells a thread's state: it is new, or finished with its state in the cache."""
     info, last = head
     if last is None:
         return info is None

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from agentcore._journal.log.records import Record, Scalar, ThreadInfo
-from agentcore._journal.values.images import ImageCache
+from agentcore._journal.values.image_cache import ImageCache
 
 if TYPE_CHECKING:
     from agentcore._journal.log.queues import Queues

@@ -20,6 +20,8 @@ MAX_OBJECT_DEPTH = 50
 """Of all other values, inside each other."""
 MAX_BYTES = 256 << 20
 """Of one value. A part that it holds in several places counts each time, since it is stored each time."""
+MAX_SNAPSHOT_BYTES = 900 << 20
+"""Of a record that repeats a whole state. SQLite and PostgreSQL take no row of a gigabyte."""
 
 _OBJECT = 1
 _UNPACK_OPTIONS: dict[str, Any] = {"strict_map_key": False, "unicode_errors": "surrogatepass"}
@@ -40,6 +42,31 @@ def make_encoder(dump: Callable[[object], list[Any]], *, sorts_maps: bool) -> Ca
 
 encode = make_encoder(dump, sorts_maps=False)
 """The bytes that `decode` turns back into the value. Raises UnstorableValueError."""
+
+
+def _snapshot_refusal(limit: str) -> UnstorableValueError:
+    if limit != "bytes":
+        return _refusal(limit)
+    return UnstorableValueError(
+        f"its state takes more than {MAX_SNAPSHOT_BYTES >> 20} MB in all. Shorten it with update_state."
+    )
+
+
+encode_snapshot = Encoder(
+    dump, _snapshot_refusal, MAX_CONTAINER_DEPTH, MAX_OBJECT_DEPTH, MAX_SNAPSHOT_BYTES, False
+).encode
+"""`encode` for a record whose values are stored already, and which must not be refused for their sum."""
+
+
+def encode_items(items: list[Any]) -> bytes:
+    """A list's encoding without its header."""
+    return encode(items)[len(list_header(len(items))) :]
+
+
+def check_size(size: int) -> None:
+    """Raise UnstorableValueError if an encoding that is put together from parts is too large."""
+    if size > MAX_BYTES:
+        raise _refusal("bytes")
 
 
 def decode(data: bytes, *, lenient: bool = False) -> Any:
@@ -90,9 +117,14 @@ def list_header(length: int) -> bytes:
     return b"\xdc" + length.to_bytes(2, "big") if length < 1 << 16 else b"\xdd" + length.to_bytes(4, "big")
 
 
+def list_header_in(encoding: bytes) -> bytes:
+    """The `list_header` that an encoding starts with. It is empty if that is not of a list."""
+    first = encoding[0]
+    return encoding[: 1 if 0x90 <= first <= 0x9F else {0xDC: 3, 0xDD: 5}.get(first, 0)]
+
+
 def knowledge_header(size: int) -> bytes:
     """What can stand before that many bytes of a KnowledgeBase. It has the same length for any size."""
-    if size > MAX_BYTES:
-        raise _refusal("bytes")
+    check_size(size)
     inner = b"\x92\xa9Knowledge\xc6" + size.to_bytes(4, "big")
     return b"\xc9" + (len(inner) + size).to_bytes(4, "big") + bytes([_OBJECT]) + inner

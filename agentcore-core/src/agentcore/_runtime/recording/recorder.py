@@ -14,8 +14,9 @@ from agentcore._journal.log.entries import Agenda, Caller, EffectEntry, Outcome,
 from agentcore._journal.log.ids import checkpoint_id
 from agentcore._journal.log.labels import checkpoint_metadata
 from agentcore._journal.log.resumptions import STOPS_KEY
-from agentcore._journal.values.codec import encode
-from agentcore._journal.values.images import WORTH_SPLICING, Image
+from agentcore._journal.values.codec import encode, encode_snapshot
+from agentcore._journal.values.deltas import WORTH_SPLICING
+from agentcore._journal.values.images import Image
 from agentcore._kernel import SOURCES, TASK_DONE, TASK_FAILED, TASK_PAUSED, Machine, Task
 from agentcore._runtime.recording.proof import NOTHING_COMMITTED, Prover, refusal
 from agentcore._runtime.tasks.ids import suffix_for
@@ -251,7 +252,9 @@ class Recorder:
             return
         self.catch_up()
         if not self._failure and self._digest and is_lasting:
-            self._log.storage._images.put(self._digest, self.image, replacing=self._first_digest)
+            self._log.storage._images.put(
+                self._log.thread, self._digest, self.image, replacing=self._first_digest
+            )
 
     def config_at(self, ordinal: int) -> dict[str, Any]:
         """The config that names one of the run's checkpoints."""
@@ -291,7 +294,8 @@ class Recorder:
                 agenda[_INPUTS] = [known.abridge(inputs[0])]
             if sends:
                 agenda[_SENDS] = [[image.abridge(send), *rest] for send, *rest in sends]
-            body = encode(
+            encode_entry = encode_snapshot if is_snapshot and self._saved_ordinal else encode
+            body = encode_entry(
                 [  # The fields of a CheckpointEntry.
                     self.source,
                     self._saved_ordinal,
