@@ -10,6 +10,7 @@ from typing import Any
 from agentcore._journal.log import entries
 from agentcore._journal.log.entries import Agenda, Caller, CheckpointEntry, EffectEntry, Outcome, TaskEntry
 from agentcore._journal.log.ids import checkpoint_id, ordinal_of
+from agentcore._journal.log.quotes import without_quotes
 from agentcore._journal.log.records import Record, check
 from agentcore._journal.log.shapes import malformed, well_formed
 from agentcore._journal.log.storage import Head, Storage
@@ -178,7 +179,7 @@ class StoredCheckpoint:
         if start and not chain:
             return start
         cost = sum(len(saved.record.body) for saved in chain)
-        deltas = ((saved.header.delta, saved.base_image) for saved in reversed(chain))
+        deltas = ((saved._delta(), saved.base_image) for saved in reversed(chain))
         image = Image.replay(deltas, cost, start)
         if self.reader.is_at_head and self is self.reader.newest():
             images.keep_if_large(
@@ -196,6 +197,13 @@ class StoredCheckpoint:
         if len(base.parents) >= len(parents):
             raise malformed(self.record, self.reader.thread)  # Walking up from it might never end.
         return base.image()
+
+    def _delta(self) -> dict[str, Any]:
+        return without_quotes(self.header.delta, self.record, self._records_of_parent)
+
+    def _records_of_parent(self) -> list[Record]:
+        parent = self.reader.require(self.header.parent)
+        return [parent.record, *parent.note_records]
 
     def _task_from(self, fields: Sequence[Any]) -> TaskEntry:
         """A task's entry, with its abridged values whole again."""

@@ -13,9 +13,10 @@ from agentcore._journal.log.descriptions import address
 from agentcore._journal.log.entries import Agenda, Caller, EffectEntry, Outcome, TaskEntry
 from agentcore._journal.log.ids import checkpoint_id
 from agentcore._journal.log.labels import checkpoint_metadata
+from agentcore._journal.log.quotes import with_quotes
 from agentcore._journal.log.resumptions import STOPS_KEY
 from agentcore._journal.values.codec import encode, encode_snapshot
-from agentcore._journal.values.deltas import WORTH_SPLICING
+from agentcore._journal.values.deltas import LARGE, WORTH_SPLICING
 from agentcore._journal.values.images import Image
 from agentcore._kernel import SOURCES, TASK_DONE, TASK_FAILED, TASK_PAUSED, Machine, Task
 from agentcore._runtime.recording.proof import NOTHING_COMMITTED, Prover, refusal
@@ -114,6 +115,8 @@ class Recorder:
         self._new_gap = gap
         self._unsaved_opening: list[Any] | None = None
         self._unsaved_tasks: list[_Fields] = []
+        self._quotable = [start.record, *start.note_records] if start else []
+        """The last checkpoint's record, and those of its step from which a delta may quote."""
         self._ended_below: list[Recorder] = []
         """Of the step's subgraphs that have ended unsaved. They matter only if the step does not commit."""
         self._failure: str | None = None
@@ -294,30 +297,30 @@ class Recorder:
                 agenda[_INPUTS] = [known.abridge(inputs[0])]
             if sends:
                 agenda[_SENDS] = [[image.abridge(send), *rest] for send, *rest in sends]
-            encode_entry = encode_snapshot if is_snapshot and self._saved_ordinal else encode
-            body = encode_entry(
-                [  # The fields of a CheckpointEntry.
-                    self.source,
-                    self._saved_ordinal,
-                    step,
-                    time.time_ns() // 1000,
-                    lineage_digest,
-                    is_snapshot,
-                    delta,
-                    agenda,
-                    last_task,
-                    self.metadata or None,
-                    self.caller and list(self.caller),
-                    self.gap,
-                    self._proof,
-                    self._unsaved_opening,
-                    self._salt,
-                    False,  # is_pruned
-                    bool(self._ledger and self._ledger.id_suffix),
-                ]
-            )
+            fields = [  # The fields of a CheckpointEntry.
+                self.source,
+                self._saved_ordinal,
+                step,
+                time.time_ns() // 1000,
+                lineage_digest,
+                is_snapshot,
+                delta,
+                agenda,
+                last_task,
+                self.metadata or None,
+                self.caller and list(self.caller),
+                self.gap,
+                self._proof,
+                self._unsaved_opening,
+                self._salt,
+                False,  # is_pruned
+                bool(self._ledger and self._ledger.id_suffix),
+            ]
+            body = encode_snapshot(fields) if is_snapshot and self._saved_ordinal else encode(fields)
         except UnstorableValueError as error:
             raise _refusal(error, task, inputs) from None
+        if len(body) >= LARGE:
+            body = with_quotes(body, fields, self._namespace, self._quotable)
         draft = (self._namespace, ordinal, entries.CHECKPOINT, body)
         try:
             [record] = self._log.append((draft,), durable=self._is_strict, holds=self._can_hold_checkpoint())
@@ -325,6 +328,7 @@ class Recorder:
             self._failure = str(error) or _UNSAVED
             raise
         self._digest = record.digest
+        self._quotable = [record]
         image.extend_chain(len(body))
         self._saved_ordinal = ordinal
         self._unsaved_opening = None
@@ -348,7 +352,9 @@ class Recorder:
 
     def _append(self, drafts: list[Draft], durable: bool = False, *, holds: bool = False) -> None:
         if drafts:
-            self._log.append(drafts, durable=durable or self._is_strict, holds=holds)
+            for record in self._log.append(drafts, durable=durable or self._is_strict, holds=holds):
+                if len(record.body) >= LARGE:
+                    self._quotable.append(record)
 
     def _can_hold_checkpoint(self) -> bool:
         """Whether another write is sure to follow this checkpoint before any of the program's code runs."""
