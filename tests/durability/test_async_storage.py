@@ -23,7 +23,7 @@ from agentcore_postgres import PostgresSaver
 THREAD = {"configurable": {"thread_id": "t"}}
 METHODS = (
     *("append_records", "replace_records", "last_record", "read_records", "put_thread", "get_thread"),
-    *("try_lock", "unlock", "read_heads", "lock_heads", "commit_together"),
+    *("try_lock", "unlock", "read_heads", "lock_heads", "commit_together", "unlock_all"),
 )
 
 
@@ -261,7 +261,7 @@ async def test_a_caller_that_leaves_during_the_last_commit_gets_the_same_reply_n
     commit, loop = saver.commit_together, asyncio.get_running_loop()
 
     def cancel_at_the_end(commits):
-        if commits[0].unlocks and not chat.done():
+        if commits[0].info and commits[0].info.status == "finished" and not chat.done():
             asyncio.run_coroutine_threadsafe(cancel(), loop).result()
         return commit(commits)
 

@@ -166,7 +166,10 @@ def test_a_writer_that_lost_its_connection_goes_on_with_a_new_one(url, cut_conne
 
 
 @pytest.mark.parametrize("durability", ["sync", "async", "exit"])
-def test_a_writer_whose_lock_was_taken_meanwhile_starts_no_effect(url, cut_connections, durability):
+def test_a_writer_whose_lock_was_taken_meanwhile_starts_no_effect(
+    url, cut_connections, durability, monkeypatch
+):
+    monkeypatch.setattr("agentcore._journal.log.commits._RELOCK_SECONDS", 0.1)
     saver, rival, payments, before = PostgresSaver(url), PostgresSaver(url, pool_size=1), [], []
 
     def pay(state, runtime):

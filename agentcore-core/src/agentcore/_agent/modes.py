@@ -12,7 +12,7 @@ from agentcore._concurrency.event_loops import wait_for
 from agentcore._concurrency.os_threads import in_thread, lanes
 from agentcore._journal.log import queues
 from agentcore._journal.log.storage import Head, Storage
-from agentcore._journal.log.writer import pending_release
+from agentcore._journal.log.writer import Log, pending_release
 from agentcore._runtime.tasks.effects import Effect
 from agentcore.errors import GraphInterrupt
 from agentcore.graph._calls import is_async
@@ -57,6 +57,9 @@ class Blocking:
     async def use_storage(self, saver: Storage, function: Callable[..., T], *arguments: Any) -> T:
         """Call a function that may wait for the checkpointer."""
         return function(*arguments)
+
+    async def flush(self, log: Log) -> None:
+        log.flush()
 
     perform = staticmethod(Effect.around)
 
@@ -110,6 +113,9 @@ class Awaiting:
         while release := pending_release(saver, thread):
             await release
         return await queues.read_head(saver, thread)
+
+    async def flush(self, log: Log) -> None:
+        await log.aflush()
 
     use_storage = staticmethod(queues.off_loop)
     perform = staticmethod(Effect.arun)

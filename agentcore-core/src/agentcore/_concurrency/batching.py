@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 import threading
 import weakref
 from collections import deque
@@ -18,7 +19,7 @@ class Batcher(Generic[T]):
     """A queue whose items are handled in batches. Nothing waits for a batch to fill.
 
     While one batch is under way the next one gathers, so a lone item goes at once and a busy queue goes in
-    bulk. `handle` must not raise. No OS thread is kept while the queue is empty.
+    bulk. No OS thread is kept while the queue is empty.
     """
 
     def __init__(self, handle: Callable[[list[T]], None], *, max_items: int, max_os_threads: int = 1) -> None:
@@ -39,10 +40,16 @@ class Batcher(Generic[T]):
             spawn(self._drain)
         except RuntimeError:  # No OS thread can be started. Blocking the caller is better than losing work.
             self._drain()
+        except BaseException:  # Ctrl-C. Without an OS thread, the queue would stand still for good.
+            spawn(self._drain)
+            raise
 
     def _drain(self) -> None:
         while batch := self._take():
-            self._handle(batch)
+            try:
+                self._handle(batch)
+            except Exception:  # A fault of ours must not stop the batches that follow.
+                sys.excepthook(*sys.exc_info())
 
     def _take(self) -> list[T]:
         """The next batch. If there is none, the calling OS thread no longer counts."""

@@ -33,12 +33,16 @@ class Promise(Generic[T]):
         self._callbacks: list[Callable[[], object]] = []
         self._waiters: list[asyncio.Future[None]] = []
 
+    def wait(self, timeout: float | None = None) -> None:
+        """Block until it is settled, however that is, or for `timeout` seconds."""
+        settled = threading.Event()
+        self.then(settled.set)
+        settled.wait(timeout)
+
     def result(self) -> T:
         """Block until it is settled, and return its value or raise its error."""
         if not self.is_settled:
-            settled = threading.Event()
-            self.then(settled.set)
-            settled.wait()
+            self.wait()
         if self._error is not None:
             raise self._error
         return self._value

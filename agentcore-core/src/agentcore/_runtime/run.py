@@ -323,9 +323,9 @@ class Run:
         if is_suspended and self.is_open and not self.machine.running():
             self.abort()
 
-    def deliver(self, stream: Stream) -> Iterator[Any]:
-        """Yield the stream's chunks. Meanwhile the run may give way to another, and is then closed."""
-        yield from stream.deliver()
+    def deliver(self, stream: Stream, limit: int | None = None) -> Iterator[Any]:
+        """Yield the stream's chunks, up to `limit`. Meanwhile the run may give way to another, and close."""
+        yield from stream.deliver(limit)
         if self.is_open:
             return
         if self._has_work_left():
@@ -407,6 +407,8 @@ class Run:
         """End the run early. What has finished is kept; a node that still runs can record nothing more."""
         self.was_stopped = self.is_open
         try:
+            if self.place.caller is None and self._ledger:
+                self._ledger.withdraw_intents()
             self.journal.record_abort(self, error)
             if isinstance(error, Exception):
                 self.stop = _kernel.FAILED

@@ -15,7 +15,7 @@ from agentcore._journal.log.history import CheckpointReader, StoredCheckpoint
 from agentcore._journal.log.queues import iterate_off_loop, off_loop
 from agentcore._journal.log.records import FORMAT_VERSION, Record, Scalar, ThreadInfo
 from agentcore._journal.log.storage import Commit, Head, Storage, relay_of
-from agentcore._journal.log.writer import Log, check_not_dispatched
+from agentcore._journal.log.writer import Log, check_not_dispatched, wait_for_releases
 from agentcore._journal.verifying import Verification, check_head, read_verified
 from agentcore._toolkit.closing import Closing
 from agentcore._types.controls import Reconciled, UnknownEffect
@@ -61,6 +61,10 @@ class BaseCheckpointSaver(Storage, Closing):
 
     A subclass implements the methods that store and fetch records, and gets those below.
     """
+
+    def close(self) -> None:
+        """Wait for the writes that cancelled async runs have left queued. Call it first, if you extend it."""
+        wait_for_releases(self)
 
     def get_tuple(self, config: Config) -> CheckpointTuple | None:
         """The checkpoint that `config` names, or its thread's newest."""

@@ -97,23 +97,22 @@ class CheckpointerSuite:
         expected = [Head(None, None), Head(info, saver.last_record("t"))]
         assert saver.read_heads(["new", "t"]) == expected
         assert saver.lock_heads(["new", "t"]) == expected
-        saver.unlock("new")
-        saver.unlock("t")
+        saver.unlock_all(["new", "t"])
+        assert all(saver.lock_heads(["new", "t"]))
+        saver.unlock_all(["new", "t"])
 
     def test_a_shared_commit_is_made_whole_or_not_at_all(self, saver: Saver) -> None:
         _add(saver, "stale", _records(1, 1))
         assert all(saver.lock_heads(["t", "stale"]))
         info = ThreadInfo("t", "finished", {"user": "ada"}, 1, 2)
-        fresh = Commit("t", _records(1, 2), info, durable=True, unlocks=True)
-        stale = Commit("stale", _records(1, 1), None, durable=False, unlocks=False)
+        fresh = Commit("t", _records(1, 2), info, durable=True)
+        stale = Commit("stale", _records(1, 1), None, durable=False)
         assert saver.commit_together([fresh, stale]) is False
         assert saver.read_heads(["t"]) == [Head(None, None)]
         if saver.commit_together([fresh]):
             assert list(saver.read_records("t")) == fresh.records
             assert list(saver.find_threads(metadata={"user": "ada"})) == [info]
-        else:
-            saver.unlock("t")
-        saver.unlock("stale")
+        saver.unlock_all(["t", "stale"])
 
     def test_of_racing_appends_one_wins_whole(self, saver: Saver, other: Saver) -> None:
         def append(first: int, writer: int) -> bool:

@@ -2,19 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from hashlib import sha256
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import psycopg
 from psycopg import sql
+from psycopg.errors import LockNotAvailable
 
 from agentcore import SettingError
 from agentcore.errors import JournalError, LockLostError
 from agentcore_postgres._address import address_of
 from agentcore_postgres._pool import LockLost, Pool
 from agentcore_postgres._sessions import Cursor
+
+T = TypeVar("T")
+
+_LOCK_WAIT_SECONDS = 30.0
+_FIRST_PAUSE_SECONDS = 0.01
+_MAX_PAUSE_SECONDS = 1.0
 
 _FORMATS = """
     CREATE TABLE IF NOT EXISTS $schema.agentcore_formats (part text PRIMARY KEY, version integer NOT NULL)"""
@@ -53,15 +62,7 @@ class Database:
         except psycopg.Error as error:
             raise self.failure("open", error) from None
         try:
-            with self.cursor("open") as cursor:
-                info = cursor.connection.info
-                self.name = f"PostgreSQL database {info.dbname!r} at {info.host}:{info.port}"
-                if has_pooler and not schema:
-                    self._check_search_path(cursor)
-                self._schema = self._whole_name(cursor, schema) if schema else self._default_schema(cursor)
-                self._quoted_schema = sql.Identifier(self._schema).as_string(cursor)
-                self._prepare(cursor)
-                self.name = f"schema {self._schema!r} of {self.name}"
+            self.run("open", partial(self._open, schema=schema, has_pooler=has_pooler))
         except BaseException:
             self.close()
             raise
@@ -76,9 +77,25 @@ class Database:
         if pool:
             pool.unlock_all(self._token)
 
+    def run(self, action: str, work: Callable[[Cursor], T], thread: str | None = None) -> T:
+        """Do a statement or a transaction, and try it again while somebody else's lock is in its way.
+
+        If `thread` is locked here, it works only while that lasts. Raises JournalError, saying `action`.
+        """
+        deadline = time.monotonic() + _LOCK_WAIT_SECONDS
+        pause = _FIRST_PAUSE_SECONDS
+        while True:
+            with self._cursor(action, thread) as cursor:
+                try:
+                    return work(cursor)
+                except LockNotAvailable:
+                    if time.monotonic() > deadline:
+                        raise
+            time.sleep(pause)  # Without the connection, which other runs need.
+            pause = min(2 * pause, _MAX_PAUSE_SECONDS)
+
     @contextmanager
-    def cursor(self, action: str, thread: str | None = None) -> Iterator[Cursor]:
-        """For a statement or a transaction. If `thread` is locked here, it works only while that lasts."""
+    def _cursor(self, action: str, thread: str | None) -> Iterator[Cursor]:
         lock = None if thread is None else self._lock_of(thread)
         try:
             with self._open_pool(action).cursor(lock) as cursor:
@@ -91,15 +108,15 @@ class Database:
         except psycopg.Error as error:
             raise self.failure(action, error) from None  # psycopg's error holds the connection's password.
 
-    def writing(self, thread: str | None = None) -> AbstractContextManager[Cursor]:
-        """`cursor`, for a write."""
+    def write(self, work: Callable[[Cursor], T], thread: str | None = None) -> T:
+        """`run`, for a write."""
         if self._is_outdated:
-            self._raise_version()
-        return self.cursor("write to", thread)
+            self.run("write to", self._raise_version)
+            self._is_outdated = False
+        return self.run("write to", work, thread)
 
     def fetch(self, query: str, *parameters: object) -> list[tuple[Any, ...]]:
-        with self.cursor("read") as cursor:
-            return cursor.execute(self.qualified(query), parameters).fetchall()
+        return self.run("read", lambda cursor: cursor.execute(self.qualified(query), parameters).fetchall())
 
     def try_locks(self, threads: Sequence[str]) -> list[bool]:
         """Lock the threads that are free, and say of each whether it was."""
@@ -126,6 +143,17 @@ class Database:
         return JournalError(
             f"Cannot {action} {self.name}: {cause}{'' if cause.endswith(('.', '?')) else '.'}"
         )
+
+    def _open(self, cursor: Cursor, schema: str | None, has_pooler: bool) -> None:
+        """Settle the schema and the name, and make the tables if they are missing."""
+        info = cursor.connection.info
+        self.name = f"PostgreSQL database {info.dbname!r} at {info.host}:{info.port}"
+        if has_pooler and not schema:
+            self._check_search_path(cursor)
+        self._schema: str = self._whole_name(cursor, schema) if schema else self._default_schema(cursor)
+        self._quoted_schema: str = sql.Identifier(self._schema).as_string(cursor)
+        self._prepare(cursor)
+        self.name = f"schema {self._schema!r} of {self.name}"
 
     def _open_pool(self, action: str) -> Pool:
         if pool := self._pool:
@@ -179,13 +207,11 @@ class Database:
                 statement = self.qualified("INSERT INTO $schema.agentcore_formats VALUES ($1, $2)")
                 cursor.execute(statement, (self._format.part, self._format.version))
 
-    def _raise_version(self) -> None:
+    def _raise_version(self, cursor: Cursor) -> None:
         """Keep earlier releases out, before the tables get something that they would misread."""
         statement = "UPDATE $schema.agentcore_formats SET version = $2 WHERE part = $1 AND version < $2"
-        with self.cursor("write to") as cursor:
-            cursor.execute(self.qualified(statement), (self._format.part, self._format.version))
-            self._has_part(cursor)  # Refuses them if a later release has written them since they were opened.
-        self._is_outdated = False
+        cursor.execute(self.qualified(statement), (self._format.part, self._format.version))
+        self._has_part(cursor)  # Refuses them if a later release has written them since they were opened.
 
     def _has_part(self, cursor: Cursor) -> bool:
         """Whether the schema has the part's tables. Raises if they are LangGraph's, or too new."""

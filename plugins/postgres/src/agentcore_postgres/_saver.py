@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import json
-import time
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from functools import cache
 from itertools import compress
 from typing import TYPE_CHECKING, Any
 
-from psycopg.errors import DataError, IntegrityError, LockNotAvailable, UniqueViolation
+from psycopg.errors import DataError, IntegrityError, LockNotAvailable, ProgramLimitExceeded, UniqueViolation
 
 from agentcore.checkpoint.base import (
     FORMAT_VERSION,
@@ -24,7 +23,7 @@ from agentcore.checkpoint.base import (
 from agentcore.errors import LockLostError
 from agentcore_postgres._database import Database, Format, as_bytes, as_text, key_of
 from agentcore_postgres._pool import is_interrupting, postponed
-from agentcore_postgres._sessions import LOCK_WAIT_SECONDS, Cursor
+from agentcore_postgres._sessions import Cursor
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -53,11 +52,8 @@ _RECORDS = f"SELECT {', '.join(Record._fields)} FROM $schema.agentcore_records"
 _THREADS = f"SELECT {', '.join(ThreadInfo._fields)} FROM $schema.agentcore_threads"
 # Lasts until the statement's own commit, and costs no round trip.
 _WITHOUT_FLUSH = " RETURNING set_config('synchronous_commit', 'off', true)"
-# It gives up on a locked row at once, since every run of the process writes through this connection.
 _COMMIT = """
-    WITH settings AS (
-        SELECT set_config('lock_timeout', '10ms', true),
-            CASE WHEN NOT $16 THEN set_config('synchronous_commit', 'off', true) END),
+    WITH settings AS (SELECT CASE WHEN NOT $16 THEN set_config('synchronous_commit', 'off', true) END),
     records AS (
         INSERT INTO $schema.agentcore_records SELECT record.* FROM settings, unnest(
             $1::bytea[], $2::int8[], $3::bytea[], $4::int8[], $5::int2[],
@@ -78,7 +74,6 @@ _HEADS = f"""
 _DELETE_RECORDS = "DELETE FROM $schema.agentcore_records WHERE thread = $1"
 _DELETE_THREAD = "DELETE FROM $schema.agentcore_threads WHERE thread = $1"
 _LATEST_FIRST = "ORDER BY microseconds DESC, id DESC"
-_LOCKED_ROW_SECONDS = 0.1
 _PAGE = 256
 _ROWS_A_STATEMENT = 64
 _NO_BOUND = 1 << 62
@@ -115,23 +110,29 @@ class PostgresSaver(BaseCheckpointSaver):
         """Does nothing: opening makes the tables."""
 
     def close(self) -> None:
+        super().close()
         self._database.close()
 
     def append_records(self, thread: str, records: Sequence[Record], *, durable: bool) -> bool:
-        with self._database.writing(thread) as cursor:
+        def append(cursor: Cursor) -> bool:
             try:
                 with cursor.connection.transaction() if len(records) > _ROWS_A_STATEMENT else nullcontext():
                     self._insert(cursor, thread, records, durable=durable)
             except UniqueViolation:
                 return False
-        return True
+            return True
+
+        return self._database.write(append, thread)
 
     def replace_records(self, thread: str, records: Sequence[Record]) -> None:
-        with self._database.writing(thread) as cursor, cursor.connection.transaction():
-            cursor.execute(self._database.qualified(_DELETE_RECORDS), (key_of(thread),))
-            self._insert(cursor, thread, records, durable=True)
-            if not records:
-                cursor.execute(self._database.qualified(_DELETE_THREAD), (key_of(thread),))
+        def replace(cursor: Cursor) -> None:
+            with cursor.connection.transaction():
+                cursor.execute(self._database.qualified(_DELETE_RECORDS), (key_of(thread),))
+                self._insert(cursor, thread, records, durable=True)
+                if not records:
+                    cursor.execute(self._database.qualified(_DELETE_THREAD), (key_of(thread),))
+
+        self._database.write(replace, thread)
 
     def last_record(self, thread: str) -> Record | None:
         query = f"{_RECORDS} WHERE thread = $1 ORDER BY sequence DESC LIMIT 1"
@@ -165,33 +166,31 @@ class PostgresSaver(BaseCheckpointSaver):
         if postponed(lambda: self.put_thread(info)):
             return
         # The server's log is flushed in order, so one flush takes all of the run's earlier commits with it.
-        commit = Commit(info.id, (), info, durable=info.status != "running", unlocks=False)
-        deadline = time.monotonic() + LOCK_WAIT_SECONDS
-        while True:
-            with self._database.writing(info.id) as cursor:
-                try:
-                    self._commit(cursor, [commit])
-                    return
-                except LockNotAvailable:
-                    if time.monotonic() > deadline:
-                        raise
-            time.sleep(_LOCKED_ROW_SECONDS)  # Without the connection, which other runs need.
+        commit = Commit(info.id, (), info, durable=info.status != "running")
+        self._database.write(lambda cursor: self._commit(cursor, [commit]), info.id)
 
     def commit_together(self, commits: Sequence[Commit]) -> bool:
-        threads = [commit.thread for commit in commits]
+        def commit(cursor: Cursor) -> bool:
+            try:
+                self._commit(cursor, commits)
+            except (DataError, IntegrityError, ProgramLimitExceeded):  # One thread's fault.
+                return False
+            except LockNotAvailable as error:
+                if error.diag.context:  # It names a row. Only that thread should wait.
+                    return False
+                raise
+            return True
+
+        threads = [each.thread for each in commits]
         if is_interrupting() or not self._database.holds_together(threads):
             return False
-        if any(commit.records or commit.info for commit in commits):
-            try:
-                with self._database.writing(threads[0]) as cursor:
-                    try:
-                        self._commit(cursor, commits)
-                    except (DataError, IntegrityError, LockNotAvailable):  # One thread's fault.
-                        return False
-            except LockLostError:
-                return False
-        self._database.unlock([commit.thread for commit in commits if commit.unlocks])
-        return True
+        try:
+            return self._database.write(commit, threads[0])
+        except LockLostError:
+            return False
+
+    def unlock_all(self, threads: Sequence[str]) -> None:
+        self._database.unlock(threads)
 
     def read_heads(self, threads: Sequence[str]) -> list[Head]:
         heads = []

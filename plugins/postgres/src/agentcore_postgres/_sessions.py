@@ -27,11 +27,8 @@ _DIRECT_SETTINGS = {
     "default_transaction_isolation": "read committed",
 }
 _POOLED_SETTINGS = {"idle_in_transaction_session_timeout": "0", "transaction_timeout": "0"}
-LOCK_WAIT_SECONDS = 30
-"""How long a statement waits for somebody else's lock, unless the administrator has set a limit."""
-_LOCK_TIMEOUT = sql.SQL("coalesce(nullif(current_setting('lock_timeout'), '0'), {})").format(
-    f"{LOCK_WAIT_SECONDS}s"
-)
+# Many runs share a connection, so a statement that meets a lock gives up at once, and is tried again later.
+_LOCK_TIMEOUT = "10ms"
 _GREETING = """SELECT pg_backend_pid(),
     array(SELECT name FROM unnest(%s::text[]) AS name WHERE current_setting(name, true) IS NULL)"""
 # Commits are durable unless a statement opts out. Any level but "off" is the administrator's choice.

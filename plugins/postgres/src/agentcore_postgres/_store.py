@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypedDict
 
 from agentcore.store.backend import AwaitedUpkeep, ExpiringStore, Namespace, Row
 from agentcore.store.base import IndexConfig, TTLConfig
 from agentcore_postgres._address import with_keywords
 from agentcore_postgres._database import Database, Format, as_bytes, as_text, key_of
+from agentcore_postgres._sessions import Cursor
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -110,13 +112,13 @@ class PostgresStore(ExpiringStore):
         self._changes.by_item = {}
         yield
         if changes := self._changes.by_item:
-            with (
-                self._database.writing() as cursor,
-                cursor.connection.transaction() if len(changes) > 1 else nullcontext(),
-            ):
-                # Everyone locks rows in the same order, so two batches cannot deadlock.
-                for item, (statement, parameters) in sorted(changes.items()):
-                    cursor.execute(self._database.qualified(statement), (item, *parameters))
+            self._database.write(partial(self._apply_changes, changes))
+
+    def _apply_changes(self, changes: Mapping[bytes, tuple[str, tuple[object, ...]]], cursor: Cursor) -> None:
+        with cursor.connection.transaction() if len(changes) > 1 else nullcontext():
+            # Everyone locks rows in the same order, so two batches cannot deadlock.
+            for item, (statement, parameters) in sorted(changes.items()):
+                cursor.execute(self._database.qualified(statement), (item, *parameters))
 
     def _read(self, namespace: Namespace, key: str) -> Row | None:
         found = self._database.fetch(f"SELECT {_COLUMNS} {_LIVE} AND item = $1", _item(namespace, key))
@@ -153,8 +155,7 @@ class PostgresStore(ExpiringStore):
         self._changes.by_item |= {_item(row.namespace, row.key): (_RENEW, ()) for row in rows}
 
     def _sweep(self) -> int:
-        with self._database.writing() as cursor:
-            return cursor.execute(self._database.qualified(_SWEEP)).rowcount
+        return self._database.write(lambda cursor: cursor.execute(self._database.qualified(_SWEEP)).rowcount)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} on {self._database.name}>"

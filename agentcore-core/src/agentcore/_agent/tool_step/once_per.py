@@ -150,12 +150,9 @@ async def _read_tries(mode: Mode, task: Task, digest: str) -> list[ActionTry]:
         return list(root.ledger.unsaved_actions.get(digest, ()))
     from agentcore._journal.log.actions import read_action
 
-    def read() -> list[ActionTry]:
-        if log := root.journal.log:
-            log.flush()
-        return read_action(saver, root.place.thread_id, digest)
-
-    return await mode.use_storage(saver, read)
+    if root.journal.log:
+        await mode.flush(root.journal.log)
+    return await mode.use_storage(saver, read_action, saver, root.place.thread_id, digest)
 
 
 def _before(identity: str, tries: list[ActionTry]) -> list[ActionTry]:

@@ -90,6 +90,8 @@ class TurnHandler:
     run_options: RunOptions
     turn: Turn
     _user_message: Message | None = None
+    _must_finish_run = False
+    """Whether the reply is that of a run which ended before its caller heard of it."""
 
     def __init__(
         self, graphs: AgentGraphs, message: Input, options: ChatOptions, *, is_streamed: bool = False
@@ -127,6 +129,8 @@ class TurnHandler:
         else:
             self._user_message = user_message_from(message, options)
             await self._begin_on_thread(mode, thread, self._user_message)
+        if thread and self._must_finish_run:
+            await thread.finish_run(mode)
         self.run_options = run_options(self.turn, thread.access if thread else Access(self._user))
         self.config = {}
         if self._thread is not None:
@@ -234,8 +238,7 @@ class TurnHandler:
         turn_messages = earlier_turn(thread, user_message)
         if not turn_messages:
             return False
-        if thread.has_unreported_answer and not user_message.id:
-            thread.finish_run()
+        self._must_finish_run = thread.has_unreported_answer and not user_message.id
         self._repeat_reply(thread, turn_messages)
         if not self.is_repeated:
             self._continue_with(thread, [])
@@ -332,8 +335,7 @@ class TurnHandler:
 
     def _finish_turn(self, thread: StoredThread) -> None:
         """Take the latest turn as far as the run that crashed would have."""
-        if thread.has_unreported_answer:
-            thread.finish_run()
+        self._must_finish_run = thread.has_unreported_answer
         self._repeat_reply(thread, last_turn(thread.values["messages"]))
         if not self.is_repeated:
             self._continue_with(thread, [])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, TypeAlias
 
@@ -12,6 +12,7 @@ from agentcore._agent.conversation.tool_messages import result_message, with_edi
 from agentcore._agent.conversation.unknown_outcomes import unknown_calls
 from agentcore._agent.graph_state import MODEL, TOOLS
 from agentcore._agent.handoffs import AgentGroup
+from agentcore._agent.modes import Mode
 from agentcore._agent.tool_step.approvals import Approval, Decision, as_approved
 from agentcore._agent.tool_step.effects import effect_key
 from agentcore._agent.turn.replies import approvals_among
@@ -94,9 +95,9 @@ class StoredThread:
         """The condition for a run that relies on what was read here: no other run may have come between."""
         return Access(self._user, self._last_sequence)
 
-    def _continue(self, turn: Turn) -> Any:
+    def _continue(self, invoke: Callable[..., Any], turn: Turn) -> Any:
         config = {"configurable": {"thread_id": self.name}}
-        return self._graph.invoke(None, config, **run_options(turn, self.access))
+        return invoke(None, config, **run_options(turn, self.access))
 
     def history(self) -> list[Message]:
         """The whole conversation, including what a context window has dropped.
@@ -124,9 +125,13 @@ class StoredThread:
         has_work_left = any(task.result is None for task in self.snapshot.tasks)
         return not has_work_left and is_answered(last_turn(self.values.get("messages", ())))
 
-    def finish_run(self) -> None:
+    async def finish_run(self, mode: Mode) -> None:
         """Take the run that has an unreported answer to its end. The same message is then a new one."""
-        self._continue(Turn.begin(self._group, None, self.name))
+        turn = Turn.begin(self._group, None, self.name)
+        if mode.is_async:
+            await self._continue(self._graph.ainvoke, turn)
+        else:
+            self._continue(self._graph.invoke, turn)
 
     def has_crashed_after(self, decision: Decision) -> bool:
         """Whether the last run was given this very decision, and crashed without cutting a call off."""
@@ -153,7 +158,7 @@ class StoredThread:
         reasons = {task.id: abandonment_reason(task) for task in self.snapshot.tasks if task.name == TOOLS}
         if reasons:
             turn = replace(Turn.begin(self._group, None, self.name), request=AbandonRequest(reasons))
-            settled = self._continue(turn)
+            settled = self._continue(self._graph.invoke, turn)
             self._refresh()
             if self.values["messages"][-1].id != settled["messages"][-1].id:
                 raise ThreadBusyError(f"Another run has just written thread {self.name!r}. Try again.")

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 from agentcore._journal.log.records import GENESIS, Record, ThreadInfo
 from agentcore._journal.log.storage import Commit, Head, Storage
 from agentcore.errors import JournalError, LockLostError, ThreadBusyError
 
-_RECONNECT_SECONDS = 15.0
-"""How long a writer that has lost its lock waits for the database to come back."""
-_LINGERING_LOCK_SECONDS = 1.0
-"""How long it waits for the lock, which the server may not have taken from the old connection yet."""
-_RETRY_SECONDS = 0.05
+_RELOCK_SECONDS = 45.0
+"""How long a writer tries to get a lost lock back. A server may keep the old one for half a minute."""
+_FIRST_PAUSE_SECONDS = 0.02
+_MAX_PAUSE_SECONDS = 1.0
+
+_deadlines: dict[Hashable, float] = {}
+"""By a storage's location, when its writers give up. They share that, so that their waits do not add up."""
 
 
 class Append(NamedTuple):
@@ -35,7 +39,7 @@ def busy(thread: str) -> ThreadBusyError:
     )
 
 
-def as_commit(thread: str, writes: Sequence[Write], *, unlocks: bool) -> Commit:
+def as_commit(thread: str, writes: Sequence[Write]) -> Commit:
     """The writes as one. Only the last entry for the index counts, since nobody can see the earlier ones."""
     records: list[Record] = []
     info = None
@@ -47,7 +51,7 @@ def as_commit(thread: str, writes: Sequence[Write], *, unlocks: bool) -> Commit:
         else:
             info = write
             durable |= write.status != "running"
-    return Commit(thread, records, info, durable, unlocks)
+    return Commit(thread, records, info, durable)
 
 
 def write_in_turn(storage: Storage, thread: str, writes: Sequence[Write], stored_digest: bytes) -> None:
@@ -77,11 +81,10 @@ def write_after_loss(
     storage: Storage, thread: str, writes: Sequence[Write], stored_digest: bytes, loss: LockLostError
 ) -> None:
     """Lock the thread again, and go on with the writes if it is as they expect."""
-    last = _lock_again(storage, thread, loss).last
-    rest = _left_to_write(writes, stored_digest, last.digest if last else GENESIS)
+    rest = _lock_again(storage, thread, partial(_left_to_write, writes, stored_digest))
+    if rest is None:
+        raise loss
     try:
-        if rest is None:
-            raise loss
         for write in rest:
             _write(storage, thread, write)
     except LockLostError:
@@ -89,8 +92,9 @@ def write_after_loss(
         raise
 
 
-def _left_to_write(writes: Sequence[Write], expected: bytes, found: bytes) -> Sequence[Write] | None:
+def _left_to_write(writes: Sequence[Write], expected: bytes, head: Head) -> Sequence[Write] | None:
     """The writes that a thread lacks, by its last digest. None if it has changed in any other way."""
+    found = head.last.digest if head.last else GENESIS
     if found == expected:
         return writes
     # A commit may have got through, though its answer was lost.
@@ -100,19 +104,36 @@ def _left_to_write(writes: Sequence[Write], expected: bytes, found: bytes) -> Se
     return None
 
 
-def _lock_again(storage: Storage, thread: str, loss: LockLostError) -> Head:
-    """Take the thread's lock on a new connection. Raises `loss` if that does not work in time."""
-    started = time.monotonic()
+def _lock_again(
+    storage: Storage, thread: str, left_to_write: Callable[[Head], Sequence[Write] | None]
+) -> Sequence[Write] | None:
+    """Take the thread's lock on a new connection, and return the writes that are left.
+
+    Returns None, without the lock, once the thread has moved on or the time is up.
+    """
     storage.unlock(thread)
+    deadline = _deadline_of_outage(storage)
+    pause = _FIRST_PAUSE_SECONDS
     while True:
-        try:
-            [head] = storage.lock_heads([thread])
-        except JournalError:
-            patience = _RECONNECT_SECONDS
-        else:
-            if head is not None:
-                return head
-            patience = _LINGERING_LOCK_SECONDS
-        if time.monotonic() > started + patience:
-            raise loss
-        time.sleep(_RETRY_SECONDS)
+        with suppress(JournalError):  # The database is away.
+            [locked] = storage.lock_heads([thread])
+            [head] = [locked] if locked else storage.read_heads([thread])
+            rest = left_to_write(head)
+            if locked:
+                _deadlines.pop(storage.location, None)
+            if locked and rest is None:
+                storage.unlock(thread)
+            if locked or rest is None:
+                return rest
+        if time.monotonic() > deadline:
+            return None
+        time.sleep(pause)
+        pause = min(2 * pause, _MAX_PAUSE_SECONDS)
+
+
+def _deadline_of_outage(storage: Storage) -> float:
+    now = time.monotonic()
+    deadline = _deadlines.get(storage.location)
+    if deadline is None or now > deadline + _RELOCK_SECONDS:  # That one was of an earlier outage.
+        deadline = _deadlines[storage.location] = now + _RELOCK_SECONDS
+    return deadline

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
 from contextvars import copy_context
 from functools import partial
 from itertools import islice
@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 from agentcore._concurrency.batching import Batcher
 from agentcore._concurrency.promises import Promise, settle
+from agentcore.errors import JournalError
 
 if TYPE_CHECKING:
     from agentcore._journal.log.storage import Commit, Head, Storage
@@ -28,18 +29,26 @@ Outcomes = list[tuple[Promise[Any], Any]]
 
 
 class Writer(Protocol):
-    """A thread's log, as the queue of commits sees it. After `take_commit`, one of the other two follows."""
+    """A thread's log, as the queue of commits sees it. The methods are called in this order."""
 
     storage: Storage
+    thread: str
 
-    def take_commit(self) -> Commit | None:
-        """What it has to write, or None if that cannot go with others."""
+    def take_commit(self) -> Commit:
+        """What it has to write, which may be nothing."""
 
-    def finish_commit(self, error: BaseException | None) -> Outcomes:
-        """Hear how the shared transaction has ended."""
+    def commit_alone(self) -> None:
+        """Make those writes by itself, if they could not go with others."""
 
-    def commit_alone(self) -> Outcomes:
-        """Make the writes by itself, on the calling OS thread."""
+    def finish_commit(self, error: BaseException | None, outcomes: Outcomes) -> bool:
+        """Hear how they ended, and add the promises to settle. Returns whether it now lets its thread go."""
+
+    @property
+    def has_lock(self) -> bool:
+        """Whether the storage has a lock to give up for it."""
+
+    def finish_release(self, outcomes: Outcomes) -> None:
+        """Hear that the lock is gone, and add the promises to settle."""
 
 
 class _HeadRequest(NamedTuple):
@@ -139,12 +148,13 @@ def _fetch_heads(method: str, requests: list[_HeadRequest]) -> None:
 
 def _commit(writers: list[Writer]) -> None:
     """Commit what the writers have, in as few transactions as their size allows."""
+    idle = []
     group: dict[Writer, Commit] = {}
     size = 0
     for writer in writers:
         commit = writer.take_commit()
-        if commit is None:
-            writer.storage._queues.lone_commits.add(writer.commit_alone)
+        if not (commit.records or commit.info):
+            idle.append(writer)
             continue
         own_size = sum(len(record.body) for record in commit.records)
         if group and size + own_size > _MAX_COMMIT_BYTES:
@@ -153,6 +163,8 @@ def _commit(writers: list[Writer]) -> None:
             size = 0
         group[writer] = commit
         size += own_size
+    if idle:
+        settle(_finish(dict.fromkeys(idle)))
     if group:
         _commit_group(list(group), list(group.values()))
 
@@ -160,9 +172,28 @@ def _commit(writers: list[Writer]) -> None:
 def _commit_group(writers: Sequence[Writer], commits: Sequence[Commit]) -> None:
     storage = writers[0].storage
     outcome = _outcome_of(partial(storage.commit_together, commits))
-    if outcome is False:
+    if outcome is True:
+        settle(_finish(dict.fromkeys(writers)))
+    elif isinstance(outcome, JournalError):
+        # Each run raises an error of its own, with its own traceback.
+        settle(_finish({writer: JournalError(*outcome.args) for writer in writers}))
+    else:  # It may be one thread's fault.
         for writer in writers:
-            storage._queues.lone_commits.add(writer.commit_alone)
-        return
-    error = outcome if isinstance(outcome, BaseException) else None
-    settle([each for writer in writers for each in writer.finish_commit(error)])
+            storage._queues.lone_commits.add(partial(_commit_alone, writer))
+
+
+def _commit_alone(writer: Writer) -> Outcomes:
+    error = _outcome_of(writer.commit_alone)
+    return _finish({writer: error if isinstance(error, BaseException) else None})
+
+
+def _finish(errors: Mapping[Writer, BaseException | None]) -> Outcomes:
+    """Tell the writers how their commits have ended, and unlock the threads of those that are done."""
+    outcomes: Outcomes = []
+    done = [writer for writer, error in errors.items() if writer.finish_commit(error, outcomes)]
+    if locked := [writer.thread for writer in done if writer.has_lock]:
+        # If this fails the writes stand, and the locks go with the connection or the process.
+        _outcome_of(partial(done[0].storage.unlock_all, locked))
+    for writer in done:
+        writer.finish_release(outcomes)
+    return outcomes

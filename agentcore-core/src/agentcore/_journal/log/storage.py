@@ -36,12 +36,10 @@ class Commit(NamedTuple):
     """For `put_thread`, if the index changes."""
     durable: bool
     """Whether all of the thread must be on the disk afterwards."""
-    unlocks: bool
-    """Whether the run ends here, so that `unlock` follows the commit."""
 
 
 _SINGLE_METHODS = ("append_records", "put_thread", "get_thread", "last_record", "try_lock", "unlock")
-_BULK_METHODS = ("read_heads", "lock_heads", "commit_together")
+_BULK_METHODS = ("read_heads", "lock_heads", "commit_together", "unlock_all")
 
 
 class Storage(ABC):
@@ -51,7 +49,7 @@ class Storage(ABC):
     """Whether `put_thread`, with any status but "running", has the entry and its thread's records on the disk
     when it returns. If not, each run ends by appending one more record, with `durable`."""
 
-    _is_in_memory: ClassVar[bool] = False
+    _is_in_memory = False
     """Whether none of its methods ever waits, so that an event loop may call them itself."""
 
     _has_bulk_methods: ClassVar[bool] = False
@@ -152,12 +150,17 @@ class Storage(ABC):
         return [heads.get(thread) for thread in threads]
 
     def commit_together(self, commits: Sequence[Commit]) -> bool:
-        """Make the commits of several threads in one transaction, and then let go of those that end.
+        """Make the commits of several locked threads in one transaction, and return True.
 
-        Return False, with no lock let go, to have each made on its own by the methods above: that is how a
-        conflict or a lost lock is sorted out. Raising JournalError fails every one of the runs.
+        Return False to have each made on its own by the methods above: that is how a conflict or a lost lock
+        is sorted out. Raising JournalError fails every one of the runs.
         """
         return False
+
+    def unlock_all(self, threads: Sequence[str]) -> None:
+        """`unlock` each thread."""
+        for thread in threads:
+            self.unlock(thread)
 
     @property
     def _is_shared(self) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import os
 import threading
 import time
@@ -33,6 +34,8 @@ Draft = tuple[str, int, int, bytes]
 FLUSH: Draft = ("\x1fflush", 0, 0, b"")
 """Says nothing, in a namespace that no run reads. It is for a storage that flushes only with a record."""
 
+_DRAIN_SECONDS = 60.0
+
 # Locks of the operating system belong to a whole process, so its own writers meet here.
 _writers: dict[tuple[Hashable, str], Log] = {}
 
@@ -56,6 +59,17 @@ def pending_release(storage: Storage, thread: str) -> Promise[None] | None:
     """What to wait for, if a run of this process has left the thread and its last writes are under way."""
     holder = _writers.get((storage.location, thread))
     return holder._release if holder else None
+
+
+def wait_for_releases(storage: Storage | None = None) -> None:
+    """Let the runs that have ended, on that storage or on any, write what they still have queued."""
+    deadline = time.monotonic() + _DRAIN_SECONDS
+    for log in list(_writers.values()):
+        if log._release and (storage is None or log.storage is storage):
+            log._release.wait(deadline - time.monotonic())
+
+
+atexit.register(wait_for_releases)  # The OS threads that write are daemons.
 
 
 def check_not_dispatched(info: ThreadInfo | None) -> None:
@@ -92,7 +106,8 @@ class Log:
     _release: Promise[None] | None = None
     """Set once it is closed, if the lock goes only later."""
     _is_locked = False
-    _is_marked_running = False
+    _writes_status = False
+    """Whether it has changed the thread, and so owes it a status."""
     _has_stored = False
     _has_unflushed_records = False
 
@@ -140,9 +155,9 @@ class Log:
         with self.lock:
             if _writers.get(self._key) is not self or self._release or self._failure:
                 raise self._failure or RunCancelled
-            if not self._is_marked_running:
+            if not self._writes_status:
                 self._describe("running")
-                self._is_marked_running = True
+                self._writes_status = True
             records = link(self._sequence, self._head, drafts)
             if holds or self._held or self.is_awaited:
                 self._held = [*self._held, Append(records, durable)]
@@ -159,19 +174,24 @@ class Log:
         """Give the storage what is held back."""
         if self._held:
             with self.lock:
-                self._commit(self._take_held(), unlocks=False)
+                self._commit(self._take_held())
 
     def flush(self) -> None:
         """`send`, and block until the storage has all that was appended."""
         self.send()
 
+    async def aflush(self) -> None:
+        """`flush` for asyncio."""
+        self.send()
+        if written := self.in_flight():
+            await written
+
     def in_flight(self) -> Promise[None] | None:
         """The end of all that has been sent, if there is anything to wait for or an error to hear."""
         return None
 
-    def retract_status(self) -> Promise[None] | None:
+    def retract_status(self) -> None:
         """Note that the caller has left while its run's status was on its way. Only an AsyncLog's can."""
-        return None
 
     def replace(self, drafts: Iterable[Draft]) -> None:
         """Drop every record for these, which go on with the chain where it ends now."""
@@ -192,19 +212,17 @@ class Log:
         """Whether the last run wrote records and never gave its status. Ask before writing anything."""
         return self.info is not None and self.info.status == "running" and self.info.sequence < self._sequence
 
-    def mark(self, status: str) -> None:
-        """Change the thread's status and flush its records, although this writer has added none."""
-        with self.lock:
-            self._has_unflushed_records = True  # The writer that left them may have crashed.
-            self._conclude(status)
-            self.send()
+    def renew_status(self) -> None:
+        """Have `close` write the thread's status and flush its records, although this writer adds none."""
+        self._writes_status = True
+        self._has_unflushed_records = True  # The writer that left them may have crashed.
 
     def hand_over(self) -> None:
         """Keep the lock, and leave the thread and its status to workers."""
         with self.lock:
             self._conclude(DISPATCHED)
             self.send()
-            self._is_marked_running = False
+            self._writes_status = False
 
     def close(self, status: str | None = None) -> None:
         """Let the thread go. If this writer has changed it, index `status` and flush everything."""
@@ -212,7 +230,7 @@ class Log:
             self._give_way = None
             if _writers.get(self._key) is not self or self._release:
                 return
-            if status and self._is_marked_running and not self._failure:
+            if status and self._writes_status and not self._failure:
                 self._conclude(status)
             self._let_go()
 
@@ -274,23 +292,32 @@ class Log:
         return writes
 
     def _let_go(self) -> None:
-        self._commit(self._take_held(), unlocks=True)
-
-    def _commit(self, writes: Sequence[Write], *, unlocks: bool) -> None:
-        """Make the writes in one transaction if the storage can, and otherwise in turn."""
         try:
-            storage = self.storage
+            self._commit(self._take_held())
+        finally:
+            try:
+                if entry := self._failed_entry():
+                    with suppress(Exception):
+                        self.storage.put_thread(entry)
+                if self._is_locked:
+                    self.storage.unlock(self.thread)
+            finally:
+                self._forget_claim()
+
+    def _forget_claim(self) -> None:
+        del _writers[self._key]
+
+    def _commit(self, writes: Sequence[Write]) -> None:
+        """Make the writes in one transaction if the storage can, and otherwise in turn."""
+        storage = self.storage
+        try:
             is_bulk = writes and storage._has_bulk_methods
-            if is_bulk and storage.commit_together([as_commit(self.thread, writes, unlocks=unlocks)]):
-                self._note_committed(writes, is_unlocked=unlocks)
-            else:
-                self._commit_in_turn(writes)
+            if not (is_bulk and storage.commit_together([as_commit(self.thread, writes)])):
+                write_in_turn(storage, self.thread, writes, self._stored_digest)
         except BaseException as error:
             self._note_failure(error)
             raise
-        finally:
-            if unlocks:
-                self._unlock()
+        self._note_committed(writes)
 
     def _commit_one(self, records: list[Record], durable: bool) -> None:
         """Append at once. If this fails, nothing is chained onto it, so the log can go on with its lock."""
@@ -305,16 +332,10 @@ class Log:
                 raise
         self._note_stored(records[-1])
 
-    def _commit_in_turn(self, writes: Sequence[Write]) -> None:
-        write_in_turn(self.storage, self.thread, writes, self._stored_digest)
-        self._note_committed(writes, is_unlocked=False)
-
-    def _note_committed(self, writes: Sequence[Write], *, is_unlocked: bool) -> None:
+    def _note_committed(self, writes: Sequence[Write]) -> None:
         for write in writes:
             if isinstance(write, Append):
                 self._note_stored(write.records[-1])
-        if is_unlocked:
-            self._is_locked = False
 
     def _note_stored(self, last: Record) -> None:
         self._stored_sequence = last.sequence
@@ -330,16 +351,9 @@ class Log:
                 JournalError("A write was interrupted.") if is_interrupt else cast(Exception, error)
             )
 
-    def _unlock(self) -> None:
-        """The last step. A run that has lost writes leaves its thread as "failed", if the storage lets it."""
-        try:
-            is_still_ours = self._is_locked and not isinstance(self._failure, ThreadBusyError)
-            if self._failure and self._has_stored and self.info and is_still_ours:
-                with suppress(Exception):
-                    self.storage.put_thread(
-                        self.info._replace(status="failed", sequence=self._stored_sequence)
-                    )
-            if self._is_locked:
-                self.storage.unlock(self.thread)
-        finally:
-            del _writers[self._key]
+    def _failed_entry(self) -> ThreadInfo | None:
+        """The entry that a run leaves if it has lost writes, and the thread is still its own."""
+        is_ours = self._is_locked and not isinstance(self._failure, ThreadBusyError)
+        if self._failure and self._has_stored and self.info and is_ours:
+            return self.info._replace(status="failed", sequence=self._stored_sequence)
+        return None

@@ -5,8 +5,10 @@ from __future__ import annotations
 import os
 import re
 import sqlite3
+import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -63,6 +65,9 @@ class Database(SqliteFile):
         self._is_outdated = False
         self._is_durable = False
         """Whether the connection's commits wait for the disk."""
+        self._writing_thread: int | None = None
+        """The OS thread that is inside `write`."""
+        self._postponed: deque[Callable[[], object]] = deque()
         self._eraser: Eraser | None = None
         with self.reporting("open"), self.lock:
             try:
@@ -120,6 +125,46 @@ class Database(SqliteFile):
         if self._is_outdated:
             self._raise_version()
         return connection
+
+    def write(
+        self, work: Callable[[sqlite3.Connection], object], *, durable: bool, is_one_statement: bool = False
+    ) -> None:
+        """Do the work in a transaction. The wait for this process's other writers has a limit too.
+
+        Raises one of FAILURES.
+        """
+        if not self.lock.acquire(timeout=_BUSY_SECONDS):
+            raise sqlite3.OperationalError("database is locked")
+        try:
+            if self._writing_thread:
+                raise sqlite3.OperationalError(
+                    "a signal handler or a finalizer has interrupted another write"
+                )
+            self._writing_thread = threading.get_ident()
+            try:
+                connection = self.writer(durable=durable)
+                if is_one_statement and self.path:
+                    work(connection)
+                    return
+                with connection:
+                    if not connection.in_transaction:
+                        connection.execute("BEGIN IMMEDIATE")
+                    work(connection)
+            finally:
+                self._writing_thread = None
+                while self._postponed:
+                    with suppress(JournalError):  # Its caller has gone.
+                        self._postponed.popleft()()
+        finally:
+            self.lock.release()
+
+    def is_interrupting(self) -> bool:
+        """Whether the caller has cut into a `write`, as when an abandoned stream is collected there."""
+        return self._writing_thread == threading.get_ident()
+
+    def postpone(self, work: Callable[[], object]) -> None:
+        """Do the work after the `write` that the caller has cut into."""
+        self._postponed.append(work)
 
     def erase_deleted(self) -> None:
         """Take what has been deleted out of the write-ahead log too. Call it without `lock`."""

@@ -20,7 +20,7 @@ from agentcore._runtime.run import Run
 from agentcore._runtime.streams.stream import GRACE_SECONDS, LINGER_SECONDS, Stream
 from agentcore._runtime.tasks.scope import Scope, scope_of
 from agentcore._types.timeouts import Limits
-from agentcore.errors import GraphInterrupt, NodeTimeoutError
+from agentcore.errors import GraphInterrupt, JournalError, NodeTimeoutError
 
 _TURN_SECONDS = 0.002
 """How long nodes that never suspend may keep the event loop."""
@@ -72,8 +72,9 @@ async def follow(run: Run, stream: Stream) -> AsyncGenerator[Any, None]:
                     if (stop := _stop_of(advancing.result())) > WAITING:
                         break
                     advancing = None
+                stored = len(stream.outbox)  # Those that come later may tell of later records.
                 await storing.store_all(run)
-                for chunk in run.deliver(stream):
+                for chunk in run.deliver(stream, stored):
                     yield chunk
                 if not run.is_open:
                     return
@@ -84,10 +85,10 @@ async def follow(run: Run, stream: Stream) -> AsyncGenerator[Any, None]:
                 if not run.is_open:
                     return
         except BaseException as error:
-            await _stop(run, advancing, error)
+            await _stop(run, advancing, error, is_unreported=isinstance(error, asyncio.CancelledError))
             raise
         await storing.conclude(run, stop)
-    except (GeneratorExit, asyncio.CancelledError):
+    except (GeneratorExit, asyncio.CancelledError, JournalError):  # What is left may not be stored.
         raise
     except BaseException:
         for chunk in stream.drain():
@@ -294,7 +295,7 @@ async def _cancel(*tasks: asyncio.Future[Any]) -> None:
 
 
 async def _stop(
-    run: Run, advancing: asyncio.Future[Any] | None, error: BaseException, *, is_unreported: bool = False
+    run: Run, advancing: asyncio.Future[Any] | None, error: BaseException, *, is_unreported: bool
 ) -> None:
     """End a run that its caller has left, or that has failed in its driver."""
     try:

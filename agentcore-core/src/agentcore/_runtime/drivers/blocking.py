@@ -8,6 +8,7 @@ from typing import Any
 from agentcore._kernel import INLINE_LONE, INLINE_NONE, WAITING
 from agentcore._runtime.run import Run
 from agentcore._runtime.streams.stream import GRACE_SECONDS, LINGER_SECONDS, Stream
+from agentcore.errors import JournalError
 
 
 def complete(run: Run) -> None:
@@ -53,7 +54,7 @@ def follow(run: Run, stream: Stream) -> Iterator[Any]:
             _stop(run, error)
             raise
         run.conclude(stop)
-    except (GeneratorExit, KeyboardInterrupt):
+    except (GeneratorExit, KeyboardInterrupt, JournalError):  # What is left may not be stored.
         raise
     except BaseException:
         yield from stream.drain()

@@ -30,20 +30,24 @@ async def open_run(run: Run, input: Any) -> None:
             run.open(input)
     except BaseException as error:
         if opening:  # The run is the OS thread's until that is done.
-            opening.then(partial(run.refuse, error))
+            opening.then(partial(_refuse, run, error))
             await _wait_briefly(opening, error)
         else:
-            run.refuse(error)
+            _refuse(run, error)
         await let_go(run, error, is_unreported=False)
         raise
+
+
+def _refuse(run: Run, error: BaseException) -> None:
+    run.refuse(error)
+    if run.journal.log and not isinstance(error, Exception):
+        run.journal.log.retract_status()
 
 
 async def store_all(run: Run) -> None:
     """Wait until the storage has all that the run's thread has been given. Raises JournalError."""
     if log := run.root.journal.log:
-        log.send()
-        if written := log.in_flight():
-            await written
+        await log.aflush()
 
 
 async def conclude(run: Run, stop: int) -> None:
@@ -68,7 +72,9 @@ async def let_go(run: Run, error: BaseException, *, is_unreported: bool) -> None
     """
     log = run.journal.log
     if log is not None:
-        await _wait_briefly(log.retract_status() if is_unreported else log.in_flight(), error)
+        if is_unreported:
+            log.retract_status()
+        await _wait_briefly(log.in_flight(), error)
 
 
 async def _wait_briefly(work: Promise[Any] | None, error: BaseException) -> None:

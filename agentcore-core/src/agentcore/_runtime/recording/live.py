@@ -42,6 +42,8 @@ class LiveJournal(RunJournal):
             return False
         self.is_awaited = True
         if run.place.caller:
+            if root_log := run.root.journal.log:
+                await root_log.aflush()
             return True
         from agentcore._journal.log.async_writer import AsyncLog
 

@@ -83,8 +83,8 @@ def open_root(run: Run, journal: LiveJournal, log: Log, input: Any) -> None:
         )
         notes.append((entries.RESUMPTION, resumption))
     elif saved is head and ending is Ending.CUT_SHORT:
-        # Only the result is left to give. From now on, the same input is new work.
-        log.mark("finished")
+        # Only the result is left to give. Once that is done, the same input is new work.
+        log.renew_status()
     journal.check_resumable(run)
     recorder.note(notes)
     _go_on(run, saved, forks=forks)
@@ -94,9 +94,10 @@ def open_subgraph(run: Run, journal: LiveJournal, caller: Task, input: Any) -> N
     """Start a subgraph's call, or continue it if the calling task has run before."""
     callers = lineage(caller)
     root = callers[-1].run
-    if any(task.attempt > 1 for task in callers):
+    is_retry = any(task.attempt > 1 for task in callers)
+    if is_retry:
         catch_up(caller)  # What an earlier attempt's subgraphs did must be there to find.
-    if root.journal.log:
+    if root.journal.log and (is_retry or not journal.is_awaited):  # Otherwise `prefetch` has waited.
         root.journal.log.flush()
     reader = CheckpointReader(journal.saver, run.place.thread_id, run.place.namespace)
     addressed = run.ledger.take_address(run.place.namespace)

@@ -114,10 +114,12 @@ class Stream:
     def clear_pause(self) -> None:
         self.has_pause = False
 
-    def deliver(self) -> Iterator[Any]:
-        """Yield the chunks that have come, up to a pause, while the run goes on."""
+    def deliver(self, limit: int | None = None) -> Iterator[Any]:
+        """Yield the chunks that have come, up to a pause or to `limit`, while the run goes on."""
         outbox = self.outbox
-        while outbox and not self.has_pause:
+        left = sys.maxsize if limit is None else limit
+        while left and outbox and not self.has_pause:
+            left -= 1
             self.is_suspended = True
             try:
                 yield outbox[0]  # It stays in, which holds the machine back from its next step.

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import sys
 import time
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
 from types import CoroutineType
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeVar
 
@@ -41,6 +41,7 @@ from agentcore.errors import (
     ParentCommand,
     ResumeError,
     RunCancelled,
+    ThreadBusyError,
     UnstorableValueError,
     is_outcome_unknown,
 )
@@ -143,8 +144,9 @@ class Effect:
         """Call the function and record its result, or give the result that is already recorded."""
         if self._is_done(function):
             return self._recalled()  # type: ignore[no-any-return]
-        self._record_intent()
-        self._flush()
+        if written := self._record_intent():
+            with self._waiting_to_start():
+                written.result()
         self._enter()
         try:
             result = function()
@@ -178,11 +180,12 @@ class Effect:
         """`run` for a coroutine, which cannot outlast its node. Only `awaits_log` needs an event loop."""
         if self._is_done(function):
             return self._recalled()  # type: ignore[no-any-return]
-        self._record_intent()
-        if not awaits_log:
-            self._flush()
-        elif not self._is_safe and (written := self._in_flight()):
-            await self._await_intent(written)
+        if written := self._record_intent():
+            with self._waiting_to_start():
+                if awaits_log:
+                    await written
+                else:
+                    written.result()
         self._enter()
         try:
             result = await function(*arguments)
@@ -195,7 +198,11 @@ class Effect:
         if not awaits_log:
             self._flush()
         elif written := self._in_flight():
-            await written
+            try:
+                await written
+            except BaseException:  # The node may take a cancellation for a timeout, and try again.
+                self._ledger.mark_undelivered(self._signature, self._history)
+                raise
         return result
 
     @property
@@ -228,6 +235,9 @@ class Effect:
             self._replay_unfinished(last)
         if last is None or last.status in ("failed", "paused"):
             # A node that catches a timeout and tries again must not repeat what may have happened.
+            if self._ledger.undelivered and (history := self._ledger.take_undelivered(self._signature)):
+                self._history = history
+                return True
             ask = self._ledger.cut_off.get(self._signature)
             if ask and (question := ask()):
                 raise GraphInterrupt([question])
@@ -257,8 +267,8 @@ class Effect:
             raise OutcomeUnknownError(f"The effect {self._key!r} was cut off.")
         raise NotRecorded(f"It started the effect {self._key!r}, which has no recorded result.")
 
-    def _record_intent(self) -> None:
-        """Check that the work is still wanted, and record the intent."""
+    def _record_intent(self) -> Promise[None] | None:
+        """Check that the work is wanted, and record the intent. Returns what to wait for, if anything."""
         check_wanted(self._branch)
         if self._ledger.answers and self._acts_on_answers:
             ask_changed_question(self._task)
@@ -266,8 +276,10 @@ class Effect:
             self._began = time.time_ns() // 1000
             if self._is_safe:
                 log.send()  # An earlier effect may have expected to be the task's last.
-        if not self._is_safe:
-            self._record("started")
+        if self._is_safe:
+            return None
+        self._record("started")
+        return self._in_flight()
 
     def _in_flight(self) -> Promise[None] | None:
         log = self._journal.log
@@ -278,15 +290,23 @@ class Effect:
         if (written := self._in_flight()) and not (self._is_safe and _is_on_event_loop()):
             written.result()
 
-    async def _await_intent(self, written: Promise[None]) -> None:
-        """Wait for the intent to be on the disk. If the run is stopped meanwhile, nothing has happened."""
+    @contextmanager
+    def _waiting_to_start(self) -> Iterator[None]:
+        """Wait in this for the intent to be stored. If the run is stopped meanwhile, nothing has happened."""
+        self._ledger.add_intent(self.identity, self._withdraw)
         try:
-            await written
+            yield
             check_wanted(self._branch)
         except BaseException:
-            with suppress(RunCancelled, JournalError):
-                self._record("failed")
+            if self._ledger.take_intent(self.identity):
+                self._withdraw()
             raise
+        if not self._ledger.take_intent(self.identity):  # The closing run has withdrawn it.
+            raise RunCancelled
+
+    def _withdraw(self) -> None:
+        with suppress(RunCancelled, JournalError, ThreadBusyError):
+            self._record("failed")
 
     def _enter(self) -> None:
         """Enter the effect's branch. The work comes next, and then `_finish` or `_fail`."""

@@ -35,6 +35,10 @@ class Ledger:
         self.effects: dict[str, list[EffectEntry]] = {}
         self.cut_off: dict[tuple[str, str, str], Callable[[], Interrupt | None]] = {}
         """The `question` of each effect that lost its answer in this step, by its task, key and arguments."""
+        self.undelivered: dict[tuple[str, str, str], list[EffectEntry]] = {}
+        """Likewise, the history of each that was done, but was cancelled before it gave its result."""
+        self._intents: dict[str, Callable[[], None]] = {}
+        """By identity, how to withdraw each effect that waits for its intent to be stored."""
         self.unsaved_actions: dict[str, list[ActionTry]] = {}
         """Without a log, what the journal's index of actions would hold."""
         self.earlier_records: Sequence[Record] = ()
@@ -94,6 +98,25 @@ class Ledger:
 
     def mark_cut_off(self, signature: tuple[str, str, str], question: Callable[[], Interrupt | None]) -> None:
         self.cut_off[signature] = question
+
+    def mark_undelivered(self, signature: tuple[str, str, str], history: list[EffectEntry]) -> None:
+        self.undelivered[signature] = history
+
+    def take_undelivered(self, signature: tuple[str, str, str]) -> list[EffectEntry] | None:
+        return self.undelivered.pop(signature, None)
+
+    def add_intent(self, identity: str, withdraw: Callable[[], None]) -> None:
+        self._intents[identity] = withdraw
+
+    def take_intent(self, identity: str) -> bool:
+        """Whether the caller is the one to start or to withdraw the effect. Only one ever is."""
+        return self._intents.pop(identity, None) is not None
+
+    def withdraw_intents(self) -> None:
+        """Record that the effects which still wait for their intents have not happened, and never will."""
+        for identity, withdraw in self._intents.copy().items():
+            if self.take_intent(identity):
+                withdraw()
 
     def add_action_try(self, action: str, tried: ActionTry) -> None:
         self.unsaved_actions.setdefault(action, []).append(tried)
@@ -155,3 +178,4 @@ class Ledger:
             self.last_answers = {}
             self.effects = {}
             self.cut_off = {}
+            self.undelivered = {}

@@ -6,6 +6,8 @@ import json
 import os
 import sqlite3
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from functools import partial
+from operator import methodcaller
 from typing import TYPE_CHECKING, Any
 
 from agentcore._journal.log.records import FORMAT_VERSION
@@ -93,6 +95,7 @@ class SqliteSaver(BaseCheckpointSaver):
             conn, part="journal", version=FORMAT_VERSION, schema=_SCHEMA, page_size=_PAGE_SIZE
         )
         self._lock_path = self._database.path and f"{self._database.path}-lock"
+        self._is_in_memory = not self._database.path
 
     @classmethod
     def from_conn_string(cls, conn_string: str | os.PathLike[str]) -> Self:
@@ -103,18 +106,16 @@ class SqliteSaver(BaseCheckpointSaver):
         """Does nothing: opening makes the tables."""
 
     def close(self) -> None:
+        super().close()
         self._database.close()
 
     def append_records(self, thread: str, records: Sequence[Record], *, durable: bool) -> bool:
         database = self._database
+        rows = [(thread, *record) for record in records]
         try:
-            with database.lock:
-                connection = database.writer(durable=durable)
-                if len(records) == 1 and database.path:
-                    connection.execute(_INSERT, (thread, *records[0]))
-                else:
-                    with database.transaction():
-                        connection.executemany(_INSERT, [(thread, *record) for record in records])
+            database.write(
+                methodcaller("executemany", _INSERT, rows), durable=durable, is_one_statement=len(rows) == 1
+            )
         except sqlite3.IntegrityError as error:
             if (last := self.last_record(thread)) and last.sequence >= records[0].sequence:
                 return False
@@ -158,14 +159,15 @@ class SqliteSaver(BaseCheckpointSaver):
             raise self._damaged_index(thread)
 
     def replace_records(self, thread: str, records: Sequence[Record]) -> None:
-        with self._database.reporting("write to"), self._database.lock:
-            self._database.writer(durable=True)
-            with self._database.transaction() as connection:
-                connection.execute("DELETE FROM agentcore_records WHERE thread = ?", (thread,))
-                connection.executemany(_INSERT, [(thread, *record) for record in records])
-                if not records:
-                    connection.execute("DELETE FROM agentcore_threads WHERE id = ?", (thread,))
-                    connection.execute("DELETE FROM agentcore_labels WHERE thread = ?", (thread,))
+        def replace(connection: sqlite3.Connection) -> None:
+            connection.execute("DELETE FROM agentcore_records WHERE thread = ?", (thread,))
+            connection.executemany(_INSERT, [(thread, *record) for record in records])
+            if not records:
+                connection.execute("DELETE FROM agentcore_threads WHERE id = ?", (thread,))
+                connection.execute("DELETE FROM agentcore_labels WHERE thread = ?", (thread,))
+
+        with self._database.reporting("write to"):
+            self._database.write(replace, durable=True)
 
     def delete_thread(self, thread_id: str) -> None:
         super().delete_thread(thread_id)
@@ -186,33 +188,22 @@ class SqliteSaver(BaseCheckpointSaver):
 
     def put_thread(self, info: ThreadInfo) -> None:
         database = self._database
-        try:
-            with database.lock:
-                database.writer(durable=info.status != "running")
-                with database.transaction() as connection:
-                    _put_entry(connection, info)
-        except FAILURES as error:
-            raise database.failure("write to", error) from error
+        if database.is_interrupting():
+            database.postpone(partial(self.put_thread, info))
+            return
+        with database.reporting("write to"):
+            database.write(partial(_put_entry, info=info), durable=info.status != "running")
 
     def commit_together(self, commits: Sequence[Commit]) -> bool:
         database = self._database
-        rows = [(commit.thread, *record) for commit in commits for record in commit.records]
-        entries = [commit.info for commit in commits if commit.info]
+        if database.is_interrupting():
+            return False
         try:
-            if rows or entries:
-                with database.lock:
-                    database.writer(durable=any(commit.durable for commit in commits))
-                    with database.transaction() as connection:
-                        connection.executemany(_INSERT, rows)
-                        for info in entries:
-                            _put_entry(connection, info)
-        except (sqlite3.IntegrityError, sqlite3.DataError, UnicodeError):  # One thread's fault.
+            database.write(partial(_commit, commits), durable=any(commit.durable for commit in commits))
+        except (sqlite3.IntegrityError, sqlite3.DataError):  # One thread's fault.
             return False
         except FAILURES as error:
             raise database.failure("write to", error) from error
-        for commit in commits:
-            if commit.unlocks:
-                self.unlock(commit.thread)
         return True
 
     def get_thread(self, thread: str) -> ThreadInfo | None:
@@ -239,7 +230,9 @@ class SqliteSaver(BaseCheckpointSaver):
             raise self._database.failure("lock", error) from error
 
     def unlock(self, thread: str) -> None:
-        if self._lock_path:
+        if self._database.is_interrupting():  # The run's status must come first.
+            self._database.postpone(partial(self.unlock, thread))
+        elif self._lock_path:
             file_locks.unlock(self._lock_path, thread)
 
     def is_locked(self, thread: str) -> bool | None:
@@ -260,6 +253,15 @@ class SqliteSaver(BaseCheckpointSaver):
 
     def _damaged_index(self, thread: str) -> Exception:
         return self._database.damage(f"the index of thread {thread!r}")
+
+
+def _commit(commits: Sequence[Commit], connection: sqlite3.Connection) -> None:
+    connection.executemany(
+        _INSERT, [(commit.thread, *record) for commit in commits for record in commit.records]
+    )
+    for commit in commits:
+        if commit.info:
+            _put_entry(connection, commit.info)
 
 
 def _put_entry(connection: sqlite3.Connection, info: ThreadInfo) -> None:
