@@ -1,5 +1,5 @@
 // Agendas and settled tasks as lists that name nodes and keys, so that they outlive a graph's numbering.
-// The fields are those of Agenda, Outcome and TaskEntry in agentcore/_journal/entries.py.
+// The fields are those of Agenda, Outcome and TaskEntry in agentcore/_journal/log/entries.py.
 #include "machine.hpp"
 
 namespace agentcore::python {

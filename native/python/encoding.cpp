@@ -1,4 +1,5 @@
-// Python values as msgpack, for the journal. agentcore/_journal/codec.py has the format and the reader.
+// Python values as msgpack, for the journal. agentcore/_journal/values/codec.py has the format and the
+// reader.
 #include <algorithm>
 #include <bit>
 #include <cstdint>

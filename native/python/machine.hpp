@@ -113,7 +113,7 @@ class Machine final : Host<Value> {
   void refresh_mirrors();
 
   py::object start(Task<Value>& task);
-  py::object invoke(const Program::Call& callee, py::handle task, py::handle input);
+  py::object invoke(const Program::Callee& callee, py::handle task, py::handle input);
   void accept_result(py::handle task, py::handle result);
   bool accept_command(py::handle task, py::handle command);
   void add_writes(py::handle task, py::handle update);

@@ -85,7 +85,7 @@ py::object Machine::proceed(py::handle object, py::handle awaited) {
     if (attempt.calls_made > node.routers.size() || task.outcome.exit || task.outcome.waits)
       return py::none();
 
-    const Program::Call* callee = &node.action;
+    const Program::Callee* callee = &node.action;
     py::object input;
     if (attempt.calls_made++ > 0) {
       const Program::Router& router = node.routers[attempt.calls_made - 2];
@@ -106,7 +106,7 @@ py::object Machine::proceed(py::handle object, py::handle awaited) {
   }
 }
 
-py::object Machine::invoke(const Program::Call& callee, py::handle task, py::handle input) {
+py::object Machine::invoke(const Program::Callee& callee, py::handle task, py::handle input) {
   const py::handle function =
       is_async_ && callee.coroutine_function ? callee.coroutine_function : callee.function;
   if (callee.providers.empty()) return call(function, input);

@@ -29,11 +29,11 @@ Program::View read_view(py::handle view, std::size_t key_count) {
   return result;
 }
 
-Program::Call read_call(py::handle call) {
-  if (!call) return {};
-  Program::Call result{
-      field(call, "function"), field(call, "coroutine_function"), field(call, "keywords"), {}};
-  for (const py::handle provider : call.attr("providers")) {
+Program::Callee read_callee(py::handle callee) {
+  if (!callee) return {};
+  Program::Callee result{
+      field(callee, "function"), field(callee, "coroutine_function"), field(callee, "keywords"), {}};
+  for (const py::handle provider : callee.attr("providers")) {
     result.providers.push_back(provider.is_none() ? py::handle() : provider);
   }
   return result;
@@ -56,7 +56,7 @@ Program::Node read_node(py::handle node) {
                        .stored_name = field(node, "stored_name"),
                        .metadata = field(node, "metadata"),
                        .task_metadata = task_metadata_of(node),
-                       .action = read_call(field(node, "action")),
+                       .action = read_callee(field(node, "action")),
                        .view = read<std::size_t>(node, "view"),
                        .routers = {},
                        .interpret = field(node, "interpret"),
@@ -67,7 +67,7 @@ Program::Node read_node(py::handle node) {
                        .retries = {},
                        .has_awaited_router = false};
   for (const py::handle router : node.attr("routers")) {
-    result.routers.push_back({read_call(field(router, "call")), read<std::size_t>(router, "view"),
+    result.routers.push_back({read_callee(field(router, "call")), read<std::size_t>(router, "view"),
                               read<bool>(router, "sees_undeclared"), field(router, "targets"),
                               field(router, "resolve")});
     result.has_awaited_router |= static_cast<bool>(result.routers.back().call.coroutine_function);

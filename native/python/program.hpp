@@ -25,12 +25,12 @@ struct Program {
 
     [[nodiscard]] bool shows(KeyId key) const { return key < has_key.size() ? has_key[key] : is_open; }
   };
-  struct Call {
+  struct Callee {
     py::handle function, coroutine_function, keywords;
     std::vector<py::handle> providers;  // a null one stands for the config
   };
   struct Router {
-    Call call;
+    Callee call;
     std::size_t view;
     bool sees_undeclared;
     py::handle targets, resolve;
@@ -38,7 +38,7 @@ struct Program {
   struct Node {
     py::handle spec, name, stored_name, metadata;
     py::object task_metadata;  // what the runtime adds to a task's metadata, less what differs between tasks
-    Call action;
+    Callee action;
     std::size_t view;
     std::vector<Router> routers;
     py::handle interpret, drop, find_retry, merge, session;
