@@ -36,14 +36,19 @@ if(AGENTCORE_PYTHON OR SKBUILD)
   find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
   find_package(pybind11 3 CONFIG REQUIRED)
   pybind11_add_module(_kernel
-    python/attempt.cpp python/checkpoints.cpp python/knowledge.cpp python/machine.cpp python/module.cpp
-    python/encoding.cpp python/performing.cpp python/program.cpp python/records.cpp python/views.cpp)
+    python/attempt.cpp python/checkpoints.cpp python/configs.cpp python/encoding.cpp python/knowledge.cpp
+    python/machine.cpp python/module.cpp python/performing.cpp python/program.cpp python/records.cpp
+    python/views.cpp)
   target_link_libraries(_kernel PRIVATE agentcore::kernel)
   # One translation unit reads pybind11 once, which halves the build, and inlines across the step loop.
-  set_target_properties(_kernel PROPERTIES UNITY_BUILD ON)
+  set_target_properties(_kernel PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
   if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
     # A step is mostly short calls into CPython, and each would take a second jump.
     target_compile_options(_kernel PRIVATE -fno-plt)
+  endif()
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+    # In a unit this large, GCC's default budget for inlining runs out before the step loop's smallest calls.
+    target_compile_options(_kernel PRIVATE $<$<CONFIG:Release>:--param=inline-unit-growth=200>)
   endif()
   agentcore_warnings(_kernel)
   install(TARGETS _kernel DESTINATION agentcore)

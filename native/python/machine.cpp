@@ -77,6 +77,9 @@ void Machine::close() {
   for (auto& listeners : listeners_) listeners.clear();
   run_ = py::none();
   is_closed_ = true;
+  // What was lent to a task that never settles could refer back to the run for good.
+  lent_config_.reset();
+  for (Mirror& mirror : mirrors_) mirror.lent.reset();
 }
 
 void Machine::traverse(const std::function<void(const py::object&)>& visit) {
@@ -85,7 +88,15 @@ void Machine::traverse(const std::function<void(const py::object&)>& visit) {
   if (!is_closed_ || step().running() > 0) return;
   for (const auto* member : {&program_object_, &run_, &caller_object_, &context_, &config_, &outbox_})
     visit(*member);
-  for (const py::object& mirror : mirrors_) visit(mirror);
+  for (const Mirror& mirror : mirrors_) {
+    visit(mirror.committed);
+    if (mirror.lent) visit(mirror.lent->values.dict());
+  }
+  if (lent_config_) {
+    visit(lent_config_->config.dict());
+    visit(lent_config_->metadata.dict());
+    visit(lent_config_->configurable.dict());
+  }
   for (const auto& listeners : listeners_) std::ranges::for_each(listeners, visit);
   kernel_.visit_values(visit);
 }

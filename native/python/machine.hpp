@@ -7,16 +7,19 @@
 //   machine.cpp      the run's life, and its listeners
 //   views.cpp        the state as dicts
 //   performing.cpp   one attempt: the node, its result, its routers
+//   configs.cpp      the config that a task is given
 //   checkpoints.cpp  agendas and outcomes by name, as the journal stores them
 #pragma once
 
 #include <array>
 #include <functional>
+#include <memory>
 #include <string>
 #include <vector>
 
 #include "agentcore/run.hpp"
 #include "attempt.hpp"
+#include "lent_dict.hpp"
 #include "program.hpp"
 
 namespace agentcore::python {
@@ -82,6 +85,40 @@ class Machine final : Host<Value> {
  private:
   enum Hook : std::size_t { kOnCheckpoint, kOnStep, kOnStart, kOnSettle, kOnCommit, kHookCount };
 
+  // Releasing a value can run Python, and so let another thread in. Whoever changes one of these two
+  // therefore takes it out of the machine first, and puts it back whole.
+  struct LentState {
+    struct Shown {
+      KeyId key;
+      py::handle value;
+    };
+
+    explicit LentState(py::object values) : values(std::move(values)) {}
+
+    LentDict values;
+    std::vector<Shown> overlay;  // the uncommitted values that a router was shown
+  };
+  struct LentConfig {
+    LentConfig(py::object config, py::object metadata, py::object configurable, const Program::Node& node)
+        : config(std::move(config)),
+          metadata(std::move(metadata)),
+          configurable(std::move(configurable)),
+          node(&node) {}
+
+    LentDict config, metadata, configurable;
+    const Program::Node* node;  // the one that `metadata` describes
+    bool is_for_send = false;
+
+    // The config holds the other two.
+    [[nodiscard]] bool is_reusable() const {
+      return config.is_reusable() && metadata.is_reusable(2) && configurable.is_reusable(2);
+    }
+  };
+  struct Mirror {
+    py::object committed;             // null until the view is used
+    std::unique_ptr<LentState> lent;  // the copy that a node or a router was last given
+  };
+
   Value reduce(KeyId key, const Value& current, const Value& update) override;
   Value accumulate(KeyId key, Value current, const Value& update) override;
   Value merge(NodeId node, KeyId key, const Value& current, const Value& update) override;
@@ -107,10 +144,18 @@ class Machine final : Host<Value> {
 
   [[nodiscard]] py::handle key_name(KeyId key) const;
   std::optional<KeyId> key_id(py::handle name);
+  const py::object& committed(std::size_t view);
   py::object snapshot(std::size_t view, std::span<const Write<Value>> overlay);
+  py::object lend(std::size_t view, std::span<const Write<Value>> overlay);
+  void remove_overlay(LentState& lent);
+  void drop_used_inputs();
   py::object present(std::size_t view, py::object values);
   py::object input_for(const Task<Value>& task);
   void refresh_mirrors();
+  void refresh_lent(std::size_t view);
+
+  std::unique_ptr<LentConfig> new_config(const Attempt& attempt);
+  void end_context(Attempt& attempt);
 
   py::object start(Task<Value>& task);
   py::object invoke(const Program::Callee& callee, py::handle task, py::handle input);
@@ -134,12 +179,13 @@ class Machine final : Host<Value> {
   py::object context_;                                // the caller's context variables
   py::object config_;                                 // what all tasks' configs share, once one is asked for
   py::handle shared_metadata_, shared_configurable_;  // in `config_`
+  std::unique_ptr<LentConfig> lent_config_;           // the one that a task was last given
   py::object config_variable_;
   py::object namespace_;  // the run's, once a task's is asked for
   py::object outbox_;
   py::object key_ids_;                  // with an open schema, this run's own copy
   std::vector<py::object> extra_keys_;  // the names that an open schema has gained
-  std::vector<py::object> mirrors_;     // for each view in use, its dict of the committed state
+  std::vector<Mirror> mirrors_;         // for each view
   std::array<std::vector<py::object>, kHookCount> listeners_;
   std::uint64_t claims_ = 0;
   Inline placement_ = Inline::kAll;

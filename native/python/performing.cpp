@@ -80,6 +80,7 @@ py::object Machine::proceed(py::handle object, py::handle awaited) {
   }
 
   for (py::object result = share(awaited);;) {
+    if (attempt.calls_made > 0) drop_used_inputs();
     if (attempt.calls_made == 1) accept_result(object, result);
     if (attempt.calls_made > 1) accept_route(task, node.routers[attempt.calls_made - 2], result);
     if (attempt.calls_made > node.routers.size() || task.outcome.exit || task.outcome.waits)
@@ -90,7 +91,7 @@ py::object Machine::proceed(py::handle object, py::handle awaited) {
     if (attempt.calls_made++ > 0) {
       const Program::Router& router = node.routers[attempt.calls_made - 2];
       kernel_.state().peek(task.outcome.writes, step().tasks().size() > 1);
-      input = present(router.view, snapshot(router.view, task.outcome.writes));
+      input = present(router.view, lend(router.view, task.outcome.writes));
       if (router.sees_undeclared && attempt.has_undeclared && PyDict_Check(input.ptr())) {
         check(PyDict_Merge(input.ptr(), attempt.result.ptr(), 0));
       }
@@ -99,7 +100,7 @@ py::object Machine::proceed(py::handle object, py::handle awaited) {
       result = attempt.stand_in;
       continue;
     } else {
-      input = input_for(task);
+      input = task.input ? input_for(task) : present(node.view, lend(node.view, {}));
     }
     result = invoke(*callee, object, input);
     if (is_async_ && callee->coroutine_function) return result;
@@ -211,6 +212,7 @@ py::object Machine::recover(py::handle object, const py::object& error) {
   Task<Value>& task = task_of(attempt);
   const Program::Node& node = program_.nodes[task.performer];
   task.outcome.clear();
+  drop_used_inputs();
   if (is_a(error, program_.pause_type)) {
     settle(object, TaskStatus::kPaused, error);
   } else if (is_a(error, program_.exit_type) && attempt.calls_made <= 1) {
@@ -232,7 +234,7 @@ py::object Machine::recover(py::handle object, const py::object& error) {
     if (step().recover(task, attempt.id, error, policy)) {
       py::object next = describe(task);
       if (attempt.scope) attempt_of(next).scope = attempt.scope.attr("for_retry")();
-      attempt.context = attempt.config = {};
+      end_context(attempt);
       return next;
     }
     settle(object, TaskStatus::kFailed, error);
@@ -260,58 +262,12 @@ void Machine::settle(py::handle object, TaskStatus status, py::object signal) {
   } catch (const py::error_already_set& error) {
     if (status != TaskStatus::kFailed) return settle(object, TaskStatus::kFailed, exception_of(error));
   }
-  // Both refer back to the attempt, which would leave it to the cycle collector.
-  attempt.context = attempt.config = {};
+  end_context(attempt);
   if (status == TaskStatus::kDone) return step().finish(task);
   if (status == TaskStatus::kPaused) return step().pause(task, std::move(signal));
   // Ctrl-C and its kin end the run now; after an ordinary error, the siblings still get their turn.
   if (!is_a(signal, PyExc_Exception) && !is_async_) halt();
   step().fail(task, std::move(signal));
-}
-
-py::object Machine::namespace_of(py::handle task) {
-  const Attempt& attempt = attempt_of(task);
-  if (!namespace_) namespace_ = attribute(attempt.run, names().namespace_);
-  const py::handle name = program_.nodes[attempt.origin].stored_name;
-  const auto outer = as_ascii(namespace_), node = as_ascii(name);
-  const std::string_view bar = outer == "" ? "" : "|";
-  if (outer && node) return ascii_of(*outer, bar, *node, std::string_view(":"), attempt.id.text());
-  return py::str("{}{}{}:{}").format(namespace_, bar, name, text_of(attempt.id));
-}
-
-py::object Machine::config_of(py::handle object) {
-  Attempt& attempt = attempt_of(object);
-  if (attempt.config) return attempt.config;
-  const Names& name = names();
-  if (!config_) {
-    py::object shared = attribute(attempt.run, name.config);
-    if (!config_) {  // Another thread may have been quicker.
-      shared_metadata_ = lookup(shared, name.metadata);
-      shared_configurable_ = lookup(shared, name.configurable);
-      config_ = std::move(shared);
-    }
-  }
-  const Program::Node& node = program_.nodes[attempt.performer];
-  const py::object task_namespace = namespace_of(object);
-
-  const bool has_more = node.metadata || PyDict_Size(shared_metadata_.ptr()) != 0;
-  const py::object metadata = copy_of(has_more ? shared_metadata_ : py::handle(node.task_metadata));
-  if (node.metadata) check(PyDict_Update(metadata.ptr(), node.metadata.ptr()));
-  if (has_more) check(PyDict_Update(metadata.ptr(), node.task_metadata.ptr()));
-  store(metadata, name.metadata_step, py::int_(attempt.step));
-  store(metadata, name.metadata_namespace, task_namespace);
-  if (attempt.send_index) {
-    store(metadata, name.metadata_triggers, name.push_triggers);
-    store(metadata, name.metadata_path, py::make_tuple(name.push, *attempt.send_index, false));
-  }
-  const py::object configurable = copy_of(shared_configurable_);
-  store(configurable, name.checkpoint_ns, task_namespace);
-  store(configurable, name.task, object);
-  py::object config = copy_of(config_);
-  store(config, name.metadata, metadata);
-  store(config, name.configurable, configurable);
-  if (attempt.context) attempt.config = config;
-  return config;
 }
 
 py::object Machine::branch(py::handle task, const std::string& label) {

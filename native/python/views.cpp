@@ -1,4 +1,4 @@
-// The state as dicts. Each view keeps one dict in step with the commits, so a node's input is one copy.
+// The state as dicts. Each view keeps one dict in step with the commits, and lends a copy of it to calls.
 #include "machine.hpp"
 
 namespace agentcore::python {
@@ -17,25 +17,67 @@ std::optional<KeyId> Machine::key_id(py::handle name) {
   return key;
 }
 
-// A fresh dict of the view's keys, with the overlay's folded values on top.
-py::object Machine::snapshot(std::size_t index, std::span<const Write<Value>> overlay) {
+const py::object& Machine::committed(std::size_t index) {
   const Program::View& view = program_.views.at(index);
   const State<Value>& state = kernel_.state();
-  if (!mirrors_[index]) {
-    py::dict mirror;
+  if (!mirrors_[index].committed) {
+    py::dict values;
     const auto show = [&](KeyId key) {
-      if (const Value& value = state.get(key)) store(mirror, key_name(key), value);
+      if (const Value& value = state.get(key)) store(values, key_name(key), value);
     };
     std::ranges::for_each(view.keys, show);
     for (auto key = static_cast<KeyId>(program_.keys.size()); view.is_open && key < state.size(); ++key)
       show(key);
-    mirrors_[index] = std::move(mirror);
+    mirrors_[index].committed = std::move(values);
   }
-  py::object values = copy_of(mirrors_[index]);
+  return mirrors_[index].committed;
+}
+
+// A fresh dict of the view's keys, with the overlay's folded values on top.
+py::object Machine::snapshot(std::size_t index, std::span<const Write<Value>> overlay) {
+  py::object values = copy_of(committed(index));
   for (const Write<Value>& write : overlay) {
-    if (view.shows(write.key)) store(values, key_name(write.key), write.folded);
+    if (program_.views[index].shows(write.key)) store(values, key_name(write.key), write.folded);
   }
   return values;
+}
+
+// A snapshot for a node or a router. It is the one that the last call got, if that call only read it.
+py::object Machine::lend(std::size_t index, std::span<const Write<Value>> overlay) {
+  const Program::View& view = program_.views[index];
+  // A dict that gains a key cannot serve again.
+  const auto is_new = [&](const Write<Value>& write) {
+    return view.shows(write.key) && !kernel_.state().get(write.key);
+  };
+  if (!view.managed.empty() || std::ranges::any_of(overlay, is_new)) return snapshot(index, overlay);
+
+  std::unique_ptr<LentState> lent = std::move(mirrors_[index].lent);
+  if (!lent || !lent->values.is_reusable()) lent = std::make_unique<LentState>(snapshot(index, {}));
+  remove_overlay(*lent);
+  for (const Write<Value>& write : overlay) {
+    if (!view.shows(write.key)) continue;
+    lent->values.set(key_name(write.key), write.folded);
+    lent->overlay.push_back({write.key, write.folded});
+  }
+  py::object values = lent->values.dict();
+  mirrors_[index].lent = std::move(lent);
+  return values;
+}
+
+// Puts the committed value back at each key that a router was shown.
+void Machine::remove_overlay(LentState& lent) {
+  for (const auto& [key, shown] : lent.overlay) {
+    const Value& value = kernel_.state().get(key);
+    if (!value.is(shown)) lent.values.set(key_name(key), value);
+  }
+  lent.overlay.clear();
+}
+
+// Lets go of each input that its callee has changed or kept, so that what it holds is freed on time.
+void Machine::drop_used_inputs() {
+  for (Mirror& mirror : mirrors_) {
+    if (mirror.lent && !mirror.lent->values.is_reusable()) mirror.lent.reset();
+  }
 }
 
 // A snapshot in the shape that its schema promises to a node or a router.
@@ -53,15 +95,30 @@ void Machine::refresh_mirrors() {
   const State<Value>& state = kernel_.state();
   for (const KeyId key : state.written()) has_output_ |= program_.views[program_.output_view].shows(key);
   for (std::size_t index = 0; index < mirrors_.size(); ++index) {
-    py::object& mirror = mirrors_[index];
+    py::object& mirror = mirrors_[index].committed;
     if (!mirror) continue;
+    refresh_lent(index);
     const Py_ssize_t size = PyDict_GET_SIZE(mirror.ptr());
     for (const KeyId key : state.written()) {
       if (program_.views[index].shows(key)) store(mirror, key_name(key), state.get(key));
     }
     // A key's first value went in at the end. Build the dict again, in the schema's order.
-    if (PyDict_GET_SIZE(mirror.ptr()) != size && !program_.views[index].is_open) mirror = {};
+    if (PyDict_GET_SIZE(mirror.ptr()) != size && !program_.views[index].is_open) mirrors_[index] = {};
   }
+}
+
+void Machine::refresh_lent(std::size_t index) {
+  std::unique_ptr<LentState> lent = std::move(mirrors_[index].lent);
+  if (!lent || !lent->values.is_reusable()) return;
+  const std::span<const KeyId> written = kernel_.state().written();
+  // Often a router was shown the very keys that were written, and removing its overlay is all there is to do.
+  if (!std::ranges::equal(written, lent->overlay, {}, {}, &LentState::Shown::key)) {
+    for (const KeyId key : written) {
+      if (program_.views[index].shows(key)) lent->values.set(key_name(key), kernel_.state().get(key));
+    }
+  }
+  remove_overlay(*lent);
+  mirrors_[index].lent = std::move(lent);
 }
 
 py::object Machine::read(std::size_t view, bool with_finished) {
