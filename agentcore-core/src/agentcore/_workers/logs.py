@@ -4,145 +4,113 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Iterable
-from contextlib import suppress
-from itertools import takewhile
 
-from agentcore._journal.log import entries
+from agentcore._concurrency.promises import Promise
+from agentcore._concurrency.serial import SerialCalls
 from agentcore._journal.log.commits import busy
 from agentcore._journal.log.records import Record
 from agentcore._journal.log.storage import Storage
 from agentcore._journal.log.writer import Draft, Log
-from agentcore._journal.values.codec import encode, skim
-from agentcore.errors import JournalError, RunCancelled, ThreadBusyError
+from agentcore.errors import RunCancelled
 
 
-class _GuestLog(Log):
-    """A writer without the thread's lock, which is fenced once the thread has left its job.
+class GuestLog(Log):
+    """A writer without the thread's lock. It never waits for the storage, so await its `in_flight`.
 
-    Make it before reading the thread, so that any record that the reader has missed fences the writer.
+    Once a write has failed or was refused, so are all later ones.
     """
 
+    is_awaited = True
     is_fenced = False
-    fault: JournalError | None = None
+    """Whether the thread has left the writer's job, or another writer has taken its place."""
+    fault: BaseException | None = None
     """What the database said to a write. That is no failure of the graph's, so the call is tried again."""
+    _latest: Promise[None] | None = None
 
-    def __init__(self, storage: Storage, thread: str, is_current: Callable[[], bool]) -> None:
-        """`is_current` tells whether the thread is still with the writer's job."""
+    def __init__(self, storage: Storage, thread: str) -> None:
         self.storage = storage
         self.thread = thread
         self.lock = threading.RLock()
-        self._is_open = True
-        self._is_current = is_current
-        self._read_head()
+        self._is_closed = False
 
     @property
     def is_open(self) -> bool:
-        return self._is_open and not self.is_fenced
+        return not (self._is_closed or self._has_failed())
+
+    def in_flight(self) -> Promise[None] | None:
+        latest = self._latest
+        # In this order: a failure is noted before its promise is settled.
+        return latest if latest and (not latest.is_settled or self._has_failed()) else None
+
+    def flush(self) -> None:
+        if written := self.in_flight():
+            written.result()
 
     def close(self, status: str | None = None) -> None:
         with self.lock:
-            self._is_open = False
+            self._is_closed = True
 
-    def _read_head(self) -> None:
-        self._follow(self.storage.last_record(self.thread))
+    def _has_failed(self) -> bool:
+        return self.is_fenced or self.fault is not None
 
-    def _write(self, records: list[Record], *, durable: bool) -> bool:
+    def _extend(self, drafts: Iterable[Draft]) -> list[Record]:
+        """Chain records to this writer's last. The caller holds `lock`."""
+        if not self.is_open:
+            raise self.fault or RunCancelled
+        records = self._chain(drafts)
+        self._sequence = records[-1].sequence
+        self._head = records[-1].digest
+        return records
+
+
+class PlannerLog(GuestLog):
+    """Writes all or nothing, so that a checkpoint is never there without the breakpoint that follows it."""
+
+    def __init__(
+        self, storage: Storage, thread: str, last: Record | None, is_current: Callable[[], bool]
+    ) -> None:
+        """Read `last` before the rest of the thread, so that any record that is missed fences the writer.
+
+        `is_current` tells whether the thread is still with the writer's job.
+        """
+        super().__init__(storage, thread)
+        self._follow(last)
+        self._is_current = is_current
+        self._unwritten: list[Record] = []
+        self._commits = SerialCalls()
+
+    def append(self, drafts: Iterable[Draft], *, durable: bool, holds: bool = False) -> list[Record]:
+        with self.lock:
+            records = self._extend(drafts)
+            self._unwritten += records
+            if durable:  # An effect is about to start.
+                self.commit(durable=True)
+            return records
+
+    def commit(self, *, durable: bool) -> Promise[None]:
+        """Start to write all that has been appended. It fails with ThreadBusyError if the thread moved on."""
+        with self.lock:
+            self._latest = self._commits.start(self._write, self._unwritten, durable)
+            self._unwritten = []
+            return self._latest
+
+    def _write(self, records: list[Record], durable: bool) -> None:
+        if records and not self._has_failed():
+            try:
+                self.is_fenced = not self._append_while_current(records, durable)
+            except BaseException as error:
+                self.fault = error
+        if self._has_failed():
+            raise self.fault or busy(self.thread)
+
+    def _append_while_current(self, records: list[Record], durable: bool) -> bool:
         """Append the records if the thread is still the job's, and return whether that worked.
 
         It must ask, since pruning or deleting may free a sequence number, which then fences nobody. It asks
         again after a durable write: an effect may follow, and the writer may have stalled inside the write.
         """
-        try:
-            if self._is_current():
-                if not self.storage.append_records(self.thread, records, durable=durable):
-                    return False
-                if not durable or self._is_current():
-                    return True
-        except JournalError as error:
-            self.fault = error
-            raise
-        self.is_fenced = True
-        return False
-
-
-class PlannerLog(_GuestLog):
-    """Writes all or nothing, so that a checkpoint is never there without the breakpoint that follows it."""
-
-    def __init__(self, storage: Storage, thread: str, is_current: Callable[[], bool]) -> None:
-        super().__init__(storage, thread, is_current)
-        self._unwritten: list[Record] = []
-
-    def append(self, drafts: Iterable[Draft], *, durable: bool, holds: bool = False) -> list[Record]:
-        with self.lock:
-            if not self.is_open:
-                raise RunCancelled
-            records = self._chain(drafts)
-            self._unwritten += records
-            self._sequence = records[-1].sequence
-            self._head = records[-1].digest
-            if durable:  # An effect is about to start.
-                self.commit(durable=True)
-            return records
-
-    def commit(self, *, durable: bool) -> None:
-        """Write all that has been appended. Raises ThreadBusyError if the thread has moved on."""
-        records = self._unwritten
-        self._unwritten = []
-        if records and not self._write(records, durable=durable):
-            self.is_fenced = True
-        if self.is_fenced:
-            raise busy(self.thread)
-
-
-class TaskLog(_GuestLog):
-    """Writes one task's records between those of its siblings, until another worker claims the task."""
-
-    def __init__(self, storage: Storage, thread: str, task: str, is_current: Callable[[], bool]) -> None:
-        super().__init__(storage, thread, is_current)
-        self._task = task
-
-    def claim(self, checkpoint: int) -> bool:
-        """Become the task's only writer, unless its step or its job is over."""
-        newest = next(self.storage.scan_records(self.thread, ""), None)
-        if newest is None or newest.checkpoint != checkpoint:
-            return False
-        with suppress(RunCancelled):
-            self.append([("", checkpoint, entries.CLAIM, encode([self._task]))], durable=False)
-        return not self.is_fenced
-
-    def append(self, drafts: Iterable[Draft], *, durable: bool, holds: bool = False) -> list[Record]:
-        drafts = list(drafts)
-        with self.lock:
-            while self.is_open:
-                self._check_subgraphs(drafts)
-                records = self._chain(drafts)
-                if self._write(records, durable=durable):
-                    self._sequence = records[-1].sequence
-                    self._head = records[-1].digest
-                    return records
-                self._catch_up()
-            raise RunCancelled
-
-    def _catch_up(self) -> None:
-        seen = self._sequence
-        self._read_head()
-        missed = takewhile(lambda record: record.sequence > seen, self.storage.scan_records(self.thread, ""))
-        self.is_fenced |= not self._is_current() or any(
-            record.kind == entries.CHECKPOINT
-            or (record.kind == entries.CLAIM and skim(record.body) in ([], [self._task]))
-            for record in missed
+        return (
+            self._is_current()
+            and self.storage.append_records(self.thread, records, durable=durable)
+            and (not durable or self._is_current())
         )
-
-    def _check_subgraphs(self, drafts: list[Draft]) -> None:
-        """Refuse a session that another task is using. On workers, only their records can show that."""
-        for namespace, checkpoint, kind, _ in drafts:
-            if kind == entries.CHECKPOINT:
-                newest = next(self.storage.scan_records(self.thread, namespace), None)
-                if newest and newest.checkpoint >= checkpoint:
-                    self._catch_up()
-                    if self.is_fenced:
-                        raise RunCancelled
-                    raise ThreadBusyError(
-                        f"Two tasks use the subgraph session {namespace!r} at once. Add the subgraph as a "
-                        "node, whose tasks then take turns, or give each task a session of its own."
-                    )

@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import asyncio
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from agentcore import _kernel
 from agentcore._journal.log import entries
 from agentcore._journal.log.entries import Outcome
-from agentcore._journal.log.history import CheckpointReader
+from agentcore._journal.log.queues import off_loop
+from agentcore._journal.log.storage import Storage
 from agentcore._journal.values.codec import encode, skim
 from agentcore._kernel import Task
 from agentcore._runtime.drivers import asynchronous
 from agentcore._workers.jobs import Job, shared_saver_of
-from agentcore._workers.logs import TaskLog
-from agentcore._workers.relay import DEPENDENCIES, HELD, ORDER, BrokenSealError, Order, Relay, pack_error
+from agentcore._workers.relay import DEPENDENCIES, HELD, ORDER, Order, Relay, pack_error
+from agentcore._workers.steps import claim_task
 from agentcore._workers.worker import WorkerDriver
-from agentcore.errors import RunCancelled, WorkerError
+from agentcore.errors import AgentCoreError, RunCancelled, WorkerError
 
 if TYPE_CHECKING:
     from agentcore._runtime.executable import Executable
@@ -33,64 +35,90 @@ async def perform(graph: Executable, job: Job, task: str) -> None:
     """
     saver = shared_saver_of(graph)
     relay = Relay(saver, job.thread, job.key)
-    log = TaskLog(saver, job.thread, task, relay.is_current)
-    error: BaseException | None
-    orders = relay.fetch(ORDER)
+    orders = await off_loop(saver, relay.fetch, ORDER)
     try:
-        held = dict(relay.take(HELD))
-    except BrokenSealError:
-        return  # The next `plan` reads the same record, and fails the job.
-    if task in held or not log.claim(job.checkpoint):
-        return
-    try:
-        reader = CheckpointReader(saver, job.thread, "")
         order = Order(*next(orders))
-        head = reader.require(job.checkpoint)
-        performer = _Performer(graph, order, relay, log, head, graph._worker_observers)
-        status, error = await performer.perform(reader, task)
-    except (Exception, RunCancelled) as raised:
+    except StopIteration:
+        return  # The job has ended.
+    except Exception as error:
+        await _hold(saver, relay, task, error)
+        return
+    claimed = await claim_task(saver, job, order, task)
+    if claimed is None:
+        return
+    step, log = claimed
+    failure: BaseException | None
+    try:
+        head = await step.head_for_task()
+        dependencies = await off_loop(saver, relay.latest_dependencies)
+        performer = _Performer(graph, order, step.relay, log, head, dependencies, graph._worker_observers)
+        status, failure = await performer.perform(task, is_takeover=step.is_takeover)
+    except (Exception, RunCancelled) as error:
         status = _kernel.TASK_FAILED
-        error = raised
-    if log.is_fenced or status == _kernel.TASK_DONE:
+        failure = error
+    await log.settled()
+    if log.is_fenced:
         return
     if log.fault:
         raise log.fault
-    failure = error if isinstance(error, Exception) else WorkerError(f"A node raised {error!r}.")
-    relay.put(HELD, encode([task, pack_error(failure) if status == _kernel.TASK_FAILED else None]))
+    if log.refusal:
+        await _hold(saver, step.relay, task, log.refusal)
+    elif status == _kernel.TASK_FAILED:
+        if not isinstance(failure, Exception):
+            failure = WorkerError(f"A node raised {failure!r}.")
+        await _hold(saver, step.relay, task, failure)
+    elif status != _kernel.TASK_DONE:
+        await _hold(saver, step.relay, task, None)
+
+
+async def _hold(saver: Storage, relay: Relay, task: str, error: Exception | None) -> None:
+    """Tell the planner that the task has failed, or without an error that it has paused."""
+    await off_loop(saver, relay.put, HELD, encode([task, None if error is None else pack_error(error)]))
 
 
 class _Performer(WorkerDriver):
     """Runs one task of the step, and takes the others for done."""
 
-    async def perform(self, reader: CheckpointReader, task_id: str) -> tuple[int, BaseException | None]:
-        """Run the task, and return its status and why it failed."""
+    async def perform(self, task_id: str, *, is_takeover: bool) -> tuple[int, BaseException | None]:
+        """Run the task, and return its status and why it failed. If this is cancelled, it sends nothing."""
         run = self.run
         stop = _kernel.YIELDED
         sending = asyncio.ensure_future(self._keep_sending())
         try:
-            self.take_up(reader)
-            if (task := self._single_out(task_id)) is None:
-                return _kernel.TASK_DONE, None
-            if self._has_paused(task):
-                return _kernel.TASK_PAUSED, None
-            if self._head.ordinal == self._order.first_checkpoint and not run.ledger.answers:
-                run.ledger.early_answers.extend(self._order.early_answers)
-            self.enter_step()
-            await asynchronous.work_together(run)
-            task = next(task for task in run.machine.tasks() if task.id == task_id)
-            if task.status == _kernel.TASK_DONE:
+            try:
+                status, failure = await self._run_task(task_id, is_takeover)
+            except Exception as error:
+                status = _kernel.TASK_FAILED
+                failure = error
+            if status == _kernel.TASK_DONE:
                 stop = _kernel.DONE
-            elif task.status == _kernel.TASK_FAILED:
-                run.journal.record_stop(run, task.signal)
-            return task.status, task.signal
+            await self._send_dependencies()  # Before closing writes a lone task's record.
         finally:
             sending.cancel()
-            try:
-                if run.dependencies:
-                    self._relay.put(DEPENDENCIES, encode(run.dependencies.pack()))
-            finally:
-                run.close_at(stop, run.machine.error())
-            self.send_chunks()
+            run.close_at(stop, run.machine.error())
+        await self.send_chunks()
+        return status, failure
+
+    async def _run_task(self, task_id: str, is_takeover: bool) -> tuple[int, BaseException | None]:
+        run = self.run
+        self.take_up()
+        if (task := self._single_out(task_id)) is None:
+            return _kernel.TASK_DONE, None
+        if is_takeover and self._has_paused(task):
+            return _kernel.TASK_PAUSED, None
+        if self._head.ordinal == self._order.first_checkpoint and not run.ledger.answers:
+            run.ledger.early_answers.extend(self._order.early_answers)
+        self.enter_step()
+        await asynchronous.work_together(run)
+        task = next(task for task in run.machine.tasks() if task.id == task_id)
+        if task.status == _kernel.TASK_FAILED:
+            run.journal.record_stop(run, task.signal)
+        return task.status, task.signal
+
+    async def _send_dependencies(self) -> None:
+        if dependencies := self.run.dependencies:
+            encoded = encode([self._dependencies.sequence, dependencies.pack()])
+            await off_loop(self._log.storage, self._relay.put, DEPENDENCIES, encoded)
 
     def _single_out(self, task_id: str) -> Task | None:
         """Have the machine take the step's other tasks for done. Returns this one, if it is still to run."""
@@ -115,4 +143,6 @@ class _Performer(WorkerDriver):
     async def _keep_sending(self) -> None:
         while self._stream:
             await asyncio.sleep(_CHUNK_SECONDS)
-            self.send_chunks()
+            if self._stream.outbox:
+                with suppress(AgentCoreError, RunCancelled):  # Chunks may be lost, and the task goes on.
+                    await self.send_chunks()

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from contextlib import ExitStack, closing, suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from agentcore import _kernel
 from agentcore._journal.dispatch import end_dispatch
 from agentcore._journal.log import entries
 from agentcore._journal.log.entries import TaskEntry
-from agentcore._journal.log.history import CheckpointReader
+from agentcore._journal.log.queues import off_loop
 from agentcore._journal.log.records import DISPATCHED
 from agentcore._journal.log.writer import Log
 from agentcore._journal.values.codec import encode
@@ -18,8 +19,10 @@ from agentcore._runtime.drivers import asynchronous
 from agentcore._runtime.recording.breakpoints import hold_unreported
 from agentcore._runtime.recording.restoring import recall
 from agentcore._workers.jobs import Job, Step, shared_saver_of
+from agentcore._workers.loading import LoadedCheckpoint, load_head
 from agentcore._workers.logs import PlannerLog
-from agentcore._workers.relay import ENDING, HELD, ORDER, Order, Relay, pack_error
+from agentcore._workers.relay import ENDING, HELD, ORDER, Order, PackedDependencies, Relay, pack_error
+from agentcore._workers.steps import forget_step
 from agentcore._workers.worker import WorkerDriver, questions_of
 from agentcore.errors import GraphInterrupt, ThreadBusyError, WorkerError
 
@@ -38,22 +41,25 @@ async def plan(graph: Executable, job: Job) -> Step:
     """
     saver = shared_saver_of(graph)
     relay = Relay(saver, job.thread, job.key)
-    log = PlannerLog(saver, job.thread, relay.is_current)
-    if not relay.is_current():
-        return _ended(saver, job)
+    log = await off_loop(saver, _open_log, saver, job, relay)
+    if log is None:
+        return await off_loop(saver, _ended, saver, job)
     try:
         step = await _Planner.plan(graph, job, relay, log)
         failure = None
     except _TaskFailed as failed:
         step, failure = failed.args
     except Exception as error:
-        if log.fault or (log.is_fenced and relay.is_current()):
+        if log.fault or (log.is_fenced and await off_loop(saver, relay.is_current)):
             raise
         step = Step("failed", job.checkpoint)
         failure = pack_error(error)
-    if step.tasks or _end(saver, job, relay, step.status, failure, fences=False):
+    if not step.tasks or step.checkpoint != job.checkpoint:
+        forget_step(saver, job)
+    end = partial(_end, saver, job, relay, step.status, failure, fences=False)
+    if step.tasks or await off_loop(saver, end):
         return step
-    return _ended(saver, job)
+    return await off_loop(saver, _ended, saver, job)
 
 
 def stop(graph: Executable, job: Job, status: str, reason: str = "") -> Step:
@@ -68,6 +74,21 @@ def stop(graph: Executable, job: Job, status: str, reason: str = "") -> Step:
     if _end(saver, job, Relay(saver, job.thread, job.key), status, failure, fences=True):
         return Step(status, job.checkpoint)
     return _ended(saver, job)
+
+
+def _open_log(saver: BaseCheckpointSaver, job: Job, relay: Relay) -> PlannerLog | None:
+    """The planner's log, or None if the job has ended."""
+    log = PlannerLog(saver, job.thread, saver.last_record(job.thread), relay.is_current)
+    return log if relay.is_current() else None
+
+
+def _read_job(
+    log: PlannerLog, relay: Relay
+) -> tuple[Order, dict[str, Any], LoadedCheckpoint, PackedDependencies]:
+    """The job's order, its held tasks, the thread's head, and the run's dependencies."""
+    order = Order(*relay.take(ORDER)[0])
+    held = dict(relay.take(HELD))
+    return order, held, load_head(log.storage, log.thread), relay.latest_dependencies()
 
 
 def _ended(saver: BaseCheckpointSaver, job: Job) -> Step:
@@ -105,19 +126,16 @@ class _Planner(WorkerDriver):
     @classmethod
     async def plan(cls, graph: Executable, job: Job, relay: Relay, log: PlannerLog) -> Step:
         """Rebuild the job's run at the thread's head, and advance it until it has tasks or stops."""
-        order = Order(*relay.take(ORDER)[0])
-        reader = CheckpointReader(log.storage, job.thread, "")
-        held = dict(relay.take(HELD))
-        head = reader.newest()
-        assert head is not None
+        order, held, head, dependencies = await off_loop(log.storage, _read_job, log, relay)
         has_stopped = any(record.kind == entries.BREAKPOINT for record in head.note_records)
         if head.ordinal != job.checkpoint and has_stopped:  # An earlier try came this far.
             return Step("paused", head.ordinal)
         # The runtime limits how many tasks run at once, and `commit` makes the step durable.
         settings = {**order.settings, "max_concurrency": 0}
-        planner = cls(graph, order._replace(settings=settings, durability="async"), relay, log, head)
+        own_order = order._replace(settings=settings, durability="async")
+        planner = cls(graph, own_order, relay, log, head, dependencies)
         try:
-            planner.take_up(reader)
+            planner.take_up()
             recall(planner.run.machine, head, graph._blueprint)
             if head.ordinal != order.first_checkpoint:  # The caller has seen to the first one's breakpoints.
                 hold_unreported(planner.run.machine, head, planner.run.ledger.passed_before)
@@ -127,8 +145,8 @@ class _Planner(WorkerDriver):
             raise
         finally:
             planner.run.abort()
-            log.commit(durable=order.durability == "sync")
-            planner.send_chunks()
+            await log.commit(durable=order.durability == "sync")
+            await planner.send_chunks()
 
     async def _advance(self, held: dict[str, Any]) -> Step:
         machine = self.run.machine

@@ -10,10 +10,11 @@ from __future__ import annotations
 
 import json
 import os
+import threading
 import traceback
 from collections.abc import Iterator, Sequence
 from hashlib import shake_256
-from itertools import takewhile
+from itertools import chain, islice, takewhile
 from typing import TYPE_CHECKING, Any, Final, NamedTuple
 
 from agentcore._journal.log.records import DISPATCHED, GENESIS, Record
@@ -35,7 +36,7 @@ HELD: Final = "held"
 ENDING: Final = "outcome"
 """`[status, packed error or None]`. The index has the status too, but does not say which job wrote it."""
 DEPENDENCIES: Final = "baggage"
-"""What a run's Dependencies have packed. Workers of another release know the topic by this name."""
+"""`[sequence, packed]`: what a run's Dependencies have packed, having taken in the topic up to there."""
 
 _NONCE_SIZE = 12
 
@@ -55,6 +56,15 @@ class Order(NamedTuple):
     last_sequence: int
     """Of the thread's records before the job."""
     early_answers: list[Any]
+
+
+class PackedDependencies(NamedTuple):
+    """What a worker must unpack to know as much as those before it."""
+
+    packed: list[Any]
+    """Oldest first."""
+    sequence: int
+    """Of the last record that this stands for."""
 
 
 class BrokenSealError(WorkerError):
@@ -84,6 +94,7 @@ class Relay:
         self._cipher = require_cipher()(secret)
         self._tag = shake_256(secret).hexdigest(8)  # Keeps out a straggler from the thread's last job.
         self._read_upto: dict[str, int] = {}
+        self._putting = threading.Lock()  # Its users would only make each other try again.
 
     def open(self, order: Order) -> None:
         """Start the job's records with its order, in place of those of any earlier job."""
@@ -101,10 +112,23 @@ class Relay:
 
     def put(self, topic: str, *encoded: bytes) -> None:
         """Add encoded values to a topic. It does nothing once the job has ended."""
-        while encoded and (last := self._storage.last_record(self._name)):
-            records = self._seal(topic, encoded, first=last.sequence + 1, previous=self._newest(topic))
-            if self._storage.append_records(self._name, records, durable=False):
-                return
+        with self._putting:
+            while encoded and (last := self._storage.last_record(self._name)):
+                records = self._seal(topic, encoded, first=last.sequence + 1, previous=self._newest(topic))
+                if self._storage.append_records(self._name, records, durable=False):
+                    return
+
+    def latest_dependencies(self) -> PackedDependencies:
+        """The newest DEPENDENCIES, after those that their packer had not taken in."""
+        scan = self._storage.scan_records(self._name, self._tag + DEPENDENCIES)
+        newest = list(islice(scan, 2))
+        if not newest:
+            return PackedDependencies([], 0)
+        previous = newest[1].sequence if len(newest) > 1 else 0
+        [(taken_in, _)] = self._unseal(DEPENDENCIES, newest[:1], previous=previous)
+        records = list(takewhile(lambda record: record.sequence > taken_in, chain(newest, scan)))
+        unsealed = self._unseal(DEPENDENCIES, records[::-1], previous=taken_in)
+        return PackedDependencies([packed for _, packed in unsealed], newest[0].sequence)
 
     def take(self, topic: str) -> list[Any]:
         """What has come since this object last asked, oldest first."""

@@ -6,6 +6,7 @@ other writers off.
 
 from __future__ import annotations
 
+import asyncio
 import os
 import time
 from collections.abc import AsyncGenerator, Iterator
@@ -14,10 +15,12 @@ from typing import TYPE_CHECKING, Any
 
 from agentcore import _kernel
 from agentcore._concurrency.os_threads import in_thread
+from agentcore._concurrency.serial import SerialCalls
 from agentcore._journal.dispatch import end_dispatch, reclaim
 from agentcore._journal.log.records import DISPATCHED
 from agentcore._journal.values.codec import encode
-from agentcore._runtime.drivers.driver import Driver, LocalDriver
+from agentcore._runtime.drivers.driver import Driver
+from agentcore._runtime.drivers.storing import _wait_briefly
 from agentcore._runtime.recording.choosing import durability_named
 from agentcore._runtime.recording.restoring import recall, restore
 from agentcore._runtime.run import Run
@@ -52,7 +55,10 @@ _STOPS = {"finished": _kernel.DONE, "paused": _kernel.PAUSED}
 
 
 class RemoteDriver:
-    """Owns a run whose tasks workers do. It waits by polling the database."""
+    """Owns a run whose tasks workers do. It waits by polling the database.
+
+    Under asyncio, all that may wait is done on an OS thread, one call after another.
+    """
 
     _relay: Relay
     _job: Job | None = None
@@ -80,6 +86,7 @@ class RemoteDriver:
         self._thread = place.thread_id
         self._name = (graph.name, place.thread_id)
         self.stream = stream
+        self._calls = SerialCalls()
         self._is_submitted = False
         self._news_at = self._checked_at = time.monotonic()
         self._held_until = 0.0
@@ -93,17 +100,22 @@ class RemoteDriver:
             reclaim(self._saver, thread, unless=lambda: self._runtime.is_running(*self._name))
         run.open(input)
         try:
-            if announce(run.machine) != _kernel.YIELDED:
-                return LocalDriver(run, self.stream)  # Nothing is left to run, so it finds the same stop.
-            self._hand_over(settings)
+            if (stop := announce(run.machine)) == _kernel.YIELDED:
+                self._hand_over(settings)
+            else:
+                self._stop = stop  # Nothing is left to run, so there is no job.
         except BaseException as error:
             self._abort(error)
             raise
         return self
 
     async def aopen(self, input: Any) -> Driver:
-        await in_thread(self._runtime.connect)
-        return self.open(input)
+        await in_thread(self._runtime.connect)  # By itself, so that a caller who gives up stores nothing.
+        try:
+            return await self._calls.start(self.open, input)
+        except BaseException as error:
+            await self._abort_off_loop(error)
+            raise
 
     def _travelling_settings(self) -> Config:
         """The settings for the workers. Raises UnstorableValueError for one that cannot be sent."""
@@ -141,7 +153,7 @@ class RemoteDriver:
             )
         )
         if dependencies := self.run.dependencies:
-            self._relay.put(DEPENDENCIES, encode(dependencies.pack()))
+            self._relay.put(DEPENDENCIES, encode([0, dependencies.pack()]))
         self._job = job
         self._journal.hand_over()
 
@@ -155,41 +167,50 @@ class RemoteDriver:
 
     def follow(self) -> Iterator[Any]:
         try:
-            while pause := self._look():
+            while self._job and (pause := self._look()):
                 yield from self._chunks()
                 time.sleep(pause)
+            yield from self._chunks_before_breakpoint()
         except BaseException as error:
             self._abort(error)
             raise
-        yield from self._last_chunks()
+        try:
+            self._conclude()
+        except Exception:
+            yield from self._chunks()
+            raise
+        yield from self._chunks()
 
     async def afollow(self) -> AsyncGenerator[Any, None]:
-        import asyncio
-
-        looking = None
         try:
-            while True:
-                looking = asyncio.ensure_future(in_thread(self._look))
-                pause = await asyncio.shield(looking)
-                if not pause:
-                    break
+            while self._job and (pause := await self._calls.start(self._look)):
                 for chunk in self._chunks():
                     yield chunk
                 await asyncio.sleep(pause)
+            for chunk in self._chunks_before_breakpoint():
+                yield chunk
         except BaseException as error:
-            try:
-                if looking:  # It may be submitting the job, and must not do so after the cancellation.
-                    await asyncio.wait([looking])
-            finally:
-                self._abort(error)
+            await self._abort_off_loop(error)
             raise
-        for chunk in self._last_chunks():
+        concluding = self._calls.start(self._conclude)
+        try:
+            await concluding
+        except asyncio.CancelledError as cancellation:
+            await _wait_briefly(concluding, cancellation)
+            raise
+        except Exception:
+            for chunk in self._chunks():
+                yield chunk
+            raise
+        finally:
+            del concluding  # Its error's traceback holds this frame.
+        for chunk in self._chunks():
             yield chunk
 
     def leave(self) -> None:
         """Submit the job, and let it go on without a caller."""
         if self._job is None:
-            self.run.conclude(self.run.machine.advance())
+            self._conclude()
             return
         try:
             self._runtime.submit(self._job)
@@ -199,8 +220,14 @@ class RemoteDriver:
         finally:
             self._abort()
 
+    async def _abort_off_loop(self, error: BaseException) -> None:
+        """`_abort` after the call under way, which may yet lock the thread or submit the job."""
+        await _wait_briefly(self._calls.start(self._abort, error), error)
+
     def _abort(self, error: BaseException | None = None) -> None:
         """Stop the job if the workers still have it, and end the run."""
+        if not self.run.is_open:
+            return
         job = self._job
         self._job = None
         try:
@@ -263,7 +290,7 @@ class RemoteDriver:
         head = self._journal.read_head(run)
         status, failure = (self._relay.take(ENDING) or [("", None)])[-1]
         if dependencies := run.dependencies:
-            for packed in self._relay.take(DEPENDENCIES)[1:]:  # The first is its own.
+            for _, packed in self._relay.take(DEPENDENCIES)[1:]:  # The first is its own.
                 dependencies.unpack(packed)
         self._relay.close()
         self._journal.stop_recording(head)
@@ -294,17 +321,14 @@ class RemoteDriver:
         if self.stream and time.monotonic() >= self._held_until:
             yield from self.stream.drain()
 
-    def _last_chunks(self) -> Iterator[Any]:
-        """Conclude the run, and yield what is left. In that order, the consumer can resume the thread."""
-        self._held_until = 0.0
-        try:
-            self._conclude()
-        except Exception:
+    def _chunks_before_breakpoint(self) -> Iterator[Any]:
+        """The chunks of a run that needed no job. A consumer that leaves now has not heard of the stop."""
+        if not self._is_submitted and self.run.is_at_saved_breakpoint(self._stop):
             yield from self._chunks()
-            raise
-        yield from self._chunks()
 
     def _conclude(self) -> None:
+        """End the run. Its last chunks go out afterwards, so that their consumer can resume the thread."""
+        self._held_until = 0.0
         try:
             self.run.conclude(self._stop, self._ending)
         finally:

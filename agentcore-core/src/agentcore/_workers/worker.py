@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
+import threading
 from typing import TYPE_CHECKING, Any
 
 from agentcore import _kernel
-from agentcore._journal.log.history import CheckpointReader, StoredCheckpoint
-from agentcore._journal.log.writer import Log
+from agentcore._journal.log.history import StoredCheckpoint
+from agentcore._journal.log.queues import off_loop
 from agentcore._journal.values.codec import encode
 from agentcore._kernel import Machine
 from agentcore._runtime.place import place_of
-from agentcore._runtime.recording.breakpoints import passed_before
 from agentcore._runtime.recording.live import LiveJournal
 from agentcore._runtime.run import Run
 from agentcore._runtime.streams.stream import Stream
 from agentcore._runtime.terms import Terms
 from agentcore._types.controls import Interrupt
 from agentcore._workers.jobs import shared_saver_of
-from agentcore._workers.relay import CHUNKS, DEPENDENCIES, Order, Relay
+from agentcore._workers.loading import LoadedCheckpoint
+from agentcore._workers.logs import GuestLog
+from agentcore._workers.relay import CHUNKS, Order, PackedDependencies, Relay
 from agentcore.errors import UnstorableValueError
 
 if TYPE_CHECKING:
@@ -28,33 +30,38 @@ if TYPE_CHECKING:
 
 
 class WorkerDriver:
-    """Owns a job's run on a worker, for one `plan` or one `perform`."""
+    """Owns a job's run on a worker, for one `plan` or one `perform`. It is given all that it reads."""
 
     def __init__(
         self,
         graph: Executable,
         order: Order,
         relay: Relay,
-        log: Log,
-        head: StoredCheckpoint,
+        log: GuestLog,
+        head: LoadedCheckpoint,
+        dependencies: PackedDependencies,
         observers: Sequence[Observer] = (),
     ) -> None:
         self._order = order
         self._relay = relay
+        self._log = log
         self._head = head
+        self._dependencies = dependencies
+        self._sending = threading.Lock()
         self._stream = _RelayedStream(**order.stream) if order.stream else None
         steps_taken = head.header.step - order.first_step
         self._journal = LiveJournal(shared_saver_of(graph), order.durability, log, steps_taken)
+        self._journal.is_awaited = True
         place = place_of(graph, None, order.settings, order.context)
         before, after = order.breakpoints
         self.run = Run(graph, place, self._journal, terms=Terms(before, after, observers))
         self.run.drive_async()
-        self.run.take_dependencies_from(lambda: relay.take(DEPENDENCIES))
+        self.run.take_dependencies_from(lambda: dependencies.packed)
 
-    def take_up(self, reader: CheckpointReader) -> None:
+    def take_up(self) -> None:
         """Bring the run to the job's checkpoint, with the answers and effects of its step."""
-        self._journal.take_up(self.run, reader, self._head)
-        self.run.ledger.load(self._head, passed_before(self._head))
+        self._journal.take_up(self.run, self._head.reader, self._head)
+        self.run.ledger.load(self._head, self._head.passed_before)
 
     def enter_step(self) -> int:
         """Advance into the planned step, and return why the machine stopped.
@@ -68,9 +75,16 @@ class WorkerDriver:
             run.add_stream(self._stream)
         return run.machine.advance()
 
-    def send_chunks(self) -> None:
+    async def send_chunks(self) -> None:
+        """Send the stream's chunks to the caller, once the storage has what they tell of."""
         if self._stream:
-            self._relay.put(CHUNKS, *self._stream.drain())
+            await off_loop(self._log.storage, self._send_chunks, self._stream)
+
+    def _send_chunks(self, stream: Stream) -> None:
+        with self._sending:  # A call whose waiter has left may still be under way.
+            if chunks := list(stream.drain()):
+                self._log.flush()
+                self._relay.put(CHUNKS, *chunks)
 
 
 class _RelayedStream(Stream):
