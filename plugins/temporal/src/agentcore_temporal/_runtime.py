@@ -10,6 +10,7 @@ import os
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from datetime import timedelta
+from functools import cache
 from hashlib import sha256
 from typing import Any, TypeVar
 
@@ -17,6 +18,7 @@ from temporalio.api.enums.v1 import PendingWorkflowTaskState
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client, WorkflowExecutionStatus, WorkflowFailureError, WorkflowHandle
 from temporalio.envconfig import ClientConfig
+from temporalio.runtime import Runtime, TelemetryConfig
 from temporalio.service import RPCError, RPCStatusCode
 
 from agentcore import SettingError, run_blocking
@@ -88,7 +90,8 @@ class TemporalRuntime(GraphRuntime):
             raise SettingError("Temporal's address is HOST:PORT. A key goes in TEMPORAL_API_KEY.")
         self._options: dict[str, Any] = options
         self._progress = Progress(heartbeat_timeout, pause_timeout, max_history)
-        self._client: Client | None = None
+        self._clients: dict[int, Client] = {}
+        """By process id. A forked child can neither use its parent's client nor safely free it."""
         self._next_warning_at = 0.0
 
     def __repr__(self) -> str:
@@ -111,7 +114,7 @@ class TemporalRuntime(GraphRuntime):
         Raises:
             WorkerError: The server or its namespace is not there.
         """
-        if self._client is None:
+        if os.getpid() not in self._clients:
             self._request(lambda client: asyncio.sleep(0))  # Any request connects first.
 
     def submit(self, job: Job) -> None:
@@ -172,10 +175,11 @@ class TemporalRuntime(GraphRuntime):
         )
 
     async def _connected(self) -> Client:
-        """Return the client. The first call connects, and checks that the namespace exists."""
-        if self._client is None:
+        """Return this process's client. The first call connects, and checks that the namespace exists."""
+        process = os.getpid()
+        if process not in self._clients:
             try:
-                client = await Client.connect(self.address, namespace=self.namespace, **self._options)
+                client = await self._new_client()
             except (RuntimeError, ValueError) as error:
                 raise self._no_server() from error
             try:
@@ -184,8 +188,15 @@ class TemporalRuntime(GraphRuntime):
             except RPCError as error:
                 if error.status != RPCStatusCode.PERMISSION_DENIED:  # A key may be allowed workflows alone.
                     raise self._worker_error(error) from error
-            self._client = client
-        return self._client
+            self._clients[process] = client
+        return self._clients[process]
+
+    async def _new_client(self) -> Client:
+        try:
+            return await Client.connect(self.address, namespace=self.namespace, **self._options)
+        except AssertionError:  # The SDK's way to refuse a runtime of its own that was made before a fork.
+            options = {**self._options, "runtime": _sdk_runtime_of(os.getpid())}
+            return await Client.connect(self.address, namespace=self.namespace, **options)
 
     async def _has_job(self, handle: _Handle) -> bool:
         """Return whether a workflow is open and not idle."""
@@ -249,6 +260,12 @@ class TemporalRuntime(GraphRuntime):
             f"No Temporal server answers at {self.address}. Check the address, or start one with "
             "`temporal server start-dev`. That command is in conda-forge's temporalio-cli."
         )
+
+
+@cache
+def _sdk_runtime_of(process: int) -> Runtime:
+    """Return the SDK's native threads for a forked process, which has none of its parent's."""
+    return Runtime(telemetry=TelemetryConfig())
 
 
 async def _failure_of(handle: _Handle) -> str:
