@@ -40,6 +40,7 @@ class Machine final : Host<Value> {
   void ignore_waits() { kernel_.ignore_waits(); }
   void begin(Value input) { kernel_.begin(std::move(input)); }
   void fork(bool stops_again) { kernel_.fork(stops_again); }
+  void skip_sends(std::uint32_t count) { kernel_.skip_sends(count); }
   void rearm(bool stops) { kernel_.rearm(stops); }
   void edit(py::handle results, bool drops_gotos);
   int advance() { return static_cast<int>(kernel_.advance()); }

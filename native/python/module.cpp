@@ -38,6 +38,7 @@ void bind_machine(py::module_& module) {
                                   Type::method<&Machine::drive>("drive"),
                                   Type::method<&Machine::begin>("begin"),
                                   Type::method<&Machine::fork>("fork"),
+                                  Type::method<&Machine::skip_sends>("skip_sends"),
                                   Type::method<&Machine::rearm>("rearm"),
                                   Type::method<naming_conflicts<&Machine::steer, py::handle>>("steer"),
                                   Type::method<naming_conflicts<&Machine::edit, py::handle, bool>>("edit"),

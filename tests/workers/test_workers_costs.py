@@ -1,13 +1,15 @@
 """What workers read grows no faster than the job, and what they remember never lets an effect repeat."""
 
+import asyncio
 import threading
 from contextlib import ExitStack
 from itertools import cycle
 
 import pytest
 
-from agentcore import Budget, ChatAgent, Model, ToolCall
+from agentcore import Budget, ChatAgent, Model, ToolCall, workers
 from agentcore._journal.values.codec import encode
+from agentcore._workers import planning
 from agentcore._workers.relay import DEPENDENCIES, Relay
 from agentcore.checkpoint.sqlite import SqliteSaver
 from agentcore.errors import JournalError, ThreadBusyError
@@ -66,7 +68,9 @@ def ask(number):
 
 
 @pytest.mark.parametrize("node", [pay, ask])
-def test_a_task_reads_no_more_in_a_wide_step_than_in_a_narrow_one(open_saver, node):
+def test_a_task_reads_no_more_in_a_wide_step_than_in_a_narrow_one(open_saver, node, monkeypatch):
+    monkeypatch.setattr(planning, "MAX_TASKS", 5)
+
     def records_for_a_task(width):
         savers = [open_saver(str(width)) for _ in range(3)]
         caller, *others = (fan_out(node, saver, width) for saver in savers)
@@ -80,6 +84,45 @@ def test_a_task_reads_no_more_in_a_wide_step_than_in_a_narrow_one(open_saver, no
         return sum(saver.records_read for saver in savers[1:]) / width
 
     assert records_for_a_task(100) < 1.5 * records_for_a_task(10)
+
+
+def test_a_task_of_a_wide_step_keeps_its_place_and_its_question(open_saver):
+    def node(number, config):
+        return {"log": [(config["metadata"]["langgraph_path"][1], number, interrupt(number))]}
+
+    def outcome(graph):
+        questions = graph.invoke({}, THREAD)["__interrupt__"]
+        answers = {each.id: each.id for each in questions}
+        return graph.invoke(Command(resume=answers, update={"log": ["steered"]}), THREAD)
+
+    runtime = ThreadRuntime()
+    remote = outcome(runtime.serve(fan_out(node, open_saver("remote"), 6)))
+    runtime.join()
+    assert remote == outcome(fan_out(node, open_saver("local"), 6))
+
+
+def test_a_step_that_comes_in_parts_gives_out_again_a_task_whose_worker_was_lost(open_saver, monkeypatch):
+    monkeypatch.setattr(planning, "MAX_TASKS", 2)
+    tries = []
+
+    async def node(number):
+        tries.append(number)
+        if len(tries) == 1:
+            await asyncio.Event().wait()
+        return {"log": [number]}
+
+    async def lose_worker(task):
+        performing = asyncio.ensure_future(workers.perform(graph, hand.job, task))
+        while not tries:
+            await asyncio.sleep(0.01)
+        performing.cancel()
+
+    graph = fan_out(node, open_saver(), 5)
+    (hand := ByHand()).start(graph, {}, THREAD)
+    first, _ = hand.plan(graph).tasks
+    asyncio.run(lose_worker(first))
+    assert (finish(hand, graph), tries) == ("finished", [0, 1, 2, 3, 4, 0])
+    assert graph.get_state(THREAD).values == {"log": [0, 1, 2, 3, 4]}
 
 
 class Persistent(Model):
@@ -101,7 +144,9 @@ def look_up(page: int) -> str:
 @pytest.mark.parametrize("processes", [1, 3])
 def test_a_step_reads_no_more_in_a_long_turn_than_in_a_short_one(open_saver, processes):
     def agent(saver, runtime=None):
-        return ChatAgent(Persistent(), tools=[look_up], checkpointer=saver, runtime=runtime, budget=Budget(steps=60))
+        return ChatAgent(
+            Persistent(), tools=[look_up], checkpointer=saver, runtime=runtime, budget=Budget(steps=60)
+        )
 
     def records_for_a_step(steps):
         savers = [open_saver(str(steps)) for _ in range(processes)]

@@ -93,6 +93,10 @@ class Run {
     plan();
   }
 
+  // Call it before `restore`, whose agenda may then leave out that many of the step's first Sends. The rest
+  // keep their ids. It is for a host that performs a few tasks of a wide step, and never commits it.
+  void skip_sends(std::uint32_t count) { skipped_sends_ = count; }
+
   // Gives a planned task the outcome that it reached in an earlier run.
   void recall(Task<Value>& task, NodeId performer, Outcome<Value> outcome) {
     task.performer = performer;
@@ -236,7 +240,7 @@ class Run {
     for (const NodeId node : due_) step_.add(node);
     for (std::uint32_t index = 0; index < agenda_.sends.size(); ++index) {
       Task<Value>& task = step_.add(agenda_.sends[index].node);
-      task.send = index;
+      task.send = skipped_sends_ + index;
       task.serial = agenda_.sends[index].serial;
       task.input = agenda_.sends[index].input;
     }
@@ -346,6 +350,7 @@ class Run {
   Id origin_;
   std::uint64_t newest_ = 0;
   std::int64_t last_step_ = INT32_MAX;
+  std::uint32_t skipped_sends_ = 0;
   Phase phase_ = Phase::kPlanned;
   bool resumed_ = false;  // the step that a run resumes at has had its breakpoint
   bool stops_ = false;

@@ -49,8 +49,9 @@ async def perform(graph: Executable, job: Job, task: str) -> None:
     step, log = claimed
     failure: BaseException | None
     try:
-        head = await step.head_for_task()
+        head = await step.head()
         dependencies = await off_loop(saver, relay.latest_dependencies)
+        head = head.for_task(task)
         performer = _Performer(graph, order, step.relay, log, head, dependencies, graph._worker_observers)
         status, failure = await performer.perform(task, is_takeover=step.is_takeover)
     except (Exception, RunCancelled) as error:
@@ -102,6 +103,7 @@ class _Performer(WorkerDriver):
     async def _run_task(self, task_id: str, is_takeover: bool) -> tuple[int, BaseException | None]:
         run = self.run
         self.take_up()
+        self._head.index_tasks(run.machine.tasks())
         if (task := self._single_out(task_id)) is None:
             return _kernel.TASK_DONE, None
         if is_takeover and self._has_paused(task):

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
 from functools import partial
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from agentcore import _kernel
@@ -22,7 +24,7 @@ from agentcore._workers.jobs import Job, Step, shared_saver_of
 from agentcore._workers.loading import LoadedCheckpoint, load_head
 from agentcore._workers.logs import PlannerLog
 from agentcore._workers.relay import ENDING, HELD, ORDER, Order, PackedDependencies, Relay, pack_error
-from agentcore._workers.steps import forget_step
+from agentcore._workers.steps import forget_step, remember_due, unclaimed_tasks
 from agentcore._workers.worker import WorkerDriver, questions_of
 from agentcore.errors import GraphInterrupt, ThreadBusyError, WorkerError
 
@@ -44,6 +46,8 @@ async def plan(graph: Executable, job: Job) -> Step:
     log = await off_loop(saver, _open_log, saver, job, relay)
     if log is None:
         return await off_loop(saver, _ended, saver, job)
+    if unclaimed := await off_loop(saver, unclaimed_tasks, saver, job):
+        return _first_part(Step("running", job.checkpoint, unclaimed))
     try:
         step = await _Planner.plan(graph, job, relay, log)
         failure = None
@@ -54,10 +58,10 @@ async def plan(graph: Executable, job: Job) -> Step:
             raise
         step = Step("failed", job.checkpoint)
         failure = pack_error(error)
-    if not step.tasks or step.checkpoint != job.checkpoint:
-        forget_step(saver, job)
-    end = partial(_end, saver, job, relay, step.status, failure, fences=False)
-    if step.tasks or await off_loop(saver, end):
+    if step.tasks:
+        return _first_part(step)
+    forget_step(saver, job)
+    if await off_loop(saver, partial(_end, saver, job, relay, step.status, failure, fences=False)):
         return step
     return await off_loop(saver, _ended, saver, job)
 
@@ -74,6 +78,10 @@ def stop(graph: Executable, job: Job, status: str, reason: str = "") -> Step:
     if _end(saver, job, Relay(saver, job.thread, job.key), status, failure, fences=True):
         return Step(status, job.checkpoint)
     return _ended(saver, job)
+
+
+def _first_part(step: Step) -> Step:
+    return replace(step, tasks=dict(islice(step.tasks.items(), MAX_TASKS)))
 
 
 def _open_log(saver: BaseCheckpointSaver, job: Job, relay: Relay) -> PlannerLog | None:
@@ -139,7 +147,7 @@ class _Planner(WorkerDriver):
             recall(planner.run.machine, head, graph._blueprint)
             if head.ordinal != order.first_checkpoint:  # The caller has seen to the first one's breakpoints.
                 hold_unreported(planner.run.machine, head, planner.run.ledger.passed_before)
-            return await planner._advance(held)
+            step = await planner._advance(held)
         except Exception as error:
             planner._blame_lone_task(error)
             raise
@@ -147,6 +155,11 @@ class _Planner(WorkerDriver):
             planner.run.abort()
             await log.commit(durable=order.durability == "sync")
             await planner.send_chunks()
+        if step.checkpoint != job.checkpoint:
+            forget_step(log.storage, job)
+        if len(step.tasks) > MAX_TASKS:
+            remember_due(log.storage, replace(job, checkpoint=step.checkpoint), order, step.tasks)
+        return step
 
     async def _advance(self, held: dict[str, Any]) -> Step:
         machine = self.run.machine
@@ -165,7 +178,7 @@ class _Planner(WorkerDriver):
     def _step_of(self, tasks: list[Task], held: dict[str, Any]) -> Step:
         """The tasks that are still to run. If all are `held`, the job has failed or paused."""
         checkpoint, _, _ = self.run.machine.position()
-        if due := [task for task in tasks if task.id not in held][:MAX_TASKS]:
+        if due := [task for task in tasks if task.id not in held]:
             return Step("running", checkpoint, {task.id: task.node.name for task in due})
         unfinished = {task.id for task in tasks}  # One try of a task may fail, and yet the task be saved.
         if failures := [failure for task, failure in held.items() if failure and task in unfinished]:

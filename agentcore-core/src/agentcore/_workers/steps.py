@@ -38,15 +38,16 @@ class OpenStep:
         )
         self.tried: set[str] = set()
         """The tasks that it has been given."""
+        self.due: dict[str, str] = {}
+        """The node of each task that was to run, if this process has planned the step in parts."""
         self._storage = storage
         self._job = job
         self._head: Promise[LoadedCheckpoint] | None = None
         self._loading = threading.Lock()
 
-    async def head_for_task(self) -> LoadedCheckpoint:
-        """The step's checkpoint, for a task that has been claimed."""
+    async def head(self) -> LoadedCheckpoint:
+        """The step's checkpoint. Claim a task first."""
         with self._loading:
-            is_first = self._head is None
             loading = self._head = self._head or start_call(self._storage, self._load)
         try:
             head = await loading
@@ -56,8 +57,6 @@ class OpenStep:
         agenda = head.agenda
         if len(self.writer.claimed) >= len(agenda.triggered) + len(agenda.released) + len(agenda.sends):
             _forget(self)
-        if head.has_commands and not is_first:  # Each task applies them, and a reducer may change its values.
-            return await off_loop(self._storage, self._load)
         return head
 
     def _load(self) -> LoadedCheckpoint:
@@ -82,6 +81,28 @@ async def claim_task(storage: Storage, job: Job, order: Order, task: str) -> tup
     return (step, log) if task not in held and await log.claim() else None
 
 
+def remember_due(storage: Storage, job: Job, order: Order, due: dict[str, str]) -> None:
+    """Keep the tasks of a step that comes in parts, so that the next part takes no reading of the whole."""
+    with _lock:
+        _step_for(storage, job, order).due = due
+
+
+def unclaimed_tasks(storage: Storage, job: Job) -> dict[str, str]:
+    """The remembered tasks that nobody has begun, while their step lasts. It waits for the storage."""
+    step = _steps.get((id(storage), job.key))
+    if step is None or not step.due or step.writer.job != job or step.writer.has_failed:
+        return {}
+    if not step.writer.try_to_catch_up() or step.writer.is_over:
+        return {}
+    try:
+        held = dict(step.relay.take(HELD))  # A task can fail before its claim, if it cannot decode the order.
+    except BrokenSealError:
+        return {}  # Planning in full reads the same record, and fails the job.
+    begun = step.writer.claimed | held.keys()
+    step.due = {task: node for task, node in step.due.items() if task not in begun}
+    return step.due
+
+
 def forget_step(storage: Storage, job: Job) -> None:
     """Free what this process keeps of the job's step."""
     with _lock:
@@ -90,18 +111,24 @@ def forget_step(storage: Storage, job: Job) -> None:
 
 def _shared_step(storage: Storage, job: Job, order: Order, task: str) -> OpenStep | None:
     """The step that this process's tasks share, unless it has been given this task before."""
-    key = (id(storage), job.key)
     with _lock:
-        step = _steps.get(key)
-        if step is None or step.writer.job != job or step.writer.has_failed:
-            step = _steps[key] = OpenStep(storage, job, order, is_takeover=False)
-        _steps.move_to_end(key)
-        if len(_steps) > _MAX_STEPS:
-            _steps.popitem(last=False)
+        step = _step_for(storage, job, order)
         if task in step.tried:
             return None
         step.tried.add(task)
         return step
+
+
+def _step_for(storage: Storage, job: Job, order: Order) -> OpenStep:
+    """The job's shared step, which is made if there is none. The caller holds `_lock`."""
+    key = (id(storage), job.key)
+    step = _steps.get(key)
+    if step is None or step.writer.job != job or step.writer.has_failed:
+        step = _steps[key] = OpenStep(storage, job, order, is_takeover=False)
+    _steps.move_to_end(key)
+    if len(_steps) > _MAX_STEPS:
+        _steps.popitem(last=False)
+    return step
 
 
 def _forget(step: OpenStep) -> None:

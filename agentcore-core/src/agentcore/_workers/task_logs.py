@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
@@ -107,6 +108,7 @@ class StepWriter:
         self._last: Record | None = None
         self._last_of_root: Record | None = None
         self._writes = Batcher(self._handle, max_items=_MAX_WRITES)
+        self._turn = threading.Lock()
 
     def claim(self, log: TaskLog) -> Promise[None]:
         draft = ("", self.job.checkpoint, entries.CLAIM, encode([log.task]))
@@ -115,14 +117,28 @@ class StepWriter:
     def append(self, log: TaskLog, drafts: list[Draft], *, durable: bool) -> Promise[None]:
         return self._queue(_Write(log, drafts, durable, is_claim=False, promise=Promise()))
 
+    def try_to_catch_up(self) -> bool:
+        """Read what other writers have claimed so far. Returns False during a write, which may be stalled."""
+        if not self._turn.acquire(blocking=False):
+            return False
+        try:
+            self._catch_up()
+        except BaseException:
+            self.has_failed = True
+            raise
+        finally:
+            self._turn.release()
+        return True
+
     def _queue(self, write: _Write) -> Promise[None]:
         self._writes.add(write)
         return write.promise
 
     def _handle(self, writes: list[_Write]) -> None:
         try:
-            while not self._try_to_append(writes):
-                pass  # Another writer was first.
+            with self._turn:
+                while not self._try_to_append(writes):
+                    pass  # Another writer was first.
         except BaseException as error:
             self.has_failed = True
             for write in writes:

@@ -60,6 +60,7 @@ class WorkerDriver:
 
     def take_up(self) -> None:
         """Bring the run to the job's checkpoint, with the answers and effects of its step."""
+        self.run.machine.skip_sends(self._head.skipped_sends)
         self._journal.take_up(self.run, self._head.reader, self._head)
         self.run.ledger.load(self._head, self._head.passed_before)
 
