@@ -38,6 +38,12 @@ def in_child(work):
 
 graph = build()
 call(graph, "parent")
+in_child(lambda: None)
+# The SDK's threads have ended. A child that inherits their place in its tables hangs now and then.
+if os.path.isdir("/proc/self/task"):
+    names = [open(f"/proc/self/task/{each}/comm").read() for each in os.listdir("/proc/self/task")]
+    assert not any("tokio" in name or "temporal" in name for name in names), names
+call(graph, "between")
 in_child(lambda: (call(graph, "child"), in_child(lambda: call(graph, "grandchild"))))
 in_child(lambda: call(build(), "new"))
 call(graph, "again")
@@ -73,7 +79,9 @@ def run(tmp_path_factory, temporal_address):
 
 
 def test_a_forked_child_connects_anew_and_its_parent_goes_on(run):
-    assert run(FORKS) == [f"{name} 4" for name in ("parent", "child", "grandchild", "new", "again")]
+    assert run(FORKS) == [
+        f"{name} 4" for name in ("parent", "between", "child", "grandchild", "new", "again")
+    ]
 
 
 @pytest.mark.parametrize("graph", ["build()", "None"], ids=["built before", "built after"])

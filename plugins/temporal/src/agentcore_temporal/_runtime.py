@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import asyncio
-import atexit
 import json
 import logging
 import os
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from datetime import timedelta
-from functools import cache
 from hashlib import sha256
 from typing import Any, TypeVar
 
@@ -18,13 +16,13 @@ from temporalio.api.enums.v1 import PendingWorkflowTaskState
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client, WorkflowExecutionStatus, WorkflowFailureError, WorkflowHandle
 from temporalio.envconfig import ClientConfig
-from temporalio.runtime import Runtime, TelemetryConfig
 from temporalio.service import RPCError, RPCStatusCode
 
 from agentcore import SettingError, run_blocking
 from agentcore.errors import WorkerError
 from agentcore.workers import GraphRuntime, Job
 
+from ._connections import connections
 from ._workflow import IDLE, Progress, ThreadWorkflow, WorkflowStatus
 
 T = TypeVar("T")
@@ -35,10 +33,6 @@ _PATIENCE_SECONDS = 5.0
 """How long a workflow may wait for a worker before the caller is told."""
 _MAX_ID_BYTES = 255
 _log = logging.getLogger("agentcore.temporal")
-
-# The SDK's native threads deliver a result before they leave Python, and abort the process if it ends
-# in between. Nothing can join them: https://github.com/temporalio/sdk-python/issues/300
-atexit.register(time.sleep, 0.2)
 
 
 class TemporalRuntime(GraphRuntime):
@@ -90,8 +84,6 @@ class TemporalRuntime(GraphRuntime):
             raise SettingError("Temporal's address is HOST:PORT. A key goes in TEMPORAL_API_KEY.")
         self._options: dict[str, Any] = options
         self._progress = Progress(heartbeat_timeout, pause_timeout, max_history)
-        self._clients: dict[int, Client] = {}
-        """By process id. A forked child can neither use its parent's client nor safely free it."""
         self._next_warning_at = 0.0
 
     def __repr__(self) -> str:
@@ -114,7 +106,7 @@ class TemporalRuntime(GraphRuntime):
         Raises:
             WorkerError: The server or its namespace is not there.
         """
-        if os.getpid() not in self._clients:
+        if self not in connections.clients:
             self._request(lambda client: asyncio.sleep(0))  # Any request connects first.
 
     def submit(self, job: Job) -> None:
@@ -175,28 +167,24 @@ class TemporalRuntime(GraphRuntime):
         )
 
     async def _connected(self) -> Client:
-        """Return this process's client. The first call connects, and checks that the namespace exists."""
-        process = os.getpid()
-        if process not in self._clients:
-            try:
-                client = await self._new_client()
-            except (RuntimeError, ValueError) as error:
-                raise self._no_server() from error
-            try:
-                request = DescribeNamespaceRequest(namespace=self.namespace)
-                await client.workflow_service.describe_namespace(request, timeout=_RPC_TIMEOUT)
-            except RPCError as error:
-                if error.status != RPCStatusCode.PERMISSION_DENIED:  # A key may be allowed workflows alone.
-                    raise self._worker_error(error) from error
-            self._clients[process] = client
-        return self._clients[process]
+        """Return the client for requests. The first call connects, as does the first after a fork."""
+        if self not in connections.clients:
+            connections.clients[self] = await self._new_client(runtime=connections.sdk_runtime())
+        return connections.clients[self]
 
-    async def _new_client(self) -> Client:
+    async def _new_client(self, **defaults: Any) -> Client:
+        """Connect, and check that the namespace exists. `client_options` win over the `defaults`."""
         try:
-            return await Client.connect(self.address, namespace=self.namespace, **self._options)
-        except AssertionError:  # The SDK's way to refuse a runtime of its own that was made before a fork.
-            options = {**self._options, "runtime": _sdk_runtime_of(os.getpid())}
-            return await Client.connect(self.address, namespace=self.namespace, **options)
+            client = await Client.connect(self.address, namespace=self.namespace, **defaults | self._options)
+        except (RuntimeError, ValueError) as error:
+            raise self._no_server() from error
+        try:
+            request = DescribeNamespaceRequest(namespace=self.namespace)
+            await client.workflow_service.describe_namespace(request, timeout=_RPC_TIMEOUT)
+        except RPCError as error:
+            if error.status != RPCStatusCode.PERMISSION_DENIED:  # A key may be allowed workflows alone.
+                raise self._worker_error(error) from error
+        return client
 
     async def _has_job(self, handle: _Handle) -> bool:
         """Return whether a workflow is open and not idle."""
@@ -248,7 +236,8 @@ class TemporalRuntime(GraphRuntime):
             except RPCError as error:
                 raise self._worker_error(error) from error
 
-        return run_blocking(connect_and_send())
+        with connections.request():
+            return run_blocking(connect_and_send())
 
     def _worker_error(self, error: RPCError) -> WorkerError:
         if error.status == RPCStatusCode.UNAVAILABLE:
@@ -260,12 +249,6 @@ class TemporalRuntime(GraphRuntime):
             f"No Temporal server answers at {self.address}. Check the address, or start one with "
             "`temporal server start-dev`. That command is in conda-forge's temporalio-cli."
         )
-
-
-@cache
-def _sdk_runtime_of(process: int) -> Runtime:
-    """Return the SDK's native threads for a forked process, which has none of its parent's."""
-    return Runtime(telemetry=TelemetryConfig())
 
 
 async def _failure_of(handle: _Handle) -> str:

@@ -52,7 +52,7 @@ async def serve(
     if concurrency < 1:
         raise SettingError("A worker's concurrency is at least 1.")
     runtime = runtime or own_runtime(targets) or TemporalRuntime()
-    client = await runtime._connected()
+    client = await runtime._new_client()
     # Nodes get a loop of their own: one that blocks it must not look like a lost worker.
     loop = asyncio.new_event_loop()
     threading.Thread(target=_run_until_stopped, args=(loop,), name="agentcore-nodes", daemon=True).start()
