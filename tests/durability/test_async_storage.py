@@ -256,28 +256,6 @@ async def test_a_caller_that_leaves_at_any_moment_and_asks_again_pays_once(saver
     assert turns_of_the_loop > 2
 
 
-async def test_a_caller_that_leaves_during_the_last_commit_gets_the_same_reply_next_time(tmp_path):
-    saver, paid = SqliteSaver(tmp_path / "threads.db"), []
-    commit, loop = saver.commit_together, asyncio.get_running_loop()
-
-    def cancel_at_the_end(commits):
-        if commits[0].info and commits[0].info.status == "finished" and not chat.done():
-            asyncio.run_coroutine_threadsafe(cancel(), loop).result()
-        return commit(commits)
-
-    async def cancel():
-        chat.cancel()
-
-    saver.commit_together = cancel_at_the_end
-    agent = shop(saver, paid)
-    chat = asyncio.ensure_future(agent.achat("Pay.", thread="t"))
-    with pytest.raises(asyncio.CancelledError):
-        await chat
-
-    assert ((await agent.achat("Pay.", thread="t")).text, paid) == ("Paid.", [17])
-    assert len(agent.history("t")) == 4
-
-
 async def test_a_locked_file_delays_no_reader_and_a_timeout_ends_the_wait(tmp_path):
     path, paid = tmp_path / "threads.db", []
     agent = shop(SqliteSaver(path), paid)
@@ -339,3 +317,158 @@ async def test_a_subclass_sees_every_record_that_it_asks_to(kind, tmp_path, requ
     await graph.ainvoke({}, THREAD)
 
     assert seen == list(saver.read_records("t"))
+
+
+@contextmanager
+def holding_up(saver, is_held):
+    """Holds up the commits that `is_held` picks, and yields a function that waits for the first."""
+    commit, may_go_on, is_waiting = saver.commit_together, threading.Event(), threading.Event()
+
+    def commit_later(commits):
+        if any(map(is_held, commits)):
+            is_waiting.set()
+            may_go_on.wait()
+        return commit(commits)
+
+    async def reached():
+        await asyncio.to_thread(is_waiting.wait)
+
+    saver.commit_together = commit_later
+    try:
+        yield reached
+    finally:
+        may_go_on.set()
+        del saver.commit_together
+
+
+def has_record(text):
+    return lambda commit: any(text in record.body for record in commit.records)
+
+
+def finishes(commit):
+    return commit.info is not None and commit.info.status == "finished"
+
+
+async def leave_at(saver, is_held, call):
+    """Cancel the call while one of its commits is under way, and then let that through."""
+    with holding_up(saver, is_held) as reached:
+        running = asyncio.ensure_future(call)
+        await reached()
+        running.cancel()
+        await asyncio.sleep(0.01)
+    with pytest.raises(asyncio.CancelledError):
+        await running
+
+
+def till(saver, paid):
+    async def pay():
+        paid.append(17)
+        return "receipt"
+
+    async def node(state, runtime):
+        return {"steps": [await runtime.aeffect("pay", pay)]}
+
+    return chain(saver, node)
+
+
+@pytest.fixture
+def file_saver(tmp_path):
+    with SqliteSaver(tmp_path / "threads.db") as saver:
+        yield saver
+
+
+@pytest.mark.parametrize("way", ["invoke", "chat"])
+async def test_a_caller_that_leaves_at_the_end_twice_in_a_row_pays_once(file_saver, way):
+    paid = []
+    graph, agent = till(file_saver, paid), shop(file_saver, paid)
+
+    def call():
+        return graph.ainvoke({"steps": []}, THREAD) if way == "invoke" else agent.achat("Pay.", thread="t")
+
+    await leave_at(file_saver, finishes, call())
+    await leave_at(file_saver, finishes, call())
+    await call()
+
+    assert (paid, file_saver.get_thread("t").status) == ([17], "finished")
+
+
+async def test_a_stream_that_is_left_before_its_last_chunk_pays_once(file_saver):
+    paid = []
+    graph = till(file_saver, paid)
+
+    async def read():
+        return [chunk async for chunk in graph.astream({"steps": []}, THREAD)]
+
+    await leave_at(file_saver, has_record(b"\xa5steps\x91\xa7receipt"), read())
+    assert (await graph.ainvoke({"steps": []}, THREAD), paid) == ({"steps": ["receipt"]}, [17])
+
+
+async def test_closing_a_checkpointer_waits_for_what_a_cancelled_run_has_left(tmp_path):
+    paid = []
+    with SqliteSaver(tmp_path / "threads.db") as saver, holding_up(saver, finishes) as reached:
+        running = asyncio.ensure_future(till(saver, paid).ainvoke({"steps": []}, THREAD))
+        await reached()
+        running.cancel()
+        await asyncio.wait([running])
+
+    with SqliteSaver(tmp_path / "threads.db") as saver:
+        assert (await till(saver, paid).ainvoke({"steps": []}, THREAD), paid) == (
+            {"steps": ["receipt"]},
+            [17],
+        )
+
+
+async def test_a_node_that_gives_up_while_a_result_is_stored_gets_it_on_its_next_try(file_saver):
+    paid = []
+
+    async def pay():
+        paid.append(17)
+        return "receipt"
+
+    async def node(state, runtime):
+        with holding_up(file_saver, has_record(b"receipt")) as reached, suppress(asyncio.CancelledError):
+            own_task = asyncio.current_task()
+            asyncio.ensure_future(reached()).add_done_callback(lambda _: own_task.cancel())
+            await runtime.aeffect("pay", pay)
+        return {"steps": [await runtime.aeffect("pay", pay)]}
+
+    assert (await chain(file_saver, node).ainvoke({}, THREAD), paid) == ({"steps": ["receipt"]}, [17])
+
+
+@pytest.mark.parametrize("kind", ["async", "blocking"])
+async def test_an_effect_whose_caller_leaves_while_its_intent_is_stored_has_not_happened(file_saver, kind):
+    paid = []
+    graph = till(file_saver, paid)
+    if kind == "blocking":
+        graph = chain(
+            file_saver, lambda state, runtime: {"steps": [runtime.effect("pay", lambda: paid.append(17))]}
+        )
+
+    await leave_at(file_saver, has_record(b"started"), graph.ainvoke({}, THREAD))
+    assert paid == []
+
+    assert "__interrupt__" not in await graph.ainvoke(None, THREAD)
+    assert paid == [17]
+
+
+async def test_one_threads_bad_metadata_fails_no_other(file_saver):
+    configs = [{"configurable": {"thread_id": str(number)}, "metadata": {"size": 1}} for number in range(10)]
+    configs[5]["metadata"]["size"] = 10**5000
+    results = await till(file_saver, []).abatch([{}] * 10, configs, return_exceptions=True)
+    assert [place for place, result in enumerate(results) if isinstance(result, Exception)] == [5]
+
+
+async def test_a_lent_connection_to_memory_stays_on_its_own_os_thread():
+    with closing(sqlite3.connect(":memory:")) as connection:
+        assert await till(SqliteSaver(connection), []).ainvoke({}, THREAD) == {"steps": ["receipt"]}
+
+
+async def test_a_locked_table_delays_no_other_schema(postgres_url):
+    locked, free = (shop(PostgresSaver(postgres_url, schema=name), []) for name in ("locked", "free"))
+
+    with psycopg.connect(postgres_url) as administrator:
+        administrator.execute("LOCK locked.agentcore_records IN EXCLUSIVE MODE")
+        waiting = asyncio.ensure_future(locked.achat("Pay.", thread="t"))
+        assert ((await free.achat("Pay.", thread="t")).text, waiting.done()) == ("Paid.", False)
+
+    assert (await waiting).text == "Paid."

@@ -1,6 +1,7 @@
 """What workers read grows no faster than the job, and what they remember never lets an effect repeat."""
 
 import asyncio
+import os
 import threading
 from contextlib import ExitStack
 from itertools import cycle
@@ -246,3 +247,22 @@ def test_of_two_tasks_that_use_one_session_at_once_only_one_runs(tmp_path):
             graph.invoke({}, THREAD)
         runtime.join()
     assert ran == [1]
+
+
+def test_a_subgraph_on_workers_keeps_a_large_value_that_siblings_have_written_around(open_saver):
+    everyone = threading.Barrier(3, timeout=30)
+
+    def write_much(state, runtime):
+        everyone.wait()  # So that each task's records land between those of its siblings.
+        return {"text": runtime.effect("fetch", lambda: os.urandom(100_000).hex())}
+
+    inner = StateGraph(dict).add_sequence([write_much, ("copy", lambda state: {"copy": state["text"][1:]})])
+    inner = inner.add_edge(START, "write_much").compile()
+    graph = fan_out(
+        lambda _: {"log": [len(inner.invoke({"text": os.urandom(100_000).hex()}))]}, open_saver(), 3
+    )
+
+    ThreadRuntime().serve(graph).invoke({}, THREAD)
+
+    states = [each.read_values() for each in open_saver().read_checkpoints("t") if each.namespace]
+    assert sum("copy" in state for state in states) == 3

@@ -13,7 +13,15 @@ import pytest
 from agentcore import workers
 from agentcore._journal.log.storage import relay_of
 from agentcore._journal.values.codec import encode
-from agentcore._workers.relay import CHUNKS, DEPENDENCIES, HELD, ORDER, BrokenSealError, Order, Relay
+from agentcore._workers.relay import (
+    CHUNKS,
+    DEPENDENCIES,
+    ORDER,
+    STOPPED_TASKS,
+    BrokenSealError,
+    JobOptions,
+    Relay,
+)
 from agentcore.checkpoint.sqlite import SqliteSaver
 from agentcore.errors import WorkerError
 from agentcore.graph import START, StateGraph
@@ -54,7 +62,7 @@ def flip_the_last(records):
 
 def open_relay(saver, thread="t"):
     relay = Relay(saver, thread, KEY)
-    relay.open(Order({}, {"is_staff": False}, "sync", ((), ()), None, 0, 1, 0, []))
+    relay.open(JobOptions({}, {"is_staff": False}, "sync", ((), ()), None, 0, 1, 0, []))
     relay.put(CHUNKS, encode("first"), encode("second"))
     relay.put(DEPENDENCIES, encode("baggage"))
     relay.put(CHUNKS, encode("third"))
@@ -127,7 +135,7 @@ def test_a_changed_record_of_a_task_fails_the_job_and_repeats_no_task(saver, is_
         async def _perform(self, job, task):
             if is_done:
                 await super()._perform(job, task)
-            Relay(saver, job.thread, job.key).put(HELD, encode([task, None]))
+            Relay(saver, job.thread, job.key).put(STOPPED_TASKS, encode([task, None]))
             rewrite(saver, flip_the_last)
             await super()._perform(job, task)
 

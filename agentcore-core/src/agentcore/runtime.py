@@ -13,7 +13,7 @@ from agentcore._kernel import Task, current_task
 from agentcore._runtime.settings import thread_id_of
 from agentcore._runtime.streams.stream import emit
 from agentcore._runtime.tasks.effects import Effect, idempotency_key
-from agentcore._runtime.tasks.scope import attempt_scope_of, lineage, running_task, show_progress
+from agentcore._runtime.tasks.scope import attempt_scope_of, call_chain, running_task, show_progress
 
 if TYPE_CHECKING:
     from datetime import datetime
@@ -101,7 +101,7 @@ class Runtime(Generic[ContextT]):
     @cached_property
     def previous(self) -> Any:
         """In an entrypoint: what its last run on this thread saved."""
-        for task in lineage(self._task):
+        for task in call_chain(self._task):
             blueprint = task.run.graph._blueprint
             if PREVIOUS_KEY in blueprint.key_ids:
                 return task.run.machine.read(blueprint.stored_view, False).get(PREVIOUS_KEY)
@@ -215,7 +215,7 @@ class Runtime(Generic[ContextT]):
 
     def _handlers(self, kind: str, name: str) -> Any:
         """The "tools" or the "models" of the nearest graph that has the name, or else the root's."""
-        layers = [getattr(task.run.graph, kind) for task in lineage(self._current_task())]
+        layers = [getattr(task.run.graph, kind) for task in call_chain(self._current_task())]
         return next((layer for layer in layers if layer.describe(name)), layers[-1])
 
     def _current_task(self) -> Task:

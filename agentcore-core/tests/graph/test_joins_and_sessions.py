@@ -178,7 +178,7 @@ def test_without_a_thread_reading_the_idempotency_key_saves_nothing_and_it_survi
     def ask(state, runtime):
         if state["n"] == 1:
             keys.append(runtime.idempotency_key)
-            saved.append(len(list(graph._holding.saver.find_threads())))
+            saved.append(len(list(graph._own_threads.saver.find_threads())))
             interrupt("?")
 
     graph = rounds(ask)

@@ -17,7 +17,7 @@ import agentcore
 from agentcore import OutcomeUnknownError
 from agentcore_governance import Client, GovernanceError, Worker
 from agentcore_governance._client import PROCEDURES
-from agentcore_governance._storage.database import Database
+from agentcore_governance._storage.database import GovernanceDatabase
 
 
 def test_the_service_does_over_http_what_the_plane_does_in_process(shop, serve, refused):
@@ -71,7 +71,7 @@ def test_a_lost_answer_of_the_service_is_unknown_and_not_sent_again(shop, http_m
 
 
 def test_a_commit_that_is_not_confirmed_is_unknown(shop, serve, monkeypatch):
-    def lose_the_answer(database, statement, *parameters, original=Database._execute):
+    def lose_the_answer(database, statement, *parameters, original=GovernanceDatabase._execute):
         cursor = original(database, statement, *parameters)
         if statement == "COMMIT":
             raise sqlite3.OperationalError("disk I/O error")
@@ -81,7 +81,7 @@ def test_a_commit_that_is_not_confirmed_is_unknown(shop, serve, monkeypatch):
         Client(serve(shop.plane.create_app()), "acme", shop.tokens["agent"]) as remote,
         monkeypatch.context() as patch,
     ):
-        patch.setattr(Database, "_execute", lose_the_answer)
+        patch.setattr(GovernanceDatabase, "_execute", lose_the_answer)
         for key, client in enumerate([shop.agent, remote]):
             with pytest.raises(OutcomeUnknownError, match="may have taken effect"):
                 client.submit(shop.refund(), str(key))

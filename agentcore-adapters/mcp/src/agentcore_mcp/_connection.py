@@ -12,7 +12,7 @@ from mcp import types
 from agentcore import OutcomeUnknownError, ToolError
 
 from ._endpoints import Endpoint
-from ._exchanges import Exchange
+from ._exchanges import ResponseTrace
 from ._sessions import Session, stop, submit
 
 OnProgress = Callable[[str, float | None], object]
@@ -68,7 +68,7 @@ class Connection:
     ) -> types.CallToolResult:
         """Make the call on the sessions' loop, and once more if the server has forgotten the session."""
         session = await self._connected()
-        exchange = Exchange(self.endpoint.secrets)
+        exchange = ResponseTrace(self.endpoint.secrets)
         exchange.make_current()
         with session.in_use():
             client = await session.client()

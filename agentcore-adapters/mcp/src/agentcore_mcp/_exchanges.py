@@ -16,11 +16,11 @@ from ._secrets import Secrets
 
 _UNREADABLE = (types.CONNECTION_CLOSED, types.REQUEST_TIMEOUT, types.PARSE_ERROR)
 
-_current: ContextVar[Exchange | None] = ContextVar("mcp_exchange", default=None)
+_current: ContextVar[ResponseTrace | None] = ContextVar("mcp_exchange", default=None)
 
 
 @dataclass(slots=True)
-class Exchange:
+class ResponseTrace:
     """What was seen of a request's HTTP response. Over stdio, nothing is."""
 
     secrets: Secrets

@@ -20,7 +20,7 @@ from mcp.shared.exceptions import MCPError
 from agentcore import ToolError
 
 from ._endpoints import Command, Endpoint
-from ._exchanges import Exchange
+from ._exchanges import ResponseTrace
 
 T = TypeVar("T")
 
@@ -90,7 +90,7 @@ class Session:
 
     async def _hold_client(self) -> None:
         """Connect, list the tools, and keep the client open until the session is stopped."""
-        exchange = Exchange(self._endpoint.secrets)
+        exchange = ResponseTrace(self._endpoint.secrets)
         exchange.make_current()
         try:
             with self._scope:
@@ -110,7 +110,7 @@ class Session:
             self._settled.set()
             self.ended.set_result(None)
 
-    def _advice(self, exchange: Exchange) -> str:
+    def _advice(self, exchange: ResponseTrace) -> str:
         if isinstance(self._endpoint, Command):
             return "Check the command, and what it wrote to standard error"
         if exchange.status in (401, 403):

@@ -19,7 +19,7 @@ from agentcore._contract.errors import OutcomeUnknownError
 from agentcore._contract.injection import ToolContext
 from agentcore._contract.messages import Message
 from agentcore._kernel import Task, current_task
-from agentcore._runtime.tasks.scope import lineage
+from agentcore._runtime.tasks.scope import call_chain
 from agentcore.errors import JournalError, ResumeError
 
 Request = Annotated[
@@ -70,7 +70,7 @@ class AgentTool:
         A cut-off call of this agent itself is left out, since its caller has already asked a person.
         """
         names: set[str] = set()
-        for task in lineage(current_task.get()):
+        for task in call_chain(current_task.get()):
             messages = _state_of(task).get("messages")
             if isinstance(messages, list):
                 ours = [message for message in messages if isinstance(message, Message)]

@@ -18,9 +18,9 @@ from agentcore._agent.modes import AWAITING, BLOCKING, run_unsuspended
 from agentcore._agent.tool_step.approvals import Approval
 from agentcore._agent.turn.budgets import Budget
 from agentcore._agent.turn.events import Sink, StreamEvent, StreamReader, deliver, last_events
+from agentcore._agent.turn.handler import AgentGraphs, TurnHandler
 from agentcore._agent.turn.inputs import ChatOptions, Input, Regenerate, TurnOptions
 from agentcore._agent.turn.replies import Reply
-from agentcore._agent.turn.start import AgentGraphs, TurnHandler
 from agentcore._agent.turn.stored_thread import Graph
 from agentcore._concurrency.os_threads import in_thread
 from agentcore._contract.messages import Message, ToolCall, as_message

@@ -6,7 +6,7 @@ from typing import Any
 
 from agentcore._journal.values.codec import encode
 from agentcore._kernel import KnowledgeBase, Task, current_task
-from agentcore._runtime.tasks.scope import attempt_scope_of, lineage
+from agentcore._runtime.tasks.scope import attempt_scope_of, call_chain
 from agentcore._runtime.tasks.staging import stage, staging_of
 from agentcore.errors import UnstorableValueError
 
@@ -43,7 +43,7 @@ def _running_part_of(task: Task) -> Task:
     running = current_task.get()
     if running is None or running is task:
         return task
-    for each in lineage(running):
+    for each in call_chain(running):
         if attempt_scope_of(each) is attempt_scope_of(task):
             return running
         if not each.run.graph._is_inline:

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from agentcore._contract.observing import Observer
     from agentcore._kernel import Program
     from agentcore._runtime.blueprint import Blueprint
-    from agentcore._runtime.holding import Holding
+    from agentcore._runtime.own_threads import OwnThreads
     from agentcore.cache.base import BaseCache
     from agentcore.checkpoint.base import BaseCheckpointSaver
     from agentcore.store.base import BaseStore
@@ -36,7 +36,7 @@ class Executable:
 
     _blueprint: Blueprint
     _program: Program
-    _holding: Holding
+    _own_threads: OwnThreads
     _has_sessions: bool
     """It, or a graph inside it, keeps persistent sessions, and so needs a journal."""
     _is_function: bool

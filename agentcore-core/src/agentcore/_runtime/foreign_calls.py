@@ -8,7 +8,7 @@ from langchain_core.callbacks import BaseCallbackHandler
 
 from agentcore._kernel import Task, current_task
 from agentcore._runtime.foreign_graphs import refusal
-from agentcore._runtime.tasks.scope import enclosing_of, lineage, scope_of
+from agentcore._runtime.tasks.scope import call_chain, enclosing_of, scope_of
 
 
 class ForeignCallGuard(BaseCallbackHandler):
@@ -33,5 +33,5 @@ GUARD = ForeignCallGuard()
 
 def _is_in_effect(task: Task) -> bool:
     """Whether the task is inside an effect, which is recorded as a whole. A `@task` is inside one."""
-    innermost = next(each for each in lineage(task) if not each.run.graph._is_inline)
+    innermost = next(each for each in call_chain(task) if not each.run.graph._is_inline)
     return scope_of(enclosing_of(innermost)).is_effect

@@ -13,7 +13,7 @@ from agentcore._journal.log.ids import origin_of
 from agentcore._kernel import Task, current_task
 from agentcore._runtime import settings as configs
 from agentcore._runtime.settings import Config
-from agentcore._runtime.tasks.scope import is_wanted, lineage, scope_of
+from agentcore._runtime.tasks.scope import call_chain, is_wanted, scope_of
 from agentcore._types.controls import Command
 from agentcore.errors import NotRecorded, RunCancelled
 
@@ -73,7 +73,7 @@ class Place:
         """By namespace, the checkpoint that each of its callers runs from, the root's first."""
         return {
             task.run.place.namespace: _kernel.checkpoint_id(task.run.place.origin, task.ordinal)
-            for task in reversed(lineage(self.caller))
+            for task in reversed(call_chain(self.caller))
         }
 
 
@@ -95,7 +95,7 @@ def place_of(
         settings = configs.merge(settings, config)
     thread_id = None
     is_anonymous = True
-    if graph.checkpointer or graph._has_sessions or graph._holding.waiting:
+    if graph.checkpointer or graph._has_sessions or graph._own_threads.waiting:
         thread_id, is_anonymous = _existing_thread(graph, input, settings)
     if thread_id is None:
         thread_id = f"{_process_id[-1]}{next(_run_numbers)}"
@@ -112,7 +112,7 @@ def _existing_thread(graph: Executable, input: Any, settings: Config) -> tuple[s
     if graph.checkpointer:
         return configs.require_thread_id(settings), False
     given = configs.thread_id_of(settings)
-    if (input is None or isinstance(input, Command)) and (held := graph._holding.find(given)):
+    if (input is None or isinstance(input, Command)) and (held := graph._own_threads.find(given)):
         return held, True
     if graph._has_sessions and given is not None:
         return given, False

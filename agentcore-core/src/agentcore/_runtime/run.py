@@ -16,13 +16,13 @@ from agentcore._contract.observing import current_span, watched_by
 from agentcore._journal.log.entries import Outcome
 from agentcore._kernel import Machine, Task
 from agentcore._runtime.drivers.pool import TaskPool
+from agentcore._runtime.observing import RunWatcher
 from agentcore._runtime.place import Place
 from agentcore._runtime.settings import identifiers, without_address
 from agentcore._runtime.streams.reporter import Reporter
 from agentcore._runtime.tasks.ids import suffix_for
 from agentcore._runtime.tasks.ledger import Ledger
 from agentcore._runtime.terms import DEFAULT_TERMS, Dependencies, NodeNames, Terms
-from agentcore._runtime.watching import RunWatcher
 from agentcore._types.controls import Interrupt
 from agentcore.errors import (
     EmptyInputError,

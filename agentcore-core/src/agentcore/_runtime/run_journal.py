@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from agentcore import _kernel
 from agentcore._journal.log import entries
 from agentcore._runtime.settings import thread_id_of
-from agentcore._runtime.tasks.scope import lineage
+from agentcore._runtime.tasks.scope import call_chain
 from agentcore.errors import GraphInterrupt
 
 if TYPE_CHECKING:
@@ -78,7 +78,7 @@ class RunJournal:
         A `durable` note is flushed to the disk. With `holds`, it may wait for the task's own record.
         """
         if recorder := task.run.root.journal.recorder:
-            catch_up(task)
+            write_pending(task)
             recorder.note(notes, durable=durable, holds=holds)
 
     def record_stop(self, run: Run, signal: BaseException) -> None:
@@ -112,7 +112,7 @@ class RunJournal:
                 self.log.close(self._status(run))
                 place = run.place
                 if place.is_anonymous:
-                    run.graph._holding.release(place.thread_id, thread_id_of(place.settings), run.stop)
+                    run.graph._own_threads.release(place.thread_id, thread_id_of(place.settings), run.stop)
 
     def _status(self, run: Run) -> str:
         """What the thread's index says once the run has closed."""
@@ -149,9 +149,9 @@ class RunJournal:
         return self.recorder
 
 
-def catch_up(task: Task) -> None:
+def write_pending(task: Task) -> None:
     """Under "exit" durability, save the steps that a task belongs to."""
-    for each in lineage(task):
+    for each in call_chain(task):
         if recorder := each.run.journal.recorder:
-            recorder.catch_up()
+            recorder.write_pending()
             return

@@ -12,7 +12,7 @@ NodeNames = Sequence[str] | str | None
 """Some nodes, one node, "*" for all, or None for the graph's own choice."""
 
 
-class Access(NamedTuple):
+class WriteConditions(NamedTuple):
     """The conditions under which a run may write its thread. `recording/ownership.py` checks them."""
 
     user: str | None = None
@@ -37,7 +37,7 @@ class Terms(NamedTuple):
     stop_before: NodeNames = None
     stop_after: NodeNames = None
     observers: Sequence[Observer] = ()
-    access: Access | None = None
+    access: WriteConditions | None = None
     dependencies: Dependencies | None = None
 
 

@@ -19,14 +19,14 @@ class HandoverJournal(LiveJournal):
     """Records the opening of the run. It then keeps the thread's lock, and leaves the writing to workers."""
 
     first_step = 0
-    """From which the recursion limit counts."""
+    """The step at which the job began, from which the recursion limit counts."""
     _is_answer = False
 
     def open(self, run: Run, input: Any) -> None:
         self._is_answer = isinstance(input, Command) and input.resume is not None
         super().open(run, input)
 
-    def take_up(
+    def restore_checkpoint(
         self,
         run: Run,
         reader: CheckpointReader,
@@ -35,7 +35,7 @@ class HandoverJournal(LiveJournal):
         forks: bool = False,
         is_new_call: bool = False,
     ) -> Recorder:
-        recorder = super().take_up(run, reader, saved, forks=forks, is_new_call=is_new_call)
+        recorder = super().restore_checkpoint(run, reader, saved, forks=forks, is_new_call=is_new_call)
         ordinal, self.first_step, _ = run.machine.position()
         if run.ledger.addressed or (self._is_answer and ordinal != self.read_head(run).ordinal):
             raise ResumeError(
@@ -54,7 +54,7 @@ class HandoverJournal(LiveJournal):
     def write_opening(self) -> None:
         """Write all that the workers must find in the thread."""
         assert self.recorder and self.log
-        self.recorder.catch_up()
+        self.recorder.write_pending()
         self.log.flush()
 
     def hand_over(self) -> None:

@@ -15,9 +15,9 @@ from agentcore._journal.values.codec import encode, skim
 from agentcore._kernel import Task
 from agentcore._runtime.drivers import asynchronous
 from agentcore._workers.jobs import Job, shared_saver_of
-from agentcore._workers.relay import DEPENDENCIES, HELD, ORDER, Order, Relay, pack_error
+from agentcore._workers.relay import DEPENDENCIES, ORDER, STOPPED_TASKS, JobOptions, Relay, pack_error
 from agentcore._workers.steps import claim_task
-from agentcore._workers.worker import WorkerDriver
+from agentcore._workers.worker import WorkerRun
 from agentcore.errors import AgentCoreError, RunCancelled, WorkerError
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ async def perform(graph: Executable, job: Job, task: str) -> None:
     relay = Relay(saver, job.thread, job.key)
     orders = await off_loop(saver, relay.fetch, ORDER)
     try:
-        order = Order(*next(orders))
+        order = JobOptions(*next(orders))
     except StopIteration:
         return  # The job has ended.
     except Exception as error:
@@ -74,10 +74,12 @@ async def perform(graph: Executable, job: Job, task: str) -> None:
 
 async def _hold(saver: Storage, relay: Relay, task: str, error: Exception | None) -> None:
     """Tell the planner that the task has failed, or without an error that it has paused."""
-    await off_loop(saver, relay.put, HELD, encode([task, None if error is None else pack_error(error)]))
+    await off_loop(
+        saver, relay.put, STOPPED_TASKS, encode([task, None if error is None else pack_error(error)])
+    )
 
 
-class _Performer(WorkerDriver):
+class _Performer(WorkerRun):
     """Runs one task of the step, and takes the others for done."""
 
     async def perform(self, task_id: str, *, is_takeover: bool) -> tuple[int, BaseException | None]:
@@ -102,14 +104,14 @@ class _Performer(WorkerDriver):
 
     async def _run_task(self, task_id: str, is_takeover: bool) -> tuple[int, BaseException | None]:
         run = self.run
-        self.take_up()
+        self.restore_checkpoint()
         self._head.index_tasks(run.machine.tasks())
         if (task := self._single_out(task_id)) is None:
             return _kernel.TASK_DONE, None
         if is_takeover and self._has_paused(task):
             return _kernel.TASK_PAUSED, None
         if self._head.ordinal == self._order.first_checkpoint and not run.ledger.answers:
-            run.ledger.early_answers.extend(self._order.early_answers)
+            run.ledger.add_early_answers(self._order.early_answers)
         self.enter_step()
         await asynchronous.work_together(run)
         task = next(task for task in run.machine.tasks() if task.id == task_id)

@@ -23,9 +23,17 @@ from agentcore._runtime.recording.restoring import recall
 from agentcore._workers.jobs import Job, Step, shared_saver_of
 from agentcore._workers.loading import LoadedCheckpoint, load_head
 from agentcore._workers.logs import PlannerLog
-from agentcore._workers.relay import ENDING, HELD, ORDER, Order, PackedDependencies, Relay, pack_error
+from agentcore._workers.relay import (
+    ENDING,
+    ORDER,
+    STOPPED_TASKS,
+    JobOptions,
+    PackedDependencies,
+    Relay,
+    pack_error,
+)
 from agentcore._workers.steps import forget_step, remember_due, unclaimed_tasks
-from agentcore._workers.worker import WorkerDriver, questions_of
+from agentcore._workers.worker import WorkerRun, questions_of
 from agentcore.errors import GraphInterrupt, ThreadBusyError, WorkerError
 
 if TYPE_CHECKING:
@@ -92,10 +100,10 @@ def _open_log(saver: BaseCheckpointSaver, job: Job, relay: Relay) -> PlannerLog 
 
 def _read_job(
     log: PlannerLog, relay: Relay
-) -> tuple[Order, dict[str, Any], LoadedCheckpoint, PackedDependencies]:
+) -> tuple[JobOptions, dict[str, Any], LoadedCheckpoint, PackedDependencies]:
     """The job's order, its held tasks, the thread's head, and the run's dependencies."""
-    order = Order(*relay.take(ORDER)[0])
-    held = dict(relay.take(HELD))
+    order = JobOptions(*relay.take(ORDER)[0])
+    held = dict(relay.take(STOPPED_TASKS))
     return order, held, load_head(log.storage, log.thread), relay.latest_dependencies()
 
 
@@ -128,7 +136,7 @@ class _TaskFailed(Exception):
     """Its arguments are the job's last Step, and the task's packed error."""
 
 
-class _Planner(WorkerDriver):
+class _Planner(WorkerRun):
     """Commits the step whose tasks are done, and runs nothing but the start's routers."""
 
     @classmethod
@@ -143,7 +151,7 @@ class _Planner(WorkerDriver):
         own_order = order._replace(settings=settings, durability="async")
         planner = cls(graph, own_order, relay, log, head, dependencies)
         try:
-            planner.take_up()
+            planner.restore_checkpoint()
             recall(planner.run.machine, head, graph._blueprint)
             if head.ordinal != order.first_checkpoint:  # The caller has seen to the first one's breakpoints.
                 hold_unreported(planner.run.machine, head, planner.run.ledger.passed_before)

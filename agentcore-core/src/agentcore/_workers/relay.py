@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 ORDER: Final = "order"
 CHUNKS: Final = "chunks"
 """The arguments of `Stream.put`, or None where a pause is coming."""
-HELD: Final = "held"
+STOPPED_TASKS: Final = "held"
 """`[task id, packed error]` of each task that has failed, and with None of each that has paused."""
 ENDING: Final = "outcome"
 """`[status, packed error or None]`. The index has the status too, but does not say which job wrote it."""
@@ -41,7 +41,7 @@ DEPENDENCIES: Final = "baggage"
 _NONCE_SIZE = 12
 
 
-class Order(NamedTuple):
+class JobOptions(NamedTuple):
     """How the caller wants the job run."""
 
     settings: Config
@@ -96,7 +96,7 @@ class Relay:
         self._read_upto: dict[str, int] = {}
         self._putting = threading.Lock()  # Its users would only make each other try again.
 
-    def open(self, order: Order) -> None:
+    def open(self, order: JobOptions) -> None:
         """Start the job's records with its order, in place of those of any earlier job."""
         records = self._seal(ORDER, [encode(list(order))], first=1, previous=0)
         self._storage.replace_records(self._name, records)

@@ -20,7 +20,7 @@ from agentcore._journal.dispatch import end_dispatch, reclaim
 from agentcore._journal.log.records import DISPATCHED
 from agentcore._journal.values.codec import encode
 from agentcore._runtime.drivers.driver import Driver
-from agentcore._runtime.drivers.storing import _wait_briefly
+from agentcore._runtime.drivers.storing import wait_briefly
 from agentcore._runtime.recording.choosing import durability_named
 from agentcore._runtime.recording.restoring import recall, restore
 from agentcore._runtime.run import Run
@@ -28,9 +28,9 @@ from agentcore._runtime.settings import Config, without_address
 from agentcore._runtime.terms import DEFAULT_TERMS, Terms
 from agentcore._workers.handover import HandoverJournal
 from agentcore._workers.jobs import Job, shared_saver_of
-from agentcore._workers.relay import CHUNKS, DEPENDENCIES, ENDING, Order, Relay, unpack_error
+from agentcore._workers.relay import CHUNKS, DEPENDENCIES, ENDING, JobOptions, Relay, unpack_error
 from agentcore._workers.runtime import GraphRuntime
-from agentcore._workers.worker import announce, questions_of
+from agentcore._workers.worker import advance_to_step, questions_of
 from agentcore.errors import (
     GraphInterrupt,
     JobCancelledError,
@@ -89,7 +89,7 @@ class RemoteDriver:
         self._calls = SerialCalls()
         self._is_submitted = False
         self._news_at = self._checked_at = time.monotonic()
-        self._held_until = 0.0
+        self._buffered_until = 0.0
 
     def open(self, input: Any) -> Driver:
         run = self.run
@@ -100,7 +100,7 @@ class RemoteDriver:
             reclaim(self._saver, thread, unless=lambda: self._runtime.is_running(*self._name))
         run.open(input)
         try:
-            if (stop := announce(run.machine)) == _kernel.YIELDED:
+            if (stop := advance_to_step(run.machine)) == _kernel.YIELDED:
                 self._hand_over(settings)
             else:
                 self._stop = stop  # Nothing is left to run, so there is no job.
@@ -140,7 +140,7 @@ class RemoteDriver:
         self._relay = Relay(self._saver, self._thread, job.key)
         last = self._saver.last_record(self._thread)
         self._relay.open(
-            Order(
+            JobOptions(
                 settings=settings,
                 context=self.run.place.context,
                 durability=self._journal.durability,
@@ -167,7 +167,7 @@ class RemoteDriver:
 
     def follow(self) -> Iterator[Any]:
         try:
-            while self._job and (pause := self._look()):
+            while self._job and (pause := self._poll()):
                 yield from self._chunks()
                 time.sleep(pause)
             yield from self._chunks_before_breakpoint()
@@ -183,7 +183,7 @@ class RemoteDriver:
 
     async def afollow(self) -> AsyncGenerator[Any, None]:
         try:
-            while self._job and (pause := await self._calls.start(self._look)):
+            while self._job and (pause := await self._calls.start(self._poll)):
                 for chunk in self._chunks():
                     yield chunk
                 await asyncio.sleep(pause)
@@ -196,7 +196,7 @@ class RemoteDriver:
         try:
             await concluding
         except asyncio.CancelledError as cancellation:
-            await _wait_briefly(concluding, cancellation)
+            await wait_briefly(concluding, cancellation)
             raise
         except Exception:
             for chunk in self._chunks():
@@ -222,7 +222,7 @@ class RemoteDriver:
 
     async def _abort_off_loop(self, error: BaseException) -> None:
         """`_abort` after the call under way, which may yet lock the thread or submit the job."""
-        await _wait_briefly(self._calls.start(self._abort, error), error)
+        await wait_briefly(self._calls.start(self._abort, error), error)
 
     def _abort(self, error: BaseException | None = None) -> None:
         """Stop the job if the workers still have it, and end the run."""
@@ -240,7 +240,7 @@ class RemoteDriver:
         finally:
             self.run.abort(error)
 
-    def _look(self) -> float:
+    def _poll(self) -> float:
         """Take in what the workers have done. Returns the time until the next look, or 0 at the end."""
         assert self._job
         if not self._is_submitted:
@@ -261,11 +261,11 @@ class RemoteDriver:
         for arguments in chunks:
             self._news_at = now
             if arguments is None:
-                self._held_until = now + _LINGER_SECONDS
+                self._buffered_until = now + _LINGER_SECONDS
             elif stream:
                 stream.put_relayed(*arguments)
         if not is_current:
-            self._catch_up()
+            self._restore_final_state()
             return 0
         if is_given_up:
             reason = self._runtime.explain(*self._name) or "Do its workers use this same database?"
@@ -283,7 +283,7 @@ class RemoteDriver:
             return not self._runtime.is_running(*self._name)
         return False
 
-    def _catch_up(self) -> None:
+    def _restore_final_state(self) -> None:
         """Bring a new machine to where the job has stopped."""
         run = self.run
         blueprint = run.graph._blueprint
@@ -318,7 +318,7 @@ class RemoteDriver:
             )
 
     def _chunks(self) -> Iterator[Any]:
-        if self.stream and time.monotonic() >= self._held_until:
+        if self.stream and time.monotonic() >= self._buffered_until:
             yield from self.stream.drain()
 
     def _chunks_before_breakpoint(self) -> Iterator[Any]:
@@ -328,7 +328,7 @@ class RemoteDriver:
 
     def _conclude(self) -> None:
         """End the run. Its last chunks go out afterwards, so that their consumer can resume the thread."""
-        self._held_until = 0.0
+        self._buffered_until = 0.0
         try:
             self.run.conclude(self._stop, self._ending)
         finally:

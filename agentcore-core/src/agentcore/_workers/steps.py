@@ -16,7 +16,7 @@ from agentcore._journal.log.queues import off_loop, start_call
 from agentcore._journal.log.storage import Storage
 from agentcore._workers.jobs import Job
 from agentcore._workers.loading import LoadedCheckpoint, load_checkpoint
-from agentcore._workers.relay import HELD, BrokenSealError, Order, Relay
+from agentcore._workers.relay import STOPPED_TASKS, BrokenSealError, JobOptions, Relay
 from agentcore._workers.task_logs import StepWriter, TaskLog
 
 _MAX_STEPS = 32
@@ -30,7 +30,7 @@ _lock = threading.Lock()
 class OpenStep:
     """A job's step as some of its tasks see it: one writer, one relay, and one reading of its checkpoint."""
 
-    def __init__(self, storage: Storage, job: Job, order: Order, *, is_takeover: bool) -> None:
+    def __init__(self, storage: Storage, job: Job, order: JobOptions, *, is_takeover: bool) -> None:
         self.is_takeover = is_takeover
         self.relay = Relay(storage, job.thread, job.key)
         self.writer = StepWriter(
@@ -63,7 +63,9 @@ class OpenStep:
         return load_checkpoint(self._storage, self._job.thread, self._job.checkpoint)
 
 
-async def claim_task(storage: Storage, job: Job, order: Order, task: str) -> tuple[OpenStep, TaskLog] | None:
+async def claim_task(
+    storage: Storage, job: Job, order: JobOptions, task: str
+) -> tuple[OpenStep, TaskLog] | None:
     """Become a task's only writer. Returns None if it has failed or paused, or its step or job is over."""
     if step := _shared_step(storage, job, order, task):
         log = TaskLog(step.writer, task)
@@ -74,14 +76,14 @@ async def claim_task(storage: Storage, job: Job, order: Order, task: str) -> tup
             return None
     step = OpenStep(storage, job, order, is_takeover=True)
     try:
-        held = dict(await off_loop(storage, step.relay.take, HELD))
+        held = dict(await off_loop(storage, step.relay.take, STOPPED_TASKS))
     except BrokenSealError:
         return None  # The next `plan` reads the same record, and fails the job.
     log = TaskLog(step.writer, task)
     return (step, log) if task not in held and await log.claim() else None
 
 
-def remember_due(storage: Storage, job: Job, order: Order, due: dict[str, str]) -> None:
+def remember_due(storage: Storage, job: Job, order: JobOptions, due: dict[str, str]) -> None:
     """Keep the tasks of a step that comes in parts, so that the next part takes no reading of the whole."""
     with _lock:
         _step_for(storage, job, order).due = due
@@ -95,7 +97,9 @@ def unclaimed_tasks(storage: Storage, job: Job) -> dict[str, str]:
     if not step.writer.try_to_catch_up() or step.writer.is_over:
         return {}
     try:
-        held = dict(step.relay.take(HELD))  # A task can fail before its claim, if it cannot decode the order.
+        held = dict(
+            step.relay.take(STOPPED_TASKS)
+        )  # A task can fail before its claim, if it cannot decode the order.
     except BrokenSealError:
         return {}  # Planning in full reads the same record, and fails the job.
     begun = step.writer.claimed | held.keys()
@@ -109,7 +113,7 @@ def forget_step(storage: Storage, job: Job) -> None:
         _steps.pop((id(storage), job.key), None)
 
 
-def _shared_step(storage: Storage, job: Job, order: Order, task: str) -> OpenStep | None:
+def _shared_step(storage: Storage, job: Job, order: JobOptions, task: str) -> OpenStep | None:
     """The step that this process's tasks share, unless it has been given this task before."""
     with _lock:
         step = _step_for(storage, job, order)
@@ -119,7 +123,7 @@ def _shared_step(storage: Storage, job: Job, order: Order, task: str) -> OpenSte
         return step
 
 
-def _step_for(storage: Storage, job: Job, order: Order) -> OpenStep:
+def _step_for(storage: Storage, job: Job, order: JobOptions) -> OpenStep:
     """The job's shared step, which is made if there is none. The caller holds `_lock`."""
     key = (id(storage), job.key)
     step = _steps.get(key)

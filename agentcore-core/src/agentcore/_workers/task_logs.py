@@ -28,6 +28,7 @@ class TaskLog(GuestLog):
     with other digests, and an image that was cached under these is just never found.
     """
 
+    has_final_digests = False
     refusal: ThreadBusyError | None = None
     """Why a write was not allowed. That is the task's failure."""
 

@@ -19,7 +19,7 @@ from agentcore._types.controls import Interrupt
 from agentcore._workers.jobs import shared_saver_of
 from agentcore._workers.loading import LoadedCheckpoint
 from agentcore._workers.logs import GuestLog
-from agentcore._workers.relay import CHUNKS, Order, PackedDependencies, Relay
+from agentcore._workers.relay import CHUNKS, JobOptions, PackedDependencies, Relay
 from agentcore.errors import UnstorableValueError
 
 if TYPE_CHECKING:
@@ -29,13 +29,13 @@ if TYPE_CHECKING:
     from agentcore._runtime.executable import Executable
 
 
-class WorkerDriver:
+class WorkerRun:
     """Owns a job's run on a worker, for one `plan` or one `perform`. It is given all that it reads."""
 
     def __init__(
         self,
         graph: Executable,
-        order: Order,
+        order: JobOptions,
         relay: Relay,
         log: GuestLog,
         head: LoadedCheckpoint,
@@ -58,10 +58,10 @@ class WorkerDriver:
         self.run.drive_async()
         self.run.take_dependencies_from(lambda: dependencies.packed)
 
-    def take_up(self) -> None:
+    def restore_checkpoint(self) -> None:
         """Bring the run to the job's checkpoint, with the answers and effects of its step."""
         self.run.machine.skip_sends(self._head.skipped_sends)
-        self._journal.take_up(self.run, self._head.reader, self._head)
+        self._journal.restore_checkpoint(self.run, self._head.reader, self._head)
         self.run.ledger.load(self._head, self._head.passed_before)
 
     def enter_step(self) -> int:
@@ -70,7 +70,7 @@ class WorkerDriver:
         Whoever planned the step has told the stream of it, so the stream listens only afterwards.
         """
         run = self.run
-        if (stop := announce(run.machine)) != _kernel.YIELDED:
+        if (stop := advance_to_step(run.machine)) != _kernel.YIELDED:
             return stop
         if self._stream:
             run.add_stream(self._stream)
@@ -101,7 +101,7 @@ class _RelayedStream(Stream):
         self.outbox.append(encode(None))
 
 
-def announce(machine: Machine) -> int:
+def advance_to_step(machine: Machine) -> int:
     """Advance as far as the start of the planned step, where an outbox that is not empty holds it."""
     machine.drive(_kernel.INLINE_NONE, True, [None])
     try:

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from agentcore._journal.log import entries
-from agentcore._journal.log.entries import Agenda, Caller, CheckpointEntry
+from agentcore._journal.log.entries import Agenda, CheckpointEntry, ParentCall
 from agentcore._journal.log.labels import checkpoint_metadata
 from agentcore._journal.log.storage import Storage
 from agentcore._journal.log.writer import Draft, Log
@@ -142,7 +142,7 @@ def _convert(source: sqlite3.Connection, place: tuple[str, str, str], kept_keys:
         agenda=[list(field) for field in agenda],
         last_task=None,
         metadata=checkpoint_metadata({"configurable": labels, "metadata": kept}) or None,
-        caller=None if is_root else list(Caller("", 1, 1)),
+        caller=None if is_root else list(ParentCall("", 1, 1)),
         gap=None,
         proof=sha256(canonical(state)).digest() if is_root else None,
     )

@@ -15,7 +15,7 @@ from agentcore._kernel import Program
 from agentcore._runtime.blueprint import Blueprint
 from agentcore._runtime.drivers import blocking
 from agentcore._runtime.executable import Executable
-from agentcore._runtime.holding import Holding
+from agentcore._runtime.own_threads import OwnThreads
 from agentcore._runtime.place import place_of
 from agentcore._runtime.recording.choosing import choose_journal
 from agentcore._runtime.run import Run
@@ -101,7 +101,7 @@ class CompiledStateGraph(Executable, Generic[StateT, ContextT, InputT, OutputT])
         self._spec = _parts.spec
         self._blueprint = _parts.blueprint
         self._program = Program(_parts.blueprint)
-        self._holding = Holding()
+        self._own_threads = OwnThreads()
         self._has_sessions = any(map(_has_sessions, self.nodes.values()))
         self._is_function = _parts.is_function
         self._is_inline = _parts.is_inline

@@ -11,7 +11,7 @@ from agentcore._journal.log.entries import Outcome
 from agentcore._journal.values.keys import ROOT
 from agentcore._kernel import current_task
 from agentcore._runtime.blueprint import unknown_node
-from agentcore._runtime.tasks.scope import lineage
+from agentcore._runtime.tasks.scope import call_chain
 from agentcore._types.controls import Command, Send
 from agentcore._types.suggestions import suggest
 from agentcore.constants import END, START
@@ -47,7 +47,7 @@ class ResultReader:
                 targets += _targets(command.goto)
                 waits |= command.wait
         if waits:
-            for task in lineage(current_task.get()):
+            for task in call_chain(current_task.get()):
                 task.run.journal.expect_wait()
         return Outcome(writes, targets, (), waits, exits or None)
 

@@ -14,7 +14,7 @@ from agentcore._runtime.run import Run
 from agentcore._runtime.settings import Config
 from agentcore._runtime.streams.reporter import INTERRUPT, picked
 from agentcore._runtime.streams.stream import Stream
-from agentcore._runtime.terms import Access, Dependencies, NodeNames, Terms
+from agentcore._runtime.terms import Dependencies, NodeNames, Terms, WriteConditions
 from agentcore._types.suggestions import suggest
 from agentcore.errors import ThreadBusyError
 
@@ -50,7 +50,7 @@ class RunOptions(TypedDict, total=False):
     """Seconds to wait for another run of the thread to end, before ThreadBusyError."""
     observers: Sequence[Observer]
     """Told of this run and all inside it, as under `agentcore.observe`."""
-    _access: Access | None
+    _access: WriteConditions | None
     _dependencies: Dependencies | None
 
 

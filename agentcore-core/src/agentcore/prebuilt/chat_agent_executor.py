@@ -43,13 +43,13 @@ _OUT_OF_STEPS = "Sorry, I ran out of steps before I could finish this request."
 _STRUCTURED_NODE = "generate_structured_response"
 
 
-class _Conversation(TypedDict):
+class _RequiredState(TypedDict):
     """The one key that an agent's state requires."""
 
     messages: Annotated[Sequence[Any], add_messages]
 
 
-class AgentState(_Conversation, total=False):
+class AgentState(_RequiredState, total=False):
     """The agent's state. Subclass it to add keys."""
 
     remaining_steps: RemainingSteps

@@ -39,7 +39,7 @@ def _run(options: argparse.Namespace, view: View) -> Status:
     from agentcore_cli._conversation import Conversation
     from agentcore_cli._terminal.editing import Editor
     from agentcore_cli._terminal.reviewing import Reviewer
-    from agentcore_cli._terminal.session import Session
+    from agentcore_cli._terminal.session import TerminalChat
 
     message = _only_message(options.message)
     is_attended = has_terminal() and not options.json
@@ -65,7 +65,7 @@ def _run(options: argparse.Namespace, view: View) -> Status:
         if message is not None:
             return conversation.answer([message])
         if is_attended:
-            return Session(conversation, editor).run()
+            return TerminalChat(conversation, editor).run()
         return conversation.answer(filter(None, map(str.strip, piped_lines())))
 
 

@@ -41,7 +41,7 @@ _TEMPLATES.filters.update(FILTERS)
 
 
 @dataclass
-class Session:
+class SignIn:
     """A person who has signed in."""
 
     name: str
@@ -58,7 +58,7 @@ class Visit:
 
     query: dict[str, str]
     form: dict[str, str]
-    session: Session
+    session: SignIn
 
 
 @dataclass(frozen=True)
@@ -108,7 +108,7 @@ class Site:
             raise SettingError("The console's token is empty. Give one.")
         self._token = token.strip().encode()
         self._menu = menu
-        self._sessions: dict[bytes, Session] = {}
+        self._sessions: dict[bytes, SignIn] = {}
         # Cookies know no ports, so two consoles on one host need names of their own.
         self._cookie = f"agentcore_console_{secrets.token_hex(4)}"
 
@@ -150,7 +150,7 @@ class Site:
         session.notice = outcome.notice
         return _redirect(request, outcome.to)
 
-    def _render(self, request: Request, path: str, page: Page, session: Session | None = None) -> Response:
+    def _render(self, request: Request, path: str, page: Page, session: SignIn | None = None) -> Response:
         """Render a page, with the session's notice, which shows only once."""
         root = request.scope.get("root_path", "")
         notice = ""
@@ -180,7 +180,7 @@ class Site:
             del self._sessions[next(iter(self._sessions))]
         key = secrets.token_urlsafe()
         name = form.get("name", "").strip()[:80]
-        self._sessions[_digest(key)] = Session(name or "console", time.time() + _SESSION_SECONDS)
+        self._sessions[_digest(key)] = SignIn(name or "console", time.time() + _SESSION_SECONDS)
         is_ours = wanted.partition("?")[0] in (*self._menu, "/thread")
         response = _redirect(request, wanted if is_ours else "/")
         response.set_cookie(

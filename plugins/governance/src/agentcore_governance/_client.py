@@ -14,7 +14,7 @@ from agentcore.asgi import read_token
 from ._credentials import TOKEN_PREFIX, Credentials
 from ._errors import GovernanceError
 from ._procedures import administration, requests
-from ._procedures.procedure import Procedure, Transport, parse
+from ._procedures.procedure import Procedure, ProcedureTransport, parse
 from ._records import Action, Receipt
 from ._storage.database import open_existing
 from ._transports.local import LocalTransport
@@ -36,7 +36,7 @@ class Client:
             print(client.invoke(action, "refund-17").status)
     """
 
-    _transport: Transport
+    _transport: ProcedureTransport
 
     def __init__(self, place: str | os.PathLike[str], tenant: str, token: str) -> None:
         """Act as the identity that has this token.
@@ -80,7 +80,7 @@ class Client:
         return cls(place, tenant, read_token(token_file))
 
     @classmethod
-    def _over(cls, transport: Transport) -> Client:
+    def _over(cls, transport: ProcedureTransport) -> Client:
         """Make a client that sends its calls through this transport."""
         client = cls.__new__(cls)
         client._transport = transport

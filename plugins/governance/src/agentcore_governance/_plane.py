@@ -13,7 +13,7 @@ from ._credentials import Credentials, check_tenant
 from ._files import File, new_private_file, read_text
 from ._procedures.administration import issue_token, set_identity
 from ._records import Identity
-from ._storage.database import Database
+from ._storage.database import GovernanceDatabase
 from ._storage.store import Store
 from ._transports.local import LocalTransport
 
@@ -41,7 +41,7 @@ class ControlPlane:
         Raises:
             GovernanceError: The database can't be opened, or is in another format.
         """
-        self._database = Database(database)
+        self._database = GovernanceDatabase(database)
 
     def admin_token(self, tenant: str) -> str:
         """Return a new token for the tenant's identity `admin`. A tenant that does not exist is made.

@@ -15,7 +15,7 @@ from ._credentials import Credentials
 from ._errors import LATE_REPLAY, GovernanceError
 from ._procedures.procedure import Procedure, check_size, invalid
 from ._records import Record
-from ._storage.database import Database
+from ._storage.database import GovernanceDatabase
 from ._transports.local import LocalTransport
 
 _STATUSES = {
@@ -45,7 +45,7 @@ class Refusal(Record):
     error: Problem
 
 
-def build_app(database: Database) -> FastAPI:
+def build_app(database: GovernanceDatabase) -> FastAPI:
     """Build the app, with a route for each procedure and one shape for all errors."""
     # FastAPI's pages for reading the API need a CDN.
     app = FastAPI(title="AgentCore governance", version="1", docs_url=None, redoc_url=None)
@@ -76,7 +76,7 @@ def build_app(database: Database) -> FastAPI:
     return app
 
 
-def _endpoint(database: Database, procedure: Procedure[Any, Any]) -> Callable[..., Any]:
+def _endpoint(database: GovernanceDatabase, procedure: Procedure[Any, Any]) -> Callable[..., Any]:
     """Return the function that serves one procedure, as the identity of the bearer token."""
 
     def endpoint(tenant: str, arguments: Record, bearer: _Bearer) -> Any:

@@ -18,7 +18,7 @@ class FormatError(sqlite3.DatabaseError):
 
 
 @dataclass(frozen=True, slots=True)
-class Database:
+class KitDatabase:
     """A SQLite file of one kind and version. The first transaction creates its tables."""
 
     path: Path

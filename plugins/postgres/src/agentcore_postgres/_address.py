@@ -22,7 +22,7 @@ _KEYWORDS = {option.keyword.decode() for option in pq.Conninfo.parse(b"")}
 
 
 @dataclass(frozen=True)
-class Address:
+class ConnectionSource:
     """All that it takes to open one more connection like the user's."""
 
     source: Any = field(repr=False)
@@ -38,18 +38,18 @@ class Address:
         return _parse(conninfo or "") | _for_libpq(keywords or {})
 
 
-def address_of(source: Any, *, has_schema: bool) -> Address:
+def address_of(source: Any, *, has_schema: bool) -> ConnectionSource:
     """The address of a URL, a connection or a pool. Their transactions stay the caller's.
 
     `has_schema` says that the schema is named, so that the search path does not matter.
     """
     if isinstance(source, str):
-        return Address(source)
+        return ConnectionSource(source)
     if isinstance(source, psycopg.Connection | psycopg.AsyncConnection):
         if source.closed:
             raise SettingError("The PostgreSQL connection is closed. Pass an open one, or its URL.")
         conninfo = make_conninfo(source.info.dsn, password=source.info.password or None)
-        return Address(conninfo, _settings_of(source.pgconn))
+        return ConnectionSource(conninfo, _settings_of(source.pgconn))
     if not (hasattr(source, "conninfo") and hasattr(source, "getconn")):
         raise TypeError(f"Expected a URL, or a psycopg connection or pool, not {type(source).__name__}.")
     if source.closed or hasattr(source, "__aenter__"):
@@ -58,9 +58,9 @@ def address_of(source: Any, *, has_schema: bool) -> Address:
                 "The pool's `configure` may choose a schema, and it is not run on AgentCore's connections. "
                 "Name the schema, as in schema='public'."
             )
-        return Address(source)
+        return ConnectionSource(source)
     with source.connection() as connection:
-        return Address(source, _settings_of(connection.pgconn))
+        return ConnectionSource(source, _settings_of(connection.pgconn))
 
 
 def with_keywords(conninfo: str, keywords: Mapping[str, Any]) -> str:

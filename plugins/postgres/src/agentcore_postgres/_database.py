@@ -44,7 +44,7 @@ class Format(NamedTuple):
     """Shows that LangGraph keeps the same part here."""
 
 
-class Database:
+class Tables:
     """One part's tables in one schema. Statements name them in full, as `$schema.TABLE`."""
 
     def __init__(self, source: Any, format: Format, schema: str | None, pool_size: int | None) -> None:

@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 import psycopg
 
 from agentcore.errors import JournalError
-from agentcore_postgres._address import Address
+from agentcore_postgres._address import ConnectionSource
 from agentcore_postgres._sessions import Cursor, PooledSession, Session, start_session
 
 _DEFAULT_SIZE = 4
@@ -75,7 +75,7 @@ _forks = 0
 class Pool:
     """Opens connections as they are needed, and closes them when its last user drops it."""
 
-    def __init__(self, address: Address, size: int) -> None:
+    def __init__(self, address: ConnectionSource, size: int) -> None:
         self._address = address
         self._slots = [_Slot() for _ in range(size)]
         self._holds: dict[int, _Hold] = {}
@@ -84,7 +84,7 @@ class Pool:
         weakref.finalize(self, _close_all, self._slots).atexit = False
 
     @classmethod
-    def shared(cls, address: Address, size: int | None, purpose: str) -> Pool:
+    def shared(cls, address: ConnectionSource, size: int | None, purpose: str) -> Pool:
         """The pool for an address, which all who ask alike share. Compiling a graph adds no connections.
 
         Through a pooler, all purposes share one connection unless `size` is given. Runs that keep a server
@@ -98,7 +98,7 @@ class Pool:
         return cls._under(address, address, 1) if pool.has_pooler() else pool
 
     @classmethod
-    def _under(cls, key: Hashable, address: Address, size: int) -> Pool:
+    def _under(cls, key: Hashable, address: ConnectionSource, size: int) -> Pool:
         with _pools_lock:
             if (pool := _pools.get(key)) is None:
                 pool = _pools[key] = cls(address, size)
@@ -238,7 +238,7 @@ def _catch_up() -> None:
             work()
 
 
-def _connect(address: Address) -> Session:
+def _connect(address: ConnectionSource) -> Session:
     """Open a connection that no forked child has a copy of."""
     parameters: dict[str, Any] = _CLIENT_DEFAULTS | address.parameters() | {"client_encoding": "UTF8"}
     parameters.setdefault("connect_timeout", os.environ.get("PGCONNECT_TIMEOUT", 10))

@@ -21,7 +21,7 @@ from agentcore.checkpoint.base import (
     ThreadInfo,
 )
 from agentcore.errors import LockLostError
-from agentcore_postgres._database import Database, Format, as_bytes, as_text, key_of
+from agentcore_postgres._database import Format, Tables, as_bytes, as_text, key_of
 from agentcore_postgres._pool import is_interrupting, postponed
 from agentcore_postgres._sessions import Cursor
 
@@ -99,7 +99,7 @@ class PostgresSaver(BaseCheckpointSaver):
     ) -> None:
         if serde is not None:
             raise ValueError("A journal has its own encoding. Leave out serde=, and see register_type.")
-        self._database = Database(conn, _FORMAT, schema, pool_size)
+        self._database = Tables(conn, _FORMAT, schema, pool_size)
 
     @classmethod
     def from_conn_string(cls, conn_string: str, *, pipeline: bool = False, **settings: Any) -> Self:

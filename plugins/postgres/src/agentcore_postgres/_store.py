@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypedDict
 from agentcore.store.backend import AwaitedUpkeep, ExpiringStore, Namespace, Row
 from agentcore.store.base import IndexConfig, TTLConfig
 from agentcore_postgres._address import with_keywords
-from agentcore_postgres._database import Database, Format, as_bytes, as_text, key_of
+from agentcore_postgres._database import Format, Tables, as_bytes, as_text, key_of
 from agentcore_postgres._sessions import Cursor
 
 if TYPE_CHECKING:
@@ -86,7 +86,7 @@ class PostgresStore(ExpiringStore):
     ) -> None:
         super().__init__(index, ttl, deserializer)
         self._changes = _Changes()
-        self._database = Database(conn, _FORMAT, schema, pool_size)
+        self._database = Tables(conn, _FORMAT, schema, pool_size)
 
     @classmethod
     def from_conn_string(

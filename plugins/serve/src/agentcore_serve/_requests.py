@@ -76,7 +76,7 @@ _BodyT = TypeVar("_BodyT", bound=_Body)
 
 
 @dataclass(frozen=True, slots=True)
-class Conversation:
+class SentMessages:
     """A request's messages."""
 
     instructions: str
@@ -127,7 +127,7 @@ def ignored_fields(body: ChatBody, model: str) -> list[str]:
     return names if body.model in (None, model) else ["model", *names]
 
 
-def read_conversation(body: ChatBody) -> Conversation:
+def read_conversation(body: ChatBody) -> SentMessages:
     """Split a request's messages into its instructions, its history and its question."""
     messages = [_message(given, f"messages.{at}") for at, given in enumerate(body.messages)]
     dialogue = [message for message in messages if message.role != "system"]
@@ -137,7 +137,7 @@ def read_conversation(body: ChatBody) -> Conversation:
         )
     instructions = "\n\n".join(m.text for m in messages if m.role == "system" and m.text.strip())
     *earlier, question = dialogue
-    return Conversation(instructions, [message for message in earlier if message.content], question)
+    return SentMessages(instructions, [message for message in earlier if message.content], question)
 
 
 def _message(given: dict[str, Any], place: str) -> Message:

@@ -14,7 +14,7 @@ from agentcore import Decision, Message, Regenerate
 from agentcore.chat_state import is_answered
 
 from ._failures import Failure
-from ._requests import Conversation
+from ._requests import SentMessages
 
 # Stored under a message's `extra`.
 _SENT = "agentcore_serve.sent"
@@ -57,7 +57,7 @@ def request_of(message: Message) -> str | None:
     return message.extra.get(_REQUEST)
 
 
-def plainly_follows(sent: Conversation, latest: Sequence[Message]) -> bool:
+def plainly_follows(sent: SentMessages, latest: Sequence[Message]) -> bool:
     """Whether a thread's latest messages are enough to tell that the request's question comes next.
 
     Otherwise the request may repeat the last turn or have left the thread, and only all of it can tell.
@@ -72,7 +72,7 @@ def plainly_follows(sent: Conversation, latest: Sequence[Message]) -> bool:
     return _sent_digest(sent.question) != last_digest or len(resent) < len(asked) - 1
 
 
-def find_new_input(sent: Conversation, stored: Sequence[Message], key: str | None, request: str) -> NewInput:
+def find_new_input(sent: SentMessages, stored: Sequence[Message], key: str | None, request: str) -> NewInput:
     """Compare a request's messages with its thread's, and return what the request adds.
 
     `stored` may lack the thread's older messages, if none of those has the key and `plainly_follows` holds.
@@ -122,7 +122,7 @@ def find_new_input(sent: Conversation, stored: Sequence[Message], key: str | Non
     )
 
 
-def new_instructions(sent: Conversation, stored: Sequence[Message], role: str) -> Message | None:
+def new_instructions(sent: SentMessages, stored: Sequence[Message], role: str) -> Message | None:
     """Return the client's system messages as one message, unless they are the latest in `stored` already."""
     sent_digest = digest(sent.instructions)
     latest = next((m.extra[_INSTRUCTIONS] for m in reversed(stored) if is_instructions(m)), None)

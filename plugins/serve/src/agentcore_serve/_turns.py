@@ -16,7 +16,7 @@ from agentcore.errors import ThreadBusyError
 from ._caller import Caller
 from ._failures import Failure, still_running
 from ._locks import POLL_SECONDS
-from ._requests import Conversation, DecisionBody
+from ._requests import DecisionBody, SentMessages
 from ._resending import (
     NewInput,
     digest,
@@ -68,7 +68,7 @@ class ServedTurn:
         return self.thread.is_temporary and self.attempt.key is None
 
 
-def temporary_thread(user: str, key: str | None, sent: Conversation) -> Thread:
+def temporary_thread(user: str, key: str | None, sent: SentMessages) -> Thread:
     """Name the thread of a stateless request.
 
     With a key, the same request comes to the same thread, which remembers its reply and its effects.
@@ -77,7 +77,7 @@ def temporary_thread(user: str, key: str | None, sent: Conversation) -> Thread:
     return Thread(user, TEMPORARY + (digest(key, digest_of(sent)) if key else secrets.token_hex(16)))
 
 
-def digest_of(sent: Conversation) -> str:
+def digest_of(sent: SentMessages) -> str:
     return digest(sent.instructions, *(message.to_dict() for message in (*sent.earlier, sent.question)))
 
 
@@ -86,7 +86,7 @@ def is_open(reply: Reply[Any]) -> bool:
     return bool(reply.pending or reply.interrupts or reply.unknown)
 
 
-def _needs_history(attempt: Attempt, sent: Conversation, state: ThreadState) -> bool:
+def _needs_history(attempt: Attempt, sent: SentMessages, state: ThreadState) -> bool:
     """Whether what a context window has dropped may bear on a request that is no retry of the last turn."""
     if state.is_whole:
         return False
@@ -105,7 +105,7 @@ class TurnRunner:
         self._variables = variables
         self._system_role = "system" if trust_system else "user"
 
-    async def chat(self, turn: ServedTurn, sent: Conversation) -> Events:
+    async def chat(self, turn: ServedTurn, sent: SentMessages) -> Events:
         """Answer a request's messages. Of a temporary thread, only what is still needed stays."""
         async with self._holding_request(turn):
             if turn.is_anonymous:
@@ -182,7 +182,7 @@ class TurnRunner:
         state = await self._threads.state(thread)
         return thread if attempt.first_question(state.messages, info, self._threads.keep_seconds) else None
 
-    async def _answer(self, turn: ServedTurn, sent: Conversation) -> Events:
+    async def _answer(self, turn: ServedTurn, sent: SentMessages) -> Events:
         """Run the turn that a request's messages ask for, unless it is a retry that could repeat a tool."""
         attempt = turn.attempt
         info = await self._threads.info(turn.thread)
@@ -257,7 +257,7 @@ class TurnRunner:
             await asyncio.sleep(POLL_SECONDS)  # Workers go on with a turn whose server has died.
 
     async def _prepare(
-        self, turn: ServedTurn, sent: Conversation, state: ThreadState, stored: Sequence[Message]
+        self, turn: ServedTurn, sent: SentMessages, state: ThreadState, stored: Sequence[Message]
     ) -> NewInput:
         """Store the part of the request that comes before its message, and that the thread lacks.
 
@@ -278,7 +278,7 @@ class TurnRunner:
             await self._threads.add(turn.thread, history, turn.attempt.request)
         return new_input
 
-    async def _clean_up(self, turn: ServedTurn, sent: Conversation) -> None:
+    async def _clean_up(self, turn: ServedTurn, sent: SentMessages) -> None:
         """Delete what neither a retry nor a person will need of a temporary thread."""
         if turn.is_anonymous:
             if not await self._is_needed(turn):

@@ -17,9 +17,9 @@ from agentcore._contract.messages import Message, ToolCall, as_message
 from agentcore._contract.tools import Tool
 from agentcore._journal.log.entries import ActionTry, EffectEntry
 from agentcore._kernel import Task
+from agentcore._runtime.observing import invocation_id
 from agentcore._runtime.tasks.ids import derive_id, fingerprint
-from agentcore._runtime.tasks.scope import check_wanted, lineage
-from agentcore._runtime.watching import invocation_id
+from agentcore._runtime.tasks.scope import call_chain, check_wanted
 from agentcore._types.controls import Command
 
 _MAX_WAIT_SECONDS = 60.0
@@ -139,7 +139,7 @@ class Action:
     def _may_be_running(self, other: ActionTry) -> bool:
         """Whether another try is of this same step and has recorded no end, so that it may still finish."""
         is_bare_intent = other.effect.status == "started" and other.effect.result is None
-        return is_bare_intent and other.checkpoint == lineage(self._task)[-1].ordinal
+        return is_bare_intent and other.checkpoint == call_chain(self._task)[-1].ordinal
 
 
 async def _read_tries(mode: Mode, task: Task, digest: str) -> list[ActionTry]:

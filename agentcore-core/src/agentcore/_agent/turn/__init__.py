@@ -1,1 +1,1 @@
-"""One turn as its caller sees it. start.py starts it, and replies.py and events.py report it."""
+"""One turn as its caller sees it. handler.py starts it, and replies.py and events.py report it."""

@@ -24,7 +24,7 @@ from agentcore._journal.log.history import CheckpointReader, StoredCheckpoint, v
 from agentcore._journal.log.ids import checkpoint_id
 from agentcore._journal.log.storage import Head
 from agentcore._runtime.recording.ownership import check_owner, wrong_agent
-from agentcore._runtime.terms import Access
+from agentcore._runtime.terms import WriteConditions
 from agentcore.errors import ResumeError, ThreadBusyError
 from agentcore.graph import CompiledStateGraph
 from agentcore.types import StateSnapshot
@@ -91,9 +91,9 @@ class StoredThread:
         return approvals_among(self.snapshot.interrupts, self.name)
 
     @property
-    def access(self) -> Access:
+    def access(self) -> WriteConditions:
         """The condition for a run that relies on what was read here: no other run may have come between."""
-        return Access(self._user, self._last_sequence)
+        return WriteConditions(self._user, self._last_sequence)
 
     def _continue(self, invoke: Callable[..., Any], turn: Turn) -> Any:
         config = {"configurable": {"thread_id": self.name}}

@@ -21,13 +21,13 @@ from agentcore._agent.turn.state import (
 )
 from agentcore._kernel import Task
 from agentcore._runtime.settings import thread_id_of
-from agentcore._runtime.terms import Access
+from agentcore._runtime.terms import WriteConditions
 
 if TYPE_CHECKING:
     from agentcore.graph._starting import RunOptions
 
 
-def run_options(turn: Turn, access: Access | None = None) -> RunOptions:
+def run_options(turn: Turn, access: WriteConditions | None = None) -> RunOptions:
     """The options that give a turn to a run of the agent's graph."""
     return {"context": turn.context, "_dependencies": _PackableTurn(turn), "_access": access}
 

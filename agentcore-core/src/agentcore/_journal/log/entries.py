@@ -82,7 +82,7 @@ class TaskEntry(NamedTuple):
     """The node's code did not make the outcome: a cache did, say, or an edit. A replay takes it as it is."""
 
 
-class Caller(NamedTuple):
+class ParentCall(NamedTuple):
     """The call that a subgraph's checkpoint was made in."""
 
     call: str

@@ -8,7 +8,14 @@ from functools import cache, cached_property, partial
 from typing import Any
 
 from agentcore._journal.log import entries
-from agentcore._journal.log.entries import Agenda, Caller, CheckpointEntry, EffectEntry, Outcome, TaskEntry
+from agentcore._journal.log.entries import (
+    Agenda,
+    CheckpointEntry,
+    EffectEntry,
+    Outcome,
+    ParentCall,
+    TaskEntry,
+)
 from agentcore._journal.log.ids import checkpoint_id, ordinal_of
 from agentcore._journal.log.quotes import without_quotes
 from agentcore._journal.log.records import Record, check
@@ -64,7 +71,7 @@ class StoredCheckpoint:
         """The entry without its objects. It serves to walk the log, where those may be large or unknown."""
         if self.header.parent >= self.ordinal:  # Walking up from it would never end.
             raise malformed(record, reader.thread)
-        self.caller = Caller(*self.header.caller) if self.header.caller else None
+        self.caller = ParentCall(*self.header.caller) if self.header.caller else None
         self.children: list[StoredCheckpoint] = []
         """Those that the reader has passed on its way here."""
 

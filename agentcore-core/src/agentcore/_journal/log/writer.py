@@ -95,6 +95,8 @@ class Log:
     """What this writer adds to the thread's entry."""
     is_awaited = False
     """Whether `append` returns before the storage has the records. See AsyncLog."""
+    has_final_digests = True
+    """Whether the records that `append` returns are stored with those very digests."""
 
     _sequence = 0
     _head = GENESIS

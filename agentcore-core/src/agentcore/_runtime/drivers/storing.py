@@ -31,7 +31,7 @@ async def open_run(run: Run, input: Any) -> None:
     except BaseException as error:
         if opening:  # The run is the OS thread's until that is done.
             opening.then(partial(_refuse, run, error))
-            await _wait_briefly(opening, error)
+            await wait_briefly(opening, error)
         else:
             _refuse(run, error)
         await let_go(run, error, is_unreported=False)
@@ -74,10 +74,10 @@ async def let_go(run: Run, error: BaseException, *, is_unreported: bool) -> None
     if log is not None:
         if is_unreported:
             log.retract_status()
-        await _wait_briefly(log.in_flight(), error)
+        await wait_briefly(log.in_flight(), error)
 
 
-async def _wait_briefly(work: Promise[Any] | None, error: BaseException) -> None:
+async def wait_briefly(work: Promise[Any] | None, error: BaseException) -> None:
     """Wait for the work to end, however it does. A stuck database must not hold up a timeout."""
     is_being_collected = isinstance(error, GeneratorExit) and not asyncio._get_running_loop()
     if work is None or work.is_settled or is_being_collected:

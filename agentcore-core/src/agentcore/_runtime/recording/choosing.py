@@ -57,16 +57,16 @@ def choose_journal(
     if not place.is_anonymous:
         checkpointer = graph.checkpointer
         assert checkpointer is not True
-        return _live(checkpointer or graph._holding.saver, durability or "async")
-    waiting = graph._holding.waiting
+        return _live(checkpointer or graph._own_threads.saver, durability or "async")
+    waiting = graph._own_threads.waiting
     if not (graph._has_sessions or (waiting and place.thread_id in waiting)):
         return NoJournal()
     durability = durability or "exit"
     if _can_defer(input, durability, is_streamed) and without_address(place.settings) is place.settings:
         from agentcore._runtime.recording.deferred import Deferral, DeferredJournal
 
-        return DeferredJournal(Deferral(graph._holding.saver))
-    return _live(graph._holding.saver, durability)
+        return DeferredJournal(Deferral(graph._own_threads.saver))
+    return _live(graph._own_threads.saver, durability)
 
 
 def _can_defer(input: Any, durability: str, is_streamed: bool) -> bool:

@@ -16,7 +16,7 @@ from agentcore._journal.values.images import Image
 from agentcore._kernel import DONE, SOURCES, Machine
 from agentcore._runtime.recording.live import LiveJournal
 from agentcore._runtime.recording.proof import Prover
-from agentcore._runtime.tasks.scope import lineage
+from agentcore._runtime.tasks.scope import call_chain
 
 if TYPE_CHECKING:
     from agentcore._runtime.recording.recorder import Recorder
@@ -88,7 +88,7 @@ class DeferredJournal(LiveJournal):
         return DeferredJournal(self.deferral)
 
     def start_recording(self, run: Run) -> None:
-        runs = [task.run for task in reversed(lineage(run.place.caller))] + [run]
+        runs = [task.run for task in reversed(call_chain(run.place.caller))] + [run]
         root, *subgraphs = runs
         deferral = self.deferral
         with deferral.lock:

@@ -70,7 +70,7 @@ class LiveJournal(RunJournal):
         check_access(self.log, run.graph._agent_names, run.terms.access)
         return self.log
 
-    def take_up(
+    def restore_checkpoint(
         self,
         run: Run,
         reader: CheckpointReader,

@@ -19,9 +19,9 @@ from agentcore._runtime.recording.recovery import (
     warn_of_unknown_effects,
 )
 from agentcore._runtime.recording.restoring import find_checkpoint, recall
-from agentcore._runtime.run_journal import Note, catch_up
+from agentcore._runtime.run_journal import Note, write_pending
 from agentcore._runtime.tasks.questions import match_answers
-from agentcore._runtime.tasks.scope import lineage
+from agentcore._runtime.tasks.scope import call_chain
 from agentcore._types.controls import Command
 from agentcore.errors import EmptyInputError, InvalidUpdateError, ResumeError
 
@@ -68,7 +68,7 @@ def open_root(run: Run, journal: LiveJournal, log: Log, input: Any) -> None:
         passed_before = breakpoints.passed_before(head)
         run.inherit_breakpoints(*breakpoints.of_latest_call(head))
     forks = _forks(run, saved, addressed, input)
-    recorder = journal.take_up(run, reader, saved, forks=forks)
+    recorder = journal.restore_checkpoint(run, reader, saved, forks=forks)
     ledger.load(saved, passed_before)
     notes = _resume(run, recorder, saved, input, forks=forks)
     if not passes and head.has_work():
@@ -92,11 +92,11 @@ def open_root(run: Run, journal: LiveJournal, log: Log, input: Any) -> None:
 
 def open_subgraph(run: Run, journal: LiveJournal, caller: Task, input: Any) -> None:
     """Start a subgraph's call, or continue it if the calling task has run before."""
-    callers = lineage(caller)
+    callers = call_chain(caller)
     root = callers[-1].run
     is_retry = any(task.attempt > 1 for task in callers)
     if is_retry:
-        catch_up(caller)  # What an earlier attempt's subgraphs did must be there to find.
+        write_pending(caller)  # What an earlier attempt's subgraphs did must be there to find.
     if root.journal.log and (is_retry or not journal.is_awaited):  # Otherwise `prefetch` has waited.
         root.journal.log.flush()
     reader = CheckpointReader(journal.saver, run.place.thread_id, run.place.namespace)
@@ -116,7 +116,7 @@ def open_subgraph(run: Run, journal: LiveJournal, caller: Task, input: Any) -> N
         return
 
     forks = _forks(run, saved, addressed, input)
-    recorder = journal.take_up(run, reader, saved, forks=forks)
+    recorder = journal.restore_checkpoint(run, reader, saved, forks=forks)
     notes = _resume(run, recorder, saved, input, forks=forks)
     is_older = addressed and saved is not reader.newest()
     if not is_older:
@@ -131,7 +131,7 @@ def _begin(
     """Start a new call on top of `saved`, or on an empty namespace."""
     if isinstance(input, Command) and input.resume is not None:
         raise ResumeError(f"Thread {run.place.thread_id!r} is empty, so it has no question to answer.")
-    journal.take_up(run, reader, saved, is_new_call=True)
+    journal.restore_checkpoint(run, reader, saved, is_new_call=True)
     run.begin(input)
 
 

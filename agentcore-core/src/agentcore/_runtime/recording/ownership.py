@@ -7,19 +7,19 @@ from typing import TYPE_CHECKING
 
 from agentcore._journal.log.labels import AGENT_LABEL, USER_LABEL
 from agentcore._journal.log.records import ThreadInfo
-from agentcore._runtime.terms import Access
+from agentcore._runtime.terms import WriteConditions
 from agentcore.errors import ThreadBusyError, ThreadOwnerError
 
 if TYPE_CHECKING:
     from agentcore._journal.log.writer import Log
 
 
-def check_access(log: Log, agent_names: Sequence[str], access: Access | None) -> None:
+def check_access(log: Log, agent_names: Sequence[str], access: WriteConditions | None) -> None:
     """Refuse a root run on someone else's thread, or on one that has changed since its caller read it.
 
     A thread that has no agent or user yet takes the run's, with its first record.
     """
-    user, expected_sequence = access or Access()
+    user, expected_sequence = access or WriteConditions()
     check_owner(log.info, agent_names, user)
     last_sequence = log.last_read.sequence if log.last_read else 0
     if expected_sequence not in (None, last_sequence):

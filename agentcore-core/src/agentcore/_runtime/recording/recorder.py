@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from agentcore._journal.log import entries
 from agentcore._journal.log.actions import effect_drafts
 from agentcore._journal.log.descriptions import address
-from agentcore._journal.log.entries import Agenda, Caller, EffectEntry, Outcome, TaskEntry
+from agentcore._journal.log.entries import Agenda, EffectEntry, Outcome, ParentCall, TaskEntry
 from agentcore._journal.log.ids import checkpoint_id
 from agentcore._journal.log.labels import checkpoint_metadata
 from agentcore._journal.log.quotes import with_quotes
@@ -21,11 +21,12 @@ from agentcore._journal.values.images import Image
 from agentcore._kernel import SOURCES, TASK_DONE, TASK_FAILED, TASK_PAUSED, Machine, Task
 from agentcore._runtime.recording.proof import NOTHING_COMMITTED, Prover, refusal
 from agentcore._runtime.tasks.ids import suffix_for
-from agentcore._runtime.tasks.scope import lineage
+from agentcore._runtime.tasks.scope import call_chain
 from agentcore.errors import JournalError, UnstorableValueError
 
 if TYPE_CHECKING:
     from agentcore._journal.log.history import StoredCheckpoint
+    from agentcore._journal.log.records import Record
     from agentcore._journal.log.writer import Draft, Log
     from agentcore._runtime.blueprint import Blueprint
     from agentcore._runtime.place import Place
@@ -77,10 +78,10 @@ class Recorder:
         self._must_flush = log.is_awaited and not is_awaited
         """A blocking subgraph of an async run has no driver that waits for the log."""
         self.metadata = checkpoint_metadata(place.settings)
-        self.caller: Caller | None = None
+        self.caller: ParentCall | None = None
         if place.caller:
             self.metadata["parents"] = place.parent_checkpoints()
-            self.caller = Caller(place.call_id, lineage(place.caller)[-1].ordinal, revision)
+            self.caller = ParentCall(place.call_id, call_chain(place.caller)[-1].ordinal, revision)
         else:
             log.add_metadata(self.metadata)
         self.metadata.update(metadata)
@@ -89,7 +90,7 @@ class Recorder:
         """The Outcome of the Command that a fork was given, if any."""
 
         self.image = start.image() if start else Image()
-        recorders_above = [task.run.journal.recorder for task in lineage(place.caller)]
+        recorders_above = [task.run.journal.recorder for task in call_chain(place.caller)]
         self._above = next(filter(None, recorders_above), None)
         parent = recorders_above[0] if recorders_above else None
         self._base = parent.image if parent and parent._is_eager else None
@@ -217,13 +218,13 @@ class Recorder:
             durable |= kind == entries.ANSWER  # A rejection that is lost would let the call wait again.
         self._append(drafts, durable, holds=holds and self._is_eager)
 
-    def catch_up(self) -> None:
+    def write_pending(self) -> None:
         """Write what is not written yet: the checkpoint and its settled tasks, after those of the callers.
 
         After a crash, a subgraph that was saved without its caller would take a new call for its last.
         """
         if self._above and not self._is_eager:
-            self._above.catch_up()
+            self._above.write_pending()
         self._write_unsaved()
 
     def _write_unsaved(self) -> None:
@@ -253,7 +254,7 @@ class Recorder:
         if has_ended and self._above and not (self._is_eager or is_lasting):
             self._above._ended_below.append(self)
             return
-        self.catch_up()
+        self.write_pending()
         if not self._failure and self._digest and is_lasting:
             self._log.storage._images.put(
                 self._log.thread, self._digest, self.image, replacing=self._first_digest
@@ -328,7 +329,8 @@ class Recorder:
             self._failure = str(error) or _UNSAVED
             raise
         self._digest = record.digest
-        self._quotable = [record]
+        self._quotable = []
+        self._keep_quotable(record)
         image.extend_chain(len(body))
         self._saved_ordinal = ordinal
         self._unsaved_opening = None
@@ -353,8 +355,12 @@ class Recorder:
     def _append(self, drafts: list[Draft], durable: bool = False, *, holds: bool = False) -> None:
         if drafts:
             for record in self._log.append(drafts, durable=durable or self._is_strict, holds=holds):
-                if len(record.body) >= LARGE:
-                    self._quotable.append(record)
+                self._keep_quotable(record)
+
+    def _keep_quotable(self, record: Record) -> None:
+        """A quote names its record by digest, so only a record whose digest is final can be quoted."""
+        if len(record.body) >= LARGE and self._log.has_final_digests:
+            self._quotable.append(record)
 
     def _can_hold_checkpoint(self) -> bool:
         """Whether another write is sure to follow this checkpoint before any of the program's code runs."""

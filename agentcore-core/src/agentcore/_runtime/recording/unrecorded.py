@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from agentcore._runtime.run_journal import RunJournal
-from agentcore._runtime.tasks.scope import lineage
+from agentcore._runtime.tasks.scope import call_chain
 from agentcore._types.controls import Command
 from agentcore.errors import GraphInterrupt, ResumeError
 
@@ -47,7 +47,7 @@ class NoJournal(RunJournal):
             log = root.journal._open_held_thread(root)
         if log is None:  # The root has ended, so nothing could continue the run.
             return
-        callers = [task.run for task in reversed(lineage(run.place.caller))]
+        callers = [task.run for task in reversed(call_chain(run.place.caller))]
         for each in (*callers, run):
             is_recordable = not each.graph._is_inline and each.graph.checkpointer is not False
             if is_recordable and each.journal.recorder is None:
@@ -58,7 +58,7 @@ class NoJournal(RunJournal):
     def _open_held_thread(self, root: Run) -> Log:
         from agentcore._journal.log.writer import Log
 
-        self.saver = root.graph._holding.saver
+        self.saver = root.graph._own_threads.saver
         self.durability = "exit"
         self.log = Log(self.saver, root.place.thread_id)
         return self.log

@@ -8,7 +8,7 @@ from typing import Any
 
 from agentcore import _kernel
 from agentcore._kernel import Task
-from agentcore._runtime.tasks.scope import lineage
+from agentcore._runtime.tasks.scope import call_chain
 
 
 def event_of(task: Task, sequence: int, started_ns: int) -> dict[str, Any]:
@@ -16,7 +16,7 @@ def event_of(task: Task, sequence: int, started_ns: int) -> dict[str, Any]:
     run = task.run
     ended_ns = time.time_ns()
     writes, _, _, waits, _ = run.machine.outcome_of(task)
-    chain = lineage(task)
+    chain = call_chain(task)
     namespaces = [
         {
             "graph_name": caller.run.graph.name,

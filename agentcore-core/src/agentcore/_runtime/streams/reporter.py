@@ -11,7 +11,7 @@ from agentcore._journal.log.labels import checkpoint_metadata
 from agentcore._journal.values.keys import ROOT
 from agentcore._kernel import SOURCES, TASK_DONE, TASK_FAILED, TASK_PAUSED, Machine, Task
 from agentcore._runtime.streams.events import event_of
-from agentcore._runtime.tasks.scope import lineage
+from agentcore._runtime.tasks.scope import call_chain
 from agentcore._types.controls import Interrupt
 from agentcore.constants import END
 
@@ -268,7 +268,7 @@ class Reporter:
 
 def shown_task(task: Task) -> Task:
     """The task that streams show for this one. A `@task` is a part of the node that called it."""
-    return next(each for each in lineage(task) if not each.run.graph._is_inline)
+    return next(each for each in call_chain(task) if not each.run.graph._is_inline)
 
 
 def picked(values: dict[str, Any], output_keys: str | Sequence[str]) -> Any:

@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Any
 from agentcore._journal.log import entries
 from agentcore._journal.log.entries import EffectEntry
 from agentcore._journal.values.codec import skim
+from agentcore._runtime.observing import invocation_id
 from agentcore._runtime.tasks.ids import derive_id, fingerprint
-from agentcore._runtime.tasks.scope import enclosing_of, lineage, scope_of
-from agentcore._runtime.watching import invocation_id
+from agentcore._runtime.tasks.scope import call_chain, enclosing_of, scope_of
 from agentcore._types.controls import Interrupt
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ def current_id(task: Task, question: str, value: object, schema: dict[str, Any] 
     if shown <= {fingerprint(value)}:
         return question
     if question in ledger.answers and _was_acted_on(task, question):
-        scope_of(task).hold_question(Interrupt(value, _next_id(question), response_schema=schema))
+        scope_of(task).defer_question(Interrupt(value, _next_id(question), response_schema=schema))
         return question
     return _next_id(question)
 
@@ -52,7 +52,7 @@ def _was_acted_on(task: Task, question: str) -> bool:
     """Whether the task has had an effect since it got the answer."""
     ledger = task.run.ledger
     before_answer = takewhile(lambda record: not _is_answer(record, question), ledger.earlier_records)
-    is_retry = any(each.attempt > 1 for each in lineage(task))
+    is_retry = any(each.attempt > 1 for each in call_chain(task))
     # In a first attempt, what this run has added came ahead of the question.
     identities = set(ledger.effects) if is_retry else _effects_among(ledger.earlier_records)
     histories = (ledger.effects.get(identity) for identity in identities - _effects_among(before_answer))

@@ -17,21 +17,21 @@ from agentcore._contract.observing import current_span
 from agentcore._journal.log import entries
 from agentcore._journal.log.entries import ActionTry, EffectEntry
 from agentcore._kernel import Task, current_task
+from agentcore._runtime.observing import EffectWatcher, invocation_id
 from agentcore._runtime.tasks.ids import derive_id, fingerprint
 from agentcore._runtime.tasks.scope import (
     ask_changed_question,
     attempt_scope_of,
     branch_of,
+    call_chain,
     check_wanted,
     enclosing_of,
     is_own_coroutine,
     is_side_coroutine,
-    lineage,
     private_copy,
     scope_of,
 )
 from agentcore._runtime.tasks.staging import staging_of
-from agentcore._runtime.watching import EffectWatcher, invocation_id
 from agentcore._types.controls import Interrupt, Reconciled, UnknownEffect
 from agentcore.errors import (
     GraphInterrupt,
@@ -313,7 +313,7 @@ class Effect:
         branch = self._branch
         if not self._is_safe:
             self._settle_answers()
-            for task in lineage(branch):
+            for task in call_chain(branch):
                 if task.node.error_handler is not None:  # A handler would carry on past an unknown outcome.
                     attempt_scope_of(task).require_known(self.question)
         span = current_span.get()
@@ -363,7 +363,7 @@ class Effect:
     def _settle_answers(self) -> None:
         """Keep the answers that the effect has acted on from being replaced."""
         if self._ledger.last_answers and self._acts_on_answers:
-            for task in lineage(self._branch):
+            for task in call_chain(self._branch):
                 self._ledger.settle_answer(scope_of(task).task_id)
 
     def _record(self, status: str, result: Any = None, knowledge: Any = None) -> None:

@@ -96,7 +96,7 @@ class Scope:
         if is_heartbeat:
             self.last_heartbeat = now
 
-    def hold_question(self, question: Interrupt) -> None:
+    def defer_question(self, question: Interrupt) -> None:
         """Keep a changed question until the next new effect. Only the first is kept."""
         if self.changed_question is None:
             self.changed_question = question
@@ -180,7 +180,7 @@ def running_task(needed_by: str) -> Task:
     return task
 
 
-def lineage(task: Task | None) -> list[Task]:
+def call_chain(task: Task | None) -> list[Task]:
     """The task, the one that called its graph, and so on up to the root's."""
     tasks = []
     while task is not None:
@@ -217,7 +217,7 @@ def ask_changed_question(task: Task | None) -> None:
 def show_progress(task: Task, *, heartbeat: bool = False) -> None:
     """Tell the idle timeouts above the task that it is alive."""
     now = time.monotonic()
-    for each in lineage(task):
+    for each in call_chain(task):
         attempt_scope_of(each).note_progress(now, is_heartbeat=heartbeat)
 
 

@@ -61,7 +61,7 @@ class _EditJournal(LiveJournal):
             self._ending = ending_of(log, root_head)
         guard = _SendGuard(run.machine)
         run.machine.listen(guard)  # Before the recorder, so that a refused edit is not saved.
-        self.take_up(run, reader, saved).begin_edit(saved)
+        self.restore_checkpoint(run, reader, saved).begin_edit(saved)
         if address.namespace and root_head:
             run.ledger.set_id_suffix(suffix_for(address.thread, root_head.header.salt))
         if saved and is_head:

@@ -45,7 +45,7 @@ class Address:
             self.graph = _graph_in(graph, self.namespace)
         if self.graph.checkpointer is True:
             self.namespace = session_namespace(self.namespace)
-        found = saver or graph.checkpointer or (graph._has_sessions and graph._holding.saver)
+        found = saver or graph.checkpointer or (graph._has_sessions and graph._own_threads.saver)
         if isinstance(found, bool) or found is None:
             raise ValueError("No checkpointer set. Threads need one: compile(checkpointer=InMemorySaver()).")
         self.saver: BaseCheckpointSaver = found

@@ -43,7 +43,7 @@ def config_to_resume(graph: Executable, checkpoint_id: str, config: Config | Non
     from agentcore._journal.log.history import CheckpointReader
 
     checkpointer = graph.checkpointer
-    saver = checkpointer if checkpointer and checkpointer is not True else graph._holding.saver
+    saver = checkpointer if checkpointer and checkpointer is not True else graph._own_threads.saver
     given = merge({"configurable": {}}, config)["configurable"].get("thread_id")
     threads: Iterable[str]
     if given is not None and checkpointer:

@@ -31,7 +31,7 @@ class _SlashCommand(NamedTuple):
     about: str
 
 
-class Session:
+class TerminalChat:
     """An interactive chat, which reads lines and runs each as a message or a slash command."""
 
     def __init__(self, conversation: Conversation, editor: Editor) -> None:

@@ -25,7 +25,7 @@ STAFF: tuple[Role, ...] = ("admin", "reviewer", "auditor")
 """The roles that may read a tenant's records."""
 
 
-class Transport(Protocol):
+class ProcedureTransport(Protocol):
     """Takes one identity's calls to a control plane, and brings back the results."""
 
     def call(self, procedure: Procedure[Any, R], arguments: Record) -> R: ...
@@ -35,7 +35,7 @@ class Transport(Protocol):
 class _Caller(Protocol):
     """An object that has procedures as its methods, and a transport to send their calls through."""
 
-    _transport: Transport
+    _transport: ProcedureTransport
 
 
 class Procedure(Generic[P, R]):

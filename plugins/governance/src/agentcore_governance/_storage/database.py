@@ -35,7 +35,7 @@ Sql = Callable[..., Any]
 """Runs a statement with a parameter for each `?`, and returns its cursor."""
 
 
-class Database:
+class GovernanceDatabase:
     """The governance records in a SQLite file or at a PostgreSQL URL."""
 
     def __init__(self, place: str | os.PathLike[str], *, may_create: bool = True) -> None:
@@ -136,14 +136,14 @@ class Database:
                 self._execute("PRAGMA journal_mode = WAL")
 
 
-def open_existing(place: str) -> Database:
+def open_existing(place: str) -> GovernanceDatabase:
     """Open a database that `init` or `restore` has made.
 
     A mistyped path must not become an empty database, nor add tables to another program's.
     """
     if "://" not in place and not os.path.exists(os.path.expanduser(place.removeprefix("sqlite:"))):
         raise GovernanceError("There is no such database. Make one with: agentcore governance init")
-    return Database(place, may_create=False)
+    return GovernanceDatabase(place, may_create=False)
 
 
 def require_format(version: object, subject: str) -> None:

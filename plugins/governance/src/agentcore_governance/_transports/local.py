@@ -9,7 +9,7 @@ from .._errors import GovernanceError
 from .._procedures.procedure import Procedure
 from .._procedures.requests import sweep
 from .._records import Identity, Record, Token
-from .._storage.database import Database
+from .._storage.database import GovernanceDatabase
 from .._storage.store import Store
 
 R = TypeVar("R")
@@ -18,7 +18,9 @@ R = TypeVar("R")
 class LocalTransport:
     """Authenticates each call, and runs it in one transaction of its tenant."""
 
-    def __init__(self, database: Database, credentials: Credentials, *, owns_database: bool = False) -> None:
+    def __init__(
+        self, database: GovernanceDatabase, credentials: Credentials, *, owns_database: bool = False
+    ) -> None:
         self._database = database
         self._tenant = credentials.tenant
         self._token_id = token_id(credentials.token)

@@ -8,7 +8,7 @@ from pathlib import Path
 from sqlite3 import Connection
 from typing import NamedTuple
 
-from .._databases import Database
+from .._databases import KitDatabase
 from ._formats import Content
 from ._records import Document, Section, Snapshot, Span, digest_of
 
@@ -32,8 +32,8 @@ class Head(NamedTuple):
     stamp: str | None
 
 
-def catalog_database(path: Path) -> Database:
-    return Database(path, int.from_bytes(b"ACkc", "big"), 1, _SCHEMA)
+def catalog_database(path: Path) -> KitDatabase:
+    return KitDatabase(path, int.from_bytes(b"ACkc", "big"), 1, _SCHEMA)
 
 
 def heads(db: Connection, id: str | None = None) -> dict[str, Head]:

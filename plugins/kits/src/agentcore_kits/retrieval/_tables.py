@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from sqlite3 import Connection
 
-from .._databases import Database
+from .._databases import KitDatabase
 from ..knowledge import Document, Section, Snapshot, Span
 from ._keywords import TOKENIZER, match_expression, searchable
 from ._passages import passages_of
@@ -29,8 +29,8 @@ _SCHEMA = (
 )
 
 
-def index_database(path: Path) -> Database:
-    return Database(path, int.from_bytes(b"ACki", "big"), _VERSION, _SCHEMA)
+def index_database(path: Path) -> KitDatabase:
+    return KitDatabase(path, int.from_bytes(b"ACki", "big"), _VERSION, _SCHEMA)
 
 
 def revision(db: Connection) -> bytes:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from agentcore import Embedder, ModelError
 
-from .._databases import Database
+from .._databases import KitDatabase
 from .._progress import in_batches
 from . import _tables
 
@@ -38,7 +38,7 @@ class Vectors:
     An embedder is known by its name and by its vector for a probe, as weights can change under a name.
     """
 
-    def __init__(self, embedder: Embedder, database: Database) -> None:
+    def __init__(self, embedder: Embedder, database: KitDatabase) -> None:
         self._embedder = embedder
         self._database = database
         self._probe: Array | None = None

@@ -37,7 +37,7 @@ from agentcore._agent.turn.transport import run_options
 from agentcore._contract.messages import Message, as_messages
 from agentcore._journal.log.history import is_at_rest
 from agentcore._runtime.streams.reporter import INTERRUPT
-from agentcore._runtime.terms import Access
+from agentcore._runtime.terms import WriteConditions
 from agentcore._types.suggestions import suggest
 from agentcore.errors import ResumeError, ThreadBusyError
 from agentcore.types import Command
@@ -131,7 +131,7 @@ class TurnHandler:
             await self._begin_on_thread(mode, thread, self._user_message)
         if thread and self._must_finish_run:
             await thread.finish_run(mode)
-        self.run_options = run_options(self.turn, thread.access if thread else Access(self._user))
+        self.run_options = run_options(self.turn, thread.access if thread else WriteConditions(self._user))
         self.config = {}
         if self._thread is not None:
             self.config["configurable"] = {"thread_id": self._thread}

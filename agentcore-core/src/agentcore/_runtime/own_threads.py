@@ -14,7 +14,7 @@ MAX_HELD_RUNS = 1000
 """Past this, a graph forgets the run that has waited longest."""
 
 
-class Holding:
+class OwnThreads:
     """A checkpointer in memory that is made on first use, and the paused runs in it."""
 
     _saver: BaseCheckpointSaver | None = None
