@@ -28,6 +28,7 @@ plugins:
           paths: ["*/src", "*/*/src"]
           options:
             allow_inspection: false
+            docstring_options: {warn_missing_types: false}
             docstring_style: google
             extensions: [unpack_typeddict]
             line_length: 80

@@ -30,7 +30,7 @@ def first(kind, turn):
 def answer_needs_a_question(turn):
     """A resume that fits no open question, on a thread that is not at a breakpoint or freshly edited,
     raises ResumeError. LangGraph ignores it, or keeps it for a later question."""
-    if not turn.answers or (turn.handler and turn.start.interrupts):
+    if not turn.answers or (turn.start and turn.start.interrupts):
         return False
     return not turn.pending or turn.earlier_changes()[-1].after.error
 
@@ -66,10 +66,10 @@ def answer_can_be_corrected(turn):
 def answer_goes_to_its_question(turn):
     """A bare answer goes to the open question. In LangGraph, any task of the step that asks first takes it:
     one that a goto adds, or one that was at a breakpoint or had failed."""
-    if not (turn.answers_bare and turn.handler) or len(turn.start.interrupts) > 1:
+    if not (turn.answers_bare and turn.start) or len(turn.start.interrupts) > 1:
         return False
     steps = [
-        [task.name for task in state.tasks if not is_finished(task)] for state in snapshots_in(turn.handler)
+        [task.name for task in state.tasks if not is_finished(task)] for state in snapshots_in(turn.start)
     ]
     steps[0] += (target.node for target in turn.gotos)
     return any(sum(_can_ask(turn, name) for name in step) > 1 for step in steps)
@@ -80,7 +80,7 @@ def answer_reaches_an_unsaved_subgraph(turn):
     """An answer by id reaches a question inside a `checkpointer=False` subgraph. LangGraph asks again."""
     if not (turn.answers and turn.command.to):
         return False
-    return any(_is_unsaved(turn, question.value[0]) for question in turn.handler.interrupts)
+    return any(_is_unsaved(turn, question.value[0]) for question in turn.start.interrupts)
 
 
 @skip
@@ -134,7 +134,7 @@ def failure_passes_no_breakpoint(turn):
     if any(each.call.before or each.call.after for each in failed):
         return True
     started = {task.name for each in failed for task in each.tasks if task.outcome == "failed"}
-    due = {task.name for state in snapshots_in(turn.handler) for task in state.tasks}
+    due = {task.name for state in snapshots_in(turn.start) for task in state.tasks}
     due |= {target.node for target in turn.gotos}
     marked = {*turn.call.before, *(name for graph in turn.graph.graphs() for name in graph.before)}
     is_below = any(not task.questions for each in failed for task in each.having("paused"))
@@ -186,9 +186,7 @@ def edit_knows_the_last_node(turn):
 def empty_edit_starts_a_thread(turn):
     """After an edit that writes and starts nothing on a new thread, None or a Command continues it.
     LangGraph takes the thread to be empty."""
-    return (
-        turn.continues and turn.handler and not turn.pending and turn.start.values == {"log": [], "total": 0}
-    )
+    return turn.continues and turn.start and not turn.pending and turn.start.values == {"log": [], "total": 0}
 
 
 @mask
@@ -218,7 +216,7 @@ def edit_closes_questions(turn, *sides):
     snapshots = [snapshot for checkpoint, snapshot in _histories(turn, sides) if checkpoint in edited]
     if id_of(turn.after.state) in edited:
         snapshots += (side["state"] for side in sides if side["state"])
-    if turn.continues and id_of(turn.handler) in edited:
+    if turn.continues and id_of(turn.start) in edited:
         snapshots += (each for side in sides for each in _dicts(side["out"]) if "next" in each)
     for snapshot in snapshots:
         for each in (snapshot, *snapshot["tasks"]):
@@ -230,8 +228,8 @@ def edit_closes_questions(turn, *sides):
 def edit_retires_question_ids(turn):
     """After an edit inside a paused subgraph, an answer to the old id raises ResumeError, and that question
     no longer makes a bare answer ambiguous. LangGraph ignores the answer."""
-    by_id = turn.answers and turn.handler and (turn.command.to or len(turn.start.interrupts) > 1)
-    return by_id and any(id_of(turn.handler) in _questions_edited(each) for each in turn.earlier)
+    by_id = turn.answers and turn.start and (turn.command.to or len(turn.start.interrupts) > 1)
+    return by_id and any(id_of(turn.start) in _questions_edited(each) for each in turn.earlier)
 
 
 @skip
@@ -250,7 +248,7 @@ def head_is_not_repeated(turn):
 def tasks_stream_in_one_order(turn, *sides):
     """A stream lists a step's nodes by name. Right after an edit or a fork, LangGraph lists them as
     added."""
-    states = snapshots_in(turn.handler) if turn.continues and turn.call.modes else ()
+    states = snapshots_in(turn.start) if turn.continues and turn.call.modes else ()
     if not any(state.metadata and state.metadata["source"] in ("update", "fork") for state in states):
         return False
     for chunks in (side["out"] for side in sides):
@@ -536,7 +534,7 @@ def _rewound_by_langgraph(turn):
     names = {name for name in turn.persistent_subgraphs() if turn.graph.find(name).calls < 2}
     if turn.call.durability != "exit":
         return names
-    parent = next((each for each in turn.before.history if each.config == turn.handler.parent_config), None)
+    parent = next((each for each in turn.before.history if each.config == turn.start.parent_config), None)
     return {name for name in names if parent and not any(_is_within(name, outer) for outer in parent.next)}
 
 
@@ -545,7 +543,7 @@ def _questions_edited(turn):
     if not (turn.edit and turn.edit.inside) or turn.after.error:
         return []
     is_persistent = turn.graph.find(turn.edit.inside).subgraph.checkpointer
-    states = turn.before.history if is_persistent else [turn.handler]
+    states = turn.before.history if is_persistent else [turn.start]
     return [
         id_of(each)
         for each in states

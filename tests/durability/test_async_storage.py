@@ -13,7 +13,7 @@ import pytest
 from agentcore import ChatAgent, ToolCall, tool
 from agentcore.checkpoint.memory import InMemorySaver
 from agentcore.checkpoint.sqlite import SqliteSaver
-from agentcore.errors import JournalError, ThreadBusyError
+from agentcore.errors import DatabaseLockedError, JournalError, LockLostError, ThreadBusyError
 from agentcore.func import entrypoint, task
 from agentcore.graph import START, StateGraph
 from agentcore.testing import MockModel
@@ -268,6 +268,76 @@ async def test_a_locked_file_delays_no_reader_and_a_timeout_ends_the_wait(tmp_pa
         assert len(await agent.ahistory("earlier")) == 4
 
     assert ((await agent.achat("Pay.", thread="t")).text, paid) == ("Paid.", [17, 17])
+
+
+async def test_waits_for_a_locked_file_do_not_add_up(tmp_path, monkeypatch):
+    monkeypatch.setattr("agentcore._journal.sqlite.database._BUSY_SECONDS", 0.3)
+    monkeypatch.setattr("agentcore._journal.log.queues._MAX_BATCH", 2)
+    path, paid, is_locked, waits = tmp_path / "threads.db", [], asyncio.Event(), []
+    saver = SqliteSaver(path)
+    agent = shop(saver, paid, is_locked.wait)
+    chats = [asyncio.ensure_future(agent.achat("Pay.", thread=str(number))) for number in range(12)]
+    while len(paid) < 12:
+        await asyncio.sleep(0.01)
+    commit = saver.commit_together
+    saver.commit_together = lambda commits: waits.append(commits) or commit(commits)
+
+    with closing(sqlite3.connect(path, isolation_level=None)) as administrator:
+        administrator.execute("BEGIN IMMEDIATE")
+        is_locked.set()
+        errors = await asyncio.gather(*chats, return_exceptions=True)
+
+    assert {type(error) for error in errors} == {DatabaseLockedError}
+    assert "End the other program's transaction" in str(errors[0])
+    assert len(waits) <= 2
+    assert (len(await agent.aunknown("0")), len(paid)) == (1, 12)
+
+
+async def test_a_locked_table_ends_the_wait_with_the_way_out(postgres_url, monkeypatch):
+    monkeypatch.setattr("agentcore_postgres._database._LOCK_WAIT_SECONDS", 0.05)
+    agent = shop(PostgresSaver(postgres_url), [])
+    with psycopg.connect(postgres_url) as administrator:
+        administrator.execute("LOCK agentcore_records IN EXCLUSIVE MODE")
+        with pytest.raises(DatabaseLockedError, match="Find it in pg_stat_activity"):
+            await agent.achat("Pay.", thread="t")
+
+
+async def test_leaving_an_agent_closes_it_off_the_loop(tmp_path, monkeypatch):
+    closers = []
+    monkeypatch.setattr(SqliteSaver, "close", lambda saver: closers.append(threading.current_thread()))
+    async with shop(f"sqlite:{tmp_path / 'threads.db'}", []) as agent:
+        await agent.achat("Pay.", thread="t")
+    [closer] = closers
+    assert closer is not threading.current_thread()
+
+
+@pytest.mark.parametrize("statement", ["pg_try_advisory_lock", "WITH ORDINALITY", "INSERT INTO"])
+async def test_a_turn_outlives_three_lost_connections_in_a_row(postgres_url, monkeypatch, statement):
+    paid, cuts, execute = [], [], psycopg.RawCursor.execute
+    agent = shop(PostgresSaver(postgres_url), paid)
+
+    def cut_and_execute(cursor, query, *arguments):
+        if statement in query and len(cuts) < 3:
+            cuts.append(cursor.connection.info.backend_pid)
+            with psycopg.connect(postgres_url) as administrator:
+                administrator.execute("SELECT pg_terminate_backend(%s, 10000)", cuts[-1:])
+        return execute(cursor, query, *arguments)
+
+    monkeypatch.setattr(psycopg.RawCursor, "execute", cut_and_execute)
+    reply = await agent.achat("Pay.", thread="t")
+
+    assert (reply.text, reply.unknown, paid, len(cuts)) == ("Paid.", (), [17], 3)
+
+
+async def test_a_write_that_always_loses_its_lock_gives_up(tmp_path):
+    class Unlucky(SqliteSaver):
+        def append_records(self, thread, records, *, durable):
+            raise LockLostError("The connection was lost.")
+
+    saver = Unlucky(tmp_path / "threads.db")
+    with pytest.raises(LockLostError):
+        await shop(saver, []).achat("Pay.", thread="t")
+    assert saver.try_lock("t")
 
 
 async def test_a_locked_row_delays_only_its_own_thread(postgres_url):

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "AgentCoreError",
+    "DatabaseLockedError",
     "EmptyInputError",
     "GraphBubbleUp",
     "GraphInterrupt",
@@ -103,6 +104,10 @@ class ThreadBusyError(AgentCoreError):
 
 class JournalError(AgentCoreError):
     """The journal cannot be opened, read or written."""
+
+
+class DatabaseLockedError(JournalError):
+    """Another program has kept the database locked for as long as a call may wait."""
 
 
 class LockLostError(JournalError):

@@ -30,18 +30,19 @@ from agentcore._contract.registry import Registry, default_registry
 from agentcore._contract.tools import Tool, ToolOptions, tool
 from agentcore._contract.toolsets import Toolset
 from agentcore._journal.log.queues import off_loop
+from agentcore._toolkit.closing import Closing
 from agentcore.checkpoint.memory import InMemorySaver
 from agentcore.errors import ResumeError
 from agentcore.graph._typing import OutputT
 
 if TYPE_CHECKING:
-    from typing_extensions import Self, Unpack
+    from typing_extensions import Unpack
 
     from agentcore._workers.runtime import GraphRuntime
     from agentcore.checkpoint.base import BaseCheckpointSaver, ThreadInfo
 
 
-class ChatAgent(Generic[OutputT]):
+class ChatAgent(Closing, Generic[OutputT]):
     """A model, with a prompt, tools and threads. Many OS threads and tasks may use it at once.
 
     Example:
@@ -464,14 +465,8 @@ class ChatAgent(Generic[OutputT]):
         return variant
 
     def close(self) -> None:
-        """Close the toolsets, and a checkpointer that was given as a spec. `with agent:` does so too."""
+        """Close the toolsets, and a checkpointer that was given as a spec, as `with` and `async with` do."""
         self._specs.resources.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
     def _run(
         self, drive: Callable[..., Any], handler: TurnHandler, reader: StreamReader | None = None

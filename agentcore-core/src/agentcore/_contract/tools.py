@@ -299,6 +299,8 @@ def tool(
 
     Args:
         function: A sync or async function. Without it, the result is a decorator that has these options.
+
+    Keyword Args:
         name: What the model calls it. By default it is the function's name.
         description: What the model is told of it. By default it is the docstring.
         approve: Whether each call waits for a person, or a function of the parsed arguments that says so.

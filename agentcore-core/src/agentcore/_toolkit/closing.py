@@ -1,4 +1,4 @@
-"""`with` and `async with`, for checkpointers and stores."""
+"""`with` and `async with`, for agents, checkpointers and stores."""
 
 from __future__ import annotations
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from hashlib import sha256
 from typing import Any, NamedTuple, TypeVar
@@ -14,9 +14,9 @@ from psycopg import sql
 from psycopg.errors import LockNotAvailable
 
 from agentcore import SettingError
-from agentcore.errors import JournalError, LockLostError
+from agentcore.errors import DatabaseLockedError, JournalError, LockLostError
 from agentcore_postgres._address import address_of
-from agentcore_postgres._pool import LockLost, Pool
+from agentcore_postgres._pool import ConnectionLost, LockLost, Pool
 from agentcore_postgres._sessions import Cursor
 
 T = TypeVar("T")
@@ -24,6 +24,7 @@ T = TypeVar("T")
 _LOCK_WAIT_SECONDS = 30.0
 _FIRST_PAUSE_SECONDS = 0.01
 _MAX_PAUSE_SECONDS = 1.0
+_MAX_RECONNECTS = 3
 
 _FORMATS = """
     CREATE TABLE IF NOT EXISTS $schema.agentcore_formats (part text PRIMARY KEY, version integer NOT NULL)"""
@@ -82,10 +83,15 @@ class Tables:
 
         If `thread` is locked here, it works only while that lasts. Raises JournalError, saying `action`.
         """
+        with self._reporting(action, thread):
+            return self._run(action, work, thread)
+
+    def _run(self, action: str, work: Callable[[Cursor], T], thread: str | None = None) -> T:
+        lock = None if thread is None else self._lock_of(thread)
         deadline = time.monotonic() + _LOCK_WAIT_SECONDS
         pause = _FIRST_PAUSE_SECONDS
         while True:
-            with self._cursor(action, thread) as cursor:
+            with self._open_pool(action).cursor(lock) as cursor:
                 try:
                     return work(cursor)
                 except LockNotAvailable:
@@ -95,18 +101,22 @@ class Tables:
             pause = min(2 * pause, _MAX_PAUSE_SECONDS)
 
     @contextmanager
-    def _cursor(self, action: str, thread: str | None) -> Iterator[Cursor]:
-        lock = None if thread is None else self._lock_of(thread)
+    def _reporting(self, action: str, thread: str | None = None) -> Iterator[None]:
+        """Turn psycopg's errors into ours. They hold the connection's password, so none is kept."""
         try:
-            with self._open_pool(action).cursor(lock) as cursor:
-                yield cursor
+            yield
         except LockLost:
             raise LockLostError(
                 f"Cannot {action} {self.name}: the connection that held thread {thread!r} was lost, and "
                 "another run may have had it since. This one can write nothing more. Resume the thread."
             ) from None
+        except LockNotAvailable:
+            raise DatabaseLockedError(
+                f"Cannot {action} {self.name}: another transaction has held a lock for "
+                f"{_LOCK_WAIT_SECONDS:g} seconds. Find it in pg_stat_activity and end it, then resume."
+            ) from None
         except psycopg.Error as error:
-            raise self.failure(action, error) from None  # psycopg's error holds the connection's password.
+            raise self.failure(action, error) from None
 
     def write(self, work: Callable[[Cursor], T], thread: str | None = None) -> T:
         """`run`, for a write."""
@@ -116,14 +126,17 @@ class Tables:
         return self.run("write to", work, thread)
 
     def fetch(self, query: str, *parameters: object) -> list[tuple[Any, ...]]:
-        return self.run("read", lambda cursor: cursor.execute(self.qualified(query), parameters).fetchall())
+        def read(cursor: Cursor) -> list[tuple[Any, ...]]:
+            return cursor.execute(self.qualified(query), parameters).fetchall()
+
+        with self._reporting("read"):
+            return _reconnecting(partial(self._run, "read", read))
 
     def try_locks(self, threads: Sequence[str]) -> list[bool]:
         """Lock the threads that are free, and say of each whether it was."""
-        try:
-            return self._open_pool("lock").try_locks(self._locks_of(threads), self._token)
-        except psycopg.Error as error:
-            raise self.failure("lock a thread in", error) from None
+        pool = self._open_pool("lock")
+        with self._reporting("lock a thread in"):
+            return _reconnecting(partial(pool.try_locks, self._locks_of(threads), self._token))
 
     def holds_together(self, threads: Sequence[str]) -> bool:
         """Whether the threads are all locked on one connection, which can then write them all at once."""
@@ -158,7 +171,7 @@ class Tables:
     def _open_pool(self, action: str) -> Pool:
         if pool := self._pool:
             return pool
-        raise self.failure(action, "it has been closed. Use it inside its `with` block")
+        raise self.failure(action, "it has been closed, by `close()` or at the end of a `with` block")
 
     def _locks_of(self, threads: Sequence[str]) -> list[int]:
         return [self._lock_of(thread) for thread in threads]
@@ -234,6 +247,14 @@ class Tables:
         if row and row[0] < format.version:
             self._is_outdated = True
         return row is not None
+
+
+def _reconnecting(work: Callable[[], T]) -> T:
+    """Do work that is safe to repeat, and again on a new connection if it loses its own."""
+    for _ in range(_MAX_RECONNECTS):
+        with suppress(ConnectionLost):
+            return work()
+    return work()
 
 
 def _lock_number(name: str) -> int:

@@ -35,6 +35,10 @@ _TRY_LOCKS = "SELECT lock FROM unnest($1::int8[]) AS lock WHERE NOT pg_try_advis
 _UNLOCK = "SELECT pg_advisory_unlock(lock) FROM unnest($1::int8[]) AS lock"
 
 
+class ConnectionLost(psycopg.OperationalError):
+    """A connection has ended in the middle of a statement. The next one opens another."""
+
+
 class LockLost(psycopg.OperationalError):
     """The connection that held a lock has ended, so somebody else may hold it now."""
 
@@ -111,7 +115,10 @@ class Pool:
 
     @contextmanager
     def cursor(self, lock: int | None = None) -> Iterator[Cursor]:
-        """A cursor for one transaction: that of `lock`'s connection, if it is held. Raises LockLost."""
+        """A cursor for one transaction: that of `lock`'s connection, if it is held.
+
+        If the connection ends, this raises LockLost for a lock that was held, and otherwise ConnectionLost.
+        """
         hold = None if lock is None else self._holds.get(lock)
         with self._borrow(hold and hold.slot) as slot:
             session = hold.session if hold else self._live_session(slot)
@@ -119,9 +126,9 @@ class Pool:
                 with session.use() as cursor:
                     yield cursor
             except psycopg.Error as error:
-                if hold and session.connection.closed:
-                    raise LockLost from error
-                raise
+                if not session.connection.closed:
+                    raise
+                raise (LockLost() if hold else _loss_of_connection(error)) from error
 
     def try_locks(self, locks: Sequence[int], owner: object) -> list[bool]:
         """Take advisory locks on one connection, and say of each whether that worked."""
@@ -135,8 +142,11 @@ class Pool:
                     session.locks.update(wanted)
                     refused = {lock for (lock,) in cursor.execute(_TRY_LOCKS, (wanted,)).fetchall()}
                     session.locks -= refused
-            except BaseException:
+            except BaseException as error:
+                is_lost = session.connection.closed
                 self._release(session, wanted)  # Ctrl-C may have come after they were granted.
+                if is_lost and isinstance(error, psycopg.Error):
+                    raise _loss_of_connection(error) from error
                 raise
             for lock in refused:
                 del self._holds[lock]
@@ -228,6 +238,10 @@ def postponed(work: Callable[[], object]) -> bool:
     if _borrower.is_busy:
         _borrower.postponed.append(work)
     return _borrower.is_busy
+
+
+def _loss_of_connection(cause: psycopg.Error) -> ConnectionLost:
+    return ConnectionLost(cause.diag.message_primary or str(cause))
 
 
 def _catch_up() -> None:

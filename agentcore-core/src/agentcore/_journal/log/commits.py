@@ -14,6 +14,8 @@ from agentcore.errors import JournalError, LockLostError, ThreadBusyError
 
 _RELOCK_SECONDS = 45.0
 """How long a writer tries to get a lost lock back. A server may keep the old one for half a minute."""
+_MAX_LOSSES = 10
+"""Of the lock, in one write. Past that, the write itself may be what ends its connection."""
 _FIRST_PAUSE_SECONDS = 0.02
 _MAX_PAUSE_SECONDS = 1.0
 
@@ -81,15 +83,16 @@ def write_after_loss(
     storage: Storage, thread: str, writes: Sequence[Write], stored_digest: bytes, loss: LockLostError
 ) -> None:
     """Lock the thread again, and go on with the writes if it is as they expect."""
-    rest = _lock_again(storage, thread, partial(_left_to_write, writes, stored_digest))
-    if rest is None:
-        raise loss
-    try:
-        for write in rest:
-            _write(storage, thread, write)
-    except LockLostError:
-        storage.unlock(thread)
-        raise
+    for _ in range(_MAX_LOSSES):
+        rest = _lock_again(storage, thread, partial(_left_to_write, writes, stored_digest))
+        if rest is None:
+            raise loss
+        with suppress(LockLostError):
+            for write in rest:
+                _write(storage, thread, write)
+            return
+    storage.unlock(thread)
+    raise loss
 
 
 def _left_to_write(writes: Sequence[Write], expected: bytes, head: Head) -> Sequence[Write] | None:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
+import sys
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
 from contextvars import copy_context
 from functools import partial
 from itertools import islice
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 from agentcore._concurrency.batching import Batcher
 from agentcore._concurrency.promises import Promise, settle
-from agentcore.errors import JournalError
+from agentcore.errors import DatabaseLockedError, JournalError
 
 if TYPE_CHECKING:
     from agentcore._journal.log.storage import Commit, Head, Storage
@@ -65,7 +66,7 @@ class Queues:
     def __init__(self) -> None:
         self.reads = Batcher(partial(_fetch_heads, "read_heads"), max_items=_MAX_BATCH)
         self.locks = Batcher(partial(_fetch_heads, "lock_heads"), max_items=_MAX_BATCH)
-        self.commits = Batcher(_commit, max_items=_MAX_BATCH)
+        self.commits = Batcher(_commit, max_items=sys.maxsize)
         self.calls = Batcher(_run, max_items=1, max_os_threads=_MAX_OS_THREADS)
         # A call may wait for a commit, so the two must not wait for the same OS threads.
         self.lone_commits = Batcher(_run, max_items=1, max_os_threads=_MAX_OS_THREADS)
@@ -147,39 +148,52 @@ def _fetch_heads(method: str, requests: list[_HeadRequest]) -> None:
 
 
 def _commit(writers: list[Writer]) -> None:
-    """Commit what the writers have, in as few transactions as their size allows."""
-    idle = []
-    group: dict[Writer, Commit] = {}
-    size = 0
-    for writer in writers:
-        commit = writer.take_commit()
-        if not (commit.records or commit.info):
-            idle.append(writer)
-            continue
-        own_size = sum(len(record.body) for record in commit.records)
-        if group and size + own_size > _MAX_COMMIT_BYTES:
-            _commit_group(list(group), list(group.values()))
-            group.clear()
-            size = 0
-        group[writer] = commit
-        size += own_size
-    if idle:
-        settle(_finish(dict.fromkeys(idle)))
-    if group:
-        _commit_group(list(group), list(group.values()))
+    """Commit what the writers have, in as few transactions as their number and size allow."""
+    failure: JournalError | None = None
+    for group in _groups(writers):
+        # Once the storage has failed, the rest have waited as long as a write may.
+        failure = failure or _commit_group(group)
+        if failure:
+            family = DatabaseLockedError if isinstance(failure, DatabaseLockedError) else JournalError
+            # Each run raises an error of its own, with its own traceback.
+            settle(_finish({writer: family(*failure.args) for writer in group}))
 
 
-def _commit_group(writers: Sequence[Writer], commits: Sequence[Commit]) -> None:
-    storage = writers[0].storage
-    outcome = _outcome_of(partial(storage.commit_together, commits))
+def _groups(writers: list[Writer]) -> Iterator[dict[Writer, Commit]]:
+    """Take the writers' commits, a transaction's worth at a time. Those with nothing to write are done."""
+    for start in range(0, len(writers), _MAX_BATCH):
+        commits = {writer: writer.take_commit() for writer in writers[start : start + _MAX_BATCH]}
+        idle = [writer for writer, commit in commits.items() if not (commit.records or commit.info)]
+        if idle:
+            settle(_finish(dict.fromkeys(idle)))
+        for writer in idle:
+            del commits[writer]
+        group: dict[Writer, Commit] = {}
+        size = 0
+        for writer, commit in commits.items():
+            own_size = sum(len(record.body) for record in commit.records)
+            if group and size + own_size > _MAX_COMMIT_BYTES:
+                yield group
+                group = {}
+                size = 0
+            group[writer] = commit
+            size += own_size
+        if group:
+            yield group
+
+
+def _commit_group(group: Mapping[Writer, Commit]) -> JournalError | None:
+    """Commit together, or else one by one. Returns the error if the storage as a whole has failed."""
+    storage = next(iter(group)).storage
+    outcome = _outcome_of(partial(storage.commit_together, list(group.values())))
+    if isinstance(outcome, JournalError):
+        return outcome
     if outcome is True:
-        settle(_finish(dict.fromkeys(writers)))
-    elif isinstance(outcome, JournalError):
-        # Each run raises an error of its own, with its own traceback.
-        settle(_finish({writer: JournalError(*outcome.args) for writer in writers}))
+        settle(_finish(dict.fromkeys(group)))
     else:  # It may be one thread's fault.
-        for writer in writers:
+        for writer in group:
             storage._queues.lone_commits.add(partial(_commit_alone, writer))
+    return None
 
 
 def _commit_alone(writer: Writer) -> Outcomes:

@@ -23,7 +23,7 @@ from agentcore._journal.log.records import (
     link,
 )
 from agentcore._journal.log.storage import Head, Storage
-from agentcore.errors import JournalError, LockLostError, RunCancelled, ThreadBusyError
+from agentcore.errors import DatabaseLockedError, JournalError, LockLostError, RunCancelled, ThreadBusyError
 
 if TYPE_CHECKING:
     from agentcore._concurrency.promises import Promise
@@ -355,6 +355,8 @@ class Log:
 
     def _failed_entry(self) -> ThreadInfo | None:
         """The entry that a run leaves if it has lost writes, and the thread is still its own."""
+        if isinstance(self._failure, DatabaseLockedError):  # It would wait as long again, in vain.
+            return None
         is_ours = self._is_locked and not isinstance(self._failure, ThreadBusyError)
         if self._failure and self._has_stored and self.info and is_ours:
             return self.info._replace(status="failed", sequence=self._stored_sequence)

@@ -14,7 +14,7 @@ from typing import Any
 
 from agentcore._concurrency.event_loops import wait_for
 from agentcore._journal.sqlite.erasing import Eraser
-from agentcore.errors import JournalError
+from agentcore.errors import DatabaseLockedError, JournalError
 from agentcore.sqlite_file import SqliteFile
 
 _BUSY_SECONDS = 30.0
@@ -29,7 +29,9 @@ _CLOSED = "it has been closed"
 FAILURES = (sqlite3.Error, OSError, UnicodeDecodeError)
 """What a call to SQLite may raise: the last when its message quotes a damaged file."""
 
+_LOCKED = "database is locked"
 _ADVICE = {
+    _LOCKED: "End the other program's transaction, then resume",
     "disk is full": "Free some space, then resume: what was saved is intact",
     "disk I/O error": "The disk may be full, or the file at a size limit. Make room, then resume",
     "malformed": "Restore it from a backup",
@@ -134,7 +136,7 @@ class Database(SqliteFile):
         Raises one of FAILURES.
         """
         if not self.lock.acquire(timeout=_BUSY_SECONDS):
-            raise sqlite3.OperationalError("database is locked")
+            raise sqlite3.OperationalError(_LOCKED)
         try:
             if self._writing_thread:
                 raise sqlite3.OperationalError(
@@ -196,7 +198,8 @@ class Database(SqliteFile):
         """The error for something that could not be done to the file, with advice if there is any."""
         reason = str(getattr(cause, "strerror", None) or cause)
         advice = "".join(f" {advice}." for sign, advice in _ADVICE.items() if sign in reason)
-        return JournalError(f"Cannot {action} {self.path or 'the database in memory'}: {reason}.{advice}")
+        family = DatabaseLockedError if _LOCKED in reason else JournalError
+        return family(f"Cannot {action} {self.path or 'the database in memory'}: {reason}.{advice}")
 
     def damage(self, what: str) -> JournalError:
         return self.failure("read", f"{what} is damaged. Restore the file from a backup")
