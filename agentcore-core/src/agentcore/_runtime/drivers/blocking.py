@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from agentcore._kernel import INLINE_LONE, INLINE_NONE, WAITING
 from agentcore._runtime.run import Run
 from agentcore._runtime.streams.stream import GRACE_SECONDS, LINGER_SECONDS, Stream
 from agentcore.errors import JournalError
+
+if TYPE_CHECKING:
+    from agentcore._journal.log.writer import Log
 
 
 def complete(run: Run) -> None:
@@ -32,6 +36,8 @@ def follow(run: Run, stream: Stream) -> Iterator[Any]:
     outbox = stream.outbox
     machine.drive(INLINE_NONE if stream.is_live() or run.graph.step_timeout else INLINE_LONE, False, outbox)
     stream.wake_with(pool.wake)
+    log = run.root.journal.log  # One that is opened later is in memory, and has nothing to wait for.
+    deliver = partial(_deliver_once_stored, run, log) if log else run.deliver
     try:
         try:
             while (stop := machine.advance()) <= WAITING:
@@ -43,11 +49,11 @@ def follow(run: Run, stream: Stream) -> Iterator[Any]:
                     stream.clear_pause()
                     pool.wait_until_idle(LINGER_SECONDS)
                 else:
-                    yield from _deliver(run, stream)
+                    yield from deliver(stream)
                     if not run.is_open:
                         return
             if run.is_at_saved_breakpoint(stop):  # A consumer that leaves before it has not been told of it.
-                yield from _deliver(run, stream)
+                yield from deliver(stream)
                 if not run.is_open:
                     return
         except BaseException as error:
@@ -62,10 +68,9 @@ def follow(run: Run, stream: Stream) -> Iterator[Any]:
     yield from stream.drain()
 
 
-def _deliver(run: Run, stream: Stream) -> Iterator[Any]:
+def _deliver_once_stored(run: Run, log: Log, stream: Stream) -> Iterator[Any]:
     """The stream's chunks, once the storage has all that they tell of."""
-    if log := run.root.journal.log:
-        log.flush()
+    log.flush()
     return run.deliver(stream)
 
 
