@@ -293,6 +293,32 @@ async def test_waits_for_a_locked_file_do_not_add_up(tmp_path, monkeypatch):
     assert (len(await agent.aunknown("0")), len(paid)) == (1, 12)
 
 
+async def test_a_commit_that_fails_does_not_fail_those_queued_behind_it(file_saver, monkeypatch):
+    monkeypatch.setattr("agentcore._journal.log.queues._MAX_BATCH", 1)
+    commit, is_queued, calls = file_saver.commit_together, threading.Event(), []
+
+    def fail_the_second(commits):
+        calls.append(commits)
+        is_queued.wait()
+        if len(calls) == 2:
+            raise JournalError("The disk has failed.")
+        return commit(commits)
+
+    file_saver.commit_together = fail_the_second
+    agent = shop(file_saver, [])
+    chats = [asyncio.ensure_future(agent.achat("Pay.", thread="first"))]
+    while not calls:
+        await asyncio.sleep(0.01)
+    chats += [asyncio.ensure_future(agent.achat("Pay.", thread=str(number))) for number in range(3)]
+    while len(file_saver._queues.commits._waiting) < 3:
+        await asyncio.sleep(0.01)
+    is_queued.set()
+
+    outcomes = await asyncio.gather(*chats, return_exceptions=True)
+
+    assert [str(each) for each in outcomes if isinstance(each, Exception)] == ["The disk has failed."]
+
+
 async def test_a_locked_table_ends_the_wait_with_the_way_out(postgres_url, monkeypatch):
     monkeypatch.setattr("agentcore_postgres._database._LOCK_WAIT_SECONDS", 0.05)
     agent = shop(PostgresSaver(postgres_url), [])

@@ -15,7 +15,7 @@ from agentcore.errors import JournalError, LockLostError, ThreadBusyError
 _RELOCK_SECONDS = 45.0
 """How long a writer tries to get a lost lock back. A server may keep the old one for half a minute."""
 _MAX_LOSSES = 10
-"""Of the lock, in one write. Past that, the write itself may be what ends its connection."""
+"""How often one write may lose its lock. Past that, the write itself may be what ends its connection."""
 _FIRST_PAUSE_SECONDS = 0.02
 _MAX_PAUSE_SECONDS = 1.0
 

@@ -151,8 +151,9 @@ def _commit(writers: list[Writer]) -> None:
     """Commit what the writers have, in as few transactions as their number and size allow."""
     failure: JournalError | None = None
     for group in _groups(writers):
-        # Once the storage has failed, the rest have waited as long as a write may.
-        failure = failure or _commit_group(group)
+        # After a wait for a lock has run out, the later groups have waited as long as a write may.
+        if not isinstance(failure, DatabaseLockedError):
+            failure = _commit_group(group)
         if failure:
             family = DatabaseLockedError if isinstance(failure, DatabaseLockedError) else JournalError
             # Each run raises an error of its own, with its own traceback.
@@ -161,25 +162,25 @@ def _commit(writers: list[Writer]) -> None:
 
 def _groups(writers: list[Writer]) -> Iterator[dict[Writer, Commit]]:
     """Take the writers' commits, a transaction's worth at a time. Those with nothing to write are done."""
-    for start in range(0, len(writers), _MAX_BATCH):
-        commits = {writer: writer.take_commit() for writer in writers[start : start + _MAX_BATCH]}
-        idle = [writer for writer, commit in commits.items() if not (commit.records or commit.info)]
-        if idle:
-            settle(_finish(dict.fromkeys(idle)))
-        for writer in idle:
-            del commits[writer]
-        group: dict[Writer, Commit] = {}
-        size = 0
-        for writer, commit in commits.items():
-            own_size = sum(len(record.body) for record in commit.records)
-            if group and size + own_size > _MAX_COMMIT_BYTES:
-                yield group
-                group = {}
-                size = 0
-            group[writer] = commit
-            size += own_size
-        if group:
+    idle = []
+    group: dict[Writer, Commit] = {}
+    size = 0
+    for writer in writers:
+        commit = writer.take_commit()
+        if not (commit.records or commit.info):
+            idle.append(writer)
+            continue
+        own_size = sum(len(record.body) for record in commit.records)
+        if group and (len(group) == _MAX_BATCH or size + own_size > _MAX_COMMIT_BYTES):
             yield group
+            group = {}
+            size = 0
+        group[writer] = commit
+        size += own_size
+    if idle:
+        settle(_finish(dict.fromkeys(idle)))
+    if group:
+        yield group
 
 
 def _commit_group(group: Mapping[Writer, Commit]) -> JournalError | None:
