@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from agentcore._concurrency.event_loops import run_blocking
     from agentcore._contract.attachments import Attachment
     from agentcore._contract.chunks import Chunk, Incomplete, ProviderData, Reasoning, join_chunks
+    from agentcore._contract.dialects import SchemaDialect
     from agentcore._contract.embedders import Embedder
     from agentcore._contract.errors import (
         AgentCoreError,
@@ -140,6 +141,7 @@ __all__ = [
     "ResultCheck",
     "ResumeError",
     "RuntimeContext",
+    "SchemaDialect",
     "Send",
     "SettingError",
     "Source",
@@ -188,6 +190,7 @@ _EXPORTS = {
     "agentcore._agent.conversation.window": ("ContextWindow",),
     "agentcore._contract.attachments": ("Attachment",),
     "agentcore._contract.chunks": ("Chunk", "Incomplete", "ProviderData", "Reasoning", "join_chunks"),
+    "agentcore._contract.dialects": ("SchemaDialect",),
     "agentcore._contract.embedders": ("Embedder",),
     "agentcore._contract.errors": (
         "AgentCoreError",

@@ -6,11 +6,16 @@ import os
 from binascii import a2b_base64, b2a_base64
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, final
 
 MAX_BYTES = 50 * 2**20
 
 _UNKNOWN_TYPE = "application/octet-stream"
+_MEDIA_TYPES = ("image/", "audio/", "video/", "application/pdf")
+# Among all the Latin code pages, a Western text is often taken for another, which changes its letters.
+_OTHER_ENCODINGS = ["utf_16", "utf_32", "cp1252", "cp1251", "cp1253", "cp1255", "cp1256"]
+_OTHER_ENCODINGS += ["cp874", "cp932", "cp949", "cp950", "gb18030"]
 _SIGNATURES = {
     b"\x89PNG": "image/png",
     b"\xff\xd8\xff": "image/jpeg",
@@ -96,6 +101,16 @@ class Attachment:
         header, _, payload = self.url.partition(",")
         return a2b_base64(payload) if header.endswith(";base64") else unquote_to_bytes(payload)
 
+    @property
+    def text(self) -> str | None:
+        """The text of a text file, in whichever encoding it was saved. It is None for all else, and a link.
+
+        The bytes decide, since many text files have a media type that is unknown or wrong.
+        """
+        # Systems take a TypeScript file for an MPEG stream.
+        is_media = self.media_type.startswith(_MEDIA_TYPES) and self.media_type != "video/mp2t"
+        return None if is_media else _text_of(self)
+
     def to_dict(self) -> dict[str, Any]:
         """The content part that a message stores, in the style of Chat Completions."""
         is_link = not is_data_url(self.url)
@@ -109,6 +124,28 @@ class Attachment:
     def __repr__(self) -> str:
         name = f" {self.name!r}" if self.name else ""
         return f"<Attachment {self.media_type}{name}>"
+
+
+@lru_cache(maxsize=8)  # A conversation's files are read again for each request.
+def _text_of(attachment: Attachment) -> str | None:
+    try:
+        data = attachment.data
+    except ValueError:  # It is not base64.
+        return None
+    text = None if data is None else _decoded(data)
+    if text is None or "\0" in text:
+        return None
+    return text.removeprefix("\ufeff").replace("\r\n", "\n")
+
+
+def _decoded(data: bytes) -> str | None:
+    try:
+        return data.decode()  # charset-normalizer takes some valid UTF-8 for another encoding.
+    except UnicodeError:
+        from charset_normalizer import from_bytes
+
+        match = from_bytes(data, cp_isolation=_OTHER_ENCODINGS).best()
+        return None if match is None else str(match)
 
 
 def is_data_url(url: str) -> bool:

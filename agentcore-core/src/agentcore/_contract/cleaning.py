@@ -6,6 +6,7 @@ The conversation itself is not changed.
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -82,8 +83,8 @@ def _cleaned_message(message: Message, capabilities: Capabilities, *, is_new_inp
 def _cleaned_part(part: Any, capabilities: Capabilities, is_new_input: bool) -> Any:
     """Return a content part with its true media type, or a note in its place if the model cannot read it.
 
-    A bad part of the user's new input mostly stays. Its sender is better served by an error, and can send
-    another.
+    A text file becomes text, which every model reads. A bad part of the user's new input mostly stays. Its
+    sender is better served by an error, and can send another.
     """
     try:
         attachment = read_part(part)
@@ -99,6 +100,9 @@ def _cleaned_part(part: Any, capabilities: Capabilities, is_new_input: bool) -> 
         part = _with_attachment(part, attachment)
     if attachment.media_type.startswith("image/svg"):
         return _left_out(f"the model cannot read {attachment.media_type}")
+    if (text := attachment.text) is not None:
+        name = f" name={json.dumps(attachment.name, ensure_ascii=False)}" if attachment.name else ""
+        return text_part(f"\n<file{name}>\n{text}\n</file>\n")
     if is_new_input:
         return part
     if true_type is None and attachment.is_image:

@@ -17,7 +17,8 @@ from agentcore._contract.errors import (
     UnsupportedError,
 )
 from agentcore._contract.messages import Message
-from agentcore._contract.models import Model, ModelCall
+from agentcore._contract.model_calls import ModelCall
+from agentcore._contract.models import Model
 from agentcore._contract.registry import Registry, default_registry
 from agentcore._contract.requests import Capabilities, ModelRequest
 
@@ -35,6 +36,7 @@ class FallbackModel(Model):
     """
 
     models: tuple[Model, ...]
+    schema_dialect = None  # Each of its models adapts the schemas for itself.
     max_retries = 0
     _is_observed = False  # Observers are told of the calls to its models instead.
 
@@ -101,9 +103,9 @@ class _MemberCall(ModelCall):
         """
         return request
 
-    def accept(self, chunk: Chunk) -> bool:
+    def _accept(self, chunk: Chunk) -> bool:
         """Pass on every chunk, even empty text, which gives the outer call's listener a chance to cancel."""
-        super().accept(chunk)
+        super()._accept(chunk)
         return True
 
 

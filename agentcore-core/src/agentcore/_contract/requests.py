@@ -4,15 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, TypedDict
+from typing import Any, ClassVar, TypedDict
 
 from agentcore._contract.attachments import Attachment
-from agentcore._contract.errors import ContextTooLongError, SettingError, UnsupportedError
 from agentcore._contract.messages import Message
 from agentcore._contract.tools import Tool
-
-if TYPE_CHECKING:
-    from agentcore._contract.models import Model
 
 
 @dataclass(frozen=True)
@@ -90,34 +86,7 @@ class ModelSettings(TypedDict, total=False):
     capabilities: Capabilities
 
 
-def check_request(model: Model, request: ModelRequest) -> None:
-    """Check that the model can serve the request, before anything is sent.
-
-    Raises:
-        SettingError: `tool_choice` names no tool of the request.
-        UnsupportedError: The request needs a capability that the model lacks.
-        ContextTooLongError: The conversation is far longer than the model's context.
-    """
-    capabilities = model.capabilities
-    choice = request.tool_choice
-    needs_tool = choice not in (None, "auto", "none")
-    if needs_tool and not any(choice in ("required", tool.name) for tool in request.tools):
-        raise SettingError(f"tool_choice={choice!r} needs such a tool among the request's tools.")
-    if missing := _missing_capability(capabilities, request):
-        raise UnsupportedError(
-            f"{model.name or type(model).__name__} cannot take {missing}. Use another model, or list one "
-            "after it as a fallback. If it can, say so in its capabilities."
-        )
-    # The count is an estimate, so a request near the limit is left to the provider.
-    size = capabilities.context_size
-    if size and sum(map(model.count_tokens, request.messages)) > 2 * size:
-        raise ContextTooLongError(
-            f"The conversation is far longer than the {size} tokens that "
-            f"{model.name or type(model).__name__} can take. Shorten it, or start a new one."
-        )
-
-
-def _missing_capability(capabilities: Capabilities, request: ModelRequest) -> str | None:
+def missing_capability(capabilities: Capabilities, request: ModelRequest) -> str | None:
     """Return the first thing that the request needs and the model lacks, in words, or None."""
     if request.tools and not capabilities.tools:
         return "tools"

@@ -63,6 +63,7 @@ class MockModel(Model):
 
     provider = "mock"
     capabilities = Capabilities(structured_output=True, structured_output_with_tools=True, search=True)
+    schema_dialect = None
 
     requests: list[ModelRequest]
     """Every request so far, retries too."""

@@ -14,7 +14,7 @@ from socketserver import ThreadingTCPServer
 from typing import Any
 
 from agentcore import AuthenticationError, Chunk, CutShortError, ModelRequest, SettingError, join_chunks
-from agentcore._contract.models import prepared
+from agentcore._contract.model_calls import prepared
 from agentcore._toolkit.closing import Closing
 from agentcore.chat_completions import ReplyEncoder
 from agentcore.testing._mock import MockModel

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import os
-from contextlib import suppress
 
 from agentcore import AgentCoreError, Attachment, Capabilities
-from agentcore.text import decode
 
 
 def read_attachment(source: str, capabilities: Capabilities) -> str | Attachment:
@@ -22,13 +20,10 @@ def read_attachment(source: str, capabilities: Capabilities) -> str | Attachment
     except (OSError, ValueError) as error:
         cause = f"{error.strerror}. Check the path." if isinstance(error, OSError) else error
         raise AgentCoreError(f"Cannot attach {source}: {cause}") from None
-    if found.media_type != "application/pdf" and found.data is not None:
-        with suppress(UnicodeError):
-            text = decode(found.data)
-            if "\0" not in text:
-                return f"The file {found.name}:\n\n" + text.replace("\r\n", "\n").strip("\n")
+    if found.text is not None:
+        return f"The file {found.name}:\n\n" + found.text.strip("\n")
     if found.media_type.startswith("text/") and found.data is not None:
-        raise AgentCoreError(f"Cannot attach {source}: it is not UTF-8 or UTF-16 text. Save it as UTF-8.")
+        raise AgentCoreError(f"Cannot attach {source}: it is not text. Save it as UTF-8.")
     if not (capabilities.images if found.is_image else capabilities.files):
         raise AgentCoreError(f"Cannot attach {source}: the model reads no {found.media_type}. Try another.")
     return found
