@@ -40,13 +40,15 @@ def shown_tools(tools: Sequence[Tool], model: Model) -> Sequence[Tool]:
 
 
 def _copy_for(tool: Tool, key: _ModelKey) -> Tool | None:
-    by_model = _copies.setdefault(tool, {})
-    if key not in by_model:
+    try:
+        return _copies[tool][key]
+    except KeyError:
         _, _, dialect = key
-        adapted = adapt(tool.parameters, dialect)
-        is_unchanged = adapted.schema == tool.parameters and not adapted.notes
-        by_model[key] = None if is_unchanged else _described_by(tool, adapted)
-    return by_model[key]
+    adapted = adapt(tool.parameters, dialect)
+    is_unchanged = adapted.schema == tool.parameters and not adapted.notes
+    copy = None if is_unchanged else _described_by(tool, adapted)
+    _copies.setdefault(tool, {})[key] = copy
+    return copy
 
 
 def _described_by(tool: Tool, adapted: Adapted) -> Tool:

@@ -295,6 +295,13 @@ class CheckpointReader:
     def checkpoint_id(self, ordinal: int) -> str:
         return checkpoint_id(self.thread, self.namespace, ordinal)
 
+    def close(self) -> None:
+        """Let go of the checkpoints. They refer back to it, and would wait for the garbage collector."""
+        self._records = iter(())
+        self._read.clear()
+        self._by_ordinal.clear()
+        self._orphans.clear()
+
     def _read_next(self) -> bool:
         """Read one more checkpoint, with its step. Returns False at the start of the namespace."""
         notes: list[Record] = []

@@ -132,6 +132,7 @@ def _begin(
     if isinstance(input, Command) and input.resume is not None:
         raise ResumeError(f"Thread {run.place.thread_id!r} is empty, so it has no question to answer.")
     journal.restore_checkpoint(run, reader, saved, is_new_call=True)
+    reader.close()
     run.begin(input)
 
 
