@@ -10,6 +10,7 @@ import openai
 
 from ._body import BodyReader
 from ._clients import CallersClients, Clients
+from ._draining import adrain, drain
 from ._failures import Failures
 from ._preset import Preset
 
@@ -28,9 +29,11 @@ class Transport:
         reader = BodyReader(self.failures)
         with self._translating_failures(reader):
             with client.post(path, stream_cls=openai.Stream[object], **keywords) as stream:
-                for piece in stream.response.iter_bytes():
+                pieces = stream.response.iter_bytes()
+                for piece in pieces:
                     yield from reader.feed(piece)
                     if reader.is_done:
+                        drain(stream.response, pieces)
                         return
             yield from reader.finish()
 
@@ -42,10 +45,12 @@ class Transport:
         reader = BodyReader(self.failures)
         with self._translating_failures(reader):
             async with await client.post(path, stream_cls=openai.AsyncStream[object], **keywords) as stream:
-                async for piece in stream.response.aiter_bytes():
+                pieces = stream.response.aiter_bytes()
+                async for piece in pieces:
                     for event in reader.feed(piece):
                         yield event
                     if reader.is_done:
+                        await adrain(pieces)
                         return
             for event in reader.finish():
                 yield event

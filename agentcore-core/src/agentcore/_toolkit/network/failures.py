@@ -7,7 +7,7 @@ import time
 from collections.abc import Mapping
 
 from agentcore._contract.errors import CutShortError, ModelError, UnavailableError
-from agentcore._contract.outcomes import class_names
+from agentcore._contract.outcomes import class_names, was_never_sent
 
 # Classes are known by their names, as a caller's client may be built on httpx, one of its forks, or aiohttp.
 _TIMEOUTS = frozenset({"APITimeoutError", "TimeoutError", "TimeoutException"})
@@ -44,8 +44,13 @@ def decode_transport_error(
     """
     names = class_names(error)
     if names & _TIMEOUTS:
+        if was_never_sent(error) or was_never_sent(error.__cause__):  # An SDK wraps its client's error.
+            return UnavailableError(
+                f"{source} cannot be reached in time. Check the network and {address}, "
+                "or raise connect_timeout."
+            )
         return UnavailableError(
-            f"{source} did not answer in time. Check the address, or raise timeout or connect_timeout.",
+            f"{source} did not answer in time. Check the address, or raise timeout.",
             retryable=False,  # Each try would take as long again.
         )
     # Other libraries have a ClientError too, for a request that the server has refused.
