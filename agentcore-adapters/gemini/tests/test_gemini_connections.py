@@ -43,7 +43,7 @@ def test_by_default_the_key_goes_to_google(gemini, sent, monkeypatch):
     monkeypatch.setenv("GEMINI_API_KEY", f" {gemini.key}\r\n")
     monkeypatch.setenv("GOOGLE_API_KEY", "for-maps")
     request = sent()
-    assert request.url == f"https://generativelanguage.googleapis.com/v1/models/{STREAM}"
+    assert request.url == f"https://generativelanguage.googleapis.com/v1beta/models/{STREAM}"
     assert request.headers["x-goog-api-key"] == gemini.key
 
     monkeypatch.delenv("GEMINI_API_KEY")
@@ -66,9 +66,10 @@ def test_the_key_follows_no_redirect(gemini, ask):
     assert len(gemini.requests) == 1
 
 
-def test_aliases_and_previews_use_the_beta_api(sent):
-    assert sent("gemini-flash-latest").url.path.startswith("/v1beta/")
-    assert sent("gemini-3.1-pro-preview", api_version="v1alpha").url.path.startswith("/v1alpha/")
+def test_the_api_version_comes_from_the_setting_or_else_the_environment(sent, monkeypatch):
+    monkeypatch.setenv("GOOGLE_GENAI_API_VERSION", "v1")
+    assert sent().url.path.startswith("/v1/")
+    assert sent(api_version="v1alpha").url.path.startswith("/v1alpha/")
 
 
 @pytest.mark.parametrize(
@@ -97,7 +98,7 @@ def test_vertex_takes_its_place_from_the_environment_or_a_key_alone(sent, creden
     express = sent(api_key="express")
     assert express.url == f"https://aiplatform.googleapis.com/v1beta1/publishers/google/models/{STREAM}"
     assert express.headers["x-goog-api-key"] == "express"
-    assert sent(vertex="false", api_key="plain").url.path.startswith("/v1/models/")
+    assert sent(vertex="false", api_key="plain").url.path.startswith("/v1beta/models/")
 
 
 def test_refused_or_stale_credentials_are_an_authentication_error(gemini, ask, build, credentials):

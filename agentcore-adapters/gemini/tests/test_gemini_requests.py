@@ -26,7 +26,7 @@ def test_a_plain_request_holds_nothing_else(gemini, ask):
     gemini.says("Hello")
     ask()
     [request] = gemini.requests
-    assert request.url == f"{gemini.base_url}/v1/models/gemini-3.8-flash:streamGenerateContent?alt=sse"
+    assert request.url == f"{gemini.base_url}/v1beta/models/gemini-3.8-flash:streamGenerateContent?alt=sse"
     assert request.headers["x-goog-api-key"] == gemini.key
     assert gemini.body == {"contents": [{"role": "user", "parts": [{"text": "Hi"}]}], "generationConfig": {}}
 

@@ -69,8 +69,8 @@ def find_endpoint(
         return replace(endpoint, api_version=api_version)
     if has_vertex_settings:
         raise SettingError("project, location and credentials are for Vertex AI. Drop them, or vertex=False.")
-    if re.search(r"-(latest|preview|exp)\b", model) and not _variable("GOOGLE_GENAI_API_VERSION"):
-        api_version = api_version or "v1beta"  # The stable API, which is the SDK's default, lacks them.
+    if not _variable("GOOGLE_GENAI_API_VERSION"):
+        api_version = api_version or "v1beta"  # The SDK's default, v1, lacks some models and features.
     return replace(_gemini_api_endpoint(base_url, api_key), api_version=api_version)
 
 
