@@ -55,6 +55,7 @@ class Provider:
         self.headers = []
         self.paths = []
         self._replies = []
+        self._rules = []
         self._call_count = 0
 
     def says(self, *pieces, finish="stop"):
@@ -111,10 +112,19 @@ class Provider:
         self._replies.append(response)
         return self
 
+    def refuses(self, rule):
+        """Judge each later request: `rule(body)` returns None, or the status and the message of an error."""
+        self._rules.append(rule)
+        return self
+
     def __call__(self, request):
         self.requests.append(json.loads(request.content))
         self.headers.append(request.headers)
         self.paths.append(request.url.path)
+        for rule in self._rules:
+            if refusal := rule(self.requests[-1]):
+                status, message = refusal
+                return httpx.Response(status, json={"error": {"message": message}})
         if not self._replies:
             pytest.fail(f"The provider has no reply queued for {self.requests[-1]}")
         reply = self._replies.pop(0)

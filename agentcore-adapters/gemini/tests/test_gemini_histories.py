@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from agentcore import Attachment, Message, ToolCall
+from agentcore import Attachment, ChatAgent, Message, ToolCall
 
 SKIP = "skip_thought_signature_validator"
 SIGNED_REPLY = [
@@ -139,3 +139,35 @@ def test_turns_alternate_from_the_user_to_the_user(gemini, turns):
 
 def test_a_system_message_alone_is_the_users_turn(turns):
     assert turns(("system", "Write a poem.")) == [[{"text": "Write a poem."}]]
+
+
+PICTURE = Attachment.from_bytes(b"\x89PNG")
+DRAWN = {"inlineData": {"mime_type": "image/png", "data": "iVBORw=="}, "thoughtSignature": "AAAA"}
+DRAFT = {"inlineData": {"mime_type": "image/png", "data": "AAAA"}, "thought": True}
+
+
+def test_a_reply_of_only_an_image_reaches_the_caller_and_the_next_turn(gemini, build):
+    gemini.says(DRAFT, DRAWN).says("Done.")
+    agent = ChatAgent(build("gemini-3-pro-image"), checkpointer="memory:")
+    assert agent.chat("Draw a cat.", thread="t").message.parts == (PICTURE,)
+    agent.chat("Make it blue.", thread="t")
+    assert gemini.body["contents"][1] == {"role": "model", "parts": [DRAWN]}
+
+
+def test_a_stored_image_goes_back_in_its_place_among_the_text(gemini, ask, turns):
+    stored = json.loads((Path(__file__).parent / "fixtures/image-reply-v1.json").read_text(encoding="utf-8"))
+    parts = [{"text": "Here", "thoughtSignature": "BBBB"}, DRAWN, {"text": "it is."}]
+    gemini.says(*parts)
+    reply = ask()
+    assert (reply.parts, reply.to_dict()) == (("Here", PICTURE, "it is."), stored)
+    assert turns("Hi", stored, "More")[1] == parts
+
+
+def test_an_image_model_gets_the_stand_in_on_anothers_reply(turns):
+    sent = turns("Hi", Message("assistant", ["Here", PICTURE]), "More", name="gemini-3-pro-image")[1]
+    assert sent == [{"text": "Here", "thoughtSignature": SKIP}, {**DRAWN, "thoughtSignature": SKIP}]
+
+
+def test_a_reply_whose_image_was_removed_goes_back_without_it(gemini, ask, turns):
+    gemini.says("Here", DRAWN)
+    assert turns("Hi", replace(ask(), content="Here"), "More")[1] == [{"text": "Here"}]

@@ -258,3 +258,9 @@ def test_a_reply_without_vectors_is_an_error(provider, reply):
     provider.answers(httpx.Response(200, **reply))
     with pytest.raises(agentcore.ModelError, match=r"format|0 vectors"):
         default_registry.embedders.build("openai:e").embed_query("a")
+
+
+def test_an_image_from_openrouter_is_an_attachment(provider):
+    image = Attachment.from_bytes(b"\x89PNG...")
+    provider.streams({"content": "Here"}, {"images": [image.to_dict()]}, {"content": "it is."})
+    assert build("openrouter:m").invoke("Draw.").parts == ("Here", image, "it is.")

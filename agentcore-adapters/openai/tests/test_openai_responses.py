@@ -271,3 +271,60 @@ def test_two_calls_that_differ_in_id_or_arguments_stay_two(provider, model, diff
     items = CALLED, {**CALLED, **difference}
     provider.sends(*item_events(*items), ending(*items))
     assert len({call.id for call in model.invoke("Hi").tool_calls}) == 2
+
+
+DRAWN = {
+    "type": "image_generation_call",
+    "id": "ig_1",
+    "status": "completed",
+    "size": "1024x1024",
+    "output_format": "png",
+    "result": PICTURE.url.partition(",")[2],
+}
+SHOWN = {"type": "input_image", "image_url": PICTURE.url, "detail": "auto"}
+
+
+def looks_images_up(body):
+    """OpenAI takes a generated image only as its id, and finds that only if it has stored it."""
+    for item in body["input"]:
+        if item.get("type") == "image_generation_call":
+            if extra := item.keys() - {"type", "id", "result", "status"}:
+                return 400, f"Unknown parameter: '{min(extra)}'."
+            if not body["store"]:
+                return 404, f"Item with id '{item['id']}' not found. Items are not persisted."
+    return None
+
+
+def test_a_generated_image_reaches_the_caller_and_the_next_turn(provider, model):
+    provider.refuses(looks_images_up).sends(ending(THOUGHT, DRAWN, said(""), store=False)).replies("Done.")
+    agent = agentcore.ChatAgent(model, checkpointer="memory:")
+    assert agent.chat("Draw a cat.", thread="t").message.parts == (PICTURE,)
+    assert agent.chat("Make it blue.", thread="t").text == "Done."
+    _, shown, _ = provider.requests[1]["input"]
+    assert (shown["role"], shown["content"][1]) == ("user", SHOWN)
+
+
+def test_a_generated_image_follows_the_results_of_its_replys_calls(provider, model):
+    provider.sends(ending(DRAWN, CALLED)).replies("ok")
+    model.invoke([model.invoke("Hi"), RESULT])
+    call, result, shown = provider.requests[1]["input"]
+    assert (call["call_id"], result["call_id"], shown["content"][1]) == ("a", "a", SHOWN)
+
+
+def test_an_image_that_the_provider_stores_goes_back_as_its_id(provider):
+    model = OpenAIModel("small", api="responses", options={"store": True})
+    provider.refuses(looks_images_up).sends(ending(THOUGHT, DRAWN, said("Here."), store=True))
+    provider.replies("ok").replies("ok")
+    reply = model.invoke("Draw a cat.")
+    model.invoke([reply])
+    assert provider.requests[1]["input"] == [THOUGHT, {"type": DRAWN["type"], "id": "ig_1"}, said("Here.")]
+    model.invoke([reply], options={"store": False})
+    assert provider.requests[2]["input"][1]["content"][1] == SHOWN
+
+
+def test_an_image_that_was_stored_only_in_the_outline_still_reaches_the_model(provider, model):
+    output = [THOUGHT, DRAWN, {"type": "message", "id": "msg_1", "size": 5}]
+    data = {"openai": {"version": 1, "origin": "127.0.0.1:9", "output": output}}
+    provider.refuses(looks_images_up).replies("ok")
+    model.invoke([Message("assistant", "Here.", provider_data=data), "Make it blue."])
+    assert provider.requests[0]["input"][1]["content"][1] == SHOWN

@@ -9,7 +9,7 @@ import pytest
 from fastapi import FastAPI
 
 import agentcore
-from agentcore import InputCheck, Middleware, PromptTemplate, Reasoning, ToolCall, Usage
+from agentcore import Attachment, InputCheck, Message, Middleware, PromptTemplate, Reasoning, ToolCall, Usage
 from agentcore.testing import MockModel
 from agentcore_serve import Caller, create_app
 
@@ -128,6 +128,16 @@ async def test_fields_without_effect_are_named(serve, shop):
 async def test_an_inline_image_reaches_the_model(serve, shop):
     await (await serve()).say(image(PIXEL))
     assert shop.model.requests[0].messages[0].parts[1].data == b"\x89PNG\r\n\x1a\n"
+
+
+async def test_an_image_that_the_model_makes_reaches_the_client(serve, shop, stream):
+    served = await serve(
+        shop.agent(model=MockModel(Message("assistant", ["Here.", Attachment.from_url(PIXEL)])))
+    )
+    reply = await served.chat("Draw.", stream=stream)
+    pieces = [chunk.choices[0].delta async for chunk in reply] if stream else [reply.choices[0].message]
+    assert "".join(piece.content or "" for piece in pieces) == "Here."
+    assert [each["image_url"]["url"] for piece in pieces for each in getattr(piece, "images", ())] == [PIXEL]
 
 
 async def test_what_cannot_be_honoured_is_refused_by_name(serve, shop):

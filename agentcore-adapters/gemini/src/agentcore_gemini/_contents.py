@@ -13,7 +13,7 @@ from ._dialect import Dialect, checksum
 Part: TypeAlias = dict[str, Any]
 Content: TypeAlias = dict[str, Any]
 
-# Google's stand-in for calls that Gemini did not make. As bytes, the SDK would encode it once more.
+# Google's stand-in for parts that Gemini did not make. As bytes, the SDK would encode it once more.
 _NO_SIGNATURE = "skip_thought_signature_validator"
 _RESULT_MEDIA_TYPES = ("image/png", "image/jpeg", "image/webp", "application/pdf", "text/plain")
 # Other libraries keep a model's thinking, and a second copy of its calls, in its content.
@@ -66,20 +66,32 @@ def _reply_parts(reply: Message, dialect: Dialect) -> Iterator[Part]:
     """Encode one reply. One of Gemini's own goes back as it came, each signature on its part."""
     data = dialect.read(reply.provider_data)
     calls = list(reply.tool_calls)
-    if data and isinstance(reply.content, str) and data["checksum"] == checksum(reply.content):
+    images = [part for part in reply.parts if isinstance(part, Attachment)]
+    whole_text = reply.text
+    if data and _still_describes(data, whole_text, images):
         start = 0
         for entry in data["layout"]:
             if "length" in entry:
-                text = reply.content[start : start + entry["length"]]
+                text = whole_text[start : start + entry["length"]]
                 yield {"text": text, "thought_signature": entry.get("signature")}
                 start += len(text)
+            elif "attachment" in entry:
+                yield {**_file_part(images.pop(0)), "thought_signature": entry["signature"]}
             elif "part" in entry:
                 yield dict(entry["part"])
             elif calls and calls[0].id == entry["call"]:
                 yield _call_part(calls.pop(0), dialect)
+    elif dialect.wants_all_parts_signed:
+        yield from ({**part, "thought_signature": _NO_SIGNATURE} for part in _parts(reply))
     else:
         yield from _parts(reply)
     yield from (_call_part(call, dialect) for call in calls)
+
+
+def _still_describes(data: Mapping[str, Any], text: str, images: list[Attachment]) -> bool:
+    """Whether a reply's layout fits its text and its images, which an edit may have changed."""
+    image_count = sum("attachment" in entry for entry in data["layout"])
+    return data["checksum"] == checksum(text) and image_count == len(images)
 
 
 def _call_part(call: ToolCall, dialect: Dialect) -> Part:

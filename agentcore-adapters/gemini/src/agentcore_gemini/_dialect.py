@@ -17,7 +17,8 @@ class Dialect:
 
     A call's entry may have Gemini's own "id" and a "signature". A message has an entry only if its text
     and calls do not tell all. That holds a "checksum" of the text, and the "layout" of the reply, in order:
-    `{"length", "signature"}` for a run of the text, `{"call"}` with a call's id, `{"part"}` for any other.
+    `{"length", "signature"}` for a run of the text, `{"attachment", "signature"}` for its next image,
+    `{"call"}` with a call's id, and `{"part"}` for any other.
     """
 
     model: str
@@ -27,6 +28,11 @@ class Dialect:
     def is_before_gemini_3(self) -> bool:
         """Whether the model is Gemini 1 or 2. A name without a number is taken for a current model."""
         return bool(re.search(r"gemini-[12]\b", self.model))
+
+    @property
+    def wants_all_parts_signed(self) -> bool:
+        """Whether the model refuses a reply's text or image without a signature, as image models do."""
+        return bool(re.search(r"image|nano-banana", self.model)) and not self.is_before_gemini_3
 
     @property
     def can_skip_thinking(self) -> bool:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from agentcore import (
+    Attachment,
     Chunk,
     CutShortError,
     Incomplete,
@@ -57,7 +58,7 @@ class ReplyDecoder:
         self._ending: types.Candidate | None = None
 
     def feed(self, event: types.GenerateContentResponse) -> Iterator[Chunk]:
-        """Yield an event's text and reasoning, and keep the rest for `finish`."""
+        """Yield an event's text, reasoning and images, and keep the rest for `finish`."""
         usage = event.usage_metadata
         if usage and usage.prompt_token_count is not None:
             self._running_usage = usage
@@ -76,7 +77,9 @@ class ReplyDecoder:
                     else:
                         self._text.append(text)
                         yield text
-                if text is None or part.thought_signature:
+                if image := _image_in(part):
+                    yield from self._read_image(image, part)
+                elif text is None or part.thought_signature:
                     self._add_to_layout(part)
 
     def prepare_continuation(self, config: dict[str, Any]) -> bool:
@@ -110,14 +113,23 @@ class ReplyDecoder:
         yield from self._sources.values()
         yield from self._calls.values()
         self._end_text_run()
-        if any("signature" in entry or "part" in entry for entry in self._layout):
+        if any(entry.keys() & {"signature", "part", "attachment"} for entry in self._layout):
             yield ProviderData(
                 self._dialect.write(checksum=checksum("".join(self._text)), layout=self._layout)
             )
 
+    def _read_image(self, image: Attachment, part: types.Part) -> Iterator[Attachment]:
+        """Yield an image, and note its place. A draft from the model's thinking is kept only if signed."""
+        if not part.thought:
+            self._end_text_run()
+            self._layout.append({"attachment": True, "signature": _signature_of(part)})
+            yield image
+        elif part.thought_signature:
+            self._add_to_layout(part)
+
     def _add_to_layout(self, part: types.Part) -> None:
         """Note a part that must go back with the reply, and its place."""
-        signature = b64encode(part.thought_signature).decode() if part.thought_signature else None
+        signature = _signature_of(part)
         if part.function_call:
             self._end_text_run()
             self._read_call(part.function_call, signature)
@@ -191,6 +203,17 @@ class ReplyDecoder:
         raise ModelError(
             f"{source} broke off its reply ({reason!r}). Try again.", retryable=reason in _RETRYABLE_ENDINGS
         )
+
+
+def _image_in(part: types.Part) -> Attachment | None:
+    blob = part.inline_data
+    if blob and blob.data and (blob.mime_type or "").startswith("image/"):
+        return Attachment.from_bytes(blob.data, blob.mime_type)
+    return None
+
+
+def _signature_of(part: types.Part) -> str | None:
+    return b64encode(part.thought_signature).decode() if part.thought_signature else None
 
 
 def _refusal(what: str, reason: str, ratings: list[types.SafetyRating] | None) -> RefusedError:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from agentcore import (
+    Attachment,
     Chunk,
     CutShortError,
     Incomplete,
@@ -21,6 +22,8 @@ from ._ownership import Owner
 
 if TYPE_CHECKING:
     from ._failures import Failures
+
+IMAGE_CALL = "image_generation_call"
 
 _MALFORMED = (AttributeError, LookupError, TypeError)
 
@@ -109,12 +112,13 @@ class ResponsesDecoder:
             yield Reasoning("\n\n".join(thoughts))
         if not self._has_text:
             yield "".join(map(_text, messages))
+        yield from filter(None, map(generated_image, items))
         cited = (note for part in parts for note in part.get("annotations") or () if note.get("url"))
         yield from {note["url"]: Source(note["url"], note.get("title") or "") for note in cited}.values()
         if response.get("status") == "incomplete":
             yield Incomplete()
         yield from _decode_calls(calls)
-        if outline := self._outline(items):
+        if outline := self._outline(items, is_stored=bool(response.get("store"))):
             yield ProviderData(self._owner.mark({"output": outline}))
 
     def _check_ending(
@@ -135,8 +139,10 @@ class ResponsesDecoder:
         if len(self._calls_begun) > len(calls) or (calls and is_cut):
             raise CutShortError(f"{source} stopped inside a tool call, which did not run. Raise max_tokens.")
 
-    def _outline(self, items: list[Mapping[str, Any]]) -> list[dict[str, Any]]:
-        """The items that must go back, without the text and the arguments, which the message has."""
+    def _outline(self, items: list[Mapping[str, Any]], *, is_stored: bool) -> list[dict[str, Any]]:
+        """The items that must go back, without the text, arguments and images, which the message has."""
+        if not is_stored and any(item["type"] == IMAGE_CALL for item in items):
+            return []  # The provider looks an image up by its id, and would not find it.
         items = list(items)
         while items and items[-1]["type"] == "reasoning":  # It is refused without an item after it.
             items.pop()
@@ -151,9 +157,18 @@ class ResponsesDecoder:
     def _outlined(self, item: Mapping[str, Any]) -> Mapping[str, Any]:
         if item["type"] == "function_call":
             return {key: item.get(key) for key in ("type", "id", "namespace")} | {"call_id": item["call_id"]}
+        if item["type"] == IMAGE_CALL:
+            return {"type": IMAGE_CALL, "id": item["id"]}
         if item["type"] == "message" and not self._is_aside(item):
             return {key: item.get(key) for key in ("type", "id", "phase")} | {"size": len(_text(item))}
         return item
+
+
+def generated_image(item: Mapping[str, Any]) -> Attachment | None:
+    """The image that an output item holds, if it holds one."""
+    if item["type"] != IMAGE_CALL or not item.get("result"):
+        return None
+    return Attachment.from_url(f"data:image/{item.get('output_format') or 'png'};base64,{item['result']}")
 
 
 def _text(message: Mapping[str, Any]) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 from agentcore import Attachment, Message, ModelRequest, Tool, ToolCall, UnsupportedError
 
 from ._ownership import Owner
+from ._responses_reply import IMAGE_CALL, generated_image
 from ._strict import StrictSchema
 
 
@@ -23,9 +24,7 @@ def encode_responses(
     if request.search:
         tools.append({"type": "web_search"})
     body = {
-        "input": [
-            item for message in request.messages for item in _encode_message(message, owner, may_reason)
-        ],
+        "input": list(_encode_conversation(request, owner, may_reason)),
         "stream": True,
         "store": False,
         "include": ["reasoning.encrypted_content"] if may_reason else None,
@@ -57,45 +56,85 @@ def _encode_tool(tool: Tool) -> dict[str, Any]:
     return {"type": "function", **described, "strict": False}
 
 
-def _encode_message(message: Message, owner: Owner, may_reason: bool) -> list[Mapping[str, Any]]:
-    """Encode a message as input items. A reply of this provider's own goes back with its reasoning."""
-    if message.role == "tool":
-        return [
-            {"type": "function_call_output", "call_id": message.tool_call_id, "output": _content(message)}
-        ]
-    if message.role != "assistant":
-        return [{"role": message.role, "content": _content(message)}]
-    if any(isinstance(part, Attachment) for part in message.parts):
-        raise UnsupportedError(
-            "The Responses API takes no attachment in a reply. Put it in a user's message."
-        )
-    outline = owner.find(message.provider_data).get("output", ()) if may_reason else ()
-    if outline and _still_describes(outline, message):
-        return list(_filled_in(outline, message))
-    said = [{"type": "message", "role": "assistant", "content": message.text}] if message.text else []
-    return [*said, *map(_encode_call, message.tool_calls)]
+def _encode_conversation(
+    request: ModelRequest, owner: Owner, may_reason: bool
+) -> Iterator[Mapping[str, Any]]:
+    """Encode the messages as input items. A reply of this provider's own goes back with its reasoning.
+
+    A reply has no place for attachments, so they follow it, and its calls' results, in a user's message.
+    """
+    is_stored = bool((request.options or {}).get("store"))
+    carried: list[Attachment] = []
+    for message in request.messages:
+        if carried and message.role != "tool":
+            yield _carrier(carried)
+            carried = []
+        if message.role == "tool":
+            yield {
+                "type": "function_call_output",
+                "call_id": message.tool_call_id,
+                "output": _content(message),
+            }
+        elif message.role != "assistant":
+            yield {"role": message.role, "content": _content(message)}
+        else:
+            outline = owner.find(message.provider_data).get("output", ())
+            if may_reason and outline and _can_go_back(outline, message, is_stored):
+                yield from _filled_in(outline, message)
+            else:
+                yield from _plain_reply(message)
+                carried = _attachments(message, outline)
+    if carried:
+        yield _carrier(carried)
 
 
-def _still_describes(outline: Sequence[Mapping[str, Any]], reply: Message) -> bool:
-    """Whether a reply still has the text and the calls that its outline lists.
+def _plain_reply(reply: Message) -> Iterator[Mapping[str, Any]]:
+    if reply.text:
+        yield {"type": "message", "role": "assistant", "content": reply.text}
+    yield from map(_encode_call, reply.tool_calls)
 
-    The provider refuses reasoning without the items that followed it, which an edit may have removed.
+
+def _attachments(reply: Message, outline: Sequence[Mapping[str, Any]]) -> list[Attachment]:
+    """A reply's attachments. One that release 0.1 stored has its images only in its outline."""
+    attached = [part for part in reply.parts if isinstance(part, Attachment)]
+    return attached or list(filter(None, map(generated_image, outline)))
+
+
+def _carrier(attachments: list[Attachment]) -> dict[str, Any]:
+    """The user's message that shows the model what its reply had attached."""
+    message = Message("user", ["Attached to your reply:", *attachments])
+    return {"role": "user", "content": _content(message)}
+
+
+def _can_go_back(outline: Sequence[Mapping[str, Any]], reply: Message, is_stored: bool) -> bool:
+    """Whether a reply still has the text, calls and images that its outline lists.
+
+    The provider refuses reasoning without the items that followed it, which an edit may have removed. It
+    takes an image only by its id, and so only in a conversation that it stores.
     """
     ids = {item["call_id"] for item in outline if item["type"] == "function_call"}
-    sizes = [item["size"] for item in outline if "size" in item]
+    sizes = [item["size"] for item in outline if _stands_for_text(item)]
+    image_count = sum(item["type"] == IMAGE_CALL for item in outline)
     has_text = len(sizes) == 1 or sum(sizes) == len(reply.text)
-    return has_text and ids == {call.id for call in reply.tool_calls}
+    has_images = image_count == sum(isinstance(part, Attachment) for part in reply.parts)
+    has_calls = ids == {call.id for call in reply.tool_calls}
+    return has_text and has_calls and has_images and (is_stored or not image_count)
+
+
+def _stands_for_text(item: Mapping[str, Any]) -> bool:
+    """Whether an outline's item has only the size of a text, which the reply itself has."""
+    return item["type"] == "message" and "size" in item
 
 
 def _filled_in(outline: Sequence[Mapping[str, Any]], reply: Message) -> Iterator[Mapping[str, Any]]:
     """The reply's items in their own order, with the text and the calls that the message has now."""
     calls = {call.id: call for call in reply.tool_calls}
     text = reply.text
-    last_text = next((item for item in reversed(outline) if "size" in item), None)
+    last_text = next((item for item in reversed(outline) if _stands_for_text(item)), None)
     for item in outline:
         if item["type"] == "function_call":
             yield {**item, **_encode_call(calls[item["call_id"]])}
-        elif "size" in item:
+        elif _stands_for_text(item):
             size = len(text) if item is last_text else item["size"]
             part = {"type": "output_text", "text": text[:size], "annotations": []}
             text = text[size:]

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+from agentcore._contract.attachments import Attachment
 from agentcore._contract.messages import Message, Source, ToolCall, Usage
 
 
@@ -28,7 +29,7 @@ class Incomplete:
     """A chunk that says that the text stopped at the token limit. The message's status is "incomplete"."""
 
 
-Chunk: TypeAlias = str | ToolCall | Usage | Reasoning | Source | ProviderData | Incomplete
+Chunk: TypeAlias = str | Attachment | ToolCall | Usage | Reasoning | Source | ProviderData | Incomplete
 """A piece of a reply, as a model yields it. A later release may add kinds."""
 
 
@@ -43,7 +44,7 @@ def join_chunks(chunks: Iterable[Chunk], *, id: str | None = None, name: str | N
     Raises:
         TypeError: One of the chunks is not a `Chunk`.
     """
-    text: list[str] = []
+    content: list[str | Attachment] = []
     reasoning: list[str] = []
     calls: list[ToolCall] = []
     sources: list[Source] = []
@@ -51,8 +52,8 @@ def join_chunks(chunks: Iterable[Chunk], *, id: str | None = None, name: str | N
     usage: Usage | None = None
     status = "success"
     for chunk in chunks:
-        if isinstance(chunk, str):
-            text.append(chunk)
+        if isinstance(chunk, (str, Attachment)):
+            content.append(chunk)
         elif isinstance(chunk, ToolCall):
             calls.append(chunk)
         elif isinstance(chunk, Usage):
@@ -67,12 +68,12 @@ def join_chunks(chunks: Iterable[Chunk], *, id: str | None = None, name: str | N
             status = "incomplete"
         else:
             raise TypeError(
-                f"A model yielded {type(chunk).__name__}. "
-                "It may yield text, ToolCall, Usage, Reasoning, Source, ProviderData or Incomplete."
+                f"A model yielded {type(chunk).__name__}. It may yield "
+                "text, Attachment, ToolCall, Usage, Reasoning, Source, ProviderData or Incomplete."
             )
     return Message(
         "assistant",
-        "".join(text),
+        _joined_content(content),
         id=id,
         name=name,
         tool_calls=calls,
@@ -82,3 +83,22 @@ def join_chunks(chunks: Iterable[Chunk], *, id: str | None = None, name: str | N
         sources=dict.fromkeys(sources),
         provider_data=provider_data,
     )
+
+
+def _joined_content(pieces: list[str | Attachment]) -> str | list[dict[str, Any]]:
+    """Return a reply's text or, if it has attachments, its parts in the order in which they came."""
+    parts: list[dict[str, Any]] = []
+    text: list[str] = []
+    for piece in pieces:
+        if isinstance(piece, str):
+            text.append(piece)
+        else:
+            parts += [*_text_parts(text), piece.to_dict()]
+            text = []
+    return parts + _text_parts(text) if parts else "".join(text)
+
+
+def _text_parts(pieces: list[str]) -> list[dict[str, Any]]:
+    """Return the content part that these pieces of text make, or none if they are empty."""
+    text = "".join(pieces)
+    return [{"type": "text", "text": text}] if text else []

@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from agentcore import (
+    Attachment,
     Capabilities,
     Chunk,
     Incomplete,
@@ -231,7 +232,8 @@ def _steps(reply: MockReply, request: ModelRequest, *, is_piece: bool = False) -
 def _steps_of_message(message: Message) -> Iterator[Chunk]:
     if message.reasoning:
         yield Reasoning(message.reasoning)
-    yield from (*_WORD.findall(message.text), *message.tool_calls, *message.sources)
+    attachments = (part for part in message.parts if isinstance(part, Attachment))
+    yield from (*_WORD.findall(message.text), *attachments, *message.tool_calls, *message.sources)
     if message.provider_data:
         yield ProviderData(message.provider_data)
     if message.usage:

@@ -11,7 +11,7 @@ from typing import Any
 from starlette.responses import JSONResponse, Response
 from starlette.types import Receive, Scope, Send
 
-from agentcore import Approval, Reasoning, Reply, Source, StreamEvent, ToolCall, event_to_dict
+from agentcore import Approval, Attachment, Reasoning, Reply, Source, StreamEvent, ToolCall, event_to_dict
 from agentcore.chat_completions import ReplyEncoder
 
 from ._failures import failure_from
@@ -111,13 +111,17 @@ class TurnResponse(Response):
         self._gap = "\n\n" if self._has_text else ""
         notice = self._piece(_notice(reply, self._turn))
         message = replace(reply.message, tool_calls=(), usage=reply.usage)
+        images = list(filter(None, map(self._encoder.event, _attachments(reply))))
         finish, *usage = self._encoder.last_events(message, with_usage=self._with_usage)
-        events = map(_event, [{**finish, "agentcore": self._extension(reply)}, *usage])
+        events = map(_event, [*images, {**finish, "agentcore": self._extension(reply)}, *usage])
         await self._write("".join([notice, *events, "data: [DONE]\n\n"]), is_last=True)
 
     def _whole(self, reply: Reply[Any]) -> Response:
         text = "\n\n".join(filter(None, [reply.text, _notice(reply, self._turn)]))
-        body = self._encoder.whole(replace(reply.message, content=text, tool_calls=(), usage=reply.usage))
+        message = replace(
+            reply.message, content=[text, *_attachments(reply)], tool_calls=(), usage=reply.usage
+        )
+        body = self._encoder.whole(message)
         return AsciiResponse({**body, "agentcore": self._extension(reply)}, headers=self._own_headers())
 
     def _extension(self, reply: Reply[Any]) -> dict[str, Any]:
@@ -158,6 +162,11 @@ class AsciiResponse(JSONResponse):
 
 def describe_approval(approval: Approval, thread: Thread) -> dict[str, Any]:
     return {**event_to_dict(approval), "thread": thread.name}
+
+
+def _attachments(reply: Reply[Any]) -> list[Attachment]:
+    """List what the model has made for its answer, such as images."""
+    return [part for part in reply.message.parts if isinstance(part, Attachment)]
 
 
 def _notice(reply: Reply[Any], turn: ServedTurn) -> str:

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+from agentcore._contract.attachments import Attachment
 from agentcore._contract.chunks import Chunk, Reasoning, join_chunks
 from agentcore._contract.listening import Listener, listener_source
 from agentcore._contract.messages import Message, ToolCall
@@ -40,7 +41,7 @@ def watch(task: Task, stream: Stream) -> None:
 
         def hear(chunk: Chunk) -> None:
             check_wanted(task)  # Raising here closes the model's connection.
-            if chunk and isinstance(chunk, (str, Reasoning, ToolCall)):
+            if chunk and isinstance(chunk, (str, Attachment, Reasoning, ToolCall)):
                 for stream in task.run.streams:
                     stream.seen_messages.add(reply_id)
                 emit(task, "messages", (join_chunks([chunk], id=reply_id), metadata))

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from agentcore._contract import errors
+from agentcore._contract.attachments import Attachment
 from agentcore._contract.chunks import Chunk, Incomplete, Reasoning
 from agentcore._contract.messages import Message, Source, Usage
 from agentcore._toolkit.chat_completions.calls import CallCollector
@@ -58,7 +59,7 @@ class StreamDecoder:
             if "citations" in chunk:  # Bare links, which some servers repeat in every chunk.
                 chunks += self._new_sources({"url": url} for url in chunk["citations"] or ())
             return chunks
-        except (AttributeError, KeyError, TypeError) as error:
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise self._format_error() from error
 
     def _format_error(self) -> errors.ModelError:
@@ -105,6 +106,8 @@ class StreamDecoder:
             chunks.append(Reasoning(reasoning))
         if content := delta.get("content"):
             chunks.append(content if isinstance(content, str) else Message("assistant", content).text)
+        if images := delta.get("images"):  # As OpenRouter delivers what a model has drawn.
+            chunks += (Attachment.from_url(image["image_url"]["url"]) for image in images)
         if refusal := delta.get("refusal"):
             self._refusal.append(str(refusal))
         if fragments := delta.get("tool_calls"):

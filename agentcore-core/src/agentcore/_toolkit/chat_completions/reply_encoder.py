@@ -7,6 +7,7 @@ import os
 import time
 from typing import Any
 
+from agentcore._contract.attachments import Attachment
 from agentcore._contract.chunks import Chunk, Reasoning
 from agentcore._contract.messages import Message, Source, ToolCall, Usage
 
@@ -33,6 +34,8 @@ class ReplyEncoder:
                 return self._delta({"content": chunk})
             case Reasoning():
                 return self._delta({"reasoning_content": chunk.text})
+            case Attachment() if chunk.is_image:
+                return self._delta({"images": [_encode_image(chunk)]})
             case Source():
                 return self._delta({"annotations": [_encode_source(chunk)]})
             case ToolCall():
@@ -47,7 +50,9 @@ class ReplyEncoder:
 
     def whole(self, reply: Message) -> dict[str, Any]:
         """Return the body of a response that is not streamed."""
+        images = [part for part in reply.parts if isinstance(part, Attachment) and part.is_image]
         extras = {
+            "images": [_encode_image(image) for image in images],
             "reasoning_content": reply.reasoning,
             "tool_calls": [_encode_call(call) for call in reply.tool_calls],
             "annotations": [_encode_source(source) for source in reply.sources],
@@ -78,6 +83,10 @@ def _finish_reason(reply: Message) -> str:
 def _encode_call(call: ToolCall) -> dict[str, Any]:
     arguments = json.dumps(call.args) if call.invalid_args is None else call.invalid_args
     return {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": arguments}}
+
+
+def _encode_image(image: Attachment) -> dict[str, Any]:
+    return {"type": "image_url", "image_url": {"url": image.url}}
 
 
 def _encode_source(source: Source) -> dict[str, Any]:
