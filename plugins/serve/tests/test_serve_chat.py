@@ -14,6 +14,7 @@ from agentcore.testing import MockModel
 from agentcore_serve import Caller, create_app
 
 PIXEL = "data:image/png;base64,iVBORw0KGgo="
+CLIENTS_TOOL = {"type": "function", "function": {"name": "f"}}
 HI = {"role": "user", "content": "Hi"}
 
 
@@ -125,6 +126,12 @@ async def test_fields_without_effect_are_named(serve, shop):
     assert shop.model.requests[0].temperature is None
 
 
+async def test_a_client_that_offers_its_own_tools_gets_an_answer_in_text(serve, shop):
+    reply = await (await serve()).chat("pay 17", tools=[CLIENTS_TOOL], tool_choice="auto")
+    assert (reply.choices[0].message.content, reply.agentcore["ignored"]) == ("Heard: Paid 17.", ["tools"])
+    assert [tool.name for tool in shop.model.requests[0].tools] == ["refund", "pay", "wire"]
+
+
 async def test_an_inline_image_reaches_the_model(serve, shop):
     await (await serve()).say(image(PIXEL))
     assert shop.model.requests[0].messages[0].parts[1].data == b"\x89PNG\r\n\x1a\n"
@@ -143,7 +150,9 @@ async def test_an_image_that_the_model_makes_reaches_the_client(serve, shop, str
 async def test_what_cannot_be_honoured_is_refused_by_name(serve, shop):
     served = await serve()
     for body, param in [
-        ({"tools": [{"type": "function", "function": {"name": "f"}}]}, "tools"),
+        ({"tools": [CLIENTS_TOOL], "tool_choice": "required"}, "tool_choice"),
+        ({"tools": [CLIENTS_TOOL], "tool_choice": CLIENTS_TOOL}, "tool_choice"),
+        ({"functions": [{"name": "f"}], "function_call": {"name": "f"}}, "function_call"),
         ({"tool_choice": "none"}, "tool_choice"),
         ({"response_format": {"type": "json_object"}}, "response_format"),
         ({"n": 2}, "n"),

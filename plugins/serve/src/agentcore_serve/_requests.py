@@ -26,14 +26,13 @@ _DATA_URL = re.compile(r"data:[\w.+-]{1,60}/[\w.+-]{1,100}(?:;[\w-]+=[\w.-]+){0,
 _ROLES = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}
 
 # The fields that would change the meaning of the reply, each with its harmless values. Any other is refused.
+# A client's tools are not among them: unless it forces a call, an answer in text is one that it must expect.
 _REFUSED: dict[str, tuple[Any, ...]] = {
-    "tools": ([],),
-    "functions": ([],),
     "tool_choice": ("auto",),
     "function_call": ("auto",),
     "response_format": ({"type": "text"},),
     "n": (1,),
-    "stop": ([], ""),
+    "stop": ("",),
     "logprobs": (False,),
     "top_logprobs": (0,),
     "logit_bias": ({},),
@@ -116,7 +115,7 @@ def ignored_fields(body: ChatBody, model: str) -> list[str]:
 
     Raises a Failure for a field that cannot be ignored without changing the meaning of the reply.
     """
-    given = {name: value for name, value in (body.model_extra or {}).items() if value is not None}
+    given = {name: value for name, value in (body.model_extra or {}).items() if value not in (None, [])}
     for name, harmless in _REFUSED.items():
         if name in given and given.pop(name) not in harmless:
             message = (
