@@ -22,7 +22,7 @@ class TestOpenAI(ModelSuite):
 
 
 def test_the_manuals_examples_run(run_page, provider, monkeypatch, capsys):
-    monkeypatch.setenv("TOGETHER_BASE_URL", provider.base_url)
+    monkeypatch.setenv("ACME_BASE_URL", provider.base_url)
     provider.replies("Rain.", Source("https://example.com/oslo")).replies('{"city": "Oslo"}')
     provider.sends({"data": [{"embedding": [1.0]}]}).replies("Hello").replies("Hello")
     run_page(Path(__file__).parent.parent / "README.md")

@@ -16,13 +16,15 @@ HOSTED = {
     "anthropic": "api.anthropic.com",
     "deepseek": "api.deepseek.com",
     "groq": "api.groq.com",
+    "mistral": "api.mistral.ai",
     "openai": "api.openai.com",
     "openrouter": "openrouter.ai",
+    "together": "api.together.xyz",
 }
 LOCAL = {"llamacpp": "localhost:8080", "ollama": "localhost:11434", "vllm": "localhost:8000"}
 VARIABLES = {name: (f"{name.upper()}_BASE_URL", f"{name.upper()}_API_KEY") for name in HOSTED | LOCAL}
 VARIABLES["azure"] = ("AZURE_OPENAI_ENDPOINT", "AZURE_OPENAI_API_KEY")
-EMBEDDING = {"azure", "llamacpp", "ollama", "openai", "openrouter", "vllm"}
+EMBEDDING = {"azure", "llamacpp", "mistral", "ollama", "openai", "openrouter", "together", "vllm"}
 TOOLS = [Tool(print, name="add"), Tool(print, name="pay")]
 
 build = default_registry.models.build
@@ -80,7 +82,7 @@ def test_a_vendor_gets_its_own_key_and_nothing_of_openais(provider, monkeypatch,
     for name in ("ORG_ID", "PROJECT_ID", "ADMIN_KEY"):
         monkeypatch.setenv(f"OPENAI_{name}", "secret")
     monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Token: secret\r\nauthorization: Bearer secret")
-    provider.says("ok").says("ok")
+    provider.replies("ok").replies("ok")
     build(f"{prefix}:m").invoke("Hi")
     monkeypatch.setenv(VARIABLES[prefix][0], "http://127.0.0.1:10/v1")
     build(f"{prefix}:m", base_url=provider.base_url, headers='{"x-mine": "1"}').invoke("Hi")
@@ -91,7 +93,7 @@ def test_a_vendor_gets_its_own_key_and_nothing_of_openais(provider, monkeypatch,
 def test_azure_needs_an_endpoint_and_adds_the_path(provider, http_mock, monkeypatch):
     monkeypatch.setenv("AZURE_OPENAI_ENDPOINT", "http://127.0.0.1:9/")
     http_mock.post("http://127.0.0.1:9/openai/v1/chat/completions").mock(side_effect=provider.says("ok"))
-    build("azure:deployment").invoke("Hi", max_tokens=5)
+    build("azure:deployment", api="chat").invoke("Hi", max_tokens=5)
     assert provider.requests[0].keys() & {"max_tokens", "max_completion_tokens"} == {"max_completion_tokens"}
     monkeypatch.delenv("AZURE_OPENAI_ENDPOINT")
     with pytest.raises(agentcore.MissingSettingError, match="AZURE_OPENAI_ENDPOINT"):
@@ -173,7 +175,9 @@ def test_deepseek_gets_reasoning_with_every_reply_but_never_anothers(provider):
 def test_groq_gives_structured_output_whole(provider, invoke):
     choice = {"message": {"content": "{}", "reasoning": "hm"}, "finish_reason": "stop"}
     provider.answers(httpx.Response(200, json={"choices": [choice], "usage": {"total_tokens": 3}}))
-    reply = invoke(build("groq:m"), Message("user", "Hi", name="ann"), output_schema={"type": "object"})
+    reply = invoke(
+        build("groq:openai/gpt-oss-20b"), Message("user", "Hi", name="ann"), output_schema={"type": "object"}
+    )
     assert (reply.text, reply.reasoning, reply.usage) == ("{}", "hm", Usage(0, 3))
     [sent] = provider.requests
     assert (sent["stream"], "stream_options" in sent) == (False, False)
@@ -205,7 +209,8 @@ def test_a_choice_of_tool_is_kept_by_what_is_offered(provider):
         ("anthropic", {"seed": 0}, "seed"),
         ("anthropic", {"output_schema": {}}, "schema"),
         ("deepseek", {"tools": TOOLS, "parallel_tool_calls": False}, "parallel_tool_calls"),
-        ("groq", {"tools": TOOLS, "output_schema": {}}, "schema together with tools"),
+        ("groq", {"output_schema": {}}, "an output schema"),
+        ("mistral", {"tools": TOOLS, "output_schema": {}}, "schema together with tools"),
         ("ollama", {"tools": TOOLS, "tool_choice": "pay"}, "tool_choice"),
         ("openai", {"search": True}, "search"),
     ],
@@ -247,7 +252,7 @@ def test_texts_are_embedded_in_batches_and_in_order(provider, prefix):
     assert provider.requests[0] == {
         "model": "e",
         "input": ["a", "b"],
-        "dimensions": 1,
+        "output_dimension" if prefix == "mistral" else "dimensions": 1,
         "encoding_format": "float",
     }
     assert provider.headers[0]["authorization"] == f"Bearer key-of-{prefix}"

@@ -102,6 +102,25 @@ def test_defaults_are_told_in_words_and_the_text_streams(send):
     assert chunks == ['{"a', 'ge": 7}']
 
 
+@pytest.mark.parametrize("pattern", [r"^(?!^[-+.]*$)[+-]?0*\d*\.?\d*$", r"(?<=a)b", r"(.)\1"])
+def test_a_pattern_that_strict_mode_refuses_is_told_in_words(provider, send, pattern):
+    def compiles_patterns(body):
+        if any(each.get("pattern") == pattern for each in amount(body["response_format"]["json_schema"])):
+            return 400, "Invalid JSON schema: regex lookaround is not supported."
+        return None
+
+    def amount(sent):
+        return sent["schema"]["properties"]["amount"]["anyOf"]
+
+    provider.refuses(compiles_patterns)
+    forms = [{"type": "string", "pattern": r"^\d+$"}, {"type": "string", "pattern": pattern}]
+    sent, _ = send(
+        {"type": "object", "properties": {"amount": {"anyOf": forms}}, "required": ["amount"]}, "{}"
+    )
+    assert sent["strict"]
+    assert amount(sent) == [forms[0], {"type": "string", "description": f"(pattern: {json.dumps(pattern)})"}]
+
+
 @pytest.mark.parametrize(
     "part",
     [

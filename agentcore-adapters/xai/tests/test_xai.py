@@ -97,3 +97,11 @@ def test_the_manuals_example_runs(run_page, provider, capsys):
     run_page(Path(__file__).parent.parent / "README.md")
     assert capsys.readouterr().out == "Rain. ['https://example.com/oslo']\n"
     assert provider.requests[0]["tools"] == [{"type": "web_search"}]
+
+
+def test_a_gif_from_a_tool_is_left_out(provider, model):
+    provider.refuses(lambda body: "data:image/gif" in str(body) and (400, "Not a valid JPG, PNG or WebP."))
+    provider.replies("ok")
+    calling = Message("assistant", tool_calls=[ToolCall(id="a", name="look")])
+    model.invoke([calling, Message("tool", Attachment.from_bytes(b"GIF89a"), tool_call_id="a")])
+    assert "cannot read this image/gif" in str(provider.requests)

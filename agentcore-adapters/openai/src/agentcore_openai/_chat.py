@@ -14,6 +14,8 @@ from ._preset import Preset
 from ._strict import StrictSchema
 from ._vendors import COMPATIBLE
 
+_KEPT_FIELDS = frozenset({"reasoning", "reasoning_content", "reasoning_details", "extra_content"})
+
 
 def encode_chat(
     request: ModelRequest, output: StrictSchema | None, preset: Preset, owner: Owner
@@ -30,7 +32,7 @@ def encode_chat(
         body["response_format"]["json_schema"].update(schema=output.schema, strict=output.is_strict)
     if "max_tokens" in body:
         body[preset._quirks.max_tokens_field] = body.pop("max_tokens")
-    return body
+    return preset._quirks.rewrite_chat(body) if preset._quirks.rewrite_chat else body
 
 
 def _restore_provider_data(
@@ -40,6 +42,12 @@ def _restore_provider_data(
     own = owner.find(reply.provider_data)
     if own.get("wants_reasoning"):
         encoded["reasoning_content"] = reply.reasoning
+    if own.get("wants_reasoning_with_calls") and reply.tool_calls:
+        encoded["reasoning"] = reply.reasoning
+    if "thinking" in own and reply.reasoning:
+        thinking = {"type": "thinking", "thinking": [{"type": "text", "text": reply.reasoning}]}
+        said = [{"type": "text", "text": reply.text}] if reply.text else []
+        encoded["content"] = [{**thinking, **own["thinking"]}, *said]
     encoded.update((key, own[key]) for key in ("reasoning_details", "extra_content") if key in own)
     for call, encoded_call in zip(reply.tool_calls, encoded.get("tool_calls", ()), strict=True):
         if not may_be_gemini:  # An imported conversation's signature does not say whose it is.
@@ -55,11 +63,13 @@ class ChatDecoder:
         self._decoder = StreamDecoder(source)
         self._owner = owner
         self._kept: dict[str, Any] = {}
+        self._has_plain_reasoning = False
+        """Whether it has come as `reasoning`, which Ollama and vLLM expect back between calls."""
 
     def feed(self, event: Any) -> list[Chunk]:
         try:
             delta = event["choices"][0]["delta"]
-            if "reasoning_content" in delta or "reasoning_details" in delta or "extra_content" in delta:
+            if not _KEPT_FIELDS.isdisjoint(delta) or type(delta.get("content")) is list:
                 self._keep(delta)
         except (LookupError, TypeError, AttributeError):
             match event:
@@ -69,20 +79,36 @@ class ChatDecoder:
         return self._decoder.feed(event)
 
     def finish(self) -> Iterator[Chunk]:
+        has_calls = False
         for chunk in self._decoder.finish():
+            has_calls |= isinstance(chunk, ToolCall)
             if isinstance(chunk, ToolCall) and chunk.provider_data:
                 chunk = replace(chunk, provider_data=self._owner.mark(chunk.provider_data))
             yield chunk
+        if self._has_plain_reasoning and has_calls and "reasoning_details" not in self._kept:
+            self._kept["wants_reasoning_with_calls"] = True
         if self._kept:
             yield ProviderData(self._owner.mark(self._kept))
 
     def _keep(self, delta: Mapping[str, Any]) -> None:
         if delta.get("reasoning_content"):
             self._kept["wants_reasoning"] = True  # The text itself is in the message.
+        if delta.get("reasoning"):
+            self._has_plain_reasoning = True
+        if isinstance(delta.get("content"), list):
+            self._keep_thinking(delta["content"])
         if delta.get("extra_content"):
             self._kept["extra_content"] = delta["extra_content"]
         for piece in delta.get("reasoning_details") or ():
             _add_detail(self._kept.setdefault("reasoning_details", []), piece)
+
+    def _keep_thinking(self, parts: list[Any]) -> None:
+        """Note that the reasoning has come as a part of the content, as Mistral's does, and its signature."""
+        for part in parts:
+            if isinstance(part, Mapping) and part.get("type") == "thinking":
+                kept = self._kept.setdefault("thinking", {})
+                if part.get("signature"):
+                    kept["signature"] = part["signature"]
 
 
 def _add_detail(details: list[dict[str, Any]], piece: Mapping[str, Any]) -> None:

@@ -62,7 +62,8 @@ class OpenAIEmbedder(Embedder):
         self.batch_size = batch_size
         self.max_retries = max_retries
         self._timeout = timeout
-        body = {"model": name, "dimensions": dimensions, "encoding_format": "float", **(options or {})}
+        size = {self.preset._quirks.dimensions_field: dimensions}
+        body = {"model": name, **size, "encoding_format": "float", **(options or {})}
         self._body = {key: value for key, value in body.items() if value is not None}
         clients = find_clients(self.preset, base_url, api_key, headers, client, connect_timeout)
         self._transport = Transport(self.preset, clients)

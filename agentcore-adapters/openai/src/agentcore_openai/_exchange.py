@@ -9,11 +9,14 @@ from typing import TYPE_CHECKING, Any
 from agentcore import Chunk, ModelRequest, SettingError, UnsupportedError, as_message
 
 from ._chat import ChatDecoder, encode_chat
+from ._conversation import with_one_system_message, with_readable_attachments
+from ._cut_prompts import ContextWatch, CutPromptDecoder, Decoder
 from ._ownership import Owner
 from ._preset import Api, Preset
 from ._responses_reply import ResponsesDecoder
 from ._responses_request import encode_responses
 from ._strict import StrictSchema
+from ._traits import Traits
 
 if TYPE_CHECKING:
     from ._failures import Failures
@@ -31,29 +34,33 @@ class Exchange:
         self,
         model: str,
         request: ModelRequest,
-        api: Api,
         preset: Preset,
+        traits: Traits,
         failures: Failures,
-        may_reason: bool,
+        context: ContextWatch,
     ) -> None:
-        request = _prepared(request, preset)
+        api = traits.api_for(request)
+        request = _prepared(request, preset, traits, api)
         output = None if request.output_schema is None else StrictSchema(request.output_schema)
         self._output = output
         self._held_text: list[str] | None = [] if output and output.adds_nulls else None
         """The text so far, if it must be held back until the strict schema's nulls can be taken out."""
         maker, _, _ = model.rpartition("/")
-        owner = Owner(preset.name, f"{failures.endpoint.address}/{maker}".rstrip("/"))
-        self._decoder: ChatDecoder | ResponsesDecoder
+        scope = model if preset._quirks.reasoning_is_per_model else maker
+        owner = Owner(preset.name, f"{failures.endpoint.address}/{scope}".rstrip("/"))
+        self._decoder: Decoder
         if api == "chat":
             self.path = "/chat/completions"
             body = encode_chat(request, output, preset, owner)
             self._decoder = ChatDecoder(failures.source, owner)
         else:
             self.path = "/responses"
-            body = encode_responses(request, output, owner, may_reason=may_reason)
+            body = encode_responses(request, output, owner, may_reason=traits.may_reason)
             self._decoder = ResponsesDecoder(
                 failures, owner, wants_json=output is not None, max_tokens=request.max_tokens
             )
+        if preset._quirks.cuts_long_prompts:
+            self._decoder = CutPromptDecoder(self._decoder, request, context, failures.source)
         self.body = _merged({"model": model, **body}, request.options or {})
         if not self.body.get("stream"):
             self.body.pop("stream_options", None)
@@ -78,11 +85,14 @@ class Exchange:
         return True
 
 
-def _prepared(request: ModelRequest, preset: Preset) -> ModelRequest:
+def _prepared(request: ModelRequest, preset: Preset, traits: Traits, api: Api) -> ModelRequest:
     """Fit a request to the vendor, and refuse a setting that the vendor would ignore."""
     if request.timeout is not None and not request.timeout > 0:
         raise SettingError("timeout must be above 0 seconds.")
-    request = replace(request, messages=list(map(as_message, request.messages)))
+    messages = with_readable_attachments(list(map(as_message, request.messages)), traits, api)
+    if traits.takes_one_system_message:
+        messages = with_one_system_message(messages)
+    request = replace(request, messages=messages)
     request = preset.prepare(request) if preset.prepare else request
     for name in preset._quirks.ignores:
         is_moot = name in _NEUTRAL_TOOL_SETTINGS and not request.tools

@@ -16,6 +16,9 @@ from agentcore.network import decode_transport_error
 
 from ._endpoint import Endpoint
 from ._preset import Preset
+from ._rejected_calls import RejectedCall
+
+_NAMES_RESPONSES = re.compile(r"(use|only supported in) /?v1/responses")
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,8 +59,15 @@ class Failures:
             )
         key = max(self.keys(), key=lambda key: key in str(body), default=None)
         error = decode_error(self._with_code(body), self.source, status=status, headers=headers, key=key)
+        match body:
+            case {"code": "tool_use_failed", **details}:
+                return RejectedCall(str(error), str(details.get("failed_generation") or ""))
+            case {"code": "json_validate_failed"}:  # Groq checks a reply against its schema too.
+                error.retryable = True
         if isinstance(error, agentcore.AuthenticationError):
             error.args = (f"{error} {self._key_advice(was_sent=bool(key))}",)
+        elif _NAMES_RESPONSES.search(str(error)):
+            error.args = (f'{error} Give the model the setting api="responses".',)
         elif status == 404:
             error.args = (f"{error} Check the model's name, and the base URL, which usually ends in /v1.",)
         return error

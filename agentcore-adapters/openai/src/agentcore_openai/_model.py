@@ -10,16 +10,17 @@ from typing import TYPE_CHECKING, ClassVar, get_args
 
 from agentcore import Chunk, Model, ModelError, ModelRequest, ModelSettings, SettingError
 
+from ._cut_prompts import ContextWatch
 from ._exchange import Exchange
 from ._preset import Api, Preset
+from ._rejected_calls import RejectedCall
+from ._traits import Traits
 from ._vendors import COMPATIBLE, OPENAI
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
     from ._clients import GivenClients
-
-_KNOWN_NOT_TO_REASON = re.compile(r"(ft:|chat)?gpt-[34]")
 
 
 class OpenAIModel(Model):
@@ -49,7 +50,7 @@ class OpenAIModel(Model):
         Args:
             name: The model, as the vendor spells it.
             api: "responses" or "chat". By default it is the preset's at the vendor's own address, which for
-                OpenAI is "responses", and "chat" at any other.
+                OpenAI and Azure is "responses", and "chat" at any other.
             base_url: The address, which usually ends in /v1. By default the preset's variable, such as
                 OPENAI_BASE_URL, or else the vendor's own.
             api_key: By default the preset's variable, such as OPENAI_API_KEY, which is not sent to another
@@ -75,16 +76,20 @@ class OpenAIModel(Model):
         clients = find_clients(preset, base_url, api_key, headers, client, connect_timeout)
         self.name = name.strip()
         self.provider = preset.name
-        self.api = api or (preset.api if clients.endpoint.is_vendors_own else "chat")
-        if preset is OPENAI and self.api == "chat" and not clients.endpoint.is_vendors_own:
+        is_vendors_own = clients.endpoint.is_vendors_own
+        if preset is OPENAI and api != "responses" and not is_vendors_own:
             preset = COMPATIBLE
+        self._traits = Traits.assume(self.name, preset, api, is_vendors_own=is_vendors_own)
+        self.api = self._traits.api
         # A vendor that has moved to Responses offers its search only there.
         can_search = preset.capabilities.search and self.api in (preset.api, "responses")
         self.capabilities = replace(preset.capabilities, search=can_search)
+        if not re.search(preset._quirks.schema_models, self.name):
+            self.capabilities = replace(self.capabilities, structured_output=False)
         super().__init__(**settings)
         self._preset = preset
         self._transport = Transport(preset, clients)
-        self._may_reason = not _KNOWN_NOT_TO_REASON.match(self.name)
+        self._context = ContextWatch()
 
     def __repr__(self) -> str:
         address = self._transport.failures.endpoint.address
@@ -92,10 +97,14 @@ class OpenAIModel(Model):
 
     def generate(self, request: ModelRequest) -> Iterator[Chunk]:
         with self._exchange(request) as exchange:
-            with closing(self._transport.post(exchange.path, exchange.body, exchange.timeout)) as events:
-                for event in events:
-                    yield from exchange.feed(event)
-            yield from exchange.finish()
+            try:
+                with closing(self._transport.post(exchange.path, exchange.body, exchange.timeout)) as events:
+                    for event in events:
+                        yield from exchange.feed(event)
+            except RejectedCall as rejected:
+                yield rejected.as_call(request)
+            else:
+                yield from exchange.finish()
 
     def agenerate(self, request: ModelRequest) -> AsyncIterator[Chunk]:
         return self._agenerate(request) if self._transport.can_await else super().agenerate(request)
@@ -103,22 +112,28 @@ class OpenAIModel(Model):
     async def _agenerate(self, request: ModelRequest) -> AsyncIterator[Chunk]:
         with self._exchange(request) as exchange:
             events = self._transport.apost(exchange.path, exchange.body, exchange.timeout)
-            async with aclosing(events):
-                async for event in events:
-                    for chunk in exchange.feed(event):
-                        yield chunk
-            for chunk in exchange.finish():
-                yield chunk
+            try:
+                async with aclosing(events):
+                    async for event in events:
+                        for chunk in exchange.feed(event):
+                            yield chunk
+            except RejectedCall as rejected:
+                yield rejected.as_call(request)
+            else:
+                for chunk in exchange.finish():
+                    yield chunk
 
     @contextmanager
     def _exchange(self, request: ModelRequest) -> Iterator[Exchange]:
-        may_reason = self._may_reason
+        """Prepare an exchange. If its refusal shows what the model lacks, the next try does without."""
+        traits = self._traits
+        exchange = Exchange(self.name, request, self._preset, traits, self._transport.failures, self._context)
         try:
-            yield Exchange(self.name, request, self.api, self._preset, self._transport.failures, may_reason)
+            yield exchange
         except ModelError as error:
-            # Only the provider knows whether a model reasons. The next try leaves reasoning out.
-            if may_reason and "Encrypted content is not supported" in str(error):
-                self._may_reason = False
+            if traits.corrected_by(error) != traits:
+                self._traits = self._traits.corrected_by(error)  # Another call may have corrected them too.
+                self.api = self._traits.api
                 error.retryable = True
                 error.retry_after = 0
             raise

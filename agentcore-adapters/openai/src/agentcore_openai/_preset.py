@@ -5,11 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from agentcore import Capabilities, ModelRequest
 
 Api: TypeAlias = Literal["responses", "chat"]
+
+OPENAI_IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -24,6 +26,20 @@ class Quirks:
     """Whether every reply in a conversation needs `reasoning_content`, even another model's."""
     ignores: Collection[str] = ()
     """Fields of a request that it would ignore in silence. Setting one raises UnsupportedError."""
+    takes_only_documents: bool = False
+    """Whether it refuses the kinds of file that OpenAI does."""
+    takes_one_system_message: bool = False
+    """Whether it may refuse a system message that is not the first message, as some chat templates do."""
+    schema_models: str = ""
+    """A pattern that is found in the names of the models that take an output schema. By default all do."""
+    reasoning_is_per_model: bool = False
+    """Whether its other models may refuse one model's reasoning."""
+    cuts_long_prompts: bool = False
+    """Whether it drops, without a word, what does not fit in the context."""
+    dimensions_field: str = "dimensions"
+    """What its Embeddings API calls the size of a vector."""
+    rewrite_chat: Callable[[dict[str, Any]], dict[str, Any]] | None = None
+    """Returns the body to send in place of one of Chat Completions."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,8 +59,10 @@ class Preset:
     """By default NAME_BASE_URL."""
     needs_key: bool = True
     api: Api = "chat"
-    """The default at the vendor's own address. At any other, it is Chat Completions."""
+    """The default at the vendor's own address, or at any if it has none. Elsewhere it is Chat Completions."""
     capabilities: Capabilities = field(default=Capabilities(files=False, structured_output=True))
+    image_types: Collection[str] = ()
+    """The media types of the images that it takes. By default, every image is sent."""
     embeddings: bool = False
     timeout: float = 600.0
     error_codes: Mapping[str, str] = field(default_factory=dict)

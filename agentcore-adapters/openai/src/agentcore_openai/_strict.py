@@ -2,12 +2,14 @@
 
 Strict mode wants closed objects whose properties are all required. Closing an object only narrows it, and
 so does requiring a property that has a way to say nothing: a default, null or an empty list. Any other
-optional property may be null instead, and that null is taken out of the reply.
+optional property may be null instead, and that null is taken out of the reply. A format or a pattern that
+strict mode refuses is only told in words.
 """
 
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
@@ -29,6 +31,7 @@ _REWRITTEN = {
 _NOTES = {"default", "format", "examples", "discriminator", "deprecated", "readOnly", "writeOnly"}
 _NOTES |= {"$schema", "$comment"}
 _FORMATS = {"date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid"}
+_LOOKAROUND_OR_BACKREFERENCE = re.compile(r"\(\?<?[=!]|\\[1-9]")
 
 
 class _CannotBeStrict(Exception):
@@ -75,9 +78,11 @@ class StrictSchema:
         strict = {key: value for key, value in schema.items() if key in _KEPT}
         if schema.get("format") in _FORMATS:
             strict["format"] = schema["format"]
+        if _LOOKAROUND_OR_BACKREFERENCE.search(schema.get("pattern", "")):  # A Decimal's pattern has one.
+            del strict["pattern"]
         notes = [
             f"{key}: {json.dumps(schema[key], ensure_ascii=False, default=str)}"
-            for key in ("format", "default", "examples")
+            for key in ("format", "pattern", "default", "examples")
             if schema.get(key) is not None and key not in strict
         ]
         if notes:

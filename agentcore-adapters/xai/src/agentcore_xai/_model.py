@@ -27,6 +27,7 @@ class XAIModel(OpenAIModel):
         title="xAI",
         api="responses",  # Only there does Grok get its reasoning back.
         capabilities=Capabilities(structured_output=True, structured_output_with_tools=True, search=True),
+        image_types=("image/jpeg", "image/png", "image/webp"),
         timeout=3600.0,  # Grok can think for long without a word.
         # A bad key is a 400, and spent credit a 403 or a 429.
         error_codes={

@@ -42,6 +42,7 @@ _ADAPTER_FOLDERS = {
         ("agentcore-adapters/mcp", "tools commands", "mcp"),
         ("agentcore-adapters/openai", "models embedders", "openai azure ollama vllm llamacpp openrouter"),
         ("agentcore-adapters/openai", "models", "anthropic deepseek groq"),
+        ("agentcore-adapters/openai", "models embedders", "mistral together"),
         ("agentcore-adapters/sqlite", "tools", "sqlite sqlite-kv"),
         ("agentcore-adapters/xai", "models", "xai"),
         ("plugins/console", "commands", "console"),

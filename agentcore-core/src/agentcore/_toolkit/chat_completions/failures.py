@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from agentcore._contract import errors
@@ -54,7 +56,7 @@ def decode_error(
     codes = f"{details.get('type')} {details.get('code')}"
     if status is None and isinstance(details.get("code"), int):
         status = details["code"]
-    cause = _quote_cause(status, text, key)
+    cause = _quote_cause(status, _with_upstream_cause(text, metadata), key)
 
     if status == 402 or _QUOTA.search(codes):
         return errors.QuotaError(
@@ -62,7 +64,9 @@ def decode_error(
         )
     if _FILTERED.search(codes) or "flagged_input" in metadata:
         return errors.RefusedError(f"{source} refused the request{cause}.")
-    if status in (401, 403) or "invalid_api_key" in codes:
+    # A 403 is not always about the key: it may be a router's provider's, or be known to mean another thing.
+    is_explained = "raw" in metadata or "context_length_exceeded" in codes
+    if status == 401 or (status == 403 and not is_explained) or "invalid_api_key" in codes:
         return errors.AuthenticationError(f"{source} refused the API key{cause}.")
     # A request that alone is over a rate limit can never pass, so it counts as too long.
     is_too_large = status == 413 or text.startswith("Request too large")
@@ -81,6 +85,18 @@ def decode_error(
         wait = retry_after(headers or {})
         return errors.UnavailableError(f"{source} failed{cause}. Try again later.", retry_after=wait)
     return errors.ModelError(f"{source} rejected the request{cause}.")
+
+
+def _with_upstream_cause(text: str, metadata: Mapping[str, Any]) -> str:
+    """Add to a router's message what the provider behind it said, which is often an error's JSON as text."""
+    said = metadata.get("raw")
+    if isinstance(said, str):
+        with suppress(ValueError, RecursionError):
+            said = json.loads(said)
+    for field in ("error", "message"):
+        if isinstance(said, Mapping):
+            said = said.get(field) or said
+    return f"{text}. {metadata.get('provider_name') or 'It'} says: {said}" if said else text
 
 
 def _quote_cause(status: int | None, text: str, key: str | None) -> str:

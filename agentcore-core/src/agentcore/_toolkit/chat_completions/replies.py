@@ -12,6 +12,9 @@ from agentcore._contract.messages import Message, Source, Usage
 from agentcore._toolkit.chat_completions.calls import CallCollector
 from agentcore._toolkit.chat_completions.failures import decode_error, one_line
 
+# DeepSeek's, Mistral's and Together's.
+_OTHER_NAMES_OF_CACHED_TOKENS = ("prompt_cache_hit_tokens", "num_cached_tokens", "cached_tokens")
+
 
 def decode_stream(chunks: Iterable[Mapping[str, Any] | str], source: str = "The model") -> Iterator[Chunk]:
     """Turn a whole stream of Chat Completions chunks into ours.
@@ -105,7 +108,7 @@ class StreamDecoder:
         if reasoning and isinstance(reasoning, str):
             chunks.append(Reasoning(reasoning))
         if content := delta.get("content"):
-            chunks.append(content if isinstance(content, str) else Message("assistant", content).text)
+            chunks += [content] if isinstance(content, str) else _read_parts(content)
         if images := delta.get("images"):  # As OpenRouter delivers what a model has drawn.
             chunks += (Attachment.from_url(image["image_url"]["url"]) for image in images)
         if refusal := delta.get("refusal"):
@@ -129,14 +132,25 @@ class StreamDecoder:
                 yield Source(url, page.get("title") or "")
 
 
+def _read_parts(parts: list[Any]) -> Iterator[Chunk]:
+    """Yield the reasoning and the text of a content that is a list, as Mistral's is."""
+    for part in parts:
+        if isinstance(part, Mapping) and part.get("type") == "thinking":
+            if thought := Message("assistant", part.get("thinking")).text:
+                yield Reasoning(thought)
+        else:
+            yield Message("assistant", [part]).text
+
+
 def _decode_usage(usage: Mapping[str, Any]) -> Usage:
     prompt = usage.get("prompt_tokens") or 0
     total = usage.get("total_tokens")
     cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
+    cached = cached or next(filter(None, map(usage.get, _OTHER_NAMES_OF_CACHED_TOKENS)), 0)
     return Usage(
         input_tokens=prompt,
         # Some providers leave reasoning out of completion_tokens, but none leaves it out of the total.
         output_tokens=total - prompt if total else usage.get("completion_tokens") or 0,
-        cached_tokens=cached or usage.get("prompt_cache_hit_tokens") or 0,
+        cached_tokens=cached,
         reasoning_tokens=(usage.get("completion_tokens_details") or {}).get("reasoning_tokens") or 0,
     )
