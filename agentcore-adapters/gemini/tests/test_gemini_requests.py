@@ -2,7 +2,7 @@
 
 import pytest
 
-from agentcore import Attachment, Message, ModelError, SettingError, UnsupportedError
+from agentcore import Attachment, Message, ModelError, SettingError, Tool, UnsupportedError
 
 SCHEMA = {"type": "object", "properties": {"sum": {"type": "integer"}}}
 
@@ -168,3 +168,11 @@ def test_a_bad_request_names_its_cause_and_is_not_sent(gemini, ask, prompt, sett
     with pytest.raises(kind, match=cause):
         ask(prompt, **settings)
     assert not gemini.requests
+
+
+def test_a_reference_in_a_tools_schema_stands_alone(sent):
+    properties = {"day": {"$ref": "#/$defs/Day", "title": "Day"}}
+    schema = {"type": "object", "properties": properties, "$defs": {"Day": {"type": "string"}}}
+    [tool] = sent(tools=[Tool(print, name="look", parameters=schema)])["tools"]
+    shown = tool["functionDeclarations"][0]["parameters_json_schema"]
+    assert shown["properties"]["day"] == {"title": "Day", "anyOf": [{"$ref": "#/$defs/Day"}]}

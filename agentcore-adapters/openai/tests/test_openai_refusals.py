@@ -145,6 +145,20 @@ def test_an_earlier_link_to_a_file_is_left_out_of_chat_completions(provider, bui
     assert "left out" in provider.requests[0]["messages"][0]["content"][0]["text"]
 
 
+@pytest.mark.parametrize(
+    ("name", "refused"),
+    [("google/gemini-3.8-flash", '"#/$defs/Day", "title"'), ("anthropic/claude", '"a[b]": {')],
+)
+def test_a_router_gets_tools_in_the_dialect_of_the_models_maker(provider, build, name, refused):
+    properties = {"day": {"$ref": "#/$defs/Day", "title": "Day"}, "a[b]": {"type": "string"}}
+    schema = {"type": "object", "properties": properties, "$defs": {"Day": {"type": "string"}}}
+    tools = [Tool(print, name="look", parameters=schema)]
+    provider.refuses(lambda body: refused in json.dumps(body) and (400, "Provider returned error")).says("ok")
+    assert build(f"openrouter:{name}").invoke("Hi", tools=tools).text == "ok"
+    with pytest.raises(agentcore.ModelError, match="Provider returned error"):
+        build("openrouter:openai/gpt").invoke("Hi", tools=tools)
+
+
 # Groq
 
 

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import aclosing, closing
 from typing import TYPE_CHECKING, Any
 
-from agentcore import Capabilities, Chunk, Model, ModelRequest, ModelSettings
+from agentcore import Capabilities, Chunk, Model, ModelRequest, ModelSettings, SchemaDialect
 
 from ._dialect import Dialect
 from ._endpoint import find_endpoint
@@ -25,6 +25,8 @@ class GeminiModel(Model):
     Example:
         agent = ChatAgent(GeminiModel("gemini-3.8-flash", project="my-project"))
     """
+
+    schema_dialect = SchemaDialect(ref_siblings=False)
 
     def __init__(
         self,

@@ -8,7 +8,7 @@ from contextlib import aclosing, closing, contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, ClassVar, get_args
 
-from agentcore import Chunk, Model, ModelError, ModelRequest, ModelSettings, SettingError
+from agentcore import Chunk, Model, ModelError, ModelRequest, ModelSettings, SchemaDialect, SettingError
 
 from ._cut_prompts import ContextWatch
 from ._exchange import Exchange
@@ -86,6 +86,7 @@ class OpenAIModel(Model):
         self.capabilities = replace(preset.capabilities, search=can_search)
         if not re.search(preset._quirks.schema_models, self.name):
             self.capabilities = replace(self.capabilities, structured_output=False)
+        self.schema_dialect = _schema_dialect_of(self.name)
         super().__init__(**settings)
         self._preset = preset
         self._transport = Transport(preset, clients)
@@ -137,3 +138,9 @@ class OpenAIModel(Model):
                 error.retryable = True
                 error.retry_after = 0
             raise
+
+
+def _schema_dialect_of(name: str) -> SchemaDialect:
+    """The dialect of a model's maker, to whom a router or a gateway passes the tools on."""
+    name = name.lower()
+    return SchemaDialect(ref_siblings="gemini" not in name, any_parameter_name="claude" not in name)
