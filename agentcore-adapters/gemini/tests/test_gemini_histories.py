@@ -171,3 +171,10 @@ def test_an_image_model_gets_the_stand_in_on_anothers_reply(turns):
 def test_a_reply_whose_image_was_removed_goes_back_without_it(gemini, ask, turns):
     gemini.says("Here", DRAWN)
     assert turns("Hi", replace(ask(), content="Here"), "More")[1] == [{"text": "Here"}]
+
+
+def test_a_call_without_a_name_gets_one(turns):
+    _, [call], [answer] = turns(
+        "Hi", Message("assistant", tool_calls=[ToolCall(id="a", name="")]), result("a")
+    )
+    assert call["functionCall"]["name"] == answer["functionResponse"]["name"] == "unnamed"

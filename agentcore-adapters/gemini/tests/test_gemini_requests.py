@@ -120,11 +120,13 @@ def test_gemini_2_is_not_sent_what_it_cannot_combine(gemini, sent, settings):
         ("gemini-2.5-pro", "high", {"thinking_budget": 24576, "include_thoughts": True}),
         ("gemini-3.5-flash", "none", {"thinking_level": "MINIMAL"}),
         ("gemini-3.8-flash", "none", {"thinking_level": "LOW"}),
+        ("gemini-3.8-flash", "xhigh", {"thinking_level": "HIGH", "include_thoughts": True}),
+        ("gemini-2.5-flash-image", "none", None),
         ("gemini-flash-latest", "Medium", {"thinking_level": "MEDIUM", "include_thoughts": True}),
     ],
 )
 def test_reasoning_effort_suits_the_model(sent, name, effort, config):
-    assert sent(name=name, reasoning_effort=effort)["generationConfig"]["thinkingConfig"] == config
+    assert sent(name=name, reasoning_effort=effort)["generationConfig"].get("thinkingConfig") == config
 
 
 def test_safety_settings_read_in_either_spelling(gemini, build):

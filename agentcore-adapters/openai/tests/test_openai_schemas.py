@@ -129,6 +129,8 @@ def test_a_pattern_that_strict_mode_refuses_is_told_in_words(provider, send, pat
         {"type": "array", "items": {"type": "integer"}, "uniqueItems": True},
         {"type": "array", "prefixItems": [{"type": "integer"}]},
         {"oneOf": [{"type": "integer"}, {"type": "number"}]},
+        {"type": "string", "enum": ['13" screen']},
+        {"type": "string", "const": "two\nlines"},
         {"$ref": "#/properties/missing"},
         {},
         True,

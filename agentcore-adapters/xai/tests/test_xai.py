@@ -105,3 +105,13 @@ def test_a_gif_from_a_tool_is_left_out(provider, model):
     calling = Message("assistant", tool_calls=[ToolCall(id="a", name="look")])
     model.invoke([calling, Message("tool", Attachment.from_bytes(b"GIF89a"), tool_call_id="a")])
     assert "cannot read this image/gif" in str(provider.requests)
+
+
+def test_only_a_users_message_keeps_its_name(provider):
+    def judges_names(body):
+        has_other = any("name" in each and each["role"] != "user" for each in body["messages"])
+        return has_other and (400, "Only messages of role 'user' can have a name.")
+
+    provider.refuses(judges_names).replies("ok")
+    XAIModel("grok").invoke([Message("assistant", "Hi", name="billing"), Message("user", "Hi", name="ann")])
+    assert provider.requests[0]["messages"][1]["name"] == "ann"

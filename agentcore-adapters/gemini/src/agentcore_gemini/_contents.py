@@ -96,9 +96,14 @@ def _still_describes(data: Mapping[str, Any], text: str, images: list[Attachment
 
 def _call_part(call: ToolCall, dialect: Dialect) -> Part:
     return {
-        "function_call": {"id": _call_id(call, dialect), "name": call.name, "args": call.args},
+        "function_call": {"id": _call_id(call, dialect), "name": _name_of(call), "args": call.args},
         "thought_signature": dialect.read(call.provider_data).get("signature"),
     }
+
+
+def _name_of(call: ToolCall) -> str:
+    """A call's name. A model may have left it out, and Gemini refuses an empty one."""
+    return call.name or "unnamed"
 
 
 def _call_id(call: ToolCall, dialect: Dialect) -> str | None:
@@ -119,7 +124,7 @@ def _user_contents(messages: list[Message], calls: list[ToolCall], dialect: Dial
         inside, beside = _result_files(result, dialect)
         response = {
             "id": _call_id(call, dialect),
-            "name": call.name,
+            "name": _name_of(call),
             "response": {"error" if result.status == "error" else "output": result.text},
             "parts": inside or None,
         }

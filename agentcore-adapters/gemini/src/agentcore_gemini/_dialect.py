@@ -35,6 +35,16 @@ class Dialect:
         return bool(re.search(r"image|nano-banana", self.model)) and not self.is_before_gemini_3
 
     @property
+    def can_think(self) -> bool:
+        """Whether the model takes any setting of its thinking."""
+        return not re.search(r"gemini-(1|2\.0|2\.5-flash-image)\b|gemma-[123]", self.model)
+
+    @property
+    def has_level_above_high(self) -> bool:
+        """Whether the model may take the thinking level XHIGH."""
+        return not re.search(r"gemini-3\b", self.model)
+
+    @property
     def can_skip_thinking(self) -> bool:
         """Whether the model takes the thinking level MINIMAL, or a budget of 0."""
         return bool(re.search(r"gemini-(2\.5|3|3\.[1-6])-flash", self.model))

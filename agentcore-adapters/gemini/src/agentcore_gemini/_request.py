@@ -89,6 +89,10 @@ def _thinking_config(effort: str | None, dialect: Dialect) -> dict[str, Any] | N
         raise UnsupportedError(
             f"Gemini has no reasoning_effort {effort!r}. Use one of {', '.join(_THINKING_BUDGETS)}."
         )
+    if effort == "none" and not dialect.can_think:
+        return None
+    if effort == "xhigh" and not dialect.has_level_above_high:
+        effort = "high"
     summaries = {} if effort == "none" else {"include_thoughts": True}
     if effort in ("none", "minimal") and not dialect.can_skip_thinking:
         effort = "low"

@@ -31,6 +31,7 @@ _REWRITTEN = {
 _NOTES = {"default", "format", "examples", "discriminator", "deprecated", "readOnly", "writeOnly"}
 _NOTES |= {"$schema", "$comment"}
 _FORMATS = {"date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid"}
+_REFUSED_IN_LITERALS = re.compile(r'["\n]')
 _LOOKAROUND_OR_BACKREFERENCE = re.compile(r"\(\?<?[=!]|\\[1-9]")
 
 
@@ -74,6 +75,9 @@ class StrictSchema:
         if not isinstance(schema, Mapping) or schema.keys().isdisjoint(("type", "$ref", "anyOf", "oneOf")):
             raise _CannotBeStrict
         if any(not key.startswith("x-") for key in schema.keys() - _KEPT - _REWRITTEN - _NOTES):
+            raise _CannotBeStrict
+        literals = [*schema.get("enum", ()), schema.get("const"), *schema.get("properties", ())]
+        if any(isinstance(each, str) and _REFUSED_IN_LITERALS.search(each) for each in literals):
             raise _CannotBeStrict
         strict = {key: value for key, value in schema.items() if key in _KEPT}
         if schema.get("format") in _FORMATS:
