@@ -197,10 +197,11 @@ def test_a_refused_schema_is_loosened_once_and_spares_the_other_tools(message, c
     assert "odd or odder" in caplog.text
 
 
-def test_a_refusal_that_names_no_tool_loosens_them_all():
+@pytest.mark.parametrize("message", ["Invalid function schema.", "Invalid arguments passed to the model."])
+def test_a_refusal_that_names_no_tool_loosens_them_all(message):
     tools = [of_schema(with_value({**TEXT, "pattern": "a"}))]
 
-    assert refusing("HTTP 400: Invalid function schema.").invoke("Hi", tools=tools).text == "Hello."
+    assert refusing(message).invoke("Hi", tools=tools).text == "Hello."
 
 
 def test_a_refusal_that_loosening_does_not_help_is_raised_and_not_remembered():

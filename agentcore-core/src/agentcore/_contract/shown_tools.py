@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 
 _ABOUT_A_SCHEMA = re.compile(
     r"invalid (json )?schema for (function|tool)|invalid function schema|input_schema|function\.parameters"
-    r"|function_declarations\[\d+\]\.parameters|undefined schema|schema conversion failed",
+    r"|function_declarations\[\d+\]\.parameters|undefined schema|schema conversion failed"
+    r"|too many states|ref loops|invalid arguments passed to the model",
     re.IGNORECASE,
 )
 _TOOL_NAME = re.compile(r"schema for (?:function|tool) '?([\w-]+)", re.IGNORECASE)
