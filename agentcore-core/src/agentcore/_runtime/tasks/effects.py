@@ -333,7 +333,9 @@ class Effect:
                 if is_unknown:
                     self._ledger.mark_cut_off(self._signature, self.question)
                 stored = class_and_text(error) if self._journal.log else b""
-                self._record("started" if is_unknown else "failed", stored)
+                # A refused answer leaves its question open, so the effect still waits partway.
+                ending = "paused" if isinstance(error, ResumeError) and not self._is_safe else "failed"
+                self._record("started" if is_unknown else ending, stored)
             elif isinstance(error, (GraphInterrupt, ParentCommand)) and not self._is_safe:
                 self._record("paused")
             elif is_cancellation(error) and not self._is_safe:  # The node may take it for a timeout.
