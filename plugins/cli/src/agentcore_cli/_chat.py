@@ -37,6 +37,7 @@ def _run(options: argparse.Namespace, view: View) -> Status:
     # These import the runtime, which --help can spare.
     from agentcore_cli._assembly import Assembly
     from agentcore_cli._conversation import Conversation
+    from agentcore_cli._terminal.answering import Answerer
     from agentcore_cli._terminal.editing import Editor
     from agentcore_cli._terminal.reviewing import Reviewer
     from agentcore_cli._terminal.session import TerminalChat
@@ -46,8 +47,9 @@ def _run(options: argparse.Namespace, view: View) -> Status:
     editor = Editor()
     with closing(Assembly(options)) as assembly:
         reviewer = Reviewer(editor, assembly.agent.tools) if is_attended else None
+        answerer = Answerer(editor) if is_attended else None
         conversation = Conversation(
-            assembly, options.thread or DEFAULT_THREAD, dict(options.var), view, reviewer
+            assembly, options.thread or DEFAULT_THREAD, dict(options.var), view, reviewer, answerer
         )
         if options.pending:
             return conversation.list_pending()
@@ -55,13 +57,14 @@ def _run(options: argparse.Namespace, view: View) -> Status:
             return conversation.reconcile(checked(options.reconcile))
         # Mistakes show now, and not after a download.
         decision = conversation.decision_from(options) if options.approve or options.reject else None
+        answer = conversation.answer_from(*options.answer) if options.answer else None
         conversation.check_variables()
         for source in options.attach:
             conversation.attach(source)
         notify(assembly.banner)
         assembly.load()
-        if decision:
-            return conversation.take_turn(decision)
+        if given := decision or answer:
+            return conversation.take_turn(given)
         if message is not None:
             return conversation.answer([message])
         if is_attended:
@@ -95,12 +98,14 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
     parser = _parser(_JsonParser if "--json" in arguments else argparse.ArgumentParser)
     options = parser.parse_intermixed_args(arguments)
     options.is_saved = bool(options.db or options.thread)
-    options.is_settling = bool(options.approve or options.reject or options.pending or options.reconcile)
+    options.is_settling = any(
+        [options.approve, options.reject, options.answer, options.pending, options.reconcile]
+    )
     if options.is_settling:
         if not options.is_saved:
             parser.error("only a saved chat has calls that wait: pass its --thread or --db")
         if options.message is not None or options.attach:
-            parser.error("--pending, --approve, --reject and --reconcile take no message")
+            parser.error("--pending, --approve, --reject, --answer and --reconcile take no message")
     if options.args is not None and not options.approve:
         parser.error("--args goes with --approve")
     if options.reason and not options.reject:
@@ -138,7 +143,7 @@ def _parser(kind: type[argparse.ArgumentParser]) -> argparse.ArgumentParser:
     prompt("--system", metavar="TEXT", help="the system prompt, which may have {variables}")
     prompt("--prompt", metavar="FILE", type=non_empty, help="a prompt file, or the name of a plugin's prompt")
     add_repeatable("--var", metavar="KEY=VALUE", type=key_value, help="a variable of the prompt")
-    add_repeatable("-t", "--tool", metavar="SPEC", help="such as sqlite:shop.db, FILE.py or FILE.py:NAME")
+    add_repeatable("-t", "--tool", metavar="SPEC", help="such as sqlite:shop.db, FILE.py[:NAME] or .mcp.json")
     add_repeatable("--attach", metavar="FILE", help="a file or URL to send with the first message")
     add("--thread", metavar="NAME", type=non_empty, help="save the chat under this name, or continue it")
     add("--db", metavar="PATH", type=non_empty, help=DB_HELP)
@@ -146,11 +151,12 @@ def _parser(kind: type[argparse.ArgumentParser]) -> argparse.ArgumentParser:
     form("--plain", action="store_true", help="print Markdown as it is, also on a terminal")
     form("--json", action="store_true", help="print each event or error as a line of JSON")
 
-    approvals = parser.add_argument_group("approvals, for scripts")
+    approvals = parser.add_argument_group("approvals and questions, for scripts")
     action = approvals.add_mutually_exclusive_group().add_argument
     action("--pending", action="store_true", help="list the thread's calls that wait, and exit")
     action("--approve", metavar="ID", type=non_empty, help="run this call, and finish the turn")
     action("--reject", metavar="ID", type=non_empty, help="refuse this call, and finish the turn")
+    action("--answer", nargs=2, metavar=("ID", "ANSWER"), help="answer this question, in JSON or as a text")
     action("--reconcile", metavar="RESULT", type=non_empty, help="say what became of a call that was cut off")
     approvals.add_argument(
         "--args", metavar="JSON", type=_json_argument, help="with --approve: arguments to change"

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import argparse
+import json
 import os
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import closing
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import closing, suppress
 from typing import Any, TypeAlias
 
 from agentcore import (
@@ -20,20 +21,24 @@ from agentcore import (
     ToolCall,
     Usage,
 )
+from agentcore.chat_state import split_interrupts
+from agentcore.errors import ResumeError
+from agentcore.types import Command, Interrupt, UnknownEffect
 from agentcore_cli._assembly import Assembly
 from agentcore_cli._attachments import read_attachment
 from agentcore_cli._input import checked, user_name
 from agentcore_cli._output import Status, notify, report_failure
 from agentcore_cli._views import View, describe
 
-TurnInput: TypeAlias = Message | Regenerate | Approval | Decision
-"""What starts or continues a turn. An `Approval` is put to the reviewer first."""
+TurnInput: TypeAlias = Message | Regenerate | Approval | Decision | Interrupt | Command[Any]
+"""What starts or continues a turn. An `Approval` or an `Interrupt` is put to the user first."""
 
 
 class Conversation:
     """A chat with the agent, on one thread at a time.
 
     `review` decides a call that needs approval. Without it, or if it returns None, the call is left waiting.
+    `ask` does the same for a tool's question.
     """
 
     def __init__(
@@ -43,6 +48,7 @@ class Conversation:
         variables: Mapping[str, str],
         view: View,
         review: Callable[[Approval], Decision | None] | None,
+        ask: Callable[[Interrupt], Command[Any] | None] | None,
     ) -> None:
         self.assembly = assembly
         self.thread = thread
@@ -54,6 +60,7 @@ class Conversation:
         self._given_variables = variables
         self._variables = variables
         self._review = review
+        self._ask = ask
         self._last_replies: dict[str, Reply[Any]] = {}
 
     @property
@@ -94,7 +101,7 @@ class Conversation:
 
     def retry(self) -> Status:
         """Finish the last turn if it is open, and else have its answer given anew."""
-        if waiting := self.agent.pending(self.thread):
+        if waiting := self.waiting():
             return self.take_turn(waiting[0])
         history = self.agent.history(self.thread)
         if not history:
@@ -103,18 +110,27 @@ class Conversation:
             return self.take_turn(Regenerate())
         return self.take_turn(next(message for message in reversed(history) if message.role == "user"))
 
+    def waiting(self) -> list[Approval | Interrupt]:
+        """List the thread's calls that wait for approval, and then its open questions."""
+        return [*self.agent.pending(self.thread), *self._questions()]
+
     def take_turn(self, given: TurnInput) -> Status:
-        """Run a turn to its end, and have each call that needs approval reviewed on the way."""
+        """Run a turn to its end, and put each approval and question to the user on the way."""
         while True:
-            if isinstance(given, Approval):
-                decision = self._review(given) if self._review else None
-                if decision is None:
-                    return self._leave_waiting()
-                given = decision
-            reply = self._send(given)
-            if not reply.pending:
+            sent = self._settled(given)
+            if sent is None:
+                return self._leave_waiting()
+            try:
+                reply = self._send(sent)
+            except ResumeError as error:
+                if not (isinstance(given, Interrupt) and given in self._questions()):
+                    raise
+                report_failure(error)  # The answer did not fit, so they are asked again.
+                continue
+            waiting: list[Approval | Interrupt] = [*reply.pending, *_answerable(reply.interrupts)]
+            if not waiting:
                 break
-            given = reply.pending[0]
+            given = waiting[0]
         if reply.interrupts:
             notify("The turn waits on a question that cannot be answered here. A new message goes ahead.")
             return Status.WAITING
@@ -123,10 +139,13 @@ class Conversation:
         return Status.OK
 
     def list_pending(self) -> Status:
-        """List the calls that wait for approval, and those whose outcome is unknown."""
-        waiting = self.agent.pending(self.thread)
-        for approval in waiting:
-            self.view.list_approval(approval)
+        """List the calls that wait for approval or an answer, and those whose outcome is unknown."""
+        waiting = self.waiting()
+        for each in waiting:
+            if isinstance(each, Approval):
+                self.view.list_approval(each)
+            else:
+                self.view.list_question(each)
         unknown = self.agent.unknown(self.thread)
         for call in unknown:
             self._warn_of(call)
@@ -154,11 +173,35 @@ class Conversation:
             f"No call waits under the id {id} on thread {self.thread}. It may be settled: see --pending."
         )
 
+    def answer_from(self, id: str, text: str) -> Command[Any]:
+        """Return the answer that `--answer` gives: JSON, or else a text."""
+        if id not in [question.id for question in self._questions()]:
+            raise AgentCoreError(
+                f"No question is open under the id {id} on thread {self.thread}. See --pending."
+            )
+        answer = checked(text)
+        with suppress(ValueError, RecursionError):
+            answer = json.loads(answer)
+        return Command(resume={id: answer})
+
+    def _questions(self) -> list[Interrupt]:
+        state = self.agent.graph.get_state({"configurable": {"thread_id": self.thread}})
+        _, questions = split_interrupts(state.interrupts, self.thread)
+        return _answerable(questions)
+
+    def _settled(self, given: TurnInput) -> Message | Regenerate | Decision | Command[Any] | None:
+        """Put an approval or a question to the user. Returns None if it stays open."""
+        if isinstance(given, Approval):
+            return self._review(given) if self._review else None
+        if isinstance(given, Interrupt):
+            return self._ask(given) if self._ask else None
+        return given
+
     def _stored_variables(self) -> dict[str, Any]:
         state = self.agent.graph.get_state({"configurable": {"thread_id": self.thread}})
         return dict(state.values.get("variables", {}))
 
-    def _send(self, given: Message | Regenerate | Decision) -> Reply[Any]:
+    def _send(self, given: Message | Regenerate | Decision | Command[Any]) -> Reply[Any]:
         """Send the agent one input, and show its events up to the reply."""
         variables = self._variables if isinstance(given, Message) else None
         events = self.agent.stream(given, thread=self.thread, variables=variables)
@@ -192,7 +235,7 @@ class Conversation:
         )
 
     def _leave_waiting(self) -> Status:
-        """Say which calls wait for approval, and how to decide them later."""
+        """Say which calls wait for approval or an answer, and how to give that later."""
         for approval in self.agent.pending(self.thread):
             advice = (
                 f"To decide, run this chat without a message: on a terminal, or with --approve {approval.id} "
@@ -201,4 +244,17 @@ class Conversation:
                 else "Run the chat on a terminal, or pass --thread to decide later."
             )
             notify(f"{describe(approval.call)} needs approval, and has not run. {advice}")
+        for question in self._questions():
+            notify(str(question.value))
+            notify(
+                "To answer, run this chat without a message: on a terminal, "
+                f"or with --answer {question.id} ANSWER."
+                if self.assembly.is_saved
+                else "To answer, run the chat on a terminal, or pass --thread."
+            )
         return Status.WAITING
+
+
+def _answerable(questions: Sequence[Interrupt]) -> list[Interrupt]:
+    """Leave out the questions about an effect that was cut off, whose answer is no plain value."""
+    return [question for question in questions if not isinstance(question.value, UnknownEffect)]

@@ -1,4 +1,4 @@
-"""What `--tool` names: a plugin's spec, or the tools of a Python file."""
+"""What `--tool` names: a plugin's spec, the tools of a Python file, or a file of MCP servers."""
 
 from __future__ import annotations
 
@@ -17,12 +17,18 @@ from agentcore.text import detect_encoding
 
 # "mcp:python server.py" is a spec, and "C:\tools.py" a file.
 _FILE = re.compile(r"(?![\w-]{2,}:)(?P<path>.+\.py)(?::(?P<name>\w+))?", re.IGNORECASE)
+_MCP_FILE = re.compile(r"(?![\w-]{2,}:).+\.jsonc?", re.IGNORECASE)
 
 _tool_of = cache(tool)  # A function that two options name is one tool.
 
 
 def toolset_from(spec: str, folder: Path) -> Toolset:
-    """Load the tools that a spec or a Python file has. A file's path is relative to `folder`."""
+    """Load the tools that a spec or a file has. A file's path is relative to `folder`."""
+    if _MCP_FILE.fullmatch(spec):
+        servers = folder / os.path.expanduser(spec)
+        if not servers.is_file():
+            raise AgentCoreError(f"There is no file of MCP servers at {servers}. Check the path.")
+        return default_registry.tools.build(f"mcp:{servers}")
     found = _FILE.fullmatch(spec)
     if not found:
         return default_registry.tools.build(spec)

@@ -20,6 +20,7 @@ from agentcore import (
     event_to_dict,
 )
 from agentcore.commands import printable
+from agentcore.types import Interrupt
 from agentcore_cli._output import diverted_prints, explain, one_line, report_failure
 
 _PREVIEW_LENGTH = 200
@@ -59,6 +60,10 @@ class View:
     def list_approval(self, approval: Approval) -> None:
         self._write(one_line(f"{approval.id} {describe(approval.call)} {approval.note}") + "\n")
 
+    def list_question(self, question: Interrupt) -> None:
+        schema = visible_json(question.response_schema) if question.response_schema else ""
+        self._write(one_line(f"{question.id} {question.value} {schema}") + "\n")
+
     def fail(self, error: Exception) -> None:
         report_failure(error)
 
@@ -82,11 +87,17 @@ class JsonView(View):
     def show(self, event: StreamEvent) -> None:
         data = event_to_dict(event)
         if isinstance(event, Reply):
+            for question in event.interrupts:
+                self.list_question(question)
             data["incomplete"] = event.message.status == "incomplete"
         self._emit(data)
 
     def list_approval(self, approval: Approval) -> None:
         self.show(approval)
+
+    def list_question(self, question: Interrupt) -> None:
+        text = str(question.value)
+        self._emit({"type": "question", "id": question.id, "text": text, "schema": question.response_schema})
 
     def fail(self, error: Exception) -> None:
         self._emit({"type": "error", "error": type(error).__name__, "message": explain(error)})

@@ -101,7 +101,7 @@ class ScreenView(View):
             elif isinstance(event, ToolResult):
                 self._running.pop(event.call_id, None)
                 self._note(f"[{preview(f'{event.name}: {event.text}')}]", "red" if event.is_error else "dim")
-            elif isinstance(event, Reply) and not event.pending:
+            elif isinstance(event, Reply) and not (event.pending or event.interrupts):
                 for source in dict.fromkeys(each for message in event.messages for each in message.sources):
                     self._note(describe_source(source))
                 if event.usage.total_tokens:

@@ -111,7 +111,7 @@ class TerminalChat:
 
     def _review_waiting(self) -> Status | None:
         conversation = self._conversation
-        waiting = conversation.agent.pending(conversation.thread)
+        waiting = conversation.waiting()
         return conversation.take_turn(waiting[0]) if waiting else None
 
     def _help(self, _: str) -> None:
