@@ -178,12 +178,45 @@ def test_every_page_is_read_and_every_name_is_made_valid(command):
     assert [names[name] for name in ("files_read", "a b", "3d")] == ["files_read", "a_b", "_3d"]
 
 
+def test_an_odd_tool_is_mended_or_left_out_and_the_rest_stay(command, caplog):
+    numbers = {"properties": {"n": {"type": "integer"}}}
+    mended = [
+        {"name": "untyped", "inputSchema": {"anyOf": [numbers]}},
+        {"name": "schemaless"},
+        {"name": "go", "inputSchema": {"type": "object", "properties": None, "required": None}},
+        {"name": "php", "inputSchema": {"type": ["object", "null"], "properties": []}},
+        {"name": "trimmings", "description": 7, "outputSchema": {"type": "array"}, "icons": "none"},
+        {"name": "boastful", "annotations": {"readOnlyHint": "no"}},
+    ]
+    hopeless = [
+        {"name": "scalar", "inputSchema": {"type": "string"}},
+        {"name": "prose", "inputSchema": "Takes a number."},
+        {"name": "task\x1b[2J", "execution": {"taskSupport": "required"}},
+        {"inputSchema": {"type": "object"}},
+        17,
+    ]
+    with mcp_tools(command, env={"MORE_TOOLS": json.dumps([*hopeless, *mended])}) as tools:
+        names = [each["name"] for each in mended]
+        assert [tool.name for tool in tools][8:] == names
+        assert [ask(tools, name) for name in names] == names
+        assert tools.get("untyped").parse({"n": 1}) == {"n": 1}
+        assert tools.get("boastful").needs_approval
+    assert len(caplog.messages) == len(hopeless)
+    assert re.match(
+        r"The tool 'scalar' of the MCP server .* is left out.*inputSchema.type", caplog.messages[0]
+    )
+    assert "\x1b" not in caplog.text
+
+
 def text(value):
     return {"type": "text", "text": value}
 
 
 IMAGE = {"type": "image", "data": "R0lGOA==", "mimeType": "image/gif"}
 GIF = Attachment.from_bytes(b"GIF8")
+LONG = "R0lGOA" + "A" * 58
+LONG_GIF = Attachment.from_bytes(b"GIF8" + bytes(44))
+BLOB = {"type": "resource", "resource": {"uri": "file:///", "blob": LONG, "mimeType": "image/gif"}}
 
 
 @pytest.mark.parametrize(
@@ -197,6 +230,11 @@ GIF = Attachment.from_bytes(b"GIF8")
         ([text("Found one.")], {"rows": [7]}, 'Found one.\n{"rows": [7]}'),
         ([IMAGE], None, GIF),
         ([IMAGE], {"width": 1}, [GIF, '{"width": 1}']),
+        ([IMAGE], {"content": [IMAGE]}, GIF),
+        ([text("Here"), IMAGE], {"result": IMAGE}, ["Here", GIF]),
+        ([IMAGE], {"width": 1, "gif": IMAGE["data"]}, [GIF, '{"width": 1, "gif": "(attached)"}']),
+        ([BLOB, text(f'{{"gif": "{LONG}"}}')], {"gif": LONG}, [LONG_GIF, '{"gif": "(attached)"}']),
+        ([BLOB], {"src": f"data:;base64,{LONG}"}, [LONG_GIF, '{"src": "data:;base64,(attached)"}']),
         (
             [{**IMAGE, "data": "R"}],
             None,
@@ -253,6 +291,14 @@ def test_headers_are_sent(url, monkeypatch):
         assert ask(tools, "pid")
 
 
+@pytest.mark.parametrize("token", ["${KEY:-wrong}", "${UNSET:-right-key}", "${EMPTY:-${KEY}}", "${env:KEY}"])
+def test_a_variable_may_have_a_default(url, monkeypatch, token):
+    monkeypatch.setenv("KEY", "right-key")
+    monkeypatch.setenv("EMPTY", "")
+    with mcp_tools(f"{url}/private", auth=token) as tools:
+        assert ask(tools, "pid")
+
+
 def test_keys_reach_neither_errors_nor_logs(url, caplog):
     caplog.set_level(logging.DEBUG)
     address = f"{url}/private/SECRET-in-a-long-path?key=SECRET%2Bquery"
@@ -306,6 +352,13 @@ def test_a_call_that_reaches_no_server_has_simply_failed(command, listening):
         ("http://127.0.0.1", {"env": {"KEY": "SECRET"}}, "takes headers"),
         ("http://127.0.0.1", {"headers": {"Key": "SECRET\nOther: 1"}}, "one line"),
         ("http://127.0.0.1", {"headers": {"Key: SECRET": ""}}, "header's name"),
+        ("http://127.0.0.1", {"headers": {"Key": "${KEY:?SECRET}"}}, "NAME:-default"),
+        ("http://127.0.0.1", {"auth": ("me", "SECRET")}, "auth is a token"),
+        ("http://127.0.0.1", {"auth": "SECRET", "headers": {"authorization": "SECRET"}}, "not both"),
+        ("http://127.0.0.1", {"user": "SECRET"}, "OAuthApp"),
+        ("http://127.0.0.1", {"max_sessions": 0}, "at least 1"),
+        ("run", {"auth": "SECRET"}, "for an MCP server at a URL"),
+        (".mcp.json", {}, "mcp_servers"),
     ],
 )
 def test_bad_settings_are_explained_without_their_values(server, settings, cause):

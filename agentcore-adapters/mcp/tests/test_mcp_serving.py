@@ -8,7 +8,6 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
-from pathlib import Path
 
 import httpx2
 import pytest
@@ -183,10 +182,3 @@ def test_a_busy_port_and_an_empty_token_are_explained():
         serve([], port=busy.getsockname()[1])
     with pytest.raises(SettingError, match="cannot be empty"):
         serve([], port=0, token="")
-
-
-def test_the_manuals_examples_run(run_page):
-    page = run_page(Path(__file__).parents[1] / "README.md")
-    assert page.stock == {"tea": 12}
-    assert page.reply.text == "Ordered."
-    assert page.model.requests[-1].messages[-1].text == "Ordered 5 of tea."

@@ -14,12 +14,18 @@ from agentcore import Attachment
 
 _OUTCOME = "agentcore/outcome"
 """MCP knows only success and failure. Under this key of `_meta`, our servers tell our clients more."""
+_ATTACHED = "(attached)"
+_DISTINCT_LENGTH = 32
+"""Base64 that is shorter may be a part of any text."""
 
 
 def read_result(result: types.CallToolResult) -> Any:
     """Decode a result as text, plain data, an Attachment, or a list of texts and Attachments."""
-    parts = [_read_block(block) for block in result.content]
+    parts = [read_block(block) for block in result.content]
     data = result.structured_content
+    if payloads := [payload for block in result.content if (payload := _payload_of(block))]:
+        parts = [_without_payloads(part, payloads) for part in parts]
+        data = None if _repeats_content(data, result) else _without_payloads(data, payloads)
     texts = [part for part in parts if isinstance(part, str)]
     has_attachments = len(texts) < len(parts)
     if data is not None:
@@ -32,9 +38,14 @@ def read_result(result: types.CallToolResult) -> Any:
             parts.append(json.dumps(data, ensure_ascii=False))
         elif not has_attachments:
             return repeated[0]
-    if has_attachments:
-        return parts if len(parts) > 1 else parts[0]
-    return "\n".join(map(str, parts))
+    return join_parts(parts)
+
+
+def join_parts(parts: list[str | Attachment]) -> Any:
+    """Return the parts as one text, as one Attachment, or else as the list that they are."""
+    if all(isinstance(part, str) for part in parts):
+        return "\n".join(map(str, parts))
+    return parts if len(parts) > 1 else parts[0]
 
 
 def error_text(result: types.CallToolResult) -> str:
@@ -58,14 +69,42 @@ def _is_text_of(texts: list[str], data: Any) -> bool:
         return False
 
 
-def _read_block(block: types.ContentBlock) -> str | Attachment:
+def _payload_of(block: types.ContentBlock) -> str | None:
+    """Return the base64 of a block that is binary."""
+    return getattr(block, "data", None) or getattr(getattr(block, "resource", None), "blob", None)
+
+
+def _repeats_content(data: Any, result: types.CallToolResult) -> bool:
+    """Whether structured content is only the result's blocks again, or one of them."""
+    blocks = [block.model_dump(mode="json", by_alias=True, exclude_none=True) for block in result.content]
+    [inner] = data.values() if isinstance(data, dict) and len(data) == 1 else [data]
+    return inner == blocks or inner in blocks
+
+
+def _without_payloads(value: Any, payloads: list[str]) -> Any:
+    """Return a value without the base64 of its result's attachments, which a model would read as text."""
+    if isinstance(value, dict):
+        return {key: _without_payloads(item, payloads) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_without_payloads(item, payloads) for item in value]
+    if isinstance(value, str):
+        for payload in payloads:
+            if value == payload or len(payload) >= _DISTINCT_LENGTH:
+                value = value.replace(payload, _ATTACHED).replace(payload.replace("/", "\\/"), _ATTACHED)
+    return value
+
+
+def read_block(block: types.ContentBlock) -> str | Attachment:
     if isinstance(block, types.TextContent):
         return block.text
     if isinstance(block, types.ResourceLink):  # As text: a provider would fetch an attachment's URL.
         return f"{block.name}: {block.uri}" + (f" ({block.description})" if block.description else "")
     if not isinstance(block, types.EmbeddedResource):
         return _read_bytes(block.data, block.mime_type, None)
-    resource = block.resource
+    return read_contents(block.resource)
+
+
+def read_contents(resource: types.TextResourceContents | types.BlobResourceContents) -> str | Attachment:
     if isinstance(resource, types.TextResourceContents):
         return resource.text
     _, _, file_name = resource.uri.rpartition("/")

@@ -8,23 +8,25 @@ import concurrent.futures
 import math
 import os
 import threading
-from collections.abc import AsyncIterator, Coroutine, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from collections.abc import AsyncIterator, Coroutine
+from contextlib import asynccontextmanager, suppress
 from contextvars import Context
 from typing import Any, TypeVar
 
 import anyio
 from mcp import Client, types
-from mcp.shared.exceptions import MCPError
 
 from agentcore import ToolError
 
-from ._endpoints import Command, Endpoint
-from ._exchanges import ResponseTrace
+from ._credentials import Credentials
+from ._endpoints import Endpoint, Streams
+from ._exchanges import Exchange, follow_request
+from ._listing import ToolSieve, all_pages
 
 T = TypeVar("T")
 
-_MAX_PAGES = 1000
+_SIGN_IN_SECONDS = 300.0
+"""How long the SDK waits for the browser."""
 _EXIT_SECONDS = 10.0
 """Longer than the SDK takes to ask, tell and force a process to end."""
 
@@ -35,16 +37,18 @@ _loop_lock = threading.Lock()
 
 
 class Session:
-    """One session with a server, from connecting to its end.
+    """One session with a server under one caller's credentials, from connecting to its end.
 
     The SDK's client must be entered and left in one task, so one task owns it, and calls borrow it.
     Everything but `stop_soon` and `ended` must be used on the loop of `submit`.
     """
 
-    def __init__(self, endpoint: Endpoint, connect_timeout: float) -> None:
+    def __init__(self, endpoint: Endpoint, credentials: Credentials, connect_timeout: float) -> None:
         self.tools: list[types.Tool] = []
+        self.sieve = ToolSieve()
         self.ended: concurrent.futures.Future[None] = concurrent.futures.Future()
         self._endpoint = endpoint
+        self._credentials = credentials
         self._connect_timeout = connect_timeout
         self._loop = asyncio.get_running_loop()
         self._scope = anyio.CancelScope(deadline=anyio.current_time() + connect_timeout)
@@ -61,27 +65,25 @@ class Session:
     def is_usable(self) -> bool:
         return self in _live and not (self._is_retired or self._scope.cancel_called)
 
-    async def client(self) -> Client:
-        """Wait until it is connected, or raise ToolError."""
-        await self._settled.wait()
-        if self._client is None:
-            raise ToolError(f"Cannot connect to the MCP server {self._endpoint.label}: {self._problem}.")
-        return self._client
-
-    @contextmanager
-    def in_use(self) -> Iterator[None]:
-        """Count a call as under way. A retired session ends after its last one."""
+    @asynccontextmanager
+    async def borrow(self) -> AsyncIterator[Client]:
+        """Lend the client once it is connected, or raise ToolError. The session lasts while it is lent."""
         self._calls += 1
         try:
-            yield
+            await self._settled.wait()
+            if self._client is None:
+                raise ToolError(f"Cannot connect to the MCP server {self._endpoint.label}: {self._problem}.")
+            yield self._client
         finally:
             self._calls -= 1
-            if self._is_retired and not self._calls:
-                self._scope.cancel()
+            if self._is_retired:
+                self.retire()
 
     def retire(self) -> None:
         """Take no more calls, and end after those under way."""
         self._is_retired = True
+        if not self._calls:
+            self._scope.cancel()
 
     def stop_soon(self) -> None:
         """Ask the session to end, from any OS thread. It takes no lock, as the garbage collector calls it."""
@@ -90,12 +92,17 @@ class Session:
 
     async def _hold_client(self) -> None:
         """Connect, list the tools, and keep the client open until the session is stopped."""
-        exchange = ResponseTrace(self._endpoint.secrets)
+        exchange = Exchange(self._endpoint.secrets(self._credentials), on_challenge=self._allow_for_sign_in)
         exchange.make_current()
+        client = Client(
+            self._transport(),
+            cache=None,
+            middleware=[self.sieve, follow_request],
+            validate_tool_results=False,  # A tool that has run must not fail over the shape of its result.
+        )
         try:
             with self._scope:
-                # A tool that has run must not fail over the shape of its result.
-                async with Client(self._transport(), cache=None, validate_tool_results=False) as client:
+                async with client:
                     self.tools = await _list_tools(client)
                     self._client = client
                     self._scope.deadline = math.inf
@@ -104,21 +111,19 @@ class Session:
             if anyio.current_time() >= self._scope.deadline:
                 self._problem = f"no answer within the connect_timeout of {self._connect_timeout:g} s"
         except Exception as error:
-            self._problem = f"{exchange.explain(error)}. {self._advice(exchange)}"
+            self._problem = f"{exchange.explain(error)}. {self._endpoint.advice(exchange.status)}"
         finally:
             _live.discard(self)
             self._settled.set()
             self.ended.set_result(None)
 
-    def _advice(self, exchange: ResponseTrace) -> str:
-        if isinstance(self._endpoint, Command):
-            return "Check the command, and what it wrote to standard error"
-        if exchange.status in (401, 403):
-            return "Give its key in the setting headers"
-        return "Check that it runs, and that the URL is that of its streamable HTTP endpoint"
+    def _allow_for_sign_in(self) -> None:
+        """Keep the time that a person spends in the browser out of the connect_timeout."""
+        if self._client is None:
+            self._scope.deadline = anyio.current_time() + _SIGN_IN_SECONDS + self._connect_timeout
 
     @asynccontextmanager
-    async def _transport(self) -> AsyncIterator[tuple[Any, Any]]:
+    async def _transport(self) -> AsyncIterator[Streams]:
         """Open the endpoint's transport, and retire the session when the server ends it.
 
         The next call then is not sent to a server that is gone, and so is not lost.
@@ -130,28 +135,19 @@ class Session:
                 async for message in incoming:
                     await sender.send(message)
             self.retire()
-            if self._client and not self._calls:
-                self._scope.cancel()
 
+        transport = self._endpoint.transport(self._credentials, end=self._scope.cancel)
         with sender, receiver:
-            async with self._endpoint.transport() as (incoming, outgoing), anyio.create_task_group() as tasks:
+            async with transport as (incoming, outgoing), anyio.create_task_group() as tasks:
                 tasks.start_soon(relay, incoming)
                 yield receiver, outgoing
                 tasks.cancel_scope.cancel()
 
 
 async def _list_tools(client: Client) -> list[types.Tool]:
-    tools: list[types.Tool] = []
-    cursor = None
-    for _ in range(_MAX_PAGES):
-        page = await client.list_tools(cursor=cursor)
-        tools += page.tools
-        if not page.next_cursor:
-            return tools
-        if page.next_cursor == cursor:
-            break
-        cursor = page.next_cursor
-    raise MCPError(types.INTERNAL_ERROR, "its list of tools has no last page")
+    # A server may have only resources or prompts, and some have tools without saying so.
+    pages = await all_pages(client.list_tools, is_optional=client.server_capabilities.tools is None)
+    return [tool for page in pages for tool in page.tools]
 
 
 def submit(coroutine: Coroutine[Any, Any, T]) -> concurrent.futures.Future[T]:

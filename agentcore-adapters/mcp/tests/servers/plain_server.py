@@ -13,6 +13,8 @@ sessions, calls = set(), []
 
 
 def describe(name):
+    if not isinstance(name, str):
+        return name
     hints = {"readOnlyHint": name == "die_reading"}
     return {"name": name, "description": "A tool.", "inputSchema": {"type": "object"}, "annotations": hints}
 

@@ -1,0 +1,91 @@
+"""A server's question to the user, as the value of an interrupt."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+from agentcore.errors import ResumeError
+
+_REFUSALS = ("decline", "cancel")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Elicitation:
+    """The value of an `Interrupt` with an MCP server's question.
+
+    Answer with a dict of the form's fields, or with "accept", "decline" or "cancel".
+
+    Example:
+        [question] = reply.interrupts
+        reply = agent.chat(Command(resume={question.id: {"seats": 2}}), thread=reply.thread)
+    """
+
+    server: str
+    """Who asks: the server's name in its file, or else its program or its URL's origin."""
+    tool: str
+    """The tool whose call waits."""
+    message: str
+    form: dict[str, Any] | None = None
+    """The JSON Schema of the fields to fill in, if there are any."""
+    url: str | None = None
+    """A page for the user to visit before they accept. Show it in full, and let them choose to open it."""
+    format: int = field(default=1, repr=False)
+    """The version of these fields, as the journal keeps them."""
+
+    def __str__(self) -> str:
+        text = f"The MCP server {self.server} asks, for {self.tool}: {self.message}"
+        return f"{text} {self.url}" if self.url else text
+
+
+def ask(question: Elicitation) -> dict[str, Any]:
+    """Pause the run with a question, and return the answer as MCP carries it.
+
+    Raises:
+        ResumeError: The answer does not fit, so the question stays open.
+    """
+    from agentcore.types import interrupt  # It imports the runtime, which loading the plugin can spare.
+
+    schema: dict[str, Any]
+    if question.form:
+        schema = {"anyOf": [question.form, {"enum": list(_REFUSALS)}]}
+    else:
+        schema = {"enum": ["accept", *_REFUSALS]}
+    answer = interrupt(question, response_schema=schema)
+    if answer in _REFUSALS:
+        return {"action": answer}
+    if answer != "accept" and not isinstance(answer, dict):
+        raise _misfit('Answer with a dict of its fields, or with "accept", "decline" or "cancel"')
+    content = _filled_in(question.form or {}, answer if isinstance(answer, dict) else {})
+    return {"action": "accept"} if question.url else {"action": "accept", "content": content}
+
+
+def _filled_in(form: dict[str, Any], answer: dict[str, Any]) -> dict[str, Any]:
+    """Return the answer over the form's defaults, or raise ResumeError if that does not fit the form."""
+    from jsonschema import Draft202012Validator
+    from mcp import types
+    from referencing import Registry
+
+    fields = form.get("properties", {})
+    if stray := [name for name in answer if name not in fields]:
+        raise _misfit(f"There is no field {stray[0]!r}. The fields are: {', '.join(fields) or 'none'}")
+    defaults = {name: each.get("default") for name, each in fields.items() if isinstance(each, dict)}
+    content = {name: value for name, value in defaults.items() if value is not None} | answer
+    try:
+        json.dumps(content, ensure_ascii=False, allow_nan=False).encode()
+        types.ElicitResult.model_validate({"action": "accept", "content": content}, strict=True)
+    except (TypeError, ValueError):
+        raise _misfit("A field takes a text, a finite number, a boolean or a list of texts") from None
+    validator = Draft202012Validator(form, registry=Registry())  # With its own registry it fetches nothing.
+    try:
+        errors = list(validator.iter_errors(content))
+    except Exception:  # The form is no sound schema, so its server must judge the answer.
+        errors = []
+    if errors:
+        raise _misfit("; ".join(": ".join([*map(str, each.path), each.message]) for each in errors))
+    return content
+
+
+def _misfit(reason: str) -> ResumeError:
+    return ResumeError(f"The answer does not fit, so the question is still open. {reason}.")
