@@ -167,6 +167,18 @@ def test_a_tool_that_makes_two_calls_does_not_repeat_the_first(office):
     assert deeds() == ["tipped", "charged", "receipt accept"]
 
 
+def test_an_inner_agents_question_pauses_the_outer_one(office):
+    inner = ChatAgent(
+        MockModel(clerk), tools=[office.override(approve=False)], name="desk", description="Sells."
+    )
+    model = MockModel([ToolCall(id="1", name="desk", args={"request": "pay"}), "Done."])
+    with inner, ChatAgent(model, tools=[inner.as_tool()]) as outer:
+        *_, paused = outer.stream("Pay", thread="t")
+        reply = outer.chat(answering(paused, EMAIL), thread="t")
+    assert (reply.messages[1].text, reply.unknown) == (PAID, ())
+    assert deeds() == ["charged", "receipt accept"]
+
+
 def test_a_graphs_tool_node_pauses_too(office):
     node = ToolNode([office.override(approve=False).get("pay")])
     graph = StateGraph(MessagesState).add_node("tools", node).add_edge(START, "tools").compile("memory:")

@@ -77,7 +77,7 @@ class ConfigFile:
         arguments = entry.get("args") or []
         if not isinstance(arguments, list):
             raise SettingError('Its "args" must be a list, as in ["-y", "some-server"].')
-        program = os.path.expanduser(_expanded(entry["command"], "command", variables))
+        program = os.path.expanduser(_expanded(entry["command"], "command", variables).strip())
         # Cursor also takes a whole line as the command.
         is_line = not (arguments or os.path.exists(self._project / program))
         words = split_command(program) if is_line else [program]
