@@ -50,6 +50,12 @@ def test_a_reply_has_its_cost(model):
         Budget(cost=1)
 
 
+def test_cache_writes_cost_a_quarter_more_unless_they_have_a_price():
+    usage = Usage(1_000_000, cached_tokens=100_000, cache_write_tokens=400_000)
+    assert Prices(input=2, output=10, cached=0).cost(usage) == pytest.approx(1 + 1)
+    assert Prices(input=2, output=10, cached=0, cache_write=4).cost(usage) == pytest.approx(1 + 1.6)
+
+
 def test_time_runs_out_while_the_model_is_silent(model, send):
     release = threading.Event()
     agent = ChatAgent(model.says(lambda: release.wait(20) and "Late"), budget=Budget(seconds=0.05))

@@ -124,11 +124,11 @@ def test_reasoning_counts_as_output():
         "prompt_tokens": 10,
         "completion_tokens": 2,
         "total_tokens": 17,
-        "prompt_tokens_details": {"cached_tokens": 4},
+        "prompt_tokens_details": {"cached_tokens": 4, "cache_write_tokens": 3},
         "completion_tokens_details": {"reasoning_tokens": 5},
     }
     reply = join_chunks(stream({"reasoning_content": "h"}, {"reasoning": "m"}, usage=usage))
-    assert (reply.text, reply.reasoning, reply.usage) == ("", "hm", Usage(10, 7, 4, 5))
+    assert (reply.text, reply.reasoning, reply.usage) == ("", "hm", Usage(10, 7, 4, 5, 3))
 
 
 def test_a_refusal_is_an_error():

@@ -66,6 +66,13 @@ def test_a_langchain_message_keeps_its_broken_calls_usage_and_metadata():
     assert message["response_metadata"] == {"model": "m"}
 
 
+def test_a_langchain_message_keeps_its_cache_reads_and_writes():
+    details = {"cache_read": 4, "cache_creation": 3}
+    counts = {"input_tokens": 9, "output_tokens": 2, "total_tokens": 11, "input_token_details": details}
+    usage = as_message(lc.AIMessage("Hi", usage_metadata=counts)).usage
+    assert usage + usage == Usage(18, 4, cached_tokens=8, cache_write_tokens=6)
+
+
 @pytest.mark.parametrize("text", ['{"amount": 12', "[1]", "null", '{"a": NaN}', "[" * 100_000], ids=range(5))
 def test_arguments_that_are_no_json_object_are_kept_as_text(text):
     call = ToolCall.from_json(text, id="1", name="pay")

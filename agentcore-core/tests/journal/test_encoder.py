@@ -5,8 +5,10 @@ import dataclasses
 import msgpack
 import pytest
 
+from agentcore import Usage
 from agentcore._journal.values.canonical import canonical
 from agentcore._journal.values.codec import encode
+from agentcore._journal.values.kinds import dump, load
 from agentcore.checkpoint import register_type
 
 SIZES = [0, 1, 15, 16, 31, 32, 255, 256, 65535, 65536]
@@ -59,3 +61,11 @@ def test_a_container_that_shrinks_while_it_is_saved_is_an_error(hold):
     container = hold(Meddler())
     with pytest.raises(RuntimeError, match="changed size"):
         encode(container)
+
+
+def test_usage_without_cache_writes_is_stored_as_the_first_release_stored_it():
+    """Proofs are digests of these bytes, so another field would change those of every older chat."""
+    counts = {"input_tokens": 9, "output_tokens": 2, "cached_tokens": 4, "reasoning_tokens": 0}
+    assert dump(Usage(9, 2, 4)) == ["Usage", counts]
+    assert load("Usage", counts) == Usage(9, 2, 4)
+    assert load(*dump(Usage(9, 2, 4, 0, 3))) == Usage(9, 2, 4, 0, 3)

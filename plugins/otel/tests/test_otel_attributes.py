@@ -73,7 +73,7 @@ async def test_a_turn_shows_the_agent_its_model_and_its_tool_but_no_text(traces,
 
 
 def test_a_model_call_has_its_settings_and_usage(traces):
-    model = MockModel([["{", Incomplete(), Usage(100, 20, 60, 5)]], name="grok", temperature=0)
+    model = MockModel([["{", Incomplete(), Usage(100, 20, 60, 5, 30)]], name="grok", temperature=0)
     model.provider = "xai"
     with observe(traces.observer):
         model.invoke("Hi", max_tokens=20, top_p=0.5, seed=1, stop="END", output_schema={"type": "object"})
@@ -93,6 +93,7 @@ def test_a_model_call_has_its_settings_and_usage(traces):
         "usage.input_tokens": 100,
         "usage.output_tokens": 20,
         "usage.cache_read.input_tokens": 60,
+        "usage.cache_creation.input_tokens": 30,
         "usage.reasoning.output_tokens": 5,
     }
 

@@ -217,4 +217,5 @@ def _decode_usage(usage: Mapping[str, Any]) -> Usage:
         output_tokens=total - prompt if total else usage.get("output_tokens") or 0,
         cached_tokens=(usage.get("input_tokens_details") or {}).get("cached_tokens") or 0,
         reasoning_tokens=(usage.get("output_tokens_details") or {}).get("reasoning_tokens") or 0,
+        cache_write_tokens=(usage.get("input_tokens_details") or {}).get("cache_write_tokens") or 0,
     )

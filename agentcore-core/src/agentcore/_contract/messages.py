@@ -54,12 +54,16 @@ class _ReadsByKey:
 @final
 @dataclass(frozen=True, slots=True)
 class Usage(_ReadsByKey):
-    """Tokens spent. Cached tokens are a part of the input, and reasoning tokens a part of the output."""
+    """Tokens spent. The last three counts are parts of the first two, and add nothing to the total."""
 
     input_tokens: int = 0
     output_tokens: int = 0
     cached_tokens: int = 0
+    """The part of the input that the provider read from its cache."""
     reasoning_tokens: int = 0
+    """The part of the output that was thinking."""
+    cache_write_tokens: int = 0
+    """The part of the input that the provider wrote to its cache."""
 
     @property
     def total_tokens(self) -> int:
@@ -74,6 +78,7 @@ class Usage(_ReadsByKey):
             self.output_tokens + other.output_tokens,
             self.cached_tokens + other.cached_tokens,
             self.reasoning_tokens + other.reasoning_tokens,
+            self.cache_write_tokens + other.cache_write_tokens,
         )
 
     def to_dict(self) -> dict[str, int]:
@@ -437,11 +442,13 @@ def _from_langchain(source: Any) -> Message:
     if "role" not in data:
         data["role"] = source.type
     if counts := read("usage_metadata"):
+        input_details = counts.get("input_token_details", EMPTY_DICT)
         data["usage"] = Usage(
             counts["input_tokens"],
             counts["output_tokens"],
-            counts.get("input_token_details", EMPTY_DICT).get("cache_read", 0),
+            input_details.get("cache_read", 0),
             counts.get("output_token_details", EMPTY_DICT).get("reasoning", 0),
+            input_details.get("cache_creation", 0),
         )
     for key in ("additional_kwargs", "response_metadata", "artifact"):
         if (value := read(key)) not in (None, EMPTY_DICT):

@@ -46,9 +46,13 @@ def _delay(delay: _Seconds) -> Delay:
 
 
 def _usage(
-    input_tokens: int, output_tokens: int = 0, cached_tokens: int = 0, reasoning_tokens: int = 0
+    input_tokens: int,
+    output_tokens: int = 0,
+    cached_tokens: int = 0,
+    reasoning_tokens: int = 0,
+    cache_write_tokens: int = 0,
 ) -> Usage:
-    return Usage(input_tokens, output_tokens, cached_tokens, reasoning_tokens)
+    return Usage(input_tokens, output_tokens, cached_tokens, reasoning_tokens, cache_write_tokens)
 
 
 def _incomplete(incomplete: bool) -> MockReply:

@@ -137,7 +137,7 @@ class ModelSuite:
     def test_it_keeps_to_max_tokens_and_its_usage_adds_up(self, _ask: _Ask, _provider: _Provider) -> None:
         _provider.may_send("One", Usage(10, 1), Incomplete())
         usage = _ask(_COUNT, max_tokens=4).usage or Usage()
-        assert 0 <= usage.cached_tokens <= usage.input_tokens
+        assert 0 <= usage.cached_tokens + usage.cache_write_tokens <= usage.input_tokens
         assert 0 <= usage.reasoning_tokens <= usage.output_tokens <= 4, "Honour request.max_tokens."
 
     def test_it_ends_before_a_stop_text(self, model: Model, _provider: _Provider) -> None:

@@ -133,7 +133,9 @@ def describe_source(source: Source) -> str:
 
 
 def describe_usage(usage: Usage) -> str:
-    cached = f" ({usage.cached_tokens:,} cached)" if usage.cached_tokens else ""
+    cache_counts = {"cached": usage.cached_tokens, "written to the cache": usage.cache_write_tokens}
+    cache = ", ".join(f"{count:,} {label}" for label, count in cache_counts.items() if count)
+    cached = f" ({cache})" if cache else ""
     reasoning = f" ({usage.reasoning_tokens:,} reasoning)" if usage.reasoning_tokens else ""
     return f"{usage.input_tokens:,} tokens in{cached}, {usage.output_tokens:,} out{reasoning}"
 

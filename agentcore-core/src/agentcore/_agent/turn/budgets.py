@@ -16,6 +16,7 @@ from agentcore._contract.requests import ModelRequest
 
 _SAFE_MAX_TOKENS = 16_384
 """Providers refuse a `max_tokens` above their model's own limit, so a larger allowance is not sent."""
+_CACHE_WRITE_MARKUP = 1.25
 NO_USAGE = Usage()
 
 
@@ -36,12 +37,16 @@ class Prices:
     output: float
     cached: float | None = None
     """The price of cached input. By default, as much as other input."""
+    cache_write: float | None = None
+    """The price of input that is written to the cache. By default a quarter more, as Anthropic charges."""
 
     def cost(self, usage: Usage) -> float:
         """What these tokens cost."""
-        cached = usage.cached_tokens * (self.input if self.cached is None else self.cached)
-        fresh = (usage.input_tokens - usage.cached_tokens) * self.input
-        return (fresh + cached + usage.output_tokens * self.output) / 1e6
+        read_price = self.input if self.cached is None else self.cached
+        write_price = self.input * _CACHE_WRITE_MARKUP if self.cache_write is None else self.cache_write
+        cache = usage.cached_tokens * read_price + usage.cache_write_tokens * write_price
+        fresh = (usage.input_tokens - usage.cached_tokens - usage.cache_write_tokens) * self.input
+        return (fresh + cache + usage.output_tokens * self.output) / 1e6
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

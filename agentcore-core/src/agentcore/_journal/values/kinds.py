@@ -319,6 +319,15 @@ def _needs_default(cls: type, field: str) -> JournalError:
     return JournalError(f"A saved {class_name(cls)} is older than its field {field!r}. Give that a default.")
 
 
+def _dump_usage(usage: Usage) -> dict[str, int]:
+    """Its counts. Cache writes are there only if there are any, so that older threads' proofs still hold."""
+    counts = {name: getattr(usage, name) for name in Usage.__slots__}
+    if not usage.cache_write_tokens:
+        del counts["cache_write_tokens"]
+    return counts
+
+
+register_type(Usage, name="Usage", dump=_dump_usage, load=lambda counts: Usage(**counts))
 register_type(Message, name="Message", dump=Message.to_dict, load=Message.from_dict)
 register_type(ToolCall, name="ToolCall", dump=ToolCall.to_dict, load=ToolCall.from_dict)
 register_type(
@@ -333,5 +342,5 @@ register_type(
     dump=KnowledgeBase.to_bytes,
     load=lambda data: KnowledgeBase.from_bytes(*checked([data], bytes)),
 )
-for _cls in (Command, Interrupt, Overwrite, Reconciled, Send, TimeoutPolicy, UnknownEffect, Usage):
+for _cls in (Command, Interrupt, Overwrite, Reconciled, Send, TimeoutPolicy, UnknownEffect):
     register_type(_cls, name=_cls.__name__)

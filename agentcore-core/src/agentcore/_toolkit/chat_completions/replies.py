@@ -153,4 +153,5 @@ def _decode_usage(usage: Mapping[str, Any]) -> Usage:
         output_tokens=total - prompt if total else usage.get("completion_tokens") or 0,
         cached_tokens=cached,
         reasoning_tokens=(usage.get("completion_tokens_details") or {}).get("reasoning_tokens") or 0,
+        cache_write_tokens=(usage.get("prompt_tokens_details") or {}).get("cache_write_tokens") or 0,
     )
