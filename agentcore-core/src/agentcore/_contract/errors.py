@@ -54,6 +54,10 @@ class CutShortError(ModelError):
     """The reply stopped where it cannot be used: before its end mark, or inside a tool call."""
 
 
+class OutputMismatchError(ModelError):
+    """The reply is whole, but does not fit the request's `output_schema`. `partial` has it."""
+
+
 class UnavailableError(ModelError):
     """The server could not be reached, or failed."""
 

@@ -17,7 +17,7 @@ from agentcore._agent.turn.budgets import BudgetMeter, request_tokens
 from agentcore._agent.turn.state import Turn
 from agentcore._concurrency.event_loops import wait_for
 from agentcore._contract.chunks import Chunk, Reasoning
-from agentcore._contract.errors import ModelError
+from agentcore._contract.errors import ModelError, OutputMismatchError
 from agentcore._contract.fallbacks import members_of
 from agentcore._contract.listening import Listener, find_listener, listening
 from agentcore._contract.messages import Message
@@ -195,6 +195,15 @@ class ModelCaller:
             raise
 
     async def _invoke(self, mode: Mode, model: Model, request: ModelRequest) -> Message:
+        """Call the model. An answer that it finds unfit is left to the agent's own check and repairs."""
+        try:
+            return await self._invoke_model(mode, model, request)
+        except OutputMismatchError as error:
+            if not self._agent.output:
+                raise
+            return replace(error.partial or Message("assistant"), status="success")
+
+    async def _invoke_model(self, mode: Mode, model: Model, request: ModelRequest) -> Message:
         """Call the model itself, by its async path if the call may have to be stopped."""
         deadline = self._meter.deadline
         # An OS thread that waits on a socket cannot be stopped, and a coroutine can.
