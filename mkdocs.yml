@@ -78,6 +78,7 @@ nav:
   - Packages:
       - Adapters:
           - OpenAI and compatible servers: packages/openai.md
+          - Claude: packages/anthropic.md
           - xAI: packages/xai.md
           - Gemini: packages/gemini.md
           - Local models: packages/local.md

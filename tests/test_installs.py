@@ -22,6 +22,7 @@ PLUGINS = ADAPTERS.with_name("plugins")
 
 # The distribution and the module of each adapter's SDK. httpx is none: most SDKs are built on it.
 SDKS = {
+    "anthropic": ("anthropic", "anthropic"),
     "gemini": ("google-genai", "google.genai"),
     "local": ("xllamacpp", "xllamacpp"),
     "mcp": ("mcp", "mcp"),
@@ -47,6 +48,7 @@ def call(spec, name, **args):
         print(agent.chat("ping").text)
 """
 USES = {
+    "anthropic": "chat('anthropic:m', base_url=api_url)",
     "gemini": "chat('gemini:m', base_url=api_url)",
     "http": "call(f'{api_url}/openapi.json', 'ping')",
     "local": "import xllamacpp; print(default_registry.models.build('local:pong/pong').name)",
@@ -68,7 +70,7 @@ serve([ping])
 
 
 class Api(BaseHTTPRequestHandler):
-    """An OpenAPI service with one operation, and Gemini's stream."""
+    """An OpenAPI service with one operation, Claude's reply and Gemini's stream."""
 
     def do_GET(self):
         operation = {"operationId": "ping", "responses": {"200": {"description": "A word."}}}
@@ -77,6 +79,14 @@ class Api(BaseHTTPRequestHandler):
 
     def do_POST(self):
         self.rfile.read(int(self.headers["content-length"]))
+        if self.path == "/v1/messages":
+            reply = {
+                "type": "message",
+                "content": [{"type": "text", "text": "pong"}],
+                "stop_reason": "end_turn",
+            }
+            self.answer("application/json", json.dumps(reply))
+            return
         candidate = {"content": {"role": "model", "parts": [{"text": "pong"}]}, "finishReason": "STOP"}
         self.answer("text/event-stream", f"data: {json.dumps({'candidates': [candidate]})}\n\n")
 

@@ -1,14 +1,16 @@
-"""One conversation, and one list of models, across the adapters of OpenAI, Gemini and xAI."""
+"""One conversation, and one list of models, across the adapters of OpenAI, Gemini, xAI and Anthropic."""
 
 import asyncio
 import json
 import os
+import re
+from dataclasses import replace
 
 import httpx
 import pytest
 
 import agentcore
-from agentcore import ChatAgent, FallbackModel, Reasoning, ToolCall, default_registry
+from agentcore import ChatAgent, FallbackModel, Message, Reasoning, ToolCall, default_registry
 
 pytest.importorskip("google.genai", reason="Google's SDK needs Python 3.11.")
 
@@ -38,6 +40,11 @@ def from_gemini(*parts):
     return httpx.Response(
         200, text=f"data: {json.dumps(event)}\n\n", headers={"content-type": "text/event-stream"}
     )
+
+
+def from_claude(*blocks):
+    stop_reason = "tool_use" if blocks[-1]["type"] == "tool_use" else "end_turn"
+    return httpx.Response(200, json={"type": "message", "content": blocks, "stop_reason": stop_reason})
 
 
 def weather(city: str) -> str:
@@ -99,6 +106,47 @@ def test_a_thread_moves_from_openai_to_gemini_to_xai_and_back(provider, models, 
     ]
     outputs = [part["functionResponse"]["response"]["output"] for part in parts if "functionResponse" in part]
     assert outputs == list(results.values())
+
+
+@pytest.mark.parametrize("other", ["chat", "responses", "gemini"])
+def test_a_thread_moves_to_claude_and_away_in_the_middle_of_a_turn(provider, models, http_mock, other):
+    http_mock.post(f"{provider.base_url}/messages").mock(side_effect=provider)
+    build = default_registry.models.build
+    claude = build("anthropic:claude-opus-5-5", base_url=provider.base_url, api_key="key-of-claude")
+    thinking = {"type": "thinking", "thinking": "Claude thinks", "signature": "signed-by-claude"}
+    call = {"type": "tool_use", "id": "toolu_1", "name": "weather", "input": {"city": "Rome"}}
+    wet = {"type": "text", "text": "Wet."}
+    for city in ("Oslo", "Lima"):  # The other model starts its ids anew, in a form that Claude refuses.
+        if other == "gemini":
+            part = {"functionCall": {"id": "weather:0", "name": "weather", "args": {"city": city}}}
+            provider.answers(from_gemini({**part, "thoughtSignature": SIGNATURE}))
+        else:
+            provider.replies(Reasoning("Other thinks"), replace(asks_about(city), id="weather:0"))
+        provider.answers(from_claude(thinking, call) if city == "Oslo" else from_claude(wet))
+    model = models[1] if other == "gemini" else build("openai:gpt", api=other)
+
+    history = [Message("user", "And?")]
+    for each in (model, claude, model, claude):
+        reply = each.invoke(history, tools=[weather])
+        history.append(reply)
+        history += [Message("tool", weather(**c.args), tool_call_id=c.id) for c in reply.tool_calls]
+    assert reply.text == "Wet."
+
+    to_other, to_claude = map(json.dumps, provider.requests[2:])
+    assert "Rain in Rome" in to_other
+    assert not any(secret in to_other for secret in ("Claude thinks", "signed-by-claude"))
+    assert not any(secret in to_claude for secret in ("Other thinks", "sealed-", SIGNATURE))
+    turns = provider.requests[3]["messages"]
+    assert turns[3]["content"] == [thinking, call]
+    calls = [turn["content"][-1] for turn in turns[1::2]]
+    results = [turn["content"][0] for turn in turns[2::2]]
+    assert [each["content"][0]["text"] for each in results] == [
+        f"Rain in {c['input']['city']}" for c in calls
+    ]
+    ids = [each["id"] for each in calls]
+    assert ids == [each["tool_use_id"] for each in results]
+    assert len(set(ids)) == 3
+    assert all(re.fullmatch(r"[\w-]+", id) for id in ids)
 
 
 def test_a_list_falls_back_across_adapters(provider, models, invoke):

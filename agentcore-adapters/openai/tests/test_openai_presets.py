@@ -13,7 +13,6 @@ from agentcore import Attachment, Message, Reasoning, Tool, ToolCall, Usage, def
 from agentcore_openai import OpenAIModel, Preset, add_preset
 
 HOSTED = {
-    "anthropic": "api.anthropic.com",
     "deepseek": "api.deepseek.com",
     "groq": "api.groq.com",
     "mistral": "api.mistral.ai",
@@ -206,8 +205,6 @@ def test_a_choice_of_tool_is_kept_by_what_is_offered(provider):
 @pytest.mark.parametrize(
     ("prefix", "settings", "lack"),
     [
-        ("anthropic", {"seed": 0}, "seed"),
-        ("anthropic", {"output_schema": {}}, "schema"),
         ("deepseek", {"tools": TOOLS, "parallel_tool_calls": False}, "parallel_tool_calls"),
         ("groq", {"output_schema": {}}, "an output schema"),
         ("mistral", {"tools": TOOLS, "output_schema": {}}, "schema together with tools"),

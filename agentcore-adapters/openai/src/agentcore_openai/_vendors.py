@@ -75,15 +75,6 @@ COMPATIBLE = replace(
 PRESETS = (
     OPENAI,
     Preset(
-        "anthropic",
-        "https://api.anthropic.com/v1",
-        title="Anthropic",
-        capabilities=Capabilities(files=False),
-        # Its own SDK reads the same variable, and adds the path itself.
-        _quirks=Quirks(path="/v1", ignores=("seed", "reasoning_effort")),
-        error_codes={"credit balance is too low": "insufficient_quota"},
-    ),
-    Preset(
         "azure",
         None,
         title="Azure OpenAI",

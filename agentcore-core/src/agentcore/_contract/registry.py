@@ -36,13 +36,14 @@ class _EntryKey(NamedTuple):
 _ADAPTER_FOLDERS = {
     (kind, name): folder
     for folder, kinds, names in [
+        ("agentcore-adapters/anthropic", "models", "anthropic bedrock foundry vertex"),
         ("agentcore-adapters/gemini", "models embedders", "gemini"),
         ("agentcore-adapters/http", "tools", "http https"),
         ("agentcore-adapters/local", "models embedders", "local"),
         ("agentcore-adapters/mcp", "tools commands", "mcp"),
         ("agentcore-adapters/openai", "models embedders", "openai azure ollama vllm llamacpp openrouter"),
-        ("agentcore-adapters/openai", "models", "anthropic deepseek groq"),
         ("agentcore-adapters/openai", "models embedders", "mistral together"),
+        ("agentcore-adapters/openai", "models", "deepseek groq"),
         ("agentcore-adapters/sqlite", "tools", "sqlite sqlite-kv"),
         ("agentcore-adapters/xai", "models", "xai"),
         ("plugins/console", "commands", "console"),

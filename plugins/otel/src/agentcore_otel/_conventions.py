@@ -14,7 +14,9 @@ Attributes = dict[str, Any]
 
 _PROVIDERS = {
     "azure": "azure.ai.openai",
+    "bedrock": "aws.bedrock",
     "mistral": "mistral_ai",
+    "vertex": "gcp.vertex_ai",
     "xai": "x_ai",
 }
 """The providers whose names the conventions spell in another way."""

@@ -18,6 +18,7 @@ loaded_scripts: list[str] = []
 OUR_PACKAGES = frozenset(
     {
         "agentcore",
+        "agentcore_anthropic",
         "agentcore_cli",
         "agentcore_console",
         "agentcore_gemini",
