@@ -158,6 +158,13 @@ def test_a_failed_tools_image_follows_its_result(claude, build):
     assert (failed["is_error"], kinds(worked), beside["type"]) == (True, ["image"], "image")
 
 
+def test_another_models_image_follows_its_reply(claude, build):
+    claude.says("Nice.")
+    build().invoke(["Draw", Message("assistant", ["Here.", PNG]), "More", Message("assistant", PNG), "And?"])
+    _, reply, rest = claude.body["messages"]
+    assert (kinds(reply), kinds(rest)) == (["text"], ["text", "image", "text", "text", "image", "text"])
+
+
 def test_an_empty_conversation_is_not_sent(build):
     with pytest.raises(UnsupportedError, match="empty conversation"):
         build().invoke("")

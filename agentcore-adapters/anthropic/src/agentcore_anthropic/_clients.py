@@ -103,7 +103,7 @@ def require_extra(platform: Platform) -> None:
     except ImportError:
         raise PluginError(
             f"{platform.title} needs the adapter's extra '{platform.name}'. "
-            f'In a checkout: pip install "./agentcore-adapters/anthropic[{platform.name}]"'
+            f'In a checkout: pip install ./agentcore-core "./agentcore-adapters/anthropic[{platform.name}]"'
         ) from None
 
 

@@ -13,7 +13,7 @@ from hashlib import sha256
 from itertools import takewhile
 from typing import Any
 
-from agentcore import Message, ToolCall, UnsupportedError
+from agentcore import Attachment, Message, ToolCall, UnsupportedError
 
 from ._dialect import Dialect
 from ._kept import Block, KeptReply, recall
@@ -61,10 +61,14 @@ class Conversation:
         for message, kept_reply in zip(messages, kept, strict=True):
             if message.role != "assistant":
                 between_replies.append(message)
-            elif message.tool_calls or message.text.strip():
+                continue
+            if message.tool_calls or message.text.strip():
                 self._add_user_turn(between_replies)
                 self._add_reply(message, kept_reply)
                 between_replies = []
+            # Another model may have made images, which Claude takes only from the user.
+            if made := [part for part in message.parts if isinstance(part, Attachment)]:
+                between_replies.append(Message("user", ["The assistant's reply included:", *made]))
         self._add_user_turn(between_replies)
 
     @property
