@@ -67,6 +67,8 @@ class Tool:
     arguments. A repeat on a thread does not run, and gets the first result."""
     safe_to_repeat: bool = False
     """Whether a call that was cut off may simply run again."""
+    sequential: bool = False
+    """Whether a call never runs beside another call of the same reply."""
     timeout: float | None = None
     """The most seconds for a call. Past it, a call that is safe to repeat has failed, and any other has an
     unknown outcome."""
@@ -278,6 +280,7 @@ class ToolOptions(TypedDict, total=False):
     binds: Sequence[str] | None
     once_per: ActionKey | None
     safe_to_repeat: bool
+    sequential: bool
     timeout: float | None
     max_output: int | None
 
@@ -308,6 +311,7 @@ def tool(
         once_per: What makes two calls the same action, which runs once on a thread: a parameter's name,
             several names, or a function of the parsed arguments.
         safe_to_repeat: Whether a call that was cut off may simply run again.
+        sequential: Whether a call never runs beside another call of the same reply.
         timeout: The most seconds that a call may take.
         max_output: The most characters of a result that an agent shows its model.
 
