@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from agentcore._contract.errors import ToolDefinitionError
+from agentcore._contract.names import offer_tools
 from agentcore._contract.tools import LONGEST_NAME, Tool, ToolOptions, tool, with_options
 
 if TYPE_CHECKING:
@@ -106,7 +107,7 @@ class Toolset:
 
     def _require(self, name: str) -> Tool:
         if name not in self._tools:
-            raise ToolDefinitionError(f"There is no tool {name!r}. The tools are: {', '.join(self._tools)}.")
+            raise ToolDefinitionError(f"There is no tool {name!r}. {offer_tools(name, self._tools)}")
         return self._tools[name]
 
     def _view(self, tools: Iterable[Tool]) -> Toolset:

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from agentcore._contract.names import nearest_names
+
 _MAX_LISTED = 20
+_LEAST_LIKENESS = 0.6
 
 
 def suggest(name: object, known: Iterable[str]) -> str:
     """A sentence that offers the nearest name, or lists the choices."""
-    from difflib import get_close_matches
-
-    by_lowercase = {str(choice).lower(): choice for choice in known}
-    if not by_lowercase:
+    names = list(dict.fromkeys(known))
+    if not names:
         return "There are none."
-    if nearest := get_close_matches(str(name).lower(), by_lowercase, n=1):
-        return f"Did you mean {by_lowercase[nearest[0]]!r}?"
-    choices = [repr(choice) for choice in by_lowercase.values()]
+    if nearest := nearest_names(str(name), names, 1, cutoff=_LEAST_LIKENESS):
+        return f"Did you mean {nearest[0]!r}?"
+    choices = [repr(choice) for choice in names]
     if len(choices) > _MAX_LISTED:
         choices[_MAX_LISTED:] = ["..."]
     return f"The choices are {', '.join(choices)}."

@@ -9,13 +9,12 @@ from typing import Any
 
 from agentcore._contract.attachments import Attachment
 from agentcore._contract.messages import Message, ToolCall
+from agentcore._contract.names import offer_tools
 
 
 def no_such_tool(call: ToolCall, offered: Iterable[str]) -> str:
     """The text which tells the model that its call names none of the offered tools."""
-    names = ", ".join(offered)
-    offer = f"The tools are: {names}." if names else "There are none."
-    return f"There is no tool named {call.name!r}. {offer}"
+    return f"There is no tool named {call.name!r}. {offer_tools(call.name, offered)}"
 
 
 def as_reply(call: ToolCall, recorded: object, edit: Mapping[str, Any] | None = None) -> Message:
