@@ -1,9 +1,43 @@
 """The names that a model reads and writes."""
 
+import re
+
 import pytest
 
-from agentcore import ChatAgent, Message, Tool, ToolCall, ToolDefinitionError, Toolset
-from agentcore.prebuilt import ToolNode
+from agentcore import (
+    START,
+    ChatAgent,
+    Command,
+    Message,
+    MessagesState,
+    ModelRequest,
+    StateGraph,
+    Tool,
+    ToolCall,
+    ToolDefinitionError,
+    Toolset,
+)
+from agentcore.chat_completions import encode_request
+from agentcore.prebuilt import ToolNode, create_react_agent
+from agentcore.testing import MockModel
+
+NAMES = [
+    "账单",
+    "退货",
+    "Счета",
+    "Заказ",
+    "बिल",
+    "बोल",
+    "Büro",
+    "Bäro",
+    "R&D",
+    "R/D",
+    "1组",
+    "🙂",
+    "Front Desk",
+]
+NAMES += ["x" * 70 + "a", "x" * 70 + "b"]
+ACCEPTED = re.compile("[A-Za-z][A-Za-z0-9_-]{0,63}")
 
 MANY = Toolset(Tool(print, name=name) for name in [*(f"report_{n}" for n in range(199)), "crm_find_order"])
 
@@ -17,3 +51,62 @@ def test_a_mistyped_tool_gets_the_nearest_names_and_not_all(model, mistyped):
     for text in (from_agent.text, from_node.content, str(from_toolset.value)):
         assert "Of the 200 tools, the nearest are: crm_find_order, " in text
         assert text.count("report_") == 4
+
+
+def calling_whoever_is_named(request):
+    """A model that finds its tool by the agent's name in the description."""
+    last = request.messages[-1]
+    if last.role == "tool":
+        return [last.text]
+    [chosen] = [tool for tool in request.tools if f" {last.text}. " in tool.description + " "]
+    return ToolCall(id="1", name=chosen.name, args=dict.fromkeys(chosen.parameters["properties"], "Hi"))
+
+
+def test_handoffs_reach_agents_of_any_name():
+    names = [*NAMES, "Front_Desk"]
+    team = [ChatAgent(MockModel(f"I am {name}"), name=name, description="Helps.") for name in names]
+    desk = ChatAgent(MockModel(calling_whoever_is_named), handoffs=team)
+    assert [desk.chat(name).agent for name in names] == names
+
+
+def test_agents_of_any_name_are_tools_that_the_model_can_tell_apart():
+    team = [ChatAgent(MockModel(f"I am {name}"), name=name) for name in NAMES]
+    desk = ChatAgent(MockModel(calling_whoever_is_named), tools=[agent.as_tool() for agent in team])
+    assert [desk.chat(name).text for name in NAMES] == [f"I am {name}" for name in NAMES]
+    assert all(ACCEPTED.fullmatch(tool.name) for tool in desk.tools)
+    assert "Front_Desk" in desk.tools
+    assert team[0].variant(description="Invoices.").as_tool().description == "Ask 账单. Invoices."
+
+
+def test_speakers_of_any_name_stay_apart_in_a_request():
+    request = ModelRequest([Message("assistant", "Hi", name=name) for name in NAMES])
+    sent = {message["name"] for message in encode_request(request)["messages"]}
+    assert len(sent) == len(NAMES)
+    assert all(map(ACCEPTED.fullmatch, sent))
+
+
+def test_agents_of_any_name_are_nodes_that_can_be_stored_and_drawn(saver, thread):
+    builder = StateGraph(MessagesState)
+    for before, name in zip([START, *NAMES], NAMES, strict=False):
+        agent = ChatAgent(MockModel(f"I am {name}"), name=name)
+        builder.add_node(agent.graph).add_edge(before, name)
+    graph = builder.compile(saver)
+    state = graph.invoke({"messages": ["Hi"]}, thread)
+    assert [message.content for message in state["messages"][1:]] == [f"I am {name}" for name in NAMES]
+    arrows = re.findall(r"(\S+) --> (\S+?);?$", graph.get_graph().draw_mermaid(), re.M)
+    assert len({target for _, target in arrows} - {"__end__"}) == len(NAMES)
+
+
+@pytest.mark.parametrize("kind", ["ChatAgent", "create_react_agent"])
+def test_a_call_that_waits_under_an_agents_old_tool_name_goes_on(model, saver, thread, refund, paid, kind):
+    office = ChatAgent(model.calls(("refund", {"order": 1})).says("Paid."), name="Büro", tools=[refund])
+
+    def desk(reply, tool):
+        if kind == "ChatAgent":
+            return ChatAgent(MockModel([reply]), tools=[tool], checkpointer=saver).graph
+        return create_react_agent(MockModel([reply]), [tool], checkpointer=saver)
+
+    before = desk(ToolCall(id="1", name="B_ro", args={"request": "Refund 1"}), office.as_tool(name="B_ro"))
+    [question] = before.invoke({"messages": ["Go"]}, thread)["__interrupt__"]
+    state = desk("Done.", office.as_tool()).invoke(Command(resume=question.value.approved()), thread)
+    assert (state["messages"][-2].content, paid) == ("Paid.", [1])

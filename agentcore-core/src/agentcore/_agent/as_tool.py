@@ -18,6 +18,7 @@ from agentcore._agent.turn.transport import run_options
 from agentcore._contract.errors import OutcomeUnknownError
 from agentcore._contract.injection import ToolContext
 from agentcore._contract.messages import Message
+from agentcore._contract.tools import Tool
 from agentcore._kernel import Task, current_task
 from agentcore._runtime.tasks.scope import call_chain
 from agentcore.errors import JournalError, ResumeError
@@ -37,9 +38,10 @@ class AgentTool:
         self._group = group
         self._graph = graph
         self._variables = dict(variables)
-        # AgentGroup reads these two from the function of a tool.
+        # handoffs.py reads these from the function of a tool.
         self.may_ask = group.may_ask
         self.inner_tools = group.unsafe_tool_names
+        self.first_tool_name = Tool.mend_name(group.first.name)
 
     async def __call__(self, request: Request, call: ToolContext[object]) -> Message:
         turn = Turn.begin(self._group, call.context, call.thread)

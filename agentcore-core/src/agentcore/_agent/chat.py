@@ -25,6 +25,7 @@ from agentcore._agent.turn.stored_thread import Graph
 from agentcore._concurrency.os_threads import in_thread
 from agentcore._contract.messages import Message, ToolCall, as_message
 from agentcore._contract.models import Model
+from agentcore._contract.names import portable_name
 from agentcore._contract.observing import Observer
 from agentcore._contract.registry import Registry, default_registry
 from agentcore._contract.tools import Tool, ToolOptions, tool
@@ -436,8 +437,12 @@ class ChatAgent(Closing, Generic[OutputT]):
         from agentcore._agent.as_tool import AgentTool  # It imports pydantic.
 
         function = AgentTool(self._graphs.group, self._builder.compile(), variables or {})
-        options.setdefault("name", Tool.mend_name(self.name))
-        options.setdefault("description", self._definition.description or f"Ask {self.name}.")
+        tool_name = portable_name(self.name, "agent")
+        description = self._definition.description
+        if not description or tool_name != self.name.replace(" ", "_"):  # Only this tells which agent it is.
+            description = f"Ask {self.name}. {description}".strip()
+        options.setdefault("name", tool_name)
+        options.setdefault("description", description)
         return tool(function, **options)
 
     def variant(self, **changes: Any) -> ChatAgent[Any]:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any
 
 from agentcore._agent.conversation.extras import HANDOFF, latest_handoff
@@ -11,6 +13,7 @@ from agentcore._agent.middleware import Hooks
 from agentcore._contract.errors import SettingError
 from agentcore._contract.injection import ToolContext
 from agentcore._contract.messages import as_messages
+from agentcore._contract.names import portable_name
 from agentcore._contract.tools import Tool
 
 
@@ -32,7 +35,9 @@ class AgentGroup:
         for member in self._members.values():
             targets = [_name_of(target) for target in member.handoffs]
             self._missing += [name for name in targets if name not in self._members]
-            self._handoffs[member] = {self._handoff_tool(name): name for name in targets}
+            self._handoffs[member] = {
+                self._handoff_tool(name, tool_name): name for name, tool_name in _tool_names(targets).items()
+            }
             if member.is_fixed:
                 self._fixed[member] = member.resolve(None, first, self._handoffs[member])
 
@@ -91,14 +96,21 @@ class AgentGroup:
         """The middleware hooks of the agent of that name."""
         return self._members.get(name, self.first).hooks_under(self.first)
 
-    def _handoff_tool(self, name: str) -> Tool:
+    def _handoff_tool(self, name: str, tool_name: str) -> Tool:
         member = self._members.get(name)
         return Tool(
             lambda: f"The conversation is now with {name}.",
-            name=Tool.mend_name(f"transfer_to_{name}"),
+            name=tool_name,
             description=f"Hand the conversation to {name}. {member.description if member else ''}".strip(),
             safe_to_repeat=True,
         )
+
+
+def _tool_names(targets: Sequence[str]) -> dict[str, str]:
+    """The name of the handoff tool for each target. Those of "a b" and "a_b" are kept apart too."""
+    tool_name = partial(portable_name, kind="agent", prefix="transfer_to_")
+    uses = Counter(map(tool_name, set(targets)))
+    return {name: tool_name(name, distinct=uses[tool_name(name)] > 1) for name in targets}
 
 
 def _members_from(first: AgentDefinition) -> dict[str, AgentDefinition]:
@@ -121,6 +133,15 @@ def inner_tools(tool: Tool) -> Sequence[str]:
     """If the tool is an agent, the names of the tools with which that may act."""
     names: Sequence[str] = getattr(tool.function, "inner_tools", ())
     return names
+
+
+def renamed_agent_tool(stored_name: str, tools: Iterable[Tool]) -> Tool | None:
+    """The agent among the tools that release 0.1.0 called so, with "_" for each letter outside ASCII.
+
+    A stored call may wait inside it. If the model were told to call again, the agent would act again.
+    """
+    found = [tool for tool in tools if getattr(tool.function, "first_tool_name", None) == stored_name]
+    return found[0] if len(found) == 1 else None
 
 
 def _may_ask(tool: Tool) -> bool:

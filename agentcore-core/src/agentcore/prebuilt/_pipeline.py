@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from agentcore._agent.conversation.tool_messages import error_message, no_such_tool
+from agentcore._agent.handoffs import renamed_agent_tool
 from agentcore._agent.modes import Mode, run_unsuspended
 from agentcore._agent.tool_step.approval_gate import ApprovalGate
 from agentcore._agent.tool_step.context_binding import all_keys, configurable_keys
@@ -92,9 +93,11 @@ class ToolNodePipeline(CallPipeline[ToolCallRequest, OwnTool | LangchainTool, An
         tool = self._tools.get(call.name)
         if request.tool is not None and (tool is None or request.tool is not tool.source):
             return adapt(request.tool)  # The wrapper has brought its own.
-        if tool is None:
-            raise ToolError(no_such_tool(call, self._tools))
-        return tool
+        if tool is not None:
+            return tool
+        if renamed := renamed_agent_tool(call.name, (each.declaration for each in self._tools.values())):
+            return self._tools[renamed.name]
+        raise ToolError(no_such_tool(call, self._tools))
 
     def _parse(self, tool: OwnTool | LangchainTool, request: ToolCallRequest) -> ParsedCall:
         runtime = request.runtime

@@ -29,7 +29,8 @@ class ReplyFormat:
             return [self.storable(call, item) for item in result]
         if isinstance(result, Command):
             return result
-        message = result if is_reply(result) else result_message(call, result)
+        is_agents_answer = type(result) is Message and not result.tool_call_id  # It names no call yet.
+        message = result if is_reply(result) and not is_agents_answer else result_message(call, result)
         return translated(message, to_langchain=self.is_langchain)
 
     def checked(self, call: ToolCall, result: Any) -> Any:

@@ -22,7 +22,7 @@ from agentcore._agent.conversation.tool_messages import (
 )
 from agentcore._agent.conversation.unknown_outcomes import unknown_outcome
 from agentcore._agent.graph_state import ChatState, ToolTaskInput
-from agentcore._agent.handoffs import inner_tools
+from agentcore._agent.handoffs import inner_tools, renamed_agent_tool
 from agentcore._agent.middleware import run_hooks
 from agentcore._agent.modes import Mode
 from agentcore._agent.tool_step.approval_gate import ApprovalGate
@@ -129,8 +129,10 @@ class _ChatAgentPipeline(CallPipeline[ToolCall, Tool, Message]):
     def _find(self, request: ToolCall) -> Tool:
         if self._refusal:
             raise ToolArgumentsError(self._refusal)
-        if (tool := self._agent.tools.get(request.name)) is None:
-            raise ToolError(no_such_tool(request, (each.name for each in self._agent.tools)))
+        tools = self._agent.tools
+        tool = tools.get(request.name) or renamed_agent_tool(request.name, tools)
+        if tool is None:
+            raise ToolError(no_such_tool(request, (each.name for each in tools)))
         return tool
 
     def _parse(self, tool: Tool, request: ToolCall) -> ParsedCall:

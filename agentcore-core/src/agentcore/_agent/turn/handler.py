@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Final, cast
 from agentcore._agent.conversation.history import changes_for, is_answered, last_turn
 from agentcore._agent.conversation.unknown_outcomes import unknown_calls
 from agentcore._agent.definition import ResolvedAgent
-from agentcore._agent.handoffs import AgentGroup
+from agentcore._agent.handoffs import AgentGroup, renamed_agent_tool
 from agentcore._agent.middleware import Hooks
 from agentcore._agent.modes import AWAITING, BLOCKING, Mode, run_unsuspended
 from agentcore._agent.tool_step.approvals import Approval, Decision
@@ -352,7 +352,7 @@ def _check_can_run(
 ) -> None:
     """Raise unless the approved call has its tool, its context, and arguments that fit."""
     call = approval.call
-    tool = agent.tools.get(call.name)
+    tool = agent.tools.get(call.name) or renamed_agent_tool(call.name, agent.tools)
     if tool is None:
         raise ResumeError(
             f"{call.name} is not on offer here, so the call still waits. "

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
 from binascii import b2a_base64
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -12,6 +11,7 @@ from agentcore._contract.attachments import Attachment, is_data_url
 from agentcore._contract.errors import UnsupportedError
 from agentcore._contract.frozen import thaw
 from agentcore._contract.messages import Message, ToolCall, as_message
+from agentcore._contract.names import portable_name
 from agentcore._contract.requests import ModelRequest
 from agentcore._contract.tools import Tool
 
@@ -119,7 +119,7 @@ def _encode_message(message: Message, content: object) -> dict[str, Any]:
     if message.role == "tool":
         encoded["tool_call_id"] = message.tool_call_id
     elif message.name:
-        encoded["name"] = re.sub(r"[^\w-]", "_", message.name)
+        encoded["name"] = portable_name(message.name, message.role)
     if message.tool_calls:
         encoded["tool_calls"] = [_encode_call(call) for call in message.tool_calls]
         encoded["content"] = content or None
