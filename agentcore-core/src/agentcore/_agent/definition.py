@@ -53,6 +53,8 @@ class ResolvedAgent:
         self.hooks = definition.hooks_under(first)
         self.request_tools = tuple(tools)
         """The tools, in the form that a ModelRequest takes."""
+        self.sequential_tools = {tool.name for tool in tools if tool.sequential}
+        """The names of the tools whose calls run alone."""
         self.injection_markers = [marker for each in tools for marker in each.injected.values()]
         """The markers of the tools' injected parameters, which say what they take from the context."""
 

@@ -46,8 +46,8 @@ async def _model_node(mode: Mode, task: Task, turn: Turn, state: ChatState) -> o
             return update
         case RewriteHistory(update):
             return Command(update=update, goto=MODEL)
-        case StopRun():
-            return None
+        case StopRun(last_update):
+            return last_update
 
 
 def build_graph(group: AgentGroup) -> StateGraph[ChatState, Any, ChatState, ChatState]:

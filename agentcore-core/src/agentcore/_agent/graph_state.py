@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from typing import Annotated, Any, Final, TypedDict
+from typing import Annotated, Any, Final, TypeAlias, TypedDict
 
 from agentcore._agent.conversation.window import Archive, ContextLimit
 from agentcore._agent.turn.budgets import Spent
@@ -12,23 +12,6 @@ from agentcore.graph import add_messages
 
 MODEL: Final = "model"
 TOOLS: Final = "tools"
-
-
-class ChatState(TypedDict, total=False):
-    """The state of `agent.graph`."""
-
-    messages: Annotated[list[Any], add_messages]
-    """The conversation. The prompt is no part of it, so a new prompt applies to old threads."""
-    variables: Annotated[dict[str, Any], operator.or_]
-    # These have a prefix, so that the keys of a graph around the agent do not flow into them.
-    agent_spent: Spent
-    """What the latest turn has spent: its `steps` and `usage`, and its `cost` if the budget has prices."""
-    agent_archive: Archive
-    """The `summary` of what a context window has dropped, and where `agent.history` finds that."""
-    agent_archived_requests: Annotated[list[str], operator.add]
-    """The ids of the dropped messages that came with a `request_id`."""
-    agent_context_limit: ContextLimit
-    """What the thread has learned of its model's context, from a request that was too long."""
 
 
 class ToolTaskInput(TypedDict):
@@ -46,3 +29,26 @@ class ToolTaskInput(TypedDict):
     """If the call must not run, the reason that the model is given."""
     speaker: str
     """The name of the agent whose model made the call."""
+
+
+CallQueue: TypeAlias = list[list[ToolTaskInput]]
+"""Batches of calls, which run one after another."""
+
+
+class ChatState(TypedDict, total=False):
+    """The state of `agent.graph`."""
+
+    messages: Annotated[list[Any], add_messages]
+    """The conversation. The prompt is no part of it, so a new prompt applies to old threads."""
+    variables: Annotated[dict[str, Any], operator.or_]
+    # These have a prefix, so that the keys of a graph around the agent do not flow into them.
+    agent_spent: Spent
+    """What the latest turn has spent: its `steps` and `usage`, and its `cost` if the budget has prices."""
+    agent_archive: Archive
+    """The `summary` of what a context window has dropped, and where `agent.history` finds that."""
+    agent_archived_requests: Annotated[list[str], operator.add]
+    """The ids of the dropped messages that came with a `request_id`."""
+    agent_context_limit: ContextLimit
+    """What the thread has learned of its model's context, from a request that was too long."""
+    agent_queued_calls: CallQueue
+    """The calls of the latest reply that wait for its earlier ones."""

@@ -98,6 +98,7 @@ class LangchainTool:
             binds=metadata.get("binds"),
             once_per=metadata.get("once_per"),
             safe_to_repeat=metadata.get("safe_to_repeat") is True,
+            sequential=bool(metadata.get("sequential")),
             parameters={"type": "object", "properties": source.args if "once_per" in metadata else {}},
         )
 

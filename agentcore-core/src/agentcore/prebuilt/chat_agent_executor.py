@@ -98,7 +98,8 @@ def create_react_agent(
         context_schema: The type of a run's context.
         checkpointer: As in `StateGraph.compile`, like `store`, `interrupt_before`, `interrupt_after` and
             `debug`.
-        version: In "v2" each call is a task of its own, and in "v1" they share one.
+        version: In "v2" each call is a task of its own, unless one of them is `sequential`. In "v1" they
+            share one.
         name: The name of the graph, and of the model's messages.
 
     Raises:
@@ -145,6 +146,8 @@ def create_react_agent(
         if calls := _open_calls(messages):
             if version == "v1" and not post_model_hook:
                 return "tools"
+            if any(map(node._runs_alone, calls)):  # Only within one task can the node keep their order.
+                return [Send("tools", calls)]
             return [Send("tools", [call]) for call in calls]
         return first if post_model_hook and read_field(messages[-1], "type") == "tool" else last
 

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from agentcore._agent.conversation.tool_messages import error_message
 from agentcore._agent.modes import AWAITING, BLOCKING, Mode, run_unsuspended
+from agentcore._agent.tool_step.batches import in_batches
 from agentcore._concurrency.event_loops import wait_for
 from agentcore._contract.errors import ToolDefinitionError
 from agentcore._contract.messages import ToolCall
@@ -45,7 +46,8 @@ __all__ = [
 class ToolNode(Runnable):
     """A node that runs the calls of the model's last message in parallel, and replies to each in order.
 
-    Each call is an effect: once it has finished, no retry or resume repeats it.
+    Each call is an effect: once it has finished, no retry or resume repeats it. A call to a
+    `sequential` tool runs alone, after the calls before it.
 
     Example:
         builder.add_node("tools", ToolNode([look_up, refund]))
@@ -143,7 +145,15 @@ class ToolNode(Runnable):
         with ExitStack() as opened:
             for toolset in self._toolsets:
                 await mode.call(opened.enter_context, toolset)
-            return replies.combined(await mode.gather(jobs, config.get("max_concurrency") or len(jobs)))
+            results = []
+            for batch in in_batches(jobs, map(self._runs_alone, calls)):
+                results += await mode.gather(batch, config.get("max_concurrency") or len(batch))
+            return replies.combined(results)
+
+    def _runs_alone(self, call: CallDict) -> bool:
+        """Whether the call is to a sequential tool."""
+        tool = self._tools.get(call["name"])
+        return tool is not None and tool.declaration.sequential
 
     def _read(self, input: Any, task: Task | None) -> tuple[list[CallDict], Any, Any]:
         """The calls, the state, and the model's message, if that is known."""

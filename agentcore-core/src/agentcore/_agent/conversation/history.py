@@ -16,6 +16,7 @@ from agentcore.types import PregelTask, StateSnapshot
 
 TOOL_FAILED = "The tool failed with an unexpected error."
 """All that the model learns of an exception, whose text may hold secrets."""
+CALL_STOPPED = "The call was stopped before it had a result."
 _BLAMELESS_FAILURES = (
     "AuthenticationError",
     "CutShortError",
@@ -94,7 +95,7 @@ def abandonment_reason(task: PregelTask) -> str:
         return "The call was not approved, and did not run."
     if task.error:
         return TOOL_FAILED
-    return "The call was stopped before it had a result."
+    return CALL_STOPPED
 
 
 def answer_lost_calls(history: list[Message]) -> list[ToolCall]:

@@ -26,7 +26,7 @@ class FinishTurn:
 
 @dataclass(frozen=True, slots=True)
 class RewriteHistory:
-    """The conversation was mended or compressed. That is stored first, and the model's step comes next."""
+    """The conversation was mended or compressed, or calls were skipped. That is stored before the next step."""
 
     update: ChatState
 
@@ -34,6 +34,8 @@ class RewriteHistory:
 @dataclass(frozen=True, slots=True)
 class StopRun:
     """The run has settled the open calls, which is all that it was asked for."""
+
+    update: ChatState | None = None
 
 
 NextStep: TypeAlias = RunTools | FinishTurn | RewriteHistory | StopRun

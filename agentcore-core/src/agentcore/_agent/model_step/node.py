@@ -21,6 +21,7 @@ from agentcore._agent.conversation.summaries import summarize
 from agentcore._agent.conversation.tool_messages import no_such_tool
 from agentcore._agent.conversation.unknown_outcomes import tools_with_unknown_outcome
 from agentcore._agent.graph_state import ChatState, ToolTaskInput
+from agentcore._agent.model_step.call_queue import abandon_calls, continue_calls, start_calls
 from agentcore._agent.model_step.model_caller import REPAIR_PROMPT_TOKENS, ModelCaller, PendingReply
 from agentcore._agent.model_step.next_steps import FinishTurn, NextStep, RewriteHistory, RunTools, StopRun
 from agentcore._agent.model_step.refusals import (
@@ -46,14 +47,17 @@ _LIMIT_CHECKPOINTS = 300
 
 async def take_step(mode: Mode, task: Task, turn: Turn, state: ChatState) -> NextStep:
     """Have the model reply to the conversation, unless that must first be mended or compressed."""
+    queue = state.get("agent_queued_calls")
     if isinstance(turn.request, AbandonRequest):
         keep_result_on_replay(task)
-        return StopRun()
+        return StopRun(abandon_calls(queue) if queue else None)
     progress = turn.progress
     history = as_messages(state["messages"])
     progress.begin_model_step(history)
     if progress.failure:
         raise progress.failure
+    if queue:
+        return continue_calls(task, turn, history, queue)
     step = _ModelStepAttempt(task, turn, state, history)
     if not progress.is_history_mended:
         # An input that went straight to the graph is unchecked, and may have left calls without results.
@@ -181,6 +185,8 @@ class _ModelStepAttempt:
         for call in reply.tool_calls:
             self._turn.emit(self._task, call)
             tool_tasks.append(self._tool_task_input(call, reply, history))
+        if len(tool_tasks) > 1 and (self.agent.sequential_tools or self.agent.handoff_targets):
+            return start_calls(self.agent, update, tool_tasks)
         return RunTools(update, tool_tasks) if tool_tasks else FinishTurn(update)
 
     def _ask(self, mode: Mode, history: Sequence[Message]) -> PendingReply:
