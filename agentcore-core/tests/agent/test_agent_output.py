@@ -1,7 +1,9 @@
 import dataclasses
 import datetime
-from typing import Literal
+import json
+from typing import Annotated, Literal
 
+import jsonschema
 import pydantic
 import pytest
 
@@ -116,3 +118,53 @@ def test_each_of_a_list_of_models_can_give_the_output(model):
     able = type(model)().says(UnavailableError())
     able.capabilities = Capabilities(structured_output=True)
     assert ChatAgent([able, model.says('{"x": 1}')], output=Point).chat("Go").value == Point(1)
+
+
+@dataclasses.dataclass
+class Approved:
+    reason: str
+
+
+class Denied(pydantic.BaseModel):
+    reason: str
+
+
+class Deferred(Denied):
+    days: int = 1
+
+
+class Cat(pydantic.BaseModel):
+    kind: Literal["cat"]
+
+
+class Dog(pydantic.BaseModel):
+    kind: Literal["dog"]
+
+
+@pytest.mark.parametrize(
+    ("output", "written", "value"),
+    [
+        (Point | Denied, {"reason": "Late"}, Denied(reason="Late")),
+        (Point | None, None, None),
+        (Point | list[Point] | str, "Neither", "Neither"),
+        (Cat | Dog, {"kind": "dog"}, Dog(kind="dog")),
+        (Annotated[Cat | Dog, pydantic.Field(discriminator="kind")], {"kind": "dog"}, Dog(kind="dog")),
+        (Approved | Denied, {"Denied": {"reason": "Late"}}, Denied(reason="Late")),
+        (Approved | Denied, {"Approved": {"reason": "Due"}}, Approved("Due")),
+        (Deferred | Denied, {"Denied": {"reason": "Late"}}, Denied(reason="Late")),
+        (Approved | Denied | Point | None, {"x": 1}, Point(1)),
+    ],
+)
+def test_a_union_gives_the_member_that_the_model_chose(model, output, written, value):
+    model.capabilities = Capabilities(structured_output=True)
+    assert ChatAgent(model.says(json.dumps({"value": written})), output=output).chat("Go").value == value
+    schema = model.requests[0].output_schema
+    jsonschema.validate({"value": written}, schema)
+    assert schema["type"] == "object" and "anyOf" not in schema
+    assert "oneOf" not in json.dumps(schema) and "discriminator" not in json.dumps(schema)
+
+
+def test_an_answer_that_could_be_either_member_is_sent_back(model):
+    model.says('{"value": {"reason": "Late"}}').says('{"value": {"Denied": {"reason": "Late"}}}')
+    assert ChatAgent(model, output=Approved | Denied).chat("Go").value == Denied(reason="Late")
+    assert "Denied" in model.heard[-1][1]

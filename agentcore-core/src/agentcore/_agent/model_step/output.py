@@ -142,11 +142,13 @@ def _schema_of(annotation: Any) -> OutputSchema[Any]:
     """The schema and the parser for a Python type. Raises SettingError if JSON cannot express it."""
     import pydantic
 
+    from agentcore._agent.model_step.unions import AnyOfSchema, with_distinct_members
+
     if isinstance(annotation, Mapping):
         raise SettingError("A JSON Schema needs a parser: pass output=OutputSchema(schema, parse).")
     try:
-        adapter = pydantic.TypeAdapter(annotation)
-        schema = adapter.json_schema()
+        adapter = pydantic.TypeAdapter(with_distinct_members(annotation))
+        schema = adapter.json_schema(schema_generator=AnyOfSchema)
     except pydantic.PydanticUserError as error:
         raise SettingError(
             f"A model cannot write {annotation!r} as JSON. Use plain types, a dataclass or a pydantic model. "
