@@ -163,7 +163,10 @@ class PythonApi:
             hint = parameter.annotation
             keys = None
             if isinstance(hint, griffe.ExprSubscript) and str(hint.left) == "Unpack":
-                keys = self.surface.find(hint.slice)
+                options = hint.slice
+                keys = self.surface.find(
+                    options.left if isinstance(options, griffe.ExprSubscript) else options
+                )
             if keys:
                 for key in keys.all_members:
                     yield griffe.Parameter(key, kind=ParameterKind.keyword_only, default="...")

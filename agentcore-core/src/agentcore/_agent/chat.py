@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import ExitStack, aclosing, closing
-from typing import TYPE_CHECKING, Any, Generic
+from typing import TYPE_CHECKING, Any, Generic, overload
 
 from agentcore._agent.config.prompts import Variables
 from agentcore._agent.config.specs import ModelLike, SpecCache, ToolLike, with_prompt_file
@@ -34,17 +34,40 @@ from agentcore._journal.log.queues import off_loop
 from agentcore._toolkit.closing import Closing
 from agentcore.checkpoint.memory import InMemorySaver
 from agentcore.errors import ResumeError
-from agentcore.graph._typing import OutputT
+from agentcore.graph._typing import ContextT, LooselyGeneric, OutputT
 
 if TYPE_CHECKING:
-    from typing_extensions import Unpack
+    from typing_extensions import TypedDict, TypeForm, Unpack
 
     from agentcore._workers.runtime import GraphRuntime
     from agentcore.checkpoint.base import BaseCheckpointSaver, ThreadInfo
 
+    class _AgentOptions(TypedDict, Generic[ContextT], total=False):
+        """The constructor's keywords other than `output`, for its overloads."""
 
-class ChatAgent(Closing, Generic[OutputT]):
+        prompt: PromptLike | Callable[[ContextT], PromptLike]
+        tools: Iterable[ToolLike] | Callable[[ContextT], Iterable[ToolLike]]
+        checkpointer: str | BaseCheckpointSaver | None
+        settings: Mapping[str, Any] | None
+        window: ContextWindow | None
+        budget: Budget
+        max_tool_output: int
+        middleware: Sequence[Middleware]
+        observers: Sequence[str | Observer]
+        sinks: Sequence[Sink]
+        handoffs: Sequence[ChatAgent[Any] | str]
+        name: str
+        description: str
+        aliases: Sequence[str]
+        context_for: Callable[[str], Awaitable[ContextT] | ContextT] | None
+        runtime: str | GraphRuntime | None
+        registry: Registry
+
+
+class ChatAgent(Closing, LooselyGeneric, Generic[OutputT, ContextT]):
     """A model, with a prompt, tools and threads. Many OS threads and tasks may use it at once.
+
+    Its type arguments are those of its output and of its calls' context, as in `ChatAgent[Ticket, User]`.
 
     Example:
         agent = ChatAgent("openai:MODEL", prompt="Be brief.", tools=[refund], checkpointer="sqlite:chats.db")
@@ -58,13 +81,29 @@ class ChatAgent(Closing, Generic[OutputT]):
     graph: Graph
     """The agent as an ordinary graph, compiled with the checkpointer that was given, if any."""
 
+    @overload
+    def __init__(
+        self,
+        model: ModelLike | Callable[[ContextT], ModelLike] | None = None,
+        *,
+        output: type[OutputT] | OutputSchema[OutputT] | None = None,
+        **options: Unpack[_AgentOptions[ContextT]],
+    ) -> None: ...
+    @overload  # For a union or a Literal. mypy reads those as types only where nothing else is allowed.
+    def __init__(
+        self,
+        model: ModelLike | Callable[[ContextT], ModelLike] | None = None,
+        *,
+        output: TypeForm[OutputT],
+        **options: Unpack[_AgentOptions[ContextT]],
+    ) -> None: ...
     def __init__(
         self,
         model: ModelLike | Callable[[Any], ModelLike] | None = None,
         *,
         prompt: PromptLike | Callable[[Any], PromptLike] = None,
         tools: Iterable[ToolLike] | Callable[[Any], Iterable[ToolLike]] = (),
-        output: type[OutputT] | OutputSchema[OutputT] | None = None,
+        output: object = None,
         checkpointer: str | BaseCheckpointSaver | None = None,
         settings: Mapping[str, Any] | None = None,
         window: ContextWindow | None = None,
@@ -92,7 +131,8 @@ class ChatAgent(Closing, Generic[OutputT]):
                 thread's variables. A prompt file also brings its model, settings and tools.
             tools: Typed functions, tools, toolsets and specs. A function that chooses them is a lambda, or
                 is annotated to return tools.
-            output: The type of the answer, which `reply.value` then has. By default it is text.
+            output: The type of the answer, which `reply.value` then has, or an `OutputSchema`. It may be a
+                union. By default it is text.
             checkpointer: Where threads are stored. Without one, they last as long as the agent.
             settings: Keywords for the model's spec, such as `{"temperature": 0}`.
             window: Keeps a long conversation within a number of tokens.
@@ -179,7 +219,7 @@ class ChatAgent(Closing, Generic[OutputT]):
         """Whether a thread of a listing is this agent's, or records no agent."""
         return thread.agent is None or thread.agent in self._graphs.threaded._agent_names
 
-    def chat(self, message: Input, **options: Unpack[ChatOptions]) -> Reply[OutputT]:
+    def chat(self, message: Input, **options: Unpack[ChatOptions[ContextT]]) -> Reply[OutputT]:
         """Send a message, and return once the model has answered or a call waits for approval.
 
         Example:
@@ -218,7 +258,7 @@ class ChatAgent(Closing, Generic[OutputT]):
                 run_unsuspended(handler.finish(BLOCKING, state))
         return handler.reply
 
-    async def achat(self, message: Input, **options: Unpack[ChatOptions]) -> Reply[OutputT]:
+    async def achat(self, message: Input, **options: Unpack[ChatOptions[ContextT]]) -> Reply[OutputT]:
         """`chat` for asyncio."""
         if self._sinks or options.get("sinks"):
             return [event async for event in self.astream(message, **options)][-1]  # type: ignore[return-value]
@@ -229,7 +269,9 @@ class ChatAgent(Closing, Generic[OutputT]):
                 await handler.finish(AWAITING, state)
         return handler.reply
 
-    def stream(self, message: Input, **options: Unpack[ChatOptions]) -> Generator[StreamEvent, None, None]:
+    def stream(
+        self, message: Input, **options: Unpack[ChatOptions[ContextT]]
+    ) -> Generator[StreamEvent[OutputT], None, None]:
         """Send a message as `chat` does, and yield the turn's events as they happen.
 
         The arguments and errors are those of `chat`. Closing the stream stops the turn.
@@ -256,8 +298,8 @@ class ChatAgent(Closing, Generic[OutputT]):
             yield run_unsuspended(deliver(BLOCKING, sinks, event))
 
     async def astream(
-        self, message: Input, **options: Unpack[ChatOptions]
-    ) -> AsyncGenerator[StreamEvent, None]:
+        self, message: Input, **options: Unpack[ChatOptions[ContextT]]
+    ) -> AsyncGenerator[StreamEvent[OutputT], None]:
         """`stream` for asyncio."""
         sinks = (*self._sinks, *options.get("sinks", ()))
         reader = StreamReader()
@@ -272,7 +314,9 @@ class ChatAgent(Closing, Generic[OutputT]):
         for event in last_events(handler.reply, is_repeated=handler.is_repeated):
             yield await deliver(AWAITING, sinks, event)
 
-    def regenerate(self, thread: str, *, user: str | None = None, context: Any = None) -> Reply[OutputT]:
+    def regenerate(
+        self, thread: str, *, user: str | None = None, context: ContextT | None = None
+    ) -> Reply[OutputT]:
         """Replace the thread's last answer without calling tools again, or continue a turn that failed.
 
         `user` and `context` are as in `chat`.
@@ -283,12 +327,12 @@ class ChatAgent(Closing, Generic[OutputT]):
         return self.chat(Regenerate(), thread=thread, user=user, context=context)
 
     async def aregenerate(
-        self, thread: str, *, user: str | None = None, context: Any = None
+        self, thread: str, *, user: str | None = None, context: ContextT | None = None
     ) -> Reply[OutputT]:
         """`regenerate` for asyncio."""
         return await self.achat(Regenerate(), thread=thread, user=user, context=context)
 
-    def check_input(self, message: str | Message, *, context: Any = None) -> Message:
+    def check_input(self, message: str | Message, *, context: ContextT | None = None) -> Message:
         """Put a message through the `before_turn` hooks, and return it as they leave it.
 
         Nothing is stored, and no model is called. Use it on the messages of a history that a client sent.
@@ -299,7 +343,7 @@ class ChatAgent(Closing, Generic[OutputT]):
         turn = TurnInfo(context=context, thread=None)
         return run_unsuspended(self._definition.hooks.check_input(BLOCKING, as_message(message), turn))
 
-    async def acheck_input(self, message: str | Message, *, context: Any = None) -> Message:
+    async def acheck_input(self, message: str | Message, *, context: ContextT | None = None) -> Message:
         """`check_input` for asyncio."""
         turn = TurnInfo(context=context, thread=None)
         return await self._definition.hooks.check_input(AWAITING, as_message(message), turn)
@@ -326,7 +370,7 @@ class ChatAgent(Closing, Generic[OutputT]):
         *,
         args: Mapping[str, Any] | None = None,
         by: str | None = None,
-        **options: Unpack[TurnOptions],
+        **options: Unpack[TurnOptions[ContextT]],
     ) -> Reply[OutputT]:
         """Run a call that waits for approval, and continue its turn.
 
@@ -353,7 +397,7 @@ class ChatAgent(Closing, Generic[OutputT]):
         *,
         args: Mapping[str, Any] | None = None,
         by: str | None = None,
-        **options: Unpack[TurnOptions],
+        **options: Unpack[TurnOptions[ContextT]],
     ) -> Reply[OutputT]:
         """`approve` for asyncio."""
         waiting = await off_loop(self._graphs.saver, self._find_approval, approval, options)
@@ -365,7 +409,7 @@ class ChatAgent(Closing, Generic[OutputT]):
         reason: str = "",
         *,
         by: str | None = None,
-        **options: Unpack[TurnOptions],
+        **options: Unpack[TurnOptions[ContextT]],
     ) -> Reply[OutputT]:
         """Refuse a call that waits for approval, and continue its turn.
 
@@ -387,7 +431,7 @@ class ChatAgent(Closing, Generic[OutputT]):
         reason: str = "",
         *,
         by: str | None = None,
-        **options: Unpack[TurnOptions],
+        **options: Unpack[TurnOptions[ContextT]],
     ) -> Reply[OutputT]:
         """`reject` for asyncio."""
         waiting = await off_loop(self._graphs.saver, self._find_approval, approval, options)
@@ -445,7 +489,7 @@ class ChatAgent(Closing, Generic[OutputT]):
         options.setdefault("description", description)
         return tool(function, **options)
 
-    def variant(self, **changes: Any) -> ChatAgent[Any]:
+    def variant(self, **changes: Any) -> ChatAgent[Any, ContextT]:
         """Make an agent that differs from this one in some arguments, and shares its threads.
 
         It has a `runtime` only if given one, since workers would run this agent in its place.
@@ -461,7 +505,7 @@ class ChatAgent(Closing, Generic[OutputT]):
         keeps_model = changes.keys().isdisjoint(("model", "settings", "prompt"))
         if keeps_model and isinstance(self._definition.model, Model):
             shared |= {"model": self._definition.model, "settings": None}
-        variant: ChatAgent[Any] = ChatAgent(**{**self._arguments, **shared, **changes})
+        variant: ChatAgent[Any, ContextT] = ChatAgent(**{**self._arguments, **shared, **changes})
         if "checkpointer" not in changes:
             threaded = variant._graphs.threaded
             threaded._serve_agents((*self._graphs.threaded._agent_names, *threaded._agent_names))
@@ -484,7 +528,7 @@ class ChatAgent(Closing, Generic[OutputT]):
             options["stream_mode"] = reader.MODES
         return drive(handler.input, handler.config, **options)
 
-    def _find_approval(self, approval: Approval | str, options: TurnOptions) -> Approval:
+    def _find_approval(self, approval: Approval | str, options: TurnOptions[Any]) -> Approval:
         """The approval itself, or the one that waits under that id."""
         if isinstance(approval, Approval):
             return approval

@@ -119,7 +119,7 @@ class CompiledStateGraph(Executable, Generic[StateT, ContextT, InputT, OutputT])
     # Running it.
 
     def invoke(
-        self, input: Any = NO_INPUT, config: Config | None = None, **options: Unpack[RunOptions]
+        self, input: Any = NO_INPUT, config: Config | None = None, **options: Unpack[RunOptions[ContextT]]
     ) -> Any:
         """Run until the graph ends or pauses, and return its state.
 
@@ -152,7 +152,7 @@ class CompiledStateGraph(Executable, Generic[StateT, ContextT, InputT, OutputT])
         return result_of(driver.run, options)
 
     async def ainvoke(
-        self, input: Any = NO_INPUT, config: Config | None = None, **options: Unpack[RunOptions]
+        self, input: Any = NO_INPUT, config: Config | None = None, **options: Unpack[RunOptions[ContextT]]
     ) -> Any:
         """`invoke` for asyncio. Blocking nodes run on OS threads."""
         from agentcore._runtime.drivers import asynchronous, storing
@@ -174,7 +174,7 @@ class CompiledStateGraph(Executable, Generic[StateT, ContextT, InputT, OutputT])
         return result_of(driver.run, options)
 
     def stream(
-        self, input: Any = NO_INPUT, config: Config | None = None, **options: Unpack[RunOptions]
+        self, input: Any = NO_INPUT, config: Config | None = None, **options: Unpack[RunOptions[ContextT]]
     ) -> Generator[Any, None, None]:
         """Run, and yield chunks as they happen: by default `{node: update}` for each task that ends.
 
@@ -185,7 +185,7 @@ class CompiledStateGraph(Executable, Generic[StateT, ContextT, InputT, OutputT])
         yield from driver.follow()
 
     async def astream(
-        self, input: Any = NO_INPUT, config: Config | None = None, **options: Unpack[RunOptions]
+        self, input: Any = NO_INPUT, config: Config | None = None, **options: Unpack[RunOptions[ContextT]]
     ) -> AsyncGenerator[Any, None]:
         """`stream` for asyncio."""
         driver = await GraphCall(self, input, config, options, is_invoke=False).aopen()
@@ -199,7 +199,7 @@ class CompiledStateGraph(Executable, Generic[StateT, ContextT, InputT, OutputT])
         config: Config | Sequence[Config] | None = None,
         *,
         return_exceptions: bool = False,
-        **options: Unpack[RunOptions],
+        **options: Unpack[RunOptions[ContextT]],
     ) -> list[Any]:
         """`invoke` each input, several at once, and return the results in the inputs' order.
 
@@ -221,7 +221,7 @@ class CompiledStateGraph(Executable, Generic[StateT, ContextT, InputT, OutputT])
         config: Config | Sequence[Config] | None = None,
         *,
         return_exceptions: bool = False,
-        **options: Unpack[RunOptions],
+        **options: Unpack[RunOptions[ContextT]],
     ) -> list[Any]:
         """`batch` for asyncio. Without `max_concurrency`, all run at once."""
         invoke = partial(self.ainvoke, **options)
@@ -239,14 +239,14 @@ class CompiledStateGraph(Executable, Generic[StateT, ContextT, InputT, OutputT])
     # Running it for its details.
 
     def invoke_with_metadata(
-        self, input: Any = NO_INPUT, config: Config | None = None, **options: Unpack[RunOptions]
+        self, input: Any = NO_INPUT, config: Config | None = None, **options: Unpack[RunOptions[ContextT]]
     ) -> dict[str, Any]:
         """`invoke`, returning `{state, trace, intelligence, summary, proof}`. The trace is of `events`."""
         call = GraphCall(self, input, config, details.traced(options), is_invoke=False)
         return details.collect(call.open())
 
     async def ainvoke_with_metadata(
-        self, input: Any = NO_INPUT, config: Config | None = None, **options: Unpack[RunOptions]
+        self, input: Any = NO_INPUT, config: Config | None = None, **options: Unpack[RunOptions[ContextT]]
     ) -> dict[str, Any]:
         """`invoke_with_metadata` for asyncio."""
         call = GraphCall(self, input, config, details.traced(options), is_invoke=False)
@@ -256,7 +256,7 @@ class CompiledStateGraph(Executable, Generic[StateT, ContextT, InputT, OutputT])
     ainvoke_until_pause_with_metadata = ainvoke_with_metadata
 
     def resume_with_metadata(
-        self, checkpoint_id: str, config: Config | None = None, **options: Unpack[RunOptions]
+        self, checkpoint_id: str, config: Config | None = None, **options: Unpack[RunOptions[ContextT]]
     ) -> dict[str, Any]:
         """Continue a paused run, and return what `invoke_with_metadata` does.
 
@@ -272,7 +272,7 @@ class CompiledStateGraph(Executable, Generic[StateT, ContextT, InputT, OutputT])
         return self.invoke_with_metadata(None, config, **options)
 
     async def aresume_with_metadata(
-        self, checkpoint_id: str, config: Config | None = None, **options: Unpack[RunOptions]
+        self, checkpoint_id: str, config: Config | None = None, **options: Unpack[RunOptions[ContextT]]
     ) -> dict[str, Any]:
         """`resume_with_metadata` for asyncio."""
         config = await in_thread(details.config_to_resume, self, checkpoint_id, config)

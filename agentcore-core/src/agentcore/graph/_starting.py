@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Awaitable, Iterator, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, Literal, TypedDict
+from typing import TYPE_CHECKING, Any, Literal
 
 from agentcore._runtime.drivers.driver import Driver, LocalDriver
 from agentcore._runtime.place import place_of
@@ -17,6 +17,7 @@ from agentcore._runtime.streams.stream import Stream
 from agentcore._runtime.terms import Dependencies, NodeNames, Terms, WriteConditions
 from agentcore._types.suggestions import suggest
 from agentcore.errors import ThreadBusyError
+from agentcore.graph._typing import ContextT, GenericOptions
 
 if TYPE_CHECKING:
     from agentcore._contract.observing import Observer
@@ -27,10 +28,10 @@ _SETTINGS = ("thread_id", "checkpoint_id", "recursion_limit", "max_concurrency")
 """What callers mistake for options."""
 
 
-class RunOptions(TypedDict, total=False):
+class RunOptions(GenericOptions[ContextT], total=False):
     """The keywords of `invoke` and `stream`."""
 
-    context: Any
+    context: ContextT | dict[str, Any] | None
     """For nodes to read as `runtime.context`. A dict becomes the graph's `context_schema`."""
     durability: Durability | None
     interrupt_before: NodeNames

@@ -26,7 +26,7 @@ class FinishTurn:
 
 @dataclass(frozen=True, slots=True)
 class RewriteHistory:
-    """The conversation was mended or compressed, or calls were skipped. That is stored before the next step."""
+    """The conversation was mended or compressed, or calls were skipped. That is stored first."""
 
     update: ChatState
 

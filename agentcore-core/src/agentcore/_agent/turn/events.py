@@ -18,6 +18,7 @@ from agentcore._contract.frozen import thaw
 from agentcore._contract.injection import ToolProgress
 from agentcore._contract.messages import Message, Source, ToolCall, Usage
 from agentcore._runtime.streams.reporter import INTERRUPT
+from agentcore.graph._typing import OutputT
 from agentcore.types import Interrupt, StreamMode
 
 
@@ -51,7 +52,7 @@ StreamEvent: TypeAlias = (
     | ToolProgress
     | ToolResult
     | Approval
-    | Reply[Any]
+    | Reply[OutputT]
 )
 """What an agent's stream yields. Text is a piece of the answer, and the `Reply` comes last."""
 Sink: TypeAlias = Callable[[StreamEvent], object]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias, TypedDict
+from typing import Any, TypeAlias
 
 from agentcore._agent.config.prompts import Variables
 from agentcore._agent.conversation.extras import PROTECTED, with_extra
@@ -17,6 +17,7 @@ from agentcore._contract.attachments import Attachment
 from agentcore._contract.messages import Message, as_message
 from agentcore._journal.log.labels import is_storable_label
 from agentcore._journal.log.records import Scalar
+from agentcore.graph._typing import ContextT, GenericOptions
 from agentcore.types import Command
 
 
@@ -28,20 +29,20 @@ class Regenerate:
 Input: TypeAlias = str | Message | Decision | Command[Any] | Regenerate
 
 
-class TurnOptions(TypedDict, total=False):
+class TurnOptions(GenericOptions[ContextT], total=False):
     """The keywords of whatever begins or continues a turn."""
 
     thread: str | None
     """A thread remembers its messages and its variables. A call without one stands alone."""
     user: str | None
     """Whose thread it is. A thread keeps its first user, and refuses a call that names another."""
-    context: Any
+    context: ContextT | None
     """For this call's tools, middleware and functions of the context. It is neither stored nor shown."""
     sinks: Sequence[Sink]
     """Each gets every event, and is awaited. If one raises, the turn stops with that error."""
 
 
-class ChatOptions(TurnOptions, total=False):
+class ChatOptions(TurnOptions[ContextT], total=False):
     """The keywords of `chat` and `stream`. Those below go only with a message."""
 
     variables: Variables | None
