@@ -58,6 +58,9 @@ class Provider:
         self._rules = []
         self._call_count = 0
 
+    def decode_last_request(self):
+        return decode_openai_request(self.requests[-1])
+
     def says(self, *pieces, finish="stop"):
         """Queue a text reply, streamed in these pieces."""
         return self.streams(*({"content": piece} for piece in pieces), finish=finish)
@@ -224,6 +227,50 @@ def responses_events(chunks, number):
             "usage": reply.usage and usage_counts(reply.usage, "input", "output"),
         }
         yield {"type": f"response.{status}", "response": response}
+
+
+def decode_openai_request(body):
+    """A request's body, of Chat Completions or of Responses, as the conformance suite wants it back."""
+    from agentcore.testing._wire import decode_request
+
+    _, request = decode_request(json.dumps(responses_as_chat(body) if "input" in body else body).encode())
+    return request
+
+
+def responses_as_chat(body):
+    """A request of the Responses API in the words of Chat Completions."""
+
+    def part(given):
+        if given["type"] == "input_image":
+            return {"type": "image_url", "image_url": {"url": given["image_url"]}}
+        assert given["type"] in ("input_text", "output_text")
+        return {"type": "text", "text": given["text"]}
+
+    def message(item):
+        if item.get("type") == "function_call":
+            function = {"name": item["name"], "arguments": item["arguments"]}
+            call = {"id": item["call_id"], "type": "function", "function": function}
+            return {"role": "assistant", "content": "", "tool_calls": [call]}
+        if item.get("type") == "function_call_output":
+            return {"role": "tool", "tool_call_id": item["call_id"], "content": item["output"]}
+        content = item["content"]
+        return {
+            "role": item["role"],
+            "content": content if isinstance(content, str) else [*map(part, content)],
+        }
+
+    tools, choice = body.get("tools", ()), body.get("tool_choice")
+    format = body.get("text", {}).get("format")
+    return {
+        "messages": [message(item) for item in body["input"]],
+        "tools": [{"function": tool} for tool in tools if tool["type"] == "function"],
+        "tool_choice": {"function": choice} if isinstance(choice, dict) else choice,
+        "web_search_options": {} if any(tool["type"] == "web_search" for tool in tools) else None,
+        "response_format": format and {"type": format["type"], "json_schema": format},
+        "max_tokens": body.get("max_output_tokens"),
+        "reasoning_effort": body.get("reasoning", {}).get("effort"),
+        **{name: body.get(name) for name in ("temperature", "top_p", "parallel_tool_calls")},
+    }
 
 
 @pytest.fixture

@@ -20,6 +20,10 @@ class TestOpenAI(ModelSuite):
     def arrange(self, provider):
         return provider.replies
 
+    @pytest.fixture
+    def decode_last_request(self, provider):
+        return provider.decode_last_request
+
 
 def test_the_manuals_examples_run(run_page, provider, monkeypatch, capsys):
     monkeypatch.setenv("ACME_BASE_URL", provider.base_url)

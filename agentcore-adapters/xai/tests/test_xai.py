@@ -29,6 +29,10 @@ class TestGrok(ModelSuite):
     def arrange(self, provider):
         return provider.replies
 
+    @pytest.fixture
+    def decode_last_request(self, provider):
+        return provider.decode_last_request
+
 
 def test_responses_and_search_are_the_default_only_at_xais_address(monkeypatch):
     assert (XAIModel("grok").api, XAIModel("grok").capabilities.search) == ("chat", False)

@@ -16,6 +16,7 @@ from agentcore import (
     Injected,
     Model,
     ModelError,
+    ModelRequest,
     ProviderData,
     QuotaError,
     RateLimitError,
@@ -75,6 +76,25 @@ def choking(on):
     return sound(generate=generate)
 
 
+def sending(change):
+    """Its provider gets the request as `change` leaves it."""
+    return sound(generate=lambda self, request: Sound.generate(self, change(request)))
+
+
+def dropping(**fields):
+    return sending(lambda request: replace(request, **fields))
+
+
+def rewriting(role, /, **fields):
+    """Its provider gets each message of that role with these fields."""
+
+    def change(request):
+        messages = [replace(each, **fields) if each.role == role else each for each in request.messages]
+        return replace(request, messages=messages)
+
+    return sending(change)
+
+
 def saying(*chunks):
     return sound(generate=lambda self, request: chunks)
 
@@ -127,6 +147,29 @@ MODELS = {
     "it_keeps_to_an_output_schema_if_it_says_so": saying('{"town": "Oslo"}'),
     "it_goes_on_after_a_stream_was_left": KeepsItsLock,
     "it_serves_several_threads": choking(is_off_the_main_thread),
+    "the_conversation_reaches_the_provider[sync]": sending(lambda request: ModelRequest([])),
+    "the_conversation_reaches_the_provider[async]": rewriting("assistant", role="user"),
+    "the_system_message_reaches_the_provider[sync]": rewriting("system", content=""),
+    "tools_reach_the_provider[sync]": dropping(tools=()),
+    "tools_reach_the_provider[async]": sending(
+        lambda request: replace(request, tools=[replace(tool, parameters={}) for tool in request.tools])
+    ),
+    "tool_calls_and_their_results_reach_the_provider[sync]": rewriting("assistant", tool_calls=()),
+    "tool_calls_and_their_results_reach_the_provider[async]": rewriting("tool", tool_call_id="call_0"),
+    **{
+        f"a_setting_reaches_the_provider[sync-{name}]": dropping(**{name: None})
+        for name in ("max_tokens", "temperature", "top_p", "seed", "reasoning_effort")
+    },
+    **{
+        f"tool_choice_reaches_the_provider[sync-{choice}]": dropping(tool_choice=None)
+        for choice in ("none", "required", "weather")
+    },
+    "tool_choice_reaches_the_provider[async-weather]": dropping(tool_choice="required"),
+    "a_stop_text_reaches_the_provider_or_ends_the_reply[sync]": dropping(stop=None),
+    "a_ban_on_parallel_calls_reaches_the_provider_or_is_kept[sync]": dropping(parallel_tool_calls=None),
+    "an_output_schema_reaches_the_provider[sync]": dropping(output_schema={"type": "object"}),
+    "a_search_reaches_the_provider[sync]": dropping(search=None),
+    "an_image_reaches_the_provider[sync]": rewriting("user", content="What is this?"),
     "text_arrives_exactly[sync]": changing(str, lambda text: [text.strip()]),
     "an_empty_reply_is_an_empty_message[sync]": changing(Usage, lambda usage: ["None", usage]),
     "reasoning_is_no_part_of_the_text[sync]": changing(Reasoning, lambda thought: [thought.text]),
@@ -192,6 +235,11 @@ def model(make):
 @pytest.fixture
 def arrange(model):
     return lambda *chunks: model.replies.append(chunks)
+
+
+@pytest.fixture
+def decode_last_request(model):
+    return lambda: model.service.requests[-1]
 
 
 @pytest.fixture

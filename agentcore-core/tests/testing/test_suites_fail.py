@@ -48,7 +48,8 @@ def test_a_first_model_is_told_what_to_fix(tmp_path):
         f"{inspect.getsource(Shout)}\n"
         "class TestShout(ModelSuite):\n    @pytest.fixture\n    def model(self): return Shout()\n"
     )
-    output = run_pytest(tmp_path, "--tb=line")
+    output = run_pytest(tmp_path, "--tb=line", "-rs")
     assert "3 failed" in output
+    assert "It needs the fixture decode_last_request" in output
     for advice in ('provider = "acme"', "message.text", "(images=False)", "(tools=False)"):
         assert advice in output

@@ -6,11 +6,11 @@ import asyncio
 import json
 import threading
 from base64 import b64decode
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, TypeAlias
 
 import pytest
 
@@ -40,7 +40,16 @@ from agentcore import (
 )
 from agentcore.testing._fixtures import optional_fixture
 
+
+class _Exchange(NamedTuple):
+    """A request as the provider got it, and the model's reply."""
+
+    request: ModelRequest
+    reply: Message
+
+
 _Ask: TypeAlias = Callable[..., Message]
+_Send: TypeAlias = Callable[..., _Exchange]
 
 _FEW_TOKENS = 12
 """A `max_tokens`. No test needs more text, and a real model's time goes into writing it."""
@@ -55,6 +64,8 @@ _CITY = {
 _CITIES = [{"city": "Oslo"}, {"city": "Zürich"}]
 _WEATHER = Tool(lambda city: "Rain", name="weather", description="Get a city's weather.", parameters=_CITY)
 _CALLS = [ToolCall(id=f"call_{at}", name="weather", args=args) for at, args in enumerate(_CITIES)]
+_SETTINGS = {"max_tokens": 23, "temperature": 0.0, "top_p": 0.5, "seed": 0, "reasoning_effort": "low"}
+"""The zeros catch a setting that is dropped for being false."""
 _IMAGE = Attachment.from_bytes(
     b64decode(
         "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8DwHwAFBQIAX8jx0gAAAABJRU5ErkJggg=="
@@ -93,11 +104,32 @@ class ModelSuite:
     chunks that it is given. A ModelError as the last one means that the provider then fails, in its own way
     of that kind. `arrange` may call `pytest.skip` for what its provider cannot send. Without it, the tests
     that need a known reply are skipped, and the others run against the real model.
+
+    The optional fixture `decode_last_request` is a function that returns the last request which the provider
+    got, read back from its own protocol into a ModelRequest. Without it, nothing checks what the model sends.
     """
 
     @pytest.fixture
     def _provider(self, request: pytest.FixtureRequest) -> _Provider:
         return _Provider(optional_fixture(request, "arrange"))
+
+    @pytest.fixture
+    def _send(self, request: pytest.FixtureRequest, _ask: _Ask, _provider: _Provider) -> _Send:
+        decode = optional_fixture(request, "decode_last_request")
+        if decode is None:
+            pytest.skip("It needs the fixture decode_last_request, to see what reaches the provider.")
+
+        def send(prompt: object, *reply: Chunk, **settings: Any) -> _Exchange:
+            _provider.may_send(*(reply or ["Hi"]))
+            try:
+                answer = _ask(prompt, **settings)
+            except UnsupportedError as error:
+                if settings.keys() <= {"tools", "output_schema", "search"}:  # Its capabilities promise these.
+                    raise
+                pytest.skip(f"The model says that it cannot: {error}")
+            return _Exchange(decode(), answer)
+
+        return send
 
     @pytest.fixture(params=["sync", "async"])
     def _ask(self, request: pytest.FixtureRequest, model: Model, monkeypatch: pytest.MonkeyPatch) -> _Ask:
@@ -249,6 +281,104 @@ class ModelSuite:
         with ThreadPoolExecutor(3) as pool:
             assert all(reply.text or reply.reasoning for reply in pool.map(ask, range(3)))
 
+    # What the caller asks is what the provider gets
+
+    def test_the_conversation_reaches_the_provider(self, _send: _Send) -> None:
+        conversation = [
+            Message("user", 'Grüße, "世界" \U0001f600\nand a second line'),
+            Message("assistant", "Good morning."),
+            Message("user", [{"type": "text", "text": "How is the weather?"}]),
+        ]
+        sent = _send(conversation).request
+        spoken = [(message.role, message.text) for message in sent.messages if message.role != "system"]
+        assert spoken == [(message.role, message.text) for message in conversation], (
+            f"Send each message in order, with its role and its text. {_READ_PARTS}"
+        )
+
+    def test_the_system_message_reaches_the_provider(self, _send: _Send) -> None:
+        first = _send([Message("system", "Answer in Dutch."), "Hello"]).request.messages[:1]
+        assert any("Answer in Dutch." in message.text for message in first), (
+            "Send the system message. If the provider has no such role, begin the first message with it."
+        )
+
+    def test_tools_reach_the_provider(self, model: Model, _send: _Send) -> None:
+        _skip_unless_capable(model, "tools")
+        tools = _send("How is the weather?", tools=[_WEATHER]).request.tools
+        assert [(tool.name, tool.description) for tool in tools] == [(_WEATHER.name, _WEATHER.description)], (
+            "Send the name and the description of each of request.tools."
+        )
+        assert _asks_for_a_city(tools[0].parameters), "Send each tool's parameters."
+
+    def test_tool_calls_and_their_results_reach_the_provider(self, model: Model, _send: _Send) -> None:
+        _skip_unless_capable(model, "tools")
+        forecasts = ["Rain in Oslo", "Snow in Zürich"]
+        results = [
+            Message("tool", forecast, tool_call_id=call.id, name=call.name)
+            for call, forecast in zip(_CALLS, forecasts, strict=True)
+        ]
+        conversation = ["How is the weather?", Message("assistant", tool_calls=_CALLS), *results]
+        sent = _send(conversation, tools=[_WEATHER]).request.messages
+        calls = [call for message in sent for call in message.tool_calls]
+        assert [(call.name, call.args) for call in calls] == [(call.name, call.args) for call in _CALLS], (
+            "Send a reply's tool_calls back, each with its name and its arguments."
+        )
+        # The ids may have changed on the way, and some protocols have none.
+        answers = [(message.tool_call_id or "", message.text) for message in sent if message.role == "tool"]
+        assert answers == [(call.id, forecast) for call, forecast in zip(calls, forecasts, strict=True)], (
+            "Send each tool's result, as the answer to its own call."
+        )
+
+    @pytest.mark.parametrize("name", _SETTINGS)
+    def test_a_setting_reaches_the_provider(self, _send: _Send, name: str) -> None:
+        sent = _send("Hello", **{name: _SETTINGS[name]}).request
+        assert getattr(sent, name) == _SETTINGS[name], f"Send request.{name}, or raise UnsupportedError."
+
+    @pytest.mark.parametrize("choice", ["none", "required", "weather"])
+    def test_tool_choice_reaches_the_provider(self, model: Model, _send: _Send, choice: str) -> None:
+        _skip_unless_capable(model, "tools")
+        tools = [_WEATHER, replace(_WEATHER, name="tides")]
+        reply = "Rain" if choice == "none" else _CALLS[0]
+        sent = _send("How is the weather?", reply, tools=tools, tool_choice=choice).request
+        offered = [tool.name for tool in sent.tools]
+        # Some protocols say the same by what they offer.
+        is_implied = (
+            not offered if choice == "none" else (sent.tool_choice, offered) == ("required", [choice])
+        )
+        assert sent.tool_choice == choice or is_implied, (
+            "Send request.tool_choice, or raise UnsupportedError."
+        )
+
+    def test_a_stop_text_reaches_the_provider_or_ends_the_reply(self, _send: _Send) -> None:
+        sent, reply = _send(_COUNT, "One. Two.", stop=["Two"])
+        assert list(sent.stop or ()) == ["Two"] or "Two" not in reply.text, (
+            "Send request.stop, end the reply there yourself, or raise UnsupportedError."
+        )
+
+    def test_a_ban_on_parallel_calls_reaches_the_provider_or_is_kept(
+        self, model: Model, _send: _Send
+    ) -> None:
+        _skip_unless_capable(model, "tools")
+        sent, reply = _send("How is the weather?", *_CALLS, tools=[_WEATHER], parallel_tool_calls=False)
+        assert sent.parallel_tool_calls is False or len(reply.tool_calls) == 1, (
+            "Send request.parallel_tool_calls, yield only the first call, or raise UnsupportedError."
+        )
+
+    def test_an_output_schema_reaches_the_provider(self, model: Model, _send: _Send) -> None:
+        _skip_unless_capable(model, "structured_output")
+        sent = _send("Name a city, in JSON.", '{"city": "Oslo"}', output_schema=_CITY).request
+        assert _asks_for_a_city(sent.output_schema or {}), "Send request.output_schema."
+
+    def test_a_search_reaches_the_provider(self, model: Model, _send: _Send) -> None:
+        _skip_unless_capable(model, "search")
+        assert _send("What is new?", search=True).request.search, "Send request.search."
+
+    def test_an_image_reaches_the_provider(self, model: Model, _send: _Send) -> None:
+        _skip_unless_capable(model, "images")
+        sent = _send(Message("user", ["What is this?", _IMAGE])).request
+        parts = [part for message in sent.messages for part in message.parts]
+        images = [(part.media_type, part.data) for part in parts if isinstance(part, Attachment)]
+        assert images == [(_IMAGE.media_type, _IMAGE.data)], f"Send each image. {_opt_out_advice('images')}"
+
     # What the provider sends is what the caller gets
 
     def test_text_arrives_exactly(self, _ask: _Ask, _provider: _Provider) -> None:
@@ -329,6 +459,12 @@ class ModelSuite:
         with pytest.raises(CutShortError) as caught:
             _ask()
         assert caught.value.partial is None or caught.value.partial.text in ("Hel", "")
+
+
+def _asks_for_a_city(schema: Mapping[str, Any]) -> bool:
+    """Whether a schema still means what `_CITY` does. A provider's dialect may add or drop other keywords."""
+    city = schema.get("properties", {}).get("city", {})
+    return list(city.get("enum", ())) == ["Oslo", "Zürich"] and list(schema.get("required", ())) == ["city"]
 
 
 def _opt_out_advice(capability: str) -> str:
