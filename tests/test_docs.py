@@ -20,7 +20,8 @@ PACKAGE_PAGES = sorted(
 
 
 def has_examples(page):
-    return "```python" in page.read_text(encoding="utf-8")
+    is_tutorial = page.name == "plugins.md"  # Its blocks are files, which test_plugin_tutorial.py runs.
+    return "```python" in page.read_text(encoding="utf-8") and not is_tutorial
 
 
 @pytest.mark.parametrize("page", [*filter(has_examples, PAGES[1:])], ids=lambda page: page.name)

@@ -33,7 +33,7 @@ def test_the_tutorial_ends_in_two_installed_plugins_that_pass_their_tests(enviro
     urls, transcript = {}, ""
     with ExitStack() as second_terminal:
         for command, shown in COMMANDS:
-            if command.startswith("agentcore mock"):
+            if command.endswith("_server.py"):
                 server = second_terminal.enter_context(environment.start(*shlex.split(command)))
                 second_terminal.callback(server.kill)
                 urls[shown.strip()] = server.stdout.readline().strip()
@@ -42,5 +42,5 @@ def test_the_tutorial_ends_in_two_installed_plugins_that_pass_their_tests(enviro
             output = environment.run("sh", "-c", command, status=int(shown.startswith("error:")))
             assert shown in output
             transcript += output
-    assert len(re.findall(r"= \d\d passed", transcript)) == 2
+    assert len(re.findall(r"= \d\d+ passed", transcript)) == 2
     assert "You wanted oat milk." in transcript

@@ -42,7 +42,7 @@ def test_new_plugin_tidies_the_name_and_overwrites_nothing(run, tmp_path):
     folder = tmp_path / "agentcore-my-cloud"
     assert '"agentcore-core>=0.1,<1"' in (folder / "pyproject.toml").read_text()
     assert "`MY_CLOUD_API_KEY`" in (folder / "README.md").read_text()
-    subprocess.run([sys.executable, folder / "src/agentcore_my_cloud/__init__.py"], check=True)
+    subprocess.run([sys.executable, "-c", "import agentcore_my_cloud"], cwd=folder / "src", check=True)
 
     (folder / "README.md").write_text("Mine")
     assert "exists already" in run("new-plugin", "my-cloud", "--kind", "tool").stderr

@@ -76,6 +76,9 @@ def _files(name: str, kind: str) -> dict[str, str]:
         f"src/agentcore_{snake}/__init__.py": "module",
         f"tests/test_{snake}.py": "tests",
     }
+    if kind == "model":
+        templates[f"src/agentcore_{snake}/_protocol.py"] = "protocol"
+        templates[f"tests/{snake}_server.py"] = "server"
 
     def fill(template: str) -> str:
         return Template((_TEMPLATES / f"{template}.txt").read_text(encoding="utf-8")).substitute(values)
