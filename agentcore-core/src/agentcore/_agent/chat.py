@@ -25,8 +25,8 @@ from agentcore._agent.turn.stored_thread import Graph
 from agentcore._concurrency.os_threads import in_thread
 from agentcore._contract.messages import Message, ToolCall, as_message
 from agentcore._contract.models import Model
-from agentcore._contract.names import portable_name
 from agentcore._contract.observing import Observer
+from agentcore._contract.portable_names import portable_name
 from agentcore._contract.registry import Registry, default_registry
 from agentcore._contract.tools import Tool, ToolOptions, tool
 from agentcore._contract.toolsets import Toolset

@@ -13,7 +13,7 @@ from agentcore._agent.middleware import Hooks
 from agentcore._contract.errors import SettingError
 from agentcore._contract.injection import ToolContext
 from agentcore._contract.messages import as_messages
-from agentcore._contract.names import portable_name
+from agentcore._contract.portable_names import portable_name
 from agentcore._contract.tools import Tool
 
 

@@ -11,7 +11,7 @@ from agentcore._contract.attachments import Attachment, is_data_url
 from agentcore._contract.errors import UnsupportedError
 from agentcore._contract.frozen import thaw
 from agentcore._contract.messages import Message, ToolCall, as_message
-from agentcore._contract.names import portable_name
+from agentcore._contract.portable_names import portable_name
 from agentcore._contract.requests import ModelRequest
 from agentcore._contract.tools import Tool
 
