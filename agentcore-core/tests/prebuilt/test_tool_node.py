@@ -469,3 +469,11 @@ def test_a_wrapper_sees_a_result_before_it_is_cut(run):
     node = ToolNode([tool(lambda: "0123456789", name="read", max_output=4)], wrap_tool_call=note)
     assert replies(run(graph_of(node), turn("read"))) == [CAPPED]
     assert seen[0].content == "0123456789"
+
+
+def test_a_documented_generator_runs(run):
+    async def send():
+        """Send it."""
+        yield "Sent."
+
+    assert replies(run(graph_of(ToolNode([send])), turn("send"))) == ['["Sent."]']

@@ -243,6 +243,7 @@ class Aliased(BaseModel):
 
 
 def shouting(country: Annotated[str, AfterValidator(str.upper)]): ...
+def renamed(origin: Annotated[str, Field(alias="from"), AfterValidator(str.upper)]): ...
 def by_id(account: UUID): ...
 def aliased(line: Aliased): ...
 def dearer(amount: float = 5000): ...
@@ -258,6 +259,7 @@ RAW = Tool(anything, name="raw", parameters=amount({"type": "number", "default":
     [
         (shouting, None, "deny", {"country": {"const": "XX"}}, {"country": "xx"}),
         (shouting, None, "escalate", {"country": {"const": "XX"}}, {"country": "xx"}),
+        (renamed, None, "deny", {"from": {"const": "XX"}}, {"from": "xx"}),
         (by_id, None, "deny", {"account": {"const": ACCOUNT}}, {"account": ACCOUNT.upper()}),
         (aliased, None, "allow", {"line": amount(SMALL)}, {"line": {"sum": 9000}}),
         (dearer, amount({"default": 50}), "allow", {"amount": SMALL}, {}),
@@ -380,3 +382,9 @@ def test_an_answer_is_json_schemas_and_holds_for_whatever_an_unreadable_field_st
             answers.add(fit := condition.judge(Argument(input, input)).fit)
             assert fit is Fit.UNREADABLE or set(truths) == {fit is Fit.YES}, (when, input)
     assert answers == {Fit.YES, Fit.NO, Fit.UNREADABLE}
+
+
+def test_a_parameter_is_judged_under_its_alias(desk):
+    desk.offer(renamed)
+    desk.rule("allow", {"properties": {"from": {"const": "NO"}}})
+    assert desk.runs({"from": "NO"}, {"from": "XX"}) == [True, False]

@@ -133,6 +133,13 @@ def test_a_governed_tool_gives_the_model_a_status_and_no_output(shop, agent):
     assert "The policy open denies payments/refund." in agent.chat("Refund").text and shop.paid == [17]
 
 
+def test_a_governed_call_is_requested_with_its_slips_repaired(shop, agent):
+    governed = agent.tools.get("refund")
+    governed.run(governed.parse({"order": 17.0}))
+
+    assert repr(shop.admin.workloads()[0].action.input["order"]) == "17"
+
+
 @pytest.mark.parametrize("is_async", [False, True])
 def test_an_escalated_call_waits_for_the_reviewer_whatever_the_application_says(shop, agent, is_async):
     def approve(**options):

@@ -132,6 +132,13 @@ def test_only_large_text_and_data_are_offloaded_and_tools_keep_their_options(sto
     assert events == ["open", "close"]
 
 
+def test_an_offloaded_generator_runs(store):
+    async def send():
+        yield "Sent."
+
+    assert Artifacts(store).offload([send], max_output=20).get("send").run({}) == ["Sent."]
+
+
 def test_a_failing_store_does_not_make_a_tool_that_ran_look_failed(caplog):
     class Full(InMemoryStore):
         def batch(self, ops):

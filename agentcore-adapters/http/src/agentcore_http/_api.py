@@ -122,7 +122,10 @@ def _fields(described: Tool, method: str, path: str, in_query: Collection[str]) 
     """Decide where in the request each of a function's parameters goes."""
     name = described.name
     in_path = PLACEHOLDER.findall(path)
-    names = [*described.parameters["properties"], *described.injected]
+    # A parameter is sent under its alias, if it has one. The path and `query` may use either name.
+    keywords = {described.aliases.get(each, each): each for each in described.parameters["properties"]}
+    keywords |= {each: each for each in described.injected}
+    names = [*keywords, *keywords.values()]
     if any(p.kind is p.VAR_KEYWORD for p in inspect.signature(described.function).parameters.values()):
         raise ToolDefinitionError(f"{name} can't take **keywords. Name each parameter, or take a body.")
     if not all(isinstance(marker, FromContext) for marker in described.injected.values()):
@@ -130,14 +133,18 @@ def _fields(described: Tool, method: str, path: str, in_query: Collection[str]) 
     if missing := [each for each in (*in_path, *in_query) if each not in names]:
         raise ToolDefinitionError(f"The endpoint uses {missing[0]!r}. Add that parameter to {name}.")
     fields = {}
-    for each in names:
-        if each in in_path:
-            fields[each] = Field("path", each, "simple", explode=False)
-        elif each in in_query or method in SAFE_METHODS or (method == "DELETE" and each != "body"):
-            fields[each] = Field("query", each)
+    for keyword, sent in keywords.items():
+        if placeholder := next((each for each in (sent, keyword) if each in in_path), None):
+            fields[keyword] = Field("path", placeholder, "simple", explode=False)
+        elif (
+            {sent, keyword} & set(in_query)
+            or method in SAFE_METHODS
+            or (method == "DELETE" and sent != "body")
+        ):
+            fields[keyword] = Field("query", sent)
         else:
-            fields[each] = Field("body", each)
+            fields[keyword] = Field("body", sent)
     # Beside other fields of the body, as with a comment's title, `body` is a field like them.
-    if [each.name for each in fields.values() if each.place == "body"] == ["body"]:
+    if [keyword for keyword, each in fields.items() if each.place == "body"] == ["body"]:
         fields["body"] = Field("body", "")
     return fields

@@ -74,7 +74,8 @@ def guarded_tables(database: Database, named: Query) -> dict[str, str]:
         program = database.conn.execute(f"explain {named._sql}", asked).fetchall()
     except SQL_ERRORS as error:
         raise SettingError(f"The SQL of the query {name} does not compile: {error}") from error
-    declared = {*signature.parameters["properties"], *signature.injected}
+    keywords = [signature.aliases.get(shown, shown) for shown in signature.parameters["properties"]]
+    declared = {*keywords, *signature.injected}
     if missing := sorted(asked.keys() - declared):
         raise SettingError(f"The SQL of {name} uses :{missing[0]}. Add that parameter to the function.")
     if unused := sorted(declared - asked.keys()):

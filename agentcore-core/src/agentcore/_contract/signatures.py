@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import json
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -11,10 +12,12 @@ from types import MappingProxyType, SimpleNamespace, UnionType
 from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
 
 import pydantic
-from pydantic.json_schema import GenerateJsonSchema
+from pydantic.fields import FieldInfo
 
-from agentcore._contract.docstrings import split_docstring
+from agentcore._contract.argument_repair import repair_arguments
+from agentcore._contract.docstrings import joined, split_docstring
 from agentcore._contract.errors import ToolDefinitionError
+from agentcore._contract.typed_schemas import SchemaWriter, described, plain_names
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,22 +29,32 @@ class ToolSignature:
     schema: dict[str, Any]
     validate: Callable[[dict[str, Any]], dict[str, Any]]
     injected: Mapping[str, Any]
+    aliases: Mapping[str, str]
 
 
-class _WithoutTitles(GenerateJsonSchema):
-    """Writes a JSON Schema without titles, which only repeat names and cost tokens in every request."""
+@dataclass(frozen=True, slots=True)
+class _Parameter:
+    """A parameter that the model fills. `shown` is its name in the schema."""
 
-    def field_title_should_be_set(self, schema: object) -> bool:
-        return False
+    name: str
+    shown: str
+    annotation: Any
+    default: Any
+
+    def as_field(self) -> tuple[Any, Any]:
+        """Return the type and the default of its field in a pydantic model."""
+        alias = pydantic.Field(alias=self.shown)
+        if isinstance(self.default, FieldInfo):
+            return Annotated[self.annotation, self.default], alias
+        return Annotated[self.annotation, alias], self.default
 
 
 def read_signature(function: Callable[..., Any], marker: type) -> ToolSignature:
     """Describe a function as a tool. Parameters annotated with `marker` are left out of its schema."""
     source = _unwrapped(function)
     name = getattr(source, "__name__", type(source).__name__)
-    description, notes = split_docstring(inspect.getdoc(source) or "")
     bound = function.keywords if isinstance(function, partial) else {}  # The model must not override these.
-    fields: dict[str, Any] = {}
+    parameters: list[_Parameter] = []
     injected: dict[str, Any] = {}
     config = pydantic.ConfigDict(extra="forbid", allow_inf_nan=False)
     for parameter in inspect.signature(function).parameters.values():
@@ -53,39 +66,102 @@ def read_signature(function: Callable[..., Any], marker: type) -> ToolSignature:
         if (found := find_marker(annotation, marker)) is not None:
             injected[parameter.name] = found
         else:
-            # Under an alias, a parameter can have any name, even one of BaseModel's own.
-            fields[f"parameter_{len(fields)}"] = (
-                Annotated[annotation, pydantic.Field(alias=parameter.name)],
-                ... if parameter.default is parameter.empty else parameter.default,
-            )
+            default = ... if parameter.default is parameter.empty else parameter.default
+            shown = _alias_of(annotation, default) or parameter.name
+            parameters.append(_Parameter(parameter.name, shown, annotation, default))
+    _check_distinct(name, [*injected, *(each.shown for each in parameters)])
+
+    # Under an alias, a parameter can have any name, even one of BaseModel's own.
+    fields: dict[str, Any] = {f"parameter_{at}": each.as_field() for at, each in enumerate(parameters)}
+    writer = SchemaWriter()
     try:
         model = pydantic.create_model(name, __config__=config, **fields)
-        schema = model.model_json_schema(schema_generator=_WithoutTitles)
+        model.model_rebuild()
+        schema = writer.generate(model.__pydantic_core_schema__)
     except (pydantic.PydanticUserError, pydantic.PydanticUndefinedAnnotation) as error:
         raise ToolDefinitionError(
             f"A parameter of {name} has a type that a model cannot write as JSON. Use plain types, "
             f"dataclasses or pydantic models. ({error.message.splitlines()[0].partition('. ')[0]})"
         ) from error
     del schema["title"]
-    for key, details in schema["properties"].items():
-        if notes.get(key):
-            details.setdefault("description", notes[key])
-    return ToolSignature(name, description, schema, _validator(model), MappingProxyType(injected))
+
+    description, notes = split_docstring(
+        _docstring_of(source),
+        names={*injected, *bound, *(each.name for each in parameters), *(each.shown for each in parameters)},
+        untyped={each.name for each in parameters if each.annotation is Any},
+    )
+    properties = schema["properties"]
+    for each in parameters:
+        if each.shown in properties:
+            note = notes.get(each.name) or notes.get(each.shown)
+            properties[each.shown] = described(properties[each.shown], note)
+    aliases = {each.shown: each.name for each in parameters if each.shown != each.name}
+    validate = _validator(model, [each.name for each in parameters], schema, writer)
+    return ToolSignature(
+        name, description, schema, validate, MappingProxyType(injected), MappingProxyType(aliases)
+    )
 
 
-def _validator(model: type[pydantic.BaseModel]) -> Callable[[dict[str, Any]], dict[str, Any]]:
-    """Return a function that turns a call's arguments into keywords, or raises ValueError."""
-    names = [field.alias or key for key, field in model.model_fields.items()]
-    check = model.__pydantic_validator__.validate_python
+def _alias_of(annotation: Any, default: Any) -> str | None:
+    """Return the name that a pydantic `Field` gives a parameter: of several, the first that is one key."""
+    if not isinstance(default, FieldInfo) and get_origin(annotation) is not Annotated:
+        return None
+    alias = FieldInfo.from_annotated_attribute(annotation, default).validation_alias
+    names = plain_names(alias if isinstance(alias, str | None) else alias.convert_to_aliases())
+    return names[0] if names else None
 
-    def validate(arguments: dict[str, Any]) -> dict[str, Any]:
+
+def _check_distinct(tool_name: str, names: list[str]) -> None:
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise ToolDefinitionError(f"Two parameters of {tool_name} go by {repeated[0]!r}. Change the alias.")
+
+
+def _docstring_of(source: Any) -> str:
+    """Return a function's docstring. That of a class or an object goes on with its method's."""
+    method = source.__init__ if isinstance(source, type) else type(source).__call__  # type: ignore[misc]
+    texts = [inspect.getdoc(source)]
+    if inspect.isfunction(method) and not method.__module__.startswith("pydantic"):
+        texts.append(inspect.cleandoc(method.__doc__ or ""))
+    return joined(*texts, separator="\n\n")
+
+
+def _validator(
+    model: type[pydantic.BaseModel], names: list[str], schema: dict[str, Any], writer: SchemaWriter
+) -> Callable[[dict[str, Any]], dict[str, Any]]:
+    """Return a function that turns a call's arguments into keywords of these names, or raises ValueError."""
+    from_python = model.__pydantic_validator__.validate_python
+    from_json = model.__pydantic_validator__.validate_json
+    if writer.shows_field_names:
+        from_python = partial(from_python, by_name=True)
+        from_json = partial(from_json, by_name=True)
+    must_repair_first = writer.has_iterables
+
+    def read_again(arguments: dict[str, Any], first_error: pydantic.ValidationError) -> Any:
+        """Repair refused arguments and read them as JSON, in which a strict date may be text."""
+        repair_arguments(schema, arguments)
         try:
-            parsed = check(arguments)
+            text = json.dumps(arguments)
+        except TypeError:  # They are a program's own objects.
+            raise ValueError(describe_problems(first_error)) from None
+        try:
+            return from_json(text)
         except pydantic.ValidationError as error:
             raise ValueError(describe_problems(error)) from None
+
+    def validate(arguments: dict[str, Any]) -> dict[str, Any]:
+        if must_repair_first:
+            repair_arguments(schema, arguments)
+        try:
+            parsed = from_python(arguments)
+        except pydantic.ValidationError as error:
+            parsed = read_again(arguments, error)
         keywords = dict(zip(names, parsed.__dict__.values()))  # noqa: B905 (strict= is slow to parse)
-        extra = parsed.__pydantic_extra__
-        return keywords | extra if extra else keywords
+        extra: dict[str, Any] | None = parsed.__pydantic_extra__
+        if not extra:
+            return keywords
+        if taken := extra.keys() & keywords.keys():  # It would pass unchecked for one that has an alias.
+            raise ValueError(f"{min(taken)}: no such parameter")
+        return keywords | extra
 
     return validate
 
@@ -108,10 +184,11 @@ def parse_setting(factory: Callable[..., Any], parameter: inspect.Parameter, tex
 
 def describe_problems(error: pydantic.ValidationError) -> str:
     """Return what is wrong, on one line, and without the values: they may be secrets."""
-    return "; ".join(
+    lines = (
         f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}" if problem["loc"] else problem["msg"]
         for problem in error.errors()[:10]
     )
+    return "; ".join(line[:300] for line in lines)  # One may list a thousand choices.
 
 
 def _tool_annotation(name: str, function: Callable[..., Any], parameter: inspect.Parameter) -> Any:

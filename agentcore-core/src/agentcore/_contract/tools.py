@@ -6,22 +6,34 @@ import inspect
 import math
 import re
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
-from functools import partial
-from types import CoroutineType
-from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, overload
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeAlias, TypedDict, TypeVar, overload
 
 from agentcore._concurrency.event_loops import wait_for
 from agentcore._concurrency.os_threads import in_lane
 from agentcore._contract.errors import OutcomeUnknownError, ToolArgumentsError, ToolDefinitionError, ToolError
 from agentcore._contract.frozen import EMPTY_DICT, freeze, thaw
 from agentcore._contract.injection import FromContext, Injected, ToolContext, is_from_context
+from agentcore._contract.lazy_results import collect, finish, is_lazy
 from agentcore._contract.messages import ToolCall
 
 if TYPE_CHECKING:
+    import typing_extensions
     from typing_extensions import Unpack
 
+    from agentcore._contract.argument_check import ArgumentCheck
+
+    # The default makes a bare `Tool` mean any tool. Only checkers need it, which saves an import.
+    # With a ParamSpec or a bound, mypy would take a list of unlike tools for a list of objects.
+    FunctionT = typing_extensions.TypeVar("FunctionT", covariant=True, default=Any)
+else:
+    FunctionT = TypeVar("FunctionT", covariant=True)
+
+P = ParamSpec("P")
+R = TypeVar("R")
+CallableT = TypeVar("CallableT", bound=Callable[..., Any])
 
 ApprovalRule: TypeAlias = Callable[[Mapping[str, Any]], bool]
 """A function of a call's parsed arguments that says whether the call waits for a person."""
@@ -33,7 +45,7 @@ _NAME = re.compile(rf"[A-Za-z0-9_-]{{1,{LONGEST_NAME}}}")  # What all providers 
 
 
 @dataclass(frozen=True, eq=False)
-class Tool:
+class Tool(Generic[FunctionT]):
     """A function that a model may call. Calling the tool calls the function.
 
     `tool` makes one from a typed function. Make one directly from JSON Schema; the function then gets the
@@ -49,7 +61,7 @@ class Tool:
             or `once_per` names no parameter.
     """
 
-    function: Callable[..., Any] = field(repr=False)
+    function: FunctionT = field(repr=False)
     _: KW_ONLY
     name: str
     """What the model calls it: up to 64 ASCII letters, digits, "_" and "-"."""
@@ -75,8 +87,10 @@ class Tool:
     max_output: int | None = None
     """The most characters of a result that an agent shows its model."""
     validate: Callable[[dict[str, Any]], dict[str, Any]] | None = field(default=None, repr=False)
-    """Turns a call's arguments into keywords, or raises ValueError. By default, only the names and JSON
-    types at the top level of `parameters` are checked."""
+    """Turns a call's arguments into keywords, or raises ValueError. By default they are repaired, and
+    checked against `parameters`."""
+    aliases: Mapping[str, str] = field(default_factory=lambda: EMPTY_DICT, repr=False)
+    """For each name in `parameters` that `validate` renames, the keyword that the function gets."""
     injected: Mapping[str, Any] = field(default_factory=lambda: EMPTY_DICT, repr=False)
     """The `Injected` marker of each hidden parameter, by name."""
     is_async: bool = field(init=False, repr=False)
@@ -99,27 +113,32 @@ class Tool:
         if self.once_per is not None:
             self._check_once_per()
         calls = (self.function, getattr(type(self.function), "__call__", None))  # noqa: B004
-        object.__setattr__(self, "is_async", any(map(inspect.iscoroutinefunction, calls)))
+        is_async = any(
+            inspect.iscoroutinefunction(each) or inspect.isasyncgenfunction(each) for each in calls
+        )
+        object.__setattr__(self, "is_async", is_async)
         object.__setattr__(self, "parameters", freeze(self.parameters))
         object.__setattr__(self, "__name__", self.name)
         object.__setattr__(self, "__doc__", self.description)
         object.__setattr__(self, "__wrapped__", self.function)
 
     def _check_once_per(self) -> None:
-        """Check that `once_per` is a plain function or names parameters. One name becomes a tuple of it."""
+        """Check that `once_per` is a plain function or names parameters. Names become a tuple of keywords."""
         if inspect.iscoroutinefunction(self.once_per):
             raise ToolDefinitionError(f"The once_per of {self.name} must be a plain function, not async.")
         if callable(self.once_per):
             return
-        if isinstance(self.once_per, str):
-            object.__setattr__(self, "once_per", (self.once_per,))
-        if not isinstance(self.once_per, (list, tuple)):
+        names = (self.once_per,) if isinstance(self.once_per, str) else self.once_per
+        if not isinstance(names, (list, tuple)):
             raise ToolDefinitionError(
                 'once_per= takes a parameter such as "order_id", a list, or a function.'
             )
         from_context = [name for name, marker in self.injected.items() if isinstance(marker, FromContext)]
-        known = [*self.parameters.get("properties", ()), *from_context]
-        for name in self.once_per:
+        shown = self.parameters.get("properties") or ()
+        known = [*(self.aliases.get(name, name) for name in shown), *from_context]
+        keywords = tuple(name if name in known else self.aliases.get(name, name) for name in names)
+        object.__setattr__(self, "once_per", keywords)
+        for name in keywords:
             if name not in known:
                 raise ToolDefinitionError(
                     f"once_per names {name!r}, which is no parameter of {self.name}. "
@@ -142,7 +161,7 @@ class Tool:
 
         return f"{plain[: LONGEST_NAME - 9]}_{sha256(name.encode(errors='replace')).hexdigest()[:8]}"
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self: Tool[Callable[P, R]], /, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.function(*args, **kwargs)
 
     def parse(self, call: ToolCall | Mapping[str, Any]) -> dict[str, Any]:
@@ -160,13 +179,41 @@ class Tool:
                     f"The arguments for {self.name} are not a JSON object: {call.invalid_args[:200]!r}"
                 )
             call = call.args
-        arguments = thaw(call if isinstance(call, dict) else dict(call))
-        for name in self.injected:
-            arguments.pop(name, None)
         try:
-            return self.validate(arguments) if self.validate else _check_top_level(self.parameters, arguments)
+            arguments = thaw(call if isinstance(call, dict) else dict(call))
+            for name in self.injected:
+                arguments.pop(name, None)
+            return self.validate(arguments) if self.validate else self._check(arguments)
         except ValueError as error:
             raise ToolArgumentsError(f"Bad arguments for {self.name}: {error}") from None
+        except RecursionError:
+            raise ToolArgumentsError(f"Bad arguments for {self.name}: they are nested too deeply.") from None
+
+    def repair(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        """Return a copy of the arguments, still as JSON, without the slips that `parse` forgives.
+
+        Where `parameters` asks for it, `7.0` becomes `7`, and JSON text becomes a list or an object.
+        """
+        from agentcore._contract.argument_repair import repair_arguments
+
+        repaired: dict[str, Any] = thaw(dict(arguments))
+        repair_arguments(self.parameters, repaired)
+        return repaired
+
+    def _check(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """Return the arguments, repaired, if they then fit `parameters`. Otherwise raise ValueError."""
+        if not arguments and self.parameters.keys() <= {"type", "properties"}:
+            return arguments  # As for a handoff, which should not have to import jsonschema.
+        arguments = self.repair(arguments)
+        if problems := self._argument_check.problems(arguments):
+            raise ValueError("; ".join(problems))
+        return arguments
+
+    @cached_property
+    def _argument_check(self) -> ArgumentCheck:
+        from agentcore._contract.argument_check import ArgumentCheck  # It imports jsonschema.
+
+        return ArgumentCheck(self.parameters)
 
     def asks_approval(self, arguments: Mapping[str, Any], context: ToolContext[Any] | None = None) -> bool:
         """Whether the call with these parsed arguments must wait for a person. A rule that fails says yes."""
@@ -195,6 +242,8 @@ class Tool:
     def run(self, arguments: Mapping[str, Any], context: ToolContext[Any] | None = None) -> Any:
         """Call the function, sync or async, and wait for its result. No approval is asked for here.
 
+        A generator is run to its end, and its result is the list of what it has yielded.
+
         Args:
             arguments: What `parse` has returned.
             context: Fills the function's `ToolContext` and `FromContext` parameters.
@@ -206,31 +255,44 @@ class Tool:
         """
         context = context or ToolContext()
         if self.timeout is not None:
-            result = self.arun(arguments, context)
+            work = self.arun(arguments, context)
         else:
-            result = self.function(**self._keywords(arguments, context))
-        if type(result) is not CoroutineType:
-            return result
+            function: Any = self.function
+            result = function(**self._keywords(arguments, context))
+            if not is_lazy(result):
+                return result
+            if isinstance(result, Iterator):
+                return collect(result, context)
+            work = finish(result, context, (Tool, self.name))
         # A timeout also cancels the context. The wait must then go on, since the timeout's error is coming.
-        return wait_for(result, lambda: context.is_cancelled and not context._is_abandoned)
+        return wait_for(work, lambda: context.is_cancelled and not context._is_abandoned)
 
     async def arun(self, arguments: Mapping[str, Any], context: ToolContext[Any] | None = None) -> Any:
         """`run` for asyncio. A sync function runs on an OS thread."""
         import asyncio
 
         context = context or ToolContext()
-        call = partial(self.function, **self._keywords(arguments, context))
+        function: Any = self.function
+        call = partial(function, **self._keywords(arguments, context))
         try:
             if self.timeout is None:
-                return await self._call_function(call)
+                return await self._call_function(call, context)
             return await self._within_timeout(call, self.timeout, context)
         except asyncio.CancelledError:
             context._abandon()  # An OS thread cannot be stopped, only told.
             raise
 
-    async def _call_function(self, call: Callable[[], Any]) -> Any:
-        result = call() if self.is_async else await in_lane((Tool, self.name), call)
-        return await result if inspect.iscoroutine(result) else result
+    async def _call_function(self, call: Callable[[], Any], context: ToolContext[Any]) -> Any:
+        lane = (Tool, self.name)
+        if self.is_async:
+            return await finish(call(), context, lane)
+
+        def call_and_collect() -> Any:
+            """An iterator stays on the OS thread that made it, as a database's cursor must."""
+            result = call()
+            return collect(result, context) if isinstance(result, Iterator) else result
+
+        return await finish(await in_lane(lane, call_and_collect), context, lane)
 
     async def _within_timeout(
         self, call: Callable[[], Any], timeout: float, context: ToolContext[Any]
@@ -248,7 +310,7 @@ class Tool:
             deadline = time.monotonic() + timeout
             return call()
 
-        running = asyncio.ensure_future(self._call_function(timed_call))
+        running = asyncio.ensure_future(self._call_function(timed_call, context))
         try:
             while (left := deadline - time.monotonic()) > 0:
                 await asyncio.wait([running], timeout=min(left, timeout))
@@ -286,9 +348,9 @@ class ToolOptions(TypedDict, total=False):
 
 
 @overload
-def tool(function: Callable[..., Any], /, **options: Unpack[ToolOptions]) -> Tool: ...
+def tool(function: CallableT, /, **options: Unpack[ToolOptions]) -> Tool[CallableT]: ...
 @overload
-def tool(**options: Unpack[ToolOptions]) -> Callable[[Callable[..., Any]], Tool]: ...
+def tool(**options: Unpack[ToolOptions]) -> Callable[[CallableT], Tool[CallableT]]: ...
 def tool(
     function: Callable[..., Any] | None = None, /, **options: Unpack[ToolOptions]
 ) -> Tool | Callable[[Callable[..., Any]], Tool]:
@@ -301,7 +363,7 @@ def tool(
             return f"Refunded order {order_id}."
 
     Args:
-        function: A sync or async function. Without it, the result is a decorator that has these options.
+        function: A function or a generator, sync or async. Without it, the result is a decorator.
 
     Keyword Args:
         name: What the model calls it. By default it is the function's name.
@@ -335,6 +397,7 @@ def tool(
         description=signature.description,
         parameters=signature.schema,
         validate=signature.validate,
+        aliases=signature.aliases,
         injected=signature.injected,
     )
     return with_options(described, options)
@@ -354,35 +417,3 @@ def with_options(original: Tool, options: ToolOptions) -> Tool:
         if value is not None or key in ("timeout", "max_output")
     }
     return replace(original, **changes)
-
-
-_JSON_TYPES = {
-    str: {"string"},
-    int: {"integer", "number"},
-    float: {"number"},
-    bool: {"boolean"},
-    list: {"array"},
-    dict: {"object"},
-    type(None): {"null"},
-}
-
-
-def _check_top_level(schema: Mapping[str, Any], arguments: dict[str, Any]) -> dict[str, Any]:
-    """Return the arguments if their names and JSON types fit the schema, or else raise ValueError.
-
-    Nested values are not looked at.
-    """
-    properties = schema.get("properties", EMPTY_DICT)
-    is_open = schema.get("additionalProperties", "properties" not in schema) is not False
-    problems = [f"{name}: missing" for name in schema.get("required", ()) if name not in arguments]
-    for name, value in arguments.items():
-        if name not in properties:
-            if not is_open:
-                problems.append(f"{name}: no such parameter")
-        elif isinstance(properties[name], dict) and (wanted := properties[name].get("type")):
-            allowed = [wanted] if isinstance(wanted, str) else wanted
-            if _JSON_TYPES.get(type(value), set()).isdisjoint(allowed):
-                problems.append(f"{name}: should be {' or '.join(allowed)}")
-    if problems:
-        raise ValueError("; ".join(problems))
-    return arguments

@@ -41,9 +41,15 @@ def adapt(given: Any) -> OwnTool | LangchainTool:
         if isinstance(given, tools.BaseTool):
             return LangchainTool(given)
         is_documented = (inspect.isroutine(given) or inspect.isclass(given)) and given.__doc__
-        if is_documented or isinstance(given, Runnable):
+        if (is_documented and not _is_generator(given)) or isinstance(given, Runnable):
             return LangchainTool(tools.tool(given))  # type: ignore[call-overload,unused-ignore]
     return OwnTool(tool(given))
+
+
+def _is_generator(function: Any) -> bool:
+    """Whether a function yields, in which case langchain-core's tool would never run it."""
+    function = inspect.unwrap(function)
+    return inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)
 
 
 class OwnTool:

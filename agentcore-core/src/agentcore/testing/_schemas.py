@@ -7,9 +7,9 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
-from urllib.parse import unquote
 
 from agentcore import UnsupportedError
+from agentcore._contract.argument_repair import resolve_reference
 
 _MAX_DEPTH = 40
 _MAX_SIZE = 100_000
@@ -25,17 +25,6 @@ _FORMATS = {
     "uri": "https://example.com/",
     "uuid": "00000000-0000-4000-8000-000000000000",
 }
-
-
-def resolve_reference(root: Mapping[str, Any], reference: str) -> Any:
-    """Return the part of `root` that a "$ref" points at, or None."""
-    start, *steps = unquote(reference).split("/")
-    found: Any = root if start == "#" else None
-    for step in steps:
-        if isinstance(found, list):
-            found = {str(at): item for at, item in enumerate(found)}
-        found = found.get(step.replace("~1", "/").replace("~0", "~")) if isinstance(found, Mapping) else None
-    return found
 
 
 def example_of(schema: Mapping[str, Any]) -> Any:

@@ -15,8 +15,8 @@ import pytest
 from pydantic_core import to_json
 
 from agentcore import Tool, ToolArgumentsError, ToolCall, ToolContext, ToolError, Toolset
+from agentcore._contract.argument_repair import resolve_reference
 from agentcore.testing._fixtures import optional_fixture
-from agentcore.testing._schemas import resolve_reference
 
 
 @dataclass(frozen=True)

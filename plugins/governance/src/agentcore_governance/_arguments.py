@@ -31,12 +31,13 @@ _NORMALIZED = (AnyUrl, IPv4Address, IPv6Address, PurePath, UUID)
 
 def arguments_of(tool: Tool, input: Json, keywords: Mapping[str, Any]) -> Json:
     """Return what the tool will get, as JSON. `keywords` are what it has parsed from `input`."""
-    written = input
+    written = tool.repair(input)
     with suppress(Exception):  # If the schema is broken, a field that lacks its default is unreadable.
-        written = with_defaults(input, Schema.of(Operation.of(tool).input_schema))
+        written = with_defaults(written, Schema.of(Operation.of(tool).input_schema))
     if tool.validate is None:  # It passes its input on, and only its schema knows the defaults.
         return {name: value for name, value in written.items() if name not in tool.injected}
-    return _fields_as_json(keywords, written)
+    shown_names = {keyword: shown for shown, keyword in tool.aliases.items()}
+    return _fields_as_json({shown_names.get(name, name): value for name, value in keywords.items()}, written)
 
 
 def _as_json(parsed: Any, written: Any) -> Any:

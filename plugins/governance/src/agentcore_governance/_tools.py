@@ -107,7 +107,8 @@ class _GovernedTool:
     def _check(self, arguments: dict[str, Any]) -> dict[str, Any]:
         self.original.parse(arguments)
         # They stay JSON, which is what the reviewer sees and the worker parses.
-        return {name: value for name, value in arguments.items() if name not in self.original.injected}
+        repaired = self.original.repair(arguments)
+        return {name: value for name, value in repaired.items() if name not in self.original.injected}
 
     def _asks_approval(self, keywords: Mapping[str, Any]) -> bool:
         return self.original.asks_approval(*self._as_original(keywords))

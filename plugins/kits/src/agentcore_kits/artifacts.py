@@ -8,7 +8,7 @@ import inspect
 import logging
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from typing import Any, Final
@@ -191,14 +191,15 @@ class Artifacts:
         @functools.wraps(original.function)
         def call(*arguments: Any, **keywords: Any) -> Any:
             result = original.function(*arguments, **keywords)
-            return shrink_later(result) if inspect.iscoroutine(result) else shrink(result)
+            return shrink_later(result) if inspect.isawaitable(result) else shrink(result)
 
         return call
 
     def _shrink(self, id: str, max_output: int, result: Any) -> Any:
         """Store a tool's long result, and return its start and its reference. Any other passes through."""
         parts = result if isinstance(result, list | tuple) else [result]
-        if any(isinstance(part, Attachment | Command | Iterator | Message) for part in parts):
+        unstorable = (Attachment, Command, Message, AsyncIterator, Awaitable, Iterator)
+        if any(isinstance(part, unstorable) for part in parts):
             return result
         try:
             text = result if isinstance(result, str) else to_json(result, fallback=str).decode()
