@@ -105,7 +105,7 @@ def test_openapi_3_0_in_yaml(server, call):
     pet = {"name": "Bo", "country": "NO", "mother": {"name": "Al", "country": None}}
     call(tool, id=1, body_id="x", **pet)
     assert (server.seen[1].target, json.loads(server.seen[1].body)) == ("/v1/pets/1", {"id": "x", **pet})
-    with pytest.raises(ToolArgumentsError, match=r"id: 0 is less.*mother: 'name' is a required"):
+    with pytest.raises(ToolArgumentsError, match=r"id: .* exclusiveMinimum: 0; mother.name: missing"):
         call(tool, id=0, name="Bo", mother={})
 
 
@@ -274,7 +274,7 @@ def test_references_that_multiply_or_circle_stay_small_and_callable(server, call
     call(tool, a=1)
     call(tool, pet={})
     assert [json.loads(request.body) for request in server.seen] == [{"a": 1}, {"pet": {}}]
-    with pytest.raises(ToolArgumentsError, match="'other' was unexpected"):
+    with pytest.raises(ToolArgumentsError, match="other: no such parameter"):
         call(tool, pet={}, other=1)
 
 

@@ -8,7 +8,7 @@ from urllib.parse import urljoin
 
 from agentcore import SettingError
 
-from ._document import Document
+from ._document import Document, UnusableError
 from ._operations import Operation
 from ._service import Auth, Preset, as_base_url, authorization, origin_of, without_secrets
 from ._styles import PLACEHOLDER
@@ -16,9 +16,16 @@ from ._styles import PLACEHOLDER
 
 def server_of(document: Document, operation: Operation, url: str | None, *, is_private: bool) -> str:
     """The base URL that a document gives. Private values go only to the origin that it came from, `url`."""
-    servers = (
-        operation.details.get("servers") or operation.shared.get("servers") or document.root.get("servers")
-    )
+    own_servers = operation.details.get("servers") or operation.shared.get("servers")
+    try:
+        return _choose_server(document, own_servers or document.root.get("servers"), url, is_private)
+    except SettingError as error:
+        if own_servers:  # The other operations may have a usable one.
+            raise UnusableError(str(error).removesuffix(".")) from None
+        raise
+
+
+def _choose_server(document: Document, servers: Any, url: str | None, is_private: bool) -> str:
     addresses = [_server_url(document, server) for server in document.objects(servers)] or ["/"]
     try:
         addresses = [urljoin(url or "", address) for address in addresses]

@@ -69,9 +69,13 @@ class Document:
         raise UnusableError("its references go round in a circle")
 
     def objects(self, nodes: Any) -> list[dict[str, Any]]:
+        return [self.object(node) for node in self.listed(nodes)]
+
+    def listed(self, nodes: Any) -> list[Any]:
+        """Return a node that should be a list. A missing one reads as empty."""
         if not isinstance(nodes, list | None):
             raise UnusableError(f"{str(nodes)[:40]!r} stands where a list should")
-        return [self.object(node) for node in nodes or ()]
+        return nodes or []
 
 
 def from_mapping(data: Mapping[str, Any]) -> Document:

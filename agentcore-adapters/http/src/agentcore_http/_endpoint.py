@@ -40,6 +40,8 @@ class Endpoint:
     needs_body: bool = False
     omits_none: bool = False
     """Whether None stands for a field of the body that was not given, and not for null."""
+    constant_query: tuple[tuple[str, str], ...] = ()
+    """The name and the encoded text of each parameter that is a part of the endpoint's address."""
 
     def as_tool(self, described: Tool) -> Tool:
         """A tool that looks like `described`, and calls this endpoint."""
@@ -100,7 +102,8 @@ class Endpoint:
         segments = {each.name: path_text(each, value) for each, value in _placed_in(values, "path").items()}
         path = fill_path(self.path, segments)
         constants = {preset.name: text for preset, text in presets.items() if preset.place == "query"}
-        query = self._url_encoded(_placed_in(values, "query"))
+        query = [text for _, text in self.constant_query]
+        query += filter(None, [self._url_encoded(_placed_in(values, "query"))])
         parts = _placed_in(values, "body")
         if self.omits_none:
             parts = {each: value for each, value in parts.items() if value is not None}
@@ -112,13 +115,14 @@ class Endpoint:
             else:
                 named = {each.name: value for each, value in parts.items()}
                 body = json.dumps(named.get("", named), allow_nan=False).encode()
-        url = self.base_url + path + (f"?{query}" if query else "")
+        url = self.base_url + path + (f"?{'&'.join(query)}" if query else "")
         return Request(self.method, url, headers, constants, body)
 
     def _url_encoded(self, values: Mapping[Field, Any]) -> str:
         """Encode a query or a form. An object's keys become names, and must not pass for other parameters."""
         others: list[Field | Preset] = [*self.arguments.values(), *self.fixed, *self.presets]
         taken = {"_method", *(_loose_name(each.name) for each in others if each.place in ("query", "body"))}
+        taken |= {_loose_name(name) for name, _ in self.constant_query}
         encoded = []
         for place, value in values.items():
             for name, text in pairs(place, value):

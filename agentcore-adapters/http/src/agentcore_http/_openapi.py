@@ -71,7 +71,7 @@ def openapi_tools(
     Raises:
         SettingError: The document can't be read or gives no tools, or a setting does not fit it.
     """
-    # These import httpx, jsonschema and yaml.
+    # These import httpx and yaml.
     from ._access import Credentials, server_of
     from ._document import UnusableError
     from ._operations import ToolMaker, fold_name, operations_of

@@ -5,15 +5,16 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import Any
+from urllib.parse import quote, unquote_plus
 
-from agentcore import Tool
+from agentcore import SettingError, Tool
 
 from ._document import Document, UnusableError
 from ._endpoint import FORM, JSON, Endpoint
-from ._schemas import Schema, Schemas, described, unique, validator
+from ._schemas import Schema, Schemas, described, unique
 from ._service import SAFE_METHODS, Place, Policy, Preset, check_header_name
 from ._styles import PLACEHOLDER, STYLES, Field, fill_path
 
@@ -41,7 +42,7 @@ class Operation:
 
 
 def operations_of(document: Document, left_out: dict[str, str]) -> Iterator[Operation]:
-    """Yield every operation, and note in `left_out` each path that can't be read.
+    """Yield every operation, and note in `left_out` each path or method that can't be read.
 
     All are named before any is chosen, so that a tool's name does not depend on the choice.
     """
@@ -51,11 +52,15 @@ def operations_of(document: Document, left_out: dict[str, str]) -> Iterator[Oper
             continue
         try:
             shared = document.object(item)
-            found = {key: document.object(value) for key, value in shared.items() if key.lower() in _METHODS}
         except UnusableError as error:
             left_out[repr(path)] = str(error)
             continue
-        for method, details in found.items():
+        for method in (key for key in shared if key.lower() in _METHODS):
+            try:
+                details = document.object(shared[method])
+            except UnusableError as error:
+                left_out[f"{method.upper()} {path!r}"] = str(error)
+                continue
             name = _identifier(str(details.get("operationId") or "")) or _identifier(f"{method} {path}")
             name = name if name[0].isalpha() else f"{method}_{name}"
             if name[:64] in taken:
@@ -69,6 +74,34 @@ def _identifier(text: str) -> str:
     """Turn text into a name, in the characters that every provider takes."""
     letters = "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
     return re.sub(r"[^\w-]+", "_", letters, flags=re.A).strip("_-")
+
+
+@dataclass(frozen=True, slots=True)
+class _PathQuery:
+    """The query that a document has written into a path, as in /jobs?beta=true&q={text}."""
+
+    constants: tuple[tuple[str, str], ...]
+    """The name of each constant, and its text in a URL, such as "beta=true"."""
+    placeholders: dict[str, str]
+    """The placeholder that stands for each other parameter, by the parameter's name."""
+
+
+def _split_path(written: str) -> tuple[str, _PathQuery]:
+    """Split one of a document's paths into the path proper and its query."""
+    written = written.partition("#")[0]  # Some documents tell operations apart by a fragment.
+    written = re.sub(r"\{[?&][^{}]*\}", "", written)  # A URI template's {?page} only repeats the parameters.
+    path, _, query = written.partition("?")
+    constants = []
+    placeholders = {}
+    for pair in filter(None, query.split("&")):
+        name, _, value = pair.partition("=")
+        if placeholder := PLACEHOLDER.fullmatch(value):
+            placeholders[unquote_plus(name)] = placeholder[1]
+        elif PLACEHOLDER.search(pair):
+            raise UnusableError(f"a placeholder is only a part of {pair[:60]!r} in its query")
+        else:
+            constants.append((unquote_plus(name), quote(pair, safe="=%/:@!$'()*+,;", errors="replace")))
+    return path, _PathQuery(tuple(constants), placeholders)
 
 
 class ToolMaker:
@@ -98,14 +131,14 @@ class ToolMaker:
     def make(self, base_url: str) -> Tool:
         """Return the operation's tool, or raise UnusableError."""
         operation = self._operation
-        path = operation.path.partition("#")[0]  # Some documents tell operations apart by a fragment.
+        path, query = _split_path(operation.path)
         try:
             fill_path(path, dict.fromkeys(PLACEHOLDER.findall(path), "x"))
         except ValueError as error:
             raise UnusableError(str(error)) from None
-        if not path.startswith("/") or "?" in path:
-            raise UnusableError("its path must start with '/', and have no query")
-        self._add_parameters(path)
+        if not path.startswith("/"):
+            raise UnusableError("its path must start with '/'")
+        self._add_parameters(path, query)
         media_type, needs_body = self._add_body()
         schema: Schema = {"type": "object", "properties": self._properties, "additionalProperties": False}
         if self._required:
@@ -128,18 +161,19 @@ class ToolMaker:
             self._fixed,
             media_type,
             needs_body,
+            constant_query=query.constants,
         )
-        return endpoint.as_tool(
-            Tool(
-                endpoint.call,
-                name=operation.name,
-                description=description[:_MAX_DESCRIPTION],
-                parameters=schema,
-                validate=validator(schema, optional),
-            )
+        checked = Tool(
+            endpoint.call, name=operation.name, description=description[:_MAX_DESCRIPTION], parameters=schema
         )
 
-    def _add_parameters(self, path: str) -> None:
+        def validate(arguments: dict[str, Any]) -> dict[str, Any]:
+            """Models write null to mean nothing, and only in a body can it mean more."""
+            return checked.parse({k: v for k, v in arguments.items() if v is not None or k not in optional})
+
+        return endpoint.as_tool(replace(checked, validate=validate))
+
+    def _add_parameters(self, path: str, query: _PathQuery) -> None:
         """Add the operation's parameters. The model gets only those of the path and the query."""
         document = self._document
         in_path = PLACEHOLDER.findall(path)
@@ -152,6 +186,15 @@ class ToolMaker:
                 if not has_name or each.get("in") not in ("path", "query", "header", "cookie"):
                     raise UnusableError("each parameter needs a name, and a path, query, header or cookie")
                 parameters[each["in"], str(each["name"])] = each
+        for name, placeholder in query.placeholders.items():
+            declared = parameters.get(("path", placeholder)) or parameters.pop(("query", placeholder), None)
+            implied = {"schema": {"type": "string"}, "required": True}
+            parameters["query", name] = declared or parameters.get(("query", name)) or implied
+        for name, _ in query.constants:
+            if fold_name(name) in self._fixed_values:
+                self.fixed_names.add(fold_name(name))
+                raise UnusableError(f"its path sets the fixed {name!r}")
+            parameters.pop(("query", name), None)
         for (place, name), parameter in parameters.items():
             if (place == "path" and name not in in_path) or self._is_supplied(place, name):
                 continue
@@ -211,10 +254,13 @@ class ToolMaker:
         """Add one value: as a fixed one if `fixed` names it, or else as an argument for the model."""
         key = fold_name(field.name)
         if key in self._fixed_values:
-            if field.place in ("header", "cookie"):
-                check_header_name(field.name)
-            self._fixed[field] = self._fixed_values[key]
             self.fixed_names.add(key)
+            if field.place in ("header", "cookie"):
+                try:
+                    check_header_name(field.name)
+                except SettingError:
+                    raise UnusableError(f"{field.name[:60]!r} can't name a {field.place}") from None
+            self._fixed[field] = self._fixed_values[key]
             return
         name = _identifier(field.name) or field.place
         name = unique(f"{field.place}_{name}" if name in self._arguments else name, self._arguments)

@@ -1,21 +1,21 @@
-"""Turns a document's schemas into plain JSON Schema for one tool, and checks arguments against it."""
+"""Turns a document's schemas into plain JSON Schema for one tool."""
 
 from __future__ import annotations
 
+import math
 import re
-from collections.abc import Callable, Container, Iterator
-from itertools import islice
+from collections.abc import Container
 from typing import Any
 
-from jsonschema import Draft202012Validator, ValidationError, validators
-
 from ._document import Document, UnusableError
+from ._read_only import Path, ReadOnlyFields, inside
 
 Schema = dict[str, Any]
+_Fields = tuple[dict[str, Any], list[str]]
+"""An object's properties, and the names of those that it requires."""
 
 _MAX_PARTS = 3000
 _MAX_DEPTH = 40
-_MAX_REFERENCES_CHECKED = 10_000
 _MAX_DESCRIPTION = 1000
 _TYPES = ("array", "boolean", "integer", "null", "number", "object", "string")
 _NUMBERS = "minimum maximum exclusiveMinimum exclusiveMaximum minLength maxLength minItems maxItems"
@@ -33,8 +33,9 @@ class Schemas:
 
     def __init__(self, document: Document) -> None:
         self._document = document
-        self._names: dict[str, str] = {}
-        self._waiting: list[tuple[str, Any]] = []
+        self._read_only = ReadOnlyFields(document)
+        self._names: dict[tuple[str, frozenset[Path]], str] = {}
+        self._waiting: list[tuple[str, Any, frozenset[Path]]] = []
         self._parts = 0
         self.property_names: set[str] = set()
         """The names of the properties of every object converted so far, at any depth."""
@@ -43,14 +44,15 @@ class Schemas:
         """Convert the schemas that were referred to, for `$defs`. Call it once, after the last `convert`."""
         found = {}
         while self._waiting:
-            name, node = self._waiting.pop()
-            found[name] = self.convert(node)
+            name, node, read_only = self._waiting.pop()
+            found[name] = self.convert(node, read_only=read_only)
         return found
 
-    def convert(self, node: Any, depth: int = 0) -> Schema:
+    def convert(self, node: Any, depth: int = 0, read_only: frozenset[Path] = frozenset()) -> Schema:
         """Turn one of the document's schemas into JSON Schema.
 
-        Keywords that are unknown, or have values of the wrong kind, are left to the server.
+        Keywords that are unknown, or have values of the wrong kind, are left to the server. Read-only fields
+        are left out: its own, and those in `read_only`, which other schemas of the same value have marked.
         """
         self._count(depth)
         if not isinstance(node, dict):
@@ -63,53 +65,72 @@ class Schemas:
         schema |= {key: node[key] for key in ("const", "default") if key in node}
         for value in schema.values():
             self._count_data(value, depth)
+        schema = {key: value for key, value in schema.items() if _is_finite(value)}
         for bound in ("Minimum", "Maximum"):  # OpenAPI 3.0 has a flag where JSON Schema has a number.
             if node.get(f"exclusive{bound}") is True and bound.lower() in schema:
                 schema[f"exclusive{bound}"] = schema.pop(bound.lower())
         if kinds := _types(node):
             schema["type"] = kinds[0] if len(kinds) == 1 else kinds
+        read_only |= self._read_only.of(node)
         if "$ref" in node:
-            schema["$ref"] = f"#/$defs/{self._define(node['$ref'])}"
-        schema |= self._children(node, depth + 1)
+            schema["$ref"] = f"#/$defs/{self._define(node['$ref'], read_only)}"
+        schema |= self._children(node, depth + 1, read_only)
         if node.get("nullable") is True:
             schema = {"anyOf": [schema, {"type": "null"}]}
         return described(schema, node.get("description"))
 
-    def _children(self, node: Schema, depth: int) -> Schema:
+    def _children(self, node: Schema, depth: int, read_only: frozenset[Path]) -> Schema:
         """Convert the keywords of a schema that hold other schemas."""
         schema: Schema = {}
         if "properties" in node or isinstance(node.get("required"), list):
-            properties, required = self._own_properties(node)
+            properties, required = _without(read_only, *_own_properties(node))
             self.property_names |= properties.keys()
-            schema["properties"] = {name: self.convert(each, depth) for name, each in properties.items()}
+            schema["properties"] = {
+                name: self.convert(each, depth, inside(read_only, name)) for name, each in properties.items()
+            }
             if required:
                 schema["required"] = required
+        if isinstance(items := node.get("items"), bool | dict):
+            in_items = inside(read_only, None)
+            schema["items"] = items if isinstance(items, bool) else self.convert(items, depth, in_items)
         # Where patterns name more properties, which are not kept, the rest can't be judged.
-        keywords = ("items",) if "patternProperties" in node else ("items", "additionalProperties")
-        for key in keywords:
-            if isinstance(node.get(key), bool | dict):
-                schema[key] = node[key] if isinstance(node[key], bool) else self.convert(node[key], depth)
+        if (
+            isinstance(rest := node.get("additionalProperties"), bool | dict)
+            and "patternProperties" not in node
+        ):
+            schema["additionalProperties"] = rest if isinstance(rest, bool) else self.convert(rest, depth)
+        if isinstance(node.get("prefixItems"), list) and node["prefixItems"]:
+            schema["prefixItems"] = [self.convert(each, depth) for each in node["prefixItems"]]
         # Documents often tell oneOf's cases apart only by a discriminator, and fewer models know oneOf.
-        for key in ("prefixItems", "allOf", "oneOf", "anyOf"):
+        for key in ("allOf", "oneOf", "anyOf"):
             if isinstance(node.get(key), list) and node[key]:
-                schema[key.replace("one", "any")] = [self.convert(each, depth) for each in node[key]]
+                schema[key.replace("one", "any")] = [
+                    self.convert(each, depth, read_only) for each in node[key]
+                ]
         return schema
 
-    def flatten(self, node: Any, depth: int = 0) -> tuple[dict[str, Any], list[str]] | None:
-        """The properties and required names of a plain object, through `allOf`. Else None."""
+    def flatten(self, node: Any) -> _Fields | None:
+        """The writable properties and required names of a plain object, through `allOf`. Else None."""
+        fields = self._all_fields(node, depth=0)
+        return fields and _without(self._read_only.of(node), *fields)
+
+    def _all_fields(self, node: Any, depth: int) -> _Fields | None:
         self._count(depth)
-        node = self._document.object(node)
+        if not self._document.object(node):  # It also refuses references that go round in a circle.
+            return {}, []
+        parts = [self._document.target(node["$ref"])] if "$ref" in node else []
         if "anyOf" in node or "oneOf" in node:
-            cases = self._document.objects(node.get("anyOf") or node.get("oneOf"))
-            cases = [case for case in cases if case.get("type") != "null"]
-            is_optional = len(cases) == 1 and "properties" not in node
-            return self.flatten(cases[0], depth + 1) if is_optional else None
+            cases = self._document.listed(node.get("anyOf") or node.get("oneOf"))
+            cases = [case for case in cases if self._document.object(case).get("type") != "null"]
+            if len(cases) != 1 or "properties" in node:
+                return None
+            parts += cases  # The object is optional.
         is_open = node.get("additionalProperties", False) is not False or "patternProperties" in node
         if is_open or "object" not in (_types(node) or ["object"]):
             return None
-        properties, required = self._own_properties(node)
-        for part in self._document.objects(node.get("allOf")):
-            if (inherited := self.flatten(part, depth + 1)) is None:
+        properties, required = _own_properties(node)
+        for part in (*parts, *self._document.listed(node.get("allOf"))):
+            if (inherited := self._all_fields(part, depth + 1)) is None:
                 return None
             inherited_properties, inherited_required = inherited
             for name, each in inherited_properties.items():
@@ -117,25 +138,21 @@ class Schemas:
             required += inherited_required
         return properties, required
 
-    def _own_properties(self, node: Schema) -> tuple[dict[str, Any], list[str]]:
-        """An object's properties and required names, without the read-only ones, which belong to replies."""
-        given = node["properties"] if isinstance(node.get("properties"), dict) else {}
-        kept = {
-            name: each
-            for name, each in given.items()
-            if not (isinstance(each, dict) and self._document.object(each).get("readOnly") is True)
-        }
-        required = [name for name in _listed(node.get("required")) if isinstance(name, str)]
-        return kept, [name for name in dict.fromkeys(required) if name in kept or name not in given]
+    def _define(self, reference: Any, read_only: frozenset[Path]) -> str:
+        """Return a reference's name in `$defs`, and queue its target for `definitions`.
 
-    def _define(self, reference: Any) -> str:
-        """Return a reference's name in `$defs`, and queue its target for `definitions`."""
+        Where other schemas make more of the target's fields read-only, it gets a definition of its own.
+        """
         target = self._document.target(reference)
-        if reference not in self._names:
+        if read_only := read_only - self._read_only.of(target):
+            mentioned = self._read_only.mentioned_in(target)
+            read_only = frozenset(path for path in read_only if path[0] in mentioned)
+        key = (reference, read_only)
+        if key not in self._names:
             name = re.sub(r"[^\w.-]", "_", reference.split("/")[-1], flags=re.A)
-            self._names[reference] = unique(name, self._names.values())
-            self._waiting.append((self._names[reference], target))
-        return self._names[reference]
+            self._names[key] = unique(name, self._names.values())
+            self._waiting.append((self._names[key], target, read_only))
+        return self._names[key]
 
     def _count_data(self, value: Any, depth: int) -> None:
         if isinstance(value, dict | list):
@@ -150,6 +167,25 @@ class Schemas:
         self._parts += 1
         if self._parts > _MAX_PARTS or depth > _MAX_DEPTH:
             raise UnusableError(f"its schemas have over {_MAX_PARTS:,} parts, or {_MAX_DEPTH} levels")
+
+
+def _own_properties(node: Schema) -> _Fields:
+    properties = node["properties"] if isinstance(node.get("properties"), dict) else {}
+    return dict(properties), [name for name in _listed(node.get("required")) if isinstance(name, str)]
+
+
+def _without(read_only: frozenset[Path], properties: dict[str, Any], required: list[str]) -> _Fields:
+    return (
+        {name: each for name, each in properties.items() if (name,) not in read_only},
+        [name for name in dict.fromkeys(required) if (name,) not in read_only],
+    )
+
+
+def _is_finite(value: Any) -> bool:
+    """Whether a value has no NaN or infinity in it, for which a provider would refuse the whole request."""
+    if isinstance(value, dict | list):
+        return all(map(_is_finite, value.values() if isinstance(value, dict) else value))
+    return not isinstance(value, float) or math.isfinite(value)
 
 
 def _types(node: Schema) -> list[str]:
@@ -177,48 +213,3 @@ def unique(name: str, taken: Container[str]) -> str:
         number += 1
         candidate = f"{name[: 63 - len(str(number))]}_{number}"
     return candidate
-
-
-class _TooIntricateError(Exception):
-    """Checking the arguments would follow too many references."""
-
-
-def validator(schema: Schema, omissible: set[str]) -> Callable[[dict[str, Any]], dict[str, Any]]:
-    """A tool's `validate`. Models write null to mean nothing, so an `omissible` null is dropped."""
-    names_only = {**schema, "properties": dict.fromkeys(schema["properties"], True)}
-
-    def validate(arguments: dict[str, Any]) -> dict[str, Any]:
-        arguments = {k: v for k, v in arguments.items() if v is not None or k not in omissible}
-        try:
-            problems = _problems(schema, arguments)
-        except _TooIntricateError:  # Such as a Pet that is a Cat that is a Pet. The server will judge.
-            problems = _problems(names_only, arguments)
-        if problems:
-            raise ValueError("; ".join(problems))
-        return arguments
-
-    return validate
-
-
-def _problems(schema: Schema, arguments: dict[str, Any]) -> list[str]:
-    """Describe the first ten ways in which the arguments break the schema."""
-    followed = depth = 0
-
-    def follow(checker: Any, reference: str, value: Any, _: Schema) -> Iterator[ValidationError]:
-        nonlocal followed, depth
-        followed += 1
-        depth += 1
-        if followed > _MAX_REFERENCES_CHECKED or depth > _MAX_DEPTH:
-            raise _TooIntricateError
-        errors = list(checker.descend(value, schema["$defs"][reference.split("/")[-1]]))
-        depth -= 1
-        return iter(errors)
-
-    # A pattern is in JavaScript's dialect, and a careless one can run for hours. The server checks those.
-    keywords = {"$ref": follow, "pattern": lambda *_: ()}
-    checker = validators.extend(Draft202012Validator, keywords)(schema)  # type: ignore[no-untyped-call]
-    try:
-        errors = list(islice(checker.iter_errors(arguments), 10))
-    except RecursionError:
-        raise _TooIntricateError from None
-    return [f"{'.'.join(map(str, e.absolute_path))}: {e.message[:300]}".removeprefix(": ") for e in errors]
