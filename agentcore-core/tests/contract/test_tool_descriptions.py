@@ -231,3 +231,12 @@ class Point(NamedTuple):
 def test_the_members_of_an_enum_or_a_named_tuple_are_described():
     assert definition_of(Speed)["description"] == "How to send it.\nslow: By sea."
     assert definition_of(Point)["description"] == "x: From the left.\ny: From the top."
+
+
+class Tree(NamedTuple):
+    children: list["Tree"]
+    """Left to right."""
+
+
+def test_a_type_that_holds_itself_is_described_too():
+    assert definition_of(Tree)["description"] == "children: Left to right."

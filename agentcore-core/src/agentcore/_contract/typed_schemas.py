@@ -38,17 +38,19 @@ class SchemaWriter(GenerateJsonSchema):
         return self._describe_fields(super().typed_dict_schema(schema), schema)
 
     def generate_inner(self, schema: Any) -> JsonSchemaValue:
+        """Describe enums and named tuples here, since pydantic overwrites what `enum_schema` says."""
         written = super().generate_inner(schema)
-        if schema["type"] == "enum":  # What `enum_schema` says in its description is overwritten.
-            values = {name: member.value for name, member in schema["cls"].__members__.items()}
-            definition = self.resolve_ref_schema(written)
-            definition.update(_describe_members(definition, schema["cls"], values))
+        # In older versions of pydantic, a named tuple is a call.
+        cls = schema.get("function") if schema["type"] == "call" else schema.get("cls")
+        if schema["type"] == "enum":
+            labels = {name: member.value for name, member in cls.__members__.items()}
+        elif isinstance(cls, type) and issubclass(cls, tuple):
+            labels = {name: name for name in getattr(cls, "_fields", ())}
+        else:
+            return written
+        definition = self.resolve_ref_schema(written)
+        definition.update(_describe_members(definition, cls, labels))
         return written
-
-    def named_tuple_schema(self, schema: Any) -> JsonSchemaValue:
-        cls = schema["cls"]
-        names = {name: name for name in cls._fields}
-        return _describe_members(super().named_tuple_schema(schema), cls, names)
 
     def generator_schema(self, schema: Any) -> JsonSchemaValue:
         self.has_iterables = True
@@ -62,12 +64,15 @@ class SchemaWriter(GenerateJsonSchema):
             return written
         fields = _fields_of(schema)
         description, notes = _read_class(cls, fields)
+        is_by_name = schema.get("config", {}).get("validate_by_alias") is False
         for name, field in fields.items():
             alias = field.get("validation_alias")
             choices = plain_names(alias)
             self.shows_field_names |= bool(alias and not choices)
             if shown := next((each for each in (*choices, name) if each in properties), None):
                 properties[shown] = described(properties[shown], notes.get(name))
+                if is_by_name and shown != name:  # Older versions of pydantic show an alias that they ignore.
+                    _rename(written, shown, name)
         if written.get("description", "") in ("", _own_docstring(cls)):
             written.pop("description", None)
             return described(written, description)
@@ -110,6 +115,12 @@ def _fields_of(schema: Any) -> dict[str, Any]:
         schema = schema["schema"]
     fields = schema["fields"]
     return fields if isinstance(fields, dict) else {field["name"]: field for field in fields}
+
+
+def _rename(written: JsonSchemaValue, old: str, new: str) -> None:
+    written["properties"][new] = written["properties"].pop(old)
+    if "required" in written:
+        written["required"] = [new if name == old else name for name in written["required"]]
 
 
 def _describe_members(written: JsonSchemaValue, cls: type, labels: Mapping[str, object]) -> JsonSchemaValue:
