@@ -11,7 +11,8 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
-from urllib.parse import unquote
+
+from agentcore._contract.argument_repair import resolve_reference
 
 Schema: TypeAlias = dict[str, Any]
 
@@ -149,15 +150,7 @@ class _Rewriter:
 
     def _resolved(self, reference: object) -> Any:
         """Return what a reference within the schema points to, or None."""
-        if not isinstance(reference, str):
-            return None
-        start, *steps = unquote(reference).split("/")
-        found: Any = self._root if start == "#" else None
-        for step in steps:
-            if isinstance(found, list):
-                found = {str(index): item for index, item in enumerate(found)}
-            found = found.get(step.replace("~1", "/").replace("~0", "~")) if isinstance(found, dict) else None
-        return found
+        return resolve_reference(self._root, reference) if isinstance(reference, str) else None
 
     def _describe_odd_names(self, root: Schema) -> None:
         """Move the parameters whose names the provider refuses out of the schema, and into a note."""
