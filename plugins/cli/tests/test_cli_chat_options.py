@@ -1,10 +1,11 @@
 """Prompts, tool files, models, windows and attachments."""
 
+import json
 from pathlib import Path
 
 import pytest
 
-from agentcore import Capabilities, PromptTemplate, UnavailableError
+from agentcore import Attachment, Capabilities, PromptTemplate, UnavailableError
 from agentcore.testing import MockModel
 
 TOOLS = '''
@@ -169,3 +170,12 @@ def test_a_piped_chat_imports_nothing_for_terminals(run, monkeypatch):
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert result.stdout == "/help\n"
     assert imported & {"argparse", "rich", "prompt_toolkit"} == {"argparse"}
+
+
+def test_an_image_that_the_model_makes_is_announced_and_is_whole_in_json(chat, registry):
+    picture = Attachment.from_bytes(b"\x89PNG...")
+    registry.models.add("painter", lambda name: MockModel([[picture]]))
+
+    assert "an attachment (image/png)" in chat("Draw", "-m", "painter:").stderr
+    events = map(json.loads, chat("Draw", "-m", "painter:", "--json").stdout.splitlines())
+    assert [event["url"] for event in events if event["type"] == "attachment"] == [picture.url]

@@ -10,6 +10,7 @@ from typing import Any
 
 from agentcore import (
     Approval,
+    Attachment,
     Reply,
     Source,
     StreamEvent,
@@ -47,6 +48,8 @@ class View:
     def show(self, event: StreamEvent) -> None:
         if isinstance(event, str):
             self._write(event)
+        elif isinstance(event, Attachment):
+            self._note(describe_attachment(event))
         elif isinstance(event, ToolCall):
             self._note(f"[{preview(describe(event))}]")
         elif isinstance(event, ToolProgress):
@@ -126,6 +129,10 @@ def visible_json(value: object) -> str:
 def describe_progress(progress: ToolProgress) -> str:
     share = "" if progress.fraction is None else f" ({progress.fraction:.0%})"
     return f"{progress.name}: {progress.message}{share}"
+
+
+def describe_attachment(attachment: Attachment) -> str:
+    return f"[The reply has an attachment ({attachment.media_type}), which only --json prints.]"
 
 
 def describe_source(source: Source) -> str:

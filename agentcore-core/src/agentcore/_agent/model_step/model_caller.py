@@ -16,6 +16,7 @@ from agentcore._agent.modes import Mode
 from agentcore._agent.turn.budgets import BudgetMeter, request_tokens
 from agentcore._agent.turn.state import Turn
 from agentcore._concurrency.event_loops import wait_for
+from agentcore._contract.attachments import Attachment
 from agentcore._contract.chunks import Chunk, Reasoning
 from agentcore._contract.errors import ModelError, OutputMismatchError
 from agentcore._contract.fallbacks import members_of
@@ -64,11 +65,14 @@ class ModelCaller:
         return reply
 
     def _stream_rest(self, reply: Message) -> None:
-        """Emit the reply's sources, after its reasoning and text if those were held back."""
+        """Emit the reply's images and sources, after its reasoning and text if those were held back."""
         held = () if self._has_streamed_text else (Reasoning(reply.reasoning), reply.text)
-        for event in (*held, *reply.sources):
-            if getattr(event, "text", event):
-                self._turn.emit(self._task, event)
+        for piece in held:
+            if getattr(piece, "text", piece):
+                self._turn.emit(self._task, piece)
+        attachments = [part for part in reply.parts if isinstance(part, Attachment)]
+        for event in (*attachments, *reply.sources):
+            self._turn.emit(self._task, event)
 
     def side_call(self, mode: Mode, model: Model, request: ModelRequest) -> PendingReply:
         """Make a call whose reply is no part of the conversation, as for a summary."""

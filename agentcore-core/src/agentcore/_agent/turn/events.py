@@ -13,6 +13,7 @@ from agentcore._agent.modes import Mode
 from agentcore._agent.tool_step.approvals import Approval
 from agentcore._agent.turn.replies import NO_VALUE, Reply
 from agentcore._agent.turn.state import AgentEvent
+from agentcore._contract.attachments import Attachment
 from agentcore._contract.chunks import Reasoning
 from agentcore._contract.frozen import thaw
 from agentcore._contract.injection import ToolProgress
@@ -45,6 +46,7 @@ def result_event(message: Message) -> ToolResult:
 StreamEvent: TypeAlias = (
     str
     | Reasoning
+    | Attachment
     | Source
     | PartialOutput
     | Usage
@@ -59,6 +61,7 @@ Sink: TypeAlias = Callable[[StreamEvent], object]
 
 _EVENT_TYPES: dict[type, str] = {
     Reasoning: "reasoning",
+    Attachment: "attachment",
     Source: "source",
     PartialOutput: "partial_output",
     Usage: "usage",

@@ -17,11 +17,19 @@ from rich.segment import Segment, SegmentLines
 from rich.spinner import Spinner
 from rich.text import Text
 
-from agentcore import Reasoning, Reply, StreamEvent, ToolCall, ToolProgress, ToolResult
+from agentcore import Attachment, Reasoning, Reply, StreamEvent, ToolCall, ToolProgress, ToolResult
 from agentcore_cli._output import diverted_prints, one_line
 from agentcore_cli._terminal.keyboard import unechoed
 from agentcore_cli._terminal.markdown import MarkdownStream
-from agentcore_cli._views import View, describe, describe_progress, describe_source, describe_usage, preview
+from agentcore_cli._views import (
+    View,
+    describe,
+    describe_attachment,
+    describe_progress,
+    describe_source,
+    describe_usage,
+    preview,
+)
 
 _FRAME_SECONDS = 1 / 12
 _THOUGHT_LENGTH = 600
@@ -96,6 +104,8 @@ class ScreenView(View):
             elif isinstance(event, ToolCall):
                 self._running[event.id] = event.name
                 self._note(f"[{preview(describe(event))}]", "cyan")
+            elif isinstance(event, Attachment):
+                self._note(describe_attachment(event))
             elif isinstance(event, ToolProgress):
                 self._running[event.call_id] = preview(describe_progress(event))
             elif isinstance(event, ToolResult):
