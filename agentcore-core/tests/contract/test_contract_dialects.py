@@ -1,6 +1,8 @@
 """A model is shown tool schemas that its provider takes, and calls are checked against the originals."""
 
+import gc
 import json
+import weakref
 
 import jsonschema
 import pytest
@@ -194,14 +196,33 @@ def test_a_refused_schema_is_loosened_once_and_spares_the_other_tools(message, c
     assert sound is tools[0]
     assert loosened.parameters == with_value(TEXT)
     assert "^(?!x)" in loosened.description
-    assert "odd or odder" in caplog.text
+    assert "odd and of odder" in caplog.text
 
 
 @pytest.mark.parametrize("message", ["Invalid function schema.", "Invalid arguments passed to the model."])
-def test_a_refusal_that_names_no_tool_loosens_them_all(message):
+def test_a_refusal_that_names_no_tool_loosens_them_all_for_that_call(message):
     tools = [of_schema(with_value({**TEXT, "pattern": "a"}))]
+    model = refusing(message)
 
-    assert refusing(message).invoke("Hi", tools=tools).text == "Hello."
+    assert [model.invoke("Hi", tools=tools).text for _ in range(2)] == ["Hello.", "Hello."]
+    assert [request.tools[0] is tools[0] for request in model.requests] == [True, False, True, False]
+
+
+def test_a_copy_does_not_keep_its_tool_alive():
+    class Map:
+        def __init__(self):
+            self.tool = tool(self.locate)
+
+        def locate(self, point: tuple[int, int]) -> str:
+            return "here"
+
+    owner = Map()
+    Hosted().invoke("Hi", tools=[owner.tool])
+    reference = weakref.ref(owner)
+    del owner
+    gc.collect()
+
+    assert reference() is None
 
 
 def test_a_refusal_that_loosening_does_not_help_is_raised_and_not_remembered():

@@ -58,10 +58,20 @@ def test_thinking_streams_before_its_block_ends():
     assert [next(stream), next(stream)] == [Reasoning("Hm"), Reasoning(", well")]
 
 
-def test_a_block_that_the_prompt_has_opened_is_reasoning():
-    reply = MockModel("Perhaps no.\n</think>\n\nYes.").invoke("Hi")
+@pytest.mark.parametrize("end", ["\n</think>\n\n", "</think>"])
+def test_a_block_that_the_prompt_has_opened_is_reasoning(end):
+    thought = '```json\n{"refund": true}\n```\nNo.'
 
-    assert (reply.reasoning, reply.text) == ("Perhaps no.", "Yes.")
+    reply = MockModel(f'{thought}{end}{{"refund": false}}').invoke("Hi")
+
+    assert (reply.reasoning, reply.text) == (thought, '{"refund": false}')
+
+
+@pytest.mark.parametrize(
+    "text", ["So:\n```\n</think>\n```\nSee?", "It is `</think>`.", '{"tag": "</think>"}']
+)
+def test_a_closing_tag_that_the_answer_quotes_stays(text):
+    assert MockModel(text).invoke("Hi").text == text
 
 
 @pytest.mark.parametrize("last", [ToolCall(id="a", name="look"), Incomplete()])

@@ -159,7 +159,8 @@ def test_attachments_go_with_the_first_message_and_text_as_text(chat, models):
     Path("notes.txt").write_text("café\n", "utf-16")
     chat("--attach", "a.png", "--attach", "notes.txt", input=b"one\ntwo\n")
     first, _, second = models[0].requests[-1].messages
-    assert (first.text, first.parts[1].media_type) == ("The file notes.txt:\n\ncafé\n\none", "image/png")
+    assert first.text == 'one\n<file name="notes.txt">\ncafé\n\n</file>\n'
+    assert first.parts[1].media_type == "image/png"
     assert second.content == "two"
     assert "reads no image/png" in chat("hi", "-m", "spy:blind", "--attach", "a.png").stderr
 

@@ -28,6 +28,7 @@ from agentcore._contract.models import Model
 from agentcore._contract.observing import Observer
 from agentcore._contract.portable_names import portable_name
 from agentcore._contract.registry import Registry, default_registry
+from agentcore._contract.text_files import with_files_as_text
 from agentcore._contract.tools import Tool, ToolOptions, tool
 from agentcore._contract.toolsets import Toolset
 from agentcore._journal.log.queues import off_loop
@@ -341,12 +342,14 @@ class ChatAgent(Closing, LooselyGeneric, Generic[OutputT, ContextT]):
             GuardrailError: An `InputCheck` has refused the message.
         """
         turn = TurnInfo(context=context, thread=None)
-        return run_unsuspended(self._definition.hooks.check_input(BLOCKING, as_message(message), turn))
+        readable = with_files_as_text(as_message(message))
+        return run_unsuspended(self._definition.hooks.check_input(BLOCKING, readable, turn))
 
     async def acheck_input(self, message: str | Message, *, context: ContextT | None = None) -> Message:
         """`check_input` for asyncio."""
         turn = TurnInfo(context=context, thread=None)
-        return await self._definition.hooks.check_input(AWAITING, as_message(message), turn)
+        readable = with_files_as_text(as_message(message))
+        return await self._definition.hooks.check_input(AWAITING, readable, turn)
 
     def history(self, thread: str) -> list[Message]:
         """Read the thread's whole conversation, including what a context window has dropped."""

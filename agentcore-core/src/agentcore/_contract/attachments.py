@@ -6,16 +6,15 @@ import os
 from binascii import a2b_base64, b2a_base64
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any, final
+
+from agentcore._contract.text import decode, detect_encoding
 
 MAX_BYTES = 50 * 2**20
 
 _UNKNOWN_TYPE = "application/octet-stream"
 _MEDIA_TYPES = ("image/", "audio/", "video/", "application/pdf")
-# Among all the Latin code pages, a Western text is often taken for another, which changes its letters.
-_OTHER_ENCODINGS = ["utf_16", "utf_32", "cp1252", "cp1251", "cp1253", "cp1255", "cp1256"]
-_OTHER_ENCODINGS += ["cp874", "cp932", "cp949", "cp950", "gb18030"]
+_SAMPLE_CHARACTERS = 4096
 _SIGNATURES = {
     b"\x89PNG": "image/png",
     b"\xff\xd8\xff": "image/jpeg",
@@ -103,13 +102,18 @@ class Attachment:
 
     @property
     def text(self) -> str | None:
-        """The text of a text file, in whichever encoding it was saved. It is None for all else, and a link.
+        """The text of a file in UTF-8, UTF-16 or Windows-1252. It is None for any other, and for a link.
 
         The bytes decide, since many text files have a media type that is unknown or wrong.
         """
         # Systems take a TypeScript file for an MPEG stream.
         is_media = self.media_type.startswith(_MEDIA_TYPES) and self.media_type != "video/mp2t"
-        return None if is_media else _text_of(self)
+        try:
+            data = None if is_media or _starts_as_binary(self.url) else self.data
+        except ValueError:  # It is not base64.
+            return None
+        text = None if data is None else _decoded(data)
+        return None if text is None or "\0" in text else text.replace("\r\n", "\n")
 
     def to_dict(self) -> dict[str, Any]:
         """The content part that a message stores, in the style of Chat Completions."""
@@ -126,25 +130,24 @@ class Attachment:
         return f"<Attachment {self.media_type}{name}>"
 
 
-@lru_cache(maxsize=8)  # A conversation's files are read again for each request.
-def _text_of(attachment: Attachment) -> str | None:
-    try:
-        data = attachment.data
-    except ValueError:  # It is not base64.
-        return None
-    text = None if data is None else _decoded(data)
-    if text is None or "\0" in text:
-        return None
-    return text.removeprefix("\ufeff").replace("\r\n", "\n")
+def _starts_as_binary(url: str) -> bool:
+    """Whether a `data:` URL's first bytes rule out text. A large file is then not decoded to find out."""
+    header, _, payload = url[:_SAMPLE_CHARACTERS].partition(",")
+    start = a2b_base64(payload[: len(payload) // 4 * 4]) if header.endswith(";base64") else b""
+    return b"\0" in start and detect_encoding(start) == "utf-8"
 
 
 def _decoded(data: bytes) -> str | None:
+    """Return the text of a file in Unicode or Windows-1252, or None.
+
+    No other code page is guessed at. They are too much alike, and a wrong guess changes letters in silence.
+    """
     try:
-        return data.decode()  # charset-normalizer takes some valid UTF-8 for another encoding.
+        return decode(data)
     except UnicodeError:
         from charset_normalizer import from_bytes
 
-        match = from_bytes(data, cp_isolation=_OTHER_ENCODINGS).best()
+        match = from_bytes(data, cp_isolation=["cp1252"]).best()
         return None if match is None else str(match)
 
 

@@ -6,7 +6,6 @@ The conversation itself is not changed.
 
 from __future__ import annotations
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -18,8 +17,10 @@ from agentcore._contract.attachments import (
     read_part,
     type_of_base64,
 )
+from agentcore._contract.errors import UnsupportedError
 from agentcore._contract.messages import Message
 from agentcore._contract.requests import Capabilities, ModelRequest
+from agentcore._contract.text_files import file_as_text
 
 
 def cleaned(request: ModelRequest, capabilities: Capabilities) -> ModelRequest:
@@ -100,9 +101,13 @@ def _cleaned_part(part: Any, capabilities: Capabilities, is_new_input: bool) -> 
         part = _with_attachment(part, attachment)
     if attachment.media_type.startswith("image/svg"):
         return _left_out(f"the model cannot read {attachment.media_type}")
-    if (text := attachment.text) is not None:
-        name = f" name={json.dumps(attachment.name, ensure_ascii=False)}" if attachment.name else ""
-        return text_part(f"\n<file{name}>\n{text}\n</file>\n")
+    if as_text := file_as_text(part):
+        return as_text
+    if attachment.media_type.startswith("text/") and is_data_url(attachment.url):
+        problem = "it is not text in UTF-8, UTF-16 or Windows-1252"
+        if is_new_input:
+            raise UnsupportedError(f"Cannot read the attached file: {problem}. Save it as UTF-8.")
+        return _left_out(problem)
     if is_new_input:
         return part
     if true_type is None and attachment.is_image:

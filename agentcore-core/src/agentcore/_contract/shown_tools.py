@@ -6,7 +6,6 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
-from weakref import WeakKeyDictionary
 
 from agentcore._contract.dialects import Adapted, SchemaDialect, adapt, loosen
 from agentcore._contract.errors import ModelError
@@ -25,8 +24,6 @@ _TOOL_NAME = re.compile(r"schema for (?:function|tool) '?([\w-]+)", re.IGNORECAS
 _TOOL_INDEX = re.compile(r"(?:function_declarations|tools(?!\[\d+\]\.function_declarations))[.\[](\d+)")
 
 _ModelKey = tuple[str, str, SchemaDialect]
-_copies: WeakKeyDictionary[Tool, dict[_ModelKey, Tool | None]] = WeakKeyDictionary()
-"""The copy of each tool that each model is shown. None stands for the tool itself."""
 
 
 def shown_tools(tools: Sequence[Tool], model: Model) -> Sequence[Tool]:
@@ -41,14 +38,14 @@ def shown_tools(tools: Sequence[Tool], model: Model) -> Sequence[Tool]:
 
 
 def _copy_for(tool: Tool, key: _ModelKey) -> Tool | None:
+    """Return the copy of a tool that a model is shown, or None if it is shown the tool itself."""
     try:
-        return _copies[tool][key]
+        return tool._copies[key]
     except KeyError:
         _, _, dialect = key
     adapted = adapt(tool.parameters, dialect)
     is_unchanged = adapted.schema == tool.parameters and not adapted.notes
-    copy = None if is_unchanged else _described_by(tool, adapted)
-    _copies.setdefault(tool, {})[key] = copy
+    copy = tool._copies[key] = None if is_unchanged else _described_by(tool, adapted)
     return copy
 
 
@@ -64,38 +61,46 @@ class SchemaRefusals:
         self._tools = tools
         self._model = model
         self._loosened: dict[Tool, Tool] = {}
+        self._named: list[Tool] = []
+        """Those that an error has named. The others were loosened on suspicion."""
 
     def tools_after(self, error: ModelError) -> Sequence[Tool] | None:
         """Return the tools to try after this error, or None if no looser schema can help."""
-        blamed = [tool for tool in self._blamed(str(error)) if tool not in self._loosened]
-        if not blamed or self._model.schema_dialect is None:
+        message = str(error)
+        if self._model.schema_dialect is None or not _ABOUT_A_SCHEMA.search(message):
             return None
-        for tool in blamed:
+        named = self._named_in(message)
+        suspects = [tool for tool in named or self._tools if tool not in self._loosened]
+        if not suspects:
+            return None
+        self._named += named
+        for tool in suspects:
             self._loosened[tool] = _described_by(tool, loosen(tool.parameters))
         shown = shown_tools(self._tools, self._model)
         return [self._loosened.get(tool, copy) for tool, copy in zip(self._tools, shown, strict=True)]
 
     def remember(self) -> None:
-        """Show the model the looser schemas from now on, since it has answered with them."""
+        """Keep the looser schemas of the named tools, now that the model has answered with them.
+
+        A suspicion is not kept, or one passing error would cost every tool its schema for good.
+        """
         import logging
 
         model = self._model
         if not self._loosened or model.schema_dialect is None:
             return
-        for tool, copy in self._loosened.items():
-            _copies[tool][model.provider, model.name, model.schema_dialect] = copy
+        for tool in self._named:
+            tool._copies[model.provider, model.name, model.schema_dialect] = self._loosened[tool]
         logging.getLogger("agentcore").warning(
-            "%s refused the schema of %s, and now gets it as a part of the tool's description.",
+            "%s refused the schema of %s, and has answered with it as a part of the tool's description.",
             model.name or type(model).__name__,
-            " or ".join(tool.name for tool in self._loosened),
+            " and of ".join(tool.name for tool in self._named) or "a tool that it did not name",
         )
 
-    def _blamed(self, message: str) -> Sequence[Tool]:
-        """Return the tool that an error blames, all of them if it does not say which, or none."""
-        if not _ABOUT_A_SCHEMA.search(message):
-            return ()
+    def _named_in(self, message: str) -> Sequence[Tool]:
+        """Return the tool that an error names, by its name or its index, or none."""
         if name := _TOOL_NAME.search(message):
-            return [tool for tool in self._tools if tool.name == name[1]] or self._tools
+            return [tool for tool in self._tools if tool.name == name[1]]
         if index := _TOOL_INDEX.search(message):
             return self._tools[int(index[1]) :][:1]
-        return self._tools
+        return ()

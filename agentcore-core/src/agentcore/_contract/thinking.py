@@ -6,6 +6,7 @@ went on to reject, so it must never be read as the answer.
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 from enum import Enum, auto
 
@@ -14,6 +15,8 @@ from agentcore._contract.messages import Message
 
 _OPEN = "<think>"
 _CLOSE = "</think>"
+_QUOTE_OR_TAG = r'(?s:```.*?```)|`[^`\n]*`|"[^"\n]*"|(?P<tag></?think>)'
+"""A tag in code or in a string is a part of the answer, so those are matched and passed over."""
 
 
 class _State(Enum):
@@ -81,13 +84,15 @@ def _split_at_partial(text: str, tag: str) -> tuple[str, str]:
 
 
 def without_unopened_thinking(reply: Message) -> Message:
-    """Return the reply with all that precedes a lone `</think>` line moved to its reasoning.
+    """Return the reply with all that precedes a `</think>` which nothing has opened moved to its reasoning.
 
     Some chat templates end the prompt with the opening tag. Only the whole reply can show that.
     """
-    if reply.reasoning or not isinstance(reply.content, str):
+    text = reply.content
+    if reply.reasoning or not isinstance(text, str) or _CLOSE not in text:
         return reply
-    thought, closed, answer = reply.content.partition(f"\n{_CLOSE}\n")
-    if not closed or _OPEN in thought:
+    tags = (found for found in re.finditer(_QUOTE_OR_TAG, text) if found["tag"])
+    first = next(tags, None)
+    if first is None or first["tag"] == _OPEN:
         return reply
-    return replace(reply, content=answer.lstrip(), reasoning=thought)
+    return replace(reply, content=text[first.end() :].lstrip(), reasoning=text[: first.start()].strip())

@@ -94,6 +94,8 @@ class Tool(Generic[FunctionT]):
     injected: Mapping[str, Any] = field(default_factory=lambda: EMPTY_DICT, repr=False)
     """The `Injected` marker of each hidden parameter, by name."""
     is_async: bool = field(init=False, repr=False)
+    _copies: dict[object, Tool | None] = field(default_factory=dict, init=False, repr=False)
+    """What each model is shown of it, which shown_tools.py works out."""
 
     def __post_init__(self) -> None:
         """Check the fields, and make the tool look like its function to `inspect`."""

@@ -7,11 +7,8 @@ import os
 from agentcore import AgentCoreError, Attachment, Capabilities
 
 
-def read_attachment(source: str, capabilities: Capabilities) -> str | Attachment:
-    """Read a file or a URL to send with a message.
-
-    A text file is returned as text for the message itself, which every model reads.
-    """
+def read_attachment(source: str, capabilities: Capabilities) -> Attachment:
+    """Read a file or a URL to send with a message, and refuse one that the model cannot read."""
     try:
         if source.lower().startswith(("http://", "https://")):
             found = Attachment.from_url(source)
@@ -21,9 +18,11 @@ def read_attachment(source: str, capabilities: Capabilities) -> str | Attachment
         cause = f"{error.strerror}. Check the path." if isinstance(error, OSError) else error
         raise AgentCoreError(f"Cannot attach {source}: {cause}") from None
     if found.text is not None:
-        return f"The file {found.name}:\n\n" + found.text.strip("\n")
+        return found
     if found.media_type.startswith("text/") and found.data is not None:
-        raise AgentCoreError(f"Cannot attach {source}: it is not text. Save it as UTF-8.")
+        raise AgentCoreError(
+            f"Cannot attach {source}: it is not UTF-8, UTF-16 or Windows-1252. Save it as UTF-8."
+        )
     if not (capabilities.images if found.is_image else capabilities.files):
         raise AgentCoreError(f"Cannot attach {source}: the model reads no {found.media_type}. Try another.")
     return found

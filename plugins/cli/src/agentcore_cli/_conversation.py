@@ -55,7 +55,7 @@ class Conversation:
         self.view = view
         self.usage = Usage()
         """The tokens that this process has spent, on all threads."""
-        self.attached: list[str | Attachment] = []
+        self.attached: list[Attachment] = []
         """What goes with the next message."""
         self._given_variables = variables
         self._variables = variables
@@ -93,9 +93,8 @@ class Conversation:
 
     def say(self, text: str) -> Status:
         """Send a message with whatever is attached, and finish its turn."""
-        attached_texts = [each for each in self.attached if isinstance(each, str)]
-        text = "\n\n".join([*attached_texts, checked(text)])
-        files = [each for each in self.attached if isinstance(each, Attachment)]
+        text = checked(text)
+        files = self.attached
         self.attached = []
         return self.take_turn(Message("user", [{"type": "text", "text": text}, *files] if files else text))
 

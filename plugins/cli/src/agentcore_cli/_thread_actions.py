@@ -246,8 +246,13 @@ def _users_texts(saver: BaseCheckpointSaver, thread: str) -> set[str]:
 
 
 def _is_among(line: str, texts: set[str]) -> bool:
-    """Whether a typed line is one of these messages, alone or after an attached text file."""
-    return any(text == line or text.endswith(f"\n\n{line}") for text in texts)
+    """Whether a typed line is one of these messages, alone or beside an attached text file.
+
+    The file follows the line, and in a thread of release 0.1.0 it comes first.
+    """
+    return any(
+        text == line or text.startswith(f"{line}\n<file") or text.endswith(f"\n\n{line}") for text in texts
+    )
 
 
 def _find_graph(name: str) -> Any:

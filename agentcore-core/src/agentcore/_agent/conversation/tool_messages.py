@@ -10,6 +10,7 @@ from typing import Any
 from agentcore._contract.attachments import Attachment
 from agentcore._contract.messages import Message, ToolCall
 from agentcore._contract.names import offer_tools
+from agentcore._contract.text_files import with_files_as_text
 
 
 def no_such_tool(call: ToolCall, offered: Iterable[str]) -> str:
@@ -41,10 +42,12 @@ def result_message(call: ToolCall, result: object) -> Message:
     The tool has run, so no value is refused.
     """
     if type(result) is Message:  # An agent's answer.
-        return replace(result, role="tool", id=None, name=call.name, tool_call_id=call.id, tool_calls=())
+        reply = replace(result, role="tool", id=None, name=call.name, tool_call_id=call.id, tool_calls=())
+        return with_files_as_text(reply)
     items = [result] if type(result) is Attachment else result
     if isinstance(items, (list, tuple)) and Attachment in map(type, items):
-        return Message("tool", [_part(item) for item in items], name=call.name, tool_call_id=call.id)
+        parts = [_part(item) for item in items]
+        return with_files_as_text(Message("tool", parts, name=call.name, tool_call_id=call.id))
     return Message("tool", _text(result), name=call.name, tool_call_id=call.id)
 
 

@@ -196,7 +196,7 @@ class _ChatAgentPipeline(CallPipeline[ToolCall, Tool, Message]):
             if not isinstance(part, Attachment):
                 continue
             is_readable = capabilities.images if part.is_image else capabilities.files
-            if is_readable or part.text is not None:
+            if is_readable:
                 kept.append(part)
             else:
                 text += f"\n[An attachment is left out: the model cannot read {part.media_type}.]"

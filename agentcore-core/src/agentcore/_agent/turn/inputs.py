@@ -15,6 +15,7 @@ from agentcore._agent.tool_step.approvals import Decision
 from agentcore._agent.turn.events import Sink
 from agentcore._contract.attachments import Attachment
 from agentcore._contract.messages import Message, as_message
+from agentcore._contract.text_files import with_files_as_text
 from agentcore._journal.log.labels import is_storable_label
 from agentcore._journal.log.records import Scalar
 from agentcore.graph._typing import ContextT, GenericOptions
@@ -68,12 +69,11 @@ def user_message_from(given: str | Message, options: ChatOptions) -> Message:
         raise ValueError(
             f"An agent is sent the user's messages, and this one's role is {user_message.role!r}."
         )
-    if not options:
-        return user_message
     if attachments := [_as_attachment(each) for each in options.get("attachments", ())]:
         text = [{"type": "text", "text": user_message.text}] if user_message.text else []
         parts = text if isinstance(user_message.content, str) else user_message.content
         user_message = replace(user_message, content=[*parts, *attachments])
+    user_message = with_files_as_text(user_message)  # Now, so that the input checks read them.
     if options.get("protect"):
         user_message = with_extra(user_message, {PROTECTED: True})
     request_id = options.get("request_id")

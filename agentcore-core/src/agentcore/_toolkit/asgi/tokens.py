@@ -8,8 +8,8 @@ import stat
 import sys
 
 from agentcore._contract.errors import SettingError
+from agentcore._contract.text import decode
 from agentcore._toolkit.network.secrets import check_key
-from agentcore._toolkit.text import decode
 
 _MAX_FILE_BYTES = 4096
 
