@@ -19,13 +19,13 @@ from agentcore import SettingError, ToolError
 from ._catalog import Column, Relation, columns_used, fold, quote, relations
 from ._connection import ROW_WRITES, authorize
 from ._key_value import KEY_VALUE_TABLES
+from ._tokens import QUOTED_OR_COMMENT, tokenize, unquote
 
 if TYPE_CHECKING:
     from sqlite_utils import Database
 
 Tables = Sequence[str] | Mapping[str, Sequence[str] | str]
 
-_QUOTED_OR_COMMENT = re.compile(r"""'[^']*'?|"[^"]*"?|`[^`]*`?|\[[^]]*]?|--[^\n]*|/\*.*?(?:\*/|\Z)""", re.S)
 # These use columns without telling the authorizer. A hexadecimal number needs no space before a keyword.
 _UNREPORTED = re.compile(r"\b(?:0x[0-9a-f]+)?(natural|using|indexed)\b", re.I | re.A)
 _SCHEMAS = {"sqlite_master", "sqlite_temp_master"}
@@ -63,6 +63,15 @@ class Allowlist:
 
     def _shown(self, database: Database, relation: Relation) -> list[Column]:
         return [c for c in relation.columns(database) if not self._hides(fold(relation.name), fold(c.name))]
+
+    def columns_in_reach(self, database: Database, sql: str) -> dict[str, list[str]]:
+        """The columns that the model may use, of each table and view that a statement names."""
+        named = {fold(unquote(token)) for token in tokenize(sql)}
+        return {
+            relation.name: [column.name for column in self._shown(database, relation)]
+            for name, relation in self.visible(database).items()
+            if name in named
+        }
 
     def verify(self, database: Database, guarded: Mapping[str, str]) -> None:
         """Refuse a list that names what isn't there, or shows by one way what it hides by another.
@@ -161,7 +170,7 @@ class Allowlist:
 
 
 def _refuse_unreported_keywords(sql: str) -> None:
-    if found := _UNREPORTED.search(_QUOTED_OR_COMMENT.sub(" ", sql)):
+    if found := _UNREPORTED.search(QUOTED_OR_COMMENT.sub(" ", sql)):
         raise ToolError(f"{found[1].upper()} is not allowed here. Join with ON, and name no index.")
 
 

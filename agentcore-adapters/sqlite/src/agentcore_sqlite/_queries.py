@@ -11,6 +11,7 @@ from agentcore import FromContext, SettingError, Tool, ToolContext, tool
 
 from ._catalog import columns_used
 from ._connection import SQL_ERRORS, DatabaseFile
+from ._mistakes import NO_SUCH_COLUMN, QUOTING_RULE, check_column_names
 from ._results import run_statement
 
 if TYPE_CHECKING:
@@ -70,10 +71,12 @@ def guarded_tables(database: Database, named: Query) -> dict[str, str]:
     if not all(isinstance(marker, FromContext) for marker in signature.injected.values()):
         raise SettingError(f"The query {name} can take values from the context only through FromContext.")
     try:
+        check_column_names(database, named._sql, asked)
         used = columns_used(database, named._sql, asked)
         program = database.conn.execute(f"explain {named._sql}", asked).fetchall()
     except SQL_ERRORS as error:
-        raise SettingError(f"The SQL of the query {name} does not compile: {error}") from error
+        advice = f". {QUOTING_RULE}" if str(error).startswith(NO_SUCH_COLUMN) else ""
+        raise SettingError(f"The SQL of the query {name} does not compile: {error}{advice}") from error
     keywords = [signature.aliases.get(shown, shown) for shown in signature.parameters["properties"]]
     declared = {*keywords, *signature.injected}
     if missing := sorted(asked.keys() - declared):

@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 import os
+import sqlite3
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from agentcore import SettingError, Tool, ToolContext, ToolError, Toolset, tool
 
 from ._allowlist import Allowlist, Tables
 from ._catalog import fold, quote, tables_changed
 from ._connection import DatabaseFile, LockedError, absolute_path
+from ._mistakes import NO_SUCH_COLUMN, check_column_names, explain_missing_column, refuse_silent_mistakes
 from ._queries import Query, guarded_tables, is_bound, query_tool
 from ._results import run_statement, shorten
+
+if TYPE_CHECKING:
+    from sqlite_utils import Database
 
 
 def sqlite_tools(
@@ -109,10 +114,24 @@ def _query_tool(file: DatabaseFile, allowlist: Allowlist) -> Tool:
             sql: The statement, in SQLite's dialect.
         """
         with file.transaction(call) as database:
-            allowlist.check_statement(database, sql)
+            _check_statement(database, file, allowlist, sql)
             return run_statement(database, file, sql, ())
 
     return sqlite_query
+
+
+def _check_statement(database: Database, file: DatabaseFile, allowlist: Allowlist, sql: str) -> None:
+    """Raise unless the model's own SQL keeps to the allowlist, and means what it seems to say."""
+    try:
+        allowlist.check_statement(database, sql)  # First, so that no other error tells of what is hidden.
+        check_column_names(database, sql, {})
+    except sqlite3.OperationalError as error:
+        if not str(error).startswith(NO_SUCH_COLUMN):
+            raise
+        name = str(error).removeprefix(NO_SUCH_COLUMN)
+        advice = explain_missing_column(name, allowlist.columns_in_reach(database, sql))
+        raise ToolError(shorten(advice, file.max_bytes)) from error
+    refuse_silent_mistakes(database, sql)
 
 
 def _search_tool(file: DatabaseFile, allowlist: Allowlist) -> Tool:
@@ -160,7 +179,7 @@ def _execute_tool(file: DatabaseFile, allowlist: Allowlist, guarded: Mapping[str
             sql: The statement, in SQLite's dialect. It takes effect whole, or not at all.
         """
         with file.transaction(call, write=True) as database:
-            allowlist.check_statement(database, sql)
+            _check_statement(database, file, allowlist, sql)
             reached = sorted(tables_changed(database, sql) & guarded.keys()) if guarded else []
             if reached:
                 raise ToolError(
