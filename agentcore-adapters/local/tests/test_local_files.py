@@ -89,8 +89,8 @@ def test_a_cache_that_cannot_be_written_names_the_way_out(safetensors_folder, ca
 @pytest.mark.parametrize(
     ("config", "cause"),
     [
-        ('{"model_type": "qwen2"}', "not of the SmolLM2 family. Fetch a GGUF build"),
-        ('{"model_type": "llama"}', "not of the SmolLM2 family. Fetch a GGUF build"),
+        ('{"model_type": "qwen2"}', "neither a SmolLM2 nor a SmolLM3. Fetch a GGUF build"),
+        ('{"model_type": "llama"}', "neither a SmolLM2 nor a SmolLM3. Fetch a GGUF build"),
         ('{"model_type": ', "config.json can't be read as JSON"),
     ],
 )

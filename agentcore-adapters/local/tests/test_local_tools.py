@@ -109,6 +109,12 @@ def test_a_template_that_knows_tools_is_used_as_it_is(gguf_file):
     assert calls(model.invoke(ROME, tools=TOOLS, tool_choice="time")) == [("time", {"city": "Kyoto"})]
 
 
+def test_a_template_that_offers_tools_but_shows_no_calls_is_taught_them(gguf_file):
+    template = re.sub(r"{% for c in.*?endfor %}", "", OWN_TEMPLATE)
+    model = LocalModel(gguf_file, chat_template=template, temperature=0, max_tokens=40)
+    assert calls(model.invoke([*EXAMPLES, ROME], tools=TOOLS)) == [("weather", {"city": "Roma"})]
+
+
 def test_schemas_that_the_engine_would_refuse_or_ignore_are_kept_to(model, capfd):
     pattern = r"^\d\.[^a-z\-]\S.$"
     schema = holding(id={"type": "string", "pattern": pattern}, more={"type": "array", "maxItems": 0})

@@ -1,4 +1,4 @@
-"""Writes safetensors as GGUF, a tensor at a time to spare memory. Each family adds its own part."""
+"""Writes safetensors as GGUF, a few rows at a time to spare memory. Each family adds its own part."""
 
 import math
 from abc import ABC, abstractmethod
@@ -19,7 +19,10 @@ from agentcore import ModelError
 from ._formats import SavedModel
 from ._progress import ProgressBar
 
-Values: TypeAlias = NDArray[np.float32]
+Rows: TypeAlias = NDArray[np.uint8]
+"""A tensor as the GGUF stores it. Each row is quantized by itself, so rows can still be moved."""
+
+_ROWS_AT_ONCE = 4096  # As 32-bit values, the whole of a large vocabulary's table would take gigabytes.
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,22 @@ class _Tensor:
     name: str
     shape: list[int]
     kind: gguf.GGMLQuantizationType
+
+    @property
+    def byte_shape(self) -> tuple[int, ...]:
+        return gguf.quant_shape_to_byte_shape(self.shape, self.kind)
+
+    def quantized(self) -> Rows:
+        """Read the tensor, and return it in its type in the GGUF."""
+        count = self.shape[0]
+        rows = np.empty(self.byte_shape, np.uint8).reshape(count, -1)
+        for start in range(0, count, _ROWS_AT_ONCE):
+            end = min(start + _ROWS_AT_ONCE, count)
+            # The file is mapped into memory, and closing it releases the pages that were read.
+            with safe_open(self.file, "numpy") as weights:
+                values = weights.get_slice(self.saved_name)[start:end].astype(np.float32)
+            rows[start:end] = gguf.quantize(values, self.kind).view(np.uint8).reshape(end - start, -1)
+        return rows
 
 
 class Converter(ABC):
@@ -52,9 +71,9 @@ class Converter(ABC):
         """Whether a saved tensor belongs in the GGUF."""
         return True
 
-    def adjusted(self, saved_name: str, values: Values) -> Values:
-        """A tensor's values, rearranged if llama.cpp lays them out differently."""
-        return values
+    def reordered(self, saved_name: str, rows: Rows) -> Rows:
+        """A tensor's rows, in the order in which llama.cpp expects them."""
+        return rows
 
     def write(self, weights: list[Path], target: Path) -> None:
         """Convert these safetensors files into the GGUF file `target`."""
@@ -86,13 +105,11 @@ class Converter(ABC):
 
     def _write_tensors(self, writer: gguf.GGUFWriter, tensors: list[_Tensor]) -> None:
         for tensor in tensors:
-            shape = gguf.quant_shape_to_byte_shape(tensor.shape, tensor.kind)
+            shape = tensor.byte_shape
             writer.add_tensor_info(tensor.name, shape, np.dtype(np.uint8), math.prod(shape), tensor.kind)
         writer.write_header_to_file()
         writer.write_kv_data_to_file()
         writer.write_ti_data_to_file()
         with ProgressBar(tensors, desc="Converting the model, once", unit="tensor") as progress:
             for tensor in progress:
-                with safe_open(tensor.file, "numpy") as weights:
-                    values = weights.get_tensor(tensor.saved_name).astype(np.float32)
-                writer.write_tensor_data(gguf.quantize(self.adjusted(tensor.saved_name, values), tensor.kind))
+                writer.write_tensor_data(self.reordered(tensor.saved_name, tensor.quantized()))

@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
-_MAX_TOKENS = 1024  # A small model that falls into a loop would otherwise fill its whole context.
 
 
 class LocalModel(Model):
@@ -86,9 +85,8 @@ class LocalModel(Model):
     def generate(self, request: ModelRequest) -> Iterator[Chunk]:
         check_count("max_tokens", request.max_tokens)
         chat = self._loaded()
-        body = {"max_tokens": _MAX_TOKENS, **encode_request(replace(request, options=None))}
-        if request.reasoning_effort is not None:
-            body.update(chat.reasoning_settings(request.reasoning_effort))
+        defaults = chat.default_fields(request.reasoning_effort)
+        body = {**defaults, **encode_request(replace(request, options=None))}
 
         def send(body: dict[str, Any]) -> Generator[Chunk, None, None]:
             decoder = StreamDecoder(self.name)

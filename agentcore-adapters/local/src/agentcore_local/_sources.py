@@ -30,7 +30,7 @@ class Conversion:
         return Path(os.environ.get("AGENTCORE_CACHE") or caches / "agentcore").expanduser() / self.folder_name
 
 
-CHAT = Conversion("agentcore_local._smollm2:SmolLM2", "gguf-q8_0-v1")
+CHAT = Conversion("agentcore_local._smollm:SmolLM", "gguf-q8_0-v1")
 EMBEDDING = Conversion("agentcore_local._bert:Bert", "gguf-embedding-v1")
 
 

@@ -1,37 +1,53 @@
-"""Converts a chat model of the SmolLM2 family."""
+"""Converts a chat model of the SmolLM2 or the SmolLM3 family."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import gguf
 
-from ._convert import Converter, Values
+from ._convert import Converter, Rows
 from ._formats import SavedModel, unsupported
 from ._metadata import STOP_STRINGS
 
 _TEMPERATURE = 0.2  # Models this small ramble at the engine's default of 0.8.
 
 
-class SmolLM2(Converter):
-    """Converts a Llama model that has SmolLM2's tokenizer, with 8-bit matrices."""
+@dataclass(frozen=True)
+class _Family:
+    """One generation of SmolLM, and how llama.cpp runs it."""
 
-    architecture = gguf.MODEL_ARCH.LLAMA
+    architecture: gguf.MODEL_ARCH
+    splitters: list[str]
+    """The types of the steps in tokenizer.json that split a text into words."""
+    pre_tokenizer: str
+    """llama.cpp's name for those steps."""
+
+
+_FAMILIES = {
+    "llama": _Family(gguf.MODEL_ARCH.LLAMA, ["Digits", "ByteLevel"], "smollm"),
+    "smollm3": _Family(gguf.MODEL_ARCH.SMOLLM3, ["Split", "ByteLevel"], "llama-bpe"),
+}
+"""By the `model_type` in config.json."""
+
+
+class SmolLM(Converter):
+    """Converts a SmolLM2 or a SmolLM3, with 8-bit matrices."""
+
     matrix_type = gguf.GGMLQuantizationType.Q8_0
 
     def __init__(self, saved: SavedModel) -> None:
         super().__init__(saved)
-        config = self.config
-        rope = config.get("rope_scaling") or config.get("rope_parameters") or {}
-        config.update(rope)  # Newer files keep rope_theta in there.
-        is_plain_llama = (
-            config.get("model_type") == "llama"
-            and config.get("hidden_act", "silu") == "silu"
-            and rope.get("rope_type", rope.get("type", "default")) == "default"
-            and not any(map(config.get, ("attention_bias", "mlp_bias", "quantization_config")))
-        )
-        self._tokenizer = saved.json("tokenizer.json") if is_plain_llama else {}
+        # Newer files keep rope_theta in there.
+        self.config.update(self.config.get("rope_scaling") or self.config.get("rope_parameters") or {})
+        family = _FAMILIES.get(self.config.get("model_type"))
+        self._tokenizer = saved.json("tokenizer.json") if family else {}
         splitters = (self._tokenizer.get("pre_tokenizer") or {}).get("pretokenizers", ())
-        if [splitter.get("type") for splitter in splitters] != ["Digits", "ByteLevel"]:
-            raise unsupported(saved.source, "is safetensors, and not of the SmolLM2 family")
+        if not family or [splitter.get("type") for splitter in splitters] != family.splitters:
+            raise unsupported(saved.source, "is safetensors, and neither a SmolLM2 nor a SmolLM3")
+        if setting := _unconverted_setting(self.config):
+            raise unsupported(saved.source, f"changes {setting} in config.json, which is not converted here")
+        self.architecture = family.architecture
+        self._pre_tokenizer = family.pre_tokenizer
 
     def add_settings(self, writer: gguf.GGUFWriter) -> None:
         writer.add_head_count_kv(self.config["num_key_value_heads"])
@@ -41,13 +57,13 @@ class SmolLM2(Converter):
         _add_sampling(writer, generation)
         self._add_tokenizer(writer, _as_list(generation.get("eos_token_id")))
 
-    def adjusted(self, saved_name: str, values: Values) -> Values:
+    def reordered(self, saved_name: str, rows: Rows) -> Rows:
         for projection, heads in (("q_proj", "num_attention_heads"), ("k_proj", "num_key_value_heads")):
             if projection in saved_name:
                 # transformers rotates the two halves of a head; llama.cpp rotates neighbouring rows.
-                halves = values.reshape(self.config[heads], 2, -1, values.shape[1])
-                return halves.swapaxes(1, 2).reshape(values.shape)
-        return values
+                halves = rows.reshape(self.config[heads], 2, -1, rows.shape[1])
+                return halves.swapaxes(1, 2).reshape(rows.shape)
+        return rows
 
     def _add_tokenizer(self, writer: gguf.GGUFWriter, end_ids: list[int]) -> None:
         """Write the vocabulary, the tokens that start and end a reply, and the chat template."""
@@ -63,7 +79,7 @@ class SmolLM2(Converter):
             types[token["id"]] = gguf.TokenType.CONTROL if token["special"] else gguf.TokenType.USER_DEFINED
 
         writer.add_tokenizer_model("gpt2")
-        writer.add_tokenizer_pre("smollm")
+        writer.add_tokenizer_pre(self._pre_tokenizer)
         writer.add_token_list(tokens)
         writer.add_token_types(types)
         writer.add_token_merges([merge if isinstance(merge, str) else " ".join(merge) for merge in merges])
@@ -81,6 +97,22 @@ class SmolLM2(Converter):
             add(id)
         if template := self.saved.text("chat_template.jinja") or settings.get("chat_template"):
             writer.add_chat_template(template)
+
+
+def _unconverted_setting(config: dict[str, Any]) -> str | None:
+    """The first setting in config.json that the engine would not follow, and so give other replies."""
+    for setting in ("attention_bias", "mlp_bias", "quantization_config", "use_sliding_window"):
+        if config.get(setting):
+            return setting
+    if config.get("hidden_act", "silu") != "silu":
+        return "hidden_act"
+    if config.get("rope_type", config.get("type", "default")) != "default":
+        return "rope_scaling"
+    # The engine leaves positions out of every fourth layer of a SmolLM3, whatever the file says.
+    uses_rope = config.get("no_rope_layers") or []
+    if any(bool(uses) != (layer % 4 != 0) for layer, uses in enumerate(uses_rope, 1)):
+        return "no_rope_layers"
+    return None if config.get("no_rope_layer_interval", 4) == 4 else "no_rope_layer_interval"
 
 
 def _add_sampling(writer: gguf.GGUFWriter, generation: dict[str, Any]) -> None:
