@@ -195,9 +195,12 @@ def test_thoughts_that_are_cut_short_leave_no_answer(model):
 
 
 def test_endless_thoughts_are_ended_in_time_for_an_answer(model):
-    reply = model.invoke("Hi", reasoning_effort="minimal", options={"logit_bias": [[IDS["</think>"], -99]]})
+    endless = {"logit_bias": [[IDS["</think>"], -99]]}
+    chunks = list(model.stream("Hi", reasoning_effort="minimal", options=endless))
+    reply = join_chunks(chunks)
+    assert thoughts(chunks).endswith("will now give the final answer.")
     assert reply.text == ANSWER
-    assert 128 < reply.usage.output_tokens < 140
+    assert 128 < reply.usage.output_tokens < 256
 
 
 def test_the_model_sees_its_calls_their_results_and_every_instruction(model, monkeypatch):

@@ -15,6 +15,8 @@ _CONTROL = 3  # The type of a token such as <|im_end|>.
 _ANSWER_TOKENS = 1024  # A small model that falls into a loop would otherwise fill its whole context.
 _THINKING_TOKENS = {"none": 0, "minimal": 128, "low": 256, "medium": 1024, "high": 2048}
 """By reasoning effort, the tokens after which the engine ends the model's thoughts, so that it answers."""
+# Stopped in the middle of a sentence, SmolLM3 would go on thinking in its answer.
+_LAST_THOUGHT = "\n\nI have thought enough, and will now give the final answer.\n"
 
 
 class LoadedChatModel:
@@ -79,6 +81,7 @@ class LoadedChatModel:
         return {
             "chat_template_kwargs": {"enable_thinking": effort != "none"},
             "thinking_budget_tokens": thinking_tokens or None,
+            "reasoning_budget_message": _LAST_THOUGHT,
             "max_tokens": _ANSWER_TOKENS + thinking_tokens,
         }
 
