@@ -38,7 +38,7 @@ def test_the_readme_runs(gguf_file, embedding_file, cache, run_page):
 
 
 def test_the_bare_spec_names_the_default_and_loads_nothing(cache):
-    assert Registry().models.build("local:").name == "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+    assert Registry().models.build("local:").name == "HuggingFaceTB/SmolLM3-3B"
     assert not cache.exists()
 
 

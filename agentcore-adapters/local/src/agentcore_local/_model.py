@@ -20,7 +20,7 @@ from ._sources import CHAT, parse_source
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM3-3B"
 
 
 class LocalModel(Model):
@@ -47,7 +47,7 @@ class LocalModel(Model):
 
         Args:
             source: A GGUF file, a folder, "OWNER/REPO" on the Hugging Face hub, or "OWNER/REPO/FILE.gguf".
-                By default SmolLM2-1.7B-Instruct.
+                By default SmolLM3-3B.
             context_size: The tokens that a conversation and its reply may take.
             chat_template: Jinja text, to use in place of the model's own.
             threads: How many OS threads compute. By default AGENTCORE_LOCAL_THREADS, or the engine's choice.
