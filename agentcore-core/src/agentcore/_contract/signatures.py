@@ -84,6 +84,10 @@ def read_signature(function: Callable[..., Any], marker: type) -> ToolSignature:
             f"dataclasses or pydantic models. ({error.message.splitlines()[0].partition('. ')[0]})"
         ) from error
     del schema["title"]
+    if not writer.has_open_objects:
+        for definition in schema.get("$defs", {}).values():
+            if "properties" in definition:
+                definition.setdefault("additionalProperties", False)
 
     description, notes = split_docstring(
         _docstring_of(source),
@@ -131,6 +135,10 @@ def _validator(
     """Return a function that turns a call's arguments into keywords of these names, or raises ValueError."""
     from_python = model.__pydantic_validator__.validate_python
     from_json = model.__pydantic_validator__.validate_json
+    if "$defs" in schema and not writer.has_open_objects:
+        # pydantic would drop a misspelt key of a nested object, and the tool would get the field's default.
+        from_python = partial(from_python, extra="forbid")
+        from_json = partial(from_json, extra="forbid")
     if writer.shows_field_names:
         from_python = partial(from_python, by_name=True)
         from_json = partial(from_json, by_name=True)

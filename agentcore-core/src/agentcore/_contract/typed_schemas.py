@@ -21,6 +21,8 @@ class SchemaWriter(GenerateJsonSchema):
 
     shows_field_names = False
     """Whether some field is shown by its own name, since no name can stand for its `AliasPath`."""
+    has_open_objects = False
+    """Whether some type's config says that it allows or ignores keys that are none of its fields."""
     has_iterables = False
     """Whether some type is an `Iterable`, as which pydantic would take a string too."""
 
@@ -58,6 +60,7 @@ class SchemaWriter(GenerateJsonSchema):
 
     def _describe_fields(self, written: JsonSchemaValue, schema: Any) -> JsonSchemaValue:
         """Add to an object's properties what its class says of its fields."""
+        self.has_open_objects |= schema.get("config", {}).get("extra_fields_behavior") in ("allow", "ignore")
         cls = schema.get("cls")
         properties = written.get("properties")
         if cls is None or not properties:

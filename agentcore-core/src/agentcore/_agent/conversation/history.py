@@ -16,7 +16,6 @@ from agentcore.types import PregelTask, StateSnapshot
 
 TOOL_FAILED = "The tool failed with an unexpected error."
 """All that the model learns of an exception, whose text may hold secrets."""
-CALL_STOPPED = "The call was stopped before it had a result."
 _BLAMELESS_FAILURES = (
     "AuthenticationError",
     "CutShortError",
@@ -95,7 +94,7 @@ def abandonment_reason(task: PregelTask) -> str:
         return "The call was not approved, and did not run."
     if task.error:
         return TOOL_FAILED
-    return CALL_STOPPED
+    return "The call was stopped before it had a result."
 
 
 def answer_lost_calls(history: list[Message]) -> list[ToolCall]:

@@ -11,7 +11,6 @@ from collections.abc import Sequence
 from itertools import takewhile
 
 from agentcore._agent.conversation.extras import HANDOFF, latest_handoff
-from agentcore._agent.conversation.history import CALL_STOPPED
 from agentcore._agent.conversation.tool_messages import error_message
 from agentcore._agent.conversation.unknown_outcomes import has_unknown_outcome, unknown_outcome
 from agentcore._agent.definition import ResolvedAgent
@@ -24,6 +23,7 @@ from agentcore._contract.messages import Message, ToolCall
 from agentcore._kernel import Task
 from agentcore.graph.message import REMOVE_ALL_MESSAGES, RemoveMessage
 
+_NEVER_BEGUN = "The turn was stopped while this call waited for earlier ones, so it did not run."
 _AFTER_CUT_OFF = "An earlier call of this reply was cut off and may still be running, so this did not run."
 _OTHER_CONTEXT = "The turn was continued for someone else, so this call did not run."
 
@@ -53,7 +53,7 @@ def continue_calls(
     if end < len(history) or open_calls != queued:  # A new message or an edit has ended the turn.
         queued_ids = {call.id for call in queued}
         history[end:end] = [
-            error_message(call, CALL_STOPPED) if call.id in queued_ids else unknown_outcome(call)
+            error_message(call, _NEVER_BEGUN) if call.id in queued_ids else unknown_outcome(call)
             for call in open_calls
         ]
         rewritten = [RemoveMessage(REMOVE_ALL_MESSAGES), *history]
@@ -74,7 +74,7 @@ def continue_calls(
 
 def abandon_calls(queue: CallQueue) -> ChatState:
     """The update that replies to all the queued calls without running them."""
-    replies = [error_message(call, CALL_STOPPED) for call in _calls_in(queue)]
+    replies = [error_message(call, _NEVER_BEGUN) for call in _calls_in(queue)]
     return {"messages": replies, "agent_queued_calls": []}
 
 
