@@ -2,6 +2,8 @@
 
 import gc
 import json
+import subprocess
+import sys
 import weakref
 
 import jsonschema
@@ -48,6 +50,61 @@ def test_a_tool_that_every_provider_takes_is_not_copied():
     model.invoke("Hi", tools=[plain])
 
     assert model.requests[0].tools[0] is plain
+
+
+def test_a_plain_typed_tool_is_neither_copied_nor_checked_with_jsonschema():
+    script = """
+import dataclasses, sys, typing
+from agentcore import ChatAgent, SchemaDialect, ToolCall, tool
+from agentcore.testing import MockModel
+
+@dataclasses.dataclass
+class Seat:
+    row: int
+
+@tool
+def book(seats: list[Seat], kind: typing.Literal["a", "b"] = "a", note: str | None = None): ...
+
+model = MockModel([ToolCall(id="a", name="book", args={"seats": [{"row": 1}]}), "Done."])
+model.schema_dialect = SchemaDialect()
+assert ChatAgent(model, tools=[book]).chat("Go").messages[-2].status == "success"
+assert model.requests[0].tools[0] is book and "jsonschema" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=60)
+
+
+def chain(length, link):
+    """A root that leads through many definitions, each of which `link` makes of a reference to the next."""
+    links = {f"S{n}": link({"$ref": f"#/$defs/S{n + 1}"}, n) for n in range(length)}
+    return {"$ref": "#/$defs/S0", "$defs": {**links, f"S{length}": with_value(TEXT)}}
+
+
+@pytest.mark.parametrize("keyword", ["allOf", "anyOf", "oneOf"])
+def test_references_that_multiply_are_merged_and_explained_once(keyword):
+    copy = shown(chain(30, lambda onward, _: {keyword: [onward, dict(onward)]}))
+
+    assert copy.parameters == with_value(TEXT)
+    assert len(copy.description) < 100
+
+
+def test_a_property_has_each_of_its_schemas_once_however_many_ways_lead_to_them():
+    def fork(onward, n):
+        return {"anyOf": [with_value({"const": value}, **onward) for value in (n, str(n))]}
+
+    assert len(shown(chain(30, fork)).parameters["properties"]["value"]["anyOf"]) == 61
+
+
+def test_tuples_in_tuples_do_not_multiply():
+    nested = TEXT
+    for _ in range(40):
+        nested = {"type": "array", "prefixItems": [nested], "maxItems": 1}
+
+    assert len(json.dumps(shown(with_value(nested)).parameters)) < 10_000
+
+
+def test_a_long_chain_of_references_is_shown():
+    assert len(shown(chain(1000, lambda onward, _: with_value(onward))).parameters["$defs"]) == 1000
+    assert shown(chain(1000, lambda onward, _: onward)).parameters["type"] == "object"
 
 
 def test_a_tuple_is_shown_with_items_and_still_checked_member_by_member():
@@ -105,6 +162,22 @@ def test_a_choice_at_the_root_becomes_one_object_and_a_sentence():
             with_value(TEXT, required=["value"]),
         ),
         ({"$ref": "#"}, {"type": "object", "properties": {}}),
+        (with_value(TEXT, allOf=[{"$ref": "#"}]), with_value(TEXT)),
+        (with_value({"type": "Array"}), with_value({"type": "array", "items": {}})),
+        (with_value({"type": "int", "maximum": "3"}), with_value({"maximum": 3})),
+        (with_value({"minimum": 0, "exclusiveMinimum": True}), with_value({"exclusiveMinimum": 0})),
+        (with_value({**TEXT, "nullable": True}), with_value({"type": ["string", "null"]})),
+        (with_value(None), with_value({})),
+        (
+            with_value({"unevaluatedProperties": {"$ref": "#/definitions/A"}}, definitions={"A": TEXT}),
+            with_value({"unevaluatedProperties": {"$ref": "#/$defs/A"}}, **{"$defs": {"A": TEXT}}),
+        ),
+        (
+            with_value(
+                TEXT, dependencies={"a": {"$ref": "#/definitions/A"}, "b": ["a"]}, definitions={"A": {}}
+            ),
+            with_value(TEXT, dependencies={"a": {"$ref": "#/$defs/A"}, "b": ["a"]}, **{"$defs": {"A": {}}}),
+        ),
     ],
 )
 def test_what_providers_refuse_is_rewritten(schema, expected):
@@ -223,6 +296,18 @@ def test_a_copy_does_not_keep_its_tool_alive():
     gc.collect()
 
     assert reference() is None
+
+
+def test_a_loosened_choice_keeps_its_parameters_and_what_all_its_forms_require():
+    model = Hosted([ModelError("Invalid function schema."), "Hello."])
+
+    model.invoke("Hi", tools=[of_schema(PAYMENT)])
+
+    assert model.requests[-1].tools[0].parameters == {
+        "type": "object",
+        "properties": {"kind": {}, "number": TEXT, "cvc": TEXT, "iban": TEXT},
+        "required": ["kind"],
+    }
 
 
 def test_a_refusal_that_loosening_does_not_help_is_raised_and_not_remembered():

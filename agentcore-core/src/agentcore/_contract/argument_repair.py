@@ -8,7 +8,8 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping
 from typing import Any, NoReturn
-from urllib.parse import unquote
+
+from agentcore._contract.schema_references import resolve_reference
 
 _Path = tuple[str | int, ...]
 
@@ -37,17 +38,6 @@ def repair_arguments(schema: Mapping[str, Any], arguments: dict[str, Any]) -> No
                 repair_within(container[key], (*path, key))
 
     repair_within(arguments, ())
-
-
-def resolve_reference(root: Mapping[str, Any], reference: str) -> Any:
-    """Return the part of `root` that a "$ref" points at, or None."""
-    start, *steps = unquote(reference).split("/")
-    found: Any = root if start == "#" else None
-    for step in steps:
-        if isinstance(found, list):
-            found = {str(at): item for at, item in enumerate(found)}
-        found = found.get(step.replace("~1", "/").replace("~0", "~")) if isinstance(found, Mapping) else None
-    return found
 
 
 def _other_reading(value: object) -> object:
@@ -111,7 +101,7 @@ def _stated_types(schema: dict[str, Any]) -> frozenset[str]:
         names = set(map(_type_name, choices))
     else:
         stated = _keyword(schema, "type", list) or [schema.get("type")]
-        names = {str(name).lower() for name in stated}
+        names = {str(name).strip().lower() for name in stated}
     if not names <= _ANY_TYPE:
         return _ANY_TYPE
     return frozenset(names | {"integer"} if "number" in names else names)

@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 from agentcore import UnsupportedError
-from agentcore._contract.argument_repair import resolve_reference
+from agentcore._contract.schema_references import resolve_reference
 
 _MAX_DEPTH = 40
 _MAX_SIZE = 100_000

@@ -15,7 +15,7 @@ import pytest
 from pydantic_core import to_json
 
 from agentcore import Tool, ToolArgumentsError, ToolCall, ToolContext, ToolError, Toolset
-from agentcore._contract.argument_repair import resolve_reference
+from agentcore._contract.schema_references import resolve_reference
 from agentcore.testing._fixtures import optional_fixture
 
 
