@@ -1,11 +1,18 @@
 import dataclasses
 import datetime
+import enum
 import json
+from collections import deque
+from collections.abc import Sequence
+from decimal import Decimal
+from pathlib import Path
 from typing import Annotated, Literal
 
 import jsonschema
 import pydantic
 import pytest
+from pydantic.json_schema import SkipJsonSchema
+from typing_extensions import TypeAliasType
 
 from agentcore import (
     Capabilities,
@@ -162,6 +169,73 @@ def test_a_union_gives_the_member_that_the_model_chose(model, output, written, v
     jsonschema.validate({"value": written}, schema)
     assert schema["type"] == "object" and "anyOf" not in schema
     assert "oneOf" not in json.dumps(schema) and "discriminator" not in json.dumps(schema)
+
+
+@dataclasses.dataclass
+class Case:
+    type: Approved | Denied
+
+
+class Review(pydantic.BaseModel, strict=True):
+    verdict: Approved | Denied
+    appeal: "Review | None" = None
+
+
+Colour = enum.Enum("Colour", {"BLUE": "blue"})
+Mood = enum.Enum("Mood", {"BLUE": "blue"})
+NAMED = {"Denied": {"reason": "Late"}}
+DENIED = Denied(reason="Late")
+
+
+@pytest.mark.parametrize(
+    ("output", "written", "value"),
+    [
+        (list[Approved | Denied], [NAMED, {"Approved": {"reason": "Due"}}], [DENIED, Approved("Due")]),
+        (Annotated[Approved | Denied, "The verdict."], NAMED, DENIED),
+        (Approved | Annotated[Denied, "If it is late."], NAMED, DENIED),
+        (TypeAliasType("Verdict", Approved | Denied), NAMED, DENIED),
+        (tuple[int, dict[str, Approved | Denied | None]], [1, {"a": NAMED}], (1, {"a": DENIED})),
+        (Sequence[Approved | Denied], [NAMED], [DENIED]),
+        (deque[Approved | Denied], [NAMED], deque([DENIED])),
+        (list[Approved] | list[Denied], {"DeniedList": [{"reason": "Late"}]}, [DENIED]),
+        (list[Colour | Mood], [{"Mood": "blue"}], [Mood.BLUE]),
+        (list[Approved | Denied | SkipJsonSchema[None]], [NAMED], [DENIED]),
+        (list[Path | Decimal | Approved | Denied], [NAMED], [DENIED]),
+        (pydantic.RootModel[Approved | Denied], NAMED, pydantic.RootModel[Approved | Denied](DENIED)),
+        (Approved | Annotated[Denied, pydantic.BeforeValidator(dict)], NAMED, DENIED),
+        (list[Case], [{"type": NAMED}], [Case(DENIED)]),
+        (
+            list[Review],
+            [{"verdict": NAMED, "appeal": {"verdict": NAMED}}],
+            [Review(verdict=DENIED, appeal=Review(verdict=DENIED))],
+        ),
+    ],
+)
+def test_members_that_look_alike_go_under_their_names_at_any_depth(model, output, written, value):
+    model.capabilities = Capabilities(structured_output=True)
+    assert ChatAgent(model.says(json.dumps({"value": written})), output=output).chat("Go").value == value
+    jsonschema.validate({"value": written}, model.requests[0].output_schema)
+
+
+def test_a_class_with_such_a_union_is_left_as_it_was(model):
+    before = Review.model_json_schema()
+    assert (
+        ChatAgent(model.says(json.dumps({"verdict": NAMED})), output=Review).chat("Go").value.verdict
+        == DENIED
+    )
+    assert Review.model_json_schema() == before
+    assert Review.model_validate_json('{"verdict": {"reason": "Due"}}').verdict.reason == "Due"
+
+
+class Initialised(Review):
+    def __init__(self, **fields):
+        super().__init__(**fields)
+
+
+@pytest.mark.parametrize("output", [Initialised, Annotated[Case, pydantic.BeforeValidator(dict)]])
+def test_members_that_look_alike_are_refused_where_the_users_code_reads_them_first(model, output):
+    with pytest.raises(SettingError, match=r"looks like another member.*kind: Literal"):
+        ChatAgent(model, output=output)
 
 
 def test_an_answer_that_could_be_either_member_is_sent_back(model):

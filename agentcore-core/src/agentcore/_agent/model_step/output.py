@@ -142,17 +142,16 @@ def _schema_of(annotation: Any) -> OutputSchema[Any]:
     """The schema and the parser for a Python type. Raises SettingError if JSON cannot express it."""
     import pydantic
 
-    from agentcore._agent.model_step.unions import AnyOfSchema, with_distinct_members
+    from agentcore._agent.model_step.unions import with_distinct_members
 
     if isinstance(annotation, Mapping):
         raise SettingError("A JSON Schema needs a parser: pass output=OutputSchema(schema, parse).")
     try:
-        adapter = pydantic.TypeAdapter(with_distinct_members(annotation))
-        schema = adapter.json_schema(schema_generator=AnyOfSchema)
+        schema, read_json = with_distinct_members(pydantic.TypeAdapter(annotation))
     except pydantic.PydanticUserError as error:
         raise SettingError(
             f"A model cannot write {annotation!r} as JSON. Use plain types, a dataclass or a pydantic model. "
             f"({error.message.splitlines()[0]})"
         ) from error
     # As JSON, so that a strict model takes a date or an enum in the only way that JSON can spell it.
-    return OutputSchema(schema, lambda value: adapter.validate_json(json.dumps(value)))
+    return OutputSchema(schema, lambda value: read_json(json.dumps(value)))
