@@ -197,7 +197,7 @@ def test_a_schema_that_cannot_be_enforced_is_asked_for_whole(claude, build, name
     assert '"required":["value"]' in claude.body["system"][-1]["text"]
 
 
-@pytest.mark.parametrize(("answer", "words"), [('{"count": 0}', r"\$\.count.*minimum"), ("Two.", "not JSON")])
+@pytest.mark.parametrize(("answer", "words"), [('{"count": 0}', "count: .*minimum"), ("Two.", "not JSON")])
 def test_an_answer_is_checked_against_the_original_schema(claude, build, invoke, answer, words):
     claude.says(answer)
     with pytest.raises(agentcore.OutputMismatchError, match=words) as caught:

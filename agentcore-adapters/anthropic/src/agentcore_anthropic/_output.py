@@ -11,6 +11,8 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
 
+from agentcore.schemas import find_problems, resolve_reference
+
 Schema: TypeAlias = Mapping[str, Any]
 
 _MOST_OPTIONAL_PROPERTIES = 24
@@ -39,23 +41,11 @@ class Output:
 
     def problem(self, text: str) -> str | None:
         """Return what is wrong with an answer, or None if it fits the original schema."""
-        from jsonschema import Draft202012Validator
-        from jsonschema.exceptions import best_match
-        from jsonschema.validators import validator_for
-        from referencing import Registry
-        from referencing.exceptions import Unresolvable
-
         try:
             value = json.loads(text)
         except (ValueError, RecursionError):
             return "it is not JSON"
-        validator_class = validator_for(self._schema, default=Draft202012Validator)
-        validator = validator_class(self._schema, registry=Registry())  # This registry fetches no $ref.
-        try:
-            error = best_match(validator.iter_errors(value))
-        except (Unresolvable, re.error, RecursionError) as failure:
-            return f"it cannot be checked, as the schema raises {type(failure).__name__}"
-        return None if error is None else f"{error.json_path!r} breaks its rule {error.validator!r}"
+        return "; ".join(find_problems(self._schema, value)) or None
 
 
 def without_code_fence(text: str) -> str:
@@ -88,9 +78,10 @@ def _enforceable(schema: Schema) -> dict[str, Any] | None:
 def _subschemas(schema: Schema, root: Schema, open_references: tuple[str, ...]) -> Iterator[Schema]:
     """Yield a schema and all that are inside it, through references, or raise `_CannotEnforce`."""
     if reference := schema.get("$ref"):
-        if reference in open_references:
+        target = resolve_reference(root, reference)
+        is_definition = reference.rpartition("/")[0] == "#/$defs"  # The SDK keeps no other place.
+        if target is None or not is_definition or reference in open_references:
             raise _CannotEnforce
-        target = root["$defs"][reference.removeprefix("#/$defs/")]
         yield from _subschemas(target, root, (*open_references, reference))
         return
     if _loses_values(schema):

@@ -8,11 +8,11 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
-from urllib.parse import unquote
 
 import yaml
 
 from agentcore import SettingError, ToolContext, ToolError, run_blocking
+from agentcore.schemas import resolve_reference
 from agentcore.text import decode
 
 from ._sending import Request, send
@@ -45,13 +45,9 @@ class Document:
             raise UnusableError(
                 f"{str(reference)[:100]!r} is outside the document, so bundle it into one file"
             )
-        node: Any = self.root
-        try:
-            for step in unquote(reference[2:]).split("/"):
-                key = step.replace("~1", "/").replace("~0", "~")
-                node = node[int(key) if isinstance(node, list) else key]
-        except (LookupError, TypeError, ValueError):
-            raise UnusableError(f"{reference[:100]!r} points to nothing") from None
+        node = resolve_reference(self.root, reference)
+        if node is None:
+            raise UnusableError(f"{reference[:100]!r} points to nothing")
         return node
 
     def object(self, node: Any) -> dict[str, Any]:

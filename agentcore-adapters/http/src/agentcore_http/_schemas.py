@@ -7,6 +7,8 @@ import re
 from collections.abc import Container
 from typing import Any
 
+from agentcore.schemas import mend_keywords
+
 from ._document import Document, UnusableError
 from ._read_only import Path, ReadOnlyFields, inside
 
@@ -18,14 +20,9 @@ _MAX_PARTS = 3000
 _MAX_DEPTH = 40
 _MAX_DESCRIPTION = 1000
 _TYPES = ("array", "boolean", "integer", "null", "number", "object", "string")
-_NUMBERS = "minimum maximum exclusiveMinimum exclusiveMaximum minLength maxLength minItems maxItems"
-_COPIED: dict[str, tuple[type, ...]] = {
-    **dict.fromkeys(_NUMBERS.split(), (int, float)),
-    "enum": (list,),
-    "format": (str,),
-    "pattern": (str,),
-    "uniqueItems": (bool,),
-}
+_COPIED = ["enum", "const", "default", "nullable", "format", "pattern", "uniqueItems"]
+_COPIED += ["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"]
+_COPIED += ["minLength", "maxLength", "minItems", "maxItems"]
 
 
 class Schemas:
@@ -57,27 +54,17 @@ class Schemas:
         self._count(depth)
         if not isinstance(node, dict):
             return {"not": {}} if node is False else {}
-        schema = {key: node[key] for key, kinds in _COPIED.items() if type(node.get(key)) in kinds}
-        for key in _NUMBERS.split():  # Some generators quote their numbers.
-            text = node.get(key)
-            if isinstance(text, str) and re.fullmatch(r"-?[0-9]{1,20}(\.[0-9]+)?", text):
-                schema[key] = float(text) if "." in text else int(text)
-        schema |= {key: node[key] for key in ("const", "default") if key in node}
+        schema = {key: node[key] for key in _COPIED if key in node}
         for value in schema.values():
             self._count_data(value, depth)
         schema = {key: value for key, value in schema.items() if _is_finite(value)}
-        for bound in ("Minimum", "Maximum"):  # OpenAPI 3.0 has a flag where JSON Schema has a number.
-            if node.get(f"exclusive{bound}") is True and bound.lower() in schema:
-                schema[f"exclusive{bound}"] = schema.pop(bound.lower())
-        if kinds := _types(node):
-            schema["type"] = kinds[0] if len(kinds) == 1 else kinds
+        kinds = _types(node)
+        schema["type"] = kinds[0] if len(kinds) == 1 else kinds
         read_only |= self._read_only.of(node)
         if "$ref" in node:
             schema["$ref"] = f"#/$defs/{self._define(node['$ref'], read_only)}"
         schema |= self._children(node, depth + 1, read_only)
-        if node.get("nullable") is True:
-            schema = {"anyOf": [schema, {"type": "null"}]}
-        return described(schema, node.get("description"))
+        return described(mend_keywords(schema), node.get("description"))
 
     def _children(self, node: Schema, depth: int, read_only: frozenset[Path]) -> Schema:
         """Convert the keywords of a schema that hold other schemas."""
@@ -189,10 +176,9 @@ def _is_finite(value: Any) -> bool:
 
 
 def _types(node: Schema) -> list[str]:
-    """The JSON types that a schema allows. People also write String, and YAML reads a bare null as None."""
-    declared = node.get("type")
-    given = [kind or "null" for kind in declared] if isinstance(declared, list) else [declared]
-    return [kind for kind in _TYPES if kind in (str(each).strip().lower() for each in given)]
+    """The JSON types that a schema states. Any other, such as `file`, is left to the server."""
+    stated = _listed(mend_keywords({"type": node.get("type")}).get("type"))
+    return [kind for kind in _TYPES if kind in stated]
 
 
 def _listed(value: Any) -> list[Any]:

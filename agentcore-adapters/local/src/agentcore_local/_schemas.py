@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
-from urllib.parse import unquote
 
 from agentcore import SettingError
+from agentcore.schemas import resolve_reference
 
 _HOLD_SCHEMAS = ("items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf")
 _PIECE = re.compile(r"\[\^?(?:\\.|[^\]\\])+\]|\\.|\(\?P?<\w+>|\(\?.|[*+?}]\?|.", re.DOTALL)
@@ -63,12 +63,7 @@ class _Rewriter:
         return self._names[reference]
 
     def _resolve(self, reference: str) -> Any:
-        start, *steps = unquote(reference).split("/")
-        found: Any = self._root if start == "#" else None
-        for step in steps:
-            if isinstance(found, list):
-                found = {str(at): item for at, item in enumerate(found)}
-            found = found.get(step.replace("~1", "/").replace("~0", "~")) if isinstance(found, dict) else None
+        found = resolve_reference(self._root, reference)
         if found is None:
             raise SettingError(f"A schema refers to {reference!r}, which is not in it. Add it under $defs.")
         return found

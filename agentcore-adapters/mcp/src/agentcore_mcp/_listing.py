@@ -10,6 +10,8 @@ from mcp.shared.exceptions import MCPError
 from mcp.types.methods import validate_server_result
 from pydantic import ValidationError
 
+from agentcore.schemas import mend_keywords
+
 PageT = TypeVar("PageT", bound=types.PaginatedResult)
 
 _MAX_PAGES = 1000
@@ -64,10 +66,7 @@ def _mended(tool: dict[str, Any]) -> dict[str, Any]:
     annotations = _as_object(tool.get("annotations"))
     schema = tool.get("inputSchema") or {}
     if isinstance(schema, dict):
-        # Go writes an empty list or map as null, and PHP an empty map as [].
-        given = {key: value for key, value in schema.items() if value is not None}
-        if given.get("properties") == []:
-            given["properties"] = {}
+        given = mend_keywords(schema)  # The SDK checks the root's keywords.
         if isinstance(given.get("type"), list) and "object" in given["type"]:
             del given["type"]
         schema = {"type": "object", **given}

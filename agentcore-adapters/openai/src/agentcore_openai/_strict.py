@@ -13,6 +13,8 @@ import re
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
+from agentcore.schemas import resolve_reference
+
 Schema: TypeAlias = Mapping[str, Any]
 
 _KEPT = {"type", "enum", "const", "title", "description", "$ref", "pattern", "multipleOf"}
@@ -31,6 +33,7 @@ _REWRITTEN = {
 _NOTES = {"default", "format", "examples", "discriminator", "deprecated", "readOnly", "writeOnly"}
 _NOTES |= {"$schema", "$comment"}
 _FORMATS = {"date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid"}
+_KEPT_PLACE = re.compile(r"#(/(\$defs|definitions)/[^/]+)?")  # Any other may move in the strict form.
 _REFUSED_IN_LITERALS = re.compile(r'["\n]')
 _LOOKAROUND_OR_BACKREFERENCE = re.compile(r"\(\?<?[=!]|\\[1-9]")
 
@@ -172,12 +175,10 @@ class StrictSchema:
     def _resolved(self, schema: Schema) -> Schema:
         if "$ref" not in schema:
             return schema
-        match schema["$ref"].split("/"):
-            case ["#"]:
-                return self._resolved(self._original)
-            case ["#", "$defs" | "definitions" as group, name] if name in self._original.get(group, ()):
-                return self._resolved(self._original[group][name])
-        raise _CannotBeStrict
+        target = resolve_reference(self._original, schema["$ref"])
+        if target is None or not _KEPT_PLACE.fullmatch(schema["$ref"]):
+            raise _CannotBeStrict
+        return self._resolved(target)
 
 
 _TYPE_NAMES: dict[type, tuple[str, ...]] = {
