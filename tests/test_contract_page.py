@@ -19,7 +19,8 @@ CONTRACT = {
 
 
 def fields(*classes):
-    return {field.name for each in classes for field in dataclasses.fields(each)}
+    names = {field.name for each in classes for field in dataclasses.fields(each)}
+    return {name for name in names if not name.startswith("_")}
 
 
 def members(*classes):

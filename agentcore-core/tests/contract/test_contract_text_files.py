@@ -64,7 +64,7 @@ def test_a_binary_file_is_not_taken_for_text():
     with zipfile.ZipFile(archive, "w") as writer:
         writer.writestr("notes.txt", "Plain words. " * 100)
 
-    for data in (archive.getvalue(), bytes(100), b"%PDF-1.4 plain words"):
+    for data in (archive.getvalue(), bytes(100), b"\0\1\2\xff", b"%PDF-1.4 plain words"):
         with pytest.raises(UnsupportedError, match="files"):
             MockModel(capabilities=NO_FILES).invoke(
                 Message("user", Attachment.from_bytes(data, name="a.bin"))

@@ -134,7 +134,7 @@ def test_slash_commands(emulator):
     screen.enter("/etc/hosts", "one|Second.|/etc/hosts")
     screen.enter("/new", "(0 messages, not saved)")
     screen.enter("/attach 'my notes.txt'", "next message: 1")
-    screen.enter("//new", "The file my notes.txt:\n\ntea\n\n/new")
+    screen.enter("//new", '/new\n<file name="my notes.txt">\ntea\n</file>')
     screen.enter("/thread default", "Thread: default (4 messages")
     screen.enter("/history 2", "2\nuser: /etc/hosts\nassistant: one|")
     screen.enter("/nope", "There is no command /nope")

@@ -14,6 +14,7 @@ MAX_BYTES = 50 * 2**20
 
 _UNKNOWN_TYPE = "application/octet-stream"
 _MEDIA_TYPES = ("image/", "audio/", "video/", "application/pdf")
+_NEVER_IN_TEXT = "\0\1\2\3\4\5\6"
 _SAMPLE_CHARACTERS = 4096
 _SIGNATURES = {
     b"\x89PNG": "image/png",
@@ -113,7 +114,9 @@ class Attachment:
         except ValueError:  # It is not base64.
             return None
         text = None if data is None else _decoded(data)
-        return None if text is None or "\0" in text else text.replace("\r\n", "\n")
+        if text is None or any(control in text for control in _NEVER_IN_TEXT):
+            return None
+        return text.replace("\r\n", "\n")
 
     def to_dict(self) -> dict[str, Any]:
         """The content part that a message stores, in the style of Chat Completions."""
