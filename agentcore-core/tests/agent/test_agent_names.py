@@ -10,6 +10,7 @@ from agentcore import (
     Command,
     Message,
     MessagesState,
+    Middleware,
     ModelRequest,
     StateGraph,
     Tool,
@@ -97,16 +98,57 @@ def test_agents_of_any_name_are_nodes_that_can_be_stored_and_drawn(saver, thread
     assert len({target for _, target in arrows} - {"__end__"}) == len(NAMES)
 
 
-@pytest.mark.parametrize("kind", ["ChatAgent", "create_react_agent"])
-def test_a_call_that_waits_under_an_agents_old_tool_name_goes_on(model, saver, thread, refund, paid, kind):
+@pytest.fixture(params=["ChatAgent", "create_react_agent"])
+def desk(request, saver):
+    """Makes a graph with one tool, whose policy adds the name of each call to `seen`."""
+
+    def make(replies, tool, seen):
+        class Policy(Middleware):
+            def around_tool(self, call, proceed, turn):
+                seen.append(call.name)
+                return proceed(call)
+
+        def wrap(request, execute):
+            seen.append(request.tool_call["name"])
+            return execute(request)
+
+        model = MockModel(replies)
+        if request.param == "ChatAgent":
+            return ChatAgent(model, tools=[tool], middleware=[Policy()], checkpointer=saver).graph
+        return create_react_agent(model, ToolNode([tool], wrap_tool_call=wrap), checkpointer=saver)
+
+    return make
+
+
+@pytest.mark.parametrize("prefix", ["", "hq_"])
+@pytest.mark.parametrize("options", [{}, {"approve": True}])
+def test_a_call_that_waits_under_an_agents_old_tool_name_goes_on(
+    model, desk, thread, refund, paid, options, prefix
+):
     office = ChatAgent(model.calls(("refund", {"order": 1})).says("Paid."), name="Büro", tools=[refund])
+    call = ToolCall(id="1", name=prefix + "B_ro", args={"request": "Refund 1"})
+    state = desk([call], office.as_tool(name=call.name, **options), []).invoke({"messages": ["Go"]}, thread)
 
-    def desk(reply, tool):
-        if kind == "ChatAgent":
-            return ChatAgent(MockModel([reply]), tools=[tool], checkpointer=saver).graph
-        return create_react_agent(MockModel([reply]), [tool], checkpointer=saver)
-
-    before = desk(ToolCall(id="1", name="B_ro", args={"request": "Refund 1"}), office.as_tool(name="B_ro"))
-    [question] = before.invoke({"messages": ["Go"]}, thread)["__interrupt__"]
-    state = desk("Done.", office.as_tool()).invoke(Command(resume=question.value.approved()), thread)
+    tool = office.as_tool(name=prefix + office.as_tool().name, **options)
+    seen = []
+    after = desk(["Done."], tool, seen)
+    while "__interrupt__" in state:
+        state = after.invoke(Command(resume=state["__interrupt__"][0].value.approved()), thread)
     assert (state["messages"][-2].content, paid) == ("Paid.", [1])
+    assert set(seen) == {tool.name}
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "called"),
+    [
+        ("billing", {"name": "ask_billing"}, "billing"),
+        ("Büro", {"name": "ask"}, "B_ro"),
+        ("Büro", {}, "B_ro"),
+    ],
+)
+def test_a_new_call_reaches_an_agent_only_under_the_name_on_offer(desk, thread, name, options, called):
+    inner = MockModel("Acted.")
+    call = ToolCall(id="1", name=called, args={"request": "Go"})
+    graph = desk([call, "Done."], ChatAgent(inner, name=name).as_tool(**options), [])
+    assert graph.invoke({"messages": ["Go"]}, thread)["messages"][-2].status == "error"
+    assert not inner.requests

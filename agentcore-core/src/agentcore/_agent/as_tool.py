@@ -18,6 +18,7 @@ from agentcore._agent.turn.transport import run_options
 from agentcore._contract.errors import OutcomeUnknownError
 from agentcore._contract.injection import ToolContext
 from agentcore._contract.messages import Message
+from agentcore._contract.portable_names import portable_name
 from agentcore._contract.tools import Tool
 from agentcore._kernel import Task, current_task
 from agentcore._runtime.tasks.scope import call_chain
@@ -41,7 +42,9 @@ class AgentTool:
         # handoffs.py reads these from the function of a tool.
         self.may_ask = group.may_ask
         self.inner_tools = group.unsafe_tool_names
-        self.first_tool_name = Tool.mend_name(group.first.name)
+        # former_names.py reads these.
+        self.default_name = portable_name(group.first.name, "agent")
+        self.former_default_name = Tool.mend_name(group.first.name)
 
     async def __call__(self, request: Request, call: ToolContext[object]) -> Message:
         turn = Turn.begin(self._group, call.context, call.thread)

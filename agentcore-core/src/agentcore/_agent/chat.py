@@ -26,7 +26,6 @@ from agentcore._concurrency.os_threads import in_thread
 from agentcore._contract.messages import Message, ToolCall, as_message
 from agentcore._contract.models import Model
 from agentcore._contract.observing import Observer
-from agentcore._contract.portable_names import portable_name
 from agentcore._contract.registry import Registry, default_registry
 from agentcore._contract.text_files import with_files_as_text
 from agentcore._contract.tools import Tool, ToolOptions, tool
@@ -484,7 +483,7 @@ class ChatAgent(Closing, LooselyGeneric, Generic[OutputT, ContextT]):
         from agentcore._agent.as_tool import AgentTool  # It imports pydantic.
 
         function = AgentTool(self._graphs.group, self._builder.compile(), variables or {})
-        tool_name = portable_name(self.name, "agent")
+        tool_name = function.default_name
         description = self._definition.description
         if not description or tool_name != self.name.replace(" ", "_"):  # Only this tells which agent it is.
             description = f"Ask {self.name}. {description}".strip()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -133,15 +133,6 @@ def inner_tools(tool: Tool) -> Sequence[str]:
     """If the tool is an agent, the names of the tools with which that may act."""
     names: Sequence[str] = getattr(tool.function, "inner_tools", ())
     return names
-
-
-def renamed_agent_tool(stored_name: str, tools: Iterable[Tool]) -> Tool | None:
-    """The agent among the tools that release 0.1.0 called so, with "_" for each letter outside ASCII.
-
-    A stored call may wait inside it. If the model were told to call again, the agent would act again.
-    """
-    found = [tool for tool in tools if getattr(tool.function, "first_tool_name", None) == stored_name]
-    return found[0] if len(found) == 1 else None
 
 
 def _may_ask(tool: Tool) -> bool:

@@ -8,16 +8,17 @@ from functools import partial
 from typing import Any
 
 from agentcore._agent.conversation.tool_messages import error_message, no_such_tool
-from agentcore._agent.handoffs import renamed_agent_tool
 from agentcore._agent.modes import Mode, run_unsuspended
 from agentcore._agent.tool_step.approval_gate import ApprovalGate
 from agentcore._agent.tool_step.context_binding import all_keys, configurable_keys
+from agentcore._agent.tool_step.former_names import renamed_tool
 from agentcore._agent.tool_step.once_per import Action
 from agentcore._agent.tool_step.pipeline import CallPipeline, CutOffCall, ParsedCall
 from agentcore._contract.errors import ToolError
 from agentcore._contract.frozen import thaw
 from agentcore._contract.messages import ToolCall
 from agentcore._contract.tools import Tool
+from agentcore._kernel import Task
 from agentcore.errors import OutcomeUnknownError, ParentCommand
 from agentcore.prebuilt._failures import ErrorPolicy, ToolInvocationError
 from agentcore.prebuilt._injection import ToolRuntime, values_for
@@ -47,6 +48,7 @@ class ToolNodePipeline(CallPipeline[ToolCallRequest, OwnTool | LangchainTool, An
 
     def __init__(
         self,
+        task: Task | None,
         request: ToolCallRequest,
         tools: Mapping[str, OwnTool | LangchainTool],
         error_policy: ErrorPolicy,
@@ -54,12 +56,20 @@ class ToolNodePipeline(CallPipeline[ToolCallRequest, OwnTool | LangchainTool, An
         *,
         is_wrapped: bool,
     ) -> None:
-        self._request = request
         self._call = as_tool_call(request.tool_call)
+        if self._call.name not in tools:
+            renamed = renamed_tool(task, self._call, (each.declaration for each in tools.values()))
+            if renamed:
+                request = request.override(
+                    tool_call={**request.tool_call, "name": renamed.name}, tool=renamed
+                )
+        self._request = request
+        """The call as the wrapper gets it, which is under the name that its tool has now."""
+        self._tool_name: str = request.tool_call["name"]
         self._tools = tools
         self._error_policy = error_policy
         self._format = replies
-        named = tools.get(self._call.name)
+        named = tools.get(self._tool_name)
         self._last_tool = named.declaration if named else None
         """The tool whose limit holds for a wrapper's reply: the last that it ran, or else the one named."""
         super().__init__(ApprovalGate(self._call), has_middleware=is_wrapped)
@@ -93,11 +103,9 @@ class ToolNodePipeline(CallPipeline[ToolCallRequest, OwnTool | LangchainTool, An
         tool = self._tools.get(call.name)
         if request.tool is not None and (tool is None or request.tool is not tool.source):
             return adapt(request.tool)  # The wrapper has brought its own.
-        if tool is not None:
-            return tool
-        if renamed := renamed_agent_tool(call.name, (each.declaration for each in self._tools.values())):
-            return self._tools[renamed.name]
-        raise ToolError(no_such_tool(call, self._tools))
+        if tool is None:
+            raise ToolError(no_such_tool(call, self._tools))
+        return tool
 
     def _parse(self, tool: OwnTool | LangchainTool, request: ToolCallRequest) -> ParsedCall:
         runtime = request.runtime
@@ -106,6 +114,8 @@ class ToolNodePipeline(CallPipeline[ToolCallRequest, OwnTool | LangchainTool, An
         injected = values_for(tool.markers, tool.optional, runtime, self._format.messages_key)
         arguments = tool.check(request.tool_call) | injected
         call = as_tool_call(request.tool_call)
+        if call.name == self._tool_name != self._call.name:  # Its records have the former name.
+            call = replace(call, name=self._call.name)
         return ParsedCall(
             call=call,
             recorded_as=call,

@@ -191,7 +191,9 @@ class ToolNode(Runnable):
             problem = request.tool_call.get("error") or "The call is malformed, and did not run."
             return replies.storable(call, error_message(call, problem))
         is_wrapped = bool(self._wrap or self._awrap)
-        pipeline = ToolNodePipeline(request, self._tools, self._error_policy, replies, is_wrapped=is_wrapped)
+        pipeline = ToolNodePipeline(
+            branch, request, self._tools, self._error_policy, replies, is_wrapped=is_wrapped
+        )
         token = current_task.set(branch)
         try:
             if not is_wrapped:

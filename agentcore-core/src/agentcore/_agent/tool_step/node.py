@@ -22,12 +22,13 @@ from agentcore._agent.conversation.tool_messages import (
 )
 from agentcore._agent.conversation.unknown_outcomes import unknown_outcome
 from agentcore._agent.graph_state import ChatState, ToolTaskInput
-from agentcore._agent.handoffs import inner_tools, renamed_agent_tool
+from agentcore._agent.handoffs import inner_tools
 from agentcore._agent.middleware import run_hooks
 from agentcore._agent.modes import Mode
 from agentcore._agent.tool_step.approval_gate import ApprovalGate
 from agentcore._agent.tool_step.context_binding import all_keys, keys_taken
 from agentcore._agent.tool_step.effects import earlier_decision, last_execution
+from agentcore._agent.tool_step.former_names import renamed_tool
 from agentcore._agent.tool_step.once_per import Action
 from agentcore._agent.tool_step.pipeline import CallPipeline, CutOffCall, ParsedCall
 from agentcore._agent.turn.events import result_event
@@ -94,6 +95,10 @@ class _ChatAgentPipeline(CallPipeline[ToolCall, Tool, Message]):
         self._call = task_input["call"]
         self._refusal = task_input["refusal"]
         self._agent = turn.agent_named(task_input["speaker"])
+        tools = self._agent.tools
+        renamed = None if tools.get(self._call.name) else renamed_tool(task, self._call, tools)
+        self._request = replace(self._call, name=renamed.name) if renamed else self._call
+        """The call as middleware gets it, which is under the name that its tool has now."""
         self._has_run = False
         gate = ApprovalGate(self._call, must_ask=task_input["ask"], note=task_input["note"])
         super().__init__(gate, has_middleware=bool(self._agent.hooks.around_tool))
@@ -102,7 +107,7 @@ class _ChatAgentPipeline(CallPipeline[ToolCall, Tool, Message]):
         """Take the call through the middleware, and return its tool message as the thread will hold it."""
         call = self._call
         try:
-            reply = await self._with_edits(partial(self._through_middleware, mode), call)
+            reply = await self._with_edits(partial(self._through_middleware, mode), self._request)
         except _RUNTIME_ERRORS:
             raise
         except ToolError as refusal:
@@ -118,7 +123,9 @@ class _ChatAgentPipeline(CallPipeline[ToolCall, Tool, Message]):
             reply = replace(reply, role="tool", name=call.name, tool_call_id=call.id, tool_calls=())
         if reply.status == "success" and (target := self._agent.handoff_targets.get(call.name)):
             return with_extra(reply, {HANDOFF: target})
-        return self._cap(call, self._agent.tools.get(call.name), reply) if self._has_middleware else reply
+        if not self._has_middleware:
+            return reply
+        return self._cap(call, self._agent.tools.get(self._request.name), reply)
 
     async def _through_middleware(self, mode: Mode, call: ToolCall) -> Message:
         return await run_hooks(mode, self._agent.hooks.around_tool, call, self._turn.info, self._proceed)
@@ -130,13 +137,15 @@ class _ChatAgentPipeline(CallPipeline[ToolCall, Tool, Message]):
         if self._refusal:
             raise ToolArgumentsError(self._refusal)
         tools = self._agent.tools
-        tool = tools.get(request.name) or renamed_agent_tool(request.name, tools)
+        tool = tools.get(request.name)
         if tool is None:
             raise ToolError(no_such_tool(request, (each.name for each in tools)))
         return tool
 
     def _parse(self, tool: Tool, request: ToolCall) -> ParsedCall:
         arguments = tool.parse(request)
+        if request.name == self._request.name != self._call.name:  # Its approval has the former name.
+            request = replace(request, name=self._call.name)
         return ParsedCall(
             call=request,
             recorded_as=self._call,

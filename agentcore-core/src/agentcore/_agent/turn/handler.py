@@ -13,11 +13,12 @@ from typing import TYPE_CHECKING, Any, Final, cast
 from agentcore._agent.conversation.history import changes_for, is_answered, last_turn
 from agentcore._agent.conversation.unknown_outcomes import unknown_calls
 from agentcore._agent.definition import ResolvedAgent
-from agentcore._agent.handoffs import AgentGroup, renamed_agent_tool
+from agentcore._agent.handoffs import AgentGroup
 from agentcore._agent.middleware import Hooks
 from agentcore._agent.modes import AWAITING, BLOCKING, Mode, run_unsuspended
 from agentcore._agent.tool_step.approvals import Approval, Decision
 from agentcore._agent.tool_step.context_binding import CallerValues
+from agentcore._agent.tool_step.former_names import tool_once_named
 from agentcore._agent.turn.inputs import (
     CHAT_OPTIONS,
     MESSAGE_OPTIONS,
@@ -352,7 +353,7 @@ def _check_can_run(
 ) -> None:
     """Raise unless the approved call has its tool, its context, and arguments that fit."""
     call = approval.call
-    tool = agent.tools.get(call.name) or renamed_agent_tool(call.name, agent.tools)
+    tool = agent.tools.get(call.name) or tool_once_named(call.name, agent.tools)
     if tool is None:
         raise ResumeError(
             f"{call.name} is not on offer here, so the call still waits. "
