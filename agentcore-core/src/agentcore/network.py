@@ -5,6 +5,7 @@ from agentcore._toolkit.network.clients import PerLoop
 from agentcore._toolkit.network.failures import decode_transport_error, retry_after, system_reason
 from agentcore._toolkit.network.origins import Origin, origin_of
 from agentcore._toolkit.network.secrets import check_key, hide_secrets, hide_url_secrets
+from agentcore._toolkit.network.tls import shared_ssl_context
 
 __all__ = [
     "GATEWAY_FAILURES",
@@ -16,6 +17,7 @@ __all__ = [
     "hide_url_secrets",
     "origin_of",
     "retry_after",
+    "shared_ssl_context",
     "system_reason",
     "was_never_sent",
 ]

@@ -1,12 +1,21 @@
 """What adapters share around their HTTP library."""
 
 import asyncio
+import ssl
 from contextlib import asynccontextmanager
 
 import pytest
 
 from agentcore import SettingError
-from agentcore.network import PerLoop, check_key, hide_secrets, origin_of, retry_after, system_reason
+from agentcore.network import (
+    PerLoop,
+    check_key,
+    hide_secrets,
+    origin_of,
+    retry_after,
+    shared_ssl_context,
+    system_reason,
+)
 
 
 def test_an_origin_has_no_password_path_or_usual_port():
@@ -76,3 +85,13 @@ def test_each_loop_has_one_client_until_it_ends():
 
     assert asyncio.run(use()) is not asyncio.run(use())
     assert not open_clients
+
+
+def test_an_ssl_context_is_shared_until_the_certificates_change(monkeypatch, tmp_path):
+    def make():
+        return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+
+    first = shared_ssl_context(make)
+    assert shared_ssl_context(make) is first
+    monkeypatch.setenv("SSL_CERT_DIR", str(tmp_path))
+    assert shared_ssl_context(make) is not first

@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import os
 import re
-import ssl
 import weakref
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache, partial
+from functools import partial
 from importlib import import_module
 from typing import Any, TypeAlias
 
 import anthropic
-import httpx2
+from httpx2 import create_ssl_context
 
 from agentcore import PluginError, SettingError
-from agentcore.network import PerLoop
+from agentcore.network import PerLoop, shared_ssl_context
 
 from ._endpoints import Endpoint
 from ._platforms import ANTHROPIC, Platform
@@ -55,7 +54,7 @@ class OwnClients:
 
     def blocking(self) -> BlockingClient:
         if self._blocking is None:
-            connections = anthropic.DefaultHttpxClient(verify=_ssl_context())
+            connections = anthropic.DefaultHttpxClient(verify=shared_ssl_context(create_ssl_context))
             weakref.finalize(self, connections.close)
             self._blocking = self._make_blocking(http_client=connections)
         return self._blocking
@@ -136,15 +135,4 @@ def _environment_overrides(platform: Platform, endpoint: Endpoint) -> dict[str, 
 
 
 def _make_async(make: Callable[..., Any]) -> Any:
-    return make(http_client=anthropic.DefaultAsyncHttpxClient(verify=_ssl_context()))
-
-
-def _ssl_context() -> ssl.SSLContext:
-    """The SSL context that all clients share, as reading certificates is most of a client's cost."""
-    return _ssl_context_for(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
-
-
-@cache
-def _ssl_context_for(*environment: str | None) -> ssl.SSLContext:
-    """Make a context. The variables that httpx2 reads are passed only as the key of the cache."""
-    return httpx2.create_ssl_context()
+    return make(http_client=anthropic.DefaultAsyncHttpxClient(verify=shared_ssl_context(create_ssl_context)))

@@ -6,17 +6,15 @@ reply open, and so running, until it is collected.
 
 from __future__ import annotations
 
-import os
 import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache
 from typing import Any
 
 import httpx2
 
-from agentcore.network import PerLoop
+from agentcore.network import PerLoop, shared_ssl_context
 
 SERVER_DEADLINE_HEADER = "X-Server-Timeout"
 
@@ -35,14 +33,8 @@ def collecting(responses: list[httpx2.Response]) -> Iterator[None]:
 
 
 def ssl_context() -> ssl.SSLContext:
-    """The SSL context that all clients share, as loading the certificates takes tens of milliseconds."""
-    return _ssl_context_for(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
-
-
-@cache
-def _ssl_context_for(*environment: str | None) -> ssl.SSLContext:
-    """Make a context. The variables that httpx2 reads are passed only as the key of the cache."""
-    return httpx2.create_ssl_context()
+    """The SSL context that all clients share."""
+    return shared_ssl_context(httpx2.create_ssl_context)
 
 
 class Client(httpx2.Client):

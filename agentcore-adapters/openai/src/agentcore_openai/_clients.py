@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import os
-import ssl
 import weakref
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache, partial
+from functools import partial
 from typing import Any, TypeAlias
 
-import httpx2
 import openai
+from httpx2 import create_ssl_context
 
 from agentcore import SettingError
-from agentcore.network import PerLoop
+from agentcore.network import PerLoop, shared_ssl_context
 
 from ._endpoint import Endpoint, endpoint_of_client, find_endpoint
 from ._preset import Preset
@@ -37,7 +36,7 @@ class Clients:
 
     def blocking(self) -> openai.OpenAI:
         if self._blocking is None:
-            connections = openai.DefaultHttpxClient(verify=_ssl_context())
+            connections = openai.DefaultHttpxClient(verify=shared_ssl_context(create_ssl_context))
             weakref.finalize(self, connections.close)
             self._blocking = openai.OpenAI(**self._settings(), http_client=connections)
         return self._blocking
@@ -116,15 +115,5 @@ def _client_settings(preset: Preset, endpoint: Endpoint, connect_timeout: float)
 
 
 def _async_client(settings: Callable[[], dict[str, Any]]) -> openai.AsyncOpenAI:
-    return openai.AsyncOpenAI(**settings(), http_client=openai.DefaultAsyncHttpxClient(verify=_ssl_context()))
-
-
-def _ssl_context() -> ssl.SSLContext:
-    """The SSL context that all clients share, as reading certificates is most of a client's cost."""
-    return _ssl_context_for(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
-
-
-@cache
-def _ssl_context_for(*environment: str | None) -> ssl.SSLContext:
-    """Make a context. The variables that httpx2 reads are passed only as the key of the cache."""
-    return httpx2.create_ssl_context()
+    connections = openai.DefaultAsyncHttpxClient(verify=shared_ssl_context(create_ssl_context))
+    return openai.AsyncOpenAI(**settings(), http_client=connections)
