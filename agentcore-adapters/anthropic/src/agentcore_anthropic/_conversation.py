@@ -15,9 +15,9 @@ from typing import Any
 
 from agentcore import Attachment, Message, ToolCall, UnsupportedError
 
-from ._dialect import Dialect
 from ._kept import Block, KeptReply, recall
 from ._parts import PartEncoder, text_block
+from ._traits import Traits
 
 THINKING_TYPES = ("thinking", "redacted_thinking")
 
@@ -36,7 +36,7 @@ class Conversation:
     """The `messages` of a request, in which the user and Claude alternate, and the user has the last word."""
 
     def __init__(
-        self, messages: Sequence[Message], head: object, parts: PartEncoder, dialect: Dialect, origin: str
+        self, messages: Sequence[Message], head: object, parts: PartEncoder, traits: Traits, origin: str
     ) -> None:
         """Encode the messages.
 
@@ -44,12 +44,12 @@ class Conversation:
             messages: What follows the system prompt.
             head: The tools and the system prompt, which precede every message.
             parts: The encoder of the messages' content.
-            dialect: The model's rules.
+            traits: The model's rules.
             origin: The server's address. Only its own replies go back whole.
         """
         self.turns: list[dict[str, Any]] = []
         self._parts = parts
-        self._dialect = dialect
+        self._traits = traits
         self._digest = sha256(json.dumps(head).encode())
         self._taken_ids: set[str] = set()
         self._open_calls: list[tuple[str, ToolCall]] = []
@@ -153,7 +153,7 @@ class Conversation:
         """Whether Claude takes back a block of its thinking, or of the work of the server's tools."""
         if block["type"] in THINKING_TYPES:
             is_signed = bool(block.get("signature") or block.get("data"))
-            return is_signed and (is_in_place or not self._dialect.binds_thinking)
+            return is_signed and (is_in_place or not self._traits.binds_thinking)
         id = block["id"] if block["type"] in _SERVER_CALL_TYPES else block.get("tool_use_id")
         return id is None or id in self._sendable_server_calls
 

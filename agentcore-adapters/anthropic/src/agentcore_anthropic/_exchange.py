@@ -43,7 +43,7 @@ class Exchange:
     def __init__(self, request: ModelRequest, encoder: RequestEncoder, failures: Failures) -> None:
         check_timeout(request)
         schema = request.output_schema
-        output = None if schema is None else Output(schema, may_enforce=encoder.dialect.enforces_schemas)
+        output = None if schema is None else Output(schema, may_enforce=encoder.traits.enforces_schemas)
         self._first_body, self._prefix = encoder.encode(request, output)
         self.body: dict[str, Any] | None = self._first_body
         self._output = output

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from agentcore import Capabilities, Chunk, Model, ModelRequest, ModelSettings, SchemaDialect, SettingError
 
-from ._dialect import Dialect
 from ._endpoints import Endpoint, anthropic_endpoint, bedrock_endpoint, foundry_endpoint, vertex_endpoint
 from ._exchange import Exchange
 from ._platforms import ANTHROPIC, BEDROCK, FOUNDRY, VERTEX, Platform
 from ._request import Cache, RequestEncoder
+from ._traits import Traits
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -61,15 +61,15 @@ class _ClaudeModel(Model):
         else:
             clients = CallersClients(platform, client)
 
-        dialect = Dialect.of(self.name, platform)
+        traits = Traits.of(self.name, platform)
         self.capabilities = Capabilities(
             structured_output=True, structured_output_with_tools=True, search=platform.can_search
         )
         # As a default of the model, the limit is known to budgets and traces.
-        settings["max_tokens"] = settings.get("max_tokens") or dialect.default_max_tokens
+        settings["max_tokens"] = settings.get("max_tokens") or traits.default_max_tokens
         super().__init__(**settings)
         self._transport = Transport(platform, clients)
-        self._encoder = RequestEncoder(dialect, self._transport.address, cache, citations)
+        self._encoder = RequestEncoder(traits, self._transport.address, cache, citations)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} '{self.provider}:{self.name}' at {self._transport.address}>"

@@ -9,11 +9,11 @@ from typing import Any, Literal, TypeAlias
 from agentcore import ModelRequest, Tool, UnsupportedError, as_message
 
 from ._conversation import Conversation, require_content, split_system
-from ._dialect import Dialect
 from ._kept import Block
 from ._output import Output
 from ._parts import PartEncoder, text_block
 from ._settings import sampling_fields, thinking_fields, tool_choice_fields
+from ._traits import Traits
 
 Cache: TypeAlias = bool | Literal["5m", "1h"]
 
@@ -24,7 +24,7 @@ _WEB_SEARCH = {"type": "web_search_20250305", "name": "web_search"}  # Vertex AI
 class RequestEncoder:
     """Encodes the requests of one model."""
 
-    dialect: Dialect
+    traits: Traits
     origin: str
     """The server's address."""
     cache: Cache
@@ -32,7 +32,7 @@ class RequestEncoder:
 
     def encode(self, request: ModelRequest, output: Output | None) -> tuple[dict[str, Any], str]:
         """Return the body, and the digest of all in it that precedes the reply."""
-        dialect = self.dialect
+        traits = self.traits
         options = dict(request.options or {})
         tools = _tools(request, options.pop("tools", None) or ())
         system, messages = split_system(list(map(as_message, request.messages)))
@@ -41,21 +41,21 @@ class RequestEncoder:
         if output and not is_enforced:
             system.append(text_block(output.instruction))
         # Citations split the text into blocks, which a schema does not allow.
-        parts = PartEncoder(dialect.platform, cites_documents=self.citations and not is_enforced)
-        conversation = Conversation(messages, [tools, system], parts, dialect, self.origin)
+        parts = PartEncoder(traits.platform, cites_documents=self.citations and not is_enforced)
+        conversation = Conversation(messages, [tools, system], parts, traits, self.origin)
 
-        max_tokens = request.max_tokens or dialect.default_max_tokens
-        body: dict[str, Any] = {"model": dialect.name, "max_tokens": max_tokens, "stream": True}
+        max_tokens = request.max_tokens or traits.default_max_tokens
+        body: dict[str, Any] = {"model": traits.name, "max_tokens": max_tokens, "stream": True}
         if tools:
-            body |= {"tools": tools, **tool_choice_fields(request, dialect)}
+            body |= {"tools": tools, **tool_choice_fields(request, traits)}
         if system:
             body["system"] = system
         body["messages"] = conversation.turns
         body |= thinking_fields(
-            request, dialect, max_tokens, continues_without_thinking=conversation.continues_without_thinking
+            request, traits, max_tokens, continues_without_thinking=conversation.continues_without_thinking
         )
         is_thinking = body.get("thinking", {}).get("type") in ("adaptive", "enabled")
-        body |= sampling_fields(request, dialect, is_thinking=is_thinking)
+        body |= sampling_fields(request, traits, is_thinking=is_thinking)
         if output and is_enforced:
             body.setdefault("output_config", {})["format"] = {
                 "type": "json_schema",
@@ -70,7 +70,7 @@ class RequestEncoder:
         mark = {"type": "ephemeral", "ttl": "1h"} if self.cache == "1h" else {"type": "ephemeral"}
         if head := body.get("system") or body.get("tools"):
             head[-1]["cache_control"] = mark
-        if self.dialect.places_cache_marks:
+        if self.traits.places_cache_marks:
             body["cache_control"] = mark
         else:
             body["messages"][-1]["content"][-1]["cache_control"] = mark

@@ -6,7 +6,7 @@ from typing import Any
 
 from agentcore import ModelRequest, SettingError, UnsupportedError
 
-from ._dialect import Dialect
+from ._traits import Traits
 
 _BUDGET_OF_EFFORT = {
     "none": 0,
@@ -22,7 +22,7 @@ _LOWEST_TOP_P_WITH_THINKING = 0.95
 
 
 def thinking_fields(
-    request: ModelRequest, dialect: Dialect, max_tokens: int, *, continues_without_thinking: bool
+    request: ModelRequest, traits: Traits, max_tokens: int, *, continues_without_thinking: bool
 ) -> dict[str, Any]:
     """The fields for `reasoning_effort`. Without one, the model thinks as it does by default."""
     effort = request.reasoning_effort
@@ -30,10 +30,10 @@ def thinking_fields(
         return {}
     if effort not in _BUDGET_OF_EFFORT:
         raise UnsupportedError(f"Claude's reasoning_effort is one of {', '.join(_BUDGET_OF_EFFORT)}.")
-    if dialect.thinks_adaptively:
-        return _adaptive_thinking(effort, dialect)
-    if effort != "none" and not dialect.can_think:
-        raise UnsupportedError(f"{dialect.name} cannot think. Leave out reasoning_effort.")
+    if traits.thinks_adaptively:
+        return _adaptive_thinking(effort, traits)
+    if effort != "none" and not traits.can_think:
+        raise UnsupportedError(f"{traits.name} cannot think. Leave out reasoning_effort.")
 
     budget = min(_BUDGET_OF_EFFORT[effort], max_tokens * 3 // 4)  # The answer needs room too.
     # Thinking on a budget cannot precede a forced call, nor set in between a call and its result.
@@ -42,26 +42,26 @@ def thinking_fields(
     return {"thinking": {"type": "enabled", "budget_tokens": budget}}
 
 
-def _adaptive_thinking(effort: str, dialect: Dialect) -> dict[str, Any]:
-    if effort == "none" and dialect.no_thinking_type:
-        return {"thinking": {"type": dialect.no_thinking_type}}
+def _adaptive_thinking(effort: str, traits: Traits) -> dict[str, Any]:
+    if effort == "none" and traits.no_thinking_type:
+        return {"thinking": {"type": traits.no_thinking_type}}
     if effort in ("none", "minimal"):
         effort = "low"
-    elif effort == "xhigh" and not dialect.has_xhigh_effort:
+    elif effort == "xhigh" and not traits.has_xhigh_effort:
         effort = "max"
     return {"thinking": {"type": "adaptive", "display": "summarized"}, "output_config": {"effort": effort}}
 
 
-def sampling_fields(request: ModelRequest, dialect: Dialect, *, is_thinking: bool) -> dict[str, Any]:
+def sampling_fields(request: ModelRequest, traits: Traits, *, is_thinking: bool) -> dict[str, Any]:
     """The fields for `temperature`, `top_p` and `stop`."""
     if request.seed is not None:
         raise UnsupportedError("Claude has no seed. Leave it out, or use another model.")
     given = {"temperature": request.temperature, "top_p": request.top_p}
     fields: dict[str, Any] = {name: value for name, value in given.items() if value not in (None, 1)}
-    if fields and dialect.refuses_sampling:
-        raise UnsupportedError(f"{dialect.name} takes no {min(fields)}. Leave it out, or use another model.")
-    if len(fields) > 1 and dialect.refuses_temperature_with_top_p:
-        raise UnsupportedError(f"{dialect.name} takes a temperature or a top_p, but not both.")
+    if fields and traits.refuses_sampling:
+        raise UnsupportedError(f"{traits.name} takes no {min(fields)}. Leave it out, or use another model.")
+    if len(fields) > 1 and traits.refuses_temperature_with_top_p:
+        raise UnsupportedError(f"{traits.name} takes a temperature or a top_p, but not both.")
     if not all(0 <= value <= 1 for value in fields.values()):
         raise UnsupportedError("Claude's temperature and top_p are between 0 and 1.")
     if is_thinking and ("temperature" in fields or fields.get("top_p", 1) < _LOWEST_TOP_P_WITH_THINKING):
@@ -76,7 +76,7 @@ def sampling_fields(request: ModelRequest, dialect: Dialect, *, is_thinking: boo
     return fields
 
 
-def tool_choice_fields(request: ModelRequest, dialect: Dialect) -> dict[str, Any]:
+def tool_choice_fields(request: ModelRequest, traits: Traits) -> dict[str, Any]:
     """The field for `tool_choice` and `parallel_tool_calls`, for a request that has tools."""
     choice: dict[str, Any]
     match request.tool_choice:
@@ -84,9 +84,9 @@ def tool_choice_fields(request: ModelRequest, dialect: Dialect) -> dict[str, Any
             return {"tool_choice": {"type": "none"}}
         case None | "auto":
             choice = {"type": "auto"}
-        case _ if dialect.refuses_forced_calls:
+        case _ if traits.refuses_forced_calls:
             raise UnsupportedError(
-                f"{dialect.name} cannot be forced to call a tool. Ask for the call in the prompt instead."
+                f"{traits.name} cannot be forced to call a tool. Ask for the call in the prompt instead."
             )
         case "required":
             choice = {"type": "any"}

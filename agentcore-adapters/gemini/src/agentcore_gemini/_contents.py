@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 from agentcore import Attachment, Message, ToolCall, UnsupportedError
 
-from ._dialect import Dialect, checksum
+from ._traits import Traits, checksum
 
 Part: TypeAlias = dict[str, Any]
 Content: TypeAlias = dict[str, Any]
@@ -20,7 +20,7 @@ _RESULT_MEDIA_TYPES = ("image/png", "image/jpeg", "image/webp", "application/pdf
 _FOREIGN_PARTS = ("thinking", "redacted_thinking", "reasoning", "tool_use", "tool_call", "function_call")
 
 
-def encode_conversation(messages: Sequence[Message], dialect: Dialect) -> tuple[list[Part], list[Content]]:
+def encode_conversation(messages: Sequence[Message], traits: Traits) -> tuple[list[Part], list[Content]]:
     """Return the parts of the system instruction, and the contents, in which user and model alternate."""
     system = [part for message in messages if message.role == "system" for part in _parts(message)]
     spoken = (m for m in messages if m.role != "system" and (m.content or m.tool_calls or m.role == "tool"))
@@ -28,13 +28,13 @@ def encode_conversation(messages: Sequence[Message], dialect: Dialect) -> tuple[
     calls: list[ToolCall] = []
     for is_model, group in groupby(spoken, lambda message: message.role == "assistant"):
         if not is_model:
-            contents += _user_contents(list(group), calls, dialect)
+            contents += _user_contents(list(group), calls, traits)
             calls = []
             continue
         replies = list(group)
         calls = [call for reply in replies for call in reply.tool_calls]
-        contents += _contents_of("model", _model_parts(replies, dialect))
-    contents += _user_contents([], calls, dialect)
+        contents += _contents_of("model", _model_parts(replies, traits))
+    contents += _user_contents([], calls, traits)
 
     if not contents:
         if not system:
@@ -53,18 +53,18 @@ def _contents_of(role: str, parts: list[Part]) -> list[Content]:
     return [{"role": role, "parts": parts}] if parts else []
 
 
-def _model_parts(replies: list[Message], dialect: Dialect) -> list[Part]:
+def _model_parts(replies: list[Message], traits: Traits) -> list[Part]:
     """Encode consecutive replies. From Gemini 3 on, the first call among them must have a signature."""
-    parts = [part for reply in replies for part in _reply_parts(reply, dialect)]
+    parts = [part for reply in replies for part in _reply_parts(reply, traits)]
     first_call = next((part for part in parts if "function_call" in part), None)
-    if first_call and not first_call["thought_signature"] and not dialect.is_before_gemini_3:
+    if first_call and not first_call["thought_signature"] and not traits.is_before_gemini_3:
         first_call["thought_signature"] = _NO_SIGNATURE
     return parts
 
 
-def _reply_parts(reply: Message, dialect: Dialect) -> Iterator[Part]:
+def _reply_parts(reply: Message, traits: Traits) -> Iterator[Part]:
     """Encode one reply. One of Gemini's own goes back as it came, each signature on its part."""
-    data = dialect.read(reply.provider_data)
+    data = traits.read(reply.provider_data)
     calls = list(reply.tool_calls)
     images = [part for part in reply.parts if isinstance(part, Attachment)]
     whole_text = reply.text
@@ -80,12 +80,12 @@ def _reply_parts(reply: Message, dialect: Dialect) -> Iterator[Part]:
             elif "part" in entry:
                 yield dict(entry["part"])
             elif calls and calls[0].id == entry["call"]:
-                yield _call_part(calls.pop(0), dialect)
-    elif dialect.wants_all_parts_signed:
+                yield _call_part(calls.pop(0), traits)
+    elif traits.wants_all_parts_signed:
         yield from ({**part, "thought_signature": _NO_SIGNATURE} for part in _parts(reply))
     else:
         yield from _parts(reply)
-    yield from (_call_part(call, dialect) for call in calls)
+    yield from (_call_part(call, traits) for call in calls)
 
 
 def _still_describes(data: Mapping[str, Any], text: str, images: list[Attachment]) -> bool:
@@ -94,10 +94,10 @@ def _still_describes(data: Mapping[str, Any], text: str, images: list[Attachment
     return data["checksum"] == checksum(text) and image_count == len(images)
 
 
-def _call_part(call: ToolCall, dialect: Dialect) -> Part:
+def _call_part(call: ToolCall, traits: Traits) -> Part:
     return {
-        "function_call": {"id": _call_id(call, dialect), "name": _name_of(call), "args": call.args},
-        "thought_signature": dialect.read(call.provider_data).get("signature"),
+        "function_call": {"id": _call_id(call, traits), "name": _name_of(call), "args": call.args},
+        "thought_signature": traits.read(call.provider_data).get("signature"),
     }
 
 
@@ -106,24 +106,24 @@ def _name_of(call: ToolCall) -> str:
     return call.name or "unnamed"
 
 
-def _call_id(call: ToolCall, dialect: Dialect) -> str | None:
+def _call_id(call: ToolCall, traits: Traits) -> str | None:
     """The id to send with a call and with its result, if any.
 
     Current models match a result to its call by id. Vertex may refuse an id that it did not give.
     """
-    takes_any = call.id and not (dialect.is_vertex or dialect.is_before_gemini_3)
-    return dialect.read(call.provider_data).get("id") or (str(call.id) if takes_any else None)
+    takes_any = call.id and not (traits.is_vertex or traits.is_before_gemini_3)
+    return traits.read(call.provider_data).get("id") or (str(call.id) if takes_any else None)
 
 
-def _user_contents(messages: list[Message], calls: list[ToolCall], dialect: Dialect) -> list[Content]:
+def _user_contents(messages: list[Message], calls: list[ToolCall], traits: Traits) -> list[Content]:
     """One content with a result for each call, in the calls' order, and one with everything else."""
     results: list[Part] = []
     rest: list[Part] = []
     for call in calls:
         result = _pop_result(messages, call)
-        inside, beside = _result_files(result, dialect)
+        inside, beside = _result_files(result, traits)
         response = {
-            "id": _call_id(call, dialect),
+            "id": _call_id(call, traits),
             "name": _name_of(call),
             "response": {"error" if result.status == "error" else "output": result.text},
             "parts": inside or None,
@@ -146,14 +146,14 @@ def _pop_result(messages: list[Message], call: ToolCall) -> Message:
     return Message("tool", "No result came.", status="error")
 
 
-def _result_files(result: Message, dialect: Dialect) -> tuple[list[Part], list[Part]]:
+def _result_files(result: Message, traits: Traits) -> tuple[list[Part], list[Part]]:
     """The files that a function's response can hold, and those that must follow it."""
     inside: list[Part] = []
     beside: list[Part] = []
     for part in _parts(result):
         if "text" not in part:
             fits = part.get("inline_data", {}).get("mime_type") in _RESULT_MEDIA_TYPES
-            if fits and not dialect.is_before_gemini_3:
+            if fits and not traits.is_before_gemini_3:
                 inside.append(part)
             else:
                 beside.append(part)

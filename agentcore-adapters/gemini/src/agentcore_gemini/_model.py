@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 from agentcore import Capabilities, Chunk, Model, ModelRequest, ModelSettings, SchemaDialect
 
-from ._dialect import Dialect
 from ._endpoint import find_endpoint
 from ._reply import ReplyDecoder
 from ._request import encode_request, encode_safety, extra_body
+from ._traits import Traits
 
 if TYPE_CHECKING:
     from google.auth.credentials import Credentials
@@ -79,12 +79,12 @@ class GeminiModel(Model):
             client=client,
         )
         self._source = endpoint.source
-        self._dialect = Dialect(self.name, endpoint.is_vertex)
+        self._traits = Traits(self.name, endpoint.is_vertex)
         self._safety = encode_safety(safety_settings or {})
         self.provider = "gcp.vertex_ai" if endpoint.is_vertex else "gcp.gemini"
         self.capabilities = Capabilities(
             structured_output=True,
-            structured_output_with_tools=not self._dialect.is_before_gemini_3,
+            structured_output_with_tools=not self._traits.is_before_gemini_3,
             search=True,
         )
         super().__init__(**settings)
@@ -119,6 +119,6 @@ class GeminiModel(Model):
             yield chunk
 
     def _prepare(self, request: ModelRequest) -> tuple[list[Any], dict[str, Any], ReplyDecoder]:
-        contents, config = encode_request(request, self._dialect, self._safety)
+        contents, config = encode_request(request, self._traits, self._safety)
         config["http_options"] = self._transport.http_options(request.timeout, extra_body(request))
-        return contents, config, ReplyDecoder(request, self._source, self._dialect)
+        return contents, config, ReplyDecoder(request, self._source, self._traits)

@@ -23,7 +23,7 @@ from agentcore import (
     Usage,
 )
 
-from ._dialect import Dialect, checksum
+from ._traits import Traits, checksum
 
 if TYPE_CHECKING:
     from google.genai import types
@@ -40,10 +40,10 @@ class ReplyDecoder:
     come only from `finish`, so that none runs unless the reply ended well.
     """
 
-    def __init__(self, request: ModelRequest, source: str, dialect: Dialect) -> None:
+    def __init__(self, request: ModelRequest, source: str, traits: Traits) -> None:
         self._request = request
         self._source = source
-        self._dialect = dialect
+        self._traits = traits
         self._text: list[str] = []
         self._laid_out = 0
         """How many pieces of the text the layout covers."""
@@ -115,7 +115,7 @@ class ReplyDecoder:
         self._end_text_run()
         if any(entry.keys() & {"signature", "part", "attachment"} for entry in self._layout):
             yield ProviderData(
-                self._dialect.write(checksum=checksum("".join(self._text)), layout=self._layout)
+                self._traits.write(checksum=checksum("".join(self._text)), layout=self._layout)
             )
 
     def _read_image(self, image: Attachment, part: types.Part) -> Iterator[Attachment]:
@@ -161,14 +161,14 @@ class ReplyDecoder:
             return
         # A result finds its call by id, so each needs one of its own.
         id = call.id if call.id and call.id not in self._calls else f"call_{os.urandom(12).hex()}"
-        data = self._dialect.write(id=call.id, signature=signature)
+        data = self._traits.write(id=call.id, signature=signature)
         self._calls[id] = ToolCall(id=id, name=call.name or "", args=call.args or {}, provider_data=data)
         self._layout.append({"call": id})
 
     def _is_repeat(self, call: types.FunctionCall, signature: str | None) -> bool:
         """Whether a call has come before. Without an id, only a signature tells it from a second one."""
         alike = [
-            self._dialect.read(earlier.provider_data)
+            self._traits.read(earlier.provider_data)
             for earlier in self._calls.values()
             if earlier.name == call.name and earlier.args == (call.args or {})
         ]

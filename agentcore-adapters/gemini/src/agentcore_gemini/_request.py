@@ -8,20 +8,20 @@ from typing import Any
 from agentcore import ModelRequest, SettingError, UnsupportedError
 
 from ._contents import Content, encode_conversation
-from ._dialect import Dialect
+from ._traits import Traits
 
 _THINKING_BUDGETS = {"none": 0, "minimal": 512, "low": 1024, "medium": 8192, "high": 24576, "xhigh": 24576}
 _THRESHOLDS = ("off", "block_none", "block_only_high", "block_medium_and_above", "block_low_and_above")
 
 
 def encode_request(
-    request: ModelRequest, dialect: Dialect, safety: list[dict[str, str]]
+    request: ModelRequest, traits: Traits, safety: list[dict[str, str]]
 ) -> tuple[list[Content], dict[str, Any]]:
     """The contents and the config, but for `extra_body`. The SDK leaves out what is None."""
-    system, contents = encode_conversation(request.messages, dialect)
-    if request.search and dialect.is_before_gemini_3 and (request.tools or request.output_schema is not None):
+    system, contents = encode_conversation(request.messages, traits)
+    if request.search and traits.is_before_gemini_3 and (request.tools or request.output_schema is not None):
         raise UnsupportedError(
-            f"{dialect.model} cannot search in a request with tools or an output schema. "
+            f"{traits.model} cannot search in a request with tools or an output schema. "
             "Use Gemini 3 or later, or turn search off."
         )
     return contents, {
@@ -31,10 +31,10 @@ def encode_request(
         "top_p": request.top_p,
         "stop_sequences": list(request.stop) if request.stop else None,
         "seed": request.seed,
-        "thinking_config": _thinking_config(request.reasoning_effort, dialect),
+        "thinking_config": _thinking_config(request.reasoning_effort, traits),
         "safety_settings": safety or None,
         "tools": _tools(request) or None,
-        "tool_config": _tool_config(request, dialect) or None,
+        "tool_config": _tool_config(request, traits) or None,
         # Left to itself, the SDK sends further billed requests, and retries them.
         "automatic_function_calling": {"disable": True},
         "automatic_continuation": False,
@@ -80,7 +80,7 @@ def encode_safety(thresholds: Mapping[str, str]) -> list[dict[str, str]]:
     return settings
 
 
-def _thinking_config(effort: str | None, dialect: Dialect) -> dict[str, Any] | None:
+def _thinking_config(effort: str | None, traits: Traits) -> dict[str, Any] | None:
     """Encode a reasoning effort as a budget of tokens or, from Gemini 3 on, as a level."""
     if effort is None:
         return None
@@ -89,14 +89,14 @@ def _thinking_config(effort: str | None, dialect: Dialect) -> dict[str, Any] | N
         raise UnsupportedError(
             f"Gemini has no reasoning_effort {effort!r}. Use one of {', '.join(_THINKING_BUDGETS)}."
         )
-    if effort == "none" and not dialect.can_think:
+    if effort == "none" and not traits.can_think:
         return None
-    if effort == "xhigh" and not dialect.has_level_above_high:
+    if effort == "xhigh" and not traits.has_level_above_high:
         effort = "high"
     summaries = {} if effort == "none" else {"include_thoughts": True}
-    if effort in ("none", "minimal") and not dialect.can_skip_thinking:
+    if effort in ("none", "minimal") and not traits.can_skip_thinking:
         effort = "low"
-    if dialect.is_before_gemini_3:
+    if traits.is_before_gemini_3:
         return {"thinking_budget": _THINKING_BUDGETS[effort], **summaries}
     return {"thinking_level": "MINIMAL" if effort == "none" else effort.upper(), **summaries}
 
@@ -112,11 +112,11 @@ def _tools(request: ModelRequest) -> list[dict[str, Any]]:
     return tools
 
 
-def _tool_config(request: ModelRequest, dialect: Dialect) -> dict[str, Any]:
+def _tool_config(request: ModelRequest, traits: Traits) -> dict[str, Any]:
     config: dict[str, Any] = {}
     if not request.tools:
         return config
-    if request.search and not dialect.is_vertex:  # The Gemini API demands it, and Vertex lacks it.
+    if request.search and not traits.is_vertex:  # The Gemini API demands it, and Vertex lacks it.
         config["include_server_side_tool_invocations"] = True
     # "auto" is left to the default, as the mode AUTO is refused beside a search.
     choice = request.tool_choice

@@ -12,7 +12,7 @@ _DATA_VERSION = 1
 
 
 @dataclass(frozen=True, slots=True)
-class Dialect:
+class Traits:
     """Reads and writes the adapter's entry in `provider_data`, which users store.
 
     A call's entry may have Gemini's own "id" and a "signature". A message has an entry only if its text

@@ -13,7 +13,7 @@ _NEWEST = (99, 0)
 
 
 @dataclass(frozen=True, slots=True)
-class Dialect:
+class Traits:
     """The rules of one model. A name without a version, such as a deployment's, counts as the newest."""
 
     name: str
@@ -22,7 +22,7 @@ class Dialect:
     version: tuple[int, int]
 
     @classmethod
-    def of(cls, name: str, platform: Platform) -> Dialect:
+    def of(cls, name: str, platform: Platform) -> Traits:
         """Read a model's name."""
         match = _NAME.search(name.lower())
         if match is None:
