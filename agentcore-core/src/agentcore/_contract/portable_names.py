@@ -4,7 +4,22 @@ from __future__ import annotations
 
 import re
 
-from agentcore._contract.tools import LONGEST_NAME
+LONGEST_NAME = 64
+_PORTABLE = re.compile(rf"[A-Za-z0-9_-]{{1,{LONGEST_NAME}}}")
+_DIGEST_LENGTH = 8
+
+
+def is_portable(name: str) -> bool:
+    """Whether all providers take this name."""
+    return _PORTABLE.fullmatch(name) is not None
+
+
+def with_digest(spelled: str, original: str) -> str:
+    """Return a spelling that is cut to fit, and kept apart from others by a digest of the original name."""
+    from hashlib import sha256
+
+    suffix = "_" + sha256(original.encode(errors="replace")).hexdigest()[:_DIGEST_LENGTH]
+    return spelled[: LONGEST_NAME - len(suffix)] + suffix
 
 
 def portable_name(name: str, kind: str, *, prefix: str = "", distinct: bool = False) -> str:
@@ -12,16 +27,16 @@ def portable_name(name: str, kind: str, *, prefix: str = "", distinct: bool = Fa
 
     Spaces become "_". A name that loses more than that, or must be `distinct`, ends in a digest of the
     original, so that it stays apart from others. If no word of it is left, `kind` stands in.
+
+    `Tool.mend_name` has "_" for each odd letter instead, since threads hold the names that it gave.
     """
     spelled = prefix + name.replace(" ", "_")
-    if re.fullmatch(rf"[A-Za-z0-9_-]{{1,{LONGEST_NAME}}}", spelled) and not distinct:
+    if is_portable(spelled) and not distinct:
         return spelled
     import unicodedata
-    from hashlib import sha256
 
     letters = (each for each in unicodedata.normalize("NFKD", name) if not unicodedata.combining(each))
     words = re.findall("[A-Za-z0-9]+", "".join(letters))
     if not (words and words[0][0].isalpha()):  # Gemini refuses a tool whose name starts with a digit.
         words.insert(0, kind)
-    digest = sha256(name.encode(errors="surrogatepass")).hexdigest()[:8]
-    return f"{(prefix + '_'.join(words))[: LONGEST_NAME - 9]}_{digest}"
+    return with_digest(prefix + "_".join(words), name)

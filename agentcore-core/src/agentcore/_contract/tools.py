@@ -18,6 +18,7 @@ from agentcore._contract.frozen import EMPTY_DICT, freeze, thaw
 from agentcore._contract.injection import FromContext, Injected, ToolContext, is_from_context
 from agentcore._contract.lazy_results import collect, finish, is_lazy
 from agentcore._contract.messages import ToolCall
+from agentcore._contract.portable_names import LONGEST_NAME, is_portable, with_digest
 
 if TYPE_CHECKING:
     import typing_extensions
@@ -39,9 +40,6 @@ ApprovalRule: TypeAlias = Callable[[Mapping[str, Any]], bool]
 """A function of a call's parsed arguments that says whether the call waits for a person."""
 ActionKey: TypeAlias = str | Sequence[str] | Callable[[Mapping[str, Any]], object]
 """What `once_per` takes."""
-
-LONGEST_NAME = 64
-_NAME = re.compile(rf"[A-Za-z0-9_-]{{1,{LONGEST_NAME}}}")  # What all providers take.
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +97,7 @@ class Tool(Generic[FunctionT]):
 
     def __post_init__(self) -> None:
         """Check the fields, and make the tool look like its function to `inspect`."""
-        if not _NAME.fullmatch(self.name):
+        if not is_portable(self.name):
             raise ToolDefinitionError(
                 f"{self.name!r} cannot name a tool. Give it a name= of up to {LONGEST_NAME} ASCII letters, "
                 "digits, '_' and '-'."
@@ -154,14 +152,12 @@ class Tool(Generic[FunctionT]):
         Odd characters become "_". If it is too long, or must be `distinct` from a name that is mended alike,
         it ends in a digest of the original.
         """
-        if _NAME.fullmatch(name):
+        if is_portable(name):
             return name
         plain = re.sub(r"[^\w-]", "_", name, flags=re.ASCII)
-        if _NAME.fullmatch(plain) and not distinct:
+        if is_portable(plain) and not distinct:
             return plain
-        from hashlib import sha256
-
-        return f"{plain[: LONGEST_NAME - 9]}_{sha256(name.encode(errors='replace')).hexdigest()[:8]}"
+        return with_digest(plain, name)
 
     def __call__(self: Tool[Callable[P, R]], /, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.function(*args, **kwargs)

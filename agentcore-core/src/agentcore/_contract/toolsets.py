@@ -9,8 +9,9 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from agentcore._contract.errors import ToolDefinitionError
-from agentcore._contract.names import offer_tools
-from agentcore._contract.tools import LONGEST_NAME, Tool, ToolOptions, tool, with_options
+from agentcore._contract.portable_names import LONGEST_NAME
+from agentcore._contract.suggestions import offer_tools
+from agentcore._contract.tools import Tool, ToolOptions, tool, with_options
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack

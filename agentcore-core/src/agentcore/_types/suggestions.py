@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from agentcore._contract.names import nearest_names
+from agentcore._contract.suggestions import nearest_names
 
 _MAX_LISTED = 20
 _LEAST_LIKENESS = 0.6

@@ -9,7 +9,7 @@ from typing import Any
 
 from agentcore._contract.attachments import Attachment
 from agentcore._contract.messages import Message, ToolCall
-from agentcore._contract.names import offer_tools
+from agentcore._contract.suggestions import offer_tools
 from agentcore._contract.text_files import with_files_as_text
 
 
