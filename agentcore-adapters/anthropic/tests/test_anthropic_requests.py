@@ -138,7 +138,22 @@ def test_images_pdfs_and_text_files_are_sent_inline_or_by_link(claude, build):
 @pytest.mark.parametrize("media_type", ["image/heic", "application/zip"])
 def test_a_file_that_claude_cannot_read_is_named(build, media_type):
     with pytest.raises(UnsupportedError, match=media_type):
-        build().invoke(Message("user", [Attachment.from_bytes(b"\0\1\2\xff", media_type)]))
+        build().invoke(Message("user", [Attachment.from_bytes(b"PK\3\4\0\0", media_type)]))
+
+
+@pytest.mark.parametrize(
+    "file",
+    [
+        Attachment.from_bytes(b"\0\1\2\xff", "image/heic"),
+        Attachment.from_bytes(b"PK\3\4\0\0", "application/zip"),
+        Attachment.from_url(PDF.url.rstrip("=")),
+    ],
+    ids=repr,
+)
+def test_an_earlier_file_that_claude_cannot_read_becomes_a_note(claude, build, file):
+    claude.says("Fine")
+    build().invoke([Message("user", file), ("assistant", "Seen."), "Next"])
+    assert f"cannot read this {file.media_type}" in claude.body["messages"][0]["content"][0]["text"]
 
 
 def test_a_cited_page_is_a_source_and_goes_back_only_with_its_document(claude, build):

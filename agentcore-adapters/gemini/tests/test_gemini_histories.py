@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from agentcore import Attachment, ChatAgent, Message, ToolCall
+from agentcore import Attachment, ChatAgent, Message, ModelError, ToolCall, UnsupportedError
 
 SKIP = "skip_thought_signature_validator"
 SIGNED_REPLY = [
@@ -127,6 +127,40 @@ def test_an_image_goes_inside_a_result_where_the_model_takes_that(turns):
     [plain], [_, beside] = turns(*history, name="gemini-2.5-flash")[2:]
     assert "parts" not in plain["functionResponse"]
     assert beside == {"inlineData": {"mime_type": "image/png", "data": "iVBORw=="}}
+
+
+def test_an_archive_is_an_error_when_new_and_a_note_later(turns, build):
+    message = Message("user", Attachment.from_bytes(b"PK\3\4\0\0", "application/zip"))
+    with pytest.raises(UnsupportedError, match="application/zip"):
+        build().invoke(message)
+    [note], *_ = turns(message, ("assistant", "Seen."), "Next")
+    assert "cannot read this application/zip" in note["text"]
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        "Unsupported MIME type: image/tiff",
+        "Unable to submit request because it has a mimeType parameter with value image/tiff, which is not",
+    ],
+)
+def test_a_format_that_gemini_has_refused_ends_no_thread(gemini, build, ask, refusal):
+    scan = Message("user", Attachment.from_bytes(b"II*\0", "image/tiff"))
+    model = build(max_retries=1)
+    gemini.fails(400, refusal).says("Fine")
+    assert ask([scan, ("assistant", "Seen."), "Next"], model).text == "Fine"
+    assert "cannot read this image/tiff" in gemini.body["contents"][0]["parts"][0]["text"]
+    with pytest.raises(UnsupportedError, match="image/tiff"):
+        ask(scan, model)
+
+
+def test_one_refusal_does_not_end_the_reading_of_a_common_format(gemini, build):
+    picture = Message("user", Attachment.from_bytes(b"\x89PNG"))
+    model = build()
+    gemini.fails(400, "Unsupported MIME type: image/png").says("Fine")
+    with pytest.raises(ModelError, match="HTTP 400"):
+        model.invoke(picture)
+    assert model.invoke(picture).text == "Fine"
 
 
 def test_turns_alternate_from_the_user_to_the_user(gemini, turns):

@@ -96,6 +96,12 @@ def test_an_image_past_its_limit_is_not_sent():
         XAIModel("grok").invoke(Message("user", image))
 
 
+def test_an_earlier_image_past_its_limit_becomes_a_note(provider, model):
+    provider.replies("ok")
+    model.invoke([Message("user", Attachment.from_bytes(b"\x89PNG" + bytes(20 * 2**20))), "And?"])
+    assert "cannot read this image/png" in str(provider.requests)
+
+
 def test_the_manuals_example_runs(run_page, provider, capsys):
     provider.replies("Rain.", Source("https://example.com/oslo"))
     run_page(Path(__file__).parent.parent / "README.md")

@@ -146,7 +146,7 @@ def test_a_tools_image_reaches_a_model_that_can_see(model, sees):
 
     model.capabilities = Capabilities(images=sees)
     ChatAgent(model.calls(("plot", {})).says("OK"), tools=[plot]).chat("Go", thread="t")
-    blind = ("Sales\n[An attachment is left out: the model cannot read image/png.]",)
+    blind = ("Sales", "[An attachment is left out: the model cannot read image/png.]")
     assert model.requests[-1].messages[-1].parts == (("Sales", PNG) if sees else blind)
 
 

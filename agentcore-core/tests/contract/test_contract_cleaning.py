@@ -10,6 +10,7 @@ from agentcore import (
     Message,
     ToolCall,
     UnavailableError,
+    UnsupportedError,
 )
 from agentcore.testing import MockModel
 
@@ -78,6 +79,57 @@ def test_an_earlier_image_still_goes_to_the_fallback_that_can_see():
     conversation = [Message("user", PHOTO), ("assistant", "A cat."), "Its colour?"]
     assert FallbackModel(models).invoke(conversation).text == "Black."
     assert models[1].requests[0].messages[0].parts == (PHOTO,)
+
+
+class Picky(MockModel):
+    """A model that reads one media type."""
+
+    def __init__(self, reads, *replies):
+        super().__init__(*replies, max_retries=0)
+        self.reads = reads
+
+    def why_unreadable(self, attachment, request):
+        return None if attachment.media_type == self.reads else f"Give it as {self.reads}."
+
+
+ARCHIVE = Attachment.from_bytes(b"PK\3\4\0\0", "application/zip", name="a.zip")
+
+
+def test_what_a_model_cannot_read_is_an_error_when_new_and_a_note_otherwise():
+    model = Picky("image/jpeg", "OK")
+    with pytest.raises(UnsupportedError, match=r"this file \(application/zip\)\. Give it as image/jpeg\."):
+        model.invoke(Message("user", ARCHIVE))
+    model.invoke([Message("user", [ARCHIVE, PHOTO]), result(ARCHIVE)])
+    note = "[An attachment is left out: the model cannot read this application/zip.]"
+    assert [message.parts for message in model.requests[0].messages] == [(note, PHOTO), (note,)]
+
+
+@pytest.mark.parametrize("later", [[], [("assistant", "Seen."), "And?"]])
+def test_an_attachment_goes_to_the_fallback_that_can_read_it(later):
+    reader = Picky("application/zip", "Read.")
+    models = FallbackModel([Picky("image/jpeg", "Blind."), FallbackModel([Picky("image/png"), reader])])
+    assert models.invoke([Message("user", ARCHIVE), *later]).text == "Read."
+    assert reader.requests[0].messages[0].parts == (ARCHIVE,)
+
+
+def test_a_new_attachment_that_no_fallback_reads_gets_all_their_reasons():
+    with pytest.raises(UnsupportedError, match=r"as image/jpeg\. Give it as image/png\."):
+        FallbackModel([Picky("image/jpeg"), Picky("image/png")]).invoke(Message("user", ARCHIVE))
+
+
+def test_a_conversation_goes_on_although_no_fallback_reads_all_its_attachments():
+    models = FallbackModel([Picky("image/jpeg", "First."), Picky("application/zip", "Second.")])
+    assert models.invoke([Message("user", [ARCHIVE, PHOTO]), "And?"]).text == "First."
+    assert models.invoke([Message("user", PHOTO), Message("user", ARCHIVE)]).text == "Second."
+
+
+def test_only_an_earlier_attachment_is_left_out_while_its_reader_is_down():
+    models = FallbackModel(
+        [Picky("image/jpeg", "Blind."), Picky("application/zip", UnavailableError("Down."))]
+    )
+    assert models.invoke([Message("user", ARCHIVE), "And?"]).text == "Blind."
+    with pytest.raises(UnavailableError):
+        models.invoke(Message("user", ARCHIVE))
 
 
 def test_an_outage_is_not_hidden_by_a_fallback_s_refusal():

@@ -7,10 +7,20 @@ from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import aclosing, closing
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from agentcore import Capabilities, Chunk, Model, ModelRequest, ModelSettings, SchemaDialect, SettingError
+from agentcore import (
+    Attachment,
+    Capabilities,
+    Chunk,
+    Model,
+    ModelRequest,
+    ModelSettings,
+    SchemaDialect,
+    SettingError,
+)
 
 from ._endpoints import Endpoint, anthropic_endpoint, bedrock_endpoint, foundry_endpoint, vertex_endpoint
 from ._exchange import Exchange
+from ._parts import why_unreadable
 from ._platforms import ANTHROPIC, BEDROCK, FOUNDRY, VERTEX, Platform
 from ._request import Cache, RequestEncoder
 from ._traits import Traits
@@ -73,6 +83,9 @@ class _ClaudeModel(Model):
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} '{self.provider}:{self.name}' at {self._transport.address}>"
+
+    def why_unreadable(self, attachment: Attachment, request: ModelRequest) -> str | None:
+        return why_unreadable(attachment, self._platform)
 
     def generate(self, request: ModelRequest) -> Iterator[Chunk]:
         exchange = Exchange(request, self._encoder, self._transport.failures)

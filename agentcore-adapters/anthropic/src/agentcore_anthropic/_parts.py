@@ -27,7 +27,6 @@ def text_block(text: str) -> Block:
 class PartEncoder:
     """Encodes the content of one request's messages."""
 
-    platform: Platform
     cites_documents: bool
 
     def blocks(self, message: Message) -> Iterator[Block]:
@@ -37,7 +36,7 @@ class PartEncoder:
                 if part.strip():
                     yield text_block(part)
             elif isinstance(part, Attachment):
-                yield self._image(part) if part.is_image else self._document(part)
+                yield _image(part) if part.is_image else self._document(part)
             else:
                 kind = part.get("type") if isinstance(part, Mapping) else None
                 if kind in _NATIVE_PARTS:
@@ -47,20 +46,8 @@ class PartEncoder:
                         f"Claude cannot take a content part of type {kind!r}. Give text, or an Attachment."
                     )
 
-    def _image(self, image: Attachment) -> Block:
-        source = self._source(image)
-        if source["type"] == "base64" and image.media_type not in _IMAGE_TYPES:
-            raise UnsupportedError(
-                f"Claude cannot read an image of type {image.media_type}. Give it as PNG, JPEG, GIF or WebP."
-            )
-        return {"type": "image", "source": source}
-
     def _document(self, file: Attachment) -> Block:
-        if file.media_type != "application/pdf":
-            raise UnsupportedError(
-                f"Claude cannot read a file of type {file.media_type}. Give it as a PDF, or as text."
-            )
-        source = self._source(file)
+        source = _source(file)
         block: Block = {"type": "document", "source": source}
         if title := file.name or _name_in_link(source.get("url", "")):
             block["title"] = title[:_LONGEST_TITLE]
@@ -68,18 +55,31 @@ class PartEncoder:
             block["citations"] = {"enabled": True}
         return block
 
-    def _source(self, file: Attachment) -> dict[str, str]:
-        try:
-            data = file.data
-        except ValueError:
-            raise UnsupportedError(f"{file!r} is not valid base64. Attach it again.") from None
-        if data is not None:
-            return {"type": "base64", "media_type": file.media_type, "data": b64encode(data).decode()}
-        if not self.platform.fetches_links:
-            raise UnsupportedError(
-                f"{self.platform.title} fetches no image or file by its link. Attach its bytes instead."
-            )
+
+def why_unreadable(attachment: Attachment, platform: Platform) -> str | None:
+    """Say what to do about an attachment that Claude would refuse, or return None if it takes it."""
+    if not attachment.is_image and attachment.media_type != "application/pdf":
+        return "Give it as a PDF, or as text."
+    try:
+        is_link = attachment.data is None
+    except ValueError:
+        return "It is not valid base64. Attach it again."
+    if is_link and not platform.fetches_links:
+        return f"{platform.title} fetches no image or file by its link. Attach its bytes instead."
+    if attachment.is_image and not is_link and attachment.media_type not in _IMAGE_TYPES:
+        return "Give it as PNG, JPEG, GIF or WebP."
+    return None
+
+
+def _image(image: Attachment) -> Block:
+    return {"type": "image", "source": _source(image)}
+
+
+def _source(file: Attachment) -> dict[str, str]:
+    data = file.data
+    if data is None:
         return {"type": "url", "url": file.url}
+    return {"type": "base64", "media_type": file.media_type, "data": b64encode(data).decode()}
 
 
 def _name_in_link(url: str) -> str:

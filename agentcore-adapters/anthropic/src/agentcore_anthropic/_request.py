@@ -41,7 +41,7 @@ class RequestEncoder:
         if output and not is_enforced:
             system.append(text_block(output.instruction))
         # Citations split the text into blocks, which a schema does not allow.
-        parts = PartEncoder(traits.platform, cites_documents=self.citations and not is_enforced)
+        parts = PartEncoder(cites_documents=self.citations and not is_enforced)
         conversation = Conversation(messages, [tools, system], parts, traits, self.origin)
 
         max_tokens = request.max_tokens or traits.default_max_tokens

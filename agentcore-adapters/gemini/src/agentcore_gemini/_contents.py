@@ -177,10 +177,7 @@ def _parts(message: Message) -> Iterator[Part]:
 
 def _file_part(file: Attachment) -> Part:
     media_type = "image/jpeg" if file.media_type == "image/*" else file.media_type  # It must name one.
-    try:
-        data = file.data
-    except ValueError:
-        raise UnsupportedError(f"{file!r} is not valid base64. Attach it again.") from None
+    data = file.data
     if data is None:
         return {"file_data": {"file_uri": file.url, "mime_type": media_type}}
     return {"inline_data": {"data": data, "mime_type": media_type}}

@@ -6,9 +6,10 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import aclosing, closing
 from typing import TYPE_CHECKING, Any
 
-from agentcore import Capabilities, Chunk, Model, ModelRequest, ModelSettings, SchemaDialect
+from agentcore import Attachment, Capabilities, Chunk, Model, ModelRequest, ModelSettings, SchemaDialect
 
 from ._endpoint import find_endpoint
+from ._media_types import MediaTypes
 from ._reply import ReplyDecoder
 from ._request import encode_request, encode_safety, extra_body
 from ._traits import Traits
@@ -80,6 +81,7 @@ class GeminiModel(Model):
         )
         self._source = endpoint.source
         self._traits = Traits(self.name, endpoint.is_vertex)
+        self._media_types = MediaTypes()
         self._safety = encode_safety(safety_settings or {})
         self.provider = "gcp.vertex_ai" if endpoint.is_vertex else "gcp.gemini"
         self.capabilities = Capabilities(
@@ -96,10 +98,14 @@ class GeminiModel(Model):
     def __repr__(self) -> str:
         return f"<GeminiModel {self.name!r}>"
 
+    def why_unreadable(self, attachment: Attachment, request: ModelRequest) -> str | None:
+        return self._media_types.why_unreadable(attachment)
+
     def generate(self, request: ModelRequest) -> Iterator[Chunk]:
         contents, config, decoder = self._prepare(request)
         while True:
-            with closing(self._transport.stream(self.name, contents, config)) as events:
+            events = self._transport.stream(self.name, contents, config)
+            with self._media_types.learning(), closing(events):
                 for event in events:
                     yield from decoder.feed(event)
             if not decoder.prepare_continuation(config):
@@ -109,10 +115,11 @@ class GeminiModel(Model):
     async def agenerate(self, request: ModelRequest) -> AsyncIterator[Chunk]:
         contents, config, decoder = self._prepare(request)
         while True:
-            async with aclosing(self._transport.astream(self.name, contents, config)) as events:
-                async for event in events:
-                    for chunk in decoder.feed(event):
-                        yield chunk
+            with self._media_types.learning():
+                async with aclosing(self._transport.astream(self.name, contents, config)) as events:
+                    async for event in events:
+                        for chunk in decoder.feed(event):
+                            yield chunk
             if not decoder.prepare_continuation(config):
                 break
         for chunk in decoder.finish():

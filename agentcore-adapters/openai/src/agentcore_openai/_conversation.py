@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any
 
-from agentcore import Attachment, Message, UnsupportedError
+from agentcore import Attachment, Message
 
 from ._preset import Api
 from ._traits import Traits
@@ -27,32 +24,7 @@ def with_one_system_message(messages: list[Message]) -> list[Message]:
     return [Message("system", "\n\n".join(filter(None, texts))), *rest]
 
 
-def with_readable_attachments(messages: Sequence[Message], traits: Traits, api: Api) -> list[Message]:
-    """Put a note in the place of each attachment that would be refused, and so fail every later turn.
-
-    Raises:
-        UnsupportedError: It is in the user's new message, whose sender can send another.
-    """
-    fitted = list(messages)
-    for index, message in enumerate(messages):
-        if isinstance(message.content, str):
-            continue
-        is_new_input = message.role == "user" and index == len(messages) - 1
-        content: list[Any] = list(message.content)
-        for place, part in enumerate(message.parts):
-            if isinstance(part, Attachment) and (way_out := _objection(part, traits, api)):
-                if is_new_input:
-                    kind = "image" if part.is_image else "file"
-                    raise UnsupportedError(
-                        f"The model cannot read this {kind} ({part.media_type}). {way_out}"
-                    )
-                note = f"[An attachment is left out: the model cannot read this {part.media_type}.]"
-                content[place] = {"type": "text", "text": note}
-                fitted[index] = replace(message, content=content)
-    return fitted
-
-
-def _objection(attachment: Attachment, traits: Traits, api: Api) -> str | None:
+def why_unreadable(attachment: Attachment, traits: Traits, api: Api) -> str | None:
     """What to do about an attachment that the model would refuse, or None if it takes it."""
     media_type = attachment.media_type
     is_link = attachment.url[: len("data:")].lower() != "data:"

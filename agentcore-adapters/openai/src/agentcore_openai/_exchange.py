@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 from agentcore import Chunk, ModelRequest, SettingError, UnsupportedError, as_message
 
 from ._chat import ChatDecoder, encode_chat
-from ._conversation import with_one_system_message, with_readable_attachments
+from ._conversation import with_one_system_message
 from ._cut_prompts import ContextWatch, CutPromptDecoder, Decoder
 from ._ownership import Owner
-from ._preset import Api, Preset
+from ._preset import Preset
 from ._responses_reply import ResponsesDecoder
 from ._responses_request import encode_responses
 from ._strict import StrictSchema
@@ -40,7 +40,7 @@ class Exchange:
         context: ContextWatch,
     ) -> None:
         api = traits.api_for(request)
-        request = _prepared(request, preset, traits, api)
+        request = _prepared(request, preset, traits)
         output = None if request.output_schema is None else StrictSchema(request.output_schema)
         self._output = output
         self._held_text: list[str] | None = [] if output and output.adds_nulls else None
@@ -85,11 +85,11 @@ class Exchange:
         return True
 
 
-def _prepared(request: ModelRequest, preset: Preset, traits: Traits, api: Api) -> ModelRequest:
+def _prepared(request: ModelRequest, preset: Preset, traits: Traits) -> ModelRequest:
     """Fit a request to the vendor, and refuse a setting that the vendor would ignore."""
     if request.timeout is not None and not request.timeout > 0:
         raise SettingError("timeout must be above 0 seconds.")
-    messages = with_readable_attachments(list(map(as_message, request.messages)), traits, api)
+    messages = list(map(as_message, request.messages))
     if traits.takes_one_system_message:
         messages = with_one_system_message(messages)
     request = replace(request, messages=messages)

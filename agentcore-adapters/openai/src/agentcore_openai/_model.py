@@ -8,8 +8,18 @@ from contextlib import aclosing, closing, contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, ClassVar, get_args
 
-from agentcore import Chunk, Model, ModelError, ModelRequest, ModelSettings, SchemaDialect, SettingError
+from agentcore import (
+    Attachment,
+    Chunk,
+    Model,
+    ModelError,
+    ModelRequest,
+    ModelSettings,
+    SchemaDialect,
+    SettingError,
+)
 
+from ._conversation import why_unreadable
 from ._cut_prompts import ContextWatch
 from ._exchange import Exchange
 from ._preset import Api, Preset
@@ -95,6 +105,10 @@ class OpenAIModel(Model):
     def __repr__(self) -> str:
         address = self._transport.failures.endpoint.address
         return f"<{type(self).__name__} '{self.provider}:{self.name}' at {address}>"
+
+    def why_unreadable(self, attachment: Attachment, request: ModelRequest) -> str | None:
+        traits = self._traits
+        return why_unreadable(attachment, traits, traits.api_for(request))
 
     def generate(self, request: ModelRequest) -> Iterator[Chunk]:
         with self._exchange(request) as exchange:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from agentcore import Attachment, Capabilities, ModelRequest, UnsupportedError
+from agentcore import Attachment, Capabilities, ModelRequest
 from agentcore_openai import OpenAIModel, Preset
 
 _LARGEST_IMAGE = 20 * 2**20
@@ -12,18 +12,8 @@ _LARGEST_IMAGE = 20 * 2**20
 
 def _prepare(request: ModelRequest) -> ModelRequest:
     """Fit a request to xAI, which takes a speaker's name only on a user's message."""
-    _check_images(request)
     messages = [replace(m, name=None) if m.name and m.role != "user" else m for m in request.messages]
     return replace(request, messages=messages)
-
-
-def _check_images(request: ModelRequest) -> None:
-    """Refuse an image that is too large for xAI. That spares its upload, and lets a fallback take it."""
-    parts = (part for message in request.messages for part in message.parts)
-    for image in (part for part in parts if isinstance(part, Attachment) and part.is_image):
-        # No URL holds more bytes than it has characters, so few images need decoding.
-        if len(image.url) > _LARGEST_IMAGE and len(image.data or b"") > _LARGEST_IMAGE:
-            raise UnsupportedError(f"xAI takes images of at most {_LARGEST_IMAGE >> 20} MiB. Scale it down.")
 
 
 class XAIModel(OpenAIModel):
@@ -46,3 +36,10 @@ class XAIModel(OpenAIModel):
         },
         prepare=_prepare,
     )
+
+    def why_unreadable(self, attachment: Attachment, request: ModelRequest) -> str | None:
+        # No URL holds more bytes than it has characters, so few images need decoding.
+        may_be_too_large = attachment.is_image and len(attachment.url) > _LARGEST_IMAGE
+        if may_be_too_large and len(attachment.data or b"") > _LARGEST_IMAGE:
+            return f"xAI takes images of at most {_LARGEST_IMAGE >> 20} MiB. Scale it down."
+        return super().why_unreadable(attachment, request)

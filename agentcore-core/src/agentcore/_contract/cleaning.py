@@ -7,8 +7,9 @@ The conversation itself is not changed.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, Protocol
 
 from agentcore._contract.attachments import (
     RECOGNIZED_TYPES,
@@ -23,8 +24,21 @@ from agentcore._contract.requests import Capabilities, ModelRequest
 from agentcore._contract.text_files import file_as_text
 
 
-def cleaned(request: ModelRequest, capabilities: Capabilities) -> ModelRequest:
-    """Return the request as a model with these capabilities can take it, or itself if all is well."""
+class Reader(Protocol):
+    """What cleaning asks of a `Model`."""
+
+    name: str
+    capabilities: Capabilities
+
+    def why_unreadable(self, attachment: Attachment, request: ModelRequest) -> str | None: ...
+
+
+def cleaned(request: ModelRequest, model: Reader) -> ModelRequest:
+    """Return the request as the model can take it, or itself if all is well.
+
+    Raises:
+        UnsupportedError: The user's new message has an attachment that the model cannot read.
+    """
     suspects = _suspect_indexes(request.messages)
     if not suspects:
         return request
@@ -36,8 +50,24 @@ def cleaned(request: ModelRequest, capabilities: Capabilities) -> ModelRequest:
             del messages[index]
         else:
             is_new_input = message.role == "user" and index == last
-            messages[index] = _cleaned_message(message, capabilities, is_new_input=is_new_input)
+            messages[index] = _cleaned_message(message, model, request, is_new_input=is_new_input)
     return replace(request, messages=messages)
+
+
+def attachments_of(request: ModelRequest) -> list[Attachment]:
+    """Return the attachments of a request, without those that are malformed."""
+    found = []
+    for message in request.messages:
+        if type(message) is Message and type(message.content) is not str:
+            for part in message.content:
+                with suppress(LookupError, TypeError, ValueError):
+                    found.append(read_part(part))
+    return [part for part in found if isinstance(part, Attachment)]
+
+
+def can_read(model: Reader, attachment: Attachment, request: ModelRequest) -> bool:
+    """Whether the model takes an attachment, by its capabilities and by its own word."""
+    return _is_capable(model, attachment) and not model.why_unreadable(attachment, request)
 
 
 def text_part(text: str) -> dict[str, str]:
@@ -68,10 +98,12 @@ def _is_plain_reply(reply: Message) -> bool:
     return bool(reply.content or reply.tool_calls)
 
 
-def _cleaned_message(message: Message, capabilities: Capabilities, *, is_new_input: bool) -> Message:
+def _cleaned_message(
+    message: Message, model: Reader, request: ModelRequest, *, is_new_input: bool
+) -> Message:
     content = message.content
     if not isinstance(content, str):
-        content = [_cleaned_part(part, capabilities, is_new_input) for part in content]
+        content = [_cleaned_part(part, model, request, is_new_input) for part in content]
     return replace(
         message,
         content=_as_unicode(content),
@@ -81,11 +113,11 @@ def _cleaned_message(message: Message, capabilities: Capabilities, *, is_new_inp
     )
 
 
-def _cleaned_part(part: Any, capabilities: Capabilities, is_new_input: bool) -> Any:
+def _cleaned_part(part: Any, model: Reader, request: ModelRequest, is_new_input: bool) -> Any:
     """Return a content part with its true media type, or a note in its place if the model cannot read it.
 
-    A text file becomes text, which every model reads. A bad part of the user's new input mostly stays. Its
-    sender is better served by an error, and can send another.
+    A text file becomes text, which every model reads. A bad part of the user's new input mostly raises, or
+    stays for a later check to refuse. Its sender is better served by an error, and can send another.
     """
     try:
         attachment = read_part(part)
@@ -108,13 +140,21 @@ def _cleaned_part(part: Any, capabilities: Capabilities, is_new_input: bool) -> 
         if is_new_input:
             raise UnsupportedError(f"Cannot read the attached file: {problem}. Save it as UTF-8.")
         return _left_out(problem)
-    if is_new_input:
-        return part
-    if true_type is None and attachment.is_image:
+    if true_type is None and attachment.is_image and not is_new_input:
         return _left_out(f"it is not the {attachment.media_type} that it claims to be")
-    if not (capabilities.images if attachment.is_image else capabilities.files):
-        return _left_out(f"the model cannot read {attachment.media_type}")
+    if not _is_capable(model, attachment):
+        return part if is_new_input else _left_out(f"the model cannot read {attachment.media_type}")
+    if reason := model.why_unreadable(attachment, request):
+        if is_new_input:
+            name = model.name or type(model).__name__
+            kind = "image" if attachment.is_image else "file"
+            raise UnsupportedError(f"{name} cannot read this {kind} ({attachment.media_type}). {reason}")
+        return _left_out(f"the model cannot read this {attachment.media_type}")
     return part
+
+
+def _is_capable(model: Reader, attachment: Attachment) -> bool:
+    return model.capabilities.images if attachment.is_image else model.capabilities.files
 
 
 def _true_type(attachment: Attachment) -> str | None:

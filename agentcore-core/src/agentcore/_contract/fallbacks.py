@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from contextlib import aclosing
 from dataclasses import fields
 
+from agentcore._contract.attachments import Attachment
 from agentcore._contract.chunks import Chunk
+from agentcore._contract.cleaning import attachments_of, can_read
 from agentcore._contract.errors import (
     AuthenticationError,
     ModelError,
@@ -17,7 +19,7 @@ from agentcore._contract.errors import (
     UnsupportedError,
 )
 from agentcore._contract.messages import Message
-from agentcore._contract.model_calls import ModelCall
+from agentcore._contract.model_calls import ModelCall, with_defaults
 from agentcore._contract.models import Model
 from agentcore._contract.registry import Registry, default_registry
 from agentcore._contract.requests import Capabilities, ModelRequest
@@ -29,7 +31,8 @@ class FallbackModel(Model):
     """A model that asks several others in order, until one answers.
 
     The next one is asked when a model cannot serve the request, or still fails after its own retries. Once a
-    part of a reply was delivered, a failure is final: no text is ever sent twice.
+    part of a reply was delivered, a failure is final: no text is ever sent twice. Models that can read the
+    conversation's attachments are asked before those that cannot.
 
     Example:
         model = FallbackModel(["openai:MODEL", "gemini:MODEL"])
@@ -64,9 +67,16 @@ class FallbackModel(Model):
     def count_tokens(self, message: Message) -> int:
         return self.models[0].count_tokens(message)
 
+    def why_unreadable(self, attachment: Attachment, request: ModelRequest) -> str | None:
+        """Give its models' reasons, unless one of them can read the attachment."""
+        if any(_count_unreadable(model, [attachment], request) == 0 for model in self.models):
+            return None
+        reasons = (model.why_unreadable(attachment, with_defaults(model, request)) for model in self.models)
+        return " ".join(dict.fromkeys(filter(None, reasons))) or None
+
     def generate(self, request: ModelRequest) -> Iterator[Chunk]:
         attempts = _FallbackAttempts(request)
-        for model in self.models:
+        for model in attempts.in_order(self.models):
             with attempts:
                 yield from model._stream(attempts.begin(model))
                 return
@@ -74,7 +84,7 @@ class FallbackModel(Model):
 
     async def agenerate(self, request: ModelRequest) -> AsyncIterator[Chunk]:
         attempts = _FallbackAttempts(request)
-        for model in self.models:
+        for model in attempts.in_order(self.models):
             with attempts:
                 async with aclosing(model._astream(attempts.begin(model))) as chunks:
                     async for chunk in chunks:
@@ -93,20 +103,26 @@ def _combined(members: list[Capabilities]) -> Capabilities:
     )
 
 
+def _count_unreadable(model: Model, attachments: Sequence[Attachment], request: ModelRequest) -> int:
+    request = with_defaults(model, request)
+    return sum(not can_read(model, attachment, request) for attachment in attachments)
+
+
 class _MemberCall(ModelCall):
     """A call to one of a FallbackModel's models, inside the call to the FallbackModel itself."""
-
-    def _cleaned(self, request: ModelRequest) -> ModelRequest:
-        """Leave the request as the outer call has cleaned it.
-
-        An image that this model cannot read must stay in it, so that the next model is asked.
-        """
-        return request
 
     def _accept(self, chunk: Chunk) -> bool:
         """Pass on every chunk, even empty text, which gives the outer call's listener a chance to cancel."""
         super()._accept(chunk)
         return True
+
+
+class _TextOnlyMemberCall(_MemberCall):
+    """A `_MemberCall` without attachments, whose cleaning is the same for every model."""
+
+    def _cleaned(self, request: ModelRequest) -> ModelRequest:
+        """Leave the request as the outer call has cleaned it."""
+        return request
 
 
 class _FallbackAttempts:
@@ -117,12 +133,20 @@ class _FallbackAttempts:
 
     def __init__(self, request: ModelRequest) -> None:
         self._request = request
+        self._attachments = attachments_of(request)
         self._errors: list[ModelError] = []
         self._call: ModelCall | None = None
 
+    def in_order(self, models: Sequence[Model]) -> Sequence[Model]:
+        """Return the models to ask, with those first that must leave out the fewest attachments."""
+        if not self._attachments:
+            return models
+        return sorted(models, key=lambda model: _count_unreadable(model, self._attachments, self._request))
+
     def begin(self, model: Model) -> ModelCall:
         """Return the call that asks this model."""
-        self._call = _MemberCall(model, self._request, None)
+        kind = _MemberCall if self._attachments else _TextOnlyMemberCall
+        self._call = kind(model, self._request, None)
         return self._call
 
     def __enter__(self) -> None:

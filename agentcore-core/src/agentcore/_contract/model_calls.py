@@ -40,14 +40,16 @@ class ModelCall:
         self._chunks: list[Chunk] = []
         self._thinking = ThinkingSplitter()
         self._refusals: SchemaRefusals | None = None
-        self._asked = prepared(model, self._cleaned(request))
+        self._given = with_defaults(model, request)
+        self._asked = self._cleaned(self._given)
+        _check_request(model, self._asked)
         self.request = self._asked
         """What `generate` gets."""
         if request.tools and (tools := shown_tools(request.tools, model)) is not request.tools:
             self.request = replace(self._asked, tools=tools)
 
     def _cleaned(self, request: ModelRequest) -> ModelRequest:
-        return cleaned(request, self._model.capabilities)
+        return cleaned(request, self._model)
 
     def __enter__(self) -> None:
         parent = current_span.get()
@@ -122,6 +124,9 @@ class ModelCall:
         if wait is None:
             raise error
         self._retries += 1
+        # The failure may have shown the model what it cannot read.
+        self._asked = self._cleaned(self._given)
+        self.request = replace(self._asked, tools=self.request.tools)
         return wait
 
     def reply(self) -> Message:
@@ -152,13 +157,7 @@ def as_request(prompt: Prompt, settings: dict[str, Any]) -> ModelRequest:
 
 def prepared(model: Model, request: ModelRequest) -> ModelRequest:
     """Return the request as `generate` gets it: with the model's defaults, and checked against it."""
-    if request.output_schema is not None and not isinstance(request.output_schema, Mapping):
-        raise SettingError(
-            "output_schema is a JSON Schema, as a dict. Of a pydantic class, give .model_json_schema(). "
-            "To get an instance back, use ChatAgent(model, output=THE_CLASS)."
-        )
-    if model._request_defaults:
-        request = _with_defaults(request, model._request_defaults)
+    request = with_defaults(model, request)
     _check_request(model, request)
     return request
 
@@ -167,10 +166,15 @@ def _check_request(model: Model, request: ModelRequest) -> None:
     """Check that the model can serve the request, before anything is sent.
 
     Raises:
-        SettingError: `tool_choice` names no tool of the request.
+        SettingError: `tool_choice` names no tool of the request, or `output_schema` is not a dict.
         UnsupportedError: The request needs a capability that the model lacks.
         ContextTooLongError: The conversation is far longer than the model's context.
     """
+    if request.output_schema is not None and not isinstance(request.output_schema, Mapping):
+        raise SettingError(
+            "output_schema is a JSON Schema, as a dict. Of a pydantic class, give .model_json_schema(). "
+            "To get an instance back, use ChatAgent(model, output=THE_CLASS)."
+        )
     capabilities = model.capabilities
     choice = request.tool_choice
     needs_tool = choice not in (None, "auto", "none")
@@ -190,8 +194,11 @@ def _check_request(model: Model, request: ModelRequest) -> None:
         )
 
 
-def _with_defaults(request: ModelRequest, defaults: Mapping[str, Any]) -> ModelRequest:
+def with_defaults(model: Model, request: ModelRequest) -> ModelRequest:
     """Fill the fields that the request leaves at None. Options are merged, and the request's win."""
+    defaults = model._request_defaults
+    if not defaults:
+        return request
     changes = {key: value for key, value in defaults.items() if getattr(request, key) is None}
     if request.options and "options" in defaults:
         changes["options"] = {**defaults["options"], **request.options}

@@ -84,6 +84,19 @@ class Model(ABC):
         """`generate` for asyncio. Unless an async generator overrides it, it runs that on an OS thread."""
         return iterate_in_thread(type(self), lambda: self.generate(request))
 
+    def why_unreadable(self, attachment: Attachment, request: ModelRequest) -> str | None:
+        """Say why the provider would refuse an attachment and what to do, or return None if it takes it.
+
+        `generate` never gets such an attachment. In the user's new message it raises UnsupportedError with
+        these words, and elsewhere it becomes a note. This is asked again before a retry, so a model may
+        learn from a refusal. It is not asked about a text file, or about what `capabilities` excludes.
+
+        Args:
+            attachment: An image or a file, under its true media type.
+            request: The request that holds it, with the model's defaults filled in.
+        """
+        return None
+
     def count_tokens(self, message: Message) -> int:
         """Return how many tokens a message takes. Unless overridden, it is a generous estimate by size."""
         text = message.text + "".join(f"{call.name}{call.args}" for call in message.tool_calls)

@@ -194,23 +194,14 @@ class _ChatAgentPipeline(CallPipeline[ToolCall, Tool, Message]):
         raise OutcomeUnknownError(f"{parsed.tool.name} got no answer: {type(error).__name__}.") from error
 
     def _cap(self, call: ToolCall, tool: Tool | None, reply: Message) -> Message:
-        """The reply, cut to its limit and without the attachments that the model cannot read."""
+        """The reply, with its text cut to its limit."""
         limit = (tool.max_output if tool else None) or self._agent.definition.max_tool_output
         if isinstance(reply.content, str) and len(reply.content) <= limit:
             return reply
         text = capped_text(reply.text, limit)
-        capabilities = self._agent.model.capabilities
-        kept = []
-        for part in reply.parts:
-            if not isinstance(part, Attachment):
-                continue
-            is_readable = capabilities.images if part.is_image else capabilities.files
-            if is_readable:
-                kept.append(part)
-            else:
-                text += f"\n[An attachment is left out: the model cannot read {part.media_type}.]"
+        attachments = [part for part in reply.parts if isinstance(part, Attachment)]
         texts = [{"type": "text", "text": text}] if text else []
-        return replace(reply, content=[*texts, *kept] if kept else text)
+        return replace(reply, content=[*texts, *attachments] if attachments else text)
 
     def _reply(self, call: ToolCall, result: Message, edit: Mapping[str, Any] | None) -> Message:
         return with_edit_note(result, edit)
