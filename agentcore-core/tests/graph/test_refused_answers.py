@@ -100,3 +100,42 @@ async def test_without_answers_a_failure_still_cancels_its_async_siblings(saver,
 
     with pytest.raises(ZeroDivisionError):
         await side_by_side(saver, hang=hang, fail=lambda state: 1 / 0).ainvoke({"log": []}, thread)
+
+
+def test_a_refused_answer_is_not_used_when_someone_else_continues(driver, saver, thread):
+    def file(state, runtime):
+        answer = interrupt("File?")
+        if runtime.context != "ada":
+            raise ResumeError("That answer is not yours to give.")
+        return {"log": [answer]}
+
+    graph = side_by_side(saver, file=file)
+    graph.invoke({"log": []}, thread)
+    with pytest.raises(ResumeError):
+        driver.invoke(graph, Command(resume="Bob's"), thread, context="bob")
+
+    assert driver.invoke(graph, None, thread, context="ada")["log"] == []
+    assert driver.invoke(graph, Command(resume="Ada's"), thread, context="ada")["log"] == ["Ada's"]
+
+
+@pytest.mark.parametrize(
+    ("asks", "acts_on_it", "status"),
+    [(False, False, "failed"), (True, False, "paused"), (True, True, "failed")],
+)
+def test_an_effect_stays_paused_only_while_its_own_question_is_open(saver, thread, asks, acts_on_it, status):
+    def work(runtime):
+        if asks:
+            interrupt("File?")
+        if acts_on_it:
+            runtime.effect("stamp", lambda: None, safe_to_repeat=True)
+        raise ResumeError("Refused.")
+
+    graph = side_by_side(saver, file=lambda state, runtime: runtime.effect("file", lambda: work(runtime)))
+    if asks:
+        graph.invoke({"log": []}, thread)
+    with pytest.raises(ResumeError, match="Refused"):
+        graph.invoke(Command(resume=True) if asks else {"log": []}, thread)
+
+    effects = saver.read_effects(thread["configurable"]["thread_id"])
+    assert {effect.status for effect in effects if effect.key == "file"} == {status}
+    assert bool(graph.get_state(thread).interrupts) is (status == "paused")

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 from agentcore import _kernel
 from agentcore._journal.log import entries
 from agentcore._runtime.settings import thread_id_of
+from agentcore._runtime.tasks.refusals import refused_answers
 from agentcore._runtime.tasks.scope import call_chain
-from agentcore.errors import GraphInterrupt
+from agentcore.errors import GraphInterrupt, ResumeError
 
 if TYPE_CHECKING:
     from agentcore._journal.log.history import StoredCheckpoint
@@ -88,7 +89,12 @@ class RunJournal:
         tasks = run.machine.tasks()
         notes: list[Note] = []
         for task in tasks:
-            if task.status == _kernel.TASK_FAILED and (question := run.ledger.last_answers.get(task.id)):
+            if task.status != _kernel.TASK_FAILED:
+                continue
+            if isinstance(task.signal, ResumeError):
+                if refused := refused_answers(task):
+                    notes.append((entries.REFUSAL, refused))
+            elif question := run.ledger.last_answers.get(task.id):
                 notes.append((entries.REJECTION, [question]))
         if isinstance(signal, GraphInterrupt) and not signal.interrupts and run.place.caller is None:
             notes.append((entries.BREAKPOINT, []))

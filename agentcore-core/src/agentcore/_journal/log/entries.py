@@ -30,6 +30,8 @@ ACTION: Final = 10
 """A copy of an EffectEntry, in the namespace of its action. See actions.py."""
 RESUMPTION: Final = 11
 """A call has continued the thread. See resumptions.py."""
+REFUSAL: Final = 12
+"""`[interrupt id, ...]`: a REJECTION by ResumeError. These answers are void, so no later run uses them."""
 
 
 class Outcome(NamedTuple):

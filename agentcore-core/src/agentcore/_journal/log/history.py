@@ -122,6 +122,10 @@ class StoredCheckpoint:
                 notes.rejected.discard(question)
             elif record.kind == entries.REJECTION:
                 notes.rejected.update(self._decode(record))
+            elif record.kind == entries.REFUSAL:
+                for question in self._decode(record):
+                    notes.rejected.add(question)
+                    notes.answers.pop(question, None)
             notes.at_breakpoint = record.kind == entries.BREAKPOINT
         return notes
 

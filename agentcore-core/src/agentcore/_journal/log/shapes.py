@@ -117,6 +117,7 @@ _SHAPES = {
     entries.COMMAND: _outcome,
     entries.ANSWER: _fields(_text, _anything),
     entries.REJECTION: _names,
+    entries.REFUSAL: _names,
     entries.EFFECT: _effect,
     entries.ACTION: _effect,
 }

@@ -215,7 +215,8 @@ class Recorder:
                 drafts += effect_drafts(fields, self.ordinal)
             else:
                 drafts.append((self._namespace, self.ordinal, kind, encode(list(fields))))
-            durable |= kind == entries.ANSWER  # A rejection that is lost would let the call wait again.
+            # A lost rejection would let the call wait again, and a lost refusal would let its answer stand.
+            durable |= kind in (entries.ANSWER, entries.REFUSAL)
         self._append(drafts, durable, holds=holds and self._is_eager)
 
     def write_pending(self) -> None:

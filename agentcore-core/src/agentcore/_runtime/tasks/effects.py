@@ -19,6 +19,7 @@ from agentcore._journal.log.entries import ActionTry, EffectEntry
 from agentcore._kernel import Task, current_task
 from agentcore._runtime.observing import EffectWatcher, invocation_id
 from agentcore._runtime.tasks.ids import derive_id, fingerprint
+from agentcore._runtime.tasks.refusals import still_asks
 from agentcore._runtime.tasks.scope import (
     ask_changed_question,
     attempt_scope_of,
@@ -333,13 +334,21 @@ class Effect:
                 if is_unknown:
                     self._ledger.mark_cut_off(self._signature, self.question)
                 stored = class_and_text(error) if self._journal.log else b""
-                # A refused answer leaves its question open, so the effect still waits partway.
-                ending = "paused" if isinstance(error, ResumeError) and not self._is_safe else "failed"
+                ending = "paused" if self._still_waits(error) else "failed"
                 self._record("started" if is_unknown else ending, stored)
             elif isinstance(error, (GraphInterrupt, ParentCommand)) and not self._is_safe:
                 self._record("paused")
             elif is_cancellation(error) and not self._is_safe:  # The node may take it for a timeout.
                 self._ledger.mark_cut_off(self._signature, self.question)
+
+    def _still_waits(self, error: Exception) -> bool:
+        """Whether the error refuses an answer to an unsafe effect's own question, which then stays open."""
+        if self._is_safe or not isinstance(error, ResumeError):
+            return False
+        if scope_of(self._task).task_id in self._ledger.last_answers:
+            return True  # The effect has taken that answer, since `_enter` has settled any from before.
+        has_paused = any(entry.status == "paused" for entry in self._history)
+        return has_paused and still_asks(self._task)
 
     def _finish(self, result: object) -> None:
         self._leave(result, None)

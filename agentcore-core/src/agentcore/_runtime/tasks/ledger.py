@@ -32,6 +32,8 @@ class Ledger:
         """An answer given at a breakpoint, for the first question that comes."""
         self.last_answers: dict[str, str] = {}
         """By task id, the answer that the task would reject by failing now."""
+        self.used_answers: set[str] = set()
+        """The questions whose answers this run has handed to their tasks."""
         self.effects: dict[str, list[EffectEntry]] = {}
         self.cut_off: dict[tuple[str, str, str], Callable[[], Interrupt | None]] = {}
         """The `question` of each effect that lost its answer in this step, by its task, key and arguments."""
@@ -79,6 +81,7 @@ class Ledger:
     def use_answer(self, task_id: str, question: str) -> Any:
         """The answer to a question. Until it is settled, the task rejects it by failing."""
         self.last_answers[task_id] = question
+        self.used_answers.add(question)
         return self.answers[question]
 
     def settle_answer(self, task_id: str) -> None:
@@ -176,6 +179,7 @@ class Ledger:
         if self.answers or self.effects:
             self.answers = {}
             self.last_answers = {}
+            self.used_answers = set()
             self.effects = {}
             self.cut_off = {}
             self.undelivered = {}
