@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Annotated
 
 import pytest
+from pydantic import SecretStr
 
 from agentcore import (
     ChatAgent,
@@ -22,7 +23,7 @@ from agentcore.graph import START, MessagesState, StateGraph
 from agentcore.prebuilt import ToolNode, ToolRuntime
 from agentcore.runtime import get_runtime
 from agentcore.testing import MockModel
-from agentcore.types import Command
+from agentcore.types import Command, interrupt
 
 BOB = {"customer": "bob-4711", "token": "first", "bank": object()}
 BOB_LATER = {"customer": "bob-4711", "token": "second", "bank": object()}
@@ -149,6 +150,12 @@ class Session:
         ),
         ({"shops": {1, 2}, "expires_at": 1.5}, {"shops": {2, 1}, "expires_at": 2.5}, {"shops": {1}}),
         ({"customer": 7}, {"customer": 7}, None),
+        ({"token": "a"}, {"token": "a"}, {"token": "b"}),
+        ({"token": "a"}, {"token": "a"}, None),
+        ({"key": SecretStr("a")}, {"key": SecretStr("a")}, {"key": SecretStr("b")}),
+        ({"auth": {"jwt": "a"}}, {"auth": {"jwt": "a"}}, {"auth": {"jwt": "b"}}),
+        ({"tenant": 1, "token": "a"}, {"tenant": 1, "token": "a"}, {"tenant": 1, "token": "b"}),
+        ({"user": None, "token": "a"}, {"token": "a"}, {"user": None, "token": "b"}),
     ],
 )
 def test_contexts_of_any_shape_are_compared_by_their_plain_values(saver, paid, asked, same, other):
@@ -332,3 +339,24 @@ def test_a_tool_that_gets_the_config_binds_its_entries(saver, paid, takes):
         graph.invoke(decision, ada)
     graph.invoke(decision, bob)
     assert paid == ["bob"]
+
+
+@pytest.mark.parametrize("is_inner", [False, True])
+def test_another_customers_answer_to_an_approved_call_is_void_and_the_approval_stands(saver, paid, is_inner):
+    @tool(approve=True)
+    def credit(amount: int, customer: Annotated[str, FromContext("customer")]) -> None:
+        paid.append((customer, interrupt("To which card?")))
+
+    agent = agent_with(credit, None if is_inner else saver, 50, name="billing")
+    if is_inner:
+        model = MockModel([ToolCall(id="1", name="billing", args={"request": "Credit me"}), "Done."])
+        agent = ChatAgent(model, tools=[agent.as_tool()], checkpointer=saver)
+    [approval] = agent.chat("Credit me", thread="t", context=BOB).pending
+    [question] = agent.approve(approval, context=BOB).interrupts
+    for _ in range(2):
+        with pytest.raises(ResumeError, match="another 'customer'"):
+            agent.chat(Command(resume={question.id: "Ada's"}), thread="t", context=ADA)
+        assert saver.read_thread("t").interrupts == (question,)
+
+    agent.chat(Command(resume={question.id: "Bob's"}), thread="t", context=BOB)
+    assert paid == [("bob-4711", "Bob's")]

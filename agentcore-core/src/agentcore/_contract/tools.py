@@ -71,7 +71,7 @@ class Tool(Generic[FunctionT]):
     """Whether a call waits for a person: always, never, or as a function of the parsed arguments says."""
     binds: Sequence[str] | None = None
     """The keys of the context whose values an approval holds for. By default, all the plain values that the
-    tool takes from it, other than credentials."""
+    tool takes from it. Credentials count only if no other value names the user."""
     once_per: ActionKey | None = None
     """What makes two calls the same action: a parameter's name, several names, or a function of the parsed
     arguments. A repeat on a thread does not run, and gets the first result."""
