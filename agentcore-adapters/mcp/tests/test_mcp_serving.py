@@ -87,6 +87,11 @@ def test_expected_failures_keep_their_text_and_kind(tools):
         tools.get("fail").run({"how": "timeout"})
 
 
+def test_a_generator_that_fails_tells_the_client_what_it_has_done(tools):
+    with pytest.raises(ToolError, match=r"(?s)Card declined.*paid invoice 1"):
+        tools.get("settle").run({})
+
+
 @pytest.mark.parametrize("how", ["bug", "exit"])
 def test_an_unexpected_exceptions_text_stays_from_the_client(tools, how):
     with pytest.raises(ToolError, match=r"^fail failed unexpectedly\. The server's log says where\.$"):

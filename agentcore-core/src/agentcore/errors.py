@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from agentcore._contract.errors import AgentCoreError, OutcomeUnknownError
+from agentcore._contract.lazy_results import yielded_before
 from agentcore._contract.outcomes import is_outcome_unknown
 
 if TYPE_CHECKING:
@@ -37,6 +38,7 @@ __all__ = [
     "UnstorableValueError",
     "WorkerError",
     "is_outcome_unknown",
+    "yielded_before",
 ]
 
 

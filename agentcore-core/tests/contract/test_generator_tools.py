@@ -6,10 +6,13 @@ import functools
 import itertools
 import sqlite3
 import threading
+import time
 
 import pytest
 
 from agentcore import ChatAgent, OutcomeUnknownError, ToolCall, ToolContext, ToolError, tool
+from agentcore.errors import yielded_before
+from agentcore.prebuilt import create_react_agent
 from agentcore.testing import MockModel
 
 
@@ -96,19 +99,19 @@ def test_it_runs_and_the_model_reads_all_that_it_gives(tool_of, answer):
 
 
 def test_its_failure_is_a_failure(tool_of, answer):
-    message = answer(tool_of([lambda: "a", raising(ToolError("No stock."))]))
+    message = answer(tool_of([raising(ToolError("No stock."))]))
     assert (message.status, message.text) == ("error", "Error: No stock.")
 
 
 def test_a_lost_answer_has_the_unknown_outcome_that_it_has_in_a_function(tool_of, answer):
     lost = raising(ConnectionResetError())
-    assert answer(tool_of([lambda: "a", lost])).text == answer(tool(lost, name="work")).text
+    assert answer(tool_of([lambda: "a", lost])).text.startswith(answer(tool(lost, name="work")).text)
 
 
 @pytest.mark.parametrize(("is_safe", "error"), [(True, ToolError), (False, OutcomeUnknownError)])
 def test_a_timeout_ends_it(tool_of, is_safe, error):
     with pytest.raises(error, match="did not finish"):
-        tool_of(itertools.repeat(int), timeout=0.01, safe_to_repeat=is_safe).run({})
+        tool_of(itertools.repeat(lambda: time.sleep(0.001)), timeout=0.01, safe_to_repeat=is_safe).run({})
 
 
 @pytest.mark.parametrize("is_async", [False, True])
@@ -119,6 +122,7 @@ async def test_a_cancelled_generator_is_closed(is_async):
         try:
             while True:
                 yield started.set()
+                time.sleep(0.001)
         finally:
             closed.set()
 
@@ -126,6 +130,7 @@ async def test_a_cancelled_generator_is_closed(is_async):
         try:
             while True:
                 yield started.set()
+                await asyncio.sleep(0.001)
         finally:
             closed.set()
 
@@ -151,3 +156,56 @@ def test_what_a_generator_returns_comes_last_and_it_can_report_progress():
 def test_a_cursor_is_read_on_the_os_thread_that_made_it():
     made = tool(lambda: sqlite3.connect(":memory:").execute("select 1"), name="rows")
     assert dataclasses.replace(made, timeout=30).run({}) == [(1,)]
+
+
+@pytest.mark.parametrize("kind", [as_generator, as_async_generator])
+@pytest.mark.parametrize(
+    ("error", "told"),
+    [
+        (ToolError("Card declined."), "Card declined."),
+        (KeyError("SECRET"), "unexpected error"),
+        (ConnectionResetError("SECRET"), "outcome is unknown"),
+    ],
+)
+def test_the_model_reads_what_it_yielded_before_it_failed(kind, answer, error, told):
+    message = answer(tool(kind([lambda: "paid 1", lambda: "paid 2", raising(error)])))
+    assert message.status == "error"
+    assert told in message.text
+    assert message.text.endswith('["paid 1", "paid 2"]')
+    assert "SECRET" not in message.text
+
+
+def test_a_tool_node_tells_it_too():
+    work = tool(as_generator([lambda: "paid 1", raising(ToolError("Card declined."))]))
+    graph = create_react_agent(MockModel([ToolCall(id="1", name="work"), "Done."]), [work])
+    assert graph.invoke({"messages": ["Pay"]})["messages"][2].content.endswith('["paid 1"]')
+
+
+@pytest.mark.parametrize(("invoices", "tries", "waiting"), [([1], 1, 1), ([], 2, 0)])
+def test_an_action_that_is_half_done_is_repeated_only_by_a_person(invoices, tries, waiting):
+    @tool(once_per="order")
+    def pay(order: int):
+        begun.append(order)
+        for invoice in invoices:
+            yield f"paid {invoice}"
+        raise ToolError("Card declined.")
+
+    begun = []
+    calls = [ToolCall(id=id, name="pay", args={"order": 7}) for id in "12"]
+    agent = ChatAgent(MockModel([*calls, "Done."]), tools=[pay], checkpointer="memory:")
+    reply = agent.chat("Pay", thread="t")
+
+    assert (len(begun), len(reply.pending)) == (tries, waiting)
+    assert "Card declined." in reply.messages[1].text
+    assert ("paid 1" in reply.messages[1].text) is bool(invoices)
+    assert agent.graph.replay({"configurable": {"thread_id": "t"}}).departure is None
+
+
+@pytest.mark.parametrize(
+    ("kind", "item", "count"),
+    [(as_generator, 0, 100_001), (as_async_generator, {"page": ["x" * 10**6]}, 64)],
+)
+def test_an_endless_generator_is_stopped(kind, item, count):
+    with pytest.raises(ToolError, match=f"stopped after {count:,} items") as caught:
+        tool(kind(itertools.repeat(lambda: item))).run({})
+    assert len(yielded_before(caught.value)) == count

@@ -13,6 +13,7 @@ import pytest
 
 from agentcore import OutcomeUnknownError, Registry, ToolError, Toolset, tool
 from agentcore_governance import Client, Operation, Worker
+from agentcore_governance._worker import outcome_of
 
 LATE = "IDEMPOTENCY_OUTCOME_REQUIRES_REVIEW"
 
@@ -221,3 +222,13 @@ def test_a_tool_error_after_a_lost_request_is_unknown(shop, cause, status):
     shop.failure.__cause__ = cause()
 
     assert shop.run().status == status
+
+
+def test_a_generators_refusal_after_its_first_item_is_unknown():
+    def pay():
+        yield "paid invoice 1"
+        raise ToolError("Card declined.")
+
+    with pytest.raises(ToolError) as caught:
+        tool(pay).run({})
+    assert outcome_of(caught.value) == "unknown"

@@ -15,7 +15,7 @@ from mcp import types
 from mcp.server import Server, ServerRequestContext
 
 from agentcore import OutcomeUnknownError, Tool, ToolCall, ToolContext, ToolError, Toolset
-from agentcore.errors import is_outcome_unknown
+from agentcore.errors import is_outcome_unknown, yielded_before
 
 from ._results import write_error, write_result
 
@@ -47,11 +47,11 @@ class ServedTools:
                 context: ToolContext[Any] = ToolContext(self._context, call_id=call.id, on_progress=report)
                 return write_result(await self._run(call, context))
         except (ToolError, OutcomeUnknownError) as error:
-            return write_error(str(error), is_unknown=isinstance(error, OutcomeUnknownError))
+            return _failure(str(error), error)
         except (Exception, SystemExit) as error:  # Its text may hold a key, so not even the log gets it.
             frames = "".join(traceback.format_tb(error.__traceback__))
             _log.error("The tool %r raised %s, at:\n%s", asked.name, type(error).__name__, frames)
-            return write_error(f"{asked.name} failed unexpectedly. The server's log says where.")
+            return _failure(f"{asked.name} failed unexpectedly. The server's log says where.", error)
 
     async def _run(self, call: ToolCall, context: ToolContext[Any]) -> Any:
         """Find the tool, check the arguments, get approval if the call needs it, and run it."""
@@ -77,6 +77,15 @@ class ServedTools:
             verdict = await verdict
         if verdict is not True:
             raise ToolError("The call was rejected, and did not run.")
+
+
+def _failure(text: str, error: BaseException) -> types.CallToolResult:
+    """Make the result of a failed call, with what its tool had yielded by then."""
+    result = write_error(text, is_unknown=isinstance(error, OutcomeUnknownError))
+    if items := yielded_before(error):
+        result.content.append(types.TextContent(text="Before it stopped, the tool had yielded this:"))
+        result.content.extend(write_result(items).content)
+    return result
 
 
 def _describe(tool: Tool) -> types.Tool:

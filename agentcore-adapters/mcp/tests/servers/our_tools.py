@@ -48,6 +48,12 @@ async def fail(how: str) -> None:
     }.get(how, KeyError(secret))
 
 
+def settle():
+    """Pay the invoices."""
+    yield "paid invoice 1"
+    raise ToolError("Card declined.")
+
+
 def report(shop: Annotated[str, FromContext("shop")]) -> list:
     """Make a report."""
     return [
@@ -69,7 +75,7 @@ def work(context: ToolContext, until_cancelled: str = "") -> str:
     return "done"
 
 
-tools = [echo, pay, tip, payments, fail, report, work]
+tools = [echo, pay, tip, payments, fail, settle, report, work]
 
 if __name__ == "__main__":
     from agentcore_mcp import serve

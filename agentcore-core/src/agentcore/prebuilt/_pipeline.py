@@ -16,7 +16,7 @@ from agentcore._agent.tool_step.once_per import Action
 from agentcore._agent.tool_step.pipeline import CallPipeline, CutOffCall, ParsedCall
 from agentcore._contract.errors import ToolError
 from agentcore._contract.frozen import thaw
-from agentcore._contract.messages import ToolCall
+from agentcore._contract.messages import Message, ToolCall
 from agentcore._contract.tools import Tool
 from agentcore._kernel import Task
 from agentcore.errors import OutcomeUnknownError, ParentCommand
@@ -161,7 +161,7 @@ class ToolNodePipeline(CallPipeline[ToolCallRequest, OwnTool | LangchainTool, An
             return self._handled(call, refusal)
         return self._format.storable(call, error_message(call, refusal))
 
-    def _failure_reply(self, parsed: ParsedCall, error: Exception) -> Any:
+    def _failure_reply(self, parsed: ParsedCall, error: Exception) -> Message:
         return self._error_policy.reply(parsed.call, error)
 
     def _cut_off_reply(self, cut_off: CutOffCall) -> Any:

@@ -22,7 +22,7 @@ from agentcore import (
     Toolset,
     default_registry,
 )
-from agentcore.errors import is_outcome_unknown
+from agentcore.errors import is_outcome_unknown, yielded_before
 
 from ._arguments import arguments_of
 from ._client import Client, poll_delays
@@ -195,9 +195,10 @@ class Worker:
 def outcome_of(error: Exception) -> Outcome:
     """Return "failed" if a tool's error shows that nothing happened, and else "unknown".
 
-    Only a refusal shows that, and not even a refusal does if it follows a request that was lost.
+    Only a refusal shows that, and not even a refusal does if it follows a request that was lost,
+    or a generator's first item.
     """
-    is_refusal = isinstance(error, ToolError | MissingSettingError)
+    is_refusal = isinstance(error, ToolError | MissingSettingError) and not yielded_before(error)
     return "failed" if is_refusal and not is_outcome_unknown(error) else "unknown"
 
 

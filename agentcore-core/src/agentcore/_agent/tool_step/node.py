@@ -30,6 +30,7 @@ from agentcore._agent.tool_step.context_binding import all_keys, keys_taken
 from agentcore._agent.tool_step.effects import earlier_decision, last_execution
 from agentcore._agent.tool_step.former_names import renamed_tool
 from agentcore._agent.tool_step.once_per import Action
+from agentcore._agent.tool_step.partial_results import with_reason, with_yielded
 from agentcore._agent.tool_step.pipeline import CallPipeline, CutOffCall, ParsedCall
 from agentcore._agent.turn.events import result_event
 from agentcore._agent.turn.state import AbandonRequest, Turn, keep_result_on_replay
@@ -43,7 +44,7 @@ from agentcore._contract.toolsets import Toolset
 from agentcore._kernel import Task, current_task
 from agentcore._runtime.tasks.scope import branch_of
 from agentcore._runtime.tasks.tool_context import tool_context
-from agentcore.errors import JournalError, OutcomeUnknownError, ResumeError
+from agentcore.errors import JournalError, OutcomeUnknownError, ResumeError, yielded_before
 
 _RUNTIME_ERRORS = (JournalError, ResumeError)
 """Errors that are about the thread and not the tool, so they end the run at once."""
@@ -220,7 +221,14 @@ class _ChatAgentPipeline(CallPipeline[ToolCall, Tool, Message]):
         return with_extra(error_message(self._call, TOOL_FAILED), {CAUSE: _log_failure(parsed.tool, error)})
 
     def _cut_off_reply(self, cut_off: CutOffCall) -> Message:
-        return unknown_outcome(self._call, self._edit_of(cut_off.parsed), inner_tools(cut_off.parsed.tool))
+        tool = cut_off.parsed.tool
+        reply = unknown_outcome(self._call, self._edit_of(cut_off.parsed), inner_tools(tool))
+        # Middleware cannot change this reply, so it must hold no output that a check would have withheld.
+        if self._has_middleware or not yielded_before(cut_off.error):
+            return reply
+        keep_result_on_replay(self._task)  # The effect's record has only the error's text.
+        reply = with_yielded(self._call, with_reason(reply, cut_off.error), cut_off.error)
+        return self._cap(self._call, tool, reply)
 
 
 def _log_failure(tool: Tool, error: Exception) -> str:

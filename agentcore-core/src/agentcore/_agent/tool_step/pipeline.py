@@ -16,9 +16,10 @@ from agentcore._agent.modes import Mode
 from agentcore._agent.tool_step.approval_gate import ApprovalGate, CallEdited
 from agentcore._agent.tool_step.effects import run_as_effect
 from agentcore._agent.tool_step.once_per import Action
-from agentcore._contract.errors import ToolArgumentsError, ToolError
+from agentcore._agent.tool_step.partial_results import is_half_done, with_yielded
+from agentcore._contract.errors import OutcomeUnknownError, ToolArgumentsError, ToolError
 from agentcore._contract.frozen import thaw
-from agentcore._contract.messages import ToolCall
+from agentcore._contract.messages import Message, ToolCall
 from agentcore._contract.tools import Tool
 from agentcore._runtime.tasks.effects import is_cancellation
 from agentcore.errors import GraphBubbleUp, ResumeError, is_outcome_unknown
@@ -134,7 +135,9 @@ class CallPipeline(ABC, Generic[RequestT, ToolT, ReplyT]):
         except Exception as error:
             if not parsed.tool.safe_to_repeat and is_outcome_unknown(error):
                 self._raise_unknown(parsed, error)  # A failure would invite the model to try again.
-            result = self._failure_reply(parsed, error)
+            if is_half_done(parsed.tool, error):
+                raise OutcomeUnknownError(f"{parsed.tool.name} failed partway through its action.") from error
+            result = with_yielded(parsed.call, self._failure_reply(parsed, error), error)
         reply = self._reply(parsed.call, result, self._edit_of(parsed))
         # Middleware must see a result whole, so the node caps it after that. The journal need not.
         return reply if self._has_middleware else self._cap(parsed.call, parsed.tool, reply)
@@ -171,7 +174,7 @@ class CallPipeline(ABC, Generic[RequestT, ToolT, ReplyT]):
         """The reply to a call that did not run: for want of a tool, good arguments or an approval."""
 
     @abstractmethod
-    def _failure_reply(self, parsed: ParsedCall, error: Exception) -> ReplyT:
+    def _failure_reply(self, parsed: ParsedCall, error: Exception) -> Message:
         """The reply to a call whose tool has raised. Raises the error if the model is not to hear of it."""
 
     @abstractmethod
