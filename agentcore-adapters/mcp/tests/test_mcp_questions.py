@@ -12,12 +12,12 @@ from starlette.responses import JSONResponse
 
 from agentcore import ChatAgent, ToolCall, ToolContext, ToolError, tool
 from agentcore.checkpoint.memory import InMemorySaver
-from agentcore.errors import ResumeError
+from agentcore.errors import JournalError, ResumeError
 from agentcore.graph import START, MessagesState, StateGraph
 from agentcore.prebuilt import ToolNode
 from agentcore.testing import MockModel
 from agentcore.types import Command
-from agentcore_mcp import Elicitation, mcp_tools
+from agentcore_mcp import Elicitation, _rounds, mcp_tools
 
 KEY = "k" * 32
 FIXTURE = Path(__file__).parent / "fixtures" / "question-1.jsonl"
@@ -110,8 +110,8 @@ def test_another_agent_goes_on_with_the_answer_and_nothing_runs_twice(office, is
 
 def test_an_answer_that_does_not_fit_leaves_the_question_open(office):
     misfits = [
-        ({}, "'count' is a required"),
-        ({"count": 0}, "count: 0 is less than"),
+        ({}, "count: missing"),
+        ({"count": 0}, "count: should satisfy minimum: 1"),
         ({"count": 2, "isle": True}, "no field 'isle'"),
         ({"count": float("nan")}, "finite number"),
         ({"count": {"adults": 2}}, "finite number"),
@@ -298,6 +298,24 @@ def test_a_stored_question_of_format_1_goes_on(restarted):
         paused = agent.chat(Command(resume={question.id: {"count": 3}}), thread="t")
         assert agent.chat(answering(paused, "accept"), thread="t").text == "Booked 3 for Cats."
     assert deeds() == ["booked 3"]
+
+
+def test_a_stored_call_of_another_format_is_refused(restarted, monkeypatch):
+    monkeypatch.setattr(_rounds, "_FORMAT", 0)  # As if the fixture came from a later release.
+    saver = InMemorySaver()
+    saver.import_thread(str(FIXTURE))
+    with agent_with(restarted, saver) as agent, pytest.raises(JournalError, match="format 1"):
+        agent.chat(Command(resume={"count": 3}), thread="t")
+    assert deeds() == []
+
+
+def test_a_careless_pattern_does_not_hold_up_an_answer(office):
+    model = MockModel([ToolCall(id="1", name="subscribe"), "Done."])
+    with ChatAgent(model, tools=[office.override(approve=False)]) as agent:
+        paused = agent.chat("Subscribe", thread="t")
+        with pytest.raises(ResumeError, match=r"open\. email: should satisfy pattern"):
+            agent.chat(answering(paused, {"email": "a" * 80 + "!"}), thread="t")
+        assert agent.chat(answering(paused, EMAIL), thread="t").messages[1].text == "Subscribed."
 
 
 @pytest.mark.processes

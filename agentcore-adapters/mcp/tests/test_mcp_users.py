@@ -17,6 +17,7 @@ from agentcore import (
     ToolContext,
     ToolError,
 )
+from agentcore.errors import ResumeError
 from agentcore.testing import MockModel
 from agentcore.types import Command
 from agentcore_mcp import mcp_tools
@@ -140,3 +141,41 @@ def test_resources_are_read_as_a_user_too(tools):
     assert tools.read_resource("office://hours", context=user("ada")) == ["From ten to six."]
     with pytest.raises(MissingSettingError):
         tools.list_resources()
+
+
+@pytest.mark.parametrize("approve", [False, True])
+@pytest.mark.parametrize("names_user", [False, True])
+def test_a_call_goes_on_only_for_the_user_who_began_it(url, tmp_path, monkeypatch, approve, names_user):
+    monkeypatch.chdir(tmp_path)
+    settings = dict(PER_USER)
+    ada = user("ada")
+    bob = {**user("bob"), "tenant": "ada"}
+    ada_later = ada
+    if names_user:
+        settings["user"] = FromContext("who")
+        ada["who"] = "ada"
+        bob["who"] = "bob"
+        ada_later = {**ada, "token": "SECRET-0123456789-rotated"}
+    tools = mcp_tools(url, **settings, context=ada).override(approve=approve)
+    model = MockModel([ToolCall(id="1", name="book", args={"show": "Cats"}), "Done."])
+
+    with ChatAgent(model, tools=[tools], checkpointer="sqlite:c.db") as agent:
+        reply = agent.chat("Book", thread="t", context=ada)
+        if approve:
+            with pytest.raises(ResumeError, match="still waits"):
+                agent.approve(reply.pending[0], context=bob)
+            reply = agent.approve(reply.pending[0], context=ada_later)
+        [question] = reply.interrupts
+        with pytest.raises(ResumeError, match="still waits"):
+            agent.chat(Command(resume={question.id: {"count": 9}}), thread="t", context=bob)
+        agent.graph.invoke(None, {"configurable": {"thread_id": "t"}}, context=ada_later)
+        assert not Path("deeds.txt").exists()
+        agent.chat(Command(resume={question.id: {"count": 2}}), thread="t", context=ada_later)
+
+    assert Path("deeds.txt").read_text() == "booked 2\n"
+    assert not any(b"SECRET" in file.read_bytes() for file in tmp_path.iterdir())
+
+
+def test_a_fixed_user_cannot_stand_for_the_tokens_of_many(url):
+    with pytest.raises(SettingError, match="user must be a FromContext"):
+        mcp_tools(url, auth=FromContext("token"), user="ada")

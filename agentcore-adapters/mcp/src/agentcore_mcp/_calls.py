@@ -2,7 +2,7 @@
 
 A server that needs input answers with its questions and a state, and is sent the call again with the state
 and the answers. A paused tool starts again from its top. So each round is an effect: after a pause, the
-rounds so far come from the journal, and only the next one is sent.
+rounds so far come from the journal, and only the next one is sent, if it is for the same user.
 """
 
 from __future__ import annotations
@@ -17,10 +17,12 @@ from mcp import Client, types
 from mcp.shared.exceptions import MCPError
 
 from agentcore import OutcomeUnknownError, ToolContext, ToolError
+from agentcore.errors import ResumeError
 from agentcore.runtime import Runtime, get_runtime
 
 from ._connection import Connection
 from ._elicitation import Elicitation, ask
+from ._rounds import Asked, Finished, Forgotten, Outcome, Round
 
 _POLL_SECONDS = 0.25
 _MAX_POLLS = 480
@@ -29,20 +31,6 @@ _START_AGAIN = (
     "with the same answers? Whatever it did before its question may then happen twice."
 )
 _STANDS = "What the call had done before its question stands."
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Round:
-    """What the journal keeps of one request of a call."""
-
-    questions: dict[str, Elicitation] = field(default_factory=dict)
-    state: str | None = None
-    """The server's note to itself, which goes back with the answers."""
-    is_forgotten: bool = False
-    """The server has refused its own state. The one question, if any, is whether to start again."""
-    result: tuple[Any] | None = None
-    """The call's result, if it has ended."""
-    format: int = 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,44 +63,70 @@ class Call:
         self._read = read
         self._is_safe = is_safe
         self._credentials = connection.endpoint.credentials(context)
+        self._caller = connection.endpoint.caller(context)
         self._runtime = _runtime_that_can_pause(context)
-        self._result: tuple[Any] | None = None
         self._given: list[tuple[Elicitation, dict[str, Any]]] = []
         """The answers since the call was last started."""
         self._reusable: list[tuple[Elicitation, dict[str, Any]]] = []
         """The answers from before that, each of which serves once more if its question returns."""
 
     async def run(self) -> Any:
-        """Return the call's result. It pauses the run for each question."""
+        """Return the call's result. It pauses the run for each question.
+
+        Raises:
+            ResumeError: An answer does not fit, or the call was begun for another user. It still waits.
+        """
         answers = _Answers()
         while True:
-            reply = await self._recorded_round(answers)
-            if result := self._result or reply.result:
-                return result[0]
-            if reply.is_forgotten:
-                self._start_again(reply, answers)
-                answers = _Answers()
-            elif reply.questions:
-                answers = self._answer(reply)
+            match await self._next_outcome(answers):
+                case Finished(result):
+                    return result
+                case Asked() as asked:
+                    answers = self._answer(asked)
+                case Forgotten(confirmation):
+                    self._start_again(confirmation, answers)
+                    answers = _Answers()
 
-    async def _recorded_round(self, answers: _Answers) -> Round:
+    async def _next_outcome(self, answers: _Answers) -> Outcome:
+        """Return how the next round ended: from the journal if that has it, and else from the server."""
         if self._runtime is None:
-            return await self._round(answers)
-        # The tool's own effect is what guards against a repeat. A second guard would be asked about twice.
-        return await self._runtime.aeffect("mcp", partial(self._round, answers), safe_to_repeat=True)
+            return await self._send_round(answers)
+        sent: Outcome | None = None
 
-    async def _round(self, answers: _Answers) -> Round:
-        """Send the call with these answers, and return what to record."""
+        async def send() -> Round:
+            nonlocal sent
+            sent = await self._send_round(answers)
+            # What can be fetched again is not stored twice. The rest must outlast its tool's next question.
+            if isinstance(sent, Finished) and self._is_safe:
+                return Round()
+            return Round.of(sent, self._caller.digest())
+
+        while True:
+            # The tool's own effect is what guards against a repeat. A second guard would be asked about too.
+            record = await self._runtime.aeffect("mcp", send, safe_to_repeat=True)
+            if outcome := sent or self._recall(record):
+                return outcome
+
+    def _recall(self, record: Round) -> Outcome | None:
+        """Read an earlier run's round. Raises ResumeError if it left the call open for someone else."""
+        outcome = record.outcome()
+        if isinstance(outcome, Asked | Forgotten) and not self._caller.matches(record.caller):
+            raise ResumeError(
+                f"The call to {self._name} was begun for another user or with another key, so it still "
+                "waits. Answer with the context that it was made with. If keys rotate, give mcp_tools a "
+                "user=FromContext(...)."
+            )
+        return outcome
+
+    async def _send_round(self, answers: _Answers) -> Outcome:
+        """Send the call with these answers, and return how that ended."""
         reply = await self._send_until_ready(answers)
         if reply is None:
-            confirmation = {"again": self._question(_START_AGAIN)}
-            return Round(is_forgotten=True, questions={} if self._is_safe else confirmation)
+            return Forgotten(None if self._is_safe else self._question(_START_AGAIN))
         if isinstance(reply, types.InputRequiredResult):
             questions = {key: self._read_question(each) for key, each in (reply.input_requests or {}).items()}
-            return Round(questions=questions, state=reply.request_state)
-        self._result = (self._read(reply),)
-        # What can be fetched again is not stored twice. The rest must outlast a later question in its tool.
-        return Round(result=None if self._is_safe else self._result)
+            return Asked(questions, reply.request_state)
+        return Finished(self._read(reply))
 
     async def _send_until_ready(self, answers: _Answers) -> Any:
         """Send the call, and again for as long as the server only tells it to come back."""
@@ -171,18 +185,18 @@ class Call:
     def _question(self, message: str) -> Elicitation:
         return Elicitation(server=self._connection.endpoint.label, tool=self._name, message=message)
 
-    def _answer(self, reply: Round) -> _Answers:
+    def _answer(self, asked: Asked) -> _Answers:
         """Get an answer to each of a round's questions, one after the other."""
         responses = {}
         are_new = False
-        for key, question in reply.questions.items():
+        for key, question in asked.questions.items():
             response = self._earlier_answer(question)
             if response is None:
                 response = ask(question)
                 are_new = True
             self._given.append((question, response))
             responses[key] = response
-        return _Answers(responses, reply.state, are_new)
+        return _Answers(responses, asked.state, are_new)
 
     def _earlier_answer(self, question: Elicitation) -> dict[str, Any] | None:
         for index, (asked, response) in enumerate(self._reusable):
@@ -191,10 +205,12 @@ class Call:
                 return response
         return None
 
-    def _start_again(self, reply: Round, answers: _Answers) -> None:
+    def _start_again(self, confirmation: Elicitation | None, answers: _Answers) -> None:
         """Prepare to send a forgotten call anew, or raise ToolError if the user does not want that."""
         is_wanted = any(each["action"] == "accept" for each in answers.responses.values())
-        if not (is_wanted and all(ask(each)["action"] == "accept" for each in reply.questions.values())):
+        if is_wanted and confirmation:
+            is_wanted = ask(confirmation)["action"] == "accept"
+        if not is_wanted:
             raise ToolError(f"The user has chosen not to go on with {self._name}. {_STANDS}")
         self._reusable = self._given
         self._given = []

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import json
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from hashlib import sha256
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import httpx2
@@ -27,7 +30,26 @@ class Credentials:
 
     headers: tuple[tuple[str, str], ...] = ()
     user: str | None = None
-    """Whose OAuth tokens to use."""
+    """Whose they are. With an OAuthApp, it says whose tokens to use."""
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Caller:
+    """Whom a call is for: the values of its context that tell one user from another. They may be keys."""
+
+    values: tuple[str, ...] = ()
+
+    def digest(self, salt: str | None = None) -> str:
+        """Return what a journal may keep of them: a salt and a hash. It is empty if there are none."""
+        if not self.values:
+            return ""
+        salt = os.urandom(16).hex() if salt is None else salt
+        return f"{salt}:{sha256(json.dumps([salt, self.values]).encode()).hexdigest()}"
+
+    def matches(self, digest: str) -> bool:
+        """Whether the digest was made of this caller."""
+        salt, _, _ = digest.partition(":")
+        return self.digest(salt) == digest
 
 
 class Access:
@@ -47,8 +69,13 @@ class Access:
             raise SettingError("A header's name takes only letters, digits and '-'.")
         if not isinstance(auth, Auth | None):
             raise SettingError("auth is a token, a FromContext, an httpx2.Auth or the MCP SDK's OAuthApp.")
-        if isinstance(auth, OAuthApp) != (user is not None):
+        if isinstance(auth, OAuthApp) and user is None:
             raise SettingError("An OAuthApp as auth goes with user, which says whose tokens to use.")
+        has_own_headers = any(isinstance(each, FromContext) for each in headers.values())
+        if user is not None and not isinstance(auth, OAuthApp | FromContext) and not has_own_headers:
+            raise SettingError("user goes with an OAuthApp, or with a key that is a FromContext.")
+        if isinstance(user, str) and not isinstance(auth, OAuthApp):
+            raise SettingError("Each context brings its own key, so user must be a FromContext too.")
         if auth is not None and "authorization" in map(str.lower, headers):
             raise SettingError("Give either auth or the header Authorization, and not both.")
 
@@ -67,6 +94,25 @@ class Access:
         """What each call takes from its context."""
         values = (*self._headers.values(), self._token, self._user)
         return [value for value in values if isinstance(value, FromContext)]
+
+    @property
+    def identity(self) -> list[FromContext]:
+        """The markers that say whom a call is for. Beside a `user`, keys do not, so that they may rotate."""
+        if not isinstance(self._user, FromContext):
+            return self.markers
+        headers = [value for name, value in self._headers.items() if not is_secret_name(name)]
+        return [value for value in (self._user, *headers) if isinstance(value, FromContext)]
+
+    @property
+    def binds(self) -> list[str] | None:
+        """The keys of the context that an approval holds for. None leaves that to the agent."""
+        if set(self.identity) == set(self.markers):
+            return None
+        return [marker.key for marker in self.identity]
+
+    def caller(self, context: ToolContext[Any]) -> Caller:
+        """Return whom a call with this context is for."""
+        return Caller(tuple(_text_of(marker, context, strips=False) for marker in self.identity))
 
     @property
     def names_nobody(self) -> bool:

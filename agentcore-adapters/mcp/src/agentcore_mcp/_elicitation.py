@@ -6,9 +6,11 @@ import json
 from dataclasses import dataclass, field
 from typing import Any
 
+from agentcore import Tool, ToolArgumentsError
 from agentcore.errors import ResumeError
 
 _REFUSALS = ("decline", "cancel")
+_FORM = "form"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,9 +65,7 @@ def ask(question: Elicitation) -> dict[str, Any]:
 
 def _filled_in(form: dict[str, Any], answer: dict[str, Any]) -> dict[str, Any]:
     """Return the answer over the form's defaults, or raise ResumeError if that does not fit the form."""
-    from jsonschema import Draft202012Validator
     from mcp import types
-    from referencing import Registry
 
     fields = form.get("properties", {})
     if stray := [name for name in answer if name not in fields]:
@@ -77,14 +77,11 @@ def _filled_in(form: dict[str, Any], answer: dict[str, Any]) -> dict[str, Any]:
         types.ElicitResult.model_validate({"action": "accept", "content": content}, strict=True)
     except (TypeError, ValueError):
         raise _misfit("A field takes a text, a finite number, a boolean or a list of texts") from None
-    validator = Draft202012Validator(form, registry=Registry())  # With its own registry it fetches nothing.
+    # A tool's check takes any schema that a server may send, and matches patterns in linear time.
     try:
-        errors = list(validator.iter_errors(content))
-    except Exception:  # The form is no sound schema, so its server must judge the answer.
-        errors = []
-    if errors:
-        raise _misfit("; ".join(": ".join([*map(str, each.path), each.message]) for each in errors))
-    return content
+        return Tool(dict, name=_FORM, parameters=form).parse(content)
+    except ToolArgumentsError as error:
+        raise _misfit(str(error).removeprefix(f"Bad arguments for {_FORM}: ")) from None
 
 
 def _misfit(reason: str) -> ResumeError:

@@ -19,7 +19,7 @@ from mcp.client.streamable_http import streamable_http_client
 
 from agentcore import FromContext, SettingError, ToolContext
 
-from ._credentials import Access, Credentials
+from ._credentials import Access, Caller, Credentials
 from ._exchanges import note_request, note_response
 from ._secrets import Secrets
 from ._sign_in import OAuthClient, personal_sign_in
@@ -35,6 +35,7 @@ class Command:
     """A server that runs as a child process."""
 
     markers: Sequence[FromContext] = ()
+    binds: Sequence[str] | None = None
     anonymous = Credentials()
 
     def __init__(
@@ -52,6 +53,9 @@ class Command:
 
     def credentials(self, context: ToolContext[Any]) -> Credentials:
         return self.anonymous
+
+    def caller(self, context: ToolContext[Any]) -> Caller:
+        return Caller()
 
     def secrets(self, credentials: Credentials) -> Secrets:
         return self._secrets
@@ -92,6 +96,7 @@ class Address:
             raise SettingError("An MCP server's URL starts with https:// or http://, and then a host.")
         self.label = name or f"{url.scheme}://{url.netloc.decode()}"  # Some services put the key in the path.
         self.markers: Sequence[FromContext] = access.markers
+        self.binds: Sequence[str] | None = access.binds
         self.anonymous = access.anonymous
         self._url = text.strip()
         self._access = access
@@ -102,6 +107,9 @@ class Address:
 
     def credentials(self, context: ToolContext[Any]) -> Credentials:
         return self._access.credentials(context)
+
+    def caller(self, context: ToolContext[Any]) -> Caller:
+        return self._access.caller(context)
 
     def secrets(self, credentials: Credentials) -> Secrets:
         return self._secrets.plus(value for _, value in credentials.headers)

@@ -54,7 +54,8 @@ def mcp_tools(
         auth: A bearer token, as a text or a `FromContext`; an `httpx2.Auth`, such as the SDK's `BrowserAuth`
             or `ClientCredentialsAuth`; or the SDK's `OAuthApp`. With no key at all, a server that demands
             OAuth gets the sign-in of the person who runs the program.
-        user: With an `OAuthApp`, whose tokens to use.
+        user: Whom a call is for. With an `OAuthApp`, it says whose tokens to use. Beside a key from the
+            context, it lets that key change while a call waits for an approval or an answer.
         context: The context in which the tools are listed. No call ever uses it.
         sse: Whether the URL speaks the older HTTP+SSE transport.
         resources: Whether to add the tools `list_resources` and `read_resource`.

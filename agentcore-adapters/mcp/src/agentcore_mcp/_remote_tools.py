@@ -75,7 +75,8 @@ def remote_tool(
         _check_sendable(fields["name"], arguments)
         return await function(arguments, context, is_safe)
 
-    return _RemoteTool(call, injected={_CONTEXT: ToolContext, **markers}, **fields)
+    injected = {_CONTEXT: ToolContext, **markers}
+    return _RemoteTool(call, injected=injected, binds=connection.endpoint.binds, **fields)
 
 
 def listed_tools(connection: Connection, session: Session, timeout: float | None) -> list[Tool]:

@@ -77,6 +77,15 @@ def box_office(key=None, **settings):
         return f"Joined: {context.input_responses['sure'].action}."
 
     @server.tool()
+    def subscribe(context: Context) -> str | types.InputRequiredResult:
+        """Its pattern takes a backtracking matcher exponential time."""
+        if context.request_state:
+            return "Subscribed."
+        email = {"type": "string", "pattern": r"^([a-z]+\.?)+@example\.com$"}
+        form = {**RECEIPT, "properties": {"email": email}}
+        return asking("asked", address=types.ElicitRequestFormParams(message="Where?", requested_schema=form))
+
+    @server.tool()
     def tip() -> str:
         note("tipped")
         return "Tipped."
