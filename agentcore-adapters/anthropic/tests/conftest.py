@@ -115,10 +115,14 @@ def check_schemas(body):
         require('"enabled": true' not in json.dumps(body["messages"]), "Citations cannot be enabled")
 
 
-def check_blocks(request, blocks, *, is_reply=False):
-    for block in blocks:
+def check_blocks(request, blocks):
+    for index, block in enumerate(blocks):
         if block["type"] == "text":
-            require(block["text"] if is_reply else block["text"].strip(), "text blocks must be non-empty")
+            precedes_thinking = any("thinking" in later["type"] for later in blocks[index:])
+            require(
+                block["text"] if precedes_thinking else block["text"].strip(),
+                "text content blocks must contain non-whitespace text",
+            )
         elif block["type"] == "tool_result":
             content = block.get("content", [])
             check_blocks(request, content)
@@ -142,7 +146,7 @@ def check_turns(request):
         require(
             turn["role"] == ("assistant" if index % 2 else "user") and blocks, f"messages.{index}: invalid"
         )
-        check_blocks(request, blocks, is_reply=turn["role"] == "assistant")
+        check_blocks(request, blocks)
         results = [block["tool_use_id"] for block in blocks if block["type"] == "tool_result"]
         leading = [block.get("tool_use_id") for block in blocks[: len(results)]]
         require(

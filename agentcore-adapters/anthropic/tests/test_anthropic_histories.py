@@ -83,6 +83,14 @@ def test_thinking_that_is_bound_to_an_earlier_prompt_is_left_out(claude, build, 
     ]
 
 
+def test_a_blank_block_of_claudes_own_is_not_sent_back(claude, build):
+    claude.says(claude.thinking("Hm"), "\n\n", claude.call("weather", city="Oslo")).says("Wet.")
+    model = build()
+    reply = model.invoke("Hi", tools=[weather])
+    model.invoke(["Hi", reply, result(reply.tool_calls[0].id)], tools=[weather])
+    assert kinds(claude.body["messages"][1]) == ["thinking", "tool_use"]
+
+
 def test_an_edited_reply_goes_back_as_it_now_reads(claude, build):
     claude.says(claude.thinking("Hm"), *claude.search(), claude.cited("Card 4242.")).says("Fine.")
     model = build()

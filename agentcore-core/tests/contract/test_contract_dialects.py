@@ -208,16 +208,18 @@ OBJECTS = st.fixed_dictionaries(
     {"properties": st.dictionaries(NAMES, LEAVES)},
     optional={"required": st.lists(NAMES, unique=True), "additionalProperties": st.booleans()},
 )
-ROOTS = st.recursive(
-    OBJECTS,
-    lambda inner: st.builds(
+
+
+def combining(inner):
+    return st.builds(
         lambda base, keyword, branches: {**base, keyword: branches},
         OBJECTS,
         st.sampled_from(["allOf", "anyOf", "oneOf"]),
         st.lists(inner, min_size=1, max_size=2),
-    ),
-    max_leaves=4,
-)
+    )
+
+
+ROOTS = st.recursive(OBJECTS, combining, max_leaves=4)
 VALUES = [None, "x", 1, ["x", 1], [1]]
 ARGUMENTS = [{k: v for k, v in (("a", a), ("b", b)) if v is not None} for a in VALUES for b in VALUES]
 

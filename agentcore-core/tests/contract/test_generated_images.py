@@ -1,6 +1,6 @@
 """An image that a model makes is a part of its reply, wherever that reply goes."""
 
-from agentcore import Attachment, Message, join_chunks
+from agentcore import Attachment, ChatAgent, Message, ToolCall, join_chunks
 from agentcore.chat_completions import ReplyEncoder, decode_stream
 from agentcore.graph import START, MessagesState, StateGraph
 from agentcore.testing import MockModel
@@ -26,3 +26,12 @@ def test_an_image_survives_chat_completions():
     encoder = ReplyEncoder("m")
     events = [encoder.event(PICTURE), *encoder.last_events(join_chunks([PICTURE]), with_usage=False)]
     assert list(decode_stream(events)) == [PICTURE]
+
+
+def test_an_inner_agents_image_reaches_its_caller():
+    painter = ChatAgent(MockModel([["Here", PICTURE]]), name="painter")
+    model = MockModel([ToolCall(id="a", name="painter", args={"request": "Draw."}), "Done."])
+
+    ChatAgent(model, tools=[painter.as_tool()]).chat("A cat")
+
+    assert model.requests[-1].messages[-1].parts == ("Here", PICTURE)

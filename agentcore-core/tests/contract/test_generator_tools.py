@@ -209,3 +209,14 @@ def test_an_endless_generator_is_stopped(kind, item, count):
     with pytest.raises(ToolError, match=f"stopped after {count:,} items") as caught:
         tool(kind(itertools.repeat(lambda: item))).run({})
     assert len(yielded_before(caught.value)) == count
+
+
+def test_a_dict_that_is_yielded_again_keeps_each_of_its_states():
+    @tool
+    def count():
+        progress = {"done": []}
+        for number in range(2):
+            progress["done"].append(number)
+            yield progress
+
+    assert count.run({}) == [{"done": [0]}, {"done": [0, 1]}]

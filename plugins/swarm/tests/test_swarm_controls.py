@@ -281,8 +281,9 @@ async def test_two_clicks_at_once_pay_once(paying, payments):
     swarm = paying(approve=True)
     [approval] = (await swarm.arun(run_id="r")).pending
     clicks = [swarm.aresume("r", approval.approved()) for _ in range(2)]
-    first, second = await asyncio.gather(*clicks, return_exceptions=True)
-    assert (first.status, type(second), payments) == (RunStatus.COMPLETED, ThreadBusyError, [1])
+    outcomes = await asyncio.gather(*clicks, return_exceptions=True)
+    winner, loser = sorted(outcomes, key=lambda each: isinstance(each, Exception))  # Either may come first.
+    assert (winner.status, type(loser), payments) == (RunStatus.COMPLETED, ThreadBusyError, [1])
 
 
 def test_a_cancel_withdraws_an_approval(paying, payments):

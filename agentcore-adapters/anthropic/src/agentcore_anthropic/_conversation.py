@@ -137,13 +137,13 @@ class Conversation:
 
         is_in_place = kept.prefix == self.prefix
         blocks = []
-        for block in kept.blocks:
+        for block in without_blank_text(kept.blocks):
             if block["type"] == "tool_use":
                 blocks.append({**calls.pop(0), **block})
-            elif block["type"] == "text" and block["text"]:
+            elif block["type"] == "text":
                 # A citation points at a document or a search result, which may be gone.
                 blocks.append(block if is_in_place else text_block(block["text"]))
-            elif block["type"] != "text" and self._may_send(block, is_in_place):
+            elif self._may_send(block, is_in_place):
                 blocks.append(block)
         while blocks[-1]["type"] in THINKING_TYPES:  # The token limit fell there, and no turn may end so.
             blocks.pop()
@@ -198,3 +198,17 @@ def _sendable_server_calls(messages: Sequence[Message], kept: Sequence[KeptReply
         if message.role != "tool":
             awaited = ids if message.tool_calls else set()
     return (called & answered) | awaited
+
+
+def without_blank_text(blocks: Sequence[Any]) -> list[Any]:
+    """Return a reply's blocks without its blank texts, which Claude writes and then refuses.
+
+    Whitespace that comes before thinking stays, since a thinking block must keep its place.
+    """
+    thinking = [index for index, block in enumerate(blocks) if block["type"] in THINKING_TYPES]
+    last_thinking = max(thinking, default=-1)
+    return [
+        block
+        for index, block in enumerate(blocks)
+        if block["type"] != "text" or block["text"].strip() or (block["text"] and index < last_thinking)
+    ]

@@ -18,6 +18,7 @@ from agentcore import (
     ToolCall,
 )
 
+from ._conversation import without_blank_text
 from ._kept import Block, keep
 from ._output import Output, without_code_fence
 from ._request import RequestEncoder
@@ -98,7 +99,7 @@ class Exchange:
         return self._response_count < _MOST_RESPONSES and self._tokens_left > thinking_budget
 
     def _continuation(self) -> dict[str, Any]:
-        blocks = [block for block in self._blocks if block["type"] != "text" or block["text"]]
+        blocks = without_blank_text(self._blocks)
         messages = [*self._first_body["messages"], {"role": "assistant", "content": blocks}]
         body = {**self._first_body, "messages": messages, "max_tokens": self._tokens_left}
         if self._response.container:

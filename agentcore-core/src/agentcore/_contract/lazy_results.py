@@ -17,7 +17,7 @@ _COMMON_RESULTS = frozenset({str, int, float, bool, dict, list, type(None)})  # 
 _MAX_ITEMS = 100_000
 _MAX_MEGABYTES = 64
 _MAX_DEPTH = 4
-"""How far into an item its size is measured."""
+"""How far into an item it is measured and copied."""
 _YIELDED = "_agentcore_yielded"
 """The attribute of an exception with what its generator had yielded. So the exception keeps its class."""
 
@@ -91,8 +91,8 @@ class _Collected:
 
     def add(self, item: object) -> None:
         """Keep an item. Raises ToolError if it passes a limit, as some item of an endless iterator will."""
-        self.items.append(item)
         self._bytes += _size_of(item)
+        self.items.append(_snapshot(item))
         if len(self.items) > _MAX_ITEMS or self._bytes > _MAX_MEGABYTES * 10**6:
             raise ToolError(
                 f"The tool was stopped after {len(self.items):,} items, since a call may yield at most "
@@ -110,6 +110,15 @@ def _collecting() -> Iterator[_Collected]:
         if collected.items:
             vars(error)[_YIELDED] = collected.items
         raise
+
+
+def _snapshot(item: object, depth: int = 0) -> object:
+    """Return a copy of an item's dicts and lists, which the generator may change and yield again."""
+    if depth < _MAX_DEPTH and type(item) is dict:
+        return {key: _snapshot(value, depth + 1) for key, value in item.items()}
+    if depth < _MAX_DEPTH and type(item) is list:
+        return [_snapshot(value, depth + 1) for value in item]
+    return item
 
 
 def _size_of(value: object, depth: int = 0) -> int:

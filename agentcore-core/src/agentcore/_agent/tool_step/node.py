@@ -199,7 +199,7 @@ class _ChatAgentPipeline(CallPipeline[ToolCall, Tool, Message]):
         limit = (tool.max_output if tool else None) or self._agent.definition.max_tool_output
         if isinstance(reply.content, str) and len(reply.content) <= limit:
             return reply
-        text = capped_text(reply.text, limit)
+        text = capped_text("\n".join(part for part in reply.parts if isinstance(part, str)), limit)
         attachments = [part for part in reply.parts if isinstance(part, Attachment)]
         texts = [{"type": "text", "text": text}] if text else []
         return replace(reply, content=[*texts, *attachments] if attachments else text)
