@@ -342,7 +342,8 @@ class Handler(BaseHTTPRequestHandler):
                 return
             text = f"event: {event['type']}\ndata: {json.dumps(event, ensure_ascii=False)}\n\n"
             data = aws_frame(event) if request.is_for_bedrock else text.encode()
-            self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
+            with suppress(ConnectionError):  # A client may leave before the "wait" is reached.
+                self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
         self.wfile.write(b"0\r\n\r\n")
 
     def start(self, status, headers):
