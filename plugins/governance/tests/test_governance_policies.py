@@ -238,7 +238,7 @@ def test_a_policy_may_come_before_its_capability(desk):
     assert desk.runs({"line": {}}, {"line": {}, "to": "eve"}) == [True, False]
 
 
-class Aliased(BaseModel):
+class Aliased(BaseModel, extra="ignore"):  # Or the schema would refuse its second name.
     value: float = Field(5, validation_alias=AliasChoices("amount", "sum"))
 
 

@@ -11,6 +11,7 @@ from http.client import HTTPConnection
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Any, TypeAlias
+from weakref import WeakSet
 
 from agentcore import ModelError, SettingError, UnavailableError
 from agentcore.chat_completions import decode_error
@@ -56,6 +57,7 @@ class Engine:
             ) from error
         # Freed before its task loop has started, a server blocks forever. Only that loop answers this.
         self._http_request("GET", "/lora-adapters")
+        _engines.add(self)
 
     @classmethod
     def for_chat(cls, path: Path, context_size: int, threads: int | None, template: str = "") -> "Engine":
@@ -98,6 +100,10 @@ class Engine:
         body = {**body, "stream": True, "return_progress": True}
         return _replies(lambda deliver: self._server.handle_chat_completions(body, deliver), timeout)
 
+    def shut_down(self) -> None:
+        """Free the server, which stops its own OS threads and waits for them."""
+        del self._server
+
     def _http_request(self, method: str, path: str, body: object = None) -> Any:
         """Ask the server over loopback, for what no direct call gives."""
         # http.client, unlike urllib, never sends the key through a proxy.
@@ -139,6 +145,7 @@ def _replies(call: Callable[[_Deliver], object], timeout: float | None = None) -
         raise ModelError(f"The local model rejected the request: {cause}") from error
 
 
+_engines: WeakSet[Engine] = WeakSet()
 _running: dict[threading.Thread, threading.Event] = {}
 
 
@@ -185,3 +192,6 @@ def _stop_running() -> None:
         cancelled.set()
     for thread in running:
         thread.join()
+    if running:  # A server works on after a cancel, and one that a daemon thread holds is never freed.
+        for engine in list(_engines):
+            engine.shut_down()
