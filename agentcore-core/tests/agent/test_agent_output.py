@@ -185,6 +185,7 @@ Colour = enum.Enum("Colour", {"BLUE": "blue"})
 Mood = enum.Enum("Mood", {"BLUE": "blue"})
 NAMED = {"Denied": {"reason": "Late"}}
 DENIED = Denied(reason="Late")
+in_a_model = pytest.mark.skipif(pydantic.VERSION.startswith("2.12."), reason="It needs pydantic 2.13.")
 
 
 @pytest.mark.parametrize(
@@ -201,13 +202,19 @@ DENIED = Denied(reason="Late")
         (list[Colour | Mood], [{"Mood": "blue"}], [Mood.BLUE]),
         (list[Approved | Denied | SkipJsonSchema[None]], [NAMED], [DENIED]),
         (list[Path | Decimal | Approved | Denied], [NAMED], [DENIED]),
-        (pydantic.RootModel[Approved | Denied], NAMED, pydantic.RootModel[Approved | Denied](DENIED)),
+        pytest.param(
+            pydantic.RootModel[Approved | Denied],
+            NAMED,
+            pydantic.RootModel[Approved | Denied](DENIED),
+            marks=in_a_model,
+        ),
         (Approved | Annotated[Denied, pydantic.BeforeValidator(dict)], NAMED, DENIED),
         (list[Case], [{"type": NAMED}], [Case(DENIED)]),
-        (
+        pytest.param(
             list[Review],
             [{"verdict": NAMED, "appeal": {"verdict": NAMED}}],
             [Review(verdict=DENIED, appeal=Review(verdict=DENIED))],
+            marks=in_a_model,
         ),
     ],
 )
@@ -217,6 +224,7 @@ def test_members_that_look_alike_go_under_their_names_at_any_depth(model, output
     jsonschema.validate({"value": written}, model.requests[0].output_schema)
 
 
+@in_a_model
 def test_a_class_with_such_a_union_is_left_as_it_was(model):
     before = Review.model_json_schema()
     assert (

@@ -234,7 +234,7 @@ def test_the_members_of_an_enum_or_a_named_tuple_are_described():
 
 
 class Tree(NamedTuple):
-    children: list["Tree"]
+    children: "list[Tree]"
     """Left to right."""
 
 
