@@ -20,12 +20,12 @@ from agentcore._contract.attachments import (
 )
 from agentcore._contract.errors import UnsupportedError
 from agentcore._contract.messages import Message
-from agentcore._contract.requests import Capabilities, ModelRequest
+from agentcore._contract.requests import Capabilities, ModelRequest, allows_attachment
 from agentcore._contract.text_files import file_as_text
 
 
 class Reader(Protocol):
-    """What cleaning asks of a `Model`."""
+    """A `Model`, as far as cleaning needs one: its name, and which attachments it can read."""
 
     name: str
     capabilities: Capabilities
@@ -67,7 +67,7 @@ def attachments_of(request: ModelRequest) -> list[Attachment]:
 
 def can_read(model: Reader, attachment: Attachment, request: ModelRequest) -> bool:
     """Whether the model takes an attachment, by its capabilities and by its own word."""
-    return _is_capable(model, attachment) and not model.why_unreadable(attachment, request)
+    return allows_attachment(model.capabilities, attachment) and not model.why_unreadable(attachment, request)
 
 
 def text_part(text: str) -> dict[str, str]:
@@ -133,7 +133,7 @@ def _cleaned_part(part: Any, model: Reader, request: ModelRequest, is_new_input:
         part = _with_attachment(part, attachment)
     if attachment.media_type.startswith("image/svg"):
         return _left_out(f"the model cannot read {attachment.media_type}")
-    if as_text := file_as_text(part):
+    if as_text := file_as_text(attachment):
         return as_text
     if attachment.media_type.startswith("text/") and is_data_url(attachment.url):
         problem = "it is not text in UTF-8, UTF-16 or Windows-1252"
@@ -142,7 +142,7 @@ def _cleaned_part(part: Any, model: Reader, request: ModelRequest, is_new_input:
         return _left_out(problem)
     if true_type is None and attachment.is_image and not is_new_input:
         return _left_out(f"it is not the {attachment.media_type} that it claims to be")
-    if not _is_capable(model, attachment):
+    if not allows_attachment(model.capabilities, attachment):
         return part if is_new_input else _left_out(f"the model cannot read {attachment.media_type}")
     if reason := model.why_unreadable(attachment, request):
         if is_new_input:
@@ -151,10 +151,6 @@ def _cleaned_part(part: Any, model: Reader, request: ModelRequest, is_new_input:
             raise UnsupportedError(f"{name} cannot read this {kind} ({attachment.media_type}). {reason}")
         return _left_out(f"the model cannot read this {attachment.media_type}")
     return part
-
-
-def _is_capable(model: Reader, attachment: Attachment) -> bool:
-    return model.capabilities.images if attachment.is_image else model.capabilities.files
 
 
 def _true_type(attachment: Attachment) -> str | None:

@@ -156,7 +156,7 @@ def as_request(prompt: Prompt, settings: dict[str, Any]) -> ModelRequest:
 
 
 def prepared(model: Model, request: ModelRequest) -> ModelRequest:
-    """Return the request as `generate` gets it: with the model's defaults, and checked against it."""
+    """Return the request with the model's defaults, and checked against it. Nothing in it is mended."""
     request = with_defaults(model, request)
     _check_request(model, request)
     return request

@@ -99,9 +99,14 @@ def missing_capability(capabilities: Capabilities, request: ModelRequest) -> str
             return "an output schema together with tools"
     if not (capabilities.images and capabilities.files):
         for attachment in _attachments(request.messages):
-            if not (capabilities.images if attachment.is_image else capabilities.files):
+            if not allows_attachment(capabilities, attachment):
                 return "images" if attachment.is_image else "files"
     return None
+
+
+def allows_attachment(capabilities: Capabilities, attachment: Attachment) -> bool:
+    """Whether the capabilities include this kind of attachment: images, or other files."""
+    return capabilities.images if attachment.is_image else capabilities.files
 
 
 def _attachments(messages: Sequence[Message]) -> Iterator[Attachment]:

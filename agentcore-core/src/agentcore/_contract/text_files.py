@@ -14,17 +14,22 @@ def with_files_as_text(message: Message) -> Message:
     """Return the message with a text part in the place of each text file."""
     if isinstance(message.content, str):
         return message
-    content = [file_as_text(part) or part for part in message.content]
+    content = [_part_as_text(part) or part for part in message.content]
     return message if content == message.content else replace(message, content=content)
 
 
-def file_as_text(part: Any) -> dict[str, str] | None:
-    """Return the text part that stands for a content part, or None if that is not a text file."""
+def _part_as_text(part: Any) -> dict[str, str] | None:
     try:
         file = read_part(part)
     except (LookupError, TypeError, ValueError):  # Whoever sends it on reports what is wrong with it.
         return None
-    if not isinstance(file, Attachment) or (text := file.text) is None:
+    return file_as_text(file) if isinstance(file, Attachment) else None
+
+
+def file_as_text(file: Attachment) -> dict[str, str] | None:
+    """Return the text part that stands for an attachment, or None if that is not a text file."""
+    text = file.text
+    if text is None:
         return None
     tag = "file"
     if f"</{tag}>" in text:  # The file must not seem to end early.
