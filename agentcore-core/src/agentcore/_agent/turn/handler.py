@@ -23,6 +23,7 @@ from agentcore._agent.turn.inputs import (
     CHAT_OPTIONS,
     MESSAGE_OPTIONS,
     ChatOptions,
+    Continue,
     Input,
     Regenerate,
     history_from,
@@ -95,7 +96,12 @@ class TurnHandler:
     """Whether the reply is that of a run which ended before its caller heard of it."""
 
     def __init__(
-        self, graphs: AgentGraphs, message: Input, options: ChatOptions, *, is_streamed: bool = False
+        self,
+        graphs: AgentGraphs,
+        message: Input | Continue,
+        options: ChatOptions,
+        *,
+        is_streamed: bool = False,
     ) -> None:
         for name in options:
             if name not in CHAT_OPTIONS:
@@ -119,7 +125,7 @@ class TurnHandler:
         turn = Turn.begin(self._graphs.group, await self._context(mode), self._thread)
         turn.progress.mark_input_checked()  # That is done below, before anything is stored.
         self.turn = replace(turn, is_streamed=self._is_streamed)
-        if isinstance(message, (Decision, Command, Regenerate)):
+        if isinstance(message, (Decision, Command, Regenerate, Continue)):
             await mode.use_storage(self._graphs.saver, self._continue, thread, message)
         elif thread is None:
             user_message = user_message_from(message, options)
@@ -201,7 +207,9 @@ class TurnHandler:
             self._repeat_reply(thread, turn_messages)
         return self.is_repeated
 
-    def _continue(self, thread: StoredThread | None, message: Decision | Command[Any] | Regenerate) -> None:
+    def _continue(
+        self, thread: StoredThread | None, message: Decision | Command[Any] | Regenerate | Continue
+    ) -> None:
         """Prepare a run that continues the thread's latest turn, with no new message."""
         if misplaced := [name for name in MESSAGE_OPTIONS if self._options.get(name)]:
             raise ValueError(f"{misplaced[0]}= goes with a message. A turn that has begun keeps what it has.")
@@ -209,6 +217,8 @@ class TurnHandler:
             raise ResumeError("Say which thread to continue: pass thread=.")
         if isinstance(message, Regenerate):
             self._regenerate(thread)
+        elif isinstance(message, Continue):
+            self._finish_turn(thread)
         else:
             self._answer(thread, message)
 
@@ -336,6 +346,9 @@ class TurnHandler:
 
     def _finish_turn(self, thread: StoredThread) -> None:
         """Take the latest turn as far as the run that crashed would have."""
+        if thread.has_step_to_resume:
+            self.input = None
+            return
         self._must_finish_run = thread.has_unreported_answer
         self._repeat_reply(thread, last_turn(thread.values["messages"]))
         if not self.is_repeated:

@@ -27,6 +27,11 @@ class Regenerate:
     """A request, sent in place of a message, to redo the last answer or continue a turn that failed."""
 
 
+@dataclass(frozen=True, slots=True)
+class Continue:
+    """A request to finish the turn of a run that was cut short. It is a Runner's, after a crash."""
+
+
 Input: TypeAlias = str | Message | Decision | Command[Any] | Regenerate
 
 

@@ -26,7 +26,7 @@ from agentcore._journal.log.storage import Head
 from agentcore._runtime.recording.ownership import check_owner, wrong_agent
 from agentcore._runtime.terms import WriteConditions
 from agentcore.errors import ResumeError, ThreadBusyError
-from agentcore.graph import CompiledStateGraph
+from agentcore.graph import START, CompiledStateGraph
 from agentcore.types import StateSnapshot
 
 Graph: TypeAlias = CompiledStateGraph[Any, Any, Any, Any]
@@ -149,6 +149,12 @@ class StoredThread:
         """Whether the thread stands in a step of tools in which nothing has failed or was cut off."""
         has_failed = any(task.error for task in self.snapshot.tasks)
         return TOOLS in self.snapshot.next and not has_failed and not self._cut_off_calls()
+
+    @property
+    def has_step_to_resume(self) -> bool:
+        """Whether a run was cut short before it took its input, or in a step of tools that can go on."""
+        is_paused = self._info is not None and self._info.status == "paused"
+        return START in self.snapshot.next or (self.can_run_open_calls and not is_paused)
 
     def abandon_open_calls(self) -> None:
         """Reply to the calls of an unfinished step of tools, without running them.
