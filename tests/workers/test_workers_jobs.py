@@ -11,6 +11,7 @@ import pytest
 from agentcore import ChatAgent, Middleware, workers
 from agentcore._journal.log.storage import relay_of
 from agentcore._workers import planning
+from agentcore.chat_state import PENDING_LABEL
 from agentcore.checkpoint.memory import InMemorySaver
 from agentcore.checkpoint.sqlite import SqliteSaver
 from agentcore.errors import (
@@ -275,6 +276,19 @@ def test_an_agent_regenerates_and_withdraws_as_it_does_locally(saver, runtime, t
     remote, local = ([(m.role, m.text) for m in agent.history(thread)] for thread in ("remote", "local"))
     assert remote == local
     assert len(remote) == 7
+
+
+def test_an_agent_sets_a_call_aside_and_asks_its_client_as_it_does_locally(saver, runtime, tmp_path):
+    agent = clerk(saver, runtime)
+    customer = {"thread": "t", "context": str(tmp_path), "may_approve": False}
+    [approval] = agent.chat("refund", **customer).pending
+    [question] = agent.chat("paint", client_tools=[{"name": "paint"}], **customer).interrupts
+    assert agent.chat(Command(resume={question.id: "red"}), **customer).text == "Done: red"
+    assert agent.list_pending() == [approval]
+
+    assert agent.approve(approval, context=str(tmp_path)).text == "Done: refunded"
+    assert len(app.Folder(tmp_path).lines("payments")) == 1
+    assert saver.get_thread("t").metadata[PENDING_LABEL] is False
 
 
 def test_an_error_of_middleware_ends_the_turn(saver, runtime):

@@ -6,11 +6,13 @@ Each name is imported when it is first used, so importing the package itself cos
 TYPE_CHECKING = False  # Importing it from `typing` would cost more than all the rest of this file.
 if TYPE_CHECKING:
     from agentcore._agent.chat import ChatAgent
+    from agentcore._agent.conversation.notices import Notice
     from agentcore._agent.conversation.window import ContextWindow
     from agentcore._agent.guardrails import GuardrailError, InputCheck, OutputCheck, ResultCheck
     from agentcore._agent.middleware import Middleware, ModelStep, TurnInfo
     from agentcore._agent.model_step.output import OutputError, OutputSchema, PartialOutput
     from agentcore._agent.tool_step.approvals import Approval, Decision
+    from agentcore._agent.tool_step.client_tools import ClientCall, client_tool
     from agentcore._agent.turn.budgets import Budget, BudgetError, Prices
     from agentcore._agent.turn.events import StreamEvent, ToolResult, event_to_dict
     from agentcore._agent.turn.inputs import Regenerate
@@ -94,6 +96,7 @@ __all__ = [
     "Capabilities",
     "ChatAgent",
     "Chunk",
+    "ClientCall",
     "Command",
     "CompiledStateGraph",
     "ContextTooLongError",
@@ -122,6 +125,7 @@ __all__ = [
     "ModelRequest",
     "ModelSettings",
     "ModelStep",
+    "Notice",
     "Observer",
     "OutcomeUnknownError",
     "OutputCheck",
@@ -167,6 +171,7 @@ __all__ = [
     "add_messages",
     "as_message",
     "as_plain_data",
+    "client_tool",
     "current_invocation",
     "default_registry",
     "event_to_dict",
@@ -181,6 +186,8 @@ __all__ = [
 
 _EXPORTS = {
     "agentcore._agent.tool_step.approvals": ("Approval", "Decision"),
+    "agentcore._agent.tool_step.client_tools": ("ClientCall", "client_tool"),
+    "agentcore._agent.conversation.notices": ("Notice",),
     "agentcore._agent.turn.budgets": ("Budget", "BudgetError", "Prices"),
     "agentcore._agent.chat": ("ChatAgent",),
     "agentcore._agent.turn.events": ("StreamEvent", "ToolResult", "event_to_dict"),

@@ -7,21 +7,28 @@ from typing import Any
 
 from agentcore._agent.conversation import history
 from agentcore._agent.conversation.extras import failure_cause, is_invalid_call
+from agentcore._agent.conversation.notices import is_notice
 from agentcore._agent.conversation.unknown_outcomes import unknown_calls
 from agentcore._agent.graph_state import ChatState
 from agentcore._agent.tool_step import effects
 from agentcore._agent.tool_step.approvals import Approval, as_approved
+from agentcore._agent.tool_step.set_aside import is_set_aside
+from agentcore._agent.turn.pending import PENDING_LABEL, set_aside_approvals
 from agentcore._agent.turn.replies import approvals_among
 from agentcore._contract.messages import Message, ToolCall
 from agentcore.types import Interrupt
 
 __all__ = [
+    "PENDING_LABEL",
     "ChatState",
     "as_approved",
     "effect_key",
     "failure_cause",
     "is_answered",
     "is_invalid_call",
+    "is_notice",
+    "is_set_aside",
+    "set_aside_approvals",
     "split_interrupts",
     "tool_name_in",
     "unknown_calls",

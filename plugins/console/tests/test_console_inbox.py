@@ -23,6 +23,18 @@ def test_without_the_agent_an_approval_shows_but_cannot_be_answered(shop, consol
     assert not shop.refunds
 
 
+def test_a_call_that_is_set_aside_shows_after_later_messages_and_is_approved(shop, console):
+    shop.agent.chat("refund 17", thread="t", may_approve=False)
+    shop.agent.chat("thanks", thread="t", may_approve=False)
+    visitor = console(agent=shop.agent)
+    [form] = visitor.forms("/inbox", "/decide")
+
+    assert "Approved refund" in visitor.submit("/decide", form, action="approve")
+    assert shop.refunds == [17] and "Nothing waits" in visitor.read("/inbox")
+    chat = visitor.read("/chat", id="t")
+    assert "refund · set aside" in chat and "notice <application_notice>" in chat
+
+
 def test_a_second_click_does_not_refund_again(shop, console):
     shop.agent.chat("refund 17", thread="t")
     visitor = console(agent=shop.agent)

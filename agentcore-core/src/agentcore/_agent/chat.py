@@ -16,9 +16,10 @@ from agentcore._agent.middleware import Middleware, TurnInfo
 from agentcore._agent.model_step.output import OutputSchema
 from agentcore._agent.modes import AWAITING, BLOCKING, run_unsuspended
 from agentcore._agent.tool_step.approvals import Approval
+from agentcore._agent.turn.agent_graphs import AgentGraphs
 from agentcore._agent.turn.budgets import Budget
 from agentcore._agent.turn.events import Sink, StreamEvent, StreamReader, deliver, last_events
-from agentcore._agent.turn.handler import AgentGraphs, TurnHandler
+from agentcore._agent.turn.handler import TurnHandler
 from agentcore._agent.turn.inputs import ChatOptions, Input, Regenerate, TurnOptions
 from agentcore._agent.turn.replies import Reply
 from agentcore._agent.turn.stored_thread import Graph
@@ -192,6 +193,7 @@ class ChatAgent(Closing, LooselyGeneric, Generic[OutputT, ContextT]):
                 threaded,
                 self._builder.compile(False),
                 may_ask=group.may_ask or bool(runtime),
+                has_workers=bool(runtime),
                 context_for=context_for,
             )
             self.graph = threaded if saver else self._builder.compile()
@@ -228,7 +230,7 @@ class ChatAgent(Closing, LooselyGeneric, Generic[OutputT, ContextT]):
 
         Args:
             message: The user's text or `Message`. In its place, a `Decision` or a `Command(resume=...)`
-                continues the turn that waits for it.
+                continues the turn that waits for it, and a `Notice` has the agent speak first.
             **options: All are optional.
                 `thread` names the conversation. Without one, the call stands alone, after any `history`.
                 `user` is whose thread it is, and `metadata` has labels to store with it.
@@ -238,15 +240,17 @@ class ChatAgent(Closing, LooselyGeneric, Generic[OutputT, ContextT]):
                 `request_id` makes a retry get the first reply.
                 `protect` keeps the message when a context window drops its neighbours.
                 `sinks` are functions that get each event of the turn.
+                `may_approve=False` sets calls that need approval aside for a reviewer, and goes on.
+                `client_tools` declare the tools that a front end runs itself.
 
         Returns:
-            The turn as far as it has come. If `reply.pending` has approvals, the turn waits for them.
+            The turn as far as it has come. It waits for any `reply.pending` that are not set aside.
 
         Raises:
             ModelError: The model failed. Sending the message again continues the turn.
             BudgetError: The turn has reached a limit of its budget.
             OutputError: The model's answer does not fit `output`.
-            ThreadBusyError: Another run has the thread.
+            ThreadBusyError: Another run has the thread, or a notice has come while it is paused.
             ResumeError: A decision or an answer fits nothing that waits on the thread.
         """
         if self._sinks or options.get("sinks"):
@@ -366,6 +370,17 @@ class ChatAgent(Closing, LooselyGeneric, Generic[OutputT, ContextT]):
         """`pending` for asyncio."""
         return await off_loop(self._graphs.saver, self.pending, thread)
 
+    def list_pending(self, user: str | None = None) -> list[Approval]:
+        """Read the calls that wait for approval on all of the agent's threads, or on those of one `user`.
+
+        The thread that has been still for longest comes first.
+        """
+        return self._graphs.pending(user)
+
+    async def alist_pending(self, user: str | None = None) -> list[Approval]:
+        """`list_pending` for asyncio."""
+        return await off_loop(self._graphs.saver, self.list_pending, user)
+
     def approve(
         self,
         approval: Approval | str,
@@ -374,7 +389,7 @@ class ChatAgent(Closing, LooselyGeneric, Generic[OutputT, ContextT]):
         by: str | None = None,
         **options: Unpack[TurnOptions[ContextT]],
     ) -> Reply[OutputT]:
-        """Run a call that waits for approval, and continue its turn.
+        """Run a call that waits for approval, and continue its turn. One that is set aside gets a new turn.
 
         Example:
             [approval] = agent.pending("t1")
@@ -384,12 +399,12 @@ class ChatAgent(Closing, LooselyGeneric, Generic[OutputT, ContextT]):
             approval: An item of `reply.pending` or `pending(thread)`, or its id together with `thread=`.
             args: Arguments that replace the model's of the same name. The model is told of the edit.
             by: Who decided, for the journal.
-            **options: `thread`, `user`, `context` and `sinks`, as in `chat`.
+            **options: `thread`, `user`, `context`, `sinks`, `may_approve` and `client_tools`, as in `chat`.
 
         Raises:
-            ResumeError: The call is already decided, or the context is not the one that it was made with.
+            ResumeError: The call is decided or has expired, or the context is not the one it was made with.
             ToolArgumentsError: `args` do not fit the tool. The call still waits.
-            ThreadBusyError: An earlier decision is still running.
+            ThreadBusyError: A run has the thread, or the call is set aside and the thread is paused.
         """
         return self.chat(self._find_approval(approval, options).approved(args=args, by=by), **options)
 
@@ -419,11 +434,11 @@ class ChatAgent(Closing, LooselyGeneric, Generic[OutputT, ContextT]):
             approval: An item of `reply.pending` or `pending(thread)`, or its id together with `thread=`.
             reason: Why the call may not run. The model reads it.
             by: Who decided, for the journal.
-            **options: `thread`, `user`, `context` and `sinks`, as in `chat`.
+            **options: `thread`, `user`, `context`, `sinks`, `may_approve` and `client_tools`, as in `chat`.
 
         Raises:
             ResumeError: The call is already decided.
-            ThreadBusyError: An earlier decision is still running.
+            ThreadBusyError: A run has the thread, or the call is set aside and the thread is paused.
         """
         return self.chat(self._find_approval(approval, options).rejected(reason, by=by), **options)
 

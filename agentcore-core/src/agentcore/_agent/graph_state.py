@@ -6,15 +6,30 @@ import operator
 from typing import Annotated, Any, Final, TypeAlias, TypedDict
 
 from agentcore._agent.conversation.window import Archive, ContextLimit
+from agentcore._agent.tool_step.set_aside import DecidedCall, SetAside, merge
 from agentcore._agent.turn.budgets import Spent
 from agentcore._contract.messages import ToolCall
 from agentcore.graph import add_messages
 
 MODEL: Final = "model"
 TOOLS: Final = "tools"
+SET_ASIDE: Final = "agent_set_aside"
 
 
-class ToolTaskInput(TypedDict):
+class _RareToolTaskInput(TypedDict, total=False):
+    """The keys that most calls' tasks lack."""
+
+    sets_aside: bool
+    """Whether a call that needs approval is set aside, so that the turn does not pause."""
+    waiting_keys: list[str]
+    """The keys of the calls that are set aside already, which this one must not repeat."""
+    decided: DecidedCall
+    """The call that was set aside, if this one runs it."""
+    is_clients: bool
+    """Whether the tool is one that the client has declared for the turn."""
+
+
+class ToolTaskInput(_RareToolTaskInput):
     """The input of a tool call's task.
 
     Whether the call needs approval is stored here, so that no later process can skip the question.
@@ -52,3 +67,5 @@ class ChatState(TypedDict, total=False):
     """What the thread has learned of its model's context, from a request that was too long."""
     agent_queued_calls: CallQueue
     """The calls of the latest reply that wait for its earlier ones."""
+    agent_set_aside: Annotated[SetAside | None, merge]
+    """The calls that wait for a reviewer while the conversation goes on."""

@@ -44,6 +44,10 @@ class AgentGroup:
     def has_member(self, name: str) -> bool:
         return name in self._members
 
+    def has_fixed_tool(self, name: str) -> bool:
+        """Whether a member that is the same for every context has a tool of that name."""
+        return any(name in agent.tools for agent in self._fixed.values())
+
     @property
     def may_ask(self) -> bool:
         """Whether a turn can come to wait for an approval."""

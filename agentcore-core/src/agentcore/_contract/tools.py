@@ -21,6 +21,8 @@ from agentcore._contract.messages import ToolCall
 from agentcore._contract.portable_names import LONGEST_NAME, is_portable, with_digest
 
 if TYPE_CHECKING:
+    from datetime import timedelta
+
     import typing_extensions
     from typing_extensions import Unpack
 
@@ -69,6 +71,8 @@ class Tool(Generic[FunctionT]):
     """The JSON Schema of the arguments."""
     needs_approval: bool | ApprovalRule = False
     """Whether a call waits for a person: always, never, or as a function of the parsed arguments says."""
+    approval_expires: float | timedelta | None = None
+    """For how many seconds a call can be approved, from when that is first asked. By default, for ever."""
     binds: Sequence[str] | None = None
     """The keys of the context whose values an approval holds for. By default, all the plain values that the
     tool takes from it. Credentials count only if no other value names the user."""
@@ -108,6 +112,10 @@ class Tool(Generic[FunctionT]):
             raise ToolDefinitionError(
                 f"The approval rule of {self.name} must be a plain function, not async."
             )
+        if self.approval_expires is not None and not 0 < (self._approval_seconds or 0) < math.inf:
+            raise ToolDefinitionError(
+                f"The approval_expires of {self.name} takes seconds or a timedelta above 0, or None."
+            )
         if isinstance(self.binds, str):
             raise ToolDefinitionError(f"binds= takes a list of the context's keys, such as [{self.binds!r}].")
         if self.once_per is not None:
@@ -121,6 +129,14 @@ class Tool(Generic[FunctionT]):
         object.__setattr__(self, "__name__", self.name)
         object.__setattr__(self, "__doc__", self.description)
         object.__setattr__(self, "__wrapped__", self.function)
+
+    @property
+    def _approval_seconds(self) -> float | None:
+        """`approval_expires` in seconds, or None if it is no length of time."""
+        given = self.approval_expires
+        if isinstance(given, (int, float)):
+            return given
+        return given.total_seconds() if given and hasattr(given, "total_seconds") else None
 
     def _check_once_per(self) -> None:
         """Check that `once_per` is a plain function or names parameters. Names become a tuple of keywords."""
@@ -337,6 +353,7 @@ class ToolOptions(TypedDict, total=False):
     name: str | None
     description: str | None
     approve: bool | ApprovalRule
+    approval_expires: float | timedelta | None
     binds: Sequence[str] | None
     once_per: ActionKey | None
     safe_to_repeat: bool
@@ -367,6 +384,7 @@ def tool(
         name: What the model calls it. By default it is the function's name.
         description: What the model is told of it. By default it is the docstring.
         approve: Whether each call waits for a person, or a function of the parsed arguments that says so.
+        approval_expires: For how long a call can be approved, as seconds or a timedelta.
         binds: The keys of the context whose values an approval holds for.
         once_per: What makes two calls the same action, which runs once on a thread: a parameter's name,
             several names, or a function of the parsed arguments.
@@ -404,7 +422,7 @@ def tool(
 def with_options(original: Tool, options: ToolOptions) -> Tool:
     """Return a copy of a tool with these options of `tool`.
 
-    None lifts a `timeout` or a `max_output`, and leaves any other option as it was.
+    None lifts a `timeout`, a `max_output` or an `approval_expires`, and leaves any other option as it was.
     """
     if unknown := options.keys() - ToolOptions.__annotations__.keys():
         known = ", ".join(ToolOptions.__annotations__)
@@ -412,6 +430,6 @@ def with_options(original: Tool, options: ToolOptions) -> Tool:
     changes: dict[str, Any] = {
         "needs_approval" if key == "approve" else key: value
         for key, value in options.items()
-        if value is not None or key in ("timeout", "max_output")
+        if value is not None or key in ("timeout", "max_output", "approval_expires")
     }
     return replace(original, **changes)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 if TYPE_CHECKING:
@@ -19,6 +19,8 @@ class WriteConditions(NamedTuple):
     """Whom the thread must belong to. A thread without a user becomes theirs."""
     last_sequence: int | None = None
     """The sequence number of the record that must still be the thread's last, or 0 for an empty thread."""
+    labels: Mapping[str, bool] | None = None
+    """What the thread's entry in the index must say before the run's first record."""
 
 
 class Dependencies(Protocol):

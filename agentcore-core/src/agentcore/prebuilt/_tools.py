@@ -101,6 +101,7 @@ class LangchainTool:
             source.invoke,
             name=Tool.mend_name(source.name),
             needs_approval=bool(metadata.get("needs_approval") or metadata.get("approve")),
+            approval_expires=metadata.get("approval_expires"),
             binds=metadata.get("binds"),
             once_per=metadata.get("once_per"),
             safe_to_repeat=metadata.get("safe_to_repeat") is True,

@@ -21,7 +21,7 @@ from agentcore import (
     ToolCall,
     Usage,
 )
-from agentcore.chat_state import split_interrupts
+from agentcore.chat_state import is_notice, split_interrupts
 from agentcore.errors import ResumeError
 from agentcore.types import Command, Interrupt, UnknownEffect
 from agentcore_cli._assembly import Assembly
@@ -107,11 +107,12 @@ class Conversation:
             raise AgentCoreError("There is nothing to retry yet.")
         if history[-1].role == "assistant" and not history[-1].tool_calls:
             return self.take_turn(Regenerate())
-        return self.take_turn(next(message for message in reversed(history) if message.role == "user"))
+        latest = next(message for message in reversed(history) if message.role == "user")
+        return self.take_turn(Regenerate() if is_notice(latest) else latest)
 
     def waiting(self) -> list[Approval | Interrupt]:
         """List the thread's calls that wait for approval, and then its open questions."""
-        return [*self.agent.pending(self.thread), *self._questions()]
+        return _in_order(self.agent.pending(self.thread), self._questions())
 
     def take_turn(self, given: TurnInput) -> Status:
         """Run a turn to its end, and put each approval and question to the user on the way."""
@@ -126,7 +127,7 @@ class Conversation:
                     raise
                 report_failure(error)  # The answer did not fit, so they are asked again.
                 continue
-            waiting: list[Approval | Interrupt] = [*reply.pending, *_answerable(reply.interrupts)]
+            waiting = _in_order(reply.pending, _answerable(reply.interrupts))
             if not waiting:
                 break
             given = waiting[0]
@@ -252,6 +253,12 @@ class Conversation:
                 else "To answer, run the chat on a terminal, or pass --thread."
             )
         return Status.WAITING
+
+
+def _in_order(approvals: Sequence[Approval], questions: Sequence[Interrupt]) -> list[Approval | Interrupt]:
+    """Put the calls that are set aside last, since they cannot be decided while the turn is paused."""
+    paused = [approval for approval in approvals if not approval.is_set_aside]
+    return [*paused, *questions, *(approval for approval in approvals if approval.is_set_aside)]
 
 
 def _answerable(questions: Sequence[Interrupt]) -> list[Interrupt]:

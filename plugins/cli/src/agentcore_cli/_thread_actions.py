@@ -5,12 +5,13 @@ from __future__ import annotations
 import json
 import sys
 from argparse import Namespace
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, redirect_stdout, suppress
 from datetime import datetime, timezone
 from typing import Any
 
-from agentcore import AgentCoreError, Message, SettingError, as_plain_data, default_registry
+from agentcore import AgentCoreError, Approval, Message, SettingError, as_plain_data, default_registry
+from agentcore.chat_state import PENDING_LABEL, set_aside_approvals
 from agentcore.checkpoint.base import BaseCheckpointSaver, Scalar, ThreadInfo, ThreadOverview, Verification
 from agentcore.checkpoint.memory import InMemorySaver
 from agentcore.commands import checkpointer_spec, load
@@ -45,8 +46,10 @@ class _Actions:
         with self._open() as saver:
             thread = saver.read_thread(options.thread)
             info = saver.get_thread(options.thread)
+            set_aside = set_aside_approvals(saver, options.thread)
         owners = {"agent": info and info.agent, "user": info and info.user}
-        self._report(as_plain_data(thread) | owners, *_describe(thread, owners))
+        data = as_plain_data(thread) | owners | {"set_aside": as_plain_data(set_aside)}
+        self._report(data, *_describe(thread, owners, set_aside))
 
     def do_verify(self, options: Namespace) -> Status:
         if options.head is not None and options.thread is None:
@@ -159,6 +162,8 @@ class _Actions:
             "metadata": info.metadata,
         }
         columns = [f"{info.status:8}", f"{time:%Y-%m-%d %H:%M:%S}Z", info.id, *_labels(info)]
+        if info.metadata.get(PENDING_LABEL):
+            columns.append("(has approvals)")
         self._report(data, "  ".join(columns))
 
     def _report_log(self, log: Verification, what: str) -> None:
@@ -186,7 +191,9 @@ def _own_metadata(metadata: Mapping[str, Scalar]) -> dict[str, Scalar]:
     return {key: value for key, value in metadata.items() if not key.startswith(("agentcore.", "agentcore_"))}
 
 
-def _describe(thread: ThreadOverview, owners: Mapping[str, object]) -> Iterator[str]:
+def _describe(
+    thread: ThreadOverview, owners: Mapping[str, object], set_aside: Sequence[Approval]
+) -> Iterator[str]:
     """Yield the lines that `show` prints."""
     yield f"thread:   {thread.thread_id}"
     yield f"status:   {thread.status}, at step {thread.step} since {thread.created_at}"
@@ -197,6 +204,7 @@ def _describe(thread: ThreadOverview, owners: Mapping[str, object]) -> Iterator[
         yield f"next:     {', '.join(thread.next)}"
     yield from (f"failed:   {node}: {error}" for node, error in thread.errors)
     yield from (f"question: {as_text(each.value)} (id {each.id})" for each in thread.interrupts)
+    yield from (f"approval: {each.name} {as_text(each.args)} (id {each.id})" for each in set_aside)
     for effect in thread.unknown_effects:
         yield f"unknown:  {effect.key}, in {effect.node} (idempotency key {effect.idempotency_key})"
     yield "values:"

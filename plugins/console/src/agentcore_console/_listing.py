@@ -8,6 +8,7 @@ from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple, TypeVar
 
+from agentcore.chat_state import is_notice
 from agentcore.checkpoint.base import BaseCheckpointSaver, ThreadInfo
 from agentcore.errors import JournalError
 from agentcore_console._calls import read_calls, tokens_of
@@ -102,7 +103,8 @@ class Listing:
         except JournalError:
             # A thread without a record is not damaged: a run enters the index just before its first one.
             return Totals(is_damaged=head is not None)
-        opening = clipped(next((each.text for each in messages if each.role == "user"), ""), 120)
+        said = (each.text for each in messages if each.role == "user" and not is_notice(each))
+        opening = clipped(next(said, ""), 120)
         failed = [call for call in calls if call.status == "failed"]
         last_failure = clipped(f"{failed[-1].name} failed. {failed[-1].why_failed}", 160) if failed else ""
         return Totals(opening, tokens_of(calls).total_tokens, len(failed), last_failure)

@@ -21,6 +21,7 @@ from starlette.responses import HTMLResponse, PlainTextResponse, RedirectRespons
 from starlette.routing import Route
 
 from agentcore import AgentCoreError, SettingError
+from agentcore.chat_state import is_notice, is_set_aside
 from agentcore_console._values import FILTERS
 
 _SESSION_SECONDS = 12 * 3600
@@ -38,6 +39,7 @@ _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("agentcore_console"), autoescape=True, trim_blocks=True, lstrip_blocks=True
 )
 _TEMPLATES.filters.update(FILTERS)
+_TEMPLATES.tests.update(notice=is_notice, set_aside=is_set_aside)
 
 
 @dataclass

@@ -11,6 +11,7 @@ from typing import Any
 from starlette.routing import Route
 
 from agentcore import AgentCoreError
+from agentcore.chat_state import PENDING_LABEL
 from agentcore.checkpoint.base import BaseCheckpointSaver, ThreadInfo, ThreadOverview
 from agentcore.errors import JournalError, ResumeError
 from agentcore_console._branch import Branch
@@ -82,7 +83,7 @@ class Views:
         values |= {
             "info": info,
             "overview": overview,
-            "waiting": waiting_in(overview, info),
+            "waiting": waiting_in(self._saver, overview, info),
             "operator": operator,
             "can_go_on": _can_go_on(overview),
             "proof": proof,
@@ -101,15 +102,21 @@ class Views:
 
         def row_of(info: ThreadInfo) -> Waiting | None:
             try:
-                return waiting_in(self._saver.read_thread(info.id), info) or None
+                return waiting_in(self._saver, self._saver.read_thread(info.id), info) or None
             except JournalError:  # The list of threads shows that it is damaged.
                 return None
 
         version = self._version()
         start = _number(visit.query, "start") or 0
         # A chat may finish its turn with a call's outcome unknown, so finished threads count too, but last.
-        statuses = ("paused", *_UNFINISHED, "finished")
-        threads = chain.from_iterable(self._saver.list_threads(status=status) for status in statuses)
+        list_threads = self._saver.list_threads
+        finished = list_threads(status="finished")
+        threads = chain(
+            list_threads(status="paused"),
+            list_threads(status="finished", metadata={PENDING_LABEL: True}),
+            chain.from_iterable(list_threads(status=status) for status in _UNFINISHED),
+            (info for info in finished if not info.metadata.get(PENDING_LABEL)),
+        )
         rows, later = one_page(threads, start, row_of)
         values = {"rows": rows, "start": start, "later": later, "version": version}
         return Page("inbox.html", {**values, "operator_of": self._operator_of})
@@ -130,7 +137,7 @@ class Views:
                 "operator": self._operator_of(info),
                 "overview": overview,
                 "messages": conversation_in(overview.values),
-                "waiting": waiting_in(overview, info),
+                "waiting": waiting_in(self._saver, overview, info),
                 "can_go_on": _can_go_on(overview),
             }
         return Page("chat.html", values)
@@ -222,7 +229,7 @@ class Views:
 
     def _waiting(self, visit: Visit) -> Waiting:
         thread = visit.form.get("thread", "")
-        return waiting_in(self._saver.read_thread(thread), self._info(thread))
+        return waiting_in(self._saver, self._saver.read_thread(thread), self._info(thread))
 
     def _info(self, thread: str) -> ThreadInfo:
         info = self._saver.get_thread(thread)

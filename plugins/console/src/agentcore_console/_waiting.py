@@ -7,8 +7,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from agentcore import Approval, ToolCall
-from agentcore.chat_state import as_approved, effect_key, split_interrupts, unknown_calls
-from agentcore.checkpoint.base import ThreadInfo, ThreadOverview
+from agentcore.chat_state import (
+    PENDING_LABEL,
+    as_approved,
+    effect_key,
+    set_aside_approvals,
+    split_interrupts,
+    unknown_calls,
+)
+from agentcore.checkpoint.base import BaseCheckpointSaver, ThreadInfo, ThreadOverview
 from agentcore.types import Interrupt, UnknownEffect
 from agentcore_console._values import conversation_in
 
@@ -41,12 +48,14 @@ class Waiting:
         return bool(self.approvals or self.questions or self.effects or self.unknown_calls)
 
 
-def waiting_in(thread: ThreadOverview, info: ThreadInfo) -> Waiting:
+def waiting_in(saver: BaseCheckpointSaver, thread: ThreadOverview, info: ThreadInfo) -> Waiting:
     """Find what a thread waits for. One that is running waits for nothing."""
     if thread.status in ("running", "dispatched"):
         return Waiting(info, (), (), (), {}, {})
     messages = conversation_in(thread.values)
     approvals, questions = split_interrupts(thread.interrupts, thread.thread_id)
+    if info.metadata.get(PENDING_LABEL):
+        approvals += set_aside_approvals(saver, info.id)
     return Waiting(
         info=info,
         approvals=approvals,

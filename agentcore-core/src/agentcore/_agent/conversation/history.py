@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from agentcore._agent.conversation.extras import sent_digest, with_extra
+from agentcore._agent.conversation.notices import as_users_own
 from agentcore._agent.conversation.omissions import WITHDRAWN
 from agentcore._agent.conversation.unknown_outcomes import unknown_outcome
 from agentcore._agent.tool_step.approvals import Approval
@@ -129,7 +130,7 @@ def history_from_caller(given: Iterable[Any]) -> list[Message]:
                 f"Message {len(history) + 1} of the history is a tool's result, and follows no call with "
                 f"the id {message.tool_call_id!r}. Keep each call together with its results."
             )
-        history.append(message)
+        history.append(as_users_own(message) if message.role == "user" else message)
     return [*history, *map(unknown_outcome, open_calls.values())]
 
 

@@ -14,9 +14,10 @@ from agentcore._agent.conversation.extras import HANDOFF, latest_handoff
 from agentcore._agent.conversation.tool_messages import error_message
 from agentcore._agent.conversation.unknown_outcomes import has_unknown_outcome, unknown_outcome
 from agentcore._agent.definition import ResolvedAgent
-from agentcore._agent.graph_state import CallQueue, ChatState, ToolTaskInput
+from agentcore._agent.graph_state import SET_ASIDE, CallQueue, ChatState, ToolTaskInput
 from agentcore._agent.model_step.next_steps import RewriteHistory, RunTools
 from agentcore._agent.tool_step.batches import in_batches
+from agentcore._agent.tool_step.set_aside import is_set_aside, released, waiting_reply
 from agentcore._agent.turn.events import result_event
 from agentcore._agent.turn.state import Turn, keep_result_on_replay
 from agentcore._contract.messages import Message, ToolCall
@@ -25,6 +26,7 @@ from agentcore.graph.message import REMOVE_ALL_MESSAGES, RemoveMessage
 
 _NEVER_BEGUN = "The turn was stopped while this call waited for earlier ones, so it did not run."
 _AFTER_CUT_OFF = "An earlier call of this reply was cut off and may still be running, so this did not run."
+_AFTER_SET_ASIDE = "An earlier call of this reply waits for a reviewer, so this one did not run."
 _OTHER_CONTEXT = "The turn was continued for someone else, so this call did not run."
 
 
@@ -51,20 +53,21 @@ def continue_calls(
     open_calls, results, end = _latest_calls(history)
     queued = _calls_in(queue)
     if end < len(history) or open_calls != queued:  # A new message or an edit has ended the turn.
-        queued_ids = {call.id for call in queued}
-        history[end:end] = [
-            error_message(call, _NEVER_BEGUN) if call.id in queued_ids else unknown_outcome(call)
-            for call in open_calls
-        ]
-        rewritten = [RemoveMessage(REMOVE_ALL_MESSAGES), *history]
-        return RewriteHistory({"messages": rewritten, "agent_queued_calls": []})
+        update = abandon_calls(queue)
+        replies = {reply.tool_call_id: reply for reply in update["messages"]}
+        history[end:end] = [replies.get(call.id) or unknown_outcome(call) for call in open_calls]
+        return RewriteHistory({**update, "messages": [RemoveMessage(REMOVE_ALL_MESSAGES), *history]})
     if turn.forbids_tools:
         keep_result_on_replay(task)
         return _skip(task, turn, queued, _OTHER_CONTEXT, [])
     if any(map(has_unknown_outcome, results)):
         return _skip(task, turn, queued, _AFTER_CUT_OFF, [])
+    if any(map(is_set_aside, results)):
+        return _skip(task, turn, queued, _AFTER_SET_ASIDE, [])
     batch, *rest = queue
     call = batch[0]["call"]
+    if "decided" in batch[0]:  # No model has made this call, so no stream has had it.
+        turn.emit(task, call)
     winner = latest_handoff(results)
     if winner and call.name in turn.agent_named(batch[0]["speaker"]).handoff_targets:
         reason = f"An earlier call has handed the conversation to {winner.extra[HANDOFF]}, so this did not."
@@ -74,6 +77,10 @@ def continue_calls(
 
 def abandon_calls(queue: CallQueue) -> ChatState:
     """The update that replies to all the queued calls without running them."""
+    first = queue[0][0]
+    if decided := first.get("decided"):  # Such a call is alone in its queue.
+        replies = [waiting_reply(first["call"])]
+        return {"messages": replies, "agent_queued_calls": [], SET_ASIDE: released(decided)}
     replies = [error_message(call, _NEVER_BEGUN) for call in _calls_in(queue)]
     return {"messages": replies, "agent_queued_calls": []}
 

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import partial
 
 from agentcore._agent.conversation import window
-from agentcore._agent.conversation.extras import COST, is_invalid_call
+from agentcore._agent.conversation.extras import COST, DECISION, is_invalid_call
 from agentcore._agent.conversation.history import (
     answer_lost_calls,
     user_message_id,
@@ -18,9 +17,7 @@ from agentcore._agent.conversation.omissions import ModelView, has_attachments, 
 from agentcore._agent.conversation.request_ids import REQUEST_PREFIX
 from agentcore._agent.conversation.shortening import Shortener
 from agentcore._agent.conversation.summaries import summarize
-from agentcore._agent.conversation.tool_messages import no_such_tool
-from agentcore._agent.conversation.unknown_outcomes import tools_with_unknown_outcome
-from agentcore._agent.graph_state import ChatState, ToolTaskInput
+from agentcore._agent.graph_state import SET_ASIDE, ChatState
 from agentcore._agent.model_step.call_queue import abandon_calls, continue_calls, start_calls
 from agentcore._agent.model_step.model_caller import REPAIR_PROMPT_TOKENS, ModelCaller, PendingReply
 from agentcore._agent.model_step.next_steps import FinishTurn, NextStep, RewriteHistory, RunTools, StopRun
@@ -30,13 +27,14 @@ from agentcore._agent.model_step.refusals import (
     has_partial_reply,
     may_be_about_content,
 )
+from agentcore._agent.model_step.task_inputs import CallPlanner
 from agentcore._agent.modes import Mode
 from agentcore._agent.turn.budgets import BudgetError, BudgetMeter, request_tokens
+from agentcore._agent.turn.pending import label_from_task
 from agentcore._agent.turn.state import AbandonRequest, Turn, keep_result_on_replay
-from agentcore._contract.errors import ModelError, RefusedError, ToolError
+from agentcore._contract.errors import ModelError, RefusedError
 from agentcore._contract.frozen import EMPTY_DICT
-from agentcore._contract.injection import ToolContext
-from agentcore._contract.messages import Message, ToolCall, as_messages
+from agentcore._contract.messages import Message, as_messages
 from agentcore._contract.requests import ModelRequest
 from agentcore._kernel import Task
 from agentcore.graph.message import REMOVE_ALL_MESSAGES, RemoveMessage
@@ -48,6 +46,7 @@ _LIMIT_CHECKPOINTS = 300
 async def take_step(mode: Mode, task: Task, turn: Turn, state: ChatState) -> NextStep:
     """Have the model reply to the conversation, unless that must first be mended or compressed."""
     queue = state.get("agent_queued_calls")
+    label_from_task(task, has_calls=bool(state.get(SET_ASIDE)))
     if isinstance(turn.request, AbandonRequest):
         keep_result_on_replay(task)
         return StopRun(abandon_calls(queue) if queue else None)
@@ -161,7 +160,7 @@ class _ModelStepAttempt:
 
     async def answer(self, mode: Mode) -> RunTools | FinishTurn:
         """Get the model's reply. If the provider refuses the conversation, find one that it takes."""
-        if self._meter.spent["steps"]:
+        if self._meter.spent["steps"] or self._follows_decided_call():
             self._account_for_tools()
         update: ChatState = {}
         history = self._within_context_limit()
@@ -181,13 +180,24 @@ class _ModelStepAttempt:
             messages[:0] = _changed(self._history, history)
         update["messages"] = messages
         update["agent_spent"] = self._meter.spent
+        if not reply.tool_calls:
+            return FinishTurn(update)
+        set_aside = self._state.get(SET_ASIDE)
+        planner = CallPlanner(
+            self._task, self._turn, self.agent, self._model_caller, self._view, history, set_aside
+        )
         tool_tasks = []
         for call in reply.tool_calls:
             self._turn.emit(self._task, call)
-            tool_tasks.append(self._tool_task_input(call, reply, history))
+            tool_tasks.append(planner.task_input(call, reply))
         if len(tool_tasks) > 1 and (self.agent.sequential_tools or self.agent.handoff_targets):
             return start_calls(self.agent, update, tool_tasks)
-        return RunTools(update, tool_tasks) if tool_tasks else FinishTurn(update)
+        return RunTools(update, tool_tasks)
+
+    def _follows_decided_call(self) -> bool:
+        """Whether the turn has begun with a call that was set aside, and has only its result so far."""
+        history = self._history
+        return len(history) > 2 and history[-1].role == "tool" and DECISION in history[-3].extra
 
     def _ask(self, mode: Mode, history: Sequence[Message]) -> PendingReply:
         return self._model_caller.reply(mode, self._request_for(history))
@@ -263,9 +273,13 @@ class _ModelStepAttempt:
                 messages[0] = Message("system", f"{messages[0].text}\n\n{output.instruction.text}")
             else:
                 messages.insert(0, output.instruction)
-        if self._turn.forbids_tools and agent.request_tools:
-            return ModelRequest(messages, agent.request_tools, tool_choice="none")
-        return ModelRequest(messages, agent.request_tools)
+        tools = agent.request_tools
+        if client_tools := self._turn.client_tools:
+            # An agent that a handoff has led to may have chosen its tools only now.
+            tools += tuple(tool for tool in client_tools if tool.name not in agent.tools)
+        if self._turn.forbids_tools and tools:
+            return ModelRequest(messages, tools, tool_choice="none")
+        return ModelRequest(messages, tools)
 
     def _account_for_tools(self) -> None:
         """Charge what the last step's tools spent, and count a repair if any of its calls was malformed."""
@@ -285,34 +299,6 @@ class _ModelStepAttempt:
                 "Send another message, use a stronger model, or raise the budget's repairs.",
                 "repairs",
             )
-
-    def _tool_task_input(self, call: ToolCall, reply: Message, history: Sequence[Message]) -> ToolTaskInput:
-        """The input of a call's task, which says whether to run it, ask a person first, or refuse it."""
-        agent = self.agent
-        tool = agent.tools.get(call.name)
-        is_unsafe = tool is not None and not tool.safe_to_repeat
-        ask = False
-        note = ""
-        refusal = ""
-        if reply.status == "incomplete":
-            refusal = "The reply met its token limit, so this call may be cut off. It did not run."
-        elif not self._model_caller.has_offered(call.name):
-            refusal = no_such_tool(call, (each.name for each in self._model_caller.offered))
-        elif is_unsafe and self._view.is_finished_unseen(history, call):
-            refusal = "This very call has already run, so it did not run again. Go on without it."
-        elif is_unsafe and self._may_have_acted(call.name):
-            ask = True
-            note = f"An earlier call to {call.name} was cut off, and may have taken effect."
-            if self._task.run.journal.saver is None:  # Without a thread, no answer could come.
-                refusal = f"{note} So this one did not run."
-        elif tool and tool.needs_approval:
-            with suppress(ToolError):  # Its task will tell the model.
-                ask = tool.asks_approval(tool.parse(call), ToolContext(self._turn.context))
-        return {"call": call, "ask": ask, "note": note, "refusal": refusal, "speaker": agent.definition.name}
-
-    def _may_have_acted(self, tool_name: str) -> bool:
-        """Whether a call to the tool has an unknown outcome, here or in a calling agent's conversation."""
-        return tool_name in tools_with_unknown_outcome(self._history) | self._turn.outer_unknown_tools
 
 
 def _changed(before: Sequence[Message], after: Sequence[Message]) -> list[Message]:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
 from agentcore._agent.modes import Mode
-from agentcore._agent.tool_step.approvals import Approval, Decision
-from agentcore._agent.tool_step.context_binding import Binding, CallerValues
+from agentcore._agent.tool_step.approvals import Approval, Decision, check_in_time
+from agentcore._agent.tool_step.context_binding import CallerValues
 from agentcore._agent.tool_step.effects import earlier_decision
 from agentcore._agent.tool_step.once_per import Action, action_of
 from agentcore._contract.errors import ToolError
@@ -102,14 +103,18 @@ class ApprovalGate:
         """Pause for a decision on the call. Any other answer leaves the question open."""
         task = running_task("An approval")
         values = CallerValues(task.run.place.context, task.run.place.settings["configurable"])
-        binding = _first_binding(task, call)
-        if binding is None:
+        if first := _first_asked(task, call):
+            binding = first.binding
+            expires_at = first.expires_at
+        else:
             if tool.binds is None:
                 binding = values.bind_plain(call, readable_keys())
             else:
                 binding = values.bind_all(call, tool.binds)
-        approval = Approval(call, note=note, binding=binding)
-        decision = interrupt(approval)
+            seconds = tool._approval_seconds
+            expires_at = None if seconds is None else time.time() + seconds
+        approval = Approval(call, note=note, binding=binding, expires_at=expires_at)
+        decision = self._answer_to(task, approval)
         if not isinstance(decision, Decision):
             raise ResumeError(
                 f"The call to {call.name} waits for a Decision. "
@@ -120,6 +125,7 @@ class ApprovalGate:
         if decision.approved is not True:
             reason = f" The reason: {decision.reason}" if decision.reason else ""
             raise ToolError(f"The call was rejected, and did not run.{reason}")
+        check_in_time(approval, decision.made_at)
         values.check(binding, call)
         values.check(decision.binding, call)
         if action and decision.note == _MAY_BE_DONE_NOTE:
@@ -129,11 +135,15 @@ class ApprovalGate:
             self._approved_edit = Approval(replace(call, args=decision.args)).digest
             raise CallEdited(decision.args)
 
+    def _answer_to(self, task: Task, approval: Approval) -> object:
+        """The answer that the approval has been given. Without one, the run pauses."""
+        return interrupt(approval)
 
-def _first_binding(task: Task, call: ToolCall) -> Binding | None:
-    """The binding with which the call was first asked about. A later run may have someone else's context."""
+
+def _first_asked(task: Task, call: ToolCall) -> Approval | None:
+    """The first approval that was asked for the call. A later run has another time, and perhaps context."""
     for question in task.run.ledger.earlier_questions():
         asked = question.value
         if isinstance(asked, Approval) and (asked.call.id, asked.name) == (call.id, call.name):
-            return asked.binding
+            return asked
     return None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import time
 from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any
@@ -10,21 +11,26 @@ from typing import Any
 from agentcore._agent.tool_step.context_binding import Binding
 from agentcore._contract.frozen import thaw
 from agentcore._contract.messages import ToolCall
+from agentcore.errors import ResumeError
 
 
 @dataclass(frozen=True, slots=True)
 class Approval:
-    """A tool call that waits for a person. It is the value of the run's `Interrupt`."""
+    """A tool call that waits for a person. Unless it is set aside, it is the value of an `Interrupt`."""
 
     call: ToolCall
     _: KW_ONLY
     note: str = ""
     """What else the person should know before they decide."""
     id: str = ""
-    """The interrupt's id. A ChatAgent fills in this and `thread`."""
+    """Its own id, or else its interrupt's. A ChatAgent fills in this and `thread`."""
     thread: str | None = None
     binding: Binding = field(default=(), repr=False)
     """Digests of what the tool takes from the context. It runs only with a context that has the same."""
+    expires_at: float | None = None
+    """When it can no longer be approved, in seconds since 1970, if its tool has `approval_expires`."""
+    is_set_aside: bool = False
+    """Whether the conversation goes on while it waits. If not, its turn is paused."""
 
     @property
     def name(self) -> str:
@@ -52,7 +58,8 @@ class Approval:
             by: Who decided, for the journal.
         """
         edited = None if args is None else {**thaw(self.args), **args}
-        return replace(self._decision(approved=True, by=by), args=edited)
+        made_at = None if self.expires_at is None else time.time()
+        return replace(self._decision(approved=True, by=by), args=edited, made_at=made_at)
 
     def rejected(self, reason: str = "", *, by: str | None = None) -> Decision:
         """Make the decision not to run the call. Nothing happens until an agent or a graph is given it.
@@ -62,6 +69,14 @@ class Approval:
             by: Who decided, for the journal.
         """
         return replace(self._decision(approved=False, by=by), reason=reason)
+
+    def expired(self) -> Decision:
+        """Make the rejection which tells the model that nobody has decided in time."""
+        return self.rejected("Nobody decided in time, so the request has expired.")
+
+    def has_expired(self, at: float | None = None) -> bool:
+        """Whether it is too late to approve the call: now, or `at` so many seconds since 1970."""
+        return self.expires_at is not None and (time.time() if at is None else at) >= self.expires_at
 
     def _decision(self, *, approved: bool, by: str | None) -> Decision:
         return Decision(
@@ -94,6 +109,17 @@ class Decision:
     """The approval's note, which the person has seen."""
     binding: Binding = field(default=(), repr=False)
     """The approval's binding, which holds even if the call is asked about afresh."""
+    made_at: float | None = field(default=None, repr=False, compare=False)
+    """When an approval that expires was given. A task that runs again after the expiry goes by this."""
+
+
+def check_in_time(approval: Approval, at: float | None = None) -> None:
+    """Raise ResumeError if it is too late to approve the call."""
+    if approval.has_expired(at):
+        raise ResumeError(
+            f"The approval of {approval.name} has expired, so the call cannot run. "
+            "Reject it, as with approval.expired(), and the model may ask again."
+        )
 
 
 def as_approved(call: ToolCall, answers: Iterable[object]) -> ToolCall:

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from agentcore._agent.modes import Mode
-from agentcore._agent.tool_step.approvals import Decision
+from agentcore._agent.tool_step.approvals import Approval, Decision
 from agentcore._contract.messages import ToolCall
 from agentcore._contract.tools import Tool
 from agentcore._journal.log.entries import EffectEntry
@@ -50,6 +50,20 @@ def tool_effect(task: Task, tool: Tool, call: ToolCall, *, action: str = "") -> 
         subject=tool,
         input=call,
     )
+
+
+def was_begun(task: Task, call: ToolCall) -> bool:
+    """Whether the step's records show that the call was started, or that its approval was asked for.
+
+    A tool that is safe to repeat leaves no record of its start. The model may call that one again.
+    """
+    ledger = task.run.ledger
+    key = effect_key(call)
+    histories = list(ledger.effects.values())  # The step's other tasks add to them meanwhile.
+    if any(history and history[0].key == key for history in histories):
+        return True
+    asked = (question.value for question in ledger.earlier_questions())
+    return any(isinstance(each, Approval) and effect_key(each.call) == key for each in asked)
 
 
 def last_execution(task: Task, call: ToolCall) -> EffectEntry | None:

@@ -8,8 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from agentcore._agent.tool_step.approvals import Approval
-from agentcore._agent.tool_step.effects import effect_key
+from agentcore._agent.tool_step.effects import was_begun
 from agentcore._contract.messages import ToolCall
 from agentcore._contract.tools import Tool
 from agentcore._kernel import Task
@@ -18,7 +17,7 @@ from agentcore._kernel import Task
 def renamed_tool(task: Task | None, call: ToolCall, tools: Iterable[Tool]) -> Tool | None:
     """The tool of a call that an earlier run began under its former name. No new call may use that name."""
     tool = tool_once_named(call.name, tools)
-    return tool if tool and task and _was_begun(task, call) else None
+    return tool if tool and task and was_begun(task, call) else None
 
 
 def tool_once_named(name: str, tools: Iterable[Tool]) -> Tool | None:
@@ -33,17 +32,3 @@ def _former_name(tool: Tool) -> str:
     if not default_name or not tool.name.endswith(default_name):
         return tool.name
     return tool.name.removesuffix(default_name) + getattr(tool.function, "former_default_name", default_name)
-
-
-def _was_begun(task: Task, call: ToolCall) -> bool:
-    """Whether the step's records show that the call was started, or that its approval was asked for.
-
-    A tool that is safe to repeat leaves no record of its start. The model may call that one again.
-    """
-    ledger = task.run.ledger
-    key = effect_key(call)
-    histories = list(ledger.effects.values())  # The step's other tasks add to them meanwhile.
-    if any(history and history[0].key == key for history in histories):
-        return True
-    asked = (question.value for question in ledger.earlier_questions())
-    return any(isinstance(each, Approval) and effect_key(each.call) == key for each in asked)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
@@ -21,27 +21,34 @@ from agentcore._agent.conversation.tool_messages import (
     with_edit_note,
 )
 from agentcore._agent.conversation.unknown_outcomes import unknown_outcome
-from agentcore._agent.graph_state import ChatState, ToolTaskInput
+from agentcore._agent.graph_state import SET_ASIDE, ChatState, ToolTaskInput
 from agentcore._agent.handoffs import inner_tools
 from agentcore._agent.middleware import run_hooks
 from agentcore._agent.modes import Mode
+from agentcore._agent.tool_step.abandoning import abandon_call
 from agentcore._agent.tool_step.approval_gate import ApprovalGate
+from agentcore._agent.tool_step.client_tools import unchecked_client_tool
 from agentcore._agent.tool_step.context_binding import all_keys, keys_taken
-from agentcore._agent.tool_step.effects import earlier_decision, last_execution
+from agentcore._agent.tool_step.effects import was_begun
 from agentcore._agent.tool_step.former_names import renamed_tool
 from agentcore._agent.tool_step.once_per import Action
 from agentcore._agent.tool_step.partial_results import with_reason, with_yielded
 from agentcore._agent.tool_step.pipeline import CallPipeline, CutOffCall, ParsedCall
+from agentcore._agent.tool_step.set_aside import SetAside, SetAsideCall, released, waiting_reply
+from agentcore._agent.tool_step.set_aside_gate import CallSetAside, SetAsideGate
 from agentcore._agent.turn.events import result_event
+from agentcore._agent.turn.pending import label_from_task
 from agentcore._agent.turn.state import AbandonRequest, Turn, keep_result_on_replay
 from agentcore._contract.attachments import Attachment
 from agentcore._contract.errors import ToolArgumentsError, ToolError
+from agentcore._contract.frozen import EMPTY_DICT
 from agentcore._contract.injection import FromContext
 from agentcore._contract.messages import Message, ToolCall
 from agentcore._contract.observing import current_span
 from agentcore._contract.tools import Tool
 from agentcore._contract.toolsets import Toolset
 from agentcore._kernel import Task, current_task
+from agentcore._runtime.tasks.ids import derive_id
 from agentcore._runtime.tasks.scope import branch_of
 from agentcore._runtime.tasks.tool_context import tool_context
 from agentcore.errors import JournalError, OutcomeUnknownError, ResumeError, yielded_before
@@ -57,34 +64,18 @@ async def answer_call(mode: Mode, task: Task, turn: Turn, task_input: ToolTaskIn
     if isinstance(turn.request, AbandonRequest):
         keep_result_on_replay(task)
         reason = turn.request.reasons.get(task.id, "The call has no result.")
-        is_checked = bool(turn.group.hooks(task_input["speaker"]).around_tool)
-        inner = turn.group.inner_tools_of(task_input["call"].name)
-        reply = _abandon(branch_of(task, _BRANCH), task_input["call"], reason, inner, is_checked=is_checked)
-        return {"messages": [reply]}
+        return abandon_call(branch_of(task, _BRANCH), turn.group, task_input, reason)
     token = current_task.set(branch_of(task, _BRANCH))
     try:
-        reply = await _ChatAgentPipeline(task, turn, task_input).answer(mode)
+        pipeline = _ChatAgentPipeline(task, turn, task_input)
+        reply = await pipeline.answer(mode)
     finally:
         current_task.reset(token)
     if turn.is_streamed:
         turn.emit(task, result_event(reply))
+    if pipeline.set_aside:
+        return {"messages": [reply], SET_ASIDE: pipeline.set_aside}
     return {"messages": [reply]}
-
-
-def _abandon(branch: Task, call: ToolCall, reason: str, inner: Sequence[str], *, is_checked: bool) -> Message:
-    """Answer a call that an earlier run left open, without running its tool."""
-    last = last_execution(branch, call)
-    decision = earlier_decision(branch)
-    edit = decision.args if decision else None
-    if last and last.status == "started":
-        return unknown_outcome(call, edit, inner)
-    if last and last.status == "done":
-        if not is_checked:
-            return as_reply(call, last.result, edit)
-        reason = "The tool has run, but the turn stopped before its result was checked, so that is withheld."
-    if last and last.status == "paused":
-        reason = "The call was stopped partway, where it had a question. What it had done by then stands."
-    return error_message(call, reason)
 
 
 class _ChatAgentPipeline(CallPipeline[ToolCall, Tool, Message]):
@@ -96,21 +87,33 @@ class _ChatAgentPipeline(CallPipeline[ToolCall, Tool, Message]):
         self._call = task_input["call"]
         self._refusal = task_input["refusal"]
         self._agent = turn.agent_named(task_input["speaker"])
+        self._speaker = task_input["speaker"]
+        self._decided = decided = task_input.get("decided")
+        self._is_clients = task_input.get("is_clients", False)
         tools = self._agent.tools
-        renamed = None if tools.get(self._call.name) else renamed_tool(task, self._call, tools)
+        is_found = self._is_clients or tools.get(self._call.name)
+        renamed = None if is_found else renamed_tool(task, self._call, tools)
         self._request = replace(self._call, name=renamed.name) if renamed else self._call
         """The call as middleware gets it, which is under the name that its tool has now."""
+        self._latest_request = decided["waiting"]["call"] if decided else self._request
         self._has_run = False
-        gate = ApprovalGate(self._call, must_ask=task_input["ask"], note=task_input["note"])
+        self.set_aside: SetAside = {decided["waiting"]["key"]: None} if decided else EMPTY_DICT
+        """What the call changes among the thread's calls that are set aside."""
+        if "sets_aside" in task_input or "waiting_keys" in task_input:
+            gate: ApprovalGate = SetAsideGate(task_input)
+        else:
+            gate = ApprovalGate(self._call, must_ask=task_input["ask"], note=task_input["note"])
         super().__init__(gate, has_middleware=bool(self._agent.hooks.around_tool))
 
     async def answer(self, mode: Mode) -> Message:
         """Take the call through the middleware, and return its tool message as the thread will hold it."""
         call = self._call
         try:
-            reply = await self._with_edits(partial(self._through_middleware, mode), self._request)
+            reply = await self._with_edits(partial(self._through_middleware, mode), self._latest_request)
         except _RUNTIME_ERRORS:
             raise
+        except CallSetAside as waiting:
+            return self._set_aside(waiting)
         except ToolError as refusal:
             reply = error_message(call, refusal)
         except Exception as error:
@@ -118,6 +121,8 @@ class _ChatAgentPipeline(CallPipeline[ToolCall, Tool, Message]):
             keep_result_on_replay(self._task)
             outcome = "has run, but its result was lost" if self._has_run else "did not run"
             reply = error_message(call, f"The tool {outcome}, because of an unexpected error.")
+            if self._decided and not was_begun(self._task, call):
+                self.set_aside = released(self._decided)
         if self._cut_off:
             return self._cut_off_reply(self._cut_off)
         if reply.role != "tool" or reply.tool_call_id != call.id:
@@ -128,7 +133,25 @@ class _ChatAgentPipeline(CallPipeline[ToolCall, Tool, Message]):
             return reply
         return self._cap(call, self._agent.tools.get(self._request.name), reply)
 
+    def _set_aside(self, waiting: CallSetAside) -> Message:
+        """Have the call wait for a reviewer, and return the reply that says so."""
+        if waiting.approval:
+            keep_result_on_replay(self._task)  # The entry has the time of day.
+            id = derive_id(self._task.id, "set aside")
+            entry: SetAsideCall = {
+                "key": waiting.key,
+                "approval": replace(waiting.approval, id=id, is_set_aside=True),
+                "call": self._latest_request,
+                "speaker": self._speaker,
+                "asked_at": time.time(),
+                "claimed_by": "",
+            }
+            self.set_aside = {**self.set_aside, waiting.key: entry}
+            label_from_task(self._task, has_calls=True)
+        return waiting_reply(self._call)
+
     async def _through_middleware(self, mode: Mode, call: ToolCall) -> Message:
+        self._latest_request = call
         return await run_hooks(mode, self._agent.hooks.around_tool, call, self._turn.info, self._proceed)
 
     def _edited(self, request: ToolCall, arguments: Mapping[str, Any]) -> ToolCall:
@@ -137,6 +160,8 @@ class _ChatAgentPipeline(CallPipeline[ToolCall, Tool, Message]):
     def _find(self, request: ToolCall) -> Tool:
         if self._refusal:
             raise ToolArgumentsError(self._refusal)
+        if self._is_clients and request.name == self._call.name:
+            return unchecked_client_tool(request.name)
         tools = self._agent.tools
         tool = tools.get(request.name)
         if tool is None:

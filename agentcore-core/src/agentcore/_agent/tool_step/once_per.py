@@ -41,27 +41,27 @@ async def action_of(
     parts = key if isinstance(key, (list, tuple)) else [key]
     if parts and all(part is None for part in parts):
         return None
-    digest = fingerprint(_normalized(key))
+    digest = fingerprint(normalized(key))
     if not digest:
         raise ToolDefinitionError(f"The once_per of {tool.name} must give plain data, such as an id.")
     digest = derive_id(tool.name, digest)
     return Action(task, tool, call, digest, await _read_tries(mode, task, digest))
 
 
-def _normalized(key: object) -> object:
+def normalized(key: object) -> object:
     """The key with each number in one form, since 20, 20.0 and Decimal("20.00") are stored differently."""
     if isinstance(key, (float, Decimal)) and (number := Decimal(str(key))).is_finite():
         # A model may write 1e999999999, whose digits would take all memory.
         is_integer = number.adjusted() < _MAX_DIGITS and number == number.to_integral_value()
         return int(number) if is_integer else number.normalize(_EXACT)
     if isinstance(key, (list, tuple)):
-        return [_normalized(item) for item in key]
+        return [normalized(item) for item in key]
     if isinstance(key, Mapping):
-        return {name: _normalized(item) for name, item in key.items()}
+        return {name: normalized(item) for name, item in key.items()}
     if is_dataclass(key) or hasattr(type(key), "model_fields"):
         from pydantic import TypeAdapter
 
-        return _normalized(TypeAdapter(type(key)).dump_python(key))
+        return normalized(TypeAdapter(type(key)).dump_python(key))
     return key
 
 

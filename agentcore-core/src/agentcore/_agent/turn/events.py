@@ -11,6 +11,7 @@ from agentcore._agent.conversation.history import last_turn
 from agentcore._agent.model_step.output import PartialOutput
 from agentcore._agent.modes import Mode
 from agentcore._agent.tool_step.approvals import Approval
+from agentcore._agent.tool_step.client_tools import ClientCall
 from agentcore._agent.turn.replies import NO_VALUE, Reply
 from agentcore._agent.turn.state import AgentEvent
 from agentcore._contract.attachments import Attachment
@@ -78,7 +79,8 @@ def event_to_dict(event: StreamEvent) -> dict[str, Any]:
         data = {"id": event.id, "name": event.name, "args": thaw(event.args)}
         if isinstance(event, ToolCall):
             return {"type": "tool_call", **data}
-        return {"type": "approval", **data, "note": event.note, "thread": event.thread}
+        terms = {"note": event.note, "thread": event.thread, "expires_at": event.expires_at}
+        return {"type": "approval", **data, **terms, "is_set_aside": event.is_set_aside}
     if not isinstance(event, Reply):
         return {"type": _EVENT_TYPES[type(event)], **asdict(event)}
     from pydantic_core import to_jsonable_python
@@ -93,12 +95,17 @@ def event_to_dict(event: StreamEvent) -> dict[str, Any]:
         "agent": event.agent,
         "thread": event.thread,
         "pending": [event_to_dict(approval) for approval in event.pending],
-        "interrupts": [
-            {"id": question.id, "value": to_jsonable_python(question.value, fallback=str)}
-            for question in event.interrupts
-        ],
+        "interrupts": [{"id": each.id, "value": _question_data(each.value)} for each in event.interrupts],
         "unknown": [event_to_dict(call) for call in event.unknown],
     }
+
+
+def _question_data(question: object) -> object:
+    if isinstance(question, ClientCall):
+        return {**event_to_dict(question.call), "type": "client_call"}
+    from pydantic_core import to_jsonable_python
+
+    return to_jsonable_python(question, fallback=str)
 
 
 class StreamReader:
@@ -129,7 +136,8 @@ class StreamReader:
         indexes = {call.id: index for index, call in enumerate(calls)}
 
         def index_of(question: Interrupt) -> int:
-            return indexes.get(question.value.call.id, -1) if isinstance(question.value, Approval) else -1
+            asked = question.value
+            return indexes.get(asked.call.id, -1) if isinstance(asked, (Approval, ClientCall)) else -1
 
         return {**self._values, INTERRUPT: sorted(self._questions, key=index_of)}
 

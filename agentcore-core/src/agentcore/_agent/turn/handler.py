@@ -6,19 +6,26 @@ Any refusal comes before anything is stored. Storage is read only through Stored
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Final, cast
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Final
 
+from agentcore._agent.conversation.extras import DECISION
 from agentcore._agent.conversation.history import changes_for, is_answered, last_turn
+from agentcore._agent.conversation.notices import Notice, is_notice
 from agentcore._agent.conversation.unknown_outcomes import unknown_calls
-from agentcore._agent.definition import ResolvedAgent
-from agentcore._agent.handoffs import AgentGroup
+from agentcore._agent.graph_state import SET_ASIDE
 from agentcore._agent.middleware import Hooks
 from agentcore._agent.modes import AWAITING, BLOCKING, Mode, run_unsuspended
-from agentcore._agent.tool_step.approvals import Approval, Decision
-from agentcore._agent.tool_step.context_binding import CallerValues
-from agentcore._agent.tool_step.former_names import tool_once_named
+from agentcore._agent.tool_step.approvals import Decision
+from agentcore._agent.tool_step.client_tools import tools_declared
+from agentcore._agent.turn.agent_graphs import AgentGraphs
+from agentcore._agent.turn.decisions import (
+    answer_paused_turn,
+    decide_set_aside_call,
+    decision_in,
+    has_crashed_with,
+)
 from agentcore._agent.turn.inputs import (
     CHAT_OPTIONS,
     MESSAGE_OPTIONS,
@@ -27,16 +34,18 @@ from agentcore._agent.turn.inputs import (
     Input,
     Regenerate,
     history_from,
+    may_approve_from,
     metadata_from,
     user_from,
     user_message_from,
 )
+from agentcore._agent.turn.pending import PENDING_LABEL, clear_label
 from agentcore._agent.turn.replies import Reply, reply_from
 from agentcore._agent.turn.retries import earlier_turn, may_be_known_id, never_answered_error
-from agentcore._agent.turn.state import AnswerRequest, RegenerationRequest, Turn, TurnRequest
-from agentcore._agent.turn.stored_thread import Graph, StoredThread
+from agentcore._agent.turn.state import RegenerationRequest, Turn, TurnRequest
+from agentcore._agent.turn.stored_thread import StoredThread
 from agentcore._agent.turn.transport import run_options
-from agentcore._contract.messages import Message, as_messages
+from agentcore._contract.messages import Message
 from agentcore._journal.log.history import is_at_rest
 from agentcore._runtime.streams.reporter import INTERRUPT
 from agentcore._runtime.terms import WriteConditions
@@ -48,33 +57,10 @@ if TYPE_CHECKING:
     from typing_extensions import Self
 
     from agentcore._journal.log.storage import Head
-    from agentcore.checkpoint.base import BaseCheckpointSaver
     from agentcore.graph._starting import RunOptions
 
 _STANDALONE: Final = "__standalone__"
 """Starts the name of a thread that exists only so that a call without one can wait for approval."""
-
-
-@dataclass(frozen=True, slots=True)
-class AgentGraphs:
-    """An agent's compiled graphs, and what a call needs in order to choose and start one."""
-
-    group: AgentGroup
-    threaded: Graph
-    """The graph that stores its runs."""
-    unsaved: Graph
-    """The graph for a call that has no thread and can never wait."""
-    may_ask: bool
-    """Whether a call without a thread needs a temporary one."""
-    context_for: Callable[[str], Any] | None
-
-    @property
-    def saver(self) -> BaseCheckpointSaver:
-        return cast("BaseCheckpointSaver", self.threaded.checkpointer)
-
-    def thread(self, name: str, head: Head | None = None) -> StoredThread:
-        """Read the thread of that name."""
-        return StoredThread(self.threaded, self.group, name, head)
 
 
 class TurnHandler:
@@ -94,6 +80,7 @@ class TurnHandler:
     _user_message: Message | None = None
     _must_finish_run = False
     """Whether the reply is that of a run which ended before its caller heard of it."""
+    _must_clear_label = False
 
     def __init__(
         self,
@@ -124,13 +111,20 @@ class TurnHandler:
         thread = None if self._thread is None else await self._read_thread(mode, self._thread)
         turn = Turn.begin(self._graphs.group, await self._context(mode), self._thread)
         turn.progress.mark_input_checked()  # That is done below, before anything is stored.
-        self.turn = replace(turn, is_streamed=self._is_streamed)
+        self.turn = replace(
+            turn,
+            is_streamed=self._is_streamed,
+            may_approve=may_approve_from(options, default=True),
+            client_tools=tools_declared(declared) if (declared := options.get("client_tools")) else (),
+        )
+        if self.turn.client_tools:
+            self._check_client_tools(thread.values if thread else {})
         if isinstance(message, (Decision, Command, Regenerate, Continue)):
             await mode.use_storage(self._graphs.saver, self._continue, thread, message)
         elif thread is None:
             user_message = user_message_from(message, options)
             history = history_from(options)
-            if hooks := self._input_hooks({"messages": history}):
+            if hooks := self._input_hooks({"messages": history}, user_message):
                 user_message = await hooks.check_input(mode, user_message, self.turn.info)
             self._begin_without_thread(history, user_message)
         else:
@@ -138,12 +132,28 @@ class TurnHandler:
             await self._begin_on_thread(mode, thread, self._user_message)
         if thread and self._must_finish_run:
             await thread.finish_run(mode)
-        self.run_options = run_options(self.turn, thread.access if thread else WriteConditions(self._user))
+        self.run_options = run_options(self.turn, self._write_conditions(thread))
         self.config = {}
         if self._thread is not None:
             self.config["configurable"] = {"thread_id": self._thread}
         if metadata:
             self.config["metadata"] = metadata
+
+    def _write_conditions(self, thread: StoredThread | None) -> WriteConditions:
+        """The run's conditions, with the label that keeps the thread's approvals listed however it ends."""
+        access = thread.access if thread else WriteConditions(self._user)
+        has_workers = self._graphs.has_workers  # They cannot label a thread themselves.
+        takes_up_pause = bool(thread and thread.snapshot.interrupts and thread.paused_approvals)
+        needs_label = takes_up_pause or (has_workers and not self.turn.may_approve)
+        self._must_clear_label = has_workers and (needs_label or bool(thread and thread.is_labelled))
+        return access._replace(labels={PENDING_LABEL: True}) if needs_label else access
+
+    def _check_client_tools(self, state: Mapping[str, Any]) -> None:
+        """Raise ValueError if the client has declared a tool with the name of one of the agent's."""
+        agent = self.turn.agent_after(state.get("messages", ()))
+        for tool in self.turn.client_tools:
+            if tool.name in agent.tools or self._graphs.group.has_fixed_tool(tool.name):
+                raise ValueError(f"The agent has a tool named {tool.name!r}. Give the client's another name.")
 
     async def _read_thread(self, mode: Mode, name: str) -> StoredThread:
         saver = self._graphs.saver
@@ -170,12 +180,15 @@ class TurnHandler:
         """Make the reply from the state that the run has returned."""
         if self.turn.progress.failure:
             raise self.turn.progress.failure
-        if not state.get(INTERRUPT):
+        if not (state.get(INTERRUPT) or state.get(SET_ASIDE)):
             await self._forget_standalone_thread(mode)
         elif self._thread is None:
             raise ResumeError(
                 "A tool has paused with a question, which only a thread can hold. Pass thread=."
             )
+        if self._must_clear_label and self._thread is not None:
+            saver = self._graphs.saver
+            await mode.use_storage(saver, clear_label, saver, str(self._thread))
         self.reply = reply_from(state, self.turn, self._thread)
 
     def __enter__(self) -> Self:
@@ -215,17 +228,24 @@ class TurnHandler:
             raise ValueError(f"{misplaced[0]}= goes with a message. A turn that has begun keeps what it has.")
         if thread is None:
             raise ResumeError("Say which thread to continue: pass thread=.")
+        turn_messages = last_turn(thread.values.get("messages", ()))
+        if turn_messages and DECISION in turn_messages[0].extra:
+            self._act_for_customer()
         if isinstance(message, Regenerate):
             self._regenerate(thread)
         elif isinstance(message, Continue):
             self._finish_turn(thread)
         else:
-            self._answer(thread, message)
+            self._answer(thread, decision_in(message, thread))
+
+    def _act_for_customer(self) -> None:
+        """Set calls aside unless the caller says otherwise: a reviewer who has decided one call has left."""
+        self.turn = replace(self.turn, may_approve=may_approve_from(self._options, default=False))
 
     def _begin_without_thread(self, history: list[Message], user_message: Message) -> None:
         """Prepare a turn that stands alone. If it may have to wait, it gets a temporary thread."""
         self.input = self._graph_input([*history, user_message])
-        if self._graphs.may_ask or (history and unknown_calls(history)):
+        if self._graphs.may_ask or self.turn.client_tools or (history and unknown_calls(history)):
             self._thread = f"{_STANDALONE}{os.urandom(16).hex()}"
         else:
             self.graph = self._graphs.unsaved
@@ -240,7 +260,9 @@ class TurnHandler:
         use_storage = BLOCKING.use_storage if is_plain else mode.use_storage
         if await use_storage(saver, self._take_up_retry, thread, user_message):
             return
-        if hooks := self._input_hooks(thread.values):
+        if isinstance(self._message, Notice):
+            thread.check_not_paused("notice")
+        if hooks := self._input_hooks(thread.values, user_message):
             user_message = await hooks.check_input(mode, user_message, self.turn.info)
         await use_storage(saver, self._continue_with, thread, changes_for(user_message, thread.snapshot))
 
@@ -261,16 +283,17 @@ class TurnHandler:
         if not changes and has_same_variables and thread.can_run_open_calls:
             self.input = None
             return
-        thread.abandon_open_calls()
+        if changes or not thread.is_between_batches:
+            thread.abandon_open_calls()
         self.input = {**self._graph_input(changes), "agent_spent": {}}
 
-    def _input_hooks(self, state: Mapping[str, Any]) -> Hooks | None:
+    def _input_hooks(self, state: Mapping[str, Any], message: Message) -> Hooks | None:
         """The hooks that must see the message, if any. Raises if the turn lacks a context or a variable."""
         agent = self.turn.agent_after(state.get("messages", ()))
         if self._thread is not None or self._graphs.may_ask:
             # Render it now, so that a missing variable fails before anyone is asked to approve a call.
             agent.prompt.messages(self._variables_over(state), ())
-        return agent.hooks if agent.hooks.before_turn else None
+        return agent.hooks if agent.hooks.before_turn and not is_notice(message) else None
 
     def _variables_over(self, state: Mapping[str, Any]) -> dict[str, Any]:
         """The state's variables, with the caller's over them."""
@@ -309,37 +332,19 @@ class TurnHandler:
         self._continue_with(thread, [])
 
     def _answer(self, thread: StoredThread, answer: Decision | Command[Any]) -> None:
-        """Prepare a run that gives a waiting turn its answer.
-
-        An answer can be used only once, so whatever would fail the run is checked first.
-        """
-        messages = as_messages(thread.values.get("messages", ()))
-        with_calls = (index for index, message in enumerate(messages) if message.tool_calls)
-        asked_index = max(with_calls, default=0)
-        agent = self.turn.agent_after(messages[:asked_index])  # Not after a handoff beside the waiting call.
-        self.input = answer
-        values = CallerValues(self.turn.context)
-        # Anyone may reject a call, but the rest of the turn must not act for whoever that was.
-        has_other_context = any(values.differing_keys(each.binding, each.call) for each in thread.pending)
-        self._set_request(AnswerRequest(forbids_tools=has_other_context))
-        if not isinstance(answer, Decision):
-            return
-        self.input = Command(resume={answer.id: answer} if answer.id else answer)
-        approval = next((each for each in thread.pending if answer.id in ("", each.id)), None)
-        if approval is None and thread.has_crashed_after(answer):
-            calls = [call for message in last_turn(messages) for call in message.tool_calls]
-            has_other_context = all(values.differing_keys(answer.binding, call) for call in calls)
-            self._set_request(AnswerRequest(forbids_tools=has_other_context))
+        """Prepare the run for a decision, or for the answer to a question."""
+        if isinstance(answer, Decision) and has_crashed_with(thread, answer):
             self._finish_turn(thread)
             return
-        if approval is None:
-            raise ResumeError(
-                f"That call is settled: it was decided or withdrawn, and no longer waits on {thread.name!r}. "
-                "If the turn failed after that, regenerate(thread) continues it."
-            )
-        is_own_call = approval.call in messages[asked_index].tool_calls  # Or it is an inner agent's.
-        if answer.approved and answer.id and is_own_call:
-            _check_can_run(agent, approval, answer, values)
+        if isinstance(answer, Decision) and thread.set_aside_call(answer.id):
+            self._act_for_customer()
+            run = decide_set_aside_call(thread, self.turn, answer)
+        else:
+            run = answer_paused_turn(thread, self.turn, answer)
+        self._set_request(run.request)
+        self.input = run.input
+        if run.input is None:
+            self._finish_turn(thread)
 
     def _set_request(self, request: TurnRequest) -> None:
         self.turn = replace(self.turn, request=request)
@@ -359,19 +364,3 @@ class TurnHandler:
             saver = self._graphs.saver
             await mode.use_storage(saver, saver.discard_thread, self._thread)
             self._thread = None
-
-
-def _check_can_run(
-    agent: ResolvedAgent, approval: Approval, decision: Decision, values: CallerValues
-) -> None:
-    """Raise unless the approved call has its tool, its context, and arguments that fit."""
-    call = approval.call
-    tool = agent.tools.get(call.name) or tool_once_named(call.name, agent.tools)
-    if tool is None:
-        raise ResumeError(
-            f"{call.name} is not on offer here, so the call still waits. "
-            "Approve it with the context that it needs, or reject it."
-        )
-    values.check(approval.binding, call)
-    if decision.args is not None:
-        tool.parse(decision.args)

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 from agentcore._agent.config.prompts import Variables
 from agentcore._agent.conversation.extras import PROTECTED, with_extra
 from agentcore._agent.conversation.history import history_from_caller
+from agentcore._agent.conversation.notices import Notice, as_users_own, notice_message
 from agentcore._agent.conversation.request_ids import request_message_id
 from agentcore._agent.tool_step.approvals import Decision
 from agentcore._agent.turn.events import Sink
@@ -32,7 +33,7 @@ class Continue:
     """A request to finish the turn of a run that was cut short. It is a Runner's, after a crash."""
 
 
-Input: TypeAlias = str | Message | Decision | Command[Any] | Regenerate
+Input: TypeAlias = str | Message | Notice | Decision | Command[Any] | Regenerate
 
 
 class TurnOptions(GenericOptions[ContextT], total=False):
@@ -46,6 +47,11 @@ class TurnOptions(GenericOptions[ContextT], total=False):
     """For this call's tools, middleware and functions of the context. It is neither stored nor shown."""
     sinks: Sequence[Sink]
     """Each gets every event, and is awaited. If one raises, the turn stops with that error."""
+    may_approve: bool
+    """Whether the caller can decide on calls. If not, one that needs approval is set aside for a reviewer,
+    and the turn goes on. It is True by default, except in the turn of a decision on such a call."""
+    client_tools: Sequence[Mapping[str, Any]] | None
+    """The tools that the client runs itself, each with a "name", a "description" and "parameters"."""
 
 
 class ChatOptions(TurnOptions[ContextT], total=False):
@@ -67,9 +73,9 @@ CHAT_OPTIONS = ChatOptions.__annotations__
 MESSAGE_OPTIONS = [name for name in CHAT_OPTIONS if name not in TurnOptions.__annotations__]
 
 
-def user_message_from(given: str | Message, options: ChatOptions) -> Message:
+def user_message_from(given: str | Message | Notice, options: ChatOptions) -> Message:
     """The user's message, with the attachments, protection and request id that the options give it."""
-    user_message = as_message(given)
+    user_message = notice_message(given.text) if isinstance(given, Notice) else as_message(given)
     if user_message.role != "user":
         raise ValueError(
             f"An agent is sent the user's messages, and this one's role is {user_message.role!r}."
@@ -79,6 +85,8 @@ def user_message_from(given: str | Message, options: ChatOptions) -> Message:
         parts = text if isinstance(user_message.content, str) else user_message.content
         user_message = replace(user_message, content=[*parts, *attachments])
     user_message = with_files_as_text(user_message)  # Now, so that the input checks read them.
+    if not isinstance(given, Notice):
+        user_message = as_users_own(user_message)
     if options.get("protect"):
         user_message = with_extra(user_message, {PROTECTED: True})
     request_id = options.get("request_id")
@@ -100,6 +108,14 @@ def user_from(options: TurnOptions) -> str | None:
     if user is not None and not (isinstance(user, str) and user):
         raise TypeError(f"user= takes a text that is not empty, such as str(account.id), not {user!r}.")
     return user
+
+
+def may_approve_from(options: TurnOptions, *, default: bool) -> bool:
+    """The `may_approve` option, checked."""
+    may_approve = options.get("may_approve")
+    if not isinstance(may_approve, (bool, type(None))):
+        raise TypeError(f"may_approve= takes True or False, not {may_approve!r}.")
+    return default if may_approve is None else may_approve
 
 
 def metadata_from(options: ChatOptions) -> dict[str, Scalar]:

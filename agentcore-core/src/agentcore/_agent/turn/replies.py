@@ -8,8 +8,10 @@ from typing import Any, Generic
 
 from agentcore._agent.conversation.history import after_user_message
 from agentcore._agent.conversation.unknown_outcomes import unknown_calls
+from agentcore._agent.graph_state import SET_ASIDE
 from agentcore._agent.model_step.output import OutputError, StructuredOutput
 from agentcore._agent.tool_step.approvals import Approval
+from agentcore._agent.tool_step.set_aside import approvals_of, entries_of
 from agentcore._agent.turn.budgets import NO_USAGE
 from agentcore._agent.turn.state import Turn
 from agentcore._contract.frozen import EMPTY_DICT
@@ -39,9 +41,9 @@ class Reply(Generic[OutputT]):
     thread: str | None = None
     """The turn's thread. A call without one has a temporary thread while it waits for approval."""
     pending: tuple[Approval, ...] = ()
-    """The calls that wait for approval."""
+    """The calls that wait for approval: those that pause this turn, and then all that are set aside."""
     interrupts: tuple[Interrupt, ...] = ()
-    """Any other question that the turn waits on, such as a tool's own `interrupt()`."""
+    """Any other question that the turn waits on, such as a `ClientCall` or a tool's own `interrupt()`."""
     unknown: tuple[ToolCall, ...] = ()
     """The thread's calls that were cut off, and are not reconciled."""
     errors: tuple[Exception, ...] = field(default=(), compare=False, repr=False)
@@ -89,6 +91,9 @@ def reply_from(state: Mapping[str, Any], turn: Turn, thread: str | None) -> Repl
     agent = turn.agent_after(history)
     messages = after_user_message(history)
     has_answer = bool(messages) and not questions
+    pending = approvals_among(questions, thread)
+    if set_aside := state.get(SET_ASIDE):
+        pending += approvals_of((each for each in entries_of(set_aside) if not each["claimed_by"]), thread)
     return Reply(
         messages=messages,
         history=tuple(history),
@@ -96,7 +101,7 @@ def reply_from(state: Mapping[str, Any], turn: Turn, thread: str | None) -> Repl
         cost=spent.get("cost"),
         agent=agent.definition.name,
         thread=thread,
-        pending=approvals_among(questions, thread),
+        pending=pending,
         interrupts=tuple(question for question in questions if not isinstance(question.value, Approval)),
         unknown=tuple(call for call, _ in unknown_calls(history)),
         errors=tuple(turn.progress.tool_errors),

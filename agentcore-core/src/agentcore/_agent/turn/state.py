@@ -14,6 +14,7 @@ from agentcore._agent.definition import ResolvedAgent
 from agentcore._agent.handoffs import AgentGroup
 from agentcore._agent.middleware import TurnInfo
 from agentcore._contract.messages import Message
+from agentcore._contract.tools import Tool
 from agentcore._kernel import Task
 from agentcore._runtime.streams.stream import emit
 from agentcore._runtime.tasks.scope import scope_of
@@ -133,6 +134,10 @@ class Turn:
     request: TurnRequest = field(default_factory=MessageRequest)
     progress: TurnProgress = field(default_factory=TurnProgress)
     is_streamed: bool = False
+    may_approve: bool = True
+    """Whether the caller can decide on a call. If not, one that needs approval is set aside."""
+    client_tools: tuple[Tool, ...] = ()
+    """The tools that the client has declared, and runs itself."""
     outer_unknown_tools: frozenset[str] = frozenset()
     """For an inner agent, the tools that may have acted unseen in its callers' conversations."""
     _resolved: dict[str, ResolvedAgent] = field(default_factory=dict)

@@ -10,24 +10,28 @@ from agentcore._agent.conversation.extras import EDIT
 from agentcore._agent.conversation.history import abandonment_reason, is_answered, last_turn
 from agentcore._agent.conversation.tool_messages import result_message, with_edit_note
 from agentcore._agent.conversation.unknown_outcomes import unknown_calls
-from agentcore._agent.graph_state import MODEL, TOOLS
+from agentcore._agent.graph_state import MODEL, SET_ASIDE, TOOLS
 from agentcore._agent.handoffs import AgentGroup
 from agentcore._agent.modes import Mode
 from agentcore._agent.tool_step.approvals import Approval, Decision, as_approved
 from agentcore._agent.tool_step.effects import effect_key
+from agentcore._agent.tool_step.set_aside import SetAsideCall, entries_of
+from agentcore._agent.turn.pending import is_labelled, set_aside_approvals
 from agentcore._agent.turn.replies import approvals_among
 from agentcore._agent.turn.state import AbandonRequest, Turn
 from agentcore._agent.turn.transport import run_options
 from agentcore._contract.messages import Message, ToolCall, as_message
 from agentcore._journal.log.actions import settle_action
+from agentcore._journal.log.commits import busy
 from agentcore._journal.log.history import CheckpointReader, StoredCheckpoint, values_at_rest
 from agentcore._journal.log.ids import checkpoint_id
 from agentcore._journal.log.storage import Head
 from agentcore._runtime.recording.ownership import check_owner, wrong_agent
 from agentcore._runtime.terms import WriteConditions
+from agentcore.checkpoint._overview import is_being_written
 from agentcore.errors import ResumeError, ThreadBusyError
 from agentcore.graph import START, CompiledStateGraph
-from agentcore.types import StateSnapshot
+from agentcore.types import StateSnapshot, UnknownEffect
 
 Graph: TypeAlias = CompiledStateGraph[Any, Any, Any, Any]
 
@@ -87,8 +91,36 @@ class StoredThread:
 
     @property
     def pending(self) -> tuple[Approval, ...]:
-        """The calls that wait for approval."""
+        """The calls that wait for approval: those that pause the turn, and then those that are set aside."""
+        set_aside = set_aside_approvals(self._saver, self.name) if self.values.get(SET_ASIDE) else ()
+        return (*self.paused_approvals, *set_aside)
+
+    @property
+    def paused_approvals(self) -> tuple[Approval, ...]:
         return approvals_among(self.snapshot.interrupts, self.name)
+
+    @property
+    def is_labelled(self) -> bool:
+        """Whether the index says that it may have approvals without being paused."""
+        return is_labelled(self._info)
+
+    def set_aside_call(self, approval_id: str) -> SetAsideCall | None:
+        """The entry of the call that was set aside under this id, even if a turn has claimed it."""
+        entries = entries_of(self.values.get(SET_ASIDE))
+        return next((entry for entry in entries if entry["approval"].id == approval_id), None)
+
+    def check_not_paused(self, sent: str) -> None:
+        """Raise if a new turn would withdraw an approval or a question. `sent` names what would begin it."""
+        if any(not isinstance(question.value, UnknownEffect) for question in self.snapshot.interrupts):
+            raise ThreadBusyError(
+                f"Thread {self.name!r} is paused for an approval or a question, which this {sent} would "
+                "withdraw. Send it again when that is settled."
+            )
+
+    def check_not_running(self) -> None:
+        """Raise ThreadBusyError if a run has the thread."""
+        if is_being_written(self._saver, str(self.name)):
+            raise busy(self.name)
 
     @property
     def access(self) -> WriteConditions:
@@ -133,9 +165,14 @@ class StoredThread:
         else:
             self._continue(self._graph.invoke, turn)
 
+    @property
+    def has_crashed_cleanly(self) -> bool:
+        """Whether the last run has not ended, as after a crash, and has cut no call off."""
+        return self._info is not None and self._info.status == "running" and not self._cut_off_calls()
+
     def has_crashed_after(self, decision: Decision) -> bool:
         """Whether the last run was given this very decision, and crashed without cutting a call off."""
-        if self._info is None or self._info.status != "running" or self._cut_off_calls():
+        if not self.has_crashed_cleanly:
             return False
         for saved in CheckpointReader(self._saver, str(self.name), ""):
             if decision in saved.notes.answers.values():
@@ -156,13 +193,18 @@ class StoredThread:
         is_paused = self._info is not None and self._info.status == "paused"
         return START in self.snapshot.next or (self.can_run_open_calls and not is_paused)
 
+    @property
+    def is_between_batches(self) -> bool:
+        """Whether a run has stopped where the model's node would have started calls that are queued."""
+        return MODEL in self.snapshot.next and bool(self.values.get("agent_queued_calls"))
+
     def abandon_open_calls(self) -> None:
-        """Reply to the calls of an unfinished step of tools, without running them.
+        """Reply to the calls that a turn has left open, without running them.
 
         That takes a run, since only a run holds the thread's lock and sees its effects.
         """
         reasons = {task.id: abandonment_reason(task) for task in self.snapshot.tasks if task.name == TOOLS}
-        if reasons:
+        if reasons or self.is_between_batches:
             turn = replace(Turn.begin(self._group, None, self.name), request=AbandonRequest(reasons))
             settled = self._continue(self._graph.invoke, turn)
             self._refresh()

@@ -11,6 +11,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from agentcore._agent.handoffs import AgentGroup
+from agentcore._agent.tool_step.client_tools import declaration_of, tools_declared
 from agentcore._agent.turn.state import (
     AbandonRequest,
     AnswerRequest,
@@ -61,6 +62,8 @@ class _PackableTurn:
             "regenerates": turn.replaces_answer,
             "forbids_tools": turn.forbids_tools,
             "abandons": turn.request.reasons if isinstance(turn.request, AbandonRequest) else None,
+            "may_approve": turn.may_approve,
+            "client_tools": [declaration_of(tool) for tool in turn.client_tools],
         }
         # Each machine has its own monotonic clock, so the deadline travels as a time of day.
         deadline = None if turn.deadline is None else turn.deadline - time.monotonic() + time.time()
@@ -77,6 +80,8 @@ class _PackableTurn:
             self.turn,
             request=_request_from(flags),
             is_streamed=flags["is_streamed"],
+            may_approve=flags.get("may_approve", True),
+            client_tools=tools_declared(flags.get("client_tools", ())),
             deadline=None if deadline is None else deadline - time.time() + time.monotonic(),
         )
         progress = self.turn.progress

@@ -152,6 +152,14 @@ class Log:
         """Have the thread's entry in the index say this too, from the next time that it is written."""
         self.metadata = {**self.metadata, **metadata}
 
+    def relabel(self, metadata: Mapping[str, Scalar]) -> None:
+        """`add_metadata`, and have the index say so by the time of the next record."""
+        with self.lock:
+            self.add_metadata(metadata)
+            if self._writes_status and self.info and not metadata.items() <= self.info.metadata.items():
+                self.info = self.info._replace(metadata={**self.info.metadata, **metadata})
+                self._held = [*self._held, self.info]
+
     def append(self, drafts: Iterable[Draft], *, durable: bool, holds: bool = False) -> list[Record]:
         """Add all of the records or none. With `holds`, they wait for the next write, `send` or `close`."""
         with self.lock:

@@ -12,6 +12,7 @@ from functools import partial
 from typing import NamedTuple
 
 from agentcore import AgentCoreError, Attachment, Usage
+from agentcore.chat_state import is_notice
 from agentcore.commands import printable
 from agentcore_cli._conversation import Conversation
 from agentcore_cli._input import checked
@@ -147,7 +148,8 @@ class TerminalChat:
             )
             parts += (f"[{preview(describe(call))}]" for call in message.tool_calls)
             # Indented, so that no line of a message passes for another speaker's.
-            print(printable(f"{message.role}: " + "\n".join(filter(None, parts)).replace("\n", "\n  ")))
+            speaker = "notice" if is_notice(message) else message.role
+            print(printable(f"{speaker}: " + "\n".join(filter(None, parts)).replace("\n", "\n  ")))
         if not messages:
             notify("The thread has no messages.")
 

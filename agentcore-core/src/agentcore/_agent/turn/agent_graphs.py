@@ -1,0 +1,58 @@
+"""An agent's compiled graphs, and the threads that they store."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import chain
+from typing import TYPE_CHECKING, Any, cast
+
+from agentcore._agent.handoffs import AgentGroup
+from agentcore._agent.tool_step.approvals import Approval
+from agentcore._agent.turn.pending import PENDING_LABEL
+from agentcore._agent.turn.stored_thread import Graph, StoredThread
+from agentcore._journal.log.labels import USER_LABEL
+
+if TYPE_CHECKING:
+    from agentcore._journal.log.storage import Head
+    from agentcore.checkpoint.base import BaseCheckpointSaver, ThreadInfo
+
+
+@dataclass(frozen=True, slots=True)
+class AgentGraphs:
+    """An agent's compiled graphs, and what a call needs in order to choose and start one."""
+
+    group: AgentGroup
+    threaded: Graph
+    """The graph that stores its runs."""
+    unsaved: Graph
+    """The graph for a call that has no thread and can never wait."""
+    may_ask: bool
+    """Whether a call without a thread needs a temporary one."""
+    has_workers: bool
+    context_for: Callable[[str], Any] | None
+
+    @property
+    def saver(self) -> BaseCheckpointSaver:
+        return cast("BaseCheckpointSaver", self.threaded.checkpointer)
+
+    def thread(self, name: str, head: Head | None = None) -> StoredThread:
+        """Read the thread of that name."""
+        return StoredThread(self.threaded, self.group, name, head)
+
+    def pending(self, user: str | None) -> list[Approval]:
+        """The approvals of all the agent's threads. It reads only those that the index singles out."""
+        saver = self.saver
+        owner = {} if user is None else {USER_LABEL: user}
+        paused = saver.find_threads(status="paused", metadata=owner)
+        labelled = saver.find_threads(metadata={PENDING_LABEL: True, **owner})
+        found = {info.id: info for info in chain(paused, labelled)}
+        oldest_first = sorted(found.values(), key=lambda info: info.microseconds)
+        ours = filter(self._is_ours, oldest_first)
+        return [approval for info in ours for approval in self.thread(info.id).pending]
+
+    def _is_ours(self, info: ThreadInfo) -> bool:
+        """Whether a thread is this agent's. One without an agent may be an older chat, or a graph's."""
+        if info.agent is not None:
+            return info.agent in self.threaded._agent_names
+        return "agent_spent" in self.saver.read_thread(info.id).values
