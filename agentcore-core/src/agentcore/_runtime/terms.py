@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 if TYPE_CHECKING:
     from agentcore._contract.observing import Observer
+    from agentcore._runtime.stop_switch import StopSwitch
 
 NodeNames = Sequence[str] | str | None
 """Some nodes, one node, "*" for all, or None for the graph's own choice."""
@@ -21,6 +22,8 @@ class WriteConditions(NamedTuple):
     """The sequence number of the record that must still be the thread's last, or 0 for an empty thread."""
     labels: Mapping[str, bool] | None = None
     """What the thread's entry in the index must say before the run's first record."""
+    may_be_resent: bool = True
+    """Whether an input that equals that of the thread's unfinished run continues that run."""
 
 
 class Dependencies(Protocol):
@@ -41,6 +44,7 @@ class Terms(NamedTuple):
     observers: Sequence[Observer] = ()
     access: WriteConditions | None = None
     dependencies: Dependencies | None = None
+    stop_switch: StopSwitch | None = None
 
 
 DEFAULT_TERMS = Terms()

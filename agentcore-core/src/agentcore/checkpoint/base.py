@@ -14,8 +14,8 @@ from agentcore._journal.log.entries import Outcome
 from agentcore._journal.log.history import CheckpointReader, StoredCheckpoint
 from agentcore._journal.log.queues import iterate_off_loop, off_loop
 from agentcore._journal.log.records import FORMAT_VERSION, Record, Scalar, ThreadInfo
-from agentcore._journal.log.storage import Commit, Head, Storage, relay_of
-from agentcore._journal.log.writer import Log, check_not_dispatched, wait_for_releases
+from agentcore._journal.log.storage import Commit, Head, Storage, inbox_of, relay_of, thread_of_inbox
+from agentcore._journal.log.writer import Log, check_not_dispatched, wait_for_log, wait_for_releases
 from agentcore._journal.verifying import Verification, check_head, read_verified
 from agentcore._toolkit.closing import Closing
 from agentcore._types.controls import Reconciled, UnknownEffect
@@ -87,7 +87,7 @@ class BaseCheckpointSaver(Storage, Closing):
         """Checkpoints, newest first in each namespace: of one thread, or with None of all."""
         place = config["configurable"] if config else {}
         threads = (
-            [str(place["thread_id"])] if "thread_id" in place else [info.id for info in self.find_threads()]
+            [str(place["thread_id"])] if "thread_id" in place else [info.id for info in self.list_threads()]
         )
         checkpoints = (
             saved
@@ -100,9 +100,9 @@ class BaseCheckpointSaver(Storage, Closing):
     def list_threads(
         self, *, status: str | None = None, metadata: Mapping[str, Scalar] | None = None
     ) -> Iterator[ThreadInfo]:
-        """`find_threads`, but a "running" thread that no run holds any more is "crashed"."""
+        """`find_threads` without inboxes. A "running" thread that no run holds any more is "crashed"."""
         found = self.find_threads(status="running" if status == "crashed" else status, metadata=metadata)
-        infos = (_overview.with_true_status(self, info) for info in found)
+        infos = (_overview.with_true_status(self, info) for info in found if not thread_of_inbox(info.id))
         return (info for info in infos if status in (None, info.status))
 
     def read_thread(self, thread_id: str) -> ThreadOverview:
@@ -189,13 +189,14 @@ class BaseCheckpointSaver(Storage, Closing):
         reclaim(self, str(thread_id))
 
     def delete_thread(self, thread_id: str) -> None:
-        """Forget a thread, with its subgraphs. Raises ThreadBusyError while a run writes it."""
+        """Forget a thread, with its subgraphs and its inbox. Raises ThreadBusyError while a run writes it."""
         log = Log(self, str(thread_id), reads_head=False)
         try:
             with suppress(JournalError):  # A damaged thread can be deleted too.
                 check_not_dispatched(self.get_thread(log.thread))
                 if self.last_record(relay_of(log.thread)):
                     self.replace_records(relay_of(log.thread), ())
+            self._delete_inbox(log.thread)
             self.replace_records(log.thread, ())
             self._images.forget(log.thread)
         finally:
@@ -258,6 +259,11 @@ class BaseCheckpointSaver(Storage, Closing):
         )
 
     put_writes = aput = aput_writes = get_next_version = put
+
+    def _delete_inbox(self, thread: str) -> None:
+        if self.last_record(inbox_of(thread)):
+            with closing(wait_for_log(self, inbox_of(thread), reads_head=False)) as log:
+                self.replace_records(log.thread, ())
 
     def _namespaces(self, thread: str, only: str | None) -> builtins.list[str]:
         if only is not None:

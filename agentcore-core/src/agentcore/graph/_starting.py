@@ -22,6 +22,7 @@ from agentcore.graph._typing import ContextT, GenericOptions
 if TYPE_CHECKING:
     from agentcore._contract.observing import Observer
     from agentcore._runtime.executable import Executable
+    from agentcore._runtime.stop_switch import StopSwitch
     from agentcore.types import Durability, StreamMode
 
 _SETTINGS = ("thread_id", "checkpoint_id", "recursion_limit", "max_concurrency")
@@ -53,6 +54,7 @@ class RunOptions(GenericOptions[ContextT], total=False):
     """Told of this run and all inside it, as under `agentcore.observe`."""
     _access: WriteConditions | None
     _dependencies: Dependencies | None
+    _stop_switch: StopSwitch | None
 
 
 _OPTIONS = frozenset(RunOptions.__annotations__)
@@ -115,6 +117,7 @@ class GraphCall:
             observers=options.get("observers", ()),
             access=options.get("_access"),
             dependencies=options.get("_dependencies"),
+            stop_switch=options.get("_stop_switch"),
         )
         if graph.runtime and place.caller is None:
             from agentcore._workers.remote import RemoteDriver
@@ -147,11 +150,10 @@ class GraphCall:
 
     def _pauses(self) -> Iterator[float]:
         """The seconds between tries at the thread's lock, which may be another process's."""
-        deadline = time.monotonic() + self._options.get("wait_if_busy", 0)
-        pause = 0.001
-        while time.monotonic() < deadline:
-            pause = min(1.5 * pause, 0.05)
-            yield pause
+        if seconds := self._options.get("wait_if_busy"):
+            from agentcore._journal.log.writer import pauses_for_lock
+
+            yield from pauses_for_lock(seconds)
 
 
 def result_of(run: Run, options: RunOptions) -> Any:

@@ -174,7 +174,7 @@ class _Actions:
 
 def _recorded_threads(saver: BaseCheckpointSaver) -> list[str]:
     """List the ids of the threads that have at least one record."""
-    return [info.id for info in saver.find_threads() if info.sequence or saver.last_record(info.id)]
+    return [info.id for info in saver.list_threads() if info.sequence or saver.last_record(info.id)]
 
 
 def _labels(info: ThreadInfo) -> Iterator[str]:

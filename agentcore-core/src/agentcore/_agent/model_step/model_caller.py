@@ -26,6 +26,7 @@ from agentcore._contract.models import Model
 from agentcore._contract.requests import ModelRequest
 from agentcore._contract.tools import Tool
 from agentcore._kernel import Task
+from agentcore._runtime.streams.messages import announce_reply
 from agentcore._runtime.tasks.effects import Effect
 from agentcore._runtime.tasks.scope import branch_of, check_wanted, is_wanted
 
@@ -240,7 +241,9 @@ class ModelCaller:
             if is_live and chunk:
                 tell(chunk)
 
-        return Listener(outer.reply_id if outer else None, hear)
+        if outer:
+            return Listener(outer.reply_id, hear)
+        return Listener(announce_reply(self._task) if is_live else None, hear)
 
     def _stream_text(self, chunk: Chunk) -> None:
         if isinstance(chunk, (str, Reasoning)):

@@ -103,12 +103,15 @@ class TurnHandler:
         self._user = user_from(options)
         self.graph = graphs.threaded
 
-    async def prepare(self, mode: Mode) -> None:
-        """Read the thread, check what was sent, and settle the run's graph, input, turn and config."""
+    async def prepare(self, mode: Mode, head: Head | None = None) -> None:
+        """Read the thread, check what was sent, and settle the run's graph, input, turn and config.
+
+        A caller that has read the thread's `head` gives it, and the turn then starts only from there.
+        """
         message = self._message
         options = self._options
         metadata = metadata_from(options)
-        thread = None if self._thread is None else await self._read_thread(mode, self._thread)
+        thread = None if self._thread is None else await self._read_thread(mode, self._thread, head)
         turn = Turn.begin(self._graphs.group, await self._context(mode), self._thread)
         turn.progress.mark_input_checked()  # That is done below, before anything is stored.
         self.turn = replace(
@@ -155,9 +158,9 @@ class TurnHandler:
             if tool.name in agent.tools or self._graphs.group.has_fixed_tool(tool.name):
                 raise ValueError(f"The agent has a tool named {tool.name!r}. Give the client's another name.")
 
-    async def _read_thread(self, mode: Mode, name: str) -> StoredThread:
+    async def _read_thread(self, mode: Mode, name: str, head: Head | None) -> StoredThread:
         saver = self._graphs.saver
-        head = await mode.read_head(saver, str(name))
+        head = head or await mode.read_head(saver, str(name))
         if is_at_rest(saver, head):
             return self._enter_thread(name, head)
         return await mode.use_storage(saver, self._enter_thread, name, head)

@@ -125,7 +125,8 @@ class StoredThread:
     @property
     def access(self) -> WriteConditions:
         """The condition for a run that relies on what was read here: no other run may have come between."""
-        return WriteConditions(self._user, self._last_sequence)
+        # An agent decides for itself which message is new.
+        return WriteConditions(self._user, self._last_sequence, may_be_resent=False)
 
     def _continue(self, invoke: Callable[..., Any], turn: Turn) -> Any:
         config = {"configurable": {"thread_id": self.name}}

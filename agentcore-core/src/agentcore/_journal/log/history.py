@@ -140,6 +140,14 @@ class StoredCheckpoint:
                     tasks[key] = task
         return tasks
 
+    def tasks_before(self, child: StoredCheckpoint) -> list[TaskEntry]:
+        """The tasks of the step that has led from this checkpoint to that one."""
+        tasks = dict(self.notes.tasks) if child.header.source == "loop" else {}
+        if child.header.last_task:
+            task = self._task_from(child.entry.last_task or ())
+            tasks[task.node, task.send_index] = task
+        return list(tasks.values())
+
     def effects(self) -> dict[str, list[EffectEntry]]:
         """By identity, all that is recorded of the effects of the step after it."""
         effects: dict[str, list[EffectEntry]] = {}

@@ -10,14 +10,14 @@ USER_LABEL = f"{LABEL_PREFIX}user"
 
 ADDRESS_KEYS = ("checkpoint_ns", "checkpoint_id", "checkpoint_map")
 """The entries of `configurable` that name a checkpoint."""
-_STORED_KEYS = ("assistant_id", "graph_id", "model", "run_id", "user_id")
+STORED_KEYS = ("assistant_id", "graph_id", "model", "run_id", "user_id")
 """The entries of `configurable` that are saved. Any other may be a secret, under whatever name."""
 
 
 def checkpoint_metadata(settings: Mapping[str, Any]) -> dict[str, Any]:
     """The scalars of the caller's metadata, and the `configurable` entries that are known to be safe."""
     configurable = settings["configurable"]
-    labels = {key: configurable[key] for key in _STORED_KEYS if key in configurable}
+    labels = {key: configurable[key] for key in STORED_KEYS if key in configurable}
     labels.update(settings["metadata"])
     return {key: value for key, value in labels.items() if is_storable_label(key, value)}
 

@@ -13,10 +13,22 @@ from agentcore._journal.values.image_cache import ImageCache
 if TYPE_CHECKING:
     from agentcore._journal.log.queues import Queues
 
+_INBOX = "\x1finbox"
+
 
 def relay_of(thread: str) -> str:
     """The name under which a dispatched thread's caller and workers keep records that are not its journal."""
     return f"{thread}\x1frelay"
+
+
+def inbox_of(thread: str) -> str:
+    """The name of the log that has a thread's waiting runs and its schedules."""
+    return f"{thread}{_INBOX}"
+
+
+def thread_of_inbox(name: str) -> str | None:
+    """The thread whose inbox has that name, or None if it is no inbox's."""
+    return name.removesuffix(_INBOX) if name.endswith(_INBOX) else None
 
 
 class Head(NamedTuple):

@@ -6,7 +6,7 @@ import atexit
 import os
 import threading
 import time
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from types import MappingProxyType
 from typing import TYPE_CHECKING, cast
@@ -95,6 +95,8 @@ class Log:
     """What this writer adds to the thread's entry."""
     is_awaited = False
     """Whether `append` returns before the storage has the records. See AsyncLog."""
+    status_while_writing = "running"
+    """What the index says from before this writer's first record until it closes, and after a crash."""
     has_final_digests = True
     """Whether the records that `append` returns are stored with those very digests."""
 
@@ -166,7 +168,7 @@ class Log:
             if _writers.get(self._key) is not self or self._release or self._failure:
                 raise self._failure or RunCancelled
             if not self._writes_status:
-                self._describe("running")
+                self._describe(self.status_while_writing)
                 self._writes_status = True
             records = link(self._sequence, self._head, drafts)
             if holds or self._held or self.is_awaited:
@@ -369,3 +371,21 @@ class Log:
         if self._failure and self._has_stored and self.info and is_ours:
             return self.info._replace(status="failed", sequence=self._stored_sequence)
         return None
+
+
+def wait_for_log(storage: Storage, thread: str, *, reads_head: bool = True) -> Log:
+    """Lock a log that its writers hold only for a moment. Raises ThreadBusyError if one does not let go."""
+    for pause in pauses_for_lock():
+        with suppress(ThreadBusyError):
+            return Log(storage, thread, reads_head=reads_head)
+        time.sleep(pause)
+    return Log(storage, thread, reads_head=reads_head)
+
+
+def pauses_for_lock(seconds: float = 30.0) -> Iterator[float]:
+    """The seconds between tries at a lock, which may be another process's."""
+    deadline = time.monotonic() + seconds
+    pause = 0.001
+    while time.monotonic() < deadline:
+        pause = min(1.5 * pause, 0.05)
+        yield pause

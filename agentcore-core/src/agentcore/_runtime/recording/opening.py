@@ -44,10 +44,8 @@ def open_root(run: Run, journal: LiveJournal, log: Log, input: Any) -> None:
         _begin(run, journal, reader, None, input)
         return
     ending = ending_of(log, head)
-    # A caller that has read the head, as an agent does, has decided for itself what is new.
     access = run.terms.access
-    has_read_head = access is not None and access.last_sequence is not None
-    is_resent = not has_read_head and is_sent_again(input, saved, head, ending)
+    is_resent = (access is None or access.may_be_resent) and is_sent_again(input, saved, head, ending)
     if is_resent:
         saved = head
         input = None

@@ -19,7 +19,7 @@ def check_access(log: Log, agent_names: Sequence[str], access: WriteConditions |
 
     A thread that has no agent or user yet takes the run's, with its first record.
     """
-    user, expected_sequence, labels = access or WriteConditions()
+    user, expected_sequence, labels, _ = access or WriteConditions()
     check_owner(log.info, agent_names, user)
     last_sequence = log.last_read.sequence if log.last_read else 0
     if expected_sequence not in (None, last_sequence):

@@ -5,18 +5,16 @@ from __future__ import annotations
 import dataclasses
 import sys
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from agentcore._contract.attachments import Attachment
 from agentcore._contract.chunks import Chunk, Reasoning, join_chunks
 from agentcore._contract.listening import Listener, listener_source
 from agentcore._contract.messages import Message, ToolCall
 from agentcore._kernel import Task
+from agentcore._runtime.streams.stream import STEPS, Stream, emit
 from agentcore._runtime.tasks.ids import message_id
 from agentcore._runtime.tasks.scope import check_wanted, scope_of
-
-if TYPE_CHECKING:
-    from agentcore._runtime.streams.stream import Stream
 
 
 def watch(task: Task, stream: Stream) -> None:
@@ -24,8 +22,6 @@ def watch(task: Task, stream: Stream) -> None:
 
     langchain-core's models do that through a callback.
     """
-    from agentcore._runtime.streams.stream import emit
-
     if task.node.action is None:
         return
     machine = task.run.machine
@@ -35,8 +31,7 @@ def watch(task: Task, stream: Stream) -> None:
 
     def listen() -> Listener:
         check_wanted(task)
-        count = scope_of(task).count("reply")
-        reply_id = message_id(task.run.id_suffix, task.activation, task.attempt, "reply", count)
+        reply_id = _next_reply_id(task)
         metadata = task.run.machine.config_of(task)["metadata"]
 
         def hear(chunk: Chunk) -> None:
@@ -49,6 +44,20 @@ def watch(task: Task, stream: Stream) -> None:
         return Listener(reply_id, hear)
 
     listener_source.set(listen)
+
+
+def announce_reply(task: Task) -> str | None:
+    """Tell a Runner, if one listens, the id of the reply that a model is about to stream, and return it."""
+    if not any(STEPS in stream.modes for stream in task.run.streams):
+        return None
+    reply_id = _next_reply_id(task)
+    emit(task, STEPS, reply_id)
+    return reply_id
+
+
+def _next_reply_id(task: Task) -> str:
+    count = scope_of(task).count("reply")
+    return message_id(task.run.id_suffix, task.activation, task.attempt, "reply", count)
 
 
 def report_returned(task: Task, stream: Stream, namespace: tuple[str, ...]) -> None:

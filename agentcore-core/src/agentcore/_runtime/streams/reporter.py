@@ -11,6 +11,7 @@ from agentcore._journal.log.labels import checkpoint_metadata
 from agentcore._journal.values.keys import ROOT
 from agentcore._kernel import SOURCES, TASK_DONE, TASK_FAILED, TASK_PAUSED, Machine, Task
 from agentcore._runtime.streams.events import event_of
+from agentcore._runtime.streams.stream import STEPS
 from agentcore._runtime.tasks.scope import call_chain
 from agentcore._types.controls import Interrupt
 from agentcore.constants import END
@@ -57,7 +58,10 @@ class Reporter:
 
             self._messages = messages
 
-        has_states = self._has_checkpoints or ("values" in self._modes and not self._is_inline)
+        self._has_steps = STEPS in self._modes and not self._is_subgraph
+        has_states = (
+            self._has_checkpoints or self._has_steps or ("values" in self._modes and not self._is_inline)
+        )
         self.on_checkpoint = self._report_checkpoint if has_states else None
         self.on_commit = self._note_writes if "values" in self._modes else None
         self.on_step = self._report_step if self._has_tasks or recorder else None
@@ -67,6 +71,7 @@ class Reporter:
         if not self._is_function:
             self._put_values()
         self._put_checkpoint(notes)
+        self._put_step("resume")
 
     def report_pause(self, has_writes: bool, interrupts: Sequence[Interrupt]) -> None:
         if has_writes:
@@ -120,6 +125,7 @@ class Reporter:
         if is_fork or (SOURCES[source] == "loop" and self._has_written):
             self._put_values()
         self._put_checkpoint()
+        self._put_step(SOURCES[source])
         if not self._is_outermost:
             self.stream.wake()
 
@@ -158,6 +164,14 @@ class Reporter:
         if interrupts:
             values = {**(values if isinstance(values, dict) else {}), INTERRUPT: interrupts}
         self.stream.put(self.namespace, "values", values)
+
+    def _put_step(self, source: str) -> None:
+        """Tell a Runner of the checkpoint, as plain data, since it may come from a worker."""
+        if self._has_steps:
+            ordinal, _, _ = self._machine.position()
+            planned = [task.node.name for task in self._machine.tasks()]
+            step = {"ordinal": ordinal, "source": source, "values": self._state(), "next": planned}
+            self.stream.put((), STEPS, step)
 
     def _put_question(self, interrupts: tuple[Interrupt, ...]) -> None:
         self.stream.expect_pause()

@@ -12,6 +12,8 @@ from agentcore._runtime.tasks.scope import attempt_scope_of, show_progress
 from agentcore._types.suggestions import suggest
 
 MODES = ("values", "updates", "custom", "messages", "tasks", "checkpoints", "debug", "events")
+STEPS = "__steps__"
+"""The mode in which a Runner hears of each checkpoint of the root, and of each reply that a model begins."""
 
 GRACE_SECONDS = 0.5
 """How long a stopped run waits for its running tasks."""
@@ -39,7 +41,7 @@ class Stream:
         self.modes = self._yielded | self._printed
         self.is_wanted = bool(self._yielded)
         """False if it only prints."""
-        if unknown := self.modes.difference(MODES):
+        if unknown := self.modes.difference(MODES, [STEPS]):
             mode = unknown.pop()
             raise ValueError(f"{mode!r} is not a stream mode. {suggest(mode, MODES)}")
         if version not in ("v1", "v2"):

@@ -9,7 +9,7 @@ from __future__ import annotations
 import sys
 import time
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from types import CoroutineType
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeVar
 
@@ -134,7 +134,9 @@ class Effect:
         around = scope_of(enclosing_of(task)) if scope.trunk else scope
         self._position = around.count_effect()
         run.journal.start_recording(run)
-        self._journal = run.root.journal
+        root = run.root
+        self._journal = root.journal
+        self._stop_switch = None if safe_to_repeat else root.terms.stop_switch
         self._ledger = run.ledger
         self._history = self._ledger.history_of(self._branch.activation)
         self._ids: _Ids | None = None
@@ -145,6 +147,10 @@ class Effect:
         """Call the function and record its result, or give the result that is already recorded."""
         if self._is_done(function):
             return self._recalled()  # type: ignore[no-any-return]
+        with self._stop_switch or nullcontext():
+            return self._perform(function)
+
+    def _perform(self, function: Callable[[], T]) -> T:
         if written := self._record_intent():
             with self._waiting_to_start():
                 written.result()
@@ -181,6 +187,12 @@ class Effect:
         """`run` for a coroutine, which cannot outlast its node. Only `awaits_log` needs an event loop."""
         if self._is_done(function):
             return self._recalled()  # type: ignore[no-any-return]
+        with self._stop_switch or nullcontext():
+            return await self._aperform(function, arguments, awaits_log=awaits_log)
+
+    async def _aperform(
+        self, function: Callable[..., Awaitable[T]], arguments: tuple[Any, ...], *, awaits_log: bool
+    ) -> T:
         if written := self._record_intent():
             with self._waiting_to_start():
                 if awaits_log:

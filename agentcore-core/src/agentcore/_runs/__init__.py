@@ -1,0 +1,1 @@
+"""Runs that outlive their caller. docs/architecture.md has the model."""

@@ -1,0 +1,1 @@
+"""What a follower is told of a run, whether that is read live or from the journal."""

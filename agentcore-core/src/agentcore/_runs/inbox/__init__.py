@@ -1,0 +1,1 @@
+"""A thread's inbox: its waiting runs and its schedules, in a log beside its journal."""

@@ -1,0 +1,106 @@
+"""The rules of an inbox: who may add a run, where it goes in the queue, and which one is next."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Final
+
+from agentcore._journal.log.records import ThreadInfo
+from agentcore._runs.inbox.entries import OpenRun
+from agentcore._runs.inbox.store import Inbox
+from agentcore._runs.records import RunLimitError
+from agentcore._runtime.recording.ownership import check_owner
+from agentcore.errors import ThreadBusyError, ThreadOwnerError
+
+MAX_OPEN: Final = 100
+"""How many runs and schedules one thread may have."""
+
+_MIN_PATIENCE_SECONDS = 1.0
+_MAX_PATIENCE_SECONDS = 300.0
+
+
+def claim(inbox: Inbox, names: Sequence[str], user: str | None, thread: ThreadInfo | None) -> None:
+    """Make the inbox that of this agent or graph, and of the thread's user. Raises ThreadOwnerError."""
+    check_owner(thread, names, user)
+    if inbox.agenda.is_open and inbox.name not in names:
+        raise ThreadOwnerError(
+            f"Thread {inbox.thread!r} has runs or schedules of {inbox.name!r}. Wait until they have ended."
+        )
+    if user is not None and inbox.user not in (None, user):
+        raise ThreadOwnerError(
+            f"Thread {inbox.thread!r} belongs to another user than {user!r}. "
+            "Give each user threads of their own."
+        )
+    inbox.name = names[0]
+    inbox.user = (thread and thread.user) or inbox.user or user
+
+
+def check_room(inbox: Inbox) -> None:
+    agenda = inbox.agenda
+    if len(agenda.runs) + len(agenda.schedules) >= MAX_OPEN:
+        raise RunLimitError(
+            f"Thread {inbox.thread!r} has {MAX_OPEN} runs and schedules. Wait for one to end, or stop one."
+        )
+
+
+def enqueue(inbox: Inbox, new: OpenRun, now: float) -> None:
+    """Put a run in the queue, by its `if_busy`. One for later only queues, whatever that says."""
+    agenda = inbox.agenda
+    running = agenda.running
+    strategy = new.run.if_busy if new.run.due_at <= now else "queue"
+    if strategy == "reject" and (running or agenda.due(now)):
+        raise ThreadBusyError(
+            f"Thread {inbox.thread!r} has a run under way. Try again when it has ended, or queue this one."
+        )
+    if strategy not in ("interrupt", "rollback"):
+        agenda.runs.append(new)
+        return
+    if running and not running.is_decision:
+        running.halt = "rollback" if strategy == "rollback" else running.halt or "stop"
+    # It passes those that only wait their turn, and not those that were as urgent.
+    place = 1 if running else 0
+    while place < len(agenda.runs) and _is_urgent(agenda.runs[place], now):
+        place += 1
+    agenda.runs.insert(place, new)
+
+
+def _is_urgent(queued: OpenRun, now: float) -> bool:
+    is_urgent = queued.is_decision or queued.run.if_busy in ("interrupt", "rollback")
+    return is_urgent and queued.run.due_at <= now
+
+
+def next_run(inbox: Inbox, *, is_paused: bool, now: float) -> OpenRun | None:
+    """The run that the thread should be doing. A patient one that finds the thread paused is put off."""
+    agenda = inbox.agenda
+    if agenda.running:
+        return agenda.running
+    for queued in agenda.runs:
+        if queued.held_since is not None and not is_paused:
+            queued.run = replace(queued.run, due_at=queued.held_since)
+            queued.held_since = None
+    for queued in agenda.due(now):
+        if not (queued.is_patient and is_paused):
+            return queued
+        put_off(inbox, queued, now)
+    return None
+
+
+def put_off(inbox: Inbox, patient: OpenRun, now: float) -> None:
+    """Look at a run again later, for a pause that someone ends without going through the inbox."""
+    patient.held_since = patient.held_since or now
+    wait = min(max((now - patient.held_since) / 4, _MIN_PATIENCE_SECONDS), _MAX_PATIENCE_SECONDS)
+    patient.run = replace(patient.run, status="queued", due_at=now + wait, started_at=None)
+    inbox.agenda.litter += 1
+
+
+def begin(inbox: Inbox, chosen: OpenRun, now: float) -> None:
+    """Mark a run as the one that is running."""
+    if chosen.run.status == "queued":
+        chosen.run = replace(chosen.run, status="running", started_at=now)
+        put_first(inbox, chosen)
+
+
+def put_first(inbox: Inbox, open_run: OpenRun) -> None:
+    inbox.agenda.runs.remove(open_run)
+    inbox.agenda.runs.insert(0, open_run)

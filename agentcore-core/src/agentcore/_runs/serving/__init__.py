@@ -1,0 +1,1 @@
+"""Takes what is due from the inboxes, and runs it."""

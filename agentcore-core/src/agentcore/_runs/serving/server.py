@@ -1,0 +1,305 @@
+"""Serves threads: takes each one's next run under its inbox's lock, does it, and records how it ended."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Coroutine
+from contextvars import Context
+from dataclasses import dataclass, replace
+from typing import Any
+
+from agentcore._journal.log.records import ThreadInfo
+from agentcore._journal.log.storage import Head
+from agentcore._runs.events.following import Followers
+from agentcore._runs.events.types import RunEnd
+from agentcore._runs.inbox import rules, timers
+from agentcore._runs.inbox.entries import Agenda, EndedRun, OpenRun
+from agentcore._runs.inbox.store import Inbox, Inboxes
+from agentcore._runs.records import Run, RunLimitError, Schedule
+from agentcore._runs.serving.attempts import Attempt, Ended, Unfinished, logger
+from agentcore._runs.serving.lookout import Lookout
+from agentcore._runs.serving.presence import Presence
+from agentcore._runs.targets.execution import Execution, Secrets
+from agentcore._runs.targets.target import Target
+from agentcore.errors import JournalError, ThreadOwnerError
+
+_FIRST_PAUSE_SECONDS = 0.01
+_MAX_PAUSE_SECONDS = 1.0
+
+
+@dataclass(slots=True, eq=False)
+class Shift:
+    """This process's spell of serving one thread. It lasts until nothing more is due there."""
+
+    thread: str
+    attempt: Attempt | None = None
+    sequence: int = 0
+    """Of the inbox's last record that it has acted on."""
+    retries: int = 0
+
+    def heed(self, agenda: Agenda) -> None:
+        """Pass on what the agenda asks of the running run."""
+        execution = self.attempt and self.attempt.execution
+        if not execution:
+            return
+        stored = agenda.find(execution.run.id)
+        execution.is_steered = agenda.steering(time.time()) is not None
+        if stored and stored.halt:
+            execution.open_run.halt = stored.halt
+            execution.switch.request()
+
+
+class Server:
+    """The runs of one Runner, on one event loop."""
+
+    def __init__(self, target: Target, max_running: int) -> None:
+        """With `max_running` at 0, it only stores runs, for others to do."""
+        self.target = target
+        self.max_running = max_running
+        self.lookout = Lookout(target.saver, target.names)
+        self.inboxes = Inboxes(target.saver, self._note_change)
+        self.followers = Followers(target, self.inboxes)
+        self.presence = Presence(target.saver)
+        self.shifts: dict[str, Shift] = {}
+        self.tasks: set[asyncio.Task[None]] = set()
+        self.secrets: dict[tuple[str, str], tuple[Run, Secrets]] = {}
+        """By thread and run."""
+
+    @property
+    def has_room(self) -> bool:
+        return len(self.shifts) < self.max_running
+
+    def is_running(self, thread: str) -> bool:
+        shift = self.shifts.get(thread)
+        return shift is not None and shift.attempt is not None
+
+    async def accept(
+        self, new: OpenRun, encoded_request: bytes, secrets: Secrets | None, *, may_exist: bool
+    ) -> Run:
+        """Store a run, and begin it if its thread is free. With `may_exist`, one with its id comes first."""
+        thread = new.run.thread
+        shift = None
+        try:
+            async with self.inboxes.change(thread) as inbox:
+                head = await self.inboxes.head(thread)
+                rules.claim(inbox, self.target.names, new.run.user, head.info)
+                if may_exist and (existing := await self._existing(inbox, new.run)):
+                    return existing
+                rules.check_room(inbox)
+                new.run = replace(new.run, user=inbox.user)
+                rules.enqueue(inbox, new, time.time())
+                inbox.add_request(new.run.id, encoded_request)
+                if secrets:
+                    new.home = self.presence.id
+                    self.secrets[thread, new.run.id] = (new.run, secrets)
+                if thread not in self.shifts and self.has_room:
+                    shift = self.shifts[thread] = Shift(thread)
+                    await self._take(shift, inbox, head, at_hand={new.run.id: encoded_request})
+        except BaseException:
+            if shift:  # If the run was stored after all, the lookout finds it.
+                self._end_shift(shift)
+            raise
+        if shift and shift.attempt:
+            self._spawn(self._serve(shift))
+        elif current := self.shifts.get(thread):
+            current.heed(inbox.agenda)
+        return new.run
+
+    async def stop(self, run: Run, *, rolls_back: bool) -> Run | None:
+        """Ask a running run to stop, or take a queued one out. Returns None if it is neither."""
+        async with self.inboxes.change(run.thread) as inbox:
+            open_run = inbox.agenda.find(run.id)
+            if open_run is None or inbox.name not in self.target.names:
+                return None
+            if open_run is inbox.agenda.running:
+                open_run.halt = "rollback" if rolls_back else open_run.halt or "stop"
+                run = open_run.run
+            else:
+                run = inbox.end(open_run, "stopped")
+        if shift := self.shifts.get(run.thread):
+            shift.heed(inbox.agenda)
+        if run.has_ended:
+            self._publish_end(RunEnd(run=run))
+        return run
+
+    def attend(self, thread: str) -> None:
+        """Look at a thread's inbox, and serve it if it has anything due."""
+        if thread not in self.shifts:
+            shift = self.shifts[thread] = Shift(thread)
+            self._spawn(self._serve(shift))
+
+    async def _serve(self, shift: Shift) -> None:
+        try:
+            if shift.attempt is None:
+                await self._hand_in(shift, None)
+            while shift.attempt:
+                outcome = await shift.attempt.outcome()
+                if isinstance(outcome, Unfinished) and outcome.cause != "shutdown":
+                    await self._back_off(shift)
+                else:
+                    shift.retries = 0
+                await self._hand_in(shift, outcome)
+        finally:
+            self._end_shift(shift)
+
+    async def _hand_in(self, shift: Shift, outcome: Ended | Unfinished | None) -> None:
+        """Record how the shift's attempt went, and take the next. It waits for a storage that is away."""
+        finished = shift.attempt
+        while True:
+            try:
+                async with self.inboxes.change(shift.thread) as inbox:
+                    ended = self._record(inbox, finished.execution, outcome) if finished and outcome else None
+                    await self._take(shift, inbox, None, at_hand={})
+                break
+            except JournalError as error:
+                logger.warning("The inbox of thread %r cannot be used now: %s", shift.thread, error)
+                if shift.attempt and shift.attempt is not finished:
+                    shift.attempt.execution.feed.close(None)
+                shift.attempt = finished
+                if not self.max_running or self.shifts.setdefault(shift.thread, shift) is not shift:
+                    raise
+                await self._back_off(shift)
+        if finished:
+            await self._tell_followers(finished.execution, outcome, ended, shift)
+        for schedule in timers.due_schedules(inbox):
+            await self._tick(schedule)
+
+    def _record(self, inbox: Inbox, execution: Execution, outcome: Ended | Unfinished) -> Run | None:
+        """Put an attempt's outcome on the agenda. Returns the run, if that has ended it."""
+        open_run = inbox.agenda.find(execution.run.id)
+        now = time.time()
+        if open_run is None:  # Its thread was deleted, or another server has ended it.
+            return None
+        if isinstance(outcome, Unfinished):
+            open_run.crashes += outcome.cause == "storage"
+            if outcome.cause == "busy" and open_run.is_patient and not (execution.has_begun or open_run.halt):
+                rules.put_off(inbox, open_run, now)
+            return None
+        successor = inbox.agenda.steering(now) if outcome.status == "steered" else None
+        if outcome.status == "steered" and successor is None:  # That one has been stopped since.
+            return None
+        run = inbox.end(
+            open_run,
+            outcome.status,
+            last_checkpoint=outcome.last_checkpoint,
+            error=outcome.error,
+            steered_by=successor.run.id if successor else None,
+        )
+        if successor:
+            rules.put_first(inbox, successor)
+            successor.takes_over = True
+        if outcome.expiries is not None:
+            timers.set_expiries(inbox, run, outcome.expiries)
+        return run
+
+    async def _take(self, shift: Shift, inbox: Inbox, head: Head | None, at_hand: dict[str, bytes]) -> None:
+        """Give the shift the thread's next run, or end the shift."""
+        chosen = await self._choose(inbox, head)
+        if chosen is None:
+            shift.attempt = None
+            self._end_shift(shift)  # Now, so that whoever changes the inbox next begins another.
+            return
+        open_run, head = chosen
+        run = open_run.run
+        feed = self.followers.feed(run)
+        feed.expect()
+        execution = Execution(self.target.graph, self.target.saver, open_run, head, feed)
+        execution.is_retry = shift.retries > 0
+        _, secrets = self.secrets.get((run.thread, run.id), (None, None))
+        shift.attempt = Attempt(self.target, self.inboxes, execution, at_hand.get(run.id), secrets)
+        shift.heed(inbox.agenda)
+
+    async def _choose(self, inbox: Inbox, head: Head | None) -> tuple[OpenRun, Head] | None:
+        """Mark the inbox as served from here, if it has a run for this process to do."""
+        agenda = inbox.agenda
+        own_id = self.presence.id
+        if not agenda.runs or inbox.name not in self.target.names:
+            return None
+        if agenda.server not in ("", own_id):
+            if await self.presence.is_alive(agenda.server):
+                return None
+            if agenda.running:
+                agenda.running.crashes += 1
+        agenda.server = ""
+        if not self.max_running:
+            return None
+        head = head or await self.inboxes.head(inbox.thread)
+        now = time.time()
+        is_paused = head.info is not None and head.info.status == "paused"
+        chosen = rules.next_run(inbox, is_paused=is_paused, now=now)
+        if chosen is None:
+            return None
+        if chosen.home not in ("", own_id) and await self.presence.is_alive(chosen.home):
+            agenda.server = chosen.home
+            return None
+        agenda.server = own_id
+        rules.begin(inbox, chosen, now)
+        return chosen, head
+
+    async def _tell_followers(
+        self, execution: Execution, outcome: Ended | Unfinished | None, run: Run | None, shift: Shift
+    ) -> None:
+        if run is None or not isinstance(outcome, Ended):
+            is_retried = shift.attempt and shift.attempt.execution.feed is execution.feed
+            if not is_retried:
+                execution.feed.close(None)
+        elif result := outcome.result:
+            self._publish_end(RunEnd(run=run, output=result.output, interrupts=result.interrupts))
+        else:
+            try:
+                self._publish_end(await self.target.stored_end(EndedRun(run, outcome.last_checkpoint)))
+            except Exception:  # Each follower then reads it, and gets the error.
+                execution.feed.close(None)
+
+    def _publish_end(self, end: RunEnd) -> None:
+        self.secrets.pop((end.run.thread, end.run.id), None)
+        feed = self.followers.feed(end.run)
+        feed.close(end)
+        self.followers.keep(feed)
+
+    async def _tick(self, schedule: Schedule) -> None:
+        """Start the run of a schedule's tick, and move the schedule on.
+
+        The run's id derives from the tick, so it is the same run after a crash, or on another server.
+        """
+        try:
+            encoded_request = await self.inboxes.request(schedule.thread, schedule.id)
+            try:
+                if tick := timers.run_of_tick(schedule, await self.inboxes.agenda(schedule.thread)):
+                    await self.accept(tick, encoded_request, None, may_exist=True)
+            except (RunLimitError, ThreadOwnerError) as error:
+                logger.warning("A tick of schedule %s is skipped: %s", schedule.id, error)
+            async with self.inboxes.change(schedule.thread) as inbox:
+                timers.advance(inbox, schedule)
+        except Exception as error:  # The schedule is still due, so the lookout comes back to it.
+            logger.warning("A tick of schedule %s is late: %s", schedule.id, error)
+
+    async def _existing(self, inbox: Inbox, run: Run) -> Run | None:
+        if open_run := inbox.agenda.find(run.id):
+            return open_run.run
+        if ended := await self.inboxes.ended(run.thread, run.id):
+            return ended.run
+        self.followers.forget(run)
+        return None
+
+    def _note_change(self, thread: str, info: ThreadInfo) -> None:
+        self.lookout.note(thread, info)
+        if shift := self.shifts.get(thread):
+            shift.sequence = info.sequence  # Whoever has made the change has the shift heed it.
+
+    def _end_shift(self, shift: Shift) -> None:
+        if self.shifts.get(shift.thread) is shift:
+            del self.shifts[shift.thread]
+        if shift.attempt and shift.attempt.execution.feed.is_live:
+            shift.attempt.execution.feed.close(None)
+
+    async def _back_off(self, shift: Shift) -> None:
+        await asyncio.sleep(min(_FIRST_PAUSE_SECONDS * 2 ** min(shift.retries, 10), _MAX_PAUSE_SECONDS))
+        shift.retries += 1
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        # In an empty context: a run that a tool has started must not be taken for that tool's subgraph.
+        task = Context().run(asyncio.ensure_future, work)
+        self.tasks.add(task)
+        task.add_done_callback(self.tasks.discard)

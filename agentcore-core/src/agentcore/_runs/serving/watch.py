@@ -1,0 +1,144 @@
+"""A serving Runner's background work: it finds what is due or has crashed, sweeps, and drains at the end."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from contextvars import Context
+
+from agentcore._journal.log.queues import off_loop
+from agentcore._journal.log.storage import thread_of_inbox
+from agentcore._runs.inbox.store import LITTERED, Summary
+from agentcore._runs.serving.attempts import logger
+from agentcore._runs.serving.server import Server
+from agentcore.errors import JournalError
+
+_PROBE_SECONDS = 1.0
+"""How often the other servers are checked for life."""
+_SWEEP_SECONDS = 30.0
+"""How long the input of an ended run stays at least. A chat's next message often comes sooner."""
+_RETRY_SECONDS = 2.0
+_TOOL_SECONDS = 60.0
+"""How long a drain waits, past its own time, for tools that are not safe to cut off."""
+_LAST_SWEEP_SECONDS = 2.0
+
+
+class Watch:
+    """Keeps a Server supplied with work, from `start` until `drain`."""
+
+    def __init__(self, server: Server) -> None:
+        self._server = server
+        self._loops: list[asyncio.Task[None]] = []
+        self._next_probe = 0.0
+
+    async def start(self) -> None:
+        await self._server.presence.announce()
+        rounds = (self._look, self._sweep)
+        self._loops = [Context().run(asyncio.ensure_future, self._repeat(each)) for each in rounds]
+
+    async def drain(self, seconds: float) -> None:
+        """Take no more runs, and let those under way end. After `seconds`, leave them to another server."""
+        server = self._server
+        server.max_running = 0
+        if server.tasks:
+            await asyncio.wait(server.tasks, timeout=seconds)
+        for shift in server.shifts.values():
+            if shift.attempt:
+                shift.attempt.execution.switch.request()
+        if server.tasks:
+            await asyncio.wait(server.tasks, timeout=_TOOL_SECONDS)
+        if server.tasks:
+            logger.warning("%d runs have not stopped in time, and are cut off.", len(server.tasks))
+        for task in (*self._loops, *server.tasks):
+            task.cancel()
+        await asyncio.gather(*self._loops, *server.tasks, return_exceptions=True)
+        with suppress(asyncio.TimeoutError, JournalError):
+            await asyncio.wait_for(self._tidy(before=time.time()), _LAST_SWEEP_SECONDS)
+        with suppress(JournalError):
+            await off_loop(server.target.saver, server.presence.withdraw)
+
+    @staticmethod
+    async def _repeat(work: Callable[[], Awaitable[float]]) -> None:
+        while True:
+            try:
+                pause = await work()
+            except Exception as error:  # The storage may come back, and nobody else would go on.
+                logger.warning("The inboxes cannot be read now: %s", error)
+                pause = _RETRY_SECONDS
+            await asyncio.sleep(pause)
+
+    async def _look(self) -> float:
+        server = self._server
+        lookout = server.lookout
+        pause = await lookout.look(server.inboxes)
+        own_id = server.presence.id
+        await self._heed_own(own_id)
+        if time.monotonic() >= self._next_probe:
+            self._next_probe = time.monotonic() + _PROBE_SECONDS
+            for other in lookout.servers():
+                if other != own_id:
+                    await self._check_on(other)
+        due = lookout.take_due(time.time())
+        while server.has_room and (thread := next(due, None)) is not None:
+            server.attend(thread)
+        return pause
+
+    async def _heed_own(self, own_id: str) -> None:
+        """Act on what other processes have added to the inboxes that are this server's."""
+        server = self._server
+        for summary in server.lookout.served_by(own_id):
+            shift = server.shifts.get(summary.thread)
+            if shift is None and server.has_room:
+                server.lookout.forget(summary.thread)
+                server.attend(summary.thread)
+            elif shift and summary.sequence > shift.sequence:
+                agenda = await server.inboxes.agenda(summary.thread)
+                shift.sequence = summary.sequence
+                shift.heed(agenda)
+
+    async def _check_on(self, other: str) -> None:
+        """Take over the threads of a server that has died."""
+        server = self._server
+        summaries = server.lookout.served_by(other)
+        await self._mend_presence(summaries)
+        if not await server.presence.is_alive(other):
+            for summary in summaries:
+                if server.has_room:
+                    server.lookout.forget(summary.thread)
+                    server.attend(summary.thread)
+
+    async def _mend_presence(self, summaries: list[Summary]) -> None:
+        """Take the lock anew if another server has taken this one for dead, as after a lost connection."""
+        server = self._server
+        for summary in summaries:
+            if server.is_running(summary.thread):
+                agenda = await server.inboxes.agenda(summary.thread)
+                if agenda.server not in ("", server.presence.id) and server.is_running(summary.thread):
+                    await server.presence.announce()
+                    return
+
+    async def _sweep(self) -> float:
+        server = self._server
+        long_ago = time.time() - _SWEEP_SECONDS
+        server.followers.drop_old_feeds()
+        for key, (run, _) in list(server.secrets.items()):
+            if run.created_at < long_ago and not await self._is_open(run.thread, run.id):
+                server.secrets.pop(key, None)  # Another process has ended its run.
+        await self._tidy(before=long_ago)
+        return _SWEEP_SECONDS
+
+    async def _is_open(self, thread: str, run_id: str) -> bool:
+        server = self._server
+        return server.lookout.is_open(thread) or bool((await server.inboxes.agenda(thread)).find(run_id))
+
+    async def _tidy(self, before: float) -> None:
+        server = self._server
+
+        def find() -> list[str]:
+            old = (info for info in server.inboxes.find(LITTERED) if info.microseconds < before * 1e6)
+            return [thread_of_inbox(info.id) or "" for info in old if info.agent in server.target.names]
+
+        for thread in await off_loop(server.target.saver, find):
+            await server.inboxes.tidy(thread)

@@ -1,0 +1,167 @@
+"""A ChatAgent as a Runner's target: each run is a turn."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, cast
+
+from agentcore._agent.conversation.history import after_user_message
+from agentcore._agent.graph_state import MODEL
+from agentcore._agent.model_step.output import PartialOutput
+from agentcore._agent.modes import AWAITING
+from agentcore._agent.tool_step.approvals import Decision
+from agentcore._agent.turn.events import deliver, last_events
+from agentcore._agent.turn.handler import TurnHandler
+from agentcore._agent.turn.inputs import (
+    CHAT_OPTIONS,
+    MESSAGE_OPTIONS,
+    ChatOptions,
+    Continue,
+    Regenerate,
+    metadata_from,
+    user_message_from,
+)
+from agentcore._agent.turn.replies import Reply, reply_from
+from agentcore._agent.turn.state import AgentEvent, Turn
+from agentcore._contract.chunks import Reasoning
+from agentcore._contract.injection import ToolProgress
+from agentcore._contract.messages import Message, as_message, as_messages
+from agentcore._runs.events.feed import Piece
+from agentcore._runs.events.stored import RUN_LABEL
+from agentcore._runs.inbox.entries import Request
+from agentcore._runs.records import Run
+from agentcore._runs.targets.execution import Execution, Result, Secrets
+from agentcore._runs.targets.target import Expiry, Submission, Target
+from agentcore._types.suggestions import suggest
+from agentcore.types import Command
+
+if TYPE_CHECKING:
+    from agentcore._agent.chat import ChatAgent
+
+_OPTIONS = [name for name in CHAT_OPTIONS if name not in ("thread", "user", "context", "history", "sinks")]
+_PART_OF_THE_MESSAGE = ("attachments", "protect", "request_id")
+
+
+class AgentTarget(Target):
+    is_agent = True
+
+    def __init__(self, agent: ChatAgent[Any, Any]) -> None:
+        self._graphs = agent._graphs
+        self._observers = agent._observers
+        self._sinks = agent._sinks
+        threaded = self._graphs.threaded
+        super().__init__(threaded, threaded._agent_names, agent.context_for)
+
+    def check(self, input: Any, context: Any, options: Mapping[str, Any]) -> Submission:
+        for name in options:
+            if name not in _OPTIONS:
+                raise TypeError(f"An agent's run has no option {name!r}. {suggest(name, _OPTIONS)}")
+        secrets = None if context is None else Secrets(context)
+        given = cast(ChatOptions, options)
+        metadata_from(given)
+        if isinstance(input, (Decision, Command, Regenerate)):
+            if misplaced := [name for name in MESSAGE_OPTIONS if options.get(name)]:
+                raise ValueError(
+                    f"{misplaced[0]}= goes with a message. A turn that has begun keeps what it has."
+                )
+            thread = input.thread if isinstance(input, Decision) else None
+            return Submission(Request(input, options), secrets, thread, is_answer=True)
+        rest = {name: value for name, value in options.items() if name not in _PART_OF_THE_MESSAGE}
+        return Submission(Request(user_message_from(input, given), rest), secrets)
+
+    async def execute(self, execution: Execution, request: Request, secrets: Secrets) -> Result:
+        run = execution.run
+        message, options = self._next_input(execution, request)
+        given = cast(
+            ChatOptions, {**options, "thread": run.thread, "user": run.user, "context": secrets.context}
+        )
+        async with TurnHandler(self._graphs, message, given, is_streamed=True) as handler:
+            await handler.prepare(AWAITING, execution.head)
+            if not handler.is_repeated:
+                result = await execution.drive(
+                    handler.input,
+                    handler.config,
+                    {**handler.run_options, "stream_mode": ["custom"], "observers": self._observers},
+                    lambda namespace, mode, data: self._pass_on(execution, data),
+                    _is_before_model,
+                )
+                await handler.finish(AWAITING, result.output)
+        reply = handler.reply
+        for event in last_events(reply, is_repeated=handler.is_repeated) if self._sinks else ():
+            await deliver(AWAITING, self._sinks, event)
+        if handler.is_repeated:
+            return await self._repeated(execution, reply)
+        return result._replace(output=reply)
+
+    def settle(self, execution: Execution) -> None:
+        """Give the calls that were left open their replies, or keep what the model had written."""
+        name = execution.run.thread
+        if execution.head.info and execution.head.info.status == "paused":
+            return
+        thread = self._graphs.thread(name, execution.head)
+        stored_ids = (as_message(message).id for message in thread.values.get("messages", ()))
+        text = "".join(execution.text)
+        if text and thread.snapshot.next == (MODEL,) and execution.message_id not in stored_ids:
+            partial = Message("assistant", text, id=execution.message_id, status="incomplete")
+            config = {"configurable": {"thread_id": name}, "metadata": {RUN_LABEL: execution.run.id}}
+            self.graph.update_state(config, {"messages": [partial]}, MODEL)
+        else:
+            thread.abandon_open_calls()
+
+    def expiries(self, result: Result, request: Request) -> Sequence[Expiry]:
+        return []
+
+    async def _output_from(self, run: Run, state: Any) -> Reply[Any]:
+        if run.status in ("finished", "paused"):
+            turn = Turn.begin(self._graphs.group, await self._context(run, Secrets()), run.thread)
+            return reply_from(state, turn, run.thread)
+        history = as_messages(state.get("messages", ()))
+        agent = self._graphs.group.active_name(history)
+        return Reply(
+            messages=after_user_message(history), history=tuple(history), agent=agent, thread=run.thread
+        )
+
+    @staticmethod
+    def _next_input(execution: Execution, request: Request) -> tuple[Any, Mapping[str, Any]]:
+        """What to send the agent, with its options: the request's own, unless the thread has had that."""
+        info = execution.head.info
+        # Until a regeneration has its answer, the old one stands, and the turn would look finished.
+        is_unfinished_regeneration = (
+            isinstance(request.input, Regenerate) and info and info.status != "finished"
+        )
+        if not execution.has_begun or is_unfinished_regeneration:
+            return request
+        return Continue(), _turn_options(request)
+
+    def _pass_on(self, execution: Execution, chunk: object) -> Awaitable[Any] | None:
+        """Give the feed what no stored step will tell of, and the agent's sinks every event."""
+        event = chunk.event if isinstance(chunk, AgentEvent) else chunk
+        if not isinstance(chunk, (AgentEvent, ToolProgress)):
+            return None
+        if isinstance(event, (str, Reasoning)):
+            if execution.message_id:
+                execution.feed.add(Piece(execution.message_id, event))
+            if isinstance(event, str):
+                execution.text.append(event)
+        elif isinstance(event, (ToolProgress, PartialOutput)):
+            execution.feed.add(event)
+        return deliver(AWAITING, self._sinks, event) if self._sinks else None  # type: ignore[arg-type]
+
+    async def _repeated(self, execution: Execution, reply: Reply[Any]) -> Result:
+        """The result of a turn that had its reply already."""
+        if reply.text and not execution.has_begun:  # No step of this run has the text.
+            execution.feed.begin(0)
+            execution.feed.add(Piece(str(reply.message.id), reply.text))
+        thread = await AWAITING.use_storage(self.saver, self._graphs.thread, execution.run.thread)
+        questions = thread.snapshot.interrupts if reply.pending or reply.interrupts else ()
+        return Result(reply, questions, is_paused=bool(questions))
+
+
+def _turn_options(request: Request) -> dict[str, Any]:
+    """Those of a request's options that do not go with its message."""
+    return {name: value for name, value in request.options.items() if name not in MESSAGE_OPTIONS}
+
+
+def _is_before_model(state: Mapping[str, Any]) -> bool:
+    """Whether all of the model's calls have their results, so that it is asked next."""
+    return as_message(state["messages"][-1]).role == "tool" and not state.get("agent_queued_calls")

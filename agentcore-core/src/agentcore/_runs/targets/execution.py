@@ -1,0 +1,173 @@
+"""One try at a run: it drives the graph, fills the run's feed, and ends early when it is asked to."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import aclosing
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from agentcore import _kernel
+from agentcore._journal.log.ids import checkpoint_id
+from agentcore._journal.log.queues import off_loop
+from agentcore._journal.log.storage import Head, Storage
+from agentcore._runs.events.feed import Feed, NumberedStep
+from agentcore._runs.events.stored import RUN_LABEL, StoredRun, new_messages
+from agentcore._runs.events.types import Step
+from agentcore._runs.inbox.entries import OpenRun
+from agentcore._runtime.executable import Executable
+from agentcore._runtime.settings import Config, merge
+from agentcore._runtime.stop_switch import StopSwitch
+from agentcore._runtime.streams.reporter import INTERRUPT
+from agentcore._runtime.streams.stream import STEPS
+from agentcore._types.controls import Interrupt
+from agentcore.graph._starting import GraphCall, result_of
+
+if TYPE_CHECKING:
+    from agentcore.graph._starting import RunOptions
+
+Listener = Callable[[tuple[str, ...], str, Any], Awaitable[None] | None]
+"""Is given the namespace, the mode and the data of each chunk that is not a part of a Step."""
+
+
+@dataclass(frozen=True, slots=True)
+class Secrets:
+    """What a run was given that may hold a key. It stays in the memory of the process that took it."""
+
+    context: Any = field(default=None, repr=False)
+    config: Config | None = field(default=None, repr=False)
+
+
+class Result(NamedTuple):
+    """What a run has come to."""
+
+    output: Any
+    interrupts: tuple[Interrupt, ...]
+    is_paused: bool
+
+
+class Steered(Exception):
+    """The run has stopped between two steps, for another to take over."""
+
+
+class Execution:
+    """One process's try at a run, from the thread's `head` as it was when the run was taken."""
+
+    def __init__(self, graph: Executable, saver: Storage, open_run: OpenRun, head: Head, feed: Feed) -> None:
+        self.open_run = open_run
+        self.run = open_run.run
+        self.head = head
+        self.feed = feed
+        self.has_begun = has_records_of(self.run.id, head)
+        """Whether the thread has records of an earlier try, so that the input must not be given again."""
+        self.is_retry = False
+        """Whether the last try found the thread busy, or the storage away."""
+        self.is_steered = False
+        """Whether another run waits to take over."""
+        self.ordinal = 0
+        """Of the latest checkpoint that it has heard of."""
+        self.message_id: str | None = None
+        self.text: list[str] = []
+        """The id and the pieces of the reply that an agent's model is writing."""
+        self._graph = graph
+        self._saver = saver
+        self._task: asyncio.Task[Result] | None = None
+        loop = asyncio.get_running_loop()
+        self.switch = StopSwitch(lambda: loop.call_soon_threadsafe(self._cancel))
+        self.switch.hold()  # Until the input is stored: what was accepted is never dropped.
+        self._has_input = False
+        self._values: Any = None
+        self._updates: list[tuple[str, Any]] = []
+
+    @property
+    def stored(self) -> StoredRun:
+        return StoredRun(self._graph, self.run)
+
+    async def supervise(self, work: Callable[[Execution], Awaitable[Result]]) -> Result:
+        """Do the work in a task of its own, which is what the switch cancels."""
+        self._task = asyncio.ensure_future(work(self))
+        try:
+            return await self._task
+        finally:
+            self._task = None
+
+    async def drive(
+        self,
+        input: Any,
+        config: Config,
+        options: RunOptions,
+        listen: Listener,
+        can_be_steered: Callable[[Any], bool],
+    ) -> Result:
+        """Run the graph to its end or its pause. `can_be_steered` judges a state between two steps."""
+        first = await off_loop(self._saver, self._last_stored_step) if self.has_begun else 0
+        modes: Any = [*options.get("stream_mode", ()), "updates", STEPS]  # type: ignore[misc]
+        options = {**options, "stream_mode": modes, "_stop_switch": self.switch}
+        config = merge(config, {"metadata": {RUN_LABEL: self.run.id}})
+        has_namespaces = options.get("subgraphs", False)
+        driver = await GraphCall(self._graph, input, config, options, is_invoke=False).aopen()
+        self.feed.begin(first)
+        async with aclosing(driver.afollow()) as chunks:
+            async for chunk in chunks:
+                namespace = chunk[0] if has_namespaces else ()
+                mode, data = chunk[-2:]
+                if mode == STEPS and isinstance(data, str):
+                    self.message_id = data
+                    self.text = []
+                elif mode == STEPS:
+                    self._take_checkpoint(data, can_be_steered)
+                elif mode == "updates" and not namespace:
+                    self._updates += (each for each in data.items() if each[0] not in _NOT_NODES)
+                elif waiting := listen(namespace, mode, data):
+                    await waiting
+        run = driver.run
+        return Result(result_of(run, {}), run.interrupts, is_paused=run.stop != _kernel.DONE)
+
+    def _take_checkpoint(self, checkpoint: Mapping[str, Any], can_be_steered: Callable[[Any], bool]) -> None:
+        source = checkpoint["source"]
+        before = self._values
+        self._values = values = checkpoint["values"]
+        self.ordinal = checkpoint["ordinal"]
+        if source == "input":
+            return
+        if not checkpoint["next"]:
+            self.switch.hold()  # Only its result is left to give.
+        if not self._has_input:
+            self._has_input = True
+            self.switch.release()
+        if source == "resume":
+            return
+        step = Step(
+            checkpoint_id=checkpoint_id(self.run.thread, "", self.ordinal),
+            values=values,
+            updates=self._updates,
+            messages=() if before is None else new_messages(before, values),
+        )
+        self._updates = []
+        self.message_id = None
+        self.text = []
+        self.feed.add(NumberedStep(self.ordinal, step))
+        # No step starts before its stream is asked for more, so leaving here cuts nothing off.
+        if self.is_steered and checkpoint["next"] and step.updates and can_be_steered(values):
+            raise Steered
+
+    def _last_stored_step(self) -> int:
+        steps = (saved for saved in self.stored.checkpoints() if saved.header.source != "input")
+        return max((saved.ordinal for saved in steps), default=0)
+
+    def _cancel(self) -> None:
+        if self._task:
+            self._task.cancel()
+
+
+_NOT_NODES = (INTERRUPT, "__metadata__")
+
+
+def has_records_of(run_id: str, head: Head) -> bool:
+    """Whether the thread has been written by that run, and by no other of its inbox since."""
+    info, last = head
+    if info is None or last is None or info.metadata.get(RUN_LABEL) != run_id:
+        return False
+    # A run's entry in the index comes before its first record.
+    return not (info.status == "running" and info.sequence == last.sequence)

@@ -1,0 +1,95 @@
+"""A graph as a Runner's target: each run is a call of it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from agentcore._journal.log.labels import ADDRESS_KEYS, STORED_KEYS
+from agentcore._journal.log.queues import off_loop
+from agentcore._runs.events.types import Chunk
+from agentcore._runs.inbox.entries import Request
+from agentcore._runs.targets.execution import Execution, Result, Secrets
+from agentcore._runs.targets.target import Submission, Target
+from agentcore._runtime import settings as configs
+from agentcore._runtime.settings import Config
+from agentcore._runtime.streams.stream import Stream
+from agentcore._runtime.terms import WriteConditions
+from agentcore._types.controls import Command
+from agentcore._types.suggestions import suggest
+
+if TYPE_CHECKING:
+    from agentcore.graph._starting import RunOptions
+
+_OPTIONS = (
+    "config",
+    "keep_config",
+    "metadata",
+    "stream_mode",
+    "subgraphs",
+    "interrupt_before",
+    "interrupt_after",
+)
+_DEFAULT_MODES = ("messages", "custom")
+_HARMLESS_KEYS = {"thread_id", *ADDRESS_KEYS, *STORED_KEYS}
+
+
+class GraphTarget(Target):
+    is_agent = False
+
+    def check(self, input: Any, context: Any, options: Mapping[str, Any]) -> Submission:
+        for name in options:
+            if name not in _OPTIONS:
+                raise TypeError(f"A graph's run has no option {name!r}. {suggest(name, _OPTIONS)}")
+        stored = dict(options)
+        config = configs.merge({"configurable": {}}, stored.pop("config", None))
+        is_kept = stored.pop("keep_config", False) or _is_harmless(config)
+        modes = stored.get("stream_mode", _DEFAULT_MODES)
+        stored["stream_mode"] = sorted(Stream(modes).modes)
+        if is_kept:
+            stored["config"] = config
+        secrets = None if is_kept and context is None else Secrets(context, None if is_kept else config)
+        is_answer = input is None or isinstance(input, Command)
+        return Submission(Request(input, stored), secrets, configs.thread_id_of(config), is_answer=is_answer)
+
+    async def execute(self, execution: Execution, request: Request, secrets: Secrets) -> Result:
+        run = execution.run
+        info, last = execution.head
+        if execution.has_begun and info and info.status in ("finished", "paused"):
+            output, questions = await off_loop(self.saver, execution.stored.result) or (None, ())
+            return Result(output, questions, is_paused=info.status == "paused")
+        given = request.options
+        own = {"configurable": {"thread_id": run.thread}, "metadata": given.get("metadata")}
+        config = configs.merge(secrets.config or given["config"], own)
+        input = request.input
+        if execution.has_begun:
+            input = None
+            config = configs.without_address(config)
+        elif execution.open_run.takes_over and not isinstance(input, Command):
+            input = None if input is None else Command(update=input)
+        modes = given["stream_mode"]
+        has_subgraphs = given.get("subgraphs", False)
+        options: RunOptions = {
+            "context": await self._context(run, secrets),
+            "stream_mode": [mode for mode in modes if has_subgraphs or mode != "values"],
+            "subgraphs": has_subgraphs,
+            "interrupt_before": given.get("interrupt_before"),
+            "interrupt_after": given.get("interrupt_after"),
+            "_access": WriteConditions(run.user, last.sequence if last else 0),
+        }
+
+        def listen(namespace: tuple[str, ...], mode: str, data: Any) -> None:
+            if mode in modes and (namespace or mode != "values"):  # Each Step has the root's.
+                execution.feed.add(Chunk(mode, data, namespace))
+
+        # An entrypoint has no state for another input to update.
+        return await execution.drive(input, config, options, listen, lambda _: not self.graph._is_function)
+
+
+def _is_harmless(config: Config) -> bool:
+    """Whether a config has only what a checkpoint would store. Any other entry may be a key."""
+    has_plain_metadata = all(
+        type(each) in (str, int, float, bool) for each in config.get("metadata", {}).values()
+    )
+    is_plain = has_plain_metadata and not config.get("callbacks")
+    return is_plain and _HARMLESS_KEYS.issuperset(config["configurable"])

@@ -1,0 +1,29 @@
+"""Runs that outlive their caller: start one and leave, then follow, stop or schedule it from any process."""
+
+from agentcore._runs.events.types import Chunk, Restart, RunEnd, RunEvent, Step
+from agentcore._runs.records import (
+    IfBusy,
+    Run,
+    RunLimitError,
+    RunnerClosedError,
+    RunNotFoundError,
+    RunStatus,
+    Schedule,
+)
+from agentcore._runs.runner import Runner
+
+__all__ = [
+    "Chunk",
+    "IfBusy",
+    "Restart",
+    "Run",
+    "RunEnd",
+    "RunEvent",
+    "RunLimitError",
+    "RunNotFoundError",
+    "RunStatus",
+    "Runner",
+    "RunnerClosedError",
+    "Schedule",
+    "Step",
+]

@@ -1,0 +1,68 @@
+"""What an inbox stores, and what becomes of its runs when a Runner closes."""
+
+import asyncio
+
+import pytest
+
+from agentcore import GuardrailError, InputCheck
+from agentcore.runs import RunNotFoundError
+
+
+def stored_bytes(saver):
+    return b"".join(record.body for info in saver.find_threads() for record in saver.read_records(info.id))
+
+
+async def test_closing_waits_for_the_runs_under_way_and_leaves_the_queue(shop, open_runner):
+    runner = await open_runner(shop.agent, drain_seconds=60)
+    await runner.astart("slowly", thread="t")
+    queued = await runner.astart("two", thread="t")
+    closing = asyncio.ensure_future(runner.aclose())
+    await asyncio.sleep(0.05)
+    shop.model.gate.opened.set()
+    await closing
+    assert shop.said() == ["slowly", "You said slowly"]
+    assert (await (await open_runner(shop.agent)).aresult(queued)).text == "You said two"
+
+
+async def test_a_drain_that_runs_out_of_time_still_lets_a_payment_finish(shop, runner, open_runner):
+    run = await runner.astart("pay", thread="t")
+    await shop.gate.reached.wait()
+    closing = asyncio.ensure_future(runner.aclose())
+    await asyncio.sleep(0.05)
+    shop.gate.opened.set()
+    await closing
+    assert (await (await open_runner(shop.agent)).aresult(run)).text == "You said paid"
+    assert shop.paid == ["pay"]
+
+
+async def test_an_inbox_is_no_thread(saver, runner):
+    await runner.aresult(await runner.astart("Hi", thread="t"))
+    assert [info.id for info in saver.list_threads()] == ["t"]
+    saver.verify("t")
+
+
+async def test_a_refused_message_does_not_stay_in_the_inbox(saver, make_shop, open_runner):
+    check = InputCheck(lambda text: "4111" not in text)
+    runner = await open_runner(make_shop(middleware=[check]).agent)
+    run = await runner.astart("My card is 4111.", thread="t")
+    with pytest.raises(GuardrailError):
+        await runner.aresult(run)
+    await runner.aclose()
+    assert b"4111" not in stored_bytes(saver)
+
+
+async def test_a_long_chat_keeps_its_inbox_small(saver, runner):
+    for number in range(200):
+        await runner.aresult(await runner.astart(f"message {number}", thread="t"))
+    assert 100 <= len(await runner.aruns("t")) < 170
+
+
+async def test_deleting_a_thread_deletes_its_runs_and_schedules(saver, runner):
+    await runner.aresult(await runner.astart("Hi", thread="t"))
+    later = await runner.astart("later", thread="t", delay=60)
+    await runner.aschedule("tick", "0 9 * * *", thread="t")
+    await saver.adelete_thread("t")
+    assert stored_bytes(saver) == b""
+    assert await runner.aschedules() == []
+    with pytest.raises(RunNotFoundError):
+        await runner.aresult(later)
