@@ -4,6 +4,7 @@ import pytest
 
 from agentcore import ChatAgent, Model, ToolCall, tool
 from agentcore.runs import Runner
+from agentcore.types import interrupt
 
 
 class Gate:
@@ -49,7 +50,7 @@ class ShopModel(Model):
 class Shop:
     """An agent whose model and tools wait at gates."""
 
-    def __init__(self, saver, **options):
+    def __init__(self, saver, expires=None, **options):
         self.model = ShopModel()
         self.gate = Gate()
         self.paid = []
@@ -66,14 +67,18 @@ class Shop:
             await self.gate.wait()
             return "seen"
 
-        @tool(approve=True)
+        @tool(approve=True, approval_expires=expires)
         async def refund() -> str:
             """Refund."""
             await self.gate.wait()
             self.paid.append("refund")
             return "refunded"
 
-        self.agent = ChatAgent(self.model, tools=[pay, look, refund], checkpointer=saver, **options)
+        def ask() -> str:
+            """Ask."""
+            return interrupt("Which colour?")
+
+        self.agent = ChatAgent(self.model, tools=[pay, look, refund, ask], checkpointer=saver, **options)
 
     def said(self, thread="t"):
         return [message.text for message in self.agent.history(thread) if message.text]

@@ -96,6 +96,10 @@ class AgentGroup:
             ToolContext(context).resolve(marker)
         return agent
 
+    def speaker_after(self, history: Sequence[Any]) -> AgentDefinition:
+        """The agent that has the conversation, as far as that is known without a context."""
+        return self._members.get(self.active_name(history), self.first)
+
     def hooks(self, name: str) -> Hooks:
         """The middleware hooks of the agent of that name."""
         return self._members.get(name, self.first).hooks_under(self.first)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Generic
 
-from agentcore._agent.conversation.history import after_user_message
+from agentcore._agent.conversation.history import after_user_message, is_answered
 from agentcore._agent.conversation.unknown_outcomes import unknown_calls
 from agentcore._agent.graph_state import SET_ASIDE
 from agentcore._agent.model_step.output import OutputError, StructuredOutput
@@ -88,9 +88,10 @@ def reply_from(state: Mapping[str, Any], turn: Turn, thread: str | None) -> Repl
     questions = state.get(INTERRUPT, ())
     spent = state.get("agent_spent", EMPTY_DICT)
     history = as_messages(state["messages"])
-    agent = turn.agent_after(history)
+    agent = turn.group.speaker_after(history)
+    output = agent.output or turn.group.first.output
     messages = after_user_message(history)
-    has_answer = bool(messages) and not questions
+    has_answer = is_answered(messages) and not questions
     pending = approvals_among(questions, thread)
     if set_aside := state.get(SET_ASIDE):
         pending += approvals_of((each for each in entries_of(set_aside) if not each["claimed_by"]), thread)
@@ -99,13 +100,13 @@ def reply_from(state: Mapping[str, Any], turn: Turn, thread: str | None) -> Repl
         history=tuple(history),
         usage=_usage(spent, messages),
         cost=spent.get("cost"),
-        agent=agent.definition.name,
+        agent=agent.name,
         thread=thread,
         pending=pending,
         interrupts=tuple(question for question in questions if not isinstance(question.value, Approval)),
         unknown=tuple(call for call, _ in unknown_calls(history)),
         errors=tuple(turn.progress.tool_errors),
-        _value=_value(messages[-1].text, agent.output, turn) if has_answer else NO_VALUE,
+        _value=_value(messages[-1].text, output, turn) if has_answer else NO_VALUE,
     )
 
 

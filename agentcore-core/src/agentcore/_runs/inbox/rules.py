@@ -86,11 +86,11 @@ def next_run(inbox: Inbox, *, is_paused: bool, now: float) -> OpenRun | None:
     return None
 
 
-def put_off(inbox: Inbox, patient: OpenRun, now: float) -> None:
+def put_off(inbox: Inbox, held: OpenRun, now: float) -> None:
     """Look at a run again later, for a pause that someone ends without going through the inbox."""
-    patient.held_since = patient.held_since or now
-    wait = min(max((now - patient.held_since) / 4, _MIN_PATIENCE_SECONDS), _MAX_PATIENCE_SECONDS)
-    patient.run = replace(patient.run, status="queued", due_at=now + wait, started_at=None)
+    held.held_since = held.held_since or now
+    wait = min(max((now - held.held_since) / 4, _MIN_PATIENCE_SECONDS), _MAX_PATIENCE_SECONDS)
+    held.run = replace(held.run, status="queued", due_at=now + wait, started_at=None)
     inbox.agenda.litter += 1
 
 

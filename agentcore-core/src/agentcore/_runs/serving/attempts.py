@@ -106,7 +106,7 @@ class Attempt:
         if execution.has_begun and not execution.ordinal:
             await self._catch_up()
         assert self._request is not None
-        expiries = self._target.expiries(result, self._request)
+        expiries = self._target.expiries(result.output, self._request)
         return Ended(
             "paused" if result.is_paused else "finished", execution.ordinal, result, expiries=expiries
         )

@@ -22,6 +22,7 @@ from agentcore._runs.serving.lookout import Lookout
 from agentcore._runs.serving.presence import Presence
 from agentcore._runs.targets.execution import Execution, Secrets
 from agentcore._runs.targets.target import Target
+from agentcore._types.controls import UnknownEffect
 from agentcore.errors import JournalError, ThreadOwnerError
 
 _FIRST_PAUSE_SECONDS = 0.01
@@ -173,7 +174,9 @@ class Server:
             return None
         if isinstance(outcome, Unfinished):
             open_run.crashes += outcome.cause == "storage"
-            if outcome.cause == "busy" and open_run.is_patient and not (execution.has_begun or open_run.halt):
+            # An agent refuses some inputs during a pause, and the answer that ends it may be queued behind.
+            is_refused = outcome.cause == "busy" and _is_paused(execution.head)
+            if is_refused and not (execution.has_begun or open_run.halt):
                 rules.put_off(inbox, open_run, now)
             return None
         successor = inbox.agenda.steering(now) if outcome.status == "steered" else None
@@ -189,6 +192,11 @@ class Server:
         if successor:
             rules.put_first(inbox, successor)
             successor.takes_over = True
+        if outcome.result and any(
+            isinstance(each.value, UnknownEffect) for each in outcome.result.interrupts
+        ):
+            for queued in inbox.agenda.runs:  # A new input would leave the effect behind, unseen.
+                queued.is_patient = True
         if outcome.expiries is not None:
             timers.set_expiries(inbox, run, outcome.expiries)
         return run
@@ -226,8 +234,7 @@ class Server:
             return None
         head = head or await self.inboxes.head(inbox.thread)
         now = time.time()
-        is_paused = head.info is not None and head.info.status == "paused"
-        chosen = rules.next_run(inbox, is_paused=is_paused, now=now)
+        chosen = rules.next_run(inbox, is_paused=_is_paused(head), now=now)
         if chosen is None:
             return None
         if chosen.home not in ("", own_id) and await self.presence.is_alive(chosen.home):
@@ -303,3 +310,7 @@ class Server:
         task = Context().run(asyncio.ensure_future, work)
         self.tasks.add(task)
         task.add_done_callback(self.tasks.discard)
+
+
+def _is_paused(head: Head) -> bool:
+    return head.info is not None and head.info.status == "paused"

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Awaitable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
-from agentcore._agent.conversation.history import after_user_message
+from agentcore._agent.conversation.notices import Notice
 from agentcore._agent.graph_state import MODEL
 from agentcore._agent.model_step.output import PartialOutput
 from agentcore._agent.modes import AWAITING
 from agentcore._agent.tool_step.approvals import Decision
+from agentcore._agent.tool_step.client_tools import tools_declared
 from agentcore._agent.turn.events import deliver, last_events
 from agentcore._agent.turn.handler import TurnHandler
 from agentcore._agent.turn.inputs import (
@@ -18,6 +19,7 @@ from agentcore._agent.turn.inputs import (
     ChatOptions,
     Continue,
     Regenerate,
+    may_approve_from,
     metadata_from,
     user_message_from,
 )
@@ -25,7 +27,7 @@ from agentcore._agent.turn.replies import Reply, reply_from
 from agentcore._agent.turn.state import AgentEvent, Turn
 from agentcore._contract.chunks import Reasoning
 from agentcore._contract.injection import ToolProgress
-from agentcore._contract.messages import Message, as_message, as_messages
+from agentcore._contract.messages import Message, as_message
 from agentcore._runs.events.feed import Piece
 from agentcore._runs.events.stored import RUN_LABEL
 from agentcore._runs.inbox.entries import Request
@@ -59,6 +61,8 @@ class AgentTarget(Target):
         secrets = None if context is None else Secrets(context)
         given = cast(ChatOptions, options)
         metadata_from(given)
+        may_approve_from(given, default=True)
+        tools_declared(options.get("client_tools") or ())
         if isinstance(input, (Decision, Command, Regenerate)):
             if misplaced := [name for name in MESSAGE_OPTIONS if options.get(name)]:
                 raise ValueError(
@@ -66,8 +70,13 @@ class AgentTarget(Target):
                 )
             thread = input.thread if isinstance(input, Decision) else None
             return Submission(Request(input, options), secrets, thread, is_answer=True)
+        message = user_message_from(input, given)
+        if isinstance(input, Notice):
+            if options.get("attachments"):
+                raise ValueError("A Notice that is sent in the background takes no attachments.")
+            return Submission(Request(input, options), secrets, is_unprompted=True)
         rest = {name: value for name, value in options.items() if name not in _PART_OF_THE_MESSAGE}
-        return Submission(Request(user_message_from(input, given), rest), secrets)
+        return Submission(Request(message, rest), secrets)
 
     async def execute(self, execution: Execution, request: Request, secrets: Secrets) -> Result:
         run = execution.run
@@ -108,18 +117,16 @@ class AgentTarget(Target):
         else:
             thread.abandon_open_calls()
 
-    def expiries(self, result: Result, request: Request) -> Sequence[Expiry]:
-        return []
+    def expiries(self, output: Reply[Any], request: Request) -> Sequence[Expiry]:
+        return [
+            Expiry(approval.id, approval.expires_at, Request(approval.expired(), _turn_options(request)))
+            for approval in output.pending
+            if approval.expires_at is not None
+        ]
 
-    async def _output_from(self, run: Run, state: Any) -> Reply[Any]:
-        if run.status in ("finished", "paused"):
-            turn = Turn.begin(self._graphs.group, await self._context(run, Secrets()), run.thread)
-            return reply_from(state, turn, run.thread)
-        history = as_messages(state.get("messages", ()))
-        agent = self._graphs.group.active_name(history)
-        return Reply(
-            messages=after_user_message(history), history=tuple(history), agent=agent, thread=run.thread
-        )
+    def _output_from(self, run: Run, state: Any) -> Reply[Any]:
+        turn = Turn.begin(self._graphs.group, None, run.thread)
+        return reply_from({"messages": (), **state}, turn, run.thread)
 
     @staticmethod
     def _next_input(execution: Execution, request: Request) -> tuple[Any, Mapping[str, Any]]:

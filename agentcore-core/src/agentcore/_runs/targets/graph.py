@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from agentcore._agent.modes import AWAITING
 from agentcore._journal.log.labels import ADDRESS_KEYS, STORED_KEYS
 from agentcore._journal.log.queues import off_loop
 from agentcore._runs.events.types import Chunk
 from agentcore._runs.inbox.entries import Request
+from agentcore._runs.records import Run
 from agentcore._runs.targets.execution import Execution, Result, Secrets
 from agentcore._runs.targets.target import Submission, Target
 from agentcore._runtime import settings as configs
@@ -84,6 +86,12 @@ class GraphTarget(Target):
 
         # An entrypoint has no state for another input to update.
         return await execution.drive(input, config, options, listen, lambda _: not self.graph._is_function)
+
+    async def _context(self, run: Run, secrets: Secrets) -> Any:
+        """The run's own context, or else that of its user."""
+        if secrets.context is None and self.context_for and run.user is not None:
+            return await AWAITING.call(self.context_for, run.user)
+        return secrets.context
 
 
 def _is_harmless(config: Config) -> bool:

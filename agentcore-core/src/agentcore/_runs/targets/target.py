@@ -6,7 +6,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
-from agentcore._agent.modes import AWAITING
 from agentcore._agent.tool_step.approvals import Decision
 from agentcore._agent.turn.stored_thread import Graph
 from agentcore._journal.log.descriptions import config_of
@@ -74,11 +73,11 @@ class Target(ABC):
     def settle(self, execution: Execution) -> None:  # noqa: B027
         """Leave the thread of a stopped run fit for the next. This blocks."""
 
-    def expiries(self, result: Result, request: Request) -> Sequence[Expiry]:
-        """The timers that the thread needs after that result."""
+    def expiries(self, output: Any, request: Request) -> Sequence[Expiry]:
+        """The timers that the thread needs after a run with that output."""
         return ()
 
-    async def _output_from(self, run: Run, state: Any) -> Any:
+    def _output_from(self, run: Run, state: Any) -> Any:
         """A run's output, from what its graph's `invoke` would have returned."""
         return state
 
@@ -91,7 +90,7 @@ class Target(ABC):
         if found is None:
             return RunEnd(run=run)
         state, interrupts = found
-        return RunEnd(run=run, output=await self._output_from(run, state), interrupts=interrupts)
+        return RunEnd(run=run, output=self._output_from(run, state), interrupts=interrupts)
 
     def roll_back(self, execution: Execution) -> bool:
         """Bring the thread back to its state before the run, if that is safe. This blocks.
@@ -105,9 +104,3 @@ class Target(ABC):
         config = {**config_of(own[0]), "metadata": {RUN_LABEL: execution.run.id}}
         self.graph.update_state(config, None, END)
         return True
-
-    async def _context(self, run: Run, secrets: Secrets) -> Any:
-        """The run's own context, or else that of its user."""
-        if secrets.context is None and self.context_for and run.user is not None:
-            return await AWAITING.call(self.context_for, run.user)
-        return secrets.context

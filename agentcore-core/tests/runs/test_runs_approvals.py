@@ -1,0 +1,61 @@
+"""Approvals that someone else gives, approvals that expire, and an agent that speaks first."""
+
+import pytest
+
+from agentcore import Command, Notice, ResumeError
+from agentcore.chat_state import is_notice
+
+
+async def test_a_reviewer_in_another_process_decides_while_the_chat_goes_on(shop, runner, elsewhere):
+    shop.gate.opened.set()
+    await runner.astart("refund", thread="t", user="bob", may_approve=False)
+    [approval] = (await runner.aresult(await runner.astart("thanks", thread="t", may_approve=False))).pending
+    first, second = [await elsewhere.astart(approval.approved(by=name)) for name in ("ada", "eve")]
+    assert (await elsewhere.aresult(first)).text == "You said refunded"
+    with pytest.raises(ResumeError, match="settled"):
+        await elsewhere.aresult(second)
+    assert shop.paid == ["refund"]
+
+
+@pytest.mark.parametrize("may_approve", [True, False])
+async def test_an_approval_expires_and_the_model_is_told(make_shop, open_runner, until, may_approve):
+    shop = make_shop(expires=0.3)
+    runner = await open_runner(shop.agent)
+    await runner.aresult(await runner.astart("refund", thread="t", may_approve=may_approve))
+    [timer] = await runner.aopen_runs("t")
+    reply = await runner.aresult(timer)
+    assert "Nobody decided in time" in reply.text
+    assert (reply.pending, shop.paid, await runner.aopen_runs("t")) == ((), [], [])
+
+
+async def test_a_decision_in_time_removes_the_timer(make_shop, open_runner):
+    shop = make_shop(expires=60)
+    shop.gate.opened.set()
+    runner = await open_runner(shop.agent)
+    [approval] = (await runner.aresult(await runner.astart("refund", thread="t", may_approve=False))).pending
+    await runner.aresult(await runner.astart(approval.approved()))
+    assert await runner.aopen_runs("t") == []
+
+
+async def test_a_decision_that_must_wait_for_a_pause_lets_the_answer_pass(shop, runner):
+    shop.gate.opened.set()
+    [aside] = (await runner.aresult(await runner.astart("refund", thread="t", may_approve=False))).pending
+    paused = await runner.aresult(await runner.astart("ask", thread="t"))
+    decision = await runner.astart(aside.approved())
+    await runner.astart(Command(resume={paused.interrupts[0].id: "blue"}), thread="t")
+    await runner.aresult(decision)
+    assert shop.said()[-5:-3] == ["blue", "You said blue"]
+    assert shop.paid == ["refund"]
+
+
+async def test_the_agent_speaks_first(shop, runner):
+    reply = await runner.aresult(await runner.astart(Notice("The parcel is late."), thread="t", delay=0.05))
+    assert "The parcel is late." in reply.text
+    assert is_notice(shop.agent.history("t")[0])
+
+
+async def test_a_stopped_turn_still_lists_what_waits_for_a_reviewer(shop, runner):
+    await runner.aresult(await runner.astart("refund", thread="t", may_approve=False))
+    run = await runner.astart("slowly", thread="t", may_approve=False)
+    await shop.model.gate.reached.wait()
+    assert len((await runner.aresult(await runner.astop(run))).pending) == 1
