@@ -149,6 +149,31 @@ def test_a_thread_moves_to_claude_and_away_in_the_middle_of_a_turn(provider, mod
     assert all(re.fullmatch(r"[\w-]+", id) for id in ids)
 
 
+def test_a_notice_and_a_call_that_was_set_aside_reach_gemini_and_claude_in_their_form(
+    provider, models, http_mock
+):
+    http_mock.post(f"{provider.base_url}/messages").mock(side_effect=provider)
+    openai, gemini, _ = models
+    claude = default_registry.models.build(
+        "anthropic:claude-opus-5-5", base_url=provider.base_url, api_key="key"
+    )
+    agent = ChatAgent(openai, tools=[agentcore.tool(weather, approve=True)])
+    provider.replies(asks_about("Oslo"), asks_about("Rome")).replies("Both wait.")
+    provider.answers(from_gemini({"text": "Wet."})).answers(from_claude({"type": "text", "text": "Wet too."}))
+
+    oslo, rome = agent.chat(agentcore.Notice("Give the forecast."), thread="t", may_approve=False).pending
+    assert agent.variant(model=gemini).approve(oslo).text == "Wet."
+    assert agent.variant(model=claude).approve(rome).text == "Wet too."
+
+    contents = provider.requests[2]["contents"]
+    assert [content["role"] for content in contents] == ["user", "model"] * 3 + ["user"]
+    assert contents[-2]["parts"][0]["thoughtSignature"] == "skip_thought_signature_validator"
+    turns = provider.requests[3]["messages"]
+    assert [turn["role"] for turn in turns] == ["user", "assistant"] * 5 + ["user"]
+    [call], [result] = (turn["content"] for turn in turns[-2:])
+    assert (result["tool_use_id"], result["content"][0]["text"]) == (call["id"], "Rain in Rome")
+
+
 def test_a_list_falls_back_across_adapters(provider, models, invoke):
     provider.replies(agentcore.QuotaError()).answers(httpx.Response(503, json={"error": {"code": 503}}))
     provider.replies("Grok ", "here.")

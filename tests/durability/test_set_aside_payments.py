@@ -61,6 +61,19 @@ def test_a_decisions_turn_dies_after_each_of_its_writes(tmp_path, recover):
     assert outcomes == {False, True}
 
 
+def test_a_rejections_turn_dies_after_each_of_its_writes(tmp_path):
+    for writes in itertools.count(1):
+        with SqliteSaver(tmp_path / f"{writes}.db") as saver:
+            agent = desk(saver, pytest.fail)
+            [approval] = agent.chat("Refund 17", **CUSTOMER).pending
+            if not crashes(saver, writes, lambda: agent.reject(approval)):  # noqa: B023
+                break
+            assert agent.list_pending() == list(agent.pending("t"))
+            assert agent.reject(approval).pending == ()
+            assert sum("was rejected" in message.text for message in agent.history("t")) == 1
+    assert writes > 3
+
+
 def test_the_turn_that_sets_it_aside_dies_after_each_of_its_writes(tmp_path):
     for writes in itertools.count(2):
         with SqliteSaver(tmp_path / f"{writes}.db") as saver:

@@ -3,6 +3,7 @@
 fixtures/set-aside-v2.db is what `fill` wrote.
 """
 
+import asyncio
 import shutil
 import time
 from dataclasses import replace
@@ -200,6 +201,33 @@ def test_a_turn_that_is_stopped_before_the_tool_starts_keeps_the_approval(agent,
     assert agent.approve(approval).pending == () and paid == [17]
 
 
+async def test_a_turn_that_is_cancelled_on_its_way_to_the_tool_keeps_the_approval(model, refund, paid):
+    class Slow(Middleware):
+        async def around_tool(self, call, proceed, turn):
+            if is_slow:
+                has_come.set()
+                await asyncio.Event().wait()
+            return await proceed(call)
+
+    has_come = asyncio.Event()
+    is_slow = False
+    agent = ChatAgent(model.calls(refund_of(17)).says("It waits."), tools=[refund], middleware=[Slow()])
+    [approval] = (await agent.achat("Refund 17", **CUSTOMER)).pending
+    is_slow = True
+    turn = asyncio.ensure_future(agent.aapprove(approval, by="ada"))
+    await has_come.wait()
+    assert agent.pending("t") == ()
+    with pytest.raises(ThreadBusyError):
+        await agent.aapprove(approval, by="eve")
+
+    turn.cancel()
+    await asyncio.wait([turn])
+    assert agent.pending("t") == (approval,)
+    is_slow = False
+    model.says("It is paid.")
+    assert (await agent.aapprove(approval)).pending == () and paid == [17]
+
+
 def test_middleware_sees_the_call_again_and_its_own_failure_keeps_the_approval(model, refund, paid):
     class Audit(Middleware):
         is_down = False
@@ -316,6 +344,13 @@ async def test_a_reviewer_lists_the_approvals_of_all_of_the_agents_threads(agent
         model.says("Done.")
         agent.approve(approval)
     assert [info.id for info in saver.list_threads(metadata={PENDING_LABEL: True})] == ["o"]
+
+
+def test_a_damaged_thread_hides_no_other_threads_approvals(agent, model, saver, caplog):
+    [approval] = ask_for(agent, model, refund_of(17)).pending
+    ask_for(agent, model, refund_of(18), thread="damaged")
+    saver.replace_records("damaged", [each._replace(body=b"") for each in saver.read_records("damaged")])
+    assert agent.list_pending() == [approval] and "'damaged' are left out" in caplog.text
 
 
 @pytest.mark.parametrize("may_approve", [False, True])

@@ -12,6 +12,7 @@ from agentcore._agent.tool_step.approvals import Approval
 from agentcore._agent.turn.pending import PENDING_LABEL
 from agentcore._agent.turn.stored_thread import Graph, StoredThread
 from agentcore._journal.log.labels import USER_LABEL
+from agentcore.errors import JournalError
 
 if TYPE_CHECKING:
     from agentcore._journal.log.storage import Head
@@ -48,8 +49,19 @@ class AgentGraphs:
         labelled = saver.find_threads(metadata={PENDING_LABEL: True, **owner})
         found = {info.id: info for info in chain(paused, labelled)}
         oldest_first = sorted(found.values(), key=lambda info: info.microseconds)
-        ours = filter(self._is_ours, oldest_first)
-        return [approval for info in ours for approval in self.thread(info.id).pending]
+        return [approval for info in oldest_first for approval in self._pending_on(info)]
+
+    def _pending_on(self, info: ThreadInfo) -> tuple[Approval, ...]:
+        """A thread's approvals, if it is this agent's. One that is damaged must not hide all the others'."""
+        try:
+            return self.thread(info.id).pending if self._is_ours(info) else ()
+        except JournalError as error:
+            import logging
+
+            logging.getLogger("agentcore").warning(
+                "The approvals of thread %r are left out. %s", info.id, error
+            )
+            return ()
 
     def _is_ours(self, info: ThreadInfo) -> bool:
         """Whether a thread is this agent's. One without an agent may be an older chat, or a graph's."""

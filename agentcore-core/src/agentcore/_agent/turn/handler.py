@@ -18,7 +18,6 @@ from agentcore._agent.graph_state import SET_ASIDE
 from agentcore._agent.middleware import Hooks
 from agentcore._agent.modes import AWAITING, BLOCKING, Mode, run_unsuspended
 from agentcore._agent.tool_step.approvals import Decision
-from agentcore._agent.tool_step.client_tools import tools_declared
 from agentcore._agent.turn.agent_graphs import AgentGraphs
 from agentcore._agent.turn.decisions import (
     answer_paused_turn,
@@ -33,6 +32,7 @@ from agentcore._agent.turn.inputs import (
     Continue,
     Input,
     Regenerate,
+    client_tools_from,
     history_from,
     may_approve_from,
     metadata_from,
@@ -41,10 +41,11 @@ from agentcore._agent.turn.inputs import (
 )
 from agentcore._agent.turn.pending import PENDING_LABEL, clear_label
 from agentcore._agent.turn.replies import Reply, reply_from
-from agentcore._agent.turn.retries import earlier_turn, may_be_known_id, never_answered_error
+from agentcore._agent.turn.retries import earlier_reply, earlier_turn, may_be_known_id
 from agentcore._agent.turn.state import RegenerationRequest, Turn, TurnRequest
 from agentcore._agent.turn.stored_thread import StoredThread
 from agentcore._agent.turn.transport import run_options
+from agentcore._contract.frozen import EMPTY_DICT
 from agentcore._contract.messages import Message
 from agentcore._journal.log.history import is_at_rest
 from agentcore._runtime.streams.reporter import INTERRUPT
@@ -81,6 +82,7 @@ class TurnHandler:
     _must_finish_run = False
     """Whether the reply is that of a run which ended before its caller heard of it."""
     _must_clear_label = False
+    """Whether workers run the turn on a thread that is labelled as having approvals."""
 
     def __init__(
         self,
@@ -118,10 +120,8 @@ class TurnHandler:
             turn,
             is_streamed=self._is_streamed,
             may_approve=may_approve_from(options, default=True),
-            client_tools=tools_declared(declared) if (declared := options.get("client_tools")) else (),
+            client_tools=client_tools_from(options, turn, thread.values if thread else EMPTY_DICT),
         )
-        if self.turn.client_tools:
-            self._check_client_tools(thread.values if thread else {})
         if isinstance(message, (Decision, Command, Regenerate, Continue)):
             await mode.use_storage(self._graphs.saver, self._continue, thread, message)
         elif thread is None:
@@ -150,13 +150,6 @@ class TurnHandler:
         needs_label = takes_up_pause or (has_workers and not self.turn.may_approve)
         self._must_clear_label = has_workers and (needs_label or bool(thread and thread.is_labelled))
         return access._replace(labels={PENDING_LABEL: True}) if needs_label else access
-
-    def _check_client_tools(self, state: Mapping[str, Any]) -> None:
-        """Raise ValueError if the client has declared a tool with the name of one of the agent's."""
-        agent = self.turn.agent_after(state.get("messages", ()))
-        for tool in self.turn.client_tools:
-            if tool.name in agent.tools or self._graphs.group.has_fixed_tool(tool.name):
-                raise ValueError(f"The agent has a tool named {tool.name!r}. Give the client's another name.")
 
     async def _read_thread(self, mode: Mode, name: str, head: Head | None) -> StoredThread:
         saver = self._graphs.saver
@@ -308,20 +301,9 @@ class TurnHandler:
 
     def _repeat_reply(self, thread: StoredThread, turn_messages: list[Message]) -> None:
         """Give an earlier turn's reply again, if it has one."""
-        if reply := self._earlier_reply(thread, turn_messages):
+        if reply := earlier_reply(thread, turn_messages, self.turn):
             self.reply = reply
             self.is_repeated = True
-
-    def _earlier_reply(self, thread: StoredThread, turn_messages: list[Message]) -> Reply[Any] | None:
-        """The reply that a turn gave. None if it is the latest and was cut short, so that it goes on now."""
-        if last_turn(thread.values["messages"])[0].id == turn_messages[0].id:
-            state = {**thread.values, INTERRUPT: thread.snapshot.interrupts}
-            has_reply = is_answered(turn_messages) or state[INTERRUPT]
-            return reply_from(state, self.turn, thread.name) if has_reply else None
-        if not is_answered(turn_messages):
-            raise never_answered_error(turn_messages)
-        state = {**thread.values, "messages": turn_messages, "agent_spent": {}}
-        return reply_from(state, self.turn, thread.name)
 
     def _regenerate(self, thread: StoredThread) -> None:
         """Prepare a run that replaces the last answer, or that continues a turn which has none."""

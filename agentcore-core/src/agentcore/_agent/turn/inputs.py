@@ -13,10 +13,13 @@ from agentcore._agent.conversation.history import history_from_caller
 from agentcore._agent.conversation.notices import Notice, as_users_own, notice_message
 from agentcore._agent.conversation.request_ids import request_message_id
 from agentcore._agent.tool_step.approvals import Decision
+from agentcore._agent.tool_step.client_tools import tools_declared
 from agentcore._agent.turn.events import Sink
+from agentcore._agent.turn.state import Turn
 from agentcore._contract.attachments import Attachment
 from agentcore._contract.messages import Message, as_message
 from agentcore._contract.text_files import with_files_as_text
+from agentcore._contract.tools import Tool
 from agentcore._journal.log.labels import is_storable_label
 from agentcore._journal.log.records import Scalar
 from agentcore.graph._typing import ContextT, GenericOptions
@@ -116,6 +119,19 @@ def may_approve_from(options: TurnOptions, *, default: bool) -> bool:
     if not isinstance(may_approve, (bool, type(None))):
         raise TypeError(f"may_approve= takes True or False, not {may_approve!r}.")
     return default if may_approve is None else may_approve
+
+
+def client_tools_from(options: TurnOptions, turn: Turn, state: Mapping[str, Any]) -> tuple[Tool, ...]:
+    """The tools of the `client_tools` option. One that has the name of one of the agent's is refused."""
+    declared = options.get("client_tools")
+    if not declared:
+        return ()
+    tools = tools_declared(declared)
+    agent = turn.agent_after(state.get("messages", ()))
+    for tool in tools:
+        if tool.name in agent.tools or turn.group.has_fixed_tool(tool.name):
+            raise ValueError(f"The agent has a tool named {tool.name!r}. Give the client's another name.")
+    return tools
 
 
 def metadata_from(options: ChatOptions) -> dict[str, Scalar]:

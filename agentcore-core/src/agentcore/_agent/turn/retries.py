@@ -4,12 +4,16 @@ from __future__ import annotations
 
 from functools import partial
 from itertools import takewhile
+from typing import Any
 
 from agentcore._agent.conversation.extras import sent_digest
-from agentcore._agent.conversation.history import last_turn, repeats_unanswered_message
+from agentcore._agent.conversation.history import is_answered, last_turn, repeats_unanswered_message
 from agentcore._agent.conversation.request_ids import is_among, is_stored_as
+from agentcore._agent.turn.replies import Reply, reply_from
+from agentcore._agent.turn.state import Turn
 from agentcore._agent.turn.stored_thread import StoredThread
 from agentcore._contract.messages import Message, as_message
+from agentcore._runtime.streams.reporter import INTERRUPT
 from agentcore.errors import ResumeError
 
 
@@ -52,7 +56,19 @@ def _turn_with_id(thread: StoredThread, user_message: Message, sent_id: str) -> 
     return [first, *takewhile(lambda message: message.role != "user", later)]
 
 
-def never_answered_error(turn_messages: list[Message]) -> ResumeError:
+def earlier_reply(thread: StoredThread, turn_messages: list[Message], turn: Turn) -> Reply[Any] | None:
+    """The reply that a turn gave. None if it is the latest and was cut short, so that it goes on now."""
+    if last_turn(thread.values["messages"])[0].id == turn_messages[0].id:
+        state = {**thread.values, INTERRUPT: thread.snapshot.interrupts}
+        has_reply = is_answered(turn_messages) or state[INTERRUPT]
+        return reply_from(state, turn, thread.name) if has_reply else None
+    if not is_answered(turn_messages):
+        raise _never_answered_error(turn_messages)
+    state = {**thread.values, "messages": turn_messages, "agent_spent": {}}
+    return reply_from(state, turn, thread.name)
+
+
+def _never_answered_error(turn_messages: list[Message]) -> ResumeError:
     """The error for a request that is sent again after its thread has gone on without answering it."""
     called = dict.fromkeys(str(message.name) for message in turn_messages if message.role == "tool")
     advice = "Send it anew."
