@@ -114,14 +114,16 @@ class TurnHandler:
         options = self._options
         metadata = metadata_from(options)
         thread = None if self._thread is None else await self._read_thread(mode, self._thread, head)
-        turn = Turn.begin(self._graphs.group, await self._context(mode), self._thread)
-        turn.progress.mark_input_checked()  # That is done below, before anything is stored.
-        self.turn = replace(
-            turn,
+        self.turn = Turn.begin(
+            self._graphs.group,
+            await self._context(mode),
+            self._thread,
             is_streamed=self._is_streamed,
             may_approve=may_approve_from(options, default=True),
-            client_tools=client_tools_from(options, turn, thread.values if thread else EMPTY_DICT),
         )
+        self.turn.progress.mark_input_checked()  # That is done below, before anything is stored.
+        if client_tools := client_tools_from(options, self.turn, thread.values if thread else EMPTY_DICT):
+            self.turn = replace(self.turn, client_tools=client_tools)
         if isinstance(message, (Decision, Command, Regenerate, Continue)):
             await mode.use_storage(self._graphs.saver, self._continue, thread, message)
         elif thread is None:

@@ -143,10 +143,19 @@ class Turn:
     _resolved: dict[str, ResolvedAgent] = field(default_factory=dict)
 
     @classmethod
-    def begin(cls, group: AgentGroup, context: Any, thread: str | None) -> Turn:
+    def begin(
+        cls,
+        group: AgentGroup,
+        context: Any,
+        thread: str | None,
+        *,
+        is_streamed: bool = False,
+        may_approve: bool = True,
+    ) -> Turn:
         """A turn for a message. The budget's seconds count from now."""
         seconds = group.first.budget.seconds
-        return cls(group, context, thread, deadline=None if seconds is None else time.monotonic() + seconds)
+        deadline = None if seconds is None else time.monotonic() + seconds
+        return cls(group, context, thread, deadline, is_streamed=is_streamed, may_approve=may_approve)
 
     @property
     def info(self) -> TurnInfo:
