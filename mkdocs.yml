@@ -62,6 +62,7 @@ nav:
   - Agents:
       - agents.md
       - agent-controls.md
+      - runs.md
       - prompts.md
       - cli.md
       - testing.md

@@ -1,11 +1,14 @@
 """What an inbox stores, and what becomes of its runs when a Runner closes."""
 
 import asyncio
+import shutil
+from pathlib import Path
 
 import pytest
 
-from agentcore import GuardrailError, InputCheck
-from agentcore.runs import RunNotFoundError
+from agentcore import ChatAgent, GuardrailError, InputCheck
+from agentcore.runs import Runner, RunNotFoundError
+from agentcore.testing import MockModel
 
 
 def stored_bytes(saver):
@@ -66,3 +69,29 @@ async def test_deleting_a_thread_deletes_its_runs_and_schedules(saver, runner):
     assert await runner.aschedules() == []
     with pytest.raises(RunNotFoundError):
         await runner.aresult(later)
+
+
+def test_an_inbox_of_format_1_goes_on(tmp_path):
+    path = shutil.copy(Path(__file__).parent / "fixtures/inbox-1.db", tmp_path)
+    agent = ChatAgent(MockModel("Hello again."), checkpointer=f"sqlite:{path}", name="shop")
+    with agent, Runner(agent) as runner:
+        runner.result(runner.get("t", "queued"))
+        runs = {run.id: run for run in runner.runs("t")}
+        assert {id: run.status for id, run in runs.items()} == {
+            "finished": "finished",
+            "failed": "failed",
+            "crashed": "finished",
+            "queued": "finished",
+            "later": "queued",
+        }
+        assert (runs["finished"].user, runs["finished"].details) == ("bob", {"from": "web"})
+        assert runner.result(runs["finished"]).text == "Hello."
+        assert "Broken." in str(runs["failed"].error)
+        assert [each.text for each in agent.history("t")[-4:]] == [
+            "slow",
+            "Hello again.",
+            "queued",
+            "Hello again.",
+        ]
+        [schedule] = runner.schedules(user="bob")
+        assert (schedule.cron, schedule.timezone) == ("0 9 1 1 *", "Europe/Paris")
