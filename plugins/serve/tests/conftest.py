@@ -69,7 +69,8 @@ class Shop:
 
 
 class Served:
-    def __init__(self, client, http):
+    def __init__(self, url, client, http):
+        self.url = url
         self.client, self.http = client, http
 
     async def chat(self, *messages, user="ada", thread=None, key=None, **fields):
@@ -102,8 +103,14 @@ class Served:
 
 
 def by_key(request):
-    user = request.headers.get("authorization", "").removeprefix("Bearer ")
-    return Caller(user, context={"user": user}, may_approve=user != "guest") if user else None
+    """A key is its user's name. A "guest..." may not approve, and a "reviewer..." only others' calls."""
+    headers = request.headers
+    user = headers.get("x-api-key") or headers.get("authorization", "").removeprefix("Bearer ")
+    if not user:
+        return None
+    may_approve = not user.startswith(("guest", "reviewer"))
+    is_reviewer = user.startswith("reviewer")
+    return Caller(user, context={"user": user}, may_approve=may_approve, is_reviewer=is_reviewer)
 
 
 @pytest.fixture
@@ -117,16 +124,19 @@ def stream(request):
 
 
 @pytest.fixture
-async def serve(shop, monkeypatch):
-    """Serves an agent, by default the shop's, where a bearer token is its user's name."""
+async def listen(monkeypatch):
+    """`await listen(app)` serves an app with uvicorn on the test's event loop, and returns its URL."""
     monkeypatch.setenv("no_proxy", "*")
 
-    async def serve(agent=None, *, app=None, path="/v1", **settings):
-        app = app or create_app(agent or shop.agent(), **{"identify": by_key} | settings)
+    async def listen(app):
         listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        config = uvicorn.Config(app, log_config=None, ws="none", lifespan="off")
+        config = uvicorn.Config(app, log_config=None, ws="none", lifespan="on")
         config.load()
+        lifespan = config.lifespan_class(config)
+        await lifespan.startup()
+        assert not lifespan.should_exit
+        stack.push_async_callback(lifespan.shutdown)
 
         def connect():
             return config.http_protocol_class(config=config, server_state=state, app_state={})
@@ -134,14 +144,27 @@ async def serve(shop, monkeypatch):
         # uvicorn's protocol without its Server, which polls and so takes 0.2 s to stop.
         state = uvicorn.server.ServerState()
         stack.callback((await asyncio.get_running_loop().create_server(connect, sock=listener)).close)
-        url = f"http://127.0.0.1:{listener.getsockname()[1]}{path}"
+        return f"http://127.0.0.1:{listener.getsockname()[1]}"
+
+    async with AsyncExitStack() as stack:
+        yield listen
+
+
+@pytest.fixture
+async def serve(shop, listen):
+    """Serves agents or graphs, by default the shop's agent, to the users of `by_key`."""
+
+    async def serve(agent=None, *, app=None, path="/v1", **settings):
+        settings = {"identify": by_key, "drain_seconds": 0} | settings
+        root = await listen(app or create_app(agent or shop.agent(), **settings))
         # With verify=False no certificates are loaded, which is most of a test's time.
         transport = openai.DefaultAsyncHttpxClient(verify=False)
-        client = openai.AsyncOpenAI(base_url=url, api_key="ada", http_client=transport)
+        client = openai.AsyncOpenAI(base_url=root + path, api_key="ada", http_client=transport)
         http = httpx.AsyncClient(
-            base_url=url, headers={"authorization": "Bearer ada"}, verify=False, timeout=60
+            base_url=root + path, headers={"authorization": "Bearer ada"}, verify=False, timeout=60
         )
-        return Served(await stack.enter_async_context(client), await stack.enter_async_context(http))
+        return Served(root, await stack.enter_async_context(client), await stack.enter_async_context(http))
 
     async with AsyncExitStack() as stack:
         yield serve
+        shop.released.set()  # A drain waits for a tool that is not safe to cut off.

@@ -171,7 +171,7 @@ async def test_without_a_checkpointer_an_unknown_retry_calls_no_tool(serve, shop
 
 
 async def test_a_retry_waits_within_a_bound_and_may_then_try_again(serve, shop, monkeypatch):
-    monkeypatch.setattr("agentcore_serve._turns._WAIT_SECONDS", 0)
+    monkeypatch.setattr("agentcore_serve._completions.turns._WAIT_SECONDS", 0)
     served = await serve()
     first = asyncio.create_task(served.say("wire 1"))
     await shop.started.wait()

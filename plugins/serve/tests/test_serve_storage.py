@@ -52,6 +52,11 @@ class RemoteSaver(InMemorySaver):
             self.records_read += 1
             yield record
 
+    @property
+    def is_in_use(self):
+        """Whether a request or a run holds a lock. A Runner always holds one of its own."""
+        return any("serve-lock/" in name or "serve/" in name for name in [*self.locked])
+
     def try_lock(self, thread):
         self.locked.add(thread)
         return True
@@ -99,7 +104,7 @@ async def test_no_route_calls_the_checkpointer_on_the_event_loop(serve, shop, sa
 
     brief = await serve(keep_seconds=1e-6)
     await brief.say("pay 3")
-    await until(lambda: not saver.locked)
+    await until(lambda: not saver.is_in_use)
     assert (await brief.get("models")).status_code == 200
     assert shop.effects == ["pay 1", "refund 2", "pay 3"]
 
@@ -110,6 +115,8 @@ async def test_a_client_that_leaves_while_its_lock_is_taken_leaves_no_lock(serve
     class SlowToLock(RemoteSaver):
         def try_lock(self, thread):
             super().try_lock(thread)
+            if "serve-lock/" not in thread:
+                return True
             is_locking.set()
             return may_lock.wait(30)
 
@@ -121,13 +128,13 @@ async def test_a_client_that_leaves_while_its_lock_is_taken_leaves_no_lock(serve
     assert (await served.get("models")).status_code == 200
     may_lock.set()
 
-    await until(lambda: not shop.saver.locked)
+    await until(lambda: not shop.saver.is_in_use)
     assert await served.say("pay 1", thread="t") == "Heard: Paid 1."
     assert shop.effects == ["pay 1"]
 
 
 async def test_the_next_message_waits_for_a_thread_whose_reply_is_sent(serve, shop, monkeypatch):
-    monkeypatch.setattr("agentcore_serve._turns._GRACE_SECONDS", 0)
+    monkeypatch.setattr("agentcore_serve._completions.turns._GRACE_SECONDS", 0)
     may_label = threading.Event()
 
     class SlowToLabel(RemoteSaver):

@@ -184,7 +184,7 @@ async def test_a_temporary_thread_outlives_a_restart_but_not_its_time(serve, sho
 
 @pytest.mark.parametrize("is_same_app", [True, False])
 async def test_a_busy_thread_gets_409(serve, shop, stream, is_same_app, monkeypatch):
-    monkeypatch.setattr("agentcore_serve._turns._GRACE_SECONDS", 0)
+    monkeypatch.setattr("agentcore_serve._completions.turns._GRACE_SECONDS", 0)
     served = await serve()
     first = asyncio.create_task(served.say("wire 1", thread="t"))
     await shop.started.wait()
@@ -208,7 +208,7 @@ async def test_a_client_that_leaves_cancels_the_model(serve, shop, stream):
 
 
 async def test_a_stream_is_not_silent_while_a_tool_runs(serve, shop, monkeypatch):
-    monkeypatch.setattr("agentcore_serve._responses._HEARTBEAT_SECONDS", 0.01)
+    monkeypatch.setattr("agentcore_serve._completions.responses._HEARTBEAT_SECONDS", 0.01)
     body = {"messages": [{"role": "user", "content": "wire 1"}], "stream": True}
     async with (await serve()).http.stream("POST", "chat/completions", json=body) as reply:
         lines = reply.aiter_lines()

@@ -27,6 +27,8 @@ class Caller:
     """Values for the prompt's variables, which override those that the app was given."""
     may_approve: bool = False
     """Whether this user may approve the calls that wait on their threads. Anyone may reject their own."""
+    is_reviewer: bool = False
+    """Whether this user may see, decide and reconcile other users' calls. Their own take `may_approve`."""
 
     def __post_init__(self) -> None:
         if not (isinstance(self.user, str) and self.user):  # Callers without a name would share threads.

@@ -12,6 +12,7 @@ from starlette.responses import JSONResponse
 
 import agentcore
 from agentcore.errors import ResumeError, ThreadBusyError, ThreadOwnerError
+from agentcore.runs import RunnerClosedError, RunNotFoundError
 
 logger = logging.getLogger("agentcore.serve")
 
@@ -22,6 +23,8 @@ _KINDS: dict[type[Exception], tuple[int, str, str]] = {
     ThreadBusyError: (409, "thread_busy", "The thread is busy with another turn. Wait for its end."),
     ThreadOwnerError: (409, "thread_taken", "That thread is another agent's or user's. Name a new one."),
     ResumeError: (409, "cannot_resume", "That turn or call cannot go on here. Read the thread."),
+    RunNotFoundError: (404, "run_not_found", "The thread has no such run. It keeps only its latest ones."),
+    agentcore.ToolArgumentsError: (400, "invalid_arguments", "Those arguments do not fit the tool."),
     agentcore.BudgetError: (400, "budget_exceeded", "The turn used up its budget. Ask for less at once."),
     agentcore.ContextTooLongError: (400, "context_length_exceeded", "The conversation is too long."),
     agentcore.RefusedError: (400, "content_filter", "The model declined to answer."),
@@ -35,11 +38,13 @@ _KINDS: dict[type[Exception], tuple[int, str, str]] = {
 
 
 class Failure(Exception):
-    """An error in OpenAI's shape, whose message is fit for the client."""
+    """An error whose message is fit for the client. `body` and `response` have it in OpenAI's shape."""
 
     def __init__(self, status: int, code: str, message: str, param: str | None = None) -> None:
         super().__init__(message)
         self.status = status
+        self.code = code
+        self.message = message
         kind = "server_error" if status >= 500 else "invalid_request_error"
         self.body: dict[str, Any] = {
             "error": {"message": message, "type": kind, "param": param, "code": code}
@@ -53,20 +58,32 @@ class Failure(Exception):
         return JSONResponse(self.body, self.status, self.headers)
 
 
-def still_running() -> Failure:
-    """Make the error for a retry whose first try did not end in time.
-
-    The retry has run nothing, so its client may try again.
-    """
-    failure = Failure(409, "thread_busy", "The first try of this request is still running. Send it again.")
+def try_again(status: int, code: str, message: str) -> Failure:
+    """Make the error for a request that has run nothing, so that its client may send it again."""
+    failure = Failure(status, code, message)
     failure.headers["x-should-retry"] = "true"
     return failure
+
+
+def shutting_down() -> Failure:
+    return try_again(503, "shutting_down", "The server is shutting down. Send the request again.")
+
+
+def no_such_thread() -> Failure:
+    return Failure(404, "thread_not_found", "You have no such thread. A temporary one may have expired.")
+
+
+def still_running() -> Failure:
+    """Make the error for a retry whose first try did not end in time."""
+    return try_again(409, "thread_busy", "The first try of this request is still running. Send it again.")
 
 
 def failure_from(error: Exception) -> Failure:
     """Turn an exception into the client's error, and log it if the server or the model is at fault."""
     if isinstance(error, Failure):
         return error
+    if isinstance(error, RunnerClosedError):
+        return shutting_down()
     if isinstance(error, agentcore.GuardrailError):  # Its text is the reason that a check gives the user.
         return Failure(400, "content_filter", str(error))
     if isinstance(error, HTTPException):
@@ -76,7 +93,7 @@ def failure_from(error: Exception) -> Failure:
     failure = Failure(*next(_KINDS[kind] for kind in type(error).__mro__ if kind in _KINDS))
     if isinstance(error, agentcore.ModelError) and error.retry_after and math.isfinite(error.retry_after):
         failure.headers["retry-after"] = str(math.ceil(error.retry_after))
-    if not isinstance(error, ThreadBusyError):
+    if not isinstance(error, (ThreadBusyError, RunNotFoundError)):
         logger.warning("A request failed. %s", _for_the_log(error))
     return failure
 

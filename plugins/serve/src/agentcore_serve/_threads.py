@@ -1,39 +1,20 @@
-"""Users' threads in the agent's checkpointer: their names, their labels, and when temporary ones go."""
+"""How every protocol names a user's threads, so that each user reaches only their own."""
 
 from __future__ import annotations
 
-import asyncio
 import re
-import time
-from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from itertools import takewhile
 from typing import Any
-from urllib.parse import quote
-
-from agentcore import ChatAgent, Decision, Message
-from agentcore.chat_state import unknown_calls
-from agentcore.checkpoint.base import BaseCheckpointSaver, Scalar, ThreadInfo
-from agentcore.errors import JournalError, ThreadBusyError, ThreadOwnerError
-from agentcore.graph.message import RemoveMessage
+from urllib.parse import quote, unquote
 
 from ._failures import Failure
-from ._locks import Locks
-from ._off_loop import off_loop
-from ._resending import last_question, request_of
 
 TEMPORARY = "~"
 """The prefix of a stateless request's thread. No name that a client may choose starts with it."""
+LABEL_PREFIX = "agentcore_serve."
+"""Starts the server's own keys in a thread's metadata. A client neither sees nor sets those."""
 
 _NAME = re.compile(r"[a-z0-9][\w.:@-]{0,127}", re.ASCII | re.IGNORECASE)
-_SWEEP_SECONDS = 60
-# Keys in the metadata of a temporary thread.
-_IS_TEMPORARY = "agentcore_serve.temporary"
-_KEEP_SECONDS = "agentcore_serve.keep_seconds"
-_REQUEST = "agentcore_serve.request"
-# A key in the metadata of any thread.
-_RECEIPT = "agentcore_serve.receipt"
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +24,14 @@ class Thread:
     user: str
     name: str
     """What its user calls it."""
+
+    @classmethod
+    def from_id(cls, id: str) -> Thread | None:
+        """Return the thread that has this id in the checkpointer, or None if no server has named it."""
+        match id.split("/", 2):
+            case ["serve", user, name] if cls(unquote(user), name).id == id:
+                return cls(unquote(user), name)
+        return None
 
     @property
     def id(self) -> str:
@@ -55,215 +44,18 @@ class Thread:
 
     @property
     def config(self) -> dict[str, Any]:
-        """What names it to the agent's graph."""
+        """What names it to a graph."""
         return {"configurable": {"thread_id": self.id}}
 
 
-@dataclass(frozen=True, slots=True)
-class ThreadState:
-    """A thread at its newest checkpoint, which costs the same to read however long its past is."""
-
-    messages: Sequence[Message] = ()
-    """Those that no context window has dropped. They always include the last turn's first and last."""
-    is_whole: bool = True
-    """Whether none has been dropped."""
-    dropped_requests: Sequence[str] = ()
-    """The ids of the dropped questions that came with a key. Each contains its key."""
-    is_between_turns: bool = True
-
-
-@dataclass(frozen=True, slots=True)
-class Receipt:
-    """A record that a thread's reply was sent to a client that was still there."""
-
-    sent_at: float
-    request: str
-    message: str
-    """The id of the reply's message."""
-
-    @classmethod
-    def of(cls, thread: ThreadInfo) -> Receipt | None:
-        """Read the receipt in a thread's metadata, if there is one."""
-        if _RECEIPT not in thread.metadata:
-            return None
-        sent_at, request, message = str(thread.metadata[_RECEIPT]).split(" ", 2)
-        return cls(float(sent_at), request, message)
-
-    @property
-    def label(self) -> str:
-        """The receipt as it is stored in a thread's metadata."""
-        return f"{self.sent_at} {self.request} {self.message}"
+def is_name(name: str) -> bool:
+    """Whether a client may give a thread this name."""
+    return bool(_NAME.fullmatch(name))
 
 
 def checked_name(name: str) -> str:
     """Return a thread's name as a client gave it, or raise a Failure if it is not allowed."""
-    if not _NAME.fullmatch(name):
+    if not is_name(name):
         message = "A thread's name is 1 to 128 letters, digits and _.:@- and starts with a letter or digit."
         raise Failure(400, "invalid_request", message, "thread")
     return name
-
-
-class Threads:
-    """The threads of one agent. Whoever changes a thread holds its id among the `locks`."""
-
-    def __init__(self, agent: ChatAgent[Any], keep_seconds: float, *, are_private: bool) -> None:
-        saver = agent.graph.checkpointer
-        assert isinstance(saver, BaseCheckpointSaver)
-        self._saver = saver
-        self.locks = Locks(saver)
-        self.keep_seconds = keep_seconds
-        self.are_private = are_private
-        """Whether they are in memory that only this app reaches, as the agent has no checkpointer."""
-        self._agent = agent
-        self._next_sweep = 0.0
-
-    async def info(self, thread: Thread) -> ThreadInfo | None:
-        """Look a thread up. Returns None if its name is free.
-
-        Raises ThreadOwnerError if another agent or user has it.
-        """
-        info = await off_loop(self._saver, self._saver.get_thread, thread.id)
-        if info and not self._is_reachable(info, thread.user):
-            raise ThreadOwnerError(f"Thread {thread.id!r} belongs to another agent or user.")
-        return info
-
-    async def existing(self, user: str, name: str) -> Thread:
-        """Return the user's thread of this name, or raise a 404 Failure."""
-        thread = Thread(user, name)
-        with suppress(ThreadOwnerError):
-            if _NAME.fullmatch(name.removeprefix(TEMPORARY)) and await self.info(thread):
-                return thread
-        raise Failure(404, "thread_not_found", "You have no such thread. A temporary one may have expired.")
-
-    async def paused(self, user: str) -> list[Thread]:
-        """List the user's threads that wait for a decision or an answer."""
-
-        def find() -> list[Thread]:
-            found = (self._as_thread(info, user) for info in self._saver.find_threads(status="paused"))
-            return [thread for thread in found if thread]
-
-        return await off_loop(self._saver, find)
-
-    async def latest_of_request(self, user: str, request: str) -> Thread | None:
-        """Find the newest temporary thread that an equal request has left."""
-
-        def find() -> Thread | None:
-            for info in self._saver.find_threads(metadata={_REQUEST: request}):
-                if thread := self._as_thread(info, user):
-                    return thread
-            return None
-
-        return await off_loop(self._saver, find)
-
-    async def state(self, thread: Thread) -> ThreadState:
-        snapshot = await self._agent.graph.aget_state(thread.config)
-        return ThreadState(
-            messages=snapshot.values.get("messages", ()),
-            is_whole=not snapshot.values.get("agent_archive"),
-            dropped_requests=snapshot.values.get("agent_archived_requests", ()),
-            is_between_turns=not snapshot.next,
-        )
-
-    async def decisions_since(self, thread: Thread, question: Message) -> list[Decision]:
-        """Read the decisions of the thread's last turn, which `question` began."""
-
-        def read() -> list[Decision]:
-            decisions: list[Decision] = []
-            for checkpoint in reversed(self._saver.read_checkpoints(thread.id)):
-                if not checkpoint.namespace:
-                    asked = last_question(checkpoint.read_values().get("messages", ()))
-                    if asked is None or asked.id != question.id:
-                        break
-                decisions.extend(answer for answer in checkpoint.answers if isinstance(answer, Decision))
-            return decisions
-
-        return await off_loop(self._saver, read)
-
-    async def add(self, thread: Thread, messages: list[Message], request: str) -> None:
-        """Store messages without a turn. This also labels a temporary thread, for retries and the sweep."""
-        labels = {_IS_TEMPORARY: True, _KEEP_SECONDS: self.keep_seconds, _REQUEST: request}
-        config = {**thread.config, "metadata": labels if thread.is_temporary else {}}
-        await self._agent.graph.aupdate_state(config, {"messages": messages}, "model")
-
-    async def add_receipt(self, thread: Thread, receipt: Receipt, *, keep_seconds: float | None) -> None:
-        """Record that a reply was sent. `keep_seconds` shortens the life of a temporary thread.
-
-        A receipt is no part of the conversation, so it is only in the index. If a crash loses it, the next
-        equal request gets the reply again.
-        """
-        labels: dict[str, Scalar] = {_RECEIPT: receipt.label}
-        if keep_seconds is not None:
-            labels[_KEEP_SECONDS] = min(keep_seconds, self.keep_seconds)
-
-        def label() -> None:
-            info = self._saver.get_thread(thread.id)
-            if info and info.status in ("finished", "paused"):  # Or somebody else has come between.
-                self._saver.label_thread(thread.id, labels)
-
-        with suppress(ThreadBusyError):  # Somebody else is changing the thread now.
-            await off_loop(self._saver, label)
-
-    async def drop_resent_history(self, thread: Thread) -> None:
-        """Cut an answered temporary thread down to its own turn, which is all that a retry reads.
-
-        Both steps are atomic and keep the question and its answer, so a crash leaves a retry its reply.
-        A thread that had a decision stays whole: a retry of that decision looks for it in the checkpoints.
-        """
-        checkpoints = await off_loop(self._saver, self._saver.read_checkpoints, thread.id)
-        is_pruned = len(checkpoints) == 1
-        if is_pruned or any(checkpoint.answers for checkpoint in checkpoints):
-            return
-        state = await self.state(thread)
-        resent = takewhile(lambda message: request_of(message) is None, state.messages)
-        removals = [RemoveMessage(str(message.id)) for message in resent]
-        with suppress(ThreadBusyError):  # Somebody else is changing the thread now.
-            await self._agent.graph.aupdate_state(thread.config, {"messages": removals}, "model")
-            await off_loop(self._saver, self._saver.discard_history, thread.id)
-
-    async def forget(self, id: str) -> None:
-        """Delete a temporary thread."""
-        with suppress(ThreadBusyError):  # Then it is in use after all, and a later sweep gets it.
-            await off_loop(self._saver, self._saver.discard_thread, id)
-
-    async def sweep(self) -> None:
-        """Delete the temporary threads that have expired, unless that was done a moment ago.
-
-        Requests drive this, since an app that is mounted hears of no start or stop.
-        """
-        if time.monotonic() < self._next_sweep:
-            return
-        self._next_sweep = time.monotonic() + min(_SWEEP_SECONDS, self.keep_seconds)
-        for info in await off_loop(self._saver, self._expired):
-            with suppress(ThreadBusyError):
-                async with self.locks.holding(info.id, wait_seconds=0):
-                    latest = await off_loop(self._saver, self._saver.get_thread, info.id)
-                    if latest == info:  # Or a request has just used it.
-                        await self.forget(info.id)
-            await asyncio.sleep(0)
-
-    def _expired(self) -> list[ThreadInfo]:
-        now = time.time()
-        found = self._saver.find_threads(metadata={_IS_TEMPORARY: True})
-        old = [each for each in found if each.microseconds / 1e6 + float(each.metadata[_KEEP_SECONDS]) < now]
-        return [each for each in old if self.are_private or not self._has_unknown_outcome(each)]
-
-    def _has_unknown_outcome(self, info: ThreadInfo) -> bool:
-        """Whether the thread has a call that may or may not have taken effect.
-
-        The thread is the only record of that call, so it stays until the call is reconciled.
-        """
-        try:
-            thread = self._saver.read_thread(info.id)
-        except JournalError:  # It has no record yet, or is damaged.
-            return False
-        return bool(thread.unknown_effects or unknown_calls(thread.values.get("messages", ())))
-
-    def _is_reachable(self, info: ThreadInfo, user: str) -> bool:
-        return self._agent.owns(info) and info.user in (None, user)
-
-    def _as_thread(self, info: ThreadInfo, user: str) -> Thread | None:
-        """Return the stored thread as this user's, or None if this agent has not served it to them."""
-        prefix = Thread(user, "").id
-        if info.id.startswith(prefix) and self._is_reachable(info, user):
-            return Thread(user, info.id.removeprefix(prefix))
-        return None

@@ -62,8 +62,8 @@ class Guard:
 
         Args:
             app: The ASGI app that gets the requests that pass.
-            token: What `Authorization: Bearer` must hold, or the request gets 401. With None, nothing is
-                asked, and signing in is the app's job.
+            token: What `Authorization: Bearer` or `X-Api-Key` must hold, or the request gets 401. With None,
+                nothing is asked, and signing in is the app's job.
             hosts: The names that the server goes by, besides localhost, 127.0.0.1 and ::1, on any port.
                 Another Host gets 400, which stops DNS rebinding. "*" allows all.
             origins: The other sites whose pages may call, as in "https://chat.example.com". They get CORS
@@ -129,12 +129,11 @@ class Guard:
     def _check_token(self, scope: Event) -> None:
         if self._token is None:
             return
-        scheme, _, given = _header(scope, b"authorization").partition(" ")
-        is_right = hmac.compare_digest(given.strip().encode(), self._token.encode())
-        if scheme.lower() != "bearer" or not is_right:
-            raise _Refusal(
-                401, "invalid_api_key", "Send this server's token as `Authorization: Bearer TOKEN`."
-            )
+        scheme, _, bearer = _header(scope, b"authorization").partition(" ")
+        given = (bearer if scheme.lower() == "bearer" else "", _header(scope, b"x-api-key"))
+        if not any(hmac.compare_digest(each.strip().encode(), self._token.encode()) for each in given):
+            message = "Send this server's token as `Authorization: Bearer TOKEN` or `X-Api-Key: TOKEN`."
+            raise _Refusal(401, "invalid_api_key", message)
 
     async def _read_body(self, scope: Event, receive: Receive) -> list[Event] | None:
         """Return the whole body as one event, or None if the client left before its end."""

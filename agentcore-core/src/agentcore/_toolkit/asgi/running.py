@@ -5,7 +5,7 @@ from __future__ import annotations
 import ipaddress
 import socket
 import sys
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 from agentcore._contract.errors import AgentCoreError, SettingError
 from agentcore._toolkit.asgi.guard import App
@@ -15,7 +15,12 @@ _GRACE_SECONDS = 5
 
 
 def run(
-    app: App, host: str = "127.0.0.1", port: int = 0, *, ready: Callable[[str], object] | None = None
+    app: App,
+    host: str = "127.0.0.1",
+    port: int = 0,
+    *,
+    ready: Callable[[str], object] | None = None,
+    drain: Callable[[], Awaitable[object]] | None = None,
 ) -> None:
     """Serve an ASGI app until Ctrl-C or SIGTERM, which leave open requests five seconds to finish.
 
@@ -27,6 +32,7 @@ def run(
         port: The port. 0 takes a free one.
         ready: Gets the real address, as in "http://127.0.0.1:8000", once the port takes connections. By
             default, "Serving at ADDRESS" goes to stderr.
+        drain: Is awaited on the signal, while the port still takes connections. The five seconds follow it.
 
     Raises:
         SettingError: It cannot listen on that host and port.
@@ -36,6 +42,13 @@ def run(
         import uvicorn
     except ModuleNotFoundError:
         raise AgentCoreError("Serving needs the package uvicorn. Run: pip install uvicorn") from None
+
+    class Server(uvicorn.Server):
+        async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+            if drain:
+                await drain()
+            await super().shutdown(sockets)
+
     config = uvicorn.Config(
         app,
         interface="asgi3",
@@ -52,7 +65,7 @@ def run(
         bound_host, *_ = listener.getsockname()
         if not ipaddress.ip_address(bound_host).is_loopback:
             print("Other machines can connect, unencrypted. Put a TLS proxy in front.", file=sys.stderr)
-        server = uvicorn.Server(config)
+        server = Server(config)
         server.run([listener])
     if not server.started:
         raise AgentCoreError("The server did not start. The cause is logged above.")

@@ -12,7 +12,7 @@ import pydantic
 
 from agentcore import Attachment, Message
 
-from ._failures import Failure
+from .._failures import Failure
 
 _MAX_MESSAGES = 2000
 _MAX_JSON_ITEMS = 100_000

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from agentcore.checkpoint.base import BaseCheckpointSaver
 from agentcore.errors import ThreadBusyError
 
-from ._off_loop import off_loop
+from .._off_loop import off_loop
 
 POLL_SECONDS = 0.05
 _FIRST_POLL_SECONDS = 0.002

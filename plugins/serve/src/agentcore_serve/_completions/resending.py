@@ -13,8 +13,8 @@ from hashlib import sha256
 from agentcore import Decision, Message, Regenerate
 from agentcore.chat_state import is_answered
 
-from ._failures import Failure
-from ._requests import SentMessages
+from .._failures import Failure
+from .requests import SentMessages
 
 # Stored under a message's `extra`.
 _SENT = "agentcore_serve.sent"

@@ -15,8 +15,8 @@ from agentcore import Message
 from agentcore.chat_state import is_answered
 from agentcore.checkpoint.base import ThreadInfo
 
-from ._resending import last_question, request_of
-from ._threads import Receipt
+from .resending import last_question, request_of
+from .threads import Receipt
 
 RETRY_SECONDS = 30 * 60
 """How long after a reply was sent its client may retry. OpenAI's libraries make three tries of 10 minutes."""

@@ -14,9 +14,9 @@ from starlette.types import Receive, Scope, Send
 from agentcore import Approval, Attachment, Reasoning, Reply, Source, StreamEvent, ToolCall, event_to_dict
 from agentcore.chat_completions import ReplyEncoder
 
-from ._failures import failure_from
-from ._threads import Thread
-from ._turns import Events, ServedTurn, is_open
+from .._failures import failure_from
+from .._threads import Thread
+from .turns import Events, ServedTurn, is_open
 
 _HEARTBEAT_SECONDS = 15
 _STREAM_HEADERS = {

@@ -13,11 +13,12 @@ from typing import Any
 from agentcore import ChatAgent, Message, Reply, StreamEvent, ToolCall
 from agentcore.errors import ThreadBusyError
 
-from ._caller import Caller
-from ._failures import Failure, still_running
-from ._locks import POLL_SECONDS
-from ._requests import DecisionBody, SentMessages
-from ._resending import (
+from .._caller import Caller
+from .._failures import Failure, still_running
+from .._threads import TEMPORARY, Thread
+from .locks import POLL_SECONDS
+from .requests import DecisionBody, SentMessages
+from .resending import (
     NewInput,
     digest,
     find_new_input,
@@ -27,9 +28,9 @@ from ._resending import (
     plainly_follows,
     request_of,
 )
-from ._retries import RETRY_SECONDS, Attempt
-from ._screening import screened
-from ._threads import TEMPORARY, Receipt, Thread, Threads, ThreadState
+from .retries import RETRY_SECONDS, Attempt
+from .screening import screened
+from .threads import Receipt, Threads, ThreadState
 
 Events = AsyncGenerator[StreamEvent, None]
 """A turn's events. Ask for more after the `Reply` only once it is sent, as that records its delivery."""

@@ -12,7 +12,7 @@ from typing import Any
 
 from agentcore import ChatAgent, GuardrailError, Message
 
-from ._caller import Caller
+from .._caller import Caller
 
 
 async def screened(agent: ChatAgent[Any], history: Sequence[Message], caller: Caller) -> list[Message]:

@@ -1,0 +1,279 @@
+"""What the protocols share: the served agents and graphs, the callers, and the one way to start a run."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+from starlette.types import Receive, Scope, Send
+
+from agentcore import Approval, ChatAgent, Decision, Regenerate, SettingError
+from agentcore.runs import Run, RunLimitError, Schedule
+from agentcore.store.base import BaseStore
+from agentcore.types import Command, UnknownEffect
+
+from . import _permissions as permissions
+from ._caller import Caller
+from ._failures import Failure, failure_from, shutting_down
+from ._limits import Limits
+from ._served import GRAPH_LABEL, Database, Served, Target, check_runs_are_apart
+from ._streams import EventStream, Streams
+from ._threads import LABEL_PREFIX, Thread
+
+__all__ = ["Handler", "Identify", "Served", "Site"]
+
+Identify: TypeAlias = Callable[[Request], Caller | Awaitable[Caller | None] | None]
+Handler: TypeAlias = Callable[[Request, Caller], Awaitable[Response]]
+
+_TOKEN_HOLDER = Caller("default", may_approve=True)
+
+
+class Site:
+    """The state of one app. The `options` of its methods are those of `Runner.start`."""
+
+    def __init__(
+        self,
+        targets: Mapping[str, Target],
+        *,
+        db: str | None,
+        identify: Identify | None,
+        context_for: Callable[[str], Any] | None,
+        variables: Mapping[str, Any],
+        limits: Limits,
+        drain_seconds: float,
+    ) -> None:
+        self.variables = variables
+        self.streams = Streams(limits.streams)
+        self.is_draining = False
+        self._is_open = False
+        self._identify = identify
+        self._database = Database(db)
+        graphs = (each for each in targets.values() if not isinstance(each, ChatAgent))
+        self._own_store = next((graph.store for graph in graphs if graph.store is not None), None)
+        self.served: Mapping[str, Served] = {
+            name: Served(
+                name,
+                target,
+                database=self._database,
+                find_store=lambda: self.store,
+                context_for=context_for,
+                limits=limits,
+                drain_seconds=drain_seconds,
+            )
+            for name, target in targets.items()
+        }
+        self.default = next(iter(self.served.values()))
+        check_runs_are_apart(list(self.served.values()))
+
+    @property
+    def store(self) -> BaseStore:
+        """The app's store: that of the first graph which has one, or else the database's."""
+        return self._database.store if self._own_store is None else self._own_store
+
+    def find(self, name: str | None) -> Served:
+        """Return the agent or graph of that name, or the first one for None. Raises a 404 Failure."""
+        if name is None:
+            return self.default
+        if name not in self.served:
+            message = f"There is no such agent or graph. This server has: {', '.join(self.served)}."
+            raise Failure(404, "model_not_found", message, "model")
+        return self.served[name]
+
+    async def open(self) -> None:
+        """Begin to serve what is stored, such as timers and crashed runs, unless that has begun."""
+        if not self._is_open:
+            for served in self.served.values():
+                await served.runner.aopen()
+            self._is_open = True
+
+    async def drain(self) -> None:
+        """Take no more runs, let those under way end, and then end the streams."""
+        self.is_draining = True
+        await asyncio.gather(*(served.runner.aclose() for served in self.served.values()))
+        await self.streams.end_all()
+
+    async def close(self) -> None:
+        """Drain, and close the agents that the app has made. It can then be opened again, as tests do."""
+        await self.drain()
+        await run_in_threadpool(self._database.variants.close)
+        for served in self.served.values():
+            served.renew_runner()
+        self._is_open = False
+        self.is_draining = False
+
+    def route(
+        self,
+        method: str,
+        path: str,
+        handler: Handler,
+        *,
+        render: Callable[[Failure], Response] = Failure.response,
+    ) -> Route:
+        """Make a route that identifies its caller first. `render` puts an error in the protocol's shape."""
+
+        async def respond(request: Request) -> Response:
+            try:
+                caller = await self._caller(request)
+                await self.open()  # A mounted app may get no lifespan.
+                return await handler(request, caller)
+            except Exception as error:
+                return render(failure_from(error))
+
+        return Route(path, _Endpoint(respond, self.streams), methods=[method])
+
+    async def start(self, served: Served, caller: Caller, thread: Thread, input: Any, **options: Any) -> Run:
+        """Start a run on the caller's own thread, with their user, context, variables and rights."""
+        return await self._start(served, input, await self._options(served, caller, thread, input, options))
+
+    async def schedule(
+        self, served: Served, caller: Caller, thread: Thread, input: Any, cron: str, **options: Any
+    ) -> Schedule:
+        """Add a schedule as `start` would a run. Its runs get their context from `context_for`."""
+        options = await self._options(served, caller, thread, input, options)
+        if options.pop("context") is not None and served.context_for is None:
+            message = "A schedule needs its user's context later, and this server has no context_for=."
+            raise Failure(409, "context_unavailable", message)
+        with _as_failures("too_many_schedules"):
+            return await served.runner.aschedule(input, cron, **options)
+
+    async def decide(
+        self,
+        served: Served,
+        caller: Caller,
+        thread: Thread,
+        approval_id: str,
+        approved: bool,
+        reason: str = "",
+        args: Mapping[str, Any] | None = None,
+        **options: Any,
+    ) -> Run:
+        """Approve or reject a call that waits: one of the caller's own, or for a reviewer anyone's."""
+        if approved:
+            permissions.check_may_approve(caller, thread)
+        else:
+            permissions.check_may_see(caller, thread)
+        info = await served.info(thread)
+        is_reachable = info is not None and served.owns(info) and info.user in (None, thread.user)
+        waiting = await served.approvals(thread) if is_reachable else ()
+        approval = next((each for each in waiting if each.id == approval_id), None)
+        if approval is None:
+            raise Failure(404, "approval_not_found", "No such call waits. It may be decided or withdrawn.")
+        if approved and approval.has_expired():
+            raise Failure(409, "approval_expired", "It is too late to approve this call. Reject it.")
+        by = caller.user
+        decision = approval.approved(args=args, by=by) if approved else approval.rejected(reason, by=by)
+        acting = await permissions.acting_for_owner(
+            served, caller, thread, needs_context=bool(approval.binding)
+        )
+        input: object = decision if served.agent else Command(resume={approval.id: decision})
+        return await self._start(served, input, options | acting)
+
+    async def answer(
+        self, served: Served, caller: Caller, thread: Thread, answers: Mapping[str, Any], **options: Any
+    ) -> Run:
+        """Answer open interrupts of the caller's own thread, by their ids. None may be an approval."""
+        permissions.check_own(caller, thread)
+        questions = {question.id: question.value for question in await served.interrupts(thread)}
+        if not answers or not questions.keys() >= answers.keys():
+            raise Failure(404, "interrupt_not_found", "No such question is open. It may be answered.")
+        if any(isinstance(questions[id], (Approval, UnknownEffect)) for id in answers):
+            message = "That is an approval or an unknown outcome, which takes a decision and not an answer."
+            raise Failure(403, "needs_decision", message)
+        return await self.start(served, caller, thread, Command(resume=dict(answers)), **options)
+
+    async def resume_for(
+        self, served: Served, caller: Caller, thread: Thread, input: Any, **options: Any
+    ) -> Run:
+        """Continue a thread as its user, for a caller who may approve its calls."""
+        permissions.check_may_approve(caller, thread)
+        acting = await permissions.acting_for_owner(served, caller, thread)
+        return await self._start(served, input, options | acting)
+
+    def reserve_stream(self, caller: Caller) -> None:
+        """Count this request among the caller's streams, or raise a 429 Failure.
+
+        A handler that starts a run and then streams it calls this first, so that a refusal runs nothing.
+        """
+        self.streams.reserve(caller.user)
+
+    def event_stream(
+        self, caller: Caller, frames: AsyncIterator[bytes], headers: Mapping[str, str] | None = None
+    ) -> Response:
+        """Make a response of server-sent events. A client that leaves only stops following."""
+        self.reserve_stream(caller)
+        return EventStream(self.streams, frames, headers or {})
+
+    async def _options(
+        self, served: Served, caller: Caller, thread: Thread, input: Any, given: Mapping[str, Any]
+    ) -> dict[str, Any]:
+        """Check an input of the caller's, and return all the options that its run takes."""
+        permissions.check_input(served, caller, thread, input)
+        options = {**given, **await permissions.acting_for_owner(served, caller, thread)}
+        if served.agent and isinstance(input, (Decision, Command, Regenerate)):
+            return options  # A turn that has begun keeps its variables and its labels.
+        metadata = given.get("metadata") or {}
+        labels = {key: value for key, value in metadata.items() if not key.startswith(LABEL_PREFIX)}
+        if caller.context is not None:
+            labels[permissions.CONTEXT_LABEL] = True
+        if served.agent:
+            options["variables"] = {**(given.get("variables") or {}), **self.variables, **caller.variables}
+        else:
+            labels[GRAPH_LABEL] = served.name
+        return options | {"metadata": labels}
+
+    async def _start(self, served: Served, input: Any, options: Mapping[str, Any]) -> Run:
+        if self.is_draining:
+            raise shutting_down()
+        with _as_failures("too_many_runs"):
+            return await served.runner.astart(input, **options)
+
+    async def _caller(self, request: Request) -> Caller:
+        """Ask the identify hook who sent the request. A sync hook runs off the event loop."""
+        if self._identify is None:
+            return _TOKEN_HOLDER
+        if inspect.iscoroutinefunction(self._identify):
+            found: object = self._identify(request)
+        else:
+            found = await run_in_threadpool(self._identify, request)
+        caller = await found if inspect.isawaitable(found) else found
+        if caller is None:
+            raise Failure(401, "invalid_api_key", "The server does not know you. Check your key.")
+        if not isinstance(caller, Caller):
+            raise SettingError(
+                f"The identify hook must return a Caller or None, not {type(caller).__name__}."
+            )
+        return caller
+
+
+@dataclass(frozen=True, slots=True)
+class _Endpoint:
+    """The ASGI app of one route. It outlasts the response, and so can free a stream's place."""
+
+    respond: Callable[[Request], Awaitable[Response]]
+    streams: Streams
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            response = await self.respond(Request(scope, receive))
+            await response(scope, receive, send)
+        finally:
+            self.streams.release()
+
+
+@contextmanager
+def _as_failures(limit_code: str) -> Iterator[None]:
+    """Pass on why a Runner refuses a request. None of the application's code has run by then."""
+    try:
+        yield
+    except RunLimitError as error:
+        raise Failure(429, limit_code, str(error)) from None
+    except (TypeError, ValueError) as error:
+        raise Failure(400, "invalid_request", str(error)) from None
