@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from agentcore import ChatAgent, Reasoning, ToolCall, ToolResult
+from agentcore._journal.log.storage import feed_of
 from agentcore.runs import Restart, RunEnd, Runner, RunnerClosedError, RunNotFoundError, Step
 from agentcore.testing import MockModel
 
@@ -34,12 +35,26 @@ async def test_start_returns_before_the_answer_and_the_run_needs_no_follower(sho
     assert (listed.id, listed.status, listed.user) == (run.id, "finished", "bob")
 
 
-async def test_a_late_reader_gets_the_unfinished_message_in_one_piece(shop, runner):
+@pytest.mark.parametrize("reader", ["runner", "elsewhere"])
+async def test_a_late_reader_gets_the_unfinished_message_in_one_piece(shop, runner, elsewhere, reader):
     run = await runner.astart("slowly", thread="t")
     await shop.model.gate.reached.wait()
     await asyncio.sleep(0.05)
-    assert (await first_text(runner, run)).data == "You said "
-    shop.model.gate.opened.set()
+    texts = []
+    async for event in {"runner": runner, "elsewhere": elsewhere}[reader].afollow(run):
+        if isinstance(event.data, str):
+            texts.append(event.data)
+            shop.model.gate.opened.set()
+    assert texts == ["You said ", "slowly"]
+
+
+async def test_what_was_relayed_to_another_process_is_erased(saver, shop, runner, elsewhere):
+    run = await runner.astart("slowly", thread="t")
+    await first_text(elsewhere, run)
+    assert saver.last_record(feed_of("t"))
+    await runner.aresult(await elsewhere.astop(run))
+    await runner.aclose()
+    assert saver.last_record(feed_of("t")) is None
 
 
 @pytest.mark.parametrize("reader", ["runner", "elsewhere"])

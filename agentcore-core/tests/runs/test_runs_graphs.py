@@ -148,3 +148,19 @@ def test_a_graph_needs_a_checkpointer_and_a_name(saver, options, problem):
     graph = chain(options.get("saver", saver), first, name=options.get("name", "chain"))
     with pytest.raises(SettingError, match=problem):
         Runner(graph)
+
+
+async def test_another_process_gets_a_running_nodes_chunks(saver, open_runner, gate):
+    async def work(state, writer):
+        writer({"done": 1})
+        writer(lambda: "A function cannot be stored.")
+        await gate.wait()
+
+    graph = chain(saver, work)
+    run = await (await open_runner(graph)).astart({"log": []})
+    chunks = []
+    async for event in (await open_runner(graph, serve=False)).afollow(run):
+        if isinstance(event.data, Chunk):
+            chunks.append(event.data)
+            gate.opened.set()
+    assert chunks == [Chunk("custom", {"done": 1})]

@@ -14,7 +14,7 @@ from agentcore._journal.log.entries import Outcome
 from agentcore._journal.log.history import CheckpointReader, StoredCheckpoint
 from agentcore._journal.log.queues import iterate_off_loop, off_loop
 from agentcore._journal.log.records import FORMAT_VERSION, Record, Scalar, ThreadInfo
-from agentcore._journal.log.storage import Commit, Head, Storage, inbox_of, relay_of, thread_of_inbox
+from agentcore._journal.log.storage import Commit, Head, Storage, feed_of, inbox_of, relay_of, thread_of_inbox
 from agentcore._journal.log.writer import Log, check_not_dispatched, wait_for_log, wait_for_releases
 from agentcore._journal.verifying import Verification, check_head, read_verified
 from agentcore._toolkit.closing import Closing
@@ -264,6 +264,8 @@ class BaseCheckpointSaver(Storage, Closing):
         if self.last_record(inbox_of(thread)):
             with closing(wait_for_log(self, inbox_of(thread), reads_head=False)) as log:
                 self.replace_records(log.thread, ())
+            if self.last_record(feed_of(thread)):
+                self.replace_records(feed_of(thread), ())
 
     def _namespaces(self, thread: str, only: str | None) -> builtins.list[str]:
         if only is not None:

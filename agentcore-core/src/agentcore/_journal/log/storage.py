@@ -26,6 +26,11 @@ def inbox_of(thread: str) -> str:
     return f"{thread}{_INBOX}"
 
 
+def feed_of(thread: str) -> str:
+    """The name of the log in which a background run passes its tokens to other processes, while it lasts."""
+    return f"{thread}\x1ffeed"
+
+
 def thread_of_inbox(name: str) -> str | None:
     """The thread whose inbox has that name, or None if it is no inbox's."""
     return name.removesuffix(_INBOX) if name.endswith(_INBOX) else None

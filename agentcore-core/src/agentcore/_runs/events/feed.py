@@ -39,6 +39,8 @@ class Feed:
     def __init__(self) -> None:
         self.is_live = False
         """Whether this process is doing the run."""
+        self.is_relayed = False
+        """Whether its items are being copied for other processes."""
         self.end: RunEnd | None = None
         self.count = 0
         self._items: deque[Any] = deque(maxlen=_MAX_ITEMS)

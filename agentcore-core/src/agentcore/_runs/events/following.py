@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import time
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable
 from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
-from agentcore._journal.log.queues import iterate_off_loop
+from agentcore._journal.log.queues import iterate_off_loop, off_loop
 from agentcore._runs.events.feed import Feed
 from agentcore._runs.events.narrator import END_ID, Narrator, Position
+from agentcore._runs.events.relay import RELAY_SECONDS, RelayReader
 from agentcore._runs.events.stored import StoredRun
 from agentcore._runs.events.types import RunEnd, RunEvent
 from agentcore._runs.inbox.entries import EndedRun
@@ -81,6 +82,7 @@ class Followers:
         narrator = Narrator(position, is_agent=self._target.is_agent)
         feed = self.feed(run)
         pause = _FIRST_POLL_SECONDS
+        relayed = None
         end = None
         while end is None:
             await feed.begun()
@@ -101,8 +103,11 @@ class Followers:
             await feed.begun()
             if feed.start_after(narrator.position.ordinal) is not None:
                 continue  # It has begun here meanwhile, and only the feed has its pieces.
-            async for event in self._stored_events(found, narrator):
-                pause = _FIRST_POLL_SECONDS
+            if isinstance(found, Run) and found.status == "running" and relayed is None and not feed.is_live:
+                await self._ask_for_relay(run)
+                relayed = RelayReader(self._target.saver, run)
+            async for event in self._stored_events(found, narrator, relayed):
+                pause = RELAY_SECONDS
                 yield event
             if isinstance(found, EndedRun):
                 end = feed.end or await self._target.stored_end(found)
@@ -126,16 +131,38 @@ class Followers:
                 pause = min(1.5 * pause, _MAX_POLL_SECONDS)
         return feed.end
 
-    async def _stored_events(self, found: Run | EndedRun, narrator: Narrator) -> AsyncIterator[RunEvent]:
-        graph = self._target.graph
-        stored = StoredRun(graph, *found) if isinstance(found, EndedRun) else StoredRun(graph, found)
+    async def _stored_events(
+        self, found: Run | EndedRun, narrator: Narrator, relayed: RelayReader | None
+    ) -> AsyncIterator[RunEvent]:
+        """The events of the steps that the follower lacks, and of what is relayed before and after each."""
         if isinstance(found, Run) and found.status == "queued":
             return
+        saver = self._target.saver
+        graph = self._target.graph
+        stored = StoredRun(graph, *found) if isinstance(found, EndedRun) else StoredRun(graph, found)
+
+        async def relayed_events() -> Iterable[RunEvent]:
+            if relayed is None:
+                return ()
+            ordinal = narrator.position.ordinal
+            if not relayed.is_within(ordinal):
+                narrator.enter_feed(has_missed_items=False)
+            return narrator.tell(await off_loop(saver, relayed.read, ordinal))
+
         after = narrator.position.ordinal
-        async for step in iterate_off_loop(self._target.saver, lambda: stored.steps(after)):
+        async for step in iterate_off_loop(saver, lambda: stored.steps(after)):
+            for event in await relayed_events():
+                yield event
             narrator.enter_feed(has_missed_items=False)
             for event in narrator.tell([step]):
                 yield event
+        for event in await relayed_events():
+            yield event
+
+    async def _ask_for_relay(self, run: Run) -> None:
+        async with self._inboxes.change(run.thread) as inbox:
+            if open_run := inbox.agenda.find(run.id):
+                open_run.is_watched = True
 
     async def _require(self, run: Run) -> Run | EndedRun:
         found = await self.find(run.thread, run.id)

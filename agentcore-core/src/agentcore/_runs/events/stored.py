@@ -29,6 +29,8 @@ def new_messages(before: Any, after: Any) -> Sequence[Any]:
     """The messages that one state has, and the one before it has not."""
     old = _messages_in(before)
     new = _messages_in(after)
+    if not old or (len(new) >= len(old) and new[len(old) - 1] is old[-1]):  # It has only grown.
+        return new[len(old) :]
     known = set(map(_id_of, old))
     if None in known:  # Without ids, only a list that has grown tells.
         return new[len(old) :]

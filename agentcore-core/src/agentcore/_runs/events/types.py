@@ -24,7 +24,7 @@ class RunEvent:
 
 @dataclass(frozen=True, slots=True)
 class Chunk:
-    """A chunk of a graph's stream. It is not stored, so only a follower in the run's process gets it."""
+    """A chunk of a graph's stream. It is no part of the journal, so a follower that comes late misses it."""
 
     mode: str
     data: Any

@@ -55,6 +55,8 @@ class OpenRun:
     """Whether it has steered another run, whose work it goes on with."""
     halt: Halt | None = None
     crashes: int = 0
+    is_watched: bool = False
+    """Whether another process than its server follows it."""
 
 
 @dataclass(slots=True)

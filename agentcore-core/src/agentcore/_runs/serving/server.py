@@ -12,6 +12,7 @@ from typing import Any
 from agentcore._journal.log.records import ThreadInfo
 from agentcore._journal.log.storage import Head
 from agentcore._runs.events.following import Followers
+from agentcore._runs.events.relay import relay
 from agentcore._runs.events.types import RunEnd
 from agentcore._runs.inbox import rules, timers
 from agentcore._runs.inbox.entries import Agenda, EndedRun, OpenRun
@@ -38,17 +39,6 @@ class Shift:
     sequence: int = 0
     """Of the inbox's last record that it has acted on."""
     retries: int = 0
-
-    def heed(self, agenda: Agenda) -> None:
-        """Pass on what the agenda asks of the running run."""
-        execution = self.attempt and self.attempt.execution
-        if not execution:
-            return
-        stored = agenda.find(execution.run.id)
-        execution.is_steered = agenda.steering(time.time()) is not None
-        if stored and stored.halt:
-            execution.open_run.halt = stored.halt
-            execution.switch.request()
 
 
 class Server:
@@ -104,7 +94,7 @@ class Server:
         if shift and shift.attempt:
             self._spawn(self._serve(shift))
         elif current := self.shifts.get(thread):
-            current.heed(inbox.agenda)
+            self.heed(current, inbox.agenda)
         return new.run
 
     async def stop(self, run: Run, *, rolls_back: bool) -> Run | None:
@@ -119,7 +109,7 @@ class Server:
             else:
                 run = inbox.end(open_run, "stopped")
         if shift := self.shifts.get(run.thread):
-            shift.heed(inbox.agenda)
+            self.heed(shift, inbox.agenda)
         if run.has_ended:
             self._publish_end(RunEnd(run=run))
         return run
@@ -129,6 +119,20 @@ class Server:
         if thread not in self.shifts:
             shift = self.shifts[thread] = Shift(thread)
             self._spawn(self._serve(shift))
+
+    def heed(self, shift: Shift, agenda: Agenda) -> None:
+        """Pass on what the agenda asks of the shift's run."""
+        execution = shift.attempt.execution if shift.attempt else None
+        stored = execution and agenda.find(execution.run.id)
+        if not (execution and stored):
+            return
+        execution.is_steered = agenda.steering(time.time()) is not None
+        if stored.halt:
+            execution.open_run.halt = stored.halt
+            execution.switch.request()
+        if stored.is_watched and not execution.feed.is_relayed:
+            execution.feed.is_relayed = True
+            self._spawn(relay(self.target.saver, execution.run, execution.feed))
 
     async def _serve(self, shift: Shift) -> None:
         try:
@@ -216,7 +220,7 @@ class Server:
         execution.is_retry = shift.retries > 0
         _, secrets = self.secrets.get((run.thread, run.id), (None, None))
         shift.attempt = Attempt(self.target, self.inboxes, execution, at_hand.get(run.id), secrets)
-        shift.heed(inbox.agenda)
+        self.heed(shift, inbox.agenda)
 
     async def _choose(self, inbox: Inbox, head: Head | None) -> tuple[OpenRun, Head] | None:
         """Mark the inbox as served from here, if it has a run for this process to do."""

@@ -96,7 +96,7 @@ class Watch:
             elif shift and summary.sequence > shift.sequence:
                 agenda = await server.inboxes.agenda(summary.thread)
                 shift.sequence = summary.sequence
-                shift.heed(agenda)
+                server.heed(shift, agenda)
 
     async def _check_on(self, other: str) -> None:
         """Take over the threads of a server that has died."""
