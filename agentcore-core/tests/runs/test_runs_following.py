@@ -174,6 +174,12 @@ async def test_a_wrong_id_is_refused(runner):
         await runner.aget("t", "other")
 
 
+async def test_a_clients_tool_with_a_taken_name_is_refused_before_the_run_is_stored(runner):
+    with pytest.raises(ValueError, match="has a tool named 'pay'"):
+        await runner.astart("Hi", thread="t", client_tools=[{"name": "pay"}])
+    assert await runner.aruns("t") == []
+
+
 async def test_sinks_get_the_events_of_a_background_turn(make_shop, open_runner):
     heard = []
     runner = await open_runner(make_shop(sinks=[heard.append]).agent)

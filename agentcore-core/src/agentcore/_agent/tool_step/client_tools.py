@@ -97,6 +97,11 @@ def tools_declared(declarations: object) -> tuple[Tool, ...]:
     return tuple(tools.values())
 
 
+def name_taken_error(tool: Tool) -> ValueError:
+    """The error for a client's tool that is named like one of the agent's."""
+    return ValueError(f"The agent has a tool named {tool.name!r}. Give the client's another name.")
+
+
 def declaration_of(tool: Tool) -> dict[str, Any]:
     """The declaration that `tools_declared` makes this tool from."""
     return {"name": tool.name, "description": tool.description, "parameters": tool.parameters}

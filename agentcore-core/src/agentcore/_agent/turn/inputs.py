@@ -13,7 +13,7 @@ from agentcore._agent.conversation.history import history_from_caller
 from agentcore._agent.conversation.notices import Notice, as_users_own, notice_message
 from agentcore._agent.conversation.request_ids import request_message_id
 from agentcore._agent.tool_step.approvals import Decision
-from agentcore._agent.tool_step.client_tools import tools_declared
+from agentcore._agent.tool_step.client_tools import name_taken_error, tools_declared
 from agentcore._agent.turn.events import Sink
 from agentcore._agent.turn.state import Turn
 from agentcore._contract.attachments import Attachment
@@ -130,7 +130,7 @@ def client_tools_from(options: TurnOptions, turn: Turn, state: Mapping[str, Any]
     agent = turn.agent_after(state.get("messages", ()))
     for tool in tools:
         if tool.name in agent.tools or turn.group.has_fixed_tool(tool.name):
-            raise ValueError(f"The agent has a tool named {tool.name!r}. Give the client's another name.")
+            raise name_taken_error(tool)
     return tools
 
 

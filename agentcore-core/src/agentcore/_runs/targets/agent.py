@@ -10,7 +10,7 @@ from agentcore._agent.graph_state import MODEL
 from agentcore._agent.model_step.output import PartialOutput
 from agentcore._agent.modes import AWAITING
 from agentcore._agent.tool_step.approvals import Decision
-from agentcore._agent.tool_step.client_tools import tools_declared
+from agentcore._agent.tool_step.client_tools import name_taken_error, tools_declared
 from agentcore._agent.turn.events import deliver, last_events
 from agentcore._agent.turn.handler import TurnHandler
 from agentcore._agent.turn.inputs import (
@@ -62,7 +62,9 @@ class AgentTarget(Target):
         given = cast(ChatOptions, options)
         metadata_from(given)
         may_approve_from(given, default=True)
-        tools_declared(options.get("client_tools") or ())
+        for tool in tools_declared(options.get("client_tools") or ()):
+            if self._graphs.group.has_fixed_tool(tool.name):
+                raise name_taken_error(tool)
         if isinstance(input, (Decision, Command, Regenerate)):
             if misplaced := [name for name in MESSAGE_OPTIONS if options.get(name)]:
                 raise ValueError(
