@@ -12,11 +12,12 @@ from starlette.routing import Route
 
 from agentcore import ChatAgent, event_to_dict
 
+from .._bodies import read_body
 from .._caller import Caller
 from .._failures import Failure
 from .._site import Handler, Site
 from .._threads import Thread, checked_name
-from .requests import ChatBody, DecisionBody, ignored_fields, read_body, read_conversation
+from .requests import ChatBody, DecisionBody, ignored_fields, read_conversation
 from .resending import digest, is_instructions
 from .responses import AsciiResponse, TurnResponse, describe_approval
 from .retries import Attempt

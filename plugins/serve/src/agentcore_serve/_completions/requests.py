@@ -3,26 +3,19 @@
 from __future__ import annotations
 
 import re
-from base64 import b64decode
 from dataclasses import dataclass
-from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
 import pydantic
 
-from agentcore import Attachment, Message
+from agentcore import Message
 
+from .._bodies import read_attachment
 from .._failures import Failure
 
 _MAX_MESSAGES = 2000
-_MAX_JSON_ITEMS = 100_000
-"""Of the keys and values in a body, at any depth. Parsed, each takes many times the memory of its text."""
 _MAX_IGNORED = 32
-# One key or value and the punctuation after it, in JSON without escaped quotes. It matches at any position,
-# so that a search never backtracks.
-_JSON_ITEM = re.compile(rb'(?:"[^"]*"?|[\[{]|[^"\[{][^"\[{,]*)[\s\]},:]*')
 _FIELD_NAME = re.compile(r"[\w.-]{1,64}", re.ASCII)
-_DATA_URL = re.compile(r"data:[\w.+-]{1,60}/[\w.+-]{1,100}(?:;[\w-]+=[\w.-]+){0,3};base64,", re.ASCII)
 _ROLES = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}
 
 # The fields that would change the meaning of the reply, each with its harmless values. Any other is refused.
@@ -71,9 +64,6 @@ class DecisionBody(_Body, extra="forbid"):
     reason: str = ""
 
 
-_BodyT = TypeVar("_BodyT", bound=_Body)
-
-
 @dataclass(frozen=True, slots=True)
 class SentMessages:
     """A request's messages."""
@@ -84,30 +74,6 @@ class SentMessages:
     """The user's and the assistant's messages before the last."""
     question: Message
     """The last message, which is the user's."""
-
-
-def read_body(kind: type[_BodyT], data: bytes) -> _BodyT:
-    """Parse a request's JSON. Raises a Failure that names the first invalid field."""
-    if _has_too_many_items(data):
-        message = (
-            f"The body has more than {_MAX_JSON_ITEMS:,} JSON keys and values. "
-            f"Send at most {_MAX_MESSAGES:,} messages, with fewer parts and fields."
-        )
-        raise Failure(400, "invalid_request", message)
-    try:
-        return kind.model_validate_json(data.removeprefix(b"\xef\xbb\xbf"))
-    except pydantic.ValidationError as error:
-        problem = error.errors()[0]
-        place = ".".join(map(str, problem["loc"]))[:100] or None
-        raise Failure(400, "invalid_request", f"{place or 'The body'}: {problem['msg']}.", place) from None
-
-
-def _has_too_many_items(data: bytes) -> bool:
-    """Count a body's keys and values as far as the limit, without building any."""
-    if len(data) <= _MAX_JSON_ITEMS:
-        return False
-    unescaped = data.replace(b"\\\\", b"").replace(b'\\"', b"")
-    return any(islice(_JSON_ITEM.finditer(unescaped), _MAX_JSON_ITEMS, None))
 
 
 def ignored_fields(body: ChatBody, model: str) -> list[str]:
@@ -161,23 +127,8 @@ def _part(part: object, role: str, place: str) -> dict[str, Any]:
         case {"type": "text", "text": str(text)}:
             return {"type": "text", "text": text}
         case {"type": "image_url", "image_url": {"url": str(url)} | str(url)} if role == "user":
-            return _attachment(url, None, place)
+            return read_attachment(url, None, place)
         case {"type": "file", "file": {"file_data": str(url), **rest}} if role == "user":
-            return _attachment(url, str(rest.get("filename") or "file"), place)
+            return read_attachment(url, str(rest.get("filename") or "file"), place)
     message = "A part is text or, from the user, an image_url or a file with its file_data."
-    raise Failure(400, "unsupported_parameter", message, place)
-
-
-def _attachment(url: str, name: str | None, place: str) -> dict[str, Any]:
-    """Read an attachment from a data URL.
-
-    A link is refused: it would be fetched from inside the server's network, or with its provider account.
-    """
-    try:
-        head = _DATA_URL.match(url)
-        if head and b64decode(url[head.end() :], validate=True):
-            return Attachment.from_url(url, name=name).to_dict()
-    except ValueError:
-        pass
-    message = "Send an image or a file itself, as data:TYPE;base64,DATA. Links are not fetched."
     raise Failure(400, "unsupported_parameter", message, place)
