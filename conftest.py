@@ -405,6 +405,19 @@ def strace_program():
 
 
 @pytest.fixture(scope="session")
+def node_program():
+    """Node, with the npm packages that the server's tests use as clients."""
+    checkout = Path(__file__).parent
+    if not (checkout / "plugins/serve/tests/node_modules").is_dir():
+        lack("The npm clients are not installed. Run: npm ci --prefix plugins/serve/tests")
+    return (
+        shutil.which("node", path=checkout / ".tools" / "node" / "bin")
+        or shutil.which("node")
+        or lack("Node is not installed. It is conda-forge's nodejs.")
+    )
+
+
+@pytest.fixture(scope="session")
 def temporal_program():
     installed_by_ci = Path(__file__).parent / ".tools" / "temporal" / "bin"
     return (

@@ -92,6 +92,7 @@ nav:
           - swarms.md
           - governance.md
           - serving.md
+          - front-ends.md
           - postgres.md
           - Temporal: packages/temporal.md
           - OpenTelemetry: packages/otel.md

@@ -1,0 +1,108 @@
+"""Graphs whose state has messages, and models that are asked again."""
+
+import operator
+from typing import Annotated, TypedDict
+
+import pytest
+
+from agentcore import Message
+from agentcore.config import get_stream_writer
+from agentcore.graph import START, MessagesState, StateGraph
+from agentcore.prebuilt import ToolNode, tools_condition
+from agentcore.testing import MockModel
+from agentcore.types import interrupt
+
+
+class Order(MessagesState):
+    topic: str
+    agent_secret: str
+
+
+class PlainState(TypedDict):
+    messages: Annotated[list, operator.add]
+
+
+def graph_of(state, *nodes):
+    return StateGraph(state).add_sequence(nodes).add_edge(START, nodes[0].__name__).compile(name="orders")
+
+
+@pytest.fixture
+def tool_graph(support):
+    async def model(state):
+        return {"messages": [await support.model.ainvoke(state["messages"], tools=support.tools)]}
+
+    builder = StateGraph(MessagesState).add_node(model).add_node("tools", ToolNode(support.tools))
+    builder.add_edge(START, "model").add_conditional_edges("model", tools_condition).add_edge(
+        "tools", "model"
+    )
+    return builder.compile(name="orders")
+
+
+async def test_a_graph_streams_and_a_page_rejoins_it(serve, support, open_page, tool_graph):
+    server = await serve(tool_graph)
+    page = await open_page(server)
+    await page.send("pay 17")
+    sending = page.send("think")
+    await page.until("two")
+    other = await open_page(server)
+    loading = other.load()
+    await other.until("two")
+    support.released.set()
+    paid = ["user: pay 17", "pay(17): Paid 17.", "assistant: Done: Paid 17."]
+    assert (
+        (await sending).lines == (await loading).lines == [*paid, "user: think", "assistant: One two three."]
+    )
+    assert "cannot_regenerate" in (await page.regenerate()).errors[0]
+
+
+async def test_a_graphs_call_is_approved_by_one_who_may(serve, support, open_page, tool_graph):
+    server = await serve(tool_graph)
+    view = await (await open_page(server, user="guest")).send("refund 18")
+    assert (view.lines[1], view.asked) == ('refund(18): {"status":"waiting-for-review"}', [])
+    page = await open_page(server)
+    await page.send("refund 17")
+    assert (await page.answer([{"approved": True}])).lines[-1] == "assistant: Done: Refunded 17."
+    assert support.effects == ["refund 17"]
+
+
+async def test_a_graph_asks_and_shows_its_state_and_only_the_text_that_it_keeps(serve, open_page, path):
+    async def classify(state):
+        get_stream_writer()({"step": "classify"})
+        return {"topic": (await MockModel("late parcel").ainvoke("?")).text, "agent_secret": "s3"}
+
+    def ask(state):
+        return {
+            "messages": [Message("system", "Hidden."), Message("assistant", f"Order {interrupt('Which?')}.")]
+        }
+
+    page = await open_page(await serve(graph_of(Order, classify, ask)))
+    view = await page.send("Hi")
+    assert (view.lines, view.custom) == (["user: Hi"], [{"step": "classify"}])
+    view = await page.answer([17])
+    assert view.lines == (await page.load()).lines == ["user: Hi", "assistant: Order 17."]
+    if path == "/ag-ui":
+        assert view.state == {"topic": "late parcel"}
+
+
+async def test_a_graph_may_keep_plain_dicts(serve, open_page):
+    async def reply(state):
+        return {
+            "messages": [{"role": "assistant", "content": (await MockModel("Hello there").ainvoke("?")).text}]
+        }
+
+    page = await open_page(await serve(graph_of(PlainState, reply)))
+    await page.send("Hi")
+    view = await page.send("Again")
+    assert view.lines == ["user: Hi", "assistant: Hello there", "user: Again", "assistant: Hello there"]
+    assert (await page.load()).lines == view.lines
+
+
+async def test_a_graph_without_messages_is_refused(serve, open_page):
+    class Sum(TypedDict):
+        total: int
+
+    def add(state):
+        return {"total": 1}
+
+    [error] = (await (await open_page(await serve(graph_of(Sum, add)))).send("Hi")).errors
+    assert "cannot chat" in error
