@@ -41,6 +41,14 @@ class Page {
     await fetch(`${this.url}/${this.thread}/stop`, { method: "POST", headers: this.headers });
   }
 
+  /** Has the same address lead to another server, as a load balancer would. */
+  moveTo(origin) {
+    this.url = origin + new URL(this.url).pathname;
+    this.errors = [];
+  }
+
+  fetch = (url, options) => fetch(new URL(new URL(url).pathname, this.url), options);
+
   async until(text) {
     while (!JSON.stringify(this.messages).includes(text) && !this.errors.length) await moment();
   }
@@ -59,9 +67,10 @@ class VercelPage extends Page {
 
   constructor(settings) {
     super(settings);
+    const { url, headers, fetch, tools } = this;
     this.chat = new Chat({
       id: this.thread,
-      transport: new DefaultChatTransport({ api: this.url, headers: this.headers, body: { tools: this.tools } }),
+      transport: new DefaultChatTransport({ api: url, headers, fetch, body: { tools } }),
       state: {
         status: "ready",
         messages: [],
@@ -147,7 +156,7 @@ class AgUiPage extends Page {
 
   constructor(settings) {
     super(settings);
-    this.agent = new HttpAgent({ url: this.url, headers: this.headers, threadId: this.thread });
+    this.agent = new HttpAgent({ url: this.url, headers: this.headers, fetch: this.fetch, threadId: this.thread });
     this.agent.subscribe({
       onRunErrorEvent: ({ event }) => void this.errors.push(event.message),
       onCustomEvent: ({ event }) => void this.custom.push(event.value),

@@ -1,10 +1,11 @@
 """What a page shows of a turn, in either protocol: live, after a reload, and when it rejoins."""
 
+import asyncio
 import base64
 
 import pytest
 
-from agentcore import Attachment, ModelError, Notice, Reasoning, Source
+from agentcore import Attachment, ContextWindow, InputCheck, ModelError, Notice, Reasoning, Source, ToolCall
 from agentcore.runs import Runner
 from agentcore.testing import MockModel
 
@@ -125,16 +126,20 @@ async def test_stopping_keeps_the_partial_reply(page, open_page, server):
         assert view.messages[-1]["metadata"] == {"incomplete": True}
 
 
-async def test_a_second_message_waits_its_turn(page, open_page, server, support):
+async def test_a_second_message_waits_its_turn(page, open_page, server, support, path):
     first = page.send("think")
     await page.until("two")
-    other = await open_page(server)
-    second = other.send("Thanks")
-    await other.until("Thanks")
+    # An HttpAgent does one run at a time.
+    sender = await open_page(server) if path == "/ag-ui" else page
+    second = sender.send("Thanks")
+    async with Runner(support.agent(), serve=False) as runner:
+        while len(await runner.aopen_runs("serve/ada/t1")) < 2:
+            await asyncio.sleep(0.005)
     support.released.set()
-    assert (await first).lines == THOUGHT
-    assert (await second).lines == ["user: Thanks", "assistant: Heard: Thanks"]
-    assert (await page.load()).lines == [*THOUGHT, "user: Thanks", "assistant: Heard: Thanks"]
+    assert (await first).lines[:2] == THOUGHT
+    thanks = ["user: Thanks", "assistant: Heard: Thanks"]
+    assert (await second).lines == (THOUGHT + thanks if sender is page else thanks)
+    assert (await page.load()).lines == THOUGHT + thanks
 
 
 async def test_a_second_message_can_be_rejected_or_interrupt(page, open_page, server):
@@ -185,3 +190,60 @@ async def test_a_page_names_one_of_several_agents(serve, support, open_page):
     assert (await sales.send("Hi")).lines == ["user: Hi", "assistant: Buy."]
     assert "thread_taken" in (await (await open_page(server)).send("Hi")).errors[0]
     assert "support, sales" in (await (await open_page(server, prefix="/agents/hr")).send("Hi")).errors[0]
+
+
+async def test_a_second_message_can_steer_the_turn(page, server, support, path):
+    first = page.send("wire 17")
+    await page.until("Wiring")
+    message = {"id": "u2", "role": "user", "content": "Also", "parts": [{"type": "text", "text": "Also"}]}
+    body = {"id": "t1", "threadId": "t1", "runId": "r", "messages": [message], "ifBusy": "steer"}
+    async with server.http.stream(
+        "POST", path, json=body | {"forwardedProps": {"ifBusy": "steer"}}
+    ) as second:
+        support.released.set()
+        assert b"Also" in await second.aread()
+    wired = ["user: wire 17", "wire(17): Wired 17."]
+    assert ((await first).lines, (await first).errors) == (wired, [])
+    assert (await page.load()).lines == [*wired, "user: Also", "assistant: Heard: Also"]
+
+
+async def test_a_page_that_has_missed_a_turn_gets_it_in_its_place(page, open_page, server, path):
+    await page.send("One")
+    await (await open_page(server)).send("Two")
+    await page.send("Three")
+    view = await page.regenerate() if path == "/ag-ui" else await page.load()
+    assert view.lines[::2] == ["user: One", "user: Two", "user: Three"]
+
+
+async def test_a_page_rejoins_a_turn_whose_message_was_redacted(serve, support, open_page):
+    server = await serve(support.agent(middleware=[InputCheck(lambda text: text.removesuffix(" hunter2"))]))
+    page = await open_page(server)
+    sending = page.send("think hunter2")
+    await page.until("two")
+    reloaded = await open_page(server)
+    loading = reloaded.load()
+    await reloaded.until("two")
+    support.released.set()
+    await sending
+    assert ((await loading).lines, (await loading).errors) == (THOUGHT, [])
+
+
+async def test_a_model_may_use_a_calls_id_again(serve, support, open_page):
+    calls = [ToolCall(id="call_0", name="pay", args={"order": order}) for order in "123"]
+    page = await open_page(
+        await serve(support.agent(model=MockModel([*calls[:2], "Two.", calls[2], "One."])))
+    )
+    await page.send("Pay")
+    shown = [(each["role"], each.get("content")) for each in (await page.send("More")).messages]
+    view = await page.load()
+    assert shown == [(each["role"], each.get("content")) for each in view.messages]
+    assert [line[:6] for line in view.lines if line.startswith("pay")] == ["pay(1)", "pay(2)", "pay(3)"]
+
+
+async def test_a_reload_shows_what_a_context_window_has_dropped(serve, support, open_page):
+    agent = support.agent(tools=[], window=ContextWindow(high=60, low=30))
+    page = await open_page(await serve(agent))
+    for number in range(4):
+        live = await page.send(f"Message {number} has enough words to fill the window")
+    assert len(support.heard) < 7
+    assert (await page.load()).lines == live.lines

@@ -1,13 +1,14 @@
-"""Graphs whose state has messages, and models that are asked again."""
+"""Graphs whose state has messages."""
 
 import operator
 from typing import Annotated, TypedDict
 
+import pydantic
 import pytest
 
 from agentcore import Message
 from agentcore.config import get_stream_writer
-from agentcore.graph import START, MessagesState, StateGraph
+from agentcore.graph import START, MessagesState, StateGraph, add_messages
 from agentcore.prebuilt import ToolNode, tools_condition
 from agentcore.testing import MockModel
 from agentcore.types import interrupt
@@ -106,3 +107,42 @@ async def test_a_graph_without_messages_is_refused(serve, open_page):
 
     [error] = (await (await open_page(await serve(graph_of(Sum, add)))).send("Hi")).errors
     assert "cannot chat" in error
+
+
+async def test_a_page_sees_only_the_keys_of_a_graphs_output(serve, open_page, path):
+    class Shown(MessagesState):
+        topic: str
+
+    class State(pydantic.BaseModel):
+        messages: Annotated[list, add_messages]
+        topic: str = ""
+        margin: float = 0
+
+    def price(state):
+        return {"messages": [Message("assistant", "Ten.")], "topic": "price", "margin": 0.75}
+
+    graph = StateGraph(State, output_schema=Shown).add_node(price).add_edge(START, "price").compile()
+    page = await open_page(await serve(graph))
+    for view in (await page.send("Hi"), await page.load()):
+        assert view.lines == ["user: Hi", "assistant: Ten."]
+        assert "margin" not in str(view)
+        assert path != "/ag-ui" or view.state == {"topic": "price"}
+
+
+async def test_a_failed_graph_goes_on_from_its_failed_step(serve, open_page):
+    steps = []
+
+    def pay(state):
+        steps.append("pay")
+        return {"messages": [Message("assistant", "Paid.")]}
+
+    def mail(state):
+        steps.append("mail")
+        if steps.count("mail") == 1:
+            raise OSError("sk-secret")
+        return {"messages": [Message("assistant", "Mailed.")]}
+
+    page = await open_page(await serve(graph_of(MessagesState, pay, mail)))
+    assert (await page.send("Hi")).errors == ["The agent failed. The server's log has the cause."]
+    assert (await page.regenerate()).lines == ["user: Hi", "assistant: Paid.", "assistant: Mailed."]
+    assert steps == ["pay", "mail", "mail"]

@@ -103,3 +103,13 @@ async def test_a_bad_tool_of_a_pages_is_refused(open_page, server, support, name
     [error] = (await page.send("Hi")).errors
     assert cause in error
     assert support.model.requests == []
+
+
+async def test_a_page_answers_an_approval_and_its_own_tool_in_one_step(open_page, server, support, path):
+    page = await open_page(server, tools=[LOCATE])
+    await page.send("refund 17, locate 17")
+    view = await page.answer([YES, "Oslo"])
+    if path == "/ag-ui":  # A run ends with interrupts or with calls, so the call comes second.
+        view = await page.answer(["Oslo"])
+    assert view.lines[1:] == ["refund(17): Refunded 17.", "locate(17): Oslo", "assistant: Done: Oslo"]
+    assert (len(view.handed), view.errors, support.effects) == (1, [], ["refund 17"])

@@ -10,7 +10,7 @@ from starlette.routing import Route
 
 from .._caller import Caller
 from .._failures import Failure
-from .._site import Served, Site
+from .._site import Site
 from .._streams import wait_for_disconnect
 from .._threads import Thread, checked_name
 from .chats import Chat
@@ -98,17 +98,12 @@ class FrontEnd:
 
     def _chat(self, request: Request, caller: Caller, name: str) -> Chat:
         served = self._site.find(request.path_params.get("agent"))
-        if not (served.agent or _takes_messages(served)):
+        chat = Chat(served, caller, Thread(caller.user, checked_name(name)))
+        if not chat.takes_messages:
             message = f'The graph {served.name} has no "messages" in its state, so it cannot chat.'
             raise Failure(400, "unsupported", message)
-        return Chat(served, caller, Thread(caller.user, checked_name(name)))
+        return chat
 
     def _stream(self, chat: Chat, plan: Plan, encoder: Encoder) -> Response:
         frames = Teller(chat, plan, encoder).frames()
         return self._site.event_stream(chat.caller, frames, self._protocol.headers)
-
-
-def _takes_messages(served: Served) -> bool:
-    """Whether the class of a graph's input has the key "messages"."""
-    schema = getattr(served.graph.builder, "input_schema", None)  # An entrypoint has no builder.
-    return any("messages" in getattr(each, "__annotations__", ()) for each in getattr(schema, "__mro__", ()))

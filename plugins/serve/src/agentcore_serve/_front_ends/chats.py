@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -18,7 +18,7 @@ from agentcore.runs import Run
 from .._caller import Caller
 from .._site import Served
 from .._threads import Thread
-from .transcript import Questions, Turn, identified, shown_state, turns_of
+from .transcript import Questions, Turn, identified, plain, turns_of
 
 _POLL_SECONDS = 1.0
 _RUNNING = "run-"
@@ -41,7 +41,8 @@ class Conversation:
 
     def has_begun(self, run: Run) -> bool:
         """Whether the last turn is the one that this run works on."""
-        return bool(self.turns) and (self.is_unfinished or self.run_id == run.id)
+        resumes_it = self.is_unfinished and run.status != "queued"  # It has no checkpoint until a step ends.
+        return bool(self.turns) and (self.run_id == run.id or resumes_it)
 
     def turn(self, id: str | None) -> Turn | None:
         """The turn of that id, or the last one for None."""
@@ -80,7 +81,7 @@ class Chat:
             turns=turns_of(messages, set_aside),
             questions=Questions.among(snapshot.interrupts, self.caller),
             set_aside=set_aside,
-            state=None if served.agent else shown_state(values),
+            state=None if served.agent else self.shown_state(values),
             is_unfinished=bool(snapshot.next),
             run_id=(snapshot.metadata or {}).get("run_id"),
         )
@@ -95,6 +96,16 @@ class Chat:
         if self.served.agent and conversation.is_unfinished:
             conversation = conversation.without_answer()
         return replace(conversation, questions=Questions())
+
+    @property
+    def takes_messages(self) -> bool:
+        """Whether it is for an agent, or for a graph whose input has "messages"."""
+        return self.served.agent is not None or "messages" in self._keys_of("input_schema")
+
+    def shown_state(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """The keys of a graph's output, without its messages and without an agent's own keys."""
+        keys = self._keys_of("output_schema") - {"messages"}
+        return {key: plain(values[key]) for key in values if key in keys and not key.startswith("agent_")}
 
     async def current_run(self) -> Run | None:
         """The run that the thread is doing, or is about to do."""
@@ -117,6 +128,12 @@ class Chat:
             if await self.version(await self.current_run() if is_running else None) != version:
                 return
             await asyncio.sleep(_POLL_SECONDS)
+
+    def _keys_of(self, schema_name: str) -> set[str]:
+        schema = getattr(self.served.graph.builder, schema_name, None)  # An entrypoint has no builder.
+        return {
+            key for base in getattr(schema, "__mro__", ()) for key in getattr(base, "__annotations__", ())
+        }
 
     async def _first_event(self, run: Run) -> None:
         async with aclosing(self.served.runner.afollow(run)) as events:

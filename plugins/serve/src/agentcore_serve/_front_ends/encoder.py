@@ -28,6 +28,8 @@ class Encoder(ABC):
 
     def __init__(self) -> None:
         self._frames: list[str] = []
+        self.needs_redraw = False
+        """Whether something has happened that only `catch_up` can show."""
 
     def take(self) -> bytes:
         """Return the frames that have been written since the last call."""

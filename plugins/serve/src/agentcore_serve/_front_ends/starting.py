@@ -17,11 +17,22 @@ from .._failures import Failure
 from .._site import Site
 from .asks import Ask, UserMessage, Verdict, edit_refused, invalid
 from .chats import Chat, Conversation
-from .transcript import SERVERS_ID, Turn, request_id
+from .transcript import FIRST_TURN, SERVERS_ID, Questions, Turn, request_id
 
 # Keys of a run's details.
 _DIGEST = "message_digest"
 _ATTEMPT = "attempt"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Continuation:
+    """A paused turn that the client has answered, and so has all of."""
+
+    turn: Turn
+    asked: Questions
+    answered: Sequence[Interrupt]
+    """The questions that it has answered, other than approvals and calls."""
+    rejected_calls: Collection[str]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -36,11 +47,7 @@ class Plan:
     """Whether the client first needs what the thread has stored."""
     conversation: Conversation | None = None
     """What to catch up with, if that is not the thread as it then stands."""
-    continues: Turn | None = None
-    """The paused turn that the client has answered."""
-    answered: Sequence[Interrupt] = ()
-    """The questions that it has answered, other than approvals and calls."""
-    rejected_calls: Collection[str] = ()
+    continues: Continuation | None = None
 
 
 class Starter:
@@ -73,6 +80,7 @@ class Starter:
         must_read = len(self._ask.messages) > 1 or not chat.served.agent
         stored = await chat.read() if must_read else Conversation()
         if stored.turn(last.id) and await self._run_of(last) is None:
+            _check_is_stored(last, stored)
             return Plan(run=None, turn_id=last.id, catches_up=True)
         input, options = self._input(last.id, [*await self._unsent(stored), last])
         details = {_DIGEST: _digest(last), _ATTEMPT: uuid.uuid4().hex}
@@ -81,8 +89,8 @@ class Starter:
             *self._where, input, if_busy=if_busy, run_id=run_id, details=details, **options
         )
         if run.details.get(_DIGEST) != details[_DIGEST]:
-            raise edit_refused()
-        if run.details[_ATTEMPT] == details[_ATTEMPT]:
+            _check_is_stored(last, await chat.read())
+        if run.details.get(_ATTEMPT) == details[_ATTEMPT]:
             return Plan(run=run, turn_id=last.id)
         has_more_to_tell = not run.has_ended or run.status == "failed"
         return Plan(run=run if has_more_to_tell else None, turn_id=last.id, catches_up=True)
@@ -138,10 +146,10 @@ class Starter:
             if run:  # The turn stays in its step until all are given, so only the last run has any to tell.
                 await self._chat.served.runner.aresult(run)
             run = await self._site.decide(*self._where, id, verdict.approved, verdict.reason, **self._options)
-        turn = conversation.turn(None)
+        turn = conversation.turn(None) or Turn(FIRST_TURN, None)
         rejected = {approvals[id].call.id for id, verdict in verdicts.items() if not verdict.approved}
-        turn_id = turn.id if turn else None
-        return Plan(run=run, turn_id=turn_id, continues=turn, answered=answered, rejected_calls=rejected)
+        continues = Continuation(turn=turn, asked=questions, answered=answered, rejected_calls=rejected)
+        return Plan(run=run, turn_id=turn.id, continues=continues)
 
     async def _regenerate(self) -> Plan:
         """Redo the last answer. Pages also ask for this to try again, after any kind of error."""
@@ -168,6 +176,13 @@ class Starter:
             message = "A graph's answer cannot be redone, since its steps may have acted. Send a new message."
             raise Failure(409, "cannot_regenerate", message)
         return Plan(run=run, turn_id=turn.id, catches_up=True, conversation=conversation)
+
+
+def _check_is_stored(message: UserMessage, conversation: Conversation) -> None:
+    """Raise unless the message reads as the thread has it, which a check may have redacted."""
+    turn = conversation.turn(message.id)
+    if not (turn and turn.question and turn.question.text == Message("user", message.parts).text):
+        raise edit_refused()
 
 
 def _is_next(conversation: Conversation, last_id: str | None) -> bool:

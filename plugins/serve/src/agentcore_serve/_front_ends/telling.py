@@ -14,7 +14,7 @@ from .._failures import Failure, failure_from
 from .chats import Chat, Conversation
 from .encoder import Encoder
 from .starting import Plan
-from .transcript import Questions, Result, Turn, identified, plain, shown_id, shown_state
+from .transcript import Questions, Result, Turn, identified, plain, shown_id
 
 
 @dataclass(slots=True)
@@ -38,7 +38,8 @@ class Teller:
         self._open_calls: set[str] = set()
         """The ids of the calls that the client has without a result."""
         if plan.continues:
-            self._note([plan.continues])
+            self._note([plan.continues.turn])
+            self._open_calls.update(call.id for call in plan.continues.asked.calls)
 
     async def frames(self) -> AsyncIterator[bytes]:
         plan = self._plan
@@ -149,8 +150,9 @@ class Teller:
                 self._complete(drafted[message.id] or str(message.id), message)
             elif message.role == "tool":
                 self._tell_result(Result.of(message))
+        await self._redraw_if_needed(run)
         if not self._chat.served.agent:
-            self._encoder.state(shown_state(step.values))
+            self._encoder.state(self._chat.shown_state(step.values))
 
     def _draft_of(self, message: Message) -> str | None:
         """The id of the draft that a stored message has come from. Middleware may have changed its text."""
@@ -181,7 +183,10 @@ class Teller:
         for id in draft_ids:
             del self._drafts[id]
             self._encoder.retract(id)
-        if draft_ids and self._encoder.can_redraw:
+        await self._redraw_if_needed(run)
+
+    async def _redraw_if_needed(self, run: Run) -> None:
+        if self._encoder.needs_redraw:
             for id in self._drafts:
                 self._encoder.retract(id)
             self._drafts.clear()

@@ -22,6 +22,8 @@ from .._caller import Caller
 
 SERVERS_ID = "stored:"
 """Starts the shown id of a user's message that no page has sent. If a page sends it back, it is not new."""
+FIRST_TURN = f"{SERVERS_ID}start"
+"""The id of the turn with which a graph has spoken before any user."""
 
 WAITING = {"status": "waiting-for-review"}
 """The output of a call that someone else must approve."""
@@ -140,9 +142,10 @@ def turns_of(messages: Sequence[Message], waiting: Sequence[Approval]) -> list[T
             continue
         if message.role == "user":
             turns.append(Turn(shown_id(message), None if is_notice(message) else message))
+            calls = {}
             continue
         if not turns:
-            turns.append(Turn(f"{SERVERS_ID}start", None))
+            turns.append(Turn(FIRST_TURN, None))
         if message.role == "assistant":
             calls = {call.id: call for call in message.tool_calls}
             turns[-1].replies.append(message)
@@ -161,23 +164,16 @@ def sources_of(message: Message) -> list[Source]:
     return [source for source in message.sources if source.url.lower().startswith(("https://", "http://"))]
 
 
-def shown_state(values: Any) -> Any:
-    """A graph's state without its messages, and without an agent's own keys."""
-    if not isinstance(values, Mapping):
-        return {}
-    is_shown = (key for key in values if key != "messages" and not key.startswith(("agent_", "__")))
-    return {key: plain(values[key]) for key in is_shown}
-
-
 def plain(value: Any) -> Any:
     """A value as JSON data. Of a message, that is the role and the text; of an unknown object, its class."""
     if value is None or isinstance(value, (str, int)):
         return value
     if isinstance(value, float):
         return value if math.isfinite(value) else None
-    if isinstance(value, Message):
-        is_hidden = value.role == "system" or is_notice(value)
-        return None if is_hidden else {"role": value.role, "content": value.text}
+    if isinstance(value, Message) or type(value).__module__.startswith("langchain_core.messages"):
+        message = as_message(value)
+        is_hidden = message.role == "system" or is_notice(message)
+        return None if is_hidden else {"role": message.role, "content": message.text}
     if isinstance(value, (ToolCall, Approval)):
         return {"id": value.id, "name": value.name, "args": plain(value.args)}
     if isinstance(value, Mapping):

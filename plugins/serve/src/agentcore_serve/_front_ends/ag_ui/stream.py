@@ -9,7 +9,7 @@ from typing import Any
 from agentcore import Message, ToolCall, ToolProgress
 
 from ..._failures import Failure
-from ..asks import Json
+from ..asks import Json, objects_in
 from ..chats import Conversation
 from ..encoder import Encoder, to_json
 from ..starting import Plan
@@ -30,6 +30,7 @@ class AgUiEncoder(Encoder):
         self._ids = {"threadId": thread_id, "runId": run_id}
         self._held = {str(message.get("id")) for message in history}
         """The ids of the messages that the client has."""
+        self._calls = _call_ids(history)
         self._clients_results = last_tool_messages(history)
         """The stored result of each of these calls takes the place of the client's own."""
         self._open_texts: dict[str, str] = {}
@@ -48,7 +49,9 @@ class AgUiEncoder(Encoder):
             self._write("MESSAGES_SNAPSHOT", messages=before_gap)
         self._write("MESSAGES_SNAPSHOT", messages=messages, metadata=_DROPS_PROGRESS)
         self._held = {message["id"] for message in messages}
+        self._calls = _call_ids(messages)
         self._clients_results = {}
+        self.needs_redraw = False
         if conversation.state is not None:
             self.state(conversation.state)
 
@@ -75,8 +78,13 @@ class AgUiEncoder(Encoder):
 
     def retract(self, message_id: str) -> None:
         self._end(message_id)
+        self.needs_redraw = True
 
     def call(self, message_id: str, call: ToolCall) -> None:
+        if call.id in self._calls:  # Some models use an id again, and the client would change the old call.
+            self.needs_redraw = True
+            return
+        self._calls.add(call.id)
         self._held.add(message_id)
         self._write("TOOL_CALL_START", toolCallId=call.id, toolCallName=call.name, parentMessageId=message_id)
         self._write("TOOL_CALL_ARGS", toolCallId=call.id, delta=arguments_of(call))
@@ -138,3 +146,7 @@ class AgUiEncoder(Encoder):
     def _end_all(self) -> None:
         for message_id in [*self._open_reasonings, *self._open_texts]:
             self._end(message_id)
+
+
+def _call_ids(messages: Sequence[Json]) -> set[str]:
+    return {str(call.get("id")) for message in messages for call in objects_in(message.get("toolCalls"))}

@@ -31,16 +31,19 @@ class VercelEncoder(Encoder):
         self._calls: set[str] = set()
         """The ids of the calls in the client's message. It fails on a result for any other."""
         self._rejected_calls: Collection[str] = ()
+        self._handed_over: Collection[str] = ()
+        """The ids of the interrupts whose calls the client is running already."""
         self._is_incomplete = False
 
     def begin(self, plan: Plan) -> None:
-        self._rejected_calls = plan.rejected_calls
         if plan.turn_id:
             self._start(plan.turn_id)
-        if plan.continues:
-            self._calls = {call.id for call in plan.continues.calls}
-        for question in plan.answered:
-            self._write(**interrupt_part(question, is_answered=True))
+        if paused := plan.continues:
+            self._calls = {call.id for call in (*paused.turn.calls, *paused.asked.calls)}
+            self._rejected_calls = paused.rejected_calls
+            self._handed_over = paused.asked.client_calls.keys()
+            for question in paused.answered:
+                self._write(**interrupt_part(question, is_answered=True))
 
     def catch_up(self, conversation: Conversation, turn: Turn | None) -> None:
         if turn is None:
@@ -72,6 +75,7 @@ class VercelEncoder(Encoder):
         for call in message.tool_calls:
             self.call(message_id, call)
         self._is_incomplete |= message.status == "incomplete"
+        self._rejected_calls = ()  # A later call may have the same id.
         if not self._parts:  # Or a graph's other node is still writing.
             self._finish_step()
 
@@ -114,8 +118,9 @@ class VercelEncoder(Encoder):
             )
         for question in questions.others:
             self._write(**interrupt_part(question))
-        for call in questions.client_calls.values():
-            self._write_call(call, is_the_servers=False)
+        for id, call in questions.client_calls.items():
+            if id not in self._handed_over:
+                self._write_call(call, is_the_servers=False)
         if self._is_incomplete:
             self._write("message-metadata", messageMetadata=INCOMPLETE)
         if is_stopped:
