@@ -1,5 +1,6 @@
 """Runs that outlive their caller: start one and leave, then follow, stop or schedule it from any process."""
 
+from agentcore._runs.attendant import Attendant, Outlook
 from agentcore._runs.events.types import Chunk, Restart, RunEnd, RunEvent, Step
 from agentcore._runs.records import (
     IfBusy,
@@ -13,8 +14,10 @@ from agentcore._runs.records import (
 from agentcore._runs.runner import Runner
 
 __all__ = [
+    "Attendant",
     "Chunk",
     "IfBusy",
+    "Outlook",
     "Restart",
     "Run",
     "RunEnd",

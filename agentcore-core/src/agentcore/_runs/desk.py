@@ -157,6 +157,7 @@ class Desk:
             schedule = replace(schedule, user=inbox.user)
             inbox.agenda.schedules.append(schedule)
             inbox.add_request(schedule.id, encoded)
+            await self._server.alarms.set(inbox)
         return schedule
 
     async def schedules(self, thread: str | None, user: str | None) -> list[Schedule]:
@@ -175,6 +176,7 @@ class Desk:
             for stored in [each for each in agenda.schedules if each.id == schedule.id]:
                 agenda.schedules.remove(stored)
                 agenda.litter += 1
+        await self._server.alarms.review(schedule.thread)
 
     def _check(self, input: Any, options: dict[str, Any]) -> tuple[str, str | None, Submission]:
         """The thread, the user and the request that a caller's input and options come to."""

@@ -14,6 +14,7 @@ from agentcore._journal.log.storage import Storage
 from agentcore._journal.values.codec import encode, skim
 from agentcore._kernel import Task
 from agentcore._runtime.drivers import asynchronous
+from agentcore._workers.halting import HALTED, JobHaltedError, TaskSwitch
 from agentcore._workers.jobs import Job, shared_saver_of
 from agentcore._workers.relay import DEPENDENCIES, ORDER, STOPPED_TASKS, JobOptions, Relay, pack_error
 from agentcore._workers.steps import claim_task
@@ -52,7 +53,9 @@ async def perform(graph: Executable, job: Job, task: str) -> None:
         head = await step.head()
         dependencies = await off_loop(saver, relay.latest_dependencies)
         head = head.for_task(task)
-        performer = _Performer(graph, order, step.relay, log, head, dependencies, graph._worker_observers)
+        switch = TaskSwitch(saver, job) if order.is_supervised else None
+        observers = graph._worker_observers
+        performer = _Performer(graph, order, step.relay, log, head, dependencies, observers, switch)
         status, failure = await performer.perform(task, is_takeover=step.is_takeover)
     except (Exception, RunCancelled) as error:
         status = _kernel.TASK_FAILED
@@ -64,6 +67,8 @@ async def perform(graph: Executable, job: Job, task: str) -> None:
         raise log.fault
     if log.refusal:
         await _hold(saver, step.relay, task, log.refusal)
+    elif isinstance(failure, JobHaltedError):
+        await off_loop(saver, step.relay.put, STOPPED_TASKS, encode([task, HALTED]))
     elif status == _kernel.TASK_FAILED:
         if not isinstance(failure, Exception):
             failure = WorkerError(f"A node raised {failure!r}.")
@@ -113,8 +118,15 @@ class _Performer(WorkerRun):
         if self._head.ordinal == self._order.first_checkpoint and not run.ledger.answers:
             run.ledger.add_early_answers(self._order.early_answers)
         self.enter_step()
-        await asynchronous.work_together(run)
+        switch = run.terms.stop_switch
+        if isinstance(switch, TaskSwitch):
+            await switch.guard(lambda: asynchronous.work_together(run))
+        else:
+            await asynchronous.work_together(run)
         task = next(task for task in run.machine.tasks() if task.id == task_id)
+        has_ended = task.status in (_kernel.TASK_DONE, _kernel.TASK_PAUSED)
+        if switch and switch.has_stopped and not (has_ended or isinstance(task.signal, Exception)):
+            return _kernel.TASK_FAILED, JobHaltedError()
         if task.status == _kernel.TASK_FAILED:
             run.journal.record_stop(run, task.signal)
         return task.status, task.signal

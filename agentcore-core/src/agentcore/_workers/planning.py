@@ -20,6 +20,7 @@ from agentcore._kernel import Task
 from agentcore._runtime.drivers import asynchronous
 from agentcore._runtime.recording.breakpoints import hold_unreported
 from agentcore._runtime.recording.restoring import recall
+from agentcore._workers.halting import HALTED, newest_halt
 from agentcore._workers.jobs import Job, Step, shared_saver_of
 from agentcore._workers.loading import LoadedCheckpoint, load_head
 from agentcore._workers.logs import PlannerLog
@@ -70,7 +71,7 @@ async def plan(graph: Executable, job: Job) -> Step:
         return _first_part(step)
     forget_step(saver, job)
     if await off_loop(saver, partial(_end, saver, job, relay, step.status, failure, fences=False)):
-        return step
+        return replace(step, status=_thread_status(step.status))
     return await off_loop(saver, _ended, saver, job)
 
 
@@ -86,6 +87,10 @@ def stop(graph: Executable, job: Job, status: str, reason: str = "") -> Step:
     if _end(saver, job, Relay(saver, job.thread, job.key), status, failure, fences=True):
         return Step(status, job.checkpoint)
     return _ended(saver, job)
+
+
+def _thread_status(ending: str) -> str:
+    return "stopped" if ending == HALTED else ending
 
 
 def _first_part(step: Step) -> Step:
@@ -126,7 +131,7 @@ def _end(
         with suppress(ThreadBusyError):  # A caller has the lock, and closes the relay when it has read it.
             lock = held.enter_context(closing(Log(saver, job.thread, reads_head=False)))
         if is_current := relay.is_current():
-            end_dispatch(saver, job.thread, status, fences=fences)
+            end_dispatch(saver, job.thread, _thread_status(status), fences=fences)
         if lock:  # Only now: without its relay, no later try could end the job.
             relay.close()
     return is_current
@@ -163,6 +168,10 @@ class _Planner(WorkerRun):
             planner.run.abort()
             await log.commit(durable=order.durability == "sync")
             await planner.send_chunks()
+        # A step that was planned just now has no task under way. In any other, each task obeys for itself.
+        if order.is_supervised and step.tasks and step.checkpoint != head.ordinal:
+            halt = await off_loop(log.storage, newest_halt, relay)
+            step = Step(HALTED, step.checkpoint) if halt else step
         if step.checkpoint != job.checkpoint:
             forget_step(log.storage, job)
         if len(step.tasks) > MAX_TASKS:
@@ -184,13 +193,16 @@ class _Planner(WorkerRun):
         return Step("finished" if stop == _kernel.DONE else "paused", checkpoint)
 
     def _step_of(self, tasks: list[Task], held: dict[str, Any]) -> Step:
-        """The tasks that are still to run. If all are `held`, the job has failed or paused."""
+        """The tasks that are still to run. If all are `held`, the job has halted, failed or paused."""
         checkpoint, _, _ = self.run.machine.position()
         if due := [task for task in tasks if task.id not in held]:
             return Step("running", checkpoint, {task.id: task.node.name for task in due})
         unfinished = {task.id for task in tasks}  # One try of a task may fail, and yet the task be saved.
-        if failures := [failure for task, failure in held.items() if failure and task in unfinished]:
-            raise _TaskFailed(Step("failed", checkpoint), failures[0])
+        endings = [ending for task, ending in held.items() if ending and task in unfinished]
+        if HALTED in endings:
+            return Step(HALTED, checkpoint)
+        if endings:
+            raise _TaskFailed(Step("failed", checkpoint), endings[0])
         self._journal.record_stop(self.run, GraphInterrupt(questions_of(self.run, self._head)))
         return Step("paused", checkpoint)
 

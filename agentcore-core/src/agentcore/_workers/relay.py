@@ -32,7 +32,9 @@ ORDER: Final = "order"
 CHUNKS: Final = "chunks"
 """The arguments of `Stream.put`, or None where a pause is coming."""
 STOPPED_TASKS: Final = "held"
-"""`[task id, packed error]` of each task that has failed, and with None of each that has paused."""
+"""`[task id, packed error]` of each task that has failed, with None if it has paused, or with HALTED."""
+HALTS: Final = "halt"
+"""Each Halt that the caller has asked for, or None where it has taken one back."""
 ENDING: Final = "outcome"
 """`[status, packed error or None]`. The index has the status too, but does not say which job wrote it."""
 DEPENDENCIES: Final = "baggage"
@@ -56,6 +58,8 @@ class JobOptions(NamedTuple):
     last_sequence: int
     """Of the thread's records before the job."""
     early_answers: list[Any]
+    is_supervised: bool = False
+    """Whether the caller may ask for a halt, so that workers must look for one."""
 
 
 class PackedDependencies(NamedTuple):

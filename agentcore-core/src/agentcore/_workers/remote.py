@@ -1,7 +1,7 @@
 """The caller's side of a job: it opens the run as ever, and then follows what the workers do.
 
 It holds the thread's lock until the job stops. If it dies, the job goes on, and the thread's status keeps
-other writers off.
+other writers off. A run with a stop switch is a Runner's, whose job also goes on if it is cancelled.
 """
 
 from __future__ import annotations
@@ -9,14 +9,13 @@ from __future__ import annotations
 import asyncio
 import os
 import time
-from collections.abc import AsyncGenerator, Iterator
-from contextlib import suppress
+from collections.abc import AsyncGenerator, Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from agentcore import _kernel
 from agentcore._concurrency.os_threads import in_thread
 from agentcore._concurrency.serial import SerialCalls
-from agentcore._journal.dispatch import end_dispatch, reclaim
+from agentcore._journal.dispatch import reclaim
 from agentcore._journal.log.records import DISPATCHED
 from agentcore._journal.values.codec import encode
 from agentcore._runtime.drivers.driver import Driver
@@ -26,31 +25,20 @@ from agentcore._runtime.recording.restoring import recall, restore
 from agentcore._runtime.run import Run
 from agentcore._runtime.settings import Config, without_address
 from agentcore._runtime.terms import DEFAULT_TERMS, Terms
+from agentcore._workers.halting import Halt
 from agentcore._workers.handover import HandoverJournal
 from agentcore._workers.jobs import Job, shared_saver_of
-from agentcore._workers.relay import CHUNKS, DEPENDENCIES, ENDING, JobOptions, Relay, unpack_error
+from agentcore._workers.relay import DEPENDENCIES, JobOptions
 from agentcore._workers.runtime import GraphRuntime
+from agentcore._workers.watching import JobWatch
 from agentcore._workers.worker import advance_to_step, questions_of
-from agentcore.errors import (
-    GraphInterrupt,
-    JobCancelledError,
-    JournalError,
-    UnstorableValueError,
-    WorkerError,
-)
+from agentcore.errors import GraphInterrupt, JournalError, UnstorableValueError
 
 if TYPE_CHECKING:
     from agentcore._runtime.executable import Executable
     from agentcore._runtime.place import Place
     from agentcore._runtime.streams.stream import Stream
 
-_MIN_POLL_SECONDS = 0.005
-_MAX_POLL_SECONDS = 0.2
-_LIVENESS_SECONDS = 2.0
-_OUTAGE_SECONDS = 120.0
-"""How long a caller waits for a database that is away. Giving up stops the job, and so cuts effects off."""
-_LINGER_SECONDS = 5.0
-"""How long a pause is held back for its job to end, so that the consumer can resume the thread at once."""
 _STOPS = {"finished": _kernel.DONE, "paused": _kernel.PAUSED}
 
 
@@ -60,13 +48,11 @@ class RemoteDriver:
     Under asyncio, all that may wait is done on an OS thread, one call after another.
     """
 
-    _relay: Relay
-    _job: Job | None = None
+    _watch: JobWatch | None = None
     """While the workers have the thread."""
     _stop = _kernel.FAILED
     _ending: BaseException | None = None
     """What the caller is to see of a job that did not finish."""
-    _away_since: float | None = None
 
     def __init__(
         self,
@@ -88,8 +74,6 @@ class RemoteDriver:
         self.stream = stream
         self._calls = SerialCalls()
         self._is_submitted = False
-        self._news_at = self._checked_at = time.monotonic()
-        self._buffered_until = 0.0
 
     def open(self, input: Any) -> Driver:
         run = self.run
@@ -137,9 +121,9 @@ class RemoteDriver:
         checkpoint, _, _ = self.run.machine.position()
         limit = self.run.place.settings.get("max_concurrency") or 0
         job = Job(*self._name, checkpoint, os.urandom(32).hex(), limit)
-        self._relay = Relay(self._saver, self._thread, job.key)
+        watch = JobWatch(self._saver, self._runtime, job, self.stream)
         last = self._saver.last_record(self._thread)
-        self._relay.open(
+        watch.relay.open(
             JobOptions(
                 settings=settings,
                 context=self.run.place.context,
@@ -150,12 +134,24 @@ class RemoteDriver:
                 first_checkpoint=checkpoint,
                 last_sequence=last.sequence if last else 0,
                 early_answers=early_answers,
+                is_supervised=self.run.terms.stop_switch is not None,
             )
         )
         if dependencies := self.run.dependencies:
-            self._relay.put(DEPENDENCIES, encode([0, dependencies.pack()]))
-        self._job = job
+            watch.relay.put(DEPENDENCIES, encode([0, dependencies.pack()]))
+        self._watch = watch
         self._journal.hand_over()
+
+    async def supervise(self, wanted_halt: Callable[[], Halt | None]) -> None:
+        """Submit the job of a run that has a stop switch, and from now on pass that halt to its workers."""
+        if self._watch is None:
+            return
+        self._watch.wanted_halt = wanted_halt
+        try:
+            await self._calls.start(self._submit)
+        except BaseException as error:
+            await self._abort_off_loop(error)
+            raise
 
     def complete(self) -> None:
         for _ in self.follow():
@@ -167,7 +163,7 @@ class RemoteDriver:
 
     def follow(self) -> Iterator[Any]:
         try:
-            while self._job and (pause := self._poll()):
+            while self._watch and (pause := self._poll()):
                 yield from self._chunks()
                 time.sleep(pause)
             yield from self._chunks_before_breakpoint()
@@ -183,7 +179,7 @@ class RemoteDriver:
 
     async def afollow(self) -> AsyncGenerator[Any, None]:
         try:
-            while self._job and (pause := await self._calls.start(self._poll)):
+            while self._watch and (pause := await self._calls.start(self._poll)):
                 for chunk in self._chunks():
                     yield chunk
                 await asyncio.sleep(pause)
@@ -209,14 +205,14 @@ class RemoteDriver:
 
     def leave(self) -> None:
         """Submit the job, and let it go on without a caller."""
-        if self._job is None:
+        watch = self._watch
+        if watch is None:
             self._conclude()
             return
         try:
-            self._runtime.submit(self._job)
-            self._job = None
-            if not self._relay.is_current():  # It has ended already, and took this for its caller.
-                self._relay.close()
+            self._submit()
+            self._watch = None
+            watch.leave()
         finally:
             self._abort()
 
@@ -225,76 +221,50 @@ class RemoteDriver:
         await wait_briefly(self._calls.start(self._abort, error), error)
 
     def _abort(self, error: BaseException | None = None) -> None:
-        """Stop the job if the workers still have it, and end the run."""
+        """Stop or leave the job if the workers still have it, and end the run."""
         if not self.run.is_open:
             return
-        job = self._job
-        self._job = None
+        watch = self._watch
+        self._watch = None
         try:
-            if job and self._relay.is_current():
-                end_dispatch(self._saver, self._thread, "stopped", fences=True)
-                with suppress(Exception):  # The workers can record nothing more, and will find that out.
-                    self._runtime.cancel(*self._name)
-            if job:
-                self._relay.close()
+            if watch and self._outlives(error):
+                watch.leave()
+            elif watch:
+                watch.cut_off()
         finally:
             self.run.abort(error)
 
+    def _outlives(self, error: BaseException | None) -> bool:
+        """Whether the job is left for the next Runner. One whose submission has failed may be running too."""
+        is_passing = isinstance(error, (asyncio.CancelledError, JournalError)) or not self._is_submitted
+        return is_passing and self.run.terms.stop_switch is not None
+
+    def _submit(self) -> None:
+        if self._watch and not self._is_submitted:
+            self._watch.send_halt()
+            self._runtime.submit(self._watch.job)
+            self._is_submitted = True
+
     def _poll(self) -> float:
         """Take in what the workers have done. Returns the time until the next look, or 0 at the end."""
-        assert self._job
-        if not self._is_submitted:
-            self._is_submitted = True
-            self._runtime.submit(self._job)
-        stream = self.stream
-        is_given_up = self._is_given_up()
-        now = time.monotonic()
-        try:
-            is_current = self._relay.is_current()
-            chunks = self._relay.fetch(CHUNKS) if stream else ()
-        except JournalError:
-            self._away_since = self._away_since or now
-            if now > self._away_since + _OUTAGE_SECONDS:
-                raise
-            return _MAX_POLL_SECONDS
-        self._away_since = None
-        for arguments in chunks:
-            self._news_at = now
-            if arguments is None:
-                self._buffered_until = now + _LINGER_SECONDS
-            elif stream:
-                stream.put_relayed(*arguments)
-        if not is_current:
-            self._restore_final_state()
-            return 0
-        if is_given_up:
-            reason = self._runtime.explain(*self._name) or "Do its workers use this same database?"
-            raise WorkerError(
-                f"The runtime gave up on thread {self._thread!r}. {reason} What has finished is "
-                "kept: continue the thread with None."
-            )
-        return min(_MIN_POLL_SECONDS + (now - self._news_at) / 20, _MAX_POLL_SECONDS)
+        assert self._watch
+        self._submit()
+        if not (pause := self._watch.poll()):
+            self._restore_final_state(self._watch)
+        return pause
 
-    def _is_given_up(self) -> bool:
-        if time.monotonic() < self._checked_at + _LIVENESS_SECONDS:
-            return False
-        self._checked_at = time.monotonic()
-        with suppress(WorkerError):  # A runtime that is out of reach goes on when it is back.
-            return not self._runtime.is_running(*self._name)
-        return False
-
-    def _restore_final_state(self) -> None:
+    def _restore_final_state(self, watch: JobWatch) -> None:
         """Bring a new machine to where the job has stopped."""
         run = self.run
         blueprint = run.graph._blueprint
         head = self._journal.read_head(run)
-        status, failure = (self._relay.take(ENDING) or [("", None)])[-1]
+        status, error = watch.ending()
         if dependencies := run.dependencies:
-            for _, packed in self._relay.take(DEPENDENCIES)[1:]:  # The first is its own.
+            for _, packed in watch.relay.take(DEPENDENCIES)[1:]:  # The first is its own.
                 dependencies.unpack(packed)
-        self._relay.close()
+        watch.relay.close()
         self._journal.stop_recording(head)
-        self._job = None
+        self._watch = None
         run.replace_machine()
         values = head.image().values()
         restore(run.machine, head, values, head.ordinal)
@@ -303,22 +273,12 @@ class RemoteDriver:
         if not values.keys().isdisjoint(run.machine.read(blueprint.output_view, False)):
             run.mark_resumed()
         self._stop = _STOPS.get(status, _kernel.FAILED)
-        if status == "paused":
-            self._ending = GraphInterrupt(questions_of(run, head))
-        elif failure:
-            self._ending = unpack_error(failure)
-        elif not status:
-            self._ending = WorkerError(
-                f"This call has lost track of its run on thread {self._thread!r}. get_state shows "
-                "where the thread stands. If it has work left, continue it with None."
-            )
-        else:
-            self._ending = JobCancelledError(
-                f"The run of thread {self._thread!r} was cancelled. To go on, continue it with None."
-            )
+        self._ending = GraphInterrupt(questions_of(run, head)) if status == "paused" else error
 
     def _chunks(self) -> Iterator[Any]:
-        if self.stream and time.monotonic() >= self._buffered_until:
+        if self._watch:
+            yield from self._watch.chunks()
+        elif self.stream:
             yield from self.stream.drain()
 
     def _chunks_before_breakpoint(self) -> Iterator[Any]:
@@ -328,7 +288,6 @@ class RemoteDriver:
 
     def _conclude(self) -> None:
         """End the run. Its last chunks go out afterwards, so that their consumer can resume the thread."""
-        self._buffered_until = 0.0
         try:
             self.run.conclude(self._stop, self._ending)
         finally:

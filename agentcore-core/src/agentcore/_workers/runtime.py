@@ -33,6 +33,19 @@ class GraphRuntime(ABC):
         """Why it gave up on the thread's latest job, as a sentence, if it knows."""
         return ""
 
+    def latest_job(self, graph_name: str, thread: str) -> Job | None:
+        """The job that was last submitted for the thread, if it still knows that.
+
+        With it, a Runner follows and stops a job that another has left. Without, it only waits for the end.
+        """
+        return None
+
+    def wake(self, graph_name: str, thread: str, at: float) -> None:  # noqa: B027
+        """Have a worker call `runs.Attendant.attend` by that time, and again whenever its answer says.
+
+        `at` is in seconds since 1970. Without this, only a Runner that is up fires timers and ticks.
+        """
+
     def start(self, graph: Executable, input: Any, config: Config, *, context: Any = None) -> None:
         """`invoke` the graph here, without waiting. `get_state` shows how far it has come."""
         from agentcore._runtime.place import place_of

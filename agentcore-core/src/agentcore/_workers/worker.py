@@ -13,7 +13,7 @@ from agentcore._kernel import Machine
 from agentcore._runtime.place import place_of
 from agentcore._runtime.recording.live import LiveJournal
 from agentcore._runtime.run import Run
-from agentcore._runtime.streams.stream import Stream
+from agentcore._runtime.streams.stream import STEPS, Stream
 from agentcore._runtime.terms import Terms
 from agentcore._types.controls import Interrupt
 from agentcore._workers.jobs import shared_saver_of
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
     from agentcore._contract.observing import Observer
     from agentcore._runtime.executable import Executable
+    from agentcore._runtime.stop_switch import StopSwitch
 
 
 class WorkerRun:
@@ -41,6 +42,7 @@ class WorkerRun:
         head: LoadedCheckpoint,
         dependencies: PackedDependencies,
         observers: Sequence[Observer] = (),
+        stop_switch: StopSwitch | None = None,
     ) -> None:
         self._order = order
         self._relay = relay
@@ -54,7 +56,8 @@ class WorkerRun:
         self._journal.is_awaited = True
         place = place_of(graph, None, order.settings, order.context)
         before, after = order.breakpoints
-        self.run = Run(graph, place, self._journal, terms=Terms(before, after, observers))
+        terms = Terms(before, after, observers, stop_switch=stop_switch)
+        self.run = Run(graph, place, self._journal, terms=terms)
         self.run.drive_async()
         self.run.take_dependencies_from(lambda: dependencies.packed)
 
@@ -92,6 +95,8 @@ class _RelayedStream(Stream):
     """Encodes each chunk at once, since its maker may go on to change it."""
 
     def put(self, namespace: tuple[str, ...], mode: str, chunk: Any, **extra: Any) -> None:
+        if mode == STEPS and isinstance(chunk, dict):
+            chunk = {"ordinal": chunk["ordinal"]}  # A Runner reads the state from the journal.
         try:
             self.outbox.append(encode([namespace, mode, chunk, extra]))
         except UnstorableValueError as error:

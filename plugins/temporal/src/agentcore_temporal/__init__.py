@@ -9,14 +9,16 @@ agentcore.require_contract(2)
 
 from ._command import worker_command  # noqa: E402
 
-__all__ = ["TemporalRuntime", "ThreadWorkflow", "WorkflowStatus", "serve"]
+__all__ = ["InboxWorkflow", "TemporalRuntime", "ThreadWorkflow", "WorkflowStatus", "serve"]
 
 if TYPE_CHECKING:
+    from ._inbox_workflows import InboxWorkflow
     from ._runtime import TemporalRuntime
     from ._worker import serve
     from ._workflow import ThreadWorkflow, WorkflowStatus
 else:
     _MODULES = {
+        "InboxWorkflow": "_inbox_workflows",
         "WorkflowStatus": "_workflow",
         "TemporalRuntime": "_runtime",
         "ThreadWorkflow": "_workflow",

@@ -8,13 +8,12 @@ import logging
 import os
 import time
 from collections.abc import Awaitable, Callable, Mapping
-from datetime import timedelta
 from hashlib import sha256
 from typing import Any, TypeVar
 
 from temporalio.api.enums.v1 import PendingWorkflowTaskState
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
-from temporalio.client import Client, WorkflowExecutionStatus, WorkflowFailureError, WorkflowHandle
+from temporalio.client import Client, WorkflowExecutionStatus, WorkflowHandle
 from temporalio.envconfig import ClientConfig
 from temporalio.service import RPCError, RPCStatusCode
 
@@ -23,12 +22,13 @@ from agentcore.errors import WorkerError
 from agentcore.workers import GraphRuntime, Job
 
 from ._connections import connections
+from ._inbox_workflows import Alarm, InboxWorkflow
+from ._requests import RPC_TIMEOUT, read_failure, read_latest_job, unless_gone
 from ._workflow import IDLE, Progress, ThreadWorkflow, WorkflowStatus
 
 T = TypeVar("T")
 _Handle = WorkflowHandle[Any, Any]
 
-_RPC_TIMEOUT = timedelta(seconds=15)
 _PATIENCE_SECONDS = 5.0
 """How long a workflow may wait for a worker before the caller is told."""
 _MAX_ID_BYTES = 255
@@ -100,6 +100,14 @@ class TemporalRuntime(GraphRuntime):
             return id
         return sha256(id.encode(errors="surrogatepass")).hexdigest()
 
+    def inbox_workflow_id(self, graph_name: str, thread: str) -> str:
+        """Return the id of the workflow that waits for a thread's runs and ticks."""
+        return self.workflow_id(f"{graph_name}#inbox", thread)
+
+    def schedule_id(self, graph_name: str, schedule_id: str) -> str:
+        """Return the id of the Temporal Schedule for a Runner's schedule."""
+        return self.workflow_id(f"{graph_name}#schedule", schedule_id)
+
     def connect(self) -> None:
         """Connect now, and not at the first request.
 
@@ -119,7 +127,7 @@ class TemporalRuntime(GraphRuntime):
                 task_queue=self.task_queue,
                 start_signal="submit",
                 start_signal_args=[job],
-                rpc_timeout=_RPC_TIMEOUT,
+                rpc_timeout=RPC_TIMEOUT,
             )
         )
 
@@ -129,27 +137,36 @@ class TemporalRuntime(GraphRuntime):
 
     def explain(self, graph_name: str, thread: str) -> str:
         """Say why the thread's workflow has ended or is gone. The text is empty if it has not failed."""
-        reason = self._request_workflow(graph_name, thread, _failure_of)
+        reason = self._request_workflow(graph_name, thread, read_failure)
         if reason is None:
             return "Temporal has lost its workflow, as a restarted `start-dev` does."
         return reason
 
+    def latest_job(self, graph_name: str, thread: str) -> Job | None:
+        """Return the thread's latest job, from its workflow's history. That takes no worker."""
+        id = self.workflow_id(graph_name, thread)
+        return self._request(lambda client: unless_gone(read_latest_job(client, id)))
+
+    def wake(self, graph_name: str, thread: str, at: float) -> None:
+        """Send the time to the workflow of the thread's inbox, and start that if it is not running."""
+        self._request(lambda client: self._wake(client, graph_name, thread, at))
+
     def status(self, graph_name: str, thread: str) -> WorkflowStatus | None:
         """Ask a worker where the thread's workflow stands. Return None if Temporal knows of none."""
         return self._request_workflow(
-            graph_name, thread, lambda handle: handle.query(ThreadWorkflow.status, rpc_timeout=_RPC_TIMEOUT)
+            graph_name, thread, lambda handle: handle.query(ThreadWorkflow.status, rpc_timeout=RPC_TIMEOUT)
         )
 
     def pause(self, graph_name: str, thread: str) -> None:
         """Have the thread pause once its running tasks have ended. Continuing it with None lifts that."""
         self._request_workflow(
-            graph_name, thread, lambda handle: handle.signal("pause", rpc_timeout=_RPC_TIMEOUT)
+            graph_name, thread, lambda handle: handle.signal("pause", rpc_timeout=RPC_TIMEOUT)
         )
 
     def cancel(self, graph_name: str, thread: str) -> None:
         """Cancel the thread's running tasks, and end its workflow."""
         self._request_workflow(
-            graph_name, thread, lambda handle: handle.signal("cancel", rpc_timeout=_RPC_TIMEOUT)
+            graph_name, thread, lambda handle: handle.signal("cancel", rpc_timeout=RPC_TIMEOUT)
         )
 
     def _with_location(
@@ -180,15 +197,28 @@ class TemporalRuntime(GraphRuntime):
             raise self._no_server() from error
         try:
             request = DescribeNamespaceRequest(namespace=self.namespace)
-            await client.workflow_service.describe_namespace(request, timeout=_RPC_TIMEOUT)
+            await client.workflow_service.describe_namespace(request, timeout=RPC_TIMEOUT)
         except RPCError as error:
             if error.status != RPCStatusCode.PERMISSION_DENIED:  # A key may be allowed workflows alone.
                 raise self._worker_error(error) from error
         return client
 
+    async def _wake(
+        self, client: Client, graph_name: str, thread: str, at: float, schedule_id: str | None = None
+    ) -> None:
+        await client.start_workflow(
+            InboxWorkflow.run,
+            Alarm(graph_name, thread, self._progress.max_history),
+            id=self.inbox_workflow_id(graph_name, thread),
+            task_queue=self.task_queue,
+            start_signal="wake",
+            start_signal_args=[at, schedule_id],
+            rpc_timeout=RPC_TIMEOUT,
+        )
+
     async def _has_job(self, handle: _Handle) -> bool:
         """Return whether a workflow is open and not idle."""
-        description = await handle.describe(rpc_timeout=_RPC_TIMEOUT)
+        description = await handle.describe(rpc_timeout=RPC_TIMEOUT)
         # An execution that has continued as new may be described just before its successor is.
         if description.status not in (
             WorkflowExecutionStatus.RUNNING,
@@ -216,16 +246,8 @@ class TemporalRuntime(GraphRuntime):
         self, graph_name: str, thread: str, send: Callable[[_Handle], Awaitable[T]]
     ) -> T | None:
         """Send a request to a thread's workflow. Return None if there is no such workflow."""
-
-        async def unless_gone(client: Client) -> T | None:
-            try:
-                return await send(client.get_workflow_handle(self.workflow_id(graph_name, thread)))
-            except RPCError as error:
-                if error.status != RPCStatusCode.NOT_FOUND:
-                    raise
-                return None
-
-        return self._request(unless_gone)
+        id = self.workflow_id(graph_name, thread)
+        return self._request(lambda client: unless_gone(send(client.get_workflow_handle(id))))
 
     def _request(self, send: Callable[[Client], Awaitable[T]]) -> T:
         """Send a request from blocking code, and turn Temporal's errors into WorkerError."""
@@ -249,14 +271,3 @@ class TemporalRuntime(GraphRuntime):
             f"No Temporal server answers at {self.address}. Check the address, or start one with "
             "`temporal server start-dev`. That command is in conda-forge's temporalio-cli."
         )
-
-
-async def _failure_of(handle: _Handle) -> str:
-    """Say why a workflow failed, if it has. An open one is not awaited, as it may idle for a day."""
-    description = await handle.describe(rpc_timeout=_RPC_TIMEOUT)
-    try:
-        if description.status != WorkflowExecutionStatus.RUNNING:
-            await handle.result(rpc_timeout=_RPC_TIMEOUT)
-    except WorkflowFailureError as failure:
-        return f"Its workflow ended: {str(failure.cause).rstrip('.')}."
-    return ""

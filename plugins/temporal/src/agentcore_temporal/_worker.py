@@ -3,25 +3,27 @@
 from __future__ import annotations
 
 import asyncio
-import threading
-from collections.abc import AsyncIterator, Coroutine, Iterable
+from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
 from temporalio.worker import Worker
 
-from agentcore import AgentCoreError, SettingError, workers
+from agentcore import AgentCoreError, ChatAgent, SettingError, workers
 from agentcore.graph import CompiledStateGraph
+from agentcore.runs import Attendant, Runner
 from agentcore.types import Command
 from agentcore.workers import Job, Step
 
+from ._inbox_workflows import InboxWorkflow, TickWorkflow
+from ._inboxes import Inboxes
+from ._node_loop import NodeLoop
 from ._runtime import TemporalRuntime
 from ._workflow import PERFORM, PLAN, REOPEN, STOP, ThreadWorkflow
 
-T = TypeVar("T")
 _Graph = CompiledStateGraph[Any, Any, Any, Any]
 
 _HEARTBEAT = timedelta(seconds=0.5)
@@ -35,7 +37,7 @@ async def serve(
     """Be a worker for these graphs, agents or swarms, inside `async with`, which gives the runtime.
 
     Args:
-        *targets: Compiled graphs, or objects that have one as their `graph`.
+        *targets: Compiled graphs, objects that have one as their `graph`, or Runners of those.
         runtime: The server and the queue to serve. By default, those of the first target that has any.
         concurrency: The most tasks that run at once.
         grace: The seconds that running tasks get to finish on leaving. Another worker then takes them.
@@ -53,16 +55,25 @@ async def serve(
         raise SettingError("A worker's concurrency is at least 1.")
     runtime = runtime or own_runtime(targets) or TemporalRuntime()
     client = await runtime._new_client()
-    # Nodes get a loop of their own: one that blocks it must not look like a lost worker.
-    loop = asyncio.new_event_loop()
-    threading.Thread(target=_run_until_stopped, args=(loop,), name="agentcore-nodes", daemon=True).start()
+    attendants = {name: Attendant(target, runtime) for name, target in _served_by_name(targets).items()}
+    loop = NodeLoop()
     activities = _Activities({name: graph.with_runtime(runtime) for name, graph in graphs.items()}, loop)
+    inboxes = Inboxes(attendants, runtime, client, loop)
+    sweeping = asyncio.ensure_future(inboxes.keep_sweeping())
     try:
         async with Worker(
             client,
             task_queue=runtime.task_queue,
-            workflows=[ThreadWorkflow],
-            activities=[activities.plan, activities.perform, activities.stop, activities.reopen],
+            workflows=[ThreadWorkflow, InboxWorkflow, TickWorkflow],
+            activities=[
+                activities.plan,
+                activities.perform,
+                activities.stop,
+                activities.reopen,
+                inboxes.attend,
+                inboxes.mirror,
+                inboxes.wake,
+            ],
             max_concurrent_activities=concurrency,
             # Eager execution would keep a step's tasks on the worker that planned it.
             disable_eager_activity_execution=True,
@@ -72,7 +83,11 @@ async def serve(
         ):
             yield runtime
     finally:
-        loop.call_soon_threadsafe(loop.stop)
+        sweeping.cancel()
+        try:
+            await inboxes.aclose()
+        finally:
+            loop.close()
 
 
 def own_runtime(targets: Iterable[Any]) -> TemporalRuntime | None:
@@ -84,12 +99,7 @@ def own_runtime(targets: Iterable[Any]) -> TemporalRuntime | None:
 def _graphs_by_name(targets: Iterable[Any]) -> dict[str, _Graph]:
     """Return the targets' graphs by name, which is how a job finds its own."""
     graphs: dict[str, _Graph] = {}
-    for target in targets:
-        graph = target if isinstance(target, CompiledStateGraph) else getattr(target, "graph", None)
-        if not isinstance(graph, CompiledStateGraph):
-            raise SettingError(
-                f"A worker runs compiled graphs, agents and swarms, and was given a {type(target).__name__}."
-            )
+    for graph in map(_graph_in, targets):
         if graphs.setdefault(graph.name, graph) is not graph:
             raise SettingError(f"Two graphs are called {graph.name!r}. Give each its own name=.")
     if not graphs:
@@ -97,27 +107,41 @@ def _graphs_by_name(targets: Iterable[Any]) -> dict[str, _Graph]:
     return graphs
 
 
-def _run_until_stopped(loop: asyncio.AbstractEventLoop) -> None:
-    loop.run_forever()
-    loop.close()
+def _served_by_name(targets: Sequence[Any]) -> dict[str, Runner | ChatAgent[Any, Any] | _Graph]:
+    """Return what does the runs of each graph's inboxes: its Runner, or else its agent, or else itself."""
+    served: dict[str, Runner | ChatAgent[Any, Any] | _Graph] = {**_graphs_by_name(targets)}
+    for kind in (ChatAgent, Runner):
+        served.update({_graph_in(each).name: each for each in targets if isinstance(each, kind)})
+    return served
+
+
+def _graph_in(target: Any) -> _Graph:
+    owner = target.target if isinstance(target, Runner) else target
+    graph = owner if isinstance(owner, CompiledStateGraph) else getattr(owner, "graph", None)
+    if not isinstance(graph, CompiledStateGraph):
+        raise SettingError(
+            "A worker runs compiled graphs, agents, swarms and Runners, "
+            f"and was given a {type(target).__name__}."
+        )
+    return graph
 
 
 class _Activities:
     """The activities that the workflow calls. Nodes run on `loop`, and not on the worker's own."""
 
-    def __init__(self, graphs: dict[str, _Graph], loop: asyncio.AbstractEventLoop) -> None:
+    def __init__(self, graphs: dict[str, _Graph], loop: NodeLoop) -> None:
         self._graphs = graphs
         self._loop = loop
 
     @activity.defn(name=PLAN)
     async def plan(self, job: Job) -> Step:
         """Work out the job's next step."""
-        return await self._on_node_loop(workers.plan(self._graph_of(job), job))
+        return await self._loop.run(workers.plan(self._graph_of(job), job))
 
     @activity.defn(name=PERFORM)
     async def perform(self, job: Job, task: str) -> None:
         """Run one task of a step, and send heartbeats until it ends."""
-        performing = self._on_node_loop(workers.perform(self._graph_of(job), job, task))
+        performing = self._loop.run(workers.perform(self._graph_of(job), job, task))
         try:
             while True:
                 done, _ = await asyncio.wait([performing], timeout=_HEARTBEAT.total_seconds() / 2)
@@ -157,6 +181,3 @@ class _Activities:
                 non_retryable=True,
             )
         return self._graphs[job.graph]
-
-    def _on_node_loop(self, work: Coroutine[Any, Any, T]) -> asyncio.Future[T]:
-        return asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self._loop))

@@ -93,7 +93,7 @@ class Attempt:
             raise AgentCoreError(
                 f"The run was cut short {open_run.crashes} times, so it is not continued again."
             )
-        if open_run.halt and (execution.has_begun or execution.is_retry):
+        if open_run.halt and (execution.has_begun or execution.is_retry) and not execution.has_job:
             return await self._stopped()
         try:
             result = await execution.supervise(self._execute)
@@ -115,7 +115,10 @@ class Attempt:
         run = execution.run
         encoded = self._encoded_request or await self._inboxes.request(run.thread, run.id)
         self._request = decode_request(encoded)
-        if execution.open_run.home and self._secrets is None:
+        await execution.rejoin(self._target.listener(execution, self._request))
+        info = execution.head.info
+        has_result = execution.has_begun and info and info.status in ("finished", "paused")
+        if execution.open_run.home and self._secrets is None and not has_result:
             await self._check_needs_no_secrets(self._request)
         return await self._target.execute(execution, self._request, self._secrets or Secrets())
 

@@ -18,6 +18,7 @@ from agentcore._runs.inbox import rules, timers
 from agentcore._runs.inbox.entries import Agenda, EndedRun, OpenRun
 from agentcore._runs.inbox.store import Inbox, Inboxes
 from agentcore._runs.records import Run, RunLimitError, Schedule
+from agentcore._runs.serving.alarms import Alarms
 from agentcore._runs.serving.attempts import Attempt, Ended, Unfinished, logger
 from agentcore._runs.serving.lookout import Lookout
 from agentcore._runs.serving.presence import Presence
@@ -52,6 +53,7 @@ class Server:
         self.inboxes = Inboxes(target.saver, self._note_change)
         self.followers = Followers(target, self.inboxes)
         self.presence = Presence(target.saver)
+        self.alarms = Alarms(target.graph)
         self.shifts: dict[str, Shift] = {}
         self.tasks: set[asyncio.Task[None]] = set()
         self.secrets: dict[tuple[str, str], tuple[Run, Secrets]] = {}
@@ -87,6 +89,7 @@ class Server:
                 if thread not in self.shifts and self.has_room:
                     shift = self.shifts[thread] = Shift(thread)
                     await self._take(shift, inbox, head, at_hand={new.run.id: encoded_request})
+                await self.alarms.set(inbox)
         except BaseException:
             if shift:  # If the run was stored after all, the lookout finds it.
                 self._end_shift(shift)
@@ -112,6 +115,7 @@ class Server:
             self.heed(shift, inbox.agenda)
         if run.has_ended:
             self._publish_end(RunEnd(run=run))
+            await self.alarms.review(run.thread)
         return run
 
     def attend(self, thread: str) -> None:
@@ -145,6 +149,8 @@ class Server:
                 else:
                     shift.retries = 0
                 await self._hand_in(shift, outcome)
+                if shift.attempt is None and self.lookout.is_open(shift.thread):
+                    await self.alarms.review(shift.thread)
         finally:
             self._end_shift(shift)
 
@@ -216,7 +222,7 @@ class Server:
         run = open_run.run
         feed = self.followers.feed(run)
         feed.expect()
-        execution = Execution(self.target.graph, self.target.saver, open_run, head, feed)
+        execution = self.target.execution(open_run, head, feed)
         execution.is_retry = shift.retries > 0
         _, secrets = self.secrets.get((run.thread, run.id), (None, None))
         shift.attempt = Attempt(self.target, self.inboxes, execution, at_hand.get(run.id), secrets)

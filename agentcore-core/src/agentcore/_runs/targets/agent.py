@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, cast
 
 from agentcore._agent.conversation.notices import Notice
@@ -32,13 +33,16 @@ from agentcore._runs.events.feed import Piece
 from agentcore._runs.events.stored import RUN_LABEL
 from agentcore._runs.inbox.entries import Request
 from agentcore._runs.records import Run
-from agentcore._runs.targets.execution import Execution, Result, Secrets
+from agentcore._runs.targets.execution import Execution, Listener, Result, Secrets
 from agentcore._runs.targets.target import Expiry, Submission, Target
 from agentcore._types.suggestions import suggest
 from agentcore.types import Command
 
 if TYPE_CHECKING:
+    from typing_extensions import Self
+
     from agentcore._agent.chat import ChatAgent
+    from agentcore._workers.runtime import GraphRuntime
 
 _OPTIONS = [name for name in CHAT_OPTIONS if name not in ("thread", "user", "context", "history", "sinks")]
 _PART_OF_THE_MESSAGE = ("attachments", "protect", "request_id")
@@ -93,7 +97,7 @@ class AgentTarget(Target):
                     handler.input,
                     handler.config,
                     {**handler.run_options, "stream_mode": ["custom"], "observers": self._observers},
-                    lambda namespace, mode, data: self._pass_on(execution, data),
+                    self.listener(execution, request),
                     _is_before_model,
                 )
                 await handler.finish(AWAITING, result.output)
@@ -103,6 +107,14 @@ class AgentTarget(Target):
         if handler.is_repeated:
             return await self._repeated(execution, reply)
         return result._replace(output=reply)
+
+    def listener(self, execution: Execution, request: Request) -> Listener:
+        return lambda namespace, mode, data: self._pass_on(execution, data)
+
+    def with_runtime(self, runtime: GraphRuntime) -> Self:
+        twin = super().with_runtime(runtime)
+        twin._graphs = replace(self._graphs, threaded=twin.graph, may_ask=True, has_workers=True)
+        return twin
 
     def settle(self, execution: Execution) -> None:
         """Give the calls that were left open their replies, or keep what the model had written."""

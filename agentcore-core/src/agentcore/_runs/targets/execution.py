@@ -84,6 +84,14 @@ class Execution:
     def stored(self) -> StoredRun:
         return StoredRun(self._graph, self.run)
 
+    @property
+    def has_job(self) -> bool:
+        """Whether workers are still doing what an earlier try has begun."""
+        return False
+
+    async def rejoin(self, listen: Listener) -> None:
+        """Follow to its end what an earlier try has left to workers, and bring `head` up to date."""
+
     async def supervise(self, work: Callable[[Execution], Awaitable[Result]]) -> Result:
         """Do the work in a task of its own, which is what the switch cancels."""
         self._task = asyncio.ensure_future(work(self))

@@ -6,12 +6,13 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from agentcore._agent.modes import AWAITING
+from agentcore._contract.errors import SettingError
 from agentcore._journal.log.labels import ADDRESS_KEYS, STORED_KEYS
 from agentcore._journal.log.queues import off_loop
 from agentcore._runs.events.types import Chunk
 from agentcore._runs.inbox.entries import Request
 from agentcore._runs.records import Run
-from agentcore._runs.targets.execution import Execution, Result, Secrets
+from agentcore._runs.targets.execution import Execution, Listener, Result, Secrets
 from agentcore._runs.targets.target import Submission, Target
 from agentcore._runtime import settings as configs
 from agentcore._runtime.settings import Config
@@ -50,6 +51,8 @@ class GraphTarget(Target):
         stored["stream_mode"] = sorted(Stream(modes).modes)
         if is_kept:
             stored["config"] = config
+        if self.context_for and context is None:
+            stored["needs_context_for"] = True
         secrets = None if is_kept and context is None else Secrets(context, None if is_kept else config)
         is_answer = input is None or isinstance(input, Command)
         return Submission(Request(input, stored), secrets, configs.thread_id_of(config), is_answer=is_answer)
@@ -61,6 +64,11 @@ class GraphTarget(Target):
             output, questions = await off_loop(self.saver, execution.stored.result) or (None, ())
             return Result(output, questions, is_paused=info.status == "paused")
         given = request.options
+        if given.get("needs_context_for") and run.user is not None and not self.context_for:
+            raise SettingError(
+                "The run needs its Runner's context_for, which this process lacks. "
+                "Give a worker the Runner, and not only its graph."
+            )
         own = {"configurable": {"thread_id": run.thread}, "metadata": given.get("metadata")}
         config = configs.merge(secrets.config or given["config"], own)
         input = request.input
@@ -79,13 +87,18 @@ class GraphTarget(Target):
             "interrupt_after": given.get("interrupt_after"),
             "_access": WriteConditions(run.user, last.sequence if last else 0),
         }
+        listen = self.listener(execution, request)
+        # An entrypoint has no state for another input to update.
+        return await execution.drive(input, config, options, listen, lambda _: not self.graph._is_function)
+
+    def listener(self, execution: Execution, request: Request) -> Listener:
+        modes = request.options["stream_mode"]
 
         def listen(namespace: tuple[str, ...], mode: str, data: Any) -> None:
             if mode in modes and (namespace or mode != "values"):  # Each Step has the root's.
                 execution.feed.add(Chunk(mode, data, namespace))
 
-        # An entrypoint has no state for another input to update.
-        return await execution.drive(input, config, options, listen, lambda _: not self.graph._is_function)
+        return listen
 
     async def _context(self, run: Run, secrets: Secrets) -> Any:
         """The run's own context, or else that of its user."""

@@ -4,20 +4,28 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple
+from copy import copy
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from agentcore._agent.tool_step.approvals import Decision
 from agentcore._agent.turn.stored_thread import Graph
 from agentcore._journal.log.descriptions import config_of
 from agentcore._journal.log.queues import off_loop
+from agentcore._journal.log.storage import Head
+from agentcore._runs.events.feed import Feed
 from agentcore._runs.events.stored import RUN_LABEL, StoredRun
 from agentcore._runs.events.types import RunEnd
-from agentcore._runs.inbox.entries import EndedRun, Request
+from agentcore._runs.inbox.entries import EndedRun, OpenRun, Request
 from agentcore._runs.records import Run
-from agentcore._runs.targets.execution import Execution, Result, Secrets
+from agentcore._runs.targets.execution import Execution, Listener, Result, Secrets
 from agentcore.checkpoint.base import BaseCheckpointSaver
 from agentcore.constants import END
 from agentcore.types import Command
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+    from agentcore._workers.runtime import GraphRuntime
 
 
 class Submission(NamedTuple):
@@ -69,6 +77,24 @@ class Target(ABC):
     @abstractmethod
     async def execute(self, execution: Execution, request: Request, secrets: Secrets) -> Result:
         """Start the run, or go on with it if it has begun."""
+
+    @abstractmethod
+    def listener(self, execution: Execution, request: Request) -> Listener:
+        """What passes a run's chunks on to its feed."""
+
+    def execution(self, open_run: OpenRun, head: Head, feed: Feed) -> Execution:
+        """A new try at a run, in this process or on the graph's workers."""
+        if self.graph.runtime is None:
+            return Execution(self.graph, self.saver, open_run, head, feed)
+        from agentcore._runs.targets.on_workers import WorkerExecution
+
+        return WorkerExecution(self.graph, self.saver, open_run, head, feed)
+
+    def with_runtime(self, runtime: GraphRuntime) -> Self:
+        """The same target, with that runtime's workers for its tasks."""
+        twin = copy(self)
+        twin.graph = self.graph.with_runtime(runtime)
+        return twin
 
     def settle(self, execution: Execution) -> None:  # noqa: B027
         """Leave the thread of a stopped run fit for the next. This blocks."""
