@@ -67,3 +67,18 @@ def test_labelling_a_thread_takes_its_lock_and_revives_none(saver, thread):
     saver.delete_thread("t")
     saver.label_thread("t", {"plan": "pro"})
     assert saver.get_thread("t") is None
+
+
+def test_a_thread_is_listed_before_its_first_run_and_keeps_the_first_of_each_label(saver, thread):
+    saver.ensure_thread("t", {"desk": "one"})
+    assert saver.ensure_thread("t", {"desk": "two", "plan": "pro"}).metadata == {"desk": "one", "plan": "pro"}
+    assert [info.id for info in saver.list_threads(metadata={"plan": "pro"})] == ["t"]
+
+    graph = StateGraph(dict).add_node("only", lambda state: {"n": 1}).add_edge(START, "only").compile(saver)
+    assert graph.invoke({}, thread) == {"n": 1}
+    assert saver.ensure_thread("t", {"desk": "three"}).metadata == {"desk": "one", "plan": "pro"}
+    saver.verify("t")
+
+    saver.ensure_thread("unused", {})
+    saver.delete_thread("unused")
+    assert saver.get_thread("unused") is None

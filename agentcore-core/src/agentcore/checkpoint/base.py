@@ -218,6 +218,20 @@ class BaseCheckpointSaver(Storage, Closing):
                 now = time.time_ns() // 1000
                 self.put_thread(info._replace(metadata={**info.metadata, **metadata}, microseconds=now))
 
+    def ensure_thread(self, thread_id: str, metadata: Mapping[str, Scalar]) -> ThreadInfo:
+        """List a thread before its first run, give it the keys of `metadata` that it lacks, and return it.
+
+        Of two callers that give one key, the first wins. Raises ThreadBusyError while a run writes it.
+        """
+        with closing(Log(self, str(thread_id), reads_head=False)) as log:
+            check_not_dispatched(info := self.get_thread(log.thread))
+            if info is None or not metadata.keys() <= info.metadata.keys():
+                info = info or ThreadInfo(log.thread, "finished", {}, microseconds=0, sequence=0)
+                now = time.time_ns() // 1000
+                info = info._replace(metadata={**metadata, **info.metadata}, microseconds=now)
+                self.put_thread(info)
+            return info
+
     def add_side_record(self, thread_id: str, key: str, body: bytes) -> bool:
         """Keep a small value beside a thread, durably, even while a run writes the thread.
 
