@@ -93,6 +93,7 @@ nav:
           - governance.md
           - serving.md
           - front-ends.md
+          - agent-server.md
           - postgres.md
           - Temporal: packages/temporal.md
           - OpenTelemetry: packages/otel.md

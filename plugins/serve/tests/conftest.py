@@ -168,3 +168,25 @@ async def serve(shop, listen):
     async with AsyncExitStack() as stack:
         yield serve
         shop.released.set()  # A drain waits for a tool that is not safe to cut off.
+
+
+@pytest.fixture
+async def agent_server(shop, listen):
+    """Serves agents or graphs, and returns a function that gives a user's real LangGraph client."""
+    from langgraph_sdk.client import LangGraphClient
+
+    async def agent_server(target=None, **settings):
+        users = {} if "token" in settings else {"identify": by_key}
+        url = await listen(create_app(target or shop.agent(), **users | {"drain_seconds": 0} | settings))
+
+        def client_of(user="ada"):
+            http = httpx.AsyncClient(base_url=url, headers={"x-api-key": user}, verify=False, timeout=60)
+            stack.push_async_callback(http.aclose)
+            return LangGraphClient(http)
+
+        client_of.url = url
+        return client_of
+
+    async with AsyncExitStack() as stack:
+        yield agent_server
+        shop.released.set()

@@ -6,7 +6,7 @@ import agentcore
 
 agentcore.require_contract(2)
 
-from ._caller import Caller  # noqa: E402
+from ._caller import Caller, user_namespace  # noqa: E402
 from ._command import serve_command  # noqa: E402
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ else:
         return create_app
 
 
-__all__ = ["Caller", "create_app"]
+__all__ = ["Caller", "create_app", "user_namespace"]
 
 
 @agentcore.hookimpl

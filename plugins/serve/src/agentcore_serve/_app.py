@@ -17,7 +17,7 @@ from starlette.types import Receive, Scope, Send
 
 from agentcore import ChatAgent, SettingError, asgi
 
-from . import _completions, _front_ends, _health
+from . import _agent_server, _completions, _front_ends, _health
 from ._failures import Failure
 from ._limits import Limits, checked_limit
 from ._served import Targets, by_name
@@ -108,6 +108,7 @@ def create_app(
         *_health.routes(site),
         *_completions.routes(site, trust_system=trust_system, keep_seconds=keep_seconds),
         *_front_ends.routes(site),
+        *_agent_server.routes(site, keep_seconds=keep_seconds),
     ]
     guard.setdefault("max_body", MAX_BODY)
     return App(site, routes, token, guard)

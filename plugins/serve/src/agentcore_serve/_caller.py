@@ -1,10 +1,11 @@
-"""Who a request is from."""
+"""Who a request is from, and where their items are in the store."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
+from urllib.parse import quote
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,3 +34,14 @@ class Caller:
     def __post_init__(self) -> None:
         if not (isinstance(self.user, str) and self.user):  # Callers without a name would share threads.
             raise ValueError("A Caller's user is a text that is not empty. To refuse a request, return None.")
+
+
+def user_namespace(user: str, *labels: str) -> tuple[str, ...]:
+    """The namespace in the store that a signed-in user's client knows by these labels.
+
+    Example:
+        def recall(state, config, runtime):
+            notes = user_namespace(config["configurable"]["user_id"], "notes")
+            return {"notes": [item.value for item in runtime.store.search(notes)]}
+    """
+    return ("users", quote(user, safe="@").replace(".", "%2E"), *labels)  # No label may have a period.

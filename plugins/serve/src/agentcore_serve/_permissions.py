@@ -65,7 +65,9 @@ async def acting_for_owner(
                 "Give the agent, or create_app for a graph, a context_for= function."
             )
             raise Failure(409, "context_unavailable", message)
-    options = {"thread": thread.id, "user": thread.user, "context": caller.context if is_own else None}
+    options: dict[str, Any] = {"thread": thread.id, "user": thread.user}
+    if is_own and caller.context is not None:
+        options["context"] = caller.context
     if served.agent:
         options["may_approve"] = is_own and caller.may_approve
     return options

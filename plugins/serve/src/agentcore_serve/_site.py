@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import inspect
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -52,6 +52,11 @@ class Site:
     ) -> None:
         self.variables = variables
         self.streams = Streams(limits.streams)
+        self.has_users = identify is not None
+        """Whether a hook tells users apart. If not, the one user is whoever has the token."""
+        self.chores: list[Callable[[], Coroutine[Any, Any, None]]] = []
+        """What runs in the background for as long as the app is open."""
+        self._running_chores: list[asyncio.Task[None]] = []
         self.is_draining = False
         self._is_open = False
         self._identify = identify
@@ -93,10 +98,13 @@ class Site:
             for served in self.served.values():
                 await served.runner.aopen()
             self._is_open = True
+            self._running_chores = self._running_chores or [asyncio.create_task(do()) for do in self.chores]
 
     async def drain(self) -> None:
         """Take no more runs, let those under way end, and then end the streams."""
         self.is_draining = True
+        while self._running_chores:
+            self._running_chores.pop().cancel()
         await asyncio.gather(*(served.runner.aclose() for served in self.served.values()))
         await self.streams.end_all()
 
@@ -130,19 +138,23 @@ class Site:
         return Route(path, _Endpoint(respond, self.streams), methods=[method])
 
     async def start(self, served: Served, caller: Caller, thread: Thread, input: Any, **options: Any) -> Run:
-        """Start a run on the caller's own thread, with their user, context, variables and rights."""
-        return await self._start(served, input, await self._options(served, caller, thread, input, options))
+        """Start a run on the caller's own thread, with their user, context, variables and rights.
+
+        The option `labels` has the server's own keys for the thread's metadata.
+        """
+        options = await self._options(served, caller, thread, input, options)
+        return await self._start(served, thread, input, options)
 
     async def schedule(
         self, served: Served, caller: Caller, thread: Thread, input: Any, cron: str, **options: Any
     ) -> Schedule:
         """Add a schedule as `start` would a run. Its runs get their context from `context_for`."""
         options = await self._options(served, caller, thread, input, options)
-        if options.pop("context") is not None and served.context_for is None:
+        if options.pop("context", None) is not None and served.context_for is None:
             message = "A schedule needs its user's context later, and this server has no context_for=."
             raise Failure(409, "context_unavailable", message)
         with _as_failures("too_many_schedules"):
-            return await served.runner.aschedule(input, cron, **options)
+            return await served.runner.aschedule(input, cron, **self._identified(served, thread, options))
 
     async def decide(
         self,
@@ -174,7 +186,7 @@ class Site:
             served, caller, thread, needs_context=bool(approval.binding)
         )
         input: object = decision if served.agent else Command(resume={approval.id: decision})
-        return await self._start(served, input, options | acting)
+        return await self._start(served, thread, input, options | acting)
 
     async def answer(
         self, served: Served, caller: Caller, thread: Thread, answers: Mapping[str, Any], **options: Any
@@ -195,7 +207,11 @@ class Site:
         """Continue a thread as its user, for a caller who may approve its calls."""
         permissions.check_may_approve(caller, thread)
         acting = await permissions.acting_for_owner(served, caller, thread)
-        return await self._start(served, input, options | acting)
+        return await self._start(served, thread, input, options | acting)
+
+    def identity_of(self, thread: Thread) -> dict[str, str]:
+        """The entries of `configurable` that tell a graph's nodes whose thread they run on."""
+        return {"user_id": thread.user} if self.has_users else {}
 
     def reserve_stream(self, caller: Caller) -> None:
         """Count this request among the caller's streams, or raise a 429 Failure.
@@ -205,11 +221,16 @@ class Site:
         self.streams.reserve(caller.user)
 
     def event_stream(
-        self, caller: Caller, frames: AsyncIterator[bytes], headers: Mapping[str, str] | None = None
+        self,
+        caller: Caller,
+        frames: AsyncIterator[bytes],
+        headers: Mapping[str, str] | None = None,
+        *,
+        heartbeat: bytes = b": working\n\n",
     ) -> Response:
         """Make a response of server-sent events. A client that leaves only stops following."""
         self.reserve_stream(caller)
-        return EventStream(self.streams, frames, headers or {})
+        return EventStream(self.streams, frames, headers or {}, heartbeat)
 
     async def _options(
         self, served: Served, caller: Caller, thread: Thread, input: Any, given: Mapping[str, Any]
@@ -221,6 +242,7 @@ class Site:
             return options  # A turn that has begun keeps its variables and its labels.
         metadata = given.get("metadata") or {}
         labels = {key: value for key, value in metadata.items() if not key.startswith(LABEL_PREFIX)}
+        labels |= options.pop("labels", {})
         if caller.context is not None:
             labels[permissions.CONTEXT_LABEL] = True
         if served.agent:
@@ -229,11 +251,19 @@ class Site:
             labels[GRAPH_LABEL] = served.name
         return options | {"metadata": labels}
 
-    async def _start(self, served: Served, input: Any, options: Mapping[str, Any]) -> Run:
+    async def _start(self, served: Served, thread: Thread, input: Any, options: Mapping[str, Any]) -> Run:
         if self.is_draining:
             raise shutting_down()
         with _as_failures("too_many_runs"):
-            return await served.runner.astart(input, **options)
+            return await served.runner.astart(input, **self._identified(served, thread, options))
+
+    def _identified(self, served: Served, thread: Thread, options: Mapping[str, Any]) -> Mapping[str, Any]:
+        """A graph's options with its user in the config, whichever protocol or reviewer starts the run."""
+        if served.agent:
+            return options
+        config = options.get("config") or {}
+        configurable = {**config.get("configurable", {}), **self.identity_of(thread)}
+        return {**options, "config": {**config, "configurable": configurable}}
 
     async def _caller(self, request: Request) -> Caller:
         """Ask the identify hook who sent the request. A sync hook runs off the event loop."""

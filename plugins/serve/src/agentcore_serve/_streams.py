@@ -59,12 +59,15 @@ class Streams:
 class EventStream(Response):
     """A response that sends frames until they end, its client leaves, or the server shuts down."""
 
-    def __init__(self, streams: Streams, frames: AsyncIterator[bytes], headers: Mapping[str, str]) -> None:
+    def __init__(
+        self, streams: Streams, frames: AsyncIterator[bytes], headers: Mapping[str, str], heartbeat: bytes
+    ) -> None:
         self.status_code = 200
         self.background = None
         self.init_headers(_HEADERS | {name.lower(): value for name, value in headers.items()})
         self._streams = streams
         self._frames = frames
+        self._heartbeat = heartbeat
         self._is_sending = False
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -77,7 +80,7 @@ class EventStream(Response):
             while not sender.done():
                 await asyncio.wait([sender], timeout=HEARTBEAT_SECONDS)
                 if not (sender.done() or self._is_sending):  # Proxies close a connection that is silent.
-                    await send({"type": "http.response.body", "body": b": working\n\n", "more_body": True})
+                    await send({"type": "http.response.body", "body": self._heartbeat, "more_body": True})
         finally:
             self._streams.senders.discard(sender)
             leaving.cancel()

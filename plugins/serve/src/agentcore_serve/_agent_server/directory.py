@@ -1,0 +1,169 @@
+"""Finds, adds and lists a user's threads, in the indexes of the served checkpointers.
+
+A client may create a thread before it names an assistant. Such a thread is only an entry in the first
+checkpointer's index, and belongs to the first agent or graph that is given it. Each key of a thread's
+metadata is a label there, so that a search by metadata reads no other thread.
+"""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from heapq import merge
+from typing import Any
+
+from agentcore.checkpoint.base import BaseCheckpointSaver, Scalar, ThreadInfo
+
+from .._caller import Caller
+from .._failures import Failure, no_such_thread
+from .._off_loop import off_loop
+from .._served import GRAPH_LABEL, Served
+from .._site import Site
+from .._threads import LABEL_PREFIX, TEMPORARY, Thread, is_name
+from .requests import invalid
+from .responses import Json, contains
+
+MAX_METADATA_KEYS = 64
+MAX_METADATA_CHARACTERS = 2000
+"""For one key and its value, as JSON."""
+
+_USER = "agentcore.user"
+_CREATED_AT = f"{LABEL_PREFIX}created_at"
+_METADATA = f"{LABEL_PREFIX}metadata."
+_OWNER_KEYS = ("graph_id", "assistant_id")
+"""The keys of the metadata that always name the thread's agent or graph."""
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """A thread that exists."""
+
+    thread: Thread
+    info: ThreadInfo
+    saver: BaseCheckpointSaver
+    served: Served | None
+    """Its agent or graph, once it has one."""
+
+    @property
+    def updated_at(self) -> float:
+        return self.info.microseconds / 1e6
+
+    @property
+    def created_at(self) -> float:
+        """A thread that another protocol has begun does not say, and gives its latest change."""
+        return float(self.info.metadata.get(_CREATED_AT, self.updated_at))
+
+    @property
+    def metadata(self) -> Json:
+        labels = self.info.metadata.items()
+        own = {key: value for key, value in labels if key.startswith(_METADATA)}
+        metadata = {key.removeprefix(_METADATA): json.loads(str(value)) for key, value in own.items()}
+        return metadata | (dict.fromkeys(_OWNER_KEYS, self.served.name) if self.served else {})
+
+
+async def find(site: Site, thread: Thread) -> Entry | None:
+    """Look a thread up. Raises a Failure if it is that of an agent or a graph which is not served here."""
+    for saver in savers(site):
+        if info := await off_loop(saver, saver.get_thread, thread.id):
+            if entry := entry_of(site, saver, info):
+                return entry
+            raise _taken()
+    return None
+
+
+async def existing(site: Site, caller: Caller, name: str) -> Entry:
+    """Return the caller's thread of this name, or raise a 404 Failure."""
+    entry = await find(site, Thread(caller.user, name)) if is_name(name.removeprefix(TEMPORARY)) else None
+    if entry is None:
+        raise no_such_thread()
+    return entry
+
+
+async def add(
+    site: Site,
+    thread: Thread,
+    served: Served | None,
+    metadata: Mapping[str, Any],
+    labels: Mapping[str, Scalar] = {},
+) -> tuple[Entry, bool]:
+    """Add a thread that `find` has not found. Returns it, and False if another request has come first."""
+    now = time.time()
+    entry = await _ensure(site, thread, served, {**labels, **metadata_labels(metadata, {}), _CREATED_AT: now})
+    return entry, entry.created_at == now
+
+
+async def assign(site: Site, entry: Entry, served: Served) -> None:
+    """Give a thread to an agent or a graph for good, or raise a 409 Failure if it is another's.
+
+    Otherwise a client could write a tool's result with a graph, and have an agent believe it.
+    """
+    if entry.served is None:
+        former = entry.saver
+        entry = await _ensure(site, entry.thread, served, entry.info.metadata)
+        if former.location != served.saver.location:
+            await off_loop(former, former.discard_thread, entry.thread.id)
+    if entry.served is not served:
+        raise _taken()
+
+
+def metadata_labels(metadata: Mapping[str, Any], present: Mapping[str, Any]) -> dict[str, Scalar]:
+    """The labels that store some metadata, beside what is `present`. Raises a Failure past the limits."""
+    labels = _as_labels(metadata)
+    is_too_long = any(len(key) + len(str(value)) > MAX_METADATA_CHARACTERS for key, value in labels.items())
+    if is_too_long or len({*metadata, *present}.difference(_OWNER_KEYS)) > MAX_METADATA_KEYS:
+        raise invalid(
+            f"A thread's metadata may have {MAX_METADATA_KEYS} keys, each with {MAX_METADATA_CHARACTERS:,} "
+            "characters of JSON. Keep more in the store."
+        )
+    if not all(key.isprintable() for key in metadata):
+        raise invalid("The keys of a thread's metadata have only printable characters.")
+    return labels
+
+
+def search(site: Site, user: str, metadata: Mapping[str, Any]) -> Iterator[Entry]:
+    """The user's threads with that metadata, latest change first. This blocks, and reads lazily."""
+    labels = _as_labels({key: value for key, value in metadata.items() if key not in _OWNER_KEYS})
+
+    def among(saver: BaseCheckpointSaver) -> Iterator[Entry]:
+        for info in saver.list_threads(metadata={_USER: user, **labels}):
+            entry = entry_of(site, saver, info)
+            if entry and not entry.thread.is_temporary and contains(entry.metadata, metadata):
+                yield entry
+
+    return merge(*map(among, savers(site)), key=lambda entry: -entry.updated_at)
+
+
+def savers(site: Site) -> list[BaseCheckpointSaver]:
+    """Each of the site's checkpointers, once."""
+    return list({served.saver.location: served.saver for served in site.served.values()}.values())
+
+
+def entry_of(site: Site, saver: BaseCheckpointSaver, info: ThreadInfo) -> Entry | None:
+    """The stored thread as an entry, or None if it is none of this site's."""
+    thread = Thread.from_id(info.id)
+    if thread is None or info.user not in (None, thread.user):
+        return None
+    if info.agent is None and GRAPH_LABEL not in info.metadata and not info.sequence:
+        return Entry(thread, info, saver, None)
+    here = (served for served in site.served.values() if served.saver.location == saver.location)
+    owner = next((served for served in here if served.owns(info)), None)
+    return Entry(thread, info, saver, owner) if owner else None
+
+
+async def _ensure(site: Site, thread: Thread, served: Served | None, labels: Mapping[str, Scalar]) -> Entry:
+    saver = (served or site.default).saver
+    owner = {GRAPH_LABEL: served.name} if served else {}
+    info = await off_loop(saver, saver.ensure_thread, thread.id, {**labels, **owner, _USER: thread.user})
+    if entry := entry_of(site, saver, info):
+        return entry
+    raise _taken()
+
+
+def _as_labels(metadata: Mapping[str, Any]) -> dict[str, Scalar]:
+    return {_METADATA + key: json.dumps(value, sort_keys=True) for key, value in metadata.items()}
+
+
+def _taken() -> Failure:
+    return Failure(409, "thread_taken", "That thread belongs to another assistant. Create a new one.")
