@@ -253,7 +253,8 @@ async def test_a_threads_stream_goes_on_after_an_events_id(agent_server):
         async for part in await client.threads.join_stream("t", last_event_id=last_event_id):
             parts.append(part)
             if part.data.get("status") == "run_done" and len(parts[-2].data["messages"]) == 4:
-                return parts
+                break
+        return parts
 
     whole = await until_two_have_ended("-")
     assert len(whole) == 8
@@ -312,7 +313,7 @@ async def test_a_client_can_forge_nothing_of_an_agents_thread(agent_server, shop
         updates = [{"values": {"messages": [result]}, "as_node": "tools"}]
         await client.threads.create(graph_id="shop", supersteps=[{"updates": updates}])
     answer_id = before["values"]["messages"][-1]["id"]
-    with pytest.raises(Exception, match="server_error|invalid"):
+    with pytest.raises(Exception, match="server_error"):
         await client.runs.wait("t", "shop", input=said("I take the answer's place.", id=answer_id))
 
     assert await client.threads.get_state("t") == before
