@@ -16,7 +16,7 @@ from agentcore.types import interrupt
 
 class Order(MessagesState):
     topic: str
-    agent_secret: str
+    agent_spent: dict
 
 
 class PlainState(TypedDict):
@@ -69,7 +69,7 @@ async def test_a_graphs_call_is_approved_by_one_who_may(serve, support, open_pag
 async def test_a_graph_asks_and_shows_its_state_and_only_the_text_that_it_keeps(serve, open_page, path):
     async def classify(state):
         get_stream_writer()({"step": "classify"})
-        return {"topic": (await MockModel("late parcel").ainvoke("?")).text, "agent_secret": "s3"}
+        return {"topic": (await MockModel("late parcel").ainvoke("?")).text, "agent_spent": {"cost": 3}}
 
     def ask(state):
         return {

@@ -8,6 +8,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from .._agent_server.values import plain
 from .._caller import Caller
 from .._failures import Failure
 from .._site import Site
@@ -17,7 +18,6 @@ from .chats import Chat
 from .encoder import Encoder, Protocol, to_json
 from .starting import Plan, Starter
 from .telling import Teller
-from .transcript import plain
 
 _LONG_POLL_SECONDS = 20.0
 """Less than a proxy waits for a response."""
@@ -73,10 +73,13 @@ class FrontEnd:
         version = await chat.version(run)  # It comes first, so that a change during the read is not missed.
         conversation = await (chat.read_during(run, patience=_INPUT_SECONDS) if run else chat.read())
         running_turn = conversation.turn(None) if run and conversation.has_begun(run) else None
+        waiting = [*conversation.questions.reviews, *conversation.set_aside]
         body = {
             **self._protocol.show(conversation, running_turn),
             "running": run is not None,
-            "waitingForReview": plain([*conversation.questions.reviews, *conversation.set_aside]),
+            "waitingForReview": [
+                {"id": each.id, "name": each.name, "args": plain(each.args)} for each in waiting
+            ],
             "version": version,
         }
         return Response(to_json(body), media_type="application/json", headers=_NO_STORE)

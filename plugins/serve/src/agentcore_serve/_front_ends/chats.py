@@ -15,10 +15,11 @@ from agentcore.checkpoint.base import ThreadInfo
 from agentcore.errors import ThreadOwnerError
 from agentcore.runs import Run
 
+from .._agent_server.values import plain
 from .._caller import Caller
 from .._site import Served
 from .._threads import Thread
-from .transcript import Questions, Turn, identified, plain, turns_of
+from .transcript import Questions, Turn, identified, turns_of
 
 _POLL_SECONDS = 1.0
 _RUNNING = "run-"
@@ -102,10 +103,10 @@ class Chat:
         """Whether it is for an agent, or for a graph whose input has "messages"."""
         return self.served.agent is not None or "messages" in self._keys_of("input_schema")
 
-    def shown_state(self, values: Mapping[str, Any]) -> dict[str, Any]:
+    def shown_state(self, values: Mapping[str, Any]) -> Any:
         """The keys of a graph's output, without its messages and without an agent's own keys."""
         keys = self._keys_of("output_schema") - {"messages"}
-        return {key: plain(values[key]) for key in values if key in keys and not key.startswith("agent_")}
+        return plain({key: value for key, value in values.items() if key in keys})
 
     async def current_run(self) -> Run | None:
         """The run that the thread is doing, or is about to do."""

@@ -10,11 +10,12 @@ from typing import Any
 from agentcore import Message, Reasoning, Reply, ToolProgress, as_message
 from agentcore.runs import Chunk, Restart, Run, RunEnd, RunEvent, Step
 
+from .._agent_server.values import plain
 from .._failures import Failure, failure_from
 from .chats import Chat, Conversation
 from .encoder import Encoder
 from .starting import Plan
-from .transcript import Questions, Result, Turn, identified, plain, shown_id
+from .transcript import Questions, Result, Turn, identified, shown_id
 
 
 @dataclass(slots=True)

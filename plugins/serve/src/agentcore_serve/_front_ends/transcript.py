@@ -1,23 +1,19 @@
-"""What a page may see of stored values: messages by turn, tools' results, and open questions."""
+"""What a page may see of a thread: messages by turn, tools' results, and open questions."""
 
 from __future__ import annotations
 
-import dataclasses
 import json
-import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-import pydantic
-from pydantic_core import to_jsonable_python
-
 from agentcore import Approval, Attachment, ClientCall, Message, Source, ToolCall, as_message
 from agentcore.chat_state import is_notice, is_set_aside, split_interrupts
 from agentcore.types import Interrupt, UnknownEffect
 
+from .._agent_server.values import plain
 from .._caller import Caller
 
 SERVERS_ID = "stored:"
@@ -162,32 +158,6 @@ def files_of(message: Message) -> list[Attachment]:
 def sources_of(message: Message) -> list[Source]:
     """The sources that a page can safely link to."""
     return [source for source in message.sources if source.url.lower().startswith(("https://", "http://"))]
-
-
-def plain(value: Any) -> Any:
-    """A value as JSON data. Of a message, that is the role and the text; of an unknown object, its class."""
-    if value is None or isinstance(value, (str, int)):
-        return value
-    if isinstance(value, float):
-        return value if math.isfinite(value) else None
-    if isinstance(value, Message) or type(value).__module__.startswith("langchain_core.messages"):
-        message = as_message(value)
-        is_hidden = message.role == "system" or is_notice(message)
-        return None if is_hidden else {"role": message.role, "content": message.text}
-    if isinstance(value, (ToolCall, Approval)):
-        return {"id": value.id, "name": value.name, "args": plain(value.args)}
-    if isinstance(value, Mapping):
-        return {str(key): plain(each) for key, each in value.items()}
-    if isinstance(value, (list, tuple, set, frozenset)):
-        return [plain(each) for each in value]
-    if isinstance(value, pydantic.BaseModel):
-        fields = type(value).model_fields
-        return {name: plain(getattr(value, name)) for name in fields if not fields[name].exclude}
-    if dataclasses.is_dataclass(value):
-        return {
-            each.name: plain(getattr(value, each.name)) for each in dataclasses.fields(value) if each.repr
-        }
-    return to_jsonable_python(value, bytes_mode="base64", fallback=lambda each: f"<{type(each).__name__}>")
 
 
 def _is_about(approval: Approval, call: ToolCall) -> bool:

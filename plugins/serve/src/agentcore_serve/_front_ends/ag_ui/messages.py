@@ -7,10 +7,11 @@ from datetime import datetime, timezone
 from agentcore import Approval, Attachment, Message, ToolCall
 from agentcore.types import Interrupt
 
+from ..._agent_server.values import plain
 from ..asks import Json
 from ..chats import Conversation
 from ..encoder import to_json
-from ..transcript import Questions, Result, Turn, files_of, plain, sources_of
+from ..transcript import Questions, Result, Turn, files_of, sources_of
 
 _VERDICT_SCHEMA = {
     "type": "object",

@@ -8,12 +8,13 @@ from typing import Any
 
 from agentcore import Message, ToolCall, ToolProgress
 
+from ..._agent_server.values import plain
 from ..._failures import Failure
 from ..asks import Json, objects_in
 from ..chats import Conversation
 from ..encoder import Encoder, to_json
 from ..starting import Plan
-from ..transcript import Questions, Result, Turn, plain
+from ..transcript import Questions, Result, Turn
 from .messages import arguments_of, interrupts_of, messages_of, metadata_of, reasoning_id
 from .requests import last_tool_messages
 

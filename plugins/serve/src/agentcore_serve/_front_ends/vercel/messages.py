@@ -5,9 +5,10 @@ from __future__ import annotations
 from agentcore import Approval, Attachment, Message, ToolCall
 from agentcore.types import Interrupt
 
+from ..._agent_server.values import plain
 from ..asks import Json
 from ..chats import Conversation
-from ..transcript import Questions, Result, Turn, files_of, plain, sources_of
+from ..transcript import Questions, Result, Turn, files_of, sources_of
 
 INCOMPLETE = {"incomplete": True}
 """The metadata of a reply that was stopped, or met its token limit."""

@@ -7,11 +7,12 @@ from typing import Any
 
 from agentcore import Message, ToolCall, ToolProgress
 
+from ..._agent_server.values import plain
 from ..._failures import Failure
 from ..chats import Conversation
 from ..encoder import Encoder, to_json
 from ..starting import Plan
-from ..transcript import Questions, Result, Turn, plain, reply_id
+from ..transcript import Questions, Result, Turn, reply_id
 from .messages import INCOMPLETE, approval_descriptor, attachment_parts, interrupt_part
 
 _RETRACTED = {"agentcore": {"retracted": True}}
