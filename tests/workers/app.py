@@ -3,8 +3,6 @@
 import asyncio
 import operator
 import os
-import time
-from pathlib import Path
 from typing import Annotated, TypedDict
 
 from agentcore import ChatAgent, Model, ToolCall, ToolContext, tool
@@ -12,34 +10,10 @@ from agentcore.graph import END, START, StateGraph
 from agentcore.types import RetryPolicy, Send, interrupt
 from agentcore_swarm import Agent, StateUpdate, Swarm
 
+from .meeting import Folder
 from .random_graphs import compiled
 
 SEEDS = range(100, 116)
-
-
-class Folder:
-    def __init__(self, path):
-        self.path = Path(path)
-
-    def note(self, name, line=""):
-        with open(self.path / name, "a") as file:
-            file.write(f"{line}\n")
-
-    def lines(self, name):
-        path = self.path / name
-        return path.read_text().split("\n")[:-1] if path.exists() else []
-
-    def wait_for(self, name, count=1):
-        eventually(lambda: len(self.lines(name)) >= count)
-        return self.lines(name)
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 120
-    while not (result := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-    return result
 
 
 class State(TypedDict, total=False):

@@ -4,16 +4,19 @@ As a program, it is a web server that starts one run and then waits to be killed
 """
 
 import asyncio
+import operator
 import os
 import signal
 import sys
 from functools import cache
 from pathlib import Path
+from typing import Annotated, TypedDict
 
 from agentcore import ChatAgent, Model, ToolCall, ToolContext, tool
+from agentcore.graph import START, StateGraph
 from agentcore.runs import Runner
 
-from .app import Folder, chain
+from .meeting import Folder
 
 
 async def gate(folder, name):
@@ -69,6 +72,10 @@ def refund() -> str:
     return "refunded"
 
 
+class Order(TypedDict):
+    log: Annotated[list, operator.add]
+
+
 def quote(state, runtime):
     runtime.stream_writer("quoting")
     return {"log": ["quoted"]}
@@ -92,7 +99,7 @@ def ship(state):
 
 
 class Shop:
-    def __init__(self, root, runtime=None):
+    def __init__(self, root, runtime=None, sinks=()):
         self.root = Path(root)
         self.agent = ChatAgent(
             Echo(self.root),
@@ -101,9 +108,11 @@ class Shop:
             name="shop",
             context_for=self.context_for,
             runtime=runtime,
+            sinks=sinks,
         )
         self.saver = self.agent.graph.checkpointer
-        self.graph = chain("orders", quote, transfer, ship).compile(self.saver, runtime=runtime)
+        builder = StateGraph(Order, name="orders").add_sequence([quote, transfer, ship])
+        self.graph = builder.add_edge(START, "quote").compile(self.saver, runtime=runtime)
 
     def context_for(self, user):
         return str(self.root / user)

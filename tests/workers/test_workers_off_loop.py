@@ -14,7 +14,7 @@ from agentcore.graph import START, StateGraph
 from agentcore.types import Command, Send, interrupt
 
 from . import app
-from .app import eventually
+from .meeting import eventually
 from .test_workers_jobs import THREAD, ByHand, Log, one_node
 from .threads import ThreadRuntime
 

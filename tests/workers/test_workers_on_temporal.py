@@ -21,7 +21,7 @@ from agentcore_swarm import Korch, RunStatus
 from agentcore_temporal import TemporalRuntime, ThreadWorkflow
 
 from . import app
-from .app import Folder, eventually
+from .meeting import Folder, eventually
 
 pytestmark = pytest.mark.processes
 ROOT, HISTORY = Path(__file__).parents[2], Path(__file__).parent / "fixtures/history-v1.json"

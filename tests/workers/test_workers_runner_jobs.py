@@ -1,16 +1,18 @@
 """A Runner follows, stops, steers and takes over runs whose tasks a Temporal worker does."""
 
+import asyncio
 import time
 
 import pytest
 
+from agentcore import ToolProgress
 from agentcore._journal.log.storage import relay_of
 from agentcore.errors import WorkerError
 from agentcore.runs import Chunk, RunEnd, Step
 from agentcore_temporal import TemporalRuntime
 
-from .app import Folder, eventually
 from .deployment import Deployment
+from .meeting import Folder, eventually
 from .shop import Shop
 
 pytestmark = pytest.mark.processes
@@ -157,6 +159,45 @@ def test_steering_that_comes_early_waits_for_the_tools_result(shop, runner, fold
     runner.start("two", if_busy="steer", **own)
     assert runner.result(first).text == "You said two"
     assert shop.said(name) == ["pay", "paid", "two", "You said two"]
+
+
+def test_a_graph_is_steered_between_two_steps(orders, folder, own, wait_for_halt):
+    first = orders.start({"log": []}, **own)
+    folder.wait_for("paying")
+    orders.start({"log": ["by air"]}, if_busy="steer", **own)
+    wait_for_halt()
+    folder.note("go")
+    assert orders.result(first)["log"] == ["quoted", "paid", "by air", "shipped"]
+
+
+def test_a_sink_that_raises_cuts_no_payment_off(deployment, folder, own, name, wait_for_halt):
+    def sink(event):
+        if isinstance(event, ToolProgress):
+            folder.wait_for("paying")
+            raise ValueError("The sink is full.")
+
+    shop = Shop(deployment.shop.root, deployment.runtime, [sink])
+    with shop.agent, shop.runner() as runner:
+        run = runner.start("look pay", **own)
+        wait_for_halt()
+        folder.note("go")
+        with pytest.raises(ValueError, match="full"):
+            runner.result(run)
+        assert shop.agent.unknown(name) == ()
+
+
+def test_a_drain_in_the_middle_of_a_chunk_leaves_the_job_too(deployment, folder, own, name):
+    async def sink(event):
+        folder.note("sinking")
+        await asyncio.Event().wait()
+
+    shop = Shop(deployment.shop.root, deployment.runtime, [sink])
+    with shop.agent, shop.runner() as runner:
+        runner.start(f"slowly {name}", **own)
+        folder.wait_for("sinking")
+    folder.note("go")
+    eventually(lambda: deployment.shop.said(name)[1:] == ["You said slowly"])
+    assert len(folder.lines("speaking")) == 1
 
 
 def test_a_drain_leaves_the_job_and_the_next_runner_gets_its_result(shop, folder, own, name):

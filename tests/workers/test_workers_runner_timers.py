@@ -4,25 +4,27 @@ import asyncio
 import socket
 from datetime import datetime, timedelta, timezone
 from itertools import takewhile
+from pathlib import Path
 
 import pytest
 from google.protobuf.timestamp_pb2 import Timestamp
 from temporalio.api.workflowservice.v1 import ListScheduleMatchingTimesRequest
-from temporalio.client import WorkflowExecutionStatus
+from temporalio.client import WorkflowExecutionStatus, WorkflowHistory
 from temporalio.service import RPCError
 from temporalio.worker import Replayer
 
-from agentcore import Notice, SettingError
+from agentcore import Notice
 from agentcore._runs.cron import next_tick
 from agentcore._runs.inbox.store import Inbox
 from agentcore.errors import WorkerError
 from agentcore_temporal import InboxWorkflow, TemporalRuntime, serve
 
-from .app import Folder, eventually
 from .deployment import Deployment
+from .meeting import Folder, eventually
 from .shop import Shop
 
 pytestmark = pytest.mark.processes
+HISTORY = Path(__file__).parent / "fixtures/inbox-history-v1.json"
 
 
 class Site(Deployment):
@@ -70,10 +72,10 @@ def test_a_run_for_later_fires_and_temporal_sees_none_of_its_text(site, runner):
     assert [word in stored for word in (b"later", b"parcel", b"bobby")] == [True, False, False]
 
 
-def test_a_graphs_run_gets_its_context_from_the_runner_that_the_worker_was_given(site):
+def test_a_graphs_run_fires_under_any_name_with_the_context_of_its_user(site):
     (site.shop.root / "ada").mkdir()
     Folder(site.shop.root / "ada").note("go")
-    with site.shop.runner("graph", serve=False) as runner:
+    with site.shop.runner("graph", serve=False, name="renamed") as runner:
         run = runner.start({"log": []}, user="ada", delay=0.1)
         assert runner.result(run)["log"] == ["quoted", "paid", "shipped"]
 
@@ -190,9 +192,19 @@ def test_nothing_is_accepted_while_temporal_is_away(tmp_path):
             assert (runner.runs("t"), runner.schedules()) == ([], [])
 
 
-async def test_a_worker_without_the_runners_context_for_says_so(tmp_path, temporal_address):
+async def test_a_worker_without_the_context_for_leaves_the_run_to_a_runner(
+    tmp_path, temporal_address, caplog
+):
     shop = Shop(tmp_path, TemporalRuntime(temporal_address, task_queue="bare"))
+    Folder(tmp_path).note("go")
     with shop.agent:
-        async with serve(shop.graph), shop.runner("graph", serve=False) as runner:
-            with pytest.raises(SettingError, match="Give a worker the Runner"):
-                await runner.aresult(await runner.astart({"log": []}, user="ada"))
+        async with serve(shop.graph), shop.runner("graph", serve=False) as sender:
+            run = await sender.astart({"log": []}, user=".")
+            await asyncio.to_thread(eventually, lambda: "Give the workers the Runner" in caplog.text)
+            async with shop.runner("graph") as runner:
+                assert (await runner.aresult(run))["log"] == ["quoted", "paid", "shipped"]
+
+
+def test_the_recorded_history_replays():
+    recorded = WorkflowHistory.from_json("recorded", HISTORY.read_text())
+    asyncio.run(Replayer(workflows=[InboxWorkflow]).replay_workflow(recorded))

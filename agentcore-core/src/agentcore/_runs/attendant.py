@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from copy import copy
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from agentcore._agent.chat import ChatAgent
 from agentcore._journal.log.queues import off_loop
-from agentcore._runs.inbox.store import OPEN, Summary
+from agentcore._journal.values.codec import decode
+from agentcore._runs.inbox.store import OPEN, Inbox, Inboxes, Summary
 from agentcore._runs.records import Schedule
 from agentcore._runs.runner import Runner
 from agentcore._runs.serving.alarms import next_look
 from agentcore._runs.serving.attempts import logger
+from agentcore._runs.serving.lookout import POLL_SECONDS
 from agentcore._runs.serving.server import Server
 from agentcore._runs.serving.watch import Watch
 from agentcore._runs.targets.agent import AgentTarget
@@ -42,7 +45,7 @@ class Attendant:
     Use it on one event loop. It looks for no work by itself.
 
     Args:
-        target: An agent, a graph, or a Runner, which gives a graph its `name` and its `context_for`.
+        target: An agent, a graph, or a Runner, which gives a graph its `context_for`.
         runtime: Whose workers do the tasks of those runs.
     """
 
@@ -51,52 +54,67 @@ class Attendant:
         target: Runner | ChatAgent[Any, Any] | CompiledStateGraph[Any, Any, Any, Any],
         runtime: GraphRuntime,
     ) -> None:
-        self._server = Server(_target_of(target).with_runtime(runtime), _MAX_RUNNING)
-        self._watch: Watch | None = None
+        self._target = _target_of(target).with_runtime(runtime)
+        self._inboxes = Inboxes(self._target.saver, lambda thread, info: None)
+        self._servers: dict[str, tuple[Server, Watch]] = {}
+        """By the name that their inboxes record. Each is made when it first has work."""
         self._starting = asyncio.Lock()
 
     async def attend(self, thread: str) -> Outlook:
         """Begin what is due on a thread, or what a Runner has left there. It does not wait for those runs."""
-        server = self._server
-        async with server.inboxes.change(thread) as inbox:  # Whoever has set the alarm may be storing still.
-            agenda = inbox.agenda
-        if not agenda.is_open:
-            return Outlook(None)
-        if inbox.name not in server.target.names:
-            logger.warning(
-                "The runs of thread %r are those of %r, which this worker does not know by that name. "
-                "Give it the agent or the Runner itself.",
-                thread,
-                inbox.name,
-            )
+        target = self._target
+        async with self._inboxes.change(thread) as inbox:  # Whoever has set the alarm may be storing still.
+            options = await self._first_options(inbox)
+        agenda = inbox.agenda
+        # A Runner may have given the graph another name. A thread may also have passed to another graph.
+        is_ours = inbox.name in target.names or options.get("graph") == target.graph.name
+        if not (agenda.is_open and inbox.name and is_ours):
             return Outlook(None)
         now = time.time()
-        if agenda.next_time() <= now:
-            await self._start()
-            server.attend(thread)
+        lacks_context = options.get("needs_context_for") and inbox.user is not None and not target.context_for
+        if agenda.next_time() <= now and not lacks_context:
+            (await self._server_for(inbox.name)).attend(thread)
+        elif agenda.next_time() <= now and not agenda.server:
+            logger.warning(
+                "A run of %r waits for a Runner, since it needs context_for. "
+                "Give the workers the Runner, and not only its graph.",
+                inbox.name,
+            )
         return Outlook(next_look(agenda, now), agenda.schedules)
 
     async def open_threads(self) -> list[str]:
         """List the threads that have runs or schedules. Any other needs no alarm, as when it was deleted."""
-        server = self._server
 
         def find() -> list[str]:
-            summaries = map(Summary.of, server.inboxes.find(OPEN))
-            return [each.thread for each in summaries if each.name in server.target.names]
+            summaries = map(Summary.of, self._inboxes.find(OPEN))
+            return [each.thread for each in summaries if each.name in self._target.names]
 
-        return await off_loop(server.target.saver, find)
+        return await off_loop(self._target.saver, find)
 
     async def aclose(self) -> None:
         """Leave its runs to another process. Their jobs go on meanwhile."""
-        if self._watch:
-            await self._watch.drain(0)
+        await asyncio.gather(*(watch.drain(0) for _, watch in self._servers.values()))
 
-    async def _start(self) -> None:
+    async def _first_options(self, inbox: Inbox) -> Mapping[str, Any]:
+        """The options of a graph's first run or schedule, which say what its Runner was like."""
+        owners = [*(each.run.id for each in inbox.agenda.runs), *(each.id for each in inbox.agenda.schedules)]
+        if self._target.is_agent or not owners:
+            return {}
+        _, options = decode(await self._inboxes.request(inbox.thread, owners[0]), lenient=True)
+        return dict(options)
+
+    async def _server_for(self, name: str) -> Server:
         async with self._starting:
-            if self._watch is None:
-                watch = _OwnRunsWatch(self._server)
+            if name not in self._servers:
+                target = copy(self._target)
+                if name not in target.names:
+                    target.names = [name]
+                server = Server(target, _MAX_RUNNING)
+                watch = _OwnRunsWatch(server)
                 await watch.start()
-                self._watch = watch
+                self._servers[name] = (server, watch)
+        server, _ = self._servers[name]
+        return server
 
 
 class _OwnRunsWatch(Watch):
@@ -104,8 +122,14 @@ class _OwnRunsWatch(Watch):
 
     async def _look(self) -> float:
         server = self._server
+        if not server.shifts:
+            return POLL_SECONDS
         pause = await server.lookout.look(server.inboxes)
-        await self._heed_own(server.presence.id)
+        for each in server.lookout.servers():
+            if each == server.presence.id:
+                await self._heed_own(each)
+            else:
+                await self._mend_presence(server.lookout.served_by(each))
         return pause
 
 

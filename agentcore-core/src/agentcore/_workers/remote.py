@@ -236,8 +236,8 @@ class RemoteDriver:
 
     def _outlives(self, error: BaseException | None) -> bool:
         """Whether the job is left for the next Runner. One whose submission has failed may be running too."""
-        is_passing = isinstance(error, (asyncio.CancelledError, JournalError)) or not self._is_submitted
-        return is_passing and self.run.terms.stop_switch is not None
+        is_passing = isinstance(error, (asyncio.CancelledError, GeneratorExit, JournalError))
+        return self.run.terms.stop_switch is not None and (is_passing or not self._is_submitted)
 
     def _submit(self) -> None:
         if self._watch and not self._is_submitted:

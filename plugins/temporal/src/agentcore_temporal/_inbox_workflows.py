@@ -21,7 +21,7 @@ _VERSION: Final = 1
 _RETRY_SECONDS = 10.0
 _MAX_SLEEP_SECONDS = 365 * 86400.0
 _TICK_LAG_SECONDS = 0.5
-"""A worker's clock may be behind Temporal's, and a Runner that is up should come first."""
+"""A worker's clock may be behind Temporal's, and the tick must be due by that."""
 
 
 @dataclass

@@ -18,8 +18,6 @@ if TYPE_CHECKING:
     from agentcore._runs.inbox.store import Inbox
     from agentcore._runtime.executable import Executable
 
-_LAG_SECONDS = 0.5
-"""A Runner that is up should come first, since only its own followers get a run's pieces."""
 _TICK_LAG_SECONDS = 2.0
 """The runtime's own schedule should come first. This alarm is for a tick that its calendar lacks."""
 _WATCH_SECONDS = 10.0
@@ -37,21 +35,21 @@ class Alarms:
         """Set the alarm for an inbox that has been given work. Raises WorkerError."""
         if self._runtime:
             now = time.time()
-            at = next_look(inbox.agenda, now) if inbox.agenda.server else now + _LAG_SECONDS
+            at = next_look(inbox.agenda, now) if inbox.agenda.server else now
             await in_thread(self._runtime.wake, self._graph_name, inbox.thread, at)
 
     async def review(self, thread: str) -> None:
         """Have a worker look at an inbox that has changed. If this fails, the alarm that it has remains."""
         if self._runtime:
             try:
-                await in_thread(self._runtime.wake, self._graph_name, thread, time.time() + _LAG_SECONDS)
+                await in_thread(self._runtime.wake, self._graph_name, thread, time.time())
             except WorkerError as error:
                 logger.warning("The runtime will hear late of a change to thread %r: %s", thread, error)
 
 
 def next_look(agenda: Agenda, now: float) -> float:
     """When to look at an open inbox again, once a server has what is due now."""
-    runs = [each.run.due_at + _LAG_SECONDS for each in agenda.runs if each.run.due_at > now]
+    runs = [each.run.due_at for each in agenda.runs if each.run.due_at > now]
     ticks = [each.next_at + _TICK_LAG_SECONDS for each in agenda.schedules if each.next_at > now]
     watch = [now + _WATCH_SECONDS] if agenda.next_time() <= now else []
     return min([*runs, *ticks, *watch])

@@ -51,8 +51,9 @@ class GraphTarget(Target):
         stored["stream_mode"] = sorted(Stream(modes).modes)
         if is_kept:
             stored["config"] = config
-        if self.context_for and context is None:
-            stored["needs_context_for"] = True
+        if self.graph.runtime:  # For a worker, which may have been given the graph without its Runner.
+            stored["graph"] = self.graph.name
+            stored["needs_context_for"] = self.context_for is not None
         secrets = None if is_kept and context is None else Secrets(context, None if is_kept else config)
         is_answer = input is None or isinstance(input, Command)
         return Submission(Request(input, stored), secrets, configs.thread_id_of(config), is_answer=is_answer)
@@ -64,7 +65,8 @@ class GraphTarget(Target):
             output, questions = await off_loop(self.saver, execution.stored.result) or (None, ())
             return Result(output, questions, is_paused=info.status == "paused")
         given = request.options
-        if given.get("needs_context_for") and run.user is not None and not self.context_for:
+        needs_context_for = given.get("needs_context_for") and secrets.context is None
+        if needs_context_for and run.user is not None and not self.context_for:
             raise SettingError(
                 "The run needs its Runner's context_for, which this process lacks. "
                 "Give a worker the Runner, and not only its graph."

@@ -44,6 +44,7 @@ class WorkerExecution(Execution):
         self.switch.release()  # Workers store the input before they obey a halt.
         self._read_ahead: deque[NumberedStep] = deque()
         self._last_step: Step | None = None
+        self._listener_error: Exception | None = None
 
     @property
     def has_job(self) -> bool:
@@ -90,7 +91,7 @@ class WorkerExecution(Execution):
         return self.head.info.status if self.head.info else None
 
     def _wanted_halt(self) -> Halt | None:
-        if self.open_run.halt:
+        if self.open_run.halt or self._listener_error:
             return "now"
         return "after step" if self.is_steered else None
 
@@ -136,15 +137,25 @@ class WorkerExecution(Execution):
                         self._begin_reply(data)
                     elif mode == STEPS:
                         await self._take_steps(data["ordinal"])
-                    elif (namespace or mode != "updates") and (waiting := listen(namespace, mode, data)):
-                        await waiting
+                    elif namespace or mode != "updates":
+                        await self._tell(listen, namespace, mode, data)
         except JobHaltedError:
             is_whole = False
         else:
             is_whole = True
         newest = await off_loop(self._saver, CheckpointReader(self._saver, self.run.thread, "").newest)
         await self._take_steps(newest.ordinal if newest else 0)
+        if self._listener_error:
+            raise self._listener_error
         return is_whole
+
+    async def _tell(self, listen: Listener, namespace: tuple[str, ...], mode: str, data: Any) -> None:
+        """Pass a chunk on. If an agent's sink raises, the run fails, once its workers have halted."""
+        try:
+            if not self._listener_error and (waiting := listen(namespace, mode, data)):
+                await waiting
+        except Exception as error:
+            self._listener_error = error
 
     def _begin_reply(self, message_id: str) -> None:
         if message_id == self.message_id:  # Its worker was lost, so the pieces that have come are void.
