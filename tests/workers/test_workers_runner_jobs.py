@@ -153,10 +153,12 @@ def test_a_second_message_waits_for_a_payment(
     assert runner.get(name, first.id).status == status
 
 
-def test_steering_that_comes_early_waits_for_the_tools_result(shop, runner, folder, own, name):
-    folder.note("go")
+def test_steering_that_comes_early_waits_for_the_tools_result(shop, runner, folder, own, name, wait_for_halt):
     first = runner.start("pay", **own)
     runner.start("two", if_busy="steer", **own)
+    folder.wait_for("paying")
+    wait_for_halt()
+    folder.note("go")
     assert runner.result(first).text == "You said two"
     assert shop.said(name) == ["pay", "paid", "two", "You said two"]
 
