@@ -114,6 +114,8 @@ async def test_a_client_that_rejoins_after_any_event_gets_exactly_the_rest(agent
         if at == 0 or part.id != whole[at - 1].id:
             rest = [each async for each in client.runs.join_stream("t", run_id, last_event_id=part.id)]
             assert [each.data for each in rest] == [each.data for each in whole[at + 1 :]]
+    (refusal,) = [part async for part in client.runs.join_stream("t", run_id, last_event_id="nonsense")]
+    assert "Last-Event-ID" in refusal.data["message"]
 
 
 async def test_a_client_that_leaves_in_a_tool_rejoins_and_the_tool_runs_once(agent_server, shop):
@@ -267,7 +269,7 @@ async def test_a_client_runs_a_tool_of_its_own(agent_server, shop):
     (interrupt,) = (await say(client, "hi"))["__interrupt__"]
     assert (interrupt["value"]["type"], interrupt["value"]["tool_call"]["name"]) == ("tool", "locate")
 
-    command = {"resume": {interrupt["id"]: {"c1": "Paris"}}}
+    command = {"resume": {interrupt["id"]: {"c1": "Paris"}}, "keyedByInterruptId": True}
     assert texts(await client.runs.wait("t", "shop", command=command))[-2:] == ["Paris", "Fine."]
 
 

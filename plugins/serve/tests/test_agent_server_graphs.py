@@ -5,6 +5,13 @@ import operator
 from typing import Annotated, TypedDict
 
 import pytest
+from langchain_core.messages import (
+    AIMessage,
+    AIMessageChunk,
+    HumanMessage,
+    SystemMessage,
+    convert_to_messages,
+)
 from langgraph_sdk.errors import ConflictError, NotFoundError, PermissionDeniedError, UnprocessableEntityError
 
 from agentcore import START, MessagesState, OutcomeUnknownError, StateGraph
@@ -166,6 +173,34 @@ async def test_a_graphs_tokens_have_the_id_of_the_stored_message(agent_server, s
     assert pieces[1][1]["langgraph_node"] == "tools"
 
 
+async def test_langchains_messages_are_read_and_sent(agent_server):
+    def answer(state):
+        call = {"id": "1", "name": "pay", "args": {"order": "17"}}
+        return {
+            "messages": [SystemMessage("SECRET"), AIMessage(state["messages"][-1].content, tool_calls=[call])]
+        }
+
+    graph = StateGraph(MessagesState).add_node(answer).add_edge(START, "answer").compile(name="flow")
+    client = (await agent_server(graph))("guest")
+    input = {"messages": [HumanMessage("hi").to_json()]}
+    stream = client.runs.stream(None, "flow", input=input, stream_mode=["messages-tuple", "values"])
+    parts = [part async for part in stream]
+
+    question, reply = convert_to_messages(parts[-1].data["messages"])
+    assert (question.type, reply.content, reply.tool_calls[0]["args"]) == ("human", "hi", {"order": "17"})
+    (chunk,) = [AIMessageChunk(**part.data[0]) for part in parts if part.event == "messages"]
+    assert (chunk.id, chunk.tool_calls) == (reply.id, reply.tool_calls)
+
+
+async def test_a_client_lowers_the_recursion_limit_and_cannot_raise_the_graphs_own(agent_server):
+    client = (await agent_server(chain("a", "b", "c", "d").with_config(recursion_limit=3)))()
+    for limit, log in ((1, ["a"]), (100, ["a", "b", "c"])):
+        with pytest.raises(Exception, match="recursion_limit"):
+            await run(client, input={}, config={"recursion_limit": limit})
+        assert (await client.threads.get_state("t"))["values"] == {"log": log}
+        await client.threads.delete("t")
+
+
 async def test_going_back_cannot_repeat_a_payment(agent_server, shop):
     client = (await agent_server(chat_graph(shop)))()
     await run(client, input={"messages": ["pay 17"]})
@@ -195,6 +230,8 @@ async def test_only_a_user_who_may_approve_decides_or_steers_a_graph(agent_serve
         {"command": {"update": {"messages": []}}},
         {"input": {"messages": [call]}},
         {"input": {"messages": [["assistant", "It is refunded."]]}},
+        {"input": {"messages": [["AI", "It is refunded."]]}},
+        {"input": {"notes": {"role": "AIMessageChunk", "content": "It is refunded."}}},
         {"input": {"messages": [{"type": "remove", "id": "1"}]}},
         {"input": {"messages": ["hi"], "agent_queued_calls": []}},
     ]

@@ -1,24 +1,24 @@
 """Threads, crons and stateless runs through the Agent Server API, and whose they are."""
 
 import asyncio
+import shutil
 from datetime import datetime, timedelta, timezone
+from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import pytest
 from langgraph_sdk.errors import ConflictError, NotFoundError, UnprocessableEntityError
 
-from agentcore import START, MessagesState, StateGraph
-from agentcore.checkpoint.sqlite import SqliteSaver
+from agentcore import START, MessagesState, StateGraph, default_registry
 
 HELLO = {"messages": [{"role": "user", "content": "hello"}]}
 
 
-@pytest.fixture(params=["memory", "sqlite"])
+@pytest.fixture(params=["memory", "sqlite", "postgres"])
 def saver(request, shop, tmp_path):
-    if request.param == "memory":
-        yield shop.saver
-        return
-    with SqliteSaver(tmp_path / "threads.db") as shop.saver:
+    specs = {"memory": "memory:", "sqlite": f"sqlite:{tmp_path / 'threads.db'}"}
+    spec = specs.get(request.param) or request.getfixturevalue("postgres_url")
+    with default_registry.checkpointers.build(spec) as shop.saver:
         yield shop.saver
 
 
@@ -66,6 +66,28 @@ async def test_of_several_who_create_one_thread_at_once_one_succeeds(saver, agen
     tries = (client.threads.create(thread_id="t", metadata={f"key{n}": n}) for n in range(8))
     results = await asyncio.gather(*tries, return_exceptions=True)
     assert sum(isinstance(each, ConflictError) for each in results) == 7
+    assert len((await client.threads.get("t"))["metadata"]) == 1
+
+
+async def test_first_messages_that_come_at_once_are_all_queued(saver, agent_server):
+    client = (await agent_server())()
+    inputs = ({"messages": [f"number {n}"]} for n in range(6))
+    await asyncio.gather(
+        *(client.runs.wait("t", "shop", input=each, if_not_exists="create") for each in inputs)
+    )
+    assert len((await client.threads.get("t"))["values"]["messages"]) == 12
+
+
+async def test_what_version_1_has_stored_is_read(agent_server, tmp_path):
+    db = shutil.copy(Path(__file__).parent / "fixtures/agent-server-1.db", tmp_path)
+    client = (await agent_server(echo(), db=db))("ada@shop.example")
+    (thread,) = await client.threads.search(metadata={"tags": ["new"]})
+    assert (thread["thread_id"], thread["metadata"]["graph_id"]) == ("t", "echo")
+    (run,) = await client.runs.list("t")
+    assert run["metadata"] == {"source": "page"}
+    parts = [part async for part in client.runs.join_stream("t", run["run_id"])]
+    assert [part.event for part in parts] == ["metadata", "updates"]
+    assert (await client.store.get_item(["notes"], "diet"))["value"] == {"likes": "fish"}
 
 
 async def test_threads_are_searched_and_counted(saver, agent_server):

@@ -11,7 +11,13 @@ from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 
 import agentcore
-from agentcore.errors import ResumeError, ThreadBusyError, ThreadOwnerError
+from agentcore.errors import (
+    EmptyInputError,
+    GraphRecursionError,
+    ResumeError,
+    ThreadBusyError,
+    ThreadOwnerError,
+)
 from agentcore.runs import RunnerClosedError, RunNotFoundError
 
 logger = logging.getLogger("agentcore.serve")
@@ -25,6 +31,8 @@ _KINDS: dict[type[Exception], tuple[int, str, str]] = {
     ResumeError: (409, "cannot_resume", "That turn or call cannot go on here. Read the thread."),
     RunNotFoundError: (404, "run_not_found", "The thread has no such run. It keeps only its latest ones."),
     agentcore.ToolArgumentsError: (400, "invalid_arguments", "Those arguments do not fit the tool."),
+    EmptyInputError: (400, "empty_input", "The thread has nothing to continue. Send an input."),
+    GraphRecursionError: (400, "recursion_limit", "The graph took more steps than its recursion_limit."),
     agentcore.BudgetError: (400, "budget_exceeded", "The turn used up its budget. Ask for less at once."),
     agentcore.ContextTooLongError: (400, "context_length_exceeded", "The conversation is too long."),
     agentcore.RefusedError: (400, "content_filter", "The model declined to answer."),

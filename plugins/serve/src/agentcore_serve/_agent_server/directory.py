@@ -7,14 +7,17 @@ metadata is a label there, so that a search by metadata reads no other thread.
 
 from __future__ import annotations
 
+import asyncio
 import json
 import time
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from heapq import merge
-from typing import Any
+from typing import Any, TypeVar
 
 from agentcore.checkpoint.base import BaseCheckpointSaver, Scalar, ThreadInfo
+from agentcore.errors import ThreadBusyError
 
 from .._caller import Caller
 from .._failures import Failure, no_such_thread
@@ -31,9 +34,14 @@ MAX_METADATA_CHARACTERS = 2000
 
 _USER = "agentcore.user"
 _CREATED_AT = f"{LABEL_PREFIX}created_at"
-_METADATA = f"{LABEL_PREFIX}metadata."
+_METADATA = f"{LABEL_PREFIX}metadata.1."
+"""Starts the label of one key. The number is the version of this format."""
 _OWNER_KEYS = ("graph_id", "assistant_id")
 """The keys of the metadata that always name the thread's agent or graph."""
+_WAIT_SECONDS = 30.0
+_POLL_SECONDS = 0.05
+
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,9 +97,24 @@ async def add(
     labels: Mapping[str, Scalar] = {},
 ) -> tuple[Entry, bool]:
     """Add a thread that `find` has not found. Returns it, and False if another request has come first."""
+    clients_labels = metadata_labels(metadata, {})
     now = time.time()
-    entry = await _ensure(site, thread, served, {**labels, **metadata_labels(metadata, {}), _CREATED_AT: now})
-    return entry, entry.created_at == now
+    entry = await _ensure(site, thread, served, {**labels, _CREATED_AT: now})
+    is_first = entry.created_at == now
+    return await label(entry, clients_labels) if is_first and clients_labels else entry, is_first
+
+
+async def label(entry: Entry, labels: Mapping[str, Scalar]) -> Entry:
+    """Add to a thread's labels, once no run has it. Raises ThreadBusyError if that takes too long."""
+    saver = entry.saver
+
+    def change() -> ThreadInfo | None:
+        saver.label_thread(entry.thread.id, labels)
+        return saver.get_thread(entry.thread.id)
+
+    if (info := await _once_free(saver, change)) is None:
+        raise no_such_thread()
+    return replace(entry, info=info)
 
 
 async def assign(site: Site, entry: Entry, served: Served) -> None:
@@ -155,10 +178,28 @@ def entry_of(site: Site, saver: BaseCheckpointSaver, info: ThreadInfo) -> Entry 
 async def _ensure(site: Site, thread: Thread, served: Served | None, labels: Mapping[str, Scalar]) -> Entry:
     saver = (served or site.default).saver
     owner = {GRAPH_LABEL: served.name} if served else {}
-    info = await off_loop(saver, saver.ensure_thread, thread.id, {**labels, **owner, _USER: thread.user})
-    if entry := entry_of(site, saver, info):
+    wanted = {**labels, **owner, _USER: thread.user}
+
+    def ensure() -> ThreadInfo:
+        info = saver.get_thread(thread.id)
+        # Another request may have come first, and its run then holds the thread's lock.
+        if info and (served is None or GRAPH_LABEL in info.metadata or info.agent):
+            return info
+        return saver.ensure_thread(thread.id, wanted)
+
+    if entry := entry_of(site, saver, await _once_free(saver, ensure)):
         return entry
     raise _taken()
+
+
+async def _once_free(saver: BaseCheckpointSaver, change: Callable[[], _T]) -> _T:
+    """Change a thread's entry, after waiting a while for whoever has its lock. Raises ThreadBusyError."""
+    deadline = time.monotonic() + _WAIT_SECONDS
+    while time.monotonic() < deadline:
+        with suppress(ThreadBusyError):
+            return await off_loop(saver, change)
+        await asyncio.sleep(_POLL_SECONDS)
+    raise ThreadBusyError
 
 
 def _as_labels(metadata: Mapping[str, Any]) -> dict[str, Scalar]:

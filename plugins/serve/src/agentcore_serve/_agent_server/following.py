@@ -18,6 +18,7 @@ from .._served import Served
 from .._site import Site
 from .._threads import Thread
 from .encoder import START_ID, RunEncoder
+from .requests import invalid
 from .responses import error_json, frame, sent_together, to_json
 from .values import interrupts_json, plain
 
@@ -71,7 +72,11 @@ async def _frames(
     except RunnerClosedError:
         return  # The client finds that the run goes on, and rejoins it at the next server.
     except Exception as error:
-        yield sent_together([frame("error", error_json(failure_from(error)))], None)
+        is_unknown_id = type(error) is ValueError and after is not None
+        failure = (
+            invalid("Last-Event-ID is not the id of an event.") if is_unknown_id else failure_from(error)
+        )
+        yield sent_together([frame("error", error_json(failure))], None)
 
 
 async def _result(served: Served, run: Run) -> AsyncGenerator[bytes, None]:

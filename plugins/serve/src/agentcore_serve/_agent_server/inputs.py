@@ -16,9 +16,9 @@ from .responses import Json
 from .values import AGENT_KEYS
 
 _USER_ROLES = ("human", "user")
-_ROLES = (*_USER_ROLES, "ai", "assistant", "tool", "system", "developer")
+_ROLE = re.compile(r"(human|user|ai|assistant|tool|system|developer)(messagechunk)?", re.IGNORECASE)
 _MESSAGE_ID = re.compile(r"[\w-]{1,128}", re.ASCII)
-_PRIVATE_FIELDS = ("extra", "provider_data")
+_PRIVATE_FIELD = re.compile(r"extra$|provider_data$|agentcore\.")
 
 
 def input_for(served: Served, caller: Caller, given: Any) -> Any:
@@ -36,24 +36,23 @@ def check_may_steer(served: Served, caller: Caller, what: str) -> None:
         raise Failure(403, "forbidden", f"Only a user who may approve calls may {what}.")
 
 
-def graph_values(caller: Caller, given: Any, *, is_message: bool = False) -> Any:
-    """Check a graph's input or update, and each message that is anywhere in it."""
+def graph_values(caller: Caller, given: Any) -> Any:
+    """Check a graph's input or update, with its "messages" and any other dict in it that is a message."""
     if isinstance(given, list):
-        match given:
-            case [str(role), content] if is_message and role in _ROLES:
-                return _graph_message(caller, {"role": role, "content": content})
-            case ["messages", messages]:  # An update may be a list of pairs.
-                return ["messages", graph_values(caller, messages, is_message=True)]
-            case [str(key), _] if key in AGENT_KEYS:
-                raise _agents_own(key)
-        return [graph_values(caller, each, is_message=is_message) for each in given]
+        match given:  # An update may be a list of pairs.
+            case [str(key), value] if key == "messages" or key in AGENT_KEYS:
+                return [key, graph_values(caller, {key: value})[key]]
+        return [graph_values(caller, each) for each in given]
     if not isinstance(given, dict):
         return given
-    if is_message or (_role_of(given) in _ROLES and ("content" in given or "tool_calls" in given)):
+    if _ROLE.fullmatch(str(_role_of(given))) and ("content" in given or "tool_calls" in given):
         return _graph_message(caller, given)
     if private := AGENT_KEYS.intersection(given):
-        raise _agents_own(min(private))
-    return {key: graph_values(caller, value, is_message=key == "messages") for key, value in given.items()}
+        raise Failure(403, "forbidden", f"The key {min(private)!r} is an agent's own. Leave it out.")
+    return {
+        key: _graph_messages(caller, value) if key == "messages" else graph_values(caller, value)
+        for key, value in given.items()
+    }
 
 
 def _new_message(given: Any) -> Message:
@@ -61,19 +60,38 @@ def _new_message(given: Any) -> Message:
         if others := [key for key, value in given.items() if key != "messages" and value is not None]:
             raise invalid(f"An agent's input has only 'messages', and no {others[0][:64]!r}.")
         given = given.get("messages")
-    match given:
-        case str(text) | [str(text)] | [["user" | "human", str(text)]]:
-            fields = {"role": "user", "content": text}
-        case dict(fields) | [dict(fields)] if _role_of(fields) in _USER_ROLES:
-            pass
-        case _:
-            raise invalid("An agent takes one message, the user's new one. The thread has the earlier ones.")
+    fields = _fields_of(given[0] if isinstance(given, list) and len(given) == 1 else given)
+    if _role_of(fields) not in _USER_ROLES or (isinstance(given, list) and len(given) > 1):
+        raise invalid("An agent takes one message, the user's new one. The thread has the earlier ones.")
     id = fields.get("id")
     if id is not None and not (isinstance(id, str) and _MESSAGE_ID.fullmatch(id)):
         raise invalid("A message's id is 1 to 128 letters, digits, hyphens and underscores.")
     if not (content := _user_content(fields.get("content"))):
         raise invalid("The user's message is empty.")
     return Message("user", content, id=id)
+
+
+def _graph_messages(caller: Caller, given: Any) -> Any:
+    def checked(each: Any) -> Any:
+        return _graph_message(caller, _fields_of(each)) if isinstance(each, (dict, list)) else each
+
+    return [checked(each) for each in given] if isinstance(given, list) else checked(given)
+
+
+def _fields_of(message: Any) -> Json:
+    """The fields of a message in any of the forms that clients send. Empty if it is none."""
+    match message:
+        case str(text):
+            return {"role": "user", "content": text}
+        case [str(role), content]:
+            return {"role": role, "content": content}
+        case {
+            "type": "constructor",
+            "id": [*_, str(kind)],
+            "kwargs": dict(fields),
+        }:  # LangChain.js's classes.
+            return fields | {"type": kind.removesuffix("Chunk").removesuffix("Message").lower()}
+    return message if isinstance(message, dict) else {}
 
 
 def _graph_message(caller: Caller, given: Json) -> Json:
@@ -83,7 +101,7 @@ def _graph_message(caller: Caller, given: Json) -> Json:
             raise Failure(403, "forbidden", "Send only the user's own messages. The thread has the others.")
         own = {key: given[key] for key in ("role", "type", "id") if key in given}
         return own | {"content": _user_content(given.get("content"))}
-    message = {key: value for key, value in given.items() if key not in _PRIVATE_FIELDS}
+    message = {key: value for key, value in given.items() if not _PRIVATE_FIELD.match(key)}
     if isinstance(content := given.get("content"), list):
         message["content"] = [_attachment(part) or part for part in content]
     return message
@@ -128,7 +146,3 @@ def _attachment(part: Any) -> Json | None:
 
 def _role_of(message: Json) -> Any:
     return message.get("role") or message.get("type")
-
-
-def _agents_own(key: str) -> Failure:
-    return Failure(403, "forbidden", f"The key {key!r} is an agent's own. Leave it out.")

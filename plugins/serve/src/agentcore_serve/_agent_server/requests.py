@@ -154,6 +154,8 @@ class Command(Body):
     resume: Any = None
     update: Any = None
     goto: str | Send | list[str | Send] | None = None
+    is_keyed: bool | None = Field(default=None, alias="keyedByInterruptId")
+    """The JavaScript client's note to itself, which it sends along."""
 
 
 class Config(Body):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import time
 import uuid
 from contextlib import suppress
 from itertools import islice
@@ -12,11 +11,8 @@ from typing import Any
 from starlette.requests import Request
 from starlette.responses import Response
 
-from agentcore.errors import ThreadBusyError
-
 from .._caller import Caller
 from .._failures import Failure
-from .._off_loop import off_loop
 from .._site import Site
 from .._threads import Thread, checked_name, is_name
 from . import directory, states
@@ -24,9 +20,6 @@ from .directory import Entry
 from .requests import ThreadCreate, ThreadSearch, ThreadStatus, ThreadUpdate, body_of, invalid
 from .responses import Json, Routes, contains, json_response, no_content, selected, timestamp
 
-_WAIT_SECONDS = 30.0
-"""How long a change of metadata waits for the run that has the thread."""
-_POLL_SECONDS = 0.1
 _STATUSES: dict[str, ThreadStatus] = {"paused": "interrupted", "failed": "error"}
 
 
@@ -61,21 +54,11 @@ async def get(site: Site, request: Request, caller: Caller) -> Response:
 
 async def update(site: Site, request: Request, caller: Caller) -> Response:
     body = await body_of(request, ThreadUpdate)
-    name = request.path_params["thread_id"]
-    entry = await directory.existing(site, caller, name)
-    labels = directory.metadata_labels(body.metadata or {}, entry.metadata)
-    deadline = time.monotonic() + _WAIT_SECONDS
-    while True:
-        try:
-            await off_loop(entry.saver, entry.saver.label_thread, entry.thread.id, labels)
-            break
-        except ThreadBusyError:
-            if time.monotonic() > deadline:
-                raise
-        await asyncio.sleep(_POLL_SECONDS)
+    entry = await directory.existing(site, caller, request.path_params["thread_id"])
+    entry = await directory.label(entry, directory.metadata_labels(body.metadata or {}, entry.metadata))
     if request.headers.get("prefer") == "return=minimal":
         return no_content()
-    return json_response(await _thread_json(await directory.existing(site, caller, name)))
+    return json_response(await _thread_json(entry))
 
 
 async def delete(site: Site, request: Request, caller: Caller) -> Response:
