@@ -188,6 +188,21 @@ async def test_sinks_get_the_events_of_a_background_turn(make_shop, open_runner)
     assert heard[-1] == reply
 
 
+async def test_a_runs_own_sink_can_stop_it_before_a_tool_starts(make_shop, open_runner):
+    def refuse_calls(event):
+        if getattr(event, "name", None) == "pay":
+            raise PermissionError
+
+    shop = make_shop()
+    shop.gate.opened.set()
+    runner = await open_runner(shop.agent)
+    with pytest.raises(PermissionError):
+        await runner.aresult(await runner.astart("pay", sinks=[refuse_calls]))
+    assert not shop.gate.reached.is_set()
+    await runner.aresult(await runner.astart("pay"))
+    assert shop.paid == ["pay"]
+
+
 def test_blocking_code_needs_no_event_loop(saver):
     with Runner(ChatAgent(MockModel("Hello there."), checkpointer=saver)) as runner:
         run = runner.start("Hi")

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any, TypedDict, get_args
 
+from agentcore._agent.turn.events import Sink
 from agentcore._contract.attachments import Attachment
 from agentcore._journal.log.records import Scalar
 from agentcore._journal.values.codec import encode
@@ -45,6 +46,7 @@ class StartOptions(_RunOptions, total=False):
     """The keywords of `Runner.start`."""
 
     context: Any
+    sinks: Sequence[Sink]
     if_busy: IfBusy
     at: datetime | None
     delay: timedelta | float | None

@@ -126,7 +126,7 @@ class Runner:
                 `delay`, in seconds or as a timedelta, or `at`, a datetime with a time zone, starts it later.
                 `run_id` makes a second start with that id return the first run.
                 `details` are plain data to keep with the run.
-                An agent also takes the options of `chat`, except `history` and `sinks`.
+                An agent also takes the options of `chat`, except `history`. `sinks` stay in memory.
                 A graph also takes `config`, `keep_config`, `stream_mode`, `subgraphs`, `interrupt_before`
                 and `interrupt_after`.
 

@@ -12,7 +12,7 @@ from agentcore._agent.model_step.output import PartialOutput
 from agentcore._agent.modes import AWAITING
 from agentcore._agent.tool_step.approvals import Decision
 from agentcore._agent.tool_step.client_tools import name_taken_error, tools_declared
-from agentcore._agent.turn.events import deliver, last_events
+from agentcore._agent.turn.events import Sink, deliver, last_events
 from agentcore._agent.turn.handler import TurnHandler
 from agentcore._agent.turn.inputs import (
     CHAT_OPTIONS,
@@ -44,7 +44,7 @@ if TYPE_CHECKING:
     from agentcore._agent.chat import ChatAgent
     from agentcore._workers.runtime import GraphRuntime
 
-_OPTIONS = [name for name in CHAT_OPTIONS if name not in ("thread", "user", "context", "history", "sinks")]
+_OPTIONS = [name for name in CHAT_OPTIONS if name not in ("thread", "user", "context", "history")]
 _PART_OF_THE_MESSAGE = ("attachments", "protect", "request_id")
 
 
@@ -62,7 +62,9 @@ class AgentTarget(Target):
         for name in options:
             if name not in _OPTIONS:
                 raise TypeError(f"An agent's run has no option {name!r}. {suggest(name, _OPTIONS)}")
-        secrets = None if context is None else Secrets(context)
+        sinks = tuple(options.get("sinks") or ())
+        options = {name: value for name, value in options.items() if name != "sinks"}
+        secrets = Secrets(context, sinks=sinks) if sinks or context is not None else None
         given = cast(ChatOptions, options)
         metadata_from(given)
         may_approve_from(given, default=True)
@@ -86,6 +88,7 @@ class AgentTarget(Target):
 
     async def execute(self, execution: Execution, request: Request, secrets: Secrets) -> Result:
         run = execution.run
+        sinks = (*self._sinks, *secrets.sinks)
         message, options = self._next_input(execution, request)
         given = cast(
             ChatOptions, {**options, "thread": run.thread, "user": run.user, "context": secrets.context}
@@ -97,19 +100,19 @@ class AgentTarget(Target):
                     handler.input,
                     handler.config,
                     {**handler.run_options, "stream_mode": ["custom"], "observers": self._observers},
-                    self.listener(execution, request),
+                    lambda namespace, mode, data: self._pass_on(execution, data, sinks),
                     _is_before_model,
                 )
                 await handler.finish(AWAITING, result.output)
         reply = handler.reply
-        for event in last_events(reply, is_repeated=handler.is_repeated) if self._sinks else ():
-            await deliver(AWAITING, self._sinks, event)
+        for event in last_events(reply, is_repeated=handler.is_repeated) if sinks else ():
+            await deliver(AWAITING, sinks, event)
         if handler.is_repeated:
             return await self._repeated(execution, reply)
         return result._replace(output=reply)
 
     def listener(self, execution: Execution, request: Request) -> Listener:
-        return lambda namespace, mode, data: self._pass_on(execution, data)
+        return lambda namespace, mode, data: self._pass_on(execution, data, self._sinks)
 
     def with_runtime(self, runtime: GraphRuntime) -> Self:
         twin = super().with_runtime(runtime)
@@ -154,8 +157,9 @@ class AgentTarget(Target):
             return request
         return Continue(), _turn_options(request)
 
-    def _pass_on(self, execution: Execution, chunk: object) -> Awaitable[Any] | None:
-        """Give the feed what no stored step will tell of, and the agent's sinks every event."""
+    @staticmethod
+    def _pass_on(execution: Execution, chunk: object, sinks: tuple[Sink, ...]) -> Awaitable[Any] | None:
+        """Give the feed what no stored step will tell of, and the sinks every event."""
         event = chunk.event if isinstance(chunk, AgentEvent) else chunk
         if not isinstance(chunk, (AgentEvent, ToolProgress)):
             return None
@@ -166,7 +170,7 @@ class AgentTarget(Target):
                 execution.text.append(event)
         elif isinstance(event, (ToolProgress, PartialOutput)):
             execution.feed.add(event)
-        return deliver(AWAITING, self._sinks, event) if self._sinks else None  # type: ignore[arg-type]
+        return deliver(AWAITING, sinks, event) if sinks else None  # type: ignore[arg-type]
 
     async def _repeated(self, execution: Execution, reply: Reply[Any]) -> Result:
         """The result of a turn that had its reply already."""

@@ -25,6 +25,7 @@ from agentcore._types.controls import Interrupt
 from agentcore.graph._starting import GraphCall, result_of
 
 if TYPE_CHECKING:
+    from agentcore._agent.turn.events import Sink
     from agentcore.graph._starting import RunOptions
 
 Listener = Callable[[tuple[str, ...], str, Any], Awaitable[None] | None]
@@ -33,10 +34,11 @@ Listener = Callable[[tuple[str, ...], str, Any], Awaitable[None] | None]
 
 @dataclass(frozen=True, slots=True)
 class Secrets:
-    """What a run was given that may hold a key. It stays in the memory of the process that took it."""
+    """What a run was given that is never stored. It stays in the memory of the process that took it."""
 
     context: Any = field(default=None, repr=False)
     config: Config | None = field(default=None, repr=False)
+    sinks: tuple[Sink, ...] = ()
 
 
 class Result(NamedTuple):
