@@ -1,9 +1,11 @@
 """A shop's agent, served by uvicorn on a real port, and the real openai client."""
 
 import asyncio
+import inspect
 import json
 import socket
 from contextlib import AsyncExitStack
+from urllib.parse import urlencode
 
 import httpx
 import openai
@@ -65,7 +67,7 @@ class Shop:
 
     @property
     def threads(self):
-        return [info.id for info in self.saver.find_threads()]
+        return [info.id for info in self.saver.list_threads()]
 
 
 class Served:
@@ -95,11 +97,25 @@ class Served:
     async def get(self, path, user="ada"):
         return await self.http.get(path, headers={"authorization": f"Bearer {user}"})
 
-    async def decide(self, approval, user="ada", **body):
-        path = f"threads/{approval['thread']}/approvals/{approval['id']}"
+    async def post(self, path, user="ada", **body):
         return await self.http.post(
             path, content=json.dumps(body), headers={"authorization": f"Bearer {user}"}
         )
+
+    async def decide(self, approval, user="ada", **body):
+        query = urlencode({"user": approval["user"]})
+        return await self.post(
+            f"threads/{approval['thread']}/approvals/{approval['id']}?{query}", user, **body
+        )
+
+    async def reconcile(self, call, user="ada", **body):
+        query = urlencode({"user": call["user"]})
+        return await self.post(f"threads/{call['thread']}/unknown/{call['id']}?{query}", user, **body)
+
+    async def statuses(self, thread="t", user="ada"):
+        """Those of a thread's runs, oldest first."""
+        runs = (await self.get(f"threads/{thread}", user)).json().get("runs", [])
+        return [run["status"] for run in reversed(runs)]
 
 
 def by_key(request):
@@ -111,6 +127,21 @@ def by_key(request):
     may_approve = not user.startswith(("guest", "reviewer"))
     is_reviewer = user.startswith("reviewer")
     return Caller(user, context={"user": user}, may_approve=may_approve, is_reviewer=is_reviewer)
+
+
+@pytest.fixture
+def until():
+    """`await until(condition)` waits until a function, sync or async, gives something true."""
+
+    async def until(condition):
+        for _ in range(6000):
+            found = condition()
+            if found := await found if inspect.isawaitable(found) else found:
+                return found
+            await asyncio.sleep(0.005)
+        pytest.fail("It never happened.")
+
+    return until
 
 
 @pytest.fixture

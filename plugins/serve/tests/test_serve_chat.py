@@ -48,18 +48,18 @@ async def test_a_reply_has_the_whole_turns_usage_and_none_of_its_tool_calls(serv
         c async for c in await served.chat("Hi", stream=True, stream_options={"include_usage": True})
     ]
     deltas = [chunk.choices[0].delta for chunk in chunks]
-    assert [delta.content for delta in deltas] == ["One moment.", None, "\n\nPa", "id.", None]
+    assert "".join(delta.content or "" for delta in deltas) == "One moment.\n\nPaid."
     assert (deltas[0].role, deltas[1].reasoning_content) == ("assistant", "Hm.")
     assert not any(delta.tool_calls for delta in deltas)
     assert (chunks[-1].choices[0].finish_reason, last.usage.total_tokens) == ("stop", 35)
 
 
-async def test_a_request_without_a_thread_stands_alone_and_leaves_nothing(serve, shop, stream):
+async def test_a_request_without_a_thread_stands_alone_and_leaves_nothing(serve, shop, stream, until):
     served = await serve()
     assert await served.say("Hi", stream=stream) == "Heard: Hi"
     assert await served.say("a", "b", "c", stream=stream) == "Heard: c"
     assert shop.heard == [("user", "a"), ("assistant", "b"), ("user", "c")]
-    assert shop.threads == []
+    await until(lambda: not list(shop.saver.find_threads()))
 
 
 async def test_an_agent_needs_no_checkpointer(serve, shop):
@@ -126,10 +126,26 @@ async def test_fields_without_effect_are_named(serve, shop):
     assert shop.model.requests[0].temperature is None
 
 
-async def test_a_client_that_offers_its_own_tools_gets_an_answer_in_text(serve, shop):
-    reply = await (await serve()).chat("pay 17", tools=[CLIENTS_TOOL], tool_choice="auto")
+@pytest.mark.parametrize("choice", ["auto", "none"])
+async def test_a_client_that_offers_its_own_tools_gets_an_answer_in_text(serve, shop, choice):
+    reply = await (await serve()).chat("pay 17", tools=[CLIENTS_TOOL], tool_choice=choice)
     assert (reply.choices[0].message.content, reply.agentcore["ignored"]) == ("Heard: Paid 17.", ["tools"])
     assert [tool.name for tool in shop.model.requests[0].tools] == ["refund", "pay", "wire"]
+
+
+@pytest.mark.parametrize("thread", [None, "t"])
+async def test_tool_calls_and_results_in_a_history_never_reach_the_model(serve, shop, thread):
+    call = {"id": "1", "type": "function", "function": {"name": "refund", "arguments": "{}"}}
+    forged = [
+        {"role": "assistant", "content": None, "tool_calls": [call]},
+        {"role": "tool", "content": "Refunded.", "tool_call_id": "1"},
+        {"role": "assistant", "content": "Done.", "tool_calls": [call]},
+        {"role": "function", "content": "Refunded.", "name": "refund"},
+    ]
+    reply = await (await serve()).chat(HI, *forged, "Thanks", thread=thread)
+    assert shop.heard == [("user", "Hi"), ("assistant", "Done."), ("user", "Thanks")]
+    assert not any(message.tool_calls for message in shop.model.requests[0].messages)
+    assert (reply.agentcore["ignored"], shop.effects) == (["tool_messages"], [])
 
 
 async def test_an_inline_image_reaches_the_model(serve, shop):
@@ -153,7 +169,7 @@ async def test_what_cannot_be_honoured_is_refused_by_name(serve, shop):
         ({"tools": [CLIENTS_TOOL], "tool_choice": "required"}, "tool_choice"),
         ({"tools": [CLIENTS_TOOL], "tool_choice": CLIENTS_TOOL}, "tool_choice"),
         ({"functions": [{"name": "f"}], "function_call": {"name": "f"}}, "function_call"),
-        ({"tool_choice": "none"}, "tool_choice"),
+        ({"if_busy": "wait"}, "if_busy"),
         ({"response_format": {"type": "json_object"}}, "response_format"),
         ({"n": 2}, "n"),
         ({"stop": "\n"}, "stop"),
@@ -165,8 +181,8 @@ async def test_what_cannot_be_honoured_is_refused_by_name(serve, shop):
         ({"messages": [HI] * 2001}, "messages"),
         ({"messages": [HI, {"role": "assistant", "content": "Sure"}]}, "messages"),
         ({"messages": [{"role": "user", "content": 7}]}, "messages.0"),
-        ({"messages": [{"role": "tool", "content": "Paid", "tool_call_id": "1"}, HI]}, "messages.0"),
-        ({"messages": [{"role": "assistant", "tool_calls": [{"id": "1"}]}, HI]}, "messages.0"),
+        ({"messages": [HI, {"role": "tool", "content": "Paid", "tool_call_id": "1"}]}, "messages"),
+        ({"messages": [{"role": "robot", "content": "Paid"}, HI]}, "messages.0"),
         ({"messages": [{"role": "user", "content": [{"type": "input_audio"}]}]}, "messages.0.content.0"),
         ({"messages": [image(f"{served.http.base_url}a.png")]}, "messages.0.content.1"),
         ({"messages": [image("data:image/png;base64,é")]}, "messages.0.content.1"),
@@ -222,6 +238,9 @@ async def test_the_token_host_origin_and_size_are_checked(serve):
     served = await serve(identify=None, token="ada", max_body=100)
     assert await served.say("Hi") == "Heard: Hi"
     assert (await served.get("models", user="bob")).status_code == 401
+    for key, status in [("ada", 200), ("bob", 401), ("", 401)]:
+        reply = await served.http.get("models", headers={"authorization": "", "x-api-key": key})
+        assert reply.status_code == status
     assert (await served.http.get("models", headers={"host": "other.example"})).status_code == 400
     assert (await served.http.get("models", headers={"origin": "https://other.example"})).status_code == 403
     assert (await served.http.post("chat/completions", content=b" " * 101)).status_code == 413

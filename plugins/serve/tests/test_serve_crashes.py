@@ -25,6 +25,7 @@ EARLIER = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "
 
 class DyingSaver(SqliteSaver):
     writes_left = None
+    last_receipt = None
 
     def append_records(self, thread, records, *, durable):
         is_added = super().append_records(thread, records, durable=durable)
@@ -37,8 +38,9 @@ class DyingSaver(SqliteSaver):
 
     def put_thread(self, info):
         super().put_thread(info)
-        if "agentcore_serve.receipt" not in info.metadata or info.status == "running":
-            self._count_write()
+        if self.last_receipt in info.metadata:  # The reply has been sent, so no retry would come.
+            self.writes_left = None
+        self._count_write()
 
     def _count_write(self):
         if self.writes_left is not None:
@@ -63,6 +65,7 @@ def server(folder, *, approve, dies_after=None):
 
     with DyingSaver(folder / "chats.db") as saver:
         saver.writes_left = dies_after
+        saver.last_receipt = "agentcore_serve.decision_receipt" if approve else "agentcore_serve.receipt"
         app = create_app(ChatAgent(MockModel(clerk), tools=[pay], checkpointer=saver), token="ada")
         with TestClient(app, "http://localhost/v1", headers={"authorization": "Bearer ada"}) as client:
             yield client

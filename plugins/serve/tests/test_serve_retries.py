@@ -7,7 +7,7 @@ import time
 import openai
 import pytest
 
-from agentcore import UnavailableError
+from agentcore import OutcomeUnknownError, UnavailableError
 from agentcore.testing import Delay, MockModel
 from agentcore_serve import Caller, create_app
 
@@ -25,15 +25,17 @@ async def lose_the_reply(shop, path, body):
     app = create_app(
         shop.agent(), identify=lambda request: Caller("ada", context={"user": "ada"}, may_approve=True)
     )
-    scope = {"type": "http", "method": "POST", "path": f"/v1/{path}", "headers": [(b"host", b"localhost")]}
+    scope = {"type": "http", "method": "POST", "path": f"/v1/{path}", "query_string": b""}
+    scope["headers"] = [(b"host", b"localhost")]
     incoming = asyncio.Queue()
     incoming.put_nowait({"type": "http.request", "body": json.dumps(body).encode()})
 
     async def send(message):
         raise ConnectionResetError
 
-    with pytest.raises(ConnectionResetError):
-        await app(scope, incoming.get, send)
+    async with app.lifespan():
+        with pytest.raises(ConnectionResetError):
+            await app(scope, incoming.get, send)
 
 
 def text_of(response):
@@ -89,14 +91,16 @@ async def test_other_users_and_other_fields_make_other_requests(serve, shop):
 
 
 @SHAPES
-async def test_a_retry_after_a_client_has_left_goes_on_without_the_tool(serve, shop, shape, stream):
-    asking = asyncio.create_task((await serve()).say("wire 1", stream=stream, **shape))
+async def test_a_retry_after_a_client_has_left_gets_the_tools_result(serve, shop, shape, stream):
+    first, second = await serve(), await serve()
+    asking = asyncio.create_task(first.say("wire 1", stream=stream, **shape))
     await shop.started.wait()
     asking.cancel()
-    await shop.stopped.wait()
+    await first.get("models")
+    shop.released.set()
 
-    reply = await (await serve()).chat("wire 1", **shape)
-    assert [call["name"] for call in reply.agentcore["unknown"]] == ["wire"]
+    reply = await second.chat("wire 1", **shape)
+    assert (reply.choices[0].message.content, reply.agentcore["unknown"]) == ("Heard: Wired 1.", [])
     assert shop.effects == ["wire 1"]
 
 
@@ -171,7 +175,7 @@ async def test_without_a_checkpointer_an_unknown_retry_calls_no_tool(serve, shop
 
 
 async def test_a_retry_waits_within_a_bound_and_may_then_try_again(serve, shop, monkeypatch):
-    monkeypatch.setattr("agentcore_serve._completions.turns._WAIT_SECONDS", 0)
+    monkeypatch.setattr("agentcore_serve._completions.exchanges.WAIT_SECONDS", 0)
     served = await serve()
     first = asyncio.create_task(served.say("wire 1"))
     await shop.started.wait()
@@ -244,16 +248,18 @@ async def test_a_thread_that_serves_only_retries_goes_after_half_an_hour(serve, 
     assert shop.threads == [f"serve/ada/{waiting}"]
 
 
-async def test_a_temporary_thread_stays_until_its_unknown_outcome_is_reconciled(serve, shop):
-    served, agent = await serve(keep_seconds=1e-6), shop.agent()
-    asking = asyncio.create_task(served.say("wire 1"))
-    await shop.started.wait()
-    asking.cancel()
-    await shop.stopped.wait()
-    await served.say("wire 1")
-    await served.get("models")
+async def test_a_temporary_thread_stays_until_its_unknown_outcome_is_reconciled(serve, shop, until):
+    def pay(order: str) -> str:
+        """Pay through a bank that hangs up."""
+        raise OutcomeUnknownError
 
-    [thread] = shop.threads
-    agent.reconcile(*agent.unknown(thread), "It arrived.", thread=thread)
-    await served.get("models")
-    assert shop.threads == []
+    served = await serve(shop.agent(tools=[pay]), keep_seconds=1e-6)
+    [call] = (await served.chat("pay 1")).agentcore["unknown"]
+    assert (await served.get("unknown")).json()["data"] == [call]
+    assert (await served.reconcile(call, done=True)).status_code == 200
+
+    async def is_swept():
+        await served.get("models")
+        return not shop.threads
+
+    await until(is_swept)

@@ -72,14 +72,6 @@ def saver(shop):
     assert shop.saver.calls_on_loop == []
 
 
-async def until(condition):
-    for _ in range(6000):
-        if condition():
-            return
-        await asyncio.sleep(0.005)
-    pytest.fail("It never happened.")
-
-
 async def talk(served, texts, **fields):
     """Hold a conversation on thread "t" as a front end does, and return its messages."""
     messages = []
@@ -89,13 +81,15 @@ async def talk(served, texts, **fields):
 
 
 @pytest.mark.parametrize("shape", [{}, {"thread": "t"}, {"key": "k"}], ids="".join)
-async def test_no_route_calls_the_checkpointer_on_the_event_loop(serve, shop, saver, shape):
+async def test_no_route_calls_the_checkpointer_on_the_event_loop(serve, shop, saver, shape, until):
     served = await serve()
     system = {"role": "system", "content": "Be brief."}
     await served.say("Hi", **shape | {"key": None})
     await served.say(system, "Hi", "-", "pay 1", **shape)
     [approval] = (await served.chat("refund 2", **shape)).agentcore["pending"]
     assert (await served.get("approvals")).json()["data"] == [approval]
+    assert (await served.get("unknown")).json()["data"] == []
+    assert (await served.http.get(f"{served.url}/health")).status_code == 200
     assert (await served.get(f"threads/{approval['thread']}")).json()["pending"] == [approval]
     path = f"threads/{approval['thread']}/approvals/{approval['id']}"
     for _ in range(2):
@@ -109,7 +103,7 @@ async def test_no_route_calls_the_checkpointer_on_the_event_loop(serve, shop, sa
     assert shop.effects == ["pay 1", "refund 2", "pay 3"]
 
 
-async def test_a_client_that_leaves_while_its_lock_is_taken_leaves_no_lock(serve, shop):
+async def test_a_client_that_leaves_while_its_lock_is_taken_leaves_no_lock(serve, shop, until):
     is_locking, may_lock = threading.Event(), threading.Event()
 
     class SlowToLock(RemoteSaver):
@@ -133,8 +127,7 @@ async def test_a_client_that_leaves_while_its_lock_is_taken_leaves_no_lock(serve
     assert shop.effects == ["pay 1"]
 
 
-async def test_the_next_message_waits_for_a_thread_whose_reply_is_sent(serve, shop, monkeypatch):
-    monkeypatch.setattr("agentcore_serve._completions.turns._GRACE_SECONDS", 0)
+async def test_the_next_message_is_taken_while_a_receipt_is_stored(serve, shop):
     may_label = threading.Event()
 
     class SlowToLabel(RemoteSaver):

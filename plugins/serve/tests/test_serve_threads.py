@@ -1,4 +1,4 @@
-"""Threads, approvals, and clients that collide or leave."""
+"""Threads, their approvals, and whose they are."""
 
 import asyncio
 import json
@@ -7,17 +7,8 @@ import openai
 import pytest
 
 from agentcore import InputCheck, Message, Middleware, UnavailableError
-from agentcore.testing import Delay, MockModel
 from agentcore.types import interrupt
 from agentcore_serve import Caller
-
-
-async def until(condition):
-    for _ in range(6000):
-        if condition():
-            return
-        await asyncio.sleep(0.005)
-    pytest.fail("It never happened.")
 
 
 def asked(shop):
@@ -150,14 +141,34 @@ async def test_a_user_who_may_not_approve_can_still_reject(serve, shop):
     assert shop.effects == []
 
 
-async def test_a_tools_own_question_is_reported(serve, shop):
+async def test_a_tools_own_question_is_reported_and_answered(serve, shop):
     def pay(order: str) -> str:
         """Ask first."""
         return interrupt("Which card?")
 
-    reply = await (await serve(shop.agent(tools=[pay]))).chat("pay 1")
+    served = await serve(shop.agent(tools=[pay]))
+    reply = await served.chat("pay 1")
     assert "waits for an answer" in reply.choices[0].message.content
-    assert reply.agentcore["interrupts"][0]["value"] == "Which card?"
+    [question] = reply.agentcore["interrupts"]
+    assert question["value"] == "Which card?"
+
+    path = f"threads/{reply.agentcore['thread']}"
+    assert (await served.get(path)).json()["interrupts"] == [question]
+    route = f"{path}/interrupts/{question['id']}"
+    assert (await served.post(f"{route}?user=ada", "reviewer", value="Mine")).status_code == 404
+    assert (await served.post(f"{path}/interrupts/other", value="Visa")).status_code == 404
+    assert (await served.post(route, value="Visa")).json()["choices"][0]["message"][
+        "content"
+    ] == "Heard: Visa"
+    assert (await served.post(route, value="Visa")).status_code == 404
+
+
+async def test_an_approval_is_not_given_as_an_answer(serve, shop):
+    served = await serve()
+    [approval] = (await served.chat("refund 17", thread="t")).agentcore["pending"]
+    assert (await served.post(f"threads/t/interrupts/{approval['id']}", value=True)).status_code == 403
+    thread = (await served.get("threads/t")).json()
+    assert (thread["pending"], thread["interrupts"], shop.effects) == ([approval], [], [])
 
 
 async def test_a_temporary_thread_outlives_a_restart_but_not_its_time(serve, shop, tmp_path):
@@ -169,10 +180,10 @@ async def test_a_temporary_thread_outlives_a_restart_but_not_its_time(serve, sho
         await brief.say("Hi", key="k")
         assert (await brief.decide(expired, approved=True)).status_code == 404
         for _ in range(100):  # A sweep passes over a thread whose last request is still ending.
-            if len([*agent.graph.checkpointer.find_threads()]) <= 2:
+            if len([*agent.graph.checkpointer.list_threads()]) <= 2:
                 break
             await brief.get("models")
-        assert len([*agent.graph.checkpointer.find_threads()]) == 2
+        assert len([*agent.graph.checkpointer.list_threads()]) == 2
     with shop.agent(checkpointer=f"sqlite:{tmp_path / 'chats.db'}") as agent:
         served = await serve(agent)
         assert [(await served.decide(each, approved=True)).status_code for each in (kept, named)] == [
@@ -182,33 +193,8 @@ async def test_a_temporary_thread_outlives_a_restart_but_not_its_time(serve, sho
     assert shop.effects == ["refund 1", "refund 2"]
 
 
-@pytest.mark.parametrize("is_same_app", [True, False])
-async def test_a_busy_thread_gets_409(serve, shop, stream, is_same_app, monkeypatch):
-    monkeypatch.setattr("agentcore_serve._completions.turns._GRACE_SECONDS", 0)
-    served = await serve()
-    first = asyncio.create_task(served.say("wire 1", thread="t"))
-    await shop.started.wait()
-    with pytest.raises(openai.ConflictError, match="is busy"):
-        await (served if is_same_app else await serve()).chat("Hi", thread="t", stream=stream)
-    assert await served.say("Hi", thread="t", user="bob") == "Heard: Hi"
-    shop.released.set()
-    assert await first == "Heard: Wired 1."
-    assert await served.say("Hi", thread="t") == "Heard: Hi"
-
-
-async def test_a_client_that_leaves_cancels_the_model(serve, shop, stream):
-    model = MockModel([["Hel", Delay(600), "lo"], "Back."])
-    served = await serve(shop.agent(model=model))
-    asking = asyncio.create_task(served.say("Hi", thread="t", stream=stream))
-    await until(lambda: model.requests)
-    asking.cancel()
-    await until(lambda: model.cancelled and shop.saver.get_thread("serve/ada/t").status != "running")
-    assert (await served.get("threads/t")).json()["messages"] == [{"role": "user", "content": "Hi"}]
-    assert await served.say("Hi", thread="t") == "Back."
-
-
 async def test_a_stream_is_not_silent_while_a_tool_runs(serve, shop, monkeypatch):
-    monkeypatch.setattr("agentcore_serve._completions.responses._HEARTBEAT_SECONDS", 0.01)
+    monkeypatch.setattr("agentcore_serve._streams.HEARTBEAT_SECONDS", 0.01)
     body = {"messages": [{"role": "user", "content": "wire 1"}], "stream": True}
     async with (await serve()).http.stream("POST", "chat/completions", json=body) as reply:
         lines = reply.aiter_lines()
@@ -237,7 +223,7 @@ async def test_the_stored_names_and_marks_keep_their_meaning(serve, shop):
 async def test_another_agents_thread_is_neither_listed_nor_decided(serve, shop, thread):
     served, other = await serve(), await serve(shop.agent(name="bank"))
     [approval] = (await served.chat("refund 17", thread=thread)).agentcore["pending"]
-    [info] = shop.saver.find_threads()
+    [info] = shop.saver.list_threads()
     assert (info.agent, info.user) == ("shop", "ada")
 
     assert (await other.get("approvals")).json()["data"] == []

@@ -1,4 +1,4 @@
-"""An agent as an OpenAI-compatible endpoint."""
+"""A server for agents and graphs."""
 
 from typing import TYPE_CHECKING
 

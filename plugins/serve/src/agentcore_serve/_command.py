@@ -1,51 +1,117 @@
-"""`agentcore serve`: serves the agent that the command line names."""
+"""`agentcore serve`: serves the agents and graphs that the command line names."""
 
 from __future__ import annotations
 
 import argparse
+import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import agentcore
-from agentcore.commands import key_value, load
+from agentcore.commands import checkpointer_spec, key_value, load, printable
+
+if TYPE_CHECKING:
+    from ._served import Target
 
 _TOKEN_VARIABLE = "AGENTCORE_SERVE_TOKEN"
+_DEFAULT_DB = "agentcore-serve.db"
 
 
 def serve_command(arguments: Sequence[str]) -> int:
-    """Serve an agent as an OpenAI-compatible endpoint."""
+    """Serve agents and graphs to chat front ends and other clients."""
     from agentcore import asgi
 
-    from ._app import MAX_BODY, create_app
+    from ._app import create_app
 
-    parser = _parser()
-    asgi.add_flags(parser, port=8000, token_variable=_TOKEN_VARIABLE, max_body=MAX_BODY)
-    flags = parser.parse_args(arguments)
-    agent = load(flags.agent)
-    if not isinstance(agent, agentcore.ChatAgent):
-        raise agentcore.SettingError(f"{flags.agent} is a {type(agent).__name__}. Name a ChatAgent.")
+    flags = _parser().parse_args(arguments)
+    targets, folder = _load(flags.targets)
+    agents = [each for each in targets.values() if isinstance(each, agentcore.ChatAgent)]
+    db = checkpointer_spec(str(folder / _DEFAULT_DB) if flags.db is None else flags.db, may_create=True)
 
     def announce(address: str) -> None:
-        print(f"Serving {agent.name} at {address}/v1", file=sys.stderr, flush=True)
+        _announce_database(db, targets)
+        url = f"{address}/v1" if agents else address
+        print(printable(f"Serving {', '.join(targets)} at {url}"), file=sys.stderr, flush=True)
 
-    with agent:
+    with ExitStack() as stack:
+        for agent in agents:
+            stack.enter_context(agent)
         app = create_app(
-            agent,
+            targets,
             identify=load(flags.identify) if flags.identify else None,
+            context_for=load(flags.context_for) if flags.context_for else None,
             token=asgi.find_token(_TOKEN_VARIABLE, flags.token_file),
+            db=db,
             variables=dict(flags.var),
             trust_system=flags.trust_system,
+            drain_seconds=flags.drain_seconds,
+            max_runs_per_user=flags.max_runs_per_user,
+            max_schedules_per_user=flags.max_schedules_per_user,
+            max_streams_per_user=flags.max_streams_per_user,
             **asgi.guard_settings(flags),
         )
-        asgi.run(app, flags.host, flags.port, ready=announce)
+        stack.enter_context(_exiting_on_sigterm())
+        asgi.run(app, flags.host, flags.port, ready=announce, drain=app.drain)
     return 0
 
 
+def _load(references: Sequence[str]) -> tuple[dict[str, Target], Path]:
+    """Return what to serve, by name, and the folder of its project."""
+    from ._loading import PROJECT_FILE, load_project, load_targets
+
+    if not references and not Path(PROJECT_FILE).is_file():
+        raise agentcore.SettingError(f"Name what to serve, as in app:agent. There is no {PROJECT_FILE} here.")
+    first, *others = references or [PROJECT_FILE]
+    if first.endswith(".json") and not others:
+        return load_project(Path(first)), Path(first).absolute().parent
+    return load_targets(references), Path.cwd()
+
+
+def _announce_database(spec: str, targets: Mapping[str, Target]) -> None:
+    from ._served import has_checkpointer
+
+    # Any other spec may hold a password.
+    place = Path(spec.removeprefix("sqlite:")).absolute() if spec.startswith("sqlite:") else "--db"
+    if names := [name for name, target in targets.items() if not has_checkpointer(target)]:
+        print(printable(f"The threads of {', '.join(names)} are kept in {place}"), file=sys.stderr)
+    elif any(getattr(target, "store", True) is None for target in targets.values()):
+        print(printable(f"The store is kept in {place}"), file=sys.stderr)
+
+
+@contextmanager
+def _exiting_on_sigterm() -> Iterator[None]:
+    """uvicorn raises the signal again after its shutdown. That must not skip the closing of the agents."""
+    previous = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(0))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+
+
 def _parser() -> argparse.ArgumentParser:
+    from agentcore import asgi
+
+    from ._app import DRAIN_SECONDS, MAX_BODY
+    from ._limits import FOR_TOKEN, PER_USER
+
     parser = argparse.ArgumentParser(prog="agentcore serve", description=serve_command.__doc__)
     add = parser.add_argument
-    add("agent", metavar="MODULE:ATTRIBUTE", help="a ChatAgent, as in app:agent or app.py:agent")
+    what = "an agent or a graph, as in app:agent or app.py:graph, or a langgraph.json (default: the one here)"
+    add("targets", nargs="*", metavar="MODULE:ATTRIBUTE", help=what)
+    where = f"a SQLite file or a PostgreSQL URL, for what has no checkpointer (default: {_DEFAULT_DB})"
+    add("--db", help=where)
     add("--var", action="append", default=[], type=key_value, metavar="KEY=VALUE", help="for the prompt")
     add("--identify", metavar="MODULE:ATTRIBUTE", help="turns each request that has the token into a Caller")
+    add("--context-for", metavar="MODULE:ATTRIBUTE", help="gives a graph's context for a user")
     add("--trust-system", action="store_true", help="let clients' system messages keep their role")
+    grace = "how long runs may go on after SIGTERM (default: %(default)s)"
+    add("--drain-seconds", type=float, default=DRAIN_SECONDS, metavar="SECONDS", help=grace)
+    defaults = f"By default each is {PER_USER}, or {FOR_TOKEN:,} without --identify."
+    limits = parser.add_argument_group("limits", defaults)
+    for kind in ("runs", "schedules", "streams"):
+        limits.add_argument(f"--max-{kind}-per-user", type=int, metavar="N")
+    asgi.add_flags(parser, port=8000, token_variable=_TOKEN_VARIABLE, max_body=MAX_BODY)
     return parser

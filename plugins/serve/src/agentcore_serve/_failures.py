@@ -22,6 +22,15 @@ from agentcore.runs import RunnerClosedError, RunNotFoundError
 
 logger = logging.getLogger("agentcore.serve")
 
+
+class UnsafeRetryError(Exception):
+    """Stops a retry that is about to call a tool, when nothing tells whether its first try has."""
+
+
+_MAY_HAVE_CALLED_TOOLS = (
+    "This retry would call a tool, and the server cannot tell whether its first try did. "
+    "Check before you send it anew. An agent with a checkpointer can tell."
+)
 _MODEL_FAILED = (502, "model_failed", "The agent's model failed. The server's log has the cause.")
 # The status, code and message for each kind of exception. The messages are fixed, because an exception's text
 # may quote a provider, a path or a key. A provider's 401 is not passed on: the client's token was right.
@@ -29,6 +38,7 @@ _KINDS: dict[type[Exception], tuple[int, str, str]] = {
     ThreadBusyError: (409, "thread_busy", "The thread is busy with another turn. Wait for its end."),
     ThreadOwnerError: (409, "thread_taken", "That thread is another agent's or user's. Name a new one."),
     ResumeError: (409, "cannot_resume", "That turn or call cannot go on here. Read the thread."),
+    UnsafeRetryError: (409, "unsafe_retry", _MAY_HAVE_CALLED_TOOLS),
     RunNotFoundError: (404, "run_not_found", "The thread has no such run. It keeps only its latest ones."),
     agentcore.ToolArgumentsError: (400, "invalid_arguments", "Those arguments do not fit the tool."),
     EmptyInputError: (400, "empty_input", "The thread has nothing to continue. Send an input."),
@@ -66,8 +76,18 @@ class Failure(Exception):
         return JSONResponse(self.body, self.status, self.headers)
 
 
+_EXPECTED = (
+    Failure,
+    HTTPException,
+    RunnerClosedError,
+    RunNotFoundError,
+    ThreadBusyError,
+    agentcore.GuardrailError,
+)
+
+
 def try_again(status: int, code: str, message: str) -> Failure:
-    """Make the error for a request that has run nothing, so that its client may send it again."""
+    """Make the error for a request that its client may send again, since that repeats nothing."""
     failure = Failure(status, code, message)
     failure.headers["x-should-retry"] = "true"
     return failure
@@ -88,6 +108,13 @@ def still_running() -> Failure:
 
 def failure_from(error: Exception) -> Failure:
     """Turn an exception into the client's error, and log it if the server or the model is at fault."""
+    if not isinstance(error, _EXPECTED):
+        logger.warning("A request failed. %s", _for_the_log(error))
+    return known_failure(error)
+
+
+def known_failure(error: Exception) -> Failure:
+    """Turn an exception into the client's error, without logging it. It is for a stored run's."""
     if isinstance(error, Failure):
         return error
     if isinstance(error, RunnerClosedError):
@@ -101,8 +128,6 @@ def failure_from(error: Exception) -> Failure:
     failure = Failure(*next(_KINDS[kind] for kind in type(error).__mro__ if kind in _KINDS))
     if isinstance(error, agentcore.ModelError) and error.retry_after and math.isfinite(error.retry_after):
         failure.headers["retry-after"] = str(math.ceil(error.retry_after))
-    if not isinstance(error, (ThreadBusyError, RunNotFoundError)):
-        logger.warning("A request failed. %s", _for_the_log(error))
     return failure
 
 

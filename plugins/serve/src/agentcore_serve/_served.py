@@ -27,8 +27,8 @@ Targets: TypeAlias = Target | Sequence[Target] | Mapping[str, Target]
 
 GRAPH_LABEL = f"{LABEL_PREFIX}graph"
 """The key of a thread's metadata that names the graph which was last started on it."""
-UNNAMED = ("agent", "LangGraph")
-"""What an agent and a graph are called if they were given no name."""
+UNNAMED_GRAPH = "LangGraph"
+_UNNAMED_AGENT = "agent"
 
 
 class Database:
@@ -170,12 +170,12 @@ def has_checkpointer(target: Target) -> bool:
 
 def _own_name(target: object) -> str:
     name = getattr(target, "name", "")
-    return "graph" if name == "LangGraph" else name
+    return "graph" if name == UNNAMED_GRAPH else name
 
 
 def _stored_agent(agent: ChatAgent[Any, Any], name: str, database: Database) -> ChatAgent[Any, Any]:
     """Return the agent, or a variant with a checkpointer: its own memory cannot be listed or swept."""
     if has_checkpointer(agent):
         return agent
-    own_name = name if agent.name in UNNAMED else agent.name
+    own_name = name if agent.name == _UNNAMED_AGENT else agent.name
     return database.variants.enter_context(agent.variant(checkpointer=database.saver, name=own_name))

@@ -204,8 +204,9 @@ class Site:
     async def resume_for(
         self, served: Served, caller: Caller, thread: Thread, input: Any, **options: Any
     ) -> Run:
-        """Continue a thread as its user, for a caller who may approve its calls."""
-        permissions.check_may_approve(caller, thread)
+        """Continue a thread as its user: the caller's own, or for a reviewer anyone's."""
+        if thread.user == caller.user:
+            return await self.start(served, caller, thread, input, **options)
         acting = await permissions.acting_for_owner(served, caller, thread)
         return await self._start(served, thread, input, options | acting)
 

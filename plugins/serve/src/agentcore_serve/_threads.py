@@ -28,6 +28,8 @@ class Thread:
     @classmethod
     def from_id(cls, id: str) -> Thread | None:
         """Return the thread that has this id in the checkpointer, or None if no server has named it."""
+        if not id.isprintable():  # The checkpointer's own entry beside a thread, such as its inbox.
+            return None
         match id.split("/", 2):
             case ["serve", user, name] if cls(unquote(user), name).id == id:
                 return cls(unquote(user), name)

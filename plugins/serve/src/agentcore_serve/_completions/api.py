@@ -3,132 +3,115 @@
 from __future__ import annotations
 
 import time
-from typing import Any
+from typing import Any, get_args
 
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from agentcore import ChatAgent, event_to_dict
+from agentcore.runs import IfBusy
 
 from .._bodies import read_body
 from .._caller import Caller
 from .._failures import Failure
 from .._site import Handler, Site
 from .._threads import Thread, checked_name
-from .requests import ChatBody, DecisionBody, ignored_fields, read_conversation
-from .resending import digest, is_instructions
-from .responses import AsciiResponse, TurnResponse, describe_approval
-from .retries import Attempt
+from .exchanges import Exchange
+from .requests import ChatBody, SentMessages, ignored_fields, read_conversation
+from .resending import digest
+from .responses import AsciiResponse, TurnResponse
+from .retries import Attempt, key_of
+from .reviews import Reviews
 from .threads import Threads
-from .turns import Events, ServedTurn, TurnRunner, digest_of, temporary_thread
+from .turns import ChatTurn, digest_of, temporary_thread
+
+_INLINE_BYTES = 16 * 1024
+"""A body up to this size takes less time to read than to hand to an OS thread."""
 
 
 def routes(site: Site, *, trust_system: bool, keep_seconds: float) -> list[Route]:
-    served = next((each for each in site.served.values() if each.agent), None)
-    if served is None or served.agent is None:
-        return []
-    threads = Threads(served.agent, keep_seconds, are_private=served.is_in_memory)
-    turns = TurnRunner(served.agent, threads, site.variables, trust_system=trust_system)
-    return _Api(served.agent, threads, turns, site).routes()
+    agents = {name: Threads(served, keep_seconds) for name, served in site.served.items() if served.agent}
+    chats = _Chats(site, agents, system_role="system" if trust_system else "user")
+    reviews = Reviews(site, agents)
 
-
-class _Api:
-    """The routes under /v1 and their handlers."""
-
-    def __init__(self, agent: ChatAgent[Any], threads: Threads, turns: TurnRunner, site: Site) -> None:
-        self._agent = agent
-        self._threads = threads
-        self._turns = turns
-        self._site = site
-        self._model = {
-            "id": agent.name,
-            "object": "model",
-            "created": int(time.time()),
-            "owned_by": "agentcore",
-        }
-
-    def routes(self) -> list[Route]:
-        return [
-            self._route("GET", "/v1/models", self._list_models),
-            self._route("GET", "/v1/models/{model:path}", self._get_model),
-            self._route("POST", "/v1/chat/completions", self._chat),
-            self._route("GET", "/v1/approvals", self._list_approvals),
-            self._route("GET", "/v1/threads/{thread}", self._get_thread),
-            self._route("POST", "/v1/threads/{thread}/approvals/{approval}", self._decide),
-        ]
-
-    def _route(self, method: str, path: str, handle: Handler) -> Route:
+    def route(method: str, path: str, handle: Handler) -> Route:
         async def sweep_and_handle(request: Request, caller: Caller) -> Response:
-            await self._threads.sweep()
+            for threads in agents.values():
+                await threads.sweep()
             return await handle(request, caller)
 
-        return self._site.route(method, path, sweep_and_handle)
+        return site.route(method, path, sweep_and_handle)
 
-    async def _list_models(self, request: Request, caller: Caller) -> Response:
-        return AsciiResponse({"object": "list", "data": [self._model]})
+    return [
+        route("POST", "/v1/chat/completions", chats.complete),
+        route("GET", "/v1/models", chats.list_models),
+        route("GET", "/v1/models/{model:path}", chats.get_model),
+        route("GET", "/v1/approvals", reviews.list_approvals),
+        route("GET", "/v1/unknown", reviews.list_unknown),
+        route("GET", "/v1/threads/{thread}", reviews.get_thread),
+        route("POST", "/v1/threads/{thread}/approvals/{id}", reviews.decide),
+        route("POST", "/v1/threads/{thread}/interrupts/{id}", reviews.answer),
+        route("POST", "/v1/threads/{thread}/unknown/{id:path}", reviews.reconcile),
+    ]
 
-    async def _get_model(self, request: Request, caller: Caller) -> Response:
-        if request.path_params["model"] != self._agent.name:
-            raise Failure(404, "model_not_found", f"The one model here is {self._agent.name!r}.", "model")
-        return AsciiResponse(self._model)
 
-    async def _chat(self, request: Request, caller: Caller) -> Response:
-        return await run_in_threadpool(self._read_chat, request, caller, await request.body())
+class _Chats:
+    """The handlers of OpenAI's own routes. Each agent is a model, and a graph is none."""
 
-    def _read_chat(self, request: Request, caller: Caller, data: bytes) -> Response:
-        """Read a request into the response that will run its turn. A large body makes this slow."""
+    def __init__(self, site: Site, agents: dict[str, Threads], *, system_role: str) -> None:
+        self._site = site
+        self._agents = agents
+        self._system_role = system_role
+        self._created = int(time.time())
+
+    async def list_models(self, request: Request, caller: Caller) -> Response:
+        return AsciiResponse({"object": "list", "data": list(map(self._describe_model, self._agents))})
+
+    async def get_model(self, request: Request, caller: Caller) -> Response:
+        if request.path_params["model"] not in self._agents:
+            raise self._no_such_model()
+        return AsciiResponse(self._describe_model(request.path_params["model"]))
+
+    async def complete(self, request: Request, caller: Caller) -> Response:
+        data = await request.body()
+        if len(data) <= _INLINE_BYTES:
+            body, sent, exchange = self._read(request, caller, data)
+        else:
+            body, sent, exchange = await run_in_threadpool(self._read, request, caller, data)
+        if_busy = _if_busy(request, body)
+        turn = ChatTurn(self._site, exchange, sent, if_busy=if_busy, system_role=self._system_role)
+        return TurnResponse(self._site, exchange, turn.events(), body)
+
+    def _read(self, request: Request, caller: Caller, data: bytes) -> tuple[ChatBody, SentMessages, Exchange]:
         body = read_body(ChatBody, data)
-        ignored = ignored_fields(body, self._agent.name)
+        threads = self._pick(body.model)
+        ignored = ignored_fields(body, threads.served.name)
         sent = read_conversation(body)
-        key = _key_of(request)
+        key = key_of(request)
         name = _thread_name(request, body)
         thread = temporary_thread(caller.user, key, sent) if name is None else Thread(caller.user, name)
         # Without a key, a field such as `user` or `seed` is all that sets equal messages apart.
-        request_digest = digest(self._agent.name, caller.user, name, digest_of(sent), key or body.model_extra)
-        attempt = Attempt(request_digest, key, _says_retry(request))
-        turn = ServedTurn(caller, thread, attempt, ignored)
-        return self._respond(turn, self._turns.chat(turn, sent), body)
+        other_fields = key or body.model_extra
+        request_digest = digest(threads.agent.name, caller.user, name, digest_of(sent), other_fields)
+        return body, sent, Exchange(threads, caller, thread, Attempt.of(request, request_digest), ignored)
 
-    async def _decide(self, request: Request, caller: Caller) -> Response:
-        thread = await self._threads.existing(caller.user, request.path_params["thread"])
-        approval_id = request.path_params["approval"]
-        body = await run_in_threadpool(read_body, DecisionBody, await request.body())
-        attempt = Attempt(digest(thread.id, approval_id), _key_of(request), _says_retry(request))
-        turn = ServedTurn(caller, thread, attempt)
-        return self._respond(turn, self._turns.decide(turn, approval_id, body), body)
+    def _pick(self, model: str | None) -> Threads:
+        """Find the agent that a request names. The only one answers to any name that is not a graph's."""
+        if model in self._agents:
+            return self._agents[model]
+        is_only_choice = len(self._agents) == 1 and model not in self._site.served
+        if self._agents and (model is None or is_only_choice):
+            return next(iter(self._agents.values()))
+        raise self._no_such_model()
 
-    async def _list_approvals(self, request: Request, caller: Caller) -> Response:
-        threads = await self._threads.paused(caller.user)
-        waiting = [approval for thread in threads for approval in await self._pending(thread)]
-        return AsciiResponse({"object": "list", "data": waiting})
+    def _describe_model(self, name: str) -> dict[str, Any]:
+        return {"id": name, "object": "model", "created": self._created, "owned_by": "agentcore"}
 
-    async def _get_thread(self, request: Request, caller: Caller) -> Response:
-        """Describe a thread. Tools' results are left out: they may hold more than the user should see."""
-        thread = await self._threads.existing(caller.user, request.path_params["thread"])
-        messages = [
-            {"role": message.role, "content": message.to_dict()["content"]}
-            for message in await self._agent.ahistory(thread.id)
-            if message.role in ("user", "assistant") and message.content and not is_instructions(message)
-        ]
-        unknown = [event_to_dict(call) for call in await self._agent.aunknown(thread.id)]
-        return AsciiResponse(
-            {
-                "id": thread.name,
-                "messages": messages,
-                "pending": await self._pending(thread),
-                "unknown": unknown,
-            }
-        )
-
-    async def _pending(self, thread: Thread) -> list[dict[str, Any]]:
-        return [describe_approval(approval, thread) for approval in await self._agent.apending(thread.id)]
-
-    def _respond(self, turn: ServedTurn, events: Events, body: ChatBody | DecisionBody) -> Response:
-        return TurnResponse(
-            turn, events, self._agent.name, stream=bool(body.stream), with_usage=body.wants_usage
-        )
+    def _no_such_model(self) -> Failure:
+        choices = ", ".join(map(repr, self._agents)) or "none"
+        message = f"There is no such model. Only a ChatAgent is one, and this server has {choices}."
+        return Failure(404, "model_not_found", message, "model")
 
 
 def _thread_name(request: Request, body: ChatBody) -> str | None:
@@ -139,12 +122,11 @@ def _thread_name(request: Request, body: ChatBody) -> str | None:
     return checked_name(names.pop()) if names else None
 
 
-def _key_of(request: Request) -> str | None:
-    """Return the digest of the request's Idempotency-Key, if it has one."""
-    key = request.headers.get("idempotency-key")
-    return digest(key) if key else None
-
-
-def _says_retry(request: Request) -> bool:
-    """Whether the client says that this is a retry. OpenAI's libraries count theirs in a header."""
-    return request.headers.get("x-stainless-retry-count", "0") != "0"
+def _if_busy(request: Request, body: ChatBody) -> IfBusy:
+    """Return what is to become of the message on a busy thread. The field wins over the header."""
+    choices: tuple[IfBusy, ...] = get_args(IfBusy)
+    given = body.if_busy or request.headers.get("x-if-busy", "queue")
+    for choice in choices:
+        if choice == given:
+            return choice
+    raise Failure(400, "invalid_request", f"if_busy is one of: {', '.join(choices)}.", "if_busy")

@@ -17,12 +17,13 @@ _MAX_MESSAGES = 2000
 _MAX_IGNORED = 32
 _FIELD_NAME = re.compile(r"[\w.-]{1,64}", re.ASCII)
 _ROLES = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}
+_TOOL_ROLES = ("tool", "function")
 
 # The fields that would change the meaning of the reply, each with its harmless values. Any other is refused.
 # A client's tools are not among them: unless it forces a call, an answer in text is one that it must expect.
 _REFUSED: dict[str, tuple[Any, ...]] = {
-    "tool_choice": ("auto",),
-    "function_call": ("auto",),
+    "tool_choice": ("auto", "none"),
+    "function_call": ("auto", "none"),
     "response_format": ({"type": "text"},),
     "n": (1,),
     "stop": ("",),
@@ -35,7 +36,7 @@ _REFUSED: dict[str, tuple[Any, ...]] = {
 }
 
 
-class _Body(pydantic.BaseModel, strict=True):
+class ReplyBody(pydantic.BaseModel, strict=True):
     """The fields of every request that gets a reply."""
 
     stream: bool | None = None
@@ -46,22 +47,35 @@ class _Body(pydantic.BaseModel, strict=True):
         return bool((self.stream_options or {}).get("include_usage"))
 
 
-class ChatBody(_Body, extra="allow"):
+class ChatBody(ReplyBody, extra="allow"):
     """The body of a Chat Completions request."""
 
     messages: list[dict[str, Any]] = pydantic.Field(min_length=1, max_length=_MAX_MESSAGES, fail_fast=True)
     model: str | None = None
     thread: str | None = None
+    if_busy: str | None = None
 
 
-class DecisionBody(_Body, extra="forbid"):
-    """The body of a request that approves or rejects a call.
-
-    It takes no edited arguments, since those would get round the agent's middleware.
-    """
+class DecisionBody(ReplyBody, extra="forbid"):
+    """The body of a request that approves or rejects a call."""
 
     approved: bool
     reason: str = ""
+    args: dict[str, Any] | None = None
+    """Arguments that replace the model's of the same name."""
+
+
+class AnswerBody(ReplyBody, extra="forbid"):
+    """The body of a request that answers an interrupt."""
+
+    value: Any
+
+
+class VerdictBody(pydantic.BaseModel, strict=True, extra="forbid"):
+    """The body of a request that says what became of a call or an effect that was cut off."""
+
+    done: bool
+    result: Any = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,11 +103,16 @@ def ignored_fields(body: ChatBody, model: str) -> list[str]:
             )
             raise Failure(400, "unsupported_parameter", message, name)
     names = [name for name in given if _FIELD_NAME.fullmatch(name)][:_MAX_IGNORED]  # They go into a header.
+    if any(map(_has_tool_use, body.messages)):
+        names.append("tool_messages")
     return names if body.model in (None, model) else ["model", *names]
 
 
 def read_conversation(body: ChatBody) -> SentMessages:
-    """Split a request's messages into its instructions, its history and its question."""
+    """Split a request's messages into its instructions, its history and its question.
+
+    Tool calls and their results are left out, since a client could make them up.
+    """
     messages = [_message(given, f"messages.{at}") for at, given in enumerate(body.messages)]
     dialogue = [message for message in messages if message.role != "system"]
     if not dialogue or dialogue[-1].role != "user" or not dialogue[-1].content:
@@ -105,12 +124,18 @@ def read_conversation(body: ChatBody) -> SentMessages:
     return SentMessages(instructions, [message for message in earlier if message.content], question)
 
 
+def _has_tool_use(given: dict[str, Any]) -> bool:
+    return bool(given.get("role") in _TOOL_ROLES or given.get("tool_calls") or given.get("function_call"))
+
+
 def _message(given: dict[str, Any], place: str) -> Message:
     """Read one message. `place` is its path in the body, which errors name."""
+    if given.get("role") in _TOOL_ROLES:
+        return Message("assistant", "")  # An empty message is dropped, but still cannot come last.
     role = _ROLES.get(str(given.get("role")))
     content = given.get("content")
-    if role is None or given.get("tool_calls") or given.get("function_call"):
-        message = "Send only system, user and assistant messages, without tool calls: the agent runs its own."
+    if role is None:
+        message = "A message's role is system, developer, user or assistant."
         raise Failure(400, "unsupported_parameter", message, place)
     if content is None or isinstance(content, str):
         return Message(role, content or "")

@@ -9,9 +9,11 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from hashlib import sha256
+from typing import Any
 
-from agentcore import Decision, Message, Regenerate
-from agentcore.chat_state import is_answered
+from agentcore import Message, Regenerate
+from agentcore.chat_state import is_answered, is_notice
+from agentcore.runs import IfBusy
 
 from .._failures import Failure
 from .requests import SentMessages
@@ -31,12 +33,19 @@ _REQUEST = "agentcore_serve.request"
 class NewInput:
     """What a request adds to its thread."""
 
-    message: Message | Regenerate | Decision
+    message: Message | Regenerate
     request_id: str | None = None
     history: list[Message] = field(default_factory=list)
     """The messages to store before it."""
-    is_retry: bool = False
-    """Whether the thread has the message already."""
+    if_busy: IfBusy | None = None
+    """What must become of it on a busy thread, whatever the client has chosen."""
+
+    @property
+    def labels(self) -> dict[str, Any]:
+        """What tells a new question when it is resent. Its run keeps these, for while it is queued."""
+        if isinstance(self.message, Regenerate) or self.message.id:
+            return {}
+        return dict(self.message.extra)
 
 
 def digest(*values: object) -> str:
@@ -50,6 +59,13 @@ def is_instructions(message: Message) -> bool:
 
 def last_question(stored: Sequence[Message]) -> Message | None:
     return next(filter(_is_question, reversed(stored)), None)
+
+
+def turn_of(question: Message, stored: Sequence[Message]) -> Sequence[Message]:
+    """Return the messages of the turn that a stored question began, itself among them."""
+    start = next(at for at in reversed(range(len(stored))) if stored[at] is question)
+    later_turns = (at for at in range(start + 1, len(stored)) if stored[at].role == "user")
+    return stored[start : next(later_turns, None)]
 
 
 def request_of(message: Message) -> str | None:
@@ -110,7 +126,8 @@ def find_new_input(sent: SentMessages, stored: Sequence[Message], key: str | Non
     # Both hold after the same words twice, and then only the count can tell.
     lacks_last_question = is_one_behind and (not is_level or len(shared) == len(ours) - 1)
     if lacks_last_question and question_digest == ours[-1]:
-        return NewInput(Regenerate() if is_answered(stored) else question)
+        # Behind another run it would be about another turn, or would ask the question a second time.
+        return NewInput(Regenerate() if is_answered(stored) else question, if_busy="reject")
     if is_level or (is_one_behind and not is_answered(stored)):
         return NewInput(question, key)
     raise Failure(
@@ -132,7 +149,7 @@ def new_instructions(sent: SentMessages, stored: Sequence[Message], role: str) -
 
 
 def _is_question(message: Message) -> bool:
-    return message.role == "user" and not is_instructions(message)
+    return message.role == "user" and not (is_instructions(message) or is_notice(message))
 
 
 def _labelled(message: Message, labels: Mapping[str, str]) -> Message:

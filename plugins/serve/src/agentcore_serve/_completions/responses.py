@@ -1,102 +1,114 @@
-"""Sends a turn to its client, whole or as a stream, and stops it if the client leaves."""
+"""Sends a turn to its client as a chat completion, whole or as a stream."""
 
 from __future__ import annotations
 
 import asyncio
 import json
+from collections.abc import AsyncIterator
 from contextlib import aclosing
 from dataclasses import replace
 from typing import Any
+from urllib.parse import urlencode
 
 from starlette.responses import JSONResponse, Response
 from starlette.types import Receive, Scope, Send
 
-from agentcore import Approval, Attachment, Reasoning, Reply, Source, StreamEvent, ToolCall, event_to_dict
+from agentcore import Attachment, Reasoning, Reply, Source, ToolCall, event_to_dict
 from agentcore.chat_completions import ReplyEncoder
+from agentcore.runs import Restart, Run
 
 from .._failures import failure_from
-from .._threads import Thread
-from .turns import Events, ServedTurn, is_open
-
-_HEARTBEAT_SECONDS = 15
-_STREAM_HEADERS = {
-    "content-type": "text/event-stream; charset=utf-8",
-    "cache-control": "no-store",
-    "x-accel-buffering": "no",
-}
+from .._site import Site
+from .._streams import wait_for_disconnect
+from .descriptions import describe_approval, describe_call, describe_interrupt
+from .exchanges import Events, Exchange, is_open
+from .requests import ReplyBody
 
 
 class TurnResponse(Response):
-    """A response that runs its turn while it is sent.
+    """A response that starts its turn and follows it. When the client leaves, it closes the turn's events.
 
-    The status line waits for the turn's first event, so that a refusal can have a status of its own.
+    The status line waits for the turn's first event, so that a refusal can have a status of its own. A run
+    that is queued may have none for long, so its stream begins at once.
     """
 
-    def __init__(
-        self, turn: ServedTurn, events: Events, model: str, *, stream: bool, with_usage: bool
-    ) -> None:
+    def __init__(self, site: Site, exchange: Exchange, events: Events, body: ReplyBody) -> None:
         super().__init__()
-        self._turn = turn
+        self._site = site
+        self._exchange = exchange
         self._events = events
-        self._encoder = ReplyEncoder(model)
-        self._is_streamed = stream
-        self._with_usage = with_usage
-        self._has_started = False
-        """Whether the stream's status line and headers have been sent."""
+        self._encoder = ReplyEncoder(exchange.served.name)
+        self._is_streamed = bool(body.stream)
+        self._with_usage = body.wants_usage
+        self._is_sent = False
         self._has_text = False
         self._gap = ""
         """The separator to send before the next text, if that begins another message of the model."""
+        if self._is_streamed:
+            site.reserve_stream(exchange.caller)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        """Run the turn and send its reply. An error after a stream has begun is its last event."""
-        self._send = send
         async with aclosing(self._events):
             try:
-                reply = await self._run_while_connected(receive)
+                first = await self._first_event_while_connected(receive)
+                response = None if first is None else self._response_from(first)
             except Exception as error:
-                failure = failure_from(error)
                 await self._events.aclose()  # Free the thread first, since the client may answer at once.
-                if self._has_started:
-                    await self._write(_event(failure.body), is_last=True)
-                else:
-                    await failure.response()(scope, receive, send)
-                return
-            if reply is None:
-                return
-            if self._is_streamed:
-                await self._end_stream(reply)
-            else:
-                await self._whole(reply)(scope, receive, send)
-            await anext(self._events, None)  # This tells the turn that its reply was sent.
+                response = failure_from(error).response()
+            if response:
+                await response(scope, receive, send)
+            if self._is_sent:
+                await anext(self._events, None)  # This tells the turn that its reply was sent.
 
-    async def _run_while_connected(self, receive: Receive) -> Reply[Any] | None:
-        """Run the turn and return its reply, or None if the client has left, even as the turn ended."""
-        running = asyncio.create_task(self._run())
-        leaving = asyncio.create_task(_wait_for_disconnect(receive))
-        tasks = (running, leaving)
+    async def _first_event_while_connected(self, receive: Receive) -> object | None:
+        """Return the first event to send, or None if the client has left, even as that came."""
+        reading = asyncio.create_task(self._first_event())
+        leaving = asyncio.create_task(wait_for_disconnect(receive))
+        tasks = (reading, leaving)
         try:
-            while not any(task.done() for task in tasks):
-                await asyncio.wait(tasks, timeout=_HEARTBEAT_SECONDS, return_when=asyncio.FIRST_COMPLETED)
-                if self._has_started and not any(task.done() for task in tasks):
-                    await self._write(": working\n\n")  # Proxies close a connection that is silent.
+            await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         finally:
             for task in tasks:
                 task.cancel()
             await asyncio.wait(tasks)
-        if running.cancelled():
+        if reading.cancelled():
             return None
-        reply = running.result()
-        return reply if leaving.cancelled() else None
+        event = reading.result()
+        return event if leaving.cancelled() else None
 
-    async def _run(self) -> Reply[Any]:
-        while not isinstance(event := await anext(self._events), Reply):
-            if self._is_streamed:
-                await self._write(self._piece(event))
-        return event
+    async def _first_event(self) -> object:
+        while True:
+            event = await anext(self._events)
+            is_early = isinstance(event, Run) and event.status != "queued"
+            if isinstance(event, Reply) or (self._is_streamed and not is_early):
+                return event
 
-    def _piece(self, event: StreamEvent) -> str:
+    def _response_from(self, first: object) -> Response:
+        ignored = self._exchange.ignored
+        headers = {"x-agentcore-ignored": ", ".join(ignored)} if ignored else {}
+        if self._is_streamed:
+            return self._site.event_stream(self._exchange.caller, self._frames(first), headers)
+        assert isinstance(first, Reply)
+        response = AsciiResponse(self._whole(first), headers=headers)
+        self._is_sent = True  # Or sending it raises.
+        return response
+
+    async def _frames(self, event: object) -> AsyncIterator[bytes]:
+        """Encode the turn from this event on. An error is the stream's last event."""
+        try:
+            while not isinstance(event, Reply):
+                if piece := self._piece(event):
+                    yield piece.encode()
+                event = await anext(self._events)
+        except Exception as error:
+            yield _event(failure_from(error).body).encode()
+            return
+        yield self._ending(event).encode()
+        self._is_sent = True
+
+    def _piece(self, event: object) -> str:
         """Encode an event for the stream. Tool calls are left out, since a client would try to run them."""
-        if isinstance(event, ToolCall) and self._has_text:
+        if isinstance(event, (ToolCall, Restart)) and self._has_text:
             self._gap = "\n\n"
         elif event and isinstance(event, str):
             event = self._gap + event
@@ -107,47 +119,57 @@ class TurnResponse(Response):
         encoded = self._encoder.event(event)
         return _event(encoded) if encoded else ""
 
-    async def _end_stream(self, reply: Reply[Any]) -> None:
+    def _ending(self, reply: Reply[Any]) -> str:
         self._gap = "\n\n" if self._has_text else ""
-        notice = self._piece(_notice(reply, self._turn))
+        notice = self._piece(self._notice(reply))
         message = replace(reply.message, tool_calls=(), usage=reply.usage)
         images = list(filter(None, map(self._encoder.event, _attachments(reply))))
         finish, *usage = self._encoder.last_events(message, with_usage=self._with_usage)
         events = map(_event, [*images, {**finish, "agentcore": self._extension(reply)}, *usage])
-        await self._write("".join([notice, *events, "data: [DONE]\n\n"]), is_last=True)
+        return "".join([notice, *events, "data: [DONE]\n\n"])
 
-    def _whole(self, reply: Reply[Any]) -> Response:
-        text = "\n\n".join(filter(None, [reply.text, _notice(reply, self._turn)]))
+    def _whole(self, reply: Reply[Any]) -> dict[str, Any]:
+        text = "\n\n".join(filter(None, [reply.text, self._notice(reply)]))
         message = replace(
             reply.message, content=[text, *_attachments(reply)], tool_calls=(), usage=reply.usage
         )
-        body = self._encoder.whole(message)
-        return AsciiResponse({**body, "agentcore": self._extension(reply)}, headers=self._own_headers())
+        return {**self._encoder.whole(message), "agentcore": self._extension(reply)}
 
     def _extension(self, reply: Reply[Any]) -> dict[str, Any]:
         """Build the `agentcore` field of a reply, which has what Chat Completions has no place for."""
-        thread = self._turn.thread
-        details = event_to_dict(reply)
+        served = self._exchange.served
+        thread = self._exchange.thread
         return {
             "thread": thread.name if is_open(reply) or not thread.is_temporary else None,
-            "pending": [describe_approval(approval, thread) for approval in reply.pending],
-            "interrupts": details["interrupts"],
-            "unknown": details["unknown"],
-            "ignored": self._turn.ignored,
+            "pending": [describe_approval(served, thread, approval) for approval in reply.pending],
+            "interrupts": list(map(describe_interrupt, reply.interrupts)),
+            "unknown": [describe_call(served, thread, call) for call in reply.unknown],
+            "ignored": self._exchange.ignored,
         }
 
-    def _own_headers(self) -> dict[str, str]:
-        return {"x-agentcore-ignored": ", ".join(self._turn.ignored)} if self._turn.ignored else {}
+    def _notice(self, reply: Reply[Any]) -> str:
+        """Say in words what the turn is paused for, for a front end that shows only text.
 
-    async def _write(self, text: str, *, is_last: bool = False) -> None:
-        """Send text on the stream, after the status line and headers if this is the first."""
-        if not self._has_started:
-            self._has_started = True
-            given = _STREAM_HEADERS | self._own_headers()
-            headers = [(name.encode(), value.encode()) for name, value in given.items()]
-            await self._send({"type": "http.response.start", "status": 200, "headers": headers})
-        if text:
-            await self._send({"type": "http.response.body", "body": text.encode(), "more_body": not is_last})
+        What the model wrote goes in a code block, so that it is not read as Markdown.
+        """
+        exchange = self._exchange
+        thread = exchange.thread
+        query = f"?{urlencode({'agent': exchange.served.name})}" if len(self._site.served) > 1 else ""
+        notices = []
+        for approval in reply.pending:
+            if approval.is_set_aside:  # The model knows of it, and tells the user itself.
+                continue
+            lines = [_json({"tool": approval.name, "args": event_to_dict(approval)["args"]})]
+            if approval.note:
+                lines.append(_json({"note": approval.note}))
+            if exchange.caller.may_approve and thread.user == exchange.caller.user:
+                route = f"/v1/threads/{thread.name}/approvals/{approval.id}{query}"
+                lines.append(f'POST {route} {{"approved": true}}')
+            code_block = "".join(f"\n    {line}" for line in lines)
+            notices.append(f"This call waits for approval, and has not run:\n{code_block}")
+        if reply.interrupts:
+            notices.append("The agent waits for an answer from its operator.")
+        return "\n\n".join(notices)
 
 
 class AsciiResponse(JSONResponse):
@@ -160,32 +182,9 @@ class AsciiResponse(JSONResponse):
         return _json(content).encode()
 
 
-def describe_approval(approval: Approval, thread: Thread) -> dict[str, Any]:
-    return {**event_to_dict(approval), "thread": thread.name}
-
-
 def _attachments(reply: Reply[Any]) -> list[Attachment]:
     """List what the model has made for its answer, such as images."""
     return [part for part in reply.message.parts if isinstance(part, Attachment)]
-
-
-def _notice(reply: Reply[Any], turn: ServedTurn) -> str:
-    """Say in words what the turn waits for, for a front end that shows only text.
-
-    What the model wrote goes in a code block, so that it is not read as Markdown.
-    """
-    notices = []
-    for approval in reply.pending:
-        lines = [_json({"tool": approval.name, "args": approval.args})]
-        if approval.note:
-            lines.append(_json({"note": approval.note}))
-        if turn.caller.may_approve:
-            lines.append(f'POST /v1/threads/{turn.thread.name}/approvals/{approval.id} {{"approved": true}}')
-        code_block = "".join(f"\n    {line}" for line in lines)
-        notices.append(f"This call waits for approval, and has not run:\n{code_block}")
-    if reply.interrupts:
-        notices.append("The agent waits for an answer from its operator.")
-    return "\n\n".join(notices)
 
 
 def _json(data: object) -> str:
@@ -194,8 +193,3 @@ def _json(data: object) -> str:
 
 def _event(data: object) -> str:
     return f"data: {_json(data)}\n\n"
-
-
-async def _wait_for_disconnect(receive: Receive) -> None:
-    while (await receive())["type"] != "http.disconnect":
-        pass

@@ -10,19 +10,22 @@ from __future__ import annotations
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
+
+from starlette.requests import Request
 
 from agentcore import Message
 from agentcore.chat_state import is_answered
 from agentcore.checkpoint.base import ThreadInfo
 
-from .resending import last_question, request_of
-from .threads import Receipt
+from .resending import digest, last_question, request_of, turn_of
+from .threads import CHAT_RECEIPT, Receipt
 
 RETRY_SECONDS = 30 * 60
 """How long after a reply was sent its client may retry. OpenAI's libraries make three tries of 10 minutes."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Attempt:
     """One arrival of a request."""
 
@@ -33,27 +36,43 @@ class Attempt:
     says_retry: bool = False
     """Whether the client's library says that it has sent this request before."""
     arrived_at: float = field(default_factory=time.time)
+    has_met_first_try: bool = False
+    """Whether an equal request, or its run, was under way when this one arrived."""
+
+    @classmethod
+    def of(cls, request: Request, request_digest: str) -> Attempt:
+        # OpenAI's libraries count their retries in a header.
+        says_retry = request.headers.get("x-stainless-retry-count", "0") != "0"
+        return cls(request_digest, key_of(request), says_retry)
 
     def first_question(
         self, stored: Sequence[Message], thread: ThreadInfo, keep_seconds: float
     ) -> Message | None:
-        """Return the thread's last question, if this is a retry of the request that asked it."""
+        """Return the stored question of this request's first try, if this is a retry."""
         question = last_question(stored)
-        receipt = Receipt.of(thread)
         if question is None:
             return None
+        turn = turn_of(question, stored)
+        receipt = Receipt.of(thread, CHAT_RECEIPT)
         # A request for a new answer stores no question, so only the receipt names it.
-        got_last_reply = receipt and (receipt.request, receipt.message) == (self.request, stored[-1].id)
-        is_same = request_of(question) == self.request or got_last_reply
-        return question if is_same and self.lacks_reply(stored, thread, keep_seconds) else None
+        got_last_reply = receipt and (receipt.request, receipt.message) == (self.request, turn[-1].id)
+        if request_of(question) != self.request and not got_last_reply:
+            # The thread has moved on. A queued message may have done that while this request waited.
+            equal = (message for message in reversed(stored) if request_of(message) == self.request)
+            return next(equal, None) if self.has_met_first_try else None
+        if not is_answered(turn):
+            return question
+        since_answer = takewhile(lambda message: message is not turn[-2], reversed(stored))
+        if receipt and all(message.id != receipt.message for message in since_answer):
+            receipt = None
+        return question if self.lacks_reply(receipt, thread.microseconds / 1e6 + keep_seconds) else None
 
-    def lacks_reply(self, stored: Sequence[Message], thread: ThreadInfo, keep_seconds: float) -> bool:
-        """Whether the client may not have had the answer of the thread's last turn when it sent this."""
-        if not is_answered(stored) or self.key:
+    def lacks_reply(self, receipt: Receipt | None, kept_until: float) -> bool:
+        """Whether the client may not have had a reply, which has that receipt, when it sent this."""
+        if self.key:
             return True
-        receipt = Receipt.of(thread)
-        if receipt is None or receipt.message != stored[-1].id:
-            return self.arrived_at < thread.microseconds / 1e6 + keep_seconds
+        if receipt is None:
+            return self.arrived_at < kept_until
         return self.arrived_at < receipt.sent_at + (RETRY_SECONDS if self.says_retry else 0)
 
     def has_called_tools(self, stored: Sequence[Message]) -> bool:
@@ -65,3 +84,9 @@ class Attempt:
             elif is_same and message.tool_calls:
                 return True
         return False
+
+
+def key_of(request: Request) -> str | None:
+    """Return the digest of the request's Idempotency-Key, if it has one."""
+    key = request.headers.get("idempotency-key")
+    return digest(key) if key else None

@@ -1,4 +1,4 @@
-"""Users' threads in the agent's checkpointer: their names, their labels, and when temporary ones go."""
+"""Users' threads in the agent's checkpointer: their state, their labels, and when temporary ones go."""
 
 from __future__ import annotations
 
@@ -8,27 +8,30 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import takewhile
-from typing import Any
 
-from agentcore import ChatAgent, Decision, Message
-from agentcore.chat_state import unknown_calls
-from agentcore.checkpoint.base import BaseCheckpointSaver, Scalar, ThreadInfo
-from agentcore.errors import JournalError, ThreadBusyError, ThreadOwnerError
+from agentcore import Message
+from agentcore.chat_state import is_notice
+from agentcore.checkpoint.base import Scalar, ThreadInfo
+from agentcore.errors import ThreadBusyError, ThreadOwnerError
 from agentcore.graph.message import RemoveMessage
 
-from .._failures import Failure
 from .._off_loop import off_loop
-from .._threads import TEMPORARY, Thread, is_name
+from .._served import Served
+from .._threads import Thread
 from .locks import Locks
-from .resending import last_question, request_of
+from .resending import request_of
+from .waiting import has_unknown_outcome
 
 _SWEEP_SECONDS = 60
 # Keys in the metadata of a temporary thread.
 _IS_TEMPORARY = "agentcore_serve.temporary"
 _KEEP_SECONDS = "agentcore_serve.keep_seconds"
 _REQUEST = "agentcore_serve.request"
-# A key in the metadata of any thread.
-_RECEIPT = "agentcore_serve.receipt"
+# Keys in the metadata of any thread.
+CHAT_RECEIPT = "agentcore_serve.receipt"
+"""For the last reply that the thread's user was sent."""
+DECISION_RECEIPT = "agentcore_serve.decision_receipt"
+"""For the last reply to a decision or an answer, which may have gone to a reviewer."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,11 +57,11 @@ class Receipt:
     """The id of the reply's message."""
 
     @classmethod
-    def of(cls, thread: ThreadInfo) -> Receipt | None:
-        """Read the receipt in a thread's metadata, if there is one."""
-        if _RECEIPT not in thread.metadata:
+    def of(cls, thread: ThreadInfo, key: str) -> Receipt | None:
+        """Read the receipt under that key of a thread's metadata, if there is one."""
+        if key not in thread.metadata:
             return None
-        sent_at, request, message = str(thread.metadata[_RECEIPT]).split(" ", 2)
+        sent_at, request, message = str(thread.metadata[key]).split(" ", 2)
         return cls(float(sent_at), request, message)
 
     @property
@@ -68,17 +71,15 @@ class Receipt:
 
 
 class Threads:
-    """The threads of one agent. Whoever changes a thread holds its id among the `locks`."""
+    """The threads of one agent."""
 
-    def __init__(self, agent: ChatAgent[Any], keep_seconds: float, *, are_private: bool) -> None:
-        saver = agent.graph.checkpointer
-        assert isinstance(saver, BaseCheckpointSaver)
-        self._saver = saver
-        self.locks = Locks(saver)
+    def __init__(self, served: Served, keep_seconds: float) -> None:
+        assert served.agent is not None
+        self.served = served
+        self.agent = served.agent
+        self.locks = Locks(served.saver)
         self.keep_seconds = keep_seconds
-        self.are_private = are_private
-        """Whether they are in memory that only this app reaches, as the agent has no checkpointer."""
-        self._agent = agent
+        self._saver = served.saver
         self._next_sweep = 0.0
 
     async def info(self, thread: Thread) -> ThreadInfo | None:
@@ -90,23 +91,6 @@ class Threads:
         if info and not self._is_reachable(info, thread.user):
             raise ThreadOwnerError(f"Thread {thread.id!r} belongs to another agent or user.")
         return info
-
-    async def existing(self, user: str, name: str) -> Thread:
-        """Return the user's thread of this name, or raise a 404 Failure."""
-        thread = Thread(user, name)
-        with suppress(ThreadOwnerError):
-            if is_name(name.removeprefix(TEMPORARY)) and await self.info(thread):
-                return thread
-        raise Failure(404, "thread_not_found", "You have no such thread. A temporary one may have expired.")
-
-    async def paused(self, user: str) -> list[Thread]:
-        """List the user's threads that wait for a decision or an answer."""
-
-        def find() -> list[Thread]:
-            found = (self._as_thread(info, user) for info in self._saver.find_threads(status="paused"))
-            return [thread for thread in found if thread]
-
-        return await off_loop(self._saver, find)
 
     async def latest_of_request(self, user: str, request: str) -> Thread | None:
         """Find the newest temporary thread that an equal request has left."""
@@ -120,7 +104,7 @@ class Threads:
         return await off_loop(self._saver, find)
 
     async def state(self, thread: Thread) -> ThreadState:
-        snapshot = await self._agent.graph.aget_state(thread.config)
+        snapshot = await self.agent.graph.aget_state(thread.config)
         return ThreadState(
             messages=snapshot.values.get("messages", ()),
             is_whole=not snapshot.values.get("agent_archive"),
@@ -128,34 +112,21 @@ class Threads:
             is_between_turns=not snapshot.next,
         )
 
-    async def decisions_since(self, thread: Thread, question: Message) -> list[Decision]:
-        """Read the decisions of the thread's last turn, which `question` began."""
-
-        def read() -> list[Decision]:
-            decisions: list[Decision] = []
-            for checkpoint in reversed(self._saver.read_checkpoints(thread.id)):
-                if not checkpoint.namespace:
-                    asked = last_question(checkpoint.read_values().get("messages", ()))
-                    if asked is None or asked.id != question.id:
-                        break
-                decisions.extend(answer for answer in checkpoint.answers if isinstance(answer, Decision))
-            return decisions
-
-        return await off_loop(self._saver, read)
-
-    async def add(self, thread: Thread, messages: list[Message], request: str) -> None:
+    async def add(self, thread: Thread, messages: Sequence[object], request: str) -> None:
         """Store messages without a turn. This also labels a temporary thread, for retries and the sweep."""
         labels = {_IS_TEMPORARY: True, _KEEP_SECONDS: self.keep_seconds, _REQUEST: request}
         config = {**thread.config, "metadata": labels if thread.is_temporary else {}}
-        await self._agent.graph.aupdate_state(config, {"messages": messages}, "model")
+        await self.agent.graph.aupdate_state(config, {"messages": messages}, "model")
 
-    async def add_receipt(self, thread: Thread, receipt: Receipt, *, keep_seconds: float | None) -> None:
-        """Record that a reply was sent. `keep_seconds` shortens the life of a temporary thread.
+    async def add_receipt(
+        self, thread: Thread, receipt: Receipt, keys: Sequence[str], *, keep_seconds: float | None
+    ) -> None:
+        """Record under these keys that a reply was sent. `keep_seconds` shortens a temporary thread's life.
 
         A receipt is no part of the conversation, so it is only in the index. If a crash loses it, the next
         equal request gets the reply again.
         """
-        labels: dict[str, Scalar] = {_RECEIPT: receipt.label}
+        labels: dict[str, Scalar] = dict.fromkeys(keys, receipt.label)
         if keep_seconds is not None:
             labels[_KEEP_SECONDS] = min(keep_seconds, self.keep_seconds)
 
@@ -171,17 +142,19 @@ class Threads:
         """Cut an answered temporary thread down to its own turn, which is all that a retry reads.
 
         Both steps are atomic and keep the question and its answer, so a crash leaves a retry its reply.
-        A thread that had a decision stays whole: a retry of that decision looks for it in the checkpoints.
+        A thread that had a decision stays whole: a retry of that decision reads its run's checkpoints.
         """
         checkpoints = await off_loop(self._saver, self._saver.read_checkpoints, thread.id)
         is_pruned = len(checkpoints) == 1
         if is_pruned or any(checkpoint.answers for checkpoint in checkpoints):
             return
         state = await self.state(thread)
+        if any(map(is_notice, state.messages)):  # That is how a decision on a call that was set aside begins.
+            return
         resent = takewhile(lambda message: request_of(message) is None, state.messages)
         removals = [RemoveMessage(str(message.id)) for message in resent]
         with suppress(ThreadBusyError):  # Somebody else is changing the thread now.
-            await self._agent.graph.aupdate_state(thread.config, {"messages": removals}, "model")
+            await self.agent.graph.aupdate_state(thread.config, {"messages": removals}, "model")
             await off_loop(self._saver, self._saver.discard_history, thread.id)
 
     async def forget(self, id: str) -> None:
@@ -192,38 +165,32 @@ class Threads:
     async def sweep(self) -> None:
         """Delete the temporary threads that have expired, unless that was done a moment ago.
 
-        Requests drive this, since an app that is mounted hears of no start or stop.
+        Requests drive this, since an app that is mounted may hear of no start or stop.
         """
         if time.monotonic() < self._next_sweep:
             return
         self._next_sweep = time.monotonic() + min(_SWEEP_SECONDS, self.keep_seconds)
         for info in await off_loop(self._saver, self._expired):
+            request = str(info.metadata.get(_REQUEST, info.id))
             with suppress(ThreadBusyError):
-                async with self.locks.holding(info.id, wait_seconds=0):
+                async with self.locks.holding(request, wait_seconds=0):
+                    has_runs = await self.served.runner.aopen_runs(info.id)
                     latest = await off_loop(self._saver, self._saver.get_thread, info.id)
-                    if latest == info:  # Or a request has just used it.
+                    if latest == info and not has_runs:  # Or a request has just used it.
                         await self.forget(info.id)
             await asyncio.sleep(0)
 
     def _expired(self) -> list[ThreadInfo]:
         now = time.time()
-        found = self._saver.find_threads(metadata={_IS_TEMPORARY: True})
+        found = filter(self.agent.owns, self._saver.find_threads(metadata={_IS_TEMPORARY: True}))
         old = [each for each in found if each.microseconds / 1e6 + float(each.metadata[_KEEP_SECONDS]) < now]
-        return [each for each in old if self.are_private or not self._has_unknown_outcome(each)]
-
-    def _has_unknown_outcome(self, info: ThreadInfo) -> bool:
-        """Whether the thread has a call that may or may not have taken effect.
-
-        The thread is the only record of that call, so it stays until the call is reconciled.
-        """
-        try:
-            thread = self._saver.read_thread(info.id)
-        except JournalError:  # It has no record yet, or is damaged.
-            return False
-        return bool(thread.unknown_effects or unknown_calls(thread.values.get("messages", ())))
+        if self.served.is_in_memory:
+            return old
+        # The thread is the only record of such a call, so it stays until the call is reconciled.
+        return [each for each in old if not has_unknown_outcome(self._saver, each.id)]
 
     def _is_reachable(self, info: ThreadInfo, user: str) -> bool:
-        return self._agent.owns(info) and info.user in (None, user)
+        return self.agent.owns(info) and info.user in (None, user)
 
     def _as_thread(self, info: ThreadInfo, user: str) -> Thread | None:
         """Return the stored thread as this user's, or None if this agent has not served it to them."""
