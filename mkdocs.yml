@@ -92,6 +92,7 @@ nav:
           - swarms.md
           - governance.md
           - serving.md
+          - chat-completions.md
           - front-ends.md
           - agent-server.md
           - postgres.md

@@ -1,7 +1,6 @@
 """Customers whose calls a reviewer decides, for agents and for graphs."""
 
 import asyncio
-from contextlib import suppress
 from typing import Annotated
 
 import pytest
@@ -10,8 +9,7 @@ from agentcore import FromContext, Message, OutcomeUnknownError, ToolCall, tool
 from agentcore.graph import START, MessagesState, StateGraph
 from agentcore.prebuilt import ToolNode
 from agentcore.types import interrupt
-from agentcore_serve import Caller, create_app
-from agentcore_serve._threads import Thread
+from agentcore_serve import Caller
 
 
 def context_for(user):
@@ -158,26 +156,24 @@ async def test_a_reviewer_reconciles_a_customers_call(serve, shop):
     assert ("tool", "It arrived.") in shop.heard
 
 
-def graph_of(node, saver, schema=dict):
-    return StateGraph(schema).add_node("work", node).add_edge(START, "work").compile(saver, name="orders")
+def graph_of(node, saver):
+    return StateGraph(dict).add_node("work", node).add_edge(START, "work").compile(saver, name="orders")
 
 
 async def serve_after_runs(serve, graph, *inputs):
-    """Serve a graph that the user "guest" has run on the thread "t"."""
-    app = create_app(graph, identify=identify_without_context, context_for=context_for)
-    served = await serve(app=app)
-    site = app._site
+    """Serve a graph that the user "guest" has run on the thread "t", through the Agent Server API."""
+    served = await serve(graph, context_for=context_for)
     for input in inputs:
-        run = await site.start(site.default, Caller("guest"), Thread("guest", "t"), input)
-        with suppress(OutcomeUnknownError):
-            await site.default.runner.aresult(run)
+        body = {"assistant_id": "orders", "input": input, "if_not_exists": "create"}
+        (await served.post(f"{served.url}/threads/t/runs/wait", "guest", **body)).raise_for_status()
     return served
 
 
 async def test_a_reviewer_approves_a_graphs_call(serve, shop, refund):
-    graph = graph_of(ToolNode([refund]), shop.saver, MessagesState)
-    call = ToolCall(id="1", name="refund", args={"order": "17"})
-    served = await serve_after_runs(serve, graph, {"messages": [Message("assistant", tool_calls=[call])]})
+    asking = Message("assistant", tool_calls=[ToolCall(id="1", name="refund", args={"order": "17"})])
+    builder = StateGraph(MessagesState).add_edge(START, "ask")
+    builder.add_sequence([("ask", lambda state: {"messages": [asking]}), ("work", ToolNode([refund]))])
+    served = await serve_after_runs(serve, builder.compile(shop.saver, name="orders"), {"messages": []})
 
     [approval] = await listed(served, "approvals", "reviewer")
     assert (approval["agent"], approval["args"]) == ("orders", {"order": "17"})
