@@ -124,8 +124,9 @@ async def test_no_route_shows_or_changes_another_users_things(serve, shop, app, 
         if role == "reviewer" and is_for_reviewers:
             continue
         reply = await ada.try_as(f"{role}{number}", method, path)
-        # A request that was refused for its form would prove nothing.
-        assert reply.status_code in (200, 204, 404, 501), (method, path, reply.text)
+        # A request that was refused for its form would prove nothing, unless the route does nothing at all.
+        is_lacking = "does not support" in reply.text and "the field" not in reply.text
+        assert reply.status_code in (200, 204, 404) or is_lacking, (method, path, reply.text)
         assert SECRET not in reply.text, (method, path)
         assert ada.parameters["run_id"] not in reply.text or reply.is_error, (method, path)
 
