@@ -173,7 +173,7 @@ async def test_nobody_reaches_anothers_threads_runs_or_crons(agent_server, shop,
         "/runs/crons": work | {"schedule": "* * * * *"},
     }
     writes |= dict.fromkeys(["/runs", "/runs/stream", "/runs/wait"], work)
-    for thread in ("t", "..%2Fada%2Ft", stateless["thread_id"]):
+    for thread in ("t", "t%1Finbox", "..%2Fada%2Ft", stateless["thread_id"]):
         responses = [await http.get(f"/threads/{thread}{path}") for path in reads]
         responses += [await http.post(f"/threads/{thread}{path}", json=body) for path, body in writes.items()]
         responses += [

@@ -71,6 +71,13 @@ class Entry:
         return metadata | (dict.fromkeys(_OWNER_KEYS, self.served.name) if self.served else {})
 
 
+def own_thread(caller: Caller, name: str) -> Thread:
+    """The caller's thread that a path names. Raises a 404 Failure if none could have that name."""
+    if not is_name(name.removeprefix(TEMPORARY)):
+        raise no_such_thread()
+    return Thread(caller.user, name)
+
+
 async def find(site: Site, thread: Thread) -> Entry | None:
     """Look a thread up. Raises a Failure if it is that of an agent or a graph which is not served here."""
     for saver in savers(site):
@@ -83,7 +90,7 @@ async def find(site: Site, thread: Thread) -> Entry | None:
 
 async def existing(site: Site, caller: Caller, name: str) -> Entry:
     """Return the caller's thread of this name, or raise a 404 Failure."""
-    entry = await find(site, Thread(caller.user, name)) if is_name(name.removeprefix(TEMPORARY)) else None
+    entry = await find(site, own_thread(caller, name))
     if entry is None:
         raise no_such_thread()
     return entry

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import uuid
+from contextlib import suppress
 from functools import partial
 from typing import Literal
 
@@ -46,7 +47,7 @@ async def create(
     if body.command and body.input is not None:
         raise invalid("A run takes an input or a command, and not both.")
     if name := request.path_params.get("thread_id"):
-        thread = Thread(caller.user, name)
+        thread = directory.own_thread(caller, name)
         run = await _start_on_thread(site, served, caller, thread, body)
     else:
         thread, run = await _start_stateless(site, served, caller, body)
@@ -148,10 +149,12 @@ def _timing(body: RunCreate) -> Json:
 async def _named_run(site: Site, request: Request, caller: Caller) -> tuple[Served, Thread, Run]:
     """The caller's run that the path names. A stateless run's thread is named after it."""
     run_id = request.path_params["run_id"]
-    entry = await directory.existing(site, caller, request.path_params.get("thread_id", TEMPORARY + run_id))
-    if entry.served is None or not run_id.isprintable():
-        raise RunNotFoundError
-    return entry.served, entry.thread, await entry.served.runner.aget(entry.thread.id, run_id)
+    thread = directory.own_thread(caller, request.path_params.get("thread_id", TEMPORARY + run_id))
+    # The clients ask this after each stream, so it does not read the thread.
+    for served in site.served.values() if run_id.isprintable() else ():
+        with suppress(RunNotFoundError):
+            return served, thread, await served.runner.aget(thread.id, run_id)
+    raise RunNotFoundError
 
 
 def _run_json(served: Served, thread: Thread, run: Run) -> Json:

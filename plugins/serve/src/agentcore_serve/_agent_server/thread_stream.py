@@ -23,7 +23,7 @@ from .encoder import START_ID, RunEncoder
 from .requests import invalid, listed, unsupported
 from .responses import Routes, frame, sent_together
 
-POLL_SECONDS = 0.5
+POLL_SECONDS = 1.0
 """Another process may start the next run, so the thread is read again this often."""
 _MODES = ("run_modes", "lifecycle")
 
@@ -76,11 +76,9 @@ async def _frames(
     seen = None
     with suppress(RunnerClosedError):
         while entry := await directory.find(site, thread):
-            if served := entry.served:
-                # These two are cheap to read, and one of them changes with each run.
-                standing = (entry.info, await served.runner.aopen_runs(thread.id))
-                runs = await served.runner.aruns(thread.id) if standing != seen else []
-                seen = standing
+            if (served := entry.served) and entry.info != seen:  # A run changes the entry when it begins.
+                seen = entry.info
+                runs = await served.runner.aruns(thread.id)
                 for run in sorted(filter(position.is_before_end_of, runs), key=_start_of):
                     after = position.event_id if run.started_at == position.started_at else None
                     async with aclosing(_run_frames(served, thread, run, modes, after)) as frames:
