@@ -9,7 +9,6 @@ from langgraph_sdk import get_sync_client
 from langgraph_sdk.errors import ConflictError, NotFoundError, PermissionDeniedError, UnprocessableEntityError
 
 from agentcore import Notice, PromptTemplate, Reasoning, ToolCall, ToolContext, client_tool
-from agentcore.runs import Runner
 from agentcore.testing import MockModel
 from agentcore_serve._agent_server import thread_stream
 
@@ -221,8 +220,8 @@ async def test_a_customer_hears_on_the_threads_stream_of_a_reviewers_decision(
     agent_server, shop, monkeypatch
 ):
     monkeypatch.setattr(thread_stream, "POLL_SECONDS", 0.01)
-    agent = shop.agent(context_for=lambda user: {"user": user})
-    guest = (await agent_server(agent))("guest")
+    client_of = await agent_server(shop.agent(context_for=lambda user: {"user": user}))
+    guest = client_of("guest")
     (interrupt,) = (await say(guest, "refund 17"))["__interrupt__"]
     assert (await say(guest, "thanks"))["__interrupt__"] == [interrupt]
     assert (await guest.threads.get_state("t"))["tasks"][0]["interrupts"] == [interrupt]
@@ -230,9 +229,8 @@ async def test_a_customer_hears_on_the_threads_stream_of_a_reviewers_decision(
         await guest.runs.create("t", "shop", command={"resume": True})
 
     async with guest.http.client.stream("GET", "/threads/t/stream") as response:
-        async with Runner(agent, serve=False) as back_office:
-            (approval,) = await agent.alist_pending()
-            await back_office.astart(approval.approved(by="reviewer"))
+        path = f"/v1/threads/t/approvals/{interrupt['id']}?user=guest"
+        await client_of("reviewer").http.post(path, json={"approved": True})
         heard = []
         async for line in response.aiter_lines():
             heard.append(line)
