@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from agentcore._runs.cron import next_tick
-from agentcore.runs import RunLimitError
+from agentcore.runs import RunLimitError, RunNotFoundError
 
 EVERY_SECOND = "* * * * * *"
 
@@ -108,3 +108,11 @@ def test_a_daily_tick_comes_once_when_the_clocks_change(start, expected):
 async def test_a_wrong_schedule_is_refused(runner, cron, options, problem):
     with pytest.raises(ValueError, match=problem):
         await runner.aschedule("Hi", cron, **options)
+
+
+async def test_the_input_of_a_waiting_run_can_be_read_until_its_thread_is_deleted(runner):
+    later = await runner.astart("later", thread="t", delay=timedelta(days=1))
+    assert (await runner.ainput_of(later)).text == "later"
+    await runner.checkpointer.adelete_thread("t")
+    with pytest.raises(RunNotFoundError):
+        await runner.ainput_of(later)

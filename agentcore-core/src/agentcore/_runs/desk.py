@@ -14,7 +14,7 @@ from agentcore._agent.turn.inputs import TurnOptions, user_from
 from agentcore._journal.log.queues import off_loop
 from agentcore._runs.cron import next_tick
 from agentcore._runs.inbox import rules
-from agentcore._runs.inbox.entries import EndedRun, OpenRun, encode_request
+from agentcore._runs.inbox.entries import EndedRun, OpenRun, decode_request, encode_request
 from agentcore._runs.inbox.store import OPEN, Summary
 from agentcore._runs.options import checked_details, checked_if_busy, checked_run_id, time_from
 from agentcore._runs.records import Run, RunNotFoundError, Schedule
@@ -117,6 +117,12 @@ class Desk:
 
     async def open_runs(self, thread: str) -> list[Run]:
         return [each.run for each in (await self._inboxes.agenda(thread)).runs if self._is_own(each.run)]
+
+    async def input_of(self, run: Run) -> Any:
+        stored = await self._inboxes.find_request(run.thread, run.id) if self._is_own(run) else None
+        if stored is None:
+            raise RunNotFoundError(f"Thread {run.thread!r} has no input of a run {run.id!r}.")
+        return decode_request(stored).input
 
     async def schedule(self, input: Any, cron: str, given: Mapping[str, Any]) -> Schedule:
         options = dict(given)

@@ -213,6 +213,18 @@ class Runner:
         """`open_runs` for asyncio."""
         return await self._home.acall(lambda desk: desk.open_runs(thread))
 
+    def input_of(self, run: Run) -> Any:
+        """Read a run's input, where an agent's text has become a `Message`. No input check has seen it.
+
+        Raises:
+            RunNotFoundError: The thread has no such run, or has erased the input after the run's end.
+        """
+        return self._home.call(lambda desk: desk.input_of(run))
+
+    async def ainput_of(self, run: Run) -> Any:
+        """`input_of` for asyncio."""
+        return await self._home.acall(lambda desk: desk.input_of(run))
+
     def schedule(self, input: Any, cron: str, **options: Unpack[ScheduleOptions]) -> Schedule:
         """Start a run with that input at each tick of a cron expression. Each tick fires once.
 

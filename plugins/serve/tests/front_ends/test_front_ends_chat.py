@@ -142,6 +142,28 @@ async def test_a_second_message_waits_its_turn(page, open_page, server, support,
     assert (await page.load()).lines == THOUGHT + thanks
 
 
+@pytest.mark.parametrize("as_graph", [False, True], ids=["agent", "graph"])
+async def test_a_reloaded_page_sees_its_queued_messages(serve, support, open_page, path, as_graph):
+    agent = support.agent()
+    server = await serve(agent.graph if as_graph else agent, path="")
+    page = await open_page(server)
+    first = page.send("think")
+    await page.until("two")
+    for id, text in [("u2", "Also"), ("u3", "Thanks")]:
+        message = {"id": id, "role": "user", "content": text, "parts": [{"type": "text", "text": text}]}
+        body = {"id": "t1", "threadId": "t1", "runId": id, "messages": [message]}
+        async with server.http.stream("POST", path, json=body) as accepted:
+            assert accepted.is_success
+
+    queued = (await page.fetchThread()).stored["queued"]
+    assert queued == [{"id": "u2", "text": "Also"}, {"id": "u3", "text": "Thanks"}]
+    assert (await (await open_page(server, user="bob")).load()).stored["queued"] == []
+    support.released.set()
+    await first
+    await server.http.post(path, json=body)  # Sent again, it ends with its turn.
+    assert (await page.load()).stored["queued"] == []
+
+
 async def test_a_second_message_can_be_rejected_or_interrupt(page, open_page, server):
     first = page.send("think")
     await page.until("two")

@@ -176,10 +176,14 @@ class Inboxes:
 
     async def request(self, thread: str, owner_id: str) -> bytes:
         """The encoded request of an open run, or of a schedule."""
-        record = await self._newest(thread, entries.request_namespace(owner_id))
-        if record is None:
+        encoded = await self.find_request(thread, owner_id)
+        if encoded is None:
             raise JournalError(f"The inbox of thread {thread!r} has lost the input of {owner_id!r}.")
-        return record.body
+        return encoded
+
+    async def find_request(self, thread: str, owner_id: str) -> bytes | None:
+        record = await self._newest(thread, entries.request_namespace(owner_id))
+        return record.body if record else None
 
     async def ended(self, thread: str, run_id: str) -> EndedRun | None:
         record = await self._newest(thread, entries.ended_namespace(run_id))

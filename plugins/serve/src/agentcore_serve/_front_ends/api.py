@@ -16,8 +16,9 @@ from .._streams import wait_for_disconnect
 from .._threads import Thread, checked_name
 from .chats import Chat
 from .encoder import Encoder, Protocol, to_json
-from .starting import Plan, Starter
+from .starting import Plan, Starter, unanswered_messages
 from .telling import Teller
+from .transcript import shown_id
 
 _LONG_POLL_SECONDS = 20.0
 """Less than a proxy waits for a response."""
@@ -71,12 +72,14 @@ class FrontEnd:
             await self._wait_for_change(request, chat, after)
         run = await chat.current_run()
         version = await chat.version(run)  # It comes first, so that a change during the read is not missed.
+        sent = {shown_id(message): message.text for message in await unanswered_messages(chat)}
         conversation = await (chat.read_during(run, patience=_INPUT_SECONDS) if run else chat.read())
         running_turn = conversation.turn(None) if run and conversation.has_begun(run) else None
         waiting = [*conversation.questions.reviews, *conversation.set_aside]
         body = {
             **self._protocol.show(conversation, running_turn),
             "running": run is not None,
+            "queued": [{"id": id, "text": text} for id, text in sent.items() if not conversation.turn(id)],
             "waitingForReview": [
                 {"id": each.id, "name": each.name, "args": plain(each.args)} for each in waiting
             ],

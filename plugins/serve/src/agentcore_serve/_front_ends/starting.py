@@ -6,6 +6,7 @@ import hashlib
 import json
 import uuid
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -176,6 +177,18 @@ class Starter:
             message = "A graph's answer cannot be redone, since its steps may have acted. Send a new message."
             raise Failure(409, "cannot_regenerate", message)
         return Plan(run=run, turn_id=turn.id, catches_up=True, conversation=conversation)
+
+
+async def unanswered_messages(chat: Chat) -> list[Message]:
+    """The messages that pages have sent, and whose runs have not ended, in the order of their turns."""
+    runner = chat.served.runner
+    messages = []
+    for run in await runner.aopen_runs(chat.thread.id):
+        if _DIGEST in run.details:
+            with suppress(RunNotFoundError):  # The thread has been deleted since.
+                input = await runner.ainput_of(run)
+                messages.append(input if chat.served.agent else input["messages"][0])
+    return messages
 
 
 def _check_is_stored(message: UserMessage, conversation: Conversation) -> None:
