@@ -326,6 +326,24 @@ def lack(reason):
     (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
 
 
+@pytest.fixture
+def chromium():
+    """A real browser, driven by Playwright."""
+    from playwright.sync_api import expect, sync_playwright
+
+    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not program:
+        lack("Chromium is not on PATH. On Debian: apt-get install chromium")
+    features = ["gpu", "quic", "background-networking", "component-update"]
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(
+            executable_path=program, args=[f"--disable-{feature}" for feature in features]
+        )
+        expect.set_options(timeout=30_000)
+        yield browser
+        browser.close()
+
+
 class PostgresServer:
     """A real server, on a Unix socket in a folder of its own."""
 

@@ -4,33 +4,24 @@ With AGENTCORE_SCREENSHOTS=FOLDER, it leaves a picture of each page there, in li
 """
 
 import os
-import shutil
 import socket
 import threading
 from contextlib import contextmanager
 
 import pytest
 import uvicorn
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from agentcore import Registry
 from agentcore_console import create_app
 
 MARKUP = '<img src=x onerror="document.title=1"><b>bold</b>'
-FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 SCREENSHOTS = os.environ.get("AGENTCORE_SCREENSHOTS")
 
 
 @pytest.fixture
-def page():
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        missing = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        missing("Chromium is not on PATH. On Debian: apt-get install chromium")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=FLAGS)
-        expect.set_options(timeout=30_000)
-        yield browser.new_page(viewport={"width": 1180, "height": 720})
-        browser.close()
+def page(chromium):
+    return chromium.new_page(viewport={"width": 1180, "height": 720})
 
 
 @contextmanager
