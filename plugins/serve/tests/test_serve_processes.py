@@ -122,6 +122,17 @@ async def test_sigterm_lets_a_turn_finish_its_stream(start, tmp_path, until):
     assert server.process.stderr.read() == ""
 
 
+async def test_a_second_ctrl_c_ends_the_drain(start, tmp_path, until):
+    server = await start("app:agent", "--drain-seconds", "600")
+    asking = asyncio.create_task(server.say("think hard", "t"))
+    await until((tmp_path / "model.reached").exists)
+    server.process.send_signal(signal.SIGINT)
+    await until(server.is_draining)
+    server.process.send_signal(signal.SIGINT)
+    assert await server.exit_code() == 130
+    await asyncio.gather(asking, return_exceptions=True)
+
+
 async def test_sigterm_leaves_the_rest_to_the_next_server_with_no_outcome_unknown(start, tmp_path, until):
     server = await start("app:agent", "--drain-seconds", "0")
     asking = asyncio.create_task(server.say("pay late", "t"))

@@ -127,19 +127,23 @@ async def test_a_client_that_leaves_while_its_lock_is_taken_leaves_no_lock(serve
     assert shop.effects == ["pay 1"]
 
 
-async def test_the_next_message_is_taken_while_a_receipt_is_stored(serve, shop):
-    may_label = threading.Event()
+@pytest.mark.parametrize("system", [[], [{"role": "system", "content": "Be brief."}]])
+async def test_the_next_message_is_taken_while_a_receipt_is_stored(serve, shop, until, system):
+    is_labelling, may_label = threading.Event(), threading.Event()
 
     class SlowToLabel(RemoteSaver):
-        def label_thread(self, *arguments):
-            may_label.wait(30)
-            super().label_thread(*arguments)
+        def put_thread(self, info):
+            if "agentcore_serve.receipt" in info.metadata:
+                is_labelling.set()
+                may_label.wait(30)
+            super().put_thread(info)
 
     shop.saver = SlowToLabel()
     served = await serve()
     await served.say("a", thread="t")
+    await until(is_labelling.is_set)
     asyncio.get_running_loop().call_later(0.1, may_label.set)
-    assert await served.say("b", thread="t") == "Heard: b"
+    assert await served.say(*system, "b", thread="t") == "Heard: b"
 
 
 @pytest.mark.parametrize("resent", [[], ["before", "-"]], ids=["alone", "resent"])

@@ -18,10 +18,11 @@ from starlette.types import Receive, Scope, Send
 from agentcore import ChatAgent, SettingError, asgi
 
 from . import _agent_server, _completions, _front_ends, _health
+from ._endpoints import Identify
 from ._failures import Failure
 from ._limits import Limits, checked_limit
 from ._served import Targets, by_name
-from ._site import Identify, Site
+from ._site import Site
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack

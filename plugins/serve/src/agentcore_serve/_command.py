@@ -74,7 +74,7 @@ def _announce_database(spec: str, targets: Mapping[str, Target]) -> None:
     from ._served import has_checkpointer
 
     # Any other spec may hold a password.
-    place = Path(spec.removeprefix("sqlite:")).absolute() if spec.startswith("sqlite:") else "--db"
+    place = Path(spec.removeprefix("sqlite:")).absolute() if spec.startswith("sqlite:") else "the --db given"
     if names := [name for name, target in targets.items() if not has_checkpointer(target)]:
         print(printable(f"The threads of {', '.join(names)} are kept in {place}"), file=sys.stderr)
     elif any(getattr(target, "store", True) is None for target in targets.values()):

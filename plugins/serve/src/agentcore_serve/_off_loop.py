@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, TypeVar
-
-from starlette.concurrency import run_in_threadpool
+from weakref import WeakKeyDictionary
 
 from agentcore.checkpoint.base import BaseCheckpointSaver
 from agentcore.checkpoint.memory import InMemorySaver
 
 _T = TypeVar("_T")
+
+_MAX_OS_THREADS = 8
+# Not the loop's default executor, which an application's own blocking calls may fill.
+_executors: WeakKeyDictionary[asyncio.AbstractEventLoop, ThreadPoolExecutor] = WeakKeyDictionary()
 
 
 async def off_loop(saver: BaseCheckpointSaver, function: Callable[..., _T], *arguments: Any) -> _T:
@@ -23,7 +27,10 @@ async def off_loop(saver: BaseCheckpointSaver, function: Callable[..., _T], *arg
     """
     if type(saver) is InMemorySaver:  # It never waits, though a subclass may.
         return function(*arguments)
-    call = asyncio.ensure_future(run_in_threadpool(function, *arguments))
+    loop = asyncio.get_running_loop()
+    if loop not in _executors:
+        _executors[loop] = ThreadPoolExecutor(_MAX_OS_THREADS, "agentcore-serve")
+    call = loop.run_in_executor(_executors[loop], function, *arguments)
     try:
         return await asyncio.shield(call)
     finally:

@@ -3,37 +3,32 @@
 from __future__ import annotations
 
 import asyncio
-import inspect
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
-from starlette.types import Receive, Scope, Send
 
-from agentcore import Approval, ChatAgent, Decision, Regenerate, SettingError
+from agentcore import Approval, ChatAgent, Decision, Regenerate
 from agentcore.runs import Run, RunLimitError, Schedule
 from agentcore.store.base import BaseStore
 from agentcore.types import Command, UnknownEffect
 
 from . import _permissions as permissions
 from ._caller import Caller
+from ._endpoints import Endpoint, Identify, caller_of
 from ._failures import Failure, failure_from, shutting_down
 from ._limits import Limits
 from ._served import GRAPH_LABEL, Database, Served, Target, check_runs_are_apart
 from ._streams import EventStream, Streams
 from ._threads import LABEL_PREFIX, Thread
 
-__all__ = ["Handler", "Identify", "Served", "Site"]
+__all__ = ["Handler", "Served", "Site"]
 
-Identify: TypeAlias = Callable[[Request], Caller | Awaitable[Caller | None] | None]
 Handler: TypeAlias = Callable[[Request, Caller], Awaitable[Response]]
-
-_TOKEN_HOLDER = Caller("default", may_approve=True)
 
 
 class Site:
@@ -94,7 +89,7 @@ class Site:
 
     async def open(self) -> None:
         """Begin to serve what is stored, such as timers and crashed runs, unless that has begun."""
-        if not self._is_open:
+        if not (self._is_open or self.is_draining):
             for served in self.served.values():
                 await served.runner.aopen()
             self._is_open = True
@@ -129,13 +124,13 @@ class Site:
 
         async def respond(request: Request) -> Response:
             try:
-                caller = await self._caller(request)
+                caller = await caller_of(request, self._identify)
                 await self.open()  # A mounted app may get no lifespan.
                 return await handler(request, caller)
             except Exception as error:
                 return render(failure_from(error))
 
-        return Route(path, _Endpoint(respond, self.streams), methods=[method])
+        return Route(path, Endpoint(respond, self.streams), methods=[method])
 
     async def start(self, served: Served, caller: Caller, thread: Thread, input: Any, **options: Any) -> Run:
         """Start a run on the caller's own thread, with their user, context, variables and rights.
@@ -265,38 +260,6 @@ class Site:
         config = options.get("config") or {}
         configurable = {**config.get("configurable", {}), **self.identity_of(thread)}
         return {**options, "config": {**config, "configurable": configurable}}
-
-    async def _caller(self, request: Request) -> Caller:
-        """Ask the identify hook who sent the request. A sync hook runs off the event loop."""
-        if self._identify is None:
-            return _TOKEN_HOLDER
-        if inspect.iscoroutinefunction(self._identify):
-            found: object = self._identify(request)
-        else:
-            found = await run_in_threadpool(self._identify, request)
-        caller = await found if inspect.isawaitable(found) else found
-        if caller is None:
-            raise Failure(401, "invalid_api_key", "The server does not know you. Check your key.")
-        if not isinstance(caller, Caller):
-            raise SettingError(
-                f"The identify hook must return a Caller or None, not {type(caller).__name__}."
-            )
-        return caller
-
-
-@dataclass(frozen=True, slots=True)
-class _Endpoint:
-    """The ASGI app of one route. It outlasts the response, and so can free a stream's place."""
-
-    respond: Callable[[Request], Awaitable[Response]]
-    streams: Streams
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        try:
-            response = await self.respond(Request(scope, receive))
-            await response(scope, receive, send)
-        finally:
-            self.streams.release()
 
 
 @contextmanager

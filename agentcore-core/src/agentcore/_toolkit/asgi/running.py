@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import ipaddress
 import socket
 import sys
@@ -12,6 +13,7 @@ from agentcore._toolkit.asgi.guard import App
 
 _BACKLOG = 2048
 _GRACE_SECONDS = 5
+_POLL_SECONDS = 0.1
 
 
 def run(
@@ -46,7 +48,9 @@ def run(
     class Server(uvicorn.Server):
         async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
             if drain:
-                await drain()
+                draining = asyncio.ensure_future(drain())
+                while not (draining.done() or self.force_exit):  # A second Ctrl-C sets that.
+                    await asyncio.wait([draining], timeout=_POLL_SECONDS)
             await super().shutdown(sockets)
 
     config = uvicorn.Config(

@@ -48,7 +48,7 @@ async def _run_of(site: Site, exchange: Exchange, start: Callable[..., Awaitable
 async def _lacks_reply(exchange: Exchange, run: Run) -> bool:
     """Whether the client may not have had the reply of that run when it sent this request."""
     attempt = exchange.attempt
-    info = await exchange.threads.info(exchange.thread)
+    info = await exchange.served.info(exchange.thread)
     if info is None:
         return False
     receipt = Receipt.of(info, DECISION_RECEIPT)
@@ -64,11 +64,10 @@ async def _lacks_reply(exchange: Exchange, run: Run) -> bool:
 async def _finish_turn(site: Site, exchange: Exchange, tries: list[Run]) -> Run | None:
     """Go on with the turn that an earlier try has left unfinished, unless the thread has moved on."""
     thread = exchange.thread
-    info = await exchange.threads.info(thread)
-    if info is None or all(info.metadata.get("run_id") != run.id for run in tries):
+    state = await exchange.threads.state(thread)
+    if state.info is None or all(state.info.metadata.get("run_id") != run.id for run in tries):
         return None
-    messages = (await exchange.threads.state(thread)).messages
-    opening = next(message for message in reversed(messages) if message.role == "user")
+    opening = next(message for message in reversed(state.messages) if message.role == "user")
     # A question that is sent again under its own id continues its turn. Nobody can send a stored notice.
     input = Regenerate() if is_notice(opening) else opening
     options = {"if_busy": "reject", "details": exchange.details()}

@@ -141,9 +141,11 @@ def find_new_input(sent: SentMessages, stored: Sequence[Message], key: str | Non
 
 def new_instructions(sent: SentMessages, stored: Sequence[Message], role: str) -> Message | None:
     """Return the client's system messages as one message, unless they are the latest in `stored` already."""
+    if not sent.instructions:
+        return None
     sent_digest = digest(sent.instructions)
     latest = next((m.extra[_INSTRUCTIONS] for m in reversed(stored) if is_instructions(m)), None)
-    if not sent.instructions or sent_digest == latest:
+    if sent_digest == latest:
         return None
     return Message(role, sent.instructions, extra={_INSTRUCTIONS: sent_digest})
 

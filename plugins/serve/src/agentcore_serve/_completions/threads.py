@@ -7,6 +7,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import takewhile
 
 from agentcore import Message
@@ -23,6 +24,8 @@ from .resending import request_of
 from .waiting import has_unknown_outcome
 
 _SWEEP_SECONDS = 60
+_PAUSES_FOR_RECEIPT = (0.005, 0.02, 0.1, 0.3, 0.6)
+"""The seconds between tries to write a thread, whose last reply's receipt may still be being stored."""
 # Keys in the metadata of a temporary thread.
 _IS_TEMPORARY = "agentcore_serve.temporary"
 _KEEP_SECONDS = "agentcore_serve.keep_seconds"
@@ -38,6 +41,8 @@ DECISION_RECEIPT = "agentcore_serve.decision_receipt"
 class ThreadState:
     """A thread at its newest checkpoint, which costs the same to read however long its past is."""
 
+    info: ThreadInfo | None = None
+    """Its entry in the index, or None if its name is free."""
     messages: Sequence[Message] = ()
     """Those that no context window has dropped. They always include the last turn's first and last."""
     is_whole: bool = True
@@ -82,15 +87,9 @@ class Threads:
         self._saver = served.saver
         self._next_sweep = 0.0
 
-    async def info(self, thread: Thread) -> ThreadInfo | None:
-        """Look a thread up. Returns None if its name is free.
-
-        Raises ThreadOwnerError if another agent or user has it.
-        """
-        info = await off_loop(self._saver, self._saver.get_thread, thread.id)
-        if info and not self._is_reachable(info, thread.user):
-            raise ThreadOwnerError(f"Thread {thread.id!r} belongs to another agent or user.")
-        return info
+    async def state(self, thread: Thread) -> ThreadState:
+        """Read a thread. Raises ThreadOwnerError if another agent or user has it."""
+        return await off_loop(self._saver, self._read_state, thread)
 
     async def latest_of_request(self, user: str, request: str) -> Thread | None:
         """Find the newest temporary thread that an equal request has left."""
@@ -103,20 +102,17 @@ class Threads:
 
         return await off_loop(self._saver, find)
 
-    async def state(self, thread: Thread) -> ThreadState:
-        snapshot = await self.agent.graph.aget_state(thread.config)
-        return ThreadState(
-            messages=snapshot.values.get("messages", ()),
-            is_whole=not snapshot.values.get("agent_archive"),
-            dropped_requests=snapshot.values.get("agent_archived_requests", ()),
-            is_between_turns=not snapshot.next,
-        )
-
     async def add(self, thread: Thread, messages: Sequence[object], request: str) -> None:
         """Store messages without a turn. This also labels a temporary thread, for retries and the sweep."""
         labels = {_IS_TEMPORARY: True, _KEEP_SECONDS: self.keep_seconds, _REQUEST: request}
         config = {**thread.config, "metadata": labels if thread.is_temporary else {}}
-        await self.agent.graph.aupdate_state(config, {"messages": messages}, "model")
+        update = partial(self.agent.graph.aupdate_state, config, {"messages": messages}, "model")
+        for pause in _PAUSES_FOR_RECEIPT:
+            with suppress(ThreadBusyError):
+                await update()
+                return
+            await asyncio.sleep(pause)
+        await update()
 
     async def add_receipt(
         self, thread: Thread, receipt: Receipt, keys: Sequence[str], *, keep_seconds: float | None
@@ -180,6 +176,21 @@ class Threads:
                         await self.forget(info.id)
             await asyncio.sleep(0)
 
+    def _read_state(self, thread: Thread) -> ThreadState:
+        info = self._saver.get_thread(thread.id)
+        if info is None:
+            return ThreadState()
+        if not self._is_reachable(info, thread.user):
+            raise ThreadOwnerError(f"Thread {thread.id!r} belongs to another agent or user.")
+        snapshot = self.agent.graph.get_state(thread.config)
+        return ThreadState(
+            info=info,
+            messages=snapshot.values.get("messages", ()),
+            is_whole=not snapshot.values.get("agent_archive"),
+            dropped_requests=snapshot.values.get("agent_archived_requests", ()),
+            is_between_turns=not snapshot.next,
+        )
+
     def _expired(self) -> list[ThreadInfo]:
         now = time.time()
         found = filter(self.agent.owns, self._saver.find_threads(metadata={_IS_TEMPORARY: True}))
@@ -190,7 +201,7 @@ class Threads:
         return [each for each in old if not has_unknown_outcome(self._saver, each.id)]
 
     def _is_reachable(self, info: ThreadInfo, user: str) -> bool:
-        return self.agent.owns(info) and info.user in (None, user)
+        return self.served.owns(info) and info.user in (None, user)
 
     def _as_thread(self, info: ThreadInfo, user: str) -> Thread | None:
         """Return the stored thread as this user's, or None if this agent has not served it to them."""

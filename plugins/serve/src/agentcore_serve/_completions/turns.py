@@ -5,7 +5,7 @@ from __future__ import annotations
 import secrets
 import time
 from collections.abc import Sequence
-from contextlib import aclosing, nullcontext, suppress
+from contextlib import AsyncExitStack, aclosing, suppress
 
 from agentcore import Message, StreamEvent, ToolCall
 from agentcore.errors import ThreadBusyError
@@ -22,6 +22,7 @@ from .resending import (
     digest,
     find_new_input,
     is_instructions,
+    last_question,
     new_instructions,
     plainly_follows,
     request_of,
@@ -90,37 +91,47 @@ class ChatTurn:
             return None
         if any(map(exchange.is_own, await exchange.served.runner.aopen_runs(thread.id))):
             return thread
-        info = await self._threads.info(thread)
-        if info is None:
-            return None
-        stored = (await self._threads.state(thread)).messages
-        return thread if self._attempt.first_question(stored, info, self._threads.keep_seconds) else None
+        state = await self._threads.state(thread)
+        return thread if self._first_question(state, state.messages) else None
 
     async def _start_after_first_try(self) -> Run:
         """Start the run, once that of an earlier try has ended. It may have outlived its client or server."""
         exchange = self._exchange
         thread = exchange.thread
-        while True:
-            # Two requests must not both add their history. Only equal ones share a temporary thread.
-            lock = self._threads.locks.holding(thread.id, wait_seconds=WAIT_SECONDS)
-            async with nullcontext() if thread.is_temporary else lock:
+        # Two requests must not both add their history. Only equal ones share a temporary thread.
+        lock = self._threads.locks.holding(thread.id, wait_seconds=WAIT_SECONDS)
+        is_alone = thread.is_temporary
+        async with AsyncExitStack() as stack:
+            while True:
                 open_runs = await exchange.served.runner.aopen_runs(thread.id)
-                first_try = next(filter(exchange.is_own, open_runs), None)
-                if first_try is None:
-                    return await self._start(open_runs)
-            await exchange.wait_for(first_try)
+                if first_try := next(filter(exchange.is_own, open_runs), None):
+                    await exchange.wait_for(first_try)
+                    continue
+                state = await self._threads.state(thread)
+                if is_alone or not self._may_add_history(state):
+                    return await self._start(state, open_runs)
+                await stack.enter_async_context(lock)
+                is_alone = True
 
-    async def _start(self, open_runs: Sequence[Run]) -> Run:
+    def _may_add_history(self, state: ThreadState) -> bool:
+        if self._sent.earlier and last_question(state.messages) is None:
+            return True
+        return new_instructions(self._sent, state.messages, self._system_role) is not None
+
+    def _first_question(self, state: ThreadState, stored: Sequence[Message]) -> Message | None:
+        if state.info is None:
+            return None
+        return self._attempt.first_question(stored, state.info, self._threads.keep_seconds)
+
+    async def _start(self, state: ThreadState, open_runs: Sequence[Run]) -> Run:
         """Start the run, unless the request is a retry that could repeat a tool."""
         exchange = self._exchange
         attempt = self._attempt
-        info = await self._threads.info(exchange.thread)
-        state = await self._threads.state(exchange.thread) if info else ThreadState()
         stored = state.messages
-        question = attempt.first_question(stored, info, self._threads.keep_seconds) if info else None
-        if info and question is None and self._needs_history(state):
+        question = self._first_question(state, stored)
+        if question is None and self._needs_history(state):
             stored = await self._threads.agent.ahistory(exchange.thread.id)
-            question = attempt.first_question(stored, info, self._threads.keep_seconds)
+            question = self._first_question(state, stored)
         if question:  # Sent again under its own id, it gets its turn's reply, or continues that turn.
             new_input = NewInput(question, if_busy="queue")
         elif attempt.says_retry and not attempt.key and attempt.has_called_tools(stored):
