@@ -2,7 +2,7 @@
 
 import pytest
 
-from agentcore import Command, Notice, ResumeError
+from agentcore import Command, Middleware, Notice, ResumeError
 from agentcore.chat_state import is_notice
 
 
@@ -59,3 +59,32 @@ async def test_a_stopped_turn_still_lists_what_waits_for_a_reviewer(shop, runner
     run = await runner.astart("slowly", thread="t", may_approve=False)
     await shop.model.gate.reached.wait()
     assert len((await runner.aresult(await runner.astop(run))).pending) == 1
+
+
+async def test_a_decision_in_time_holds_though_the_thread_is_busy_past_the_expiry(
+    make_shop, open_runner, until
+):
+    shop = make_shop(expires=1.5)
+    shop.gate.opened.set()
+    runner = await open_runner(shop.agent)
+    [approval] = (await runner.aresult(await runner.astart("refund", thread="t", may_approve=False))).pending
+    await runner.astart("slowly", thread="t", may_approve=False)
+    decision = await runner.astart(approval.approved())
+    await until(approval.has_expired)
+    shop.model.gate.opened.set()
+    assert (await runner.aresult(decision)).text == "You said refunded"
+
+
+async def test_a_stopped_turn_sets_the_timer_of_what_it_has_set_aside(make_shop, open_runner):
+    class Slow(Middleware):
+        async def around_model(self, request, proceed, turn):
+            if request.messages[-1].role == "tool":
+                await shop.gate.wait()
+            return await proceed(request)
+
+    shop = make_shop(expires=60, middleware=[Slow()])
+    runner = await open_runner(shop.agent)
+    run = await runner.astart("refund", thread="t", may_approve=False)
+    await shop.gate.reached.wait()
+    [approval] = (await runner.aresult(await runner.astop(run))).pending
+    assert [timer.due_at for timer in await runner.aopen_runs("t")] == [approval.expires_at]

@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from agentcore import GuardrailError, InputCheck
 from agentcore.errors import ThreadBusyError, ThreadOwnerError
 from agentcore.runs import RunLimitError
 
@@ -196,3 +197,22 @@ async def test_a_server_that_is_full_leaves_runs_for_later(shop, open_runner):
     assert second.status == "queued"
     shop.model.gate.opened.set()
     assert (await runner.aresult(second)).text == "You said Hi"
+
+
+async def test_a_turn_is_finished_if_the_message_that_steered_it_is_refused(make_shop, open_runner, until):
+    shop = make_shop(middleware=[InputCheck(lambda text: text != "rude")])
+    runner = await open_runner(shop.agent)
+    await runner.astart("pay", thread="t")
+    await shop.gate.reached.wait()
+    refused = await runner.astart("rude", thread="t", if_busy="steer")
+    shop.gate.opened.set()
+    with pytest.raises(GuardrailError):
+        await runner.aresult(refused)
+    await until(lambda: shop.said() == ["pay", "paid", "You said paid"])
+
+
+async def test_a_request_that_is_sent_again_has_its_first_reply_in_any_process(runner, sender):
+    await runner.astart("one", thread="t", request_id="1")
+    await runner.astart("two", thread="t")
+    again = await runner.astart("one", thread="t", request_id="1")
+    assert (await sender.aresult(again)).text == "You said one"

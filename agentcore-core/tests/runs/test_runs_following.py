@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from agentcore import ChatAgent, Reasoning, ToolCall, ToolResult
-from agentcore._journal.log.storage import feed_of
+from agentcore._journal.log.inboxes import feed_of
 from agentcore.runs import Restart, RunEnd, Runner, RunnerClosedError, RunNotFoundError, Step
 from agentcore.testing import MockModel
 

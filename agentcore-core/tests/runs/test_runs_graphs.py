@@ -1,14 +1,26 @@
 """Graphs in the background."""
 
+import asyncio
 import operator
+import threading
+from contextlib import suppress
 from typing import Annotated, TypedDict
 
 import pytest
 
-from agentcore import END, START, Command, ResumeError, SettingError, StateGraph
+from agentcore import (
+    END,
+    START,
+    Command,
+    OutcomeUnknownError,
+    ResumeError,
+    SettingError,
+    StateGraph,
+    ThreadBusyError,
+)
 from agentcore.func import entrypoint
 from agentcore.runs import Chunk, Runner, Step
-from agentcore.types import interrupt
+from agentcore.types import Reconciled, interrupt
 
 
 class Log(TypedDict):
@@ -164,3 +176,95 @@ async def test_another_process_gets_a_running_nodes_chunks(saver, open_runner, g
             chunks.append(event.data)
             gate.opened.set()
     assert chunks == [Chunk("custom", {"done": 1})]
+
+
+async def test_steering_writes_only_what_the_input_schema_takes(saver, open_runner, gate):
+    class Account(Log):
+        is_admin: bool
+
+    async def slow(state):
+        await gate.wait()
+
+    builder = StateGraph(Account, input_schema=Log).add_sequence([slow, last]).add_edge(START, "slow")
+    runner = await open_runner(builder.compile(saver, name="account"))
+    run = await runner.astart({"log": []}, thread="t")
+    await gate.reached.wait()
+    await runner.astart({"log": ["news"], "is_admin": True}, thread="t", if_busy="steer")
+    gate.opened.set()
+    assert await runner.aresult(run) == {"log": ["news", "last after news"]}
+
+
+@pytest.mark.parametrize("blocks", [False, True])
+async def test_after_a_stop_only_effects_inside_a_running_one_start(saver, open_runner, gate, paid, blocks):
+    has_stopped = threading.Event()
+
+    async def running(state, runtime):
+        async def pay():
+            await gate.wait()
+            await runtime.aeffect("inner", lambda: asyncio.sleep(0, paid.append("inner")))
+
+        await runtime.aeffect("outer", pay)
+
+    async def beside(state, runtime):
+        await asyncio.to_thread(has_stopped.wait)
+        await runtime.aeffect("beside", lambda: asyncio.sleep(0, paid.append("beside")))
+
+    def blocking_beside(state, runtime):
+        has_stopped.wait()
+        runtime.effect("beside", lambda: paid.append("beside"))
+
+    builder = StateGraph(Log).add_node(running).add_node("beside", blocking_beside if blocks else beside)
+    builder.add_edge(START, "running").add_edge(START, "beside")
+    runner = await open_runner(builder.compile(saver, name="branches"))
+    run = await runner.astart({"log": []}, thread="t")
+    await gate.reached.wait()
+    await runner.astop(run)
+    has_stopped.set()
+    await asyncio.sleep(0.1)
+    gate.opened.set()
+    await runner.aresult(run)
+    assert paid == ["inner"]
+    assert saver.read_thread("t").unknown_effects == ()
+
+
+async def test_an_entrypoint_can_be_stopped(saver, open_runner, gate):
+    @entrypoint(checkpointer=saver)
+    async def endless(number):
+        await gate.wait()
+
+    runner = await open_runner(endless, name="endless")
+    run = await runner.astart(1, thread="t")
+    await gate.reached.wait()
+    await runner.aresult(await runner.astop(run))
+    assert (await runner.aget("t", run.id)).status == "stopped"
+
+
+async def test_a_new_input_waits_until_an_unknown_effect_is_settled(saver, open_runner, paid):
+    def pay(state, runtime):
+        def send():
+            paid.append(state["log"][-1])
+            if len(paid) == 1:
+                raise OutcomeUnknownError("The bank gave no answer.")
+
+        runtime.effect("pay", send)
+
+    runner = await open_runner(chain(saver, pay))
+    with suppress(OutcomeUnknownError):
+        await runner.aresult(await runner.astart({"log": ["a"]}, thread="t"))
+    second = await runner.astart({"log": ["b"]}, thread="t")
+    while (await runner.aget("t", second.id)).due_at == second.due_at:
+        await asyncio.sleep(0.01)
+    assert paid == ["a"]
+    await runner.aresult(await runner.astart(None, thread="t"))
+    await runner.astart(Command(resume=Reconciled(done=True)), thread="t")
+    await runner.aresult(second)
+    assert paid == ["a", "b"]
+
+
+async def test_a_node_that_finds_another_thread_busy_fails_its_run(saver, open_runner):
+    def start_elsewhere(state):
+        raise ThreadBusyError("The other thread is busy.")
+
+    runner = await open_runner(chain(saver, start_elsewhere))
+    with pytest.raises(ThreadBusyError):
+        await runner.aresult(await runner.astart({"log": []}))

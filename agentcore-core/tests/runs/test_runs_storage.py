@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from agentcore import ChatAgent, GuardrailError, InputCheck
+from agentcore import ChatAgent, GuardrailError, InputCheck, ResumeError, ThreadBusyError
 from agentcore.runs import Runner, RunNotFoundError
 from agentcore.testing import MockModel
 
@@ -95,3 +95,35 @@ def test_an_inbox_of_format_1_goes_on(tmp_path):
         ]
         [schedule] = runner.schedules(user="bob")
         assert (schedule.cron, schedule.timezone) == ("0 9 1 1 *", "Europe/Paris")
+
+
+async def test_a_thread_is_not_deleted_under_a_run_that_has_been_taken(saver, make_shop, open_runner, gate):
+    async def context_for(user):
+        await gate.wait()
+
+    runner = await open_runner(make_shop(context_for=context_for).agent)
+    run = await runner.astart("Hi", thread="t", user="bob")
+    await gate.reached.wait()
+    with pytest.raises(ThreadBusyError):
+        await saver.adelete_thread("t")
+    gate.opened.set()
+    await runner.aresult(run)
+    await saver.adelete_thread("t")
+
+
+async def test_a_run_whose_thread_has_moved_on_does_not_take_another_turns_reply(shop, runner, open_runner):
+    run = await runner.astart("slowly", thread="t")
+    await shop.model.gate.reached.wait()
+    await runner.aclose()
+    await shop.agent.achat("other", thread="t")
+    with pytest.raises(ResumeError, match="moved on"):
+        await (await open_runner(shop.agent)).aresult(run)
+
+
+async def test_an_input_is_erased_also_while_its_thread_has_a_timer(saver, make_shop, open_runner):
+    runner = await open_runner(make_shop(middleware=[InputCheck(lambda text: "redacted")]).agent)
+    await runner.astart("later", thread="t", delay=60)
+    await runner.aresult(await runner.astart("My card is 4111.", thread="t"))
+    await runner.aclose()
+    assert b"4111" not in stored_bytes(saver)
+    assert b"later" in stored_bytes(saver)

@@ -9,9 +9,10 @@ from copy import copy
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from agentcore._agent.chat import ChatAgent
+from agentcore._journal.log.inboxes import OPEN
 from agentcore._journal.log.queues import off_loop
 from agentcore._journal.values.codec import decode
-from agentcore._runs.inbox.store import OPEN, Inbox, Inboxes, Summary
+from agentcore._runs.inbox.store import Inbox, Inboxes, Summary
 from agentcore._runs.records import Schedule
 from agentcore._runs.runner import Runner
 from agentcore._runs.serving.alarms import next_look

@@ -11,11 +11,12 @@ from datetime import datetime
 from typing import Any, cast
 
 from agentcore._agent.turn.inputs import TurnOptions, user_from
+from agentcore._journal.log.inboxes import OPEN
 from agentcore._journal.log.queues import off_loop
 from agentcore._runs.cron import next_tick
 from agentcore._runs.inbox import rules
 from agentcore._runs.inbox.entries import EndedRun, OpenRun, decode_request, encode_request
-from agentcore._runs.inbox.store import OPEN, Summary
+from agentcore._runs.inbox.store import Summary
 from agentcore._runs.options import checked_details, checked_if_busy, checked_run_id, time_from
 from agentcore._runs.records import Run, RunNotFoundError, Schedule
 from agentcore._runs.serving.limits import UserLimit

@@ -12,10 +12,11 @@ from typing import Any, NamedTuple, NoReturn
 from agentcore._journal.log import descriptions
 from agentcore._journal.log.entries import Outcome
 from agentcore._journal.log.history import CheckpointReader, StoredCheckpoint
+from agentcore._journal.log.inboxes import delete_inbox, thread_of_inbox
 from agentcore._journal.log.queues import iterate_off_loop, off_loop
 from agentcore._journal.log.records import FORMAT_VERSION, Record, Scalar, ThreadInfo
-from agentcore._journal.log.storage import Commit, Head, Storage, feed_of, inbox_of, relay_of, thread_of_inbox
-from agentcore._journal.log.writer import Log, check_not_dispatched, wait_for_log, wait_for_releases
+from agentcore._journal.log.storage import Commit, Head, Storage, relay_of
+from agentcore._journal.log.writer import Log, check_not_dispatched, wait_for_releases
 from agentcore._journal.verifying import Verification, check_head, read_verified
 from agentcore._toolkit.closing import Closing
 from agentcore._types.controls import Reconciled, UnknownEffect
@@ -196,7 +197,7 @@ class BaseCheckpointSaver(Storage, Closing):
                 check_not_dispatched(self.get_thread(log.thread))
                 if self.last_record(relay_of(log.thread)):
                     self.replace_records(relay_of(log.thread), ())
-            self._delete_inbox(log.thread)
+            delete_inbox(self, log.thread)
             self.replace_records(log.thread, ())
             self._images.forget(log.thread)
         finally:
@@ -273,13 +274,6 @@ class BaseCheckpointSaver(Storage, Closing):
         )
 
     put_writes = aput = aput_writes = get_next_version = put
-
-    def _delete_inbox(self, thread: str) -> None:
-        if self.last_record(inbox_of(thread)):
-            with closing(wait_for_log(self, inbox_of(thread), reads_head=False)) as log:
-                self.replace_records(log.thread, ())
-            if self.last_record(feed_of(thread)):
-                self.replace_records(feed_of(thread), ())
 
     def _namespaces(self, thread: str, only: str | None) -> builtins.list[str]:
         if only is not None:

@@ -56,7 +56,7 @@ def answer_paused_turn(thread: StoredThread, turn: Turn, answer: Decision | Comm
     has_other_context = any(values.differing_keys(each.binding, each.call) for each in paused)
     request = AnswerRequest(forbids_tools=has_other_context)
     if not isinstance(answer, Decision):
-        _check_decisions_in_time(answer.resume, paused)
+        _check_decisions_in_time(answer.resume, paused, turn.sent_at)
         return AnswerRun(request, answer)
     approval = next((each for each in paused if answer.id in ("", each.id)), None)
     if approval is None and thread.has_crashed_after(answer):
@@ -66,19 +66,19 @@ def answer_paused_turn(thread: StoredThread, turn: Turn, answer: Decision | Comm
     if approval is None:
         raise _settled_error(thread)
     if answer.approved:
-        check_in_time(approval)
+        check_in_time(approval, turn.sent_at)
     is_own_call = approval.call in messages[asked_index].tool_calls  # Or it is an inner agent's.
     if answer.approved and answer.id and is_own_call:
         _check_can_run(agent, approval, answer, values)
     return AnswerRun(request, Command(resume={answer.id: answer} if answer.id else answer))
 
 
-def _check_decisions_in_time(resume: object, paused: tuple[Approval, ...]) -> None:
+def _check_decisions_in_time(resume: object, paused: tuple[Approval, ...], sent_at: float | None) -> None:
     """Raise if a Command's answers approve a call that has expired."""
     for approval in paused:
         answer = resume.get(approval.id) if isinstance(resume, dict) else resume
         if isinstance(answer, Decision) and answer.approved:
-            check_in_time(approval)
+            check_in_time(approval, sent_at)
 
 
 def has_crashed_with(thread: StoredThread, decision: Decision) -> bool:
@@ -101,7 +101,7 @@ def decide_set_aside_call(thread: StoredThread, turn: Turn, decision: Decision) 
     turn.agent_after(thread.values["messages"])  # Fail for a missing context before any change.
     values = CallerValues(turn.context)
     if decision.approved is True:
-        check_in_time(approval)
+        check_in_time(approval, turn.sent_at)
         _check_can_run(turn.agent_named(entry["speaker"]), approval, decision, values)
 
     thread.abandon_open_calls()

@@ -105,7 +105,7 @@ class TurnHandler:
         self._user = user_from(options)
         self.graph = graphs.threaded
 
-    async def prepare(self, mode: Mode, head: Head | None = None) -> None:
+    async def prepare(self, mode: Mode, head: Head | None = None, sent_at: float | None = None) -> None:
         """Read the thread, check what was sent, and settle the run's graph, input, turn and config.
 
         A caller that has read the thread's `head` gives it, and the turn then starts only from there.
@@ -119,6 +119,7 @@ class TurnHandler:
             await self._context(mode),
             self._thread,
             is_streamed=self._is_streamed,
+            sent_at=sent_at,
             may_approve=may_approve_from(options, default=True),
         )
         self.turn.progress.mark_input_checked()  # That is done below, before anything is stored.

@@ -138,6 +138,8 @@ class Turn:
     """Whether the caller can decide on a call. If not, one that needs approval is set aside."""
     client_tools: tuple[Tool, ...] = ()
     """The tools that the client has declared, and runs itself."""
+    sent_at: float | None = None
+    """When its input was accepted, if it has waited in an inbox since. An approval's expiry goes by that."""
     outer_unknown_tools: frozenset[str] = frozenset()
     """For an inner agent, the tools that may have acted unseen in its callers' conversations."""
     _resolved: dict[str, ResolvedAgent] = field(default_factory=dict)
@@ -150,12 +152,21 @@ class Turn:
         thread: str | None,
         *,
         is_streamed: bool = False,
+        sent_at: float | None = None,
         may_approve: bool = True,
     ) -> Turn:
         """A turn for a message. The budget's seconds count from now."""
         seconds = group.first.budget.seconds
         deadline = None if seconds is None else time.monotonic() + seconds
-        return cls(group, context, thread, deadline, is_streamed=is_streamed, may_approve=may_approve)
+        return cls(
+            group,
+            context,
+            thread,
+            deadline,
+            is_streamed=is_streamed,
+            sent_at=sent_at,
+            may_approve=may_approve,
+        )
 
     @property
     def info(self) -> TurnInfo:

@@ -13,27 +13,10 @@ from agentcore._journal.values.image_cache import ImageCache
 if TYPE_CHECKING:
     from agentcore._journal.log.queues import Queues
 
-_INBOX = "\x1finbox"
-
 
 def relay_of(thread: str) -> str:
     """The name under which a dispatched thread's caller and workers keep records that are not its journal."""
     return f"{thread}\x1frelay"
-
-
-def inbox_of(thread: str) -> str:
-    """The name of the log that has a thread's waiting runs and its schedules."""
-    return f"{thread}{_INBOX}"
-
-
-def feed_of(thread: str) -> str:
-    """The name of the log in which a background run passes its tokens to other processes, while it lasts."""
-    return f"{thread}\x1ffeed"
-
-
-def thread_of_inbox(name: str) -> str | None:
-    """The thread whose inbox has that name, or None if it is no inbox's."""
-    return name.removesuffix(_INBOX) if name.endswith(_INBOX) else None
 
 
 class Head(NamedTuple):
@@ -178,6 +161,9 @@ class Storage(ABC):
         """`unlock` each thread."""
         for thread in threads:
             self.unlock(thread)
+
+    def _erase_deleted_soon(self) -> None:  # noqa: B027
+        """Overwrite any copies that its files still have of replaced records."""
 
     @property
     def _is_shared(self) -> bool:

@@ -12,9 +12,10 @@ from contextlib import suppress
 from itertools import groupby, takewhile
 from typing import Any, Final
 
+from agentcore._journal.log.inboxes import feed_of
 from agentcore._journal.log.queues import off_loop
 from agentcore._journal.log.records import GENESIS, check, link
-from agentcore._journal.log.storage import Storage, feed_of
+from agentcore._journal.log.storage import Storage
 from agentcore._journal.log.writer import Draft
 from agentcore._journal.values.codec import decode, encode
 from agentcore._runs.events.feed import Feed, NumberedStep, Piece

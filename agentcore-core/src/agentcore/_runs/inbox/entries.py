@@ -57,6 +57,8 @@ class OpenRun:
     crashes: int = 0
     is_watched: bool = False
     """Whether another process than its server follows it."""
+    continues: bool = False
+    """Whether it only finishes the work of a steered run, whose successor has been refused."""
 
 
 @dataclass(slots=True)

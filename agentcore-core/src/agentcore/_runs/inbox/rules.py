@@ -75,11 +75,8 @@ def next_run(inbox: Inbox, *, is_paused: bool, now: float) -> OpenRun | None:
     agenda = inbox.agenda
     if agenda.running:
         return agenda.running
-    for queued in agenda.runs:
-        if queued.held_since is not None and not is_paused:
-            queued.run = replace(queued.run, due_at=queued.held_since)
-            queued.held_since = None
-    for queued in agenda.due(now):
+    # A decision that has come in time must not lose to its approval's timer.
+    for queued in sorted(agenda.due(now), key=lambda each: each.is_expiry):
         if not (queued.is_patient and is_paused):
             return queued
         put_off(inbox, queued, now)
@@ -92,6 +89,14 @@ def put_off(inbox: Inbox, held: OpenRun, now: float) -> None:
     wait = min(max((now - held.held_since) / 4, _MIN_PATIENCE_SECONDS), _MAX_PATIENCE_SECONDS)
     held.run = replace(held.run, status="queued", due_at=now + wait, started_at=None)
     inbox.agenda.litter += 1
+
+
+def release_held(inbox: Inbox) -> None:
+    """Have the runs that were put off tried again, since the thread has changed."""
+    for queued in inbox.agenda.runs:
+        if queued.held_since is not None:
+            queued.run = replace(queued.run, due_at=queued.held_since)
+            queued.held_since = None
 
 
 def begin(inbox: Inbox, chosen: OpenRun, now: float) -> None:

@@ -17,17 +17,17 @@ from weakref import WeakValueDictionary
 
 from agentcore._journal.log import queues
 from agentcore._journal.log.async_writer import AsyncLog
+from agentcore._journal.log.inboxes import OPEN, SERVER_LABEL, inbox_of, thread_of_inbox
 from agentcore._journal.log.labels import AGENT_LABEL, LABEL_PREFIX, USER_LABEL
 from agentcore._journal.log.records import Record, Scalar, ThreadInfo, check
-from agentcore._journal.log.storage import Head, Storage, inbox_of, thread_of_inbox
+from agentcore._journal.log.storage import Head, Storage
 from agentcore._journal.log.writer import Draft, Log, pauses_for_lock
 from agentcore._runs.inbox import entries
 from agentcore._runs.inbox.entries import Agenda, EndedRun, OpenRun
 from agentcore._runs.records import Run, RunStatus
 from agentcore.errors import JournalError, ThreadBusyError
 
-# The statuses of an inbox in the index.
-OPEN: Final = "inbox open"
+# The statuses of an inbox that is not OPEN.
 LITTERED: Final = "inbox littered"
 """It has no work, but still has the requests of runs that have ended."""
 IDLE: Final = "inbox idle"
@@ -36,7 +36,7 @@ KEPT_RUNS: Final = 100
 """How many ended runs an inbox keeps when it is tidied."""
 _MAX_LITTER = 64
 
-_SERVER = f"{LABEL_PREFIX}server"
+_HAS_LITTER = f"{LABEL_PREFIX}litter"
 _DUE = f"{LABEL_PREFIX}due"
 _RUNS = f"{LABEL_PREFIX}runs"
 _SCHEDULES = f"{LABEL_PREFIX}schedules"
@@ -61,7 +61,7 @@ class Summary(NamedTuple):
             thread=thread_of_inbox(info.id) or "",
             name=info.agent,
             user=info.user,
-            server=str(labels[_SERVER]),
+            server=str(labels[SERVER_LABEL]),
             due_at=float(labels[_DUE]),
             runs=int(labels[_RUNS]),
             schedules=int(labels[_SCHEDULES]),
@@ -118,7 +118,7 @@ class Inbox:
         log.add_metadata({**self._labels(), _DUE: 0})
         log.append([*self._drafts, draft], durable=True, holds=True)
         if agenda.is_open and not agenda.server:
-            log.add_metadata({_DUE: agenda.next_time()})
+            log.add_metadata({_DUE: agenda.next_time(), _HAS_LITTER: agenda.litter > 0})
         return _status_of(agenda)
 
     def _labels(self) -> dict[str, Scalar]:
@@ -128,7 +128,7 @@ class Inbox:
         labels: dict[str, Scalar | None] = {
             AGENT_LABEL: self.name,
             USER_LABEL: self.user,
-            _SERVER: agenda.server,
+            SERVER_LABEL: agenda.server,
             _RUNS: sum(not each.is_expiry for each in agenda.runs),
             _SCHEDULES: len(agenda.schedules),
         }
@@ -159,9 +159,7 @@ class Inboxes:
             await log.aflush()
             if log.info:
                 self._on_change(thread, log.info)
-        agenda = inbox.agenda
-        # One that only waits for a timer is never LITTERED, so no sweep would come to it.
-        if agenda.litter >= _MAX_LITTER or (agenda.litter and agenda.is_open and not agenda.server):
+        if inbox.agenda.litter >= _MAX_LITTER:
             await self.tidy(thread)
 
     async def head(self, name: str) -> Head:
@@ -205,6 +203,11 @@ class Inboxes:
         """The entries of the inboxes with that status, latest change first. This blocks."""
         return self._storage.find_threads(status=status, metadata={USER_LABEL: user} if user else None)
 
+    def find_littered(self) -> Iterator[ThreadInfo]:
+        """The entries of the inboxes that have something to tidy. This blocks."""
+        yield from self._storage.find_threads(status=LITTERED)
+        yield from self._storage.find_threads(status=OPEN, metadata={_HAS_LITTER: True})
+
     async def tidy(self, thread: str) -> None:
         """Erase the inputs of the thread's ended runs, and all but the latest of those runs."""
         async with self._turn_at(thread):
@@ -224,8 +227,10 @@ class Inboxes:
             kept = [*ended, *(each for each in records if each.namespace in needed)]
             drafts = [(each.namespace, each.checkpoint, each.kind, each.body) for each in kept]
             if log.info:
-                log.info = log.info._replace(status=_status_of(agenda))
+                labels = {**log.info.metadata, _HAS_LITTER: False}
+                log.info = log.info._replace(status=_status_of(agenda), metadata=labels)
             log.replace([*drafts, entries.agenda_draft(agenda)])
+        self._storage._erase_deleted_soon()
 
     def _turn_at(self, thread: str) -> asyncio.Lock:
         """The lock by which this loop's changes of an inbox go in the order in which they came."""

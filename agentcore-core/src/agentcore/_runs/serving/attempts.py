@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import traceback
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Final, Literal
 
 from agentcore._agent.modes import AWAITING
 from agentcore._concurrency.os_threads import in_thread
 from agentcore._journal.log.history import CheckpointReader
 from agentcore._journal.log.queues import off_loop
+from agentcore._runs.events.stored import RUN_LABEL
 from agentcore._runs.inbox.entries import Request, decode_request
 from agentcore._runs.inbox.store import Inboxes
 from agentcore._runs.records import RunStatus
-from agentcore._runs.targets.execution import Execution, Result, Secrets, Steered, has_records_of
+from agentcore._runs.targets.execution import Execution, HeldBack, Result, Secrets, Steered, has_records_of
 from agentcore._runs.targets.target import Expiry, Target
 from agentcore.checkpoint._overview import is_being_written
 from agentcore.errors import (
@@ -49,7 +52,7 @@ class Ended:
 class Unfinished:
     """The run is to be tried again, here or elsewhere."""
 
-    cause: Literal["busy", "storage", "shutdown"]
+    cause: Literal["held", "busy", "storage", "shutdown"]
 
 
 class Attempt:
@@ -67,28 +70,34 @@ class Attempt:
         self.execution = execution
         self._target = target
         self._inboxes = inboxes
-        self._encoded_request = encoded_request
+        self.encoded_request = encoded_request
         self._secrets = secrets
-        self._request: Request | None = None
 
     async def outcome(self) -> Ended | Unfinished:
+        execution = self.execution
         try:
-            return await self._outcome()
-        except ThreadBusyError:
-            return Unfinished("busy")
+            outcome = await self._outcome()
+        except HeldBack:
+            return Ended("stopped", 0) if execution.open_run.halt else Unfinished("held")
         except Exception as error:
+            if isinstance(error, ThreadBusyError) and not execution.has_opened:  # Or a node has raised it.
+                return Unfinished("busy")
             is_storage_away = isinstance(error, JournalError) and not isinstance(error, UnstorableValueError)
-            if is_storage_away and self.execution.open_run.crashes < MAX_CRASHES:
-                logger.warning("Run %s will be tried again: %s", self.execution.run.id, error)
+            if is_storage_away and execution.open_run.crashes < MAX_CRASHES:
+                logger.warning("Run %s will be tried again: %s", execution.run.id, error)
                 return Unfinished("storage")
-            return self._failed(error)
+            outcome = self._failed(error)
+        if isinstance(outcome, Ended) and (outcome.result or outcome.last_checkpoint):
+            output = outcome.result.output if outcome.result and execution.has_opened else None
+            with suppress(JournalError):  # The next run will set them.
+                return replace(outcome, expiries=await self._target.expiries(execution.run, output))
+        return outcome
 
     async def _outcome(self) -> Ended | Unfinished:
         execution = self.execution
         open_run = execution.open_run
-        if open_run.crashes and not execution.has_begun:
-            # A caller's own `run_id` may have replaced the thread's label since the crash.
-            execution.has_begun = bool(await off_loop(self._target.saver, execution.stored.checkpoints))
+        if execution.has_begun or open_run.crashes:
+            await self._check_earlier_tries()
         if open_run.crashes > MAX_CRASHES:
             raise AgentCoreError(
                 f"The run was cut short {open_run.crashes} times, so it is not continued again."
@@ -105,22 +114,28 @@ class Attempt:
             return await self._stopped() if open_run.halt else Unfinished("shutdown")
         if execution.has_begun and not execution.ordinal:
             await self._catch_up()
-        assert self._request is not None
-        expiries = self._target.expiries(result.output, self._request)
-        return Ended(
-            "paused" if result.is_paused else "finished", execution.ordinal, result, expiries=expiries
-        )
+        return Ended("paused" if result.is_paused else "finished", execution.ordinal, result)
+
+    async def _check_earlier_tries(self) -> None:
+        """Read what they have stored. Raises if a call from outside the inbox has begun other work since."""
+        execution = self.execution
+        stored = await off_loop(self._target.saver, execution.stored.checkpoints)
+        # A caller's own `run_id` may have replaced the thread's label.
+        execution.has_begun |= bool(stored)
+        inputs = (saved.header for saved in stored if saved.header.source == "input")
+        if any(RUN_LABEL not in (header.metadata or {}) for header in inputs):
+            raise ResumeError("The run was cut short, and its thread has moved on since. Send it anew.")
 
     async def _execute(self, execution: Execution) -> Result:
         run = execution.run
-        encoded = self._encoded_request or await self._inboxes.request(run.thread, run.id)
-        self._request = decode_request(encoded)
-        await execution.rejoin(self._target.listener(execution, self._request))
+        self.encoded_request = self.encoded_request or await self._inboxes.request(run.thread, run.id)
+        request = decode_request(self.encoded_request)
+        await execution.rejoin(self._target.listener(execution, request))
         info = execution.head.info
         has_result = execution.has_begun and info and info.status in ("finished", "paused")
         if execution.open_run.home and self._secrets is None and not has_result:
-            await self._check_needs_no_secrets(self._request)
-        return await self._target.execute(execution, self._request, self._secrets or Secrets())
+            await self._check_needs_no_secrets(request)
+        return await self._target.execute(execution, request, self._secrets or Secrets())
 
     async def _check_needs_no_secrets(self, request: Request) -> None:
         """Raise unless the run can do without what its caller gave it, which died with another process."""
@@ -142,6 +157,7 @@ class Attempt:
         """Leave the thread in order after a stop, and give the feed the steps that this takes."""
         execution = self.execution
         target = self._target
+        execution.has_opened = False
         execution.head = await AWAITING.read_head(target.saver, execution.run.thread)
         if not has_records_of(execution.run.id, execution.head):
             return Ended("stopped", 0)
@@ -172,11 +188,16 @@ class Attempt:
         execution = self.execution
         if execution.open_run.is_expiry and isinstance(error, ResumeError):
             return Ended("stopped", 0)  # Someone has decided in time, without going through the inbox.
-        # Nobody may be following it. The error's text may hold a key, so only its class is logged.
+        # Nobody may be following it, so it is logged.
         logger.warning(
-            "Run %s on thread %r failed with %s.",
-            execution.run.id,
-            execution.run.thread,
-            type(error).__name__,
+            "Run %s on thread %r failed. %s", execution.run.id, execution.run.thread, _safely(error)
         )
         return Ended("failed", execution.ordinal, error=error)
+
+
+def _safely(error: Exception) -> str:
+    """An error for the log. The text of one that is not ours may hold a key, so it has only its place."""
+    if type(error).__module__.startswith("agentcore."):
+        return f"{type(error).__name__}: {str(error)!r}"
+    frames = traceback.extract_tb(error.__traceback__)[-1:]
+    return type(error).__name__ + "".join(f" at {frame.filename}, line {frame.lineno}" for frame in frames)

@@ -7,9 +7,10 @@ from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager
 from typing import Literal
 
+from agentcore._journal.log.inboxes import OPEN
 from agentcore._journal.log.queues import off_loop
 from agentcore._journal.log.storage import Storage
-from agentcore._runs.inbox.store import OPEN, Inboxes, Summary
+from agentcore._runs.inbox.store import Inboxes, Summary
 from agentcore._runs.records import RunLimitError
 from agentcore._runs.serving.lookout import Lookout
 

@@ -7,10 +7,11 @@ import time
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
 
+from agentcore._journal.log.inboxes import OPEN
 from agentcore._journal.log.queues import off_loop
 from agentcore._journal.log.records import ThreadInfo
 from agentcore._journal.log.storage import Storage
-from agentcore._runs.inbox.store import OPEN, Inboxes, Summary
+from agentcore._runs.inbox.store import Inboxes, Summary
 
 POLL_SECONDS = 0.2
 _SURVEY_SECONDS = 10.0

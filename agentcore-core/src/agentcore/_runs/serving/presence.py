@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 
+from agentcore._journal.log.inboxes import is_alive, lock_of_server
 from agentcore._journal.log.queues import off_loop
 from agentcore._journal.log.storage import Storage
 from agentcore._journal.log.writer import Log, wait_for_log
-from agentcore.errors import ThreadBusyError
 
 
 class Presence:
@@ -34,19 +34,8 @@ class Presence:
             lock.close()
 
     async def is_alive(self, server: str) -> bool:
-        return await off_loop(self._storage, self._is_alive, server)
+        return await off_loop(self._storage, is_alive, self._storage, server)
 
     def _announce(self) -> None:
         self.withdraw()
-        self._lock = wait_for_log(self._storage, _lock_name(self.id), reads_head=False)
-
-    def _is_alive(self, server: str) -> bool:
-        try:
-            Log(self._storage, _lock_name(server), reads_head=False).close()
-        except ThreadBusyError:
-            return True
-        return False
-
-
-def _lock_name(server: str) -> str:
-    return f"\x1fserver/{server}"
+        self._lock = wait_for_log(self._storage, lock_of_server(self.id), reads_head=False)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import time
+import uuid
 from collections.abc import Coroutine
 from contextvars import Context
 from dataclasses import dataclass, replace
@@ -24,7 +25,6 @@ from agentcore._runs.serving.lookout import Lookout
 from agentcore._runs.serving.presence import Presence
 from agentcore._runs.targets.execution import Execution, Secrets
 from agentcore._runs.targets.target import Target
-from agentcore._types.controls import UnknownEffect
 from agentcore.errors import JournalError, ThreadOwnerError
 
 _FIRST_PAUSE_SECONDS = 0.01
@@ -160,7 +160,7 @@ class Server:
         while True:
             try:
                 async with self.inboxes.change(shift.thread) as inbox:
-                    ended = self._record(inbox, finished.execution, outcome) if finished and outcome else None
+                    ended = self._record(inbox, finished, outcome) if finished and outcome else None
                     await self._take(shift, inbox, None, at_hand={})
                 break
             except JournalError as error:
@@ -176,19 +176,19 @@ class Server:
         for schedule in timers.due_schedules(inbox):
             await self._tick(schedule)
 
-    def _record(self, inbox: Inbox, execution: Execution, outcome: Ended | Unfinished) -> Run | None:
+    def _record(self, inbox: Inbox, attempt: Attempt, outcome: Ended | Unfinished) -> Run | None:
         """Put an attempt's outcome on the agenda. Returns the run, if that has ended it."""
-        open_run = inbox.agenda.find(execution.run.id)
+        open_run = inbox.agenda.find(attempt.execution.run.id)
         now = time.time()
         if open_run is None:  # Its thread was deleted, or another server has ended it.
             return None
         if isinstance(outcome, Unfinished):
             open_run.crashes += outcome.cause == "storage"
-            # An agent refuses some inputs during a pause, and the answer that ends it may be queued behind.
-            is_refused = outcome.cause == "busy" and _is_paused(execution.head)
-            if is_refused and not (execution.has_begun or open_run.halt):
+            if outcome.cause == "held":  # What it waits for may be queued behind it.
                 rules.put_off(inbox, open_run, now)
             return None
+        if outcome.error and inbox.agenda.server not in ("", self.presence.id):
+            return None  # Another server has taken it over, which may be why it has failed here.
         successor = inbox.agenda.steering(now) if outcome.status == "steered" else None
         if outcome.status == "steered" and successor is None:  # That one has been stopped since.
             return None
@@ -202,14 +202,20 @@ class Server:
         if successor:
             rules.put_first(inbox, successor)
             successor.takes_over = True
-        if outcome.result and any(
-            isinstance(each.value, UnknownEffect) for each in outcome.result.interrupts
-        ):
-            for queued in inbox.agenda.runs:  # A new input would leave the effect behind, unseen.
-                queued.is_patient = True
+        if open_run.takes_over and outcome.error and not outcome.last_checkpoint and attempt.encoded_request:
+            self._continue_steered_work(inbox, open_run, attempt.encoded_request)
+        rules.release_held(inbox)
         if outcome.expiries is not None:
             timers.set_expiries(inbox, run, outcome.expiries)
         return run
+
+    def _continue_steered_work(self, inbox: Inbox, refused: OpenRun, encoded_request: bytes) -> None:
+        """Add a run that finishes what a refused run was to take over. It has that one's options."""
+        run = replace(refused.run, id=str(uuid.uuid4()), status="queued", if_busy="queue", started_at=None)
+        inbox.agenda.runs.insert(0, OpenRun(run, home=refused.home, continues=True))
+        inbox.add_request(run.id, encoded_request)
+        if known := self.secrets.get((run.thread, refused.run.id)):
+            self.secrets[run.thread, run.id] = (run, known[1])
 
     async def _take(self, shift: Shift, inbox: Inbox, head: Head | None, at_hand: dict[str, bytes]) -> None:
         """Give the shift the thread's next run, or end the shift."""

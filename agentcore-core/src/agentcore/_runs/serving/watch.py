@@ -8,9 +8,9 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from contextvars import Context
 
+from agentcore._journal.log.inboxes import thread_of_inbox
 from agentcore._journal.log.queues import off_loop
-from agentcore._journal.log.storage import thread_of_inbox
-from agentcore._runs.inbox.store import LITTERED, Summary
+from agentcore._runs.inbox.store import Summary
 from agentcore._runs.serving.attempts import logger
 from agentcore._runs.serving.server import Server
 from agentcore.errors import JournalError
@@ -137,7 +137,7 @@ class Watch:
         server = self._server
 
         def find() -> list[str]:
-            old = (info for info in server.inboxes.find(LITTERED) if info.microseconds < before * 1e6)
+            old = (info for info in server.inboxes.find_littered() if info.microseconds < before * 1e6)
             return [thread_of_inbox(info.id) or "" for info in old if info.agent in server.target.names]
 
         for thread in await off_loop(server.target.saver, find):

@@ -29,13 +29,15 @@ from agentcore._agent.turn.state import AgentEvent, Turn
 from agentcore._contract.chunks import Reasoning
 from agentcore._contract.injection import ToolProgress
 from agentcore._contract.messages import Message, as_message
+from agentcore._journal.log.history import CheckpointReader
 from agentcore._runs.events.feed import Piece
 from agentcore._runs.events.stored import RUN_LABEL
 from agentcore._runs.inbox.entries import Request
 from agentcore._runs.records import Run
-from agentcore._runs.targets.execution import Execution, Listener, Result, Secrets
+from agentcore._runs.targets.execution import Execution, HeldBack, Listener, Result, Secrets
 from agentcore._runs.targets.target import Expiry, Submission, Target
 from agentcore._types.suggestions import suggest
+from agentcore.errors import ThreadBusyError
 from agentcore.types import Command
 
 if TYPE_CHECKING:
@@ -94,7 +96,13 @@ class AgentTarget(Target):
             ChatOptions, {**options, "thread": run.thread, "user": run.user, "context": secrets.context}
         )
         async with TurnHandler(self._graphs, message, given, is_streamed=True) as handler:
-            await handler.prepare(AWAITING, execution.head)
+            try:
+                await handler.prepare(AWAITING, execution.head, run.created_at)
+            except ThreadBusyError:
+                info = execution.head.info
+                if info and info.status == "paused" and not execution.has_begun:
+                    raise HeldBack from None  # Some inputs are refused during a pause.
+                raise
             if not handler.is_repeated:
                 result = await execution.drive(
                     handler.input,
@@ -134,10 +142,14 @@ class AgentTarget(Target):
         else:
             thread.abandon_open_calls()
 
-    def expiries(self, output: Reply[Any], request: Request) -> Sequence[Expiry]:
+    async def expiries(self, run: Run, output: Reply[Any] | None) -> Sequence[Expiry]:
+        if output is None:
+            pending = await AWAITING.use_storage(self.saver, lambda: self._graphs.thread(run.thread).pending)
+        else:
+            pending = output.pending
         return [
-            Expiry(approval.id, approval.expires_at, Request(approval.expired(), _turn_options(request)))
-            for approval in output.pending
+            Expiry(approval.id, approval.expires_at, Request(approval.expired(), {}))
+            for approval in pending
             if approval.expires_at is not None
         ]
 
@@ -174,12 +186,21 @@ class AgentTarget(Target):
 
     async def _repeated(self, execution: Execution, reply: Reply[Any]) -> Result:
         """The result of a turn that had its reply already."""
-        if reply.text and not execution.has_begun:  # No step of this run has the text.
+        if not execution.has_begun:
             execution.feed.begin(0)
-            execution.feed.add(Piece(str(reply.message.id), reply.text))
+            execution.feed.add(Piece(str(reply.message.id), reply.text))  # No step of this run has the text.
+            execution.ordinal = await AWAITING.use_storage(self.saver, self._checkpoint_of, reply)
         thread = await AWAITING.use_storage(self.saver, self._graphs.thread, execution.run.thread)
         questions = thread.snapshot.interrupts if reply.pending or reply.interrupts else ()
         return Result(reply, questions, is_paused=bool(questions))
+
+    def _checkpoint_of(self, reply: Reply[Any]) -> int:
+        """The ordinal of the latest checkpoint that ends with an earlier turn's reply, or 0."""
+        for saved in CheckpointReader(self.saver, str(reply.thread), "") if reply.messages else ():
+            messages = saved.image().values().get("messages")
+            if messages and as_message(messages[-1]).id == reply.messages[-1].id:
+                return saved.ordinal
+        return 0
 
 
 def _turn_options(request: Request) -> dict[str, Any]:

@@ -53,6 +53,10 @@ class Steered(Exception):
     """The run has stopped between two steps, for another to take over."""
 
 
+class HeldBack(Exception):
+    """The run cannot begin until another has settled what the thread waits for."""
+
+
 class Execution:
     """One process's try at a run, from the thread's `head` as it was when the run was taken."""
 
@@ -61,8 +65,10 @@ class Execution:
         self.run = open_run.run
         self.head = head
         self.feed = feed
-        self.has_begun = has_records_of(self.run.id, head)
+        self.has_begun = open_run.continues or has_records_of(self.run.id, head)
         """Whether the thread has records of an earlier try, so that the input must not be given again."""
+        self.has_opened = False
+        """Whether this try has had the thread's lock."""
         self.is_retry = False
         """Whether the last try found the thread busy, or the storage away."""
         self.is_steered = False
@@ -117,6 +123,7 @@ class Execution:
         config = merge(config, {"metadata": {RUN_LABEL: self.run.id}})
         has_namespaces = options.get("subgraphs", False)
         driver = await GraphCall(self._graph, input, config, options, is_invoke=False).aopen()
+        self.has_opened = True
         self.feed.begin(first)
         async with aclosing(driver.afollow()) as chunks:
             async for chunk in chunks:
@@ -139,14 +146,13 @@ class Execution:
         before = self._values
         self._values = values = checkpoint["values"]
         self.ordinal = checkpoint["ordinal"]
-        if source == "input":
-            return
         if not checkpoint["next"]:
             self.switch.hold()  # Only its result is left to give.
-        if not self._has_input:
+        # A graph takes its input in a step of its own, where an entrypoint's first step is all of its work.
+        if not self._has_input and (source != "input" or self._graph._is_function):
             self._has_input = True
             self.switch.release()
-        if source == "resume":
+        if source in ("input", "resume"):
             return
         step = Step(
             checkpoint_id=checkpoint_id(self.run.thread, "", self.ordinal),

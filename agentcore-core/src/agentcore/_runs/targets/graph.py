@@ -7,17 +7,19 @@ from typing import TYPE_CHECKING, Any
 
 from agentcore._agent.modes import AWAITING
 from agentcore._contract.errors import SettingError
+from agentcore._journal.log.history import CheckpointReader
 from agentcore._journal.log.labels import ADDRESS_KEYS, STORED_KEYS
 from agentcore._journal.log.queues import off_loop
 from agentcore._runs.events.types import Chunk
 from agentcore._runs.inbox.entries import Request
 from agentcore._runs.records import Run
-from agentcore._runs.targets.execution import Execution, Listener, Result, Secrets
+from agentcore._runs.targets.execution import Execution, HeldBack, Listener, Result, Secrets
 from agentcore._runs.targets.target import Submission, Target
 from agentcore._runtime import settings as configs
 from agentcore._runtime.settings import Config
 from agentcore._runtime.streams.stream import Stream
 from agentcore._runtime.terms import WriteConditions
+from agentcore._runtime.threads.inspection import input_writes
 from agentcore._types.controls import Command
 from agentcore._types.suggestions import suggest
 
@@ -77,8 +79,12 @@ class GraphTarget(Target):
         if execution.has_begun:
             input = None
             config = configs.without_address(config)
-        elif execution.open_run.takes_over and not isinstance(input, Command):
-            input = None if input is None else Command(update=input)
+        elif input is None or isinstance(input, Command):
+            pass
+        elif execution.open_run.takes_over:
+            input = self._as_update(input)
+        elif info and info.status != "finished" and await off_loop(self.saver, self._has_unknown_effect, run):
+            raise HeldBack  # A new input would leave that effect behind, and might repeat it.
         modes = given["stream_mode"]
         has_subgraphs = given.get("subgraphs", False)
         options: RunOptions = {
@@ -101,6 +107,19 @@ class GraphTarget(Target):
                 execution.feed.add(Chunk(mode, data, namespace))
 
         return listen
+
+    def _as_update(self, input: Any) -> Command[Any] | None:
+        """The command that writes what the graph's input schema takes of an input, and no other key."""
+        blueprint = self.graph._blueprint
+        if blueprint.views[blueprint.input_view].is_root:
+            return Command(update=input)
+        writes: Any = input_writes(self.graph, input)
+        update = dict(writes)
+        return Command(update=update) if update else None
+
+    def _has_unknown_effect(self, run: Run) -> bool:
+        head = CheckpointReader(self.saver, run.thread, "", lenient=True).newest()
+        return head is not None and any(effect.status == "started" for effect in head.latest_effects())
 
     async def _context(self, run: Run, secrets: Secrets) -> Any:
         """The run's own context, or else that of its user."""

@@ -99,8 +99,8 @@ class Target(ABC):
     def settle(self, execution: Execution) -> None:  # noqa: B027
         """Leave the thread of a stopped run fit for the next. This blocks."""
 
-    def expiries(self, output: Any, request: Request) -> Sequence[Expiry]:
-        """The timers that the thread needs after a run with that output."""
+    async def expiries(self, run: Run, output: Any) -> Sequence[Expiry]:
+        """The timers that the thread needs after a run. Without an output, they are read from the thread."""
         return ()
 
     def _output_from(self, run: Run, state: Any) -> Any:

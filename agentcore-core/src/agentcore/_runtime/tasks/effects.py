@@ -9,7 +9,7 @@ from __future__ import annotations
 import sys
 import time
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from types import CoroutineType
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeVar
 
@@ -147,7 +147,12 @@ class Effect:
         """Call the function and record its result, or give the result that is already recorded."""
         if self._is_done(function):
             return self._recalled()  # type: ignore[no-any-return]
-        with self._stop_switch or nullcontext():
+        if (switch := self._stop_switch) is None:
+            return self._perform(function)
+        if not switch.admit(can_wait=not _is_on_event_loop()):
+            switch.stopped.wait()
+            raise RunCancelled
+        with switch.holding():
             return self._perform(function)
 
     def _perform(self, function: Callable[[], T]) -> T:
@@ -187,7 +192,15 @@ class Effect:
         """`run` for a coroutine, which cannot outlast its node. Only `awaits_log` needs an event loop."""
         if self._is_done(function):
             return self._recalled()  # type: ignore[no-any-return]
-        with self._stop_switch or nullcontext():
+        if (switch := self._stop_switch) is None:
+            return await self._aperform(function, arguments, awaits_log=awaits_log)
+        if not switch.admit(can_wait=awaits_log or not _is_on_event_loop()):
+            if awaits_log:
+                await switch.stopped
+            else:
+                switch.stopped.wait()
+            raise RunCancelled
+        with switch.holding():
             return await self._aperform(function, arguments, awaits_log=awaits_log)
 
     async def _aperform(

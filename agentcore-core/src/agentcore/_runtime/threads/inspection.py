@@ -141,7 +141,7 @@ def _snapshot(address: Address, saved: StoredCheckpoint, *, is_live: bool, subgr
         if entry and entry.status == "done":
             result = _result(address.graph, Outcome(*entry.detail).writes)
         elif task.node.name == START and any(child.header.source == "loop" for child in saved.children):
-            result = _result(address.graph, _input_writes(address.graph, saved.agenda.inputs[0]))
+            result = _result(address.graph, input_writes(address.graph, saved.agenda.inputs[0]))
         if task.node.find_subgraph():
             state = subgraph_address(address.thread, address.namespace, task)
             if subgraphs:
@@ -175,7 +175,7 @@ def _result(graph: Executable, writes: Sequence[Sequence[Any]]) -> Any:
     return result.get(ROOT) if blueprint.views[blueprint.state_view].is_root else result
 
 
-def _input_writes(graph: Executable, input: Any) -> list[Sequence[Any]]:
+def input_writes(graph: Executable, input: Any) -> list[Sequence[Any]]:
     """The writes of the start node. They are not stored, since the input says as much."""
     blueprint = graph._blueprint
     view = blueprint.views[blueprint.input_view]

@@ -186,6 +186,9 @@ class SqliteSaver(BaseCheckpointSaver):
         super().prune_thread(thread_id)
         self._database.erase_deleted_soon()
 
+    def _erase_deleted_soon(self) -> None:
+        self._database.erase_deleted_soon()
+
     def put_thread(self, info: ThreadInfo) -> None:
         database = self._database
         if database.is_interrupting():
