@@ -1,9 +1,13 @@
 """Approvals that someone else gives, approvals that expire, and an agent that speaks first."""
 
+import asyncio
+
 import pytest
 
-from agentcore import Command, Middleware, Notice, ResumeError
+from agentcore import Command, Middleware, Notice, ResumeError, ToolCall, tool
 from agentcore.chat_state import is_notice
+from agentcore.prebuilt import create_react_agent
+from agentcore.testing import MockModel
 
 
 async def test_a_reviewer_in_another_process_decides_while_the_chat_goes_on(shop, runner, elsewhere):
@@ -88,3 +92,43 @@ async def test_a_stopped_turn_sets_the_timer_of_what_it_has_set_aside(make_shop,
     await shop.gate.reached.wait()
     [approval] = (await runner.aresult(await runner.astop(run))).pending
     assert [timer.due_at for timer in await runner.aopen_runs("t")] == [approval.expires_at]
+
+
+async def test_of_two_decisions_that_wait_for_a_pause_the_first_stands(shop, runner):
+    shop.gate.opened.set()
+    [aside] = (await runner.aresult(await runner.astart("refund", thread="t", may_approve=False))).pending
+    paused = await runner.aresult(await runner.astart("ask", thread="t"))
+    for decision in (aside.rejected(), aside.approved()):
+        last = await runner.astart(decision)
+        while (await runner.aget("t", last.id)).due_at == last.due_at:
+            await asyncio.sleep(0.01)
+    await runner.astart(Command(resume={paused.interrupts[0].id: "blue"}), thread="t")
+    with pytest.raises(ResumeError, match="settled"):
+        await runner.aresult(last)
+    assert shop.paid == []
+
+
+async def test_a_user_can_neither_crowd_out_nor_steer_a_decision(shop, open_runner):
+    runner = await open_runner(shop.agent, max_runs_per_user=2)
+    reply = await runner.aresult(await runner.astart("refund", thread="t", user="bob", may_approve=False))
+    for _ in range(2):
+        await runner.astart("later", thread="t", user="bob", delay=60)
+    decision = await runner.astart(reply.pending[0].approved(), user="bob")
+    await runner.astart("news", thread="t", if_busy="steer")
+    shop.gate.opened.set()
+    assert (await runner.aresult(decision)).text == "You said refunded"
+
+
+async def test_a_graphs_approval_expires_too(saver, open_runner, paid):
+    @tool(approve=True, approval_expires=0.2)
+    def refund() -> str:
+        """Refund."""
+        paid.append("refund")
+
+    model = MockModel([ToolCall(id="1", name="refund"), "Nobody has approved it."])
+    runner = await open_runner(create_react_agent(model, [refund], checkpointer=saver, name="shop"))
+    run = await runner.astart({"messages": ["Refund"]}, thread="t")
+    await runner.aresult(run)
+    timer = next(each for each in await runner.aruns("t") if each.id != run.id)
+    assert "Nobody decided in time" in (await runner.aresult(timer))["messages"][-2].text
+    assert paid == []

@@ -91,7 +91,7 @@ class Desk:
         is_patient = submission.is_unprompted or (due_at > now and not submission.is_answer)
         new = OpenRun(run, is_patient=is_patient, is_decision=submission.is_decision)
         encoded = encode_request(submission.request)
-        async with self._run_limit.one_more(user):
+        async with self._run_limit.one_more(None if new.is_decision else user):
             return await self._server.accept(new, encoded, submission.secrets, may_exist=run_id is not None)
 
     async def result(self, run: Run, timeout: float | None) -> Any:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Final
 
@@ -36,9 +36,10 @@ def claim(inbox: Inbox, names: Sequence[str], user: str | None, thread: ThreadIn
     inbox.user = (thread and thread.user) or inbox.user or user
 
 
-def check_room(inbox: Inbox) -> None:
+def check_room(inbox: Inbox, *, is_decision: bool = False) -> None:
+    """Raise RunLimitError if the inbox is full. Its user cannot fill the room that decisions have."""
     agenda = inbox.agenda
-    if len(agenda.runs) + len(agenda.schedules) >= MAX_OPEN:
+    if len(agenda.runs) + len(agenda.schedules) >= (2 * MAX_OPEN if is_decision else MAX_OPEN):
         raise RunLimitError(
             f"Thread {inbox.thread!r} has {MAX_OPEN} runs and schedules. Wait for one to end, or stop one."
         )
@@ -75,6 +76,8 @@ def next_run(inbox: Inbox, *, is_paused: bool, now: float) -> OpenRun | None:
     agenda = inbox.agenda
     if agenda.running:
         return agenda.running
+    if not is_paused:
+        release_held(each for each in agenda.runs if each.is_decision)
     # A decision that has come in time must not lose to its approval's timer.
     for queued in sorted(agenda.due(now), key=lambda each: each.is_expiry):
         if not (queued.is_patient and is_paused):
@@ -89,11 +92,16 @@ def put_off(inbox: Inbox, held: OpenRun, now: float) -> None:
     wait = min(max((now - held.held_since) / 4, _MIN_PATIENCE_SECONDS), _MAX_PATIENCE_SECONDS)
     held.run = replace(held.run, status="queued", due_at=now + wait, started_at=None)
     inbox.agenda.litter += 1
+    # Its try has put it first. Of two decisions on one call, the earlier must stay ahead.
+    runs = inbox.agenda.runs
+    runs.remove(held)
+    earlier = [index for index, each in enumerate(runs) if each.run.created_at <= held.run.created_at]
+    runs.insert(max(earlier, default=-1) + 1, held)
 
 
-def release_held(inbox: Inbox) -> None:
+def release_held(runs: Iterable[OpenRun]) -> None:
     """Have the runs that were put off tried again, since the thread has changed."""
-    for queued in inbox.agenda.runs:
+    for queued in runs:
         if queued.held_since is not None:
             queued.run = replace(queued.run, due_at=queued.held_since)
             queued.held_since = None

@@ -72,6 +72,7 @@ class Attempt:
         self._inboxes = inboxes
         self.encoded_request = encoded_request
         self._secrets = secrets
+        self._request: Request | None = None
 
     async def outcome(self) -> Ended | Unfinished:
         execution = self.execution
@@ -88,9 +89,11 @@ class Attempt:
                 return Unfinished("storage")
             outcome = self._failed(error)
         if isinstance(outcome, Ended) and (outcome.result or outcome.last_checkpoint):
-            output = outcome.result.output if outcome.result and execution.has_opened else None
+            result = outcome.result if execution.has_opened else None  # A repeated one may be of an old turn.
             with suppress(JournalError):  # The next run will set them.
-                return replace(outcome, expiries=await self._target.expiries(execution.run, output))
+                return replace(
+                    outcome, expiries=await self._target.expiries(execution.run, result, self._request)
+                )
         return outcome
 
     async def _outcome(self) -> Ended | Unfinished:
@@ -129,7 +132,7 @@ class Attempt:
     async def _execute(self, execution: Execution) -> Result:
         run = execution.run
         self.encoded_request = self.encoded_request or await self._inboxes.request(run.thread, run.id)
-        request = decode_request(self.encoded_request)
+        self._request = request = decode_request(self.encoded_request)
         await execution.rejoin(self._target.listener(execution, request))
         info = execution.head.info
         has_result = execution.has_begun and info and info.status in ("finished", "paused")

@@ -79,7 +79,7 @@ class Server:
                 rules.claim(inbox, self.target.names, new.run.user, head.info)
                 if may_exist and (existing := await self._existing(inbox, new.run)):
                     return existing
-                rules.check_room(inbox)
+                rules.check_room(inbox, is_decision=new.is_decision)
                 new.run = replace(new.run, user=inbox.user)
                 rules.enqueue(inbox, new, time.time())
                 inbox.add_request(new.run.id, encoded_request)
@@ -130,7 +130,7 @@ class Server:
         stored = execution and agenda.find(execution.run.id)
         if not (execution and stored):
             return
-        execution.is_steered = agenda.steering(time.time()) is not None
+        execution.is_steered = not stored.is_decision and agenda.steering(time.time()) is not None
         if stored.halt:
             execution.open_run.halt = stored.halt
             execution.switch.request()
@@ -204,7 +204,7 @@ class Server:
             successor.takes_over = True
         if open_run.takes_over and outcome.error and not outcome.last_checkpoint and attempt.encoded_request:
             self._continue_steered_work(inbox, open_run, attempt.encoded_request)
-        rules.release_held(inbox)
+        rules.release_held(inbox.agenda.runs)
         if outcome.expiries is not None:
             timers.set_expiries(inbox, run, outcome.expiries)
         return run

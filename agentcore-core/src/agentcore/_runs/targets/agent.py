@@ -142,11 +142,11 @@ class AgentTarget(Target):
         else:
             thread.abandon_open_calls()
 
-    async def expiries(self, run: Run, output: Reply[Any] | None) -> Sequence[Expiry]:
-        if output is None:
+    async def expiries(self, run: Run, result: Result | None, request: Request | None) -> Sequence[Expiry]:
+        if result is None:
             pending = await AWAITING.use_storage(self.saver, lambda: self._graphs.thread(run.thread).pending)
         else:
-            pending = output.pending
+            pending = result.output.pending
         return [
             Expiry(approval.id, approval.expires_at, Request(approval.expired(), {}))
             for approval in pending

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from agentcore._agent.modes import AWAITING
+from agentcore._agent.turn.replies import approvals_among
 from agentcore._contract.errors import SettingError
 from agentcore._journal.log.history import CheckpointReader
 from agentcore._journal.log.labels import ADDRESS_KEYS, STORED_KEYS
@@ -14,7 +15,7 @@ from agentcore._runs.events.types import Chunk
 from agentcore._runs.inbox.entries import Request
 from agentcore._runs.records import Run
 from agentcore._runs.targets.execution import Execution, HeldBack, Listener, Result, Secrets
-from agentcore._runs.targets.target import Submission, Target
+from agentcore._runs.targets.target import Expiry, Submission, Target
 from agentcore._runtime import settings as configs
 from agentcore._runtime.settings import Config
 from agentcore._runtime.streams.stream import Stream
@@ -107,6 +108,18 @@ class GraphTarget(Target):
                 execution.feed.add(Chunk(mode, data, namespace))
 
         return listen
+
+    async def expiries(
+        self, run: Run, result: Result | None, request: Request | None
+    ) -> Sequence[Expiry] | None:
+        if result is None or request is None or "config" not in request.options:
+            return None  # A timer could not run the graph without its config.
+        options = {**request.options, "config": configs.without_address(request.options["config"])}
+        return [
+            Expiry(each.id, each.expires_at, Request(Command(resume={each.id: each.expired()}), options))
+            for each in approvals_among(result.interrupts, run.thread)
+            if each.expires_at is not None
+        ]
 
     def _as_update(self, input: Any) -> Command[Any] | None:
         """The command that writes what the graph's input schema takes of an input, and no other key."""

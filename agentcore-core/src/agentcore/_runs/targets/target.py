@@ -99,9 +99,11 @@ class Target(ABC):
     def settle(self, execution: Execution) -> None:  # noqa: B027
         """Leave the thread of a stopped run fit for the next. This blocks."""
 
-    async def expiries(self, run: Run, output: Any) -> Sequence[Expiry]:
-        """The timers that the thread needs after a run. Without an output, they are read from the thread."""
-        return ()
+    @abstractmethod
+    async def expiries(
+        self, run: Run, result: Result | None, request: Request | None
+    ) -> Sequence[Expiry] | None:
+        """The timers that the thread needs after a run, or None to leave them as they are."""
 
     def _output_from(self, run: Run, state: Any) -> Any:
         """A run's output, from what its graph's `invoke` would have returned."""
