@@ -1,4 +1,4 @@
-"""New, empty databases for the benchmark of many chats."""
+"""New, empty databases for the benchmarks of many chats."""
 
 import asyncio
 import os
@@ -25,8 +25,25 @@ def postgres_programs() -> Path | None:
 
 
 @contextmanager
+def local_postgres() -> Iterator[str]:
+    """The URL of a private server with default settings."""
+    with _postgres_folder() as folder:
+        yield f"postgresql://bench@/postgres?host={folder}"
+
+
+@contextmanager
 def distant_postgres(round_trip_ms: float) -> Iterator[str]:
-    """The URL of a private server with default settings, behind a proxy that adds a network's delay."""
+    """The same, behind a proxy that adds a network's delay."""
+    with (
+        _postgres_folder() as folder,
+        _delaying_proxy(f"{folder}/.s.PGSQL.5432", round_trip_ms / 2000) as port,
+    ):
+        yield f"postgresql://bench@127.0.0.1:{port}/postgres"
+
+
+@contextmanager
+def _postgres_folder() -> Iterator[str]:
+    """The folder in which a new server has its socket."""
     programs = postgres_programs()
     assert programs is not None
     as_user = ["runuser", "-u", "nobody", "--"] if os.geteuid() == 0 else []  # The server refuses root.
@@ -41,8 +58,7 @@ def distant_postgres(round_trip_ms: float) -> Iterator[str]:
         run("initdb", "--no-sync", "--no-locale", "-EUTF8", "-Ubench", "-Atrust")
         run("pg_ctl", "--wait", "--log=log", f"--options=-h '' -k {folder} -p 5432", "start")
         try:
-            with _delaying_proxy(f"{folder}/.s.PGSQL.5432", round_trip_ms / 2000) as port:
-                yield f"postgresql://bench@127.0.0.1:{port}/postgres"
+            yield folder
         finally:
             run("pg_ctl", "--wait", "--mode=immediate", "stop")
 
