@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any
 from agentcore._journal.log.records import FORMAT_VERSION
 from agentcore._journal.sqlite import file_locks
 from agentcore._journal.sqlite.database import FAILURES, Database
-from agentcore.checkpoint.base import BaseCheckpointSaver, Commit, Record, Scalar, ThreadInfo
-from agentcore.checkpoint.sqlite._listing import as_info, checksum, find_threads
+from agentcore.checkpoint.base import BaseCheckpointSaver, Commit, Head, Record, Scalar, ThreadInfo
+from agentcore.checkpoint.sqlite._listing import as_info, as_labels, checksum, find_threads
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -52,10 +52,15 @@ _INSERT = f"""INSERT INTO agentcore_records
     VALUES (coalesce({_BASE}, {_NEW_BASE}, 0) + ?2, ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)"""
 # Each field is the table's own, not an index's copy. A row that only an index knows of comes as NULLs.
 _SELECT = "SELECT r.* FROM ({}) i LEFT JOIN agentcore_records r ON r.id = i.id"
+_LAST_ID = f"(SELECT max(id) FROM agentcore_records WHERE id BETWEEN base AND base + {_LAST_SEQUENCE})"
 _LAST = _SELECT.format(
-    f"""SELECT (SELECT max(id) FROM agentcore_records WHERE id BETWEEN base AND base + {_LAST_SEQUENCE}) AS id
+    f"""SELECT {_LAST_ID} AS id
     FROM (SELECT {_BASE} AS base, {_TWINS_BASE} AS twins) WHERE coalesce(base, twins) NOT NULL"""
 )
+# Whether an index knows the thread, its entry, and its last record.
+_HEAD = f"""SELECT coalesce(base, twins) NOT NULL, t.*, r.*
+    FROM (SELECT {_BASE} AS base, {_TWINS_BASE} AS twins)
+    LEFT JOIN agentcore_threads t ON t.id = ?1 LEFT JOIN agentcore_records r ON r.id = {_LAST_ID}"""
 _ROWS = f"FROM agentcore_records NOT INDEXED WHERE id > {_BASE} + ?2 AND id <= {_BASE} + {_LAST_SEQUENCE}"
 _READ = f"SELECT * {_ROWS} ORDER BY id LIMIT 1024"
 _TALLY = f"SELECT count(*), total(id & {_LAST_SEQUENCE}), total(sequence)"
@@ -69,9 +74,12 @@ _SCAN = f"""{_SELECT.format(_PAGE.format("agentcore_steps"))}
     UNION ALL SELECT id{", NULL" * 8} FROM ({_PAGE.format("agentcore_steps_twin")})"""
 _UPDATE_IF_LABELLED_ALIKE = """UPDATE agentcore_threads
     SET status = ?2, microseconds = ?4, sequence = ?5, checksum = ?6 WHERE id = ?1 AND metadata = ?3"""
+_PUT_LABEL = """INSERT INTO agentcore_labels VALUES (?, ?, ?)
+    ON CONFLICT (thread, key) DO UPDATE SET value = excluded.value"""
 _OUT_OF_IDS = "a thread can take 2**32 records, and a file 2**31 threads. Go on in a new one"
 _NO_BOUND = 1 << 62
 _ID, _THREAD, _SEQUENCE, _NAMESPACE = range(4)  # The first columns of a record's row.
+_ENTRY_COLUMNS = 6
 
 
 class SqliteSaver(BaseCheckpointSaver):
@@ -213,6 +221,16 @@ class SqliteSaver(BaseCheckpointSaver):
         rows = self._database.fetch("SELECT * FROM agentcore_threads WHERE id = ?", thread)
         return as_info(self._database, rows[0]) if rows else None
 
+    def read_heads(self, threads: Sequence[str]) -> list[Head]:
+        heads = []
+        for thread in threads:
+            [[has_records, *row]] = self._database.fetch(_HEAD, thread)
+            entry = row[:_ENTRY_COLUMNS]
+            info = None if entry[_ID] is None else as_info(self._database, entry)
+            last = self._as_records(thread, [row[_ENTRY_COLUMNS:]])[0] if has_records else None
+            heads.append(Head(info, last))
+        return heads
+
     def find_threads(
         self, *, status: str | None = None, metadata: Mapping[str, Scalar] | None = None
     ) -> Iterator[ThreadInfo]:
@@ -268,13 +286,15 @@ def _commit(commits: Sequence[Commit], connection: sqlite3.Connection) -> None:
 
 
 def _put_entry(connection: sqlite3.Connection, info: ThreadInfo) -> None:
-    """Write a thread's row in the index, and its labels if they have changed. Call it in a transaction."""
+    """Write a thread's row in the index, and the labels that have changed. Call it in a transaction."""
     metadata = json.dumps(info.metadata) if info.metadata else "{}"
     fields = (info.id, info.status, metadata, info.microseconds, info.sequence)
     row = (*fields, checksum(fields))
     if connection.execute(_UPDATE_IF_LABELLED_ALIKE, row).rowcount:
         return
-    labels = [(info.id, key, json.dumps(value)) for key, value in info.metadata.items()]
     connection.execute("REPLACE INTO agentcore_threads VALUES (?, ?, ?, ?, ?, ?)", row)
-    connection.execute("DELETE FROM agentcore_labels WHERE thread = ?", (info.id,))
-    connection.executemany("INSERT INTO agentcore_labels VALUES (?, ?, ?)", labels)
+    stored = dict(connection.execute("SELECT key, value FROM agentcore_labels WHERE thread = ?", (info.id,)))
+    for key in stored.keys() - info.metadata.keys():
+        connection.execute("DELETE FROM agentcore_labels WHERE thread = ? AND key = ?", (info.id, key))
+    labels = [(info.id, key, value) for key, value in as_labels(info.metadata) if stored.get(key) != value]
+    connection.executemany(_PUT_LABEL, labels)

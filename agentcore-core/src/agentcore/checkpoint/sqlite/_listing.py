@@ -28,10 +28,10 @@ def find_threads(
     database: Database, status: str | None, metadata: Mapping[str, Scalar]
 ) -> Iterator[ThreadInfo]:
     """The threads with that status and metadata, latest change first."""
-    labels = _labels(metadata)
+    labels = as_labels(metadata)
     for row in _rows(database, status, labels):
         info = as_info(database, row)
-        if status not in (None, info.status) or not set(labels) <= set(_labels(info.metadata)):
+        if status not in (None, info.status) or not set(labels) <= set(as_labels(info.metadata)):
             raise database.damage(_INDEX)
         yield info
     # The check reads every entry, so only a listing that has done so too pays for it.
@@ -51,7 +51,7 @@ def checksum(fields: Sequence[object]) -> int:
     return zlib.crc32("\0".join(map(str, fields)).encode())
 
 
-def _labels(metadata: Mapping[str, Scalar]) -> list[tuple[str, str]]:
+def as_labels(metadata: Mapping[str, Scalar]) -> list[tuple[str, str]]:
     return [(key, json.dumps(value)) for key, value in metadata.items()]
 
 
@@ -81,5 +81,5 @@ def _check_indexes(database: Database) -> None:
             raise database.damage(_INDEX)
     for (_, metadata), rows in groupby(database.fetch(_LABELS_BY_THREAD), key=lambda row: row[:2]):
         labels = {(key, value) for _, _, key, value in rows if key is not None}
-        if labels != set(_labels(json.loads(metadata))):
+        if labels != set(as_labels(json.loads(metadata))):
             raise database.damage(_INDEX)
