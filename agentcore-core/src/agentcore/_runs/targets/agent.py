@@ -91,6 +91,7 @@ class AgentTarget(Target):
     async def execute(self, execution: Execution, request: Request, secrets: Secrets) -> Result:
         run = execution.run
         sinks = (*self._sinks, *secrets.sinks)
+        execution.takes_pieces_early = not sinks
         message, options = self._next_input(execution, request)
         given = cast(
             ChatOptions, {**options, "thread": run.thread, "user": run.user, "context": secrets.context}
@@ -176,10 +177,7 @@ class AgentTarget(Target):
         if not isinstance(chunk, (AgentEvent, ToolProgress)):
             return None
         if isinstance(event, (str, Reasoning)):
-            if execution.message_id:
-                execution.feed.add(Piece(execution.message_id, event))
-            if isinstance(event, str):
-                execution.text.append(event)
+            execution.add_piece(event)
         elif isinstance(event, (ToolProgress, PartialOutput)):
             execution.feed.add(event)
         return deliver(AWAITING, sinks, event) if sinks else None  # type: ignore[arg-type]

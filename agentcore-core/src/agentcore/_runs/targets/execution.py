@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import asyncio
+import threading
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import aclosing
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from agentcore import _kernel
+from agentcore._agent.turn.state import AgentEvent
+from agentcore._contract.chunks import Reasoning
 from agentcore._journal.log.ids import checkpoint_id
 from agentcore._journal.log.queues import off_loop
 from agentcore._journal.log.storage import Head, Storage
-from agentcore._runs.events.feed import Feed, NumberedStep
+from agentcore._runs.events.feed import Feed, NumberedStep, Piece
 from agentcore._runs.events.stored import RUN_LABEL, StoredRun, new_messages
 from agentcore._runs.events.types import Step
 from agentcore._runs.inbox.entries import OpenRun
@@ -78,6 +81,9 @@ class Execution:
         self.message_id: str | None = None
         self.text: list[str] = []
         """The id and the pieces of the reply that an agent's model is writing."""
+        self.takes_pieces_early = False
+        """Whether only the feed wants those pieces, so that they need not pass through the run's stream."""
+        self._os_thread = threading.get_ident()
         self._graph = graph
         self._saver = saver
         self._task: asyncio.Task[Result] | None = None
@@ -124,14 +130,15 @@ class Execution:
         has_namespaces = options.get("subgraphs", False)
         driver = await GraphCall(self._graph, input, config, options, is_invoke=False).aopen()
         self.has_opened = True
+        if self.takes_pieces_early and driver.stream:
+            driver.stream.shortcut = self._take_early
         self.feed.begin(first)
         async with aclosing(driver.afollow()) as chunks:
             async for chunk in chunks:
                 namespace = chunk[0] if has_namespaces else ()
                 mode, data = chunk[-2:]
                 if mode == STEPS and isinstance(data, str):
-                    self.message_id = data
-                    self.text = []
+                    self._begin_message(data)
                 elif mode == STEPS:
                     self._take_checkpoint(data, can_be_steered)
                 elif mode == "updates" and not namespace:
@@ -140,6 +147,29 @@ class Execution:
                     await waiting
         run = driver.run
         return Result(result_of(run, {}), run.interrupts, is_paused=run.stop != _kernel.DONE)
+
+    def add_piece(self, piece: str | Reasoning) -> None:
+        """Take in a piece of the reply that an agent's model is writing."""
+        if self.message_id:
+            self.feed.add(Piece(self.message_id, piece))
+        if isinstance(piece, str):
+            self.text.append(piece)
+
+    def _begin_message(self, message_id: str) -> None:
+        self.message_id = message_id
+        self.text = []
+
+    def _take_early(self, mode: str, data: Any) -> bool:
+        """Take a reply's id or piece as its node emits it. Unlike a call, neither must wait to be stored."""
+        if threading.get_ident() != self._os_thread:
+            return False
+        if isinstance(data, AgentEvent) and isinstance(data.event, (str, Reasoning)):
+            self.add_piece(data.event)
+        elif mode == STEPS:
+            self._begin_message(data)
+        else:
+            return False
+        return True
 
     def _take_checkpoint(self, checkpoint: Mapping[str, Any], can_be_steered: Callable[[Any], bool]) -> None:
         source = checkpoint["source"]

@@ -52,6 +52,8 @@ class Stream:
         self.outbox: deque[Any] = deque()
         self.wake: Callable[[], None] = lambda: None
         """Tells the driver that a chunk has come while tasks run. Any OS thread may call it."""
+        self.shortcut: Callable[[str, Any], bool] | None = None
+        """Is offered the mode and each chunk of a node while no other waits. Returns whether it took it."""
         self._first_origin: str | None = None
         self.seen_messages: set[object] = set()
         self._events_made = 0
@@ -154,6 +156,9 @@ def emit(task: Task, mode: str, chunk: Any) -> None:
     if run.is_open and not attempt_scope_of(task).is_abandoned:
         show_progress(task)
         for reporter in run.reporters:
-            if mode in reporter.stream.modes:
-                reporter.stream.put(reporter.namespace, mode, chunk)
-                reporter.stream.wake()
+            stream = reporter.stream
+            if mode not in stream.modes:
+                continue
+            if stream.outbox or stream.shortcut is None or not stream.shortcut(mode, chunk):
+                stream.put(reporter.namespace, mode, chunk)
+                stream.wake()
