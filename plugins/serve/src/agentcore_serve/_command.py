@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import signal
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 _TOKEN_VARIABLE = "AGENTCORE_SERVE_TOKEN"
 _DEFAULT_DB = "agentcore-serve.db"
+_YOUNG_OBJECTS = 20_000
 
 
 def serve_command(arguments: Sequence[str]) -> int:
@@ -54,6 +56,7 @@ def serve_command(arguments: Sequence[str]) -> int:
             **asgi.guard_settings(flags),
         )
         stack.enter_context(_exiting_on_sigterm())
+        _collect_garbage_less_often()
         asgi.run(app, flags.host, flags.port, ready=announce, drain=app.drain)
     return 0
 
@@ -79,6 +82,12 @@ def _announce_database(spec: str, targets: Mapping[str, Target]) -> None:
         print(printable(f"The threads of {', '.join(names)} are kept in {place}"), file=sys.stderr)
     elif any(getattr(target, "store", True) is None for target in targets.values()):
         print(printable(f"The store is kept in {place}"), file=sys.stderr)
+
+
+def _collect_garbage_less_often() -> None:
+    """Python's default has the collector go over each turn's objects three times while they are in use."""
+    gc.freeze()  # What has been loaded stays.
+    gc.set_threshold(_YOUNG_OBJECTS)
 
 
 @contextmanager
