@@ -82,3 +82,25 @@ def test_a_thread_is_listed_before_its_first_run_and_keeps_the_first_of_each_lab
     saver.ensure_thread("unused", {})
     saver.delete_thread("unused")
     assert saver.get_thread("unused") is None
+
+
+def test_a_new_entry_keeps_changes_and_drops_labels(path):
+    with SqliteSaver(path) as saver:
+        saver.put_thread(ThreadInfo("t", "paused", {"kept": 1, "changed": 1, "dropped": 1}, 5, 0))
+        saver.put_thread(ThreadInfo("t", "paused", {"kept": 1, "changed": True, "added": 1}, 6, 0))
+        labels = [("kept", 1), ("changed", 1), ("changed", True), ("dropped", 1), ("added", 1)]
+        counts = [len(list(saver.list_threads(metadata=dict([label])))) for label in labels]
+        assert counts == [1, 0, 1, 0, 1]
+        assert len(list(saver.list_threads())) == 4  # This compares all labels with their entries.
+
+
+async def test_a_thread_is_labelled_from_asyncio_unless_it_is_locked(saver):
+    saver.put_thread(ThreadInfo("t", "paused", {"user": "ada"}, 0, 0))
+    async with saver.alock("t"):
+        with pytest.raises(ThreadBusyError):
+            await saver.alabel_thread("t", {"plan": "free"})
+    await saver.alabel_thread("t", {"plan": "pro"})
+    await saver.alabel_thread("missing", {"plan": "pro"})
+
+    [found] = saver.list_threads(metadata={"plan": "pro"})
+    assert (found.id, found.status, found.metadata) == ("t", "paused", {"user": "ada", "plan": "pro"})

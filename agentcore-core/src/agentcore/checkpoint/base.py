@@ -6,10 +6,11 @@ import builtins
 import os
 import time
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
-from contextlib import closing, suppress
+from contextlib import asynccontextmanager, closing, suppress
 from typing import Any, NamedTuple, NoReturn
 
 from agentcore._journal.log import descriptions
+from agentcore._journal.log.async_writer import lock_log
 from agentcore._journal.log.entries import Outcome
 from agentcore._journal.log.history import CheckpointReader, StoredCheckpoint
 from agentcore._journal.log.inboxes import delete_inbox, thread_of_inbox
@@ -265,6 +266,21 @@ class BaseCheckpointSaver(Storage, Closing):
     async def adelete_thread(self, thread_id: str) -> None:
         """`delete_thread` for asyncio."""
         await off_loop(self, self.delete_thread, thread_id)
+
+    async def alabel_thread(self, thread_id: str, metadata: Mapping[str, Scalar]) -> None:
+        """`label_thread` for asyncio. It shares its commit with those of other threads."""
+        with closing(await lock_log(self, str(thread_id))) as log:
+            log.label(metadata)
+        await log.aflush()
+
+    @asynccontextmanager
+    async def alock(self, name: str) -> AsyncIterator[None]:
+        """Hold a lock among all who use these threads, in any process. It dies with its process.
+
+        A thread's id names the lock that its runs take. Raises ThreadBusyError if another has it.
+        """
+        with closing(await lock_log(self, name)):
+            yield
 
     def put(self, *arguments: object, **keywords: object) -> NoReturn:
         """LangGraph's write protocol, which a journal does not have."""

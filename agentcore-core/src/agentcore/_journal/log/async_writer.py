@@ -17,6 +17,19 @@ _UNREPORTED = {"finished": "failed", "paused": "stopped"}
 """What a status becomes if nobody was told of it."""
 
 
+async def lock_log(storage: Storage, thread: str) -> Log:
+    """Lock a thread without blocking the event loop. Raises ThreadBusyError."""
+    if storage._is_in_memory:
+        return Log(storage, thread)
+    log = AsyncLog(storage, thread)
+    try:
+        await log.acquire()
+    except BaseException:
+        log.close()
+        raise
+    return log
+
+
 class AsyncLog(Log):
     """A Log whose writes queue up, to be committed together with those of other threads.
 

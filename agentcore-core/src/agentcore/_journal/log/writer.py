@@ -162,6 +162,14 @@ class Log:
                 self.info = self.info._replace(metadata={**self.info.metadata, **metadata})
                 self._held = [*self._held, self.info]
 
+    def label(self, metadata: Mapping[str, Scalar]) -> None:
+        """Add to the thread's entry, if it has one, and leave its status as it is. `close` sends that."""
+        with self.lock:
+            if self.info:
+                now = time.time_ns() // 1000
+                self.info = self.info._replace(metadata={**self.info.metadata, **metadata}, microseconds=now)
+                self._held = [*self._held, self.info]
+
     def append(self, drafts: Iterable[Draft], *, durable: bool, holds: bool = False) -> list[Record]:
         """Add all of the records or none. With `holds`, they wait for the next write, `send` or `close`."""
         with self.lock:

@@ -16,7 +16,7 @@ from typing import Final, NamedTuple
 from weakref import WeakValueDictionary
 
 from agentcore._journal.log import queues
-from agentcore._journal.log.async_writer import AsyncLog
+from agentcore._journal.log.async_writer import lock_log
 from agentcore._journal.log.inboxes import OPEN, SERVER_LABEL, inbox_of, thread_of_inbox
 from agentcore._journal.log.labels import AGENT_LABEL, LABEL_PREFIX, USER_LABEL
 from agentcore._journal.log.records import Record, Scalar, ThreadInfo, check
@@ -242,20 +242,9 @@ class Inboxes:
     async def _lock(self, thread: str) -> Log:
         for pause in pauses_for_lock():
             with suppress(ThreadBusyError):
-                return await self._try_lock(inbox_of(thread))
+                return await lock_log(self._storage, inbox_of(thread))
             await asyncio.sleep(pause)
         raise JournalError(f"Another process does not let go of the inbox of thread {thread!r}. Is it stuck?")
-
-    async def _try_lock(self, name: str) -> Log:
-        if self._storage._is_in_memory:
-            return Log(self._storage, name)
-        log = AsyncLog(self._storage, name)
-        try:
-            await log.acquire()
-        except BaseException:
-            log.close()
-            raise
-        return log
 
     async def _newest(self, thread: str, namespace: str) -> Record | None:
         def read() -> Record | None:

@@ -4,21 +4,15 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Hashable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
 
 from agentcore.checkpoint.base import BaseCheckpointSaver
 from agentcore.errors import ThreadBusyError
 
-from .._off_loop import off_loop
-
 _POLL_SECONDS = 0.05
 _FIRST_POLL_SECONDS = 0.002
 """A client's next message often comes just before its last one lets go, so the first waits are short."""
-
-# The locks that this process holds, by checkpointer and name. A checkpointer's lock belongs to a whole
-# process, so it cannot keep two requests of one process apart.
-_claims: dict[tuple[Hashable, str], object] = {}
 
 
 class Locks:
@@ -31,54 +25,29 @@ class Locks:
     @asynccontextmanager
     async def holding(self, name: str, *, wait_seconds: float) -> AsyncIterator[bool]:
         """Hold a lock, and yield whether that took a wait. Raises ThreadBusyError after `wait_seconds`."""
-        claim = object()
-        try:
-            yield await self._acquire(name, claim, time.monotonic() + wait_seconds)
-        finally:
-            if _claims.get(self._key(name)) is claim:  # Also if this was cancelled as it got the lock.
-                await off_loop(self._saver, self._unlock, name)
+        async with AsyncExitStack() as held:
+            yield await self._acquire(name, held, time.monotonic() + wait_seconds)
 
     def is_wanted(self, name: str) -> bool:
         """Whether another request to this server waits for the lock."""
         return name in self._wanted
 
-    async def _acquire(self, name: str, claim: object, deadline: float) -> bool:
-        """Claim the lock within this process, and then in the checkpointer. Returns whether it waited."""
+    async def _acquire(self, name: str, held: AsyncExitStack, deadline: float) -> bool:
+        """Take the lock, for `held` to release. Returns whether it waited."""
         has_waited = False
         pause = _FIRST_POLL_SECONDS
         self._wanted.append(name)
         try:
             while True:
-                holder = _claims.setdefault(self._key(name), claim)
-                if holder is claim and await off_loop(self._saver, self._try_lock, name):
+                try:
+                    await held.enter_async_context(self._saver.alock(f"serve-lock/{name}"))
+                except ThreadBusyError:
+                    if time.monotonic() >= deadline:
+                        raise
+                else:
                     return has_waited
-                if time.monotonic() >= deadline:
-                    raise ThreadBusyError
                 has_waited = True
                 await asyncio.sleep(pause)
                 pause = min(2 * pause, _POLL_SECONDS)
         finally:
             self._wanted.remove(name)
-
-    def _try_lock(self, name: str) -> bool:
-        """Take the checkpointer's lock, or else give up this process's claim."""
-        is_locked = False
-        try:
-            is_locked = self._saver.try_lock(_stored_name(name))
-        finally:
-            if not is_locked:
-                del _claims[self._key(name)]
-        return is_locked
-
-    def _unlock(self, name: str) -> None:
-        try:
-            self._saver.unlock(_stored_name(name))
-        finally:
-            del _claims[self._key(name)]
-
-    def _key(self, name: str) -> tuple[Hashable, str]:
-        return self._saver.location, name
-
-
-def _stored_name(name: str) -> str:
-    return f"serve-lock/{name}"

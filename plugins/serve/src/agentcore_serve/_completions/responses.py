@@ -24,6 +24,8 @@ from .descriptions import describe_approval, describe_call, describe_interrupt
 from .exchanges import Events, Exchange, is_open
 from .requests import ReplyBody
 
+_json = json.JSONEncoder(separators=(",", ":")).encode
+
 
 class TurnResponse(Response):
     """A response that starts its turn and follows it. When the client leaves, it closes the turn's events.
@@ -185,10 +187,6 @@ class AsciiResponse(JSONResponse):
 def _attachments(reply: Reply[Any]) -> list[Attachment]:
     """List what the model has made for its answer, such as images."""
     return [part for part in reply.message.parts if isinstance(part, Attachment)]
-
-
-def _json(data: object) -> str:
-    return json.dumps(data, separators=(",", ":"))
 
 
 def _event(data: object) -> str:

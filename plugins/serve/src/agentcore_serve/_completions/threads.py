@@ -125,14 +125,8 @@ class Threads:
         labels: dict[str, Scalar] = dict.fromkeys(keys, receipt.label)
         if keep_seconds is not None:
             labels[_KEEP_SECONDS] = min(keep_seconds, self.keep_seconds)
-
-        def label() -> None:
-            info = self._saver.get_thread(thread.id)
-            if info and info.status in ("finished", "paused"):  # Or somebody else has come between.
-                self._saver.label_thread(thread.id, labels)
-
         with suppress(ThreadBusyError):  # Somebody else is changing the thread now.
-            await off_loop(self._saver, label)
+            await self._saver.alabel_thread(thread.id, labels)
 
     async def drop_resent_history(self, thread: Thread) -> None:
         """Cut an answered temporary thread down to its own turn, which is all that a retry reads.
