@@ -334,7 +334,7 @@ def is_at_rest(storage: Storage, head: Head) -> bool:
     """Whether the head alone tells a thread's state: it is new, or finished with its state in the cache."""
     info, last = head
     if last is None:
-        return info is None
+        return info is None or (info.status == "finished" and not info.sequence)  # It is only listed.
     is_finished = info is not None and info.status == "finished" and info.sequence == last.sequence
     return (
         is_finished
