@@ -162,6 +162,11 @@ class Inboxes:
         if inbox.agenda.litter >= _MAX_LITTER:
             await self.tidy(thread)
 
+    def is_changing(self, thread: str) -> bool:
+        """Whether a change of the thread's inbox is under way here."""
+        turn = self._turns.get(thread)
+        return turn is not None and turn.locked()
+
     async def head(self, name: str) -> Head:
         """Where a thread or an inbox ends."""
         if self._storage._is_in_memory:

@@ -35,25 +35,34 @@ class Lookout:
         """A heap of the unserved inboxes by when they are due. It may have outdated entries."""
         self._looked_at = 0.0
         self._next_survey = 0.0
+        self._noted: set[str] | None = None
+        """During a look, the threads of which this process has later news than that may bring."""
 
     async def look(self, inboxes: Inboxes) -> float:
         """Take in what has changed, and return the seconds until the next look."""
         began = time.time()
         is_survey = time.monotonic() >= self._next_survey
         since = 0.0 if is_survey else self._looked_at - _OVERLAP_SECONDS
-        found, cost = await off_loop(self._storage, _read, inboxes, since)
+        noted = self._noted = set()
+        try:
+            found, cost = await off_loop(self._storage, _read, inboxes, since)
+        finally:
+            self._noted = None
         self._looked_at = began
         if is_survey:
             self._next_survey = time.monotonic() + max(_SURVEY_SECONDS, cost / _CPU_SHARE)
-            for thread in self._open.keys() - {summary.thread for summary in found}:
+            for thread in self._open.keys() - {summary.thread for summary in found} - noted:
                 self.forget(thread)
             self._timers = sorted({timer for timer in self._timers if self._is_current(*timer)})
         for summary in found:
-            self._add(summary)
+            if summary.thread not in noted:
+                self._add(summary)
         return POLL_SECONDS if is_survey else max(POLL_SECONDS, cost / _CPU_SHARE)
 
     def note(self, thread: str, info: ThreadInfo) -> None:
         """Take in an inbox's entry that this process has just read or written."""
+        if self._noted is not None:
+            self._noted.add(thread)
         self.forget(thread)
         if info.status == OPEN:
             self._add(Summary.of(info))

@@ -90,7 +90,8 @@ class Watch:
         server = self._server
         for summary in server.lookout.served_by(own_id):
             shift = server.shifts.get(summary.thread)
-            if shift is None and server.has_room:
+            # A shift ends a moment before the change that says so is stored.
+            if shift is None and server.has_room and not server.inboxes.is_changing(summary.thread):
                 server.lookout.forget(summary.thread)
                 server.attend(summary.thread)
             elif shift and summary.sequence > shift.sequence:
