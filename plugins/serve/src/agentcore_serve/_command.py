@@ -74,10 +74,12 @@ def _load(references: Sequence[str]) -> tuple[dict[str, Target], Path]:
 
 
 def _announce_database(spec: str, targets: Mapping[str, Target]) -> None:
+    from agentcore.network import hide_url_secrets
+
     from ._served import has_checkpointer
 
-    # Any other spec may hold a password.
-    place = Path(spec.removeprefix("sqlite:")).absolute() if spec.startswith("sqlite:") else "the --db given"
+    is_file = spec.startswith("sqlite:")
+    place = Path(spec.removeprefix("sqlite:")).absolute() if is_file else hide_url_secrets(spec)
     if names := [name for name, target in targets.items() if not has_checkpointer(target)]:
         print(printable(f"The threads of {', '.join(names)} are kept in {place}"), file=sys.stderr)
     elif any(getattr(target, "store", True) is None for target in targets.values()):

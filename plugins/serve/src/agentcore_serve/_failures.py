@@ -14,9 +14,11 @@ import agentcore
 from agentcore.errors import (
     EmptyInputError,
     GraphRecursionError,
+    JournalError,
     ResumeError,
     ThreadBusyError,
     ThreadOwnerError,
+    UnstorableValueError,
 )
 from agentcore.runs import RunnerClosedError, RunNotFoundError
 
@@ -32,8 +34,12 @@ _MAY_HAVE_CALLED_TOOLS = (
     "Check before you send it anew. An agent with a checkpointer can tell."
 )
 _MODEL_FAILED = (502, "model_failed", "The agent's model failed. The server's log has the cause.")
+_AGENT_FAILED = (500, "server_error", "The agent failed. The server's log has the cause.")
+_RUN_GOES_ON = "The server is shutting down. A run that it has accepted goes on: rejoin it, or reload."
+_DATABASE_IS_AWAY = "The server's database is unavailable. An accepted run goes on once it is back."
 # The status, code and message for each kind of exception. The messages are fixed, because an exception's text
 # may quote a provider, a path or a key. A provider's 401 is not passed on: the client's token was right.
+# None advises sending a request again, since its run may have called tools.
 _KINDS: dict[type[Exception], tuple[int, str, str]] = {
     ThreadBusyError: (409, "thread_busy", "The thread is busy with another turn. Wait for its end."),
     ThreadOwnerError: (409, "thread_taken", "That thread is another agent's or user's. Name a new one."),
@@ -47,11 +53,14 @@ _KINDS: dict[type[Exception], tuple[int, str, str]] = {
     agentcore.ContextTooLongError: (400, "context_length_exceeded", "The conversation is too long."),
     agentcore.RefusedError: (400, "content_filter", "The model declined to answer."),
     agentcore.UnsupportedError: (400, "unsupported", "The model cannot take this. Try without attachments."),
-    agentcore.RateLimitError: (429, "rate_limit_exceeded", "The model is at its rate limit. Try later."),
-    agentcore.UnavailableError: (503, "model_unavailable", "The model is unavailable. Try later."),
+    agentcore.RateLimitError: (429, "rate_limit_exceeded", "The model is at its rate limit."),
+    agentcore.UnavailableError: (503, "model_unavailable", "The model is unavailable."),
     agentcore.ModelError: _MODEL_FAILED,
     agentcore.OutputError: _MODEL_FAILED,
-    Exception: (500, "server_error", "The agent failed. The server's log has the cause."),
+    RunnerClosedError: (503, "shutting_down", _RUN_GOES_ON),
+    JournalError: (503, "database_unavailable", _DATABASE_IS_AWAY),
+    UnstorableValueError: _AGENT_FAILED,
+    Exception: _AGENT_FAILED,
 }
 
 
@@ -94,6 +103,7 @@ def try_again(status: int, code: str, message: str) -> Failure:
 
 
 def shutting_down() -> Failure:
+    """Make the error for a request that a draining server has not accepted."""
     return try_again(503, "shutting_down", "The server is shutting down. Send the request again.")
 
 
@@ -106,19 +116,30 @@ def still_running() -> Failure:
     return try_again(409, "thread_busy", "The first try of this request is still running. Send it again.")
 
 
-def failure_from(error: Exception) -> Failure:
-    """Turn an exception into the client's error, and log it if the server or the model is at fault."""
+def failure_from(error: Exception, *, is_repeatable: bool = False) -> Failure:
+    """Turn an exception into the client's error, and log it if the server or the model is at fault.
+
+    `is_repeatable` says that the request does nothing twice if it is sent again, even once it has a run.
+    """
     if not isinstance(error, _EXPECTED):
         logger.warning("A request failed. %s", _for_the_log(error))
-    return known_failure(error)
+    failure = known_failure(error)
+    if is_repeatable and is_outage(error):
+        return try_again(failure.status, failure.code, f"{failure.message} The request may be sent again.")
+    return failure
+
+
+def is_outage(error: Exception) -> bool:
+    """Whether the server or its database is away for now, which ends no run."""
+    if isinstance(error, UnstorableValueError):
+        return False
+    return isinstance(error, (RunnerClosedError, JournalError))
 
 
 def known_failure(error: Exception) -> Failure:
     """Turn an exception into the client's error, without logging it. It is for a stored run's."""
     if isinstance(error, Failure):
         return error
-    if isinstance(error, RunnerClosedError):
-        return shutting_down()
     if isinstance(error, agentcore.GuardrailError):  # Its text is the reason that a check gives the user.
         return Failure(400, "content_filter", str(error))
     if isinstance(error, HTTPException):

@@ -13,15 +13,17 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from agentcore import Approval, ChatAgent, Decision, Regenerate
-from agentcore.runs import Run, RunLimitError, Schedule
+from agentcore.runs import Run, RunLimitError, RunnerClosedError, Schedule
 from agentcore.store.base import BaseStore
 from agentcore.types import Command, UnknownEffect
 
+from . import _decisions as decisions
 from . import _permissions as permissions
 from ._caller import Caller
 from ._endpoints import Endpoint, Identify, caller_of
 from ._failures import Failure, failure_from, shutting_down
 from ._limits import Limits
+from ._locks import Locks
 from ._served import GRAPH_LABEL, Database, Served, Target, check_runs_are_apart
 from ._streams import EventStream, Streams
 from ._threads import LABEL_PREFIX, Thread
@@ -29,6 +31,9 @@ from ._threads import LABEL_PREFIX, Thread
 __all__ = ["Handler", "Served", "Site"]
 
 Handler: TypeAlias = Callable[[Request, Caller], Awaitable[Response]]
+
+_DUPLICATE = "The same call was asked for twice, and is decided once. Do not ask for it again."
+_LOCK_SECONDS = 30
 
 
 class Site:
@@ -119,8 +124,13 @@ class Site:
         handler: Handler,
         *,
         render: Callable[[Failure], Response] = Failure.response,
+        is_repeatable: bool = False,
     ) -> Route:
-        """Make a route that identifies its caller first. `render` puts an error in the protocol's shape."""
+        """Make a route that identifies its caller first.
+
+        `render` puts an error in the protocol's shape. `is_repeatable` says that a request does nothing twice
+        if it is sent again, as holds for any GET.
+        """
 
         async def respond(request: Request) -> Response:
             try:
@@ -128,7 +138,7 @@ class Site:
                 await self.open()  # A mounted app may get no lifespan.
                 return await handler(request, caller)
             except Exception as error:
-                return render(failure_from(error))
+                return render(failure_from(error, is_repeatable=is_repeatable or method == "GET"))
 
         return Route(path, Endpoint(respond, self.streams), methods=[method])
 
@@ -162,26 +172,33 @@ class Site:
         args: Mapping[str, Any] | None = None,
         **options: Any,
     ) -> Run:
-        """Approve or reject a call that waits: one of the caller's own, or for a reviewer anyone's."""
+        """Approve or reject a call that waits: one of the caller's own, or for a reviewer anyone's.
+
+        Until a decision is carried out, the same one gets its run, and any other a 409 Failure.
+        """
         if approved:
             permissions.check_may_approve(caller, thread)
         else:
             permissions.check_may_see(caller, thread)
         info = await served.info(thread)
         is_reachable = info is not None and served.owns(info) and info.user in (None, thread.user)
+        # The runs come first: a decision that ends after this read then still has the id of this one's run.
+        runs = await served.runner.aruns(thread.id) if is_reachable else []
         waiting = await served.approvals(thread) if is_reachable else ()
         approval = next((each for each in waiting if each.id == approval_id), None)
         if approval is None:
-            raise Failure(404, "approval_not_found", "No such call waits. It may be decided or withdrawn.")
+            raise await decisions.no_such_approval(served, thread, decisions.latest_run(runs, approval_id))
         if approved and approval.has_expired():
             raise Failure(409, "approval_expired", "It is too late to approve this call. Reject it.")
         by = caller.user
         decision = approval.approved(args=args, by=by) if approved else approval.rejected(reason, by=by)
-        acting = await permissions.acting_for_owner(
-            served, caller, thread, needs_context=bool(approval.binding)
-        )
-        input: object = decision if served.agent else Command(resume={approval.id: decision})
-        return await self._start(served, thread, input, options | acting)
+        options["run_id"] = decisions.next_run_id(thread, approval_id, runs)
+        key = decisions.shared_key(served, thread, approval)
+        if key is None:
+            return await self._start_decision(served, caller, thread, approval, decision, options)
+        async with Locks(served.saver).holding(key, wait_seconds=_LOCK_SECONDS):
+            await self._reject_duplicates(served, caller, thread, key)  # First, so that a crash leaves none.
+            return await self._start_decision(served, caller, thread, approval, decision, options)
 
     async def answer(
         self, served: Served, caller: Caller, thread: Thread, answers: Mapping[str, Any], **options: Any
@@ -228,6 +245,37 @@ class Site:
         self.reserve_stream(caller)
         return EventStream(self.streams, frames, headers or {}, heartbeat)
 
+    async def _reject_duplicates(self, served: Served, caller: Caller, thread: Thread, key: str) -> None:
+        for other, approval in await decisions.duplicates(served, thread, key):
+            runs = await served.runner.aruns(other.id)
+            latest = decisions.latest_run(runs, approval.id)
+            if latest is None or latest.has_ended:
+                rejection = approval.rejected(_DUPLICATE, by=caller.user)
+                options = {"run_id": decisions.next_run_id(other, approval.id, runs)}
+                await self._start_decision(served, caller, other, approval, rejection, options)
+            elif (ruling := decisions.Ruling.of(latest)) and ruling.approved:
+                raise decisions.already_decided()
+
+    async def _start_decision(
+        self,
+        served: Served,
+        caller: Caller,
+        thread: Thread,
+        approval: Approval,
+        decision: Decision,
+        options: dict[str, Any],
+    ) -> Run:
+        acting = await permissions.acting_for_owner(
+            served, caller, thread, needs_context=bool(approval.binding)
+        )
+        ruling = await decisions.Ruling.on(served, thread, approval, decision)
+        details = {**options.get("details", {}), **ruling.details}
+        input: object = decision if served.agent else Command(resume={approval.id: decision})
+        run = await self._start(served, thread, input, options | acting | {"details": details})
+        if decisions.Ruling.of(run) != ruling:
+            raise decisions.already_decided()
+        return run
+
     async def _options(
         self, served: Served, caller: Caller, thread: Thread, input: Any, given: Mapping[str, Any]
     ) -> dict[str, Any]:
@@ -267,6 +315,8 @@ def _as_failures(limit_code: str) -> Iterator[None]:
     """Pass on why a Runner refuses a request. None of the application's code has run by then."""
     try:
         yield
+    except RunnerClosedError:
+        raise shutting_down() from None
     except RunLimitError as error:
         raise Failure(429, limit_code, str(error)) from None
     except (TypeError, ValueError) as error:

@@ -13,6 +13,7 @@ from agentcore import Reply
 from agentcore.runs import Run, RunnerClosedError, RunNotFoundError
 
 from .._caller import Caller
+from .._decisions import check_may_stop
 from .._failures import Failure, failure_from
 from .._served import Served
 from .._site import Site
@@ -82,11 +83,6 @@ async def _frames(
 async def _result(served: Served, run: Run) -> AsyncGenerator[bytes, None]:
     try:
         result = _output_json(await served.runner.aresult(run))
-    except RunnerClosedError:
-        failure = Failure(
-            503, "shutting_down", "The server is shutting down. The run goes on: join it again."
-        )
-        result = {"__error__": error_json(failure)}
     except Exception as error:
         result = {"__error__": error_json(failure_from(error))}
     yield to_json(result).encode()
@@ -112,5 +108,6 @@ async def _cancelling(
         has_left = False
     finally:
         if has_left and not site.is_draining:
-            with suppress(RunNotFoundError):
+            with suppress(RunNotFoundError, Failure):
+                check_may_stop(run)
                 await served.runner.astop(run)

@@ -13,6 +13,7 @@ from starlette.responses import Response
 from agentcore.runs import Run, RunnerClosedError, RunNotFoundError, RunStatus
 
 from .._caller import Caller
+from .._decisions import check_may_stop
 from .._failures import no_such_thread
 from .._served import Served
 from .._site import Site
@@ -96,6 +97,7 @@ async def cancel(site: Site, request: Request, caller: Caller) -> Response:
     """Stop a run. One that has ended is left as it is, since a client cannot help coming too late."""
     query = query_of(request, Cancel)
     served, _, run = await _named_run(site, request, caller)
+    check_may_stop(run)
     await served.runner.astop(run, rollback=query.action == "rollback")
     if not query.wait:
         return Response(status_code=202)

@@ -12,6 +12,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from .._caller import Caller
+from .._decisions import check_may_stop
 from .._failures import Failure
 from .._site import Site
 from .._threads import Thread, checked_name, is_name
@@ -67,6 +68,8 @@ async def delete(site: Site, request: Request, caller: Caller) -> Response:
     thread = entry.thread
     if served := entry.served:
         runs = await served.runner.aopen_runs(thread.id)
+        for run in runs:
+            check_may_stop(run)
         for run in reversed(runs):  # The queued ones first, or they would start.
             await served.runner.astop(run)
         for run in runs:

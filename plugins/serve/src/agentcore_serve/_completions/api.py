@@ -41,7 +41,7 @@ def routes(site: Site, *, trust_system: bool, keep_seconds: float) -> list[Route
                 await threads.sweep()
             return await handle(request, caller)
 
-        return site.route(method, path, sweep_and_handle)
+        return site.route(method, path, sweep_and_handle, is_repeatable=True)
 
     return [
         route("POST", "/v1/chat/completions", chats.complete),

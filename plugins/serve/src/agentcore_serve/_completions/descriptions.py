@@ -12,6 +12,7 @@ from agentcore.chat_state import is_notice
 from agentcore.runs import Run
 from agentcore.types import Interrupt, UnknownEffect
 
+from .._decisions import undecided
 from .._failures import known_failure
 from .._served import Served
 from .._threads import Thread
@@ -26,6 +27,7 @@ async def describe_thread(served: Served, thread: Thread) -> dict[str, Any]:
     history = await served.agent.ahistory(thread.id) if served.agent else []
     messages = [
         {"role": message.role, "content": message.to_dict()["content"]}
+        | ({"status": "incomplete"} if message.status == "incomplete" else {})
         for message in history
         if message.role in ("user", "assistant") and message.content
         if not (is_instructions(message) or is_notice(message))
@@ -37,7 +39,7 @@ async def describe_thread(served: Served, thread: Thread) -> dict[str, Any]:
         "user": thread.user,
         "agent": served.name,
         "messages": messages,
-        "pending": [describe_approval(served, thread, each) for each in await served.approvals(thread)],
+        "pending": [describe_approval(served, thread, each) for each in await undecided(served, thread)],
         "interrupts": list(map(describe_interrupt, questions)),
         "unknown": [describe_call(served, thread, each) for each in await unknown_outcomes(served, thread)],
         "runs": list(map(_describe_run, runs)),

@@ -13,6 +13,7 @@ from agentcore.errors import ThreadBusyError
 from agentcore.runs import Run, RunEnd, Step
 
 from .._caller import Caller
+from .._decisions import Outcome
 from .._failures import Failure, still_running
 from .._served import Served
 from .._threads import Thread
@@ -41,6 +42,10 @@ class Exchange:
     """The parts of the request that had no effect. The list is complete by the first event."""
     reply: Reply[Any] | None = None
     """The agent's reply, once there is one."""
+    outcome: Outcome | None = None
+    """For a decision, what became of its call. It is known by the reply."""
+    failure: Failure | None = None
+    """Why the turn of a decision that was carried out has no answer."""
 
     @property
     def served(self) -> Served:

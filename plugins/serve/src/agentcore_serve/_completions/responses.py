@@ -17,7 +17,8 @@ from agentcore import Attachment, Reasoning, Reply, Source, ToolCall, event_to_d
 from agentcore.chat_completions import ReplyEncoder
 from agentcore.runs import Restart, Run
 
-from .._failures import failure_from
+from .._decisions import describe_outcome
+from .._failures import Failure, failure_from
 from .._site import Site
 from .._streams import wait_for_disconnect
 from .descriptions import describe_approval, describe_call, describe_interrupt
@@ -25,6 +26,16 @@ from .exchanges import Events, Exchange, is_open
 from .requests import ReplyBody
 
 _json = json.JSONEncoder(separators=(",", ":")).encode
+
+
+class StillQueued(Exception):
+    """A decision is stored, and this request will not see it carried out."""
+
+    def __init__(self) -> None:
+        self.body = {"decision": describe_outcome("accepted")}
+
+    def response(self) -> Response:
+        return AsciiResponse(self.body, 202)
 
 
 class TurnResponse(Response):
@@ -56,7 +67,7 @@ class TurnResponse(Response):
                 response = None if first is None else self._response_from(first)
             except Exception as error:
                 await self._events.aclose()  # Free the thread first, since the client may answer at once.
-                response = failure_from(error).response()
+                response = self._early_end(error).response()
             if response:
                 await response(scope, receive, send)
             if self._is_sent:
@@ -103,10 +114,16 @@ class TurnResponse(Response):
                     yield piece.encode()
                 event = await anext(self._events)
         except Exception as error:
-            yield _event(failure_from(error).body).encode()
+            yield _event(self._early_end(error).body).encode()
             return
         yield self._ending(event).encode()
         self._is_sent = True
+
+    def _early_end(self, error: Exception) -> Failure | StillQueued:
+        if isinstance(error, StillQueued):
+            return error
+        # A retry finds its first try in the checkpointer, unless that dies with this server.
+        return failure_from(error, is_repeatable=not self._exchange.served.is_in_memory)
 
     def _piece(self, event: object) -> str:
         """Encode an event for the stream. Tool calls are left out, since a client would try to run them."""
@@ -141,16 +158,21 @@ class TurnResponse(Response):
         """Build the `agentcore` field of a reply, which has what Chat Completions has no place for."""
         served = self._exchange.served
         thread = self._exchange.thread
-        return {
+        extension: dict[str, Any] = {
             "thread": thread.name if is_open(reply) or not thread.is_temporary else None,
             "pending": [describe_approval(served, thread, approval) for approval in reply.pending],
             "interrupts": list(map(describe_interrupt, reply.interrupts)),
             "unknown": [describe_call(served, thread, call) for call in reply.unknown],
             "ignored": self._exchange.ignored,
         }
+        if outcome := self._exchange.outcome:
+            extension["decision"] = describe_outcome(outcome)
+        if failure := self._exchange.failure:
+            extension["error"] = failure.body["error"]
+        return extension
 
     def _notice(self, reply: Reply[Any]) -> str:
-        """Say in words what the turn is paused for, for a front end that shows only text.
+        """Say in words what the turn has come to, for a front end that shows only text.
 
         What the model wrote goes in a code block, so that it is not read as Markdown.
         """
@@ -158,6 +180,9 @@ class TurnResponse(Response):
         thread = exchange.thread
         query = f"?{urlencode({'agent': exchange.served.name})}" if len(self._site.served) > 1 else ""
         notices = []
+        if exchange.outcome and exchange.failure:
+            told = describe_outcome(exchange.outcome)["message"]
+            notices.append(f"{told} The turn then ended without an answer to the user.")
         for approval in reply.pending:
             if approval.is_set_aside:  # The model knows of it, and tells the user itself.
                 continue

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Hashable, Mapping
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import pydantic
 from starlette.concurrency import run_in_threadpool
@@ -18,7 +18,8 @@ from agentcore.types import Command, Reconciled, UnknownEffect
 from .. import _permissions as permissions
 from .._bodies import read_body
 from .._caller import Caller
-from .._failures import Failure, no_such_thread
+from .._decisions import describe_outcome, outcome_of, shared_key, undecided, with_outcome
+from .._failures import Failure, failure_from, is_outage, no_such_thread
 from .._off_loop import off_loop
 from .._served import Served
 from .._site import Site
@@ -28,7 +29,7 @@ from .descriptions import describe_approval, describe_call, describe_thread
 from .exchanges import Exchange
 from .requests import AnswerBody, DecisionBody, ReplyBody, VerdictBody
 from .resending import digest
-from .responses import AsciiResponse, TurnResponse
+from .responses import AsciiResponse, StillQueued, TurnResponse
 from .retries import Attempt
 from .threads import Threads
 from .waiting import Finder, unknown_outcomes
@@ -48,12 +49,13 @@ class Reviews:
         self._finders = list(map(Finder, by_storage.values()))
 
     async def list_approvals(self, request: Request, caller: Caller) -> Response:
-        waiting = [
-            describe_approval(served, thread, approval)
-            for served, thread in await self._search(request, caller, Finder.with_approvals)
-            for approval in await served.approvals(thread)
-        ]
-        return AsciiResponse({"object": "list", "data": waiting})
+        waiting: dict[Hashable, dict[str, Any]] = {}
+        for served, thread in await self._search(request, caller, Finder.with_approvals):
+            for approval in await undecided(served, thread):
+                key = None if approval.has_expired() else shared_key(served, thread, approval)
+                described = describe_approval(served, thread, approval)
+                waiting.setdefault(key or (served.name, thread, approval.id), described)
+        return AsciiResponse({"object": "list", "data": list(waiting.values())})
 
     async def list_unknown(self, request: Request, caller: Caller) -> Response:
         unknown = [
@@ -79,6 +81,8 @@ class Reviews:
             permissions.check_may_approve(caller, thread)
         terms = (request.path_params["id"], body.approved, body.reason, body.args)
         start = partial(self._site.decide, served, caller, thread, *terms)
+        if served.agent is None:
+            return await self._graph_decided(served, caller, thread, await start())
         return await self._continue(request, served, caller, thread, body, terms, start)
 
     async def answer(self, request: Request, caller: Caller) -> Response:
@@ -102,6 +106,21 @@ class Reviews:
                 await served.runner.aresult(await self._continue_graph(served, caller, thread, call, verdict))
                 return await self._settled(served, caller, thread)
         raise Failure(404, "call_not_found", "No such call has an unknown outcome. It may be reconciled.")
+
+    async def _graph_decided(self, served: Served, caller: Caller, thread: Thread, run: Run) -> Response:
+        """Wait for a graph's run, and tell what became of the call, however the run ends."""
+        failure = None
+        try:
+            await served.runner.aresult(run)
+        except Exception as error:
+            failure = failure_from(error)
+            if is_outage(error) and not served.is_in_memory:
+                return StillQueued().response()
+        outcome = await outcome_of(served, thread, run)
+        if failure and outcome in ("waiting", "not_run"):
+            raise with_outcome(failure, outcome)
+        error_field = {"error": failure.body["error"]} if failure else {}
+        return await self._settled(served, caller, thread, decision=describe_outcome(outcome), **error_field)
 
     async def _continue_graph(
         self, served: Served, caller: Caller, thread: Thread, effect: UnknownEffect, verdict: VerdictBody
@@ -136,13 +155,13 @@ class Reviews:
         exchange = Exchange(self._agents[served.name], caller, thread, attempt)
         return TurnResponse(self._site, exchange, continued(self._site, exchange, start), body)
 
-    async def _settled(self, served: Served, caller: Caller, thread: Thread) -> Response:
+    async def _settled(self, served: Served, caller: Caller, thread: Thread, **fields: object) -> Response:
         """Tell what still waits on a thread."""
         description = await describe_thread(served, thread)
         keys = ["id", "user", "agent", "pending", "unknown"]
         if thread.user == caller.user:
             keys.append("interrupts")
-        return AsciiResponse({key: description[key] for key in keys})
+        return AsciiResponse({key: description[key] for key in keys} | fields)
 
     async def _find(self, request: Request, caller: Caller) -> tuple[Served, Thread]:
         """Find the thread that a request names, or raise a 404 Failure.

@@ -16,10 +16,10 @@ from agentcore.checkpoint.base import Scalar, ThreadInfo
 from agentcore.errors import ThreadBusyError, ThreadOwnerError
 from agentcore.graph.message import RemoveMessage
 
+from .._locks import Locks
 from .._off_loop import off_loop
 from .._served import Served
 from .._threads import Thread
-from .locks import Locks
 from .resending import request_of
 from .waiting import has_unknown_outcome
 

@@ -10,6 +10,7 @@ from starlette.routing import Route
 
 from .._agent_server.values import plain
 from .._caller import Caller
+from .._decisions import check_may_stop
 from .._failures import Failure
 from .._site import Site
 from .._streams import wait_for_disconnect
@@ -63,6 +64,7 @@ class FrontEnd:
     async def _stop(self, request: Request, caller: Caller) -> Response:
         chat = self._chat(request, caller, request.path_params["thread"])
         if run := await chat.current_run():
+            check_may_stop(run)
             await chat.served.runner.astop(run)
         return Response(status_code=204)
 
