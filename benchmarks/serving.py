@@ -26,7 +26,7 @@ SUBJECTS = str(Path(__file__).with_name("serving_subjects.py"))
 STREAMS_LOAD = Load(chats=1000, turns=2, arrival_seconds=1)
 STREAMS_TOKEN_SECONDS = 0.1
 PACES = {"20 ms apart": 0.02, "All at once": 0.0}
-ROUNDS = 5
+ROUNDS = 3
 
 
 class Server:

@@ -267,6 +267,10 @@ class BaseCheckpointSaver(Storage, Closing):
         """`delete_thread` for asyncio."""
         await off_loop(self, self.delete_thread, thread_id)
 
+    async def aget_thread(self, thread: str) -> ThreadInfo | None:
+        """`get_thread` for asyncio."""
+        return await off_loop(self, self.get_thread, thread)
+
     async def alabel_thread(self, thread_id: str, metadata: Mapping[str, Scalar]) -> None:
         """`label_thread` for asyncio. It shares its commit with those of other threads."""
         with closing(await lock_log(self, str(thread_id))) as log:

@@ -18,7 +18,6 @@ from agentcore.store.base import BaseStore
 from agentcore.types import Interrupt
 
 from ._limits import Limits
-from ._off_loop import off_loop
 from ._threads import LABEL_PREFIX, Thread
 
 Graph: TypeAlias = CompiledStateGraph[Any, Any, Any, Any]
@@ -114,7 +113,7 @@ class Served:
 
     async def info(self, thread: Thread) -> ThreadInfo | None:
         """Read a thread's entry in the index, whoever's it is."""
-        return await off_loop(self.saver, self.saver.get_thread, thread.id)
+        return await self.saver.aget_thread(thread.id)
 
     async def approvals(self, thread: Thread) -> tuple[Approval, ...]:
         """Read the thread's calls that wait for approval, each with its id."""

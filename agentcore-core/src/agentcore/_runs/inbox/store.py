@@ -78,6 +78,7 @@ class Inbox:
         self.name = log.info and log.info.agent
         """Of the agent or graph that its work is for."""
         self.user = log.info and log.info.user
+        self.is_new = log.last_read is None
         self._log = log
         self._drafts: list[Draft] = []
 
@@ -107,7 +108,7 @@ class Inbox:
         if not agenda.runs:
             agenda.server = ""
         *_, body = draft = entries.agenda_draft(agenda)
-        if log.last_read is None and not self._drafts:
+        if self.is_new and not self._drafts:
             return None
         is_listed_rightly = log.last_read and log.info and log.info.sequence == log.last_read.sequence
         if is_listed_rightly and log.last_read and log.last_read.body == body and not self._drafts:

@@ -301,7 +301,7 @@ class Server:
     async def _existing(self, inbox: Inbox, run: Run) -> Run | None:
         if open_run := inbox.agenda.find(run.id):
             return open_run.run
-        if ended := await self.inboxes.ended(run.thread, run.id):
+        if not inbox.is_new and (ended := await self.inboxes.ended(run.thread, run.id)):
             return ended.run
         self.followers.forget(run)
         return None

@@ -81,7 +81,7 @@ def own_thread(caller: Caller, name: str) -> Thread:
 async def find(site: Site, thread: Thread) -> Entry | None:
     """Look a thread up. Raises a Failure if it is that of an agent or a graph which is not served here."""
     for saver in savers(site):
-        if info := await off_loop(saver, saver.get_thread, thread.id):
+        if info := await saver.aget_thread(thread.id):
             if entry := entry_of(site, saver, info):
                 return entry
             raise _taken()

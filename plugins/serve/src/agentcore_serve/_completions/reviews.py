@@ -174,7 +174,7 @@ class Reviews:
             raise no_such_thread()
         wanted = request.query_params.get("agent")
         for finder in self._finders:
-            info = await off_loop(finder.saver, finder.saver.get_thread, thread.id)
+            info = await finder.saver.aget_thread(thread.id)
             found = finder.owner_of(info) if info else None
             if found and wanted in (None, found[0].name):
                 return found

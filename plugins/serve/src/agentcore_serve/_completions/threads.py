@@ -165,7 +165,7 @@ class Threads:
             with suppress(ThreadBusyError):
                 async with self.locks.holding(request, wait_seconds=0):
                     has_runs = await self.served.runner.aopen_runs(info.id)
-                    latest = await off_loop(self._saver, self._saver.get_thread, info.id)
+                    latest = await self._saver.aget_thread(info.id)
                     if latest == info and not has_runs:  # Or a request has just used it.
                         await self.forget(info.id)
             await asyncio.sleep(0)
