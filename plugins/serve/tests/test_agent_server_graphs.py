@@ -355,3 +355,16 @@ async def test_without_users_the_client_and_the_nodes_see_the_same_namespaces(ag
         await client.store.search_items([], filter={"age": {"$nonsense": 1}})
     with pytest.raises(UnprocessableEntityError):
         await client.store.put_item([""], "k", {})
+
+
+async def test_an_input_that_is_held_for_a_reviewer_says_so_and_runs_after_the_decision(agent_server, shop):
+    client = (await agent_server(chat_graph(shop)))("guest")
+    await run(client, input={"messages": [HumanMessage("refund 17")]})
+    thanks = {"messages": [HumanMessage("thanks")]}
+    parts = [part async for part in client.runs.stream("t", "flow", input=thanks)]
+    assert parts[-1].data["error"] == "waiting_for_review"
+    run_id = parts[0].data["run_id"]
+    assert (await client.runs.join("t", run_id))["__error__"]["error"] == "waiting_for_review"
+    await run(client, command={"resume": {"approved": False}})
+    assert (await client.runs.join("t", run_id))["messages"][-1]["content"] == "Heard: thanks"
+    assert shop.effects == []

@@ -26,11 +26,11 @@ class _RunOptions(TypedDict, total=False):
     user: str | None
     metadata: Mapping[str, Scalar] | None
     details: Mapping[str, Any] | None
+    may_approve: bool
     # An agent's.
     variables: Mapping[str, Any] | None
     attachments: Iterable[Attachment | os.PathLike[str]]
     protect: bool
-    may_approve: bool
     client_tools: Sequence[Mapping[str, Any]]
     # A graph's.
     config: Mapping[str, Any] | None

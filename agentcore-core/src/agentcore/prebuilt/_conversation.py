@@ -26,6 +26,11 @@ def read_field(holder: Any, key: str, default: Any = None) -> Any:
     return getattr(holder, key, default)
 
 
+def messages_of(state: Any, key: str) -> Any:
+    """A state's conversation. The state may be just that."""
+    return state if isinstance(state, list) else read_field(state, key) or ()
+
+
 def is_from_model(message: Any) -> bool:
     return (read_field(message, "type") or read_field(message, "role")) in (
         "ai",

@@ -39,7 +39,7 @@ class ReplyFormat:
         if not isinstance(result, (list, Command)):
             return result
         items = [self._named(call, item) for item in (result if isinstance(result, list) else [result])]
-        written = [message for item in items for message in self._messages(item)]
+        written = [message for item in items for message in self.messages_in(item)]
         answers = sum(read_field(message, "tool_call_id") == call.id for message in written)
         if answers != 1 and not _is_exempt(result, written, answers):
             raise ValueError(
@@ -76,7 +76,7 @@ class ReplyFormat:
     def _update(self, messages: list[Any]) -> Any:
         return messages if self.is_list else {self.messages_key: messages}
 
-    def _messages(self, item: Any) -> list[Any]:
+    def messages_in(self, item: Any) -> list[Any]:
         """The messages that one reply writes to the state."""
         if not isinstance(item, Command):
             return [item]
@@ -106,7 +106,7 @@ class ReplyFormat:
         """The command, with `change` applied to the call's tool message in its update."""
         if not isinstance(command.update, (dict, list)):
             return command
-        messages = self._messages(command)
+        messages = self.messages_in(command)
         if not any(read_field(message, "tool_call_id") == call.id for message in messages):
             return command
         changed = [change(each) if read_field(each, "tool_call_id") == call.id else each for each in messages]

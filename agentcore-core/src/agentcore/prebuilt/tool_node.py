@@ -22,6 +22,7 @@ from agentcore.prebuilt._conversation import (
     CallDict,
     calls_of,
     last_model_message,
+    messages_of,
     needs_langchain_reply,
     read_field,
 )
@@ -41,6 +42,9 @@ __all__ = [
     "ToolRuntime",
     "tools_condition",
 ]
+
+WRAPPER_EFFECT = "wrap_tool_call"
+"""The key of the effect that records a wrapper's reply."""
 
 
 class ToolNode(Runnable):
@@ -88,6 +92,7 @@ class ToolNode(Runnable):
         self._error_policy = ErrorPolicy(handle_tool_errors)
         self._wrap = wrap_tool_call
         self._awrap = awrap_tool_call
+        self._is_wrapped = bool(wrap_tool_call or awrap_tool_call)
         given = [tools] if isinstance(tools, Toolset) else tools
         built = [default_registry.tools.build(each) if isinstance(each, str) else each for each in given]
         self._toolsets = [each for each in built if isinstance(each, Toolset)]
@@ -165,7 +170,7 @@ class ToolNode(Runnable):
         elif isinstance(input, Mapping) and input.get("__type") == "tool_call_with_context":
             sent = [input["tool_call"]]
             state = input["state"]
-        model_message = last_model_message(_messages_of(state, self._messages_key))
+        model_message = last_model_message(messages_of(state, self._messages_key))
         if sent is None:
             if model_message is None:
                 raise ValueError(
@@ -190,25 +195,24 @@ class ToolNode(Runnable):
         if request.tool_call.get("type") == "invalid_tool_call":
             problem = request.tool_call.get("error") or "The call is malformed, and did not run."
             return replies.storable(call, error_message(call, problem))
-        is_wrapped = bool(self._wrap or self._awrap)
         pipeline = ToolNodePipeline(
-            branch, request, self._tools, self._error_policy, replies, is_wrapped=is_wrapped
+            branch, request, self._tools, self._error_policy, replies, is_wrapped=self._is_wrapped
         )
         token = current_task.set(branch)
         try:
-            if not is_wrapped:
+            if not self._is_wrapped:
                 return await pipeline.answer(mode)
             # The wrapper's result is recorded too: one that tried twice must not start over on a resume.
             runtime: Runtime[Any] = get_runtime() if branch else Runtime()
             if self._awrap and (mode.is_async or not self._wrap):
                 work = partial(pipeline.answer_wrapped, AWAITING, self._awrap)
-                effect = runtime.aeffect("wrap_tool_call", work, safe_to_repeat=True)
+                effect = runtime.aeffect(WRAPPER_EFFECT, work, safe_to_repeat=True)
                 return await effect if mode.is_async else wait_for(effect)  # type: ignore[arg-type]
             assert self._wrap is not None
             work = partial(pipeline.answer_wrapped, BLOCKING, self._wrap)
             return await mode.call(
                 runtime.effect,
-                "wrap_tool_call",
+                WRAPPER_EFFECT,
                 lambda: run_unsuspended(work()),
                 safe_to_repeat=True,
             )
@@ -226,13 +230,9 @@ def tools_condition(state: Any, messages_key: str = "messages") -> Literal["tool
     Raises:
         ValueError: The state has no messages.
     """
-    if not (messages := _messages_of(state, messages_key)):
+    if not (messages := messages_of(state, messages_key)):
         raise ValueError(f"No messages found under {messages_key!r}, so there is nothing to route on.")
     return "tools" if calls_of(messages[-1]) else "__end__"
-
-
-def _messages_of(state: Any, key: str) -> Any:
-    return state if isinstance(state, list) else read_field(state, key) or ()
 
 
 def _as_dict(call: CallDict | ToolCall) -> CallDict:

@@ -68,6 +68,5 @@ async def acting_for_owner(
     options: dict[str, Any] = {"thread": thread.id, "user": thread.user}
     if is_own and caller.context is not None:
         options["context"] = caller.context
-    if served.agent:
-        options["may_approve"] = is_own and caller.may_approve
+    options["may_approve"] = is_own and caller.may_approve
     return options

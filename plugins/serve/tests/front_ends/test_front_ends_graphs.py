@@ -66,6 +66,18 @@ async def test_a_graphs_call_is_approved_by_one_who_may(serve, support, open_pag
     assert support.effects == ["refund 17"]
 
 
+async def test_a_message_waits_for_the_reviewer_and_says_so(serve, support, open_page, tool_graph, until):
+    server = await serve(tool_graph, context_for=lambda user: {"user": user})
+    page = await open_page(server, user="guest")
+    await page.send("refund 18")
+    assert "Your message is kept" in (await page.send("thanks")).errors[0]
+    assert "Your message is kept" in (await page.regenerate()).errors[-1]
+    [approval] = (await server.get("approvals", "reviewer")).json()["data"]
+    assert (await server.decide(approval, "reviewer", approved=True)).is_success
+    await until(lambda: support.heard[-1] == ("user", "thanks"))
+    assert support.heard[-3:-1] == [("tool", "Refunded 18."), ("assistant", "Done: Refunded 18.")]
+
+
 async def test_a_graph_asks_and_shows_its_state_and_only_the_text_that_it_keeps(serve, open_page, path):
     async def classify(state):
         get_stream_writer()({"step": "classify"})

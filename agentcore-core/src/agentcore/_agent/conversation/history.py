@@ -16,6 +16,8 @@ from agentcore._runtime.tasks.ids import derive_id
 from agentcore.types import PregelTask, StateSnapshot
 
 TOOL_FAILED = "The tool failed with an unexpected error."
+NOT_APPROVED = "The call was not approved, and did not run."
+STOPPED = "The call was stopped before it had a result."
 """All that the model learns of an exception, whose text may hold secrets."""
 _BLAMELESS_FAILURES = (
     "AuthenticationError",
@@ -92,10 +94,10 @@ def changes_for(message: Message, thread: StateSnapshot) -> list[Message]:
 def abandonment_reason(task: PregelTask) -> str:
     """The reason that the model is given for a call whose tool never started."""
     if any(isinstance(question.value, Approval) for question in task.interrupts):
-        return "The call was not approved, and did not run."
+        return NOT_APPROVED
     if task.error:
         return TOOL_FAILED
-    return "The call was stopped before it had a result."
+    return STOPPED
 
 
 def answer_lost_calls(history: list[Message]) -> list[ToolCall]:

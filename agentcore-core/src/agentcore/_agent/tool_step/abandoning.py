@@ -12,6 +12,9 @@ from agentcore._contract.messages import Message
 from agentcore._journal.log.entries import EffectEntry
 from agentcore._kernel import Task
 
+UNCHECKED = "The tool has run, but the turn stopped before its result was checked, so that is withheld."
+STOPPED_PARTWAY = "The call was stopped partway, where it had a question. What it had done by then stands."
+
 
 def abandon_call(branch: Task, group: AgentGroup, task_input: ToolTaskInput, reason: str) -> ChatState:
     """The update that closes the call. `reason` is for the model, if the tool has never started."""
@@ -37,7 +40,7 @@ def _reply_from(
     if last and last.status == "done":
         if not group.hooks(task_input["speaker"]).around_tool:
             return as_reply(call, last.result, edit)
-        reason = "The tool has run, but the turn stopped before its result was checked, so that is withheld."
+        reason = UNCHECKED
     if last and last.status == "paused":
-        reason = "The call was stopped partway, where it had a question. What it had done by then stands."
+        reason = STOPPED_PARTWAY
     return error_message(call, reason)

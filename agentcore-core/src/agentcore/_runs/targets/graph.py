@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, cast
 
 from agentcore._agent.modes import AWAITING
+from agentcore._agent.turn.inputs import TurnOptions, may_approve_from
 from agentcore._agent.turn.replies import approvals_among
+from agentcore._concurrency.os_threads import in_thread
 from agentcore._contract.errors import SettingError
-from agentcore._journal.log.history import CheckpointReader
+from agentcore._journal.log.history import CheckpointReader, StoredCheckpoint
 from agentcore._journal.log.labels import ADDRESS_KEYS, STORED_KEYS
 from agentcore._journal.log.queues import off_loop
+from agentcore._runs.events.stored import RUN_LABEL
 from agentcore._runs.events.types import Chunk
 from agentcore._runs.inbox.entries import Request
 from agentcore._runs.records import Run
@@ -25,12 +30,14 @@ from agentcore._types.controls import Command
 from agentcore._types.suggestions import suggest
 
 if TYPE_CHECKING:
+    from agentcore._runs.targets.open_calls import OpenCalls
     from agentcore.graph._starting import RunOptions
 
 _OPTIONS = (
     "config",
     "keep_config",
     "metadata",
+    "may_approve",
     "stream_mode",
     "subgraphs",
     "interrupt_before",
@@ -47,6 +54,7 @@ class GraphTarget(Target):
         for name in options:
             if name not in _OPTIONS:
                 raise TypeError(f"A graph's run has no option {name!r}. {suggest(name, _OPTIONS)}")
+        may_approve_from(cast(TurnOptions, options), default=True)
         stored = dict(options)
         config = configs.merge({"configurable": {}}, stored.pop("config", None))
         is_kept = stored.pop("keep_config", False) or _is_harmless(config)
@@ -84,8 +92,13 @@ class GraphTarget(Target):
             pass
         elif execution.open_run.takes_over:
             input = self._as_update(input)
-        elif info and info.status != "finished" and await off_loop(self.saver, self._has_unknown_effect, run):
-            raise HeldBack  # A new input would leave that effect behind, and might repeat it.
+        elif info and (info.status != "finished" or "checkpoint_id" in config["configurable"]):
+            may_approve = may_approve_from(cast(TurnOptions, given), default=True)
+            if await off_loop(self.saver, lambda: self._must_wait(run, may_approve=may_approve)):
+                raise HeldBack
+            if self._open_calls:
+                config = await in_thread(self._open_calls.close_before, input, config)
+                _, last = await AWAITING.read_head(self.saver, run.thread)
         modes = given["stream_mode"]
         has_subgraphs = given.get("subgraphs", False)
         options: RunOptions = {
@@ -97,8 +110,7 @@ class GraphTarget(Target):
             "_access": WriteConditions(run.user, last.sequence if last else 0),
         }
         listen = self.listener(execution, request)
-        # An entrypoint has no state for another input to update.
-        return await execution.drive(input, config, options, listen, lambda _: not self.graph._is_function)
+        return await execution.drive(input, config, options, listen, self._can_be_steered)
 
     def listener(self, execution: Execution, request: Request) -> Listener:
         modes = request.options["stream_mode"]
@@ -121,6 +133,27 @@ class GraphTarget(Target):
             if each.expires_at is not None
         ]
 
+    def settle(self, execution: Execution) -> None:
+        """Give the calls that a ToolNode has left open their results."""
+        run = execution.run
+        if self._open_calls and not _has_unknown_effect(self._newest(run)):
+            config = {"configurable": {"thread_id": run.thread}, "metadata": {RUN_LABEL: run.id}}
+            self._open_calls.close_after_stop(config)
+
+    @cached_property
+    def _open_calls(self) -> OpenCalls | None:
+        if "agentcore.prebuilt" not in sys.modules:  # Then it has no ToolNode, and is spared the import.
+            return None
+        from agentcore._runs.targets.open_calls import OpenCalls
+
+        return OpenCalls.of(self.graph)
+
+    def _can_be_steered(self, state: Any) -> bool:
+        """Whether another input may update the state. Nothing may come between a call and its result."""
+        if self.graph._is_function:  # It has no state.
+            return False
+        return not (self._open_calls and self._open_calls.are_in(state))
+
     def _as_update(self, input: Any) -> Command[Any] | None:
         """The command that writes what the graph's input schema takes of an input, and no other key."""
         blueprint = self.graph._blueprint
@@ -130,15 +163,28 @@ class GraphTarget(Target):
         update = dict(writes)
         return Command(update=update) if update else None
 
-    def _has_unknown_effect(self, run: Run) -> bool:
-        head = CheckpointReader(self.saver, run.thread, "", lenient=True).newest()
-        return head is not None and any(effect.status == "started" for effect in head.latest_effects())
+    def _must_wait(self, run: Run, *, may_approve: bool) -> bool:
+        """Whether a new input might repeat an effect, or would withdraw another person's approval."""
+        head = self._newest(run)
+        if _has_unknown_effect(head):
+            return True
+        if head is None or may_approve:
+            return False
+        approvals = approvals_among(head.notes.all_open_questions(), run.thread)
+        return not all(each.has_expired() for each in approvals)
+
+    def _newest(self, run: Run) -> StoredCheckpoint | None:
+        return CheckpointReader(self.saver, run.thread, "", lenient=True).newest()
 
     async def _context(self, run: Run, secrets: Secrets) -> Any:
         """The run's own context, or else that of its user."""
         if secrets.context is None and self.context_for and run.user is not None:
             return await AWAITING.call(self.context_for, run.user)
         return secrets.context
+
+
+def _has_unknown_effect(head: StoredCheckpoint | None) -> bool:
+    return head is not None and any(effect.status == "started" for effect in head.latest_effects())
 
 
 def _is_harmless(config: Config) -> bool:

@@ -15,6 +15,7 @@ from agentcore.runs import Run, RunnerClosedError, RunNotFoundError
 from .._caller import Caller
 from .._decisions import check_may_stop
 from .._failures import Failure, failure_from
+from .._held_runs import wait_until_begun
 from .._served import Served
 from .._site import Site
 from .._threads import Thread
@@ -66,6 +67,7 @@ async def _frames(
     if after is None:
         yield sent_together([encoder.opening()], START_ID)
     try:
+        await wait_until_begun(served, run)
         async with aclosing(served.runner.afollow(run, after=after)) as events:
             async for event in events:
                 if frames := encoder.frames(event):
@@ -82,6 +84,7 @@ async def _frames(
 
 async def _result(served: Served, run: Run) -> AsyncGenerator[bytes, None]:
     try:
+        await wait_until_begun(served, run)
         result = _output_json(await served.runner.aresult(run))
     except Exception as error:
         result = {"__error__": error_json(failure_from(error))}

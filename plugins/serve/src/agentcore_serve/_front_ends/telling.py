@@ -12,6 +12,7 @@ from agentcore.runs import Chunk, Restart, Run, RunEnd, RunEvent, Step
 
 from .._agent_server.values import plain
 from .._failures import Failure, failure_from
+from .._held_runs import wait_until_begun
 from .chats import Chat, Conversation
 from .encoder import Encoder
 from .starting import Plan
@@ -52,6 +53,7 @@ class Teller:
             if plan.run is None:
                 await self._tell_stored()
             else:
+                await wait_until_begun(self._chat.served, plan.run)
                 if plan.catches_up:
                     self._catch_up(plan.conversation or await self._chat.read_during(plan.run))
                     yield encoder.take()
