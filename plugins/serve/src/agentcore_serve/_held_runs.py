@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import time
+from contextlib import aclosing, suppress
 
 from agentcore import Approval
 from agentcore.runs import Run, RunNotFoundError
@@ -12,22 +13,32 @@ from agentcore.types import Command, UnknownEffect
 from ._failures import Failure
 from ._served import Served
 
-_FIRST_POLL_SECONDS = 0.02
-_MAX_POLL_SECONDS = 0.5
+_POLL_SECONDS = 0.25
 
 
 async def wait_until_begun(served: Served, run: Run) -> None:
-    """Wait while a graph's run is queued. Raises a 409 Failure if it waits for a person. It stays queued."""
-    if served.agent or run.status != "queued":
+    """Wait for a graph's run to begin. Raises a 409 Failure if it waits for a person. It stays queued."""
+    if served.agent or run.has_ended:
         return
     if run.due_at > time.time() and await _is_behind_a_decision(served, run):
         raise _held()
-    pause = _FIRST_POLL_SECONDS
-    while (latest := await served.runner.aget(run.thread, run.id)).status == "queued":
-        if latest.due_at > run.due_at:  # The Runner has tried it, and put it off.
-            raise _held()
-        await asyncio.sleep(pause)
-        pause = min(2 * pause, _MAX_POLL_SECONDS)
+    beginning = asyncio.create_task(_first_event(served, run))
+    try:
+        while True:
+            await asyncio.wait([beginning], timeout=_POLL_SECONDS)
+            if beginning.done():
+                return
+            latest = await served.runner.aget(run.thread, run.id)
+            if latest.status == "queued" and latest.due_at > run.due_at:  # It was tried, and put off.
+                raise _held()
+    finally:
+        beginning.cancel()
+
+
+async def _first_event(served: Served, run: Run) -> None:
+    with suppress(Exception):  # Whoever then follows the run gets the same error.
+        async with aclosing(served.runner.afollow(run)) as events:
+            await anext(events)
 
 
 async def _is_behind_a_decision(served: Served, run: Run) -> bool:
