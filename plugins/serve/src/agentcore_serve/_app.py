@@ -17,7 +17,7 @@ from starlette.types import Receive, Scope, Send
 
 from agentcore import ChatAgent, SettingError, asgi
 
-from . import _agent_server, _completions, _front_ends, _health
+from . import _agent_server, _completions, _front_ends, _health, _reviews
 from ._endpoints import Identify
 from ._failures import Failure
 from ._limits import Limits, checked_limit
@@ -103,13 +103,15 @@ def create_app(
         context_for=context_for,
         variables=dict(variables or {}),
         limits=limits,
+        keep_seconds=keep_seconds,
         drain_seconds=drain_seconds,
     )
     routes = [
         *_health.routes(site),
         *_completions.routes(site, trust_system=trust_system, keep_seconds=keep_seconds),
+        *_reviews.routes(site, keep_seconds=keep_seconds),
         *_front_ends.routes(site),
-        *_agent_server.routes(site, keep_seconds=keep_seconds),
+        *_agent_server.routes(site),
     ]
     guard.setdefault("max_body", MAX_BODY)
     return App(site, routes, token, guard)

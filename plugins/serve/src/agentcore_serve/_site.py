@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, TypeAlias
 
 from starlette.concurrency import run_in_threadpool
@@ -17,23 +18,20 @@ from agentcore.runs import Run, RunLimitError, RunnerClosedError, Schedule
 from agentcore.store.base import BaseStore
 from agentcore.types import Command, UnknownEffect
 
-from . import _decisions as decisions
 from . import _permissions as permissions
 from ._caller import Caller
+from ._deciding import Decider
 from ._endpoints import Endpoint, Identify, caller_of
 from ._failures import Failure, failure_from, shutting_down
 from ._limits import Limits
-from ._locks import Locks
 from ._served import GRAPH_LABEL, Database, Served, Target, check_runs_are_apart
 from ._streams import EventStream, Streams
+from ._temporary import Sweeper
 from ._threads import LABEL_PREFIX, Thread
 
 __all__ = ["Handler", "Served", "Site"]
 
 Handler: TypeAlias = Callable[[Request, Caller], Awaitable[Response]]
-
-_DUPLICATE = "The same call was asked for twice, and is decided once. Do not ask for it again."
-_LOCK_SECONDS = 30
 
 
 class Site:
@@ -48,15 +46,13 @@ class Site:
         context_for: Callable[[str], Any] | None,
         variables: Mapping[str, Any],
         limits: Limits,
+        keep_seconds: float,
         drain_seconds: float,
     ) -> None:
         self.variables = variables
         self.streams = Streams(limits.streams)
         self.has_users = identify is not None
         """Whether a hook tells users apart. If not, the one user is whoever has the token."""
-        self.chores: list[Callable[[], Coroutine[Any, Any, None]]] = []
-        """What runs in the background for as long as the app is open."""
-        self._running_chores: list[asyncio.Task[None]] = []
         self.is_draining = False
         self._is_open = False
         self._identify = identify
@@ -77,6 +73,8 @@ class Site:
         }
         self.default = next(iter(self.served.values()))
         check_runs_are_apart(list(self.served.values()))
+        self._sweeper = Sweeper(self.served.values(), keep_seconds)
+        self._sweeping: asyncio.Task[None] | None = None
 
     @property
     def store(self) -> BaseStore:
@@ -98,13 +96,14 @@ class Site:
             for served in self.served.values():
                 await served.runner.aopen()
             self._is_open = True
-            self._running_chores = self._running_chores or [asyncio.create_task(do()) for do in self.chores]
+            self._sweeping = self._sweeping or asyncio.create_task(self._sweeper.sweep_forever())
 
     async def drain(self) -> None:
         """Take no more runs, let those under way end, and then end the streams."""
         self.is_draining = True
-        while self._running_chores:
-            self._running_chores.pop().cancel()
+        if self._sweeping:
+            self._sweeping.cancel()
+            self._sweeping = None
         await asyncio.gather(*(served.runner.aclose() for served in self.served.values()))
         await self.streams.end_all()
 
@@ -136,6 +135,7 @@ class Site:
             try:
                 caller = await caller_of(request, self._identify)
                 await self.open()  # A mounted app may get no lifespan.
+                await self._sweeper.catch_up()
                 return await handler(request, caller)
             except Exception as error:
                 return render(failure_from(error, is_repeatable=is_repeatable or method == "GET"))
@@ -176,29 +176,8 @@ class Site:
 
         Until a decision is carried out, the same one gets its run, and any other a 409 Failure.
         """
-        if approved:
-            permissions.check_may_approve(caller, thread)
-        else:
-            permissions.check_may_see(caller, thread)
-        info = await served.info(thread)
-        is_reachable = info is not None and served.owns(info) and info.user in (None, thread.user)
-        # The runs come first: a decision that ends after this read then still has the id of this one's run.
-        runs = await served.runner.aruns(thread.id) if is_reachable else []
-        waiting = await served.approvals(thread) if is_reachable else ()
-        approval = next((each for each in waiting if each.id == approval_id), None)
-        if approval is None:
-            raise await decisions.no_such_approval(served, thread, decisions.latest_run(runs, approval_id))
-        if approved and approval.has_expired():
-            raise Failure(409, "approval_expired", "It is too late to approve this call. Reject it.")
-        by = caller.user
-        decision = approval.approved(args=args, by=by) if approved else approval.rejected(reason, by=by)
-        options["run_id"] = decisions.next_run_id(thread, approval_id, runs)
-        key = decisions.shared_key(served, thread, approval)
-        if key is None:
-            return await self._start_decision(served, caller, thread, approval, decision, options)
-        async with Locks(served.saver).holding(key, wait_seconds=_LOCK_SECONDS):
-            await self._reject_duplicates(served, caller, thread, key)  # First, so that a crash leaves none.
-            return await self._start_decision(served, caller, thread, approval, decision, options)
+        decider = Decider(served, caller, partial(self._start, served))
+        return await decider.decide(thread, approval_id, approved, reason, args, options)
 
     async def answer(
         self, served: Served, caller: Caller, thread: Thread, answers: Mapping[str, Any], **options: Any
@@ -244,37 +223,6 @@ class Site:
         """Make a response of server-sent events. A client that leaves only stops following."""
         self.reserve_stream(caller)
         return EventStream(self.streams, frames, headers or {}, heartbeat)
-
-    async def _reject_duplicates(self, served: Served, caller: Caller, thread: Thread, key: str) -> None:
-        for other, approval in await decisions.duplicates(served, thread, key):
-            runs = await served.runner.aruns(other.id)
-            latest = decisions.latest_run(runs, approval.id)
-            if latest is None or latest.has_ended:
-                rejection = approval.rejected(_DUPLICATE, by=caller.user)
-                options = {"run_id": decisions.next_run_id(other, approval.id, runs)}
-                await self._start_decision(served, caller, other, approval, rejection, options)
-            elif (ruling := decisions.Ruling.of(latest)) and ruling.approved:
-                raise decisions.already_decided()
-
-    async def _start_decision(
-        self,
-        served: Served,
-        caller: Caller,
-        thread: Thread,
-        approval: Approval,
-        decision: Decision,
-        options: dict[str, Any],
-    ) -> Run:
-        acting = await permissions.acting_for_owner(
-            served, caller, thread, needs_context=bool(approval.binding)
-        )
-        ruling = await decisions.Ruling.on(served, thread, approval, decision)
-        details = {**options.get("details", {}), **ruling.details}
-        input: object = decision if served.agent else Command(resume={approval.id: decision})
-        run = await self._start(served, thread, input, options | acting | {"details": details})
-        if decisions.Ruling.of(run) != ruling:
-            raise decisions.already_decided()
-        return run
 
     async def _options(
         self, served: Served, caller: Caller, thread: Thread, input: Any, given: Mapping[str, Any]

@@ -7,7 +7,7 @@ from functools import partial
 from starlette.routing import Route
 
 from .._site import Site
-from . import assistants, crons, runs, stateless, states, store, thread_stream, threads, unsupported
+from . import assistants, crons, runs, states, store, thread_stream, threads, unsupported
 from .responses import error_response
 
 __all__ = ["routes"]
@@ -16,9 +16,7 @@ __all__ = ["routes"]
 _PARTS = (crons, runs, threads, states, thread_stream, assistants, store, unsupported)
 
 
-def routes(site: Site, *, keep_seconds: float) -> list[Route]:
-    """Make the API's routes, and give the site the chore of deleting stateless runs' threads."""
-    site.chores.append(partial(stateless.sweep_forever, site, keep_seconds))
+def routes(site: Site) -> list[Route]:
     return [
         site.route(method, path, partial(handler, site), render=error_response)
         for part in _PARTS

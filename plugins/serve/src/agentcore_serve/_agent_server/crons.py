@@ -14,8 +14,9 @@ from .._caller import Caller
 from .._failures import Failure
 from .._served import Served
 from .._site import Site
+from .._temporary import new_thread
 from .._threads import Thread
-from . import directory, stateless
+from . import directory
 from .inputs import input_for
 from .requests import CronCreate, CronSearch, body_of, invalid, unsupported
 from .responses import Json, Routes, contains, json_response, no_content, page_response, timestamp, to_json
@@ -44,7 +45,7 @@ async def create(site: Site, request: Request, caller: Caller) -> Response:
         options = {}
     else:
         is_kept = body.on_run_completed == "keep"
-        thread, labels = stateless.new_thread(caller, str(uuid.uuid4()), is_kept=is_kept)
+        thread, labels = new_thread(caller.user, str(uuid.uuid4()), is_kept=is_kept)
         options = {"new_threads": True, "labels": labels}
     options |= run_options(site, served, thread, body)
     options |= {"timezone": body.timezone or "UTC", "until": body.end_time}

@@ -17,8 +17,9 @@ from .._decisions import check_may_stop
 from .._failures import no_such_thread
 from .._served import Served
 from .._site import Site
+from .._temporary import new_thread
 from .._threads import TEMPORARY, Thread, checked_name
-from . import directory, stateless, states
+from . import directory, states
 from .commands import start_command
 from .following import result_response, run_path, stream_response
 from .inputs import input_for
@@ -135,7 +136,7 @@ async def _start_stateless(site: Site, served: Served, caller: Caller, body: Run
     if body.command or body.address.checkpoint_id or (served.agent and body.input is None):
         raise invalid("A run without a thread takes an input, and neither a command nor a checkpoint.")
     run_id = str(uuid.uuid4())
-    thread, labels = stateless.new_thread(caller, run_id, is_kept=body.on_completion == "keep")
+    thread, labels = new_thread(caller.user, run_id, is_kept=body.on_completion == "keep")
     options = run_options(site, served, thread, body) | _timing(body)
     input = input_for(served, caller, {} if body.input is None else body.input)
     # The entry is there at once, so that a run which has not begun can be read and cancelled.

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 from starlette.requests import Request
 from starlette.responses import Response
 
-from agentcore.errors import InvalidUpdateError, JournalError, ThreadBusyError, UnknownNodeError
+from agentcore.errors import InvalidUpdateError, ThreadBusyError, UnknownNodeError
 from agentcore.types import StateSnapshot
 
 from .._caller import Caller
@@ -138,17 +138,6 @@ async def is_busy(served: Served, thread: Thread) -> bool:
     """Whether a run has the thread, or is about to."""
     runs = await served.runner.aopen_runs(thread.id)
     return any(run.status == "running" or run.due_at <= time.time() for run in runs)
-
-
-async def has_unknown_outcome(served: Served, thread: Thread) -> bool:
-    """Whether the thread is the only record of a call that may or may not have taken effect."""
-    if served.agent:
-        return bool(await served.agent.aunknown(thread.id))
-    try:
-        overview = await off_loop(served.saver, served.saver.read_thread, thread.id)
-    except JournalError:  # It has no record yet.
-        return False
-    return bool(overview.unknown_effects)
 
 
 async def _add_set_aside(entry: Entry, state: Json) -> None:

@@ -16,6 +16,7 @@ from .._decisions import check_may_stop
 from .._failures import Failure
 from .._site import Site
 from .._threads import Thread, checked_name, is_name
+from .._waiting import unknown_outcomes
 from . import directory, states
 from .directory import Entry
 from .requests import ThreadCreate, ThreadSearch, ThreadStatus, ThreadUpdate, body_of, invalid
@@ -75,7 +76,7 @@ async def delete(site: Site, request: Request, caller: Caller) -> Response:
         for run in runs:
             with suppress(Exception):  # How it has ended no longer matters.
                 await served.runner.aresult(run)
-        if not caller.may_approve and await states.has_unknown_outcome(served, thread):
+        if not caller.may_approve and await unknown_outcomes(served, thread):
             message = "A call of this thread may or may not have taken effect. A reviewer must settle that."
             raise Failure(409, "outcome_unknown", message)
     await entry.saver.adelete_thread(thread.id)

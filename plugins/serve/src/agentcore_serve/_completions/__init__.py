@@ -1,4 +1,4 @@
-"""OpenAI's Chat Completions, and the other routes under /v1."""
+"""OpenAI's Chat Completions."""
 
 from .api import routes
 

@@ -1,8 +1,9 @@
-"""The routes under /v1."""
+"""OpenAI's routes."""
 
 from __future__ import annotations
 
 import time
+from functools import partial
 from typing import Any, get_args
 
 from starlette.concurrency import run_in_threadpool
@@ -15,14 +16,13 @@ from agentcore.runs import IfBusy
 from .._bodies import read_body
 from .._caller import Caller
 from .._failures import Failure
-from .._site import Handler, Site
+from .._site import Site
 from .._threads import Thread, checked_name
 from .exchanges import Exchange
 from .requests import ChatBody, SentMessages, ignored_fields, read_conversation
 from .resending import digest
 from .responses import AsciiResponse, TurnResponse
 from .retries import Attempt, key_of
-from .reviews import Reviews
 from .threads import Threads
 from .turns import ChatTurn, digest_of, temporary_thread
 
@@ -33,26 +33,11 @@ _INLINE_BYTES = 16 * 1024
 def routes(site: Site, *, trust_system: bool, keep_seconds: float) -> list[Route]:
     agents = {name: Threads(served, keep_seconds) for name, served in site.served.items() if served.agent}
     chats = _Chats(site, agents, system_role="system" if trust_system else "user")
-    reviews = Reviews(site, agents)
-
-    def route(method: str, path: str, handle: Handler) -> Route:
-        async def sweep_and_handle(request: Request, caller: Caller) -> Response:
-            for threads in agents.values():
-                await threads.sweep()
-            return await handle(request, caller)
-
-        return site.route(method, path, sweep_and_handle, is_repeatable=True)
-
+    route = partial(site.route, is_repeatable=True)
     return [
         route("POST", "/v1/chat/completions", chats.complete),
         route("GET", "/v1/models", chats.list_models),
         route("GET", "/v1/models/{model:path}", chats.get_model),
-        route("GET", "/v1/approvals", reviews.list_approvals),
-        route("GET", "/v1/unknown", reviews.list_unknown),
-        route("GET", "/v1/threads/{thread}", reviews.get_thread),
-        route("POST", "/v1/threads/{thread}/approvals/{id}", reviews.decide),
-        route("POST", "/v1/threads/{thread}/interrupts/{id}", reviews.answer),
-        route("POST", "/v1/threads/{thread}/unknown/{id:path}", reviews.reconcile),
     ]
 
 

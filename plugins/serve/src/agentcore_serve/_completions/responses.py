@@ -21,7 +21,7 @@ from .._decisions import describe_outcome
 from .._failures import Failure, failure_from
 from .._site import Site
 from .._streams import wait_for_disconnect
-from .descriptions import describe_approval, describe_call, describe_interrupt
+from .._waiting import describe_approval, describe_call, describe_interrupt
 from .exchanges import Events, Exchange, is_open
 from .requests import ReplyBody
 

@@ -1,9 +1,8 @@
-"""Users' threads in the agent's checkpointer: their state, their labels, and when temporary ones go."""
+"""Users' threads in the agent's checkpointer: their state and their labels."""
 
 from __future__ import annotations
 
 import asyncio
-import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -19,17 +18,12 @@ from agentcore.graph.message import RemoveMessage
 from .._locks import Locks
 from .._off_loop import off_loop
 from .._served import Served
+from .._temporary import IS_TEMPORARY, KEEP_SECONDS, REQUEST
 from .._threads import Thread
 from .resending import request_of
-from .waiting import has_unknown_outcome
 
-_SWEEP_SECONDS = 60
 _PAUSES_FOR_RECEIPT = (0.005, 0.02, 0.1, 0.3, 0.6)
 """The seconds between tries to write a thread, whose last reply's receipt may still be being stored."""
-# Keys in the metadata of a temporary thread.
-_IS_TEMPORARY = "agentcore_serve.temporary"
-_KEEP_SECONDS = "agentcore_serve.keep_seconds"
-_REQUEST = "agentcore_serve.request"
 # Keys in the metadata of any thread.
 CHAT_RECEIPT = "agentcore_serve.receipt"
 """For the last reply that the thread's user was sent."""
@@ -85,7 +79,6 @@ class Threads:
         self.locks = Locks(served.saver)
         self.keep_seconds = keep_seconds
         self._saver = served.saver
-        self._next_sweep = 0.0
 
     async def state(self, thread: Thread) -> ThreadState:
         """Read a thread. Raises ThreadOwnerError if another agent or user has it."""
@@ -95,7 +88,7 @@ class Threads:
         """Find the newest temporary thread that an equal request has left."""
 
         def find() -> Thread | None:
-            for info in self._saver.find_threads(metadata={_REQUEST: request}):
+            for info in self._saver.find_threads(metadata={REQUEST: request}):
                 if thread := self._as_thread(info, user):
                     return thread
             return None
@@ -104,7 +97,7 @@ class Threads:
 
     async def add(self, thread: Thread, messages: Sequence[object], request: str) -> None:
         """Store messages without a turn. This also labels a temporary thread, for retries and the sweep."""
-        labels = {_IS_TEMPORARY: True, _KEEP_SECONDS: self.keep_seconds, _REQUEST: request}
+        labels = {IS_TEMPORARY: True, KEEP_SECONDS: self.keep_seconds, REQUEST: request}
         config = {**thread.config, "metadata": labels if thread.is_temporary else {}}
         update = partial(self.agent.graph.aupdate_state, config, {"messages": messages}, "model")
         for pause in _PAUSES_FOR_RECEIPT:
@@ -124,7 +117,7 @@ class Threads:
         """
         labels: dict[str, Scalar] = dict.fromkeys(keys, receipt.label)
         if keep_seconds is not None:
-            labels[_KEEP_SECONDS] = min(keep_seconds, self.keep_seconds)
+            labels[KEEP_SECONDS] = min(keep_seconds, self.keep_seconds)
         with suppress(ThreadBusyError):  # Somebody else is changing the thread now.
             await self._saver.alabel_thread(thread.id, labels)
 
@@ -152,24 +145,6 @@ class Threads:
         with suppress(ThreadBusyError):  # Then it is in use after all, and a later sweep gets it.
             await off_loop(self._saver, self._saver.discard_thread, id)
 
-    async def sweep(self) -> None:
-        """Delete the temporary threads that have expired, unless that was done a moment ago.
-
-        Requests drive this, since an app that is mounted may hear of no start or stop.
-        """
-        if time.monotonic() < self._next_sweep:
-            return
-        self._next_sweep = time.monotonic() + min(_SWEEP_SECONDS, self.keep_seconds)
-        for info in await off_loop(self._saver, self._expired):
-            request = str(info.metadata.get(_REQUEST, info.id))
-            with suppress(ThreadBusyError):
-                async with self.locks.holding(request, wait_seconds=0):
-                    has_runs = await self.served.runner.aopen_runs(info.id)
-                    latest = await self._saver.aget_thread(info.id)
-                    if latest == info and not has_runs:  # Or a request has just used it.
-                        await self.forget(info.id)
-            await asyncio.sleep(0)
-
     def _read_state(self, thread: Thread) -> ThreadState:
         info = self._saver.get_thread(thread.id)
         if info is None:
@@ -184,15 +159,6 @@ class Threads:
             dropped_requests=snapshot.values.get("agent_archived_requests", ()),
             is_between_turns=not snapshot.next,
         )
-
-    def _expired(self) -> list[ThreadInfo]:
-        now = time.time()
-        found = filter(self.agent.owns, self._saver.find_threads(metadata={_IS_TEMPORARY: True}))
-        old = [each for each in found if each.microseconds / 1e6 + float(each.metadata[_KEEP_SECONDS]) < now]
-        if self.served.is_in_memory:
-            return old
-        # The thread is the only record of such a call, so it stays until the call is reconciled.
-        return [each for each in old if not has_unknown_outcome(self._saver, each.id)]
 
     def _is_reachable(self, info: ThreadInfo, user: str) -> bool:
         return self.served.owns(info) and info.user in (None, user)

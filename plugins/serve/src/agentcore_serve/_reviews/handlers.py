@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Hashable, Mapping
+from collections.abc import Awaitable, Callable, Hashable
 from functools import partial
 from typing import Any, TypeVar
 
@@ -18,21 +18,23 @@ from agentcore.types import Command, Reconciled, UnknownEffect
 from .. import _permissions as permissions
 from .._bodies import read_body
 from .._caller import Caller
+from .._completions.exchanges import Exchange
+from .._completions.requests import ReplyBody
+from .._completions.resending import digest
+from .._completions.responses import AsciiResponse, StillQueued, TurnResponse
+from .._completions.retries import Attempt
+from .._completions.threads import Threads
 from .._decisions import describe_outcome, outcome_of, shared_key, undecided, with_outcome
 from .._failures import Failure, failure_from, is_outage, no_such_thread
 from .._off_loop import off_loop
 from .._served import Served
 from .._site import Site
 from .._threads import TEMPORARY, Thread, is_name
+from .._waiting import describe_approval, describe_call, unknown_outcomes
 from .continuations import continued
-from .descriptions import describe_approval, describe_call, describe_thread
-from .exchanges import Exchange
-from .requests import AnswerBody, DecisionBody, ReplyBody, VerdictBody
-from .resending import digest
-from .responses import AsciiResponse, StillQueued, TurnResponse
-from .retries import Attempt
-from .threads import Threads
-from .waiting import Finder, unknown_outcomes
+from .descriptions import describe_thread
+from .finder import Finder
+from .requests import AnswerBody, DecisionBody, VerdictBody
 
 _BodyT = TypeVar("_BodyT", bound=pydantic.BaseModel)
 
@@ -40,9 +42,9 @@ _BodyT = TypeVar("_BodyT", bound=pydantic.BaseModel)
 class Reviews:
     """A request is about the caller's own thread, unless a reviewer adds `?user=`."""
 
-    def __init__(self, site: Site, agents: Mapping[str, Threads]) -> None:
+    def __init__(self, site: Site, keep_seconds: float) -> None:
         self._site = site
-        self._agents = agents
+        self._keep_seconds = keep_seconds
         by_storage: dict[Hashable, list[Served]] = {}
         for served in site.served.values():
             by_storage.setdefault(served.saver.location, []).append(served)
@@ -152,7 +154,7 @@ class Reviews:
             await served.runner.aresult(await start())
             return await self._settled(served, caller, thread)
         attempt = Attempt.of(request, digest(thread.id, caller.user, terms))
-        exchange = Exchange(self._agents[served.name], caller, thread, attempt)
+        exchange = Exchange(Threads(served, self._keep_seconds), caller, thread, attempt)
         return TurnResponse(self._site, exchange, continued(self._site, exchange, start), body)
 
     async def _settled(self, served: Served, caller: Caller, thread: Thread, **fields: object) -> Response:

@@ -1,23 +1,20 @@
-"""A thread, and what waits on it, as data for JSON."""
+"""A thread as data for JSON."""
 
 from __future__ import annotations
 
-from dataclasses import asdict
 from typing import Any
 
-from pydantic_core import to_jsonable_python
-
-from agentcore import Approval, ClientCall, ToolCall, event_to_dict
+from agentcore import Approval
 from agentcore.chat_state import is_notice
 from agentcore.runs import Run
-from agentcore.types import Interrupt, UnknownEffect
+from agentcore.types import UnknownEffect
 
+from .._completions.resending import is_instructions
 from .._decisions import undecided
 from .._failures import known_failure
 from .._served import Served
 from .._threads import Thread
-from .resending import is_instructions
-from .waiting import unknown_outcomes
+from .._waiting import describe_approval, describe_call, describe_interrupt, unknown_outcomes
 
 
 async def describe_thread(served: Served, thread: Thread) -> dict[str, Any]:
@@ -46,29 +43,7 @@ async def describe_thread(served: Served, thread: Thread) -> dict[str, Any]:
     }
 
 
-def describe_approval(served: Served, thread: Thread, approval: Approval) -> dict[str, Any]:
-    return event_to_dict(approval) | _place(served, thread)
-
-
-def describe_call(served: Served, thread: Thread, call: ToolCall | UnknownEffect) -> dict[str, Any]:
-    """Describe an agent's call, or a graph's effect, whose outcome is unknown."""
-    if isinstance(call, ToolCall):
-        return event_to_dict(call) | _place(served, thread)
-    return {"type": "effect", "id": call.idempotency_key, **asdict(call), **_place(served, thread)}
-
-
-def describe_interrupt(question: Interrupt) -> dict[str, Any]:
-    value = question.value
-    if isinstance(value, ClientCall):
-        value = event_to_dict(value.call) | {"type": "client_call"}
-    return {"id": question.id, "value": to_jsonable_python(value, fallback=str)}
-
-
 def _describe_run(run: Run) -> dict[str, Any]:
     times = {name: getattr(run, name) for name in ("created_at", "due_at", "started_at", "ended_at")}
     error = known_failure(run.error).body["error"] if run.error else None
     return {"id": run.id, "status": run.status, **times, "error": error}
-
-
-def _place(served: Served, thread: Thread) -> dict[str, str]:
-    return {"thread": thread.name, "user": thread.user, "agent": served.name}

@@ -4,16 +4,12 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from itertools import chain, takewhile
 
-from agentcore import ToolCall
 from agentcore.chat_state import PENDING_LABEL, unknown_calls
 from agentcore.checkpoint.base import BaseCheckpointSaver, ThreadInfo
 from agentcore.errors import JournalError
-from agentcore.types import UnknownEffect
 
-from .._off_loop import off_loop
 from .._served import Served
 from .._threads import Thread
 
@@ -21,19 +17,7 @@ _CLOCK_MARGIN_MICROSECONDS = 60_000_000
 """How much earlier than the newest entry of the index another server may still date one."""
 
 
-async def unknown_outcomes(served: Served, thread: Thread) -> Sequence[ToolCall | UnknownEffect]:
-    """Read the calls of an agent's thread, or the effects of a graph's, that were cut off."""
-    if served.agent:
-        return await served.agent.aunknown(thread.id)
-    questions = await served.interrupts(thread)
-    effects = [each.value for each in questions if isinstance(each.value, UnknownEffect)]
-    with suppress(JournalError):  # It has no record yet.
-        # No run has asked about these, if the one that was cut off could not be continued.
-        effects += (await off_loop(served.saver, served.saver.read_thread, thread.id)).unknown_effects
-    return list(dict.fromkeys(effects))
-
-
-def has_unknown_outcome(saver: BaseCheckpointSaver, thread: str) -> bool:
+def _has_unknown_outcome(saver: BaseCheckpointSaver, thread: str) -> bool:
     """Whether a chat's thread has a call that may or may not have taken effect. This blocks."""
     try:
         overview = saver.read_thread(thread)
@@ -87,7 +71,7 @@ class Finder:
         if served.agent is None:
             return info.status != "finished"
         # A crash changes nothing in the index.
-        return info.status in ("running", "dispatched") or has_unknown_outcome(self.saver, info.id)
+        return info.status in ("running", "dispatched") or _has_unknown_outcome(self.saver, info.id)
 
     def _oldest_first(self, found: Iterable[ThreadInfo]) -> list[tuple[Served, Thread]]:
         infos = sorted({info.id: info for info in found}.values(), key=lambda info: info.microseconds)

@@ -12,12 +12,12 @@ from agentcore import Regenerate, Reply
 from agentcore.chat_state import is_notice
 from agentcore.runs import Run
 
+from .._completions.exchanges import Events, Exchange
+from .._completions.responses import StillQueued
+from .._completions.threads import CHAT_RECEIPT, DECISION_RECEIPT, Receipt
 from .._decisions import Ruling, outcome_of, undecided, with_outcome
 from .._failures import Failure, failure_from, is_outage
 from .._site import Site
-from .exchanges import Events, Exchange
-from .responses import StillQueued
-from .threads import CHAT_RECEIPT, DECISION_RECEIPT, Receipt
 
 QUEUED_SECONDS = 10.0
 """How long a decision's request waits for the thread's earlier runs."""
