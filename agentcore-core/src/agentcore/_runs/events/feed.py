@@ -101,6 +101,8 @@ class Feed:
 
     def since(self, number: int) -> Sequence[Any]:
         """The items from that number on."""
+        if number == self.count - 1 and self._items:
+            return [self._items[-1]]
         return list(islice(reversed(self._items), self.count - number))[::-1]
 
     async def changed(self, seconds: float | None = None) -> None:

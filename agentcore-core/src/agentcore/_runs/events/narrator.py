@@ -7,7 +7,7 @@ just the whole message. So an event's id says how much of that message has been 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 from zlib import crc32
@@ -71,8 +71,15 @@ class Narrator:
         self._unstored_seen = self.position.unstored if has_missed_items else 0
         self._skips_pieces = has_missed_items
 
-    def tell(self, items: Iterable[Any]) -> Iterator[RunEvent]:
+    def tell(self, items: Sequence[Any]) -> Iterator[RunEvent]:
         """The events for some items. Pieces that follow one another are joined, as for a late reader."""
+        if len(items) == 1 and type(items[0]) is Piece:  # Nearly always, for a follower that keeps up.
+            message_id, chunk = items[0]
+            if message_id == self._message_id and isinstance(chunk, str):
+                return self._go_on("", chunk)
+        return self._tell_items(items)
+
+    def _tell_items(self, items: Iterable[Any]) -> Iterator[RunEvent]:
         pieces: list[Piece] = []
         for item in items:
             if type(item) is Piece:

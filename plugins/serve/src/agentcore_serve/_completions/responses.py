@@ -7,6 +7,7 @@ import json
 from collections.abc import AsyncIterator
 from contextlib import aclosing
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 from urllib.parse import urlencode
 
@@ -127,16 +128,25 @@ class TurnResponse(Response):
 
     def _piece(self, event: object) -> str:
         """Encode an event for the stream. Tool calls are left out, since a client would try to run them."""
+        if self._has_text and event and isinstance(event, str):
+            before, after = self._around_text
+            text = self._gap + event
+            self._gap = ""
+            return f"{before}{_json(text)}{after}"
         if isinstance(event, (ToolCall, Restart)) and self._has_text:
             self._gap = "\n\n"
         elif event and isinstance(event, str):
-            event = self._gap + event
-            self._gap = ""
             self._has_text = True
         if not isinstance(event, (str, Reasoning, Source)):
             return ""
         encoded = self._encoder.event(event)
         return _event(encoded) if encoded else ""
+
+    @cached_property
+    def _around_text(self) -> tuple[str, str]:
+        """What all pieces of text after the first have in common, so that only the text is encoded."""
+        before, _, after = _event(self._encoder.event("TEXT")).rpartition('"TEXT"')
+        return before, after
 
     def _ending(self, reply: Reply[Any]) -> str:
         self._gap = "\n\n" if self._has_text else ""
