@@ -8,6 +8,7 @@ from typing import Any
 from agentcore._agent.conversation import history
 from agentcore._agent.conversation.extras import failure_cause, is_invalid_call
 from agentcore._agent.conversation.notices import is_notice
+from agentcore._agent.conversation.request_ids import request_id_of, request_message_id
 from agentcore._agent.conversation.unknown_outcomes import unknown_calls
 from agentcore._agent.graph_state import ChatState
 from agentcore._agent.tool_step import effects
@@ -28,6 +29,8 @@ __all__ = [
     "is_invalid_call",
     "is_notice",
     "is_set_aside",
+    "request_id_of",
+    "request_message_id",
     "set_aside_approvals",
     "split_interrupts",
     "tool_name_in",

@@ -1,6 +1,7 @@
 """Runs that outlive their caller: start one and leave, then follow, stop or schedule it from any process."""
 
 from agentcore._runs.attendant import Attendant, Outlook
+from agentcore._runs.events.stored import RUN_LABEL
 from agentcore._runs.events.types import Chunk, Restart, RunEnd, RunEvent, Step
 from agentcore._runs.records import (
     IfBusy,
@@ -14,6 +15,7 @@ from agentcore._runs.records import (
 from agentcore._runs.runner import Runner
 
 __all__ = [
+    "RUN_LABEL",
     "Attendant",
     "Chunk",
     "IfBusy",

@@ -85,6 +85,19 @@ class Usage(_ReadsByKey):
         """The counts that are not zero; `Usage(**counts)` reads them back."""
         return {key: count for key in self.__slots__ if (count := getattr(self, key))}
 
+    def to_langchain(self) -> dict[str, Any]:
+        """The counts as the `usage_metadata` of a LangChain message."""
+        return {
+            "input_tokens": self.input_tokens,
+            "output_tokens": self.output_tokens,
+            "total_tokens": self.total_tokens,
+            "input_token_details": {
+                "cache_read": self.cached_tokens,
+                "cache_creation": self.cache_write_tokens,
+            },
+            "output_token_details": {"reasoning": self.reasoning_tokens},
+        }
+
 
 @final
 @dataclass(frozen=True, slots=True)

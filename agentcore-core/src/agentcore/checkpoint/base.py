@@ -14,6 +14,7 @@ from agentcore._journal.log.async_writer import lock_log
 from agentcore._journal.log.entries import Outcome
 from agentcore._journal.log.history import CheckpointReader, StoredCheckpoint
 from agentcore._journal.log.inboxes import delete_inbox, thread_of_inbox
+from agentcore._journal.log.labels import USER_LABEL
 from agentcore._journal.log.queues import iterate_off_loop, off_loop
 from agentcore._journal.log.records import FORMAT_VERSION, Record, Scalar, ThreadInfo
 from agentcore._journal.log.storage import Commit, Head, Storage, relay_of
@@ -29,6 +30,7 @@ from agentcore.errors import JournalError
 
 __all__ = [
     "FORMAT_VERSION",
+    "USER_LABEL",
     "BaseCheckpointSaver",
     "CheckpointTuple",
     "Commit",

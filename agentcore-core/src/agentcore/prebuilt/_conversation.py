@@ -139,16 +139,7 @@ def _to_langchain(message: Message) -> Any:
     if message.status == "incomplete":
         fields["response_metadata"]["finish_reason"] = "length"
     if usage := message.usage:
-        fields["usage_metadata"] = {
-            "input_tokens": usage.input_tokens,
-            "output_tokens": usage.output_tokens,
-            "total_tokens": usage.total_tokens,
-            "input_token_details": {
-                "cache_read": usage.cached_tokens,
-                "cache_creation": usage.cache_write_tokens,
-            },
-            "output_token_details": {"reasoning": usage.reasoning_tokens},
-        }
+        fields["usage_metadata"] = usage.to_langchain()
     valid = []
     invalid = []
     for call in message.tool_calls:

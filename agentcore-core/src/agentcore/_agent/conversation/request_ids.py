@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from agentcore._contract.messages import Message
 from agentcore._runtime.tasks.ids import BLANK
 
 REQUEST_PREFIX = "request:"
@@ -11,8 +12,17 @@ REQUEST_PREFIX = "request:"
 
 
 def request_message_id(request_id: str) -> str:
-    """The id that a message is sent with. The thread puts its own suffix in place of the blank one."""
+    """The id to send a message with, so that it keeps a `request_id`. The thread gives it its own suffix."""
     return f"{REQUEST_PREFIX}{request_id}~{BLANK}"
+
+
+def request_id_of(message: Message) -> str | None:
+    """The `request_id` that a message was sent with, if any."""
+    if not (isinstance(message.id, str) and message.id.startswith(REQUEST_PREFIX)):
+        return None
+    rest = message.id.removeprefix(REQUEST_PREFIX)
+    stem, tilde, suffix = rest.rpartition("~")
+    return stem if tilde and len(suffix) == len(BLANK) else rest  # Version 1 of the journal has no suffixes.
 
 
 def is_stored_as(sent_id: str, stored_id: object) -> bool:

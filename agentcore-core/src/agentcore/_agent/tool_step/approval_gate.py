@@ -59,6 +59,7 @@ class ApprovalGate:
         `arguments` are parsed, and `readable_keys` gives the keys that an approval binds by default.
         It pauses the run to ask, and raises ToolError for a rejection and CallEdited for an edit.
         """
+        self._screen(call, arguments)
         task = current_task.get()
         action = await action_of(mode, task, tool, self._call, arguments) if task else None
         approved_edit = self._approved_edit
@@ -70,6 +71,9 @@ class ApprovalGate:
         if task and action and self._must_warn(task, action):
             self._ask(tool, call, _MAY_BE_DONE_NOTE, readable_keys, action)
         return action
+
+    def _screen(self, call: ToolCall, arguments: Mapping[str, Any]) -> None:
+        """Raise for a call that must not even be asked about. This gate has no such calls."""
 
     def _needs_approval(
         self, task: Task | None, tool: Tool, arguments: Mapping[str, Any], action: Action | None

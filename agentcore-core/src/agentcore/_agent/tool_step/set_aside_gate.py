@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from agentcore._agent.graph_state import ToolTaskInput
-from agentcore._agent.modes import Mode
 from agentcore._agent.tool_step.approval_gate import ApprovalGate
 from agentcore._agent.tool_step.approvals import Approval
 from agentcore._agent.tool_step.effects import was_begun
@@ -40,21 +39,13 @@ class SetAsideGate(ApprovalGate):
         self._waiting_keys = task_input.get("waiting_keys", ())
         self._key = ""
 
-    async def admit(
-        self,
-        mode: Mode,
-        tool: Tool,
-        call: ToolCall,
-        arguments: Mapping[str, Any],
-        readable_keys: Callable[[], list[str]],
-    ) -> Action | None:
+    def _screen(self, call: ToolCall, arguments: Mapping[str, Any]) -> None:
         # Parsing makes 17 and "17" the same, but a default such as a fresh uuid makes equal calls differ.
         key_as_written = call_key(call.name, call.args)
         self._key = call_key(call.name, arguments) or key_as_written
         is_repeat = self._key in self._waiting_keys or key_as_written in self._waiting_keys
         if is_repeat and not was_begun(running_task("An approval"), self._call):
             raise CallSetAside(self._key, None)
-        return await super().admit(mode, tool, call, arguments, readable_keys)
 
     def _needs_approval(
         self, task: Task | None, tool: Tool, arguments: Mapping[str, Any], action: Action | None

@@ -7,6 +7,7 @@ LABEL_PREFIX = "agentcore."
 """Starts the keys that no caller may set."""
 AGENT_LABEL = f"{LABEL_PREFIX}agent"
 USER_LABEL = f"{LABEL_PREFIX}user"
+"""The key of a thread's metadata that has its user, by which `list_threads` can select."""
 
 ADDRESS_KEYS = ("checkpoint_ns", "checkpoint_id", "checkpoint_map")
 """The entries of `configurable` that name a checkpoint."""

@@ -16,7 +16,7 @@ from dataclasses import dataclass, replace
 from heapq import merge
 from typing import Any, TypeVar
 
-from agentcore.checkpoint.base import BaseCheckpointSaver, Scalar, ThreadInfo
+from agentcore.checkpoint.base import USER_LABEL, BaseCheckpointSaver, Scalar, ThreadInfo
 from agentcore.errors import ThreadBusyError
 
 from .._caller import Caller
@@ -32,7 +32,6 @@ MAX_METADATA_KEYS = 64
 MAX_METADATA_CHARACTERS = 2000
 """For one key and its value, as JSON."""
 
-_USER = "agentcore.user"
 _CREATED_AT = f"{LABEL_PREFIX}created_at"
 _METADATA = f"{LABEL_PREFIX}metadata.1."
 """Starts the label of one key. The number is the version of this format."""
@@ -157,7 +156,7 @@ def search(site: Site, user: str, metadata: Mapping[str, Any]) -> Iterator[Entry
     labels = _as_labels({key: value for key, value in metadata.items() if key not in _OWNER_KEYS})
 
     def among(saver: BaseCheckpointSaver) -> Iterator[Entry]:
-        for info in saver.list_threads(metadata={_USER: user, **labels}):
+        for info in saver.list_threads(metadata={USER_LABEL: user, **labels}):
             entry = entry_of(site, saver, info)
             if entry and not entry.thread.is_temporary and contains(entry.metadata, metadata):
                 yield entry
@@ -185,7 +184,7 @@ def entry_of(site: Site, saver: BaseCheckpointSaver, info: ThreadInfo) -> Entry 
 async def _ensure(site: Site, thread: Thread, served: Served | None, labels: Mapping[str, Scalar]) -> Entry:
     saver = (served or site.default).saver
     owner = {GRAPH_LABEL: served.name} if served else {}
-    wanted = {**labels, **owner, _USER: thread.user}
+    wanted = {**labels, **owner, USER_LABEL: thread.user}
 
     def ensure() -> ThreadInfo:
         info = saver.get_thread(thread.id)

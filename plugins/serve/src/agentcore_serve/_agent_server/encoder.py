@@ -12,9 +12,10 @@ from agentcore.runs import Chunk, Restart, Run, RunEnd, RunEvent, Step
 from .._failures import failure_from
 from .._served import Served
 from .._threads import Thread
+from .._values import is_shown, message_json, plain
 from .responses import Json, error_json, frame, to_json
 from .snapshots import metadata_json, report_json
-from .values import chunk_json, interrupts_json, is_shown, message_json, plain, state_json
+from .values import chunk_json, interrupts_json, state_json
 
 START_ID = "0"
 """The id of a stream's first event. Following after it gives all the others."""

@@ -19,10 +19,11 @@ from .._held_runs import wait_until_begun
 from .._served import Served
 from .._site import Site
 from .._threads import Thread
+from .._values import plain
 from .encoder import START_ID, RunEncoder
 from .requests import invalid
 from .responses import error_json, frame, sent_together, to_json
-from .values import interrupts_json, plain
+from .values import interrupts_json
 
 
 def run_path(thread: Thread, run: Run) -> str:

@@ -11,9 +11,9 @@ from .._bodies import read_attachment
 from .._caller import Caller
 from .._failures import Failure
 from .._served import Served
+from .._values import AGENT_KEYS
 from .requests import invalid, unsupported
 from .responses import Json
-from .values import AGENT_KEYS
 
 _USER_ROLES = ("human", "user")
 _ROLE = re.compile(r"(human|user|ai|assistant|tool|system|developer)(messagechunk)?", re.IGNORECASE)

@@ -9,8 +9,9 @@ from agentcore.types import PregelTask, StateSnapshot
 
 from .._served import Served
 from .._threads import LABEL_PREFIX, Thread
+from .._values import FAILED, plain
 from .responses import Json
-from .values import FAILED, plain, state_json
+from .values import state_json
 
 
 def snapshot_json(served: Served, thread: Thread, snapshot: StateSnapshot) -> Json:

@@ -12,6 +12,7 @@ from agentcore.store.base import NOT_PROVIDED, InvalidNamespaceError, Item, Sear
 
 from .._caller import Caller, user_namespace
 from .._site import Site
+from .._values import plain
 from .requests import (
     ItemKey,
     ItemPut,
@@ -24,7 +25,6 @@ from .requests import (
     unsupported,
 )
 from .responses import Json, Routes, json_response, no_content
-from .values import plain
 
 
 async def put(site: Site, request: Request, caller: Caller) -> Response:

@@ -8,13 +8,13 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from .._agent_server.values import plain
 from .._caller import Caller
 from .._decisions import check_may_stop
 from .._failures import Failure
 from .._site import Site
 from .._streams import wait_for_disconnect
 from .._threads import Thread, checked_name
+from .._values import plain
 from .chats import Chat
 from .encoder import Encoder, Protocol, to_json
 from .starting import Plan, Starter, unanswered_messages

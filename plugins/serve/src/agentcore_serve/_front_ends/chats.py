@@ -13,12 +13,12 @@ from agentcore import Approval, Message
 from agentcore.chat_state import is_set_aside
 from agentcore.checkpoint.base import ThreadInfo
 from agentcore.errors import ThreadOwnerError
-from agentcore.runs import Run
+from agentcore.runs import RUN_LABEL, Run
 
-from .._agent_server.values import plain
 from .._caller import Caller
 from .._site import Served
 from .._threads import Thread
+from .._values import plain
 from .transcript import Questions, Turn, identified, turns_of
 
 _POLL_SECONDS = 1.0
@@ -84,7 +84,7 @@ class Chat:
             set_aside=set_aside,
             state=None if served.agent else self.shown_state(values),
             is_unfinished=bool(snapshot.next),
-            run_id=(snapshot.metadata or {}).get("run_id"),
+            run_id=(snapshot.metadata or {}).get(RUN_LABEL),
         )
 
     async def read_during(self, run: Run, *, patience: float | None = None) -> Conversation:

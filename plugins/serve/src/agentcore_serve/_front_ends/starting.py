@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from agentcore import Message, Regenerate
+from agentcore.chat_state import request_message_id
 from agentcore.runs import IfBusy, Run, RunNotFoundError
 from agentcore.types import Interrupt
 
@@ -113,7 +114,7 @@ class Starter:
         if self._chat.served.agent:
             return message, {**self._options, "request_id": request_id(id)}
         # The client's own id could name one of the thread's messages, and so replace it.
-        return {"messages": [message.with_id(f"request:{request_id(id)}~")]}, {}
+        return {"messages": [message.with_id(request_message_id(request_id(id)))]}, {}
 
     def _run_id(self, message: UserMessage) -> str:
         return str(uuid.uuid5(uuid.NAMESPACE_URL, f"{self._chat.thread.id}#{message.id}"))

@@ -10,9 +10,9 @@ from typing import Any
 from agentcore import Message, Reasoning, Reply, ToolProgress, as_message
 from agentcore.runs import Chunk, Restart, Run, RunEnd, RunEvent, Step
 
-from .._agent_server.values import plain
 from .._failures import Failure, failure_from
 from .._held_runs import wait_until_begun
+from .._values import plain
 from .chats import Chat, Conversation
 from .encoder import Encoder
 from .starting import Plan

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from agentcore import Approval, Attachment, ClientCall, Message, Source, ToolCall, as_message
-from agentcore.chat_state import is_notice, is_set_aside, split_interrupts
+from agentcore.chat_state import is_notice, is_set_aside, request_id_of, split_interrupts
 from agentcore.types import Interrupt, UnknownEffect
 
-from .._agent_server.values import plain
 from .._caller import Caller
+from .._values import plain
 
 SERVERS_ID = "stored:"
 """Starts the shown id of a user's message that no page has sent. If a page sends it back, it is not new."""
@@ -24,7 +23,8 @@ FIRST_TURN = f"{SERVERS_ID}start"
 WAITING = {"status": "waiting-for-review"}
 """The output of a call that someone else must approve."""
 _REVIEWED = {"status": "reviewed"}
-_STORED_ID = re.compile(r"request:page:(.*)~[^~]*")
+_FROM_PAGE = "page:"
+"""Starts the `request_id` of a page's message."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,7 +109,7 @@ class Questions:
 
 def request_id(client_id: str) -> str:
     """The `request_id` of a page's message, which the message's stored id then contains."""
-    return f"page:{client_id}"
+    return f"{_FROM_PAGE}{client_id}"
 
 
 def reply_id(turn_id: str) -> str:
@@ -119,8 +119,10 @@ def reply_id(turn_id: str) -> str:
 
 def shown_id(question: Message) -> str:
     """The id by which a page knows a message with the user's role."""
-    found = _STORED_ID.fullmatch(str(question.id))
-    return found[1] if found else f"{SERVERS_ID}{question.id}"
+    sent_as = request_id_of(question) or ""
+    return (
+        sent_as.removeprefix(_FROM_PAGE) if sent_as.startswith(_FROM_PAGE) else f"{SERVERS_ID}{question.id}"
+    )
 
 
 def identified(messages: Iterable[Any], start: int = 0) -> list[Message]:

@@ -10,7 +10,7 @@ from typing import Any
 
 from agentcore import Regenerate, Reply
 from agentcore.chat_state import is_notice
-from agentcore.runs import Run
+from agentcore.runs import RUN_LABEL, Run
 
 from .._completions.exchanges import Events, Exchange
 from .._completions.responses import StillQueued
@@ -82,7 +82,7 @@ async def _wait_for_start(exchange: Exchange, run: Run) -> None:
     while ruling and not run.has_ended:
         info = await exchange.served.info(exchange.thread)
         # A call that was set aside is held until the thread's pause is over, which only its user can end.
-        is_paused = info is not None and info.status == "paused" and info.metadata.get("run_id") != run.id
+        is_paused = info is not None and info.status == "paused" and info.metadata.get(RUN_LABEL) != run.id
         if is_paused and ruling.effect is None:
             raise StillQueued
         if run.status == "running":
@@ -123,7 +123,7 @@ async def _lacks_reply(exchange: Exchange, run: Run) -> bool:
     if receipt and receipt.request == attempt.request and receipt.sent_at >= run.created_at:
         return attempt.lacks_reply(receipt, kept_until=0)
     # A later run may have kept the receipt from being stored, or have replaced it.
-    is_latest = info.metadata.get("run_id") == run.id
+    is_latest = info.metadata.get(RUN_LABEL) == run.id
     if not (is_latest or attempt.key or attempt.says_retry or attempt.has_met_first_try):
         return False
     return attempt.lacks_reply(None, run.created_at + exchange.threads.keep_seconds)
@@ -133,7 +133,7 @@ async def _finish_turn(site: Site, exchange: Exchange, tries: list[Run]) -> Run 
     """Go on with the turn that an earlier try has left unfinished, unless the thread has moved on."""
     thread = exchange.thread
     state = await exchange.threads.state(thread)
-    if state.info is None or all(state.info.metadata.get("run_id") != run.id for run in tries):
+    if state.info is None or all(state.info.metadata.get(RUN_LABEL) != run.id for run in tries):
         return None
     opening = next(message for message in reversed(state.messages) if message.role == "user")
     # A question that is sent again under its own id continues its turn. Nobody can send a stored notice.

@@ -7,7 +7,7 @@ from datetime import datetime, timezone
 from agentcore import Approval, Attachment, Message, ToolCall
 from agentcore.types import Interrupt
 
-from ..._agent_server.values import plain
+from ..._values import plain
 from ..asks import Json
 from ..chats import Conversation
 from ..encoder import to_json

@@ -8,8 +8,8 @@ from typing import Any
 
 from agentcore import Message, ToolCall, ToolProgress
 
-from ..._agent_server.values import plain
 from ..._failures import Failure
+from ..._values import plain
 from ..asks import Json, objects_in
 from ..chats import Conversation
 from ..encoder import Encoder, to_json

@@ -5,7 +5,7 @@ from __future__ import annotations
 from agentcore import Approval, Attachment, Message, ToolCall
 from agentcore.types import Interrupt
 
-from ..._agent_server.values import plain
+from ..._values import plain
 from ..asks import Json
 from ..chats import Conversation
 from ..transcript import Questions, Result, Turn, files_of, sources_of
