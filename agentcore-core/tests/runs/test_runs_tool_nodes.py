@@ -9,7 +9,7 @@ from agentcore import START, Command, Message, OutcomeUnknownError, StateGraph, 
 from agentcore.graph import MessagesState
 from agentcore.prebuilt import ToolNode, create_react_agent, tools_condition
 from agentcore.testing import MockModel
-from agentcore.types import Reconciled
+from agentcore.types import Reconciled, Send, interrupt
 
 THREAD = {"configurable": {"thread_id": "t"}}
 
@@ -234,3 +234,44 @@ async def test_steering_never_comes_between_a_call_and_its_result(saver, gate, o
     gate.opened.set()
     output = await runner.aresult(second)
     assert [each.role for each in output["messages"]] == ["user", "assistant", "tool", "user", "assistant"]
+
+
+async def test_each_call_is_closed_as_its_own_node_would_and_a_commands_update_stays(saver, open_runner):
+    class Basket(MessagesState):
+        total: int
+
+    @tool
+    def add() -> Command:
+        return Command(update={"total": 5, "messages": [Message("tool", "added", tool_call_id="add")]})
+
+    @tool
+    def ask() -> str:
+        return interrupt("Which?")
+
+    @tool
+    def secret() -> str:
+        return "1234"
+
+    def review(request, execute):
+        execute(request)
+        return interrupt("May it be shown?")
+
+    calls = [ToolCall(id=name, name=name) for name in ("add", "ask", "secret")]
+
+    def model(state):
+        if len(state["messages"]) > 1:
+            return Command()
+        sends = [Send("open", calls[:2]), Send("guarded", calls[2:])]
+        return Command(update={"messages": [Message("assistant", "", tool_calls=calls)]}, goto=sends)
+
+    builder = StateGraph(Basket).add_node(model).add_edge(START, "model")
+    builder.add_node("open", ToolNode([add, ask])).add_node(
+        "guarded", ToolNode([secret], wrap_tool_call=review)
+    )
+    runner = await open_runner(builder.compile(saver, name="basket"))
+    await send(runner, "one")
+    output = await send(runner, "two")
+    results = {each.tool_call_id: each.text for each in output["messages"] if each.role == "tool"}
+    assert (output["total"], results["add"]) == (5, "added")
+    assert "stopped partway" in results["ask"]
+    assert "withheld" in results["secret"]

@@ -74,11 +74,7 @@ class OpenCalls:
         keys = [key for key in self._keys if _open_calls(messages_of(committed, key))]
         if saved is None or not keys:
             return None
-        step = [
-            (update, name)
-            for name in (self._node_for(key, snapshot) for key in keys)
-            for update in self._updates(self._nodes[name], snapshot, saved, input) or [None]
-        ]
+        step = [update for key in keys for update in self._updates(key, snapshot, saved, input)]
         try:
             return self._graph.bulk_update_state(config, [step])
         except (JournalError, ThreadBusyError):
@@ -86,30 +82,31 @@ class OpenCalls:
         except Exception:  # The node's router may need a run's context. The thread must go on all the same.
             return self._graph.bulk_update_state(config, [[(update, START)] for update, _ in step])
 
-    def _node_for(self, key: str, snapshot: StateSnapshot) -> str:
-        """The ToolNode that was to answer the calls under a key."""
-        names = [name for name, node in self._nodes.items() if node._messages_key == key]
-        return next((task.name for task in snapshot.tasks if task.name in names), names[0])
-
-    @staticmethod
-    def _updates(node: ToolNode, snapshot: StateSnapshot, saved: StoredCheckpoint, input: Any) -> list[Any]:
-        """The updates that answer the node's open calls, except those that the input answers itself."""
-        key = node._messages_key
+    def _updates(
+        self, key: str, snapshot: StateSnapshot, saved: StoredCheckpoint, input: Any
+    ) -> list[tuple[Any, str]]:
+        """The updates, each with its node, for the open calls under a key that the input leaves open."""
         messages = messages_of(snapshot.values, key)
         given = messages_of(input, key)
-        calls = _open_calls(
-            [*messages, *takewhile(_is_result, given if isinstance(given, list) else [given])]
-        )
-        if not calls:
-            return []
+        own_results = takewhile(_is_result, given if isinstance(given, list) else [given])
+        calls = _open_calls([*messages, *own_results])
+        if not calls:  # An empty update still keeps what the finished tasks have written.
+            return [(None, self._node_for(key, None, snapshot))]
         asking = next(filter(is_from_model, reversed(messages)))
         replies = ReplyFormat(key, isinstance(snapshot.values, list), needs_langchain_reply(asking))
         effects = saved.latest_effects()
-        return [
-            update
-            for call in calls
-            for update in closing_updates(node, call, replies, effects, snapshot.interrupts)
-        ]
+        step = []
+        for call in calls:
+            name = self._node_for(key, call.name, snapshot)
+            updates = closing_updates(self._nodes[name], call, replies, effects, snapshot.interrupts)
+            step += [(update, name) for update in updates]
+        return step
+
+    def _node_for(self, key: str, tool: str | None, snapshot: StateSnapshot) -> str:
+        """The ToolNode that was to answer a call: one of the step's, and with that tool, if there is such."""
+        planned = {task.name for task in snapshot.tasks}
+        names = [name for name, node in self._nodes.items() if node._messages_key == key]
+        return max(names, key=lambda name: (name in planned, tool in self._nodes[name].tools_by_name))
 
 
 def _open_calls(messages: Sequence[Any]) -> list[ToolCall]:
