@@ -1,10 +1,12 @@
 """Whoever decides on a call is told what became of it, and no call is decided twice."""
 
 import asyncio
+import json
+from typing import Annotated
 
 import pytest
 
-from agentcore import Message, OutcomeUnknownError, ToolCall, ToolError, UnavailableError, tool
+from agentcore import FromContext, Message, OutcomeUnknownError, ToolCall, ToolError, UnavailableError, tool
 from agentcore.graph import START, MessagesState, StateGraph
 from agentcore.prebuilt import ToolNode
 from agentcore.testing import MockModel
@@ -142,13 +144,26 @@ async def test_a_decision_on_a_paused_thread_is_accepted_once(serve, shop, until
 
 
 async def test_a_stateless_chat_that_asks_again_is_paid_once(serve, shop):
-    servers = [await serve(shop.agent(context_for=context_for)) for _ in "ab"]
+    @tool(approve=True)
+    def refund(order: float, customer: Annotated[str, FromContext("user")]) -> str:
+        """Pay an order back."""
+        shop.effects.append(f"refund {order:g} to {customer}")
+        return "Refunded."
+
+    def clerk(request):
+        reply = shop.clerk(request)
+        if isinstance(reply, ToolCall):
+            return ToolCall(id=reply.id, name=reply.name, args={"order": json.loads(reply.args["order"])})
+        return reply
+
+    agent = shop.agent(model=MockModel(clerk), tools=[refund], context_for=context_for)
+    servers = [await serve(agent) for _ in "ab"]
     served = servers[0]
     first = await ask(served, "refund 17")
-    again = await ask(served, "refund 17", "It waits.", "refund 17")
+    again = await ask(served, "refund 17", "It waits.", "refund 17.0")
     others = [await ask(served, "refund 18"), await ask(served, "refund 17", user="guest2")]
     assert await waiting(served) == [first, *others]
 
     pairs = zip(servers, [first, again], strict=True)
     await asyncio.gather(*(each.decide(approval, "reviewer", approved=True) for each, approval in pairs))
-    assert (shop.effects, await waiting(served)) == (["refund 17"], others)
+    assert (shop.effects, await waiting(served)) == (["refund 17 to guest"], others)

@@ -128,7 +128,9 @@ def shared_key(served: Served, thread: Thread, approval: Approval) -> str | None
     """
     if not (thread.is_temporary and approval.is_set_aside):
         return None
-    return _digest(served.name, thread.user, approval.name, approval.args, approval.binding)
+    # A model may write 20 once and 20.0 the next time.
+    args = json.loads(json.dumps(approval.args, default=repr), parse_float=_whole_or_float)
+    return _digest(served.name, thread.user, approval.name, args)
 
 
 async def duplicates(served: Served, thread: Thread, key: str) -> list[tuple[Thread, Approval]]:
@@ -192,6 +194,11 @@ async def _key_of_first_call(served: Served, run: Run) -> str | None:
                 if calls := getattr(message, "tool_calls", ()):
                     return effect_key(calls[0])
     return None
+
+
+def _whole_or_float(text: str) -> float:
+    number = float(text)
+    return int(number) if number.is_integer() else number
 
 
 def _digest(*values: object) -> str:
