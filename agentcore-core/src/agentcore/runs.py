@@ -1,8 +1,8 @@
 """Runs that outlive their caller: start one and leave, then follow, stop or schedule it from any process."""
 
-from agentcore._runs.attendant import Attendant, Outlook
 from agentcore._runs.events.stored import RUN_LABEL
 from agentcore._runs.events.types import Chunk, Restart, RunEnd, RunEvent, Step
+from agentcore._runs.inbox_worker import InboxWorker, NextWake
 from agentcore._runs.records import (
     IfBusy,
     Run,
@@ -16,10 +16,10 @@ from agentcore._runs.runner import Runner
 
 __all__ = [
     "RUN_LABEL",
-    "Attendant",
     "Chunk",
     "IfBusy",
-    "Outlook",
+    "InboxWorker",
+    "NextWake",
     "Restart",
     "Run",
     "RunEnd",

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 from agentcore._agent.chat import ChatAgent
 from agentcore._contract.errors import SettingError
-from agentcore._runs.desk import Desk
 from agentcore._runs.events.types import RunEvent
 from agentcore._runs.home_loop import HomeLoop
 from agentcore._runs.records import Run, Schedule
+from agentcore._runs.service import Service
 from agentcore._runs.targets.agent import AgentTarget
 from agentcore._runs.targets.graph import GraphTarget
 from agentcore._runs.targets.target import Target
@@ -71,7 +71,7 @@ class Runner:
         self.name = adapted.names[0]
         """The name that its runs and schedules record."""
         self._home = HomeLoop(
-            lambda: Desk(adapted, max_running if serve else 0, max_runs_per_user, max_schedules_per_user),
+            lambda: Service(adapted, max_running if serve else 0, max_runs_per_user, max_schedules_per_user),
             drain_seconds,
         )
 
@@ -82,11 +82,11 @@ class Runner:
 
     def open(self) -> None:
         """Begin serving, on an event loop in the background. `with`, and any other method, do this too."""
-        self._home.call(Desk.ready)
+        self._home.call(Service.ready)
 
     async def aopen(self) -> None:
         """Begin serving, on the running event loop. `async with`, and any other async method, do this too."""
-        await self._home.acall(Desk.ready)
+        await self._home.acall(Service.ready)
 
     def close(self) -> None:
         """Drain: take no more runs, and wait for those under way.
@@ -135,11 +135,11 @@ class Runner:
             ThreadOwnerError: The thread is another agent's or another user's.
             RunLimitError: The thread or the user has too many runs.
         """
-        return self._home.call(lambda desk: desk.start(input, options))
+        return self._home.call(lambda service: service.start(input, options))
 
     async def astart(self, input: Any, **options: Unpack[StartOptions]) -> Run:
         """`start` for asyncio."""
-        return await self._home.acall(lambda desk: desk.start(input, options))
+        return await self._home.acall(lambda service: service.start(input, options))
 
     def follow(self, run: Run, *, after: str | None = None) -> Generator[RunEvent, None, None]:
         """Yield a run's events, up to its `RunEnd`. Leaving, or reading slowly, has no effect on the run.
@@ -152,11 +152,11 @@ class Runner:
             RunNotFoundError: The thread has no such run.
             RunnerClosedError: This Runner has closed before the run's end.
         """
-        return self._home.iterate(lambda desk: desk.followers.events(run, after))
+        return self._home.iterate(lambda service: service.followers.events(run, after))
 
     def afollow(self, run: Run, *, after: str | None = None) -> AsyncGenerator[RunEvent, None]:
         """`follow` for asyncio."""
-        return self._home.aiterate(lambda desk: desk.followers.events(run, after))
+        return self._home.aiterate(lambda service: service.followers.events(run, after))
 
     def result(self, run: Run, *, timeout: float | None = None) -> Any:
         """Wait for a run, and return what `agent.chat` or `graph.invoke` would have, or raise its error.
@@ -167,11 +167,11 @@ class Runner:
         Raises:
             TimeoutError: The run has not ended after `timeout` seconds. It goes on.
         """
-        return self._home.call(lambda desk: desk.result(run, timeout))
+        return self._home.call(lambda service: service.result(run, timeout))
 
     async def aresult(self, run: Run, *, timeout: float | None = None) -> Any:
         """`result` for asyncio."""
-        return await self._home.acall(lambda desk: desk.result(run, timeout))
+        return await self._home.acall(lambda service: service.result(run, timeout))
 
     def stop(self, run: Run, *, rollback: bool = False) -> Run:
         """Ask a run to stop, and return it as it now stands. `result` waits for its end.
@@ -183,35 +183,35 @@ class Runner:
             rollback: Whether to bring the thread's state back to before the run. If the run has begun an
                 unsafe effect, it is only stopped.
         """
-        return self._home.call(lambda desk: desk.stop(run, rolls_back=rollback))
+        return self._home.call(lambda service: service.stop(run, rolls_back=rollback))
 
     async def astop(self, run: Run, *, rollback: bool = False) -> Run:
         """`stop` for asyncio."""
-        return await self._home.acall(lambda desk: desk.stop(run, rolls_back=rollback))
+        return await self._home.acall(lambda service: service.stop(run, rolls_back=rollback))
 
     def get(self, thread: str, run_id: str) -> Run:
         """Read a run as it now stands. Raises RunNotFoundError."""
-        return self._home.call(lambda desk: desk.get(thread, run_id))
+        return self._home.call(lambda service: service.get(thread, run_id))
 
     async def aget(self, thread: str, run_id: str) -> Run:
         """`get` for asyncio."""
-        return await self._home.acall(lambda desk: desk.get(thread, run_id))
+        return await self._home.acall(lambda service: service.get(thread, run_id))
 
     def runs(self, thread: str) -> list[Run]:
         """List a thread's open runs and at least its last 100 ended ones, newest first."""
-        return self._home.call(lambda desk: desk.runs(thread))
+        return self._home.call(lambda service: service.runs(thread))
 
     async def aruns(self, thread: str) -> list[Run]:
         """`runs` for asyncio."""
-        return await self._home.acall(lambda desk: desk.runs(thread))
+        return await self._home.acall(lambda service: service.runs(thread))
 
     def open_runs(self, thread: str) -> list[Run]:
         """List a thread's running run and then its queued ones, also those for later. This is one read."""
-        return self._home.call(lambda desk: desk.open_runs(thread))
+        return self._home.call(lambda service: service.open_runs(thread))
 
     async def aopen_runs(self, thread: str) -> list[Run]:
         """`open_runs` for asyncio."""
-        return await self._home.acall(lambda desk: desk.open_runs(thread))
+        return await self._home.acall(lambda service: service.open_runs(thread))
 
     def input_of(self, run: Run) -> Any:
         """Read a run's input, where an agent's text has become a `Message`. No input check has seen it.
@@ -219,11 +219,11 @@ class Runner:
         Raises:
             RunNotFoundError: The thread has no such run, or has erased the input after the run's end.
         """
-        return self._home.call(lambda desk: desk.input_of(run))
+        return self._home.call(lambda service: service.input_of(run))
 
     async def ainput_of(self, run: Run) -> Any:
         """`input_of` for asyncio."""
-        return await self._home.acall(lambda desk: desk.input_of(run))
+        return await self._home.acall(lambda service: service.input_of(run))
 
     def schedule(self, input: Any, cron: str, **options: Unpack[ScheduleOptions]) -> Schedule:
         """Start a run with that input at each tick of a cron expression. Each tick fires once.
@@ -243,27 +243,27 @@ class Runner:
             ValueError: The expression or the time zone is wrong, or no tick would ever come.
             RunLimitError: The thread or the user has too many schedules.
         """
-        return self._home.call(lambda desk: desk.schedule(input, cron, options))
+        return self._home.call(lambda service: service.schedule(input, cron, options))
 
     async def aschedule(self, input: Any, cron: str, **options: Unpack[ScheduleOptions]) -> Schedule:
         """`schedule` for asyncio."""
-        return await self._home.acall(lambda desk: desk.schedule(input, cron, options))
+        return await self._home.acall(lambda service: service.schedule(input, cron, options))
 
     def schedules(self, *, thread: str | None = None, user: str | None = None) -> list[Schedule]:
         """List the schedules, oldest first: all, or those of one thread or of one user."""
-        return self._home.call(lambda desk: desk.schedules(thread, user))
+        return self._home.call(lambda service: service.schedules(thread, user))
 
     async def aschedules(self, *, thread: str | None = None, user: str | None = None) -> list[Schedule]:
         """`schedules` for asyncio."""
-        return await self._home.acall(lambda desk: desk.schedules(thread, user))
+        return await self._home.acall(lambda service: service.schedules(thread, user))
 
     def unschedule(self, schedule: Schedule) -> None:
         """End a schedule, if it still exists. Runs that it has started go on."""
-        self._home.call(lambda desk: desk.unschedule(schedule))
+        self._home.call(lambda service: service.unschedule(schedule))
 
     async def aunschedule(self, schedule: Schedule) -> None:
         """`unschedule` for asyncio."""
-        await self._home.acall(lambda desk: desk.unschedule(schedule))
+        await self._home.acall(lambda service: service.unschedule(schedule))
 
 
 def _as_target(given: object, name: str | None, context_for: Callable[[str], Any] | None) -> Target:

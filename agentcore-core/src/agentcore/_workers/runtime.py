@@ -41,7 +41,7 @@ class GraphRuntime(ABC):
         return None
 
     def wake(self, graph_name: str, thread: str, at: float) -> None:  # noqa: B027
-        """Have a worker call `runs.Attendant.attend` by that time, and again whenever its answer says.
+        """Have a worker call `runs.InboxWorker.attend` by that time, and again when its answer says.
 
         `at` is in seconds since 1970. Without this, only a Runner that is up fires timers and ticks.
         """

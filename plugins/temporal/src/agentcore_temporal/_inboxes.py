@@ -12,7 +12,7 @@ from temporalio.client import Client, Schedule, ScheduleActionStartWorkflow, Sch
 from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError, RPCStatusCode
 
-from agentcore.runs import Attendant
+from agentcore.runs import InboxWorker
 
 from ._calendars import spec_of
 from ._inbox_workflows import ATTEND, INBOX_WORKFLOW, MIRROR, WAKE, Calendar, Findings, TickWorkflow
@@ -28,9 +28,13 @@ class Inboxes:
     """Attends to the inboxes of a worker's graphs. Their runs are served on the nodes' event loop."""
 
     def __init__(
-        self, attendants: Mapping[str, Attendant], runtime: TemporalRuntime, client: Client, loop: NodeLoop
+        self,
+        inbox_workers: Mapping[str, InboxWorker],
+        runtime: TemporalRuntime,
+        client: Client,
+        loop: NodeLoop,
     ) -> None:
-        self._attendants = attendants
+        self._inbox_workers = inbox_workers
         self._runtime = runtime
         self._client = client
         self._loop = loop
@@ -38,12 +42,12 @@ class Inboxes:
     @activity.defn(name=ATTEND)
     async def attend(self, graph: str, thread: str) -> Findings:
         """Begin what is due on the thread, and say what its inbox still waits for."""
-        if graph not in self._attendants:
+        if graph not in self._inbox_workers:
             raise ApplicationError(
                 f"A worker has no graph {graph!r}. Give all workers of a task queue the same graphs.",
                 non_retryable=True,
             )
-        wake_at, schedules = await self._loop.run(self._attendants[graph].attend(thread))
+        wake_at, schedules = await self._loop.run(self._inbox_workers[graph].attend(thread))
         calendars = [Calendar(each.id, each.cron, each.timezone, each.until) for each in schedules]
         return Findings(None if wake_at is None else wake_at - time.time(), calendars)
 
@@ -72,7 +76,7 @@ class Inboxes:
 
     async def aclose(self) -> None:
         """Leave the runs that are served here to another process."""
-        await asyncio.gather(*(self._loop.run(each.aclose()) for each in self._attendants.values()))
+        await asyncio.gather(*(self._loop.run(each.aclose()) for each in self._inbox_workers.values()))
 
     async def _sweep(self) -> None:
         """Wake the inboxes whose alarm Temporal has lost, and the alarms whose thread has been deleted."""
@@ -80,8 +84,8 @@ class Inboxes:
         query = f"WorkflowType = '{INBOX_WORKFLOW}' AND ExecutionStatus = 'Running'"
         listed = self._client.list_workflows(query, rpc_timeout=RPC_TIMEOUT)
         unneeded = {each.id async for each in listed if each.task_queue == runtime.task_queue}
-        for graph, attendant in self._attendants.items():
-            for thread in await self._loop.run(attendant.open_threads()):
+        for graph, inbox_worker in self._inbox_workers.items():
+            for thread in await self._loop.run(inbox_worker.open_threads()):
                 if (id := runtime.inbox_workflow_id(graph, thread)) in unneeded:
                     unneeded.remove(id)
                 else:

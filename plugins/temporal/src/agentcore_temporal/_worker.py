@@ -14,7 +14,7 @@ from temporalio.worker import Worker
 
 from agentcore import AgentCoreError, ChatAgent, SettingError, workers
 from agentcore.graph import CompiledStateGraph
-from agentcore.runs import Attendant, Runner
+from agentcore.runs import InboxWorker, Runner
 from agentcore.types import Command
 from agentcore.workers import Job, Step
 
@@ -55,10 +55,10 @@ async def serve(
         raise SettingError("A worker's concurrency is at least 1.")
     runtime = runtime or own_runtime(targets) or TemporalRuntime()
     client = await runtime._new_client()
-    attendants = {name: Attendant(target, runtime) for name, target in _served_by_name(targets).items()}
+    inbox_workers = {name: InboxWorker(target, runtime) for name, target in _served_by_name(targets).items()}
     loop = NodeLoop()
     activities = _Activities({name: graph.with_runtime(runtime) for name, graph in graphs.items()}, loop)
-    inboxes = Inboxes(attendants, runtime, client, loop)
+    inboxes = Inboxes(inbox_workers, runtime, client, loop)
     sweeping = asyncio.ensure_future(inboxes.keep_sweeping())
     try:
         async with Worker(

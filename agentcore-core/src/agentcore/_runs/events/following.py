@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
 from agentcore._journal.log.queues import iterate_off_loop, off_loop
+from agentcore._runs.events.builder import END_ID, EventBuilder, Position
 from agentcore._runs.events.feed import Feed
-from agentcore._runs.events.narrator import END_ID, Narrator, Position
 from agentcore._runs.events.relay import RELAY_SECONDS, RelayReader
 from agentcore._runs.events.stored import StoredRun
 from agentcore._runs.events.types import RunEnd, RunEvent
@@ -79,20 +79,20 @@ class Followers:
         if after == END_ID:
             return
         position = Position() if after is None else Position.after(after)
-        narrator = Narrator(position, is_agent=self._target.is_agent)
+        builder = EventBuilder(position, is_agent=self._target.is_agent)
         feed = self.feed(run)
         pause = _FIRST_POLL_SECONDS
         relayed = None
         end = None
         while end is None:
             await feed.begun()
-            if (number := feed.start_after(narrator.position.ordinal)) is not None:
-                narrator.enter_feed(has_missed_items=number < feed.first)
+            if (number := feed.start_after(builder.position.ordinal)) is not None:
+                builder.enter_feed(has_missed_items=number < feed.first)
                 number = max(number, feed.first)
                 while feed.first <= number < feed.count or (number == feed.count and feed.is_live):
                     items = feed.since(number)
                     number = feed.count
-                    for event in narrator.tell(items):
+                    for event in builder.tell(items):
                         yield event
                     if number == feed.count and feed.is_live:
                         self._check_open()
@@ -101,21 +101,21 @@ class Followers:
                     break
             found = await self._require(run)
             await feed.begun()
-            if feed.start_after(narrator.position.ordinal) is not None:
+            if feed.start_after(builder.position.ordinal) is not None:
                 continue  # It has begun here meanwhile, and only the feed has its pieces.
             if isinstance(found, Run) and found.status == "running" and relayed is None and not feed.is_live:
                 await self._ask_for_relay(run)
                 relayed = RelayReader(self._target.saver, run)
-            async for event in self._stored_events(found, narrator, relayed):
+            async for event in self._stored_events(found, builder, relayed):
                 pause = RELAY_SECONDS
                 yield event
             if isinstance(found, EndedRun):
                 end = feed.end or await self._target.stored_end(found)
-            elif feed.start_after(narrator.position.ordinal) is None:
+            elif feed.start_after(builder.position.ordinal) is None:
                 self._check_open()
                 await feed.changed(pause)
                 pause = min(1.5 * pause, _MAX_POLL_SECONDS)
-        for event in narrator.tell_end(end):
+        for event in builder.tell_end(end):
             yield event
 
     async def end(self, run: Run) -> RunEnd:
@@ -132,7 +132,7 @@ class Followers:
         return feed.end
 
     async def _stored_events(
-        self, found: Run | EndedRun, narrator: Narrator, relayed: RelayReader | None
+        self, found: Run | EndedRun, builder: EventBuilder, relayed: RelayReader | None
     ) -> AsyncIterator[RunEvent]:
         """The events of the steps that the follower lacks, and of what is relayed before and after each."""
         if isinstance(found, Run) and found.status == "queued":
@@ -144,17 +144,17 @@ class Followers:
         async def relayed_events() -> Iterable[RunEvent]:
             if relayed is None:
                 return ()
-            ordinal = narrator.position.ordinal
+            ordinal = builder.position.ordinal
             if not relayed.is_within(ordinal):
-                narrator.enter_feed(has_missed_items=False)
-            return narrator.tell(await off_loop(saver, relayed.read, ordinal))
+                builder.enter_feed(has_missed_items=False)
+            return builder.tell(await off_loop(saver, relayed.read, ordinal))
 
-        after = narrator.position.ordinal
+        after = builder.position.ordinal
         async for step in iterate_off_loop(saver, lambda: stored.steps(after)):
             for event in await relayed_events():
                 yield event
-            narrator.enter_feed(has_missed_items=False)
-            for event in narrator.tell([step]):
+            builder.enter_feed(has_missed_items=False)
+            for event in builder.tell([step]):
                 yield event
         for event in await relayed_events():
             yield event

@@ -43,7 +43,7 @@ class OpenRun:
     run: Run
     home: str = ""
     """The server that has its context in memory, if it was given one."""
-    is_patient: bool = False
+    waits_for_resume: bool = False
     """Whether it waits while the thread is paused, since it would withdraw the question."""
     held_since: float | None = None
     """When it first found the thread paused."""
@@ -70,7 +70,7 @@ class Agenda:
     runs: list[OpenRun] = field(default_factory=list)
     """In the order in which they are to run. Only the first may be running."""
     schedules: list[Schedule] = field(default_factory=list)
-    litter: int = 0
+    garbage: int = 0
     """How many changes have left records that nothing needs, since the log was last tidied."""
 
     @property
@@ -134,7 +134,7 @@ def decode_request(body: bytes) -> Request:
 def agenda_draft(agenda: Agenda) -> Draft:
     runs = [[_values(each.run, _RUN_FIELDS), *_values(each, _OPEN_FIELDS)] for each in agenda.runs]
     schedules = [_values(each, _SCHEDULE_FIELDS) for each in agenda.schedules]
-    return "", 0, AGENDA, encode([INBOX_VERSION, agenda.server, runs, schedules, agenda.litter])
+    return "", 0, AGENDA, encode([INBOX_VERSION, agenda.server, runs, schedules, agenda.garbage])
 
 
 def agenda_from(last: Record | None, inbox: str) -> Agenda:
@@ -147,12 +147,12 @@ def agenda_from(last: Record | None, inbox: str) -> Agenda:
             f"The inbox {inbox!r} has format {version}, and this release reads {INBOX_VERSION}. "
             "Upgrade agentcore-core."
         )
-    server, runs, schedules, litter = rest
+    server, runs, schedules, garbage = rest
     return Agenda(
         server,
         [OpenRun(_run_from(run), *rest) for run, *rest in runs],
         [Schedule(**dict(zip(_SCHEDULE_FIELDS, each, strict=True))) for each in schedules],
-        litter,
+        garbage,
     )
 
 

@@ -16,8 +16,8 @@ from agentcore.errors import ThreadBusyError, ThreadOwnerError
 MAX_OPEN: Final = 100
 """How many runs and schedules one thread may have."""
 
-_MIN_PATIENCE_SECONDS = 1.0
-_MAX_PATIENCE_SECONDS = 300.0
+_MIN_HOLD_SECONDS = 1.0
+_MAX_HOLD_SECONDS = 300.0
 
 
 def claim(inbox: Inbox, names: Sequence[str], user: str | None, thread: ThreadInfo | None) -> None:
@@ -72,7 +72,7 @@ def _is_urgent(queued: OpenRun, now: float) -> bool:
 
 
 def next_run(inbox: Inbox, *, is_paused: bool, now: float) -> OpenRun | None:
-    """The run that the thread should be doing. A patient one that finds the thread paused is put off."""
+    """The run that the thread should be doing. One that waits for a resume is put off."""
     agenda = inbox.agenda
     if agenda.running:
         return agenda.running
@@ -80,7 +80,7 @@ def next_run(inbox: Inbox, *, is_paused: bool, now: float) -> OpenRun | None:
         release_held(each for each in agenda.runs if each.is_decision)
     # A decision that has come in time must not lose to its approval's timer.
     for queued in sorted(agenda.due(now), key=lambda each: each.is_expiry):
-        if not (queued.is_patient and is_paused):
+        if not (queued.waits_for_resume and is_paused):
             return queued
         put_off(inbox, queued, now)
     return None
@@ -89,9 +89,9 @@ def next_run(inbox: Inbox, *, is_paused: bool, now: float) -> OpenRun | None:
 def put_off(inbox: Inbox, held: OpenRun, now: float) -> None:
     """Look at a run again later, for a pause that someone ends without going through the inbox."""
     held.held_since = held.held_since or now
-    wait = min(max((now - held.held_since) / 4, _MIN_PATIENCE_SECONDS), _MAX_PATIENCE_SECONDS)
+    wait = min(max((now - held.held_since) / 4, _MIN_HOLD_SECONDS), _MAX_HOLD_SECONDS)
     held.run = replace(held.run, status="queued", due_at=now + wait, started_at=None)
-    inbox.agenda.litter += 1
+    inbox.agenda.garbage += 1
     # Its try has put it first. Of two decisions on one call, the earlier must stay ahead.
     runs = inbox.agenda.runs
     runs.remove(held)

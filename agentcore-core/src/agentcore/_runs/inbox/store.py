@@ -28,15 +28,15 @@ from agentcore._runs.records import Run, RunStatus
 from agentcore.errors import JournalError, ThreadBusyError
 
 # The statuses of an inbox that is not OPEN.
-LITTERED: Final = "inbox littered"
+UNTIDY: Final = "inbox untidy"
 """It has no work, but still has the requests of runs that have ended."""
 IDLE: Final = "inbox idle"
 
 KEPT_RUNS: Final = 100
 """How many ended runs an inbox keeps when it is tidied."""
-_MAX_LITTER = 64
+_MAX_GARBAGE = 64
 
-_HAS_LITTER = f"{LABEL_PREFIX}litter"
+_HAS_GARBAGE = f"{LABEL_PREFIX}garbage"
 _DUE = f"{LABEL_PREFIX}due"
 _RUNS = f"{LABEL_PREFIX}runs"
 _SCHEDULES = f"{LABEL_PREFIX}schedules"
@@ -97,7 +97,7 @@ class Inbox:
         """Take a run off the agenda, and record how it has ended."""
         run = replace(open_run.run, status=status, ended_at=time.time(), error=error, steered_by=steered_by)
         self.agenda.runs.remove(open_run)
-        self.agenda.litter += 1
+        self.agenda.garbage += 1
         self._drafts.append(entries.ended_draft(EndedRun(run, last_checkpoint)))
         return run
 
@@ -119,7 +119,7 @@ class Inbox:
         log.add_metadata({**self._labels(), _DUE: 0})
         log.append([*self._drafts, draft], durable=True, holds=True)
         if agenda.is_open and not agenda.server:
-            log.add_metadata({_DUE: agenda.next_time(), _HAS_LITTER: agenda.litter > 0})
+            log.add_metadata({_DUE: agenda.next_time(), _HAS_GARBAGE: agenda.garbage > 0})
         return _status_of(agenda)
 
     def _labels(self) -> dict[str, Scalar]:
@@ -160,7 +160,7 @@ class Inboxes:
             await log.aflush()
             if log.info:
                 self._on_change(thread, log.info)
-        if inbox.agenda.litter >= _MAX_LITTER:
+        if inbox.agenda.garbage >= _MAX_GARBAGE:
             await self.tidy(thread)
 
     def is_changing(self, thread: str) -> bool:
@@ -209,10 +209,10 @@ class Inboxes:
         """The entries of the inboxes with that status, latest change first. This blocks."""
         return self._storage.find_threads(status=status, metadata={USER_LABEL: user} if user else None)
 
-    def find_littered(self) -> Iterator[ThreadInfo]:
+    def find_untidy(self) -> Iterator[ThreadInfo]:
         """The entries of the inboxes that have something to tidy. This blocks."""
-        yield from self._storage.find_threads(status=LITTERED)
-        yield from self._storage.find_threads(status=OPEN, metadata={_HAS_LITTER: True})
+        yield from self._storage.find_threads(status=UNTIDY)
+        yield from self._storage.find_threads(status=OPEN, metadata={_HAS_GARBAGE: True})
 
     async def tidy(self, thread: str) -> None:
         """Erase the inputs of the thread's ended runs, and all but the latest of those runs."""
@@ -225,7 +225,7 @@ class Inboxes:
             if log.last_read is None:
                 return
             agenda = entries.agenda_from(log.last_read, log.thread)
-            agenda.litter = 0
+            agenda.garbage = 0
             owners = [*(each.run.id for each in agenda.runs), *(each.id for each in agenda.schedules)]
             needed = set(map(entries.request_namespace, owners))
             records = [check(each, log.thread) for each in self._storage.read_records(log.thread)]
@@ -233,7 +233,7 @@ class Inboxes:
             kept = [*ended, *(each for each in records if each.namespace in needed)]
             drafts = [(each.namespace, each.checkpoint, each.kind, each.body) for each in kept]
             if log.info:
-                labels = {**log.info.metadata, _HAS_LITTER: False}
+                labels = {**log.info.metadata, _HAS_GARBAGE: False}
                 log.info = log.info._replace(status=_status_of(agenda), metadata=labels)
             log.replace([*drafts, entries.agenda_draft(agenda)])
         self._storage._erase_deleted_soon()
@@ -263,4 +263,4 @@ class Inboxes:
 def _status_of(agenda: Agenda) -> str:
     if agenda.is_open:
         return OPEN
-    return LITTERED if agenda.litter else IDLE
+    return UNTIDY if agenda.garbage else IDLE

@@ -35,7 +35,7 @@ def run_of_tick(schedule: Schedule, agenda: Agenda) -> OpenRun | None:
         schedule_id=schedule.id,
         details=schedule.details,
     )
-    return OpenRun(run, is_patient=True)
+    return OpenRun(run, waits_for_resume=True)
 
 
 def advance(inbox: Inbox, schedule: Schedule) -> None:
@@ -44,7 +44,7 @@ def advance(inbox: Inbox, schedule: Schedule) -> None:
     if schedule not in schedules:
         return
     next_at = next_tick(schedule.cron, schedule.timezone, max(time.time(), schedule.next_at))
-    inbox.agenda.litter += 1
+    inbox.agenda.garbage += 1
     if next_at is None or (schedule.until is not None and next_at > schedule.until):
         schedules.remove(schedule)
     else:

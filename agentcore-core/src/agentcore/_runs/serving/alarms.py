@@ -51,5 +51,5 @@ def next_look(agenda: Agenda, now: float) -> float:
     """When to look at an open inbox again, once a server has what is due now."""
     runs = [each.run.due_at for each in agenda.runs if each.run.due_at > now]
     ticks = [each.next_at + _TICK_LAG_SECONDS for each in agenda.schedules if each.next_at > now]
-    watch = [now + _WATCH_SECONDS] if agenda.next_time() <= now else []
-    return min([*runs, *ticks, *watch])
+    poller = [now + _WATCH_SECONDS] if agenda.next_time() <= now else []
+    return min([*runs, *ticks, *poller])

@@ -12,7 +12,7 @@ from agentcore._journal.log.queues import off_loop
 from agentcore._journal.log.storage import Storage
 from agentcore._runs.inbox.store import Inboxes, Summary
 from agentcore._runs.records import RunLimitError
-from agentcore._runs.serving.lookout import Lookout
+from agentcore._runs.serving.inbox_index import InboxIndex
 
 
 class UserLimit:
@@ -25,15 +25,15 @@ class UserLimit:
         storage: Storage,
         names: Sequence[str],
         inboxes: Inboxes,
-        lookout: Lookout | None,
+        index: InboxIndex | None,
     ) -> None:
-        """With a `lookout`, a user who is far from the limit costs no query."""
+        """With an `index`, a user who is far from the limit costs no query."""
         self._kind = kind
         self._most = most
         self._storage = storage
         self._names = names
         self._inboxes = inboxes
-        self._lookout = lookout
+        self._index = index
         self._unstored: Counter[str] = Counter()
 
     @asynccontextmanager
@@ -45,7 +45,7 @@ class UserLimit:
         self._unstored[user] += 1
         try:
             room = self._most - self._unstored[user]
-            may_be_full = self._lookout is None or self._count(self._lookout.of_user(user)) > room
+            may_be_full = self._index is None or self._count(self._index.of_user(user)) > room
             if may_be_full and (room < 0 or await off_loop(self._storage, self._stored, user) > room):
                 raise RunLimitError(
                     f"A user may have {self._most} {self._kind} at a time. Wait for one to end, or stop one."

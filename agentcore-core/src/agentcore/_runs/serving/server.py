@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import time
-import uuid
 from collections.abc import Coroutine
 from contextvars import Context
 from dataclasses import dataclass, replace
@@ -21,7 +20,8 @@ from agentcore._runs.inbox.store import Inbox, Inboxes
 from agentcore._runs.records import Run, RunLimitError, Schedule
 from agentcore._runs.serving.alarms import Alarms
 from agentcore._runs.serving.attempts import Attempt, Ended, Unfinished, logger
-from agentcore._runs.serving.lookout import Lookout
+from agentcore._runs.serving.inbox_index import InboxIndex
+from agentcore._runs.serving.outcomes import KeptSecrets, record_outcome
 from agentcore._runs.serving.presence import Presence
 from agentcore._runs.targets.execution import Execution, Secrets
 from agentcore._runs.targets.target import Target
@@ -32,7 +32,7 @@ _MAX_PAUSE_SECONDS = 1.0
 
 
 @dataclass(slots=True, eq=False)
-class Shift:
+class Lease:
     """This process's spell of serving one thread. It lasts until nothing more is due there."""
 
     thread: str
@@ -49,30 +49,29 @@ class Server:
         """With `max_running` at 0, it only stores runs, for others to do."""
         self.target = target
         self.max_running = max_running
-        self.lookout = Lookout(target.saver, target.names)
+        self.index = InboxIndex(target.saver, target.names)
         self.inboxes = Inboxes(target.saver, self._note_change)
         self.followers = Followers(target, self.inboxes)
         self.presence = Presence(target.saver)
         self.alarms = Alarms(target.graph)
-        self.shifts: dict[str, Shift] = {}
+        self.leases: dict[str, Lease] = {}
         self.tasks: set[asyncio.Task[None]] = set()
-        self.secrets: dict[tuple[str, str], tuple[Run, Secrets]] = {}
-        """By thread and run."""
+        self.secrets: KeptSecrets = {}
 
     @property
     def has_room(self) -> bool:
-        return len(self.shifts) < self.max_running
+        return len(self.leases) < self.max_running
 
     def is_running(self, thread: str) -> bool:
-        shift = self.shifts.get(thread)
-        return shift is not None and shift.attempt is not None
+        lease = self.leases.get(thread)
+        return lease is not None and lease.attempt is not None
 
     async def accept(
         self, new: OpenRun, encoded_request: bytes, secrets: Secrets | None, *, may_exist: bool
     ) -> Run:
         """Store a run, and begin it if its thread is free. With `may_exist`, one with its id comes first."""
         thread = new.run.thread
-        shift = None
+        lease = None
         try:
             async with self.inboxes.change(thread) as inbox:
                 head = await self.inboxes.head(thread)
@@ -86,18 +85,18 @@ class Server:
                 if secrets:
                     new.home = self.presence.id
                     self.secrets[thread, new.run.id] = (new.run, secrets)
-                if thread not in self.shifts and self.has_room:
-                    shift = self.shifts[thread] = Shift(thread)
-                    await self._take(shift, inbox, head, at_hand={new.run.id: encoded_request})
+                if thread not in self.leases and self.has_room:
+                    lease = self.leases[thread] = Lease(thread)
+                    await self._take(lease, inbox, head, at_hand={new.run.id: encoded_request})
                 await self.alarms.set(inbox)
         except BaseException:
-            if shift:  # If the run was stored after all, the lookout finds it.
-                self._end_shift(shift)
+            if lease:  # If the run was stored after all, the poller finds it.
+                self._end_lease(lease)
             raise
-        if shift and shift.attempt:
-            self._spawn(self._serve(shift))
-        elif current := self.shifts.get(thread):
-            self.heed(current, inbox.agenda)
+        if lease and lease.attempt:
+            self._spawn(self._serve(lease))
+        elif current := self.leases.get(thread):
+            self.apply_agenda(current, inbox.agenda)
         return new.run
 
     async def stop(self, run: Run, *, rolls_back: bool) -> Run | None:
@@ -111,8 +110,8 @@ class Server:
                 run = open_run.run
             else:
                 run = inbox.end(open_run, "stopped")
-        if shift := self.shifts.get(run.thread):
-            self.heed(shift, inbox.agenda)
+        if lease := self.leases.get(run.thread):
+            self.apply_agenda(lease, inbox.agenda)
         if run.has_ended:
             self._publish_end(RunEnd(run=run))
             await self.alarms.review(run.thread)
@@ -120,13 +119,13 @@ class Server:
 
     def attend(self, thread: str) -> None:
         """Look at a thread's inbox, and serve it if it has anything due."""
-        if thread not in self.shifts:
-            shift = self.shifts[thread] = Shift(thread)
-            self._spawn(self._serve(shift))
+        if thread not in self.leases:
+            lease = self.leases[thread] = Lease(thread)
+            self._spawn(self._serve(lease))
 
-    def heed(self, shift: Shift, agenda: Agenda) -> None:
-        """Pass on what the agenda asks of the shift's run."""
-        execution = shift.attempt.execution if shift.attempt else None
+    def apply_agenda(self, lease: Lease, agenda: Agenda) -> None:
+        """Pass on what the agenda asks of the lease's run."""
+        execution = lease.attempt.execution if lease.attempt else None
         stored = execution and agenda.find(execution.run.id)
         if not (execution and stored):
             return
@@ -138,101 +137,62 @@ class Server:
             execution.feed.is_relayed = True
             self._spawn(relay(self.target.saver, execution.run, execution.feed))
 
-    async def _serve(self, shift: Shift) -> None:
+    async def _serve(self, lease: Lease) -> None:
         try:
-            if shift.attempt is None:
-                await self._hand_in(shift, None)
-            while shift.attempt:
-                outcome = await shift.attempt.outcome()
+            if lease.attempt is None:
+                await self._hand_in(lease, None)
+            while lease.attempt:
+                outcome = await lease.attempt.outcome()
                 if isinstance(outcome, Unfinished) and outcome.cause != "shutdown":
-                    await self._back_off(shift)
+                    await self._back_off(lease)
                 else:
-                    shift.retries = 0
-                await self._hand_in(shift, outcome)
-                if shift.attempt is None and self.lookout.is_open(shift.thread):
-                    await self.alarms.review(shift.thread)
+                    lease.retries = 0
+                await self._hand_in(lease, outcome)
+                if lease.attempt is None and self.index.is_open(lease.thread):
+                    await self.alarms.review(lease.thread)
         finally:
-            self._end_shift(shift)
+            self._end_lease(lease)
 
-    async def _hand_in(self, shift: Shift, outcome: Ended | Unfinished | None) -> None:
-        """Record how the shift's attempt went, and take the next. It waits for a storage that is away."""
-        finished = shift.attempt
+    async def _hand_in(self, lease: Lease, outcome: Ended | Unfinished | None) -> None:
+        """Record how the lease's attempt went, and take the next. It waits for a storage that is away."""
+        finished = lease.attempt
         while True:
             try:
-                async with self.inboxes.change(shift.thread) as inbox:
-                    ended = self._record(inbox, finished, outcome) if finished and outcome else None
-                    await self._take(shift, inbox, None, at_hand={})
+                async with self.inboxes.change(lease.thread) as inbox:
+                    ended = None
+                    if finished and outcome:
+                        ended = record_outcome(inbox, finished, outcome, self.presence.id, self.secrets)
+                    await self._take(lease, inbox, None, at_hand={})
                 break
             except JournalError as error:
-                logger.warning("The inbox of thread %r cannot be used now: %s", shift.thread, error)
-                if shift.attempt and shift.attempt is not finished:
-                    shift.attempt.execution.feed.close(None)
-                shift.attempt = finished
-                if not self.max_running or self.shifts.setdefault(shift.thread, shift) is not shift:
+                logger.warning("The inbox of thread %r cannot be used now: %s", lease.thread, error)
+                if lease.attempt and lease.attempt is not finished:
+                    lease.attempt.execution.feed.close(None)
+                lease.attempt = finished
+                if not self.max_running or self.leases.setdefault(lease.thread, lease) is not lease:
                     raise
-                await self._back_off(shift)
+                await self._back_off(lease)
         if finished:
-            await self._tell_followers(finished.execution, outcome, ended, shift)
+            await self._tell_followers(finished.execution, outcome, ended, lease)
         for schedule in timers.due_schedules(inbox):
             await self._tick(schedule)
 
-    def _record(self, inbox: Inbox, attempt: Attempt, outcome: Ended | Unfinished) -> Run | None:
-        """Put an attempt's outcome on the agenda. Returns the run, if that has ended it."""
-        open_run = inbox.agenda.find(attempt.execution.run.id)
-        now = time.time()
-        if open_run is None:  # Its thread was deleted, or another server has ended it.
-            return None
-        if isinstance(outcome, Unfinished):
-            open_run.crashes += outcome.cause == "storage"
-            if outcome.cause == "held":  # What it waits for may be queued behind it.
-                rules.put_off(inbox, open_run, now)
-            return None
-        if outcome.error and inbox.agenda.server not in ("", self.presence.id):
-            return None  # Another server has taken it over, which may be why it has failed here.
-        successor = inbox.agenda.steering(now) if outcome.status == "steered" else None
-        if outcome.status == "steered" and successor is None:  # That one has been stopped since.
-            return None
-        run = inbox.end(
-            open_run,
-            outcome.status,
-            last_checkpoint=outcome.last_checkpoint,
-            error=outcome.error,
-            steered_by=successor.run.id if successor else None,
-        )
-        if successor:
-            rules.put_first(inbox, successor)
-            successor.takes_over = True
-        if open_run.takes_over and outcome.error and not outcome.last_checkpoint and attempt.encoded_request:
-            self._continue_steered_work(inbox, open_run, attempt.encoded_request)
-        rules.release_held(inbox.agenda.runs)
-        if outcome.expiries is not None:
-            timers.set_expiries(inbox, run, outcome.expiries)
-        return run
-
-    def _continue_steered_work(self, inbox: Inbox, refused: OpenRun, encoded_request: bytes) -> None:
-        """Add a run that finishes what a refused run was to take over. It has that one's options."""
-        run = replace(refused.run, id=str(uuid.uuid4()), status="queued", if_busy="queue", started_at=None)
-        inbox.agenda.runs.insert(0, OpenRun(run, home=refused.home, continues=True))
-        inbox.add_request(run.id, encoded_request)
-        if known := self.secrets.get((run.thread, refused.run.id)):
-            self.secrets[run.thread, run.id] = (run, known[1])
-
-    async def _take(self, shift: Shift, inbox: Inbox, head: Head | None, at_hand: dict[str, bytes]) -> None:
-        """Give the shift the thread's next run, or end the shift."""
+    async def _take(self, lease: Lease, inbox: Inbox, head: Head | None, at_hand: dict[str, bytes]) -> None:
+        """Give the lease the thread's next run, or end the lease."""
         chosen = await self._choose(inbox, head)
         if chosen is None:
-            shift.attempt = None
-            self._end_shift(shift)  # Now, so that whoever changes the inbox next begins another.
+            lease.attempt = None
+            self._end_lease(lease)  # Now, so that whoever changes the inbox next begins another.
             return
         open_run, head = chosen
         run = open_run.run
         feed = self.followers.feed(run)
         feed.expect()
         execution = self.target.execution(open_run, head, feed)
-        execution.is_retry = shift.retries > 0
+        execution.is_retry = lease.retries > 0
         _, secrets = self.secrets.get((run.thread, run.id), (None, None))
-        shift.attempt = Attempt(self.target, self.inboxes, execution, at_hand.get(run.id), secrets)
-        self.heed(shift, inbox.agenda)
+        lease.attempt = Attempt(self.target, self.inboxes, execution, at_hand.get(run.id), secrets)
+        self.apply_agenda(lease, inbox.agenda)
 
     async def _choose(self, inbox: Inbox, head: Head | None) -> tuple[OpenRun, Head] | None:
         """Mark the inbox as served from here, if it has a run for this process to do."""
@@ -261,10 +221,10 @@ class Server:
         return chosen, head
 
     async def _tell_followers(
-        self, execution: Execution, outcome: Ended | Unfinished | None, run: Run | None, shift: Shift
+        self, execution: Execution, outcome: Ended | Unfinished | None, run: Run | None, lease: Lease
     ) -> None:
         if run is None or not isinstance(outcome, Ended):
-            is_retried = shift.attempt and shift.attempt.execution.feed is execution.feed
+            is_retried = lease.attempt and lease.attempt.execution.feed is execution.feed
             if not is_retried:
                 execution.feed.close(None)
         elif result := outcome.result:
@@ -295,7 +255,7 @@ class Server:
                 logger.warning("A tick of schedule %s is skipped: %s", schedule.id, error)
             async with self.inboxes.change(schedule.thread) as inbox:
                 timers.advance(inbox, schedule)
-        except Exception as error:  # The schedule is still due, so the lookout comes back to it.
+        except Exception as error:  # The schedule is still due, so the poller comes back to it.
             logger.warning("A tick of schedule %s is late: %s", schedule.id, error)
 
     async def _existing(self, inbox: Inbox, run: Run) -> Run | None:
@@ -307,19 +267,19 @@ class Server:
         return None
 
     def _note_change(self, thread: str, info: ThreadInfo) -> None:
-        self.lookout.note(thread, info)
-        if shift := self.shifts.get(thread):
-            shift.sequence = info.sequence  # Whoever has made the change has the shift heed it.
+        self.index.note(thread, info)
+        if lease := self.leases.get(thread):
+            lease.sequence = info.sequence  # Whoever has made the change applies it to the lease.
 
-    def _end_shift(self, shift: Shift) -> None:
-        if self.shifts.get(shift.thread) is shift:
-            del self.shifts[shift.thread]
-        if shift.attempt and shift.attempt.execution.feed.is_live:
-            shift.attempt.execution.feed.close(None)
+    def _end_lease(self, lease: Lease) -> None:
+        if self.leases.get(lease.thread) is lease:
+            del self.leases[lease.thread]
+        if lease.attempt and lease.attempt.execution.feed.is_live:
+            lease.attempt.execution.feed.close(None)
 
-    async def _back_off(self, shift: Shift) -> None:
-        await asyncio.sleep(min(_FIRST_PAUSE_SECONDS * 2 ** min(shift.retries, 10), _MAX_PAUSE_SECONDS))
-        shift.retries += 1
+    async def _back_off(self, lease: Lease) -> None:
+        await asyncio.sleep(min(_FIRST_PAUSE_SECONDS * 2 ** min(lease.retries, 10), _MAX_PAUSE_SECONDS))
+        lease.retries += 1
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
         # In an empty context: a run that a tool has started must not be taken for that tool's subgraph.

@@ -20,12 +20,12 @@ from agentcore._runs.inbox.store import Summary
 from agentcore._runs.options import checked_details, checked_if_busy, checked_run_id, time_from
 from agentcore._runs.records import Run, RunNotFoundError, Schedule
 from agentcore._runs.serving.limits import UserLimit
+from agentcore._runs.serving.poller import Poller
 from agentcore._runs.serving.server import Server
-from agentcore._runs.serving.watch import Watch
 from agentcore._runs.targets.target import Submission, Target
 
 
-class Desk:
+class Service:
     """A Runner's state on one event loop. Await `ready` before anything else."""
 
     def __init__(
@@ -35,25 +35,25 @@ class Desk:
         self._server = server = Server(target, max_running)
         self._inboxes = server.inboxes
         self.followers = server.followers
-        self._watch = Watch(server) if max_running else None
+        self._poller = Poller(server) if max_running else None
         self._starting: asyncio.Future[None] | None = None
-        lookout = server.lookout if max_running else None
-        where = (target.saver, target.names, server.inboxes, lookout)
+        index = server.index if max_running else None
+        where = (target.saver, target.names, server.inboxes, index)
         self._run_limit = UserLimit("runs", max_runs, *where)
         self._schedule_limit = UserLimit("schedules", max_schedules, *where)
 
     async def ready(self) -> None:
-        if self._watch is None:
+        if self._poller is None:
             return
         starting = self._starting
         if starting is None or (starting.done() and (starting.cancelled() or starting.exception())):
-            starting = self._starting = asyncio.ensure_future(self._watch.start())
+            starting = self._starting = asyncio.ensure_future(self._poller.start())
         if not starting.done():
             await asyncio.shield(starting)
 
     async def drain(self, seconds: float) -> None:
-        if self._watch:
-            await self._watch.drain(seconds)
+        if self._poller:
+            await self._poller.drain(seconds)
         self.followers.close()
 
     def abandon(self) -> None:
@@ -70,7 +70,7 @@ class Desk:
             raise ValueError("Give either at=, a datetime, or delay=, in seconds or as a timedelta.")
         details = checked_details(options.pop("details", None))
         thread, user, submission = self._check(input, options)
-        if submission.secrets and self._watch is None:
+        if submission.secrets and self._poller is None:
             raise ValueError(
                 "A Runner with serve=False cannot pass on a context, or a config that may hold a key, since "
                 "those are never stored. Use context_for, or keep_config=True."
@@ -88,8 +88,8 @@ class Desk:
             due_at=due_at,
             details=details,
         )
-        is_patient = submission.is_unprompted or (due_at > now and not submission.is_answer)
-        new = OpenRun(run, is_patient=is_patient, is_decision=submission.is_decision)
+        waits_for_resume = submission.is_unprompted or (due_at > now and not submission.is_answer)
+        new = OpenRun(run, waits_for_resume=waits_for_resume, is_decision=submission.is_decision)
         encoded = encode_request(submission.request)
         async with self._run_limit.one_more(None if new.is_decision else user):
             return await self._server.accept(new, encoded, submission.secrets, may_exist=run_id is not None)
@@ -182,7 +182,7 @@ class Desk:
             agenda = inbox.agenda
             for stored in [each for each in agenda.schedules if each.id == schedule.id]:
                 agenda.schedules.remove(stored)
-                agenda.litter += 1
+                agenda.garbage += 1
         await self._server.alarms.review(schedule.thread)
 
     def _check(self, input: Any, options: dict[str, Any]) -> tuple[str, str | None, Submission]:

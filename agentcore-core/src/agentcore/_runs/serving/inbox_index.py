@@ -22,7 +22,7 @@ _CPU_SHARE = 0.02
 """Of one core, which either kind of look may take. With very many open inboxes, they come less often."""
 
 
-class Lookout:
+class InboxIndex:
     """The open inboxes of one agent or graph. Those that other processes have closed stay until a survey."""
 
     def __init__(self, storage: Storage, names: Sequence[str]) -> None:

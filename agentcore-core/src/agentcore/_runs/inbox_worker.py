@@ -1,4 +1,4 @@
-"""Attendant: the serving side of a Runner, on a worker that its runtime wakes."""
+"""InboxWorker: the serving side of a Runner, on a worker that its runtime wakes."""
 
 from __future__ import annotations
 
@@ -17,9 +17,9 @@ from agentcore._runs.records import Schedule
 from agentcore._runs.runner import Runner
 from agentcore._runs.serving.alarms import next_look
 from agentcore._runs.serving.attempts import logger
-from agentcore._runs.serving.lookout import POLL_SECONDS
+from agentcore._runs.serving.inbox_index import POLL_SECONDS
+from agentcore._runs.serving.poller import Poller
 from agentcore._runs.serving.server import Server
-from agentcore._runs.serving.watch import Watch
 from agentcore._runs.targets.agent import AgentTarget
 from agentcore._runs.targets.graph import GraphTarget
 from agentcore._runs.targets.target import Target
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 _MAX_RUNNING = 2000
 
 
-class Outlook(NamedTuple):
+class NextWake(NamedTuple):
     """What a thread's inbox still waits for."""
 
     wake_at: float | None
@@ -40,7 +40,7 @@ class Outlook(NamedTuple):
     """For a runtime that has schedules of its own. `wake_at` comes a little after the next tick."""
 
 
-class Attendant:
+class InboxWorker:
     """For authors of runtimes: does a Runner's runs on a worker, when `GraphRuntime.wake` has asked for that.
 
     Use it on one event loop. It looks for no work by itself.
@@ -57,11 +57,11 @@ class Attendant:
     ) -> None:
         self._target = _target_of(target).with_runtime(runtime)
         self._inboxes = Inboxes(self._target.saver, lambda thread, info: None)
-        self._servers: dict[str, tuple[Server, Watch]] = {}
+        self._servers: dict[str, tuple[Server, Poller]] = {}
         """By the name that their inboxes record. Each is made when it first has work."""
         self._starting = asyncio.Lock()
 
-    async def attend(self, thread: str) -> Outlook:
+    async def attend(self, thread: str) -> NextWake:
         """Begin what is due on a thread, or what a Runner has left there. It does not wait for those runs."""
         target = self._target
         async with self._inboxes.change(thread) as inbox:  # Whoever has set the alarm may be storing still.
@@ -70,7 +70,7 @@ class Attendant:
         # A Runner may have given the graph another name. A thread may also have passed to another graph.
         is_ours = inbox.name in target.names or options.get("graph") == target.graph.name
         if not (agenda.is_open and inbox.name and is_ours):
-            return Outlook(None)
+            return NextWake(None)
         now = time.time()
         lacks_context = options.get("needs_context_for") and inbox.user is not None and not target.context_for
         if agenda.next_time() <= now and not lacks_context:
@@ -81,7 +81,7 @@ class Attendant:
                 "Give the workers the Runner, and not only its graph.",
                 inbox.name,
             )
-        return Outlook(next_look(agenda, now), agenda.schedules)
+        return NextWake(next_look(agenda, now), agenda.schedules)
 
     async def open_threads(self) -> list[str]:
         """List the threads that have runs or schedules. Any other needs no alarm, as when it was deleted."""
@@ -94,7 +94,7 @@ class Attendant:
 
     async def aclose(self) -> None:
         """Leave its runs to another process. Their jobs go on meanwhile."""
-        await asyncio.gather(*(watch.drain(0) for _, watch in self._servers.values()))
+        await asyncio.gather(*(poller.drain(0) for _, poller in self._servers.values()))
 
     async def _first_options(self, inbox: Inbox) -> Mapping[str, Any]:
         """The options of a graph's first run or schedule, which say what its Runner was like."""
@@ -111,26 +111,26 @@ class Attendant:
                 if name not in target.names:
                     target.names = [name]
                 server = Server(target, _MAX_RUNNING)
-                watch = _OwnRunsWatch(server)
-                await watch.start()
-                self._servers[name] = (server, watch)
+                poller = _OwnRunsPoller(server)
+                await poller.start()
+                self._servers[name] = (server, poller)
         server, _ = self._servers[name]
         return server
 
 
-class _OwnRunsWatch(Watch):
+class _OwnRunsPoller(Poller):
     """Hears of stops and steers for the runs that its server has, and takes no others."""
 
     async def _look(self) -> float:
         server = self._server
-        if not server.shifts:
+        if not server.leases:
             return POLL_SECONDS
-        pause = await server.lookout.look(server.inboxes)
-        for each in server.lookout.servers():
+        pause = await server.index.look(server.inboxes)
+        for each in server.index.servers():
             if each == server.presence.id:
-                await self._heed_own(each)
+                await self._refresh_own(each)
             else:
-                await self._mend_presence(server.lookout.served_by(each))
+                await self._mend_presence(server.index.served_by(each))
         return pause
 
 

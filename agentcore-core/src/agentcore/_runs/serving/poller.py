@@ -25,7 +25,7 @@ _TOOL_SECONDS = 60.0
 _LAST_SWEEP_SECONDS = 2.0
 
 
-class Watch:
+class Poller:
     """Keeps a Server supplied with work, from `start` until `drain`."""
 
     def __init__(self, server: Server) -> None:
@@ -44,9 +44,9 @@ class Watch:
         server.max_running = 0
         if server.tasks:
             await asyncio.wait(server.tasks, timeout=seconds)
-        for shift in server.shifts.values():
-            if shift.attempt:
-                shift.attempt.execution.switch.request()
+        for lease in server.leases.values():
+            if lease.attempt:
+                lease.attempt.execution.switch.request()
         if server.tasks:
             await asyncio.wait(server.tasks, timeout=_TOOL_SECONDS)
         if server.tasks:
@@ -71,43 +71,43 @@ class Watch:
 
     async def _look(self) -> float:
         server = self._server
-        lookout = server.lookout
-        pause = await lookout.look(server.inboxes)
+        index = server.index
+        pause = await index.look(server.inboxes)
         own_id = server.presence.id
-        await self._heed_own(own_id)
+        await self._refresh_own(own_id)
         if time.monotonic() >= self._next_probe:
             self._next_probe = time.monotonic() + _PROBE_SECONDS
-            for other in lookout.servers():
+            for other in index.servers():
                 if other != own_id:
                     await self._check_on(other)
-        due = lookout.take_due(time.time())
+        due = index.take_due(time.time())
         while server.has_room and (thread := next(due, None)) is not None:
             server.attend(thread)
         return pause
 
-    async def _heed_own(self, own_id: str) -> None:
+    async def _refresh_own(self, own_id: str) -> None:
         """Act on what other processes have added to the inboxes that are this server's."""
         server = self._server
-        for summary in server.lookout.served_by(own_id):
-            shift = server.shifts.get(summary.thread)
-            # A shift ends a moment before the change that says so is stored.
-            if shift is None and server.has_room and not server.inboxes.is_changing(summary.thread):
-                server.lookout.forget(summary.thread)
+        for summary in server.index.served_by(own_id):
+            lease = server.leases.get(summary.thread)
+            # A lease ends a moment before the change that says so is stored.
+            if lease is None and server.has_room and not server.inboxes.is_changing(summary.thread):
+                server.index.forget(summary.thread)
                 server.attend(summary.thread)
-            elif shift and summary.sequence > shift.sequence:
+            elif lease and summary.sequence > lease.sequence:
                 agenda = await server.inboxes.agenda(summary.thread)
-                shift.sequence = summary.sequence
-                server.heed(shift, agenda)
+                lease.sequence = summary.sequence
+                server.apply_agenda(lease, agenda)
 
     async def _check_on(self, other: str) -> None:
         """Take over the threads of a server that has died."""
         server = self._server
-        summaries = server.lookout.served_by(other)
+        summaries = server.index.served_by(other)
         await self._mend_presence(summaries)
         if not await server.presence.is_alive(other):
             for summary in summaries:
                 if server.has_room:
-                    server.lookout.forget(summary.thread)
+                    server.index.forget(summary.thread)
                     server.attend(summary.thread)
 
     async def _mend_presence(self, summaries: list[Summary]) -> None:
@@ -132,13 +132,13 @@ class Watch:
 
     async def _is_open(self, thread: str, run_id: str) -> bool:
         server = self._server
-        return server.lookout.is_open(thread) or bool((await server.inboxes.agenda(thread)).find(run_id))
+        return server.index.is_open(thread) or bool((await server.inboxes.agenda(thread)).find(run_id))
 
     async def _tidy(self, before: float) -> None:
         server = self._server
 
         def find() -> list[str]:
-            old = (info for info in server.inboxes.find_littered() if info.microseconds < before * 1e6)
+            old = (info for info in server.inboxes.find_untidy() if info.microseconds < before * 1e6)
             return [thread_of_inbox(info.id) or "" for info in old if info.agent in server.target.names]
 
         for thread in await off_loop(server.target.saver, find):

@@ -52,7 +52,7 @@ class Position:
         return f"{self.ordinal}-{self.reasoning}-{self.text}-{self.checksum}-{self.unstored}-{self.stored}"
 
 
-class Narrator:
+class EventBuilder:
     """Turns a run's items into events for one follower."""
 
     def __init__(self, position: Position, *, is_agent: bool) -> None:
