@@ -69,7 +69,7 @@ def test_the_table_of_stored_formats_has_every_fixture_with_a_version():
         file.relative_to(CHECKOUT).as_posix()
         for folder in ("tests", "agentcore-*/tests", "agentcore-adapters/*/tests", "plugins/*/tests")
         for file in CHECKOUT.glob(f"{folder}/**/*-*")
-        if re.fullmatch(r"[a-z-]+-v?\d+\.(?!\d)[a-z\d.]+", file.name)
+        if re.fullmatch(r"[a-z-]+-v?\d+\.(?!\d)[a-z\d.]+", file.name) and "node_modules" not in file.parts
     ]
     assert fixtures and [path for path in fixtures if f"(../{path})" not in page] == []
 

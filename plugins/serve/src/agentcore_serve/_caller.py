@@ -41,7 +41,8 @@ def user_namespace(user: str, *labels: str) -> tuple[str, ...]:
 
     Example:
         def recall(state, config, runtime):
-            notes = user_namespace(config["configurable"]["user_id"], "notes")
+            settings = config["configurable"]
+            notes = user_namespace(settings["user_id"], "notes")
             return {"notes": [item.value for item in runtime.store.search(notes)]}
     """
     return ("users", quote(user, safe="@").replace(".", "%2E"), *labels)  # No label may have a period.

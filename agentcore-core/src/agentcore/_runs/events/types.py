@@ -35,6 +35,8 @@ class Chunk:
 class Step:
     """A step that has been stored. A run's first one only takes the input."""
 
+    __stored_name__ = "agentcore:RunStep"  # Workers have a Step too.
+
     checkpoint_id: str
     values: Any
     """The state after it."""

@@ -62,7 +62,7 @@ class OpenRun:
 
 
 @dataclass(slots=True)
-class Agenda:
+class InboxAgenda:
     """All that is open in an inbox."""
 
     server: str = ""
@@ -131,16 +131,16 @@ def decode_request(body: bytes) -> Request:
     return Request(*decode(body))
 
 
-def agenda_draft(agenda: Agenda) -> Draft:
+def agenda_draft(agenda: InboxAgenda) -> Draft:
     runs = [[_values(each.run, _RUN_FIELDS), *_values(each, _OPEN_FIELDS)] for each in agenda.runs]
     schedules = [_values(each, _SCHEDULE_FIELDS) for each in agenda.schedules]
     return "", 0, AGENDA, encode([INBOX_VERSION, agenda.server, runs, schedules, agenda.garbage])
 
 
-def agenda_from(last: Record | None, inbox: str) -> Agenda:
+def agenda_from(last: Record | None, inbox: str) -> InboxAgenda:
     """The agenda in an inbox's last record."""
     if last is None:
-        return Agenda()
+        return InboxAgenda()
     version, *rest = decode(check(last, inbox).body)
     if version != INBOX_VERSION:
         raise JournalError(
@@ -148,7 +148,7 @@ def agenda_from(last: Record | None, inbox: str) -> Agenda:
             "Upgrade agentcore-core."
         )
     server, runs, schedules, garbage = rest
-    return Agenda(
+    return InboxAgenda(
         server,
         [OpenRun(_run_from(run), *rest) for run, *rest in runs],
         [Schedule(**dict(zip(_SCHEDULE_FIELDS, each, strict=True))) for each in schedules],

@@ -23,7 +23,7 @@ from agentcore._journal.log.records import Record, Scalar, ThreadInfo, check
 from agentcore._journal.log.storage import Head, Storage
 from agentcore._journal.log.writer import Draft, Log, pauses_for_lock
 from agentcore._runs.inbox import entries
-from agentcore._runs.inbox.entries import Agenda, EndedRun, OpenRun
+from agentcore._runs.inbox.entries import EndedRun, InboxAgenda, OpenRun
 from agentcore._runs.records import Run, RunStatus
 from agentcore.errors import JournalError, ThreadBusyError
 
@@ -174,7 +174,7 @@ class Inboxes:
             return self._storage.read_heads([name])[0]
         return await queues.read_head(self._storage, name)
 
-    async def agenda(self, thread: str) -> Agenda:
+    async def agenda(self, thread: str) -> InboxAgenda:
         name = inbox_of(thread)
         return entries.agenda_from((await self.head(name)).last, name)
 
@@ -260,7 +260,7 @@ class Inboxes:
         return await queues.off_loop(self._storage, read)
 
 
-def _status_of(agenda: Agenda) -> str:
+def _status_of(agenda: InboxAgenda) -> str:
     if agenda.is_open:
         return OPEN
     return UNTIDY if agenda.garbage else IDLE

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from agentcore._runs.cron import next_tick
-from agentcore._runs.inbox.entries import Agenda, OpenRun, Request, encode_request
+from agentcore._runs.inbox.entries import InboxAgenda, OpenRun, Request, encode_request
 from agentcore._runs.inbox.store import Inbox
 from agentcore._runs.records import Run, Schedule
 
@@ -18,7 +18,7 @@ def due_schedules(inbox: Inbox) -> list[Schedule]:
     return [schedule for schedule in inbox.agenda.schedules if schedule.next_at <= now]
 
 
-def run_of_tick(schedule: Schedule, agenda: Agenda) -> OpenRun | None:
+def run_of_tick(schedule: Schedule, agenda: InboxAgenda) -> OpenRun | None:
     """The run of a schedule's due tick. None if the tick is gone, or an earlier one's run is still open."""
     if schedule not in agenda.schedules or any(each.run.schedule_id == schedule.id for each in agenda.runs):
         return None

@@ -14,7 +14,7 @@ from agentcore._runs.serving.attempts import logger
 from agentcore.errors import WorkerError
 
 if TYPE_CHECKING:
-    from agentcore._runs.inbox.entries import Agenda
+    from agentcore._runs.inbox.entries import InboxAgenda
     from agentcore._runs.inbox.store import Inbox
     from agentcore._runtime.executable import Executable
 
@@ -47,7 +47,7 @@ class Alarms:
                 logger.warning("The runtime will hear late of a change to thread %r: %s", thread, error)
 
 
-def next_look(agenda: Agenda, now: float) -> float:
+def next_look(agenda: InboxAgenda, now: float) -> float:
     """When to look at an open inbox again, once a server has what is due now."""
     runs = [each.run.due_at for each in agenda.runs if each.run.due_at > now]
     ticks = [each.next_at + _TICK_LAG_SECONDS for each in agenda.schedules if each.next_at > now]

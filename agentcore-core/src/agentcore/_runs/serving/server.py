@@ -15,7 +15,7 @@ from agentcore._runs.events.following import Followers
 from agentcore._runs.events.relay import relay
 from agentcore._runs.events.types import RunEnd
 from agentcore._runs.inbox import rules, timers
-from agentcore._runs.inbox.entries import Agenda, EndedRun, OpenRun
+from agentcore._runs.inbox.entries import EndedRun, InboxAgenda, OpenRun
 from agentcore._runs.inbox.store import Inbox, Inboxes
 from agentcore._runs.records import Run, RunLimitError, Schedule
 from agentcore._runs.serving.alarms import Alarms
@@ -123,7 +123,7 @@ class Server:
             lease = self.leases[thread] = Lease(thread)
             self._spawn(self._serve(lease))
 
-    def apply_agenda(self, lease: Lease, agenda: Agenda) -> None:
+    def apply_agenda(self, lease: Lease, agenda: InboxAgenda) -> None:
         """Pass on what the agenda asks of the lease's run."""
         execution = lease.attempt.execution if lease.attempt else None
         stored = execution and agenda.find(execution.run.id)
