@@ -8,7 +8,7 @@ from typing import Annotated, TypedDict
 
 import pytest
 
-from agentcore import ChatAgent, Middleware, workers
+from agentcore import ChatAgent, Middleware, ToolCall, ToolContext, Toolset, workers
 from agentcore._journal.log.storage import relay_of
 from agentcore._workers import planning
 from agentcore.chat_state import PENDING_LABEL
@@ -24,6 +24,7 @@ from agentcore.errors import (
 )
 from agentcore.func import entrypoint, task
 from agentcore.graph import START, StateGraph
+from agentcore.testing import MockModel
 from agentcore.types import Command, Send, interrupt
 
 from ..durability import shop
@@ -259,6 +260,20 @@ def clerk(saver, runtime, **options):
     )
     runtime.serve(agent.graph)
     return agent
+
+
+def test_on_workers_an_agent_has_its_store_and_the_threads_user(saver, runtime):
+    def whoami(call: ToolContext) -> str:
+        return call.store.get(("names",), call.user).value["name"]
+
+    model = MockModel([ToolCall(id="c", name="whoami", args={}), "Done."])
+    tools = Toolset([whoami], instructions=lambda turn: f"You speak to {turn.user}.")
+    agent = ChatAgent(model, tools=tools, checkpointer=saver, store="memory:", runtime=runtime)
+    agent.store.put(("names",), "ada", {"name": "Ada"})
+    runtime.serve(agent.graph)
+    agent.chat("Who am I?", thread="t", user="ada")
+    first, *_, last = model.requests[-1].messages
+    assert (first.text, last.text) == ("You speak to ada.", "Ada")
 
 
 def test_an_agents_caller_learns_of_its_tools_errors(saver, runtime):

@@ -47,7 +47,7 @@ class AgentTool:
         self.former_default_name = Tool.mend_name(group.first.name)
 
     async def __call__(self, request: Request, call: ToolContext[object]) -> Message:
-        turn = Turn.begin(self._group, call.context, call.thread)
+        turn = Turn.begin(self._group, call.context, call.thread, user=call.user, outer_store=call.store)
         turn = replace(turn, outer_unknown_tools=self._outer_unknown_tools())
         input = {
             "messages": [Message("user", request)],

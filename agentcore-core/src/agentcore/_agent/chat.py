@@ -42,6 +42,7 @@ if TYPE_CHECKING:
 
     from agentcore._workers.runtime import GraphRuntime
     from agentcore.checkpoint.base import BaseCheckpointSaver, ThreadInfo
+    from agentcore.store.base import BaseStore
 
     class _AgentOptions(TypedDict, Generic[ContextT], total=False):
         """The constructor's keywords other than `output`, for its overloads."""
@@ -49,6 +50,7 @@ if TYPE_CHECKING:
         prompt: PromptLike | Callable[[ContextT], PromptLike]
         tools: Iterable[ToolLike] | Callable[[ContextT], Iterable[ToolLike]]
         checkpointer: str | BaseCheckpointSaver | None
+        store: str | BaseStore | None
         settings: Mapping[str, Any] | None
         window: ContextWindow | None
         budget: Budget
@@ -106,6 +108,7 @@ class ChatAgent(Closing, LooselyGeneric, Generic[OutputT, ContextT]):
         tools: Iterable[ToolLike] | Callable[[Any], Iterable[ToolLike]] = (),
         output: object = None,
         checkpointer: str | BaseCheckpointSaver | None = None,
+        store: str | BaseStore | None = None,
         settings: Mapping[str, Any] | None = None,
         window: ContextWindow | None = None,
         budget: Budget = Budget(),  # noqa: B008 (it is frozen)
@@ -123,7 +126,7 @@ class ChatAgent(Closing, LooselyGeneric, Generic[OutputT, ContextT]):
     ) -> None:
         """Make an agent, and open its toolsets and its checkpointer.
 
-        Models, tools, observers, the checkpointer and the runtime are objects, or specs such as
+        Models, tools, observers, the checkpointer, the store and the runtime are objects, or specs such as
         "sqlite:chats.db". The model, the prompt and the tools may each be a function of a call's `context`.
 
         Args:
@@ -135,6 +138,7 @@ class ChatAgent(Closing, LooselyGeneric, Generic[OutputT, ContextT]):
             output: The type of the answer, which `reply.value` then has, or an `OutputSchema`. It may be a
                 union. By default it is text.
             checkpointer: Where threads are stored. Without one, they last as long as the agent.
+            store: Where tools keep what outlasts a thread. They read it as `ToolContext.store`.
             settings: Keywords for the model's spec, such as `{"temperature": 0}`.
             window: Keeps a long conversation within a number of tokens.
             budget: The limits of one turn.
@@ -178,12 +182,13 @@ class ChatAgent(Closing, LooselyGeneric, Generic[OutputT, ContextT]):
                 budget=budget,
                 middleware=middleware,
                 max_tool_output=max_tool_output,
+                store=store,
             )
             group = AgentGroup(self._definition)
             self._observers = [specs.observer(each) for each in observers]
             saver = specs.checkpointer(checkpointer)
             self._builder = build_graph(group)
-            threaded = self._builder.compile(saver or InMemorySaver())
+            threaded = self._builder.compile(saver or InMemorySaver(), store=self.store)
             threaded._observe_on_workers(self._observers)
             threaded._serve_agents((name, *aliases))
             if runtime is not None:
@@ -191,12 +196,12 @@ class ChatAgent(Closing, LooselyGeneric, Generic[OutputT, ContextT]):
             self._graphs = AgentGraphs(
                 group,
                 threaded,
-                self._builder.compile(False),
+                self._builder.compile(False, store=self.store),
                 may_ask=group.may_ask or bool(runtime),
                 has_workers=bool(runtime),
                 context_for=context_for,
             )
-            self.graph = threaded if saver else self._builder.compile()
+            self.graph = threaded if saver else self._builder.compile(store=self.store)
             on_failure.pop_all()
         self.name = name
         self._sinks = tuple(sinks)
@@ -211,6 +216,11 @@ class ChatAgent(Closing, LooselyGeneric, Generic[OutputT, ContextT]):
     def tools(self) -> Toolset:
         """The tools, or those for a call without a context."""
         return self._definition.resolve(None, self._definition, {}).tools
+
+    @property
+    def store(self) -> BaseStore | None:
+        """The store, if the agent has one."""
+        return self._definition.store
 
     @property
     def context_for(self) -> Callable[[str], Any] | None:
@@ -344,13 +354,13 @@ class ChatAgent(Closing, LooselyGeneric, Generic[OutputT, ContextT]):
         Raises:
             GuardrailError: An `InputCheck` has refused the message.
         """
-        turn = TurnInfo(context=context, thread=None)
+        turn = TurnInfo(context=context, thread=None, store=self.store)
         readable = with_files_as_text(as_message(message))
         return run_unsuspended(self._definition.hooks.check_input(BLOCKING, readable, turn))
 
     async def acheck_input(self, message: str | Message, *, context: ContextT | None = None) -> Message:
         """`check_input` for asyncio."""
-        turn = TurnInfo(context=context, thread=None)
+        turn = TurnInfo(context=context, thread=None, store=self.store)
         readable = with_files_as_text(as_message(message))
         return await self._definition.hooks.check_input(AWAITING, readable, turn)
 
@@ -515,6 +525,7 @@ class ChatAgent(Closing, LooselyGeneric, Generic[OutputT, ContextT]):
             **changes: Arguments of the constructor, such as `model=`.
         """
         shared: dict[str, Any] = {"checkpointer": self._graphs.threaded.checkpointer, "runtime": None}
+        shared["store"] = self.store
         if isinstance(changes.get("model"), Model):
             shared["settings"] = None
         elif self._arguments["model"] is None and not getattr(changes.get("prompt"), "model", None):
@@ -527,11 +538,11 @@ class ChatAgent(Closing, LooselyGeneric, Generic[OutputT, ContextT]):
             threaded = variant._graphs.threaded
             threaded._serve_agents((*self._graphs.threaded._agent_names, *threaded._agent_names))
             if self.graph is not self._graphs.threaded:
-                variant.graph = variant._builder.compile()
+                variant.graph = variant._builder.compile(store=variant.store)
         return variant
 
     def close(self) -> None:
-        """Close the toolsets, and a checkpointer that was given as a spec, as `with` and `async with` do."""
+        """Close the toolsets, and a checkpointer or a store that was given as a spec, as `with` does."""
         self._specs.resources.close()
 
     def _run(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from agentcore._agent.config.context_functions import (
     call_with_context,
@@ -20,6 +20,9 @@ from agentcore._agent.turn.budgets import Budget
 from agentcore._contract.models import Model
 from agentcore._contract.tools import Tool
 from agentcore._contract.toolsets import Toolset
+
+if TYPE_CHECKING:
+    from agentcore.store.base import BaseStore
 
 PromptLike: TypeAlias = str | Template | None
 
@@ -53,6 +56,8 @@ class ResolvedAgent:
         self.hooks = definition.hooks_under(first)
         self.request_tools = tuple(tools)
         """The tools, in the form that a ModelRequest takes."""
+        self.instruction_texts = [each for each in tools.instructions if isinstance(each, str)]
+        self.instruction_functions = [each for each in tools.instructions if not isinstance(each, str)]
         self.sequential_tools = {tool.name for tool in tools if tool.sequential}
         """The names of the tools whose calls run alone."""
         self.injection_markers = [marker for each in tools for marker in each.injected.values()]
@@ -77,6 +82,7 @@ class AgentDefinition:
         budget: Budget,
         middleware: Sequence[Middleware],
         max_tool_output: int,
+        store: str | BaseStore | None,
     ) -> None:
         _check_type("budget", budget, Budget, "Budget(tokens=20_000)")
         _check_type("window", window, ContextWindow | None, "ContextWindow(8000)")
@@ -87,6 +93,7 @@ class AgentDefinition:
         self.handoffs = handoffs
         self.budget = budget
         self.max_tool_output = max_tool_output
+        self.store = specs.store(store)
         self.middleware = middleware
         self.hooks = Hooks(middleware)
         self.output = None if output in (None, str) else StructuredOutput(output)

@@ -50,6 +50,15 @@ CallQueue: TypeAlias = list[list[ToolTaskInput]]
 """Batches of calls, which run one after another."""
 
 
+class TurnInstructions(TypedDict):
+    """What the functions among an agent's instructions have given. It holds for one turn."""
+
+    message: str | None
+    """The id of the user's message that began the turn."""
+    agent: str
+    text: str
+
+
 class ChatState(TypedDict, total=False):
     """The state of `agent.graph`."""
 
@@ -65,6 +74,8 @@ class ChatState(TypedDict, total=False):
     """The ids of the dropped messages that came with a `request_id`."""
     agent_context_limit: ContextLimit
     """What the thread has learned of its model's context, from a request that was too long."""
+    agent_instructions: TurnInstructions
+    """What the toolsets' functions have added to the prompt in the latest turn."""
     agent_queued_calls: CallQueue
     """The calls of the latest reply that wait for its earlier ones."""
     agent_set_aside: Annotated[SetAside | None, merge]

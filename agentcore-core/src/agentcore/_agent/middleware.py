@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from agentcore._agent.conversation.extras import DIGEST, sent_digest, with_extra
 from agentcore._agent.modes import AWAITING, BLOCKING, Mode, run_unsuspended
@@ -15,17 +15,24 @@ from agentcore._contract.models import Model
 from agentcore._contract.requests import ModelRequest
 from agentcore.graph._calls import is_async
 
+if TYPE_CHECKING:
+    from agentcore.store.base import BaseStore
+
 Hook = Callable[..., Any]
 Innermost = Callable[[Mode, Any], Coroutine[Any, Any, Message]]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class TurnInfo:
-    """What middleware is told of the turn that it is in."""
+    """What middleware and a toolset's instructions are told of the turn that they are in."""
 
     context: Any
     """What the application passed as `context=`."""
     thread: str | None
+    user: str | None = None
+    """Whose thread it is, if it has a user."""
+    store: BaseStore | None = None
+    """The agent's store."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -66,6 +66,11 @@ class ToolContext(WholeContext, Generic[ContextT]):
     """The id that the model gave this call."""
     thread: str | None
     """The id of the conversation, if the run has one."""
+    user: str | None
+    """Whose thread it is, if it has a user."""
+    store: Any
+    """The `BaseStore` of the agent or the graph, or None."""
+    _kept_as: str | None = None
 
     def __init__(
         self,
@@ -73,6 +78,8 @@ class ToolContext(WholeContext, Generic[ContextT]):
         *,
         call_id: str = "",
         thread: str | None = None,
+        user: str | None = None,
+        store: Any = None,
         idempotency_key: str | None = None,
         on_progress: Callable[[str, float | None], object] | None = None,
     ) -> None:
@@ -82,12 +89,16 @@ class ToolContext(WholeContext, Generic[ContextT]):
             context: What an application would pass as `context=`.
             call_id: The id of the call.
             thread: The id of the conversation.
+            user: Whose conversation it is.
+            store: What an agent would have as `store=`.
             idempotency_key: The key that the tool reads. By default it is a random one.
             on_progress: Gets the message and the fraction of each call to `progress`.
         """
         self.context = context
         self.call_id = call_id
         self.thread = thread
+        self.user = user
+        self.store = store
         self._idempotency_key = idempotency_key
         self._on_progress = on_progress
         self._is_abandoned = False
@@ -112,6 +123,13 @@ class ToolContext(WholeContext, Generic[ContextT]):
         """Tell whoever streams the run how far the tool has come. The model does not see it."""
         if self._on_progress:
             self._on_progress(message, fraction)
+
+    def keep_result(self, key: str) -> None:
+        """Have a context window keep this call and its result, until a later result takes the same key.
+
+        Use it for what the model must go on seeing, such as a plan. A call that fails keeps nothing.
+        """
+        self._kept_as = key
 
     def resolve(self, value: Any) -> Any:
         """Return the value that a `FromContext` stands for. Any other value is returned as it is.

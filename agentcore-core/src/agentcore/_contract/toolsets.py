@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from agentcore._contract.errors import ToolDefinitionError
 from agentcore._contract.portable_names import LONGEST_NAME
@@ -15,6 +15,9 @@ from agentcore._contract.tools import Tool, ToolOptions, tool, with_options
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
+
+Instruction: TypeAlias = str | Callable[[Any], str | Awaitable[str | None] | None]
+"""Text for an agent's system message, or a function that makes it from the turn's `TurnInfo`."""
 
 
 class Toolset:
@@ -27,10 +30,14 @@ class Toolset:
         agent = ChatAgent(model, tools=[orders.override("refund", approve=True)])
     """
 
+    instructions: tuple[Instruction, ...]
+    """What it adds to an agent's system message: its own instructions, then those of its toolsets."""
+
     def __init__(
         self,
         tools: Iterable[Tool | Toolset | Callable[..., Any]] = (),
         *,
+        instructions: Instruction | Sequence[Instruction] = (),
         on_open: Callable[[], object] | None = None,
         on_close: Callable[[], object] | None = None,
     ) -> None:
@@ -38,11 +45,14 @@ class Toolset:
 
         Args:
             tools: Tools, typed functions and other toolsets.
+            instructions: Text that an agent adds to its system message, or a list of texts. In place of
+                a text, a function of the `TurnInfo`, sync or async, is called once in each turn.
             on_open: Runs at the first `open`.
             on_close: Runs once each `open` has had its `close`.
 
         Raises:
             ToolDefinitionError: A function cannot be made a tool, or two tools have one name.
+            TypeError: An instruction is neither text nor a function.
         """
         self._tools: dict[str, Tool] = {}
         self._nested: list[Toolset] = []
@@ -60,6 +70,8 @@ class Toolset:
                     self._add(member)
             else:
                 self._add(item if isinstance(item, Tool) else tool(item))
+        own = instructions if isinstance(instructions, (list, tuple)) else [instructions]
+        self.instructions = _distinct([*own, *(each for part in self._nested for each in part.instructions)])
 
     def _add(self, new: Tool) -> None:
         if self._tools.setdefault(new.name, new) is not new:
@@ -112,7 +124,7 @@ class Toolset:
         return self._tools[name]
 
     def _view(self, tools: Iterable[Tool]) -> Toolset:
-        return Toolset(tools, on_open=self.open, on_close=self.close)
+        return Toolset(tools, instructions=self.instructions, on_open=self.open, on_close=self.close)
 
     def __contains__(self, name: object) -> bool:
         return name in self._tools
@@ -153,3 +165,14 @@ class Toolset:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+def _distinct(given: Iterable[object]) -> tuple[Instruction, ...]:
+    """The instructions, each once, since two views of one toolset both have them."""
+    instructions: list[Instruction] = []
+    for each in given:
+        if not (isinstance(each, str) or callable(each)):
+            raise TypeError(f"instructions= takes text or a function of the turn, not {type(each).__name__}.")
+        if each and each not in instructions:
+            instructions.append(each)
+    return tuple(instructions)

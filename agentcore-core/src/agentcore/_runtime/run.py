@@ -170,6 +170,15 @@ class Run:
         """What its nodes share in memory: what its caller gave, or what a node has made since."""
         return self.terms.dependencies or self._made_dependencies
 
+    @property
+    def user(self) -> str | None:
+        """Whose thread the run is on, as far as this process knows without asking the storage."""
+        root = self.root
+        if root.terms.access and root.terms.access.user is not None:
+            return root.terms.access.user
+        log = root.journal.log
+        return log.info.user if log and log.info else None
+
     def require_dependencies(self, make: Callable[[], D]) -> D:
         """Its dependencies. If it has none, they are made, and given what other processes have packed."""
         if self.dependencies is None:

@@ -62,11 +62,11 @@ def govern(
     originals = toolset_of(tools)
     governed = [_GovernedTool(each, client, capability_id, forward, wait).tool() for each in originals]
     if worker is None:
-        return Toolset(governed)
+        return Toolset(governed, instructions=originals.instructions)
     for original in originals:
         _check_forwarded(original, forward)
     runner = Worker(worker, originals, capabilities=[capability_id])
-    return Toolset(governed, on_open=runner.start, on_close=runner.stop)
+    return Toolset(governed, instructions=originals.instructions, on_open=runner.start, on_close=runner.stop)
 
 
 def _check_forwarded(tool: Tool, forward: Sequence[str]) -> None:

@@ -179,7 +179,9 @@ class Artifacts:
         given = Toolset(tools)
         wrapped = [replace(each, function=self._offloading(each, max_output)) for each in given]
         reader = tool(read_artifact, safe_to_repeat=True)
-        return Toolset([*wrapped, reader], on_open=given.open, on_close=given.close)
+        return Toolset(
+            [*wrapped, reader], instructions=given.instructions, on_open=given.open, on_close=given.close
+        )
 
     def _offloading(self, original: Tool, max_output: int) -> Callable[..., Any]:
         shrink = functools.partial(self._shrink, original.name, max_output)

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from agentcore._contract.observing import Observer
     from agentcore._workers.runtime import GraphRuntime
     from agentcore.checkpoint.base import BaseCheckpointSaver
+    from agentcore.store.base import BaseStore
 
 ModelLike: TypeAlias = str | Model | Sequence[str | Model]
 ToolLike: TypeAlias = str | Tool | Toolset | Callable[..., Any]
@@ -109,6 +110,17 @@ class SpecCache:
         if close := getattr(saver, "close", None):
             self.resources.callback(close)
         return saver
+
+    def store(self, given: str | BaseStore | None) -> BaseStore | None:
+        """The store. One that is built from a spec is closed with the agent."""
+        if not isinstance(given, str):
+            if given is not None and not hasattr(given, "batch"):
+                raise TypeError(f'store= takes a store, or a spec such as "sqlite:memory.db", not {given!r}.')
+            return given
+        store: BaseStore = self.registry.stores.build(given)
+        if close := getattr(store, "close", None):
+            self.resources.callback(close)
+        return store
 
     def observer(self, given: str | Observer) -> Observer:
         return self.registry.observers.build(given) if isinstance(given, str) else given

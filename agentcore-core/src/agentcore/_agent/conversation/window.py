@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from itertools import pairwise
 from typing import NamedTuple, TypedDict
 
-from agentcore._agent.conversation.extras import PROTECTED, latest_handoff
+from agentcore._agent.conversation.extras import KEPT, PROTECTED, latest_handoff
 from agentcore._agent.conversation.unknown_outcomes import has_unknown_outcome
 from agentcore._contract.errors import ContextTooLongError, SettingError
 from agentcore._contract.messages import Message
@@ -87,12 +87,25 @@ def narrowed(window: ContextWindow, high: int) -> ContextWindow:
     return replace(window, high=high, low=max(_low_mark(window) * high // window.high, 1))
 
 
-def protection_rule(window: ContextWindow | None, history: Sequence[Message]) -> Callable[[Message], bool]:
-    """A test for the messages that stay word for word, however long the conversation gets."""
+def kept_results(history: Sequence[Message]) -> list[str | None]:
+    """The ids of the results that tools have asked to keep: the latest for each key, oldest first."""
+    latest: dict[str, str | None] = {}
+    for message in reversed(history):
+        if KEPT in message.extra:
+            latest.setdefault(message.extra[KEPT], message.id)
+    return list(reversed(latest.values()))
+
+
+def protection_rule(
+    window: ContextWindow | None, history: Sequence[Message], kept: Collection[str | None] = ()
+) -> Callable[[Message], bool]:
+    """A test for the messages that stay word for word, which include the results with the `kept` ids."""
     handoff = latest_handoff(history)
 
     def is_protected(message: Message) -> bool:
         if message.role == "system" or PROTECTED in message.extra or has_unknown_outcome(message):
+            return True
+        if message.id in kept:
             return True
         is_handoff = handoff is not None and message.id == handoff.id
         return is_handoff or bool(window and window.protect and window.protect(message))
@@ -114,6 +127,7 @@ def plan_cut(
     history: Sequence[Message],
     fixed_tokens: int,
     archive: Archive,
+    kept: Collection[str | None],
     *,
     spares_latest_turn: bool,
 ) -> Cut | None:
@@ -128,7 +142,7 @@ def plan_cut(
         return None
     size += max(summary_size, _summary_allowance(window) if window.summarize else 0)
 
-    is_protected = protection_rule(window, history)
+    is_protected = protection_rule(window, history, kept)
     segments = list(removable_turns(history, is_protected))
     if not spares_latest_turn:
         segments += _removable_calls(history, is_protected)

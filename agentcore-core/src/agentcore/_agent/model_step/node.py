@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 
 from agentcore._agent.conversation import window
@@ -19,6 +19,7 @@ from agentcore._agent.conversation.shortening import Shortener
 from agentcore._agent.conversation.summaries import summarize
 from agentcore._agent.graph_state import SET_ASIDE, ChatState
 from agentcore._agent.model_step.call_queue import abandon_calls, continue_calls, start_calls
+from agentcore._agent.model_step.instructions import add_instructions, write_instructions
 from agentcore._agent.model_step.model_caller import REPAIR_PROMPT_TOKENS, ModelCaller, PendingReply
 from agentcore._agent.model_step.next_steps import FinishTurn, NextStep, RewriteHistory, RunTools, StopRun
 from agentcore._agent.model_step.refusals import (
@@ -64,10 +65,12 @@ async def take_step(mode: Mode, task: Task, turn: Turn, state: ChatState) -> Nex
         progress.mark_history_mended()
         if answer_lost_calls(history) or is_changed:
             return RewriteHistory(step.rewritten())
+    if step.agent.instruction_functions:
+        await step.settle_instructions(mode)
     if step.agent.window:
         update = await step.compress(mode, step.agent.window)
         if update:
-            return RewriteHistory(update)
+            return RewriteHistory({**step.learned, **update})
     return await step.answer(mode)
 
 
@@ -90,6 +93,20 @@ class _ModelStepAttempt:
         )
         self._model_caller = ModelCaller(task, turn, self.agent, self._meter)
         self._view = ModelView(self.agent.model)
+        self._written_instructions = ""
+        self.learned: ChatState = {}
+        """What the attempt has found out for the turn's later steps."""
+
+    async def settle_instructions(self, mode: Mode) -> None:
+        """Get the text of the toolsets' functions, which are called only in an agent's first step."""
+        definition = self.agent.definition
+        message_id = user_message_id(self._history)
+        written = self._state.get("agent_instructions")
+        if not written or written["message"] != message_id or written["agent"] != definition.name:
+            text = await write_instructions(mode, self._task, self.agent, self._turn.info_for(definition))
+            written = {"message": message_id, "agent": definition.name, "text": text}
+            self.learned["agent_instructions"] = written
+        self._written_instructions = written["text"]
 
     async def check_input(self, mode: Mode) -> bool:
         """Put the user's latest messages through the middleware. Returns whether that has changed any."""
@@ -121,14 +138,25 @@ class _ModelStepAttempt:
         if has_omissions(history):
             history = list(map(self._view.abridged, history))
         plan_cut = partial(window.plan_cut, limits, model, history, fixed_tokens, archive)
-        cut = plan_cut(spares_latest_turn=True)
+        kept = window.kept_results(history)
+        cut = plan_cut(kept, spares_latest_turn=True)
         if cut is None:
             return None
         if cut.size > limits.high:
             # A model that loses this turn's calls may make them again, so that is the last resort.
-            if shortened := self._shorten_latest_turn(cut.size - limits.high):
+            if shortened := self._shorten_latest_turn(cut.size - limits.high, kept):
                 return {"messages": shortened}
-            cut = plan_cut(spares_latest_turn=False) or cut
+            # Kept results give way only now, oldest first, so that they can never fill a thread for good.
+            for released in range(len(kept) + 1):
+                cut = plan_cut(kept[released:], spares_latest_turn=False) or cut
+                if cut.size <= limits.high:
+                    break
+        if (
+            kept
+            and cut.size > limits.high
+            and (shortened := self._shorten_latest_turn(cut.size - limits.high))
+        ):
+            return {"messages": shortened}
         if cut.size > given.high:
             raise window.overflow_error(given, cut)
         if cut.size > limits.high:  # The learned limit is an estimate, so the provider decides.
@@ -150,10 +178,10 @@ class _ModelStepAttempt:
             "agent_archived_requests": [id for id in ids if id.startswith(REQUEST_PREFIX)],
         }
 
-    def _shorten_latest_turn(self, excess: int) -> list[Message]:
+    def _shorten_latest_turn(self, excess: int, kept: Collection[str | None] = ()) -> list[Message]:
         """The messages to replace so that the turn loses `excess` tokens, or none if it cannot."""
         messages = self._history[user_message_index(self._history) or 0 :]
-        shortener = self._shortener(messages)
+        shortener = self._shortener(messages, kept)
         room = shortener.size - excess
         fitted = shortener.fit(max(room, 0) * 3 // 4)
         return _changed(messages, fitted) if shortener.size <= room else []
@@ -162,7 +190,7 @@ class _ModelStepAttempt:
         """Get the model's reply. If the provider refuses the conversation, find one that it takes."""
         if self._meter.spent["steps"] or self._follows_decided_call():
             self._account_for_tools()
-        update: ChatState = {}
+        update = self.learned.copy()
         history = self._within_context_limit()
         try:
             reply = await self._ask(mode, history)
@@ -249,8 +277,8 @@ class _ModelStepAttempt:
         room = shortener.size - excess
         return shortener.fit(room * 2 // 3) if room > 0 else history
 
-    def _shortener(self, history: Sequence[Message]) -> Shortener:
-        is_protected = window.protection_rule(self.agent.window, history)
+    def _shortener(self, history: Sequence[Message], kept: Collection[str | None] = ()) -> Shortener:
+        is_protected = window.protection_rule(self.agent.window, history, kept)
         return Shortener(history, self._view, self.agent.model.count_tokens, is_protected)
 
     def _tokens(self, history: Sequence[Message]) -> int:
@@ -267,12 +295,8 @@ class _ModelStepAttempt:
         """The request with the prompt, these messages and the tools."""
         agent = self.agent
         messages = agent.prompt.messages(self._state.get("variables", EMPTY_DICT), history)
-        if output := agent.output:
-            # Some chat templates take only one system message, at the start.
-            if messages and messages[0].role == "system":
-                messages[0] = Message("system", f"{messages[0].text}\n\n{output.instruction.text}")
-            else:
-                messages.insert(0, output.instruction)
+        if agent.output or agent.tools.instructions:
+            add_instructions(messages, agent, self._written_instructions)
         tools = agent.request_tools
         if client_tools := self._turn.client_tools:
             # An agent that a handoff has led to may have chosen its tools only now.

@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any, NoReturn
 
 from agentcore import errors
-from agentcore._agent.conversation.extras import CAUSE, HANDOFF, invalid_call, with_extra
+from agentcore._agent.conversation.extras import CAUSE, HANDOFF, KEPT, invalid_call, with_extra
 from agentcore._agent.conversation.history import TOOL_FAILED
 from agentcore._agent.conversation.tool_messages import (
     as_reply,
@@ -211,8 +211,11 @@ class _ChatAgentPipeline(CallPipeline[ToolCall, Tool, Message]):
 
     async def _invoke(self, tool: Tool, arguments: Mapping[str, Any], mode: Mode) -> Message:
         context = tool_context(self._call.name, self._call.id)
+        context.user = self._turn.user
+        context.store = self._turn.info_for(self._agent.definition).store
         result = await tool.arun(arguments, context) if mode.is_async else tool.run(arguments, context)
-        return result_message(self._call, result)
+        reply = result_message(self._call, result)
+        return reply if context._kept_as is None else with_extra(reply, {KEPT: context._kept_as})
 
     def _raise_unknown(self, parsed: ParsedCall, error: Exception) -> NoReturn:
         if isinstance(error, (OutcomeUnknownError, *_RUNTIME_ERRORS)):

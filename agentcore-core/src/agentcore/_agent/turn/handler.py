@@ -118,6 +118,7 @@ class TurnHandler:
             self._graphs.group,
             await self._context(mode),
             self._thread,
+            user=self._user,
             is_streamed=self._is_streamed,
             sent_at=sent_at,
             may_approve=may_approve_from(options, default=True),

@@ -8,9 +8,9 @@ from __future__ import annotations
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
-from agentcore._agent.definition import ResolvedAgent
+from agentcore._agent.definition import AgentDefinition, ResolvedAgent
 from agentcore._agent.handoffs import AgentGroup
 from agentcore._agent.middleware import TurnInfo
 from agentcore._contract.messages import Message
@@ -18,6 +18,9 @@ from agentcore._contract.tools import Tool
 from agentcore._kernel import Task
 from agentcore._runtime.streams.stream import emit
 from agentcore._runtime.tasks.scope import scope_of
+
+if TYPE_CHECKING:
+    from agentcore.store.base import BaseStore
 
 
 @dataclass(frozen=True, slots=True)
@@ -131,6 +134,10 @@ class Turn:
     thread: str | None
     deadline: float | None
     """When the budget's seconds are up, by the monotonic clock."""
+    user: str | None = None
+    """Whose thread it is."""
+    outer_store: BaseStore | None = None
+    """The store of the agent or the graph that calls this agent, which serves if it has none itself."""
     request: TurnRequest = field(default_factory=MessageRequest)
     progress: TurnProgress = field(default_factory=TurnProgress)
     is_streamed: bool = False
@@ -151,6 +158,8 @@ class Turn:
         context: Any,
         thread: str | None,
         *,
+        user: str | None = None,
+        outer_store: BaseStore | None = None,
         is_streamed: bool = False,
         sent_at: float | None = None,
         may_approve: bool = True,
@@ -163,6 +172,8 @@ class Turn:
             context,
             thread,
             deadline,
+            user=user,
+            outer_store=outer_store,
             is_streamed=is_streamed,
             sent_at=sent_at,
             may_approve=may_approve,
@@ -171,7 +182,13 @@ class Turn:
     @property
     def info(self) -> TurnInfo:
         """What middleware is told of the turn."""
-        return TurnInfo(context=self.context, thread=self.thread)
+        return self.info_for(self.group.first)
+
+    def info_for(self, agent: AgentDefinition) -> TurnInfo:
+        """What one agent's toolsets are told of the turn. An agent without a store has its caller's."""
+        stores = (agent.store, self.group.first.store, self.outer_store)
+        store = next((each for each in stores if each is not None), None)
+        return TurnInfo(context=self.context, thread=self.thread, user=self.user, store=store)
 
     @property
     def forbids_tools(self) -> bool:

@@ -38,9 +38,22 @@ def turn_of(task: Task, group: AgentGroup) -> Turn:
     place = task.run.place
 
     def begin_turn() -> _PackableTurn:
-        return _PackableTurn(Turn.begin(group, place.context, thread_id_of(place.settings)))
+        thread = thread_id_of(place.settings)
+        user = _user_of(task)
+        return _PackableTurn(Turn.begin(group, place.context, thread, user=user, outer_store=place.store))
 
     return task.run.require_dependencies(begin_turn).turn
+
+
+def _user_of(task: Task) -> str | None:
+    """The thread's user. A replay must look that up, and so must an agent in a worker's graph."""
+    run = task.run
+    journal = run.root.journal
+    is_on_worker = journal.log is not None and journal.log.info is None
+    if journal.saver is not None and (journal.is_replay or (is_on_worker and run.place.caller)):
+        info = journal.saver.get_thread(run.place.thread_id)
+        return info.user if info else None
+    return run.user
 
 
 class _PackableTurn:
@@ -62,6 +75,7 @@ class _PackableTurn:
             "regenerates": turn.replaces_answer,
             "forbids_tools": turn.forbids_tools,
             "abandons": turn.request.reasons if isinstance(turn.request, AbandonRequest) else None,
+            "user": turn.user,
             "may_approve": turn.may_approve,
             "client_tools": [declaration_of(tool) for tool in turn.client_tools],
         }
@@ -80,6 +94,7 @@ class _PackableTurn:
             self.turn,
             request=_request_from(flags),
             is_streamed=flags["is_streamed"],
+            user=flags.get("user"),
             may_approve=flags.get("may_approve", True),
             client_tools=tools_declared(flags.get("client_tools", ())),
             deadline=None if deadline is None else deadline - time.time() + time.monotonic(),

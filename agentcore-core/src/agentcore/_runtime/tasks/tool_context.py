@@ -20,6 +20,8 @@ class _TaskToolContext(ToolContext[Any]):
         self.context = place.context
         self.call_id = call_id
         self.thread = thread_id_of(place.settings)
+        self.user = task.run.user
+        self.store = place.store
         self._task = task
         self._name = name
         self._is_abandoned = False

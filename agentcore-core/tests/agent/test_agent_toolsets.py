@@ -1,0 +1,145 @@
+"""What an agent gives its toolsets: a store, the user, a place in the prompt, and results that are kept."""
+
+import itertools
+
+import pytest
+
+from agentcore import ChatAgent, ContextWindow, Middleware, Registry, ToolContext, Toolset, tool
+from agentcore.graph import START, MessagesState, StateGraph
+from agentcore.store.memory import InMemoryStore
+
+
+@pytest.fixture
+def seen():
+    return []
+
+
+@pytest.fixture
+def look(seen):
+    @tool
+    def look(call: ToolContext) -> str:
+        seen.append((call.user, call.store))
+        return "Seen."
+
+    return look
+
+
+def prompts(model):
+    return [request.messages[0].text for request in model.requests]
+
+
+def test_tools_middleware_and_instructions_get_the_store_and_the_user(model, send, look, seen):
+    class Watch(Middleware):
+        def before_turn(self, message, turn):
+            seen.append((turn.user, turn.store))
+
+    store = InMemoryStore()
+    tools = Toolset([look], instructions=lambda turn: seen.append((turn.user, turn.store)))
+    agent = ChatAgent(model.calls(("look", {})).says("Done."), tools=tools, store=store, middleware=[Watch()])
+    send(agent, "Look", user="ada")
+    assert seen == [("ada", store)] * 3
+
+
+def test_a_reviewer_continues_as_the_threads_user(model, look, seen):
+    model.calls(("look", {})).says("Done.")
+    agent = ChatAgent(model, tools=Toolset([look]).override(approve=True), store=InMemoryStore())
+    [approval] = agent.chat("Look", thread="t", user="ada").pending
+    agent.variant(prompt="Be brief.").approve(approval, by="bob")
+    assert seen == [("ada", agent.store)]
+
+
+@pytest.mark.parametrize("own", [None, InMemoryStore()])
+def test_an_inner_agent_and_a_handoff_have_their_own_store_or_else_the_callers(model, look, seen, own):
+    inner = ChatAgent(model, tools=[look], name="inner", store=own)
+    outer = ChatAgent(model, tools=[inner.as_tool()], handoffs=[inner], store=InMemoryStore())
+    model.calls(("inner", {"request": "Look"})).calls(("look", {})).says("Seen.")
+    model.calls(("transfer_to_inner", {})).calls(("look", {})).says("Done.")
+    outer.chat("Look", thread="t", user="ada")
+    assert seen == [("ada", own or outer.store)] * 2
+
+
+def test_an_agent_in_a_graph_has_the_graphs_store(model, look, seen):
+    agent = ChatAgent(model.calls(("look", {})).says("Done."), tools=[look])
+    graph = StateGraph(MessagesState).add_node("agent", agent.graph).add_edge(START, "agent")
+    store = InMemoryStore()
+    graph.compile(store=store).invoke({"messages": ["Look"]})
+    assert seen == [(None, store)]
+
+
+def test_a_store_from_a_spec_outlasts_its_agent(model, tmp_path):
+    spec = f"sqlite:{tmp_path / 'memory.db'}"
+    with ChatAgent(model, store=spec) as agent:
+        agent.store.put(("notes",), "tea", {"likes": True})
+    with ChatAgent(model, store=spec) as agent:
+        assert agent.store.get(("notes",), "tea").value == {"likes": True}
+
+
+def test_what_is_no_store_or_no_instruction_is_refused(model):
+    with pytest.raises(TypeError, match="store= takes a store"):
+        ChatAgent(model, store={})
+    with pytest.raises(TypeError, match="instructions= takes text"):
+        Toolset(instructions=3)
+    with pytest.raises(TypeError, match="must give text, not int"):
+        ChatAgent(model, tools=Toolset(instructions=lambda turn: 3)).chat("Hi")
+
+
+def test_instructions_survive_views_nesting_and_specs_and_stand_once(model, look):
+    toolset = Toolset([look], instructions="Look first.")
+    registry = Registry()
+    registry.tools.add("eyes", lambda _: Toolset([toolset.prefixed("my_")], instructions="Use your eyes."))
+    tools = ["eyes:", toolset.only("look").override(approve=True)]
+    ChatAgent(model.says("Hi."), prompt="Be brief.", tools=tools, registry=registry).chat("Hi")
+    assert prompts(model) == ["Be brief.\n\nUse your eyes.\n\nLook first."]
+
+
+def test_a_functions_text_holds_for_a_turn_across_a_pause_and_in_a_replay(model, send, refund):
+    visits = itertools.count(1)
+
+    async def greet(turn):
+        return f"Visit {next(visits)} of {turn.user}."
+
+    agent = ChatAgent(model, tools=Toolset([refund], instructions=greet), checkpointer="memory:")
+    model.calls(("refund", {"order": 17})).says("Done.").says("Hello.")
+    [approval] = send(agent, "Refund 17", thread="t", user="ada").pending
+    send(agent, approval.approved())
+    send(agent, "Hi", thread="t")
+
+    assert prompts(model) == ["Visit 1 of ada.", "Visit 1 of ada.", "Visit 2 of ada."]
+    assert agent.graph.replay({"configurable": {"thread_id": "t"}}).departure is None
+    assert next(visits) == 3
+
+
+def test_the_window_counts_instructions(model):
+    tools = Toolset(instructions=["a" * 600, lambda turn: "b" * 600])
+    agent = ChatAgent(model.says("Yes.").says("No."), tools=tools, window=ContextWindow(550))
+    agent.chat("c" * 300, thread="t")
+    agent.chat("d" * 300, thread="t")
+    assert model.heard[1:] == [("user", "d" * 300)]
+
+
+def keep(key: str, text: str, call: ToolContext) -> str:
+    call.keep_result(key)
+    return text
+
+
+def results(model):
+    return [text for role, text in model.heard if role == "tool"]
+
+
+def test_the_latest_result_of_each_key_survives_the_window(model):
+    agent = ChatAgent(model, tools=[keep], window=ContextWindow(600))
+    for key, text in [("plan", "Old plan"), ("skill", "A skill"), ("plan", "New plan")]:
+        model.calls(("keep", {"key": key, "text": text})).says("Kept.")
+        agent.chat("Keep it", thread="t")
+    for _ in range(6):
+        model.says("Yes.")
+        agent.chat("Chatter. " * 50, thread="t")
+    assert results(model) == ["A skill", "New plan"]
+
+
+def test_kept_results_give_way_before_they_fill_the_window(model):
+    agent = ChatAgent(model, tools=[keep], window=ContextWindow(900))
+    for key in "abcdef":
+        model.calls(("keep", {"key": key, "text": key * 400})).says("Kept.")
+        agent.chat("Keep it", thread="t")
+    assert results(model) == ["e" * 400, "f" * 400]
