@@ -159,6 +159,21 @@ def test_one_long_turn_drops_its_oldest_calls_with_their_results(model, refund):
     assert len(agent.history("t")) == 22
 
 
+@pytest.mark.parametrize("thread", [None, "t"])
+def test_a_reply_has_its_whole_turn_though_the_window_has_dropped_some(model, refund, send, thread):
+    model.count_tokens = lambda message: 10
+    for order in range(10):
+        model.calls(("refund", {"order": order}))
+    window = ContextWindow(120, 80, protect=lambda message: message.text == "Refunded 1.")
+    agent = ChatAgent(model.says("Done.").says("Bye."), tools=[refund.function], window=window)
+    reply = send(agent, "Refund all", thread=thread)
+    assert texts(reply.messages[1::2]) == [f"Refunded {order}." for order in range(10)]
+    assert len(reply.history) < len(reply.messages) == 21
+    if thread:
+        assert list(reply.messages) == agent.history(thread)[1:]
+        assert texts(send(agent, "Thanks", thread=thread).messages) == ["Bye."]
+
+
 def test_a_message_that_cannot_fit_is_refused_unsent_and_blocks_nothing(model):
     agent = ChatAgent(model.says("OK"), window=ContextWindow(100))
     with pytest.raises(ContextTooLongError, match="widen"):

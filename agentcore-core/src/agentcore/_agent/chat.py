@@ -6,6 +6,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iter
 from contextlib import ExitStack, aclosing, closing
 from typing import TYPE_CHECKING, Any, Generic, overload
 
+from agentcore._agent.config.context_functions import is_context_function
 from agentcore._agent.config.prompts import Variables
 from agentcore._agent.config.specs import ModelLike, SpecCache, ToolLike, with_prompt_file
 from agentcore._agent.conversation.window import ContextWindow
@@ -47,7 +48,7 @@ if TYPE_CHECKING:
     class _AgentOptions(TypedDict, Generic[ContextT], total=False):
         """The constructor's keywords other than `output`, for its overloads."""
 
-        prompt: PromptLike | Callable[[ContextT], PromptLike]
+        prompt: PromptLike | Callable[[ContextT], Awaitable[PromptLike] | PromptLike]
         tools: Iterable[ToolLike] | Callable[[ContextT], Iterable[ToolLike]]
         checkpointer: str | BaseCheckpointSaver | None
         store: str | BaseStore | None
@@ -104,7 +105,7 @@ class ChatAgent(Closing, LooselyGeneric, Generic[OutputT, ContextT]):
         self,
         model: ModelLike | Callable[[Any], ModelLike] | None = None,
         *,
-        prompt: PromptLike | Callable[[Any], PromptLike] = None,
+        prompt: PromptLike | Callable[[Any], Awaitable[PromptLike] | PromptLike] = None,
         tools: Iterable[ToolLike] | Callable[[Any], Iterable[ToolLike]] = (),
         output: object = None,
         checkpointer: str | BaseCheckpointSaver | None = None,
@@ -132,7 +133,8 @@ class ChatAgent(Closing, LooselyGeneric, Generic[OutputT, ContextT]):
         Args:
             model: The model, or a list of models to fall back through. A prompt file may name it instead.
             prompt: Text, which is the system message as it stands, or a template, which is filled from the
-                thread's variables. A prompt file also brings its model, settings and tools.
+                thread's variables. A prompt file also brings its model, settings and tools. A function
+                that gives the prompt may be async.
             tools: Typed functions, tools, toolsets and specs. A function that chooses them is a lambda, or
                 is annotated to return tools.
             output: The type of the answer, which `reply.value` then has, or an `OutputSchema`. It may be a
@@ -209,13 +211,13 @@ class ChatAgent(Closing, LooselyGeneric, Generic[OutputT, ContextT]):
 
     @property
     def model(self) -> Model:
-        """The model, or the one for a call without a context."""
-        return self._definition.resolve(None, self._definition, {}).model
+        """The model, or the one for a call without a context. A prompt function is not asked."""
+        return self._definition.model_for(None)
 
     @property
     def tools(self) -> Toolset:
-        """The tools, or those for a call without a context."""
-        return self._definition.resolve(None, self._definition, {}).tools
+        """The tools, or those for a call without a context. A prompt function is not asked."""
+        return self._definition.tools_for(None)
 
     @property
     def store(self) -> BaseStore | None:
@@ -531,7 +533,8 @@ class ChatAgent(Closing, LooselyGeneric, Generic[OutputT, ContextT]):
         elif self._arguments["model"] is None and not getattr(changes.get("prompt"), "model", None):
             shared["model"] = self._arguments["prompt"].model
         keeps_model = changes.keys().isdisjoint(("model", "settings", "prompt"))
-        if keeps_model and isinstance(self._definition.model, Model):
+        may_get_settings = is_context_function(self._arguments["prompt"])  # From a file that it returns.
+        if keeps_model and isinstance(self._definition.model, Model) and not may_get_settings:
             shared |= {"model": self._definition.model, "settings": None}
         variant: ChatAgent[Any, ContextT] = ChatAgent(**{**self._arguments, **shared, **changes})
         if "checkpointer" not in changes:

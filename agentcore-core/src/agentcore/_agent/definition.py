@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from agentcore._agent.config.context_functions import (
+    await_with_context,
     call_with_context,
     check_context_function,
     is_context_function,
 )
 from agentcore._agent.config.prompts import PromptRenderer, Template, renderer_for
-from agentcore._agent.config.specs import ModelLike, SpecCache, ToolLike
+from agentcore._agent.config.specs import ModelLike, SpecCache, ToolLike, file_settings, file_tools
 from agentcore._agent.conversation.window import ContextWindow
 from agentcore._agent.middleware import Hooks, Middleware
 from agentcore._agent.model_step.output import StructuredOutput
+from agentcore._agent.modes import Mode
 from agentcore._agent.turn.budgets import Budget
 from agentcore._contract.models import Model
 from agentcore._contract.tools import Tool
@@ -74,7 +76,7 @@ class AgentDefinition:
         name: str,
         description: str,
         model: ModelLike | Callable[[Any], ModelLike],
-        prompt: PromptLike | Callable[[Any], PromptLike],
+        prompt: PromptLike | Callable[[Any], Awaitable[PromptLike] | PromptLike],
         tools: Iterable[ToolLike] | Callable[[Any], Iterable[ToolLike]],
         handoffs: Sequence[AgentDefinition | str],
         output: Any,
@@ -101,6 +103,7 @@ class AgentDefinition:
             window = replace(window, summarize=specs.registry.models.build(window.summarize))
         self.window = window
         self._specs = specs
+        self._given_model: Any = model
         self.model = model if is_context_function(model) else specs.model(model)  # type: ignore[arg-type]
         self._prompt = prompt if is_context_function(prompt) else renderer_for(prompt)  # type: ignore[arg-type]
         self.tools = tools if is_context_function(tools) else specs.tools(tools)  # type: ignore[arg-type]
@@ -113,17 +116,34 @@ class AgentDefinition:
         """This agent's hooks, inside those of the agent that the chat began with."""
         return self.hooks if self is first else Hooks([*first.middleware, *self.middleware])
 
-    def resolve(self, context: Any, first: AgentDefinition, handoffs: Mapping[Tool, str]) -> ResolvedAgent:
-        """Call the agent's functions of the context, and return the agent that they give."""
+    def model_for(self, context: Any, prompt: PromptLike = None) -> Model:
+        """The model for a context, with the settings of the prompt file that a function has chosen."""
+        model = self._given_model
+        if is_context_function(model):
+            model = call_with_context("model", model, context)
+        elif isinstance(self.model, Model) and not file_settings(prompt, model):
+            return self.model
+        return self._specs.model(model, file_settings(prompt, model))
+
+    def tools_for(self, context: Any, prompt: PromptLike = None) -> Toolset:
+        """The tools for a context, after those of the prompt file that a function has chosen."""
         tools = self.tools
         if not isinstance(tools, Toolset):
             tools = self._specs.tools(call_with_context("tools", tools, context))
-        model = self.model
-        if not isinstance(model, Model):
-            model = self._specs.model(call_with_context("model", model, context))
+        named = file_tools(prompt)
+        return self._specs.tools([*named, tools]) if named else tools
+
+    async def resolve(
+        self, mode: Mode, context: Any, first: AgentDefinition, handoffs: Mapping[Tool, str]
+    ) -> ResolvedAgent:
+        """Call the agent's functions of the context, and return the agent that they give."""
+        chosen = None
         prompt = self._prompt
         if not isinstance(prompt, PromptRenderer):
-            prompt = renderer_for(call_with_context("prompt", prompt, context))
+            chosen = await await_with_context("prompt", prompt, context, mode)
+            prompt = renderer_for(chosen)
+        tools = self.tools_for(context, chosen)
+        model = self.model_for(context, chosen)
         return ResolvedAgent(self, first, model, prompt, tools, handoffs)
 
 

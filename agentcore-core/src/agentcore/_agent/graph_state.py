@@ -8,7 +8,7 @@ from typing import Annotated, Any, Final, TypeAlias, TypedDict
 from agentcore._agent.conversation.window import Archive, ContextLimit
 from agentcore._agent.tool_step.set_aside import DecidedCall, SetAside, merge
 from agentcore._agent.turn.budgets import Spent
-from agentcore._contract.messages import ToolCall
+from agentcore._contract.messages import Message, ToolCall
 from agentcore.graph import add_messages
 
 MODEL: Final = "model"
@@ -59,6 +59,13 @@ class TurnInstructions(TypedDict):
     text: str
 
 
+class TurnStart(TypedDict):
+    """The first messages of a turn that was too long for its context window."""
+
+    user_message_id: str | None
+    messages: list[Message]
+
+
 class ChatState(TypedDict, total=False):
     """The state of `agent.graph`."""
 
@@ -72,6 +79,8 @@ class ChatState(TypedDict, total=False):
     """The `summary` of what a context window has dropped, and where `agent.history` finds that."""
     agent_archived_requests: Annotated[list[str], operator.add]
     """The ids of the dropped messages that came with a `request_id`."""
+    agent_turn_start: TurnStart | None
+    """What a context window has dropped of the latest turn, for that turn's reply."""
     agent_context_limit: ContextLimit
     """What the thread has learned of its model's context, from a request that was too long."""
     agent_instructions: TurnInstructions

@@ -10,6 +10,7 @@ from typing import Any
 from agentcore._agent.conversation.extras import HANDOFF, latest_handoff
 from agentcore._agent.definition import AgentDefinition, ResolvedAgent
 from agentcore._agent.middleware import Hooks
+from agentcore._agent.modes import BLOCKING, Mode, run_unsuspended
 from agentcore._contract.errors import SettingError
 from agentcore._contract.injection import ToolContext
 from agentcore._contract.messages import as_messages
@@ -39,7 +40,8 @@ class AgentGroup:
                 self._handoff_tool(name, tool_name): name for name, tool_name in _tool_names(targets).items()
             }
             if member.is_fixed:
-                self._fixed[member] = member.resolve(None, first, self._handoffs[member])
+                resolving = member.resolve(BLOCKING, None, first, self._handoffs[member])
+                self._fixed[member] = run_unsuspended(resolving)
 
     def has_member(self, name: str) -> bool:
         return name in self._members
@@ -83,7 +85,7 @@ class AgentGroup:
         handoff = latest_handoff(as_messages(history))
         return handoff.extra[HANDOFF] if handoff else self.first.name
 
-    def resolve(self, name: str, context: Any) -> ResolvedAgent:
+    async def resolve(self, mode: Mode, name: str, context: Any) -> ResolvedAgent:
         """The agent of that name, for a context. Raises if the context lacks what a tool needs."""
         if self._missing:
             raise SettingError(
@@ -91,7 +93,9 @@ class AgentGroup:
                 "A name serves to hand back, so begin the chat with the agent that lists the others."
             )
         member = self._members.get(name, self.first)
-        agent = self._fixed.get(member) or member.resolve(context, self.first, self._handoffs[member])
+        agent = self._fixed.get(member)
+        if agent is None:
+            agent = await member.resolve(mode, context, self.first, self._handoffs[member])
         for marker in agent.injection_markers:
             ToolContext(context).resolve(marker)
         return agent

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, get_args, get_origin
 
 from agentcore._agent.config.prompts import is_template
+from agentcore._agent.modes import Mode
 from agentcore._contract.errors import SettingError
 from agentcore._contract.models import Model
 from agentcore._contract.tools import Tool
@@ -32,14 +34,29 @@ def check_context_function(part: str, given: Any) -> None:
         )
     parameters = inspect.signature(given).parameters.values()
     required = [parameter for parameter in parameters if parameter.default is parameter.empty]
-    if len(required) > 1 or not parameters or is_async(given):
-        raise TypeError(f"The agent's {part} function must be a plain function of one argument, the context.")
+    if len(required) > 1 or not parameters:
+        raise TypeError(f"The agent's {part} function must be a function of one argument, the context.")
+    if part != "prompt" and is_async(given):
+        raise TypeError(f"The agent's {part} function must be a plain function, and not async.")
 
 
 def call_with_context(part: str, function: Any, context: Any) -> Any:
     """The function's result. If it fails for want of a context, the error says so."""
-    try:
+    with _explaining_no_context(part, context):
         return function(context)
+
+
+async def await_with_context(part: str, function: Any, context: Any, mode: Mode) -> Any:
+    """`call_with_context` for a function that may be async."""
+    with _explaining_no_context(part, context):
+        result = function(context)
+        return await mode.wait(result) if inspect.isawaitable(result) else result
+
+
+@contextmanager
+def _explaining_no_context(part: str, context: Any) -> Iterator[None]:
+    try:
+        yield
     except Exception as error:
         if context is not None:
             raise

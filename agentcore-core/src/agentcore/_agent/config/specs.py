@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from agentcore._agent.config.context_functions import check_context_function, is_context_function
 from agentcore._contract.errors import SettingError, ToolDefinitionError
 from agentcore._contract.fallbacks import as_model
+from agentcore._contract.frozen import EMPTY_DICT
 from agentcore._contract.injection import is_from_context
 from agentcore._contract.models import Model
 from agentcore._contract.registry import Registry
@@ -47,27 +48,36 @@ class SpecCache:
         self._settings = settings
         self.resources = ExitStack()
         """What the agent closes."""
-        self._models: dict[object, Model] = {}
+        self._models: dict[object, list[tuple[Mapping[str, Any], Model]]] = {}
+        """The models of each spec, with the defaults that they were built with."""
         self._toolsets: dict[str, Toolset] = {}
         self._prefixes: set[str] = set()
         self._lock = threading.RLock()
 
-    def model(self, given: ModelLike) -> Model:
-        """The model for a spec, a model, or a list of those to fall back through."""
+    def model(self, given: ModelLike, defaults: Mapping[str, Any] = EMPTY_DICT) -> Model:
+        """The model for a spec, a model, or a list of those to fall back through.
+
+        The agent's own settings override `defaults`.
+        """
         names = given if isinstance(given, (list, tuple)) else [given]
-        self._check_one_provider(names)
+        settings = {**defaults, **self._settings}
+        self._check_one_provider(names, settings)
         if not all(isinstance(each, str) for each in names):
-            return as_model(given, self.registry, **self._settings)
+            return as_model(given, self.registry, **settings)
         key = tuple(names)
         with self._lock:
-            if key not in self._models:
-                self._models[key] = as_model(given, self.registry, **self._settings)
-            return self._models[key]
+            built = self._models.setdefault(key, [])
+            for built_with, model in built:
+                if built_with == defaults:
+                    return model
+            model = as_model(given, self.registry, **settings)
+            built.append((defaults, model))
+            return model
 
-    def _check_one_provider(self, names: Sequence[object]) -> None:
+    def _check_one_provider(self, names: Sequence[object], settings: Mapping[str, Any]) -> None:
         """Raise SettingError if a setting such as `api_key` would reach a second provider."""
         self._prefixes.update(filter(None, map(prefix_of, names)))
-        if len(self._prefixes) > 1 and (own := self._settings.keys() - SHARED_SETTINGS):
+        if len(self._prefixes) > 1 and (own := settings.keys() - SHARED_SETTINGS):
             raise SettingError(
                 f"The setting {min(own)} would go to both {' and '.join(sorted(self._prefixes))}. "
                 "Build each model with its own: default_registry.models.build(spec, **settings)."
@@ -133,22 +143,34 @@ def with_prompt_file(
     prompt: Any, model: Any, settings: Mapping[str, Any], tools: Any
 ) -> tuple[Any, Any, Any]:
     """The model, its settings and the tools, with those that a prompt file names."""
-    named_model = getattr(prompt, "model", None)
-    defaults = getattr(prompt, "settings", {})
     if model is None:
-        model = named_model
+        model = getattr(prompt, "model", None)
+    if model is None and is_context_function(prompt):
+        raise SettingError("An agent whose prompt is a function needs a model, such as 'openai:MODEL'.")
     if model is None:
         raise SettingError("An agent needs a model, such as 'openai:MODEL', or a prompt file that names one.")
     if isinstance(model, Model) and settings:
         raise SettingError("settings= goes with a spec. A model object has its own.")
-    if named_model and prefix_of(model) != prefix_of(named_model):
-        # The file's key and address are for another provider.
-        defaults = {key: value for key, value in defaults.items() if key in SHARED_SETTINGS}
-    if named := tuple(getattr(prompt, "tools", ())):
+    if named := file_tools(prompt):
         given = tools
         if is_context_function(given):
             check_context_function("tools", given)
             tools = lambda context: [*named, *given(context)]  # noqa: E731
         else:
             tools = [*named, *([given] if isinstance(given, (str, Tool, Toolset)) else given)]
-    return model, {**defaults, **settings}, tools
+    return model, {**file_settings(prompt, model), **settings}, tools
+
+
+def file_settings(prompt: object, model: object) -> Mapping[str, Any]:
+    """The settings that a prompt file has for this model. Any other prompt has none."""
+    named_model = getattr(prompt, "model", None)
+    settings: Mapping[str, Any] = getattr(prompt, "settings", EMPTY_DICT)
+    if named_model and prefix_of(model) != prefix_of(named_model):
+        # The file's key and address are for another provider.
+        return {key: value for key, value in settings.items() if key in SHARED_SETTINGS}
+    return settings
+
+
+def file_tools(prompt: object) -> tuple[ToolLike, ...]:
+    """The tools that a prompt file names. Any other prompt has none."""
+    return tuple(getattr(prompt, "tools", ()))

@@ -33,6 +33,7 @@ from agentcore._agent.modes import Mode
 from agentcore._agent.turn.budgets import BudgetError, BudgetMeter, request_tokens
 from agentcore._agent.turn.pending import label_from_task
 from agentcore._agent.turn.state import AbandonRequest, Turn, keep_result_on_replay
+from agentcore._agent.turn.turn_start import forget_earlier_turn_start, keep_turn_start
 from agentcore._contract.errors import ModelError, RefusedError
 from agentcore._contract.frozen import EMPTY_DICT
 from agentcore._contract.messages import Message, as_messages
@@ -57,7 +58,9 @@ async def take_step(mode: Mode, task: Task, turn: Turn, state: ChatState) -> Nex
     if progress.failure:
         raise progress.failure
     if queue:
+        await turn.resolve(mode, queue[0][0]["speaker"])
         return continue_calls(task, turn, history, queue)
+    await turn.resolve_after(mode, history)
     step = _ModelStepAttempt(task, turn, state, history)
     if not progress.is_history_mended:
         # An input that went straight to the graph is unchecked, and may have left calls without results.
@@ -168,6 +171,7 @@ class _ModelStepAttempt:
             )
         ids = [str(message.id) for message in cut.dropped]
         return {
+            **keep_turn_start(self._state, self._history, cut.position),
             "messages": [RemoveMessage(id) for id in ids],
             "agent_spent": self._meter.spent,
             "agent_archive": {
@@ -190,7 +194,7 @@ class _ModelStepAttempt:
         """Get the model's reply. If the provider refuses the conversation, find one that it takes."""
         if self._meter.spent["steps"] or self._follows_decided_call():
             self._account_for_tools()
-        update = self.learned.copy()
+        update = self.learned | forget_earlier_turn_start(self._state, self._history)
         history = self._within_context_limit()
         try:
             reply = await self._ask(mode, history)

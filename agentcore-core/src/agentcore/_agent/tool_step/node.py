@@ -65,6 +65,7 @@ async def answer_call(mode: Mode, task: Task, turn: Turn, task_input: ToolTaskIn
         keep_result_on_replay(task)
         reason = turn.request.reasons.get(task.id, "The call has no result.")
         return abandon_call(branch_of(task, _BRANCH), turn.group, task_input, reason)
+    await turn.resolve(mode, task_input["speaker"])
     token = current_task.set(branch_of(task, _BRANCH))
     try:
         pipeline = _ChatAgentPipeline(task, turn, task_input)

@@ -124,14 +124,17 @@ class TurnHandler:
             may_approve=may_approve_from(options, default=True),
         )
         self.turn.progress.mark_input_checked()  # That is done below, before anything is stored.
-        if client_tools := client_tools_from(options, self.turn, thread.values if thread else EMPTY_DICT):
+        state = thread.values if thread else EMPTY_DICT
+        if options.get("client_tools") or (thread and isinstance(message, (Decision, Command, Regenerate))):
+            await self.turn.resolve_after(mode, state.get("messages", ()))  # What follows cannot await it.
+        if client_tools := client_tools_from(options, self.turn, state):
             self.turn = replace(self.turn, client_tools=client_tools)
         if isinstance(message, (Decision, Command, Regenerate, Continue)):
             await mode.use_storage(self._graphs.saver, self._continue, thread, message)
         elif thread is None:
             user_message = user_message_from(message, options)
             history = history_from(options)
-            if hooks := self._input_hooks({"messages": history}, user_message):
+            if hooks := await self._input_hooks(mode, {"messages": history}, user_message):
                 user_message = await hooks.check_input(mode, user_message, self.turn.info)
             self._begin_without_thread(history, user_message)
         else:
@@ -262,7 +265,7 @@ class TurnHandler:
             return
         if isinstance(self._message, Notice):
             thread.check_not_paused("notice")
-        if hooks := self._input_hooks(thread.values, user_message):
+        if hooks := await self._input_hooks(mode, thread.values, user_message):
             user_message = await hooks.check_input(mode, user_message, self.turn.info)
         await use_storage(saver, self._continue_with, thread, changes_for(user_message, thread.snapshot))
 
@@ -287,9 +290,9 @@ class TurnHandler:
             thread.abandon_open_calls()
         self.input = {**self._graph_input(changes), "agent_spent": {}}
 
-    def _input_hooks(self, state: Mapping[str, Any], message: Message) -> Hooks | None:
+    async def _input_hooks(self, mode: Mode, state: Mapping[str, Any], message: Message) -> Hooks | None:
         """The hooks that must see the message, if any. Raises if the turn lacks a context or a variable."""
-        agent = self.turn.agent_after(state.get("messages", ()))
+        agent = await self.turn.resolve_after(mode, state.get("messages", ()))
         if self._thread is not None or self._graphs.may_ask:
             # Render it now, so that a missing variable fails before anyone is asked to approve a call.
             agent.prompt.messages(self._variables_over(state), ())

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Generic
 
-from agentcore._agent.conversation.history import after_user_message, is_answered
+from agentcore._agent.conversation.history import is_answered
 from agentcore._agent.conversation.unknown_outcomes import unknown_calls
 from agentcore._agent.graph_state import SET_ASIDE
 from agentcore._agent.model_step.output import OutputError, StructuredOutput
@@ -14,6 +14,7 @@ from agentcore._agent.tool_step.approvals import Approval
 from agentcore._agent.tool_step.set_aside import approvals_of, entries_of
 from agentcore._agent.turn.budgets import NO_USAGE
 from agentcore._agent.turn.state import Turn
+from agentcore._agent.turn.turn_start import turn_messages
 from agentcore._contract.frozen import EMPTY_DICT
 from agentcore._contract.messages import Message, ToolCall, Usage, as_messages
 from agentcore._runtime.streams.reporter import INTERRUPT
@@ -29,7 +30,7 @@ class Reply(Generic[OutputT]):
     """The result of a turn, as far as it has come. After an approval, it covers the part before that too."""
 
     messages: tuple[Message, ...]
-    """The model's messages and the tools' results since the user's message."""
+    """The model's messages and the tools' results since the user's message, even if a window dropped some."""
     history: tuple[Message, ...] = field(default=(), repr=False)
     """The conversation as the model now knows it. A call without a thread takes it as `history=`."""
     usage: Usage = NO_USAGE
@@ -90,7 +91,7 @@ def reply_from(state: Mapping[str, Any], turn: Turn, thread: str | None) -> Repl
     history = as_messages(state["messages"])
     agent = turn.group.speaker_after(history)
     output = agent.output or turn.group.first.output
-    messages = after_user_message(history)
+    messages = turn_messages(state, history)
     has_answer = is_answered(messages) and not questions
     pending = approvals_among(questions, thread)
     if set_aside := state.get(SET_ASIDE):

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 from agentcore._agent.definition import AgentDefinition, ResolvedAgent
 from agentcore._agent.handoffs import AgentGroup
 from agentcore._agent.middleware import TurnInfo
+from agentcore._agent.modes import BLOCKING, Mode, run_unsuspended
 from agentcore._contract.messages import Message
 from agentcore._contract.tools import Tool
 from agentcore._kernel import Task
@@ -200,14 +201,22 @@ class Turn:
         """Whether the model's next reply takes the place of the conversation's last message."""
         return isinstance(self.request, RegenerationRequest) and not self.progress.has_new_reply
 
-    def agent_named(self, name: str) -> ResolvedAgent:
+    async def resolve(self, mode: Mode, name: str) -> ResolvedAgent:
         """The agent of that name, for this context. Its functions of the context are called once in a run."""
         if (agent := self._resolved.get(name)) is None:
-            agent = self._resolved[name] = self.group.resolve(name, self.context)
+            agent = self._resolved[name] = await self.group.resolve(mode, name, self.context)
         return agent
 
-    def agent_after(self, history: Sequence[Any]) -> ResolvedAgent:
+    async def resolve_after(self, mode: Mode, history: Sequence[Any]) -> ResolvedAgent:
         """The agent that has the conversation after these messages."""
+        return await self.resolve(mode, self.group.active_name(history))
+
+    def agent_named(self, name: str) -> ResolvedAgent:
+        """`resolve` for blocking code. On an event loop, await that first: a prompt function may be async."""
+        return self._resolved.get(name) or run_unsuspended(self.resolve(BLOCKING, name))
+
+    def agent_after(self, history: Sequence[Any]) -> ResolvedAgent:
+        """`resolve_after` for blocking code."""
         return self.agent_named(self.group.active_name(history))
 
     def emit(self, task: Task, event: Any) -> None:
