@@ -111,6 +111,11 @@ class ToolContext(WholeContext, Generic[ContextT]):
         return self._idempotency_key
 
     @property
+    def turn_id(self) -> str | None:
+        """The id of the user's message that began the turn, if there is one. An inner agent's is the same."""
+        return None
+
+    @property
     def is_cancelled(self) -> bool:
         """Whether the call was stopped or has timed out. A blocking tool that takes long should ask."""
         return self._is_abandoned

@@ -71,6 +71,9 @@ class Tool(Generic[FunctionT]):
     """The JSON Schema of the arguments."""
     needs_approval: bool | ApprovalRule = False
     """Whether a call waits for a person: always, never, or as a function of the parsed arguments says."""
+    preview: Callable[[Mapping[str, Any]], str] | None = field(default=None, repr=False)
+    """A function of the parsed arguments that says what a call would do, for the person who must approve it.
+    If it raises ToolError, the call fails and nobody is asked."""
     approval_expires: float | timedelta | None = None
     """For how many seconds a call can be approved, from when that is first asked. By default, for ever."""
     binds: Sequence[str] | None = None
@@ -112,6 +115,8 @@ class Tool(Generic[FunctionT]):
             raise ToolDefinitionError(
                 f"The approval rule of {self.name} must be a plain function, not async."
             )
+        if inspect.iscoroutinefunction(self.preview):
+            raise ToolDefinitionError(f"The preview of {self.name} must be a plain function, not async.")
         if self.approval_expires is not None and not 0 < (self._approval_seconds or 0) < math.inf:
             raise ToolDefinitionError(
                 f"The approval_expires of {self.name} takes seconds or a timedelta above 0, or None."
@@ -246,6 +251,23 @@ class Tool(Generic[FunctionT]):
             )
             return True
 
+    def preview_of(self, arguments: Mapping[str, Any], context: ToolContext[Any] | None = None) -> str:
+        """Return the `preview` of the call with these parsed arguments, or "" if the tool has none.
+
+        Raises:
+            ToolError: The preview refuses the call, or has failed.
+        """
+        if self.preview is None:
+            return ""
+        keywords = self._keywords(arguments, context or ToolContext())
+        try:
+            return str(self.preview(dict(keywords)))
+        except ToolError:
+            raise
+        except Exception as error:
+            failure = type(error).__name__  # Its text may hold a key.
+            raise ToolError(f"The preview of {self.name} raised {failure}, so it did not run.") from error
+
     def action_key(self, arguments: Mapping[str, Any], context: ToolContext[Any] | None = None) -> object:
         """Return the `once_per` key of a call's parsed arguments. Equal keys mean the same action."""
         keywords = self._keywords(arguments, context or ToolContext())
@@ -353,6 +375,7 @@ class ToolOptions(TypedDict, total=False):
     name: str | None
     description: str | None
     approve: bool | ApprovalRule
+    preview: Callable[[Mapping[str, Any]], str] | None
     approval_expires: float | timedelta | None
     binds: Sequence[str] | None
     once_per: ActionKey | None
@@ -384,6 +407,7 @@ def tool(
         name: What the model calls it. By default it is the function's name.
         description: What the model is told of it. By default it is the docstring.
         approve: Whether each call waits for a person, or a function of the parsed arguments that says so.
+        preview: A function of the parsed arguments that tells that person what the call would do.
         approval_expires: For how long a call can be approved, as seconds or a timedelta.
         binds: The keys of the context whose values an approval holds for.
         once_per: What makes two calls the same action, which runs once on a thread: a parameter's name,

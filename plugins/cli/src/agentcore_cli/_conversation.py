@@ -27,7 +27,7 @@ from agentcore.types import Command, Interrupt, UnknownEffect
 from agentcore_cli._assembly import Assembly
 from agentcore_cli._attachments import read_attachment
 from agentcore_cli._input import checked, user_name
-from agentcore_cli._output import Status, notify, report_failure
+from agentcore_cli._output import Status, notify, quote, report_failure
 from agentcore_cli._views import View, describe
 
 TurnInput: TypeAlias = Message | Regenerate | Approval | Decision | Interrupt | Command[Any]
@@ -244,6 +244,7 @@ class Conversation:
                 else "Run the chat on a terminal, or pass --thread to decide later."
             )
             notify(f"{describe(approval.call)} needs approval, and has not run. {advice}")
+            quote(approval.preview)
         for question in self._questions():
             notify(str(question.value))
             notify(

@@ -34,6 +34,13 @@ def notify(text: str) -> None:
     print(one_line(text), file=_real_stderr(), flush=True)
 
 
+def quote(text: str) -> None:
+    """Show text of several lines on standard error, indented, and with what is invisible as escapes."""
+    for line in text.removesuffix("\n").split("\n") if text else ():
+        shown = (char if char.isprintable() or char == "\t" else ascii(char)[1:-1] for char in line)
+        print("  " + "".join(shown), file=_real_stderr(), flush=True)
+
+
 def report_failure(error: Exception) -> None:
     """Print an error in one line, or with its traceback if AGENTCORE_DEBUG is set."""
     if os.environ.get("AGENTCORE_DEBUG"):

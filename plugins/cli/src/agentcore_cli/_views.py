@@ -22,7 +22,7 @@ from agentcore import (
 )
 from agentcore.commands import printable
 from agentcore.types import Interrupt
-from agentcore_cli._output import diverted_prints, explain, one_line, report_failure
+from agentcore_cli._output import diverted_prints, explain, one_line, quote, report_failure
 
 _PREVIEW_LENGTH = 200
 
@@ -62,6 +62,7 @@ class View:
 
     def list_approval(self, approval: Approval) -> None:
         self._write(one_line(f"{approval.id} {describe(approval.call)} {approval.note}") + "\n")
+        quote(approval.preview)
 
     def list_question(self, question: Interrupt) -> None:
         schema = visible_json(question.response_schema) if question.response_schema else ""

@@ -98,6 +98,7 @@ class _GovernedTool:
             validate=self._check,
             injected={_TOOL_CONTEXT: ToolContext},
             needs_approval=self._asks_approval if callable(asks) else asks,
+            preview=None if self.original.preview is None else self._preview,
             binds=list(self.forward) if self.original.binds is None else self.original.binds,
             once_per=None if self.original.once_per is None else self._action_key,
             safe_to_repeat=False,  # The model's next try would have another key.
@@ -112,6 +113,9 @@ class _GovernedTool:
 
     def _asks_approval(self, keywords: Mapping[str, Any]) -> bool:
         return self.original.asks_approval(*self._as_original(keywords))
+
+    def _preview(self, keywords: Mapping[str, Any]) -> str:
+        return self.original.preview_of(*self._as_original(keywords))
 
     def _action_key(self, keywords: Mapping[str, Any]) -> object:
         return self.original.action_key(*self._as_original(keywords))

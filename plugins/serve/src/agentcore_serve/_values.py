@@ -43,7 +43,8 @@ def _object_json(value: Any) -> Any:
             return {"id": value.id, "value": plain(value.value), **schema}
         case Approval():
             terms = {"note": value.note, "expires_at": value.expires_at, "is_set_aside": value.is_set_aside}
-            return {"type": "approval", "tool_call": plain(value.call), **terms}
+            preview = {"preview": value.preview} if value.preview else {}
+            return {"type": "approval", "tool_call": plain(value.call), **terms, **preview}
         case ClientCall():  # The shape that the JavaScript client's `tools` option answers.
             return {"type": "tool", "tool_call": plain(value.call)}
         case UnknownEffect():

@@ -12,6 +12,7 @@ from agentcore._agent.tool_step.approvals import Approval, Decision, check_in_ti
 from agentcore._agent.tool_step.context_binding import CallerValues
 from agentcore._agent.tool_step.effects import earlier_decision
 from agentcore._agent.tool_step.once_per import Action, action_of
+from agentcore._agent.tool_step.previews import recorded_preview
 from agentcore._contract.errors import ToolError
 from agentcore._contract.injection import ToolContext
 from agentcore._contract.messages import ToolCall
@@ -67,7 +68,8 @@ class ApprovalGate:
         is_approved = approved_edit is not None and approved_edit == Approval(call).digest
         if not is_approved and self._needs_approval(task, tool, arguments, action):
             note = _MAY_BE_DONE_NOTE if action and action.is_unknown else self._note
-            self._ask(tool, call, note, readable_keys, action)
+            preview = await recorded_preview(mode, tool, call, arguments)
+            self._ask(tool, call, note, readable_keys, action, preview)
         if task and action and self._must_warn(task, action):
             self._ask(tool, call, _MAY_BE_DONE_NOTE, readable_keys, action)
         return action
@@ -103,6 +105,7 @@ class ApprovalGate:
         note: str,
         readable_keys: Callable[[], list[str]],
         action: Action | None,
+        preview: str = "",
     ) -> None:
         """Pause for a decision on the call. Any other answer leaves the question open."""
         task = running_task("An approval")
@@ -117,7 +120,7 @@ class ApprovalGate:
                 binding = values.bind_all(call, tool.binds)
             seconds = tool._approval_seconds
             expires_at = None if seconds is None else time.time() + seconds
-        approval = Approval(call, note=note, binding=binding, expires_at=expires_at)
+        approval = Approval(call, note=note, preview=preview, binding=binding, expires_at=expires_at)
         decision = self._answer_to(task, approval)
         if not isinstance(decision, Decision):
             raise ResumeError(
@@ -132,6 +135,8 @@ class ApprovalGate:
         check_in_time(approval, decision.made_at)
         values.check(binding, call)
         values.check(decision.binding, call)
+        if decision.preview_digest not in ("", approval._preview_digest):
+            raise ToolError("What the call would do has changed since it was shown, so it did not run.")
         if action and decision.note == _MAY_BE_DONE_NOTE:
             self._warned_of.add(action.digest)
         if decision.args is not None:

@@ -22,6 +22,8 @@ class Approval:
     _: KW_ONLY
     note: str = ""
     """What else the person should know before they decide."""
+    preview: str = ""
+    """What the call would do, as its tool's `preview` says. It is text of any length, such as a diff."""
     id: str = ""
     """Its own id, or else its interrupt's. A ChatAgent fills in this and `thread`."""
     thread: str | None = None
@@ -49,6 +51,12 @@ class Approval:
 
         text = json.dumps([self.call.id, self.name, self.args], sort_keys=True, default=repr)
         return sha256(text.encode()).hexdigest()
+
+    @property
+    def _preview_digest(self) -> str:
+        from hashlib import sha256
+
+        return sha256(self.preview.encode(errors="replace")).hexdigest() if self.preview else ""
 
     def approved(self, *, args: Mapping[str, Any] | None = None, by: str | None = None) -> Decision:
         """Make the decision to run the call. Nothing happens until an agent or a graph is given it.
@@ -87,6 +95,7 @@ class Approval:
             thread=self.thread,
             note=self.note,
             binding=self.binding,
+            preview_digest=self._preview_digest,
         )
 
 
@@ -109,6 +118,8 @@ class Decision:
     """The approval's note, which the person has seen."""
     binding: Binding = field(default=(), repr=False)
     """The approval's binding, which holds even if the call is asked about afresh."""
+    preview_digest: str = field(default="", repr=False)
+    """The SHA-256 of the preview that the person has seen. The call runs only if it still has that one."""
     made_at: float | None = field(default=None, repr=False, compare=False)
     """When an approval that expires was given. A task that runs again after the expiry goes by this."""
 

@@ -128,6 +128,7 @@ def _approval_input(
         f"A reviewer has approved your earlier call to {approval.name}, so it runs now. "
         "Tell the user what came of it."
     )
+    shown = approval._preview_digest if decision.args is None else ""  # Nobody saw the preview of an edit.
     task_input: ToolTaskInput = {
         "call": call,
         "ask": True,
@@ -137,7 +138,7 @@ def _approval_input(
         "sets_aside": not turn.may_approve,
         "decided": {
             "waiting": entry,
-            "decision": replace(decision, note=approval.note, binding=approval.binding),
+            "decision": replace(decision, note=approval.note, binding=approval.binding, preview_digest=shown),
         },
     }
     return {

@@ -9,7 +9,7 @@ from agentcore._kernel import Task, current_task
 from agentcore._runtime.settings import thread_id_of
 from agentcore._runtime.streams.stream import emit
 from agentcore._runtime.tasks.effects import idempotency_key
-from agentcore._runtime.tasks.scope import is_wanted
+from agentcore._runtime.tasks.scope import call_chain, is_wanted
 
 
 class _TaskToolContext(ToolContext[Any]):
@@ -29,6 +29,16 @@ class _TaskToolContext(ToolContext[Any]):
     @property
     def idempotency_key(self) -> str:
         return idempotency_key(self._task)
+
+    @property
+    def turn_id(self) -> str | None:
+        for task in reversed(list(call_chain(self._task))):
+            state = task.run.machine.read(task.run.graph._blueprint.state_view, False)
+            messages = state.get("messages") if isinstance(state, dict) else None
+            for message in reversed(messages) if isinstance(messages, list) else ():
+                if getattr(message, "type", None) == "human":
+                    return getattr(message, "id", None)
+        return None
 
     @property
     def is_cancelled(self) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 
 from agentcore import AgentCoreError, Approval, Decision, Toolset
 from agentcore_cli._input import checked, json_object, user_name
-from agentcore_cli._output import notify, report_failure
+from agentcore_cli._output import notify, quote, report_failure
 from agentcore_cli._terminal.editing import Editor
 from agentcore_cli._views import describe, visible_json
 
@@ -24,6 +24,7 @@ class Reviewer:
         if approval.note:
             notify(approval.note)
         notify(f"Approval needed: {describe(approval.call)}")  # In full: the decision is about all of it.
+        quote(approval.preview)
         edited: dict[str, Any] | None = None
         while True:
             try:
