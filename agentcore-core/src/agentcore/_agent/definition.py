@@ -19,8 +19,9 @@ from agentcore._agent.middleware import Hooks, Middleware
 from agentcore._agent.model_step.output import StructuredOutput
 from agentcore._agent.modes import Mode
 from agentcore._agent.turn.budgets import Budget
+from agentcore._contract.messages import ToolCall
 from agentcore._contract.models import Model
-from agentcore._contract.tools import Tool
+from agentcore._contract.tools import Tool, with_callees
 from agentcore._contract.toolsets import Toolset
 
 if TYPE_CHECKING:
@@ -62,8 +63,26 @@ class ResolvedAgent:
         self.instruction_functions = [each for each in tools.instructions if not isinstance(each, str)]
         self.sequential_tools = {tool.name for tool in tools if tool.sequential}
         """The names of the tools whose calls run alone."""
-        self.injection_markers = [marker for each in tools for marker in each.injected.values()]
+        self.reachable_tools = with_callees(tools)
+        """The tools, and those that they call."""
+        self.has_callees = len(self.reachable_tools) > len(tools)
+        self.injection_markers = [
+            marker for each in self.reachable_tools for marker in each.injected.values()
+        ]
         """The markers of the tools' injected parameters, which say what they take from the context."""
+
+    def tool_for(self, name: str, outer_call: ToolCall | None) -> Tool | None:
+        """The tool of that name: the agent's own, or one that the outer call's tool may call."""
+        if outer_call is None:
+            return self.tools.get(name)
+        return next((each for each in self.tools_for(outer_call) if each.name == name), None)
+
+    def tools_for(self, outer_call: ToolCall | None) -> Iterable[Tool]:
+        """The agent's own tools, or those that the outer call's tool may call."""
+        if outer_call is None:
+            return self.tools
+        outer = self.tools.get(outer_call.name)
+        return outer.callees if outer else ()
 
 
 class AgentDefinition:

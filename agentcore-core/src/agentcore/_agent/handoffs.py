@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -63,20 +63,19 @@ class AgentGroup:
     @property
     def unsafe_tool_names(self) -> list[str]:
         """The names of the fixed tools that are not safe to repeat, with those of inner agents."""
-        unsafe = [tool for agent in self._fixed.values() for tool in agent.tools if not tool.safe_to_repeat]
+        unsafe = [tool for tool in self._fixed_tools() if not tool.safe_to_repeat]
         return sorted({name for tool in unsafe for name in (tool.name, *inner_tools(tool))})
 
     def inner_tools_of(self, tool_name: str) -> Sequence[str]:
         """`inner_tools` for one of the group's fixed tools, by its name."""
-        found = (agent.tools.get(tool_name) for agent in self._fixed.values())
-        return next((inner_tools(tool) for tool in found if tool), ())
+        return next((inner_tools(tool) for tool in self._fixed_tools() if tool.name == tool_name), ())
+
+    def _fixed_tools(self) -> Iterator[Tool]:
+        return (tool for agent in self._fixed.values() for tool in agent.reachable_tools)
 
     def _may_have(self, fits: Callable[[Tool], bool]) -> bool:
         """Whether a tool may pass the test. With a function of the context, that cannot be ruled out."""
-        agents = self._fixed.values()
-        if len(agents) < len(self._members):
-            return True
-        return any(fits(tool) for agent in agents for tool in agent.tools)
+        return len(self._fixed) < len(self._members) or any(map(fits, self._fixed_tools()))
 
     def active_name(self, history: Sequence[Any]) -> str:
         """The name of the agent that has the conversation."""
@@ -145,6 +144,11 @@ def inner_tools(tool: Tool) -> Sequence[str]:
     """If the tool is an agent, the names of the tools with which that may act."""
     names: Sequence[str] = getattr(tool.function, "inner_tools", ())
     return names
+
+
+def may_act(tool: Tool) -> bool:
+    """Whether a call of the tool can do something that must not be repeated, itself or through another."""
+    return not tool.safe_to_repeat or any(map(may_act, tool.callees))
 
 
 def _may_ask(tool: Tool) -> bool:

@@ -33,6 +33,8 @@ class TurnInfo:
     """Whose thread it is, if it has a user."""
     store: BaseStore | None = None
     """The agent's store."""
+    outer_call: ToolCall | None = None
+    """In `around_tool`, the model's call whose tool has made this one, if the model has not."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from agentcore._contract.errors import MissingSettingError
+from agentcore._contract.errors import MissingSettingError, ToolError
 
 ContextT = TypeVar("ContextT")
 
@@ -71,6 +71,7 @@ class ToolContext(WholeContext, Generic[ContextT]):
     store: Any
     """The `BaseStore` of the agent or the graph, or None."""
     _kept_as: str | None = None
+    _call_tools: Callable[[Sequence[tuple[str, Mapping[str, Any]]]], Awaitable[list[Any]]] | None = None
 
     def __init__(
         self,
@@ -135,6 +136,25 @@ class ToolContext(WholeContext, Generic[ContextT]):
         Use it for what the model must go on seeing, such as a plan. A call that fails keeps nothing.
         """
         self._kept_as = key
+
+    async def call_tools(self, calls: Sequence[tuple[str, Mapping[str, Any]]]) -> list[Any]:
+        """Call some of this tool's `callees` in parallel, each as if the model had called it.
+
+        If one needs approval, the turn pauses. This tool then runs again from its top, and must make the same
+        calls in the same order. Those that had ended get their recorded results.
+
+        Args:
+            calls: For each call, the tool's name and its arguments as JSON data.
+
+        Returns:
+            Each call's result as JSON data, or a `ToolError` if it failed or was rejected.
+
+        Raises:
+            ToolError: This tool has no callees, or no ChatAgent has called it.
+        """
+        if self._call_tools is None:
+            raise ToolError("A tool can call others only if it has callees, and a ChatAgent runs it.")
+        return await self._call_tools(calls)
 
     def resolve(self, value: Any) -> Any:
         """Return the value that a `FromContext` stands for. Any other value is returned as it is.

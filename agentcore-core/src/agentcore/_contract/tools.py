@@ -6,7 +6,7 @@ import inspect
 import math
 import re
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeAlias, TypedDict, TypeVar, overload
@@ -58,7 +58,7 @@ class Tool(Generic[FunctionT]):
 
     Raises:
         ToolDefinitionError: The name is one that providers refuse, a limit is not above 0, a rule is async,
-            or `once_per` names no parameter.
+            `once_per` names no parameter, or a tool with `callees` is not safe to repeat.
     """
 
     function: FunctionT = field(repr=False)
@@ -91,6 +91,8 @@ class Tool(Generic[FunctionT]):
     unknown outcome."""
     max_output: int | None = None
     """The most characters of a result that an agent shows its model."""
+    callees: Sequence[Tool] = field(default=(), repr=False)
+    """The tools that it may call through `ToolContext.call_tools`. The model cannot call them itself."""
     validate: Callable[[dict[str, Any]], dict[str, Any]] | None = field(default=None, repr=False)
     """Turns a call's arguments into keywords, or raises ValueError. By default they are repaired, and
     checked against `parameters`."""
@@ -125,6 +127,8 @@ class Tool(Generic[FunctionT]):
             raise ToolDefinitionError(f"binds= takes a list of the context's keys, such as [{self.binds!r}].")
         if self.once_per is not None:
             self._check_once_per()
+        if self.callees:
+            self._check_callees()
         calls = (self.function, getattr(type(self.function), "__call__", None))  # noqa: B004
         is_async = any(
             inspect.iscoroutinefunction(each) or inspect.isasyncgenfunction(each) for each in calls
@@ -165,6 +169,21 @@ class Tool(Generic[FunctionT]):
                     f"once_per names {name!r}, which is no parameter of {self.name}. "
                     f"It has {', '.join(known) or 'none'}."
                 )
+
+    def _check_callees(self) -> None:
+        """Check that the tool can run again from its top, as it must after each pause."""
+        object.__setattr__(self, "callees", tuple(self.callees))
+        if not all(isinstance(each, Tool) and not each.callees for each in self.callees):
+            raise ToolDefinitionError(f"The callees of {self.name} must be tools that call no others.")
+        if not self.safe_to_repeat or self.timeout is not None or self.once_per is not None:
+            raise ToolDefinitionError(
+                f"{self.name} calls other tools, so it must be safe to repeat, with no timeout or once_per. "
+                "Give those options to the tools that it calls."
+            )
+
+    def callee(self, name: str) -> Tool | None:
+        """Return the one of its `callees` that has this name, or None."""
+        return next((each for each in self.callees if each.name == name), None)
 
     @staticmethod
     def mend_name(name: str, *, distinct: bool = False) -> str:
@@ -367,6 +386,11 @@ class Tool(Generic[FunctionT]):
             if is_from_context(marker):
                 keywords[name] = context if marker is ToolContext else context.resolve(marker)
         return keywords
+
+
+def with_callees(tools: Iterable[Tool]) -> list[Tool]:
+    """Return the tools, each followed by those that it may call."""
+    return [each for outer in tools for each in (outer, *outer.callees)]
 
 
 class ToolOptions(TypedDict, total=False):

@@ -17,7 +17,7 @@ from agentcore._contract.injection import is_from_context
 from agentcore._contract.models import Model
 from agentcore._contract.registry import Registry
 from agentcore._contract.requests import ModelSettings
-from agentcore._contract.tools import Tool, tool
+from agentcore._contract.tools import Tool, tool, with_callees
 from agentcore._contract.toolsets import Toolset
 
 if TYPE_CHECKING:
@@ -87,7 +87,7 @@ class SpecCache:
         """The tools as one toolset. Raises ToolDefinitionError for one that a ChatAgent cannot run."""
         items = [given] if isinstance(given, (str, Tool, Toolset)) else given
         tools = Toolset(map(self._tool, items))
-        for each in tools:
+        for each in with_callees(tools):
             if unfilled := [name for name, marker in each.injected.items() if not is_from_context(marker)]:
                 raise ToolDefinitionError(
                     f"A ChatAgent cannot fill {each.name}'s injected parameter {unfilled[0]}. "

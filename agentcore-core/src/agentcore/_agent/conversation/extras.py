@@ -29,6 +29,8 @@ HANDOFF = "agentcore.handoff"
 """On a tool's result: the name of the agent that has the conversation from here on."""
 INNER_TOOLS = "agentcore.inner_tools"
 """On the result of an inner agent that was cut off: the tools that it may have used."""
+IS_TEXT = "agentcore.is_text"
+"""On the result of an inner call: the tool gave a text, however much that looks like JSON."""
 KEPT = "agentcore.kept"
 """On a tool's result: the key under which a context window keeps it, until a later result has that key."""
 NOTICE = "agentcore.notice"
@@ -38,6 +40,8 @@ OUTCOME = "agentcore.outcome"
 "set_aside" if it waits for a reviewer."""
 PROTECTED = "agentcore.protected"
 """On a message that a context window must keep."""
+UNKNOWN_CALLS = "agentcore.unknown_calls"
+"""On the result of a tool that calls others: the `id`, `name` and `args` of those that were cut off."""
 
 
 def with_extra(message: Message, extra: Mapping[str, Any]) -> Message:

@@ -12,6 +12,8 @@ from agentcore._contract.messages import Message, ToolCall
 from agentcore._contract.suggestions import offer_tools
 from agentcore._contract.text_files import with_files_as_text
 
+_SHOWN_ARGUMENT = 200
+
 
 def no_such_tool(call: ToolCall, offered: Iterable[str]) -> str:
     """The text which tells the model that its call names none of the offered tools."""
@@ -34,6 +36,22 @@ def after_edit_note(content: str | Sequence[Any], edit: Mapping[str, Any]) -> st
     """A tool message's content, after a note that tells the model of a reviewer's arguments."""
     note = f"The reviewer changed the arguments to {_to_json(edit)}.\n"
     return note + content if isinstance(content, str) else [note, *content]
+
+
+def with_text_after(reply: Message, text: str) -> Message:
+    """The reply with some more lines at its end."""
+    if isinstance(reply.content, str):
+        return replace(reply, content=f"{reply.content}\n{text}")
+    return replace(reply, content=[*reply.content, {"type": "text", "text": text}])
+
+
+def describe_call(call: ToolCall) -> str:
+    """A call on one line, as code would make it. Long arguments are cut."""
+    texts = {name: _to_json(value) for name, value in call.args.items()}
+    shown = (
+        text if len(text) <= _SHOWN_ARGUMENT else f"{text[:_SHOWN_ARGUMENT]}…" for text in texts.values()
+    )
+    return f"{call.name}({', '.join(map('{}={}'.format, texts, shown))})"
 
 
 def result_message(call: ToolCall, result: object) -> Message:

@@ -6,8 +6,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from agentcore._agent.conversation.extras import EDIT, INNER_TOOLS, OUTCOME, with_extra
-from agentcore._agent.conversation.tool_messages import error_message, with_edit_note
+from agentcore._agent.conversation.extras import EDIT, INNER_TOOLS, OUTCOME, UNKNOWN_CALLS, with_extra
+from agentcore._agent.conversation.tool_messages import (
+    describe_call,
+    error_message,
+    result_message,
+    with_edit_note,
+    with_text_after,
+)
 from agentcore._contract.messages import Message, ToolCall
 
 
@@ -30,6 +36,28 @@ def unknown_outcome(
     return with_extra(reply, extra)
 
 
+def with_unknown_inner_calls(
+    reply: Message, calls: Sequence[ToolCall], inner_tools: Sequence[str]
+) -> Message:
+    """The reply of a tool whose own calls were cut off. Those are reconciled one by one, and it is not."""
+    listed = [{"id": call.id, "name": call.name, "args": call.args} for call in calls]
+    extra = {OUTCOME: "unknown", UNKNOWN_CALLS: listed, INNER_TOOLS: list(inner_tools)}
+    return with_extra(replace(reply, status="error"), extra)
+
+
+def reconciled(placeholder: Message, call: ToolCall, result: object) -> Message:
+    """What replaces the message that calls an outcome unknown, once the call's result is known."""
+    if UNKNOWN_CALLS not in placeholder.extra:
+        reply = with_edit_note(result_message(call, result), placeholder.extra.get(EDIT))
+        return reply.with_id(placeholder.id)
+    verdict = f"Someone has since looked into {describe_call(call)}: {result_message(call, result).text}"
+    reply = with_text_after(placeholder, verdict)
+    if others := [each for each in reply.extra[UNKNOWN_CALLS] if each["id"] != call.id]:
+        return with_extra(reply, {UNKNOWN_CALLS: others})
+    settled = (OUTCOME, UNKNOWN_CALLS, INNER_TOOLS)
+    return replace(reply, extra={key: value for key, value in reply.extra.items() if key not in settled})
+
+
 def has_unknown_outcome(result: Message) -> bool:
     return result.extra.get(OUTCOME) == "unknown"
 
@@ -40,7 +68,9 @@ def unknown_calls(history: Sequence[Message]) -> list[tuple[ToolCall, Message]]:
     for index, result in enumerate(history):
         if not (result.extra and has_unknown_outcome(result)):
             continue
-        if call := _call_answered_by(history, index):
+        if inner_calls := result.extra.get(UNKNOWN_CALLS):
+            found += [(ToolCall(**each), result) for each in inner_calls]
+        elif call := _call_answered_by(history, index):
             found.append((replace(call, args=result.extra.get(EDIT, call.args)), result))
     return found
 

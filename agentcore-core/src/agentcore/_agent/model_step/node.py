@@ -28,8 +28,9 @@ from agentcore._agent.model_step.refusals import (
     has_partial_reply,
     may_be_about_content,
 )
-from agentcore._agent.model_step.task_inputs import CallPlanner
+from agentcore._agent.model_step.task_inputs import task_input_for
 from agentcore._agent.modes import Mode
+from agentcore._agent.tool_step.planning import CallPlanner
 from agentcore._agent.turn.budgets import BudgetError, BudgetMeter, request_tokens
 from agentcore._agent.turn.pending import label_from_task
 from agentcore._agent.turn.state import AbandonRequest, Turn, keep_result_on_replay
@@ -214,14 +215,11 @@ class _ModelStepAttempt:
         update["agent_spent"] = self._meter.spent
         if not reply.tool_calls:
             return FinishTurn(update)
-        set_aside = self._state.get(SET_ASIDE)
-        planner = CallPlanner(
-            self._task, self._turn, self.agent, self._model_caller, self._view, history, set_aside
-        )
+        planner = CallPlanner(self._task, self._turn, self.agent, history, self._state.get(SET_ASIDE))
         tool_tasks = []
         for call in reply.tool_calls:
             self._turn.emit(self._task, call)
-            tool_tasks.append(planner.task_input(call, reply))
+            tool_tasks.append(task_input_for(call, reply, planner, self._model_caller, self._view))
         if len(tool_tasks) > 1 and (self.agent.sequential_tools or self.agent.handoff_targets):
             return start_calls(self.agent, update, tool_tasks)
         return RunTools(update, tool_tasks)

@@ -36,11 +36,14 @@ class CallEdited(GraphBubbleUp):
 class ApprovalGate:
     """Asks for the approval of one of the model's calls, each time that middleware passes the call on."""
 
-    def __init__(self, call: ToolCall, *, must_ask: bool = False, note: str = "") -> None:
+    def __init__(
+        self, call: ToolCall, *, must_ask: bool = False, note: str = "", outer_call: ToolCall | None = None
+    ) -> None:
         """`must_ask` and `note` are for a call that needs approval whatever its tool says."""
         self._call = call
         self._must_ask = must_ask
         self._note = note
+        self._outer_call = outer_call
         self.is_edited = False
         self._approved_edit: str | None = None
         """The digest of an edited call that is on its way through the middleware again."""
@@ -120,7 +123,14 @@ class ApprovalGate:
                 binding = values.bind_all(call, tool.binds)
             seconds = tool._approval_seconds
             expires_at = None if seconds is None else time.time() + seconds
-        approval = Approval(call, note=note, preview=preview, binding=binding, expires_at=expires_at)
+        approval = Approval(
+            call,
+            note=note,
+            preview=preview,
+            binding=binding,
+            expires_at=expires_at,
+            outer_call=self._outer_call,
+        )
         decision = self._answer_to(task, approval)
         if not isinstance(decision, Decision):
             raise ResumeError(

@@ -33,6 +33,8 @@ class Approval:
     """When it can no longer be approved, in seconds since 1970, if its tool has `approval_expires`."""
     is_set_aside: bool = False
     """Whether the conversation goes on while it waits. If not, its turn is paused."""
+    outer_call: ToolCall | None = None
+    """The model's call whose tool has made this one, such as a script's, if the model has not."""
 
     @property
     def name(self) -> str:

@@ -22,6 +22,11 @@ def effect_key(call: ToolCall) -> str:
     return f"{call.name}:{call.id}"
 
 
+def inner_calls_key(call: ToolCall) -> str:
+    """The key of the notes of each call that this one's tool makes."""
+    return f"inner call of {effect_key(call)}"
+
+
 def earlier_decision(task: Task) -> Decision | None:
     """The decision that an approval would now be given, if an earlier run of the task has asked."""
     answer = next_answer(task)
@@ -60,7 +65,7 @@ def was_begun(task: Task, call: ToolCall) -> bool:
     ledger = task.run.ledger
     key = effect_key(call)
     histories = list(ledger.effects.values())  # The step's other tasks add to them meanwhile.
-    if any(history and history[0].key == key for history in histories):
+    if any(history and history[0].key in (key, inner_calls_key(call)) for history in histories):
         return True
     asked = (question.value for question in ledger.earlier_questions())
     return any(isinstance(each, Approval) and effect_key(each.call) == key for each in asked)

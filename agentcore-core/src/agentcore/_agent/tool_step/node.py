@@ -9,8 +9,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NoReturn
 
-from agentcore import errors
-from agentcore._agent.conversation.extras import CAUSE, HANDOFF, KEPT, invalid_call, with_extra
+from agentcore._agent.conversation.extras import CAUSE, HANDOFF, IS_TEXT, KEPT, invalid_call, with_extra
 from agentcore._agent.conversation.history import TOOL_FAILED
 from agentcore._agent.conversation.tool_messages import (
     as_reply,
@@ -24,13 +23,17 @@ from agentcore._agent.conversation.unknown_outcomes import unknown_outcome
 from agentcore._agent.graph_state import SET_ASIDE, ChatState, ToolTaskInput
 from agentcore._agent.handoffs import inner_tools
 from agentcore._agent.middleware import run_hooks
-from agentcore._agent.modes import Mode
+from agentcore._agent.modes import AWAITING, Mode
 from agentcore._agent.tool_step.abandoning import abandon_call
 from agentcore._agent.tool_step.approval_gate import ApprovalGate
 from agentcore._agent.tool_step.client_tools import unchecked_client_tool
 from agentcore._agent.tool_step.context_binding import all_keys, keys_taken
 from agentcore._agent.tool_step.effects import was_begun
+from agentcore._agent.tool_step.failures import log_failure
 from agentcore._agent.tool_step.former_names import renamed_tool
+from agentcore._agent.tool_step.inner_calls import AnsweredCall, InnerCalls, InnerCallsStopped
+from agentcore._agent.tool_step.inner_records import inner_outcomes
+from agentcore._agent.tool_step.inner_report import with_inner_report
 from agentcore._agent.tool_step.once_per import Action
 from agentcore._agent.tool_step.partial_results import with_reason, with_yielded
 from agentcore._agent.tool_step.pipeline import CallPipeline, CutOffCall, ParsedCall
@@ -42,9 +45,8 @@ from agentcore._agent.turn.state import AbandonRequest, Turn, keep_result_on_rep
 from agentcore._contract.attachments import Attachment
 from agentcore._contract.errors import ToolArgumentsError, ToolError
 from agentcore._contract.frozen import EMPTY_DICT
-from agentcore._contract.injection import FromContext
+from agentcore._contract.injection import FromContext, ToolContext
 from agentcore._contract.messages import Message, ToolCall
-from agentcore._contract.observing import current_span
 from agentcore._contract.tools import Tool
 from agentcore._contract.toolsets import Toolset
 from agentcore._kernel import Task, current_task
@@ -66,9 +68,13 @@ async def answer_call(mode: Mode, task: Task, turn: Turn, task_input: ToolTaskIn
         reason = turn.request.reasons.get(task.id, "The call has no result.")
         return abandon_call(branch_of(task, _BRANCH), turn.group, task_input, reason)
     await turn.resolve(mode, task_input["speaker"])
-    token = current_task.set(branch_of(task, _BRANCH))
+    branch = branch_of(task, _BRANCH)
+    token = current_task.set(branch)
     try:
-        pipeline = _ChatAgentPipeline(task, turn, task_input)
+        if turn.agent_named(task_input["speaker"]).has_callees:
+            pipeline: _ChatAgentPipeline = _OuterCallPipeline(task, branch, turn, task_input)
+        else:
+            pipeline = _ChatAgentPipeline(task, turn, task_input)
         reply = await pipeline.answer(mode)
     finally:
         current_task.reset(token)
@@ -82,7 +88,9 @@ async def answer_call(mode: Mode, task: Task, turn: Turn, task_input: ToolTaskIn
 class _ChatAgentPipeline(CallPipeline[ToolCall, Tool, Message]):
     """The pipeline for one call of a ChatAgent's model. Whatever happens, the model gets a tool message."""
 
-    def __init__(self, task: Task, turn: Turn, task_input: ToolTaskInput) -> None:
+    def __init__(
+        self, task: Task, turn: Turn, task_input: ToolTaskInput, outer_call: ToolCall | None = None
+    ) -> None:
         self._task = task
         self._turn = turn
         self._call = task_input["call"]
@@ -92,7 +100,9 @@ class _ChatAgentPipeline(CallPipeline[ToolCall, Tool, Message]):
         self._decided = decided = task_input.get("decided")
         self._is_clients = task_input.get("is_clients", False)
         tools = self._agent.tools
-        is_found = self._is_clients or tools.get(self._call.name)
+        self._outer_call = decided["waiting"]["approval"].outer_call if decided else outer_call
+        """The call whose tool has made this one, or had before it was set aside."""
+        is_found = self._is_clients or self._outer_call or tools.get(self._call.name)
         renamed = None if is_found else renamed_tool(task, self._call, tools)
         self._request = replace(self._call, name=renamed.name) if renamed else self._call
         """The call as middleware gets it, which is under the name that its tool has now."""
@@ -101,9 +111,11 @@ class _ChatAgentPipeline(CallPipeline[ToolCall, Tool, Message]):
         self.set_aside: SetAside = {decided["waiting"]["key"]: None} if decided else EMPTY_DICT
         """What the call changes among the thread's calls that are set aside."""
         if "sets_aside" in task_input or "waiting_keys" in task_input:
-            gate: ApprovalGate = SetAsideGate(task_input)
+            gate: ApprovalGate = SetAsideGate(task_input, self._outer_call)
         else:
-            gate = ApprovalGate(self._call, must_ask=task_input["ask"], note=task_input["note"])
+            gate = ApprovalGate(
+                self._call, must_ask=task_input["ask"], note=task_input["note"], outer_call=self._outer_call
+            )
         super().__init__(gate, has_middleware=bool(self._agent.hooks.around_tool))
 
     async def answer(self, mode: Mode) -> Message:
@@ -139,6 +151,8 @@ class _ChatAgentPipeline(CallPipeline[ToolCall, Tool, Message]):
         if waiting.approval:
             keep_result_on_replay(self._task)  # The entry has the time of day.
             id = derive_id(self._task.id, "set aside")
+            if self._outer_call:  # One task may set several aside.
+                id = derive_id(id, self._call.id)
             entry: SetAsideCall = {
                 "key": waiting.key,
                 "approval": replace(waiting.approval, id=id, is_set_aside=True),
@@ -153,7 +167,10 @@ class _ChatAgentPipeline(CallPipeline[ToolCall, Tool, Message]):
 
     async def _through_middleware(self, mode: Mode, call: ToolCall) -> Message:
         self._latest_request = call
-        return await run_hooks(mode, self._agent.hooks.around_tool, call, self._turn.info, self._proceed)
+        info = self._turn.info
+        if self._outer_call:
+            info = replace(info, outer_call=self._outer_call)
+        return await run_hooks(mode, self._agent.hooks.around_tool, call, info, self._proceed)
 
     def _edited(self, request: ToolCall, arguments: Mapping[str, Any]) -> ToolCall:
         return replace(request, args=arguments)
@@ -163,10 +180,10 @@ class _ChatAgentPipeline(CallPipeline[ToolCall, Tool, Message]):
             raise ToolArgumentsError(self._refusal)
         if self._is_clients and request.name == self._call.name:
             return unchecked_client_tool(request.name)
-        tools = self._agent.tools
-        tool = tools.get(request.name)
+        tool = self._agent.tool_for(request.name, self._outer_call)
         if tool is None:
-            raise ToolError(no_such_tool(request, (each.name for each in tools)))
+            offered = self._agent.tools_for(self._outer_call)
+            raise ToolError(no_such_tool(request, (each.name for each in offered)))
         return tool
 
     def _parse(self, tool: Tool, request: ToolCall) -> ParsedCall:
@@ -211,12 +228,19 @@ class _ChatAgentPipeline(CallPipeline[ToolCall, Tool, Message]):
         return await super()._work(mode, parsed)
 
     async def _invoke(self, tool: Tool, arguments: Mapping[str, Any], mode: Mode) -> Message:
+        context = self._tool_context(tool)
+        result = await tool.arun(arguments, context) if mode.is_async else tool.run(arguments, context)
+        reply = self._result_message(result)
+        return reply if context._kept_as is None else with_extra(reply, {KEPT: context._kept_as})
+
+    def _tool_context(self, tool: Tool) -> ToolContext[Any]:
         context = tool_context(self._call.name, self._call.id)
         context.user = self._turn.user
         context.store = self._turn.info_for(self._agent.definition).store
-        result = await tool.arun(arguments, context) if mode.is_async else tool.run(arguments, context)
-        reply = result_message(self._call, result)
-        return reply if context._kept_as is None else with_extra(reply, {KEPT: context._kept_as})
+        return context
+
+    def _result_message(self, result: object) -> Message:
+        return result_message(self._call, result)
 
     def _raise_unknown(self, parsed: ParsedCall, error: Exception) -> NoReturn:
         if isinstance(error, (OutcomeUnknownError, *_RUNTIME_ERRORS)):
@@ -247,7 +271,7 @@ class _ChatAgentPipeline(CallPipeline[ToolCall, Tool, Message]):
         if isinstance(error, ToolError):
             return error_message(self._call, error)
         self._turn.progress.add_tool_error(error)
-        return with_extra(error_message(self._call, TOOL_FAILED), {CAUSE: _log_failure(parsed.tool, error)})
+        return with_extra(error_message(self._call, TOOL_FAILED), {CAUSE: log_failure(parsed.tool, error)})
 
     def _cut_off_reply(self, cut_off: CutOffCall) -> Message:
         tool = cut_off.parsed.tool
@@ -260,28 +284,46 @@ class _ChatAgentPipeline(CallPipeline[ToolCall, Tool, Message]):
         return self._cap(self._call, tool, reply)
 
 
-def _log_failure(tool: Tool, error: Exception) -> str:
-    """Log a tool's unexpected error, and return its type and place.
+class _OuterCallPipeline(_ChatAgentPipeline):
+    """The pipeline for a call whose tool may have `callees`. Its reply tells what became of their calls."""
 
-    Only observers get the exception itself, since its text may hold a key.
-    """
-    import logging
-    import os
-    import sysconfig
-    import traceback
+    def __init__(self, task: Task, branch: Task, turn: Turn, task_input: ToolTaskInput) -> None:
+        super().__init__(task, turn, task_input)
+        self._branch = branch
+        self._inner_calls = InnerCalls(task, branch, turn, self._agent, self._call, self._answer_inner)
 
-    if span := current_span.get():
-        span.note_caught(error)
-    folders = (*map(sysconfig.get_path, ("stdlib", "purelib")), os.path.dirname(errors.__file__))
-    libraries = ("<", *(folder + os.sep for folder in folders))
-    frames = traceback.extract_tb(error.__traceback__)
-    own_frames = [frame for frame in frames if not frame.filename.startswith(libraries)]
-    place = (own_frames or frames)[-1]
-    logging.getLogger("agentcore").warning(
-        "The tool %s raised %s at %s:%s. The model was told only that it failed.",
-        tool.name,
-        type(error).__name__,
-        place.filename,
-        place.lineno,
-    )
-    return f"{type(error).__name__} at {os.path.basename(place.filename)}:{place.lineno}"
+    async def answer(self, mode: Mode) -> Message:
+        try:
+            reply = await super().answer(mode)
+        except InnerCallsStopped:
+            keep_result_on_replay(self._task)  # The call's effect has no result.
+            reply = self._inner_calls.stopped_reply()
+        self.set_aside = {**self.set_aside, **self._inner_calls.set_aside}
+        outcomes = inner_outcomes(self._branch, self._call, has_middleware=self._has_middleware)
+        return with_inner_report(reply, outcomes, self._turn.group.inner_tools_of)
+
+    def _tool_context(self, tool: Tool) -> ToolContext[Any]:
+        context = super()._tool_context(tool)
+        if tool.callees:
+            context._call_tools = self._inner_calls.begin(tool)
+        return context
+
+    async def _answer_inner(self, plan: ToolTaskInput, outer_tool: Tool) -> AnsweredCall:
+        outer_call = replace(self._latest_request, name=outer_tool.name)
+        pipeline = _InnerCallPipeline(self._task, self._turn, plan, outer_call)
+        reply = await pipeline.answer(AWAITING)
+        return AnsweredCall(reply, pipeline.set_aside)
+
+
+class _InnerCallPipeline(_ChatAgentPipeline):
+    """The pipeline for a call that a tool makes. No model reads its result, so that stays as it is."""
+
+    def _result_message(self, result: object) -> Message:
+        reply = super()._result_message(result)
+        return with_extra(reply, {IS_TEXT: True}) if isinstance(result, (str, Message)) else reply
+
+    def _edit_of(self, parsed: ParsedCall) -> None:
+        """None, since it is the outer call's reply that tells of an edit."""
+
+    def _cap(self, call: ToolCall, tool: Tool | None, reply: Message) -> Message:
+        return reply

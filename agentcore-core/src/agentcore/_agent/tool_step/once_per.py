@@ -8,6 +8,7 @@ from dataclasses import is_dataclass, replace
 from decimal import MAX_EMAX, MAX_PREC, MIN_EMIN, Context, Decimal
 from typing import Any
 
+from agentcore._agent.conversation.extras import IS_TEXT
 from agentcore._agent.conversation.tool_messages import error_message, result_message
 from agentcore._agent.modes import Mode
 from agentcore._agent.tool_step.effects import effect_key, tool_effect
@@ -28,7 +29,7 @@ _POLL_SECONDS = 0.02
 _MAX_DIGITS = 400
 _EXACT = Context(prec=MAX_PREC, Emax=MAX_EMAX, Emin=MIN_EMIN)
 """The default context would round a long number, and so take two actions for one."""
-_REPEATED = "An earlier call has already done this, so this one did not run. The earlier result:\n"
+REPEATED = "An earlier call has already done this, so this one did not run. The earlier result:\n"
 
 
 async def action_of(
@@ -173,7 +174,6 @@ def _repeated(call: ToolCall, result: Any) -> Message:
     if any(isinstance(item, Command) for item in items):
         result = "It succeeded."  # A command was applied when it was given, and must not be again.
     success = as_message(result) if hasattr(result, "tool_call_id") else result_message(call, result)
-    content = (
-        _REPEATED + success.content if isinstance(success.content, str) else [_REPEATED, *success.content]
-    )
-    return Message("tool", content, name=call.name, tool_call_id=call.id)
+    content = REPEATED + success.content if isinstance(success.content, str) else [REPEATED, *success.content]
+    extra = {IS_TEXT: True} if IS_TEXT in success.extra else {}
+    return Message("tool", content, name=call.name, tool_call_id=call.id, extra=extra)

@@ -31,8 +31,10 @@ class CallSetAside(GraphBubbleUp):
 class SetAsideGate(ApprovalGate):
     """Raises CallSetAside where the plain gate would pause, and knows the decision that a task was given."""
 
-    def __init__(self, task_input: ToolTaskInput) -> None:
-        super().__init__(task_input["call"], must_ask=task_input["ask"], note=task_input["note"])
+    def __init__(self, task_input: ToolTaskInput, outer_call: ToolCall | None) -> None:
+        super().__init__(
+            task_input["call"], must_ask=task_input["ask"], note=task_input["note"], outer_call=outer_call
+        )
         decided = task_input.get("decided")
         self._unused_decision = decided["decision"] if decided else None
         self._sets_aside = task_input.get("sets_aside", False)

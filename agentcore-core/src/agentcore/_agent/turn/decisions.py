@@ -60,14 +60,17 @@ def answer_paused_turn(thread: StoredThread, turn: Turn, answer: Decision | Comm
         return AnswerRun(request, answer)
     approval = next((each for each in paused if answer.id in ("", each.id)), None)
     if approval is None and thread.has_crashed_after(answer):
-        calls = [call for message in last_turn(messages) for call in message.tool_calls]
+        calls = thread.calls_beside(answer)
         has_other_context = all(values.differing_keys(answer.binding, call) for call in calls)
         return AnswerRun(AnswerRequest(forbids_tools=has_other_context), None)
     if approval is None:
         raise _settled_error(thread)
     if answer.approved:
         check_in_time(approval, turn.sent_at)
-    is_own_call = approval.call in messages[asked_index].tool_calls  # Or it is an inner agent's.
+    # Otherwise it is an inner agent's.
+    is_own_call = any(
+        call in messages[asked_index].tool_calls for call in (approval.call, approval.outer_call)
+    )
     if answer.approved and answer.id and is_own_call:
         _check_can_run(agent, approval, answer, values)
     return AnswerRun(request, Command(resume={answer.id: answer} if answer.id else answer))
@@ -182,7 +185,7 @@ def _check_can_run(
 ) -> None:
     """Raise unless the approved call has its tool, its context, and arguments that fit."""
     call = approval.call
-    tool = agent.tools.get(call.name) or tool_once_named(call.name, agent.tools)
+    tool = agent.tool_for(call.name, approval.outer_call) or tool_once_named(call.name, agent.tools)
     if tool is None:
         raise ResumeError(
             f"{call.name} is not on offer here, so the call still waits. "

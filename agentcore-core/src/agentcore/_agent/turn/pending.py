@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from agentcore._agent.graph_state import SET_ASIDE
 from agentcore._agent.tool_step.approvals import Approval
-from agentcore._agent.tool_step.effects import effect_key
+from agentcore._agent.tool_step.effects import effect_key, inner_calls_key
 from agentcore._agent.tool_step.set_aside import SetAsideCall, approvals_of, entries_of, has_started, merge
 from agentcore._journal.log.entries import Outcome
 from agentcore._journal.log.history import CheckpointReader, StoredCheckpoint
@@ -61,7 +61,8 @@ def _unstarted_calls(head: StoredCheckpoint) -> list[str]:
         *(each for batch in queue for each in batch),
     ]
     started = {effect.key for effect in head.latest_effects() if has_started(effect)}
-    return [each["call"].id for each in task_inputs if effect_key(each["call"]) not in started]
+    calls = (each["call"] for each in task_inputs)
+    return [call.id for call in calls if started.isdisjoint((effect_key(call), inner_calls_key(call)))]
 
 
 def label_from_task(task: Task, *, has_calls: bool) -> None:

@@ -9,12 +9,13 @@ from typing import Any, TypeAlias
 from agentcore._agent.conversation.extras import EDIT
 from agentcore._agent.conversation.history import abandonment_reason, is_answered, last_turn
 from agentcore._agent.conversation.tool_messages import result_message, with_edit_note
-from agentcore._agent.conversation.unknown_outcomes import unknown_calls
+from agentcore._agent.conversation.unknown_outcomes import reconciled, unknown_calls
 from agentcore._agent.graph_state import MODEL, SET_ASIDE, TOOLS
 from agentcore._agent.handoffs import AgentGroup
 from agentcore._agent.modes import Mode
 from agentcore._agent.tool_step.approvals import Approval, Decision, as_approved
 from agentcore._agent.tool_step.effects import effect_key
+from agentcore._agent.tool_step.inner_records import inner_calls_among
 from agentcore._agent.tool_step.set_aside import SetAsideCall, entries_of
 from agentcore._agent.turn.pending import is_labelled, set_aside_approvals
 from agentcore._agent.turn.replies import approvals_among
@@ -173,14 +174,22 @@ class StoredThread:
 
     def has_crashed_after(self, decision: Decision) -> bool:
         """Whether the last run was given this very decision, and crashed without cutting a call off."""
-        if not self.has_crashed_cleanly:
-            return False
+        return self.has_crashed_cleanly and self._step_with(decision) is not None
+
+    def calls_beside(self, decision: Decision) -> list[ToolCall]:
+        """The calls that the latest decision may be about: the model's, and those of their tools."""
+        calls = [call for message in last_turn(self.values["messages"]) for call in message.tool_calls]
+        saved = self._step_with(decision)
+        return [*calls, *inner_calls_among(saved.latest_effects() if saved else (), calls)]
+
+    def _step_with(self, decision: Decision) -> StoredCheckpoint | None:
+        """The checkpoint of the turn's latest step that was answered, if it was given this decision."""
         for saved in CheckpointReader(self._saver, str(self.name), ""):
             if decision in saved.notes.answers.values():
-                return True
+                return saved
             if saved.header.source == "input" or saved.notes.answers:
                 break
-        return False
+        return None
 
     @property
     def can_run_open_calls(self) -> bool:
@@ -226,7 +235,8 @@ class StoredThread:
         keys = {effect.key for effect in self._saver.read_thread(self.name).unknown_effects}
         turn_messages = last_turn(self.values["messages"])
         asked = next(message.tool_calls for message in reversed(turn_messages) if message.tool_calls)
-        return [as_approved(call, head.notes.answers.values()) for call in asked if effect_key(call) in keys]
+        calls = [*asked, *inner_calls_among(head.latest_effects(), asked)] if keys else []
+        return [as_approved(call, head.notes.answers.values()) for call in calls if effect_key(call) in keys]
 
     def reconcile(self, call: ToolCall, result: object, done: bool | None) -> None:
         """Put `result` in place of the message which says that the call's outcome is unknown."""
@@ -242,10 +252,10 @@ class StoredThread:
             raise ResumeError(
                 f"Thread {self.name!r} has no such call to {call.name} with an unknown outcome."
             )
-        reply = with_edit_note(result_message(call, result), placeholder.extra.get(EDIT))
-        update = {"messages": [reply.with_id(placeholder.id)]}
+        update = {"messages": [reconciled(placeholder, call, result)]}
         self._graph.update_state({"configurable": {"thread_id": self.name}}, update, MODEL)
         if done is not None:
+            reply = with_edit_note(result_message(call, result), placeholder.extra.get(EDIT))
             settle_action(self._saver, str(self.name), effect_key(call), done=done, result=reply)
 
     def _read(self, **place: str) -> StateSnapshot:

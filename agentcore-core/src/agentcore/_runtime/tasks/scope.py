@@ -163,12 +163,12 @@ def enclosing_of(task: Task) -> Task:
     return task
 
 
-def branch_of(task: Task, label: str, is_effect: bool = False) -> Task:
-    """A new branch of the task, whose identity derives from the label."""
+def branch_of(task: Task, label: str, is_effect: bool = False, inside: Task | None = None) -> Task:
+    """A new branch of the task, whose identity derives from the label. It may run `inside` another one."""
     above = task.scope or scope_of(task)
     branch = task.run.machine.branch(task, label)
     scope = branch.scope = Scope(above.task_id, above.task_activation, above.owner or above)
-    scope.trunk = task
+    scope.trunk = inside or task
     scope.is_effect = is_effect
     return branch
 
