@@ -385,9 +385,27 @@ def postgres_server():
     found = max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None) or shutil.which("initdb")
     if not found:
         lack("PostgreSQL's server is not installed. On Debian: apt-get install postgresql")
+    yield from run_postgres(Path(found).resolve().parent)
+
+
+@pytest.fixture(scope="session")
+def pgvector_server():
+    """A second server, which has pgvector."""
+    prefix = Path(__file__).resolve().parent / ".tools" / "pgvector"
+    if not (prefix / "bin" / "initdb").exists():
+        lack("PostgreSQL with pgvector is not installed. Run .ci/install.")
+    if os.geteuid() != 0 or all(folder.stat().st_mode & 1 for folder in prefix.parents):
+        yield from run_postgres(prefix / "bin")
+        return
+    with tempfile.TemporaryDirectory() as folder:  # The server's user may not enter the checkout.
+        shutil.copytree(prefix, folder, symlinks=True, dirs_exist_ok=True)
+        yield from run_postgres(Path(folder) / "bin")
+
+
+def run_postgres(programs):
     # Not under tmp_path, which only its owner may enter, and which can be too long for a socket.
     with tempfile.TemporaryDirectory(prefix="agentcore-pg-") as folder:
-        server = PostgresServer(Path(found).resolve().parent, Path(folder))
+        server = PostgresServer(programs, Path(folder))
         server.create()
         server.control("start")
         yield server
@@ -397,9 +415,18 @@ def postgres_server():
 @pytest.fixture
 def postgres_url(postgres_server):
     """An empty database."""
+    yield from new_database(postgres_server)
+
+
+@pytest.fixture
+def pgvector_url(pgvector_server):
+    """An empty database, in which pgvector can be created."""
+    yield from new_database(pgvector_server)
+
+
+def new_database(server):
     import psycopg
 
-    server = postgres_server
     name = next(server.names)
     with psycopg.connect(server.url("postgres"), autocommit=True) as admin:
         admin.execute(f"CREATE DATABASE {name}")

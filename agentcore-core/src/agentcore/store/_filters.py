@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from agentcore.store._operations import MatchCondition, Namespace
 
@@ -13,6 +13,32 @@ Predicate = Callable[[Any], bool]
 
 _EQUALITIES = {"$eq": operator.eq, "$ne": operator.ne}
 _ORDERINGS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
+
+
+class FieldCondition(NamedTuple):
+    """One comparison of a filter, such as `("by.name", "$eq", "Ada")`."""
+
+    path: str
+    """The keys that lead to the field, joined by periods."""
+    operator: str
+    operand: Any
+
+
+def field_conditions(fields: dict[str, Any], prefix: str = "") -> Iterator[FieldCondition]:
+    """Yield comparisons that each match of the filter meets. Those of lists' items are left out."""
+    for name, wanted in fields.items():
+        if type(name) is not str or isinstance(wanted, list | tuple):
+            continue
+        if not isinstance(wanted, dict):
+            yield FieldCondition(prefix + name, "$eq", wanted)
+        elif _has_operators(wanted):
+            yield from (FieldCondition(prefix + name, *comparison) for comparison in wanted.items())
+        else:
+            yield from field_conditions(wanted, f"{prefix}{name}.")
+
+
+def _has_operators(wanted: dict[Any, Any]) -> bool:
+    return any(str(name).startswith("$") for name in wanted)
 
 
 def compile_filter(fields: dict[str, Any]) -> Predicate:
@@ -35,7 +61,7 @@ def _compile(wanted: Any) -> Predicate:
         )
     if not isinstance(wanted, dict):
         return _comparison("$eq", wanted)
-    if not any(str(name).startswith("$") for name in wanted):
+    if not _has_operators(wanted):
         return compile_filter(wanted)
     tests = [_comparison(name, operand) for name, operand in wanted.items()]
     return lambda value: all(test(value) for test in tests)

@@ -6,7 +6,7 @@ import heapq
 import math
 import time
 from abc import abstractmethod
-from collections.abc import Generator, Iterable, Mapping
+from collections.abc import Callable, Generator, Iterable, Mapping
 from contextlib import AbstractContextManager, closing
 from datetime import datetime, timezone
 from itertools import islice
@@ -16,7 +16,7 @@ from agentcore._concurrency.os_threads import in_thread
 from agentcore._journal.values.codec import decode, encode
 from agentcore.errors import UnstorableValueError
 from agentcore.store._fields import texts_at
-from agentcore.store._filters import compile_filter, meets
+from agentcore.store._filters import FieldCondition, compile_filter, field_conditions, meets
 from agentcore.store._operations import (
     GetOp,
     Item,
@@ -45,12 +45,31 @@ class Row(NamedTuple):
     ttl: float | None
     """In minutes. The two times above are in seconds since 1970."""
 
+    def decoded(self) -> dict[str, Any]:
+        """A new copy of the value. Raises JournalError if it cannot be read."""
+        value: dict[str, Any] = decode(self.value)
+        return value
+
+
+class RowSearch(NamedTuple):
+    """A search, for a backend that can rule rows out before they are read."""
+
+    prefix: Namespace
+    conditions: list[FieldCondition]
+    """Comparisons that every match meets. The filter may ask for more."""
+    matches: Callable[[Row], bool]
+    """Whether a row passes the whole filter."""
+    query: bytes | None
+    """The vector to be near to. Like a row's, it has unit length, in little-endian 32-bit floats."""
+    wanted: int
+    """How many of the best matches the answer needs: its offset and its limit."""
+
 
 def _item_fields(row: Row) -> tuple[Namespace, str, dict[str, Any], datetime, datetime]:
     """Return a row's fields as an Item takes them."""
     created = datetime.fromtimestamp(row.created_at, timezone.utc)
     updated = datetime.fromtimestamp(row.updated_at, timezone.utc)
-    return row.namespace, row.key, decode(row.value), created, updated
+    return row.namespace, row.key, row.decoded(), created, updated
 
 
 class _EncodedPut(NamedTuple):
@@ -137,6 +156,10 @@ class RowStore(BaseStore):
     def _erase(self, namespace: Namespace, key: str) -> None:
         """Deletes the row of that key, if there is one."""
 
+    def _candidates(self, search: RowSearch) -> Generator[Row, None, None]:
+        """The rows of `_scan`, in its order, less any that are sure not to be in the search's answer."""
+        return self._scan(search.prefix)
+
     def _renew(self, rows: list[Row]) -> None:
         """Starts these rows' time to live again, in a backend that has one."""
 
@@ -207,13 +230,19 @@ class RowStore(BaseStore):
     def _search(self, op: SearchOp, query: bytes | None) -> list[_SearchHit]:
         """Returns one page of the rows that pass the filter, with the nearest first if there is a query."""
         passes = compile_filter(op.filter) if op.filter else None
-        with closing(self._scan(op.namespace_prefix)) as scan:
-            rows = (row for row in scan if not passes or passes(decode(row.value)))
+
+        def matches(row: Row) -> bool:
+            return not passes or passes(row.decoded())
+
+        conditions = list(field_conditions(op.filter or {}))
+        search = RowSearch(op.namespace_prefix, conditions, matches, query, op.offset + op.limit)
+        with closing(self._candidates(search)) as candidates:
+            rows = filter(matches, candidates)
             if query is None:
                 return [_SearchHit(row, None) for row in islice(islice(rows, op.offset, None), op.limit)]
             score = scorer(query)
             hits = (_SearchHit(row, score(row.vectors)) for row in rows)
-            best = heapq.nlargest(op.offset + op.limit, hits, key=_SearchHit.rank)
+            best = heapq.nlargest(search.wanted, hits, key=_SearchHit.rank)
             return best[op.offset :]
 
     def _list(self, op: ListNamespacesOp) -> list[Namespace]:

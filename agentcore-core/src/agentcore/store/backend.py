@@ -5,7 +5,8 @@ start with an underscore as they are not for a store's users; they are as stable
 """
 
 from agentcore.store._expiry import AwaitedUpkeep, ExpiringStore
+from agentcore.store._filters import FieldCondition
 from agentcore.store._operations import Namespace
-from agentcore.store._rows import Row, RowStore
+from agentcore.store._rows import Row, RowSearch, RowStore
 
-__all__ = ["AwaitedUpkeep", "ExpiringStore", "Namespace", "Row", "RowStore"]
+__all__ = ["AwaitedUpkeep", "ExpiringStore", "FieldCondition", "Namespace", "Row", "RowSearch", "RowStore"]

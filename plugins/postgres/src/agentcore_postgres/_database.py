@@ -163,10 +163,10 @@ class Tables:
         self.name = f"PostgreSQL database {info.dbname!r} at {info.host}:{info.port}"
         if has_pooler and not schema:
             self._check_search_path(cursor)
-        self._schema: str = self._whole_name(cursor, schema) if schema else self._default_schema(cursor)
-        self._quoted_schema: str = sql.Identifier(self._schema).as_string(cursor)
+        self.schema: str = self._whole_name(cursor, schema) if schema else self._default_schema(cursor)
+        self._quoted_schema: str = sql.Identifier(self.schema).as_string(cursor)
         self._prepare(cursor)
-        self.name = f"schema {self._schema!r} of {self.name}"
+        self.name = f"schema {self.schema!r} of {self.name}"
 
     def _open_pool(self, action: str) -> Pool:
         if pool := self._pool:
@@ -178,7 +178,7 @@ class Tables:
 
     def _lock_of(self, thread: str) -> int:
         """The number of a thread's advisory lock. The schema counts, as locks span the whole database."""
-        return _lock_number(f"{self._schema}\0{thread}")
+        return _lock_number(f"{self.schema}\0{thread}")
 
     def _check_search_path(self, cursor: Cursor) -> None:
         """Refuse any search path but the server's own. Through a pooler, it may be another client's."""
@@ -212,7 +212,7 @@ class Tables:
             # IF NOT EXISTS does not see what another process is still creating.
             cursor.execute("SELECT pg_advisory_xact_lock($1)", (_lock_number("setup"),))
             # Taking a table's lock, unlike an advisory one, brings this session's catalogs up to date.
-            if not cursor.execute("SELECT FROM pg_namespace WHERE nspname = $1", (self._schema,)).rowcount:
+            if not cursor.execute("SELECT FROM pg_namespace WHERE nspname = $1", (self.schema,)).rowcount:
                 cursor.execute(self.qualified("CREATE SCHEMA $schema"))
             if not self._has_part(cursor):
                 for statement in (_FORMATS, *self._format.statements):
@@ -230,7 +230,7 @@ class Tables:
         """Whether the schema has the part's tables. Raises if they are LangGraph's, or too new."""
         format = self._format
         query = "SELECT tablename FROM pg_tables WHERE schemaname = $1"
-        tables = {name for (name,) in cursor.execute(query, (self._schema,)).fetchall()}
+        tables = {name for (name,) in cursor.execute(query, (self.schema,)).fetchall()}
         query = self.qualified("SELECT version FROM $schema.agentcore_formats WHERE part = $1")
         row = cursor.execute(query, (format.part,)).fetchone() if "agentcore_formats" in tables else None
         if row and row[0] not in range(1, format.version + 1):

@@ -1,56 +1,50 @@
-"""The store's table and statements."""
+"""The store, and its statements that write."""
 
 from __future__ import annotations
 
 import threading
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypedDict
 
-from agentcore.store.backend import AwaitedUpkeep, ExpiringStore, Namespace, Row
+from agentcore.store.backend import AwaitedUpkeep, ExpiringStore, Namespace, Row, RowSearch
 from agentcore.store.base import IndexConfig, TTLConfig
 from agentcore_postgres._address import with_keywords
-from agentcore_postgres._database import Format, Tables, as_bytes, as_text, key_of
+from agentcore_postgres._database import Tables, as_bytes
+from agentcore_postgres._items import (
+    COLUMNS,
+    FORMAT,
+    LIVE,
+    NOW,
+    SEARCH_COLUMNS,
+    as_row,
+    item_of,
+    labels,
+    search_columns,
+    spell,
+)
+from agentcore_postgres._search import ItemSearch
 from agentcore_postgres._sessions import Cursor
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
-# A namespace is its labels, each followed by a period, so a prefix of labels is a prefix of the bytes.
-# `item` is the SHA-256 of the namespace, a NUL and the key. Times are seconds since 1970.
-# `revision` orders the puts: the server's time in microseconds, plus the put's place in its batch.
-_FORMAT = Format(
-    "store",
-    1,
-    (
-        """CREATE TABLE $schema.agentcore_items (
-            item bytea PRIMARY KEY, namespace bytea NOT NULL, key bytea NOT NULL, value bytea NOT NULL,
-            vectors bytea[] NOT NULL, created_at float8 NOT NULL, updated_at float8 NOT NULL,
-            ttl_minutes float8, expires_at float8, revision bigint NOT NULL)""",
-        "CREATE INDEX agentcore_namespaces ON $schema.agentcore_items (namespace)",
-        "CREATE INDEX agentcore_revisions ON $schema.agentcore_items (revision)",
-        "CREATE INDEX agentcore_expiry ON $schema.agentcore_items (expires_at) WHERE expires_at IS NOT NULL",
-    ),
-    langgraph_table="store_migrations",
-)
-_NOW = "date_part('epoch', now())"  # The server's clock, on which all machines agree.
-_COLUMNS = "item, namespace, key, value, vectors, created_at, updated_at, ttl_minutes"
-_LIVE = f"FROM $schema.agentcore_items WHERE (expires_at IS NULL OR expires_at > {_NOW})"
-_UNDER = f"{_LIVE} AND namespace >= $1 AND namespace < $2 ORDER BY revision DESC"
 _PUT = f"""
-    INSERT INTO $schema.agentcore_items ({_COLUMNS}, expires_at, revision)
-    VALUES ($1, $2, $3, $4, $5, $6, $7, $8, {_NOW} + $8::float8 * 60, {_NOW} * 1e6 + $9)
+    INSERT INTO $schema.agentcore_items ({COLUMNS}, expires_at, revision{{columns}})
+    VALUES ($1, $2, $3, $4, $5, $6, $7, $8, {NOW} + $8::float8 * 60, {NOW} * 1e6 + $9{{values}})
     ON CONFLICT (item) DO UPDATE
-    SET (value, vectors, created_at, updated_at, ttl_minutes, expires_at, revision)
-        = ($4, $5, $6, $7, $8, excluded.expires_at, excluded.revision)"""
+    SET (value, vectors, created_at, updated_at, ttl_minutes, expires_at, revision{{columns}})
+        = ($4, $5, $6, $7, $8, excluded.expires_at, excluded.revision{{values}})"""
+_PLAIN_PUT = _PUT.format(columns="", values="")
+_SEARCHABLE_PUT = _PUT.format(
+    columns=f", {SEARCH_COLUMNS}", values=f", $10::jsonb, $11::float4[], $12, $13, {NOW} * 1e6 + $9"
+)
 _ERASE = "DELETE FROM $schema.agentcore_items WHERE item = $1"
-_RENEW = f"UPDATE $schema.agentcore_items SET expires_at = {_NOW} + ttl_minutes * 60 WHERE item = $1"
+_RENEW = f"UPDATE $schema.agentcore_items SET expires_at = {NOW} + ttl_minutes * 60 WHERE item = $1"
 _SWEEP = f"""
     DELETE FROM $schema.agentcore_items WHERE item IN (
-        SELECT item FROM $schema.agentcore_items WHERE expires_at <= {_NOW} FOR UPDATE SKIP LOCKED)"""
-_FIRST_PAGE = 32
-_PAGE = 512
+        SELECT item FROM $schema.agentcore_items WHERE expires_at <= {NOW} FOR UPDATE SKIP LOCKED)"""
 
 
 class PoolConfig(TypedDict, total=False):
@@ -86,7 +80,8 @@ class PostgresStore(ExpiringStore):
     ) -> None:
         super().__init__(index, ttl, deserializer)
         self._changes = _Changes()
-        self._database = Tables(conn, _FORMAT, schema, pool_size)
+        self._database = Tables(conn, FORMAT, schema, pool_size)
+        self._item_search = ItemSearch(self._database)
 
     @classmethod
     def from_conn_string(
@@ -102,6 +97,10 @@ class PostgresStore(ExpiringStore):
             settings.setdefault("pool_size", pool_config.get("max_size"))
             conn_string = with_keywords(conn_string, pool_config.get("kwargs") or {})
         return cls(conn_string, **settings)
+
+    def setup(self) -> None:
+        """Let the database search the items that release 0.1 has written. It is safe to call at any time."""
+        self._item_search.upgrade()
 
     def close(self) -> None:
         super().close()
@@ -121,38 +120,32 @@ class PostgresStore(ExpiringStore):
                 cursor.execute(self._database.qualified(statement), (item, *parameters))
 
     def _read(self, namespace: Namespace, key: str) -> Row | None:
-        found = self._database.fetch(f"SELECT {_COLUMNS} {_LIVE} AND item = $1", _item(namespace, key))
-        return next(map(_as_row, found), None)
+        found = self._database.fetch(f"SELECT {COLUMNS} {LIVE} AND item = $1", item_of(namespace, key))
+        return next(map(as_row, found), None)
 
     def _scan(self, prefix: Namespace) -> Generator[Row, None, None]:
-        # "/" follows "." in ASCII, and no UTF-8 starts with 0xFF.
-        bounds = (_spell(prefix), _spell(prefix)[:-1] + b"/") if prefix else (b"", b"\xff")
-        first = self._database.fetch(f"SELECT {_COLUMNS} {_UNDER} LIMIT {_FIRST_PAGE}", *bounds)
-        yield from map(_as_row, first)
-        if len(first) < _FIRST_PAGE:
-            return
-        # The rest are listed at once. Paging by revision would miss an item that is put meanwhile.
-        seen = {row[0] for row in first}
-        rest = [
-            item for (item,) in self._database.fetch(f"SELECT item {_UNDER}", *bounds) if item not in seen
-        ]
-        query = f"SELECT {_COLUMNS} {_LIVE} AND item = ANY($1) ORDER BY revision DESC"
-        for start in range(0, len(rest), _PAGE):
-            yield from map(_as_row, self._database.fetch(query, rest[start : start + _PAGE]))
+        return self._item_search.scan(prefix)
+
+    def _candidates(self, search: RowSearch) -> Generator[Row, None, None]:
+        return self._item_search.candidates(search)
 
     def _namespaces(self) -> Iterable[Namespace]:
-        return [_labels(name) for (name,) in self._database.fetch(f"SELECT DISTINCT namespace {_LIVE}")]
+        return [labels(name) for (name,) in self._database.fetch(f"SELECT DISTINCT namespace {LIVE}")]
 
     def _write(self, row: Row) -> None:
         ttl = None if row.ttl is None else float(row.ttl)
-        columns = (_spell(row.namespace), as_bytes(row.key), *row[2:-1], ttl, len(self._changes.by_item))
-        self._changes.by_item[_item(row.namespace, row.key)] = _PUT, columns
+        columns = (spell(row.namespace), as_bytes(row.key), *row[2:-1], ttl, len(self._changes.by_item))
+        if self._item_search.has_columns:
+            change = _SEARCHABLE_PUT, (*columns, *search_columns(row))
+        else:
+            change = _PLAIN_PUT, columns
+        self._changes.by_item[item_of(row.namespace, row.key)] = change
 
     def _erase(self, namespace: Namespace, key: str) -> None:
-        self._changes.by_item[_item(namespace, key)] = _ERASE, ()
+        self._changes.by_item[item_of(namespace, key)] = _ERASE, ()
 
     def _renew(self, rows: list[Row]) -> None:
-        self._changes.by_item |= {_item(row.namespace, row.key): (_RENEW, ()) for row in rows}
+        self._changes.by_item |= {item_of(row.namespace, row.key): (_RENEW, ()) for row in rows}
 
     def _sweep(self) -> int:
         return self._database.write(lambda cursor: cursor.execute(self._database.qualified(_SWEEP)).rowcount)
@@ -164,19 +157,8 @@ class PostgresStore(ExpiringStore):
 class AsyncPostgresStore(AwaitedUpkeep, PostgresStore):
     """A PostgresStore whose upkeep is awaited. Either serves sync and async graphs."""
 
+    async def setup(self) -> None:  # type: ignore[override]
+        """`PostgresStore.setup` for asyncio."""
+        import asyncio
 
-def _spell(namespace: Namespace) -> bytes:
-    return as_bytes(".".join(namespace) + ".")
-
-
-def _labels(spelt: bytes) -> Namespace:
-    return tuple(as_text(spelt).split(".")[:-1])
-
-
-def _item(namespace: Namespace, key: str) -> bytes:
-    return key_of(f"{'.'.join(namespace)}.\0{key}")
-
-
-def _as_row(columns: Sequence[Any]) -> Row:
-    _, namespace, key, *rest = columns
-    return Row(_labels(namespace), as_text(key), *rest)
+        await asyncio.to_thread(self._item_search.upgrade)
