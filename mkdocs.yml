@@ -89,6 +89,7 @@ nav:
       - Plugins:
           - kits.md
           - knowledge-kits.md
+          - skills.md
           - swarms.md
           - governance.md
           - serving.md

@@ -1,10 +1,21 @@
 """What an agent gives its toolsets: a store, the user, a place in the prompt, and results that are kept."""
 
 import itertools
+from dataclasses import replace
 
 import pytest
 
-from agentcore import ChatAgent, ContextWindow, Middleware, Registry, ToolContext, Toolset, tool
+from agentcore import (
+    ChatAgent,
+    ContextTooLongError,
+    ContextWindow,
+    Middleware,
+    Registry,
+    Tool,
+    ToolContext,
+    Toolset,
+    tool,
+)
 from agentcore.graph import START, MessagesState, StateGraph
 from agentcore.store.memory import InMemoryStore
 
@@ -142,4 +153,29 @@ def test_kept_results_give_way_before_they_fill_the_window(model):
     for key in "abcdef":
         model.calls(("keep", {"key": key, "text": key * 400})).says("Kept.")
         agent.chat("Keep it", thread="t")
-    assert results(model) == ["e" * 400, "f" * 400]
+    assert results(model)[-1] == "f" * 400
+    assert "c" * 400 not in results(model)
+
+
+class FirstTools(Middleware):
+    """Sends only as many tools as the context says."""
+
+    def around_step(self, step, proceed, turn):
+        request = replace(step.request, tools=step.request.tools[: turn.context])
+        return proceed(replace(step, request=request))
+
+
+def test_the_window_counts_only_the_tools_that_middleware_sends(model, send):
+    tools = [Tool(print, name=f"service_{n}", description="Look it up. " * 20) for n in range(50)]
+    agent = ChatAgent(model, tools=tools, middleware=[FirstTools()], window=ContextWindow(1000))
+
+    def messages_sent_with(tool_count):
+        model.says("Yes.")
+        send(agent, "Chatter. " * 30, thread="t", context=tool_count)
+        return len(model.requests[-1].messages)
+
+    assert [messages_sent_with(1) for _ in range(4)] == [1, 3, 5, 7]
+    assert messages_sent_with(7) == 1
+    with pytest.raises(ContextTooLongError):
+        send(agent, "And now?", thread="t", context=50)
+    assert messages_sent_with(1) > 1

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from agentcore import Attachment, Capabilities, PromptTemplate, UnavailableError
+from agentcore import Attachment, Capabilities, PromptTemplate, ToolCall, ToolContext, UnavailableError
 from agentcore.testing import MockModel
 
 TOOLS = '''
@@ -180,3 +180,23 @@ def test_an_image_that_the_model_makes_is_announced_and_is_whole_in_json(chat, r
     assert "an attachment (image/png)" in chat("Draw", "-m", "painter:").stderr
     events = map(json.loads, chat("Draw", "-m", "painter:", "--json").stdout.splitlines())
     assert [event["url"] for event in events if event["type"] == "attachment"] == [picture.url]
+
+
+def test_tools_get_a_user_and_a_store_that_lasts_as_the_threads_do(chat, registry, monkeypatch):
+    def visit(call: ToolContext) -> str:
+        item = call.store.get(("visits",), call.user)
+        count = item.value["count"] + 1 if item else 1
+        call.store.put(("visits",), call.user, {"count": count})
+        return f"{call.user} {count}"
+
+    replies = {"Hi": ToolCall(id="1", name="visit"), "": lambda request: request.messages[-1].text}
+    registry.models.add("host", lambda name: MockModel(replies))
+    registry.tools.add("visits", lambda: [visit])
+    monkeypatch.setenv("LOGNAME", "ada")
+
+    def visitor(*options):
+        return chat("Hi", "-m", "host:", "--tool", "visits:", *options).stdout.strip()
+
+    assert [visitor("--thread", "a"), visitor("--thread", "b")] == ["ada 1", "ada 2"]
+    assert [visitor("--thread", "c", "--user", "bob"), visitor("--thread", "c")] == ["bob 1", "bob 2"]
+    assert [visitor(), visitor()] == ["ada 1", "ada 1"]

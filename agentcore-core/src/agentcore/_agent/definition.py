@@ -59,6 +59,7 @@ class ResolvedAgent:
         self.hooks = definition.hooks_under(first)
         self.request_tools = tuple(tools)
         """The tools, in the form that a ModelRequest takes."""
+        self.deferred_tools = tuple(tool for tool in tools if tool.deferred)
         self.instruction_texts = [each for each in tools.instructions if isinstance(each, str)]
         self.instruction_functions = [each for each in tools.instructions if not isinstance(each, str)]
         self.sequential_tools = {tool.name for tool in tools if tool.sequential}

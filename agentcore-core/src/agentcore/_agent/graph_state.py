@@ -25,6 +25,8 @@ class _RareToolTaskInput(TypedDict, total=False):
     """The keys of the calls that are set aside already, which this one must not repeat."""
     decided: DecidedCall
     """The call that was set aside, if this one runs it."""
+    hidden_tools: list[str]
+    """The deferred tools that middleware took out of the request, which this call must not learn of."""
     is_clients: bool
     """Whether the tool is one that the client has declared for the turn."""
 
@@ -85,6 +87,8 @@ class ChatState(TypedDict, total=False):
     """What the thread has learned of its model's context, from a request that was too long."""
     agent_instructions: TurnInstructions
     """What the toolsets' functions have added to the prompt in the latest turn."""
+    agent_tool_tokens: int
+    """What the tools of the latest request took, if the agent has a window and middleware may change them."""
     agent_queued_calls: CallQueue
     """The calls of the latest reply that wait for its earlier ones."""
     agent_set_aside: Annotated[SetAside | None, merge]

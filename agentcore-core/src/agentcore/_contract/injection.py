@@ -5,9 +5,12 @@ from __future__ import annotations
 import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from agentcore._contract.errors import MissingSettingError, ToolError
+
+if TYPE_CHECKING:
+    from agentcore._contract.tools import Tool
 
 ContextT = TypeVar("ContextT")
 
@@ -70,6 +73,8 @@ class ToolContext(WholeContext, Generic[ContextT]):
     """Whose thread it is, if it has a user."""
     store: Any
     """The `BaseStore` of the agent or the graph, or None."""
+    deferred_tools: Sequence[Tool] = ()
+    """The agent's tools that its model may call, but whose definitions it is not sent."""
     _kept_as: str | None = None
     _call_tools: Callable[[Sequence[tuple[str, Mapping[str, Any]]]], Awaitable[list[Any]]] | None = None
 

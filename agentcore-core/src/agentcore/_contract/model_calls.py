@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from agentcore._contract.chunks import Chunk, Incomplete, join_chunks
 from agentcore._contract.cleaning import cleaned
+from agentcore._contract.deferred_tools import sent_tools, unwrapped_call, with_calls_wrapped
 from agentcore._contract.errors import ContextTooLongError, ModelError, SettingError, UnsupportedError
 from agentcore._contract.listening import Listener
 from agentcore._contract.messages import Message, ToolCall, Usage, as_message
@@ -40,6 +41,10 @@ class ModelCall:
         self._chunks: list[Chunk] = []
         self._thinking = ThinkingSplitter()
         self._refusals: SchemaRefusals | None = None
+        sent = sent_tools(request)
+        self._has_deferred_tools = sent is not request.tools
+        if self._has_deferred_tools:
+            request = with_calls_wrapped(request, sent)
         self._given = with_defaults(model, request)
         self._asked = self._cleaned(self._given)
         _check_request(model, self._asked)
@@ -75,6 +80,8 @@ class ModelCall:
 
     def receive(self, chunk: Chunk) -> list[Chunk]:
         """Take a chunk from the model, and return those that the caller gets for it."""
+        if self._has_deferred_tools and type(chunk) is ToolCall:
+            chunk = unwrapped_call(chunk)
         thinking = self._thinking
         if thinking.in_answer:
             return [chunk] if self._accept(chunk) else []

@@ -52,6 +52,7 @@ _ADAPTER_FOLDERS = {
         ("plugins/otel", "observers", "otel"),
         ("plugins/postgres", "checkpointers stores", "postgres postgresql"),
         ("plugins/serve", "commands", "serve"),
+        ("plugins/skills", "tools", "skills tool-search"),
         ("plugins/swarm", "commands", "swarm"),
         ("plugins/temporal", "commands", "worker"),
         ("plugins/temporal", "runtimes", "temporal"),

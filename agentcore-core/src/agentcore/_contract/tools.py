@@ -86,6 +86,8 @@ class Tool(Generic[FunctionT]):
     """Whether a call that was cut off may simply run again."""
     sequential: bool = False
     """Whether a call never runs beside another call of the same reply."""
+    deferred: bool = False
+    """Whether a model is not sent its definition. It must learn that elsewhere, as from a search."""
     timeout: float | None = None
     """The most seconds for a call. Past it, a call that is safe to repeat has failed, and any other has an
     unknown outcome."""
@@ -405,6 +407,7 @@ class ToolOptions(TypedDict, total=False):
     once_per: ActionKey | None
     safe_to_repeat: bool
     sequential: bool
+    deferred: bool
     timeout: float | None
     max_output: int | None
 
@@ -438,6 +441,7 @@ def tool(
             several names, or a function of the parsed arguments.
         safe_to_repeat: Whether a call that was cut off may simply run again.
         sequential: Whether a call never runs beside another call of the same reply.
+        deferred: Whether a model is not sent its definition, and must learn that from a search.
         timeout: The most seconds that a call may take.
         max_output: The most characters of a result that an agent shows its model.
 

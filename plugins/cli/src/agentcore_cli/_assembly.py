@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import getpass
 import os
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -65,8 +66,13 @@ class Assembly:
             tools = Toolset(toolset_from(spec, folder) for spec, folder in dict.fromkeys(sources))
         may_create = not options.is_settling
         checkpointer = checkpointer_spec(options.db, may_create=may_create) if self.is_saved else "memory:"
+        self._user: str | None = options.user
         self._base: ChatAgent[Any] = ChatAgent(
-            _with_fallbacks(self._models), prompt=self.prompt, tools=tools, checkpointer=checkpointer
+            _with_fallbacks(self._models),
+            prompt=self.prompt,
+            tools=tools,
+            checkpointer=checkpointer,
+            store=_store_beside(checkpointer) if sources else None,  # Only tools can reach one.
         )
         """The agent that owns the tools and the checkpointer."""
         self.agent = self._base
@@ -101,10 +107,24 @@ class Assembly:
         self._specs = specs
         self._models = models
 
-    def stand_in_on(self, thread: str) -> ChatAgent[Any]:
-        """Make an agent without tools, under the name that the thread records. It is only for reconciling."""
+    def user_of(self, thread: str) -> str | None:
+        """Return the user to chat as. Without `--user`, only a new thread becomes the login name's."""
+        if self._user is not None or self._saver.get_thread(thread):
+            return self._user
+        try:
+            return getpass.getuser()
+        except (KeyError, OSError):  # A container's user may have no name.
+            return str(os.getuid())
+
+    @property
+    def _saver(self) -> BaseCheckpointSaver:
         saver = self._base.graph.checkpointer
         assert isinstance(saver, BaseCheckpointSaver)
+        return saver
+
+    def stand_in_on(self, thread: str) -> ChatAgent[Any]:
+        """Make an agent without tools, under the name that the thread records. It is only for reconciling."""
+        saver = self._saver
         info = saver.get_thread(thread)
         return ChatAgent(self._base.model, checkpointer=saver, name=(info and info.agent) or self._base.name)
 
@@ -153,6 +173,11 @@ class Assembly:
 
 def _provider(spec: str) -> str:
     return spec.partition(":")[0]
+
+
+def _store_beside(checkpointer: str) -> str | None:
+    """Return the spec of a store in the threads' own database, if that kind of database has one."""
+    return checkpointer if default_registry.stores.get(_provider(checkpointer)) else None
 
 
 def _with_fallbacks(models: Sequence[Model]) -> Model:

@@ -146,6 +146,9 @@ def _parser(kind: type[argparse.ArgumentParser]) -> argparse.ArgumentParser:
     add_repeatable("-t", "--tool", metavar="SPEC", help="such as sqlite:shop.db, FILE.py[:NAME] or .mcp.json")
     add_repeatable("--attach", metavar="FILE", help="a file or URL to send with the first message")
     add("--thread", metavar="NAME", type=non_empty, help="save the chat under this name, or continue it")
+    add(
+        "--user", metavar="NAME", type=non_empty, help="whose chat it is (default: the thread's user, or you)"
+    )
     add("--db", metavar="PATH", type=non_empty, help=DB_HELP)
     form = parser.add_mutually_exclusive_group().add_argument
     form("--plain", action="store_true", help="print Markdown as it is, also on a terminal")

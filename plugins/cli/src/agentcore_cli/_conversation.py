@@ -204,7 +204,8 @@ class Conversation:
     def _send(self, given: Message | Regenerate | Decision | Command[Any]) -> Reply[Any]:
         """Send the agent one input, and show its events up to the reply."""
         variables = self._variables if isinstance(given, Message) else None
-        events = self.agent.stream(given, thread=self.thread, variables=variables)
+        user = self.assembly.user_of(self.thread)
+        events = self.agent.stream(given, thread=self.thread, user=user, variables=variables)
         with self.view.replying(), closing(events):
             for event in events:
                 if isinstance(event, Usage):

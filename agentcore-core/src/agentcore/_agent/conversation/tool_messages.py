@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from agentcore._contract.attachments import Attachment
+from agentcore._contract.deferred_tools import CALL_TOOL
 from agentcore._contract.messages import Message, ToolCall
 from agentcore._contract.suggestions import offer_tools
 from agentcore._contract.text_files import with_files_as_text
@@ -17,6 +18,8 @@ _SHOWN_ARGUMENT = 200
 
 def no_such_tool(call: ToolCall, offered: Iterable[str]) -> str:
     """The text which tells the model that its call names none of the offered tools."""
+    if call.name == CALL_TOOL.name:  # With a name, it would have become a call of that tool.
+        return 'There is no tool to call. Give one JSON object: {"name": "a_tool", "arguments": {...}}.'
     return f"There is no tool named {call.name!r}. {offer_tools(call.name, offered)}"
 
 

@@ -87,13 +87,20 @@ def narrowed(window: ContextWindow, high: int) -> ContextWindow:
     return replace(window, high=high, low=max(_low_mark(window) * high // window.high, 1))
 
 
-def kept_results(history: Sequence[Message]) -> list[str | None]:
-    """The ids of the results that tools have asked to keep: the latest for each key, oldest first."""
-    latest: dict[str, str | None] = {}
-    for message in reversed(history):
-        if KEPT in message.extra:
-            latest.setdefault(message.extra[KEPT], message.id)
-    return list(reversed(latest.values()))
+def kept_results(window: ContextWindow, model: Model, history: Sequence[Message]) -> list[str | None]:
+    """The ids of the results that tools have asked to keep: the latest for each key, oldest first.
+
+    With their calls they take no more than the low mark, newest first, so that the conversation has room.
+    """
+    latest = {message.extra[KEPT]: index for index, message in enumerate(history) if KEPT in message.extra}
+    kept = []
+    room = _low_mark(window)
+    for index in sorted(latest.values(), reverse=True):
+        reply = next((each for each in reversed(history[:index]) if each.tool_calls), Message("assistant"))
+        if (size := model.count_tokens(reply) + model.count_tokens(history[index])) <= room:
+            kept.append(history[index].id)
+            room -= size
+    return kept[::-1]
 
 
 def protection_rule(

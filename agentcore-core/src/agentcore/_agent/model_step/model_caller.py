@@ -12,6 +12,7 @@ from agentcore._agent.definition import ResolvedAgent
 from agentcore._agent.graph_state import MODEL
 from agentcore._agent.middleware import ModelStep, run_hooks
 from agentcore._agent.model_step.output import OutputError, StructuredOutput
+from agentcore._agent.model_step.tool_tokens import ToolTokens
 from agentcore._agent.modes import Mode
 from agentcore._agent.turn.budgets import BudgetMeter, request_tokens
 from agentcore._agent.turn.state import Turn
@@ -42,6 +43,8 @@ class ModelCaller:
 
     _has_streamed_text = False
     _probes = 0
+    tool_tokens: ToolTokens | None = None
+    """Is shown the step's request after the middleware."""
     _last_request: ModelRequest
     """The latest request, after the middleware."""
 
@@ -171,6 +174,8 @@ class ModelCaller:
         """Call the model as an effect, within the budget. Only a step's own reply counts as a step."""
         meter = self._meter
         turn = self._turn
+        if is_step_reply and self.tool_tokens:
+            self.tool_tokens.measure(request)
         request = meter.admit(model, request)
         self._last_request = request
         is_live = is_step_reply and not self._agent.hooks.holds_text

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from functools import partial
 
 from agentcore._agent.conversation import window
@@ -17,7 +18,7 @@ from agentcore._agent.conversation.omissions import ModelView, has_attachments, 
 from agentcore._agent.conversation.request_ids import REQUEST_PREFIX
 from agentcore._agent.conversation.shortening import Shortener
 from agentcore._agent.conversation.summaries import summarize
-from agentcore._agent.graph_state import SET_ASIDE, ChatState
+from agentcore._agent.graph_state import SET_ASIDE, ChatState, ToolTaskInput
 from agentcore._agent.model_step.call_queue import abandon_calls, continue_calls, start_calls
 from agentcore._agent.model_step.instructions import add_instructions, write_instructions
 from agentcore._agent.model_step.model_caller import REPAIR_PROMPT_TOKENS, ModelCaller, PendingReply
@@ -29,13 +30,14 @@ from agentcore._agent.model_step.refusals import (
     may_be_about_content,
 )
 from agentcore._agent.model_step.task_inputs import task_input_for
+from agentcore._agent.model_step.tool_tokens import NoRoomForTools, ToolTokens
 from agentcore._agent.modes import Mode
 from agentcore._agent.tool_step.planning import CallPlanner
 from agentcore._agent.turn.budgets import BudgetError, BudgetMeter, request_tokens
 from agentcore._agent.turn.pending import label_from_task
 from agentcore._agent.turn.state import AbandonRequest, Turn, keep_result_on_replay
 from agentcore._agent.turn.turn_start import forget_earlier_turn_start, keep_turn_start
-from agentcore._contract.errors import ModelError, RefusedError
+from agentcore._contract.errors import ContextTooLongError, ModelError, RefusedError
 from agentcore._contract.frozen import EMPTY_DICT
 from agentcore._contract.messages import Message, as_messages
 from agentcore._contract.requests import ModelRequest
@@ -72,9 +74,7 @@ async def take_step(mode: Mode, task: Task, turn: Turn, state: ChatState) -> Nex
     if step.agent.instruction_functions:
         await step.settle_instructions(mode)
     if step.agent.window:
-        update = await step.compress(mode, step.agent.window)
-        if update:
-            return RewriteHistory({**step.learned, **update})
+        return await step.answer_within(mode, step.agent.window)
     return await step.answer(mode)
 
 
@@ -98,7 +98,7 @@ class _ModelStepAttempt:
         self._model_caller = ModelCaller(task, turn, self.agent, self._meter)
         self._view = ModelView(self.agent.model)
         self._written_instructions = ""
-        self.learned: ChatState = {}
+        self._learned: ChatState = {}
         """What the attempt has found out for the turn's later steps."""
 
     async def settle_instructions(self, mode: Mode) -> None:
@@ -109,7 +109,7 @@ class _ModelStepAttempt:
         if not written or written["message"] != message_id or written["agent"] != definition.name:
             text = await write_instructions(mode, self._task, self.agent, self._turn.info_for(definition))
             written = {"message": message_id, "agent": definition.name, "text": text}
-            self.learned["agent_instructions"] = written
+            self._learned["agent_instructions"] = written
         self._written_instructions = written["text"]
 
     async def check_input(self, mode: Mode) -> bool:
@@ -130,19 +130,53 @@ class _ModelStepAttempt:
         kept = [self._replaced] if self._replaced else []
         return {"messages": [RemoveMessage(REMOVE_ALL_MESSAGES), *self._history, *kept]}
 
-    async def compress(self, mode: Mode, given: window.ContextWindow) -> ChatState | None:
+    async def answer_within(self, mode: Mode, limits: window.ContextWindow) -> NextStep:
+        """Get the model's reply, unless the conversation must first be compressed."""
+        hooks = self.agent.hooks
+        tool_tokens = None
+        if self.agent.request_tools and (hooks.around_step or hooks.around_model):
+            tool_tokens = self._model_caller.tool_tokens = ToolTokens(
+                self.agent.model,
+                self._state.get("agent_tool_tokens", 0),
+                lambda: self._tokens(self._history) <= limits.high,
+            )
+        try:
+            update = await self._compress(mode, limits)
+        except ContextTooLongError:
+            if not (tool_tokens and tool_tokens.count):
+                raise
+            tool_tokens.count = 0  # This step may send fewer tools than the one before.
+            update = None
+        if not update:
+            try:
+                return await self.answer(mode)
+            except NoRoomForTools:
+                update = await self._compress(mode, limits) or {}
+        return RewriteHistory({**self._learned_update(), **update})
+
+    def _learned_update(self) -> ChatState:
+        tool_tokens = self._model_caller.tool_tokens
+        if (
+            tool_tokens
+            and tool_tokens.is_measured
+            and tool_tokens.count != self._state.get("agent_tool_tokens")
+        ):
+            self._learned["agent_tool_tokens"] = tool_tokens.count
+        return self._learned
+
+    async def _compress(self, mode: Mode, given: window.ContextWindow) -> ChatState | None:
         """The update that brings the conversation within the window, if it needs one."""
         model = self.agent.model
         archive = self._state.get("agent_archive", {})
         limits = window.narrowed(given, self._context_limit() or given.high)
-        fixed_tokens = request_tokens(model, self._request(()))
+        fixed_tokens = self._tokens_of(self._request(()))
         if self.agent.output:
             fixed_tokens += REPAIR_PROMPT_TOKENS
         history = self._history
         if has_omissions(history):
             history = list(map(self._view.abridged, history))
         plan_cut = partial(window.plan_cut, limits, model, history, fixed_tokens, archive)
-        kept = window.kept_results(history)
+        kept = window.kept_results(limits, model, history)
         cut = plan_cut(kept, spares_latest_turn=True)
         if cut is None:
             return None
@@ -195,7 +229,7 @@ class _ModelStepAttempt:
         """Get the model's reply. If the provider refuses the conversation, find one that it takes."""
         if self._meter.spent["steps"] or self._follows_decided_call():
             self._account_for_tools()
-        update = self.learned | forget_earlier_turn_start(self._state, self._history)
+        update = forget_earlier_turn_start(self._state, self._history)
         history = self._within_context_limit()
         try:
             reply = await self._ask(mode, history)
@@ -211,6 +245,7 @@ class _ModelStepAttempt:
         messages = [RemoveMessage(str(self._replaced.id)), reply] if self._replaced else [reply]
         if history is not self._history:
             messages[:0] = _changed(self._history, history)
+        update.update(self._learned_update())
         update["messages"] = messages
         update["agent_spent"] = self._meter.spent
         if not reply.tool_calls:
@@ -220,9 +255,18 @@ class _ModelStepAttempt:
         for call in reply.tool_calls:
             self._turn.emit(self._task, call)
             tool_tasks.append(task_input_for(call, reply, planner, self._model_caller, self._view))
+        if self.agent.deferred_tools:
+            self._hide_unoffered_tools(tool_tasks)
         if len(tool_tasks) > 1 and (self.agent.sequential_tools or self.agent.handoff_targets):
             return start_calls(self.agent, update, tool_tasks)
         return RunTools(update, tool_tasks)
+
+    def _hide_unoffered_tools(self, tool_tasks: Sequence[ToolTaskInput]) -> None:
+        """Keep the calls from finding deferred tools that middleware took out of the request."""
+        offered = {tool.name for tool in self._model_caller.offered}
+        if hidden := [tool.name for tool in self.agent.deferred_tools if tool.name not in offered]:
+            for task_input in tool_tasks:
+                task_input["hidden_tools"] = hidden
 
     def _follows_decided_call(self) -> bool:
         """Whether the turn has begun with a call that was set aside, and has only its result so far."""
@@ -284,7 +328,13 @@ class _ModelStepAttempt:
         return Shortener(history, self._view, self.agent.model.count_tokens, is_protected)
 
     def _tokens(self, history: Sequence[Message]) -> int:
-        return request_tokens(self.agent.model, self._request_for(history))
+        return self._tokens_of(self._request_for(history))
+
+    def _tokens_of(self, request: ModelRequest) -> int:
+        """The tokens of a request, with the tools that middleware leaves in it."""
+        if tool_tokens := self._model_caller.tool_tokens:
+            return request_tokens(self.agent.model, replace(request, tools=())) + tool_tokens.count
+        return request_tokens(self.agent.model, request)
 
     def _request_for(self, history: Sequence[Message]) -> ModelRequest:
         """The request for a conversation as this model is shown it, after any summary."""

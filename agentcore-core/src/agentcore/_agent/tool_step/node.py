@@ -98,6 +98,7 @@ class _ChatAgentPipeline(CallPipeline[ToolCall, Tool, Message]):
         self._agent = turn.agent_named(task_input["speaker"])
         self._speaker = task_input["speaker"]
         self._decided = decided = task_input.get("decided")
+        self._hidden_tools = task_input.get("hidden_tools", ())
         self._is_clients = task_input.get("is_clients", False)
         tools = self._agent.tools
         self._outer_call = decided["waiting"]["approval"].outer_call if decided else outer_call
@@ -237,6 +238,9 @@ class _ChatAgentPipeline(CallPipeline[ToolCall, Tool, Message]):
         context = tool_context(self._call.name, self._call.id)
         context.user = self._turn.user
         context.store = self._turn.info_for(self._agent.definition).store
+        if deferred := self._agent.deferred_tools:
+            hidden = set(self._hidden_tools)
+            context.deferred_tools = [each for each in deferred if each.name not in hidden]
         return context
 
     def _result_message(self, result: object) -> Message:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TypedDict
 
+from agentcore._contract.deferred_tools import sent_tools
 from agentcore._contract.errors import AgentCoreError, SettingError
 from agentcore._contract.fallbacks import members_of
 from agentcore._contract.messages import Message, Usage
@@ -186,6 +187,8 @@ def _usual_max_tokens(model: Model, input_tokens: int) -> int:
 
 
 def request_tokens(model: Model, request: ModelRequest) -> int:
-    """An estimate of a request's tokens, with its tools."""
-    tools = [Message("system", f"{tool.name}{tool.description}{tool.parameters}") for tool in request.tools]
+    """An estimate of a request's tokens, with the tools that are sent."""
+    tools = [
+        Message("system", f"{tool.name}{tool.description}{tool.parameters}") for tool in sent_tools(request)
+    ]
     return sum(map(model.count_tokens, (*request.messages, *tools)))

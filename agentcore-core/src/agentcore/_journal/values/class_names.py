@@ -32,6 +32,7 @@ OUR_PACKAGES = frozenset(
         "agentcore_postgres",
         "agentcore_prompts",
         "agentcore_serve",
+        "agentcore_skills",
         "agentcore_sqlite",
         "agentcore_swarm",
         "agentcore_temporal",

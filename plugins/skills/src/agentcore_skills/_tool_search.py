@@ -1,0 +1,81 @@
+"""A toolset whose tools the model finds by searching, instead of reading them all in each request."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from agentcore import Registry, Tool, ToolContext, ToolError, Toolset, default_registry
+from agentcore_skills._ranking import best_tools, words_of
+
+_RESULTS = 5
+_TOPICS = 40
+
+
+def tool_search(
+    tools: Iterable[str | Tool | Toolset | Callable[..., Any]] | str,
+    *,
+    show: Sequence[str] = (),
+    registry: Registry = default_registry,
+) -> Toolset:
+    """Defer these tools, and give the model `search_tools` to find them with.
+
+    Example:
+        agent = ChatAgent(model, tools=[tool_search(["mcp:https://crm.example/mcp", refund])])
+
+    Args:
+        tools: Typed functions, tools, toolsets and specs.
+        show: The names of those that the model sees without a search.
+        registry: Where specs are resolved.
+
+    Raises:
+        ToolDefinitionError: A tool cannot be made, two have one name, or `show` names none of them.
+    """
+    items = [tools] if isinstance(tools, (str, Toolset)) else tools
+    given = Toolset(registry.tools.build(each) if isinstance(each, str) else each for each in items)
+    searched = given.override(deferred=True)
+    if show:
+        searched = searched.override(*([show] if isinstance(show, str) else show), deferred=False)
+    topics = _topics(each for each in searched if each.deferred)
+    instructions = (
+        f"You have more tools than you can see. Find them with search_tools. Some topics: {topics}."
+    )
+    return Toolset([_SEARCH, searched], instructions=instructions if topics else ())
+
+
+def _topics(tools: Iterable[Tool]) -> str:
+    """List the commonest words of the tools' names, so that the model knows what a search may find."""
+    counts = Counter(word for each in tools for word in words_of(each.name) if word.isalpha())
+    return ", ".join(word for word, _ in counts.most_common(_TOPICS))
+
+
+def _search(query: str, call: ToolContext[Any]) -> str:
+    found = best_tools(call.deferred_tools, query, _RESULTS)
+    if not found:
+        raise ToolError(f"None of the {len(call.deferred_tools)} tools matches. Try other words.")
+    call.keep_result("found tools")
+    return "\n".join(["Call one of these with call_tool, or search again.", *map(_definition, found)])
+
+
+def _definition(tool: Tool) -> str:
+    described = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
+    return json.dumps(described, ensure_ascii=False, separators=(",", ":"))
+
+
+# One tool for all such toolsets, so that an agent may have several.
+_SEARCH = Tool(
+    _search,
+    name="search_tools",
+    description="Find more tools, with their parameters. Search before you say that you cannot help.",
+    parameters={
+        "type": "object",
+        "properties": {
+            "query": {"type": "string", "description": "A few keywords for one task, or the names of tools."}
+        },
+        "required": ["query"],
+    },
+    injected={"call": ToolContext},
+    safe_to_repeat=True,
+)
