@@ -179,3 +179,43 @@ def test_the_window_counts_only_the_tools_that_middleware_sends(model, send):
     with pytest.raises(ContextTooLongError):
         send(agent, "And now?", thread="t", context=50)
     assert messages_sent_with(1) > 1
+
+
+@pytest.mark.parametrize(("tool_count", "messages_sent"), [(1, 11), (8, 1)])
+def test_a_callers_history_is_cut_only_for_tools_that_are_sent(model, tool_count, messages_sent):
+    tools = [Tool(print, name=f"service_{n}", description="Look it up. " * 20) for n in range(8)]
+    agent = ChatAgent(model.says("Yes."), tools=tools, middleware=[FirstTools()], window=ContextWindow(1000))
+    agent.chat("Hi", history=[("user", "Chatter. " * 30), ("assistant", "Yes.")] * 5, context=tool_count)
+    assert len(model.requests[0].messages) == messages_sent
+
+
+def test_a_step_that_starts_again_for_its_tools_counts_nothing_twice_and_replays(model):
+    class MoreAfterAResult(Middleware):
+        def around_step(self, step, proceed, turn):
+            tools = step.request.tools if step.number > 1 else step.request.tools[:1]
+            return proceed(replace(step, request=replace(step.request, tools=tools)))
+
+    inner = ChatAgent(model, name="inner").as_tool()
+    tools = [inner, Tool(print, name="large", description="Look it up. " * 150)]
+    window = ContextWindow(1000)
+    agent = ChatAgent(
+        model, tools=tools, middleware=[MoreAfterAResult()], window=window, checkpointer="memory:"
+    )
+    model.says("Yes.").calls(("inner", {"request": "Hi"})).says("Hello.").says("Done.")
+    agent.chat("Chatter. " * 150, thread="t")
+
+    assert agent.chat("Ask", thread="t").usage.input_tokens == 30
+    assert model.heard[0] == ("user", "Ask")
+    assert agent.graph.replay({"configurable": {"thread_id": "t"}}).departure is None
+
+
+def test_in_a_long_turn_a_kept_call_and_its_result_stay_whole(model):
+    def read(page: int) -> str:
+        return "Words. " * 100
+
+    model.calls(("keep", {"key": "plan", "text": "Step. " * 60}))
+    for page in range(8):
+        model.calls(("read", {"page": page}))
+    ChatAgent(model.says("Done."), tools=[keep, read], window=ContextWindow(1000)).chat("Work")
+    _, call, result, *_ = model.requests[-1].messages
+    assert call.tool_calls[0].args["text"] == result.text == "Step. " * 60

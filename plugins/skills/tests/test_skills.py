@@ -186,3 +186,9 @@ def test_no_path_or_link_leads_out(root, write, tmp_path, caplog):
     for path in [*paths, "", "a\0b", "x" * 5000]:
         with pytest.raises(ToolError, match="There is no file"):
             run(toolset, "read_skill_file", name="refunds", path=path)
+
+
+def test_when_every_skill_is_broken_the_error_says_why(root, write):
+    write("refunds/SKILL.md", "---\nname: [\ndescription: \u00a0\n---\n")
+    with pytest.raises(SettingError, match=r"refunds/SKILL\.md: It has no description"):
+        skills(root)

@@ -88,7 +88,7 @@ class ChatState(TypedDict, total=False):
     agent_instructions: TurnInstructions
     """What the toolsets' functions have added to the prompt in the latest turn."""
     agent_tool_tokens: int
-    """What the tools of the latest request took, if the agent has a window and middleware may change them."""
+    """What the tools of the latest request took, if that has ever differed from a window's expectation."""
     agent_queued_calls: CallQueue
     """The calls of the latest reply that wait for its earlier ones."""
     agent_set_aside: Annotated[SetAside | None, merge]

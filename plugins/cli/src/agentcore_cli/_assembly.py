@@ -6,7 +6,7 @@ import argparse
 import getpass
 import os
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -29,6 +29,7 @@ from agentcore.checkpoint.base import BaseCheckpointSaver
 from agentcore.commands import checkpointer_spec
 from agentcore_cli._input import checked
 from agentcore_cli._output import diverted_prints, notify
+from agentcore_cli._store import ChatStore
 from agentcore_cli._tool_files import toolset_from
 
 DEFAULT_MODEL = "local:"
@@ -67,12 +68,13 @@ class Assembly:
         may_create = not options.is_settling
         checkpointer = checkpointer_spec(options.db, may_create=may_create) if self.is_saved else "memory:"
         self._user: str | None = options.user
+        self._store = ChatStore(checkpointer)
         self._base: ChatAgent[Any] = ChatAgent(
             _with_fallbacks(self._models),
             prompt=self.prompt,
             tools=tools,
             checkpointer=checkpointer,
-            store=_store_beside(checkpointer) if sources else None,  # Only tools can reach one.
+            store=self._store,
         )
         """The agent that owns the tools and the checkpointer."""
         self.agent = self._base
@@ -129,7 +131,7 @@ class Assembly:
         return ChatAgent(self._base.model, checkpointer=saver, name=(info and info.agent) or self._base.name)
 
     def close(self) -> None:
-        with self._base:
+        with closing(self._store), self._base:
             self._variant.close()
 
     def _model(self, spec: str) -> Model:
@@ -173,11 +175,6 @@ class Assembly:
 
 def _provider(spec: str) -> str:
     return spec.partition(":")[0]
-
-
-def _store_beside(checkpointer: str) -> str | None:
-    """Return the spec of a store in the threads' own database, if that kind of database has one."""
-    return checkpointer if default_registry.stores.get(_provider(checkpointer)) else None
 
 
 def _with_fallbacks(models: Sequence[Model]) -> Model:

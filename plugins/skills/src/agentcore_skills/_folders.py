@@ -97,7 +97,10 @@ def find_skills(given: str | os.PathLike[str]) -> Iterator[SkillFolder]:
         folders[:] = sorted(filter(_is_listed, folders))
         for name in folders:
             if not (path / name).resolve().is_relative_to(root):
-                warn_skipped(Path(given, relative, name), "It is a link that leads out. Give its target too.")
+                warn_skipped(
+                    Path(given, relative, name),
+                    "It is a link that leads out. Give the folder that it leads to.",
+                )
 
 
 def warn_skipped(path: object, reason: object) -> None:

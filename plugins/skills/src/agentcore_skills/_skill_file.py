@@ -72,8 +72,9 @@ def _fields(front_matter: str) -> dict[str, Any]:
 
 def _quoted(field: re.Match[str]) -> str:
     """Put a field's value in quotes, unless it has them."""
-    key, value = field[1], field[2].strip()
-    if value[0] == value[-1] and value[0] in "'\"":
+    key = field[1]
+    value = field[2].strip()
+    if value.startswith(("'", '"')) and value.endswith(value[0]):
         value = value[1:-1]
     return f"{key}: {json.dumps(value, ensure_ascii=False)}"
 

@@ -36,11 +36,13 @@ def skills(folder: str | os.PathLike[str], *more: str | os.PathLike[str]) -> Too
     """
     folders: dict[str, SkillFolder] = {}
     lines = []
+    advice = "Give each skill a folder, with a SKILL.md that has a name and a description."
     for found in chain.from_iterable(map(find_skills, (folder, *more))):
         try:
             skill = found.read_skill()
         except SkillError as problem:
             warn_skipped(f"{found.shown_path}/{found.main_file}", problem)
+            advice = f"{found.shown_path}/{found.main_file}: {problem}"
             continue
         if first := folders.get(skill.name.casefold()):
             warn_skipped(found.shown_path, f"The one at {first.shown_path} has the same name.")
@@ -48,10 +50,7 @@ def skills(folder: str | os.PathLike[str], *more: str | os.PathLike[str]) -> Too
             folders[skill.name.casefold()] = found
             lines.append(f"- {skill.name}: {skill.description}")
     if not folders:
-        raise SettingError(
-            f"There is no skill to offer in {os.fspath(folder)!r}. "
-            "Give each skill a folder, with a SKILL.md that has a name and a description."
-        )
+        raise SettingError(f"There is no skill to offer in {os.fspath(folder)!r}. {advice}")
     library = _SkillLibrary(folders)
     tools = [tool(each, safe_to_repeat=True) for each in (library.load_skill, library.read_skill_file)]
     return Toolset(tools, instructions="\n".join([_HEADING, *lines]))

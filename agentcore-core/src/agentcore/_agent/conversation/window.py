@@ -80,6 +80,13 @@ class Cut(NamedTuple):
     """The tokens of the request that is left."""
 
 
+class KeptResult(NamedTuple):
+    """The ids of a result that its tool has asked to keep, and of the message that has its call."""
+
+    call: str | None
+    result: str | None
+
+
 def narrowed(window: ContextWindow, high: int) -> ContextWindow:
     """The window with `high` and `low` lowered in proportion, if it is wider than `high`."""
     if not 1 < high < window.high:
@@ -87,8 +94,8 @@ def narrowed(window: ContextWindow, high: int) -> ContextWindow:
     return replace(window, high=high, low=max(_low_mark(window) * high // window.high, 1))
 
 
-def kept_results(window: ContextWindow, model: Model, history: Sequence[Message]) -> list[str | None]:
-    """The ids of the results that tools have asked to keep: the latest for each key, oldest first.
+def kept_results(window: ContextWindow, model: Model, history: Sequence[Message]) -> list[KeptResult]:
+    """The results that tools have asked to keep: the latest for each key, oldest first.
 
     With their calls they take no more than the low mark, newest first, so that the conversation has room.
     """
@@ -98,21 +105,22 @@ def kept_results(window: ContextWindow, model: Model, history: Sequence[Message]
     for index in sorted(latest.values(), reverse=True):
         reply = next((each for each in reversed(history[:index]) if each.tool_calls), Message("assistant"))
         if (size := model.count_tokens(reply) + model.count_tokens(history[index])) <= room:
-            kept.append(history[index].id)
+            kept.append(KeptResult(reply.id, history[index].id))
             room -= size
     return kept[::-1]
 
 
 def protection_rule(
-    window: ContextWindow | None, history: Sequence[Message], kept: Collection[str | None] = ()
+    window: ContextWindow | None, history: Sequence[Message], kept: Collection[KeptResult] = ()
 ) -> Callable[[Message], bool]:
-    """A test for the messages that stay word for word, which include the results with the `kept` ids."""
+    """A test for the messages that stay word for word, which include the `kept` results and their calls."""
     handoff = latest_handoff(history)
+    kept_ids = {id for pair in kept for id in pair if id}
 
     def is_protected(message: Message) -> bool:
         if message.role == "system" or PROTECTED in message.extra or has_unknown_outcome(message):
             return True
-        if message.id in kept:
+        if message.id in kept_ids:
             return True
         is_handoff = handoff is not None and message.id == handoff.id
         return is_handoff or bool(window and window.protect and window.protect(message))
@@ -134,7 +142,7 @@ def plan_cut(
     history: Sequence[Message],
     fixed_tokens: int,
     archive: Archive,
-    kept: Collection[str | None],
+    kept: Collection[KeptResult],
     *,
     spares_latest_turn: bool,
 ) -> Cut | None:

@@ -18,7 +18,7 @@ from agentcore._agent.conversation.omissions import ModelView, has_attachments, 
 from agentcore._agent.conversation.request_ids import REQUEST_PREFIX
 from agentcore._agent.conversation.shortening import Shortener
 from agentcore._agent.conversation.summaries import summarize
-from agentcore._agent.graph_state import SET_ASIDE, ChatState, ToolTaskInput
+from agentcore._agent.graph_state import SET_ASIDE, ChatState
 from agentcore._agent.model_step.call_queue import abandon_calls, continue_calls, start_calls
 from agentcore._agent.model_step.instructions import add_instructions, write_instructions
 from agentcore._agent.model_step.model_caller import REPAIR_PROMPT_TOKENS, ModelCaller, PendingReply
@@ -29,7 +29,7 @@ from agentcore._agent.model_step.refusals import (
     has_partial_reply,
     may_be_about_content,
 )
-from agentcore._agent.model_step.task_inputs import task_input_for
+from agentcore._agent.model_step.task_inputs import hide_unoffered_tools, task_input_for
 from agentcore._agent.model_step.tool_tokens import NoRoomForTools, ToolTokens
 from agentcore._agent.modes import Mode
 from agentcore._agent.tool_step.planning import CallPlanner
@@ -137,32 +137,23 @@ class _ModelStepAttempt:
         if self.agent.request_tools and (hooks.around_step or hooks.around_model):
             tool_tokens = self._model_caller.tool_tokens = ToolTokens(
                 self.agent.model,
-                self._state.get("agent_tool_tokens", 0),
+                self._request(()),
+                self._state,
+                self._learned,
                 lambda: self._tokens(self._history) <= limits.high,
             )
         try:
-            update = await self._compress(mode, limits)
-        except ContextTooLongError:
-            if not (tool_tokens and tool_tokens.count):
+            if update := await self._compress(mode, limits):
+                return RewriteHistory({**self._learned, **update})
+        except ContextTooLongError as overflow:
+            if not (tool_tokens and tool_tokens.hope_for_fewer(overflow)):
                 raise
-            tool_tokens.count = 0  # This step may send fewer tools than the one before.
-            update = None
-        if not update:
-            try:
-                return await self.answer(mode)
-            except NoRoomForTools:
-                update = await self._compress(mode, limits) or {}
-        return RewriteHistory({**self._learned_update(), **update})
-
-    def _learned_update(self) -> ChatState:
-        tool_tokens = self._model_caller.tool_tokens
-        if (
-            tool_tokens
-            and tool_tokens.is_measured
-            and tool_tokens.count != self._state.get("agent_tool_tokens")
-        ):
-            self._learned["agent_tool_tokens"] = tool_tokens.count
-        return self._learned
+        try:
+            return await self.answer(mode)
+        except NoRoomForTools as signal:
+            if signal.overflow:
+                raise signal.overflow from None
+            return RewriteHistory(self._learned)
 
     async def _compress(self, mode: Mode, given: window.ContextWindow) -> ChatState | None:
         """The update that brings the conversation within the window, if it needs one."""
@@ -189,12 +180,9 @@ class _ModelStepAttempt:
                 cut = plan_cut(kept[released:], spares_latest_turn=False) or cut
                 if cut.size <= limits.high:
                     break
-        if (
-            kept
-            and cut.size > limits.high
-            and (shortened := self._shorten_latest_turn(cut.size - limits.high))
-        ):
-            return {"messages": shortened}
+            excess = cut.size - limits.high
+            if kept and excess > 0 and (shortened := self._shorten_latest_turn(excess)):
+                return {"messages": shortened}
         if cut.size > given.high:
             raise window.overflow_error(given, cut)
         if cut.size > limits.high:  # The learned limit is an estimate, so the provider decides.
@@ -217,7 +205,7 @@ class _ModelStepAttempt:
             "agent_archived_requests": [id for id in ids if id.startswith(REQUEST_PREFIX)],
         }
 
-    def _shorten_latest_turn(self, excess: int, kept: Collection[str | None] = ()) -> list[Message]:
+    def _shorten_latest_turn(self, excess: int, kept: Collection[window.KeptResult] = ()) -> list[Message]:
         """The messages to replace so that the turn loses `excess` tokens, or none if it cannot."""
         messages = self._history[user_message_index(self._history) or 0 :]
         shortener = self._shortener(messages, kept)
@@ -245,7 +233,7 @@ class _ModelStepAttempt:
         messages = [RemoveMessage(str(self._replaced.id)), reply] if self._replaced else [reply]
         if history is not self._history:
             messages[:0] = _changed(self._history, history)
-        update.update(self._learned_update())
+        update.update(self._learned)
         update["messages"] = messages
         update["agent_spent"] = self._meter.spent
         if not reply.tool_calls:
@@ -256,17 +244,10 @@ class _ModelStepAttempt:
             self._turn.emit(self._task, call)
             tool_tasks.append(task_input_for(call, reply, planner, self._model_caller, self._view))
         if self.agent.deferred_tools:
-            self._hide_unoffered_tools(tool_tasks)
+            hide_unoffered_tools(tool_tasks, self.agent.deferred_tools, self._model_caller)
         if len(tool_tasks) > 1 and (self.agent.sequential_tools or self.agent.handoff_targets):
             return start_calls(self.agent, update, tool_tasks)
         return RunTools(update, tool_tasks)
-
-    def _hide_unoffered_tools(self, tool_tasks: Sequence[ToolTaskInput]) -> None:
-        """Keep the calls from finding deferred tools that middleware took out of the request."""
-        offered = {tool.name for tool in self._model_caller.offered}
-        if hidden := [tool.name for tool in self.agent.deferred_tools if tool.name not in offered]:
-            for task_input in tool_tasks:
-                task_input["hidden_tools"] = hidden
 
     def _follows_decided_call(self) -> bool:
         """Whether the turn has begun with a call that was set aside, and has only its result so far."""
@@ -323,7 +304,7 @@ class _ModelStepAttempt:
         room = shortener.size - excess
         return shortener.fit(room * 2 // 3) if room > 0 else history
 
-    def _shortener(self, history: Sequence[Message], kept: Collection[str | None] = ()) -> Shortener:
+    def _shortener(self, history: Sequence[Message], kept: Collection[window.KeptResult] = ()) -> Shortener:
         is_protected = window.protection_rule(self.agent.window, history, kept)
         return Shortener(history, self._view, self.agent.model.count_tokens, is_protected)
 

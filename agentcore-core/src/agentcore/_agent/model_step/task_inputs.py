@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from agentcore._agent.conversation.omissions import ModelView
 from agentcore._agent.conversation.tool_messages import no_such_tool
 from agentcore._agent.graph_state import ToolTaskInput
@@ -10,6 +12,7 @@ from agentcore._agent.model_step.model_caller import ModelCaller
 from agentcore._agent.tool_step.planning import CallPlanner
 from agentcore._agent.turn.state import keep_result_on_replay
 from agentcore._contract.messages import Message, ToolCall
+from agentcore._contract.tools import Tool
 
 
 def task_input_for(
@@ -29,3 +32,13 @@ def task_input_for(
         keep_result_on_replay(planner.task)
         planned["is_clients"] = True
     return planned
+
+
+def hide_unoffered_tools(
+    tool_tasks: Sequence[ToolTaskInput], deferred: Sequence[Tool], model_caller: ModelCaller
+) -> None:
+    """Keep a reply's calls from finding the deferred tools that middleware took out of its request."""
+    offered = {tool.name for tool in model_caller.offered}
+    if hidden := [tool.name for tool in deferred if tool.name not in offered]:
+        for task_input in tool_tasks:
+            task_input["hidden_tools"] = hidden
