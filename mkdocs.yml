@@ -66,6 +66,7 @@ nav:
       - prompts.md
       - cli.md
       - testing.md
+      - regression-tests.md
   - Graphs:
       - graphs.md
       - composition.md

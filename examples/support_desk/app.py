@@ -24,7 +24,10 @@ from agentcore.checkpoint.sqlite import SqliteSaver
 from agentcore.runs import RunLimitError, Runner
 from agentcore_serve import create_app
 
-PROMPT = "You help the customers of a tea shop. Look an order up before you speak of it. Write plain text."
+PROMPT = (
+    "You help the customers of a tea shop. Look an order up before you speak of it. "
+    "Refund only when the customer asks for it. Write plain text."
+)
 
 Customer = Annotated[str, FromContext("customer")]
 """Whose thread it is. The model neither sees nor sets this parameter."""

@@ -7,7 +7,7 @@ from typing import Any
 
 from agentcore._agent.conversation import history
 from agentcore._agent.conversation.extras import failure_cause, is_invalid_call
-from agentcore._agent.conversation.notices import is_notice
+from agentcore._agent.conversation.notices import StoredNotice, is_notice, read_notice
 from agentcore._agent.conversation.request_ids import request_id_of, request_message_id
 from agentcore._agent.conversation.unknown_outcomes import unknown_calls
 from agentcore._agent.graph_state import ChatState
@@ -22,6 +22,7 @@ from agentcore.types import Interrupt
 __all__ = [
     "PENDING_LABEL",
     "ChatState",
+    "StoredNotice",
     "as_approved",
     "effect_key",
     "failure_cause",
@@ -29,6 +30,7 @@ __all__ = [
     "is_invalid_call",
     "is_notice",
     "is_set_aside",
+    "read_notice",
     "request_id_of",
     "request_message_id",
     "set_aside_approvals",

@@ -16,6 +16,7 @@ from agentcore._agent.handoffs import AgentGroup
 from agentcore._agent.middleware import Middleware, TurnInfo
 from agentcore._agent.model_step.output import OutputSchema
 from agentcore._agent.modes import AWAITING, BLOCKING, run_unsuspended
+from agentcore._agent.rehearsal import current_rehearsal
 from agentcore._agent.tool_step.approvals import Approval
 from agentcore._agent.turn.agent_graphs import AgentGraphs
 from agentcore._agent.turn.budgets import Budget
@@ -81,6 +82,7 @@ class ChatAgent(Closing, LooselyGeneric, Generic[OutputT, ContextT]):
     """
 
     _definition: AgentDefinition
+    _own_graphs: AgentGraphs
     name: str
     graph: Graph
     """The agent as an ordinary graph, compiled with the checkpointer that was given, if any."""
@@ -190,24 +192,33 @@ class ChatAgent(Closing, LooselyGeneric, Generic[OutputT, ContextT]):
             self._observers = [specs.observer(each) for each in observers]
             saver = specs.checkpointer(checkpointer)
             self._builder = build_graph(group)
-            threaded = self._builder.compile(saver or InMemorySaver(), store=self.store)
+            threaded = self._builder.compile(saver or InMemorySaver(), store=self._definition.store)
             threaded._observe_on_workers(self._observers)
             threaded._serve_agents((name, *aliases))
             if runtime is not None:
                 threaded = threaded.with_runtime(specs.runtime(runtime))
-            self._graphs = AgentGraphs(
+            self._own_graphs = AgentGraphs(
                 group,
                 threaded,
-                self._builder.compile(False, store=self.store),
+                self._builder.compile(False, store=self._definition.store),
                 may_ask=group.may_ask or bool(runtime),
                 has_workers=bool(runtime),
                 context_for=context_for,
             )
-            self.graph = threaded if saver else self._builder.compile(store=self.store)
+            self.graph = threaded if saver else self._builder.compile(store=self._definition.store)
             on_failure.pop_all()
         self.name = name
-        self._sinks = tuple(sinks)
+        self._own_sinks = tuple(sinks)
         self._specs = specs
+
+    @property
+    def _graphs(self) -> AgentGraphs:
+        rehearsal = current_rehearsal.get()
+        return self._own_graphs.rehearsed(rehearsal, self._builder) if rehearsal else self._own_graphs
+
+    @property
+    def _sinks(self) -> tuple[Sink, ...]:
+        return () if current_rehearsal.get() else self._own_sinks
 
     @property
     def model(self) -> Model:
@@ -222,7 +233,8 @@ class ChatAgent(Closing, LooselyGeneric, Generic[OutputT, ContextT]):
     @property
     def store(self) -> BaseStore | None:
         """The store, if the agent has one."""
-        return self._definition.store
+        rehearsal = current_rehearsal.get()
+        return rehearsal.in_place_of(self._definition.store) if rehearsal else self._definition.store
 
     @property
     def context_for(self) -> Callable[[str], Any] | None:
@@ -526,8 +538,8 @@ class ChatAgent(Closing, LooselyGeneric, Generic[OutputT, ContextT]):
         Args:
             **changes: Arguments of the constructor, such as `model=`.
         """
-        shared: dict[str, Any] = {"checkpointer": self._graphs.threaded.checkpointer, "runtime": None}
-        shared["store"] = self.store
+        shared: dict[str, Any] = {"checkpointer": self._own_graphs.threaded.checkpointer, "runtime": None}
+        shared["store"] = self._definition.store
         if isinstance(changes.get("model"), Model):
             shared["settings"] = None
         elif self._arguments["model"] is None and not getattr(changes.get("prompt"), "model", None):
@@ -538,10 +550,10 @@ class ChatAgent(Closing, LooselyGeneric, Generic[OutputT, ContextT]):
             shared |= {"model": self._definition.model, "settings": None}
         variant: ChatAgent[Any, ContextT] = ChatAgent(**{**self._arguments, **shared, **changes})
         if "checkpointer" not in changes:
-            threaded = variant._graphs.threaded
-            threaded._serve_agents((*self._graphs.threaded._agent_names, *threaded._agent_names))
-            if self.graph is not self._graphs.threaded:
-                variant.graph = variant._builder.compile(store=variant.store)
+            threaded = variant._own_graphs.threaded
+            threaded._serve_agents((*self._own_graphs.threaded._agent_names, *threaded._agent_names))
+            if self.graph is not self._own_graphs.threaded:
+                variant.graph = variant._builder.compile(store=variant._definition.store)
         return variant
 
     def close(self) -> None:
@@ -553,7 +565,7 @@ class ChatAgent(Closing, LooselyGeneric, Generic[OutputT, ContextT]):
     ) -> Any:
         """Start the prepared run with `drive`, which is its graph's `invoke`, `stream` or a twin."""
         options = handler.run_options.copy()
-        if self._observers:
+        if self._observers and not handler.turn.rehearsal:
             options["observers"] = self._observers
         if reader:
             options["stream_mode"] = reader.MODES

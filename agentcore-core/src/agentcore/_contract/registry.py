@@ -47,6 +47,7 @@ _ADAPTER_FOLDERS = {
         ("agentcore-adapters/sqlite", "tools", "sqlite sqlite-kv"),
         ("agentcore-adapters/xai", "models", "xai"),
         ("plugins/console", "commands", "console"),
+        ("plugins/evals", "commands", "test"),
         ("plugins/governance", "commands", "evaluate"),
         ("plugins/kits", "tools", "knowledge"),
         ("plugins/otel", "observers", "otel"),

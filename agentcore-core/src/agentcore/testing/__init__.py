@@ -8,28 +8,30 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from agentcore._agent.rehearsal import rehearse
     from agentcore.testing._checkpointers import CheckpointerSuite
     from agentcore.testing._mock import Delay, MockModel
     from agentcore.testing._models import ModelSuite
     from agentcore.testing._server import MockServer
     from agentcore.testing._toolsets import ToolsetSuite
 
-__all__ = ["CheckpointerSuite", "Delay", "MockModel", "MockServer", "ModelSuite", "ToolsetSuite"]
+__all__ = ["CheckpointerSuite", "Delay", "MockModel", "MockServer", "ModelSuite", "ToolsetSuite", "rehearse"]
 
 _MODULE_OF = {
-    "CheckpointerSuite": "_checkpointers",
-    "Delay": "_mock",
-    "MockModel": "_mock",
-    "MockServer": "_server",
-    "ModelSuite": "_models",
-    "ToolsetSuite": "_toolsets",
+    "CheckpointerSuite": "testing._checkpointers",
+    "Delay": "testing._mock",
+    "MockModel": "testing._mock",
+    "MockServer": "testing._server",
+    "ModelSuite": "testing._models",
+    "ToolsetSuite": "testing._toolsets",
+    "rehearse": "_agent.rehearsal",
 }
 
 
 def _load(name: str) -> object:
     if name not in _MODULE_OF:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    module = f"{__name__}.{_MODULE_OF[name]}"
+    module = f"agentcore.{_MODULE_OF[name]}"
     if name.endswith("Suite"):
         if find_spec("pytest") is None:
             raise ModuleNotFoundError(f"{name} needs pytest. Run: pip install pytest", name="pytest")

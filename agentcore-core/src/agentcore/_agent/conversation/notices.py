@@ -54,6 +54,36 @@ def is_notice(message: Message | Mapping[str, Any]) -> bool:
     return message.role == "user" and NOTICE in message.extra
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class StoredNotice:
+    """What a thread's notice says."""
+
+    text: str
+    """The application's words, without the tag around them."""
+    approval_id: str | None = None
+    """If it tells the model of the decision on a call that was set aside, the id of that approval."""
+    tool: str = ""
+    """The name of that call's tool."""
+    is_approved: bool = False
+    reason: str = ""
+    """Why that call was rejected."""
+
+
+def read_notice(message: Message) -> StoredNotice:
+    """Read a message that `is_notice`."""
+    opening, _, closing = _FRAME.partition("{text}")
+    text = message.text.removeprefix(opening).removesuffix(closing)
+    decision = message.extra.get(DECISION)
+    if decision is None:
+        return StoredNotice(text=text)
+    # Only the text has these two, in the words of turn/decisions.py.
+    reason = text.partition(", and did not run. The reason: ")[2].rpartition("\n")[0]
+    tool = re.split(r"[ ,]", text.partition(" earlier call to ")[2])[0]
+    return StoredNotice(
+        text=text, approval_id=decision["id"], tool=tool, is_approved=decision["approved"], reason=reason
+    )
+
+
 def as_users_own(message: Message) -> Message:
     """A caller's message, without anything that would make it pass for a notice."""
     if NOTICE in message.extra or DECISION in message.extra:

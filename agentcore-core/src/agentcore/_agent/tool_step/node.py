@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
@@ -197,8 +197,19 @@ class _ChatAgentPipeline(CallPipeline[ToolCall, Tool, Message]):
             tool=tool,
             arguments=arguments,
             readable_keys=partial(self._readable_keys, tool),
-            invoke=partial(self._invoke, tool, arguments),
+            invoke=self._stand_in_for(tool) or partial(self._invoke, tool, arguments),
         )
+
+    def _stand_in_for(self, tool: Tool) -> Callable[[Mode], Awaitable[Message]] | None:
+        """What answers in the tool's place, if the turn is a rehearsal. A handoff's tool does nothing."""
+        rehearsal = self._turn.rehearsal
+        if rehearsal is None or tool.name in rehearsal.real_tools or tool.name in self._agent.handoff_targets:
+            return None
+
+        async def answer(mode: Mode) -> Message:
+            return result_message(self._call, rehearsal.answer(self._call))
+
+        return answer
 
     def _readable_keys(self, tool: Tool) -> list[str]:
         """The keys of the context that the tool can read, or that the turn's later calls will take."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import TYPE_CHECKING, Any, cast
 
@@ -15,8 +15,10 @@ from agentcore._journal.log.labels import USER_LABEL
 from agentcore.errors import JournalError
 
 if TYPE_CHECKING:
+    from agentcore._agent.rehearsal import Rehearsal
     from agentcore._journal.log.storage import Head
     from agentcore.checkpoint.base import BaseCheckpointSaver, ThreadInfo
+    from agentcore.graph import StateGraph
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +38,19 @@ class AgentGraphs:
     @property
     def saver(self) -> BaseCheckpointSaver:
         return cast("BaseCheckpointSaver", self.threaded.checkpointer)
+
+    def rehearsed(self, rehearsal: Rehearsal, builder: StateGraph[Any, Any, Any, Any]) -> AgentGraphs:
+        """The graphs that take the place of these in a rehearsal: on its storage, and without workers."""
+        if self.group not in rehearsal.graphs:
+            store = rehearsal.in_place_of(self.group.first.store)
+            threaded = builder.compile(rehearsal.saver, store=store)
+            threaded._serve_agents(self.threaded._agent_names)
+            unsaved = builder.compile(False, store=store)
+            rehearsal.graphs[self.group] = replace(
+                self, threaded=threaded, unsaved=unsaved, has_workers=False
+            )
+        graphs: AgentGraphs = rehearsal.graphs[self.group]
+        return graphs
 
     def thread(self, name: str, head: Head | None = None) -> StoredThread:
         """Read the thread of that name."""

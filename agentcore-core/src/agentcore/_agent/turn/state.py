@@ -14,6 +14,7 @@ from agentcore._agent.definition import AgentDefinition, ResolvedAgent
 from agentcore._agent.handoffs import AgentGroup
 from agentcore._agent.middleware import TurnInfo
 from agentcore._agent.modes import BLOCKING, Mode, run_unsuspended
+from agentcore._agent.rehearsal import Rehearsal, current_rehearsal
 from agentcore._contract.messages import Message
 from agentcore._contract.tools import Tool
 from agentcore._kernel import Task
@@ -150,6 +151,8 @@ class Turn:
     """When its input was accepted, if it has waited in an inbox since. An approval's expiry goes by that."""
     outer_unknown_tools: frozenset[str] = frozenset()
     """For an inner agent, the tools that may have acted unseen in its callers' conversations."""
+    rehearsal: Rehearsal | None = field(default_factory=current_rehearsal.get)
+    """The rehearsal in which it began, if any."""
     _resolved: dict[str, ResolvedAgent] = field(default_factory=dict)
 
     @classmethod
@@ -189,6 +192,8 @@ class Turn:
         """What one agent's toolsets are told of the turn. An agent without a store has its caller's."""
         stores = (agent.store, self.group.first.store, self.outer_store)
         store = next((each for each in stores if each is not None), None)
+        if self.rehearsal:
+            store = self.rehearsal.in_place_of(store)
         return TurnInfo(context=self.context, thread=self.thread, user=self.user, store=store)
 
     @property

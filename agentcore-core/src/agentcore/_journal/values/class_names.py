@@ -21,6 +21,7 @@ OUR_PACKAGES = frozenset(
         "agentcore_anthropic",
         "agentcore_cli",
         "agentcore_console",
+        "agentcore_evals",
         "agentcore_gemini",
         "agentcore_governance",
         "agentcore_http",

@@ -1,0 +1,71 @@
+"""A rehearsal: turns in which the models answer for real, no tool runs, and nothing is kept.
+
+It is a context variable, and no argument of an agent, so that it also holds for every agent that the turn
+reaches: by a handoff, as a tool, or from middleware.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from agentcore._contract.messages import ToolCall
+from agentcore.checkpoint.memory import InMemorySaver
+
+if TYPE_CHECKING:
+    from agentcore.store.base import BaseStore
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Rehearsal:
+    """What stands in for the agents' tools and storage."""
+
+    answer: Callable[[ToolCall], object]
+    real_tools: frozenset[str]
+    store: BaseStore
+    saver: InMemorySaver = field(default_factory=InMemorySaver)
+    graphs: dict[object, Any] = field(default_factory=dict)
+    """Each agent's `AgentGraphs` on that saver, by its group."""
+
+    def in_place_of(self, store: BaseStore | None) -> BaseStore | None:
+        """The rehearsal's store, for an agent that has one."""
+        return None if store is None else self.store
+
+
+current_rehearsal: ContextVar[Rehearsal | None] = ContextVar("rehearsal", default=None)
+
+
+@contextmanager
+def rehearse(
+    answer: Callable[[ToolCall], object], *, real_tools: Collection[str] = ()
+) -> Iterator[InMemorySaver]:
+    """Within the block, have every `ChatAgent` ask its model for real, but run no tool and keep nothing.
+
+    Calls still pass middleware, parsing and approval. Threads and stores start empty, and are dropped at the
+    end. No runtime, observer or sink of an agent is used. Other OS threads and tasks go on as ever.
+
+    Example:
+        with rehearse(lambda call: "Refunded."):
+            reply = agent.chat("Refund order 17", thread="t1")
+
+    Args:
+        answer: Takes the place of each tool. It gets the call as the model made it, and returns the result or
+            raises `ToolError`.
+        real_tools: The names of the tools that do run. If one is an agent, `answer` gets its calls in turn.
+
+    Yields:
+        The checkpointer that holds the rehearsal's threads.
+    """
+    from agentcore.store.memory import InMemoryStore  # An agent without a store never imports it.
+
+    if isinstance(real_tools, str):
+        raise TypeError(f"real_tools= takes a list of names, such as [{real_tools!r}].")
+    rehearsal = Rehearsal(answer, frozenset(real_tools), InMemoryStore())
+    token = current_rehearsal.set(rehearsal)
+    try:
+        yield rehearsal.saver
+    finally:
+        current_rehearsal.reset(token)
