@@ -9,7 +9,11 @@ from __future__ import annotations
 import math
 import struct
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
+
+import psycopg
+from psycopg.adapt import Dumper
 
 from agentcore.store.backend import Row, RowSearch
 from agentcore_postgres._fields import Bind
@@ -29,16 +33,41 @@ class RankedRow(NamedTuple):
     row: Row
 
 
-def coordinates_of(vectors: Sequence[bytes]) -> tuple[list[float], int, int | None]:
-    """The vectors' numbers in one list, how many vectors those are, and their length if they have one."""
+@dataclass(frozen=True, slots=True)
+class Floats:
+    """A parameter of the type `float4[]`. As a list, a vector would take a millisecond to send."""
+
+    little_endian: bytes
+
+
+class _FloatsDumper(Dumper):
+    """Writes an array in PostgreSQL's binary form: a header, and each item big-endian after its size."""
+
+    format = psycopg.pq.Format.BINARY
+    oid = psycopg.postgres.types["float4"].array_oid
+
+    def dump(self, floats: Floats) -> bytes:
+        count = len(floats.little_endian) // 4
+        header = struct.pack(">5i", 1, 0, psycopg.postgres.types["float4"].oid, count, 1)
+        items = bytearray(struct.pack(">i4x", 4) * count)
+        for byte in range(4):
+            items[7 - byte :: 8] = floats.little_endian[byte::4]
+        return header + items
+
+
+psycopg.adapters.register_dumper(Floats, _FloatsDumper)
+
+
+def coordinates_of(vectors: Sequence[bytes]) -> tuple[Floats, int, int | None]:
+    """The vectors' numbers in one array, how many vectors those are, and their length if they have one."""
     lengths = {len(vector) // 4 for vector in vectors}
-    return _numbers(b"".join(vectors)), len(vectors), lengths.pop() if len(lengths) == 1 else None
+    return Floats(b"".join(vectors)), len(vectors), lengths.pop() if len(lengths) == 1 else None
 
 
 def score_of(query: bytes, pgvector_schema: str | None, bind: Bind) -> str:
     """SQL for a `RankedRow`'s score, over the columns that `coordinates_of` fills."""
     size = len(query) // 4
-    wanted = f"{bind(_numbers(query))}::float4[]"
+    wanted = bind(Floats(query))
 
     def similarity(vector: str) -> str:
         """Of unit vectors, the cosine is the inner product."""
@@ -74,7 +103,3 @@ def latest_first(ranked: Iterable[RankedRow]) -> list[Row]:
 def _margin(query: bytes) -> float:
     """By how much two scores can be out of order: from sums in 32 bits, and from rounding to six decimals."""
     return len(query) // 4 * 2**-22 + 2e-6
-
-
-def _numbers(packed: bytes) -> list[float]:
-    return list(struct.unpack(f"<{len(packed) // 4}f", packed))

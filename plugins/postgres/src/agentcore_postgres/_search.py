@@ -150,8 +150,7 @@ class ItemSearch:
     def _execute(self, statement: str, parameters: Sequence[Sequence[Any]], cursor: Cursor) -> bool:
         try:
             with cursor.connection.transaction():
-                for each in parameters:
-                    cursor.execute(statement, each)
+                cursor.executemany(statement, parameters)
         except InsufficientPrivilege:
             logging.getLogger("agentcore").warning(
                 "Searches of %s read more rows than they need. Call store.setup() once as the table's owner.",
