@@ -62,6 +62,7 @@ nav:
   - Agents:
       - agents.md
       - agent-controls.md
+      - memory.md
       - runs.md
       - prompts.md
       - cli.md

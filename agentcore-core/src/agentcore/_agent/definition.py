@@ -64,6 +64,8 @@ class ResolvedAgent:
         self.instruction_functions = [each for each in tools.instructions if not isinstance(each, str)]
         self.sequential_tools = {tool.name for tool in tools if tool.sequential}
         """The names of the tools whose calls run alone."""
+        self.result_readers = [tool.name for tool in tools if tool.reads_results]
+        """The names of the tools that read a result which was cut."""
         self.reachable_tools = with_callees(tools)
         """The tools, and those that they call."""
         self.has_callees = len(self.reachable_tools) > len(tools)

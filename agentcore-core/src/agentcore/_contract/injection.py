@@ -142,6 +142,13 @@ class ToolContext(WholeContext, Generic[ContextT]):
         """
         self._kept_as = key
 
+    def whole_result(self, id: str) -> str | None:
+        """Return all of a result that was cut, by the id in its note. None if this thread has no such result.
+
+        An agent keeps such results only if one of its tools has `reads_results`. This call blocks.
+        """
+        return None
+
     async def call_tools(self, calls: Sequence[tuple[str, Mapping[str, Any]]]) -> list[Any]:
         """Call some of this tool's `callees` in parallel, each as if the model had called it.
 

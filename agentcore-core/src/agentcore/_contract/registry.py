@@ -50,6 +50,8 @@ _ADAPTER_FOLDERS = {
         ("plugins/evals", "commands", "test"),
         ("plugins/governance", "commands", "evaluate"),
         ("plugins/kits", "tools", "knowledge"),
+        ("plugins/memory", "tools commands", "memory"),
+        ("plugins/memory", "tools", "plan results"),
         ("plugins/otel", "observers", "otel"),
         ("plugins/postgres", "checkpointers stores", "postgres postgresql"),
         ("plugins/serve", "commands", "serve"),

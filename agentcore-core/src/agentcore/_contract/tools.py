@@ -93,6 +93,8 @@ class Tool(Generic[FunctionT]):
     unknown outcome."""
     max_output: int | None = None
     """The most characters of a result that an agent shows its model."""
+    reads_results: bool = False
+    """Whether it reads results that were cut, with `ToolContext.whole_result`. Its agent then keeps them."""
     callees: Sequence[Tool] = field(default=(), repr=False)
     """The tools that it may call through `ToolContext.call_tools`. The model cannot call them itself."""
     validate: Callable[[dict[str, Any]], dict[str, Any]] | None = field(default=None, repr=False)
@@ -410,6 +412,7 @@ class ToolOptions(TypedDict, total=False):
     deferred: bool
     timeout: float | None
     max_output: int | None
+    reads_results: bool
 
 
 @overload
@@ -444,6 +447,7 @@ def tool(
         deferred: Whether a model is not sent its definition, and must learn that from a search.
         timeout: The most seconds that a call may take.
         max_output: The most characters of a result that an agent shows its model.
+        reads_results: Whether it reads the results that were cut, which its agent then keeps whole.
 
     Raises:
         ToolDefinitionError: It is not a function, a model cannot write a parameter's type as JSON, or an

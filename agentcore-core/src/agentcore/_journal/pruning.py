@@ -10,6 +10,7 @@ from agentcore._journal.log.history import CheckpointReader, StoredCheckpoint, s
 from agentcore._journal.log.records import Record
 from agentcore._journal.log.runs import opening_of_run
 from agentcore._journal.log.storage import Storage
+from agentcore._journal.log.whole_results import is_named_in
 from agentcore._journal.log.writer import Draft, Log
 from agentcore._journal.values.codec import encode, encode_snapshot
 from agentcore.errors import UnstorableValueError
@@ -18,16 +19,20 @@ from agentcore.errors import UnstorableValueError
 def prune(storage: Storage, thread: str) -> int:
     """Drop all but the head, and return how many records fewer the thread has.
 
-    It keeps the step's tasks, answers and effects, unfinished subgraphs, sessions and actions.
+    It keeps the step's tasks, answers and effects, unfinished subgraphs, sessions and actions, and the
+    whole results that any of those names.
     """
     log = Log(storage, thread)
     try:
         namespaces: list[str] = []
         actions: list[Draft] = []
+        results: dict[str, Draft] = {}
         for record in storage.read_records(thread):
             namespaces.append(record.namespace)
             if record.kind == entries.ACTION:
                 actions.append((record.namespace, record.checkpoint, record.kind, record.body))
+            elif record.kind == entries.WHOLE_RESULT:
+                results[record.namespace] = (record.namespace, record.checkpoint, record.kind, record.body)
         if (head := CheckpointReader(storage, thread, "", lenient=True).newest()) is None:
             return 0
         drafts: list[Draft] = [("", 0, entries.ANCHOR, encode([])), *actions]
@@ -42,6 +47,7 @@ def prune(storage: Storage, thread: str) -> int:
             caller = newest.caller if newest else None
             if newest and caller and (caller.revision or caller.root_checkpoint in open_steps):
                 drafts += _rewritten(newest, [])
+        drafts[1:1] = [draft for namespace, draft in results.items() if is_named_in(namespace, drafts)]
         if len(drafts) >= len(namespaces):
             return 0
         log.replace(drafts)

@@ -25,6 +25,7 @@ from agentcore.types import Interrupt
 from agentcore_cli._output import diverted_prints, explain, one_line, quote, report_failure
 
 _PREVIEW_LENGTH = 200
+_DETAIL_LINES = 40
 
 
 class View:
@@ -54,6 +55,8 @@ class View:
             self._note(f"[{preview(describe(event))}]")
         elif isinstance(event, ToolProgress):
             self._note(f"[{preview(describe_progress(event))}]")
+            for line in progress_details(event):
+                self._note(line)
         elif isinstance(event, ToolResult):
             self._note(f"[{preview(f'{event.name}: {event.text}')}]")
         elif isinstance(event, Reply):
@@ -129,7 +132,14 @@ def visible_json(value: object) -> str:
 
 def describe_progress(progress: ToolProgress) -> str:
     share = "" if progress.fraction is None else f" ({progress.fraction:.0%})"
-    return f"{progress.name}: {progress.message}{share}"
+    heading, _, _ = progress.message.partition("\n")
+    return f"{progress.name}: {heading}{share}"
+
+
+def progress_details(progress: ToolProgress) -> list[str]:
+    """The lines of a report after its first, such as the steps of a plan."""
+    lines = [preview(line) for line in progress.message.split("\n")[1:] if line.strip()]
+    return lines if len(lines) <= _DETAIL_LINES else [*lines[:_DETAIL_LINES], "..."]
 
 
 def describe_attachment(attachment: Attachment) -> str:

@@ -53,6 +53,7 @@ from agentcore._kernel import Task, current_task
 from agentcore._runtime.tasks.ids import derive_id
 from agentcore._runtime.tasks.scope import branch_of
 from agentcore._runtime.tasks.tool_context import tool_context
+from agentcore._runtime.tasks.whole_results import MAX_CHARACTERS, keep_whole
 from agentcore.errors import JournalError, OutcomeUnknownError, ResumeError, yielded_before
 
 _RUNTIME_ERRORS = (JournalError, ResumeError)
@@ -263,11 +264,15 @@ class _ChatAgentPipeline(CallPipeline[ToolCall, Tool, Message]):
         raise OutcomeUnknownError(f"{parsed.tool.name} got no answer: {type(error).__name__}.") from error
 
     def _cap(self, call: ToolCall, tool: Tool | None, reply: Message) -> Message:
-        """The reply, with its text cut to its limit."""
+        """The reply, with its text cut to its limit. The whole is kept if the agent has a tool to read it."""
         limit = (tool.max_output if tool else None) or self._agent.definition.max_tool_output
         if isinstance(reply.content, str) and len(reply.content) <= limit:
             return reply
-        text = capped_text("\n".join(part for part in reply.parts if isinstance(part, str)), limit)
+        whole = "\n".join(part for part in reply.parts if isinstance(part, str))
+        text = capped_text(whole, limit)
+        if (readers := self._agent.result_readers) and limit < len(whole) <= MAX_CHARACTERS:
+            id = keep_whole(self._task, whole)
+            text += f'\n[For the rest, call {" or ".join(readers)} with the id "{id}".]'
         attachments = [part for part in reply.parts if isinstance(part, Attachment)]
         texts = [{"type": "text", "text": text}] if text else []
         return replace(reply, content=[*texts, *attachments] if attachments else text)

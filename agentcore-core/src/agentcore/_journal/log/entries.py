@@ -32,6 +32,8 @@ RESUMPTION: Final = 11
 """A call has continued the thread. See resumptions.py."""
 REFUSAL: Final = 12
 """`[interrupt id, ...]`: a REJECTION by ResumeError. These answers are void, so no later run uses them."""
+WHOLE_RESULT: Final = 14
+"""`[text]`: a tool's result that was cut, in a namespace of its own. See whole_results.py."""
 
 
 class Outcome(NamedTuple):

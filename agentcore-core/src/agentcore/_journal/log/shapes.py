@@ -120,6 +120,7 @@ _SHAPES = {
     entries.REFUSAL: _names,
     entries.EFFECT: _effect,
     entries.ACTION: _effect,
+    entries.WHOLE_RESULT: _fields(_text),
 }
 
 

@@ -28,6 +28,7 @@ OUR_PACKAGES = frozenset(
         "agentcore_kits",
         "agentcore_local",
         "agentcore_mcp",
+        "agentcore_memory",
         "agentcore_openai",
         "agentcore_otel",
         "agentcore_postgres",

@@ -15,6 +15,7 @@ from agentcore._journal.log.ids import checkpoint_id
 from agentcore._journal.log.labels import checkpoint_metadata
 from agentcore._journal.log.quotes import with_quotes
 from agentcore._journal.log.resumptions import STOPS_KEY
+from agentcore._journal.log.whole_results import result_draft
 from agentcore._journal.values.codec import encode, encode_snapshot
 from agentcore._journal.values.deltas import LARGE, WORTH_SPLICING
 from agentcore._journal.values.images import Image
@@ -213,6 +214,8 @@ class Recorder:
         for kind, fields in notes:
             if isinstance(fields, EffectEntry):
                 drafts += effect_drafts(fields, self.ordinal)
+            elif kind == entries.WHOLE_RESULT:
+                drafts.append(result_draft(fields, self.ordinal))
             else:
                 drafts.append((self._namespace, self.ordinal, kind, encode(list(fields))))
             # A lost rejection would let the call wait again, and a lost refusal would let its answer stand.

@@ -43,6 +43,8 @@ class Ledger:
         """By identity, how to withdraw each effect that waits for its intent to be stored."""
         self.unsaved_actions: dict[str, list[ActionTry]] = {}
         """Without a log, what the journal's index of actions would hold."""
+        self.unsaved_results: dict[str, str] = {}
+        """Without a log, the whole text of each result that was cut, by its id."""
         self.earlier_records: Sequence[Record] = ()
         """What earlier runs have recorded of this step."""
         self._lock = threading.Lock()
@@ -123,6 +125,9 @@ class Ledger:
 
     def add_action_try(self, action: str, tried: ActionTry) -> None:
         self.unsaved_actions.setdefault(action, []).append(tried)
+
+    def add_whole_result(self, id: str, text: str) -> None:
+        self.unsaved_results[id] = text
 
     def claim_session(self, place: Place, claimant: object) -> None:
         """Become the only user of the place's session, if it has one. Raises ThreadBusyError."""

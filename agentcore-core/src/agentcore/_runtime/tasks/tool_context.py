@@ -10,6 +10,7 @@ from agentcore._runtime.settings import thread_id_of
 from agentcore._runtime.streams.stream import emit
 from agentcore._runtime.tasks.effects import idempotency_key
 from agentcore._runtime.tasks.scope import call_chain, is_wanted
+from agentcore._runtime.tasks.whole_results import read_whole
 
 
 class _TaskToolContext(ToolContext[Any]):
@@ -43,6 +44,9 @@ class _TaskToolContext(ToolContext[Any]):
     @property
     def is_cancelled(self) -> bool:
         return super().is_cancelled or not is_wanted(self._task)
+
+    def whole_result(self, id: str) -> str | None:
+        return read_whole(self._task, id)
 
     def progress(self, message: str = "", fraction: float | None = None) -> None:
         report = ToolProgress(call_id=self.call_id, name=self._name, message=message, fraction=fraction)

@@ -29,6 +29,7 @@ from agentcore_cli._views import (
     describe_source,
     describe_usage,
     preview,
+    progress_details,
 )
 
 _FRAME_SECONDS = 1 / 12
@@ -108,6 +109,8 @@ class ScreenView(View):
                 self._note(describe_attachment(event))
             elif isinstance(event, ToolProgress):
                 self._running[event.call_id] = preview(describe_progress(event))
+                for line in progress_details(event):
+                    self._note(line, "none")
             elif isinstance(event, ToolResult):
                 self._running.pop(event.call_id, None)
                 self._note(f"[{preview(f'{event.name}: {event.text}')}]", "red" if event.is_error else "dim")

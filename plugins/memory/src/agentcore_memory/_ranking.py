@@ -1,0 +1,48 @@
+"""Ranks a few short texts by their words, and merges rankings."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+
+_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"  # Thai, Kana, Han and Hangul.
+_WORD = re.compile(rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+")
+_MAX_QUERY_WORDS = 64
+_FUSION_OFFSET = 60
+"""The usual constant of reciprocal rank fusion. It keeps one ranking's first place from deciding alone."""
+
+
+def by_keywords(query: str, texts: Mapping[str, str]) -> list[str]:
+    """The ids of the texts that share a word with the query, by SQLite's BM25. Ties keep their order."""
+    import sqlite3
+
+    words = list(dict.fromkeys(_words(query)))[:_MAX_QUERY_WORDS]
+    if not words:
+        return []
+    with closing(sqlite3.connect(":memory:")) as index:
+        index.execute(
+            "CREATE VIRTUAL TABLE texts USING fts5(id UNINDEXED, words, "
+            "tokenize='porter unicode61 remove_diacritics 2')"
+        )
+        rows = ((id, " ".join(_words(text))) for id, text in texts.items())
+        index.executemany("INSERT INTO texts VALUES (?, ?)", rows)
+        any_word = " OR ".join(f'"{word}"' for word in words)  # No word has a quote in it.
+        found = index.execute("SELECT id FROM texts WHERE texts MATCH ? ORDER BY rank, rowid", (any_word,))
+        return [id for (id,) in found]
+
+
+def fused(*rankings: Sequence[str]) -> list[str]:
+    """One ranking, in which what is high in several comes first."""
+    scores: defaultdict[str, float] = defaultdict(float)
+    for ranking in rankings:
+        for place, id in enumerate(ranking):
+            scores[id] += 1 / (_FUSION_OFFSET + place)
+    return sorted(scores, key=scores.__getitem__, reverse=True)
+
+
+def _words(text: str) -> list[str]:
+    """A text's words. In a script that does not space them, each letter counts as one."""
+    return _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
