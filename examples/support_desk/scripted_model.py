@@ -75,10 +75,10 @@ def _take_complaint(request: ModelRequest) -> list[ToolCall | str] | str:
 
 def _ask_for_refund(request: ModelRequest) -> list[ToolCall | str]:
     text = request.messages[-1].text
-    orders = dict.fromkeys(re.findall(r"(?<![$\d.])\d{1,9}", text))
-    return [_call(request, "refund", order_id=int(order), reason=text) for order in orders] or [
-        "Which order?"
-    ]
+    listed = re.search(r"(?<![$\d.])\d+( and \d+)*", text)  # The first numbers that are no price.
+    orders = re.findall(r"\d{1,9}", listed[0]) if listed else []
+    calls = [_call(request, "refund", order_id=int(order), reason=text) for order in orders]
+    return calls or ["Which order do you mean?"]
 
 
 def _tell_of_refund(request: ModelRequest) -> str:
