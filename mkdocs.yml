@@ -89,6 +89,7 @@ nav:
           - HTTP tools: packages/http.md
           - MCP: packages/mcp.md
       - Plugins:
+          - code-mode.md
           - kits.md
           - knowledge-kits.md
           - skills.md

@@ -14,7 +14,7 @@ from agentcore._agent.graph_state import ChatState
 from agentcore._agent.tool_step import effects
 from agentcore._agent.tool_step.approvals import Approval, as_approved
 from agentcore._agent.tool_step.set_aside import is_set_aside
-from agentcore._agent.turn.pending import PENDING_LABEL, set_aside_approvals
+from agentcore._agent.turn.pending import PENDING_LABEL, open_inner_calls, set_aside_approvals
 from agentcore._agent.turn.replies import approvals_among
 from agentcore._contract.messages import Message, ToolCall
 from agentcore.types import Interrupt
@@ -30,6 +30,7 @@ __all__ = [
     "is_invalid_call",
     "is_notice",
     "is_set_aside",
+    "open_inner_calls",
     "read_notice",
     "request_id_of",
     "request_message_id",

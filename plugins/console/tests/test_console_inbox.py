@@ -1,13 +1,15 @@
 import re
+import sys
 import threading
 
 import pytest
 
-from agentcore import ChatAgent, ChatPromptTemplate, SettingError
+from agentcore import ChatAgent, ChatPromptTemplate, SettingError, ToolCall
 from agentcore.func import entrypoint
 from agentcore.graph import START, StateGraph
 from agentcore.testing import MockModel
 from agentcore.types import interrupt
+from agentcore_code import code_mode
 
 
 def test_without_the_agent_an_approval_shows_but_cannot_be_answered(shop, console):
@@ -179,3 +181,18 @@ def test_a_call_that_was_just_cut_off_shows_its_arguments(shop, console):
     with pytest.raises(KeyboardInterrupt):
         shop.agent.variant(tools=[wire]).chat("wire 4471", thread="t")
     assert "4471" in console().read("/inbox").partition("The model asked for")[2]
+
+
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="Code mode needs Python 3.11.")
+def test_a_scripts_call_shows_beside_its_script_and_with_its_arguments_once_cut_off(shop, console):
+    model = MockModel(ToolCall(id="1", name="run_code", args={"code": "if 1 < 2:\n    refund(12 + 1)"}))
+    agent = shop.agent.variant(model=model, tools=[code_mode(shop.agent.tools)])
+    [approval] = agent.chat("Go", thread="t").pending
+    visitor = console(agent=agent)
+    assert '{ "order": 13 } It is a part of this call to run_code : if 1 < 2: refund(12' in visitor.read(
+        "/inbox"
+    )
+
+    with pytest.raises(KeyboardInterrupt):
+        agent.approve(approval)
+    assert 'The model asked for this: { "order": 13 }' in visitor.read("/inbox")

@@ -46,6 +46,7 @@ _ADAPTER_FOLDERS = {
         ("agentcore-adapters/openai", "models", "deepseek groq"),
         ("agentcore-adapters/sqlite", "tools", "sqlite sqlite-kv"),
         ("agentcore-adapters/xai", "models", "xai"),
+        ("plugins/code", "tools", "code"),
         ("plugins/console", "commands", "console"),
         ("plugins/evals", "commands", "test"),
         ("plugins/governance", "commands", "evaluate"),

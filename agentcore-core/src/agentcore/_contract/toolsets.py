@@ -84,6 +84,18 @@ class Toolset:
         """Return the tool of that name, or None."""
         return self._tools.get(name)
 
+    def search(self, query: str, count: int = 5) -> list[Tool]:
+        """Return up to `count` tools: those that the query names, and then those whose words fit it best."""
+        from agentcore._contract.tool_ranking import best_tools
+
+        return best_tools(list(self), query, count)
+
+    def topics(self, count: int = 40) -> list[str]:
+        """Return the commonest words of the tools' names, which tell a model what a search may find."""
+        from agentcore._contract.tool_ranking import commonest_words
+
+        return commonest_words(self, count)
+
     def only(self, *names: str) -> Toolset:
         """Return a view with just these tools. Like every view, it opens and closes the whole set.
 

@@ -21,7 +21,6 @@ from agentcore import (
     ModelSettings,
     PromptFile,
     PromptTemplate,
-    Toolset,
     default_registry,
     load_prompt,
 )
@@ -30,7 +29,7 @@ from agentcore.commands import checkpointer_spec
 from agentcore_cli._input import checked
 from agentcore_cli._output import diverted_prints, notify
 from agentcore_cli._store import ChatStore
-from agentcore_cli._tool_files import toolset_from
+from agentcore_cli._tool_files import tools_from
 
 DEFAULT_MODEL = "local:"
 
@@ -64,7 +63,7 @@ class Assembly:
         sources = [(spec, Path(file.source or "").parent) for spec in file.tools]
         sources += [(spec, Path()) for spec in options.tool]
         with diverted_prints(notify):
-            tools = Toolset(toolset_from(spec, folder) for spec, folder in dict.fromkeys(sources))
+            tools = tools_from(sources)
         may_create = not options.is_settling
         checkpointer = checkpointer_spec(options.db, may_create=may_create) if self.is_saved else "memory:"
         self._user: str | None = options.user

@@ -7,6 +7,7 @@ import os
 import re
 import sys
 import traceback
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 from types import ModuleType
@@ -20,6 +21,21 @@ _FILE = re.compile(r"(?![\w-]{2,}:)(?P<path>.+\.py)(?::(?P<name>\w+))?", re.IGNO
 _MCP_FILE = re.compile(r"(?![\w-]{2,}:).+\.jsonc?", re.IGNORECASE)
 
 _tool_of = cache(tool)  # A function that two options name is one tool.
+
+
+def tools_from(sources: Iterable[tuple[str, Path]]) -> Toolset:
+    """Load several specs or files, each with its folder. Those after `code:` share one `run_code`."""
+    direct = []
+    scripted = []
+    for spec, folder in dict.fromkeys(sources):
+        prefix, _, wrapped = spec.partition(":")
+        if prefix == "code" and wrapped:
+            scripted.append(toolset_from(wrapped, folder))
+        else:
+            direct.append(toolset_from(spec, folder))
+    if scripted:
+        direct.append(default_registry.tools.require("code")(scripted))
+    return Toolset(direct)
 
 
 def toolset_from(spec: str, folder: Path) -> Toolset:

@@ -11,6 +11,7 @@ from agentcore.chat_state import (
     PENDING_LABEL,
     as_approved,
     effect_key,
+    open_inner_calls,
     set_aside_approvals,
     split_interrupts,
     unknown_calls,
@@ -32,7 +33,7 @@ class Waiting:
     unknown_calls: dict[str, ToolCall]
     """The cut-off calls that a chat has moved past, by the id of the message that tells the model so."""
     calls: dict[str, ToolCall]
-    """The model's calls, by the key of their effects."""
+    """The model's calls and those of its scripts, by the key of their effects."""
     answers: tuple[object, ...] = ()
 
     @property
@@ -56,12 +57,15 @@ def waiting_in(saver: BaseCheckpointSaver, thread: ThreadOverview, info: ThreadI
     approvals, questions = split_interrupts(thread.interrupts, thread.thread_id)
     if info.metadata.get(PENDING_LABEL):
         approvals += set_aside_approvals(saver, info.id)
+    calls = [call for message in messages for call in message.tool_calls]
+    if thread.unknown_effects:
+        calls += open_inner_calls(saver, info.id)
     return Waiting(
         info=info,
         approvals=approvals,
         questions=questions,
         effects=thread.unknown_effects,
         unknown_calls={str(result.id): call for call, result in unknown_calls(messages)},
-        calls={effect_key(call): call for message in messages for call in message.tool_calls},
+        calls={effect_key(call): call for call in calls},
         answers=thread.answers,
     )

@@ -44,7 +44,8 @@ def _object_json(value: Any) -> Any:
         case Approval():
             terms = {"note": value.note, "expires_at": value.expires_at, "is_set_aside": value.is_set_aside}
             preview = {"preview": value.preview} if value.preview else {}
-            return {"type": "approval", "tool_call": plain(value.call), **terms, **preview}
+            outer = {"outer_call": plain(value.outer_call)} if value.outer_call else {}
+            return {"type": "approval", "tool_call": plain(value.call), **terms, **preview, **outer}
         case ClientCall():  # The shape that the JavaScript client's `tools` option answers.
             return {"type": "tool", "tool_call": plain(value.call)}
         case UnknownEffect():

@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 import json
-from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from agentcore import Registry, Tool, ToolContext, ToolError, Toolset, default_registry
-from agentcore_skills._ranking import best_tools, words_of
 
 _RESULTS = 5
-_TOPICS = 40
 
 
 def tool_search(
@@ -38,21 +35,15 @@ def tool_search(
     searched = given.override(deferred=True)
     if show:
         searched = searched.override(*([show] if isinstance(show, str) else show), deferred=False)
-    topics = _topics(each for each in searched if each.deferred)
+    topics = ", ".join(searched.filter(lambda each: each.deferred).topics())
     instructions = (
         f"You have more tools than you can see. Find them with search_tools. Some topics: {topics}."
     )
     return Toolset([_SEARCH, searched], instructions=instructions if topics else ())
 
 
-def _topics(tools: Iterable[Tool]) -> str:
-    """List the commonest words of the tools' names, so that the model knows what a search may find."""
-    counts = Counter(word for each in tools for word in words_of(each.name) if word.isalpha())
-    return ", ".join(word for word, _ in counts.most_common(_TOPICS))
-
-
 def _search(query: str, call: ToolContext[Any]) -> str:
-    found = best_tools(call.deferred_tools, query, _RESULTS)
+    found = Toolset(call.deferred_tools).search(query, _RESULTS)
     if not found:
         raise ToolError(f"None of the {len(call.deferred_tools)} tools matches. Try other words.")
     call.keep_result("found tools")

@@ -16,6 +16,8 @@ from agentcore._runtime.tasks.questions import next_answer
 
 T = TypeVar("T")
 
+INNER_CALLS_PREFIX = "inner call of "
+
 
 def effect_key(call: ToolCall) -> str:
     """The key under which the journal records a call's effect."""
@@ -24,7 +26,7 @@ def effect_key(call: ToolCall) -> str:
 
 def inner_calls_key(call: ToolCall) -> str:
     """The key of the notes of each call that this one's tool makes."""
-    return f"inner call of {effect_key(call)}"
+    return INNER_CALLS_PREFIX + effect_key(call)
 
 
 def earlier_decision(task: Task) -> Decision | None:

@@ -13,7 +13,12 @@ from typing import TypeVar
 
 from agentcore._agent.conversation.tool_messages import as_reply
 from agentcore._agent.graph_state import ToolTaskInput
-from agentcore._agent.tool_step.effects import earlier_decision, inner_calls_key, last_execution
+from agentcore._agent.tool_step.effects import (
+    INNER_CALLS_PREFIX,
+    earlier_decision,
+    inner_calls_key,
+    last_execution,
+)
 from agentcore._contract.messages import Message, ToolCall
 from agentcore._contract.observing import current_span
 from agentcore._journal.log.entries import EffectEntry
@@ -94,7 +99,12 @@ def inner_outcomes(outer_branch: Task, outer: ToolCall, *, has_middleware: bool)
         yield InnerOutcome(call=call, is_edited=edit is not None, effect=effect, reply=reply)
 
 
-def inner_calls_among(effects: Iterable[EffectEntry], outer_calls: Iterable[ToolCall]) -> list[ToolCall]:
-    """The calls that these outer ones have made, from the effects of their step."""
-    keys = set(map(inner_calls_key, outer_calls))
-    return [effect.result["call"] for effect in effects if effect.key in keys and effect.status == "done"]
+def inner_calls_among(
+    effects: Iterable[EffectEntry], outer_calls: Iterable[ToolCall] | None = None
+) -> list[ToolCall]:
+    """The calls that these outer ones have made, or that any has, from the effects of their step."""
+    plans = [each for each in effects if each.key.startswith(INNER_CALLS_PREFIX) and each.status == "done"]
+    if outer_calls is not None:
+        keys = set(map(inner_calls_key, outer_calls))
+        plans = [each for each in plans if each.key in keys]
+    return [each.result["call"] for each in plans]

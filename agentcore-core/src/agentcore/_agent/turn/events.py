@@ -81,7 +81,8 @@ def event_to_dict(event: StreamEvent) -> dict[str, Any]:
             return {"type": "tool_call", **data}
         terms = {"note": event.note, "thread": event.thread, "expires_at": event.expires_at}
         preview = {"preview": event.preview} if event.preview else {}
-        return {"type": "approval", **data, **terms, "is_set_aside": event.is_set_aside, **preview}
+        outer = {"outer_call": event_to_dict(event.outer_call)} if event.outer_call else {}
+        return {"type": "approval", **data, **terms, "is_set_aside": event.is_set_aside, **preview, **outer}
     if not isinstance(event, Reply):
         return {"type": _EVENT_TYPES[type(event)], **asdict(event)}
     from pydantic_core import to_jsonable_python

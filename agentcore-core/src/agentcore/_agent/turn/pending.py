@@ -13,7 +13,9 @@ from typing import TYPE_CHECKING
 from agentcore._agent.graph_state import SET_ASIDE
 from agentcore._agent.tool_step.approvals import Approval
 from agentcore._agent.tool_step.effects import effect_key, inner_calls_key
+from agentcore._agent.tool_step.inner_records import inner_calls_among
 from agentcore._agent.tool_step.set_aside import SetAsideCall, approvals_of, entries_of, has_started, merge
+from agentcore._contract.messages import ToolCall
 from agentcore._journal.log.entries import Outcome
 from agentcore._journal.log.history import CheckpointReader, StoredCheckpoint
 from agentcore._journal.log.labels import LABEL_PREFIX
@@ -38,6 +40,12 @@ def set_aside_approvals(saver: BaseCheckpointSaver, thread: str) -> tuple[Approv
     has_claims = any(entry["claimed_by"] for entry in entries)
     unstarted = _unstarted_calls(head) if has_claims and not is_being_written(saver, str(thread)) else ()
     return approvals_of((entry for entry in entries if entry["claimed_by"] in ("", *unstarted)), thread)
+
+
+def open_inner_calls(saver: BaseCheckpointSaver, thread: str) -> list[ToolCall]:
+    """Read the calls that tools have made in a thread's unfinished step. No message has them."""
+    head = CheckpointReader(saver, str(thread), "", lenient=True).newest()
+    return inner_calls_among(head.latest_effects()) if head else []
 
 
 def _entries_at(head: StoredCheckpoint) -> list[SetAsideCall]:

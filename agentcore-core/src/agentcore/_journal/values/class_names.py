@@ -20,6 +20,7 @@ OUR_PACKAGES = frozenset(
         "agentcore",
         "agentcore_anthropic",
         "agentcore_cli",
+        "agentcore_code",
         "agentcore_console",
         "agentcore_evals",
         "agentcore_gemini",

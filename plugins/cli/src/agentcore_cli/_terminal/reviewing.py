@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Any
 
-from agentcore import AgentCoreError, Approval, Decision, Toolset
+from agentcore import AgentCoreError, Approval, Decision, Tool, Toolset
 from agentcore_cli._input import checked, json_object, user_name
 from agentcore_cli._output import notify, quote, report_failure
 from agentcore_cli._terminal.editing import Editor
@@ -46,7 +46,7 @@ class Reviewer:
         while draft := self.editor.answer("Arguments: ", draft):
             try:
                 args = json_object(draft)
-                if tool := self.tools.get(approval.name):
+                if tool := self._tool_of(approval):
                     tool.parse(args)
             except AgentCoreError as error:
                 report_failure(error)
@@ -54,3 +54,9 @@ class Reviewer:
                 notify(f"Edited: {approval.name} {visible_json(args)}")
                 return args
         return edited
+
+    def _tool_of(self, approval: Approval) -> Tool | None:
+        if approval.outer_call is None:
+            return self.tools.get(approval.name)
+        outer = self.tools.get(approval.outer_call.name)
+        return outer.callee(approval.name) if outer else None

@@ -164,4 +164,6 @@ def sources_of(message: Message) -> list[Source]:
 
 def _is_about(approval: Approval, call: ToolCall) -> bool:
     """Whether an approval is for this call, or for an equal one: a thread sets that aside only once."""
+    if approval.outer_call:
+        return approval.outer_call.id == call.id
     return approval.name == call.name and (approval.call.id == call.id or approval.args == call.args)

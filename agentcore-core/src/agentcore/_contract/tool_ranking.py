@@ -3,19 +3,26 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 
-from agentcore import Tool
+from agentcore._contract.tools import Tool
 
 _MAX_QUERY_WORDS = 50
 _WORD = re.compile(r"[^\W_]+")
 _HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 
 
-def words_of(text: str) -> list[str]:
+def _words_of(text: str) -> list[str]:
     """Return the words of a text, in lower case. `listHTTPHosts` and `list_http_hosts` have the same."""
     return _WORD.findall(_HUMP.sub(" ", text).lower())
+
+
+def commonest_words(tools: Iterable[Tool], count: int) -> list[str]:
+    """Return the `count` commonest words of the tools' names."""
+    counts = Counter(word for each in tools for word in _words_of(each.name) if word.isalpha())
+    return [word for word, _ in counts.most_common(count)]
 
 
 def best_tools(tools: Sequence[Tool], query: str, count: int) -> list[Tool]:
@@ -24,7 +31,7 @@ def best_tools(tools: Sequence[Tool], query: str, count: int) -> list[Tool]:
     is_list_of_names = written <= {each.name for each in tools}
     # In a sentence, a name of one word, such as "list", is probably just that word.
     named = [
-        each for each in tools if each.name in written and (is_list_of_names or len(words_of(each.name)) > 1)
+        each for each in tools if each.name in written and (is_list_of_names or len(_words_of(each.name)) > 1)
     ]
     matches = [] if is_list_of_names else _matches(tools, query, count)
     return list(dict.fromkeys([*named, *matches]))[:count]
@@ -67,4 +74,4 @@ def _terms(text: str) -> list[str]:
     """
     spaced = re.sub(r"[\u3040-\u30ff\u3400-\u9fff]", r" \g<0> ", text)
     whole = [word.lower() for word in _WORD.findall(spaced) if _HUMP.search(word)]
-    return [*words_of(spaced), *whole]
+    return [*_words_of(spaced), *whole]
