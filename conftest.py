@@ -319,6 +319,7 @@ def run_page(tmp_path, monkeypatch):
         return module
 
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
     return run
 
 
@@ -442,6 +443,16 @@ def pgbouncer_program():
         or shutil.which("pgbouncer", path="/usr/sbin")
         or lack("PgBouncer is not installed. On Debian: apt-get install pgbouncer")
     )
+
+
+@pytest.fixture(scope="session")
+def bubblewrap_program():
+    program = shutil.which("bwrap") or lack(
+        "Bubblewrap is not installed. On Debian: apt-get install bubblewrap"
+    )
+    if subprocess.call([program, "--unshare-all", "--ro-bind", "/", "/", "true"]):
+        lack("Bubblewrap cannot make a sandbox here. It needs user namespaces.")
+    return program
 
 
 @pytest.fixture(scope="session")

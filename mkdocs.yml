@@ -63,6 +63,7 @@ nav:
       - agents.md
       - agent-controls.md
       - memory.md
+      - workspace.md
       - runs.md
       - prompts.md
       - cli.md

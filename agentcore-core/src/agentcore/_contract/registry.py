@@ -60,6 +60,8 @@ _ADAPTER_FOLDERS = {
         ("plugins/swarm", "commands", "swarm"),
         ("plugins/temporal", "commands", "worker"),
         ("plugins/temporal", "runtimes", "temporal"),
+        ("plugins/workspace", "commands", "undo"),
+        ("plugins/workspace", "tools", "files shell"),
     ]
     for kind in kinds.split()
     for name in names.split()

@@ -63,7 +63,7 @@ class Assembly:
         sources = [(spec, Path(file.source or "").parent) for spec in file.tools]
         sources += [(spec, Path()) for spec in options.tool]
         with diverted_prints(notify):
-            tools = tools_from(sources)
+            tools, self.toolsets = tools_from(sources)
         may_create = not options.is_settling
         checkpointer = checkpointer_spec(options.db, may_create=may_create) if self.is_saved else "memory:"
         self._user: str | None = options.user

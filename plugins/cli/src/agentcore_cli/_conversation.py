@@ -110,6 +110,17 @@ class Conversation:
         latest = next(message for message in reversed(history) if message.role == "user")
         return self.take_turn(Regenerate() if is_notice(latest) else latest)
 
+    def undo(self) -> str:
+        """Have the toolsets take back the latest turn that changed something, and return their reports."""
+        undoers = [toolset.undo for toolset in self.assembly.toolsets if hasattr(toolset, "undo")]
+        if not undoers:
+            raise AgentCoreError("No --tool of this chat can undo its changes, as files: and shell: can.")
+        turns = [message.id for message in self.agent.history(self.thread) if message.role == "user"]
+        for turn_id in reversed(turns):
+            if reports := [str(report) for undo in undoers if (report := undo(self.thread, turn_id))]:
+                return "\n".join(reports)
+        return "There is nothing to undo."
+
     def waiting(self) -> list[Approval | Interrupt]:
         """List the thread's calls that wait for approval, and then its open questions."""
         return _in_order(self.agent.pending(self.thread), self._questions())

@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from agentcore import AgentCoreError, Tool, ToolDefinitionError, Toolset, default_registry, tool
 from agentcore.text import detect_encoding
@@ -23,7 +23,16 @@ _MCP_FILE = re.compile(r"(?![\w-]{2,}:).+\.jsonc?", re.IGNORECASE)
 _tool_of = cache(tool)  # A function that two options name is one tool.
 
 
-def tools_from(sources: Iterable[tuple[str, Path]]) -> Toolset:
+class LoadedTools(NamedTuple):
+    """The tools of a chat."""
+
+    offered: Toolset
+    """What the agent gets."""
+    toolsets: list[Toolset]
+    """What each spec or file gave, also one that only scripts can call."""
+
+
+def tools_from(sources: Iterable[tuple[str, Path]]) -> LoadedTools:
     """Load several specs or files, each with its folder. Those after `code:` share one `run_code`."""
     direct = []
     scripted = []
@@ -33,9 +42,10 @@ def tools_from(sources: Iterable[tuple[str, Path]]) -> Toolset:
             scripted.append(toolset_from(wrapped, folder))
         else:
             direct.append(toolset_from(spec, folder))
+    toolsets = [*direct, *scripted]
     if scripted:
         direct.append(default_registry.tools.require("code")(scripted))
-    return Toolset(direct)
+    return LoadedTools(Toolset(direct), toolsets)
 
 
 def toolset_from(spec: str, folder: Path) -> Toolset:

@@ -39,6 +39,7 @@ OUR_PACKAGES = frozenset(
         "agentcore_sqlite",
         "agentcore_swarm",
         "agentcore_temporal",
+        "agentcore_workspace",
         "agentcore_xai",
     }
 )

@@ -49,6 +49,7 @@ class TerminalChat:
             "/retry": _SlashCommand(
                 lambda _: conversation.retry(), "", "Answer again, or finish an open turn"
             ),
+            "/undo": _SlashCommand(self._undo, "", "Take back the latest turn's changes to files"),
             "/attach": _SlashCommand(
                 self._attach, "[FILE]", "Send a file or URL with the next message, or none"
             ),
@@ -152,6 +153,10 @@ class TerminalChat:
             print(printable(f"{speaker}: " + "\n".join(filter(None, parts)).replace("\n", "\n  ")))
         if not messages:
             notify("The thread has no messages.")
+
+    def _undo(self, _: str) -> None:
+        for line in self._conversation.undo().split("\n"):
+            notify(line)
 
     def _attach(self, source: str) -> None:
         if not source:

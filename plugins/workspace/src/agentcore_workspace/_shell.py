@@ -1,0 +1,105 @@
+"""The tool that runs a command, and records what that changes."""
+
+from __future__ import annotations
+
+import math
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from agentcore import ToolContext, ToolError
+from agentcore_workspace import _process
+from agentcore_workspace._disk import explained
+from agentcore_workspace._folder import Entry, Folder
+from agentcore_workspace._record import Record, call_key
+from agentcore_workspace._sandbox import disarm, sandbox_options
+from agentcore_workspace._snapshots import Snapshot, state_of
+
+_MAX_COMMAND_BYTES = 100_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Shell:
+    """Runs commands in a folder, one at a time.
+
+    A sandboxed command can change nothing but the folder. So after a crash, the record and the folder tell
+    whether it may run again, and no person has to.
+    """
+
+    folder: Folder
+    record: Record
+    bubblewrap: str | None
+    """The path of bwrap, or None to run commands without a sandbox."""
+    read_only: Sequence[Path]
+    environment: Mapping[str, str]
+    timeout: float
+    max_output: int
+
+    @property
+    def description(self) -> str:
+        """What the model is told of the tool."""
+        walls = " It has no network, and can write only there and in /tmp." if self.bubblewrap else ""
+        return (
+            f"Run a shell command in the workspace's folder, and get its output and exit status.{walls} "
+            f"Each command starts afresh, gets no input, and may take {self.timeout:g} s."
+        )
+
+    def run_command(self, command: str, call: ToolContext[Any]) -> str:
+        _check(command)
+        key = call_key(call, command)
+        with self.record.opened(call) as record, explained("the workspace"):
+            earlier = record.find(key)
+            if earlier and earlier.result is not None:
+                return earlier.result
+            entries = list(self.folder.walk())
+            state = state_of(entries)
+            if earlier and earlier.folder_state != state:
+                raise ToolError(
+                    "The command was cut off, and the folder has changed since it began, so it was not run "
+                    "again. Check what it has done."
+                )
+            before = Snapshot(entries, self.folder.disk, record)
+            if not earlier:
+                record.begin(key, call, folder_state=state)
+            result = "[It was stopped.]"
+            try:
+                result = self._run(command, entries, call)
+            finally:  # What a command has done before Ctrl-C can be undone too.
+                notes, entries = self._settle(entries)
+                result = "\n".join([result, *notes])
+                record.finish(key, result, Snapshot(entries, self.folder.disk, record).changes_since(before))
+            return result
+
+    def _run(self, command: str, entries: Sequence[Entry], call: ToolContext[Any]) -> str:
+        arguments = _process.shell_arguments(command)
+        with tempfile.NamedTemporaryFile() as empty_file:
+            if self.bubblewrap:
+                options = sandbox_options(self.folder, entries, self.read_only, empty_file.name)
+                arguments = [self.bubblewrap, *options, *arguments]
+            return _process.run(
+                arguments,
+                folder=self.folder.root,
+                environment=self.environment,
+                timeout=self.timeout,
+                max_output=self.max_output,
+                is_cancelled=lambda: call.is_cancelled,
+            )
+
+    def _settle(self, before: Sequence[Entry]) -> tuple[list[str], list[Entry]]:
+        """Disarm what a sandboxed command has left. Returns notes of that, and the folder's entries."""
+        after = list(self.folder.walk(limit=math.inf))  # Or a command could hide what it made among many.
+        notes = disarm(self.folder, before, after) if self.bubblewrap else []
+        return notes, list(self.folder.walk(limit=math.inf)) if notes else after
+
+
+def _check(command: str) -> None:
+    try:
+        size = len(command.encode())
+    except UnicodeError:
+        raise ToolError("The command has half of a surrogate pair.") from None
+    if "\0" in command:
+        raise ToolError("A command cannot have a null character.")
+    if size > _MAX_COMMAND_BYTES:
+        raise ToolError(f"The command is over {_MAX_COMMAND_BYTES:,} bytes. Write a script, and run that.")

@@ -1,0 +1,166 @@
+"""A folder that an agent works in, and the toolsets that it gives."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from functools import partial
+from pathlib import Path
+
+from agentcore import SettingError, Tool, Toolset, tool
+from agentcore_workspace import _undo
+from agentcore_workspace._environment import holds_home, read_only_folders, variables
+from agentcore_workspace._folder import Folder
+from agentcore_workspace._reading import Reader
+from agentcore_workspace._record import Record
+from agentcore_workspace._rules import PROTECTED, SECRETS
+from agentcore_workspace._sandbox import find_bubblewrap
+from agentcore_workspace._seen import Seen
+from agentcore_workspace._shell import Shell
+from agentcore_workspace._undo import Undone
+from agentcore_workspace._writing import Writer
+
+_NO_SANDBOX = (
+    "Bubblewrap is missing or does not work here, so this command would run without a sandbox: "
+    "with the network, and with all of your files and secrets."
+)
+
+
+class Workspace:
+    """A folder that an agent works in, with a record of what it changes there.
+
+    Example:
+        project = Workspace("project")
+        agent = ChatAgent(model, tools=[project.files(), project.shell()], checkpointer="sqlite:chats.db")
+    """
+
+    def __init__(
+        self,
+        folder: str | os.PathLike[str],
+        *,
+        hidden: Iterable[str] = SECRETS,
+        protected: Iterable[str] = PROTECTED,
+        records: str | os.PathLike[str] | None = None,
+    ) -> None:
+        """Name the folder. Nothing is read or stored yet.
+
+        Args:
+            folder: The folder, which must exist.
+            hidden: The files that no tool may read, as the lines of a .gitignore.
+            protected: The files that no tool may change, likewise. A .git always is.
+            records: Where to keep records of changes. The default is agentcore/workspaces under
+                XDG_STATE_HOME, or else under ~/.local/state.
+
+        Raises:
+            SettingError: There is no such folder, or a pattern is malformed.
+        """
+        if not os.fspath(folder):
+            raise SettingError("Name the workspace's folder, as in files:project, or files:. for this one.")
+        root = Path(folder).expanduser().resolve()
+        if not root.is_dir():
+            raise SettingError(f"There is no folder {folder} to work in. Make it, or check the path.")
+        state = os.environ.get("XDG_STATE_HOME") or "~/.local/state"
+        self._records = Path(records or Path(state, "agentcore", "workspaces")).expanduser().resolve()
+        if root.is_relative_to(self._records):
+            raise SettingError(f"{folder} is where the records of changes are kept. Choose another folder.")
+        self._folder = Folder(root, hidden, protected, self._records)
+        self._record = Record(self._records, root)
+
+    def files(self, *, approve: bool = True) -> Toolset:
+        """Make the tools that read, list, search, write and edit the folder's files.
+
+        Args:
+            approve: Whether each write and edit waits for a person, who is shown its diff.
+        """
+        seen = Seen(self._folder.root)
+        reader = Reader(self._folder, seen)
+        writer = Writer(self._folder, seen, self._record)
+        reads = (reader.read_file, reader.list_files, reader.glob_files, reader.grep_files)
+        tools: list[Tool] = [tool(function, safe_to_repeat=True) for function in reads]
+        changing = partial(tool, approve=approve, safe_to_repeat=True, sequential=True)
+        tools.append(changing(writer.write_file, preview=writer.preview_write))
+        tools.append(changing(writer.edit_file, preview=writer.preview_edit))
+        return _UndoableTools(tools, self)
+
+    def shell(
+        self,
+        *,
+        read_only: Iterable[str | os.PathLike[str]] | None = None,
+        env: Mapping[str, str] | None = None,
+        timeout: float = 120,
+        max_output: int = 30_000,
+        approve: bool = False,
+    ) -> Toolset:
+        """Make the tool that runs commands in the folder, under bubblewrap.
+
+        Args:
+            read_only: Other folders that commands can read, such as a Python environment. The `bin` of each
+                goes on the PATH. The default is those in AGENTCORE_SHELL_READ_ONLY.
+            env: Variables for the commands. They get none of this process's.
+            timeout: The seconds after which a command is killed.
+            max_output: The most bytes of a command's output to keep, from its start and its end.
+            approve: Whether each command waits for a person. Without a sandbox, each always does.
+
+        Raises:
+            SettingError: A limit is not above 0, or a folder is missing or holds the home folder.
+        """
+        if not (timeout > 0 and max_output > 0):
+            raise SettingError("The timeout and max_output of a shell must be above 0.")
+        if holds_home(self._folder.root):
+            raise SettingError(
+                f"A shell in {self._folder.root} could change the whole home folder. Give a smaller one."
+            )
+        folders = read_only_folders(read_only, self._folder.root, self._records)
+        shell = Shell(
+            folder=self._folder,
+            record=self._record,
+            bubblewrap=find_bubblewrap(),
+            read_only=folders,
+            environment=variables(folders, env or {}),
+            timeout=timeout,
+            max_output=max_output,
+        )
+        is_sandboxed = shell.bubblewrap is not None
+        run_command = tool(
+            shell.run_command,
+            description=shell.description,
+            approve=approve or not is_sandboxed,
+            preview=None if is_sandboxed else lambda arguments: _NO_SANDBOX,
+            safe_to_repeat=is_sandboxed,
+            sequential=True,
+        )
+        return _UndoableTools([run_command], self)
+
+    def diff(self, thread: str, turn_id: str | None = None) -> str:
+        """Return the changes that `undo` would take back, as a unified diff."""
+        with self._record.opened() as record:
+            return _undo.diff(record.calls_of(thread, turn_id or record.latest_turn(thread) or ""), record)
+
+    def undo(self, thread: str, turn_id: str | None = None) -> Undone:
+        """Take back what a turn's tools have changed, except in files that someone else has changed since.
+
+        Args:
+            thread: The conversation.
+            turn_id: The id of the user's message that began the turn. By default it is the latest turn that
+                has changes left to undo.
+        """
+        with self._record.opened() as record:
+            while turn := turn_id or record.latest_turn(thread):
+                undone = _undo.undo(record.calls_of(thread, turn), self._folder.disk, record)
+                record.mark_undone(thread, turn)
+                if undone or turn_id:
+                    return undone
+        return Undone()
+
+    def forget(self, thread: str) -> None:
+        """Delete a thread's part of the record, with its copies of files and its commands' output."""
+        with self._record.opened() as record:
+            record.forget(thread)
+
+
+class _UndoableTools(Toolset):
+    """A toolset with the `undo` that a terminal's /undo looks for."""
+
+    def __init__(self, tools: Iterable[Tool], workspace: Workspace) -> None:
+        super().__init__(tools)
+        self.undo = workspace.undo
