@@ -74,6 +74,16 @@ def test_tools_show_as_they_run_and_nothing_steers_the_terminal(emulator, mock):
     assert not re.search("\x1b]|[\x07\x9b\u202e]", screen.received.decode())
 
 
+def test_a_plan_stays_on_the_screen_line_by_line(emulator, mock):
+    steps = [{"text": "Read", "status": "done"}, {"text": "[red]Fix\x1b]0;x\x07"}]
+    mock({"^hi": {"tool": "update_plan", "args": {"steps": steps}}, "": "Done."})
+    screen = emulator("--tool", "plan:")
+    screen.wait("", then=">")
+    screen.type("hi\r")
+    screen.wait("tokens in", then=">")
+    assert screen.lines[screen.lines.index("[x] Read") + 1] == "[ ] [red]Fix\\x1b]0;x\\x07"
+
+
 def test_a_call_is_edited_or_rejected_and_keys_typed_early_decide_nothing(emulator, mock):
     call = {"tool": "pay", "args": {"to": "ada\u200b", "amount": 5}}
     mock({"^pay": call, "reason: too much": "Understood.", "": "Done."})

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from agentcore import ChatAgent, Middleware, ToolCall
+from agentcore import ChatAgent, ContextWindow, Middleware, ToolCall
 from agentcore.checkpoint.memory import InMemorySaver
 from agentcore.checkpoint.sqlite import SqliteSaver
 from agentcore.graph.message import RemoveMessage
@@ -23,7 +23,7 @@ def log() -> str:
 
 
 def id_in(message):
-    return re.search(r'read_result or search_result with the id "(\w+)"\.]$', message.text)[1]
+    return re.search(r'read_result or search_result with the id "(\w+)"', message.text)[1]
 
 
 def agent_on(checkpointer, model, **options):
@@ -42,7 +42,7 @@ def test_all_of_it_can_be_read_after_a_restart(model, request, database):
     spec = request.getfixturevalue(database)
     with agent_on(spec, model) as agent:
         cut = model.result_of(agent, "log", {}, thread="t")
-    assert cut.text.startswith(LOG[:100] + "\n[")
+    assert cut.text.endswith(f"]\n{LOG[:100]}\n[{len(LOG) - 100} more characters are left out.]")
     read = ""
     with agent_on(spec, model) as agent:
         while len(read) < len(LOG):
@@ -63,6 +63,14 @@ async def test_it_is_searched_in_the_same_turn(db, thread):
         reply = await agent.achat("Any errors?", thread=thread)
         assert not thread or agent.graph.replay({"configurable": {"thread_id": thread}})
     assert reply.messages[3].text.startswith(f"At {LOG.index('ERROR')}: ")
+
+
+def test_its_id_still_shows_when_a_window_shortens_it(model):
+    agent = ChatAgent(model, tools=[log, "results:"], window=ContextWindow(2000))
+    cut = model.result_of(agent, "log", {}, thread="t")
+    shown = model.requests[-1].messages[-1]
+    assert len(shown.text) < len(cut.text)
+    assert id_in(shown) == id_in(cut)
 
 
 def test_each_call_gives_at_most_a_page(model):

@@ -272,7 +272,8 @@ class _ChatAgentPipeline(CallPipeline[ToolCall, Tool, Message]):
         text = capped_text(whole, limit)
         if (readers := self._agent.result_readers) and limit < len(whole) <= MAX_CHARACTERS:
             id = keep_whole(self._task, whole)
-            text += f'\n[For the rest, call {" or ".join(readers)} with the id "{id}".]'
+            # The id comes first, since a context window may shorten the text again.
+            text = f'[This is cut. For the rest, call {" or ".join(readers)} with the id "{id}".]\n{text}'
         attachments = [part for part in reply.parts if isinstance(part, Attachment)]
         texts = [{"type": "text", "text": text}] if text else []
         return replace(reply, content=[*texts, *attachments] if attachments else text)
