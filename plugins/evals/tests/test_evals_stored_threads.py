@@ -17,6 +17,7 @@ from agentcore import (
     OutcomeUnknownError,
     SettingError,
     ToolCall,
+    ToolContext,
     ToolError,
     tool,
 )
@@ -234,6 +235,33 @@ def test_a_second_payment_is_not_answered_with_the_record_of_its_refusal(shop):
 def test_a_call_that_middleware_refused_fails_once_it_gets_through(shop):
     say(shop.agent(middleware=[Rewrites()]), "look_up 13")
     assert "no result for look_up(order=13)" in shop.test(shop.agent()).first_difference
+
+
+def test_a_call_that_middleware_now_refuses_is_no_mere_rewording(shop):
+    say(shop.agent(), "look_up 13")
+    result = shop.test(shop.agent(middleware=[Rewrites()]))
+    assert (
+        result.first_difference == 'Turn 1: look_up(order=13) did not reach its tool: "Error: Not that one."'
+    )
+
+
+def test_a_tool_that_is_gone_fails(shop):
+    say(shop.agent(), "look_up 1")
+    assert "There is no tool named 'look_up'" in shop.test(shop.agent(tools=[shop.refund])).first_difference
+
+
+def test_a_tool_that_calls_tools_runs_none_for_real(shop):
+    async def settle(order: int, call: ToolContext) -> str:
+        return (await call.call_tools([("refund", {"order": order})]))[0]
+
+    agent = shop.agent(tools=[replace(tool(settle), safe_to_repeat=True, callees=[shop.refund])])
+    agent.approve(say(agent, "settle 17").pending[0])
+    [case] = cases_from_threads(agent, shop.db)
+    opened = case.model_copy(update={"real_tools": ["settle"]})
+
+    assert shop.ran == [("refund", 17)]
+    assert shop.test(agent).status == "passed"
+    assert "no result for refund(order=17)" in shop.test(agent, [opened]).first_difference
 
 
 def test_handoffs_inner_agents_and_chosen_tools_go_as_recorded(shop):

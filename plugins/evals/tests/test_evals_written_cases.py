@@ -89,6 +89,12 @@ def test_an_expectation_that_does_not_hold_says_why(expect, reason):
     assert reason in difference(expect)
 
 
+def test_an_accent_is_the_same_however_it_was_typed():
+    agent = ChatAgent(MockModel("Caf\xe9"))
+    assert difference({"text": "Cafe\u0301"}, agent) is None
+    assert "The answer has" in difference({"lacks": "cafe\u0301"}, agent)
+
+
 def test_free_text_may_be_reworded():
     calls = [FIRST, {"tool": "find", "args": {"order": 2, "note": "b a"}}, "pay"]
     assert difference({"calls": calls}, free_text="find.note") is None

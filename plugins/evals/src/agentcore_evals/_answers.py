@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import json
 import re
+import unicodedata
 from collections.abc import Collection, Iterator
 from typing import Any
 
@@ -17,16 +18,16 @@ from agentcore_evals._cases import Expectation
 
 
 def text_differences(expect: Expectation, reply: Reply[Any]) -> Iterator[str]:
-    text = reply.text
-    if expect.text is not None and text.strip() != expect.text.strip():
+    text = _composed(reply.text)
+    if expect.text is not None and text.strip() != _composed(expect.text).strip():
         yield f"It said {show(text)} where {show(expect.text)} was expected."
     for part in expect.contains:
-        if part.casefold() not in text.casefold():
+        if _composed(part).casefold() not in text.casefold():
             yield f"The answer lacks {show(part)}: {show(text)}"
     for part in expect.lacks:
-        if part.casefold() in text.casefold():
+        if _composed(part).casefold() in text.casefold():
             yield f"The answer has {show(part)}: {show(text)}"
-    if expect.matches is not None and not re.search(expect.matches, text):
+    if expect.matches is not None and not re.search(_composed(expect.matches), text):
         yield f"The answer does not match {expect.matches}: {show(text)}"
     if expect.agent is not None and reply.agent != expect.agent:
         yield f"The conversation is with {reply.agent}, and not with {expect.agent}."
@@ -84,6 +85,11 @@ async def check_difference(check: Any, reply: Reply[Any]) -> str | None:
     if outcome is False or isinstance(outcome, str):
         return f"{name} failed. {outcome or ''}".strip()
     raise TypeError(f"{name} must return True, False, None or what is wrong, not {type(outcome).__name__}.")
+
+
+def _composed(text: str) -> str:
+    """The text with each accented letter as one character, however it was typed."""
+    return unicodedata.normalize("NFC", text)
 
 
 def _has_answer(reply: Reply[Any]) -> bool:

@@ -93,12 +93,12 @@ class StandIn:
         self._unused = [each for each in expected if each.has_answer]
         self._standing = standing
         self._answered: list[tuple[ToolCall, CallPattern]] = []
-        self.unanswered: list[ToolCall] = []
+        self._unanswered: list[ToolCall] = []
 
     def answer(self, call: ToolCall) -> object:
         pattern = self._find(call)
         if pattern is None:
-            self.unanswered.append(call)
+            self._unanswered.append(call)
             raise ToolError("This call is not available now, and did not run. Do not try it again.")
         if pattern.cut_off:
             raise OutcomeUnknownError(f"The case has {call.name} cut off.")
@@ -109,6 +109,18 @@ class StandIn:
             if pattern.message is None
             else Message.from_dict({**pattern.message, "role": "tool"})
         )
+
+    def differences(self, messages: Sequence[Message]) -> Iterator[str]:
+        """Each call that lacked an answer, and each that was refused before it could get the one it has."""
+        for call in self._unanswered:
+            yield f"The case has no result for {show_call(call)}, which did not run."
+        answered = [call for call, _ in self._answered]
+        successes = [each for each in self._unused if each.error is None and not each.cut_off]
+        for call, result in (pair for reply in replies_of(messages) for pair in reply):
+            if result is None or result.status != "error" or not is_valid(result) or call in answered:
+                continue
+            if any(self._matcher.fits(each, call) for each in successes):
+                yield f"{show_call(call)} did not reach its tool: {show(result.text)}"
 
     def _find(self, call: ToolCall) -> CallPattern | None:
         for earlier, pattern in self._answered:

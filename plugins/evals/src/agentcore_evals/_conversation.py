@@ -58,7 +58,7 @@ class Conversation:
             return replace(
                 self._attempt,
                 error=self._in_turn(f"It raised {type(error).__name__}: {error}"),
-                differences=tuple(map(self._in_turn, self._unanswered_calls())),
+                differences=tuple(map(self._in_turn, self._stand_in.differences(()))),
                 cost=None,
             )
         return self._attempt
@@ -90,7 +90,7 @@ class Conversation:
         differences = [
             *call_differences(self._matcher, expect, reply.messages),
             *self._approval_differences(reply, reviews),
-            *self._unanswered_calls(),
+            *self._stand_in.differences(reply.messages),
             *output_differences(expect, reply, self._case.free_text),
             *text_differences(expect, reply),
             *limit_differences(expect, reply, steps),
@@ -166,10 +166,6 @@ class Conversation:
                 yield f"{show_call(review.call)} was set aside, so its decision needs a turn of its own."
         if reply.interrupts:
             yield "A tool has paused the turn with a question, which a case cannot answer. Give it a result."
-
-    def _unanswered_calls(self) -> Iterator[str]:
-        for call in self._stand_in.unanswered:
-            yield f"The case has no result for {show_call(call)}, which did not run."
 
     def _add_spending(self, reply: Reply[Any], saver: BaseCheckpointSaver) -> int:
         """Add what the turn has spent to the attempt, and return the number of its model calls."""
