@@ -7,6 +7,7 @@ import pytest
 
 from agentcore import (
     ChatAgent,
+    Command,
     FromContext,
     Middleware,
     MissingSettingError,
@@ -99,6 +100,18 @@ def test_an_edit_is_parsed_and_the_model_is_told_of_it(model, refund, paid):
     assert paid == [7]
     assert result_in(model).startswith('["Refunded 7."]\n')
     assert "refund(order=7), as a reviewer changed it, took effect" in result_in(model)
+
+
+def test_unfit_decisions_among_good_ones_leave_their_calls_waiting(model, refund, paid):
+    model.calls(at_once(("refund", 1), ("refund", 2), ("refund", 3))).says("Done.")
+    agent = ChatAgent(model, tools=[caller_of(refund)])
+    first, second, third = agent.chat("Go", thread="t").pending
+    answers = {first.id: first.approved(args={"order": "many"}), second.id: "yes", third.id: third.approved()}
+    with pytest.raises(ResumeError):
+        agent.chat(Command(resume=answers), thread="t")
+    assert (agent.pending("t"), paid) == ((first, second), [3])
+    agent.approve(first)
+    assert (agent.approve(second).text, paid) == ("Done.", [3, 1, 2])
 
 
 def test_results_are_whole_and_a_text_stays_a_text(model):

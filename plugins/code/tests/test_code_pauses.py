@@ -5,7 +5,9 @@ from dataclasses import replace
 
 import pytest
 
+from agentcore import ChatAgent, ToolCall
 from agentcore.runs import Runner
+from agentcore.testing import MockModel, rehearse
 
 RESTLESS = """
 import asyncio, datetime, os, random, time
@@ -57,6 +59,20 @@ def test_a_script_cannot_catch_a_lost_answer_and_try_again(agent_for, payments):
     reply = agent_for("for _ in range(3):\n  try: wire(1)\n  except BaseException: pass", wire).chat("Go")
     assert [(call.name, call.args) for call in reply.unknown] == [("wire", {"order": 1})]
     assert payments == [1]
+
+
+def test_a_script_goes_on_after_an_inner_agents_approval(agent_for, pay, refund, payments):
+    model = MockModel([ToolCall(id="1", name="refund", args={"order": 2}), "17"])
+    clerk = ChatAgent(model, tools=[refund], name="clerk")
+    agent = agent_for("[pay(1), clerk('Refund it.'), pay(3)][1:2]", pay, clerk.as_tool())
+    assert agent.approve(agent.chat("Go").pending[0]).text == '["17"]'
+    assert payments == [1, 2, 3]
+
+
+def test_a_rehearsal_answers_a_scripts_calls_and_runs_none(agent_for, pay, payments):
+    with rehearse(lambda call: {"paid": 41}, real_tools=["run_code"]):
+        assert agent_for("pay(1)['paid'] + 1", pay).chat("Go").text == "42"
+    assert not payments
 
 
 def test_a_thread_with_a_script_replays_without_calling_anything(agent_for, pay, refund, payments, tmp_path):

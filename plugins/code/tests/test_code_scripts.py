@@ -37,6 +37,10 @@ def test_the_model_reads_what_is_printed_and_the_last_expression_and_no_other_re
         "def start(n):\n  return double(n)\nawait asyncio.gather(start(1), start(2))",
         "async def one(n):\n  return await double(echo(n))\nawait asyncio.gather(one(1), one(2))",
         "async def main():\n  return await asyncio.gather(double(1), double(2))\nasyncio.run(main())",
+        "calls = [asyncio.create_task(double(n)) for n in (1, 2)]\nawait asyncio.wait(calls, timeout=99)\n"
+        "[each.result() for each in calls]",
+        "async def one(n):\n  await asyncio.sleep(0.01 / n)\n  return await double(n)\n"
+        "await asyncio.gather(one(1), one(2))",
         "function = double\n[function(1), function(2)]  # Nothing to await.",
     ],
 )
@@ -97,6 +101,7 @@ for function in (refuse, crash, lambda: double("many")):
         ("import socket", {}, "No module named 'socket'"),
         ("try:\n  while True: pass\nexcept BaseException: pay(2)", {"timeout": 0.1}, "time limit exceeded"),
         ("import time\ntime.sleep(31)", {}, "may sleep for 30 seconds"),
+        ("import asyncio\nawait asyncio.sleep(31)", {}, "may sleep for 30 seconds"),
         ("x = []\nwhile True: x.append('x' * 10_000)", {"max_memory": 5_000_000}, "memory limit exceeded"),
         ("try: pay(2)\nexcept BaseException: pass", {"max_calls": 1}, "may make 1 calls"),
         ("import asyncio\nawait asyncio.gather(pay(2), pay(3))", {"max_calls": 2}, "may make 2 calls"),
@@ -148,6 +153,7 @@ echo([{"b", "a"}, datetime.date(2027, 1, 2), decimal.Decimal("1.10"), Line(2), "
 """
     assert run(code, echo) == '[["a", "b"], "2027-01-02", "1.10", {"count": 2}, "17"]'
     assert run("{(1, 2): b'x'}", echo) == "{(1, 2): b'x'}"
+    assert "too long to show" in run("10 ** 5000", echo)
     assert run("x = 1", echo) == "The script has finished, with no output."
 
 

@@ -117,14 +117,19 @@ class Script:
                 return await state.resume(value=_stand_in(state.variable_name))
             return await state.resume()
         if isinstance(state, AsyncFutureSnapshot):
-            waiting = self._waiting
-            self._waiting = {}
-            results = await self._call_tools(list(waiting.values()))
-            return await state.resume(dict(zip(waiting, results, strict=True)))
+            return await state.resume(await self._settle(set(state.pending_call_ids)))
         if not state.is_os_function:
             return await state.resume(await self._answer_call(state))
-        result = await self._system.answer(state.function_name, state.args)
+        result = await self._system.answer(state)
         return await (state.resume(result) if result else state.resume_not_handled())
+
+    async def _settle(self, pending: set[int]) -> dict[int, ExternalSettledResult]:
+        """Results for some of the pending futures. Calls take none of a script's time, so they come first."""
+        ids = [id for id in self._waiting if id in pending]
+        if not ids:
+            return await self._system.next_timers(pending)
+        results = await self._call_tools([self._waiting.pop(id) for id in ids])
+        return dict(zip(ids, results, strict=True))
 
     async def _answer_call(self, state: AsyncFunctionSnapshot) -> ExternalResult:
         """The result of a function's call, or a future for it if the script awaits that."""

@@ -43,11 +43,18 @@ def as_text(value: object, limit: int) -> str:
     try:
         return _start_of(json.JSONEncoder(default=_plain, ensure_ascii=False).iterencode(value), limit)
     except (TypeError, ValueError, RecursionError):  # Such as a dict whose keys are tuples.
-        writer = reprlib.Repr()
-        writer.maxlevel = 3
-        writer.maxdict = writer.maxlist = writer.maxtuple = writer.maxset = 50
-        writer.maxstring = writer.maxother = 200
+        return _abridged_repr(value)
+
+
+def _abridged_repr(value: object) -> str:
+    writer = reprlib.Repr()
+    writer.maxlevel = 3
+    writer.maxdict = writer.maxlist = writer.maxtuple = writer.maxset = 50
+    writer.maxstring = writer.maxother = 200
+    try:
         return writer.repr(value)
+    except ValueError:
+        return "The script has finished, but its result has a number that is too long to show."
 
 
 def shortened(text: str, limit: int) -> str:

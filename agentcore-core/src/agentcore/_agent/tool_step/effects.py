@@ -64,13 +64,18 @@ def was_begun(task: Task, call: ToolCall) -> bool:
 
     A tool that is safe to repeat leaves no record of its start. The model may call that one again.
     """
-    ledger = task.run.ledger
-    key = effect_key(call)
-    histories = list(ledger.effects.values())  # The step's other tasks add to them meanwhile.
-    if any(history and history[0].key in (key, inner_calls_key(call)) for history in histories):
+    if has_effect(task, call):
         return True
-    asked = (question.value for question in ledger.earlier_questions())
+    key = effect_key(call)
+    asked = (question.value for question in task.run.ledger.earlier_questions())
     return any(isinstance(each, Approval) and effect_key(each.call) == key for each in asked)
+
+
+def has_effect(task: Task, call: ToolCall) -> bool:
+    """Whether the step has a record of the call's own work, or of a call that its tool has made."""
+    keys = (effect_key(call), inner_calls_key(call))
+    histories = list(task.run.ledger.effects.values())  # The step's other tasks add to them meanwhile.
+    return any(history and history[0].key in keys for history in histories)
 
 
 def last_execution(task: Task, call: ToolCall) -> EffectEntry | None:

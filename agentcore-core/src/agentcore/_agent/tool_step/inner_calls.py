@@ -18,6 +18,7 @@ from agentcore._agent.graph_state import SET_ASIDE, ToolTaskInput
 from agentcore._agent.modes import AWAITING
 from agentcore._agent.tool_step.approvals import Approval
 from agentcore._agent.tool_step.batches import in_batches
+from agentcore._agent.tool_step.effects import has_effect
 from agentcore._agent.tool_step.inner_records import InnerCallNotes
 from agentcore._agent.tool_step.once_per import REPEATED
 from agentcore._agent.tool_step.planning import CallPlanner
@@ -29,7 +30,8 @@ from agentcore._contract.messages import Message, ToolCall, as_messages
 from agentcore._contract.tools import Tool
 from agentcore._kernel import Task, current_task
 from agentcore._runtime.tasks.ids import derive_id
-from agentcore.errors import GraphBubbleUp, GraphInterrupt
+from agentcore._runtime.tasks.questions import return_last_answer
+from agentcore.errors import GraphBubbleUp, GraphInterrupt, ResumeError
 
 _MAX_PARALLEL = 16
 
@@ -132,7 +134,12 @@ class InnerCalls:
         if reply := notes.reply:
             return reply
         current_task.set(notes.branch)  # Each job has its own copy of the context.
-        reply, set_aside = await self._answer(plan, tool)
+        try:
+            reply, set_aside = await self._answer(plan, tool)
+        except ResumeError:
+            if not has_effect(self._task, plan["call"]):  # Otherwise the tool has acted on the decision.
+                return_last_answer(notes.branch)
+            raise
         self.set_aside = merge(self.set_aside, set_aside)
         if is_set_aside(reply):
             self._waiting.append(plan["call"])

@@ -86,6 +86,10 @@ class Ledger:
         self.used_answers.add(question)
         return self.answers[question]
 
+    def return_answer(self, question: str) -> None:
+        """Count an answer as unused, so that it is void if its task raises ResumeError."""
+        self.used_answers.discard(question)
+
     def settle_answer(self, task_id: str) -> None:
         """Keep the task's last answer from being replaced, since an effect has acted on it."""
         self.last_answers.pop(task_id, None)

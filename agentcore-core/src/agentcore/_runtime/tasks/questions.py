@@ -74,6 +74,12 @@ def next_answer(task: Task) -> Any:
     return answers.get(_question_id(task, _LABEL, scope_of(task).counted(_LABEL)))
 
 
+def return_last_answer(branch: Task) -> None:
+    """Refuse the answer that a branch was last given, whatever the task's other branches do with theirs."""
+    if count := scope_of(branch).counted(_LABEL):
+        branch.run.ledger.return_answer(_question_id(branch, _LABEL, count - 1))
+
+
 def _question_id(task: Task, label: str, count: int) -> str:
     return derive_id(task.id, task.node.stored_name, label, count)
 
