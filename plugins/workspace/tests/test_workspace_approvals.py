@@ -1,9 +1,11 @@
 """A change is shown before it is made, and never lands on a file that has changed since it was read."""
 
 import asyncio
+from dataclasses import replace
 
 import pytest
 
+from agentcore import ToolContext, tool
 from agentcore_workspace import Workspace
 
 READ = ("read_file", {"path": "src/app.py"})
@@ -87,3 +89,19 @@ def test_an_inner_agents_edit_is_news_to_the_outer_one_and_is_undone_with_its_tu
     notes = ("write_file", {"path": "notes.txt", "content": "a"})
     assert "has changed" in outer.turn(READ, notes, ("editor", {"request": "Edit"}), WRITE).text
     assert workspace.undo("t").restored == ("notes.txt", "src/app.py")
+
+
+def test_a_tool_that_calls_the_file_tools_has_the_same_guards(project, workspace, puppet):
+    async def batch(call: ToolContext) -> str:
+        again = ("edit_file", {"path": "src/app.py", "old_text": "one", "new_text": "1"})
+        results = [await call.call_tools([each]) for each in (EDIT, READ, EDIT, again)]
+        return "|".join(str(result) for [result] in results)
+
+    files = puppet(replace(tool(batch, safe_to_repeat=True), callees=list(workspace.files())))
+    [first] = files.turn(("batch", {})).pending
+    [second] = files.agent.approve(first).pending
+    assert second.preview.endswith("-one\n+1\n 2\n")
+    refusal, _, *edits = files.agent.approve(second).text.split("|")
+    assert "you have not read it" in refusal
+    assert edits == ["Edited src/app.py."] * 2
+    assert (project / "src/app.py").read_text() == "1\n2\n"

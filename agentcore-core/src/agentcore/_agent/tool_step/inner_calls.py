@@ -132,6 +132,7 @@ class InnerCalls:
 
     async def _reply_to(self, tool: Tool, notes: InnerCallNotes, plan: ToolTaskInput) -> Message:
         if reply := notes.reply:
+            notes.restore_knowledge(plan["call"])
             return reply
         current_task.set(notes.branch)  # Each job has its own copy of the context.
         try:

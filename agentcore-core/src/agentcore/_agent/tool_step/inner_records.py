@@ -16,6 +16,7 @@ from agentcore._agent.graph_state import ToolTaskInput
 from agentcore._agent.tool_step.effects import (
     INNER_CALLS_PREFIX,
     earlier_decision,
+    effect_key,
     inner_calls_key,
     last_execution,
 )
@@ -51,6 +52,12 @@ class InnerCallNotes:
         """The reply as the middleware has left it, if the call came so far."""
         entry = self._reply.last_entry
         return entry.result if entry else None
+
+    def restore_knowledge(self, call: ToolCall) -> None:
+        """Stage again what the call's tool wrote to the knowledge. Its noted reply skips its effects."""
+        while entry := (effect := Effect(self.branch, effect_key(call), safe_to_repeat=True)).last_entry:
+            if entry.status == "done" and entry.knowledge:
+                effect.run(lambda: None)  # It is done, so it is only recalled.
 
     def note_plan(self, plan: ToolTaskInput) -> ToolTaskInput:
         return _note(self._plan, lambda: plan)
