@@ -46,6 +46,19 @@ def test_turns_are_undone_latest_first_and_only_on_their_thread(project, workspa
     assert "has changed" in files.turn(write("src/app.py", "d")).text
 
 
+def test_an_undo_can_be_taken_back(project, workspace, files):
+    files.turn(READ, write("src/app.py", "a"), write("src/app.py", "b"), write("docs/x.md", "x"))
+    middle = picture(project)
+    files.turn(write("src/app.py", "c"))
+    assert not workspace.redo("t")
+    workspace.undo("t")
+    workspace.undo("t")
+    assert workspace.redo("t") == Undone(restored=("docs/x.md", "src/app.py"))
+    assert picture(project) == middle
+    (project / "src/app.py").write_text("mine")
+    assert workspace.redo("t") == Undone(kept=("src/app.py",))
+
+
 def test_what_someone_else_has_changed_is_kept(project, workspace, files):
     files.turn(READ, *(write(path, "agent") for path in ("src/app.py", "a", "b", "new/c")))
     (project / "src/app.py").write_text("mine")

@@ -27,6 +27,7 @@ from agentcore_workspace._disk import Content
 
 _FORMAT = 1
 _KEPT_SECONDS = 30 * 24 * 3600
+# is_undone is 0, or the number of the undo that took the call back.
 _SCHEMA = f"""
 BEGIN;
 CREATE TABLE calls (
@@ -189,9 +190,7 @@ class OpenRecord:
             index.execute("DELETE FROM calls WHERE key = ?", (key,))
 
     def find(self, key: str) -> RecordedCall | None:
-        for folder_state, result in self._rows("SELECT folder_state, result FROM calls WHERE key = ?", key):
-            return RecordedCall(self._changes_of(key), folder_state, result)
-        return None
+        return next(iter(self._calls("key = ?", key)), None)
 
     def latest_turn(self, thread: str) -> str | None:
         """The thread's latest turn that has, or may have, changed something and is not undone."""
@@ -204,16 +203,29 @@ class OpenRecord:
 
     def calls_of(self, thread: str, turn: str) -> list[RecordedCall]:
         """A turn's calls that are not undone, in their order."""
-        rows = self._rows(
-            "SELECT key, folder_state, result FROM calls "
-            "WHERE thread = ? AND turn = ? AND NOT is_undone ORDER BY rowid",
+        return self._calls("thread = ? AND turn = ? AND NOT is_undone", thread, turn)
+
+    def mark_undone(self, thread: str, turn: str) -> None:
+        """Give the turn's calls the number of this undo, which is 1 more than that of the thread's last."""
+        number = self.latest_undo(thread) + 1
+        self._rows(
+            "UPDATE calls SET is_undone = ? WHERE thread = ? AND turn = ? AND NOT is_undone",
+            number,
             thread,
             turn,
         )
-        return [RecordedCall(self._changes_of(key), state, result) for key, state, result in rows]
 
-    def mark_undone(self, thread: str, turn: str) -> None:
-        self._rows("UPDATE calls SET is_undone = 1 WHERE thread = ? AND turn = ?", thread, turn)
+    def latest_undo(self, thread: str) -> int:
+        """The number of the thread's latest undo that took something back, or 0."""
+        query = "SELECT max(is_undone) FROM calls WHERE thread = ? AND key IN (SELECT key FROM changes)"
+        [(number,)] = self._rows(query, thread)
+        return number or 0
+
+    def undone_calls(self, thread: str, number: int) -> list[RecordedCall]:
+        return self._calls("thread = ? AND is_undone = ?", thread, number)
+
+    def mark_redone(self, thread: str, number: int) -> None:
+        self._rows("UPDATE calls SET is_undone = 0 WHERE thread = ? AND is_undone = ?", thread, number)
 
     def forget(self, thread: str) -> None:
         self._rows("DELETE FROM copies")
@@ -230,6 +242,12 @@ class OpenRecord:
         for id in list(self._objects):
             if id.decode() not in needed:
                 self._objects.delete_loose_object(id)
+
+    def _calls(self, condition: str, *values: object) -> list[RecordedCall]:
+        rows = self._rows(
+            f"SELECT key, folder_state, result FROM calls WHERE {condition} ORDER BY rowid", *values
+        )
+        return [RecordedCall(self._changes_of(key), state, result) for key, state, result in rows]
 
     def _changes_of(self, key: str) -> list[Change]:
         query = (

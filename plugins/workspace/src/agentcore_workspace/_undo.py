@@ -64,6 +64,14 @@ def undo(calls: Sequence[RecordedCall], disk: Disk, record: OpenRecord) -> Undon
     )
 
 
+def inverse(calls: Sequence[RecordedCall]) -> list[RecordedCall]:
+    """What undoing the calls has done, as calls that can be undone in turn."""
+    return [
+        RecordedCall([Change(path, new, old) for path, old, new in call.changes], folder_state="", result="")
+        for call in reversed(calls)
+    ]
+
+
 def _earliest_own(version: Version | None, changes: Sequence[Change]) -> Version | None:
     """Go back from a path's present version through its changes, as far as nobody else's came between."""
     for change in reversed(changes):

@@ -152,6 +152,15 @@ class Workspace:
                     return undone
         return Undone()
 
+    def redo(self, thread: str) -> Undone:
+        """Take back the thread's latest `undo`, except in files that someone else has changed since."""
+        with self._record.opened() as record:
+            if not (number := record.latest_undo(thread)):
+                return Undone()
+            redone = _undo.undo(_undo.inverse(record.undone_calls(thread, number)), self._folder.disk, record)
+            record.mark_redone(thread, number)
+            return redone
+
     def forget(self, thread: str) -> None:
         """Delete a thread's part of the record, with its copies of files and its commands' output."""
         with self._record.opened() as record:

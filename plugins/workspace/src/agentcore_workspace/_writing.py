@@ -95,7 +95,9 @@ class Writer:
             if self._was_made(record, key):
                 return
             path, old, new = self._plan(given, rewrite)
-            folders = [Change(each, None, Version(stat.S_IFDIR, "")) for each in self._missing_folders(path)]
+            folders = [
+                Change(each, None, Version(stat.S_IFDIR | 0o777, "")) for each in self._missing_folders(path)
+            ]
             change = Change(path, old and record.keep(old), record.keep(new))
             record.begin(key, call, [*folders, change])
             if not self._folder.disk.replace(path, old, new):
