@@ -159,9 +159,9 @@ def test_with_an_index_a_search_also_goes_by_meaning():
         return [[any(word in text for word in ("pet", "cat")), 0.5] for text in texts]
 
     notes = Notes(InMemoryStore(index={"embed": embed}), "ada")
-    for text in ("Drinks tea.", "Has a cat.", "Order XK42 was late."):
+    for text in ("Is a tea drinker.", "Has one cat.", "Order XK42 was late."):
         notes.save(text)
-    assert notes.search("pet")[0].text == "Has a cat."
+    assert notes.search("Is there a pet?")[0].text == "Has one cat."
     assert notes.search("XK42")[0].text == "Order XK42 was late."
 
 

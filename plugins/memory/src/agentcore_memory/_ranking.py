@@ -10,6 +10,11 @@ from contextlib import closing
 
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"  # Thai, Kana, Han and Hangul.
 _WORD = re.compile(rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+")
+# A user has too few notes for BM25 to learn that these say nothing.
+_STOP_WORD = re.compile(
+    "an?|about|and|any|are|as|at|be|by|did|do|does|for|from|ha[ds]|have|he|her|his|how|i|in|is|it|me|my|of|on"
+    "|or|s|she|that|the|their|they|to|users?|was|what|when|where|which|who|with|you|your"
+)
 _MAX_QUERY_WORDS = 64
 _FUSION_OFFSET = 60
 """The usual constant of reciprocal rank fusion. It keeps one ranking's first place from deciding alone."""
@@ -20,6 +25,7 @@ def by_keywords(query: str, texts: Mapping[str, str]) -> list[str]:
     import sqlite3
 
     words = list(dict.fromkeys(_words(query)))[:_MAX_QUERY_WORDS]
+    words = [word for word in words if not _STOP_WORD.fullmatch(word)] or words
     if not words:
         return []
     with closing(sqlite3.connect(":memory:")) as index:
