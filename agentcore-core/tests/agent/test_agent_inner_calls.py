@@ -181,6 +181,16 @@ def test_a_report_is_not_cut_and_shows_only_checked_results(model, refund, pay):
     assert result_in(model).endswith('pay(order=1) took effect. Do not repeat it. It gave: {"***": 1}')
 
 
+def test_a_report_names_a_few_safe_calls_and_counts_many(model, pay):
+    save, look = (replace(pay, name=name, safe_to_repeat=True) for name in ("save", "look"))
+    model.calls(in_turn(("save", 1), *[("look", order) for order in range(11)], fails=True)).says("Sorry.")
+    ChatAgent(model, tools=[caller_of(save, look)]).chat("Go")
+    assert result_in(model).splitlines()[-2:] == [
+        "- look, which is safe to repeat, was called 11 times.",
+        "- save(order=1) has run.",
+    ]
+
+
 def test_an_action_is_done_once_whoever_calls_it(model, pay, paid):
     pay = replace(pay, once_per="order")
     model.calls(("pay", {"order": 1})).calls(at_once(("pay", 1), ("pay", 2), ("pay", 2))).says("Done.")

@@ -103,3 +103,19 @@ def test_a_stop_lets_the_running_payment_end_and_starts_no_other(agent_for, pay,
         assert (payments, agent.unknown("t")) == ([1], ())
         assert "slow_pay(order=1) took effect" in agent.regenerate("t").text
         assert payments == [1]
+
+
+@pytest.mark.parametrize(("may_approve", "edited"), [(True, "A B"), (False, "A b")])
+def test_what_a_scripts_tools_have_noted_outlasts_its_wait(
+    agent_for, tmp_path, monkeypatch, may_approve, edited
+):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+    prices = tmp_path / "project/prices.txt"
+    prices.parent.mkdir()
+    prices.write_text("a b")
+    code = "read_file('prices.txt')\nedit_file('prices.txt', 'a', 'A')\nedit_file('prices.txt', 'b', 'B')"
+    with agent_for(code, f"files:{prices.parent}") as agent:  # It edits only a file that it has read.
+        reply = agent.chat("Go", thread="t", may_approve=may_approve)
+        while reply.pending:
+            reply = agent.approve(reply.pending[0])
+    assert prices.read_text() == edited

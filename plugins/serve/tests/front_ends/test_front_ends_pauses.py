@@ -1,6 +1,12 @@
 """Approvals, questions and a page's own tools, in either protocol."""
 
+import sys
+
 import pytest
+
+from agentcore import ToolCall
+from agentcore.testing import MockModel
+from agentcore_code import code_mode
 
 YES = {"approved": True}
 LOCATE = {"name": "locate", "description": "Find the user.", "parameters": {"type": "object"}}
@@ -68,6 +74,24 @@ async def test_a_call_waits_for_a_reviewer_while_the_chat_goes_on(open_page, ser
     assert view.lines[1] == 'refund(17): {"status":"reviewed"}'
     assert view.lines[-2:] == ["refund(17): Refunded 17.", "assistant: Done: Refunded 17."]
     assert (view.stored["waitingForReview"], support.effects) == ([], ["refund 17"])
+
+
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="Code mode needs Python 3.11.")
+async def test_a_scripts_call_is_approved_by_its_user_or_waits_for_a_reviewer(open_page, serve, support):
+    script = ToolCall(id="1", name="run_code", args={"code": "pay('1')\nrefund('2')"})
+    model = MockModel(lambda request: script if request.messages[-1].role == "user" else "Over.")
+    server = await serve(support.agent(model=model, tools=[code_mode(support.tools)]), path="")
+    page = await open_page(server)
+    assert kinds(await page.send("Go")) == ["approval"]
+    view = await page.answer([YES])
+    assert (view.lines[-1], view.errors, support.effects) == ("assistant: Over.", [], ["pay 1", "refund 2"])
+    assert (await page.send("Again")).errors == []
+
+    guests = await open_page(server, user="guest", thread="t2")
+    await guests.send("Go")
+    view = await guests.load()
+    assert view.lines[1].endswith('{"status":"waiting-for-review"}')
+    assert [each["args"] for each in view.stored["waitingForReview"]] == [{"order": "2"}]
 
 
 async def test_a_user_answers_a_tools_question(page):

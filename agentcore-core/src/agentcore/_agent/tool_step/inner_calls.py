@@ -19,12 +19,12 @@ from agentcore._agent.modes import AWAITING
 from agentcore._agent.tool_step.approvals import Approval
 from agentcore._agent.tool_step.batches import in_batches
 from agentcore._agent.tool_step.effects import has_effect
-from agentcore._agent.tool_step.inner_records import InnerCallNotes
+from agentcore._agent.tool_step.inner_records import InnerCallNotes, noted_calls
 from agentcore._agent.tool_step.once_per import REPEATED
 from agentcore._agent.tool_step.planning import CallPlanner
 from agentcore._agent.tool_step.set_aside import SetAside, is_set_aside, merge
 from agentcore._agent.turn.events import result_event
-from agentcore._agent.turn.state import Turn
+from agentcore._agent.turn.state import Turn, keep_result_on_replay
 from agentcore._contract.errors import ToolError
 from agentcore._contract.messages import Message, ToolCall, as_messages
 from agentcore._contract.tools import Tool
@@ -76,8 +76,14 @@ class InnerCalls:
         self._count = 0
         return partial(self._call_tools, tool, current_task.get())
 
-    def stopped_reply(self) -> Message:
-        """The outer call's reply, after InnerCallsStopped."""
+    def close_stopped(self) -> Message:
+        """End the outer call after InnerCallsStopped, and return its reply.
+
+        Its effect has no result, so the task itself takes over the knowledge that the calls have written.
+        """
+        keep_result_on_replay(self._task)
+        for notes, call in noted_calls(self._branch, self._outer):
+            notes.restore_knowledge(call)
         if not self._waiting:
             return error_message(self._outer, f"It was stopped, because {self._stop_reason}")
         lines = [

@@ -88,13 +88,18 @@ class InnerOutcome:
     """None if it has no result, or only one that the middleware has not checked."""
 
 
-def inner_outcomes(outer_branch: Task, outer: ToolCall, *, has_middleware: bool) -> Iterator[InnerOutcome]:
-    """What became of each call that the outer one has made, in this run or an earlier one."""
+def noted_calls(outer_branch: Task, outer: ToolCall) -> Iterator[tuple[InnerCallNotes, ToolCall]]:
+    """Each call that the outer one has made, in this run or an earlier one, with its notes."""
     for number in count(1):
         notes = InnerCallNotes(outer_branch, outer, number)
         if (plan := notes.plan) is None:
             return
-        call = plan["call"]
+        yield notes, plan["call"]
+
+
+def inner_outcomes(outer_branch: Task, outer: ToolCall, *, has_middleware: bool) -> Iterator[InnerOutcome]:
+    """What became of each call that the outer one has made."""
+    for notes, call in noted_calls(outer_branch, outer):
         effect = last_execution(notes.branch, call)
         reply = notes.reply
         if reply is None and effect and effect.status == "done" and not has_middleware:

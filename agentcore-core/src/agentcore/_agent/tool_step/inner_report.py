@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 
 from agentcore._agent.conversation.tool_messages import describe_call, with_text_after
@@ -10,7 +11,9 @@ from agentcore._agent.tool_step.inner_records import InnerOutcome
 from agentcore._agent.tool_step.once_per import REPEATED
 from agentcore._agent.tool_step.set_aside import has_started
 from agentcore._contract.messages import Message
+from agentcore._journal.log.entries import EffectEntry
 
+_MAX_ROUTINE_LINES = 10
 _SHOWN_RESULT = 120
 """How many characters of each result are shown. They may have an id that the model needs to go on."""
 
@@ -23,20 +26,15 @@ def with_inner_report(
     `inner_tools_of` gives the tools with which an agent of that name may act.
     """
     outcomes = list(outcomes)
-    listed = [each for each in outcomes if _may_have_acted(each) or each.is_edited or _is_repeat(each)]
-    unknown = [each.call for each in listed if each.effect and each.effect.status == "started"]
+    unknown = [each.call for each in outcomes if each.effect and each.effect.status == "started"]
     if reply.status == "error" or unknown:
-        if not outcomes:
-            return reply
-        heading = "What became of its calls that change something. No other such call has run:"
-        if not listed:
-            heading = "It has made no call that changes anything."
+        heading = "What became of its calls. Any other has not run, or is safe to repeat:"
+        lines = _lines_for_all(outcomes)
     else:
-        listed = [each for each in listed if each.is_edited or _is_repeat(each)]
-        if not listed:
-            return reply
         heading = "These calls did not go as written:"
-    lines = [f"- {describe_call(each.call)}{_verdict(each)}" for each in listed]
+        lines = [_line(each) for each in outcomes if each.is_edited or _is_repeat(each)]
+    if not lines:
+        return reply
     reply = with_text_after(reply, "\n".join(["", heading, *lines]))
     if not unknown:
         return reply
@@ -44,9 +42,32 @@ def with_inner_report(
     return with_unknown_inner_calls(reply, unknown, inner_tools)
 
 
-def _may_have_acted(outcome: InnerOutcome) -> bool:
-    # Only an effect that is not safe to repeat records its task.
-    return outcome.effect is not None and bool(outcome.effect.task) and has_started(outcome.effect)
+def _lines_for_all(outcomes: Sequence[InnerOutcome]) -> list[str]:
+    """A line for each call that has begun. Many calls of a tool that is safe to repeat are only counted.
+
+    Such a tool is not left out, since it may still change things, as by writing a file.
+    """
+    begun = [each for each in outcomes if has_started(each.effect) or each.is_edited]
+    counts = Counter(each.call.name for each in begun if _is_routine(each))
+    counted = {name: count for name, count in counts.items() if count > _MAX_ROUTINE_LINES}
+    return [
+        *(f"- {name}, which is safe to repeat, was called {count} times." for name, count in counted.items()),
+        *(_line(each) for each in begun if not (_is_routine(each) and each.call.name in counted)),
+    ]
+
+
+def _line(outcome: InnerOutcome) -> str:
+    return f"- {describe_call(outcome.call)}{_verdict(outcome)}"
+
+
+def _is_safe(effect: EffectEntry) -> bool:
+    return not effect.task  # Only an effect that is not safe to repeat records its task.
+
+
+def _is_routine(outcome: InnerOutcome) -> bool:
+    """Whether the call is safe to repeat, and has run as it was written."""
+    is_safe = outcome.effect is not None and _is_safe(outcome.effect)
+    return is_safe and not (outcome.is_edited or _is_repeat(outcome))
 
 
 def _is_repeat(outcome: InnerOutcome) -> bool:
@@ -70,6 +91,8 @@ def _verdict(outcome: InnerOutcome) -> str:
         isinstance(effect.result, Message) and effect.result.status == "error"
     ):
         verdict = "failed."
+    elif _is_safe(effect):
+        return f"{edit} has run."
     else:
         verdict = "took effect. Do not repeat it."
     if outcome.reply is None:

@@ -317,8 +317,7 @@ class _OuterCallPipeline(_ChatAgentPipeline):
         try:
             reply = await super().answer(mode)
         except InnerCallsStopped:
-            keep_result_on_replay(self._task)  # The call's effect has no result.
-            reply = self._inner_calls.stopped_reply()
+            reply = self._inner_calls.close_stopped()
         self.set_aside = {**self.set_aside, **self._inner_calls.set_aside}
         outcomes = inner_outcomes(self._branch, self._call, has_middleware=self._has_middleware)
         return with_inner_report(reply, outcomes, self._turn.group.inner_tools_of)
