@@ -86,6 +86,9 @@ async def test_a_scripts_call_is_approved_by_its_user_or_waits_for_a_reviewer(op
     view = await page.answer([YES])
     assert (view.lines[-1], view.errors, support.effects) == ("assistant: Over.", [], ["pay 1", "refund 2"])
     assert (await page.send("Again")).errors == []
+    page = await open_page(server)
+    await page.load()
+    assert (await page.answer([YES])).lines[-1] == "assistant: Over."
 
     guests = await open_page(server, user="guest", thread="t2")
     await guests.send("Go")

@@ -74,10 +74,9 @@ def _reply(turn: Turn, questions: Questions) -> Json:
         parts += [{"type": "step-start"}, *_written_parts(each), *attachment_parts(each), *calls.values()]
         if each.status == "incomplete":
             reply["metadata"] = INCOMPLETE
-    for call in questions.calls:
-        if call.id not in calls:
-            calls[call.id] = _call_part(call)
-            parts.append(calls[call.id])
+    if inner := {call.id: _call_part(call) for call in questions.calls if call.id not in calls}:
+        calls |= inner
+        parts += [{"type": "step-start"}, *inner.values()]
     for approval in questions.reviews:
         calls[approval.call.id].update(_outcome(Result.waiting(approval)))
     for approval in questions.approvals:

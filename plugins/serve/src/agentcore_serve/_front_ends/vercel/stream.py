@@ -84,6 +84,7 @@ class VercelEncoder(Encoder):
         self._end_parts(message_id, providerMetadata=_RETRACTED)
 
     def call(self, message_id: str, call: ToolCall) -> None:
+        self._start_step()  # An inner call gets its own, since a client answers only once a step is complete.
         self._write_call(call, is_the_servers=True)
 
     def progress(self, progress: ToolProgress) -> None:
