@@ -184,7 +184,7 @@ def test_no_path_or_link_leads_out(root, write, tmp_path, caplog):
     assert run(toolset, "load_skill", name="refunds") == "# Refunds\n\nAsk first."
     paths = ["../../outside/SKILL.md", str(secret), "file", "folder/SKILL.md", ".env", "env", "loop", "pipe"]
     for path in [*paths, "", "a\0b", "x" * 5000]:
-        with pytest.raises(ToolError, match="There is no file"):
+        with pytest.raises(ToolError, match=r"There is no file .* Call load_skill"):
             run(toolset, "read_skill_file", name="refunds", path=path)
 
 

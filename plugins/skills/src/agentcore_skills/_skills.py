@@ -81,9 +81,12 @@ class _SkillLibrary:
         path: Annotated[str, "Relative to the skill's folder."],
         offset: Annotated[int, "The character at which to go on in a long file."] = 0,
     ) -> str | Attachment:
-        """Read one of a skill's files, when its instructions call for that."""
+        """Read a file that load_skill has listed. Always call load_skill first."""
         with self._opened(name) as folder:
-            data = folder.read(path)
+            try:
+                data = folder.read(path)
+            except SkillError as problem:  # A small model may guess a path before it has loaded the skill.
+                raise ToolError(f"{problem} Call load_skill for the instructions and the files.") from None
             media_type, _ = mimetypes.guess_type(path)
             if media_type in _ATTACHED_TYPES:
                 return Attachment.from_bytes(data, media_type, name=os.path.basename(path))
