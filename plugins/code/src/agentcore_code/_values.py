@@ -1,7 +1,7 @@
 """Turns what leaves a script into JSON or text, within a limit.
 
 A list that holds another twice, forty times over, is small in the script and vast as text. So nothing here
-writes a value out before it knows its length.
+writes out more than its limit.
 """
 
 from __future__ import annotations
@@ -24,16 +24,32 @@ def as_arguments(arguments: dict[str, Any]) -> dict[str, Any]:
     Raises:
         TypeError: They cannot be JSON, or are too long.
     """
+    if _is_longer_than(arguments, _MAX_ARGUMENTS):
+        raise TypeError(f"A call's arguments may have {_MAX_ARGUMENTS:,} characters.")
     try:
-        text = _start_of(
-            json.JSONEncoder(default=_plain, allow_nan=False).iterencode(arguments), _MAX_ARGUMENTS
-        )
-        if len(text) <= _MAX_ARGUMENTS:
-            data: dict[str, Any] = json.loads(text)
-            return data
+        data: dict[str, Any] = json.loads(json.dumps(arguments, default=_plain, allow_nan=False))
     except (TypeError, ValueError, RecursionError) as error:
         raise TypeError(f"A call's arguments must be JSON data: {error}") from None
-    raise TypeError(f"A call's arguments may have {_MAX_ARGUMENTS:,} characters.")
+    return data
+
+
+def _is_longer_than(value: object, limit: int) -> bool:
+    """Whether the value's JSON is sure to be longer. Each part counts with its separator."""
+    unvisited = [value]
+    while unvisited and limit >= 0:
+        part = unvisited.pop()
+        if isinstance(part, MontyClassProxy):
+            part = part.attributes
+        if isinstance(part, dict):
+            part = [*part, *part.values()]
+        if isinstance(part, (list, tuple, set, frozenset)):
+            unvisited += part
+            limit -= 2 * len(part)
+        elif isinstance(part, str):
+            limit -= len(part)
+        elif isinstance(part, int):
+            limit -= part.bit_length() // 4
+    return limit < 0
 
 
 def as_text(value: object, limit: int) -> str:
