@@ -16,6 +16,7 @@ from agentcore import (
     Notice,
     OutcomeUnknownError,
     SettingError,
+    Tool,
     ToolCall,
     ToolContext,
     ToolError,
@@ -180,6 +181,14 @@ def test_the_turns_that_a_window_has_dropped_are_in_the_case(shop):
     assert len(reply.history) < 40
     assert len(cases_from_threads(agent, shop.db)[0].turns) == 10
     assert shop.test(agent).status == "passed"
+
+
+@pytest.mark.parametrize("has_reader", [False, True])
+def test_a_result_that_was_cut_reads_as_it_did(shop, has_reader):
+    tools = [*shop.tools, Tool(lambda: "", name="read_rest", reads_results=has_reader)]
+    agent = shop.agent(tools=tools, max_tool_output=10)
+    assert "left out" in say(agent, "look_up 1").text
+    assert shop.test(agent, exact=True).first_difference is None
 
 
 def test_a_turn_that_failed_in_the_record_may_now_be_answered(shop):

@@ -79,6 +79,13 @@ def capped_text(text: str, limit: int) -> str:
     return f"{text[:limit]}\n[{len(text) - limit} more characters are left out.]"
 
 
+def is_capped(text: str, limit: int) -> bool:
+    """Whether `capped_text` has made the text for this limit, perhaps after a line of its own."""
+    kept, _, note = text.rpartition("\n[")
+    is_within = limit in (len(kept), len(kept.partition("\n")[2]))
+    return is_within and note.endswith(" more characters are left out.]")
+
+
 def error_message(call: ToolCall, error: object) -> Message:
     """The tool message which tells the model that a call failed, or did not run."""
     return Message("tool", f"Error: {error}", name=call.name, tool_call_id=call.id, status="error")

@@ -15,6 +15,7 @@ from agentcore._agent.conversation.tool_messages import (
     as_reply,
     capped_text,
     error_message,
+    is_capped,
     no_such_tool,
     result_message,
     with_edit_note,
@@ -269,6 +270,8 @@ class _ChatAgentPipeline(CallPipeline[ToolCall, Tool, Message]):
         if isinstance(reply.content, str) and len(reply.content) <= limit:
             return reply
         whole = "\n".join(part for part in reply.parts if isinstance(part, str))
+        if self._turn.rehearsal and is_capped(whole, limit):
+            return reply  # It is from a record, and the model must read the same id as then.
         text = capped_text(whole, limit)
         if (readers := self._agent.result_readers) and limit < len(whole) <= MAX_CHARACTERS:
             id = keep_whole(self._task, whole)
