@@ -62,6 +62,7 @@ nav:
   - Agents:
       - agents.md
       - agent-controls.md
+      - cost.md
       - memory.md
       - workspace.md
       - runs.md

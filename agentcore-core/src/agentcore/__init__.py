@@ -11,9 +11,9 @@ if TYPE_CHECKING:
     from agentcore._agent.guardrails import GuardrailError, InputCheck, OutputCheck, ResultCheck
     from agentcore._agent.middleware import Middleware, ModelStep, TurnInfo
     from agentcore._agent.model_step.output import OutputError, OutputSchema, PartialOutput
+    from agentcore._agent.spending.budgets import Budget, BudgetError, UserBudget, UserBudgetError
     from agentcore._agent.tool_step.approvals import Approval, Decision
     from agentcore._agent.tool_step.client_tools import ClientCall, client_tool
-    from agentcore._agent.turn.budgets import Budget, BudgetError, Prices
     from agentcore._agent.turn.events import StreamEvent, ToolResult, event_to_dict
     from agentcore._agent.turn.inputs import Regenerate
     from agentcore._agent.turn.replies import Reply
@@ -50,6 +50,7 @@ if TYPE_CHECKING:
     from agentcore._contract.models import Model
     from agentcore._contract.observing import Invocation, Observer, current_invocation, observe
     from agentcore._contract.plugins import CONTRACT_VERSION, hookimpl, require_contract
+    from agentcore._contract.prices import Prices
     from agentcore._contract.registry import Kind, PluginReport, Registry, default_registry
     from agentcore._contract.requests import Capabilities, ModelRequest, ModelSettings
     from agentcore._contract.tools import Tool, tool
@@ -168,6 +169,8 @@ __all__ = [
     "UnavailableError",
     "UnsupportedError",
     "Usage",
+    "UserBudget",
+    "UserBudgetError",
     "add_messages",
     "as_message",
     "as_plain_data",
@@ -188,7 +191,8 @@ _EXPORTS = {
     "agentcore._agent.tool_step.approvals": ("Approval", "Decision"),
     "agentcore._agent.tool_step.client_tools": ("ClientCall", "client_tool"),
     "agentcore._agent.conversation.notices": ("Notice",),
-    "agentcore._agent.turn.budgets": ("Budget", "BudgetError", "Prices"),
+    "agentcore._agent.spending.budgets": ("Budget", "BudgetError", "UserBudget", "UserBudgetError"),
+    "agentcore._contract.prices": ("Prices",),
     "agentcore._agent.chat": ("ChatAgent",),
     "agentcore._agent.turn.events": ("StreamEvent", "ToolResult", "event_to_dict"),
     "agentcore._agent.guardrails": ("GuardrailError", "InputCheck", "OutputCheck", "ResultCheck"),

@@ -98,10 +98,10 @@ def test_bad_arguments_are_not_put_to_a_person(model, refund):
     assert agent.chat("Refund all", thread="t").text == "Sorry."
 
 
-def test_a_call_without_a_thread_can_be_approved_and_leaves_nothing(agent, send, saver, paid):
+def test_a_call_without_a_thread_can_be_approved_and_leaves_no_thread(agent, send, saver, paid):
     [approval] = send(agent, "Refund 17").pending
     reply = send(agent, approval.approved())
-    assert (reply.text, reply.thread, list(saver.find_threads())) == ("Done.", None, [])
+    assert (reply.text, reply.thread, list(saver.list_threads())) == ("Done.", None, [])
     with pytest.raises(ResumeError):
         agent.approve(approval)
     assert paid == [17]

@@ -47,7 +47,7 @@ def test_a_reply_has_its_cost(model):
     budget = Budget(prices=lambda _: Prices(input=2, output=10, cached=1))
     assert ChatAgent(model, budget=budget).chat("Hi").cost == pytest.approx(0.0025)
     with pytest.raises(SettingError, match="needs prices"):
-        Budget(cost=1)
+        ChatAgent(model, budget=Budget(cost=1)).chat("Hi")
 
 
 def test_cache_writes_cost_a_quarter_more_unless_they_have_a_price():

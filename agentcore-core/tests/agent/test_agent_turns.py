@@ -52,13 +52,13 @@ def test_an_async_tool_serves_every_kind_of_call(model, send):
     assert model.heard[-1] == ("tool", "HI")
 
 
-def test_a_call_without_a_thread_stands_alone_and_stores_nothing(model, send):
+def test_a_call_without_a_thread_stands_alone_and_leaves_no_thread(model, send):
     saver = InMemorySaver()
     agent = ChatAgent(model.says("One").says("Two"), checkpointer=saver)
     send(agent, "First")
     assert send(agent, "Second").thread is None
     assert model.heard == [("user", "Second")]
-    assert list(saver.find_threads()) == []
+    assert list(saver.list_threads()) == []
 
 
 def test_threads_live_in_memory_and_keep_apart(model, send):
@@ -85,7 +85,7 @@ def test_a_missing_variable_fails_before_anything_is_stored(model, send):
     agent = ChatAgent(model, prompt=PromptTemplate("{shop} {tone}"), checkpointer=saver)
     with pytest.raises(MissingVariablesError, match="'tone'"):
         send(agent, "Hi", thread="t", variables={"shop": "Acme"})
-    assert list(saver.find_threads()) == []
+    assert list(saver.list_threads()) == []
 
 
 def test_variables_for_a_plain_text_are_not_silently_ignored(model):

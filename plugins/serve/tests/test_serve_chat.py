@@ -59,7 +59,7 @@ async def test_a_request_without_a_thread_stands_alone_and_leaves_nothing(serve,
     assert await served.say("Hi", stream=stream) == "Heard: Hi"
     assert await served.say("a", "b", "c", stream=stream) == "Heard: c"
     assert shop.heard == [("user", "a"), ("assistant", "b"), ("user", "c")]
-    await until(lambda: not list(shop.saver.find_threads()))
+    await until(lambda: not list(shop.saver.list_threads()))
 
 
 async def test_an_agent_needs_no_checkpointer(serve, shop):

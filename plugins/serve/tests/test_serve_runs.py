@@ -37,7 +37,7 @@ async def test_a_stateless_turn_stops_with_its_client(serve, shop, stream, until
     asking = asyncio.create_task(served.say("Hi", stream=stream))
     await until(lambda: model.requests)
     asking.cancel()
-    await until(lambda: model.cancelled and not list(shop.saver.find_threads()))
+    await until(lambda: model.cancelled and not list(shop.saver.list_threads()))
 
 
 @pytest.mark.parametrize("key", [None, "k"])

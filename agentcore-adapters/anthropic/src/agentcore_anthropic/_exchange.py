@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
+from operator import sub
 from typing import TYPE_CHECKING, Any
 
 from agentcore import (
@@ -16,6 +18,7 @@ from agentcore import (
     RefusedError,
     Source,
     ToolCall,
+    Usage,
 )
 
 from ._conversation import without_blank_text
@@ -53,6 +56,8 @@ class Exchange:
         self._origin = encoder.origin
         self._failures = failures
         self._response = Response()
+        self._reported = Usage()
+        """What the caller has been told of the current response's tokens."""
         self._response_count = 0
         self._blocks: list[Block] = []
         self._calls: list[ToolCall] = []
@@ -62,6 +67,8 @@ class Exchange:
     def feed(self, event: Any) -> list[Chunk]:
         try:
             chunks = list(self._response.feed(event))
+            if event["type"] == "message_start":  # The input is billed even if the stream breaks off.
+                chunks += self._new_usage(replace(self._response.usage(), output_tokens=0))
         except (AttributeError, LookupError, TypeError):
             raise self._failures.unreadable() from None
         return [chunk for chunk in chunks if self._passes(chunk)]
@@ -75,8 +82,8 @@ class Exchange:
             self._calls += response.calls()
         except (AttributeError, LookupError, TypeError):
             raise self._failures.unreadable() from None
-        if usage.total_tokens:
-            yield usage  # A reply that fails is billed too.
+        yield from self._new_usage(usage)  # A reply that fails is billed too.
+        self._reported = Usage()
         self._response_count += 1
         self._tokens_left -= usage.output_tokens
         if response.stop_reason == "pause_turn" and self._may_continue():
@@ -85,6 +92,12 @@ class Exchange:
         else:
             self.body = None
             yield from self._finish()
+
+    def _new_usage(self, usage: Usage) -> list[Usage]:
+        """What the response has used since that was last reported, if anything."""
+        more = Usage(*map(sub, usage.counts(), self._reported.counts()))
+        self._reported = usage
+        return [more] if any(more.counts()) else []
 
     def _passes(self, chunk: Chunk) -> bool:
         """Whether the caller gets this chunk now. Many passages may cite one source."""

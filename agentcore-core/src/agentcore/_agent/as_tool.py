@@ -66,8 +66,7 @@ class AgentTool:
         reply = reply_from(state, turn, None)
         if reply.unknown:
             raise OutcomeUnknownError(f"The inner agent's call to {reply.unknown[0].name} was cut off.")
-        extra = {} if reply.cost is None else {COST: reply.cost}
-        return Message("tool", reply.message.content, usage=reply.usage, extra=extra)
+        return Message("tool", reply.message.content, usage=reply.usage, extra={COST: reply.cost})
 
     def _outer_unknown_tools(self) -> frozenset[str]:
         """The tools that may have acted unseen in the conversations above.

@@ -17,9 +17,9 @@ from agentcore._agent.middleware import Middleware, TurnInfo
 from agentcore._agent.model_step.output import OutputSchema
 from agentcore._agent.modes import AWAITING, BLOCKING, run_unsuspended
 from agentcore._agent.rehearsal import current_rehearsal
+from agentcore._agent.spending.budgets import Budget
 from agentcore._agent.tool_step.approvals import Approval
 from agentcore._agent.turn.agent_graphs import AgentGraphs
-from agentcore._agent.turn.budgets import Budget
 from agentcore._agent.turn.events import Sink, StreamEvent, StreamReader, deliver, last_events
 from agentcore._agent.turn.handler import TurnHandler
 from agentcore._agent.turn.inputs import ChatOptions, Input, Regenerate, TurnOptions
@@ -35,7 +35,7 @@ from agentcore._contract.tools import Tool, ToolOptions, tool
 from agentcore._contract.toolsets import Toolset
 from agentcore._journal.log.queues import off_loop
 from agentcore._toolkit.closing import Closing
-from agentcore.checkpoint.memory import InMemorySaver
+from agentcore.checkpoint.memory import InMemorySaver, PrivateSaver
 from agentcore.errors import ResumeError
 from agentcore.graph._typing import ContextT, LooselyGeneric, OutputT
 
@@ -192,7 +192,8 @@ class ChatAgent(Closing, LooselyGeneric, Generic[OutputT, ContextT]):
             self._observers = [specs.observer(each) for each in observers]
             saver = specs.checkpointer(checkpointer)
             self._builder = build_graph(group)
-            threaded = self._builder.compile(saver or InMemorySaver(), store=self._definition.store)
+            own_saver = InMemorySaver if budget.per_user else PrivateSaver
+            threaded = self._builder.compile(saver or own_saver(), store=self._definition.store)
             threaded._observe_on_workers(self._observers)
             threaded._serve_agents((name, *aliases))
             if runtime is not None:

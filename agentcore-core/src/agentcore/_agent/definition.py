@@ -18,7 +18,7 @@ from agentcore._agent.conversation.window import ContextWindow
 from agentcore._agent.middleware import Hooks, Middleware
 from agentcore._agent.model_step.output import StructuredOutput
 from agentcore._agent.modes import Mode
-from agentcore._agent.turn.budgets import Budget
+from agentcore._agent.spending.budgets import Budget
 from agentcore._contract.messages import ToolCall
 from agentcore._contract.models import Model
 from agentcore._contract.tools import Tool, with_callees

@@ -6,8 +6,8 @@ import operator
 from typing import Annotated, Any, Final, TypeAlias, TypedDict
 
 from agentcore._agent.conversation.window import Archive, ContextLimit
+from agentcore._agent.spending.totals import Spent
 from agentcore._agent.tool_step.set_aside import DecidedCall, SetAside, merge
-from agentcore._agent.turn.budgets import Spent
 from agentcore._contract.messages import Message, ToolCall
 from agentcore.graph import add_messages
 
@@ -76,7 +76,7 @@ class ChatState(TypedDict, total=False):
     variables: Annotated[dict[str, Any], operator.or_]
     # These have a prefix, so that the keys of a graph around the agent do not flow into them.
     agent_spent: Spent
-    """What the latest turn has spent: its `steps` and `usage`, and its `cost` if the budget has prices."""
+    """What the latest turn has spent: its `steps` and `usage`, and its `cost` if all prices are known."""
     agent_archive: Archive
     """The `summary` of what a context window has dropped, and where `agent.history` finds that."""
     agent_archived_requests: Annotated[list[str], operator.add]

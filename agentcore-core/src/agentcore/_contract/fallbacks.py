@@ -41,7 +41,7 @@ class FallbackModel(Model):
     models: tuple[Model, ...]
     schema_dialect = None  # Each of its models adapts the schemas for itself.
     max_retries = 0
-    _is_observed = False  # Observers are told of the calls to its models instead.
+    _is_observed = False  # The calls to its models are, instead.
 
     def __init__(self, models: Iterable[str | Model], *, registry: Registry = default_registry) -> None:
         """Build the models.

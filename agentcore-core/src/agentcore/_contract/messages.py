@@ -81,6 +81,10 @@ class Usage(_ReadsByKey):
             self.cache_write_tokens + other.cache_write_tokens,
         )
 
+    def counts(self) -> list[int]:
+        """All of the counts; `Usage(*counts)` reads them back."""
+        return [getattr(self, key) for key in self.__slots__]
+
     def to_dict(self) -> dict[str, int]:
         """The counts that are not zero; `Usage(**counts)` reads them back."""
         return {key: count for key in self.__slots__ if (count := getattr(self, key))}
@@ -97,6 +101,9 @@ class Usage(_ReadsByKey):
             },
             "output_token_details": {"reasoning": self.reasoning_tokens},
         }
+
+
+NO_USAGE = Usage()
 
 
 @final

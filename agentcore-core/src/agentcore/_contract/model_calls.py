@@ -6,12 +6,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from agentcore._contract.chunks import Chunk, Incomplete, join_chunks
+from agentcore._contract.chunks import Chunk, Incomplete, Reasoning, join_chunks
 from agentcore._contract.cleaning import cleaned
 from agentcore._contract.deferred_tools import sent_tools, unwrapped_call, with_calls_wrapped
 from agentcore._contract.errors import ContextTooLongError, ModelError, SettingError, UnsupportedError
 from agentcore._contract.listening import Listener
 from agentcore._contract.messages import Message, ToolCall, Usage, as_message
+from agentcore._contract.metering import Meter, open_meter
 from agentcore._contract.observing import Span, current_span
 from agentcore._contract.requests import ModelRequest, missing_capability
 from agentcore._contract.retrying import retry_wait
@@ -34,11 +35,14 @@ class ModelCall:
     """
 
     def __init__(self, model: Model, request: ModelRequest, listener: Listener | None) -> None:
-        self._model = model
+        self.model = model
         self._listener = listener
         self._retries = 0
         self._span: Span | None = None
+        self._meter: Meter | None = None
         self._chunks: list[Chunk] = []
+        self.usage: Usage | None = None
+        """What the provider has reported so far, over all of the tries."""
         self._thinking = ThinkingSplitter()
         self._refusals: SchemaRefusals | None = None
         sent = sent_tools(request)
@@ -54,15 +58,20 @@ class ModelCall:
             self.request = replace(self._asked, tools=tools)
 
     def _cleaned(self, request: ModelRequest) -> ModelRequest:
-        return cleaned(request, self._model)
+        return cleaned(request, self.model)
 
     def __enter__(self) -> None:
-        parent = current_span.get()
-        model = self._model
-        if parent and model._is_observed:
+        model = self.model
+        if not model._is_observed:
+            return
+        self._meter = open_meter(self)
+        if parent := current_span.get():
             self._span = parent.open("model", model.name or type(model).__name__, model, self._asked)
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if meter := self._meter:
+            self._meter = None  # It refers back to the call, which would make a cycle.
+            meter.close(error)
         if isinstance(error, ModelError) and self._chunks:
             error.partial = replace(self.reply(), status="incomplete")
         if self._span:
@@ -78,10 +87,20 @@ class ModelCall:
         """Whether the caller has seen something that another try would repeat."""
         return any(type(chunk) is not Usage for chunk in self._chunks)
 
+    def count_delivered_tokens(self) -> int:
+        """An estimate of the reply's tokens so far, with its reasoning."""
+        chunks = list(self._chunks)  # Another OS thread may still be adding to them.
+        texts = [chunk.text if isinstance(chunk, Reasoning) else chunk for chunk in chunks]
+        text = "".join(each for each in texts if isinstance(each, str))
+        calls = [chunk for chunk in chunks if isinstance(chunk, ToolCall)]
+        return self.model.count_tokens(Message("assistant", text, tool_calls=calls))
+
     def receive(self, chunk: Chunk) -> list[Chunk]:
         """Take a chunk from the model, and return those that the caller gets for it."""
         if self._has_deferred_tools and type(chunk) is ToolCall:
             chunk = unwrapped_call(chunk)
+        if type(chunk) is Usage:  # Before a listener can end the call.
+            self.usage = chunk if self.usage is None else self.usage + chunk
         thinking = self._thinking
         if thinking.in_answer:
             return [chunk] if self._accept(chunk) else []
@@ -123,11 +142,11 @@ class ModelCall:
         if self.has_delivered:
             raise error
         self._thinking = ThinkingSplitter()
-        self._refusals = self._refusals or SchemaRefusals(self._asked.tools, self._model)
+        self._refusals = self._refusals or SchemaRefusals(self._asked.tools, self.model)
         if tools := self._refusals.tools_after(error):
             self.request = replace(self._asked, tools=tools)
             return 0
-        wait = retry_wait(error, self._retries, self._model.max_retries)
+        wait = retry_wait(error, self._retries, self.model.max_retries)
         if wait is None:
             raise error
         self._retries += 1

@@ -43,7 +43,7 @@ class Model(ABC):
     name: str = ""
     """The provider's name for it, as in a spec after the colon."""
     provider: str = ""
-    """Who serves it, for traces: "openai", say."""
+    """Who serves it, for traces and prices: "openai", say."""
     capabilities: Capabilities = Capabilities()
     schema_dialect: SchemaDialect | None = SchemaDialect()
     """What its provider takes in a tool's schema. With None, `generate` gets the schemas unchanged."""
@@ -51,7 +51,7 @@ class Model(ABC):
     """How often a rate limit or an outage is retried, as long as nothing of the reply was delivered."""
     _request_defaults: Mapping[str, Any] = EMPTY_DICT
     _is_observed = True
-    """Whether observers are told of its calls."""
+    """Whether its calls are recorded, and observers told of them."""
 
     def __init__(self, **settings: Unpack[ModelSettings]) -> None:
         """Take the settings that all adapters share. A subclass that wants none need not call this.

@@ -7,6 +7,7 @@ from typing import Any
 
 from agentcore._journal.log import entries
 from agentcore._journal.log.history import CheckpointReader, StoredCheckpoint, session_head
+from agentcore._journal.log.model_calls import call_draft, call_in, merged
 from agentcore._journal.log.records import Record
 from agentcore._journal.log.runs import opening_of_run
 from agentcore._journal.log.storage import Storage
@@ -20,15 +21,18 @@ def prune(storage: Storage, thread: str) -> int:
     """Drop all but the head, and return how many records fewer the thread has.
 
     It keeps the step's tasks, answers and effects, unfinished subgraphs, sessions and actions, and the
-    whole results that any of those names.
+    whole results that any of those names. Model calls are summed up by day.
     """
     log = Log(storage, thread)
     try:
         namespaces: list[str] = []
         actions: list[Draft] = []
         results: dict[str, Draft] = {}
+        calls: list[Record] = []
         for record in storage.read_records(thread):
             namespaces.append(record.namespace)
+            if record.kind == entries.MODEL_CALL:
+                calls.append(record)
             if record.kind == entries.ACTION:
                 actions.append((record.namespace, record.checkpoint, record.kind, record.body))
             elif record.kind == entries.WHOLE_RESULT:
@@ -39,6 +43,7 @@ def prune(storage: Storage, thread: str) -> int:
         is_finished = log.info is not None and log.info.status == "finished"
         drafts += _rewritten(head, head.earlier_effects(), None if is_finished else _opening(head))
         open_steps = {version.ordinal for version in head.versions()}  # An edit leaves its step open.
+        drafts += _kept_calls(thread, calls, open_steps, head.ordinal)
         for namespace in dict.fromkeys(filter(None, namespaces)):
             reader = CheckpointReader(storage, thread, namespace, lenient=True)
             newest = reader.newest()
@@ -55,6 +60,16 @@ def prune(storage: Storage, thread: str) -> int:
         return len(namespaces) - len(drafts)
     finally:
         log.close()
+
+
+def _kept_calls(thread: str, calls: list[Record], open_steps: set[int], head: int) -> Iterator[Draft]:
+    """The sums of the model calls that are history, and then those that the head's step still counts."""
+    past = (call_in(record, thread) for record in calls if record.checkpoint not in open_steps)
+    for total in merged(past):
+        yield call_draft(total, 0)
+    for record in calls:
+        if record.checkpoint in open_steps:
+            yield record.namespace, head, record.kind, record.body
 
 
 def _rewritten(

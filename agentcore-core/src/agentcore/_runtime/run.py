@@ -433,6 +433,8 @@ class Run:
         """The last part of every ending: tell the observers, halt the machine, and close the journal."""
         if not self.is_open:
             return
+        if self._ledger and self.place.caller is None:
+            self._ledger.cut_off_model_calls()
         self.is_open = False
         lanes.restore_cap(self)
         if self.watcher:

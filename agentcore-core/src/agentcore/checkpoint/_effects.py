@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from agentcore._journal.log import entries
 from agentcore._journal.log.entries import EffectEntry
 from agentcore._journal.log.history import CheckpointReader
+from agentcore._journal.log.model_calls import call_in
 from agentcore._journal.log.shapes import well_formed
 from agentcore._journal.values.codec import decode
 from agentcore._journal.values.kinds import StoredObject
 from agentcore._journal.verifying import read_verified
 from agentcore.checkpoint._overview import is_being_written
+from agentcore.checkpoint._usage import RecordedModelCall, as_recorded
 
 if TYPE_CHECKING:
     from agentcore._journal.log.storage import Storage
@@ -44,6 +46,8 @@ class RecordedEffect:
     """When its last try began, since 1970."""
     seconds: float | None
     """How long that took, if it ran to an end."""
+    model_calls: tuple[RecordedModelCall, ...] = ()
+    """Those that were made in it, over all of its tries. An inner agent's are in its own effects."""
 
 
 def read_effects(saver: Storage, thread: str) -> list[RecordedEffect]:
@@ -51,15 +55,21 @@ def read_effects(saver: Storage, thread: str) -> list[RecordedEffect]:
     was_running = is_being_written(saver, thread)  # A run may end, or begin, while the records are read.
     histories: dict[str, list[EffectEntry]] = {}
     places: dict[str, int] = {}
+    calls: dict[str, list[RecordedModelCall]] = {}
     _, records, _ = read_verified(saver, thread)
     for record in records:
         if record.kind == entries.EFFECT:
             entry = EffectEntry(*well_formed(decode(record.body, lenient=True), record, thread))
             histories.setdefault(entry.identity, []).append(entry)
             places[entry.identity] = record.checkpoint
+        elif record.kind == entries.MODEL_CALL and (call := call_in(record, thread)).invocation:
+            calls.setdefault(call.invocation, []).append(as_recorded(call))
     unfinished = "running" if was_running or is_being_written(saver, thread) else "unknown"
     id_of = CheckpointReader(saver, thread, "").checkpoint_id
-    return [_summary(history, unfinished, id_of(places[key])) for key, history in histories.items()]
+    effects = (_summary(history, unfinished, id_of(places[key])) for key, history in histories.items())
+    return [
+        replace(each, model_calls=tuple(calls[each.id])) if each.id in calls else each for each in effects
+    ]
 
 
 def _summary(history: list[EffectEntry], unfinished: str, checkpoint_id: str) -> RecordedEffect:

@@ -5,16 +5,18 @@ from __future__ import annotations
 import builtins
 import os
 import time
-from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, closing, suppress
+from datetime import date
 from typing import Any, NamedTuple, NoReturn
 
-from agentcore._journal.log import descriptions
+from agentcore._journal.log import descriptions, usage_logs
 from agentcore._journal.log.async_writer import lock_log
 from agentcore._journal.log.entries import Outcome
 from agentcore._journal.log.history import CheckpointReader, StoredCheckpoint
 from agentcore._journal.log.inboxes import delete_inbox, thread_of_inbox
 from agentcore._journal.log.labels import USER_LABEL
+from agentcore._journal.log.model_calls import merged, read_calls
 from agentcore._journal.log.queues import iterate_off_loop, off_loop
 from agentcore._journal.log.records import FORMAT_VERSION, Record, Scalar, ThreadInfo
 from agentcore._journal.log.storage import Commit, Head, Storage, relay_of
@@ -22,10 +24,11 @@ from agentcore._journal.log.writer import Log, check_not_dispatched, wait_for_re
 from agentcore._journal.verifying import Verification, check_head, read_verified
 from agentcore._toolkit.closing import Closing
 from agentcore._types.controls import Reconciled, UnknownEffect
-from agentcore.checkpoint import _overview, _side_records
+from agentcore.checkpoint import _overview, _side_records, _usage
 from agentcore.checkpoint._checkpoints import RecordedCheckpoint, RecordedTask, read_checkpoints
 from agentcore.checkpoint._effects import RecordedEffect, read_effects
 from agentcore.checkpoint._overview import ThreadOverview
+from agentcore.checkpoint._usage import RecordedModelCall, UsageTotal
 from agentcore.errors import JournalError
 
 __all__ = [
@@ -38,10 +41,12 @@ __all__ = [
     "Record",
     "RecordedCheckpoint",
     "RecordedEffect",
+    "RecordedModelCall",
     "RecordedTask",
     "Scalar",
     "ThreadInfo",
     "ThreadOverview",
+    "UsageTotal",
     "Verification",
 ]
 
@@ -65,6 +70,9 @@ class BaseCheckpointSaver(Storage, Closing):
 
     A subclass implements the methods that store and fetch records, and gets those below.
     """
+
+    _keeps_usage = True
+    """Whether it keeps the model calls that no thread holds. One that nobody can read would only grow."""
 
     def close(self) -> None:
         """Wait for the writes that cancelled async runs have left queued. Call it first, if you extend it."""
@@ -104,9 +112,12 @@ class BaseCheckpointSaver(Storage, Closing):
     def list_threads(
         self, *, status: str | None = None, metadata: Mapping[str, Scalar] | None = None
     ) -> Iterator[ThreadInfo]:
-        """`find_threads` without inboxes. A "running" thread that no run holds any more is "crashed"."""
+        """`find_threads` without inboxes or usage logs. A "running" one that no run holds is "crashed"."""
         found = self.find_threads(status="running" if status == "crashed" else status, metadata=metadata)
-        infos = (_overview.with_true_status(self, info) for info in found if not thread_of_inbox(info.id))
+        threads = (
+            each for each in found if not (thread_of_inbox(each.id) or usage_logs.is_usage_log(each.id))
+        )
+        infos = (_overview.with_true_status(self, info) for info in threads)
         return (info for info in infos if status in (None, info.status))
 
     def read_thread(self, thread_id: str) -> ThreadOverview:
@@ -121,6 +132,41 @@ class BaseCheckpointSaver(Storage, Closing):
     def read_effects(self, thread_id: str) -> builtins.list[RecordedEffect]:
         """Verify a thread, and list its effects, also of subgraphs and forks, in the order first recorded."""
         return read_effects(self, str(thread_id))
+
+    def read_model_calls(self, thread_id: str) -> builtins.list[RecordedModelCall]:
+        """A thread's model calls, also those that failed and those of inner agents, oldest first."""
+        return _usage.read_model_calls(self, str(thread_id))
+
+    def read_usage(
+        self,
+        *,
+        by: str | Sequence[str] = (),
+        user: str | None = None,
+        since: date | None = None,
+        until: date | None = None,
+    ) -> builtins.list[UsageTotal]:
+        """Sum up the tokens and the cost of the model calls on all threads, and of those without one.
+
+        Example:
+            for total in saver.read_usage(by="user", since=date(2027, 1, 1)):
+                print(total.group, total.usage.total_tokens, total.cost)
+
+        Args:
+            by: What to group by, alone or in a list: "user", "model", "agent", "thread", "day" or a key of
+                the threads' metadata. Without it, the one total is that of all calls.
+            user: Counts only this user's calls.
+            since: Counts only the calls from this date or datetime on. Without a time zone, it is in UTC.
+            until: Likewise, only those before it.
+
+        Returns:
+            The groups, by day if that is the first key, and otherwise the dearest first.
+        """
+        return _usage.read_usage(self, [by] if isinstance(by, str) else by, user, since, until)
+
+    def delete_usage(self, user: str) -> None:
+        """Forget the model calls of a user that no thread holds, which may have the user's name with them."""
+        self.replace_records(usage_logs.usage_log_of(user), ())
+        self._erase_deleted_soon()
 
     def reconcile(
         self, thread_id: str, effect: UnknownEffect | str, *, done: bool, result: Any = None
@@ -193,22 +239,18 @@ class BaseCheckpointSaver(Storage, Closing):
         reclaim(self, str(thread_id))
 
     def delete_thread(self, thread_id: str) -> None:
-        """Forget a thread, with its subgraphs and its inbox. Raises ThreadBusyError while a run writes it."""
-        log = Log(self, str(thread_id), reads_head=False)
-        try:
-            with suppress(JournalError):  # A damaged thread can be deleted too.
-                check_not_dispatched(self.get_thread(log.thread))
-                if self.last_record(relay_of(log.thread)):
-                    self.replace_records(relay_of(log.thread), ())
-            delete_inbox(self, log.thread)
-            self.replace_records(log.thread, ())
-            self._images.forget(log.thread)
-        finally:
-            log.close()
+        """Forget a thread, with its subgraphs and its inbox. Raises ThreadBusyError while a run writes it.
+
+        Only the sums of its model calls stay, for `read_usage` and for its user's budget.
+        """
+        self._forget_thread(str(thread_id), keeps_labels=False)
 
     def discard_thread(self, thread_id: str) -> None:
-        """`delete_thread` for a temporary thread. Cheaper, as its text may stay on the disk a moment."""
-        self.delete_thread(thread_id)
+        """`delete_thread` for a temporary thread. Cheaper, as its text may stay on the disk a moment.
+
+        The sums of its model calls keep its user's name and its metadata.
+        """
+        self._forget_thread(str(thread_id), keeps_labels=True)
 
     def discard_history(self, thread_id: str) -> None:
         """`prune_thread` for a temporary thread. Cheaper, as its text may stay on the disk a moment."""
@@ -296,6 +338,23 @@ class BaseCheckpointSaver(Storage, Closing):
         )
 
     put_writes = aput = aput_writes = get_next_version = put
+
+    def _forget_thread(self, thread: str, *, keeps_labels: bool) -> None:
+        """Drop a thread, and move the sums of its model calls to its user's usage log."""
+        info = None
+        calls = []
+        with closing(Log(self, thread, reads_head=False)):
+            with suppress(JournalError):  # A damaged thread can be deleted too.
+                check_not_dispatched(info := self.get_thread(thread))
+                if self.last_record(relay_of(thread)):
+                    self.replace_records(relay_of(thread), ())
+                calls = read_calls(self, thread) if self._keeps_usage else []
+            delete_inbox(self, thread)
+            self.replace_records(thread, ())
+            self._images.forget(thread)
+        if info and calls:  # Last, so that a second try after a failure cannot count them twice.
+            labels = usage_logs.labels_for(info.user, info.metadata) if keeps_labels else None
+            usage_logs.keep(self, info.user, [total._replace(labels=labels) for total in merged(calls)])
 
     def _namespaces(self, thread: str, only: str | None) -> builtins.list[str]:
         if only is not None:

@@ -82,6 +82,12 @@ class InMemorySaver(BaseCheckpointSaver):
                 yield info
 
 
+class PrivateSaver(InMemorySaver):
+    """The checkpointer of an agent or a graph that was given none."""
+
+    _keeps_usage = False
+
+
 def _typed(metadata: Mapping[str, Scalar]) -> set[tuple[str, str]]:
     """Metadata as pairs in which 1 matches neither True nor 1.0, as in a database."""
     return {(key, repr(value)) for key, value in metadata.items()}

@@ -148,6 +148,8 @@ class CheckpointerSuite:
             return [record.sequence for record in saver.scan_records("t", namespace, upto)]
 
         assert scan("") == scan("", 10) == scan("", 99) == [5, 4, 2, 7, 1]
+        pages = saver.scan_together(["new", "t"], "", 3)
+        assert [[record.sequence for record in page] for page in pages] == [[], [5, 4, 2]]
         assert scan("", 2) == scan("", 9) == [4, 2, 7, 1]
         assert (scan("", 1), scan("", 0), scan("a"), scan("b")) == ([7, 1], [], [8, 3], [])
         assert saver.last_record("t") == _record(8, "a", 2)

@@ -17,6 +17,7 @@ from agentcore_cli._new_plugin import new_plugin
 from agentcore_cli._output import Status, report_failure
 from agentcore_cli._plugins import plugins_command
 from agentcore_cli._threads import threads
+from agentcore_cli._usage import usage
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -47,6 +48,7 @@ def _dispatch(arguments: list[str]) -> int:
         "mock": mock,
         "new-plugin": new_plugin,
         "threads": threads,
+        "usage": usage,
     }
     built_in["plugins"] = plugins_command(taken={*built_in, "plugins"})
     for name, function in built_in.items():

@@ -5,12 +5,20 @@ from __future__ import annotations
 import json
 import sys
 from argparse import Namespace
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Coroutine, Iterator, Mapping, Sequence
 from contextlib import ExitStack, redirect_stdout, suppress
 from datetime import datetime, timezone
 from typing import Any
 
-from agentcore import AgentCoreError, Approval, Message, SettingError, as_plain_data, default_registry
+from agentcore import (
+    AgentCoreError,
+    Approval,
+    Message,
+    SettingError,
+    as_plain_data,
+    default_registry,
+    run_blocking,
+)
 from agentcore.chat_state import PENDING_LABEL, set_aside_approvals
 from agentcore.checkpoint.base import BaseCheckpointSaver, Scalar, ThreadInfo, ThreadOverview, Verification
 from agentcore.checkpoint.memory import InMemorySaver
@@ -67,14 +75,16 @@ class _Actions:
 
     def do_replay(self, options: Namespace) -> Status:
         """Replay a thread, from the graph's own checkpointer unless `--db` names another."""
-        graph = _find_graph(options.graph)
+        target = load(options.graph)
+        graph = _graph_of(target, options.graph)
         with ExitStack() as stack:
             if self._database or not isinstance(graph.checkpointer, BaseCheckpointSaver):
                 graph = graph.copy({"checkpointer": stack.enter_context(self._open())})
             assert isinstance(graph.checkpointer, BaseCheckpointSaver)
             graph.checkpointer.verify(options.thread)
             with redirect_stdout(sys.stderr):  # What the nodes print.
-                replay = graph.replay({"configurable": {"thread_id": options.thread}})
+                context = _context_of(target, graph.checkpointer.get_thread(options.thread))
+                replay = graph.replay({"configurable": {"thread_id": options.thread}}, context=context)
         if departure := replay.departure:
             nodes = f" ({', '.join(departure.nodes)})" if departure.nodes else ""
             text = f"departs at step {departure.step}{nodes}: {departure.reason}"
@@ -263,9 +273,17 @@ def _is_among(line: str, texts: set[str]) -> bool:
     )
 
 
-def _find_graph(name: str) -> Any:
-    """Load the compiled graph, or the graph of the agent, that MODULE:ATTRIBUTE names."""
-    found = load(name)
+def _context_of(target: object, thread: ThreadInfo | None) -> object:
+    """The context that an agent gives the thread's user, on which its prompt and tools may depend."""
+    context_for = getattr(target, "context_for", None)
+    if not (context_for and thread and thread.user is not None):
+        return None
+    context = context_for(thread.user)
+    return run_blocking(context) if isinstance(context, Coroutine) else context
+
+
+def _graph_of(found: object, name: str) -> Any:
+    """The compiled graph, or the graph of the agent, that was loaded under that name."""
     graph = getattr(found, "graph", found)
     if not hasattr(graph, "replay"):
         raise AgentCoreError(f"{name} is a {type(found).__name__}. Name a compiled graph or a ChatAgent.")

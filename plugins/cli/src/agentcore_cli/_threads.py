@@ -70,7 +70,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--module", action="append", default=[], help="import this first, for its classes; repeatable")
 
     action("prune", "drop a thread's history, and keep what it needs to go on")
-    action("erase", "forget a thread whole")
+    action("erase", "forget a thread, apart from the sums of its tokens and cost")
     return parser
 
 

@@ -71,6 +71,12 @@ _HEADS = f"""
     LEFT JOIN LATERAL ({_THREADS} WHERE thread = key) AS entry ON true
     LEFT JOIN LATERAL ({_RECORDS} WHERE thread = key ORDER BY sequence DESC LIMIT 1) AS record ON true
     ORDER BY place"""
+_SCANS = f"""
+    SELECT place, record.* FROM unnest($1::bytea[]) WITH ORDINALITY AS wanted (key, place)
+    CROSS JOIN LATERAL (
+        {_RECORDS} WHERE sha256(thread || namespace) = sha256(key)
+        ORDER BY checkpoint DESC, sequence DESC LIMIT $2) AS record
+    ORDER BY place, checkpoint DESC, sequence DESC"""
 _DELETE_RECORDS = "DELETE FROM $schema.agentcore_records WHERE thread = $1"
 _DELETE_THREAD = "DELETE FROM $schema.agentcore_threads WHERE thread = $1"
 _LATEST_FIRST = "ORDER BY microseconds DESC, id DESC"
@@ -154,6 +160,13 @@ class PostgresSaver(BaseCheckpointSaver):
                 return
             bound = (records[-1].checkpoint, records[-1].sequence)
             page = min(page * 8, 1024)
+
+    def scan_together(self, threads: Sequence[str], namespace: str, limit: int) -> list[list[Record]]:
+        keys = [key_of(thread) + as_bytes(namespace) for thread in threads]
+        pages: list[list[Record]] = [[] for _ in threads]
+        for place, *row in self._database.fetch(_SCANS, keys, limit):
+            pages[place - 1].append(_as_record(row))
+        return pages
 
     def read_records(self, thread: str) -> Iterator[Record]:
         query = f"{_RECORDS} WHERE thread = $1 AND sequence > $2 ORDER BY sequence LIMIT 1024"

@@ -49,6 +49,7 @@ _KINDS: dict[type[Exception], tuple[int, str, str]] = {
     agentcore.ToolArgumentsError: (400, "invalid_arguments", "Those arguments do not fit the tool."),
     EmptyInputError: (400, "empty_input", "The thread has nothing to continue. Send an input."),
     GraphRecursionError: (400, "recursion_limit", "The graph took more steps than its recursion_limit."),
+    agentcore.UserBudgetError: (429, "insufficient_quota", "You have used up your budget for now."),
     agentcore.BudgetError: (400, "budget_exceeded", "The turn used up its budget. Ask for less at once."),
     agentcore.ContextTooLongError: (400, "context_length_exceeded", "The conversation is too long."),
     agentcore.RefusedError: (400, "content_filter", "The model declined to answer."),

@@ -18,7 +18,7 @@ from agentcore._runtime.tasks.ids import derive_id
 CAUSE = "agentcore.cause"
 """On a tool's result: the type and place of the exception that the tool raised."""
 COST = "agentcore.cost"
-"""On a tool's result: what an inner agent's model calls cost."""
+"""On a tool's result: what the tool's own model calls cost, as those of an inner agent, or None."""
 DECISION = "agentcore.decision"
 """On the notice that begins the turn of a call that was set aside: what was decided, and by whom."""
 DIGEST = "agentcore.digest"

@@ -6,8 +6,8 @@ from collections.abc import Awaitable, Callable, Sequence
 
 from agentcore._agent.conversation import window
 from agentcore._agent.conversation.window import Archive, ContextWindow
-from agentcore._agent.turn.budgets import request_tokens
 from agentcore._contract.errors import ContextTooLongError, CutShortError, RefusedError
+from agentcore._contract.estimates import request_tokens
 from agentcore._contract.messages import Message
 from agentcore._contract.models import Model
 from agentcore._contract.requests import ModelRequest

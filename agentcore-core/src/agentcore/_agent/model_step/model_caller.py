@@ -12,24 +12,29 @@ from agentcore._agent.definition import ResolvedAgent
 from agentcore._agent.graph_state import MODEL
 from agentcore._agent.middleware import ModelStep, run_hooks
 from agentcore._agent.model_step.output import OutputError, StructuredOutput
+from agentcore._agent.model_step.request_digests import check_as_recorded, digests_of
 from agentcore._agent.model_step.tool_tokens import ToolTokens
 from agentcore._agent.modes import Mode
-from agentcore._agent.turn.budgets import BudgetMeter, request_tokens
+from agentcore._agent.spending.accounts import StepAccount
+from agentcore._agent.spending.admission import admit, check_steps, out_of_time
 from agentcore._agent.turn.state import Turn
 from agentcore._concurrency.event_loops import wait_for
 from agentcore._contract.attachments import Attachment
 from agentcore._contract.chunks import Chunk, Reasoning
 from agentcore._contract.errors import ModelError, OutputMismatchError
+from agentcore._contract.estimates import request_tokens
 from agentcore._contract.fallbacks import members_of
 from agentcore._contract.listening import Listener, find_listener, listening
-from agentcore._contract.messages import Message
+from agentcore._contract.messages import Message, Usage
 from agentcore._contract.models import Model
+from agentcore._contract.prices import is_list_loaded, load_list, may_be_listed
 from agentcore._contract.requests import ModelRequest
 from agentcore._contract.tools import Tool
 from agentcore._kernel import Task
+from agentcore._runtime.observing import invocation_id
 from agentcore._runtime.streams.messages import announce_reply
 from agentcore._runtime.tasks.effects import Effect
-from agentcore._runtime.tasks.scope import branch_of, check_wanted, is_wanted
+from agentcore._runtime.tasks.scope import branch_of, check_wanted, is_wanted, scope_of
 
 PendingReply = Coroutine[Any, Any, Message]
 
@@ -48,11 +53,14 @@ class ModelCaller:
     _last_request: ModelRequest
     """The latest request, after the middleware."""
 
-    def __init__(self, task: Task, turn: Turn, agent: ResolvedAgent, meter: BudgetMeter) -> None:
+    def __init__(
+        self, task: Task, turn: Turn, agent: ResolvedAgent, account: StepAccount, history: Sequence[Message]
+    ) -> None:
         self._task = task
         self._turn = turn
         self._agent = agent
-        self._meter = meter
+        self._account = account
+        self._history = history
 
     async def reply(self, mode: Mode, request: ModelRequest) -> Message:
         """Get the step's message, as the thread will hold it."""
@@ -60,7 +68,7 @@ class ModelCaller:
         turn = self._turn
         self._last_request = request
         if hooks := self._agent.hooks.around_step:
-            step = ModelStep(number=self._meter.spent["steps"] + 1, model=model, request=request)
+            step = ModelStep(number=self._account.steps + 1, model=model, request=request)
             reply = await run_hooks(mode, hooks, step, turn.info, self._answer_step)
         else:
             reply = await self._answer(mode, model, request)
@@ -85,11 +93,10 @@ class ModelCaller:
     async def probe(self, mode: Mode, request: ModelRequest) -> Message:
         """Send a step's request only to learn whether the provider takes it. The reply is not streamed."""
         # In a branch, so that a resume can never take a probe's recorded reply for the step's.
-        caller = ModelCaller(
-            branch_of(self._task, f"probe {self._probes}"), self._turn, self._agent, self._meter
-        )
+        branch = branch_of(self._task, f"probe {self._probes}")
+        caller = ModelCaller(branch, self._turn, self._agent, self._account, self._history)
         self._probes += 1
-        step = ModelStep(number=self._meter.spent["steps"] + 1, model=self._agent.model, request=request)
+        step = ModelStep(number=self._account.steps + 1, model=self._agent.model, request=request)
         return await run_hooks(mode, self._agent.hooks.around_step, step, self._turn.info, caller._probe_step)
 
     @property
@@ -152,7 +159,7 @@ class ModelCaller:
             raise OutputError(
                 "The model met its token limit inside its answer. Raise max_tokens.", reply.text
             )
-        if not self._meter.count_repair():
+        if not self._account.count_repair():
             raise OutputError(f"The model's answer still does not fit the output. {problem}", reply.text)
         correction = Message("user", _REPAIR_PROMPT.format(problem=str(problem)[:400]))
         repair = replace(request, messages=[*request.messages, reply, correction])
@@ -172,25 +179,56 @@ class ModelCaller:
 
     async def _send(self, model: Model, is_step_reply: bool, mode: Mode, request: ModelRequest) -> Message:
         """Call the model as an effect, within the budget. Only a step's own reply counts as a step."""
-        meter = self._meter
+        account = self._account
         turn = self._turn
         if is_step_reply and self.tool_tokens:
             self.tool_tokens.measure(request)
-        request = meter.admit(model, request)
-        self._last_request = request
+        check_steps(account)
         is_live = is_step_reply and not self._agent.hooks.holds_text
         is_plain = is_live and not turn.is_streamed
         work = self._invoke if is_plain else partial(self._invoke_with_listener, is_live)
         hooks = self._agent.hooks
         ends_task = is_step_reply and not (hooks.around_model or hooks.around_step or request.output_schema)
         effect = Effect(self._task, MODEL, safe_to_repeat=True, ends_task=ends_task, stage="model")
+        request = await self._prepare(mode, effect, model, request)
+        self._last_request = request
         reply = await mode.perform(effect, work, mode, model, request)
         if is_step_reply:
-            meter.count_step()
-        meter.charge_call(model, request, reply)
+            account.count_step()
+        if not account.calls:  # The reply is from before calls had records of their own.
+            self._charge_reply(model, request, reply)
         if reply.usage:
             turn.emit(self._task, reply.usage)
         return reply
+
+    async def _prepare(self, mode: Mode, effect: Effect, model: Model, request: ModelRequest) -> ModelRequest:
+        """Describe the request for its record, and return it as the budgets allow it."""
+        journal = self._task.run.root.journal
+        if journal.is_replay:
+            self._check_replayed(effect, model, request)
+            return request
+        if (last := effect.last_entry) and last.status == "done":  # It costs nothing again.
+            return request
+        if journal.log:
+            digests = digests_of(model, request, self._history, self._turn.client_tools)
+            scope_of(effect.branch).describe_request(digests)
+        if mode.is_async and not is_list_loaded() and any(map(may_be_listed, members_of(model))):
+            await mode.call(load_list)
+        return await admit(mode, self._task, model, request)
+
+    def _check_replayed(self, effect: Effect, model: Model, request: ModelRequest) -> None:
+        """Raise NotRecorded if the request is not the one that the recorded reply answers."""
+        id = invocation_id(effect.branch)
+        if recorded := [call for call in self._account.calls if call.invocation == id and call.digests]:
+            digests = digests_of(model, request, self._history, ())
+            check_as_recorded(digests, model, recorded[-1])
+
+    def _charge_reply(self, model: Model, request: ModelRequest, reply: Message) -> None:
+        """Charge a reply by its own usage, or by an estimate if it has none."""
+        budget = self._account.budget
+        if not reply.usage and (budget.tokens or budget.prices):
+            reply = replace(reply, usage=Usage(request_tokens(model, request), model.count_tokens(reply)))
+        self._account.charge_message(model, reply)
 
     async def _invoke_with_listener(
         self, is_live: bool, mode: Mode, model: Model, request: ModelRequest
@@ -215,7 +253,7 @@ class ModelCaller:
 
     async def _invoke_model(self, mode: Mode, model: Model, request: ModelRequest) -> Message:
         """Call the model itself, by its async path if the call may have to be stopped."""
-        deadline = self._meter.deadline
+        deadline = self._turn.deadline
         # An OS thread that waits on a socket cannot be stopped, and a coroutine can.
         prefers_async = self._turn.is_streamed and type(model).agenerate is not Model.agenerate
         if not mode.is_async and deadline is None and not prefers_async:
@@ -231,7 +269,7 @@ class ModelCaller:
         try:
             return await asyncio.wait_for(model.ainvoke(request), deadline - time.monotonic())
         except asyncio.TimeoutError:
-            raise self._meter.out_of_time() from None
+            raise out_of_time(self._account.budget) from None
 
     def _listener(self, is_live: bool) -> Listener:
         """The listener for a streamed turn. It passes chunks on, and ends a call that is no longer wanted."""

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from agentcore._agent.conversation import window
-from agentcore._agent.conversation.extras import COST, DECISION, is_invalid_call
+from agentcore._agent.conversation.extras import DECISION, is_invalid_call
 from agentcore._agent.conversation.history import (
     answer_lost_calls,
     user_message_id,
@@ -32,12 +32,15 @@ from agentcore._agent.model_step.refusals import (
 from agentcore._agent.model_step.task_inputs import hide_unoffered_tools, task_input_for
 from agentcore._agent.model_step.tool_tokens import NoRoomForTools, ToolTokens
 from agentcore._agent.modes import Mode
+from agentcore._agent.spending.accounts import StepAccount
+from agentcore._agent.spending.budgets import BudgetError
+from agentcore._agent.spending.totals import unread_results
 from agentcore._agent.tool_step.planning import CallPlanner
-from agentcore._agent.turn.budgets import BudgetError, BudgetMeter, request_tokens
 from agentcore._agent.turn.pending import label_from_task
 from agentcore._agent.turn.state import AbandonRequest, Turn, keep_result_on_replay
 from agentcore._agent.turn.turn_start import forget_earlier_turn_start, keep_turn_start
 from agentcore._contract.errors import ContextTooLongError, ModelError, RefusedError
+from agentcore._contract.estimates import request_tokens
 from agentcore._contract.frozen import EMPTY_DICT
 from agentcore._contract.messages import Message, as_messages
 from agentcore._contract.requests import ModelRequest
@@ -92,10 +95,10 @@ class _ModelStepAttempt:
             keep_result_on_replay(task)
             self._replaced = history.pop()
         message_id = user_message_id(history)
-        self._meter = BudgetMeter(
-            turn.group.first.budget, state.get("agent_spent"), message_id, turn.deadline
+        self._account = StepAccount(
+            task, turn, self.agent.definition.name, state.get("agent_spent"), message_id
         )
-        self._model_caller = ModelCaller(task, turn, self.agent, self._meter)
+        self._model_caller = ModelCaller(task, turn, self.agent, self._account, history)
         self._view = ModelView(self.agent.model)
         self._written_instructions = ""
         self._learned: ChatState = {}
@@ -196,7 +199,7 @@ class _ModelStepAttempt:
         return {
             **keep_turn_start(self._state, self._history, cut.position),
             "messages": [RemoveMessage(id) for id in ids],
-            "agent_spent": self._meter.spent,
+            "agent_spent": self._account.spent(),
             "agent_archive": {
                 "summary": archive.get("summary", ""),
                 "checkpoint": self._task.ordinal,
@@ -215,7 +218,7 @@ class _ModelStepAttempt:
 
     async def answer(self, mode: Mode) -> RunTools | FinishTurn:
         """Get the model's reply. If the provider refuses the conversation, find one that it takes."""
-        if self._meter.spent["steps"] or self._follows_decided_call():
+        if self._account.steps or self._follows_decided_call():
             self._account_for_tools()
         update = forget_earlier_turn_start(self._state, self._history)
         history = self._within_context_limit()
@@ -235,7 +238,7 @@ class _ModelStepAttempt:
             messages[:0] = _changed(self._history, history)
         update.update(self._learned)
         update["messages"] = messages
-        update["agent_spent"] = self._meter.spent
+        update["agent_spent"] = self._account.spent()
         if not reply.tool_calls:
             return FinishTurn(update)
         planner = CallPlanner(self._task, self._turn, self.agent, history, self._state.get(SET_ASIDE))
@@ -340,19 +343,17 @@ class _ModelStepAttempt:
 
     def _account_for_tools(self) -> None:
         """Charge what the last step's tools spent, and count a repair if any of its calls was malformed."""
-        meter = self._meter
+        account = self._account
         is_repair = False
-        for result in reversed(self._history):
-            if result.role != "tool":
-                break
+        for result in unread_results(self._history):
             is_repair |= is_invalid_call(result)
-            if result.usage:  # The tool was an agent.
-                meter.charge(self.agent.model, result.usage, result.extra.get(COST))
+            if result.usage:  # The tool has called a model.
+                account.charge_message(self.agent.model, result)
         if not is_repair:
-            meter.reset_repairs()
-        elif not meter.count_repair():
+            account.reset_repairs()
+        elif not account.count_repair():
             raise BudgetError(
-                f"The model's tool calls were malformed {meter.spent['repairs']} times in a row. "
+                f"The model's tool calls were malformed {account.repairs} times in a row. "
                 "Send another message, use a stronger model, or raise the budget's repairs.",
                 "repairs",
             )

@@ -16,7 +16,7 @@ from agentcore._agent.conversation.omissions import ModelView, Omission, has_att
 from agentcore._agent.conversation.shortening import Shortener
 from agentcore._agent.conversation.unknown_outcomes import has_unknown_outcome
 from agentcore._agent.conversation.window import removable_turns
-from agentcore._agent.turn.budgets import BudgetError
+from agentcore._agent.spending.budgets import BudgetError
 from agentcore._contract.attachments import Attachment
 from agentcore._contract.errors import ContextTooLongError, ModelError, RefusedError, UnsupportedError
 from agentcore._contract.messages import Message

@@ -10,8 +10,8 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from agentcore._agent.graph_state import ChatState
-from agentcore._agent.turn.budgets import request_tokens
 from agentcore._contract.errors import ContextTooLongError
+from agentcore._contract.estimates import request_tokens
 from agentcore._contract.models import Model
 from agentcore._contract.requests import ModelRequest
 from agentcore.errors import GraphBubbleUp

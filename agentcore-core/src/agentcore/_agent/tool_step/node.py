@@ -25,6 +25,8 @@ from agentcore._agent.graph_state import SET_ASIDE, ChatState, ToolTaskInput
 from agentcore._agent.handoffs import inner_tools
 from agentcore._agent.middleware import run_hooks
 from agentcore._agent.modes import AWAITING, Mode
+from agentcore._agent.spending.accounts import TaskAccount
+from agentcore._agent.spending.totals import total_of, with_spending
 from agentcore._agent.tool_step.abandoning import abandon_call
 from agentcore._agent.tool_step.approval_gate import ApprovalGate
 from agentcore._agent.tool_step.client_tools import unchecked_client_tool
@@ -55,7 +57,7 @@ from agentcore._runtime.tasks.ids import derive_id
 from agentcore._runtime.tasks.scope import branch_of
 from agentcore._runtime.tasks.tool_context import tool_context
 from agentcore._runtime.tasks.whole_results import MAX_CHARACTERS, keep_whole
-from agentcore.errors import JournalError, OutcomeUnknownError, ResumeError, yielded_before
+from agentcore.errors import GraphInterrupt, JournalError, OutcomeUnknownError, ResumeError, yielded_before
 
 _RUNTIME_ERRORS = (JournalError, ResumeError)
 """Errors that are about the thread and not the tool, so they end the run at once."""
@@ -69,6 +71,7 @@ async def answer_call(mode: Mode, task: Task, turn: Turn, task_input: ToolTaskIn
         keep_result_on_replay(task)
         reason = turn.request.reasons.get(task.id, "The call has no result.")
         return abandon_call(branch_of(task, _BRANCH), turn.group, task_input, reason)
+    account = TaskAccount(task, turn, task_input["speaker"])
     await turn.resolve(mode, task_input["speaker"])
     branch = branch_of(task, _BRANCH)
     token = current_task.set(branch)
@@ -78,8 +81,13 @@ async def answer_call(mode: Mode, task: Task, turn: Turn, task_input: ToolTaskIn
         else:
             pipeline = _ChatAgentPipeline(task, turn, task_input)
         reply = await pipeline.answer(mode)
+    except GraphInterrupt:
+        turn.progress.add_waiting_calls(account.calls)
+        raise
     finally:
         current_task.reset(token)
+    if calls := account.calls:
+        reply = with_spending(reply, total_of(calls))
     if turn.is_streamed:
         turn.emit(task, result_event(reply))
     if pipeline.set_aside:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Final
 
@@ -17,6 +18,7 @@ from agentcore._agent.conversation.unknown_outcomes import unknown_calls
 from agentcore._agent.graph_state import SET_ASIDE
 from agentcore._agent.middleware import Hooks
 from agentcore._agent.modes import AWAITING, BLOCKING, Mode, run_unsuspended
+from agentcore._agent.spending.threadless import ThreadlessUsage
 from agentcore._agent.tool_step.approvals import Decision
 from agentcore._agent.turn.agent_graphs import AgentGraphs
 from agentcore._agent.turn.decisions import (
@@ -51,7 +53,7 @@ from agentcore._journal.log.history import is_at_rest
 from agentcore._runtime.streams.reporter import INTERRUPT
 from agentcore._runtime.terms import WriteConditions
 from agentcore._types.suggestions import suggest
-from agentcore.errors import ResumeError, ThreadBusyError
+from agentcore.errors import JournalError, ResumeError, ThreadBusyError
 from agentcore.types import Command
 
 if TYPE_CHECKING:
@@ -79,6 +81,7 @@ class TurnHandler:
     run_options: RunOptions
     turn: Turn
     _user_message: Message | None = None
+    _usage: ThreadlessUsage | None = None
     _must_finish_run = False
     """Whether the reply is that of a run which ended before its caller heard of it."""
     _must_clear_label = False
@@ -181,6 +184,8 @@ class TurnHandler:
 
     async def finish(self, mode: Mode, state: Mapping[str, Any]) -> None:
         """Make the reply from the state that the run has returned."""
+        if self._usage:
+            await self._usage.wait(mode)
         if self.turn.progress.failure:
             raise self.turn.progress.failure
         if not (state.get(INTERRUPT) or state.get(SET_ASIDE)):
@@ -208,6 +213,9 @@ class TurnHandler:
 
     async def _recover(self, mode: Mode, failure: BaseException) -> bool:
         """Clean up after a failure, and return whether there is a reply after all."""
+        if self._usage:
+            with suppress(JournalError):
+                await self._usage.wait(mode)
         if self._options.get("thread") is None and not isinstance(self._message, Decision):
             await self._forget_standalone_thread(mode)  # The caller never learns its name.
         if not isinstance(failure, ThreadBusyError):
@@ -252,6 +260,9 @@ class TurnHandler:
             self._thread = f"{_STANDALONE}{os.urandom(16).hex()}"
         else:
             self.graph = self._graphs.unsaved
+            if self._graphs.saver._keeps_usage:
+                self._usage = ThreadlessUsage(self._graphs.saver, self._user, metadata_from(self._options))
+                self.turn = replace(self.turn, threadless_usage=self._usage)
 
     async def _begin_on_thread(self, mode: Mode, thread: StoredThread, user_message: Message) -> None:
         """Prepare a turn for a message, or recognise the message as a retry of an earlier one."""

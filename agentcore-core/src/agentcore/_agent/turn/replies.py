@@ -10,13 +10,19 @@ from agentcore._agent.conversation.history import is_answered
 from agentcore._agent.conversation.unknown_outcomes import unknown_calls
 from agentcore._agent.graph_state import SET_ASIDE
 from agentcore._agent.model_step.output import OutputError, StructuredOutput
+from agentcore._agent.spending.totals import (
+    Spending,
+    Spent,
+    spending_of,
+    stored_spending,
+    total_of,
+    unread_results,
+)
 from agentcore._agent.tool_step.approvals import Approval
 from agentcore._agent.tool_step.set_aside import approvals_of, entries_of
-from agentcore._agent.turn.budgets import NO_USAGE
 from agentcore._agent.turn.state import Turn
 from agentcore._agent.turn.turn_start import turn_messages
-from agentcore._contract.frozen import EMPTY_DICT
-from agentcore._contract.messages import Message, ToolCall, Usage, as_messages
+from agentcore._contract.messages import NO_USAGE, Message, ToolCall, Usage, as_messages
 from agentcore._runtime.streams.reporter import INTERRUPT
 from agentcore.graph._typing import OutputT
 from agentcore.types import Interrupt
@@ -34,9 +40,9 @@ class Reply(Generic[OutputT]):
     history: tuple[Message, ...] = field(default=(), repr=False)
     """The conversation as the model now knows it. A call without a thread takes it as `history=`."""
     usage: Usage = NO_USAGE
-    """The tokens of all the turn's model calls, including repairs, summaries and inner agents."""
+    """The tokens of all the turn's model calls, including failures, repairs, summaries and inner agents."""
     cost: float | None = None
-    """The cost of that usage, if the budget has prices."""
+    """What those calls cost, or None if any of their models has no known price."""
     agent: str = ""
     """The name of the agent that has the conversation."""
     thread: str | None = None
@@ -87,7 +93,6 @@ def approvals_among(questions: Iterable[Interrupt], thread: str | None) -> tuple
 def reply_from(state: Mapping[str, Any], turn: Turn, thread: str | None) -> Reply[Any]:
     """The reply for a state that the graph's `invoke` has returned."""
     questions = state.get(INTERRUPT, ())
-    spent = state.get("agent_spent", EMPTY_DICT)
     history = as_messages(state["messages"])
     agent = turn.group.speaker_after(history)
     output = agent.output or turn.group.first.output
@@ -96,11 +101,12 @@ def reply_from(state: Mapping[str, Any], turn: Turn, thread: str | None) -> Repl
     pending = approvals_among(questions, thread)
     if set_aside := state.get(SET_ASIDE):
         pending += approvals_of((each for each in entries_of(set_aside) if not each["claimed_by"]), thread)
+    spending = _spending(state.get("agent_spent"), messages, turn)
     return Reply(
         messages=messages,
         history=tuple(history),
-        usage=_usage(spent, messages),
-        cost=spent.get("cost"),
+        usage=spending.usage,
+        cost=spending.cost,
         agent=agent.name,
         thread=thread,
         pending=pending,
@@ -124,11 +130,9 @@ def _value(text: str, output: StructuredOutput | None, turn: Turn) -> Any:
         raise OutputError(f"The answer does not fit the output. {problem}", text) from problem
 
 
-def _usage(spent: Mapping[str, Any], messages: Sequence[Message]) -> Usage:
-    """The turn's usage: what the thread has stored as spent, and what the messages add to that."""
-    usage: Usage = spent["usage"] if spent else NO_USAGE
-    for message in reversed(messages):
-        if spent and message.role != "tool":  # `spent` has all but the results that no model has read.
-            break
-        usage += message.usage or NO_USAGE
-    return usage
+def _spending(spent: Spent | None, messages: Sequence[Message], turn: Turn) -> Spending:
+    """The turn's spending: what the thread has stored as spent, and what has come since."""
+    spending = stored_spending(spent or {})
+    for message in unread_results(messages) if spent else messages:
+        spending = spending.plus(spending_of(message))
+    return spending.plus(total_of(turn.progress.waiting_calls))

@@ -15,8 +15,10 @@ from agentcore._agent.handoffs import AgentGroup
 from agentcore._agent.middleware import TurnInfo
 from agentcore._agent.modes import BLOCKING, Mode, run_unsuspended
 from agentcore._agent.rehearsal import Rehearsal, current_rehearsal
+from agentcore._agent.spending.threadless import ThreadlessUsage
 from agentcore._contract.messages import Message
 from agentcore._contract.tools import Tool
+from agentcore._journal.log.entries import ModelCallEntry
 from agentcore._kernel import Task
 from agentcore._runtime.streams.stream import emit
 from agentcore._runtime.tasks.scope import scope_of
@@ -83,6 +85,11 @@ class TurnProgress:
     """What tools have raised unexpectedly."""
     failure: Exception | None = None
     """Raised once the step's other tools have finished: a task that raised would cut off their payments."""
+    waiting_calls: list[ModelCallEntry] = field(default_factory=list)
+    """The model calls of the tools that have paused, which have no result yet to say what they spent."""
+
+    def add_waiting_calls(self, calls: Iterable[ModelCallEntry]) -> None:
+        self.waiting_calls.extend(calls)
 
     def mark_input_checked(self) -> None:
         self.is_input_checked = True
@@ -153,6 +160,8 @@ class Turn:
     """For an inner agent, the tools that may have acted unseen in its callers' conversations."""
     rehearsal: Rehearsal | None = field(default_factory=current_rehearsal.get)
     """The rehearsal in which it began, if any."""
+    threadless_usage: ThreadlessUsage | None = None
+    """Where its model calls are recorded, if its run has no journal."""
     _resolved: dict[str, ResolvedAgent] = field(default_factory=dict)
 
     @classmethod

@@ -32,6 +32,8 @@ RESUMPTION: Final = 11
 """A call has continued the thread. See resumptions.py."""
 REFUSAL: Final = 12
 """`[interrupt id, ...]`: a REJECTION by ResumeError. These answers are void, so no later run uses them."""
+MODEL_CALL: Final = 13
+"""A ModelCallEntry. See model_calls.py."""
 WHOLE_RESULT: Final = 14
 """`[text]`: a tool's result that was cut, in a namespace of its own. See whole_results.py."""
 
@@ -163,3 +165,34 @@ class ActionTry(NamedTuple):
 
     effect: EffectEntry
     checkpoint: int
+
+
+class ModelCallEntry(NamedTuple):
+    """One call of one model, with its retries. A fallback is a call of its own."""
+
+    microseconds: int
+    """When it ended, since 1970."""
+    duration: int
+    """In microseconds."""
+    status: str
+    """"done", "failed" or "stopped"."""
+    provider: str
+    model: str
+    agent: str
+    """The name of the innermost agent that it was made for, if any."""
+    tokens: list[int]
+    """The counts of a Usage, in order."""
+    cost: float | None
+    """None if the model has no known price."""
+    is_estimate: bool
+    """The provider did not report all of the tokens."""
+    invocation: str
+    """The id that observers are given for its effect, or else for its node."""
+    tasks: list[str]
+    """The activations of the agents' tasks that it is a part of. Each one's turn is charged."""
+    digests: list[str]
+    """Of an agent's request: its instructions, tools, messages, model and settings."""
+    calls: int = 1
+    """How many calls it sums up, once they have been pruned."""
+    labels: dict[str, Any] | None = None
+    """In a usage log, the user and the metadata that a thread's entry would have."""

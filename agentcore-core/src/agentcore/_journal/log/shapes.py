@@ -91,6 +91,19 @@ _effect = _fields(
     _text,  # action
     optional=12,
 )
+_model_call = _fields(
+    _time,  # microseconds
+    _time,  # duration
+    *[_text] * 4,  # From status to agent.
+    _fields(*[_is(int)] * 5),  # tokens
+    _or_none(_is(float, int)),  # cost
+    _flag,  # is_estimate
+    _text,  # invocation
+    _names,  # tasks
+    _names,  # digests
+    _ordinal,  # calls
+    _or_none(_dict_of(_is(str, int, float, bool))),  # labels
+)
 _checkpoint = _fields(
     _text,  # source
     _ordinal,  # parent
@@ -121,6 +134,7 @@ _SHAPES = {
     entries.EFFECT: _effect,
     entries.ACTION: _effect,
     entries.WHOLE_RESULT: _fields(_text),
+    entries.MODEL_CALL: _model_call,
 }
 
 

@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any
 from agentcore._journal.log import entries
 from agentcore._journal.log.actions import effect_drafts
 from agentcore._journal.log.descriptions import address
-from agentcore._journal.log.entries import Agenda, EffectEntry, Outcome, ParentCall, TaskEntry
+from agentcore._journal.log.entries import Agenda, EffectEntry, ModelCallEntry, Outcome, ParentCall, TaskEntry
 from agentcore._journal.log.ids import checkpoint_id
 from agentcore._journal.log.labels import checkpoint_metadata
+from agentcore._journal.log.model_calls import call_draft
 from agentcore._journal.log.quotes import with_quotes
 from agentcore._journal.log.resumptions import STOPS_KEY
 from agentcore._journal.log.whole_results import result_draft
@@ -216,6 +217,8 @@ class Recorder:
                 drafts += effect_drafts(fields, self.ordinal)
             elif kind == entries.WHOLE_RESULT:
                 drafts.append(result_draft(fields, self.ordinal))
+            elif isinstance(fields, ModelCallEntry):
+                drafts.append(call_draft(fields, self.ordinal))
             else:
                 drafts.append((self._namespace, self.ordinal, kind, encode(list(fields))))
             # A lost rejection would let the call wait again, and a lost refusal would let its answer stand.

@@ -237,6 +237,11 @@ class Effect:
         return self._branch.activation
 
     @property
+    def branch(self) -> Task:
+        """The part of the task that its work runs in."""
+        return self._branch
+
+    @property
     def last_entry(self) -> EffectEntry | None:
         """Its state, if an earlier attempt or run came this far."""
         return self._history[-1] if self._history else None

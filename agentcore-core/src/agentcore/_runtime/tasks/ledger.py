@@ -1,4 +1,4 @@
-"""What a run shares with its subgraphs: the step's answers and effects, and the sessions in use."""
+"""What a run shares with its subgraphs: the step's answers, effects and model calls, and its sessions."""
 
 from __future__ import annotations
 
@@ -6,7 +6,8 @@ import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from agentcore._journal.log.entries import TASK, ActionTry, EffectEntry, TaskEntry
+from agentcore._journal.log.entries import TASK, ActionTry, EffectEntry, ModelCallEntry, TaskEntry
+from agentcore._runtime.tasks.metering import OpenMeter
 from agentcore.errors import ThreadBusyError
 
 if TYPE_CHECKING:
@@ -41,6 +42,10 @@ class Ledger:
         """Likewise, the history of each that was done, but was cancelled before it gave its result."""
         self._intents: dict[str, Callable[[], None]] = {}
         """By identity, how to withdraw each effect that waits for its intent to be stored."""
+        self._model_calls: dict[str, list[ModelCallEntry]] = {}
+        """By the activation of each agent's task that they are a part of."""
+        self._meters: dict[OpenMeter, bool] = {}
+        """Those of the model calls that are under way."""
         self.unsaved_actions: dict[str, list[ActionTry]] = {}
         """Without a log, what the journal's index of actions would hold."""
         self.unsaved_results: dict[str, str] = {}
@@ -127,6 +132,27 @@ class Ledger:
             if self.take_intent(identity):
                 withdraw()
 
+    def open_meter(self, meter: OpenMeter) -> None:
+        self._meters[meter] = True
+
+    def take_meter(self, meter: OpenMeter) -> bool:
+        """Whether the caller is the one to record the call. Only one ever is."""
+        return self._meters.pop(meter, False)
+
+    def cut_off_model_calls(self) -> None:
+        """Record the calls that are still under way. A provider bills them too."""
+        for meter in self._meters.copy():
+            if self.take_meter(meter):
+                meter.cut_off()
+
+    def add_model_call(self, call: ModelCallEntry) -> None:
+        for activation in call.tasks:
+            self._model_calls.setdefault(activation, []).append(call)
+
+    def model_calls_of(self, activation: str) -> Sequence[ModelCallEntry]:
+        """The calls that an agent's task has made in this step, in any run, with those of inner agents."""
+        return self._model_calls.get(activation, ())
+
     def add_action_try(self, action: str, tried: ActionTry) -> None:
         self.unsaved_actions.setdefault(action, []).append(tried)
 
@@ -153,10 +179,15 @@ class Ledger:
 
     def load(self, saved: StoredCheckpoint, passed_before: int = 0) -> None:
         """Take up the step after a checkpoint."""
+        from agentcore._journal.log.model_calls import calls_of_step
+
         self.passed_before = passed_before
         self.answers = dict(saved.notes.answers)
         self.effects = saved.effects()
         self.earlier_records = saved.note_records
+        self._model_calls = {}
+        for call in calls_of_step(saved):
+            self.add_model_call(call)
         self._asked = None
 
     def earlier_questions(self) -> list[Interrupt]:
@@ -185,6 +216,8 @@ class Ledger:
         if self.earlier_records:
             self.earlier_records = ()
             self._asked = None
+        if self._model_calls:
+            self._model_calls = {}
         if self.answers or self.effects:
             self.answers = {}
             self.last_answers = {}

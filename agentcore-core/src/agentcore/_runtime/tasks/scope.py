@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from contextvars import ContextVar
 from copy import deepcopy
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from agentcore._concurrency.once import set_once
 from agentcore._kernel import Task, current_task
@@ -16,11 +16,31 @@ from agentcore._types.controls import Interrupt
 from agentcore.errors import GraphInterrupt, RunCancelled
 
 if TYPE_CHECKING:
+    from agentcore._contract.models import Model
+    from agentcore._contract.prices import Prices
+    from agentcore._journal.log.entries import ModelCallEntry
     from agentcore._runtime.tasks.staging import Staging
 
 T = TypeVar("T")
 
 _probe: ContextVar[object] = ContextVar("probe")
+
+
+class Account(Protocol):
+    """An agent's turn, as the model calls of one of its tasks see it."""
+
+    agent_name: str
+    task_activation: str
+
+    @property
+    def has_limits(self) -> bool:
+        """Whether it needs an estimate from a model that reports no usage."""
+
+    def prices_for(self, model: Model) -> Prices | None:
+        """The prices that the program has typed for that model."""
+
+    def keep_without_thread(self, call: ModelCallEntry) -> None:
+        """Take a call of a run that has no journal."""
 
 
 class Scope:
@@ -41,8 +61,11 @@ class Scope:
     owner: Scope | None = None
     """The scope of the whole attempt."""
     is_effect = False
+    request_digests: Sequence[str] | None = None
+    """Of an agent's model call. They go into its record."""
 
     # Of a whole attempt.
+    account: Account | None = None
     is_cached = False
     is_given = False
     """Its result depends on more than the record has, so a replay takes it as it is."""
@@ -86,6 +109,13 @@ class Scope:
     def mark_given(self) -> None:
         """The attempt's result rests on something that is not recorded, so a replay takes it as it is."""
         self.is_given = True
+
+    def charge_to(self, account: Account) -> None:
+        """Have the attempt's model calls, and those of the graphs that it calls, count for an account."""
+        self.account = account
+
+    def describe_request(self, digests: Sequence[str]) -> None:
+        self.request_digests = digests
 
     def begin_staging(self, staging: Staging) -> Staging:
         """Take `staging` as its own, unless another OS thread was first. Returns the one that holds."""
@@ -187,6 +217,16 @@ def call_chain(task: Task | None) -> list[Task]:
         tasks.append(task)
         task = task.run.place.caller
     return tasks
+
+
+def accounts_of(task: Task | None) -> list[Account]:
+    """The accounts of the agents that a task works for, innermost first."""
+    accounts = []
+    while task is not None:
+        if (scope := task.scope) and (account := (scope.owner or scope).account):
+            accounts.append(account)
+        task = task.run.place.caller
+    return accounts
 
 
 def is_wanted(task: Task) -> bool:

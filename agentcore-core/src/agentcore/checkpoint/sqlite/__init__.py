@@ -142,16 +142,15 @@ class SqliteSaver(BaseCheckpointSaver):
         # In growing pages: most callers want one record, and an open cursor would pin the write-ahead log.
         bound = (_NO_BOUND if upto is None else upto, _NO_BOUND)
         page = 2
-        while both := self._database.fetch(_SCAN, thread, namespace, *bound, page):
-            rows = [row for row in both if row[_NAMESPACE] == namespace]
-            twin_ids = [row[_ID] for row in both if row[_NAMESPACE] != namespace]
-            if [row[_ID] for row in rows] != twin_ids:
-                raise self._damaged_index(thread)
-            yield from (records := self._as_records(thread, rows))
+        while records := self._read_page(thread, namespace, bound, page):
+            yield from records
             if len(records) < page:
                 return
             bound = (records[-1].checkpoint, records[-1].sequence)
             page = min(page * 8, 1024)
+
+    def scan_together(self, threads: Sequence[str], namespace: str, limit: int) -> list[list[Record]]:
+        return [self._read_page(thread, namespace, (_NO_BOUND, _NO_BOUND), limit) for thread in threads]
 
     def read_records(self, thread: str) -> Iterator[Record]:
         expected = self._count(thread)
@@ -182,7 +181,7 @@ class SqliteSaver(BaseCheckpointSaver):
         self._database.erase_deleted()
 
     def discard_thread(self, thread_id: str) -> None:
-        super().delete_thread(thread_id)
+        super().discard_thread(thread_id)
         self._database.erase_deleted_soon()
 
     def prune_thread(self, thread_id: str) -> int:
@@ -259,6 +258,15 @@ class SqliteSaver(BaseCheckpointSaver):
     def is_locked(self, thread: str) -> bool | None:
         with self._database.reporting("lock"):
             return bool(self._lock_path) and file_locks.is_locked(self._lock_path, thread)
+
+    def _read_page(self, thread: str, namespace: str, bound: tuple[int, int], limit: int) -> list[Record]:
+        """A namespace's records below a checkpoint and a sequence number, if both indexes agree on them."""
+        both = self._database.fetch(_SCAN, thread, namespace, *bound, limit)
+        rows = [row for row in both if row[_NAMESPACE] == namespace]
+        twin_ids = [row[_ID] for row in both if row[_NAMESPACE] != namespace]
+        if [row[_ID] for row in rows] != twin_ids:
+            raise self._damaged_index(thread)
+        return self._as_records(thread, rows)
 
     def _count(self, thread: str) -> int:
         """How many records the thread has. Raises JournalError if the table and its index disagree."""
