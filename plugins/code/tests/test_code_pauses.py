@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from agentcore import ChatAgent, ToolCall
+from agentcore import ChatAgent, ToolCall, Usage
 from agentcore.runs import Runner
 from agentcore.testing import MockModel, rehearse
 
@@ -62,10 +62,12 @@ def test_a_script_cannot_catch_a_lost_answer_and_try_again(agent_for, payments):
 
 
 def test_a_script_goes_on_after_an_inner_agents_approval(agent_for, pay, refund, payments):
-    model = MockModel([ToolCall(id="1", name="refund", args={"order": 2}), "17"])
+    model = MockModel([[ToolCall(id="1", name="refund", args={"order": 2}), Usage(5000, 1)], "17"])
     clerk = ChatAgent(model, tools=[refund], name="clerk")
     agent = agent_for("[pay(1), clerk('Refund it.'), pay(3)][1:2]", pay, clerk.as_tool())
-    assert agent.approve(agent.chat("Go").pending[0]).text == '["17"]'
+    reply = agent.approve(agent.chat("Go").pending[0])
+    assert reply.text == '["17"]'
+    assert 5000 < reply.usage.input_tokens < 10_000
     assert payments == [1, 2, 3]
 
 
