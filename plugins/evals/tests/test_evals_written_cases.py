@@ -7,7 +7,21 @@ from pathlib import Path
 
 import pytest
 
-from agentcore import Budget, ChatAgent, Middleware, Prices, SettingError, ToolCall, ToolContext, Usage, tool
+from agentcore import (
+    Budget,
+    BudgetError,
+    ChatAgent,
+    Middleware,
+    ModelError,
+    Prices,
+    SettingError,
+    ToolCall,
+    ToolContext,
+    Usage,
+    UserBudget,
+    tool,
+)
+from agentcore.checkpoint.memory import InMemorySaver
 from agentcore.testing import MockModel
 from agentcore_evals import Case, CaseFileError, arun_cases, load_cases, run_cases, save_cases
 
@@ -106,6 +120,23 @@ def test_a_limit_on_cost_fails_when_the_price_is_unknown():
     assert difference({"max_cost": 2}, priced) is None
     assert difference({"max_cost": 1.5}, priced) == "Turn 1: It cost 2, and the limit is 1.5."
     assert "no known price" in difference({"max_cost": 100}, ChatAgent(model))
+
+
+def test_a_case_that_raised_reports_what_it_spent():
+    model = MockModel([[call("pay", order=1), Usage(1_000_000, 0)], ModelError("Down.")])
+    agent = ChatAgent(model, tools=[pay], budget=Budget(prices=Prices(input=2, output=8)))
+    [result] = run_cases(agent, [Case(name="case", results=RESULTS, turns=[{"say": "Go"}])]).cases
+    assert (result.status, result.tokens, result.cost) == ("error", 1_000_000, 2)
+
+
+def test_cases_neither_meet_nor_use_a_users_budget():
+    budget = Budget(per_user=UserBudget(tokens=1000, per="day"))
+    agent = ChatAgent(MockModel({"": ["Hi.", Usage(1000, 0)]}), budget=budget, checkpointer=InMemorySaver())
+    assert difference({}, agent, user="ada") is None
+    agent.chat("Hello", thread="t", user="ada")
+    with pytest.raises(BudgetError):
+        agent.chat("Hello", thread="t", user="ada")
+    assert difference({}, agent, user="ada") is None
 
 
 def test_structured_output_is_compared_by_the_fields_that_are_given():

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -22,7 +22,7 @@ from agentcore_evals._judge import SAME_MEANING, Judge
 from agentcore_evals._results import Attempt, Rewording, total_cost
 
 if TYPE_CHECKING:
-    from agentcore.checkpoint.base import BaseCheckpointSaver
+    from agentcore.checkpoint.base import BaseCheckpointSaver, RecordedModelCall
 
 _THREAD = "case"
 _MOST_APPROVALS = 1000
@@ -47,21 +47,25 @@ class Conversation:
     async def play(self) -> Attempt:
         if isinstance(self._case, UnreadableThread):
             return Attempt(error=self._case.problem)
-        try:
-            with rehearse(self._answer, real_tools=self._case.real_tools) as saver:
+        with rehearse(self._answer, real_tools=self._case.real_tools) as saver:
+            differences: Iterable[str] = ()
+            try:
                 for turn in self._case.turns:
                     self._turn_number += 1
                     if differences := await self._play_turn(turn, saver):
-                        return replace(self._attempt, differences=tuple(map(self._in_turn, differences)))
-        except Exception as error:
-            # What the failed turn has spent is not known. A call without a result may well be the cause.
-            return replace(
-                self._attempt,
-                error=self._in_turn(f"It raised {type(error).__name__}: {error}"),
-                differences=tuple(map(self._in_turn, self._stand_in.differences(()))),
-                cost=None,
-            )
-        return self._attempt
+                        break
+            except Exception as error:
+                raised = self._in_turn(f"It raised {type(error).__name__}: {error}")
+                self._attempt = replace(self._attempt, error=raised)
+                differences = self._stand_in.differences(())  # A call without a result may be the cause.
+        calls = _model_calls(saver)
+        return replace(
+            self._attempt,
+            differences=tuple(map(self._in_turn, differences)),
+            steps=len(calls),
+            tokens=sum(call.usage.total_tokens for call in calls),
+            cost=total_cost(call.cost for call in calls),
+        )
 
     def _answer(self, call: ToolCall) -> object:
         return self._stand_in.answer(call)
@@ -72,6 +76,7 @@ class Conversation:
     async def _play_turn(self, turn: CaseTurn, saver: BaseCheckpointSaver) -> list[str]:
         """Send a turn, decide on its approvals, and return how it differs from the case."""
         expect = turn.expect
+        earlier_steps = len(_model_calls(saver))
         self._stand_in = StandIn(self._matcher, expect.calls or (), self._case.results)
         reviews = list(turn.approvals)
         opening = self._opening(turn, reviews)
@@ -86,7 +91,7 @@ class Conversation:
             if decision is None:
                 break
             reply = await self._send(decision, turn)
-        steps = self._add_spending(reply, saver)
+        steps = len(_model_calls(saver)) - earlier_steps
         differences = [
             *call_differences(self._matcher, expect, reply.messages),
             *self._approval_differences(reply, reviews),
@@ -167,17 +172,6 @@ class Conversation:
         if reply.interrupts:
             yield "A tool has paused the turn with a question, which a case cannot answer. Give it a result."
 
-    def _add_spending(self, reply: Reply[Any], saver: BaseCheckpointSaver) -> int:
-        """Add what the turn has spent to the attempt, and return the number of its model calls."""
-        before = self._attempt
-        self._attempt = replace(
-            before,
-            steps=sum(effect.stage == "model" for effect in saver.read_effects(_THREAD)),
-            tokens=before.tokens + reply.usage.total_tokens,
-            cost=total_cost([before.cost, reply.cost]),
-        )
-        return self._attempt.steps - before.steps
-
     async def _judged_differences(self, expect: Expectation, reply: Reply[Any]) -> list[str]:
         """Note a new wording, and ask the judge about that and about the rubric."""
         rubrics = [expect.rubric] if expect.rubric else []
@@ -192,3 +186,8 @@ class Conversation:
         verdicts = [await self._judge.ask(rubric, reply.history, self._turn_number) for rubric in rubrics]
         self._attempt = replace(self._attempt, verdicts=(*self._attempt.verdicts, *verdicts))
         return [verdict.describe() for verdict in verdicts if not verdict.passed]
+
+
+def _model_calls(saver: BaseCheckpointSaver) -> list[RecordedModelCall]:
+    """The case's calls so far, with those of a turn that raised. One that raised at once has no thread."""
+    return saver.read_model_calls(_THREAD) if saver.get_thread(_THREAD) else []

@@ -84,7 +84,7 @@ class Attempt:
     """The agent's model calls."""
     tokens: int = 0
     cost: float | None = 0.0
-    """It is None if a price is unknown, or a turn raised. Like `tokens`, it leaves out the judge."""
+    """It is None if a price is unknown. Like `tokens`, it leaves out the judge."""
 
     @property
     def problems(self) -> tuple[str, ...]:
