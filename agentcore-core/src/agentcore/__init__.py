@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from agentcore._agent.spending.budgets import Budget, BudgetError, UserBudget, UserBudgetError
     from agentcore._agent.tool_step.approvals import Approval, Decision
     from agentcore._agent.tool_step.client_tools import ClientCall, client_tool
-    from agentcore._agent.turn.events import StreamEvent, ToolResult, event_to_dict
+    from agentcore._agent.turn.events import InnerEvent, StreamEvent, ToolResult, event_to_dict
     from agentcore._agent.turn.inputs import Regenerate
     from agentcore._agent.turn.replies import Reply
     from agentcore._concurrency.event_loops import run_blocking
@@ -110,6 +110,7 @@ __all__ = [
     "GuardrailError",
     "Incomplete",
     "Injected",
+    "InnerEvent",
     "InputCheck",
     "IntelligenceRouter",
     "IntelligenceRule",
@@ -194,7 +195,7 @@ _EXPORTS = {
     "agentcore._agent.spending.budgets": ("Budget", "BudgetError", "UserBudget", "UserBudgetError"),
     "agentcore._contract.prices": ("Prices",),
     "agentcore._agent.chat": ("ChatAgent",),
-    "agentcore._agent.turn.events": ("StreamEvent", "ToolResult", "event_to_dict"),
+    "agentcore._agent.turn.events": ("InnerEvent", "StreamEvent", "ToolResult", "event_to_dict"),
     "agentcore._agent.guardrails": ("GuardrailError", "InputCheck", "OutputCheck", "ResultCheck"),
     "agentcore._agent.turn.inputs": ("Regenerate",),
     "agentcore._agent.middleware": ("Middleware", "ModelStep", "TurnInfo"),

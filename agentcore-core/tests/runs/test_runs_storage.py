@@ -12,7 +12,8 @@ from agentcore.testing import MockModel
 
 
 def stored_bytes(saver):
-    return b"".join(record.body for info in saver.find_threads() for record in saver.read_records(info.id))
+    names = [info.id for info in saver.find_threads() if info.status != "usage"]
+    return b"".join(record.body for name in names for record in saver.read_records(name))
 
 
 async def test_closing_waits_for_the_runs_under_way_and_leaves_the_queue(shop, open_runner):

@@ -82,7 +82,7 @@ def _summary(history: list[EffectEntry], unfinished: str, checkpoint_id: str) ->
         stage=last.stage,
         key=last.key,
         node=last.node,
-        status=unfinished if last.status == "started" else last.status,
+        status=_status(last, unfinished),
         result=last.result if last.status == "done" else None,
         errors=tuple(_error(each.result) for each in history if each.status == "failed" and each.result),
         safe_to_repeat=not last.idempotency_key,
@@ -91,6 +91,12 @@ def _summary(history: list[EffectEntry], unfinished: str, checkpoint_id: str) ->
         microseconds=tried.microseconds or None,
         seconds=None if tried.duration is None else tried.duration / 1e6,
     )
+
+
+def _status(last: EffectEntry, unfinished: str) -> str:
+    if last.status == "entered":  # Its own effects say what is unknown.
+        return "running" if unfinished == "running" else "paused"
+    return unfinished if last.status == "started" else last.status
 
 
 def _error(encoded: bytes) -> str:

@@ -44,6 +44,8 @@ def closing_updates(
         if updates := _updates_in(reply, call, replies):
             return updates
         reason = _NO_RESULT
+    elif tries and tries[-1].status == "entered":
+        reason = _why_agent_is_unfinished(tries[-1], effects)
     else:
         reason = _why_unfinished(node, call, tries[-1] if tries else None, questions)
     return [replies.combined([replies.storable(call, error_message(call, reason))])]
@@ -57,6 +59,13 @@ def _updates_in(reply: Any, call: ToolCall, replies: ReplyFormat) -> list[Any]:
     if not any(read_field(message, "tool_call_id") == call.id for message in written):
         return []
     return [item.update if isinstance(item, Command) else replies.combined([item]) for item in own]
+
+
+def _why_agent_is_unfinished(entered: EffectEntry, effects: Sequence[EffectEntry]) -> str:
+    done = (each for each in effects if each.task == entered.task and each.status == "done")
+    if called := ", ".join(dict.fromkeys(each.key.partition(":")[0] for each in done)):
+        return f"{STOPPED} It had called {called}, and that stands. Do not just repeat it."
+    return STOPPED
 
 
 def _why_unfinished(

@@ -11,6 +11,7 @@ from typing import Any
 from agentcore import (
     Approval,
     Attachment,
+    InnerEvent,
     Reply,
     Source,
     StreamEvent,
@@ -53,6 +54,8 @@ class View:
             self._note(describe_attachment(event))
         elif isinstance(event, ToolCall):
             self._note(f"[{preview(describe(event))}]")
+        elif isinstance(event, InnerEvent) and (call := describe_inner_call(event)):
+            self._note(f"[{preview(call)}]")
         elif isinstance(event, ToolProgress):
             self._note(f"[{preview(describe_progress(event))}]")
             for line in progress_details(event):
@@ -128,6 +131,14 @@ def visible_json(value: object) -> str:
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else json.dumps(char)[1:-1] for char in text)
+
+
+def describe_inner_call(event: object) -> str:
+    """An inner agent's tool call, after the names of the agents that it is in. Empty for other events."""
+    if isinstance(event, InnerEvent):
+        call = describe_inner_call(event.event)
+        return call and f"{event.agent} > {call}"
+    return describe(event) if isinstance(event, ToolCall) else ""
 
 
 def describe_progress(progress: ToolProgress) -> str:

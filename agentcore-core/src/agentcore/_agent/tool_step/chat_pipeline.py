@@ -19,6 +19,7 @@ from agentcore._agent.conversation.tool_messages import (
     no_such_tool,
     result_message,
     with_edit_note,
+    with_text_after,
 )
 from agentcore._agent.conversation.unknown_outcomes import unknown_outcome
 from agentcore._agent.graph_state import ToolTaskInput
@@ -31,6 +32,7 @@ from agentcore._agent.tool_step.context_binding import all_keys, keys_taken
 from agentcore._agent.tool_step.effects import was_begun
 from agentcore._agent.tool_step.failures import log_failure
 from agentcore._agent.tool_step.former_names import renamed_tool
+from agentcore._agent.tool_step.inner_agents import InnerAgentError
 from agentcore._agent.tool_step.once_per import Action
 from agentcore._agent.tool_step.partial_results import with_reason, with_yielded
 from agentcore._agent.tool_step.pipeline import CallPipeline, CutOffCall, ParsedCall
@@ -268,6 +270,8 @@ class ChatAgentPipeline(CallPipeline[ToolCall, Tool, Message]):
     def _cut_off_reply(self, cut_off: CutOffCall) -> Message:
         tool = cut_off.parsed.tool
         reply = unknown_outcome(self._call, self._edit_of(cut_off.parsed), inner_tools(tool))
+        if isinstance(cut_off.error, InnerAgentError):
+            return with_text_after(reply, str(cut_off.error))
         # Middleware cannot change this reply, so it must hold no output that a check would have withheld.
         if self._has_middleware or not yielded_before(cut_off.error):
             return reply

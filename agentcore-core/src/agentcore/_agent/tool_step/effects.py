@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from agentcore._agent.modes import Mode
 from agentcore._agent.tool_step.approvals import Approval, Decision
+from agentcore._agent.tool_step.inner_agents import has_acted, is_agent
 from agentcore._contract.messages import ToolCall
 from agentcore._contract.tools import Tool
 from agentcore._journal.log.entries import EffectEntry
@@ -51,6 +52,7 @@ def tool_effect(task: Task, tool: Tool, call: ToolCall, *, action: str = "") -> 
         task,
         effect_key(call),
         safe_to_repeat=tool.safe_to_repeat,
+        is_composite=is_agent(tool) and not action,
         action=action,
         stage="tool",
         name=call.name,
@@ -87,4 +89,6 @@ def last_execution(task: Task, call: ToolCall) -> EffectEntry | None:
     # Middleware may have retried, and each try is an effect.
     while entry := Effect(task, effect_key(call), safe_to_repeat=True).last_entry:
         last = entry
+    if last and last.status == "entered":  # Nothing will continue the agent now.
+        return last._replace(status="started" if has_acted(task) else "failed")
     return last

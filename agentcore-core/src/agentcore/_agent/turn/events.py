@@ -34,6 +34,24 @@ class ToolResult:
     is_error: bool = False
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class InnerEvent:
+    """A stream's event that holds one of an inner agent's, while that works on a call."""
+
+    call_id: str
+    agent: str
+    """The inner agent's name."""
+    event: Any
+    """Any event but an `Approval` and the `Reply`. It is an `InnerEvent` itself if it is from further in."""
+
+
+def innermost(event: object) -> object:
+    """The event itself, without the InnerEvents around it."""
+    while isinstance(event, InnerEvent):
+        event = event.event
+    return event
+
+
 def result_event(message: Message) -> ToolResult:
     """The event for a tool message."""
     return ToolResult(
@@ -53,6 +71,7 @@ StreamEvent: TypeAlias = (
     | Usage
     | ToolCall
     | ToolProgress
+    | InnerEvent
     | ToolResult
     | Approval
     | Reply[OutputT]
@@ -83,6 +102,9 @@ def event_to_dict(event: StreamEvent) -> dict[str, Any]:
         preview = {"preview": event.preview} if event.preview else {}
         outer = {"outer_call": event_to_dict(event.outer_call)} if event.outer_call else {}
         return {"type": "approval", **data, **terms, "is_set_aside": event.is_set_aside, **preview, **outer}
+    if isinstance(event, InnerEvent):
+        inner = event_to_dict(event.event)
+        return {"type": "inner", "call_id": event.call_id, "agent": event.agent, "event": inner}
     if not isinstance(event, Reply):
         return {"type": _EVENT_TYPES[type(event)], **asdict(event)}
     from pydantic_core import to_jsonable_python

@@ -233,9 +233,13 @@ class StoredThread:
         if TOOLS not in self.snapshot.next or (head := self._head()) is None:
             return []
         keys = {effect.key for effect in self._saver.read_thread(self.name).unknown_effects}
+        effects = head.latest_effects() if keys else []
+        tasks = {effect.task for effect in effects if effect.status == "started"}
+        # An inner agent cannot go on past a call of its own that was cut off.
+        keys.update(effect.key for effect in effects if effect.status == "entered" and effect.task in tasks)
         turn_messages = last_turn(self.values["messages"])
         asked = next(message.tool_calls for message in reversed(turn_messages) if message.tool_calls)
-        calls = [*asked, *inner_calls_among(head.latest_effects(), asked)] if keys else []
+        calls = [*asked, *inner_calls_among(effects, asked)]
         return [as_approved(call, head.notes.answers.values()) for call in calls if effect_key(call) in keys]
 
     def reconcile(self, call: ToolCall, result: object, done: bool | None) -> None:

@@ -135,7 +135,7 @@ class EffectEntry(NamedTuple):
     identity: str
     key: str
     status: str
-    """"started", "done", "failed" or "paused"."""
+    """"started", "done", "failed" or "paused". An inner agent's intent is "entered", since it can go on."""
     result: Any = None
     """Of a failed one, and of a started one that lost its answer: its exception's encoding, for a replay."""
     node: str = ""

@@ -12,7 +12,7 @@ from agentcore._agent.model_step.output import PartialOutput
 from agentcore._agent.modes import AWAITING
 from agentcore._agent.tool_step.approvals import Decision
 from agentcore._agent.tool_step.client_tools import name_taken_error, tools_declared
-from agentcore._agent.turn.events import Sink, deliver, last_events
+from agentcore._agent.turn.events import InnerEvent, Sink, deliver, innermost, last_events
 from agentcore._agent.turn.handler import TurnHandler
 from agentcore._agent.turn.inputs import (
     CHAT_OPTIONS,
@@ -180,6 +180,8 @@ class AgentTarget(Target):
             execution.add_piece(event)
         elif isinstance(event, (ToolProgress, PartialOutput)):
             execution.feed.add(event)
+        elif isinstance(event, InnerEvent) and not isinstance(innermost(event), (str, Reasoning)):
+            execution.feed.add(event)  # Its tokens would crowd out the answer's, which a reader may rejoin.
         return deliver(AWAITING, sinks, event) if sinks else None  # type: ignore[arg-type]
 
     async def _repeated(self, execution: Execution, reply: Reply[Any]) -> Result:

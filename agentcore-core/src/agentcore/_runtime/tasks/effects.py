@@ -92,6 +92,7 @@ class Effect:
         arguments: Any = None,
         acts_on_answers: bool = True,
         ends_task: bool = False,
+        is_composite: bool = False,
         action: str = "",
         stage: str = "effect",
         name: str = "",
@@ -105,6 +106,7 @@ class Effect:
             arguments: What tells it from another call in the same place, where that is known.
             acts_on_answers: False for a mere observation, such as of the time.
             ends_task: The node only returns once it has the result, so the two may be stored together.
+            is_composite: It acts only through effects of its own, so it can go on after it was cut off.
             action: The digest under which the rest of the thread can look it up.
             stage: With `name`, `subject` and `input`, what observers are told of it.
         """
@@ -114,6 +116,7 @@ class Effect:
         self._key = key
         self._is_safe = safe_to_repeat
         self._ends_task = ends_task
+        self._intent = "entered" if is_composite else "started"
         self._acts_on_answers = acts_on_answers
         run = task.run
         scope = scope_of(task)
@@ -264,7 +267,7 @@ class Effect:
         last = self._history[-1] if self._history else None
         if self._journal.is_replay and not (last and last.status == "done"):
             self._replay_unfinished(last)
-        if last is None or last.status in ("failed", "paused"):
+        if last is None or last.status in ("failed", "paused", "entered"):
             # A node that catches a timeout and tries again must not repeat what may have happened.
             if self._ledger.undelivered and (history := self._ledger.take_undelivered(self._signature)):
                 self._history = history
@@ -309,7 +312,7 @@ class Effect:
                 log.send()  # An earlier effect may have expected to be the task's last.
         if self._is_safe:
             return None
-        self._record("started")
+        self._record(self._intent)
         return self._in_flight()
 
     def _in_flight(self) -> Promise[None] | None:
@@ -431,7 +434,7 @@ class Effect:
             # Only the readers of a thread, or of an action, need them.
             is_read = self._journal.log or self._action
             self._ids = self._derive_ids() if is_read else _NO_IDS
-        has_ended = self._began > 0 and status != "started"
+        has_ended = self._began > 0 and status not in ("started", "entered")
         return EffectEntry(
             branch.activation,
             self._key,

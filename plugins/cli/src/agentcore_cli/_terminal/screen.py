@@ -17,7 +17,16 @@ from rich.segment import Segment, SegmentLines
 from rich.spinner import Spinner
 from rich.text import Text
 
-from agentcore import Attachment, Reasoning, Reply, StreamEvent, ToolCall, ToolProgress, ToolResult
+from agentcore import (
+    Attachment,
+    InnerEvent,
+    Reasoning,
+    Reply,
+    StreamEvent,
+    ToolCall,
+    ToolProgress,
+    ToolResult,
+)
 from agentcore_cli._output import diverted_prints, one_line
 from agentcore_cli._terminal.keyboard import unechoed
 from agentcore_cli._terminal.markdown import MarkdownStream
@@ -25,6 +34,7 @@ from agentcore_cli._views import (
     View,
     describe,
     describe_attachment,
+    describe_inner_call,
     describe_progress,
     describe_source,
     describe_usage,
@@ -107,6 +117,8 @@ class ScreenView(View):
                 self._note(f"[{preview(describe(event))}]", "cyan")
             elif isinstance(event, Attachment):
                 self._note(describe_attachment(event))
+            elif isinstance(event, InnerEvent) and (call := describe_inner_call(event)):
+                self._note(f"[{preview(call)}]")
             elif isinstance(event, ToolProgress):
                 self._running[event.call_id] = preview(describe_progress(event))
                 for line in progress_details(event):
