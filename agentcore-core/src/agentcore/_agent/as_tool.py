@@ -103,7 +103,9 @@ class AgentTool:
     ) -> Mapping[str, Any]:
         """Run the agent as a stream, and return its last state."""
         reader = StreamReader()
-        chunks: Any = self._graph.astream(input, stream_mode=reader.MODES, **run_options(turn))
+        options = run_options(turn)
+        options["stream_mode"] = reader.MODES
+        chunks: Any = self._graph.astream(input, **options)
         async with aclosing(chunks):
             async for mode, chunk in chunks:
                 if (event := reader.read(mode, chunk)) is not None:
