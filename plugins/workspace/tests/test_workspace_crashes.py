@@ -80,6 +80,16 @@ def test_a_command_that_was_cut_off_before_it_changed_anything_runs_again(projec
     assert agent_in(project, command).chat("Go", thread="t").text == "done\n[Exit status 0.]"
 
 
+def test_a_repository_that_a_command_has_made_is_renamed_after_a_crash(project, bubblewrap_program, until):
+    (project / ".vscode").mkdir()
+    with start(project, "run", "mkdir src/.git; sleep 600") as process:
+        until((project / "src/.git").exists)
+        process.kill()
+    Workspace(project).diff("t")  # It waits for the folder's lock.
+    assert sorted(os.listdir(project / "src")) == [".git.blocked", "app.py"]
+    assert (project / ".vscode").is_dir()
+
+
 def be_killed_in_a_write(project, moment):
     replace = os.replace
 

@@ -96,6 +96,32 @@ def test_a_repository_can_be_read_and_nothing_in_it_changed(project, shell):
     assert {path: path.read_bytes() for path in (project / ".git").rglob("*") if path.is_file()} == repository
 
 
+@pytest.mark.parametrize(
+    "slip",
+    [
+        "git add .env",
+        "git add .env; git commit -m Oops; git rm --cached .env; git commit -m Better",
+        "git add .env; git commit -m Oops; git reset HEAD~",
+        "git init lib; cd lib; cp ../.env .; git add .; git commit -m Oops; cd ..; "
+        "git submodule add ./lib; git submodule absorbgitdirs",
+    ],
+    ids=["staged", "removed", "reset", "submodule"],
+)
+def test_a_repository_that_holds_a_secret_is_hidden(project, shell, slip):
+    def run(script):
+        git = 'git() { command git -c user.name=Ada -c user.email=ada@example.com "$@"; }'
+        subprocess.run(["bash", "-ec", f"{git}; {script}"], cwd=project, check=True, capture_output=True)
+
+    (project / ".env").write_text("hunter2")
+    dump = "for each in . lib; do git -C $each cat-file --batch --batch-all-objects; done"
+    run("git init; git add src; git commit -m First")
+    assert "First" in shell.run(dump)
+    run(slip)
+    seen = shell.run(dump)
+    assert "hunter2" not in seen
+    assert seen.endswith("[.git is hidden from commands, since its history may hold secrets.]")
+
+
 def test_a_protected_file_that_a_command_makes_is_renamed(project, shell):
     (project / "lib/.git").mkdir(parents=True)
     seen = shell.run("mkdir -p src/.git/.vscode; ln -s src .husky; mv lib vendor")

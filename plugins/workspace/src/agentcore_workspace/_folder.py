@@ -121,6 +121,10 @@ class Folder:
                     entry = entry._replace(access=Access.NONE)
             yield entry
 
+    def hides(self, path: str) -> bool:
+        """Whether a file at this path would be hidden as a secret."""
+        return self._hidden.match(path, is_folder=False)
+
     def guards_anywhere(self, entry: Entry) -> bool:
         """Whether an entry would be as hidden or protected in any other folder."""
         return self._access_to(f"elsewhere/{posixpath.basename(entry.path)}", entry.status) is entry.access

@@ -113,7 +113,7 @@ class Record:
             _wait_for(lock, call)
             objects = DiskObjectStore(self._path / "objects", loose_compression_level=1)
             with closing(SqliteFile(self._path / "index.db")) as index, closing(objects):
-                yield OpenRecord(index, objects)
+                yield OpenRecord(index, objects, lock)
         finally:
             fcntl.flock(lock, fcntl.LOCK_UN)  # Closing is not enough if the process has forked.
             os.close(lock)
@@ -131,7 +131,9 @@ def _wait_for(lock: int, call: ToolContext[Any] | None) -> None:
 class OpenRecord:
     """A record, while its lock is held."""
 
-    def __init__(self, index: SqliteFile, objects: DiskObjectStore) -> None:
+    def __init__(self, index: SqliteFile, objects: DiskObjectStore, lock: int) -> None:
+        self.lock = lock
+        """The descriptor of the lock, which a child process can inherit."""
         self._index = index
         self._objects = objects
         [(version,)] = self._rows("PRAGMA user_version")

@@ -27,7 +27,7 @@ def find_bubblewrap() -> str | None:
 
 @cache
 def _works(program: str) -> bool:
-    arguments = [program, *_bare_system(), "/bin/sh", "-c", ":"]
+    arguments = [program, *bare_system(), "/bin/sh", "-c", ":"]
     try:
         probe = subprocess.run(arguments, env={}, stdin=subprocess.DEVNULL, capture_output=True, timeout=30)
     except (OSError, subprocess.TimeoutExpired):
@@ -35,7 +35,7 @@ def _works(program: str) -> bool:
     return probe.returncode == 0
 
 
-def _bare_system() -> Iterator[str]:
+def bare_system() -> Iterator[str]:
     """The options for a machine with the system's programs, and no network, privileges or other processes."""
     yield from ("--unshare-all", "--cap-drop", "ALL", "--die-with-parent", "--new-session")
     for path in _SYSTEM:
@@ -57,7 +57,7 @@ def sandbox_options(
 ) -> Iterator[str]:
     """The options for a command in the folder, which has these entries."""
     root = folder.root
-    yield from _bare_system()
+    yield from bare_system()
     guarded = [entry for entry in entries if _needs_mount(entry)]
     frozen = {*read_only, *(root / entry.path for entry in guarded)}
     mounts = {path: ["--ro-bind", str(path), str(path)] for path in read_only}

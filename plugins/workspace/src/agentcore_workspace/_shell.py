@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import tempfile
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,12 +13,15 @@ from typing import Any
 from agentcore import ToolContext, ToolError
 from agentcore_workspace import _process
 from agentcore_workspace._disk import explained
-from agentcore_workspace._folder import Entry, Folder
+from agentcore_workspace._folder import Access, Entry, Folder, shown
+from agentcore_workspace._history import may_hold_secrets
 from agentcore_workspace._record import Record, call_key
 from agentcore_workspace._sandbox import disarm, sandbox_options
 from agentcore_workspace._snapshots import Snapshot, state_of
+from agentcore_workspace._watchdog import watchdog
 
 _MAX_COMMAND_BYTES = 100_000
+_GIT_IS_HIDDEN = "[{path} is hidden from commands, since its history may hold secrets.]"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,21 +68,30 @@ class Shell:
             if not earlier:
                 record.begin(key, call, folder_state=state)
             result = "[It was stopped.]"
-            try:
-                result = self._run(command, entries, call)
-            finally:  # What a command has done before Ctrl-C can be undone too.
-                notes, entries = self._settle(entries)
-                result = "\n".join([result, *notes])
-                record.finish(key, result, Snapshot(entries, self.folder.disk, record).changes_since(before))
+            with watchdog(self.folder, entries, record.lock) if self.bubblewrap else nullcontext():
+                try:
+                    result = self._run(command, entries, call)
+                finally:  # What a command has done before Ctrl-C can be undone too.
+                    notes, entries = self._settle(entries)
+                    result = "\n".join([result, *notes])
+                    after = Snapshot(entries, self.folder.disk, record)
+                    record.finish(key, result, after.changes_since(before))
             return result
 
     def _run(self, command: str, entries: Sequence[Entry], call: ToolContext[Any]) -> str:
         arguments = _process.shell_arguments(command)
+        unsafe = []
         with tempfile.NamedTemporaryFile() as empty_file:
             if self.bubblewrap:
+                unsafe = [
+                    each.path for each in entries if may_hold_secrets(each, self.folder, self.bubblewrap)
+                ]
+                entries = [
+                    each._replace(access=Access.NONE) if each.path in unsafe else each for each in entries
+                ]
                 options = sandbox_options(self.folder, entries, self.read_only, empty_file.name)
                 arguments = [self.bubblewrap, *options, *arguments]
-            return _process.run(
+            output = _process.run(
                 arguments,
                 folder=self.folder.root,
                 environment=self.environment,
@@ -86,6 +99,8 @@ class Shell:
                 max_output=self.max_output,
                 is_cancelled=lambda: call.is_cancelled,
             )
+        notes = [_GIT_IS_HIDDEN.format(path=shown(path)) for path in unsafe if "git" in command]
+        return "\n".join([output, *notes])
 
     def _settle(self, before: Sequence[Entry]) -> tuple[list[str], list[Entry]]:
         """Disarm what a sandboxed command has left. Returns notes of that, and the folder's entries."""
