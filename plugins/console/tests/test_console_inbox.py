@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from agentcore import ChatAgent, ChatPromptTemplate, SettingError, ToolCall
+from agentcore import ChatAgent, ChatPromptTemplate, SettingError, ToolCall, Toolset
 from agentcore.func import entrypoint
 from agentcore.graph import START, StateGraph
 from agentcore.testing import MockModel
@@ -184,6 +184,12 @@ def test_a_call_that_was_just_cut_off_shows_its_arguments(shop, console):
 
 
 @pytest.mark.skipif(sys.version_info < (3, 11), reason="Code mode needs Python 3.11.")
+def test_an_approval_shows_its_preview(shop, console):
+    tools = Toolset(shop.agent.tools).override("refund", preview=lambda arguments: "-<b>paid\n+refunded")
+    shop.agent.variant(tools=tools).chat("refund 17", thread="t")
+    assert "What it would do: -<b>paid +refunded" in console().read("/inbox")
+
+
 def test_a_scripts_call_shows_beside_its_script_and_with_its_arguments_once_cut_off(shop, console):
     model = MockModel(ToolCall(id="1", name="run_code", args={"code": "if 1 < 2:\n    refund(12 + 1)"}))
     agent = shop.agent.variant(model=model, tools=[code_mode(shop.agent.tools)])

@@ -6,7 +6,7 @@ import json
 import openai
 import pytest
 
-from agentcore import InputCheck, Message, Middleware, UnavailableError
+from agentcore import InputCheck, Message, Middleware, Toolset, UnavailableError
 from agentcore.types import interrupt
 from agentcore_serve import Caller
 
@@ -128,6 +128,12 @@ async def test_a_plain_front_end_reads_that_a_call_waits_and_how_to_approve(serv
     _, path, body = route.split(maxsplit=2)
     assert (await served.http.post(path.removeprefix("/v1/"), content=body)).status_code == 200
     assert len(shop.effects) == 1
+
+
+async def test_a_plain_front_end_reads_a_preview_as_code(serve, shop, stream):
+    tools = Toolset(shop.tools).override("refund", preview=lambda arguments: "-paid\n\n\r![x](y)")
+    served = await serve(shop.agent(tools=tools))
+    assert "\n    -paid\n    \n    ![x](y)\n" in await served.say("refund 17", stream=stream)
 
 
 async def test_a_user_who_may_not_approve_can_still_reject(serve, shop):

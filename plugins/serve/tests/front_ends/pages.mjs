@@ -127,7 +127,10 @@ class VercelPage extends Page {
 
   asked() {
     return (this.messages.at(-1)?.parts ?? []).flatMap((part) => {
-      if (part.state === "approval-requested") return { kind: "approval", id: part.approval.id, call: part.toolCallId };
+      if (part.state === "approval-requested") {
+        const { id, descriptor } = part.approval;
+        return { kind: "approval", id, call: part.toolCallId, preview: descriptor?.preview };
+      }
       if (part.state === "input-available" && !part.providerExecuted) return { kind: "tool", call: part.toolCallId };
       if (part.type === "data-interrupt" && !part.data.answered) return { kind: "question", id: part.id, value: part.data.value };
       return [];
@@ -215,7 +218,9 @@ class AgUiPage extends Page {
 
   asked() {
     const interrupts = this.agent.pendingInterrupts.map(({ id, toolCallId, metadata }) =>
-      toolCallId ? { kind: "approval", id, call: toolCallId } : { kind: "question", id, value: metadata.value },
+      toolCallId
+        ? { kind: "approval", id, call: toolCallId, preview: metadata?.preview }
+        : { kind: "question", id, value: metadata.value },
     );
     return [...interrupts, ...(this.pendingCalls ?? []).map((call) => ({ kind: "tool", call }))];
   }

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from agentcore import ToolCall
+from agentcore import ToolCall, Toolset
 from agentcore.testing import MockModel
 from agentcore_code import code_mode
 
@@ -27,6 +27,14 @@ async def test_a_user_approves_their_own_call(page, open_page, server, support, 
     view = await page.answer([YES])
     assert view.lines == ["user: refund 17", "refund(17): Refunded 17.", "assistant: Done: Refunded 17."]
     assert (view.asked, view.errors, support.effects) == ([], [], ["refund 17"])
+
+
+async def test_an_approval_has_its_preview_also_after_a_reload(open_page, serve, support):
+    tools = Toolset(support.tools).override("refund", preview=lambda arguments: "-paid\n+refunded")
+    server = await serve(support.agent(tools=tools), path="")
+    [sent] = (await (await open_page(server)).send("refund 17")).asked
+    [loaded] = (await (await open_page(server)).load()).asked
+    assert sent["preview"] == loaded["preview"] == "-paid\n+refunded"
 
 
 async def test_a_user_decides_several_calls_beside_one_that_has_run(page, open_page, server, support):

@@ -16,6 +16,7 @@ from starlette.types import Receive, Scope, Send
 
 from agentcore import Attachment, Reasoning, Reply, Source, ToolCall, event_to_dict
 from agentcore.chat_completions import ReplyEncoder
+from agentcore.commands import printable
 from agentcore.runs import Restart, Run
 
 from .._decisions import describe_outcome
@@ -199,6 +200,7 @@ class TurnResponse(Response):
             lines = [_json({"tool": approval.name, "args": event_to_dict(approval)["args"]})]
             if approval.note:
                 lines.append(_json({"note": approval.note}))
+            lines += printable(approval.preview).splitlines()
             if exchange.caller.may_approve and thread.user == exchange.caller.user:
                 route = f"/v1/threads/{thread.name}/approvals/{approval.id}{query}"
                 lines.append(f'POST {route} {{"approved": true}}')

@@ -98,6 +98,7 @@ def _advice(flags: argparse.Namespace, result: RunResult) -> Iterator[str]:
         yield "The mock model answered. For a real one, set KORCH_MODEL or pass -m, as in -m openai:MODEL."
     for approval in result.pending:
         yield f"{approval.name}({json.dumps(approval.args, ensure_ascii=False)}) {approval.note}"
+        yield from approval.preview.splitlines()
         yield f"To approve: {resume} --approve {approval.id}"
         yield f"To reject: {resume} --reject {approval.id}"
     for question in result.interrupts:

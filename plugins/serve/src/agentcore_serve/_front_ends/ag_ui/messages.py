@@ -118,6 +118,8 @@ def _approval_interrupt(approval: Approval) -> Json:
         "toolCallId": approval.call.id,
         "responseSchema": _VERDICT_SCHEMA,
     }
+    if approval.preview:
+        interrupt["metadata"] = {"preview": approval.preview}
     if approval.expires_at is not None:
         interrupt["expiresAt"] = datetime.fromtimestamp(approval.expires_at, timezone.utc).isoformat()
     return interrupt

@@ -45,7 +45,8 @@ def interrupt_part(question: Interrupt, *, is_answered: bool = False) -> Json:
 
 
 def approval_descriptor(approval: Approval) -> Json:
-    return {"note": approval.note, "expiresAt": approval.expires_at}
+    preview = {"preview": approval.preview} if approval.preview else {}
+    return {"note": approval.note, "expiresAt": approval.expires_at, **preview}
 
 
 def _user_parts(message: Message) -> list[Json]:
