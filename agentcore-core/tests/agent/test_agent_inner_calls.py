@@ -186,7 +186,7 @@ def test_a_report_names_a_few_safe_calls_and_counts_many(model, pay):
     model.calls(in_turn(("save", 1), *[("look", order) for order in range(11)], fails=True)).says("Sorry.")
     ChatAgent(model, tools=[caller_of(save, look)]).chat("Go")
     assert result_in(model).splitlines()[-2:] == [
-        "- look, which is safe to repeat, was called 11 times.",
+        "- look has run 11 times.",
         "- save(order=1) has run.",
     ]
 

@@ -15,6 +15,7 @@ from agentcore import (
     SettingError,
     StateGraph,
     ToolCall,
+    Toolset,
     UnavailableError,
     Usage,
 )
@@ -59,6 +60,19 @@ def test_a_withdrawn_approval_of_an_inner_agent_does_not_claim_that_nothing_ran(
     agent.chat("Help", thread="t")
     agent.chat("Never mind", thread="t")
     assert "stopped partway" in model.heard[2][1]
+    assert not agent.unknown("t")
+
+
+def test_an_inner_agent_that_is_left_waiting_after_it_has_paid_is_in_doubt(model, inner, send, refund, paid):
+    inner.calls(("refund", {"order": 1})).calls(("refund", {"order": 2})).calls(("refund", {"order": 1}))
+    billing = ChatAgent(inner, tools=Toolset([refund]).override(approve=lambda args: args["order"] > 1))
+    model.calls(("agent", {"request": "Refund both"})).calls(("agent", {"request": "Refund both"}))
+    agent = ChatAgent(model, tools=[billing.as_tool()])
+    send(agent, "Help", thread="t")
+
+    reply = send(agent, "Are you there?", thread="t")
+    assert [each.name for each in (*reply.unknown, *reply.pending)] == ["agent", "agent"]
+    assert paid == [1]
 
 
 def test_a_handoff_passes_the_conversation_on_until_it_is_handed_back(model, inner, send, refund, paid):

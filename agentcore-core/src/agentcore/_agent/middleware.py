@@ -32,7 +32,7 @@ class TurnInfo:
     user: str | None = None
     """Whose thread it is, if it has a user."""
     store: BaseStore | None = None
-    """The agent's store."""
+    """The agent's store. After a handoff, middleware still gets the first agent's."""
     outer_call: ToolCall | None = None
     """In `around_tool`, the model's call whose tool has made this one, if the model has not."""
 

@@ -89,6 +89,14 @@ def last_execution(task: Task, call: ToolCall) -> EffectEntry | None:
     # Middleware may have retried, and each try is an effect.
     while entry := Effect(task, effect_key(call), safe_to_repeat=True).last_entry:
         last = entry
-    if last and last.status == "entered":  # Nothing will continue the agent now.
-        return last._replace(status="started" if has_acted(task) else "failed")
-    return last
+    if last is None or not _is_unfinished_agent(task, last):
+        return last
+    if has_acted(task):  # Nothing will continue the agent now, and nothing tells its caller what it has done.
+        return last._replace(status="started")
+    return last._replace(status="failed") if last.status == "entered" else last
+
+
+def _is_unfinished_agent(task: Task, last: EffectEntry) -> bool:
+    """Whether the effect is an inner agent that was cut off, or that waits for an answer."""
+    intent = task.run.ledger.effects[last.identity][0]
+    return intent.status == "entered" and last.status in ("entered", "paused")

@@ -51,7 +51,7 @@ def _lines_for_all(outcomes: Sequence[InnerOutcome]) -> list[str]:
     counts = Counter(each.call.name for each in begun if _is_routine(each))
     counted = {name: count for name, count in counts.items() if count > _MAX_ROUTINE_LINES}
     return [
-        *(f"- {name}, which is safe to repeat, was called {count} times." for name, count in counted.items()),
+        *(f"- {name} has run {count} times." for name, count in counted.items()),
         *(_line(each) for each in begun if not (_is_routine(each) and each.call.name in counted)),
     ]
 
