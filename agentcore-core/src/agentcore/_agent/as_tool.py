@@ -131,7 +131,7 @@ class AgentTool:
         """
         names: set[str] = set()
         for task in call_chain(current_task.get()):
-            messages = _state_of(task).get("messages")
+            messages = task.run.read_state().get("messages")
             if isinstance(messages, list):
                 ours = [message for message in messages if isinstance(message, Message)]
                 names |= tools_with_unknown_outcome(ours, except_agent_with=self.inner_tools)
@@ -155,15 +155,9 @@ def _why_failed(error: Exception) -> str:
     return ""
 
 
-def _state_of(task: Task) -> dict[str, Any]:
-    """The current state of the graph that a task belongs to."""
-    state: dict[str, Any] = task.run.machine.read(task.run.graph._blueprint.state_view, False)
-    return state
-
-
 def _callers_variables() -> Variables:
     """The prompt variables of the agent whose tool is running."""
     task = current_task.get()
-    state = _state_of(task) if task else {}
+    state = task.run.read_state() if task else {}
     variables: Variables = state.get("variables", {})
     return variables

@@ -78,9 +78,9 @@ class ResolvedAgent:
         """The tool of that name: the agent's own, or one that the outer call's tool may call."""
         if outer_call is None:
             return self.tools.get(name)
-        return next((each for each in self.tools_for(outer_call) if each.name == name), None)
+        return next((each for each in self.tools_within(outer_call) if each.name == name), None)
 
-    def tools_for(self, outer_call: ToolCall | None) -> Iterable[Tool]:
+    def tools_within(self, outer_call: ToolCall | None) -> Iterable[Tool]:
         """The agent's own tools, or those that the outer call's tool may call."""
         if outer_call is None:
             return self.tools

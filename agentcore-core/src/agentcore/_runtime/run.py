@@ -179,6 +179,10 @@ class Run:
         log = root.journal.log
         return log.info.user if log and log.info else None
 
+    def read_state(self) -> Any:
+        """The graph's values, as its last step has committed them."""
+        return self.machine.read(self.graph._blueprint.state_view, False)
+
     def require_dependencies(self, make: Callable[[], D]) -> D:
         """Its dependencies. If it has none, they are made, and given what other processes have packed."""
         if self.dependencies is None:

@@ -155,7 +155,7 @@ class ChatAgentPipeline(CallPipeline[ToolCall, Tool, Message]):
             return unchecked_client_tool(request.name)
         tool = self._agent.tool_for(request.name, self._outer_call)
         if tool is None:
-            offered = self._agent.tools_for(self._outer_call)
+            offered = self._agent.tools_within(self._outer_call)
             raise ToolError(no_such_tool(request, (each.name for each in offered)))
         return tool
 

@@ -131,8 +131,7 @@ class InnerCalls:
 
     @cached_property
     def _planner(self) -> CallPlanner:
-        run = self._task.run
-        state = run.machine.read(run.graph._blueprint.state_view, False)
+        state = self._task.run.read_state()
         history = as_messages(state["messages"])
         return CallPlanner(self._task, self._turn, self._agent, history, state.get(SET_ASIDE))
 

@@ -34,7 +34,7 @@ class _TaskToolContext(ToolContext[Any]):
     @property
     def turn_id(self) -> str | None:
         for task in reversed(list(call_chain(self._task))):
-            state = task.run.machine.read(task.run.graph._blueprint.state_view, False)
+            state = task.run.read_state()
             messages = state.get("messages") if isinstance(state, dict) else None
             for message in reversed(messages) if isinstance(messages, list) else ():
                 if getattr(message, "type", None) == "human":
