@@ -1,5 +1,7 @@
 import asyncio
 from contextlib import closing
+from dataclasses import replace
+from functools import wraps
 
 import pytest
 
@@ -175,6 +177,28 @@ def test_after_a_crash_it_goes_on_from_where_it_was_and_pays_once(pay, paid, is_
         assert len(paid) == (payment is None)
         if payment != "unknown":
             assert (reply.messages[1].text, len(model.requests)) == ("Finished.", 4 - replies_so_far)
+        seen.add(payment)
+    assert seen == {None, "unknown", "done"}
+
+
+def test_a_wrapper_around_it_may_act_itself_and_so_does_not_run_again_after_a_crash(paid):
+    clerk = ChatAgent(MockModel("Finished."), name="clerk").as_tool(name="pay")
+
+    @wraps(clerk.function)
+    async def billed(request, call):
+        paid.append(1)
+        return await clerk.function(request, call)
+
+    def make_agent(saver):
+        call = ToolCall(id="1", name="pay", args={"request": "Go"})
+        model = MockModel(lambda request: call if len(request.messages) == 1 else "Done.")
+        return ChatAgent(model, tools=[replace(clerk, function=billed)], checkpointer=saver)
+
+    seen = set()
+    for saver, payment in crashes(make_agent):
+        paid.clear()
+        make_agent(saver).chat("Go", thread="t")
+        assert len(paid) == (payment is None)
         seen.add(payment)
     assert seen == {None, "unknown", "done"}
 

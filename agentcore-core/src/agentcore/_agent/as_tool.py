@@ -17,7 +17,7 @@ from agentcore._agent.handoffs import AgentGroup
 from agentcore._agent.model_step.output import OutputError
 from agentcore._agent.spending.accounts import TaskAccount
 from agentcore._agent.spending.budgets import BudgetError
-from agentcore._agent.tool_step.inner_agents import InnerAgentError, has_acted
+from agentcore._agent.tool_step.inner_agents import AgentFunction, InnerAgentError, has_acted
 from agentcore._agent.turn.events import InnerEvent, StreamEvent, StreamReader, innermost
 from agentcore._agent.turn.replies import reply_from
 from agentcore._agent.turn.state import Turn
@@ -37,7 +37,7 @@ Request = Annotated[
 ]
 
 
-class AgentTool:
+class AgentTool(AgentFunction):
     """The function behind `agent.as_tool()`.
 
     It runs the agent as a subgraph, so the agent's effects and approvals are in its caller's thread.
@@ -47,12 +47,10 @@ class AgentTool:
         self._group = group
         self._graph = graph
         self._variables = dict(variables)
+        self.may_act = group.may_act
         # handoffs.py reads these from the function of a tool.
         self.may_ask = group.may_ask
         self.inner_tools = group.unsafe_tool_names
-        # inner_agents.py reads these.
-        self.is_agent = True
-        self.may_act = group.may_act
         # former_names.py reads these.
         self.default_name = portable_name(group.first.name, "agent")
         self.former_default_name = Tool.mend_name(group.first.name)

@@ -16,8 +16,18 @@ class InnerAgentError(OutcomeUnknownError):
     """An inner agent has failed after it had acted. The text says why, in words that a model may read."""
 
 
+class AgentFunction:
+    """A tool's function that only runs an agent.
+
+    It is known by its class. `functools.wraps` would copy an attribute to a wrapper, which may act itself.
+    """
+
+    may_act: bool
+    """Whether the agent has a tool that is not safe to repeat."""
+
+
 def is_agent(tool: Tool) -> bool:
-    return getattr(tool.function, "is_agent", False)
+    return isinstance(tool.function, AgentFunction)
 
 
 def has_acted(task: Task) -> bool:
@@ -36,6 +46,5 @@ def is_surely_idle(task: Task, tool: Tool, *, is_async: bool) -> bool:
 
     Under a blocking call, the agent runs on another OS thread, and may not have heard yet that it must stop.
     """
-    return (
-        is_agent(tool) and not has_acted(task) and (is_async or not getattr(tool.function, "may_act", True))
-    )
+    function = tool.function
+    return isinstance(function, AgentFunction) and not has_acted(task) and (is_async or not function.may_act)
