@@ -70,14 +70,28 @@ def test_a_command_dies_with_the_agent_and_does_not_act_twice(project, bubblewra
     assert Workspace(project).undo("t").has_cut_off_command
 
 
-def test_a_command_that_was_cut_off_before_it_changed_anything_runs_again(project, bubblewrap_program, until):
-    command = "[ -s .mcp.json ] || flock src/app.py sleep 600; echo done"
+@pytest.mark.parametrize(
+    ("work", "runs_again"),
+    [
+        ("cd src; python -m pytest -q test_app.py; python -m compileall -q test_app.py; cd ..", True),
+        ("echo row >> ignored.db", False),
+    ],
+)
+def test_a_command_that_was_cut_off_runs_again_if_it_has_changed_only_caches(
+    project, bubblewrap_program, until, monkeypatch, work, runs_again
+):
+    monkeypatch.setenv("AGENTCORE_SHELL_READ_ONLY", sys.prefix)
+    (project / ".gitignore").write_text("*.db\n")
+    (project / "src/test_app.py").write_text("def test_it(): pass\n")
     (project / ".mcp.json").touch()
+    wait = "flock src/app.py sleep 600"
+    command = f"export PYTEST_DISABLE_PLUGIN_AUTOLOAD=1; [ -s .mcp.json ] || {{ {work}; {wait}; }}; echo done"
     with start(project, "run", command) as process:
         until(lambda: subprocess.call(["flock", "-n", project / "src/app.py", "true"]))
         process.kill()
+    assert (project / "src/.pytest_cache").exists() is runs_again
     (project / ".mcp.json").write_text("{}")  # It is protected, so this is no change of the command's.
-    assert agent_in(project, command).chat("Go", thread="t").text == "done\n[Exit status 0.]"
+    assert agent_in(project, command).chat("Go", thread="t").text.startswith("done") is runs_again
 
 
 def test_a_repository_that_a_command_has_made_is_renamed_after_a_crash(project, bubblewrap_program, until):

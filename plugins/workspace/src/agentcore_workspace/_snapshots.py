@@ -7,6 +7,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from hashlib import sha256
+from posixpath import basename, dirname
 
 from agentcore_workspace._disk import MAX_FILE_BYTES, Disk
 from agentcore_workspace._folder import Access, Entry
@@ -14,6 +15,8 @@ from agentcore_workspace._record import Change, OpenRecord, Version
 from agentcore_workspace._rules import folders_above
 
 _MAX_SNAPSHOT_BYTES = 500 * 2**20
+_CACHE_TAG = "CACHEDIR.TAG"
+"""The file with which pytest, mypy, ruff, cargo and others mark a folder that they can make again."""
 _CLOCK_TICK_NS = 2 * 10**9
 """A file that changed this recently can change again and keep its times, on the coarsest file systems."""
 
@@ -82,9 +85,18 @@ class Snapshot:
 
 
 def state_of(entries: Sequence[Entry]) -> str:
-    """A digest that changes with any file of the folder that a command can write, ignored or not."""
-    writable = [(entry.path, _signature(entry.status)) for entry in entries if entry.access is Access.WRITE]
-    return sha256(ascii(writable).encode()).hexdigest()
+    """A digest that changes with any file that a command can write, ignored or not, except in a cache.
+
+    A folder's times are left out, since they change when a cache is made in it.
+    """
+    caches = {entry.path for entry in entries if basename(entry.path) == "__pycache__"}
+    caches |= {dirname(entry.path) for entry in entries if basename(entry.path) == _CACHE_TAG}
+    state = [
+        (entry.path, entry.status.st_mode if entry.is_folder else _signature(entry.status))
+        for entry in entries
+        if entry.access is Access.WRITE and caches.isdisjoint([entry.path, *folders_above(entry.path)])
+    ]
+    return sha256(ascii(state).encode()).hexdigest()
 
 
 def _is_followed(entry: Entry) -> bool:
