@@ -113,6 +113,13 @@ def objects_in(project):
     return list(project.parent.glob(".local/state/agentcore/workspaces/*/objects/??/*"))
 
 
+def test_diff_and_undo_both_pass_over_a_turn_that_left_only_a_cache(workspace, shell):
+    shell.run("echo work > notes")
+    shell.run("mkdir .pytest_cache; echo '*' > .pytest_cache/.gitignore")
+    assert "+work" in workspace.diff("t")
+    assert workspace.undo("t") == Undone(restored=("notes",))
+
+
 def test_a_thread_can_be_forgotten_and_an_old_one_is(project, workspace, files, monkeypatch):
     files.turn(write("a", "a"), thread="first")
     files.turn(write("b", "b"), thread="second")

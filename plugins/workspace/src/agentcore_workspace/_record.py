@@ -194,14 +194,14 @@ class OpenRecord:
     def find(self, key: str) -> RecordedCall | None:
         return next(iter(self._calls("key = ?", key)), None)
 
-    def latest_turn(self, thread: str) -> str | None:
-        """The thread's latest turn that has, or may have, changed something and is not undone."""
+    def turns_to_undo(self, thread: str) -> list[str]:
+        """The thread's turns that have, or may have, changed something and are not undone, latest first."""
         turns = self._rows(
             "SELECT turn FROM calls WHERE thread = ? AND NOT is_undone "
-            "AND (result IS NULL OR key IN (SELECT key FROM changes)) ORDER BY rowid DESC LIMIT 1",
+            "AND (result IS NULL OR key IN (SELECT key FROM changes)) ORDER BY rowid DESC",
             thread,
         )
-        return turns[0][0] if turns else None
+        return list(dict.fromkeys(turn for (turn,) in turns))
 
     def calls_of(self, thread: str, turn: str) -> list[RecordedCall]:
         """A turn's calls that are not undone, in their order."""

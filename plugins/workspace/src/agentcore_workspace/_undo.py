@@ -60,8 +60,12 @@ def undo(calls: Sequence[RecordedCall], disk: Disk, record: OpenRecord) -> Undon
         restored=_names((files & steps.keys()) - kept - failed),
         kept=_names((files & kept) - failed),
         failed=_names(files & failed),
-        has_cut_off_command=any(call.result is None and call.folder_state for call in calls),
+        has_cut_off_command=has_cut_off_command(calls),
     )
+
+
+def has_cut_off_command(calls: Sequence[RecordedCall]) -> bool:
+    return any(call.result is None and call.folder_state for call in calls)
 
 
 def inverse(calls: Sequence[RecordedCall]) -> list[RecordedCall]:

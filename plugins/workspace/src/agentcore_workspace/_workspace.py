@@ -134,7 +134,12 @@ class Workspace:
     def diff(self, thread: str, turn_id: str | None = None) -> str:
         """Return the changes that `undo` would take back, as a unified diff."""
         with self._record.opened() as record:
-            return _undo.diff(record.calls_of(thread, turn_id or record.latest_turn(thread) or ""), record)
+            for turn in [turn_id] if turn_id else record.turns_to_undo(thread):
+                calls = record.calls_of(thread, turn)
+                diff = _undo.diff(calls, record)
+                if diff or _undo.has_cut_off_command(calls):
+                    return diff
+        return ""
 
     def undo(self, thread: str, turn_id: str | None = None) -> Undone:
         """Take back what a turn's tools have changed, except in files that someone else has changed since.
@@ -145,10 +150,10 @@ class Workspace:
                 has changes left to undo.
         """
         with self._record.opened() as record:
-            while turn := turn_id or record.latest_turn(thread):
+            for turn in [turn_id] if turn_id else record.turns_to_undo(thread):
                 undone = _undo.undo(record.calls_of(thread, turn), self._folder.disk, record)
                 record.mark_undone(thread, turn)
-                if undone or turn_id:
+                if undone:
                     return undone
         return Undone()
 
