@@ -17,6 +17,7 @@ from agentcore import (
     tool,
 )
 from agentcore.testing import MockModel
+from agentcore_cli import main
 from agentcore_skills import tool_search
 
 SCHEMA = {"type": "object", "properties": {"account": {"type": "string", "description": "The account's id."}}}
@@ -216,3 +217,17 @@ def test_a_small_window_takes_many_tools_and_keeps_the_latest_search(refund):
     last = model.requests[-1].messages
     assert len(last) < 15
     assert any('"name":"refund"' in message.text for message in last)
+
+
+def test_the_chat_command_searches_the_tools_of_a_file(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "stock.py").write_text("def count_teapots() -> int:\n    return 73")
+    rules = {
+        "^73$": "We have 73.",
+        "count_teapots": {"tool": "call_tool", "args": {"name": "count_teapots", "arguments": {}}},
+        "": {"tool": "search_tools", "args": {"query": "teapots"}},
+    }
+    (tmp_path / "rules.json").write_text(json.dumps({"rules": rules}))
+    assert main(["chat", "-m", "mock:rules.json", "-t", "tool-search:stock.py", "Any teapots?"]) == 0
+    assert capsys.readouterr().out == "We have 73.\n"

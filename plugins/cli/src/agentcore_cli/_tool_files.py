@@ -9,6 +9,7 @@ import sys
 import traceback
 from collections.abc import Iterable
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -19,6 +20,8 @@ from agentcore.text import detect_encoding
 # "mcp:python server.py" is a spec, and "C:\tools.py" a file.
 _FILE = re.compile(r"(?![\w-]{2,}:)(?P<path>.+\.py)(?::(?P<name>\w+))?", re.IGNORECASE)
 _MCP_FILE = re.compile(r"(?![\w-]{2,}:).+\.jsonc?", re.IGNORECASE)
+_WRAPPERS = ("code", "tool-search")
+"""The prefixes that go before another spec, or before a file."""
 
 _tool_of = cache(tool)  # A function that two options name is one tool.
 
@@ -33,19 +36,17 @@ class LoadedTools(NamedTuple):
 
 
 def tools_from(sources: Iterable[tuple[str, Path]]) -> LoadedTools:
-    """Load several specs or files, each with its folder. Those after `code:` share one `run_code`."""
+    """Load several specs or files, each with its folder. Those after one wrapper are wrapped together."""
     direct = []
-    scripted = []
+    wrapped: dict[str, list[Toolset]] = {}
     for spec, folder in dict.fromkeys(sources):
-        prefix, _, wrapped = spec.partition(":")
-        if prefix == "code" and wrapped:
-            scripted.append(toolset_from(wrapped, folder))
+        prefix, _, inner = spec.partition(":")
+        if prefix in _WRAPPERS and inner:
+            wrapped.setdefault(prefix, []).append(toolset_from(inner, folder))
         else:
             direct.append(toolset_from(spec, folder))
-    toolsets = [*direct, *scripted]
-    if scripted:
-        direct.append(default_registry.tools.require("code")(scripted))
-    return LoadedTools(Toolset(direct), toolsets)
+    wrappers = [default_registry.tools.require(prefix)(toolsets) for prefix, toolsets in wrapped.items()]
+    return LoadedTools(Toolset([*direct, *wrappers]), list(chain(direct, *wrapped.values())))
 
 
 def toolset_from(spec: str, folder: Path) -> Toolset:

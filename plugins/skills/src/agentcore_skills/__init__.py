@@ -23,7 +23,7 @@ def _skills_in(folders: str) -> agentcore.Toolset:
     return skills(folders) if os.path.isdir(folders) else skills(*folders.split(os.pathsep))
 
 
-def _search_over(spec: str) -> agentcore.Toolset:
-    if not spec:
+def _search_over(tools: str | list[agentcore.Toolset]) -> agentcore.Toolset:
+    if not tools:
         raise agentcore.SettingError("Say which tools to search, as in tool-search:mcp:URL.")
-    return tool_search([spec])
+    return tool_search(tools)
