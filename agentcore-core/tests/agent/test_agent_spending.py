@@ -1,4 +1,5 @@
 import asyncio
+import random
 import shutil
 import time
 from contextlib import closing
@@ -23,7 +24,10 @@ from agentcore import (
     UserBudgetError,
     tool,
 )
+from agentcore._journal.log import usage
+from agentcore._journal.log.model_calls import call_in
 from agentcore.checkpoint.memory import InMemorySaver
+from agentcore.errors import JournalError
 from agentcore.graph import START, MessagesState, StateGraph
 from agentcore.testing import Delay, MockModel
 
@@ -358,3 +362,72 @@ def test_stored_calls_are_read_and_a_waiting_turn_goes_on_with_its_account(tmp_p
         assert by(saver, "thread") == {"waiting": 220, "pruned": 220, None: 220}
         assert (by(saver, "user"), by(saver, "plan")) == ({"ada": 550, "bob": 110}, {None: 550, "pro": 110})
         assert agent.approve(agent.pending("waiting")[0]).cost == 440
+
+
+def test_a_stream_is_on_record_although_its_reader_has_called_a_model_meanwhile(saver, thread):
+    def guarded(state):
+        with closing(MockModel("Once upon a time", name="writer").stream("Go")) as chunks:
+            says(name="guard").invoke(next(chunks))
+
+    StateGraph(MessagesState).add_node(guarded).add_edge(START, "guarded").compile(saver).invoke({}, thread)
+    assert [call[:2] for call in on_record(saver)] == [("guard", "done"), ("writer", "stopped")]
+
+
+def test_a_thread_that_is_deleted_and_imported_again_counts_once(saver, tmp_path):
+    agent = ChatAgent(says(), checkpointer=saver, budget=Budget(prices=ONE_A_TOKEN))
+    agent.chat("An earlier thread of the same id", thread="t", user="ada")
+    saver.delete_thread("t")
+    agent.chat("Hi", thread="t", user="ada")
+    saver.export_thread("t", tmp_path / "t.jsonl")
+    for _ in range(2):
+        saver.delete_thread("t")
+        saver.import_thread(tmp_path / "t.jsonl")
+        saver.import_thread(tmp_path / "t.jsonl")
+        assert (by(saver, "thread"), total(saver).calls, total(saver).cost) == ({"t": 110, None: 110}, 2, 220)
+
+
+def test_a_usage_log_is_no_thread(saver):
+    agent = ChatAgent(says(), checkpointer=saver)
+    agent.chat("Hi", user="ada")
+    [log] = saver.find_threads()
+    for misuse in (saver.delete_thread, lambda id: agent.chat("Hi", thread=id)):
+        with pytest.raises(ValueError, match="another id"):
+            misuse(log.id)
+    assert total(saver).calls == 1
+
+
+def test_a_turn_without_a_thread_keeps_its_reply_if_its_calls_cannot_be_recorded(send, caplog):
+    class Full(InMemorySaver):
+        def append_records(self, thread, records, *, durable):
+            raise JournalError("The disk is full.")
+
+    assert send(ChatAgent(says(), checkpointer=Full()), "Hi").text == "OK"
+    assert "The disk is full." in caplog.text
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_users_budget_reads_what_the_report_does_whatever_becomes_of_the_threads(saver, seed):
+    choose = random.Random(seed).choice
+    limit = {}
+    budget = Budget(per_user=lambda user: UserBudget(per="month", tokens=limit["tokens"]))
+    agent = ChatAgent(says(), checkpointer=saver, budget=budget)
+    for _ in range(25):
+        thread = choose(["a", "b", None])
+        if thread and saver.get_thread(thread):
+            choose([saver.discard_history, saver.discard_thread, str, str])(thread)
+        spent = total(saver).usage.total_tokens
+        limit["tokens"] = spent + 1
+        with pytest.raises(UserBudgetError):
+            agent.chat("Hi", thread=thread, user="ada")
+        limit["tokens"] = spent + 100_000 if thread else spent + 20
+        agent.chat("Hi", thread=thread, user="ada")
+
+
+def test_a_users_budget_decodes_only_the_calls_that_are_new(monkeypatch):
+    agent = ChatAgent(says(), budget=Budget(per_user=UserBudget(per="month", tokens=10**9)))
+    for thread in ("a", "b", None) * 20:
+        agent.chat("Hi", thread=thread, user="ada")
+    decoded = []
+    monkeypatch.setattr(usage, "call_in", lambda *given: decoded.append(given) or call_in(*given))
+    agent.chat("Hi", thread="a", user="ada")
+    assert len(decoded) == 1

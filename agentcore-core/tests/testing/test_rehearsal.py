@@ -8,6 +8,7 @@ from agentcore import (
     ChatAgent,
     Middleware,
     Registry,
+    SettingError,
     ToolCall,
     Toolset,
     default_registry,
@@ -16,6 +17,7 @@ from agentcore import (
     tool,
 )
 from agentcore.checkpoint.sqlite import SqliteSaver
+from agentcore.prebuilt import create_react_agent
 from agentcore.store.memory import InMemoryStore
 from agentcore.testing import MockModel, rehearse
 from agentcore.workers import GraphRuntime
@@ -133,3 +135,20 @@ async def test_other_tasks_and_later_turns_are_real(shop):
 
     assert (await variant.achat("Go", thread="real")).text == "Paid."
     assert len(agent.history("real")) == 8
+
+
+def test_a_stream_that_is_read_after_its_rehearsal_is_refused(paid):
+    pay = tool(lambda: paid.append(1), name="pay")
+    with rehearse(lambda call: "Paid."):
+        events = ChatAgent(MockModel([ToolCall(id="1", name="pay"), "Done."]), tools=[pay]).stream("Go")
+    with pytest.raises(SettingError, match="inside the same"):
+        list(events)
+    assert paid == []
+
+
+def test_a_tool_node_does_not_run_its_tool_in_a_rehearsal(paid):
+    pay = tool(lambda: paid.append(1), name="pay")
+    graph = create_react_agent(MockModel([ToolCall(id="1", name="pay"), "Done."]), [pay])
+    with rehearse(lambda call: "Paid."), pytest.raises(SettingError, match="real_tools"):
+        graph.invoke({"messages": ["Go"]})
+    assert paid == []

@@ -16,7 +16,7 @@ from agentcore._agent.handoffs import AgentGroup
 from agentcore._agent.middleware import Middleware, TurnInfo
 from agentcore._agent.model_step.output import OutputSchema
 from agentcore._agent.modes import AWAITING, BLOCKING, run_unsuspended
-from agentcore._agent.rehearsal import current_rehearsal
+from agentcore._agent.rehearsal import Rehearsal, check_still_in, current_rehearsal
 from agentcore._agent.spending.budgets import Budget
 from agentcore._agent.tool_step.approvals import Approval
 from agentcore._agent.turn.agent_graphs import AgentGraphs
@@ -313,6 +313,12 @@ class ChatAgent(Closing, LooselyGeneric, Generic[OutputT, ContextT]):
         Yields:
             Pieces of text and other events, and lastly the `Reply`. Skip types that you do not know.
         """
+        return self._stream(message, options, current_rehearsal.get())
+
+    def _stream(
+        self, message: Input, options: ChatOptions[ContextT], rehearsal: Rehearsal | None
+    ) -> Generator[StreamEvent[OutputT], None, None]:
+        check_still_in(rehearsal)
         sinks = (*self._sinks, *options.get("sinks", ()))
         reader = StreamReader()
         with TurnHandler(self._graphs, message, options, is_streamed=True) as handler:
@@ -326,10 +332,16 @@ class ChatAgent(Closing, LooselyGeneric, Generic[OutputT, ContextT]):
         for event in last_events(handler.reply, is_repeated=handler.is_repeated):
             yield run_unsuspended(deliver(BLOCKING, sinks, event))
 
-    async def astream(
+    def astream(
         self, message: Input, **options: Unpack[ChatOptions[ContextT]]
     ) -> AsyncGenerator[StreamEvent[OutputT], None]:
         """`stream` for asyncio."""
+        return self._astream(message, options, current_rehearsal.get())
+
+    async def _astream(
+        self, message: Input, options: ChatOptions[ContextT], rehearsal: Rehearsal | None
+    ) -> AsyncGenerator[StreamEvent[OutputT], None]:
+        check_still_in(rehearsal)
         sinks = (*self._sinks, *options.get("sinks", ()))
         reader = StreamReader()
         async with TurnHandler(self._graphs, message, options, is_streamed=True) as handler:

@@ -17,6 +17,7 @@ from agentcore._agent.config.specs import ModelLike, SpecCache, ToolLike, file_s
 from agentcore._agent.conversation.window import ContextWindow
 from agentcore._agent.middleware import Hooks, Middleware
 from agentcore._agent.model_step.output import StructuredOutput
+from agentcore._agent.model_step.request_digests import RequestDigester
 from agentcore._agent.modes import Mode
 from agentcore._agent.spending.budgets import Budget
 from agentcore._contract.messages import ToolCall
@@ -49,6 +50,7 @@ class ResolvedAgent:
         self.definition = definition
         self.model = model
         self.prompt = prompt
+        self.digester = RequestDigester()
         if handoffs:
             tools = Toolset([tools, *handoffs])
         self.tools = tools

@@ -12,6 +12,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from agentcore._contract.errors import SettingError
 from agentcore._contract.messages import ToolCall
 from agentcore.checkpoint.memory import InMemorySaver
 
@@ -36,6 +37,22 @@ class Rehearsal:
 
 
 current_rehearsal: ContextVar[Rehearsal | None] = ContextVar("rehearsal", default=None)
+
+
+def check_still_in(rehearsal: Rehearsal | None) -> None:
+    """Raise if a stream that was made in a rehearsal begins after it, where its tools would run."""
+    if rehearsal is not None and rehearsal is not current_rehearsal.get():
+        raise SettingError("This stream was made in a rehearsal. Read it inside the same `with` block.")
+
+
+def check_may_run(tool_name: str) -> None:
+    """Raise if a graph's ToolNode would run a tool in a rehearsal, which cannot stand in for it."""
+    rehearsal = current_rehearsal.get()
+    if rehearsal is not None and tool_name not in rehearsal.real_tools:
+        raise SettingError(
+            f"A ToolNode would really run {tool_name!r} in a rehearsal. Use a ChatAgent, or list the tool in "
+            "real_tools."
+        )
 
 
 @contextmanager

@@ -83,7 +83,13 @@ class Usage(_ReadsByKey):
 
     def counts(self) -> list[int]:
         """All of the counts; `Usage(*counts)` reads them back."""
-        return [getattr(self, key) for key in self.__slots__]
+        return [
+            self.input_tokens,
+            self.output_tokens,
+            self.cached_tokens,
+            self.reasoning_tokens,
+            self.cache_write_tokens,
+        ]
 
     def to_dict(self) -> dict[str, int]:
         """The counts that are not zero; `Usage(**counts)` reads them back."""

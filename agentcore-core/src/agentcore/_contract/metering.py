@@ -9,6 +9,9 @@ from typing import Any, Protocol
 class Meter(Protocol):
     """Whoever counts one model call."""
 
+    async def prepare(self) -> None:
+        """Before an async call, do off the event loop what would make `close` block."""
+
     def close(self, error: BaseException | None) -> None:
         """Hear that the call has ended."""
 

@@ -39,7 +39,7 @@ class ModelCall:
         self._listener = listener
         self._retries = 0
         self._span: Span | None = None
-        self._meter: Meter | None = None
+        self.meter: Meter | None = None
         self._chunks: list[Chunk] = []
         self.usage: Usage | None = None
         """What the provider has reported so far, over all of the tries."""
@@ -64,13 +64,13 @@ class ModelCall:
         model = self.model
         if not model._is_observed:
             return
-        self._meter = open_meter(self)
+        self.meter = open_meter(self)
         if parent := current_span.get():
             self._span = parent.open("model", model.name or type(model).__name__, model, self._asked)
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if meter := self._meter:
-            self._meter = None  # It refers back to the call, which would make a cycle.
+        if meter := self.meter:
+            self.meter = None  # It refers back to the call, which would make a cycle.
             meter.close(error)
         if isinstance(error, ModelError) and self._chunks:
             error.partial = replace(self.reply(), status="incomplete")

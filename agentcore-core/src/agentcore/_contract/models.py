@@ -168,6 +168,8 @@ class Model(ABC):
         import asyncio
 
         with call:
+            if call.meter:
+                await call.meter.prepare()
             while True:
                 chunks = None
                 try:

@@ -12,6 +12,7 @@ from contextlib import closing, suppress
 from hashlib import sha256
 from typing import Any, TextIO
 
+from agentcore._journal.log import entries, usage_logs
 from agentcore._journal.log.records import DISPATCHED, FORMAT_VERSION, Record, ThreadInfo
 from agentcore._journal.log.storage import Storage
 from agentcore._journal.log.writer import Log
@@ -83,6 +84,8 @@ def import_thread(storage: Storage, path: str) -> Verification:
         raise JournalError(f"Cannot import {path}: {error}") from None
     with closing(Log(storage, info.id, reads_head=False)):
         _add(storage, info, _missing(storage, info.id, records))
+        if any(record.kind == entries.MODEL_CALL for record in records):
+            usage_logs.take_back(storage, info)
     return verification
 
 

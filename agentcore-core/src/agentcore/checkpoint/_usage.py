@@ -14,9 +14,9 @@ from agentcore._contract.messages import Usage
 from agentcore._journal.log.entries import ModelCallEntry
 from agentcore._journal.log.labels import USER_LABEL
 from agentcore._journal.log.model_calls import DAY, read_calls
-from agentcore._journal.log.records import Scalar, ThreadInfo
-from agentcore._journal.log.usage import find_calls
-from agentcore._journal.log.usage_logs import is_usage_log, usage_log_of
+from agentcore._journal.log.records import Scalar, ThreadInfo, is_usage_log
+from agentcore._journal.log.usage import calls_since, find_holders, scan_holders
+from agentcore._journal.log.usage_logs import usage_log_of
 from agentcore._journal.verifying import no_such_thread
 
 if TYPE_CHECKING:
@@ -118,17 +118,22 @@ def read_usage(
     storage: Storage, by: Sequence[str], user: str | None, since: date | None, until: date | None
 ) -> list[UsageTotal]:
     """The totals of each group: by rising day if that is the first key, and otherwise dearest first."""
+    start = 0 if since is None else max(_microseconds(since), 0)
     end = math.inf if until is None else _microseconds(until)
     readers = [_READERS.get(key) or _label_reader(key) for key in by]
     owners = _Owners(user)
     sums: dict[tuple[Scalar | None, ...], _Sum] = {} if by else {(): _Sum()}
-    for info, calls in find_calls(storage, user, 0 if since is None else max(_microseconds(since), 0)):
+    for info, records in scan_holders(storage, find_holders(storage, user, start)):
+        calls = list(calls_since(records, info.id, start))
         labels = owners.labels_of(info, calls)
         for call in calls:
             if call.microseconds < end:
                 group = tuple([read(info, call.labels or labels, call) for read in readers])
                 (sums.get(group) or sums.setdefault(group, _Sum())).add(call)
-    totals = [each.total(dict(zip(by, group, strict=True))) for group, each in sums.items()]
+    # A group has no calls left if an import has taken them back from a usage log.
+    totals = [
+        each.total(dict(zip(by, group, strict=True))) for group, each in sums.items() if each.calls or not by
+    ]
     totals.sort(key=lambda total: (-total.known_cost, -total.usage.total_tokens, str(total.group)))
     if by and by[0] == "day":
         totals.sort(key=lambda total: str(total.group["day"]))

@@ -16,9 +16,8 @@ from agentcore._journal.log.entries import Outcome
 from agentcore._journal.log.history import CheckpointReader, StoredCheckpoint
 from agentcore._journal.log.inboxes import delete_inbox, thread_of_inbox
 from agentcore._journal.log.labels import USER_LABEL
-from agentcore._journal.log.model_calls import merged, read_calls
 from agentcore._journal.log.queues import iterate_off_loop, off_loop
-from agentcore._journal.log.records import FORMAT_VERSION, Record, Scalar, ThreadInfo
+from agentcore._journal.log.records import FORMAT_VERSION, Record, Scalar, ThreadInfo, is_usage_log
 from agentcore._journal.log.storage import Commit, Head, Storage, relay_of
 from agentcore._journal.log.writer import Log, check_not_dispatched, wait_for_releases
 from agentcore._journal.verifying import Verification, check_head, read_verified
@@ -114,9 +113,7 @@ class BaseCheckpointSaver(Storage, Closing):
     ) -> Iterator[ThreadInfo]:
         """`find_threads` without inboxes or usage logs. A "running" one that no run holds is "crashed"."""
         found = self.find_threads(status="running" if status == "crashed" else status, metadata=metadata)
-        threads = (
-            each for each in found if not (thread_of_inbox(each.id) or usage_logs.is_usage_log(each.id))
-        )
+        threads = (each for each in found if not (thread_of_inbox(each.id) or is_usage_log(each.id)))
         infos = (_overview.with_true_status(self, info) for info in threads)
         return (info for info in infos if status in (None, info.status))
 
@@ -342,19 +339,19 @@ class BaseCheckpointSaver(Storage, Closing):
     def _forget_thread(self, thread: str, *, keeps_labels: bool) -> None:
         """Drop a thread, and move the sums of its model calls to its user's usage log."""
         info = None
-        calls = []
+        totals = []
         with closing(Log(self, thread, reads_head=False)):
             with suppress(JournalError):  # A damaged thread can be deleted too.
                 check_not_dispatched(info := self.get_thread(thread))
                 if self.last_record(relay_of(thread)):
                     self.replace_records(relay_of(thread), ())
-                calls = read_calls(self, thread) if self._keeps_usage else []
+                if info and self._keeps_usage:
+                    totals = usage_logs.read_totals(self, info, keeps_labels=keeps_labels)
             delete_inbox(self, thread)
             self.replace_records(thread, ())
             self._images.forget(thread)
-        if info and calls:  # Last, so that a second try after a failure cannot count them twice.
-            labels = usage_logs.labels_for(info.user, info.metadata) if keeps_labels else None
-            usage_logs.keep(self, info.user, [total._replace(labels=labels) for total in merged(calls)])
+        if info and totals:  # Last, so that a second try after a failure cannot count them twice.
+            usage_logs.keep(self, info.user, totals)
 
     def _namespaces(self, thread: str, only: str | None) -> builtins.list[str]:
         if only is not None:

@@ -9,6 +9,7 @@ from typing import Any
 
 from agentcore._agent.conversation.tool_messages import error_message, no_such_tool
 from agentcore._agent.modes import Mode, run_unsuspended
+from agentcore._agent.rehearsal import check_may_run
 from agentcore._agent.tool_step.approval_gate import ApprovalGate
 from agentcore._agent.tool_step.context_binding import all_keys, configurable_keys
 from agentcore._agent.tool_step.former_names import renamed_tool
@@ -108,6 +109,7 @@ class ToolNodePipeline(CallPipeline[ToolCallRequest, OwnTool | LangchainTool, An
         return tool
 
     def _parse(self, tool: OwnTool | LangchainTool, request: ToolCallRequest) -> ParsedCall:
+        check_may_run(request.tool_call["name"])
         runtime = request.runtime
         if runtime.state is not request.state:
             runtime = replace(runtime, state=request.state)

@@ -12,7 +12,7 @@ from agentcore._agent.definition import ResolvedAgent
 from agentcore._agent.graph_state import MODEL
 from agentcore._agent.middleware import ModelStep, run_hooks
 from agentcore._agent.model_step.output import OutputError, StructuredOutput
-from agentcore._agent.model_step.request_digests import check_as_recorded, digests_of
+from agentcore._agent.model_step.request_digests import check_as_recorded
 from agentcore._agent.model_step.tool_tokens import ToolTokens
 from agentcore._agent.modes import Mode
 from agentcore._agent.spending.accounts import StepAccount
@@ -27,7 +27,6 @@ from agentcore._contract.fallbacks import members_of
 from agentcore._contract.listening import Listener, find_listener, listening
 from agentcore._contract.messages import Message, Usage
 from agentcore._contract.models import Model
-from agentcore._contract.prices import is_list_loaded, load_list, may_be_listed
 from agentcore._contract.requests import ModelRequest
 from agentcore._contract.tools import Tool
 from agentcore._kernel import Task
@@ -210,17 +209,16 @@ class ModelCaller:
         if (last := effect.last_entry) and last.status == "done":  # It costs nothing again.
             return request
         if journal.log:
-            digests = digests_of(model, request, self._history, self._turn.client_tools)
+            digests = self._agent.digester.digest(model, request, self._history, self._turn.client_tools)
             scope_of(effect.branch).describe_request(digests)
-        if mode.is_async and not is_list_loaded() and any(map(may_be_listed, members_of(model))):
-            await mode.call(load_list)
-        return await admit(mode, self._task, model, request)
+        may_be_limited = self._account.budget.has_limits or self._task.run.place.caller
+        return await admit(mode, self._task, model, request) if may_be_limited else request
 
     def _check_replayed(self, effect: Effect, model: Model, request: ModelRequest) -> None:
         """Raise NotRecorded if the request is not the one that the recorded reply answers."""
         id = invocation_id(effect.branch)
         if recorded := [call for call in self._account.calls if call.invocation == id and call.digests]:
-            digests = digests_of(model, request, self._history, ())
+            digests = self._agent.digester.digest(model, request, self._history, ())
             check_as_recorded(digests, model, recorded[-1])
 
     def _charge_reply(self, model: Model, request: ModelRequest, reply: Message) -> None:

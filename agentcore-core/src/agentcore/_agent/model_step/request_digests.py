@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 from dataclasses import fields
+from operator import attrgetter
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -24,6 +25,7 @@ _LENGTH = 12
 # `tool_choice` may follow from who continued the turn, and the last two may differ between machines.
 _NOT_SETTINGS = ("messages", "tools", "tool_choice", "timeout", "options")
 _SETTINGS = [field.name for field in fields(ModelRequest) if field.name not in _NOT_SETTINGS]
+_settings_of = attrgetter(*_SETTINGS)
 
 _tool_digests: WeakKeyDictionary[Tool, str] = WeakKeyDictionary()
 
@@ -39,11 +41,30 @@ class RequestDigests(NamedTuple):
     settings: str
 
 
-def digests_of(
-    model: Model, request: ModelRequest, history: Sequence[Message], client_tools: Sequence[Tool]
+class RequestDigester:
+    """Digests an agent's requests. Most differ from the last only in the conversation, and need no work."""
+
+    _last: tuple[object, RequestDigests] | None = None
+
+    def digest(
+        self, model: Model, request: ModelRequest, history: Sequence[Message], client_tools: Sequence[Tool]
+    ) -> RequestDigests:
+        """The digests of a request, without the tools that a client has declared, which no replay knows."""
+        messages = request.messages
+        start = len(messages) - len(history)
+        if start < 0 or list(messages[start:]) != list(history):
+            return _digests_of(model, request, messages, client_tools)
+        parts = (model, messages[:start], request.tools, client_tools, _settings_of(request))
+        last = self._last
+        if last is None or last[0] != parts:
+            last = self._last = (parts, _digests_of(model, request, messages[:start], client_tools))
+        return last[1]
+
+
+def _digests_of(
+    model: Model, request: ModelRequest, own: Sequence[Message], client_tools: Sequence[Tool]
 ) -> RequestDigests:
-    """The digests of a request, without the tools that a client has declared, which no replay knows."""
-    own = _without_history(request.messages, history)
+    """The digests of a request whose messages, beside the thread's, are `own`."""
     tools = [_tool_digest(tool) for tool in request.tools if tool not in client_tools]
     given = with_defaults(model, request)
     settings = {name: value for name in _SETTINGS if (value := getattr(given, name)) is not None}
@@ -70,13 +91,6 @@ def check_as_recorded(now: RequestDigests, model: Model, recorded: ModelCallEntr
     )
     if changes := [sentence for sentence, new, old in zip(sentences, now, then, strict=True) if new != old]:
         raise NotRecorded(" ".join(changes))
-
-
-def _without_history(messages: Sequence[Message], history: Sequence[Message]) -> Sequence[Message]:
-    """The messages before the thread's own, or all if those were changed. A long chat is not hashed anew."""
-    start = len(messages) - len(history)
-    is_unchanged = start >= 0 and list(messages[start:]) == list(history)
-    return messages[:start] if is_unchanged else messages
 
 
 def _gist(message: Message) -> str:

@@ -61,16 +61,18 @@ class TaskAccount:
     def turn_spending(self, task: Task) -> Spending:
         """What the whole turn has spent by now. `task` is the account's own, or a branch of it."""
         run = task.run
-        state: dict[str, Any] = run.machine.read(run.graph._blueprint.state_view, False)
+        state: dict[str, Any] = run.read_state()
         spending = stored_spending(state.get("agent_spent", {}))
         for result in unread_results(state["messages"]):
             spending = spending.plus(spending_of(result))
         siblings = (self._ledger.model_calls_of(each.activation) for each in run.machine.tasks())
-        return spending.plus(total_of(call for calls in siblings for call in calls))
+        return spending.plus(total_of([call for calls in siblings for call in calls]))
 
 
 class StepAccount(TaskAccount):
     """The account in a step of the model, which also counts steps and repairs, and stores the totals."""
+
+    _has_charged_messages = False
 
     def __init__(
         self, task: Task, turn: Turn, agent_name: str, stored: Spent | None, message_id: str | None
@@ -85,6 +87,8 @@ class StepAccount(TaskAccount):
         self.repairs = stored.get("repairs", 0)
 
     def turn_spending(self, task: Task) -> Spending:
+        if self.steps and not self._has_charged_messages:  # A summary comes before the results are read.
+            return super().turn_spending(task)
         return self._spending()
 
     def spent(self) -> Spent:
@@ -106,6 +110,7 @@ class StepAccount(TaskAccount):
         if COST not in message.extra and message.usage and (prices := self.prices_for(model)):
             cost = prices.cost(usage)
         self._before = self._before.plus(Spending(usage, cost))
+        self._has_charged_messages = True
 
     def count_step(self) -> None:
         self.steps += 1

@@ -11,18 +11,18 @@ from typing import NamedTuple
 from agentcore._agent.modes import Mode
 from agentcore._agent.spending.accounts import StepAccount, TaskAccount
 from agentcore._agent.spending.budgets import Budget, BudgetError, UserBudget, UserBudgetError
-from agentcore._agent.spending.totals import Spending, total_of
+from agentcore._agent.spending.totals import Spending
+from agentcore._agent.spending.user_spending import read_days
 from agentcore._contract.errors import SettingError
 from agentcore._contract.estimates import request_tokens
 from agentcore._contract.fallbacks import members_of
 from agentcore._contract.messages import Usage
 from agentcore._contract.models import Model
-from agentcore._contract.prices import has_price_list
+from agentcore._contract.prices import has_price_list, is_list_loaded, load_list, may_be_listed
 from agentcore._contract.requests import ModelRequest
-from agentcore._journal.log.usage import calls_of_user
 from agentcore._kernel import Task
 from agentcore._runtime.tasks.model_calls import cost_of
-from agentcore._runtime.tasks.scope import attempt_scope_of, call_chain
+from agentcore._runtime.tasks.scope import accounts_of, attempt_scope_of, call_chain
 
 _SAFE_MAX_TOKENS = 16_384
 """Providers refuse a `max_tokens` above their model's own limit, so a larger allowance is not sent."""
@@ -60,6 +60,8 @@ async def admit(mode: Mode, task: Task, model: Model, request: ModelRequest) -> 
     limits = await _limits_on(mode, task)
     if not limits:
         return request
+    if not is_list_loaded() and any(map(may_be_listed, members_of(model))):
+        await mode.call(load_list)
     input_tokens = request_tokens(model, request)
     allowed = min(_allowance(task, limit, model, input_tokens) for limit in limits)
     usual = request.max_tokens or min(_usual_max_tokens(each, input_tokens) for each in members_of(model))
@@ -101,13 +103,13 @@ async def _user_limits(mode: Mode, task: Task, account: TaskAccount) -> list[_Li
             "A budget for each user is read from a checkpointer. Give the outermost agent one."
         )
     starts = [_start_of(budget.per) for budget in budgets]
-    calls = await mode.use_storage(storage, calls_of_user, storage, user, min(starts))
+    days = await mode.use_storage(storage, read_days, storage, user, min(starts))
     limits = []
     for budget, start in zip(budgets, starts, strict=True):
-        recent = [call for call in calls if call.microseconds >= start]
+        totals = [total for day, total in days if day >= start]
         # An unpriced call is another agent's, or from before the budget. It must not lock the user out.
-        known_cost = math.fsum(call.cost for call in recent if call.cost)
-        limits.append(_Limit(budget, Spending(total_of(recent).usage, known_cost)))
+        cost = math.fsum(total.cost for total in totals)
+        limits.append(_Limit(budget, Spending(Usage(sum(total.tokens for total in totals)), cost)))
     return limits
 
 
@@ -141,8 +143,9 @@ def _allowance(task: Task, limit: _Limit, model: Model, input_tokens: int) -> fl
 
 def _affordable(task: Task, model: Model, input_tokens: int, money: float) -> float:
     """How many tokens of a reply that much money buys, after the input."""
-    input_cost = cost_of(task, model, Usage(input_tokens))
-    with_a_million = cost_of(task, model, Usage(input_tokens, 1_000_000))
+    accounts = accounts_of(task)
+    input_cost = cost_of(accounts, model, Usage(input_tokens))
+    with_a_million = cost_of(accounts, model, Usage(input_tokens, 1_000_000))
     if input_cost is None or with_a_million is None:
         raise _no_price(f"The model {model.name or type(model).__name__!r}")
     left = money - input_cost

@@ -26,6 +26,15 @@ class ThreadlessUsage:
         calls = [call._replace(tasks=[], labels=self._labels)]
         self._writes.append(usage_logs.start_keeping(self.storage, self._user, calls))
 
+    async def finish(self, mode: Mode) -> None:
+        """`wait`, but only log a failure. A caller who lost the reply would have the tools run again."""
+        try:
+            await self.wait(mode)
+        except Exception as error:
+            import logging
+
+            logging.getLogger("agentcore").error("A turn's model calls could not be recorded. %s", error)
+
     async def wait(self, mode: Mode) -> None:
         """Wait until the calls so far are stored. Raises JournalError."""
         for written in list(self._writes):

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import takewhile
 from typing import Any, NamedTuple, TypedDict
 
 from agentcore._agent.conversation.extras import COST
@@ -48,9 +47,11 @@ class Spending(NamedTuple):
 NOTHING = Spending()
 
 
-def total_of(calls: Iterable[ModelCallEntry]) -> Spending:
+def total_of(calls: Sequence[ModelCallEntry]) -> Spending:
     """What these calls have spent. Their order makes no difference, even to the last digit."""
-    billed = [call for call in calls if call.cost != 0 or call.status == "done" or any(call.tokens)]
+    if len(calls) == 1 and calls[0].status == "done":  # Nearly every step's.
+        return Spending(Usage(*calls[0].tokens), calls[0].cost)
+    billed = [call for call in calls if call.status != "failed" or any(call.tokens)]
     if not billed:
         return NOTHING
     usage = Usage(*map(sum, zip(*(call.tokens for call in billed), strict=True)))
@@ -74,4 +75,9 @@ def with_spending(result: Message, spending: Spending) -> Message:
 
 def unread_results(messages: Sequence[Any]) -> list[Message]:
     """The tools' results that no model has replied to yet, latest first. `Spent` does not have theirs."""
-    return list(takewhile(lambda each: isinstance(each, Message) and each.role == "tool", reversed(messages)))
+    results = []
+    for message in reversed(messages):
+        if not (isinstance(message, Message) and message.role == "tool"):
+            break
+        results.append(message)
+    return results

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Final
 
@@ -53,7 +52,7 @@ from agentcore._journal.log.history import is_at_rest
 from agentcore._runtime.streams.reporter import INTERRUPT
 from agentcore._runtime.terms import WriteConditions
 from agentcore._types.suggestions import suggest
-from agentcore.errors import JournalError, ResumeError, ThreadBusyError
+from agentcore.errors import ResumeError, ThreadBusyError
 from agentcore.types import Command
 
 if TYPE_CHECKING:
@@ -184,8 +183,7 @@ class TurnHandler:
 
     async def finish(self, mode: Mode, state: Mapping[str, Any]) -> None:
         """Make the reply from the state that the run has returned."""
-        if self._usage:
-            await self._usage.wait(mode)
+        await self._finish_usage(mode)
         if self.turn.progress.failure:
             raise self.turn.progress.failure
         if not (state.get(INTERRUPT) or state.get(SET_ASIDE)):
@@ -198,6 +196,11 @@ class TurnHandler:
             saver = self._graphs.saver
             await mode.use_storage(saver, clear_label, saver, str(self._thread))
         self.reply = reply_from(state, self.turn, self._thread)
+
+    async def _finish_usage(self, mode: Mode) -> None:
+        if usage := self._usage:
+            self._usage = None
+            await usage.finish(mode)
 
     def __enter__(self) -> Self:
         return self
@@ -213,9 +216,7 @@ class TurnHandler:
 
     async def _recover(self, mode: Mode, failure: BaseException) -> bool:
         """Clean up after a failure, and return whether there is a reply after all."""
-        if self._usage:
-            with suppress(JournalError):
-                await self._usage.wait(mode)
+        await self._finish_usage(mode)
         if self._options.get("thread") is None and not isinstance(self._message, Decision):
             await self._forget_standalone_thread(mode)  # The caller never learns its name.
         if not isinstance(failure, ThreadBusyError):

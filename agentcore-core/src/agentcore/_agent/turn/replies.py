@@ -135,4 +135,5 @@ def _spending(spent: Spent | None, messages: Sequence[Message], turn: Turn) -> S
     spending = stored_spending(spent or {})
     for message in unread_results(messages) if spent else messages:
         spending = spending.plus(spending_of(message))
-    return spending.plus(total_of(turn.progress.waiting_calls))
+    waiting = turn.progress.waiting_calls
+    return spending.plus(total_of(waiting)) if waiting else spending

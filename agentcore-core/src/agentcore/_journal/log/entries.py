@@ -187,12 +187,13 @@ class ModelCallEntry(NamedTuple):
     is_estimate: bool
     """The provider did not report all of the tokens."""
     invocation: str
-    """The id that observers are given for its effect, or else for its node."""
+    """The id that observers are given for its effect, or else for its node. A sum in a usage log has a
+    digest of the deleted thread instead."""
     tasks: list[str]
     """The activations of the agents' tasks that it is a part of. Each one's turn is charged."""
     digests: list[str]
     """Of an agent's request: its instructions, tools, messages, model and settings."""
     calls: int = 1
-    """How many calls it sums up, once they have been pruned."""
+    """How many calls it sums up, once they have been pruned. A sum that cancels another is negative."""
     labels: dict[str, Any] | None = None
     """In a usage log, the user and the metadata that a thread's entry would have."""

@@ -21,6 +21,13 @@ GENESIS: Final[bytes] = bytes(32)
 DISPATCHED = "dispatched"
 """The status of a thread that a runtime's workers run. They hold no lock, so this keeps other writers off."""
 
+USAGE_PREFIX = "\x1fusage/"
+"""Starts the name of each log that usage_logs.py keeps."""
+
+
+def is_usage_log(name: str) -> bool:
+    return name.startswith(USAGE_PREFIX)
+
 
 class Record(NamedTuple):
     """One entry of a thread's log. A checkpointer keeps the fields as they are, and never reads `body`."""

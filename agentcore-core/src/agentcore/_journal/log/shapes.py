@@ -78,6 +78,22 @@ def _metadata(value: Any) -> bool:
     return type(value) is dict and _parents(value.get("parents", {}))
 
 
+def _model_call(value: Any) -> bool:
+    """A report reads a great many of these, so their fields' types are compared at once."""
+    if type(value) is not list or tuple(map(type, value)) not in _MODEL_CALL_TYPES:
+        return False
+    call = entries.ModelCallEntry(*value)
+    has_counts = tuple(map(type, call.tokens)) == (int,) * 5
+    has_names = {str}.issuperset(map(type, call.tasks + call.digests))
+    return has_counts and has_names and _time(call.microseconds) and _labels(call.labels)
+
+
+_MODEL_CALL_TYPES = {
+    (int, int, str, str, str, str, list, cost, bool, str, list, list, int, labels)
+    for cost in (float, type(None))
+    for labels in (dict, type(None))
+}
+_labels = _or_none(_dict_of(_is(str, int, float, bool)))
 _parents = _dict_of(_text)
 _effect = _fields(
     _text,  # identity
@@ -90,19 +106,6 @@ _effect = _fields(
     _or_none(_time),  # duration
     _text,  # action
     optional=12,
-)
-_model_call = _fields(
-    _time,  # microseconds
-    _time,  # duration
-    *[_text] * 4,  # From status to agent.
-    _fields(*[_is(int)] * 5),  # tokens
-    _or_none(_is(float, int)),  # cost
-    _flag,  # is_estimate
-    _text,  # invocation
-    _names,  # tasks
-    _names,  # digests
-    _ordinal,  # calls
-    _or_none(_dict_of(_is(str, int, float, bool))),  # labels
 )
 _checkpoint = _fields(
     _text,  # source

@@ -11,68 +11,63 @@ from agentcore._journal.log.entries import ModelCallEntry
 from agentcore._journal.log.inboxes import thread_of_inbox
 from agentcore._journal.log.labels import USER_LABEL
 from agentcore._journal.log.model_calls import DAY, NAMESPACE, call_in
-from agentcore._journal.log.records import DISPATCHED, Record, ThreadInfo
+from agentcore._journal.log.records import DISPATCHED, Record, ThreadInfo, is_usage_log
 
 if TYPE_CHECKING:
     from agentcore._journal.log.storage import Storage
+
+UNFINISHED = ("running", DISPATCHED)
+"""The statuses of a thread whose entry in the index may be from before its latest calls."""
 
 _THREADS_AT_ONCE = 512
 _CALLS_AT_ONCE = 128
 """Of one thread. The few that have more are read by themselves."""
 
 
-def calls_of_user(storage: Storage, user: str, since: int) -> list[ModelCallEntry]:
-    """A user's calls since a time, in microseconds."""
-    return [call for _, calls in find_calls(storage, user, since) for call in calls]
-
-
-def find_calls(
-    storage: Storage, user: str | None, since: int
-) -> Iterator[tuple[ThreadInfo, list[ModelCallEntry]]]:
-    """Each thread with its calls since a time, and then each usage log. `user` picks those of one user."""
-    holders = chain(_threads(storage, user, since), _usage_logs(storage, user))
-    while infos := list(islice(holders, _THREADS_AT_ONCE)):
-        pages = storage.scan_together([info.id for info in infos], NAMESPACE, _CALLS_AT_ONCE)
-        for info, page in zip(infos, pages, strict=True):
-            calls, is_whole = _calls_since(page, info.id, since)
-            if len(page) == _CALLS_AT_ONCE and not is_whole:
-                calls, _ = _calls_since(storage.scan_records(info.id, NAMESPACE), info.id, since)
-            yield info, calls
-
-
-def _threads(storage: Storage, user: str | None, since: int) -> Iterator[ThreadInfo]:
-    """The threads that may have had a call since that time."""
+def find_holders(storage: Storage, user: str | None, since: int) -> Iterator[ThreadInfo]:
+    """The threads that may have had a call since a time, and then the usage logs. `user` picks theirs."""
     owner = {} if user is None else {USER_LABEL: user}
     found: Iterable[ThreadInfo] = storage.find_threads(metadata=owner)
     if since:
-        # The entry of a run that is under way, or that has crashed, is from before its calls.
-        unfinished = [
-            storage.find_threads(status=status, metadata=owner) for status in ("running", DISPATCHED)
-        ]
+        unfinished = [storage.find_threads(status=status, metadata=owner) for status in UNFINISHED]
         found = chain(*unfinished, takewhile(lambda info: info.microseconds >= since, found))
     seen = set()
     for info in found:
-        if not (info.id in seen or thread_of_inbox(info.id) or usage_logs.is_usage_log(info.id)):
+        if not (info.id in seen or thread_of_inbox(info.id) or is_usage_log(info.id)):
             seen.add(info.id)
             yield info
-
-
-def _usage_logs(storage: Storage, user: str | None) -> Iterable[ThreadInfo]:
     if user is None:
-        return storage.find_threads(status=usage_logs.STATUS)
-    return [ThreadInfo(usage_logs.usage_log_of(user), usage_logs.STATUS, {}, microseconds=0, sequence=0)]
+        yield from storage.find_threads(status=usage_logs.STATUS)
+    else:
+        yield ThreadInfo(usage_logs.usage_log_of(user), usage_logs.STATUS, {}, microseconds=0, sequence=0)
 
 
-def _calls_since(records: Iterable[Record], thread: str, since: int) -> tuple[list[ModelCallEntry], bool]:
-    """The calls since that time among the latest records, and whether no earlier record can have one.
+def scan_holders(
+    storage: Storage, holders: Iterable[ThreadInfo]
+) -> Iterator[tuple[ThreadInfo, Iterable[Record]]]:
+    """Each holder with the records of its calls, latest first. Many holders share a query."""
+    holders = iter(holders)
+    while infos := list(islice(holders, _THREADS_AT_ONCE)):
+        pages = storage.scan_together([info.id for info in infos], NAMESPACE, _CALLS_AT_ONCE)
+        for info, page in zip(infos, pages, strict=True):
+            yield info, page if len(page) < _CALLS_AT_ONCE else _with_earlier(storage, info.id, page)
 
-    Records are in the order of time only to within a day: a usage log sorts by day, and clocks differ.
-    """
-    calls = []
+
+def calls_since(records: Iterable[Record], holder: str, since: int) -> Iterator[ModelCallEntry]:
+    """The calls since a time. It stops reading a day before that, since machines' clocks differ."""
+    is_log = is_usage_log(holder)
     for record in records:
-        call = call_in(record, thread)
+        call = call_in(record, holder)
+        written = (record.checkpoint + 1) * DAY if is_log else call.microseconds
+        if written < since - DAY:
+            return
         if call.microseconds >= since:
-            calls.append(call)
-        elif call.microseconds < since - DAY:
-            return calls, True
-    return calls, False
+            yield call
+
+
+def _with_earlier(storage: Storage, holder: str, page: list[Record]) -> Iterator[Record]:
+    yield from page
+    end = (page[-1].checkpoint, page[-1].sequence)
+    for record in storage.scan_records(holder, NAMESPACE, page[-1].checkpoint):
+        if (record.checkpoint, record.sequence) < end:
+            yield record

@@ -15,17 +15,16 @@ from weakref import WeakKeyDictionary
 from agentcore._concurrency.batching import Batcher
 from agentcore._concurrency.promises import Promise, settle
 from agentcore._journal.log.entries import ModelCallEntry
+from agentcore._journal.log.history import CheckpointReader
 from agentcore._journal.log.labels import LABEL_PREFIX, USER_LABEL
-from agentcore._journal.log.model_calls import DAY, call_draft
-from agentcore._journal.log.records import GENESIS, Scalar, ThreadInfo, link
+from agentcore._journal.log.model_calls import DAY, call_draft, merged, read_calls
+from agentcore._journal.log.records import GENESIS, USAGE_PREFIX, Scalar, ThreadInfo, link
 
 if TYPE_CHECKING:
     from agentcore._journal.log.storage import Storage
 
 STATUS: Final = "usage"
 """The status of a usage log in the index."""
-
-_PREFIX = "\x1fusage/"
 
 
 class UsageWrite(NamedTuple):
@@ -42,17 +41,45 @@ _queues: WeakKeyDictionary[Storage, Batcher[UsageWrite]] = WeakKeyDictionary()
 
 def usage_log_of(user: str | None) -> str:
     """The name of a user's log, or of the log for calls without a user."""
-    return _PREFIX if user is None else _PREFIX + sha256(user.encode(errors="surrogatepass")).hexdigest()
-
-
-def is_usage_log(name: str) -> bool:
-    return name.startswith(_PREFIX)
+    return USAGE_PREFIX + ("" if user is None else sha256(user.encode(errors="surrogatepass")).hexdigest())
 
 
 def labels_for(user: str | None, metadata: Mapping[str, Scalar]) -> dict[str, Scalar]:
     """What a call keeps of its owner and the program's own metadata, where no thread has those."""
     labels = {key: value for key, value in metadata.items() if not key.startswith(LABEL_PREFIX)}
     return labels if user is None else {**labels, USER_LABEL: user}
+
+
+def read_totals(storage: Storage, info: ThreadInfo, *, keeps_labels: bool) -> list[ModelCallEntry]:
+    """The sums of a thread's calls, as its user's log is to keep them once the thread is gone."""
+    calls = read_calls(storage, info.id)
+    if not calls:
+        return []
+    origin = _origin_of(storage, info.id)
+    labels = labels_for(info.user, info.metadata) if keeps_labels else None
+    return [total._replace(invocation=origin, labels=labels) for total in merged(calls)]
+
+
+def take_back(storage: Storage, info: ThreadInfo) -> None:
+    """Cancel the sums that an imported thread left when it was deleted here, since it has its calls again."""
+    if kept := read_calls(storage, usage_log_of(info.user)):
+        origin = _origin_of(storage, info.id)
+        totals = merged(call for call in kept if call.invocation == origin)
+        if reversals := [_reversal_of(total, origin) for total in totals if total.calls]:
+            keep(storage, info.user, reversals)
+
+
+def _reversal_of(total: ModelCallEntry, origin: str) -> ModelCallEntry:
+    cost = None if total.cost is None else -total.cost
+    tokens = [-count for count in total.tokens]
+    return total._replace(duration=0, tokens=tokens, cost=cost, invocation=origin, calls=-total.calls)
+
+
+def _origin_of(storage: Storage, thread: str) -> str:
+    """A digest that tells a thread from any other of the same id, and does not give that id away."""
+    head = CheckpointReader(storage, thread, "").newest()
+    salt = head.header.salt if head else b""
+    return sha256(salt + thread.encode(errors="surrogatepass")).hexdigest()[:32]
 
 
 def start_keeping(storage: Storage, user: str | None, calls: Sequence[ModelCallEntry]) -> Promise[None]:
@@ -80,12 +107,13 @@ def _write_together(writes: list[UsageWrite]) -> None:
 def keep(storage: Storage, user: str | None, calls: Sequence[ModelCallEntry]) -> None:
     """Add calls to a user's log. It has no lock: a writer that another has overtaken tries again."""
     name = usage_log_of(user)
-    # A scan goes by falling checkpoint, and a deleted thread's calls may be older than the log's last.
-    drafts = [call_draft(call, call.microseconds // DAY) for call in calls]
     while True:
         last = storage.last_record(name)
         if last is None:
             storage.put_thread(ThreadInfo(name, STATUS, {}, time.time_ns() // 1000, sequence=0))
+        # In place of a checkpoint, a record has the day on which it was written. That never falls.
+        day = max(time.time_ns() // 1000 // DAY, last.checkpoint if last else 0)
+        drafts = [call_draft(call, day) for call in calls]
         records = link(last.sequence, last.digest, drafts) if last else link(0, GENESIS, drafts)
         if storage.append_records(name, records, durable=False):
             return

@@ -20,6 +20,7 @@ from agentcore._journal.log.records import (
     ThreadInfo,
     check,
     check_length,
+    is_usage_log,
     link,
 )
 from agentcore._journal.log.storage import Head, Storage
@@ -255,6 +256,8 @@ class Log:
             self._let_go()
 
     def _prepare(self, storage: Storage, thread: str, give_way: Callable[[], object] | None) -> None:
+        if is_usage_log(thread):
+            raise ValueError(f"{thread!r} names a log of model calls. Give the thread another id.")
         self.storage = storage
         self.thread = thread
         self.lock = threading.RLock()

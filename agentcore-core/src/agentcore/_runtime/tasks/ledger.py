@@ -141,7 +141,7 @@ class Ledger:
 
     def cut_off_model_calls(self) -> None:
         """Record the calls that are still under way. A provider bills them too."""
-        for meter in self._meters.copy():
+        for meter in reversed(self._meters.copy()):  # A model that another has called ends first.
             if self.take_meter(meter):
                 meter.cut_off()
 

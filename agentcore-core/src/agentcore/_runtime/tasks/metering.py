@@ -24,9 +24,10 @@ class OpenMeter(Protocol):
 def _meter_for(call: ModelCall) -> Meter | None:
     """A meter, if a journal or an agent would read what it counts."""
     task = current_task.get()
-    if task is None or not (task.run.root.journal.log or accounts_of(task)):
+    if task is None:
         return None
-    return _meter_class()(task, call)
+    accounts = accounts_of(task)
+    return _meter_class()(task, accounts, call) if accounts or task.run.root.journal.log else None
 
 
 @cache

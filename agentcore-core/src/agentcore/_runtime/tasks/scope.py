@@ -61,7 +61,7 @@ class Scope:
     owner: Scope | None = None
     """The scope of the whole attempt."""
     is_effect = False
-    request_digests: Sequence[str] | None = None
+    request_digests: Sequence[str] = ()
     """Of an agent's model call. They go into its record."""
 
     # Of a whole attempt.

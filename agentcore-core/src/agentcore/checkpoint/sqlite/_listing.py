@@ -14,6 +14,7 @@ from agentcore._journal.sqlite.database import Database
 _PAGE = 256
 _IS_COMMON = "SELECT 1 FROM agentcore_labels WHERE key = ? AND value = ? LIMIT 1 OFFSET 512"
 _FROM_ALL = "FROM agentcore_threads t WHERE 1"
+_FROM_IDS = "FROM agentcore_threads t NOT INDEXED WHERE id IN ({})"
 _FROM_LABEL = (
     "FROM agentcore_labels CROSS JOIN agentcore_threads t ON id = thread WHERE key = ? AND value = ?"
 )
@@ -71,8 +72,11 @@ def _rows(database: Database, status: str | None, labels: list[tuple[str, str]])
     rest = [
         thread for (thread,) in database.fetch(f"SELECT id {matching}", *rare, *wanted) if thread not in seen
     ]
-    for thread in rest:
-        yield from database.fetch(f"SELECT * {_FROM_ALL} AND id = ?{conditions}", thread, *wanted)
+    for start in range(0, len(rest), _PAGE):
+        ids = rest[start : start + _PAGE]
+        query = f"SELECT * {_FROM_IDS.format(', '.join('?' * len(ids)))}{conditions}"
+        rows = {row[0]: row for row in database.fetch(query, *ids, *wanted)}
+        yield from (rows[thread] for thread in ids if thread in rows)
 
 
 def _check_indexes(database: Database) -> None:
