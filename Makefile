@@ -8,6 +8,9 @@ PACKAGES := $(patsubst %/pyproject.toml,%,$(wildcard agentcore-*/pyproject.toml 
 PYTEST_FLAGS := --numprocesses=auto --maxprocesses=4 --dist=loadfile
 CXX_FILES = $(shell find native -name build -prune -o -name '*.[ch]pp' -print)
 
+# The tests start hundreds of processes, and each would compile all of its imports anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 # Builds and tests native/ under one of its CMake presets.
 native = cd native && export PATH="$(BIN):$$PATH" && \
 	cmake --preset $(1) && cmake --build --preset $(1) && ctest --preset $(1)
