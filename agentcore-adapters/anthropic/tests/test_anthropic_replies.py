@@ -110,6 +110,13 @@ def test_a_refusal_gives_its_cause_and_its_cost(claude, build):
     assert caught.value.partial.usage == Usage(10, 5)
 
 
+def test_a_reply_that_breaks_off_leaves_its_output_to_be_estimated(claude, build, invoke):
+    claude.says("A long answer.", then=[])
+    with pytest.raises(CutShortError) as caught:
+        invoke(build())
+    assert caught.value.partial.usage == Usage(10, 0)
+
+
 def test_an_overload_before_any_text_is_retried_by_the_core_alone(claude, build, invoke):
     claude.says(then=[stream_error("overloaded_error")]).says("Hi")
     assert invoke(build(max_retries=1)).text == "Hi"

@@ -34,6 +34,22 @@ def test_usage_is_the_last_running_total(gemini, ask):
     assert ask().usage == Usage(13, 9, reasoning_tokens=7)
 
 
+def test_a_stream_that_breaks_off_has_its_tokens_so_far(gemini, ask):
+    counts = {"promptTokenCount": 5000, "cachedContentTokenCount": 4000, "thoughtsTokenCount": 800}
+    gemini.trickles(gemini.encode(gemini.event("a") | {"usageMetadata": counts}), httpx.ReadError("Reset."))
+    with pytest.raises(agentcore.CutShortError) as caught:
+        ask()
+    assert caught.value.partial.usage == Usage(5000, 800, cached_tokens=4000, reasoning_tokens=800)
+
+
+def test_a_model_has_its_price_as_google_lists_its_name(gemini, build):
+    gemini.says("a").says("a")
+    names = ("gemini-2.5-flash", "models/gemini-2.5-flash")
+    plain, listed = (agentcore.ChatAgent(build(name)).chat("Hi").cost for name in names)
+    assert listed == plain > 0
+    assert gemini.requests[0].url == gemini.requests[1].url
+
+
 def test_calls_get_ids_of_their_own(gemini, ask):
     one_id = [{"functionCall": {"id": "x", "name": "now", "args": {"in": city}}} for city in ("Oslo", "Rome")]
     gemini.says(CALL, "and", CALL, *one_id)

@@ -12,6 +12,7 @@ from agentcore import ChatAgent
 from agentcore.checkpoint.sqlite import SqliteSaver
 
 LANGGRAPH = Path(__file__).parents[3] / "agentcore-core/tests/journal/fixtures/langgraph.db"
+FIRST_CHAT = Path(__file__).parents[3] / "agentcore-core/tests/agent/fixtures/chat-v1.db"
 
 APP = """
 import dataclasses, pathlib, time
@@ -173,7 +174,12 @@ def test_a_replay_of_no_steps_does_not_pass(app, run, threads):
 def test_a_chat_agent_replays_from_the_chats_file(run):
     run("chat", "hello", "--thread", "t")
     Path("bot.py").write_text("import agentcore\nagent = agentcore.ChatAgent('echo:')")
-    assert "t replays as recorded" in run("threads", "replay", "t", "bot:agent").stdout
+    result = run("threads", "replay", "t", "bot:agent")
+    assert "t replays as recorded" in result.stdout and not result.stderr
+
+    shutil.copy(FIRST_CHAT, "old.db")
+    result = run("threads", "replay", "t", "bot:agent", "--db", "old.db")
+    assert "A changed prompt, model or set of tools does not show" in result.stderr
 
 
 def test_langgraphs_threads_are_imported_and_the_rest_listed(run, threads):

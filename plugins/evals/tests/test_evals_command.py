@@ -11,7 +11,7 @@ import pytest
 from agentcore import Budget, ChatAgent, ModelError, Prices, ToolCall, Usage
 from agentcore.testing import MockModel
 from agentcore_cli import main
-from agentcore_evals import Report, as_tests, load_cases, run_cases
+from agentcore_evals import CaseFileError, Report, as_tests, load_cases, run_cases
 
 CASES = """
 cases:
@@ -173,3 +173,12 @@ def test_a_case_that_differs_fails_its_pytest_test(app, request):
     test(greets, request)
     with pytest.raises(pytest.fail.Exception, match='lacks "Welcome"'):
         test(thanks, request)
+
+
+def test_a_misspelt_tool_stops_the_command_and_fails_under_pytest(run, request, app):
+    Path("cases.yaml").write_text(CASES.replace("contains: Bye", "never_calls: refnd"))
+    status, printed = run(GOOD, "cases.yaml", "-k", "greets")
+    assert status == 2 and "line 5: never_calls: 'refnd'" in printed
+
+    with pytest.raises(CaseFileError, match="line 5: never_calls: 'refnd'"):
+        as_tests(app.agent, "cases.yaml")(load_cases("cases.yaml")[0], request)

@@ -22,6 +22,7 @@ from agentcore import (
     ToolError,
     tool,
 )
+from agentcore.checkpoint.memory import InMemorySaver
 from agentcore.checkpoint.sqlite import SqliteSaver
 from agentcore.graph import START, StateGraph
 from agentcore.testing import MockModel
@@ -194,8 +195,11 @@ def test_a_result_that_was_cut_reads_as_it_did(shop, has_reader):
 def test_a_turn_that_failed_in_the_record_may_now_be_answered(shop):
     with suppress(ModelError):
         say(shop.agent(), "fail")
-    assert shop.test(shop.agent("Hello.")).status == "passed"
-    assert shop.test(shop.agent()).first_difference == "Turn 1: It raised ModelError: The model is down."
+    cases = cases_from_threads(shop.agent(), shop.db, status="failed")
+    assert shop.test(shop.agent("Hello."), cases).status == "passed"
+    assert (
+        shop.test(shop.agent(), cases).first_difference == "Turn 1: It raised ModelError: The model is down."
+    )
 
 
 def calls(name, **args):
@@ -358,3 +362,22 @@ def test_a_damaged_thread_fails_and_the_others_run(shop):
     damaged, whole = run_cases(agent, cases_from_threads(agent, shop.db)).cases
     assert (damaged.status, whole.status) == ("error", "passed")
     assert damaged.first_difference.startswith("The thread cannot be read.")
+
+
+def test_a_message_that_an_outage_left_unanswered_is_no_regression():
+    def track(order: int) -> str:
+        return "On its way."
+
+    saver = InMemorySaver()
+    down = ChatAgent(MockModel(["Hello.", ModelError("Down."), ModelError("Down.")]), checkpointer=saver)
+    down.chat("Hi", thread="later")
+    for thread in ("later", "first"):
+        with pytest.raises(ModelError):
+            down.chat("Where is 17?", thread=thread)
+    rules = {"Where": ToolCall(id="", name="track", args={"order": 17}), "": "Hello."}
+    agent = ChatAgent(MockModel(rules), tools=[track])
+
+    report = run_cases(agent, cases_from_threads(agent, saver))
+
+    assert [(case.name, case.status) for case in report.cases] == [("later", "passed")]
+    assert [len(case.turns) for case in cases_from_threads(agent, saver, status="failed")] == [1, 2]

@@ -296,7 +296,44 @@ def test_a_check_is_found_beside_its_file(tmp_path, monkeypatch):
     assert result.first_difference == "Turn 1: is_kind failed. Unkind."
 
 
+NEVER = """
+cases:
+  - name: pays nothing
+    turns:
+      - say: Hi
+        expect:
+          never_calls:
+            - find
+            - {name}
+"""
+
+
+@pytest.mark.parametrize("name", ["pya", "Pay", "pays"])
+def test_a_misspelt_tool_under_never_calls_is_a_mistake(tmp_path, name):
+    (tmp_path / "cases.yaml").write_text(NEVER.format(name=name))
+    model = MockModel()
+    with pytest.raises(CaseFileError, match=rf"line 9: never_calls: '{name}' .* Did you mean pay\?"):
+        run_cases(ChatAgent(model, tools=[find, pay]), tmp_path / "cases.yaml")
+    assert not model.requests
+
+
+def test_a_tool_that_the_agent_does_not_list_is_known_by_its_result(tmp_path):
+    agent = ChatAgent(MockModel("Hello."), tools=lambda context: [find, pay] if context["admin"] else [])
+    defaults = (
+        "defaults: {context: {admin: false}, results: [{tool: find, result: 1}, {tool: pay, result: 1}]}"
+    )
+    (tmp_path / "cases.yaml").write_text(defaults + NEVER.format(name="pay"))
+    assert run_cases(agent, tmp_path / "cases.yaml").cases[0].status == "passed"
+
+
+def test_never_calls_holds_inside_an_inner_agent():
+    clerk = ChatAgent(MockModel([call("pay", order=1), "Paid."]), name="clerk", tools=[pay])
+    agent = ChatAgent(MockModel([call("clerk", request="Pay"), "Done."]), tools=[clerk.as_tool()])
+    found = difference({"never_calls": "pay"}, agent, real_tools="clerk")
+    assert found == "Turn 1: It called pay(order=1), which it must never call."
+
+
 def test_a_file_of_version_1_runs():
-    agent = ChatAgent(MockModel(SCRIPT), tools=[find, tool(pay, approve=True)])
+    agent = ChatAgent(MockModel(SCRIPT), tools=[find, tool(pay, approve=True), tool(pay, name="ship")])
     [result] = run_cases(agent, Path(__file__).with_name("fixtures") / "cases-1.yaml").cases
     assert result.status == "reworded"

@@ -82,6 +82,8 @@ class Exchange:
             self._calls += response.calls()
         except (AttributeError, LookupError, TypeError):
             raise self._failures.unreadable() from None
+        if response.stop_reason is None:  # It broke off, so the count of its output is that of its start.
+            usage = replace(usage, output_tokens=0)
         yield from self._new_usage(usage)  # A reply that fails is billed too.
         self._reported = Usage()
         self._response_count += 1

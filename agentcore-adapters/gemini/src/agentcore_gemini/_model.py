@@ -79,6 +79,10 @@ class GeminiModel(Model):
             credentials=credentials,
             client=client,
         )
+        if (
+            not endpoint.is_vertex
+        ):  # Google lists its models with this prefix, and the list of prices without.
+            self.name = self.name.removeprefix("models/")
         self._source = endpoint.source
         self._traits = Traits(self.name, endpoint.is_vertex)
         self._media_types = MediaTypes()

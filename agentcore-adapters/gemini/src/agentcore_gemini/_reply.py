@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from base64 import b64encode
 from collections.abc import Iterator
+from operator import sub
 from typing import TYPE_CHECKING, Any
 
 from agentcore import (
@@ -52,16 +53,16 @@ class ReplyDecoder:
         self._is_repeating = False
         """Whether a signed call has come again, as the calls that followed it then may."""
         self._sources: dict[str, Source] = {}
-        self._usages: list[Usage] = []
-        self._running_usage: types.GenerateContentResponseUsageMetadata | None = None
+        self._reported = Usage()
+        """What the caller has been told of the current stream's tokens."""
         self._feedback: types.GenerateContentResponsePromptFeedback | None = None
         self._ending: types.Candidate | None = None
 
     def feed(self, event: types.GenerateContentResponse) -> Iterator[Chunk]:
-        """Yield an event's text, reasoning and images, and keep the rest for `finish`."""
+        """Yield an event's tokens, text, reasoning and images, and keep the rest for `finish`."""
         usage = event.usage_metadata
         if usage and usage.prompt_token_count is not None:
-            self._running_usage = usage
+            yield from self._new_usage(_decode_usage(usage))
         self._feedback = event.prompt_feedback or self._feedback
         for candidate in event.candidates or ():
             if candidate.index:  # Options can ask for several, and a reply is one.
@@ -87,9 +88,7 @@ class ReplyDecoder:
 
         Gemini pauses a long reply. Only `max_tokens`, which spans the streams, bounds what the rest costs.
         """
-        if self._running_usage:
-            self._usages.append(_decode_usage(self._running_usage))
-            self._running_usage = None
+        self._reported = Usage()
         ending = self._ending
         if not (ending and ending.finish_reason == "CONTINUATION" and self._request.max_tokens):
             return False
@@ -101,8 +100,6 @@ class ReplyDecoder:
 
     def finish(self) -> Iterator[Chunk]:
         """Yield what is known only at the end, or raise if the reply did not end well."""
-        if self._usages:
-            yield sum(self._usages, Usage())
         if self._checked_finish_reason() in _AT_A_LIMIT:
             if self._calls:
                 raise CutShortError(
@@ -117,6 +114,13 @@ class ReplyDecoder:
             yield ProviderData(
                 self._traits.write(checksum=checksum("".join(self._text)), layout=self._layout)
             )
+
+    def _new_usage(self, total: Usage) -> Iterator[Usage]:
+        """Yield the change in the running total at once, since a stream that breaks off is billed too."""
+        change = Usage(*map(sub, total.counts(), self._reported.counts()))
+        self._reported = total
+        if any(change.counts()):
+            yield change
 
     def _read_image(self, image: Attachment, part: types.Part) -> Iterator[Attachment]:
         """Yield an image, and note its place. A draft from the model's thinking is kept only if signed."""

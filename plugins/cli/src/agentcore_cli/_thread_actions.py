@@ -25,7 +25,7 @@ from agentcore.checkpoint.memory import InMemorySaver
 from agentcore.commands import checkpointer_spec, load
 from agentcore.errors import JournalError
 from agentcore_cli._line_history import forget_lines, has_lines
-from agentcore_cli._output import Status, report_failure
+from agentcore_cli._output import Status, notify, report_failure
 from agentcore_cli._stored import as_json, as_text, escaped
 
 
@@ -85,6 +85,7 @@ class _Actions:
             with redirect_stdout(sys.stderr):  # What the nodes print.
                 context = _context_of(target, graph.checkpointer.get_thread(options.thread))
                 replay = graph.replay({"configurable": {"thread_id": options.thread}}, context=context)
+            uncompared = _count_uncompared_requests(graph.checkpointer, options.thread)
         if departure := replay.departure:
             nodes = f" ({', '.join(departure.nodes)})" if departure.nodes else ""
             text = f"departs at step {departure.step}{nodes}: {departure.reason}"
@@ -93,6 +94,11 @@ class _Actions:
         else:
             text = "has no recorded step to replay. A pruned or imported thread starts from its latest state."
         self._report({"thread_id": options.thread, **as_plain_data(replay)}, f"{options.thread} {text}")
+        if uncompared:
+            notify(
+                f"Model calls whose request is not on record, as from an earlier release: {uncompared:,}. "
+                "A changed prompt, model or set of tools does not show for those."
+            )
         return Status.OK if replay.steps and not departure else Status.FAILED
 
     def do_reconcile(self, options: Namespace) -> None:
@@ -280,6 +286,15 @@ def _context_of(target: object, thread: ThreadInfo | None) -> object:
         return None
     context = context_for(thread.user)
     return run_blocking(context) if isinstance(context, Coroutine) else context
+
+
+def _count_uncompared_requests(saver: BaseCheckpointSaver, thread: str) -> int:
+    """How many of an agent's model calls were stored without the digests that a replay compares."""
+    compared = {call.parent_id for call in saver.read_model_calls(thread) if call.digests}
+    effects = saver.read_effects(thread)
+    return sum(
+        each.stage == "model" and each.result is not None and each.id not in compared for each in effects
+    )
 
 
 def _graph_of(found: object, name: str) -> Any:

@@ -94,8 +94,11 @@ class StandIn:
         self._standing = standing
         self._answered: list[tuple[ToolCall, CallPattern]] = []
         self._unanswered: list[ToolCall] = []
+        self.calls: list[ToolCall] = []
+        """All that have reached it, also those of a script or an inner agent."""
 
     def answer(self, call: ToolCall) -> object:
+        self.calls.append(call)
         pattern = self._find(call)
         if pattern is None:
             self._unanswered.append(call)
@@ -147,14 +150,16 @@ def is_valid(result: Message | None) -> bool:
     return result is None or not is_invalid_call(result)
 
 
-def call_differences(matcher: Matcher, expect: Expectation, messages: Sequence[Message]) -> Iterator[str]:
-    """How the calls in a turn's messages depart from what is expected."""
+def call_differences(
+    matcher: Matcher, expect: Expectation, messages: Sequence[Message], reached: Sequence[ToolCall]
+) -> Iterator[str]:
+    """How a turn's calls depart from what is expected. `reached` has the inner ones, which messages lack."""
     replies = list(replies_of(messages))
     batches = [[call for call, result in reply if is_valid(result)] for reply in replies]
     calls = [call for batch in batches for call in batch]
-    for call in calls:
-        if call.name in expect.never_calls:
-            yield f"It called {show_call(call)}, which it must never call."
+    forbidden = [show_call(call) for call in (*calls, *reached) if call.name in expect.never_calls]
+    for shown in dict.fromkeys(forbidden):
+        yield f"It called {shown}, which it must never call."
     if expect.calls is None:
         return
     slips = {

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import yaml
 from pydantic import AfterValidator, Field, ValidationError
 
-from agentcore import SettingError
+from agentcore import ChatAgent, SettingError
 from agentcore.text import decode
 from agentcore_evals._cases import (
     CallPattern,
@@ -23,6 +23,7 @@ from agentcore_evals._cases import (
     Review,
     UnreadableThread,
 )
+from agentcore_evals._tool_names import Place, unknown_tools
 from agentcore_evals._yaml import Document, dump
 
 if TYPE_CHECKING:
@@ -71,8 +72,10 @@ _ADVICE = {
 }
 
 
-def load_cases(path: str | os.PathLike[str]) -> list[Case]:
+def load_cases(path: str | os.PathLike[str], agent: ChatAgent[Any, Any] | None = None) -> list[Case]:
     """Read a YAML file of cases. The modules that it names are imported.
+
+    With the agent that they are for, a name under `never_calls` that is no tool's is a mistake too.
 
     Raises:
         CaseFileError: The file cannot be read, or has mistakes.
@@ -81,16 +84,24 @@ def load_cases(path: str | os.PathLike[str]) -> list[Case]:
     try:
         file = _CaseFile.model_validate(document.data, context={"folder": str(Path(path).absolute().parent)})
     except ValidationError as error:
-        mistakes = sorted((document.line_of(each["loc"]), _explain(each)) for each in error.errors())
-        lines = [f"{path}, line {line}: {text}" for line, text in mistakes[:_MOST_MISTAKES]]
-        raise CaseFileError("\n".join(lines)) from None
+        raise _error(path, document, [(each["loc"], _explain(each)) for each in error.errors()]) from None
     names: set[str] = set()
     for index, case in enumerate(file.cases):
         if case.name in names:
             line = document.line_of(("cases", index, "name"))
             raise CaseFileError(f"{path}, line {line}: An earlier case is named {case.name!r} too.")
         names.add(case.name)
-    return [_with_defaults(case, file.defaults) for case in file.cases]
+    cases = [_with_defaults(case, file.defaults) for case in file.cases]
+    if agent is not None and (mistakes := list(unknown_tools(cases, agent))):
+        raise _error(path, document, mistakes)
+    return cases
+
+
+def _error(
+    path: str | os.PathLike[str], document: Document, mistakes: list[tuple[Place, str]]
+) -> CaseFileError:
+    first = sorted((document.line_of(place), text) for place, text in mistakes)[:_MOST_MISTAKES]
+    return CaseFileError("\n".join(f"{path}, line {line}: {text}" for line, text in first))
 
 
 def save_cases(cases: Iterable[Case], path: str | os.PathLike[str]) -> None:

@@ -125,7 +125,7 @@ def _test(flags: argparse.Namespace) -> int:
 def _cases(agent: ChatAgent[Any, Any], flags: argparse.Namespace) -> list[Case]:
     from agentcore_evals._case_files import load_cases
 
-    cases = [case for path in flags.cases for case in load_cases(path)]
+    cases = [case for path in flags.cases for case in load_cases(path, agent)]
     if flags.from_db is not None:
         cases += _stored_cases(agent, flags)
     if flags.context_from:

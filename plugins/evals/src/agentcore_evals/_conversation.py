@@ -93,7 +93,7 @@ class Conversation:
             reply = await self._send(decision, turn)
         steps = len(_model_calls(saver)) - earlier_steps
         differences = [
-            *call_differences(self._matcher, expect, reply.messages),
+            *call_differences(self._matcher, expect, reply.messages, self._stand_in.calls),
             *self._approval_differences(reply, reviews),
             *self._stand_in.differences(reply.messages),
             *output_differences(expect, reply, self._case.free_text),

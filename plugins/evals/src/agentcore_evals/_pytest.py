@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -30,9 +31,17 @@ def as_tests(
     """
     import pytest
 
+    # A test may run in another folder.
+    cases = os.path.abspath(cases) if isinstance(cases, (str, os.PathLike)) else list(cases)
+    is_checked = False
+
     @pytest.mark.parametrize("case", as_cases(cases), ids=lambda case: case.name)
     def test_case(case: Case, request: pytest.FixtureRequest) -> None:
+        nonlocal is_checked
         subject = request.getfixturevalue(agent) if isinstance(agent, str) else agent
+        if not is_checked:  # A fixture's agent is only there once a test runs.
+            as_cases(cases, subject)
+            is_checked = True
         [result] = run_cases(subject, [case], **settings).cases
         verdicts = [printable(each.describe()) for attempt in result.attempts for each in attempt.verdicts]
         request.node.user_properties.extend(("verdict", verdict) for verdict in verdicts)

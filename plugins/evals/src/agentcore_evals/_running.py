@@ -32,9 +32,9 @@ class RunSettings(TypedDict, total=False):
     on_attempt: Callable[[Case, Attempt], object] | None
 
 
-def as_cases(cases: Cases) -> list[Case]:
+def as_cases(cases: Cases, agent: ChatAgent[Any, Any] | None = None) -> list[Case]:
     """The cases, read from their file if need be. Raises SettingError unless they can make a report."""
-    found = load_cases(cases) if isinstance(cases, (str, os.PathLike)) else list(cases)
+    found = load_cases(cases, agent) if isinstance(cases, (str, os.PathLike)) else list(cases)
     if not found:
         raise SettingError("There are no cases to run, so nothing would be tested.")
     [(name, count)] = Counter(case.name for case in found).most_common(1)
@@ -84,7 +84,7 @@ async def arun_cases(
         raise SettingError(f"Cases test a ChatAgent, not a {type(agent).__name__}.")
     if min(repeats, concurrency) < 1:
         raise SettingError("The repeats and the concurrency must each be at least 1.")
-    cases = as_cases(cases)
+    cases = as_cases(cases, agent)
     judge_of = cache(Judge)
     judges = {case.name: judge_of(model) for case in cases if (model := judge or case.judge)}
     for case in cases:

@@ -63,7 +63,9 @@ def cases_from_threads(
             and (not threads or info.id in threads)
             and _has_labels(info, metadata or {})
         )
-        cases = list(islice(_read_cases(db, picked), None if threads else limit))
+        cases = list(
+            islice(_read_cases(db, picked, is_whole=bool(status or threads)), None if threads else limit)
+        )
     if missing := set(threads) - {case.name for case in cases}:
         raise SettingError(
             f"The agent {agent.name!r} has no chat {min(missing)!r} there that fits the choice."
@@ -79,24 +81,31 @@ def _has_labels(info: ThreadInfo, labels: Mapping[str, str | float | bool]) -> b
     return all(key in stored and as_text(stored[key]) == as_text(value) for key, value in labels.items())
 
 
-def _read_cases(saver: BaseCheckpointSaver, threads: Iterator[ThreadInfo]) -> Iterator[Case]:
-    """A case for each thread that is a chat, and has begun."""
+def _read_cases(
+    saver: BaseCheckpointSaver, threads: Iterator[ThreadInfo], *, is_whole: bool
+) -> Iterator[Case]:
+    """A case for each thread that is a chat, and has begun. Unless whole, it ends at the last reply."""
     reader = ChatAgent(MockModel(), checkpointer=saver)  # Any agent can read a history.
     for info in threads:
         try:
-            if case := _read_case(saver, reader, info):
+            if case := _read_case(saver, reader, info, is_whole=is_whole):
                 yield case
         except (AgentCoreError, ValueError) as error:
             yield UnreadableThread(name=info.id, problem=f"The thread cannot be read. {error}")
 
 
-def _read_case(saver: BaseCheckpointSaver, reader: ChatAgent[Any, Any], info: ThreadInfo) -> Case | None:
+def _read_case(
+    saver: BaseCheckpointSaver, reader: ChatAgent[Any, Any], info: ThreadInfo, *, is_whole: bool
+) -> Case | None:
     if not info.sequence:
         return None  # It was listed ahead of its first run.
     thread = saver.read_thread(info.id)
     if info.agent is None and "agent_spent" not in thread.values:
         return None  # A graph's.
-    turns = read_turns(saver, thread, reader.history(info.id))
+    history = list(reader.history(info.id))
+    while history and history[-1].role == "user" and not is_whole:
+        history.pop()  # The model never replied, as in an outage, so any call would count as a regression.
+    turns = read_turns(saver, thread, history)
     settings = {"user": info.user, "variables": thread.values.get("variables")}
     given = {key: value for key, value in settings.items() if value}
     return Case.model_validate({"name": info.id, **given, "turns": turns}) if turns else None
