@@ -128,6 +128,12 @@ def test_secrets_are_hidden_under_any_name_that_leads_to_them(project, files):
     assert files("read_file", path=".env.example") == "KEY="
 
 
+def test_copies_of_secrets_are_hidden_too(project, files):
+    copies = [".env~", "#.env#", ".env copy", ".env-prod", "src/.site.pem.swp", "id_rsa.BAK", "a.key.old~"]
+    make(project, dict.fromkeys([*copies, "notes.txt~"], "hunter2"))
+    assert files("grep_files", pattern="hunter2") == "notes.txt~:1:hunter2"
+
+
 def test_files_that_other_programs_run_cannot_be_written(project, files):
     make(project, {".vscode/tasks.json": "{}"})
     assert files("read_file", path=".vscode/tasks.json") == "{}"

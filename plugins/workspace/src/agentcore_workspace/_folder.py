@@ -16,7 +16,7 @@ from pathspec import GitIgnoreSpec
 from agentcore import ToolError
 from agentcore.text import decode
 from agentcore_workspace._disk import TEMPORARY_NAME, Disk
-from agentcore_workspace._rules import GIT, Patterns, folders_above, open_for_writing
+from agentcore_workspace._rules import GIT, Patterns, SecretPatterns, folders_above, open_for_writing
 
 _MAX_ENTRIES = 500_000
 _ALWAYS_IGNORED = GitIgnoreSpec.from_lines(["__pycache__/", "node_modules/", ".venv/"], backend="simple")
@@ -61,7 +61,7 @@ class Folder:
     def __init__(self, root: Path, hidden: Iterable[str], protected: Iterable[str], records: Path) -> None:
         self.root = root
         self.disk = Disk(root)
-        self._hidden = Patterns("hidden", hidden)
+        self._hidden = SecretPatterns("hidden", hidden)
         self._protected = Patterns("protected", protected)
         self._git = Patterns("git", [GIT])
         self._records = records

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import posixpath
+import re
 import stat
 from collections.abc import Iterable
 from contextlib import suppress
@@ -13,12 +15,13 @@ from agentcore import SettingError
 
 SECRETS = (
     ".env",
-    ".env.*",
+    ".env[-._ ]*",
     "*.env",
     "!.env.example",
     "!.env.sample",
     "!.env.template",
     ".envrc",
+    ".dev.vars",
     ".aws",
     ".azure",
     "**/.docker/config.json",
@@ -31,11 +34,14 @@ SECRETS = (
     ".npmrc",
     ".pgpass",
     ".pypirc",
+    "client_secret*.json",
     "credentials.json",
+    "kubeconfig",
     "secrets.json",
     "secrets.toml",
     "secrets.yaml",
     "secrets.yml",
+    "service[-_]account*.json",
     "id_dsa",
     "id_ecdsa",
     "id_ed25519",
@@ -45,9 +51,11 @@ SECRETS = (
     "*.p12",
     "*.pem",
     "*.pfx",
+    "*.ppk",
     "*.tfstate",
     "*.tfstate.backup",
     "*.tfvars",
+    "*.tfvars.json",
 )
 """The files that are hidden by default, as the lines of a .gitignore."""
 
@@ -56,6 +64,8 @@ PROTECTED = (".githooks", ".hg", ".husky", ".idea", ".mcp.json", ".pre-commit-co
 
 GIT = ".git"
 """Always protected, and hidden from the file tools."""
+
+_COPY_NAME = re.compile(r"#(.+)#|\.(.+)\.sw[a-p]|(.+)(?:~|\.bak|\.backup|\.old|\.orig|\.save)", re.IGNORECASE)
 
 
 class Patterns:
@@ -76,6 +86,20 @@ class Patterns:
         """Whether they match the path, or a folder above it."""
         is_above = any(self.match(each, is_folder=True) for each in folders_above(path))
         return is_above or self.match(path, is_folder=is_folder)
+
+
+class SecretPatterns(Patterns):
+    """Patterns that also match the copies which editors and people make of a file, such as `.env~`."""
+
+    def match(self, path: str, *, is_folder: bool) -> bool:
+        if super().match(path, is_folder=is_folder):
+            return True
+        folder, name = posixpath.split(path)
+        copy = _COPY_NAME.fullmatch(name)
+        if copy is None:
+            return False
+        original = next(filter(None, copy.groups()))
+        return self.match(posixpath.join(folder, original), is_folder=is_folder)
 
 
 def folders_above(path: str) -> list[str]:
