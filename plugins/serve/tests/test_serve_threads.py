@@ -6,7 +6,8 @@ import json
 import openai
 import pytest
 
-from agentcore import InputCheck, Message, Middleware, Toolset, UnavailableError
+from agentcore import InputCheck, Message, Middleware, ToolCall, Toolset, UnavailableError
+from agentcore.testing import MockModel
 from agentcore.types import interrupt
 from agentcore_serve import Caller
 
@@ -24,6 +25,14 @@ async def test_a_thread_is_named_by_a_header_or_a_field(serve, shop):
     assert [message["content"] for message in messages] == ["a", "Heard: a", "b", "Heard: b"]
     with pytest.raises(openai.BadRequestError, match="two threads"):
         await served.say("c", thread="t", extra_body={"thread": "u"})
+
+
+async def test_an_agent_without_storage_keeps_each_users_notes_in_the_apps_store(serve, shop):
+    model = MockModel([ToolCall(id="1", name="save_note", args={"text": "Likes tea."}), "OK", "Hi", "Hi"])
+    served = await serve(shop.agent(model=model, tools=["memory:"], checkpointer=None))
+    for user in ("ada", "bob", "ada"):
+        await served.say("Hello", user=user)
+    assert ["Likes tea." in request.messages[0].text for request in model.requests[2:]] == [False, True]
 
 
 async def test_a_resent_history_is_not_doubled(serve, shop, stream):

@@ -83,7 +83,7 @@ class Served:
         self.graph: Graph
         """The graph, or the agent's, with its checkpointer."""
         if isinstance(target, ChatAgent):
-            self.agent = _stored_agent(target, name, database)
+            self.agent = _stored_agent(target, name, database, find_store)
             self.graph = self.agent.graph
             self.context_for = self.agent.context_for
             self._make_runner = partial(make_runner, self.agent)
@@ -172,9 +172,13 @@ def _own_name(target: object) -> str:
     return "graph" if name == UNNAMED_GRAPH else name
 
 
-def _stored_agent(agent: ChatAgent[Any, Any], name: str, database: Database) -> ChatAgent[Any, Any]:
-    """Return the agent, or a variant with a checkpointer: its own memory cannot be listed or swept."""
+def _stored_agent(
+    agent: ChatAgent[Any, Any], name: str, database: Database, find_store: Callable[[], BaseStore]
+) -> ChatAgent[Any, Any]:
+    """Return the agent, or a variant with the app's storage: its own memory cannot be listed or swept."""
     if has_checkpointer(agent):
         return agent
     own_name = name if agent.name == _UNNAMED_AGENT else agent.name
-    return database.variants.enter_context(agent.variant(checkpointer=database.saver, name=own_name))
+    store = find_store() if agent.store is None else agent.store
+    variant = agent.variant(checkpointer=database.saver, store=store, name=own_name)
+    return database.variants.enter_context(variant)
