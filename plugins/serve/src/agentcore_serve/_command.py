@@ -82,7 +82,7 @@ def _announce_database(spec: str, targets: Mapping[str, Target]) -> None:
     place = Path(spec.removeprefix("sqlite:")).absolute() if is_file else hide_url_secrets(spec)
     if names := [name for name, target in targets.items() if not has_checkpointer(target)]:
         print(printable(f"The threads of {', '.join(names)} are kept in {place}"), file=sys.stderr)
-    elif any(getattr(target, "store", True) is None for target in targets.values()):
+    elif any(each.store is None for each in targets.values() if not isinstance(each, agentcore.ChatAgent)):
         print(printable(f"The store is kept in {place}"), file=sys.stderr)
 
 
