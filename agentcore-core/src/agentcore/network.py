@@ -4,7 +4,7 @@ from agentcore._contract.outcomes import GATEWAY_FAILURES, was_never_sent
 from agentcore._toolkit.network.clients import PerLoop
 from agentcore._toolkit.network.failures import decode_transport_error, retry_after, system_reason
 from agentcore._toolkit.network.origins import Origin, origin_of
-from agentcore._toolkit.network.secrets import check_key, hide_secrets, hide_url_secrets
+from agentcore._toolkit.network.secrets import check_key, describe_for_log, hide_secrets, hide_url_secrets
 from agentcore._toolkit.network.tls import shared_ssl_context
 
 __all__ = [
@@ -13,6 +13,7 @@ __all__ = [
     "PerLoop",
     "check_key",
     "decode_transport_error",
+    "describe_for_log",
     "hide_secrets",
     "hide_url_secrets",
     "origin_of",

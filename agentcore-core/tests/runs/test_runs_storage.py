@@ -128,3 +128,12 @@ async def test_an_input_is_erased_also_while_its_thread_has_a_timer(saver, make_
     await runner.aclose()
     assert b"4111" not in stored_bytes(saver)
     assert b"later" in stored_bytes(saver)
+
+
+async def test_what_an_input_check_has_redacted_is_gone_once_its_run_has_ended(saver, open_runner):
+    redact = InputCheck(lambda text: text.replace("4111-1111", "[card]"))
+    runner = await open_runner(ChatAgent(MockModel("Noted."), middleware=[redact], checkpointer=saver))
+    await runner.aresult(await runner.astart("My card is 4111-1111", thread="t"))
+    assert b"[card]" in stored_bytes(saver) and b"4111-1111" not in stored_bytes(saver)
+    await runner.astop(await runner.astart("It is 4111-1111", thread="t", delay=60))
+    assert b"4111-1111" not in stored_bytes(saver)

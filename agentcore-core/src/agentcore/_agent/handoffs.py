@@ -51,6 +51,11 @@ class AgentGroup:
         return any(name in agent.tools for agent in self._fixed.values())
 
     @property
+    def checks_input(self) -> bool:
+        """Whether any member has a hook for the user's messages."""
+        return any(member.hooks.before_turn for member in self._members.values())
+
+    @property
     def may_ask(self) -> bool:
         """Whether a turn can come to wait for an approval."""
         return self._may_have(_may_ask)

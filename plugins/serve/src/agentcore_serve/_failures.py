@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 import math
-import traceback
 from typing import Any
 
 from starlette.exceptions import HTTPException
@@ -20,6 +19,7 @@ from agentcore.errors import (
     ThreadOwnerError,
     UnstorableValueError,
 )
+from agentcore.network import describe_for_log
 from agentcore.runs import RunnerClosedError, RunNotFoundError
 
 logger = logging.getLogger("agentcore.serve")
@@ -123,7 +123,7 @@ def failure_from(error: Exception, *, is_repeatable: bool = False) -> Failure:
     `is_repeatable` says that the request does nothing twice if it is sent again, even once it has a run.
     """
     if not isinstance(error, _EXPECTED):
-        logger.warning("A request failed. %s", _for_the_log(error))
+        logger.warning("A request failed. %s", describe_for_log(error))
     failure = known_failure(error)
     if is_repeatable and is_outage(error):
         return try_again(failure.status, failure.code, f"{failure.message} The request may be sent again.")
@@ -151,14 +151,3 @@ def known_failure(error: Exception) -> Failure:
     if isinstance(error, agentcore.ModelError) and error.retry_after and math.isfinite(error.retry_after):
         failure.headers["retry-after"] = str(math.ceil(error.retry_after))
     return failure
-
-
-def _for_the_log(error: Exception) -> str:
-    """Describe an error without leaking a key.
-
-    Our own errors hold none, so their text is shown. Of any other, only the type and the place are safe.
-    """
-    if type(error).__module__.startswith(("agentcore.", "agentcore_prompts.")):
-        return f"{type(error).__name__}: {str(error)!r}"
-    frames = traceback.extract_tb(error.__traceback__)[-1:]
-    return type(error).__name__ + "".join(f" at {frame.filename}, line {frame.lineno}" for frame in frames)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import logging
-import traceback
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -29,6 +28,7 @@ from agentcore.errors import (
     ThreadBusyError,
     UnstorableValueError,
 )
+from agentcore.network import describe_for_log
 
 MAX_CRASHES: Final = 5
 """How often a run is continued. Past that, the run itself may be what brings its servers down."""
@@ -193,14 +193,6 @@ class Attempt:
             return Ended("stopped", 0)  # Someone has decided in time, without going through the inbox.
         # Nobody may be following it, so it is logged.
         logger.warning(
-            "Run %s on thread %r failed. %s", execution.run.id, execution.run.thread, _safely(error)
+            "Run %s on thread %r failed. %s", execution.run.id, execution.run.thread, describe_for_log(error)
         )
         return Ended("failed", execution.ordinal, error=error)
-
-
-def _safely(error: Exception) -> str:
-    """An error for the log. The text of one that is not ours may hold a key, so it has only its place."""
-    if type(error).__module__.startswith("agentcore."):
-        return f"{type(error).__name__}: {str(error)!r}"
-    frames = traceback.extract_tb(error.__traceback__)[-1:]
-    return type(error).__name__ + "".join(f" at {frame.filename}, line {frame.lineno}" for frame in frames)

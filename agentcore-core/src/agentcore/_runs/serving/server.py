@@ -113,6 +113,7 @@ class Server:
         if lease := self.leases.get(run.thread):
             self.apply_agenda(lease, inbox.agenda)
         if run.has_ended:
+            await self._erase_unchecked_input(run.thread)
             self._publish_end(RunEnd(run=run))
             await self.alarms.review(run.thread)
         return run
@@ -172,10 +173,17 @@ class Server:
                 if not self.max_running or self.leases.setdefault(lease.thread, lease) is not lease:
                     raise
                 await self._back_off(lease)
+        if ended:
+            await self._erase_unchecked_input(lease.thread)
         if finished:
             await self._tell_followers(finished.execution, outcome, ended, lease)
         for schedule in timers.due_schedules(inbox):
             await self._tick(schedule)
+
+    async def _erase_unchecked_input(self, thread: str) -> None:
+        """Erase the inputs of ended runs now, if a check may have kept a part of one out of the thread."""
+        if self.target.checks_input:
+            await self.inboxes.tidy(thread)
 
     async def _take(self, lease: Lease, inbox: Inbox, head: Head | None, at_hand: dict[str, bytes]) -> None:
         """Give the lease the thread's next run, or end the lease."""

@@ -57,6 +57,7 @@ class AgentTarget(Target):
         self._graphs = agent._graphs
         self._observers = agent._observers
         self._sinks = agent._sinks
+        self.checks_input = self._graphs.group.checks_input
         threaded = self._graphs.threaded
         super().__init__(threaded, threaded._agent_names, agent.context_for)
 

@@ -61,6 +61,8 @@ class Target(ABC):
     """An agent or a graph, as a Runner sees it."""
 
     is_agent: ClassVar[bool]
+    checks_input = False
+    """Whether middleware may redact or refuse an input."""
 
     def __init__(self, graph: Graph, names: Sequence[str], context_for: Callable[[str], Any] | None) -> None:
         assert isinstance(graph.checkpointer, BaseCheckpointSaver)

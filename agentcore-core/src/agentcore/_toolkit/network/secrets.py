@@ -96,3 +96,16 @@ def _spellings(secret: str) -> Iterable[str]:
             in_json = json.dumps(plain)[1:-1]
             data = plain.encode(errors="replace")
             yield from (plain, in_json, in_json.replace("/", "\\/"), quote(data, safe=""), quote_plus(data))
+
+
+def describe_for_log(error: Exception) -> str:
+    """Describe an error without leaking a key.
+
+    AgentCore's own errors hold none, so their text is shown. Of any other, only the type and the place are.
+    """
+    import traceback
+
+    if type(error).__module__.startswith(("agentcore.", "agentcore_prompts.")):
+        return f"{type(error).__name__}: {str(error)!r}"
+    frames = traceback.extract_tb(error.__traceback__)[-1:]
+    return type(error).__name__ + "".join(f" at {frame.filename}, line {frame.lineno}" for frame in frames)
