@@ -70,6 +70,7 @@ class Script:
             failure = error.display()
             if len(failure) > self._limits.max_output:  # The cause is at a traceback's end.
                 failure = error.display("type-msg")
+            failure += _advice(error.display("type-msg"), self._code)
         except MontyCrashedError as error:
             failure = f"The script was stopped: it {'ran out of time' if error.timed_out else 'crashed'}."
         except ToolError as error:
@@ -175,3 +176,12 @@ def _stand_in(name: str) -> Callable[[], None]:
 
     function.__name__ = name
     return function
+
+
+def _advice(error: str, code: str) -> str:
+    """The way out of the two mistakes that small models make most."""
+    if error.startswith("ModuleNotFoundError"):
+        return "\nThe listed functions need no import. Call run_code again without that line."
+    if error.startswith("SyntaxError") and "\n" not in code.strip():
+        return "\nThe script is all on one line. Call run_code again, with \\n between its statements."
+    return ""

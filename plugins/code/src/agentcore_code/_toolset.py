@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Annotated, Any
 
 from agentcore import (
     PluginError,
@@ -31,8 +31,8 @@ _MATCHES = 5
 _DESCRIPTION = """\
 Run a Python script, and get what it prints and the value of its last expression. Do as much as you can in \
 one script, and keep its output small. Nothing carries over to the next script.
-The script calls the functions below without importing them. A call that fails raises RuntimeError. To run \
-calls in parallel, use `await asyncio.gather(f(1), f(2))`. It may make {max_calls} calls.
+The functions below are already defined, so never import them. A call that fails raises RuntimeError. To \
+run calls in parallel, use `await asyncio.gather(f(1), f(2))`. It may make {max_calls} calls.
 It can import asyncio, collections, csv, datetime, decimal, itertools, json, math, random, re, statistics \
 and time, and has no files or network of its own.
 
@@ -103,7 +103,7 @@ def _listing(functions: Sequence[ScriptFunction]) -> str | None:
 def _run_code(functions: Sequence[ScriptFunction], limits: ScriptLimits, listing: str) -> Tool:
     by_name = {function.name: function for function in functions}
 
-    async def run_code(code: str, call: ToolContext[Any]) -> str:
+    async def run_code(code: Annotated[str, r"With \n between its lines."], call: ToolContext[Any]) -> str:
         from agentcore_code._script import Script  # It imports the interpreter.
 
         return await Script(code, by_name, limits, call).run()
