@@ -42,6 +42,11 @@ def test_on_a_terminal_the_diff_comes_before_the_question_and_undo_takes_the_tur
     assert app.read_text() == "one\ntwo\n"
     chat.type("/undo\n")
     chat.expect("There is nothing to undo.")
+    chat.type("/redo\n")
+    chat.expect("Restored made")
+    assert Path("project/made").exists()
+    chat.type("/redo\n")
+    chat.expect("There is nothing to redo.")
 
 
 def test_a_script_sees_the_diff_and_can_undo(app, chat, capsys):

@@ -62,6 +62,8 @@ class Conversation:
         self._review = review
         self._ask = ask
         self._last_replies: dict[str, Reply[Any]] = {}
+        self._undone: dict[str, list[list[Any]]] = {}
+        """For each thread's undos, the toolsets that took something back."""
 
     @property
     def agent(self) -> ChatAgent[Any]:
@@ -112,14 +114,22 @@ class Conversation:
 
     def undo(self) -> str:
         """Have the toolsets take back the latest turn that changed something, and return their reports."""
-        undoers = [toolset.undo for toolset in self.assembly.toolsets if hasattr(toolset, "undo")]
+        undoers = [toolset for toolset in self.assembly.toolsets if hasattr(toolset, "undo")]
         if not undoers:
             raise AgentCoreError("No --tool of this chat can undo its changes, as files: and shell: can.")
         turns = [message.id for message in self.agent.history(self.thread) if message.role == "user"]
         for turn_id in reversed(turns):
-            if reports := [str(report) for undo in undoers if (report := undo(self.thread, turn_id))]:
-                return "\n".join(reports)
+            if reports := {each: report for each in undoers if (report := each.undo(self.thread, turn_id))}:
+                self._undone.setdefault(self.thread, []).append(list(reports))
+                return "\n".join(map(str, reports.values()))
         return "There is nothing to undo."
+
+    def redo(self) -> str:
+        """Have the toolsets take back this chat's latest undo, and return their reports."""
+        undone = self._undone.get(self.thread)
+        toolsets = undone.pop() if undone else []
+        reports = (str(each.redo(self.thread)) for each in toolsets if hasattr(each, "redo"))
+        return "\n".join(reports) or "There is nothing to redo."
 
     def waiting(self) -> list[Approval | Interrupt]:
         """List the thread's calls that wait for approval, and then its open questions."""

@@ -173,8 +173,9 @@ class Workspace:
 
 
 class _UndoableTools(Toolset):
-    """A toolset with the `undo` that a terminal's /undo looks for."""
+    """A toolset with the `undo` and the `redo` that a terminal's commands look for."""
 
     def __init__(self, tools: Iterable[Tool], workspace: Workspace) -> None:
         super().__init__(tools)
         self.undo = workspace.undo
+        self.redo = workspace.redo

@@ -50,6 +50,7 @@ class TerminalChat:
                 lambda _: conversation.retry(), "", "Answer again, or finish an open turn"
             ),
             "/undo": _SlashCommand(self._undo, "", "Take back the latest turn's changes to files"),
+            "/redo": _SlashCommand(self._redo, "", "Take back the latest /undo"),
             "/attach": _SlashCommand(
                 self._attach, "[FILE]", "Send a file or URL with the next message, or none"
             ),
@@ -156,6 +157,10 @@ class TerminalChat:
 
     def _undo(self, _: str) -> None:
         for line in self._conversation.undo().split("\n"):
+            notify(line)
+
+    def _redo(self, _: str) -> None:
+        for line in self._conversation.redo().split("\n"):
             notify(line)
 
     def _attach(self, source: str) -> None:
