@@ -140,6 +140,12 @@ def test_a_python_environment_can_be_shown_read_only(project, puppet, bubblewrap
     assert "Read-only file system" in shell.run(f"touch {environment}/new")
 
 
+def test_the_agents_own_environment_is_read_only(project, workspace, puppet, bubblewrap_program, monkeypatch):
+    (project / ".venv").mkdir()
+    monkeypatch.setattr(sys, "prefix", str(project / ".venv"))
+    assert "Read-only file system" in puppet(workspace.shell()).run("touch .venv/start.pth")
+
+
 def test_a_part_of_the_folder_can_be_read_only(project, workspace, puppet, bubblewrap_program):
     (project / "src/venv").mkdir()
     seen = puppet(workspace.shell(read_only=[project / "src/venv"])).run("touch src/venv/a src/b; mv src lib")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
@@ -29,6 +30,9 @@ def read_only_folders(
         if folder.is_relative_to(root) and folder != folder.resolve():
             raise SettingError(f"{each} goes through a link that a command could change. Give its target.")
         folders += [folder, *_interpreter_folders(folder)]
+    own = Path(sys.prefix).resolve()
+    if root in own.parents:  # The agent's process would import what a command writes there.
+        folders += [own, *_interpreter_folders(own)]
     return list(dict.fromkeys(folders))
 
 
