@@ -119,7 +119,7 @@ def test_a_repository_that_holds_a_secret_is_hidden(project, shell, slip):
     run(slip)
     seen = shell.run(dump)
     assert "hunter2" not in seen
-    assert seen.endswith("[.git is hidden from commands, since its history may hold secrets.]")
+    assert seen.endswith("[.git is hidden, since it holds the hidden file .env.]")
 
 
 def test_a_protected_file_that_a_command_makes_is_renamed(project, shell):

@@ -8,22 +8,23 @@ import subprocess
 from functools import lru_cache
 from pathlib import Path
 
-from agentcore_workspace._folder import Entry, Folder
+from agentcore_workspace._folder import Entry, Folder, shown
 from agentcore_workspace._sandbox import bare_system
 
 _LIST_OBJECTS = ("rev-list", "--objects", "--all", "--reflog", "--indexed-objects", "--missing=allow-any")
 _MAX_SECONDS = 20
 
 
-def may_hold_secrets(entry: Entry, folder: Folder, bubblewrap: str) -> bool:
-    """Whether the entry is a .git that has a hidden file, in a submodule too, or that cannot be searched."""
+def why_unsafe(entry: Entry, folder: Folder, bubblewrap: str) -> str:
+    """Why a command may not read the entry, if it is a .git with a hidden file in it or in a submodule."""
     if not (entry.is_git and entry.is_folder):
-        return False
+        return ""
     git = folder.root / entry.path
-    return any(
+    reasons = (
         _search(objects.parent, _last_changes(objects), posixpath.dirname(entry.path), folder, bubblewrap)
         for objects in (*git.glob("objects"), *git.glob("modules/**/objects"))
     )
+    return next(filter(None, reasons), "")
 
 
 def _last_changes(objects: Path) -> tuple[int, ...]:
@@ -34,7 +35,7 @@ def _last_changes(objects: Path) -> tuple[int, ...]:
 @lru_cache(maxsize=256)
 def _search(
     repository: Path, last_changes: tuple[int, ...], work_tree: str, folder: Folder, bubblewrap: str
-) -> bool:
+) -> str:
     """Go through all the paths that a repository has had. `last_changes` is only the cache's key."""
     # Git runs what a repository's settings say, so it gets a sandbox too.
     sandbox = [bubblewrap, *bare_system(), "--ro-bind", str(repository), "/repository"]
@@ -48,6 +49,9 @@ def _search(
             timeout=_MAX_SECONDS,
         )
     except subprocess.SubprocessError:
-        return True
+        return "git could not search it for secrets"
     paths = {os.fsdecode(line.partition(b" ")[2]) for line in listing.splitlines()}
-    return any(folder.hides(posixpath.join(work_tree, path)) for path in paths if path)
+    secret = min(
+        filter(folder.hides, (posixpath.join(work_tree, path) for path in paths if path)), default=""
+    )
+    return secret and f"it holds the hidden file {shown(secret)}"

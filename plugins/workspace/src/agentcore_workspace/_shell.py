@@ -14,14 +14,13 @@ from agentcore import ToolContext, ToolError
 from agentcore_workspace import _process
 from agentcore_workspace._disk import explained
 from agentcore_workspace._folder import Access, Entry, Folder, shown
-from agentcore_workspace._history import may_hold_secrets
+from agentcore_workspace._history import why_unsafe
 from agentcore_workspace._record import Record, call_key
 from agentcore_workspace._sandbox import disarm, sandbox_options
 from agentcore_workspace._snapshots import Snapshot, state_of
 from agentcore_workspace._watchdog import watchdog
 
 _MAX_COMMAND_BYTES = 100_000
-_GIT_IS_HIDDEN = "[{path} is hidden from commands, since its history may hold secrets.]"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,15 +79,10 @@ class Shell:
 
     def _run(self, command: str, entries: Sequence[Entry], call: ToolContext[Any]) -> str:
         arguments = _process.shell_arguments(command)
-        unsafe = []
+        unsafe = self._unsafe_repositories(entries)
+        entries = [each._replace(access=Access.NONE) if each.path in unsafe else each for each in entries]
         with tempfile.NamedTemporaryFile() as empty_file:
             if self.bubblewrap:
-                unsafe = [
-                    each.path for each in entries if may_hold_secrets(each, self.folder, self.bubblewrap)
-                ]
-                entries = [
-                    each._replace(access=Access.NONE) if each.path in unsafe else each for each in entries
-                ]
                 options = sandbox_options(self.folder, entries, self.read_only, empty_file.name)
                 arguments = [self.bubblewrap, *options, *arguments]
             output = _process.run(
@@ -99,8 +93,16 @@ class Shell:
                 max_output=self.max_output,
                 is_cancelled=lambda: call.is_cancelled,
             )
-        notes = [_GIT_IS_HIDDEN.format(path=shown(path)) for path in unsafe if "git" in command]
+        if "git" not in command:
+            return output
+        notes = [f"[{shown(path)} is hidden, since {why}.]" for path, why in unsafe.items()]
         return "\n".join([output, *notes])
+
+    def _unsafe_repositories(self, entries: Sequence[Entry]) -> dict[str, str]:
+        """The path of each .git that the sandbox must hide, with the reason."""
+        if not self.bubblewrap:
+            return {}
+        return {each.path: why for each in entries if (why := why_unsafe(each, self.folder, self.bubblewrap))}
 
     def _settle(self, before: Sequence[Entry]) -> tuple[list[str], list[Entry]]:
         """Disarm what a sandboxed command has left. Returns notes of that, and the folder's entries."""
