@@ -266,3 +266,21 @@ def test_an_image_from_openrouter_is_an_attachment(provider):
     image = Attachment.from_bytes(b"\x89PNG...")
     provider.streams({"content": "Here"}, {"images": [image.to_dict()]}, {"content": "it is."})
     assert build("openrouter:m").invoke("Draw.").parts == ("Here", image, "it is.")
+
+
+@pytest.mark.parametrize("api", ["chat", "responses"])
+def test_a_deployment_is_recorded_and_priced_as_the_model_behind_it(provider, api):
+    named = {"model": "gpt-4o-2024-08-06"}
+    if api == "chat":
+        choice = {"index": 0, "delta": {"content": "Hi"}, "finish_reason": "stop"}
+        provider.sends(
+            {**named, "choices": [choice], "usage": {"prompt_tokens": 10**6, "completion_tokens": 0}}
+        )
+    else:
+        response = {**named, "output": [], "usage": {"input_tokens": 10**6, "output_tokens": 0}}
+        text = {"type": "response.output_text.delta", "delta": "Hi", "output_index": 0}
+        provider.sends(text, {"type": "response.completed", "response": response})
+    model = build("openai:gpt-4o-mini", api=api)
+    agent = agentcore.ChatAgent(model, checkpointer="memory:")
+    assert agent.chat("Hi", thread="t").cost == pytest.approx(2.50)
+    assert [call.model for call in agent.graph.checkpointer.read_model_calls("t")] == ["gpt-4o-2024-08-06"]

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from agentcore._agent.turn.replies import Reply
     from agentcore._concurrency.event_loops import run_blocking
     from agentcore._contract.attachments import Attachment
-    from agentcore._contract.chunks import Chunk, Incomplete, ProviderData, Reasoning, join_chunks
+    from agentcore._contract.chunks import AnsweredBy, Chunk, Incomplete, ProviderData, Reasoning, join_chunks
     from agentcore._contract.dialects import SchemaDialect
     from agentcore._contract.embedders import Embedder
     from agentcore._contract.errors import (
@@ -89,6 +89,7 @@ __all__ = [
     "END",
     "START",
     "AgentCoreError",
+    "AnsweredBy",
     "Approval",
     "Attachment",
     "AuthenticationError",
@@ -203,7 +204,14 @@ _EXPORTS = {
     "agentcore._agent.turn.replies": ("Reply",),
     "agentcore._agent.conversation.window": ("ContextWindow",),
     "agentcore._contract.attachments": ("Attachment",),
-    "agentcore._contract.chunks": ("Chunk", "Incomplete", "ProviderData", "Reasoning", "join_chunks"),
+    "agentcore._contract.chunks": (
+        "AnsweredBy",
+        "Chunk",
+        "Incomplete",
+        "ProviderData",
+        "Reasoning",
+        "join_chunks",
+    ),
     "agentcore._contract.dialects": ("SchemaDialect",),
     "agentcore._contract.embedders": ("Embedder",),
     "agentcore._contract.errors": (

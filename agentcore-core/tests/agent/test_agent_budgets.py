@@ -23,7 +23,8 @@ def looping(model):
     ("budget", "limit", "caps"),
     [
         (Budget(tokens=50), "tokens", [40, 25, 10]),
-        (Budget(cost=45, prices=Prices(input=1e6, output=2e6)), "cost", [17, 7]),
+        (Budget(cost=45, prices=Prices(input=1e6, output=2e6, cache_write=1e6)), "cost", [17, 7]),
+        (Budget(cost=45, prices=Prices(input=1e6, output=2e6, cache_write=2e6)), "cost", [12, 2]),
         (Budget(steps=2), "steps", [None, None]),
     ],
 )

@@ -4,6 +4,7 @@ import shutil
 import time
 from contextlib import closing
 from datetime import date, datetime, timedelta, timezone
+from itertools import islice
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,7 @@ from agentcore import (
     BudgetError,
     ChatAgent,
     ContextWindow,
+    InputCheck,
     Middleware,
     Model,
     Prices,
@@ -431,3 +433,41 @@ def test_a_users_budget_decodes_only_the_calls_that_are_new(monkeypatch):
     monkeypatch.setattr(usage, "call_in", lambda *given: decoded.append(given) or call_in(*given))
     agent.chat("Hi", thread="a", user="ada")
     assert len(decoded) == 1
+
+
+@pytest.mark.parametrize("is_agent", [False, True])
+def test_a_model_that_checks_the_input_counts_until_its_user_has_nothing_left(saver, send, is_agent):
+    guard = says(usage=Usage(50), name="guard")
+
+    def check(text):
+        ChatAgent(guard).chat(text) if is_agent else guard.invoke(text)
+
+    budget = Budget(per_user=UserBudget(per="day", tokens=210))
+    agent = ChatAgent(says(), middleware=[InputCheck(check)], budget=budget, checkpointer=saver)
+    assert send(agent, "Hi", thread="t", user="ada", metadata={"plan": "pro"}).usage == Usage(150, 10)
+    for _ in range(3):
+        with pytest.raises(UserBudgetError):
+            send(agent, "And?", thread="t")
+    assert by(saver, "model", user="ada") == {"mock:guard": 100, "mock:mock": 110}
+    assert by(saver, "plan") == {"pro": 210}
+
+
+async def test_parallel_turns_of_a_user_do_not_each_get_all_that_is_left(saver):
+    all_have_asked = asyncio.Event()
+
+    class Slow(Model):
+        generate = None
+
+        async def agenerate(self, request):
+            await all_have_asked.wait()
+            yield Usage(100, 500)
+
+    budget = Budget(per_user=UserBudget(per="day", tokens=1000))
+    agent = ChatAgent(Slow(), budget=budget, checkpointer=saver)
+    turns = [asyncio.create_task(agent.achat("Hi", thread=str(n), user="ada")) for n in range(12)]
+    for ended in islice(asyncio.as_completed(turns), 10):
+        with pytest.raises(UserBudgetError):
+            await ended
+    all_have_asked.set()
+    await asyncio.wait(turns)
+    assert total(saver).calls == 2

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from agentcore import Chunk, ModelRequest, SettingError, UnsupportedError, as_message
+from agentcore import AnsweredBy, Chunk, ModelRequest, SettingError, UnsupportedError, as_message
 
 from ._chat import ChatDecoder, encode_chat
 from ._conversation import with_one_system_message
@@ -65,7 +65,17 @@ class Exchange:
         if not self.body.get("stream"):
             self.body.pop("stream_options", None)
         self.timeout = request.timeout
-        self.feed = self._decoder.feed if self._held_text is None else self._feed_holding_text
+        self.feed: Callable[[Any], list[Chunk]] = self._feed_until_named
+
+    def _feed_until_named(self, event: Any) -> list[Chunk]:
+        """Look for the name of the model that answers, which may stand behind a deployment or a router."""
+        feed = self._decoder.feed if self._held_text is None else self._feed_holding_text
+        reply = event.get("response", event) if isinstance(event, dict) else None
+        name = reply.get("model") if isinstance(reply, dict) else None
+        if not (name and isinstance(name, str)):
+            return feed(event)
+        self.feed = feed
+        return [AnsweredBy(name), *feed(event)]
 
     def finish(self) -> Iterator[Chunk]:
         for chunk in self._decoder.finish():

@@ -18,6 +18,7 @@ from agentcore._agent.model_step.output import OutputSchema
 from agentcore._agent.modes import AWAITING, BLOCKING, run_unsuspended
 from agentcore._agent.rehearsal import Rehearsal, check_still_in, current_rehearsal
 from agentcore._agent.spending.budgets import Budget
+from agentcore._agent.spending.input_checks import InputAccount
 from agentcore._agent.tool_step.approvals import Approval
 from agentcore._agent.turn.agent_graphs import AgentGraphs
 from agentcore._agent.turn.events import Sink, StreamEvent, StreamReader, deliver, last_events
@@ -373,23 +374,30 @@ class ChatAgent(Closing, LooselyGeneric, Generic[OutputT, ContextT]):
         """`regenerate` for asyncio."""
         return await self.achat(Regenerate(), thread=thread, user=user, context=context)
 
-    def check_input(self, message: str | Message, *, context: ContextT | None = None) -> Message:
+    def check_input(
+        self, message: str | Message, *, context: ContextT | None = None, user: str | None = None
+    ) -> Message:
         """Put a message through the `before_turn` hooks, and return it as they leave it.
 
-        Nothing is stored, and no model is called. Use it on the messages of a history that a client sent.
+        The message is not stored, and only the hooks may call a model, which counts for `user`. Use it on
+        the messages of a history that a client sent.
 
         Raises:
             GuardrailError: An `InputCheck` has refused the message.
         """
-        turn = TurnInfo(context=context, thread=None, store=self.store)
+        turn = TurnInfo(context=context, thread=None, user=user, store=self.store)
         readable = with_files_as_text(as_message(message))
-        return run_unsuspended(self._definition.hooks.check_input(BLOCKING, readable, turn))
+        account = InputAccount(self._graphs, user, {})
+        return run_unsuspended(account.check(BLOCKING, self._definition.hooks, readable, turn))
 
-    async def acheck_input(self, message: str | Message, *, context: ContextT | None = None) -> Message:
+    async def acheck_input(
+        self, message: str | Message, *, context: ContextT | None = None, user: str | None = None
+    ) -> Message:
         """`check_input` for asyncio."""
-        turn = TurnInfo(context=context, thread=None, store=self.store)
+        turn = TurnInfo(context=context, thread=None, user=user, store=self.store)
         readable = with_files_as_text(as_message(message))
-        return await self._definition.hooks.check_input(AWAITING, readable, turn)
+        account = InputAccount(self._graphs, user, {})
+        return await account.check(AWAITING, self._definition.hooks, readable, turn)
 
     def history(self, thread: str) -> list[Message]:
         """Read the thread's whole conversation, including what a context window has dropped."""

@@ -29,7 +29,16 @@ class Incomplete:
     """A chunk that says that the text stopped at the token limit. The message's status is "incomplete"."""
 
 
-Chunk: TypeAlias = str | Attachment | ToolCall | Usage | Reasoning | Source | ProviderData | Incomplete
+@dataclass(frozen=True, slots=True)
+class AnsweredBy:
+    """A chunk that names the model behind a deployment or a router. Only the call's record gets it."""
+
+    model: str
+
+
+Chunk: TypeAlias = (
+    str | Attachment | ToolCall | Usage | Reasoning | Source | ProviderData | Incomplete | AnsweredBy
+)
 """A piece of a reply, as a model yields it. A later release may add kinds."""
 
 
@@ -66,7 +75,7 @@ def join_chunks(chunks: Iterable[Chunk], *, id: str | None = None, name: str | N
             provider_data.update(chunk.data)
         elif isinstance(chunk, Incomplete):
             status = "incomplete"
-        else:
+        elif not isinstance(chunk, AnsweredBy):
             raise TypeError(
                 f"A model yielded {type(chunk).__name__}. It may yield "
                 "text, Attachment, ToolCall, Usage, Reasoning, Source, ProviderData or Incomplete."

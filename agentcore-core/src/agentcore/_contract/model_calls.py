@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from agentcore._contract.chunks import Chunk, Incomplete, Reasoning, join_chunks
+from agentcore._contract.chunks import AnsweredBy, Chunk, Incomplete, Reasoning, join_chunks
 from agentcore._contract.cleaning import cleaned
 from agentcore._contract.deferred_tools import sent_tools, unwrapped_call, with_calls_wrapped
 from agentcore._contract.errors import ContextTooLongError, ModelError, SettingError, UnsupportedError
@@ -41,6 +41,7 @@ class ModelCall:
         self._span: Span | None = None
         self.meter: Meter | None = None
         self._chunks: list[Chunk] = []
+        self.answered_by = ""
         self.usage: Usage | None = None
         """What the provider has reported so far, over all of the tries."""
         self._thinking = ThinkingSplitter()
@@ -99,6 +100,9 @@ class ModelCall:
         """Take a chunk from the model, and return those that the caller gets for it."""
         if self._has_deferred_tools and type(chunk) is ToolCall:
             chunk = unwrapped_call(chunk)
+        if type(chunk) is AnsweredBy:
+            self.answered_by = chunk.model
+            return []
         if type(chunk) is Usage:  # Before a listener can end the call.
             self.usage = chunk if self.usage is None else self.usage + chunk
         thinking = self._thinking

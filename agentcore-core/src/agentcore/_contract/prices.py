@@ -38,9 +38,12 @@ class Prices:
         return (fresh + cache + usage.output_tokens * self.output) / 1e6
 
 
-def listed_cost(model: Model, usage: Usage) -> float | None:
+def listed_cost(model: Model, usage: Usage, answered_by: str = "") -> float | None:
     """What one call costs in US dollars, by the list of `genai-prices`. None if that lacks the model."""
-    if not (may_be_listed(model) and is_listed(model.provider, model.name)):
+    if not may_be_listed(model):
+        return None
+    name = answered_by if answered_by and is_listed(model.provider, answered_by) else model.name
+    if not is_listed(model.provider, name):
         return None
     import genai_prices
 
@@ -53,7 +56,7 @@ def listed_cost(model: Model, usage: Usage) -> float | None:
         output_tokens=usage.output_tokens,
     )
     provider = _LISTED_AS.get(model.provider, model.provider)
-    return float(genai_prices.calc_price(tokens, model.name, provider_id=provider).total_price)
+    return float(genai_prices.calc_price(tokens, name, provider_id=provider).total_price)
 
 
 def may_be_listed(model: Model) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Coroutine, Sequence
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -16,7 +17,7 @@ from agentcore._agent.model_step.request_digests import check_as_recorded
 from agentcore._agent.model_step.tool_tokens import ToolTokens
 from agentcore._agent.modes import Mode
 from agentcore._agent.spending.accounts import StepAccount
-from agentcore._agent.spending.admission import admit, check_steps, out_of_time
+from agentcore._agent.spending.admission import Admission, check_steps, out_of_time
 from agentcore._agent.turn.state import Turn
 from agentcore._concurrency.event_loops import wait_for
 from agentcore._contract.attachments import Attachment
@@ -189,9 +190,15 @@ class ModelCaller:
         hooks = self._agent.hooks
         ends_task = is_step_reply and not (hooks.around_model or hooks.around_step or request.output_schema)
         effect = Effect(self._task, MODEL, safe_to_repeat=True, ends_task=ends_task, stage="model")
-        request = await self._prepare(mode, effect, model, request)
         self._last_request = request
-        reply = await mode.perform(effect, work, mode, model, request)
+        will_ask = self._prepare(effect, model, request)
+        if will_ask and (account.budget.has_limits or self._task.run.place.caller):
+            with closing(Admission(mode, self._task)) as admission:
+                request = await admission.admit(model, request)
+                reply = await mode.perform(effect, work, mode, model, request)
+                await admission.settle()
+        else:
+            reply = await mode.perform(effect, work, mode, model, request)
         if is_step_reply:
             account.count_step()
         if not account.calls:  # The reply is from before calls had records of their own.
@@ -200,19 +207,18 @@ class ModelCaller:
             turn.emit(self._task, reply.usage)
         return reply
 
-    async def _prepare(self, mode: Mode, effect: Effect, model: Model, request: ModelRequest) -> ModelRequest:
-        """Describe the request for its record, and return it as the budgets allow it."""
+    def _prepare(self, effect: Effect, model: Model, request: ModelRequest) -> bool:
+        """Describe the request for its record. Returns False if a recorded reply will answer it, for free."""
         journal = self._task.run.root.journal
         if journal.is_replay:
             self._check_replayed(effect, model, request)
-            return request
-        if (last := effect.last_entry) and last.status == "done":  # It costs nothing again.
-            return request
+            return False
+        if (last := effect.last_entry) and last.status == "done":
+            return False
         if journal.log:
             digests = self._agent.digester.digest(model, request, self._history, self._turn.client_tools)
             scope_of(effect.branch).describe_request(digests)
-        may_be_limited = self._account.budget.has_limits or self._task.run.place.caller
-        return await admit(mode, self._task, model, request) if may_be_limited else request
+        return True
 
     def _check_replayed(self, effect: Effect, model: Model, request: ModelRequest) -> None:
         """Raise NotRecorded if the request is not the one that the recorded reply answers."""

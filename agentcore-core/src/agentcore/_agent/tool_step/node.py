@@ -36,7 +36,7 @@ async def answer_call(mode: Mode, task: Task, turn: Turn, task_input: ToolTaskIn
             pipeline = ChatAgentPipeline(task, turn, task_input)
         reply = await pipeline.answer(mode)
     except GraphInterrupt:
-        turn.progress.add_waiting_calls(account.calls)
+        turn.progress.add_loose_calls(account.calls)
         raise
     finally:
         current_task.reset(token)

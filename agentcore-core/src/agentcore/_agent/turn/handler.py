@@ -17,6 +17,7 @@ from agentcore._agent.conversation.unknown_outcomes import unknown_calls
 from agentcore._agent.graph_state import SET_ASIDE
 from agentcore._agent.middleware import Hooks
 from agentcore._agent.modes import AWAITING, BLOCKING, Mode, run_unsuspended
+from agentcore._agent.spending.input_checks import InputAccount
 from agentcore._agent.spending.threadless import ThreadlessUsage
 from agentcore._agent.tool_step.approvals import Decision
 from agentcore._agent.turn.agent_graphs import AgentGraphs
@@ -49,6 +50,7 @@ from agentcore._agent.turn.transport import run_options
 from agentcore._contract.frozen import EMPTY_DICT
 from agentcore._contract.messages import Message
 from agentcore._journal.log.history import is_at_rest
+from agentcore._journal.log.records import Scalar
 from agentcore._runtime.streams.reporter import INTERRUPT
 from agentcore._runtime.terms import WriteConditions
 from agentcore._types.suggestions import suggest
@@ -80,6 +82,8 @@ class TurnHandler:
     run_options: RunOptions
     turn: Turn
     _user_message: Message | None = None
+    _labels: Mapping[str, Scalar] = EMPTY_DICT
+    """The metadata that the thread has so far."""
     _usage: ThreadlessUsage | None = None
     _must_finish_run = False
     """Whether the reply is that of a run which ended before its caller heard of it."""
@@ -137,7 +141,7 @@ class TurnHandler:
             user_message = user_message_from(message, options)
             history = history_from(options)
             if hooks := await self._input_hooks(mode, {"messages": history}, user_message):
-                user_message = await hooks.check_input(mode, user_message, self.turn.info)
+                user_message = await self._check_input(mode, hooks, user_message)
             self._begin_without_thread(history, user_message)
         else:
             self._user_message = user_message_from(message, options)
@@ -171,6 +175,7 @@ class TurnHandler:
         """Read the thread, and check that this agent and this user may continue it."""
         thread = self._graphs.thread(name, head)
         self._user = thread.enter_as(self._user)
+        self._labels = thread.metadata
         return thread
 
     async def _context(self, mode: Mode) -> Any:
@@ -278,7 +283,7 @@ class TurnHandler:
         if isinstance(self._message, Notice):
             thread.check_not_paused("notice")
         if hooks := await self._input_hooks(mode, thread.values, user_message):
-            user_message = await hooks.check_input(mode, user_message, self.turn.info)
+            user_message = await self._check_input(mode, hooks, user_message)
         await use_storage(saver, self._continue_with, thread, changes_for(user_message, thread.snapshot))
 
     def _take_up_retry(self, thread: StoredThread, user_message: Message) -> bool:
@@ -309,6 +314,12 @@ class TurnHandler:
             # Render it now, so that a missing variable fails before anyone is asked to approve a call.
             agent.prompt.messages(self._variables_over(state), ())
         return agent.hooks if agent.hooks.before_turn and not is_notice(message) else None
+
+    async def _check_input(self, mode: Mode, hooks: Hooks, message: Message) -> Message:
+        account = InputAccount(self._graphs, self._user, {**self._labels, **metadata_from(self._options)})
+        checked = await account.check(mode, hooks, message, self.turn.info)
+        self.turn.progress.add_loose_calls(account.calls)
+        return checked
 
     def _variables_over(self, state: Mapping[str, Any]) -> dict[str, Any]:
         """The state's variables, with the caller's over them."""

@@ -135,5 +135,5 @@ def _spending(spent: Spent | None, messages: Sequence[Message], turn: Turn) -> S
     spending = stored_spending(spent or {})
     for message in unread_results(messages) if spent else messages:
         spending = spending.plus(spending_of(message))
-    waiting = turn.progress.waiting_calls
-    return spending.plus(total_of(waiting)) if waiting else spending
+    loose_calls = turn.progress.loose_calls
+    return spending.plus(total_of(loose_calls)) if loose_calls else spending

@@ -85,11 +85,11 @@ class TurnProgress:
     """What tools have raised unexpectedly."""
     failure: Exception | None = None
     """Raised once the step's other tools have finished: a task that raised would cut off their payments."""
-    waiting_calls: list[ModelCallEntry] = field(default_factory=list)
-    """The model calls of the tools that have paused, which have no result yet to say what they spent."""
+    loose_calls: list[ModelCallEntry] = field(default_factory=list)
+    """The model calls that the state does not count: those of input checks, and of tools that have paused."""
 
-    def add_waiting_calls(self, calls: Iterable[ModelCallEntry]) -> None:
-        self.waiting_calls.extend(calls)
+    def add_loose_calls(self, calls: Iterable[ModelCallEntry]) -> None:
+        self.loose_calls.extend(calls)
 
     def mark_input_checked(self) -> None:
         self.is_input_checked = True

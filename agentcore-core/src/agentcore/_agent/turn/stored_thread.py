@@ -26,6 +26,7 @@ from agentcore._journal.log.actions import settle_action
 from agentcore._journal.log.commits import busy
 from agentcore._journal.log.history import CheckpointReader, StoredCheckpoint, values_at_rest
 from agentcore._journal.log.ids import checkpoint_id
+from agentcore._journal.log.records import Scalar
 from agentcore._journal.log.storage import Head
 from agentcore._runtime.recording.ownership import check_owner, wrong_agent
 from agentcore._runtime.terms import WriteConditions
@@ -89,6 +90,10 @@ class StoredThread:
     def values(self) -> Mapping[str, Any]:
         values: Mapping[str, Any] = self.snapshot.values
         return values
+
+    @property
+    def metadata(self) -> Mapping[str, Scalar]:
+        return self._info.metadata if self._info else {}
 
     @property
     def pending(self) -> tuple[Approval, ...]:

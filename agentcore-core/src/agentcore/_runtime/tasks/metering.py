@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from typing import TYPE_CHECKING, Protocol
 
 from agentcore._contract.metering import Meter, take_meters_from
-from agentcore._kernel import current_task
-from agentcore._runtime.tasks.scope import accounts_of
+from agentcore._kernel import Task, current_task
+from agentcore._runtime.tasks.scope import Account, accounts_of
 
 if TYPE_CHECKING:
     from agentcore._contract.model_calls import ModelCall
-    from agentcore._runtime.tasks.model_calls import CallMeter
+
+_outside: ContextVar[Account | None] = ContextVar("account_outside_runs", default=None)
 
 
 class OpenMeter(Protocol):
@@ -21,20 +25,33 @@ class OpenMeter(Protocol):
         """Record the call as far as it has come, since its run is closing."""
 
 
+@contextmanager
+def charging_outside_runs(account: Account) -> Iterator[None]:
+    """Give an account the model calls of the block that no journal takes. In a task, its own run does."""
+    token = _outside.set(None if current_task.get() else account)
+    try:
+        yield
+    finally:
+        _outside.reset(token)
+
+
 def _meter_for(call: ModelCall) -> Meter | None:
     """A meter, if a journal or an agent would read what it counts."""
     task = current_task.get()
-    if task is None:
-        return None
     accounts = accounts_of(task)
-    return _meter_class()(task, accounts, call) if accounts or task.run.root.journal.log else None
+    has_log = task is not None and task.run.root.journal.log is not None
+    if not has_log and (outside := _outside.get()):
+        accounts.append(outside)
+    if not (has_log or accounts):
+        return None
+    return _meter_maker()(task, accounts, call)
 
 
 @cache
-def _meter_class() -> type[CallMeter]:
-    from agentcore._runtime.tasks.model_calls import CallMeter
+def _meter_maker() -> Callable[[Task | None, Sequence[Account], ModelCall], Meter]:
+    from agentcore._runtime.tasks.model_calls import make_meter
 
-    return CallMeter
+    return make_meter
 
 
 take_meters_from(_meter_for)

@@ -27,31 +27,33 @@ if TYPE_CHECKING:
 _enclosing: ContextVar[CallMeter | None] = ContextVar("enclosing_meter", default=None)
 
 
-def cost_of(accounts: Sequence[Account], model: Model, usage: Usage) -> float | None:
+def cost_of(accounts: Sequence[Account], model: Model, usage: Usage, answered_by: str = "") -> float | None:
     """What a call costs: by the nearest prices that an agent was given, or else by the listed ones."""
     for account in accounts:
         if prices := account.prices_for(model):
             return float(prices.cost(usage))
-    return listed_cost(model, usage)
+    return listed_cost(model, usage, answered_by)
+
+
+def make_meter(task: Task | None, accounts: Sequence[Account], call: ModelCall) -> CallMeter:
+    """The meter of a call. `accounts` are those of the agents that it is made for, innermost first."""
+    return TaskMeter(task, accounts, call) if task else CallMeter(accounts, call)
 
 
 class CallMeter:
-    """Counts one model call that a task makes, and records it once: at its end, or at the end of the run."""
+    """Counts one model call, and gives its entry to the outermost account."""
 
+    _invocation = ""
+    _digests: Sequence[str] = ()
     _used_within: Usage | None = None
     """What other models have reported while this one was answering."""
 
-    def __init__(self, task: Task, accounts: Sequence[Account], call: ModelCall) -> None:
-        """`accounts` are those of the agents that the task works for, innermost first."""
-        self._task = task
-        self._root = root = task.run.root
-        self._ledger = root.ledger
+    def __init__(self, accounts: Sequence[Account], call: ModelCall) -> None:
         self._accounts = accounts
         self._call = call
         self._began = time.monotonic_ns()
         self._outer = _enclosing.get()
         _enclosing.set(self)
-        self._ledger.open_meter(self)
 
     async def prepare(self) -> None:
         if not is_list_loaded() and may_be_listed(self._call.model):
@@ -59,34 +61,26 @@ class CallMeter:
 
     def close(self, error: BaseException | None) -> None:
         _enclosing.set(self._outer)  # A stream may end in another context, where a token would not fit.
-        if not self._ledger.take_meter(self):
+        if not self._take():
             return
         if error is None:
             self._record("done")
         else:
             self._record("failed" if isinstance(error, Exception) else "stopped")
 
-    def cut_off(self) -> None:
-        """Record the call as far as it has come, since its run is closing."""
-        self._record("stopped")
+    def _take(self) -> bool:
+        """Whether the call is still to be recorded."""
+        return True
 
     def _record(self, status: str) -> None:
         reported = self._call.usage
         if self._outer:
             self._outer._add_within(reported or NO_USAGE)
-        if self._is_wrapper(status, reported):
-            return
-        journal = self._root.journal
-        if journal.is_replay or not self._root.is_open:
-            return
-        entry = self._entry(status, reported)
-        self._ledger.add_model_call(entry)
-        if journal.log:
-            # An agent's request is an effect, whose record comes next and can share the write.
-            holds = bool(entry.digests)
-            with suppress(RunCancelled, JournalError, ThreadBusyError):  # The next write meets it again.
-                journal.note(self._task, [(entries.MODEL_CALL, entry)], holds=holds)
-        elif self._accounts:
+        if not self._is_wrapper(status, reported):
+            self._keep(self._entry(status, reported))
+
+    def _keep(self, entry: ModelCallEntry) -> None:
+        if self._accounts:
             self._accounts[-1].keep_without_thread(entry)
 
     def _is_wrapper(self, status: str, reported: Usage | None) -> bool:
@@ -102,7 +96,6 @@ class CallMeter:
         self._used_within = (self._used_within or NO_USAGE) + usage
 
     def _entry(self, status: str, reported: Usage | None) -> ModelCallEntry:
-        task = self._task
         model = self._call.model
         accounts = self._accounts
         usage = reported if reported and status == "done" else self._estimated(status, reported)
@@ -112,21 +105,21 @@ class CallMeter:
             duration=(time.monotonic_ns() - self._began) // 1000,
             status=status,
             provider=model.provider,
-            model=model.name or type(model).__name__,
+            model=self._call.answered_by or model.name or type(model).__name__,
             agent=accounts[0].agent_name if accounts else "",
             tokens=[int(count or 0) for count in usage.counts()],  # An adapter may pass on a null.
             cost=0.0 if is_unbilled else self._cost(usage),
             is_estimate=not is_unbilled and usage is not reported,
-            invocation=invocation_id(task) if self._root.journal.log else "",
+            invocation=self._invocation,
             tasks=[account.task_activation for account in accounts],
-            digests=list(scope_of(task).request_digests),
+            digests=list(self._digests),
         )
 
     def _cost(self, usage: Usage) -> float | None:
         """The call's cost. A fault in the program's prices must lose neither the reply nor its record."""
         model = self._call.model
         try:
-            return cost_of(self._accounts, model, usage)
+            return cost_of(self._accounts, model, usage, self._call.answered_by)
         except Exception:
             import logging
 
@@ -147,3 +140,37 @@ class CallMeter:
         if not usage.output_tokens and call.has_delivered:
             usage = replace(usage, output_tokens=call.count_delivered_tokens())
         return usage
+
+
+class TaskMeter(CallMeter):
+    """The meter of a task's call. It records that once: at its end, or at the end of the run."""
+
+    def __init__(self, task: Task, accounts: Sequence[Account], call: ModelCall) -> None:
+        super().__init__(accounts, call)
+        self._task = task
+        self._root = root = task.run.root
+        self._ledger = root.ledger
+        if root.journal.log:
+            self._invocation = invocation_id(task)
+            self._digests = scope_of(task).request_digests
+        self._ledger.open_meter(self)
+
+    def cut_off(self) -> None:
+        """Record the call as far as it has come, since its run is closing."""
+        self._record("stopped")
+
+    def _take(self) -> bool:
+        return self._ledger.take_meter(self)
+
+    def _keep(self, entry: ModelCallEntry) -> None:
+        journal = self._root.journal
+        if journal.is_replay or not self._root.is_open:
+            return
+        self._ledger.add_model_call(entry)
+        if journal.log is None:
+            super()._keep(entry)
+            return
+        # An agent's request is an effect, whose record comes next and can share the write.
+        holds = bool(self._digests)
+        with suppress(RunCancelled, JournalError, ThreadBusyError):  # The next write meets it again.
+            journal.note(self._task, [(entries.MODEL_CALL, entry)], holds=holds)

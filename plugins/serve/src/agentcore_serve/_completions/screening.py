@@ -24,7 +24,7 @@ async def screened(agent: ChatAgent[Any], history: Sequence[Message], caller: Ca
         if message.role == "user":
             await asyncio.sleep(0)  # A long history must not hold up other conversations.
             try:
-                message = await agent.acheck_input(message, context=context)
+                message = await agent.acheck_input(message, context=context, user=caller.user)
                 is_refused = False
             except GuardrailError:
                 is_refused = True
