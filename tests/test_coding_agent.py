@@ -66,10 +66,11 @@ def test_killed_at_each_step_it_ends_with_the_same_files(tmp_path):
     assert len(killed) == len(steps)
     files = files_in(whole / "coder-work/project")
     assert files["basket.py"].endswith("return sum(prices) * (100 - percent_off) // 100\n")
+    ending = ending_in(whole)
     for folder, step in zip(killed, steps, strict=True):
         assert files_in(folder / "coder-work/project") == files, step
         assert (folder / "output").read_text().endswith(FIXED), step
-        assert ending_in(folder) == ending_in(whole), step
+        assert ending_in(folder) == ending, step
         # The person is asked again only if the kill has lost their answer.
         questions = (folder / "steps").read_text().count("after the question")
         assert questions == (2 if step == "after the question" else 1), step

@@ -24,12 +24,13 @@ WORK = Path("coder-work")
 
 def make_coder(model: str | Model, project: Workspace) -> ChatAgent:
     """Make an agent that plans, edits and runs commands, and has another read the code for it."""
+    files = project.files()
     investigator = ChatAgent(
         model,
         name="investigator",
         description="Reads the project's code, and finds the cause of a failure.",
         prompt="Find the cause of the failure. Answer with the file, and what is wrong in it.",
-        tools=[project.files().only("grep_files", "read_file")],
+        tools=[files.only("grep_files", "read_file")],
     )
     return ChatAgent(
         model,
@@ -39,7 +40,7 @@ def make_coder(model: str | Model, project: Workspace) -> ChatAgent:
             skills(HERE / "skills"),
             "plan:",
             investigator.as_tool(),
-            project.files(),
+            files,
             project.shell(read_only=[sys.prefix]),  # The sandbox sees this Python, and cannot change it.
         ],
         checkpointer=f"sqlite:{WORK}/chats.db",

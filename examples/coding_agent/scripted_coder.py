@@ -19,7 +19,7 @@ def plan(done: int) -> ToolCall:
     return call("update_plan", steps=steps)
 
 
-CODER = [
+CODER: list[ToolCall | str] = [
     call("load_skill", name="fix-a-test"),
     plan(done=0),
     call("run_command", command="python -m unittest"),
@@ -29,7 +29,7 @@ CODER = [
     call("edit_file", path="basket.py", old_text="- percent_off", new_text="* (100 - percent_off) // 100"),
     call("run_command", command="python -m unittest"),
 ]
-INVESTIGATOR = [
+INVESTIGATOR: list[ToolCall | str] = [
     call("grep_files", pattern="percent_off"),
     "In basket.py, total takes the percentage off as if it were cents.",
 ]
