@@ -124,15 +124,53 @@ def test_one_that_fails_after_a_payment_says_why_and_has_an_unknown_outcome(send
 
 
 @pytest.mark.parametrize(("steps", "unknown"), [(["hang"], 0), (["pay", "hang"], 1)])
-async def test_a_timeout_leaves_an_unknown_outcome_only_after_a_payment(pay, steps, unknown):
+def test_a_timeout_leaves_an_unknown_outcome_only_after_a_payment(send, pay, steps, unknown):
     @tool(safe_to_repeat=True)
     async def hang() -> str:
         """Wait."""
         await asyncio.Future()
 
     agent = team(works_through(*steps), [pay, hang], options={"timeout": 0.5})
-    reply = await agent.achat("Go")
-    assert len(reply.unknown) == unknown
+    assert len(send(agent, "Go").unknown) == unknown
+
+
+async def test_a_graph_whose_tool_has_timed_out_starts_no_payment_before_it_is_cancelled(pay, paid):
+    has_timed_out = asyncio.Event()
+    clerk = ChatAgent(works_through("pay", "Paid."), tools=[pay])
+    late = []
+
+    async def go_on():
+        await has_timed_out.wait()
+        await clerk.graph.ainvoke({"messages": ["Go"]})
+
+    @tool(timeout=0.01)
+    async def slow() -> str:
+        """Leave work behind that no cancellation reaches."""
+        late.append(asyncio.create_task(go_on()))
+        await asyncio.Future()
+
+    class Linger(Middleware):
+        async def around_tool(self, call, proceed, turn):
+            result = await proceed(call)
+            has_timed_out.set()
+            await asyncio.wait(late)
+            return result
+
+    await ChatAgent(works_through("slow", "Done."), tools=[slow], middleware=[Linger()]).achat("Go")
+    assert paid == [] and (late[0].cancelled() or late[0].exception())
+
+
+def test_a_payment_of_the_tool_that_has_called_it_is_not_its_own(pay, paid):
+    clerk = ChatAgent(works_through(RateLimitError("Slow down")), name="clerk").as_tool()
+
+    async def both(call: ToolContext) -> str:
+        await call.call_tools([("pay", {})])
+        await call.call_tools([("clerk", {"request": "Go"})])
+        return "Over."
+
+    outer = replace(tool(both, safe_to_repeat=True), callees=(pay, clerk))
+    reply = ChatAgent(works_through("both", "Done."), tools=[outer]).chat("Go", thread="t")
+    assert (reply.messages[1].text, reply.unknown, paid) == ("Over.", (), [1])
 
 
 def test_it_has_only_the_time_that_its_caller_has_left():

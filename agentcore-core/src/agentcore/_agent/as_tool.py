@@ -47,7 +47,6 @@ class AgentTool(AgentFunction):
         self._group = group
         self._graph = graph
         self._variables = dict(variables)
-        self.may_act = group.may_act
         # handoffs.py reads these from the function of a tool.
         self.may_ask = group.may_ask
         self.inner_tools = group.unsafe_tool_names
@@ -72,7 +71,7 @@ class AgentTool(AgentFunction):
             raise
         except Exception as error:
             reason = _why_failed(error)
-            if has_acted(task) if task else self.may_act and not turn.progress.is_at_first_step:
+            if has_acted(task) if task else self._group.may_act and not turn.progress.is_at_first_step:
                 raise InnerAgentError(
                     f"The agent failed after its tools had run. {reason}".strip()
                 ) from error

@@ -333,16 +333,10 @@ class ChatAgent(Closing, LooselyGeneric, Generic[OutputT, ContextT]):
         for event in last_events(handler.reply, is_repeated=handler.is_repeated):
             yield run_unsuspended(deliver(BLOCKING, sinks, event))
 
-    def astream(
+    async def astream(
         self, message: Input, **options: Unpack[ChatOptions[ContextT]]
     ) -> AsyncGenerator[StreamEvent[OutputT], None]:
         """`stream` for asyncio."""
-        return self._astream(message, options, current_rehearsal.get())
-
-    async def _astream(
-        self, message: Input, options: ChatOptions[ContextT], rehearsal: Rehearsal | None
-    ) -> AsyncGenerator[StreamEvent[OutputT], None]:
-        check_still_in(rehearsal)
         sinks = (*self._sinks, *options.get("sinks", ()))
         reader = StreamReader()
         async with TurnHandler(self._graphs, message, options, is_streamed=True) as handler:

@@ -63,6 +63,7 @@ def rehearse(
 
     Calls still pass middleware, parsing and approval. Threads and stores start empty, and are dropped at the
     end. No runtime, observer or sink of an agent is used. Other OS threads and tasks go on as ever.
+    An async turn begins when it is first awaited, so do that inside the block.
 
     Example:
         with rehearse(lambda call: "Refunded."):

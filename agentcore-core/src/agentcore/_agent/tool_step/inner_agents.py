@@ -9,6 +9,7 @@ from __future__ import annotations
 from agentcore._contract.errors import OutcomeUnknownError
 from agentcore._contract.tools import Tool
 from agentcore._kernel import Task
+from agentcore._runtime.observing import invocation_id
 from agentcore._runtime.tasks.scope import call_chain, scope_of
 
 
@@ -22,29 +23,27 @@ class AgentFunction:
     It is known by its class. `functools.wraps` would copy an attribute to a wrapper, which may act itself.
     """
 
-    may_act: bool
-    """Whether the agent has a tool that is not safe to repeat."""
-
 
 def is_agent(tool: Tool) -> bool:
     return isinstance(tool.function, AgentFunction)
 
 
 def has_acted(task: Task) -> bool:
-    """Whether an unsafe effect has begun inside the task, in any run.
+    """Whether an unsafe effect has begun inside the agent that a task calls, in any run.
 
-    Records name only the root's task. So in a subgraph, the effects of all of that count.
+    Records name only the root's task and their own parent. So those of another agent under that count too.
     """
     root_task = scope_of(call_chain(task)[-1]).task_activation
+    beside = _parents_around(task)
     histories = list(task.run.ledger.effects.values())  # The step's other tasks add to them meanwhile.
-    intents = (history[0] for history in histories if history)
-    return any(intent.task == root_task and intent.status == "started" for intent in intents)
+    intents = (history[0] for history in histories if history and history[0].status == "started")
+    return any(intent.task == root_task and intent.parent not in beside for intent in intents)
 
 
-def is_surely_idle(task: Task, tool: Tool, *, is_async: bool) -> bool:
-    """Whether the tool is an agent that was cut off before it had acted, and that can do so no more.
-
-    Under a blocking call, the agent runs on another OS thread, and may not have heard yet that it must stop.
-    """
-    function = tool.function
-    return isinstance(function, AgentFunction) and not has_acted(task) and (is_async or not function.may_act)
+def _parents_around(task: Task | None) -> set[str]:
+    """The ids of the effects and the node that a branch is in. The agent's own are in its own nodes."""
+    ids = set()
+    while task is not None:
+        ids.add(invocation_id(task))
+        task = scope_of(task).trunk
+    return ids

@@ -15,7 +15,7 @@ from typing import Any, Generic, NoReturn, TypeVar
 from agentcore._agent.modes import Mode
 from agentcore._agent.tool_step.approval_gate import ApprovalGate, CallEdited
 from agentcore._agent.tool_step.effects import run_as_effect
-from agentcore._agent.tool_step.inner_agents import is_surely_idle
+from agentcore._agent.tool_step.inner_agents import has_acted, is_agent
 from agentcore._agent.tool_step.once_per import Action
 from agentcore._agent.tool_step.partial_results import is_half_done, with_yielded
 from agentcore._contract.errors import OutcomeUnknownError, ToolArgumentsError, ToolError
@@ -126,7 +126,7 @@ class CallPipeline(ABC, Generic[RequestT, ToolT, ReplyT]):
         except BaseException as error:
             # A cancellation counts, since middleware may take it for a timeout of its own.
             is_lost = is_cancellation(error) or (isinstance(error, Exception) and is_outcome_unknown(error))
-            if is_lost and not parsed.tool.safe_to_repeat and not _is_idle_agent(mode, parsed.tool):
+            if is_lost and not parsed.tool.safe_to_repeat and not _is_idle_agent(parsed.tool):
                 self._cut_off = CutOffCall(parsed, error)
             raise
 
@@ -135,7 +135,7 @@ class CallPipeline(ABC, Generic[RequestT, ToolT, ReplyT]):
         try:
             result = await parsed.invoke(mode)
         except Exception as error:
-            if is_outcome_unknown(error) and _is_idle_agent(mode, parsed.tool):
+            if is_outcome_unknown(error) and _is_idle_agent(parsed.tool):
                 error = ToolError("The agent was cut off, before it had changed anything.")
             elif not parsed.tool.safe_to_repeat and is_outcome_unknown(error):
                 self._raise_unknown(parsed, error)  # A failure would invite the model to try again.
@@ -186,6 +186,7 @@ class CallPipeline(ABC, Generic[RequestT, ToolT, ReplyT]):
         """The reply to a call whose outcome is unknown. Raises if the run is to stop there."""
 
 
-def _is_idle_agent(mode: Mode, tool: Tool) -> bool:
+def _is_idle_agent(tool: Tool) -> bool:
+    """Whether the tool is an agent that had not acted when it was cut off, and so never will."""
     task = current_task.get()
-    return task is not None and is_surely_idle(task, tool, is_async=mode.is_async)
+    return task is not None and is_agent(tool) and not has_acted(task)

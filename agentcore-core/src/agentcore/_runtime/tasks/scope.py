@@ -132,7 +132,7 @@ class Scope:
             self.changed_question = question
 
     def abandon(self) -> None:
-        """A timeout has given up on the attempt, which may start nothing more."""
+        """A timeout has given up on the attempt, or on a tool's effect, which may start nothing more."""
         self.is_abandoned = True
 
     def add_call(self, future: Any) -> None:
@@ -233,7 +233,7 @@ def is_wanted(task: Task) -> bool:
     """False once the task's run has stopped, or a timeout has given up on it."""
     each: Task | None = task
     while each is not None:
-        if (scope := each.scope) and (scope.owner or scope).is_abandoned:
+        if (scope := each.scope) and (scope.is_abandoned or (scope.owner and scope.owner.is_abandoned)):
             return False
         each = each.run.place.caller
     return not task.run.machine.is_halted()

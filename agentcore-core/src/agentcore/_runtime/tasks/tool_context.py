@@ -9,7 +9,7 @@ from agentcore._kernel import Task, current_task
 from agentcore._runtime.settings import thread_id_of
 from agentcore._runtime.streams.stream import emit
 from agentcore._runtime.tasks.effects import idempotency_key
-from agentcore._runtime.tasks.scope import call_chain, is_wanted
+from agentcore._runtime.tasks.scope import call_chain, is_wanted, scope_of
 from agentcore._runtime.tasks.whole_results import read_whole
 
 
@@ -47,6 +47,12 @@ class _TaskToolContext(ToolContext[Any]):
 
     def whole_result(self, id: str) -> str | None:
         return read_whole(self._task, id)
+
+    def _abandon(self) -> None:
+        """Also stop the graphs that the tool has called, now: a cancellation reaches them only later."""
+        super()._abandon()
+        if (scope := scope_of(self._task)).is_effect:
+            scope.abandon()
 
     def progress(self, message: str = "", fraction: float | None = None) -> None:
         report = ToolProgress(call_id=self.call_id, name=self._name, message=message, fraction=fraction)
