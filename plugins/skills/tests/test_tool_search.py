@@ -231,3 +231,9 @@ def test_the_chat_command_searches_the_tools_of_a_file(tmp_path, monkeypatch, ca
     (tmp_path / "rules.json").write_text(json.dumps({"rules": rules}))
     assert main(["chat", "-m", "mock:rules.json", "-t", "tool-search:stock.py", "Any teapots?"]) == 0
     assert capsys.readouterr().out == "We have 73.\n"
+
+
+def test_a_search_that_finds_nothing_names_words_that_would():
+    model = MockModel([search("inventory"), "No."])
+    reply = ChatAgent(model, tools=tool_search(REPORTS)).chat("Any teapots?")
+    assert reply.messages[1].text.endswith("Try other words, such as: report.")

@@ -43,9 +43,11 @@ def tool_search(
 
 
 def _search(query: str, call: ToolContext[Any]) -> str:
-    found = Toolset(call.deferred_tools).search(query, _RESULTS)
+    tools = Toolset(call.deferred_tools)
+    found = tools.search(query, _RESULTS)
     if not found:
-        raise ToolError(f"None of the {len(call.deferred_tools)} tools matches. Try other words.")
+        advice = f" Try other words, such as: {', '.join(tools.topics())}." if tools else ""
+        raise ToolError(f"None of the {len(tools)} tools matches.{advice}")
     call.keep_result("found tools")
     return "\n".join(["Call one of these with call_tool, or search again.", *map(_definition, found)])
 
