@@ -35,7 +35,7 @@ def result_tools(*, page: int = 10_000) -> Toolset:
         """Read a part of a tool's result that was too long to show.
 
         Args:
-            id: The id in that result's first line.
+            id: The id in that result's first line. Wait for the result, and never guess it.
             start: How many characters to pass over. Below 0, it counts from the end.
             length: How many characters to read.
         """
@@ -52,7 +52,7 @@ def result_tools(*, page: int = 10_000) -> Toolset:
         """Find a text in a tool's result that was too long to show. Each match comes with its position.
 
         Args:
-            id: The id in that result's first line.
+            id: The id in that result's first line. Wait for the result, and never guess it.
             text: What to find, in any letter case. It is plain text, and not a pattern.
             start: How many characters to pass over.
         """
@@ -72,7 +72,10 @@ def result_tools(*, page: int = 10_000) -> Toolset:
 def _whole(call: ToolContext[Any], id: str) -> str:
     text = call.whole_result(id)
     if text is None:
-        raise ToolError("This conversation has no result with that id. Copy it from the result's first line.")
+        raise ToolError(
+            "This conversation has no result with that id. "
+            'Call this tool again, with the id in the line that begins "[This is cut."'
+        )
     return text
 
 
