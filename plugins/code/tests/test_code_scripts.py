@@ -119,6 +119,7 @@ def test_a_script_that_fails_tells_the_model_why_and_what_took_effect(
 
 def test_a_model_is_told_the_way_out_of_a_common_mistake(run, pay):
     assert "need no import" in run("from bank import pay\npay(1)", pay)
+    assert "pay is already defined" in run("def pay(order):\n    return 'Paid'\npay(1)", pay)
     assert "all on one line" in run("total = 0 for order in range(3): total += order", pay)
     assert "all on one line" not in run("total = 0\ndef (", pay)
 

@@ -6,6 +6,7 @@ So nothing that it sees depends on timing: its waiting calls run as one batch, a
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from difflib import get_close_matches
 from typing import Any
@@ -32,6 +33,7 @@ from agentcore_code._limits import ScriptLimits
 from agentcore_code._system import POLICY, ScriptSystem
 from agentcore_code._values import as_arguments, as_text, shortened
 
+_DEFINITION = re.compile(r"^(?:async )?def (\w+)", re.MULTILINE)
 _MAX_CODE = 100_000
 _MAX_SYSTEM_CALLS = 1000
 _SUSPENSIONS_PER_CALL = 3
@@ -89,6 +91,9 @@ class Script:
             self._awaited = awaited_calls(self._code)
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
             raise ToolError(f"The script cannot be read. {type(error).__name__}: {error}") from None
+        for name in _DEFINITION.findall(self._code):
+            if name in self._functions:  # A model may copy a signature, and make up the body and the result.
+                raise ToolError(f"{name} is already defined. Call it as it is, or give yours another name.")
 
     async def _interpret(self) -> Any:
         limits: ResourceLimits = {
