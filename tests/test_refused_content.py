@@ -325,7 +325,10 @@ def test_a_thread_moves_to_a_server_that_cannot_see_and_back(make_agent, server)
     server.sees = False
     assert blind.chat("Hello", thread="t").text == "Done."
     assert all(f"Photo {number}" in server.heard for number in range(5))
-    check_goes_on(blind, server)
+    calls = len(server.accepted) + server.refused
+    assert blind.chat("Thanks", thread="t").text == "Done."
+    assert len(server.accepted) + server.refused == calls + 1
+    assert "The model has changed" in blind.graph.replay(THREAD).departure.reason
     server.sees = True
     seeing.chat("Hello", thread="t")
     assert server.heard.count(PHOTO.url) == 5

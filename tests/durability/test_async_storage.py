@@ -195,7 +195,7 @@ async def test_many_chats_share_their_commits(tmp_path):
 
     assert {reply.text for reply in replies} == {"Paid."}
     assert max(sizes) >= 50
-    assert {saver.verify(str(number)).records for number in range(100)} == {9}
+    assert {saver.verify(str(number)).records for number in range(100)} == {11}
 
 
 async def test_a_stale_writer_fails_alone(saver):

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from agentcore._journal.log.entries import COMMAND, Agenda, EffectEntry, Outcome
+from agentcore._journal.log.entries import COMMAND, Agenda, EffectEntry, ModelCallEntry, Outcome
 from agentcore._journal.log.history import CheckpointReader, StoredCheckpoint
 from agentcore._journal.log.storage import Storage
 from agentcore._journal.values.images import Image
@@ -29,6 +29,7 @@ class LoadedCheckpoint(StoredCheckpoint):
         self._image = saved.image()
         self._agenda = super().agenda
         self._effects = super().effects()
+        self._model_calls = super().model_calls()
         self.passed_before = passed_before(self)
         self._command_records = [record for record in self.note_records if record.kind == COMMAND]
         self._adds_tasks = any(command.targets for command in self.notes.commands)
@@ -40,6 +41,9 @@ class LoadedCheckpoint(StoredCheckpoint):
 
     def effects(self) -> dict[str, list[EffectEntry]]:
         return dict(self._effects)  # A task adds only to the histories of its own effects.
+
+    def model_calls(self) -> list[ModelCallEntry]:
+        return self._model_calls
 
     def image(self) -> Image:
         return self._image.copy()

@@ -78,7 +78,8 @@ async def test_a_call_waits_for_a_reviewer_while_the_chat_goes_on(open_page, ser
     agent = support.agent()
     [approval] = await agent.alist_pending()
     await agent.achat(approval.approved(by="rita"))
-    view = await watching
+    assert (await watching).stored["version"] != view.stored["version"]
+    view = await page.load()  # The wait ends at the first change, which may be in mid-turn.
     assert view.lines[1] == 'refund(17): {"status":"reviewed"}'
     assert view.lines[-2:] == ["refund(17): Refunded 17.", "assistant: Done: Refunded 17."]
     assert (view.stored["waitingForReview"], support.effects) == ([], ["refund 17"])

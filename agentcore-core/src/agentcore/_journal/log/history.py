@@ -12,11 +12,13 @@ from agentcore._journal.log.entries import (
     Agenda,
     CheckpointEntry,
     EffectEntry,
+    ModelCallEntry,
     Outcome,
     ParentCall,
     TaskEntry,
 )
 from agentcore._journal.log.ids import checkpoint_id, ordinal_of
+from agentcore._journal.log.model_calls import calls_of_steps
 from agentcore._journal.log.quotes import without_quotes
 from agentcore._journal.log.records import Record, check
 from agentcore._journal.log.shapes import malformed, well_formed
@@ -156,6 +158,11 @@ class StoredCheckpoint:
                 effect = EffectEntry(*self._decode(record))
                 effects.setdefault(effect.identity, []).append(effect)
         return effects
+
+    def model_calls(self) -> list[ModelCallEntry]:
+        """The model calls of the step after it, also from before it was edited."""
+        ordinals = {version.ordinal for version in self.versions()}
+        return calls_of_steps(self.reader.storage, self.reader.thread, ordinals)
 
     def latest_effects(self) -> list[EffectEntry]:
         """Each of `effects` as it now stands."""

@@ -6,7 +6,7 @@ They have a namespace of their own, so that summing them reads none of the conve
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import takewhile
 from typing import TYPE_CHECKING, Final
 
@@ -17,7 +17,6 @@ from agentcore._journal.log.shapes import well_formed
 from agentcore._journal.values.codec import encode, skim
 
 if TYPE_CHECKING:
-    from agentcore._journal.log.history import StoredCheckpoint
     from agentcore._journal.log.storage import Storage
     from agentcore._journal.log.writer import Draft
 
@@ -40,14 +39,12 @@ def read_calls(storage: Storage, thread: str) -> list[ModelCallEntry]:
     return [call_in(record, thread) for record in storage.scan_records(thread, NAMESPACE)][::-1]
 
 
-def calls_of_step(saved: StoredCheckpoint) -> list[ModelCallEntry]:
-    """The calls of the step after a checkpoint, also from before it was edited."""
-    reader = saved.reader
-    ordinals = {version.ordinal for version in saved.versions()}
-    oldest = min(ordinals)
-    records = reader.storage.scan_records(reader.thread, NAMESPACE, saved.ordinal)
+def calls_of_steps(storage: Storage, thread: str, checkpoints: Collection[int]) -> list[ModelCallEntry]:
+    """The calls of the steps after these checkpoints of the root, oldest first."""
+    oldest = min(checkpoints)
+    records = storage.scan_records(thread, NAMESPACE, max(checkpoints))
     recent = takewhile(lambda record: record.checkpoint >= oldest, records)
-    return [call_in(record, reader.thread) for record in recent if record.checkpoint in ordinals][::-1]
+    return [call_in(record, thread) for record in recent if record.checkpoint in checkpoints][::-1]
 
 
 def merged(calls: Iterable[ModelCallEntry]) -> Iterator[ModelCallEntry]:

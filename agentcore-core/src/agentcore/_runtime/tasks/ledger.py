@@ -179,14 +179,12 @@ class Ledger:
 
     def load(self, saved: StoredCheckpoint, passed_before: int = 0) -> None:
         """Take up the step after a checkpoint."""
-        from agentcore._journal.log.model_calls import calls_of_step
-
         self.passed_before = passed_before
         self.answers = dict(saved.notes.answers)
         self.effects = saved.effects()
         self.earlier_records = saved.note_records
         self._model_calls = {}
-        for call in calls_of_step(saved):
+        for call in saved.model_calls():
             self.add_model_call(call)
         self._asked = None
 
