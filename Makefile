@@ -5,7 +5,8 @@ BIN := $(CURDIR)/.venv/bin
 LOWEST := .tools/lowest
 SYNC := $(UV) sync --frozen --inexact --all-extras
 PACKAGES := $(patsubst %/pyproject.toml,%,$(wildcard agentcore-*/pyproject.toml agentcore-adapters/*/pyproject.toml plugins/*/pyproject.toml))
-PYTEST_FLAGS := --numprocesses=auto --maxprocesses=4 --dist=loadfile
+# Also on two cores, since many tests wait for a server or another process.
+PYTEST_FLAGS := --numprocesses=4 --dist=loadfile
 CXX_FILES = $(shell find native -name build -prune -o -name '*.[ch]pp' -print)
 
 # The tests start hundreds of processes, and each would compile all of its imports anew.
