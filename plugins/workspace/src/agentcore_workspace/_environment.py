@@ -51,6 +51,8 @@ def _interpreter_folders(folder: Path) -> list[Path]:
         prefix = python.parent.parent
         if any(prefix.glob("lib*/python3*/os.py")) and not holds_home(prefix):
             prefixes += [prefix, prefix.resolve()]
+        elif prefix != folder and (prefix / "pyvenv.cfg").is_file():
+            prefixes.append(python.parent)  # Before Python 3.11, it links to the environment that made it.
     return [prefix for prefix in prefixes if prefix != Path("/usr")]
 
 
