@@ -71,7 +71,7 @@ class AgentTool(AgentFunction):
             raise
         except Exception as error:
             reason = _why_failed(error)
-            if has_acted(task) if task else self._group.may_act and not turn.progress.is_at_first_step:
+            if self._may_have_acted(task, turn):
                 raise InnerAgentError(
                     f"The agent failed after its tools had run. {reason}".strip()
                 ) from error
@@ -84,6 +84,12 @@ class AgentTool(AgentFunction):
         if reply.unknown:
             raise InnerAgentError(f"The agent's call to {reply.unknown[0].name} was cut off.")
         return Message("tool", reply.message.content, usage=reply.usage, extra={COST: reply.cost})
+
+    def _may_have_acted(self, task: Task | None, turn: Turn) -> bool:
+        """Whether an unsafe tool may have run. Outside of a run, there are no records to tell."""
+        if task:
+            return has_acted(task)
+        return self._group.may_act and not turn.progress.is_at_first_step
 
     def _begin_turn(self, call: ToolContext[object], outer: Turn | None) -> Turn:
         turn = Turn.begin(self._group, call.context, call.thread, user=call.user, outer_store=call.store)

@@ -90,7 +90,7 @@ class _Sum:
         self.calls += call.calls
         self.tokens = list(map(add, self.tokens, call.tokens))
         if call.cost is None:
-            self.unpriced_models.add(_spec_of(call))
+            self.unpriced_models.add(call.spec)
         else:
             self.costs.append(call.cost)
         if call.is_estimate:
@@ -173,15 +173,11 @@ def _label_reader(key: str) -> _Reader:
 
 _READERS: dict[str, _Reader] = {
     "user": _label_reader(USER_LABEL),
-    "model": lambda info, labels, call: _spec_of(call),
+    "model": lambda info, labels, call: call.spec,
     "agent": lambda info, labels, call: call.agent or None,
     "thread": lambda info, labels, call: None if is_usage_log(info.id) else info.id,
     "day": lambda info, labels, call: _name_of_day(call.microseconds // DAY),
 }
-
-
-def _spec_of(call: ModelCallEntry) -> str:
-    return f"{call.provider}:{call.model}" if call.provider else call.model
 
 
 def _microseconds(moment: date) -> int:

@@ -81,12 +81,11 @@ def check_as_recorded(now: RequestDigests, model: Model, recorded: ModelCallEntr
     """Raise NotRecorded, with each part that has changed, unless a replayed request is as it was."""
     then = RequestDigests(*recorded.digests[: len(RequestDigests._fields)])
     asked = ", ".join(map(_spec_of, members_of(model)))
-    answered = f"{recorded.provider}:{recorded.model}".removeprefix(":")
     sentences = RequestDigests(
         instructions="The prompt has changed.",
         tools="The set of tools has changed, or a tool's description or parameters have.",
         messages="The messages have changed, as by a template's examples or by middleware.",
-        model=f"The model has changed: it is {asked} now, and {answered} answered.",
+        model=f"The model has changed: it is {asked} now, and {recorded.spec} answered.",
         settings="The model's settings or the output's schema have changed.",
     )
     if changes := [sentence for sentence, new, old in zip(sentences, now, then, strict=True) if new != old]:

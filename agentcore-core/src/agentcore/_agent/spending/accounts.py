@@ -12,9 +12,9 @@ from typing import Any
 from agentcore._agent.conversation.extras import COST
 from agentcore._agent.spending.budgets import Budget
 from agentcore._agent.spending.totals import (
-    NOTHING,
     Spending,
     Spent,
+    spending_after,
     spending_of,
     stored_spending,
     total_of,
@@ -23,7 +23,6 @@ from agentcore._agent.spending.totals import (
 from agentcore._agent.turn.state import Turn
 from agentcore._contract.messages import Message
 from agentcore._contract.models import Model
-from agentcore._contract.prices import Prices
 from agentcore._journal.log.entries import ModelCallEntry
 from agentcore._kernel import Task
 from agentcore._runtime.tasks.scope import scope_of
@@ -42,13 +41,6 @@ class TaskAccount:
         self.task_activation: str = task.activation
         scope_of(task).charge_to(self)
 
-    @property
-    def has_limits(self) -> bool:
-        return self.budget.has_limits or self.budget.prices is not None
-
-    def prices_for(self, model: Model) -> Prices | None:
-        return self.budget.prices_for(model)
-
     def keep_without_thread(self, call: ModelCallEntry) -> None:
         if self._is_root and self.turn.threadless_usage:
             self.turn.threadless_usage.keep(call)
@@ -62,9 +54,7 @@ class TaskAccount:
         """What the whole turn has spent by now. `task` is the account's own, or a branch of it."""
         run = task.run
         state: dict[str, Any] = run.read_state()
-        spending = stored_spending(state.get("agent_spent", {}))
-        for result in unread_results(state["messages"]):
-            spending = spending.plus(spending_of(result))
+        spending = spending_after(state.get("agent_spent", {}), unread_results(state["messages"]))
         siblings = (self._ledger.model_calls_of(each.activation) for each in run.machine.tasks())
         return spending.plus(total_of([call for calls in siblings for call in calls]))
 
@@ -82,7 +72,7 @@ class StepAccount(TaskAccount):
         if not stored or stored.get("question") != message_id:
             stored = {}
         self._message_id = message_id
-        self._before = stored_spending(stored) if stored else NOTHING
+        self._before = stored_spending(stored)
         self.steps = stored.get("steps", 0)
         self.repairs = stored.get("repairs", 0)
 
@@ -107,7 +97,7 @@ class StepAccount(TaskAccount):
     def charge_message(self, model: Model, message: Message) -> None:
         """Add what a message says was spent on it. If it says nothing of the cost, the model's prices do."""
         usage, cost = spending_of(message)
-        if COST not in message.extra and message.usage and (prices := self.prices_for(model)):
+        if COST not in message.extra and message.usage and (prices := self.budget.prices_for(model)):
             cost = prices.cost(usage)
         self._before = self._before.plus(Spending(usage, cost))
         self._has_charged_messages = True

@@ -81,6 +81,11 @@ class Budget:
         """Whether it limits tokens or cost."""
         return not (self.tokens is None and self.cost is None and self.per_user is None)
 
+    @property
+    def needs_estimates(self) -> bool:
+        """Whether a model that reports no usage must have it estimated, for a limit or for a price."""
+        return self.has_limits or self.prices is not None
+
     def prices_for(self, model: Model) -> Prices | None:
         """The typed prices of a model, if there are any."""
         if not callable(self.prices):

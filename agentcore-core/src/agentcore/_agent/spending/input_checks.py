@@ -10,8 +10,6 @@ from agentcore._agent.spending.admission import check_user_has_room
 from agentcore._agent.spending.threadless import ThreadlessUsage
 from agentcore._agent.turn.agent_graphs import AgentGraphs
 from agentcore._contract.messages import Message
-from agentcore._contract.models import Model
-from agentcore._contract.prices import Prices
 from agentcore._journal.log.entries import ModelCallEntry
 from agentcore._journal.log.records import Scalar
 from agentcore._runtime.tasks.metering import charging_outside_runs
@@ -24,15 +22,11 @@ class InputAccount:
 
     def __init__(self, graphs: AgentGraphs, user: str | None, metadata: Mapping[str, Scalar]) -> None:
         self._saver = graphs.saver
-        self._budget = graphs.group.first.budget
+        self.budget = graphs.group.first.budget
         self._user = user
         self._usage = ThreadlessUsage(self._saver, user, metadata) if self._saver._keeps_usage else None
         self.agent_name = graphs.group.first.name
-        self.has_limits = self._budget.has_limits or self._budget.prices is not None
         self.calls: list[ModelCallEntry] = []
-
-    def prices_for(self, model: Model) -> Prices | None:
-        return self._budget.prices_for(model)
 
     def keep_without_thread(self, call: ModelCallEntry) -> None:
         self.calls.append(call)
@@ -41,8 +35,8 @@ class InputAccount:
 
     async def check(self, mode: Mode, hooks: Hooks, message: Message, turn: TurnInfo) -> Message:
         """Put the message through the hooks, unless its user has nothing left to spend on them."""
-        if self._budget.per_user is not None and self._user is not None:
-            await check_user_has_room(mode, self._saver, self._user, self._budget)
+        if self.budget.per_user is not None and self._user is not None:
+            await check_user_has_room(mode, self._saver, self._user, self.budget)
         try:
             with charging_outside_runs(self):
                 return await hooks.check_input(mode, message, turn)

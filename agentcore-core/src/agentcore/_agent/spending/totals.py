@@ -63,6 +63,14 @@ def stored_spending(spent: Spent) -> Spending:
     return Spending(spent.get("usage", NO_USAGE), spent.get("cost"))
 
 
+def spending_after(spent: Spent, messages: Sequence[Message]) -> Spending:
+    """What was stored as spent, and what these later messages add to that."""
+    spending = stored_spending(spent)
+    for message in messages:
+        spending = spending.plus(spending_of(message))
+    return spending
+
+
 def spending_of(message: Message) -> Spending:
     """What a message says was spent on it. A tool's result has that of the models that its tool called."""
     return Spending(message.usage, message.extra.get(COST)) if message.usage else NOTHING

@@ -13,8 +13,7 @@ from agentcore._agent.model_step.output import OutputError, StructuredOutput
 from agentcore._agent.spending.totals import (
     Spending,
     Spent,
-    spending_of,
-    stored_spending,
+    spending_after,
     total_of,
     unread_results,
 )
@@ -132,8 +131,6 @@ def _value(text: str, output: StructuredOutput | None, turn: Turn) -> Any:
 
 def _spending(spent: Spent | None, messages: Sequence[Message], turn: Turn) -> Spending:
     """The turn's spending: what the thread has stored as spent, and what has come since."""
-    spending = stored_spending(spent or {})
-    for message in unread_results(messages) if spent else messages:
-        spending = spending.plus(spending_of(message))
+    spending = spending_after(spent or {}, unread_results(messages) if spent else messages)
     loose_calls = turn.progress.loose_calls
     return spending.plus(total_of(loose_calls)) if loose_calls else spending

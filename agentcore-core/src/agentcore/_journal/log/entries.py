@@ -197,3 +197,8 @@ class ModelCallEntry(NamedTuple):
     """How many calls it sums up, once they have been pruned. A sum that cancels another is negative."""
     labels: dict[str, Any] | None = None
     """In a usage log, the user and the metadata that a thread's entry would have."""
+
+    @property
+    def spec(self) -> str:
+        """Its provider and its model, as in "openai:MODEL"."""
+        return f"{self.provider}:{self.model}" if self.provider else self.model

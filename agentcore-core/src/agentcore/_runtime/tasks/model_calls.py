@@ -30,7 +30,7 @@ _enclosing: ContextVar[CallMeter | None] = ContextVar("enclosing_meter", default
 def cost_of(accounts: Sequence[Account], model: Model, usage: Usage, answered_by: str = "") -> float | None:
     """What a call costs: by the nearest prices that an agent was given, or else by the listed ones."""
     for account in accounts:
-        if prices := account.prices_for(model):
+        if prices := account.budget.prices_for(model):
             return float(prices.cost(usage))
     return listed_cost(model, usage, answered_by)
 
@@ -133,7 +133,8 @@ class CallMeter:
         if status == "failed" and not call.has_delivered:
             return usage
         # An estimate reads the whole conversation, which is wasted on a model that nobody pays for.
-        if status == "done" and not (call.model.provider or any(each.has_limits for each in self._accounts)):
+        is_paid_for = call.model.provider or any(each.budget.needs_estimates for each in self._accounts)
+        if status == "done" and not is_paid_for:
             return usage
         if not usage.input_tokens:
             usage = replace(usage, input_tokens=request_tokens(call.model, call.request))

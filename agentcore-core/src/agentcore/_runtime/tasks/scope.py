@@ -26,6 +26,14 @@ T = TypeVar("T")
 _probe: ContextVar[object] = ContextVar("probe")
 
 
+class Pricing(Protocol):
+    """The part of an agent's budget that says how its model calls are counted."""
+
+    @property
+    def needs_estimates(self) -> bool: ...
+    def prices_for(self, model: Model) -> Prices | None: ...
+
+
 class Account(Protocol):
     """An agent's turn, as the model calls of one of its tasks see it."""
 
@@ -33,11 +41,7 @@ class Account(Protocol):
     task_activation: str
 
     @property
-    def has_limits(self) -> bool:
-        """Whether it needs an estimate from a model that reports no usage."""
-
-    def prices_for(self, model: Model) -> Prices | None:
-        """The prices that the program has typed for that model."""
+    def budget(self) -> Pricing: ...
 
     def keep_without_thread(self, call: ModelCallEntry) -> None:
         """Take a call of a run that has no journal."""
