@@ -100,12 +100,13 @@ def test_a_repository_can_be_read_and_nothing_in_it_changed(project, shell):
     "slip",
     [
         "git add .env",
+        "git add .env; git reset",
         "git add .env; git commit -m Oops; git rm --cached .env; git commit -m Better",
         "git add .env; git commit -m Oops; git reset HEAD~",
         "git init lib; cd lib; cp ../.env .; git add .; git commit -m Oops; cd ..; "
         "git submodule add ./lib; git submodule absorbgitdirs",
     ],
-    ids=["staged", "removed", "reset", "submodule"],
+    ids=["staged", "unstaged", "removed", "reset", "submodule"],
 )
 def test_a_repository_that_holds_a_secret_is_hidden(project, shell, slip):
     def run(script):

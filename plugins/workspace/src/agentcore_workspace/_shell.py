@@ -102,7 +102,8 @@ class Shell:
         """The path of each .git that the sandbox must hide, with the reason."""
         if not self.bubblewrap:
             return {}
-        return {each.path: why for each in entries if (why := why_unsafe(each, self.folder, self.bubblewrap))}
+        reasons = ((each.path, why_unsafe(each, entries, self.folder, self.bubblewrap)) for each in entries)
+        return {path: why for path, why in reasons if why}
 
     def _settle(self, before: Sequence[Entry]) -> tuple[list[str], list[Entry]]:
         """Disarm what a sandboxed command has left. Returns notes of that, and the folder's entries."""
