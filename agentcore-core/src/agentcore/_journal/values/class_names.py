@@ -27,6 +27,7 @@ OUR_PACKAGES = frozenset(
         "agentcore_governance",
         "agentcore_http",
         "agentcore_kits",
+        "agentcore_langgraph",
         "agentcore_local",
         "agentcore_mcp",
         "agentcore_memory",

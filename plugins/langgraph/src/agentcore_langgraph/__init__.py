@@ -1,0 +1,1 @@
+"""Makes `import langgraph` give AgentCore."""
