@@ -5,7 +5,7 @@ from typing import Any, Literal, TypeAlias
 
 from agentcore._runtime.tasks.questions import interrupt
 from agentcore._types.controls import Command, Interrupt, Overwrite, Reconciled, Send, UnknownEffect
-from agentcore._types.policies import CachePolicy, RetryPolicy
+from agentcore._types.policies import CachePolicy, RetryPolicy, TracePolicy, omit_payload
 from agentcore._types.snapshots import (
     Departure,
     GraphOutput,
@@ -36,8 +36,10 @@ __all__ = [
     "StreamMode",
     "StreamWriter",
     "TimeoutPolicy",
+    "TracePolicy",
     "UnknownEffect",
     "interrupt",
+    "omit_payload",
 ]
 
 StreamMode: TypeAlias = Literal[

@@ -1,4 +1,4 @@
-"""When a node is retried or cached. `agentcore.types` exports them."""
+"""When a node is retried, cached or traced. `agentcore.types` exports them."""
 
 from __future__ import annotations
 
@@ -100,3 +100,22 @@ class CachePolicy:
     """Picks what counts from the input. By default all of it does."""
     ttl: float | None = None
     """Seconds until a result expires."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TracePolicy:
+    """What tracers, such as LangSmith's, record of a node's own input and output.
+
+    The node, other callbacks and `astream_events` get the real values. It keeps traces small, and is no way
+    to hide a secret: the graph's run, and the models and tools that the node calls, still have theirs.
+    """
+
+    process_inputs: Callable[[Any], Any] | None = None
+    """Given the node's input, returns what to record. It must not change the input."""
+    process_outputs: Callable[[Any], Any] | None = None
+    """The same for the node's result."""
+
+
+def omit_payload(_value: Any) -> dict[str, Any]:
+    """Record nothing, as in `TracePolicy(process_inputs=omit_payload)`."""
+    return {}

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Final, NamedTuple
 
 from agentcore._kernel import KnowledgeFilter
-from agentcore._types.policies import CachePolicy, RetryPolicy
+from agentcore._types.policies import CachePolicy, RetryPolicy, TracePolicy
 from agentcore._types.timeouts import Limits
 from agentcore.graph._schemas import Layout
 
@@ -67,6 +67,7 @@ class NodeSpec(NamedTuple):
     session: Callable[[Any], str] | None = None
     """For a subgraph with persistent sessions, finds the session's name in the node's input."""
     subscriptions: tuple[KnowledgeFilter, ...] = ()
+    trace_policy: TracePolicy | None = None
 
 
 class BranchSpec(NamedTuple):

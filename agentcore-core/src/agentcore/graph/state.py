@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Generic, Literal
 
 from agentcore._runtime.blueprint import unknown_node
-from agentcore._types.policies import CachePolicy, RetryPolicy
+from agentcore._types.policies import CachePolicy, RetryPolicy, TracePolicy
 from agentcore._types.timeouts import Limits
 from agentcore.constants import END, START
 from agentcore.graph import _calls
@@ -99,6 +99,7 @@ class StateGraph(LooselyGeneric, Generic[StateT, ContextT, InputT, OutputT]):
         cache_policy: CachePolicy | None = None,
         timeout: Timeout | None = None,
         error_handler: Any = None,
+        trace_policy: TracePolicy | None = None,
         deterministic: bool = False,
         read_keys: Sequence[str] | None = None,
         cache_size: int = 16,
@@ -133,6 +134,7 @@ class StateGraph(LooselyGeneric, Generic[StateT, ContextT, InputT, OutputT]):
             timeout: The seconds that each attempt at an async node may take, or a TimeoutPolicy.
             error_handler: A function of `(state, error)` that runs in the node's place once its retries are
                 spent.
+            trace_policy: What tracers record of the node's input and result.
             deterministic: Keep the node's last results, and reuse them within a thread.
             read_keys: The keys on which a deterministic node's result depends. By default it is all of them.
             cache_size: How many results a deterministic node keeps.
@@ -166,6 +168,7 @@ class StateGraph(LooselyGeneric, Generic[StateT, ContextT, InputT, OutputT]):
             policies=Policies(
                 retry=retry_policy, cache=cache_policy, limits=Limits.of(timeout), error_handler=error_handler
             ),
+            trace_policy=trace_policy,
             memo=MemoSpec(read_keys, cache_size) if deterministic else None,
             subscriptions=_filters_of(intelligence_subscriptions, knowledge_subscriptions),
         )
