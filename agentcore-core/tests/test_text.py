@@ -1,23 +1,52 @@
 """Files read alike in each encoding that an editor saves."""
 
+import gzip
+import random
+
 import pytest
 
-from agentcore.text import decode, detect_encoding
-
-ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+from agentcore.text import decode
 
 
-@pytest.mark.parametrize("encoding", ENCODINGS)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
 @pytest.mark.parametrize("text", ["", "a", '{"café": "日本語"}\r\n', "Привет, как дела? Всё хорошо.\n"])
-def test_text_reads_alike_with_or_without_a_mark(text, encoding):
+def test_unicode_reads_alike(text, encoding):
     assert decode(text.encode(encoding)) == text
 
 
-def test_binary_data_is_not_taken_for_utf_16():
-    assert detect_encoding(b"\0\1\2\0" * 9) == "utf-8"
+@pytest.mark.parametrize(
+    "text", ["café", "São João", "Größe", "Zoë,Ångström\n", "Delivery,£25\n", "Très bien"]
+)
+def test_a_short_western_text_is_not_taken_for_another_code_page(text):
+    assert decode(text.encode("cp1252")) == text
 
 
-def test_bytes_that_are_not_text_are_an_error_unless_replaced():
-    with pytest.raises(UnicodeError):
-        decode(b"caf\xe9")
-    assert decode(b"caf\xe9", "replace") == "caf\ufffd"
+def test_valid_utf_8_is_never_read_as_anything_else():
+    choose = random.Random(0)
+    texts = ["For NVIDIA CUDA™ source.\n", "# coding: cp1252\né\n", "\x1b[31mred\x1b[0m", "%\n"]
+    for _ in range(300):
+        symbols = "".join(choose.choices("aY9{$\n\x07│█→✓€é漢ПÃ©😀\u0301", k=choose.randint(1, 9)))
+        texts.append(symbols + " and some plain words" * choose.choice([0, 1, 200]))
+    assert [decode(text.encode()) for text in texts] == texts
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        b"\0\1\2\0" * 9,
+        b"Plain words. " * 999 + b"\0",
+        gzip.compress(b"Hello", mtime=0),
+        random.Random(0).randbytes(200).replace(b"\0", b""),
+        "Пароль меняют каждый месяц.".encode("cp1251"),
+        "返品は一週間以内。".encode("cp932"),
+        "Hello".encode("utf-16-le"),
+    ],
+    ids=["zeros", "late zero", "gzip", "random", "cp1251", "cp932", "no BOM"],
+)
+def test_binary_data_and_other_encodings_are_refused(data):
+    with pytest.raises(UnicodeDecodeError):
+        decode(data)
+
+
+def test_bad_bytes_can_be_replaced():
+    assert decode("Un café, s'il vous plaît".encode()[:-2], "replace") == "Un café, s'il vous pla\ufffd"

@@ -129,7 +129,7 @@ ALIASES = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
         (b"openapi: 3.0.0", "gives no tools"),
         (b'{"openapi": "3.1.0",}', "line 1"),
         (b"a: b\n c: d", "line 2"),
-        (b"a: caf\xe9", "Save it as UTF-8"),
+        (b"a: caf\x81", "Save it as UTF-8"),
         (b"a: !!python/name:os.getcwd", "can't be read as JSON or YAML"),
         (b"a: &a [*a]", "Circular"),
         (ALIASES.encode(), "aliases"),

@@ -205,7 +205,7 @@ def test_a_file_of_version_1_plays(tmp_path, encoding):
     [
         (None, "No such file"),
         (b'{"script": ["a",]}', "not JSON at line 1"),
-        (b'{"script": ["\xfc"]}', "not UTF-8"),
+        (b'{"script": ["\x81"]}', "not UTF-8"),
         (b'{"version": 2, "script": []}', "version 2"),
         (b'{"script": [], "rules": {}}', "either"),
         (b'{"script": ["a", 5]}', "reply 2 needs text"),

@@ -1,6 +1,6 @@
 """Prompt files: front matter, then role sections."""
 
-import json
+import math
 import os
 import re
 from dataclasses import KW_ONLY, dataclass, field
@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 MAX_SIZE = 1_048_576
 _TOO_LARGE = "A prompt file holds at most 1 MiB. Pass long text in as a variable."
+_ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252"]
+_MAX_CHAOS = 0.2
 _RULE = re.compile(r"-{3,}\s*")
 
 
@@ -95,7 +97,7 @@ def load_prompt(path: str | os.PathLike[str] | _Resource) -> PromptFile:
         path: The file's path, or a package's resource.
 
     Raises:
-        PromptError: The file has a mistake, is not Unicode text, or is over 1 MiB.
+        PromptError: The file has a mistake, is not text, or is over 1 MiB.
         OSError: The file can't be read.
     """
     is_path = isinstance(path, (str, os.PathLike))
@@ -104,13 +106,20 @@ def load_prompt(path: str | os.PathLike[str] | _Resource) -> PromptFile:
         data = file.read(MAX_SIZE + 1)
     if len(data) > MAX_SIZE:
         raise PromptError(_TOO_LARGE, source)
-    encoding = json.detect_encoding(data)  # UTF-8, -16 or -32, with or without a byte order mark
-    try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError as error:
-        line = len(_lines(error.object[: error.start].decode(encoding, "replace")))
-        raise PromptError("The text is not UTF-8 or UTF-16. Save the file as UTF-8.", source, line) from None
-    return PromptFile.from_text(text, source)
+    return PromptFile.from_text(_decode(data, source), source)
+
+
+def _decode(data: bytes, source: str) -> str:
+    """The call that `agentcore.text.decode` makes. This package does not depend on the core."""
+    from charset_normalizer import from_bytes
+
+    matches = from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
+    match = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
+    if match is None or (match.encoding == "cp1252" and match.chaos >= _MAX_CHAOS):
+        raise PromptError(
+            "This is not text in UTF-8, UTF-16 or Windows-1252. Save the file as UTF-8.", source
+        )
+    return str(match)
 
 
 def _lines(text: str) -> list[str]:

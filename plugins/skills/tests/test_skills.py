@@ -113,7 +113,7 @@ def test_a_description_needs_no_quotes(root, write, text):
         ("---\nname: other\n\tdescription\n- x\n---\n", "not YAML, near line"),
         ("---\nJust words\n---\n", "must have lines such as"),
         (f"---\ndescription:\n{'- ' * 5000}x\n---\n", "not YAML"),
-        (REFUNDS.encode("cp1252"), "not text in UTF-8"),
+        (REFUNDS.encode() + b"\x81", "not text in UTF-8"),
         (REFUNDS, "has the same name"),
     ],
     ids=lambda value: value[:20],

@@ -34,13 +34,13 @@ def test_a_long_file_is_read_in_parts(project, files):
 
 
 def test_what_is_not_a_small_text_file_is_refused_with_the_cause(project, files):
-    (project / "latin.txt").write_bytes("café au lait".encode("cp1252"))
+    (project / "russian.txt").write_bytes("Пароль меняют каждый месяц.".encode("cp1251"))
     (project / "zeros.bin").write_bytes(bytes(100))
     with open(project / "huge.txt", "wb") as huge:
         huge.truncate(11 * 2**20)
     os.mkfifo(project / "pipe")
     causes = {
-        "latin.txt": "another encoding",
+        "russian.txt": "not in UTF-8, UTF-16 or Windows-1252",
         "zeros.bin": "binary",
         "huge.txt": "larger than 10 MiB",
         "pipe": "no ordinary file",
@@ -75,10 +75,10 @@ def test_lists_and_searches_leave_out_what_is_hidden_or_ignored(project, files):
 
 def test_a_search_is_bounded_and_says_what_it_has_missed(project, files):
     make(project, {"many.txt": "b\n" * 600, "trap.txt": "a" * 5000 + "!"})
-    (project / os.fsdecode(b"caf\xe9.txt")).write_bytes(b"caf\xe9")
+    (project / os.fsdecode(b"caf\xe9.txt")).write_bytes(b"caf\x81")
     assert files("grep_files", pattern="^(a+)+$").splitlines() == [
         "No line matches.",
-        "[Not searched, as too large or not UTF-8 or UTF-16 text: caf\ufffd.txt]",
+        "[Not searched, as too large or not text: caf\ufffd.txt]",
     ]
     assert "many.txt:500:b\n[There are more." in files("grep_files", pattern="b")
     assert "is not a regular expression" in files("grep_files", pattern="(")
@@ -152,7 +152,7 @@ def test_the_hidden_files_can_be_chosen(project, puppet):
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize(
     ("mark", "codec"),
-    [(b"", "utf-8"), (codecs.BOM_UTF8, "utf-8"), (codecs.BOM_UTF16_BE, "utf-16-be"), (b"", "utf-16-le")],
+    [(b"", "utf-8"), (codecs.BOM_UTF8, "utf-8"), (codecs.BOM_UTF16_BE, "utf-16-be"), (b"", "cp1252")],
 )
 def test_a_write_keeps_the_mode_the_encoding_and_the_line_ends(project, files, mark, codec, line_end):
     def saved(text):
@@ -167,6 +167,16 @@ def test_a_write_keeps_the_mode_the_encoding_and_the_line_ends(project, files, m
     files("write_file", path="notes.txt", content="a\nb\n")
     assert file.read_bytes() == saved("a\nb\n")
     assert stat.S_IMODE(file.stat().st_mode) == 0o751
+
+
+def test_a_character_that_the_encoding_lacks_leaves_the_file_as_it_was(project, files):
+    file = project / "menu.txt"
+    file.write_bytes(b"caf\xe9 au lait")
+    assert files("read_file", path="menu.txt") == "café au lait"
+    assert "cp1252, which cannot hold '茶'" in files(
+        "edit_file", path="menu.txt", old_text="lait", new_text="茶"
+    )
+    assert file.read_bytes() == b"caf\xe9 au lait"
 
 
 def test_an_edit_leaves_other_lines_their_own_ends():

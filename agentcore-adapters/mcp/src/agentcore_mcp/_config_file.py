@@ -100,7 +100,7 @@ def _read_text(file: Path) -> str:
     except OSError as error:
         raise SettingError(f"Cannot read {file}: {error.strerror}. Check the path.") from None
     except UnicodeError:
-        raise SettingError(f"{file} is not text in UTF-8 or UTF-16. Save it as UTF-8.") from None
+        raise SettingError(f"{file} is not text in a known encoding. Save it as UTF-8.") from None
 
 
 def _read_jsonc(file: Path) -> dict[str, Any]:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os
 from binascii import a2b_base64, b2a_base64
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE, BOM_UTF32_BE
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, final
 
-from agentcore._contract.text import decode, detect_encoding
+from agentcore._contract.text import decode
 
 MAX_BYTES = 50 * 2**20
 
@@ -111,9 +112,9 @@ class Attachment:
         is_media = self.media_type.startswith(_MEDIA_TYPES) and self.media_type != "video/mp2t"
         try:
             data = None if is_media or _starts_as_binary(self.url) else self.data
-        except ValueError:  # It is not base64.
+            text = None if data is None else decode(data)
+        except ValueError:  # It is not base64, or not text.
             return None
-        text = None if data is None else _decoded(data)
         if text is None or any(control in text for control in _NEVER_IN_TEXT):
             return None
         return text.replace("\r\n", "\n")
@@ -137,21 +138,7 @@ def _starts_as_binary(url: str) -> bool:
     """Whether a `data:` URL's first bytes rule out text. A large file is then not decoded to find out."""
     header, _, payload = url[:_SAMPLE_CHARACTERS].partition(",")
     start = a2b_base64(payload[: len(payload) // 4 * 4]) if header.endswith(";base64") else b""
-    return b"\0" in start and detect_encoding(start) == "utf-8"
-
-
-def _decoded(data: bytes) -> str | None:
-    """Return the text of a file in Unicode or Windows-1252, or None.
-
-    No other code page is guessed at. They are too much alike, and a wrong guess changes letters in silence.
-    """
-    try:
-        return decode(data)
-    except UnicodeError:
-        from charset_normalizer import from_bytes
-
-        match = from_bytes(data, cp_isolation=["cp1252"]).best()
-        return None if match is None else str(match)
+    return b"\0" in start and not start.startswith((BOM_UTF16_LE, BOM_UTF16_BE, BOM_UTF32_BE))
 
 
 def is_data_url(url: str) -> bool:

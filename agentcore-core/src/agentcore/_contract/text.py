@@ -1,10 +1,14 @@
-"""Reads text as people save it: UTF-8 or UTF-16, with or without a BOM, or UTF-32 with one."""
+"""Reads text as people save it: UTF-8, Windows-1252, or UTF-16 or UTF-32 with a BOM."""
 
 from __future__ import annotations
 
-import json
+import codecs
+import math
 
-_SAMPLE_BYTES = 4096
+# In order of preference. With more code pages to choose from, short Western texts are taken for others.
+_ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252"]
+_MAX_CHAOS = 0.2
+"""charset-normalizer's usual limit for how garbled a text may look."""
 
 
 def decode(data: bytes, errors: str = "strict") -> str:
@@ -12,27 +16,29 @@ def decode(data: bytes, errors: str = "strict") -> str:
 
     Args:
         data: The file's bytes.
-        errors: What to do with bad bytes, as for `bytes.decode`.
+        errors: What to do with bad bytes, as for `bytes.decode`. With anything but "strict", bytes that
+            are not Unicode count as bad, and are not read as Windows-1252.
 
     Raises:
-        UnicodeError: The bytes are not valid in their encoding, and `errors` is "strict".
+        UnicodeDecodeError: The bytes are binary or in another encoding, and `errors` is "strict".
     """
-    return data.decode(detect_encoding(data), errors).lstrip("\ufeff")
+    encoding = detect_encoding(data)
+    if errors != "strict" and encoding == "cp1252":
+        encoding = "utf-8"
+    text = data.decode(encoding, errors)
+    if errors == "strict" and "\0" in text:
+        zero = data.index(0)
+        raise UnicodeDecodeError(encoding, data, zero, zero + 1, "binary data, or UTF-16 without a BOM")
+    return text.lstrip("\ufeff")
 
 
-def detect_encoding(start: bytes) -> str:
-    """Return the codec, for `open`, of a text that starts with these bytes. The default is "utf-8"."""
-    # json's detection knows the BOMs, and the zeros around a first letter that is Latin.
-    if (by_start := json.detect_encoding(start[:4])) not in ("utf-8", "utf-16-be", "utf-16-le"):
-        return by_start
-    # UTF-16 has a zero beside each Latin letter, space and line end, always on the same side. Binary data
-    # has them on both.
-    sample = start[:_SAMPLE_BYTES].rstrip(b"\0")
-    even_zeros = sample[0::2].count(0)
-    odd_zeros = sample[1::2].count(0)
-    fewer, more = sorted([even_zeros, odd_zeros])
-    if more < 4 * fewer:
+def detect_encoding(data: bytes) -> str:
+    """Return the codec of a whole file's bytes. It is "utf-8" if none fits."""
+    from charset_normalizer import from_bytes
+
+    # The library's own ranking puts Windows-1252 above valid UTF-8 that has many symbols, such as code.
+    matches = from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
+    match = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
+    if match is None or (match.encoding == "cp1252" and match.chaos >= _MAX_CHAOS):
         return "utf-8"
-    if by_start == "utf-8" and more > max(len(sample) // 20, 1):
-        return "utf-16-be" if even_zeros > odd_zeros else "utf-16-le"
-    return by_start
+    return codecs.lookup(match.encoding).name

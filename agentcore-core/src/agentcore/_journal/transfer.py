@@ -18,7 +18,6 @@ from agentcore._journal.log.storage import Storage
 from agentcore._journal.log.writer import Log
 from agentcore._journal.verifying import Verification, has_digest, read_verified, verify_chain
 from agentcore.errors import JournalError, ThreadBusyError
-from agentcore.text import detect_encoding
 
 FORMAT = "agentcore-thread"
 VERSION = 1
@@ -73,7 +72,7 @@ def import_thread(storage: Storage, path: str) -> Verification:
     """Verify an exported thread, and add the records that the storage lacks."""
     try:
         with open(path, "rb") as probe:
-            encoding = detect_encoding(probe.read(4))
+            encoding = json.detect_encoding(probe.read(4))  # An export may be too large to read whole.
         with open(path, encoding=encoding) as file:
             info, records, verification = _read(file)
     except OSError as error:

@@ -11,6 +11,7 @@ import pydantic
 
 from agentcore import Incomplete, ModelError, Reasoning, SettingError, Source, ToolCall, Usage
 from agentcore._contract import errors
+from agentcore._contract.text import decode
 from agentcore.testing._mock import Delay, MockReply
 
 _VERSION = 1
@@ -73,7 +74,7 @@ def read_replies(path: str | os.PathLike[str]) -> list[MockReply] | dict[str, Mo
             data = file.read(_MAX_BYTES + 1)
         if len(data) > _MAX_BYTES:
             raise ValueError(f"it is larger than {_MAX_BYTES >> 20} MiB")
-        return _read_document(json.loads(data))  # Given bytes, it knows a BOM and UTF-16.
+        return _read_document(json.loads(decode(data)))
     except OSError as error:
         cause = error.strerror
     except UnicodeDecodeError:

@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from typing import Any, cast
 
 from agentcore import AgentCoreError
-from agentcore.text import detect_encoding
 
 DB_HELP = "the threads' SQLite file, or a checkpointer's spec (default: one file per user)"
 
@@ -34,7 +33,7 @@ def piped_lines() -> Iterator[str]:
     if sys.stdin is None:
         return
     source = cast(io.BufferedReader, sys.stdin.buffer)
-    reader = io.TextIOWrapper(source, detect_encoding(source.peek(4)))
+    reader = io.TextIOWrapper(source, json.detect_encoding(source.peek(4)[:4]))
     try:
         for line in iter(reader.readline, ""):
             yield checked(line.removeprefix("\ufeff"))  # Files that were joined have one each.

@@ -15,7 +15,7 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from agentcore import AgentCoreError, Tool, ToolDefinitionError, Toolset, default_registry, tool
-from agentcore.text import detect_encoding
+from agentcore.text import decode
 
 # "mcp:python server.py" is a spec, and "C:\tools.py" a file.
 _FILE = re.compile(r"(?![\w-]{2,}:)(?P<path>.+\.py)(?::(?P<name>\w+))?", re.IGNORECASE)
@@ -122,8 +122,8 @@ def _import_file(path: Path) -> ModuleType:
     module.__file__ = file
     sys.path.append(os.path.dirname(file))  # As a script can, it imports its neighbours.
     try:
-        encoding = detect_encoding(data)  # Python itself reads no UTF-16.
-        source = data if encoding.startswith("utf-8") else data.decode(encoding)
+        # Python honours a file's own coding line, but reads no UTF-16.
+        source = decode(data) if b"\0" in data else data
         exec(compile(source, file, "exec", dont_inherit=True), vars(module))
     except (Exception, SystemExit) as error:
         lines = [at.lineno for at in traceback.extract_tb(error.__traceback__) if at.filename == file]

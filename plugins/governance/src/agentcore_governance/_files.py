@@ -33,10 +33,10 @@ def new_private_file(path: File) -> Iterator[TextIO]:
 
 
 def read_text(path: File) -> str:
-    """Read a file of UTF-8 or UTF-16 text, with or without a BOM."""
+    """Read a text file."""
     try:
         return decode(Path(path).expanduser().read_bytes())
     except OSError as error:
         raise GovernanceError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     except UnicodeError:
-        raise GovernanceError(f"Cannot read {path}, which is not UTF-8 or UTF-16 text.") from None
+        raise GovernanceError(f"Cannot read {path}, which is not text. Save it as UTF-8.") from None

@@ -91,7 +91,7 @@ class Reader:
             matches = self._matches_in(self._files_under(located, glob, call), expression, unread)
             found = _listed(matches, "No line matches.")
         if unread:
-            found += f"\n[Not searched, as too large or not UTF-8 or UTF-16 text: {_some_of(unread)}]"
+            found += f"\n[Not searched, as too large or not text: {_some_of(unread)}]"
         return found
 
     def _existing(self, given: str, path: str) -> Content:

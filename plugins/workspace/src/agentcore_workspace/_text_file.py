@@ -40,9 +40,7 @@ class TextFile:
         try:
             raw = decode(data)
         except UnicodeError:
-            raise ToolError(f"{path} is binary, or in another encoding than UTF-8 or UTF-16.") from None
-        if "\0" in raw:
-            raise ToolError(f"{path} is binary, not text.")
+            raise ToolError(f"{path} is binary, or not in UTF-8, UTF-16 or Windows-1252.") from None
         mark = next(filter(data.startswith, _MARKS), b"")
         return cls(raw, mark, _MARKS.get(mark) or detect_encoding(data))
 
@@ -73,8 +71,9 @@ class TextFile:
             raise ToolError("The text has a null character, which would make the file binary.")
         try:
             return self.mark + raw.encode(self.codec)
-        except UnicodeError:
-            raise ToolError("The text has half of a surrogate pair, which no file can hold.") from None
+        except UnicodeEncodeError as error:
+            character = raw[error.start]
+            raise ToolError(f"The file is in {self.codec}, which cannot hold {character!r}.") from None
 
 
 def with_newlines(text: str) -> str:

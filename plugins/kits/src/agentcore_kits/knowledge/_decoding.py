@@ -22,7 +22,7 @@ _WAY_OUT = "Save it as UTF-8."
 def decode(data: bytes, *, is_html: bool) -> str:
     """Decode a file, without its control characters. Raises ValueError with a reason that is fit to show."""
     encoding = detect_encoding(data)
-    if encoding == "utf-8":  # That is the default, so it only means that no other was detected.
+    if encoding in ("utf-8", "cp1252"):
         declared = _declared(data) if is_html else None
         encoding = declared or _guessed(data)
     try:
