@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from agentcore._runtime.callbacks.detection import running_config
+from agentcore._runtime.settings import for_children
 from agentcore._runtime.tasks.scope import running_task
 from agentcore.runtime import Runtime
 
@@ -17,7 +19,10 @@ __all__ = ["get_config", "get_store", "get_stream_writer"]
 def get_config() -> dict[str, Any]:
     """What a node's `config` parameter would get."""
     task = running_task("get_config()")
-    return task.run.machine.config_of(task)
+    config = task.run.machine.config_of(task)
+    if task.run.terms.node_runs and (running := running_config()):
+        return for_children(config, running.get("callbacks"))
+    return config
 
 
 def get_stream_writer() -> Callable[[Any], None]:

@@ -291,6 +291,7 @@ def _blueprint_of(
         drop=None,
         triggers=(START if PREVIOUS_KEY in keys else "__pregel_push",),
         path=("__pregel_pull", name),
+        describe_input=None if PREVIOUS_KEY in keys else functools.partial(_by_name, function),
         find_subgraph=functools.partial(_calls.find_subgraph, function),
     )
     node = with_policies(node, function, policies)
@@ -313,6 +314,17 @@ def _blueprint_of(
 def _apply(function: Callable[..., Any], input: _Arguments) -> Any:
     arguments, keywords = input
     return function(*arguments, **keywords)
+
+
+def _by_name(function: Callable[..., Any], input: _Arguments) -> dict[str, Any]:
+    """A task's arguments by their parameters' names, for a trace."""
+    arguments, keywords = input
+    try:
+        bound = inspect.signature(function).bind(*arguments, **keywords)
+    except (TypeError, ValueError):  # It has no signature, or the call is about to fail.
+        return {"args": arguments, **keywords}
+    bound.apply_defaults()
+    return {name: value for name, value in bound.arguments.items() if name not in ("self", "cls")}
 
 
 def _unless_cut_off(policy: RetryPolicy) -> RetryPolicy:

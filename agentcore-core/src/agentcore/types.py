@@ -43,7 +43,7 @@ __all__ = [
 ]
 
 StreamMode: TypeAlias = Literal[
-    "values", "updates", "custom", "messages", "tasks", "checkpoints", "debug", "events"
+    "values", "updates", "custom", "messages", "tools", "tasks", "checkpoints", "debug", "events"
 ]
 """What a graph's stream yields."""
 All: TypeAlias = Literal["*"]

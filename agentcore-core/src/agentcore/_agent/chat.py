@@ -15,7 +15,7 @@ from agentcore._agent.graph import build_graph
 from agentcore._agent.handoffs import AgentGroup
 from agentcore._agent.middleware import Middleware, TurnInfo
 from agentcore._agent.model_step.output import OutputSchema
-from agentcore._agent.modes import AWAITING, BLOCKING, run_unsuspended
+from agentcore._agent.modes import AWAITING, BLOCKING
 from agentcore._agent.rehearsal import Rehearsal, check_still_in, current_rehearsal
 from agentcore._agent.spending.budgets import Budget
 from agentcore._agent.spending.input_checks import InputAccount
@@ -26,6 +26,7 @@ from agentcore._agent.turn.handler import TurnHandler
 from agentcore._agent.turn.inputs import ChatOptions, Input, Regenerate, TurnOptions
 from agentcore._agent.turn.replies import Reply
 from agentcore._agent.turn.stored_thread import Graph
+from agentcore._concurrency.event_loops import run_unsuspended
 from agentcore._concurrency.os_threads import in_thread
 from agentcore._contract.messages import Message, ToolCall, as_message
 from agentcore._contract.models import Model

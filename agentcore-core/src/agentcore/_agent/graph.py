@@ -9,10 +9,11 @@ from agentcore._agent.graph_state import MODEL, TOOLS, ChatState
 from agentcore._agent.handoffs import AgentGroup
 from agentcore._agent.model_step.next_steps import FinishTurn, RewriteHistory, RunTools, StopRun
 from agentcore._agent.model_step.node import take_step
-from agentcore._agent.modes import AWAITING, BLOCKING, Mode, run_unsuspended
+from agentcore._agent.modes import AWAITING, BLOCKING, Mode
 from agentcore._agent.tool_step.node import answer_call
 from agentcore._agent.turn.state import Turn
 from agentcore._agent.turn.transport import turn_of
+from agentcore._concurrency.event_loops import run_unsuspended
 from agentcore._journal.log.entries import Outcome
 from agentcore._kernel import Task, current_task
 from agentcore._runtime.blueprint import Callee

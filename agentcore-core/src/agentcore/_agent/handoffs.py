@@ -10,7 +10,8 @@ from typing import Any
 from agentcore._agent.conversation.extras import HANDOFF, latest_handoff
 from agentcore._agent.definition import AgentDefinition, ResolvedAgent
 from agentcore._agent.middleware import Hooks
-from agentcore._agent.modes import BLOCKING, Mode, run_unsuspended
+from agentcore._agent.modes import BLOCKING, Mode
+from agentcore._concurrency.event_loops import run_unsuspended
 from agentcore._contract.errors import SettingError
 from agentcore._contract.injection import ToolContext
 from agentcore._contract.messages import as_messages

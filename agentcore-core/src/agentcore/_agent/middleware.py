@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from agentcore._agent.conversation.extras import DIGEST, sent_digest, with_extra
-from agentcore._agent.modes import AWAITING, BLOCKING, Mode, run_unsuspended
-from agentcore._concurrency.event_loops import wait_for
+from agentcore._agent.modes import AWAITING, BLOCKING, Mode
+from agentcore._concurrency.event_loops import run_unsuspended, wait_for
 from agentcore._concurrency.os_threads import in_thread
 from agentcore._contract.messages import Message, ToolCall
 from agentcore._contract.models import Model

@@ -8,7 +8,7 @@ from contextvars import copy_context
 from functools import partial
 from typing import Any, TypeVar
 
-from agentcore._concurrency.event_loops import wait_for
+from agentcore._concurrency.event_loops import run_unsuspended, wait_for
 from agentcore._concurrency.os_threads import in_thread, lanes
 from agentcore._journal.log import queues
 from agentcore._journal.log.storage import Head, Storage
@@ -19,15 +19,6 @@ from agentcore.graph._calls import is_async
 
 T = TypeVar("T")
 Job = Callable[[], Coroutine[Any, Any, T]]
-
-
-def run_unsuspended(coroutine: Coroutine[Any, Any, T]) -> T:
-    """Run a coroutine of the blocking mode to its end, without an event loop."""
-    try:
-        coroutine.send(None)
-    except StopIteration as stop:
-        return stop.value  # type: ignore[no-any-return]
-    raise AssertionError("A blocking coroutine has suspended.")
 
 
 class Blocking:

@@ -25,6 +25,15 @@ _loop_thread: threading.Thread | None = None
 _loop_lock = threading.Lock()
 
 
+def run_unsuspended(coroutine: Coroutine[Any, Any, T]) -> T:
+    """Run a coroutine that never suspends to its end, without an event loop."""
+    try:
+        coroutine.send(None)
+    except StopIteration as stop:
+        return stop.value  # type: ignore[no-any-return]
+    raise AssertionError("A blocking coroutine has suspended.")
+
+
 def run_blocking(coroutine: Coroutine[Any, Any, T]) -> T:
     """Run a coroutine to its end from blocking code, and return its result or raise its error.
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from agentcore._journal.log.entries import Outcome
     from agentcore._kernel import KnowledgeFilter, Task
     from agentcore._runtime.executable import Executable
-    from agentcore._types.policies import RetryPolicy
+    from agentcore._types.policies import RetryPolicy, TracePolicy
     from agentcore._types.timeouts import Limits
 
 
@@ -86,6 +86,9 @@ class Router(NamedTuple):
     """The node for each plain answer, or None for END."""
     resolve: Callable[[Any], Sequence[str | Send]]
     """Reads any other answer."""
+    name: str
+    is_runnable: bool
+    """It is a runnable, which tells callbacks of itself."""
 
 
 class Node(NamedTuple):
@@ -119,6 +122,9 @@ class Node(NamedTuple):
     aliases: tuple[str, ...] = ()
     """The names that it had before, oldest first."""
     subscriptions: tuple[KnowledgeFilter, ...] = ()
+    trace_policy: TracePolicy | None = None
+    describe_input: Callable[[Any], Any] | None = None
+    """Makes what callbacks are told of its input, if not the input itself."""
 
     @property
     def stored_name(self) -> str:
@@ -176,7 +182,7 @@ class Blueprint:
         """The index of the node with that name or alias. Raises UnknownNodeError."""
         if isinstance(name, str) and name in self.node_ids:
             return self.node_ids[name]
-        if (task := current_task.get()) and task.run.graph._blueprint is self:
+        if (task := current_task.get()) and task.run.graph._blueprint.node_ids is self.node_ids:
             raise unknown_node(name, self.node_names, f"Node {task.node.name!r} gave a name or a goto, which")
         error = unknown_node(name, self.node_names, "The saved thread, or the call,")
         raise UnknownNodeError(f"{error} If it was renamed, give the new node aliases=[{name!r}].")

@@ -43,6 +43,10 @@ class Executable:
     """It is an entrypoint or a task: its state is private, and callers see what it returns."""
     _is_inline: bool
     """It is a task: it has no checkpoints, and streams as a part of its caller."""
+    _is_tracing_switched_on: bool | None = None
+    """Whether the environment asked for LangSmith's traces at its first call."""
+    _traced_program: Program | None = None
+    """What its traced runs perform, once it has had one."""
     _agent_names: Sequence[str] = ()
     """Of a ChatAgent's graph: the name that its threads record, and then the others that it answers to."""
     _worker_observers: Sequence[Observer] = ()

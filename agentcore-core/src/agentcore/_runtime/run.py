@@ -6,7 +6,7 @@ import sys
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from agentcore import _kernel
@@ -101,7 +101,11 @@ class Run:
             self.streams = _inherited_streams(caller.run, graph)
         if stream:
             self.streams += (stream,)
-        self.machine = Machine(graph._program, self, place.origin, caller, place.call)
+        if terms is DEFAULT_TERMS or terms.node_runs is None:
+            self.machine = Machine(graph._program, self, place.origin, caller, place.call)
+        else:
+            self.machine = Machine(terms.node_runs.program, self, place.origin, caller, place.call)
+            self.machine.listen(terms.node_runs)
 
     @property
     def namespace(self) -> str:
@@ -121,22 +125,26 @@ class Run:
             config["metadata"] = {**identifiers(settings), **settings["metadata"]}
         if namespace := self.place.namespace:
             config["metadata"] = {**config["metadata"], "checkpoint_ns": namespace}
-        for stream in self.streams:
-            config["callbacks"] = stream.add_callbacks(config["callbacks"])
-        if self.journal.saver is not None and "langgraph.pregel" in sys.modules:
-            config["callbacks"] = self._guarded(config["callbacks"])
+        if "langchain_core.callbacks.manager" in sys.modules:
+            config["callbacks"] = self.with_own_handlers(config["callbacks"])
         return config
 
-    def _guarded(self, callbacks: Any) -> Any:
-        """The callbacks, with a handler that refuses LangGraph's graphs if the root has a checkpointer."""
+    def with_own_handlers(self, callbacks: Any) -> Any:
+        """The callbacks for a node, with the handlers by which the run hears of what the node calls."""
+        handlers = [handler for stream in self.streams for handler in stream.handlers()]
+        if self.journal.saver is not None and "langgraph.pregel" in sys.modules:
+            handlers += self._guards()
+        return _handler_adder()(callbacks, handlers)
+
+    def _guards(self) -> list[Any]:
+        """The handler that refuses LangGraph's graphs, if the root has a checkpointer."""
         from agentcore._runtime.foreign_graphs import foreign_graph_type
 
         if not (self.root.graph.checkpointer and foreign_graph_type()):
-            return callbacks
+            return []
         from agentcore._runtime.foreign_calls import GUARD
-        from agentcore._runtime.streams.langchain_tokens import with_handler
 
-        return with_handler(callbacks, GUARD)
+        return [GUARD]
 
     @property
     def root(self) -> Run:
@@ -454,3 +462,11 @@ class Run:
 def _inherited_streams(parent: Run, graph: Executable) -> tuple[Stream, ...]:
     """Those of a parent's streams that show its subgraph. A `@task` streams as a part of its caller."""
     return tuple(stream for stream in parent.streams if stream.subgraphs or graph._is_inline)
+
+
+@cache
+def _handler_adder() -> Callable[[Any, list[Any]], Any]:
+    """`with_handlers`, imported once: an import statement would add a tenth to a small graph's run."""
+    from agentcore._runtime.callbacks.own_handlers import with_handlers
+
+    return with_handlers

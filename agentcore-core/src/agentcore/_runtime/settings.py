@@ -66,6 +66,12 @@ def without_address(settings: Config) -> Config:
     return {**settings, "configurable": kept}
 
 
+def for_children(config: Config, callbacks: Any) -> dict[str, Any]:
+    """The config for what runs inside a traced call: with its callbacks, and without its name and id."""
+    kept = {key: value for key, value in config.items() if key not in ("run_id", "run_name")}
+    return {**kept, "callbacks": callbacks}
+
+
 def thread_id_of(settings: Config) -> str | None:
     thread_id = settings["configurable"].get("thread_id")
     return None if thread_id is None else str(thread_id)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 if TYPE_CHECKING:
     from agentcore._contract.observing import Observer
+    from agentcore._runtime.callbacks.node_runs import NodeRuns
     from agentcore._runtime.stop_switch import StopSwitch
 
 NodeNames = Sequence[str] | str | None
@@ -45,6 +46,8 @@ class Terms(NamedTuple):
     access: WriteConditions | None = None
     dependencies: Dependencies | None = None
     stop_switch: StopSwitch | None = None
+    node_runs: NodeRuns | None = None
+    """Tells langchain-core's callbacks of its nodes, if it is traced."""
 
 
 DEFAULT_TERMS = Terms()

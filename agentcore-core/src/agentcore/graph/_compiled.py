@@ -7,12 +7,13 @@ import sys
 from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterator, Mapping, Sequence
 from contextlib import aclosing
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, NoReturn, cast
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, cast
 
 from agentcore._concurrency.event_loops import wait_for
 from agentcore._concurrency.os_threads import in_thread
 from agentcore._kernel import Program
 from agentcore._runtime.blueprint import Blueprint
+from agentcore._runtime.callbacks.detection import may_be_traced
 from agentcore._runtime.drivers import blocking
 from agentcore._runtime.executable import Executable
 from agentcore._runtime.own_threads import OwnThreads
@@ -23,6 +24,7 @@ from agentcore._runtime.settings import Config, merge
 from agentcore.graph import _batches
 from agentcore.graph._caching import namespace_of
 from agentcore.graph._extensions import details
+from agentcore.graph._runnable import AsRunnable
 from agentcore.graph._starting import GraphCall, RunOptions, result_of
 from agentcore.graph._typing import ContextT, InputT, OutputT, StateT
 
@@ -66,7 +68,7 @@ class GraphParts(NamedTuple):
     is_inline: bool = False
 
 
-class CompiledStateGraph(Executable, Generic[StateT, ContextT, InputT, OutputT]):
+class CompiledStateGraph(AsRunnable, Generic[StateT, ContextT, InputT, OutputT]):
     """A graph that is ready to run, as `StateGraph.compile` and `@entrypoint` make it.
 
     Many OS threads and asyncio tasks may run it at once. Each method that waits has a twin for asyncio,
@@ -138,7 +140,7 @@ class CompiledStateGraph(Executable, Generic[StateT, ContextT, InputT, OutputT])
             ResumeError: A Command answers a question that is not open.
             GraphRecursionError: The run needs more steps than the config's `recursion_limit`.
         """
-        if not (options or self.debug or self.runtime):
+        if not (options or self.debug or self.runtime or may_be_traced(self, config)):
             place = place_of(self, input, config)
             run = Run(self, place, choose_journal(self, place, input))
             run.open(input)
@@ -157,7 +159,7 @@ class CompiledStateGraph(Executable, Generic[StateT, ContextT, InputT, OutputT])
         """`invoke` for asyncio. Blocking nodes run on OS threads."""
         from agentcore._runtime.drivers import asynchronous, storing
 
-        if not (options or self.debug or self.runtime):
+        if not (options or self.debug or self.runtime or may_be_traced(self, config)):
             place = place_of(self, input, config)
             run = Run(self, place, choose_journal(self, place, input))
             if run.journal.saver is None:
@@ -226,15 +228,6 @@ class CompiledStateGraph(Executable, Generic[StateT, ContextT, InputT, OutputT])
         """`batch` for asyncio. Without `max_concurrency`, all run at once."""
         invoke = partial(self.ainvoke, **options)
         return await _batches.arun_batch(invoke, inputs, config, return_exceptions=return_exceptions)
-
-    def astream_events(self, *arguments: object, **keywords: object) -> NoReturn:
-        """LangGraph's callback events, which AgentCore does not have."""
-        raise NotImplementedError(
-            "AgentCore has no astream_events. Use astream with stream_mode='messages' for tokens, "
-            "'tasks' for the start and end of nodes, and 'custom' for events of your own."
-        )
-
-    stream_events = astream_log = astream_events
 
     # Running it for its details.
 
@@ -401,10 +394,6 @@ class CompiledStateGraph(Executable, Generic[StateT, ContextT, InputT, OutputT])
 
     # Its variants, its parts and its schemas.
 
-    def get_name(self) -> str:
-        """The graph's `name`, as langchain-core asks for it."""
-        return self.name
-
     def with_config(self, config: Config | None = None, **keys: Any) -> Self:
         """The same graph, with defaults for each call's config."""
         graph = self._twin()
@@ -451,21 +440,6 @@ class CompiledStateGraph(Executable, Generic[StateT, ContextT, InputT, OutputT])
     def _repr_svg_(self) -> str:
         return self.get_graph().draw_svg()
 
-    def __call__(self, input: Any, config: Config | None = None) -> Any:
-        """`invoke`. Being callable is what lets a graph stand in a chain of langchain-core's runnables."""
-        return self.invoke(input, config)
-
-    def __or__(self, following: Any) -> Any:
-        return self._as_runnable() | following
-
-    def __ror__(self, preceding: Any) -> Any:
-        return preceding | self._as_runnable()
-
-    def _as_runnable(self) -> Any:
-        from langchain_core.runnables import RunnableLambda
-
-        return RunnableLambda(self.invoke, self.ainvoke, name=self.name)
-
     @cached_property
     def models(self) -> GraphModels:
         """The models that its nodes can call by name: its own, over those of the installed plugins."""
@@ -493,11 +467,11 @@ class CompiledStateGraph(Executable, Generic[StateT, ContextT, InputT, OutputT])
                 found += [(f"{node.name}|{path}", graph) for path, graph in inner.get_subgraphs(recurse=True)]
             yield from ((path, graph) for path, graph in found if namespace in (None, path))
 
-    def get_input_jsonschema(self) -> dict[str, Any]:
+    def get_input_jsonschema(self, config: Config | None = None) -> dict[str, Any]:
         """The JSON Schema of what `invoke` takes."""
         return {"title": "LangGraphInput", **_json_schema(self._input_schema)}
 
-    def get_output_jsonschema(self) -> dict[str, Any]:
+    def get_output_jsonschema(self, config: Config | None = None) -> dict[str, Any]:
         """The JSON Schema of what `invoke` returns."""
         return {"title": "LangGraphOutput", **_json_schema(self._output_schema)}
 
@@ -573,19 +547,6 @@ def _as_checkpointer(given: BaseCheckpointSaver | str | bool | None) -> BaseChec
 
 
 def _json_schema(schema: Any) -> dict[str, Any]:
-    """The JSON Schema of a graph's input, output or context."""
-    import pydantic
+    from agentcore.graph._schema_models import json_schema_of
 
-    from agentcore._journal.values.keys import ROOT
-    from agentcore.graph._schemas import fields_of
-
-    try:
-        return pydantic.TypeAdapter(schema).json_schema()
-    except pydantic.PydanticUserError:  # Before Python 3.12, pydantic refuses typing's own TypedDict.
-        fields = fields_of(schema)
-        if ROOT in fields:
-            raise
-        required = getattr(schema, "__required_keys__", fields)
-        definitions: Any = {name: (hint, ... if name in required else None) for name, hint in fields.items()}
-        model: type[pydantic.BaseModel] = pydantic.create_model(schema.__name__, **definitions)
-        return model.model_json_schema()
+    return json_schema_of(schema)

@@ -144,6 +144,7 @@ class _Compiler:
             aliases=spec.aliases,
             label=spec.label,
             subscriptions=spec.subscriptions,
+            trace_policy=spec.trace_policy,
             find_subgraph=partial(_calls.find_subgraph, action),
         )
         if hasattr(action, "_blueprint"):
@@ -184,4 +185,6 @@ class _Compiler:
             sees_undeclared=router.input_schema is None and not self._layout.is_root,
             targets=targets,
             resolve=partial(resolve_route, name, router.ends, self._graph.nodes),
+            name=name,
+            is_runnable=hasattr(router.path, "invoke"),
         )

@@ -7,8 +7,9 @@ from collections.abc import Awaitable, Iterator, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Literal
 
-from agentcore._runtime.drivers.driver import Driver, LocalDriver
-from agentcore._runtime.place import place_of
+from agentcore._runtime.callbacks.detection import may_be_traced
+from agentcore._runtime.drivers.driver import Driver, LocalDriver, OpenDriver
+from agentcore._runtime.place import find_caller, place_of
 from agentcore._runtime.recording.choosing import choose_journal
 from agentcore._runtime.run import Run
 from agentcore._runtime.settings import Config
@@ -21,6 +22,8 @@ from agentcore.graph._typing import ContextT, GenericOptions
 
 if TYPE_CHECKING:
     from agentcore._contract.observing import Observer
+    from agentcore._runtime.callbacks.graph_trace import GraphTrace
+    from agentcore._runtime.callbacks.node_runs import NodeRuns
     from agentcore._runtime.executable import Executable
     from agentcore._runtime.stop_switch import StopSwitch
     from agentcore.types import Durability, StreamMode
@@ -80,31 +83,35 @@ class GraphCall:
         self._options = options
         self._is_invoke = is_invoke
 
-    def open(self) -> Driver:
+    def open(self) -> OpenDriver:
         """Open the run, waiting for a busy thread as long as the options allow."""
+        if trace := trace_of(self._graph, self._config, is_async=False):
+            return trace.open(self._input, self._open)
+        return self._open(None)
+
+    def aopen(self) -> Awaitable[OpenDriver]:
+        """`open` for asyncio."""
+        if trace := trace_of(self._graph, self._config, is_async=True):
+            return trace.aopen(self._input, self._aopen)
+        return self._aopen(None)
+
+    def _open(self, node_runs: NodeRuns | None) -> Driver:
         for pause in self._pauses():
             with suppress(ThreadBusyError):
-                return self._try_open()
+                return self._new_driver(node_runs).open(self._input)
             time.sleep(pause)
-        return self._try_open()
+        return self._new_driver(node_runs).open(self._input)
 
-    async def aopen(self) -> Driver:
-        """`open` for asyncio."""
+    async def _aopen(self, node_runs: NodeRuns | None) -> Driver:
         import asyncio
 
         for pause in self._pauses():
             with suppress(ThreadBusyError):
-                return await self._atry_open()
+                return await self._new_driver(node_runs).aopen(self._input)
             await asyncio.sleep(pause)
-        return await self._atry_open()
+        return await self._new_driver(node_runs).aopen(self._input)
 
-    def _try_open(self) -> Driver:
-        return self._new_driver().open(self._input)
-
-    def _atry_open(self) -> Awaitable[Driver]:
-        return self._new_driver().aopen(self._input)
-
-    def _new_driver(self) -> Driver:
+    def _new_driver(self, node_runs: NodeRuns | None) -> Driver:
         """A new run, not yet open, with the driver that suits it."""
         graph = self._graph
         options = self._options
@@ -118,6 +125,7 @@ class GraphCall:
             access=options.get("_access"),
             dependencies=options.get("_dependencies"),
             stop_switch=options.get("_stop_switch"),
+            node_runs=node_runs,
         )
         if graph.runtime and place.caller is None:
             from agentcore._workers.remote import RemoteDriver
@@ -154,6 +162,19 @@ class GraphCall:
             from agentcore._journal.log.writer import pauses_for_lock
 
             yield from pauses_for_lock(seconds)
+
+
+def trace_of(graph: Executable, config: Config | None, *, is_async: bool) -> GraphTrace | None:
+    """The trace of a call, if langchain-core's callbacks are to hear of it. They cannot follow to workers."""
+    if not may_be_traced(graph, config) or (graph.runtime and find_caller(graph, config) is None):
+        return None
+    try:
+        from agentcore._runtime.callbacks.graph_trace import new_trace
+    except ModuleNotFoundError as error:
+        if error.name != "langchain_core":
+            raise
+        return None  # LangSmith is switched on for some other part of the program.
+    return new_trace(graph, config, is_async=is_async)
 
 
 def result_of(run: Run, options: RunOptions) -> Any:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic
 
 from agentcore._contract.injection import Injected, WholeContext
+from agentcore._runtime.streams.tool_calls import emit_delta
 from agentcore.graph._typing import ContextT, LooselyGeneric, StateT
 from agentcore.prebuilt._bases import HiddenArgument, HiddenType
 from agentcore.prebuilt._conversation import read_field
@@ -65,6 +66,10 @@ class ToolRuntime(_Unchecked, WholeContext, HiddenType, LooselyGeneric, Generic[
     def idempotency_key(self) -> str:
         """A key to pass on to a service, the same each time that this call is tried. Read it in the tool."""
         return get_runtime().idempotency_key
+
+    def emit_output_delta(self, delta: Any) -> None:
+        """Send a part of the tool's output to the `tools` stream. Without such a stream, it does nothing."""
+        emit_delta(delta)
 
 
 def values_for(

@@ -8,13 +8,14 @@ from functools import partial
 from typing import Any
 
 from agentcore._agent.conversation.tool_messages import error_message, no_such_tool
-from agentcore._agent.modes import Mode, run_unsuspended
+from agentcore._agent.modes import Mode
 from agentcore._agent.rehearsal import check_may_run
 from agentcore._agent.tool_step.approval_gate import ApprovalGate
 from agentcore._agent.tool_step.context_binding import all_keys, configurable_keys
 from agentcore._agent.tool_step.former_names import renamed_tool
 from agentcore._agent.tool_step.once_per import Action
 from agentcore._agent.tool_step.pipeline import CallPipeline, CutOffCall, ParsedCall
+from agentcore._concurrency.event_loops import run_unsuspended
 from agentcore._contract.errors import ToolError
 from agentcore._contract.frozen import thaw
 from agentcore._contract.messages import Message, ToolCall

@@ -7,7 +7,7 @@ import inspect
 import json
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import cache, cached_property, wraps
 from typing import TYPE_CHECKING, Any, get_type_hints
 
@@ -17,6 +17,7 @@ from agentcore._contract.frozen import thaw
 from agentcore._contract.injection import Injected
 from agentcore._contract.messages import ToolCall
 from agentcore._contract.tools import Tool, tool
+from agentcore._runtime.streams.tool_calls import ToolCallReport, reporting_task
 from agentcore._runtime.tasks.tool_context import tool_context
 from agentcore._types.controls import Command
 from agentcore.prebuilt._bases import HAS_LANGCHAIN, HiddenArgument, HiddenType, Runnable
@@ -82,6 +83,20 @@ class OwnTool:
             raise ToolInvocationError(self.name, error, call["args"], str(error)) from None
 
     async def run(self, mode: Mode, call: CallDict, arguments: dict[str, Any], config: Any) -> Any:
+        """Run the tool, and tell the `tools` stream of it, as a callback does for langchain-core's."""
+        task = reporting_task()
+        if task is None:
+            return await self._run(mode, call, arguments)
+        report = ToolCallReport(task, call["id"] or "", self.name, call["args"])
+        try:
+            result = await self._run(mode, call, arguments)
+        except BaseException as error:
+            report.fail(error)
+            raise
+        report.finish(result)
+        return result
+
+    async def _run(self, mode: Mode, call: CallDict, arguments: dict[str, Any]) -> Any:
         source = self.source
         context = tool_context(self.name, call["id"] or "")
         return await source.arun(arguments, context) if mode.is_async else source.run(arguments, context)
@@ -143,8 +158,8 @@ class LangchainTool:
             if not is_bad_answer(error):
                 self._raise_for_bad_arguments(call, error)
             raise
-        if isinstance(result, _opaque_result_class()):
-            return result.value
+        if isinstance(result, _passed_classes()):
+            return Command(**_fields_of(result)) if isinstance(result, Command) else list(result)
         content = getattr(result, "content", None)
         if isinstance(content, list) and any(isinstance(part, str) for part in content):
             result.content = json.dumps(content, ensure_ascii=False)  # It is data, not content blocks.
@@ -199,10 +214,10 @@ def _hidden_parameters(source: Any) -> tuple[dict[str, Any], set[str]]:
     hints |= get_all_basemodel_annotations(schema)
     kinds: Any = (Injected, HiddenArgument, HiddenType)
     markers = {name: marker for name, hint in hints.items() if (marker := find_marker(hint, kinds))}
-    fields = getattr(schema, "model_fields", {})
+    declared = getattr(schema, "model_fields", {})
     if hints.get("runtime") is Any:
         markers["runtime"] = ToolRuntime
-    return markers, {name for name, field in fields.items() if not field.is_required()}
+    return markers, {name for name, field in declared.items() if not field.is_required()}
 
 
 def _passing_commands(source: Any) -> Any:
@@ -212,8 +227,11 @@ def _passing_commands(source: Any) -> Any:
     """
 
     def packed(result: Any) -> Any:
-        items = result if isinstance(result, list) else [result]
-        return _opaque_result_class()(result) if any(isinstance(item, Command) for item in items) else result
+        passed_command, passed_list = _passed_classes()
+        if isinstance(result, Command):
+            return passed_command(**_fields_of(result))
+        has_commands = isinstance(result, list) and any(isinstance(item, Command) for item in result)
+        return passed_list(result) if has_commands else result
 
     @wraps(source._run)
     def run(*arguments: Any, **keywords: Any) -> Any:
@@ -228,17 +246,19 @@ def _passing_commands(source: Any) -> Any:
     return stand_in
 
 
+def _fields_of(command: Command[Any]) -> dict[str, Any]:
+    return {field.name: getattr(command, field.name) for field in fields(Command)}
+
+
 @cache
-def _opaque_result_class() -> Any:
+def _passed_classes() -> tuple[type[Any], type[Any]]:
+    """A Command and a list that langchain-core passes on as they are, also to the tool's callbacks."""
     from langchain_core.messages.tool import ToolOutputMixin
 
-    class OpaqueResult(ToolOutputMixin):
-        """A result that langchain-core passes on as it is."""
+    class PassedCommand(Command[Any], ToolOutputMixin):
+        pass
 
-        def __init__(self, value: Any) -> None:
-            self.value = value
+    class PassedList(list[Any], ToolOutputMixin):
+        pass
 
-        def __repr__(self) -> str:
-            return repr(self.value)
-
-    return OpaqueResult
+    return PassedCommand, PassedList

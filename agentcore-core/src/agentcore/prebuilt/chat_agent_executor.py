@@ -9,7 +9,8 @@ import types
 from collections.abc import Callable, Coroutine, Iterable, Sequence
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypedDict
 
-from agentcore._agent.modes import AWAITING, BLOCKING, Mode, run_unsuspended
+from agentcore._agent.modes import AWAITING, BLOCKING, Mode
+from agentcore._concurrency.event_loops import run_unsuspended
 from agentcore._contract.messages import Message
 from agentcore._contract.registry import default_registry
 from agentcore._contract.toolsets import Toolset

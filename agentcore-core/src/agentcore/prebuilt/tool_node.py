@@ -8,9 +8,9 @@ from functools import partial
 from typing import Any, Literal
 
 from agentcore._agent.conversation.tool_messages import error_message
-from agentcore._agent.modes import AWAITING, BLOCKING, Mode, run_unsuspended
+from agentcore._agent.modes import AWAITING, BLOCKING, Mode
 from agentcore._agent.tool_step.batches import in_batches
-from agentcore._concurrency.event_loops import wait_for
+from agentcore._concurrency.event_loops import run_unsuspended, wait_for
 from agentcore._contract.errors import ToolDefinitionError
 from agentcore._contract.messages import ToolCall
 from agentcore._contract.registry import default_registry

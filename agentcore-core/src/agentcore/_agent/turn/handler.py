@@ -16,7 +16,7 @@ from agentcore._agent.conversation.notices import Notice, is_notice
 from agentcore._agent.conversation.unknown_outcomes import unknown_calls
 from agentcore._agent.graph_state import SET_ASIDE
 from agentcore._agent.middleware import Hooks
-from agentcore._agent.modes import AWAITING, BLOCKING, Mode, run_unsuspended
+from agentcore._agent.modes import AWAITING, BLOCKING, Mode
 from agentcore._agent.spending.input_checks import InputAccount
 from agentcore._agent.spending.threadless import ThreadlessUsage
 from agentcore._agent.tool_step.approvals import Decision
@@ -47,6 +47,7 @@ from agentcore._agent.turn.retries import earlier_reply, earlier_turn, may_be_kn
 from agentcore._agent.turn.state import RegenerationRequest, Turn, TurnRequest
 from agentcore._agent.turn.stored_thread import StoredThread
 from agentcore._agent.turn.transport import run_options
+from agentcore._concurrency.event_loops import run_unsuspended
 from agentcore._contract.frozen import EMPTY_DICT
 from agentcore._contract.messages import Message
 from agentcore._journal.log.history import is_at_rest

@@ -13,9 +13,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 from agentcore._agent.definition import AgentDefinition, ResolvedAgent
 from agentcore._agent.handoffs import AgentGroup
 from agentcore._agent.middleware import TurnInfo
-from agentcore._agent.modes import BLOCKING, Mode, run_unsuspended
+from agentcore._agent.modes import BLOCKING, Mode
 from agentcore._agent.rehearsal import Rehearsal, current_rehearsal
 from agentcore._agent.spending.threadless import ThreadlessUsage
+from agentcore._concurrency.event_loops import run_unsuspended
 from agentcore._contract.messages import Message
 from agentcore._contract.tools import Tool
 from agentcore._journal.log.entries import ModelCallEntry

@@ -12,17 +12,11 @@ if TYPE_CHECKING:
     from agentcore._runtime.streams.stream import Stream
 
 
-class Driver(Protocol):
-    """Owns a run, and takes it to its end. Open it, and then call one of the other four methods, once."""
+class OpenDriver(Protocol):
+    """Owns an open run, and takes it to its end. Call one of its four methods, once."""
 
     run: Run
     stream: Stream | None
-
-    def open(self, input: Any) -> Driver:
-        """Open the run, and return the driver that is to wait for it. If this raises, the run is over."""
-
-    async def aopen(self, input: Any) -> Driver:
-        """`open` for asyncio."""
 
     def complete(self) -> None:
         """Block until the run has ended. Raises what its caller must see."""
@@ -35,6 +29,16 @@ class Driver(Protocol):
 
     def afollow(self) -> AsyncGenerator[Any, None]:
         """`follow` for asyncio."""
+
+
+class Driver(OpenDriver, Protocol):
+    """A driver whose run has yet to be opened."""
+
+    def open(self, input: Any) -> Driver:
+        """Open the run, and return the driver that is to wait for it. If this raises, the run is over."""
+
+    async def aopen(self, input: Any) -> Driver:
+        """`open` for asyncio."""
 
 
 class LocalDriver:

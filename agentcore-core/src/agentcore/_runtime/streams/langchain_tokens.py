@@ -68,12 +68,3 @@ class TokenHandler(BaseCallbackHandler):
         self._stream.seen_messages.add(message.id)
         self._stream.put(namespace, "messages", (message, metadata))
         self._stream.wake()
-
-
-def with_handler(callbacks: Any, handler: BaseCallbackHandler) -> Any:
-    """The callbacks with one more handler. They may be None, a list of handlers, or a callback manager."""
-    if callbacks is None or isinstance(callbacks, list):
-        return [*(other for other in callbacks or () if other is not handler), handler]
-    manager = callbacks.copy()
-    manager.add_handler(handler, inherit=True)
-    return manager

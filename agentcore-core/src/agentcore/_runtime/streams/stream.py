@@ -11,7 +11,7 @@ from agentcore._kernel import Task
 from agentcore._runtime.tasks.scope import attempt_scope_of, show_progress
 from agentcore._types.suggestions import suggest
 
-MODES = ("values", "updates", "custom", "messages", "tasks", "checkpoints", "debug", "events")
+MODES = ("values", "updates", "custom", "messages", "tools", "tasks", "checkpoints", "debug", "events")
 STEPS = "__steps__"
 """The mode in which a Runner hears of each checkpoint of the root, and of each reply that a model begins."""
 
@@ -61,7 +61,7 @@ class Stream:
         """A question has come, and the driver has yet to linger for it."""
         self.is_suspended = False
         """It has yielded a chunk, and is waiting for the consumer."""
-        self._token_handler: Any = None
+        self._handlers: list[Any] | None = None
 
     def attach(self, origin: str) -> bool:
         """Take on the run of that origin. Returns whether it is the first, which the consumer started."""
@@ -71,7 +71,7 @@ class Stream:
     def is_live(self) -> bool:
         """Whether chunks can arrive while a node runs."""
         may_call_tasks = "agentcore.func" in sys.modules
-        return self.subgraphs or may_call_tasks or not self.modes.isdisjoint(("custom", "messages"))
+        return self.subgraphs or may_call_tasks or not self.modes.isdisjoint(("custom", "messages", "tools"))
 
     def put(self, namespace: tuple[str, ...], mode: str, chunk: Any, **extra: Any) -> None:
         """Print a chunk or add it to the outbox, in the form that the consumer asked for."""
@@ -136,14 +136,20 @@ class Stream:
         while self.outbox:
             yield self.outbox.popleft()
 
-    def add_callbacks(self, callbacks: Any) -> Any:
-        """Add the handler that makes langchain-core's models stream their tokens here."""
-        if "messages" not in self.modes or "langchain_core.callbacks" not in sys.modules:
-            return callbacks
-        from agentcore._runtime.streams.langchain_tokens import TokenHandler, with_handler
+    def handlers(self) -> list[Any]:
+        """The callback handlers by which it hears of langchain-core's models and tools."""
+        if self._handlers is None:
+            handlers: list[Any] = []
+            if "messages" in self.modes:
+                from agentcore._runtime.streams.langchain_tokens import TokenHandler
 
-        self._token_handler = self._token_handler or TokenHandler(self)
-        return with_handler(callbacks, self._token_handler)
+                handlers.append(TokenHandler(self))
+            if "tools" in self.modes:
+                from agentcore._runtime.streams.langchain_tools import TOOL_HANDLER
+
+                handlers.append(TOOL_HANDLER)
+            self._handlers = handlers
+        return self._handlers
 
 
 def _as_set(modes: str | Sequence[str]) -> set[str]:

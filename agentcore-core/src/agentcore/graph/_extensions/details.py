@@ -16,7 +16,7 @@ from agentcore.errors import EmptyInputError, UnstorableValueError
 from agentcore.graph._starting import RunOptions
 
 if TYPE_CHECKING:
-    from agentcore._runtime.drivers.driver import Driver
+    from agentcore._runtime.drivers.driver import OpenDriver
     from agentcore._runtime.executable import Executable
     from agentcore._runtime.recording.proof import Prover
 
@@ -26,13 +26,13 @@ def traced(options: RunOptions) -> RunOptions:
     return {"include_subgraphs": True, **options, "stream_mode": "events"}
 
 
-def collect(driver: Driver) -> dict[str, Any]:
+def collect(driver: OpenDriver) -> dict[str, Any]:
     """Take an open, `traced` run to its end, and return its details."""
     prover = _prover_of(driver.run)
     return _details(driver.run, list(driver.follow()), prover)
 
 
-async def acollect(driver: Driver) -> dict[str, Any]:
+async def acollect(driver: OpenDriver) -> dict[str, Any]:
     """`collect` for asyncio."""
     prover = _prover_of(driver.run)
     return _details(driver.run, [event async for event in driver.afollow()], prover)

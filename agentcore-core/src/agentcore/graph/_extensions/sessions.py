@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from agentcore._runtime.drivers import blocking
+from agentcore._runtime.drivers.driver import LocalDriver, OpenDriver
 from agentcore._runtime.place import place_of
 from agentcore._runtime.recording.choosing import choose_journal
 from agentcore._runtime.run import Run
 from agentcore._runtime.tasks.staging import staging_of
+from agentcore._runtime.terms import DEFAULT_TERMS, Terms
 from agentcore.errors import InvalidUpdateError
+from agentcore.graph._starting import trace_of
 
 if TYPE_CHECKING:
     from agentcore._kernel import Task
+    from agentcore._runtime.callbacks.node_runs import NodeRuns
     from agentcore._runtime.executable import Executable
 
 
@@ -44,27 +47,34 @@ class MappedSubgraph:
 
     def invoke(self, state: Any, config: object = None) -> Any:
         input = self._map_input(state)
-        run = self._new_run(state, input)
-        run.open(input)
-        blocking.complete(run)
-        return self._map_output(run.output())
+
+        def open_run(node_runs: NodeRuns | None) -> OpenDriver:
+            return self._new_driver(state, input, node_runs).open(input)
+
+        trace = trace_of(self.graph, None, is_async=False)
+        driver = trace.open(input, open_run) if trace else open_run(None)
+        driver.complete()
+        return self._map_output(driver.run.output())
 
     async def ainvoke(self, state: Any, config: object = None) -> Any:
-        from agentcore._runtime.drivers import asynchronous, storing
-
         input = self._map_input(state)
-        run = self._new_run(state, input)
-        await storing.open_run(run, input)
-        await asynchronous.complete(run)
-        return self._map_output(run.output())
 
-    def _new_run(self, state: Any, input: Any) -> Run:
+        def open_run(node_runs: NodeRuns | None) -> Awaitable[OpenDriver]:
+            return self._new_driver(state, input, node_runs).aopen(input)
+
+        trace = trace_of(self.graph, None, is_async=True)
+        driver = await (trace.aopen(input, open_run) if trace else open_run(None))
+        await driver.acomplete()
+        return self._map_output(driver.run.output())
+
+    def _new_driver(self, state: Any, input: Any, node_runs: NodeRuns | None) -> LocalDriver:
         session = self.session(state) if self.session else None
         place = place_of(self.graph, input, None, session=session)
-        run = Run(self.graph, place, choose_journal(self.graph, place, input))
+        terms = Terms(node_runs=node_runs) if node_runs else DEFAULT_TERMS
+        run = Run(self.graph, place, choose_journal(self.graph, place, input), None, terms)
         if self._propagates_knowledge:
             run.machine.listen(_KnowledgePropagator())
-        return run
+        return LocalDriver(run, None)
 
     def _session_of(self, state: Any) -> str:
         """The name of the session that the state asks for, quoted so that it can be part of a namespace."""
