@@ -19,7 +19,7 @@ import msgpack
 import pytest
 
 from agentcore import Attachment, ChatAgent, RateLimitError, Source, ToolCall, tool
-from agentcore._journal.values import kinds
+from agentcore._journal.values import class_search, kinds
 from agentcore._journal.values.canonical import canonical
 from agentcore._journal.values.codec import decode, encode
 from agentcore.checkpoint import StoredObject
@@ -130,8 +130,9 @@ def storable_classes():
                 ImportError
             ):  # Some of LangGraph's modules are here only to say what replaces them.
                 if not name.endswith("__main__"):
-                    classes += kinds._classes_in(importlib.import_module(name), name)
-    return [cls for cls in classes if kinds._form(cls)]
+                    classes += class_search._classes_in(importlib.import_module(name), name)
+    # A subclass of a built-in type comes back even where its name is unknown.
+    return [cls for cls in classes if (form := kinds._form(cls)) and form.name != "subclass"]
 
 
 def name_in(encoded):

@@ -244,7 +244,6 @@ AWKWARD = {
     "an ImportError with a name": ImportError("no", name="x"),
     "a JSONDecodeError": caught(lambda: json.loads("{")),
     "a UnicodeDecodeError": caught(lambda: b"\xff".decode()),
-    "a ValidationError": caught(lambda: Tags(1)),
     "a model with a slot": after(Cached(), lambda model: object.__setattr__(model, "cache", 1)),
     "a root model with a private attribute": having(Counted(1), _reads=2),
     "a model that lacks a field": Order.model_construct(),

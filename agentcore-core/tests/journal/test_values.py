@@ -122,7 +122,7 @@ def test_nested_data_comes_back_exactly(value):
     [
         Opaque(),
         len,
-        type("Text", (str,), {})("a"),
+        pydantic.SecretStr("sk-1"),
         collections.defaultdict(lambda: 1),
         memoryview(b""),
         msgpack.Timestamp(1),

@@ -6,6 +6,15 @@ from contextlib import suppress
 from types import BuiltinFunctionType, MemberDescriptorType
 from typing import Any
 
+_IMMUTABLE_TYPE = 1 << 8
+"""The flag of a class that takes no new attributes, which only one written in C can have."""
+
+
+def first_native_base(cls: type) -> type:
+    """The nearest of a class and its bases that is written in C."""
+    natives = native_bases(cls)
+    return next(base for base in cls.__mro__ if base in natives or base.__flags__ & _IMMUTABLE_TYPE)
+
 
 def native_bases(cls: type) -> list[type]:
     """A class's bases that are written in C, whose instances hold more than attributes show."""

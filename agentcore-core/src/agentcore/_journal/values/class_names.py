@@ -10,6 +10,7 @@ import sys
 import typing
 import weakref
 from contextlib import suppress
+from typing import Any
 
 seen_classes: weakref.WeakValueDictionary[str, type] = weakref.WeakValueDictionary()
 loaded_scripts: list[str] = []
@@ -56,6 +57,16 @@ def class_name(cls: type) -> str:
     if package not in OUR_PACKAGES:
         return f"{cls.__module__}:{cls.__qualname__}"
     return vars(cls).get("__stored_name__") or f"{package}:{cls.__qualname__}"
+
+
+def stand_in_namespace(name: str) -> dict[str, Any]:
+    """What the body of a class needs to be stored under the name of one that this process lacks."""
+    module, _, path = name.partition(":")
+    return {"__module__": module, "__qualname__": path, "__stands_in__": True}
+
+
+def is_stand_in(cls: type) -> bool:
+    return "__stands_in__" in vars(cls)
 
 
 def names_of_module(name: str) -> list[str]:

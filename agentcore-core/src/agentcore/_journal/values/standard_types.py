@@ -1,4 +1,4 @@
-"""The fixed list of value types from the standard library, and NumPy's arrays.
+"""The fixed list of value types from the standard library, NumPy and pydantic.
 
 Each name has a `dump(value)` that gives storable data, and a `load(cls, data)`. Only these names can make
 the reader import a module. Loaders check their data's types: given a range or a number in place of its
@@ -91,6 +91,12 @@ def _dump_zone(zone: Any) -> str:
     return str(zone.key)
 
 
+def _dump_url(url: Any) -> str:
+    if url.password:
+        raise UnstorableValueError("a URL with a password is a secret, and is never stored. Remove that.")
+    return str(url)
+
+
 def _dump_array(array: Any) -> list[Any]:
     if array.dtype.hasobject or array.dtype.fields:
         raise UnstorableValueError(f"an array of dtype {array.dtype} is not plain numbers. Use its tolist().")
@@ -109,15 +115,20 @@ _TEXTUAL = (
     *(f"pathlib:{pure}{system}Path" for pure in ("", "Pure") for system in ("Posix", "Windows")),
     *(f"ipaddress:IPv{version}{kind}" for version in "46" for kind in ("Address", "Interface", "Network")),
 )
+_URLS = ("AnyUrl", "AnyHttpUrl", "HttpUrl", "FileUrl")
 _NUMPY = (
     *("ndarray", "bool", "bool_"),  # NumPy 2 renamed the last.
-    *("float16", "float32", "float64", "int8", "int16", "int32", "int64", "uint8"),
+    *("float16", "float32", "float64", "int8", "int16", "int32", "int64", "longlong"),
+    *("uint8", "uint16", "uint32", "uint64", "complex64", "complex128", "datetime64", "timedelta64"),
 )
 
 STANDARD_TYPES: dict[str, tuple[Callable[[Any], Any], _Loader]] = {
     **dict.fromkeys(("tuple", "set", "frozenset"), (list, _from_one(list))),
     **dict.fromkeys(_TEXTUAL, (str, _from_one(str))),
     **dict.fromkeys((f"numpy:{name}" for name in _NUMPY), (_dump_array, _load_array)),
+    **dict.fromkeys((f"pydantic:{name}" for name in _URLS), (_dump_url, _from_one(str))),
+    "numpy:str_": (str.__str__, _from_one(str)),
+    "numpy:bytes_": (bytes, _from_one(bytes)),
     "int": (hex, lambda cls, text: int(text, 16)),  # Only those past 64 bits come here.
     "bytearray": (bytes, _from_one(bytes)),
     "complex": (_parts("real", "imag"), _from_many(float, float)),
