@@ -15,6 +15,7 @@ from typing import Annotated, Any, TypedDict
 
 from timing import best
 
+from agentcore import Message
 from agentcore.checkpoint.sqlite import SqliteSaver
 from agentcore.graph import END, START, MessagesState, StateGraph
 from agentcore.types import Command, Send, interrupt
@@ -123,7 +124,7 @@ def chat_of(length: int, file: Path) -> Builder:
     with SqliteSaver(file) as saver:
         graph = builder.add_edge(START, "reply").compile(saver)
         for turn in range(length // 2):
-            graph.invoke({"messages": [("user", f"Question {turn}. " * 30)]}, THREAD)
+            graph.invoke({"messages": [Message("user", f"Question {turn}. " * 30)]}, THREAD)
     return builder
 
 

@@ -31,7 +31,7 @@ def test_messages_can_be_removed(remove):
         add_messages([A, B], remove(id="c"))
 
 
-def test_shorthands_become_langchains_messages_once_that_is_imported():
+def test_shorthands_become_langchains_messages_where_that_is_installed():
     merged = add_messages(
         "hi", [("ai", "a"), {"role": "system", "content": "s"}, langchain.AIMessageChunk("c"), A]
     )
@@ -41,17 +41,39 @@ def test_shorthands_become_langchains_messages_once_that_is_imported():
     assert all(message.id for message in merged)
 
 
+def test_shorthands_stay_with_a_conversation_that_starts_with_our_message(saver, thread):
+    graph = echo(saver)
+    graph.invoke({"messages": [A, "and b"]}, thread)
+    messages = graph.invoke({"messages": [("user", "c")]}, thread)["messages"]
+    assert [type(each) for each in messages] == [Message] * 5
+
+
+def printed_by(*lines):
+    program = "\n".join(["import sys", "from agentcore.graph import add_messages", *lines])
+    return subprocess.check_output([sys.executable, "-c", program], text=True).splitlines()
+
+
 @pytest.mark.processes
-def test_shorthands_become_our_messages_otherwise():
-    program = (
-        "import sys; from agentcore.graph import add_messages\n"
-        "print([(type(m).__name__, m['role']) for m in add_messages('hi', {'role': 'ai', 'content': ''})])\n"
-        "print({'langchain_core', 'asyncio', 'sqlite3', 'msgpack', 'pydantic', 'pluggy'} & {*sys.modules})"
-    )
-    output = subprocess.run(
-        [sys.executable, "-c", program], capture_output=True, text=True, check=True
-    ).stdout
-    assert output == "[('Message', 'user'), ('Message', 'assistant')]\nset()\n"
+def test_a_shorthand_gets_the_same_class_before_and_after_langchain_is_imported():
+    show = "print(type(add_messages([], 'hi')[0]).__name__)"
+    assert printed_by(show, "import langchain_core.messages", show) == ["HumanMessage"] * 2
+
+
+@pytest.mark.processes
+@pytest.mark.parametrize(
+    "start",
+    [
+        pytest.param("sys.modules['langchain_core'] = None; first = 'hi'", id="without langchain-core"),
+        pytest.param("from agentcore import Message; first = Message('user', 'hi')", id="after one of ours"),
+    ],
+)
+def test_our_messages_need_no_other_import(start):
+    assert printed_by(
+        start,
+        "print([(type(m).__name__, m['role']) for m in add_messages(first, {'role': 'ai', 'content': ''})])",
+        "heavy = ['langchain_core', 'asyncio', 'sqlite3', 'msgpack', 'pydantic', 'pluggy']",
+        "print([name for name in heavy if sys.modules.get(name)])",
+    ) == ["[('Message', 'user'), ('Message', 'assistant')]", "[]"]
 
 
 def echo(saver=None):

@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 import sys
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
+from importlib.util import find_spec
 from operator import attrgetter
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Final, TypeAlias, TypedDict
 
@@ -52,7 +53,8 @@ def add_messages(left: Any = None, right: Any = None, *, format: str | None = No
     Args:
         left: The conversation so far.
         right: One item or a list, of messages, texts, `(role, text)` pairs and dicts. Those shorthands become
-            langchain-core's messages if the program has imported that, and `agentcore.Message`s if not.
+            langchain-core's messages if that is installed. They become `agentcore.Message`s if it is not, or
+            if the conversation starts with one.
         format: With "langchain-openai", content is also put in OpenAI's shape.
 
     Returns:
@@ -66,7 +68,7 @@ def add_messages(left: Any = None, right: Any = None, *, format: str | None = No
     if type(left) is type(right) is list and _are_new(right, left):
         merged = left + right
     else:
-        merged = _combine(left, _as_messages(right))
+        merged = _combine(left, _as_messages(right, _first_of(left, right)))
     return _reformat(merged, format) if format else merged
 
 
@@ -91,7 +93,7 @@ def _combine(left: Any, added: list[Any]) -> list[Any]:
     """Append the messages if all are new, and otherwise merge them by id."""
     if type(left) is list and _are_new(added, left):  # One look at a long conversation, not two.
         return left + added
-    old = _as_messages(left)
+    old = _as_messages(left, _first_of(left, added))
     return old + added if _are_new(added, old) else _merge(old, added)
 
 
@@ -108,19 +110,25 @@ def _merge(old: list[Any], added: list[Any]) -> list[Any]:
         elif message.id in by_id:
             removed.add(message.id)
         else:
-            raise ValueError(
-                f"Cannot remove the message {message.id!r}: the conversation has none with that id."
-            )
+            # Programs that come from LangGraph look for these words.
+            raise ValueError(f"Attempting to delete a message with an ID that doesn't exist: {message.id!r}.")
     return [message for id, message in by_id.items() if id not in removed]
 
 
-def _as_messages(items: Any) -> list[Any]:
-    """A new list of whole messages, each with an id."""
+def _first_of(conversation: Any, added: Any) -> Any:
+    """The item that a conversation starts with, once more is added to it."""
+    items = conversation or added
+    return items[0] if isinstance(items, list) and items else items
+
+
+def _as_messages(items: Any, first: Any) -> list[Any]:
+    """A new list of whole messages, each with an id, for a conversation that starts with `first`."""
     if not isinstance(items, list):
         items = [] if items is None else [items]
     if have_other_ids(items, _is_whole, set()):
         return list(items)
-    return [each if each.id else _with_id(each, os.urandom(16).hex()) for each in map(_as_message, items)]
+    messages = (_as_message(item, first) for item in items)
+    return [each if each.id else _with_id(each, os.urandom(16).hex()) for each in messages]
 
 
 def _is_whole(cls: type) -> bool:
@@ -133,10 +141,16 @@ def _is_whole(cls: type) -> bool:
     return issubclass(cls, base.BaseMessage) and not issubclass(cls, base.BaseMessageChunk)
 
 
-def _as_message(item: Any) -> Any:
+@cache
+def _has_langchain() -> bool:
+    return find_spec("langchain_core") is not None
+
+
+def _as_message(item: Any, first: Any) -> Any:
+    """A whole message for a conversation that starts with `first`. What has been imported plays no part."""
     if _is_whole(type(item)):
         return item
-    if "langchain_core.messages.base" in sys.modules:
+    if type(first) is not Message and _has_langchain():
         from langchain_core.messages import convert_to_messages, message_chunk_to_message
 
         return message_chunk_to_message(convert_to_messages([item])[0])
@@ -170,7 +184,7 @@ def give_ids(update: Any, current: Any, activation: str, run: Run) -> Any:
             previous = item.get("id") or message_id(suffix, activation, previous, item.get("content"))
             named.append(item if item.get("id") else {**item, "id": previous})
             continue
-        item = item if hasattr(item, "id") else _as_message(item)
+        item = item if hasattr(item, "id") else _as_message(item, _first_of(current, items))
         if suffix and type(item.id) is str and item.id.endswith(BLANK):
             item = _with_id(item, item.id.removesuffix(BLANK) + suffix)
         previous = item.id or message_id(suffix, activation, previous, getattr(item, "content", None))
