@@ -1,10 +1,13 @@
 import random
 import re
+import struct
+import sys
 from itertools import combinations, pairwise
 from typing import Literal
 from xml.etree import ElementTree
 
 import pytest
+from IPython.core.formatters import DisplayFormatter
 
 from agentcore.func import entrypoint
 from agentcore.graph import END, START, StateGraph
@@ -134,11 +137,63 @@ def test_subgraphs_are_clusters_even_under_one_name():
     assert texts(drawing.draw_svg()).count("agent") == 2
 
 
-def test_a_notebook_shows_svg_and_png_says_so():
+def size_of(png):
+    assert png.startswith(b"\x89PNG\r\n\x1a\n")
+    return struct.unpack(">II", png[16:24])
+
+
+def png_of(name, **options):
+    return chain(name).compile().get_graph().draw_png(**options)
+
+
+def test_a_png_is_the_svg_with_langgraphs_arguments(tmp_path):
+    drawing = looping().compile().get_graph()
+    file = tmp_path / "graph.png"
+    png = drawing.draw_mermaid_png(output_file_path=str(file), padding=16, max_retries=5, draw_method="api")
+    svg = ElementTree.fromstring(drawing.draw_svg())
+    assert file.read_bytes() == png
+    assert size_of(png) == pytest.approx([1.5 * int(svg.get(side)) for side in ("width", "height")], abs=1)
+    assert drawing.draw_mermaid_png(padding=16, background_color="black") != png
+    with pytest.raises(ValueError, match=r"'blak'.*CSS colour"):
+        drawing.draw_mermaid_png(background_color="blak")
+
+
+def test_draw_png_takes_labels_and_a_font(tmp_path):
+    assert png_of("a", labels={"nodes": {"a": "Ask"}}) == png_of("Ask")
+    assert png_of("a", fontname="Nobody's font") == png_of("a", output_file_path=tmp_path / "a.png")
+    assert (tmp_path / "a.png").read_bytes() == png_of("a")
+
+
+@pytest.mark.parametrize("names", [("ab", "ba"), ("да", "ад"), ("λξ", "ξλ"), ("कम", "मक")])
+def test_a_machine_without_fonts_draws_the_letters(names, tmp_path, monkeypatch):
+    (tmp_path / "fonts.conf").write_text(f"<fontconfig><dir>{tmp_path}</dir></fontconfig>")
+    monkeypatch.setenv("FONTCONFIG_FILE", str(tmp_path / "fonts.conf"))
+    first, second = map(png_of, names)
+    assert size_of(first) == size_of(second)
+    assert first != second
+
+
+def test_a_huge_picture_is_scaled_down(monkeypatch):
+    monkeypatch.setattr("agentcore.graph._drawing.png._MOST_PIXELS", 10_000)
+    width, height = size_of(looping().compile().get_graph().draw_mermaid_png())
+    assert width * height == pytest.approx(10_000, rel=0.05)
+
+
+def test_a_notebook_shows_a_graph_and_a_drawing():
     graph = looping().compile()
-    assert "agent" in texts(graph._repr_svg_())
-    with pytest.raises(NotImplementedError, match=r"display\(graph\)"):
-        graph.get_graph().draw_mermaid_png(output_file_path="graph.png")
+    for shown in (graph, graph.get_graph()):
+        formats, _ = DisplayFormatter().format(shown)
+        assert "agent" in texts(formats["image/svg+xml"])
+        assert formats["image/png"] == graph.get_graph().draw_mermaid_png()
+
+
+def test_without_the_extra_a_png_names_it_and_a_notebook_shows_svg(monkeypatch):
+    monkeypatch.setitem(sys.modules, "resvg_py", None)
+    graph = looping().compile()
+    with pytest.raises(ModuleNotFoundError, match=r"agentcore-core\[png\]"):
+        graph.get_graph().draw_mermaid_png()
+    formats, _ = DisplayFormatter().format(graph)
+    assert set(formats) == {"text/plain", "image/svg+xml"}
 
 
 def laid_out(seed, size):

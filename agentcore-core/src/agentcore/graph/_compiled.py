@@ -437,8 +437,8 @@ class CompiledStateGraph(AsRunnable, Generic[StateT, ContextT, InputT, OutputT])
         """`get_graph` for asyncio."""
         return self.get_graph(config, xray=xray)
 
-    def _repr_svg_(self) -> str:
-        return self.get_graph().draw_svg()
+    def _repr_mimebundle_(self, **options: object) -> dict[str, str | bytes]:
+        return self.get_graph()._repr_mimebundle_(**options)
 
     @cached_property
     def models(self) -> GraphModels:

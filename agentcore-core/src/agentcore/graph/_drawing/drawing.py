@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NoReturn
+from pathlib import Path
+from typing import Any
 
 from agentcore.constants import END, START
 from agentcore.graph._drawing.mermaid import to_mermaid
 from agentcore.graph._drawing.outline import Edge, Node, Outline, outline_of
-from agentcore.graph._drawing.svg import Classes, to_svg
+from agentcore.graph._drawing.png import can_draw_png, to_png
+from agentcore.graph._drawing.svg import Classes, Picture
 from agentcore.graph._drawing.text import visible
 
 
@@ -62,10 +65,14 @@ class Drawing:
 
         `classes` gives CSS classes to the outermost graph's nodes, by name, and edges, by source and target.
         """
-        return to_svg(self._outline, self._name, classes or {})
+        return Picture(self._outline, self._name, classes or {}).document()
 
-    def _repr_svg_(self) -> str:
-        return self.draw_svg()
+    def _repr_mimebundle_(self, **options: object) -> dict[str, str | bytes]:
+        """What a notebook shows. The PNG is for viewers that refuse SVG, as an untrusted notebook does."""
+        bundle: dict[str, str | bytes] = {"image/svg+xml": self.draw_svg()}
+        if can_draw_png():
+            bundle["image/png"] = self.draw_mermaid_png()
+        return bundle
 
     def draw_mermaid(
         self,
@@ -108,14 +115,61 @@ class Drawing:
         """Print what `draw_ascii` gives."""
         print(self.draw_ascii())
 
-    def draw_mermaid_png(self, *arguments: object, **keywords: object) -> NoReturn:
-        """Not offered: it would send the graph to a web service."""
-        raise NotImplementedError(
-            "AgentCore draws SVG, not PNG, and needs no network for it. In a notebook, use display(graph) or "
-            "display(graph.get_graph(xray=True)). For a file, save graph.get_graph().draw_svg() as graph.svg."
-        )
+    def draw_mermaid_png(
+        self,
+        *,
+        output_file_path: str | os.PathLike[str] | None = None,
+        background_color: str | None = "white",
+        padding: float = 10,
+        curve_style: Any = None,
+        node_colors: Any = None,
+        wrap_label_n_words: int = 9,
+        frontmatter_config: Mapping[str, Any] | None = None,
+        draw_method: Any = None,
+        max_retries: int = 1,
+        retry_delay: float = 1.0,
+        base_url: str | None = None,
+        proxies: Mapping[str, str] | None = None,
+    ) -> bytes:
+        """The picture of `draw_svg` as a PNG. It needs the extra `png`.
 
-    draw_png = draw_mermaid_png
+        LangGraph's other arguments style Mermaid or reach its web service. Neither is used here, so they
+        change nothing.
+
+        Args:
+            output_file_path: A file to save it in, as well.
+            background_color: A CSS colour, such as "transparent".
+            padding: The room on each side.
+
+        Raises:
+            ModuleNotFoundError: The extra is not installed.
+            ValueError: The colour or the padding is not valid.
+        """
+        picture = Picture(self._outline, self._name, {})
+        png = to_png(picture, background=background_color or "transparent", padding=padding)
+        if output_file_path is not None:
+            Path(output_file_path).write_bytes(png)
+        return png
+
+    def draw_png(
+        self,
+        output_file_path: str | os.PathLike[str] | None = None,
+        fontname: str | None = None,
+        labels: Mapping[str, Mapping[str, str]] | None = None,
+    ) -> bytes:
+        """The picture of `draw_mermaid_png`, with the arguments of LangGraph's Graphviz drawing.
+
+        Args:
+            output_file_path: A file to save it in, as well.
+            fontname: The family of an installed font.
+            labels: Texts to show in place of nodes' names, under "nodes", and edges' labels, under "edges".
+        """
+        labels = labels or {}
+        outline = self._outline.relabelled(labels.get("nodes", {}), labels.get("edges", {}))
+        png = to_png(Picture(outline, self._name, {}), background="white", padding=10, font=fontname)
+        if output_file_path is not None:
+            Path(output_file_path).write_bytes(png)
+        return png
 
     def __repr__(self) -> str:
         return f"<Drawing of {self._name!r}: {len(self.nodes)} nodes, {len(self.edges)} edges>"

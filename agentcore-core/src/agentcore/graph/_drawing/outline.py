@@ -82,6 +82,14 @@ class Outline:
         ]
         return Outline(nodes, outer + edges, {})
 
+    def relabelled(self, names: Mapping[str, str], labels: Mapping[str, str]) -> Outline:
+        """The outline with other texts in place of these nodes' names and edges' labels, at every level."""
+        return Outline(
+            {id: node._replace(name=names.get(id, node.name)) for id, node in self.nodes.items()},
+            [edge._replace(data=labels.get(edge.data or "", edge.data)) for edge in self.edges],
+            {id: outline.relabelled(names, labels) for id, outline in self.inner.items()},
+        )
+
 
 def _stand_in(terminal: str, steps: list[tuple[str, str]]) -> str:
     """The node where outer edges attach: the terminal's only neighbour, if nothing else meets it there."""

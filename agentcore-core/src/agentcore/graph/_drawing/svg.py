@@ -66,16 +66,25 @@ class _Figure:
         return self.at(box.x - box.width / 2, box.y)
 
 
-def to_svg(outline: Outline, title: str, classes: Classes) -> str:
-    """A whole SVG document."""
-    figure = _graph(outline, classes)
-    width = round(figure.width + 2 * _PADDING)
-    height = round(figure.height + 2 * _PADDING)
-    return (
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
-        f'viewBox="0 0 {width} {height}" role="img" font-family="{_FONT}" text-anchor="middle">'
-        f"<title>{escape(visible(title))}</title>\n{figure.at(_PADDING, _PADDING)}</svg>\n"
-    )
+class Picture:
+    """An outline that is laid out and painted."""
+
+    def __init__(self, outline: Outline, title: str, classes: Classes) -> None:
+        self._figure = _graph(outline, classes)
+        self._title = title
+
+    def size(self, padding: float) -> tuple[int, int]:
+        """Its width and height, with that much room on each side."""
+        return round(self._figure.width + 2 * padding), round(self._figure.height + 2 * padding)
+
+    def document(self, *, padding: float = _PADDING, fonts: str = _FONT) -> str:
+        """A whole SVG document."""
+        width, height = self.size(padding)
+        return (
+            f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
+            f'viewBox="0 0 {width} {height}" role="img" font-family="{fonts}" text-anchor="middle">'
+            f"<title>{escape(visible(self._title))}</title>\n{self._figure.at(padding, padding)}</svg>\n"
+        )
 
 
 def _graph(outline: Outline, classes: Classes) -> _Figure:
@@ -108,7 +117,7 @@ def _graph(outline: Outline, classes: Classes) -> _Figure:
 
 def _node(node: Node, inner: Outline | None) -> _Figure:
     """A node's card or, if it is opened up, a frame around its subgraph."""
-    if node.name in (START, END):
+    if node.id in (START, END):
         return _card(node.name.strip("_"), _TERMINAL)
     if inner is None:
         return _card(node.name, _PAUSING if "__interrupt" in (node.metadata or ()) else _NODE, notes_on(node))
