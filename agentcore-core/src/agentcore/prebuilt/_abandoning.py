@@ -7,13 +7,13 @@ from typing import Any
 
 from agentcore._agent.conversation.history import NOT_APPROVED, STOPPED, TOOL_FAILED
 from agentcore._agent.conversation.tool_messages import error_message
+from agentcore._agent.langchain.conversation import read_field
 from agentcore._agent.tool_step.abandoning import STOPPED_PARTWAY, UNCHECKED
 from agentcore._agent.tool_step.approvals import Approval
 from agentcore._agent.tool_step.effects import effect_key
 from agentcore._contract.messages import ToolCall
 from agentcore._journal.log.entries import EffectEntry
 from agentcore._types.controls import Command, Interrupt
-from agentcore.prebuilt._conversation import read_field
 from agentcore.prebuilt._replies import ReplyFormat
 from agentcore.prebuilt.tool_node import WRAPPER_EFFECT, ToolNode
 

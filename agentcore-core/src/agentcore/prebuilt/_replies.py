@@ -8,10 +8,10 @@ from functools import partial
 from typing import Any
 
 from agentcore._agent.conversation.tool_messages import after_edit_note, capped_text, result_message
+from agentcore._agent.langchain.conversation import read_field, translated
 from agentcore._contract.messages import Message, ToolCall, as_message
 from agentcore._types.controls import Command, Send
 from agentcore.graph.message import REMOVE_ALL_MESSAGES
-from agentcore.prebuilt._conversation import read_field, translated
 
 
 @dataclass(frozen=True, slots=True)

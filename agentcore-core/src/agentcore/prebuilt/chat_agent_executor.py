@@ -9,6 +9,15 @@ import types
 from collections.abc import Callable, Coroutine, Iterable, Sequence
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypedDict
 
+from agentcore._agent.langchain.conversation import (
+    CallDict,
+    calls_of,
+    last_model_message,
+    needs_langchain_reply,
+    read_field,
+    translated,
+    unanswered_calls,
+)
 from agentcore._agent.modes import AWAITING, BLOCKING, Mode
 from agentcore._concurrency.event_loops import run_unsuspended
 from agentcore._contract.messages import Message
@@ -20,15 +29,6 @@ from agentcore.graph._schemas import fields_of
 from agentcore.graph.message import add_messages
 from agentcore.graph.state import CompiledStateGraph, StateGraph
 from agentcore.managed import RemainingSteps
-from agentcore.prebuilt._conversation import (
-    CallDict,
-    calls_of,
-    last_model_message,
-    needs_langchain_reply,
-    read_field,
-    translated,
-    unanswered_calls,
-)
 from agentcore.prebuilt._models import LangchainModel, OwnModel, adapt_model
 from agentcore.prebuilt._replies import renamed
 from agentcore.prebuilt.tool_node import ToolNode

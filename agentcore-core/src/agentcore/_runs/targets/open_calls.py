@@ -6,6 +6,14 @@ from collections.abc import Mapping, Sequence
 from itertools import takewhile
 from typing import Any
 
+from agentcore._agent.langchain.conversation import (
+    calls_of,
+    is_from_model,
+    messages_of,
+    needs_langchain_reply,
+    read_field,
+)
+from agentcore._agent.langchain.tools import as_tool_call
 from agentcore._agent.turn.stored_thread import Graph
 from agentcore._contract.messages import ToolCall
 from agentcore._journal.log.history import StoredCheckpoint
@@ -16,15 +24,7 @@ from agentcore._types.snapshots import StateSnapshot
 from agentcore.constants import START
 from agentcore.errors import JournalError, ThreadBusyError
 from agentcore.prebuilt._abandoning import closing_updates
-from agentcore.prebuilt._conversation import (
-    calls_of,
-    is_from_model,
-    messages_of,
-    needs_langchain_reply,
-    read_field,
-)
 from agentcore.prebuilt._replies import ReplyFormat
-from agentcore.prebuilt._tools import as_tool_call
 from agentcore.prebuilt.tool_node import ToolNode
 
 

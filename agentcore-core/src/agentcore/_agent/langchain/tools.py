@@ -11,6 +11,10 @@ from dataclasses import fields, replace
 from functools import cache, cached_property, wraps
 from typing import TYPE_CHECKING, Any, get_type_hints
 
+from agentcore._agent.langchain.bases import HAS_LANGCHAIN, HiddenArgument, HiddenType, Runnable
+from agentcore._agent.langchain.conversation import CallDict
+from agentcore._agent.langchain.failures import ToolInvocationError, is_bad_answer
+from agentcore._agent.langchain.injection import ToolRuntime
 from agentcore._agent.modes import AWAITING, Mode
 from agentcore._contract.errors import ToolArgumentsError
 from agentcore._contract.frozen import thaw
@@ -20,10 +24,6 @@ from agentcore._contract.tools import Tool, tool
 from agentcore._runtime.streams.tool_calls import ToolCallReport, reporting_task
 from agentcore._runtime.tasks.tool_context import tool_context
 from agentcore._types.controls import Command
-from agentcore.prebuilt._bases import HAS_LANGCHAIN, HiddenArgument, HiddenType, Runnable
-from agentcore.prebuilt._conversation import CallDict
-from agentcore.prebuilt._failures import ToolInvocationError, is_bad_answer
-from agentcore.prebuilt._injection import ToolRuntime
 
 if TYPE_CHECKING:
     from pydantic import ValidationError

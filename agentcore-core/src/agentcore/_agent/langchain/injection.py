@@ -6,11 +6,11 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic
 
+from agentcore._agent.langchain.bases import HiddenArgument, HiddenType
+from agentcore._agent.langchain.conversation import read_field
 from agentcore._contract.injection import Injected, WholeContext
 from agentcore._runtime.streams.tool_calls import emit_delta
 from agentcore.graph._typing import ContextT, LooselyGeneric, StateT
-from agentcore.prebuilt._bases import HiddenArgument, HiddenType
-from agentcore.prebuilt._conversation import read_field
 from agentcore.runtime import ExecutionInfo, get_runtime
 
 if TYPE_CHECKING:

@@ -8,12 +8,12 @@ from types import UnionType
 from typing import Any, Union, get_args, get_origin
 
 from agentcore._agent.conversation.tool_messages import error_message
+from agentcore._agent.langchain.bases import ToolException
 from agentcore._contract.errors import ToolArgumentsError, ToolError
 from agentcore._contract.messages import Message, ToolCall
 from agentcore.errors import JournalError, OutcomeUnknownError, ResumeError
 from agentcore.graph._calls import hints_of
 from agentcore.network import hide_url_secrets
-from agentcore.prebuilt._bases import ToolException
 from agentcore.types import interrupt
 
 HandleToolErrors = bool | str | Callable[..., Any] | type[Exception] | tuple[type[Exception], ...]

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from agentcore._agent.langchain.bases import HAS_LANGCHAIN
 from agentcore._contract.frozen import thaw
 from agentcore._contract.messages import Message, ToolCall, as_message, attribute_reader
-from agentcore.prebuilt._bases import HAS_LANGCHAIN
 
 CallDict = dict[str, Any]
 """A tool call as LangGraph programs know it. One of type "invalid_tool_call" has an "error"."""
