@@ -148,6 +148,7 @@ class Machine final : Host<Value> {
   const py::object& committed(std::size_t view);
   py::object snapshot(std::size_t view, std::span<const Write<Value>> overlay);
   py::object lend(std::size_t view, std::span<const Write<Value>> overlay);
+  py::object lend_to_router(std::size_t view, std::span<const Write<Value>> writes);
   void remove_overlay(LentState& lent);
   void drop_used_inputs();
   py::object present(std::size_t view, py::object values);
@@ -165,6 +166,7 @@ class Machine final : Host<Value> {
   void add_writes(py::handle task, py::handle update);
   void accept_route(Task<Value>& task, const Program::Router& router, py::handle result);
   void add_write(Outcome<Value>& outcome, NodeId writer, py::handle name, py::handle value, py::handle task);
+  void add_staged_writes(py::handle task);
   void add_staged(Task<Value>& task, py::handle scope);
   void add_target(Outcome<Value>& outcome, py::handle target, std::optional<NodeId> routed_by) const;
   void add_outcome(Outcome<Value>& outcome, NodeId writer, py::handle source, py::handle task);

@@ -81,6 +81,7 @@ py::object Machine::proceed(py::handle object, py::handle awaited) {
 
   for (py::object result = share(awaited);;) {
     if (attempt.calls_made > 0) drop_used_inputs();
+    if (attempt.calls_made == 1 && attempt.scope) add_staged_writes(object);
     if (attempt.calls_made == 1) accept_result(object, result);
     if (attempt.calls_made > 1) accept_route(task, node.routers[attempt.calls_made - 2], result);
     if (attempt.calls_made > node.routers.size() || task.outcome.exit || task.outcome.waits)
@@ -91,7 +92,7 @@ py::object Machine::proceed(py::handle object, py::handle awaited) {
     if (attempt.calls_made++ > 0) {
       const Program::Router& router = node.routers[attempt.calls_made - 2];
       kernel_.state().peek(task.outcome.writes, step().tasks().size() > 1);
-      input = present(router.view, lend(router.view, task.outcome.writes));
+      input = present(router.view, lend_to_router(router.view, task.outcome.writes));
       if (router.sees_undeclared && attempt.has_undeclared && PyDict_Check(input.ptr())) {
         check(PyDict_Merge(input.ptr(), attempt.result.ptr(), 0));
       }
@@ -242,7 +243,19 @@ py::object Machine::recover(py::handle object, const py::object& error) {
   return py::none();
 }
 
-// What the attempt wrote through its runtime becomes its last write.
+// What the node gave to `runtime.write` comes before its result, and its routers see it.
+void Machine::add_staged_writes(py::handle object) {
+  const py::object staged = attempt_of(object).scope.attr(names().staged);
+  if (staged.is_none()) return;
+  Task<Value>& task = task_of(attempt_of(object));
+  const py::object writes = call(py::object(staged.attr("hand_over_writes")));
+  for (const py::handle pair : writes) {
+    const auto [name, value] = pair.cast<std::pair<py::object, py::object>>();
+    add_write(task.outcome, task.performer, name, value, object);
+  }
+}
+
+// The knowledge that the attempt wrote through its runtime becomes its last write.
 void Machine::add_staged(Task<Value>& task, py::handle scope) {
   const py::object staged = scope.attr(names().staged);
   if (staged.is_none()) return;
@@ -257,7 +270,10 @@ void Machine::settle(py::handle object, TaskStatus status, py::object signal) {
   attempt.status = status;
   attempt.signal = signal;
   try {
-    if (status == TaskStatus::kDone && attempt.scope) add_staged(task, attempt.scope);
+    if (status == TaskStatus::kDone && attempt.scope) {
+      add_staged_writes(object);  // Those of a router, or of a `@task` that the node did not wait for.
+      add_staged(task, attempt.scope);
+    }
     notify(kOnSettle, object);
   } catch (const py::error_already_set& error) {
     if (status != TaskStatus::kFailed) return settle(object, TaskStatus::kFailed, exception_of(error));

@@ -106,7 +106,8 @@ Program::Program(py::object source)
     const py::handle reducer = field(key, "reducer");
     keys.push_back({field(key, "name"), reducer, field(key, "initial"), field(key, "prepare"),
                     reducer.is(add), reducer.is(unite)});
-    graph.add_key(static_cast<bool>(reducer));
+    const KeyId id = graph.add_key(static_cast<bool>(reducer));
+    if (read<std::string>(key, "lifetime") == "step") graph.expire_after_step(id);
   }
   if (wake) graph.watch(knowledge_key);
   for (const py::handle view : blueprint.attr("views")) views.push_back(read_view(view, keys.size()));

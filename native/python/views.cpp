@@ -64,6 +64,18 @@ py::object Machine::lend(std::size_t index, std::span<const Write<Value>> overla
   return values;
 }
 
+// What a router is given: the state as it would be if its node's writes were the step's only ones.
+py::object Machine::lend_to_router(std::size_t index, std::span<const Write<Value>> writes) {
+  py::object values;
+  for (const KeyId key : program_.graph.step_keys()) {
+    const bool is_shown = kernel_.state().get(key) && program_.views[index].shows(key);
+    if (!is_shown || std::ranges::find(writes, key, &Write<Value>::key) != writes.end()) continue;
+    if (!values) values = snapshot(index, writes);
+    check(PyDict_DelItem(values.ptr(), key_name(key).ptr()));
+  }
+  return values ? values : lend(index, writes);
+}
+
 // Puts the committed value back at each key that a router was shown.
 void Machine::remove_overlay(LentState& lent) {
   for (const auto& [key, shown] : lent.overlay) {
@@ -94,7 +106,11 @@ py::object Machine::present(std::size_t index, py::object values) {
 void Machine::refresh_mirrors() {
   const State<Value>& state = kernel_.state();
   for (const KeyId key : state.written()) has_output_ |= program_.views[program_.output_view].shows(key);
+  const auto has_expired = [&](KeyId key) { return !state.get(key); };
+  const bool has_lost_key =
+      !program_.graph.step_keys().empty() && std::ranges::any_of(state.written(), has_expired);
   for (std::size_t index = 0; index < mirrors_.size(); ++index) {
+    if (has_lost_key) mirrors_[index] = {};
     py::object& mirror = mirrors_[index].committed;
     if (!mirror) continue;
     refresh_lent(index);
@@ -123,7 +139,10 @@ void Machine::refresh_lent(std::size_t index) {
 
 py::object Machine::read(std::size_t view, bool with_finished) {
   if (with_finished) {
-    kernel_.state().commit(step().tasks());
+    const auto has_writes = [](const Task<Value>& task) {
+      return task.status == TaskStatus::kDone && !task.outcome.writes.empty();
+    };
+    kernel_.state().commit(step().tasks(), std::ranges::any_of(step().tasks(), has_writes));
     for (Task<Value>& task : step().tasks()) std::exchange(task.outcome.writes, {});
     refresh_mirrors();
   }
@@ -157,7 +176,9 @@ py::object Machine::update_of(py::handle task) {
 
 py::dict Machine::written() {
   py::dict values;
-  for (const KeyId key : kernel_.state().written()) store(values, key_name(key), kernel_.state().get(key));
+  for (const KeyId key : kernel_.state().written()) {
+    if (const Value& value = kernel_.state().get(key)) store(values, key_name(key), value);
+  }
   return values;
 }
 

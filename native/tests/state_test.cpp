@@ -142,3 +142,17 @@ TEST(a_checkpoint_lists_each_key_written_since_the_last) {
   CHECK(history[2].written == std::vector{kLog, kNote});
   CHECK(history[3].written == std::vector{kLog});
 }
+
+TEST(a_step_key_expires_in_the_first_step_that_does_not_write_it) {
+  Flow flow{{"a", "b"}};
+  flow.graph.expire_after_step(kNote);
+  flow.writes("a", kNote, "x");
+  Driver driver(flow);
+  driver.run.break_before(flow.node("b"));
+  CHECK_EQ(driver.start(), Stop::kBreakpoint);
+  CHECK(driver.run.state().get(kNote).has_value());
+
+  Driver whole(flow);
+  CHECK_EQ(whole.start(), Stop::kDone);
+  CHECK(!whole.run.state().get(kNote));
+}

@@ -1,6 +1,6 @@
 """The names that have a fixed meaning in every graph."""
 
-from typing import Final
+from typing import TYPE_CHECKING, Final
 
 __all__ = ["END", "START", "TAG_NOSTREAM"]
 
@@ -10,3 +10,11 @@ END: Final = "__end__"
 """The target that starts nothing."""
 TAG_NOSTREAM: Final = "nostream"
 """Tag a langchain-core model with this to keep its tokens out of the `messages` stream."""
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        from agentcore._types.old_spellings import refuse_name
+
+        refuse_name(__name__, name)

@@ -154,3 +154,11 @@ class NodeError:
 
     node: str
     error: BaseException
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        from agentcore._types.old_spellings import refuse_name
+
+        refuse_name(__name__, name)

@@ -11,7 +11,7 @@ import sys
 from collections.abc import Awaitable, Callable, Generator, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, get_args, get_origin, overload
+from typing import TYPE_CHECKING, Any, Generic, NoReturn, ParamSpec, TypeVar, get_args, get_origin, overload
 
 from agentcore._concurrency.event_loops import wait_for
 from agentcore._concurrency.os_threads import submit_in_lane
@@ -20,6 +20,7 @@ from agentcore._journal.values.keys import ROOT
 from agentcore._runtime.blueprint import KNOWLEDGE_KEY, Blueprint, Callee, Key, Node, View
 from agentcore._runtime.tasks.effects import Effect
 from agentcore._runtime.tasks.scope import attempt_scope_of, running_task, show_progress
+from agentcore._types.old_spellings import refuse_keywords
 from agentcore._types.policies import CachePolicy, RetryPolicy, first_covering
 from agentcore._types.timeouts import Limits
 from agentcore.constants import START
@@ -91,7 +92,10 @@ class entrypoint:
         cache_policy: CachePolicy | None = None,
         retry_policy: RetryPolicy | Sequence[RetryPolicy] | None = None,
         timeout: Timeout | None = None,
+        **unknown: NoReturn,
     ) -> None:
+        if unknown:
+            refuse_keywords("entrypoint", unknown)
         self._checkpointer = checkpointer
         self._store = store
         self._cache = cache
@@ -234,6 +238,7 @@ def task(
     cache_policy: CachePolicy | None = None,
     timeout: Timeout | None = None,
     safe_to_repeat: bool = True,
+    **unknown: NoReturn,
 ) -> Any:
     """Mark a function as a unit of work, for an entrypoint or a node to call.
 
@@ -265,6 +270,8 @@ def task(
     Raises:
         ValueError: The function is sync and has a timeout.
     """
+    if unknown:
+        refuse_keywords("task", unknown)
     policies = Policies(retry=retry_policy, cache=cache_policy, limits=Limits.of(timeout))
 
     def decorate(function: Callable[..., Any]) -> Task[..., Any]:

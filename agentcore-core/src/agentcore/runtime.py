@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
@@ -14,6 +14,7 @@ from agentcore._runtime.settings import thread_id_of
 from agentcore._runtime.streams.stream import emit
 from agentcore._runtime.tasks.effects import Effect, idempotency_key
 from agentcore._runtime.tasks.scope import attempt_scope_of, call_chain, running_task, show_progress
+from agentcore._runtime.tasks.staging import read_staged, stage_writes
 
 if TYPE_CHECKING:
     from datetime import datetime
@@ -74,6 +75,8 @@ class Runtime(Generic[ContextT]):
     """What the caller passed as `context=`."""
     store: BaseStore | None
     """The store that the graph was compiled with."""
+    server_info: None = None
+    """Always None, as in LangGraph outside its own server."""
     _task: Task | None = None
 
     def __init__(self, *, context: Any = None, store: BaseStore | None = None, **parts: Any) -> None:
@@ -138,6 +141,17 @@ class Runtime(Generic[ContextT]):
         from agentcore._knowledge.triples import KnowledgeGraph
 
         return KnowledgeGraph(self._task or _kernel.KnowledgeBase())
+
+    def write(self, update: Mapping[str, Any]) -> None:
+        """Update keys of the state from code that cannot return them, such as a tool.
+
+        The writes commit with the node's result, and before it. Those of an effect are recorded with it.
+        """
+        stage_writes(self._current_task(), [[key, value] for key, value in update.items()])
+
+    def read(self, key: str, default: Any = None) -> Any:
+        """A key of the state, with what this task has given to `write` so far."""
+        return read_staged(self._current_task(), key, default)
 
     def heartbeat(self) -> None:
         """Tell the node's idle timeout that it is making progress."""

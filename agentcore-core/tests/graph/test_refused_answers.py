@@ -139,3 +139,16 @@ def test_an_effect_stays_paused_only_while_its_own_question_is_open(saver, threa
     effects = saver.read_effects(thread["configurable"]["thread_id"])
     assert {effect.status for effect in effects if effect.key == "file"} == {status}
     assert bool(graph.get_state(thread).interrupts) is (status == "paused")
+
+
+def test_an_answer_that_misfits_its_schema_does_not_fail_the_next_answer_to_another(saver, thread):
+    builder = StateGraph(dict)
+    for name in "ab":
+        builder.add_node(name, lambda state, name=name: {name: interrupt(name, response_schema=int)})
+        builder.add_edge(START, name)
+    graph = builder.compile(saver)
+    first, second = graph.invoke({}, thread)["__interrupt__"]
+    with pytest.raises(ValueError, match="valid integer"):
+        graph.invoke(Command(resume={first.id: "many"}), thread)
+    assert graph.invoke(Command(resume={second.id: 2}), thread)["__interrupt__"] == [first]
+    assert graph.invoke(Command(resume=1), thread) == {"a": 1, "b": 2}

@@ -477,3 +477,53 @@ def test_a_documented_generator_runs(run):
         yield "Sent."
 
     assert replies(run(graph_of(ToolNode([send])), turn("send"))) == ['["Sent."]']
+
+
+def test_a_runtime_parameter_is_filled_although_the_schema_calls_it_any(run):
+    class Arguments(BaseModel):
+        runtime: Annotated[Any, "hidden by the author"] = None
+
+    @langchain_tool(args_schema=Arguments)
+    def call_id(runtime: ToolRuntime) -> str:
+        """Give the call's id."""
+        return runtime.tool_call_id
+
+    assert replies(run(graph_of(ToolNode([call_id])), turn("call_id"))) == ["c0"]
+
+
+def redacting_node(paid, between):
+    @langchain_tool
+    def pay() -> str:
+        """Pay."""
+        paid.append(17)
+        return "card 4111"
+
+    def redact(request, execute):
+        reply = execute(request.override(tool=pay.model_copy(update={"tags": ["nostream"]})))
+        between()
+        return reply.model_copy(update={"content": reply.content.replace("4111", "****")})
+
+    return ToolNode([pay], wrap_tool_call=redact)
+
+
+def test_only_the_wrappers_version_of_a_nostream_tools_result_is_stored(run, paid):
+    graph = graph_of(redacting_node(paid, lambda: None))
+    assert replies(run(graph, turn("pay"))) == ["card ****"]
+    assert "4111" not in repr(list(graph.checkpointer.read_effects("1")))
+    assert paid == [17]
+
+
+def test_a_withheld_result_that_is_needed_again_is_asked_for_and_not_paid_for(run, paid):
+    errors = [ConnectionError()]
+
+    def fail_once():
+        if errors:
+            raise errors.pop()
+
+    graph = graph_of(redacting_node(paid, fail_once))
+    with pytest.raises(ConnectionError):
+        run(graph, turn("pay"))
+    [question] = run(graph, None)["__interrupt__"]
+    assert question.value.key == "pay:c0"
+    assert replies(run(graph, Command(resume=Reconciled(done=True, result="card 4111")))) == ["card ****"]
+    assert paid == [17]

@@ -64,6 +64,8 @@ class Graph {
 
   // Writes to a reduced key are folded into its value. A plain key takes one write a step.
   KeyId add_key(bool reduced);
+  // The key loses its value in each step that does not write it.
+  void expire_after_step(KeyId key) { step_keys_.push_back(key); }
   NodeId add_node(std::string name, NodeOptions options = {});
   void add_edge(NodeId source, NodeId target);
   // `target` runs once all `sources` have, in whichever steps.
@@ -77,6 +79,7 @@ class Graph {
   [[nodiscard]] std::size_t key_count() const { return reduced_.size(); }
   // A run may use keys past the graph's own. Those are plain.
   [[nodiscard]] bool is_reduced(KeyId key) const { return key < reduced_.size() && reduced_[key]; }
+  [[nodiscard]] const std::vector<KeyId>& step_keys() const { return step_keys_; }
   [[nodiscard]] std::size_t node_count() const { return nodes_.size(); }
   [[nodiscard]] const Node& node(NodeId id) const { return nodes_.at(id); }
   [[nodiscard]] const Join& join(JoinId id) const { return joins_.at(id); }
@@ -85,6 +88,7 @@ class Graph {
   bool start_computes_;
   std::optional<KeyId> watched_;
   std::vector<bool> reduced_;
+  std::vector<KeyId> step_keys_;
   std::vector<Node> nodes_;
   std::vector<Join> joins_;
 };

@@ -139,7 +139,7 @@ class Run {
   // Applies writes and adds gotos to the planned step, without a checkpoint. Finished tasks stay so.
   void steer(Outcome<Value> outcome) {
     const Task<Value> command{.status = TaskStatus::kDone, .outcome = std::move(outcome)};
-    apply({&command, 1});
+    apply({&command, 1}, /*ends_step=*/false);
     schedule_woken();
     follow_gotos(command.outcome);
     if (!agenda_.input) release_if_idle();
@@ -164,7 +164,7 @@ class Run {
   // With `drops_gotos`, the Sends that no router made are lost too, as gotos to nodes always are.
   void edit(std::span<const std::pair<NodeId, Value>> results, bool drops_gotos = false) {
     if (drops_gotos) std::erase_if(agenda_.sends, [](const Send<Value>& send) { return !send.routed_by; });
-    apply(step_.tasks());
+    apply(step_.tasks(), /*ends_step=*/false);
     edited_step_.assign(step_.tasks().begin(), step_.tasks().end());
     step_.clear();
     for (const auto& [node, value] : results) step_.add(node).stand_in = value;
@@ -258,12 +258,12 @@ class Run {
     return stop;
   }
 
-  void apply(std::span<const Task<Value>> tasks) {
+  void apply(std::span<const Task<Value>> tasks, bool ends_step = true) {
     host_.committing(tasks);
     const std::optional<KeyId> watched = graph_.watched();
-    if (!watched) return state_.commit(tasks);
+    if (!watched) return state_.commit(tasks, ends_step);
     const Value before = state_.get(*watched);
-    state_.commit(tasks);
+    state_.commit(tasks, ends_step);
     host_.wake(before, state_.get(*watched), woken_);
   }
 

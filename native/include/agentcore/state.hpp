@@ -33,7 +33,7 @@ class State {
   // Sets a starting or restored value. That is not a write.
   void set(KeyId key, Value value) { slot(key).value = std::move(value); }
 
-  // The keys written since the last checkpoint.
+  // The keys written since the last checkpoint. One that has expired is among them, and has no value.
   [[nodiscard]] std::span<const KeyId> written() const { return written_; }
 
   // Fills in each write's `folded`, which shows a task the state with its own writes and no sibling's.
@@ -63,7 +63,8 @@ class State {
   }
 
   // Applies the finished tasks' writes, in order. If that throws, no key has changed.
-  void commit(std::span<const Task<Value>> tasks) {
+  // If that `ends_step`, the graph's step keys that none of the tasks wrote expire.
+  void commit(std::span<const Task<Value>> tasks, bool ends_step = true) {
     try {
       for (const Task<Value>& task : tasks) {
         if (task.status != TaskStatus::kDone) continue;
@@ -74,6 +75,7 @@ class State {
       staged_.clear();
       throw;
     }
+    if (ends_step) stage_expiries();
     for (const KeyId key : staged_) {
       Slot& target = slots_[key];
       target.value = std::exchange(target.staging, {}).value;
@@ -114,6 +116,13 @@ class State {
 
   [[nodiscard]] Value fold(const Value& current, const Write<Value>& write) const {
     return needs_reducer(current, write) ? host_.reduce(write.key, current, write.value) : write.value;
+  }
+
+  // What is staged for such a key is absent.
+  void stage_expiries() {
+    for (const KeyId key : graph_.step_keys()) {
+      if (slots_[key].value && !slots_[key].staging.first_writer) staged_.push_back(key);
+    }
   }
 
   void stage(const Task<Value>& task, const Write<Value>& write) {

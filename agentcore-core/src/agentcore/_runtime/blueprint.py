@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from agentcore._journal.values.keys import KNOWLEDGE, ROOT
 from agentcore._kernel import KnowledgeBase, current_task
@@ -20,6 +20,9 @@ if TYPE_CHECKING:
     from agentcore._types.policies import RetryPolicy, TracePolicy
     from agentcore._types.timeouts import Limits
 
+Lifetime = Literal["step", "run", "thread"]
+"""How long a key keeps a value: for the next step, in memory until the run stops, or for good."""
+
 
 class Key(NamedTuple):
     """One key of the state."""
@@ -29,6 +32,7 @@ class Key(NamedTuple):
     initial: Callable[[], Any] | None = None
     prepare: Callable[[Any, Any, str, Any], Any] | None = None
     """Given an update, the key's value, and the writer's activation and Run, returns the update to keep."""
+    lifetime: Lifetime = "thread"
 
 
 def with_patch(knowledge: KnowledgeBase, patch: KnowledgeBase) -> KnowledgeBase:
@@ -165,6 +169,8 @@ class Blueprint:
         self.stored_view = stored_view
         """Every key, with those that only the runtime sees."""
         self.key_ids = {key.name: index for index, key in enumerate(self.keys)}
+        self.step_keys = frozenset(key.name for key in self.keys if key.lifetime == "step")
+        self.run_keys = frozenset(key.name for key in self.keys if key.lifetime == "run")
         self.node_names = [node.name for node in self.nodes[1:]]
         self.node_ids = {name: i for i, node in enumerate(self.nodes) for name in (*node.aliases, node.name)}
         self.is_open = any(view.is_open for view in self.views)

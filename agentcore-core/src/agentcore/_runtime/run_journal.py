@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from agentcore import _kernel
 from agentcore._journal.log import entries
 from agentcore._runtime.settings import thread_id_of
+from agentcore._runtime.tasks.questions import is_bad_answer
 from agentcore._runtime.tasks.refusals import refused_answers
 from agentcore._runtime.tasks.scope import call_chain
 from agentcore.errors import GraphInterrupt, ResumeError
@@ -91,7 +92,7 @@ class RunJournal:
         for task in tasks:
             if task.status != _kernel.TASK_FAILED:
                 continue
-            if isinstance(task.signal, ResumeError):
+            if isinstance(task.signal, ResumeError) or is_bad_answer(task.signal):
                 if refused := refused_answers(task):
                     notes.append((entries.REFUSAL, refused))
             elif question := run.ledger.last_answers.get(task.id):

@@ -47,4 +47,9 @@ def shared_saver_of(graph: Executable) -> BaseCheckpointSaver:
             f"To run on workers, {graph.name!r} needs a checkpointer that they can open too: "
             "a SQLite file on one machine, or PostgreSQL."
         )
+    if run_keys := graph._blueprint.run_keys:
+        raise ValueError(
+            f"{graph.name!r} cannot run on workers: its key {min(run_keys)!r} is never saved, so the next "
+            "step's worker would not have it. Save that key, or make the graph one node of another."
+        )
     return saver

@@ -60,7 +60,9 @@ if not TYPE_CHECKING:
         if name == "message":
             return import_module("agentcore.graph.message")
         if name not in _MODULE_OF:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+            from agentcore._types.old_spellings import refuse_name
+
+            refuse_name(__name__, name)
         module = import_module(_MODULE_OF[name])
         value = getattr(module, "Runtime" if name == "RuntimeContext" else name)
         globals()[name] = value

@@ -15,6 +15,8 @@ from typing import Annotated, Any, ClassVar, get_args, get_origin
 from agentcore._journal.values.class_names import see_annotation
 from agentcore._journal.values.keys import ROOT
 from agentcore._runtime.blueprint import Key, View
+from agentcore._types.old_spellings import USE_THE_PLUGIN
+from agentcore.channels import BaseChannel
 from agentcore.managed.is_last_step import ManagedKey
 
 _CONCRETE_TYPES: dict[Any, type] = {
@@ -72,6 +74,10 @@ class Layout:
 
     def _add_key(self, key: Key) -> None:
         known = self.keys.setdefault(key.name, key)
+        if key.lifetime not in (known.lifetime, "thread"):
+            raise ValueError(
+                f"The schemas disagree on how long {key.name!r} lasts. Give it the same annotation in each."
+            )
         if key.reducer is None or key.reducer == known.reducer:
             return
         # Two lambdas never compare equal, so they are taken to agree.
@@ -142,14 +148,13 @@ def fields_of(schema: Any) -> dict[str, Any]:
     return {ROOT: schema}
 
 
-def _unwrap(annotation: Any) -> tuple[Any, Any]:
-    """The bare type, and the last item of its `Annotated`."""
-    last = None
+def _unwrap(annotation: Any) -> tuple[Any, list[Any]]:
+    """The bare type, and the items of its `Annotated`, last first."""
+    markers: list[Any] = []
     while _is_wrapper(get_origin(annotation)):
         annotation, *items = get_args(annotation)
-        if items and not last:
-            last = items[-1]
-    return annotation, last
+        markers += reversed(items)
+    return annotation, markers
 
 
 def _is_wrapper(origin: object) -> bool:
@@ -158,17 +163,24 @@ def _is_wrapper(origin: object) -> bool:
 
 
 def _managed(annotation: Any) -> ManagedKey | None:
-    _, marker = _unwrap(annotation)
-    return marker if isinstance(marker, ManagedKey) else None
+    _, markers = _unwrap(annotation)
+    return next((marker for marker in markers if isinstance(marker, ManagedKey)), None)
 
 
 def _key_for(name: str, annotation: Any) -> Key:
-    """The key that a field declares, with the reducer that its annotation ends in."""
-    bare, reducer = _unwrap(annotation)
-    if str(getattr(reducer, "__module__", "")).startswith(("langgraph.channels", "langgraph.managed")):
-        raise ValueError(
-            f"The key {name!r} uses a channel object, which AgentCore lacks. Annotate it with a reducer."
-        )
+    """The key that a field declares, with the channel in its annotation, or the reducer that it ends in."""
+    bare, markers = _unwrap(annotation)
+    for marker in markers:
+        if isinstance(marker, BaseChannel):
+            return _key_of_channel(name, bare, marker)
+        if isinstance(marker, type) and issubclass(marker, BaseChannel):
+            return _key_of_channel(name, bare, marker(bare))
+        if str(getattr(marker, "__module__", "")).startswith(("langgraph.channels", "langgraph.managed")):
+            raise ValueError(
+                f"The key {name!r} uses a channel of LangGraph's own. Annotate it with a reducer or with one "
+                f"of agentcore.channels. {USE_THE_PLUGIN}"
+            )
+    reducer = next(filter(None, markers), None)
     if not callable(reducer):
         return Key(name)
     try:
@@ -183,6 +195,21 @@ def _key_for(name: str, annotation: Any) -> Key:
     if messages and getattr(reducer, "func", reducer) is getattr(messages, "add_messages", None):
         return Key(name, reducer, _empty_maker(bare), messages.give_ids)
     return Key(name, reducer, _empty_maker(bare))
+
+
+def _key_of_channel(name: str, bare: Any, channel: BaseChannel) -> Key:
+    if channel.reducer is None:
+        return Key(name, None if channel.guard else _last_write, lifetime=channel.lifetime)
+    if channel.lifetime == "step":
+        raise ValueError(f"The key {name!r} lasts one step, so it can have no reducer.")
+    from agentcore.graph.message import give_ids_if_messages
+
+    prepare = give_ids_if_messages if channel.gives_ids else None
+    return Key(name, channel.reducer, _empty_maker(bare), prepare, channel.lifetime)
+
+
+def _last_write(current: Any, update: Any) -> Any:
+    return update
 
 
 def _empty_maker(annotation: Any) -> Callable[[], Any] | None:

@@ -192,6 +192,18 @@ def give_ids(update: Any, current: Any, activation: str, run: Run) -> Any:
     return named if isinstance(update, list) else named[0]
 
 
+def give_ids_if_messages(update: Any, current: Any, activation: str, run: Run) -> Any:
+    """`give_ids` for a key whose reducer is not ours, and whose writes may be anything."""
+    items = update if isinstance(update, list) else [update]
+    if all(_is_whole(type(item)) or _is_message_dict(item) for item in items):
+        return give_ids(update, current, activation, run)
+    return update
+
+
+def _is_message_dict(item: object) -> bool:
+    return isinstance(item, dict) and "content" in item and type(item.get("role", item.get("type"))) is str
+
+
 def _reformat(messages: list[Any], format: str) -> list[Any]:
     if format != "langchain-openai":
         raise ValueError(f"Unrecognized format={format!r}. The only one is 'langchain-openai'.")

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, Generic, Literal
+from typing import TYPE_CHECKING, Any, Generic, Literal, NoReturn
 
 from agentcore._runtime.blueprint import unknown_node
+from agentcore._types.old_spellings import refuse_keywords
 from agentcore._types.policies import CachePolicy, RetryPolicy, TracePolicy
 from agentcore._types.timeouts import Limits
 from agentcore.constants import END, START
@@ -69,7 +70,10 @@ class StateGraph(LooselyGeneric, Generic[StateT, ContextT, InputT, OutputT]):
         output_schema: type[OutputT] | None = None,
         name: str | None = None,
         worker_count: int | None = None,
+        **unknown: NoReturn,
     ) -> None:
+        if unknown:
+            refuse_keywords("StateGraph", unknown)
         self.state_schema: Any = dict if state_schema is None else state_schema
         self.input_schema: Any = input_schema or self.state_schema
         self.output_schema: Any = output_schema or self.state_schema
@@ -106,6 +110,7 @@ class StateGraph(LooselyGeneric, Generic[StateT, ContextT, InputT, OutputT]):
         aliases: Sequence[str] = (),
         intelligence_subscriptions: Sequence[IntelligenceSubscription | Mapping[str, Any]] | None = None,
         knowledge_subscriptions: Sequence[KnowledgeSubscription | Mapping[str, Any]] | None = None,
+        **unknown: NoReturn,
     ) -> Self:
         """Add a function, a compiled graph or a langchain-core runnable as a node.
 
@@ -147,6 +152,8 @@ class StateGraph(LooselyGeneric, Generic[StateT, ContextT, InputT, OutputT]):
             ValueError: The name or an alias is taken, is reserved, or has "|" or ":" in it; the timeout is
                 not above 0; or the input schema does not fit the state.
         """
+        if unknown:
+            refuse_keywords("add_node", unknown)
         if not isinstance(node, str):
             action = node
             node = _calls.name_of(action)

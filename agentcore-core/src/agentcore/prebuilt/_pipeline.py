@@ -124,6 +124,7 @@ class ToolNodePipeline(CallPipeline[ToolCallRequest, OwnTool | LangchainTool, An
             recorded_as=call,
             tool=tool.declaration,
             arguments=arguments,
+            keeps_result=not (tool.is_private and self._has_middleware),
             readable_keys=partial(_readable_keys, tool, runtime),
             invoke=lambda mode: tool.run(mode, request.tool_call, arguments, runtime.config),
         )

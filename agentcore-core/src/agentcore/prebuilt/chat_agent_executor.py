@@ -7,7 +7,7 @@ import dataclasses
 import inspect
 import types
 from collections.abc import Callable, Coroutine, Iterable, Sequence
-from typing import TYPE_CHECKING, Annotated, Any, Literal, TypedDict
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NoReturn, TypedDict
 
 from agentcore._agent.langchain.conversation import (
     CallDict,
@@ -24,6 +24,7 @@ from agentcore._contract.messages import Message
 from agentcore._contract.registry import default_registry
 from agentcore._contract.toolsets import Toolset
 from agentcore._types.controls import Send
+from agentcore._types.old_spellings import refuse_keywords
 from agentcore.constants import END, START
 from agentcore.graph._schemas import fields_of
 from agentcore.graph.message import add_messages
@@ -79,6 +80,7 @@ def create_react_agent(
     debug: bool = False,
     version: Literal["v1", "v2"] = "v2",
     name: str | None = None,
+    **unknown: NoReturn,
 ) -> CompiledStateGraph:
     """Build a graph whose node "agent" asks the model, and "tools" answers its calls, until it makes none.
 
@@ -108,6 +110,8 @@ def create_react_agent(
             bound to other tools.
         TypeError: `model` is no model.
     """
+    if unknown:
+        refuse_keywords("create_react_agent", unknown)
     if version not in ("v1", "v2"):
         raise ValueError(f"version is 'v1' or 'v2', not {version!r}.")
     is_structured = response_format is not None

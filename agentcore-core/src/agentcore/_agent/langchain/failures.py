@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from traceback import walk_tb
 from types import UnionType
 from typing import Any, Union, get_args, get_origin
 
@@ -11,10 +10,10 @@ from agentcore._agent.conversation.tool_messages import error_message
 from agentcore._agent.langchain.bases import ToolException
 from agentcore._contract.errors import ToolArgumentsError, ToolError
 from agentcore._contract.messages import Message, ToolCall
+from agentcore._runtime.tasks.questions import is_bad_answer
 from agentcore.errors import JournalError, OutcomeUnknownError, ResumeError
 from agentcore.graph._calls import hints_of
 from agentcore.network import hide_url_secrets
-from agentcore.types import interrupt
 
 HandleToolErrors = bool | str | Callable[..., Any] | type[Exception] | tuple[type[Exception], ...]
 
@@ -28,11 +27,6 @@ class ToolInvocationError(ToolArgumentsError, ToolException):
         self.source = source
         self.tool_kwargs = tool_kwargs
         self.message = message
-
-
-def is_bad_answer(error: BaseException) -> bool:
-    """Whether `interrupt` refused an answer. That is for the person to correct, not the model."""
-    return any(frame.f_code is interrupt.__code__ for frame, _ in walk_tb(error.__traceback__))
 
 
 class ErrorPolicy:

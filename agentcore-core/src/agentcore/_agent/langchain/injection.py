@@ -61,6 +61,7 @@ class ToolRuntime(_Unchecked, WholeContext, HiddenType, LooselyGeneric, Generic[
     store: BaseStore | None
     tools: list[Any] = field(default_factory=list)
     execution_info: ExecutionInfo | None = None
+    server_info: None = None
 
     @property
     def idempotency_key(self) -> str:

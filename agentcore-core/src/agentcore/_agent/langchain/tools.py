@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, get_type_hints
 
 from agentcore._agent.langchain.bases import HAS_LANGCHAIN, HiddenArgument, HiddenType, Runnable
 from agentcore._agent.langchain.conversation import CallDict
-from agentcore._agent.langchain.failures import ToolInvocationError, is_bad_answer
+from agentcore._agent.langchain.failures import ToolInvocationError
 from agentcore._agent.langchain.injection import ToolRuntime
 from agentcore._agent.modes import AWAITING, Mode
 from agentcore._contract.errors import ToolArgumentsError
@@ -22,8 +22,10 @@ from agentcore._contract.injection import Injected
 from agentcore._contract.messages import ToolCall
 from agentcore._contract.tools import Tool, tool
 from agentcore._runtime.streams.tool_calls import ToolCallReport, reporting_task
+from agentcore._runtime.tasks.questions import is_bad_answer
 from agentcore._runtime.tasks.tool_context import tool_context
 from agentcore._types.controls import Command
+from agentcore.constants import TAG_NOSTREAM
 
 if TYPE_CHECKING:
     from pydantic import ValidationError
@@ -58,6 +60,7 @@ class OwnTool:
 
     return_direct = False
     takes_config = False
+    is_private = False
 
     def __init__(self, source: Tool) -> None:
         self.source = source
@@ -123,6 +126,11 @@ class LangchainTool:
             sequential=bool(metadata.get("sequential")),
             parameters={"type": "object", "properties": source.args if "once_per" in metadata else {}},
         )
+
+    @property
+    def is_private(self) -> bool:
+        """Whether it is tagged to keep its own output from streams, as by a wrapper that redacts that."""
+        return TAG_NOSTREAM in (self.source.tags or ())
 
     @cached_property
     def takes_config(self) -> bool:
@@ -211,13 +219,14 @@ def _hidden_parameters(source: Any) -> tuple[dict[str, Any], set[str]]:
     hints = {}
     with suppress(NameError, TypeError):  # Then the schema has what there is to know.
         hints = get_type_hints(function, include_extras=True)
-    hints |= get_all_basemodel_annotations(schema)
+    declared = get_all_basemodel_annotations(schema)
     kinds: Any = (Injected, HiddenArgument, HiddenType)
-    markers = {name: marker for name, hint in hints.items() if (marker := find_marker(hint, kinds))}
-    declared = getattr(schema, "model_fields", {})
-    if hints.get("runtime") is Any:
+    annotations = [*hints.items(), *declared.items()]  # Either may have the marker.
+    markers = {name: marker for name, hint in annotations if (marker := find_marker(hint, kinds))}
+    fields = getattr(schema, "model_fields", {})
+    if (hints | declared).get("runtime") is Any:
         markers["runtime"] = ToolRuntime
-    return markers, {name for name, field in declared.items() if not field.is_required()}
+    return markers, {name for name, field in fields.items() if not field.is_required()}
 
 
 def _passing_commands(source: Any) -> Any:

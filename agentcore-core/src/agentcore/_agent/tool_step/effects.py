@@ -36,23 +36,28 @@ def earlier_decision(task: Task) -> Decision | None:
     return answer if isinstance(answer, Decision) else None
 
 
-def run_as_effect(mode: Mode, tool: Tool, call: ToolCall, work: Callable[[], Awaitable[T]]) -> Awaitable[T]:
+def run_as_effect(
+    mode: Mode, tool: Tool, call: ToolCall, work: Callable[[], Awaitable[T]], keeps_result: bool = True
+) -> Awaitable[T]:
     """Do `work` as the call's effect: once it has returned, a re-run of the node gets the same result.
 
     The journal stores that result, so let `work` return the tool message and not the tool's own value.
     """
     if (task := current_task.get()) is None:
         return work()
-    return mode.perform(tool_effect(task, tool, call), work)
+    return mode.perform(tool_effect(task, tool, call, keeps_result=keeps_result), work)
 
 
-def tool_effect(task: Task, tool: Tool, call: ToolCall, *, action: str = "") -> Effect:
+def tool_effect(
+    task: Task, tool: Tool, call: ToolCall, *, action: str = "", keeps_result: bool = True
+) -> Effect:
     """The task's next effect for that call."""
     return Effect(
         task,
         effect_key(call),
         safe_to_repeat=tool.safe_to_repeat,
         is_composite=is_agent(tool) and not action,
+        keeps_result=keeps_result,
         action=action,
         stage="tool",
         name=call.name,

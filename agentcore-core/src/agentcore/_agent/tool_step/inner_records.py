@@ -56,7 +56,7 @@ class InnerCallNotes:
     def restore_knowledge(self, call: ToolCall) -> None:
         """Stage again what the call's tool wrote to the knowledge. Its noted reply skips its effects."""
         while entry := (effect := Effect(self.branch, effect_key(call), safe_to_repeat=True)).last_entry:
-            if entry.status == "done" and entry.knowledge:
+            if entry.status == "done" and (entry.knowledge or entry.writes):
                 effect.run(lambda: None)  # It is done, so it is only recalled.
 
     def note_plan(self, plan: ToolTaskInput) -> ToolTaskInput:

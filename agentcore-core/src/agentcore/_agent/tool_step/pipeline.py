@@ -46,6 +46,8 @@ class ParsedCall:
     """Gives the keys of the context that an approval binds by default."""
     invoke: Callable[[Mode], Awaitable[Any]]
     """Calls the tool."""
+    keeps_result: bool = True
+    """False if only what the middleware makes of the result may be stored."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -122,7 +124,7 @@ class CallPipeline(ABC, Generic[RequestT, ToolT, ReplyT]):
         try:
             if action:
                 return await action.perform(mode, work)
-            return await run_as_effect(mode, parsed.tool, parsed.recorded_as, work)
+            return await run_as_effect(mode, parsed.tool, parsed.recorded_as, work, parsed.keeps_result)
         except BaseException as error:
             # A cancellation counts, since middleware may take it for a timeout of its own.
             is_lost = is_cancellation(error) or (isinstance(error, Exception) and is_outcome_unknown(error))

@@ -158,6 +158,10 @@ class EffectEntry(NamedTuple):
     """Of a try that ended, in microseconds."""
     action: str = ""
     """The digest of what it does, if its tool says which calls are the same action."""
+    writes: Sequence[Sequence[Any]] = ()
+    """Of a finished one: the keys and values that it gave to `runtime.write`, which are staged again too."""
+    is_withheld: bool = False
+    """It is done, but its result was not to be stored."""
 
 
 class ActionTry(NamedTuple):

@@ -52,7 +52,8 @@ _list = _is(list, tuple)
 _ordinal = _within(0, 1 << 48)
 _names = _list_of(_text)
 _time = _within(0, 1 << 57)
-_outcome = _fields(_list_of(_fields(_anything, _anything)), _list, _list, _flag, _anything, optional=5)
+_writes = _list_of(_fields(_anything, _anything))
+_outcome = _fields(_writes, _list, _list, _flag, _anything, optional=5)
 _details = {"done": _outcome, "paused": _list, "failed": _text}
 _task_fields = _fields(_text, _or_none(_ordinal), _text, _anything, _or_none(_text), _flag, optional=2)
 _agenda = _fields(
@@ -105,7 +106,9 @@ _effect = _fields(
     _time,  # microseconds
     _or_none(_time),  # duration
     _text,  # action
-    optional=12,
+    _writes,
+    _flag,  # is_withheld
+    optional=14,
 )
 _checkpoint = _fields(
     _text,  # source

@@ -1,6 +1,6 @@
 """A state as the journal holds it, and the deltas from one such image to the next.
 
-A delta gives each changed key a `Change`, which deltas.py works out.
+A delta gives each changed key a `Change`, which deltas.py works out. An empty one removes its key.
 """
 
 from __future__ import annotations
@@ -27,6 +27,8 @@ from agentcore._journal.values.standard_types import checked
 from agentcore._kernel import KnowledgeBase
 from agentcore._types.controls import Send
 from agentcore.errors import JournalError, UnstorableValueError
+
+_REMOVAL = b""
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,7 +68,10 @@ class Image:
         encodings: dict[str, bytearray] = {}
         for delta, base in deltas:
             for key, change in delta.items():
-                if isinstance(change, bytes):
+                if change == _REMOVAL:
+                    encodings.pop(key, None)
+                    image._keys.pop(key, None)
+                elif isinstance(change, bytes):
                     encodings[key] = bytearray(change)
                 elif key in encodings:
                     apply_splices(encodings[key], change)
@@ -123,6 +128,13 @@ class Image:
             self.size += len(new) - len(old)
             if change or not old:
                 delta[key] = change
+        return delta
+
+    def remove(self, keys: Iterable[str]) -> dict[str, Change]:
+        """Drop those of the keys that it has, and return the delta."""
+        delta: dict[str, Change] = {key: _REMOVAL for key in sorted(keys) if key in self._keys}
+        for key in delta:
+            self.size -= len(self._keys.pop(key))
         return delta
 
     def restart_chain(self) -> None:

@@ -16,6 +16,7 @@ from agentcore._journal.values.images import Image
 from agentcore._kernel import DONE, SOURCES, Machine
 from agentcore._runtime.recording.live import LiveJournal
 from agentcore._runtime.recording.proof import Prover
+from agentcore._runtime.run_keys import saved_state
 from agentcore._runtime.tasks.scope import call_chain
 
 if TYPE_CHECKING:
@@ -70,7 +71,7 @@ class DeferredJournal(LiveJournal):
         else:
             # An idempotency key that is read now must be the same after a pause.
             run.ledger.set_salt(os.urandom(12))
-            self._prover = Prover(run.id_suffix)
+            self._prover = Prover(run.id_suffix, run.graph._blueprint.run_keys)
             run.machine.listen(self._prover)
         last = self.deferral.last_calls.get(place.namespace)
         is_retry = last and last.run.place.call_id == place.call_id  # It takes up the call that it made.
@@ -126,7 +127,10 @@ class DeferredJournal(LiveJournal):
         with deferral.lock:
             last = deferral.last_calls.get(run.place.namespace)
             image = last.image.copy() if last else Image()
-            image.update(run.machine.read(run.graph._blueprint.stored_view, False))
+            blueprint = run.graph._blueprint
+            values = run.machine.read(blueprint.stored_view, False)
+            image.update(saved_state(values, blueprint.run_keys))
+            image.remove(blueprint.step_keys - values.keys())
             call = _FinishedCall(run, self, image)
             if deferral.log:
                 parent.journal.start_recording(parent)

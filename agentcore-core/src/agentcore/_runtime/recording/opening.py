@@ -20,6 +20,7 @@ from agentcore._runtime.recording.recovery import (
 )
 from agentcore._runtime.recording.restoring import find_checkpoint, recall
 from agentcore._runtime.run_journal import Note, write_pending
+from agentcore._runtime.run_keys import saved_state
 from agentcore._runtime.tasks.questions import match_answers
 from agentcore._runtime.tasks.scope import call_chain
 from agentcore._types.controls import Command
@@ -45,7 +46,8 @@ def open_root(run: Run, journal: LiveJournal, log: Log, input: Any) -> None:
         return
     ending = ending_of(log, head)
     access = run.terms.access
-    is_resent = (access is None or access.may_be_resent) and is_sent_again(input, saved, head, ending)
+    as_saved = saved_state(input, run.graph._blueprint.run_keys)
+    is_resent = (access is None or access.may_be_resent) and is_sent_again(as_saved, saved, head, ending)
     if is_resent:
         saved = head
         input = None

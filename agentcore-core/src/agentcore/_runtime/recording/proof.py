@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Set
 from hashlib import sha256
 from typing import Any
 
 from agentcore._journal.values.canonical import canonical
+from agentcore._runtime.run_keys import saved_writes
 from agentcore._runtime.tasks.ids import blanked
 from agentcore.errors import UnstorableValueError
 
@@ -16,8 +18,15 @@ class Prover:
     """Listens to a machine, and extends the proof with the writes of each step."""
 
     def __init__(
-        self, id_suffix: str, digest: bytes | None = NOTHING_COMMITTED, *, is_required: bool = True
+        self,
+        id_suffix: str,
+        run_keys: Set[str],
+        digest: bytes | None = NOTHING_COMMITTED,
+        *,
+        is_required: bool = True,
     ) -> None:
+        """The `run_keys` are left out, as they are of the records."""
+        self._run_keys = run_keys
         self.id_suffix = id_suffix
         self.digest = digest
         """None once a value had no exact encoding. If the proof `is_required`, such a value raises."""
@@ -28,6 +37,9 @@ class Prover:
         self.digest = digest
 
     def on_commit(self, results: list[Any]) -> None:
+        if self._run_keys:
+            saved = ([node, saved_writes(writes, self._run_keys)] for node, writes in results)
+            results = [[node, writes] for node, writes in saved if writes]
         if self.digest is None or not results:
             return
         for _, writes in results:

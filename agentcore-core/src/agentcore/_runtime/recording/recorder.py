@@ -22,6 +22,7 @@ from agentcore._journal.values.deltas import LARGE, WORTH_SPLICING
 from agentcore._journal.values.images import Image
 from agentcore._kernel import SOURCES, TASK_DONE, TASK_FAILED, TASK_PAUSED, Machine, Task
 from agentcore._runtime.recording.proof import NOTHING_COMMITTED, Prover, refusal
+from agentcore._runtime.run_keys import saved_controls, saved_outcome, saved_state
 from agentcore._runtime.tasks.ids import suffix_for
 from agentcore._runtime.tasks.scope import call_chain
 from agentcore.errors import JournalError, UnstorableValueError
@@ -94,6 +95,9 @@ class Recorder:
         self.image = start.image() if start else Image()
         recorders_above = [task.run.journal.recorder for task in call_chain(place.caller)]
         self._above = next(filter(None, recorders_above), None)
+        self._run_keys: frozenset[str] = blueprint.run_keys
+        if self._above and self._above._run_keys:  # They come in with its input, whether it has them or not.
+            self._run_keys |= self._above._run_keys - blueprint.key_ids.keys()
         parent = recorders_above[0] if recorders_above else None
         self._base = parent.image if parent and parent._is_eager else None
         self._salt = b""
@@ -107,7 +111,7 @@ class Recorder:
         proof = None
         if not place.namespace:
             proof = start.header.proof if start else NOTHING_COMMITTED
-        self.prover = Prover(id_suffix, proof)
+        self.prover = Prover(id_suffix, blueprint.run_keys, proof)
         self._proof: bytes | None = None
         """As of the current checkpoint."""
         self.source = start.header.source if start else "loop"
@@ -138,7 +142,7 @@ class Recorder:
 
     def begin_fork(self, commands: Sequence[Any]) -> None:
         """The coming checkpoint is a fork, which was given these Outcomes of a Command."""
-        self._fork_commands = commands
+        self._fork_commands = [saved_outcome(command, self._run_keys) for command in commands]
 
     def mark_stop(self) -> None:
         """The run will stop at a breakpoint of the coming checkpoint."""
@@ -195,6 +199,8 @@ class Recorder:
 
     def _entry_of(self, task: Task, is_given: bool) -> _Fields | None:
         fields = self._machine.entry_of(task, is_given)
+        if fields and self._run_keys and task.status == TASK_DONE:
+            fields[_DETAIL] = saved_outcome(fields[_DETAIL], self._run_keys)
         if fields is None or task.status != TASK_FAILED:
             return fields
         from agentcore.network import hide_url_secrets
@@ -220,6 +226,8 @@ class Recorder:
             elif isinstance(fields, ModelCallEntry):
                 drafts.append(call_draft(fields, self.ordinal))
             else:
+                if kind == entries.COMMAND and self._run_keys:
+                    fields = saved_outcome(fields, self._run_keys)
                 drafts.append((self._namespace, self.ordinal, kind, encode(list(fields))))
             # A lost rejection would let the call wait again, and a lost refusal would let its answer stand.
             durable |= kind in (entries.ANSWER, entries.REFUSAL)
@@ -275,7 +283,7 @@ class Recorder:
 
     def _keep_opening(self) -> None:
         """Keep the run's input or command for a replay, since its own checkpoint will not be saved."""
-        inputs = Agenda(*self._machine.agenda()).inputs if self.source == "input" else self._fork_commands
+        inputs = Agenda(*self._agenda()).inputs if self.source == "input" else self._fork_commands
         try:
             self._unsaved_opening = [self.source, *map(encode, inputs)]
         except UnstorableValueError as error:
@@ -287,14 +295,16 @@ class Recorder:
         image = self.image
         self._failure = _UNSAVED
         ordinal, step, lineage_digest = position
-        agenda = self._machine.agenda()
+        agenda = self._agenda()
         inputs = agenda[_INPUTS]
         sends = agenda[_SENDS]
         try:
             last_task = task and self._abridged(task)
         except UnstorableValueError as error:
             raise _refusal(error, task, ()) from None
-        delta = image.update(values, self._base)
+        delta = image.update(saved_state(values, self._run_keys) if self._run_keys else values, self._base)
+        if step_keys := self._blueprint.step_keys:
+            delta |= image.remove(step_keys - self._machine.read(self._blueprint.stored_view, False).keys())
         is_snapshot = not self._saved_ordinal or image.needs_snapshot()
         if is_snapshot:
             delta = image.snapshot()
@@ -342,6 +352,15 @@ class Recorder:
         self._saved_ordinal = ordinal
         self._unsaved_opening = None
         self._failure = None
+
+    def _agenda(self) -> list[Any]:
+        """The fields of the machine's Agenda, as they are saved."""
+        agenda = self._machine.agenda()
+        if run_keys := self._run_keys:
+            inputs = [saved_state(each, run_keys) for each in agenda[_INPUTS]]
+            agenda[_INPUTS] = saved_controls(inputs, run_keys)
+            agenda[_SENDS] = saved_controls(agenda[_SENDS], run_keys)
+        return agenda
 
     def _abridged(self, fields: _Fields) -> _Fields:
         """A task's entry, with the large values that the state has too given by reference."""

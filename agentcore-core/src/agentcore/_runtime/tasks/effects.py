@@ -18,6 +18,7 @@ from agentcore._journal.log import entries
 from agentcore._journal.log.entries import ActionTry, EffectEntry
 from agentcore._kernel import Task, current_task
 from agentcore._runtime.observing import EffectWatcher, invocation_id
+from agentcore._runtime.run_keys import saved_controls, saved_writes
 from agentcore._runtime.tasks.ids import derive_id, fingerprint
 from agentcore._runtime.tasks.refusals import still_asks
 from agentcore._runtime.tasks.scope import (
@@ -32,7 +33,7 @@ from agentcore._runtime.tasks.scope import (
     private_copy,
     scope_of,
 )
-from agentcore._runtime.tasks.staging import staging_of
+from agentcore._runtime.tasks.staging import Staging, staging_of
 from agentcore._types.controls import Interrupt, Reconciled, UnknownEffect
 from agentcore.errors import (
     GraphInterrupt,
@@ -93,6 +94,7 @@ class Effect:
         acts_on_answers: bool = True,
         ends_task: bool = False,
         is_composite: bool = False,
+        keeps_result: bool = True,
         action: str = "",
         stage: str = "effect",
         name: str = "",
@@ -107,6 +109,7 @@ class Effect:
             acts_on_answers: False for a mere observation, such as of the time.
             ends_task: The node only returns once it has the result, so the two may be stored together.
             is_composite: It acts only through effects of its own, so it can go on after it was cut off.
+            keeps_result: False keeps its result out of the journal. A later run that needs it must ask.
             action: The digest under which the rest of the thread can look it up.
             stage: With `name`, `subject` and `input`, what observers are told of it.
         """
@@ -116,6 +119,7 @@ class Effect:
         self._key = key
         self._is_safe = safe_to_repeat
         self._ends_task = ends_task
+        self._keeps_result = keeps_result
         self._intent = "entered" if is_composite else "started"
         self._acts_on_answers = acts_on_answers
         run = task.run
@@ -251,7 +255,8 @@ class Effect:
 
     def question(self) -> Interrupt | None:
         """What to ask, if its outcome is unknown."""
-        if self._is_safe or not self._history or self._history[-1].status != "started":
+        last = self.last_entry
+        if self._is_safe or last is None or not (last.status == "started" or last.is_withheld):
             return None
         key = idempotency_key(self._branch)
         return Interrupt(
@@ -289,7 +294,7 @@ class Effect:
                 self._record("done", verdict.result)
             else:
                 self._record("failed")
-        return self._history[-1].status == "done"
+        return self._history[-1].status == "done" and not self._history[-1].is_withheld
 
     def _replay_unfinished(self, last: EffectEntry | None) -> NoReturn:
         """Raise what the effect raised when it was recorded, or why a replay cannot go on."""
@@ -387,7 +392,7 @@ class Effect:
         self._leave(result, None)
         staged = scope_of(self._branch).staged
         try:
-            self._record("done", private_copy(self._branch, result), staged and staged.hand_over())
+            self._record("done", private_copy(self._branch, result), staged)
         except UnstorableValueError as error:
             raise UnstorableValueError(
                 f"{self._key!r} has run, but its result cannot be saved: {error}"
@@ -403,6 +408,8 @@ class Effect:
         self._settle_answers()
         if patch := self._history[-1].knowledge:
             staging_of(self._task).merge(patch, self._position)
+        if writes := self._history[-1].writes:
+            staging_of(self._task).write(writes, (self._position, False))
 
     def _settle_answers(self) -> None:
         """Keep the answers that the effect has acted on from being replaced."""
@@ -410,24 +417,32 @@ class Effect:
             for task in call_chain(self._branch):
                 self._ledger.settle_answer(scope_of(task).task_id)
 
-    def _record(self, status: str, result: Any = None, knowledge: Any = None) -> None:
+    def _record(self, status: str, result: Any = None, staged: Staging | None = None) -> None:
         """Add a state of the effect to its history, and to the journal if the run has one."""
         root = self._branch
         while caller := root.run.place.caller:
             root = caller
         if not root.run.is_open:
             raise RunCancelled
-        entry = self._entry(root, status, result, knowledge)
+        entry = self._entry(root, status, result, staged)
         if self._journal.log:
             holds = self._ends_task and status == "done"
-            self._journal.note(
-                self._branch, [(entries.EFFECT, entry)], durable=not self._is_safe, holds=holds
-            )
+            notes = [(entries.EFFECT, self._as_saved(entry))]
+            self._journal.note(self._branch, notes, durable=not self._is_safe, holds=holds)
         elif self._action:
             self._ledger.add_action_try(self._action, ActionTry(entry, root.ordinal))
         self._history.append(entry)
 
-    def _entry(self, root: Task, status: str, result: Any, knowledge: Any) -> EffectEntry:
+    def _as_saved(self, entry: EffectEntry) -> EffectEntry:
+        """The entry without a withheld result, or the keys that last one run, which a Command may write."""
+        if entry.status == "done" and not self._keeps_result:
+            return entry._replace(result=None, writes=[], is_withheld=True)
+        if not (run_keys := self._task.run.graph._blueprint.run_keys):
+            return entry
+        result = saved_controls(entry.result, run_keys)
+        return entry._replace(result=result, writes=saved_writes(entry.writes, run_keys))
+
+    def _entry(self, root: Task, status: str, result: Any, staged: Staging | None) -> EffectEntry:
         """The effect's entry for a state. `root` is the task of the root's run that it is a part of."""
         branch = self._branch
         if self._ids is None:
@@ -447,10 +462,11 @@ class Effect:
             self._stage,
             self._ids.invocation,
             self._ids.parent,
-            knowledge,
+            staged and staged.hand_over(),
             self._began,
             max(time.time_ns() // 1000 - self._began, 0) if has_ended else None,
             self._action,
+            staged.hand_over_writes() if staged else [],
         )
 
     def _derive_ids(self) -> _Ids:

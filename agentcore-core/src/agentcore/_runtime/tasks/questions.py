@@ -67,6 +67,14 @@ def interrupt(value: Any, *, response_schema: Any = None, ask_if_changed: bool =
     return adapter.validate_python(answer) if adapter else answer
 
 
+def is_bad_answer(error: BaseException) -> bool:
+    """Whether `interrupt` has refused an answer that does not fit its schema."""
+    from traceback import walk_tb
+
+    frames = (frame for frame, _ in walk_tb(error.__traceback__))
+    return isinstance(error, ValueError) and any(frame.f_code is interrupt.__code__ for frame in frames)
+
+
 def next_answer(task: Task) -> Any:
     """What `interrupt` would return now, in the node's own coroutine, or None if it would pause."""
     if not (answers := task.run.ledger.answers):

@@ -24,6 +24,7 @@ from agentcore._runtime.recording.proof import NOTHING_COMMITTED, Prover
 from agentcore._runtime.recording.replay import ReplayJournal
 from agentcore._runtime.recording.restoring import find_checkpoint, recall, restore
 from agentcore._runtime.run import Run
+from agentcore._runtime.run_keys import saved_state
 from agentcore._runtime.settings import DEFAULTS, merge, without_address
 from agentcore._runtime.tasks.ids import suffix_for
 from agentcore._runtime.threads.inspection import Address
@@ -120,7 +121,8 @@ class _Segment:
         self._run = run = Run(address.graph, place, ReplayJournal(address.saver, self._open_subgraph))
         run.ledger.set_salt(end.header.salt)
         run.ledger.set_id_suffix(self._id_suffix if start is None or start.header.has_id_suffix else "")
-        prover = Prover(self._id_suffix, start.header.proof if start else NOTHING_COMMITTED)
+        proof = start.header.proof if start else NOTHING_COMMITTED
+        prover = Prover(self._id_suffix, address.graph._blueprint.run_keys, proof)
         try:
             for listener in (prover, self):
                 run.machine.listen(listener)
@@ -199,7 +201,10 @@ class _Segment:
 
 def _next_of(agenda: Agenda, run: Run) -> list[Any]:
     blueprint = run.graph._blueprint
-    sends = [(blueprint.nodes[blueprint.node_id(send.node)].name, send.arg) for send, *_ in agenda.sends]
+    sends = [
+        (blueprint.nodes[blueprint.node_id(send.node)].name, saved_state(send.arg, blueprint.run_keys))
+        for send, *_ in agenda.sends
+    ]
     return [*sorted({*agenda.triggered, *agenda.released, *agenda.held}), *sends]
 
 

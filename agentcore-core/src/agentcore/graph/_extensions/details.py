@@ -65,7 +65,7 @@ def _prover_of(run: Run) -> Prover:
 
     if run.journal.recorder and not run.place.namespace:
         return run.journal.recorder.prover
-    prover = Prover(run.id_suffix, is_required=False)
+    prover = Prover(run.id_suffix, run.graph._blueprint.run_keys, is_required=False)
     run.machine.listen(prover)
     return prover
 
