@@ -23,7 +23,10 @@ import agentcore
 
 
 def pytest_configure():
-    """A shell's background job ignores Ctrl-C, and so would these tests and their child processes."""
+    """Keep the developer's shell from changing what these tests and their child processes do."""
+    for name in [name for name in os.environ if name.startswith(("LANGSMITH_", "LANGCHAIN_"))]:
+        del os.environ[name]  # They would send every graph's run to LangSmith.
+    # A background job ignores Ctrl-C.
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
 

@@ -54,6 +54,7 @@ async def _model_node(mode: Mode, task: Task, turn: Turn, state: ChatState) -> o
 def build_graph(group: AgentGroup) -> StateGraph[ChatState, Any, ChatState, ChatState]:
     """The graph that runs a group's agents, not yet compiled."""
     builder: StateGraph[ChatState, Any, ChatState, ChatState] = StateGraph(ChatState, name=group.first.name)
+    builder._is_traced_unasked = False  # It has observers, and its state is not for a third party.
     builder.add_node(MODEL, _node(group, _model_node), destinations=(TOOLS, END))
     builder.add_node(TOOLS, _node(group, answer_call))
     return builder.add_edge(START, MODEL).add_edge(TOOLS, MODEL)

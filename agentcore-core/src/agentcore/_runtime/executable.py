@@ -43,6 +43,8 @@ class Executable:
     """It is an entrypoint or a task: its state is private, and callers see what it returns."""
     _is_inline: bool
     """It is a task: it has no checkpoints, and streams as a part of its caller."""
+    _is_traced_unasked: bool = True
+    """The environment or a block around its call is enough to trace it. Not so for a ChatAgent's graph."""
     _is_tracing_switched_on: bool | None = None
     """Whether the environment asked for LangSmith's traces at its first call."""
     _traced_program: Program | None = None

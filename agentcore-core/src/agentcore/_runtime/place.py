@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Final
 
 from agentcore import _kernel
@@ -58,6 +58,8 @@ class Place:
     """Which of the calling task's subgraphs this is."""
     is_session: Final[bool] = False
     """Its state lasts from one call to the next."""
+    host: Final[Task | None] = None
+    """Of a root: the task that has started it on a thread of its own, if that task is being streamed."""
 
     @property
     def prefix(self) -> str:
@@ -102,7 +104,8 @@ def place_of(
     if graph.context_schema is not None:
         context = typed_context(graph, context)
     origin = origin_of(thread_id, "")
-    return Place(thread_id, "", origin, settings, context, graph.store, graph.cache, is_anonymous)
+    place = Place(thread_id, "", origin, settings, context, graph.store, graph.cache, is_anonymous)
+    return replace(place, host=running) if running and running.run.streams else place
 
 
 def _existing_thread(graph: Executable, input: Any, settings: Config) -> tuple[str | None, bool]:

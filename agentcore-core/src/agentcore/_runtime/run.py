@@ -131,10 +131,24 @@ class Run:
 
     def with_own_handlers(self, callbacks: Any) -> Any:
         """The callbacks for a node, with the handlers by which the run hears of what the node calls."""
-        handlers = [handler for stream in self.streams for handler in stream.handlers()]
+        handlers = [
+            handler for stream in self.streams + self.outer_streams() for handler in stream.handlers()
+        ]
         if self.journal.saver is not None and "langgraph.pregel" in sys.modules:
             handlers += self._guards()
         return _handler_adder()(callbacks, handlers)
+
+    def outer_streams(self) -> tuple[Stream, ...]:
+        """The streams with `subgraphs` of the run whose node has started this one on a thread of its own.
+
+        They hear of its tools, and of the tokens of langchain-core's models.
+        """
+        place = self.place
+        while place.caller:
+            place = place.caller.run.place
+        if place.host is None or not place.host.run.is_open:
+            return ()
+        return tuple(stream for stream in place.host.run.streams if stream.subgraphs)
 
     def _guards(self) -> list[Any]:
         """The handler that refuses LangGraph's graphs, if the root has a checkpointer."""

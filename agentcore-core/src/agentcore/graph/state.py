@@ -86,6 +86,7 @@ class StateGraph(LooselyGeneric, Generic[StateT, ContextT, InputT, OutputT]):
         self.branches: dict[str, dict[str, BranchSpec]] = {}
         self._aliases: set[str] = set()
         self._defaults = Policies()
+        self._is_traced_unasked = True
         self._layout = Layout(self.state_schema)
         for schema in filter(None, (input_schema, output_schema)):
             self._layout.add(schema, is_boundary=schema is not self.state_schema)
@@ -449,6 +450,7 @@ class StateGraph(LooselyGeneric, Generic[StateT, ContextT, InputT, OutputT]):
             debug=debug,
         )
         graph: CompiledStateGraph[StateT, ContextT, InputT, OutputT] = CompiledStateGraph(parts)
+        graph._is_traced_unasked = self._is_traced_unasked
         return graph if runtime is None else graph.with_runtime(runtime)
 
     if not TYPE_CHECKING:

@@ -27,8 +27,7 @@ def may_be_traced(graph: Executable, config: Config | None) -> bool:
     for given in (config, graph.config, running_config()):
         if given and isinstance(given, dict) and has_handlers(given.get("callbacks")):
             return True
-    # An agent's conversation goes to no third party unless its own caller asks.
-    return not graph._agent_names and (is_switched_on or _is_traced_by_context())
+    return graph._is_traced_unasked and (is_switched_on or _is_traced_by_context())
 
 
 def running_config() -> dict[str, Any] | None:

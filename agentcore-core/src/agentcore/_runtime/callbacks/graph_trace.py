@@ -97,16 +97,22 @@ class GraphTrace:
         await self._nodes.flush()
 
     async def end(self, output: Any) -> None:
-        await self._nodes.close()
+        try:
+            await self._nodes.close()
+        except BaseException as error:  # A cancellation, or a handler with `raise_error`.
+            await self.fail(error)
+            raise
         if self._entry:
             await self._entry.end(output)
 
     async def fail(self, error: BaseException) -> None:
         if self._is_async and not asyncio._get_running_loop():  # It is being collected.
             return
-        await self._nodes.close()
-        if self._entry:
-            await self._entry.fail(error)
+        try:
+            await self._nodes.close()
+        finally:
+            if self._entry:
+                await self._entry.fail(error)
 
 
 class TracedDriver:

@@ -84,6 +84,13 @@ class NodeRuns:
             raise
 
     def on_settle(self, task: Task) -> None:
+        if self._loop is None and task.id in self._open:
+            # A handler may undo what it did to the context at the start, as OpenTelemetry's do.
+            task.context.run(self._settle, task)
+        else:
+            self._settle(task)
+
+    def _settle(self, task: Task) -> None:
         if task.status != TASK_DONE:
             self._fail(task.id, task.signal)
         elif node_run := self._open.pop(task.id, None):

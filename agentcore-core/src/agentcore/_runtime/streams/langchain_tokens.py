@@ -32,7 +32,7 @@ class TokenHandler(BaseCallbackHandler):
         if TAG_NOSTREAM in tags or "langgraph_checkpoint_ns" not in metadata:
             return
         namespace = tuple(metadata["langgraph_checkpoint_ns"].split("|")[:-1])
-        if task := current_task.get():
+        if (task := current_task.get()) and self._stream not in task.run.outer_streams():
             reporters = [reporter for reporter in task.run.reporters if reporter.stream is self._stream]
             if not reporters:  # A subgraph that the stream does not follow.
                 return

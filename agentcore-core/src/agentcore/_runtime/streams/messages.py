@@ -69,7 +69,7 @@ def report_returned(task: Task, stream: Stream, namespace: tuple[str, ...]) -> N
     seen = stream.seen_messages
     if next(_find_messages(task.result), None) is None:
         return
-    metadata = machine.config_of(task)["metadata"]
+    metadata = {"ls_integration": "langgraph", **machine.config_of(task)["metadata"]}
     for message in _find_messages([value for _, value in machine.writes_of(task)]):
         if message.id is None or message.id not in seen:
             seen.add(message.id)

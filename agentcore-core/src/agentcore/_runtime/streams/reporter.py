@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from agentcore._journal.log.entries import Outcome
@@ -242,17 +243,24 @@ class Reporter:
 
         _, step, _ = self._machine.position()
         tasks = self._planned()
-        view = self._blueprint.state_view
         metadata = public_metadata(recorder.metadata)
         payload = {
             "config": recorder.config_at(recorder.ordinal),
             "parent_config": recorder.config_at(recorder.parent) if recorder.parent else None,
-            "values": self._blueprint.unwrap(view, self._machine.read(view, False)),
+            "values": self._checkpoint_values(),
             "metadata": {"parents": {}, **metadata, "source": recorder.source, "step": step},
             "next": [task.node.name for task in tasks],
             "tasks": [self._describe(task, notes) for task in tasks],
         }
         self._put_event("checkpoints", "checkpoint", step, payload)
+
+    def _checkpoint_values(self) -> Any:
+        view = self._blueprint.state_view
+        values = self._machine.read(view, False)
+        if self.stream.is_v2 and (build := self._blueprint.views[view].build):
+            with suppress(TypeError, ValueError):  # Before the input, the state may lack required keys.
+                return build(**values)
+        return self._blueprint.unwrap(view, values)
 
     def _describe(self, task: Task, notes: StepNotes | None) -> dict[str, Any]:
         """A planned task as a checkpoint's chunk lists it, with what an earlier run has `notes` of."""

@@ -8,6 +8,7 @@ from typing import Any
 
 from agentcore._kernel import Task, current_task
 from agentcore._runtime.streams.stream import emit
+from agentcore.errors import GraphInterrupt
 
 _running: ContextVar[ToolCallReport | None] = ContextVar("agentcore.tool_call", default=None)
 
@@ -33,7 +34,7 @@ class ToolCallReport:
     def fail(self, error: BaseException) -> None:
         """End it with an error. A pause is none: the call starts again when the run is resumed."""
         self._close()
-        if isinstance(error, Exception):
+        if not isinstance(error, GraphInterrupt):
             self._put("tool-error", message=str(error))
 
     def _close(self) -> None:
@@ -42,13 +43,20 @@ class ToolCallReport:
             _running.reset(self._token)
 
     def _put(self, event: str, **fields: Any) -> None:
-        emit(self._task, "tools", {"event": event, "tool_call_id": self._call_id, **fields})
+        chunk = {"event": event, "tool_call_id": self._call_id, **fields}
+        emit(self._task, "tools", chunk)
+        run = self._task.run
+        for stream in run.outer_streams():
+            if "tools" in stream.modes:
+                stream.put(tuple(run.namespace.split("|")) if run.namespace else (), "tools", chunk)
+                stream.wake()
 
 
 def reporting_task() -> Task | None:
     """The running task, if a stream wants to hear of its tools."""
     task = current_task.get()
-    return task if task and any("tools" in stream.modes for stream in task.run.streams) else None
+    streams = (*task.run.streams, *task.run.outer_streams()) if task else ()
+    return task if any("tools" in stream.modes for stream in streams) else None
 
 
 def emit_delta(delta: Any) -> None:

@@ -40,6 +40,11 @@ class Drawing:
         """The node END, or None if no edge leads there."""
         return self.nodes.get(END)
 
+    def trim_first_node(self) -> None:
+        """Keep START and END. A langchain-core chain asks each step to drop the nodes for its schemas."""
+
+    trim_last_node = trim_first_node
+
     def to_json(self, *, with_schemas: bool = False) -> dict[str, list[dict[str, Any]]]:
         """The nodes and edges as plain data. No node is a schema, so `with_schemas` changes nothing."""
         return {

@@ -24,6 +24,10 @@ class Node(NamedTuple):
     """What the node runs."""
     metadata: dict[str, Any] | None = None
 
+    def copy(self, **changes: Any) -> Node:
+        """The node with other fields, as a langchain-core chain asks for it to draw itself."""
+        return self._replace(**changes)
+
 
 Node.__stored_name__ = "agentcore:DrawnNode"  # type: ignore[attr-defined]  # The runtime has a Node too.
 
@@ -43,6 +47,10 @@ class Edge(NamedTuple):
     data: str | None = None
     """Its label."""
     conditional: bool = False
+
+    def copy(self, **changes: Any) -> Edge:
+        """The edge with other fields."""
+        return self._replace(**changes)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,131 @@
+"""A graph is one of langchain-core's runnables: it has `astream_events`, and takes part in chains."""
+
+import asyncio
+from dataclasses import dataclass
+from typing import TypedDict
+
+import pytest
+from langchain_core.callbacks import adispatch_custom_event
+from langchain_core.language_models import GenericFakeChatModel
+from langchain_core.runnables import Runnable, RunnableLambda
+from typing_extensions import NotRequired
+
+from agentcore.graph import END, START, StateGraph
+
+pytestmark = pytest.mark.filterwarnings("ignore:This API is in beta")
+
+
+class Order(TypedDict):
+    number: int
+    note: NotRequired[str]
+
+
+def one_node(action, schema=Order, saver=None):
+    return StateGraph(schema).add_node("node", action).add_edge(START, "node").compile(saver, name="shop")
+
+
+async def double(state):
+    return {"number": state["number"] * 2}
+
+
+async def test_events_come_in_order_with_tokens_and_custom_events():
+    async def answer(state, runtime):
+        await adispatch_custom_event("progress", runtime.context)
+        reply = await GenericFakeChatModel(messages=iter(["Shipped"]), name="model").ainvoke("Where?")
+        return {"note": reply.content}
+
+    stream = one_node(answer).astream_events({"number": 17}, context="half", stream_mode="values")
+    events = [event async for event in stream]
+    assert [(event["event"], event["name"], len(event["parent_ids"])) for event in events] == [
+        ("on_chain_start", "shop", 0),
+        ("on_chain_stream", "shop", 0),
+        ("on_chain_start", "node", 1),
+        ("on_custom_event", "progress", 1),
+        ("on_chat_model_start", "model", 2),
+        ("on_chat_model_stream", "model", 2),
+        ("on_chat_model_end", "model", 2),
+        ("on_chain_stream", "node", 1),
+        ("on_chain_end", "node", 1),
+        ("on_chain_stream", "shop", 0),
+        ("on_chain_end", "shop", 0),
+    ]
+    assert events[3]["data"] == "half"
+    assert events[5]["metadata"]["langgraph_node"] == "node"
+    assert events[-1]["data"] == {"output": {"number": 17, "note": "Shipped"}}
+
+
+async def test_events_are_filtered_and_the_graph_keeps_its_own_step_limit():
+    builder = StateGraph(Order).add_node("count", lambda state: {"number": state["number"] + 1})
+    builder.add_conditional_edges("count", lambda state: "count" if state["number"] < 30 else END)
+    events = builder.add_edge(START, "count").compile().astream_events({"number": 0}, include_names=["count"])
+    ends = [event["data"]["output"] async for event in events if event["event"] == "on_chain_end"]
+    assert ends == [{"number": number} for number in range(1, 31)]
+
+
+async def test_leaving_the_events_cancels_the_node_and_frees_the_thread():
+    hangs = [True]
+
+    async def wait(state):
+        if hangs:
+            await adispatch_custom_event("waiting", {"hangs": hangs.pop()})
+            await asyncio.Event().wait()
+
+    graph = one_node(wait, saver="memory:")
+    config = {"configurable": {"thread_id": "1"}}
+    events = graph.astream_events({"number": 1}, config, include_names=["waiting"], include_types=[])
+    await anext(events)
+    await events.aclose()
+    assert await graph.ainvoke(None, config) == {"number": 1}
+
+
+def test_version_3_is_refused_with_what_to_use():
+    with pytest.raises(NotImplementedError, match="stream_mode"):
+        one_node(double).astream_events({"number": 1}, version="v3")
+
+
+async def test_a_chain_awaits_a_graph_on_either_side():
+    graph = one_node(double)
+    assert isinstance(graph, Runnable)
+    chain = RunnableLambda(lambda number: {"number": number}) | graph | graph.pick("number")
+    assert await chain.ainvoke(1) == 4
+    assert await ({"number": len} | graph | str).abatch(["a", "bc"]) == ["{'number': 2}", "{'number': 4}"]
+    assert [chunk async for chunk in (dict | graph).astream({"number": 1})] == [{"node": {"number": 2}}]
+    assert "node" in (dict | graph | str).get_graph().draw_mermaid()
+
+
+def test_a_retried_graph_goes_on_and_pays_once(driver, paid):
+    failures = [ConnectionError()]
+
+    def pay(state, runtime):
+        runtime.effect("pay", lambda: paid.append(state["number"]))
+        if failures:
+            raise failures.pop()
+
+    retried = one_node(pay, saver="memory:").with_retry(wait_exponential_jitter=False)
+    assert driver.invoke(retried, {"number": 17}, {"configurable": {"thread_id": "1"}}) == {"number": 17}
+    assert len(paid) == 1
+
+
+def test_a_fallback_takes_over(driver):
+    graph = one_node(lambda state: 1 / 0).with_fallbacks([one_node(lambda state: {"note": "spare"})])
+    assert driver.invoke(graph, {"number": 1}) == {"number": 1, "note": "spare"}
+
+
+def test_a_tool_takes_the_inputs_keys_and_the_callers_thread(driver):
+    graph = one_node(lambda state: None, saver="memory:")
+    tool = graph.as_tool(name="file_order", description="File an order.")
+    assert tool.tool_call_schema.model_json_schema()["required"] == ["number"]
+    config = {"configurable": {"thread_id": "1"}}
+    assert driver.invoke(tool, {"number": "17"}, config) == {"number": 17}
+    assert graph.get_state(config).values == {"number": 17}
+
+
+def test_schemas_are_pydantic_models():
+    @dataclass
+    class Parcel:
+        weight: int
+        unit: str = "kg"
+
+    assert one_node(double, Parcel).get_input_schema().model_json_schema()["required"] == ["weight"]
+    assert one_node(double).get_output_schema().model_fields.keys() == {"number", "note"}
+    assert one_node(double, list[int]).input_schema.model_validate(["1"]).root == [1]
