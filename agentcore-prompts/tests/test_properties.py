@@ -152,4 +152,4 @@ def test_any_bytes_load_or_get_an_error_that_names_the_file(tmp_path_factory, ma
     try:
         assert load_prompt(path).source == str(path)
     except PromptError as error:
-        assert str(error).startswith(f"{path}, line ")
+        assert str(error).startswith((f"{path}, line ", f"{path}: This is not text"))

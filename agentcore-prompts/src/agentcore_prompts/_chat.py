@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from ._errors import MissingVariablesError
-from ._messages import Entry, FixedMessage, MessageFactory, MessagesPlaceholder, as_entry
+from ._messages import Entry, FixedMessage, MessageFactory, as_entry
 from ._rendered import PromptMessage, RenderedChatPrompt, message_dict
 from ._text import PromptTemplate, TemplateFormat
 from ._variables import (
@@ -68,9 +68,7 @@ class ChatPromptTemplate:
     @property
     def placeholders(self) -> frozenset[str]:
         """The names of the variables that take a list of messages."""
-        return frozenset(
-            entry.variable_name for entry in self.messages if isinstance(entry, MessagesPlaceholder)
-        )
+        return frozenset(name for entry in self.messages for name in getattr(entry, "placeholders", ()))
 
     def partial(self: ChatTemplateT, /, **defaults: Any) -> ChatTemplateT:
         """A copy with more defaults. Each message keeps them, so they follow it into another prompt."""

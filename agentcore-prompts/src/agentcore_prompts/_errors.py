@@ -1,6 +1,13 @@
 """What reading and rendering a prompt raise."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
+
+_EXTRAS = {
+    "jinja": ("A Jinja2 template", "jinja2", "jinja2>=3.1.6"),
+    "dotprompt": ("A Dotprompt file", "dotpromptz", "dotpromptz>=0.2,<0.3"),
+}
 
 
 class PromptError(ValueError):
@@ -50,3 +57,18 @@ class MissingVariablesError(KeyError):
         if others:
             return f"The prompt needs values for the variables {', '.join(others)} and {last}."
         return f"The prompt needs a value for the variable {last}."
+
+
+@contextmanager
+def needing_extra(extra: str) -> Iterator[None]:
+    """Say what to install, if an import in the block fails for want of this extra."""
+    subject, module, requirement = _EXTRAS[extra]
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        if not (error.name or "").startswith(module):
+            raise
+        raise ModuleNotFoundError(
+            f"{subject} needs the extra agentcore-prompts[{extra}]. Run: pip install '{requirement}'",
+            name=module,
+        ) from None

@@ -4,7 +4,7 @@ from functools import partial
 from traceback import walk_tb
 from typing import Any
 
-from jinja2 import StrictUndefined, TemplateSyntaxError, UndefinedError, meta, nodes
+from jinja2 import StrictUndefined, TemplateSyntaxError, Undefined, UndefinedError, meta, nodes
 from jinja2.utils import missing
 
 from ._errors import MissingVariablesError, Origin, PromptError
@@ -38,22 +38,40 @@ class _Undefined(StrictUndefined):
         self._fail_with_undefined_error()
 
 
+class _Empty(_Undefined):
+    """A missing value that is false in a condition, and empty in a loop. Only writing it is an error."""
+
+    __slots__ = ()
+    __bool__ = Undefined.__bool__  # type: ignore[assignment]
+    __eq__ = Undefined.__eq__  # type: ignore[assignment]
+    __ne__ = Undefined.__ne__  # type: ignore[assignment]
+    __hash__ = Undefined.__hash__  # type: ignore[assignment]
+    __iter__ = Undefined.__iter__  # type: ignore[assignment]
+    __len__ = Undefined.__len__  # type: ignore[assignment]
+
+
 _SANDBOX = Sandbox(_Undefined)
+# Prompty keeps Jinja2's own defaults.
+_PROMPTY_SANDBOX = Sandbox(_Empty)
+_PROMPTY_SANDBOX.trim_blocks = False
+_PROMPTY_SANDBOX.lstrip_blocks = False
 
 
 class JinjaText:
     """A compiled Jinja2 template."""
 
+    _sandbox = _SANDBOX
+
     def __init__(self, template: str, origin: Origin) -> None:
         self._source = template
         self._origin = origin
         try:
-            tree = _SANDBOX.parse(template)
+            tree = self._sandbox.parse(template)
             undeclared = meta.find_undeclared_variables(tree)
             names = (node.name for node in tree.find_all(nodes.Name))
             self.variables = tuple(dict.fromkeys(name for name in names if name in undeclared))
-            self._optional = _tested_names(tree)
-            self._compiled = _SANDBOX.from_string(tree)
+            self._optional = self._optional_names(tree)
+            self._compiled = self._sandbox.from_string(tree)
         except TemplateSyntaxError as error:
             raise origin.down(error.lineno - 1).error(f"This is not valid Jinja2: {error.message}") from None
         except (RecursionError, MemoryError, SyntaxError, ValueError) as error:
@@ -62,7 +80,7 @@ class JinjaText:
 
     def fill(self, values: Values) -> str:
         try:
-            return _SANDBOX.run(
+            return self._sandbox.run(
                 self._compiled, {name: values[name] for name in self.variables if name in values}
             )
         except Exception as error:
@@ -72,6 +90,9 @@ class JinjaText:
                 raise MissingVariablesError(*(name for name in needed if name not in values)) from None
             raise self._failure(error) from error
 
+    def _optional_names(self, tree: nodes.Template) -> set[str]:
+        return _tested_names(tree)
+
     def _failure(self, error: Exception) -> PromptError:
         """The error for a failed rendering, at the template's line that was running."""
         lines = [
@@ -80,7 +101,17 @@ class JinjaText:
         return self._origin.down(lines[-1] - 1 if lines else 0).error(f"The template failed: {error}")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return JinjaText, (self._source, self._origin)
+        return type(self), (self._source, self._origin)
+
+
+class PromptyJinjaText(JinjaText):
+    """A Jinja2 template that keeps the lines of its tags, and may test a variable that has no value."""
+
+    _sandbox = _PROMPTY_SANDBOX
+
+    def _optional_names(self, tree: nodes.Template) -> set[str]:
+        written = (child for output in tree.find_all(nodes.Output) for child in output.find_all(nodes.Name))
+        return _tested_names(tree) | (set(self.variables) - {node.name for node in written})
 
 
 def _tested_names(tree: nodes.Template) -> set[str]:

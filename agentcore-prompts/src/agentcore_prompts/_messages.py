@@ -105,6 +105,11 @@ class MessagesPlaceholder:
         """The name of its one variable."""
         return (self.variable_name,)
 
+    @property
+    def placeholders(self) -> tuple[str, ...]:
+        """The names of the variables that take a list of messages."""
+        return self.variables
+
     def partial(self, /, **defaults: Any) -> "MessagesPlaceholder":
         """A copy with more defaults."""
         return changed(self, defaults={**self.defaults, **defaults})

@@ -71,7 +71,7 @@ class _ImagePart:
         return [self._part(url._fill(values), "An image")]
 
     def _part(self, image: object, label: str) -> Part:
-        return {**deepcopy(self.options), **_image_part(image, label, self.url_options)}
+        return {**deepcopy(self.options), **image_part(image, label, self.url_options)}
 
 
 @dataclass(frozen=True)
@@ -127,7 +127,7 @@ def _part_template(part: object, template_format: TemplateFormat) -> _TextPart |
     )
 
 
-def _image_part(image: Any, label: str, options: Values) -> Part:
+def image_part(image: Any, label: str, options: Values) -> Part:
     """Turn a URL, an image's bytes or an attachment into a content part. Errors call it `label`."""
     if isinstance(image, _BYTES):
         image = _data_url(bytes(image), label)

@@ -143,7 +143,9 @@ class _Rewriter(NodeTransformer):
         line = node.lineno
         match node:
             case nodes.Include() | nodes.Import() | nodes.FromImport() | nodes.Extends():
-                raise TemplateSyntaxError("a prompt can't load another file. Join templates with +.", line)
+                raise TemplateSyntaxError(
+                    "a tag can't load another file. Join templates with +, or in a file write {> FILE}.", line
+                )
             case nodes.EvalContextModifier():
                 raise TemplateSyntaxError("a prompt has no autoescape. Use the `escape` filter.", line)
             case nodes.Getattr() if hasattr(dict, node.attr) and id(node) not in self._called:

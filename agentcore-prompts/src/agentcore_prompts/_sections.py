@@ -11,6 +11,7 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from ._errors import Origin, PromptError
+from ._folder import Folder, split_lines
 from ._messages import Entry, MessageTemplate, placeholder_for
 from ._parts import IMAGE_URL
 from ._text import PromptTemplate, TemplateFormat
@@ -24,6 +25,14 @@ _HEADING = re.compile(r"(?P<escape>\\?)(?P<hashes>#{0,6})\s*(?P<word>[A-Za-z]{2,
 _FENCE = re.compile(r" {0,3}(?P<marker>`{3,}(?=[^`]*$)|~{3,})")
 _IMAGE = re.compile(r"!\[[^\[\]]*\]\((?P<url>.+)\)")
 _JINJA = re.compile(r"\{%-? *(?:if|for|set) |\{\{ [^\W\d][\w.]* \}\}")
+_OTHER_SYNTAX = re.compile(
+    r"\{\{~?(?:#(?:if|each|unless|with) |> ?\w|(?:role|media|json) )"  # Handlebars
+    r"|\{\{ ?[$.][A-Za-z]\w* ?\}\}|<message role="  # Semantic Kernel, Go
+    r"|\$\{input:|<<<dotprompt:"  # VS Code, Dotprompt
+)
+_DOUBLED = re.compile(r"(?<!\{)\{\{[^\W\d][\w.]*\}\}")
+_SINGLE = re.compile(r"(?<!\{)\{[^\W\d]\w*[:}]")
+_INCLUDE = re.compile(r"(?P<escape>\\?)\{>(?P<name>[^{}]+)\}")
 _ESCAPE_HINT = "If the line is only text, start it with a backslash."
 
 
@@ -35,6 +44,21 @@ class _Line(NamedTuple):
     is_code: bool
 
 
+class _LineOrigins(Origin):
+    """The origin of lines that may come from several files."""
+
+    origins: list[Origin]
+
+    @classmethod
+    def of(cls, lines: list[_Line]) -> Origin:
+        first = cls(*lines[0].origin)
+        first.origins = [line.origin for line in lines]
+        return first
+
+    def down(self, lines: int) -> Origin:
+        return self.origins[min(lines, len(self.origins) - 1)]
+
+
 @dataclass
 class _Section:
     """A role, and the lines up to the next role line."""
@@ -44,19 +68,49 @@ class _Section:
     lines: list[_Line] = field(default_factory=list)
 
 
-def read_messages(texts: list[str], origin: Origin, template_format: TemplateFormat | None) -> list[Entry]:
+def read_messages(
+    texts: list[str], origin: Origin, template_format: TemplateFormat | None, folder: Folder
+) -> list[Entry]:
     """The messages of these lines, the first of which is at `origin`."""
-    lines = _trimmed(list(_lines(texts, origin)))
+    lines = _trimmed(list(_with_parts(texts, origin, folder)))
     if template_format is None:
-        for line in lines:
-            if not line.is_code and _JINJA.search(line.text):
-                raise line.origin.error(
-                    "This looks like Jinja2. In the front matter, write `template_format: jinja2`, "
-                    "or `template_format: f-string` if it is only text."
-                )
+        _refuse_other_syntax(lines)
     if lines and re.match(r"system: *\S", lines[0].text, re.IGNORECASE):
         raise lines[0].origin.error("A role stands alone on its line. Move the text to the next one.")
     return [_message(section, template_format or "f-string") for section in _sections(lines)]
+
+
+def _refuse_other_syntax(lines: list[_Line]) -> None:
+    """Raise if the text is a template of another language, whose variables would stay unfilled."""
+    # Beside a {field}, doubled braces are the usual way to write single ones.
+    has_fields = any(_SINGLE.search(line.text) for line in lines)
+    for line in lines:
+        if found := not line.is_code and _OTHER_SYNTAX.search(line.text):
+            raise line.origin.error(
+                f"{found[0].strip()!r} is another tool's syntax. Name a Dotprompt file NAME.prompt, rewrite "
+                "it with {fields}, or write `template_format: f-string` in the front matter if it is text."
+            )
+        is_jinja = not line.is_code and _JINJA.search(line.text)
+        if is_jinja or (not has_fields and _DOUBLED.search(line.text)):
+            raise line.origin.error(
+                "This looks like Jinja2. In the front matter, write `template_format: jinja2`, "
+                "or `template_format: f-string` if it is only text."
+            )
+
+
+def _with_parts(texts: list[str], origin: Origin, folder: Folder) -> Iterator[_Line]:
+    """The lines, with those of the file that it names in the place of each `{> FILE}`."""
+    for line in _lines(texts, origin):
+        include = None if line.is_code else _INCLUDE.fullmatch(line.text.strip())
+        if not include:
+            yield line
+        elif include["escape"]:
+            yield line._replace(text=line.text.replace("\\", "", 1))
+        else:
+            with folder.including(include["name"].strip(), line.origin) as (text, start):
+                if re.match(r"---\s*\n\w+:", text):
+                    raise start.error("A part has no front matter. Move these keys to the prompt's file.")
+                yield from _with_parts(split_lines(text.rstrip("\n")), start, folder)
 
 
 def _lines(texts: list[str], origin: Origin) -> Iterator[_Line]:
@@ -154,7 +208,8 @@ def _message(section: _Section, template_format: TemplateFormat) -> Entry:
         if are_images:
             parts += [_image(line, template_format) for line in group]
         elif run := _trimmed(list(group)):
-            parts.append(PromptTemplate(_text(run), template_format=template_format, _origin=run[0].origin))
+            origin = _LineOrigins.of(run)
+            parts.append(PromptTemplate(_text(run), template_format=template_format, _origin=origin))
     is_text = len(parts) == 1 and isinstance(parts[0], PromptTemplate)
     return MessageTemplate(section.role, parts[0] if is_text else parts)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal, Protocol, TypeAlias
 
-from ._errors import Origin, PromptError
+from ._errors import Origin, PromptError, needing_extra
 from ._rendered import RenderedPrompt
 from ._syntax import FieldText, escape
 from ._variables import (
@@ -165,13 +165,6 @@ def _parse(template: str, template_format: str, origin: Origin) -> _Parsed:
         return FieldText(template)
     if template_format != "jinja2":
         raise PromptError(f"template_format is 'f-string' or 'jinja2', not {template_format!r}.")
-    try:
+    with needing_extra("jinja"):
         from ._jinja import JinjaText
-    except ModuleNotFoundError as error:
-        if error.name != "jinja2":
-            raise
-        raise ModuleNotFoundError(
-            "A Jinja2 template needs the extra agentcore-prompts[jinja]. Run: pip install 'jinja2>=3.1.6'",
-            name="jinja2",
-        ) from None
     return JinjaText(template, origin)

@@ -137,8 +137,8 @@ class ChatAgent(Closing, LooselyGeneric, Generic[OutputT, ContextT]):
         Args:
             model: The model, or a list of models to fall back through. A prompt file may name it instead.
             prompt: Text, which is the system message as it stands, or a template, which is filled from the
-                thread's variables. A prompt file also brings its model, settings and tools. A function
-                that gives the prompt may be async.
+                thread's variables. A prompt file also brings its model, settings, tools and output.
+                A function that gives the prompt may be async.
             tools: Typed functions, tools, toolsets and specs. A function that chooses them is a lambda, or
                 is annotated to return tools.
             output: The type of the answer, which `reply.value` then has, or an `OutputSchema`. It may be a

@@ -13,13 +13,22 @@ from agentcore._agent.config.context_functions import (
     is_context_function,
 )
 from agentcore._agent.config.prompts import PromptRenderer, Template, renderer_for
-from agentcore._agent.config.specs import ModelLike, SpecCache, ToolLike, file_settings, file_tools
+from agentcore._agent.config.specs import (
+    ModelLike,
+    SpecCache,
+    ToolLike,
+    check_file_tools,
+    file_output,
+    file_settings,
+    file_tools,
+)
 from agentcore._agent.conversation.window import ContextWindow
 from agentcore._agent.middleware import Hooks, Middleware
 from agentcore._agent.model_step.output import StructuredOutput
 from agentcore._agent.model_step.request_digests import RequestDigester
 from agentcore._agent.modes import Mode
 from agentcore._agent.spending.budgets import Budget
+from agentcore._contract.errors import SettingError
 from agentcore._contract.messages import ToolCall
 from agentcore._contract.models import Model
 from agentcore._contract.tools import Tool, with_callees
@@ -122,6 +131,9 @@ class AgentDefinition:
         self.store = specs.store(store)
         self.middleware = middleware
         self.hooks = Hooks(middleware)
+        if output is None:
+            output = file_output(prompt)
+        self._has_chosen_output = output is not None
         self.output = None if output in (None, str) else StructuredOutput(output)
         if window and isinstance(window.summarize, str):
             window = replace(window, summarize=specs.registry.models.build(window.summarize))
@@ -133,6 +145,8 @@ class AgentDefinition:
         self.tools = tools if is_context_function(tools) else specs.tools(tools)  # type: ignore[arg-type]
         if isinstance(self.tools, Toolset):
             specs.resources.enter_context(self.tools)
+            check_file_tools(prompt, self.tools)
+        self._given_prompt = prompt
         self.is_fixed = not any(map(is_context_function, (model, prompt, tools)))
         """Whether the agent is the same for every context."""
 
@@ -166,7 +180,13 @@ class AgentDefinition:
         if not isinstance(prompt, PromptRenderer):
             chosen = await await_with_context("prompt", prompt, context, mode)
             prompt = renderer_for(chosen)
+            if not self._has_chosen_output and file_output(chosen):
+                raise SettingError(
+                    "The prompt function gave a file with an output schema, but an agent has one output for "
+                    "all calls. Pass output= to the agent: the answer's type, or str for plain text."
+                )
         tools = self.tools_for(context, chosen)
+        check_file_tools(chosen or self._given_prompt, tools)
         model = self.model_for(context, chosen)
         return ResolvedAgent(self, first, model, prompt, tools, handoffs)
 

@@ -16,6 +16,7 @@ from agentcore_cli._mock import mock
 from agentcore_cli._new_plugin import new_plugin
 from agentcore_cli._output import Status, report_failure
 from agentcore_cli._plugins import plugins_command
+from agentcore_cli._prompts import prompts
 from agentcore_cli._threads import threads
 from agentcore_cli._usage import usage
 
@@ -47,6 +48,7 @@ def _dispatch(arguments: list[str]) -> int:
         "chat": chat,
         "mock": mock,
         "new-plugin": new_plugin,
+        "prompts": prompts,
         "threads": threads,
         "usage": usage,
     }

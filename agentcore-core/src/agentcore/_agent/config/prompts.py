@@ -50,7 +50,8 @@ def renderer_for(prompt: str | Template | None) -> PromptRenderer:
         return _text_renderer(prompt or "")
     template: Any = prompt
     if render := getattr(template, "as_messages", None) or getattr(template, "format_messages", None):
-        placeholders = (name for name in _HISTORY_NAMES if name in getattr(template, "placeholders", ()))
+        names = (getattr(template, "history_variable", None), *_HISTORY_NAMES)
+        placeholders = (name for name in names if name in getattr(template, "placeholders", ()))
         return PromptRenderer(lambda variables: render(**variables), next(placeholders, None))
     if is_template(template):
         role = getattr(template, "role", "system")
@@ -63,7 +64,7 @@ def renderer_for(prompt: str | Template | None) -> PromptRenderer:
 
 def _text_renderer(text: str) -> PromptRenderer:
     """The renderer for a plain text. It refuses a text that seems meant as a file or a template."""
-    if re.fullmatch(r"\S+\.(md|txt|prompt)", text):
+    if re.fullmatch(r"\S+\.(md|txt|prompty?|prompt\.ya?ml)", text):
         raise SettingError(
             f"The prompt {text!r} looks like a file's name. Pass prompt=load_prompt({text!r})."
         )

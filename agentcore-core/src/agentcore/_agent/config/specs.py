@@ -10,6 +10,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from agentcore._agent.config.context_functions import check_context_function, is_context_function
+from agentcore._agent.model_step.output import OutputSchema
 from agentcore._contract.errors import SettingError, ToolDefinitionError
 from agentcore._contract.fallbacks import as_model
 from agentcore._contract.frozen import EMPTY_DICT
@@ -17,6 +18,7 @@ from agentcore._contract.injection import is_from_context
 from agentcore._contract.models import Model
 from agentcore._contract.registry import Registry
 from agentcore._contract.requests import ModelSettings
+from agentcore._contract.schema_check import find_problems
 from agentcore._contract.tools import Tool, tool, with_callees
 from agentcore._contract.toolsets import Toolset
 
@@ -174,3 +176,25 @@ def file_settings(prompt: object, model: object) -> Mapping[str, Any]:
 def file_tools(prompt: object) -> tuple[ToolLike, ...]:
     """The tools that a prompt file names. Any other prompt has none."""
     return tuple(getattr(prompt, "tools", ()))
+
+
+def file_output(prompt: object) -> OutputSchema[Any] | None:
+    """The output that a prompt file declares, if it does. The reply's value is then the checked JSON."""
+    schema: Mapping[str, Any] | None = getattr(prompt, "output_schema", None)
+    if not isinstance(schema, Mapping):  # langchain-core's templates have a class under that name.
+        return None
+
+    def parse(value: Any) -> Any:
+        if problems := find_problems(schema, value):
+            raise ValueError("; ".join(problems))
+        return value
+
+    return OutputSchema(schema, parse)
+
+
+def check_file_tools(prompt: object, tools: Toolset) -> None:
+    """Raise SettingError if a prompt file names a tool that the agent was not given."""
+    if lacking := [name for name in getattr(prompt, "tool_names", ()) if name not in tools]:
+        raise SettingError(
+            f"The prompt file needs a tool named {lacking[0]}. Give the agent a function of that name."
+        )
