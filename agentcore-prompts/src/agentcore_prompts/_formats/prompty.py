@@ -22,6 +22,8 @@ _TYPES = {
     "int": "integer",
     "bool": "boolean",
     "list": "array",
+    "dict": "object",
+    "str": "string",
 }
 
 
@@ -97,10 +99,10 @@ class _Inputs:
             self.schema["properties"][name] = checked_schema(item.holding(_schema(item, is_output=False)))
         if example := keys.take("example", "sample"):
             self.sample[name] = example.value
-        required = keys.take("required")
+        is_optional = item.value.get("required") is False or item.value.get("optional") is True
         if default := keys.take("default"):
             self.defaults[name] = checked_default(default.named(name), self.schema)
-        elif required and required.value is False and kind == "string":
+        elif is_optional and kind == "string":
             self.defaults[name] = ""
 
 
@@ -122,7 +124,9 @@ def _schema(item: Item, *, is_output: bool) -> dict[str, Any]:
     keys = item.keys()
     kind = keys.take_text("kind", "type") or ""
     if kind.lower() not in _TYPES:
-        raise item.error(f"The kind {kind!r:.40} is not supported. Use {', '.join(list(_TYPES)[:7])}.")
+        raise item.error(
+            f"The kind {kind!r:.40} is not supported. Use {', '.join(dict.fromkeys(_TYPES.values()))}."
+        )
     schema: dict[str, Any] = {"type": _TYPES[kind.lower()]}
     if properties := keys.take("properties"):
         schema = _object_schema(properties, is_output=is_output)
@@ -134,7 +138,9 @@ def _schema(item: Item, *, is_output: bool) -> dict[str, Any]:
         schema["description"] = description
     if (nullable := keys.take("nullable")) and nullable.value is True:
         schema["type"] = [schema["type"], "null"]
-    keys.take("name", "required", "default", "example", "sample", "is_chat_history", "is_chat_input")
+    keys.take(
+        "name", "required", "optional", "default", "example", "sample", "is_chat_history", "is_chat_input"
+    )
     keys.refuse_rest()
     return schema
 
