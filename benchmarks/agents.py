@@ -42,6 +42,16 @@ class Agents:
         with tempfile.TemporaryDirectory() as folder, opener(f"{folder}/chats.db") as saver:
             return self._best_turn(saver)
 
+    def create_agent(self) -> float:
+        """A turn of langchain's `create_agent`, saved to SQLite"""
+        if self._engine == "agentcore-langgraph":
+            import_module("agentcore_langgraph").install()
+        opener = import_module("langgraph.checkpoint.sqlite").SqliteSaver.from_conn_string
+        with tempfile.TemporaryDirectory() as folder, opener(f"{folder}/chats.db") as saver:
+            take_turn = _langchain_turn(import_module("langchain.agents").create_agent, saver)
+            threads = map(str, itertools.count())
+            return best(lambda: take_turn(next(threads)), ANSWER)
+
     def render(self) -> float:
         """Rendering a chat prompt"""
         values = {"shop": "Acme", "question": QUESTION}
@@ -54,8 +64,10 @@ class Agents:
         return best(lambda: theirs.format_messages(**values)[-1].content, QUESTION)
 
     def _best_turn(self, saver: Any) -> float:
-        make_turn = _agentcore_turn if self._engine == "agentcore" else _langgraph_turn
-        take_turn = make_turn(saver)
+        if self._engine == "agentcore":
+            take_turn = _agentcore_turn(saver)
+        else:
+            take_turn = _langchain_turn(import_module("langgraph.prebuilt").create_react_agent, saver)
         threads = map(str, itertools.count())
         return best(lambda: take_turn(None if saver is None else next(threads)), ANSWER)
 
@@ -73,8 +85,8 @@ def _agentcore_turn(saver: Any) -> Callable[[str | None], object]:
     return lambda thread: agent.chat(QUESTION, thread=thread).text
 
 
-def _langgraph_turn(saver: Any) -> Callable[[str | None], object]:
-    """The same turn with LangGraph's prebuilt agent."""
+def _langchain_turn(make_agent: Callable[..., Any], saver: Any) -> Callable[[str | None], object]:
+    """The same turn with a langchain-core model, in the graph that `make_agent` builds."""
     from langchain_core.language_models import BaseChatModel
     from langchain_core.messages import AIMessage
     from langchain_core.outputs import ChatGeneration, ChatResult
@@ -93,7 +105,7 @@ def _langgraph_turn(saver: Any) -> Callable[[str | None], object]:
             reply = AIMessage(last.content) if last.type == "tool" else AIMessage("", tool_calls=calls)
             return ChatResult(generations=[ChatGeneration(message=reply)])
 
-    agent = import_module("langgraph.prebuilt").create_react_agent(Instant(), [track], checkpointer=saver)
+    agent = make_agent(Instant(), [track], checkpointer=saver)
 
     def take_turn(thread: str | None) -> object:
         config = {"configurable": {"thread_id": thread}} if thread else None

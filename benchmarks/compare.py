@@ -33,7 +33,16 @@ REQUIREMENTS: dict[str, list[str | Path]] = {
         CHECKOUT / "agentcore-prompts",
         CHECKOUT / "plugins" / "postgres",
     ],
+    "agentcore-langgraph": [
+        "--reinstall-package=agentcore-core",
+        "--reinstall-package=agentcore-langgraph",
+        "--no-sources",
+        CHECKOUT / "agentcore-core",
+        CHECKOUT / "plugins" / "langgraph",
+        "langchain==1.7.1",
+    ],
     "langgraph": [
+        "langchain==1.7.1",
         "langgraph==1.3.6",
         "langgraph-checkpoint-sqlite",
         "langgraph-checkpoint-postgres",
@@ -46,7 +55,8 @@ SUITES = {
     name: suite for suite in (Agents, Graphs, Startup) for name in vars(suite) if not name.startswith("_")
 }
 WORKLOADS = {
-    "agentcore": set(SUITES),
+    "agentcore": set(SUITES) - {"create_agent"},
+    "agentcore-langgraph": {"create_agent"},
     "langgraph": set(SUITES) - {"session", "saved_session"},
     "agentcore-graph": {"loop", "wide", "invoke", "fanout", "session"},
     "pydantic-ai": {"turn"},
@@ -55,6 +65,7 @@ CHARTED = (
     "saved_turn",
     "thread_turn",
     "turn",
+    "create_agent",
     "chat",
     "sqlite",
     "memory",
@@ -112,7 +123,8 @@ def measure(names: list[str]) -> dict[str, dict[str, float]]:
                     if not line:
                         sys.exit(f"{engine} failed at {name}.")
                     figure = float(line)
-                    figures[name][engine] = min(figure, figures[name].get(engine, figure))
+                    column = "agentcore" if engine == "agentcore-langgraph" else engine
+                    figures[name][column] = min(figure, figures[name].get(column, figure))
     return figures
 
 
