@@ -161,6 +161,10 @@ class AnthropicModel(_ClaudeModel):
             settings=settings,
         )
 
+    def list_models(self) -> list[str]:
+        """Ask the server for the names of all its models. Raises ModelError."""
+        return self._transport.list_models()
+
 
 class BedrockModel(_ClaudeModel):
     """Claude on Amazon Bedrock. It needs the adapter's extra `bedrock`.

@@ -76,6 +76,19 @@ class Transport:
                     progress.note(event)
                     yield event
 
+    def list_models(self) -> list[str]:
+        options: anthropic.RequestOptions = {
+            "params": {"limit": 1000},  # The largest page.
+            "max_retries": 0,
+            "follow_redirects": False,
+        }
+        with self._translating_failures():
+            body = self._clients.blocking().get("/v1/models", cast_to=object, options=options)
+        models = body.get("data") if isinstance(body, dict) else None
+        if not isinstance(models, list):
+            raise self.failures.unreadable()
+        return [str(model["id"]) for model in models if isinstance(model, dict) and "id" in model]
+
     def _keywords(self, body: Mapping[str, Any], timeout: float | None, usual_timeout: Any) -> dict[str, Any]:
         """The arguments of the SDK's `post`, for one try that follows no redirect."""
         options: dict[str, Any] = {

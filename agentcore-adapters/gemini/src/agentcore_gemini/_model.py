@@ -105,6 +105,10 @@ class GeminiModel(Model):
     def why_unreadable(self, attachment: Attachment, request: ModelRequest) -> str | None:
         return self._media_types.why_unreadable(attachment)
 
+    def list_models(self) -> list[str]:
+        """Ask Google for the names of all its models. Raises ModelError."""
+        return self._transport.list_models()
+
     def generate(self, request: ModelRequest) -> Iterator[Chunk]:
         contents, config, decoder = self._prepare(request)
         while True:

@@ -75,6 +75,10 @@ class Transport:
             reply = self._client.models.embed_content(model=model, contents=contents, config=config)
         return [embedding.values for embedding in reply.embeddings or () if embedding.values]
 
+    def list_models(self) -> list[str]:
+        with translating_failures(self._endpoint):
+            return [model.name.rpartition("/")[2] for model in self._client.models.list() if model.name]
+
     def http_options(self, timeout: float | None, options: Mapping[str, Any] | None) -> dict[str, Any]:
         """The part of a config that sets the timeout, and merges the options into the request's body."""
         try:

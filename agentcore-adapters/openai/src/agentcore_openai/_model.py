@@ -110,6 +110,10 @@ class OpenAIModel(Model):
         traits = self._traits
         return why_unreadable(attachment, traits, traits.api_for(request))
 
+    def list_models(self) -> list[str]:
+        """Ask the server for the names of all its models. Raises ModelError."""
+        return self._transport.list_models()
+
     def generate(self, request: ModelRequest) -> Iterator[Chunk]:
         with self._exchange(request) as exchange:
             try:

@@ -14,6 +14,12 @@ from ._draining import adrain, drain
 from ._failures import Failures
 from ._preset import Preset
 
+_ONE_TRY: openai.RequestOptions = {
+    "security": {"bearer_auth": True},
+    "max_retries": 0,  # The core retries.
+    "follow_redirects": False,  # Every header but Authorization would follow, and the conversation too.
+}
+
 
 class Transport:
     """Posts a request, and yields the events of its reply. A reply that is not streamed is one event."""
@@ -55,6 +61,14 @@ class Transport:
             for event in reader.finish():
                 yield event
 
+    def list_models(self) -> list[str]:
+        with self._translating_failures(BodyReader(self.failures)):
+            body = self._clients.blocking().get("models", cast_to=object, options=_ONE_TRY)
+        models = body.get("data") if isinstance(body, dict) else body  # Together sends a bare list.
+        if not isinstance(models, list):
+            raise self.failures.unreadable()
+        return [str(model["id"]) for model in models if isinstance(model, dict) and "id" in model]
+
     @contextmanager
     def _translating_failures(self, reader: BodyReader) -> Iterator[None]:
         try:
@@ -67,11 +81,7 @@ class Transport:
 
 def _keywords(body: dict[str, Any], timeout: float | None, usual_timeout: Any) -> dict[str, Any]:
     """The arguments of the SDK's `post`, for one try that follows no redirect."""
-    options: dict[str, Any] = {
-        "security": {"bearer_auth": True},
-        "max_retries": 0,  # The core retries.
-        "follow_redirects": False,  # Every header but Authorization would follow, and the conversation too.
-    }
+    options = _ONE_TRY.copy()
     if timeout is not None:
         options["timeout"] = openai.Timeout(timeout, connect=getattr(usual_timeout, "connect", usual_timeout))
     return {"body": body, "cast_to": object, "stream": True, "options": options}
