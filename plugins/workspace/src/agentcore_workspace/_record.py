@@ -194,6 +194,11 @@ class OpenRecord:
     def find(self, key: str) -> RecordedCall | None:
         return next(iter(self._calls("key = ?", key)), None)
 
+    def latest_thread(self) -> str | None:
+        """The thread whose call has last changed something, or may have."""
+        query = "SELECT thread FROM calls WHERE result IS NULL OR key IN (SELECT key FROM changes)"
+        return next((thread for (thread,) in self._rows(f"{query} ORDER BY rowid DESC LIMIT 1")), None)
+
     def turns_to_undo(self, thread: str) -> list[str]:
         """The thread's turns that have, or may have, changed something and are not undone, latest first."""
         turns = self._rows(

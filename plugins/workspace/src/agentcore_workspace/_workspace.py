@@ -131,6 +131,11 @@ class Workspace:
         )
         return _UndoableTools([run_command], self)
 
+    def latest_thread(self) -> str | None:
+        """Return the thread that has last changed the folder, or None if none has."""
+        with self._record.opened() as record:
+            return record.latest_thread()
+
     def diff(self, thread: str, turn_id: str | None = None) -> str:
         """Return the changes that `undo` would take back, as a unified diff."""
         with self._record.opened() as record:
