@@ -30,6 +30,16 @@ def pytest_configure():
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+@pytest.fixture(autouse=True)
+def own_user_folders(tmp_path_factory, monkeypatch):
+    """Keeps each test out of the real folders of the user, where `agentcore chat` saves every chat."""
+    folder = tmp_path_factory.getbasetemp() / "users" / os.urandom(8).hex()  # Made only if it is used.
+    monkeypatch.setenv("XDG_DATA_HOME", str(folder / "data"))
+    monkeypatch.setenv("XDG_STATE_HOME", str(folder / "state"))
+    for name in ("AGENTCORE_HISTORY", "AGENTCORE_NO_SAVE"):
+        monkeypatch.delenv(name, raising=False)
+
+
 class BothCores(respx.mocks.HTTPCoreMocker):
     """Plain respx misses SDKs that are built on httpx2. Defining this class registers it."""
 

@@ -8,6 +8,7 @@ import sys
 import termios
 import time
 from array import array
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 
@@ -86,35 +87,46 @@ def home(tmp_path, monkeypatch, install):
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
     monkeypatch.setenv("AGENTCORE_MODEL", "echo:")
-    for name in ("AGENTCORE_DEBUG", "AGENTCORE_HISTORY", "NO_COLOR"):
+    for name in ("AGENTCORE_DEBUG", "NO_COLOR"):
         monkeypatch.delenv(name, raising=False)
 
 
 @pytest.fixture
 def registry(monkeypatch):
-    """What `chat` sees: the installed plugins, the echo plugin, and what a test adds."""
+    """What `command` sees: the installed plugins, the echo plugin, and what a test adds."""
     plugin, registry = ModuleType("echo_plugin"), agentcore.Registry(agentcore.default_registry)
     exec(PLUGIN, vars(plugin))
     registry.add_plugin(plugin)
-    for module in ("_assembly", "_tool_files"):
+    for module in ("_assembly", "_models", "_tool_files"):
         monkeypatch.setattr(f"agentcore_cli.{module}.default_registry", registry)
     return registry
 
 
 @pytest.fixture
-def chat(registry, capsys, monkeypatch):
-    """`agentcore chat` in this process, which is much quicker than `run`."""
-    monkeypatch.setattr(sys, "path", [*sys.path])
+def command(registry, capsys, monkeypatch, tmp_path):
+    """`agentcore` in this process, which is much quicker than `run`. It keeps no module of the user's."""
 
-    def chat(*arguments, input=b""):
-        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BufferedReader(io.BytesIO(input))))
-        try:
-            status = agentcore_cli.main(["chat", *map(os.fsdecode, arguments)])
-        except SystemExit as exit:
-            status = exit.code
+    def command(*arguments, input=b""):
+        with monkeypatch.context() as process:
+            process.setattr(sys, "path", [*sys.path])
+            process.setattr(sys, "dont_write_bytecode", True)
+            process.setattr(sys, "stdin", io.TextIOWrapper(io.BufferedReader(io.BytesIO(input))))
+            imported = set(sys.modules)
+            try:
+                status = agentcore_cli.main(list(map(os.fsdecode, arguments)))
+            except SystemExit as exit:
+                status = exit.code
+        for name in sys.modules.keys() - imported:
+            if str(vars(sys.modules[name]).get("__file__")).startswith(str(tmp_path)):
+                del sys.modules[name]
         return subprocess.CompletedProcess(arguments, status, *capsys.readouterr())
 
-    return chat
+    return command
+
+
+@pytest.fixture
+def chat(command):
+    return partial(command, "chat")
 
 
 @pytest.fixture

@@ -1,11 +1,14 @@
+import os
 import signal
 import socket
 import sqlite3
+import subprocess
 from contextlib import closing
 
 import pytest
 
 from agentcore.testing import MockModel, MockServer
+from agentcore_cli import main
 
 
 def error_of(result):
@@ -15,11 +18,22 @@ def error_of(result):
     return line
 
 
-def test_a_message_gets_only_its_reply_on_standard_output(run):
-    result = run("chat", "--system", "For {shop}", "hi", "--var", "shop=A=B", "--option", "marks=2")
+def test_a_message_gets_only_its_reply_on_standard_output(chat):
+    result = chat("--system", "For {shop}", "hi", "--var", "shop=A=B", "--option", "marks=2")
     assert (result.stdout, result.returncode) == ("For A=B|hi!!\n", 0)
-    assert result.stderr.startswith("Model: echo:")
-    assert "stronger" in result.stderr
+    assert result.stderr == "Model: echo:\n"
+
+
+def test_only_a_user_who_has_chosen_no_model_is_told_how_to(chat, registry, monkeypatch):
+    registry.models.add("local", lambda name: MockModel())
+    monkeypatch.delenv("AGENTCORE_MODEL")
+    assert "set AGENTCORE_MODEL or pass -m" in chat("hi").stderr
+    assert chat("hi", "-m", "local:").stderr == chat("hi", "-c").stderr == "Model: local:mock\n"
+
+
+def test_a_plain_system_prompt_keeps_its_braces(chat):
+    text = 'Reply as {"a": {b}} or {{ c }} {% d %}'
+    assert chat("hi", "-s", text, "--var", "b=1").stdout == f"{text}|hi\n"
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
@@ -45,6 +59,36 @@ def test_a_dash_reads_all_of_the_input_as_one_message(chat):
     assert chat("-", input=b"one\r\n\r\n  two\r\n").stdout == "one\n\n  two\n"
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_piped_text_comes_before_the_message(chat, encoding):
+    result = chat("explain this", input="def café():\r\n\r\n    pass\r\n".encode(encoding))
+    assert result.stdout == "def café():\n\n    pass\n\nexplain this\n"
+
+
+def test_piped_text_is_one_message_to_a_plain_system_prompt(chat):
+    assert chat("-s", "Explain", input=b"one\ntwo\n").stdout == "Explain|one\ntwo\n"
+
+
+@pytest.mark.parametrize(
+    ("data", "said"), [(b"\x89PNG\r\n\x1a\n\0\0", "not text"), (b"y\n" * 11 * 2**20, "over 20 MiB")], ids=len
+)
+def test_piped_input_that_cannot_be_sent_is_refused(chat, data, said):
+    assert said in error_of(chat("explain this", input=data))
+
+
+def test_a_silent_pipe_is_explained_and_what_comes_late_is_sent(start):
+    process = start("chat", "explain this")
+    assert b"Waiting for standard input to end" in process.stderr.readline()
+    assert process.communicate(b"late", timeout=60)[0] == b"late\n\nexplain this\n"
+
+
+def test_the_unreadable_input_that_nohup_leaves_counts_as_none(registry, monkeypatch, capsys):
+    with open(os.open(os.devnull, os.O_WRONLY)) as unreadable:
+        monkeypatch.setattr("sys.stdin", unreadable)
+        assert main(["chat", "hi"]) == 0
+    assert capsys.readouterr().out == "hi\n"
+
+
 def test_a_thread_continues_in_a_file_of_the_user(chat, tmp_path):
     chat("one", "--thread", "t", "--system", "{shop}", "--var", "shop=Acme")
     assert chat("two", "--thread", "t", "--system", "{shop}").stdout == "Acme|one|Acme|one|two\n"
@@ -52,8 +96,7 @@ def test_a_thread_continues_in_a_file_of_the_user(chat, tmp_path):
     assert (tmp_path / "data/agentcore/chats.db").exists()
 
 
-def test_a_database_has_a_default_thread_and_nothing_is_saved_without_one(chat, tmp_path):
-    chat("zero")
+def test_a_database_has_a_default_thread(chat, tmp_path):
     chat("one", "--db", "my chats.db")
     assert chat("two", "--db", "my chats.db").stdout == "one|one|two\n"
     assert not (tmp_path / "data").exists()
@@ -65,7 +108,7 @@ def test_control_characters_never_reach_the_terminal(chat):
 
 
 def test_a_closed_pipe_is_quiet(start):
-    process = start("chat", "forever")
+    process = start("chat", "forever", stdin=subprocess.DEVNULL)
     process.stdout.readline()
     process.stdout.close()
     assert process.wait(60) == 141
@@ -117,14 +160,14 @@ def test_tool_calls_show_on_standard_error(chat, mock):
     assert '[sqlite_query {"sql": "SELECT item FROM orders"}]' in result.stderr
 
 
-def test_a_pipe_cannot_approve_and_a_terminal_then_can(run, terminal, tmp_path):
-    options = ("chat", "--tool", "bank:", "--thread", "t")
-    result = run(*options, input=b"pay\ny\n")
+def test_a_pipe_cannot_approve_and_a_terminal_then_can(command, terminal, tmp_path):
+    options = ("chat", "--tool", "bank:")
+    result = command(*options, input=b"pay\ny\n")
     assert (result.returncode, result.stdout) == (3, "")
     assert "needs approval" in result.stderr
     assert not (tmp_path / "payments").exists()
 
-    chat = terminal(*options)
+    chat = terminal(*options, "-c")
     assert 'pay {"to": "\\u001b[2Jada"}' in chat.expect("Run it?")
     chat.type("y\n")
     chat.expect("pay||Paid.")
@@ -160,7 +203,7 @@ def test_ctrl_c_and_errors_stop_the_reply_and_not_the_chat(terminal):
 
 
 def test_ctrl_c_ends_a_single_answer_quietly(start):
-    process = start("chat", "forever")
+    process = start("chat", "forever", stdin=subprocess.DEVNULL)
     process.stdout.readline()
     process.send_signal(signal.SIGINT)
     _, errors = process.communicate(timeout=60)

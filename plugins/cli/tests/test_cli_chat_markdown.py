@@ -86,3 +86,21 @@ def test_only_the_end_of_a_long_block_is_drafted_and_code_stays_code():
 )
 def test_no_text_is_hidden_and_none_steers_the_terminal(text, shown):
     assert shown in "".join(drawn(streamed(text, 3)).split())
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        "```sh\n{}\n```",
+        "    {}",
+        "- a\n  ```\n  {}\n  ```",
+        "1. a\n   - b\n\n         {}",
+        "`{}`",
+        "# {}",
+        "> {}",
+    ],
+)
+@pytest.mark.parametrize("line", ["rm -r " * 20 + "END", "x" * 120 + "END", "漢" * 60 + "END"], ids=len)
+def test_a_line_that_is_wider_than_the_screen_loses_nothing(layout, line):
+    shown = drawn(streamed(layout.format(line), 50)).replace("▌", "")
+    assert "".join(line.split()) in "".join(shown.split())

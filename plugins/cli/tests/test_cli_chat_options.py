@@ -199,4 +199,4 @@ def test_tools_get_a_user_and_a_store_that_lasts_as_the_threads_do(chat, registr
 
     assert [visitor("--thread", "a"), visitor("--thread", "b")] == ["ada 1", "ada 2"]
     assert [visitor("--thread", "c", "--user", "bob"), visitor("--thread", "c")] == ["bob 1", "bob 2"]
-    assert [visitor(), visitor()] == ["ada 1", "ada 1"]
+    assert [visitor(), visitor("--no-save"), visitor("--no-save")] == ["ada 3", "ada 1", "ada 1"]

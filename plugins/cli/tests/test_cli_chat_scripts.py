@@ -97,15 +97,15 @@ def test_a_script_finds_and_reconciles_a_call_that_was_cut_off(chat, mock):
     assert chat("--pending", *SAVED).returncode == 0
 
 
-def test_a_call_that_is_set_aside_is_shown_and_approved(chat, run):
+def test_a_call_that_is_set_aside_is_shown_and_approved(chat, command):
     pay = tool(lambda to: "Not this one.", name="pay", approve=True)
     model = MockModel([ToolCall(id="1", name="pay", args={"to": "ada"}), "It waits."])
     saved = (*SAVED, "--db", "app.db")
     with ChatAgent(model, tools=[pay], checkpointer="sqlite:app.db") as agent:
         [approval] = agent.chat("Pay Ada", thread="t", may_approve=False).pending
 
-    assert "(has approvals)" in run("threads", "list", "--db", "app.db").stdout
-    assert f"(id {approval.id})" in run("threads", "show", "t", "--db", "app.db").stdout
+    assert "(has approvals)" in command("threads", "list", "--db", "app.db").stdout
+    assert f"(id {approval.id})" in command("threads", "show", "t", "--db", "app.db").stdout
     assert approval.id in chat("--pending", *saved).stdout
     assert [chat("--approve", approval.id, *saved).returncode for _ in range(2)] == [0, 1]
     assert Path("payments").read_text() == "paid\n"

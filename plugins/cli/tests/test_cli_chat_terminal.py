@@ -133,7 +133,7 @@ def test_ctrl_c_stops_a_reply_or_a_tool_and_the_chat_goes_on(emulator, mock):
 def test_slash_commands(emulator):
     Path("script.json").write_text('{"script": [{"error": "QuotaError"}, "First.", "Second."]}')
     Path("my notes.txt").write_text("tea")
-    screen = emulator("-m", "mock:script.json")
+    screen = emulator("-m", "mock:script.json", "--no-save")
     screen.wait("", then=">")
     screen.enter("one", "error: ")
     screen.enter("/retry", "First.")
@@ -142,10 +142,12 @@ def test_slash_commands(emulator):
     screen.enter("/model ecko:", "Did you mean")
     screen.enter("/model echo:", "Model: echo:")
     screen.enter("/etc/hosts", "one|Second.|/etc/hosts")
+    screen.enter("/thread", "(4 messages, not saved)")
+    first = re.findall(r"Thread: (\S+)", screen.text)[-1]
     screen.enter("/new", "(0 messages, not saved)")
     screen.enter("/attach 'my notes.txt'", "next message: 1")
     screen.enter("//new", '/new\n<file name="my notes.txt">\ntea\n</file>')
-    screen.enter("/thread default", "Thread: default (4 messages")
+    screen.enter(f"/thread {first}", f"/thread {first}\nThread: {first} (4 messages")
     screen.enter("/history 2", "2\nuser: /etc/hosts\nassistant: one|")
     screen.enter("/nope", "There is no command /nope")
     screen.type("/he\t")
@@ -153,11 +155,56 @@ def test_slash_commands(emulator):
     screen.enter("", "/quit  ")
     screen.type("/quit\r")
     assert screen.process.wait(60) == 0
-    assert not Path("state").exists()  # An unsaved chat leaves no history.
+    assert not Path("state").exists() and not Path("data").exists()
 
 
-def test_a_saved_chat_keeps_its_lines_in_a_private_file(emulator):
-    screen = emulator("--thread", "t")
+def test_an_unsaved_chat_is_saved_under_a_name_with_its_waiting_call(emulator, chat, command):
+    chat("hi", "--thread", "taken")
+    screen = emulator("--no-save", "-s", "Be kind", "--tool", "bank:")
+    screen.wait("", then=">")
+    screen.enter("/save", "nothing to save")
+    screen.enter("one", "Be kind|one")
+    screen.enter("/save taken", "Another chat is called taken")
+    screen.type("pay\r")
+    screen.wait("Approval needed", then="Run it?")
+    screen.type("\x04")
+    screen.wait("has not run", then=">")
+    screen.enter("/save my bills", "--thread 'my bills'")
+    screen.type("/retry\r")
+    screen.wait("> /retry\nApproval", then="Run it?")
+    screen.enter("y", "Paid.")
+
+    assert chat("two", "--thread", "my bills").stdout.startswith("Be kind|one|Be kind|one|pay||Paid.|")
+    assert chat("--pending", "-c").returncode == 0
+    assert Path("payments").read_text() == "paid\n"
+    assert 'name="my bills"' in command("threads", "list").stdout
+    assert command("threads", "erase", "my bills").returncode == 0
+    assert command("threads", "list").stdout.count("\n") == 1
+
+
+def test_long_lines_of_code_show_whole_in_a_reply_and_in_an_approval(emulator, mock):
+    line = "rsync -av --delete " + "--exclude cache " * 6 + "src/ dst/ --dry-run"
+    call = {"tool": "pay", "args": {"to": f"ada\n{line}\x1b[2K"}}
+    mock({"^how": f"```sh\n{line}\n```", "^pay": call})
+    screen = emulator("--tool", "tools.py")
+    screen.wait("", then=">")
+    screen.type("how\r")
+    screen.wait("tokens in", then=">")
+    assert line.encode() in re.sub(rb"\x1b\[[\d;]*m", b"", screen.received)  # So it is copied as one line.
+    screen.type("pay\r")
+    screen.wait("Approval needed", then="Run it?")
+    assert screen.lines[-7:-1] == [
+        "Approval needed: pay",
+        "  to (2 lines):",
+        "  | ada",
+        f"  | {line[:56]}",
+        f"↪   {line[56:112]}",
+        f"↪   {line[112:]}\\x1b[2K",
+    ]
+
+
+def test_a_chat_keeps_its_lines_in_a_private_file(emulator):
+    screen = emulator()
     screen.wait("", then=">")
     screen.enter("one\x1b\rtwo", "two\none\ntwo")
     history = Path("state/agentcore/history.jsonl")

@@ -27,25 +27,30 @@ def test_mock_serves_a_file_until_ctrl_c(start, tmp_path, monkeypatch):
         (["mock", "--port", "70000"], "port 70000"),
         (["new-plugin", "../up"], "cannot name a plugin"),
         (["new-plugin", "core"], "a part of AgentCore"),
-        (["new-plugin", "Echo"], "'echo' is taken by echo"),
     ],
 )
-def test_a_mistake_is_one_line_and_writes_nothing(run, tmp_path, arguments, cause):
-    result = run(*arguments)
+def test_a_mistake_is_one_line_and_writes_nothing(command, tmp_path, arguments, cause):
+    result = command(*arguments)
     assert (result.returncode, result.stderr.count("\n")) == (1, 1)
     assert cause in result.stderr
     assert [path.name for path in tmp_path.iterdir()] == ["site"]
 
 
-def test_new_plugin_tidies_the_name_and_overwrites_nothing(run, tmp_path):
-    assert run("new-plugin", "AgentCore_My_Cloud").stdout == "agentcore-my-cloud\n"
+def test_new_plugin_refuses_the_name_of_an_installed_plugin(run, tmp_path):
+    result = run("new-plugin", "Echo")
+    assert (result.returncode, "'echo' is taken by echo" in result.stderr) == (1, True)
+    assert [path.name for path in tmp_path.iterdir()] == ["site"]
+
+
+def test_new_plugin_tidies_the_name_and_overwrites_nothing(command, tmp_path):
+    assert command("new-plugin", "AgentCore_My_Cloud").stdout == "agentcore-my-cloud\n"
     folder = tmp_path / "agentcore-my-cloud"
     assert '"agentcore-core>=0.1,<1"' in (folder / "pyproject.toml").read_text()
     assert "`MY_CLOUD_API_KEY`" in (folder / "README.md").read_text()
     subprocess.run([sys.executable, "-c", "import agentcore_my_cloud"], cwd=folder / "src", check=True)
 
     (folder / "README.md").write_text("Mine")
-    assert "exists already" in run("new-plugin", "my-cloud", "--kind", "tool").stderr
+    assert "exists already" in command("new-plugin", "my-cloud", "--kind", "tool").stderr
     assert (folder / "README.md").read_text() == "Mine"
 
 

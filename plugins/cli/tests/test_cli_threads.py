@@ -1,10 +1,13 @@
+import io
 import json
 import os
 import shutil
 import subprocess
 import sys
 import time
+from contextlib import redirect_stdout
 from pathlib import Path
+from types import ModuleType
 
 import pytest
 
@@ -40,36 +43,47 @@ def run(input, thread="t", **metadata):
 @pytest.fixture
 def app():
     Path("app.py").write_text(APP)
-    return lambda call: subprocess.check_output(
-        [sys.executable, "-Bc", f"from app import run; {call}"], text=True
-    )
+
+    def app(call):
+        """Runs the call as the application would, and then forgets its module and its classes."""
+        module = ModuleType("app")
+        with pytest.MonkeyPatch.context() as process, redirect_stdout(io.StringIO()) as printed:
+            process.setitem(sys.modules, "app", module)
+            exec(APP, vars(module))
+            with module.graph.checkpointer:
+                exec(call, vars(module))
+        return printed.getvalue()
+
+    return app
 
 
 @pytest.fixture
-def threads(run):
+def threads(command):
     """Runs an action that must succeed, and gives its JSON."""
 
     def threads(*arguments, db="app.db"):
-        result = run("threads", *arguments, "--db", db, "--json")
+        result = command("threads", *arguments, "--db", db, "--json")
         assert (result.returncode, result.stderr) == (0, "")
         return [json.loads(line) for line in result.stdout.splitlines()]
 
     return threads
 
 
-def test_a_saved_chat_is_listed_and_shown_without_options(run):
-    run("chat", "hello", "--thread", "greeting")
-    assert run("threads", "list").stdout.split()[::3] == ["finished", "greeting"]
-    assert '    - {"role": "user", "content": "hello"' in run("threads", "show", "greeting").stdout
+def test_a_saved_chat_is_listed_and_shown_without_options(command):
+    command("chat", "hello", "--thread", "greeting")
+    assert command("threads", "list").stdout.split()[::3] == ["finished", "greeting"]
+    assert '    - {"role": "user", "content": "hello"' in command("threads", "show", "greeting").stdout
 
 
-def test_a_threads_agent_and_user_are_listed_and_shown(run, threads):
+def test_a_threads_agent_and_user_are_listed_and_shown(command, threads):
     with ChatAgent("mock:", name="shop", checkpointer="sqlite:app.db") as agent:
         agent.chat("Hi", thread="t", user="ada\nstatus: x", metadata={"plan": "pro"})
 
     for [data] in (threads("list"), threads("show", "t")):
         assert (data["agent"], data["user"]) == ("shop", "ada\nstatus: x")
-    listed, shown = (run("threads", *action, "--db", "app.db").stdout for action in (["list"], ["show", "t"]))
+    listed, shown = (
+        command("threads", *action, "--db", "app.db").stdout for action in (["list"], ["show", "t"])
+    )
     assert listed.endswith('t  agent="shop"  user="ada\\nstatus: x"  {"plan": "pro"}\n')
     assert 'agent:    shop\nuser:     ada\\nstatus: x\nmetadata: {"plan": "pro"}\n' in shown
 
@@ -122,11 +136,11 @@ def test_a_killed_run_shows_as_crashed_and_is_reconciled(app, threads):
     assert app("run(None)") == "{'id': 7}\n"
 
 
-def test_stored_text_cannot_steer_the_terminal_or_forge_a_line(app, run):
+def test_stored_text_cannot_steer_the_terminal_or_forge_a_line(app, command):
     text = "a\x1b[2J\x9b\u202e\r\nforged"
     app(f"run({{{text!a}: {text!a}}}, {text!a}, note={text!a})")
     for arguments in (["list"], ["show", text], ["show", text, "--json"], ["verify"]):
-        shown = run("threads", "--db", "app.db", *arguments).stdout
+        shown = command("threads", "--db", "app.db", *arguments).stdout
         assert "forged" in shown and "\nforged" not in shown
         assert shown.replace("\n", "").isprintable()
 
@@ -146,44 +160,44 @@ def test_a_thread_is_exported_pruned_erased_and_brought_back(app, threads):
     )
 
 
-def test_verify_goes_on_past_a_damaged_thread(app, run):
+def test_verify_goes_on_past_a_damaged_thread(app, command):
     app("run({}, 'sound'); run({}, 'damaged')")
     with SqliteSaver("app.db") as saver:
         first, _, *rest = saver.read_records("damaged")
         saver.replace_records("damaged", [first, *rest])
-    result = run("threads", "verify", "--db", "app.db")
+    result = command("threads", "verify", "--db", "app.db")
     assert (result.returncode, result.stdout.split(":")[0]) == (1, "sound is sound")
     assert result.stderr.startswith("error: Record 2 of thread 'damaged' is missing.")
 
 
-def test_replay_says_where_changed_code_departs(app, run, threads):
+def test_replay_says_where_changed_code_departs(app, command, threads):
     app("run({})")
-    assert "t replays as recorded" in run("threads", "replay", "t", "app:graph").stdout
+    assert "t replays as recorded" in command("threads", "replay", "t", "app:graph").stdout
     Path("app.py").write_text(APP.replace("(950)", "(95)"))
-    result = run("threads", "replay", "t", "app:graph")
+    result = command("threads", "replay", "t", "app:graph")
     assert (result.returncode, result.stdout.partition(":")[0]) == (1, "t departs at step 1 (bill)")
 
 
-def test_a_replay_of_no_steps_does_not_pass(app, run, threads):
+def test_a_replay_of_no_steps_does_not_pass(app, command, threads):
     app("run({})")
     threads("prune", "t")
-    result = run("threads", "replay", "t", "app:graph")
+    result = command("threads", "replay", "t", "app:graph")
     assert result.returncode == 1 and "no recorded step" in result.stdout
 
 
-def test_a_chat_agent_replays_from_the_chats_file(run):
-    run("chat", "hello", "--thread", "t")
-    Path("bot.py").write_text("import agentcore\nagent = agentcore.ChatAgent('echo:')")
-    result = run("threads", "replay", "t", "bot:agent")
+def test_a_chat_agent_replays_from_the_chats_file(command):
+    command("chat", "hello", "--thread", "t", "-m", "mock:")
+    Path("bot.py").write_text("import agentcore\nagent = agentcore.ChatAgent('mock:')")
+    result = command("threads", "replay", "t", "bot:agent")
     assert "t replays as recorded" in result.stdout and not result.stderr
 
     shutil.copy(FIRST_CHAT, "old.db")
-    result = run("threads", "replay", "t", "bot:agent", "--db", "old.db")
+    result = command("threads", "replay", "t", "bot:agent", "--db", "old.db")
     assert "A changed prompt, model or set of tools does not show" in result.stderr
 
 
-def test_langgraphs_threads_are_imported_and_the_rest_listed(run, threads):
-    result = run(
+def test_langgraphs_threads_are_imported_and_the_rest_listed(command, threads):
+    result = command(
         "threads", "import", "--langgraph", shutil.copy(LANGGRAPH, "."), "--db", "app.db", "--metadata=user"
     )
     assert "imported  chat\n" in result.stdout and "left      paused: it is paused." in result.stdout
@@ -218,14 +232,13 @@ def test_langgraphs_threads_are_imported_and_the_rest_listed(run, threads):
         (["replay", "t", "app:builder"], "Name a compiled graph"),
     ],
 )
-def test_a_mistake_is_one_line_and_creates_nothing(app, run, monkeypatch, arguments, message):
-    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+def test_a_mistake_is_one_line_and_creates_nothing(app, command, arguments, message):
     app("run({})")
 
     def files():
         return {name for name in os.listdir() if not name.startswith("app.db")}
 
-    before, result = files(), run("threads", *arguments)
+    before, result = files(), command("threads", *arguments)
     assert (result.returncode, result.stdout, result.stderr.count("\n")) == (1, "", 1)
     assert message in result.stderr and "hunter2" not in result.stderr
     assert files() == before

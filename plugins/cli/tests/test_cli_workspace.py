@@ -61,3 +61,12 @@ def test_a_script_sees_the_diff_and_can_undo(app, chat, capsys):
     app.write_text("mine")
     assert agentcore_cli.main(["undo", "project", "--thread", "work"]) == 1
     assert capsys.readouterr().out == "Kept app.py, which someone else has changed\n"
+
+
+def test_undo_takes_the_chat_that_last_changed_the_folder(app, chat, command):
+    chat("fix it", "--tool", "files:project")
+    id = chat("--pending", "-c").stdout.split()[0]
+    chat("--approve", id, "-c", "--tool", "files:project")
+    chat("thanks", "--tool", "files:project")
+    assert "Restored app.py" in command("undo", "project").stdout
+    assert app.read_text() == "one\ntwo\n"

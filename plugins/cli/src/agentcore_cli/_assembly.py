@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import argparse
-import getpass
 import os
 from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -18,64 +17,74 @@ from agentcore import (
     FallbackModel,
     Model,
     ModelError,
-    ModelSettings,
     PromptFile,
     PromptTemplate,
     default_registry,
     load_prompt,
 )
-from agentcore.checkpoint.base import BaseCheckpointSaver
-from agentcore.commands import checkpointer_spec
+from agentcore_cli._chat_setup import SHARED_SETTINGS, ChatSetup, may_be_stored, provider_of, settings_for
+from agentcore_cli._chat_storage import ChatStorage, login
 from agentcore_cli._input import checked
+from agentcore_cli._models import DEFAULT_MODEL, chosen_model
 from agentcore_cli._output import diverted_prints, notify
-from agentcore_cli._store import ChatStore
+from agentcore_cli._schemas import read_schema
 from agentcore_cli._tool_files import tools_from
 
-DEFAULT_MODEL = "local:"
-
-_PORTABLE_SETTINGS = ModelSettings.__annotations__.keys() - {"capabilities"}
 _MAX_TOOL_OUTPUT = 50_000
 
 
 class Assembly:
     """The chat's agent, whose models can change while its threads and tools stay open."""
 
-    def __init__(self, options: argparse.Namespace) -> None:
-        self.is_saved: bool = options.is_saved
+    def __init__(self, options: argparse.Namespace, storage: ChatStorage, earlier: ChatSetup) -> None:
+        """Assemble the agent. What the options leave open is as in the `earlier` setup of its thread."""
+        self.storage = storage
         # A lone message leaves nothing to drop, and the model knows better than an estimate what fits.
-        is_alone = options.message is not None and not self.is_saved
+        is_alone = options.is_one_message and options.is_new
         self._window: int | None = 0 if is_alone and options.window is None else options.window
-        self.prompt = _prompt(options)
+
+        has_new_prompt = options.system is not None or options.prompt is not None
+        self._system: str | None = options.system if has_new_prompt else earlier.system
+        self._prompt_name = _locate_prompt(options.prompt) if has_new_prompt else earlier.prompt
+        self.prompt = _load_prompt(self._system, options.prompt or self._prompt_name)
         file = PromptFile(())
         if isinstance(self.prompt, PromptFile):  # Its model, settings and tools join the options' below.
             file = self.prompt
             self.prompt = replace(file, model=None, settings={}, tools=())
 
-        default = file.model or os.environ.get("AGENTCORE_MODEL", "").strip() or DEFAULT_MODEL
-        self._specs: Sequence[str] = options.model or [default]
-        self._settings = [
-            (file.model or self._specs[0], file.settings),
-            (self._specs[0], dict(options.option)),
-        ]
-        """The file's settings and then the options', each with the spec of the model that they are for."""
+        keeps_models = bool(earlier.models) and not options.model and not (has_new_prompt and file.model)
+        default = file.model or chosen_model()
+        self._is_chosen = bool(keeps_models or options.model or default)
+        self._specs: Sequence[str] = (
+            earlier.models if keeps_models else options.model or [default or DEFAULT_MODEL]
+        )
+        self._file_settings = (file.model or self._specs[0], file.settings)
+        """The prompt file's settings, after the spec of the model that they are for."""
+        self._options = (self._specs[0], (earlier.options if keeps_models else {}) | dict(options.option))
+        """Likewise, those of `--option`."""
+        if keeps_models:
+            self._check_given_again(earlier.required)
         self._models = [self._model(spec) for spec in self._specs]
 
+        schema = options.schema or options.schema_multi
+        output = read_schema(schema, is_list=not options.schema) if schema else None
+        self.is_structured = output is not None
+        """Whether its answers are values that fit a schema."""
+        self._has_tools = bool(options.tool)
         sources = [(spec, Path(file.source or "").parent) for spec in file.tools]
         sources += [(spec, Path()) for spec in options.tool]
         with diverted_prints(notify):
             tools, self.toolsets = tools_from(sources)
-        may_create = not options.is_settling
-        checkpointer = checkpointer_spec(options.db, may_create=may_create) if self.is_saved else "memory:"
         self._user: str | None = options.user
-        self._store = ChatStore(checkpointer)
         self._base: ChatAgent[Any] = ChatAgent(
             _with_fallbacks(self._models),
             prompt=self.prompt,
             tools=tools,
-            checkpointer=checkpointer,
-            store=self._store,
+            output=output,
+            checkpointer=storage.saver,
+            store=storage.store,
         )
-        """The agent that owns the tools and the checkpointer."""
+        """The agent that owns the tools."""
         self.agent = self._base
         """The agent to chat with. Once models are loaded, it is a variant of the base."""
         self._variant = ExitStack()
@@ -83,7 +92,7 @@ class Assembly:
     @property
     def model_names(self) -> str:
         names = (
-            f"{_provider(spec)}:{model.name}" if model.name and isinstance(model.name, str) else spec
+            f"{provider_of(spec)}:{model.name}" if model.name and isinstance(model.name, str) else spec
             for spec, model in zip(self._specs, self._models, strict=True)
         )
         return ", then ".join(names)
@@ -91,11 +100,22 @@ class Assembly:
     @property
     def banner(self) -> str:
         """The line that names the models when a chat starts."""
-        if _provider(self._specs[0]) == "local":
-            advice = "For a stronger one, set AGENTCORE_MODEL or pass -m, as in -m openai:MODEL."
-        else:
-            advice = "For another or a stronger one, set AGENTCORE_MODEL or pass -m."
-        return f"Model: {self.model_names}. {advice}"
+        advice = ". For a stronger one, set AGENTCORE_MODEL or pass -m, as in -m openai:MODEL."
+        return f"Model: {self.model_names}{'' if self._is_chosen else advice}"
+
+    @property
+    def setup(self) -> ChatSetup:
+        """What a thread is to remember of the present models and prompt."""
+        first = self._specs[0]
+        options = settings_for(first, *self._options)
+        return ChatSetup(
+            models=list(self._specs),
+            options={key: value for key, value in options.items() if may_be_stored(key, value)},
+            required=sorted(self._settings(first).keys() - SHARED_SETTINGS),
+            system=self._system,
+            prompt=self._prompt_name,
+            has_tools=self._has_tools,
+        )
 
     def load(self) -> None:
         """Get the first model ready. Only then does a local one know the size of its context."""
@@ -108,40 +128,41 @@ class Assembly:
         self._specs = specs
         self._models = models
 
+    def save(self, thread: str, name: str) -> None:
+        """Save the thread, perhaps under a name, and go on in the database that it is then in."""
+        self.storage.save(thread, name)
+        self._use(self._models)
+
     def user_of(self, thread: str) -> str | None:
         """Return the user to chat as. Without `--user`, only a new thread becomes the login name's."""
-        if self._user is not None or self._saver.get_thread(thread):
+        if self._user is not None or self.storage.saver.get_thread(thread):
             return self._user
-        try:
-            return getpass.getuser()
-        except (KeyError, OSError):  # A container's user may have no name.
-            return str(os.getuid())
-
-    @property
-    def _saver(self) -> BaseCheckpointSaver:
-        saver = self._base.graph.checkpointer
-        assert isinstance(saver, BaseCheckpointSaver)
-        return saver
+        return login()
 
     def stand_in_on(self, thread: str) -> ChatAgent[Any]:
         """Make an agent without tools, under the name that the thread records. It is only for reconciling."""
-        saver = self._saver
+        saver = self.storage.saver
         info = saver.get_thread(thread)
         return ChatAgent(self._base.model, checkpointer=saver, name=(info and info.agent) or self._base.name)
 
     def close(self) -> None:
-        with closing(self._store), self._base:
+        with self._base:
             self._variant.close()
 
+    def _settings(self, spec: str) -> dict[str, Any]:
+        return settings_for(spec, *self._file_settings) | settings_for(spec, *self._options)
+
+    def _check_given_again(self, required: Sequence[str]) -> None:
+        """Refuse to continue without a setting that was not stored, such as a key or a private address."""
+        given = self._settings(self._specs[0])
+        if missing := " ".join(f"--option {key}=VALUE" for key in required if key not in given):
+            raise AgentCoreError(
+                f"This chat's model, {self._specs[0]}, had settings that are not saved. "
+                f"Pass {missing} again, or choose a model with -m."
+            )
+
     def _model(self, spec: str) -> Model:
-        """Build a model with its settings. A key or an address goes only to the provider it was given for."""
-        settings = {
-            key: value
-            for owner, given in self._settings
-            for key, value in given.items()
-            if key in _PORTABLE_SETTINGS or _provider(owner) == _provider(spec)
-        }
-        return default_registry.models.build(spec, **settings)
+        return default_registry.models.build(spec, **self._settings(spec))
 
     def _use(self, models: Sequence[Model]) -> None:
         """Load the first model, and make the chat's agent a variant whose window fits these models."""
@@ -155,6 +176,7 @@ class Assembly:
         tokens = self._room_in(model) if self._window is None else self._window
         agent = self._base.variant(
             model=model,
+            checkpointer=self.storage.saver,
             window=ContextWindow(tokens) if tokens else None,
             # A character for each token: one result then takes about a third of the window.
             max_tool_output=min(tokens or _MAX_TOOL_OUTPUT, _MAX_TOOL_OUTPUT),
@@ -167,24 +189,25 @@ class Assembly:
         size = model.capabilities.context_size
         if not size:
             return None
-        limits = [str(given.get("max_tokens")) for _, given in reversed(self._settings)]
-        reply = next((int(limit) for limit in limits if limit.isdecimal()), 0)
+        limit = str(self._settings(self._specs[0]).get("max_tokens"))
+        reply = int(limit) if limit.isdecimal() else 0
         return size - min(max(reply, size // 4), size // 2)
-
-
-def _provider(spec: str) -> str:
-    return spec.partition(":")[0]
 
 
 def _with_fallbacks(models: Sequence[Model]) -> Model:
     return FallbackModel(models) if len(models) > 1 else models[0]
 
 
-def _prompt(options: argparse.Namespace) -> Any:
+def _locate_prompt(name: str | None) -> str | None:
+    """Return the value of `--prompt` as it holds in any folder."""
+    path = os.path.expanduser(name or "")
+    return os.path.abspath(path) if os.path.isfile(path) else name
+
+
+def _load_prompt(system: str | None, name: str | None) -> Any:
     """Load the prompt that `--system` or `--prompt` gives. A file wins over a plugin's prompt."""
-    name = options.prompt
     if name is None:
-        return PromptTemplate(checked(options.system)) if options.system else None
+        return PromptTemplate(checked(system), template_format="f-string") if system else None
     path = os.path.expanduser(name)
     if not os.path.isfile(path) and name.partition(":")[0] in default_registry.prompts:
         return default_registry.prompts.build(name)

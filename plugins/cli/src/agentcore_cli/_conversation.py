@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import json
 import os
+import shlex
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing, suppress
 from typing import Any, TypeAlias
@@ -24,11 +25,12 @@ from agentcore import (
 from agentcore.chat_state import is_notice, split_interrupts
 from agentcore.errors import ResumeError
 from agentcore.types import Command, Interrupt, UnknownEffect
+from agentcore_cli._approvals import lay_out_approval
 from agentcore_cli._assembly import Assembly
 from agentcore_cli._attachments import read_attachment
 from agentcore_cli._input import checked, user_name
-from agentcore_cli._output import Status, notify, quote, report_failure
-from agentcore_cli._views import View, describe
+from agentcore_cli._output import Status, notify, report_failure
+from agentcore_cli._views import View, describe, describe_briefly
 
 TurnInput: TypeAlias = Message | Regenerate | Approval | Decision | Interrupt | Command[Any]
 """What starts or continues a turn. An `Approval` or an `Interrupt` is put to the user first."""
@@ -224,13 +226,23 @@ class Conversation:
 
     def _send(self, given: Message | Regenerate | Decision | Command[Any]) -> Reply[Any]:
         """Send the agent one input, and show its events up to the reply."""
-        variables = self._variables if isinstance(given, Message) else None
-        user = self.assembly.user_of(self.thread)
-        events = self.agent.stream(given, thread=self.thread, user=user, variables=variables)
+        assembly = self.assembly
+        is_message = isinstance(given, Message)
+        events = self.agent.stream(
+            given,
+            thread=self.thread,
+            user=assembly.user_of(self.thread),
+            variables=self._variables if is_message else None,
+            metadata=assembly.storage.new_labels(self.thread, assembly.setup) if is_message else None,
+        )
         with self.view.replying(), closing(events):
             for event in events:
                 if isinstance(event, Usage):
                     self.usage += event
+                if assembly.is_structured and isinstance(event, str):
+                    continue  # It may be an attempt that the model has yet to repair.
+                if assembly.is_structured and isinstance(event, Reply) and _is_finished(event):
+                    self.view.show_value(event.value)
                 self.view.show(event)
         assert isinstance(event, Reply)
         self._remark_on(event, self._last_replies.get(self.thread))
@@ -258,24 +270,31 @@ class Conversation:
 
     def _leave_waiting(self) -> Status:
         """Say which calls wait for approval or an answer, and how to give that later."""
+        is_saved = self.assembly.storage.is_saved
+        again = (
+            f"run this chat with --thread {shlex.quote(self.thread)} and no message: on a terminal, or with"
+        )
         for approval in self.agent.pending(self.thread):
+            if not self._review:
+                self.view.show_passages(lay_out_approval(approval))
             advice = (
-                f"To decide, run this chat without a message: on a terminal, or with --approve {approval.id} "
-                "or --reject."
-                if self.assembly.is_saved
+                f"To decide, {again} --approve {approval.id} or --reject."
+                if is_saved
                 else "Run the chat on a terminal, or pass --thread to decide later."
             )
-            notify(f"{describe(approval.call)} needs approval, and has not run. {advice}")
-            quote(approval.preview)
+            notify(f"{describe_briefly(approval.call)} needs approval, and has not run. {advice}")
         for question in self._questions():
             notify(str(question.value))
             notify(
-                "To answer, run this chat without a message: on a terminal, "
-                f"or with --answer {question.id} ANSWER."
-                if self.assembly.is_saved
+                f"To answer, {again} --answer {question.id} ANSWER."
+                if is_saved
                 else "To answer, run the chat on a terminal, or pass --thread."
             )
         return Status.WAITING
+
+
+def _is_finished(reply: Reply[Any]) -> bool:
+    return not reply.interrupts and all(approval.is_set_aside for approval in reply.pending)
 
 
 def _in_order(approvals: Sequence[Approval], questions: Sequence[Interrupt]) -> list[Approval | Interrupt]:

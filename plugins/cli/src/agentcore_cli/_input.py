@@ -3,15 +3,22 @@
 from __future__ import annotations
 
 import argparse
+import errno
 import io
 import json
 import sys
+import threading
 from collections.abc import Iterator
 from typing import Any, cast
 
 from agentcore import AgentCoreError
+from agentcore.text import decode
+from agentcore_cli._output import notify
 
 DB_HELP = "the threads' SQLite file, or a checkpointer's spec (default: one file per user)"
+
+_MAX_PIPED_BYTES = 20 * 2**20
+_PATIENCE_SECONDS = 2.0
 
 
 def has_terminal() -> bool:
@@ -41,6 +48,30 @@ def piped_lines() -> Iterator[str]:
         raise _not_text() from None
     finally:
         reader.detach()
+
+
+def piped_text() -> str:
+    """Read all of standard input. It waits, and says so, since a slow program's output must not be lost."""
+    if sys.stdin is None or not sys.stdin.readable():
+        return ""
+    advice = "Ctrl-D ends it." if has_terminal() else "If none is coming, run the command with </dev/null."
+    reminder = threading.Timer(_PATIENCE_SECONDS, notify, [f"Waiting for standard input to end. {advice}"])
+    reminder.start()
+    try:
+        data = sys.stdin.buffer.read(_MAX_PIPED_BYTES + 1)
+    except OSError as error:
+        if error.errno != errno.EBADF:  # nohup leaves an input that cannot be read.
+            raise
+        return ""
+    finally:
+        reminder.cancel()
+    if len(data) > _MAX_PIPED_BYTES:
+        raise AgentCoreError(f"The piped input is over {_MAX_PIPED_BYTES // 2**20} MiB. Send a part of it.")
+    try:
+        text = io.StringIO(decode(data), newline=None).read()
+    except UnicodeError:
+        raise _not_text() from None
+    return checked(text.replace("\n\ufeff", "\n").strip("\n"))  # Files that were joined have a BOM each.
 
 
 def checked(message: str) -> str:

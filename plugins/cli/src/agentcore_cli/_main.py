@@ -13,6 +13,7 @@ from agentcore import PluginError, Registry, default_registry
 from agentcore.commands import printable
 from agentcore_cli._chat import chat
 from agentcore_cli._mock import mock
+from agentcore_cli._models import models
 from agentcore_cli._new_plugin import new_plugin
 from agentcore_cli._output import Status, report_failure
 from agentcore_cli._plugins import plugins_command
@@ -47,6 +48,7 @@ def _dispatch(arguments: list[str]) -> int:
     built_in: dict[str, Callable[[list[str]], object]] = {
         "chat": chat,
         "mock": mock,
+        "models": models,
         "new-plugin": new_plugin,
         "prompts": prompts,
         "threads": threads,

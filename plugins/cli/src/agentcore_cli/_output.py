@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import io
+import json
 import os
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
@@ -12,6 +14,11 @@ from typing import TextIO
 
 import agentcore
 from agentcore.commands import printable
+
+# Fillers, joiners and variation selectors, which Python counts as printable though they show as nothing.
+_BLANK = re.compile(
+    r"[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]"
+)
 
 
 class Status(IntEnum):
@@ -34,11 +41,22 @@ def notify(text: str) -> None:
     print(one_line(text), file=_real_stderr(), flush=True)
 
 
-def quote(text: str) -> None:
-    """Show text of several lines on standard error, indented, and with what is invisible as escapes."""
-    for line in text.removesuffix("\n").split("\n") if text else ():
-        shown = (char if char.isprintable() or char == "\t" else ascii(char)[1:-1] for char in line)
-        print("  " + "".join(shown), file=_real_stderr(), flush=True)
+def visible(text: str) -> str:
+    """Write each invisible character but the line break as an escape, and tabs as spaces."""
+    shown = (char if char in "\n\t" or _shows(char) else ascii(char)[1:-1] for char in text)
+    return "".join(shown).expandtabs(4)
+
+
+def visible_json(value: object, indent: int | None = None) -> str:
+    """Write JSON with every invisible character as an escape, so that none hides from a reviewer."""
+    text = json.dumps(value, ensure_ascii=False, indent=indent, default=repr)
+    if _shows(text):
+        return text
+    return "".join(char if char == "\n" or _shows(char) else json.dumps(char)[1:-1] for char in text)
+
+
+def _shows(text: str) -> bool:
+    return text.isprintable() and not _BLANK.search(text)
 
 
 def report_failure(error: Exception) -> None:

@@ -13,7 +13,6 @@ from typing import Any
 from agentcore import (
     AgentCoreError,
     Approval,
-    Message,
     SettingError,
     as_plain_data,
     default_registry,
@@ -24,7 +23,8 @@ from agentcore.checkpoint.base import BaseCheckpointSaver, Scalar, ThreadInfo, T
 from agentcore.checkpoint.memory import InMemorySaver
 from agentcore.commands import checkpointer_spec, load
 from agentcore.errors import JournalError
-from agentcore_cli._line_history import forget_lines, has_lines
+from agentcore_cli._chat_storage import NAME_LABEL, forget_setup, own_chats, thread_named
+from agentcore_cli._erasing import erase
 from agentcore_cli._output import Status, notify, report_failure
 from agentcore_cli._stored import as_json, as_text, escaped
 
@@ -32,6 +32,8 @@ from agentcore_cli._stored import as_json, as_text, escaped
 def run(options: Namespace) -> int:
     """Run the action that the options name, and return the exit status."""
     actions = _Actions(getattr(options, "db", None), as_json=getattr(options, "json", False))
+    if getattr(options, "thread", None):
+        options.thread = actions.resolve(options.thread)
     return getattr(actions, f"do_{options.action}")(options) or Status.OK
 
 
@@ -129,7 +131,9 @@ class _Actions:
                 InMemorySaver().import_thread(options.file)
         with self._open(may_create=True) as saver:
             if not options.langgraph:
-                self._report_log(saver.import_thread(options.file), "imported")
+                imported = saver.import_thread(options.file)
+                forget_setup(saver, imported.thread_id)
+                self._report_log(imported, "imported")
                 return
             refusals = saver.import_langgraph(options.file, metadata=options.metadata)
         for thread, reason in refusals.items():
@@ -150,13 +154,18 @@ class _Actions:
 
     def do_erase(self, options: Namespace) -> None:
         with self._open() as saver:
-            if not _exists(saver, options.thread):
-                raise AgentCoreError(f"There is no thread {options.thread!r}, so nothing was erased.")
-            said = _users_texts(saver, options.thread) if has_lines() else set()
-            saver.delete_thread(options.thread)
-        if said:
-            forget_lines(lambda line: _is_among(line.strip(), said))
-        self._report({"thread_id": options.thread, "erased": True}, f"{options.thread} erased")
+            threads = [info.id for info in own_chats(saver)] if options.all_chats else [options.thread]
+            for thread in threads:
+                if not _exists(saver, thread):
+                    raise AgentCoreError(f"There is no thread {thread!r}, so nothing was erased.")
+                erase(saver, thread)
+                self._report({"thread_id": thread, "erased": True}, f"{thread} erased")
+
+    def resolve(self, thread: str) -> str:
+        """Return the id of the thread that a name from `/save` stands for, or else the name itself."""
+        with suppress(AgentCoreError), self._open() as saver:  # The action itself reports a bad database.
+            return thread_named(saver, thread)
+        return thread
 
     def _open(self, *, may_create: bool = False) -> BaseCheckpointSaver:
         spec = checkpointer_spec(self._database, may_create=may_create)
@@ -194,6 +203,8 @@ def _recorded_threads(saver: BaseCheckpointSaver) -> list[str]:
 
 
 def _labels(info: ThreadInfo) -> Iterator[str]:
+    if NAME_LABEL in info.metadata:
+        yield f"name={as_text(info.metadata[NAME_LABEL])}"
     if info.agent is not None:
         yield f"agent={as_text(info.agent)}"
     if info.user is not None:
@@ -251,32 +262,6 @@ def _exists(saver: BaseCheckpointSaver, thread: str) -> bool:
         return bool(saver.get_thread(thread) or saver.last_record(thread))
     except JournalError:  # It is damaged, which is one reason to erase it.
         return True
-
-
-def _users_texts(saver: BaseCheckpointSaver, thread: str) -> set[str]:
-    """Collect the text of every message that the user sent on a thread.
-
-    A later turn may have withdrawn or dropped one, but the state before each input still has it.
-    """
-    texts: set[str] = set()
-    with suppress(JournalError):
-        *earlier, latest = saver.read_checkpoints(thread)
-        inputs = [each for each in earlier if each.source == "input"]
-        for checkpoint in [*inputs, latest]:
-            messages = checkpoint.read_values().get("messages")
-            if isinstance(messages, list):
-                texts.update(m.text for m in messages if isinstance(m, Message) and m.role == "user")
-    return texts
-
-
-def _is_among(line: str, texts: set[str]) -> bool:
-    """Whether a typed line is one of these messages, alone or beside an attached text file.
-
-    The file follows the line, and in a thread of release 0.1.0 it comes first.
-    """
-    return any(
-        text == line or text.startswith(f"{line}\n<file") or text.endswith(f"\n\n{line}") for text in texts
-    )
 
 
 def _context_of(target: object, thread: ThreadInfo | None) -> object:

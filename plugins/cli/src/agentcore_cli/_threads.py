@@ -70,7 +70,11 @@ def _parser() -> argparse.ArgumentParser:
     add("--module", action="append", default=[], help="import this first, for its classes; repeatable")
 
     action("prune", "drop a thread's history, and keep what it needs to go on")
-    action("erase", "forget a thread, apart from the sums of its tokens and cost")
+
+    erase = action("erase", "forget a thread, apart from the sums of its tokens and cost", takes_thread=False)
+    add = erase.add_mutually_exclusive_group(required=True).add_argument
+    add("thread", metavar="THREAD", nargs="?", type=checked)
+    add("--all-chats", action="store_true", help="every thread on which you have used agentcore chat")
     return parser
 
 

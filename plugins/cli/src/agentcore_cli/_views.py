@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -23,9 +23,11 @@ from agentcore import (
 )
 from agentcore.commands import printable
 from agentcore.types import Interrupt
-from agentcore_cli._output import diverted_prints, explain, one_line, quote, report_failure
+from agentcore_cli._approvals import Passage, lay_out_approval
+from agentcore_cli._output import diverted_prints, explain, one_line, report_failure, visible_json
 
 _PREVIEW_LENGTH = 200
+_BRIEF_LENGTH = 80
 _DETAIL_LINES = 40
 
 
@@ -66,9 +68,20 @@ class View:
             for source in event.message.sources:
                 self._note(describe_source(source))
 
+    def show_value(self, value: object) -> None:
+        """Show an answer that fits a schema, in place of the model's text."""
+        self._write(visible_json(value) + "\n")
+
+    def show_passages(self, passages: Iterable[Passage]) -> None:
+        """Show a call in full. It goes between two replies."""
+        for passage in passages:
+            for line in passage.text.split("\n"):
+                print(passage.margin + line, file=self._errors, flush=True)
+
     def list_approval(self, approval: Approval) -> None:
         self._write(one_line(f"{approval.id} {describe(approval.call)} {approval.note}") + "\n")
-        quote(approval.preview)
+        if len(passages := lay_out_approval(approval)) > 1:
+            self.show_passages(passages)
 
     def list_question(self, question: Interrupt) -> None:
         schema = visible_json(question.response_schema) if question.response_schema else ""
@@ -102,6 +115,9 @@ class JsonView(View):
             data["incomplete"] = event.message.status == "incomplete"
         self._emit(data)
 
+    def show_value(self, value: object) -> None:
+        """Show nothing, since the reply's own event has the value."""
+
     def list_approval(self, approval: Approval) -> None:
         self.show(approval)
 
@@ -125,12 +141,10 @@ def describe(call: ToolCall) -> str:
     return f"{call.name} {call.invalid_args or visible_json(call.args)}"
 
 
-def visible_json(value: object) -> str:
-    """Write JSON with every invisible character as an escape, so that none hides from a reviewer."""
-    text = json.dumps(value, ensure_ascii=False, default=repr)
-    if text.isprintable():
-        return text
-    return "".join(char if char.isprintable() else json.dumps(char)[1:-1] for char in text)
+def describe_briefly(call: ToolCall) -> str:
+    """Describe a call that is shown in full elsewhere: by its name alone, if its arguments are long."""
+    text = describe(call)
+    return text if len(text) <= _BRIEF_LENGTH else call.name
 
 
 def describe_inner_call(event: object) -> str:

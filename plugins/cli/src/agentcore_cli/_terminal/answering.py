@@ -10,9 +10,8 @@ from typing import Any
 
 from agentcore.types import Command, Interrupt
 from agentcore_cli._input import checked
-from agentcore_cli._output import notify
+from agentcore_cli._output import notify, visible_json
 from agentcore_cli._terminal.editing import Editor
-from agentcore_cli._views import visible_json
 
 _BOOLEANS = {"y": True, "yes": True, "true": True, "n": False, "no": False, "false": False}
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
 from markdown_it import MarkdownIt
@@ -44,6 +45,22 @@ class _Block(NamedTuple):
 
     kind: str
     lines: list[str]
+
+
+@dataclass(frozen=True)
+class Code:
+    """Code in the terminal's own colours. It has no margin, so that it can be copied, and long lines wrap."""
+
+    source: str
+    language: str
+
+    def highlighted(self) -> Text:
+        code = Syntax("", self.language, theme="ansi_dark", word_wrap=True).highlight(self.source.rstrip())
+        code.rstrip()
+        return code
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        yield self.highlighted()
 
 
 class MarkdownStream:
@@ -108,6 +125,9 @@ def _rendered(source: str) -> RenderableType:
     """Prepare one block for drawing, with its line breaks kept and no control character in it."""
     markdown = _Markdown("", hyperlinks=False)  # So a link shows where it leads.
     markdown.parsed = _PARSER.parse(source)
+    if [token.type for token in markdown.parsed] in (["fence"], ["code_block"]):
+        [code] = markdown.parsed
+        return Code(code.content, code.info.strip().partition(" ")[0] or "text")
     for token in markdown.parsed:
         if token.level > _MAX_DEPTH:
             return Text(source.strip("\n"))
@@ -129,13 +149,11 @@ class _Heading(Heading):
         yield self.text
 
 
-class _Code(CodeBlock):
-    """A code block in the terminal's own colours. It has no margin, so that it can be copied."""
+class _NestedCode(CodeBlock):
+    """A code block inside a list or a quote."""
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        code = Syntax("", self.lexer_name, theme="ansi_dark").highlight(self.text.plain.rstrip())
-        code.rstrip()
-        yield code
+        yield Code(self.text.plain, self.lexer_name)
 
 
 class _Table(TableElement):
@@ -160,7 +178,7 @@ class _Markdown(Markdown):
     elements: ClassVar[dict[str, type[MarkdownElement]]] = {
         **Markdown.elements,
         "heading_open": _Heading,
-        "fence": _Code,
-        "code_block": _Code,
+        "fence": _NestedCode,
+        "code_block": _NestedCode,
         "table_open": _Table,
     }

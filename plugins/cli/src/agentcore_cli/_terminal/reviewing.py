@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from agentcore import AgentCoreError, Approval, Decision, Tool, Toolset
+from agentcore_cli._approvals import lay_out_approval, lay_out_call
 from agentcore_cli._input import checked, json_object, user_name
-from agentcore_cli._output import notify, quote, report_failure
+from agentcore_cli._output import report_failure, visible_json
 from agentcore_cli._terminal.editing import Editor
-from agentcore_cli._views import describe, visible_json
+from agentcore_cli._views import View
 
 
 @dataclass(frozen=True)
@@ -18,13 +19,11 @@ class Reviewer:
 
     editor: Editor
     tools: Toolset
+    view: View
 
     def __call__(self, approval: Approval) -> Decision | None:
         """Ask until the user decides. Returns None if they leave the call waiting, with Ctrl-D."""
-        if approval.note:
-            notify(approval.note)
-        notify(f"Approval needed: {describe(approval.call)}")  # In full: the decision is about all of it.
-        quote(approval.preview)
+        self.view.show_passages(lay_out_approval(approval))
         edited: dict[str, Any] | None = None
         while True:
             try:
@@ -51,7 +50,7 @@ class Reviewer:
             except AgentCoreError as error:
                 report_failure(error)
             else:
-                notify(f"Edited: {approval.name} {visible_json(args)}")
+                self.view.show_passages(lay_out_call("Edited", approval.name, args))
                 return args
         return edited
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -27,9 +27,11 @@ from agentcore import (
     ToolProgress,
     ToolResult,
 )
-from agentcore_cli._output import diverted_prints, one_line
+from agentcore_cli._approvals import Passage
+from agentcore_cli._output import diverted_prints, one_line, visible_json
 from agentcore_cli._terminal.keyboard import unechoed
-from agentcore_cli._terminal.markdown import MarkdownStream
+from agentcore_cli._terminal.markdown import Code, MarkdownStream
+from agentcore_cli._terminal.passages import rows_of
 from agentcore_cli._views import (
     View,
     describe,
@@ -132,6 +134,22 @@ class ScreenView(View):
                 if event.usage.total_tokens:
                     self._note(describe_usage(event.usage))
 
+    def show_value(self, value: object) -> None:
+        with self._lock:
+            self._end_text()
+            self._finished.append((Code(visible_json(value, indent=2), "json"), True))
+
+    def show_passages(self, passages: Iterable[Passage]) -> None:
+        self._measure()
+        for passage in passages:
+            for row in rows_of(passage, self._console.width):
+                self._console.print(row, soft_wrap=True)
+
+    def _measure(self) -> None:
+        size = os.get_terminal_size(self._out.fileno())  # rich would trust a stale $LINES.
+        if size.columns and size.lines:
+            self._console.size = (size.columns, size.lines)
+
     def _note(self, text: str, style: str = "dim") -> None:
         with self._lock:
             self._end_text()
@@ -151,9 +169,7 @@ class ScreenView(View):
     def _draw(self, live: Live, *, is_last: bool = False) -> None:
         """Draw one frame: print what has finished, and then the footer, unless the reply is over."""
         with self._lock, self._console:  # The console then writes the frame at once.
-            size = os.get_terminal_size(self._out.fileno())  # rich would trust a stale $LINES.
-            if size.columns and size.lines:
-                self._console.size = (size.columns, size.lines)
+            self._measure()
             if is_last:
                 self._end_text()
             elif blocks := self._markdown.take_finished():
@@ -163,7 +179,10 @@ class ScreenView(View):
             for renderable, is_block in self._finished:
                 if self._was_block is not None and (is_block or self._was_block):
                     self._console.print()
-                self._console.print(SegmentLines(self._lines(renderable), new_lines=True))
+                if isinstance(renderable, Code):  # A line that the terminal wraps is copied as one.
+                    self._console.print(renderable.highlighted(), soft_wrap=True)
+                else:
+                    self._console.print(SegmentLines(self._lines(renderable), new_lines=True))
                 self._was_block = is_block
             self._finished = []
             if not is_last:

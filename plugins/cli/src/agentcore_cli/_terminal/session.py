@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import re
 import shlex
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -14,6 +13,7 @@ from typing import NamedTuple
 from agentcore import AgentCoreError, Attachment, Usage
 from agentcore.chat_state import is_notice
 from agentcore.commands import printable
+from agentcore_cli._chat_storage import new_thread, thread_named
 from agentcore_cli._conversation import Conversation
 from agentcore_cli._input import checked
 from agentcore_cli._output import Status, notify
@@ -37,6 +37,7 @@ class TerminalChat:
 
     def __init__(self, conversation: Conversation, editor: Editor) -> None:
         self._conversation = conversation
+        self._storage = conversation.assembly.storage
         self._editor = editor
         self._status = Status.OK
         self._is_over = False
@@ -45,6 +46,7 @@ class TerminalChat:
             "/model": _SlashCommand(self._model, "[SPEC...]", "Show the model, or go on with another"),
             "/thread": _SlashCommand(self._thread, "[NAME]", "Show the thread, or move to another"),
             "/new": _SlashCommand(self._new, "", "Start an empty thread"),
+            "/save": _SlashCommand(self._save, "[NAME]", "Save the chat, under a name to continue it by"),
             "/history": _SlashCommand(self._history, "[N]", "Show the thread's messages, or its last N"),
             "/retry": _SlashCommand(
                 lambda _: conversation.retry(), "", "Answer again, or finish an open turn"
@@ -63,8 +65,7 @@ class TerminalChat:
 
     def run(self) -> Status:
         """Chat until the input ends. The status is that of the last turn."""
-        descriptions = {name: command.about for name, command in self._commands.items()}
-        self._editor.offer(descriptions, keeps_history=self._conversation.assembly.is_saved)
+        self._set_up_editor()
         if tools := self._conversation.agent.tools:
             notify(preview(f"Tools: {', '.join(tool.name for tool in tools)}"))
         notify("Ctrl-C stops a reply, Ctrl-D leaves, and /help lists the commands.")
@@ -80,6 +81,10 @@ class TerminalChat:
             except EOFError:
                 break
         return self._status
+
+    def _set_up_editor(self) -> None:
+        descriptions = {name: command.about for name, command in self._commands.items()}
+        self._editor.offer(descriptions, keeps_history=self._storage.is_saved)
 
     def _attempt(self, action: Callable[[], Status | None]) -> None:
         """Run an action and keep its status. An error or Ctrl-C ends the action, and the chat goes on."""
@@ -130,14 +135,20 @@ class TerminalChat:
     def _thread(self, name: str) -> Status | None:
         conversation = self._conversation
         if name:
-            conversation.move_to(name)
+            conversation.move_to(thread_named(self._storage.saver, name))
         count = len(conversation.agent.history(conversation.thread))
-        saved = "saved" if conversation.assembly.is_saved else "not saved"
+        saved = "saved" if self._storage.is_saved else "not saved"
         notify(f"Thread: {conversation.thread} ({count} message{'' if count == 1 else 's'}, {saved})")
         return self._review_waiting() if name else None
 
     def _new(self, _: str) -> None:
-        self._thread(f"{time.strftime('%Y%m%d-%H%M')}-{os.urandom(3).hex()}")
+        self._thread(new_thread())
+
+    def _save(self, name: str) -> None:
+        thread = self._conversation.thread
+        self._conversation.assembly.save(thread, name)
+        self._set_up_editor()
+        notify(f"Saved. To continue it later, pass --thread {shlex.quote(name or thread)}.")
 
     def _history(self, count: str) -> None:
         if count and not (count.isdecimal() and int(count)):
