@@ -227,9 +227,12 @@ def responses_events(chunks, number):
     ]
 
     yield {"type": "response.created", "response": {"status": "in_progress", "output": []}}
+    places = {item["id"]: {"output_index": index} for index, item in enumerate(items)}
     for item in items:
-        yield {"type": "response.output_item.added", "item": {"type": item["type"], "id": item["id"]}}
-    yield from ({"type": f"response.{kind}.delta", "item_id": id, "delta": text} for kind, id, text in deltas)
+        begun = {key: item[key] for key in ("type", "id", "call_id", "name") if key in item}
+        yield {"type": "response.output_item.added", "item": begun, **places[item["id"]]}
+    for kind, id, text in deltas:
+        yield {"type": f"response.{kind}.delta", "item_id": id, "delta": text, **places[id]}
     if not is_cut:
         yield from ({"type": "response.output_item.done", "item": item} for item in items)
         status = "incomplete" if reply.status == "incomplete" else "completed"

@@ -115,6 +115,10 @@ def check_schemas(body):
         require('"enabled": true' not in json.dumps(body["messages"]), "Citations cannot be enabled")
 
 
+def as_blocks(content):
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content
+
+
 def check_blocks(request, blocks):
     for index, block in enumerate(blocks):
         if block["type"] == "text":
@@ -124,7 +128,7 @@ def check_blocks(request, blocks):
                 "text content blocks must contain non-whitespace text",
             )
         elif block["type"] == "tool_result":
-            content = block.get("content", [])
+            content = as_blocks(block.get("content", []))
             check_blocks(request, content)
             kinds = {each["type"] for each in content}
             require(not block.get("is_error") or kinds == {"text"}, "an error's content must be text")
@@ -137,8 +141,8 @@ def check_blocks(request, blocks):
 
 def check_turns(request):
     body = request.body
-    turns = body["messages"]
-    check_blocks(request, body.get("system", ()))
+    turns = [{**turn, "content": as_blocks(turn["content"])} for turn in body["messages"]]
+    check_blocks(request, as_blocks(body.get("system", ())))
     require(turns and turns[0]["role"] == "user", "messages: the first must be the user's")
     ids, open_ids, searches, documents = [], [], set(), 0
     for index, turn in enumerate(turns):

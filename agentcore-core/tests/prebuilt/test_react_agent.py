@@ -11,14 +11,12 @@ from langchain_core.tools import tool as langchain_tool
 from pydantic import BaseModel, Field
 
 from agentcore import (
-    ChatAgent,
     ChatPromptTemplate,
     Incomplete,
     Message,
     Model,
     ProviderData,
     ToolCall,
-    ToolDefinitionError,
     tool,
 )
 from agentcore.checkpoint.memory import InMemorySaver
@@ -258,13 +256,6 @@ def test_a_langchain_tool_asks_for_approval_by_its_metadata(key):
     pay.metadata = {key: True}
     agent = create_react_agent(ScriptedChat(turns=[[calling("pay")]]), [pay], checkpointer=InMemorySaver())
     assert agent.invoke(HELLO, THREAD)["__interrupt__"] and not payments
-
-
-def test_a_chat_agent_sends_langchain_parts_here():
-    with pytest.raises(ToolDefinitionError, match="create_react_agent"):
-        ChatAgent("mock:", tools=[langchain_tool(pay_into([]))])
-    with pytest.raises(TypeError, match="create_react_agent"):
-        ChatAgent(ScriptedChat(turns=[]))
 
 
 def test_the_model_reads_no_more_of_a_result_than_its_tools_max_output():

@@ -28,6 +28,7 @@ from agentcore._agent.turn.replies import Reply
 from agentcore._agent.turn.stored_thread import Graph
 from agentcore._concurrency.event_loops import run_unsuspended
 from agentcore._concurrency.os_threads import in_thread
+from agentcore._contract.langchain_models import is_chat_model
 from agentcore._contract.messages import Message, ToolCall, as_message
 from agentcore._contract.models import Model
 from agentcore._contract.observing import Observer
@@ -556,7 +557,7 @@ class ChatAgent(Closing, LooselyGeneric, Generic[OutputT, ContextT]):
         """
         shared: dict[str, Any] = {"checkpointer": self._own_graphs.threaded.checkpointer, "runtime": None}
         shared["store"] = self._definition.store
-        if isinstance(changes.get("model"), Model):
+        if isinstance(changes.get("model"), Model) or is_chat_model(changes.get("model")):
             shared["settings"] = None
         elif self._arguments["model"] is None and not getattr(changes.get("prompt"), "model", None):
             shared["model"] = self._arguments["prompt"].model

@@ -29,6 +29,7 @@ from agentcore._agent.model_step.request_digests import RequestDigester
 from agentcore._agent.modes import Mode
 from agentcore._agent.spending.budgets import Budget
 from agentcore._contract.errors import SettingError
+from agentcore._contract.langchain_models import is_chat_model
 from agentcore._contract.messages import ToolCall
 from agentcore._contract.models import Model
 from agentcore._contract.tools import Tool, with_callees
@@ -137,6 +138,8 @@ class AgentDefinition:
         self.output = None if output in (None, str) else StructuredOutput(output)
         if window and isinstance(window.summarize, str):
             window = replace(window, summarize=specs.registry.models.build(window.summarize))
+        elif window and is_chat_model(window.summarize):
+            window = replace(window, summarize=specs.model(window.summarize))  # type: ignore[arg-type]
         self.window = window
         self._specs = specs
         self._given_model: Any = model

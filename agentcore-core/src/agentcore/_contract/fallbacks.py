@@ -187,8 +187,8 @@ def as_model(given: object, registry: Registry, **settings: object) -> Model:
     model = registry.models.build(given, **settings) if isinstance(given, str) else given
     if hasattr(model, "bind_tools") and not isinstance(model, Model):  # Its repr may show its key.
         raise TypeError(
-            f"{type(model).__name__} is a langchain-core model, which works in a graph's node and in "
-            "agentcore.prebuilt.create_react_agent. Here, give a spec such as 'openai:MODEL'."
+            f"{type(model).__name__} is a langchain-core model. Here, give "
+            "agentcore.langchain.LangchainModel(model), or a spec such as 'openai:MODEL'."
         )
     if not isinstance(model, Model):
         raise TypeError(

@@ -75,6 +75,8 @@ class ToolContext(WholeContext, Generic[ContextT]):
     """The `BaseStore` of the agent or the graph, or None."""
     deferred_tools: Sequence[Tool] = ()
     """The agent's tools that its model may call, but whose definitions it is not sent."""
+    _is_awaited = False
+    """Whether the call runs under asyncio, for a tool that has code for either way."""
     _kept_as: str | None = None
     _call_tools: Callable[[Sequence[tuple[str, Mapping[str, Any]]]], Awaitable[list[Any]]] | None = None
 

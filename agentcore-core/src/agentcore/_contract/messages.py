@@ -468,18 +468,29 @@ def _from_langchain(source: Any) -> Message:
     if "role" not in data:
         data["role"] = source.type
     if counts := read("usage_metadata"):
-        input_details = counts.get("input_token_details", EMPTY_DICT)
-        data["usage"] = Usage(
-            counts["input_tokens"],
-            counts["output_tokens"],
-            input_details.get("cache_read", 0),
-            counts.get("output_token_details", EMPTY_DICT).get("reasoning", 0),
-            input_details.get("cache_creation", 0),
-        )
+        data["usage"] = usage_from_langchain(counts)
     for key in ("additional_kwargs", "response_metadata", "artifact"):
         if (value := read(key)) not in (None, EMPTY_DICT):
             data[key] = value
     return Message.from_dict({**data, "content": source.content})
+
+
+def usage_from_langchain(counts: Mapping[str, Any]) -> Usage:
+    """Read the `usage_metadata` of a langchain-core message."""
+
+    def total(details: str, ending: str) -> int:
+        """A count may come under a service tier's name, or in parts by how long the cache lasts."""
+        return sum(
+            count or 0 for key, count in counts.get(details, EMPTY_DICT).items() if key.endswith(ending)
+        )
+
+    return Usage(
+        counts["input_tokens"],
+        counts["output_tokens"],
+        total("input_token_details", "cache_read"),
+        total("output_token_details", "reasoning"),
+        total("input_token_details", "cache_creation") or total("input_token_details", "_input_tokens"),
+    )
 
 
 def _fits_field(key: str, value: object) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -36,6 +37,7 @@ class ModelCall:
 
     def __init__(self, model: Model, request: ModelRequest, listener: Listener | None) -> None:
         self.model = model
+        self.began = time.monotonic_ns()
         self._listener = listener
         self._retries = 0
         self._span: Span | None = None

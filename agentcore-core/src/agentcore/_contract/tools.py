@@ -331,6 +331,7 @@ class Tool(Generic[FunctionT]):
         import asyncio
 
         context = context or ToolContext()
+        context._is_awaited = True
         function: Any = self.function
         call = partial(function, **self._keywords(arguments, context))
         try:
@@ -457,6 +458,8 @@ def tool(
         return partial(tool, **options)
     if isinstance(function, Tool):
         raise ToolDefinitionError(f"{function.name} is a tool already. Use dataclasses.replace to change it.")
+    if hasattr(function, "args_schema"):
+        raise ToolDefinitionError("It is langchain-core's tool. Use agentcore.langchain.langchain_tool(it).")
     if not callable(function):
         advice = getattr(function, "_tool_advice", "Give a function.")  # From what only looks like a tool.
         raise ToolDefinitionError(f"Cannot make a tool of this {type(function).__name__}. {advice}")

@@ -136,6 +136,8 @@ class Run:
         ]
         if self.journal.saver is not None and "langgraph.pregel" in sys.modules:
             handlers += self._guards()
+        if self.journal.saver is not None or self.graph._agent_names:
+            handlers.append(_usage_recorder())
         return _handler_adder()(callbacks, handlers)
 
     def outer_streams(self) -> tuple[Stream, ...]:
@@ -484,3 +486,11 @@ def _handler_adder() -> Callable[[Any, list[Any]], Any]:
     from agentcore._runtime.callbacks.own_handlers import with_handlers
 
     return with_handlers
+
+
+@cache
+def _usage_recorder() -> Any:
+    """The handler that counts the tokens of langchain-core's models, likewise imported once."""
+    from agentcore._runtime.callbacks.model_usage import RECORDER
+
+    return RECORDER

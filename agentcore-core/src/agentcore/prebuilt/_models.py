@@ -18,9 +18,7 @@ from agentcore._contract.tools import Tool
 Tools = Sequence[OwnTool | LangchainTool]
 
 
-def adapt_model(
-    model: Any, tools: Tools, built_in: Sequence[Any], *, bind: bool
-) -> OwnModel | LangchainModel:
+def adapt_model(model: Any, tools: Tools, built_in: Sequence[Any], *, bind: bool) -> OwnModel | ForeignModel:
     """A model of either kind behind one interface. `built_in` are the provider's own tools, as dicts."""
     if isinstance(model, Model):
         if built_in:
@@ -33,7 +31,7 @@ def adapt_model(
         )
     if bind and (tools or built_in) and not _has_tools(model, tools, len(built_in)):
         model = model.bind_tools([*(tool.for_langchain_model for tool in tools), *built_in])
-    return LangchainModel(model)
+    return ForeignModel(model)
 
 
 class OwnModel:
@@ -69,7 +67,7 @@ class OwnModel:
             raise ModelError(f"The model's answer does not fit response_format: {error}") from error
 
 
-class LangchainModel:
+class ForeignModel:
     """A langchain-core chat model, as `create_react_agent` calls it."""
 
     is_langchain = True
@@ -85,7 +83,7 @@ class LangchainModel:
     async def structured_reply(self, mode: Mode, schema: Any, messages: list[Any], config: Any) -> Any:
         chat = _chat_step(self._model)
         structured = getattr(chat, "bound", chat).with_structured_output(schema)
-        return await LangchainModel(structured).reply(mode, messages, config)
+        return await ForeignModel(structured).reply(mode, messages, config)
 
 
 def _own_messages(prompt: Any) -> list[Message]:

@@ -30,7 +30,7 @@ from agentcore.graph._schemas import fields_of
 from agentcore.graph.message import add_messages
 from agentcore.graph.state import CompiledStateGraph, StateGraph
 from agentcore.managed import RemainingSteps
-from agentcore.prebuilt._models import LangchainModel, OwnModel, adapt_model
+from agentcore.prebuilt._models import ForeignModel, OwnModel, adapt_model
 from agentcore.prebuilt._replies import renamed
 from agentcore.prebuilt.tool_node import ToolNode
 from agentcore.runtime import Runtime, get_runtime
@@ -248,11 +248,11 @@ class _ModelNodes:
         model = await self._model_for(mode, state)
         return {"structured_response": await model.structured_reply(mode, schema, messages, config)}
 
-    def _adapt(self, model: Any, *, bind: bool) -> OwnModel | LangchainModel:
+    def _adapt(self, model: Any, *, bind: bool) -> OwnModel | ForeignModel:
         model = default_registry.models.build(model) if isinstance(model, str) else model
         return adapt_model(model, self._tools, self._built_in, bind=bind)
 
-    async def _model_for(self, mode: Mode, state: Any) -> OwnModel | LangchainModel:
+    async def _model_for(self, mode: Mode, state: Any) -> OwnModel | ForeignModel:
         """The model for this state. One of langchain-core's that a function picks is not bound to tools."""
         if self._choose_model is None:
             assert self._fixed_model is not None

@@ -11,6 +11,7 @@ from typing import Any, get_args, get_origin
 from agentcore._agent.config.prompts import is_template
 from agentcore._agent.modes import Mode
 from agentcore._contract.errors import SettingError
+from agentcore._contract.langchain_models import is_chat_model
 from agentcore._contract.models import Model
 from agentcore._contract.tools import Tool
 from agentcore._contract.toolsets import Toolset
@@ -19,7 +20,9 @@ from agentcore.graph._calls import is_async
 
 def is_context_function(given: object) -> bool:
     """Whether an agent's argument is to be called with the context, and not used as it is."""
-    return callable(given) and not (isinstance(given, (type, Model, Tool)) or is_template(given))
+    if not callable(given) or isinstance(given, (type, Model, Tool)) or is_template(given):
+        return False
+    return not is_chat_model(given)  # Those of langchain-core 0.3 are callable.
 
 
 def check_context_function(part: str, given: Any) -> None:

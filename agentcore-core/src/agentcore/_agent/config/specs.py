@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 from agentcore._agent.config.context_functions import check_context_function, is_context_function
 from agentcore._agent.model_step.output import OutputSchema
@@ -15,6 +15,7 @@ from agentcore._contract.errors import SettingError, ToolDefinitionError
 from agentcore._contract.fallbacks import as_model
 from agentcore._contract.frozen import EMPTY_DICT
 from agentcore._contract.injection import is_from_context
+from agentcore._contract.langchain_models import is_chat_model
 from agentcore._contract.models import Model
 from agentcore._contract.registry import Registry
 from agentcore._contract.requests import ModelSettings
@@ -28,8 +29,22 @@ if TYPE_CHECKING:
     from agentcore.checkpoint.base import BaseCheckpointSaver
     from agentcore.store.base import BaseStore
 
-ModelLike: TypeAlias = str | Model | Sequence[str | Model]
-ToolLike: TypeAlias = str | Tool | Toolset | Callable[..., Any]
+
+class ChatModelLike(Protocol):
+    """A chat model of langchain-core's."""
+
+    def bind_tools(self, tools: Any) -> Any: ...
+
+
+class BaseToolLike(Protocol):
+    """A tool of langchain-core's."""
+
+    @property
+    def args_schema(self) -> Any: ...
+
+
+ModelLike: TypeAlias = str | Model | ChatModelLike | Sequence[str | Model | ChatModelLike]
+ToolLike: TypeAlias = str | Tool | Toolset | BaseToolLike | Callable[..., Any]
 
 SHARED_SETTINGS = frozenset(ModelSettings.__annotations__)
 """The settings that mean the same to every provider."""
@@ -40,6 +55,21 @@ _tool_of = lru_cache(maxsize=512)(tool)  # Reading a signature costs more than t
 def prefix_of(model: object) -> str | None:
     """The provider that a model's spec names, or None for anything but a spec."""
     return model.partition(":")[0] if isinstance(model, str) else None
+
+
+def _own_model(given: object, settings: Mapping[str, Any]) -> object:
+    """A chat model of langchain-core's as a Model, and anything else as it is."""
+    if not is_chat_model(given):
+        return given
+    from agentcore._agent.langchain.chat_model import LangchainModel
+
+    return LangchainModel(given, **{key: settings[key] for key in SHARED_SETTINGS & settings.keys()})
+
+
+def _as_items(tools: Any) -> Iterable[ToolLike]:
+    """The items of `tools=`, which may be a single one."""
+    is_single = isinstance(tools, (str, Tool, Toolset)) or hasattr(tools, "args_schema")
+    return [tools] if is_single or hasattr(tools, "get_tools") else tools
 
 
 class SpecCache:
@@ -65,7 +95,8 @@ class SpecCache:
         settings = {**defaults, **self._settings}
         self._check_one_provider(names, settings)
         if not all(isinstance(each, str) for each in names):
-            return as_model(given, self.registry, **settings)
+            models = [_own_model(each, settings) for each in names]
+            return as_model(models if names is given else models[0], self.registry, **settings)
         key = tuple(names)
         with self._lock:
             built = self._models.setdefault(key, [])
@@ -87,8 +118,7 @@ class SpecCache:
 
     def tools(self, given: Iterable[ToolLike]) -> Toolset:
         """The tools as one toolset. Raises ToolDefinitionError for one that a ChatAgent cannot run."""
-        items = [given] if isinstance(given, (str, Tool, Toolset)) else given
-        tools = Toolset(map(self._tool, items))
+        tools = Toolset(map(self._tool, _as_items(given)))
         for each in with_callees(tools):
             if unfilled := [name for name, marker in each.injected.items() if not is_from_context(marker)]:
                 raise ToolDefinitionError(
@@ -100,10 +130,11 @@ class SpecCache:
     def _tool(self, item: ToolLike) -> Tool | Toolset | Callable[..., Any]:
         """One item of `tools=`, in a form that a Toolset takes. A spec's toolset is opened."""
         if hasattr(item, "args_schema"):
-            raise ToolDefinitionError(
-                "A ChatAgent takes no langchain-core tool. Give the function inside it, which is its .func "
-                "or .coroutine, or use agentcore.prebuilt.create_react_agent."
-            )
+            from agentcore._agent.langchain.chat_tool import langchain_tool
+
+            return langchain_tool(item)
+        if hasattr(item, "get_tools") and hasattr(item, "model_dump"):  # A toolkit of langchain-core's.
+            return Toolset(map(self._tool, item.get_tools()))
         if hasattr(item, "as_tool") and not callable(item):
             raise ToolDefinitionError("To give an agent as a tool, pass agent.as_tool().")
         if not isinstance(item, str):
@@ -151,7 +182,7 @@ def with_prompt_file(
         raise SettingError("An agent whose prompt is a function needs a model, such as 'openai:MODEL'.")
     if model is None:
         raise SettingError("An agent needs a model, such as 'openai:MODEL', or a prompt file that names one.")
-    if isinstance(model, Model) and settings:
+    if (isinstance(model, Model) or is_chat_model(model)) and settings:
         raise SettingError("settings= goes with a spec. A model object has its own.")
     if named := file_tools(prompt):
         given = tools
@@ -159,7 +190,7 @@ def with_prompt_file(
             check_context_function("tools", given)
             tools = lambda context: [*named, *given(context)]  # noqa: E731
         else:
-            tools = [*named, *([given] if isinstance(given, (str, Tool, Toolset)) else given)]
+            tools = [*named, *_as_items(given)]
     return model, {**file_settings(prompt, model), **settings}, tools
 
 

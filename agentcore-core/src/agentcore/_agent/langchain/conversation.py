@@ -64,7 +64,7 @@ def calls_of(message: Any) -> list[CallDict]:
         broken = getattr(message, "invalid_tool_calls", [])
     # Some providers list a call twice. Two equal calls without ids may be meant.
     calls = [call for index, call in enumerate(calls) if not (call["id"] and call in calls[:index])]
-    if (calls or broken) and _is_cut_off(message):
+    if (calls or broken) and is_cut_off(message):
         # langchain-core completes cut JSON, so 1250 can arrive as a well-formed 12.
         problem = "Your reply met its token limit, so this call may be incomplete and did not run."
         return [_invalid(call, problem) for call in (*calls, *broken)]
@@ -92,7 +92,7 @@ def _invalid(call: Mapping[str, Any], problem: str) -> CallDict:
     return {**call, "type": "invalid_tool_call", "error": problem}
 
 
-def _is_cut_off(message: Any) -> bool:
+def is_cut_off(message: Any) -> bool:
     """Whether a model's message stopped at its token limit, in any provider's words."""
     details = read_field(message, "response_metadata") or {}
     reasons = [read_field(message, "status"), *map(details.get, _STOP_KEYS)]

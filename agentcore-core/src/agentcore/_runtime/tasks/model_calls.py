@@ -51,7 +51,6 @@ class CallMeter:
     def __init__(self, accounts: Sequence[Account], call: ModelCall) -> None:
         self._accounts = accounts
         self._call = call
-        self._began = time.monotonic_ns()
         self._outer = _enclosing.get()
         _enclosing.set(self)
 
@@ -102,7 +101,7 @@ class CallMeter:
         is_unbilled = status == "failed" and not usage.total_tokens
         return ModelCallEntry(
             microseconds=time.time_ns() // 1000,
-            duration=(time.monotonic_ns() - self._began) // 1000,
+            duration=(time.monotonic_ns() - self._call.began) // 1000,
             status=status,
             provider=model.provider,
             model=self._call.answered_by or model.name or type(model).__name__,
